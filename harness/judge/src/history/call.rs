@@ -1,0 +1,93 @@
+//! What clients asked of etcd, and what they were told.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Request {
+    Op(Op),
+    /// Runs `then` if every comparison holds, and `otherwise` if not.
+    Txn { when: Vec<Compare>, then: Vec<Op>, otherwise: Vec<Op> },
+    Compact { revision: i64 },
+    /// The client chooses the lease's ID, and never uses it twice.
+    Grant { lease: i64, ttl: i64 },
+    KeepAlive { lease: i64 },
+    Revoke { lease: i64 },
+}
+
+/// `end` is exclusive; without it the operation covers `key` alone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Op {
+    /// No two puts of a history have the same value. `lease` 0 is none.
+    Put { key: String, value: String, lease: i64 },
+    /// `limit` 0 is none. Keys come in ascending order.
+    Range { key: String, end: Option<String>, limit: i64, serializable: bool },
+    Delete { key: String, end: Option<String> },
+}
+
+/// Holds if the key was last changed at `mod_revision`, or is absent and that is 0.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Compare {
+    pub key: String,
+    pub mod_revision: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Ok(Reply),
+    /// An error or a time-out. A write may still have taken effect, then or later.
+    Unknown { error: String },
+    /// There was no connection, so the request never left the client.
+    NotSent { error: String },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub cluster: u64,
+    /// The revision in the reply's header.
+    pub revision: i64,
+    /// Whether a transaction's comparisons held. True for any other request.
+    pub succeeded: bool,
+    /// One for each operation that ran.
+    pub results: Vec<OpResult>,
+    /// For a grant or keep-alive, the seconds that etcd promised. 0 means that the lease is gone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ttl: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OpResult {
+    Put,
+    Range { kvs: Vec<KeyValue>, more: bool },
+    Delete { deleted: i64 },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KeyValue {
+    pub key: String,
+    pub value: String,
+    pub mod_revision: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WatchReply {
+    Created { revision: i64 },
+    /// The events of one message from the server.
+    Events(Vec<WatchEvent>),
+    Progress { revision: i64 },
+    /// The server ended the watch, as its start had been compacted.
+    Compacted { revision: i64 },
+    Closed { error: String },
+}
+
+/// A put, or with no `value` a delete.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WatchEvent {
+    pub key: String,
+    pub value: Option<String>,
+    pub revision: i64,
+}

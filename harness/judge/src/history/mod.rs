@@ -1,0 +1,129 @@
+//! Everything that one run saw, on one monotonic clock.
+
+mod call;
+mod observation;
+
+pub use call::*;
+pub use observation::*;
+
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// Microseconds since the scenario began.
+pub type Micros = u64;
+
+/// Every key that a workload touches starts with this. Other programs may write elsewhere, and so use up revisions.
+pub const WORKLOAD_PREFIX: &str = "/quorate/";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct History {
+    pub header: Header,
+    /// In the order of writing. Logs and Kubernetes events are gathered last, and carry their own earlier times.
+    pub records: Vec<Record>,
+}
+
+/// What was run, and what it is to be judged by.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct Header {
+    pub scenario: String,
+    pub lab: String,
+    pub seed: u64,
+    /// The wall-clock time of microsecond 0, in RFC 3339.
+    pub started: String,
+    /// Whether a workload was asked for, and so whether the data checks apply.
+    pub workload: bool,
+    /// Holds serializable reads to the promise of linearizable ones.
+    pub strict_reads: bool,
+    /// Upper limits on measures, in seconds.
+    pub budgets: BTreeMap<String, f64>,
+    /// The fewest acknowledged writes a second, over the whole workload, for the result to count.
+    pub min_write_rate: Option<f64>,
+    pub must_fail: Option<MustFail>,
+}
+
+/// A reproduction: the run passes only if it fails at this check and with this cause, where they are given.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MustFail {
+    pub check: Option<String>,
+    pub cause: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub at: Micros,
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Event {
+    /// Recorded before the request is sent. With no `Return`, its outcome is unknown.
+    Invoke { call: u64, client: u32, member: String, request: Request },
+    /// Recorded after the reply, the error or the time-out.
+    Return { call: u64, outcome: Outcome },
+    /// A watch on `key..end` is about to be asked for. `from` is its first revision, or 0 for "from now on".
+    /// A watch that `resumes` another starts just after the last event or progress notification of that one.
+    WatchOpened { watch: u64, client: u32, member: String, key: String, end: Option<String>, from: i64, resumes: Option<u64> },
+    WatchReply { watch: u64, reply: WatchReply },
+    WorkloadStarted,
+    /// No call starts after this but those of the final read-back, which lists all of `WORKLOAD_PREFIX` in pages.
+    WorkloadStopped,
+    /// A snapshot was saved. It holds the store as it was at this revision.
+    Snapshot { name: String, revision: i64 },
+    /// The cluster was deliberately replaced by a snapshot. No member runs at this moment.
+    Restore { snapshot: String },
+
+    StepStarted { step: usize, text: String, location: String },
+    StepEnded { step: usize, outcome: StepOutcome },
+    /// `at` is the moment at which the fault was applied. `members` are those that it was aimed at.
+    FaultInjected { fault: u32, step: usize, kind: String, members: Vec<String> },
+    /// What showed that the fault took effect, or that it did not.
+    FaultProof { fault: u32, effective: bool, evidence: String },
+    /// `at` is the moment at which the undo was applied, or at which a fault that ends by itself was over.
+    FaultHealed { fault: u32 },
+    /// The time that an expectation with `measure` took to come true.
+    Measure { name: String, seconds: f64 },
+
+    /// A member's own account of itself, polled every 40 ms. Recorded when anything but the revision changes, and once
+    /// a second. `None` means that it did not answer.
+    Status { member: String, status: Option<MemberStatus> },
+    /// The cluster's members according to etcd, recorded when they change.
+    Membership { members: Vec<Peer> },
+    /// A member's hash of its keys up to `revision`. Hashes compare only where both revisions are equal.
+    Hash { member: String, revision: i64, compact_revision: i64, hash: u32 },
+    /// Once the workload has stopped: each answering member's revision, after a bounded wait for those that serve
+    /// linearizable reads (`in_quorum`) to apply `target`, a revision that the cluster had acknowledged.
+    Settled { member: String, revision: i64, target: i64, in_quorum: bool },
+    Dns(DnsProbe),
+    Tls(TlsProbe),
+    Certificate(Certificate),
+    /// The stored Corefile, at the start and whenever it changes. `loaded` says whether CoreDNS runs it.
+    Corefile { text: String, loaded: bool },
+    /// A pod, or a member's container, whenever its state changes.
+    Pod(Pod),
+    Node { name: String, ready: bool, cordoned: bool },
+    KubeEvent { object: String, reason: String, message: String },
+    /// One line of output. `source` is the member's, pod's or program's name, and `file` its log in the evidence folder.
+    Log { source: String, role: Role, file: String, line: String },
+    /// How the host treated the harness in the half second up to `at`: how late its timer woke, and how many times
+    /// longer than its CPU time a short burst of work took.
+    Host { late: Micros, slowdown: f64 },
+
+    /// The lab did not start, or stopped working. Nothing can be said about the system's liveness.
+    LabBroke { error: String },
+    Skipped { reason: String },
+    /// The last record of a run that was not cut short.
+    End,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum StepOutcome {
+    Done,
+    /// The system did not do as expected. `timed` means that a slow host could explain it. `check` is the name by which
+    /// `must-fail` refers to it, such as `quorum` or `set-up`.
+    Failed { check: String, expected: String, saw: String, timed: bool },
+    /// The lab could not carry the step out.
+    Broke { error: String },
+}

@@ -1,0 +1,91 @@
+//! What the harness saw of members, DNS, certificates and pods.
+
+use serde::{Deserialize, Serialize};
+
+/// etcd reads these fields one after another, so during an election `leader` and `term` may not belong together.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MemberStatus {
+    pub cluster: u64,
+    pub id: u64,
+    /// 0 where the member knows of none.
+    pub leader: u64,
+    pub term: u64,
+    pub revision: i64,
+    pub learner: bool,
+    pub version: String,
+    /// Alarms and other complaints, in etcd's words.
+    pub errors: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Peer {
+    pub id: u64,
+    /// Empty until the member has started.
+    pub name: String,
+    pub peer_urls: Vec<String>,
+    pub learner: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DnsProbe {
+    /// For PTR, the address.
+    pub name: String,
+    /// `A`, `AAAA`, `PTR`, `SRV` or `TXT`.
+    pub kind: String,
+    /// The member whose name or address was asked about.
+    pub member: Option<String>,
+    /// `NOERROR`, `NXDOMAIN`, `SERVFAIL`, `REFUSED` or `TIMEOUT`.
+    pub code: String,
+    pub answers: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TlsProbe {
+    pub member: String,
+    /// `client` or `peer`.
+    pub port: String,
+    /// The certificate that was presented, such as `client`, `none` or `stranger`.
+    pub identity: String,
+    /// Why the connection was refused, or `None` if it was accepted.
+    pub refusal: Option<String>,
+}
+
+/// The public facts of a certificate that a member served.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Certificate {
+    pub member: String,
+    /// `client` or `peer`.
+    pub port: String,
+    pub fingerprint: String,
+    pub issuer: String,
+    pub dns_names: Vec<String>,
+    pub addresses: Vec<String>,
+    /// `server` and `client`, as far as the extended key usage has them.
+    pub usages: Vec<String>,
+    /// Negative once it has expired.
+    pub seconds_left: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pod {
+    pub name: String,
+    pub role: Role,
+    pub node: Option<String>,
+    pub address: Option<String>,
+    /// `Pending`, `Running`, `Ready`, `Crashing`, `Terminating`, `Exited` or `Gone`.
+    pub state: String,
+    pub restarts: u32,
+    /// Why it is not running, in Kubernetes' words.
+    pub reason: Option<String>,
+    /// Whether it mounts a persistent volume.
+    pub persistent: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Member,
+    Dns,
+    /// An operator, an API server, a command: anything else in the lab.
+    Other,
+}

@@ -1,0 +1,76 @@
+//! What judging a history gives.
+
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Pass,
+    /// The system broke a promise.
+    Fail,
+    /// The lab broke or starved.
+    Inconclusive,
+    Skipped,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    /// One sentence on any verdict but a plain pass, a failure as declared included.
+    pub reason: Option<String>,
+    /// In seconds. Where several faults give one measure, the worst of them.
+    pub measures: BTreeMap<String, f64>,
+    /// Every check that applied. In a run that failed as declared, some have failed although the verdict is a pass.
+    pub checks: Vec<Check>,
+    pub recoveries: Vec<Recovery>,
+    /// The most specific first. Empty beside a failure means that no rule knows the cause.
+    pub causes: Vec<Cause>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub verdict: Verdict,
+    pub summary: String,
+    /// A few sentences that show the violation.
+    pub counterexample: Vec<String>,
+    /// The step that failed, or that was running when the violation showed.
+    pub step: Option<usize>,
+    /// That step's `file:line`.
+    pub location: Option<String>,
+    /// When it showed, in seconds since the scenario began.
+    pub at: Option<f64>,
+}
+
+/// How the cluster came through one fault.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recovery {
+    pub fault: u32,
+    pub kind: String,
+    pub members: Vec<String>,
+    /// Seconds since the scenario began.
+    pub injected: f64,
+    pub healed: Option<f64>,
+    /// Seconds, by measure: `new-leader`, `write-outage`, `read-outage`, `rejoined`, `full-redundancy`.
+    pub phases: BTreeMap<String, f64>,
+    pub before: Option<Latency>,
+    pub during: Option<Latency>,
+    pub after: Option<Latency>,
+}
+
+/// Percentiles of the calls that succeeded, in seconds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Latency {
+    pub calls: usize,
+    pub p50: f64,
+    pub p90: f64,
+    pub p99: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cause {
+    pub name: String,
+    pub evidence: String,
+    pub fix: String,
+}
