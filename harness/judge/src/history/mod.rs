@@ -1,9 +1,11 @@
 //! Everything that one run saw, on one monotonic clock.
 
 mod call;
+mod file;
 mod observation;
 
 pub use call::*;
+pub use file::{ReadError, Writer, stream};
 pub use observation::*;
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +22,13 @@ pub struct History {
     pub header: Header,
     /// In the order of writing. Logs and Kubernetes events are gathered last, and carry their own earlier times.
     pub records: Vec<Record>,
+}
+
+impl History {
+    /// Whether the run reached its end. One that was cut short can fail a safety check, but cannot pass.
+    pub fn is_complete(&self) -> bool {
+        self.records.iter().rev().any(|record| matches!(record.event, Event::End))
+    }
 }
 
 /// What was run, and what it is to be judged by.

@@ -1,0 +1,136 @@
+//! A history on disk: one JSON value a line, the header first.
+
+use super::{Header, History, Record};
+use serde::{Deserialize, Serialize};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+
+const MARKER: &str = "quorate-history";
+const VERSION: u64 = 1;
+/// Keeps a large foreign file with no line breaks out of memory.
+const LONGEST_HEADER: u64 = 1 << 20;
+
+#[derive(Serialize, Deserialize)]
+struct FirstLine<H> {
+    format: String,
+    version: u64,
+    header: H,
+}
+
+/// Appends records to a new file. A crash loses those since the last `flush`, and leaves the rest readable.
+#[derive(Debug)]
+pub struct Writer {
+    file: BufWriter<File>,
+}
+
+impl Writer {
+    /// Replaces any file at `path`. The header is in the file when this returns.
+    pub fn create(path: &Path, header: &Header) -> io::Result<Writer> {
+        let mut writer = Writer { file: BufWriter::with_capacity(1 << 16, File::create(path)?) };
+        writer.line(&FirstLine { format: MARKER.to_owned(), version: VERSION, header })?;
+        writer.flush()?;
+        Ok(writer)
+    }
+
+    pub fn append(&mut self, record: &Record) -> io::Result<()> {
+        self.line(record)
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+
+    fn line(&mut self, value: &impl Serialize) -> io::Result<()> {
+        serde_json::to_writer(&mut self.file, value)?;
+        self.file.write_all(b"\n")
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("cannot read {}: {error}", path.display())]
+    Io { path: PathBuf, error: io::Error },
+    #[error("{} is not a Quorate history: {why}", path.display())]
+    Foreign { path: PathBuf, why: &'static str },
+    #[error("{} has history format {version}, and this Quorate reads format {VERSION}; upgrade it", path.display())]
+    Newer { path: PathBuf, version: u64 },
+    #[error("{} is corrupt at line {line}: {problem}", path.display())]
+    Corrupt { path: PathBuf, line: usize, problem: String },
+}
+
+impl History {
+    /// A file that a crash cut short is read as far as it goes; see [`History::is_complete`].
+    pub fn read(path: &Path) -> Result<History, ReadError> {
+        let (header, records) = stream(path)?;
+        Ok(History { header, records: records.collect::<Result<_, _>>()? })
+    }
+}
+
+/// Reads one record at a time. The records end at the first error, or silently before half a last line.
+pub fn stream(path: &Path) -> Result<(Header, impl Iterator<Item = Result<Record, ReadError>> + use<>), ReadError> {
+    let path = path.to_owned();
+    let mut text = Vec::new();
+    let opened = File::open(&path).and_then(|file| {
+        let mut file = BufReader::with_capacity(1 << 16, file);
+        file.by_ref().take(LONGEST_HEADER).read_until(b'\n', &mut text)?;
+        Ok(file)
+    });
+    let file = opened.map_err(|error| ReadError::Io { path: path.clone(), error })?;
+    let header = parse_header(&path, &text)?;
+    Ok((header, Records { path, file, text, line: 1, failed: false }))
+}
+
+fn parse_header(path: &Path, text: &[u8]) -> Result<Header, ReadError> {
+    let path = path.to_owned();
+    let Ok(mut first) = serde_json::from_slice::<serde_json::Value>(text) else {
+        return Err(if text.starts_with(format!("{{\"format\":\"{MARKER}\"").as_bytes()) {
+            ReadError::Corrupt { path, line: 1, problem: "the header is cut short or damaged".to_owned() }
+        } else {
+            ReadError::Foreign { path, why: if text.is_empty() { "it is empty" } else { "its first line is not JSON" } }
+        });
+    };
+    if first["format"] != MARKER {
+        return Err(ReadError::Foreign { path, why: "its first line has no format marker" });
+    }
+    match first["version"].as_u64() {
+        Some(VERSION) => serde_json::from_value(first["header"].take())
+            .map_err(|error| ReadError::Corrupt { path, line: 1, problem: error.to_string() }),
+        Some(version) if version > VERSION => Err(ReadError::Newer { path, version }),
+        _ => Err(ReadError::Corrupt { path, line: 1, problem: "the header has no valid version".to_owned() }),
+    }
+}
+
+struct Records {
+    path: PathBuf,
+    file: BufReader<File>,
+    text: Vec<u8>,
+    line: usize,
+    failed: bool,
+}
+
+impl Iterator for Records {
+    type Item = Result<Record, ReadError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.failed {
+            return None;
+        }
+        self.text.clear();
+        self.line += 1;
+        let error = match self.file.read_until(b'\n', &mut self.text) {
+            Ok(0) => return None,
+            Ok(_) => match serde_json::from_slice(&self.text) {
+                Ok(record) => return Some(Ok(record)),
+                Err(_) if !self.text.ends_with(b"\n") => return None,
+                Err(error) => {
+                    let problem = error.to_string().replace(" at line 1 column ", " at column ");
+                    ReadError::Corrupt { path: self.path.clone(), line: self.line, problem }
+                }
+            },
+            Err(error) => ReadError::Io { path: self.path.clone(), error },
+        };
+        self.failed = true;
+        Some(Err(error))
+    }
+}
