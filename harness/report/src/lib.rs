@@ -1,1 +1,18 @@
+//! One versioned record of a run, and its renderings: terminal, JUnit and HTML. Nothing here needs Docker.
+//!
+//! Names, keys and logs come from users and from the system under test. Every rendering shows them as text.
 
+mod assets;
+mod evidence;
+mod junit;
+mod record;
+mod repeats;
+mod store;
+mod summary;
+pub mod terminal;
+mod text;
+mod timeline;
+
+pub use record::{Report, Row};
+pub use store::ReadError;
+pub use timeline::write_timeline;

@@ -1,0 +1,66 @@
+//! Paths within the output folder. A saved run may come from anywhere, so none is trusted to stay inside.
+
+use crate::Row;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+pub(crate) const TIMELINE: &str = "timeline.html";
+
+/// Whether a `/`-separated path, as written, names something at or below the folder that it is relative to.
+fn descends(path: &str) -> bool {
+    !path.contains(['\\', '\0'])
+        && Path::new(path).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+}
+
+fn parts(path: &str) -> impl Iterator<Item = &str> {
+    path.split('/').filter(|part| !matches!(*part, "" | "."))
+}
+
+/// The row's folder, unless its path or a symbolic link along it leads out of `out`.
+pub(crate) fn folder(out: &Path, row: &Row) -> io::Result<PathBuf> {
+    let folder = parts(&row.evidence).fold(out.to_owned(), |folder, part| folder.join(part));
+    let linked_out = || match (out.canonicalize(), folder.ancestors().find_map(|ancestor| ancestor.canonicalize().ok()))
+    {
+        (Ok(out), Some(existing)) => !existing.starts_with(out),
+        _ => false,
+    };
+    if !descends(&row.evidence) || linked_out() {
+        let message =
+            format!("the evidence of {:?} is at {:?}, which leaves the output folder", row.name, row.evidence);
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+    }
+    Ok(folder)
+}
+
+/// A relative URL for a path that stays below the page. Encoding `:` keeps a name from being read as a scheme.
+pub(crate) fn link(path: &str) -> Option<String> {
+    let encode = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
+            char::from(byte).to_string()
+        } else {
+            format!("%{byte:02X}")
+        }
+    };
+    descends(path)
+        .then(|| parts(path).map(|part| part.bytes().map(encode).collect::<String>()).collect::<Vec<_>>().join("/"))
+}
+
+impl Row {
+    /// From `index.html` to this row's timeline.
+    pub(crate) fn timeline_link(&self) -> Option<String> {
+        link(&self.evidence)
+            .map(|folder| if folder.is_empty() { TIMELINE.to_owned() } else { format!("{folder}/{TIMELINE}") })
+    }
+
+    /// From this row's timeline to `index.html`.
+    pub(crate) fn index_link(&self) -> String {
+        format!("{}index.html", "../".repeat(parts(&self.evidence).count()))
+    }
+
+    /// The source, where it is a web address and so safe to follow.
+    pub(crate) fn source_link(&self) -> Option<&str> {
+        self.source
+            .as_deref()
+            .filter(|source| (source.starts_with("https://") || source.starts_with("http://")) && !source.contains(' '))
+    }
+}

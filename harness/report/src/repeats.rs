@@ -1,0 +1,95 @@
+//! Statistics over the repeats of one scenario.
+
+use crate::{Report, Row};
+use quorate_judge::Verdict;
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// Only conclusive repeats count, since a broken or starved lab measures nothing about the system.
+#[derive(Serialize)]
+pub(crate) struct Repeats<'a> {
+    #[serde(skip)]
+    pub first: &'a Row,
+    name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    case: Option<&'a str>,
+    lab: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    target: Option<&'a str>,
+    pub runs: usize,
+    conclusive: usize,
+    /// Conclusive repeats in which a check failed, whether or not it was declared to.
+    hits: usize,
+    /// `None` where no repeat was conclusive.
+    #[serde(rename = "hit-rate")]
+    hit_rate: Option<f64>,
+    pub measures: BTreeMap<&'a str, Spread>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Spread {
+    pub samples: usize,
+    pub min: f64,
+    pub median: f64,
+    pub max: f64,
+}
+
+/// One entry for each repeated scenario, case, lab and target, in the order in which they first ran.
+pub(crate) fn of(report: &Report) -> Vec<Repeats<'_>> {
+    let mut positions = BTreeMap::new();
+    let mut groups: Vec<Vec<&Row>> = Vec::new();
+    for row in report.scenarios.iter().filter(|row| row.repeat.is_some()) {
+        let position = *positions.entry((&row.name, &row.case, &row.lab, &row.target)).or_insert_with(|| {
+            groups.push(Vec::new());
+            groups.len() - 1
+        });
+        groups[position].push(row);
+    }
+    groups.iter().map(|rows| Repeats::over(rows)).collect()
+}
+
+impl<'a> Repeats<'a> {
+    fn over(rows: &[&'a Row]) -> Self {
+        let conclusive: Vec<&Row> =
+            rows.iter().copied().filter(|row| matches!(row.judgement.verdict, Verdict::Pass | Verdict::Fail)).collect();
+        let hits = conclusive.iter().filter(|row| row.has_failed_check()).count();
+        let mut samples: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
+        for (name, value) in conclusive.iter().flat_map(|row| &row.judgement.measures) {
+            samples.entry(name).or_default().push(*value);
+        }
+        let first = rows[0];
+        Self {
+            first,
+            name: &first.name,
+            case: first.case.as_deref(),
+            lab: &first.lab,
+            target: first.target.as_deref(),
+            runs: rows.len(),
+            conclusive: conclusive.len(),
+            hits,
+            hit_rate: (!conclusive.is_empty()).then(|| hits as f64 / conclusive.len() as f64),
+            measures: samples.into_iter().map(|(name, values)| (name, Spread::over(values))).collect(),
+        }
+    }
+
+    pub fn hit_rate_in_words(&self) -> String {
+        match self.hit_rate {
+            Some(rate) => format!(
+                "hit rate {:.0}% (a check failed in {} of {} conclusive)",
+                rate * 100.0,
+                self.hits,
+                self.conclusive
+            ),
+            None => "hit rate not known (none was conclusive)".to_owned(),
+        }
+    }
+}
+
+impl Spread {
+    fn over(mut values: Vec<f64>) -> Self {
+        values.sort_by(f64::total_cmp);
+        let samples = values.len();
+        let median = values[(samples - 1) / 2].midpoint(values[samples / 2]);
+        Self { samples, min: values[0], median, max: values[samples - 1] }
+    }
+}

@@ -1,0 +1,34 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<testsuites name="quorate" tests="{{ self.tests() }}" failures="{{ tally.failed }}" errors="{{ tally.inconclusive }}" time="{{ report.seconds()|fmt("{:.3}") }}">
+  <testsuite name="quorate" tests="{{ self.tests() }}" failures="{{ tally.failed }}" errors="{{ tally.inconclusive }}" skipped="{{ tally.skipped }}" time="{{ report.seconds()|fmt("{:.3}") }}" timestamp="{{ report.started }}">
+    <properties>
+      <property name="version" value="{{ report.version }}"/>
+      <property name="seed" value="{{ report.seed }}"/>
+    </properties>
+    {%- for row in report.scenarios %}
+    <testcase name="{{ row.title() }}" classname="{{ self.class(row) }}" time="{{ row.seconds|fmt("{:.3}") }}">
+      <properties>
+        <property name="seed" value="{{ row.seed }}"/>
+        {%- for (name, seconds) in row.judgement.measures %}
+        <property name="measure.{{ name }}" value="{{ seconds }}"/>
+        {%- endfor %}
+      </properties>
+      {%- match row.judgement.verdict %}
+      {%- when Verdict::Pass %}
+      <system-out>{{ self.account(row) }}</system-out>
+      {%- when Verdict::Fail %}
+      <failure type="{{ self.kind(row) }}" message="{{ self.message(row) }}">{{ self.account(row) }}</failure>
+      {%- when Verdict::Inconclusive %}
+      <error type="inconclusive" message="{{ self.message(row) }}">{{ self.account(row) }}</error>
+      {%- when Verdict::Skipped %}
+      <skipped message="{{ self.message(row) }}"/>
+      {%- endmatch %}
+    </testcase>
+    {%- endfor %}
+    {%- if let Some(why) = unfinished %}
+    <testcase name="the run" classname="quorate" time="0.000">
+      <error type="inconclusive" message="{{ why }}"/>
+    </testcase>
+    {%- endif %}
+  </testsuite>
+</testsuites>
