@@ -46,6 +46,12 @@ impl askama::filters::Escaper for Markup {
     }
 }
 
+/// The text in parts, each with whether it stood between backticks. Where they do not pair up, they are left as text.
+pub(crate) fn code_spans(text: &str) -> Vec<(&str, bool)> {
+    let parts: Vec<_> = text.split('`').zip([false, true].into_iter().cycle()).collect();
+    if parts.len().is_multiple_of(2) { vec![(text, false)] } else { parts }
+}
+
 /// Seconds to about three digits, such as `3.2 ms`, `1.24 s` or `41 s`.
 pub(crate) fn duration(seconds: impl Borrow<f64>) -> String {
     let seconds = *seconds.borrow();
@@ -98,6 +104,12 @@ mod tests {
             [0, 1, 999, 1_000_000].map(|count| counted(count, "call")),
             ["0 calls", "1 call", "999 calls", "1,000,000 calls"]
         );
+    }
+
+    #[test]
+    fn only_paired_backticks_mark_code() {
+        assert_eq!(code_spans("no `ready` block"), [("no ", false), ("ready", true), (" block", false)]);
+        assert_eq!(code_spans("key a`b"), [("key a`b", false)]);
     }
 
     #[test]

@@ -27,8 +27,8 @@ pub(super) enum Look {
 /// A stretch of time, or with no `to` a moment. Its text is already safe to show.
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct Item {
-    pub from: Micros,
-    pub to: Option<Micros>,
+    from: Micros,
+    to: Option<Micros>,
     look: Look,
     label: String,
     details: Vec<String>,
@@ -77,9 +77,13 @@ impl Item {
         Self { anchor: Some(anchor), ..self }
     }
 
+    fn end(&self) -> Micros {
+        self.to.unwrap_or(self.from)
+    }
+
     fn absorb(&mut self, next: Item) {
         let (from, weight) = (self.from, self.weight + next.weight);
-        let to = self.to.unwrap_or(self.from).max(next.to.unwrap_or(next.from));
+        let to = self.end().max(next.end());
         if next.look > self.look {
             *self = next;
         }
@@ -103,17 +107,22 @@ impl Lane {
         Self { group, name: clipped(name, MAX_LABEL), items }
     }
 
-    /// Merges the items that start in the same one of `limit` equal slots, so that a quiet stretch keeps its detail.
+    /// Merges the items that start in the same slot of time, so that a quiet stretch keeps its detail. One that outlasts
+    /// a slot stays apart, or a moment's failure would colour all of it. A slot so holds two items at most.
     fn thin(&mut self, limit: usize) {
         if self.items.len() <= limit {
             return;
         }
         let first = self.items[0].from;
-        let slot = ((self.items[self.items.len() - 1].from - first) / limit as u64).saturating_add(1);
+        let slot = ((self.items[self.items.len() - 1].from - first) / (limit as u64 / 2).max(1)).saturating_add(1);
+        let merges = |last: &Item, item: &Item| {
+            let stands_apart = item.end() - item.from > slot && item.from >= last.end();
+            (last.from - first) / slot == (item.from - first) / slot && !stands_apart
+        };
         let mut kept: Vec<Item> = Vec::new();
         for item in self.items.drain(..) {
             match kept.last_mut() {
-                Some(last) if (last.from - first) / slot == (item.from - first) / slot => last.absorb(item),
+                Some(last) if merges(last, &item) => last.absorb(item),
                 _ => kept.push(item),
             }
         }

@@ -9,11 +9,18 @@ use std::collections::BTreeMap;
 /// A timer this late is outside the accuracy that measures claim.
 const STALL: Micros = 50_000;
 
+/// A status is recorded every second. A member that goes this long without one is no longer being asked.
+const STALE: Micros = 2_000_000;
+
 /// A lane for each member, with its role and term by its own account.
 pub(super) fn members(history: &History, end: Micros) -> Vec<Lane> {
     let records = in_order(history, |event| matches!(event, Event::Status { .. } | Event::Membership { .. }));
     let mut names = BTreeMap::new();
+    let mut known_until = BTreeMap::new();
     for record in &records {
+        if let Event::Status { member, .. } = &record.event {
+            known_until.insert(member, record.at.saturating_add(STALE).min(end));
+        }
         if let Event::Status { member, status: Some(status) } = &record.event {
             names.insert(status.id, member.as_str());
         }
@@ -21,9 +28,11 @@ pub(super) fn members(history: &History, end: Micros) -> Vec<Lane> {
     let (mut roles, mut membership) = (Group::default(), Group::default());
     for record in records {
         match &record.event {
-            Event::Status { member, status: Some(status) } => roles.enter(member, role(record.at, status, &names), end),
+            Event::Status { member, status: Some(status) } => {
+                roles.enter(member, role(record.at, status, &names), known_until[member])
+            }
             Event::Status { member, status: None } => {
-                roles.enter(member, Item::new(record.at, Look::Absent, "no answer"), end)
+                roles.enter(member, Item::new(record.at, Look::Absent, "no answer"), known_until[member])
             }
             Event::Membership { members } => {
                 let peers = members.iter().map(|peer| {

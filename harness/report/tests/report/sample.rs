@@ -157,6 +157,7 @@ pub fn history(calls: u64, said: &str) -> History {
         at(9.0, Event::FaultHealed { fault: 0 }),
         at(4.04, Event::Status { member: "etcd-2".into(), status: None }),
         at(10.0, status(3, 0, 2)),
+        at(19.0, status(3, 0, 2)),
         at(0.0, Event::Node { name: "worker".into(), ready: true, cordoned: false }),
         at(9.2, Event::KubeEvent { object: "pod/etcd-2".into(), reason: "Started".into(), message: said.into() }),
         at(
@@ -172,7 +173,7 @@ pub fn history(calls: u64, said: &str) -> History {
     ]);
     records.extend((1..=3).map(|member| at(0.2, status(member, 3, 2))));
     records.extend((1..=2).flat_map(|member| {
-        [at(5.0, status(member, 0, 3)), at(5.2, status(member, 1, 3)), at(6.2, status(member, 1, 3))]
+        [at(5.0, status(member, 0, 3)), at(5.2, status(member, 1, 3)), at(19.2, status(member, 1, 3))]
     }));
     for (seconds, name, state) in [
         (0.0, "etcd-0", "Ready"),

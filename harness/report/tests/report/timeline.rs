@@ -45,9 +45,9 @@ fn a_members_lane_changes_with_its_role_or_term_and_not_with_each_poll() {
 }
 
 #[test]
-fn records_out_of_order_are_drawn_in_order_of_time() {
+fn statuses_are_put_in_order_of_time_and_a_role_ends_soon_after_the_last() {
     let chart = chart_in(&page(&failure(), vec![at(2.0, status(1, 1, 3)), at(1.0, status(1, 0, 2))]));
-    assert_eq!(outline(&chart, "etcd-0"), ["1000..2000 no leader · term 2", "2000..19000 leader · term 3"]);
+    assert_eq!(outline(&chart, "etcd-0"), ["1000..2000 no leader · term 2", "2000..4000 leader · term 3"]);
 }
 
 #[test]
@@ -101,6 +101,13 @@ fn thinning_a_crowded_lane_keeps_its_one_bad_item() {
     assert_eq!(bad.len(), 1);
     assert!(bad[0]["label"].as_str().unwrap().ends_with("events, such as: not ready, cordoned"));
     assert!((bad[0]["from"].as_u64()..=bad[0]["to"].as_u64()).contains(&Some(7_777_000_000)));
+}
+
+#[test]
+fn thinning_does_not_spread_a_brief_failure_over_the_long_calm_after_it() {
+    let node = |tick: u32| Event::Node { name: "worker".into(), ready: tick % 2 == 1, cordoned: false };
+    let chart = chart_in(&page(&failure(), (0..10_000).map(|tick| at(f64::from(tick) / 1000.0, node(tick))).collect()));
+    assert_eq!(outline(&chart, "worker").last().unwrap(), "9999..19000 ready");
 }
 
 #[test]
