@@ -7,12 +7,25 @@ use serde::{Deserialize, Serialize};
 pub enum Request {
     Op(Op),
     /// Runs `then` if every comparison holds, and `otherwise` if not.
-    Txn { when: Vec<Compare>, then: Vec<Op>, otherwise: Vec<Op> },
-    Compact { revision: i64 },
+    Txn {
+        when: Vec<Compare>,
+        then: Vec<Op>,
+        otherwise: Vec<Op>,
+    },
+    Compact {
+        revision: i64,
+    },
     /// The client chooses the lease's ID, and never uses it twice.
-    Grant { lease: i64, ttl: i64 },
-    KeepAlive { lease: i64 },
-    Revoke { lease: i64 },
+    Grant {
+        lease: i64,
+        ttl: i64,
+    },
+    KeepAlive {
+        lease: i64,
+    },
+    Revoke {
+        lease: i64,
+    },
 }
 
 /// `end` is exclusive; without it the operation covers `key` alone.
@@ -20,10 +33,22 @@ pub enum Request {
 #[serde(rename_all = "kebab-case")]
 pub enum Op {
     /// No two puts of a history have the same value. `lease` 0 is none.
-    Put { key: String, value: String, lease: i64 },
+    Put {
+        key: String,
+        value: String,
+        lease: i64,
+    },
     /// `limit` 0 is none. Keys come in ascending order.
-    Range { key: String, end: Option<String>, limit: i64, serializable: bool },
-    Delete { key: String, end: Option<String> },
+    Range {
+        key: String,
+        end: Option<String>,
+        limit: i64,
+        serializable: bool,
+    },
+    Delete {
+        key: String,
+        end: Option<String>,
+    },
 }
 
 /// Holds if the key was last changed at `mod_revision`, or is absent and that is 0.
@@ -38,9 +63,13 @@ pub struct Compare {
 pub enum Outcome {
     Ok(Reply),
     /// An error or a time-out. A write may still have taken effect, then or later.
-    Unknown { error: String },
+    Unknown {
+        error: String,
+    },
     /// There was no connection, so the request never left the client.
-    NotSent { error: String },
+    NotSent {
+        error: String,
+    },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -75,13 +104,21 @@ pub struct KeyValue {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum WatchReply {
-    Created { revision: i64 },
+    Created {
+        revision: i64,
+    },
     /// The events of one message from the server.
     Events(Vec<WatchEvent>),
-    Progress { revision: i64 },
+    Progress {
+        revision: i64,
+    },
     /// The server ended the watch, as its start had been compacted.
-    Compacted { revision: i64 },
-    Closed { error: String },
+    Compacted {
+        revision: i64,
+    },
+    Closed {
+        error: String,
+    },
 }
 
 /// A put, or with no `value` a delete.

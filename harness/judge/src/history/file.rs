@@ -94,8 +94,11 @@ fn parse_header(path: &Path, text: &[u8]) -> Result<Header, ReadError> {
         return Err(ReadError::Foreign { path, why: "its first line has no format marker" });
     }
     match first["version"].as_u64() {
-        Some(VERSION) => serde_json::from_value(first["header"].take())
-            .map_err(|error| ReadError::Corrupt { path, line: 1, problem: error.to_string() }),
+        Some(VERSION) => serde_json::from_value(first["header"].take()).map_err(|error| ReadError::Corrupt {
+            path,
+            line: 1,
+            problem: error.to_string(),
+        }),
         Some(version) if version > VERSION => Err(ReadError::Newer { path, version }),
         _ => Err(ReadError::Corrupt { path, line: 1, problem: "the header has no valid version".to_owned() }),
     }

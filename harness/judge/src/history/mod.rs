@@ -68,60 +68,143 @@ pub struct Record {
 #[serde(rename_all = "kebab-case")]
 pub enum Event {
     /// Recorded before the request is sent. With no `Return`, its outcome is unknown.
-    Invoke { call: u64, client: u32, member: String, request: Request },
+    Invoke {
+        call: u64,
+        client: u32,
+        member: String,
+        request: Request,
+    },
     /// Recorded after the reply, the error or the time-out.
-    Return { call: u64, outcome: Outcome },
+    Return {
+        call: u64,
+        outcome: Outcome,
+    },
     /// A watch on `key..end` is about to be asked for. `from` is its first revision, or 0 for "from now on".
     /// A watch that `resumes` another starts just after the last event or progress notification of that one.
-    WatchOpened { watch: u64, client: u32, member: String, key: String, end: Option<String>, from: i64, resumes: Option<u64> },
-    WatchReply { watch: u64, reply: WatchReply },
+    WatchOpened {
+        watch: u64,
+        client: u32,
+        member: String,
+        key: String,
+        end: Option<String>,
+        from: i64,
+        resumes: Option<u64>,
+    },
+    WatchReply {
+        watch: u64,
+        reply: WatchReply,
+    },
     WorkloadStarted,
     /// No call starts after this but those of the final read-back, which lists all of `WORKLOAD_PREFIX` in pages.
     WorkloadStopped,
     /// A snapshot was saved. It holds the store as it was at this revision.
-    Snapshot { name: String, revision: i64 },
+    Snapshot {
+        name: String,
+        revision: i64,
+    },
     /// The cluster was deliberately replaced by a snapshot. No member runs at this moment.
-    Restore { snapshot: String },
+    Restore {
+        snapshot: String,
+    },
 
-    StepStarted { step: usize, text: String, location: String },
-    StepEnded { step: usize, outcome: StepOutcome },
+    StepStarted {
+        step: usize,
+        text: String,
+        location: String,
+    },
+    StepEnded {
+        step: usize,
+        outcome: StepOutcome,
+    },
     /// `at` is the moment at which the fault was applied. `members` are those that it was aimed at.
-    FaultInjected { fault: u32, step: usize, kind: String, members: Vec<String> },
+    FaultInjected {
+        fault: u32,
+        step: usize,
+        kind: String,
+        members: Vec<String>,
+    },
     /// What showed that the fault took effect, or that it did not.
-    FaultProof { fault: u32, effective: bool, evidence: String },
+    FaultProof {
+        fault: u32,
+        effective: bool,
+        evidence: String,
+    },
     /// `at` is the moment at which the undo was applied, or at which a fault that ends by itself was over.
-    FaultHealed { fault: u32 },
+    FaultHealed {
+        fault: u32,
+    },
     /// The time that an expectation with `measure` took to come true.
-    Measure { name: String, seconds: f64 },
+    Measure {
+        name: String,
+        seconds: f64,
+    },
 
     /// A member's own account of itself, polled every 40 ms. Recorded when anything but the revision changes, and once
     /// a second. `None` means that it did not answer.
-    Status { member: String, status: Option<MemberStatus> },
+    Status {
+        member: String,
+        status: Option<MemberStatus>,
+    },
     /// The cluster's members according to etcd, recorded when they change.
-    Membership { members: Vec<Peer> },
+    Membership {
+        members: Vec<Peer>,
+    },
     /// A member's hash of its keys up to `revision`. Hashes compare only where both revisions are equal.
-    Hash { member: String, revision: i64, compact_revision: i64, hash: u32 },
+    Hash {
+        member: String,
+        revision: i64,
+        compact_revision: i64,
+        hash: u32,
+    },
     /// Once the workload has stopped: each answering member's revision, after a bounded wait for those that serve
     /// linearizable reads (`in_quorum`) to apply `target`, a revision that the cluster had acknowledged.
-    Settled { member: String, revision: i64, target: i64, in_quorum: bool },
+    Settled {
+        member: String,
+        revision: i64,
+        target: i64,
+        in_quorum: bool,
+    },
     Dns(DnsProbe),
     Tls(TlsProbe),
     Certificate(Certificate),
     /// The stored Corefile, at the start and whenever it changes. `loaded` says whether CoreDNS runs it.
-    Corefile { text: String, loaded: bool },
+    Corefile {
+        text: String,
+        loaded: bool,
+    },
     /// A pod, or a member's container, whenever its state changes.
     Pod(Pod),
-    Node { name: String, ready: bool, cordoned: bool },
-    KubeEvent { object: String, reason: String, message: String },
+    Node {
+        name: String,
+        ready: bool,
+        cordoned: bool,
+    },
+    KubeEvent {
+        object: String,
+        reason: String,
+        message: String,
+    },
     /// One line of output. `source` is the member's, pod's or program's name, and `file` its log in the evidence folder.
-    Log { source: String, role: Role, file: String, line: String },
+    Log {
+        source: String,
+        role: Role,
+        file: String,
+        line: String,
+    },
     /// How the host treated the harness in the half second up to `at`: how late its timer woke, and how many times
     /// longer than its CPU time a short burst of work took.
-    Host { late: Micros, slowdown: f64 },
+    Host {
+        late: Micros,
+        slowdown: f64,
+    },
 
     /// The lab did not start, or stopped working. Nothing can be said about the system's liveness.
-    LabBroke { error: String },
-    Skipped { reason: String },
+    LabBroke {
+        error: String,
+    },
+    Skipped {
+        reason: String,
+    },
     /// The last record of a run that was not cut short.
     End,
 }
@@ -132,7 +215,14 @@ pub enum StepOutcome {
     Done,
     /// The system did not do as expected. `timed` means that a slow host could explain it. `check` is the name by which
     /// `must-fail` refers to it, such as `quorum` or `set-up`.
-    Failed { check: String, expected: String, saw: String, timed: bool },
+    Failed {
+        check: String,
+        expected: String,
+        saw: String,
+        timed: bool,
+    },
     /// The lab could not carry the step out.
-    Broke { error: String },
+    Broke {
+        error: String,
+    },
 }

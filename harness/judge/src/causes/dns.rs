@@ -1,0 +1,213 @@
+//! Causes in DNS and the Corefile.
+
+use super::corefile::{Plugin, plugins};
+use super::{Evidence, Found, found};
+use crate::history::{DnsProbe, Role};
+use regex::Regex;
+
+/// A negative answer that is cached for this many seconds can outlast etcd's attempts to find its peers.
+const LONG_CACHE: u32 = 10;
+
+fn uses<'a>(evidence: &'a Evidence, plugin: &str) -> Vec<Plugin<'a>> {
+    plugins(evidence.corefile.as_deref().unwrap_or(""), plugin)
+}
+
+fn probes<'a>(evidence: &'a Evidence, kind: &'a str) -> impl Iterator<Item = &'a DnsProbe> {
+    evidence.dns.iter().filter(move |probe| probe.kind == kind)
+}
+
+fn is_silent(probe: &DnsProbe) -> bool {
+    probe.answers.is_empty() && !matches!(probe.code.as_str(), "NXDOMAIN" | "NOERROR")
+}
+
+/// A peer that was turned away for its certificate's names.
+struct Rejection<'a> {
+    /// `etcd-0 rejected etcd-2 (10.0.0.5)`.
+    sentence: String,
+    address: &'a str,
+    names: Vec<&'a str>,
+    /// Whether etcd says that its own reverse look-up failed.
+    lookup_failed: bool,
+    probe: Option<&'a DnsProbe>,
+}
+
+fn rejections(evidence: &Evidence) -> impl Iterator<Item = Rejection<'_>> {
+    let pattern =
+        r#"([0-9a-fA-F.:]+)\\*"? does not match any of DNSNames \[([^\]]*)\]( \(lookup [^ ]*\.arpa| \(lookup [0-9])?"#;
+    evidence.matching(pattern).map(|said| {
+        let address = said.groups[1];
+        let probe = probes(evidence, "PTR").find(|probe| probe.name == address);
+        let pod = evidence.pods.iter().find(|pod| pod.address.as_deref() == Some(address));
+        let peer = probe.and_then(|probe| probe.member.as_ref()).or(pod.map(|pod| &pod.name));
+        let peer = peer.map_or(address.to_owned(), |peer| format!("{peer} ({address})"));
+        let names = said.groups[2].split(['"', '\\', ' ', ',']).filter(|name| !name.is_empty()).collect();
+        let sentence = format!("{} rejected {peer}", said.line.source);
+        Rejection { sentence, address, names, lookup_failed: !said.groups[3].is_empty(), probe }
+    })
+}
+
+pub(super) fn no_reverse_dns(evidence: &Evidence) -> Found {
+    let kubernetes = uses(evidence, "kubernetes");
+    let zone_of = |address: &str| if address.contains(':') { "ip6.arpa" } else { "in-addr.arpa" };
+    let is_unlisted = |zone: &str| {
+        let covers = |listed: &&str| listed.is_empty() || listed.ends_with(zone) || listed.contains('/');
+        !kubernetes.is_empty() && !kubernetes.iter().any(|plugin| plugin.zones().iter().any(covers))
+    };
+    let rejection = rejections(evidence).find(|rejection| {
+        // The address of a member that has since been replaced is no longer probed, but its fellows' are.
+        let none_has_one = || probes(evidence, "PTR").all(|probe| probe.answers.is_empty());
+        let unprobed = || is_unlisted(zone_of(rejection.address)) || (rejection.lookup_failed && none_has_one());
+        rejection.names.iter().all(|name| name.starts_with("*."))
+            && rejection.probe.map_or_else(unprobed, |probe| probe.answers.is_empty())
+    })?;
+    let zone = zone_of(rejection.address);
+    let seen =
+        format!("{}: its certificate has only wildcard names, and that address has no PTR record.", rejection.sentence);
+    if !is_unlisted(zone) {
+        return found(
+            seen,
+            "Serve a PTR record for every member's address, or put each member's own name in its certificate.",
+        );
+    }
+    let domain = kubernetes[0].zones().into_iter().find(|zone| !zone.ends_with(".arpa")).unwrap_or("cluster.local");
+    found(
+        format!("{seen} The Corefile's `kubernetes` block does not list `{zone}`."),
+        format!("kubernetes {domain} in-addr.arpa ip6.arpa {{ ... }}"),
+    )
+}
+
+pub(super) fn wrong_reverse_name(evidence: &Evidence) -> Found {
+    rejections(evidence).find_map(|rejection| {
+        let answers = &rejection.probe?.answers;
+        let matches = |answer: &String| {
+            let answer = answer.trim_end_matches('.');
+            rejection.names.iter().any(|name| name.strip_prefix('*').map_or(answer == *name, |rest| answer.ends_with(rest)))
+        };
+        if answers.is_empty() || answers.iter().any(matches) {
+            return None;
+        }
+        let (sentence, answers, names) = (&rejection.sentence, answers.join(", "), rejection.names.join(", "));
+        found(
+            format!("{sentence}: that address resolves back to {answers}, and its certificate has only {names}."),
+            "Put the PTR name, with the cluster domain, in the peer certificate. Where two headless Services select the \
+             pods, give the client Service a cluster IP, or use CoreDNS 1.6.8 or later.",
+        )
+    })
+}
+
+pub(super) fn unready_not_published(evidence: &Evidence) -> Found {
+    let unready = |probe: &DnsProbe| {
+        let pod = evidence.pod(probe.member.as_ref()?)?;
+        // A member's container is never more than `Running`, and has no node.
+        let waiting = pod.node.is_some() && matches!(pod.state.as_str(), "Pending" | "Running" | "Crashing");
+        pod.address.as_ref().filter(|_| waiting && probe.code == "NXDOMAIN").map(|address| (&pod.name, address))
+    };
+    let published = |probe: &DnsProbe| {
+        !probe.answers.is_empty()
+            && probe.member.as_ref().and_then(|name| evidence.pod(name)).is_some_and(|pod| pod.state != "Ready")
+    };
+    if probes(evidence, "A").any(published) || evidence.is_healthy() {
+        return None;
+    }
+    let (probe, (pod, address)) = probes(evidence, "A").find_map(|probe| Some((probe, unready(probe)?)))?;
+    found(
+        format!(
+            "{pod} has the address {address} but is not ready, and {} is NXDOMAIN. It cannot become ready without that name.",
+            probe.name
+        ),
+        "Set `publishNotReadyAddresses: true` on the headless Service.",
+    )
+}
+
+pub(super) fn negative_cache(evidence: &Evidence) -> Found {
+    let number = |word: Option<&&str>| word.and_then(|word| word.parse::<u32>().ok());
+    let lifetime = |cache: &Plugin| {
+        if cache.option("disable").is_some_and(|what| what.first() == Some(&"denial")) {
+            return 0;
+        }
+        let cap = number(cache.option("denial").and_then(|words| words.get(1))).or(number(cache.arguments.first()));
+        // The `kubernetes` plugin's answers last 5 s unless it is told otherwise.
+        let zone = uses(evidence, "kubernetes")
+            .first()
+            .map(|zone| number(zone.option("ttl").and_then(<[_]>::first)).unwrap_or(5));
+        cap.unwrap_or(1800).min(zone.unwrap_or(u32::MAX))
+    };
+    let seconds = uses(evidence, "cache").iter().map(lifetime).max().filter(|seconds| *seconds >= LONG_CACHE)?;
+    if unready_not_published(evidence).is_some() {
+        return None;
+    }
+    let said = evidence.matching(r"lookup ([^ :]+)[^\n]{0,60}no such host").find(|said| {
+        let host = said.groups[1].trim_end_matches('.');
+        let names = |probe: &&DnsProbe| {
+            probe.name.strip_prefix(host).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        };
+        probes(evidence, "A").filter(names).any(|probe| {
+            // A member that was taken away has no name for good reason.
+            let Some(member) = &probe.member else { return false };
+            let taken_away =
+                evidence.disruptions.iter().any(|fault| fault.members.contains(member) && !fault.kind.contains("dns"));
+            let exists = !probe.answers.is_empty() || evidence.pod(member).is_some_and(|pod| pod.address.is_some());
+            exists && !taken_away && !is_silent(probe)
+        })
+    })?;
+    found(
+        format!("{said} for a member that exists, and the Corefile caches such an answer for up to {seconds} s."),
+        "cache { denial 9984 1 }, and publish the names before the members start.",
+    )
+}
+
+pub(super) fn forwarding_loop(evidence: &Evidence) -> Found {
+    let said = evidence.said(r#"plugin/loop: Loop \([^)]*\) detected for zone \\?"[^"]*""#)?;
+    found(
+        format!("CoreDNS forwards queries to itself, and exits: {said}."),
+        "Forward to a real upstream server, or give the kubelet the real file with `--resolv-conf`.",
+    )
+}
+
+pub(super) fn removed_directive(evidence: &Evidence) -> Found {
+    let said = evidence.matching(r"(?:Unknown directive|unknown property) '([^']+)'").find(|said| {
+        evidence.corefile.as_ref().is_none_or(|corefile| corefile.split_whitespace().any(|word| word == said.groups[1]))
+    })?;
+    let fix = match said.groups[1] {
+        "proxy" | "upstream" => "Replace `proxy` with `forward`, and delete `upstream`.".to_owned(),
+        word => format!("Remove `{word}` from the Corefile, or use a CoreDNS that has it."),
+    };
+    found(format!("CoreDNS cannot load its Corefile: {said}."), fix)
+}
+
+pub(super) fn etcd_prefix_mismatch(evidence: &Evidence) -> Found {
+    let plugin = uses(evidence, "etcd").into_iter().next()?;
+    let path = plugin.option("path").and_then(<[_]>::first).map_or("skydns", |path| path.trim_matches('/'));
+    let denied = evidence.dns.iter().find(|probe| probe.member.is_none() && probe.code == "NXDOMAIN");
+    let asked = denied.map(|probe| probe.name.trim_end_matches('.'));
+    if asked.is_none() {
+        evidence.said_by(Role::Other, "NXDOMAIN")?;
+    }
+    // A record's key is the prefix and then its name's labels in reverse.
+    let top = asked.and_then(|name| name.rsplit('.').next()).map_or("[a-z]+".to_owned(), regex::escape);
+    let key = Regex::new(&format!(r"(?:^|[^A-Za-z0-9_/.:-])/([A-Za-z0-9_/-]+?)/{top}/")).ok()?;
+    let prefixes: Vec<_> =
+        evidence.steps.iter().filter_map(|step| Some(key.captures(step)?.get(1)?.as_str())).collect();
+    let written = prefixes.first().copied().unwrap_or("skydns");
+    if written == path || prefixes.contains(&path) {
+        return None;
+    }
+    let by = if prefixes.is_empty() { "external-dns writes by default" } else { "the records were written" };
+    found(
+        format!(
+            "{} is NXDOMAIN. CoreDNS's `etcd` plugin reads /{path}, but {by} under /{written}.",
+            asked.unwrap_or("The name")
+        ),
+        format!("etcd {{ path /{written} }}, or give external-dns `--coredns-prefix=/{path}/`."),
+    )
+}
+
+pub(super) fn unavailable(evidence: &Evidence) -> Found {
+    let mut of_members = probes(evidence, "A").filter(|probe| probe.member.is_some()).peekable();
+    let probe = *of_members.peek()?;
+    of_members.all(is_silent).then_some(())?;
+    found(
+        format!("No member's name resolves: {} gives {}.", probe.name, probe.code),
+        "Bring CoreDNS back. Members that are addressed by name cannot reconnect without it.",
+    )
+}

@@ -1,0 +1,119 @@
+//! Causes in scheduling, permissions, operators and kubeadm.
+
+use super::{Evidence, Found, found};
+use crate::history::Role;
+
+pub(super) fn kubeadm_config_ignored(evidence: &Evidence) -> Found {
+    let said = evidence.said(r#"unknown field \\*"((?:etcd\.)?localEtcd|etcd\.[A-Za-z.]+)\\*""#)?;
+    found(
+        format!("kubeadm dropped the etcd settings with only a warning: {said}."),
+        "Put the settings under `etcd.local`, and run `kubeadm config validate` first.",
+    )
+}
+
+pub(super) fn missing_toleration(evidence: &Evidence) -> Found {
+    // A control-plane node's taint is listed among the reasons whatever else kept the pod off the other nodes.
+    let said = evidence.matching(r"0/([0-9]+) nodes are available: [^\n]*taint[^\n]*").find(|said| {
+        let reasons = said.groups[0].split(" preemption:").next().unwrap_or("");
+        let tainted = |reason: &str| {
+            let (nodes, why) = reason.trim().split_once(" node(s) had ")?;
+            let passing = ["not-ready", "unreachable"].iter().any(|taint| why.contains(taint));
+            nodes.parse::<usize>().ok().filter(|_| why.contains("taint") && !passing)
+        };
+        let reasons = reasons.split_once("available:").map_or("", |(_, reasons)| reasons);
+        said.groups[1].parse() == Ok(reasons.split(',').filter_map(tainted).sum::<usize>())
+    })?;
+    found(
+        format!("Every node has a taint that the pod does not tolerate: {said}."),
+        "Add tolerations to the operator's pods and to the etcd pods that it creates.",
+    )
+}
+
+pub(super) fn missing_rbac(evidence: &Evidence) -> Found {
+    let said = evidence
+        .said(r#"[a-z.]+(?: \\*"[^" ]+")? is forbidden: User \\*"system:serviceaccount:([^"\\]+)\\*" cannot [a-z]+"#)?;
+    found(
+        format!("The service account {} lacks a permission: {said}.", said.groups[1]),
+        "Bind the operator's role to that account, in the namespace where it runs.",
+    )
+}
+
+pub(super) fn client_secret_replaced(evidence: &Evidence) -> Found {
+    let verb = "(?:replac|regenerat|recreat|overwr)[a-z]*";
+    let pattern = format!(r"(?i){verb}[^\n]{{0,60}}secrets?\b[^\n]{{0,40}}|secrets?\b[^\n]{{0,60}}(?:{verb}|changed)");
+    let said = evidence.said_by(Role::Other, &pattern)?;
+    found(
+        format!("The operator made a new CA and replaced the secrets that were there: {said}."),
+        "Turn certificate generation off, and create all four secrets before the operator starts.",
+    )
+}
+
+pub(super) fn members_owned_by_operator(evidence: &Evidence) -> Found {
+    let stops =
+        |text: &&String| text.contains("operator") && ["stop", "kill", "delete"].iter().any(|verb| text.contains(verb));
+    let step = evidence.steps.iter().find(stops)?;
+    let mut members = evidence.pods.iter().filter(|pod| pod.role == Role::Member).peekable();
+    members.peek()?;
+    let all_gone = members.all(|pod| matches!(pod.state.as_str(), "Gone" | "Terminating"));
+    let deleted = evidence.steps.iter().any(|text| text.contains("delete") && text.to_lowercase().contains("cluster"));
+    (all_gone && !deleted && evidence.disruptions.iter().all(|fault| fault.members.is_empty())).then_some(())?;
+    found(
+        format!("Every member's pod was deleted after `{step}`, although no fault touched them."),
+        "Make the EtcdCluster own the members, and turn off the operator's clean-up on exit.",
+    )
+}
+
+/// Whether the cluster is without a majority, or was for long enough to be rebuilt.
+fn lost_quorum(evidence: &Evidence) -> bool {
+    evidence.has_lost_quorum() || evidence.clusters.len() > 1
+}
+
+pub(super) fn majority_on_one_node(evidence: &Evidence) -> Found {
+    lost_quorum(evidence).then_some(())?;
+    let of_node = |kind: &str| ["node", "drain", "power", "roll"].iter().any(|word| kind.contains(word));
+    evidence.disruptions.iter().filter(|fault| of_node(&fault.kind)).find_map(|fault| {
+        let (_, node) = fault.placement.iter().find(|(member, _)| fault.members.contains(member))?;
+        let there: Vec<_> =
+            fault.placement.iter().filter(|(_, at)| at == node).map(|(member, _)| member.as_str()).collect();
+        (there.len() > 1 && 2 * there.len() >= fault.placement.len()).then_some(())?;
+        found(
+            format!("{} all ran on {node}, so one `{}` took the quorum.", there.join(", "), fault.kind),
+            "Give the members required pod anti-affinity on `kubernetes.io/hostname`.",
+        )
+    })
+}
+
+pub(super) fn drain_broke_quorum(evidence: &Evidence) -> Found {
+    let drains =
+        evidence.disruptions.iter().filter(|fault| fault.kind.contains("drain") || fault.kind.contains("evict"));
+    let mut evicted: Vec<_> = drains.flat_map(|fault| &fault.members).map(String::as_str).collect();
+    evicted.sort_unstable();
+    evicted.dedup();
+    (evicted.len() > 1 && lost_quorum(evidence)).then_some(())?;
+    found(
+        format!(
+            "Drains evicted {} before the cluster had recovered, and no disruption budget held them back.",
+            evicted.join(", ")
+        ),
+        "Add a PodDisruptionBudget with an integer `minAvailable`, set to the quorum of the intended size.",
+    )
+}
+
+pub(super) fn quorum_lost_for_good(evidence: &Evidence) -> Found {
+    (evidence.has_lost_quorum() && evidence.clusters.len() <= 1).then_some(())?;
+    let fix = "Give the members persistent volumes, so that they come back as themselves, or restore a backup.";
+    if let Some(said) = evidence.said_by(Role::Other, "lost (?:the )?quorum|all etcd pods are dead") {
+        return found(format!("The operator cannot replace members without a quorum: {said}."), fix);
+    }
+    let is_lost = |name: &&str| {
+        evidence
+            .pod(name)
+            .is_some_and(|pod| pod.node.is_some() && !pod.persistent && matches!(pod.state.as_str(), "Gone" | "Exited"))
+    };
+    let lost: Vec<_> = evidence.down().into_iter().filter(is_lost).collect();
+    (2 * lost.len() >= evidence.members.len()).then_some(())?;
+    found(
+        format!("{} had no lasting storage and are gone, and replacing a member needs a quorum.", lost.join(", ")),
+        fix,
+    )
+}

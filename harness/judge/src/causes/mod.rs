@@ -1,0 +1,76 @@
+//! Named explanations of a failure. Each rule is a pure function of [`Evidence`], wherever that came from.
+
+mod cluster;
+mod corefile;
+mod distil;
+mod dns;
+mod evidence;
+mod kubernetes;
+mod tls;
+
+pub use evidence::{Disruption, Evidence, Failure, Line, Member};
+
+use crate::Cause;
+
+/// What a rule found: the evidence, and the fix.
+type Found = Option<(String, String)>;
+type Rule = fn(&Evidence) -> Found;
+
+/// The most specific first.
+const RULES: &[(&str, Rule)] = &[
+    ("stale-serializable-read", cluster::stale_serializable_read),
+    ("kubeadm-config-ignored", kubernetes::kubeadm_config_ignored),
+    ("separate-clusters", cluster::separate_clusters),
+    ("cluster-rebuilt-empty", cluster::rebuilt_empty),
+    ("restore-revision-went-back", cluster::restore_revision_went_back),
+    ("corefile-removed-directive", dns::removed_directive),
+    ("dns-forwarding-loop", dns::forwarding_loop),
+    ("peer-tls-no-reverse-dns", dns::no_reverse_dns),
+    ("peer-tls-wrong-reverse-name", dns::wrong_reverse_name),
+    ("dns-unready-not-published", dns::unready_not_published),
+    ("dns-negative-cache", dns::negative_cache),
+    ("dns-etcd-prefix-mismatch", dns::etcd_prefix_mismatch),
+    ("missing-toleration", kubernetes::missing_toleration),
+    ("missing-rbac", kubernetes::missing_rbac),
+    ("client-secret-replaced", kubernetes::client_secret_replaced),
+    ("members-owned-by-operator", kubernetes::members_owned_by_operator),
+    ("certificate-expired", tls::expired),
+    ("certificate-missing-usage", tls::missing_usage),
+    ("wrong-pem", tls::wrong_pem),
+    ("client-failover-wrong-name", tls::failover_wrong_name),
+    ("certificate-name-mismatch", tls::name_mismatch),
+    ("untrusted-ca", tls::untrusted_ca),
+    ("client-certificate-missing", tls::client_certificate_missing),
+    ("peer-url-scheme-mismatch", tls::peer_url_scheme_mismatch),
+    ("plaintext-to-tls-port", tls::plaintext_to_tls_port),
+    ("tls-to-plaintext-port", tls::tls_to_plaintext_port),
+    ("member-lost-data", cluster::member_lost_data),
+    ("member-of-another-cluster", cluster::member_of_another_cluster),
+    ("quota-exceeded", cluster::quota_exceeded),
+    ("disk-full", cluster::disk_full),
+    ("slow-disk", cluster::slow_disk),
+    ("majority-on-one-node", kubernetes::majority_on_one_node),
+    ("drain-broke-quorum", kubernetes::drain_broke_quorum),
+    ("quorum-lost-for-good", kubernetes::quorum_lost_for_good),
+    ("dns-unavailable", dns::unavailable),
+    ("clients-cut-off", cluster::clients_cut_off),
+    ("single-member-down", cluster::single_member_down),
+    ("majority-down", cluster::majority_down),
+];
+
+/// Every cause that a rule can name.
+pub fn cause_names() -> Vec<&'static str> {
+    RULES.iter().map(|(name, _)| *name).collect()
+}
+
+/// The causes that the evidence supports, the most specific first.
+pub fn explain(evidence: &Evidence) -> Vec<Cause> {
+    let cause = |(name, rule): &(&str, Rule)| {
+        rule(evidence).map(|(evidence, fix)| Cause { name: (*name).to_owned(), evidence, fix })
+    };
+    RULES.iter().filter_map(cause).collect()
+}
+
+fn found(evidence: impl Into<String>, fix: impl Into<String>) -> Found {
+    Some((evidence.into(), fix.into()))
+}

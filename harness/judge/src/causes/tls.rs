@@ -1,0 +1,159 @@
+//! Causes in certificates and URL schemes. The patterns cover Go's wording, and that of rustls and OpenSSL.
+
+use super::{Evidence, Found, found};
+use crate::history::Role;
+
+const NOT_TLS: &str = "first record does not look like a TLS handshake";
+const WRONG_NAME: &str = r"certificate is valid for ([^\n]+?), not ([A-Za-z0-9._:-]*[A-Za-z0-9])";
+
+pub(super) fn expired(evidence: &Evidence) -> Found {
+    let fix = "Renew the certificate, and monitor expiry, as with `kubeadm certs check-expiration`.";
+    let said = evidence.said("certificate has expired(?: or is not yet valid)?|certificate expired|expired certificate|CertificateExpired|certificate: Expired");
+    match (evidence.certificates.iter().find(|served| served.seconds_left < 0), said) {
+        (Some(served), _) => {
+            let (member, port, ago) = (&served.member, &served.port, served.seconds_left.unsigned_abs());
+            let seen = format!("The certificate on {member}'s {port} port expired {ago} s ago.");
+            found(format!("{seen} Open connections are not checked again, so only new ones fail."), fix)
+        }
+        (None, Some(said)) if said.line.role == Role::Member => {
+            found(format!("A caller's certificate is out of date: {said}."), fix)
+        }
+        (None, said) => found(format!("A certificate is out of date: {}.", said?), fix),
+    }
+}
+
+pub(super) fn missing_usage(evidence: &Evidence) -> Found {
+    let said = evidence
+        .said("certificate specifies an incompatible key usage|InvalidPurpose|does not allow extended key usage")?;
+    let narrow = evidence.certificates.iter().find(|served| served.usages.len() == 1);
+    let which = narrow.map(|served| {
+        format!(" The certificate on {}'s {} port is for {} use only.", served.member, served.port, served.usages[0])
+    });
+    found(
+        format!("{said}.{} etcd also dials with its server and peer certificates.", which.unwrap_or_default()),
+        "Give server and peer certificates both usages, serverAuth and clientAuth.",
+    )
+}
+
+pub(super) fn wrong_pem(evidence: &Evidence) -> Found {
+    let said = evidence.said(concat!(
+        "private key (?:type )?does not match public key|failed to find (?:any|certificate) PEM data[a-z ]*",
+        "|found a certificate rather than a key[A-Za-z ]*|failed to find PEM block[a-z ]*|failed to parse private key"
+    ))?;
+    found(
+        format!("A certificate or key file does not hold what its flag expects: {said}."),
+        "Give the CA, the certificate and that certificate's own key each to its flag.",
+    )
+}
+
+/// Whether a member that serves `valid_for` was held to the name of another member.
+fn is_anothers_name(evidence: &Evidence, valid_for: &str, wanted: &str) -> bool {
+    let owner = |name: &str| {
+        let serves = evidence
+            .certificates
+            .iter()
+            .filter(|served| served.dns_names.iter().chain(&served.addresses).any(|own| own == name));
+        let mut owners: Vec<_> = serves.map(|served| served.member.as_str()).collect();
+        owners.dedup();
+        let named = || {
+            evidence
+                .members
+                .iter()
+                .map(|member| member.name.as_str())
+                .find(|member| name.split('.').next() == Some(member))
+        };
+        let addressed =
+            || evidence.pods.iter().find(|pod| pod.address.as_deref() == Some(name)).map(|pod| pod.name.as_str());
+        if let [only] = owners[..] { Some(only) } else { named().or_else(addressed) }
+    };
+    owner(wanted).is_some_and(|wanted| valid_for.split(", ").filter_map(owner).any(|served| served != wanted))
+}
+
+pub(super) fn failover_wrong_name(evidence: &Evidence) -> Found {
+    let said = evidence
+        .matching(WRONG_NAME)
+        .find(|said| said.line.role == Role::Other && is_anothers_name(evidence, said.groups[1], said.groups[2]))?;
+    found(
+        format!("A client checked one member's certificate against another member's name: {said}."),
+        "Use an etcd client of 3.3.16, 3.4.2 or later (Kubernetes 1.17), or put every member's name in each certificate.",
+    )
+}
+
+pub(super) fn name_mismatch(evidence: &Evidence) -> Found {
+    if failover_wrong_name(evidence).is_some() {
+        return None;
+    }
+    let other = r"certificate is not valid for any names|doesn't contain any IP SANs|NotValidForName|certificate not valid for name [^ ;]+";
+    let said = evidence.said(WRONG_NAME).or_else(|| evidence.said(other))?;
+    found(
+        format!("A certificate lacks the name or address by which it is reached: {said}."),
+        "Reissue the certificate with that name among its subject alternative names.",
+    )
+}
+
+pub(super) fn untrusted_ca(evidence: &Evidence) -> Found {
+    let said = evidence
+        .said("certificate signed by unknown authority|unknown certificate authority|UnknownIssuer|UnknownCA")?;
+    found(
+        format!(
+            "One side does not trust the other's issuer: {said}. etcd reads its trusted CA file only when it starts."
+        ),
+        "Give each side the other's CA (for kube-apiserver, `--etcd-cafile`). To rotate a CA, add it to the file, restart \
+         the members in turn, and only then change the certificates.",
+    )
+}
+
+pub(super) fn client_certificate_missing(evidence: &Evidence) -> Found {
+    // The harness itself probes members without a certificate, so a member's complaint needs a client's beside it.
+    let refused = evidence.said_by(Role::Other, "tls: certificate required|CertificateRequired");
+    let said = refused.or_else(|| {
+        evidence
+            .said_by(Role::Other, "tls: bad certificate|BadCertificate|error reading server preface|broken pipe")?;
+        evidence.said_by(Role::Member, "client didn't provide a certificate")
+    })?;
+    found(
+        format!("etcd demands a client certificate, and a client had none: {said}."),
+        "Give the client a certificate and key (for kube-apiserver, `--etcd-certfile` and `--etcd-keyfile`).",
+    )
+}
+
+pub(super) fn peer_url_scheme_mismatch(evidence: &Evidence) -> Found {
+    let url = evidence.membership.iter().flat_map(|peer| &peer.peer_urls).find(|url| url.starts_with("http://"))?;
+    let on_peer_port = |text: &str| !text.contains("on client endpoint");
+    let said =
+        evidence.matching(NOT_TLS).find(|said| said.line.role == Role::Member && on_peer_port(&said.line.text))?;
+    (!evidence.is_healthy()).then_some(())?;
+    found(
+        format!("The stored membership still has {url}, so peers dial a TLS port in plain text: {said}."),
+        "Run `etcdctl member update ID --peer-urls=https://...` for each member as part of the change.",
+    )
+}
+
+pub(super) fn plaintext_to_tls_port(evidence: &Evidence) -> Found {
+    if peer_url_scheme_mismatch(evidence).is_some() {
+        return None;
+    }
+    let said = evidence
+        .said_by(Role::Member, NOT_TLS)
+        .or_else(|| evidence.said("Client sent an HTTP request to an HTTPS server"))?;
+    found(
+        format!("A client speaks plain text to a TLS port: {said}."),
+        "Give the client an https:// endpoint, and the CA.",
+    )
+}
+
+pub(super) fn tls_to_plaintext_port(evidence: &Evidence) -> Found {
+    let pattern =
+        format!("{NOT_TLS}|server gave HTTP response to HTTPS client|wrong version number|InvalidContentType");
+    let said = evidence.matching(&pattern).find(|said| said.line.role != Role::Member);
+    // A plain etcd hangs up on a handshake without a word. That says little unless no member serves a certificate.
+    let hung_up = "authentication handshake failed: (?:EOF|read [^\n]*connection reset by peer)|tls handshake eof";
+    let plain = evidence.is_healthy() && evidence.certificates.iter().all(|served| served.port != "client");
+    let said = said.or_else(|| evidence.matching(hung_up).find(|said| plain && said.line.role != Role::Member))?;
+    // A failed step may quote a member's own log, and that is the opposite mistake.
+    (!said.line.text.contains("rejected connection")).then_some(())?;
+    found(
+        format!("A client speaks TLS to a port that has none: {said}."),
+        "Give the client an http:// endpoint, or turn on TLS for etcd's client port.",
+    )
+}

@@ -1,0 +1,173 @@
+//! The final read-back still shows every acknowledged write that nothing later replaced.
+//!
+//! This needs no order of revisions, so it still counts the losses of a cluster that began again from nothing.
+
+use super::Conclusion;
+use crate::history::{KeyValue, Op, OpResult, Request, WORKLOAD_PREFIX};
+use crate::run::{Call, Effect, Run, Span, count};
+use crate::store::Violation;
+use std::collections::{BTreeMap, HashSet};
+
+/// The first key after all that start with `WORKLOAD_PREFIX`.
+const AFTER_PREFIX: &str = "/quorate0";
+const EXAMPLES: usize = 3;
+
+/// One reply of the read-back.
+struct Page<'r, 'a> {
+    call: &'r Call<'a>,
+    span: Span<'a>,
+    kvs: &'a [KeyValue],
+    more: bool,
+}
+
+/// The acknowledged write of a key with the highest revision.
+struct Latest<'r, 'a> {
+    call: &'r Call<'a>,
+    /// `None` for a delete.
+    value: Option<&'a str>,
+    leased: bool,
+}
+
+pub(super) fn check(run: &Run) -> Option<Conclusion> {
+    let (latest, writes) = latest_writes(run);
+    if writes == 0 {
+        return None;
+    }
+    let pages = pages(run);
+    let unknown = Unknown::of(run);
+    let mut lost = BTreeMap::new();
+    for page in &pages {
+        let last = page.kvs.last().filter(|_| page.more).map(|kv| kv.key.as_str());
+        let covered = latest.range::<str, _>(page.span.bounds());
+        for (key, write) in covered.take_while(|(key, _)| !page.more || Some(**key) <= last) {
+            let found = page.kvs.binary_search_by(|kv| kv.key.as_str().cmp(key)).ok().map(|place| &page.kvs[place]);
+            let survived = match found {
+                _ if write.call.epoch == page.call.epoch && write.call.returned >= page.call.invoked => true,
+                Some(kv) if Some(kv.value.as_str()) == write.value => true,
+                Some(kv) => kv.mod_revision > write.call.revision && unknown.values.contains(kv.value.as_str()),
+                None => write.value.is_none() || write.leased || unknown.could_remove(key, write.call.revision),
+            };
+            if !survived {
+                lost.entry(*key).or_insert((write, found, page.call.returned));
+            }
+        }
+    }
+    let Some(at) = lost.values().map(|(_, _, at)| *at).min() else {
+        return Some(if is_complete(&pages) {
+            let keys = count(latest.len(), "key");
+            Conclusion::Holds(format!("the read-back agrees with {} to {keys}", count(writes, "acknowledged write")))
+        } else {
+            let summary = format!("no complete read-back confirms the {}", count(writes, "acknowledged write"));
+            Conclusion::Unsure(summary, Vec::new())
+        });
+    };
+    let words = lost.iter().take(EXAMPLES).map(|(key, (write, found, _))| {
+        let now = found.map_or(format!("does not have {key}"), |kv| {
+            format!("has {key} = {:?} from revision {}", kv.value, kv.mod_revision)
+        });
+        format!("{} was acknowledged at revision {}, but the read-back {now}.", write.call, write.call.revision)
+    });
+    let summary = format!("the last acknowledged write to {} of {} was lost", lost.len(), count(latest.len(), "key"));
+    Some(Conclusion::Broken(Violation::new(at, summary, words.collect())))
+}
+
+/// Of the writes that the last restore, if any, was meant to keep. Also gives their number.
+fn latest_writes<'r, 'a>(run: &'r Run<'a>) -> (BTreeMap<&'a str, Latest<'r, 'a>>, usize) {
+    let mut kept = vec![i64::MIN; run.epochs.len()];
+    let mut next = Some((run.epochs.len() - 1, i64::MAX));
+    while let Some((epoch, until)) = next {
+        kept[epoch] = until;
+        next = run.epochs[epoch].origin.map(|(parent, revision)| (parent, revision.min(until)));
+    }
+    let mut writes: Vec<_> =
+        run.calls.iter().filter(|call| call.effect == Effect::Wrote && call.revision <= kept[call.epoch]).collect();
+    crate::store::sort_nearly_sorted(&mut writes, |call| (call.epoch, call.revision));
+    let mut latest: BTreeMap<&str, Latest> = BTreeMap::new();
+    for &call in &writes {
+        for op in call.ops(call.reply().is_some_and(|reply| reply.succeeded)) {
+            match op {
+                Op::Put { key, value, lease } => {
+                    latest.insert(key, Latest { call, value: Some(value), leased: *lease != 0 });
+                }
+                Op::Delete { .. } => {
+                    for (_, write) in latest.range_mut::<str, _>(Span::of(op).bounds()) {
+                        *write = Latest { call, value: None, leased: false };
+                    }
+                }
+                Op::Range { .. } => {}
+            }
+        }
+    }
+    (latest, writes.len())
+}
+
+fn pages<'r, 'a>(run: &'r Run<'a>) -> Vec<Page<'r, 'a>> {
+    let calls =
+        run.calls.iter().filter(|call| call.read_back && call.quorum_read && call.epoch == run.epochs.len() - 1);
+    let page = |call: &'r Call<'a>| match (call.request, call.reply()?.results.as_slice()) {
+        (Request::Op(op), [OpResult::Range { kvs, more }]) => Some(Page { call, span: Span::of(op), kvs, more: *more }),
+        _ => None,
+    };
+    calls.filter_map(page).collect()
+}
+
+/// Whether the pages leave no key of the prefix out. They may overlap, as when a read-back begins again.
+fn is_complete(pages: &[Page]) -> bool {
+    let mut next = WORKLOAD_PREFIX.to_owned();
+    for page in pages {
+        let reach = match (page.more, page.kvs.last(), page.span.end) {
+            (true, Some(last), _) => format!("{}\0", last.key),
+            (false, _, Some("\0")) => AFTER_PREFIX.to_owned(),
+            (false, _, Some(end)) => end.to_owned(),
+            _ => continue,
+        };
+        if page.span.key <= next.as_str() {
+            next = next.max(reach);
+        }
+    }
+    next.as_str() >= AFTER_PREFIX
+}
+
+/// What writes of unknown outcome could have done. They may land at any time after they were sent.
+#[derive(Default)]
+struct Unknown<'a> {
+    values: HashSet<&'a str>,
+    /// Keys that were deleted or put on a lease, each with the revision that a guard demanded of it.
+    removed: HashSet<(&'a str, Option<i64>)>,
+    removed_ranges: Vec<Span<'a>>,
+    rewritten: HashSet<&'a str>,
+}
+
+impl<'a> Unknown<'a> {
+    fn of(run: &Run<'a>) -> Unknown<'a> {
+        let mut unknown = Unknown::default();
+        for call in run.calls.iter().filter(|call| call.effect == Effect::Unknown) {
+            for (held, op) in [true, false].into_iter().flat_map(|held| call.ops(held).iter().map(move |op| (held, op)))
+            {
+                if let Op::Put { key, value, .. } = op {
+                    unknown.values.insert(value);
+                    unknown.rewritten.insert(key);
+                }
+                match op {
+                    Op::Put { lease: 0, .. } | Op::Range { .. } => {}
+                    Op::Put { key, .. } | Op::Delete { key, end: None } => {
+                        let guard = call.compares().iter().find(|compare| held && compare.key == *key);
+                        unknown.removed.insert((key, guard.map(|guard| guard.mod_revision)));
+                    }
+                    Op::Delete { .. } => unknown.removed_ranges.push(Span::of(op)),
+                }
+            }
+        }
+        unknown
+    }
+
+    /// Whether a key that was last known to be written at `revision` could be gone.
+    fn could_remove(&self, key: &str, revision: i64) -> bool {
+        let guarded_on_a_later_put =
+            || self.removed.iter().any(|(removed, guard)| *removed == key && *guard > Some(revision));
+        self.removed.contains(&(key, None))
+            || self.removed.contains(&(key, Some(revision)))
+            || (self.rewritten.contains(key) && guarded_on_a_later_put())
+            || self.removed_ranges.iter().any(|span| span.contains(key))
+    }
+}

@@ -1,0 +1,61 @@
+//! Holds calls, watches and leases against one model of the store, and finds out which of them it cannot explain.
+
+use super::{Conclusion, leases, watches};
+use crate::run::{Effect, Run, count};
+use crate::store::{self, Constraints, Finding};
+use std::collections::HashMap;
+
+#[derive(Default)]
+pub(super) struct Conclusions {
+    pub calls: Option<Conclusion>,
+    pub watches: Option<Conclusion>,
+    pub leases: Option<Conclusion>,
+}
+
+pub(super) fn check(run: &Run) -> Conclusions {
+    let acknowledged = run.calls.iter().filter(|call| call.saw_store()).count();
+    let unknown = run.calls.iter().filter(|call| call.effect == Effect::Unknown).count();
+    let (coverages, disorder) = watches::coverages(run);
+    let leases = leases::Leases::of(run);
+    let (promises, no_promises) = (leases.promises(), HashMap::new());
+    let explain = |watches, promises| store::explain(run, Constraints { watches, promises });
+
+    // A sound history costs one replay. Only a failure is taken apart.
+    let (mut calls, mut watched, mut leased) = (Finding::Explained, Some(Finding::Explained), Some(Finding::Explained));
+    let everything = explain(&coverages, &promises);
+    if !matches!(everything, Finding::Explained) {
+        if coverages.is_empty() && promises.is_empty() {
+            calls = everything;
+        } else {
+            calls = explain(&[], &no_promises);
+            if matches!(calls, Finding::Explained) {
+                let alone = explain(&coverages, &no_promises);
+                leased = Some(if matches!(alone, Finding::Explained) { everything } else { explain(&[], &promises) });
+                watched = Some(alone);
+            }
+        }
+        if !matches!(calls, Finding::Explained) {
+            (watched, leased) = (None, None);
+        }
+    }
+
+    let summary = format!("{} fit one order, beside {unknown} of unknown outcome", count(acknowledged, "call"));
+    Conclusions {
+        calls: (acknowledged > 0).then(|| conclude(Some(calls), summary)),
+        watches: watches::check(run, disorder, watched),
+        leases: leases.check(leased),
+    }
+}
+
+/// With no finding, the calls themselves fit no order, so there is nothing to hold the rest against.
+pub(super) fn conclude(finding: Option<Finding>, success: String) -> Conclusion {
+    match finding {
+        Some(Finding::Explained) => Conclusion::Holds(success),
+        Some(Finding::Violated(violation)) => Conclusion::Broken(violation),
+        Some(Finding::Undecided(mut violation)) => {
+            violation.summary = format!("too many unknown writes to decide whether {}", violation.summary);
+            Conclusion::Suspect(violation)
+        }
+        None => Conclusion::Unsure("judged only in part, as no order of the calls was found".to_owned(), Vec::new()),
+    }
+}

@@ -1,0 +1,100 @@
+//! The checks. Each is a pure function of the run, and gives nothing where it does not apply.
+
+mod cluster_id;
+mod durability;
+mod enough_calls;
+mod leases;
+mod linearizability;
+mod members_agree;
+mod no_panic;
+mod one_leader;
+mod timing;
+mod watches;
+
+use crate::history::Micros;
+use crate::measures::Measured;
+use crate::run::{Run, seconds};
+use crate::store::Violation;
+use crate::{Check, Verdict};
+
+/// The checks of this crate. A failed step adds one under the name that it gives.
+pub const CHECKS: &[&str] = &[
+    "durability",
+    "cluster-id",
+    "linearizability",
+    "watches",
+    "leases",
+    "members-agree",
+    "one-leader",
+    "no-panic",
+    "enough-calls",
+    "budget",
+];
+
+/// What a check concluded, before it is named and tied to a step.
+enum Conclusion {
+    Holds(String),
+    Broken(Violation),
+    /// The history has too little to tell.
+    Unsure(String, Vec<String>),
+    /// It looks broken, but that may be the host's doing or the checker's.
+    Suspect(Violation),
+}
+
+/// The checks whose failure counts on any host and in any part of a history.
+pub(crate) fn safety(run: &Run) -> Vec<Check> {
+    // Calls that contradict the format could be blamed on etcd unjustly.
+    let data = run.defect.is_none() && (run.header.workload || !run.calls.is_empty());
+    let model = if data { linearizability::check(run) } else { Default::default() };
+    let conclusions = [
+        ("durability", if data { durability::check(run) } else { None }),
+        ("cluster-id", cluster_id::check(run)),
+        ("linearizability", model.calls),
+        ("watches", model.watches),
+        ("leases", model.leases),
+        ("members-agree", members_agree::check(run)),
+        ("one-leader", one_leader::check(run)),
+        ("no-panic", no_panic::check(run)),
+    ];
+    conclusions.into_iter().filter_map(|(name, conclusion)| Some(conclusion?.named(name, run))).collect()
+}
+
+/// The checks that mean something only if the lab worked.
+pub(crate) fn liveness(run: &Run, measured: &Measured) -> Vec<Check> {
+    let mut checks = timing::failed_steps(run);
+    checks.extend(enough_calls::check(run).map(|conclusion| conclusion.named("enough-calls", run)));
+    checks.extend(timing::budgets(run, measured).map(|conclusion| conclusion.named("budget", run)));
+    checks
+}
+
+impl Conclusion {
+    /// A failure that a starved host between these moments would excuse.
+    fn slow(run: &Run, from: Micros, mut violation: Violation) -> Conclusion {
+        match run.starvation(from, violation.at) {
+            None => Conclusion::Broken(violation),
+            Some(evidence) => {
+                violation.summary = format!("{}; but {evidence}", violation.summary);
+                Conclusion::Suspect(violation)
+            }
+        }
+    }
+
+    fn named(self, name: &str, run: &Run) -> Check {
+        let (verdict, summary, counterexample, at) = match self {
+            Conclusion::Holds(summary) => (Verdict::Pass, summary, Vec::new(), None),
+            Conclusion::Unsure(summary, details) => (Verdict::Inconclusive, summary, details, None),
+            Conclusion::Broken(found) => (Verdict::Fail, found.summary, found.counterexample, Some(found.at)),
+            Conclusion::Suspect(found) => (Verdict::Inconclusive, found.summary, found.counterexample, Some(found.at)),
+        };
+        let step = at.and_then(|at| run.step_at(at));
+        Check {
+            name: name.to_owned(),
+            verdict,
+            summary,
+            counterexample,
+            step: step.map(|step| step.number),
+            location: step.map(|step| step.location.to_owned()),
+            at: at.map(seconds),
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Failed steps and exceeded budgets, each held against the state of the host.
+
+use super::Conclusion;
+use crate::Check;
+use crate::history::StepOutcome;
+use crate::measures::{Measured, Reading};
+use crate::run::{Run, seconds};
+use crate::store::Violation;
+
+pub(super) fn failed_steps(run: &Run) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for step in &run.steps {
+        let Some((at, StepOutcome::Failed { check, expected, saw, timed })) = step.ended else { continue };
+        let violation = Violation::new(at, format!("expected {expected}; saw {saw}"), Vec::new());
+        let conclusion =
+            if *timed { Conclusion::slow(run, step.started, violation) } else { Conclusion::Broken(violation) };
+        let location = Some(step.location.to_owned()).filter(|location| !location.is_empty());
+        checks.push(Check { step: Some(step.number), location, ..conclusion.named(check, run) });
+    }
+    checks
+}
+
+pub(super) fn budgets(run: &Run, measured: &Measured) -> impl Iterator<Item = Conclusion> {
+    run.header.budgets.iter().map(|(name, limit)| budget(run, name, *limit, measured.readings(name)))
+}
+
+/// `readings` is `None` where the measure was never taken, and empty where nothing called for it.
+fn budget(run: &Run, name: &str, limit: f64, readings: Option<&[Reading]>) -> Conclusion {
+    let never = || format!("{name} has a budget of {limit} s, but was never measured");
+    let Some(readings) = readings else { return Conclusion::Unsure(never(), Vec::new()) };
+    let mut readings = readings.to_vec();
+    readings.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+    let mut excused = None;
+    for reading in readings.iter().take_while(|reading| reading.seconds > limit) {
+        let was = if reading.finished { "was" } else { "had not ended after" };
+        let summary = format!("{name} {was} {:.3} s; its budget is {limit} s", reading.seconds);
+        let when = format!("It was measured from {:.3} to {:.3} s.", seconds(reading.from), seconds(reading.to));
+        match Conclusion::slow(run, reading.from, Violation::new(reading.to, summary, vec![when])) {
+            broken @ Conclusion::Broken(_) => return broken,
+            suspect => excused = excused.or(Some(suspect)),
+        }
+    }
+    excused.unwrap_or_else(|| match (readings.iter().find(|reading| !reading.finished), readings.first()) {
+        (Some(open), _) => Conclusion::Unsure(
+            never(),
+            vec![format!("It had not ended when the run did, after {:.3} s.", open.seconds)],
+        ),
+        (None, Some(worst)) => Conclusion::Holds(format!("{name} was {:.3} s; its budget is {limit} s", worst.seconds)),
+        (None, None) => Conclusion::Holds(format!("no fault called for {name}, so its budget did not apply")),
+    })
+}

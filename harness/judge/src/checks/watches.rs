@@ -1,0 +1,135 @@
+//! Each watch is ordered, has no duplicates, keeps a revision in one message, resumes where the last left off, and
+//! sends honest progress notifications. Gaps and invented events show when its coverage is replayed.
+
+use super::Conclusion;
+use super::linearizability::conclude;
+use crate::history::{Micros, WatchEvent, WatchReply};
+use crate::run::{Effect, Run, Span, Watch, count, seconds};
+use crate::store::{Coverage, Finding, Violation};
+
+/// So many acknowledged writes to watched keys, with no event on any watch, mean that watches went untested.
+const UNWATCHED_WRITES: usize = 50;
+
+/// How far a watch has got.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    /// The first revision that it owes, once that is known.
+    first: Option<i64>,
+    /// The revision of its last event, or of the last event of the watch that it resumes.
+    event: i64,
+    progress: i64,
+    compacted: bool,
+}
+
+/// The coverage of every watch that is in order, and the first violation among the others.
+pub(super) fn coverages(run: &Run) -> (Vec<Coverage>, Option<Violation>) {
+    let (mut coverages, mut violations) = (Vec::new(), Vec::new());
+    let mut positions: Vec<Position> = Vec::new();
+    for (index, watch) in run.watches.iter().enumerate() {
+        let resumed = watch.resumes.filter(|&resumed| run.watches[resumed].epoch == watch.epoch);
+        let mut position = Position::start(watch, resumed.map(|resumed| positions[resumed]));
+        match watch.replies.iter().try_for_each(|&(at, reply)| position.advance(watch, at, reply)) {
+            Ok(()) => {
+                coverages.extend(position.first.map(|first| Coverage { watch: index, first, last: position.last() }))
+            }
+            Err(violation) => violations.push(violation),
+        }
+        positions.push(position);
+    }
+    (coverages, violations.into_iter().min_by_key(|violation| violation.at))
+}
+
+pub(super) fn check(run: &Run, disorder: Option<Violation>, replayed: Option<Finding>) -> Option<Conclusion> {
+    if let Some(violation) = disorder {
+        return Some(Conclusion::Broken(violation));
+    }
+    let replies = run.watches.iter().flat_map(|watch| &watch.replies);
+    let events: usize =
+        replies.map(|(_, reply)| if let WatchReply::Events(events) = reply { events.len() } else { 0 }).sum();
+    if events > 0 || matches!(replayed, Some(Finding::Violated(_) | Finding::Undecided(_))) {
+        return Some(conclude(replayed, format!("{} came in order and without gaps", count(events, "event"))));
+    }
+    let watched = run.calls.iter().filter(|call| call.effect == Effect::Wrote).filter(|call| {
+        let covers = |watch: &Watch| call.ops(true).iter().any(|op| watch.keys.contains(Span::of(op).key));
+        run.watches.iter().any(|watch| watch.opened < call.invoked && covers(watch))
+    });
+    let summary = "watched keys were written, but no watch delivered an event".to_owned();
+    (watched.take(UNWATCHED_WRITES).count() == UNWATCHED_WRITES).then(|| Conclusion::Unsure(summary, Vec::new()))
+}
+
+impl Position {
+    fn start(watch: &Watch, resumed: Option<Position>) -> Position {
+        let asked = (watch.from > 0).then_some(watch.from);
+        let Some(resumed) = resumed.filter(|resumed| !resumed.compacted) else {
+            return Position { first: asked, ..Position::default() };
+        };
+        let owed = resumed.first.map(|first| first.max(resumed.last().saturating_add(1)));
+        Position { first: asked.into_iter().chain(owed).min(), event: resumed.event, ..Position::default() }
+    }
+
+    fn last(&self) -> i64 {
+        self.event.max(self.progress)
+    }
+
+    fn advance(&mut self, watch: &Watch, at: Micros, reply: &WatchReply) -> Result<(), Violation> {
+        let result = match reply {
+            WatchReply::Created { revision } => {
+                self.first.get_or_insert(revision.saturating_add(1));
+                Ok(())
+            }
+            WatchReply::Events(events) => {
+                let mut messages = events.chunk_by(|a, b| a.revision == b.revision);
+                messages.try_for_each(|revision| self.deliver(watch, revision))
+            }
+            // A member that lags behind the start of a watch honestly reports its own revision.
+            WatchReply::Progress { revision } if *revision < self.event && self.event >= watch.from => Err((
+                "a progress notification went back in time",
+                format!("reported progress up to revision {revision}, after an event at revision {}", self.event),
+            )),
+            WatchReply::Progress { revision } => {
+                self.progress = self.progress.max(*revision);
+                Ok(())
+            }
+            WatchReply::Compacted { .. } => {
+                self.compacted = true;
+                Ok(())
+            }
+            WatchReply::Closed { .. } => Ok(()),
+        };
+        result.map_err(|(summary, did)| {
+            let Watch { id, keys, member, .. } = watch;
+            Violation::new(
+                at,
+                summary,
+                vec![format!("At {:.3} s, watch {id} (of {keys} through {member}) {did}.", seconds(at))],
+            )
+        })
+    }
+
+    /// Takes all the events of one revision in one message.
+    fn deliver(&mut self, watch: &Watch, events: &[WatchEvent]) -> Result<(), (&'static str, String)> {
+        let WatchEvent { key, revision, .. } = &events[0];
+        let broken = |summary, why: String| Err((summary, format!("delivered {key} at revision {revision}, {why}")));
+        if *revision < self.event {
+            return broken("a watch went back in time", format!("after an event at revision {}", self.event));
+        } else if *revision == self.event {
+            return broken("a watch repeated or split a revision", "which an earlier message already had".to_owned());
+        } else if *revision <= self.progress {
+            let why = format!("after reporting progress up to revision {}", self.progress);
+            return broken("a progress notification overtook an event", why);
+        } else if *revision < watch.from {
+            return broken("a watch began too early", format!("although it was to start at revision {}", watch.from));
+        }
+        for (place, event) in events.iter().enumerate() {
+            let did = |how| format!("delivered {} at revision {revision}{how}", event.key);
+            if !watch.keys.contains(&event.key) {
+                return Err(("a watch delivered a key outside its range", did("")));
+            } else if events[..place].iter().any(|earlier| earlier.key == event.key) {
+                return Err(("a watch delivered an event twice", did(" twice")));
+            }
+        }
+        self.first = Some(self.first.map_or(*revision, |first| first.min(*revision)));
+        self.event = *revision;
+        Ok(())
+    }
+}

@@ -1,0 +1,19 @@
+//! Percentiles of the time that successful calls took.
+
+use crate::Latency;
+use crate::history::Micros;
+use crate::run::{Run, seconds};
+
+/// Of the calls that lie within the stretch, or with `overlapping` of all that were in flight at some moment of it.
+pub(super) fn between(run: &Run, from: Micros, to: Micros, overlapping: bool) -> Option<Latency> {
+    let first = if overlapping { 0 } else { run.calls.partition_point(|call| call.invoked < from) };
+    let calls = run.calls[first..].iter().take_while(|call| call.invoked < to);
+    let mut times: Vec<_> = calls
+        .filter(|call| call.succeeded() && !call.read_back)
+        .filter(|call| if overlapping { call.returned >= from } else { call.returned < to })
+        .map(|call| call.returned - call.invoked)
+        .collect();
+    let calls = times.len();
+    let mut nearest_rank = |percent: usize| seconds(*times.select_nth_unstable((calls * percent).div_ceil(100) - 1).1);
+    (calls > 0).then(|| Latency { calls, p50: nearest_rank(50), p90: nearest_rank(90), p99: nearest_rank(99) })
+}

@@ -1,0 +1,173 @@
+//! How long things took: outages, each fault's recovery by phase, and latencies.
+
+mod latency;
+mod new_leader;
+mod outage;
+mod service;
+
+pub(crate) use service::Service;
+
+use crate::Recovery;
+use crate::history::{Event, Micros};
+use crate::run::{Effect, Fault, Run, SECOND, seconds};
+use outage::Outages;
+use std::collections::BTreeMap;
+
+/// The measures that judging takes by itself. A `Measure` event adds one under the name that it gives.
+pub const MEASURES: &[&str] = &[
+    "new-leader",
+    "write-outage",
+    "read-outage",
+    "rejoined",
+    "full-redundancy",
+    "latency-p50-before",
+    "latency-p90-before",
+    "latency-p99-before",
+    "latency-p50-during",
+    "latency-p90-during",
+    "latency-p99-during",
+    "latency-p50-after",
+    "latency-p90-after",
+    "latency-p99-after",
+];
+
+#[derive(Clone, Copy)]
+pub(crate) struct Reading {
+    pub seconds: f64,
+    /// The stretch of the run that it is about.
+    pub from: Micros,
+    pub to: Micros,
+    /// If not, the run ended first, and `seconds` is only a lower bound.
+    pub finished: bool,
+}
+
+impl Reading {
+    fn between(from: Micros, to: Micros) -> Reading {
+        Reading { seconds: seconds(to.saturating_sub(from)), from, to, finished: true }
+    }
+
+    fn unfinished(from: Micros, to: Micros) -> Reading {
+        Reading { finished: false, ..Reading::between(from, to) }
+    }
+}
+
+pub(crate) struct Measured<'a> {
+    pub recoveries: Vec<Recovery>,
+    pub service: Service<'a>,
+    readings: BTreeMap<String, Vec<Reading>>,
+}
+
+/// A fault answers for what happens until the first fault that follows its healing.
+#[derive(Clone, Copy)]
+struct Window<'r, 'a> {
+    fault: &'r Fault<'a>,
+    next_fault: Option<Micros>,
+    /// The next fault, or the last poll or call.
+    end: Micros,
+}
+
+pub(crate) fn take<'a>(run: &Run<'a>) -> Measured<'a> {
+    let mut measured = Measured { recoveries: Vec::new(), service: Service::of(run), readings: BTreeMap::new() };
+    let outages = [
+        ("write-outage", Outages::of(run, |call| call.effect == Effect::Wrote)),
+        ("read-outage", Outages::of(run, |call| call.quorum_read && call.effect == Effect::Read)),
+    ];
+    for (name, outages) in &outages {
+        if let Some(outages) = outages {
+            measured.add(name, outages.notable());
+        }
+    }
+    if run.statuses().next().is_some() {
+        measured.add("new-leader", None);
+    }
+    let mut calm_since = 0;
+    for fault in &run.faults {
+        let next_fault = fault.healed.and_then(|healed| {
+            run.faults.iter().map(|next| next.injected).find(|next| *next >= healed && *next > fault.injected)
+        });
+        let last = run.polls.last().map(|poll| poll.at).max(run.workload.map(|(_, stopped)| stopped));
+        let window = Window { fault, next_fault, end: next_fault.or(last).unwrap_or(run.end).max(fault.injected) };
+        calm_since = calm_since.max(measured.recover(run, window, &outages, calm_since));
+    }
+    for record in &run.observations {
+        if let Event::Measure { name, seconds } = &record.event {
+            let from = record.at.saturating_sub((seconds * SECOND as f64) as Micros);
+            measured.add(name, Some(Reading { seconds: *seconds, from, to: record.at, finished: true }));
+        }
+    }
+    measured
+}
+
+impl Measured<'_> {
+    /// Measures one fault, and gives the moment from which the cluster was over it.
+    fn recover(
+        &mut self,
+        run: &Run,
+        window: Window,
+        outages: &[(&str, Option<Outages>)],
+        calm_since: Micros,
+    ) -> Micros {
+        let fault = window.fault;
+        let mut phases = Vec::new();
+        if run.statuses().next().is_some_and(|(poll, _)| poll.at <= fault.injected) {
+            phases.push(("new-leader", new_leader::measure(run, window)));
+            phases.push(("rejoined", self.service.rejoined(window)));
+            phases.push(("full-redundancy", self.service.full_redundancy(window)));
+        } else {
+            let unseen = Some(Reading::unfinished(fault.injected, fault.injected));
+            phases.extend(["new-leader", "rejoined", "full-redundancy"].map(|name| (name, unseen)));
+        }
+        let ends = phases.iter().filter_map(|(_, reading)| Some(reading.as_ref()?.to));
+        let mut over = ends.chain(fault.healed).max().unwrap_or(window.end);
+        for (name, reading) in &phases {
+            self.add(name, *reading);
+        }
+        for (name, outages) in outages {
+            let longest = outages.as_ref().and_then(|outages| outages.longest_in(window));
+            over = over.max(longest.filter(outage::is_notable).map_or(0, |outage| outage.to));
+            phases.push((name, longest));
+        }
+
+        let before = if calm_since < fault.injected { calm_since } else { fault.injected };
+        let stretches =
+            [("before", before, fault.injected), ("during", fault.injected, over), ("after", over, window.end)];
+        let [before, during, after] = stretches.map(|(when, from, to)| {
+            let latency = latency::between(run, from, to, when == "during")?;
+            for (percentile, seconds) in [("p50", latency.p50), ("p90", latency.p90), ("p99", latency.p99)] {
+                self.add(&format!("latency-{percentile}-{when}"), Some(Reading { seconds, from, to, finished: true }));
+            }
+            Some(latency)
+        });
+        let finished = |(name, reading): (&str, Option<Reading>)| {
+            reading.filter(|reading| reading.finished).map(|reading| (name.to_owned(), reading.seconds))
+        };
+        self.recoveries.push(Recovery {
+            fault: fault.id,
+            kind: fault.kind.to_owned(),
+            members: fault.members.to_vec(),
+            injected: seconds(fault.injected),
+            healed: fault.healed.map(seconds),
+            phases: phases.into_iter().filter_map(finished).collect(),
+            before,
+            during,
+            after,
+        });
+        over
+    }
+
+    fn add(&mut self, name: &str, readings: impl IntoIterator<Item = Reading>) {
+        self.readings.entry(name.to_owned()).or_default().extend(readings);
+    }
+
+    /// `None` if the measure was never taken, and empty if nothing called for it.
+    pub fn readings(&self, name: &str) -> Option<&[Reading]> {
+        self.readings.get(name).map(Vec::as_slice)
+    }
+
+    /// A measure that one fault never finished has no worst figure, and is left out.
+    pub fn worst(&self) -> BTreeMap<String, f64> {
+        let finished = self.readings.iter().filter(|(_, readings)| readings.iter().all(|reading| reading.finished));
+        let worst = |readings: &[Reading]| readings.iter().map(|reading| reading.seconds).max_by(f64::total_cmp);
+        finished.filter_map(|(name, readings)| Some((name.clone(), worst(readings)?))).collect()
+    }
+}

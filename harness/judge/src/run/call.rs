@@ -1,0 +1,224 @@
+//! One request joined with its outcome.
+
+use super::seconds;
+use crate::history::{Compare, KeyValue, Micros, Op, OpResult, Outcome, Reply, Request, WORKLOAD_PREFIX};
+use std::fmt;
+use std::ops::Bound;
+
+/// The keys that an operation or a watch covers.
+#[derive(Clone, Copy)]
+pub(crate) struct Span<'a> {
+    pub key: &'a str,
+    pub end: Option<&'a str>,
+}
+
+impl<'a> Span<'a> {
+    pub fn new(key: &'a str, end: &'a Option<String>) -> Span<'a> {
+        Span { key, end: end.as_deref() }
+    }
+
+    pub fn of(op: &'a Op) -> Span<'a> {
+        match op {
+            Op::Put { key, .. } => Span { key, end: None },
+            Op::Range { key, end, .. } | Op::Delete { key, end } => Span::new(key, end),
+        }
+    }
+
+    /// Never inverted, so a `BTreeMap` accepts them. As in etcd, an end of one zero byte is no end.
+    pub fn bounds(self) -> (Bound<&'a str>, Bound<&'a str>) {
+        let end = match self.end {
+            None => Bound::Included(self.key),
+            Some("\0") => Bound::Unbounded,
+            Some(end) => Bound::Excluded(end.max(self.key)),
+        };
+        (Bound::Included(self.key), end)
+    }
+
+    pub fn contains(self, key: &str) -> bool {
+        match self.end {
+            None => key == self.key,
+            Some(end) => self.key <= key && (key < end || end == "\0"),
+        }
+    }
+}
+
+impl fmt::Display for Span<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.key.escape_debug())?;
+        self.end.map_or(Ok(()), |end| write!(f, "..{}", end.escape_debug()))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    /// Acknowledged, and made a revision.
+    Wrote,
+    /// Acknowledged, linearizable, and changed nothing: a read, a failed comparison, a delete of nothing.
+    Read,
+    SerializableRead,
+    /// An acknowledged call that is not about the workload's keys. The revision in its reply promises nothing.
+    Other,
+    Unknown,
+    NotSent,
+}
+
+pub(crate) struct Call<'a> {
+    pub id: u64,
+    pub member: &'a str,
+    pub request: &'a Request,
+    pub outcome: Option<&'a Outcome>,
+    pub invoked: Micros,
+    /// `Micros::MAX` if it never did.
+    pub returned: Micros,
+    /// From the reply, or 0.
+    pub revision: i64,
+    pub cluster: u64,
+    pub epoch: usize,
+    pub effect: Effect,
+    /// Whether it is a plain linearizable range or get, which needs a quorum but no commit.
+    pub quorum_read: bool,
+    pub read_back: bool,
+}
+
+impl<'a> Call<'a> {
+    pub fn invoked(id: u64, member: &'a str, request: &'a Request, at: Micros, epoch: usize, read_back: bool) -> Self {
+        Call {
+            id,
+            member,
+            request,
+            outcome: None,
+            invoked: at,
+            returned: Micros::MAX,
+            revision: 0,
+            cluster: 0,
+            epoch,
+            effect: Effect::Unknown,
+            quorum_read: matches!(request, Request::Op(Op::Range { serializable: false, .. })),
+            read_back,
+        }
+    }
+
+    /// An outcome that does not fit the request is an error, and leaves the call unknown.
+    pub fn finish(&mut self, at: Micros, outcome: &'a Outcome) -> Result<(), String> {
+        if at < self.invoked {
+            return Err(format!("call {} returned before it was invoked", self.id));
+        }
+        match outcome {
+            Outcome::Unknown { .. } => {}
+            Outcome::NotSent { .. } => self.effect = Effect::NotSent,
+            Outcome::Ok(reply) => {
+                self.effect = self.effect_of(reply)?;
+                (self.revision, self.cluster) = (reply.revision, reply.cluster);
+            }
+        }
+        (self.returned, self.outcome) = (at, Some(outcome));
+        Ok(())
+    }
+
+    fn effect_of(&self, reply: &Reply) -> Result<Effect, String> {
+        if !self.is_about_workload_keys() {
+            return Ok(Effect::Other);
+        }
+        let ops = self.ops(reply.succeeded);
+        let fits = |pair| {
+            matches!(
+                pair,
+                (&Op::Put { .. }, &OpResult::Put)
+                    | (&Op::Range { .. }, &OpResult::Range { .. })
+                    | (&Op::Delete { .. }, &OpResult::Delete { .. })
+            )
+        };
+        if ops.len() != reply.results.len() || !ops.iter().zip(&reply.results).all(fits) {
+            return Err(format!("the results of call {} do not fit its request", self.id));
+        }
+        let serializable = |op: &Op| matches!(op, Op::Range { serializable: true, .. });
+        Ok(if reply.results.iter().any(|result| matches!(result, OpResult::Put | OpResult::Delete { deleted: 1.. })) {
+            Effect::Wrote
+        } else if self.ops(true).iter().chain(self.ops(false)).all(serializable) {
+            Effect::SerializableRead
+        } else {
+            Effect::Read
+        })
+    }
+
+    fn is_about_workload_keys(&self) -> bool {
+        let ops = self.ops(true).iter().chain(self.ops(false)).map(|op| Span::of(op).key);
+        ops.chain(self.compares().iter().map(|compare| compare.key.as_str()))
+            .any(|key| key.starts_with(WORKLOAD_PREFIX))
+    }
+
+    pub fn reply(&self) -> Option<&'a Reply> {
+        match self.outcome {
+            Some(Outcome::Ok(reply)) => Some(reply),
+            _ => None,
+        }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        !matches!(self.effect, Effect::Unknown | Effect::NotSent)
+    }
+
+    /// Whether the reply describes the workload's keys at its revision.
+    pub fn saw_store(&self) -> bool {
+        matches!(self.effect, Effect::Wrote | Effect::Read | Effect::SerializableRead)
+    }
+
+    pub fn is_linearizable(&self) -> bool {
+        matches!(self.effect, Effect::Wrote | Effect::Read)
+    }
+
+    pub fn compares(&self) -> &'a [Compare] {
+        match self.request {
+            Request::Txn { when, .. } => when,
+            _ => &[],
+        }
+    }
+
+    /// The operations that run if the comparisons hold, or if they do not.
+    pub fn ops(&self, held: bool) -> &'a [Op] {
+        match self.request {
+            Request::Op(op) if held => std::slice::from_ref(op),
+            Request::Txn { then, .. } if held => then,
+            Request::Txn { otherwise, .. } => otherwise,
+            _ => &[],
+        }
+    }
+
+    /// Every key and value in the reply.
+    pub fn seen(&self) -> impl Iterator<Item = &'a KeyValue> + use<'a> {
+        self.reply().into_iter().flat_map(|reply| &reply.results).flat_map(|result| match result {
+            OpResult::Range { kvs, .. } => kvs.as_slice(),
+            _ => &[],
+        })
+    }
+}
+
+/// Names the call so that it can be found in the history: `call 7 (put /quorate/a through etcd-0, 1.200 to 1.204 s)`.
+impl fmt::Display for Call<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = match self.request {
+            Request::Op(op) => describe(op),
+            Request::Txn { then, .. } => format!("txn: {}", then.iter().map(describe).collect::<Vec<_>>().join(", ")),
+            Request::Compact { revision } => format!("compact to {revision}"),
+            Request::Grant { lease, .. } => format!("grant lease {lease}"),
+            Request::KeepAlive { lease } => format!("keep lease {lease} alive"),
+            Request::Revoke { lease } => format!("revoke lease {lease}"),
+        };
+        write!(f, "call {} ({what} through {}, {:.3}", self.id, self.member, seconds(self.invoked))?;
+        if self.succeeded() {
+            write!(f, " to {:.3} s)", seconds(self.returned))
+        } else {
+            write!(f, " s, outcome unknown)")
+        }
+    }
+}
+
+fn describe(op: &Op) -> String {
+    let verb = match op {
+        Op::Put { .. } => "put",
+        Op::Range { serializable: true, .. } => "serializable read",
+        Op::Range { .. } => "read",
+        Op::Delete { .. } => "delete",
+    };
+    format!("{verb} {}", Span::of(op))
+}

@@ -1,0 +1,211 @@
+//! A history, indexed once for every check. It borrows the records and copies none of their text.
+
+mod call;
+mod host;
+
+pub(crate) use call::{Call, Effect, Span};
+
+use crate::history::{Event, Header, History, MemberStatus, Micros, Record, StepOutcome, WatchReply};
+use std::collections::HashMap;
+
+pub(crate) const SECOND: Micros = 1_000_000;
+
+pub(crate) fn seconds(micros: Micros) -> f64 {
+    micros as f64 / SECOND as f64
+}
+
+/// `1 write`, `2 writes`.
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The life of a cluster between restores.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Epoch {
+    pub began: Micros,
+    /// The epoch and revision of the snapshot that it began from.
+    pub origin: Option<(usize, i64)>,
+}
+
+pub(crate) struct Watch<'a> {
+    pub id: u64,
+    pub member: &'a str,
+    pub keys: Span<'a>,
+    pub from: i64,
+    /// An index into `Run::watches`.
+    pub resumes: Option<usize>,
+    pub opened: Micros,
+    pub epoch: usize,
+    pub replies: Vec<(Micros, &'a WatchReply)>,
+}
+
+pub(crate) struct Step<'a> {
+    pub number: usize,
+    pub text: &'a str,
+    pub location: &'a str,
+    pub started: Micros,
+    pub ended: Option<(Micros, &'a StepOutcome)>,
+}
+
+pub(crate) struct Fault<'a> {
+    pub id: u32,
+    pub kind: &'a str,
+    pub members: &'a [String],
+    pub injected: Micros,
+    pub healed: Option<Micros>,
+    /// Whether it took effect, and the evidence. One proof that it did not outweighs any other.
+    pub proof: Option<(bool, &'a str)>,
+}
+
+pub(crate) struct Poll<'a> {
+    pub at: Micros,
+    pub epoch: usize,
+    pub member: &'a str,
+    pub status: Option<&'a MemberStatus>,
+}
+
+pub(crate) struct Run<'a> {
+    pub header: &'a Header,
+    /// In order of invocation.
+    pub calls: Vec<Call<'a>>,
+    pub watches: Vec<Watch<'a>>,
+    pub epochs: Vec<Epoch>,
+    pub steps: Vec<Step<'a>>,
+    /// In order of injection.
+    pub faults: Vec<Fault<'a>>,
+    /// In order of time.
+    pub polls: Vec<Poll<'a>>,
+    /// Every record that has no field of its own here, in order of time.
+    pub observations: Vec<&'a Record>,
+    /// From `WorkloadStarted` to `WorkloadStopped`, or to the last call where the history was cut short.
+    pub workload: Option<(Micros, Micros)>,
+    pub end: Micros,
+    pub complete: bool,
+    /// The first way in which the records contradict their own format.
+    pub defect: Option<String>,
+}
+
+impl<'a> Run<'a> {
+    pub fn index(history: &'a History) -> Run<'a> {
+        let mut run = Run {
+            header: &history.header,
+            calls: Vec::with_capacity(history.records.len() / 2),
+            watches: Vec::new(),
+            epochs: vec![Epoch::default()],
+            steps: Vec::new(),
+            faults: Vec::new(),
+            polls: Vec::new(),
+            observations: Vec::new(),
+            workload: None,
+            end: 0,
+            complete: false,
+            defect: None,
+        };
+        let mut open = Open::default();
+        for record in &history.records {
+            if let Err(defect) = run.add(record, &mut open) {
+                run.defect.get_or_insert(defect);
+            }
+        }
+        if !run.calls.is_sorted_by_key(|call| call.invoked) {
+            run.calls.sort_by_key(|call| call.invoked);
+        }
+        run.faults.sort_by_key(|fault| fault.injected);
+        run.polls.sort_by_key(|poll| poll.at);
+        run.observations.sort_by_key(|record| record.at);
+        let last_call = run.calls.last().map(|call| call.invoked);
+        run.workload = open.started.map(|from| (from, open.stopped.or(last_call).unwrap_or(from).max(from)));
+        run
+    }
+
+    fn add(&mut self, record: &'a Record, open: &mut Open<'a>) -> Result<(), String> {
+        let (at, epoch) = (record.at, self.epochs.len() - 1);
+        self.end = self.end.max(at);
+        match &record.event {
+            Event::Invoke { call, member, request, .. } => {
+                self.calls.push(Call::invoked(*call, member, request, at, epoch, open.stopped.is_some()));
+                if open.calls.insert(*call, self.calls.len() - 1).is_some() {
+                    return Err(format!("call {call} was invoked twice"));
+                }
+            }
+            Event::Return { call, outcome } => {
+                let index = open.calls.remove(call).ok_or_else(|| format!("call {call} returned but was not open"))?;
+                self.calls[index].finish(at, outcome)?;
+            }
+            Event::WatchOpened { watch, member, key, end, from, resumes, .. } => {
+                let resumes = resumes.and_then(|id| open.watches.get(&id).copied());
+                open.watches.insert(*watch, self.watches.len());
+                let (id, keys, from) = (*watch, Span::new(key, end), *from);
+                self.watches.push(Watch { id, member, keys, from, resumes, opened: at, epoch, replies: Vec::new() });
+            }
+            Event::WatchReply { watch, reply } => {
+                let index = open.watches.get(watch).ok_or_else(|| format!("watch {watch} was never opened"))?;
+                self.watches[*index].replies.push((at, reply));
+            }
+            Event::WorkloadStarted => open.started = open.started.or(Some(at)),
+            Event::WorkloadStopped => open.stopped = Some(at),
+            Event::Snapshot { name, revision } => {
+                open.snapshots.insert(name, (epoch, *revision));
+            }
+            Event::Restore { snapshot } => {
+                let origin = open.snapshots.get(snapshot.as_str()).copied();
+                self.epochs.push(Epoch { began: at, origin });
+                origin.ok_or_else(|| format!("snapshot `{snapshot}` was restored but never saved"))?;
+            }
+            Event::StepStarted { step, text, location } => {
+                self.steps.push(Step { number: *step, text, location, started: at, ended: None });
+            }
+            Event::StepEnded { step, outcome } => {
+                let ended = Some((at, outcome));
+                match self.steps.iter_mut().rfind(|known| known.number == *step && known.ended.is_none()) {
+                    Some(known) => known.ended = ended,
+                    None => self.steps.push(Step { number: *step, text: "", location: "", started: at, ended }),
+                }
+            }
+            Event::FaultInjected { fault, kind, members, .. } => {
+                self.faults.push(Fault { id: *fault, kind, members, injected: at, healed: None, proof: None });
+            }
+            Event::FaultProof { fault, effective, evidence } => {
+                let fault = self.fault(*fault)?;
+                if fault.proof.is_none_or(|(effective, _)| effective) {
+                    fault.proof = Some((*effective, evidence));
+                }
+            }
+            Event::FaultHealed { fault } => {
+                self.fault(*fault)?.healed.get_or_insert(at);
+            }
+            Event::Status { member, status } => self.polls.push(Poll { at, epoch, member, status: status.as_ref() }),
+            Event::End => self.complete = true,
+            _ => self.observations.push(record),
+        }
+        Ok(())
+    }
+
+    fn fault(&mut self, id: u32) -> Result<&mut Fault<'a>, String> {
+        self.faults.iter_mut().rfind(|fault| fault.id == id).ok_or_else(|| format!("fault {id} was never injected"))
+    }
+
+    pub fn epoch_at(&self, at: Micros) -> usize {
+        self.epochs.iter().rposition(|epoch| epoch.began <= at).unwrap_or(0)
+    }
+
+    /// The step that was running at this moment.
+    pub fn step_at(&self, at: Micros) -> Option<&Step<'a>> {
+        self.steps.iter().rfind(|step| step.started <= at && step.ended.is_none_or(|(ended, _)| at <= ended))
+    }
+
+    /// The polls that were answered.
+    pub fn statuses(&self) -> impl DoubleEndedIterator<Item = (&Poll<'a>, &'a MemberStatus)> {
+        self.polls.iter().filter_map(|poll| Some((poll, poll.status?)))
+    }
+}
+
+/// What later records refer back to.
+#[derive(Default)]
+struct Open<'a> {
+    calls: HashMap<u64, usize>,
+    watches: HashMap<u64, usize>,
+    snapshots: HashMap<&'a str, (usize, i64)>,
+    started: Option<Micros>,
+    stopped: Option<Micros>,
+}

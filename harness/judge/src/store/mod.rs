@@ -1,0 +1,74 @@
+//! Looks for one sequence of revisions that explains everything that clients saw.
+//!
+//! Acknowledged calls carry their revision, and an unknown write is pinned by whoever saw its value, so those need no
+//! search: `order` sorts them and holds that order against real time, and `replay` runs them on a model of the store.
+//! What is left is hidden: deletes and unseen puts of unknown outcome, and lease expiries. Other programs use up
+//! revisions too, so a hidden write is assumed not to have happened until a reply makes no sense without it. Then
+//! `search` tries it in the revisions that no known write took.
+
+mod hidden;
+mod mismatch;
+mod order;
+mod replay;
+mod search;
+mod state;
+mod watched;
+
+pub(crate) use order::sort_nearly_sorted;
+pub(crate) use watched::Coverage;
+
+use crate::history::Micros;
+use crate::run::Run;
+use std::collections::HashMap;
+
+/// What has to be explained besides the replies to calls.
+#[derive(Clone, Copy)]
+pub(crate) struct Constraints<'c> {
+    /// The revisions at which watches must have delivered exactly what happened.
+    pub watches: &'c [Coverage],
+    /// By epoch and lease, the moment before which it cannot have ended.
+    pub promises: &'c HashMap<(usize, i64), Micros>,
+}
+
+pub(crate) struct Violation {
+    pub at: Micros,
+    pub summary: String,
+    pub counterexample: Vec<String>,
+    /// The lease of the key that could not be explained.
+    pub lease: Option<i64>,
+}
+
+impl Violation {
+    pub fn new(at: Micros, summary: impl Into<String>, counterexample: Vec<String>) -> Violation {
+        Violation { at, summary: summary.into(), counterexample, lease: None }
+    }
+}
+
+pub(crate) enum Finding {
+    Explained,
+    Violated(Violation),
+    /// The search gave up, with this left unexplained.
+    Undecided(Violation),
+}
+
+/// The summary of a violation that only `Header::strict_reads` makes one.
+pub(crate) const STALE_SERIALIZABLE_READ: &str = "a serializable read returned stale data";
+
+pub(crate) fn explain(run: &Run, constraints: Constraints) -> Finding {
+    let pins = order::pins(run, constraints.watches);
+    let mut finding = Finding::Explained;
+    for epoch in 0..run.epochs.len() {
+        let order = match order::Order::of(run, epoch, &pins) {
+            Ok(order) => order,
+            Err(violation) => return Finding::Violated(violation),
+        };
+        let hidden = hidden::Hidden::of(run, &order, &pins, constraints);
+        let watched = watched::Watched::of(run, epoch, constraints.watches);
+        match search::search(replay::Replay::new(run, &order, &hidden, watched)) {
+            Finding::Explained => {}
+            Finding::Violated(violation) => return Finding::Violated(violation),
+            undecided => finding = undecided,
+        }
+    }
+    finding
+}

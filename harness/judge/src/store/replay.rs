@@ -1,0 +1,189 @@
+//! Runs the calls in order of revision, and compares each reply with the model's.
+
+use super::hidden::{Author, Hidden};
+use super::mismatch::{Mismatch, Problem, Witness};
+use super::order::Order;
+use super::state::{State, Version};
+use super::watched::Watched;
+use crate::history::{KeyValue, Op, OpResult};
+use crate::run::{Run, Span};
+use std::collections::{BTreeMap, HashMap};
+
+/// A hidden write that is assumed to have happened.
+#[derive(Clone, Copy)]
+pub(super) struct Guess {
+    /// An index into `Hidden::writes`.
+    pub write: usize,
+    /// How many guesses were made before it.
+    pub depth: usize,
+}
+
+pub(super) struct Replay<'r, 'a> {
+    pub run: &'r Run<'a>,
+    pub order: &'r Order,
+    pub hidden: &'r Hidden<'a>,
+    pub state: State<'a>,
+    /// By revision.
+    pub guesses: BTreeMap<i64, Guess>,
+    /// The revision of each guess.
+    pub guessed: HashMap<Author, i64>,
+    /// How much has been replayed, repeats included.
+    pub work: usize,
+    watched: Watched<'a>,
+    next_entry: usize,
+    next_revision: i64,
+}
+
+impl<'r, 'a> Replay<'r, 'a> {
+    pub fn new(run: &'r Run<'a>, order: &'r Order, hidden: &'r Hidden<'a>, watched: Watched<'a>) -> Self {
+        let (state, guesses, guessed) = Default::default();
+        Replay { run, order, hidden, state, guesses, guessed, work: 0, watched, next_entry: 0, next_revision: i64::MIN }
+    }
+
+    pub fn guess(&mut self, revision: i64, guess: Guess) {
+        self.rewind(revision);
+        self.guesses.insert(revision, guess);
+        self.guessed.insert(self.hidden.writes[guess.write].author, revision);
+    }
+
+    pub fn retract(&mut self, revision: i64) {
+        self.rewind(revision);
+        if let Some(guess) = self.guesses.remove(&revision) {
+            self.guessed.remove(&self.hidden.writes[guess.write].author);
+        }
+    }
+
+    /// Goes back to just before `revision`, unless the replay has yet to reach it.
+    pub fn rewind(&mut self, revision: i64) {
+        if revision < self.next_revision {
+            self.next_revision = revision;
+            self.next_entry = self.order.entries.partition_point(|entry| entry.revision < revision);
+            self.state.rewind(revision);
+            self.watched.rewind(revision);
+        }
+    }
+
+    /// Runs to the end or to the first mismatch. After a mismatch, rewind to its revision or earlier.
+    pub fn advance(&mut self) -> Result<(), Mismatch<'a>> {
+        loop {
+            let known = self.order.entries.get(self.next_entry).map(|entry| entry.revision);
+            let guessed = self.guesses.range(self.next_revision..).next().map(|(revision, guess)| (*revision, *guess));
+            let next = [known, guessed.map(|(revision, _)| revision), self.watched.next_revision()];
+            let Some(revision) = next.into_iter().flatten().min() else { return Ok(()) };
+            self.next_revision = revision.saturating_add(1);
+            self.work += 1;
+
+            if let Some((_, guess)) = guessed.filter(|(at, _)| *at == revision) {
+                let write = self.hidden.writes[guess.write];
+                match write.author {
+                    Author::Call(call) => self.call(call, write.held, revision)?,
+                    Author::LeaseEnd(lease) => self.delete(self.state.keys_on(lease), revision, write.author),
+                }
+            }
+            self.entries(revision, false)?;
+            if let Err((watch, problem)) = self.watched.compare(self.run, revision, self.state.changes_at(revision)) {
+                // What could mend a watch's view of a revision depends on the state before it.
+                self.rewind(revision);
+                return Err(Mismatch { revision, witness: Witness::Watch(watch), problem });
+            }
+            self.entries(revision, true)?;
+        }
+    }
+
+    fn entries(&mut self, revision: i64, read: bool) -> Result<(), Mismatch<'a>> {
+        while let Some(entry) = self.order.entries.get(self.next_entry)
+            && (entry.revision, entry.read) == (revision, read)
+        {
+            self.next_entry += 1;
+            self.work += 1;
+            self.call(entry.call, entry.held, revision)?;
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, index: u32, held: bool, revision: i64) -> Result<(), Mismatch<'a>> {
+        let mismatch = |problem| Mismatch { revision, witness: Witness::Call(index as usize), problem };
+        let call = &self.run.calls[index as usize];
+        let current = |key: &str| self.state.get(key).map_or(0, |version| version.revision);
+        match call.compares().iter().find(|compare| current(&compare.key) != compare.mod_revision) {
+            Some(compare) if held => return Err(mismatch(Problem::Held(compare))),
+            None if !held => return Err(mismatch(Problem::Failed(call.compares()))),
+            _ => {}
+        }
+        let results = call.reply().map_or(&[][..], |reply| &reply.results);
+        for (place, op) in call.ops(held).iter().enumerate() {
+            self.op(op, results.get(place), revision, Author::Call(index)).map_err(mismatch)?;
+        }
+        Ok(())
+    }
+
+    fn op(
+        &mut self,
+        op: &'a Op,
+        result: Option<&'a OpResult>,
+        revision: i64,
+        author: Author,
+    ) -> Result<(), Problem<'a>> {
+        let span = Span::of(op);
+        match (op, result) {
+            (Op::Put { key, value, lease }, _) => {
+                if *lease != 0
+                    && let Some(&ended) = self.guessed.get(&Author::LeaseEnd(*lease))
+                    && ended < revision
+                {
+                    return Err(Problem::LeaseOver { lease: *lease, ended });
+                }
+                self.state.write(key, Some(value), *lease, revision, author);
+            }
+            (Op::Delete { .. }, _) => {
+                let keys: Vec<_> = self.state.range(span).map(|version| version.key).collect();
+                if let Some(&OpResult::Delete { deleted }) = result
+                    && deleted != keys.len() as i64
+                {
+                    return Err(Problem::Deleted { span, reported: deleted, present: keys.len() });
+                }
+                self.delete(keys, revision, author);
+            }
+            (Op::Range { limit, .. }, Some(OpResult::Range { kvs, more })) => {
+                self.read(span, *limit, kvs, *more, revision)?;
+            }
+            (Op::Range { .. }, _) => {}
+        }
+        Ok(())
+    }
+
+    fn delete(&mut self, keys: Vec<&'a str>, revision: i64, author: Author) {
+        for key in keys {
+            self.state.write(key, None, 0, revision, author);
+        }
+    }
+
+    fn read(
+        &mut self,
+        span: Span<'a>,
+        limit: i64,
+        kvs: &'a [KeyValue],
+        more: bool,
+        at: i64,
+    ) -> Result<(), Problem<'a>> {
+        let full = limit > 0 && kvs.len() as i64 == limit;
+        let ordered = kvs.is_sorted_by(|a, b| a.key < b.key) && kvs.iter().all(|kv| span.contains(&kv.key));
+        if !ordered || (limit > 0 && kvs.len() as i64 > limit) || (more && !full) {
+            return Err(Problem::Misshapen);
+        }
+        let same = |place: usize, version: &Version| {
+            kvs.get(place).is_some_and(|kv| {
+                kv.mod_revision == version.revision && kv.key == version.key && Some(&*kv.value) == version.value
+            })
+        };
+        // A transaction that reads a key and then writes it has seen it only up to the revision before.
+        let (confirmed, next) = self.state.confirm(span, at.saturating_sub(1), same);
+        match (kvs.get(confirmed), next) {
+            (Some(kv), Some(key)) if key < kv.key.as_str() => Err(Problem::Missing(key)),
+            (Some(kv), _) => Err(Problem::Returned(kv)),
+            (None, Some(key)) if !more => Err(Problem::Missing(key)),
+            (None, None) if more => Err(Problem::NoMore(span)),
+            (None, _) => Ok(()),
+        }
+    }
+}

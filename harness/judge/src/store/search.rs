@@ -1,0 +1,165 @@
+//! Places hidden writes where a mismatch calls for them.
+//!
+//! Each mismatch opens a choice among the hidden writes and free revisions that could mend it. A choice that runs out
+//! knows which earlier guesses are to blame, and the search jumps back to the latest of those. With none to blame, no
+//! placement explains the history.
+
+use super::Finding;
+use super::hidden::Author;
+use super::mismatch::{Change, Mismatch, Problem};
+use super::replay::{Guess, Replay};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+/// The search gives up after this much work, and this much more for each call.
+const PATIENCE: usize = 3_000_000;
+const PATIENCE_PER_CALL: usize = 20;
+/// A restore can leave a gap of a billion revisions. Only so many at each end of a gap are tried.
+const TRIES_PER_GAP: i64 = 64;
+
+/// A hidden write, and the revisions at which it has yet to be tried.
+#[derive(PartialEq)]
+struct Candidate {
+    write: usize,
+    first: i64,
+    last: i64,
+}
+
+struct Choice {
+    /// The next to try is the last.
+    candidates: Vec<Candidate>,
+    /// Of the current guess.
+    revision: Option<i64>,
+    tries_in_gap: i64,
+    /// The depths of the guesses without which this choice might not have arisen, or might have had a way out.
+    blame: BTreeSet<usize>,
+}
+
+pub(super) fn search(mut replay: Replay) -> Finding {
+    let patience = PATIENCE + PATIENCE_PER_CALL * replay.order.entries.len();
+    let mut choices: Vec<Choice> = Vec::new();
+    let mut exhaustive = true;
+    let Err(mut mismatch) = replay.advance() else { return Finding::Explained };
+    // Everything before the furthest mismatch can be explained, so that is the one to report.
+    let mut furthest = (mismatch, mismatch.in_words(&replay));
+    loop {
+        choices.push(Choice::open(&mismatch, &mut replay));
+        replay.rewind(mismatch.revision);
+        if replay.work > patience || !next_guess(&mut choices, &mut replay, &mut exhaustive) {
+            let (mismatch, mut violation) = furthest;
+            violation.counterexample.extend(mismatch.closing_words(&replay));
+            let certain = exhaustive && replay.work <= patience;
+            return if certain { Finding::Violated(violation) } else { Finding::Undecided(violation) };
+        }
+        let Err(next) = replay.advance() else { return Finding::Explained };
+        mismatch = next;
+        if mismatch.revision > furthest.0.revision {
+            furthest = (mismatch, mismatch.in_words(&replay));
+        }
+    }
+}
+
+/// Makes the latest choice's next guess, going back as far as it must. False if no guess is left anywhere.
+fn next_guess(choices: &mut Vec<Choice>, replay: &mut Replay, exhaustive: &mut bool) -> bool {
+    loop {
+        let depth = choices.len() - 1;
+        if choices[depth].guess_again(depth, replay, exhaustive) {
+            return true;
+        }
+        let mut blame = std::mem::take(&mut choices[depth].blame);
+        let Some(culprit) = blame.pop_last() else { return false };
+        for revision in choices.drain(culprit + 1..).filter_map(|choice| choice.revision) {
+            replay.retract(revision);
+        }
+        choices[culprit].blame.extend(blame);
+    }
+}
+
+impl Choice {
+    fn open<'a>(mismatch: &Mismatch<'a>, replay: &mut Replay<'_, 'a>) -> Choice {
+        let (hidden, state) = (replay.hidden, &replay.state);
+        let depth_at = |revision: i64| replay.guesses.get(&revision).map(|guess| guess.depth);
+        let mut blame: BTreeSet<_> = depth_at(mismatch.revision).into_iter().collect();
+        if let Problem::LeaseOver { ended, .. } = mismatch.problem {
+            blame.extend(depth_at(ended));
+        }
+        let mut candidates = Vec::new();
+        let needs = mismatch.needs(replay);
+        for need in &needs {
+            // A write helps only after the last that set the key regardless of its state. A lease's end is not
+            // such a write: it spares a key that has been moved off the lease.
+            let mut after = 0;
+            for version in state.past(need.key) {
+                blame.extend(depth_at(version.revision));
+                if matches!(version.author, Author::Call(_)) {
+                    after = version.seen;
+                    break;
+                }
+            }
+            let puts = hidden.puts.get(need.key).into_iter().flatten();
+            let writes: Vec<usize> = match need.change {
+                Change::Undo => continue,
+                Change::Put => puts.map(|(write, _)| *write).collect(),
+                Change::Removal => {
+                    let lease_end = state.get(need.key).and_then(|version| hidden.lease_ends.get(&version.lease));
+                    let onto_a_lease = puts.filter(|(_, lease)| *lease != 0).map(|(write, _)| *write);
+                    hidden.deletes_of(need.key).chain(lease_end.copied()).chain(onto_a_lease).collect()
+                }
+            };
+            candidates.extend(writes.into_iter().map(|write| Candidate {
+                write,
+                first: hidden.writes[write].first.max(after.saturating_add(1)).max(need.at.unwrap_or(0)),
+                last: hidden.writes[write].last.min(mismatch.revision).min(need.at.unwrap_or(i64::MAX)),
+            }));
+        }
+        replay.work += needs.len();
+        candidates.retain(|candidate| candidate.first <= candidate.last);
+        // The write that was sent last is the likeliest to have landed.
+        candidates.sort_by_key(|candidate| (candidate.write, Reverse(candidate.first)));
+        candidates.dedup();
+        Choice { candidates, revision: None, tries_in_gap: 0, blame }
+    }
+
+    /// Replaces this choice's guess with the next, if there is one. The earliest revision comes first, as that leaves
+    /// the most room for the mismatches still ahead.
+    fn guess_again(&mut self, depth: usize, replay: &mut Replay, exhaustive: &mut bool) -> bool {
+        if let Some(revision) = self.revision.take() {
+            replay.retract(revision);
+        }
+        while let Some(candidate) = self.candidates.last_mut() {
+            replay.work += 1;
+            let gaps = &replay.order.gaps;
+            let gap = gaps.get(gaps.partition_point(|gap| gap.1 < candidate.first));
+            let free = gap.map(|gap| (gap.0.max(candidate.first), gap.1.min(candidate.last)));
+            let Some((mut revision, gap_end)) = free.filter(|(first, last)| first <= last) else {
+                self.candidates.pop();
+                self.tries_in_gap = 0;
+                continue;
+            };
+            if let Some(elsewhere) = replay.guessed.get(&replay.hidden.writes[candidate.write].author) {
+                self.blame.insert(replay.guesses[elsewhere].depth);
+                self.candidates.pop();
+                continue;
+            }
+            if self.tries_in_gap >= TRIES_PER_GAP && gap_end - revision > TRIES_PER_GAP {
+                revision = gap_end - TRIES_PER_GAP;
+                *exhaustive = false;
+            }
+            let write = candidate.write;
+            match revision.checked_add(1) {
+                Some(next) => candidate.first = next,
+                None => candidate.last = 0,
+            }
+            let occupant = replay.guesses.get(&revision).copied();
+            self.tries_in_gap = if revision == gap_end { 0 } else { self.tries_in_gap + i64::from(occupant.is_none()) };
+            if let Some(occupant) = occupant {
+                self.blame.insert(occupant.depth);
+                continue;
+            }
+            replay.guess(revision, Guess { write, depth });
+            self.revision = Some(revision);
+            return true;
+        }
+        false
+    }
+}

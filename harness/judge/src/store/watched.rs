@@ -1,0 +1,99 @@
+//! What watches delivered, arranged by revision.
+
+use super::mismatch::Problem;
+use super::order::sort_nearly_sorted;
+use super::state::Version;
+use crate::history::{Micros, WatchEvent, WatchReply};
+use crate::run::Run;
+
+/// A watch claims to have delivered every change to its keys from revision `first` to `last`.
+#[derive(Clone, Copy)]
+pub(crate) struct Coverage {
+    /// An index into `Run::watches`.
+    pub watch: usize,
+    pub first: i64,
+    pub last: i64,
+}
+
+impl Coverage {
+    pub fn events<'a>(&self, run: &Run<'a>) -> impl Iterator<Item = (Micros, &'a WatchEvent)> {
+        run.watches[self.watch].replies.iter().flat_map(|&(at, reply)| {
+            let events = if let WatchReply::Events(events) = reply { events.as_slice() } else { &[] };
+            events.iter().map(move |event| (at, event))
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Delivery<'a> {
+    revision: i64,
+    watch: usize,
+    event: &'a WatchEvent,
+}
+
+pub(super) struct Watched<'a> {
+    /// In order of revision and watch; those before `delivered` have been compared.
+    deliveries: Vec<Delivery<'a>>,
+    delivered: usize,
+    /// In order of first revision; those before `begun` are in `active` unless they are over.
+    coverages: Vec<Coverage>,
+    begun: usize,
+    active: Vec<Coverage>,
+}
+
+impl<'a> Watched<'a> {
+    pub fn of(run: &Run<'a>, epoch: usize, all: &[Coverage]) -> Watched<'a> {
+        let mut coverages = all.to_vec();
+        coverages.retain(|coverage| run.watches[coverage.watch].epoch == epoch && coverage.first <= coverage.last);
+        coverages.sort_by_key(|coverage| coverage.first);
+        let mut deliveries = Vec::new();
+        for coverage in &coverages {
+            let delivery =
+                |(_, event): (_, &'a WatchEvent)| Delivery { revision: event.revision, watch: coverage.watch, event };
+            deliveries.extend(coverage.events(run).map(delivery));
+        }
+        sort_nearly_sorted(&mut deliveries, |delivery| (delivery.revision, delivery.watch));
+        Watched { deliveries, delivered: 0, coverages, begun: 0, active: Vec::new() }
+    }
+
+    pub fn next_revision(&self) -> Option<i64> {
+        self.deliveries.get(self.delivered).map(|delivery| delivery.revision)
+    }
+
+    pub fn rewind(&mut self, revision: i64) {
+        self.delivered = self.deliveries.partition_point(|delivery| delivery.revision < revision);
+        self.begun = 0;
+        self.active.clear();
+    }
+
+    /// Compares one revision's changes with what each watch delivered. An error has the watch's index.
+    pub fn compare(&mut self, run: &Run, revision: i64, changes: &[Version<'a>]) -> Result<(), (usize, Problem<'a>)> {
+        while let Some(coverage) = self.coverages.get(self.begun).filter(|coverage| coverage.first <= revision) {
+            self.active.push(*coverage);
+            self.begun += 1;
+        }
+        self.active.retain(|coverage| coverage.last >= revision);
+        let rest = &self.deliveries[self.delivered..];
+        let deliveries = &rest[..rest.iter().take_while(|delivery| delivery.revision == revision).count()];
+        self.delivered += deliveries.len();
+
+        let same =
+            |event: &WatchEvent, change: &Version| event.key == change.key && event.value.as_deref() == change.value;
+        for delivery in deliveries {
+            if !changes.iter().any(|change| same(delivery.event, change)) {
+                return Err((delivery.watch, Problem::Invented(delivery.event)));
+            }
+        }
+        for coverage in &self.active {
+            let own = &deliveries[deliveries.partition_point(|delivery| delivery.watch < coverage.watch)..];
+            let own = &own[..own.partition_point(|delivery| delivery.watch == coverage.watch)];
+            for change in changes.iter().filter(|change| run.watches[coverage.watch].keys.contains(change.key)) {
+                if !own.iter().any(|delivery| same(delivery.event, change)) {
+                    let (key, deletion, author) = (change.key, change.value.is_none(), change.author);
+                    return Err((coverage.watch, Problem::Skipped { key, deletion, author }));
+                }
+            }
+        }
+        Ok(())
+    }
+}
