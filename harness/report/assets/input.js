@@ -39,7 +39,7 @@ function followKeys(timeline) {
     actions[event.key]();
   });
   chart.addEventListener("focusin", (event) => {
-    if (event.target === timeline.stop && timeline.stop.matches(":focus-visible")) timeline.focus(timeline.current);
+    if (event.target === timeline.stop) timeline.focus(timeline.current);
   });
   chart.addEventListener("focusout", () => (byId("detail").hidden = true));
 }

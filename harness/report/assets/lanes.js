@@ -24,6 +24,8 @@
  */
 
 const PIXELS_PER_CHARACTER = 6.5;
+/** An item that ends within this many pixels of a like one adds nothing to the picture, and laying it out takes time. */
+const CROWDED = 4;
 
 /** @param {string} tag @param {string} className @param {string} [text] */
 function create(tag, className, text = "") {
@@ -55,7 +57,7 @@ class ItemLane {
     this.name = name;
     this.items = items;
     this.elements = items.map((item) => {
-      const element = create("div", `item ${item.to === null ? "pin" : "bar"} ${item.look}`);
+      const element = create("div", `item away ${item.to === null ? "pin" : "bar"} ${item.look}`);
       element.append(create("span", "", item.label));
       element.tabIndex = -1;
       element.setAttribute("role", "button");
@@ -74,14 +76,19 @@ class ItemLane {
   draw(view) {
     /** The pixel up to which the lane is taken by what has been drawn. */
     let taken = 0;
+    /** Where the last item of each look ended. @type {Map<string, number>} */
+    const drawn = new Map();
     this.items.forEach((item, index) => {
       const element = this.elements[index];
       if (element.classList.toggle("away", (item.to ?? item.from) < view.from || item.from > view.to)) return;
+      const right = view.x(item.to ?? item.from);
+      const covered = Math.abs(right - (drawn.get(item.look) ?? -Infinity)) < CROWDED;
+      if (!element.classList.toggle("covered", covered)) drawn.set(item.look, right);
       if (item.to !== null) {
         const width = stretch(element, view, item.from, item.to);
         element.classList.toggle("cramped", width < 48);
         element.classList.toggle("sliver", width < 13);
-        taken = view.x(item.to);
+        taken = right;
         return;
       }
       // A pin's label goes to its right, or else to its left, or else only into the detail box.

@@ -14,7 +14,7 @@ function describeBucket([index, served, failed, median, p99, slowest], width) {
     from: index * width,
     to: (index + 1) * width,
     look: failed ? "bad" : "good",
-    label: `${served.toLocaleString("en")} served, ${failed.toLocaleString("en")} failed`,
+    label: `${served} served, ${failed} failed`,
     details: served ? [latencies] : [],
   };
 }

@@ -60,13 +60,14 @@ class Timeline {
   /** Moves the tab stop and the focus, panning if need be. @param {Place} place */
   focus({ lane, index }) {
     const { from, to } = lane.items[index];
-    this.stop.tabIndex = -1;
+    const previous = this.stop;
     this.current = { lane, index, time: from };
     this.stop = lane.element(index, this.view);
     this.stop.tabIndex = 0;
+    if (previous !== this.stop) previous.tabIndex = -1;
     this.view.include(from, to ?? from);
-    lane.element(this.current.index, this.view).focus();
-    this.draw();
+    this.stop.focus();
+    this.explain(this.current);
   }
 
   /** Shows the detail box beside an item. @param {Place} place @param {number} [pointerX] */

@@ -1,16 +1,12 @@
 //! The record that every rendering is made from.
 
-use quorate_judge::{Check, Judgement, Verdict};
+use quorate_judge::{Check, Judgement, MEASURES, Verdict};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
 
 /// Raised only by a change that an older reader would misread. A new field is not one.
 pub(crate) const FORMAT: u32 = 1;
-
-/// The measures that stand for a scenario where there is room for only a few, after those that it named itself.
-const HEADLINE_PHASES: [&str; 2] = ["write-outage", "new-leader"];
-const OTHER_PHASES: [&str; 3] = ["read-outage", "rejoined", "full-redundancy"];
 
 /// One invocation's results: the content of `report.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -132,18 +128,19 @@ impl Row {
         self.judgement.reason.as_deref().filter(|reason| !self.problems().iter().any(|check| repeats(reason, check)))
     }
 
-    /// At most three measures, the most telling first.
-    pub(crate) fn headline(&self) -> Vec<(&str, f64)> {
-        let rank = |name: &str| match HEADLINE_PHASES.iter().position(|phase| *phase == name) {
-            Some(position) => 1 + position,
-            None if OTHER_PHASES.contains(&name) || name.starts_with("latency") => 1 + HEADLINE_PHASES.len(),
-            None => 0,
-        };
+    /// The measures that the scenario named itself, then the phases of recovery, the outage of writes first. Latency
+    /// percentiles are left to the recovery table.
+    pub(crate) fn key_measures(&self) -> Vec<(&str, f64)> {
+        let built_in = |name: &str| MEASURES.iter().position(|known| *known == name);
+        let all = self.judgement.measures.iter().map(|(name, value)| (name.as_str(), *value));
         let mut measures: Vec<_> =
-            self.judgement.measures.iter().map(|(name, value)| (name.as_str(), *value)).collect();
-        measures.sort_by_key(|(name, _)| rank(name));
-        measures.truncate(3);
+            all.filter(|(name, _)| built_in(name).is_none() || !name.starts_with("latency-")).collect();
+        measures.sort_by_key(|(name, _)| built_in(name).map(|position| (*name != "write-outage", position)));
         measures
+    }
+
+    pub(crate) fn headline(&self) -> Vec<(&str, f64)> {
+        self.key_measures().into_iter().take(3).collect()
     }
 }
 

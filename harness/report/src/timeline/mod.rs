@@ -12,7 +12,7 @@ use calls::{Calls, Level};
 use lane::Lane;
 use logs::{Excerpt, Logs};
 use quorate_judge::history::{History, Micros};
-use quorate_judge::{Check, Latency, Recovery, Verdict};
+use quorate_judge::{Check, Latency, MEASURES, Recovery, Verdict};
 use script::Step;
 use serde::Serialize;
 use std::io;
@@ -23,7 +23,6 @@ const MAX_ITEMS: usize = 4000;
 const MAX_CHART_BYTES: usize = 3 << 20;
 /// Later failures tend to follow from the first few, and link to the log files instead.
 const MAX_EXCERPTS: usize = 4;
-const PHASE_ORDER: [&str; 5] = ["new-leader", "write-outage", "read-outage", "rejoined", "full-redundancy"];
 
 /// Writes `timeline.html` into the row's evidence folder, atomically. The page links to `history.jsonl` and to the log
 /// files that the history names, in the same folder.
@@ -111,9 +110,7 @@ impl Page<'_> {
             .flat_map(|recovery| recovery.phases.keys())
             .map(String::as_str)
             .collect();
-        names.sort_by_key(|name| {
-            (PHASE_ORDER.iter().position(|known| known == name).unwrap_or(PHASE_ORDER.len()), *name)
-        });
+        names.sort_by_key(|name| (MEASURES.iter().position(|known| known == name).unwrap_or(MEASURES.len()), *name));
         names.dedup();
         names
     }

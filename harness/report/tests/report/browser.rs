@@ -3,7 +3,7 @@
 use crate::chromium::{CONTROL, Chromium, SHIFT};
 use crate::sample::{self, HOSTILE, MARKUP};
 use quorate_judge::Verdict;
-use quorate_judge::history::History;
+use quorate_judge::history::{Event, History};
 use serde_json::json;
 
 const TIMELINE: &str = "dns/my-corefile/timeline.html";
@@ -155,6 +155,23 @@ fn links_lead_from_the_summary_to_a_failure_its_step_its_moment_and_its_logs() {
     assert_eq!(browser.eval("document.querySelector('#evidence a[href^=logs]').href"), log);
     browser.click(".log a");
     browser.wait_for("document.body.innerText === 'the whole log'");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_keyboard_reaches_an_event_that_another_covers() {
+    let event =
+        |reason: &str| Event::KubeEvent { object: "pod/a".into(), reason: reason.into(), message: String::new() };
+    let records =
+        vec![sample::at(1.0, event("Pulled")), sample::at(1.0, event("Created")), sample::at(9.0, Event::End)];
+    let out = sample::folder("covered", &sample::row("a", Verdict::Pass), &History { records, ..History::default() });
+    let mut browser = Chromium::start();
+    browser.open(&out.join("a/timeline.html"));
+    browser.click(&item("events: Pulled"));
+    assert_eq!(browser.text(&item("events: Created")), "");
+    browser.press("ArrowRight", 0);
+    assert_eq!(focused(&mut browser), "events: Created, 1.000 s");
+    assert_shows(&mut browser, "#detail", "Created");
 }
 
 /// The least contrast ratio between any shown text and what lies behind it, and the page's own luminance.

@@ -14,7 +14,11 @@ fn a_pass_is_one_line_with_its_own_measures_first() {
         target: Some("chart".into()),
         ..row("quorum/leader-kill", Pass)
     };
-    row.judgement.measures.extend([("full-redundancy".into(), 4.0), ("new-leader".into(), 0.9)]);
+    row.judgement.measures.extend([
+        ("full-redundancy".into(), 4.0),
+        ("latency-p50-after".into(), 0.002),
+        ("new-leader".into(), 0.9),
+    ]);
     assert_eq!(
         terminal::row(&row, Some(Path::new("out")), false),
         "PASS quorum/leader-kill [five] #2  (containers, chart, 6.1 s)  failover 1.24 s, write-outage 1.21 s, new-leader 900 ms"
@@ -33,6 +37,14 @@ FAIL dns/my-corefile  (kind, 41 s)
   see    out/dns/my-corefile/timeline.html
   again  quorate run my-corefile.yaml --seed 4127";
     assert_eq!(terminal::row(&sample::failure(), Some(Path::new("out")), false), expected);
+}
+
+#[test]
+fn the_judges_own_account_of_a_failed_step_is_given_once() {
+    let row = Row { judgement: quorate_judge::judge(&sample::history(0, "etcd-2")), ..sample::failure() };
+    let shown = terminal::row(&row, None, false);
+    assert!(shown.contains("\n  my-corefile.yaml:9   expected 3 healthy members; saw 2 (etcd-2)\n"), "{shown}");
+    assert_eq!(shown.matches("expected 3 healthy members").count(), 1, "{shown}");
 }
 
 #[test]
