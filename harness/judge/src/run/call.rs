@@ -44,8 +44,10 @@ impl<'a> Span<'a> {
 
 impl fmt::Display for Span<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.key.escape_debug())?;
-        self.end.map_or(Ok(()), |end| write!(f, "..{}", end.escape_debug()))
+        match self.end {
+            None => write!(f, "{}", self.key.escape_debug()),
+            Some(end) => write!(f, "[{}, {})", self.key.escape_debug(), end.escape_debug()),
+        }
     }
 }
 

@@ -1,0 +1,188 @@
+//! How fast histories are judged: at scale, and against porcupine-rs on its best case.
+//!
+//! Each measurement is a child process, so that it has a peak of memory of its own.
+
+#[allow(dead_code, unused_imports, reason = "the tests use more of it")]
+#[path = "../tests/judge/simulator/mod.rs"]
+mod simulator;
+
+use porcupine_rs::{CheckResult, Model, Operation};
+use quorate_judge::history::*;
+use quorate_judge::{Verdict, judge};
+use simulator::{Config, Mix, simulate};
+use std::collections::{BTreeMap, HashMap};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+const LIMIT: Duration = Duration::from_secs(60);
+/// Porcupine remembers every state that it has tried. Past this it is stopped, and counted as having timed out.
+const MEMORY_LIMIT_MIB: f64 = 8192.0;
+
+fn registers(calls: u64) -> History {
+    let (mix, latency) = (Mix::SingleKeys, 1000);
+    simulate(Config {
+        seed: 1,
+        clients: 16,
+        calls,
+        keys: 4,
+        mix,
+        unknown: 0.01,
+        foreign: 0.0,
+        latency,
+        watches: 0,
+        restore: false,
+    })
+}
+
+fn mixed(calls: u64) -> History {
+    let (mix, latency) = (Mix::Transactions, 1000);
+    simulate(Config {
+        seed: 1,
+        clients: 64,
+        calls,
+        keys: 64,
+        mix,
+        unknown: 0.01,
+        foreign: 0.01,
+        latency,
+        watches: 1,
+        restore: false,
+    })
+}
+
+/// The median of several runs.
+fn time_judge(history: &History, runs: usize) -> f64 {
+    let time = |_| {
+        let began = Instant::now();
+        assert_eq!(judge(history).verdict, Verdict::Pass);
+        began.elapsed().as_secs_f64()
+    };
+    let mut times: Vec<_> = (0..runs).map(time).collect();
+    times.sort_by(f64::total_cmp);
+    times[runs / 2]
+}
+
+#[derive(Clone)]
+struct Register;
+
+impl Model for Register {
+    /// The number of a value, or 0 for none.
+    type State = usize;
+    /// The number of the key, whether it is a put, and the number of the value.
+    type Op = (usize, bool, usize);
+    type Metadata = ();
+
+    fn partition_operations(history: &[Operation<Self>]) -> Vec<Vec<Operation<Self>>> {
+        let mut keys: BTreeMap<usize, Vec<_>> = BTreeMap::new();
+        history.iter().for_each(|operation| keys.entry(operation.op.0).or_default().push(operation.clone()));
+        keys.into_values().collect()
+    }
+
+    fn init() -> usize {
+        0
+    }
+
+    fn step(state: &usize, &(_, put, value): &Self::Op) -> (bool, usize) {
+        (put || *state == value, value)
+    }
+}
+
+/// Only the search is timed. Keys and values are turned into numbers beforehand.
+fn time_porcupine(history: &History) -> f64 {
+    let mut numbers = HashMap::new();
+    let mut number = |text: &str| {
+        let next = numbers.len() + 1;
+        *numbers.entry(text.to_owned()).or_insert(next)
+    };
+    let (mut open, mut operations) = (HashMap::new(), Vec::new());
+    for record in &history.records {
+        if let Event::Invoke { call, request: Request::Op(op), .. } = &record.event {
+            open.insert(call, (record.at as i64, op));
+        }
+        let Event::Return { call, outcome } = &record.event else { continue };
+        let (call_time, op) = open[call];
+        let (return_time, op) = match (op, outcome) {
+            (Op::Put { key, value, .. }, Outcome::Ok(_)) => (record.at as i64, (number(key), true, number(value))),
+            (Op::Put { key, value, .. }, _) => (i64::MAX, (number(key), true, number(value))),
+            (Op::Range { key, end: None, .. }, Outcome::Ok(reply))
+                if let [OpResult::Range { kvs, .. }] = &reply.results[..] =>
+            {
+                (record.at as i64, (number(key), false, kvs.first().map_or(0, |kv| number(&kv.value))))
+            }
+            _ => continue,
+        };
+        operations.push(Operation::<Register> { client_id: None, call_time, return_time, op, metadata: None });
+    }
+    std::thread::spawn(|| {
+        while peak_mib() < MEMORY_LIMIT_MIB {
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        println!("inf {}", peak_mib());
+        std::process::exit(0);
+    });
+    let began = Instant::now();
+    match porcupine_rs::check_operations_timeout(&operations, LIMIT) {
+        CheckResult::Ok => began.elapsed().as_secs_f64(),
+        CheckResult::Unknown => f64::INFINITY,
+        CheckResult::Illegal => panic!("porcupine rejects a correct history"),
+    }
+}
+
+/// 0 where there is no `/proc`.
+fn peak_mib() -> f64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok());
+    kib.unwrap_or(0.0) / 1024.0
+}
+
+/// Seconds, which are infinite for a search that did not finish, and peak MiB.
+fn measure(what: &str, calls: u64) -> (f64, f64) {
+    let child =
+        Command::new(std::env::current_exe().unwrap()).args(["measure", what, &calls.to_string()]).output().unwrap();
+    assert!(child.status.success(), "{what}: {}", String::from_utf8_lossy(&child.stderr));
+    let output = String::from_utf8(child.stdout).unwrap();
+    let mut figures = output.split_whitespace().map(|figure| figure.parse().unwrap());
+    (figures.next().unwrap(), figures.next().unwrap())
+}
+
+fn main() {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    if let [mode, what, calls] = &arguments[..]
+        && mode == "measure"
+    {
+        let calls = calls.parse().unwrap();
+        let seconds = match what.as_str() {
+            "mixed" => time_judge(&mixed(calls), 5),
+            "registers" => time_judge(&registers(calls), 9),
+            _ => time_porcupine(&registers(calls)),
+        };
+        return println!("{seconds} {}", peak_mib());
+    }
+    if !arguments.iter().any(|argument| argument == "--bench") {
+        return;
+    }
+
+    println!("64 clients, 64 keys, transactions, ranges and a watch, 1% unknown (memory includes the history)");
+    let [small, large] = [100_000, 1_000_000].map(|calls| {
+        let (seconds, mib) = measure("mixed", calls);
+        println!("  {calls:>9} calls: {seconds:.3} s, {mib:.0} MiB");
+        seconds
+    });
+    println!("  ten times the calls take {:.1} times as long", large / small);
+
+    println!("16 clients, 4 keys, gets and puts, 1% unknown");
+    let attempt = |calls| {
+        let (seconds, mib) = measure("porcupine", calls);
+        let result = if seconds.is_finite() { format!("{seconds:.3} s") } else { "did not finish".to_owned() };
+        println!("  porcupine-rs, {calls:>7} calls: {result}, {mib:.0} MiB");
+        seconds
+    };
+    let theirs = attempt(20_000);
+    let sizes = std::iter::successors(Some(if theirs.is_finite() { 40_000 } else { 625 }), |calls| Some(calls * 2));
+    let sizes = sizes.take_while(|calls| *calls != 20_000 && *calls <= 1_280_000);
+    let largest = sizes.take_while(|calls| attempt(*calls).is_finite()).last().or(theirs.is_finite().then_some(20_000));
+    println!("  the largest that porcupine-rs finishes: {} calls", largest.unwrap_or(0));
+    let (ours, mib) = measure("registers", 20_000);
+    println!("  quorate-judge,  20000 calls: {ours:.4} s, {mib:.0} MiB");
+    println!("ratio: {:.0}", theirs.min(LIMIT.as_secs_f64()) / ours);
+}

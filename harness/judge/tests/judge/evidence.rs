@@ -1,0 +1,69 @@
+//! From a whole history to its causes: what counts as evidence, and what is over and done with.
+
+use crate::data::three_keys;
+use crate::rules::{NO_REVERSE_ZONES, REJECTED, pod, probe};
+use crate::script::*;
+use quorate_judge::history::*;
+
+fn causes(script: &Script) -> Vec<String> {
+    script.judge().causes.into_iter().map(|cause| cause.name).collect()
+}
+
+#[test]
+fn missing_reverse_zones_read_as_a_story() {
+    let mut script = Script::new();
+    script.event(Event::Corefile { text: NO_REVERSE_ZONES.to_owned(), loaded: true }).serve(&[0, 1, 2], 1, 2, 5000);
+    script.inject(1, "kill", &["etcd-2"]).silent(2).serve(&[0, 1], 1, 2, 35_000).at(34_000).log(
+        "etcd-0",
+        Role::Member,
+        REJECTED,
+    );
+    script.at(5000).fail(35_000, "2").event(Event::Dns(probe("PTR", "10.244.131.5", Some("etcd-2"), "NXDOMAIN", &[])));
+    let causes = script.judge().causes;
+    assert_eq!(causes.len(), 1, "{causes:?}");
+    assert_eq!(
+        causes[0].evidence,
+        "etcd-0 rejected etcd-2 (10.244.131.5): its certificate has only wildcard names, and that address has no PTR \
+         record. The Corefile's `kubernetes` block does not list `in-addr.arpa`."
+    );
+    assert_eq!(causes[0].fix, "kubernetes cluster.local in-addr.arpa ip6.arpa { ... }");
+}
+
+#[test]
+fn noise_from_before_the_cluster_was_healthy_is_not_blamed() {
+    let mut script = Script::new();
+    script.log("etcd-0", Role::Member, REJECTED).log("etcd-1", Role::Member, "request cluster ID mismatch");
+    script.at(2000).serve(&[0, 1, 2], 1, 2, 4000).inject(1, "kill", &["etcd-0", "etcd-1"]).silent(0).silent(1);
+    assert_eq!(causes(script.serve(&[2], 0, 2, 9000).at(4000).fail(9000, "none")), ["majority-down"]);
+}
+
+#[test]
+fn an_old_complaint_counts_only_from_a_program_that_is_still_down() {
+    let with = |state| {
+        let mut script = Script::new();
+        script
+            .log("etcd-2", Role::Member, "member 3 has already been bootstrapped")
+            .event(Event::Pod(pod("etcd-2", state)));
+        causes(script.serve(&[0, 1], 1, 2, 60_000).at(55_000).fail(60_000, "2"))
+    };
+    assert_eq!(with("Crashing"), ["member-lost-data"]);
+    assert!(with("Ready").is_empty());
+}
+
+#[test]
+fn a_cluster_that_came_back_empty_is_named_with_or_without_a_new_id() {
+    for cluster in [0xc1, 0xc2] {
+        let mut script = three_keys();
+        script.status(0, 1, 2, 4).at(500).silent(0).at(1000).cluster = cluster;
+        assert_eq!(causes(script.status(0, 1, 2, 1).read_back(1, &[])), ["cluster-rebuilt-empty"]);
+    }
+}
+
+#[test]
+fn an_exceeded_budget_is_explained_by_the_worst_of_its_outage() {
+    let mut script = Script::new();
+    script.header.budgets = [("new-leader".to_owned(), 2.0)].into();
+    script.serve(&[0, 1, 2], 1, 2, 1000).inject(1, "kill", &["etcd-0", "etcd-1"]).at(1040).silent(0).silent(1);
+    script.serve(&[2], 0, 2, 5000).heal(1).at(5200).serve(&[0, 1], 0, 2, 5200).at(6000).serve(&[0, 1, 2], 3, 3, 8000);
+    assert_eq!(causes(&script), ["majority-down"]);
+}

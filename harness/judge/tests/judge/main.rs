@@ -1,0 +1,13 @@
+mod corruption;
+mod data;
+mod evidence;
+mod files;
+mod measures;
+mod members;
+mod porcupine;
+mod rules;
+mod script;
+mod simulated;
+mod simulator;
+mod verdicts;
+mod watches_and_leases;

@@ -1,0 +1,123 @@
+use crate::script::*;
+use quorate_judge::Verdict::{Fail, Inconclusive, Pass};
+use quorate_judge::history::*;
+use quorate_judge::{Judgement, MEASURES, Verdict};
+use std::ops::Range;
+
+/// A put and a read every 20 ms. Those sent in an outage are answered in a burst after it.
+fn pulse(until: u64, outages: &[Range<u64>]) -> Script {
+    let mut script = Script::workload();
+    for (revision, at) in (2..).zip((0..until).step_by(20)) {
+        let took = outages.iter().find(|outage| outage.contains(&(at + 2))).map_or(1, |outage| outage.end + 2 - at);
+        let ok = |script: &Script, result| Outcome::Ok(script.reply(revision, vec![result]));
+        let (written, read) = (ok(&script, OpResult::Put), ok(&script, found(&[], false)));
+        script.at(at).call(Request::Op(put("pulse", &at.to_string(), 0)), took, written);
+        script.at(at).call(Request::Op(get("absent")), took, read);
+    }
+    script.at(until).event(Event::WorkloadStopped).at(0);
+    script
+}
+
+fn assert_near(judgement: &Judgement, name: &str, seconds: f64) {
+    assert!(
+        judgement.measures.get(name).is_some_and(|got| (got - seconds).abs() <= 0.05),
+        "{name}: {:?}",
+        judgement.measures
+    );
+}
+
+fn budget(script: &mut Script, name: &str, limit: f64) -> Verdict {
+    script.header.budgets = [(name.to_owned(), limit)].into();
+    check(&script.judge(), "budget").verdict
+}
+
+fn paused_alone() -> Script {
+    let mut script = pulse(5000, std::slice::from_ref(&(1010..3010)));
+    script.serve(&[0], 1, 2, 1010).inject(1, "pause", &["etcd-0"]).at(1300).silent(0);
+    script.at(3010).heal(1).at(3030).serve(&[0], 1, 2, 5000);
+    script
+}
+
+#[test]
+fn the_outage_of_a_paused_member_agrees_with_the_pause() {
+    let judgement = paused_alone().judge();
+    assert_near(&judgement, "write-outage", 2.0);
+    assert_near(&judgement, "read-outage", 2.0);
+    assert_near(&judgement, "rejoined", 0.02);
+    assert_near(&judgement, "latency-p50-during", 1.0);
+    assert_near(&judgement, "latency-p99-before", 0.0);
+    assert_near(&judgement, "latency-p99-after", 0.0);
+    let missing: Vec<_> = MEASURES.iter().filter(|name| !judgement.measures.contains_key(**name)).collect();
+    assert_eq!((missing, judgement.measures.len()), (vec![&"new-leader"], MEASURES.len() - 1));
+}
+
+#[test]
+fn an_outage_that_never_ends_counts_until_the_workload_stops() {
+    assert_near(&pulse(5000, std::slice::from_ref(&(1000..9000))).judge(), "write-outage", 4.0);
+}
+
+#[test]
+fn each_fault_has_its_own_outage() {
+    let mut script = pulse(6000, &[1000..1500, 3000..5000]);
+    script.at(1000).inject(1, "pause", &[]).at(1500).heal(1).at(3000).inject(2, "pause", &[]).at(5000).heal(2);
+    let judgement = script.judge();
+    let tenths: Vec<_> =
+        judgement.recoveries.iter().map(|recovery| (recovery.phases["write-outage"] * 10.0).round()).collect();
+    assert_eq!(tenths, [5.0, 20.0]);
+    assert_near(&judgement, "write-outage", 2.0);
+}
+
+/// The leader is killed at 2 s, and its successor shows at 3.2 s.
+fn leader_killed() -> Script {
+    let mut script = Script::new();
+    script.serve(&[0, 1, 2], 1, 2, 2000).inject(1, "kill", &["etcd-0"]).at(2040).silent(0);
+    script.at(3000).status(1, 0, 2, 9).status(2, 1, 3, 9).at(3100).status(2, 2, 2, 9).at(3200).serve(
+        &[1, 2],
+        2,
+        3,
+        9000,
+    );
+    script
+}
+
+#[test]
+fn a_leader_kill_is_measured_by_phase() {
+    let judgement =
+        leader_killed().at(5000).heal(1).at(5400).status(0, 0, 2, 9).at(5700).serve(&[0], 2, 3, 9000).judge();
+    assert_near(&judgement, "new-leader", 1.2);
+    assert_near(&judgement, "rejoined", 0.7);
+    assert_near(&judgement, "full-redundancy", 0.7);
+}
+
+#[test]
+fn a_replacement_that_needs_no_healing_counts_from_the_fault() {
+    let judgement = leader_killed().at(6000).serve(&[3], 2, 3, 9000).heal(1).judge();
+    assert_near(&judgement, "rejoined", 4.0);
+    assert_near(&judgement, "full-redundancy", 4.0);
+}
+
+#[test]
+fn a_budget_is_held_against_the_worst_reading_and_the_host() {
+    let mut script = paused_alone();
+    assert_eq!(budget(&mut script, "write-outage", 2.1), Pass);
+    assert_eq!(budget(&mut script, "write-outage", 1.9), Fail);
+    assert_eq!(budget(script.at(4900).event(Event::Host { late: 0, slowdown: 9.0 }), "write-outage", 1.9), Fail);
+    assert_eq!(
+        budget(script.at(2000).event(Event::Host { late: 0, slowdown: 9.0 }), "write-outage", 1.9),
+        Inconclusive
+    );
+    script.at(4000).event(Event::Measure { name: "failover".to_owned(), seconds: 0.3 });
+    assert_eq!((budget(&mut script, "failover", 0.4), budget(&mut script, "failover", 0.2)), (Pass, Fail));
+}
+
+#[test]
+fn a_budget_without_its_measure_passes_only_if_nothing_called_for_it() {
+    assert_eq!(budget(&mut paused_alone(), "new-leader", 0.1), Pass);
+    assert_eq!(budget(&mut paused_alone(), "failover", 9.0), Inconclusive);
+    assert_eq!(budget(&mut leader_killed(), "rejoined", 3.0), Fail);
+    assert_eq!(budget(&mut leader_killed(), "rejoined", 30.0), Inconclusive);
+    assert!(!leader_killed().judge().measures.contains_key("rejoined"));
+    let mut leaderless = Script::new();
+    leaderless.serve(&[0, 1], 1, 2, 1000).inject(1, "kill", &["etcd-0"]).at(1040).silent(0).serve(&[1], 0, 2, 9000);
+    assert_eq!(budget(&mut leaderless, "new-leader", 3.0), Fail);
+}

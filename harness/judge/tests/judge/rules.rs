@@ -1,0 +1,222 @@
+//! Each rule fires on its incident, and not on the nearest thing that is not that incident.
+
+use quorate_judge::cause_names;
+use quorate_judge::causes::{Disruption, Evidence, Failure, Line, Member, explain};
+use quorate_judge::history::*;
+
+pub const REJECTED: &str = r#"{"level":"warn","msg":"rejected connection","remote-addr":"10.244.131.5:41234","error":"tls: \"10.244.131.5\" does not match any of DNSNames [\"*.etcd.default.svc\" \"*.etcd.default.svc.cluster.local\"] (lookup 5.131.244.10.in-addr.arpa. on 10.96.0.10:53: no such host)"}"#;
+pub const NO_REVERSE_ZONES: &str = ".:53 {\n  kubernetes cluster.local {\n    ttl 30\n  }\n  cache 30\n}";
+const NOT_TLS: &str = "rejected connection: tls: first record does not look like a TLS handshake";
+
+#[derive(Clone)]
+struct Case(Evidence);
+
+fn strings(words: &[&str]) -> Vec<String> {
+    words.iter().map(|word| word.to_string()).collect()
+}
+
+pub fn probe(kind: &str, name: &str, member: Option<&str>, code: &str, answers: &[&str]) -> DnsProbe {
+    let (kind, name, code) = (kind.to_owned(), name.to_owned(), code.to_owned());
+    DnsProbe { kind, name, member: member.map(str::to_owned), code, answers: strings(answers) }
+}
+
+pub fn pod(name: &str, state: &str) -> Pod {
+    let (node, address) = (Some("node-a".to_owned()), Some("10.244.131.5".to_owned()));
+    Pod {
+        name: name.to_owned(),
+        role: Role::Member,
+        node,
+        address,
+        state: state.to_owned(),
+        restarts: 0,
+        reason: None,
+        persistent: false,
+    }
+}
+
+/// One member for each cluster ID; 0 is a member that does not answer.
+fn members(clusters: &[u64]) -> Case {
+    let member = |(number, &cluster)| Member {
+        name: format!("etcd-{number}"),
+        status: (cluster != 0).then(|| MemberStatus { cluster, leader: 1, ..Default::default() }),
+    };
+    Case(Evidence {
+        members: clusters.iter().enumerate().map(member).collect(),
+        clusters: vec![1],
+        ..Default::default()
+    })
+}
+
+fn says(role: Role, text: &str) -> Case {
+    members(&[1, 1, 0]).says(role, text)
+}
+
+impl Case {
+    fn with(&self, change: impl FnOnce(&mut Evidence)) -> Case {
+        let mut case = self.clone();
+        change(&mut case.0);
+        case
+    }
+
+    fn says(&self, role: Role, text: &str) -> Case {
+        self.with(|evidence| evidence.lines.push(Line { source: "etcd-0".to_owned(), role, text: text.to_owned() }))
+    }
+
+    fn dns(&self, kind: &str, name: &str, code: &str, answers: &[&str]) -> Case {
+        let member = (!name.ends_with(".org")).then_some("etcd-2");
+        self.with(|evidence| evidence.dns.push(probe(kind, name, member, code, answers)))
+    }
+
+    fn corefile(&self, text: &str) -> Case {
+        self.with(|evidence| evidence.corefile = Some(text.to_owned()))
+    }
+
+    fn pod(&self, name: &str, state: &str) -> Case {
+        self.with(|evidence| evidence.pods.push(pod(name, state)))
+    }
+
+    fn step(&self, text: &str) -> Case {
+        self.with(|evidence| evidence.steps.push(text.to_owned()))
+    }
+
+    fn failed(&self, check: &str, summary: &str) -> Case {
+        self.with(|evidence| {
+            evidence.failures.push(Failure { check: check.into(), summary: summary.into(), ..Default::default() })
+        })
+    }
+
+    fn fault(&self, kind: &str, members: &[&str], nodes: &[&str]) -> Case {
+        let placement =
+            nodes.iter().enumerate().map(|(number, node)| (format!("etcd-{number}"), node.to_string())).collect();
+        self.with(|evidence| {
+            evidence.disruptions.push(Disruption { kind: kind.to_owned(), members: strings(members), placement })
+        })
+    }
+
+    fn peer_url(&self, url: &str) -> Case {
+        self.with(|evidence| {
+            evidence.membership.push(Peer { id: 1, name: "etcd-0".into(), peer_urls: strings(&[url]), learner: false })
+        })
+    }
+
+    fn certificate(&self, seconds_left: i64) -> Case {
+        self.with(|evidence| {
+            evidence.certificates.push(Certificate { port: "client".into(), seconds_left, ..Default::default() })
+        })
+    }
+}
+
+/// A cause, its incident, and a near miss.
+type Row = (&'static str, Case, Case);
+
+#[rustfmt::skip]
+fn dns() -> Vec<Row> {
+    let rejected = |code, answers| says(Role::Member, REJECTED).dns("PTR", "10.244.131.5", code, answers);
+    let unnamed = members(&[1, 1, 0]).dns("A", "etcd-2.etcd", "NXDOMAIN", &[]);
+    let unresolved = says(Role::Member, "failed resolving host etcd-2.etcd:2380 (lookup etcd-2.etcd on 10.96.0.10:53: no such host)").dns("A", "etcd-2.etcd", "NOERROR", &["10.244.131.5"]);
+    let unparsed = says(Role::Dns, "/etc/coredns/Corefile:4 - Error during parsing: Unknown directive 'proxy'");
+    let record = members(&[1]).dns("A", "www.example.org", "NXDOMAIN", &[]).step("put: /skydns/org/example/www");
+    vec![
+        ("peer-tls-no-reverse-dns", rejected("NXDOMAIN", &[]), rejected("NOERROR", &["etcd-2.etcd.default.svc.cluster.local."])),
+        ("peer-tls-wrong-reverse-name", rejected("NOERROR", &["10-244-131-5.etcd-client.default.svc.cluster.local."]), rejected("NOERROR", &["etcd-2.etcd.default.svc.cluster.local."])),
+        ("dns-unready-not-published", unnamed.pod("etcd-2", "Pending"), unnamed.pod("etcd-2", "Gone")),
+        ("dns-negative-cache", unresolved.corefile(NO_REVERSE_ZONES), unresolved.corefile(". {\n cache 30 {\n denial 9984 1\n }\n}")),
+        ("dns-forwarding-loop", says(Role::Dns, r#"[FATAL] plugin/loop: Loop (127.0.0.1:5 -> :53) detected for zone ".", see"#), says(Role::Dns, "[INFO] plugin/reload: Running configuration")),
+        ("corefile-removed-directive", unparsed.corefile(". {\n proxy . 10.0.0.1\n}"), unparsed.corefile(". {\n forward . 10.0.0.1\n}")),
+        ("dns-etcd-prefix-mismatch", record.corefile(". {\n etcd example.org { path /coredns }\n}"), record.corefile(". {\n etcd example.org\n}")),
+        ("dns-unavailable", members(&[0]).dns("A", "etcd-2.etcd", "TIMEOUT", &[]), unnamed),
+    ]
+}
+
+#[rustfmt::skip]
+fn tls() -> Vec<Row> {
+    let other = |text| says(Role::Other, text);
+    let anothers_name = other("x509: certificate is valid for etcd-1.etcd, localhost, not etcd-0.etcd");
+    let no_such_name = other("x509: certificate is valid for etcd-1.etcd, localhost, not etcd-client.default.svc");
+    let no_certificate = says(Role::Member, "rejected connection: tls: client didn't provide a certificate");
+    let not_tls = says(Role::Member, NOT_TLS);
+    let hung_up = members(&[1]).says(Role::Other, "transport: authentication handshake failed: EOF");
+    vec![
+        ("certificate-expired", members(&[1]).certificate(-5), members(&[1]).certificate(5)),
+        ("certificate-missing-usage", says(Role::Member, "x509: certificate specifies an incompatible key usage"), other("tls: bad certificate")),
+        ("wrong-pem", other("tls: private key does not match public key"), other("open client.key: no such file or directory")),
+        ("client-failover-wrong-name", anothers_name.clone(), no_such_name.clone()),
+        ("certificate-name-mismatch", no_such_name, anothers_name),
+        ("untrusted-ca", other("x509: certificate signed by unknown authority"), other("x509: certificate has expired")),
+        ("client-certificate-missing", no_certificate.says(Role::Other, "remote error: tls: bad certificate"), no_certificate),
+        ("peer-url-scheme-mismatch", not_tls.peer_url("http://etcd-0:2380"), not_tls.peer_url("https://etcd-0:2380")),
+        ("plaintext-to-tls-port", not_tls.peer_url("https://etcd-0:2380"), not_tls.peer_url("http://etcd-0:2380")),
+        ("tls-to-plaintext-port", hung_up.clone(), hung_up.certificate(5)),
+    ]
+}
+
+#[rustfmt::skip]
+fn kubernetes() -> Vec<Row> {
+    let other = |text| says(Role::Other, text);
+    let down = members(&[0, 0, 1]);
+    let stopped = down.step("stop: operator");
+    let drained = down.fault("drain", &["etcd-0"], &[]);
+    vec![
+        ("kubeadm-config-ignored", other(r#"error unmarshaling JSON: unknown field "localEtcd""#), other(r#"unknown field "spec.sise""#)),
+        ("missing-toleration", other("0/3 nodes are available: 3 node(s) had untolerated taint {node-role.kubernetes.io/control-plane: }. preemption: 0/3 nodes are available: 3 Preemption is not helpful"), other("0/4 nodes are available: 1 node(s) had untolerated taint {node-role.kubernetes.io/control-plane: }, 3 node(s) didn't match pod anti-affinity rules.")),
+        ("missing-rbac", other(r#"endpoints "etcd-operator" is forbidden: User "system:serviceaccount:default:default" cannot get resource"#), other(r#"pods "etcd-0" is forbidden: exceeded quota"#)),
+        ("client-secret-replaced", other("the secret cilium-etcd-secrets was replaced"), other("created secret cilium-etcd-secrets")),
+        ("members-owned-by-operator", stopped.pod("etcd-0", "Gone"), stopped.pod("etcd-0", "Gone").pod("etcd-2", "Ready")),
+        ("majority-on-one-node", down.fault("restart-node", &["etcd-0", "etcd-1"], &["a", "a", "b"]), down.fault("restart-node", &["etcd-0"], &["a", "b", "c"])),
+        ("drain-broke-quorum", drained.fault("drain", &["etcd-1"], &[]), drained.fault("kill", &["etcd-1"], &[])),
+        ("quorum-lost-for-good", down.pod("etcd-0", "Gone").pod("etcd-1", "Gone"), down.pod("etcd-0", "Gone").pod("etcd-1", "Pending")),
+    ]
+}
+
+#[rustfmt::skip]
+fn cluster() -> Vec<Row> {
+    let member = |text| says(Role::Member, text);
+    let healthy = members(&[1, 1, 1]);
+    let two_ids = |clusters| members(clusters).with(|evidence| evidence.clusters = vec![1, 2]);
+    let restored = healthy.with(|evidence| evidence.restored = true);
+    let timed_out = healthy.says(Role::Other, "context deadline exceeded");
+    vec![
+        ("stale-serializable-read", healthy.failed("linearizability", "a serializable read returned stale data"), healthy.failed("linearizability", "a linearizable read returned stale data")),
+        ("separate-clusters", members(&[1, 2, 3]), two_ids(&[2, 2, 2])),
+        ("cluster-rebuilt-empty", two_ids(&[2, 2, 2]), two_ids(&[1, 2, 0])),
+        ("restore-revision-went-back", restored.with(|evidence| evidence.revision_fell = Some((90, 40))), restored),
+        ("member-lost-data", member("member 8e9e05c52164694d has already been bootstrapped"), member("the server is already initialized as member before")),
+        ("member-of-another-cluster", member("request cluster ID mismatch (got 1 want 2)"), member("set the initial cluster version to 3.5")),
+        ("quota-exceeded", member("memberID:1 alarm:NOSPACE"), member("enabled backend quota")),
+        ("disk-full", member("failed to defragment: no space left on device"), member("etcdserver: mvcc: database space exceeded")),
+        ("slow-disk", member(r#"{"msg":"slow fdatasync","took":"1.5s"}"#), member("apply request took too long")),
+        ("clients-cut-off", timed_out.fault("partition", &[], &[]), timed_out),
+        ("single-member-down", members(&[0]).fault("kill", &["etcd-0"], &[]), members(&[0, 1, 1]).fault("kill", &["etcd-0"], &[])),
+        ("majority-down", members(&[0, 0, 1]), members(&[0, 1, 1])),
+    ]
+}
+
+fn rows() -> Vec<Row> {
+    [dns(), tls(), kubernetes(), cluster()].concat()
+}
+
+fn names(case: &Case) -> Vec<String> {
+    explain(&case.0).into_iter().map(|cause| cause.name).collect()
+}
+
+#[test]
+fn each_incident_has_its_own_cause_first() {
+    let wrong = rows().into_iter().map(|(name, incident, _)| (name, names(&incident)));
+    let wrong: Vec<_> = wrong.filter(|(name, found)| found.first().is_none_or(|first| first != name)).collect();
+    assert!(wrong.is_empty(), "{wrong:?}");
+}
+
+#[test]
+fn no_rule_fires_on_its_near_miss() {
+    let wrong = rows().into_iter().filter(|(name, _, near_miss)| names(near_miss).iter().any(|found| found == name));
+    assert_eq!(wrong.map(|(name, ..)| name).collect::<Vec<_>>(), [""; 0]);
+    assert!(explain(&Evidence::default()).is_empty());
+}
+
+#[test]
+fn every_rule_has_a_row() {
+    let (mut tested, mut all) = (rows().into_iter().map(|(name, ..)| name).collect::<Vec<_>>(), cause_names());
+    tested.sort_unstable();
+    all.sort_unstable();
+    assert_eq!(tested, all);
+}

@@ -1,0 +1,195 @@
+//! Small histories, written out call by call. Times are milliseconds.
+
+use quorate_judge::history::*;
+use quorate_judge::{Check, Judgement, Verdict, judge};
+
+pub struct Script {
+    pub header: Header,
+    pub now: u64,
+    pub cluster: u64,
+    pub member: &'static str,
+    records: Vec<Record>,
+    calls: u64,
+}
+
+fn full(key: &str) -> String {
+    format!("{WORKLOAD_PREFIX}{key}")
+}
+
+pub fn put(key: &str, value: &str, lease: i64) -> Op {
+    Op::Put { key: full(key), value: value.to_owned(), lease }
+}
+
+pub fn get(key: &str) -> Op {
+    Op::Range { key: full(key), end: None, limit: 0, serializable: false }
+}
+
+pub fn delete(key: &str) -> Op {
+    Op::Delete { key: full(key), end: None }
+}
+
+pub fn list(from: &str, limit: i64) -> Op {
+    Op::Range { key: full(from), end: Some("/quorate0".to_owned()), limit, serializable: false }
+}
+
+pub fn found(kvs: &[(&str, &str, i64)], more: bool) -> OpResult {
+    let kv = |&(key, value, mod_revision): &(&str, &str, i64)| KeyValue {
+        key: full(key),
+        value: value.to_owned(),
+        mod_revision,
+    };
+    OpResult::Range { kvs: kvs.iter().map(kv).collect(), more }
+}
+
+/// An empty value is a deletion.
+pub fn events(events: &[(&str, &str, i64)]) -> WatchReply {
+    let event = |&(key, value, revision): &(&str, &str, i64)| WatchEvent {
+        key: full(key),
+        value: (!value.is_empty()).then(|| value.to_owned()),
+        revision,
+    };
+    WatchReply::Events(events.iter().map(event).collect())
+}
+
+pub fn check<'a>(judgement: &'a Judgement, name: &str) -> &'a Check {
+    judgement.checks.iter().find(|check| check.name == name).unwrap_or_else(|| panic!("no {name} in {judgement:#?}"))
+}
+
+pub fn failed(judgement: &Judgement) -> Vec<&str> {
+    judgement.checks.iter().filter(|check| check.verdict == Verdict::Fail).map(|check| check.name.as_str()).collect()
+}
+
+impl Script {
+    pub fn new() -> Script {
+        Script { header: Header::default(), now: 0, cluster: 0xc1, member: "etcd-0", records: Vec::new(), calls: 0 }
+    }
+
+    pub fn workload() -> Script {
+        let mut script = Script::new();
+        script.header.workload = true;
+        script.event(Event::WorkloadStarted);
+        script
+    }
+
+    pub fn at(&mut self, now: u64) -> &mut Script {
+        self.now = now;
+        self
+    }
+
+    pub fn event(&mut self, event: Event) -> &mut Script {
+        self.records.push(Record { at: self.now * 1000, event });
+        self
+    }
+
+    /// Sent 1 ms from now, and answered `took` later.
+    pub fn call(&mut self, request: Request, took: u64, outcome: Outcome) -> &mut Script {
+        self.calls += 1;
+        let (call, member) = (self.calls, self.member.to_owned());
+        self.at(self.now + 1).event(Event::Invoke { call, client: 0, member, request });
+        self.at(self.now + took).event(Event::Return { call, outcome })
+    }
+
+    pub fn reply(&self, revision: i64, results: Vec<OpResult>) -> Reply {
+        Reply { cluster: self.cluster, revision, succeeded: true, results, ttl: None }
+    }
+
+    pub fn op(&mut self, op: Op, revision: i64, result: OpResult) -> &mut Script {
+        self.call(Request::Op(op), 1, Outcome::Ok(self.reply(revision, vec![result])))
+    }
+
+    pub fn put(&mut self, key: &str, value: &str, revision: i64) -> &mut Script {
+        self.op(put(key, value, 0), revision, OpResult::Put)
+    }
+
+    pub fn unknown(&mut self, op: Op) -> &mut Script {
+        self.call(Request::Op(op), 1, Outcome::Unknown { error: "timed out".to_owned() })
+    }
+
+    pub fn list(&mut self, revision: i64, kvs: &[(&str, &str, i64)]) -> &mut Script {
+        self.op(list("", 0), revision, found(kvs, false))
+    }
+
+    pub fn read_back(&mut self, revision: i64, kvs: &[(&str, &str, i64)]) -> &mut Script {
+        self.event(Event::WorkloadStopped).list(revision, kvs)
+    }
+
+    pub fn lease(&mut self, request: Request, ttl: Option<i64>) -> &mut Script {
+        self.call(request, 1, Outcome::Ok(Reply { ttl, ..self.reply(1, Vec::new()) }))
+    }
+
+    pub fn watch(&mut self, watch: u64, from: i64, resumes: Option<u64>) -> &mut Script {
+        let (member, key, end) = (self.member.to_owned(), full(""), Some("/quorate0".to_owned()));
+        self.event(Event::WatchOpened { watch, client: 1, member, key, end, from, resumes })
+    }
+
+    pub fn delivered(&mut self, watch: u64, reply: WatchReply) -> &mut Script {
+        self.at(self.now + 1).event(Event::WatchReply { watch, reply })
+    }
+
+    /// `etcd-N` has the ID N + 1.
+    pub fn status(&mut self, member: usize, leader: u64, term: u64, revision: i64) -> &mut Script {
+        let status =
+            MemberStatus { cluster: self.cluster, id: member as u64 + 1, leader, term, revision, ..Default::default() };
+        self.event(Event::Status { member: format!("etcd-{member}"), status: Some(status) })
+    }
+
+    pub fn silent(&mut self, member: usize) -> &mut Script {
+        self.event(Event::Status { member: format!("etcd-{member}"), status: None })
+    }
+
+    /// Polls these members now and once a second, up to `until`.
+    pub fn serve(&mut self, members: &[usize], leader: u64, term: u64, until: u64) -> &mut Script {
+        for at in (self.now..=until).step_by(1000) {
+            for member in members {
+                self.at(at).status(*member, leader, term, 9);
+            }
+        }
+        self.at(until)
+    }
+
+    pub fn log(&mut self, source: &str, role: Role, line: &str) -> &mut Script {
+        self.event(Event::Log { source: source.to_owned(), role, file: format!("{source}.log"), line: line.to_owned() })
+    }
+
+    pub fn inject(&mut self, fault: u32, kind: &str, members: &[&str]) -> &mut Script {
+        let (kind, members) = (kind.to_owned(), members.iter().map(|member| member.to_string()).collect());
+        self.event(Event::FaultInjected { fault, step: 0, kind, members });
+        self.event(Event::FaultProof { fault, effective: true, evidence: "seen".to_owned() })
+    }
+
+    pub fn heal(&mut self, fault: u32) -> &mut Script {
+        self.event(Event::FaultHealed { fault })
+    }
+
+    pub fn step(&mut self, until: u64, outcome: StepOutcome) -> &mut Script {
+        let step = self.records.iter().filter(|record| matches!(record.event, Event::StepStarted { .. })).count();
+        self.event(Event::StepStarted {
+            step,
+            text: "expect: quorum".to_owned(),
+            location: format!("s.yaml:{}", step + 5),
+        });
+        self.at(until).event(Event::StepEnded { step, outcome })
+    }
+
+    pub fn fail(&mut self, until: u64, saw: &str) -> &mut Script {
+        let (check, expected, saw) = ("quorum".to_owned(), "a quorum".to_owned(), saw.to_owned());
+        self.step(until, StepOutcome::Failed { check, expected, saw, timed: true })
+    }
+
+    /// Without an `End`.
+    pub fn so_far(&self) -> History {
+        let mut records = self.records.clone();
+        records.sort_by_key(|record| record.at);
+        History { header: self.header.clone(), records }
+    }
+
+    pub fn history(&self) -> History {
+        let mut history = self.so_far();
+        history.records.push(Record { at: history.records.last().map_or(0, |last| last.at), event: Event::End });
+        history
+    }
+
+    pub fn judge(&self) -> Judgement {
+        judge(&self.history())
+    }
+}
