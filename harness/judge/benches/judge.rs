@@ -11,20 +11,24 @@ use quorate_judge::history::*;
 use quorate_judge::{Verdict, judge};
 use simulator::{Config, Mix, simulate};
 use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+const CALLS: u64 = 20_000;
+/// A search costs more the more clients contend for a key, so other numbers of keys are shown beside this one.
+const KEYS: usize = 4;
 const LIMIT: Duration = Duration::from_secs(60);
 /// Porcupine remembers every state that it has tried. Past this it is stopped, and counted as having timed out.
-const MEMORY_LIMIT_MIB: f64 = 8192.0;
+const MEMORY_LIMIT_MIB: f64 = 4096.0;
 
-fn registers(calls: u64) -> History {
+fn registers(calls: u64, keys: usize) -> History {
     let (mix, latency) = (Mix::SingleKeys, 1000);
     simulate(Config {
         seed: 1,
         clients: 16,
         calls,
-        keys: 4,
+        keys,
         mix,
         unknown: 0.01,
         foreign: 0.0,
@@ -135,54 +139,77 @@ fn peak_mib() -> f64 {
     kib.unwrap_or(0.0) / 1024.0
 }
 
-/// Seconds, which are infinite for a search that did not finish, and peak MiB.
-fn measure(what: &str, calls: u64) -> (f64, f64) {
-    let child =
-        Command::new(std::env::current_exe().unwrap()).args(["measure", what, &calls.to_string()]).output().unwrap();
-    assert!(child.status.success(), "{what}: {}", String::from_utf8_lossy(&child.stderr));
+/// Runs one job in a child. Gives seconds, which are infinite for a search that did not finish, and peak MiB.
+fn measure(job: &str, first: impl ToString, second: impl ToString) -> (f64, f64) {
+    let arguments = ["measure", job, &first.to_string(), &second.to_string()];
+    let child = Command::new(std::env::current_exe().unwrap()).args(arguments).output().unwrap();
+    assert!(child.status.success(), "{job}: {}", String::from_utf8_lossy(&child.stderr));
     let output = String::from_utf8(child.stdout).unwrap();
     let mut figures = output.split_whitespace().map(|figure| figure.parse().unwrap());
     (figures.next().unwrap(), figures.next().unwrap())
 }
 
+fn run_job(job: &str, first: &str, second: &str) -> f64 {
+    let began = Instant::now();
+    match job {
+        "write" => {
+            let history = mixed(second.parse().unwrap());
+            let mut writer = Writer::create(Path::new(first), &history.header).unwrap();
+            history.records.iter().for_each(|record| writer.append(record).unwrap());
+            writer.flush().unwrap();
+            began.elapsed().as_secs_f64()
+        }
+        "read" => History::read(Path::new(first)).map(|_history| began.elapsed().as_secs_f64()).unwrap(),
+        "judge" => time_judge(&History::read(Path::new(first)).unwrap(), second.parse().unwrap()),
+        "registers" => time_judge(&registers(first.parse().unwrap(), second.parse().unwrap()), 9),
+        _ => time_porcupine(&registers(first.parse().unwrap(), second.parse().unwrap())),
+    }
+}
+
+fn scale() {
+    println!("64 clients, 64 keys, transactions, ranges and a watch, 1% unknown");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let path = file.path().display();
+    let [small, large] = [(100_000, 9), (1_000_000, 3)].map(|(calls, runs)| {
+        measure("write", &path, calls);
+        let ((reading, history), (judging, peak)) = (measure("read", &path, ""), measure("judge", &path, runs));
+        println!("  {calls:>7} calls: read in {reading:.2} s to {history:.0} MiB, judged in {judging:.3} s, peak {peak:.0} MiB");
+        judging
+    });
+    println!("  ten times the calls take {:.1} times as long", large / small);
+}
+
+/// Porcupine's seconds, and how many times ours they are.
+fn race(calls: u64, keys: usize) -> (f64, f64) {
+    let ((theirs, mib), (ours, _)) = (measure("porcupine", calls, keys), measure("registers", calls, keys));
+    let ratio = theirs.min(LIMIT.as_secs_f64()) / ours;
+    let result = if theirs.is_finite() { format!("{theirs:.3} s") } else { "unfinished".to_owned() };
+    println!(
+        "  {calls:>6} calls, {keys:>2} keys: ours {ours:.4} s, porcupine-rs {result} and {mib:.0} MiB, {ratio:.1} times"
+    );
+    (theirs, ratio)
+}
+
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    if let [mode, what, calls] = &arguments[..]
+    if let [mode, job, first, second] = &arguments[..]
         && mode == "measure"
     {
-        let calls = calls.parse().unwrap();
-        let seconds = match what.as_str() {
-            "mixed" => time_judge(&mixed(calls), 5),
-            "registers" => time_judge(&registers(calls), 9),
-            _ => time_porcupine(&registers(calls)),
-        };
-        return println!("{seconds} {}", peak_mib());
+        return println!("{} {}", run_job(job, first, second), peak_mib());
     }
     if !arguments.iter().any(|argument| argument == "--bench") {
         return;
     }
+    scale();
 
-    println!("64 clients, 64 keys, transactions, ranges and a watch, 1% unknown (memory includes the history)");
-    let [small, large] = [100_000, 1_000_000].map(|calls| {
-        let (seconds, mib) = measure("mixed", calls);
-        println!("  {calls:>9} calls: {seconds:.3} s, {mib:.0} MiB");
-        seconds
-    });
-    println!("  ten times the calls take {:.1} times as long", large / small);
-
-    println!("16 clients, 4 keys, gets and puts, 1% unknown");
-    let attempt = |calls| {
-        let (seconds, mib) = measure("porcupine", calls);
-        let result = if seconds.is_finite() { format!("{seconds:.3} s") } else { "did not finish".to_owned() };
-        println!("  porcupine-rs, {calls:>7} calls: {result}, {mib:.0} MiB");
-        seconds
-    };
-    let theirs = attempt(20_000);
-    let sizes = std::iter::successors(Some(if theirs.is_finite() { 40_000 } else { 625 }), |calls| Some(calls * 2));
-    let sizes = sizes.take_while(|calls| *calls != 20_000 && *calls <= 1_280_000);
-    let largest = sizes.take_while(|calls| attempt(*calls).is_finite()).last().or(theirs.is_finite().then_some(20_000));
-    println!("  the largest that porcupine-rs finishes: {} calls", largest.unwrap_or(0));
-    let (ours, mib) = measure("registers", 20_000);
-    println!("  quorate-judge,  20000 calls: {ours:.4} s, {mib:.0} MiB");
-    println!("ratio: {:.0}", theirs.min(LIMIT.as_secs_f64()) / ours);
+    println!("16 clients, gets and puts of single keys, 1% unknown");
+    let (theirs, ratio) = race(CALLS, KEYS);
+    for keys in [2, 4, 8, 16].into_iter().filter(|keys| *keys != KEYS) {
+        race(CALLS, keys);
+    }
+    let sizes = std::iter::successors(Some(if theirs.is_finite() { 2 * CALLS } else { 625 }), |calls| Some(calls * 2));
+    let finished = sizes.take_while(|calls| *calls != CALLS && race(*calls, KEYS).0.is_finite());
+    let largest = finished.last().or(theirs.is_finite().then_some(CALLS)).unwrap_or(0);
+    println!("  the largest that porcupine-rs finishes on {KEYS} keys: {largest} calls");
+    println!("ratio: {ratio:.0}");
 }

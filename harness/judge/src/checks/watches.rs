@@ -40,6 +40,9 @@ pub(super) fn coverages(run: &Run) -> (Vec<Coverage>, Option<Violation>) {
 }
 
 pub(super) fn check(run: &Run, disorder: Option<Violation>, replayed: Option<Finding>) -> Option<Conclusion> {
+    if run.watches.is_empty() {
+        return None;
+    }
     if let Some(violation) = disorder {
         return Some(Conclusion::Broken(violation));
     }

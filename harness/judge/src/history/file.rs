@@ -63,7 +63,9 @@ impl History {
     /// A file that a crash cut short is read as far as it goes; see [`History::is_complete`].
     pub fn read(path: &Path) -> Result<History, ReadError> {
         let (header, records) = stream(path)?;
-        Ok(History { header, records: records.collect::<Result<_, _>>()? })
+        // Parsing leaves room for four items in every list of one. A clone has none to spare.
+        let compact = records.map(|record| record.map(|record| Record::clone(&record)));
+        Ok(History { header, records: compact.collect::<Result<_, _>>()? })
     }
 }
 

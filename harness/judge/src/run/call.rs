@@ -80,11 +80,12 @@ pub(crate) struct Call<'a> {
     /// Whether it is a plain linearizable range or get, which needs a quorum but no commit.
     pub quorum_read: bool,
     pub read_back: bool,
+    pub puts_on_lease: bool,
 }
 
 impl<'a> Call<'a> {
     pub fn invoked(id: u64, member: &'a str, request: &'a Request, at: Micros, epoch: usize, read_back: bool) -> Self {
-        Call {
+        let mut call = Call {
             id,
             member,
             request,
@@ -97,7 +98,11 @@ impl<'a> Call<'a> {
             effect: Effect::Unknown,
             quorum_read: matches!(request, Request::Op(Op::Range { serializable: false, .. })),
             read_back,
-        }
+            puts_on_lease: false,
+        };
+        let on_lease = |op: &Op| matches!(op, Op::Put { lease, .. } if *lease != 0);
+        call.puts_on_lease = call.ops(true).iter().chain(call.ops(false)).any(on_lease);
+        call
     }
 
     /// An outcome that does not fit the request is an error, and leaves the call unknown.

@@ -203,7 +203,7 @@ impl<'a> Run<'a> {
 /// What later records refer back to.
 #[derive(Default)]
 struct Open<'a> {
-    calls: HashMap<u64, usize>,
+    calls: foldhash::HashMap<u64, usize>,
     watches: HashMap<u64, usize>,
     snapshots: HashMap<&'a str, (usize, i64)>,
     started: Option<Micros>,

@@ -80,7 +80,7 @@ impl<'a> Hidden<'a> {
         for call in run.calls.iter().filter(|call| call.effect == Effect::Unknown) {
             alive.extend([true, false].into_iter().flat_map(|held| leases(call.ops(held))).map(|lease| (lease, 1)));
         }
-        for entry in order.entries.iter().filter(|entry| !entry.read) {
+        for entry in order.entries.iter().filter(|entry| !entry.read && run.calls[entry.call as usize].puts_on_lease) {
             let ops = run.calls[entry.call as usize].ops(entry.held);
             alive.extend(leases(ops).into_iter().map(|lease| (lease, entry.revision)));
         }

@@ -63,8 +63,16 @@ pub(crate) fn explain(run: &Run, constraints: Constraints) -> Finding {
             Err(violation) => return Finding::Violated(violation),
         };
         let hidden = hidden::Hidden::of(run, &order, &pins, constraints);
-        let watched = watched::Watched::of(run, epoch, constraints.watches);
-        match search::search(replay::Replay::new(run, &order, &hidden, watched)) {
+        let attempt = |prefer| {
+            let watched = watched::Watched::of(run, epoch, constraints.watches);
+            search::search(replay::Replay::new(run, &order, &hidden, watched), prefer)
+        };
+        // One wrong guess among many leases that ended together can cost more to undo than beginning again.
+        let found = match attempt(search::Prefer::LeaseEnds) {
+            Finding::Undecided(_) if !hidden.lease_ends.is_empty() => attempt(search::Prefer::Calls),
+            found => found,
+        };
+        match found {
             Finding::Explained => {}
             Finding::Violated(violation) => return Finding::Violated(violation),
             undecided => finding = undecided,

@@ -3,17 +3,16 @@
 use super::{Coverage, STALE_SERIALIZABLE_READ, Violation};
 use crate::history::{Micros, Op};
 use crate::run::{Call, Effect, Run};
-use std::collections::HashMap;
 
 /// The revision of a new, empty store.
 const FIRST_REVISION: i64 = 1;
 
 /// By index of call, the revision at which an unknown write was seen, and whether its comparisons had held.
-pub(super) type Pins = HashMap<usize, (i64, bool)>;
+pub(super) type Pins = foldhash::HashMap<usize, (i64, bool)>;
 
 /// The first sighting of a value pins its write. Any other that disagrees then fails in the replay.
 pub(super) fn pins(run: &Run, watches: &[Coverage]) -> Pins {
-    let mut unknown = HashMap::new();
+    let mut unknown = foldhash::HashMap::default();
     for (index, call) in run.calls.iter().enumerate().filter(|(_, call)| call.effect == Effect::Unknown) {
         for held in [true, false] {
             for op in call.ops(held) {
@@ -23,7 +22,7 @@ pub(super) fn pins(run: &Run, watches: &[Coverage]) -> Pins {
             }
         }
     }
-    let mut pins = Pins::new();
+    let mut pins = Pins::default();
     if unknown.is_empty() {
         return pins;
     }
@@ -43,7 +42,9 @@ pub(super) struct Frontier(Vec<(Micros, i64, usize)>);
 
 impl Frontier {
     pub fn new(sightings: impl Iterator<Item = (Micros, i64, usize)>) -> Frontier {
-        let mut sightings: Vec<_> = sightings.collect();
+        let mut all = Vec::with_capacity(sightings.size_hint().1.unwrap_or(0));
+        all.extend(sightings);
+        let mut sightings = all;
         sort_nearly_sorted(&mut sightings, |sighting| sighting.0);
         let mut highest = i64::MIN;
         sightings.retain(|&(_, revision, _)| {
@@ -51,6 +52,7 @@ impl Frontier {
             highest = highest.max(revision);
             higher
         });
+        sightings.shrink_to_fit();
         Frontier(sightings)
     }
 
@@ -117,7 +119,8 @@ impl Order {
             Frontier::new(own.map(|(index, call)| (call.returned, call.revision, index)))
         };
         let frontiers = (0..run.epochs.len()).map(frontier).collect();
-        let mut order = Order { epoch, entries: Vec::new(), gaps: Vec::new(), shares, frontiers };
+        let mut order =
+            Order { epoch, entries: Vec::with_capacity(run.calls.len()), gaps: Vec::new(), shares, frontiers };
         order.gather(run, pins)?;
         sort_nearly_sorted(&mut order.entries, |entry| (entry.revision, entry.read));
         order.find_gaps(run)?;

@@ -35,7 +35,14 @@ struct Choice {
     blame: BTreeSet<usize>,
 }
 
-pub(super) fn search(mut replay: Replay) -> Finding {
+/// Which to try first where either would remove a key. It changes how long the search takes, and never its answer.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Prefer {
+    LeaseEnds,
+    Calls,
+}
+
+pub(super) fn search(mut replay: Replay, prefer: Prefer) -> Finding {
     let patience = PATIENCE + PATIENCE_PER_CALL * replay.order.entries.len();
     let mut choices: Vec<Choice> = Vec::new();
     let mut exhaustive = true;
@@ -43,7 +50,7 @@ pub(super) fn search(mut replay: Replay) -> Finding {
     // Everything before the furthest mismatch can be explained, so that is the one to report.
     let mut furthest = (mismatch, mismatch.in_words(&replay));
     loop {
-        choices.push(Choice::open(&mismatch, &mut replay));
+        choices.push(Choice::open(&mismatch, &mut replay, prefer));
         replay.rewind(mismatch.revision);
         if replay.work > patience || !next_guess(&mut choices, &mut replay, &mut exhaustive) {
             let (mismatch, mut violation) = furthest;
@@ -76,7 +83,7 @@ fn next_guess(choices: &mut Vec<Choice>, replay: &mut Replay, exhaustive: &mut b
 }
 
 impl Choice {
-    fn open<'a>(mismatch: &Mismatch<'a>, replay: &mut Replay<'_, 'a>) -> Choice {
+    fn open<'a>(mismatch: &Mismatch<'a>, replay: &mut Replay<'_, 'a>, prefer: Prefer) -> Choice {
         let (hidden, state) = (replay.hidden, &replay.state);
         let depth_at = |revision: i64| replay.guesses.get(&revision).map(|guess| guess.depth);
         let mut blame: BTreeSet<_> = depth_at(mismatch.revision).into_iter().collect();
@@ -114,8 +121,10 @@ impl Choice {
         }
         replay.work += needs.len();
         candidates.retain(|candidate| candidate.first <= candidate.last);
-        // The write that was sent last is the likeliest to have landed.
-        candidates.sort_by_key(|candidate| (candidate.write, Reverse(candidate.first)));
+        // Of calls, the one that was sent last is the likeliest to have landed.
+        let preferred =
+            |write: usize| matches!(hidden.writes[write].author, Author::LeaseEnd(_)) == (prefer == Prefer::LeaseEnds);
+        candidates.sort_by_key(|candidate| (preferred(candidate.write), candidate.write, Reverse(candidate.first)));
         candidates.dedup();
         Choice { candidates, revision: None, tries_in_gap: 0, blame }
     }

@@ -32,7 +32,7 @@ impl<'a> State<'a> {
     }
 
     pub fn range(&self, span: Span<'a>) -> impl Iterator<Item = &Version<'a>> {
-        self.live.range::<str, _>(span.bounds()).map(|(_, &index)| &self.versions[index as usize])
+        indexes(&self.live, span).map(|index| &self.versions[index as usize])
     }
 
     /// Visits the keys in order, for as long as `saw` confirms that a read at `revision` returned them. Gives how
@@ -44,7 +44,7 @@ impl<'a> State<'a> {
         mut saw: impl FnMut(usize, &Version) -> bool,
     ) -> (usize, Option<&'a str>) {
         let mut confirmed = 0;
-        for (_, &index) in self.live.range::<str, _>(span.bounds()) {
+        for index in indexes(&self.live, span) {
             let version = &mut self.versions[index as usize];
             if !saw(confirmed, version) {
                 return (confirmed, Some(version.key));
@@ -104,4 +104,13 @@ impl<'a> State<'a> {
         let (to, from) = if live { (&mut self.live, &mut self.deleted) } else { (&mut self.deleted, &mut self.live) };
         to.insert(key, index).or_else(|| from.remove(key))
     }
+}
+
+/// Most spans are one key, and a look-up costs a fraction of a range.
+fn indexes<'m>(keys: &'m BTreeMap<&str, u32>, span: Span<'m>) -> impl Iterator<Item = u32> {
+    let (one, many) = match span.end {
+        None => (keys.get(span.key), None),
+        Some(_) => (None, Some(keys.range::<str, _>(span.bounds()))),
+    };
+    one.into_iter().chain(many.into_iter().flatten().map(|(_, index)| index)).copied()
 }

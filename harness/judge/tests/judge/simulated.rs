@@ -46,6 +46,14 @@ fn a_correct_etcd_passes_five_thousand_times() {
 }
 
 #[test]
+fn a_correct_etcd_passes_when_a_third_of_calls_time_out() {
+    for seed in 0..20 {
+        let judgement = judge(&simulate(Config { unknown: 0.33, calls: 400, ..config(seed) }));
+        assert_eq!(judgement.verdict, Verdict::Pass, "seed {seed}: {:?}", judgement.reason);
+    }
+}
+
+#[test]
 fn no_prefix_of_a_correct_history_passes_or_fails() {
     for seed in 0..40 {
         let mut history = simulate(config(seed));

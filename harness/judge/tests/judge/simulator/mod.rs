@@ -137,7 +137,8 @@ impl Simulation {
                 }
                 Action::Return { call, client, outcome } => {
                     self.record(Event::Return { call, outcome });
-                    self.schedule(1, Action::Invoke { client });
+                    self.scheduled += 1;
+                    self.agenda.insert((self.now + 1, self.scheduled), Action::Invoke { client });
                     self.watch();
                 }
             }
