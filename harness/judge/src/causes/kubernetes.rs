@@ -102,7 +102,7 @@ pub(super) fn drain_broke_quorum(evidence: &Evidence) -> Found {
 pub(super) fn quorum_lost_for_good(evidence: &Evidence) -> Found {
     (evidence.has_lost_quorum() && evidence.clusters.len() <= 1).then_some(())?;
     let fix = "Give the members persistent volumes, so that they come back as themselves, or restore a backup.";
-    if let Some(said) = evidence.said_by(Role::Other, "lost (?:the )?quorum|all etcd pods are dead") {
+    if let Some(said) = evidence.said_by(Role::Other, "lost (?:the )?quorum|Quorum lost|all etcd pods are dead") {
         return found(format!("The operator cannot replace members without a quorum: {said}."), fix);
     }
     let is_lost = |name: &&str| {

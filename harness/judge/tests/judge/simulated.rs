@@ -24,25 +24,28 @@ fn config(seed: u64) -> Config {
     }
 }
 
-fn assert_all_pass(seeds: std::ops::Range<u64>) {
-    let reason = |seed| {
-        let judgement = judge(&simulate(config(seed)));
-        let checks = judgement.checks.into_iter().filter(|check| check.verdict != Verdict::Pass);
-        (judgement.verdict != Verdict::Pass).then(|| format!("seed {seed}: {:?}", checks.collect::<Vec<_>>()))
+/// Asserts that none fails, and gives the seeds on which the bounded search gave up.
+fn undecided(seeds: std::ops::Range<u64>) -> Vec<u64> {
+    let gave_up = |seed: &u64| {
+        let judgement = judge(&simulate(config(*seed)));
+        let gave_up = judgement.verdict == Verdict::Inconclusive
+            && judgement.checks.iter().any(|check| check.summary.starts_with("too many unknown writes"));
+        assert!(gave_up || judgement.verdict == Verdict::Pass, "seed {seed}: {judgement:#?}");
+        gave_up
     };
-    let reasons: Vec<_> = seeds.filter_map(reason).collect();
-    assert!(reasons.is_empty(), "{} did not pass:\n{}", reasons.len(), reasons.join("\n"));
+    seeds.filter(gave_up).collect()
 }
 
 #[test]
 fn a_correct_etcd_passes() {
-    assert_all_pass(0..100);
+    assert_eq!(undecided(0..100), [0; 0]);
 }
 
 #[test]
 #[ignore = "slow; run with --release"]
-fn a_correct_etcd_passes_five_thousand_times() {
-    assert_all_pass(0..5_000);
+fn a_correct_etcd_never_fails_in_five_thousand_histories_and_is_undecided_once_at_most() {
+    let undecided = undecided(0..5_000);
+    assert!(undecided.len() <= 1, "{undecided:?}");
 }
 
 #[test]

@@ -79,8 +79,8 @@ impl Store {
         }
     }
 
-    fn range(&self, key: &String, end: &Option<String>) -> impl Iterator<Item = &KeyValue> {
-        self.keys.range(key.clone()..).map(|(_, (kv, _))| kv).take_while(move |kv| covers(key, end, &kv.key))
+    fn range(&self, key: &str, end: &Option<String>) -> impl Iterator<Item = &KeyValue> {
+        self.keys.range(key.to_owned()..).map(|(_, (kv, _))| kv).take_while(move |kv| covers(key, end, &kv.key))
     }
 
     fn delete(&mut self, keys: Vec<String>, revision: i64) -> i64 {
