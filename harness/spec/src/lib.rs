@@ -1,1 +1,45 @@
+//! Scenario and target files: their types, strict parsing with line numbers, validation and schema.
+//!
+//! A file goes from text to a [`node`] tree, has its values filled in, and is then held against the JSON schema of its
+//! Rust type. Unlike serde, that walk reports every mistake and not just the first.
 
+mod conform;
+mod expect;
+mod kind_config;
+mod load;
+mod manifest;
+mod node;
+mod problem;
+mod scenario;
+mod selector;
+mod source;
+mod span;
+mod step;
+mod target;
+mod validate;
+mod values;
+
+pub use expect::*;
+pub use kind_config::KindConfig;
+pub use load::{Loader, Names, Plan, PlannedStep};
+pub use node::parse_yaml;
+pub use problem::{Problem, suggest};
+pub use scenario::*;
+pub use selector::Selector;
+pub use source::{Bundle, Source};
+pub use span::Span;
+pub use step::*;
+pub use target::*;
+
+/// The Kubernetes namespace of every scenario. The `containers` lab uses it in its members' names too.
+pub const NAMESPACE: &str = "quorate";
+
+/// The JSON schema of a scenario file.
+pub fn scenario_schema() -> serde_json::Value {
+    conform::schema_of::<Scenario>()
+}
+
+/// The JSON schema of a target file.
+pub fn target_schema() -> serde_json::Value {
+    conform::schema_of::<Target>()
+}

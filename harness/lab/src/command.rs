@@ -1,0 +1,76 @@
+//! Programs on the host.
+
+use anyhow::{Context, Result, bail};
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
+use tokio::process::Command;
+
+/// Where `program` is on the `PATH`.
+pub(crate) fn find(program: &str) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())
+}
+
+/// `word` as one argument of a POSIX shell.
+pub fn quote(word: &str) -> String {
+    let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:,@+".contains(c));
+    if plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+/// Ends a program's whole process group, so that an interrupted build or `kind` leaves no children at work.
+struct Group(Option<rustix::process::Pid>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if let Some(leader) = self.0 {
+            let _ = rustix::process::kill_process_group(leader, rustix::process::Signal::KILL);
+        }
+    }
+}
+
+/// Runs a program to its end and returns its standard output. Every line of either stream goes to `on_line`.
+pub(crate) async fn run(
+    command: &mut Command,
+    stdin: Stdio,
+    limit: Duration,
+    on_line: impl Fn(&str),
+) -> Result<String> {
+    let words = [command.as_std().get_program()].into_iter().chain(command.as_std().get_args());
+    let shown = words.map(|word| quote(&word.to_string_lossy())).collect::<Vec<_>>().join(" ");
+    command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+    let mut child = command.spawn().with_context(|| format!("cannot start `{shown}`"))?;
+    let mut group = Group(child.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed())));
+    let (stdout, stderr) = (child.stdout.take().context("no stdout")?, child.stderr.take().context("no stderr")?);
+    let work = async { tokio::try_join!(read(stdout, &on_line), read(stderr, &on_line), child.wait()) };
+    let (stdout, stderr, status) = tokio::time::timeout(limit, work)
+        .await
+        .with_context(|| format!("`{shown}` did not end within {limit:?}"))??;
+    group.0 = None;
+    if !status.success() {
+        let said = if stderr.trim().is_empty() { &stdout } else { &stderr };
+        let lines: Vec<&str> = said.lines().filter(|line| !line.trim().is_empty()).collect();
+        bail!("`{shown}` ended with {status}:\n{}", lines[lines.len().saturating_sub(20)..].join("\n"));
+    }
+    Ok(stdout)
+}
+
+/// [`run`], with no input and no interest in progress.
+pub(crate) async fn output(command: &mut Command, limit: Duration) -> Result<String> {
+    run(command, Stdio::null(), limit, |_| ()).await
+}
+
+/// Keeps the first MiB.
+async fn read(stream: impl AsyncRead + Unpin, on_line: &impl Fn(&str)) -> std::io::Result<String> {
+    let mut lines = BufReader::new(stream).split(b'\n');
+    let mut text = String::new();
+    while let Some(line) = lines.next_segment().await? {
+        let line = String::from_utf8_lossy(&line);
+        on_line(&line);
+        if text.len() < 1 << 20 {
+            text += &line;
+            text.push('\n');
+        }
+    }
+    Ok(text)
+}

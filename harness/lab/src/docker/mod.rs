@@ -1,0 +1,120 @@
+//! Docker, with a label on everything that a run creates.
+
+mod network;
+mod owner;
+mod shell;
+mod sweep;
+
+pub(crate) use network::Network;
+pub(crate) use shell::Shell;
+pub use sweep::Swept;
+
+use anyhow::{Context, Result, bail};
+use futures::TryStreamExt;
+use std::collections::HashMap;
+use testcontainers::bollard::{self, errors::Error, models::ContainerCreateBody, query_parameters as query};
+
+pub(crate) const RUN_LABEL: &str = "quorate.run";
+const OWNER_LABEL: &str = "quorate.owner";
+/// Given to every container as its DNS server, so that Docker forwards no question. Nothing listens there.
+pub(crate) const NO_RESOLVER: &str = "127.0.0.254";
+
+#[derive(Clone)]
+pub struct Docker {
+    pub(crate) api: bollard::Docker,
+    /// The value of `quorate.run`. Each lab has its own.
+    pub(crate) run: String,
+    owner: String,
+}
+
+impl Docker {
+    pub async fn connect() -> Result<Self> {
+        let advice = "Docker does not answer; `quorate doctor` says why";
+        let api = testcontainers::core::client::docker_client_instance().await.context(advice)?;
+        api.ping().await.context(advice)?;
+        Ok(Self { api, run: new_id(), owner: owner::this_process() })
+    }
+
+    /// The same daemon, for objects that are removed together.
+    pub(crate) fn new_run(&self) -> Self {
+        Self { run: new_id(), ..self.clone() }
+    }
+
+    /// The same daemon, for objects that outlive this process and that `clean` leaves alone.
+    pub(crate) fn new_warm_run(&self) -> Result<Self> {
+        Ok(Self { owner: owner::warm_lab()?, ..self.new_run() })
+    }
+
+    /// Labels new objects as part of `run`, but as this process's to remove.
+    pub(crate) fn guest_of(&self, run: &str) -> Self {
+        Self { api: self.api.clone(), run: run.to_owned(), owner: owner::this_process() }
+    }
+
+    pub(crate) fn labels(&self) -> HashMap<String, String> {
+        [(RUN_LABEL, &self.run), (OWNER_LABEL, &self.owner)].map(|(key, value)| (key.to_owned(), value.clone())).into()
+    }
+
+    /// Creates a container with this run's labels, and returns its ID.
+    pub(crate) async fn create(&self, name: Option<&str>, body: ContainerCreateBody) -> Result<String> {
+        let image = body.image.clone().unwrap_or_default();
+        let options = name.map(|name| query::CreateContainerOptionsBuilder::new().name(name).build());
+        let created =
+            self.api.create_container(options, ContainerCreateBody { labels: Some(self.labels()), ..body }).await;
+        Ok(created.with_context(|| format!("cannot create a container of {image}"))?.id)
+    }
+
+    pub(crate) async fn start(&self, container: &str) -> Result<()> {
+        self.api
+            .start_container(container, None)
+            .await
+            .with_context(|| format!("cannot start the container {container}"))
+    }
+
+    pub(crate) async fn is_running(&self, container: &str) -> Result<bool> {
+        let state = self.api.inspect_container(container, None).await?.state;
+        Ok(state.and_then(|state| state.running).unwrap_or(false))
+    }
+
+    /// Waits until a container has exited, and returns its exit status.
+    pub(crate) async fn exit_of(&self, container: &str) -> Result<i64> {
+        match self.api.wait_container(container, None).try_collect::<Vec<_>>().await {
+            Ok(_) => Ok(0),
+            Err(Error::DockerContainerWaitError { code, .. }) => Ok(code),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Runs `command` in a new container that has no network, and returns the container's ID and output.
+    pub(crate) async fn run_offline(&self, image: &str, command: &[&str]) -> Result<(String, String)> {
+        let body = ContainerCreateBody {
+            image: Some(image.to_owned()),
+            entrypoint: Some(command.iter().map(|word| (*word).to_owned()).collect()),
+            host_config: Some(bollard::models::HostConfig {
+                network_mode: Some("none".to_owned()),
+                ..Default::default()
+            }),
+            ..Default::default()
+        };
+        let container = self.create(None, body).await?;
+        self.start(&container).await?;
+        let status = self.exit_of(&container).await?;
+        let options = query::LogsOptionsBuilder::new().stdout(true).stderr(true).build();
+        let output: String =
+            self.api.logs(&container, Some(options)).map_ok(|chunk| chunk.to_string()).try_collect().await?;
+        if status != 0 {
+            bail!("`{}` in {image} ended with status {status}:\n{output}", command[0]);
+        }
+        Ok((container, output))
+    }
+}
+
+fn new_id() -> String {
+    hex::encode(rand::random::<[u8; 4]>())
+}
+
+pub(crate) fn status_of(error: &Error) -> Option<u16> {
+    match error {
+        Error::DockerResponseServerError { status_code, .. } => Some(*status_code),
+        _ => None,
+    }
+}

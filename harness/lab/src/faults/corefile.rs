@@ -1,0 +1,140 @@
+//! A changed Corefile, and the wait until CoreDNS has read it.
+
+use super::Faults;
+use crate::containers::{COREFILE, DNS};
+use crate::docker::Shell;
+use crate::lab::Inner;
+use crate::{Lab, wait};
+use anyhow::{Context, Result, bail, ensure};
+use quorate_judge::history::{Event, Micros, Role};
+use quorate_spec::{Activation, CorefileChange};
+use regex::Regex;
+use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
+
+const LIMIT: Duration = Duration::from_secs(60);
+const NUDGE_EVERY: Micros = 1_000_000;
+static RELOADED: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("Reloading complete|reload failed|parse failed").expect("a valid pattern"));
+static STARTED: LazyLock<Regex> = LazyLock::new(|| Regex::new("^CoreDNS-").expect("a valid pattern"));
+
+pub(super) struct Undo {
+    text: String,
+    /// A reload serves only a CoreDNS that is known to run the faulty file, with the `reload` plugin.
+    by: Activation,
+}
+
+impl Undo {
+    pub async fn run(&self, lab: &Lab) -> Result<()> {
+        store(lab, &self.text).await?;
+        activate(lab, &self.text, self.by).await.map(drop)
+    }
+}
+
+fn reloads(corefile: &str) -> bool {
+    corefile.lines().any(|line| line.split_whitespace().next() == Some("reload"))
+}
+
+async fn store(lab: &Lab, text: &str) -> Result<()> {
+    match &lab.inner {
+        Inner::Containers(containers, _) => {
+            containers.service(DNS)?.shell.run(&Shell::write(COREFILE, text)).await.map(drop)
+        }
+        Inner::Kind(kubernetes) => kubernetes.cluster.objects.store_corefile(text).await,
+    }
+}
+
+/// Returns whether CoreDNS now runs `text`, and what shows it.
+async fn activate(lab: &Lab, text: &str, by: Activation) -> Result<(bool, String)> {
+    let (loaded, evidence) = if by == Activation::Reload { reload(lab).await? } else { restart(lab).await? };
+    lab.recorder.record(Event::Corefile { text: text.to_owned(), loaded });
+    Ok((loaded, evidence))
+}
+
+async fn reload(lab: &Lab) -> Result<(bool, String)> {
+    let since = lab.recorder.now().saturating_sub(50_000);
+    let nudged = Mutex::new(0);
+    wait::until("CoreDNS to reload its Corefile", LIMIT, || async {
+        let now = lab.recorder.now();
+        if let Inner::Kind(kubernetes) = &lab.inner
+            && now > *nudged.lock().expect("not shared") + NUDGE_EVERY
+        {
+            *nudged.lock().expect("not shared") = now;
+            kubernetes.cluster.objects.nudge_dns().await?;
+        }
+        let mut lines = Vec::new();
+        for server in lab.view.with_role(Role::Dns) {
+            lines.push(
+                lab.logs
+                    .find(&server.name, since, &RELOADED)?
+                    .with_context(|| format!("{} has logged no reload", server.name))?,
+            );
+        }
+        ensure!(!lines.is_empty(), "no CoreDNS is running");
+        Ok((lines.iter().all(|line| line.contains("complete")), lines.join("; ")))
+    })
+    .await
+}
+
+async fn restart(lab: &Lab) -> Result<(bool, String)> {
+    let since = lab.recorder.now();
+    let (old, serving) = match &lab.inner {
+        Inner::Containers(containers, _) => {
+            containers.service(DNS)?.restart().await.map(|()| (Vec::new(), "Running"))?
+        }
+        Inner::Kind(kubernetes) => {
+            let old = lab.view.with_role(Role::Dns).into_iter().map(|server| server.name).collect();
+            kubernetes.cluster.objects.restart_dns().await.map(|()| (old, "Ready"))?
+        }
+    };
+    wait::until("CoreDNS to restart", LIMIT, || async {
+        let mut pods = lab.view.pods();
+        pods.retain(|pod| pod.role == Role::Dns);
+        ensure!(
+            !pods.is_empty() && pods.iter().all(|pod| !old.contains(&pod.name)),
+            "the old pods are not yet replaced"
+        );
+        if let Some(pod) = pods.iter().find(|pod| matches!(pod.state.as_str(), "Crashing" | "Exited")) {
+            return Ok((false, format!("{} exited on the new Corefile", pod.name)));
+        }
+        // A Corefile without the `ready` plugin never makes its pod ready.
+        let wants_ready = lab.corefile().await?.lines().any(|line| line.split_whitespace().next() == Some("ready"));
+        for pod in &pods {
+            ensure!(lab.logs.find(&pod.name, since, &STARTED)?.is_some(), "{} has not started", pod.name);
+            ensure!(pod.state == serving || !wants_ready, "{} is {}", pod.name, pod.state);
+        }
+        Ok((true, "CoreDNS started on the new Corefile".to_owned()))
+    })
+    .await
+}
+
+impl Faults {
+    pub async fn corefile(&mut self, lab: &Lab, change: &CorefileChange) -> Result<()> {
+        let before = lab.corefile().await?;
+        let text = match (&change.text, change.remove.as_ref().or(change.replace.as_ref())) {
+            (Some(text), _) => text.clone(),
+            (None, Some(old)) if before.contains(old) => {
+                before.replace(old, change.with.as_deref().unwrap_or_default())
+            }
+            (None, old) => {
+                bail!("the Corefile does not contain {:?}; it is:\n{before}", old.map_or("", String::as_str))
+            }
+        };
+        if change.then == Activation::Reload {
+            ensure!(reloads(&before), "the current Corefile has no `reload`; use `then: restart`");
+            ensure!(text != before, "the Corefile is already this one, so there is nothing to reload");
+        }
+        store(lab, &text).await?;
+        self.applied(lab, "corefile", &[], Some(super::Undo::Corefile(Undo { text: before, by: Activation::Restart })));
+        let outcome = activate(lab, &text, change.then).await;
+        if let (Ok((true, _)), Some((_, super::Undo::Corefile(undo)))) = (&outcome, self.open.last_mut())
+            && reloads(&text)
+            && undo.text != text
+        {
+            undo.by = Activation::Reload;
+        }
+        // What follows is timed from when the change took effect.
+        self.moment = lab.recorder.now();
+        self.proved(lab, outcome.map(|(_, evidence)| evidence))
+    }
+}

@@ -1,0 +1,87 @@
+//! Signals to a member's processes.
+
+use super::{Faults, Undo};
+use crate::docker::Shell;
+use crate::lab::Inner;
+use crate::{Lab, Member, wait};
+use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
+use std::sync::Arc;
+use std::time::Duration;
+
+const SIGNAL_LIMIT: Duration = Duration::from_secs(10);
+
+/// Every process of a member's container.
+struct Processes {
+    shell: Arc<Shell>,
+    /// Separated by spaces.
+    ids: String,
+}
+
+impl Processes {
+    async fn of(lab: &Lab, member: &Member) -> Result<Self> {
+        let absent = || format!("{} has no running process to signal", member.name);
+        let container = member.container.as_ref().with_context(absent)?;
+        let shell = lab.shell(member).await?;
+        let found = shell.run(&format!("grep -l {container} /proc/[0-9]*/cgroup 2>/dev/null | cut -d/ -f3")).await?;
+        ensure!(!found.trim().is_empty(), absent());
+        Ok(Self { shell, ids: found.split_whitespace().collect::<Vec<_>>().join(" ") })
+    }
+
+    /// The state letter of each thread that still exists.
+    async fn states(&self) -> Result<String> {
+        let script = format!(
+            "for id in {}; do grep -h ^State /proc/$id/task/*/status 2>/dev/null || true; done | cut -c8 | tr -d '\\n'",
+            self.ids
+        );
+        self.shell.run(&script).await
+    }
+}
+
+/// Finds all the processes first, so that the signals go out together.
+async fn signal(lab: &Lab, members: &[Member], signal: &str) -> Result<Vec<Processes>> {
+    let all = try_join_all(members.iter().map(|member| Processes::of(lab, member))).await?;
+    try_join_all(all.iter().map(async |one| one.shell.run(&format!("kill -{signal} {}", one.ids)).await)).await?;
+    Ok(all)
+}
+
+async fn reach(all: &[Processes], state: &str, reached: impl Fn(&str) -> bool) -> Result<String> {
+    for one in all {
+        wait::until(&format!("process {} to be {state}", one.ids), SIGNAL_LIMIT, || async {
+            let states = one.states().await?;
+            ensure!(reached(&states), "its threads' states are {states:?}");
+            Ok(())
+        })
+        .await?;
+    }
+    Ok(format!("/proc shows process {} {state}", all.iter().map(|one| one.ids.as_str()).collect::<Vec<_>>().join(", ")))
+}
+
+impl Faults {
+    /// With `pod`, the pod is deleted once its processes are dead. A deletion alone would let etcd hand over first.
+    pub async fn kill(&mut self, lab: &Lab, members: &[Member], pod: bool) -> Result<()> {
+        let all = signal(lab, members, "KILL").await?;
+        let names = members.iter().map(|member| member.name.clone()).collect();
+        let undo = matches!(lab.inner, Inner::Containers(..)).then_some(Undo::Restart(names));
+        let fault = self.applied(lab, if pod { "kill" } else { "kill-process" }, members, undo);
+        members.iter().for_each(|member| lab.view.killed(member));
+        if let Inner::Kind(kubernetes) = &lab.inner {
+            try_join_all(members.iter().filter(|_| pod).map(|member| kubernetes.cluster.delete_pod(&member.name)))
+                .await?;
+            // From here on, bringing the member back is the target's job.
+            lab.recorder.record(quorate_judge::history::Event::FaultHealed { fault });
+        }
+        self.proved(lab, reach(&all, "gone", |states| states.chars().all(|state| "ZX".contains(state))).await)
+    }
+
+    pub async fn pause(&mut self, lab: &Lab, members: &[Member]) -> Result<()> {
+        let all = signal(lab, members, "STOP").await?;
+        // The kubelet may have killed it since, for failing a probe.
+        let resume = all.iter().map(|one| (one.shell.clone(), format!("kill -CONT {} 2>/dev/null || true", one.ids)));
+        self.applied(lab, "pause", members, Some(Undo::Scripts(resume.collect())));
+        self.proved(
+            lab,
+            reach(&all, "stopped", |states| !states.is_empty() && states.chars().all(|state| state == 'T')).await,
+        )
+    }
+}

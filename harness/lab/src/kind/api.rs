@@ -1,0 +1,172 @@
+//! A lab's Kubernetes API: a client that goes through the dialer, and objects of any kind.
+
+use crate::{Dialer, Stop, wait};
+use anyhow::{Context, Result, anyhow, ensure};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams};
+use kube::client::ConfigExt;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::discovery::{ApiCapabilities, ApiResource, Discovery, Scope};
+use kube::{Api, Client, Config};
+use quorate_spec::{Condition, NAMESPACE, suggest};
+use serde_json::Value;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+pub(super) type Kind = (ApiResource, ApiCapabilities);
+/// How long a new CRD may take to be served.
+const NEW_KIND_LIMIT: Duration = Duration::from_secs(10);
+const CONDITION_LIMIT: Duration = Duration::from_mins(2);
+
+#[derive(Clone)]
+pub(crate) struct Objects {
+    pub client: Client,
+    kinds: Arc<Mutex<Vec<Kind>>>,
+}
+
+pub(super) fn status_of(error: &kube::Error) -> Option<u16> {
+    match error {
+        kube::Error::Api(status) => Some(status.code),
+        _ => None,
+    }
+}
+
+impl Objects {
+    /// The stack has no proxy, and no retry layer, which would hide a disruption budget's refusal.
+    pub async fn connect(kubeconfig: &str, dialer: Dialer) -> Result<Self> {
+        let config =
+            Config::from_custom_kubeconfig(Kubeconfig::from_yaml(kubeconfig)?, &KubeConfigOptions::default()).await?;
+        let dial = tower::service_fn(move |uri: http::Uri| {
+            let dialer = dialer.clone();
+            Box::pin(async move {
+                let address = uri
+                    .authority()
+                    .map_or("", |authority| authority.as_str())
+                    .parse()
+                    .map_err(std::io::Error::other)?;
+                dialer.connect(address).await.map(TokioIo::new)
+            })
+        });
+        let connector = config.rustls_https_connector_with_connector(dial)?;
+        let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(connector);
+        let service = tower::ServiceBuilder::new().layer(config.base_uri_layer()).service(http);
+        Ok(Self { client: Client::new(service, NAMESPACE), kinds: Arc::default() })
+    }
+
+    pub async fn discover(&self) -> Result<Vec<Kind>> {
+        let discovery = Discovery::new(self.client.clone()).run().await?;
+        let kinds: Vec<Kind> = discovery.groups().flat_map(|group| group.resources_by_stability()).collect();
+        kinds.clone_into(&mut self.kinds.lock().expect("no client panics"));
+        Ok(kinds)
+    }
+
+    /// `kind` is like `Deployment` or `EtcdCluster.etcd.database.coreos.com`.
+    async fn api(&self, kind: &str, api_version: Option<&str>, namespace: Option<&str>) -> Result<Api<DynamicObject>> {
+        let group = api_version.map(|version| version.rsplit_once('/').map_or("", |(group, _)| group));
+        let (kind, group) = kind.split_once('.').map_or((kind, group), |(kind, group)| (kind, Some(group)));
+        let find = |kinds: &[Kind]| {
+            let fitting =
+                kinds.iter().filter(|(one, _)| one.kind == kind && group.is_none_or(|group| one.group == group));
+            let found = fitting.min_by_key(|(one, _)| one.group.len()).cloned();
+            found.ok_or_else(|| anyhow!("{}", suggest(kind, kinds.iter().map(|(one, _)| &one.kind))))
+        };
+        let known = find(&self.kinds.lock().expect("no client panics"));
+        let (mut resource, capabilities) = match known {
+            Ok(known) => known,
+            Err(_) => {
+                wait::until(&format!("the API to serve the kind {kind}"), NEW_KIND_LIMIT, || async {
+                    find(&self.discover().await?)
+                })
+                .await?
+            }
+        };
+        if let Some(api_version) = api_version {
+            resource.version = api_version.rsplit('/').next().unwrap_or_default().to_owned();
+            api_version.clone_into(&mut resource.api_version);
+        }
+        Ok(match capabilities.scope {
+            Scope::Cluster => Api::all_with(self.client.clone(), &resource),
+            Scope::Namespaced => Api::namespaced_with(self.client.clone(), namespace.unwrap_or(NAMESPACE), &resource),
+        })
+    }
+
+    async fn api_of<'a>(&self, object: &'a Value) -> Result<(Api<DynamicObject>, &'a str, String)> {
+        let (kind, metadata) = (object["kind"].as_str().context("an object has no kind")?, &object["metadata"]);
+        let name = metadata["name"].as_str().context("an object has no name")?;
+        Ok((
+            self.api(kind, object["apiVersion"].as_str(), metadata["namespace"].as_str()).await?,
+            name,
+            format!("{kind} {name}"),
+        ))
+    }
+
+    /// Unknown fields are errors.
+    pub async fn apply(&self, objects: &[Value]) -> Result<()> {
+        for object in objects {
+            let (api, name, shown) = self.api_of(object).await?;
+            let options = PatchParams::apply("quorate").force().validation_strict();
+            api.patch(name, &options, &Patch::Apply(object))
+                .await
+                .map_err(brief)
+                .with_context(|| format!("cannot apply {shown}"))?;
+            if object["kind"] == "CustomResourceDefinition" {
+                holds(&api, name, Some("Established"), NEW_KIND_LIMIT).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn patch(&self, patch: &quorate_spec::Patch, merge: Value) -> Result<()> {
+        let api = self.api(&patch.kind, None, patch.namespace.as_deref()).await?;
+        let patched = api.patch(&patch.name, &PatchParams::default().validation_strict(), &Patch::Merge(merge)).await;
+        patched.map(drop).map_err(brief).with_context(|| format!("cannot patch {} {}", patch.kind, patch.name))
+    }
+
+    /// An object that is not there is an error, as the step would otherwise have done nothing.
+    pub async fn delete(&self, objects: &[Value]) -> Result<()> {
+        for object in objects.iter().rev() {
+            let (api, name, shown) = self.api_of(object).await?;
+            let uid =
+                api.get(name).await.map_err(brief).with_context(|| format!("cannot delete {shown}"))?.metadata.uid;
+            api.delete(name, &DeleteParams::background())
+                .await
+                .map_err(brief)
+                .with_context(|| format!("cannot delete {shown}"))?;
+            wait::until(&format!("{shown} to go"), CONDITION_LIMIT, || async {
+                let left = api.get_opt(name).await?.filter(|left| left.metadata.uid == uid);
+                left.map_or(Ok(()), |left| Err(anyhow!("it has the finalizers {:?}", left.metadata.finalizers)))
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    pub async fn wait_for(&self, wanted: &Condition) -> Result<(), Stop> {
+        let api = self.api(&wanted.kind, None, wanted.namespace.as_deref()).await?;
+        let (condition, limit) = (wanted.condition.as_deref(), wanted.within.map_or(CONDITION_LIMIT, |span| span.0));
+        let expected =
+            format!("{} {} to be {} within {limit:?}", wanted.kind, wanted.name, condition.unwrap_or("there"));
+        holds(&api, &wanted.name, condition, limit).await.map_err(|last| Stop::late("set-up", expected, &last))
+    }
+}
+
+async fn holds(api: &Api<DynamicObject>, name: &str, condition: Option<&str>, limit: Duration) -> Result<()> {
+    wait::until(name, limit, || async {
+        let object = api.get(name).await.map_err(brief)?;
+        let Some(condition) = condition else { return Ok(()) };
+        let found =
+            object.data["status"]["conditions"].as_array().into_iter().flatten().find(|one| one["type"] == condition);
+        let found = found.context("no such condition")?;
+        ensure!(found["status"] == "True", "{} ({})", found["status"], found["message"]);
+        Ok(())
+    })
+    .await
+}
+
+/// The API server's own message, without the structure around it.
+pub(super) fn brief(error: kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) => anyhow!(status.message),
+        other => other.into(),
+    }
+}

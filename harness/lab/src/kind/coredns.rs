@@ -1,0 +1,67 @@
+//! The cluster's CoreDNS and its Corefile.
+
+use super::api::Objects;
+use crate::embedded;
+use anyhow::{Context, Result, anyhow};
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
+use kube::{Api, ResourceExt};
+use serde_json::json;
+
+pub(super) const LABEL: (&str, &str) = ("k8s-app", "kube-dns");
+
+/// Replaces kubeadm's Corefile, which forwards to the outside and which older CoreDNS releases cannot load.
+pub(super) async fn furnish(objects: &Objects) -> Result<()> {
+    objects.store_corefile(embedded::text("corefiles/kind.Corefile")).await?;
+    let patch = quorate_spec::parse_yaml("coredns-patch.yaml", embedded::text("lab/coredns-patch.yaml"))
+        .map_err(|problem| anyhow!("{problem}"))?;
+    let deployments: Api<Deployment> = Api::namespaced(objects.client.clone(), "kube-system");
+    deployments.patch("coredns", &PatchParams::default(), &Patch::Strategic(&patch[0])).await?;
+    objects.restart_dns().await
+}
+
+impl Objects {
+    fn dns_pods(&self) -> (Api<Pod>, ListParams) {
+        (
+            Api::namespaced(self.client.clone(), "kube-system"),
+            ListParams::default().labels(&format!("{}={}", LABEL.0, LABEL.1)),
+        )
+    }
+
+    fn config_maps(&self) -> Api<ConfigMap> {
+        Api::namespaced(self.client.clone(), "kube-system")
+    }
+
+    pub async fn corefile(&self) -> Result<String> {
+        self.config_maps()
+            .get("coredns")
+            .await?
+            .data
+            .and_then(|mut data| data.remove("Corefile"))
+            .context("there is no Corefile")
+    }
+
+    pub async fn store_corefile(&self, text: &str) -> Result<()> {
+        self.config_maps()
+            .patch("coredns", &PatchParams::default(), &Patch::Merge(json!({"data": {"Corefile": text}})))
+            .await?;
+        Ok(())
+    }
+
+    /// Any change to a pod makes the kubelet refresh its volumes at once, and not a minute later.
+    pub async fn nudge_dns(&self) -> Result<()> {
+        let (pods, selector) = self.dns_pods();
+        let touch = json!({"metadata": {"annotations": {"quorate.test/refreshed": jiff::Timestamp::now()}}});
+        for pod in pods.list(&selector).await? {
+            pods.patch(&pod.name_any(), &PatchParams::default(), &Patch::Merge(&touch)).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn restart_dns(&self) -> Result<()> {
+        let (pods, selector) = self.dns_pods();
+        pods.delete_collection(&DeleteParams::default().grace_period(1), &selector).await?;
+        Ok(())
+    }
+}

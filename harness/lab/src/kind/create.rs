@@ -1,0 +1,167 @@
+//! Bringing a cluster up with the real `kind` program.
+
+use super::cluster::{Cluster, Node, Record, Shape};
+use super::{coredns, inventory};
+use crate::docker::{Docker, NO_RESOLVER, Network};
+use crate::images::{CATALOGUE, Component, Images, REPOSITORY};
+use crate::{command, embedded, wait};
+use anyhow::{Context, Result};
+use quorate_spec::parse_yaml;
+use serde_json::{Value, json};
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+use tokio::{process::Command, sync::watch};
+
+const KIND_LIMIT: Duration = Duration::from_mins(8);
+const READY_LIMIT: Duration = Duration::from_mins(3);
+
+impl Cluster {
+    /// Everything is labelled with `docker`'s run. It is ready when a pod on each node has resolved a name.
+    pub async fn create(images: &Images, docker: &Docker, shape: &Shape) -> Result<Self> {
+        let own_node = shape.image.name.starts_with(REPOSITORY);
+        let (kind, agent) = tokio::try_join!(images.kind_program(own_node), images.get(Component::Operator, None))?;
+        images.progress.say(format!("creating a kind cluster ({}, Kubernetes {})", shape.config.name, shape.version));
+        let network = Network::create(docker, 16).await?;
+        let (config, version) = (shape.config.name.clone(), shape.version.clone());
+        let record = Record {
+            run: docker.run.clone(),
+            key: shape.key(),
+            config,
+            version,
+            nodes: nodes(&network, shape.config.workers),
+            network,
+        };
+        let folder = record.folder()?;
+        fs::DirBuilder::new().mode(0o700).create(&folder)?;
+        write_shim(&folder, docker, &record)?;
+        fs::write(folder.join("kind.yaml"), kind_config(shape, &record.network, own_node).to_string())?;
+
+        // kind says when the control plane is up. The rest of the set-up runs while the workers join.
+        let (control_plane_up, mut is_up) = watch::channel(false);
+        let run_kind = async {
+            let on_line = |line: &str| {
+                if line.contains("Installing StorageClass") {
+                    control_plane_up.send_replace(true);
+                }
+            };
+            command::run(&mut kind_command(&kind, &folder, &record, shape)?, Stdio::null(), KIND_LIMIT, on_line)
+                .await?;
+            anyhow::Ok(control_plane_up.send_replace(true))
+        };
+        let furnish = async {
+            is_up.wait_for(|up| *up).await?;
+            write_kubeconfig(&record).await?;
+            let cluster = Self::open(images, record.clone()).await?;
+            tokio::try_join!(coredns::furnish(&cluster.objects), cluster.provide(&agent, None))?;
+            let manifest = embedded::text("lab/agent.yaml").replace("{image}", &agent.name);
+            cluster
+                .objects
+                .apply(&parse_yaml("agent.yaml", &manifest).map_err(|problem| anyhow::anyhow!("{problem}"))?)
+                .await?;
+            Ok(cluster)
+        };
+        let (_, cluster) = tokio::try_join!(run_kind, furnish)?;
+        images.progress.say("waiting for a pod on each node to resolve a name");
+        wait::until("the new cluster to be ready", READY_LIMIT, || inventory::healthy(&cluster)).await?;
+        Ok(cluster)
+    }
+}
+
+/// Named as kind names them.
+fn nodes(network: &Network, workers: usize) -> Vec<Node> {
+    let node = |index: usize| {
+        let role = match index {
+            0 => "control-plane".to_owned(),
+            1 => "worker".to_owned(),
+            _ => format!("worker{index}"),
+        };
+        Node { name: format!("{}-{role}", network.name), address: network.address(2 + index as u32), worker: index > 0 }
+    };
+    (0..=workers).map(node).collect()
+}
+
+fn write_private(path: &Path, mode: u32, text: &str) -> Result<()> {
+    let file = fs::File::options().write(true).create(true).truncate(true).mode(mode).open(path);
+    file.and_then(|mut file| file.write_all(text.as_bytes()))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn write_shim(folder: &Path, docker: &Docker, record: &Record) -> Result<()> {
+    let shim = folder.join("shim");
+    fs::create_dir(&shim)?;
+    write_private(&shim.join("docker"), 0o700, embedded::text("lab/docker-shim.sh"))?;
+    let real = command::find("docker").context("kind needs the `docker` program, which is not on the PATH")?;
+    std::os::unix::fs::symlink(std::path::absolute(real)?, shim.join("real-docker"))?;
+
+    let labels: Vec<String> = docker.labels().iter().map(|(key, value)| format!("{key}={value}")).collect();
+    for node in &record.nodes {
+        let [a, b, c, d] = node.address.octets();
+        let mut arguments = vec![
+            format!("--ip={}", node.address),
+            format!("--mac-address=02:42:{a:02x}:{b:02x}:{c:02x}:{d:02x}"),
+            format!("--dns={NO_RESOLVER}"),
+            // The entrypoint of kind's own node image needs this name where there is no default route.
+            format!("--add-host=host.docker.internal:{}", record.network.address(254)),
+            format!("--mount=type=volume,dst=/var,volume-label={}", labels.join(",volume-label=")),
+            // kind takes the API server's port from this label where none is published.
+            "--label=desktop.docker.io/ports/6443/tcp=127.0.0.1:6443".to_owned(),
+        ];
+        arguments.extend(labels.iter().map(|label| format!("--label={label}")));
+        let privileges = [
+            "--cap-add=ALL",
+            "--cap-drop=SYS_RESOURCE",
+            "--security-opt=systempaths=unconfined",
+            "--device-cgroup-rule=a *:* rwm",
+            "--device=/dev/kmsg",
+        ];
+        arguments.extend(privileges.map(str::to_owned));
+        fs::write(shim.join(format!("{}.arguments", node.name)), arguments.join("\n") + "\n")?;
+    }
+    Ok(())
+}
+
+fn kind_config(shape: &Shape, network: &Network, own_node: bool) -> Value {
+    let built = embedded::text("lab/kubeadm-patches-built.yaml")
+        .replace("{etcd}", &CATALOGUE.etcd.default)
+        .replace("{coredns}", &CATALOGUE.coredns.default);
+    let ours =
+        [embedded::text("lab/kubeadm-patches.yaml")].into_iter().chain(built.split("---\n").filter(|_| own_node));
+    let mut config = shape.config.document.clone();
+    let theirs = config["kubeadmConfigPatches"].as_array().cloned().unwrap_or_default();
+    config["kubeadmConfigPatches"] = ours.map(Value::from).chain(theirs).collect();
+    config["networking"]["podSubnet"] = json!(format!("{}/17", network.address(1 << 15)));
+    config
+}
+
+fn kind_command(kind: &Path, folder: &Path, record: &Record, shape: &Shape) -> Result<Command> {
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    let path = std::env::join_paths([folder.join("shim")].into_iter().chain(std::env::split_paths(&inherited)))?;
+    let mut command = Command::new(kind);
+    command.args(["create", "cluster", "--retain", "--name", &record.network.name, "--image", &shape.image.name]);
+    command.arg("--config").arg(folder.join("kind.yaml")).arg("--kubeconfig").arg(folder.join("kubeconfig.kind"));
+    command
+        .env("PATH", path)
+        .env("KIND_EXPERIMENTAL_PROVIDER", "docker")
+        .env("KIND_EXPERIMENTAL_DOCKER_NETWORK", &record.network.name);
+    // kind would hand these to the nodes, which have no way to a proxy.
+    for variable in ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"] {
+        command.env_remove(variable).env_remove(variable.to_lowercase());
+    }
+    Ok(command)
+}
+
+async fn write_kubeconfig(record: &Record) -> Result<()> {
+    let Node { name, address, .. } = &record.nodes[0];
+    let admin =
+        command::output(Command::new("docker").args(["exec", name, "cat", "/etc/kubernetes/admin.conf"]), READY_LIMIT)
+            .await?;
+    write_private(
+        &record.kubeconfig()?,
+        0o600,
+        &admin.replace(&format!("https://{name}:"), &format!("https://{address}:")),
+    )
+}

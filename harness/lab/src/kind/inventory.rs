@@ -1,0 +1,150 @@
+//! Leaving a shared cluster as it was found, and proving it.
+
+use super::api::{Kind, status_of};
+use super::cluster::Cluster;
+use super::pods;
+use crate::wait;
+use anyhow::{Result, bail, ensure};
+use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::api::{DeleteParams, DynamicObject, ListParams};
+use kube::discovery::verbs;
+use kube::{Api, ResourceExt};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// Kinds that Kubernetes keeps changing by itself.
+const DERIVED: [&str; 8] = [
+    "Event",
+    "Lease",
+    "Endpoints",
+    "EndpointSlice",
+    "ComponentStatus",
+    "CertificateSigningRequest",
+    "IPAddress",
+    "CSINode",
+];
+const RESTORE_LIMIT: Duration = Duration::from_secs(60);
+
+/// Every object, by kind, namespace and name, with all that a user could have set in it.
+pub(super) struct Inventory {
+    kinds: Vec<Kind>,
+    objects: BTreeMap<(String, Option<String>, String), (usize, Value)>,
+}
+
+impl Inventory {
+    pub async fn take(cluster: &Cluster) -> Result<Self> {
+        let mut kinds = cluster.objects.discover().await?;
+        kinds.retain(|(resource, can)| {
+            can.supports_operation(verbs::LIST) && !DERIVED.contains(&resource.kind.as_str())
+        });
+        Self::of(cluster, kinds).await
+    }
+
+    async fn of(cluster: &Cluster, kinds: Vec<Kind>) -> Result<Self> {
+        let list = async |(resource, _): &Kind| {
+            match Api::<DynamicObject>::all_with(cluster.objects.client.clone(), resource)
+                .list(&ListParams::default())
+                .await
+            {
+                Ok(list) => Ok(list.items),
+                // Its CRD has been deleted.
+                Err(error) if status_of(&error) == Some(404) => Ok(Vec::new()),
+                Err(error) => Err(error),
+            }
+        };
+        let mut objects = BTreeMap::new();
+        for (index, items) in try_join_all(kinds.iter().map(list)).await?.into_iter().enumerate() {
+            for mut object in items.into_iter().filter(|object| !is_upkeep(object)) {
+                object.data.as_object_mut().map(|fields| fields.remove("status"));
+                let kind = format!("{}.{}", kinds[index].0.kind, kinds[index].0.group);
+                let content = json!([object.labels(), object.metadata.deletion_timestamp, object.data]);
+                objects.insert((kind, object.namespace(), object.name_any()), (index, content));
+            }
+        }
+        Ok(Self { kinds, objects })
+    }
+
+    /// Deletes what is new, and then requires that all else is unchanged and that the cluster is healthy.
+    pub async fn restore(&self, cluster: &Cluster) -> Result<()> {
+        let kinds = Self::take(cluster).await?.kinds;
+        wait::until("the scenario's objects to go", RESTORE_LIMIT, || self.delete_new(cluster, &kinds)).await?;
+        wait::until("the cluster to be healthy", RESTORE_LIMIT, || healthy(cluster)).await?;
+        let now = Self::of(cluster, kinds).await?;
+        for (id @ (kind, _, name), (_, content)) in &self.objects {
+            match now.objects.get(id) {
+                None => bail!("{} {name} was deleted", kind.trim_end_matches('.')),
+                Some((_, left)) => ensure!(left == content, "{} {name} was changed", kind.trim_end_matches('.')),
+            }
+        }
+        Ok(())
+    }
+
+    /// Fails as long as there was anything to delete.
+    async fn delete_new(&self, cluster: &Cluster, kinds: &[Kind]) -> Result<()> {
+        let now = Self::of(cluster, kinds.to_vec()).await?;
+        let mut new: Vec<_> = now.objects.iter().filter(|(id, _)| !self.objects.contains_key(id)).collect();
+        // An operator must outlive its custom resources, or their finalizers would never run.
+        let custom = |index: usize| {
+            now.objects
+                .keys()
+                .any(|(_, _, name)| *name == format!("{}.{}", kinds[index].0.plural, kinds[index].0.group))
+        };
+        if new.iter().any(|(_, (index, _))| custom(*index)) {
+            new.retain(|(_, (index, _))| custom(*index));
+        }
+        let deletions = new.iter().map(async |((_, namespace, name), (index, _))| {
+            let (client, resource) = (cluster.objects.client.clone(), &kinds[*index].0);
+            let api: Api<DynamicObject> = match namespace {
+                Some(namespace) => Api::namespaced_with(client, namespace, resource),
+                None => Api::all_with(client, resource),
+            };
+            let deleted = api.delete(name, &DeleteParams::background().grace_period(1)).await;
+            deleted.map(drop).or_else(|error| if status_of(&error) == Some(404) { Ok(()) } else { Err(error) })
+        });
+        try_join_all(deletions).await?;
+        new.first().map_or(Ok(()), |((kind, _, name), _)| Err(anyhow::anyhow!("{kind} {name} remains")))
+    }
+}
+
+/// The system's own pods and their like, which come and go as nodes restart, and the signature on `cluster-info`.
+fn is_upkeep(object: &DynamicObject) -> bool {
+    match object.namespace().as_deref() {
+        Some("kube-system") => !object.owner_references().is_empty(),
+        Some("kube-public") => object.name_any() == "cluster-info",
+        _ => false,
+    }
+}
+
+/// Every node is ready and schedulable, and has an agent that has resolved a name; every system pod is ready.
+pub(super) async fn healthy(cluster: &Cluster) -> Result<()> {
+    let (client, all) = (&cluster.objects.client, ListParams::default());
+    let (nodes, system): (Api<Node>, Api<Pod>) =
+        (Api::all(client.clone()), Api::namespaced(client.clone(), "kube-system"));
+    let (nodes, system) = tokio::try_join!(nodes.list(&all), system.list(&all))?;
+    ensure!(
+        nodes.items.len() == cluster.record.nodes.len(),
+        "{} of {} nodes have joined",
+        nodes.items.len(),
+        cluster.record.nodes.len()
+    );
+    // Static pods are left out: their mirror pods lag behind, and this call shows that the control plane works.
+    let system: Vec<&Pod> = system.iter().filter(|pod| !pods::is_owned_by(pod, "Node")).collect();
+    for node in &nodes {
+        let name = node.name_any();
+        let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
+        if let Some(taint) = taints.find(|taint| taint.key.starts_with("node.kubernetes.io/")) {
+            bail!("{name} has the taint {}", taint.key);
+        }
+        ensure!(pods::node_is_ready(node), "{name} is not ready");
+        let agent = |pod: &&Pod| pod.name_any().starts_with("quorate-agent") && pods::node_of(pod) == Some(&name);
+        ensure!(system.iter().any(agent), "{name} has no agent");
+    }
+    ensure!(system.iter().any(|pod| pods::is_dns(pod)), "there is no CoreDNS pod");
+    for pod in system {
+        let (state, reason) = pods::state(pod);
+        ensure!(state == quorate_spec::PodState::Ready, "{} is {state} {}", pod.name_any(), reason.unwrap_or_default());
+    }
+    Ok(())
+}

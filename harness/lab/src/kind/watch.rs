@@ -1,0 +1,201 @@
+//! Follows pods, nodes, events and logs for as long as a scenario runs.
+
+use super::pods;
+use crate::{Logs, Member, Recorder, View};
+use futures::{AsyncBufReadExt, StreamExt};
+use k8s_openapi::api::core::v1::{Event as KubeEvent, Node, Pod};
+use kube::api::LogParams;
+use kube::runtime::watcher::{self, Event as Change};
+use kube::{Api, Client, Resource, ResourceExt};
+use quorate_judge::history::{self, Event, Role};
+use quorate_spec::{Members, NAMESPACE};
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+/// Between attempts to reach an API server or a kubelet that is away.
+const PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(Clone)]
+pub(super) struct Watcher {
+    pub client: Client,
+    pub members: Members,
+    pub recorder: Recorder,
+    pub view: View,
+    pub logs: Logs,
+}
+
+/// Calls `handle` for every change, across lost connections.
+async fn follow<K>(client: &Client, mut handle: impl FnMut(Change<K>))
+where
+    K: Resource<DynamicType = ()> + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static,
+{
+    // A short watch bounds how long one that died with its node goes unnoticed.
+    let mut changes = watcher::watcher(Api::<K>::all(client.clone()), watcher::Config::default().timeout(10)).boxed();
+    while let Some(change) = changes.next().await {
+        match change {
+            Ok(change) => handle(change),
+            Err(_) => tokio::time::sleep(PAUSE).await,
+        }
+    }
+}
+
+impl Watcher {
+    /// Watching ends when the result is dropped.
+    pub fn start(self) -> JoinSet<()> {
+        let mut tasks = JoinSet::new();
+        tasks.spawn(self.clone().pods());
+        tasks.spawn(self.clone().nodes());
+        tasks.spawn(self.events());
+        tasks
+    }
+
+    async fn nodes(self) {
+        let mut known = HashMap::new();
+        follow(&self.client, |change: Change<Node>| {
+            let (Change::Apply(node) | Change::InitApply(node)) = change else { return };
+            let (ready, cordoned) =
+                (pods::node_is_ready(&node), node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true)));
+            if known.insert(node.name_any(), (ready, cordoned)) != Some((ready, cordoned)) {
+                self.recorder.record(Event::Node { name: node.name_any(), ready, cordoned });
+            }
+        })
+        .await;
+    }
+
+    async fn events(self) {
+        follow(&self.client, |change: Change<KubeEvent>| {
+            // Those that are there at the start belong to earlier scenarios.
+            let Change::Apply(event) = change else { return };
+            let about = event.involved_object;
+            let object = format!("{}/{}", about.kind.unwrap_or_default(), about.name.unwrap_or_default());
+            let (reason, message) = (event.reason.unwrap_or_default(), event.message.unwrap_or_default());
+            self.recorder.record(Event::KubeEvent { object, reason, message });
+        })
+        .await;
+    }
+
+    async fn pods(self) {
+        let mut followers = JoinSet::new();
+        let mut containers: HashMap<(Option<String>, String), watch::Sender<i32>> = HashMap::new();
+        let mut listed = HashSet::new();
+        follow(&self.client, |change: Change<Pod>| match change {
+            Change::Init => listed.clear(),
+            Change::InitDone => self
+                .view
+                .pods()
+                .iter()
+                .filter(|pod| !listed.contains(&pod.name))
+                .for_each(|pod| self.view.remove(&pod.name)),
+            Change::Delete(pod) => {
+                self.view.remove(&pod.name_any());
+                containers.retain(|(uid, _), _| *uid != pod.metadata.uid);
+            }
+            Change::Apply(pod) | Change::InitApply(pod) => {
+                let Some(role) = self.role_of(&pod) else { return };
+                listed.insert(pod.name_any());
+                self.show(&pod, role);
+                for status in pods::containers(&pod).filter(|status| status.container_id.is_some()) {
+                    let restarts = containers.entry((pod.uid(), status.name.clone())).or_insert_with(|| {
+                        let (restarts, changes) = watch::channel(status.restart_count);
+                        followers.spawn(self.clone().log(pod.clone(), status.name.clone(), role, changes));
+                        restarts
+                    });
+                    restarts.send_replace(status.restart_count);
+                }
+            }
+        })
+        .await;
+    }
+
+    /// `None` for the lab's own machinery.
+    fn role_of(&self, pod: &Pod) -> Option<Role> {
+        let labelled = self.members.labels.iter().all(|(key, value)| pod.labels().get(key) == Some(value));
+        match pod.namespace().as_deref() {
+            Some(NAMESPACE) if labelled => Some(Role::Member),
+            Some("kube-system") if pods::is_dns(pod) => Some(Role::Dns),
+            Some("kube-system") if pods::is_owned_by(pod, "Node") || pods::is_owned_by(pod, "DaemonSet") => None,
+            _ => Some(Role::Other),
+        }
+    }
+
+    fn main_container(&self, role: Role) -> &str {
+        if role == Role::Dns { "coredns" } else { self.members.container.as_deref().unwrap_or("etcd") }
+    }
+
+    fn show(&self, pod: &Pod, role: Role) {
+        let (name, node) = (pod.name_any(), pods::node_of(pod).cloned());
+        let address = pod.status.as_ref().and_then(|status| status.pod_ip.clone());
+        let short = format!("{name}.{}.{NAMESPACE}.svc", self.members.service);
+        let member = Member {
+            name: name.clone(),
+            address: address.as_ref().and_then(|address| address.parse().ok()),
+            dns_name: format!("{short}.cluster.local"),
+            host: self.members.host.as_ref().map_or(short, |host| host.replace("$(pod)", &name)),
+            node: node.clone(),
+            container: pods::running(pod, self.main_container(role)),
+        };
+        let (state, reason) = pods::state(pod);
+        let restarts = pods::containers(pod).map(|status| status.restart_count.cast_unsigned()).sum();
+        let persistent = pod
+            .spec
+            .iter()
+            .flat_map(|spec| spec.volumes.iter().flatten())
+            .any(|volume| volume.persistent_volume_claim.is_some());
+        self.view.update(
+            history::Pod { name, role, node, address, state: state.to_string(), restarts, reason, persistent },
+            member,
+        );
+    }
+
+    /// Copies one container's log until its pod is gone. Each change to the pod is a reason to look again.
+    async fn log(self, pod: Pod, container: String, role: Role, mut restarts: watch::Receiver<i32>) {
+        let api: Api<Pod> = Api::namespaced(self.client.clone(), &pod.namespace().unwrap_or_default());
+        let name = pod.name_any();
+        let alone =
+            pod.spec.as_ref().is_some_and(|spec| spec.containers.len() == 1 && spec.containers[0].name == container);
+        let (source, role) = if alone || container == self.main_container(role) {
+            (name.clone(), role)
+        } else {
+            (format!("{name}.{container}"), Role::Other)
+        };
+        let (mut seen, mut read_restarts) = (self.recorder.wall_start(), 0);
+        loop {
+            let count = *restarts.borrow_and_update();
+            let mut broken = false;
+            // A container may have started and died between two looks.
+            for previous in [true, false].into_iter().filter(|previous| !previous || count > read_restarts) {
+                let since_time = Some(seen - jiff::SignedDuration::from_secs(1));
+                let options = LogParams {
+                    container: Some(container.clone()),
+                    follow: !previous,
+                    previous,
+                    timestamps: true,
+                    since_time,
+                    ..LogParams::default()
+                };
+                let Ok(stream) = api.log_stream(&name, &options).await else {
+                    broken |= !previous;
+                    continue;
+                };
+                let (mut stream, mut line, floor) = (std::pin::pin!(stream), Vec::new(), seen);
+                let copy = async {
+                    while stream.read_until(b'\n', &mut line).await.is_ok_and(|bytes| bytes > 0) {
+                        seen = seen.max(self.logs.add_stamped(&source, role, &String::from_utf8_lossy(&line), floor));
+                        line.clear();
+                    }
+                };
+                // A stream from a node that lost its power never ends.
+                let mut later = restarts.clone();
+                let replaced = async { later.wait_for(|now| *now > count).await.map(drop).ok() };
+                tokio::select! { biased; () = copy => {}, Some(()) = replaced => {} }
+            }
+            read_restarts = count;
+            let waited = tokio::time::timeout(if broken { PAUSE } else { 8 * PAUSE }, restarts.changed()).await;
+            if matches!(waited, Ok(Err(_))) {
+                return;
+            }
+        }
+    }
+}

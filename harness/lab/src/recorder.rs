@@ -1,0 +1,80 @@
+//! The clock of one run, and the way into its history.
+
+use quorate_judge::history::{Event, Header, Micros, Record, Writer};
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+/// A crash loses at most this much of the history's end.
+const FLUSH_EVERY: Micros = 100_000;
+
+#[derive(Clone)]
+pub struct Recorder {
+    start: Instant,
+    wall_start: jiff::Timestamp,
+    file: Arc<Mutex<File>>,
+}
+
+struct File {
+    /// `None` once the history has ended, or a write has failed.
+    writer: Option<Writer>,
+    flushed: Micros,
+    error: Option<io::Error>,
+}
+
+impl Recorder {
+    pub fn create(path: &Path, header: Header) -> io::Result<Self> {
+        let (start, wall_start) = (Instant::now(), jiff::Timestamp::now());
+        let writer = Writer::create(path, &Header { started: wall_start.to_string(), ..header })?;
+        Ok(Self {
+            start,
+            wall_start,
+            file: Arc::new(Mutex::new(File { writer: Some(writer), flushed: 0, error: None })),
+        })
+    }
+
+    pub fn now(&self) -> Micros {
+        self.start.elapsed().as_micros() as Micros
+    }
+
+    pub fn instant(&self, at: Micros) -> tokio::time::Instant {
+        (self.start + std::time::Duration::from_micros(at)).into()
+    }
+
+    pub(crate) fn wall_start(&self) -> jiff::Timestamp {
+        self.wall_start
+    }
+
+    /// A wall-clock time on the run's clock, or `None` if it is before the run.
+    pub(crate) fn convert(&self, time: jiff::Timestamp) -> Option<Micros> {
+        Micros::try_from(time.duration_since(self.wall_start).as_micros()).ok()
+    }
+
+    /// Records that `event` happens now, and returns that time.
+    pub fn record(&self, event: Event) -> Micros {
+        let at = self.now();
+        self.record_at(at, event);
+        at
+    }
+
+    pub fn record_at(&self, at: Micros, event: Event) {
+        let file = &mut *self.file.lock().expect("no writer panics");
+        let Some(writer) = &mut file.writer else { return };
+        let ended = event == Event::End;
+        let mut outcome = writer.append(&Record { at, event });
+        if ended || at >= file.flushed + FLUSH_EVERY {
+            outcome = outcome.and_then(|()| writer.flush());
+            file.flushed = at;
+        }
+        if ended || outcome.is_err() {
+            (file.writer, file.error) = (None, outcome.err());
+        }
+    }
+
+    /// Ends the history. An error means that some of it is not on disk.
+    pub fn finish(&self) -> io::Result<()> {
+        self.record(Event::End);
+        self.file.lock().expect("no writer panics").error.take().map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,78 @@
+//! What is running in the lab at this moment, kept up to date by the lab's watchers.
+
+use crate::Recorder;
+use quorate_judge::history::{Event, Pod, Role};
+use std::collections::{BTreeMap, HashSet};
+use std::net::Ipv4Addr;
+use std::sync::{Arc, Mutex};
+
+/// A pod, or in `containers` a container, that runs etcd or CoreDNS.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Member {
+    pub name: String,
+    pub address: Option<Ipv4Addr>,
+    /// The name that its certificate must have.
+    pub host: String,
+    /// Its full name in the lab's DNS.
+    pub dns_name: String,
+    pub node: Option<String>,
+    /// The ID of its container, while that runs.
+    pub(crate) container: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct View {
+    recorder: Recorder,
+    pods: Arc<Mutex<BTreeMap<String, (Pod, Member)>>>,
+    /// Containers that a fault has killed. The kubelet takes a second to notice, and until then calls them running.
+    killed: Arc<Mutex<HashSet<String>>>,
+}
+
+impl View {
+    pub(crate) fn new(recorder: &Recorder) -> Self {
+        Self { recorder: recorder.clone(), pods: Arc::default(), killed: Arc::default() }
+    }
+
+    pub(crate) fn update(&self, mut pod: Pod, mut member: Member) {
+        if member.container.take_if(|id| self.killed.lock().expect("no watcher panics").contains(id)).is_some() {
+            pod.state = "Exited".to_owned();
+        }
+        let mut pods = self.pods.lock().expect("no watcher panics");
+        if pods.insert(pod.name.clone(), (pod.clone(), member)).is_none_or(|(before, _)| before != pod) {
+            self.recorder.record(Event::Pod(pod));
+        }
+    }
+
+    /// `running` is the ID of a container that has been started again.
+    pub(crate) fn revived(&self, running: &str) {
+        self.killed.lock().expect("no watcher panics").remove(running);
+    }
+
+    pub(crate) fn killed(&self, member: &Member) {
+        self.killed.lock().expect("no watcher panics").extend(member.container.clone());
+        let known = self.pods.lock().expect("no watcher panics").get(&member.name).cloned();
+        if let Some((pod, now)) = known.filter(|(_, now)| now.container.is_some()) {
+            self.update(pod, now);
+        }
+    }
+
+    pub(crate) fn remove(&self, name: &str) {
+        if let Some((pod, _)) = self.pods.lock().expect("no watcher panics").remove(name) {
+            self.recorder.record(Event::Pod(Pod { state: "Gone".to_owned(), reason: None, ..pod }));
+        }
+    }
+
+    pub fn pods(&self) -> Vec<Pod> {
+        self.pods.lock().expect("no watcher panics").values().map(|(pod, _)| pod.clone()).collect()
+    }
+
+    /// In the order of their names.
+    pub fn with_role(&self, role: Role) -> Vec<Member> {
+        let pods = self.pods.lock().expect("no watcher panics");
+        pods.values().filter(|(pod, _)| pod.role == role).map(|(_, member)| member.clone()).collect()
+    }
+
+    pub fn members(&self) -> Vec<Member> {
+        self.with_role(Role::Member)
+    }
+}

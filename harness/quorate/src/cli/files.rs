@@ -1,0 +1,73 @@
+//! The commands that find, check and start scenario files. None needs Docker.
+
+use super::options::{FileType, Selection};
+use super::{Outcome, Refusal, Status, counted};
+use crate::console::{inert, print};
+use crate::{bundle, select};
+use serde_json::{Value, json};
+use std::io::Write;
+use std::path::Path;
+
+pub(super) fn list(selection: &Selection, json: bool) -> Outcome {
+    let plans = selection.plans(&bundle::loader())?;
+    if json {
+        let rows = plans.iter().map(|plan| {
+            let scenario = &plan.scenario;
+            json!({
+                "name": scenario.name, "case": plan.case, "lab": scenario.lab.to_string(), "tags": scenario.tags,
+                "description": scenario.description, "source": scenario.source, "file": plan.source.to_string(),
+            })
+        });
+        print(&format!("{:#}", rows.collect::<Value>()));
+        return Ok(Status::AsExpected);
+    }
+    let width = plans.iter().map(|plan| plan.name().len()).max().unwrap_or(0);
+    for plan in &plans {
+        print(
+            inert(&format!("{:width$}  {:10}  {}", plan.name(), plan.scenario.lab, plan.scenario.tags.join(", ")))
+                .trim_end(),
+        );
+    }
+    Ok(Status::AsExpected)
+}
+
+pub(super) fn validate(files: &[String]) -> Outcome {
+    let plans = select::plans(&bundle::loader(), files)?;
+    for plan in &plans {
+        print(&inert(&format!(
+            "{}: {} ({}, {})",
+            plan.source,
+            plan.name(),
+            plan.scenario.lab,
+            counted(plan.steps.len(), "step")
+        )));
+    }
+    print(&format!("no problems, {}", counted(plans.len(), "scenario")));
+    Ok(Status::AsExpected)
+}
+
+pub(super) fn schema(of: FileType) -> Outcome {
+    let schema = match of {
+        FileType::Scenario => quorate_spec::scenario_schema(),
+        FileType::Target => quorate_spec::target_schema(),
+    };
+    print(&format!("{schema:#}"));
+    Ok(Status::AsExpected)
+}
+
+pub(super) fn init(file: &Path, lab: &str) -> Outcome {
+    let file = if file.is_dir() { file.join("scenario.yaml") } else { file.to_owned() };
+    let stem = file.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+    let words: Vec<&str> = stem.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let name = if words.is_empty() { "scenario".to_owned() } else { words.join("-") };
+    let text = include_str!("../../templates/scenario.yaml")
+        .replace("{name}", &format!("mine/{name:.100}"))
+        .replace("{lab}", lab);
+    let written = std::fs::create_dir_all(file.parent().unwrap_or(Path::new("")))
+        .and_then(|()| std::fs::File::create_new(&file))
+        .and_then(|mut new| new.write_all(text.as_bytes()));
+    written.map_err(|error| Refusal::Usage(format!("cannot create {}: {error}; name another file", file.display())))?;
+    let shown = inert(&quorate_lab::quote(&file.to_string_lossy()));
+    print(&format!("wrote {shown}; run it with: quorate run {shown}"));
+    Ok(Status::AsExpected)
+}

@@ -1,0 +1,109 @@
+//! The commands that look after this machine.
+
+use super::options::{ImagesOptions, LabCommand};
+use super::{Outcome, Status, counted};
+use crate::bundle;
+use crate::console::{Console, inert, print};
+use crate::session::Interruption;
+use anyhow::Result;
+use quorate_lab::images::{Component, ImageSettings};
+use quorate_lab::{Host, WarmLab, doctor};
+use quorate_spec::{KindConfig, Source};
+
+/// Whatever `work` leaves half made is removed, also after Ctrl-C.
+async fn on_host<T>(
+    settings: ImageSettings,
+    console: &Console,
+    work: impl AsyncFnOnce(&Host) -> Result<T>,
+) -> Result<T> {
+    let interruption = Interruption::listen(console)?;
+    let host = Host::connect(settings, console.progress()).await?;
+    let outcome = interruption.unless(work(&host)).await.flatten();
+    let closed = host.close(&[]).await;
+    console.finish();
+    outcome.and_then(|value| closed.map(|()| value))
+}
+
+fn show(lab: &WarmLab, state: &str) -> Result<()> {
+    print(&inert(&format!(
+        "{} {state}\nexport KUBECONFIG={}",
+        lab.summary(),
+        quorate_lab::quote(&lab.kubeconfig()?.to_string_lossy())
+    )));
+    Ok(())
+}
+
+pub(super) async fn lab(command: LabCommand, console: &Console) -> Outcome {
+    match command {
+        LabCommand::Up { config, kubernetes, images } => {
+            let config = KindConfig::load(&config, &Source::command_line(), &bundle::loader().bundle)?;
+            show(
+                &on_host(images.settings(), console, async |host| host.lab_up(&config, kubernetes.as_deref()).await)
+                    .await?,
+                "is ready",
+            )?;
+        }
+        LabCommand::Status => match on_host(ImageSettings::default(), console, Host::lab_status).await? {
+            None => print("there is no warm lab; `quorate lab up` starts one"),
+            Some((lab, None)) => show(&lab, "is ready")?,
+            Some((lab, Some(trouble))) => {
+                show(&lab, &format!("is not ready: {trouble}"))?;
+                return Ok(Status::Inconclusive);
+            }
+        },
+        LabCommand::Down => {
+            let removed = on_host(ImageSettings::default(), console, Host::lab_down).await?;
+            print(if removed { "removed the warm lab" } else { "there is no warm lab" });
+        }
+    }
+    Ok(Status::AsExpected)
+}
+
+pub(super) async fn images(options: ImagesOptions, console: &Console) -> Outcome {
+    let all = Component::ALL.map(|component| (component, None)).to_vec();
+    let wanted = if options.components.is_empty() { all } else { options.components };
+    if options.list {
+        for (component, _) in wanted {
+            print(
+                format!(
+                    "{:9} default {:8} {}",
+                    component.name(),
+                    component.version(None),
+                    component.versions().join(" ")
+                )
+                .trim_end(),
+            );
+        }
+        return Ok(Status::AsExpected);
+    }
+    let prepare = async |host: &Host| {
+        for (component, version) in &wanted {
+            let image = host.images.get(*component, version.as_deref()).await?;
+            console.above(|| print(&inert(&format!("{:9} {}", component.name(), image.name))));
+        }
+        Ok(())
+    };
+    on_host(options.images.settings(), console, prepare).await?;
+    Ok(Status::AsExpected)
+}
+
+pub(super) async fn doctor(console: &Console) -> Outcome {
+    let findings = doctor::examine().await;
+    console.finish();
+    for doctor::Finding { subject, outcome, fix } in &findings {
+        print(&inert(&match outcome {
+            Ok(found) => format!("ok       {subject}: {found}"),
+            Err(error) => format!("PROBLEM  {subject}: {error:#}\n    fix  {fix}"),
+        }));
+    }
+    let problems = findings.iter().filter(|finding| finding.outcome.is_err()).count();
+    print(&counted(problems, "problem"));
+    Ok(if problems == 0 { Status::AsExpected } else { Status::Inconclusive })
+}
+
+pub(super) async fn clean(console: &Console) -> Outcome {
+    let swept = on_host(ImageSettings::default(), console, Host::clean).await?;
+    let counts = [(swept.containers, "container"), (swept.volumes, "volume"), (swept.networks, "network")];
+    print(&format!("removed {}", counts.map(|(count, noun)| counted(count, noun)).join(", ")));
+    Ok(Status::AsExpected)
+}

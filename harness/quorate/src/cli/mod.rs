@@ -1,0 +1,109 @@
+//! The command line.
+
+mod check;
+mod files;
+mod host;
+mod options;
+mod run;
+
+pub(crate) use options::ImageOptions;
+
+use crate::console::{self, Console};
+use clap::{CommandFactory, Parser};
+use options::{Cli, Command};
+use quorate_judge::Verdict;
+use quorate_spec::Problem;
+use std::process::ExitCode;
+
+/// The exit statuses of the contract.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Status {
+    AsExpected = 0,
+    Failed = 1,
+    BadInput = 2,
+    Inconclusive = 3,
+}
+
+impl From<Verdict> for Status {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Pass => Self::AsExpected,
+            Verdict::Fail => Self::Failed,
+            Verdict::Inconclusive | Verdict::Skipped => Self::Inconclusive,
+        }
+    }
+}
+
+/// Why a command could not do its job.
+enum Refusal {
+    Problems(Vec<Problem>),
+    Usage(String),
+    Host(anyhow::Error),
+}
+
+impl From<Vec<Problem>> for Refusal {
+    fn from(problems: Vec<Problem>) -> Self {
+        Self::Problems(problems)
+    }
+}
+
+impl From<anyhow::Error> for Refusal {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Host(error)
+    }
+}
+
+type Outcome = Result<Status, Refusal>;
+
+pub fn main() -> ExitCode {
+    if let Some(status) = crate::programs::dispatch() {
+        return status;
+    }
+    let (status, message) = match execute(Cli::parse().command) {
+        Ok(status) => return ExitCode::from(status as u8),
+        Err(Refusal::Problems(problems)) => {
+            const MOST_SHOWN: usize = 200;
+            let lines: String = problems.iter().take(MOST_SHOWN).map(|problem| format!("{problem}\n")).collect();
+            (Status::BadInput, format!("{lines}{}; nothing was run", counted(problems.len(), "problem")))
+        }
+        Err(Refusal::Usage(message)) => (Status::BadInput, format!("error: {message}")),
+        Err(Refusal::Host(error)) => (Status::Inconclusive, format!("error: {error:#}")),
+    };
+    eprintln!("{}", console::inert(&message));
+    ExitCode::from(status as u8)
+}
+
+fn execute(command: Command) -> Outcome {
+    match command {
+        Command::List { selection, json } => files::list(&selection, json),
+        Command::Validate { files } => files::validate(&files),
+        Command::Schema { of } => files::schema(of),
+        Command::Init { file, lab } => files::init(&file, &lab),
+        Command::Check { folder } => check::check(&folder),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "quorate", &mut script);
+            console::print(&String::from_utf8_lossy(&script));
+            Ok(Status::AsExpected)
+        }
+        Command::Run(options) => with_progress(async |console| run::run(options, console).await),
+        Command::Lab(command) => with_progress(async |console| host::lab(command, console).await),
+        Command::Images(options) => with_progress(async |console| host::images(options, console).await),
+        Command::Doctor => with_progress(async |console| host::doctor(console).await),
+        Command::Clean => with_progress(async |console| host::clean(console).await),
+    }
+}
+
+fn with_progress(command: impl AsyncFnOnce(&Console) -> Outcome) -> Outcome {
+    let console = Console::for_command();
+    let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from)?;
+    let outcome = runtime.block_on(command(&console));
+    console.finish();
+    // An interrupted build may still be unpacking on a blocking thread, into a folder that the next build clears.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

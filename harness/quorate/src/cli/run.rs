@@ -1,0 +1,61 @@
+//! `quorate run`.
+
+use super::options::RunOptions;
+use super::{Outcome, Refusal};
+use crate::console::{self, Console};
+use crate::select;
+use crate::session::{Session, Settings};
+use quorate_report::terminal;
+use quorate_spec::Plan;
+
+pub(super) async fn run(options: RunOptions, console: &Console) -> Outcome {
+    let loader = options.loader();
+    let mut plans = options.selection.plans(&loader)?;
+    if options.target.is_some() && plans.iter().all(|plan| plan.target.is_none()) {
+        return Err(Refusal::Usage("`--target` applies to kind scenarios, and none is selected".to_owned()));
+    }
+    plans.sort_by_cached_key(select::order_key);
+    if let Some((index, count)) = options.shard {
+        let all = plans.len();
+        plans = plans.into_iter().skip(index - 1).step_by(count).collect();
+        if plans.is_empty() {
+            return Err(Refusal::Usage(format!("shard {index}/{count} of {all} scenarios is empty")));
+        }
+    }
+    let (images, flags) = (options.images.settings(), options.flags());
+    let settings = Settings { out: options.out.clone(), seed: options.seed, keep: options.keep, images, flags };
+    let mut session =
+        Session::open(settings, loader, console.clone()).await.map_err(|error| Refusal::Usage(format!("{error:#}")))?;
+
+    let ran = run_all(&mut session, &plans, options.repeat, console).await;
+    let verdict = session.report.verdict();
+    let closed = session.close().await;
+    console.finish();
+    match ran.and(closed) {
+        Ok(report) => {
+            console::print(&format!("\nreport: {}", options.out.join("index.html").display()));
+            console::print(&terminal::summary(&report, console::colour()));
+            Ok(report.verdict().into())
+        }
+        // Trouble with the host must not hide a failure that was already found.
+        Err(error) if verdict == quorate_judge::Verdict::Fail => {
+            console.note(&format!("error: {error:#}"));
+            Ok(verdict.into())
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+async fn run_all(session: &mut Session, plans: &[Plan], repeat: Option<u32>, console: &Console) -> anyhow::Result<()> {
+    let times = repeat.unwrap_or(1);
+    let jobs = plans.iter().flat_map(|plan| (1..=times).map(move |nth| (plan, repeat.map(|_| nth))));
+    for (index, (plan, nth)) in jobs.enumerate() {
+        if session.interruption.happened() {
+            break;
+        }
+        console.begin(&format!("[{}/{}] {}", index + 1, plans.len() * times as usize, plan.name()));
+        let row = session.run(plan, nth, None).await?;
+        console.above(|| console::print(&terminal::row(&row, Some(session.out()), console::colour())));
+    }
+    Ok(())
+}

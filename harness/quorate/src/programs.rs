@@ -1,0 +1,27 @@
+//! The other programs that this one is. A lab's operator image holds a copy of whichever program runs the scenario,
+//! and starts it under one of these names.
+
+use quorate_lab::images::{AGENT_PROGRAM, OPERATOR_PROGRAM};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// Prepares the process. If it was started under another program's name, runs that program and returns its status.
+pub(crate) fn dispatch() -> Option<ExitCode> {
+    // A user's crate may compile in a second provider, and rustls then has no default.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let name = PathBuf::from(std::env::args_os().next()?).file_name()?.to_str()?.to_owned();
+    if name != OPERATOR_PROGRAM && name != AGENT_PROGRAM {
+        return None;
+    }
+    let program = async {
+        if name == OPERATOR_PROGRAM { quorate_operator::main().await } else { quorate_lab::agent::main().await }
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    Some(match runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(program)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{name}: {error:#}");
+            ExitCode::FAILURE
+        }
+    })
+}

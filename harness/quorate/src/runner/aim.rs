@@ -1,0 +1,50 @@
+//! From a selector to members.
+
+use super::Stage;
+use anyhow::anyhow;
+use quorate_lab::{Member, Stop, wait};
+use quorate_spec::Selector;
+use rand::seq::SliceRandom;
+use std::time::Duration;
+
+/// Many elections long.
+const LEADER_LIMIT: Duration = Duration::from_secs(15);
+
+impl Stage<'_> {
+    /// Never empty.
+    pub(crate) async fn aim(&mut self, selector: Selector) -> Result<Vec<Member>, Stop> {
+        let all = self.lab.view.members();
+        let chosen = match selector {
+            Selector::All => all,
+            Selector::Member(index) => all.into_iter().skip(index).take(1).collect(),
+            // A member whose pod is gone keeps its name, so that its log can still be asked for.
+            Selector::Last => {
+                self.last.iter().map(|old| all.iter().find(|now| now.name == old.name).unwrap_or(old).clone()).collect()
+            }
+            by_role => {
+                let asked = self.recorder.now();
+                let roles = wait::until("a leader", LEADER_LIMIT, || async { self.monitor.roles(asked) }).await;
+                let mut roles = roles.map_err(|last| {
+                    Stop::late("leader", format!("a leader to aim `{selector}` by, within {LEADER_LIMIT:?}"), &last)
+                })?;
+                roles.followers.shuffle(&mut self.random);
+                let (leaders, followers) = match by_role {
+                    Selector::Leader => (1, 0),
+                    Selector::Follower => (0, 1),
+                    Selector::Majority => (1, roles.voters / 2),
+                    Selector::Minority => (0, (roles.voters - 1) / 2),
+                    _ => (0, roles.followers.len()),
+                };
+                if roles.followers.len() < followers {
+                    return Err(anyhow!(
+                        "`{selector}` needs {followers} followers, and {} answer",
+                        roles.followers.len()
+                    )
+                    .into());
+                }
+                [roles.leader].into_iter().take(leaders).chain(roles.followers.into_iter().take(followers)).collect()
+            }
+        };
+        if chosen.is_empty() { Err(anyhow!("`{selector}` matches no member").into()) } else { Ok(chosen) }
+    }
+}

@@ -1,0 +1,82 @@
+//! A scenario's folder of evidence, and the probes that let a cause be named.
+
+use super::expect::{probe_dns, probe_tls};
+use crate::session::HISTORY_FILE;
+use anyhow::Result;
+use futures::future::join_all;
+use quorate_judge::history::{self, Event, Role};
+use quorate_lab::{Etcd, Lab, Recorder};
+use quorate_spec::{Identity, Port, RecordKind};
+use std::fs;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+/// Makes the folder, and takes out the logs that an earlier history in it names. Nothing else is deleted.
+pub(super) fn clear(folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder)?;
+    let Ok((_, records)) = history::stream(&folder.join(HISTORY_FILE)) else { return Ok(()) };
+    let logs = records
+        .flatten()
+        .filter_map(|record| if let Event::Log { file, .. } = record.event { Some(file) } else { None });
+    for log in logs.collect::<std::collections::BTreeSet<_>>() {
+        let _ = fs::remove_file(folder.join("logs").join(Path::new(&log).file_name().unwrap_or_default()));
+    }
+    Ok(())
+}
+
+/// Asks DNS about every member, and each of its ports for its certificate.
+pub(super) async fn gather(lab: &Lab, etcd: Option<&Etcd>, recorder: &Recorder) {
+    let server = lab.view.with_role(Role::Dns).into_iter().find_map(|server| server.address);
+    let members = lab.view.members();
+    let probes = members.iter().filter_map(|member| Some((member, member.address?.to_string()))).map(
+        async |(member, address)| {
+            let questions = [(RecordKind::A, &member.dns_name), (RecordKind::Ptr, &address)];
+            let dns = server.iter().flat_map(|server| {
+                questions.map(|(kind, name)| probe_dns(lab, recorder, *server, kind, name, Some(member)))
+            });
+            let tls = etcd.filter(|etcd| etcd.uses_tls()).into_iter();
+            let tls = tls.flat_map(|etcd| {
+                [Port::Client, Port::Peer].map(|port| probe_tls(etcd, recorder, member, port, Identity::Client))
+            });
+            // Each probe records itself, and one that fails has nothing more to say.
+            let _ = tokio::join!(join_all(dns), join_all(tls));
+        },
+    );
+    join_all(probes).await;
+}
+
+/// Writes `events.txt` and `Corefile`, for readers who would rather not parse the history. The Corefile is the one that
+/// was stored when the steps ended.
+pub(super) fn write_digests(folder: &Path) -> Result<()> {
+    let mut events = BufWriter::new(fs::File::create(folder.join("events.txt"))?);
+    let (mut latest, mut corefile) = (String::new(), String::new());
+    for record in history::stream(&folder.join(HISTORY_FILE))?.1 {
+        let record = record?;
+        let line = match record.event {
+            Event::Corefile { text, .. } => {
+                latest = text;
+                continue;
+            }
+            Event::StepEnded { .. } => {
+                corefile.clone_from(&latest);
+                continue;
+            }
+            Event::StepStarted { text, .. } => format!("step   {text}"),
+            Event::KubeEvent { object, reason, message } => format!("event  {object} {reason}: {message}"),
+            Event::Pod(pod) => format!(
+                "pod    {} {}",
+                pod.name,
+                [Some(pod.state), pod.node, pod.address, pod.reason]
+                    .into_iter()
+                    .flatten()
+                    .collect::<Vec<_>>()
+                    .join(" ")
+            ),
+            Event::Node { name, ready, cordoned } => format!("node   {name} ready={ready} cordoned={cordoned}"),
+            _ => continue,
+        };
+        writeln!(events, "{:9.3} {}", record.at as f64 / 1e6, crate::console::inert(&line))?;
+    }
+    events.flush()?;
+    Ok(fs::write(folder.join("Corefile"), corefile)?)
+}

@@ -1,0 +1,199 @@
+//! One scenario from start to finish. All that it learns goes into the history; it gives no verdict.
+
+mod aim;
+mod evidence;
+mod expect;
+mod monitor;
+mod stage;
+mod starvation;
+
+pub(crate) use monitor::Monitor;
+pub(crate) use stage::Stage;
+
+use crate::console::Console;
+use crate::script::{Run, Script};
+use crate::session::{HISTORY_FILE, Interruption};
+use crate::workload::Workload;
+use anyhow::{Result, anyhow};
+use futures::FutureExt;
+use quorate_judge::history::{Event, Header, MustFail};
+use quorate_lab::{Faults, Host, Lab, Logs, Recorder, Stop};
+use quorate_spec::{Loader, Plan, Reads};
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::path::Path;
+use std::time::Duration;
+
+/// How long the cluster gets to serve the final read-back: after the steps held, and after one did not.
+const READ_BACK_LIMITS: (Duration, Duration) = (Duration::from_secs(60), Duration::from_secs(8));
+
+pub(crate) struct Job<'a> {
+    pub plan: &'a Plan,
+    pub script: Option<&'a Script>,
+    pub seed: u64,
+    /// For the evidence.
+    pub folder: &'a Path,
+    pub keep: bool,
+    pub loader: &'a Loader,
+    pub console: &'a Console,
+    pub interruption: &'a Interruption,
+}
+
+#[derive(Default)]
+pub(crate) struct Done {
+    pub seconds: f64,
+    pub images: BTreeMap<String, String>,
+    /// The run of a lab that was left standing.
+    pub kept: Option<String>,
+}
+
+/// Fails only if the evidence cannot be saved.
+pub(crate) async fn run(host: &Result<Host>, job: &Job<'_>) -> Result<Done> {
+    let plan = job.plan;
+    let skipped = plan.target.as_ref().filter(|(target, _)| !target.supports(plan.scenario.etcd.tls));
+    let prepare = async {
+        let host = host.as_ref().map_err(|error| anyhow!("{error:#}"))?;
+        anyhow::Ok((host, host.prepare(plan).await?, host.turn(plan.scenario.lab).await?))
+    };
+    let prepared = match skipped {
+        Some((target, _)) => Err(Event::Skipped {
+            reason: format!("the target {} does not support `tls: {}`", target.name, plan.scenario.etcd.tls),
+        }),
+        None => job.interruption.unless(prepare).await.flatten().map_err(|error| broke(&error)),
+    };
+
+    evidence::clear(job.folder)?;
+    let recorder = Recorder::create(&job.folder.join(HISTORY_FILE), header(job))?;
+    let mut done = Done::default();
+    match prepared {
+        Err(event) => _ = recorder.record(event),
+        Ok((host, images, _turn)) => {
+            done.images = images;
+            let _sampling = starvation::sample(&recorder);
+            let logs = Logs::new(job.folder, &recorder)?;
+            match job.interruption.unless(Lab::start(host, plan, &recorder, &logs)).await.flatten() {
+                Ok(lab) => done.kept = use_lab(host, lab, job, &recorder).await?,
+                Err(error) => _ = recorder.record(broke(&error)),
+            }
+        }
+    }
+    done.seconds = recorder.now() as f64 / 1e6;
+    recorder.finish()?;
+    Ok(done)
+}
+
+fn broke(error: &anyhow::Error) -> Event {
+    Event::LabBroke { error: format!("{error:#}") }
+}
+
+fn header(job: &Job) -> Header {
+    let scenario = &job.plan.scenario;
+    let workload = scenario.workload.resolve();
+    Header {
+        scenario: job.plan.name(),
+        lab: scenario.lab.to_string(),
+        seed: job.seed,
+        workload: workload.is_some(),
+        strict_reads: workload.as_ref().is_some_and(|workload| workload.reads == Reads::SerializableJudgedStrictly),
+        budgets: scenario.budgets.iter().map(|(measure, span)| (measure.clone(), span.0.as_secs_f64())).collect(),
+        min_write_rate: workload.and_then(|workload| workload.min_write_rate),
+        must_fail: scenario.must_fail.clone().map(|way| MustFail { check: way.check, cause: way.cause }),
+        ..Header::default()
+    }
+}
+
+/// Evidence first, then clean-up. Returns the lab's run if it is kept.
+async fn use_lab(host: &Host, lab: Lab, job: &Job<'_>, recorder: &Recorder) -> Result<Option<String>> {
+    let mut faults = Faults::default();
+    if let Err(interrupted) = job.interruption.unless(play(&lab, &mut faults, job, recorder)).await {
+        recorder.record(broke(&interrupted));
+    }
+    // What the clean-up does to the system is no part of its record.
+    recorder.finish()?;
+    evidence::write_digests(job.folder)?;
+
+    if job.keep {
+        let (run, how) = lab.keep(host).await?;
+        job.console.note(&format!("kept the lab of {}: {how}", job.plan.name()));
+        return Ok(Some(run));
+    }
+    job.console.step("cleaning up");
+    // After an interruption only the warm lab is worth putting back, and only briefly. Any other is about to be removed.
+    let tidy = async {
+        let healed = faults.heal_for_reuse(&lab).await;
+        lab.finish(host, healed).await
+    };
+    tokio::pin!(tidy);
+    let mut outcome = job.interruption.unless(&mut tidy).await.ok();
+    if outcome.is_none() && host.holds_warm_lab() {
+        outcome = tokio::time::timeout(Duration::from_secs(12), tidy).await.ok();
+    }
+    if let Some(Err(error)) = outcome {
+        job.console.note(&format!("warning: cannot clean up after {}: {error:#}", job.plan.name()));
+    }
+    Ok(None)
+}
+
+/// The set-up, the steps under load, and the final look at the data.
+async fn play(lab: &Lab, faults: &mut Faults, job: &Job<'_>, recorder: &Recorder) {
+    let Some(mut stage) = Stage::set_up(lab, faults, job, recorder).await else { return };
+    let workload = job
+        .plan
+        .scenario
+        .workload
+        .resolve()
+        .map(|spec| Workload::start(&spec, job.seed, &stage.etcd, &stage.monitor, recorder));
+    if let Some(workload) = &workload {
+        workload.warm_up().await;
+    }
+    for step in &job.plan.steps {
+        if stage.step(step).await.is_err() {
+            break;
+        }
+    }
+    if let Some(script) = job.script.filter(|_| !stage.stopped) {
+        stage = run_script(stage, script, job).await;
+    }
+    let stopped = match workload {
+        Some(workload) => Some(workload.stop().await),
+        None => None,
+    };
+    job.console.step("gathering evidence");
+    evidence::gather(lab, Some(&stage.etcd), recorder).await;
+    let last_look = async {
+        lab.check(&stage.faults.stopped_nodes()).await?;
+        if let Some(stopped) = stopped {
+            job.console.step("reading everything back");
+            // A lab that is kept stays broken, as that is what there is to look at.
+            if !(job.keep && stage.stopped) {
+                stage.faults.heal_all(lab).await?;
+            }
+            stopped.read_back(if stage.stopped { READ_BACK_LIMITS.1 } else { READ_BACK_LIMITS.0 }).await;
+        }
+        anyhow::Ok(())
+    };
+    if let Err(error) = last_look.await {
+        recorder.record(broke(&error));
+    }
+}
+
+/// A panic, as from `assert!`, fails the scenario like any other assertion.
+async fn run_script<'a>(stage: Stage<'a>, script: &Script, job: &Job<'a>) -> Stage<'a> {
+    let mut run = Run { stage, plan: job.plan, loader: job.loader };
+    let stop = match AssertUnwindSafe(script(&mut run)).catch_unwind().await {
+        Ok(outcome) => outcome.err().and_then(|error| error.0),
+        Err(panic) => {
+            let said = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            Some(Stop::Failed {
+                check: "assertion",
+                expected: "no panic".to_owned(),
+                saw: said.unwrap_or("a panic").to_owned(),
+                timed: false,
+            })
+        }
+    };
+    if let Some(stop) = stop {
+        let _ = run.stage.instant("the scenario's code", &job.plan.source.to_string(), Err(stop));
+    }
+    run.stage
+}

@@ -1,0 +1,92 @@
+//! From what the user named to the plans to run.
+
+use quorate_spec::{Loader, Plan, Problem, Source, suggest};
+use std::collections::HashMap;
+use std::path::Path;
+
+const MOST_DEPTH: usize = 32;
+
+/// Every problem of every file, or else the plans. With no names, those of the built-in scenarios.
+pub(crate) fn plans(loader: &Loader, names: &[String]) -> Result<Vec<Plan>, Vec<Problem>> {
+    let mut problems = Vec::new();
+    let load = |sources: &[Source], problems: &mut Vec<Problem>| -> Vec<Plan> {
+        sources
+            .iter()
+            .flat_map(|source| loader.load(source).map_err(|found| problems.extend(found)))
+            .flatten()
+            .collect()
+    };
+    let bundled = loader.bundle.keys().filter(|path| path.starts_with("scenarios/") && is_yaml(Path::new(path)));
+    let bundled: Vec<Source> = bundled.cloned().map(Source::Bundled).collect();
+    let mut plans = if names.is_empty() { load(&bundled, &mut problems) } else { Vec::new() };
+    for name in names {
+        let path = Path::new(name);
+        if path.exists() || is_yaml(path) {
+            let mut sources = Vec::new();
+            walk(path, 0, &mut sources).unwrap_or_else(|error| problems.push(Problem::new(name, 0, error.to_string())));
+            plans.extend(load(&sources, &mut problems));
+            continue;
+        }
+        // A built-in scenario's file is named after it.
+        let name_of =
+            |source: &Source| source.to_string().trim_start_matches("scenarios/").trim_end_matches(".yaml").to_owned();
+        let fitting: Vec<Source> =
+            bundled.iter().filter(|source| Path::new(&name_of(source)).starts_with(path)).cloned().collect();
+        if fitting.is_empty() {
+            let advice = suggest(name, bundled.iter().map(name_of));
+            problems.push(Problem::new(name, 0, format!("this is no file, folder or built-in scenario; {advice}")));
+        }
+        plans.extend(load(&fitting, &mut problems));
+    }
+    let plans = distinct(plans, &mut problems);
+    if problems.is_empty() { Ok(plans) } else { Err(problems) }
+}
+
+/// A file that is named twice counts once. Two files with one name would share a folder of evidence.
+fn distinct(mut plans: Vec<Plan>, problems: &mut Vec<Problem>) -> Vec<Plan> {
+    let identity = |source: &Source| match source {
+        Source::Disk(path) => Source::Disk(path.canonicalize().unwrap_or_else(|_| path.clone())),
+        bundled => bundled.clone(),
+    };
+    let mut seen: HashMap<String, Source> = HashMap::new();
+    plans.retain(|plan| {
+        let Some(first) = seen.insert(plan.name(), plan.source.clone()) else { return true };
+        if identity(&first) != identity(&plan.source) {
+            problems.push(Problem::new(
+                &plan.source.to_string(),
+                0,
+                format!("the name `{}` is also that of {first}; rename one", plan.name()),
+            ));
+        }
+        false
+    });
+    plans
+}
+
+fn is_yaml(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml"))
+}
+
+fn walk(path: &Path, depth: usize, found: &mut Vec<Source>) -> std::io::Result<()> {
+    if !path.is_dir() {
+        found.extend((depth == 0 || is_yaml(path)).then(|| Source::Disk(path.to_owned())));
+        return Ok(());
+    }
+    if depth > MOST_DEPTH {
+        return Err(std::io::Error::other(format!("its folders are nested more than {MOST_DEPTH} deep")));
+    }
+    let mut entries = std::fs::read_dir(path)?.collect::<Result<Vec<_>, _>>()?;
+    entries.retain(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
+    entries.sort_by_key(std::fs::DirEntry::file_name);
+    entries.iter().try_for_each(|entry| walk(&entry.path(), depth + 1, found))
+}
+
+/// `containers` scenarios first, as they are quick, and then those that can share a cluster together.
+pub(crate) fn order_key(plan: &Plan) -> impl Ord + use<> {
+    (
+        plan.scenario.lab,
+        plan.kind_config.as_ref().map(|config| config.document.to_string()),
+        plan.scenario.kind.kubernetes.clone(),
+    )
+}

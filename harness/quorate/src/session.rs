@@ -1,0 +1,167 @@
+//! Many scenarios in one process: the host that they share, their report, and the interruption that ends them early.
+
+use crate::console::Console;
+use crate::runner::{self, Job};
+use crate::script::Script;
+use anyhow::{Context, Result};
+use quorate_judge::history::History;
+use quorate_lab::Host;
+use quorate_lab::images::ImageSettings;
+use quorate_report::{Report, Row};
+use quorate_spec::{Loader, Plan, Source};
+use std::path::PathBuf;
+use std::time::Instant;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+pub(crate) const HISTORY_FILE: &str = "history.jsonl";
+
+pub(crate) struct Settings {
+    pub out: PathBuf,
+    pub seed: Option<u64>,
+    pub keep: bool,
+    pub images: ImageSettings,
+    /// The flags that a command needs to repeat a scenario of this session.
+    pub flags: Vec<String>,
+}
+
+/// Ctrl-C, SIGTERM or SIGHUP.
+#[derive(Clone)]
+pub(crate) struct Interruption(watch::Receiver<bool>);
+
+impl Interruption {
+    /// The first signal asks for a tidy end. A second one ends the process at once.
+    pub fn listen(console: &Console) -> Result<Self> {
+        let [interrupt, terminate, hangup] =
+            [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
+        let (mut interrupt, mut terminate, mut hangup, console) = (interrupt?, terminate?, hangup?, console.clone());
+        let (sender, receiver) = watch::channel(false);
+        tokio::spawn(async move {
+            let mut first: Option<Instant> = None;
+            loop {
+                tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, _ = hangup.recv() => {} }
+                // `timeout` and cargo pass a signal on, so one request can arrive twice.
+                if first.is_some_and(|first| first.elapsed().as_secs() >= 1) {
+                    console.note("stopping at once; `quorate clean` removes what is left");
+                    std::process::exit(3);
+                }
+                if first.is_none() {
+                    console.note("interrupted; cleaning up");
+                    sender.send_replace(true);
+                    first = Some(Instant::now());
+                }
+            }
+        });
+        Ok(Self(receiver))
+    }
+
+    pub fn happened(&self) -> bool {
+        *self.0.borrow()
+    }
+
+    /// The result of `work`, unless it is cut short.
+    pub async fn unless<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        let mut receiver = self.0.clone();
+        tokio::select! {
+            biased;
+            Ok(_) = receiver.wait_for(|happened| *happened) => Err(anyhow::anyhow!("the run was interrupted")),
+            result = work => Ok(result),
+        }
+    }
+}
+
+pub(crate) struct Session {
+    pub report: Report,
+    pub interruption: Interruption,
+    settings: Settings,
+    loader: Loader,
+    console: Console,
+    /// Without Docker, every scenario is inconclusive and says why.
+    host: Result<Host>,
+    kept: Vec<String>,
+}
+
+impl Session {
+    /// Fails if the report cannot be written.
+    pub async fn open(settings: Settings, loader: Loader, console: Console) -> Result<Self> {
+        let report = Report::new(
+            settings.seed.unwrap_or_else(|| rand::random_range(0..100_000)),
+            jiff::Timestamp::now().to_string(),
+        );
+        let written = std::fs::create_dir_all(&settings.out).and_then(|()| report.write(&settings.out));
+        written.with_context(|| {
+            format!("cannot write a report in {}; `--out` names another folder", settings.out.display())
+        })?;
+        let interruption = Interruption::listen(&console)?;
+        let host = Host::connect(settings.images.clone(), console.progress()).await;
+        Ok(Self { report, interruption, settings, loader, console, host, kept: Vec::new() })
+    }
+
+    /// Runs a scenario, judges what it left on disk, and adds it to the report. Repeats count from 1.
+    pub async fn run(&mut self, plan: &Plan, repeat: Option<u32>, script: Option<&Script>) -> Result<Row> {
+        let parts = [Some(plan.scenario.name.clone()), plan.case.clone(), repeat.map(|repeat| repeat.to_string())];
+        let evidence = parts.into_iter().flatten().collect::<Vec<_>>().join("/");
+        let folder = self.settings.out.join(&evidence);
+        let seed = self.report.seed.wrapping_add(u64::from(repeat.unwrap_or(1) - 1));
+
+        let (console, interruption, loader) = (&self.console, &self.interruption, &self.loader);
+        let job = Job { plan, script, seed, folder: &folder, keep: self.settings.keep, loader, console, interruption };
+        let done = runner::run(&self.host, &job)
+            .await
+            .with_context(|| format!("cannot save the evidence in {}", folder.display()))?;
+        self.kept.extend(done.kept);
+
+        let history = History::read(&folder.join(HISTORY_FILE))?;
+        let row = Row {
+            name: plan.scenario.name.clone(),
+            case: plan.case.clone(),
+            repeat,
+            lab: plan.scenario.lab.to_string(),
+            target: plan.target.as_ref().map(|(target, _)| target.name.clone()),
+            source: plan.scenario.source.clone(),
+            tags: plan.scenario.tags.clone(),
+            seed,
+            seconds: done.seconds,
+            again: self.again(plan, seed, script.is_some()),
+            evidence,
+            images: done.images,
+            judgement: quorate_judge::judge(&history),
+        };
+        quorate_report::write_timeline(&self.settings.out, &row, &history)?;
+        self.report.scenarios.push(row.clone());
+        self.report.write(&self.settings.out)?;
+        Ok(row)
+    }
+
+    fn again(&self, plan: &Plan, seed: u64, in_rust: bool) -> String {
+        if in_rust {
+            return format!("QUORATE_SEED={seed} cargo test -- --include-ignored --exact {}", plan.name());
+        }
+        let what = match &plan.source {
+            Source::Disk(path) => path.display().to_string(),
+            Source::Bundled(_) => plan.scenario.name.clone(),
+        };
+        let case = plan.case.iter().flat_map(|case| ["--case".to_owned(), case.clone()]);
+        let words = [what].into_iter().chain(case).chain(self.settings.flags.iter().cloned());
+        format!(
+            "quorate run {} --seed {seed}",
+            words.map(|word| quorate_lab::quote(&word)).collect::<Vec<_>>().join(" ")
+        )
+    }
+
+    pub fn out(&self) -> &std::path::Path {
+        &self.settings.out
+    }
+
+    /// Removes the labs, and writes the report for the last time.
+    pub async fn close(mut self) -> Result<Report> {
+        self.report.interrupted = self.interruption.happened();
+        let written = self.report.write(&self.settings.out);
+        if let Ok(host) = &self.host {
+            self.console.begin("cleaning up");
+            host.close(&self.kept).await.context("cannot remove the lab; `quorate clean` tries again")?;
+        }
+        written?;
+        Ok(self.report)
+    }
+}

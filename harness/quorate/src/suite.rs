@@ -1,0 +1,160 @@
+//! Scenarios as trials of `cargo test` and nextest.
+
+use crate::cli::ImageOptions;
+use crate::console::Console;
+use crate::script::{Error, Run, Script};
+use crate::session::{Session, Settings};
+use crate::{bundle, programs, select};
+use libtest_mimic::{Arguments, Failed, Trial};
+use quorate_judge::Verdict;
+use quorate_spec::{Loader, Plan, Problem, Source};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex};
+use tokio::runtime::Runtime;
+
+/// The `main` of a test target that has `harness = false`. A scenario tagged `slow` is an ignored test.
+///
+/// Call [`Suite::main`] before anything else happens in the program: inside a lab, a copy of the test program serves as
+/// the reference operator, and that call is where it becomes one.
+#[derive(Default)]
+#[must_use = "nothing runs until `main` is called"]
+pub struct Suite {
+    names: Vec<String>,
+    scripts: Vec<(Source, String, Script)>,
+}
+
+impl Suite {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds every scenario file under a folder. Under cargo, a relative path starts at the package's root.
+    pub fn folder(mut self, path: impl AsRef<Path>) -> Self {
+        self.names.push(path.as_ref().to_string_lossy().into_owned());
+        self
+    }
+
+    /// Adds a built-in scenario such as `"quorum/leader-kill"`, or a whole topic such as `"quorum"`.
+    pub fn built_in(self, name: &str) -> Self {
+        self.folder(name)
+    }
+
+    /// Adds a scenario whose steps are code. `set_up` is a scenario file without `steps`.
+    #[track_caller]
+    pub fn rust(
+        mut self,
+        set_up: &str,
+        steps: impl AsyncFn(&mut Run) -> Result<(), Error> + Send + Sync + 'static,
+    ) -> Self {
+        // Only the name is kept, so that the files that steps name are found from the package's root.
+        let file = Path::new(std::panic::Location::caller().file()).file_name().unwrap_or_default();
+        let steps = Arc::new(steps);
+        let script: Script = Box::new(move |run| {
+            let steps = steps.clone();
+            Box::pin(async move { steps(run).await })
+        });
+        self.scripts.push((Source::Disk(file.into()), set_up.to_owned(), script));
+        self
+    }
+
+    /// Lists or runs the trials, as the command line says. They run one at a time.
+    pub fn main(self) -> ExitCode {
+        if let Some(status) = programs::dispatch() {
+            return status;
+        }
+        let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
+        let loader = bundle::loader();
+        let scenarios = match self.load(&loader) {
+            Ok(scenarios) => scenarios,
+            Err(problems) => {
+                problems.iter().for_each(|problem| eprintln!("{problem}"));
+                return ExitCode::from(2);
+            }
+        };
+        let shared = Arc::new(Shared {
+            runtime: Runtime::new().expect("threads can be started"),
+            loader,
+            session: Mutex::default(),
+        });
+        let trials = scenarios.into_iter().map(|(plan, script)| {
+            let (shared, slow) = (shared.clone(), plan.scenario.tags.iter().any(|tag| tag == "slow"));
+            Trial::test(plan.name(), move || shared.run(&plan, script.as_deref())).with_ignored_flag(slow)
+        });
+        let conclusion = libtest_mimic::run(&arguments, trials.collect());
+        let session = shared.session.lock().unwrap_or_else(std::sync::PoisonError::into_inner).take();
+        if let Some(Err(error)) = session.map(|session| shared.runtime.block_on(session.close())) {
+            eprintln!("{error:#}");
+            return ExitCode::FAILURE;
+        }
+        conclusion.exit_code()
+    }
+
+    fn load(self, loader: &Loader) -> Result<Vec<(Plan, Option<Arc<Script>>)>, Vec<Problem>> {
+        let mut problems = Vec::new();
+        let mut scenarios = Vec::new();
+        for name in &self.names {
+            match select::plans(loader, std::slice::from_ref(name)) {
+                Ok(plans) if plans.is_empty() => problems.push(Problem::new(name, 0, "there is no scenario here")),
+                Ok(plans) => scenarios.extend(plans.into_iter().map(|plan| (plan, None))),
+                Err(found) => problems.extend(found),
+            }
+        }
+        for (source, set_up, script) in self.scripts {
+            let script = Some(Arc::new(script));
+            let plans = loader.load_set_up(&source, &set_up).map_err(|found| problems.extend(found));
+            scenarios.extend(plans.into_iter().flatten().map(|plan| (plan, script.clone())));
+        }
+        let mut names = std::collections::HashSet::new();
+        for (plan, _) in scenarios.iter().filter(|(plan, _)| !names.insert(plan.name())) {
+            problems.push(Problem::new(
+                &plan.source.to_string(),
+                0,
+                format!("the suite already has `{}`; rename one", plan.name()),
+            ));
+        }
+        scenarios.sort_by_cached_key(|(plan, _)| select::order_key(plan));
+        if problems.is_empty() { Ok(scenarios) } else { Err(problems) }
+    }
+}
+
+struct Shared {
+    runtime: Runtime,
+    loader: Loader,
+    /// Opened by the first trial, so that listing needs no Docker.
+    session: Mutex<Option<Session>>,
+}
+
+impl Shared {
+    /// Anything but a pass fails the trial: a test runner would show an inconclusive or skipped scenario as green.
+    fn run(&self, plan: &Plan, script: Option<&Script>) -> Result<(), Failed> {
+        let mut slot = self.session.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let outcome = self.runtime.block_on(async {
+            let session = match slot.take() {
+                Some(session) => slot.insert(session),
+                None => slot.insert(Session::open(settings(plan)?, self.loader.clone(), Console::for_tests()).await?),
+            };
+            anyhow::ensure!(!session.interruption.happened(), "the run was interrupted");
+            anyhow::Ok((session.run(plan, None, script).await?, session.out().to_owned()))
+        });
+        match outcome {
+            Ok((row, _)) if row.judgement.verdict == Verdict::Pass => Ok(()),
+            Ok((row, out)) => Err(quorate_report::terminal::row(&row, Some(&out), false).into()),
+            Err(error) => Err(format!("{error:#}").into()),
+        }
+    }
+}
+
+/// The settings that `quorate run` takes from the environment. Reports go beside the test program unless told otherwise.
+fn settings(first: &Plan) -> anyhow::Result<Settings> {
+    let beside = std::env::current_exe()?.ancestors().nth(2).map(|profile| profile.join("quorate-out"));
+    let mut out = std::env::var_os("QUORATE_OUT").map(PathBuf::from).or(beside).unwrap_or_default();
+    // nextest starts a process for each trial, and each writes a report.
+    if std::env::var_os("NEXTEST").is_some() {
+        out.push(first.name().replace(['/', ':'], "-"));
+    }
+    let seed = std::env::var("QUORATE_SEED").ok().map(|seed| seed.parse()).transpose();
+    let seed = seed.map_err(|error| anyhow::anyhow!("QUORATE_SEED is not a whole number: {error}"))?;
+    let images = <ImageOptions as clap::Parser>::try_parse_from(["quorate"])?;
+    Ok(Settings { out, seed, keep: false, images: images.settings(), flags: images.flags() })
+}

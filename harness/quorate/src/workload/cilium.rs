@@ -1,0 +1,68 @@
+//! Clients that keep their state as a Cilium agent does: keys and locks on a lease that they keep alive.
+
+use super::caller::{Caller, get, list};
+use quorate_judge::history::{Compare, Op, Request};
+use rand::Rng;
+use std::time::{Duration, Instant};
+
+pub(super) const PREFIX: &str = "/quorate/cilium/";
+/// Above the least that etcd grants with its default election timeout, and short enough to see expire.
+const TTL_SECONDS: i64 = 3;
+const RENEW_EVERY: Duration = Duration::from_millis(700);
+
+pub(super) async fn run(mut caller: Caller) {
+    while caller.next_turn().await {
+        let lease = caller.shared.serial().cast_signed();
+        if caller.call(Request::Grant { lease, ttl: TTL_SECONDS }).await.is_none() {
+            continue;
+        }
+        let life = Duration::from_millis(caller.random.random_range(1000..8000));
+        live(&mut caller, lease, life).await;
+        // An agent either shuts down in good order, or dies and leaves its lease to expire.
+        if caller.random.random_bool(0.4) {
+            caller.call(Request::Revoke { lease }).await;
+        }
+    }
+}
+
+/// Returns early if the lease is gone.
+async fn live(caller: &mut Caller, lease: i64, life: Duration) {
+    let (born, mut renewed) = (Instant::now(), Instant::now());
+    // The lock that this agent holds, and the revision at which it took it.
+    let mut held: Option<Compare> = None;
+    while born.elapsed() < life && caller.next_turn().await {
+        if renewed.elapsed() >= RENEW_EVERY {
+            match caller.call(Request::KeepAlive { lease }).await.and_then(|reply| reply.ttl) {
+                Some(0) => return,
+                Some(_) => renewed = Instant::now(),
+                None => {}
+            }
+            continue;
+        }
+        match (caller.random.random_range(0..3), held.take()) {
+            (0, None) => {
+                let lock = format!("{PREFIX}locks/{}", caller.random.random_range(0..2));
+                let when = vec![Compare { key: lock.clone(), mod_revision: 0 }];
+                let reply = caller
+                    .call(Request::Txn {
+                        when,
+                        then: vec![caller.put(lock.clone(), lease)],
+                        otherwise: vec![get(&lock)],
+                    })
+                    .await;
+                held = reply
+                    .filter(|reply| reply.succeeded)
+                    .map(|reply| Compare { key: lock, mod_revision: reply.revision });
+            }
+            (0, Some(lock)) => {
+                let then = vec![Op::Delete { key: lock.key.clone(), end: None }];
+                caller.call(Request::Txn { when: vec![lock], then, otherwise: Vec::new() }).await;
+            }
+            (choice, still) => {
+                held = still;
+                let key = format!("{PREFIX}state/{lease}/{}", caller.random.random_range(0..2));
+                caller.call(Request::Op(if choice == 1 { caller.put(key, lease) } else { list(PREFIX) })).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The clients that run in the background of a scenario. Every call is recorded, and no write is ever retried.
+
+mod caller;
+mod cilium;
+mod kubernetes;
+mod kv;
+mod pulse;
+mod read_back;
+mod watch;
+mod wire;
+
+use crate::runner::Monitor;
+use caller::{Caller, Shared};
+use quorate_judge::history::Event;
+use quorate_lab::{Etcd, Recorder};
+use quorate_spec::Reads;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::task::JoinSet;
+
+/// Calls before the first step and after the last, so that every fault has a "before" and an "after" to compare with.
+const MARGIN: Duration = Duration::from_millis(300);
+
+pub(crate) struct Workload {
+    shared: Arc<Shared>,
+    clients: JoinSet<()>,
+    /// For the read-back.
+    last_caller: Caller,
+}
+
+pub(crate) struct Stopped(Caller);
+
+impl Workload {
+    pub fn start(
+        spec: &quorate_spec::Workload,
+        seed: u64,
+        etcd: &Etcd,
+        monitor: &Monitor,
+        recorder: &Recorder,
+    ) -> Self {
+        let shared = Arc::new(Shared::new(monitor.clone(), recorder.clone()));
+        let pace = Duration::from_secs(1) / spec.rate;
+        let mut ids = 0..;
+        let mut caller =
+            |slot: u32| Caller::new(ids.next().unwrap_or(0), slot, seed, pace, etcd.separate(), shared.clone());
+        let mut clients = JoinSet::new();
+        recorder.record(Event::WorkloadStarted);
+        clients.spawn(pulse::run(caller(0)));
+        for slot in 0..spec.kv {
+            clients.spawn(kv::run(caller(slot), spec.reads != Reads::Linearizable));
+        }
+        for slot in spec.kv..spec.kv + spec.kubernetes {
+            clients.spawn(kubernetes::run(caller(slot), slot == spec.kv));
+            clients.spawn(watch::run(caller(slot), kubernetes::PREFIX));
+        }
+        for slot in 0..spec.cilium {
+            clients.spawn(cilium::run(caller(slot)));
+            clients.spawn(watch::run(caller(slot), cilium::PREFIX));
+        }
+        Self { last_caller: caller(0), shared, clients }
+    }
+
+    pub async fn warm_up(&self) {
+        tokio::time::sleep(MARGIN).await;
+    }
+
+    /// Returns when no call is in flight.
+    pub async fn stop(self) -> Stopped {
+        tokio::time::sleep(MARGIN).await;
+        self.shared.stop();
+        self.clients.join_all().await;
+        Stopped(self.last_caller)
+    }
+}
+
+impl Stopped {
+    /// Reads every key back and compares the members, if the cluster serves within `limit`.
+    pub async fn read_back(self, limit: Duration) {
+        read_back::run(&self.0, limit).await;
+    }
+}

@@ -1,0 +1,108 @@
+//! List, then watch, as an informer does: resume after a break, and list again after a compaction.
+
+use super::caller::{CALL_LIMIT, Caller, end_of, list};
+use super::wire::text;
+use etcd_client::{EventType, WatchOptions, WatchResponse, WatchStream};
+use quorate_judge::history::{Event, Request, WatchEvent, WatchReply};
+use rand::Rng;
+use std::time::Duration;
+
+const PROGRESS_EVERY: Duration = Duration::from_secs(1);
+
+/// Where the next watch starts, and which one it resumes.
+struct Position {
+    from: i64,
+    resumes: Option<u64>,
+}
+
+pub(super) async fn run(mut caller: Caller, prefix: &'static str) {
+    let mut position = None;
+    while caller.next_turn().await {
+        position = match position {
+            None => caller
+                .call(Request::Op(list(prefix)))
+                .await
+                .map(|reply| Position { from: reply.revision + 1, resumes: None }),
+            Some(position) => watch(&mut caller, prefix, position).await,
+        };
+    }
+}
+
+/// One watch, which is also closed on purpose after a while so that resuming is tested without a fault.
+async fn watch(caller: &mut Caller, prefix: &str, Position { mut from, resumes }: Position) -> Option<Position> {
+    let life = Duration::from_millis(caller.random.random_range(1500..6000));
+    let (shared, member, watch) = (&caller.shared, caller.member()?, caller.shared.serial());
+    let (key, end) = (prefix.to_owned(), Some(end_of(prefix)));
+    if !shared.begin(Event::WatchOpened {
+        watch,
+        client: caller.id,
+        member: member.name.clone(),
+        key,
+        end,
+        from,
+        resumes,
+    }) {
+        return None;
+    }
+    let options = WatchOptions::new().with_range(end_of(prefix)).with_start_revision(from);
+    let opened = caller
+        .etcd
+        .call(&member, CALL_LIMIT, |mut client| async move { client.watch(prefix, Some(options)).await })
+        .await;
+    let follow = async {
+        let mut stream = opened.map_err(|error| error.to_string())?;
+        loop {
+            let reply = convert(
+                &next(&mut stream).await.map_err(|error| quorate_lab::describe(&error))?.ok_or("the stream ended")?,
+            )?;
+            let compacted = matches!(reply, WatchReply::Compacted { .. });
+            match &reply {
+                WatchReply::Events(events) => from = events.last().map_or(from, |event| event.revision + 1),
+                WatchReply::Progress { revision } => from = from.max(revision + 1),
+                _ => {}
+            }
+            shared.recorder.record(Event::WatchReply { watch, reply });
+            if compacted {
+                return Ok::<(), String>(());
+            }
+        }
+    };
+    let error = tokio::select! {
+        ended = follow => ended.err()?,
+        () = tokio::time::sleep(life) => "closed by the client".to_owned(),
+        () = shared.until_stopped() => "closed by the client".to_owned(),
+    };
+    shared.recorder.record(Event::WatchReply { watch, reply: WatchReply::Closed { error } });
+    Some(Position { from, resumes: Some(watch) })
+}
+
+/// Asks for progress whenever the watch has been quiet for a while.
+async fn next(stream: &mut WatchStream) -> Result<Option<WatchResponse>, etcd_client::Error> {
+    let mut patience = PROGRESS_EVERY / 5;
+    loop {
+        match tokio::time::timeout(patience, stream.message()).await {
+            Ok(message) => return message,
+            Err(_) => stream.request_progress().await?,
+        }
+        patience = PROGRESS_EVERY;
+    }
+}
+
+fn convert(response: &WatchResponse) -> Result<WatchReply, String> {
+    let revision = response.header().map_or(0, |header| header.revision());
+    let events = response.events().iter().filter_map(|event| {
+        let kv = event.kv()?;
+        Some(WatchEvent {
+            key: text(kv.key()),
+            value: (event.event_type() == EventType::Put).then(|| text(kv.value())),
+            revision: kv.mod_revision(),
+        })
+    });
+    Ok(match response {
+        _ if response.compact_revision() > 0 => WatchReply::Compacted { revision: response.compact_revision() },
+        _ if response.canceled() => return Err(format!("cancelled: {}", response.cancel_reason())),
+        _ if response.created() => WatchReply::Created { revision },
+        _ if response.events().is_empty() => WatchReply::Progress { revision },
+        _ => WatchReply::Events(events.collect()),
+    })
+}

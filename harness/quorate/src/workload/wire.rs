@@ -1,0 +1,104 @@
+//! The history's requests as calls to etcd, and etcd's answers as the history's replies.
+
+use etcd_client::{
+    Client, CompareOp, DeleteOptions, Error, GetOptions, GetResponse, LeaseGrantOptions, PutOptions, ResponseHeader,
+    Txn, TxnOp, TxnOpResponse,
+};
+use quorate_judge::history::{KeyValue, Op, OpResult, Reply, Request};
+
+pub(super) fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+fn reply(header: Option<&ResponseHeader>, results: Vec<OpResult>) -> Result<Reply, Error> {
+    let header = header.ok_or_else(|| Error::InvalidArgs("the reply has no header".to_owned()))?;
+    Ok(Reply { cluster: header.cluster_id(), revision: header.revision(), succeeded: true, results, ttl: None })
+}
+
+fn lease_reply(header: Option<&ResponseHeader>, ttl: i64) -> Result<Reply, Error> {
+    Ok(Reply { ttl: Some(ttl.max(0)), ..reply(header, Vec::new())? })
+}
+
+fn range(response: &GetResponse) -> OpResult {
+    let kvs = response.kvs().iter().map(|kv| KeyValue {
+        key: text(kv.key()),
+        value: text(kv.value()),
+        mod_revision: kv.mod_revision(),
+    });
+    OpResult::Range { kvs: kvs.collect(), more: response.more() }
+}
+
+fn put_options(lease: i64) -> Option<PutOptions> {
+    Some(PutOptions::new().with_lease(lease))
+}
+
+fn get_options(end: Option<String>, limit: i64, serializable: bool) -> Option<GetOptions> {
+    let options = GetOptions::new().with_range(end.unwrap_or_default()).with_limit(limit);
+    Some(if serializable { options.with_serializable() } else { options })
+}
+
+fn delete_options(end: Option<String>) -> Option<DeleteOptions> {
+    Some(DeleteOptions::new().with_range(end.unwrap_or_default()))
+}
+
+fn branch(ops: Vec<Op>) -> Vec<TxnOp> {
+    let convert = |op: Op| match op {
+        Op::Put { key, value, lease } => TxnOp::put(key, value, put_options(lease)),
+        Op::Range { key, end, limit, serializable } => TxnOp::get(key, get_options(end, limit, serializable)),
+        Op::Delete { key, end } => TxnOp::delete(key, delete_options(end)),
+    };
+    ops.into_iter().map(convert).collect()
+}
+
+pub(super) async fn send(mut client: Client, request: Request) -> Result<Reply, Error> {
+    match request {
+        Request::Op(Op::Put { key, value, lease }) => {
+            reply(client.put(key, value, put_options(lease)).await?.header(), vec![OpResult::Put])
+        }
+        Request::Op(Op::Range { key, end, limit, serializable }) => {
+            let response = client.get(key, get_options(end, limit, serializable)).await?;
+            reply(response.header(), vec![range(&response)])
+        }
+        Request::Op(Op::Delete { key, end }) => {
+            let response = client.delete(key, delete_options(end)).await?;
+            reply(response.header(), vec![OpResult::Delete { deleted: response.deleted() }])
+        }
+        Request::Txn { when, then, otherwise } => {
+            let when: Vec<_> = when
+                .into_iter()
+                .map(|guard| etcd_client::Compare::mod_revision(guard.key, CompareOp::Equal, guard.mod_revision))
+                .collect();
+            let response = client.txn(Txn::new().when(when).and_then(branch(then)).or_else(branch(otherwise))).await?;
+            let results = response.op_responses().into_iter().filter_map(|result| match result {
+                TxnOpResponse::Put(_) => Some(OpResult::Put),
+                TxnOpResponse::Get(response) => Some(range(&response)),
+                TxnOpResponse::Delete(response) => Some(OpResult::Delete { deleted: response.deleted() }),
+                TxnOpResponse::Txn(_) => None,
+            });
+            Ok(Reply { succeeded: response.succeeded(), ..reply(response.header(), results.collect())? })
+        }
+        Request::Compact { revision } => reply(client.compact(revision, None).await?.header(), Vec::new()),
+        Request::Grant { lease, ttl } => {
+            let response = client.lease_grant(ttl, Some(LeaseGrantOptions::new().with_id(lease))).await?;
+            lease_reply(response.header(), response.ttl())
+        }
+        Request::Revoke { lease } => reply(client.lease_revoke(lease).await?.header(), Vec::new()),
+        Request::KeepAlive { lease } => keep_alive(client, lease).await,
+    }
+}
+
+/// Opening the stream is itself a keep-alive, whose reply the client library does not pass on.
+async fn keep_alive(mut client: Client, lease: i64) -> Result<Reply, Error> {
+    match client.lease_keep_alive(lease).await {
+        Ok((mut keeper, mut replies)) => {
+            keeper.keep_alive().await?;
+            let response =
+                replies.message().await?.ok_or_else(|| Error::LeaseKeepAliveError("the stream ended".to_owned()))?;
+            lease_reply(response.header(), response.ttl())
+        }
+        Err(Error::LeaseKeepAliveError(why)) if why == "lease not found" => {
+            lease_reply(client.lease_time_to_live(lease, None).await?.header(), 0)
+        }
+        Err(error) => Err(error),
+    }
+}

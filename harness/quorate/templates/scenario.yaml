@@ -1,0 +1,12 @@
+# `quorate validate FILE` checks this file, and `quorate run FILE` runs it.
+# For completion in an editor, run `quorate schema > scenario.schema.json`.
+# yaml-language-server: $schema=scenario.schema.json
+name: {name}
+description: The cluster elects a new leader, and the old one rejoins.
+lab: {lab}
+etcd: {members: 3, tls: mutual}
+steps:
+  - kill: leader
+  - expect: {quorum: true, within: 8s, measure: failover}
+  - heal: all
+  - expect: {healthy-members: 3, same-cluster: true, same-data: true, within: 60s}

@@ -1,0 +1,265 @@
+//! YAML as a tree that remembers lines. Scalars stay text until a schema says what they are, so `1.30` is not `1.3`.
+
+use crate::problem::{Problem, Problems};
+use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
+use serde_json::Value;
+use std::collections::{HashMap, HashSet};
+
+const MOST_DEPTH: usize = 64;
+/// Counted after aliases are expanded, with each value costing its text plus a fixed share.
+const MOST_EXPANDED_BYTES: usize = 32 << 20;
+const BYTES_PER_NODE: usize = 128;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Node {
+    pub line: usize,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Shape {
+    /// `plain` means unquoted, and so possibly a number, a boolean or null.
+    Scalar {
+        text: String,
+        plain: bool,
+    },
+    List(Vec<Node>),
+    Map(Vec<Entry>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Entry {
+    pub key: String,
+    pub line: usize,
+    pub value: Node,
+}
+
+impl Node {
+    pub fn plain(text: impl ToString) -> Self {
+        Self { line: 0, shape: Shape::Scalar { text: text.to_string(), plain: true } }
+    }
+
+    pub fn text(&self) -> Option<&str> {
+        match &self.shape {
+            Shape::Scalar { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn items(&self) -> &[Node] {
+        match &self.shape {
+            Shape::List(items) => items,
+            _ => &[],
+        }
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        match &self.shape {
+            Shape::Map(entries) => entries,
+            _ => &[],
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        self.entries().iter().find(|entry| entry.key == key).map(|entry| &entry.value)
+    }
+
+    pub fn take(&mut self, key: &str) -> Option<Node> {
+        let Shape::Map(entries) = &mut self.shape else { return None };
+        let index = entries.iter().position(|entry| entry.key == key)?;
+        Some(entries.remove(index).value)
+    }
+
+    /// The line of the deepest part of a dotted path that exists.
+    pub fn line_of(&self, path: &str) -> usize {
+        let (key, rest) = path.split_once('.').unwrap_or((path, ""));
+        match self.entries().iter().find(|entry| entry.key == key) {
+            Some(entry) if rest.is_empty() => entry.line,
+            Some(entry) => entry.value.line_of(rest),
+            None => self.line,
+        }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(&self.shape, Shape::Scalar { text, plain: true } if matches!(&**text, "" | "~" | "null" | "Null" | "NULL"))
+    }
+
+    /// The value with no schema to go by. Numbers follow Kubernetes, where a file mode such as `0644` is octal.
+    pub fn to_json(&self) -> Value {
+        match &self.shape {
+            _ if self.is_null() => Value::Null,
+            Shape::Scalar { text, plain: false } => text.as_str().into(),
+            Shape::Scalar { text, .. } => match text.as_str() {
+                "true" | "True" | "TRUE" => true.into(),
+                "false" | "False" | "FALSE" => false.into(),
+                _ => {
+                    match text.strip_prefix("0o").or(text.strip_prefix('0')).map(|octal| u32::from_str_radix(octal, 8))
+                    {
+                        Some(Ok(number)) => number.into(),
+                        _ => text.parse().map_or_else(|_| text.as_str().into(), Value::Number),
+                    }
+                }
+            },
+            Shape::List(items) => items.iter().map(Node::to_json).collect(),
+            Shape::Map(entries) => entries.iter().map(|entry| (entry.key.clone(), entry.value.to_json())).collect(),
+        }
+    }
+
+    /// The node on one line, much as it was typed.
+    pub fn inline(&self) -> String {
+        match &self.shape {
+            Shape::Scalar { text, plain: true } => text.clone(),
+            Shape::Scalar { text, .. } => format!("{text:?}"),
+            Shape::List(items) => format!("[{}]", items.iter().map(Node::inline).collect::<Vec<_>>().join(", ")),
+            Shape::Map(entries) => format!("{{{}}}", entries.iter().map(Entry::inline).collect::<Vec<_>>().join(", ")),
+        }
+    }
+
+    /// Its cost towards the expansion limit, and its depth.
+    pub fn weight(&self) -> (usize, usize) {
+        let children = self.items().iter().map(|item| (0, item));
+        let children = children.chain(self.entries().iter().map(|entry| (entry.key.len(), &entry.value)));
+        children.fold((BYTES_PER_NODE + self.text().map_or(0, str::len), 0), |(bytes, depth), (key, child)| {
+            let (more, below) = child.weight();
+            (bytes + key + more, depth.max(below + 1))
+        })
+    }
+}
+
+impl Entry {
+    pub fn inline(&self) -> String {
+        format!("{}: {}", self.key, self.value.inline())
+    }
+}
+
+/// Every document of `text` that is not empty, or `None` if it is not YAML.
+pub(crate) fn documents(text: &str, problems: &mut Problems) -> Option<Vec<Node>> {
+    let parser = Parser::new_from_str(text.trim_start_matches('\u{feff}'));
+    let mut reader = Reader { parser, anchors: HashMap::new(), bytes: 0, mistakes: Vec::new() };
+    let read = reader.documents();
+    for (line, message) in reader.mistakes {
+        problems.add(line, message);
+    }
+    read.map_err(|(line, message)| problems.add(line, message)).ok()
+}
+
+/// The only document of `text`.
+pub(crate) fn document(text: &str, problems: &mut Problems) -> Option<Node> {
+    only(documents(text, problems)?, problems)
+}
+
+pub(crate) fn only(mut all: Vec<Node>, problems: &mut Problems) -> Option<Node> {
+    match all.get(1) {
+        Some(second) => problems.add(second.line, "a second YAML document starts here; put it in a file of its own"),
+        None if all.is_empty() => problems.add(1, "the file is empty; `quorate init` writes one to start from"),
+        None => return all.pop(),
+    }
+    None
+}
+
+/// Every document of a YAML text, as JSON.
+pub fn parse_yaml(file: &str, text: &str) -> Result<Vec<Value>, Problem> {
+    let mut found = Vec::new();
+    let nodes = documents(text, &mut Problems { file, found: &mut found });
+    found.into_iter().next().map_or_else(|| Ok(nodes.iter().flatten().map(Node::to_json).collect()), Err)
+}
+
+type Mistake = (usize, String);
+
+struct Reader<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, Node>,
+    bytes: usize,
+    /// Those that reading can go on after.
+    mistakes: Vec<Mistake>,
+}
+
+impl<'a> Reader<'a> {
+    fn next(&mut self) -> Result<(Event<'a>, usize), Mistake> {
+        match self.parser.next() {
+            Some(Ok((event, span))) => Ok((event, span.start.line())),
+            Some(Err(error)) => Err((error.marker().line(), format!("this is not valid YAML: {}", error.info()))),
+            None => Ok((Event::StreamEnd, 0)),
+        }
+    }
+
+    fn documents(&mut self) -> Result<Vec<Node>, Mistake> {
+        let mut all = Vec::new();
+        loop {
+            match self.next()? {
+                (Event::StreamEnd, _) => return Ok(all),
+                (Event::DocumentStart(_), _) => all.extend(self.node(0)?.filter(|node| !node.is_null())),
+                _ => {}
+            }
+        }
+    }
+
+    fn charge(&mut self, line: usize, (bytes, depth): (usize, usize)) -> Result<(), Mistake> {
+        self.bytes += bytes;
+        if depth > MOST_DEPTH {
+            return Err((line, format!("values are nested more than {MOST_DEPTH} deep")));
+        }
+        if self.bytes > MOST_EXPANDED_BYTES {
+            return Err((line, format!("with its aliases, the file expands past {} MiB", MOST_EXPANDED_BYTES >> 20)));
+        }
+        Ok(())
+    }
+
+    /// The next value, or `None` at the end of the enclosing list or mapping.
+    fn node(&mut self, depth: usize) -> Result<Option<Node>, Mistake> {
+        let (event, line) = self.next()?;
+        self.charge(line, (BYTES_PER_NODE, depth))?;
+        let (shape, anchor, tag) = match event {
+            Event::Alias(anchor) => {
+                let node =
+                    self.anchors.get(&anchor).cloned().ok_or((line, "this alias refers to itself".to_owned()))?;
+                let (bytes, below) = node.weight();
+                self.charge(line, (bytes, depth + below))?;
+                return Ok(Some(Node { line, ..node }));
+            }
+            Event::Scalar(text, style, anchor, tag) => {
+                let plain = style == ScalarStyle::Plain && tag.as_ref().is_none_or(|tag| tag.suffix != "str");
+                (Shape::Scalar { text: text.into_owned(), plain }, anchor, tag)
+            }
+            Event::SequenceStart(anchor, tag) => {
+                let items = std::iter::from_fn(|| self.node(depth + 1).transpose()).collect::<Result<_, _>>()?;
+                (Shape::List(items), anchor, tag)
+            }
+            Event::MappingStart(anchor, tag) => (Shape::Map(self.entries(depth + 1)?), anchor, tag),
+            _ => return Ok(None),
+        };
+        if let Some(tag) = tag.filter(|tag| !tag.is_yaml_core_schema()) {
+            self.mistakes.push((line, format!("the tag `!{}` means nothing here; remove it", tag.suffix)));
+        }
+        let node = Node { line, shape };
+        if anchor != 0 {
+            self.charge(line, node.weight())?;
+            self.anchors.insert(anchor, node.clone());
+        }
+        Ok(Some(node))
+    }
+
+    fn entries(&mut self, depth: usize) -> Result<Vec<Entry>, Mistake> {
+        let (mut entries, mut merged) = (Vec::new(), Vec::new());
+        let mut lines: HashMap<String, usize> = HashMap::new();
+        while let Some(key) = self.node(depth)? {
+            let (line, value) = (key.line, self.node(depth)?.unwrap_or(Node::plain("")));
+            let Some(key) = key.text() else {
+                self.mistakes.push((line, "a key must be plain text; quote a value that starts with `{`".to_owned()));
+                continue;
+            };
+            if let Some(first) = lines.insert(key.to_owned(), line) {
+                self.mistakes.push((line, format!("duplicate key `{key}`, first set on line {first}; remove one")));
+            } else if key == "<<" && value.text().is_none() {
+                merged.extend([&value].into_iter().chain(value.items()).flat_map(Node::entries).cloned());
+            } else {
+                // The parser places an empty value at whatever follows it.
+                let value = if value.is_null() { Node { line, ..value } } else { value };
+                entries.push(Entry { key: key.to_owned(), line, value });
+            }
+        }
+        let mut taken: HashSet<String> = lines.into_keys().collect();
+        entries.extend(merged.into_iter().filter(|entry: &Entry| taken.insert(entry.key.clone())));
+        Ok(entries)
+    }
+}

@@ -1,0 +1,216 @@
+//! A scenario file.
+
+use crate::{Span, Step};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use std::collections::BTreeMap;
+use std::fmt;
+
+/// A set-up, then steps that act, inject, heal and expect.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Scenario {
+    /// Letters, digits, `-`, `_` and `.`, in parts joined by `/`, such as `quorum/leader-kill`.
+    pub name: String,
+    pub description: Option<String>,
+    /// The URL of the report that this reproduces.
+    pub source: Option<String>,
+    /// For `--tag`. A scenario tagged `slow` is an ignored test under `cargo test`.
+    #[serde(default)]
+    pub tags: Vec<String>,
+    pub lab: LabKind,
+    #[serde(default)]
+    pub kind: Kind,
+    /// What runs etcd on Kubernetes: a built-in target's name, or a file. The default is `reference`.
+    pub target: Option<String>,
+    /// Overrides for the target's parameters.
+    #[serde(default)]
+    pub parameters: BTreeMap<String, Value>,
+    /// Further images that the nodes need: local, from a registry, or `archive:FILE`.
+    #[serde(default)]
+    pub images: Vec<String>,
+    #[serde(default)]
+    pub etcd: Etcd,
+    #[serde(default)]
+    pub workload: WorkloadChoice,
+    /// Upper limits on measures, such as `write-outage: 8s`.
+    #[serde(default)]
+    pub budgets: BTreeMap<String, Span>,
+    /// Makes the scenario pass only if it fails in this way.
+    pub must_fail: Option<MustFail>,
+    /// Named values, used as `$(name)`, that a case or `--set` can override.
+    #[serde(default)]
+    pub values: BTreeMap<String, Value>,
+    /// Variations, each run by itself.
+    #[serde(default)]
+    pub cases: Vec<Case>,
+    #[serde(default)]
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum LabKind {
+    Containers,
+    Kind,
+}
+
+impl fmt::Display for LabKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Containers => "containers",
+            Self::Kind => "kind",
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Kind {
+    /// `three-workers` (the default), `one-node`, `control-plane-only`, or a kind config file.
+    pub config: Option<String>,
+    /// The Kubernetes version, such as `1.34.3`.
+    pub kubernetes: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Etcd {
+    #[schemars(range(min = 1, max = 7))]
+    pub members: usize,
+    /// A release such as `3.5.16`. One that the catalogue lacks is pulled from the official registry.
+    pub version: Option<String>,
+    /// An image to use instead: local, from a registry, or `archive:FILE`.
+    pub image: Option<String>,
+    pub tls: Tls,
+    /// Further flags for every member, such as `--snapshot-count=100`.
+    pub flags: Vec<String>,
+    /// How long all members may take to serve. The default is 30s in `containers`, and 2m on Kubernetes.
+    pub ready_within: Option<Span>,
+}
+
+impl Default for Etcd {
+    fn default() -> Self {
+        Self { members: 3, version: None, image: None, tls: Tls::None, flags: Vec::new(), ready_within: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Tls {
+    /// Plain http.
+    None,
+    /// Both ports serve TLS, and ask for no client certificate.
+    Server,
+    /// Both ports serve TLS, and demand a client certificate.
+    Mutual,
+}
+
+impl fmt::Display for Tls {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum WorkloadChoice {
+    Preset(Preset),
+    Custom(Workload),
+}
+
+impl Default for WorkloadChoice {
+    fn default() -> Self {
+        Self::Preset(Preset::Light)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Preset {
+    /// No calls, and so no data checks.
+    None,
+    /// One key-value client and one Kubernetes-style client.
+    Light,
+    /// Three key-value clients.
+    Kv,
+    /// Three Kubernetes-style clients.
+    Kubernetes,
+    /// Three Cilium-style clients.
+    Cilium,
+    /// Three clients of each style.
+    Mixed,
+}
+
+/// How many clients of each style run in the background. Fifty writes and fifty reads a second run beside them.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Workload {
+    /// Clients that put, get, range, delete and compare-and-swap.
+    #[schemars(range(max = 256))]
+    pub kv: u32,
+    /// Clients that use guarded transactions, list then watch, and compact.
+    #[schemars(range(max = 256))]
+    pub kubernetes: u32,
+    /// Clients that keep keys on leases, take locks and watch a prefix.
+    #[schemars(range(max = 256))]
+    pub cilium: u32,
+    /// The most calls a second for each client.
+    #[schemars(range(min = 1, max = 100_000))]
+    pub rate: u32,
+    pub reads: Reads,
+    /// The fewest acknowledged writes a second for the run to count.
+    #[schemars(range(min = 0))]
+    pub min_write_rate: Option<f64>,
+}
+
+impl Default for Workload {
+    fn default() -> Self {
+        Self { kv: 0, kubernetes: 0, cilium: 0, rate: 10, reads: Reads::Linearizable, min_write_rate: None }
+    }
+}
+
+/// How key-value clients read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reads {
+    Linearizable,
+    /// From the member's own store, and allowed to be stale.
+    Serializable,
+    /// From the member's own store, but judged as if linearizable.
+    SerializableJudgedStrictly,
+}
+
+impl WorkloadChoice {
+    pub fn resolve(&self) -> Option<Workload> {
+        let (kv, kubernetes, cilium) = match self {
+            Self::Custom(workload) => return Some(workload.clone()),
+            Self::Preset(Preset::None) => return None,
+            Self::Preset(Preset::Light) => (1, 1, 0),
+            Self::Preset(Preset::Kv) => (3, 0, 0),
+            Self::Preset(Preset::Kubernetes) => (0, 3, 0),
+            Self::Preset(Preset::Cilium) => (0, 0, 3),
+            Self::Preset(Preset::Mixed) => (3, 3, 3),
+        };
+        Some(Workload { kv, kubernetes, cilium, ..Workload::default() })
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MustFail {
+    /// A check such as `linearizability`, or an expectation such as `quorum`.
+    pub check: Option<String>,
+    pub cause: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Case {
+    pub name: String,
+    /// Overrides: a name from `values`, or a dotted path such as `etcd.version`.
+    #[serde(default)]
+    pub set: BTreeMap<String, Value>,
+    pub must_fail: Option<MustFail>,
+}

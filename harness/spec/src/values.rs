@@ -1,0 +1,107 @@
+//! `$(name)` in a file, and overrides by dotted path.
+
+use crate::node::{Entry, Node, Shape};
+use crate::problem::{Problems, suggest};
+use regex::{Captures, Regex};
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+/// Lower case only, so that Kubernetes' own `$(POD_NAME)` passes through. `$$(name)` is the text `$(name)`.
+static REFERENCE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$(\$?)\(([a-z][a-z0-9.-]*)\)").expect("a valid pattern"));
+const MOST_FILLED_BYTES: usize = 32 << 20;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Values(pub BTreeMap<String, Node>);
+
+impl Values {
+    pub fn set(&mut self, name: &str, text: impl ToString) {
+        self.0.insert(name.to_owned(), Node::plain(text));
+    }
+
+    /// Leaves `$(name)` as it stands, for the lab to fill in.
+    pub fn defer(&mut self, name: &str) {
+        self.set(name, format!("$({name})"));
+    }
+
+    pub fn extend(&mut self, mapping: Option<&Node>) {
+        self.0
+            .extend(mapping.into_iter().flat_map(Node::entries).map(|entry| (entry.key.clone(), entry.value.clone())));
+    }
+
+    /// A reference that is a whole unquoted value becomes the value, of whatever type. Any other becomes its text.
+    pub fn fill(&self, node: &mut Node, problems: &mut Problems) {
+        let mut bytes = 0;
+        self.fill_within(node, &mut bytes, problems);
+        if bytes > MOST_FILLED_BYTES {
+            problems.add(node.line, format!("with its values, the file expands past {} MiB", MOST_FILLED_BYTES >> 20));
+        }
+    }
+
+    fn fill_within(&self, node: &mut Node, bytes: &mut usize, problems: &mut Problems) {
+        let line = node.line;
+        let (text, plain) = match &mut node.shape {
+            Shape::List(items) => return items.iter_mut().for_each(|item| self.fill_within(item, bytes, problems)),
+            Shape::Map(entries) => {
+                return entries.iter_mut().for_each(|entry| self.fill_within(&mut entry.value, bytes, problems));
+            }
+            Shape::Scalar { text, plain } => (text, *plain),
+        };
+        let mut whole = None;
+        let filled = REFERENCE.replace_all(text, |found: &Captures| {
+            let name = &found[2];
+            match self.0.get(name) {
+                _ if !found[1].is_empty() => return format!("$({name})"),
+                _ if *bytes > MOST_FILLED_BYTES => {}
+                Some(value) => {
+                    *bytes += value.weight().0;
+                    match value.text() {
+                        _ if plain && found[0].len() == text.len() => whole = Some(value.shape.clone()),
+                        Some(text) => return text.to_owned(),
+                        None => {
+                            problems.add(line, format!("`$({name})` is not text, so it must stand alone and unquoted"))
+                        }
+                    }
+                }
+                None => problems.add(
+                    line,
+                    format!(
+                        "unknown value `$({name})` (write `$$({name})` for that text); {}",
+                        suggest(name, self.0.keys())
+                    ),
+                ),
+            }
+            found[0].to_owned()
+        });
+        node.shape = whole.unwrap_or(Shape::Scalar { text: filled.into_owned(), plain });
+    }
+}
+
+/// Overrides one of the file's `values`, or else whatever is at a dotted path such as `etcd.version` or `steps.0.kill`.
+pub(crate) fn assign(root: &mut Node, key: &str, value: Node, problems: &mut Problems) {
+    let declared = root.get("values").is_some_and(|values| values.get(key).is_some());
+    let path: Vec<&str> = if declared { vec!["values", key] } else { key.split('.').collect() };
+    let line = value.line;
+    let mut node = root;
+    for part in path {
+        if node.text().is_some() {
+            node.shape = Shape::Map(Vec::new());
+        }
+        let child = match &mut node.shape {
+            Shape::List(items) => part.parse().ok().and_then(|index: usize| items.get_mut(index)),
+            Shape::Map(entries) => {
+                if !entries.iter().any(|entry| entry.key == part) {
+                    entries.push(Entry { key: part.to_owned(), line, value: Node { line, ..Node::plain("") } });
+                }
+                entries.iter_mut().find(|entry| entry.key == part).map(|entry| &mut entry.value)
+            }
+            Shape::Scalar { .. } => None,
+        };
+        let Some(child) = child else {
+            return problems
+                .add(line, format!("cannot set `{key}`: the list has no item `{part}`; items count from 0"));
+        };
+        node = child;
+    }
+    *node = value;
+}

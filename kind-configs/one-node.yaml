@@ -1,0 +1,5 @@
+# One node that runs everything.
+kind: Cluster
+apiVersion: kind.x-k8s.io/v1alpha4
+nodes:
+  - role: control-plane

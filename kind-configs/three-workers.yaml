@@ -1,0 +1,8 @@
+# One control plane, and a worker for each of three members.
+kind: Cluster
+apiVersion: kind.x-k8s.io/v1alpha4
+nodes:
+  - role: control-plane
+  - role: worker
+  - role: worker
+  - role: worker
