@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod packages;
+mod program;
 mod recipes;
 mod rootfs;
 mod store;
@@ -289,7 +290,7 @@ fn inputs(component: Component, origin: Option<&Origin>) -> Result<String> {
         Component::Operator => match THIS_PROGRAM.get() {
             Some(hash) => hash.clone(),
             None => {
-                let hash = cache::sha256(rootfs::loaded_part(Path::new(recipes::THIS_PROGRAM))?)?;
+                let hash = cache::sha256(program::loaded_part(Path::new(recipes::THIS_PROGRAM))?)?;
                 THIS_PROGRAM.get_or_init(|| hash).clone()
             }
         },

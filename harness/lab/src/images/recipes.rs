@@ -2,7 +2,8 @@
 
 use super::catalogue::{CATALOGUE, Origin};
 use super::packages::unpacked;
-use super::rootfs::{Rootfs, loaded_part};
+use super::program::loaded_part;
+use super::rootfs::Rootfs;
 use super::{OWN_PROGRAMS, REPOSITORY};
 use crate::{Progress, command, embedded};
 use anyhow::{Context, Result};

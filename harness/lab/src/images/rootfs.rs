@@ -1,14 +1,14 @@
 //! An image's files, and the archive that Docker and containerd load it from.
 
+use super::program::needs;
 use crate::cache;
 use crate::docker::RUN_LABEL;
 use anyhow::{Context, Result};
-use elf::{ElfStream, abi, endian::AnyEndian};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Seek};
-use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::io::{self, BufWriter, Seek};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use tar::{EntryType, Header};
 
@@ -160,43 +160,4 @@ fn locate(library: &str, system: &Path) -> Result<PathBuf> {
     let folders = [&format!("usr/lib/{triplet}"), &format!("lib/{triplet}"), "usr/lib64", "lib64", "usr/lib"];
     let found = folders.iter().map(|folder| system.join(folder).join(library)).find(|path| path.exists());
     found.with_context(|| format!("there is no library {library} under {}", system.display()))
-}
-
-/// A program's loader and libraries.
-fn needs(program: &Path) -> Result<(Option<String>, Vec<String>)> {
-    let file = File::open(program)?;
-    let segments = ElfStream::<AnyEndian, _>::open_stream(&file)?.segments().clone();
-    let text_at = |offset: u64| {
-        let mut bytes = [0; 256];
-        file.read_at(&mut bytes, offset)?;
-        Ok::<_, anyhow::Error>(std::ffi::CStr::from_bytes_until_nul(&bytes)?.to_str()?.to_owned())
-    };
-    let loader =
-        segments.iter().find(|segment| segment.p_type == abi::PT_INTERP).map(|segment| text_at(segment.p_offset));
-    let mut elf = ElfStream::<AnyEndian, _>::open_stream(&file)?;
-    let dynamic: Vec<_> = elf.dynamic()?.into_iter().flatten().collect();
-    let strings = dynamic.iter().find(|entry| entry.d_tag == abi::DT_STRTAB).and_then(|entry| {
-        let address = entry.d_ptr();
-        let holder = segments
-            .iter()
-            .find(|one| one.p_type == abi::PT_LOAD && (one.p_vaddr..one.p_vaddr + one.p_filesz).contains(&address))?;
-        Some(address - holder.p_vaddr + holder.p_offset)
-    });
-    let libraries = dynamic.iter().filter(|entry| entry.d_tag == abi::DT_NEEDED);
-    let libraries = libraries.map(|entry| text_at(strings.context("it has no string table")? + entry.d_val()));
-    Ok((loader.transpose()?, libraries.collect::<Result<_>>()?))
-}
-
-/// The part of a 64-bit program that is loaded into memory: the program without its symbols and debug information.
-pub(super) fn loaded_part(program: &Path) -> Result<impl Read + use<>> {
-    let mut file = File::open(program)?;
-    let elf = ElfStream::<AnyEndian, _>::open_stream(&file)?;
-    let end = elf.segments().iter().map(|segment| segment.p_offset + segment.p_filesz).max().unwrap_or(0);
-    let mut head = [0; 64];
-    file.rewind()?;
-    file.read_exact(&mut head)?;
-    // The section table is cut off, so its offset, count and name index must not point at it.
-    head[40..48].fill(0);
-    head[60..64].fill(0);
-    Ok(io::Cursor::new(head).chain(file).take(end))
 }

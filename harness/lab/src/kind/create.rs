@@ -99,10 +99,8 @@ fn write_shim(folder: &Path, docker: &Docker, record: &Record) -> Result<()> {
 
     let labels: Vec<String> = docker.labels().iter().map(|(key, value)| format!("{key}={value}")).collect();
     for node in &record.nodes {
-        let [a, b, c, d] = node.address.octets();
         let mut arguments = vec![
             format!("--ip={}", node.address),
-            format!("--mac-address=02:42:{a:02x}:{b:02x}:{c:02x}:{d:02x}"),
             format!("--dns={NO_RESOLVER}"),
             // The entrypoint of kind's own node image needs this name where there is no default route.
             format!("--add-host=host.docker.internal:{}", record.network.address(254)),
