@@ -25,6 +25,6 @@ pub fn judge(history: &history::History) -> Judgement {
         Verdict::Fail => causes::explain(&causes::Evidence::distil(&run, &measured.service, &weighed.checks)),
         _ => Vec::new(),
     };
-    let verdict::Weighed { verdict, reason, checks } = weighed.against(run.header.must_fail.as_ref(), &causes);
+    let verdict::Weighed { verdict, reason, checks, .. } = weighed.against(run.header.must_fail.as_ref(), &causes);
     Judgement { verdict, reason, measures: measured.worst(), checks, recoveries: measured.recoveries, causes }
 }

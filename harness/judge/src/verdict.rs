@@ -8,6 +8,8 @@ pub(crate) struct Weighed {
     pub verdict: Verdict,
     pub reason: Option<String>,
     pub checks: Vec<Check>,
+    /// The safety checks that failed.
+    pub violations: Vec<String>,
 }
 
 pub(crate) fn weigh(run: &Run, safety: Vec<Check>, mut liveness: Vec<Check>) -> Weighed {
@@ -24,6 +26,8 @@ pub(crate) fn weigh(run: &Run, safety: Vec<Check>, mut liveness: Vec<Check>) -> 
             check.counterexample.push(format!("This does not count, as {trouble}."));
         }
     }
+    let violations =
+        safety.iter().filter(|check| check.verdict == Verdict::Fail).map(|check| check.name.clone()).collect();
     let checks: Vec<_> = safety.into_iter().chain(liveness).collect();
     let first = |verdict| {
         let check = checks.iter().find(|check| check.verdict == verdict)?;
@@ -45,7 +49,7 @@ pub(crate) fn weigh(run: &Run, safety: Vec<Check>, mut liveness: Vec<Check>) -> 
     } else {
         (Verdict::Pass, None)
     };
-    Weighed { verdict, reason, checks: if verdict == Verdict::Skipped { Vec::new() } else { checks } }
+    Weighed { verdict, reason, violations, checks: if verdict == Verdict::Skipped { Vec::new() } else { checks } }
 }
 
 /// The earliest reason to distrust the lab, and the moment from which it holds.
@@ -90,16 +94,23 @@ fn lab_trouble(run: &Run) -> Option<(Micros, String)> {
 impl Weighed {
     /// Turns the verdict around for a reproduction. The checks stay as they are.
     pub fn against(self, must_fail: Option<&MustFail>, causes: &[Cause]) -> Weighed {
-        let Some(MustFail { check, cause }) = must_fail else { return self };
+        let Some(MustFail { check, cause, also }) = must_fail else { return self };
         let at_check = check.as_ref().map(|check| format!(" at `{check}`")).unwrap_or_default();
         let with_cause = cause.as_ref().map(|cause| format!(" with cause `{cause}`")).unwrap_or_default();
         let declared = format!("{at_check}{with_cause}");
         let is_declared = |failed: &&Check| check.as_ref().is_none_or(|check| failed.name == *check);
         let failure = self.checks.iter().filter(|check| check.verdict == Verdict::Fail).find(is_declared);
         let cause_found = cause.as_ref().is_none_or(|cause| causes.iter().any(|found| found.name == *cause));
+        let undeclared = self
+            .violations
+            .iter()
+            .find(|name| check.as_ref().is_some_and(|check| check != *name) && !also.contains(name));
         let (verdict, reason) = match (self.verdict, failure) {
             (Verdict::Inconclusive | Verdict::Skipped, _) => return self,
             (Verdict::Pass, _) => (Verdict::Fail, format!("it had to fail{declared}, but it passed")),
+            (Verdict::Fail, Some(_)) if let Some(other) = undeclared => {
+                (Verdict::Fail, format!("it had to fail{declared}, but it broke `{other}` too"))
+            }
             (Verdict::Fail, Some(failure)) if cause_found => {
                 (Verdict::Pass, format!("failed as declared{declared}: {}", failure.summary))
             }
@@ -110,6 +121,6 @@ impl Weighed {
                 (Verdict::Fail, format!("it had to fail{declared}, but it failed with {found} at {reason}"))
             }
         };
-        Weighed { verdict, reason: Some(reason), checks: self.checks }
+        Weighed { verdict, reason: Some(reason), ..self }
     }
 }

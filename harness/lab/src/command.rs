@@ -18,7 +18,7 @@ pub fn quote(word: &str) -> String {
     if plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
-/// Ends a program's whole process group, so that an interrupted build or `kind` leaves no children at work.
+/// Ends a program's whole process group, so that it leaves no children at work, however it ends.
 struct Group(Option<rustix::process::Pid>);
 
 impl Drop for Group {
@@ -40,13 +40,14 @@ pub(crate) async fn run(
     let shown = words.map(|word| quote(&word.to_string_lossy())).collect::<Vec<_>>().join(" ");
     command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
     let mut child = command.spawn().with_context(|| format!("cannot start `{shown}`"))?;
-    let mut group = Group(child.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed())));
+    let group = Group(child.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed())));
     let (stdout, stderr) = (child.stdout.take().context("no stdout")?, child.stderr.take().context("no stderr")?);
-    let work = async { tokio::try_join!(read(stdout, &on_line), read(stderr, &on_line), child.wait()) };
+    let exit = async { child.wait().await.inspect(|_| drop(group)) };
+    let work = async { tokio::try_join!(read(stdout, &on_line), read(stderr, &on_line), exit) };
     let (stdout, stderr, status) = tokio::time::timeout(limit, work)
         .await
         .with_context(|| format!("`{shown}` did not end within {limit:?}"))??;
-    group.0 = None;
+
     if !status.success() {
         let said = if stderr.trim().is_empty() { &stdout } else { &stderr };
         let lines: Vec<&str> = said.lines().filter(|line| !line.trim().is_empty()).collect();

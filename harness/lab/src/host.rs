@@ -55,7 +55,7 @@ impl Host {
     }
 
     /// A cluster for `plan`: the one in hand, the warm lab, or a new one. The caller holds its turn.
-    pub(crate) async fn lease(&self, plan: &Plan) -> Result<Arc<Cluster>> {
+    pub(crate) async fn lease(&self, plan: &Plan, may_be_warm: bool) -> Result<Arc<Cluster>> {
         let config = plan.kind_config.as_ref().context("the scenario has no kind config")?;
         let shape = Shape::new(&self.images, config, plan.scenario.kind.kubernetes.as_deref()).await?;
         let mut held = self.cluster.lock().await;
@@ -67,7 +67,7 @@ impl Host {
             Some((cluster, false)) => cluster.record.remove(&self.images.docker).await?,
             _ => {}
         }
-        let warm = WarmLab::find()?.is_some_and(|warm| warm.record.key == shape.key());
+        let warm = may_be_warm && WarmLab::find()?.is_some_and(|warm| warm.record.key == shape.key());
         let cluster = if warm {
             self.warm_cluster(&shape).await?
         } else {
@@ -157,16 +157,20 @@ impl Host {
     pub async fn close(&self, kept: &[String]) -> Result<()> {
         self.abandon_cluster().await;
         self.images.docker.remove_own(kept).await?;
-        self.remove_unfinished_warm_lab().await?;
-        self.remove_stale_folders().await
+        self.remove_unfinished().await
     }
 
     /// Removes what runs that have ended left behind.
     pub async fn clean(&self) -> Result<Swept> {
         let swept = self.images.docker.remove_orphans().await?;
-        self.remove_unfinished_warm_lab().await?;
-        self.remove_stale_folders().await?;
+        self.remove_unfinished().await?;
         Ok(swept)
+    }
+
+    async fn remove_unfinished(&self) -> Result<()> {
+        self.images.remove_drafts().await?;
+        self.remove_unfinished_warm_lab().await?;
+        self.remove_stale_folders().await
     }
 
     /// A warm lab without a record is being made, if someone holds the turn, or else was cut short.

@@ -2,6 +2,7 @@
 
 use crate::containers::{self, Containers};
 use crate::docker::{Docker, Shell};
+use crate::images::Component;
 use crate::{Dialer, Etcd, Host, Kubernetes, Logs, Member, Recorder, Stop, View};
 use anyhow::{Context, Result};
 use quorate_spec::{LabKind, Plan};
@@ -11,6 +12,8 @@ pub struct Lab {
     pub view: View,
     pub logs: Logs,
     pub dialer: Dialer,
+    /// The version that members must report: the scenario's, unless an image is named outright.
+    pub etcd_version: Option<String>,
     pub(crate) recorder: Recorder,
     pub(crate) inner: Inner,
 }
@@ -21,8 +24,9 @@ pub(crate) enum Inner {
 }
 
 impl Lab {
-    /// In `containers` this starts the members too. On Kubernetes, [`Self::install`] does.
-    pub async fn start(host: &Host, plan: &Plan, recorder: &Recorder, logs: &Logs) -> Result<Self> {
+    /// In `containers` this starts the members too. On Kubernetes, [`Self::install`] does. A lab that is to be kept is
+    /// never the warm one.
+    pub async fn start(host: &Host, plan: &Plan, keep: bool, recorder: &Recorder, logs: &Logs) -> Result<Self> {
         let view = View::new(recorder);
         let (dialer, inner) = match plan.scenario.lab {
             LabKind::Containers => {
@@ -33,14 +37,22 @@ impl Lab {
                 }
             }
             LabKind::Kind => {
-                let cluster = host.lease(plan).await?;
+                let cluster = host.lease(plan, !keep).await?;
                 match Kubernetes::begin(cluster.clone(), &host.images, plan, recorder, &view, logs).await {
                     Ok(lab) => (cluster.record.network.dialer(), Inner::Kind(lab)),
-                    Err(error) => return host.give_back(Ok(())).await.and(Err(error)),
+                    Err(error) => return host.give_back(cluster.check(&[]).await).await.and(Err(error)),
                 }
             }
         };
-        Ok(Self { view, logs: logs.clone(), dialer, recorder: recorder.clone(), inner })
+        let named = plan.scenario.etcd.image.is_some() || host.images.settings.named.contains_key(&Component::Etcd);
+        let etcd_version = plan
+            .scenario
+            .etcd
+            .version
+            .as_deref()
+            .filter(|_| !named)
+            .map(|version| Component::Etcd.version(Some(version)).to_owned());
+        Ok(Self { view, logs: logs.clone(), dialer, etcd_version, recorder: recorder.clone(), inner })
     }
 
     /// Installs the target where there is one, and returns the way to the members.

@@ -4,7 +4,7 @@ use crate::Recorder;
 use anyhow::Result;
 use quorate_judge::history::{Event, Micros, Role};
 use regex::Regex;
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
@@ -64,20 +64,25 @@ impl Logs {
         time
     }
 
+    /// Notes that `source` is being read, even if it never says anything.
+    pub(crate) fn open(&self, source: &str, role: Role) {
+        if let Entry::Vacant(entry) = self.sources.lock().expect("no writer panics").entry(source.to_owned()) {
+            match File::create(self.folder.join(Self::file_of(source))) {
+                Ok(file) => _ = entry.insert(Log { role, file, bytes: 0, lines: 0, error: None }),
+                Err(error) => {
+                    _ = self
+                        .recorder
+                        .record(Event::LabBroke { error: format!("cannot save the log of {source}: {error}") })
+                }
+            }
+        }
+    }
+
     pub(crate) fn add(&self, source: &str, role: Role, time: jiff::Timestamp, line: &str) {
         let Some(at) = self.recorder.convert(time) else { return };
         let line = line[..line.floor_char_boundary(LONGEST_LINE)].trim_end();
+        self.open(source, role);
         let mut sources = self.sources.lock().expect("no writer panics");
-        if !sources.contains_key(source) {
-            match File::create(self.folder.join(Self::file_of(source))) {
-                Ok(file) => sources.insert(source.to_owned(), Log { role, file, bytes: 0, lines: 0, error: None }),
-                Err(error) => {
-                    return self
-                        .recorder
-                        .record_at(at, Event::LabBroke { error: format!("cannot save the log of {source}: {error}") });
-                }
-            };
-        }
         let Some(log) = sources.get_mut(source) else { return };
         (log.bytes, log.lines) = (log.bytes + line.len(), log.lines + 1);
         if log.bytes > MOST_BYTES {
@@ -94,7 +99,7 @@ impl Logs {
         }
     }
 
-    /// The sources that have logged anything and that `wanted` picks.
+    /// The sources that have been read and that `wanted` picks.
     pub fn sources(&self, wanted: impl Fn(&str, Role) -> bool) -> Vec<String> {
         let sources = self.sources.lock().expect("no writer panics");
         sources.iter().filter(|(name, log)| wanted(name, log.role)).map(|(name, _)| name.clone()).collect()

@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex};
 
+const GONE: &str = "Gone";
+
 /// A pod, or in `containers` a container, that runs etcd or CoreDNS.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Member {
@@ -17,7 +19,7 @@ pub struct Member {
     pub dns_name: String,
     pub node: Option<String>,
     /// The ID of its container, while that runs.
-    pub(crate) container: Option<String>,
+    pub container: Option<String>,
 }
 
 #[derive(Clone)]
@@ -57,19 +59,28 @@ impl View {
     }
 
     pub(crate) fn remove(&self, name: &str) {
-        if let Some((pod, _)) = self.pods.lock().expect("no watcher panics").remove(name) {
-            self.recorder.record(Event::Pod(Pod { state: "Gone".to_owned(), reason: None, ..pod }));
+        let known = self.pods.lock().expect("no watcher panics").get(name).cloned();
+        if let Some((pod, member)) = known {
+            self.update(Pod { state: GONE.to_owned(), reason: None, ..pod }, Member { container: None, ..member });
         }
     }
 
-    pub fn pods(&self) -> Vec<Pod> {
+    /// Those that are gone too.
+    pub fn pods_ever(&self) -> Vec<Pod> {
         self.pods.lock().expect("no watcher panics").values().map(|(pod, _)| pod.clone()).collect()
+    }
+
+    pub fn pods(&self) -> Vec<Pod> {
+        self.pods_ever().into_iter().filter(|pod| pod.state != GONE).collect()
     }
 
     /// In the order of their names.
     pub fn with_role(&self, role: Role) -> Vec<Member> {
         let pods = self.pods.lock().expect("no watcher panics");
-        pods.values().filter(|(pod, _)| pod.role == role).map(|(_, member)| member.clone()).collect()
+        pods.values()
+            .filter(|(pod, _)| pod.role == role && pod.state != GONE)
+            .map(|(_, member)| member.clone())
+            .collect()
     }
 
     pub fn members(&self) -> Vec<Member> {

@@ -24,10 +24,15 @@ pub(crate) fn plans(loader: &Loader, names: &[String]) -> Result<Vec<Plan>, Vec<
         if path.exists() || is_yaml(path) {
             let mut sources = Vec::new();
             walk(path, 0, &mut sources).unwrap_or_else(|error| problems.push(Problem::new(name, 0, error.to_string())));
+            if sources.is_empty() {
+                problems.push(Problem::new(name, 0, "there is no scenario, nor any other YAML file, in this folder"));
+            }
             plans.extend(load(&sources, &mut problems));
             continue;
         }
         // A built-in scenario's file is named after it.
+        let (path, case) =
+            name.split_once(':').map_or((path, None), |(scenario, case)| (Path::new(scenario), Some(case)));
         let name_of =
             |source: &Source| source.to_string().trim_start_matches("scenarios/").trim_end_matches(".yaml").to_owned();
         let fitting: Vec<Source> =
@@ -36,7 +41,9 @@ pub(crate) fn plans(loader: &Loader, names: &[String]) -> Result<Vec<Plan>, Vec<
             let advice = suggest(name, bundled.iter().map(name_of));
             problems.push(Problem::new(name, 0, format!("this is no file, folder or built-in scenario; {advice}")));
         }
-        plans.extend(load(&fitting, &mut problems));
+        plans.extend(
+            load(&fitting, &mut problems).into_iter().filter(|plan| case.is_none() || plan.case.as_deref() == case),
+        );
     }
     let plans = distinct(plans, &mut problems);
     if problems.is_empty() { Ok(plans) } else { Err(problems) }

@@ -9,6 +9,7 @@ use quorate_lab::Host;
 use quorate_lab::images::ImageSettings;
 use quorate_report::{Report, Row};
 use quorate_spec::{Loader, Plan, Source};
+use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 use std::time::Instant;
 use tokio::signal::unix::{SignalKind, signal};
@@ -18,6 +19,8 @@ pub(crate) const HISTORY_FILE: &str = "history.jsonl";
 
 pub(crate) struct Settings {
     pub out: PathBuf,
+    /// Whether the user chose `out`. If not, and another run is writing there, a numbered folder beside it is used.
+    pub out_is_chosen: bool,
     pub seed: Option<u64>,
     pub keep: bool,
     pub images: ImageSettings,
@@ -79,22 +82,38 @@ pub(crate) struct Session {
     /// Without Docker, every scenario is inconclusive and says why.
     host: Result<Host>,
     kept: Vec<String>,
+    /// Locked, so that no other run writes the histories that this one judges.
+    _out: File,
+}
+
+fn claim(settings: &mut Settings) -> std::io::Result<File> {
+    let first = settings.out.clone();
+    for number in 2..100 {
+        std::fs::create_dir_all(&settings.out)?;
+        let folder = File::open(&settings.out)?;
+        match folder.try_lock() {
+            Err(TryLockError::WouldBlock) if settings.out_is_chosen => break,
+            Err(TryLockError::WouldBlock) => settings.out = format!("{}-{number}", first.display()).into(),
+            locked => return Ok(locked.map(|()| folder)?),
+        }
+    }
+    Err(std::io::Error::other("another run is writing there"))
 }
 
 impl Session {
     /// Fails if the report cannot be written.
-    pub async fn open(settings: Settings, loader: Loader, console: Console) -> Result<Self> {
+    pub async fn open(mut settings: Settings, loader: Loader, console: Console) -> Result<Self> {
         let report = Report::new(
             settings.seed.unwrap_or_else(|| rand::random_range(0..100_000)),
             jiff::Timestamp::now().to_string(),
         );
-        let written = std::fs::create_dir_all(&settings.out).and_then(|()| report.write(&settings.out));
-        written.with_context(|| {
+        let claimed = claim(&mut settings).and_then(|out| report.write(&settings.out).map(|()| out));
+        let out = claimed.with_context(|| {
             format!("cannot write a report in {}; `--out` names another folder", settings.out.display())
         })?;
         let interruption = Interruption::listen(&console)?;
         let host = Host::connect(settings.images.clone(), console.progress()).await;
-        Ok(Self { report, interruption, settings, loader, console, host, kept: Vec::new() })
+        Ok(Self { report, interruption, settings, loader, console, host, kept: Vec::new(), _out: out })
     }
 
     /// Runs a scenario, judges what it left on disk, and adds it to the report. Repeats count from 1.

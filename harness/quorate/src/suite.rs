@@ -156,5 +156,5 @@ fn settings(first: &Plan) -> anyhow::Result<Settings> {
     let seed = std::env::var("QUORATE_SEED").ok().map(|seed| seed.parse()).transpose();
     let seed = seed.map_err(|error| anyhow::anyhow!("QUORATE_SEED is not a whole number: {error}"))?;
     let images = <ImageOptions as clap::Parser>::try_parse_from(["quorate"])?;
-    Ok(Settings { out, seed, keep: false, images: images.settings(), flags: images.flags() })
+    Ok(Settings { out, out_is_chosen: false, seed, keep: false, images: images.settings(), flags: images.flags() })
 }

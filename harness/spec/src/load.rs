@@ -278,6 +278,7 @@ impl Loader {
             }
         }
         validate::target(&target, &root, problems);
+        validate::archives(&target.images, source, root.line_of("images"), problems);
         Some(target)
     }
 }
@@ -295,6 +296,17 @@ fn read_step(node: &Node, surroundings: &Surroundings, problems: &mut Problems) 
         }
         _ => {}
     }
-    let text = node.entries().iter().map(Entry::inline).collect();
+    // A step's text goes into reports, where a Secret's content must not.
+    let secret = |object: &Value| object["kind"] == "Secret";
+    let text = match &step {
+        Step::Patch(patch) if patch.kind == "Secret" => format!("patch: Secret {}", patch.name),
+        Step::Apply(manifest) | Step::Delete(manifest) if manifest.objects().iter().any(secret) => {
+            let name = |object: &Value| {
+                [&object["kind"], &object["metadata"]["name"]].map(|part| part.as_str().unwrap_or_default()).join(" ")
+            };
+            format!("{}: {}", node.entries()[0].key, manifest.objects().iter().map(name).collect::<Vec<_>>().join(", "))
+        }
+        _ => node.entries().iter().map(Entry::inline).collect(),
+    };
     Some(PlannedStep { step, text, location: format!("{}:{}", surroundings.source, node.line) })
 }

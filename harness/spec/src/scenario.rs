@@ -143,7 +143,8 @@ pub enum Preset {
     Mixed,
 }
 
-/// How many clients of each style run in the background. Fifty writes and fifty reads a second run beside them.
+/// How many clients of each style run in the background; with none given, those of `light`. Fifty writes and fifty reads
+/// a second run beside them.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Workload {
@@ -185,6 +186,9 @@ pub enum Reads {
 impl WorkloadChoice {
     pub fn resolve(&self) -> Option<Workload> {
         let (kv, kubernetes, cilium) = match self {
+            Self::Custom(workload @ Workload { kv: 0, kubernetes: 0, cilium: 0, .. }) => {
+                return Some(Workload { kv: 1, kubernetes: 1, ..workload.clone() });
+            }
             Self::Custom(workload) => return Some(workload.clone()),
             Self::Preset(Preset::None) => return None,
             Self::Preset(Preset::Light) => (1, 1, 0),
@@ -203,6 +207,9 @@ pub struct MustFail {
     /// A check such as `linearizability`, or an expectation such as `quorum`.
     pub check: Option<String>,
     pub cause: Option<String>,
+    /// Safety checks that may fail besides `check`. Any other that does fails the scenario.
+    #[serde(default)]
+    pub also: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

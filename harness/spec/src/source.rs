@@ -78,7 +78,7 @@ fn unknown(path: &str, bundle: &Bundle) -> String {
     format!("there is no file or built-in named `{}`; {}", stem(path), suggest(&stem(path), siblings))
 }
 
-fn missing(path: &Path) -> String {
+pub(crate) fn missing(path: &Path) -> String {
     let entries = path.parent().and_then(|folder| fs::read_dir(Path::new(".").join(folder)).ok());
     let siblings =
         entries.into_iter().flatten().flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());

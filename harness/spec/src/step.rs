@@ -16,7 +16,7 @@ pub enum Step {
     Pause(Selector),
     /// Drops packets between members, until `heal`.
     Partition(PartitionChoice),
-    /// Shuts down the member's node and starts it again.
+    /// Shuts down the member's node and starts it again. Expectations go on while it boots, and other steps wait for it.
     RestartNode(Selector),
     /// Cuts the power of the member's node and starts it again.
     PowerCut(Selector),
@@ -116,6 +116,9 @@ pub struct CorefileChange {
     pub with: Option<String>,
     #[serde(default)]
     pub then: Activation,
+    /// CoreDNS is meant to reject it. Otherwise a failed reload makes the run inconclusive.
+    #[serde(default)]
+    pub rejected: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@
 use crate::expect::STEP_CHECKS;
 use crate::node::Node;
 use crate::problem::{Problems, suggest};
-use crate::{Expect, LabKind, Names, Plan, RecordKind, Selector, Step, Target, Tls};
+use crate::{Expect, LabKind, Names, Plan, PodState, Reads, RecordKind, Selector, Side, Source, Step, Target, Tls};
 
 pub(crate) fn name(name: &str, line: usize, problems: &mut Problems) {
     let fits = |part: &str| {
@@ -62,6 +62,29 @@ pub(crate) fn set_up(plan: &Plan, root: &Node, names: &Names, problems: &mut Pro
         problems.add(root.line_of("etcd.flags"), format!("`{flag}` is not a flag; write it as `--name=value`"));
     }
 
+    let archives = [("etcd.image", scenario.etcd.image.as_slice()), ("images", &scenario.images)];
+    for (path, images) in archives {
+        self::archives(images, &plan.source, root.line_of(path), problems);
+    }
+    match scenario.workload.resolve() {
+        Some(workload) if workload.kv == 0 && workload.reads != Reads::Linearizable => {
+            problems.add(
+                root.line_of("workload.reads"),
+                "`reads` applies to key-value clients, and there are none; add `kv: 1`",
+            );
+        }
+        Some(_) => {}
+        None => {
+            let by_calls = |measure: &&String| measure.ends_with("-outage") || measure.starts_with("latency-");
+            for measure in scenario.budgets.keys().filter(by_calls) {
+                problems.add(
+                    root.line_of("budgets"),
+                    format!("`{measure}` is measured by the workload; remove `workload: none`"),
+                );
+            }
+        }
+    }
+
     let measured = plan.steps.iter().filter_map(|step| match &step.step {
         Step::Expect(expect) => expect.measure.as_deref(),
         _ => None,
@@ -78,10 +101,24 @@ pub(crate) fn set_up(plan: &Plan, root: &Node, names: &Names, problems: &mut Pro
         known("measure", &format!("budgets.{measure}"), measure, &measures);
     }
     if let Some(must_fail) = &scenario.must_fail {
-        must_fail.check.iter().for_each(|check| known("check", "must-fail.check", check, &checks));
+        must_fail
+            .check
+            .iter()
+            .chain(&must_fail.also)
+            .for_each(|check| known("check", "must-fail.check", check, &checks));
         must_fail.cause.iter().for_each(|cause| known("cause", "must-fail.cause", cause, &names.causes));
         if must_fail.check.is_none() && must_fail.cause.is_none() {
             problems.add(root.line_of("must-fail"), "`must-fail` must say how; add `check`, `cause` or both");
+        }
+    }
+}
+
+pub(crate) fn archives(images: &[String], from: &Source, line: usize, problems: &mut Problems) {
+    for file in images.iter().filter_map(|image| image.strip_prefix("archive:")) {
+        if let Source::Disk(path) = from.beside(file)
+            && !path.is_file()
+        {
+            problems.add(line, crate::source::missing(&path));
         }
     }
 }
@@ -169,9 +206,20 @@ fn expectation(expect: &Expect, node: &Node, problems: &mut Problems) {
             "log",
             "`log` takes either `contains` or `matches`, with some text",
         );
+        let alone = keys.iter().filter(|entry| STEP_CHECKS.contains(&entry.key.as_str())).count() == 1;
+        require(
+            !(log.absent && alone && expect.within.is_some()),
+            "within",
+            "a line that is absent is so at once; use `for`, not `within`",
+        );
         require(log.member.is_none() || log.pod.is_none(), "log", "`log` takes `member` or `pod`, not both");
     }
     if let Some(pod) = &expect.pod {
+        require(
+            pod.state != PodState::Gone || pod.count.is_none(),
+            "pod",
+            "`Gone` means that none is left; remove `count`",
+        );
         require(pod.member.is_none() || pod.name.is_none(), "pod", "`pod` takes `member` or `name`, not both");
     }
 }
@@ -193,6 +241,16 @@ pub(crate) fn lab_can_do(step: &Step, node: &Node, plan: &Plan, problems: &mut P
     }
     // A target may be scaled by a later step, so only the containers lab knows its size in advance.
     let members = if plan.scenario.lab == LabKind::Containers { plan.scenario.etcd.members } else { 7 };
+    if let Step::Partition(partition) = step
+        && let partition = partition.resolve()
+        && partition.from == Side::Peers
+        && (partition.members == Selector::All || members == 1)
+    {
+        problems.add(
+            node.line,
+            "no peer is left on the other side of this partition; cut off fewer members, or use `from: clients`",
+        );
+    }
     for selector in selectors(step) {
         let needs = match selector {
             Selector::Member(index) => index.saturating_add(1),

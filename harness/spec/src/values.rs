@@ -84,8 +84,13 @@ pub(crate) fn assign(root: &mut Node, key: &str, value: Node, problems: &mut Pro
     let line = value.line;
     let mut node = root;
     for part in path {
-        if node.text().is_some() {
+        if node.is_null() {
             node.shape = Shape::Map(Vec::new());
+        } else if let Some(text) = node.text() {
+            return problems.add(
+                line,
+                format!("cannot set `{key}`: `{text}` has no `{part}`; set the whole value, as `{{{part}: ...}}`"),
+            );
         }
         let child = match &mut node.shape {
             Shape::List(items) => part.parse().ok().and_then(|index: usize| items.get_mut(index)),

@@ -56,6 +56,9 @@ pub struct Header {
 pub struct MustFail {
     pub check: Option<String>,
     pub cause: Option<String>,
+    /// Safety checks that may fail besides `check`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub also: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -87,7 +87,8 @@ fn too_few_writes_a_second_fail_unless_the_host_starved() {
 #[test]
 fn a_reproduction_passes_only_by_failing_as_declared() {
     let verdict = |script: &mut Script, check: Option<&str>, cause: Option<&str>| {
-        script.header.must_fail = Some(MustFail { check: check.map(str::to_owned), cause: cause.map(str::to_owned) });
+        script.header.must_fail =
+            Some(MustFail { check: check.map(str::to_owned), cause: cause.map(str::to_owned), also: Vec::new() });
         script.judge().verdict
     };
     let mut full = Script::new();
@@ -98,6 +99,19 @@ fn a_reproduction_passes_only_by_failing_as_declared() {
     assert_eq!(verdict(&mut full, Some("quorum"), Some("disk-full")), Fail);
     assert_eq!(verdict(Script::new().step(10, StepOutcome::Done), None, None), Fail);
     assert_eq!(verdict(Script::new().event(broke()).fail(10, "none"), Some("quorum"), None), Inconclusive);
+}
+
+#[test]
+fn a_declared_failure_does_not_excuse_an_undeclared_violation() {
+    let verdict = |also: &[&str]| {
+        let mut lost = three_keys();
+        lost.fail(10, "none").read_back(4, &ABC[..2]);
+        let also = also.iter().map(|name| name.to_string()).collect();
+        lost.header.must_fail = Some(MustFail { check: Some("quorum".to_owned()), cause: None, also });
+        lost.judge().verdict
+    };
+    assert_eq!(verdict(&[]), Fail);
+    assert_eq!(verdict(&["durability", "linearizability"]), Pass);
 }
 
 #[test]

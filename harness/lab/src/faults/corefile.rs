@@ -26,8 +26,8 @@ pub(super) struct Undo {
 
 impl Undo {
     pub async fn run(&self, lab: &Lab) -> Result<()> {
-        store(lab, &self.text).await?;
-        activate(lab, &self.text, self.by).await.map(drop)
+        let since = store(lab, &self.text).await?;
+        activate(lab, &self.text, self.by, since).await.map(drop)
     }
 }
 
@@ -35,24 +35,26 @@ fn reloads(corefile: &str) -> bool {
     corefile.lines().any(|line| line.split_whitespace().next() == Some("reload"))
 }
 
-async fn store(lab: &Lab, text: &str) -> Result<()> {
-    match &lab.inner {
+/// Returns a time before which CoreDNS cannot have read it.
+async fn store(lab: &Lab, text: &str) -> Result<Micros> {
+    let before = lab.recorder.now();
+    let stored = match &lab.inner {
         Inner::Containers(containers, _) => {
             containers.service(DNS)?.shell.run(&Shell::write(COREFILE, text)).await.map(drop)
         }
         Inner::Kind(kubernetes) => kubernetes.cluster.objects.store_corefile(text).await,
-    }
+    };
+    stored.map(|()| before)
 }
 
 /// Returns whether CoreDNS now runs `text`, and what shows it.
-async fn activate(lab: &Lab, text: &str, by: Activation) -> Result<(bool, String)> {
-    let (loaded, evidence) = if by == Activation::Reload { reload(lab).await? } else { restart(lab).await? };
+async fn activate(lab: &Lab, text: &str, by: Activation, since: Micros) -> Result<(bool, String)> {
+    let (loaded, evidence) = if by == Activation::Reload { reload(lab, since).await? } else { restart(lab).await? };
     lab.recorder.record(Event::Corefile { text: text.to_owned(), loaded });
     Ok((loaded, evidence))
 }
 
-async fn reload(lab: &Lab) -> Result<(bool, String)> {
-    let since = lab.recorder.now().saturating_sub(50_000);
+async fn reload(lab: &Lab, since: Micros) -> Result<(bool, String)> {
     let nudged = Mutex::new(0);
     wait::until("CoreDNS to reload its Corefile", LIMIT, || async {
         let now = lab.recorder.now();
@@ -124,9 +126,9 @@ impl Faults {
             ensure!(reloads(&before), "the current Corefile has no `reload`; use `then: restart`");
             ensure!(text != before, "the Corefile is already this one, so there is nothing to reload");
         }
-        store(lab, &text).await?;
-        self.applied(lab, "corefile", &[], Some(super::Undo::Corefile(Undo { text: before, by: Activation::Restart })));
-        let outcome = activate(lab, &text, change.then).await;
+        let since = store(lab, &text).await?;
+        self.applied(lab, "corefile", &[], super::Undo::Corefile(Undo { text: before, by: Activation::Restart }));
+        let outcome = activate(lab, &text, change.then, since).await;
         if let (Ok((true, _)), Some((_, super::Undo::Corefile(undo)))) = (&outcome, self.open.last_mut())
             && reloads(&text)
             && undo.text != text
@@ -135,6 +137,14 @@ impl Faults {
         }
         // What follows is timed from when the change took effect.
         self.moment = lab.recorder.now();
-        self.proved(lab, outcome.map(|(_, evidence)| evidence))
+        // A rejected reload leaves the old Corefile at work, so whatever follows would test nothing.
+        let proof = outcome.and_then(|(loaded, evidence)| match (loaded, change.rejected) {
+            (false, false) if change.then == Activation::Reload => {
+                bail!("CoreDNS kept its old Corefile; add `rejected: true` if that is the point: {evidence}")
+            }
+            (true, true) => bail!("CoreDNS loaded the Corefile that it was to reject"),
+            _ => Ok(evidence),
+        });
+        self.proved(lab, proof)
     }
 }

@@ -5,13 +5,11 @@ mod node;
 mod partition;
 mod process;
 
-use crate::docker::Shell;
 use crate::lab::Inner;
 use crate::{Lab, Member};
 use anyhow::Result;
 use futures::future::try_join_all;
 use quorate_judge::history::{Event, Micros};
-use std::sync::Arc;
 
 /// The faults of one scenario.
 #[derive(Default)]
@@ -22,13 +20,15 @@ pub struct Faults {
     pub moment: Micros,
     count: u32,
     open: Vec<(u32, Undo)>,
+    /// Nodes that have been restarted, and when, but that have not been waited for.
+    booting: Vec<(String, jiff::Timestamp)>,
 }
 
 enum Undo {
-    /// Starts members of the `containers` lab again.
+    /// Starts members of the `containers` lab again. On Kubernetes that is the target's job.
     Restart(Vec<String>),
-    /// Runs scripts, on nodes or in sandboxes.
-    Scripts(Vec<(Arc<Shell>, String)>),
+    /// Runs a script beside each member. Its node may have restarted since, and so have undone the fault already.
+    Scripts(Vec<(Member, String)>),
     /// Starts nodes, and uncordons them if they were drained.
     Nodes {
         names: Vec<String>,
@@ -39,7 +39,7 @@ enum Undo {
 
 impl Faults {
     /// Records that a fault has just been applied.
-    fn applied(&mut self, lab: &Lab, kind: &str, members: &[Member], undo: Option<Undo>) -> u32 {
+    fn applied(&mut self, lab: &Lab, kind: &str, members: &[Member], undo: Undo) -> u32 {
         self.count += 1;
         let members = members.iter().map(|member| member.name.clone()).collect();
         self.moment = lab.recorder.record(Event::FaultInjected {
@@ -48,7 +48,7 @@ impl Faults {
             kind: kind.to_owned(),
             members,
         });
-        self.open.extend(undo.map(|undo| (self.count, undo)));
+        self.open.push((self.count, undo));
         self.count
     }
 
@@ -63,26 +63,31 @@ impl Faults {
         self.moment = lab.recorder.record(Event::FaultHealed { fault });
     }
 
-    /// The nodes that are off on purpose.
+    /// The nodes that are off, or starting, on purpose.
     pub fn stopped_nodes(&self) -> Vec<String> {
         let nodes = self
             .open
             .iter()
             .filter_map(|(_, undo)| if let Undo::Nodes { names, .. } = undo { Some(names) } else { None });
-        nodes.flatten().cloned().collect()
+        nodes.flatten().chain(self.booting.iter().map(|(node, _)| node)).cloned().collect()
     }
 
     /// Undoes the latest fault that is still open. It stays on the stack until that has worked.
     pub async fn heal_last(&mut self, lab: &Lab) -> Result<()> {
+        self.await_nodes(lab).await?;
         let Some((fault, undo)) = self.open.last() else { return Ok(()) };
         match (undo, &lab.inner) {
             (Undo::Scripts(scripts), _) => {
-                try_join_all(scripts.iter().map(|(shell, script)| shell.run(script))).await?;
+                try_join_all(scripts.iter().map(async |(member, script)| lab.shell(member).await?.run(script).await))
+                    .await?;
             }
             (Undo::Restart(names), Inner::Containers(containers, _)) => {
                 try_join_all(names.iter().map(async |name| containers.service(name)?.restart().await)).await?;
             }
-            (Undo::Restart(_), Inner::Kind(_)) => {}
+            (Undo::Restart(_), Inner::Kind(_)) => {
+                self.open.pop();
+                return Ok(());
+            }
             (Undo::Nodes { names, uncordon }, _) => node::bring_back(lab, names, *uncordon).await?,
             (Undo::Corefile(undo), _) => undo.run(lab).await?,
         }
@@ -93,6 +98,7 @@ impl Faults {
     }
 
     pub async fn heal_all(&mut self, lab: &Lab) -> Result<()> {
+        self.await_nodes(lab).await?;
         while !self.open.is_empty() {
             self.heal_last(lab).await?;
         }

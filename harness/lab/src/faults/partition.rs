@@ -48,9 +48,13 @@ impl Faults {
             format!("nft 'table {table} {{ counter dropped {{ }}; {} }}'", chains.join(" "))
         });
         try_join_all(shells.iter().zip(scripts).map(async |(shell, script)| shell.run(&script).await)).await?;
-        let undo =
-            shells.iter().zip(&tables).map(|(shell, table)| (shell.clone(), format!("nft delete table {table}")));
-        self.applied(lab, "partition", members, Some(Undo::Scripts(undo.collect())));
+        let remove = |table: &String| format!("nft 'table {table}; delete table {table}'");
+        self.applied(
+            lab,
+            "partition",
+            members,
+            Undo::Scripts(members.iter().cloned().zip(tables.iter().map(remove)).collect()),
+        );
 
         let proof = wait::until("the partition to drop a packet of each member", PROOF_LIMIT, || async {
             let mut counts = Vec::new();

@@ -62,8 +62,8 @@ impl Faults {
     pub async fn kill(&mut self, lab: &Lab, members: &[Member], pod: bool) -> Result<()> {
         let all = signal(lab, members, "KILL").await?;
         let names = members.iter().map(|member| member.name.clone()).collect();
-        let undo = matches!(lab.inner, Inner::Containers(..)).then_some(Undo::Restart(names));
-        let fault = self.applied(lab, if pod { "kill" } else { "kill-process" }, members, undo);
+
+        let fault = self.applied(lab, if pod { "kill" } else { "kill-process" }, members, Undo::Restart(names));
         members.iter().for_each(|member| lab.view.killed(member));
         if let Inner::Kind(kubernetes) = &lab.inner {
             try_join_all(members.iter().filter(|_| pod).map(|member| kubernetes.cluster.delete_pod(&member.name)))
@@ -77,8 +77,11 @@ impl Faults {
     pub async fn pause(&mut self, lab: &Lab, members: &[Member]) -> Result<()> {
         let all = signal(lab, members, "STOP").await?;
         // The kubelet may have killed it since, for failing a probe.
-        let resume = all.iter().map(|one| (one.shell.clone(), format!("kill -CONT {} 2>/dev/null || true", one.ids)));
-        self.applied(lab, "pause", members, Some(Undo::Scripts(resume.collect())));
+        let resume = members
+            .iter()
+            .zip(&all)
+            .map(|(member, one)| (member.clone(), format!("kill -CONT {} 2>/dev/null || true", one.ids)));
+        self.applied(lab, "pause", members, Undo::Scripts(resume.collect()));
         self.proved(
             lab,
             reach(&all, "stopped", |states| !states.is_empty() && states.chars().all(|state| state == 'T')).await,

@@ -210,7 +210,7 @@ impl Images {
             _ => recipes::own_programs(scratch.path())?,
         };
         let (repository, tag) = name.rsplit_once(':').context("the name has no tag")?;
-        let draft = format!("{repository}:draft-{}", docker.run);
+        let draft = format!("{repository}:{}", draft_tag()?);
         let (archive, draft_name) = (scratch.path().join("image.tar"), draft.clone());
         let write = move || recipe.files.write_archive(&draft_name, recipe.config, &archive).map(|()| archive);
         store::load(docker, &tokio::task::spawn_blocking(write).await??).await?;
@@ -248,14 +248,25 @@ impl Images {
                 .await?)
         };
         let outcome = finish.await;
-        docker
-            .api
-            .remove_image(&draft, Some(query::RemoveImageOptionsBuilder::new().force(true).build()), None)
-            .await?;
+        store::untag(docker, &draft).await?;
         if component == Component::Operator {
             self.forget_old_builds(key).await?;
         }
         outcome
+    }
+
+    /// Removes the drafts of builds that were interrupted.
+    pub(crate) async fn remove_drafts(&self) -> Result<()> {
+        let (prefix, suffix) = (format!("{REPOSITORY}/"), format!(":{}", draft_tag()?));
+        let all = self.docker.api.list_images(None::<query::ListImagesOptions>).await?;
+        for name in all.iter().flat_map(|image| &image.repo_tags) {
+            if let Some(key) = name.strip_prefix(&prefix).and_then(|name| name.strip_suffix(&suffix))
+                && let Some(_idle) = cache::try_lock(key, Hold::Exclusive)?
+            {
+                store::untag(&self.docker, name).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Every rebuilt test program makes a new operator image. Those beyond the latest few go, with their archives.
@@ -276,6 +287,11 @@ impl Images {
         }
         Ok(())
     }
+}
+
+/// Builds are locked within a cache, so each cache has a tag of its own.
+fn draft_tag() -> Result<String> {
+    Ok(format!("draft-{}", cache::key(&cache::root()?.to_string_lossy())))
 }
 
 /// Everything that decides an image's content.

@@ -6,6 +6,7 @@ use crate::{Progress, cache, command};
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use testcontainers::bollard::query_parameters::RemoveImageOptionsBuilder;
 use tokio::process::Command;
 
 const TRANSFER_LIMIT: Duration = Duration::from_mins(30);
@@ -36,6 +37,15 @@ pub(super) async fn find_or_pull(docker: &Docker, name: &str, progress: &Progres
         .await
         .with_context(|| format!("{name} is not a local image, and cannot be pulled"))?;
     get(docker, name).await
+}
+
+pub(super) async fn untag(docker: &Docker, name: &str) -> Result<()> {
+    match docker.api.remove_image(name, Some(RemoveImageOptionsBuilder::new().force(true).build()), None).await {
+        Err(error) if status_of(&error) != Some(404) => {
+            Err(error).with_context(|| format!("cannot remove the image {name}"))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Loads an archive, and returns its first image.

@@ -16,6 +16,7 @@ use testcontainers::bollard::query_parameters::StopContainerOptionsBuilder;
 
 const DRAIN_LIMIT: Duration = Duration::from_mins(3);
 const BOOT_LIMIT: Duration = Duration::from_mins(3);
+const API_LIMIT: Duration = Duration::from_secs(10);
 const SHUTDOWN_SECONDS: i32 = 100;
 
 impl Cluster {
@@ -23,7 +24,7 @@ impl Cluster {
         Api::all(self.objects.client.clone())
     }
 
-    /// Every node runs, but for those in `stopped`.
+    /// Every node runs and the API server answers, but for what is on the nodes in `stopped`.
     pub async fn check(&self, stopped: &[String]) -> Result<()> {
         for node in self.record.nodes.iter().filter(|node| !stopped.contains(&node.name)) {
             ensure!(
@@ -31,6 +32,12 @@ impl Cluster {
                 "the node {} has stopped, and no step stopped it",
                 node.name
             );
+        }
+        if !stopped.contains(&self.record.nodes[0].name) {
+            wait::until("the API server to answer", API_LIMIT, || async {
+                Ok(self.nodes().get(&self.record.nodes[0].name).await?)
+            })
+            .await?;
         }
         Ok(())
     }
@@ -60,12 +67,13 @@ impl Cluster {
         self.docker.exit_of(node).await
     }
 
-    /// Starts a node unless it runs, and waits for its kubelet.
+    /// Starts a node unless it runs.
     pub async fn start_node(&self, node: &str) -> Result<()> {
-        let started = jiff::Timestamp::now();
-        if !self.docker.is_running(node).await? {
-            self.docker.start(node).await?;
-        }
+        if self.docker.is_running(node).await? { Ok(()) } else { self.docker.start(node).await }
+    }
+
+    /// Waits for the kubelet of a node that was `started` then.
+    pub async fn await_node(&self, node: &str, started: jiff::Timestamp) -> Result<()> {
         let leases: Api<Lease> = Api::namespaced(self.objects.client.clone(), "kube-node-lease");
         // The Ready condition outlives a short restart, so only a new heartbeat shows that the kubelet is back.
         wait::until(&format!("{node} to come back"), BOOT_LIMIT, || async {

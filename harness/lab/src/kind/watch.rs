@@ -179,6 +179,7 @@ impl Watcher {
                     broken |= !previous;
                     continue;
                 };
+                self.logs.open(&source, role);
                 let (mut stream, mut line, floor) = (std::pin::pin!(stream), Vec::new(), seen);
                 let copy = async {
                     while stream.read_until(b'\n', &mut line).await.is_ok_and(|bytes| bytes > 0) {

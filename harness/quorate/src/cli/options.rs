@@ -132,9 +132,9 @@ pub(super) struct RunOptions {
     /// Leave each scenario's lab as it ended, until `quorate clean`
     #[arg(long)]
     pub keep: bool,
-    /// Where the report and the evidence go
-    #[arg(long, value_name = "DIR", default_value = "quorate-out", env = "QUORATE_OUT")]
-    pub out: PathBuf,
+    /// Where the report and the evidence go. The default is `quorate-out`
+    #[arg(long, value_name = "DIR", env = "QUORATE_OUT")]
+    pub out: Option<PathBuf>,
     #[command(flatten)]
     pub images: ImageOptions,
 }

@@ -23,17 +23,18 @@ pub(super) async fn run(options: RunOptions, console: &Console) -> Outcome {
         }
     }
     let (images, flags) = (options.images.settings(), options.flags());
-    let settings = Settings { out: options.out.clone(), seed: options.seed, keep: options.keep, images, flags };
+    let (out_is_chosen, out) = (options.out.is_some(), options.out.clone().unwrap_or("quorate-out".into()));
+    let settings = Settings { out, out_is_chosen, seed: options.seed, keep: options.keep, images, flags };
     let mut session =
         Session::open(settings, loader, console.clone()).await.map_err(|error| Refusal::Usage(format!("{error:#}")))?;
 
     let ran = run_all(&mut session, &plans, options.repeat, console).await;
-    let verdict = session.report.verdict();
+    let (verdict, index) = (session.report.verdict(), session.out().join("index.html"));
     let closed = session.close().await;
     console.finish();
     match ran.and(closed) {
         Ok(report) => {
-            console::print(&format!("\nreport: {}", options.out.join("index.html").display()));
+            console::print(&format!("\nreport: {}", index.display()));
             console::print(&terminal::summary(&report, console::colour()));
             Ok(report.verdict().into())
         }

@@ -10,13 +10,33 @@ use std::time::Duration;
 /// Many elections long.
 const LEADER_LIMIT: Duration = Duration::from_secs(15);
 
+/// A member keeps its number while its pod is away, until one with a new name takes its place.
+fn renumber(roster: &mut Vec<String>, present: &[&str]) {
+    for name in present {
+        if !roster.iter().any(|known| known == name) {
+            match roster.iter_mut().find(|known| !present.contains(&known.as_str())) {
+                Some(vacant) => *vacant = (*name).to_owned(),
+                None => roster.push((*name).to_owned()),
+            }
+        }
+    }
+}
+
 impl Stage<'_> {
     /// Never empty.
     pub(crate) async fn aim(&mut self, selector: Selector) -> Result<Vec<Member>, Stop> {
         let all = self.lab.view.members();
         let chosen = match selector {
             Selector::All => all,
-            Selector::Member(index) => all.into_iter().skip(index).take(1).collect(),
+            Selector::Member(index) => {
+                renumber(&mut self.roster, &all.iter().map(|member| member.name.as_str()).collect::<Vec<_>>());
+                let absent = |name: &String| Member { name: name.clone(), ..Member::default() };
+                self.roster
+                    .get(index)
+                    .map(|name| all.iter().find(|member| member.name == *name).cloned().unwrap_or_else(|| absent(name)))
+                    .into_iter()
+                    .collect()
+            }
             // A member whose pod is gone keeps its name, so that its log can still be asked for.
             Selector::Last => {
                 self.last.iter().map(|old| all.iter().find(|now| now.name == old.name).unwrap_or(old).clone()).collect()
@@ -46,5 +66,17 @@ impl Stage<'_> {
             }
         };
         if chosen.is_empty() { Err(anyhow!("`{selector}` matches no member").into()) } else { Ok(chosen) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_number_does_not_pass_to_a_neighbour() {
+        let mut roster = ["b", "c", "d"].map(String::from).to_vec();
+        super::renumber(&mut roster, &["c", "d"]);
+        assert_eq!(roster, ["b", "c", "d"]);
+        super::renumber(&mut roster, &["a", "c", "d", "e"]);
+        assert_eq!(roster, ["a", "c", "d", "e"]);
     }
 }

@@ -71,7 +71,7 @@ pub(crate) async fn run(host: &Result<Host>, job: &Job<'_>) -> Result<Done> {
             done.images = images;
             let _sampling = starvation::sample(&recorder);
             let logs = Logs::new(job.folder, &recorder)?;
-            match job.interruption.unless(Lab::start(host, plan, &recorder, &logs)).await.flatten() {
+            match job.interruption.unless(Lab::start(host, plan, job.keep, &recorder, &logs)).await.flatten() {
                 Ok(lab) => done.kept = use_lab(host, lab, job, &recorder).await?,
                 Err(error) => _ = recorder.record(broke(&error)),
             }
@@ -97,7 +97,11 @@ fn header(job: &Job) -> Header {
         strict_reads: workload.as_ref().is_some_and(|workload| workload.reads == Reads::SerializableJudgedStrictly),
         budgets: scenario.budgets.iter().map(|(measure, span)| (measure.clone(), span.0.as_secs_f64())).collect(),
         min_write_rate: workload.and_then(|workload| workload.min_write_rate),
-        must_fail: scenario.must_fail.clone().map(|way| MustFail { check: way.check, cause: way.cause }),
+        must_fail: scenario.must_fail.clone().map(|way| MustFail {
+            check: way.check,
+            cause: way.cause,
+            also: way.also,
+        }),
         ..Header::default()
     }
 }

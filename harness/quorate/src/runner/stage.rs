@@ -21,6 +21,8 @@ pub(crate) struct Stage<'a> {
     pub(super) random: ChaCha8Rng,
     /// The members that the latest fault was aimed at.
     pub(super) last: Vec<Member>,
+    /// What `etcd-N` counts in.
+    pub(super) roster: Vec<String>,
     /// When the latest step that changes something began.
     pub(super) acted: Micros,
     plan: &'a Plan,
@@ -85,6 +87,7 @@ impl<'a> Stage<'a> {
                     baseline,
                     random,
                     last: Vec::new(),
+                    roster: lab.view.members().into_iter().map(|member| member.name).collect(),
                     acted: 0,
                     plan,
                     console,
@@ -124,9 +127,7 @@ impl<'a> Stage<'a> {
     pub async fn step(&mut self, step: &PlannedStep) -> Result<(), Stopped> {
         let started = self.begin(&step.text, &step.location);
         let from = self.anchor.take().unwrap_or(started);
-        if !matches!(step.step, Step::Wait(_) | Step::Expect(_)) {
-            self.acted = started;
-        }
+
         let outcome = self.perform(&step.step, from).await;
         self.anchor = Some(self.faults.moment).filter(|moment| *moment >= started);
         let outcome = attribute(outcome, self.lab, self.faults).await;
@@ -135,11 +136,19 @@ impl<'a> Stage<'a> {
 
     async fn victims(&mut self, selector: Selector) -> Result<Vec<Member>, Stop> {
         self.last = self.aim(selector).await?;
+        // `all` is all that are left, as long as any is.
+        if selector == Selector::All && self.last.iter().any(|member| member.container.is_some()) {
+            self.last.retain(|member| member.container.is_some());
+        }
         Ok(self.last.clone())
     }
 
     async fn perform(&mut self, step: &Step, from: Micros) -> Result<(), Stop> {
         let lab = self.lab;
+        if !matches!(step, Step::Wait(_) | Step::Expect(_)) {
+            self.acted = self.recorder.now();
+            self.faults.await_nodes(lab).await?;
+        }
         match step {
             Step::Kill(selector) | Step::KillProcess(selector) => {
                 let members = self.victims(*selector).await?;
@@ -154,8 +163,11 @@ impl<'a> Stage<'a> {
                 let members = self.victims(partition.members).await?;
                 self.faults.partition(lab, &members, &partition).await?;
             }
-            Step::RestartNode(selector) => self.restart_nodes("restart-node", *selector, Shutdown::Graceful).await?,
-            Step::PowerCut(selector) => self.restart_nodes("power-cut", *selector, Shutdown::PowerCut).await?,
+            Step::RestartNode(selector) | Step::PowerCut(selector) => {
+                let members = self.victims(*selector).await?;
+                let how = if matches!(step, Step::PowerCut(_)) { Shutdown::PowerCut } else { Shutdown::Graceful };
+                self.faults.restart_nodes(lab, &members, how).await?;
+            }
             Step::StopNode(selector) => {
                 let members = self.victims(*selector).await?;
                 self.faults.stop_nodes(lab, "stop-node", &members, Shutdown::PowerCut).await?;
@@ -172,11 +184,5 @@ impl<'a> Stage<'a> {
             Step::Expect(expect) => expect::expect(self, expect, from).await?,
         }
         Ok(())
-    }
-
-    async fn restart_nodes(&mut self, kind: &str, selector: Selector, how: Shutdown) -> Result<(), Stop> {
-        let members = self.victims(selector).await?;
-        self.faults.stop_nodes(self.lab, kind, &members, how).await?;
-        Ok(self.faults.heal_last(self.lab).await?)
     }
 }

@@ -62,15 +62,26 @@ async fn settle(caller: &Caller, member: &Member, target: i64) {
             },
         };
     recorder.record(Event::Settled { member: member.name.clone(), revision: reached, target, in_quorum });
-    // Releases before 3.3 have no such call.
-    if let Ok(hashed) =
-        caller.etcd.call(member, 5 * CALL_LIMIT, |mut client| async move { client.hash_kv(target).await }).await
-    {
-        recorder.record(Event::Hash {
-            member: member.name.clone(),
-            revision: target,
-            compact_revision: hashed.compact_version(),
-            hash: hashed.hash(),
-        });
+    let hash = || caller.etcd.call(member, SETTLE_LIMIT, |mut client| async move { client.hash_kv(target).await });
+    let hash = || async {
+        hash()
+            .await
+            .map(Some)
+            .or_else(|error| if error.to_string().contains("unknown method") { Ok(None) } else { Err(error) })
+    };
+    // A member that lags cannot hash the target, and releases before 3.3 have no such call.
+    if reached >= target {
+        match wait::until(&format!("the hash of {}", member.name), SETTLE_LIMIT, hash).await {
+            Ok(Some(hashed)) => {
+                _ = recorder.record(Event::Hash {
+                    member: member.name.clone(),
+                    revision: target,
+                    compact_revision: hashed.compact_version(),
+                    hash: hashed.hash(),
+                })
+            }
+            Ok(None) => {}
+            Err(error) => _ = recorder.record(Event::LabBroke { error: format!("{error:#}") }),
+        }
     }
 }

@@ -1,20 +1,22 @@
 //! Conditions on the cluster, each asked of etcd itself.
 
-use super::{Condition, Look};
+use super::{Condition, Found};
 use crate::runner::Stage;
 use anyhow::{Context, Result, anyhow, ensure};
-use etcd_client::{GetOptions, Txn, TxnOp};
+use etcd_client::{GetOptions, GetResponse, Txn, TxnOp};
 use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use quorate_judge::history::{Event, Micros};
 use quorate_lab::{Etcd, Lab, Member, Recorder, Stop, wait};
 use quorate_spec::{Expect, LabKind, Plan};
+use std::cell::{Cell, OnceCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
+use tokio::time::Instant;
 
 /// Longer than an election, so that one is not taken for a lost quorum.
-pub(super) const NO_QUORUM_WINDOW: Duration = Duration::from_secs(3);
+const NO_QUORUM_WINDOW: Duration = Duration::from_secs(3);
 /// etcd's election timeout. A cluster that commits nothing for this long has no working leader.
 const PATIENCE: Duration = Duration::from_secs(1);
 const WRITE_EVERY: Duration = Duration::from_millis(40);
@@ -42,7 +44,7 @@ impl Baseline {
         let limit = plan.scenario.etcd.ready_within.map_or(usual, |span| span.0);
         // Making a kind cluster is not the target's time, but starting containers is the members'.
         let from = if plan.scenario.lab == LabKind::Kind { started } else { 0 };
-        let first_write = std::cell::OnceCell::new();
+        let first_write = OnceCell::new();
         let ready = wait::until("the members", limit, || async {
             let pods = lab.view.pods();
             let exited = pods.iter().find(|pod| plan.scenario.lab == LabKind::Containers && pod.state == "Exited");
@@ -59,7 +61,10 @@ impl Baseline {
                 commit(etcd, &members, PATIENCE).await.map_err(|error| anyhow!("no write commit ({error})"))?;
                 first_write.get_or_init(|| recorder.now());
             }
-            count_healthy(etcd, &members, wanted).await.map_or(Ok(Ok(members)), |saw| Err(anyhow!(saw)))
+            match count_healthy(etcd, &members, wanted).await {
+                Found::True(_) => Ok(Ok(members)),
+                Found::NotYet(saw) | Found::Wrong(saw) => Err(anyhow!(saw)),
+            }
         });
         let expected = format!("{wanted} healthy members within {limit:?}");
         let members = ready.await.map_err(|last| Stop::late("set-up", &expected, &last))?;
@@ -68,6 +73,9 @@ impl Baseline {
             recorder.record(Event::Measure { name: name.to_owned(), seconds: (at - from) as f64 / 1e6 });
         }
 
+        if let Some(version) = &lab.etcd_version {
+            check_version(etcd, &members, version).await?;
+        }
         let markers: BTreeMap<String, String> =
             (0..20).map(|index| (format!("{MARKERS}{index:02}"), format!("{:016x}", rand::random::<u64>()))).collect();
         let puts: Vec<TxnOp> =
@@ -83,6 +91,20 @@ impl Baseline {
         };
         Ok(Self { cluster: written.map_err(failed)?.header().context("a reply has no header")?.cluster_id(), markers })
     }
+}
+
+/// A target that ignores the version would otherwise be reported as tested on it.
+async fn check_version(etcd: &Etcd, members: &[Member], wanted: &str) -> Result<()> {
+    for member in members {
+        let status = etcd.call(member, 10 * PATIENCE, |mut client| async move { client.status().await }).await?;
+        ensure!(
+            status.version() == wanted,
+            "{} runs etcd {}, but the scenario asks for {wanted}",
+            member.name,
+            status.version()
+        );
+    }
+    Ok(())
 }
 
 /// Succeeds as soon as a write commits. Writes keep starting, as one that went to a dead leader is never answered.
@@ -108,16 +130,17 @@ async fn commit(etcd: &Etcd, members: &[Member], window: Duration) -> Result<()>
     Err(anyhow!(errors.iter().map(|(member, error)| format!("{member}: {error}")).collect::<Vec<_>>().join("; ")))
 }
 
-/// A linearizable read of the markers through each member.
-async fn read_markers(etcd: &Etcd, members: &[Member]) -> Vec<Result<etcd_client::GetResponse>> {
+/// A linearizable read of the markers through each member, and when the last reply came, or else when they were asked.
+async fn read_markers(etcd: &Etcd, members: &[Member]) -> (Vec<Result<GetResponse>>, Instant) {
+    let latest = &Cell::new(Instant::now());
     let read = |mut client: etcd_client::Client| async move {
-        client.get(MARKERS, Some(GetOptions::new().with_prefix())).await
+        client.get(MARKERS, Some(GetOptions::new().with_prefix())).await.inspect(|_| latest.set(Instant::now()))
     };
-    join_all(members.iter().map(|member| etcd.call(member, PATIENCE, read))).await
+    (join_all(members.iter().map(|member| etcd.call(member, PATIENCE, read))).await, latest.get())
 }
 
-async fn count_healthy(etcd: &Etcd, members: &[Member], wanted: usize) -> Option<String> {
-    let replies = read_markers(etcd, members).await;
+async fn count_healthy(etcd: &Etcd, members: &[Member], wanted: usize) -> Found {
+    let (replies, at) = read_markers(etcd, members).await;
     let healthy: BTreeSet<(u64, u64)> = replies
         .iter()
         .flatten()
@@ -131,20 +154,23 @@ async fn count_healthy(etcd: &Etcd, members: &[Member], wanted: usize) -> Option
         .filter_map(|(member, reply)| Some(format!("{}: {}", member.name, reply.as_ref().err()?)))
         .collect();
     match (clusters, healthy.len()) {
-        (0 | 1, count) if count == wanted => None,
-        (0 | 1, count) if ill.is_empty() => Some(count.to_string()),
-        (0 | 1, count) => Some(format!("{count} ({})", ill.join("; "))),
-        (_, count) => Some(format!("{count} members in {clusters} separate clusters")),
+        (0 | 1, count) if count == wanted => Found::True(at),
+        (0 | 1, count) if ill.is_empty() => Found::NotYet(count.to_string()),
+        (0 | 1, count) => Found::NotYet(format!("{count} ({})", ill.join("; "))),
+        (_, count) => Found::Wrong(format!("{count} members in {clusters} separate clusters")),
     }
 }
 
 /// `differs` says how one member's reply departs from the baseline. With no reply, nothing is known either way.
-async fn compare(stage: &Stage<'_>, same: bool, differs: impl Fn(&etcd_client::GetResponse) -> Option<String>) -> Look {
-    let replies: Vec<_> = read_markers(&stage.etcd, &stage.lab.view.members()).await.into_iter().flatten().collect();
-    Ok(match replies.iter().find_map(differs) {
-        _ if replies.is_empty() => Some("no member that serves a linearizable read".to_owned()),
-        None if !same => Some("no change".to_owned()),
-        difference => difference.filter(|_| same),
+async fn compare(stage: &Stage<'_>, same: bool, differs: impl Fn(&GetResponse) -> Option<String>) -> Result<Found> {
+    let (replies, at) = read_markers(&stage.etcd, &stage.lab.view.members()).await;
+    Ok(match (replies.iter().flatten().find_map(differs), same) {
+        _ if replies.iter().all(Result::is_err) => {
+            Found::NotYet("no member that serves a linearizable read".to_owned())
+        }
+        (Some(difference), true) => Found::Wrong(difference),
+        (None, false) => Found::NotYet("no change".to_owned()),
+        _ => Found::True(at),
     })
 }
 
@@ -152,9 +178,12 @@ pub(super) fn conditions<'a>(stage: &'a Stage, expect: &'a Expect) -> Vec<Condit
     let (etcd, view, baseline) = (&stage.etcd, &stage.lab.view, &stage.baseline);
     let quorum = expect.quorum.map(|wanted| {
         Condition::new("quorum", if wanted { "quorum" } else { "no quorum" }, move || async move {
-            Ok(match commit(etcd, &view.members(), if wanted { PATIENCE } else { NO_QUORUM_WINDOW }).await {
-                Ok(()) => (!wanted).then(|| "a write commit".to_owned()),
-                Err(errors) => wanted.then(|| format!("no write commit ({errors})")),
+            let began = Instant::now();
+            Ok(match (commit(etcd, &view.members(), if wanted { PATIENCE } else { NO_QUORUM_WINDOW }).await, wanted) {
+                (Ok(()), true) => Found::True(Instant::now()),
+                (Err(_), false) => Found::True(began),
+                (Ok(()), false) => Found::NotYet("a write commit".to_owned()),
+                (Err(errors), true) => Found::NotYet(format!("no write commit ({errors})")),
             })
         })
     });
@@ -192,7 +221,9 @@ pub(super) fn conditions<'a>(stage: &'a Stage, expect: &'a Expect) -> Vec<Condit
     let nodes = expect.nodes.map(|wanted| {
         Condition::new("nodes", format!("members on {wanted} nodes"), move || async move {
             let nodes: BTreeSet<String> = view.members().into_iter().filter_map(|member| member.node).collect();
-            Ok((nodes.len() != wanted).then(|| format!("{} ({})", nodes.len(), Vec::from_iter(nodes).join(", "))))
+            Ok(Found::unless(
+                (nodes.len() != wanted).then(|| format!("{} ({})", nodes.len(), Vec::from_iter(nodes).join(", "))),
+            ))
         })
     });
     [quorum, healthy, cluster, data, nodes].into_iter().flatten().collect()

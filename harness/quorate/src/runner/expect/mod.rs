@@ -8,31 +8,50 @@ pub(super) use cluster::Baseline;
 pub(super) use network::{probe_dns, probe_tls};
 
 use super::Stage;
+use anyhow::Result;
+use futures::future::{LocalBoxFuture, try_join_all};
 use quorate_judge::history::{Event, Micros};
 use quorate_lab::{Member, Stop};
 use quorate_spec::{Expect, Selector};
 use std::time::Duration;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep};
 
 const LOOK_EVERY: Duration = Duration::from_millis(25);
 
-/// What one look found: `Ok(None)` if the condition holds, and otherwise what was seen instead.
-type Look = anyhow::Result<Option<String>>;
+/// What one look at a condition found.
+enum Found {
+    /// It was true at this moment. That can be well before the look ends, as silence takes time to hear.
+    True(Instant),
+    /// What was seen instead, which a slow host could explain.
+    NotYet(String),
+    /// What was seen instead, which it could not.
+    Wrong(String),
+}
 
-/// One condition of an expectation.
+impl Found {
+    fn unless(saw: Option<String>) -> Self {
+        saw.map_or_else(|| Self::True(Instant::now()), Self::NotYet)
+    }
+}
+
+/// One condition of an expectation. An error from a look is the lab's.
 struct Condition<'a> {
     check: &'static str,
     expected: String,
-    look: Box<dyn Fn() -> futures::future::LocalBoxFuture<'a, Look> + 'a>,
+    look: Box<dyn Fn() -> LocalBoxFuture<'a, Result<Found>> + 'a>,
 }
 
 impl<'a> Condition<'a> {
-    fn new<F: Future<Output = Look> + 'a>(
+    fn new<F: Future<Output = Result<Found>> + 'a>(
         check: &'static str,
         expected: impl Into<String>,
         look: impl Fn() -> F + 'a,
     ) -> Self {
         Self { check, expected: expected.into(), look: Box::new(move || Box::pin(look())) }
+    }
+
+    fn failure(&self, when: &str, saw: String, timed: bool) -> Stop {
+        Stop::Failed { check: self.check, expected: format!("{}{when}", self.expected), saw, timed }
     }
 }
 
@@ -81,64 +100,58 @@ pub(super) async fn expect(stage: &mut Stage<'_>, expect: &Expect, from: Micros)
     conditions.extend(expect.log.as_ref().map(|wanted| output::log(stage, wanted, &log)).transpose()?);
     conditions.extend(expect.pod.as_ref().map(|wanted| output::pod(stage, wanted, &pod)));
 
-    // That no write commits is known only some time after it has become so.
-    let hindsight = if expect.quorum == Some(false) { cluster::NO_QUORUM_WINDOW } else { Duration::ZERO };
     let start = stage.recorder.instant(from);
-    match expect.within {
-        None => once(&conditions, String::new).await?,
-        Some(within) => {
-            eventually(&conditions, start + within.0 + hindsight, &format!(" within {within}")).await?;
-            if let Some(name) = &expect.measure {
-                stage.recorder.record(Event::Measure {
-                    name: name.clone(),
-                    seconds: start.elapsed().saturating_sub(hindsight).as_secs_f64(),
-                });
-            }
-        }
+    let since = match expect.within {
+        None => look(&conditions, "").await?.1,
+        Some(within) => eventually(&conditions, start, within.0).await?,
+    };
+    if let Some(name) = &expect.measure {
+        stage
+            .recorder
+            .record(Event::Measure { name: name.clone(), seconds: since.duration_since(start).as_secs_f64() });
     }
-    let since = Instant::now();
-    // The last look starts after the time is up, so that the whole of it is covered.
-    let mut covered = expect.hold.is_none();
-    while let Some(hold) = expect.hold.filter(|_| !covered) {
+    let mut held = Duration::ZERO;
+    while let Some(hold) = expect.hold.filter(|hold| held < hold.0) {
         sleep(4 * LOOK_EVERY).await;
-        covered = since.elapsed() + hindsight >= hold.0;
-        once(&conditions, || format!(" for {hold}, which held for {:.1?}", since.elapsed())).await?;
+        held = look(&conditions, &format!(" for {hold}, which held for {held:.1?}")).await?.1.duration_since(since);
     }
     Ok(())
 }
 
-/// The first condition that does not hold, with what was seen. `pending` is kept at the one that is being looked at.
-async fn first_false(conditions: &[Condition<'_>], pending: &mut usize) -> anyhow::Result<Option<(usize, String)>> {
-    for (index, condition) in conditions.iter().enumerate() {
-        *pending = index;
-        if let Some(saw) = (condition.look)().await? {
-            return Ok(Some((index, saw)));
+/// Looks at all conditions at once. If all are true, returns the one that was so last, and when. `when` ends a failure's
+/// "expected".
+async fn look<'c, 'a>(conditions: &'c [Condition<'a>], when: &str) -> Result<(&'c Condition<'a>, Instant), Stop> {
+    let mut found: Vec<_> =
+        conditions.iter().zip(try_join_all(conditions.iter().map(|condition| (condition.look)())).await?).collect();
+    found.sort_by_key(|(_, found)| !matches!(found, Found::Wrong(_)));
+    let mut moments = Vec::new();
+    for (condition, found) in found {
+        match found {
+            Found::True(at) => moments.push((condition, at)),
+            Found::NotYet(saw) => return Err(condition.failure(when, saw, true)),
+            Found::Wrong(saw) => return Err(condition.failure(when, saw, false)),
         }
     }
-    Ok(None)
+    moments
+        .into_iter()
+        .max_by_key(|(_, at)| *at)
+        .ok_or_else(|| anyhow::anyhow!("the expectation has no condition").into())
 }
 
-fn failure(condition: &Condition, when: &str, saw: String) -> Stop {
-    Stop::Failed { check: condition.check, expected: format!("{}{when}", condition.expected), saw, timed: true }
-}
-
-async fn once(conditions: &[Condition<'_>], when: impl Fn() -> String) -> Result<(), Stop> {
-    first_false(conditions, &mut 0).await?.map_or(Ok(()), |(index, saw)| Err(failure(&conditions[index], &when(), saw)))
-}
-
-async fn eventually(conditions: &[Condition<'_>], deadline: Instant, when: &str) -> Result<(), Stop> {
-    let (began, mut last, mut pending) = (Instant::now(), None, 0);
+/// Returns when the conditions came true. A look that starts in time may finish, as each has time limits of its own.
+async fn eventually(conditions: &[Condition<'_>], start: Instant, within: Duration) -> Result<Instant, Stop> {
+    let when = format!(" within {within:?}");
     loop {
-        match timeout_at(deadline, first_false(conditions, &mut pending)).await {
-            Ok(Ok(None)) if Instant::now() <= deadline => return Ok(()),
-            Ok(Ok(Some(seen))) if Instant::now() <= deadline => last = Some(seen),
-            Ok(Err(error)) => return Err(error.into()),
-            _ => {
-                let (index, saw) = last.unwrap_or((pending, "no answer in that time".to_owned()));
-                return Err(failure(&conditions[index], when, saw));
-            }
-        }
+        let failure = match look(conditions, &when).await {
+            Ok((_, at)) if at <= start + within => return Ok(at),
+            Ok((last, at)) => return Err(last.failure(&when, format!("it only after {:.2?}", at - start), true)),
+            Err(Stop::Broke(error)) => return Err(Stop::Broke(error)),
+            Err(failure) => failure,
+        };
         // A long wait is looked at less often, which costs its measure a hundredth.
-        sleep((began.elapsed() / 100).clamp(LOOK_EVERY, 10 * LOOK_EVERY)).await;
+        sleep((start.elapsed() / 100).clamp(LOOK_EVERY, 10 * LOOK_EVERY)).await;
+        if start.elapsed() > within {
+            return Err(failure);
+        }
     }
 }

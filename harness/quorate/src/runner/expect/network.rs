@@ -1,6 +1,6 @@
 //! Conditions on TLS and DNS. Every probe is recorded.
 
-use super::{Condition, Look, Subjects};
+use super::{Condition, Found, Subjects};
 use crate::runner::Stage;
 use anyhow::Result;
 use futures::future::try_join_all;
@@ -55,15 +55,17 @@ pub(super) fn tls<'a>(stage: &'a Stage, wanted: &'a TlsExpectation, subjects: &'
     Condition::new("tls", expected, move || async move {
         let members = match subjects.present(stage) {
             Ok(members) => members,
-            Err(saw) => return Ok(Some(saw)),
+            Err(saw) => return Ok(Found::NotYet(saw)),
         };
         let found =
             try_join_all(members.iter().map(|member| probe_tls(&stage.etcd, &stage.recorder, member, port, identity)))
                 .await?;
         let other = members.iter().zip(found).find(|(_, found)| *found != Ok(result));
-        Ok(other.map(|(member, found)| {
-            format!("{} from {}", found.map_or_else(|error| error, |found| format!("`{found}`")), member.name)
-        }))
+        Ok(match other {
+            None => Found::unless(None),
+            Some((member, Ok(found))) => Found::Wrong(format!("`{found}` from {}", member.name)),
+            Some((member, Err(error))) => Found::NotYet(format!("{error} from {}", member.name)),
+        })
     })
 }
 
@@ -75,10 +77,12 @@ pub(super) fn dns<'a>(stage: &'a Stage, wanted: &'a DnsExpectation, subjects: &'
         (None, None) => "an answer".to_owned(),
     };
     let about = wanted.name.clone().unwrap_or_else(|| subjects.describe("every member"));
-    Condition::new("dns", format!("{outcome} for {} of {about}", wanted.kind), move || look_up(stage, wanted, subjects))
+    Condition::new("dns", format!("{outcome} for {} of {about}", wanted.kind), move || async move {
+        look_up(stage, wanted, subjects).await.map(Found::unless)
+    })
 }
 
-async fn look_up(stage: &Stage<'_>, wanted: &DnsExpectation, subjects: &Subjects) -> Look {
+async fn look_up(stage: &Stage<'_>, wanted: &DnsExpectation, subjects: &Subjects) -> Result<Option<String>> {
     let servers: Vec<Ipv4Addr> =
         stage.lab.view.with_role(Role::Dns).into_iter().filter_map(|server| server.address).collect();
     if servers.is_empty() {
@@ -118,10 +122,10 @@ fn fits(wanted: &DnsExpectation, own: Option<&str>, answer: &Answer) -> bool {
             exactly.sort_unstable();
             exactly == answer.records
         }
-        (None, Some(_), _) => true,
-        (None, None, Some(own)) if wanted.kind == RecordKind::A => answer.records == [own],
-        (None, None, Some(own)) => answer.records.iter().any(|record| record.split(':').next() == Some(own)),
-        (None, None, None) => !answer.records.is_empty(),
+        (None, Some(code), _) if code != ResponseCode::NoError => true,
+        (None, _, Some(own)) if wanted.kind == RecordKind::A => answer.records == [own],
+        (None, _, Some(own)) => answer.records.iter().any(|record| record.split(':').next() == Some(own)),
+        (None, _, None) => !answer.records.is_empty(),
     };
     records && answer.code == wanted.code.unwrap_or(ResponseCode::NoError)
 }
@@ -140,6 +144,7 @@ mod tests {
         use {ResponseCode::*, serde_json::json};
         assert!(judge(json!({"type": "A"}), None, NoError, &["10.0.0.1"]));
         assert!(!judge(json!({"type": "A"}), None, NoError, &[]));
+        assert!(!judge(json!({"type": "A", "code": "NOERROR"}), None, NoError, &[]));
         assert!(!judge(json!({"type": "A"}), Some("10.0.0.1"), NoError, &["10.0.0.1", "10.0.0.2"]));
         assert!(judge(json!({"type": "SRV"}), Some("a.svc"), NoError, &["a.svc:2379", "b.svc:2379"]));
         assert!(!judge(json!({"type": "PTR"}), Some("a.svc"), NoError, &["b.svc"]));

@@ -1,6 +1,6 @@
 //! Conditions on logs and on the state of pods.
 
-use super::{Condition, Subjects};
+use super::{Condition, Found, Subjects};
 use crate::runner::Stage;
 use anyhow::Result;
 use quorate_judge::history::Role;
@@ -23,16 +23,20 @@ pub(super) fn log<'a>(stage: &'a Stage, wanted: &'a LogExpectation, subjects: &'
         let (logs, pattern) = (&stage.lab.logs, pattern.clone());
         async move {
             let sources = logs.sources(picks);
-            // A misspelt name must not show that a line is absent.
-            if sources.is_empty() && !stage.lab.view.pods().iter().any(|pod| picks(&pod.name, pod.role)) {
-                return Ok(Some(format!("no such log among [{}]", logs.sources(|_, _| true).join(", "))));
+            // A misspelt name, or a log that could not be read, must not show that a line is absent.
+            if sources.is_empty() {
+                return Ok(Found::NotYet(format!("no such log among [{}]", logs.sources(|_, _| true).join(", "))));
             }
             for source in &sources {
                 if let Some(line) = logs.find(source, since, &pattern)? {
-                    return Ok(wanted.absent.then(|| format!("{source}: {line}")));
+                    return Ok(if wanted.absent {
+                        Found::Wrong(format!("{source}: {line}"))
+                    } else {
+                        Found::unless(None)
+                    });
                 }
             }
-            Ok((!wanted.absent).then(|| format!("none in [{}]", sources.join(", "))))
+            Ok(Found::unless((!wanted.absent).then(|| format!("none in [{}]", sources.join(", ")))))
         }
     }))
 }
@@ -43,8 +47,13 @@ pub(super) fn pod<'a>(stage: &'a Stage, wanted: &'a PodExpectation, subjects: &'
         format!("{}{whose} to be {}", wanted.count.map_or(String::new(), |count| format!("{count} of ")), wanted.state);
     let picks = picks(wanted.name.as_ref(), subjects);
     Condition::new("pod", expected, move || async move {
-        let mut pods = stage.lab.view.pods();
+        let mut pods = stage.lab.view.pods_ever();
         pods.retain(|pod| picks(&pod.name, pod.role));
+        // A misspelt name must not show that a pod is gone.
+        if pods.is_empty() {
+            return Ok(Found::NotYet("no such pod at any time".to_owned()));
+        }
+        pods.retain(|pod| pod.state != "Gone");
         let fits =
             |state: &str| state == wanted.state.to_string() || (wanted.state == PodState::Running && state == "Ready");
         let fitting = pods.iter().filter(|pod| fits(&pod.state)).count();
@@ -64,6 +73,8 @@ pub(super) fn pod<'a>(stage: &'a Stage, wanted: &'a PodExpectation, subjects: &'
                 )
             })
             .collect();
-        Ok((!holds).then(|| if states.is_empty() { "no such pod".to_owned() } else { states.join(", ") }))
+        Ok(Found::unless(
+            (!holds).then(|| if states.is_empty() { "no such pod".to_owned() } else { states.join(", ") }),
+        ))
     })
 }

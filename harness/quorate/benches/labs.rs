@@ -1,0 +1,124 @@
+//! The speed of the labs, measured on the `quorate` program with its images cached.
+//!
+//!     cargo bench -p quorate -- [first-write] [call-rate] [cold-lab] [operator] [smoke]
+//!
+//! `QUORATE_BENCH_BESIDE` names a script whose `up` and `down` are timed in turn with the cold lab's.
+
+use serde_json::Value;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+const ROUNDS: usize = 5;
+const QUORATE: &str = env!("CARGO_BIN_EXE_quorate");
+
+struct Cost {
+    seconds: f64,
+    peak_mib: f64,
+    cpu_seconds: f64,
+}
+
+fn run(folder: &Path, program: &str, arguments: &str) -> Cost {
+    let started = Instant::now();
+    let log = std::fs::File::create(folder.join("output")).expect("the folder is writable");
+    let mut command = Command::new(program);
+    command.args(arguments.split(' ')).current_dir(folder).stdin(Stdio::null());
+    let mut child = command.stdout(log.try_clone().expect("a file")).stderr(log).spawn().expect("it starts");
+    let mut cost = Cost { seconds: 0.0, peak_mib: 0.0, cpu_seconds: 0.0 };
+    loop {
+        let read = |file: &str| std::fs::read_to_string(format!("/proc/{}/{file}", child.id())).unwrap_or_default();
+        let peak_kib = read("status")
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<f64>().ok());
+        cost.peak_mib = cost.peak_mib.max(peak_kib.unwrap_or(0.0) / 1024.0);
+        cost.cpu_seconds = read("stat").split(' ').skip(13).take(2).flat_map(str::parse::<f64>).sum::<f64>() / 100.0;
+        if let Some(status) = child.try_wait().expect("it can be waited for") {
+            assert!(
+                status.success(),
+                "{program} {arguments}:\n{}",
+                std::fs::read_to_string(folder.join("output")).unwrap_or_default()
+            );
+            return Cost { seconds: started.elapsed().as_secs_f64(), ..cost };
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+fn show(name: &str, unit: &str, mut values: Vec<f64>) {
+    values.sort_by(f64::total_cmp);
+    println!("{name}: median {:.2} {unit}, of {values:.2?}", values[values.len() / 2]);
+}
+
+/// One measure of each repeat of a scenario.
+fn measure(folder: &Path, scenario: &str, name: &str) -> Vec<f64> {
+    run(folder, QUORATE, &format!("run {scenario} --repeat {ROUNDS} --out out"));
+    let report: Value =
+        serde_json::from_slice(&std::fs::read(folder.join("out/report.json")).expect("a report")).expect("JSON");
+    report["scenarios"].as_array().into_iter().flatten().filter_map(|row| row["measures"][name].as_f64()).collect()
+}
+
+fn call_rate(folder: &Path) {
+    const SECONDS: f64 = 10.0;
+    let scenario = format!(
+        "{{name: rate, lab: containers, etcd: {{tls: mutual}}, workload: {{kv: 48, rate: 100000}}, steps: [wait: {SECONDS}s]}}"
+    );
+    std::fs::write(folder.join("rate.yaml"), scenario).expect("the folder is writable");
+    let cost = run(folder, QUORATE, "run rate.yaml --out out");
+    let history = BufReader::new(std::fs::File::open(folder.join("out/rate/history.jsonl")).expect("a history"));
+    let during = history
+        .lines()
+        .map_while(Result::ok)
+        .skip_while(|line| !line.contains("\"wait: "))
+        .take_while(|line| !line.contains("step-ended"));
+    let answered = during.filter(|line| line.contains("\"outcome\":{\"ok\"")).count();
+    println!(
+        "calls answered at three members: {:.0} a second; the harness used {:.1} s of CPU in all",
+        answered as f64 / SECONDS,
+        cost.cpu_seconds
+    );
+}
+
+fn cold_lab(folder: &Path) {
+    let beside = std::env::var("QUORATE_BENCH_BESIDE").ok();
+    let cycle = |program: &str, prefix: &str| {
+        let seconds = run(folder, program, &format!("{prefix}up")).seconds;
+        run(folder, program, &format!("{prefix}down"));
+        seconds
+    };
+    run(folder, QUORATE, "lab down");
+    let (ours, theirs): (Vec<f64>, Vec<Option<f64>>) =
+        (0..ROUNDS).map(|_| (cycle(QUORATE, "lab "), beside.as_ref().map(|script| cycle(script, "")))).unzip();
+    show("cold four-node lab", "s", ours);
+    if let Some(theirs) = theirs.into_iter().collect() {
+        show("beside it", "s", theirs);
+    }
+}
+
+fn main() {
+    let names: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let wanted = |name: &str| names.is_empty() || names.iter().any(|one| one == name);
+    let scratch = tempfile::tempdir().expect("a scratch folder");
+    let folder = scratch.path();
+    run(folder, QUORATE, "images");
+    if wanted("first-write") {
+        show("first write of three TLS members", "s", measure(folder, "tls/strangers-refused", "first-write"));
+    }
+    if wanted("call-rate") {
+        call_rate(folder);
+    }
+    if wanted("cold-lab") {
+        cold_lab(folder);
+    }
+    if wanted("operator") {
+        run(folder, QUORATE, "lab up");
+        show("operator installed and three voters", "s", measure(folder, "operator/bootstrap", "set-up"));
+        run(folder, QUORATE, "lab down");
+    }
+    if wanted("smoke") {
+        run(folder, QUORATE, "lab down");
+        let costs: Vec<Cost> = (0..ROUNDS).map(|_| run(folder, QUORATE, "run --tag smoke --out out")).collect();
+        show("smoke run", "s", costs.iter().map(|cost| cost.seconds).collect());
+        show("its peak memory", "MiB", costs.iter().map(|cost| cost.peak_mib).collect());
+    }
+}

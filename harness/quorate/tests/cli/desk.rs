@@ -1,0 +1,111 @@
+//! An empty folder to run the program in.
+
+use serde_json::Value;
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Mutex, MutexGuard};
+
+pub struct Desk {
+    folder: tempfile::TempDir,
+    pub environment: Vec<(&'static str, String)>,
+    _turn: Option<MutexGuard<'static, ()>>,
+}
+
+pub struct Ran {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub said: String,
+    pub pid: u32,
+}
+
+impl Desk {
+    /// Any use of Docker fails.
+    pub fn without_docker() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let environment = vec![("DOCKER_HOST", format!("unix://{}/no.sock", folder.path().display()))];
+        Self { folder, environment, _turn: None }
+    }
+
+    /// One such test runs at a time, as labs share the cores that they are timed on.
+    pub fn with_docker() -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        let turn = TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        Self { folder: tempfile::tempdir().unwrap(), environment: Vec::new(), _turn: Some(turn) }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), text).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    pub fn rows(&self) -> Vec<Value> {
+        serde_json::from_str::<Value>(&self.read("quorate-out/report.json")).unwrap()["scenarios"]
+            .as_array()
+            .unwrap()
+            .clone()
+    }
+
+    pub fn start(&self, arguments: &str) -> Child {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_quorate"));
+        command.args(arguments.split_whitespace()).current_dir(self.folder.path()).env_remove("QUORATE_OUT");
+        command.envs(self.environment.clone()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    /// Returns once the program has written `progress` to standard error.
+    pub fn start_until(&self, arguments: &str, progress: &str) -> Child {
+        let mut child = self.start(arguments);
+        let seen = BufReader::new(child.stderr.as_mut().unwrap()).lines().any(|line| line.unwrap().contains(progress));
+        assert!(seen, "it ended before `{progress}`: {}", finish(child).said);
+        child
+    }
+
+    pub fn run(&self, arguments: &str) -> Ran {
+        finish(self.start(arguments))
+    }
+}
+
+pub fn finish(child: Child) -> Ran {
+    let (pid, output) = (child.id(), child.wait_with_output().unwrap());
+    let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
+    Ran {
+        status: output.status.code(),
+        said: String::from_utf8_lossy(&output.stderr).into_owned() + &stdout,
+        stdout,
+        pid,
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn ends(self, status: i32, wanted: &[&str]) -> Self {
+        assert_eq!(self.status, Some(status), "{}", self.said);
+        for wanted in wanted {
+            assert!(self.said.contains(wanted), "no `{wanted}` in:\n{}", self.said);
+        }
+        self
+    }
+}
+
+pub fn docker(arguments: &[&str]) -> String {
+    let output = Command::new("docker").args(arguments).output().unwrap();
+    assert!(output.status.success(), "docker {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// How many containers, volumes and networks the process with this ID owns.
+pub fn owned_by(pid: u32) -> [usize; 3] {
+    [&["ps", "--all"][..], &["volume", "ls"], &["network", "ls"]].map(|list| {
+        let owners =
+            docker(&[list, &["--filter", "label=quorate.run", "--format", "{{.Label \"quorate.owner\"}}"]].concat());
+        owners.lines().filter(|owner| owner.split('/').nth(3) == Some(&pid.to_string())).count()
+    })
+}

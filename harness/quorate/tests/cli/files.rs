@@ -1,0 +1,92 @@
+//! What needs no Docker.
+
+use crate::desk::Desk;
+use serde_json::Value;
+
+#[test]
+fn init_writes_a_valid_scenario_and_never_overwrites() {
+    let desk = Desk::without_docker();
+    desk.run("init").ends(0, &["quorate run scenario.yaml"]);
+    desk.run("init sub/On_Kind.yaml --lab kind").ends(0, &[]);
+    desk.run("validate .").ends(0, &["mine/scenario (containers, 4 steps)", "mine/on-kind (kind, 4 steps)"]);
+    desk.write("scenario.yaml", "mine");
+    desk.run("init").ends(2, &["cannot create scenario.yaml"]);
+    assert_eq!(desk.read("scenario.yaml"), "mine");
+}
+
+#[test]
+fn every_built_in_scenario_loads_and_is_named_after_its_file() {
+    let desk = Desk::without_docker();
+    let rows: Vec<Value> = serde_json::from_str(&desk.run("list --json").ends(0, &[]).stdout).unwrap();
+    for row in &rows {
+        assert_eq!(row["file"], format!("scenarios/{}.yaml", row["name"].as_str().unwrap()));
+    }
+    assert_eq!(desk.run("list --tag smoke").stdout.lines().count(), 6);
+    let embedded = concat!(env!("CARGO_MANIFEST_DIR"), "/embedded");
+    desk.run(&format!("validate {embedded}/kind-configs {embedded}/fixtures/targets")).ends(0, &["no problems"]);
+}
+
+#[test]
+fn the_mistakes_of_all_files_stop_a_run_before_it_starts() {
+    let desk = Desk::without_docker();
+    desk.write("a.yaml", "name: a\nlab: containers\nsteps:\n  - \"kil\\e[31m\": leader\n");
+    desk.write("b.yaml", "name: b\nlab: kind\nsteps:\n  - apply: pod.yml\n");
+    desk.write("c.yaml", [0xff, 0xfe, b'n', 0]);
+    let wanted =
+        ["a.yaml:4: unknown step", "b.yaml:4: there is no file `pod.yml`", "c.yaml: cannot read", "3 problems"];
+    assert!(!desk.run("run a.yaml b.yaml c.yaml").ends(2, &wanted).said.contains('\x1b'));
+    assert!(!desk.path("quorate-out").exists());
+}
+
+#[test]
+fn a_selection_that_matches_nothing_is_bad_usage() {
+    let desk = Desk::without_docker();
+    desk.run("run --tag smoek").ends(2, &["did you mean `smoke`?"]);
+    desk.run("run quorum/leader-kil").ends(2, &["did you mean `quorum/leader-kill`?"]);
+    desk.run("run .").ends(2, &["there is no scenario"]);
+    desk.run("run tls --shard 9/9").ends(2, &["is empty"]);
+    desk.run("run operator --target referense").ends(2, &["did you mean `reference`?"]);
+    desk.run("run tls --set etcd.member=3").ends(2, &["did you mean `members`?"]);
+}
+
+#[test]
+fn shards_cover_the_selection_once() {
+    let desk = Desk::without_docker();
+    let mut names = Vec::new();
+    for shard in 1..=4 {
+        desk.run(&format!("run --tag smoke --shard {shard}/4")).ends(3, &[]);
+        names.extend(desk.rows().iter().map(|row| row["name"].to_string()));
+    }
+    assert_eq!((names.len(), std::collections::BTreeSet::from_iter(&names).len()), (6, 6));
+}
+
+#[test]
+fn without_docker_a_run_is_inconclusive_and_doctor_has_the_fix() {
+    let desk = Desk::without_docker();
+    desk.run("run quorum/leader-kill").ends(3, &["Docker does not answer"]);
+    assert_eq!(desk.rows()[0]["verdict"], "inconclusive");
+    desk.run("doctor").ends(3, &["PROBLEM  Docker daemon", "fix  ./bootstrap.sh starts it"]);
+}
+
+#[test]
+fn a_run_in_which_everything_is_skipped_is_not_a_pass() {
+    let desk = Desk::without_docker();
+    desk.run("run operator/bootstrap --set etcd.tls=server").ends(3, &["does not support `tls: server`"]);
+    assert_eq!(desk.rows()[0]["verdict"], "skipped");
+}
+
+#[test]
+fn an_unwritable_output_folder_is_named() {
+    let desk = Desk::without_docker();
+    desk.write("file", "");
+    desk.run("run tls --out file/out").ends(2, &["cannot write a report in file/out"]);
+}
+
+#[test]
+fn the_schema_knows_the_steps() {
+    let schema: Value = serde_json::from_str(&Desk::without_docker().run("schema").ends(0, &[]).stdout).unwrap();
+    assert_eq!(schema["additionalProperties"], false);
+    assert!(
+        schema["$defs"]["Step"]["oneOf"].as_array().unwrap().iter().any(|step| step["required"][0] == "roll-nodes")
+    );
+}

@@ -1,0 +1,81 @@
+//! That verdicts can be bad ones on Kubernetes, and that a cluster is shared only while it is clean.
+
+use crate::desk::{Desk, owned_by};
+
+/// One member as a plain StatefulSet, installed with `kubectl`, whose data goes with its pod.
+const TARGET: &str = "
+name: forgetful
+install: [run: [kubectl, create, service, clusterip, etcd, --clusterip=None, --namespace, $(namespace)]]
+create:
+  - apply:
+      apiVersion: apps/v1
+      kind: StatefulSet
+      metadata: {name: etcd}
+      spec:
+        selector: {matchLabels: {app: etcd}}
+        template:
+          metadata: {labels: {app: etcd}}
+          spec:
+            containers:
+              - name: etcd
+                image: $(image.etcd)
+                args: [etcd, --listen-client-urls=http://0.0.0.0:2379, --advertise-client-urls=http://etcd:2379, --initial-cluster-token=$(UID)]
+                env: [{name: UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}]
+members: {labels: {app: etcd}, service: etcd}
+";
+const HEAD: &str = "lab: kind\nkind: {config: one-node}\ntarget: ../target.yaml\netcd: {members: 1}\n";
+
+#[test]
+fn a_false_expectation_fails_with_status_1_and_so_does_a_cluster_that_comes_back_empty() {
+    let desk = Desk::with_docker();
+    desk.write("target.yaml", TARGET);
+    desk.write("s/a.yaml", format!("name: a\n{HEAD}workload: none\nsteps:\n  - expect: {{nodes: 3}}\n"));
+    desk.write(
+        "s/b.yaml",
+        format!("name: b\n{HEAD}steps: [kill: leader, expect: {{healthy-members: 1, within: 60s}}]"),
+    );
+    desk.write("s/c.yaml", format!("name: c\n{HEAD}workload: none\nsteps: [kill: leader, expect: {{quorum: true, within: 60s}}, expect: {{same-data: true}}]"));
+    let wanted = [
+        "a.yaml:8",
+        "expected members on 3 nodes; saw 1",
+        "cluster-rebuilt-empty",
+        "saw 0 of the 20 keys",
+        "0 passed, 3 failed",
+    ];
+    let ran = desk.run("run s").ends(1, &wanted);
+
+    let checks = desk.rows()[1]["checks"].as_array().unwrap().clone();
+    let failed: Vec<_> =
+        checks.iter().filter(|check| check["verdict"] == "fail").map(|check| check["name"].as_str().unwrap()).collect();
+    assert!(failed.contains(&"durability") && failed.contains(&"cluster-id"), "{failed:?}");
+    assert!(ran.said.matches("creating a kind cluster").count() <= 1, "{}", ran.said);
+    assert_eq!(owned_by(ran.pid), [0, 0, 0]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_warm_lab_is_used_until_a_scenario_leaves_it_changed() {
+    let mut desk = Desk::with_docker();
+    desk.run("images").ends(0, &[]);
+    // A cache of its own keeps this warm lab apart from the user's.
+    let packages = quorate_lab::cache::root().unwrap().join("packages");
+    std::fs::create_dir(desk.path("cache")).unwrap();
+    std::os::unix::fs::symlink(packages, desk.path("cache/packages")).unwrap();
+    desk.environment.push(("QUORATE_CACHE", desk.path("cache").display().to_string()));
+    desk.write("target.yaml", TARGET);
+    let added = "run: [kubectl, create, clusterrole, added, --verb=get, --resource=pods]";
+    desk.write("s/a.yaml", format!("name: a\n{HEAD}workload: none\nsteps: [{added}]"));
+    desk.write(
+        "s/b.yaml",
+        format!("name: b\n{HEAD}workload: none\nsteps: [{added}, run: [kubectl, label, nodes, --all, dirty=yes]]"),
+    );
+
+    let up = desk.run("lab up --config one-node");
+    let (status, first, second) = (desk.run("lab status"), desk.run("run s"), desk.run("run s/a.yaml"));
+    desk.run("lab down").ends(0, &["removed the warm lab"]);
+    up.ends(0, &["is ready"]);
+    status.ends(0, &["export KUBECONFIG="]);
+    assert!(!first.ends(0, &["2 passed", "was changed"]).said.contains("creating a kind cluster"));
+    second.ends(0, &["rebuilding the warm lab"]);
+    desk.run("lab status").ends(0, &["there is no warm lab"]);
+}

@@ -1,0 +1,113 @@
+//! That verdicts can be bad ones, in the `containers` lab.
+
+use crate::desk::{Desk, docker, finish, owned_by};
+use serde_json::Value;
+
+#[test]
+fn a_false_expectation_fails_with_status_1_and_is_judged_the_same_later() {
+    let mut desk = Desk::with_docker();
+    desk.write(
+        "false.yaml",
+        "name: false\nlab: containers\nsteps:\n  - kill: majority\n  - expect: {quorum: true, within: 2s}\n",
+    );
+    let wanted =
+        ["FAIL false", "false.yaml:5", "expected quorum within 2s", "majority-down", "quorate run false.yaml --seed 7"];
+    let ran = desk.run("run false.yaml --seed 7").ends(1, &wanted);
+    assert_eq!(owned_by(ran.pid), [0, 0, 0]);
+    assert_eq!(desk.rows()[0]["verdict"], "fail");
+    assert!(desk.read("quorate-out/junit.xml").contains("<failure"));
+    assert!(desk.read("quorate-out/false/logs/etcd-0.log").contains("ready to serve"));
+    assert!(desk.read("quorate-out/false/Corefile").contains("in-addr.arpa"));
+
+    desk.environment = Desk::without_docker().environment;
+    desk.run("check quorate-out").ends(1, &wanted);
+    let history = desk.read("quorate-out/false/history.jsonl");
+    desk.write("quorate-out/false/history.jsonl", &history[..history.find("fault-injected").unwrap()]);
+    desk.run("check quorate-out").ends(3, &["cut short"]);
+    desk.run("check quorate-out/false").ends(3, &["cut short"]);
+    desk.write("quorate-out/false/history.jsonl", "{\"other\": 1}\n");
+    desk.run("check quorate-out").ends(2, &["history.jsonl"]);
+}
+
+#[test]
+fn every_expectation_can_fail() {
+    let cases = [
+        ("quorum", "{quorum: false}"),
+        ("healthy-members", "{healthy-members: 2, within: 300ms}"),
+        ("same-cluster", "{same-cluster: false}"),
+        ("same-data", "{same-data: false}"),
+        ("tls", "{tls: {as: stranger, result: accepted}}"),
+        ("tls", "{tls: {as: anonymous, result: unknown-ca}}"),
+        ("dns", "{dns: {type: AAAA, name: etcd-0.etcd.quorate.svc.cluster.local}}"),
+        ("log", "{log: {contains: never logged}, within: 300ms}"),
+        ("log", "{log: {matches: 'ready to s.rve', absent: true}}"),
+        ("log", "{log: {pod: misspelt, contains: anything, absent: true}}"),
+        ("pod", "{pod: {state: Exited}}"),
+        ("pod", "{pod: {name: misspelt, state: Gone}}"),
+    ];
+    let listed = cases.iter().enumerate().map(|(index, (check, expect))| {
+        format!("  - {{name: c{index}, set: {{steps.0.expect: {expect}}}, must-fail: {{check: {check}}}}}\n")
+    });
+    let desk = Desk::with_docker();
+    let head = "name: each\nlab: containers\netcd: {members: 1, tls: mutual}\nworkload: none\nsteps: [expect: {quorum: true}]\n";
+    desk.write("each.yaml", format!("{head}cases:\n{}", listed.collect::<String>()));
+    desk.run("run each.yaml").ends(0, &[&format!("{} passed", cases.len())]);
+}
+
+#[test]
+fn a_condition_that_stops_holding_fails_and_so_do_a_budget_and_a_wrong_must_fail() {
+    let desk = Desk::with_docker();
+    let head = "lab: containers\netcd: {members: 3}\n";
+    let elected = "expect: {log: {contains: became leader, absent: true}, for: 10s}";
+    desk.write("a.yaml", format!("name: a\n{head}workload: none\nsteps: [kill: leader, {elected}]"));
+    desk.write(
+        "b.yaml",
+        format!("name: b\n{head}budgets: {{write-outage: 500ms}}\nsteps: [pause: all, wait: 1s, heal: all]"),
+    );
+    desk.write(
+        "c.yaml",
+        format!("name: c\n{head}workload: none\nmust-fail: {{check: tls}}\nsteps: [expect: {{healthy-members: 1}}]"),
+    );
+    desk.write("d.yaml", "name: d\nlab: containers\netcd: {members: 1, flags: [--no-such-flag]}\nsteps: [wait: 1s]");
+    desk.run("run .")
+        .ends(1, &["for 10s, which held for", "write-outage", "etcd-0 end with exit status", "0 passed, 4 failed"]);
+}
+
+#[test]
+fn a_fault_without_effect_is_inconclusive() {
+    let desk = Desk::with_docker();
+    desk.write(
+        "a.yaml",
+        "name: a\nlab: containers\netcd: {members: 1}\nsteps: [corefile: {replace: errors, with: erors}, expect: {quorum: true}]",
+    );
+    desk.run("run a.yaml").ends(3, &["CoreDNS kept its old Corefile"]);
+}
+
+#[test]
+fn a_lab_that_breaks_is_inconclusive_even_where_an_outage_is_expected() {
+    let desk = Desk::with_docker();
+    desk.write(
+        "a.yaml",
+        "name: a\nlab: containers\netcd: {members: 1}\nworkload: none\nsteps: [expect: {quorum: false, within: 60s}]",
+    );
+    let child = desk.start_until("run a.yaml", "expect:");
+    let listed = docker(&["ps", "--filter", "name=etcd-0-sandbox", "--format", "{{.ID}} {{.Label \"quorate.owner\"}}"]);
+    let ours = listed.lines().find(|line| line.contains(&format!("/{}/", child.id()))).unwrap();
+    docker(&["kill", ours.split(' ').next().unwrap()]);
+    finish(child).ends(3, &["the sandbox of etcd-0 has stopped"]);
+}
+
+#[test]
+fn write_outage_agrees_with_a_recorded_pause() {
+    let desk = Desk::with_docker();
+    desk.run("run recovery/lone-member-pause --repeat 2").ends(0, &["median"]);
+    let rows = desk.rows();
+    assert_eq!(rows.len(), 2);
+    for row in rows {
+        let seconds = |value: &Value| value.as_f64().unwrap();
+        let pause = seconds(&row["recoveries"][0]["healed"]) - seconds(&row["recoveries"][0]["injected"]);
+        let outage = seconds(&row["measures"]["write-outage"]);
+        assert!((2.0..=2.15).contains(&pause), "the pause took {pause}");
+        assert!((outage - pause).abs() <= 0.05, "an outage of {outage} for a pause of {pause}");
+    }
+}

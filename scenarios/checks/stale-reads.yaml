@@ -1,0 +1,15 @@
+name: checks/stale-reads
+description: A cut-off member answers serializable reads from the past. That is allowed, unless they are judged as linearizable.
+lab: containers
+etcd: {members: 3}
+workload: {kv: 9, rate: 50, reads: serializable}
+cases:
+  - name: as-serializable
+  - name: as-linearizable
+    set: {workload.reads: serializable-judged-strictly}
+    must-fail: {check: linearizability, cause: stale-serializable-read}
+steps:
+  - partition: follower
+  - wait: 3s
+  - heal: all
+  - expect: {healthy-members: 3, within: 20s}

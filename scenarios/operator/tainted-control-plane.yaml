@@ -1,0 +1,17 @@
+name: operator/tainted-control-plane
+description: With only a tainted control plane the operator and its member still schedule. Deleting the cluster removes the member.
+tags: [slow]
+lab: kind
+kind: {config: control-plane-only}
+etcd: {members: 1, tls: mutual}
+workload: none
+steps:
+  - apply:
+      apiVersion: v1
+      kind: Pod
+      metadata: {name: intolerant}
+      spec: {containers: [{name: sleep, image: "$(image.tools)", command: [sleep, "600"]}]}
+  - expect: {pod: {name: intolerant, state: Pending}, within: 10s, for: 3s}
+  - expect: {quorum: true}
+  - delete: {kind: EtcdCluster, metadata: {name: etcd}}
+  - expect: {pod: {state: Gone}, within: 30s}
