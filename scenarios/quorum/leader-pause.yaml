@@ -2,7 +2,8 @@ name: quorum/leader-pause
 description: The leader freezes. Another takes over, and the old one follows it when it wakes.
 lab: containers
 etcd: {members: 3, tls: server}
-workload: mixed
+# No leases: a leader that wakes may revoke live ones, which docs/findings.md shows.
+workload: {kv: 3, kubernetes: 3}
 steps:
   - expect: {tls: {as: anonymous, result: accepted}}
   - pause: leader

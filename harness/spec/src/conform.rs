@@ -25,7 +25,10 @@ struct Walk<'a, 'b> {
 
 impl<'a> Walk<'a, '_> {
     fn wrong(&mut self, line: usize, message: String) -> Option<Value> {
-        self.problems.add(line, message);
+        // A reference that could not be filled in is the mistake, and not what was left in its place.
+        if !self.problems.found.iter().any(|known| known.line == line && known.message.starts_with("unknown value")) {
+            self.problems.add(line, message);
+        }
         None
     }
 

@@ -15,6 +15,7 @@ use futures::future::try_join_all;
 use quorate_judge::history::Role;
 use quorate_spec::{NAMESPACE, Plan, Tls};
 use service::Blueprint;
+use std::sync::Arc;
 
 pub(crate) const COREFILE: &str = "/lab/Corefile";
 pub(crate) const DNS: &str = "coredns";
@@ -58,7 +59,10 @@ impl Containers {
                 + &Shell::write("/lab/records.zone", &records::zone(&members)),
             // A `forward` to /etc/resolv.conf must reach neither CoreDNS itself nor Docker's resolver.
             resolver: format!("nameserver {}\n", network.address(3)),
+            queue: Arc::default(),
         }];
+        // A new member asks each peer whether it is known, and waits a second for one that listens but is busy asking too.
+        let queue = Arc::default();
         for member in &members {
             let own = authority.issue(&member.name, names.clone())?;
             let files =
@@ -70,6 +74,7 @@ impl Containers {
                 command: etcd_command(member, &members, etcd.tls, &etcd.flags),
                 files: files.iter().map(|(name, text)| Shell::write(&format!("/lab/{name}"), text)).collect(),
                 resolver: resolver.clone(),
+                queue: Arc::clone(&queue),
             });
         }
         let start = |blueprint| Service::start(docker, &network, &tools, blueprint, view, logs);

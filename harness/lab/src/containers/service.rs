@@ -27,6 +27,8 @@ pub(super) struct Blueprint {
     pub files: String,
     /// The text of /etc/resolv.conf.
     pub resolver: String,
+    /// Programs that share this are started one after another.
+    pub queue: Arc<Mutex<()>>,
 }
 
 pub(crate) struct Service {
@@ -56,7 +58,7 @@ impl Service {
         view: &View,
         logs: &Logs,
     ) -> Result<Self> {
-        let Blueprint { member, role, image, command, files, resolver } = blueprint;
+        let Blueprint { member, role, image, command, files, resolver, queue } = blueprint;
         let name = format!("quorate-{}-{}", docker.run, member.name);
         let shell = sandbox(docker, network, tools, &format!("{name}-sandbox"), &member).await?;
         // Docker's own resolver would answer PTR questions itself, and so hide a broken reverse zone.
@@ -79,6 +81,7 @@ impl Service {
                 host.volumes_from = Some(vec![sandbox.clone()]);
                 (host.publish_all_ports, host.port_bindings) = (None, None);
             });
+        let _turn = queue.lock().await;
         let container =
             request.start().await.with_context(|| format!("cannot start {} from {}", member.name, image.name))?;
         let member = Member { container: Some(container.id().to_owned()), ..member };
