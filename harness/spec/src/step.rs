@@ -26,6 +26,10 @@ pub enum Step {
     RollNodes(Shutdown),
     /// Replaces or edits the Corefile, until `heal`.
     Corefile(CorefileChange),
+    /// Saves a snapshot of the leader under this name. The workload holds still meanwhile.
+    Snapshot(String),
+    /// Replaces the whole cluster with a snapshot. From then on, the data checks expect exactly the snapshot's data.
+    Restore(String),
     /// Applies a manifest: a file, or one object written in place.
     Apply(Manifest),
     Patch(Patch),

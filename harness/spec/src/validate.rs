@@ -129,10 +129,19 @@ fn is_release(version: &str) -> bool {
         && version.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
 }
 
-/// Steps that refer to an earlier fault need one.
+/// Steps that refer to an earlier fault or snapshot need one.
 pub(crate) fn order<'a>(steps: impl Iterator<Item = (&'a Step, usize)>, problems: &mut Problems) {
-    let mut aimed = false;
+    let (mut aimed, mut snapshots) = (false, Vec::new());
     for (step, line) in steps {
+        match step {
+            Step::Snapshot(name) if snapshots.contains(&name) => {
+                problems.add(line, format!("there is already a snapshot `{name}`; rename one"))
+            }
+            Step::Snapshot(name) => snapshots.push(name),
+            Step::Restore(name) if !snapshots.contains(&name) => problems
+                .add(line, format!("no earlier step saves the snapshot `{name}`; {}", suggest(name, &snapshots))),
+            _ => {}
+        }
         let selectors = selectors(step);
         if !aimed && selectors.contains(&Selector::Last) {
             problems.add(line, "`last` means the members of an earlier fault, and there is none; name a member");
@@ -234,6 +243,12 @@ pub(crate) fn lab_can_do(step: &Step, node: &Node, plan: &Plan, problems: &mut P
     };
     if let (Some((key, what)), LabKind::Containers) = (needs_kubernetes, plan.scenario.lab) {
         problems.add(node.line, format!("`{key}` needs {what}, which the containers lab lacks; use `lab: kind`"));
+    }
+    if matches!(step, Step::Snapshot(_) | Step::Restore(_)) && plan.scenario.lab == LabKind::Kind {
+        problems.add(
+            node.line,
+            format!("on Kubernetes the target owns the members' data; `{key}` needs `lab: containers`"),
+        );
     }
     if let (Step::RollNodes(_), Some(config)) = (step, plan.kind_config.as_ref().filter(|config| config.workers == 0)) {
         problems

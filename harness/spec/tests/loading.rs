@@ -45,6 +45,7 @@ fn each_mistake_in_a_step_is_named_once_with_its_line() {
         ("{kill: leader, wait: 2s}", "has one key"),
         ("kill: etcd-3", "needs at least 4 members"),
         ("kill: last", "there is none"),
+        ("restore: early", "no earlier step saves"),
         ("wait: 5", "did you mean `5s`?"),
         ("wait: -5s", "is not a duration"),
         ("wait: 25h", "longer than the limit"),

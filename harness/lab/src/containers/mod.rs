@@ -15,9 +15,9 @@ use futures::future::try_join_all;
 use quorate_judge::history::Role;
 use quorate_spec::{NAMESPACE, Plan, Tls};
 use service::Blueprint;
-use std::sync::Arc;
 
 pub(crate) const COREFILE: &str = "/lab/Corefile";
+pub(crate) const DATA: &str = "/lab/data";
 pub(crate) const DNS: &str = "coredns";
 const DOMAIN: &str = "cluster.local";
 
@@ -59,10 +59,8 @@ impl Containers {
                 + &Shell::write("/lab/records.zone", &records::zone(&members)),
             // A `forward` to /etc/resolv.conf must reach neither CoreDNS itself nor Docker's resolver.
             resolver: format!("nameserver {}\n", network.address(3)),
-            queue: Arc::default(),
         }];
-        // A new member asks each peer whether it is known, and waits a second for one that listens but is busy asking too.
-        let queue = Arc::default();
+
         for member in &members {
             let own = authority.issue(&member.name, names.clone())?;
             let files =
@@ -74,11 +72,17 @@ impl Containers {
                 command: etcd_command(member, &members, etcd.tls, &etcd.flags),
                 files: files.iter().map(|(name, text)| Shell::write(&format!("/lab/{name}"), text)).collect(),
                 resolver: resolver.clone(),
-                queue: Arc::clone(&queue),
             });
         }
-        let start = |blueprint| Service::start(docker, &network, &tools, blueprint, view, logs);
-        let services = try_join_all(blueprints.into_iter().map(start)).await?;
+        let sandboxes =
+            try_join_all(blueprints.iter().map(|blueprint| service::sandbox(docker, &network, &tools, blueprint)))
+                .await?;
+        // DNS first, then one member after another. A new member asks each peer whether it is known, and waits a second
+        // for one whose name does not resolve yet, or that listens but is busy asking too.
+        let mut services = Vec::new();
+        for (sandbox, blueprint) in sandboxes.into_iter().zip(blueprints) {
+            services.push(Service::start(docker, sandbox, blueprint, view, logs).await?);
+        }
 
         let client = (etcd.tls == Tls::Mutual).then(|| authority.issue("client", Vec::new())).transpose()?;
         let trust = (etcd.tls != Tls::None).then(|| Trust { ca: authority.certificate(), client });
@@ -114,7 +118,7 @@ fn etcd_command(member: &Member, all: &[Member], tls: Tls, further: &[String]) -
     let mut command = vec![
         "/usr/local/bin/etcd".to_owned(),
         format!("--name={}", member.name),
-        "--data-dir=/lab/data".to_owned(),
+        format!("--data-dir={DATA}"),
         format!("--listen-client-urls={}", url("0.0.0.0", CLIENT_PORT)),
         format!("--listen-peer-urls={}", url("0.0.0.0", PEER_PORT)),
         format!("--advertise-client-urls={}", url(&member.host, CLIENT_PORT)),

@@ -27,12 +27,12 @@ pub(super) struct Blueprint {
     pub files: String,
     /// The text of /etc/resolv.conf.
     pub resolver: String,
-    /// Programs that share this are started one after another.
-    pub queue: Arc<Mutex<()>>,
 }
 
 pub(crate) struct Service {
     pub shell: Arc<Shell>,
+    pub command: Vec<String>,
+    image: Image,
     /// Never dropped, as that would remove the container even under `--keep`. The run's label removes it.
     container: ManuallyDrop<ContainerAsync<GenericImage>>,
     follower: Follower,
@@ -52,26 +52,18 @@ struct Follower {
 impl Service {
     pub(super) async fn start(
         docker: &Docker,
-        network: &Network,
-        tools: &Image,
+        shell: Shell,
         blueprint: Blueprint,
         view: &View,
         logs: &Logs,
     ) -> Result<Self> {
-        let Blueprint { member, role, image, command, files, resolver, queue } = blueprint;
-        let name = format!("quorate-{}-{}", docker.run, member.name);
-        let shell = sandbox(docker, network, tools, &format!("{name}-sandbox"), &member).await?;
-        // Docker's own resolver would answer PTR questions itself, and so hide a broken reverse zone.
-        shell
-            .run(&format!("ip route del default 2>/dev/null || true; printf '{resolver}' >/etc/resolv.conf\n{files}"))
-            .await?;
-
+        let Blueprint { member, role, image, command, .. } = blueprint;
         let sandbox = shell.container.clone();
         let id = image.id.split_once(':').context("the image has no ID")?;
         let request = GenericImage::new(id.0, id.1)
             .with_entrypoint(&command[0])
             .with_cmd(&command[1..])
-            .with_container_name(name)
+            .with_container_name(format!("quorate-{}-{}", docker.run, member.name))
             .with_user("0")
             .with_env_var("SSL_CERT_FILE", "/lab/ca.crt")
             .with_labels(docker.labels())
@@ -81,17 +73,39 @@ impl Service {
                 host.volumes_from = Some(vec![sandbox.clone()]);
                 (host.publish_all_ports, host.port_bindings) = (None, None);
             });
-        let _turn = queue.lock().await;
+
         let container =
             request.start().await.with_context(|| format!("cannot start {} from {}", member.name, image.name))?;
         let member = Member { container: Some(container.id().to_owned()), ..member };
         let follower = Follower { docker: docker.clone(), view: view.clone(), logs: logs.clone(), member, role };
         let following = Mutex::new((follower.begin(0, jiff::Timestamp::MIN), 0));
-        Ok(Self { shell: Arc::new(shell), container: ManuallyDrop::new(container), follower, following })
+        Ok(Self {
+            shell: Arc::new(shell),
+            command,
+            image,
+            container: ManuallyDrop::new(container),
+            follower,
+            following,
+        })
     }
 
     pub fn name(&self) -> &str {
         &self.follower.member.name
+    }
+
+    /// Runs another program of the same image to its end, with the same network and volume.
+    pub async fn run_beside(&self, command: &[&str]) -> Result<()> {
+        let sandbox = &self.shell.container;
+        let host = HostConfig {
+            network_mode: Some(format!("container:{sandbox}")),
+            volumes_from: Some(vec![sandbox.clone()]),
+            ..Default::default()
+        };
+        // Before 3.4, etcdctl speaks the old API unless it is told.
+        let env = Some(vec!["ETCDCTL_API=3".to_owned()]);
+        let body =
+            ContainerCreateBody { env, user: Some("0".to_owned()), host_config: Some(host), ..Default::default() };
+        self.follower.docker.run_once(&self.image.id, command, body).await.map(drop)
     }
 
     /// Starts the program again, first killing it if it still runs.
@@ -153,7 +167,8 @@ impl Follower {
     }
 }
 
-async fn sandbox(docker: &Docker, network: &Network, tools: &Image, name: &str, member: &Member) -> Result<Shell> {
+pub(super) async fn sandbox(docker: &Docker, network: &Network, tools: &Image, blueprint: &Blueprint) -> Result<Shell> {
+    let Blueprint { member, files, resolver, .. } = blueprint;
     let fixed =
         EndpointIpamConfig { ipv4_address: member.address.map(|address| address.to_string()), ..Default::default() };
     let endpoint = EndpointSettings { ipam_config: Some(fixed), ..Default::default() };
@@ -175,5 +190,11 @@ async fn sandbox(docker: &Docker, network: &Network, tools: &Image, name: &str, 
         mounts: Some(vec![volume]),
         ..Default::default()
     };
-    Shell::start(docker, Some(name), body, host).await
+    let shell =
+        Shell::start(docker, Some(&format!("quorate-{}-{}-sandbox", docker.run, member.name)), body, host).await?;
+    // Docker's own resolver would answer PTR questions itself, and so hide a broken reverse zone.
+    shell
+        .run(&format!("ip route del default 2>/dev/null || true; printf '{resolver}' >/etc/resolv.conf\n{files}"))
+        .await?;
+    Ok(shell)
 }

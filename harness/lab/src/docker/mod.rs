@@ -84,18 +84,22 @@ impl Docker {
         }
     }
 
-    /// Runs `command` in a new container that has no network, and returns the container's ID and output.
+    /// [`Self::run_once`] with no network.
     pub(crate) async fn run_offline(&self, image: &str, command: &[&str]) -> Result<(String, String)> {
-        let body = ContainerCreateBody {
-            image: Some(image.to_owned()),
-            entrypoint: Some(command.iter().map(|word| (*word).to_owned()).collect()),
-            host_config: Some(bollard::models::HostConfig {
-                network_mode: Some("none".to_owned()),
-                ..Default::default()
-            }),
-            ..Default::default()
-        };
-        let container = self.create(None, body).await?;
+        let host = bollard::models::HostConfig { network_mode: Some("none".to_owned()), ..Default::default() };
+        self.run_once(image, command, ContainerCreateBody { host_config: Some(host), ..Default::default() }).await
+    }
+
+    /// Runs `command` to its end in a new container, and returns the container's ID and output.
+    pub(crate) async fn run_once(
+        &self,
+        image: &str,
+        command: &[&str],
+        body: ContainerCreateBody,
+    ) -> Result<(String, String)> {
+        let entrypoint = Some(command.iter().map(|word| (*word).to_owned()).collect());
+        let container =
+            self.create(None, ContainerCreateBody { image: Some(image.to_owned()), entrypoint, ..body }).await?;
         self.start(&container).await?;
         let status = self.exit_of(&container).await?;
         let options = query::LogsOptionsBuilder::new().stdout(true).stderr(true).build();

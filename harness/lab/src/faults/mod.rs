@@ -4,6 +4,7 @@ mod corefile;
 mod node;
 mod partition;
 mod process;
+mod snapshot;
 
 use crate::lab::Inner;
 use crate::{Lab, Member};
@@ -19,6 +20,7 @@ pub struct Faults {
     /// When a fault was last applied or undone.
     pub moment: Micros,
     count: u32,
+    snapshots: std::collections::HashMap<String, snapshot::Snapshot>,
     open: Vec<(u32, Undo)>,
     /// Nodes that have been restarted, and when, but that have not been waited for.
     booting: Vec<(String, jiff::Timestamp)>,

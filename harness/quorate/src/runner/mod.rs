@@ -141,12 +141,7 @@ async fn use_lab(host: &Host, lab: Lab, job: &Job<'_>, recorder: &Recorder) -> R
 /// The set-up, the steps under load, and the final look at the data.
 async fn play(lab: &Lab, faults: &mut Faults, job: &Job<'_>, recorder: &Recorder) {
     let Some(mut stage) = Stage::set_up(lab, faults, job, recorder).await else { return };
-    let workload = job
-        .plan
-        .scenario
-        .workload
-        .resolve()
-        .map(|spec| Workload::start(&spec, job.seed, &stage.etcd, &stage.monitor, recorder));
+    let workload = job.plan.scenario.workload.resolve().map(|spec| Workload::start(&spec, job.seed, &stage, recorder));
     if let Some(workload) = &workload {
         workload.warm_up().await;
     }

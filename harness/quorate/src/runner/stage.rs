@@ -3,15 +3,18 @@
 use super::expect::{self, Baseline};
 use super::{Job, Monitor, evidence};
 use crate::console::Console;
+use crate::workload::Gate;
 use quorate_judge::history::{Event, Micros, StepOutcome};
 use quorate_lab::{Etcd, Faults, Lab, Member, Recorder, Stop};
 use quorate_spec::{Heal, Plan, PlannedStep, Selector, Shutdown, Step};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
+use std::sync::Arc;
 
 pub(crate) struct Stage<'a> {
     pub etcd: Etcd,
     pub monitor: Monitor,
+    pub gate: Arc<Gate>,
     /// Whether a step has failed or broken.
     pub stopped: bool,
     pub(super) lab: &'a Lab,
@@ -80,6 +83,7 @@ impl<'a> Stage<'a> {
                 Some(Self {
                     etcd,
                     monitor,
+                    gate: Arc::default(),
                     stopped: false,
                     lab,
                     faults,
@@ -174,6 +178,11 @@ impl<'a> Stage<'a> {
             }
             Step::RollNodes(how) => self.faults.roll_nodes(lab, *how).await?,
             Step::Corefile(change) => self.faults.corefile(lab, change).await?,
+            Step::Snapshot(name) => {
+                let leader = self.aim(Selector::Leader).await?.remove(0);
+                self.gate.hold(self.faults.snapshot(lab, &self.etcd, &leader, name)).await?;
+            }
+            Step::Restore(name) => self.gate.hold(self.faults.restore(lab, name)).await?,
             Step::Apply(manifest) => lab.kubernetes()?.apply(manifest).await?,
             Step::Patch(patch) => lab.kubernetes()?.patch(patch).await?,
             Step::Delete(manifest) => lab.kubernetes()?.delete(manifest).await?,

@@ -1,6 +1,6 @@
 //! One client of the workload, and the recording of its calls.
 
-use super::wire;
+use super::{Gate, wire};
 use crate::runner::Monitor;
 use quorate_judge::history::{Event, KeyValue, Op, OpResult, Outcome, Reply, Request};
 use quorate_lab::{Etcd, Member, Recorder};
@@ -19,13 +19,22 @@ const AFTER_ERROR: Duration = Duration::from_millis(50);
 pub(super) struct Shared {
     pub monitor: Monitor,
     pub recorder: Recorder,
+    pub gate: Arc<Gate>,
+    pub answered: AtomicU64,
     serial: AtomicU64,
     stopped: watch::Sender<bool>,
 }
 
 impl Shared {
-    pub fn new(monitor: Monitor, recorder: Recorder) -> Self {
-        Self { monitor, recorder, serial: AtomicU64::new(1), stopped: watch::Sender::new(false) }
+    pub fn new(monitor: Monitor, gate: Arc<Gate>, recorder: Recorder) -> Self {
+        Self {
+            monitor,
+            recorder,
+            gate,
+            answered: AtomicU64::new(0),
+            serial: AtomicU64::new(1),
+            stopped: watch::Sender::new(false),
+        }
     }
 
     /// A number that no other call, watch, lease or value has.
@@ -105,6 +114,7 @@ impl Caller {
     }
 
     pub async fn call_at(&self, member: &Member, request: Request) -> Option<Reply> {
+        let _passing = self.shared.gate.pass().await;
         let (call, invoke) = self.invoke(member, &request);
         if self.shared.begin(invoke) { self.complete(call, member, request).await } else { None }
     }
@@ -129,6 +139,7 @@ impl Caller {
             Err(error) => Outcome::Unknown { error: error.to_string() },
         };
         self.shared.recorder.record(Event::Return { call, outcome });
+        self.shared.answered.fetch_add(u64::from(reply.is_ok()), Ordering::Relaxed);
         reply.ok()
     }
 }

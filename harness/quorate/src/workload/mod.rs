@@ -2,6 +2,7 @@
 
 mod caller;
 mod cilium;
+mod gate;
 mod kubernetes;
 mod kv;
 mod pulse;
@@ -9,17 +10,22 @@ mod read_back;
 mod watch;
 mod wire;
 
-use crate::runner::Monitor;
+pub(crate) use gate::Gate;
+
+use crate::runner::Stage;
 use caller::{Caller, Shared};
 use quorate_judge::history::Event;
-use quorate_lab::{Etcd, Recorder};
+use quorate_lab::{Recorder, wait};
 use quorate_spec::Reads;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 use tokio::task::JoinSet;
 
 /// Calls before the first step and after the last, so that every fault has a "before" and an "after" to compare with.
 const MARGIN: Duration = Duration::from_millis(300);
+
+const WARM_UP_CALLS: u64 = 30;
 
 pub(crate) struct Workload {
     shared: Arc<Shared>,
@@ -31,18 +37,12 @@ pub(crate) struct Workload {
 pub(crate) struct Stopped(Caller);
 
 impl Workload {
-    pub fn start(
-        spec: &quorate_spec::Workload,
-        seed: u64,
-        etcd: &Etcd,
-        monitor: &Monitor,
-        recorder: &Recorder,
-    ) -> Self {
-        let shared = Arc::new(Shared::new(monitor.clone(), recorder.clone()));
+    pub fn start(spec: &quorate_spec::Workload, seed: u64, stage: &Stage, recorder: &Recorder) -> Self {
+        let shared = Arc::new(Shared::new(stage.monitor.clone(), stage.gate.clone(), recorder.clone()));
         let pace = Duration::from_secs(1) / spec.rate;
         let mut ids = 0..;
         let mut caller =
-            |slot: u32| Caller::new(ids.next().unwrap_or(0), slot, seed, pace, etcd.separate(), shared.clone());
+            |slot: u32| Caller::new(ids.next().unwrap_or(0), slot, seed, pace, stage.etcd.separate(), shared.clone());
         let mut clients = JoinSet::new();
         recorder.record(Event::WorkloadStarted);
         clients.spawn(pulse::run(caller(0)));
@@ -60,8 +60,14 @@ impl Workload {
         Self { last_caller: caller(0), shared, clients }
     }
 
+    /// Lets some calls be answered first, however slow the host. If none is, the history shows that.
     pub async fn warm_up(&self) {
-        tokio::time::sleep(MARGIN).await;
+        let answered = || async {
+            anyhow::ensure!(self.shared.answered.load(Ordering::Relaxed) >= WARM_UP_CALLS, "too few");
+            Ok(())
+        };
+        let _ =
+            tokio::join!(wait::until("the first calls", Duration::from_secs(10), answered), tokio::time::sleep(MARGIN));
     }
 
     /// Returns when no call is in flight.

@@ -6,6 +6,7 @@ use etcd_client::{EventType, WatchOptions, WatchResponse, WatchStream};
 use quorate_judge::history::{Event, Request, WatchEvent, WatchReply};
 use rand::Rng;
 use std::time::Duration;
+use tokio::sync::watch::Receiver;
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 
@@ -16,22 +17,35 @@ struct Position {
 }
 
 pub(super) async fn run(mut caller: Caller, prefix: &'static str) {
-    let mut position = None;
+    let (mut position, mut holds) = (None, caller.shared.gate.holds());
     while caller.next_turn().await {
         position = match position {
-            None => caller
-                .call(Request::Op(list(prefix)))
-                .await
-                .map(|reply| Position { from: reply.revision + 1, resumes: None }),
-            Some(position) => watch(&mut caller, prefix, position).await,
+            None => {
+                holds.mark_unchanged();
+                caller
+                    .call(Request::Op(list(prefix)))
+                    .await
+                    .map(|reply| Position { from: reply.revision + 1, resumes: None })
+            }
+            Some(position) => watch(&mut caller, prefix, position, holds.clone()).await,
         };
     }
 }
 
 /// One watch, which is also closed on purpose after a while so that resuming is tested without a fault.
-async fn watch(caller: &mut Caller, prefix: &str, Position { mut from, resumes }: Position) -> Option<Position> {
+async fn watch(
+    caller: &mut Caller,
+    prefix: &str,
+    Position { mut from, resumes }: Position,
+    mut holds: Receiver<u32>,
+) -> Option<Position> {
     let life = Duration::from_millis(caller.random.random_range(1500..6000));
     let (shared, member, watch) = (&caller.shared, caller.member()?, caller.shared.serial());
+    let _passing = shared.gate.pass().await;
+    // After a restore, a position from before it means nothing.
+    if holds.has_changed().unwrap_or(true) {
+        return None;
+    }
     let (key, end) = (prefix.to_owned(), Some(end_of(prefix)));
     if !shared.begin(Event::WatchOpened {
         watch,
@@ -68,10 +82,11 @@ async fn watch(caller: &mut Caller, prefix: &str, Position { mut from, resumes }
         }
     };
     let error = tokio::select! {
-        ended = follow => ended.err()?,
-        () = tokio::time::sleep(life) => "closed by the client".to_owned(),
-        () = shared.until_stopped() => "closed by the client".to_owned(),
-    };
+            ended = follow => ended.err()?,
+            () = tokio::time::sleep(life) => "closed by the client".to_owned(),
+            _ = holds.changed() => "closed by the client".to_owned(),
+    () = shared.until_stopped() => "closed by the client".to_owned(),
+        };
     shared.recorder.record(Event::WatchReply { watch, reply: WatchReply::Closed { error } });
     Some(Position { from, resumes: Some(watch) })
 }

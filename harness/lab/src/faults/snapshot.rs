@@ -1,0 +1,82 @@
+//! Saving a snapshot, and replacing the whole cluster with it.
+
+use super::Faults;
+use crate::containers::{DATA, Service};
+use crate::lab::Inner;
+use crate::{Etcd, Lab, Member};
+use anyhow::{Context, Result, bail, ensure};
+use futures::future::try_join_all;
+use quorate_judge::history::Event;
+use std::io::Write;
+use std::time::Duration;
+use tempfile::NamedTempFile;
+
+const LIMIT: Duration = Duration::from_mins(2);
+const IN_SANDBOX: &str = "/lab/snapshot.db";
+
+pub(super) struct Snapshot {
+    file: NamedTempFile,
+    /// `etcdutl` took restoring over from `etcdctl` in 3.5.
+    program: &'static str,
+}
+
+impl Faults {
+    /// No client may write meanwhile, as the history needs the snapshot's exact revision and etcd does not give it.
+    pub async fn snapshot(&mut self, lab: &Lab, etcd: &Etcd, member: &Member, name: &str) -> Result<()> {
+        let revision = || {
+            etcd.call(member, LIMIT, |mut client| async move {
+                Ok(client.get("/", None).await?.header().map(|header| header.revision()))
+            })
+        };
+        let version =
+            etcd.call(member, LIMIT, |mut client| async move { client.status().await }).await?.version().to_owned();
+        let program = if version.as_str() < "3.5" { "etcdctl" } else { "etcdutl" };
+        // A lease that expires is a write too, so a snapshot counts only between two equal revisions.
+        let (file, revision) = crate::wait::until("a snapshot of a quiet cluster", LIMIT, || async {
+            let before = revision().await?.context("the reply has no header")?;
+            let mut stream = etcd.call(member, LIMIT, |mut client| async move { client.snapshot().await }).await?;
+            let mut file = NamedTempFile::new()?;
+            while let Some(part) = stream.message().await? {
+                file.write_all(part.blob())?;
+            }
+            ensure!(revision().await? == Some(before), "the revision kept moving");
+            Ok((file, before))
+        })
+        .await?;
+        lab.recorder.record(Event::Snapshot { name: name.to_owned(), revision });
+        self.snapshots.insert(name.to_owned(), Snapshot { file, program });
+        Ok(())
+    }
+
+    /// Heals every fault, kills every member, and starts them all on the snapshot. No client may call meanwhile.
+    pub async fn restore(&mut self, lab: &Lab, name: &str) -> Result<()> {
+        let Inner::Containers(containers, _) = &lab.inner else {
+            bail!("only the containers lab can restore a snapshot")
+        };
+        ensure!(self.snapshots.contains_key(name), "no step has saved the snapshot {name}");
+        self.heal_all(lab).await?;
+        let members = lab.view.members();
+        self.kill(lab, &members, false).await?;
+        let services: Vec<&Service> =
+            members.iter().map(|member| containers.service(&member.name)).collect::<Result<_>>()?;
+        try_join_all(services.iter().map(|service| replace_data(service, &self.snapshots[name]))).await?;
+        lab.recorder.record(Event::Restore { snapshot: name.to_owned() });
+        self.heal_last(lab).await
+    }
+}
+
+async fn replace_data(service: &Service, snapshot: &Snapshot) -> Result<()> {
+    service.shell.run(&format!("rm -rf {DATA}")).await?;
+    let mut copy = tokio::process::Command::new("docker");
+    copy.arg("cp").arg(snapshot.file.path()).arg(format!("{}:{IN_SANDBOX}", service.shell.container));
+    crate::command::output(&mut copy, LIMIT).await?;
+
+    let program = format!("/usr/local/bin/{}", snapshot.program);
+    let identity =
+        ["--name=", "--data-dir=", "--initial-cluster=", "--initial-cluster-token=", "--initial-advertise-peer-urls="];
+    let flags =
+        service.command.iter().map(String::as_str).filter(|flag| identity.iter().any(|start| flag.starts_with(start)));
+    service
+        .run_beside(&[&program, "snapshot", "restore", IN_SANDBOX].into_iter().chain(flags).collect::<Vec<_>>())
+        .await
+}

@@ -1,0 +1,12 @@
+name: recovery/snapshot-restore
+description: The cluster is replaced by an earlier snapshot. Later writes are gone on purpose, and it holds exactly the snapshot's data.
+lab: containers
+etcd: {members: 3, tls: mutual}
+workload: mixed
+steps:
+  - wait: 1s
+  - snapshot: early
+  - wait: 1s
+  - restore: early
+  - expect: {healthy-members: 3, same-data: true, within: 20s, measure: restored}
+  - wait: 1s
