@@ -4,7 +4,7 @@
 
 use super::Conclusion;
 use crate::history::{KeyValue, Op, OpResult, Request, WORKLOAD_PREFIX};
-use crate::run::{Call, Effect, Run, Span, count};
+use crate::run::{Call, Effect, KeyId, Plain, Run, Span, count};
 use crate::store::Violation;
 use std::collections::{BTreeMap, HashSet};
 
@@ -21,11 +21,25 @@ struct Page<'r, 'a> {
 }
 
 /// The acknowledged write of a key with the highest revision.
+#[derive(Clone, Copy)]
 struct Latest<'r, 'a> {
     call: &'r Call<'a>,
-    /// `None` for a delete.
-    value: Option<&'a str>,
-    leased: bool,
+    /// The index of the call, and of the operation among those that ran.
+    place: (usize, usize),
+}
+
+impl<'a> Latest<'_, 'a> {
+    /// Becomes the other, if that is later.
+    fn advance(&mut self, other: Self) {
+        let order = |write: &Self| (write.call.epoch, write.call.revision, write.place);
+        if order(&other) > order(self) {
+            *self = other;
+        }
+    }
+
+    fn op(&self) -> &'a Op {
+        &self.call.ops(self.call.held)[self.place.1]
+    }
 }
 
 pub(super) fn check(run: &Run) -> Option<Conclusion> {
@@ -41,11 +55,15 @@ pub(super) fn check(run: &Run) -> Option<Conclusion> {
         let covered = latest.range::<str, _>(page.span.bounds());
         for (key, write) in covered.take_while(|(key, _)| !page.more || Some(**key) <= last) {
             let found = page.kvs.binary_search_by(|kv| kv.key.as_str().cmp(key)).ok().map(|place| &page.kvs[place]);
+            let (value, leased) = match write.op() {
+                Op::Put { value, lease, .. } => (Some(value), *lease != 0),
+                _ => (None, false),
+            };
             let survived = match found {
                 _ if write.call.epoch == page.call.epoch && write.call.returned >= page.call.invoked => true,
-                Some(kv) if Some(kv.value.as_str()) == write.value => true,
+                Some(kv) if Some(&kv.value) == value => true,
                 Some(kv) => kv.mod_revision > write.call.revision && unknown.values.contains(kv.value.as_str()),
-                None => write.value.is_none() || write.leased || unknown.could_remove(key, write.call.revision),
+                None => value.is_none() || leased || unknown.could_remove(key, write.call.revision),
             };
             if !survived {
                 lost.entry(*key).or_insert((write, found, page.call.returned));
@@ -79,31 +97,45 @@ fn latest_writes<'r, 'a>(run: &'r Run<'a>) -> (BTreeMap<&'a str, Latest<'r, 'a>>
         kept[epoch] = until;
         next = run.epochs[epoch].origin.map(|(parent, revision)| (parent, revision.min(until)));
     }
-    let mut writes: Vec<_> =
-        run.calls.iter().filter(|call| call.effect == Effect::Wrote && call.revision <= kept[call.epoch]).collect();
-    crate::store::sort_nearly_sorted(&mut writes, |call| (call.epoch, call.revision));
-    let mut latest: BTreeMap<&str, Latest> = BTreeMap::new();
-    for &call in &writes {
-        for op in call.ops(call.reply().is_some_and(|reply| reply.succeeded)) {
+    let mut puts: Vec<Option<Latest>> = vec![None; run.keys.names().len()];
+    let (mut deletes, mut range_deletes, mut writes) = (Vec::new(), Vec::new(), 0);
+    let mut put = |key: KeyId, write| puts[key.index()].get_or_insert(write).advance(write);
+    let is_kept = |call: &Call| call.effect == Effect::Wrote && call.revision <= kept[call.epoch];
+    for (index, call) in run.calls.iter().enumerate().filter(|(_, call)| is_kept(call)) {
+        writes += 1;
+        if let Some(Plain::Put { key, .. }) = call.plain {
+            put(key, Latest { call, place: (index, 0) });
+            continue;
+        }
+        for (place, op) in call.ops(call.held).iter().enumerate() {
+            let write = Latest { call, place: (index, place) };
             match op {
-                Op::Put { key, value, lease } => {
-                    latest.insert(key, Latest { call, value: Some(value), leased: *lease != 0 });
-                }
-                Op::Delete { .. } => {
-                    for (_, write) in latest.range_mut::<str, _>(Span::of(op).bounds()) {
-                        *write = Latest { call, value: None, leased: false };
-                    }
-                }
+                Op::Put { key, .. } => put(run.keys.of_put(key), write),
+                Op::Delete { key, end: None } => deletes.extend(run.keys.find(key).map(|key| (key, write))),
+                Op::Delete { .. } => range_deletes.push((Span::of(op), write)),
                 Op::Range { .. } => {}
             }
         }
     }
-    (latest, writes.len())
+    // A delete counts only for a key that was put, so the deletes come second.
+    for (key, delete) in deletes {
+        if let Some(latest) = &mut puts[key.index()] {
+            latest.advance(delete);
+        }
+    }
+    let named = run.keys.names().iter().zip(puts).filter_map(|(name, latest)| Some((*name, latest?)));
+    let mut latest: BTreeMap<&str, Latest> = named.collect();
+    for (span, delete) in range_deletes {
+        latest.range_mut::<str, _>(span.bounds()).for_each(|(_, latest)| latest.advance(delete));
+    }
+    (latest, writes)
 }
 
 fn pages<'r, 'a>(run: &'r Run<'a>) -> Vec<Page<'r, 'a>> {
-    let calls =
-        run.calls.iter().filter(|call| call.read_back && call.quorum_read && call.epoch == run.epochs.len() - 1);
+    let calls = run
+        .unusual()
+        .map(|(_, call)| call)
+        .filter(|call| call.read_back && call.quorum_read && call.epoch == run.epochs.len() - 1);
     let page = |call: &'r Call<'a>| match (call.request, call.reply()?.results.as_slice()) {
         (Request::Op(op), [OpResult::Range { kvs, more }]) => Some(Page { call, span: Span::of(op), kvs, more: *more }),
         _ => None,
@@ -141,7 +173,7 @@ struct Unknown<'a> {
 impl<'a> Unknown<'a> {
     fn of(run: &Run<'a>) -> Unknown<'a> {
         let mut unknown = Unknown::default();
-        for call in run.calls.iter().filter(|call| call.effect == Effect::Unknown) {
+        for (_, call) in run.unknown() {
             for (held, op) in [true, false].into_iter().flat_map(|held| call.ops(held).iter().map(move |op| (held, op)))
             {
                 if let Op::Put { key, value, .. } = op {

@@ -42,7 +42,7 @@ impl<'r, 'a> Leases<'r, 'a> {
     pub fn of(run: &'r Run<'a>) -> Self {
         let mut leases: BTreeMap<_, Lease> = BTreeMap::new();
         let terms = Terms::of(run);
-        for call in run.calls.iter().filter(|call| matches!(call.effect, Effect::Other | Effect::Unknown)) {
+        for (_, call) in run.unusual().filter(|(_, call)| matches!(call.effect, Effect::Other | Effect::Unknown)) {
             if let Request::Grant { lease, .. } | Request::KeepAlive { lease } | Request::Revoke { lease } =
                 call.request
             {
@@ -205,7 +205,7 @@ impl<'a> Terms<'a> {
     fn was_behind(&self, call: &Call) -> bool {
         let at =
             |terms: &[(Micros, u64)], at| terms[..terms.partition_point(|term| term.0 <= at)].last().map(|term| term.1);
-        let own = self.own.get(call.member).and_then(|terms| at(terms, call.invoked));
+        let own = self.own.get(call.member()).and_then(|terms| at(terms, call.invoked));
         own.is_some() && own < at(&self.highest, call.returned.saturating_add(Self::LAG))
     }
 }

@@ -1,7 +1,7 @@
 //! Holds calls, watches and leases against one model of the store, and finds out which of them it cannot explain.
 
 use super::{Conclusion, leases, watches};
-use crate::run::{Effect, Run, count};
+use crate::run::{Run, count};
 use crate::store::{self, Constraints, Finding};
 use std::collections::HashMap;
 
@@ -13,8 +13,7 @@ pub(super) struct Conclusions {
 }
 
 pub(super) fn check(run: &Run) -> Conclusions {
-    let acknowledged = run.calls.iter().filter(|call| call.saw_store()).count();
-    let unknown = run.calls.iter().filter(|call| call.effect == Effect::Unknown).count();
+    let (acknowledged, unknown) = (run.answers.len(), run.unknown().count());
     let (coverages, disorder) = watches::coverages(run);
     let leases = leases::Leases::of(run);
     let (promises, no_promises) = (leases.promises(), HashMap::new());

@@ -9,7 +9,7 @@ pub(crate) use service::Service;
 
 use crate::Recovery;
 use crate::history::{Event, Micros};
-use crate::run::{Effect, Fault, Run, SECOND, seconds};
+use crate::run::{Fault, Run, SECOND, seconds};
 use outage::Outages;
 use std::collections::BTreeMap;
 
@@ -69,8 +69,8 @@ struct Window<'r, 'a> {
 pub(crate) fn take<'a>(run: &Run<'a>) -> Measured<'a> {
     let mut measured = Measured { recoveries: Vec::new(), service: Service::of(run), readings: BTreeMap::new() };
     let outages = [
-        ("write-outage", Outages::of(run, |call| call.effect == Effect::Wrote)),
-        ("read-outage", Outages::of(run, |call| call.quorum_read && call.effect == Effect::Read)),
+        ("write-outage", Outages::of(run, |answer| answer.wrote)),
+        ("read-outage", Outages::of(run, |answer| answer.quorum_read)),
     ];
     for (name, outages) in &outages {
         if let Some(outages) = outages {

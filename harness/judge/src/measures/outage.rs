@@ -5,8 +5,7 @@
 
 use super::{Reading, Window};
 use crate::history::Micros;
-use crate::run::{Call, Run, SECOND, seconds};
-use crate::store::sort_nearly_sorted;
+use crate::run::{Answer, Run, SECOND, seconds};
 
 /// Longer than the pulse leaves between replies while most members are down.
 const NOTABLE: Micros = SECOND / 10;
@@ -19,13 +18,18 @@ pub(super) fn is_notable(outage: &Reading) -> bool {
 }
 
 impl Outages {
-    pub fn of(run: &Run, counts: impl Fn(&Call) -> bool) -> Option<Outages> {
+    pub fn of(run: &Run, counts: impl Fn(&Answer) -> bool) -> Option<Outages> {
         let (started, stopped) = run.workload?;
-        let replies = run.calls.iter().filter(|call| counts(call)).map(|call| call.returned);
-        let mut moments = vec![started];
-        moments.extend(replies.filter(|at| (started..stopped).contains(at)));
+        let answers = &run.answers[..run.answers.partition_point(|answer| answer.at < stopped)];
+        let answers = &answers[answers.partition_point(|answer| answer.at < started)..];
+        let (mut moments, mut kept) = (vec![started; answers.len() + 2], 1);
+        // Reads and writes come in no order, so a branch here would be mispredicted half the time.
+        for answer in answers {
+            moments[kept] = answer.at;
+            kept += usize::from(counts(answer));
+        }
+        moments.truncate(kept);
         moments.push(stopped);
-        sort_nearly_sorted(&mut moments, |at| *at);
         Some(Outages(moments))
     }
 

@@ -47,7 +47,7 @@ impl<'a> Service<'a> {
         }
         let mut calls: BTreeMap<_, (Vec<_>, _)> = BTreeMap::new();
         for call in run.calls.iter().filter(|call| !call.read_back && !run.faults.is_empty()) {
-            let (acknowledged, failed) = calls.entry(call.member).or_default();
+            let (acknowledged, failed) = calls.entry(call.member()).or_default();
             if call.is_linearizable() {
                 acknowledged.push(call.returned);
             } else if call.quorum_read && !call.succeeded() {

@@ -1,7 +1,7 @@
 //! One request joined with its outcome.
 
-use super::seconds;
-use crate::history::{Compare, KeyValue, Micros, Op, OpResult, Outcome, Reply, Request, WORKLOAD_PREFIX};
+use super::{Keys, Plain, seconds};
+use crate::history::{Compare, Event, KeyValue, Micros, Op, OpResult, Outcome, Reply, Request, WORKLOAD_PREFIX};
 use std::fmt;
 use std::ops::Bound;
 
@@ -65,8 +65,8 @@ pub(crate) enum Effect {
 }
 
 pub(crate) struct Call<'a> {
-    pub id: u64,
-    pub member: &'a str,
+    /// Always an `Event::Invoke`. What is seldom needed stays there, as every pass pays for a call's size.
+    invocation: &'a Event,
     pub request: &'a Request,
     pub outcome: Option<&'a Outcome>,
     pub invoked: Micros,
@@ -81,13 +81,15 @@ pub(crate) struct Call<'a> {
     pub quorum_read: bool,
     pub read_back: bool,
     pub puts_on_lease: bool,
+    /// Whether the reply says that the comparisons held.
+    pub held: bool,
+    pub plain: Option<Plain<'a>>,
 }
 
 impl<'a> Call<'a> {
-    pub fn invoked(id: u64, member: &'a str, request: &'a Request, at: Micros, epoch: usize, read_back: bool) -> Self {
+    pub fn invoked(invocation: &'a Event, request: &'a Request, at: Micros, epoch: usize, read_back: bool) -> Self {
         let mut call = Call {
-            id,
-            member,
+            invocation,
             request,
             outcome: None,
             invoked: at,
@@ -99,23 +101,34 @@ impl<'a> Call<'a> {
             quorum_read: matches!(request, Request::Op(Op::Range { serializable: false, .. })),
             read_back,
             puts_on_lease: false,
+            held: false,
+            plain: None,
         };
         let on_lease = |op: &Op| matches!(op, Op::Put { lease, .. } if *lease != 0);
-        call.puts_on_lease = call.ops(true).iter().chain(call.ops(false)).any(on_lease);
+        call.puts_on_lease = call.ops(true).iter().any(on_lease) || call.ops(false).iter().any(on_lease);
         call
     }
 
     /// An outcome that does not fit the request is an error, and leaves the call unknown.
-    pub fn finish(&mut self, at: Micros, outcome: &'a Outcome) -> Result<(), String> {
+    pub fn finish(&mut self, at: Micros, outcome: &'a Outcome, keys: &mut Keys<'a>) -> Result<(), String> {
         if at < self.invoked {
-            return Err(format!("call {} returned before it was invoked", self.id));
+            return Err(format!("call {} returned before it was invoked", self.id()));
         }
         match outcome {
             Outcome::Unknown { .. } => {}
             Outcome::NotSent { .. } => self.effect = Effect::NotSent,
             Outcome::Ok(reply) => {
-                self.effect = self.effect_of(reply)?;
-                (self.revision, self.cluster) = (reply.revision, reply.cluster);
+                self.plain = Plain::of(self.request, reply, keys);
+                self.effect = match self.plain {
+                    Some(Plain::Put { .. }) => Effect::Wrote,
+                    Some(Plain::Get { .. }) if self.quorum_read => Effect::Read,
+                    Some(Plain::Get { .. }) => Effect::SerializableRead,
+                    None => {
+                        keys.add_puts(self.ops(reply.succeeded));
+                        self.effect_of(reply)?
+                    }
+                };
+                (self.revision, self.cluster, self.held) = (reply.revision, reply.cluster, reply.succeeded);
             }
         }
         (self.returned, self.outcome) = (at, Some(outcome));
@@ -136,7 +149,7 @@ impl<'a> Call<'a> {
             )
         };
         if ops.len() != reply.results.len() || !ops.iter().zip(&reply.results).all(fits) {
-            return Err(format!("the results of call {} do not fit its request", self.id));
+            return Err(format!("the results of call {} do not fit its request", self.id()));
         }
         let serializable = |op: &Op| matches!(op, Op::Range { serializable: true, .. });
         Ok(if reply.results.iter().any(|result| matches!(result, OpResult::Put | OpResult::Delete { deleted: 1.. })) {
@@ -152,6 +165,14 @@ impl<'a> Call<'a> {
         let ops = self.ops(true).iter().chain(self.ops(false)).map(|op| Span::of(op).key);
         ops.chain(self.compares().iter().map(|compare| compare.key.as_str()))
             .any(|key| key.starts_with(WORKLOAD_PREFIX))
+    }
+
+    pub fn id(&self) -> u64 {
+        if let Event::Invoke { call, .. } = self.invocation { *call } else { unreachable!() }
+    }
+
+    pub fn member(&self) -> &'a str {
+        if let Event::Invoke { member, .. } = self.invocation { member } else { unreachable!() }
     }
 
     pub fn reply(&self) -> Option<&'a Reply> {
@@ -211,7 +232,7 @@ impl fmt::Display for Call<'_> {
             Request::KeepAlive { lease } => format!("keep lease {lease} alive"),
             Request::Revoke { lease } => format!("revoke lease {lease}"),
         };
-        write!(f, "call {} ({what} through {}, {:.3}", self.id, self.member, seconds(self.invoked))?;
+        write!(f, "call {} ({what} through {}, {:.3}", self.id(), self.member(), seconds(self.invoked))?;
         if self.succeeded() {
             write!(f, " to {:.3} s)", seconds(self.returned))
         } else {

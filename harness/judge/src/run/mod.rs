@@ -1,12 +1,18 @@
-//! A history, indexed once for every check. It borrows the records and copies none of their text.
+//! A history, indexed once for every check. It borrows the records.
 
 mod call;
+mod compact;
 mod host;
+mod open;
+mod prefetch;
 
 pub(crate) use call::{Call, Effect, Span};
+pub(crate) use compact::{Answer, KeyId, Keys, Plain, Value};
+pub(crate) use prefetch::Prefetch;
 
 use crate::history::{Event, Header, History, MemberStatus, Micros, Record, StepOutcome, WatchReply};
-use std::collections::HashMap;
+use crate::store::sort_nearly_sorted;
+use open::Open;
 
 pub(crate) const SECOND: Micros = 1_000_000;
 
@@ -68,6 +74,13 @@ pub(crate) struct Run<'a> {
     pub header: &'a Header,
     /// In order of invocation.
     pub calls: Vec<Call<'a>>,
+    /// In order of time, and then of invocation.
+    pub answers: Vec<Answer>,
+    /// Indexes into `calls`.
+    unusual: Vec<u32>,
+    /// Whether any call does.
+    pub puts_on_lease: bool,
+    pub keys: Keys<'a>,
     pub watches: Vec<Watch<'a>>,
     pub epochs: Vec<Epoch>,
     pub steps: Vec<Step<'a>>,
@@ -90,6 +103,10 @@ impl<'a> Run<'a> {
         let mut run = Run {
             header: &history.header,
             calls: Vec::with_capacity(history.records.len() / 2),
+            answers: Vec::with_capacity(history.records.len() / 2),
+            unusual: Vec::new(),
+            puts_on_lease: false,
+            keys: Keys::default(),
             watches: Vec::new(),
             epochs: vec![Epoch::default()],
             steps: Vec::new(),
@@ -101,15 +118,16 @@ impl<'a> Run<'a> {
             complete: false,
             defect: None,
         };
-        let mut open = Open::default();
-        for record in &history.records {
-            if let Err(defect) = run.add(record, &mut open) {
-                run.defect.get_or_insert(defect);
+        let (mut open, mut prefetch) = (Open::default(), Prefetch::default());
+        for batch in history.records.chunks(Prefetch::BATCH) {
+            prefetch.records(batch);
+            for record in batch {
+                if let Err(defect) = run.add(record, &mut open) {
+                    run.defect.get_or_insert(defect);
+                }
             }
         }
-        if !run.calls.is_sorted_by_key(|call| call.invoked) {
-            run.calls.sort_by_key(|call| call.invoked);
-        }
+        run.arrange_calls(&open);
         run.faults.sort_by_key(|fault| fault.injected);
         run.polls.sort_by_key(|poll| poll.at);
         run.observations.sort_by_key(|record| record.at);
@@ -118,19 +136,39 @@ impl<'a> Run<'a> {
         run
     }
 
+    fn arrange_calls(&mut self, open: &Open) {
+        if open.invoked_out_of_order {
+            self.calls.sort_by_key(|call| call.invoked);
+            self.answers = self.calls.iter().enumerate().filter_map(|(index, call)| Answer::of(index, call)).collect();
+        }
+        sort_nearly_sorted(&mut self.answers, |answer| (answer.at, answer.call));
+        for (index, call) in (0..).zip(&self.calls) {
+            self.puts_on_lease |= call.puts_on_lease;
+            if call.read_back || !call.saw_store() {
+                self.unusual.push(index);
+            }
+            if call.effect == Effect::Unknown {
+                self.keys.add_puts(call.ops(true));
+                self.keys.add_puts(call.ops(false));
+            }
+        }
+    }
+
     fn add(&mut self, record: &'a Record, open: &mut Open<'a>) -> Result<(), String> {
         let (at, epoch) = (record.at, self.epochs.len() - 1);
         self.end = self.end.max(at);
         match &record.event {
-            Event::Invoke { call, member, request, .. } => {
-                self.calls.push(Call::invoked(*call, member, request, at, epoch, open.stopped.is_some()));
+            Event::Invoke { call, request, .. } => {
+                open.invoked_out_of_order |= self.calls.last().is_some_and(|last| at < last.invoked);
+                self.calls.push(Call::invoked(&record.event, request, at, epoch, open.stopped.is_some()));
                 if open.calls.insert(*call, self.calls.len() - 1).is_some() {
                     return Err(format!("call {call} was invoked twice"));
                 }
             }
             Event::Return { call, outcome } => {
-                let index = open.calls.remove(call).ok_or_else(|| format!("call {call} returned but was not open"))?;
-                self.calls[index].finish(at, outcome)?;
+                let index = open.calls.remove(*call).ok_or_else(|| format!("call {call} returned but was not open"))?;
+                self.calls[index].finish(at, outcome, &mut self.keys)?;
+                self.answers.extend(Answer::of(index, &self.calls[index]));
             }
             Event::WatchOpened { watch, member, key, end, from, resumes, .. } => {
                 let resumes = resumes.and_then(|id| open.watches.get(&id).copied());
@@ -185,6 +223,16 @@ impl<'a> Run<'a> {
         self.faults.iter_mut().rfind(|fault| fault.id == id).ok_or_else(|| format!("fault {id} was never injected"))
     }
 
+    /// The few calls that did not see the store or are of the read-back, with their indexes, in order of invocation.
+    pub fn unusual(&self) -> impl Iterator<Item = (usize, &Call<'a>)> {
+        self.unusual.iter().map(|&index| (index as usize, &self.calls[index as usize]))
+    }
+
+    /// The calls of unknown outcome, with their indexes, in order of invocation.
+    pub fn unknown(&self) -> impl Iterator<Item = (usize, &Call<'a>)> {
+        self.unusual().filter(|(_, call)| call.effect == Effect::Unknown)
+    }
+
     pub fn epoch_at(&self, at: Micros) -> usize {
         self.epochs.iter().rposition(|epoch| epoch.began <= at).unwrap_or(0)
     }
@@ -198,14 +246,4 @@ impl<'a> Run<'a> {
     pub fn statuses(&self) -> impl DoubleEndedIterator<Item = (&Poll<'a>, &'a MemberStatus)> {
         self.polls.iter().filter_map(|poll| Some((poll, poll.status?)))
     }
-}
-
-/// What later records refer back to.
-#[derive(Default)]
-struct Open<'a> {
-    calls: foldhash::HashMap<u64, usize>,
-    watches: HashMap<u64, usize>,
-    snapshots: HashMap<&'a str, (usize, i64)>,
-    started: Option<Micros>,
-    stopped: Option<Micros>,
 }

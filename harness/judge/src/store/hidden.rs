@@ -1,9 +1,9 @@
 //! The writes that may have happened although nobody saw them.
 
 use super::Constraints;
-use super::order::{Frontier, Order, Pins};
+use super::order::{Frontier, Order, Pins, sort_nearly_sorted};
 use crate::history::Op;
-use crate::run::{Effect, Run, Span};
+use crate::run::{Run, Span};
 use std::collections::{BTreeMap, HashMap};
 
 /// What made a revision. Each can happen once at most.
@@ -39,10 +39,12 @@ pub(super) struct Hidden<'a> {
 impl<'a> Hidden<'a> {
     pub fn of(run: &Run<'a>, order: &Order, pins: &Pins, constraints: Constraints) -> Hidden<'a> {
         let mut hidden = Hidden::default();
-        hidden.add_lease_ends(run, order, constraints);
-        for (index, call) in run.calls.iter().enumerate() {
+        if run.puts_on_lease {
+            hidden.add_lease_ends(run, order, constraints);
+        }
+        for (index, call) in run.unknown() {
             let Some(share) = order.shares[call.epoch] else { continue };
-            if call.effect != Effect::Unknown || pins.contains_key(&index) {
+            if pins.contains_key(&index) {
                 continue;
             }
             let first = order.floor(call.epoch, call.invoked).saturating_add(1);
@@ -77,7 +79,7 @@ impl<'a> Hidden<'a> {
         };
         // A put on a lease that has ended is refused, so the lease outlived every known one.
         let mut alive = BTreeMap::new();
-        for call in run.calls.iter().filter(|call| call.effect == Effect::Unknown) {
+        for (_, call) in run.unknown() {
             alive.extend([true, false].into_iter().flat_map(|held| leases(call.ops(held))).map(|lease| (lease, 1)));
         }
         for entry in order.entries.iter().filter(|entry| !entry.read && run.calls[entry.call as usize].puts_on_lease) {
@@ -89,7 +91,9 @@ impl<'a> Hidden<'a> {
         }
         let watches = constraints.watches.iter().filter(|coverage| run.watches[coverage.watch].epoch == order.epoch);
         let events = watches.flat_map(|coverage| coverage.events(run));
-        let watched = Frontier::new(events.map(|(at, event)| (at, event.revision, 0)));
+        let mut sightings: Vec<_> = events.map(|(at, event)| (at, event.revision, 0)).collect();
+        sort_nearly_sorted(&mut sightings, |sighting| sighting.0);
+        let watched = Frontier::new(sightings.into_iter());
         for (lease, mut floor) in alive {
             if let Some(&until) = constraints.promises.get(&(order.epoch, lease)) {
                 let watched = watched.before(until).map_or(floor, |(revision, _)| revision);

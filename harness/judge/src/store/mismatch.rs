@@ -81,9 +81,11 @@ impl<'a> Mismatch<'a> {
             Problem::Returned(kv) => vec![need(&kv.key, Change::Undo)],
             Problem::NoMore(span) => another_key(span),
             Problem::Deleted { span, reported, present } if reported > present as i64 => another_key(span),
-            Problem::Deleted { span, .. } => {
-                replay.state.range(span).map(|version| need(version.key, Change::Removal)).collect()
-            }
+            Problem::Deleted { span, .. } => replay
+                .state
+                .range(span)
+                .map(|version| need(replay.run.keys.name(version.key), Change::Removal))
+                .collect(),
             Problem::Held(Compare { key, mod_revision: 0 }) => vec![need(key, Change::Removal)],
             Problem::Held(Compare { key, mod_revision }) => {
                 vec![Need { key, change: Change::Put, at: Some(*mod_revision) }]
@@ -125,14 +127,14 @@ impl<'a> Mismatch<'a> {
         let latest = key.and_then(|key| replay.state.past(key).next());
         let mut words = Vec::new();
         match (latest, key) {
-            (Some(version), _) => {
+            (Some(version), Some(key)) => {
                 let did = version.value.map_or("deleted".to_owned(), |value| format!("set to {value:?}"));
                 let lease = if version.lease == 0 { String::new() } else { format!(" on lease {}", version.lease) };
                 let by = name(version.author, replay);
-                words.push(format!("{} was {did}{lease} at revision {} by {by}.", version.key, version.revision));
+                words.push(format!("{key} was {did}{lease} at revision {} by {by}.", version.revision));
             }
             (None, Some(key)) => words.push(format!("{key} had not been written by then.")),
-            (None, None) => {}
+            (_, None) => {}
         }
         words.push(format!("At revision {revision}, {who} {saw}."));
         let lease = latest.map(|version| version.lease).filter(|lease| *lease != 0);
@@ -205,7 +207,7 @@ impl<'a> Mismatch<'a> {
         Some(match replay.run.calls.iter().find(|call| call.ops(true).iter().chain(call.ops(false)).any(wrote)) {
             None => "No call wrote that value.".to_owned(),
             Some(call) if call.effect == Effect::NotSent => {
-                format!("That value is from call {}, which was never sent.", call.id)
+                format!("That value is from call {}, which was never sent.", call.id())
             }
             Some(call) if call.succeeded() => format!("That value is from {call}, at revision {}.", call.revision),
             Some(call) => format!("That value is from {call}."),

@@ -2,7 +2,7 @@
 
 use super::{Coverage, STALE_SERIALIZABLE_READ, Violation};
 use crate::history::{Micros, Op};
-use crate::run::{Call, Effect, Run};
+use crate::run::{Call, Effect, Plain, Run, Value};
 
 /// The revision of a new, empty store.
 const FIRST_REVISION: i64 = 1;
@@ -13,11 +13,11 @@ pub(super) type Pins = foldhash::HashMap<usize, (i64, bool)>;
 /// The first sighting of a value pins its write. Any other that disagrees then fails in the replay.
 pub(super) fn pins(run: &Run, watches: &[Coverage]) -> Pins {
     let mut unknown = foldhash::HashMap::default();
-    for (index, call) in run.calls.iter().enumerate().filter(|(_, call)| call.effect == Effect::Unknown) {
+    for (index, call) in run.unknown() {
         for held in [true, false] {
             for op in call.ops(held) {
                 if let Op::Put { value, .. } = op {
-                    unknown.insert(value.as_str(), (index, held));
+                    unknown.insert(Value::of(value), (index, held));
                 }
             }
         }
@@ -26,13 +26,20 @@ pub(super) fn pins(run: &Run, watches: &[Coverage]) -> Pins {
     if unknown.is_empty() {
         return pins;
     }
-    let read = run.calls.iter().flat_map(Call::seen).map(|kv| (kv.value.as_str(), kv.mod_revision));
-    let events = watches.iter().flat_map(|coverage| coverage.events(run));
-    let watched = events.filter_map(|(_, event)| Some((event.value.as_deref()?, event.revision)));
-    for (value, revision) in read.chain(watched) {
-        if let Some(&(index, held)) = unknown.get(value) {
+    let mut sight = |value, revision| {
+        if let Some(&(index, held)) = unknown.get(&value) {
             pins.entry(index).or_insert((revision, held));
         }
+    };
+    for call in &run.calls {
+        match call.plain {
+            Some(Plain::Get { found: Some((value, revision)), .. }) => sight(value, revision),
+            Some(_) => {}
+            None => call.seen().for_each(|kv| sight(Value::of(&kv.value), kv.mod_revision)),
+        }
+    }
+    for (_, event) in watches.iter().flat_map(|coverage| coverage.events(run)) {
+        event.value.iter().for_each(|value| sight(Value::of(value), event.revision));
     }
     pins
 }
@@ -41,19 +48,15 @@ pub(super) fn pins(run: &Run, watches: &[Coverage]) -> Pins {
 pub(super) struct Frontier(Vec<(Micros, i64, usize)>);
 
 impl Frontier {
+    /// The sightings are in order of time.
     pub fn new(sightings: impl Iterator<Item = (Micros, i64, usize)>) -> Frontier {
-        let mut all = Vec::with_capacity(sightings.size_hint().1.unwrap_or(0));
-        all.extend(sightings);
-        let mut sightings = all;
-        sort_nearly_sorted(&mut sightings, |sighting| sighting.0);
         let mut highest = i64::MIN;
-        sightings.retain(|&(_, revision, _)| {
+        let advances = sightings.filter(|&(_, revision, _)| {
             let higher = revision > highest;
             highest = highest.max(revision);
             higher
         });
-        sightings.shrink_to_fit();
-        Frontier(sightings)
+        Frontier(advances.collect())
     }
 
     pub fn before(&self, at: Micros) -> Option<(i64, usize)> {
@@ -114,15 +117,20 @@ impl Order {
             shares[epoch] = Some(Share { after: next.map_or(FIRST_REVISION, |(_, revision)| revision), until });
         }
         let frontier = |epoch: usize| {
-            let calls = if shares[epoch].is_some() { run.calls.as_slice() } else { &[] };
-            let own = calls.iter().enumerate().filter(|(_, call)| call.epoch == epoch && call.saw_store());
-            Frontier::new(own.map(|(index, call)| (call.returned, call.revision, index)))
+            if shares[epoch].is_none() {
+                return Frontier(Vec::new());
+            }
+            let own = run
+                .answers
+                .iter()
+                .filter(|answer| run.epochs.len() == 1 || run.calls[answer.call as usize].epoch == epoch);
+            Frontier::new(own.map(|answer| (answer.at, answer.revision, answer.call as usize)))
         };
         let frontiers = (0..run.epochs.len()).map(frontier).collect();
         let mut order =
             Order { epoch, entries: Vec::with_capacity(run.calls.len()), gaps: Vec::new(), shares, frontiers };
         order.gather(run, pins)?;
-        sort_nearly_sorted(&mut order.entries, |entry| (entry.revision, entry.read));
+        sort_nearly_sorted(&mut order.entries, |entry| 2 * i128::from(entry.revision) + i128::from(entry.read));
         order.find_gaps(run)?;
         Ok(order)
     }
@@ -138,9 +146,9 @@ impl Order {
         let mut passed = vec![0; self.frontiers.len()];
         for (index, call) in run.calls.iter().enumerate() {
             let Some(share) = self.shares[call.epoch] else { continue };
-            let (revision, held, read) = match call.reply() {
-                Some(reply) if call.saw_store() => (call.revision, reply.succeeded, call.effect != Effect::Wrote),
-                None if let Some(&(revision, held)) = pins.get(&index) => (revision, held, false),
+            let (revision, held, read) = match call.effect {
+                _ if call.saw_store() => (call.revision, call.held, call.effect != Effect::Wrote),
+                Effect::Unknown if let Some(&(revision, held)) = pins.get(&index) => (revision, held, false),
                 _ => continue,
             };
             if revision > share.until {

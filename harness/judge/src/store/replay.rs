@@ -6,7 +6,7 @@ use super::order::Order;
 use super::state::{State, Version};
 use super::watched::Watched;
 use crate::history::{KeyValue, Op, OpResult};
-use crate::run::{Run, Span};
+use crate::run::{KeyId, Plain, Prefetch, Run, Span, Value};
 use std::collections::{BTreeMap, HashMap};
 
 /// A hidden write that is assumed to have happened.
@@ -22,7 +22,7 @@ pub(super) struct Replay<'r, 'a> {
     pub run: &'r Run<'a>,
     pub order: &'r Order,
     pub hidden: &'r Hidden<'a>,
-    pub state: State<'a>,
+    pub state: State<'r, 'a>,
     /// By revision.
     pub guesses: BTreeMap<i64, Guess>,
     /// The revision of each guess.
@@ -32,12 +32,29 @@ pub(super) struct Replay<'r, 'a> {
     watched: Watched<'a>,
     next_entry: usize,
     next_revision: i64,
+    prefetch: Prefetch<'a>,
+    /// How many entries have been prefetched.
+    prefetched: usize,
 }
 
 impl<'r, 'a> Replay<'r, 'a> {
     pub fn new(run: &'r Run<'a>, order: &'r Order, hidden: &'r Hidden<'a>, watched: Watched<'a>) -> Self {
-        let (state, guesses, guessed) = Default::default();
-        Replay { run, order, hidden, state, guesses, guessed, work: 0, watched, next_entry: 0, next_revision: i64::MIN }
+        let state = State::new(&run.keys, order.entries.iter().filter(|entry| !entry.read).count());
+        let (guesses, guessed) = Default::default();
+        Replay {
+            run,
+            order,
+            hidden,
+            state,
+            guesses,
+            guessed,
+            work: 0,
+            watched,
+            next_entry: 0,
+            next_revision: i64::MIN,
+            prefetch: Prefetch::default(),
+            prefetched: 0,
+        }
     }
 
     pub fn guess(&mut self, revision: i64, guess: Guess) {
@@ -94,6 +111,11 @@ impl<'r, 'a> Replay<'r, 'a> {
         while let Some(entry) = self.order.entries.get(self.next_entry)
             && (entry.revision, entry.read) == (revision, read)
         {
+            if self.next_entry >= self.prefetched {
+                let (run, batch) = (self.run, self.order.entries[self.next_entry..].iter().take(Prefetch::BATCH));
+                self.prefetch.calls(batch.map(|entry| &run.calls[entry.call as usize]));
+                self.prefetched = self.next_entry + Prefetch::BATCH;
+            }
             self.next_entry += 1;
             self.work += 1;
             self.call(entry.call, entry.held, revision)?;
@@ -104,6 +126,17 @@ impl<'r, 'a> Replay<'r, 'a> {
     fn call(&mut self, index: u32, held: bool, revision: i64) -> Result<(), Mismatch<'a>> {
         let mismatch = |problem| Mismatch { revision, witness: Witness::Call(index as usize), problem };
         let call = &self.run.calls[index as usize];
+        match call.plain {
+            Some(Plain::Put { key, value }) => {
+                self.state.write(key, Some(value), 0, revision, Author::Call(index));
+                return Ok(());
+            }
+            Some(Plain::Get { key, found }) if self.state.confirm_get(key, found, revision.saturating_sub(1)) => {
+                return Ok(());
+            }
+            // A get that disagrees goes the long way, which finds out how.
+            _ => {}
+        }
         let current = |key: &str| self.state.get(key).map_or(0, |version| version.revision);
         match call.compares().iter().find(|compare| current(&compare.key) != compare.mod_revision) {
             Some(compare) if held => return Err(mismatch(Problem::Held(compare))),
@@ -133,7 +166,7 @@ impl<'r, 'a> Replay<'r, 'a> {
                 {
                     return Err(Problem::LeaseOver { lease: *lease, ended });
                 }
-                self.state.write(key, Some(value), *lease, revision, author);
+                self.state.write(self.run.keys.of_put(key), Some(Value::of(value)), *lease, revision, author);
             }
             (Op::Delete { .. }, _) => {
                 let keys: Vec<_> = self.state.range(span).map(|version| version.key).collect();
@@ -152,7 +185,7 @@ impl<'r, 'a> Replay<'r, 'a> {
         Ok(())
     }
 
-    fn delete(&mut self, keys: Vec<&'a str>, revision: i64, author: Author) {
+    fn delete(&mut self, keys: Vec<KeyId>, revision: i64, author: Author) {
         for key in keys {
             self.state.write(key, None, 0, revision, author);
         }
@@ -171,9 +204,12 @@ impl<'r, 'a> Replay<'r, 'a> {
         if !ordered || (limit > 0 && kvs.len() as i64 > limit) || (more && !full) {
             return Err(Problem::Misshapen);
         }
-        let same = |place: usize, version: &Version| {
+        let keys = &self.run.keys;
+        let same = |place: usize, version: &Version<'a>| {
             kvs.get(place).is_some_and(|kv| {
-                kv.mod_revision == version.revision && kv.key == version.key && Some(&*kv.value) == version.value
+                kv.mod_revision == version.revision
+                    && kv.key == keys.name(version.key)
+                    && Some(Value::of(&kv.value)) == version.value
             })
         };
         // A transaction that reads a key and then writes it has seen it only up to the revision before.

@@ -4,7 +4,7 @@ use super::mismatch::Problem;
 use super::order::sort_nearly_sorted;
 use super::state::Version;
 use crate::history::{Micros, WatchEvent, WatchReply};
-use crate::run::Run;
+use crate::run::{Run, Value};
 
 /// A watch claims to have delivered every change to its keys from revision `first` to `last`.
 #[derive(Clone, Copy)]
@@ -37,6 +37,8 @@ pub(super) struct Watched<'a> {
     delivered: usize,
     /// In order of first revision; those before `begun` are in `active` unless they are over.
     coverages: Vec<Coverage>,
+    /// For each coverage, the last revision that it or any before it covers.
+    reach: Vec<i64>,
     begun: usize,
     active: Vec<Coverage>,
 }
@@ -53,7 +55,12 @@ impl<'a> Watched<'a> {
             deliveries.extend(coverage.events(run).map(delivery));
         }
         sort_nearly_sorted(&mut deliveries, |delivery| (delivery.revision, delivery.watch));
-        Watched { deliveries, delivered: 0, coverages, begun: 0, active: Vec::new() }
+        let mut furthest = i64::MIN;
+        let reach = coverages.iter().map(|coverage| {
+            furthest = furthest.max(coverage.last);
+            furthest
+        });
+        Watched { deliveries, delivered: 0, reach: reach.collect(), coverages, begun: 0, active: Vec::new() }
     }
 
     pub fn next_revision(&self) -> Option<i64> {
@@ -62,12 +69,20 @@ impl<'a> Watched<'a> {
 
     pub fn rewind(&mut self, revision: i64) {
         self.delivered = self.deliveries.partition_point(|delivery| delivery.revision < revision);
-        self.begun = 0;
+        self.begun = self.reach.partition_point(|last| *last < revision);
         self.active.clear();
     }
 
     /// Compares one revision's changes with what each watch delivered. An error has the watch's index.
-    pub fn compare(&mut self, run: &Run, revision: i64, changes: &[Version<'a>]) -> Result<(), (usize, Problem<'a>)> {
+    pub fn compare(
+        &mut self,
+        run: &Run<'a>,
+        revision: i64,
+        changes: &[Version<'a>],
+    ) -> Result<(), (usize, Problem<'a>)> {
+        if self.coverages.is_empty() {
+            return Ok(());
+        }
         while let Some(coverage) = self.coverages.get(self.begun).filter(|coverage| coverage.first <= revision) {
             self.active.push(*coverage);
             self.begun += 1;
@@ -77,8 +92,10 @@ impl<'a> Watched<'a> {
         let deliveries = &rest[..rest.iter().take_while(|delivery| delivery.revision == revision).count()];
         self.delivered += deliveries.len();
 
-        let same =
-            |event: &WatchEvent, change: &Version| event.key == change.key && event.value.as_deref() == change.value;
+        let name = |change: &Version| run.keys.name(change.key);
+        let same = |event: &'a WatchEvent, change: &Version<'a>| {
+            event.key == name(change) && event.value.as_ref().map(Value::of) == change.value
+        };
         for delivery in deliveries {
             if !changes.iter().any(|change| same(delivery.event, change)) {
                 return Err((delivery.watch, Problem::Invented(delivery.event)));
@@ -87,9 +104,9 @@ impl<'a> Watched<'a> {
         for coverage in &self.active {
             let own = &deliveries[deliveries.partition_point(|delivery| delivery.watch < coverage.watch)..];
             let own = &own[..own.partition_point(|delivery| delivery.watch == coverage.watch)];
-            for change in changes.iter().filter(|change| run.watches[coverage.watch].keys.contains(change.key)) {
+            for change in changes.iter().filter(|change| run.watches[coverage.watch].keys.contains(name(change))) {
                 if !own.iter().any(|delivery| same(delivery.event, change)) {
-                    let (key, deletion, author) = (change.key, change.value.is_none(), change.author);
+                    let (key, deletion, author) = (name(change), change.value.is_none(), change.author);
                     return Err((coverage.watch, Problem::Skipped { key, deletion, author }));
                 }
             }

@@ -1,0 +1,166 @@
+//! Keys, values and calls in compact forms, which can be read without going back to the records.
+//!
+//! A history's text is scattered over the heap, and fetching it costs more than anything that is then done with it.
+
+use super::{Call, Effect};
+use crate::history::{Micros, Op, OpResult, Reply, Request, WORKLOAD_PREFIX};
+use std::fmt;
+
+/// A key's number. They count from 0, so a vector can stand for a map of keys.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct KeyId(u32);
+
+impl KeyId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Keys<'a> {
+    ids: foldhash::HashMap<&'a str, KeyId>,
+    names: Vec<&'a str>,
+}
+
+impl<'a> Keys<'a> {
+    pub(super) fn add(&mut self, name: &'a str) -> KeyId {
+        *self.ids.entry(name).or_insert_with(|| {
+            self.names.push(name);
+            KeyId(self.names.len() as u32 - 1)
+        })
+    }
+
+    pub(super) fn add_puts(&mut self, ops: &'a [Op]) {
+        for op in ops {
+            if let Op::Put { key, .. } = op {
+                self.add(key);
+            }
+        }
+    }
+
+    pub fn find(&self, name: &str) -> Option<KeyId> {
+        self.ids.get(name).copied()
+    }
+
+    /// For a put that ran in a call that wrote, or that is in a call of unknown outcome. Any other may panic.
+    pub fn of_put(&self, name: &str) -> KeyId {
+        self.ids[name]
+    }
+
+    pub fn name(&self, key: KeyId) -> &'a str {
+        self.names[key.index()]
+    }
+
+    /// In order of number.
+    pub fn names(&self) -> &[&'a str] {
+        &self.names
+    }
+}
+
+/// The most that leaves a `Value` the size of a `&str`. A workload's values are shorter.
+const SHORT: usize = 14;
+
+/// Two are equal exactly if their text is.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Value<'a> {
+    Short { length: u8, bytes: [u8; SHORT] },
+    Long(&'a String),
+}
+
+impl<'a> Value<'a> {
+    pub fn of(text: &'a String) -> Value<'a> {
+        let mut bytes = [0; SHORT];
+        let Some(used) = bytes.get_mut(..text.len()) else { return Value::Long(text) };
+        used.copy_from_slice(text.as_bytes());
+        Value::Short { length: text.len() as u8, bytes }
+    }
+}
+
+/// As its text's.
+impl fmt::Debug for Value<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Value::Short { length, bytes } => String::from_utf8_lossy(&bytes[..usize::from(*length)]).fmt(f),
+            Value::Long(text) => text.fmt(f),
+        }
+    }
+}
+
+/// All that there is to an acknowledged put without a lease, or get, of one workload key.
+#[derive(Clone, Copy)]
+pub(crate) enum Plain<'a> {
+    Put {
+        key: KeyId,
+        value: Value<'a>,
+    },
+    Get {
+        key: KeyId,
+        /// The value, and the revision that wrote it.
+        found: Option<(Value<'a>, i64)>,
+    },
+}
+
+impl<'a> Plain<'a> {
+    /// `None` for any other call, and for a reply that is misshapen in any way.
+    pub(super) fn of(request: &'a Request, reply: &'a Reply, keys: &mut Keys<'a>) -> Option<Plain<'a>> {
+        let (Request::Op(op), [result], true) = (request, reply.results.as_slice(), reply.succeeded) else {
+            return None;
+        };
+        match (op, result) {
+            (Op::Put { key, value, lease: 0 }, OpResult::Put) if key.starts_with(WORKLOAD_PREFIX) => {
+                Some(Plain::Put { value: Value::of(value), key: keys.add(key) })
+            }
+            (Op::Range { key, end: None, .. }, OpResult::Range { kvs, more: false })
+                if key.starts_with(WORKLOAD_PREFIX) =>
+            {
+                let found = match kvs.as_slice() {
+                    [] => None,
+                    [kv] if kv.key == *key => Some((Value::of(&kv.value), kv.mod_revision)),
+                    _ => return None,
+                };
+                Some(Plain::Get { key: keys.add(key), found })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// A call that saw the store, in the few bytes that passes in order of return need.
+#[derive(Clone, Copy)]
+pub(crate) struct Answer {
+    pub at: Micros,
+    pub revision: i64,
+    /// An index into `Run::calls`.
+    pub call: u32,
+    pub wrote: bool,
+    /// As `Call::quorum_read`.
+    pub quorum_read: bool,
+}
+
+impl Answer {
+    pub(super) fn of(index: usize, call: &Call) -> Option<Answer> {
+        call.saw_store().then_some(Answer {
+            at: call.returned,
+            revision: call.revision,
+            call: index as u32,
+            wrote: call.effect == Effect::Wrote,
+            quorum_read: call.quorum_read,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_compare_and_print_as_their_text_at_any_length() {
+        let texts: Vec<_> = (0..2 * SHORT).flat_map(|n| ["", "\0", "é"].map(|end| "v".repeat(n) + end)).collect();
+        for text in &texts {
+            assert_eq!(format!("{:?}", Value::of(text)), format!("{text:?}"));
+            for other in &texts.clone() {
+                assert_eq!(Value::of(text) == Value::of(other), text == other);
+            }
+        }
+    }
+}
