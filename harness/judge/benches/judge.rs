@@ -18,6 +18,8 @@ use std::time::{Duration, Instant};
 const CALLS: u64 = 20_000;
 /// A search costs more the more clients contend for a key, so other numbers of keys are shown beside this one.
 const KEYS: usize = 4;
+/// Both sides give the median of so many runs. A search of a second or more is run once.
+const RUNS: usize = 9;
 const LIMIT: Duration = Duration::from_secs(60);
 /// Porcupine remembers every state that it has tried. Past this it is stopped, and counted as having timed out.
 const MEMORY_LIMIT_MIB: f64 = 4096.0;
@@ -54,16 +56,19 @@ fn mixed(calls: u64) -> History {
     })
 }
 
-/// The median of several runs.
+fn median(times: impl Iterator<Item = f64>) -> f64 {
+    let mut times: Vec<_> = times.collect();
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
 fn time_judge(history: &History, runs: usize) -> f64 {
     let time = |_| {
         let began = Instant::now();
         assert_eq!(judge(history).verdict, Verdict::Pass);
         began.elapsed().as_secs_f64()
     };
-    let mut times: Vec<_> = (0..runs).map(time).collect();
-    times.sort_by(f64::total_cmp);
-    times[runs / 2]
+    median((0..runs).map(time))
 }
 
 #[derive(Clone)]
@@ -124,12 +129,17 @@ fn time_porcupine(history: &History) -> f64 {
         println!("inf {}", peak_mib());
         std::process::exit(0);
     });
-    let began = Instant::now();
-    match porcupine_rs::check_operations_timeout(&operations, LIMIT) {
-        CheckResult::Ok => began.elapsed().as_secs_f64(),
-        CheckResult::Unknown => f64::INFINITY,
-        CheckResult::Illegal => panic!("porcupine rejects a correct history"),
-    }
+    let time = || {
+        let began = Instant::now();
+        match porcupine_rs::check_operations_timeout(&operations, LIMIT) {
+            CheckResult::Ok => began.elapsed().as_secs_f64(),
+            CheckResult::Unknown => f64::INFINITY,
+            CheckResult::Illegal => panic!("porcupine rejects a correct history"),
+        }
+    };
+    let first = time();
+    let runs = if first < 1.0 { RUNS } else { 1 };
+    median(std::iter::once(first).chain(std::iter::repeat_with(time)).take(runs))
 }
 
 /// 0 where there is no `/proc`.
@@ -161,7 +171,7 @@ fn run_job(job: &str, first: &str, second: &str) -> f64 {
         }
         "read" => History::read(Path::new(first)).map(|_history| began.elapsed().as_secs_f64()).unwrap(),
         "judge" => time_judge(&History::read(Path::new(first)).unwrap(), second.parse().unwrap()),
-        "registers" => time_judge(&registers(first.parse().unwrap(), second.parse().unwrap()), 9),
+        "registers" => time_judge(&registers(first.parse().unwrap(), second.parse().unwrap()), RUNS),
         _ => time_porcupine(&registers(first.parse().unwrap(), second.parse().unwrap())),
     }
 }
