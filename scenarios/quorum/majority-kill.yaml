@@ -4,6 +4,7 @@ lab: containers
 etcd: {members: 5, tls: none}
 workload: mixed
 steps:
+  - expect: {tls: {result: not-tls}}
   - kill: majority
   - expect: {quorum: false, healthy-members: 0}
   - expect: {pod: {member: last, state: Exited}}

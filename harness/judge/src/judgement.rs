@@ -59,7 +59,7 @@ pub struct Recovery {
     pub after: Option<Latency>,
 }
 
-/// Percentiles of the calls that succeeded, in seconds.
+/// Percentiles of the calls that succeeded or timed out, in seconds.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Latency {
     pub calls: usize,

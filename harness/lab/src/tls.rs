@@ -17,6 +17,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::{TlsConnector, client::TlsStream};
 use x509_parser::extensions::GeneralName;
 
+const REQUEST: &[u8] = b"GET /version HTTP/1.1\r\nHost: etcd\r\nConnection: close\r\n\r\n";
 const PROBE_LIMIT: Duration = Duration::from_secs(3);
 
 /// The cluster's CA, and a client certificate where one is needed.
@@ -96,19 +97,39 @@ pub(crate) async fn probe(
     let witness = Arc::new(Witness { verifier: trust.verifier()?, leaf: OnceLock::new() });
     let connector = connector(witness.clone(), client.as_ref(), b"http/1.1")?;
     let exchange = async {
-        let address = member.address.ok_or(std::io::Error::other("it has no address"))?;
-        let stream = dialer.connect((address, if port == Port::Peer { PEER_PORT } else { CLIENT_PORT }).into()).await?;
-        let mut stream = handshake(&connector, &member.host, stream).await?;
+        let mut stream = handshake(&connector, &member.host, dial(dialer, member, port).await?).await?;
         // Under TLS 1.3 a refusal of the client's certificate arrives after the handshake, perhaps before this is written.
-        let sent = stream.write_all(b"GET /version HTTP/1.1\r\nHost: etcd\r\nConnection: close\r\n\r\n").await;
+        let sent = stream.write_all(REQUEST).await;
         stream.read_exact(&mut [0]).await.and(sent)
     };
     let result = match tokio::time::timeout(PROBE_LIMIT, exchange).await {
         Ok(Ok(())) => Ok(Handshake::Accepted),
-        Ok(Err(error)) => refusal(&error).ok_or_else(|| error.into()),
+        Ok(Err(error)) => match refusal(&error) {
+            Some(refusal) => Ok(refusal),
+            // A plain etcd hangs up on a handshake without a word, so only an answer in plain text shows what it is.
+            None if witness.leaf.get().is_none() && answers_in_plain_text(dialer, member, port).await => {
+                Ok(Handshake::NotTls)
+            }
+            None => Err(error.into()),
+        },
         Err(_) => Err(anyhow!("no answer within {PROBE_LIMIT:?}")),
     };
     Ok(Probe { result, served: witness.leaf.get().and_then(|leaf| facts(leaf, &member.name, port)) })
+}
+
+async fn dial(dialer: &Dialer, member: &Member, port: Port) -> std::io::Result<TcpStream> {
+    let address = member.address.ok_or(std::io::Error::other("it has no address"))?;
+    dialer.connect((address, if port == Port::Peer { PEER_PORT } else { CLIENT_PORT }).into()).await
+}
+
+async fn answers_in_plain_text(dialer: &Dialer, member: &Member, port: Port) -> bool {
+    let mut status = [0; 12];
+    let exchange = async {
+        let mut stream = dial(dialer, member, port).await?;
+        stream.write_all(REQUEST).await?;
+        stream.read_exact(&mut status).await
+    };
+    matches!(tokio::time::timeout(PROBE_LIMIT, exchange).await, Ok(Ok(_))) && status == *b"HTTP/1.1 200"
 }
 
 fn refusal(error: &std::io::Error) -> Option<Handshake> {

@@ -1,6 +1,6 @@
 //! The speed of the labs, measured on the `quorate` program with its images cached.
 //!
-//!     cargo bench -p quorate -- [first-write] [call-rate] [cold-lab] [operator] [smoke]
+//!     cargo bench -p quorate -- [first-write] [accuracy] [call-rate] [cold-lab] [operator] [smoke]
 //!
 //! `QUORATE_BENCH_BESIDE` names a script whose `up` and `down` are timed in turn with the cold lab's.
 
@@ -50,12 +50,27 @@ fn show(name: &str, unit: &str, mut values: Vec<f64>) {
     println!("{name}: median {:.2} {unit}, of {values:.2?}", values[values.len() / 2]);
 }
 
-/// One measure of each repeat of a scenario.
-fn measure(folder: &Path, scenario: &str, name: &str) -> Vec<f64> {
-    run(folder, QUORATE, &format!("run {scenario} --repeat {ROUNDS} --out out"));
+/// The report's rows for the repeats of a scenario.
+fn repeat(folder: &Path, scenario: &str, times: usize) -> Vec<Value> {
+    run(folder, QUORATE, &format!("run {scenario} --repeat {times} --out out"));
     let report: Value =
         serde_json::from_slice(&std::fs::read(folder.join("out/report.json")).expect("a report")).expect("JSON");
-    report["scenarios"].as_array().into_iter().flatten().filter_map(|row| row["measures"][name].as_f64()).collect()
+    report["scenarios"].as_array().expect("rows").clone()
+}
+
+fn measure(folder: &Path, scenario: &str, name: &str) -> Vec<f64> {
+    repeat(folder, scenario, ROUNDS).iter().map(|row| row["measures"][name].as_f64().expect("the measure")).collect()
+}
+
+fn accuracy(folder: &Path) {
+    let millis = |value: &Value| value.as_f64().expect("a time") * 1000.0;
+    let errors = repeat(folder, "recovery/lone-member-pause", 3 * ROUNDS).into_iter().map(|row| {
+        let pause = millis(&row["recoveries"][0]["healed"]) - millis(&row["recoveries"][0]["injected"]);
+        (pause - 2000.0, (millis(&row["measures"]["write-outage"]) - pause).abs())
+    });
+    let (overruns, differences): (Vec<f64>, Vec<f64>) = errors.unzip();
+    show("a 2 s pause overruns by", "ms", overruns);
+    show("write-outage differs from it by", "ms", differences);
 }
 
 fn call_rate(folder: &Path) {
@@ -103,6 +118,9 @@ fn main() {
     run(folder, QUORATE, "images");
     if wanted("first-write") {
         show("first write of three TLS members", "s", measure(folder, "tls/strangers-refused", "first-write"));
+    }
+    if wanted("accuracy") {
+        accuracy(folder);
     }
     if wanted("call-rate") {
         call_rate(folder);

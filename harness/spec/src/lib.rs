@@ -7,6 +7,7 @@ mod conform;
 mod expect;
 mod kind_config;
 mod load;
+mod load_target;
 mod manifest;
 mod node;
 mod problem;
@@ -33,6 +34,9 @@ pub use target::*;
 
 /// The Kubernetes namespace of every scenario. The `containers` lab uses it in its members' names too.
 pub const NAMESPACE: &str = "quorate";
+
+/// How long a workload's client waits for a reply.
+pub const CALL_LIMIT: std::time::Duration = std::time::Duration::from_secs(2);
 
 /// The JSON schema of a scenario file.
 pub fn scenario_schema() -> serde_json::Value {

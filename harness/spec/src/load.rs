@@ -3,16 +3,15 @@
 use crate::conform::{decode, schema_of};
 use crate::manifest::{Surroundings, TO_APPLY, TO_DELETE};
 use crate::node::{self, Entry, Node, Shape};
-use crate::problem::{Problem, Problems, suggest};
+use crate::problem::{Problem, Problems};
 use crate::values::{Values, assign};
-use crate::{Bundle, Case, InstallStep, KindConfig, LabKind, NAMESPACE, Scenario, Source, Step, Target, validate};
+use crate::{Bundle, Case, KindConfig, LabKind, NAMESPACE, Scenario, Source, Step, Target, validate};
 use serde_json::Value;
 use std::sync::LazyLock;
 
 static SCENARIO: LazyLock<Value> = LazyLock::new(schema_of::<Scenario>);
 static CASES: LazyLock<Value> = LazyLock::new(schema_of::<Vec<Case>>);
 static STEP: LazyLock<Value> = LazyLock::new(schema_of::<Step>);
-static TARGET: LazyLock<Value> = LazyLock::new(schema_of::<Target>);
 const MOST_CASES: usize = 100;
 
 /// One case of a scenario, ready to run.
@@ -204,82 +203,11 @@ impl Loader {
         Some(plan)
     }
 
-    fn base_values(&self) -> Values {
+    pub(crate) fn base_values(&self) -> Values {
         let mut values = Values::default();
         values.set("namespace", NAMESPACE);
         self.names.deferred.iter().for_each(|name| values.defer(name));
         values
-    }
-
-    fn target_of(&self, plan: &Plan, scenario: &Node, problems: &mut Problems) -> Option<(Target, Source)> {
-        let (from, name, line) = match &self.target {
-            Some(name) => (Source::command_line(), name.as_str(), 0),
-            None => (
-                plan.source.clone(),
-                plan.scenario.target.as_deref().unwrap_or("reference"),
-                scenario.line_of("target"),
-            ),
-        };
-        let source = from.named(name, "fixtures/targets", "yaml");
-        let text = source.read(&self.bundle).map_err(|why| problems.add(line, why)).ok()?;
-        let file = source.to_string();
-        let root = node::document(&text, &mut problems.within(&file))?;
-        let known: Vec<&str> =
-            root.get("parameters").into_iter().flat_map(Node::entries).map(|entry| &*entry.key).collect();
-        let parameters = scenario.get("parameters");
-        for Entry { key, line, .. } in parameters.into_iter().flat_map(Node::entries) {
-            if !known.contains(&key.as_str()) {
-                problems.add(*line, format!("the target has no parameter `{key}`; {}", suggest(key, &known)));
-            }
-        }
-        let etcd = &plan.scenario.etcd;
-        // A scenario that the target cannot serve is skipped. It must still load, so it borrows another mode's values.
-        let mode = root
-            .get("tls")
-            .and_then(|modes| modes.get(&etcd.tls.to_string()).or(modes.entries().first().map(|mode| &mode.value)));
-        let target = self.read_target(&source, &root, etcd.members, [mode, parameters], &mut problems.within(&file))?;
-        Some((target, source))
-    }
-
-    /// Checks a target by itself, in each of its TLS modes.
-    fn check_target(&self, source: &Source, root: &Node, problems: &mut Problems) {
-        let modes = root.get("tls").map_or(&[][..], Node::entries);
-        for index in 0..modes.len().max(1) {
-            self.read_target(source, root, 3, [modes.get(index).map(|mode| &mode.value), None], problems);
-        }
-    }
-
-    fn read_target(
-        &self,
-        source: &Source,
-        root: &Node,
-        members: usize,
-        overrides: [Option<&Node>; 2],
-        problems: &mut Problems,
-    ) -> Option<Target> {
-        let mut values = self.base_values();
-        values.set("members", members);
-        values.defer("pod");
-        for mut layer in [root.get("parameters")].into_iter().chain(overrides).flatten().cloned() {
-            values.fill(&mut layer, problems);
-            values.extend(Some(&layer));
-        }
-        let mut root = root.clone();
-        values.fill(&mut root, problems);
-        let mut target: Target = decode(&TARGET, "target", &root, problems)?;
-        let surroundings = Surroundings { source, bundle: &self.bundle, values: &values };
-        for (key, steps) in [("install", &mut target.install), ("create", &mut target.create)] {
-            for (step, node) in steps.iter_mut().zip(root.get(key).map_or(&[][..], Node::items)) {
-                match step {
-                    InstallStep::Apply(manifest) => surroundings.load(manifest, TO_APPLY, node.line, problems),
-                    InstallStep::Run(command) => validate::command(command, node.line, problems),
-                    InstallStep::Patch(_) | InstallStep::Wait(_) => {}
-                }
-            }
-        }
-        validate::target(&target, &root, problems);
-        validate::archives(&target.images, source, root.line_of("images"), problems);
-        Some(target)
     }
 }
 

@@ -73,7 +73,18 @@ pub(crate) fn set_up(plan: &Plan, root: &Node, names: &Names, problems: &mut Pro
                 "`reads` applies to key-value clients, and there are none; add `kv: 1`",
             );
         }
-        Some(_) => {}
+        Some(_) => {
+            let hollow = |(measure, span): &(&String, &crate::Span)| {
+                measure.starts_with("latency-") && span.0 >= crate::CALL_LIMIT
+            };
+            for (measure, _) in scenario.budgets.iter().filter(hollow) {
+                let why = format!(
+                    "clients give up after {:?}, so this budget on `{measure}` cannot fail; lower it",
+                    crate::CALL_LIMIT
+                );
+                problems.add(root.line_of("budgets"), why);
+            }
+        }
         None => {
             let by_calls = |measure: &&String| measure.ends_with("-outage") || measure.starts_with("latency-");
             for measure in scenario.budgets.keys().filter(by_calls) {

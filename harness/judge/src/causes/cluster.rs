@@ -100,8 +100,10 @@ pub(super) fn slow_disk(evidence: &Evidence) -> Found {
 pub(super) fn clients_cut_off(evidence: &Evidence) -> Found {
     let cuts = |kind: &str| ["partition", "firewall", "block", "lock"].iter().any(|word| kind.contains(word));
     let fault = evidence.disruptions.iter().find(|fault| cuts(&fault.kind))?;
-    let said =
-        evidence.said_by(Role::Other, "(?i)deadline exceeded|timed? ?out|connection refused|no route to host")?;
+    let said = evidence.said_by(
+        Role::Other,
+        "(?i)deadline exceeded|timed? ?out|no answer|does not answer|connection refused|no route to host",
+    )?;
     // A member that is cut off from its peers stops serving, and one that is cut off from the harness stops answering.
     let stranded = evidence.members.iter().any(|member| member.status.is_some() && !member.is_serving());
     let intact = evidence.is_healthy() || (fault.kind.contains("client") && !stranded);
@@ -123,6 +125,9 @@ pub(super) fn single_member_down(evidence: &Evidence) -> Found {
 }
 
 pub(super) fn majority_down(evidence: &Evidence) -> Found {
+    if clients_cut_off(evidence).is_some() {
+        return None;
+    }
     // Members that never answered did not go down: they never came up, or cannot be reached.
     (evidence.has_lost_quorum() && evidence.members.len() > 1 && !evidence.clusters.is_empty()).then_some(())?;
     let (down, all) = (evidence.down(), evidence.members.len());

@@ -124,13 +124,28 @@ impl Evidence {
                 lines.push(("the failed step", Role::Other, saw));
             }
         }
+        // Probes with another identity are meant to be refused, and so is what the member logs about them.
+        let provocations: Vec<_> = run
+            .observations
+            .iter()
+            .filter_map(|record| match &record.event {
+                Event::Tls(probe) if probe.identity != "client" && probe.identity != probe.port => {
+                    Some((&probe.member, record.at))
+                }
+                _ => None,
+            })
+            .collect();
+        let is_provoked = |member: &String, at: Micros| {
+            provocations.iter().any(|(probed, when)| *probed == member && when.abs_diff(at) < SECOND / 2)
+        };
         for record in run.observations.iter().rev() {
             match &record.event {
                 Event::Log { source, role, line, .. } => {
                     let said = last_words.entry(source).or_default();
                     *said += 1;
                     let since = if *role == Role::Member { members_since } else { others_since };
-                    if record.at >= since || (*said <= LAST_WORDS && stopped.contains(source.as_str())) {
+                    let recent = record.at >= since || (*said <= LAST_WORDS && stopped.contains(source.as_str()));
+                    if recent && !(line.contains("rejected connection") && is_provoked(source, record.at)) {
                         lines.push((source, *role, line));
                     }
                 }
@@ -140,8 +155,9 @@ impl Evidence {
                         lines.push((object, Role::Other, message));
                     }
                 }
-                // Probes with another identity are meant to be refused.
-                Event::Tls(probe) if record.at >= others_since && probe.identity == probe.port => {
+                Event::Tls(probe)
+                    if record.at >= others_since && (probe.identity == "client" || probe.identity == probe.port) =>
+                {
                     lines.extend(probe.refusal.as_deref().map(|refusal| ("a TLS probe", Role::Other, refusal)));
                 }
                 _ => {}

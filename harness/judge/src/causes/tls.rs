@@ -1,4 +1,5 @@
-//! Causes in certificates and URL schemes. The patterns cover Go's wording, and that of rustls and OpenSSL.
+//! Causes in certificates and URL schemes. The patterns cover Go's wording, that of rustls and OpenSSL, and the
+//! words in which a TLS probe gives its refusal.
 
 use super::{Evidence, Found, found};
 use crate::history::Role;
@@ -8,7 +9,7 @@ const WRONG_NAME: &str = r"certificate is valid for ([^\n]+?), not ([A-Za-z0-9._
 
 pub(super) fn expired(evidence: &Evidence) -> Found {
     let fix = "Renew the certificate, and monitor expiry, as with `kubeadm certs check-expiration`.";
-    let said = evidence.said("certificate has expired(?: or is not yet valid)?|certificate expired|expired certificate|CertificateExpired|certificate: Expired");
+    let said = evidence.said("certificate has expired(?: or is not yet valid)?|certificate expired|expired certificate|CertificateExpired|certificate: Expired|^expired$");
     match (evidence.certificates.iter().find(|served| served.seconds_left < 0), said) {
         (Some(served), _) => {
             let (member, port, ago) = (&served.member, &served.port, served.seconds_left.unsigned_abs());
@@ -83,7 +84,7 @@ pub(super) fn name_mismatch(evidence: &Evidence) -> Found {
     if failover_wrong_name(evidence).is_some() {
         return None;
     }
-    let other = r"certificate is not valid for any names|doesn't contain any IP SANs|NotValidForName|certificate not valid for name [^ ;]+";
+    let other = r"certificate is not valid for any names|doesn't contain any IP SANs|NotValidForName|certificate not valid for name [^ ;]+|^wrong-name$";
     let said = evidence.said(WRONG_NAME).or_else(|| evidence.said(other))?;
     found(
         format!("A certificate lacks the name or address by which it is reached: {said}."),
@@ -93,7 +94,7 @@ pub(super) fn name_mismatch(evidence: &Evidence) -> Found {
 
 pub(super) fn untrusted_ca(evidence: &Evidence) -> Found {
     let said = evidence
-        .said("certificate signed by unknown authority|unknown certificate authority|UnknownIssuer|UnknownCA")?;
+        .said("certificate signed by unknown authority|unknown certificate authority|UnknownIssuer|UnknownCA|^unknown-ca$|^untrusted-server$")?;
     found(
         format!(
             "One side does not trust the other's issuer: {said}. etcd reads its trusted CA file only when it starts."
@@ -105,7 +106,7 @@ pub(super) fn untrusted_ca(evidence: &Evidence) -> Found {
 
 pub(super) fn client_certificate_missing(evidence: &Evidence) -> Found {
     // The harness itself probes members without a certificate, so a member's complaint needs a client's beside it.
-    let refused = evidence.said_by(Role::Other, "tls: certificate required|CertificateRequired");
+    let refused = evidence.said_by(Role::Other, "tls: certificate required|CertificateRequired|^certificate-required$");
     let said = refused.or_else(|| {
         evidence
             .said_by(Role::Other, "tls: bad certificate|BadCertificate|error reading server preface|broken pipe")?;
@@ -143,8 +144,9 @@ pub(super) fn plaintext_to_tls_port(evidence: &Evidence) -> Found {
 }
 
 pub(super) fn tls_to_plaintext_port(evidence: &Evidence) -> Found {
-    let pattern =
-        format!("{NOT_TLS}|server gave HTTP response to HTTPS client|wrong version number|InvalidContentType");
+    let pattern = format!(
+        "{NOT_TLS}|server gave HTTP response to HTTPS client|wrong version number|InvalidContentType|^not-tls$"
+    );
     let said = evidence.matching(&pattern).find(|said| said.line.role != Role::Member);
     // A plain etcd hangs up on a handshake without a word. That says little unless no member serves a certificate.
     let hung_up = "authentication handshake failed: (?:EOF|read [^\n]*connection reset by peer)|tls handshake eof";

@@ -1,15 +1,21 @@
-//! Percentiles of the time that successful calls took.
+//! Percentiles of the time that calls took.
 
 use crate::Latency;
 use crate::history::Micros;
-use crate::run::{Run, seconds};
+use crate::run::{Run, SECOND, seconds};
+
+/// A call that failed after this long was waited for, and counts with that time. A prompt refusal does not count.
+const WAITED: Micros = SECOND;
 
 /// Of the calls that lie within the stretch, or with `overlapping` of all that were in flight at some moment of it.
 pub(super) fn between(run: &Run, from: Micros, to: Micros, overlapping: bool) -> Option<Latency> {
     let first = if overlapping { 0 } else { run.calls.partition_point(|call| call.invoked < from) };
     let calls = run.calls[first..].iter().take_while(|call| call.invoked < to);
     let mut times: Vec<_> = calls
-        .filter(|call| call.succeeded() && !call.read_back)
+        .filter(|call| !call.read_back)
+        .filter(|call| {
+            call.succeeded() || (call.outcome.is_some() && call.returned.saturating_sub(call.invoked) >= WAITED)
+        })
         .filter(|call| if overlapping { call.returned >= from } else { call.returned < to })
         .map(|call| call.returned - call.invoked)
         .collect();

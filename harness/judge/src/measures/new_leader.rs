@@ -32,7 +32,9 @@ pub(super) fn measure(run: &Run, window: Window) -> Option<Reading> {
     let deposed = |poll: &&Poll| !poll.status.is_some_and(|status| leads(status) && status.term == old.term);
     let ends_deposed =
         |polls: &[Poll]| polls.iter().rfind(|poll| poll.member == *old_member).map(|poll| deposed(&poll));
-    let aimed_at = window.fault.members.iter().any(|member| member == old_member);
+    // A drain or a shutdown reaches its members only after a while.
+    let sudden = !["drain", "restart-node"].contains(&window.fault.kind);
+    let aimed_at = sudden && window.fault.members.iter().any(|member| member == old_member);
     let successor = after.iter().find(is_successor).map(|poll| poll.at);
     // A fault that spared the leader can still bring it down later, as a member that rejoins with a higher term does.
     let lost = match after.iter().filter(|poll| poll.member == *old_member).find(deposed) {

@@ -10,6 +10,9 @@ use crate::run::{Answer, Run, SECOND, seconds};
 /// Longer than the pulse leaves between replies while most members are down.
 const NOTABLE: Micros = SECOND / 10;
 
+/// The runner lets the workload go on for longer than this after the last step.
+const STILL_OPEN: Micros = SECOND / 4;
+
 /// The workload's start, every acknowledgement, and the workload's end.
 pub(super) struct Outages(Vec<Micros>);
 
@@ -35,8 +38,8 @@ impl Outages {
 
     /// The longest outage, and every other that is more than the time between two pulses.
     pub fn notable(&self) -> impl Iterator<Item = Reading> {
-        let all = self.0.windows(2).map(|pair| Reading::between(pair[0], pair[1]));
-        all.filter(is_notable).chain(longest(&self.0))
+        let all = self.0.windows(2).map(|pair| self.gap(pair));
+        all.filter(is_notable).chain(self.longest(&self.0))
     }
 
     pub fn longest_in(&self, window: Window) -> Option<Reading> {
@@ -45,10 +48,16 @@ impl Outages {
         let until = window.next_fault.map_or(Micros::MAX, |next| next.saturating_sub(NOTABLE).max(injected));
         let first = self.0.partition_point(|at| *at <= injected).saturating_sub(1);
         let last = self.0.partition_point(|at| *at <= until).min(self.0.len() - 1);
-        longest(&self.0[first..=last])
+        self.longest(&self.0[first..=last])
     }
-}
 
-fn longest(moments: &[Micros]) -> Option<Reading> {
-    moments.windows(2).max_by_key(|pair| pair[1] - pair[0]).map(|pair| Reading::between(pair[0], pair[1]))
+    fn longest(&self, moments: &[Micros]) -> Option<Reading> {
+        moments.windows(2).max_by_key(|pair| pair[1] - pair[0]).map(|pair| self.gap(pair))
+    }
+
+    /// An outage that the workload's end cuts off may have gone on for any time.
+    fn gap(&self, pair: &[Micros]) -> Reading {
+        let gap = Reading::between(pair[0], pair[1]);
+        Reading { finished: Some(&pair[1]) != self.0.last() || pair[1] - pair[0] < STILL_OPEN, ..gap }
+    }
 }

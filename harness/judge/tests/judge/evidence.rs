@@ -38,6 +38,24 @@ fn noise_from_before_the_cluster_was_healthy_is_not_blamed() {
 }
 
 #[test]
+fn a_refusal_is_blamed_only_if_the_right_certificate_met_it() {
+    let with = |identity: &str| {
+        let [member, port, identity, refusal] = ["etcd-0", "client", identity, "unknown-ca"].map(str::to_owned);
+        let mut script = Script::new();
+        script.serve(&[0, 1, 2], 1, 2, 2000).event(Event::Tls(TlsProbe {
+            member,
+            port,
+            identity,
+            refusal: Some(refusal),
+        }));
+        script.log("etcd-0", Role::Member, "rejected connection: x509: certificate signed by unknown authority");
+        causes(script.fail(2100, "something else"))
+    };
+    assert_eq!(with("client"), ["untrusted-ca"]);
+    assert!(with("stranger").is_empty());
+}
+
+#[test]
 fn an_old_complaint_counts_only_from_a_program_that_is_still_down() {
     let with = |state| {
         let mut script = Script::new();

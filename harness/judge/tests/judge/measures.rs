@@ -52,8 +52,25 @@ fn the_outage_of_a_paused_member_agrees_with_the_pause() {
 }
 
 #[test]
-fn an_outage_that_never_ends_counts_until_the_workload_stops() {
-    assert_near(&pulse(5000, std::slice::from_ref(&(1000..9000))).judge(), "write-outage", 4.0);
+fn an_outage_that_never_ends_has_no_figure_and_meets_no_budget() {
+    let mut script = pulse(5000, std::slice::from_ref(&(1000..9000)));
+    assert!(!script.judge().measures.contains_key("write-outage"));
+    assert_eq!(budget(&mut script, "write-outage", 3.0), Verdict::Fail);
+    assert_eq!(budget(&mut script, "write-outage", 8.0), Verdict::Inconclusive);
+}
+
+#[test]
+fn calls_that_timed_out_count_towards_latency() {
+    let mut script = Script::workload();
+    script.at(100).inject(1, "pause", &[]).put("a", "a1", 2);
+    for value in ["b1", "b2"] {
+        script.call(
+            Request::Op(put("b", value, 0)),
+            2000,
+            Outcome::Unknown { error: "no answer within 2s".to_owned() },
+        );
+    }
+    assert_near(&script.at(5000).heal(1).read_back(2, &[("a", "a1", 2)]).judge(), "latency-p50-during", 2.0);
 }
 
 #[test]

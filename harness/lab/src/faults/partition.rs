@@ -51,7 +51,7 @@ impl Faults {
         let remove = |table: &String| format!("nft 'table {table}; delete table {table}'");
         self.applied(
             lab,
-            "partition",
+            if partition.from == Side::Clients { "partition-clients" } else { "partition" },
             members,
             Undo::Scripts(members.iter().cloned().zip(tables.iter().map(remove)).collect()),
         );

@@ -4,6 +4,7 @@ use super::{Gate, wire};
 use crate::runner::Monitor;
 use quorate_judge::history::{Event, KeyValue, Op, OpResult, Outcome, Reply, Request};
 use quorate_lab::{Etcd, Member, Recorder};
+pub(super) use quorate_spec::CALL_LIMIT;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use std::sync::Arc;
@@ -12,7 +13,6 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-pub(super) const CALL_LIMIT: Duration = Duration::from_secs(2);
 /// After a call fails, so that a fast client does not spin on a refused connection.
 const AFTER_ERROR: Duration = Duration::from_millis(50);
 
