@@ -170,7 +170,7 @@ fn run_job(job: &str, first: &str, second: &str) -> f64 {
             began.elapsed().as_secs_f64()
         }
         "read" => History::read(Path::new(first)).map(|_history| began.elapsed().as_secs_f64()).unwrap(),
-        "judge" => time_judge(&History::read(Path::new(first)).unwrap(), second.parse().unwrap()),
+        "judge" => time_judge(&History::read(Path::new(first)).unwrap(), 1),
         "registers" => time_judge(&registers(first.parse().unwrap(), second.parse().unwrap()), RUNS),
         _ => time_porcupine(&registers(first.parse().unwrap(), second.parse().unwrap())),
     }
@@ -182,7 +182,11 @@ fn scale() {
     let path = file.path().display();
     let [small, large] = [(100_000, 9), (1_000_000, 3)].map(|(calls, runs)| {
         measure("write", &path, calls);
-        let ((reading, history), (judging, peak)) = (measure("read", &path, ""), measure("judge", &path, runs));
+        let (reading, history) = measure("read", &path, "");
+// Once to a process, as in real use. A second run would get a small history's memory back without page faults, but
+// not a large one's.
+let (times, peaks): (Vec<f64>, Vec<f64>) = (0..runs).map(|_| measure("judge", &path, "")).unzip();
+let (judging, peak) = (median(times.into_iter()), peaks.into_iter().fold(0.0, f64::max));
         println!("  {calls:>7} calls: read in {reading:.2} s to {history:.0} MiB, judged in {judging:.3} s, peak {peak:.0} MiB");
         judging
     });
@@ -213,7 +217,10 @@ fn main() {
     scale();
 
     println!("16 clients, gets and puts of single keys, 1% unknown");
-    let (theirs, ratio) = race(CALLS, KEYS);
+    // Either side's time varies by half from one process to the next, so the headline is the middle one of several races.
+    let mut races: Vec<_> = (0..5).map(|_| race(CALLS, KEYS)).collect();
+    races.sort_by(|a, b| a.1.total_cmp(&b.1));
+    let (theirs, ratio) = races[races.len() / 2];
     for keys in [2, 4, 8, 16].into_iter().filter(|keys| *keys != KEYS) {
         race(CALLS, keys);
     }

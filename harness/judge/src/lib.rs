@@ -17,8 +17,13 @@ pub use measures::MEASURES;
 /// Runs every check that applies, takes the measures, and names the causes of a failure.
 pub fn judge(history: &history::History) -> Judgement {
     let run = run::Run::index(history);
-    let measured = measures::take(&run);
-    let safety = checks::safety(&run);
+    // The search for an order is the longest job, so all the others share a second core.
+    let (model, (measured, direct)) = std::thread::scope(|scope| {
+        let others = scope.spawn(|| (measures::take(&run), checks::direct(&run)));
+        (checks::by_model(&run), others.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    let mut safety = [model, direct].concat();
+    safety.sort_by_key(|check| CHECKS.iter().position(|name| *name == check.name));
     let liveness = checks::liveness(&run, &measured);
     let weighed = verdict::weigh(&run, safety, liveness);
     let causes = match weighed.verdict {

@@ -20,6 +20,11 @@ impl Progress {
     }
 }
 
+pub struct Turn {
+    _lock: Lock,
+    pub(crate) cluster: Option<Arc<Cluster>>,
+}
+
 pub struct Host {
     pub images: Images,
     /// The cluster of the latest kind scenario, and whether it is the warm lab.
@@ -49,13 +54,20 @@ impl Host {
     }
 
     /// A kind scenario has the machine to itself, whichever process runs it. `containers` scenarios share it.
-    pub async fn turn(&self, lab: LabKind) -> Result<Lock> {
+    async fn lock(&self, lab: LabKind) -> Result<Lock> {
         let hold = if lab == LabKind::Kind { Hold::Exclusive } else { Hold::Shared };
         cache::lock("labs", hold, || self.images.progress.say("waiting for another run's scenario to end")).await
     }
 
+    /// Waits for a scenario's turn, and gets its cluster if it needs one. One that is to be kept is never the warm lab.
+    pub async fn turn(&self, plan: &Plan, keep: bool) -> Result<Turn> {
+        let _lock = self.lock(plan.scenario.lab).await?;
+        let cluster = if plan.scenario.lab == LabKind::Kind { Some(self.lease(plan, !keep).await?) } else { None };
+        Ok(Turn { _lock, cluster })
+    }
+
     /// A cluster for `plan`: the one in hand, the warm lab, or a new one. The caller holds its turn.
-    pub(crate) async fn lease(&self, plan: &Plan, may_be_warm: bool) -> Result<Arc<Cluster>> {
+    async fn lease(&self, plan: &Plan, may_be_warm: bool) -> Result<Arc<Cluster>> {
         let config = plan.kind_config.as_ref().context("the scenario has no kind config")?;
         let shape = Shape::new(&self.images, config, plan.scenario.kind.kubernetes.as_deref()).await?;
         let mut held = self.cluster.lock().await;
@@ -131,7 +143,7 @@ impl Host {
 
     pub async fn lab_up(&self, config: &KindConfig, version: Option<&str>) -> Result<WarmLab> {
         let shape = Shape::new(&self.images, config, version).await?;
-        let _turn = self.turn(LabKind::Kind).await?;
+        let _turn = self.lock(LabKind::Kind).await?;
         self.warm_cluster(&shape).await?;
         WarmLab::find()?.context("the warm lab was not saved")
     }
@@ -145,7 +157,7 @@ impl Host {
 
     /// Returns whether there was one.
     pub async fn lab_down(&self) -> Result<bool> {
-        let _turn = self.turn(LabKind::Kind).await?;
+        let _turn = self.lock(LabKind::Kind).await?;
         let warm = WarmLab::find()?;
         if let Some(warm) = &warm {
             warm.remove(&self.images).await?;

@@ -3,9 +3,9 @@
 use crate::containers::{self, Containers};
 use crate::docker::{Docker, Shell};
 use crate::images::Component;
-use crate::{Dialer, Etcd, Host, Kubernetes, Logs, Member, Recorder, Stop, View};
+use crate::{Dialer, Etcd, Host, Kubernetes, Logs, Member, Recorder, Stop, Turn, View};
 use anyhow::{Context, Result};
-use quorate_spec::{LabKind, Plan};
+use quorate_spec::Plan;
 use std::sync::Arc;
 
 pub struct Lab {
@@ -24,20 +24,18 @@ pub(crate) enum Inner {
 }
 
 impl Lab {
-    /// In `containers` this starts the members too. On Kubernetes, [`Self::install`] does. A lab that is to be kept is
-    /// never the warm one.
-    pub async fn start(host: &Host, plan: &Plan, keep: bool, recorder: &Recorder, logs: &Logs) -> Result<Self> {
+    /// In `containers` this starts the members too. On Kubernetes, [`Self::install`] does.
+    pub async fn start(host: &Host, plan: &Plan, turn: &Turn, recorder: &Recorder, logs: &Logs) -> Result<Self> {
         let view = View::new(recorder);
-        let (dialer, inner) = match plan.scenario.lab {
-            LabKind::Containers => {
+        let (dialer, inner) = match turn.cluster.clone() {
+            None => {
                 let docker = host.images.docker.new_run();
                 match Containers::start(&docker, &host.images, plan, &view, logs).await {
                     Ok(lab) => (lab.network.dialer(), Inner::Containers(lab, docker)),
                     Err(error) => return docker.remove_run().await.and(Err(error)),
                 }
             }
-            LabKind::Kind => {
-                let cluster = host.lease(plan, !keep).await?;
+            Some(cluster) => {
                 match Kubernetes::begin(cluster.clone(), &host.images, plan, recorder, &view, logs).await {
                     Ok(lab) => (cluster.record.network.dialer(), Inner::Kind(lab)),
                     Err(error) => return host.give_back(cluster.check(&[]).await).await.and(Err(error)),

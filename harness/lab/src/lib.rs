@@ -27,7 +27,7 @@ pub use dialer::Dialer;
 pub use docker::Swept;
 pub use etcd::{CLIENT_PORT, Etcd, PEER_PORT, describe, never_sent};
 pub use faults::Faults;
-pub use host::{Host, Progress};
+pub use host::{Host, Progress, Turn};
 pub use kind::{Kubernetes, WarmLab, agent, deferred_values};
 pub use lab::Lab;
 pub use logs::Logs;

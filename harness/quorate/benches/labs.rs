@@ -1,8 +1,9 @@
 //! The speed of the labs, measured on the `quorate` program with its images cached.
 //!
-//!     cargo bench -p quorate -- [first-write] [accuracy] [call-rate] [cold-lab] [operator] [smoke]
+//!     cargo bench --bench labs -- [first-write] [accuracy] [call-rate] [cold-lab] [operator] [smoke]
 //!
-//! `QUORATE_BENCH_BESIDE` names a script whose `up` and `down` are timed in turn with the cold lab's.
+//! `QUORATE_BENCH_BESIDE` names a script whose `up` and `down` are timed in turn with the cold lab's, and
+//! `QUORATE_BENCH_ROUNDS` replaces the five rounds of each figure.
 
 use serde_json::Value;
 use std::io::{BufRead, BufReader};
@@ -10,13 +11,16 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-const ROUNDS: usize = 5;
 const QUORATE: &str = env!("CARGO_BIN_EXE_quorate");
 
 struct Cost {
     seconds: f64,
     peak_mib: f64,
     cpu_seconds: f64,
+}
+
+fn rounds() -> usize {
+    std::env::var("QUORATE_BENCH_ROUNDS").map_or(5, |rounds| rounds.parse().expect("a number of rounds"))
 }
 
 fn run(folder: &Path, program: &str, arguments: &str) -> Cost {
@@ -59,12 +63,12 @@ fn repeat(folder: &Path, scenario: &str, times: usize) -> Vec<Value> {
 }
 
 fn measure(folder: &Path, scenario: &str, name: &str) -> Vec<f64> {
-    repeat(folder, scenario, ROUNDS).iter().map(|row| row["measures"][name].as_f64().expect("the measure")).collect()
+    repeat(folder, scenario, rounds()).iter().map(|row| row["measures"][name].as_f64().expect("the measure")).collect()
 }
 
 fn accuracy(folder: &Path) {
     let millis = |value: &Value| value.as_f64().expect("a time") * 1000.0;
-    let errors = repeat(folder, "recovery/lone-member-pause", 3 * ROUNDS).into_iter().map(|row| {
+    let errors = repeat(folder, "recovery/lone-member-pause", 3 * rounds()).into_iter().map(|row| {
         let pause = millis(&row["recoveries"][0]["healed"]) - millis(&row["recoveries"][0]["injected"]);
         (pause - 2000.0, (millis(&row["measures"]["write-outage"]) - pause).abs())
     });
@@ -103,7 +107,7 @@ fn cold_lab(folder: &Path) {
     };
     run(folder, QUORATE, "lab down");
     let (ours, theirs): (Vec<f64>, Vec<Option<f64>>) =
-        (0..ROUNDS).map(|_| (cycle(QUORATE, "lab "), beside.as_ref().map(|script| cycle(script, "")))).unzip();
+        (0..rounds()).map(|_| (cycle(QUORATE, "lab "), beside.as_ref().map(|script| cycle(script, "")))).unzip();
     show("cold four-node lab", "s", ours);
     if let Some(theirs) = theirs.into_iter().collect() {
         show("beside it", "s", theirs);
@@ -135,7 +139,7 @@ fn main() {
     }
     if wanted("smoke") {
         run(folder, QUORATE, "lab down");
-        let costs: Vec<Cost> = (0..ROUNDS).map(|_| run(folder, QUORATE, "run --tag smoke --out out")).collect();
+        let costs: Vec<Cost> = (0..rounds()).map(|_| run(folder, QUORATE, "run --tag smoke --out out")).collect();
         show("smoke run", "s", costs.iter().map(|cost| cost.seconds).collect());
         show("its peak memory", "MiB", costs.iter().map(|cost| cost.peak_mib).collect());
     }

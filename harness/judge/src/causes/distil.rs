@@ -124,6 +124,9 @@ impl Evidence {
                 lines.push(("the failed step", Role::Other, saw));
             }
         }
+        // A step that held got the refusals that it asked for.
+        let held = run.steps.iter().filter_map(|step| step.ended.filter(|(_, outcome)| **outcome == StepOutcome::Done));
+        let probes_since = held.map(|(at, _)| at).fold(others_since, Micros::max);
         // Probes with another identity are meant to be refused, and so is what the member logs about them.
         let provocations: Vec<_> = run
             .observations
@@ -156,7 +159,7 @@ impl Evidence {
                     }
                 }
                 Event::Tls(probe)
-                    if record.at >= others_since && (probe.identity == "client" || probe.identity == probe.port) =>
+                    if record.at >= probes_since && (probe.identity == "client" || probe.identity == probe.port) =>
                 {
                     lines.extend(probe.refusal.as_deref().map(|refusal| ("a TLS probe", Role::Other, refusal)));
                 }

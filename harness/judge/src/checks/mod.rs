@@ -41,22 +41,32 @@ enum Conclusion {
     Suspect(Violation),
 }
 
-/// The checks whose failure counts on any host and in any part of a history.
-pub(crate) fn safety(run: &Run) -> Vec<Check> {
-    // Calls that contradict the format could be blamed on etcd unjustly.
-    let data = run.defect.is_none() && (run.header.workload || !run.calls.is_empty());
-    let model = if data { linearizability::check(run) } else { Default::default() };
+/// Calls that contradict the format could be blamed on etcd unjustly.
+fn has_sound_calls(run: &Run) -> bool {
+    run.defect.is_none() && (run.header.workload || !run.calls.is_empty())
+}
+
+fn named<const N: usize>(run: &Run, conclusions: [(&str, Option<Conclusion>); N]) -> Vec<Check> {
+    conclusions.into_iter().filter_map(|(name, conclusion)| Some(conclusion?.named(name, run))).collect()
+}
+
+/// The safety checks that replay the history on a model of the store. A safety check's failure counts on any host and
+/// in any part of a history.
+pub(crate) fn by_model(run: &Run) -> Vec<Check> {
+    let model = if has_sound_calls(run) { linearizability::check(run) } else { Default::default() };
+    named(run, [("linearizability", model.calls), ("watches", model.watches), ("leases", model.leases)])
+}
+
+/// The other safety checks.
+pub(crate) fn direct(run: &Run) -> Vec<Check> {
     let conclusions = [
-        ("durability", if data { durability::check(run) } else { None }),
+        ("durability", if has_sound_calls(run) { durability::check(run) } else { None }),
         ("cluster-id", cluster_id::check(run)),
-        ("linearizability", model.calls),
-        ("watches", model.watches),
-        ("leases", model.leases),
         ("members-agree", members_agree::check(run)),
         ("one-leader", one_leader::check(run)),
         ("no-panic", no_panic::check(run)),
     ];
-    conclusions.into_iter().filter_map(|(name, conclusion)| Some(conclusion?.named(name, run))).collect()
+    named(run, conclusions)
 }
 
 /// The checks that mean something only if the lab worked.

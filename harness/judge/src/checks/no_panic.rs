@@ -2,9 +2,10 @@
 
 use super::Conclusion;
 use crate::history::{Event, Role};
-use crate::run::{Run, count};
+use crate::run::{Run, SECOND, count};
 use crate::store::Violation;
 use regex::Regex;
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 /// Go's own words for a panic or a fault in its runtime, perhaps after a time stamp; zap's panic level; and a runtime
@@ -14,15 +15,25 @@ static PANIC: LazyLock<Regex> = LazyLock::new(|| {
         .unwrap()
 });
 
+/// What a member that has just been removed, and is about to stop, says if it is asked for its status. The harness's own
+/// polls provoke that, so it is mentioned but not held against the system.
+const POLLED_WHILE_LEAVING: &str = "failed to find local ID";
+
 pub(super) fn check(run: &Run) -> Option<Conclusion> {
-    let mut lines = 0;
+    let (mut lines, mut removals, mut excused) = (0, HashMap::new(), String::new());
     for record in &run.observations {
         let Event::Log { source, role: Role::Member, file, line } = &record.event else { continue };
         lines += 1;
-        if PANIC.is_match(line) {
+        if line.contains("removed member") {
+            removals.insert(source, record.at);
+        } else if line.contains(POLLED_WHILE_LEAVING) && removals.get(source).is_some_and(|at| record.at < at + SECOND)
+        {
+            excused = format!(", but for that of {source} when it was polled just after its removal");
+        } else if PANIC.is_match(line) {
             let words = vec![line.chars().take(400).collect(), format!("The stack is in {file}.")];
             return Some(Conclusion::Broken(Violation::new(record.at, format!("{source} panicked"), words)));
         }
     }
-    (lines > 0).then(|| Conclusion::Holds(format!("no panic in {} of the members' logs", count(lines, "line"))))
+    (lines > 0)
+        .then(|| Conclusion::Holds(format!("no panic in {} of the members' logs{excused}", count(lines, "line"))))
 }

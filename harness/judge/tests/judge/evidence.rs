@@ -85,3 +85,18 @@ fn an_exceeded_budget_is_explained_by_the_worst_of_its_outage() {
     script.serve(&[2], 0, 2, 5000).heal(1).at(5200).serve(&[0, 1], 0, 2, 5200).at(6000).serve(&[0, 1, 2], 3, 3, 8000);
     assert_eq!(causes(&script), ["majority-down"]);
 }
+
+#[test]
+fn a_panic_from_polling_a_removed_member_is_excused_only_just_after_its_removal() {
+    let verdict = |removed: &str, then: u64| {
+        let mut script = Script::new();
+        script.log(removed, Role::Member, r#"{"msg":"removed member"}"#).at(then);
+        check(
+            &script.log("etcd-0", Role::Member, "panic: failed to find local ID in cluster members").judge(),
+            "no-panic",
+        )
+        .verdict
+    };
+    use quorate_judge::Verdict::{Fail, Pass};
+    assert_eq!([verdict("etcd-0", 5), verdict("etcd-0", 5000), verdict("etcd-1", 5)], [Pass, Fail, Fail]);
+}

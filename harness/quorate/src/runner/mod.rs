@@ -53,7 +53,7 @@ pub(crate) async fn run(host: &Result<Host>, job: &Job<'_>) -> Result<Done> {
     let skipped = plan.target.as_ref().filter(|(target, _)| !target.supports(plan.scenario.etcd.tls));
     let prepare = async {
         let host = host.as_ref().map_err(|error| anyhow!("{error:#}"))?;
-        anyhow::Ok((host, host.prepare(plan).await?, host.turn(plan.scenario.lab).await?))
+        anyhow::Ok((host, host.prepare(plan).await?, host.turn(plan, job.keep).await?))
     };
     let prepared = match skipped {
         Some((target, _)) => Err(Event::Skipped {
@@ -67,11 +67,11 @@ pub(crate) async fn run(host: &Result<Host>, job: &Job<'_>) -> Result<Done> {
     let mut done = Done::default();
     match prepared {
         Err(event) => _ = recorder.record(event),
-        Ok((host, images, _turn)) => {
+        Ok((host, images, turn)) => {
             done.images = images;
             let _sampling = starvation::sample(&recorder);
             let logs = Logs::new(job.folder, &recorder)?;
-            match job.interruption.unless(Lab::start(host, plan, job.keep, &recorder, &logs)).await.flatten() {
+            match job.interruption.unless(Lab::start(host, plan, &turn, &recorder, &logs)).await.flatten() {
                 Ok(lab) => done.kept = use_lab(host, lab, job, &recorder).await?,
                 Err(error) => _ = recorder.record(broke(&error)),
             }
