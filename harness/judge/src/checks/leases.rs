@@ -11,11 +11,16 @@ use std::collections::{BTreeMap, HashMap};
 const CLOCK_SLACK: Micros = SECOND / 4;
 /// Before 3.4.20 a leader could deny a lease whose grant it had yet to apply.
 const GRANT_SLACK: Micros = SECOND;
+/// A follower can acknowledge a revocation that the leader, which answers keep-alives, has yet to apply.
+const REVOKE_SLACK: Micros = SECOND / 4;
 /// etcd revokes on a tick of 500 ms, and the revocation then has to commit.
 const EXPIRY_GRACE: Micros = 3 * SECOND;
 /// A new leader starts every lease afresh and adds an election time-out.
 const DISTURBANCE_GRACE: Micros = 10 * SECOND;
 const SLOW: Micros = SECOND / 2;
+/// How the runner, etcd and gRPC word a time-out or an election.
+const STALLS: [&str; 5] = ["no answer within", "timed out", "deadline exceeded", "leader changed", "no leader"];
+const NOT_FOUND: &str = "requested lease not found";
 
 /// One lease in one epoch. A lease that a restore brought back has no grant there, and so no promise.
 #[derive(Default)]
@@ -27,6 +32,10 @@ struct Lease<'r, 'a> {
     last_renewal: Micros,
     /// When a revocation was first sent.
     given_up: Option<Micros>,
+    /// The first revocation to be acknowledged.
+    revoked: Option<&'r Call<'a>>,
+    /// A keep-alive that renewed it after that.
+    risen: Option<&'r Call<'a>>,
     /// The first reply that said it was gone.
     gone: Option<&'r Call<'a>>,
     /// The linearizable call that was the last to begin of those that saw one of its keys.
@@ -47,6 +56,10 @@ impl<'r, 'a> Leases<'r, 'a> {
                 call.request
             {
                 leases.entry((call.epoch, *lease)).or_default().note(call, &terms);
+            } else if let Some(lease) = only_lease(call).and_then(|id| leases.get_mut(&(call.epoch, id)))
+                && lease.was_denied(call)
+            {
+                lease.note_gone(call);
             }
         }
         if !leases.is_empty() {
@@ -101,8 +114,14 @@ impl<'r, 'a> Lease<'r, 'a> {
         let granted = self.grant.map_or(Micros::MAX, |grant| grant.returned);
         let mut ended = false;
         if let Request::Revoke { .. } = call.request {
-            self.given_up.get_or_insert(call.invoked);
-            ended = call.succeeded();
+            let denied = self.was_denied(call);
+            if !denied {
+                self.given_up.get_or_insert(call.invoked);
+            }
+            if call.succeeded() && self.revoked.is_none_or(|revoked| call.returned < revoked.returned) {
+                self.revoked = Some(call);
+            }
+            ended = denied || call.succeeded();
         } else {
             self.last_renewal = self.last_renewal.max(call.returned);
             match (ttl, call.request) {
@@ -113,15 +132,35 @@ impl<'r, 'a> Lease<'r, 'a> {
                     let ttl = (ttl as Micros).saturating_mul(SECOND);
                     self.ttl = self.ttl.max(ttl);
                     let until = call.invoked.saturating_add(ttl);
-                    if !terms.was_behind(call) && self.promise.is_none_or(|(earlier, _)| earlier < until) {
+                    if terms.was_behind(call) {
+                        return;
+                    }
+                    if self.promise.is_none_or(|(earlier, _)| earlier < until) {
                         self.promise = Some((until, call));
+                    }
+                    if let (Request::KeepAlive { .. }, Some(revoked)) = (request, self.revoked)
+                        && revoked.returned.saturating_add(REVOKE_SLACK) < call.invoked
+                    {
+                        self.risen.get_or_insert(call);
                     }
                 }
                 (Some(_), Request::KeepAlive { .. }) => ended = call.invoked > granted.saturating_add(GRANT_SLACK),
                 _ => {}
             }
         }
-        if ended && self.gone.is_none_or(|gone| call.returned < gone.returned) {
+        if ended {
+            self.note_gone(call);
+        }
+    }
+
+    /// For a write or a revocation. Those go through Raft, so they come after any grant that was acknowledged.
+    fn was_denied(&self, call: &Call) -> bool {
+        self.grant.is_some_and(|grant| grant.returned < call.invoked)
+            && call.error().is_some_and(|error| error.contains(NOT_FOUND))
+    }
+
+    fn note_gone(&mut self, call: &'r Call<'a>) {
+        if self.gone.is_none_or(|gone| call.returned < gone.returned) {
             self.gone = Some(call);
         }
     }
@@ -139,6 +178,11 @@ impl<'r, 'a> Lease<'r, 'a> {
         if let Some(gone) = self.gone.filter(|gone| Some(gone.returned) < self.safe_until()) {
             let words = self.promise_in_words().into_iter().chain([format!("{gone} was told that it was gone.")]);
             return Some(Violation::new(gone.returned, format!("lease {id} ended before its time"), words.collect()));
+        }
+        if let Some((revoked, risen)) = self.revoked.zip(self.risen) {
+            let words =
+                vec![format!("{revoked} was acknowledged."), format!("{risen} began after that, and renewed it.")];
+            return Some(Violation::new(risen.returned, format!("lease {id} was renewed after its revocation"), words));
         }
         let (read, key) = self.last_seen?;
         let still = format!("{read} began after that, and still saw {key}.");
@@ -158,10 +202,26 @@ impl<'r, 'a> Lease<'r, 'a> {
     }
 }
 
+/// The lease that a call puts keys on. With several, a refusal does not say which it means.
+fn only_lease(call: &Call) -> Option<i64> {
+    let mut leases = call.ops(true).iter().chain(call.ops(false)).filter_map(|op| match op {
+        Op::Put { lease, .. } if *lease != 0 => Some(*lease),
+        _ => None,
+    });
+    leases.next().filter(|first| leases.all(|lease| lease == *first))
+}
+
+/// A prompt refusal, or a call that was never sent, says nothing of the leader.
+fn stalled(call: &Call) -> bool {
+    (call.effect != Effect::NotSent && call.returned - call.invoked > SLOW)
+        || (call.effect == Effect::Unknown
+            && call.error().is_some_and(|error| STALLS.iter().any(|stall| error.contains(stall))))
+}
+
 /// In order, the moments at which an election or a stall could have put expiry off.
 fn disturbances(run: &Run) -> Vec<Micros> {
     let mut moments = Vec::new();
-    for call in run.calls.iter().filter(|call| call.returned - call.invoked > SLOW || !call.succeeded()) {
+    for call in run.calls.iter().filter(|call| stalled(call)) {
         moments.extend([call.invoked, call.returned]);
     }
     moments.extend(run.faults.iter().flat_map(|fault| [Some(fault.injected), fault.healed]).flatten());

@@ -41,7 +41,7 @@ pub(super) fn check(run: &Run) -> Conclusions {
     let summary = format!("{} fit one order, beside {unknown} of unknown outcome", count(acknowledged, "call"));
     Conclusions {
         calls: (acknowledged > 0).then(|| conclude(Some(calls), summary)),
-        watches: watches::check(run, disorder, watched),
+        watches: watches::check(run, &coverages, disorder, watched),
         leases: leases.check(leased),
     }
 }

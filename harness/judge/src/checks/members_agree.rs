@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 pub(super) fn check(run: &Run) -> Option<Conclusion> {
     let mut hashes = BTreeMap::new();
+    let (mut hashed, mut astray) = (Vec::new(), Vec::new());
     let (mut compared, mut settled) = (0, 0);
     for record in &run.observations {
         let broken = |summary: String, words| Some(Conclusion::Broken(Violation::new(record.at, summary, words)));
@@ -21,6 +22,7 @@ pub(super) fn check(run: &Run) -> Option<Conclusion> {
                     });
                     return broken(format!("{other} and {member} hold different data"), words.into());
                 }
+                hashed.push(format!("{member} hashed revision {revision}, compacted to {compact_revision}."));
                 compared += usize::from(other != member);
             }
             Event::Settled { member, revision, target, in_quorum: true } if revision < target => {
@@ -29,8 +31,20 @@ pub(super) fn check(run: &Run) -> Option<Conclusion> {
                 return broken(format!("{member} serves linearizable reads without having caught up"), vec![words]);
             }
             Event::Settled { in_quorum: true, .. } => settled += 1,
+            Event::Settled { member, revision, target, .. } if revision != target => {
+                astray.push(format!("{member} was at revision {revision}, and the cluster had acknowledged {target}."));
+            }
             _ => {}
         }
+    }
+    // Every fault is healed before members settle, so none has a reason to stay outside the quorum.
+    if !astray.is_empty() {
+        let summary = format!("{} stayed outside the quorum at another revision", count(astray.len(), "member"));
+        return Some(Conclusion::Unsure(summary, astray));
+    }
+    // Before 3.3, etcd gives no hashes at all.
+    if settled >= 2 && hashed.len() >= 2 && compared == 0 {
+        return Some(Conclusion::Unsure("no two members' hashes could be compared".to_owned(), hashed));
     }
     let summary = format!("{} caught up, and {} of hashes matched", count(settled, "member"), count(compared, "pair"));
     (settled + compared > 0).then_some(Conclusion::Holds(summary))

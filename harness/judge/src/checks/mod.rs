@@ -8,6 +8,7 @@ mod linearizability;
 mod members_agree;
 mod no_panic;
 mod one_leader;
+mod silence;
 mod timing;
 mod watches;
 

@@ -1,14 +1,12 @@
 //! Each watch is ordered, has no duplicates, keeps a revision in one message, resumes where the last left off, and
-//! sends honest progress notifications. Gaps and invented events show when its coverage is replayed.
+//! sends honest progress and compaction replies. Gaps, invented events and revisions from the future show when its
+//! coverage is replayed.
 
-use super::Conclusion;
 use super::linearizability::conclude;
+use super::{Conclusion, silence};
 use crate::history::{Micros, WatchEvent, WatchReply};
-use crate::run::{Effect, Run, Span, Watch, count, seconds};
+use crate::run::{Run, Watch, count, seconds};
 use crate::store::{Coverage, Finding, Violation};
-
-/// So many acknowledged writes to watched keys, with no event on any watch, mean that watches went untested.
-const UNWATCHED_WRITES: usize = 50;
 
 /// How far a watch has got.
 #[derive(Clone, Copy, Default)]
@@ -39,7 +37,12 @@ pub(super) fn coverages(run: &Run) -> (Vec<Coverage>, Option<Violation>) {
     (coverages, violations.into_iter().min_by_key(|violation| violation.at))
 }
 
-pub(super) fn check(run: &Run, disorder: Option<Violation>, replayed: Option<Finding>) -> Option<Conclusion> {
+pub(super) fn check(
+    run: &Run,
+    coverages: &[Coverage],
+    disorder: Option<Violation>,
+    replayed: Option<Finding>,
+) -> Option<Conclusion> {
     if run.watches.is_empty() {
         return None;
     }
@@ -49,15 +52,18 @@ pub(super) fn check(run: &Run, disorder: Option<Violation>, replayed: Option<Fin
     let replies = run.watches.iter().flat_map(|watch| &watch.replies);
     let events: usize =
         replies.map(|(_, reply)| if let WatchReply::Events(events) = reply { events.len() } else { 0 }).sum();
-    if events > 0 || matches!(replayed, Some(Finding::Violated(_) | Finding::Undecided(_))) {
-        return Some(conclude(replayed, format!("{} came in order and without gaps", count(events, "event"))));
+    let unexplained = matches!(replayed, Some(Finding::Violated(_) | Finding::Undecided(_)));
+    if !unexplained {
+        if events == 0 && silence::events_were_due(run) {
+            let summary = "watched keys were written, but no watch delivered an event".to_owned();
+            return Some(Conclusion::Unsure(summary, Vec::new()));
+        } else if let Some(words) = silence::find(run, coverages) {
+            let summary = "watched keys were written after their watches fell silent".to_owned();
+            return Some(Conclusion::Unsure(summary, vec![words]));
+        }
     }
-    let watched = run.calls.iter().filter(|call| call.effect == Effect::Wrote).filter(|call| {
-        let covers = |watch: &Watch| call.ops(true).iter().any(|op| watch.keys.contains(Span::of(op).key));
-        run.watches.iter().any(|watch| watch.opened < call.invoked && covers(watch))
-    });
-    let summary = "watched keys were written, but no watch delivered an event".to_owned();
-    (watched.take(UNWATCHED_WRITES).count() == UNWATCHED_WRITES).then(|| Conclusion::Unsure(summary, Vec::new()))
+    (events > 0 || unexplained)
+        .then(|| conclude(replayed, format!("{} came in order and without gaps", count(events, "event"))))
 }
 
 impl Position {
@@ -72,6 +78,12 @@ impl Position {
 
     fn last(&self) -> i64 {
         self.event.max(self.progress)
+    }
+
+    /// The lowest revision that etcd may hold to be the watch's next. Progress does not move that on, so a member that
+    /// loads a snapshot may cancel a watch over a compaction that its progress had already passed.
+    fn needs(&self) -> Option<i64> {
+        self.first.map(|first| first.max(self.event.saturating_add(1)))
     }
 
     fn advance(&mut self, watch: &Watch, at: Micros, reply: &WatchReply) -> Result<(), Violation> {
@@ -92,6 +104,13 @@ impl Position {
             WatchReply::Progress { revision } => {
                 self.progress = self.progress.max(*revision);
                 Ok(())
+            }
+            // A compaction keeps its own revision.
+            WatchReply::Compacted { revision } if let Some(needs) = self.needs().filter(|needs| revision <= needs) => {
+                Err((
+                    "a watch was cancelled over a compaction that did not affect it",
+                    format!("reported a compaction to revision {revision}, but needed nothing before revision {needs}"),
+                ))
             }
             WatchReply::Compacted { .. } => {
                 self.compacted = true;

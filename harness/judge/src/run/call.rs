@@ -182,6 +182,14 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// The error of a call that was sent and got no reply.
+    pub fn error(&self) -> Option<&'a str> {
+        match self.outcome {
+            Some(Outcome::Unknown { error }) => Some(error),
+            _ => None,
+        }
+    }
+
     pub fn succeeded(&self) -> bool {
         !matches!(self.effect, Effect::Unknown | Effect::NotSent)
     }

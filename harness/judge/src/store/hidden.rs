@@ -1,7 +1,7 @@
 //! The writes that may have happened although nobody saw them.
 
 use super::Constraints;
-use super::order::{Frontier, Order, Pins, sort_nearly_sorted};
+use super::order::{Order, Pins};
 use crate::history::Op;
 use crate::run::{Run, Span};
 use std::collections::{BTreeMap, HashMap};
@@ -86,18 +86,9 @@ impl<'a> Hidden<'a> {
             let ops = run.calls[entry.call as usize].ops(entry.held);
             alive.extend(leases(ops).into_iter().map(|lease| (lease, entry.revision)));
         }
-        if alive.is_empty() {
-            return;
-        }
-        let watches = constraints.watches.iter().filter(|coverage| run.watches[coverage.watch].epoch == order.epoch);
-        let events = watches.flat_map(|coverage| coverage.events(run));
-        let mut sightings: Vec<_> = events.map(|(at, event)| (at, event.revision, 0)).collect();
-        sort_nearly_sorted(&mut sightings, |sighting| sighting.0);
-        let watched = Frontier::new(sightings.into_iter());
         for (lease, mut floor) in alive {
             if let Some(&until) = constraints.promises.get(&(order.epoch, lease)) {
-                let watched = watched.before(until).map_or(floor, |(revision, _)| revision);
-                floor = floor.max(watched).max(order.floor(order.epoch, until));
+                floor = floor.max(order.floor(order.epoch, until));
             }
             self.lease_ends.insert(lease, self.writes.len());
             let first = floor.saturating_add(1);

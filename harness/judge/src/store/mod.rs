@@ -6,6 +6,7 @@
 //! revisions too, so a hidden write is assumed not to have happened until a reply makes no sense without it. Then
 //! `search` tries it in the revisions that no known write took.
 
+mod frontier;
 mod hidden;
 mod mismatch;
 mod order;
@@ -58,7 +59,7 @@ pub(crate) fn explain(run: &Run, constraints: Constraints) -> Finding {
     let pins = order::pins(run, constraints.watches);
     let mut finding = Finding::Explained;
     for epoch in 0..run.epochs.len() {
-        let order = match order::Order::of(run, epoch, &pins) {
+        let order = match order::Order::of(run, epoch, &pins, constraints.watches) {
             Ok(order) => order,
             Err(violation) => return Finding::Violated(violation),
         };

@@ -1,8 +1,9 @@
 //! Orders the calls whose revision is known, and holds that order against real time.
 
+use super::frontier::{Frontier, Sighting, Source};
 use super::{Coverage, STALE_SERIALIZABLE_READ, Violation};
 use crate::history::{Micros, Op};
-use crate::run::{Call, Effect, Plain, Run, Value};
+use crate::run::{Call, Effect, Plain, Run, Value, Watch, seconds};
 
 /// The revision of a new, empty store.
 const FIRST_REVISION: i64 = 1;
@@ -42,26 +43,6 @@ pub(super) fn pins(run: &Run, watches: &[Coverage]) -> Pins {
         event.value.iter().for_each(|value| sight(Value::of(value), event.revision));
     }
     pins
-}
-
-/// The highest revision that had been seen by each moment, and the index of what saw it.
-pub(super) struct Frontier(Vec<(Micros, i64, usize)>);
-
-impl Frontier {
-    /// The sightings are in order of time.
-    pub fn new(sightings: impl Iterator<Item = (Micros, i64, usize)>) -> Frontier {
-        let mut highest = i64::MIN;
-        let advances = sightings.filter(|&(_, revision, _)| {
-            let higher = revision > highest;
-            highest = highest.max(revision);
-            higher
-        });
-        Frontier(advances.collect())
-    }
-
-    pub fn before(&self, at: Micros) -> Option<(i64, usize)> {
-        self.0[..self.0.partition_point(|sighting| sighting.0 < at)].last().map(|&(_, revision, by)| (revision, by))
-    }
 }
 
 /// Calls overlap only a few others, so insertion is linear. Past a bound on its work, an ordinary sort takes over.
@@ -109,23 +90,15 @@ pub(super) struct Order {
 }
 
 impl Order {
-    pub fn of(run: &Run, epoch: usize, pins: &Pins) -> Result<Order, Violation> {
+    pub fn of(run: &Run, epoch: usize, pins: &Pins, watches: &[Coverage]) -> Result<Order, Violation> {
         let mut shares = vec![None; run.epochs.len()];
         let mut next = Some((epoch, i64::MAX));
         while let Some((epoch, until)) = next {
             next = run.epochs[epoch].origin.map(|(parent, revision)| (parent, revision.min(until)));
             shares[epoch] = Some(Share { after: next.map_or(FIRST_REVISION, |(_, revision)| revision), until });
         }
-        let frontier = |epoch: usize| {
-            if shares[epoch].is_none() {
-                return Frontier(Vec::new());
-            }
-            let own = run
-                .answers
-                .iter()
-                .filter(|answer| run.epochs.len() == 1 || run.calls[answer.call as usize].epoch == epoch);
-            Frontier::new(own.map(|answer| (answer.at, answer.revision, answer.call as usize)))
-        };
+        let frontier =
+            |epoch: usize| shares[epoch].map_or_else(Frontier::default, |_| Frontier::of(run, epoch, watches));
         let frontiers = (0..run.epochs.len()).map(frontier).collect();
         let mut order =
             Order { epoch, entries: Vec::with_capacity(run.calls.len()), gaps: Vec::new(), shares, frontiers };
@@ -137,7 +110,7 @@ impl Order {
 
     /// The highest revision that is known to have existed before this moment of an epoch.
     pub fn floor(&self, epoch: usize, at: Micros) -> i64 {
-        let seen = self.frontiers[epoch].before(at).map_or(FIRST_REVISION, |(revision, _)| revision);
+        let seen = self.frontiers[epoch].before(at).unwrap_or(FIRST_REVISION);
         seen.max(self.shares[epoch].map_or(FIRST_REVISION, |share| share.after))
     }
 
@@ -155,16 +128,16 @@ impl Order {
                 continue;
             }
             let (sightings, passed) = (&self.frontiers[call.epoch].0, &mut passed[call.epoch]);
-            while sightings.get(*passed).is_some_and(|sighting| sighting.0 < call.invoked) {
+            while sightings.get(*passed).is_some_and(|sighting| sighting.at < call.invoked) {
                 *passed += 1;
             }
             let too_early = |floor: i64| revision < floor || (revision == floor && !read);
             let may_be_stale = call.effect == Effect::SerializableRead && !run.header.strict_reads;
-            if let Some(&(_, floor, witness)) = sightings[..*passed].last()
-                && too_early(floor)
+            if let Some(sighting) = sightings[..*passed].last()
+                && too_early(sighting.revision)
                 && !may_be_stale
             {
-                return Err(out_of_time(call, revision, read, &run.calls[witness]));
+                return Err(out_of_time(run, call, revision, read, sighting));
             }
             if too_early(share.after) {
                 let words = format!("{call} has revision {revision}, but the store began at revision {}.", share.after);
@@ -197,14 +170,29 @@ impl Order {
     }
 }
 
-fn out_of_time(call: &Call, revision: i64, read: bool, witness: &Call) -> Violation {
-    let (summary, verb) = match call.effect {
-        Effect::SerializableRead => (STALE_SERIALIZABLE_READ, "saw"),
-        _ if read => ("a linearizable read returned stale data", "saw"),
-        _ => ("a write is ordered before a call that had already returned", "was written at"),
+fn out_of_time(run: &Run, call: &Call, revision: i64, read: bool, sighting: &Sighting) -> Violation {
+    let summary = match sighting.source {
+        _ if call.effect == Effect::SerializableRead => STALE_SERIALIZABLE_READ,
+        Source::Call(_) if read => "a linearizable read returned stale data",
+        Source::Call(_) => "a write is ordered before a call that had already returned",
+        Source::Event(_) if read => "a linearizable read is older than an event that a watch had delivered",
+        Source::Event(_) => "a write is ordered before an event that a watch had delivered",
+        Source::Progress(_) => "a progress notification ran ahead of the store",
+        Source::Compaction(_) => "a watch reported a compaction ahead of the store",
     };
+    let watch_did = |index: u32, did| {
+        let Watch { id, keys, member, .. } = &run.watches[index as usize];
+        format!("At {:.3} s, watch {id} (of {keys} through {member}) {did}", seconds(sighting.at))
+    };
+    let witness = match sighting.source {
+        Source::Call(index) => format!("{} returned with", run.calls[index as usize]),
+        Source::Event(index) => watch_did(index, "delivered an event at"),
+        Source::Progress(index) => watch_did(index, "reported progress up to"),
+        Source::Compaction(index) => watch_did(index, "reported a compaction to"),
+    };
+    let verb = if read { "saw" } else { "was written at" };
     let words = vec![
-        format!("{witness} returned with revision {}.", witness.revision),
+        format!("{witness} revision {}.", sighting.revision),
         format!("{call} began after that, yet {verb} revision {revision}."),
     ];
     Violation::new(if call.succeeded() { call.returned } else { call.invoked }, summary, words)

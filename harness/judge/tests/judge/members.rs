@@ -26,6 +26,36 @@ fn only_a_member_in_the_quorum_must_catch_up() {
     assert!(failed(&behind(false)).is_empty());
 }
 
+fn settled(member: &str, revision: i64, in_quorum: bool) -> Event {
+    Event::Settled { member: member.to_owned(), revision, target: 9, in_quorum }
+}
+
+/// The verdict where two members caught up, and this was seen besides.
+fn agreement(events: &[Event]) -> Verdict {
+    let mut script = Script::new();
+    script.event(settled("etcd-0", 9, true)).event(settled("etcd-1", 9, true));
+    for event in events {
+        script.event(event.clone());
+    }
+    check(&script.judge(), "members-agree").verdict
+}
+
+#[test]
+fn hashes_that_cannot_be_compared_do_not_pass() {
+    assert_eq!(agreement(&[hash("etcd-0", 3, 1), hash("etcd-1", 4, 2)]), Verdict::Inconclusive);
+    assert_eq!(agreement(&[hash("etcd-0", 3, 1), hash("etcd-1", 3, 1)]), Verdict::Pass);
+    assert_eq!(agreement(&[]), Verdict::Pass);
+}
+
+#[test]
+fn a_member_outside_the_quorum_passes_only_at_the_target() {
+    let outside = |revision| settled("etcd-2", revision, false);
+    assert_eq!(agreement(&[outside(1)]), Verdict::Inconclusive);
+    assert_eq!(agreement(&[outside(9999)]), Verdict::Inconclusive);
+    assert_eq!(agreement(&[outside(9)]), Verdict::Pass);
+    assert_eq!(agreement(&[outside(1), hash("etcd-0", 3, 1), hash("etcd-1", 3, 2)]), Verdict::Fail);
+}
+
 const CAPNSLOG: &str = "2024-01-01 10:00:00.000000 I | raft: 1 became leader at term 2";
 const ZAP: &str =
     r#"{"level":"info","logger":"raft","caller":"etcdserver/zap_raft.go:77","msg":"2 became leader at term 2"}"#;

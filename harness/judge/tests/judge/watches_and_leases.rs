@@ -69,6 +69,91 @@ fn watches_that_deliver_nothing_do_not_pass() {
     assert_eq!(check(&script.judge(), "watches").verdict, Verdict::Inconclusive);
 }
 
+/// One event, and then so many writes before the watch is closed.
+fn silent_for(writes: i64, closed: u64) -> Script {
+    let mut script = three_keys();
+    script.watch(1, 4, None).delivered(1, events(&ABC[2..]));
+    for revision in 5..5 + writes {
+        script.put("a", &revision.to_string(), revision);
+    }
+    script.at(closed).delivered(1, WatchReply::Closed { error: "closed by the client".to_owned() });
+    script
+}
+
+#[test]
+fn watches_that_fall_silent_do_not_pass_once_they_had_their_chance() {
+    let verdict = |script: &Script| check(&script.judge(), "watches").verdict;
+    assert_eq!(verdict(&silent_for(50, 3000)), Verdict::Inconclusive);
+    assert_eq!(verdict(&silent_for(49, 3000)), Verdict::Pass);
+    assert_eq!(verdict(&silent_for(50, 500)), Verdict::Pass);
+    let reopened = |from, resumes| {
+        verdict(silent_for(50, 500).watch(2, from, resumes).delivered(2, WatchReply::Created { revision: 54 }))
+    };
+    assert_eq!(reopened(5, Some(1)), Verdict::Inconclusive);
+    assert_eq!(reopened(55, None), Verdict::Pass);
+
+    let mut other = silent_for(50, 3000);
+    let (member, key) = ("etcd-0".to_owned(), "/quorate/b".to_owned());
+    other.event(Event::WatchOpened { watch: 2, client: 1, member, key, end: None, from: 5, resumes: None });
+    assert_eq!(verdict(other.delivered(2, WatchReply::Progress { revision: 54 })), Verdict::Inconclusive);
+}
+
+#[test]
+fn progress_and_compaction_must_not_be_ahead_of_a_later_read() {
+    let read_after = |reply| {
+        summary(three_keys().watch(1, 2, None).delivered(1, events(&ABC)).delivered(1, reply).list(6, &ABC), "watches")
+    };
+    assert_eq!(read_after(WatchReply::Progress { revision: 6 }), "pass");
+    assert_eq!(read_after(WatchReply::Progress { revision: 7 }), "a progress notification ran ahead of the store");
+    assert_eq!(read_after(WatchReply::Compacted { revision: 6 }), "pass");
+    assert_eq!(read_after(WatchReply::Compacted { revision: 7 }), "a watch reported a compaction ahead of the store");
+}
+
+#[test]
+fn a_compaction_cancels_only_a_watch_that_needs_an_earlier_revision() {
+    let (compacted, progress) = (|revision| WatchReply::Compacted { revision }, WatchReply::Progress { revision: 9 });
+    let needless = "a watch was cancelled over a compaction that did not affect it";
+    assert_eq!(watched(2, vec![compacted(2)]), needless);
+    assert_eq!(watched(2, vec![events(&ABC[..1]), compacted(3)]), needless);
+    assert_eq!(watched(2, vec![events(&ABC[..1]), compacted(4)]), "pass");
+    assert_eq!(watched(2, vec![events(&ABC), progress, compacted(7)]), "pass");
+}
+
+/// Revision 5 is put from 101 to 201 ms, and delivered just after `at`.
+fn delivered_at(at: u64, acknowledged: bool) -> Script {
+    let mut script = three_keys();
+    let reply = Outcome::Ok(script.reply(5, vec![OpResult::Put]));
+    let outcome = if acknowledged { reply } else { refusal("timed out") };
+    script.watch(1, 5, None).at(100).call(Request::Op(put("d", "d1", 0)), 100, outcome);
+    script.at(at).delivered(1, events(&[("d", "d1", 5)]));
+    script
+}
+
+#[test]
+fn an_event_comes_after_its_write_began_and_binds_later_reads() {
+    for acknowledged in [true, false] {
+        let early = "a write is ordered before an event that a watch had delivered";
+        assert_eq!(summary(&delivered_at(50, acknowledged), "watches"), early);
+        let read_at = |at| summary(delivered_at(150, acknowledged).at(at).list(4, &ABC), "watches");
+        assert_eq!(read_at(160), "a linearizable read is older than an event that a watch had delivered");
+        assert_eq!(read_at(150), "pass");
+    }
+}
+
+#[test]
+fn an_event_binds_neither_a_serializable_read_nor_a_restored_store() {
+    let stale = Op::Range { key: "/quorate/d".to_owned(), end: None, limit: 0, serializable: true };
+    assert_eq!(summary(delivered_at(150, true).op(stale, 4, found(&[], false)), "watches"), "pass");
+    let mut restored = delivered_at(150, true);
+    restored.at(50).event(Event::Snapshot { name: "s".to_owned(), revision: 4 });
+    restored.at(300).event(Event::Restore { snapshot: "s".to_owned() }).list(4, &ABC);
+    assert_eq!(summary(&restored, "watches"), "pass");
+}
+
+fn refusal(error: &str) -> Outcome {
+    Outcome::Unknown { error: error.to_owned() }
+}
+
 const KEY: [(&str, &str, i64); 1] = [("k", "k1", 2)];
 
 /// A key on a lease of 5 s.
@@ -131,4 +216,45 @@ fn an_abandoned_lease_expires_unless_an_election_renewed_it() {
     let mut elected = leased();
     elected.status(0, 1, 2, 2).at(4900).status(0, 2, 3, 2);
     assert_eq!(summary(elected.at(12_000).list(2, &KEY), "leases"), "pass");
+}
+
+#[test]
+fn a_promised_lease_must_be_found() {
+    let denied = |at, request: &Request| {
+        summary(leased().at(at).call(request.clone(), 1, refusal("etcdserver: requested lease not found")), "leases")
+    };
+    let txn = |other| Request::Txn {
+        when: Vec::new(),
+        then: vec![put("l", "l1", 7)],
+        otherwise: vec![put("m", "m1", other)],
+    };
+    for request in [Request::Op(put("l", "l1", 7)), txn(0), Request::Revoke { lease: 7 }] {
+        assert_eq!(denied(500, &request), "lease 7 ended before its time");
+        assert_eq!(denied(5100, &request), "pass");
+    }
+    assert_eq!(denied(500, &txn(8)), "pass");
+    assert_eq!(denied(0, &txn(0)), "pass", "the grant was still in flight");
+}
+
+#[test]
+fn a_revoked_lease_is_renewed_only_by_a_member_that_has_yet_to_hear() {
+    let renewed = |script: &mut Script, at, ttl| {
+        script.at(1000).lease(Request::Revoke { lease: 7 }, None);
+        summary(script.at(at).lease(Request::KeepAlive { lease: 7 }, Some(ttl)), "leases")
+    };
+    assert_eq!(renewed(&mut leased(), 1500, 5), "lease 7 was renewed after its revocation");
+    assert_eq!(renewed(&mut leased(), 1500, 0), "pass");
+    assert_eq!(renewed(&mut leased(), 1100, 5), "pass");
+    assert_eq!(renewed(leased().status(0, 1, 2, 2).at(500).status(1, 2, 3, 2), 1500, 5), "pass");
+}
+
+#[test]
+fn a_time_out_puts_expiry_off_and_a_refusal_does_not() {
+    let after = |outcome| {
+        summary(leased().at(4000).call(Request::Compact { revision: 2 }, 1, outcome).at(12_000).list(2, &KEY), "leases")
+    };
+    assert_eq!(after(refusal("no answer within 2s")), "pass");
+    assert_eq!(after(refusal("etcdserver: leader changed")), "pass");
+    assert_eq!(after(refusal("etcdserver: mvcc: required revision has been compacted")), "lease 7 did not expire");
+    assert_eq!(after(Outcome::NotSent { error: "no connection".to_owned() }), "lease 7 did not expire");
 }
