@@ -55,39 +55,10 @@ impl Images {
         let write = move || recipe.files.write_archive(&draft_name, recipe.config, &archive).map(|()| archive);
         store::load(docker, &tokio::task::spawn_blocking(write).await??).await?;
 
-        let finish = async {
-            if component == Component::Node {
-                let (container, _) =
-                    docker.run_offline(&draft, &["/bin/bash", "-c", embedded::text("images/preload.sh")]).await?;
-                let config = ContainerConfig {
-                    entrypoint: Some(vec!["/usr/local/bin/node-init".to_owned()]),
-                    env: Some(vec!["container=docker".to_owned()]),
-                    stop_signal: Some("SIGRTMIN+3".to_owned()),
-                    labels: Some(docker.labels().into_keys().map(|label| (label, "image-cache".to_owned())).collect()),
-                    ..Default::default()
-                };
-                let options =
-                    query::CommitContainerOptionsBuilder::new().container(&container).repo(repository).tag(tag).build();
-                return Ok(docker
-                    .api
-                    .clone()
-                    .with_timeout(std::time::Duration::from_mins(10))
-                    .commit_container(options, config)
-                    .await
-                    .map(drop)?);
-            }
-            if component == Component::Etcd {
-                let (_, said) = docker.run_offline(&draft, &["/usr/local/bin/etcd", "--version"]).await?;
-                let found =
-                    said.lines().find_map(|line| line.strip_prefix("etcd Version: ")).unwrap_or("an unknown version");
-                ensure!(found == version, "its package now holds {found}; ask for that, or use `--images upstream`");
-            }
-            Ok(docker
-                .api
-                .tag_image(&draft, Some(query::TagImageOptionsBuilder::new().repo(repository).tag(tag).build()))
-                .await?)
+        let outcome = match component {
+            Component::Node => preload(docker, &draft, repository, tag).await,
+            _ => check_and_tag(docker, component, version, &draft, repository, tag).await,
         };
-        let outcome = finish.await;
         store::untag(docker, &draft).await?;
         if component == Component::Operator {
             self.forget_old_builds(key).await?;
@@ -127,6 +98,39 @@ impl Images {
         }
         Ok(())
     }
+}
+
+/// Puts the control plane's images into the draft's containerd store, and commits the result.
+async fn preload(docker: &Docker, draft: &str, repository: &str, tag: &str) -> Result<()> {
+    let (container, _) = docker.run_offline(draft, &["/bin/bash", "-c", embedded::text("images/preload.sh")]).await?;
+    let config = ContainerConfig {
+        entrypoint: Some(vec!["/usr/local/bin/node-init".to_owned()]),
+        env: Some(vec!["container=docker".to_owned()]),
+        stop_signal: Some("SIGRTMIN+3".to_owned()),
+        labels: Some(docker.labels().into_keys().map(|label| (label, "image-cache".to_owned())).collect()),
+        ..Default::default()
+    };
+    let options = query::CommitContainerOptionsBuilder::new().container(&container).repo(repository).tag(tag).build();
+    let patient = docker.api.clone().with_timeout(std::time::Duration::from_mins(10));
+    Ok(patient.commit_container(options, config).await.map(drop)?)
+}
+
+/// Debian replaces a suite's etcd over time, so the package is asked what it is.
+async fn check_and_tag(
+    docker: &Docker,
+    component: Component,
+    version: &str,
+    draft: &str,
+    repository: &str,
+    tag: &str,
+) -> Result<()> {
+    if component == Component::Etcd {
+        let (_, said) = docker.run_offline(draft, &["/usr/local/bin/etcd", "--version"]).await?;
+        let found = said.lines().find_map(|line| line.strip_prefix("etcd Version: ")).unwrap_or("an unknown version");
+        ensure!(found == version, "its package now holds {found}; ask for that, or use `--images upstream`");
+    }
+    let options = query::TagImageOptionsBuilder::new().repo(repository).tag(tag).build();
+    Ok(docker.api.tag_image(draft, Some(options)).await?)
 }
 
 /// Builds are locked within a cache, so each cache has a tag of its own.
