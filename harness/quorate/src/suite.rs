@@ -24,6 +24,9 @@ pub struct Suite {
     scripts: Vec<(Source, String, Script)>,
 }
 
+/// With its steps, if they are code.
+type Scenario = (Plan, Option<Arc<Script>>);
+
 impl Suite {
     pub fn new() -> Self {
         Self::default()
@@ -90,7 +93,7 @@ impl Suite {
         conclusion.exit_code()
     }
 
-    fn load(self, loader: &Loader) -> Result<Vec<(Plan, Option<Arc<Script>>)>, Vec<Problem>> {
+    fn load(self, loader: &Loader) -> Result<Vec<Scenario>, Vec<Problem>> {
         let mut problems = Vec::new();
         let mut scenarios = Vec::new();
         for name in &self.names {
