@@ -5,9 +5,10 @@ use quorate::{Error, Run, Suite};
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
+    let suite = Suite::new();
     // This folder, by its real name and not by the link that the package reaches it through.
     let here = std::fs::canonicalize("embedded/scenarios").expect("cargo runs tests in the package's root");
-    Suite::new()
+    suite
         .folder(here)
         .rust("{name: rust/lease-survives-failover, lab: containers, etcd: {tls: mutual}}", lease_survives_failover)
         .main()

@@ -15,9 +15,8 @@ use tokio::runtime::Runtime;
 
 /// The `main` of a test target that has `harness = false`. A scenario tagged `slow` is an ignored test.
 ///
-/// Call [`Suite::main`] before anything else happens in the program: inside a lab, a copy of the test program serves as
+/// Call [`Suite::new`] before anything else happens in the program: inside a lab, a copy of the test program serves as
 /// the reference operator, and that call is where it becomes one.
-#[derive(Default)]
 #[must_use = "nothing runs until `main` is called"]
 pub struct Suite {
     names: Vec<String>,
@@ -27,9 +26,18 @@ pub struct Suite {
 /// With its steps, if they are code.
 type Scenario = (Plan, Option<Arc<Script>>);
 
+impl Default for Suite {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Suite {
     pub fn new() -> Self {
-        Self::default()
+        if let Some(status) = programs::dispatch() {
+            std::process::exit(i32::from(status != ExitCode::SUCCESS));
+        }
+        Self { names: Vec::new(), scripts: Vec::new() }
     }
 
     /// Adds every scenario file under a folder. Under cargo, a relative path starts at the package's root.
@@ -63,9 +71,6 @@ impl Suite {
 
     /// Lists or runs the trials, as the command line says. They run one at a time.
     pub fn main(self) -> ExitCode {
-        if let Some(status) = programs::dispatch() {
-            return status;
-        }
         let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
         let loader = bundle::loader();
         let scenarios = match self.load(&loader) {
