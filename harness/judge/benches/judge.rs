@@ -159,19 +159,30 @@ fn measure(job: &str, first: impl ToString, second: impl ToString) -> (f64, f64)
     (figures.next().unwrap(), figures.next().unwrap())
 }
 
+fn save(history: &History, path: &Path) {
+    let mut writer = Writer::create(path, &history.header).unwrap();
+    history.records.iter().for_each(|record| writer.append(record).unwrap());
+    writer.flush().unwrap();
+}
+
+/// Quorate only ever judges a history that it has read from a file. The simulator's own copy lies scattered among the
+/// simulator's garbage, and so is slower to walk.
+fn as_read(history: &History) -> History {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    save(history, file.path());
+    History::read(file.path()).unwrap()
+}
+
 fn run_job(job: &str, first: &str, second: &str) -> f64 {
     let began = Instant::now();
     match job {
         "write" => {
-            let history = mixed(second.parse().unwrap());
-            let mut writer = Writer::create(Path::new(first), &history.header).unwrap();
-            history.records.iter().for_each(|record| writer.append(record).unwrap());
-            writer.flush().unwrap();
+            save(&mixed(second.parse().unwrap()), Path::new(first));
             began.elapsed().as_secs_f64()
         }
         "read" => History::read(Path::new(first)).map(|_history| began.elapsed().as_secs_f64()).unwrap(),
         "judge" => time_judge(&History::read(Path::new(first)).unwrap(), 1),
-        "registers" => time_judge(&registers(first.parse().unwrap(), second.parse().unwrap()), RUNS),
+        "registers" => time_judge(&as_read(&registers(first.parse().unwrap(), second.parse().unwrap())), RUNS),
         _ => time_porcupine(&registers(first.parse().unwrap(), second.parse().unwrap())),
     }
 }
@@ -183,10 +194,10 @@ fn scale() {
     let [small, large] = [(100_000, 9), (1_000_000, 3)].map(|(calls, runs)| {
         measure("write", &path, calls);
         let (reading, history) = measure("read", &path, "");
-// Once to a process, as in real use. A second run would get a small history's memory back without page faults, but
-// not a large one's.
-let (times, peaks): (Vec<f64>, Vec<f64>) = (0..runs).map(|_| measure("judge", &path, "")).unzip();
-let (judging, peak) = (median(times.into_iter()), peaks.into_iter().fold(0.0, f64::max));
+        // Once to a process, as in real use. A second run would get a small history's memory back without page
+        // faults, but not a large one's.
+        let (times, peaks): (Vec<f64>, Vec<f64>) = (0..runs).map(|_| measure("judge", &path, "")).unzip();
+        let (judging, peak) = (median(times.into_iter()), peaks.into_iter().fold(0.0, f64::max));
         println!("  {calls:>7} calls: read in {reading:.2} s to {history:.0} MiB, judged in {judging:.3} s, peak {peak:.0} MiB");
         judging
     });

@@ -4,11 +4,9 @@ mod call;
 mod compact;
 mod host;
 mod open;
-mod prefetch;
 
 pub(crate) use call::{Call, Effect, Span};
 pub(crate) use compact::{Answer, KeyId, Keys, Plain, Value};
-pub(crate) use prefetch::Prefetch;
 
 use crate::history::{Event, Header, History, MemberStatus, Micros, Record, StepOutcome, WatchReply};
 use crate::store::sort_nearly_sorted;
@@ -118,13 +116,10 @@ impl<'a> Run<'a> {
             complete: false,
             defect: None,
         };
-        let (mut open, mut prefetch) = (Open::default(), Prefetch::default());
-        for batch in history.records.chunks(Prefetch::BATCH) {
-            prefetch.records(batch);
-            for record in batch {
-                if let Err(defect) = run.add(record, &mut open) {
-                    run.defect.get_or_insert(defect);
-                }
+        let mut open = Open::default();
+        for record in &history.records {
+            if let Err(defect) = run.add(record, &mut open) {
+                run.defect.get_or_insert(defect);
             }
         }
         run.arrange_calls(&open);

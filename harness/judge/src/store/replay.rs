@@ -6,7 +6,7 @@ use super::order::Order;
 use super::state::{State, Version};
 use super::watched::Watched;
 use crate::history::{KeyValue, Op, OpResult};
-use crate::run::{KeyId, Plain, Prefetch, Run, Span, Value};
+use crate::run::{KeyId, Plain, Run, Span, Value};
 use std::collections::{BTreeMap, HashMap};
 
 /// A hidden write that is assumed to have happened.
@@ -32,29 +32,13 @@ pub(super) struct Replay<'r, 'a> {
     watched: Watched<'a>,
     next_entry: usize,
     next_revision: i64,
-    prefetch: Prefetch<'a>,
-    /// How many entries have been prefetched.
-    prefetched: usize,
 }
 
 impl<'r, 'a> Replay<'r, 'a> {
     pub fn new(run: &'r Run<'a>, order: &'r Order, hidden: &'r Hidden<'a>, watched: Watched<'a>) -> Self {
         let state = State::new(&run.keys, order.entries.iter().filter(|entry| !entry.read).count());
         let (guesses, guessed) = Default::default();
-        Replay {
-            run,
-            order,
-            hidden,
-            state,
-            guesses,
-            guessed,
-            work: 0,
-            watched,
-            next_entry: 0,
-            next_revision: i64::MIN,
-            prefetch: Prefetch::default(),
-            prefetched: 0,
-        }
+        Replay { run, order, hidden, state, guesses, guessed, work: 0, watched, next_entry: 0, next_revision: i64::MIN }
     }
 
     pub fn guess(&mut self, revision: i64, guess: Guess) {
@@ -111,11 +95,6 @@ impl<'r, 'a> Replay<'r, 'a> {
         while let Some(entry) = self.order.entries.get(self.next_entry)
             && (entry.revision, entry.read) == (revision, read)
         {
-            if self.next_entry >= self.prefetched {
-                let (run, batch) = (self.run, self.order.entries[self.next_entry..].iter().take(Prefetch::BATCH));
-                self.prefetch.calls(batch.map(|entry| &run.calls[entry.call as usize]));
-                self.prefetched = self.next_entry + Prefetch::BATCH;
-            }
             self.next_entry += 1;
             self.work += 1;
             self.call(entry.call, entry.held, revision)?;
