@@ -94,11 +94,17 @@ fn lab_trouble(run: &Run) -> Option<(Micros, String)> {
 impl Weighed {
     /// Turns the verdict around for a reproduction. The checks stay as they are.
     pub fn against(self, must_fail: Option<&MustFail>, causes: &[Cause]) -> Weighed {
-        let Some(MustFail { check, cause, also }) = must_fail else { return self };
+        let Some(MustFail { check, cause, also, says }) = must_fail else { return self };
         let at_check = check.as_ref().map(|check| format!(" at `{check}`")).unwrap_or_default();
         let with_cause = cause.as_ref().map(|cause| format!(" with cause `{cause}`")).unwrap_or_default();
-        let declared = format!("{at_check}{with_cause}");
-        let is_declared = |failed: &&Check| check.as_ref().is_none_or(|check| failed.name == *check);
+        let saying = says.as_ref().map(|text| format!(" saying `{text}`")).unwrap_or_default();
+        let declared = format!("{at_check}{with_cause}{saying}");
+        let is_declared = |failed: &&Check| {
+            let has = |text: &String| {
+                [&failed.summary].into_iter().chain(&failed.counterexample).any(|words| words.contains(text))
+            };
+            check.as_ref().is_none_or(|check| failed.name == *check) && says.as_ref().is_none_or(has)
+        };
         let failure = self.checks.iter().filter(|check| check.verdict == Verdict::Fail).find(is_declared);
         let cause_found = cause.as_ref().is_none_or(|cause| causes.iter().any(|found| found.name == *cause));
         let undeclared = self

@@ -1,9 +1,10 @@
 //! Connections to members. Each goes to one member, with no balancing and no retries.
 
+use crate::pki::Credentials;
 use crate::tls::{self, Probe, Trust};
 use crate::{Dialer, Member};
 use anyhow::{Context, Result};
-use etcd_client::{Channel, Client};
+use etcd_client::{Channel, Client, ConnectOptions};
 use hyper_util::rt::TokioIo;
 use quorate_spec::{Identity, Port};
 use std::collections::HashMap;
@@ -21,16 +22,50 @@ const HANDSHAKE_LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct Etcd {
-    dialer: Dialer,
-    tls: Option<(Trust, TlsConnector)>,
-    /// By member. A member that has moved to a new address gets a new one.
-    connections: Arc<Mutex<HashMap<String, (Ipv4Addr, Client)>>>,
+    pub(crate) dialer: Dialer,
+    /// What new connections are made with. On Kubernetes it is known only once the target is installed.
+    tls: Arc<Mutex<Option<(Trust, TlsConnector)>>>,
+    /// A name and password to log in with.
+    user: Option<(String, String)>,
+    /// By member. A member that has moved to a new address, or to TLS, gets a new one.
+    connections: Arc<Mutex<HashMap<String, (Route, Client)>>>,
 }
 
+type Route = (Ipv4Addr, bool);
+
 impl Etcd {
-    pub(crate) fn new(dialer: Dialer, trust: Option<Trust>) -> Result<Self> {
-        let tls = trust.map(|trust| trust.for_grpc().map(|connector| (trust, connector))).transpose()?;
-        Ok(Self { dialer, tls, connections: Arc::default() })
+    pub(crate) fn new(dialer: Dialer) -> Self {
+        Self { dialer, tls: Arc::default(), user: None, connections: Arc::default() }
+    }
+
+    /// Connections that are open stay as they are, as a real client's do.
+    pub(crate) fn trust(&self, trust: Trust) -> Result<()> {
+        *self.tls.lock().expect("no client panics") = Some((trust.clone(), trust.for_grpc()?));
+        Ok(())
+    }
+
+    fn trusted(&self) -> Option<Trust> {
+        self.tls.lock().expect("no client panics").as_ref().map(|(trust, _)| trust.clone())
+    }
+
+    pub(crate) fn change_trust(&self, change: impl FnOnce(&mut Trust)) -> Result<()> {
+        let mut trust = self.trusted().context("the cluster has no TLS")?;
+        change(&mut trust);
+        self.trust(trust)
+    }
+
+    pub(crate) fn presenting(&self, client: Credentials) -> Result<Self> {
+        let other = Self::new(self.dialer.clone());
+        other.trust(Trust { client: Some(client), ..self.trusted().context("the cluster has no TLS")? }).map(|()| other)
+    }
+
+    pub fn logging_in(&self, name: &str, password: &str) -> Self {
+        Self { user: Some((name.to_owned(), password.to_owned())), ..self.separate() }
+    }
+
+    /// The user that etcd takes the harness for.
+    pub fn common_name(&self) -> Result<String> {
+        self.trusted().and_then(|trust| trust.client).context("the harness has no client certificate")?.common_name()
     }
 
     /// The same cluster, over connections that are not shared with this value.
@@ -38,23 +73,23 @@ impl Etcd {
         Self { connections: Arc::default(), ..self.clone() }
     }
 
-    pub fn uses_tls(&self) -> bool {
-        self.tls.is_some()
-    }
-
     /// It connects at its first call, and again after the connection is lost. Calls have no time limit of their own.
     pub async fn client(&self, member: &Member) -> Result<Client> {
         let address = member.address.with_context(|| format!("{NO_CONNECTION}: {} has no address", member.name))?;
         let known = self.connections.lock().expect("no client panics").get(&member.name).cloned();
-        if let Some((_, client)) = known.filter(|(known, _)| *known == address) {
+        if let Some((_, client)) = known.filter(|(known, _)| *known == (address, member.tls)) {
             return Ok(client);
         }
-        let (dialer, host, connector) =
-            (self.dialer.clone(), member.host.clone(), self.tls.as_ref().map(|(_, one)| one.clone()));
+        let (dialer, host, tls) = (self.dialer.clone(), member.host.clone(), member.tls.then(|| self.tls.clone()));
         let connect = tower::service_fn(move |_| {
-            let (dialer, host, connector) = (dialer.clone(), host.clone(), connector.clone());
+            let (dialer, host) = (dialer.clone(), host.clone());
+            let connector =
+                tls.as_ref().map(|tls| tls.lock().expect("no client panics").as_ref().map(|(_, one)| one.clone()));
             async move {
                 let open = async {
+                    let connector = connector
+                        .map(|known| known.ok_or(std::io::Error::other("its CA is not known yet")))
+                        .transpose()?;
                     let stream = dialer.connect((address, CLIENT_PORT).into()).await?;
                     let Some(connector) = &connector else { return Ok(Either::Left(stream)) };
                     tokio::time::timeout(HANDSHAKE_LIMIT, tls::handshake(connector, &host, stream))
@@ -68,8 +103,13 @@ impl Etcd {
         });
         // The scheme keeps tonic from adding a TLS layer of its own.
         let endpoint = tonic::transport::Endpoint::from_shared(format!("http://{}:{CLIENT_PORT}", member.host))?;
-        let client = Client::from_channel(Channel::Tonic(endpoint.connect_with_connector_lazy(connect)), None).await?;
-        self.connections.lock().expect("no client panics").insert(member.name.clone(), (address, client.clone()));
+        let options = self.user.clone().map(|(name, password)| ConnectOptions::new().with_user(name, password));
+        let client = Client::from_channel(Channel::Tonic(endpoint.connect_with_connector_lazy(connect)), options).await;
+        let client = client.map_err(|error| anyhow::anyhow!(describe(&error)))?;
+        self.connections
+            .lock()
+            .expect("no client panics")
+            .insert(member.name.clone(), ((address, member.tls), client.clone()));
         Ok(client)
     }
 
@@ -78,14 +118,12 @@ impl Etcd {
     where
         F: Future<Output = Result<T, etcd_client::Error>>,
     {
-        let reply = tokio::time::timeout(limit, call(self.client(member).await?)).await;
-        reply
-            .map_err(|_| anyhow::anyhow!("no answer within {limit:?}"))?
-            .map_err(|error| anyhow::anyhow!(describe(&error)))
+        let reply = async { call(self.client(member).await?).await.map_err(|error| anyhow::anyhow!(describe(&error))) };
+        tokio::time::timeout(limit, reply).await.map_err(|_| anyhow::anyhow!("no answer within {limit:?}"))?
     }
 
     pub async fn probe_tls(&self, member: &Member, port: Port, identity: Identity) -> Result<Probe> {
-        let trust = self.tls.as_ref().map_or_else(Trust::unrelated, |(trust, _)| Ok(trust.clone()))?;
+        let trust = self.trusted().map_or_else(Trust::unrelated, Ok)?;
         tls::probe(&self.dialer, &trust, member, port, identity).await
     }
 }

@@ -5,7 +5,7 @@ use crate::docker::{Docker, Swept};
 use crate::images::{Component, Image, ImageSettings, Images};
 use crate::kind::{Cluster, Shape, WarmLab};
 use anyhow::{Context, Result};
-use quorate_spec::{KindConfig, LabKind, Plan};
+use quorate_spec::{KindConfig, LabKind, Plan, Step};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use tokio::sync::Mutex;
@@ -36,7 +36,7 @@ impl Host {
         Ok(Self { images: Images { docker: Docker::connect().await?, settings, progress }, cluster: Mutex::default() })
     }
 
-    /// Gets the images that a scenario starts from, so that no build falls into its time. Returns their names and IDs.
+    /// Gets the images that a scenario needs, so that no build falls into its time. Returns their names and IDs.
     pub async fn prepare(&self, plan: &Plan) -> Result<BTreeMap<String, String>> {
         let show =
             |component: Component, image: Image| (component.name().to_owned(), format!("{} {}", image.name, image.id));
@@ -49,6 +49,21 @@ impl Host {
         };
         for (component, version) in others.into_iter().chain([(Component::Tools, None)]) {
             all.extend([show(component, self.images.get(component, version).await?)]);
+        }
+        for step in plan.before.iter().chain(&plan.steps) {
+            let image = match &step.step {
+                Step::Configure(change) => self.images.of_configuration(change, &plan.source).await?,
+                Step::Exec(exec) => Some(self.images.of_exec(exec, plan).await?),
+                Step::Apiserver(server) => {
+                    Some(self.images.get(Component::ApiServer, server.version.as_deref()).await?)
+                }
+                Step::Delay(_) | Step::Bandwidth(_) => Some(self.images.get(Component::Operator, None).await?),
+                _ => None,
+            };
+            let new = image
+                .map(|image| format!("{} {}", image.name, image.id))
+                .filter(|image| !all.values().any(|known| known == image));
+            all.extend(new.map(|image| (step.location.clone(), image)));
         }
         Ok(all)
     }

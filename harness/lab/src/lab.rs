@@ -2,80 +2,103 @@
 
 use crate::containers::{self, Containers};
 use crate::docker::{Docker, Shell};
-use crate::images::Component;
-use crate::{Dialer, Etcd, Host, Kubernetes, Logs, Member, Recorder, Stop, Turn, View};
-use anyhow::{Context, Result};
-use quorate_spec::Plan;
+use crate::images::{Component, Images};
+use crate::kind::{Kubernetes, Objects};
+use crate::pki::Pki;
+use crate::{Dialer, Etcd, Host, Logs, Member, Recorder, Stop, Turn, View};
+use anyhow::{Context, Result, bail};
+use quorate_spec::{Plan, Source};
 use std::sync::Arc;
 
 pub struct Lab {
     pub view: View,
     pub logs: Logs,
     pub dialer: Dialer,
-    /// The version that members must report: the scenario's, unless an image is named outright.
-    pub etcd_version: Option<String>,
+    pub etcd: Etcd,
+    pub pki: Pki,
+    pub(crate) images: Images,
+    /// What the files that steps name are relative to.
+    pub(crate) source: Source,
     pub(crate) recorder: Recorder,
     pub(crate) inner: Inner,
 }
 
 pub(crate) enum Inner {
-    Containers(Containers, Docker),
-    Kind(Kubernetes),
+    Containers(Box<Containers>),
+    Kind(Box<Kubernetes>),
 }
 
 impl Lab {
-    /// In `containers` this starts the members too. On Kubernetes, [`Self::install`] does.
+    /// All but the members, which [`Self::install`] starts.
     pub async fn start(host: &Host, plan: &Plan, turn: &Turn, recorder: &Recorder, logs: &Logs) -> Result<Self> {
-        let view = View::new(recorder);
-        let (dialer, inner) = match turn.cluster.clone() {
+        let (view, pki, images) = (View::new(recorder), Pki::default(), host.images.clone());
+        let (etcd, inner) = match turn.cluster.clone() {
             None => {
-                let docker = host.images.docker.new_run();
-                match Containers::start(&docker, &host.images, plan, &view, logs).await {
-                    Ok(lab) => (lab.network.dialer(), Inner::Containers(lab, docker)),
+                let docker = images.docker.new_run();
+                match Containers::start(&docker, &images, plan, &pki, &view, logs).await {
+                    Ok((lab, etcd)) => (etcd, Inner::Containers(Box::new(lab))),
                     Err(error) => return docker.remove_run().await.and(Err(error)),
                 }
             }
             Some(cluster) => {
-                match Kubernetes::begin(cluster.clone(), &host.images, plan, recorder, &view, logs).await {
-                    Ok(lab) => (cluster.record.network.dialer(), Inner::Kind(lab)),
+                let etcd = Etcd::new(cluster.record.network.dialer());
+                match Kubernetes::begin(cluster.clone(), &images, plan, &etcd, recorder, &view, logs).await {
+                    Ok(lab) => (etcd, Inner::Kind(Box::new(lab))),
                     Err(error) => return host.give_back(cluster.check(&[]).await).await.and(Err(error)),
                 }
             }
         };
-        let named = plan.scenario.etcd.image.is_some() || host.images.settings.named.contains_key(&Component::Etcd);
-        let etcd_version = plan
-            .scenario
-            .etcd
-            .version
-            .as_deref()
-            .filter(|_| !named)
-            .map(|version| Component::Etcd.version(Some(version)).to_owned());
-        Ok(Self { view, logs: logs.clone(), dialer, etcd_version, recorder: recorder.clone(), inner })
+        let (logs, source, recorder) = (logs.clone(), plan.source.clone(), recorder.clone());
+        Ok(Self { view, logs, dialer: etcd.dialer.clone(), etcd, pki, images, source, recorder, inner })
     }
 
-    /// Installs the target where there is one, and returns the way to the members.
-    pub async fn install(&self, plan: &Plan) -> Result<Etcd, Stop> {
-        let trust = match &self.inner {
-            Inner::Containers(lab, _) => lab.trust.clone(),
-            Inner::Kind(lab) => {
-                let (target, source) = plan.target.as_ref().context("the scenario has no target")?;
-                lab.install(target, source, plan.scenario.etcd.tls).await?
-            }
-        };
-        Ok(Etcd::new(self.dialer.clone(), trust)?)
+    /// Starts the members, or installs the target and asks it for them.
+    pub async fn install(&self, plan: &Plan) -> Result<(), Stop> {
+        match &self.inner {
+            Inner::Containers(lab) => Ok(lab.start_members().await?),
+            Inner::Kind(lab) => lab.install(plan).await,
+        }
     }
 
-    pub fn kubernetes(&self) -> Result<&Kubernetes> {
+    /// The version that the scenario asks of every member, unless an image is named outright.
+    pub fn etcd_version<'a>(&self, plan: &'a Plan) -> Option<&'a str> {
+        let named = plan.scenario.etcd.image.is_some() || self.images.settings.named.contains_key(&Component::Etcd);
+        plan.scenario.etcd.version.as_deref().filter(|_| !named).map(|version| Component::Etcd.version(Some(version)))
+    }
+
+    pub(crate) fn kubernetes(&self) -> Result<&Kubernetes> {
         match &self.inner {
             Inner::Kind(lab) => Ok(lab),
-            Inner::Containers(..) => anyhow::bail!("the containers lab has no Kubernetes"),
+            Inner::Containers(_) => bail!("the containers lab has no Kubernetes"),
+        }
+    }
+
+    pub(crate) fn containers(&self) -> Result<&Containers> {
+        match &self.inner {
+            Inner::Containers(lab) => Ok(lab),
+            Inner::Kind(_) => bail!("only the containers lab can do this"),
+        }
+    }
+
+    /// The cluster's API, or in `containers` that of the API server that a step started.
+    pub fn objects(&self) -> Result<Objects> {
+        match &self.inner {
+            Inner::Containers(lab) => lab.api(),
+            Inner::Kind(lab) => Ok(lab.cluster.objects.clone()),
+        }
+    }
+
+    pub(crate) fn docker(&self) -> &Docker {
+        match &self.inner {
+            Inner::Containers(lab) => &lab.site.docker,
+            Inner::Kind(lab) => &lab.cluster.docker,
         }
     }
 
     /// The fault tools, where they see the member's processes and packets.
     pub(crate) async fn shell(&self, member: &Member) -> Result<Arc<Shell>> {
         match &self.inner {
-            Inner::Containers(lab, _) => Ok(lab.service(&member.name)?.shell.clone()),
+            Inner::Containers(lab) => Ok(lab.service(&member.name)?.shell.clone()),
             Inner::Kind(lab) => {
                 lab.cluster.shell(member.node.as_ref().with_context(|| format!("{} is on no node", member.name))?).await
             }
@@ -85,7 +108,7 @@ impl Lab {
     /// The Corefile as it is stored.
     pub async fn corefile(&self) -> Result<String> {
         match &self.inner {
-            Inner::Containers(lab, _) => {
+            Inner::Containers(lab) => {
                 lab.service(containers::DNS)?.shell.run(&format!("cat {}", containers::COREFILE)).await
             }
             Inner::Kind(lab) => lab.cluster.objects.corefile().await,
@@ -97,7 +120,7 @@ impl Lab {
     pub async fn check(&self, stopped: &[String]) -> Result<()> {
         self.dialer.check()?;
         match &self.inner {
-            Inner::Containers(lab, _) => lab.check().await,
+            Inner::Containers(lab) => lab.check().await,
             Inner::Kind(lab) => lab.cluster.check(stopped).await,
         }
     }
@@ -105,9 +128,9 @@ impl Lab {
     /// Removes the lab, or leaves its cluster as it was found. Faults must be healed by now.
     pub async fn finish(self, host: &Host, healed: Result<()>) -> Result<()> {
         match self.inner {
-            Inner::Containers(lab, docker) => {
-                lab.release();
-                docker.remove_run().await.map(drop)
+            Inner::Containers(lab) => {
+                lab.release().await;
+                lab.site.docker.remove_run().await.map(drop)
             }
             Inner::Kind(mut lab) => {
                 lab.stop_watching();
@@ -119,19 +142,18 @@ impl Lab {
 
     /// Leaves everything as it is. Returns the lab's run, and how to look at it.
     pub async fn keep(self, host: &Host) -> Result<(String, String)> {
-        match self.inner {
-            Inner::Containers(lab, docker) => {
-                lab.release();
-                Ok((docker.run.clone(), format!("docker ps --all --filter label=quorate.run={}", docker.run)))
+        let run = self.docker().run.clone();
+        let how = match self.inner {
+            Inner::Containers(lab) => {
+                lab.release().await;
+                format!("docker ps --all --filter label=quorate.run={run}")
             }
             Inner::Kind(lab) => {
                 host.abandon_cluster().await;
                 let kubeconfig = crate::quote(&lab.cluster.record.kubeconfig()?.to_string_lossy());
-                Ok((
-                    lab.cluster.record.run.clone(),
-                    format!("kubectl --kubeconfig {kubeconfig} get pods --namespace quorate"),
-                ))
+                format!("kubectl --kubeconfig {kubeconfig} get pods --namespace quorate")
             }
-        }
+        };
+        Ok((run, how))
     }
 }

@@ -4,7 +4,7 @@ use crate::pki::{Authority, Credentials};
 use crate::{CLIENT_PORT, Dialer, Member, PEER_PORT};
 use anyhow::{Context, Result, anyhow};
 use quorate_judge::history::Certificate;
-use quorate_spec::{Handshake, Identity, Port};
+use quorate_spec::{Handshake, Identity, Issue, Port};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::aws_lc_rs::default_provider;
@@ -30,7 +30,7 @@ pub(crate) struct Trust {
 impl Trust {
     /// For a cluster without TLS. A probe then shows that the port speaks something else, or that it is not trusted.
     pub fn unrelated() -> Result<Self> {
-        Ok(Self { ca: Authority::new("unrelated CA")?.certificate(), client: None })
+        Ok(Self { ca: Authority::new("unrelated CA")?.credentials().certificate, client: None })
     }
 
     fn verifier(&self) -> Result<Arc<WebPkiServerVerifier>> {
@@ -92,7 +92,7 @@ pub(crate) async fn probe(
     let client = match identity {
         Identity::Client => trust.client.clone(),
         Identity::Anonymous => None,
-        Identity::Stranger => Some(Authority::new("another CA")?.issue("stranger", Vec::new())?),
+        Identity::Stranger => Some(Authority::new("another CA")?.issue("stranger", Vec::new(), &Issue::default())?),
     };
     let witness = Arc::new(Witness { verifier: trust.verifier()?, leaf: OnceLock::new() });
     let connector = connector(witness.clone(), client.as_ref(), b"http/1.1")?;

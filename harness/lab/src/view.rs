@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 const GONE: &str = "Gone";
 
-/// A pod, or in `containers` a container, that runs etcd or CoreDNS.
+/// A pod, or in `containers` a container, that runs etcd, CoreDNS or another program.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Member {
     pub name: String,
@@ -17,6 +17,10 @@ pub struct Member {
     pub host: String,
     /// Its full name in the lab's DNS.
     pub dns_name: String,
+    /// Whether it serves clients over TLS.
+    pub tls: bool,
+    /// Empty in `containers`.
+    pub namespace: String,
     pub node: Option<String>,
     /// The ID of its container, while that runs.
     pub container: Option<String>,

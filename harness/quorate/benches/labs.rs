@@ -77,10 +77,10 @@ fn accuracy(folder: &Path) {
     show("write-outage differs from it by", "ms", differences);
 }
 
-fn call_rate(folder: &Path) {
+fn call_rate(folder: &Path, tls: &str) {
     const SECONDS: f64 = 10.0;
     let scenario = format!(
-        "{{name: rate, lab: containers, etcd: {{tls: mutual}}, workload: {{kv: 48, rate: 100000}}, steps: [wait: {SECONDS}s]}}"
+        "{{name: rate, lab: containers, etcd: {{tls: {tls}}}, workload: {{kv: 64, rate: 100000}}, steps: [wait: {SECONDS}s]}}"
     );
     std::fs::write(folder.join("rate.yaml"), scenario).expect("the folder is writable");
     let cost = run(folder, QUORATE, "run rate.yaml --out out");
@@ -92,9 +92,10 @@ fn call_rate(folder: &Path) {
         .take_while(|line| !line.contains("step-ended"));
     let answered = during.filter(|line| line.contains("\"outcome\":{\"ok\"")).count();
     println!(
-        "calls answered at three members: {:.0} a second; the harness used {:.1} s of CPU in all",
+        "calls answered at three members with `tls: {tls}`: {:.0} a second; the harness used {:.1} s of CPU in {:.1} s",
         answered as f64 / SECONDS,
-        cost.cpu_seconds
+        cost.cpu_seconds,
+        cost.seconds
     );
 }
 
@@ -127,7 +128,8 @@ fn main() {
         accuracy(folder);
     }
     if wanted("call-rate") {
-        call_rate(folder);
+        call_rate(folder, "none");
+        call_rate(folder, "mutual");
     }
     if wanted("cold-lab") {
         cold_lab(folder);

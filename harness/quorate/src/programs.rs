@@ -1,7 +1,7 @@
 //! The other programs that this one is. A lab's operator image holds a copy of whichever program runs the scenario,
 //! and starts it under one of these names.
 
-use quorate_lab::images::{AGENT_PROGRAM, OPERATOR_PROGRAM};
+use quorate_lab::images::{AGENT_PROGRAM, OPERATOR_PROGRAM, SHAPER_PROGRAM};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -10,11 +10,15 @@ pub(crate) fn dispatch() -> Option<ExitCode> {
     // A user's crate may compile in a second provider, and rustls then has no default.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let name = PathBuf::from(std::env::args_os().next()?).file_name()?.to_str()?.to_owned();
-    if name != OPERATOR_PROGRAM && name != AGENT_PROGRAM {
+    if ![OPERATOR_PROGRAM, AGENT_PROGRAM, SHAPER_PROGRAM].contains(&name.as_str()) {
         return None;
     }
     let program = async {
-        if name == OPERATOR_PROGRAM { quorate_operator::main().await } else { quorate_lab::agent::main().await }
+        match name.as_str() {
+            OPERATOR_PROGRAM => quorate_operator::main().await,
+            AGENT_PROGRAM => quorate_lab::agent::main().await,
+            _ => quorate_lab::shaper::main(),
+        }
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     Some(match runtime.map_err(anyhow::Error::from).and_then(|runtime| runtime.block_on(program)) {

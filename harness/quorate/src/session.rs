@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use quorate_judge::history::History;
 use quorate_lab::Host;
 use quorate_lab::images::ImageSettings;
-use quorate_report::{Report, Row};
+use quorate_report::{Report, Row, Tries};
 use quorate_spec::{Loader, Plan, Source};
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
@@ -116,12 +116,40 @@ impl Session {
         Ok(Self { report, interruption, settings, loader, console, host, kept: Vec::new(), _out: out })
     }
 
-    /// Runs a scenario, judges what it left on disk, and adds it to the report. Repeats count from 1.
+    /// Runs a scenario, and adds it to the report. Repeats count from 1. A reproduction that depends on timing is tried
+    /// again only while nothing at all fails, and never in a repeat, as repeats are what measures its hit rate.
     pub async fn run(&mut self, plan: &Plan, repeat: Option<u32>, script: Option<&Script>) -> Result<Row> {
-        let parts = [Some(plan.scenario.name.clone()), plan.case.clone(), repeat.map(|repeat| repeat.to_string())];
+        let timing = plan.scenario.must_fail.as_ref().filter(|_| repeat.is_none());
+        let timing = timing.and_then(|way| way.tries.zip(way.hit_rate.clone()));
+        let mut used = 1;
+        let row = loop {
+            let mut row = self.run_once(plan, repeat, used, script).await?;
+            let Some((most, hit_rate)) = timing.clone() else { break row };
+            row.tries = Some(Tries { used, most, hit_rate });
+            if !row.missed() || used == most || self.interruption.happened() {
+                break row;
+            }
+            self.console.note(&format!("    try {used} of {most} did not show the failure of {}", plan.name()));
+            used += 1;
+        };
+        self.report.scenarios.push(row.clone());
+        self.report.write(&self.settings.out)?;
+        Ok(row)
+    }
+
+    /// Judges what the run left on disk. Each try after the first has a folder of its own inside the first one's.
+    async fn run_once(
+        &mut self,
+        plan: &Plan,
+        repeat: Option<u32>,
+        attempt: u32,
+        script: Option<&Script>,
+    ) -> Result<Row> {
+        let number = repeat.map(|repeat| repeat.to_string()).or((attempt > 1).then(|| format!("try-{attempt}")));
+        let parts = [Some(plan.scenario.name.clone()), plan.case.clone(), number];
         let evidence = parts.into_iter().flatten().collect::<Vec<_>>().join("/");
         let folder = self.settings.out.join(&evidence);
-        let seed = self.report.seed.wrapping_add(u64::from(repeat.unwrap_or(1) - 1));
+        let seed = self.report.seed.wrapping_add(u64::from(repeat.unwrap_or(attempt) - 1));
 
         let (console, interruption, loader) = (&self.console, &self.interruption, &self.loader);
         let job = Job { plan, script, seed, folder: &folder, keep: self.settings.keep, loader, console, interruption };
@@ -135,6 +163,7 @@ impl Session {
             name: plan.scenario.name.clone(),
             case: plan.case.clone(),
             repeat,
+            tries: None,
             lab: plan.scenario.lab.to_string(),
             target: plan.target.as_ref().map(|(target, _)| target.name.clone()),
             source: plan.scenario.source.clone(),
@@ -147,8 +176,6 @@ impl Session {
             judgement: quorate_judge::judge(&history),
         };
         quorate_report::write_timeline(&self.settings.out, &row, &history)?;
-        self.report.scenarios.push(row.clone());
-        self.report.write(&self.settings.out)?;
         Ok(row)
     }
 

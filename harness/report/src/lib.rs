@@ -13,6 +13,6 @@ pub mod terminal;
 mod text;
 mod timeline;
 
-pub use record::{Report, Row};
+pub use record::{Report, Row, Tries};
 pub use store::ReadError;
 pub use timeline::write_timeline;

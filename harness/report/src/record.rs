@@ -31,6 +31,8 @@ pub struct Row {
     /// Which of several repeats this is. Rows that differ only in this get statistics.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeat: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tries: Option<Tries>,
     pub lab: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target: Option<String>,
@@ -47,6 +49,16 @@ pub struct Row {
     pub images: BTreeMap<String, String>,
     #[serde(flatten)]
     pub judgement: Judgement,
+}
+
+/// Of a reproduction that depends on timing. The row is its last try.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Tries {
+    pub used: u32,
+    pub most: u32,
+    /// As the scenario states it.
+    pub hit_rate: String,
 }
 
 impl Report {
@@ -94,7 +106,12 @@ impl Row {
     pub(crate) fn title(&self) -> String {
         match self.repeat {
             Some(repeat) => format!("{} #{repeat}", self.subject()),
-            None => self.subject(),
+            None => match &self.tries {
+                Some(Tries { used, most, hit_rate }) => {
+                    format!("{} try {used} of {most}, hit rate {hit_rate}", self.subject())
+                }
+                None => self.subject(),
+            },
         }
     }
 
@@ -104,6 +121,11 @@ impl Row {
             Some(target) => format!("{}, {target}", self.lab),
             None => self.lab.clone(),
         }
+    }
+
+    /// Whether it fails only because it had to fail and did not.
+    pub fn missed(&self) -> bool {
+        self.judgement.verdict == Verdict::Fail && !self.has_failed_check()
     }
 
     pub(crate) fn has_failed_check(&self) -> bool {

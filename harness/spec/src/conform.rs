@@ -2,7 +2,7 @@
 
 use crate::node::{Node, Shape};
 use crate::problem::{Problems, suggest};
-use crate::{Selector, Span};
+use crate::{Selector, Size, Span};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -79,7 +79,9 @@ impl<'a> Walk<'a, '_> {
         let mut wanted: Vec<String> = forms.iter().map(|form| describe(form)).collect();
         wanted.dedup();
         if objects.len() > 1 {
-            wanted = vec!["a name and its value, such as `kill: leader`".to_owned()];
+            let example = objects[0]["required"][0].as_str().unwrap_or_default();
+            let example = if example == "kill" { "kill: leader".to_owned() } else { format!("{example}: ...") };
+            wanted = vec![format!("a name and its value, such as `{example}`")];
         }
         self.wrong(node.line, format!("`{name}` must be {}, but it is {found}", wanted.join(" or ")))
     }
@@ -145,6 +147,7 @@ fn scalar(form: &Value, text: &str) -> Option<Result<Value, String>> {
     };
     let checked = match (type_of(form), form["format"].as_str()) {
         ("string", Some(Span::FORMAT)) => text.parse::<Span>().map(drop),
+        ("string", Some(Size::FORMAT)) => text.parse::<Size>().map(drop),
         ("string", Some(Selector::FORMAT)) => text.parse::<Selector>().map(drop),
         ("string", Some("regex")) => regex::Regex::new(text).map(drop).map_err(|error| {
             format!("not a regular expression ({})", error.to_string().lines().last().unwrap_or_default())
@@ -166,6 +169,7 @@ fn describe(form: &Value) -> String {
     };
     match (type_of(form), form["format"].as_str()) {
         (_, Some(Span::FORMAT)) => "a duration such as `5s`".to_owned(),
+        (_, Some(Size::FORMAT)) => "a size such as `64MiB`".to_owned(),
         (_, Some(Selector::FORMAT)) => "a member such as `leader`".to_owned(),
         ("string", _) if words(form).next().is_some() => {
             format!("`{}`", words(form).collect::<Vec<_>>().join("` or `"))

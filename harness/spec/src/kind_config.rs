@@ -2,7 +2,7 @@
 
 use crate::node::{self, Node};
 use crate::problem::{Problem, Problems, suggest};
-use crate::{Bundle, Source};
+use crate::{Bundle, DOMAIN, Source};
 use serde_json::Value;
 
 const CLUSTER_KEYS: [&str; 11] = [
@@ -45,6 +45,7 @@ pub struct KindConfig {
     pub name: String,
     pub document: Value,
     pub workers: usize,
+    pub domain: String,
 }
 
 impl KindConfig {
@@ -55,6 +56,16 @@ impl KindConfig {
         let mut found = Vec::new();
         let config = Self::read(name, from, 0, bundle, &mut Problems { file: &from.to_string(), found: &mut found });
         config.filter(|_| found.is_empty()).ok_or(found)
+    }
+
+    /// Another domain makes another cluster, so it is part of the config.
+    pub(crate) fn set_domain(&mut self, domain: &str) {
+        if domain != DOMAIN {
+            let mut patches = self.document["kubeadmConfigPatches"].as_array().cloned().unwrap_or_default();
+            patches.push(format!("kind: ClusterConfiguration\nnetworking: {{dnsDomain: {domain}}}\n").into());
+            self.document["kubeadmConfigPatches"] = patches.into();
+            domain.clone_into(&mut self.domain);
+        }
     }
 
     pub(crate) fn read(
@@ -79,7 +90,7 @@ impl KindConfig {
             check_networking(networking, problems);
         }
         let workers = check_nodes(&root, problems);
-        Some(Self { name: name.to_owned(), document: root.to_json(), workers })
+        Some(Self { name: name.to_owned(), document: root.to_json(), workers, domain: DOMAIN.to_owned() })
     }
 }
 

@@ -13,12 +13,15 @@ mod node;
 mod problem;
 mod scenario;
 mod selector;
+mod shown;
+mod size;
 mod source;
 mod span;
 mod step;
 mod target;
 mod validate;
 mod values;
+mod variants;
 
 pub use expect::*;
 pub use kind_config::KindConfig;
@@ -27,6 +30,7 @@ pub use node::parse_yaml;
 pub use problem::{Problem, suggest};
 pub use scenario::*;
 pub use selector::Selector;
+pub use size::Size;
 pub use source::{Bundle, Source};
 pub use span::Span;
 pub use step::*;
@@ -34,6 +38,9 @@ pub use target::*;
 
 /// The Kubernetes namespace of every scenario. The `containers` lab uses it in its members' names too.
 pub const NAMESPACE: &str = "quorate";
+
+/// The cluster domain, unless a scenario has another.
+pub const DOMAIN: &str = "cluster.local";
 
 /// How long a workload's client waits for a reply.
 pub const CALL_LIMIT: std::time::Duration = std::time::Duration::from_secs(2);

@@ -2,27 +2,29 @@
 
 use crate::conform::{decode, schema_of};
 use crate::manifest::{Surroundings, TO_APPLY, TO_DELETE};
-use crate::node::{self, Entry, Node, Shape};
+use crate::node::{self, Node, Shape};
 use crate::problem::{Problem, Problems};
 use crate::values::{Values, assign};
-use crate::{Bundle, Case, KindConfig, LabKind, NAMESPACE, Scenario, Source, Step, Target, validate};
+use crate::{
+    Bundle, DOMAIN, KindConfig, LabKind, NAMESPACE, Scenario, Source, Step, Target, shown, validate, variants,
+};
 use serde_json::Value;
 use std::sync::LazyLock;
 
 static SCENARIO: LazyLock<Value> = LazyLock::new(schema_of::<Scenario>);
-static CASES: LazyLock<Value> = LazyLock::new(schema_of::<Vec<Case>>);
+
 static STEP: LazyLock<Value> = LazyLock::new(schema_of::<Step>);
-const MOST_CASES: usize = 100;
 
 /// One case of a scenario, ready to run.
 #[derive(Clone, Debug)]
 pub struct Plan {
-    /// Its `steps` and `cases` are empty.
+    /// Its `before`, `steps`, `cases` and `matrix` are empty.
     pub scenario: Scenario,
     pub case: Option<String>,
     pub source: Source,
     /// The line of `etcd`, which a failure of the set-up points at.
     pub set_up_line: usize,
+    pub before: Vec<PlannedStep>,
     pub steps: Vec<PlannedStep>,
     /// Both are there in a kind lab.
     pub kind_config: Option<KindConfig>,
@@ -62,6 +64,8 @@ pub struct Loader {
     pub names: Names,
     /// From `--set`: a key, and a value in YAML.
     pub overrides: Vec<(String, String)>,
+    /// From `--matrix`: a key, and values in YAML.
+    pub matrix: Vec<(String, Vec<String>)>,
     /// From `--target`: what kind scenarios use instead of their own.
     pub target: Option<String>,
 }
@@ -124,30 +128,14 @@ impl Loader {
         step.map_err(|found| found.into_iter().map(|problem| Problem { line: 0, ..problem }).collect())
     }
 
-    fn plans(&self, source: &Source, mut root: Node, problems: &mut Problems) -> Option<Vec<Plan>> {
-        let Some(cases) = root.take("cases") else { return Some(vec![self.plan(source, root, None, problems)?]) };
-        decode::<Vec<Case>>(&CASES, "cases", &cases, problems);
-        if !(1..=MOST_CASES).contains(&cases.items().len()) {
-            problems.add(cases.line, format!("`cases` must list 1 to {MOST_CASES} cases"));
-            return None;
-        }
-        let mut plans: Vec<Plan> = Vec::new();
-        for case in cases.items() {
-            let name = case.get("name").and_then(Node::text).unwrap_or("unnamed");
-            validate::name(name, case.line, problems);
-            if plans.iter().any(|plan| plan.case.as_deref() == Some(name)) {
-                problems.add(case.line, format!("another case is named `{name}`; rename one"));
-            }
-            let mut root = root.clone();
-            for entry in case.get("set").into_iter().flat_map(Node::entries) {
-                assign(&mut root, &entry.key, entry.value.clone(), problems);
-            }
-            if let Some(must_fail) = case.get("must-fail") {
-                assign(&mut root, "must-fail", must_fail.clone(), problems);
-            }
-            plans.extend(self.plan(source, root, Some(name.to_owned()), problems));
-        }
-        Some(plans)
+    fn plans(&self, source: &Source, root: Node, problems: &mut Problems) -> Option<Vec<Plan>> {
+        let variants = variants::of(root, self, problems)?;
+        Some(
+            variants
+                .into_iter()
+                .filter_map(|variant| self.plan(source, variant.root, variant.name, problems))
+                .collect(),
+        )
     }
 
     fn plan(&self, source: &Source, mut root: Node, case: Option<String>, problems: &mut Problems) -> Option<Plan> {
@@ -155,21 +143,23 @@ impl Loader {
             let value = node::documents(text, &mut problems.within(&format!("--set {key}")))?.pop();
             assign(&mut root, key, Node { line: 0, ..value.unwrap_or(Node::plain("")) }, problems);
         }
-        let mut values = self.base_values();
-        let mut declared = root.get("values").cloned();
-        declared.iter_mut().for_each(|declared| values.fill(declared, problems));
-        values.extend(declared.as_ref());
+        let values = self.values_of(&root, problems);
         values.fill(&mut root, problems);
 
-        let steps = root.take("steps").unwrap_or(Node { line: 0, shape: Shape::List(Vec::new()) });
-        if !matches!(steps.shape, Shape::List(_)) {
-            problems.add(steps.line, "`steps` must be a list; start each step with `- `");
+        if let Some(name) = root.get("etcd").and_then(|etcd| values.deferred_in(etcd)) {
+            problems.add(root.line_of("etcd"), format!("`$({name})` is not known yet; use `configure` in `before`"));
+        }
+        let has_steps = root.get("steps").is_some_and(|steps| !steps.items().is_empty());
+        let [before, steps] = ["before", "steps"].map(|key| take_steps(&mut root, key, problems));
+        if has_steps && steps.is_empty() {
+            problems.add(root.line, "with its values, the scenario has no `steps`; add at least one");
         }
         let mut plan = decode::<Scenario>(&SCENARIO, "scenario", &root, problems).map(|scenario| Plan {
             scenario,
             case,
             source: source.clone(),
             set_up_line: root.line_of("etcd"),
+            before: Vec::new(),
             steps: Vec::new(),
             kind_config: None,
             target: None,
@@ -178,44 +168,80 @@ impl Loader {
         if let Some(plan) = plan.as_mut().filter(|plan| plan.scenario.lab == LabKind::Kind) {
             let config = plan.scenario.kind.config.as_deref().unwrap_or(KindConfig::DEFAULT);
             plan.kind_config = KindConfig::read(config, source, root.line_of("kind.config"), &self.bundle, problems);
+            plan.kind_config.iter_mut().for_each(|config| config.set_domain(&plan.scenario.dns.domain));
             plan.target = self.target_of(plan, &root, problems);
         }
         let surroundings = Surroundings { source, bundle: &self.bundle, values: &values };
         let mut read = Vec::new();
-        for node in steps.items() {
-            let before = problems.found.len();
+        for (index, node) in before.iter().chain(&steps).enumerate() {
+            let known = problems.found.len();
             let Some(step) = read_step(node, &surroundings, problems) else { continue };
             // A step with a key left out would draw complaints about what it seems to lack.
-            if problems.found.len() == before {
+            if problems.found.len() == known {
                 validate::step(&step.step, node, plan.as_ref(), problems);
             } else if let Some(plan) = &plan {
                 validate::lab_can_do(&step.step, node, plan, problems);
             }
-            read.push((step, node));
+            let early = index < before.len();
+            if let Some(plan) = plan.as_ref().filter(|_| early) {
+                validate::early(&step.step, node, plan.scenario.lab, problems);
+            }
+            read.push((step, node.line, early));
         }
         let mut plan = plan?;
-        let all_read = read.len() == steps.items().len();
-        if all_read {
-            validate::order(read.iter().map(|(step, node)| (&step.step, node.line)), problems);
+        if read.len() == before.len() + steps.len() {
+            validate::order(&plan.scenario, read.iter().map(|(step, line, _)| (&step.step, *line)), problems);
         }
-        plan.steps = read.into_iter().map(|(step, _)| step).collect();
+        for (step, _, early) in read {
+            if early { &mut plan.before } else { &mut plan.steps }.push(step);
+        }
         validate::set_up(&plan, &root, &self.names, problems);
         Some(plan)
     }
 
-    pub(crate) fn base_values(&self) -> Values {
+    /// The domain may be a value, and values may hold the domain, so it is worked out first.
+    fn values_of(&self, root: &Node, problems: &mut Problems) -> Values {
+        let with_domain = |domain: &str, problems: &mut Problems| {
+            let (mut values, mut declared) = (self.base_values(domain), root.get("values").cloned());
+            declared.iter_mut().for_each(|declared| values.fill(declared, problems));
+            values.extend(declared.as_ref());
+            values
+        };
+        let values = with_domain(DOMAIN, problems);
+        let Some(mut domain) = root.get("dns").and_then(|dns| dns.get("domain")).cloned() else { return values };
+        values.fill(&mut domain, problems);
+        with_domain(domain.text().unwrap_or(DOMAIN), problems)
+    }
+
+    pub(crate) fn base_values(&self, domain: &str) -> Values {
         let mut values = Values::default();
+        values.set("domain", domain);
         values.set("namespace", NAMESPACE);
         self.names.deferred.iter().for_each(|name| values.defer(name));
         values
     }
 }
 
+/// An item that is itself a list stands for the steps in it.
+fn take_steps(root: &mut Node, key: &str, problems: &mut Problems) -> Vec<Node> {
+    let Some(list) = root.take(key) else { return Vec::new() };
+    let Shape::List(items) = list.shape else {
+        problems.add(list.line, format!("`{key}` must be a list; start each step with `- `"));
+        return Vec::new();
+    };
+    items
+        .into_iter()
+        .flat_map(|item| if let Shape::List(several) = item.shape { several } else { vec![item] })
+        .collect()
+}
+
 fn read_step(node: &Node, surroundings: &Surroundings, problems: &mut Problems) -> Option<PlannedStep> {
     let mut step: Step = decode(&STEP, "step", node, problems)?;
     match &mut step {
         Step::Apply(manifest) => surroundings.load(manifest, TO_APPLY, node.line, problems),
-        Step::Delete(manifest) => surroundings.load(manifest, TO_DELETE, node.line, problems),
+        Step::Delete(manifest) | Step::Withdraw(manifest) => {
+            surroundings.load(manifest, TO_DELETE, node.line, problems)
+        }
         Step::Corefile(change) if change.text.is_none() => {
             if let Some(file) = change.file.take() {
                 let text = surroundings.source.beside(&file).read(surroundings.bundle);
@@ -224,17 +250,12 @@ fn read_step(node: &Node, surroundings: &Surroundings, problems: &mut Problems) 
         }
         _ => {}
     }
-    // A step's text goes into reports, where a Secret's content must not.
-    let secret = |object: &Value| object["kind"] == "Secret";
-    let text = match &step {
-        Step::Patch(patch) if patch.kind == "Secret" => format!("patch: Secret {}", patch.name),
-        Step::Apply(manifest) | Step::Delete(manifest) if manifest.objects().iter().any(secret) => {
-            let name = |object: &Value| {
-                [&object["kind"], &object["metadata"]["name"]].map(|part| part.as_str().unwrap_or_default()).join(" ")
-            };
-            format!("{}: {}", node.entries()[0].key, manifest.objects().iter().map(name).collect::<Vec<_>>().join(", "))
-        }
-        _ => node.entries().iter().map(Entry::inline).collect(),
-    };
+    if let Some(name) = surroundings.values.deferred_in(node).filter(|_| !step.takes_lab_values()) {
+        problems.add(
+            node.line,
+            format!("the lab fills `$({name})` into manifests, Corefiles, commands and flags, and not here"),
+        );
+    }
+    let text = shown::text(&step, node);
     Some(PlannedStep { step, text, location: format!("{}:{}", surroundings.source, node.line) })
 }

@@ -4,7 +4,7 @@ use crate::conform::{decode, schema_of};
 use crate::manifest::{Surroundings, TO_APPLY};
 use crate::node::{self, Entry, Node};
 use crate::problem::{Problems, suggest};
-use crate::{InstallStep, Loader, Plan, Source, Target, validate};
+use crate::{DOMAIN, InstallStep, Loader, Plan, Source, Target, validate};
 use serde_json::Value;
 use std::sync::LazyLock;
 
@@ -37,7 +37,14 @@ impl Loader {
         let mode = root
             .get("tls")
             .and_then(|modes| modes.get(&etcd.tls.to_string()).or(modes.entries().first().map(|mode| &mode.value)));
-        let target = self.read_target(&source, &root, etcd.members, [mode, parameters], &mut problems.within(&file))?;
+        // A mode's values may be made of parameters, and the scenario has the last word.
+        let target = self.read_target(
+            &source,
+            &root,
+            (etcd.members, &plan.scenario.dns.domain),
+            &[parameters, mode, parameters],
+            &mut problems.within(&file),
+        )?;
         Some((target, source))
     }
 
@@ -45,7 +52,7 @@ impl Loader {
     pub(crate) fn check_target(&self, source: &Source, root: &Node, problems: &mut Problems) {
         let modes = root.get("tls").map_or(&[][..], Node::entries);
         for index in 0..modes.len().max(1) {
-            self.read_target(source, root, 3, [modes.get(index).map(|mode| &mode.value), None], problems);
+            self.read_target(source, root, (3, DOMAIN), &[modes.get(index).map(|mode| &mode.value)], problems);
         }
     }
 
@@ -53,14 +60,14 @@ impl Loader {
         &self,
         source: &Source,
         root: &Node,
-        members: usize,
-        overrides: [Option<&Node>; 2],
+        (members, domain): (usize, &str),
+        overrides: &[Option<&Node>],
         problems: &mut Problems,
     ) -> Option<Target> {
-        let mut values = self.base_values();
+        let mut values = self.base_values(domain);
         values.set("members", members);
         values.defer("pod");
-        for mut layer in [root.get("parameters")].into_iter().chain(overrides).flatten().cloned() {
+        for mut layer in [root.get("parameters")].into_iter().chain(overrides.iter().copied()).flatten().cloned() {
             values.fill(&mut layer, problems);
             values.extend(Some(&layer));
         }

@@ -1,6 +1,6 @@
 //! A scenario file.
 
-use crate::{Span, Step};
+use crate::{DOMAIN, Size, Span, Step};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -33,6 +33,8 @@ pub struct Scenario {
     #[serde(default)]
     pub etcd: Etcd,
     #[serde(default)]
+    pub dns: Dns,
+    #[serde(default)]
     pub workload: WorkloadChoice,
     /// Upper limits on measures, such as `write-outage: 8s`.
     #[serde(default)]
@@ -45,8 +47,36 @@ pub struct Scenario {
     /// Variations, each run by itself.
     #[serde(default)]
     pub cases: Vec<Case>,
+    /// Lists of overrides, as for a case's `set`. Each case is run with every combination of them.
     #[serde(default)]
-    pub steps: Vec<Step>,
+    pub matrix: BTreeMap<String, Vec<Value>>,
+    /// Steps that run before the members start, and before the target is installed.
+    #[serde(default)]
+    pub before: Vec<Steps>,
+    #[serde(default)]
+    pub steps: Vec<Steps>,
+}
+
+/// A step, or several, as when a value such as `$(fix)` stands for a list of them.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Steps {
+    One(Step),
+    Several(Vec<Step>),
+    Value(#[schemars(pattern(r"^\$\(.+\)$"))] String),
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Dns {
+    /// The cluster domain, which is `$(domain)`.
+    pub domain: String,
+}
+
+impl Default for Dns {
+    fn default() -> Self {
+        Self { domain: DOMAIN.to_owned() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
@@ -86,14 +116,34 @@ pub struct Etcd {
     pub tls: Tls,
     /// Further flags for every member, such as `--snapshot-count=100`.
     pub flags: Vec<String>,
+    /// Keeps each member's data on a disk of this size, in memory. Its write-ahead log takes 128 MB of that.
+    pub disk: Option<Size>,
+    pub urls: Urls,
     /// How long all members may take to serve. The default is 30s in `containers`, and 2m on Kubernetes.
     pub ready_within: Option<Span>,
 }
 
 impl Default for Etcd {
     fn default() -> Self {
-        Self { members: 3, version: None, image: None, tls: Tls::None, flags: Vec::new(), ready_within: None }
+        Self {
+            members: 3,
+            version: None,
+            image: None,
+            tls: Tls::None,
+            flags: Vec::new(),
+            disk: None,
+            urls: Urls::Names,
+            ready_within: None,
+        }
     }
+}
+
+/// What members' URLs and certificates have, and so what peers and clients dial.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Urls {
+    Names,
+    Addresses,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
@@ -202,7 +252,7 @@ impl WorkloadChoice {
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct MustFail {
     /// A check such as `linearizability`, or an expectation such as `quorum`.
     pub check: Option<String>,
@@ -210,6 +260,13 @@ pub struct MustFail {
     /// Safety checks that may fail besides `check`. Any other that does fails the scenario.
     #[serde(default)]
     pub also: Vec<String>,
+    /// Text that the failure must contain, where the same check could fail in another way.
+    pub says: Option<String>,
+    /// For a failure that depends on timing: a run that passes is followed by another, up to this many in all.
+    #[schemars(range(min = 2, max = 50))]
+    pub tries: Option<u32>,
+    /// How often one try was measured to fail so, such as `7/20`.
+    pub hit_rate: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

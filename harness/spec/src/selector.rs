@@ -17,19 +17,22 @@ pub enum Selector {
     /// As many followers as the cluster can spare.
     Minority,
     All,
+    /// Those on the node that has the most.
+    Crowded,
     /// Those that the latest fault was aimed at.
     Last,
     /// `etcd-N`: counted from 0, in the order of the members' names.
     Member(usize),
 }
 
-const WORDS: [(&str, Selector); 7] = [
+const WORDS: [(&str, Selector); 8] = [
     ("leader", Selector::Leader),
     ("follower", Selector::Follower),
     ("followers", Selector::Followers),
     ("majority", Selector::Majority),
     ("minority", Selector::Minority),
     ("all", Selector::All),
+    ("crowded", Selector::Crowded),
     ("last", Selector::Last),
 ];
 

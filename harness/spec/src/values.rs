@@ -24,6 +24,15 @@ impl Values {
         self.set(name, format!("$({name})"));
     }
 
+    fn is_deferred(&self, name: &str) -> bool {
+        self.0.get(name).and_then(Node::text) == Some(&format!("$({name})"))
+    }
+
+    /// The first deferred name that a filled node still has.
+    pub fn deferred_in(&self, node: &Node) -> Option<String> {
+        REFERENCE.captures_iter(&node.inline()).map(|found| found[2].to_owned()).find(|name| self.is_deferred(name))
+    }
+
     pub fn extend(&mut self, mapping: Option<&Node>) {
         self.0
             .extend(mapping.into_iter().flat_map(Node::entries).map(|entry| (entry.key.clone(), entry.value.clone())));
@@ -51,6 +60,8 @@ impl Values {
         let filled = REFERENCE.replace_all(text, |found: &Captures| {
             let name = &found[2];
             match self.0.get(name) {
+                // The lab must still be able to tell the text from the reference.
+                _ if self.is_deferred(name) => {}
                 _ if !found[1].is_empty() => return format!("$({name})"),
                 _ if *bytes > MOST_FILLED_BYTES => {}
                 Some(value) => {

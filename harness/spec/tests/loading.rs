@@ -20,7 +20,7 @@ fn load_with(scenario: &str, files: &[(&str, &str)], set: &[(&str, &str)]) -> Re
             deferred: vec![],
         },
         overrides: set.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect(),
-        target: None,
+        ..Loader::default()
     };
     loader.load(&Source::Bundled("s.yaml".into())).map_err(|found| found.iter().map(ToString::to_string).collect())
 }

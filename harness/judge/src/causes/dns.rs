@@ -46,13 +46,24 @@ fn rejections(evidence: &Evidence) -> impl Iterator<Item = Rejection<'_>> {
     })
 }
 
-pub(super) fn no_reverse_dns(evidence: &Evidence) -> Found {
+fn zone_of(address: &str) -> &'static str {
+    if address.contains(':') || address.contains("ip6.arpa") { "ip6.arpa" } else { "in-addr.arpa" }
+}
+
+/// Whether the Corefile has the `kubernetes` plugin, and no use of it covers this reverse zone.
+fn is_unlisted(evidence: &Evidence, zone: &str) -> bool {
     let kubernetes = uses(evidence, "kubernetes");
-    let zone_of = |address: &str| if address.contains(':') { "ip6.arpa" } else { "in-addr.arpa" };
-    let is_unlisted = |zone: &str| {
-        let covers = |listed: &&str| listed.is_empty() || listed.ends_with(zone) || listed.contains('/');
-        !kubernetes.is_empty() && !kubernetes.iter().any(|plugin| plugin.zones().iter().any(covers))
-    };
+    let covers = |listed: &&str| listed.is_empty() || listed.ends_with(zone) || listed.contains('/');
+    !kubernetes.is_empty() && !kubernetes.iter().any(|plugin| plugin.zones().iter().any(covers))
+}
+
+fn with_reverse_zones(evidence: &Evidence) -> String {
+    let domain = uses(evidence, "kubernetes").iter().flat_map(Plugin::zones).find(|zone| !zone.ends_with(".arpa"));
+    format!("kubernetes {} in-addr.arpa ip6.arpa {{ ... }}", domain.unwrap_or("cluster.local"))
+}
+
+pub(super) fn no_reverse_dns(evidence: &Evidence) -> Found {
+    let is_unlisted = |zone: &str| is_unlisted(evidence, zone);
     let rejection = rejections(evidence).find(|rejection| {
         // The address of a member that has since been replaced is no longer probed, but its fellows' are.
         let none_has_one = || probes(evidence, "PTR").all(|probe| probe.answers.is_empty());
@@ -69,10 +80,21 @@ pub(super) fn no_reverse_dns(evidence: &Evidence) -> Found {
             "Serve a PTR record for every member's address, or put each member's own name in its certificate.",
         );
     }
-    let domain = kubernetes[0].zones().into_iter().find(|zone| !zone.ends_with(".arpa")).unwrap_or("cluster.local");
+    found(format!("{seen} The Corefile's `kubernetes` block does not list `{zone}`."), with_reverse_zones(evidence))
+}
+
+pub(super) fn no_reverse_zone(evidence: &Evidence) -> Found {
+    let probe = probes(evidence, "PTR")
+        .find(|probe| probe.answers.is_empty() && is_unlisted(evidence, zone_of(&probe.name)))?;
+    no_reverse_dns(evidence).is_none().then_some(())?;
     found(
-        format!("{seen} The Corefile's `kubernetes` block does not list `{zone}`."),
-        format!("kubernetes {domain} in-addr.arpa ip6.arpa {{ ... }}"),
+        format!(
+            "{} has no PTR record, as the Corefile's `kubernetes` block does not list `{}`. A peer that connects from such an \
+             address with a wildcard certificate will be rejected.",
+            probe.name,
+            zone_of(&probe.name)
+        ),
+        with_reverse_zones(evidence),
     )
 }
 

@@ -59,6 +59,9 @@ pub struct MustFail {
     /// Safety checks that may fail besides `check`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub also: Vec<String>,
+    /// Text that the failed check must have in its summary or counterexample.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub says: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -136,10 +139,13 @@ pub enum Event {
     FaultHealed {
         fault: u32,
     },
-    /// The time that an expectation with `measure` took to come true.
+    /// A time that a step with `measure` took, which ended at `at`.
     Measure {
         name: String,
         seconds: f64,
+        /// It had not ended, so it is only a lower bound.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        open: bool,
     },
 
     /// A member's own account of itself, polled every 40 ms. Recorded when anything but the revision changes, and once

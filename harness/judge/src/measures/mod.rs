@@ -90,9 +90,9 @@ pub(crate) fn take<'a>(run: &Run<'a>) -> Measured<'a> {
         calm_since = calm_since.max(measured.recover(run, window, &outages, calm_since));
     }
     for record in &run.observations {
-        if let Event::Measure { name, seconds } = &record.event {
+        if let Event::Measure { name, seconds, open } = &record.event {
             let from = record.at.saturating_sub((seconds * SECOND as f64) as Micros);
-            measured.add(name, Some(Reading { seconds: *seconds, from, to: record.at, finished: true }));
+            measured.add(name, Some(Reading { seconds: *seconds, from, to: record.at, finished: !open }));
         }
     }
     measured

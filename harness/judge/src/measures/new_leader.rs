@@ -33,7 +33,7 @@ pub(super) fn measure(run: &Run, window: Window) -> Option<Reading> {
     let ends_deposed =
         |polls: &[Poll]| polls.iter().rfind(|poll| poll.member == *old_member).map(|poll| deposed(&poll));
     // A drain or a shutdown reaches its members only after a while.
-    let sudden = !["drain", "restart-node"].contains(&window.fault.kind);
+    let sudden = !["drain", "restart-node", "restart"].contains(&window.fault.kind);
     let aimed_at = sudden && window.fault.members.iter().any(|member| member == old_member);
     let successor = after.iter().find(is_successor).map(|poll| poll.at);
     // A fault that spared the leader can still bring it down later, as a member that rejoins with a higher term does.

@@ -123,8 +123,10 @@ fn a_budget_is_held_against_the_worst_reading_and_the_host() {
         budget(script.at(2000).event(Event::Host { late: 0, slowdown: 9.0 }), "write-outage", 1.9),
         Inconclusive
     );
-    script.at(4000).event(Event::Measure { name: "failover".to_owned(), seconds: 0.3 });
+    script.at(4000).event(Event::Measure { name: "failover".to_owned(), seconds: 0.3, open: false });
     assert_eq!((budget(&mut script, "failover", 0.4), budget(&mut script, "failover", 0.2)), (Pass, Fail));
+    script.event(Event::Measure { name: "gap".to_owned(), seconds: 0.3, open: true });
+    assert_eq!((budget(&mut script, "gap", 0.4), budget(&mut script, "gap", 0.2)), (Inconclusive, Fail));
 }
 
 #[test]

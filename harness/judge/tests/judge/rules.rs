@@ -114,6 +114,7 @@ fn dns() -> Vec<Row> {
     let rejected = |code, answers| says(Role::Member, REJECTED).dns("PTR", "10.244.131.5", code, answers);
     let unnamed = members(&[1, 1, 0]).dns("A", "etcd-2.etcd", "NXDOMAIN", &[]);
     let unresolved = says(Role::Member, "failed resolving host etcd-2.etcd:2380 (lookup etcd-2.etcd on 10.96.0.10:53: no such host)").dns("A", "etcd-2.etcd", "NOERROR", &["10.244.131.5"]);
+    let unanswered = members(&[1]).dns("PTR", "2001:db8::7", "SERVFAIL", &[]);
     let unparsed = says(Role::Dns, "/etc/coredns/Corefile:4 - Error during parsing: Unknown directive 'proxy'");
     let record = members(&[1]).dns("A", "www.example.org", "NXDOMAIN", &[]).step("put: /skydns/org/example/www");
     vec![
@@ -124,6 +125,7 @@ fn dns() -> Vec<Row> {
         ("dns-forwarding-loop", says(Role::Dns, r#"[FATAL] plugin/loop: Loop (127.0.0.1:5 -> :53) detected for zone ".", see"#), says(Role::Dns, "[INFO] plugin/reload: Running configuration")),
         ("corefile-removed-directive", unparsed.corefile(". {\n proxy . 10.0.0.1\n}"), unparsed.corefile(". {\n forward . 10.0.0.1\n}")),
         ("dns-etcd-prefix-mismatch", record.corefile(". {\n etcd example.org { path /coredns }\n}"), record.corefile(". {\n etcd example.org\n}")),
+        ("dns-no-reverse-zone", unanswered.corefile(NO_REVERSE_ZONES), unanswered.corefile(". {\n kubernetes cluster.local ip6.arpa\n}")),
         ("dns-unavailable", members(&[0]).dns("A", "etcd-2.etcd", "TIMEOUT", &[]), unnamed),
     ]
 }
@@ -155,6 +157,7 @@ fn kubernetes() -> Vec<Row> {
     let other = |text| says(Role::Other, text);
     let down = members(&[0, 0, 1]);
     let stopped = down.step("stop: operator");
+    let left = members(&[1]).failed("object", "expected no object with app=etcd; saw Service etcd left");
     let drained = down.fault("drain", &["etcd-0"], &[]);
     vec![
         ("kubeadm-config-ignored", other(r#"error unmarshaling JSON: unknown field "localEtcd""#), other(r#"unknown field "spec.sise""#)),
@@ -162,6 +165,7 @@ fn kubernetes() -> Vec<Row> {
         ("missing-rbac", other(r#"endpoints "etcd-operator" is forbidden: User "system:serviceaccount:default:default" cannot get resource"#), other(r#"pods "etcd-0" is forbidden: exceeded quota"#)),
         ("client-secret-replaced", other("the secret cilium-etcd-secrets was replaced"), other("created secret cilium-etcd-secrets")),
         ("members-owned-by-operator", stopped.pod("etcd-0", "Gone"), stopped.pod("etcd-0", "Gone").pod("etcd-2", "Ready")),
+        ("objects-left-behind", left.step("delete: {kind: EtcdCluster}"), left.step("apply: cluster.yaml")),
         ("majority-on-one-node", down.fault("restart-node", &["etcd-0", "etcd-1"], &["a", "a", "b"]), down.fault("restart-node", &["etcd-0"], &["a", "b", "c"])),
         ("drain-broke-quorum", drained.fault("drain", &["etcd-1"], &[]), drained.fault("kill", &["etcd-1"], &[])),
         ("quorum-lost-for-good", down.pod("etcd-0", "Gone").pod("etcd-1", "Gone"), down.pod("etcd-0", "Gone").pod("etcd-1", "Pending")),

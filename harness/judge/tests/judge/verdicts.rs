@@ -88,7 +88,7 @@ fn too_few_writes_a_second_fail_unless_the_host_starved() {
 fn a_reproduction_passes_only_by_failing_as_declared() {
     let verdict = |script: &mut Script, check: Option<&str>, cause: Option<&str>| {
         script.header.must_fail =
-            Some(MustFail { check: check.map(str::to_owned), cause: cause.map(str::to_owned), also: Vec::new() });
+            Some(MustFail { check: check.map(str::to_owned), cause: cause.map(str::to_owned), ..MustFail::default() });
         script.judge().verdict
     };
     let mut full = Script::new();
@@ -102,12 +102,23 @@ fn a_reproduction_passes_only_by_failing_as_declared() {
 }
 
 #[test]
+fn a_reproduction_must_fail_in_its_declared_words() {
+    let verdict = |says: &str| {
+        let mut script = Script::new();
+        script.fail(10, "no leader").header.must_fail =
+            Some(MustFail { says: Some(says.to_owned()), ..MustFail::default() });
+        script.judge().verdict
+    };
+    assert_eq!([verdict("saw no leader"), verdict("saw two leaders")], [Pass, Fail]);
+}
+
+#[test]
 fn a_declared_failure_does_not_excuse_an_undeclared_violation() {
     let verdict = |also: &[&str]| {
         let mut lost = three_keys();
         lost.fail(10, "none").read_back(4, &ABC[..2]);
         let also = also.iter().map(|name| name.to_string()).collect();
-        lost.header.must_fail = Some(MustFail { check: Some("quorum".to_owned()), cause: None, also });
+        lost.header.must_fail = Some(MustFail { check: Some("quorum".to_owned()), also, ..MustFail::default() });
         lost.judge().verdict
     };
     assert_eq!(verdict(&[]), Fail);

@@ -1,137 +1,234 @@
-//! The `containers` lab: etcd members and a CoreDNS on one internal network.
+//! The `containers` lab: etcd members, a CoreDNS and their clients on one internal network.
 
+mod apiserver;
+mod command_line;
 mod records;
+mod sandbox;
 mod service;
 
-pub(crate) use service::Service;
+pub(crate) use command_line::{CommandLine, DATA, file_of};
+pub(crate) use service::{GRACE_SECONDS, Program, Service};
 
-use crate::docker::{Docker, Network, Shell};
-use crate::images::{Component, Images};
-use crate::pki::Authority;
+use crate::docker::{Docker, Ended, Network, Shell};
+use crate::images::{Component, Image, Images};
+use crate::kind::Objects;
+use crate::pki::{Credentials, Pki, Place};
 use crate::tls::Trust;
-use crate::{CLIENT_PORT, Logs, Member, PEER_PORT, View, embedded};
+use crate::{Etcd, Logs, Member, View, embedded, wait};
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use quorate_judge::history::Role;
-use quorate_spec::{NAMESPACE, Plan, Tls};
-use service::Blueprint;
+use quorate_spec::{DOMAIN, Issue, LAB_ISSUER, NAMESPACE, Plan, Port, Tls, Urls};
+use regex::Regex;
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Duration;
+use tokio::sync::OnceCell;
 
 pub(crate) const COREFILE: &str = "/lab/Corefile";
-pub(crate) const DATA: &str = "/lab/data";
+pub(crate) const CA: &str = "/lab/ca.crt";
 pub(crate) const DNS: &str = "coredns";
-const DOMAIN: &str = "cluster.local";
+pub(crate) static DNS_STARTED: LazyLock<Regex> = LazyLock::new(|| Regex::new("^CoreDNS-").expect("a valid pattern"));
+/// The name of the harness's own certificate.
+pub(crate) const CLIENT: &str = "client";
+
+/// Addresses, as offsets in the subnet. Nothing is ever at `NOBODY`.
+const AT_DNS: u32 = 2;
+const NOBODY: u32 = 3;
+const AT_BENCH: u32 = 4;
+const AT_API_SERVER: u32 = 5;
+const AT_MEMBERS: u32 = 10;
+
+/// What every part of the lab is made with, and reports to.
+#[derive(Clone)]
+pub(crate) struct Site {
+    pub docker: Docker,
+    pub network: Network,
+    tools: Image,
+    view: View,
+    logs: Logs,
+}
 
 pub(crate) struct Containers {
-    pub network: Network,
-    pub trust: Option<Trust>,
-    services: Vec<Service>,
+    pub site: Site,
+    domain: String,
+    etcd: quorate_spec::Etcd,
+    services: Mutex<Vec<Arc<Service>>>,
+    /// Where commands run. It is made for the first one.
+    bench: OnceCell<Shell>,
+    /// The files that every sandbox has, by path.
+    shared: Mutex<BTreeMap<String, String>>,
+    zone: Mutex<records::Zone>,
+    api: Mutex<Option<Objects>>,
+}
+
+impl Credentials {
+    /// Its two files. `stem` is their path without an ending.
+    pub(crate) fn files(&self, stem: &str) -> [(String, String); 2] {
+        [(format!("{stem}.crt"), self.certificate.clone()), (format!("{stem}.key"), self.key.clone())]
+    }
 }
 
 impl Containers {
-    /// Everything is labelled with `docker`'s run, which the caller removes, also after a failure here.
-    pub async fn start(docker: &Docker, images: &Images, plan: &Plan, view: &View, logs: &Logs) -> Result<Self> {
-        let etcd = &plan.scenario.etcd;
+    /// Starts CoreDNS, and readies the members. Everything is labelled with `docker`'s run, which the caller removes,
+    /// also after a failure here.
+    pub async fn start(
+        docker: &Docker,
+        images: &Images,
+        plan: &Plan,
+        pki: &Pki,
+        view: &View,
+        logs: &Logs,
+    ) -> Result<(Self, Etcd)> {
         let (etcd_image, dns_image, tools) = tokio::try_join!(
             images.etcd_of(plan),
             images.get(Component::CoreDns, None),
             images.get(Component::Tools, None)
         )?;
         let network = Network::create(docker, 24).await?;
-        let member = |name: String, offset: u32| {
-            let host = format!("{name}.etcd.{NAMESPACE}.svc.{DOMAIN}");
-            Member { name, address: Some(network.address(offset)), dns_name: host.clone(), host, ..Member::default() }
-        };
-        let members: Vec<Member> =
-            (0..etcd.members as u32).map(|index| member(format!("etcd-{index}"), 10 + index)).collect();
-        let dns = member(DNS.to_owned(), 2);
-        let resolver =
-            format!("nameserver {}\nsearch {NAMESPACE}.svc.{DOMAIN} svc.{DOMAIN} {DOMAIN}\n", network.address(2));
+        let site = Site { docker: docker.clone(), network, tools, view: view.clone(), logs: logs.clone() };
+        let authority = pki.issuer(LAB_ISSUER)?;
+        let (ca, client) = (authority.credentials(), authority.issue(CLIENT, Vec::new(), &Issue::default())?);
+        pki.put(Place::Client(CLIENT.to_owned()), Some(client.clone()));
+        let (domain, etcd) = (plan.scenario.dns.domain.clone(), plan.scenario.etcd.clone());
+        let shared = Mutex::new([ca.files("/lab/ca"), client.files("/lab/client")].into_iter().flatten().collect());
+        let (services, bench, zone, api) = Default::default();
+        let lab = Self { site, domain, etcd, services, bench, shared, zone, api };
 
-        let authority = Authority::new("lab CA")?;
-        // As on Kubernetes, only wildcard names: a peer is then known by the PTR record of its address.
-        let names = vec![format!("*.etcd.{NAMESPACE}.svc.{DOMAIN}"), format!("*.etcd.{NAMESPACE}.svc")];
-        let mut blueprints = vec![Blueprint {
-            member: dns,
-            role: Role::Dns,
-            image: dns_image,
-            command: ["/coredns", "-conf", COREFILE].map(str::to_owned).into(),
-            files: Shell::write(COREFILE, embedded::text("corefiles/containers.Corefile"))
-                + &Shell::write("/lab/records.zone", &records::zone(&members)),
-            // A `forward` to /etc/resolv.conf must reach neither CoreDNS itself nor Docker's resolver.
-            resolver: format!("nameserver {}\n", network.address(3)),
-        }];
-
-        for member in &members {
-            let own = authority.issue(&member.name, names.clone())?;
-            let files =
-                [("ca.crt", &authority.certificate()), ("member.crt", &own.certificate), ("member.key", &own.key)];
-            blueprints.push(Blueprint {
-                member: member.clone(),
-                role: Role::Member,
-                image: etcd_image.clone(),
-                command: etcd_command(member, &members, etcd.tls, &etcd.flags),
-                files: files.iter().map(|(name, text)| Shell::write(&format!("/lab/{name}"), text)).collect(),
-                resolver: resolver.clone(),
-            });
-        }
-        let sandboxes =
-            try_join_all(blueprints.iter().map(|blueprint| service::sandbox(docker, &network, &tools, blueprint)))
-                .await?;
-        // DNS first, then one member after another. A new member asks each peer whether it is known, and waits a second
-        // for one whose name does not resolve yet, or that listens but is busy asking too.
-        let mut services = Vec::new();
-        for (sandbox, blueprint) in sandboxes.into_iter().zip(blueprints) {
-            services.push(Service::start(docker, sandbox, blueprint, view, logs).await?);
-        }
-
-        let client = (etcd.tls == Tls::Mutual).then(|| authority.issue("client", Vec::new())).transpose()?;
-        let trust = (etcd.tls != Tls::None).then(|| Trust { ca: authority.certificate(), client });
-        Ok(Self { network, trust, services })
+        let members: Vec<Member> = (0..lab.etcd.members).map(|number| lab.member(number)).collect();
+        let programs = members.iter().map(|member| {
+            let mut command = CommandLine::etcd(member, &members);
+            [Port::Client, Port::Peer].into_iter().for_each(|port| command.set_tls(port, lab.etcd.tls));
+            command.set(&lab.etcd.flags);
+            lab.add_member(member, Program { image: etcd_image.clone(), command }, pki)
+        });
+        tokio::try_join!(lab.start_dns(dns_image, &members), try_join_all(programs))?;
+        let etcd = Etcd::new(lab.site.network.dialer());
+        etcd.trust(Trust { ca: ca.certificate, client: Some(client).filter(|_| lab.etcd.tls != Tls::Server) })?;
+        Ok((lab, etcd))
     }
 
-    pub fn service(&self, name: &str) -> Result<&Service> {
-        self.services.iter().find(|service| service.name() == name).with_context(|| format!("the lab has no {name}"))
+    fn resident(&self, name: &str, offset: u32) -> Member {
+        let (address, dns_name) =
+            (self.site.network.address(offset), format!("{name}.etcd.{NAMESPACE}.svc.{}", self.domain));
+        let host = if self.etcd.urls == Urls::Addresses { address.to_string() } else { dns_name.clone() };
+        Member { name: name.to_owned(), address: Some(address), dns_name, host, ..Member::default() }
+    }
+
+    /// The member with this number, whether or not the lab has it yet.
+    pub fn member(&self, number: usize) -> Member {
+        self.resident(&format!("etcd-{number}"), AT_MEMBERS + number as u32)
+    }
+
+    /// As on Kubernetes, names are only wildcards: a peer is then known by the PTR record of its address.
+    pub fn usual_names(&self, member: &Member) -> Vec<String> {
+        match self.etcd.urls {
+            Urls::Names => vec![format!("*.etcd.{NAMESPACE}.svc.{}", self.domain), format!("*.etcd.{NAMESPACE}.svc")],
+            Urls::Addresses => vec![member.host.clone()],
+        }
+    }
+
+    async fn sandbox(&self, member: &Member, role: Role, own: &[(String, String)]) -> Result<Shell> {
+        let (network, domain) = (&self.site.network, &self.domain);
+        let resolver = match role {
+            // A `forward` to /etc/resolv.conf must reach neither CoreDNS itself nor Docker's resolver.
+            Role::Dns => format!("nameserver {}\n", network.address(NOBODY)),
+            _ => format!(
+                "nameserver {}\nsearch {NAMESPACE}.svc.{domain} svc.{domain} {domain}\n",
+                network.address(AT_DNS)
+            ),
+        };
+        let mut files: Vec<(String, String)> =
+            self.shared.lock().expect("no step panics").clone().into_iter().collect();
+        files.extend_from_slice(own);
+        let disk = self.etcd.disk.filter(|_| role == Role::Member);
+        sandbox::start(&self.site, member, disk, &resolver, &Shell::write_all(&files)).await
+    }
+
+    async fn add(
+        &self,
+        member: &Member,
+        role: Role,
+        program: Program,
+        files: &[(String, String)],
+    ) -> Result<Arc<Service>> {
+        let service = Service::new(&self.site, self.sandbox(member, role, files).await?, member.clone(), role, program);
+        self.services.lock().expect("no step panics").push(service.clone());
+        Ok(service)
+    }
+
+    /// Makes its sandbox and certificates, and does not start it.
+    pub async fn add_member(&self, member: &Member, program: Program, pki: &Pki) -> Result<Arc<Service>> {
+        let own = pki.issuer(LAB_ISSUER)?.issue(&member.name, self.usual_names(member), &Issue::default())?;
+        let mut files = Vec::new();
+        for port in [Port::Client, Port::Peer] {
+            files.extend(own.files(file_of(port)));
+            pki.put(Place::Member(member.name.clone(), port), Some(own.clone()));
+        }
+        self.add(member, Role::Member, program, &files).await
+    }
+
+    async fn start_dns(&self, image: Image, members: &[Member]) -> Result<()> {
+        let corefile = embedded::text("corefiles/containers.Corefile").replace(DOMAIN, &self.domain);
+        let files = [(COREFILE.to_owned(), corefile), (records::ZONE.to_owned(), records::text(members, 0))];
+        let command = CommandLine(["/coredns", "-conf", COREFILE].map(str::to_owned).into());
+        self.add(&self.resident(DNS, AT_DNS), Role::Dns, Program { image, command }, &files).await?.restart().await?;
+        // A Corefile that is stored before this would be loaded without a word.
+        let started = || async { self.site.logs.find(DNS, 0, &DNS_STARTED)?.context("it has not said so") };
+        wait::until("CoreDNS to start", Duration::from_secs(30), started).await.map(drop)
+    }
+
+    /// One after another. A new member asks each peer whether it is known, and waits a second for one that listens but
+    /// is busy asking too.
+    pub async fn start_members(&self) -> Result<()> {
+        for member in self.site.view.members() {
+            self.service(&member.name)?.restart().await?;
+        }
+        Ok(())
+    }
+
+    fn all(&self) -> Vec<Arc<Service>> {
+        self.services.lock().expect("no step panics").clone()
+    }
+
+    pub fn service(&self, name: &str) -> Result<Arc<Service>> {
+        self.all()
+            .into_iter()
+            .find(|service| service.member.name == name)
+            .with_context(|| format!("the lab has no {name}"))
+    }
+
+    /// Writes files into every sandbox that there is or will be.
+    pub async fn share(&self, files: &[(String, String)]) -> Result<()> {
+        self.shared.lock().expect("no step panics").extend(files.iter().cloned());
+        let (script, services) = (Shell::write_all(files), self.all());
+        let shells = services.iter().map(|service| &*service.shell).chain(self.bench.get());
+        try_join_all(shells.map(|shell| shell.run(&script))).await.map(drop)
+    }
+
+    pub async fn bench(&self) -> Result<&Shell> {
+        self.bench
+            .get_or_try_init(async || self.sandbox(&self.resident("bench", AT_BENCH), Role::Other, &[]).await)
+            .await
+    }
+
+    pub async fn run_on_bench(&self, image: &Image, command: &[String], limit: Duration) -> Result<Ended> {
+        service::run_in(&self.site, self.bench().await?, image, command, limit).await
     }
 
     /// No fault touches a sandbox, so one that has ended was ended from outside.
     pub async fn check(&self) -> Result<()> {
-        for service in &self.services {
-            service
-                .shell
-                .run("true")
-                .await
-                .with_context(|| format!("the sandbox of {} has stopped", service.name()))?;
+        for service in self.all() {
+            let name = &service.member.name;
+            service.shell.run("true").await.with_context(|| format!("the sandbox of {name} has stopped"))?;
         }
         Ok(())
     }
 
     /// Stops following logs, and leaves the containers to whoever removes the run.
-    pub fn release(self) {
-        self.services.into_iter().for_each(Service::release);
-    }
-}
-
-fn etcd_command(member: &Member, all: &[Member], tls: Tls, further: &[String]) -> Vec<String> {
-    let scheme = if tls == Tls::None { "http" } else { "https" };
-    let url = |host: &str, port: u16| format!("{scheme}://{host}:{port}");
-    let cluster: Vec<String> = all.iter().map(|one| format!("{}={}", one.name, url(&one.host, PEER_PORT))).collect();
-    let mut command = vec![
-        "/usr/local/bin/etcd".to_owned(),
-        format!("--name={}", member.name),
-        format!("--data-dir={DATA}"),
-        format!("--listen-client-urls={}", url("0.0.0.0", CLIENT_PORT)),
-        format!("--listen-peer-urls={}", url("0.0.0.0", PEER_PORT)),
-        format!("--advertise-client-urls={}", url(&member.host, CLIENT_PORT)),
-        format!("--initial-advertise-peer-urls={}", url(&member.host, PEER_PORT)),
-        format!("--initial-cluster={}", cluster.join(",")),
-    ];
-    for side in ["--", "--peer-"].into_iter().filter(|_| tls != Tls::None) {
-        command.extend([format!("{side}cert-file=/lab/member.crt"), format!("{side}key-file=/lab/member.key")]);
-        // Naming a trusted CA makes etcd demand certificates. Without one, peers trust SSL_CERT_FILE.
-        if tls == Tls::Mutual {
-            command.extend([format!("{side}trusted-ca-file=/lab/ca.crt"), format!("{side}client-cert-auth=true")]);
+    pub async fn release(&self) {
+        for service in self.all() {
+            service.release().await;
         }
     }
-    command.extend_from_slice(further);
-    command
 }

@@ -1,69 +1,130 @@
-//! One program of the `containers` lab, built like a pod: a sandbox holds its address, its volume and the fault tools,
-//! and the unmodified image runs in the sandbox's namespaces. So address, data and packet filters outlive the program.
+//! One program of the `containers` lab, built like a pod: the unmodified image runs in its sandbox's namespaces. So
+//! address, data and packet filters outlive the program, and it can be exchanged for another.
 
-use crate::docker::{Docker, Network, Shell};
+use super::{CommandLine, Site};
+use crate::Member;
+use crate::docker::{Ended, Shell};
 use crate::images::Image;
-use crate::{Logs, Member, View};
 use anyhow::{Context, Result};
 use futures::StreamExt;
 use quorate_judge::history::{Pod, Role};
 use std::mem::ManuallyDrop;
-use std::sync::Arc;
-use testcontainers::bollard::models::{
-    ContainerCreateBody, EndpointIpamConfig, EndpointSettings, HostConfig, Mount, MountType, MountVolumeOptions,
-    NetworkingConfig,
-};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use testcontainers::bollard::models::{ContainerCreateBody, HostConfig};
 use testcontainers::bollard::query_parameters::LogsOptionsBuilder;
 use testcontainers::{ContainerAsync, GenericImage, ImageExt, runners::AsyncRunner};
-use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 
-pub(super) struct Blueprint {
-    pub member: Member,
-    pub role: Role,
+/// Kubernetes' default.
+pub(crate) const GRACE_SECONDS: i32 = 30;
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Program {
     pub image: Image,
-    pub command: Vec<String>,
-    /// A script that writes the program's files under /lab.
-    pub files: String,
-    /// The text of /etc/resolv.conf.
-    pub resolver: String,
+    pub command: CommandLine,
 }
 
 pub(crate) struct Service {
     pub shell: Arc<Shell>,
-    pub command: Vec<String>,
-    image: Image,
-    /// Never dropped, as that would remove the container even under `--keep`. The run's label removes it.
-    container: ManuallyDrop<ContainerAsync<GenericImage>>,
-    follower: Follower,
-    /// Ends when the program does, with the time of the last line of its log.
-    following: Mutex<(JoinHandle<jiff::Timestamp>, u32)>,
+    pub member: Member,
+    role: Role,
+    site: Site,
+    /// What the next start runs.
+    program: Mutex<Program>,
+    latest: tokio::sync::Mutex<Option<Instance>>,
 }
 
-#[derive(Clone)]
-struct Follower {
-    docker: Docker,
-    view: View,
-    logs: Logs,
-    member: Member,
-    role: Role,
+/// The container of a program that runs, or that ran last.
+struct Instance {
+    program: Program,
+    /// Never dropped, as that would remove the container even under `--keep`. The run's label removes it.
+    container: ManuallyDrop<ContainerAsync<GenericImage>>,
+    restarts: u32,
+    /// Ends when the program does, with the time of the last line of its log.
+    following: Option<JoinHandle<jiff::Timestamp>>,
+    seen: jiff::Timestamp,
 }
 
 impl Service {
-    pub(super) async fn start(
-        docker: &Docker,
-        shell: Shell,
-        blueprint: Blueprint,
-        view: &View,
-        logs: &Logs,
-    ) -> Result<Self> {
-        let Blueprint { member, role, image, command, .. } = blueprint;
-        let sandbox = shell.container.clone();
+    /// Nothing runs until [`Self::restart`].
+    pub(super) fn new(site: &Site, shell: Shell, member: Member, role: Role, program: Program) -> Arc<Self> {
+        let (shell, site, program) = (Arc::new(shell), site.clone(), Mutex::new(program));
+        let service = Arc::new(Self { shell, member, role, site, program, latest: Default::default() });
+        service.announce();
+        service
+    }
+
+    /// Shows it as about to start.
+    pub fn announce(&self) {
+        self.show(&self.program(), None, "Pending", 0, None);
+    }
+
+    pub fn program(&self) -> Program {
+        self.program.lock().expect("no step panics").clone()
+    }
+
+    /// It takes effect at the next start.
+    pub fn set_program(&self, program: Program) {
+        *self.program.lock().expect("no step panics") = program;
+    }
+
+    pub async fn has_started(&self) -> bool {
+        self.latest.lock().await.is_some()
+    }
+
+    /// Runs another program to its end, with the same network and volume.
+    pub async fn run_beside(&self, image: &Image, command: &[String], limit: Duration) -> Result<Ended> {
+        run_in(&self.site, &self.shell, image, command, limit).await
+    }
+
+    /// Sends SIGTERM, and SIGKILL after `grace_seconds`. Returns when the program's log has ended.
+    pub async fn stop(&self, grace_seconds: i32) -> Result<()> {
+        if let Some(instance) = &mut *self.latest.lock().await {
+            instance.container.stop_with_timeout(Some(grace_seconds)).await?;
+            if let Some(following) = instance.following.take() {
+                instance.seen = following.await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts the program, first killing it if it runs.
+    pub async fn restart(self: &Arc<Self>) -> Result<()> {
+        self.stop(0).await?;
+        let (program, mut latest) = (self.program(), self.latest.lock().await);
+        let restarts = latest.as_ref().map_or(0, |instance| instance.restarts + 1);
+        let instance = match latest.take() {
+            Some(same) if same.program == program => {
+                let instance = latest.insert(Instance { restarts, ..same });
+                instance.container.start().await.with_context(|| format!("cannot start {} again", self.member.name))?;
+                instance
+            }
+            _ => {
+                let container = ManuallyDrop::new(self.create(&program, restarts).await?);
+                latest.insert(Instance { program, container, restarts, following: None, seen: jiff::Timestamp::MIN })
+            }
+        };
+        let container = instance.container.id().to_owned();
+        self.site.view.revived(&container);
+        self.show(&instance.program, Some(container.clone()), "Running", restarts, None);
+        instance.following =
+            Some(tokio::spawn(self.clone().follow(instance.program.clone(), container, restarts, instance.seen)));
+        Ok(())
+    }
+
+    async fn create(
+        &self,
+        Program { image, command }: &Program,
+        restarts: u32,
+    ) -> Result<ContainerAsync<GenericImage>> {
+        let (docker, name, sandbox) = (&self.site.docker, &self.member.name, self.shell.container.clone());
         let id = image.id.split_once(':').context("the image has no ID")?;
+        let number = if restarts == 0 { String::new() } else { format!("-{restarts}") };
         let request = GenericImage::new(id.0, id.1)
-            .with_entrypoint(&command[0])
-            .with_cmd(&command[1..])
-            .with_container_name(format!("quorate-{}-{}", docker.run, member.name))
+            .with_entrypoint(&command.0[0])
+            .with_cmd(&command.0[1..])
+            .with_container_name(format!("quorate-{}-{name}{number}", docker.run))
             .with_user("0")
             .with_env_var("SSL_CERT_FILE", "/lab/ca.crt")
             .with_labels(docker.labels())
@@ -73,128 +134,58 @@ impl Service {
                 host.volumes_from = Some(vec![sandbox.clone()]);
                 (host.publish_all_ports, host.port_bindings) = (None, None);
             });
-
-        let container =
-            request.start().await.with_context(|| format!("cannot start {} from {}", member.name, image.name))?;
-        let member = Member { container: Some(container.id().to_owned()), ..member };
-        let follower = Follower { docker: docker.clone(), view: view.clone(), logs: logs.clone(), member, role };
-        let following = Mutex::new((follower.begin(0, jiff::Timestamp::MIN), 0));
-        Ok(Self {
-            shell: Arc::new(shell),
-            command,
-            image,
-            container: ManuallyDrop::new(container),
-            follower,
-            following,
-        })
+        request.start().await.with_context(|| format!("cannot start {name} from {}", image.name))
     }
 
-    pub fn name(&self) -> &str {
-        &self.follower.member.name
+    pub(super) async fn release(&self) {
+        self.latest.lock().await.iter().flat_map(|instance| &instance.following).for_each(JoinHandle::abort);
     }
 
-    /// Runs another program of the same image to its end, with the same network and volume.
-    pub async fn run_beside(&self, command: &[&str]) -> Result<()> {
-        let sandbox = &self.shell.container;
-        let host = HostConfig {
-            network_mode: Some(format!("container:{sandbox}")),
-            volumes_from: Some(vec![sandbox.clone()]),
-            ..Default::default()
-        };
-        // Before 3.4, etcdctl speaks the old API unless it is told.
-        let env = Some(vec!["ETCDCTL_API=3".to_owned()]);
-        let body =
-            ContainerCreateBody { env, user: Some("0".to_owned()), host_config: Some(host), ..Default::default() };
-        self.follower.docker.run_once(&self.image.id, command, body).await.map(drop)
+    fn show(&self, program: &Program, container: Option<String>, state: &str, restarts: u32, reason: Option<String>) {
+        let member = Member { container, tls: program.command.serves_clients_tls(), ..self.member.clone() };
+        let (name, address) = (member.name.clone(), member.address.map(|address| address.to_string()));
+        let state = state.to_owned();
+        let pod = Pod { name, role: self.role, node: None, address, state, restarts, reason, persistent: true };
+        self.site.view.update(pod, member);
     }
 
-    /// Starts the program again, first killing it if it still runs.
-    pub async fn restart(&self) -> Result<()> {
-        let (task, restarts) = &mut *self.following.lock().await;
-        self.container.stop_with_timeout(Some(0)).await?;
-        let seen = std::mem::replace(task, tokio::spawn(async { jiff::Timestamp::now() })).await?;
-        self.container.start().await.with_context(|| format!("cannot start {} again", self.name()))?;
-        *restarts += 1;
-        self.follower.view.revived(self.container.id());
-        *task = self.follower.begin(*restarts, seen);
-        Ok(())
-    }
-
-    pub(super) fn release(self) {
-        self.following.into_inner().0.abort();
+    async fn follow(
+        self: Arc<Self>,
+        program: Program,
+        container: String,
+        restarts: u32,
+        seen: jiff::Timestamp,
+    ) -> jiff::Timestamp {
+        let Site { docker, logs, .. } = &self.site;
+        let options = LogsOptionsBuilder::new().stdout(true).stderr(true).timestamps(true).follow(true).build();
+        let mut chunks = docker.api.logs(&container, Some(options));
+        let mut latest = seen;
+        while let Some(Ok(chunk)) = chunks.next().await {
+            latest = latest.max(logs.add_stamped(&self.member.name, self.role, &chunk.to_string(), seen));
+        }
+        let exit = docker.exit_of(&container).await;
+        let reason = exit.map_or_else(|error| error.to_string(), |status| format!("exit status {status}"));
+        self.show(&program, None, "Exited", restarts, Some(reason));
+        latest
     }
 }
 
-impl Follower {
-    fn show(&self, state: &str, restarts: u32, reason: Option<String>) {
-        let Member { name, address, container, .. } = self.member.clone();
-        let address = address.map(|address| address.to_string());
-        let member = Member { container: container.filter(|_| state == "Running"), ..self.member.clone() };
-        self.view.update(
-            Pod {
-                name,
-                role: self.role,
-                node: None,
-                address,
-                state: state.to_owned(),
-                restarts,
-                reason,
-                persistent: true,
-            },
-            member,
-        );
-    }
-
-    fn begin(&self, restarts: u32, seen: jiff::Timestamp) -> JoinHandle<jiff::Timestamp> {
-        self.show("Running", restarts, None);
-        let this = self.clone();
-        tokio::spawn(async move {
-            let container = this.member.container.as_deref().unwrap_or_default();
-            let options = LogsOptionsBuilder::new().stdout(true).stderr(true).timestamps(true).follow(true).build();
-            let mut chunks = this.docker.api.logs(container, Some(options));
-            let mut latest = seen;
-            while let Some(Ok(chunk)) = chunks.next().await {
-                latest = latest.max(this.logs.add_stamped(&this.member.name, this.role, &chunk.to_string(), seen));
-            }
-            let reason = this
-                .docker
-                .exit_of(container)
-                .await
-                .map_or_else(|error| error.to_string(), |status| format!("exit status {status}"));
-            this.show("Exited", restarts, Some(reason));
-            latest
-        })
-    }
-}
-
-pub(super) async fn sandbox(docker: &Docker, network: &Network, tools: &Image, blueprint: &Blueprint) -> Result<Shell> {
-    let Blueprint { member, files, resolver, .. } = blueprint;
-    let fixed =
-        EndpointIpamConfig { ipv4_address: member.address.map(|address| address.to_string()), ..Default::default() };
-    let endpoint = EndpointSettings { ipam_config: Some(fixed), ..Default::default() };
-    let body = ContainerCreateBody {
-        image: Some(tools.id.clone()),
-        hostname: Some(member.name.clone()),
-        networking_config: Some(NetworkingConfig { endpoints_config: Some([(network.name.clone(), endpoint)].into()) }),
-        ..Default::default()
-    };
-    let volume = Mount {
-        target: Some("/lab".to_owned()),
-        typ: Some(MountType::VOLUME),
-        volume_options: Some(MountVolumeOptions { labels: Some(docker.labels()), ..Default::default() }),
-        ..Default::default()
-    };
+/// Runs a program to its end with a sandbox's network and volume.
+pub(super) async fn run_in(
+    site: &Site,
+    sandbox: &Shell,
+    image: &Image,
+    command: &[String],
+    limit: Duration,
+) -> Result<Ended> {
     let host = HostConfig {
-        network_mode: Some(network.name.clone()),
-        dns: Some(vec![crate::docker::NO_RESOLVER.to_owned()]),
-        mounts: Some(vec![volume]),
+        network_mode: Some(format!("container:{}", sandbox.container)),
+        volumes_from: Some(vec![sandbox.container.clone()]),
         ..Default::default()
     };
-    let shell =
-        Shell::start(docker, Some(&format!("quorate-{}-{}-sandbox", docker.run, member.name)), body, host).await?;
-    // Docker's own resolver would answer PTR questions itself, and so hide a broken reverse zone.
-    shell
-        .run(&format!("ip route del default 2>/dev/null || true; printf '{resolver}' >/etc/resolv.conf\n{files}"))
-        .await?;
-    Ok(shell)
+    // Before 3.4, etcdctl speaks the old API unless it is told.
+    let env = Some(vec!["ETCDCTL_API=3".to_owned()]);
+    let (user, working_dir) = (Some("0".to_owned()), Some("/lab".to_owned()));
+    let body = ContainerCreateBody { env, user, working_dir, host_config: Some(host), ..Default::default() };
+    site.docker.run_once(&image.id, command, body, limit).await
 }

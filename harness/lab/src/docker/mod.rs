@@ -12,12 +12,31 @@ pub use sweep::Swept;
 use anyhow::{Context, Result, bail};
 use futures::TryStreamExt;
 use std::collections::HashMap;
+use std::time::Duration;
 use testcontainers::bollard::{self, errors::Error, models::ContainerCreateBody, query_parameters as query};
 
 pub(crate) const RUN_LABEL: &str = "quorate.run";
 const OWNER_LABEL: &str = "quorate.owner";
 /// Given to every container as its DNS server, so that Docker forwards no question. Nothing listens there.
 pub(crate) const NO_RESOLVER: &str = "127.0.0.254";
+
+/// How a program that was run to its end went.
+pub(crate) struct Ended {
+    pub container: String,
+    /// `None` if it ran out of time, and was killed.
+    pub status: Option<i64>,
+    pub output: String,
+}
+
+impl Ended {
+    pub fn succeeded(self, program: &str) -> Result<Self> {
+        match self.status {
+            Some(0) => Ok(self),
+            Some(status) => bail!("`{program}` ended with status {status}:\n{}", self.output),
+            None => bail!("`{program}` did not end in time:\n{}", self.output),
+        }
+    }
+}
 
 #[derive(Clone)]
 pub struct Docker {
@@ -84,31 +103,43 @@ impl Docker {
         }
     }
 
-    /// [`Self::run_once`] with no network.
+    /// [`Self::run_once`] with no network, for a command that must succeed. Returns the container's ID and output.
     pub(crate) async fn run_offline(&self, image: &str, command: &[&str]) -> Result<(String, String)> {
         let host = bollard::models::HostConfig { network_mode: Some("none".to_owned()), ..Default::default() };
-        self.run_once(image, command, ContainerCreateBody { host_config: Some(host), ..Default::default() }).await
+        let (body, words) =
+            (ContainerCreateBody { host_config: Some(host), ..Default::default() }, command.iter().copied());
+        let ended =
+            self.run_once(image, &words.map(str::to_owned).collect::<Vec<_>>(), body, Duration::from_mins(30)).await?;
+        ended.succeeded(command[0]).map(|ended| (ended.container, ended.output))
     }
 
-    /// Runs `command` to its end in a new container, and returns the container's ID and output.
+    /// Runs `command` in a new container, for at most `limit`.
     pub(crate) async fn run_once(
         &self,
         image: &str,
-        command: &[&str],
+        command: &[String],
         body: ContainerCreateBody,
-    ) -> Result<(String, String)> {
-        let entrypoint = Some(command.iter().map(|word| (*word).to_owned()).collect());
-        let container =
-            self.create(None, ContainerCreateBody { image: Some(image.to_owned()), entrypoint, ..body }).await?;
+        limit: Duration,
+    ) -> Result<Ended> {
+        let (image, entrypoint) = (Some(image.to_owned()), Some(command.to_vec()));
+        let container = self.create(None, ContainerCreateBody { image, entrypoint, ..body }).await?;
         self.start(&container).await?;
-        let status = self.exit_of(&container).await?;
-        let options = query::LogsOptionsBuilder::new().stdout(true).stderr(true).build();
-        let output: String =
-            self.api.logs(&container, Some(options)).map_ok(|chunk| chunk.to_string()).try_collect().await?;
-        if status != 0 {
-            bail!("`{}` in {image} ended with status {status}:\n{output}", command[0]);
+        let status = tokio::time::timeout(limit, self.exit_of(&container)).await.ok().transpose()?;
+        if status.is_none() {
+            self.api.stop_container(&container, Some(query::StopContainerOptionsBuilder::new().t(0).build())).await?;
         }
-        Ok((container, output))
+        Ok(Ended { status, output: self.output_of(&container).await?, container })
+    }
+
+    /// The last lines that a container has printed so far.
+    pub(crate) async fn output_of(&self, container: &str) -> Result<String> {
+        let options = query::LogsOptionsBuilder::new().stdout(true).stderr(true).tail("10000").build();
+        Ok(self.api.logs(container, Some(options)).map_ok(|chunk| chunk.to_string()).try_collect().await?)
+    }
+
+    pub(crate) async fn remove(&self, container: &str) -> Result<()> {
+        let force = query::RemoveContainerOptionsBuilder::new().force(true).build();
+        Ok(sweep::gone(self.api.remove_container(container, Some(force))).await?)
     }
 }
 

@@ -27,7 +27,7 @@ impl Shell {
         host: HostConfig,
     ) -> Result<Self> {
         let host = HostConfig {
-            cap_add: Some(vec!["NET_ADMIN".to_owned()]),
+            cap_add: Some(["NET_ADMIN", "SYS_PTRACE"].map(str::to_owned).into()),
             // Docker's AppArmor profile forbids signals to processes under any other.
             security_opt: Some(vec!["apparmor=unconfined".to_owned()]),
             log_config: Some(HostConfigLogConfig { typ: Some("none".to_owned()), config: None }),
@@ -72,6 +72,13 @@ impl Shell {
 
     /// The script that replaces a file in one step.
     pub fn write(path: &str, content: &str) -> String {
-        format!("echo {} | base64 -d >{path}.new; mv {path}.new {path}\n", BASE64_STANDARD.encode(content))
+        Self::write_all(&[(path.to_owned(), content.to_owned())])
+    }
+
+    /// The same for several, by path. All are written first, so that a certificate and its key change almost together.
+    pub fn write_all(files: &[(String, String)]) -> String {
+        let drafts =
+            files.iter().map(|(path, text)| format!("echo {} | base64 -d >{path}.new\n", BASE64_STANDARD.encode(text)));
+        drafts.chain(files.iter().map(|(path, _)| format!("mv {path}.new {path}\n"))).collect()
     }
 }

@@ -83,6 +83,6 @@ impl Docker {
 }
 
 /// 404 and 409 mean that it is gone, or that its removal is under way.
-async fn gone(removal: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
+pub(super) async fn gone(removal: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
     removal.await.or_else(|error| if matches!(status_of(&error), Some(404 | 409)) { Ok(()) } else { Err(error) })
 }

@@ -1,7 +1,7 @@
 //! A changed Corefile, and the wait until CoreDNS has read it.
 
 use super::Faults;
-use crate::containers::{COREFILE, DNS};
+use crate::containers::{COREFILE, DNS, DNS_STARTED};
 use crate::docker::Shell;
 use crate::lab::Inner;
 use crate::{Lab, wait};
@@ -16,7 +16,6 @@ const LIMIT: Duration = Duration::from_secs(60);
 const NUDGE_EVERY: Micros = 1_000_000;
 static RELOADED: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("Reloading complete|reload failed|parse failed").expect("a valid pattern"));
-static STARTED: LazyLock<Regex> = LazyLock::new(|| Regex::new("^CoreDNS-").expect("a valid pattern"));
 
 pub(super) struct Undo {
     text: String,
@@ -31,15 +30,33 @@ impl Undo {
     }
 }
 
-fn reloads(corefile: &str) -> bool {
-    corefile.lines().any(|line| line.split_whitespace().next() == Some("reload"))
+/// Each line, with how many blocks it is inside.
+fn lines(corefile: &str) -> impl Iterator<Item = (usize, &str)> {
+    corefile.lines().scan(0, |depth: &mut usize, line| {
+        let (at, code) = (*depth, line.split('#').next().unwrap_or(line));
+        *depth = (at + code.matches('{').count()).saturating_sub(code.matches('}').count());
+        Some((at, line))
+    })
+}
+
+fn has_plugin(corefile: &str, name: &str) -> bool {
+    lines(corefile).any(|(depth, line)| depth == 1 && line.split_whitespace().next() == Some(name))
+}
+
+/// Puts `plugins` first in each server block. `None` if there is none.
+pub(super) fn add_to_every_server(corefile: &str, plugins: &str) -> Option<String> {
+    let opens = |(depth, line): (usize, &str)| {
+        depth == 0 && line.split('#').next().is_some_and(|code| code.trim_end().ends_with('{'))
+    };
+    let changed = lines(corefile).map(|line| format!("{}\n{}", line.1, if opens(line) { plugins } else { "" }));
+    lines(corefile).any(opens).then(|| changed.collect())
 }
 
 /// Returns a time before which CoreDNS cannot have read it.
 async fn store(lab: &Lab, text: &str) -> Result<Micros> {
     let before = lab.recorder.now();
     let stored = match &lab.inner {
-        Inner::Containers(containers, _) => {
+        Inner::Containers(containers) => {
             containers.service(DNS)?.shell.run(&Shell::write(COREFILE, text)).await.map(drop)
         }
         Inner::Kind(kubernetes) => kubernetes.cluster.objects.store_corefile(text).await,
@@ -62,7 +79,7 @@ async fn reload(lab: &Lab, since: Micros) -> Result<(bool, String)> {
             && now > *nudged.lock().expect("not shared") + NUDGE_EVERY
         {
             *nudged.lock().expect("not shared") = now;
-            kubernetes.cluster.objects.nudge_dns().await?;
+            kubernetes.cluster.objects.nudge(&lab.view.with_role(Role::Dns)).await?;
         }
         let mut lines = Vec::new();
         for server in lab.view.with_role(Role::Dns) {
@@ -78,12 +95,10 @@ async fn reload(lab: &Lab, since: Micros) -> Result<(bool, String)> {
     .await
 }
 
-async fn restart(lab: &Lab) -> Result<(bool, String)> {
+pub(super) async fn restart(lab: &Lab) -> Result<(bool, String)> {
     let since = lab.recorder.now();
     let (old, serving) = match &lab.inner {
-        Inner::Containers(containers, _) => {
-            containers.service(DNS)?.restart().await.map(|()| (Vec::new(), "Running"))?
-        }
+        Inner::Containers(containers) => containers.service(DNS)?.restart().await.map(|()| (Vec::new(), "Running"))?,
         Inner::Kind(kubernetes) => {
             let old = lab.view.with_role(Role::Dns).into_iter().map(|server| server.name).collect();
             kubernetes.cluster.objects.restart_dns().await.map(|()| (old, "Ready"))?
@@ -100,9 +115,9 @@ async fn restart(lab: &Lab) -> Result<(bool, String)> {
             return Ok((false, format!("{} exited on the new Corefile", pod.name)));
         }
         // A Corefile without the `ready` plugin never makes its pod ready.
-        let wants_ready = lab.corefile().await?.lines().any(|line| line.split_whitespace().next() == Some("ready"));
+        let wants_ready = has_plugin(&lab.corefile().await?, "ready");
         for pod in &pods {
-            ensure!(lab.logs.find(&pod.name, since, &STARTED)?.is_some(), "{} has not started", pod.name);
+            ensure!(lab.logs.find(&pod.name, since, &DNS_STARTED)?.is_some(), "{} has not started", pod.name);
             ensure!(pod.state == serving || !wants_ready, "{} is {}", pod.name, pod.state);
         }
         Ok((true, "CoreDNS started on the new Corefile".to_owned()))
@@ -112,6 +127,15 @@ async fn restart(lab: &Lab) -> Result<(bool, String)> {
 
 impl Faults {
     pub async fn corefile(&mut self, lab: &Lab, change: &CorefileChange) -> Result<()> {
+        let (text, with) = lab.fill((change.text.clone(), change.with.clone()), None).await?;
+        self.change_corefile(lab, "corefile", &CorefileChange { text, with, ..change.clone() }).await
+    }
+
+    pub(super) async fn reload_corefile(&mut self, lab: &Lab, kind: &str, text: String) -> Result<()> {
+        self.change_corefile(lab, kind, &CorefileChange { text: Some(text), ..CorefileChange::default() }).await
+    }
+
+    async fn change_corefile(&mut self, lab: &Lab, kind: &str, change: &CorefileChange) -> Result<()> {
         let before = lab.corefile().await?;
         let text = match (&change.text, change.remove.as_ref().or(change.replace.as_ref())) {
             (Some(text), _) => text.clone(),
@@ -123,14 +147,14 @@ impl Faults {
             }
         };
         if change.then == Activation::Reload {
-            ensure!(reloads(&before), "the current Corefile has no `reload`; use `then: restart`");
+            ensure!(has_plugin(&before, "reload"), "the current Corefile has no `reload`; use `then: restart`");
             ensure!(text != before, "the Corefile is already this one, so there is nothing to reload");
         }
         let since = store(lab, &text).await?;
-        self.applied(lab, "corefile", &[], super::Undo::Corefile(Undo { text: before, by: Activation::Restart }));
+        self.applied(lab, kind, &[], super::Undo::Corefile(Undo { text: before, by: Activation::Restart }));
         let outcome = activate(lab, &text, change.then, since).await;
         if let (Ok((true, _)), Some((_, super::Undo::Corefile(undo)))) = (&outcome, self.open.last_mut())
-            && reloads(&text)
+            && has_plugin(&text, "reload")
             && undo.text != text
         {
             undo.by = Activation::Reload;
@@ -146,5 +170,23 @@ impl Faults {
             _ => Ok(evidence),
         });
         self.proved(lab, proof)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TWO_SERVERS: &str = "a:53 { # first\n  file a {\n    reload 1s\n  }\n}\n.:53 {\n  errors\n}\n";
+
+    #[test]
+    fn an_option_of_a_plugin_is_not_a_plugin() {
+        assert!(has_plugin(TWO_SERVERS, "errors") && !has_plugin(TWO_SERVERS, "reload"));
+    }
+
+    #[test]
+    fn a_plugin_is_added_once_to_each_server() {
+        assert_eq!(add_to_every_server(TWO_SERVERS, "log\n").unwrap().matches("log\n").count(), 2);
+        assert_eq!(add_to_every_server("# nothing {\n", "log\n"), None);
     }
 }

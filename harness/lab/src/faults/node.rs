@@ -1,10 +1,11 @@
-//! Nodes that stop, restart or are drained.
+//! Nodes that stop, restart, are drained or are cut off.
 
+use super::packets::{Filter, PROOF_LIMIT};
 use super::{Faults, Undo};
 use crate::{Lab, Member, Stop};
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
-use quorate_spec::Shutdown;
+use quorate_spec::{Drain, Firewall, Shutdown};
 use std::collections::BTreeSet;
 
 pub(super) async fn bring_back(lab: &Lab, nodes: &[String], uncordon: bool) -> Result<()> {
@@ -26,6 +27,12 @@ fn members_on(lab: &Lab, nodes: &[String]) -> Vec<Member> {
         .collect()
 }
 
+fn nodes_of(members: &[Member]) -> Result<Vec<String>> {
+    let nodes =
+        members.iter().map(|member| member.node.clone().with_context(|| format!("{} is on no node", member.name)));
+    Ok(nodes.collect::<Result<BTreeSet<_>>>()?.into_iter().collect())
+}
+
 async fn stop(lab: &Lab, nodes: &[String], how: Shutdown) -> Result<String> {
     let cluster = &lab.kubernetes()?.cluster;
     let stops = nodes
@@ -39,9 +46,7 @@ async fn stop(lab: &Lab, nodes: &[String], how: Shutdown) -> Result<String> {
 impl Faults {
     /// Stops the nodes of `members`, until they are healed.
     pub async fn stop_nodes(&mut self, lab: &Lab, kind: &str, members: &[Member], how: Shutdown) -> Result<()> {
-        let nodes =
-            members.iter().map(|member| member.node.clone().with_context(|| format!("{} is on no node", member.name)));
-        let names: Vec<String> = nodes.collect::<Result<BTreeSet<_>>>()?.into_iter().collect();
+        let names = nodes_of(members)?;
         self.applied(lab, kind, &members_on(lab, &names), Undo::Nodes { names: names.clone(), uncordon: false });
         self.proved(lab, stop(lab, &names, how).await)
     }
@@ -71,6 +76,63 @@ impl Faults {
         Ok(())
     }
 
+    /// Unlike `kubectl drain`, it does all the nodes at once.
+    pub async fn drain(&mut self, lab: &Lab, members: &[Member], drain: &Drain) -> Result<(), Stop> {
+        let (cluster, names) = (&lab.kubernetes()?.cluster, nodes_of(members)?);
+        let cordon = async |lab: &Lab, names: &[String], cordoned: bool| {
+            let cluster = &lab.kubernetes()?.cluster;
+            try_join_all(names.iter().map(|node| cluster.cordon(node, cordoned))).await.map(drop)
+        };
+        let same = names.clone();
+        self.applied(
+            lab,
+            "drain",
+            &members_on(lab, &names),
+            Undo::by(async move |lab| cordon(lab, &same, false).await),
+        );
+        self.proved(lab, cordon(lab, &names, true).await.map(|()| format!("{} cordoned", names.join(", "))))?;
+        let patience = drain.give_up_after.map(|span| span.0);
+        let evicted = try_join_all(names.iter().map(|node| cluster.evict_all(node, patience))).await?;
+        // What follows is timed from the end of the evictions.
+        self.moment = lab.recorder.now();
+        Ok(self.proved(lab, Ok(format!("evicted [{}]", evicted.concat().join(", "))))?)
+    }
+
+    /// Gives each node a filter, and records the fault as aimed at `aimed`.
+    async fn filter_nodes(
+        &mut self,
+        lab: &Lab,
+        (kind, aimed): (&str, &[Member]),
+        names: &[String],
+        matches: &[String],
+    ) -> Result<Vec<Filter>> {
+        let cluster = &lab.kubernetes()?.cluster;
+        let shells = try_join_all(names.iter().map(|node| cluster.shell(node))).await?;
+        let filters =
+            try_join_all(shells.into_iter().zip(names).map(|(shell, node)| Filter::add(shell, node, matches))).await?;
+        let on = |node: &String| Member { node: Some(node.clone()), ..Member::default() };
+        self.applied(lab, kind, aimed, Undo::scripts(names.iter().map(on).zip(filters.iter().map(Filter::removal))));
+        Ok(filters)
+    }
+
+    /// Pods on one node still reach each other.
+    pub async fn cut_nodes(&mut self, lab: &Lab, members: &[Member]) -> Result<()> {
+        let (names, matches) = (nodes_of(members)?, ["iifname eth0", "oifname eth0"].map(str::to_owned));
+        let filters = self.filter_nodes(lab, ("cut-node", &members_on(lab, &names)), &names, &matches).await?;
+        self.proved(lab, Filter::prove(&filters, PROOF_LIMIT).await)
+    }
+
+    pub async fn firewall(&mut self, lab: &Lab, &Firewall { nodes, port }: &Firewall) -> Result<()> {
+        let nodes = lab.kubernetes()?.cluster.record.nodes_of(nodes)?;
+        let names: Vec<String> = nodes.iter().map(|node| node.name.clone()).collect();
+        let addresses = nodes.iter().map(|node| node.address.to_string()).collect::<Vec<_>>().join(", ");
+        let matches = [format!("ip daddr {{ {addresses} }} ip saddr != {{ {addresses} }} tcp dport {port}")];
+        let filters = self.filter_nodes(lab, ("firewall", &[]), &names, &matches).await?;
+        // Nobody else may be knocking at the moment.
+        futures::future::join_all(nodes.iter().map(|node| lab.dialer.connect((node.address, port).into()))).await;
+        self.proved(lab, Filter::prove(&filters, PROOF_LIMIT).await)
+    }
+
     /// Like a node pool's rolling update, it waits for nodes and disruption budgets, and knows nothing of etcd.
     pub async fn roll_nodes(&mut self, lab: &Lab, how: Shutdown) -> Result<(), Stop> {
         let cluster = &lab.kubernetes()?.cluster;
@@ -78,7 +140,7 @@ impl Faults {
             let names = vec![node.name.clone()];
             self.applied(lab, "drain", &members_on(lab, &names), Undo::Nodes { names: names.clone(), uncordon: true });
             self.proved(lab, cluster.cordon(&node.name, true).await.map(|()| format!("{} is cordoned", node.name)))?;
-            let evicted = cluster.evict_all(&node.name).await?;
+            let evicted = cluster.evict_all(&node.name, None).await?;
             self.proved(
                 lab,
                 stop(lab, &names, how).await.map(|stopped| format!("evicted [{}], then {stopped}", evicted.join(", "))),

@@ -6,20 +6,21 @@ use crate::lab::Inner;
 use crate::{Lab, Member, wait};
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
+use quorate_judge::history::{Event, Role};
 use std::sync::Arc;
 use std::time::Duration;
 
 const SIGNAL_LIMIT: Duration = Duration::from_secs(10);
 
 /// Every process of a member's container.
-struct Processes {
-    shell: Arc<Shell>,
+pub(super) struct Processes {
+    pub shell: Arc<Shell>,
     /// Separated by spaces.
-    ids: String,
+    pub ids: String,
 }
 
 impl Processes {
-    async fn of(lab: &Lab, member: &Member) -> Result<Self> {
+    pub async fn of(lab: &Lab, member: &Member) -> Result<Self> {
         let absent = || format!("{} has no running process to signal", member.name);
         let container = member.container.as_ref().with_context(absent)?;
         let shell = lab.shell(member).await?;
@@ -39,7 +40,7 @@ impl Processes {
 }
 
 /// Finds all the processes first, so that the signals go out together.
-async fn signal(lab: &Lab, members: &[Member], signal: &str) -> Result<Vec<Processes>> {
+pub(super) async fn signal(lab: &Lab, members: &[Member], signal: &str) -> Result<Vec<Processes>> {
     let all = try_join_all(members.iter().map(|member| Processes::of(lab, member))).await?;
     try_join_all(all.iter().map(async |one| one.shell.run(&format!("kill -{signal} {}", one.ids)).await)).await?;
     Ok(all)
@@ -60,16 +61,34 @@ async fn reach(all: &[Processes], state: &str, reached: impl Fn(&str) -> bool) -
 impl Faults {
     /// With `pod`, the pod is deleted once its processes are dead. A deletion alone would let etcd hand over first.
     pub async fn kill(&mut self, lab: &Lab, members: &[Member], pod: bool) -> Result<()> {
-        let all = signal(lab, members, "KILL").await?;
-        let names = members.iter().map(|member| member.name.clone()).collect();
+        self.kill_as(lab, (if pod { "kill" } else { "kill-process" }, members), members, pod).await
+    }
 
-        let fault = self.applied(lab, if pod { "kill" } else { "kill-process" }, members, Undo::Restart(names));
+    /// Kills the pods that are not members and whose names start with `prefix`.
+    pub async fn kill_pods(&mut self, lab: &Lab, prefix: &str) -> Result<()> {
+        let mut others = [lab.view.with_role(Role::Other), lab.view.with_role(Role::Dns)].concat();
+        others.retain(|pod| pod.container.is_some());
+        let chosen: Vec<Member> = others.iter().filter(|pod| pod.name.starts_with(prefix)).cloned().collect();
+        let advice = quorate_spec::suggest(prefix, others.iter().map(|pod| &pod.name));
+        ensure!(!chosen.is_empty(), "no running pod's name starts with `{prefix}`; {advice}");
+        self.kill_as(lab, (&format!("kill {prefix}"), &[]), &chosen, true).await
+    }
+
+    async fn kill_as(
+        &mut self,
+        lab: &Lab,
+        (kind, aimed): (&str, &[Member]),
+        members: &[Member],
+        pod: bool,
+    ) -> Result<()> {
+        let all = signal(lab, members, "KILL").await?;
+        let fault = self.applied(lab, kind, aimed, Undo::restart(members));
         members.iter().for_each(|member| lab.view.killed(member));
         if let Inner::Kind(kubernetes) = &lab.inner {
-            try_join_all(members.iter().filter(|_| pod).map(|member| kubernetes.cluster.delete_pod(&member.name)))
+            try_join_all(members.iter().filter(|_| pod).map(|member| kubernetes.cluster.delete_pod(member, Some(0))))
                 .await?;
             // From here on, bringing the member back is the target's job.
-            lab.recorder.record(quorate_judge::history::Event::FaultHealed { fault });
+            lab.recorder.record(Event::FaultHealed { fault });
         }
         self.proved(lab, reach(&all, "gone", |states| states.chars().all(|state| "ZX".contains(state))).await)
     }
@@ -81,7 +100,7 @@ impl Faults {
             .iter()
             .zip(&all)
             .map(|(member, one)| (member.clone(), format!("kill -CONT {} 2>/dev/null || true", one.ids)));
-        self.applied(lab, "pause", members, Undo::Scripts(resume.collect()));
+        self.applied(lab, "pause", members, Undo::scripts(resume));
         self.proved(
             lab,
             reach(&all, "stopped", |states| !states.is_empty() && states.chars().all(|state| state == 'T')).await,

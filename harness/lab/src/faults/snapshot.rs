@@ -1,12 +1,12 @@
 //! Saving a snapshot, and replacing the whole cluster with it.
 
 use super::Faults;
-use crate::containers::{DATA, Service};
-use crate::lab::Inner;
+use crate::containers::{Program, Service};
 use crate::{Etcd, Lab, Member};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use quorate_judge::history::Event;
+use quorate_spec::Restore;
 use std::io::Write;
 use std::time::Duration;
 use tempfile::NamedTempFile;
@@ -49,34 +49,40 @@ impl Faults {
     }
 
     /// Heals every fault, kills every member, and starts them all on the snapshot. No client may call meanwhile.
-    pub async fn restore(&mut self, lab: &Lab, name: &str) -> Result<()> {
-        let Inner::Containers(containers, _) = &lab.inner else {
-            bail!("only the containers lab can restore a snapshot")
-        };
+    pub async fn restore(&mut self, lab: &Lab, Restore { snapshot: name, flags }: &Restore) -> Result<()> {
+        let containers = lab.containers()?;
         ensure!(self.snapshots.contains_key(name), "no step has saved the snapshot {name}");
         self.heal_all(lab).await?;
         let members = lab.view.members();
         self.kill(lab, &members, false).await?;
-        let services: Vec<&Service> =
-            members.iter().map(|member| containers.service(&member.name)).collect::<Result<_>>()?;
-        try_join_all(services.iter().map(|service| replace_data(service, &self.snapshots[name]))).await?;
+        let services = members.iter().map(|member| containers.service(&member.name)).collect::<Result<Vec<_>>>()?;
+        try_join_all(services.iter().map(|service| replace_data(service, &self.snapshots[name], flags))).await?;
         lab.recorder.record(Event::Restore { snapshot: name.to_owned() });
         self.heal_last(lab).await
     }
 }
 
-async fn replace_data(service: &Service, snapshot: &Snapshot) -> Result<()> {
-    service.shell.run(&format!("rm -rf {DATA}")).await?;
+async fn replace_data(service: &Service, snapshot: &Snapshot, further: &[String]) -> Result<()> {
+    let Program { image, command } = service.program();
+    service.shell.run(&format!("rm -rf {}", super::data::folders(&command).join(" "))).await?;
     let mut copy = tokio::process::Command::new("docker");
     copy.arg("cp").arg(snapshot.file.path()).arg(format!("{}:{IN_SANDBOX}", service.shell.container));
     crate::command::output(&mut copy, LIMIT).await?;
 
     let program = format!("/usr/local/bin/{}", snapshot.program);
-    let identity =
-        ["--name=", "--data-dir=", "--initial-cluster=", "--initial-cluster-token=", "--initial-advertise-peer-urls="];
-    let flags =
-        service.command.iter().map(String::as_str).filter(|flag| identity.iter().any(|start| flag.starts_with(start)));
-    service
-        .run_beside(&[&program, "snapshot", "restore", IN_SANDBOX].into_iter().chain(flags).collect::<Vec<_>>())
-        .await
+    let identity = [
+        "--name",
+        "--data-dir",
+        "--wal-dir",
+        "--initial-cluster",
+        "--initial-cluster-token",
+        "--initial-advertise-peer-urls",
+    ];
+    let flags = identity.iter().filter_map(|name| Some(format!("{name}={}", command.value(name)?)));
+    let words = [&program, "snapshot", "restore", IN_SANDBOX]
+        .map(str::to_owned)
+        .into_iter()
+        .chain(flags)
+        .chain(further.to_vec());
+    service.run_beside(&image, &words.collect::<Vec<_>>(), LIMIT).await?.succeeded(&program).map(drop)
 }

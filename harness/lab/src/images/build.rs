@@ -45,6 +45,7 @@ impl Images {
         let recipe = match (component, origin) {
             (Component::Etcd, Some(origin)) => recipes::etcd(origin, &self.progress).await?,
             (Component::CoreDns, Some(origin)) => recipes::coredns(origin, &self.progress).await?,
+            (Component::ApiServer, Some(origin)) => recipes::api_server(origin, &self.progress).await?,
             (Component::Tools, Some(origin)) => recipes::tools(origin, &self.progress).await?,
             (Component::Node, Some(origin)) => recipes::node(version, origin, scratch.path(), &self.progress).await?,
             _ => recipes::own_programs(scratch.path())?,

@@ -17,6 +17,8 @@ pub(crate) struct Catalogue {
     pub etcd: Releases,
     pub coredns: Releases,
     pub kubernetes: Releases,
+    /// The official image of kube-apiserver, whose packages are those of `kubernetes`.
+    pub apiserver: String,
     pub tools: Releases,
     pub node: Origin,
 }

@@ -23,7 +23,8 @@ use std::path::{Path, PathBuf};
 pub(crate) const REPOSITORY: &str = "localhost/quorate";
 pub const OPERATOR_PROGRAM: &str = "quorate-operator";
 pub const AGENT_PROGRAM: &str = "quorate-agent";
-const OWN_PROGRAMS: [&str; 2] = [OPERATOR_PROGRAM, AGENT_PROGRAM];
+pub const SHAPER_PROGRAM: &str = "quorate-shaper";
+const OWN_PROGRAMS: [&str; 3] = [OPERATOR_PROGRAM, AGENT_PROGRAM, SHAPER_PROGRAM];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Component {
@@ -31,12 +32,13 @@ pub enum Component {
     CoreDns,
     Node,
     Tools,
-    /// The reference operator, and the lab's agent.
+    /// The reference operator, and the lab's agent and shaper.
     Operator,
+    ApiServer,
 }
 
 impl Component {
-    pub const ALL: [Self; 5] = [Self::Etcd, Self::CoreDns, Self::Node, Self::Tools, Self::Operator];
+    pub const ALL: [Self; 6] = [Self::Etcd, Self::CoreDns, Self::Node, Self::Tools, Self::Operator, Self::ApiServer];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -45,6 +47,7 @@ impl Component {
             Self::Node => "node",
             Self::Tools => "tools",
             Self::Operator => "operator",
+            Self::ApiServer => "apiserver",
         }
     }
 
@@ -52,7 +55,7 @@ impl Component {
         match self {
             Self::Etcd => Some(&CATALOGUE.etcd),
             Self::CoreDns => Some(&CATALOGUE.coredns),
-            Self::Node => Some(&CATALOGUE.kubernetes),
+            Self::Node | Self::ApiServer => Some(&CATALOGUE.kubernetes),
             Self::Tools => Some(&CATALOGUE.tools),
             Self::Operator => None,
         }
@@ -119,12 +122,10 @@ impl Images {
             .registry
             .as_ref()
             .map_or(String::new(), |prefix| format!("{}/", prefix.trim_end_matches('/')));
-        let pulled = store::find_or_pull(
-            &self.docker,
-            &(prefix + &releases.upstream.replace("{version}", version)),
-            &self.progress,
-        )
-        .await;
+        let upstream = if component == Component::ApiServer { &CATALOGUE.apiserver } else { &releases.upstream };
+        let pulled =
+            store::find_or_pull(&self.docker, &(prefix + &upstream.replace("{version}", version)), &self.progress)
+                .await;
         pulled.with_context(|| {
             format!("cannot get {} {version} (the catalogue has {})", component.name(), component.versions().join(", "))
         })

@@ -50,6 +50,13 @@ pub(super) async fn coredns(origin: &Origin, progress: &Progress) -> Result<Reci
     Ok(Recipe { files, config: json!({"Entrypoint": ["/coredns"]}) })
 }
 
+pub(super) async fn api_server(origin: &Origin, progress: &Progress) -> Result<Recipe> {
+    let (bin, system) = programs(origin, progress).await?;
+    let mut files = Rootfs::default();
+    files.program("usr/local/bin/kube-apiserver", bin.join("kube-apiserver"), &system)?;
+    Ok(Recipe { files, config: json!({}) })
+}
+
 pub(super) async fn tools(origin: &Origin, progress: &Progress) -> Result<Recipe> {
     let (bin, system) = programs(origin, progress).await?;
     let mut files = Rootfs::default();
@@ -58,7 +65,9 @@ pub(super) async fn tools(origin: &Origin, progress: &Progress) -> Result<Recipe
             .await?;
     applets.lines().for_each(|applet| files.link(&format!("bin/{applet}"), "busybox"));
     files.copy("bin/busybox", bin.join("busybox"));
-    files.program("usr/sbin/nft", system.join("usr/sbin/nft"), &system)?;
+    for program in ["usr/sbin/nft", "usr/bin/strace"] {
+        files.program(program, system.join(program), &system)?;
+    }
     files.folder("tmp", 0o1777);
     Ok(Recipe { files, config: json!({"Cmd": ["/bin/sh"]}) })
 }

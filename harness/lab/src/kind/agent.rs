@@ -1,10 +1,11 @@
 //! The program that runs on every node of a kind lab. It is ready once it has resolved a name, and then gives each claim
 //! that is scheduled to its node a folder there.
 
+use super::api::unless;
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt};
-use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
-use kube::api::{DeleteParams, PostParams};
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, Pod};
+use kube::api::{DeleteParams, ListParams, LogParams, PostParams};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
@@ -32,6 +33,14 @@ pub async fn main() -> Result<()> {
         }
         tokio::time::sleep(5 * PAUSE).await;
     }
+}
+
+/// The end of the log of an agent that has exited twice, if one has.
+pub(super) async fn last_words(client: &Client) -> Option<String> {
+    let pods: Api<Pod> = Api::namespaced(client.clone(), "kube-system");
+    let agents = pods.list(&ListParams::default().labels("app=quorate-agent")).await.ok()?;
+    let failing = agents.iter().find(|pod| super::pods::containers(pod).any(|status| status.restart_count >= 2))?;
+    pods.logs(&failing.name_any(), &LogParams { tail_lines: Some(20), ..LogParams::default() }).await.ok()
 }
 
 async fn provision(client: &Client, node: &str) -> Result<()> {
@@ -92,9 +101,4 @@ async fn reclaim(client: &Client, node: &str) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// The result's error, unless it has the status that means that the work is already done.
-fn unless<T>(done: u16, result: kube::Result<T>) -> kube::Result<()> {
-    result.map(drop).or_else(|error| if super::api::status_of(&error) == Some(done) { Ok(()) } else { Err(error) })
 }

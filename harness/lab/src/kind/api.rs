@@ -19,8 +19,8 @@ const NEW_KIND_LIMIT: Duration = Duration::from_secs(10);
 const CONDITION_LIMIT: Duration = Duration::from_mins(2);
 
 #[derive(Clone)]
-pub(crate) struct Objects {
-    pub client: Client,
+pub struct Objects {
+    pub(crate) client: Client,
     kinds: Arc<Mutex<Vec<Kind>>>,
 }
 
@@ -29,6 +29,11 @@ pub(super) fn status_of(error: &kube::Error) -> Option<u16> {
         kube::Error::Api(status) => Some(status.code),
         _ => None,
     }
+}
+
+/// The result's error, unless it has the status that means that the work is already done.
+pub(super) fn unless<T>(done: u16, result: kube::Result<T>) -> kube::Result<()> {
+    result.map(drop).or_else(|error| if status_of(&error) == Some(done) { Ok(()) } else { Err(error) })
 }
 
 impl Objects {
@@ -53,7 +58,7 @@ impl Objects {
         Ok(Self { client: Client::new(service, NAMESPACE), kinds: Arc::default() })
     }
 
-    pub async fn discover(&self) -> Result<Vec<Kind>> {
+    pub(super) async fn discover(&self) -> Result<Vec<Kind>> {
         let discovery = Discovery::new(self.client.clone()).run().await?;
         let kinds: Vec<Kind> = discovery.groups().flat_map(|group| group.resources_by_stability()).collect();
         kinds.clone_into(&mut self.kinds.lock().expect("no client panics"));
@@ -61,14 +66,19 @@ impl Objects {
     }
 
     /// `kind` is like `Deployment` or `EtcdCluster.etcd.database.coreos.com`.
-    async fn api(&self, kind: &str, api_version: Option<&str>, namespace: Option<&str>) -> Result<Api<DynamicObject>> {
+    pub(super) async fn api(
+        &self,
+        kind: &str,
+        api_version: Option<&str>,
+        namespace: Option<&str>,
+    ) -> Result<Api<DynamicObject>> {
         let group = api_version.map(|version| version.rsplit_once('/').map_or("", |(group, _)| group));
         let (kind, group) = kind.split_once('.').map_or((kind, group), |(kind, group)| (kind, Some(group)));
         let find = |kinds: &[Kind]| {
             let fitting =
                 kinds.iter().filter(|(one, _)| one.kind == kind && group.is_none_or(|group| one.group == group));
             let found = fitting.min_by_key(|(one, _)| one.group.len()).cloned();
-            found.ok_or_else(|| anyhow!("{}", suggest(kind, kinds.iter().map(|(one, _)| &one.kind))))
+            found.ok_or_else(|| anyhow!(Mistake(suggest(kind, kinds.iter().map(|(one, _)| &one.kind)))))
         };
         let known = find(&self.kinds.lock().expect("no client panics"));
         let (mut resource, capabilities) = match known {
@@ -122,12 +132,14 @@ impl Objects {
         patched.map(drop).map_err(brief).with_context(|| format!("cannot patch {} {}", patch.kind, patch.name))
     }
 
-    /// An object that is not there is an error, as the step would otherwise have done nothing.
-    pub async fn delete(&self, objects: &[Value]) -> Result<()> {
+    /// An object that is not there is an error, as the step would otherwise have done nothing. Returns them as they were.
+    pub async fn delete(&self, objects: &[Value]) -> Result<Vec<Value>> {
+        let mut deleted = Vec::new();
         for object in objects.iter().rev() {
             let (api, name, shown) = self.api_of(object).await?;
-            let uid =
-                api.get(name).await.map_err(brief).with_context(|| format!("cannot delete {shown}"))?.metadata.uid;
+            let found = api.get(name).await.map_err(brief).with_context(|| format!("cannot delete {shown}"))?;
+            let uid = found.metadata.uid.clone();
+            deleted.insert(0, serde_json::to_value(found)?);
             api.delete(name, &DeleteParams::background())
                 .await
                 .map_err(brief)
@@ -138,7 +150,7 @@ impl Objects {
             })
             .await?;
         }
-        Ok(())
+        Ok(deleted)
     }
 
     pub async fn wait_for(&self, wanted: &Condition) -> Result<(), Stop> {
@@ -163,9 +175,21 @@ async fn holds(api: &Api<DynamicObject>, name: &str, condition: Option<&str>, li
     .await
 }
 
+/// A request that no API server would grant, as opposed to one that this one could not serve.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Mistake(String);
+
+pub fn is_mistake(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| cause.is::<Mistake>())
+}
+
 /// The API server's own message, without the structure around it.
 pub(super) fn brief(error: kube::Error) -> anyhow::Error {
     match error {
+        kube::Error::Api(status) if (400..500).contains(&status.code) && status.code != 429 => {
+            anyhow!(Mistake(status.message))
+        }
         kube::Error::Api(status) => anyhow!(status.message),
         other => other.into(),
     }

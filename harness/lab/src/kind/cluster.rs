@@ -4,9 +4,9 @@ use super::api::Objects;
 use crate::docker::{Docker, Network, Shell};
 use crate::images::{self, Component, Image, Images};
 use crate::{cache, command};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
-use quorate_spec::KindConfig;
+use quorate_spec::{KindConfig, Nodes};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeSet, HashMap};
 use std::net::Ipv4Addr;
@@ -57,6 +57,14 @@ pub(crate) struct Record {
 impl Record {
     pub fn folder(&self) -> Result<PathBuf> {
         Ok(cache::folder("labs")?.join(&self.run))
+    }
+
+    /// Never empty.
+    pub fn nodes_of(&self, which: Nodes) -> Result<Vec<Node>> {
+        let fits = |node: &&Node| which == Nodes::All || node.worker == (which == Nodes::Workers);
+        let nodes: Vec<Node> = self.nodes.iter().filter(fits).cloned().collect();
+        ensure!(!nodes.is_empty(), "the cluster has no workers");
+        Ok(nodes)
     }
 
     pub fn kubeconfig(&self) -> Result<PathBuf> {
@@ -110,7 +118,7 @@ fn qualified(name: &str) -> String {
 pub(crate) struct Cluster {
     pub record: Record,
     pub objects: Objects,
-    pub(super) docker: Docker,
+    pub docker: Docker,
     images: Images,
     shells: Mutex<HashMap<String, Arc<Shell>>>,
 }

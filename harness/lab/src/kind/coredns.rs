@@ -1,19 +1,20 @@
 //! The cluster's CoreDNS and its Corefile.
 
 use super::api::Objects;
-use crate::embedded;
+use crate::{Member, embedded};
 use anyhow::{Context, Result, anyhow};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use kube::Api;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
-use kube::{Api, ResourceExt};
+use quorate_spec::DOMAIN;
 use serde_json::json;
 
 pub(super) const LABEL: (&str, &str) = ("k8s-app", "kube-dns");
 
 /// Replaces kubeadm's Corefile, which forwards to the outside and which older CoreDNS releases cannot load.
-pub(super) async fn furnish(objects: &Objects) -> Result<()> {
-    objects.store_corefile(embedded::text("corefiles/kind.Corefile")).await?;
+pub(super) async fn furnish(objects: &Objects, domain: &str) -> Result<()> {
+    objects.store_corefile(&embedded::text("corefiles/kind.Corefile").replace(DOMAIN, domain)).await?;
     let patch = quorate_spec::parse_yaml("coredns-patch.yaml", embedded::text("lab/coredns-patch.yaml"))
         .map_err(|problem| anyhow!("{problem}"))?;
     let deployments: Api<Deployment> = Api::namespaced(objects.client.clone(), "kube-system");
@@ -50,11 +51,11 @@ impl Objects {
     }
 
     /// Any change to a pod makes the kubelet refresh its volumes at once, and not a minute later.
-    pub async fn nudge_dns(&self) -> Result<()> {
-        let (pods, selector) = self.dns_pods();
+    pub async fn nudge(&self, pods: &[Member]) -> Result<()> {
         let touch = json!({"metadata": {"annotations": {"quorate.test/refreshed": jiff::Timestamp::now()}}});
-        for pod in pods.list(&selector).await? {
-            pods.patch(&pod.name_any(), &PatchParams::default(), &Patch::Merge(&touch)).await?;
+        for pod in pods {
+            let api: Api<Pod> = Api::namespaced(self.client.clone(), &pod.namespace);
+            super::api::unless(404, api.patch(&pod.name, &PatchParams::default(), &Patch::Merge(&touch)).await)?;
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! Bringing a cluster up with the real `kind` program.
 
 use super::cluster::{Cluster, Node, Record, Shape};
-use super::{coredns, inventory};
+use super::{agent, coredns, inventory};
 use crate::docker::{Docker, NO_RESOLVER, Network};
 use crate::images::{CATALOGUE, Component, Images, REPOSITORY};
 use crate::{command, embedded, wait};
@@ -23,7 +23,7 @@ impl Cluster {
     /// Everything is labelled with `docker`'s run. It is ready when a pod on each node has resolved a name.
     pub async fn create(images: &Images, docker: &Docker, shape: &Shape) -> Result<Self> {
         let own_node = shape.image.name.starts_with(REPOSITORY);
-        let (kind, agent) = tokio::try_join!(images.kind_program(own_node), images.get(Component::Operator, None))?;
+        let (kind, programs) = tokio::try_join!(images.kind_program(own_node), images.get(Component::Operator, None))?;
         images.progress.say(format!("creating a kind cluster ({}, Kubernetes {})", shape.config.name, shape.version));
         let network = Network::create(docker, 16).await?;
         let (config, version) = (shape.config.name.clone(), shape.version.clone());
@@ -56,8 +56,11 @@ impl Cluster {
             is_up.wait_for(|up| *up).await?;
             write_kubeconfig(&record).await?;
             let cluster = Self::open(images, record.clone()).await?;
-            tokio::try_join!(coredns::furnish(&cluster.objects), cluster.provide(&agent, None))?;
-            let manifest = embedded::text("lab/agent.yaml").replace("{image}", &agent.name);
+            tokio::try_join!(
+                coredns::furnish(&cluster.objects, &shape.config.domain),
+                cluster.provide(&programs, None)
+            )?;
+            let manifest = embedded::text("lab/agent.yaml").replace("{image}", &programs.name);
             cluster
                 .objects
                 .apply(&parse_yaml("agent.yaml", &manifest).map_err(|problem| anyhow::anyhow!("{problem}"))?)
@@ -66,7 +69,16 @@ impl Cluster {
         };
         let (_, cluster) = tokio::try_join!(run_kind, furnish)?;
         images.progress.say("waiting for a pod on each node to resolve a name");
-        wait::until("the new cluster to be ready", READY_LIMIT, || inventory::healthy(&cluster)).await?;
+        let ready = || async {
+            match agent::last_words(&cluster.objects.client).await {
+                Some(words) => Ok(Err(anyhow::anyhow!(
+                    "the lab's agent keeps exiting. It is a copy of this program, so nothing may come before `Suite::new` \
+                     in `main`. It said:\n{words}"
+                ))),
+                None => inventory::healthy(&cluster).await.map(Ok),
+            }
+        };
+        wait::until("the new cluster to be ready", READY_LIMIT, ready).await??;
         Ok(cluster)
     }
 }

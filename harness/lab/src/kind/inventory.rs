@@ -1,6 +1,6 @@
 //! Leaving a shared cluster as it was found, and proving it.
 
-use super::api::{Kind, status_of};
+use super::api::{Kind, status_of, unless};
 use super::cluster::Cluster;
 use super::pods;
 use crate::wait;
@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// Kinds that Kubernetes keeps changing by itself.
-const DERIVED: [&str; 8] = [
+pub(super) const DERIVED: [&str; 8] = [
     "Event",
     "Lease",
     "Endpoints",
@@ -44,15 +44,18 @@ impl Inventory {
 
     async fn of(cluster: &Cluster, kinds: Vec<Kind>) -> Result<Self> {
         let list = async |(resource, _): &Kind| {
-            match Api::<DynamicObject>::all_with(cluster.objects.client.clone(), resource)
-                .list(&ListParams::default())
-                .await
-            {
-                Ok(list) => Ok(list.items),
-                // Its CRD has been deleted.
-                Err(error) if status_of(&error) == Some(404) => Ok(Vec::new()),
-                Err(error) => Err(error),
-            }
+            let api = Api::<DynamicObject>::all_with(cluster.objects.client.clone(), resource);
+            let attempt = || async {
+                match api.list(&ListParams::default()).await {
+                    Ok(list) => Ok(Ok(list.items)),
+                    // Its CRD has been deleted.
+                    Err(error) if status_of(&error) == Some(404) => Ok(Ok(Vec::new())),
+                    // The first request for a new kind sets its cache up, and is told to come again.
+                    Err(error) if status_of(&error) == Some(429) => Err(error.into()),
+                    Err(error) => Ok(Err(error)),
+                }
+            };
+            anyhow::Ok(wait::until(&format!("the API to list {}", resource.plural), RESTORE_LIMIT, attempt).await??)
         };
         let mut objects = BTreeMap::new();
         for (index, items) in try_join_all(kinds.iter().map(list)).await?.into_iter().enumerate() {
@@ -100,8 +103,7 @@ impl Inventory {
                 Some(namespace) => Api::namespaced_with(client, namespace, resource),
                 None => Api::all_with(client, resource),
             };
-            let deleted = api.delete(name, &DeleteParams::background().grace_period(1)).await;
-            deleted.map(drop).or_else(|error| if status_of(&error) == Some(404) { Ok(()) } else { Err(error) })
+            unless(404, api.delete(name, &DeleteParams::background().grace_period(1)).await)
         });
         try_join_all(deletions).await?;
         new.first().map_or(Ok(()), |((kind, _, name), _)| Err(anyhow::anyhow!("{kind} {name} remains")))

@@ -5,6 +5,9 @@ mod api;
 mod cluster;
 mod coredns;
 mod create;
+mod credentials;
+mod exec;
+mod find;
 mod inventory;
 mod nodes;
 mod pods;
@@ -12,6 +15,7 @@ mod session;
 mod warm;
 mod watch;
 
+pub use api::{Objects, is_mistake};
 pub(crate) use cluster::{Cluster, Shape};
-pub use session::{Kubernetes, deferred_values};
+pub(crate) use session::Kubernetes;
 pub use warm::WarmLab;

@@ -3,14 +3,14 @@
 use super::api::{brief, status_of};
 use super::cluster::Cluster;
 use super::pods;
-use crate::{Stop, wait};
+use crate::{Member, Stop, wait};
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::api::{DeleteParams, EvictParams, ListParams};
 use kube::{Api, ResourceExt};
-use quorate_spec::{NAMESPACE, Shutdown};
+use quorate_spec::Shutdown;
 use std::time::Duration;
 use testcontainers::bollard::query_parameters::StopContainerOptionsBuilder;
 
@@ -42,10 +42,10 @@ impl Cluster {
         Ok(())
     }
 
-    /// Deletes a pod whose processes are already dead.
-    pub async fn delete_pod(&self, name: &str) -> Result<()> {
-        let pods: Api<Pod> = Api::namespaced(self.objects.client.clone(), NAMESPACE);
-        pods.delete(name, &DeleteParams::default().grace_period(0))
+    /// Deletes a pod, with these seconds of grace or else its own.
+    pub async fn delete_pod(&self, Member { name, namespace, .. }: &Member, grace: Option<u32>) -> Result<()> {
+        let pods: Api<Pod> = Api::namespaced(self.objects.client.clone(), namespace);
+        pods.delete(name, &DeleteParams { grace_period_seconds: grace, ..DeleteParams::default() })
             .await
             .map_err(brief)
             .with_context(|| format!("cannot delete {name}"))?;
@@ -91,16 +91,19 @@ impl Cluster {
     }
 
     /// Evicts as `kubectl drain --ignore-daemonsets --force` does, and returns the pods' names. A disruption budget
-    /// that never allows an eviction is the system's failure.
-    pub async fn evict_all(&self, node: &str) -> Result<Vec<String>, Stop> {
+    /// that never allows an eviction is the system's failure, unless there is `patience` to run out first.
+    pub async fn evict_all(&self, node: &str, patience: Option<Duration>) -> Result<Vec<String>, Stop> {
         let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
         let mut all = Api::<Pod>::all(self.objects.client.clone()).list(&on_node).await?.items;
         all.retain(|pod| !pods::is_owned_by(pod, "DaemonSet") && !pods::is_owned_by(pod, "Node"));
-        try_join_all(all.iter().map(|pod| self.evict(pod))).await?;
-        Ok(all.iter().map(ResourceExt::name_any).collect())
+        let evicted = try_join_all(all.iter().map(|pod| self.evict(pod, patience))).await?;
+        Ok(all.iter().zip(evicted).filter(|(_, evicted)| *evicted).map(|(pod, _)| pod.name_any()).collect())
     }
 
-    async fn evict(&self, pod: &Pod) -> Result<(), Stop> {
+    /// Returns whether it is gone.
+    async fn evict(&self, pod: &Pod, patience: Option<Duration>) -> Result<bool, Stop> {
+        let began = std::time::Instant::now();
+        let gave_up = || patience.is_some_and(|patience| began.elapsed() >= patience);
         let (api, name): (Api<Pod>, _) =
             (Api::namespaced(self.objects.client.clone(), &pod.namespace().unwrap_or_default()), pod.name_any());
         let gone = wait::until(&name, DRAIN_LIMIT, || async {
@@ -108,9 +111,10 @@ impl Cluster {
                 Ok(now) => now.filter(|now| now.uid() == pod.uid()),
                 Err(error) => return Ok(Err(error)),
             };
-            let Some(now) = now else { return Ok(Ok(())) };
+            let Some(now) = now else { return Ok(Ok(true)) };
             if now.metadata.deletion_timestamp.is_none() {
                 match api.evict(&name, &EvictParams::default()).await {
+                    Err(error) if status_of(&error) == Some(429) && gave_up() => return Ok(Ok(false)),
                     Err(error) if status_of(&error) == Some(429) => return Err(brief(error)),
                     Err(error) if !matches!(status_of(&error), Some(404 | 409)) => return Ok(Err(error)),
                     _ => {}

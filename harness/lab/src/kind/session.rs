@@ -1,18 +1,19 @@
 //! One scenario's use of a cluster: its images, its target, and the steps that speak to Kubernetes.
 
 use super::cluster::Cluster;
+use super::credentials;
 use super::inventory::Inventory;
 use super::watch::Watcher;
 use crate::images::{Component, Image, Images, REPOSITORY};
-use crate::pki::Credentials;
-use crate::tls::Trust;
-use crate::{Logs, Recorder, Stop, View, command, wait};
+
+use crate::values::{Known, substitute};
+use crate::{Etcd, Logs, Recorder, Stop, View, command};
 use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::Secret;
+
 use quorate_judge::history::Role;
-use quorate_spec::{InstallStep, Manifest, NAMESPACE, Patch, Plan, Source, Target, Tls};
-use serde_json::Value;
-use std::collections::BTreeMap;
+use quorate_spec::{InstallStep, Plan, Source, Tls};
+use serde::{Serialize, de::DeserializeOwned};
+
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
@@ -20,22 +21,14 @@ use std::time::Duration;
 use tokio::{process::Command, task::JoinSet};
 
 const COMMAND_LIMIT: Duration = Duration::from_mins(10);
-const SECRET_LIMIT: Duration = Duration::from_mins(2);
-const PLACEHOLDERS: [Component; 3] = [Component::Operator, Component::Tools, Component::CoreDns];
 
-/// The values that files may use and that only the lab knows.
-pub fn deferred_values() -> Vec<String> {
-    let images = PLACEHOLDERS.iter().map(|component| format!("image.{}", component.name()));
-    images.chain(["image.etcd", "etcd.repository", "etcd.version"].map(str::to_owned)).collect()
-}
-
-pub struct Kubernetes {
+pub(crate) struct Kubernetes {
     pub(crate) cluster: Arc<Cluster>,
     images: Images,
     logs: Logs,
     found: Inventory,
     /// The deferred values that are known so far.
-    values: tokio::sync::Mutex<BTreeMap<String, String>>,
+    values: tokio::sync::Mutex<Known>,
     watchers: JoinSet<()>,
 }
 
@@ -44,6 +37,7 @@ impl Kubernetes {
         cluster: Arc<Cluster>,
         images: &Images,
         plan: &Plan,
+        etcd: &Etcd,
         recorder: &Recorder,
         view: &View,
         logs: &Logs,
@@ -52,14 +46,19 @@ impl Kubernetes {
         let found = Inventory::take(&cluster).await?;
 
         // Operators put an image's name together from a repository and a version, so every etcd image gets such a name.
-        let etcd = images.etcd_of(plan).await?;
+        let image = images.etcd_of(plan).await?;
         let version = Component::Etcd.version(plan.scenario.etcd.version.as_deref());
-        let own = etcd.name.strip_suffix(&format!(":v{version}")).map(str::to_owned);
+        let own = image.name.strip_suffix(&format!(":v{version}")).map(str::to_owned);
         let repository =
-            own.unwrap_or_else(|| format!("{REPOSITORY}/etcd-{:.12}", etcd.id.trim_start_matches("sha256:")));
+            own.unwrap_or_else(|| format!("{REPOSITORY}/etcd-{:.12}", image.id.trim_start_matches("sha256:")));
         let alias = format!("{repository}:v{version}");
-        cluster.provide(&etcd, Some(&alias)).await?;
-        let values = [("image.etcd", alias), ("etcd.repository", repository), ("etcd.version", version.to_owned())];
+        cluster.provide(&image, Some(&alias)).await?;
+        let values = [
+            ("control-plane", cluster.record.nodes[0].address.to_string()),
+            ("image.etcd", alias),
+            ("etcd.repository", repository),
+            ("etcd.version", version.to_owned()),
+        ];
 
         let named = target
             .images
@@ -70,24 +69,36 @@ impl Kubernetes {
             cluster.provide(&images.named(name, source).await?, None).await?;
         }
         let (client, members) = (cluster.objects.client.clone(), target.members.clone());
-        let watchers =
-            Watcher { client, members, recorder: recorder.clone(), view: view.clone(), logs: logs.clone() }.start();
+        let (tls, domain) = (plan.scenario.etcd.tls != Tls::None, plan.scenario.dns.domain.clone());
+        let mut watchers = Watcher {
+            client,
+            members,
+            tls,
+            domain,
+            recorder: recorder.clone(),
+            view: view.clone(),
+            logs: logs.clone(),
+        }
+        .start();
+        if let Some(source) = credentials::Source::of(plan, &cluster.objects.client) {
+            watchers.spawn(source.follow(etcd.clone()));
+        }
         let values = values.map(|(name, value)| (name.to_owned(), value));
         Ok(Self {
             cluster,
             images: images.clone(),
             logs: logs.clone(),
             found,
-            values: BTreeMap::from(values).into(),
+            values: Known::from(values).into(),
             watchers,
         })
     }
 
-    /// Fills in the deferred values, and loads each image that is named for the first time.
-    async fn fill(&self, value: impl serde::Serialize) -> Result<Value> {
-        let mut text = serde_json::to_string(&value)?;
+    /// The deferred values that the cluster knows, after loading each image that `value` names for the first time.
+    pub(crate) async fn values_for(&self, value: &impl Serialize) -> Result<Known> {
+        let text = serde_json::to_string(value)?;
         let mut values = self.values.lock().await;
-        for component in PLACEHOLDERS {
+        for component in crate::values::IMAGES {
             let name = format!("image.{}", component.name());
             if text.contains(&format!("$({name})")) && !values.contains_key(&name) {
                 let image: Image = self.images.get(component, None).await?;
@@ -95,28 +106,15 @@ impl Kubernetes {
                 values.insert(name, image.name);
             }
         }
-        for (name, value) in values.iter() {
-            text = text.replace(&format!("$({name})"), value);
-        }
-        Ok(serde_json::from_str(&text)?)
+        Ok(values.clone())
     }
 
-    pub async fn apply(&self, manifest: &Manifest) -> Result<()> {
-        let objects: Vec<Value> = serde_json::from_value(self.fill(manifest.objects()).await?)?;
-        self.cluster.objects.apply(&objects).await
-    }
-
-    pub async fn patch(&self, patch: &Patch) -> Result<()> {
-        self.cluster.objects.patch(patch, self.fill(&patch.merge).await?).await
-    }
-
-    pub async fn delete(&self, manifest: &Manifest) -> Result<()> {
-        self.cluster.objects.delete(manifest.objects()).await
+    async fn fill<T: Serialize + DeserializeOwned>(&self, value: T) -> Result<T> {
+        substitute(&value, &self.values_for(&value).await?)
     }
 
     /// Runs a program in the folder of `source`. Its output is the log `run`.
-    pub async fn run(&self, words: &[String], source: &Source) -> Result<()> {
-        let words: Vec<String> = serde_json::from_value(self.fill(words).await?)?;
+    pub(crate) async fn run(&self, words: &[String], source: &Source) -> Result<()> {
         let record = &self.cluster.record;
         let inherited = std::env::var_os("PATH").unwrap_or_default();
         let path =
@@ -135,34 +133,25 @@ impl Kubernetes {
         command::run(&mut command, Stdio::null(), COMMAND_LIMIT, on_line).await.map(drop)
     }
 
-    /// Installs the target, asks it for a cluster, and returns what a client needs to trust that.
-    pub(crate) async fn install(&self, target: &Target, source: &Source, tls: Tls) -> Result<Option<Trust>, Stop> {
+    /// Installs the target, and asks it for a cluster.
+    pub(crate) async fn install(&self, plan: &Plan) -> Result<(), Stop> {
+        let (target, source) = plan.target.as_ref().context("the scenario has no target")?;
         for step in target.install.iter().chain(&target.create) {
             match step {
-                InstallStep::Apply(manifest) => self.apply(manifest).await?,
-                InstallStep::Patch(patch) => self.patch(patch).await?,
+                InstallStep::Apply(manifest) => {
+                    self.cluster.objects.apply(&self.fill(manifest.objects().to_vec()).await?).await?
+                }
+                InstallStep::Patch(patch) => {
+                    self.cluster.objects.patch(patch, self.fill(patch.merge.clone()).await?.into()).await?
+                }
                 InstallStep::Wait(condition) => self.cluster.objects.wait_for(condition).await?,
-                InstallStep::Run(words) => self.run(words, source).await?,
+                InstallStep::Run(words) => self.run(&self.fill(words.clone()).await?, source).await?,
             }
         }
-        let Some(client) = target.client.as_ref().filter(|_| tls != Tls::None) else { return Ok(None) };
-        let secrets: kube::Api<Secret> = kube::Api::namespaced(self.cluster.objects.client.clone(), NAMESPACE);
-        let secret = wait::until(&client.secret, SECRET_LIMIT, || async {
-            secrets.get(&client.secret).await.map_err(super::api::brief)
-        })
-        .await;
-        let expected = format!("the secret {} within {SECRET_LIMIT:?}", client.secret);
-        let data = secret.map_err(|last| Stop::late("set-up", expected, &last))?.data.unwrap_or_default();
-        let read = |key: &String| {
-            let value = data.get(key).with_context(|| {
-                format!("the secret {} has no key {key}; {}", client.secret, quorate_spec::suggest(key, data.keys()))
-            })?;
-            anyhow::Ok(String::from_utf8_lossy(&value.0).into_owned())
-        };
-        let identity = client.certificate.as_ref().zip(client.key.as_ref()).filter(|_| tls == Tls::Mutual);
-        let identity = identity
-            .map(|(certificate, key)| anyhow::Ok(Credentials { certificate: read(certificate)?, key: read(key)? }));
-        Ok(Some(Trust { ca: read(&client.ca)?, client: identity.transpose()? }))
+        match credentials::Source::of(plan, &self.cluster.objects.client) {
+            Some(source) => source.check().await,
+            None => Ok(()),
+        }
     }
 
     pub(crate) fn stop_watching(&mut self) {

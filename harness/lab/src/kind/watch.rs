@@ -21,13 +21,16 @@ const PAUSE: Duration = Duration::from_millis(250);
 pub(super) struct Watcher {
     pub client: Client,
     pub members: Members,
+    /// Whether members serve clients over TLS.
+    pub tls: bool,
+    pub domain: String,
     pub recorder: Recorder,
     pub view: View,
     pub logs: Logs,
 }
 
 /// Calls `handle` for every change, across lost connections.
-async fn follow<K>(client: &Client, mut handle: impl FnMut(Change<K>))
+pub(super) async fn follow<K>(client: &Client, mut handle: impl FnMut(Change<K>))
 where
     K: Resource<DynamicType = ()> + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static,
 {
@@ -120,8 +123,11 @@ impl Watcher {
         }
     }
 
-    fn main_container(&self, role: Role) -> &str {
-        if role == Role::Dns { "coredns" } else { self.members.container.as_deref().unwrap_or("etcd") }
+    fn main_container<'a>(&'a self, pod: &'a Pod, role: Role) -> &'a str {
+        match (role, &pod.spec) {
+            (Role::Member, _) | (_, None) => self.members.container.as_deref().unwrap_or("etcd"),
+            (_, Some(spec)) => &spec.containers[0].name,
+        }
     }
 
     fn show(&self, pod: &Pod, role: Role) {
@@ -131,10 +137,12 @@ impl Watcher {
         let member = Member {
             name: name.clone(),
             address: address.as_ref().and_then(|address| address.parse().ok()),
-            dns_name: format!("{short}.cluster.local"),
+            dns_name: format!("{short}.{}", self.domain),
+            tls: self.tls,
+            namespace: pod.namespace().unwrap_or_default(),
             host: self.members.host.as_ref().map_or(short, |host| host.replace("$(pod)", &name)),
             node: node.clone(),
-            container: pods::running(pod, self.main_container(role)),
+            container: pods::running(pod, self.main_container(pod, role)),
         };
         let (state, reason) = pods::state(pod);
         let restarts = pods::containers(pod).map(|status| status.restart_count.cast_unsigned()).sum();
@@ -153,9 +161,7 @@ impl Watcher {
     async fn log(self, pod: Pod, container: String, role: Role, mut restarts: watch::Receiver<i32>) {
         let api: Api<Pod> = Api::namespaced(self.client.clone(), &pod.namespace().unwrap_or_default());
         let name = pod.name_any();
-        let alone =
-            pod.spec.as_ref().is_some_and(|spec| spec.containers.len() == 1 && spec.containers[0].name == container);
-        let (source, role) = if alone || container == self.main_container(role) {
+        let (source, role) = if container == self.main_container(&pod, role) {
             (name.clone(), role)
         } else {
             (format!("{name}.{container}"), Role::Other)

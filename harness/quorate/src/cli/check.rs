@@ -42,6 +42,7 @@ fn alone(folder: &Path) -> Result<Report, Refusal> {
         name: header.scenario,
         case: None,
         repeat: None,
+        tries: None,
         lab: header.lab,
         target: None,
         source: None,

@@ -5,6 +5,7 @@ mod files;
 mod host;
 mod options;
 mod run;
+mod table;
 
 pub(crate) use options::ImageOptions;
 
@@ -75,7 +76,8 @@ pub fn main() -> ExitCode {
 
 fn execute(command: Command) -> Outcome {
     match command {
-        Command::List { selection, json } => files::list(&selection, json),
+        Command::List { selection, markdown: true, .. } => table::list(&selection),
+        Command::List { selection, json, .. } => files::list(&selection, json),
         Command::Validate { files } => files::validate(&files),
         Command::Schema { of } => files::schema(of),
         Command::Init { file, lab } => files::init(&file, &lab),

@@ -13,7 +13,7 @@ Examples:
   quorate run --tag smoke                 run the built-in smoke scenarios
   quorate init mine.yaml                  start a scenario of your own
   quorate run mine.yaml --repeat 10       run it ten times, and compare the measures
-  quorate run quorum --set etcd.version=3.4.23
+  quorate run quorum --matrix etcd.version=3.4.23,3.5.16
   quorate lab up                          keep a kind cluster warm between runs
 
 Exit status: 0 all as expected, 1 a check failed, 2 bad usage or input, 3 inconclusive.";
@@ -37,6 +37,9 @@ pub(super) enum Command {
         /// Print JSON
         #[arg(long)]
         json: bool,
+        /// Print a Markdown table, with each scenario's source and how its cases end
+        #[arg(long, conflicts_with = "json")]
+        markdown: bool,
     },
     /// Check scenario files, target files and kind configs
     Validate {
@@ -120,6 +123,9 @@ pub(super) struct RunOptions {
     /// Override one of a scenario's values, or a path such as `etcd.version`
     #[arg(long, value_name = "K=V", value_parser = assignment)]
     pub set: Vec<(String, String)>,
+    /// Run each scenario with each of these values, as in `etcd.version=3.4.23,3.5.16`
+    #[arg(long, value_name = "K=V,V", value_parser = assignment)]
+    pub matrix: Vec<(String, String)>,
     /// Run each scenario this many times
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     pub repeat: Option<u32>,
@@ -177,7 +183,14 @@ impl Selection {
 
 impl RunOptions {
     pub fn loader(&self) -> Loader {
-        Loader { overrides: self.set.clone(), target: self.target.clone(), ..bundle::loader() }
+        let matrix =
+            self.matrix.iter().map(|(key, values)| (key.clone(), values.split(',').map(str::to_owned).collect()));
+        Loader {
+            overrides: self.set.clone(),
+            matrix: matrix.collect(),
+            target: self.target.clone(),
+            ..bundle::loader()
+        }
     }
 
     /// Those that change what a scenario does.
@@ -185,6 +198,7 @@ impl RunOptions {
         let target = self.target.iter().map(|target| format!("--target={target}"));
         target
             .chain(self.set.iter().map(|(key, value)| format!("--set={key}={value}")))
+            .chain(self.matrix.iter().map(|(key, values)| format!("--matrix={key}={values}")))
             .chain(self.images.flags())
             .collect()
     }

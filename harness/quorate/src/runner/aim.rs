@@ -1,7 +1,7 @@
 //! From a selector to members.
 
 use super::Stage;
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use quorate_lab::{Member, Stop, wait};
 use quorate_spec::Selector;
 use rand::seq::SliceRandom;
@@ -9,6 +9,7 @@ use std::time::Duration;
 
 /// Many elections long.
 const LEADER_LIMIT: Duration = Duration::from_secs(15);
+const STATUS_LIMIT: Duration = Duration::from_millis(500);
 
 /// A member keeps its number while its pod is away, until one with a new name takes its place.
 fn renumber(roster: &mut Vec<String>, present: &[&str]) {
@@ -23,11 +24,34 @@ fn renumber(roster: &mut Vec<String>, present: &[&str]) {
 }
 
 impl Stage<'_> {
+    /// A member serves a moment before its kubelet says which container it is in, and a fault needs to know that.
+    pub(super) async fn located(&self, members: Vec<Member>) -> Vec<Member> {
+        let now = || -> Vec<Member> {
+            let all = self.lab.view.members();
+            members.iter().map(|old| all.iter().find(|now| now.name == old.name).unwrap_or(old).clone()).collect()
+        };
+        let known = || async {
+            for member in now().iter().filter(|member| member.container.is_none() && member.node.is_some()) {
+                let status = self.etcd.call(member, STATUS_LIMIT, |mut client| async move { client.status().await });
+                ensure!(status.await.is_err(), "{} answers from a container that is not known", member.name);
+            }
+            Ok(())
+        };
+        // If it never does, the fault says that it found no process.
+        let _ = wait::until("the kubelet's report", LEADER_LIMIT, known).await;
+        now()
+    }
+
     /// Never empty.
     pub(crate) async fn aim(&mut self, selector: Selector) -> Result<Vec<Member>, Stop> {
         let all = self.lab.view.members();
         let chosen = match selector {
             Selector::All => all,
+            Selector::Crowded => {
+                let beside =
+                    |one: &Member| all.iter().filter(|other| other.node == one.node).cloned().collect::<Vec<_>>();
+                all.iter().filter(|member| member.node.is_some()).map(beside).max_by_key(Vec::len).unwrap_or_default()
+            }
             Selector::Member(index) => {
                 renumber(&mut self.roster, &all.iter().map(|member| member.name.as_str()).collect::<Vec<_>>());
                 let absent = |name: &String| Member { name: name.clone(), ..Member::default() };

@@ -5,7 +5,7 @@ use crate::session::HISTORY_FILE;
 use anyhow::Result;
 use futures::future::join_all;
 use quorate_judge::history::{self, Event, Role};
-use quorate_lab::{Etcd, Lab, Recorder};
+use quorate_lab::{Lab, Recorder};
 use quorate_spec::{Identity, Port, RecordKind};
 use std::fs;
 use std::io::{BufWriter, Write};
@@ -25,7 +25,7 @@ pub(super) fn clear(folder: &Path) -> Result<()> {
 }
 
 /// Asks DNS about every member, and each of its ports for its certificate.
-pub(super) async fn gather(lab: &Lab, etcd: Option<&Etcd>, recorder: &Recorder) {
+pub(super) async fn gather(lab: &Lab, recorder: &Recorder) {
     let server = lab.view.with_role(Role::Dns).into_iter().find_map(|server| server.address);
     let members = lab.view.members();
     let probes = members.iter().filter_map(|member| Some((member, member.address?.to_string()))).map(
@@ -34,10 +34,8 @@ pub(super) async fn gather(lab: &Lab, etcd: Option<&Etcd>, recorder: &Recorder) 
             let dns = server.iter().flat_map(|server| {
                 questions.map(|(kind, name)| probe_dns(lab, recorder, *server, kind, name, Some(member)))
             });
-            let tls = etcd.filter(|etcd| etcd.uses_tls()).into_iter();
-            let tls = tls.flat_map(|etcd| {
-                [Port::Client, Port::Peer].map(|port| probe_tls(etcd, recorder, member, port, Identity::Client))
-            });
+            let ports = [Port::Client, Port::Peer].into_iter().filter(|_| member.tls);
+            let tls = ports.map(|port| probe_tls(&lab.etcd, recorder, member, port, Identity::Client));
             // Each probe records itself, and one that fails has nothing more to say.
             let _ = tokio::join!(join_all(dns), join_all(tls));
         },

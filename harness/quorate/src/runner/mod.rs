@@ -1,9 +1,11 @@
 //! One scenario from start to finish. All that it learns goes into the history; it gives no verdict.
 
 mod aim;
+mod calls;
 mod evidence;
 mod expect;
 mod monitor;
+mod perform;
 mod stage;
 mod starvation;
 
@@ -101,6 +103,7 @@ fn header(job: &Job) -> Header {
             check: way.check,
             cause: way.cause,
             also: way.also,
+            says: way.says,
         }),
         ..Header::default()
     }
@@ -140,7 +143,10 @@ async fn use_lab(host: &Host, lab: Lab, job: &Job<'_>, recorder: &Recorder) -> R
 
 /// The set-up, the steps under load, and the final look at the data.
 async fn play(lab: &Lab, faults: &mut Faults, job: &Job<'_>, recorder: &Recorder) {
-    let Some(mut stage) = Stage::set_up(lab, faults, job, recorder).await else { return };
+    let mut stage = Stage::new(lab, faults, job, recorder);
+    if stage.set_up().await.is_err() {
+        return evidence::gather(lab, recorder).await;
+    }
     let workload = job.plan.scenario.workload.resolve().map(|spec| Workload::start(&spec, job.seed, &stage, recorder));
     if let Some(workload) = &workload {
         workload.warm_up().await;
@@ -153,12 +159,13 @@ async fn play(lab: &Lab, faults: &mut Faults, job: &Job<'_>, recorder: &Recorder
     if let Some(script) = job.script.filter(|_| !stage.stopped) {
         stage = run_script(stage, script, job).await;
     }
+    stage.finish_calls().await;
     let stopped = match workload {
         Some(workload) => Some(workload.stop().await),
         None => None,
     };
     job.console.step("gathering evidence");
-    evidence::gather(lab, Some(&stage.etcd), recorder).await;
+    evidence::gather(lab, recorder).await;
     let last_look = async {
         lab.check(&stage.faults.stopped_nodes()).await?;
         if let Some(stopped) = stopped {

@@ -82,11 +82,11 @@ async fn watch(
         }
     };
     let error = tokio::select! {
-            ended = follow => ended.err()?,
-            () = tokio::time::sleep(life) => "closed by the client".to_owned(),
-            _ = holds.changed() => "closed by the client".to_owned(),
-    () = shared.until_stopped() => "closed by the client".to_owned(),
-        };
+        ended = follow => ended.err()?,
+        () = tokio::time::sleep(life) => "closed by the client".to_owned(),
+        _ = holds.changed() => "closed by the client".to_owned(),
+        () = shared.until_stopped() => "closed by the client".to_owned(),
+    };
     shared.recorder.record(Event::WatchReply { watch, reply: WatchReply::Closed { error } });
     Some(Position { from, resumes: Some(watch) })
 }

@@ -5,4 +5,5 @@ mod files;
 mod kind;
 mod leftovers;
 mod registry;
+mod reproductions;
 mod verdicts;

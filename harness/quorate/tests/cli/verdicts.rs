@@ -97,6 +97,20 @@ fn a_lab_that_breaks_is_inconclusive_even_where_an_outage_is_expected() {
     finish(child).ends(3, &["the sandbox of etcd-0 has stopped"]);
 }
 
+#[test]
+fn a_budget_that_is_missed_while_the_host_starves_the_harness_is_inconclusive() {
+    let desk = Desk::with_docker();
+    let head = "name: a\nlab: containers\netcd: {members: 1}\nbudgets: {write-outage: 500ms}\n";
+    desk.write("a.yaml", format!("{head}steps: [pause: all, wait: 4s, heal: all]"));
+    let child = desk.start_until("run a.yaml", "wait: 4s");
+    let signal =
+        |name: &str| std::process::Command::new("kill").args([name, &child.id().to_string()]).status().unwrap();
+    assert!(signal("-STOP").success());
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    assert!(signal("-CONT").success());
+    finish(child).ends(3, &["its budget is 0.5 s; but"]);
+}
+
 /// How closely they agree depends on the host, and is the benchmark's to show.
 #[test]
 fn write_outage_covers_a_recorded_pause() {

@@ -142,7 +142,9 @@ fn milestones(history: &History) -> Vec<Item> {
         Some(match &record.event {
             Event::WorkloadStarted => plain("workload started"),
             Event::WorkloadStopped => plain("workload stopped"),
-            Event::Measure { name, seconds } => plain(&format!("{name} {}", duration(seconds))),
+            Event::Measure { name, seconds, open } => {
+                plain(&format!("{name} {}{}", if *open { "at least " } else { "" }, duration(seconds)))
+            }
             Event::Snapshot { name, revision } => {
                 plain(&format!("snapshot {name}")).details([format!("at revision {revision}")])
             }

@@ -16,6 +16,7 @@ pub fn row(name: &str, verdict: Verdict) -> Row {
         name: name.into(),
         case: None,
         repeat: None,
+        tries: None,
         lab: "containers".into(),
         target: None,
         source: None,

@@ -18,7 +18,7 @@ use tokio::time::Instant;
 /// Longer than an election, so that one is not taken for a lost quorum.
 const NO_QUORUM_WINDOW: Duration = Duration::from_secs(3);
 /// etcd's election timeout. A cluster that commits nothing for this long has no working leader.
-const PATIENCE: Duration = Duration::from_secs(1);
+pub(super) const PATIENCE: Duration = Duration::from_secs(1);
 const WRITE_EVERY: Duration = Duration::from_millis(40);
 /// Outside the workload's prefix, as these calls are not in the history.
 const PROBE_KEY: &str = "/quorate-probe/quorum";
@@ -31,19 +31,12 @@ pub(crate) struct Baseline {
 }
 
 impl Baseline {
-    /// Waits for the first write and then for every member, records how long each took, and writes the markers.
-    pub(crate) async fn establish(
-        plan: &Plan,
-        etcd: &Etcd,
-        lab: &Lab,
-        recorder: &Recorder,
-        started: Micros,
-    ) -> Result<Self, Stop> {
-        let wanted = plan.scenario.etcd.members;
+    /// Waits for the first write and then for every member, records how long each took, and writes the markers. The times count from `from`.
+    pub(crate) async fn establish(plan: &Plan, lab: &Lab, recorder: &Recorder, from: Micros) -> Result<Self, Stop> {
+        let (wanted, etcd) = (plan.scenario.etcd.members, &lab.etcd);
         let usual = Duration::from_secs(if plan.scenario.lab == LabKind::Kind { 120 } else { 30 });
         let limit = plan.scenario.etcd.ready_within.map_or(usual, |span| span.0);
-        // Making a kind cluster is not the target's time, but starting containers is the members'.
-        let from = if plan.scenario.lab == LabKind::Kind { started } else { 0 };
+
         let first_write = OnceCell::new();
         let ready = wait::until("the members", limit, || async {
             let pods = lab.view.pods();
@@ -70,10 +63,10 @@ impl Baseline {
         let members = ready.await.map_err(|last| Stop::late("set-up", &expected, &last))?;
         let members = members.map_err(|saw| Stop::Failed { check: "set-up", expected, saw, timed: false })?;
         for (name, at) in [("first-write", first_write.into_inner().unwrap_or(from)), ("set-up", recorder.now())] {
-            recorder.record(Event::Measure { name: name.to_owned(), seconds: (at - from) as f64 / 1e6 });
+            recorder.record(Event::Measure { name: name.to_owned(), seconds: (at - from) as f64 / 1e6, open: false });
         }
 
-        if let Some(version) = &lab.etcd_version {
+        if let Some(version) = lab.etcd_version(plan) {
             check_version(etcd, &members, version).await?;
         }
         let markers: BTreeMap<String, String> =
@@ -175,7 +168,9 @@ async fn compare(stage: &Stage<'_>, same: bool, differs: impl Fn(&GetResponse) -
 }
 
 pub(super) fn conditions<'a>(stage: &'a Stage, expect: &'a Expect) -> Vec<Condition<'a>> {
-    let (etcd, view, baseline) = (&stage.etcd, &stage.lab.view, &stage.baseline);
+    // Before the members have come up, validation allows none of these.
+    let Some(baseline) = &stage.baseline else { return Vec::new() };
+    let (etcd, view) = (&stage.etcd, &stage.lab.view);
     let quorum = expect.quorum.map(|wanted| {
         Condition::new("quorum", if wanted { "quorum" } else { "no quorum" }, move || async move {
             let began = Instant::now();

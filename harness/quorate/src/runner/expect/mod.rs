@@ -2,7 +2,10 @@
 
 mod cluster;
 mod network;
+mod objects;
 mod output;
+mod scripted;
+mod status;
 
 pub(super) use cluster::Baseline;
 pub(super) use network::{probe_dns, probe_tls};
@@ -17,6 +20,8 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 const LOOK_EVERY: Duration = Duration::from_millis(25);
+/// The conditions that stay wrong once they are, however long one waits.
+const BEYOND_MENDING: [&str; 3] = ["watch", "lease", "apiserver"];
 
 /// What one look at a condition found.
 enum Found {
@@ -90,12 +95,20 @@ impl Subjects {
 /// `from` is when its time starts.
 pub(super) async fn expect(stage: &mut Stage<'_>, expect: &Expect, from: Micros) -> Result<(), Stop> {
     let tls = Subjects::of(stage, expect.tls.as_ref().and_then(|tls| tls.member)).await?;
+    let served = Subjects::of(stage, expect.served.as_ref().and_then(|served| served.member)).await?;
     let dns = Subjects::of(stage, expect.dns.as_ref().and_then(|dns| dns.member)).await?;
     let log = Subjects::of(stage, expect.log.as_ref().and_then(|log| log.member)).await?;
     let pod = Subjects::of(stage, expect.pod.as_ref().and_then(|pod| pod.member)).await?;
     let stage = &*stage;
     let mut conditions = cluster::conditions(stage, expect);
-    conditions.extend(expect.tls.as_ref().map(|wanted| network::tls(stage, wanted, &tls)));
+    conditions.extend(status::conditions(stage, expect));
+    conditions.extend(expect.tls.as_ref().map(|wanted| network::tls(stage, wanted, &tls)).transpose()?);
+    conditions.extend(expect.served.as_ref().map(|wanted| network::served(stage, wanted, &served)));
+    conditions
+        .extend(expect.watch.as_ref().map(|wanted| scripted::watch(stage, wanted, expect.hold.is_some())).transpose()?);
+    conditions.extend(expect.lease.as_ref().map(|wanted| scripted::lease(stage, wanted)).transpose()?);
+    conditions.extend(expect.apiserver.map(|wanted| objects::api_server(stage, wanted)).transpose()?);
+    conditions.extend(expect.object.as_ref().map(|wanted| objects::object(stage, wanted)).transpose()?);
     conditions.extend(expect.dns.as_ref().map(|wanted| network::dns(stage, wanted, &dns)));
     conditions.extend(expect.log.as_ref().map(|wanted| output::log(stage, wanted, &log)).transpose()?);
     conditions.extend(expect.pod.as_ref().map(|wanted| output::pod(stage, wanted, &pod)));
@@ -106,9 +119,11 @@ pub(super) async fn expect(stage: &mut Stage<'_>, expect: &Expect, from: Micros)
         Some(within) => eventually(&conditions, start, within.0).await?,
     };
     if let Some(name) = &expect.measure {
-        stage
-            .recorder
-            .record(Event::Measure { name: name.clone(), seconds: since.duration_since(start).as_secs_f64() });
+        stage.recorder.record(Event::Measure {
+            name: name.clone(),
+            seconds: since.duration_since(start).as_secs_f64(),
+            open: false,
+        });
     }
     let mut held = Duration::ZERO;
     while let Some(hold) = expect.hold.filter(|hold| held < hold.0) {
@@ -146,6 +161,9 @@ async fn eventually(conditions: &[Condition<'_>], start: Instant, within: Durati
             Ok((_, at)) if at <= start + within => return Ok(at),
             Ok((last, at)) => return Err(last.failure(&when, format!("it only after {:.2?}", at - start), true)),
             Err(Stop::Broke(error)) => return Err(Stop::Broke(error)),
+            Err(failure @ Stop::Failed { check, timed: false, .. }) if BEYOND_MENDING.contains(&check) => {
+                return Err(failure);
+            }
             Err(failure) => failure,
         };
         // A long wait is looked at less often, which costs its measure a hundredth.

@@ -4,20 +4,22 @@ use super::{Condition, Found, Subjects};
 use crate::runner::Stage;
 use anyhow::Result;
 use futures::future::try_join_all;
-use quorate_judge::history::{DnsProbe, Event, Role, TlsProbe};
+use quorate_judge::history::{Certificate, DnsProbe, Event, Role, TlsProbe};
 use quorate_lab::dns::{self, Answer};
 use quorate_lab::{Etcd, Lab, Member, Recorder};
-use quorate_spec::{DnsExpectation, Handshake, Identity, Port, RecordKind, ResponseCode, TlsExpectation};
+use quorate_spec::{
+    DnsExpectation, Handshake, Identity, Port, RecordKind, ResponseCode, ServedExpectation, TlsExpectation,
+};
 use std::net::Ipv4Addr;
 
-/// The inner error is an outcome that has no name, such as a refused connection.
+/// The inner error is an outcome that has no name, such as a refused connection. With it comes what was served.
 pub(crate) async fn probe_tls(
     etcd: &Etcd,
     recorder: &Recorder,
     member: &Member,
     port: Port,
     identity: Identity,
-) -> Result<Result<Handshake, String>> {
+) -> Result<(Result<Handshake, String>, Option<Certificate>)> {
     let probe = etcd.probe_tls(member, port, identity).await?;
     let result = probe.result.map_err(|error| error.to_string());
     let refusal = (result != Ok(Handshake::Accepted))
@@ -28,10 +30,8 @@ pub(crate) async fn probe_tls(
         identity: identity.to_string(),
         refusal,
     }));
-    if let Some(certificate) = probe.served {
-        recorder.record(Event::Certificate(certificate));
-    }
-    Ok(result)
+    probe.served.iter().for_each(|served| _ = recorder.record(Event::Certificate(served.clone())));
+    Ok((result, probe.served))
 }
 
 pub(crate) async fn probe_dns(
@@ -49,23 +49,88 @@ pub(crate) async fn probe_dns(
     Ok(answer)
 }
 
-pub(super) fn tls<'a>(stage: &'a Stage, wanted: &'a TlsExpectation, subjects: &'a Subjects) -> Condition<'a> {
+pub(super) fn tls<'a>(stage: &'a Stage, wanted: &'a TlsExpectation, subjects: &'a Subjects) -> Result<Condition<'a>> {
     let TlsExpectation { port, identity, result, .. } = *wanted;
-    let expected = format!("`{result}` as `{identity}` from the {port} port of {}", subjects.describe("every member"));
-    Condition::new("tls", expected, move || async move {
-        let members = match subjects.present(stage) {
-            Ok(members) => members,
-            Err(saw) => return Ok(Found::NotYet(saw)),
-        };
-        let found =
-            try_join_all(members.iter().map(|member| probe_tls(&stage.etcd, &stage.recorder, member, port, identity)))
-                .await?;
-        let other = members.iter().zip(found).find(|(_, found)| *found != Ok(result));
-        Ok(match other {
-            None => Found::unless(None),
-            Some((member, Ok(found))) => Found::Wrong(format!("`{found}` from {}", member.name)),
-            Some((member, Err(error))) => Found::NotYet(format!("{error} from {}", member.name)),
+    let etcd = wanted.certificate.as_ref().map_or(Ok(stage.etcd.clone()), |name| stage.lab.etcd_as(name))?;
+    let who = wanted.certificate.clone().unwrap_or(identity.to_string());
+    let expected = format!("`{result}` as `{who}` from the {port} port of {}", subjects.describe("every member"));
+    Ok(Condition::new("tls", expected, move || {
+        each_probe(stage, etcd.clone(), subjects, (port, identity), move |_, found, _| match found {
+            Ok(found) if found == result => Found::unless(None),
+            Ok(found) => Found::Wrong(format!("`{found}`")),
+            Err(error) => Found::NotYet(error),
         })
+    }))
+}
+
+/// Probes each member, and gives the first finding of `weigh` that is not true.
+async fn each_probe(
+    stage: &Stage<'_>,
+    etcd: Etcd,
+    subjects: &Subjects,
+    (port, identity): (Port, Identity),
+    weigh: impl Fn(&Member, Result<Handshake, String>, Option<Certificate>) -> Found,
+) -> Result<Found> {
+    let members = match subjects.present(stage) {
+        Ok(members) => members,
+        Err(saw) => return Ok(Found::NotYet(saw)),
+    };
+    let probes =
+        try_join_all(members.iter().map(|member| probe_tls(&etcd, &stage.recorder, member, port, identity))).await?;
+    let other = members.iter().zip(probes).find_map(|(member, (result, served))| match weigh(member, result, served) {
+        Found::True(_) => None,
+        Found::NotYet(saw) => Some(Found::NotYet(format!("{saw} from {}", member.name))),
+        Found::Wrong(saw) => Some(Found::Wrong(format!("{saw} from {}", member.name))),
+    });
+    Ok(other.unwrap_or_else(|| Found::unless(None)))
+}
+
+/// How a certificate departs from what is wanted. `latest` is whether it is the latest that was issued.
+fn departure(wanted: &ServedExpectation, served: &Certificate, latest: bool) -> Option<String> {
+    let set = |words: Vec<String>| words.into_iter().collect::<std::collections::BTreeSet<_>>();
+    let names = [&served.dns_names[..], &served.addresses].concat();
+    let usages = wanted.usages.as_ref().map(|usages| usages.iter().map(ToString::to_string).collect());
+    let issuer = served.issuer.rsplit("CN=").next().unwrap_or_default();
+    [
+        (
+            wanted.latest.is_some_and(|wanted| wanted != latest),
+            format!("{} certificate", if latest { "the latest" } else { "an earlier" }),
+        ),
+        (wanted.issuer.as_ref().is_some_and(|wanted| wanted != issuer), format!("the issuer {issuer}")),
+        (
+            wanted.names.clone().is_some_and(|wanted| set(wanted) != set(names.clone())),
+            format!("the names [{}]", names.join(", ")),
+        ),
+        (
+            usages.is_some_and(|wanted| set(wanted) != set(served.usages.clone())),
+            format!("the usages [{}]", served.usages.join(", ")),
+        ),
+    ]
+    .into_iter()
+    .find_map(|(differs, saw)| differs.then_some(saw))
+}
+
+pub(super) fn served<'a>(stage: &'a Stage, wanted: &'a ServedExpectation, subjects: &'a Subjects) -> Condition<'a> {
+    let which = if wanted.latest == Some(true) { "latest" } else { "described" };
+    let expected =
+        format!("the {which} certificate on the {} port of {}", wanted.port, subjects.describe("every member"));
+    Condition::new("served", expected, move || {
+        each_probe(
+            stage,
+            stage.etcd.clone(),
+            subjects,
+            (wanted.port, Identity::Client),
+            move |member, result, served| match served {
+                Some(served) => {
+                    let latest = stage.lab.pki.is_latest(&member.name, wanted.port, &served.fingerprint);
+                    departure(wanted, &served, latest).map_or_else(|| Found::unless(None), Found::Wrong)
+                }
+                None => Found::NotYet(format!(
+                    "no certificate ({})",
+                    result.map_or_else(|error| error, |found| found.to_string())
+                )),
+            },
+        )
     })
 }
 
@@ -83,10 +148,16 @@ pub(super) fn dns<'a>(stage: &'a Stage, wanted: &'a DnsExpectation, subjects: &'
 }
 
 async fn look_up(stage: &Stage<'_>, wanted: &DnsExpectation, subjects: &Subjects) -> Result<Option<String>> {
-    let servers: Vec<Ipv4Addr> =
-        stage.lab.view.with_role(Role::Dns).into_iter().filter_map(|server| server.address).collect();
+    let mut servers = stage.lab.view.with_role(Role::Dns);
+    if let Some(prefix) = &wanted.server {
+        servers.extend(stage.lab.view.with_role(Role::Other));
+        servers.retain(|server| server.name.starts_with(prefix));
+    }
+    let servers: Vec<Ipv4Addr> = servers.into_iter().filter_map(|server| server.address).collect();
     if servers.is_empty() {
-        return Ok((wanted.code != Some(ResponseCode::Timeout)).then(|| "no CoreDNS with an address".to_owned()));
+        // The lab's own CoreDNS may have been stopped, but a misspelt `server` must not count as a silent one.
+        return Ok((wanted.code != Some(ResponseCode::Timeout) || wanted.server.is_some())
+            .then(|| "no CoreDNS with an address".to_owned()));
     }
     let members: Vec<Option<Member>> = match wanted.member.map(|_| subjects.present(stage)) {
         None => vec![None],
@@ -137,6 +208,20 @@ mod tests {
     fn judge(wanted: serde_json::Value, own: Option<&str>, code: ResponseCode, records: &[&str]) -> bool {
         let answer = Answer { code, records: records.iter().map(|record| record.to_string()).collect() };
         fits(&serde_json::from_value(wanted).unwrap(), own, &answer)
+    }
+
+    #[test]
+    fn each_fact_of_a_served_certificate_can_differ() {
+        use serde_json::json;
+        let (dns_names, usages) = (vec!["a".to_owned()], vec!["server".to_owned()]);
+        let served = Certificate { issuer: "CN=lab".into(), dns_names, usages, ..Certificate::default() };
+        let differs = |wanted| departure(&serde_json::from_value(wanted).unwrap(), &served, true).is_some();
+        assert!(!differs(json!({"latest": true, "issuer": "lab", "names": ["a"], "usages": ["server"]})));
+        for wanted in
+            [json!({"latest": false}), json!({"issuer": "la"}), json!({"names": []}), json!({"usages": ["client"]})]
+        {
+            assert!(differs(wanted));
+        }
     }
 
     #[test]

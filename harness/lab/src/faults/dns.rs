@@ -1,0 +1,126 @@
+//! DNS that fails or lies about chosen names, whatever else the Corefile does.
+
+use super::packets::{Filter, PROOF_LIMIT, address_of};
+use super::{Faults, Undo};
+use crate::{Lab, Member, dns, wait};
+use anyhow::{Context, Result, ensure};
+use hickory_resolver::proto::rr::{Name, RecordType};
+use quorate_judge::history::Role;
+use quorate_spec::{DnsFault, RecordKind, ResponseCode};
+use std::net::IpAddr;
+
+/// Where a question's name starts in a UDP packet, in bits: after UDP's header and that of DNS.
+const QUESTION: usize = 8 * (8 + 12);
+/// What is asked to prove a fault that holds for every name.
+const ANY_NAME: &str = "any.quorate.test";
+
+/// A name that the fault is about, or with none every name, and the records to give for it.
+struct Subject {
+    name: Option<Name>,
+    answers: Vec<String>,
+}
+
+fn parse(name: &str) -> Result<Name> {
+    let mut name = name.parse::<IpAddr>().map(Name::from).or_else(|_| Name::from_ascii(name))?.to_lowercase();
+    name.set_fqdn(true);
+    Ok(name)
+}
+
+async fn subjects(lab: &Lab, members: &[Member], fault: &DnsFault) -> Result<Vec<Subject>> {
+    let answers = |member| lab.fill(fault.answers.clone().unwrap_or_default(), member);
+    let mut all = Vec::new();
+    for member in members {
+        let name =
+            if fault.kind == Some(RecordKind::Ptr) { address_of(member)?.to_string() } else { member.dns_name.clone() };
+        all.push(Subject { name: Some(parse(&name)?), answers: answers(Some(member)).await? });
+    }
+    if members.is_empty() {
+        all.push(Subject { name: fault.name.as_deref().map(parse).transpose()?, answers: answers(None).await? });
+    }
+    Ok(all)
+}
+
+/// A block of CoreDNS's `template` plugin, which comes after the cache and before every source of records.
+fn template(subject: &Subject, fault: &DnsFault) -> String {
+    let kind = fault.kind.map_or("ANY".to_owned(), |kind| kind.to_string());
+    let name = subject.name.iter().map(|name| format!("match ^{}$", regex::escape(&name.to_ascii())));
+    let answers = subject.answers.iter().map(|answer| {
+        let data = match (fault.kind, answer.rsplit_once(':')) {
+            (Some(RecordKind::Srv), Some((host, port))) => format!("0 1 {port} {}.", host.trim_end_matches('.')),
+            (Some(RecordKind::Ptr), _) => format!("{}.", answer.trim_end_matches('.')),
+            _ => answer.clone(),
+        };
+        format!("answer \"{{{{ .Name }}}} 5 IN {kind} {data}\"")
+    });
+    let code = [format!("rcode {}", fault.code.unwrap_or(ResponseCode::NoError)), "fallthrough".to_owned()];
+    let lines: String = name.chain(answers).chain(code).map(|line| format!("        {line}\n")).collect();
+    format!("    template IN {kind} . {{\n{lines}    }}\n")
+}
+
+/// An nftables match for the questions about a subject. A match compares at most 16 bytes.
+fn question(subject: &Subject, kind: Option<RecordKind>) -> Result<String> {
+    let Some(name) = &subject.name else { return Ok(String::new()) };
+    let mut bytes: Vec<u8> = name.iter().flat_map(|label| [&[label.len() as u8], label].concat()).chain([0]).collect();
+    if let Some(kind) = kind {
+        bytes.extend(u16::from(kind.to_string().parse::<RecordType>()?).to_be_bytes());
+    }
+    let part = |(index, part): (usize, &[u8])| {
+        format!(" @th,{},{} 0x{}", QUESTION + 128 * index, 8 * part.len(), hex::encode(part))
+    };
+    Ok(bytes.chunks(16).enumerate().map(part).collect())
+}
+
+/// Asks every CoreDNS about every subject. A cache may hold an earlier answer only if it survives a reload, which none does.
+async fn prove(lab: &Lab, subjects: &[Subject], fault: &DnsFault) -> Result<String> {
+    let (kind, code) = (fault.kind.unwrap_or(RecordKind::A), fault.code.unwrap_or(ResponseCode::NoError));
+    let servers = lab.view.with_role(Role::Dns);
+    let questions = servers.iter().flat_map(|server| subjects.iter().map(move |subject| (server, subject)));
+    let ask = async |(server, subject): (&Member, &Subject)| {
+        let name = subject.name.as_ref().map_or(ANY_NAME.to_owned(), Name::to_ascii);
+        let mut wanted: Vec<&str> = subject.answers.iter().map(|answer| answer.trim_end_matches('.')).collect();
+        wanted.sort_unstable();
+        let answer = dns::ask(&lab.dialer, address_of(server)?, kind, &name).await?;
+        let seen = format!("{kind} of {name} gives {} [{}]", answer.code, answer.records.join(", "));
+        ensure!(answer.code == code && answer.records == wanted, seen);
+        Ok(seen)
+    };
+    let ask_all = || futures::future::try_join_all(questions.clone().map(&ask));
+    Ok(wait::until("CoreDNS to answer so", PROOF_LIMIT, ask_all).await?.join("; "))
+}
+
+impl Faults {
+    /// `members` are those that the fault names, if it names any.
+    pub async fn dns_fault(&mut self, lab: &Lab, members: &[Member], fault: &DnsFault) -> Result<()> {
+        let (subjects, servers) = (subjects(lab, members, fault).await?, lab.view.with_role(Role::Dns));
+        ensure!(!servers.is_empty(), "no CoreDNS is running");
+        if fault.code == Some(ResponseCode::Timeout) {
+            let questions: Vec<String> =
+                subjects.iter().map(|subject| question(subject, fault.kind)).collect::<Result<_>>()?;
+            let matches =
+                |address| questions.iter().map(|one| format!("ip daddr {address} udp dport 53{one}")).collect();
+            let filters = self.filter(lab, ("dns-fault", &[]), &servers, matches).await?;
+            // A CoreDNS that is down is silent too, so the filter must have had a part in it.
+            let proof = tokio::try_join!(prove(lab, &subjects, fault), Filter::prove(&filters, PROOF_LIMIT));
+            return self.proved(lab, proof.map(|(asked, dropped)| format!("{asked}; {dropped}")));
+        }
+        let blocks: String = subjects.iter().map(|subject| template(subject, fault)).collect();
+        let corefile = super::corefile::add_to_every_server(&lab.corefile().await?, &blocks)
+            .context("the Corefile has no server block")?;
+        self.reload_corefile(lab, "dns-fault", corefile).await?;
+        self.proved(lab, prove(lab, &subjects, fault).await)
+    }
+
+    pub async fn unpublish(&mut self, lab: &Lab, members: &[Member]) -> Result<()> {
+        let names: Vec<String> = members.iter().map(|member| member.name.clone()).collect();
+        let loaded = lab.containers()?.publish(|hidden| hidden.extend_from_slice(&names)).await;
+        // Faults are undone in reverse, so this one's names are the last on the list.
+        let undo = Undo::by(async move |lab| {
+            lab.containers()?
+                .publish(|hidden| hidden.truncate(hidden.len().saturating_sub(names.len())))
+                .await
+                .map(drop)
+        });
+        self.applied(lab, "dns-unpublish", &[], undo);
+        self.proved(lab, loaded)
+    }
+}

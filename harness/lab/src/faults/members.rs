@@ -1,0 +1,112 @@
+//! Restarting members in good order, with the same settings or with new ones.
+
+use super::Faults;
+use crate::containers::{CommandLine, GRACE_SECONDS, Program};
+use crate::images::{Component, Image, Images};
+use crate::lab::Inner;
+use crate::{Lab, Member, Stop, wait};
+use anyhow::{Context, Result, anyhow, ensure};
+use quorate_spec::{Configuration, Port, Source};
+use std::time::Duration;
+
+/// How long a member may take to serve again: in `containers`, and where a target has to bring it back.
+const SERVE_LIMITS: (Duration, Duration) = (Duration::from_secs(30), Duration::from_mins(2));
+const CALL_LIMIT: Duration = Duration::from_secs(1);
+
+impl Images {
+    pub(crate) async fn of_configuration(&self, change: &Configuration, from: &Source) -> Result<Option<Image>> {
+        Ok(match (&change.image, &change.version) {
+            (Some(name), _) => Some(self.named(name, from).await?),
+            (None, Some(version)) => Some(self.get(Component::Etcd, Some(version)).await?),
+            (None, None) => None,
+        })
+    }
+}
+
+/// It follows a leader, and unless it is a learner answers a linearizable read.
+async fn serves(lab: &Lab, member: &Member) -> Result<()> {
+    let status = lab.etcd.call(member, CALL_LIMIT, |mut client| async move { client.status().await }).await?;
+    ensure!(status.leader() != 0, "it knows no leader");
+    if !status.is_learner() {
+        lab.etcd.call(member, CALL_LIMIT, |mut client| async move { client.get("health", None).await }).await?;
+    }
+    Ok(())
+}
+
+/// Waits until a member that `is_it` picks serves. In `containers`, one that has exited never will.
+pub(super) async fn await_service(lab: &Lab, name: &str, is_it: impl Fn(&Member) -> bool) -> Result<(), Stop> {
+    let containers = matches!(lab.inner, Inner::Containers(_));
+    let limit = if containers { SERVE_LIMITS.0 } else { SERVE_LIMITS.1 };
+    let outcome = wait::until(name, limit, || async {
+        if let Some(pod) =
+            lab.view.pods().into_iter().find(|pod| containers && pod.name == name && pod.state == "Exited")
+        {
+            return Ok(Err(format!("it end with {}", pod.reason.unwrap_or_default())));
+        }
+        let member = lab.view.members().into_iter().find(&is_it).context("no pod in its place")?;
+        serves(lab, &member).await.map(Ok)
+    });
+    let expected = format!("{name} to serve within {limit:?}");
+    let outcome = outcome.await.map_err(|last| Stop::late("restart", &expected, &last))?;
+    outcome.map_err(|saw| Stop::Failed { check: "restart", expected, saw, timed: false })
+}
+
+/// The command of a pod's first container, with the image's own etcd as its program.
+async fn command_of_pod(lab: &Lab, member: &Member, path: &str, program: &str) -> Result<CommandLine> {
+    let text = lab.shell(member).await?.run(&format!("cd /lab; cat {}", crate::quote(path))).await?;
+    let pod = quorate_spec::parse_yaml(path, &text).map_err(|problem| anyhow!("{problem}"))?;
+    let container = &pod.first().with_context(|| format!("{path} is empty"))?["spec"]["containers"][0];
+    let words =
+        ["command", "args"].iter().flat_map(|key| container[key].as_array()).flatten().flat_map(|word| word.as_str());
+    let flags: Vec<&str> = words.filter(|word| word.starts_with("--")).collect();
+    ensure!(!flags.is_empty(), "the first container of {path} has no flags");
+    Ok(CommandLine([program].into_iter().chain(flags).map(str::to_owned).collect()))
+}
+
+impl Faults {
+    /// Each restart is a fault of its own, so that its recovery is measured.
+    pub async fn restart(&mut self, lab: &Lab, member: &Member, awaited: bool) -> Result<(), Stop> {
+        let before: Vec<Option<String>> = lab.view.members().into_iter().map(|member| member.container).collect();
+        let fault = self.began(lab, "restart", std::slice::from_ref(member));
+        let stopped = match &lab.inner {
+            Inner::Containers(containers) => {
+                let service = containers.service(&member.name)?;
+                service.stop(GRACE_SECONDS).await?;
+                service.restart().await.map(|()| format!("{} ended, and was started again", member.name))
+            }
+            Inner::Kind(kubernetes) => kubernetes
+                .cluster
+                .delete_pod(member, None)
+                .await
+                .map(|()| format!("the pod {} is being deleted", member.name)),
+        };
+        self.ended(lab, fault);
+        self.proved(lab, stopped)?;
+        let is_it = |now: &Member| match lab.inner {
+            Inner::Containers(_) => now.name == member.name,
+            Inner::Kind(_) => now.container.is_some() && !before.contains(&now.container),
+        };
+        if awaited { await_service(lab, &member.name, is_it).await } else { Ok(()) }
+    }
+
+    /// A member that has not started yet is left so.
+    pub async fn configure(&mut self, lab: &Lab, member: &Member, change: &Configuration) -> Result<(), Stop> {
+        let service = lab.containers()?.service(&member.name)?;
+        let Program { image, mut command } = service.program();
+        if let Some(path) = &change.static_pod {
+            command = command_of_pod(lab, member, path, &command.0[0]).await?;
+        }
+        for port in [Port::Client, Port::Peer].into_iter().filter(|port| change.port.is_none_or(|only| only == *port)) {
+            change.tls.into_iter().for_each(|tls| command.set_tls(port, tls));
+        }
+        command.take_away(&change.without)?;
+        command.set(&lab.fill(change.flags.clone(), Some(member)).await?);
+        let image = lab.images.of_configuration(change, &lab.source).await?.unwrap_or(image);
+        service.set_program(Program { image, command });
+        if !service.has_started().await {
+            service.announce();
+            return Ok(());
+        }
+        self.restart(lab, member, change.awaited != Some(false)).await
+    }
+}

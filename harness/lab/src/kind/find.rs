@@ -1,0 +1,57 @@
+//! Looking for objects, as expectations do.
+
+use super::api::{Objects, brief};
+use super::inventory::DERIVED;
+use anyhow::Result;
+use futures::future::try_join_all;
+use kube::api::{DynamicObject, ListParams};
+use kube::discovery::{Scope, verbs};
+use kube::{Api, ResourceExt};
+use quorate_spec::{NAMESPACE, ObjectExpectation};
+use serde_json::Value;
+
+impl Objects {
+    /// Each object that fits, as `Kind name` and its content.
+    pub async fn find(&self, wanted: &ObjectExpectation) -> Result<Vec<(String, Value)>> {
+        let namespace = wanted.namespace.as_deref().unwrap_or(NAMESPACE);
+        let apis: Vec<(String, Api<DynamicObject>)> = match &wanted.kind {
+            Some(kind) => vec![(kind.clone(), self.api(kind, None, Some(namespace)).await?)],
+            None => {
+                let mut kinds = self.discover().await?;
+                kinds.retain(|(kind, can)| {
+                    can.scope == Scope::Namespaced
+                        && can.supports_operation(verbs::LIST)
+                        && !DERIVED.contains(&&*kind.kind)
+                });
+                kinds
+                    .iter()
+                    .map(|(kind, _)| (kind.kind.clone(), Api::namespaced_with(self.client.clone(), namespace, kind)))
+                    .collect()
+            }
+        };
+        let labels: Vec<String> = wanted.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let mut query = match &wanted.name {
+            Some(name) => ListParams::default().fields(&format!("metadata.name={name}")),
+            None => ListParams::default().labels(&labels.join(",")),
+        };
+        if wanted.cached {
+            query = query.match_any();
+        }
+        let lists = try_join_all(apis.iter().map(|(_, api)| api.list(&query))).await.map_err(brief)?;
+        let found =
+            apis.iter().zip(lists).flat_map(|((kind, _), list)| list.into_iter().map(move |object| (kind, object)));
+        found
+            .map(|(kind, object)| Ok((format!("{kind} {}", object.name_any()), serde_json::to_value(object)?)))
+            .collect()
+    }
+
+    /// An error has the checks of `/readyz` that fail, or why it gave no answer.
+    pub async fn readiness(&self) -> Result<()> {
+        let answer = self.client.request_text(http::Request::get("/readyz").body(Vec::new())?).await;
+        answer.map(drop).map_err(|error| {
+            let said = format!("{:#}", brief(error)).replace("\\n", "\n");
+            let failing: Vec<&str> = said.lines().filter(|line| line.starts_with("[-]")).collect();
+            anyhow::anyhow!(if failing.is_empty() { said.clone() } else { failing.join("; ") })
+        })
+    }
+}

@@ -1,0 +1,178 @@
+//! The rules that a schema cannot state.
+
+mod expectation;
+mod order;
+mod place;
+mod step;
+
+pub(crate) use order::order;
+pub(crate) use place::{early, lab_can_do};
+pub(crate) use step::step;
+
+use crate::expect::{CONDITIONS, STEP_CHECKS};
+use crate::node::Node;
+use crate::problem::{Problems, suggest};
+use crate::{LabKind, MustFail, Names, Plan, Reads, Source, Step, Target, Tls};
+
+pub(crate) fn name(name: &str, line: usize, problems: &mut Problems) {
+    let fits = |part: &str| {
+        part.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    if name.len() > 120 || !name.split('/').all(fits) {
+        let rule = "use up to 120 letters, digits, `-`, `_` and `.`, in parts joined by `/`";
+        problems.add(line, format!("`{name}` cannot name a folder; {rule}"));
+    }
+}
+
+pub(crate) fn command(command: &[String], line: usize, problems: &mut Problems) {
+    if command.is_empty() {
+        problems.add(line, "the command needs a program, as in `[kubectl, get, pods]`");
+    }
+}
+
+pub(crate) fn target(target: &Target, root: &Node, problems: &mut Problems) {
+    if target.members.labels.is_empty() {
+        problems.add(root.line_of("members.labels"), "`labels` is empty, so every pod would be a member; add one");
+    }
+    let has_identity =
+        target.client.as_ref().is_some_and(|client| client.certificate.is_some() && client.key.is_some());
+    if target.supports(Tls::Mutual) && !has_identity {
+        problems.add(root.line_of("client"), "mutual TLS needs `client`, with `secret`, `ca`, `certificate` and `key`");
+    } else if target.supports(Tls::Server) && target.client.is_none() {
+        problems.add(root.line_of("tls"), "server TLS needs `client`, with `secret` and `ca`");
+    }
+}
+
+pub(crate) fn set_up(plan: &Plan, root: &Node, names: &Names, problems: &mut Problems) {
+    let scenario = &plan.scenario;
+    name(&scenario.name, root.line_of("name"), problems);
+    for (path, version) in [("etcd.version", &scenario.etcd.version), ("kind.kubernetes", &scenario.kind.kubernetes)] {
+        release(version.as_ref(), root.line_of(path), problems);
+    }
+    let label = |label: &str| !label.is_empty() && label.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
+    if !scenario.dns.domain.split('.').all(label) {
+        problems.add(root.line_of("dns.domain"), "a domain is lower-case labels joined by dots, as in `cluster.local`");
+    }
+    match scenario.lab {
+        LabKind::Containers => {
+            for key in ["kind", "target", "parameters", "images"].into_iter().filter(|key| root.get(key).is_some()) {
+                problems.add(root.line_of(key), format!("`{key}` needs Kubernetes; remove it, or use `lab: kind`"));
+            }
+        }
+        LabKind::Kind => {
+            for key in ["flags", "disk", "urls"]
+                .into_iter()
+                .filter(|key| root.get("etcd").is_some_and(|etcd| etcd.get(key).is_some()))
+            {
+                let why = format!("on Kubernetes the target sets etcd's {key}; use its `parameters`");
+                problems.add(root.line_of(&format!("etcd.{key}")), why);
+            }
+        }
+    }
+    flags(&scenario.etcd.flags, root.line_of("etcd.flags"), problems);
+
+    let archives = [("etcd.image", scenario.etcd.image.as_slice()), ("images", &scenario.images)];
+    for (path, images) in archives {
+        self::archives(images, &plan.source, root.line_of(path), problems);
+    }
+    match scenario.workload.resolve() {
+        Some(workload) if workload.kv == 0 && workload.reads != Reads::Linearizable => {
+            problems.add(
+                root.line_of("workload.reads"),
+                "`reads` applies to key-value clients, and there are none; add `kv: 1`",
+            );
+        }
+        Some(_) => {
+            let hollow = |(measure, span): &(&String, &crate::Span)| {
+                measure.starts_with("latency-") && span.0 >= crate::CALL_LIMIT
+            };
+            for (measure, _) in scenario.budgets.iter().filter(hollow) {
+                let why = format!(
+                    "clients give up after {:?}, so this budget on `{measure}` cannot fail; lower it",
+                    crate::CALL_LIMIT
+                );
+                problems.add(root.line_of("budgets"), why);
+            }
+        }
+        None => {
+            let by_calls = |measure: &&String| measure.ends_with("-outage") || measure.starts_with("latency-");
+            for measure in scenario.budgets.keys().filter(by_calls) {
+                problems.add(
+                    root.line_of("budgets"),
+                    format!("`{measure}` is measured by the workload; remove `workload: none`"),
+                );
+            }
+        }
+    }
+
+    let measured = plan.steps.iter().filter_map(|step| match &step.step {
+        Step::Expect(expect) => expect.measure.as_deref(),
+        Step::Lease(lease) => lease.request.measure.as_deref(),
+        _ => None,
+    });
+    let measures: Vec<&str> = measured.chain(names.measures.iter().copied()).collect();
+    let checks = [&names.checks[..], &CONDITIONS, &STEP_CHECKS].concat();
+    let mut known = |what: &str, path: &str, name: &str, known: &[&str]| {
+        if !known.contains(&name) {
+            problems.add(root.line_of(path), format!("unknown {what} `{name}`; {}", suggest(name, known)));
+        }
+    };
+    // Steps in Rust name their measures only as they run.
+    for measure in scenario.budgets.keys().filter(|_| !plan.steps.is_empty()) {
+        known("measure", &format!("budgets.{measure}"), measure, &measures);
+    }
+    if let Some(must_fail) = &scenario.must_fail {
+        must_fail
+            .check
+            .iter()
+            .chain(&must_fail.also)
+            .for_each(|check| known("check", "must-fail.check", check, &checks));
+        must_fail.cause.iter().for_each(|cause| known("cause", "must-fail.cause", cause, &names.causes));
+        reproduction(must_fail, root.line_of("must-fail"), problems);
+    }
+}
+
+fn reproduction(must_fail: &MustFail, line: usize, problems: &mut Problems) {
+    if must_fail.check.is_none() && must_fail.cause.is_none() {
+        problems.add(line, "`must-fail` must say how; add `check`, `cause` or both");
+    }
+    if must_fail.tries.is_some() != must_fail.hit_rate.is_some() {
+        problems.add(line, "`tries` and `hit-rate` go together; `--repeat` measures the rate");
+    }
+    let counts =
+        |rate: &str| rate.split_once('/').and_then(|(hits, runs)| hits.parse::<u32>().ok().zip(runs.parse().ok()));
+    if let Some(rate) = &must_fail.hit_rate
+        && !counts(rate).is_some_and(|(hits, runs)| (1..=runs).contains(&hits))
+    {
+        problems.add(line, format!("`{rate}` is not a hit rate; write it as hits out of runs, such as `7/20`"));
+    }
+}
+
+fn flags<'a>(flags: impl IntoIterator<Item = &'a String>, line: usize, problems: &mut Problems) {
+    for flag in flags.into_iter().filter(|flag| !flag.starts_with("--")) {
+        problems.add(line, format!("`{flag}` is not a flag; write it as `--name=value`"));
+    }
+}
+
+fn release(version: Option<&String>, line: usize, problems: &mut Problems) {
+    if let Some(version) = version.filter(|version| !is_release(version)) {
+        problems.add(line, format!("`{version}` is not a release; give all three numbers, as in `3.5.16`"));
+    }
+}
+
+pub(crate) fn archives(images: &[String], from: &Source, line: usize, problems: &mut Problems) {
+    for file in images.iter().filter_map(|image| image.strip_prefix("archive:")) {
+        if let Source::Disk(path) = from.beside(file)
+            && !path.is_file()
+        {
+            problems.add(line, crate::source::missing(&path));
+        }
+    }
+}
+
+fn is_release(version: &str) -> bool {
+    let core = version.trim_start_matches('v').split('-').next().unwrap_or_default();
+    core.split('.').filter(|part| part.parse::<u32>().is_ok()).count() == 3
+        && version.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
+}

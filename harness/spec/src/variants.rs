@@ -1,0 +1,97 @@
+//! The runs that one scenario file stands for: each of its cases, at each point of its matrix.
+
+use crate::conform::{decode, schema_of};
+use crate::node::{self, Node};
+use crate::problem::Problems;
+use crate::values::assign;
+use crate::{Case, Loader, validate};
+use serde_json::Value;
+use std::sync::LazyLock;
+
+static CASES: LazyLock<Value> = LazyLock::new(schema_of::<Vec<Case>>);
+const MOST_CASES: usize = 100;
+
+/// With no name, it is the file as it stands.
+pub(crate) struct Variant {
+    pub name: Option<String>,
+    pub root: Node,
+}
+
+/// An axis of the file gives way to a `--matrix` or `--set` of the same key.
+pub(crate) fn of(mut root: Node, loader: &Loader, problems: &mut Problems) -> Option<Vec<Variant>> {
+    let mut matrix = matrix(root.take("matrix"), &loader.matrix, problems)?;
+    matrix.retain(|(key, ..)| !loader.overrides.iter().any(|(set, _)| set == key));
+    let mut variants = cases(root, problems)?;
+    for (key, line, values) in matrix {
+        if variants.len() * values.len() > MOST_CASES {
+            problems.add(line, format!("with `{key}`, the matrix makes more than {MOST_CASES} cases"));
+            return None;
+        }
+        let mut crossed = Vec::new();
+        for (Variant { name, root }, value) in variants.iter().flat_map(|one| values.iter().map(move |at| (one, at))) {
+            let words = value.inline();
+            let words = words.split(|c: char| !c.is_ascii_alphanumeric() && c != '.').filter(|word| !word.is_empty());
+            let name = name.as_deref().into_iter().chain(words).collect::<Vec<_>>().join("-");
+            let mut root = root.clone();
+            assign(&mut root, &key, value.clone(), problems);
+            add(&mut crossed, name, line, root, problems);
+        }
+        variants = crossed;
+    }
+    Some(variants)
+}
+
+fn add(variants: &mut Vec<Variant>, name: String, line: usize, root: Node, problems: &mut Problems) {
+    validate::name(&name, line, problems);
+    if variants.iter().any(|other| other.name.as_ref() == Some(&name)) {
+        problems.add(line, format!("another case is named `{name}`; rename one"));
+    }
+    variants.push(Variant { name: Some(name), root });
+}
+
+fn cases(mut root: Node, problems: &mut Problems) -> Option<Vec<Variant>> {
+    let Some(cases) = root.take("cases") else { return Some(vec![Variant { name: None, root }]) };
+    decode::<Vec<Case>>(&CASES, "cases", &cases, problems);
+    if !(1..=MOST_CASES).contains(&cases.items().len()) {
+        problems.add(cases.line, format!("`cases` must list 1 to {MOST_CASES} cases"));
+        return None;
+    }
+    let mut variants = Vec::new();
+    for case in cases.items() {
+        let mut root = root.clone();
+        for entry in case.get("set").into_iter().flat_map(Node::entries) {
+            assign(&mut root, &entry.key, entry.value.clone(), problems);
+        }
+        if let Some(must_fail) = case.get("must-fail") {
+            assign(&mut root, "must-fail", must_fail.clone(), problems);
+        }
+        let name = case.get("name").and_then(Node::text).unwrap_or("unnamed");
+        add(&mut variants, name.to_owned(), case.line, root, problems);
+    }
+    Some(variants)
+}
+
+/// Each axis: its key, its line, and its values.
+fn matrix(
+    written: Option<Node>,
+    axes: &[(String, Vec<String>)],
+    problems: &mut Problems,
+) -> Option<Vec<(String, usize, Vec<Node>)>> {
+    let mut all = Vec::new();
+    if let Some(written) = written {
+        if written.entries().is_empty() || written.entries().iter().any(|axis| axis.value.items().is_empty()) {
+            problems.add(written.line, "`matrix` gives each key a list, as in `{etcd.version: [3.4.23, 3.5.16]}`");
+        }
+        all.extend(written.entries().iter().map(|axis| (axis.key.clone(), axis.line, axis.value.items().to_vec())));
+    }
+    for (key, texts) in axes {
+        let mut values = Vec::new();
+        for text in texts {
+            let value = node::documents(text, &mut problems.within(&format!("--matrix {key}")))?.pop();
+            values.push(Node { line: 0, ..value.unwrap_or(Node::plain("")) });
+        }
+        all.retain(|(other, ..)| other != key);
+        all.push((key.clone(), 0, values));
+    }
+    Some(all)
+}

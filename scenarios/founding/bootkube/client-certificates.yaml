@@ -1,0 +1,29 @@
+name: founding/bootkube/client-certificates
+description: kube-apiserver on an external etcd with mutual TLS is never ready without the right three files. With them it outlives a member.
+source: https://github.com/kubernetes-retired/bootkube/issues/389
+tags: [founding, incident]
+lab: containers
+etcd: {tls: mutual}
+workload: none
+values: {flags: [], without: [], patience: 8s}
+cases:
+  - name: no-flags
+    set: {without: [--etcd-cafile, --etcd-certfile, --etcd-keyfile]}
+    must-fail: {check: apiserver, cause: client-certificate-missing}
+  - name: wrong-ca
+    set: {flags: [--etcd-cafile=/lab/kubernetes-ca.crt]}
+    must-fail: {check: apiserver, cause: untrusted-ca}
+  - name: wrong-key
+    set: {flags: [--etcd-keyfile=/lab/client.crt]}
+    must-fail: {check: apiserver, cause: wrong-pem}
+  - name: right-files
+    set: {patience: 30s}
+steps:
+  - apiserver: {flags: $(flags), without: $(without)}
+  - expect: {apiserver: ready, within: $(patience)}
+  - apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: before}}
+  - get: {key: /registry/configmaps/$(namespace)/before, count: 1}
+  - kill: leader
+  - expect: {quorum: true, object: {kind: ConfigMap, name: before}, within: 15s}
+  - apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: after}}
+  - get: {key: /registry/configmaps/$(namespace)/, prefix: true, count: 2}

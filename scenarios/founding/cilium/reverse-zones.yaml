@@ -1,0 +1,24 @@
+name: founding/cilium/reverse-zones
+description: Peer TLS with wildcard certificates needs `in-addr.arpa`, and `ip6.arpa` for IPv6. Without them all is well until a member restarts.
+source: https://github.com/cilium/cilium-etcd-operator/issues/37
+tags: [founding, incident]
+lab: kind
+etcd: {tls: mutual}
+workload: none
+values: {patience: 60s, change: []}
+cases:
+  - name: no-in-addr
+    set: {change: [corefile: {remove: " in-addr.arpa"}], patience: 15s}
+    must-fail: {check: healthy-members, cause: peer-tls-no-reverse-dns}
+  - name: no-ip6
+    set: {change: [corefile: {remove: " ip6.arpa"}]}
+    must-fail: {check: dns, cause: dns-no-reverse-zone}
+  - name: both-zones
+steps:
+  - $(change)
+  # An IPv6 endpoint is only a record here, and nothing is sent to it.
+  - apply: ../../../fixtures/manifests/ipv6-endpoint.yaml
+  - expect: {dns: {type: PTR, name: "2001:db8::7", answers: [member.ipv6.$(namespace).svc.$(domain)]}, within: 5s}
+  - expect: {quorum: true, same-data: true}
+  - kill: follower
+  - expect: {healthy-members: 3, same-cluster: true, within: $(patience)}

@@ -1,0 +1,17 @@
+name: incidents/server-only-usage
+description: etcd dials its own client port with its server certificate, and rejects itself if that is for server use only.
+source: https://github.com/etcd-io/etcd/issues/9398
+tags: [incident]
+lab: containers
+etcd: {members: 1, tls: mutual}
+values: {usages: [server, client]}
+cases:
+  - name: server-only
+    set: {usages: [server]}
+    must-fail: {check: log, cause: certificate-missing-usage}
+  - name: both-usages
+before:
+  - certificate: {members: all, port: client, usages: $(usages)}
+steps:
+  - expect: {quorum: true, served: {usages: $(usages)}}
+  - expect: {log: {contains: incompatible key usage, absent: true, since: start}, for: 2s}

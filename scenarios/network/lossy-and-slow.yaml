@@ -1,0 +1,20 @@
+name: network/lossy-and-slow
+description: The members' links lose packets, then are slow, then narrow. Clients feel the last two, and nothing is lost.
+lab: containers
+etcd: {tls: mutual}
+values: {fault: [loss: {members: follower, percent: 20}]}
+cases:
+  - name: loss
+  - name: delay
+    set: {fault: [delay: {members: all, by: 60ms}], budgets: {latency-p50-during: 100ms}}
+    must-fail: {check: budget}
+  - name: bandwidth
+    set:
+      fault: [bandwidth: {members: leader, per-second: 100KiB}, put: {key: /big, size: 100KiB}]
+      budgets: {write-outage: 700ms}
+    must-fail: {check: budget}
+steps:
+  - $(fault)
+  - wait: 2s
+  - heal: all
+  - expect: {healthy-members: 3, same-data: true, within: 15s}
