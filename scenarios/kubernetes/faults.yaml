@@ -1,5 +1,5 @@
 name: kubernetes/faults
-description: Under another cluster domain, the operator is killed, a node is cut off, and links, DNS and a disk fail. Each time the cluster recovers.
+description: Under another cluster domain, the operator is killed, a node is cut off, and links, DNS, a disk and a certificate fail. Each time the cluster recovers.
 tags: [slow]
 lab: kind
 dns: {domain: corp.test}
@@ -24,6 +24,10 @@ steps:
   - expect: {dns: {type: A, member: all, code: TIMEOUT}, quorum: true}
   - $(whole)
   - expect: {dns: {type: PTR, member: all}, within: 15s}
+  - certificate: {secret: {secret: etcd-server-tls, ca: server-ca.crt, certificate: server.crt, key: server.key}}
+  - expect: {served: {latest: true, issuer: lab}, within: 30s}
+  - heal: all
+  - expect: {served: {issuer: etcd-ca}, within: 30s}
   - move-leader: follower
   - remove-member: follower
   - expect: {healthy-members: 3, learners: 0, pod: {member: last, state: Gone}, within: 60s}

@@ -27,6 +27,16 @@ fn every_call_command_and_further_condition_can_fail() {
         ("exec", "no end within", "exec: {command: [sleep, '60'], within: 500ms}"),
         ("restart", "exit status", "configure: {members: all, flags: [--no-such-flag]}"),
         ("membership", "learner", "promote: etcd-0"),
+        (
+            "no-panic",
+            "invalid database",
+            "corrupt: {members: all, file: db}, expect: {pod: {state: Exited}, within: 15s}",
+        ),
+        (
+            "apiserver",
+            "saw it ready",
+            "apiserver: {}, expect: {apiserver: ready, within: 60s}, expect: {apiserver: unready, for: 1s}",
+        ),
         ("learners", "saw 0", "expect: {learners: 1}"),
         ("version", "saw 3.5.16", "expect: {version: 3.4.23}"),
         ("alarm", "the alarms []", "expect: {alarm: NOSPACE}"),
