@@ -129,15 +129,17 @@ pub(crate) fn set_up(plan: &Plan, root: &Node, names: &Names, problems: &mut Pro
             .chain(&must_fail.also)
             .for_each(|check| known("check", "must-fail.check", check, &checks));
         must_fail.cause.iter().for_each(|cause| known("cause", "must-fail.cause", cause, &names.causes));
-        reproduction(must_fail, root.line_of("must-fail"), problems);
+        reproduction(must_fail, root, problems);
     }
 }
 
-fn reproduction(must_fail: &MustFail, line: usize, problems: &mut Problems) {
+fn reproduction(must_fail: &MustFail, root: &Node, problems: &mut Problems) {
+    let line = root.line_of("must-fail");
+    let written = |key: &str| root.get("must-fail").is_some_and(|way| way.get(key).is_some());
     if must_fail.check.is_none() && must_fail.cause.is_none() {
         problems.add(line, "`must-fail` must say how; add `check`, `cause` or both");
     }
-    if must_fail.tries.is_some() != must_fail.hit_rate.is_some() {
+    if written("tries") != written("hit-rate") {
         problems.add(line, "`tries` and `hit-rate` go together; `--repeat` measures the rate");
     }
     let counts =
