@@ -1,6 +1,7 @@
 //! Paths within the output folder. A saved run may come from anywhere, so none is trusted to stay inside.
 
 use crate::Row;
+use quorate_judge::Verdict;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
@@ -12,7 +13,7 @@ fn descends(path: &str) -> bool {
         && Path::new(path).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }
 
-fn parts(path: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn parts(path: &str) -> impl Iterator<Item = &str> {
     path.split('/').filter(|part| !matches!(*part, "" | "."))
 }
 
@@ -45,11 +46,21 @@ pub(crate) fn link(path: &str) -> Option<String> {
         .then(|| parts(path).map(|part| part.bytes().map(encode).collect::<String>()).collect::<Vec<_>>().join("/"))
 }
 
+pub(crate) fn is_web_address(text: &str) -> bool {
+    (text.starts_with("https://") || text.starts_with("http://")) && !text.contains(' ')
+}
+
 impl Row {
     /// From `index.html` to this row's timeline.
     pub(crate) fn timeline_link(&self) -> Option<String> {
         link(&self.evidence)
             .map(|folder| if folder.is_empty() { TIMELINE.to_owned() } else { format!("{folder}/{TIMELINE}") })
+    }
+
+    /// A skipped scenario may have left no evidence to link to.
+    pub(crate) fn written_timeline_link(&self, out: &Path) -> Option<String> {
+        let written = || out.join(&self.evidence).join(TIMELINE).exists();
+        self.timeline_link().filter(|_| self.judgement.verdict != Verdict::Skipped || written())
     }
 
     /// From this row's timeline to `index.html`.
@@ -59,8 +70,6 @@ impl Row {
 
     /// The source, where it is a web address and so safe to follow.
     pub(crate) fn source_link(&self) -> Option<&str> {
-        self.source
-            .as_deref()
-            .filter(|source| (source.starts_with("https://") || source.starts_with("http://")) && !source.contains(' '))
+        self.source.as_deref().filter(|source| is_web_address(source))
     }
 }

@@ -1,7 +1,9 @@
 //! `junit.xml`: a test case for each row. A fail is a failure, and an inconclusive row is an error.
 
+use crate::qualification::baseline::Kind;
+use crate::qualification::decision::Assessment;
 use crate::record::Tally;
-use crate::{Report, Row, terminal, text};
+use crate::{Report, Row, SubjectKey, terminal, text};
 use askama::Template;
 use quorate_judge::Verdict;
 use std::path::Path;
@@ -12,29 +14,70 @@ struct Suite<'a> {
     report: &'a Report,
     out: &'a Path,
     tally: Tally,
-    /// Why the run is inconclusive where no row is. It becomes a case of its own, or CI would show the run as green.
-    unfinished: Option<&'static str>,
+    extras: Vec<Extra>,
+}
+
+/// A case for something wrong that no row shows. Without it CI would show the run as green.
+struct Extra {
+    name: String,
+    class: String,
+    regression: bool,
+    message: String,
 }
 
 pub(crate) fn render(report: &Report, out: &Path) -> askama::Result<String> {
     let mut tally = report.tally();
-    let unfinished = if report.interrupted {
-        Some("the run was interrupted")
-    } else {
-        (tally.passed + tally.failed + tally.inconclusive == 0).then_some("no scenario ran")
+    let extras = match Assessment::of(report) {
+        Some(found) => of_qualification(&found),
+        None if report.interrupted => vec![unfinished("the run was interrupted")],
+        None if tally.passed + tally.failed + tally.inconclusive == 0 => vec![unfinished("no scenario ran")],
+        None => Vec::new(),
     };
-    tally.inconclusive += usize::from(unfinished.is_some());
-    Suite { report, out, tally, unfinished }.render()
+    tally.failed += extras.iter().filter(|extra| extra.regression).count();
+    tally.inconclusive += extras.iter().filter(|extra| !extra.regression).count();
+    Suite { report, out, tally, extras }.render()
+}
+
+fn unfinished(why: &str) -> Extra {
+    Extra { name: "the run".to_owned(), class: "quorate".to_owned(), regression: false, message: why.to_owned() }
+}
+
+fn of_qualification(found: &Assessment) -> Vec<Extra> {
+    let mut extras = Vec::new();
+    for outcome in found.outcomes().filter(|outcome| outcome.missing > 0) {
+        let message = format!("{} not run", text::counted(outcome.missing, "trial"));
+        let name = format!("{} (not run)", outcome.requirement.id);
+        extras.push(Extra { name, class: class_of(&outcome.subject.key), regression: false, message });
+    }
+    for change in &found.changes {
+        let name = match change.kind {
+            Kind::Slower { measure, .. } => format!("{} (slower: {measure})", change.requirement),
+            Kind::NowSkipped => format!("{} (now skipped)", change.requirement),
+            Kind::NewFailure { .. } | Kind::StillFailing { .. } | Kind::Fixed => continue,
+        };
+        extras.push(Extra { name, class: class_of(change.subject), regression: true, message: change.detail() });
+    }
+    let gaps = found.gaps();
+    extras.extend((!gaps.is_empty()).then(|| unfinished(&gaps.join("; "))));
+    extras
+}
+
+/// CI systems split a class at its dots, so a version has none.
+fn class_of(SubjectKey { target, etcd, kubernetes }: &SubjectKey) -> String {
+    format!("quorate.{target}.{}", format!("etcd-{etcd}-kubernetes-{kubernetes}").replace('.', "_"))
 }
 
 impl Suite<'_> {
     fn tests(&self) -> usize {
-        self.report.scenarios.len() + usize::from(self.unfinished.is_some())
+        self.report.scenarios.len() + self.extras.len()
     }
 
     /// CI systems tell cases apart by class and name, and one scenario may run in several labs and on several targets.
     fn class(&self, row: &Row) -> String {
-        ["quorate", &row.lab].into_iter().chain(row.target.as_deref()).collect::<Vec<_>>().join(".")
+        match &row.trial {
+            Some(trial) => class_of(&trial.subject),
+            None => ["quorate", &row.lab].into_iter().chain(row.target.as_deref()).collect::<Vec<_>>().join("."),
+        }
     }
 
     fn kind(&self, row: &Row) -> String {

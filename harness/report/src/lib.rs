@@ -1,10 +1,12 @@
-//! One versioned record of a run, and its renderings: terminal, JUnit and HTML. Nothing here needs Docker.
+//! One versioned record of a run, and its renderings: terminal, JUnit, HTML and Markdown. Nothing here needs Docker.
 //!
 //! Names, keys and logs come from users and from the system under test. Every rendering shows them as text.
 
 mod assets;
 mod evidence;
 mod junit;
+mod merge;
+mod qualification;
 mod record;
 mod repeats;
 mod store;
@@ -13,6 +15,9 @@ pub mod terminal;
 mod text;
 mod timeline;
 
+pub use qualification::{
+    Comparison, KnownFailure, Machine, Qualification, Requirement, Shard, Subject, SubjectKey, Terms, Trial, Work,
+};
 pub use record::{Report, Row, Tries};
 pub use store::ReadError;
 pub use timeline::write_timeline;

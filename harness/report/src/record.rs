@@ -1,5 +1,7 @@
 //! The record that every rendering is made from.
 
+use crate::qualification::decision::Assessment;
+use crate::{Qualification, Shard, Trial};
 use quorate_judge::{Check, Judgement, MEASURES, Verdict};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -19,6 +21,15 @@ pub struct Report {
     pub seed: u64,
     /// Whether the run was stopped before its last scenario ended.
     pub interrupted: bool,
+    /// Of a plain run. A qualification has its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub qualification: Option<Qualification>,
+    /// The qualifications that a merge set side by side, each with its own selection, budgets and repeats.
+    /// `qualification` is then their union.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub merged: Vec<Qualification>,
     pub scenarios: Vec<Row>,
 }
 
@@ -36,6 +47,8 @@ pub struct Row {
     pub lab: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Trial>,
     /// The report that the scenario reproduces.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
@@ -64,11 +77,25 @@ pub struct Tries {
 impl Report {
     pub fn new(seed: u64, started: String) -> Self {
         let version = env!("CARGO_PKG_VERSION").to_owned();
-        Self { format: FORMAT, version, started, seed, interrupted: false, scenarios: Vec::new() }
+        Self {
+            format: FORMAT,
+            version,
+            started,
+            seed,
+            interrupted: false,
+            shard: None,
+            qualification: None,
+            merged: Vec::new(),
+            scenarios: Vec::new(),
+        }
     }
 
-    /// A run passes only if it finished, something passed, and everything else was skipped.
+    /// A run passes only if it finished, something passed, and everything else was skipped. A qualification follows its
+    /// decision, but a shard answers only for its own share, and with a baseline only a regression fails.
     pub fn verdict(&self) -> Verdict {
+        if let Some(assessment) = Assessment::of(self) {
+            return assessment.verdict();
+        }
         let tally = self.tally();
         if tally.failed > 0 {
             Verdict::Fail
@@ -87,6 +114,12 @@ impl Report {
             inconclusive: count(Verdict::Inconclusive),
             skipped: count(Verdict::Skipped),
         }
+    }
+
+    /// The rows that failed, then those that were inconclusive.
+    pub(crate) fn troubled(&self) -> Vec<&Row> {
+        let with = |verdict| self.scenarios.iter().filter(move |row| row.judgement.verdict == verdict);
+        with(Verdict::Fail).chain(with(Verdict::Inconclusive)).collect()
     }
 
     pub(crate) fn seconds(&self) -> f64 {
@@ -115,11 +148,12 @@ impl Row {
         }
     }
 
-    /// The lab, with the target where there is one.
+    /// The lab, with the target where there is one; in a qualification, the subject.
     pub(crate) fn place(&self) -> String {
-        match &self.target {
-            Some(target) => format!("{}, {target}", self.lab),
-            None => self.lab.clone(),
+        match (&self.trial, &self.target) {
+            (Some(Trial { subject, .. }), _) => format!("{}, {}", subject.target, subject.versions()),
+            (None, Some(target)) => format!("{}, {target}", self.lab),
+            (None, None) => self.lab.clone(),
         }
     }
 

@@ -1,8 +1,8 @@
 //! Statistics over the repeats of one scenario.
 
-use crate::{Report, Row};
+use crate::{Report, Row, SubjectKey};
 use quorate_judge::Verdict;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// Only conclusive repeats count, since a broken or starved lab measures nothing about the system.
@@ -16,6 +16,8 @@ pub(crate) struct Repeats<'a> {
     lab: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     target: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subject: Option<&'a SubjectKey>,
     pub runs: usize,
     conclusive: usize,
     /// Conclusive repeats in which a check failed, whether or not it was declared to.
@@ -26,7 +28,7 @@ pub(crate) struct Repeats<'a> {
     pub measures: BTreeMap<&'a str, Spread>,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Spread {
     pub samples: usize,
     pub min: f64,
@@ -34,12 +36,13 @@ pub(crate) struct Spread {
     pub max: f64,
 }
 
-/// One entry for each repeated scenario, case, lab and target, in the order in which they first ran.
+/// One entry for each repeated scenario, case, lab, target and subject, in the order in which they first ran.
 pub(crate) fn of(report: &Report) -> Vec<Repeats<'_>> {
     let mut positions = BTreeMap::new();
     let mut groups: Vec<Vec<&Row>> = Vec::new();
     for row in report.scenarios.iter().filter(|row| row.repeat.is_some()) {
-        let position = *positions.entry((&row.name, &row.case, &row.lab, &row.target)).or_insert_with(|| {
+        let subject = row.trial.as_ref().map(|trial| &trial.subject);
+        let position = *positions.entry((&row.name, &row.case, &row.lab, &row.target, subject)).or_insert_with(|| {
             groups.push(Vec::new());
             groups.len() - 1
         });
@@ -53,10 +56,6 @@ impl<'a> Repeats<'a> {
         let conclusive: Vec<&Row> =
             rows.iter().copied().filter(|row| matches!(row.judgement.verdict, Verdict::Pass | Verdict::Fail)).collect();
         let hits = conclusive.iter().filter(|row| row.has_failed_check()).count();
-        let mut samples: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
-        for (name, value) in conclusive.iter().flat_map(|row| &row.judgement.measures) {
-            samples.entry(name).or_default().push(*value);
-        }
         let first = rows[0];
         Self {
             first,
@@ -64,11 +63,12 @@ impl<'a> Repeats<'a> {
             case: first.case.as_deref(),
             lab: &first.lab,
             target: first.target.as_deref(),
+            subject: first.trial.as_ref().map(|trial| &trial.subject),
             runs: rows.len(),
             conclusive: conclusive.len(),
             hits,
             hit_rate: (!conclusive.is_empty()).then(|| hits as f64 / conclusive.len() as f64),
-            measures: samples.into_iter().map(|(name, values)| (name, Spread::over(values))).collect(),
+            measures: Spread::by_measure(conclusive.iter().copied()),
         }
     }
 
@@ -86,6 +86,14 @@ impl<'a> Repeats<'a> {
 }
 
 impl Spread {
+    pub fn by_measure<'a>(rows: impl Iterator<Item = &'a Row>) -> BTreeMap<&'a str, Self> {
+        let mut samples: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
+        for (name, value) in rows.flat_map(|row| &row.judgement.measures) {
+            samples.entry(name).or_default().push(*value);
+        }
+        samples.into_iter().map(|(name, values)| (name, Self::over(values))).collect()
+    }
+
     fn over(mut values: Vec<f64>) -> Self {
         values.sort_by(f64::total_cmp);
         let samples = values.len();

@@ -1,5 +1,8 @@
 //! Writing a report to its folder, and reading it back.
 
+use crate::qualification::decision::Assessment;
+use crate::qualification::derived::Derived;
+use crate::qualification::{markdown, page};
 use crate::record::FORMAT;
 use crate::repeats::{self, Repeats};
 use crate::text::line;
@@ -12,6 +15,10 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 const RECORD: &str = "report.json";
+const JUNIT: &str = "junit.xml";
+const INDEX: &str = "index.html";
+const SUMMARY: &str = "summary.md";
+pub(crate) const FILES: [&str; 4] = [RECORD, JUNIT, INDEX, SUMMARY];
 
 /// Why a folder's `report.json` cannot be used. Each message is complete, and safe to print.
 #[derive(Debug, thiserror::Error)]
@@ -34,30 +41,51 @@ fn shown(path: &Path) -> String {
     line(&path.to_string_lossy())
 }
 
-/// `repeats` is derived from the rows, so a reader ignores it.
+/// All but `report` is derived from it, so a reader ignores that.
 #[derive(Serialize)]
 struct Stored<'a> {
     #[serde(flatten)]
     report: &'a Report,
     repeats: Vec<Repeats<'a>>,
+    #[serde(flatten)]
+    conclusions: Option<Derived<'a>>,
 }
 
 impl Report {
-    /// Writes `report.json`, `junit.xml` and `index.html`, creating `out` if need be. Each is replaced atomically, and
-    /// nothing else is touched, so it is safe to call after every scenario.
+    /// Writes `report.json`, `junit.xml`, `index.html` and a qualification's `summary.md`, creating `out` if need be.
+    /// Each is replaced atomically, so it is safe to call after every scenario. Nothing else is touched, except that a
+    /// plain run removes the summary of a qualification that it replaces.
     pub fn write(&self, out: &Path) -> io::Result<()> {
         for row in &self.scenarios {
             evidence::folder(out, row)?;
         }
-        let record = serde_json::to_string_pretty(&Stored { report: self, repeats: repeats::of(self) })? + "\n";
+        let assessment = Assessment::of(self);
+        let conclusions = assessment.as_ref().map(Assessment::derived);
+        let record =
+            serde_json::to_string_pretty(&Stored { report: self, repeats: repeats::of(self), conclusions })? + "\n";
         replace(out, RECORD, &record)?;
-        replace(out, "junit.xml", &junit::render(self, out).map_err(io::Error::other)?)?;
-        replace(out, "index.html", &summary::render(self, out).map_err(io::Error::other)?)
+        replace(out, JUNIT, &junit::render(self, out).map_err(io::Error::other)?)?;
+        let index = assessment.as_ref().map_or_else(|| summary::render(self, out), |found| page::render(found, out));
+        replace(out, INDEX, &index.map_err(io::Error::other)?)?;
+        let is_stale = || fs::read(out.join(SUMMARY)).is_ok_and(|text| text.starts_with(markdown::MARK.as_bytes()));
+        match &assessment {
+            Some(found) => replace(out, SUMMARY, &markdown::render(found)),
+            None if is_stale() => fs::remove_file(out.join(SUMMARY)),
+            None => Ok(()),
+        }
     }
 
     /// Reads `report.json`. In the result, every row's `evidence` lies within `out`.
     pub fn read(out: &Path) -> Result<Report, ReadError> {
-        let path = out.join(RECORD);
+        Self::load(out.join(RECORD), out)
+    }
+
+    /// Reads a `report.json` under any name, or the one in a folder.
+    pub fn read_file(path: &Path) -> Result<Report, ReadError> {
+        if path.is_dir() { Self::read(path) } else { Self::load(path.to_owned(), path.parent().unwrap_or(path)) }
+    }
+
+    fn load(path: PathBuf, out: &Path) -> Result<Report, ReadError> {
         let bytes = match fs::read(&path) {
             Ok(bytes) => bytes,
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
@@ -65,8 +93,9 @@ impl Report {
             }
             Err(error) => return Err(ReadError::Unreadable { path, error }),
         };
+        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
         let foreign = |why: String| ReadError::Foreign { path: path.clone(), why };
-        let document: Value = match serde_json::from_slice(&bytes) {
+        let document: Value = match serde_json::from_slice(json) {
             Ok(document) => document,
             Err(error) if error.is_eof() => return Err(ReadError::Truncated { path, bytes: bytes.len() }),
             Err(error) => return Err(foreign(format!("it is not JSON ({error})"))),
@@ -77,7 +106,7 @@ impl Report {
             Some(format) if format > u64::from(FORMAT) => return Err(ReadError::Newer { path, format }),
             Some(_) => {}
         }
-        let report: Report = serde_json::from_slice(&bytes).map_err(|error| foreign(error.to_string()))?;
+        let report: Report = serde_json::from_slice(json).map_err(|error| foreign(error.to_string()))?;
         match report.scenarios.iter().find_map(|row| evidence::folder(out, row).err()) {
             Some(error) => Err(ReadError::EvidenceOutside { path, why: error.to_string() }),
             None => Ok(report),

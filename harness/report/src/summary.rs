@@ -2,7 +2,7 @@
 
 use crate::record::Tally;
 use crate::repeats::{self, Repeats};
-use crate::{Report, Row, evidence, text};
+use crate::{Report, Row, text};
 use askama::Template;
 use quorate_judge::Verdict;
 use std::path::Path;
@@ -13,22 +13,17 @@ struct Page<'a> {
     report: &'a Report,
     out: &'a Path,
     tally: Tally,
-    /// The rows that failed, then those that were inconclusive.
     troubled: Vec<&'a Row>,
     repeats: Vec<Repeats<'a>>,
 }
 
 pub(crate) fn render(report: &Report, out: &Path) -> askama::Result<String> {
-    let with = |verdict| report.scenarios.iter().filter(move |row| row.judgement.verdict == verdict);
-    let troubled = with(Verdict::Fail).chain(with(Verdict::Inconclusive)).collect();
-    Page { report, out, tally: report.tally(), troubled, repeats: repeats::of(report) }.render()
+    Page { report, out, tally: report.tally(), troubled: report.troubled(), repeats: repeats::of(report) }.render()
 }
 
 impl Page<'_> {
-    /// A skipped scenario may have left no evidence to link to.
     fn link(&self, row: &Row) -> Option<String> {
-        let written = || self.out.join(&row.evidence).join(evidence::TIMELINE).exists();
-        row.timeline_link().filter(|_| row.judgement.verdict != Verdict::Skipped || written())
+        row.written_timeline_link(self.out)
     }
 
     fn counts(&self) -> Vec<(Verdict, usize)> {

@@ -1,6 +1,7 @@
 //! The report as lines for a terminal or a CI log. No result ends in a line feed, and the only escape sequences are
 //! this module's own colours.
 
+use crate::qualification::{decision::Assessment, table};
 use crate::text::{counted, duration, line};
 use crate::{Report, Row, evidence, repeats};
 use quorate_judge::{Check, Verdict};
@@ -61,6 +62,12 @@ pub fn summary(report: &Report, colour: bool) -> String {
     }
     lines.push(paint.verdict(report.verdict(), &report.tally().to_string()));
     lines.join("\n")
+}
+
+/// A table of verdicts, notes on it, and a last line with the decision, its reason and the tally. A report that is no
+/// qualification gets its `summary`.
+pub fn qualification(report: &Report, colour: bool) -> String {
+    Assessment::of(report).map_or_else(|| summary(report, colour), |found| table::render(&found, Paint(colour)))
 }
 
 fn declared_failure(row: &Row) -> String {
@@ -134,10 +141,10 @@ fn wrapped(text: &str) -> Vec<String> {
 }
 
 #[derive(Clone, Copy)]
-struct Paint(bool);
+pub(crate) struct Paint(bool);
 
 impl Paint {
-    fn verdict(self, verdict: Verdict, text: &str) -> String {
+    pub(crate) fn verdict(self, verdict: Verdict, text: &str) -> String {
         let style = match verdict {
             Verdict::Pass => "1;32",
             Verdict::Fail => "1;31",
@@ -147,7 +154,7 @@ impl Paint {
         self.styled(style, text)
     }
 
-    fn dim(self, text: &str) -> String {
+    pub(crate) fn dim(self, text: &str) -> String {
         self.styled("2", text)
     }
 

@@ -25,10 +25,14 @@
       {%- endmatch %}
     </testcase>
     {%- endfor %}
-    {%- if let Some(why) = unfinished %}
-    <testcase name="the run" classname="quorate" time="0.000">
-      <error type="inconclusive" message="{{ why }}"/>
+    {%- for extra in extras %}
+    <testcase name="{{ extra.name }}" classname="{{ extra.class }}" time="0.000">
+      {%- if extra.regression %}
+      <failure type="regression" message="{{ extra.message }}"/>
+      {%- else %}
+      <error type="inconclusive" message="{{ extra.message }}"/>
+      {%- endif %}
     </testcase>
-    {%- endif %}
+    {%- endfor %}
   </testsuite>
 </testsuites>

@@ -1,9 +1,15 @@
 //! The crate as its callers and readers meet it. The tests in `browser` need Chromium, and run with `--ignored`.
 
+mod baseline;
 mod browser;
 mod chromium;
+mod decision;
 mod junit;
+mod merge;
+mod plan;
+mod qualification_pages;
 mod record;
 mod sample;
 mod terminal;
 mod timeline;
+mod work;

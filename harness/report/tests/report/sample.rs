@@ -19,6 +19,7 @@ pub fn row(name: &str, verdict: Verdict) -> Row {
         tries: None,
         lab: "containers".into(),
         target: None,
+        trial: None,
         source: None,
         tags: vec!["smoke".into()],
         seed: 4127,

@@ -1,0 +1,163 @@
+//! The go or no-go report. The record holds the plan and the rows; every conclusion is derived from them when asked for.
+
+pub(crate) mod baseline;
+pub(crate) mod decision;
+pub(crate) mod derived;
+pub(crate) mod markdown;
+pub(crate) mod outcome;
+pub(crate) mod page;
+pub(crate) mod table;
+pub(crate) mod wording;
+pub(crate) mod work;
+
+pub use baseline::Comparison;
+pub use work::Work;
+
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fmt;
+
+/// What was to be run, on what, and on which terms.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Qualification {
+    /// The command that repeats it. A merged report has one on each line.
+    pub again: String,
+    pub hosts: Vec<Machine>,
+    /// The user's own, in seconds.
+    pub budgets: BTreeMap<String, f64>,
+    /// At least 1.
+    pub repeat: u32,
+    /// Those selected, in order.
+    pub requirements: Vec<Requirement>,
+    pub subjects: Vec<Subject>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<Comparison>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Machine {
+    pub system: String,
+    pub cores: u32,
+    pub memory_gib: f64,
+    pub docker: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Requirement {
+    /// Such as `core/leader-loss`. The profile is the part before the slash.
+    pub id: String,
+    pub sentence: String,
+    /// The suite's, in seconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<f64>,
+    /// The seconds that it is expected to take.
+    pub takes: f64,
+}
+
+/// A target at one version of etcd and one of Kubernetes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Subject {
+    pub key: SubjectKey,
+    /// Of the target.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    /// A hash of the target's files, parameters and image choices.
+    pub fingerprint: String,
+    /// By the ID of the requirement.
+    pub terms: BTreeMap<String, Terms>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SubjectKey {
+    pub target: String,
+    pub etcd: String,
+    pub kubernetes: String,
+}
+
+/// What a target says of one requirement.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Terms {
+    /// The target's own, in seconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known_failure: Option<KnownFailure>,
+}
+
+/// It explains a failure, and does not excuse it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KnownFailure {
+    pub link: String,
+    pub why: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shard {
+    /// From 1.
+    pub index: usize,
+    pub count: usize,
+}
+
+/// The place of a row in a qualification.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Trial {
+    pub requirement: String,
+    pub subject: SubjectKey,
+    /// The versions that members reported.
+    pub etcd_seen: Vec<String>,
+    /// A skip that does not stand in the way of a go: the target does not claim the feature, or has no operator.
+    pub excused: bool,
+}
+
+impl Requirement {
+    pub(crate) fn profile(&self) -> &str {
+        self.id.split_once('/').map_or(&self.id, |(profile, _)| profile)
+    }
+}
+
+impl Qualification {
+    pub(crate) fn profiles(&self) -> Vec<&str> {
+        distinct(self.requirements.iter().map(Requirement::profile))
+    }
+}
+
+impl SubjectKey {
+    pub(crate) fn versions(&self) -> String {
+        format!("etcd {}, Kubernetes {}", self.etcd, self.kubernetes)
+    }
+}
+
+impl fmt::Display for SubjectKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.target, self.versions())
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "shard {} of {}", self.index, self.count)
+    }
+}
+
+impl fmt::Display for Machine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cores = crate::text::counted(self.cores as usize, "core");
+        write!(f, "{}, {cores}, {:.1} GiB, Docker {}", self.system, self.memory_gib, self.docker)
+    }
+}
+
+/// In the order of first appearance.
+pub(crate) fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut kept = Vec::new();
+    for item in items {
+        if !kept.contains(&item) {
+            kept.push(item);
+        }
+    }
+    kept
+}

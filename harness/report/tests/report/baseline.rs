@@ -1,0 +1,117 @@
+//! Comparison with an earlier qualification.
+
+use crate::plan::*;
+use crate::sample;
+use quorate_judge::Verdict::{Fail, Inconclusive, Pass, Skipped};
+use quorate_report::Report;
+
+fn plain() -> Report {
+    passing(|_| {})
+}
+
+fn against(mut report: Report, baseline: &Report) -> Report {
+    report.compare(baseline, "v1.json").unwrap();
+    report
+}
+
+fn measuring(name: &str, samples: &[f64]) -> Report {
+    let mut report = passing(|plan| plan.repeat = samples.len() as u32);
+    for (row, sample) in report.scenarios.iter_mut().zip(samples) {
+        row.judgement.measures.insert(name.into(), *sample);
+    }
+    report
+}
+
+#[test]
+fn a_failure_that_the_baseline_did_not_have_is_a_regression() {
+    for baseline in
+        [plain(), excusing(plain(), 2), with(plain(), 2, Inconclusive), passing(|plan| plan.requirements.truncate(2))]
+    {
+        assert_comes_to(&against(with(plain(), 2, Fail), &baseline), "no-go", Fail, "new failure  tls/mutual");
+    }
+}
+
+#[test]
+fn a_failure_that_the_baseline_had_too_is_a_no_go_that_passes() {
+    let failing = with(plain(), 1, Fail);
+    let mut report = against(failing.clone(), &failing);
+    assert_comes_to(&report, "no-go", Pass, "but no worse than the baseline");
+    assert_comes_to(&with(report.clone(), 0, Inconclusive), "no-go", Inconclusive, "1 trial inconclusive");
+    assert_comes_to(&with(report.clone(), 0, Fail), "no-go", Fail, "1 regression");
+    report.scenarios[1].judgement.checks[1].verdict = Fail;
+    assert_comes_to(&report, "no-go", Pass, "but not on linearizable");
+    report.scenarios.pop();
+    assert_comes_to(&report, "no-go", Inconclusive, "1 trial not run");
+    assert_comes_to(&against(plain(), &failing), "go", Pass, "fixed  core/leader-loss");
+}
+
+#[test]
+fn a_pass_that_has_become_a_skip_is_a_regression() {
+    assert_comes_to(&against(excusing(plain(), 2), &plain()), "go", Fail, "but 1 regression");
+    assert_comes_to(&against(with(plain(), 2, Skipped), &plain()), "undecided", Fail, "now skipped");
+}
+
+#[test]
+fn a_median_beyond_the_noise_is_a_regression() {
+    for (before, limit, noise) in [
+        (&[4.0, 5.0, 6.0][..], 10.0, "measured"),
+        (&[20.0, 20.0, 20.0], 25.0, "measured"),
+        (&[1.0, 1.0, 1.0], 2.0, "measured"),
+        (&[1.0, 2.0], 7.0, "assumed"),
+    ] {
+        let now = |median| against(measuring("failover", &[0.0, median, 99.0]), &measuring("failover", before));
+        assert_comes_to(&now(limit), "go", Pass, "no regression");
+        let slower = now(limit + 0.5);
+        assert_comes_to(&slower, "go", Fail, &format!("to {} s; the limit is {limit} s (noise {noise})", limit + 0.5));
+        assert_eq!(json(&slower)["changes"][0]["limit"], limit);
+        assert_eq!(written(&slower, "summary.md").contains("--repeat 3"), noise == "assumed");
+    }
+}
+
+#[test]
+fn latency_and_the_measures_of_a_failure_are_not_compared() {
+    let [before, after] = [0.1, 50.0].map(|value| measuring("latency-p99-during", &[value]));
+    assert_eq!(against(after, &before).verdict(), Pass);
+    assert_eq!(against(measuring("failover", &[50.0]), &with(plain(), 0, Fail)).verdict(), Pass);
+}
+
+#[test]
+fn subjects_match_by_key_then_by_target_then_by_being_alone() {
+    let of = |subjects: &[(&str, &str)]| {
+        passing(|plan| plan.subjects = subjects.iter().map(|(target, etcd)| subject(target, etcd)).collect())
+    };
+    let verdict = |now: &[_], before: &[_]| {
+        let mut report = with(of(now), 0, Fail);
+        report.compare(&with(of(before), 0, Fail), "old").ok().map(|()| report.verdict())
+    };
+    assert_eq!(verdict(&[("a", "1")], &[("a", "1"), ("a", "2")]), Some(Pass));
+    assert_eq!(verdict(&[("a", "2")], &[("a", "1"), ("a", "2")]), Some(Fail));
+    assert_eq!(verdict(&[("a", "3")], &[("a", "1"), ("b", "3")]), Some(Pass));
+    assert_eq!(verdict(&[("a", "3")], &[("a", "1"), ("a", "2")]), None);
+    assert_eq!(verdict(&[("b", "2")], &[("a", "1")]), Some(Pass));
+    assert_eq!(verdict(&[("b", "1"), ("a", "1")], &[("a", "1")]), Some(Fail));
+}
+
+#[test]
+fn a_baseline_is_accepted_or_refused_before_anything_runs() {
+    for (baseline, why) in [
+        (sample::report(vec![sample::failure()]), "old is not a qualification"),
+        (fresh(|_| {}), "old has no result"),
+        ((0..3).fold(plain(), |report, row| with(report, row, Inconclusive)), "old has no result"),
+        (passing(|plan| plan.subjects = vec![subject("a", "1"), subject("b", "1")]), "old has no subject"),
+    ] {
+        assert_says(&fresh(|_| {}).compare(&baseline, "old").unwrap_err(), why);
+    }
+    let later = finished(against(fresh(|_| {}), &plain()));
+    assert_comes_to(&excusing(later, 0), "go", Fail, "now skipped");
+}
+
+#[test]
+fn a_baseline_is_a_folder_or_a_file_of_any_name() {
+    let out = tempfile::TempDir::new().unwrap();
+    plain().write(out.path()).unwrap();
+    let file = out.path().join("v1.txt");
+    assert_says(&Report::read_file(&file).unwrap_err().to_string(), "v1.txt");
+    std::fs::write(&file, format!("\u{feff}{}", written(&plain(), "report.json"))).unwrap();
+    assert_eq!([out.path(), &file].map(|path| Report::read_file(path).unwrap()), [plain(), plain()]);
+}
