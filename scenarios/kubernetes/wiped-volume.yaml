@@ -1,7 +1,8 @@
 name: kubernetes/wiped-volume
-description: A member's volume is emptied under it. The reference operator does not notice, so the member starts empty and panics.
+description: A member's volume is emptied under it. Under an operator that does not notice, the member starts empty and panics.
 tags: [slow]
 lab: kind
+parameters: {defects: [restarts-empty]}
 workload: none
 must-fail: {check: no-panic, cause: member-lost-data, says: tocommit}
 steps:

@@ -47,7 +47,7 @@ pub(crate) fn weigh(run: &Run, safety: Vec<Check>, mut liveness: Vec<Check>) -> 
     } else if !run.header.workload && !step_finished {
         (Verdict::Inconclusive, Some("nothing was tested: there was no workload, and no step finished".to_owned()))
     } else {
-        (Verdict::Pass, None)
+        (Verdict::Pass, run.stayed_down().then(|| "the cluster stayed down, so its data was not read back".to_owned()))
     };
     Weighed { verdict, reason, violations, checks: if verdict == Verdict::Skipped { Vec::new() } else { checks } }
 }

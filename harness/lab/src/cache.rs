@@ -81,7 +81,7 @@ pub(crate) async fn entry(shelf: &str, name: &str, make: impl AsyncFnOnce(&Path)
     Ok(path)
 }
 
-pub(crate) fn sha256(mut input: impl Read) -> std::io::Result<String> {
+pub fn sha256(mut input: impl Read) -> std::io::Result<String> {
     let mut context = digest::Context::new(&digest::SHA256);
     let mut buffer = vec![0; 1 << 18];
     loop {
@@ -93,6 +93,6 @@ pub(crate) fn sha256(mut input: impl Read) -> std::io::Result<String> {
 }
 
 /// A short name for some inputs.
-pub(crate) fn key(inputs: &str) -> String {
+pub fn key(inputs: &str) -> String {
     hex::encode(&digest::digest(&digest::SHA256, inputs.as_bytes()).as_ref()[..6])
 }

@@ -5,7 +5,7 @@ use crate::docker::{Docker, Swept};
 use crate::images::{Component, Image, ImageSettings, Images};
 use crate::kind::{Cluster, Shape, WarmLab};
 use anyhow::{Context, Result};
-use quorate_spec::{KindConfig, LabKind, Plan, Step};
+use quorate_spec::{InstallStep, KindConfig, LabKind, Plan, Step};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use tokio::sync::Mutex;
@@ -38,8 +38,7 @@ impl Host {
 
     /// Gets the images that a scenario needs, so that no build falls into its time. Returns their names and IDs.
     pub async fn prepare(&self, plan: &Plan) -> Result<BTreeMap<String, String>> {
-        let show =
-            |component: Component, image: Image| (component.name().to_owned(), format!("{} {}", image.name, image.id));
+        let show = |component: Component, image: Image| (component.name().to_owned(), image.to_string());
         let mut all = BTreeMap::from([show(Component::Etcd, self.images.etcd_of(plan).await?)]);
         let others = match plan.scenario.lab {
             LabKind::Containers => vec![(Component::CoreDns, None)],
@@ -50,9 +49,17 @@ impl Host {
         for (component, version) in others.into_iter().chain([(Component::Tools, None)]) {
             all.extend([show(component, self.images.get(component, version).await?)]);
         }
+        if plan.scenario.lab == LabKind::Kind && self.images.settings.named.contains_key(&Component::CoreDns) {
+            all.extend([show(Component::CoreDns, self.images.get(Component::CoreDns, None).await?)]);
+        }
+        let installs = plan.target.iter().flat_map(|(target, _)| target.install.iter().chain(&target.create));
+        if installs.into_iter().any(|step| matches!(step, InstallStep::Helm(_))) {
+            self.images.helm_program().await?;
+        }
         for step in plan.before.iter().chain(&plan.steps) {
             let image = match &step.step {
                 Step::Configure(change) => self.images.of_configuration(change, &plan.source).await?,
+                Step::Upgrade(version) => Some(self.images.etcd_at(plan, Some(version)).await?),
                 Step::Exec(exec) => Some(self.images.of_exec(exec, plan).await?),
                 Step::Apiserver(server) => {
                     Some(self.images.get(Component::ApiServer, server.version.as_deref()).await?)
@@ -60,12 +67,19 @@ impl Host {
                 Step::Delay(_) | Step::Bandwidth(_) => Some(self.images.get(Component::Operator, None).await?),
                 _ => None,
             };
-            let new = image
-                .map(|image| format!("{} {}", image.name, image.id))
-                .filter(|image| !all.values().any(|known| known == image));
+            let new = image.map(|image| image.to_string()).filter(|image| !all.values().any(|known| known == image));
             all.extend(new.map(|image| (step.location.clone(), image)));
         }
         Ok(all)
+    }
+
+    /// The operating system, its cores, its memory in GiB, and Docker's version.
+    pub async fn describe(&self) -> Result<(String, u32, f64, String)> {
+        let info = self.images.docker.api.info().await?;
+        let system = [info.operating_system, info.kernel_version, info.architecture];
+        let memory = (info.mem_total.unwrap_or(0) as f64 / f64::from(1 << 30) * 10.0).round() / 10.0;
+        let system = system.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        Ok((system, info.ncpu.unwrap_or(0).try_into()?, memory, info.server_version.unwrap_or_default()))
     }
 
     /// A kind scenario has the machine to itself, whichever process runs it. `containers` scenarios share it.

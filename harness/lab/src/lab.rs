@@ -2,7 +2,7 @@
 
 use crate::containers::{self, Containers};
 use crate::docker::{Docker, Shell};
-use crate::images::{Component, Images};
+use crate::images::{Component, Image, Images};
 use crate::kind::{Kubernetes, Objects};
 use crate::pki::Pki;
 use crate::{Dialer, Etcd, Host, Logs, Member, Recorder, Stop, Turn, View};
@@ -42,7 +42,7 @@ impl Lab {
             }
             Some(cluster) => {
                 let etcd = Etcd::new(cluster.record.network.dialer());
-                match Kubernetes::begin(cluster.clone(), &images, plan, &etcd, recorder, &view, logs).await {
+                match Kubernetes::begin(cluster.clone(), plan, &etcd, recorder, &view, logs).await {
                     Ok(lab) => (etcd, Inner::Kind(Box::new(lab))),
                     Err(error) => return host.give_back(cluster.check(&[]).await).await.and(Err(error)),
                 }
@@ -56,14 +56,32 @@ impl Lab {
     pub async fn install(&self, plan: &Plan) -> Result<(), Stop> {
         match &self.inner {
             Inner::Containers(lab) => Ok(lab.start_members().await?),
-            Inner::Kind(lab) => lab.install(plan).await,
+            Inner::Kind(_) => self.install_target(plan).await,
         }
     }
 
     /// The version that the scenario asks of every member, unless an image is named outright.
     pub fn etcd_version<'a>(&self, plan: &'a Plan) -> Option<&'a str> {
-        let named = plan.scenario.etcd.image.is_some() || self.images.settings.named.contains_key(&Component::Etcd);
+        let named = self.images.settings.fixed_etcd(plan).is_some();
         plan.scenario.etcd.version.as_deref().filter(|_| !named).map(|version| Component::Etcd.version(Some(version)))
+    }
+
+    /// Loads this release of etcd, and makes the target's values stand for it.
+    pub async fn choose_etcd(&self, plan: &Plan, version: &str) -> Result<()> {
+        if let Some(name) = self.images.settings.fixed_etcd(plan) {
+            bail!("the image {name} is one release of etcd; put `{{version}}` in its name to have others");
+        }
+        self.kubernetes()?.choose_etcd(plan, Some(version)).await
+    }
+
+    /// The images that pods have named.
+    pub fn supplied(&self) -> Vec<Image> {
+        self.kubernetes().map(Kubernetes::supplied).unwrap_or_default()
+    }
+
+    /// Fails if a pod lacks its image, which would explain a failure.
+    pub fn check_supply(&self) -> Result<()> {
+        self.kubernetes().map_or(Ok(()), Kubernetes::check_supply)
     }
 
     pub(crate) fn kubernetes(&self) -> Result<&Kubernetes> {

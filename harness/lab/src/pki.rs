@@ -122,6 +122,15 @@ impl Pki {
         self.latest.lock().expect("no issuer panics").get(place).cloned()
     }
 
+    pub(crate) fn has_filled_a_secret(&self) -> bool {
+        self.latest.lock().expect("no issuer panics").keys().any(|place| matches!(place, Place::Secret(..)))
+    }
+
+    /// The certificates of these CAs, in PEM.
+    pub(crate) fn bundle(&self, issuers: &[String]) -> Result<String> {
+        issuers.iter().map(|name| Ok(self.issuer(name)?.credentials().certificate)).collect()
+    }
+
     /// Whether this is what the member's file, or any Secret, was last given.
     pub fn is_latest(&self, member: &str, port: Port, fingerprint: &str) -> bool {
         let own = Place::Member(member.to_owned(), port);

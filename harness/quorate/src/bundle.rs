@@ -16,8 +16,9 @@ pub(crate) fn loader() -> Loader {
     let names = Names {
         checks: quorate_judge::CHECKS.to_vec(),
         causes: quorate_judge::cause_names(),
-        measures: [quorate_judge::MEASURES, &["first-write", "set-up"]].concat(),
+        measures: [quorate_judge::MEASURES, &["first-write", "set-up", crate::runner::MAJORITY_DOWN]].concat(),
         deferred: quorate_lab::deferred_values(),
+        kubernetes: quorate_lab::images::Component::Node.versions(),
     };
     Loader { bundle, names, ..Loader::default() }
 }

@@ -22,7 +22,9 @@ mod bundle;
 #[doc(hidden)]
 pub mod cli;
 mod console;
+mod interruption;
 mod programs;
+mod qualify;
 mod runner;
 mod script;
 mod select;

@@ -1,19 +1,18 @@
-//! Many scenarios in one process: the host that they share, their report, and the interruption that ends them early.
+//! Many scenarios in one process: the host that they share, and their report.
 
 use crate::console::Console;
+use crate::interruption::Interruption;
 use crate::runner::{self, Job};
 use crate::script::Script;
 use anyhow::{Context, Result};
-use quorate_judge::history::History;
+use quorate_judge::history::{Event, History};
 use quorate_lab::Host;
 use quorate_lab::images::ImageSettings;
-use quorate_report::{Report, Row, Tries};
+use quorate_report::{Report, Row, Trial, Tries};
 use quorate_spec::{Loader, Plan, Source};
+use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
-use std::time::Instant;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
 
 pub(crate) const HISTORY_FILE: &str = "history.jsonl";
 
@@ -21,56 +20,26 @@ pub(crate) struct Settings {
     pub out: PathBuf,
     /// Whether the user chose `out`. If not, and another run is writing there, a numbered folder beside it is used.
     pub out_is_chosen: bool,
-    pub seed: Option<u64>,
     pub keep: bool,
     pub images: ImageSettings,
     /// The flags that a command needs to repeat a scenario of this session.
     pub flags: Vec<String>,
 }
 
-/// Ctrl-C, SIGTERM or SIGHUP.
-#[derive(Clone)]
-pub(crate) struct Interruption(watch::Receiver<bool>);
+/// A run's place in a qualification.
+pub(crate) struct Slot {
+    pub trial: Trial,
+    /// What its folder of evidence is in.
+    pub folder: String,
+    pub again: String,
+    /// Why it is not to be run, although the target could be.
+    pub skip: Option<String>,
+}
 
-impl Interruption {
-    /// The first signal asks for a tidy end. A second one ends the process at once.
-    pub fn listen(console: &Console) -> Result<Self> {
-        let [interrupt, terminate, hangup] =
-            [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
-        let (mut interrupt, mut terminate, mut hangup, console) = (interrupt?, terminate?, hangup?, console.clone());
-        let (sender, receiver) = watch::channel(false);
-        tokio::spawn(async move {
-            let mut first: Option<Instant> = None;
-            loop {
-                tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, _ = hangup.recv() => {} }
-                // `timeout` and cargo pass a signal on, so one request can arrive twice.
-                if first.is_some_and(|first| first.elapsed().as_secs() >= 1) {
-                    console.note("stopping at once; `quorate clean` removes what is left");
-                    std::process::exit(3);
-                }
-                if first.is_none() {
-                    console.note("interrupted; cleaning up");
-                    sender.send_replace(true);
-                    first = Some(Instant::now());
-                }
-            }
-        });
-        Ok(Self(receiver))
-    }
-
-    pub fn happened(&self) -> bool {
-        *self.0.borrow()
-    }
-
-    /// The result of `work`, unless it is cut short.
-    pub async fn unless<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        let mut receiver = self.0.clone();
-        tokio::select! {
-            biased;
-            Ok(_) = receiver.wait_for(|happened| *happened) => Err(anyhow::anyhow!("the run was interrupted")),
-            result = work => Ok(result),
-        }
-    }
+/// It counts as interrupted until its session is closed, so that a run that is killed cannot pass.
+pub(crate) fn new_report(seed: Option<u64>) -> Report {
+    let seed = seed.unwrap_or_else(|| rand::random_range(0..100_000));
+    Report { interrupted: true, ..Report::new(seed, jiff::Timestamp::now().to_string()) }
 }
 
 pub(crate) struct Session {
@@ -100,13 +69,17 @@ fn claim(settings: &mut Settings) -> std::io::Result<File> {
     Err(std::io::Error::other("another run is writing there"))
 }
 
+fn etcd_seen(history: &History) -> Vec<String> {
+    let versions = history.records.iter().filter_map(|record| match &record.event {
+        Event::Status { status, .. } => Some(&status.as_ref()?.version),
+        _ => None,
+    });
+    BTreeSet::from_iter(versions).into_iter().cloned().collect()
+}
+
 impl Session {
     /// Fails if the report cannot be written.
-    pub async fn open(mut settings: Settings, loader: Loader, console: Console) -> Result<Self> {
-        let report = Report::new(
-            settings.seed.unwrap_or_else(|| rand::random_range(0..100_000)),
-            jiff::Timestamp::now().to_string(),
-        );
+    pub async fn open(mut settings: Settings, report: Report, loader: Loader, console: Console) -> Result<Self> {
         let claimed = claim(&mut settings).and_then(|out| report.write(&settings.out).map(|()| out));
         let out = claimed.with_context(|| {
             format!("cannot write a report in {}; `--out` names another folder", settings.out.display())
@@ -123,7 +96,7 @@ impl Session {
         let timing = timing.and_then(|way| way.tries.zip(way.hit_rate.clone()));
         let mut used = 1;
         let row = loop {
-            let mut row = self.run_once(plan, repeat, used, script).await?;
+            let mut row = self.run_once(plan, (repeat, used), script, None).await?;
             let Some((most, hit_rate)) = timing.clone() else { break row };
             row.tries = Some(Tries { used, most, hit_rate });
             if !row.missed() || used == most || self.interruption.happened() {
@@ -132,45 +105,69 @@ impl Session {
             self.console.note(&format!("    try {used} of {most} did not show the failure of {}", plan.name()));
             used += 1;
         };
+        self.add(row)
+    }
+
+    pub async fn run_trial(&mut self, plan: &Plan, repeat: Option<u32>, slot: Slot) -> Result<Row> {
+        let row = self.run_once(plan, (repeat, 1), None, Some(slot)).await?;
+        self.add(row)
+    }
+
+    fn add(&mut self, row: Row) -> Result<Row> {
         self.report.scenarios.push(row.clone());
         self.report.write(&self.settings.out)?;
         Ok(row)
+    }
+
+    /// That of a scenario's nth repeat or try, counted from 1.
+    pub fn seed_of(&self, nth: u32) -> u64 {
+        self.report.seed.wrapping_add(u64::from(nth - 1))
     }
 
     /// Judges what the run left on disk. Each try after the first has a folder of its own inside the first one's.
     async fn run_once(
         &mut self,
         plan: &Plan,
-        repeat: Option<u32>,
-        attempt: u32,
+        (repeat, attempt): (Option<u32>, u32),
         script: Option<&Script>,
+        slot: Option<Slot>,
     ) -> Result<Row> {
         let number = repeat.map(|repeat| repeat.to_string()).or((attempt > 1).then(|| format!("try-{attempt}")));
-        let parts = [Some(plan.scenario.name.clone()), plan.case.clone(), number];
+        let parts = [
+            slot.as_ref().map(|slot| slot.folder.clone()),
+            Some(plan.scenario.name.clone()),
+            plan.case.clone(),
+            number,
+        ];
         let evidence = parts.into_iter().flatten().collect::<Vec<_>>().join("/");
         let folder = self.settings.out.join(&evidence);
-        let seed = self.report.seed.wrapping_add(u64::from(repeat.unwrap_or(attempt) - 1));
+        let seed = self.seed_of(repeat.unwrap_or(attempt));
+        let skip = plan.skip().map(|skip| skip.reason).or_else(|| slot.as_ref()?.skip.clone());
 
         let (console, interruption, loader) = (&self.console, &self.interruption, &self.loader);
-        let job = Job { plan, script, seed, folder: &folder, keep: self.settings.keep, loader, console, interruption };
+        let job =
+            Job { plan, script, seed, folder: &folder, keep: self.settings.keep, skip, loader, console, interruption };
         let done = runner::run(&self.host, &job)
             .await
             .with_context(|| format!("cannot save the evidence in {}", folder.display()))?;
         self.kept.extend(done.kept);
 
         let history = History::read(&folder.join(HISTORY_FILE))?;
+        let (again, trial) =
+            slot.map(|slot| (slot.again, Trial { etcd_seen: etcd_seen(&history), ..slot.trial })).unzip();
         let row = Row {
             name: plan.scenario.name.clone(),
             case: plan.case.clone(),
             repeat,
             tries: None,
+            trial,
             lab: plan.scenario.lab.to_string(),
             target: plan.target.as_ref().map(|(target, _)| target.name.clone()),
             source: plan.scenario.source.clone(),
             tags: plan.scenario.tags.clone(),
             seed,
             seconds: done.seconds,
-            again: self.again(plan, seed, script.is_some()),
+            again: again.unwrap_or_else(|| self.again(plan, seed, script.is_some())),
             evidence,
             images: done.images,
             judgement: quorate_judge::judge(&history),
@@ -199,9 +196,9 @@ impl Session {
         &self.settings.out
     }
 
-    /// Removes the labs, and writes the report for the last time.
-    pub async fn close(mut self) -> Result<Report> {
-        self.report.interrupted = self.interruption.happened();
+    /// Removes the labs, and writes the report for the last time. `whole` is whether all that was to run did.
+    pub async fn close(mut self, whole: bool) -> Result<Report> {
+        self.report.interrupted = self.interruption.happened() || !whole;
         let written = self.report.write(&self.settings.out);
         if let Ok(host) = &self.host {
             self.console.begin("cleaning up");

@@ -3,7 +3,7 @@
 use crate::cli::ImageOptions;
 use crate::console::Console;
 use crate::script::{Error, Run, Script};
-use crate::session::{Session, Settings};
+use crate::session::{Session, Settings, new_report};
 use crate::{bundle, programs, select};
 use libtest_mimic::{Arguments, Failed, Trial};
 use quorate_judge::Verdict;
@@ -91,7 +91,7 @@ impl Suite {
         });
         let conclusion = libtest_mimic::run(&arguments, trials.collect());
         let session = shared.session.lock().unwrap_or_else(std::sync::PoisonError::into_inner).take();
-        if let Some(Err(error)) = session.map(|session| shared.runtime.block_on(session.close())) {
+        if let Some(Err(error)) = session.map(|session| shared.runtime.block_on(session.close(true))) {
             eprintln!("{error:#}");
             return ExitCode::FAILURE;
         }
@@ -140,7 +140,10 @@ impl Shared {
         let outcome = self.runtime.block_on(async {
             let session = match slot.take() {
                 Some(session) => slot.insert(session),
-                None => slot.insert(Session::open(settings(plan)?, self.loader.clone(), Console::for_tests()).await?),
+                None => slot.insert(
+                    Session::open(settings(plan)?, new_report(seed()?), self.loader.clone(), Console::for_tests())
+                        .await?,
+                ),
             };
             anyhow::ensure!(!session.interruption.happened(), "the run was interrupted");
             anyhow::Ok((session.run(plan, None, script).await?, session.out().to_owned()))
@@ -153,6 +156,11 @@ impl Shared {
     }
 }
 
+fn seed() -> anyhow::Result<Option<u64>> {
+    let seed = std::env::var("QUORATE_SEED").ok().map(|seed| seed.parse()).transpose();
+    seed.map_err(|error| anyhow::anyhow!("QUORATE_SEED is not a whole number: {error}"))
+}
+
 /// The settings that `quorate run` takes from the environment. Reports go beside the test program unless told otherwise.
 fn settings(first: &Plan) -> anyhow::Result<Settings> {
     let beside = std::env::current_exe()?.ancestors().nth(2).map(|profile| profile.join("quorate-out"));
@@ -161,8 +169,6 @@ fn settings(first: &Plan) -> anyhow::Result<Settings> {
     if std::env::var_os("NEXTEST").is_some() {
         out.push(first.name().replace(['/', ':'], "-"));
     }
-    let seed = std::env::var("QUORATE_SEED").ok().map(|seed| seed.parse()).transpose();
-    let seed = seed.map_err(|error| anyhow::anyhow!("QUORATE_SEED is not a whole number: {error}"))?;
     let images = <ImageOptions as clap::Parser>::try_parse_from(["quorate"])?;
-    Ok(Settings { out, out_is_chosen: false, seed, keep: false, images: images.settings(), flags: images.flags() })
+    Ok(Settings { out, out_is_chosen: false, keep: false, images: images.settings(), flags: images.flags() })
 }

@@ -2,7 +2,7 @@
 
 use crate::node::{Node, Shape};
 use crate::problem::{Problems, suggest};
-use crate::{Selector, Size, Span};
+use crate::{JsonPath, Selector, Size, Span};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -149,6 +149,7 @@ fn scalar(form: &Value, text: &str) -> Option<Result<Value, String>> {
         ("string", Some(Span::FORMAT)) => text.parse::<Span>().map(drop),
         ("string", Some(Size::FORMAT)) => text.parse::<Size>().map(drop),
         ("string", Some(Selector::FORMAT)) => text.parse::<Selector>().map(drop),
+        ("string", Some(JsonPath::FORMAT)) => text.parse::<JsonPath>().map(drop),
         ("string", Some("regex")) => regex::Regex::new(text).map(drop).map_err(|error| {
             format!("not a regular expression ({})", error.to_string().lines().last().unwrap_or_default())
         }),

@@ -1,12 +1,14 @@
 //! From a scenario file to the plans that it stands for: one for each case, with every file that it names read.
 
 use crate::conform::{decode, schema_of};
+use crate::load_target::TargetFile;
 use crate::manifest::{Surroundings, TO_APPLY, TO_DELETE};
 use crate::node::{self, Node, Shape};
 use crate::problem::{Problem, Problems};
 use crate::values::{Values, assign};
 use crate::{
-    Bundle, DOMAIN, KindConfig, LabKind, NAMESPACE, Scenario, Source, Step, Target, shown, validate, variants,
+    Bundle, DOMAIN, KindConfig, LabKind, NAMESPACE, Scenario, Source, Step, Target, requirement, shown, validate,
+    variants,
 };
 use serde_json::Value;
 use std::sync::LazyLock;
@@ -29,6 +31,7 @@ pub struct Plan {
     /// Both are there in a kind lab.
     pub kind_config: Option<KindConfig>,
     pub target: Option<(Target, Source)>,
+    pub(crate) target_file: Option<TargetFile>,
     values: Values,
 }
 
@@ -46,6 +49,15 @@ impl Plan {
     pub fn name(&self) -> String {
         self.case.as_ref().map_or_else(|| self.scenario.name.clone(), |case| format!("{}:{case}", self.scenario.name))
     }
+
+    /// The measures that its steps name.
+    pub fn measures(&self) -> impl Iterator<Item = &str> {
+        self.steps.iter().filter_map(|step| match &step.step {
+            Step::Expect(expect) => expect.measure.as_deref(),
+            Step::Lease(lease) => lease.request.measure.as_deref(),
+            _ => None,
+        })
+    }
 }
 
 /// Names that other crates define and files may use.
@@ -56,6 +68,8 @@ pub struct Names {
     pub measures: Vec<&'static str>,
     /// The values, such as `image.etcd`, that only the lab can fill in.
     pub deferred: Vec<String>,
+    /// The releases of Kubernetes that the lab can build, the oldest first.
+    pub kubernetes: Vec<&'static str>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -64,6 +78,8 @@ pub struct Loader {
     pub names: Names,
     /// From `--set`: a key, and a value in YAML.
     pub overrides: Vec<(String, String)>,
+    /// Paths such as `etcd.version`, and their text in scenarios that do not set them.
+    pub defaults: Vec<(&'static str, String)>,
     /// From `--matrix`: a key, and values in YAML.
     pub matrix: Vec<(String, Vec<String>)>,
     /// From `--target`: what kind scenarios use instead of their own.
@@ -71,7 +87,7 @@ pub struct Loader {
 }
 
 /// Runs `read`, and gives its result only if it reported nothing.
-fn strictly<T>(file: &str, read: impl FnOnce(&mut Problems) -> Option<T>) -> Result<T, Vec<Problem>> {
+pub(crate) fn strictly<T>(file: &str, read: impl FnOnce(&mut Problems) -> Option<T>) -> Result<T, Vec<Problem>> {
     let mut found = Vec::new();
     let result = read(&mut Problems { file, found: &mut found });
     found.sort();
@@ -87,21 +103,25 @@ impl Loader {
             let text = source.read(&self.bundle).map_err(|why| problems.add(0, why)).ok()?;
             let documents = node::documents(&text, problems)?;
             let field = |key: &str| documents.first().and_then(|root| root.get(key));
-            let is_scenario = field("lab").or(field("steps")).is_some();
+            let is_scenario = field("lab").or(field("steps")).or(field("breaks")).is_some();
             match field("apiVersion").and_then(Node::text).filter(|_| !is_scenario) {
                 Some(version) if version.starts_with("kind.x-k8s.io") => {
                     KindConfig::read(&source.to_string(), &Source::command_line(), 0, &self.bundle, problems);
                 }
                 Some(_) => {}
                 None if !is_scenario && field("members").or(field("create")).is_some() => {
-                    self.check_target(source, &node::only(documents, problems)?, problems);
+                    self.check_target(source, node::only(documents, problems)?, problems);
                 }
                 None => {
-                    let root = node::only(documents, problems)?;
+                    let mut root = node::only(documents, problems)?;
+                    let steps_from = match root.get("breaks") {
+                        Some(_) => requirement::inherit(&mut root, &self.bundle, problems)?,
+                        None => source.clone(),
+                    };
                     if root.get("steps").is_none_or(|steps| steps.shape == Shape::List(Vec::new())) {
                         problems.add(root.line_of("steps"), "the scenario has no `steps`; add at least one");
                     }
-                    return self.plans(source, root, problems);
+                    return self.plans([source, &steps_from], root, problems);
                 }
             }
             Some(Vec::new())
@@ -111,7 +131,7 @@ impl Loader {
     /// The plans of a scenario whose steps are Rust code. `source` is the Rust file.
     pub fn load_set_up(&self, source: &Source, text: &str) -> Result<Vec<Plan>, Vec<Problem>> {
         strictly(&format!("the set-up in {source}"), |problems| {
-            self.plans(source, node::document(text, problems)?, problems)
+            self.plans([source; 2], node::document(text, problems)?, problems)
         })
     }
 
@@ -123,27 +143,53 @@ impl Loader {
             let surroundings = Surroundings { source: &plan.source, bundle: &self.bundle, values: &plan.values };
             let step = read_step(&node, &surroundings, problems)?;
             validate::step(&step.step, &node, Some(plan), problems);
+            if let Some(key) = plan.target.as_ref().and_then(|(target, _)| requirement::lacking(&step.step, target)) {
+                problems.add(0, format!("the target has no `{key}`"));
+            }
             Some(PlannedStep { location: location.to_owned(), ..step })
         });
         step.map_err(|found| found.into_iter().map(|problem| Problem { line: 0, ..problem }).collect())
     }
 
-    fn plans(&self, source: &Source, root: Node, problems: &mut Problems) -> Option<Vec<Plan>> {
+    /// `sources` are the scenario's file, and that of its steps.
+    fn plans(&self, sources: [&Source; 2], root: Node, problems: &mut Problems) -> Option<Vec<Plan>> {
         let variants = variants::of(root, self, problems)?;
         Some(
             variants
                 .into_iter()
-                .filter_map(|variant| self.plan(source, variant.root, variant.name, problems))
+                .filter_map(|variant| self.plan(sources, variant.root, variant.name, problems))
                 .collect(),
         )
     }
 
-    fn plan(&self, source: &Source, mut root: Node, case: Option<String>, problems: &mut Problems) -> Option<Plan> {
+    fn plan(
+        &self,
+        sources: [&Source; 2],
+        mut root: Node,
+        case: Option<String>,
+        problems: &mut Problems,
+    ) -> Option<Plan> {
+        let ([source, steps_from], set_up_line) = (sources, root.line_of("etcd"));
         for (key, text) in &self.overrides {
-            let value = node::documents(text, &mut problems.within(&format!("--set {key}")))?.pop();
-            assign(&mut root, key, Node { line: 0, ..value.unwrap_or(Node::plain("")) }, problems);
+            assign(&mut root, key, node::of_flag(&format!("--set {key}"), text, problems)?, problems);
         }
-        let values = self.values_of(&root, problems);
+        for (path, text) in &self.defaults {
+            if root.at(path).is_none() {
+                assign(&mut root, path, Node::plain(text), problems);
+            }
+        }
+        let mut values = self.values_of(&root, problems);
+        root.at("requirement.deadline")
+            .and_then(Node::text)
+            .into_iter()
+            .for_each(|usual| values.set("deadline", usual));
+        // The target gives the scenario values, so what chooses the target is filled in first.
+        let choosing = root.entries().iter().filter(|entry| ["lab", "target", "parameters"].contains(&&*entry.key));
+        let mut choosing = Node { line: root.line, shape: Shape::Map(choosing.cloned().collect()) };
+        values.fill(&mut choosing, problems);
+        let on_kind = choosing.get("lab").and_then(Node::text) == Some("kind");
+        let target_file = on_kind.then(|| self.target_file(source, &choosing, problems)).flatten();
+        target_file.iter().for_each(|file| self.suit(file, &mut root, &mut values));
         values.fill(&mut root, problems);
 
         if let Some(name) = root.get("etcd").and_then(|etcd| values.deferred_in(etcd)) {
@@ -158,20 +204,21 @@ impl Loader {
             scenario,
             case,
             source: source.clone(),
-            set_up_line: root.line_of("etcd"),
+            set_up_line,
             before: Vec::new(),
             steps: Vec::new(),
             kind_config: None,
             target: None,
+            target_file,
             values: values.clone(),
         });
         if let Some(plan) = plan.as_mut().filter(|plan| plan.scenario.lab == LabKind::Kind) {
             let config = plan.scenario.kind.config.as_deref().unwrap_or(KindConfig::DEFAULT);
             plan.kind_config = KindConfig::read(config, source, root.line_of("kind.config"), &self.bundle, problems);
             plan.kind_config.iter_mut().for_each(|config| config.set_domain(&plan.scenario.dns.domain));
-            plan.target = self.target_of(plan, &root, problems);
+            plan.target = self.target_of(plan, problems);
         }
-        let surroundings = Surroundings { source, bundle: &self.bundle, values: &values };
+        let surroundings = Surroundings { source: steps_from, bundle: &self.bundle, values: &values };
         let mut read = Vec::new();
         for (index, node) in before.iter().chain(&steps).enumerate() {
             let known = problems.found.len();

@@ -1,91 +1,183 @@
 //! Reading a target file, with the values that a scenario gives it.
 
 use crate::conform::{decode, schema_of};
-use crate::manifest::{Surroundings, TO_APPLY};
+use crate::manifest::Surroundings;
 use crate::node::{self, Entry, Node};
-use crate::problem::{Problems, suggest};
-use crate::{DOMAIN, InstallStep, Loader, Plan, Source, Target, validate};
+use crate::problem::{Problem, Problems, suggest};
+use crate::values::{Values, assign};
+use crate::{DOMAIN, Loader, Plan, Release, Releases, Source, Target, load, requirement, validate};
 use serde_json::Value;
 use std::sync::LazyLock;
 
 static TARGET: LazyLock<Value> = LazyLock::new(schema_of::<Target>);
+/// What `$(upgrade.from)` and `$(upgrade.to)` are where the target has no `upgrade`, and the scenario is skipped.
+const NO_RELEASE: &str = "0.0.0";
 
-impl Loader {
-    pub(crate) fn target_of(&self, plan: &Plan, scenario: &Node, problems: &mut Problems) -> Option<(Target, Source)> {
-        let (from, name, line) = match &self.target {
-            Some(name) => (Source::command_line(), name.as_str(), 0),
-            None => (
-                plan.source.clone(),
-                plan.scenario.target.as_deref().unwrap_or("reference"),
-                scenario.line_of("target"),
-            ),
-        };
-        let source = from.named(name, "fixtures/targets", "yaml");
-        let text = source.read(&self.bundle).map_err(|why| problems.add(line, why)).ok()?;
-        let file = source.to_string();
-        let root = node::document(&text, &mut problems.within(&file))?;
-        let known: Vec<&str> =
-            root.get("parameters").into_iter().flat_map(Node::entries).map(|entry| &*entry.key).collect();
-        let parameters = scenario.get("parameters");
-        for Entry { key, line, .. } in parameters.into_iter().flat_map(Node::entries) {
-            if !known.contains(&key.as_str()) {
-                problems.add(*line, format!("the target has no parameter `{key}`; {}", suggest(key, &known)));
-            }
-        }
-        let etcd = &plan.scenario.etcd;
-        // A scenario that the target cannot serve is skipped. It must still load, so it borrows another mode's values.
-        let mode = root
-            .get("tls")
-            .and_then(|modes| modes.get(&etcd.tls.to_string()).or(modes.entries().first().map(|mode| &mode.value)));
-        // A mode's values may be made of parameters, and the scenario has the last word.
-        let target = self.read_target(
-            &source,
-            &root,
-            (etcd.members, &plan.scenario.dns.domain),
-            &[parameters, mode, parameters],
-            &mut problems.within(&file),
-        )?;
-        Some((target, source))
+/// A target before its values are filled in.
+#[derive(Clone, Debug)]
+pub(crate) struct TargetFile {
+    source: Source,
+    root: Node,
+    /// The scenario's.
+    parameters: Option<Node>,
+}
+
+/// What a target's values depend on.
+#[derive(Clone, Copy)]
+struct Circumstances<'a> {
+    members: usize,
+    domain: &'a str,
+    tls: &'a str,
+    release: Release,
+}
+
+const USUAL: Circumstances = Circumstances { members: 3, domain: DOMAIN, tls: "none", release: Release::Current };
+
+impl TargetFile {
+    fn keys_of(&self, key: &str) -> impl Iterator<Item = &Entry> {
+        self.root.get(key).into_iter().flat_map(Node::entries)
     }
 
-    /// Checks a target by itself, in each of its TLS modes.
-    pub(crate) fn check_target(&self, source: &Source, root: &Node, problems: &mut Problems) {
-        let modes = root.get("tls").map_or(&[][..], Node::entries);
-        for index in 0..modes.len().max(1) {
-            self.read_target(source, root, (3, DOMAIN), &[modes.get(index).map(|mode| &mode.value)], problems);
-        }
+    /// The required parameters that the scenario does not give.
+    fn unset(&self) -> impl Iterator<Item = &Entry> {
+        let given = |key: &str| self.parameters.as_ref().is_some_and(|given| given.get(key).is_some());
+        self.keys_of("required").filter(move |entry| !given(&entry.key))
     }
 
-    fn read_target(
-        &self,
-        source: &Source,
-        root: &Node,
-        (members, domain): (usize, &str),
-        overrides: &[Option<&Node>],
-        problems: &mut Problems,
-    ) -> Option<Target> {
-        let mut values = self.base_values(domain);
-        values.set("members", members);
+    fn fill(&self, loader: &Loader, under: Circumstances, problems: &mut Problems) -> (Node, Values) {
+        let mut values = loader.base_values(under.domain);
+        values.set("members", under.members);
         values.defer("pod");
-        for mut layer in [root.get("parameters")].into_iter().chain(overrides.iter().copied()).flatten().cloned() {
+        self.unset().for_each(|entry| values.set(&entry.key, &entry.key));
+        // A scenario that the target cannot serve is skipped. It must still load, so it borrows another mode's values.
+        let mode = self.keys_of("tls").find(|mode| mode.key == under.tls).or(self.keys_of("tls").next());
+        let previous = self.root.get("previous").filter(|_| under.release == Release::Previous);
+        // Defaults and a mode's values may be made of the scenario's parameters, which have the last word.
+        let (given, defaults) = (self.parameters.as_ref(), self.root.get("parameters"));
+        let required = given.into_iter().flat_map(Node::entries);
+        for Entry { key, value, .. } in
+            required.filter(|given| self.keys_of("required").any(|one| one.key == given.key))
+        {
+            values.0.insert(key.clone(), value.clone());
+        }
+        for mut layer in [defaults, given, mode.map(|mode| &mode.value), given, previous].into_iter().flatten().cloned()
+        {
             values.fill(&mut layer, problems);
             values.extend(Some(&layer));
         }
-        let mut root = root.clone();
+        let mut root = self.root.clone();
         values.fill(&mut root, problems);
+        (root, values)
+    }
+
+    fn read(&self, loader: &Loader, under: Circumstances, problems: &mut Problems) -> Option<Target> {
+        let (root, values) = self.fill(loader, under, problems);
         let mut target: Target = decode(&TARGET, "target", &root, problems)?;
-        let surroundings = Surroundings { source, bundle: &self.bundle, values: &values };
-        for (key, steps) in [("install", &mut target.install), ("create", &mut target.create)] {
-            for (step, node) in steps.iter_mut().zip(root.get(key).map_or(&[][..], Node::items)) {
-                match step {
-                    InstallStep::Apply(manifest) => surroundings.load(manifest, TO_APPLY, node.line, problems),
-                    InstallStep::Run(command) => validate::command(command, node.line, problems),
-                    InstallStep::Patch(_) | InstallStep::Wait(_) => {}
-                }
+        let surroundings = Surroundings { source: &self.source, bundle: &loader.bundle, values: &values };
+        // Paths may be made of required parameters.
+        let has_files = self.unset().next().is_none();
+        for (path, steps) in target.step_lists() {
+            for (step, node) in steps.iter_mut().zip(root.at(path).map_or(&[][..], Node::items)) {
+                surroundings.load_step(step, node, has_files, problems);
             }
         }
-        validate::target(&target, &root, problems);
-        validate::archives(&target.images, source, root.line_of("images"), problems);
+        validate::target(&target, &root, &requirement::ids(&loader.bundle), problems);
+        validate::archives(&target.images, &self.source, root.line_of("images"), problems);
         Some(target)
+    }
+}
+
+impl Loader {
+    /// The target that a kind scenario names. `scenario` has its values filled in.
+    pub(crate) fn target_file(&self, from: &Source, scenario: &Node, problems: &mut Problems) -> Option<TargetFile> {
+        let (from, name, line) = match &self.target {
+            Some(name) => (&Source::command_line(), name.as_str(), 0),
+            None => {
+                (from, scenario.get("target").and_then(Node::text).unwrap_or("reference"), scenario.line_of("target"))
+            }
+        };
+        let source = from.named(name, "fixtures/targets", "yaml");
+        let text = source.read(&self.bundle).map_err(|why| problems.add(line, why)).ok()?;
+        let name = source.to_string();
+        let root = node::document(&text, &mut problems.within(&name))?;
+        let file = TargetFile { source, root, parameters: scenario.get("parameters").cloned() };
+        let known: Vec<&str> =
+            file.keys_of("parameters").chain(file.keys_of("required")).map(|one| &*one.key).collect();
+        for Entry { key, line, .. } in file.parameters.iter().flat_map(Node::entries) {
+            if !known.contains(&key.as_str()) {
+                let why = format!("the target has no parameter `{key}`; {}", suggest(key, &known));
+                problems.within(if *line == 0 { "--set" } else { problems.file }).add(*line, why);
+            }
+        }
+        for Entry { key, line, value } in file.unset() {
+            let what = value.text().unwrap_or_default();
+            problems
+                .within(&name)
+                .add(*line, format!("`{key}` is required ({what}); add `--set parameters.{key}=...`"));
+        }
+        Some(file)
+    }
+
+    /// Gives a scenario the target's choices where it has made none, and the values that depend on the target.
+    pub(crate) fn suit(&self, file: &TargetFile, scenario: &mut Node, values: &mut Values) {
+        // Mistakes are reported when the target is read in earnest.
+        let unheard = &mut Problems { file: "", found: &mut Vec::new() };
+        let (target, _) = file.fill(self, USUAL, unheard);
+        let text = |path: &str| target.at(path).and_then(Node::text);
+        let own_deadline = |id: &str| target.get("requirements")?.get(id)?.get("deadline")?.text();
+
+        for end in ["upgrade.from", "upgrade.to"] {
+            values.set(end, text(end).unwrap_or(NO_RELEASE));
+        }
+        let id = scenario.at("requirement.id").and_then(Node::text).map(str::to_owned);
+        own_deadline(id.as_deref().unwrap_or_default()).into_iter().for_each(|own| values.set("deadline", own));
+        let [min, max] = ["kubernetes.min", "kubernetes.max"].map(|end| text(end).map(str::to_owned));
+        let (needed, releases) = (Releases { min, max }, &self.names.kubernetes);
+        let kubernetes = releases.iter().rfind(|release| needed.include(release)).or(releases.last());
+        let strictest = ["mutual", "server"].into_iter().find(|mode| target.at(&format!("tls.{mode}")).is_some());
+        let defaults = [
+            ("kind.kubernetes", kubernetes.copied().filter(|_| target.get("kubernetes").is_some())),
+            ("etcd.version", text("etcd.version")),
+            ("etcd.image", text("etcd.image")),
+            ("etcd.ready-within", own_deadline("core/bootstrap")),
+            ("etcd.tls", strictest.filter(|_| id.is_some())),
+        ];
+        for (path, value) in defaults {
+            if let Some(value) = value.filter(|_| scenario.at(path).is_none()) {
+                assign(scenario, path, Node::plain(value), unheard);
+            }
+        }
+    }
+
+    pub(crate) fn target_of(&self, plan: &Plan, problems: &mut Problems) -> Option<(Target, Source)> {
+        self.target_under(plan, plan.scenario.etcd.members, plan.scenario.release, problems)
+    }
+
+    /// The plan's target, as it is for another size or release.
+    pub fn target_for(&self, plan: &Plan, members: usize, release: Release) -> Result<Target, Vec<Problem>> {
+        load::strictly("the target", |problems| Some(self.target_under(plan, members, release, problems)?.0))
+    }
+
+    fn target_under(
+        &self,
+        plan: &Plan,
+        members: usize,
+        release: Release,
+        problems: &mut Problems,
+    ) -> Option<(Target, Source)> {
+        let (file, scenario) = (plan.target_file.as_ref()?, &plan.scenario);
+        let under =
+            Circumstances { members, domain: &scenario.dns.domain, tls: &scenario.etcd.tls.to_string(), release };
+        Some((file.read(self, under, &mut problems.within(&file.source.to_string()))?, file.source.clone()))
+    }
+
+    /// Checks a target by itself, in each of its TLS modes and releases.
+    pub(crate) fn check_target(&self, source: &Source, root: Node, problems: &mut Problems) {
+        let file = TargetFile { source: source.clone(), root, parameters: None };
+        for tls in file.keys_of("tls").map(|mode| mode.key.as_str()).chain([USUAL.tls]) {
+            for release in [Release::Current, Release::Previous] {
+                file.read(self, Circumstances { tls, release, ..USUAL }, problems);
+            }
+        }
     }
 }

@@ -1,9 +1,9 @@
-//! Reads the Kubernetes objects that a step names.
+//! Reads the Kubernetes objects that a step names, and finds its charts and kustomizations.
 
 use crate::node::{self, Node};
 use crate::problem::Problems;
 use crate::values::Values;
-use crate::{Bundle, Manifest, Source};
+use crate::{Bundle, Files, InstallStep, Kustomization, Manifest, Source, validate};
 use serde_json::Value;
 
 /// What a file's references to other files are read with.
@@ -26,6 +26,60 @@ impl Surroundings<'_> {
             Manifest::Loaded(_) => return,
         };
         *manifest = Manifest::Loaded(objects);
+    }
+
+    /// Without `has_files`, nothing is looked for on disk.
+    pub fn load_step(&self, step: &mut InstallStep, node: &Node, has_files: bool, problems: &mut Problems) {
+        let line = node.line;
+        match step {
+            InstallStep::Run(command) => validate::command(command, line, problems),
+            _ if !has_files => {}
+            InstallStep::Apply(manifest) => self.load(manifest, TO_APPLY, line, problems),
+            InstallStep::Delete(manifest) => self.load(manifest, TO_DELETE, line, problems),
+            InstallStep::Helm(chart) if !chart.chart.contains("://") => {
+                chart.files = self.find(&chart.chart, line, problems)
+            }
+            InstallStep::Kustomize(kustomization) => {
+                let (names, rest): (Vec<&str>, _) = match &*kustomization {
+                    Kustomization::Folder(folder) => (vec![folder], Default::default()),
+                    Kustomization::Overlay(rest) => (
+                        node.at("kustomize.resources")
+                            .iter()
+                            .flat_map(|list| list.items())
+                            .flat_map(Node::text)
+                            .collect(),
+                        rest.clone(),
+                    ),
+                    Kustomization::Loaded { .. } => return,
+                };
+                if names.is_empty() {
+                    problems.add(line, "`kustomize` needs a folder, or a list of `resources`");
+                }
+                let resources = names.iter().filter_map(|name| self.find(name, line, problems)).collect();
+                *kustomization = Kustomization::Loaded { resources, rest };
+            }
+            InstallStep::Helm(_) | InstallStep::HelmUninstall(_) | InstallStep::Patch(_) | InstallStep::Wait(_) => {}
+        }
+    }
+
+    /// What a built-in target names and does not have is the user's, and relative to the current folder.
+    fn find(&self, name: &str, line: usize, problems: &mut Problems) -> Option<Files> {
+        let path = match self.source.beside(name) {
+            Source::Disk(path) => path,
+            Source::Bundled(folder) => {
+                let within = |path: &str| Some(path.strip_prefix(&folder)?.strip_prefix('/')?.to_owned());
+                let texts: Vec<_> =
+                    self.bundle.iter().filter_map(|(path, text)| Some((within(path)?, *text))).collect();
+                if !texts.is_empty() {
+                    return Some(Files::BuiltIn(texts));
+                }
+                name.into()
+            }
+        };
+        if !path.exists() {
+            problems.add(line, crate::source::missing(&path));
+        }
+        Some(Files::Disk(path))
     }
 
     fn read(&self, file: &str, needs: &[&str], line: usize, problems: &mut Problems) -> Vec<Value> {

@@ -64,6 +64,11 @@ impl Node {
         self.entries().iter().find(|entry| entry.key == key).map(|entry| &entry.value)
     }
 
+    /// What is at a dotted path.
+    pub fn at(&self, path: &str) -> Option<&Node> {
+        path.split('.').try_fold(self, Self::get)
+    }
+
     pub fn take(&mut self, key: &str) -> Option<Node> {
         let Shape::Map(entries) = &mut self.shape else { return None };
         let index = entries.iter().position(|entry| entry.key == key)?;
@@ -146,6 +151,12 @@ pub(crate) fn documents(text: &str, problems: &mut Problems) -> Option<Vec<Node>
 /// The only document of `text`.
 pub(crate) fn document(text: &str, problems: &mut Problems) -> Option<Node> {
     only(documents(text, problems)?, problems)
+}
+
+/// The value of a flag on the command line.
+pub(crate) fn of_flag(flag: &str, text: &str, problems: &mut Problems) -> Option<Node> {
+    let value = documents(text, &mut problems.within(flag))?.pop();
+    Some(Node { line: 0, ..value.unwrap_or(Node::plain("")) })
 }
 
 pub(crate) fn only(mut all: Vec<Node>, problems: &mut Problems) -> Option<Node> {

@@ -1,6 +1,6 @@
 //! A scenario file.
 
-use crate::{DOMAIN, Size, Span, Step};
+use crate::{DOMAIN, Release, Requirement, Size, Span, Step};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -19,15 +19,21 @@ pub struct Scenario {
     /// For `--tag`. A scenario tagged `slow` is an ignored test under `cargo test`.
     #[serde(default)]
     pub tags: Vec<String>,
+    pub requirement: Option<Requirement>,
+    /// The ID of a requirement, whose set-up and steps this scenario has. It adds `parameters` and `must-fail`.
+    pub breaks: Option<String>,
     pub lab: LabKind,
     #[serde(default)]
     pub kind: Kind,
     /// What runs etcd on Kubernetes: a built-in target's name, or a file. The default is `reference`.
     pub target: Option<String>,
+    /// Which of the target's releases is installed at the start.
+    #[serde(default)]
+    pub release: Release,
     /// Overrides for the target's parameters.
     #[serde(default)]
     pub parameters: BTreeMap<String, Value>,
-    /// Further images that the nodes need: local, from a registry, or `archive:FILE`.
+    /// Images to load before anything starts, such as `archive:FILE`. Those that pods name are loaded without this.
     #[serde(default)]
     pub images: Vec<String>,
     #[serde(default)]
@@ -98,7 +104,7 @@ impl fmt::Display for LabKind {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Kind {
-    /// `three-workers` (the default), `one-node`, `control-plane-only`, or a kind config file.
+    /// `three-workers` (the default), `five-workers`, `one-node`, `control-plane-only`, or a kind config file.
     pub config: Option<String>,
     /// The Kubernetes version, such as `1.34.3`.
     pub kubernetes: Option<String>,
@@ -111,7 +117,7 @@ pub struct Etcd {
     pub members: usize,
     /// A release such as `3.5.16`. One that the catalogue lacks is pulled from the official registry.
     pub version: Option<String>,
-    /// An image to use instead: local, from a registry, or `archive:FILE`.
+    /// An image to use instead: local, from a registry, or `archive:FILE`. `{version}` in it stands for the release.
     pub image: Option<String>,
     pub tls: Tls,
     /// Further flags for every member, such as `--snapshot-count=100`.

@@ -87,8 +87,7 @@ fn matrix(
     for (key, texts) in axes {
         let mut values = Vec::new();
         for text in texts {
-            let value = node::documents(text, &mut problems.within(&format!("--matrix {key}")))?.pop();
-            values.push(Node { line: 0, ..value.unwrap_or(Node::plain("")) });
+            values.push(node::of_flag(&format!("--matrix {key}"), text, problems)?);
         }
         all.retain(|(other, ..)| other != key);
         all.push((key.clone(), 0, values));

@@ -14,6 +14,7 @@ fn load_with(scenario: &str, files: &[(&str, &str)], set: &[(&str, &str)]) -> Re
     let loader = Loader {
         bundle: usual.iter().chain(files).map(|(name, text)| (name.to_string(), &*text.to_string().leak())).collect(),
         names: Names {
+            kubernetes: vec!["1.21.2", "1.34.3"],
             checks: vec!["durability"],
             causes: vec!["majority-down"],
             measures: vec!["write-outage"],

@@ -64,8 +64,14 @@ pub(super) fn members_owned_by_operator(evidence: &Evidence) -> Found {
 }
 
 pub(super) fn objects_left_behind(evidence: &Evidence) -> Found {
-    let step = evidence.steps.iter().find(|text| text.starts_with("delete"))?;
-    let left = evidence.failure("object")?.summary.rsplit_once("; saw ")?.1.strip_suffix(" left")?;
+    let step = evidence.steps.iter().find(|text| text.starts_with("delete") || *text == "cluster: delete")?;
+    let left = evidence
+        .failure("object")
+        .or(evidence.failure("leftovers"))?
+        .summary
+        .rsplit_once("; saw ")?
+        .1
+        .strip_suffix(" left")?;
     found(
         format!("These were still there after `{step}`: {left}."),
         "Give each object that the operator makes an owner reference to the cluster, so that Kubernetes collects it.",

@@ -44,7 +44,8 @@ impl<'a> Latest<'_, 'a> {
 
 pub(super) fn check(run: &Run) -> Option<Conclusion> {
     let (latest, writes) = latest_writes(run);
-    if writes == 0 {
+    // What such a cluster holds is not known, and nothing is claimed of it.
+    if writes == 0 || (run.stayed_down() && pages(run).is_empty()) {
         return None;
     }
     let pages = pages(run);

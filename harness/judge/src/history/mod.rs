@@ -113,6 +113,9 @@ pub enum Event {
         snapshot: String,
     },
 
+    /// The cluster did not come back, and the scenario allows that. There is no read-back.
+    StayedDown,
+
     StepStarted {
         step: usize,
         text: String,

@@ -149,6 +149,10 @@ impl<'a> Run<'a> {
         }
     }
 
+    pub fn stayed_down(&self) -> bool {
+        self.observations.iter().any(|record| record.event == Event::StayedDown)
+    }
+
     fn add(&mut self, record: &'a Record, open: &mut Open<'a>) -> Result<(), String> {
         let (at, epoch) = (record.at, self.epochs.len() - 1);
         self.end = self.end.max(at);

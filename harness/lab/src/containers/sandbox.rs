@@ -7,8 +7,7 @@ use anyhow::Result;
 use quorate_spec::Size;
 use std::collections::HashMap;
 use testcontainers::bollard::models::{
-    ContainerCreateBody, EndpointIpamConfig, EndpointSettings, HostConfig, Mount, MountType, MountVolumeOptions,
-    MountVolumeOptionsDriverConfig, NetworkingConfig,
+    ContainerCreateBody, HostConfig, Mount, MountType, MountVolumeOptions, MountVolumeOptionsDriverConfig,
 };
 
 /// A Docker volume, unlike a container's own tmpfs, can be shared with the program. It lasts while the sandbox runs.
@@ -39,15 +38,10 @@ pub(super) async fn start(
     resolver: &str,
     files: &str,
 ) -> Result<Shell> {
-    let fixed =
-        EndpointIpamConfig { ipv4_address: member.address.map(|address| address.to_string()), ..Default::default() };
-    let endpoint = EndpointSettings { ipam_config: Some(fixed), ..Default::default() };
     let body = ContainerCreateBody {
         image: Some(site.tools.id.clone()),
         hostname: Some(member.name.clone()),
-        networking_config: Some(NetworkingConfig {
-            endpoints_config: Some([(site.network.name.clone(), endpoint)].into()),
-        }),
+        networking_config: member.address.map(|address| site.network.place_at(address)),
         ..Default::default()
     };
     let disk = disk.map(|size| volume(site, "/lab/disk", Some(size)));

@@ -7,7 +7,9 @@ use ipnet::Ipv4Net;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 use std::net::Ipv4Addr;
-use testcontainers::bollard::models::{Ipam, IpamConfig, NetworkCreateRequest};
+use testcontainers::bollard::models::{
+    EndpointIpamConfig, EndpointSettings, Ipam, IpamConfig, NetworkCreateRequest, NetworkingConfig,
+};
 
 /// Clear of the Service range, 10.96.0.0/16, and of Docker's default pools.
 const POOL: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 192, 0, 0), 10);
@@ -57,6 +59,13 @@ impl Network {
     /// The address `offset` after the subnet's own. Docker's gateway is 1.
     pub fn address(&self, offset: u32) -> Ipv4Addr {
         Ipv4Addr::from_bits(self.subnet.network().to_bits() + offset)
+    }
+
+    /// The settings that give a container this address.
+    pub fn place_at(&self, address: Ipv4Addr) -> NetworkingConfig {
+        let fixed = EndpointIpamConfig { ipv4_address: Some(address.to_string()), ..Default::default() };
+        let endpoint = EndpointSettings { ipam_config: Some(fixed), ..Default::default() };
+        NetworkingConfig { endpoints_config: Some([(self.name.clone(), endpoint)].into()) }
     }
 
     pub fn dialer(&self) -> Dialer {

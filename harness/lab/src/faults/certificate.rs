@@ -3,6 +3,7 @@
 use super::{Faults, Undo};
 use crate::containers::{CA, CLIENT, file_of};
 use crate::docker::Shell;
+use crate::kind::MANAGER;
 use crate::lab::Inner;
 use crate::pki::{Credentials, Place};
 use crate::{Lab, Member};
@@ -10,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Api, DeleteParams, Patch, PatchParams, PostParams};
-use quorate_spec::{ClientSecret, Issue, NAMESPACE, Port, TrustChange};
+use quorate_spec::{ClientSecret, Issue, NAMESPACE, Port, Rotation, TlsSecret, TrustChange};
 use serde_json::{Map, Value, json};
 
 /// Puts credentials in a member's or a client's files, reads them back, and returns those that were there.
@@ -57,7 +58,9 @@ async fn store(lab: &Lab, secret: &ClientSecret, ca: &str, new: Credentials) -> 
         }
         None => {
             let secret = serde_json::from_value(json!({"metadata": {"name": name}, "data": data}))?;
-            api.create(&PostParams::default(), &secret).await.map(|_| None)?
+            api.create(&PostParams { field_manager: Some(MANAGER.to_owned()), dry_run: false }, &secret)
+                .await
+                .map(|_| None)?
         }
     };
     let place = Place::Secret(name.clone(), secret.certificate.clone().unwrap_or_default());
@@ -120,10 +123,26 @@ impl Faults {
 }
 
 impl Lab {
+    /// Gives each of a target's secrets a new certificate, for good.
+    pub async fn issue_secrets(&self, secrets: &[TlsSecret], rotation: &Rotation) -> Result<()> {
+        let wanted = Issue { issuer: rotation.issuer.clone(), ..Issue::default() };
+        let authority = self.pki.issuer_of(&wanted)?;
+        let trusted = if rotation.trust.is_empty() {
+            authority.credentials().certificate
+        } else {
+            self.pki.bundle(&rotation.trust)?
+        };
+        for TlsSecret { secret, ca, certificate, key, names } in secrets.iter().cloned() {
+            let new = authority.issue(&secret, names, &wanted)?;
+            store(self, &ClientSecret { secret, ca, certificate: Some(certificate), key: Some(key) }, &trusted, new)
+                .await?;
+        }
+        Ok(())
+    }
+
     /// With no `members`, it holds for everything in the lab and for the harness.
     pub async fn trust(&self, members: &[Member], change: &TrustChange) -> Result<()> {
-        let pem = |name: &String| anyhow::Ok(self.pki.issuer(name)?.credentials().certificate);
-        let bundle: String = change.issuers.iter().map(pem).collect::<Result<_>>()?;
+        let bundle = self.pki.bundle(&change.issuers)?;
         if members.is_empty() {
             self.containers()?.share(&[(CA.to_owned(), bundle.clone())]).await?;
             return self.etcd.change_trust(|trust| trust.ca = bundle);

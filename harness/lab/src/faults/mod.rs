@@ -35,6 +35,8 @@ pub struct Faults {
     count: u32,
     shapers: u32,
     snapshots: std::collections::HashMap<String, snapshot::Snapshot>,
+    /// The name of the target's latest backup.
+    backup: Option<String>,
     open: Vec<(u32, Undo)>,
     /// Nodes that have been restarted, and when, but that have not been waited for.
     booting: Vec<(String, jiff::Timestamp)>,

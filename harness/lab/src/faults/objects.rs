@@ -37,7 +37,7 @@ impl Lab {
     }
 
     pub async fn delete(&self, manifest: &Manifest) -> Result<(), Stop> {
-        self.blame(self.objects()?.delete(manifest.objects()).await)
+        self.blame(self.objects()?.delete(&self.fill(manifest.objects().to_vec(), None).await?).await)
     }
 }
 
@@ -125,7 +125,7 @@ impl Faults {
     }
 
     pub async fn withdraw(&mut self, lab: &Lab, manifest: &Manifest) -> Result<()> {
-        let mut deleted = lab.objects()?.delete(manifest.objects()).await?;
+        let mut deleted = lab.objects()?.delete(&lab.fill(manifest.objects().to_vec(), None).await?).await?;
         for object in &mut deleted {
             let kept = ["name", "namespace", "labels", "annotations", "ownerReferences"];
             object["metadata"]

@@ -66,11 +66,16 @@ impl Faults {
 
     /// Kills the pods that are not members and whose names start with `prefix`.
     pub async fn kill_pods(&mut self, lab: &Lab, prefix: &str) -> Result<()> {
-        let mut others = [lab.view.with_role(Role::Other), lab.view.with_role(Role::Dns)].concat();
-        others.retain(|pod| pod.container.is_some());
-        let chosen: Vec<Member> = others.iter().filter(|pod| pod.name.starts_with(prefix)).cloned().collect();
-        let advice = quorate_spec::suggest(prefix, others.iter().map(|pod| &pod.name));
-        ensure!(!chosen.is_empty(), "no running pod's name starts with `{prefix}`; {advice}");
+        // A program is at work a moment before its kubelet says which container it is in.
+        let chosen = wait::until("the pod to run", SIGNAL_LIMIT, || async {
+            let mut others = [lab.view.with_role(Role::Other), lab.view.with_role(Role::Dns)].concat();
+            others.retain(|pod| pod.container.is_some());
+            let chosen: Vec<Member> = others.iter().filter(|pod| pod.name.starts_with(prefix)).cloned().collect();
+            let advice = quorate_spec::suggest(prefix, others.iter().map(|pod| &pod.name));
+            ensure!(!chosen.is_empty(), "no running pod's name starts with `{prefix}`; {advice}");
+            Ok(chosen)
+        })
+        .await?;
         self.kill_as(lab, (&format!("kill {prefix}"), &[]), &chosen, true).await
     }
 

@@ -21,6 +21,7 @@ pub(crate) struct Catalogue {
     pub apiserver: String,
     pub tools: Releases,
     pub node: Origin,
+    pub helm: Origin,
 }
 
 #[derive(Debug, Deserialize)]

@@ -21,6 +21,8 @@ use std::path::{Path, PathBuf};
 
 /// No registry serves `localhost/`, so these names shadow nothing, and a mistaken pull goes nowhere.
 pub(crate) const REPOSITORY: &str = "localhost/quorate";
+/// In an image's name, it stands for the release.
+const VERSION: &str = "{version}";
 pub const OPERATOR_PROGRAM: &str = "quorate-operator";
 pub const AGENT_PROGRAM: &str = "quorate-agent";
 pub const SHAPER_PROGRAM: &str = "quorate-shaper";
@@ -86,11 +88,34 @@ pub struct ImageSettings {
     pub named: BTreeMap<Component, String>,
 }
 
+impl ImageSettings {
+    /// The name of a scenario's etcd image, if that is the same whichever version is asked for.
+    pub fn fixed_etcd<'a>(&'a self, plan: &'a Plan) -> Option<&'a String> {
+        plan.scenario.etcd.image.as_ref().or(self.named.get(&Component::Etcd)).filter(|name| !name.contains(VERSION))
+    }
+
+    /// The same for the nodes.
+    pub fn fixed_node(&self) -> Option<&String> {
+        self.named.get(&Component::Node).filter(|name| !name.contains(VERSION))
+    }
+}
+
+pub(crate) fn tagged(name: &str) -> String {
+    let has_tag = name.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
+    format!("{name}{}", if has_tag { "" } else { ":latest" })
+}
+
 /// An image that Docker has.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Image {
     pub name: String,
     pub id: String,
+}
+
+impl std::fmt::Display for Image {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.name, self.id)
+    }
 }
 
 #[derive(Clone)]
@@ -108,7 +133,7 @@ pub(crate) fn can_build() -> bool {
 impl Images {
     pub async fn get(&self, component: Component, version: Option<&str>) -> Result<Image> {
         if let Some(name) = self.settings.named.get(&component) {
-            return self.named(name, &Source::command_line()).await;
+            return self.named(&name.replace(VERSION, component.version(version)), &Source::command_line()).await;
         }
         let version = component.version(version);
         let Some(releases) = component.releases() else { return self.built(component, version, None).await };
@@ -124,17 +149,20 @@ impl Images {
             .map_or(String::new(), |prefix| format!("{}/", prefix.trim_end_matches('/')));
         let upstream = if component == Component::ApiServer { &CATALOGUE.apiserver } else { &releases.upstream };
         let pulled =
-            store::find_or_pull(&self.docker, &(prefix + &upstream.replace("{version}", version)), &self.progress)
-                .await;
+            store::find_or_pull(&self.docker, &(prefix + &upstream.replace(VERSION, version)), &self.progress).await;
         pulled.with_context(|| {
             format!("cannot get {} {version} (the catalogue has {})", component.name(), component.versions().join(", "))
         })
     }
 
     pub async fn etcd_of(&self, plan: &Plan) -> Result<Image> {
+        self.etcd_at(plan, plan.scenario.etcd.version.as_deref()).await
+    }
+
+    pub(crate) async fn etcd_at(&self, plan: &Plan, version: Option<&str>) -> Result<Image> {
         match &plan.scenario.etcd.image {
-            Some(name) => self.named(name, &plan.source).await,
-            None => self.get(Component::Etcd, plan.scenario.etcd.version.as_deref()).await,
+            Some(name) => self.named(&name.replace(VERSION, Component::Etcd.version(version)), &plan.source).await,
+            None => self.get(Component::Etcd, version).await,
         }
     }
 
@@ -142,15 +170,25 @@ impl Images {
     pub(crate) async fn named(&self, name: &str, from: &Source) -> Result<Image> {
         match name.strip_prefix("archive:") {
             Some(path) => store::load(&self.docker, Path::new(&from.beside(path).to_string())).await,
-            None => {
-                let tagged = name.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
-                store::find_or_pull(
-                    &self.docker,
-                    &format!("{name}{}", if tagged { "" } else { ":latest" }),
-                    &self.progress,
-                )
-                .await
-            }
+            None => self.pulled(&tagged(name)).await,
+        }
+    }
+
+    /// `None` if Docker does not have it.
+    pub async fn local(&self, name: &str) -> Result<Option<Image>> {
+        store::find(&self.docker, name).await
+    }
+
+    pub(crate) async fn pulled(&self, name: &str) -> Result<Image> {
+        store::find_or_pull(&self.docker, name, &self.progress).await
+    }
+
+    /// The user's `helm` if there is one, and otherwise the catalogue's.
+    pub(crate) async fn helm_program(&self) -> Result<PathBuf> {
+        match command::find("helm") {
+            Some(installed) => Ok(installed),
+            None if can_build() => Ok(packages::unpacked(&CATALOGUE.helm, &self.progress).await?.join("bin/helm")),
+            None => anyhow::bail!("`helm` is not installed, and there is no package of it for this platform"),
         }
     }
 

@@ -50,7 +50,10 @@ async fn provision(client: &Client, node: &str) -> Result<()> {
     while let Some(change) = changes.try_next().await? {
         let (Event::Apply(claim) | Event::InitApply(claim)) = change else { continue };
         let says = |key: &str, value: &str| {
-            claim.annotations().get(&format!("volume.kubernetes.io/{key}")).is_some_and(|found| found == value)
+            let has =
+                |group: &str| claim.annotations().get(&format!("{group}/{key}")).is_some_and(|found| found == value);
+            // The provisioner's is a beta annotation before Kubernetes 1.23.
+            has("volume.kubernetes.io") || has("volume.beta.kubernetes.io")
         };
         let Some(spec) = claim.spec.as_ref().filter(|spec| spec.volume_name.is_none()) else { continue };
         if !says("storage-provisioner", PROVISIONER) || !says("selected-node", node) {

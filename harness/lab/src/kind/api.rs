@@ -14,6 +14,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub(super) type Kind = (ApiResource, ApiCapabilities);
+/// The field manager of the objects that the lab makes.
+pub(crate) const MANAGER: &str = "quorate";
 /// How long a new CRD may take to be served.
 const NEW_KIND_LIMIT: Duration = Duration::from_secs(10);
 const CONDITION_LIMIT: Duration = Duration::from_mins(2);
@@ -114,7 +116,7 @@ impl Objects {
     pub async fn apply(&self, objects: &[Value]) -> Result<()> {
         for object in objects {
             let (api, name, shown) = self.api_of(object).await?;
-            let options = PatchParams::apply("quorate").force().validation_strict();
+            let options = PatchParams::apply(MANAGER).force().validation_strict();
             api.patch(name, &options, &Patch::Apply(object))
                 .await
                 .map_err(brief)

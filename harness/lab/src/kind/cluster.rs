@@ -1,37 +1,39 @@
 //! A kind cluster that is up.
 
 use super::api::Objects;
+use crate::cache;
 use crate::docker::{Docker, Network, Shell};
-use crate::images::{self, Component, Image, Images};
-use crate::{cache, command};
+use crate::images::{Component, Image, Images};
 use anyhow::{Context, Result, ensure};
-use futures::future::try_join_all;
 use quorate_spec::{KindConfig, Nodes};
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::sync::Arc;
-use std::time::Duration;
 use testcontainers::bollard::models::{ContainerCreateBody, HostConfig};
-use tokio::{process::Command, sync::Mutex};
+use tokio::sync::Mutex;
 
 /// What makes one cluster differ from another.
 pub(crate) struct Shape {
     pub config: KindConfig,
     pub version: String,
     pub image: Image,
+    /// In place of the node image's own CoreDNS.
+    pub dns: Option<Image>,
 }
 
 impl Shape {
     pub async fn new(images: &Images, config: &KindConfig, version: Option<&str>) -> Result<Self> {
         let image = images.get(Component::Node, version).await?;
-        Ok(Self { config: config.clone(), version: Component::Node.version(version).to_owned(), image })
+        let named = images.settings.named.contains_key(&Component::CoreDns);
+        let dns = if named { Some(images.get(Component::CoreDns, None).await?) } else { None };
+        Ok(Self { config: config.clone(), version: Component::Node.version(version).to_owned(), image, dns })
     }
 
     pub fn key(&self) -> String {
-        cache::key(&format!("{}{}", self.config.document, self.image.id))
+        let furniture = ["lab/mirror.sh", "lab/agent.yaml"].map(crate::embedded::text);
+        cache::key(&format!("{}{}{:?}{furniture:?}", self.config.document, self.image.id, self.dns))
     }
 }
 
@@ -78,48 +80,15 @@ impl Record {
             _ => Ok(()),
         }
     }
-
-    /// Puts `image` into every node's store, under its own name and under `alias`.
-    pub(super) async fn load(&self, image: &Image, alias: Option<&str>) -> Result<()> {
-        let archive = images::archive(image).await?;
-        let on_node = async |node: &Node| {
-            let ctr = |arguments: &[&str]| {
-                let mut command = Command::new("docker");
-                command
-                    .args(["exec", "--interactive", &node.name, "ctr", "--namespace=k8s.io", "images"])
-                    .args(arguments);
-                command
-            };
-            let input = Stdio::from(std::fs::File::open(&archive)?);
-            let import = ["import", "--no-unpack", "--all-platforms", "-"];
-            command::run(&mut ctr(&import), input, Duration::from_mins(10), |_| ()).await?;
-            if let Some(alias) = alias {
-                command::output(&mut ctr(&["tag", "--force", &qualified(&image.name), alias]), Duration::from_mins(1))
-                    .await?;
-            }
-            anyhow::Ok(())
-        };
-        try_join_all(self.nodes.iter().map(on_node))
-            .await
-            .with_context(|| format!("cannot load {} into the nodes", image.name))?;
-        Ok(())
-    }
-}
-
-/// A name as containerd spells it.
-fn qualified(name: &str) -> String {
-    match name.split_once('/') {
-        Some((registry, _)) if registry == "localhost" || registry.contains(['.', ':']) => name.to_owned(),
-        Some(_) => format!("docker.io/{name}"),
-        None => format!("docker.io/library/{name}"),
-    }
 }
 
 pub(crate) struct Cluster {
     pub record: Record,
     pub objects: Objects,
     pub docker: Docker,
-    images: Images,
+    pub(super) images: Images,
+    /// Held while an image is loaded.
+    pub(super) loading: Mutex<()>,
     shells: Mutex<HashMap<String, Arc<Shell>>>,
 }
 
@@ -132,20 +101,9 @@ impl Cluster {
             images: images.clone(),
             objects,
             record,
+            loading: Mutex::default(),
             shells: Mutex::default(),
         })
-    }
-
-    /// Loads an image unless the nodes have it. A note in the lab's folder says that they do.
-    pub async fn provide(&self, image: &Image, alias: Option<&str>) -> Result<()> {
-        let names: BTreeSet<&str> = alias.into_iter().chain([image.name.as_str()]).collect();
-        let note = self.record.folder()?.join(format!("image-{}", cache::key(&format!("{names:?}"))));
-        if std::fs::read_to_string(&note).ok().as_ref() != Some(&image.id) {
-            self.images.progress.say(format!("loading {} into the nodes", image.name));
-            self.record.load(image, alias.filter(|_| names.len() > 1)).await?;
-            std::fs::write(note, &image.id)?;
-        }
-        Ok(())
     }
 
     /// The fault tools, in a node's process and network namespaces. They end when the node stops.
@@ -172,23 +130,5 @@ impl Cluster {
         );
         self.shells.lock().await.insert(node.to_owned(), shell.clone());
         Ok(shell)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn short_names_get_dockers_default_registry() {
-        let names =
-            ["etcd:1", "bitnami/etcd:1", "localhost/quorate/etcd:1", "127.0.0.1:5000/etcd:1"].map(super::qualified);
-        assert_eq!(
-            names,
-            [
-                "docker.io/library/etcd:1",
-                "docker.io/bitnami/etcd:1",
-                "localhost/quorate/etcd:1",
-                "127.0.0.1:5000/etcd:1"
-            ]
-        );
     }
 }

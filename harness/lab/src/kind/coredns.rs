@@ -1,6 +1,7 @@
 //! The cluster's CoreDNS and its Corefile.
 
 use super::api::Objects;
+use super::{Cluster, Shape};
 use crate::{Member, embedded};
 use anyhow::{Context, Result, anyhow};
 use k8s_openapi::api::apps::v1::Deployment;
@@ -13,10 +14,15 @@ use serde_json::json;
 pub(super) const LABEL: (&str, &str) = ("k8s-app", "kube-dns");
 
 /// Replaces kubeadm's Corefile, which forwards to the outside and which older CoreDNS releases cannot load.
-pub(super) async fn furnish(objects: &Objects, domain: &str) -> Result<()> {
+pub(super) async fn furnish(cluster: &Cluster, shape: &Shape) -> Result<()> {
+    let (objects, domain) = (&cluster.objects, &shape.config.domain);
     objects.store_corefile(&embedded::text("corefiles/kind.Corefile").replace(DOMAIN, domain)).await?;
-    let patch = quorate_spec::parse_yaml("coredns-patch.yaml", embedded::text("lab/coredns-patch.yaml"))
+    let mut patch = quorate_spec::parse_yaml("coredns-patch.yaml", embedded::text("lab/coredns-patch.yaml"))
         .map_err(|problem| anyhow!("{problem}"))?;
+    if let Some(image) = &shape.dns {
+        cluster.record.load(image, &image.name).await?;
+        patch[0]["spec"]["template"]["spec"]["containers"][0]["image"] = json!(image.name);
+    }
     let deployments: Api<Deployment> = Api::namespaced(objects.client.clone(), "kube-system");
     deployments.patch("coredns", &PatchParams::default(), &Patch::Strategic(&patch[0])).await?;
     objects.restart_dns().await

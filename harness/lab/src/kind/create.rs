@@ -1,7 +1,7 @@
 //! Bringing a cluster up with the real `kind` program.
 
 use super::cluster::{Cluster, Node, Record, Shape};
-use super::{agent, coredns, inventory};
+use super::{agent, coredns, inventory, mirror};
 use crate::docker::{Docker, NO_RESOLVER, Network};
 use crate::images::{CATALOGUE, Component, Images, REPOSITORY};
 use crate::{command, embedded, wait};
@@ -56,10 +56,10 @@ impl Cluster {
             is_up.wait_for(|up| *up).await?;
             write_kubeconfig(&record).await?;
             let cluster = Self::open(images, record.clone()).await?;
-            tokio::try_join!(
-                coredns::furnish(&cluster.objects, &shape.config.domain),
-                cluster.provide(&programs, None)
-            )?;
+            tokio::try_join!(coredns::furnish(&cluster, shape), async {
+                record.start_mirror(docker, &images.get(Component::Tools, None).await?).await?;
+                cluster.provide(&programs, &programs.name).await
+            })?;
             let manifest = embedded::text("lab/agent.yaml").replace("{image}", &programs.name);
             cluster
                 .objects
@@ -143,6 +143,12 @@ fn kind_config(shape: &Shape, network: &Network, own_node: bool) -> Value {
     let mut config = shape.config.document.clone();
     let theirs = config["kubeadmConfigPatches"].as_array().cloned().unwrap_or_default();
     config["kubeadmConfigPatches"] = ours.map(Value::from).chain(theirs).collect();
+    let mut patches = config["containerdConfigPatches"].as_array().cloned().unwrap_or_default();
+    // containerd takes only one of its two ways of naming mirrors.
+    if !patches.iter().flat_map(Value::as_str).any(|patch| patch.contains("registry.mirrors")) {
+        patches.push(mirror::containerd_patch().into());
+    }
+    config["containerdConfigPatches"] = patches.into();
     config["networking"]["podSubnet"] = json!(format!("{}/17", network.address(1 << 15)));
     config
 }

@@ -14,7 +14,6 @@ use std::time::Duration;
 
 const LIMIT: Duration = Duration::from_mins(2);
 
-#[derive(Clone)]
 pub(super) struct Source {
     client: Client,
     keys: ClientSecret,

@@ -16,7 +16,7 @@ const START_LIMIT: Duration = Duration::from_mins(2);
 impl Kubernetes {
     /// The pod tolerates every taint, so that it is never the command's own placement that fails.
     pub(crate) async fn exec(&self, exec: &Exec, image: &Image, limit: Duration) -> Result<Ended> {
-        self.cluster.provide(image, None).await?;
+        self.cluster.provide(image, &image.name).await?;
         let name = format!("exec-{:04x}", rand::random::<u16>());
         let node =
             exec.node.map(|nodes| self.cluster.record.nodes_of(nodes)).transpose()?.map(|all| all[0].name.clone());

@@ -1,11 +1,10 @@
 //! Looking for objects, as expectations do.
 
 use super::api::{Objects, brief};
-use super::inventory::DERIVED;
 use anyhow::Result;
 use futures::future::try_join_all;
 use kube::api::{DynamicObject, ListParams};
-use kube::discovery::{Scope, verbs};
+use kube::discovery::Scope;
 use kube::{Api, ResourceExt};
 use quorate_spec::{NAMESPACE, ObjectExpectation};
 use serde_json::Value;
@@ -17,12 +16,8 @@ impl Objects {
         let apis: Vec<(String, Api<DynamicObject>)> = match &wanted.kind {
             Some(kind) => vec![(kind.clone(), self.api(kind, None, Some(namespace)).await?)],
             None => {
-                let mut kinds = self.discover().await?;
-                kinds.retain(|(kind, can)| {
-                    can.scope == Scope::Namespaced
-                        && can.supports_operation(verbs::LIST)
-                        && !DERIVED.contains(&&*kind.kind)
-                });
+                let mut kinds = self.lasting_kinds().await?;
+                kinds.retain(|(_, can)| can.scope == Scope::Namespaced);
                 kinds
                     .iter()
                     .map(|(kind, _)| (kind.kind.clone(), Api::namespaced_with(self.client.clone(), namespace, kind)))

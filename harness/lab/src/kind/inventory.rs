@@ -1,6 +1,6 @@
 //! Leaving a shared cluster as it was found, and proving it.
 
-use super::api::{Kind, status_of, unless};
+use super::api::{Kind, Objects, status_of, unless};
 use super::cluster::Cluster;
 use super::pods;
 use crate::wait;
@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// Kinds that Kubernetes keeps changing by itself.
-pub(super) const DERIVED: [&str; 8] = [
+const DERIVED: [&str; 8] = [
     "Event",
     "Lease",
     "Endpoints",
@@ -29,52 +29,61 @@ const RESTORE_LIMIT: Duration = Duration::from_secs(60);
 
 /// Every object, by kind, namespace and name, with all that a user could have set in it.
 pub(super) struct Inventory {
-    kinds: Vec<Kind>,
     objects: BTreeMap<(String, Option<String>, String), (usize, Value)>,
+}
+
+impl Objects {
+    /// The kinds that can be listed, and that Kubernetes does not keep changing.
+    pub(super) async fn lasting_kinds(&self) -> Result<Vec<Kind>> {
+        let mut kinds = self.discover().await?;
+        kinds.retain(|(resource, can)| can.supports_operation(verbs::LIST) && !DERIVED.contains(&&*resource.kind));
+        Ok(kinds)
+    }
+}
+
+/// Every object of these kinds, with the index of its kind.
+pub(super) async fn list(cluster: &Cluster, kinds: &[Kind]) -> Result<Vec<(usize, DynamicObject)>> {
+    let list = async |(resource, _): &Kind| {
+        let api = Api::<DynamicObject>::all_with(cluster.objects.client.clone(), resource);
+        let attempt = || async {
+            match api.list(&ListParams::default()).await {
+                Ok(list) => Ok(Ok(list.items)),
+                // Its CRD has been deleted.
+                Err(error) if status_of(&error) == Some(404) => Ok(Ok(Vec::new())),
+                // The first request for a new kind sets its cache up, and is told to come again.
+                Err(error) if status_of(&error) == Some(429) => Err(error.into()),
+                Err(error) => Ok(Err(error)),
+            }
+        };
+        anyhow::Ok(wait::until(&format!("the API to list {}", resource.plural), RESTORE_LIMIT, attempt).await??)
+    };
+    let lists = try_join_all(kinds.iter().map(list)).await?.into_iter().enumerate();
+    let all = lists.flat_map(|(index, items)| items.into_iter().map(move |object| (index, object)));
+    Ok(all.filter(|(_, object)| !is_upkeep(object)).collect())
 }
 
 impl Inventory {
     pub async fn take(cluster: &Cluster) -> Result<Self> {
-        let mut kinds = cluster.objects.discover().await?;
-        kinds.retain(|(resource, can)| {
-            can.supports_operation(verbs::LIST) && !DERIVED.contains(&resource.kind.as_str())
-        });
-        Self::of(cluster, kinds).await
+        Self::of(cluster, &cluster.objects.lasting_kinds().await?).await
     }
 
-    async fn of(cluster: &Cluster, kinds: Vec<Kind>) -> Result<Self> {
-        let list = async |(resource, _): &Kind| {
-            let api = Api::<DynamicObject>::all_with(cluster.objects.client.clone(), resource);
-            let attempt = || async {
-                match api.list(&ListParams::default()).await {
-                    Ok(list) => Ok(Ok(list.items)),
-                    // Its CRD has been deleted.
-                    Err(error) if status_of(&error) == Some(404) => Ok(Ok(Vec::new())),
-                    // The first request for a new kind sets its cache up, and is told to come again.
-                    Err(error) if status_of(&error) == Some(429) => Err(error.into()),
-                    Err(error) => Ok(Err(error)),
-                }
-            };
-            anyhow::Ok(wait::until(&format!("the API to list {}", resource.plural), RESTORE_LIMIT, attempt).await??)
-        };
+    async fn of(cluster: &Cluster, kinds: &[Kind]) -> Result<Self> {
         let mut objects = BTreeMap::new();
-        for (index, items) in try_join_all(kinds.iter().map(list)).await?.into_iter().enumerate() {
-            for mut object in items.into_iter().filter(|object| !is_upkeep(object)) {
-                object.data.as_object_mut().map(|fields| fields.remove("status"));
-                let kind = format!("{}.{}", kinds[index].0.kind, kinds[index].0.group);
-                let content = json!([object.labels(), object.metadata.deletion_timestamp, object.data]);
-                objects.insert((kind, object.namespace(), object.name_any()), (index, content));
-            }
+        for (index, mut object) in list(cluster, kinds).await? {
+            object.data.as_object_mut().map(|fields| fields.remove("status"));
+            let kind = format!("{}.{}", kinds[index].0.kind, kinds[index].0.group);
+            let content = json!([object.labels(), object.metadata.deletion_timestamp, object.data]);
+            objects.insert((kind, object.namespace(), object.name_any()), (index, content));
         }
-        Ok(Self { kinds, objects })
+        Ok(Self { objects })
     }
 
     /// Deletes what is new, and then requires that all else is unchanged and that the cluster is healthy.
     pub async fn restore(&self, cluster: &Cluster) -> Result<()> {
-        let kinds = Self::take(cluster).await?.kinds;
+        let kinds = cluster.objects.lasting_kinds().await?;
         wait::until("the scenario's objects to go", RESTORE_LIMIT, || self.delete_new(cluster, &kinds)).await?;
         wait::until("the cluster to be healthy", RESTORE_LIMIT, || healthy(cluster)).await?;
-        let now = Self::of(cluster, kinds).await?;
+        let now = Self::of(cluster, &kinds).await?;
         for (id @ (kind, _, name), (_, content)) in &self.objects {
             match now.objects.get(id) {
                 None => bail!("{} {name} was deleted", kind.trim_end_matches('.')),
@@ -86,7 +95,7 @@ impl Inventory {
 
     /// Fails as long as there was anything to delete.
     async fn delete_new(&self, cluster: &Cluster, kinds: &[Kind]) -> Result<()> {
-        let now = Self::of(cluster, kinds.to_vec()).await?;
+        let now = Self::of(cluster, kinds).await?;
         let mut new: Vec<_> = now.objects.iter().filter(|(id, _)| !self.objects.contains_key(id)).collect();
         // An operator must outlive its custom resources, or their finalizers would never run.
         let custom = |index: usize| {

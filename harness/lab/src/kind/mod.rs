@@ -9,12 +9,18 @@ mod credentials;
 mod exec;
 mod find;
 mod inventory;
+mod mirror;
 mod nodes;
+mod placement;
 mod pods;
+mod programs;
 mod session;
+mod supply;
+mod target;
 mod warm;
 mod watch;
 
+pub(crate) use api::MANAGER;
 pub use api::{Objects, is_mistake};
 pub(crate) use cluster::{Cluster, Shape};
 pub(crate) use session::Kubernetes;

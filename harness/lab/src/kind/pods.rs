@@ -3,7 +3,12 @@
 use super::coredns;
 use k8s_openapi::api::core::v1::{ContainerStatus, Node, Pod};
 use kube::ResourceExt;
-use quorate_spec::PodState;
+use quorate_spec::{Members, NAMESPACE, PodState};
+
+pub(super) fn is_member(pod: &Pod, members: &Members) -> bool {
+    pod.namespace().as_deref() == Some(NAMESPACE)
+        && members.labels.iter().all(|(key, value)| pod.labels().get(key) == Some(value))
+}
 
 pub(super) fn is_dns(pod: &Pod) -> bool {
     pod.labels().get(coredns::LABEL.0).is_some_and(|value| value == coredns::LABEL.1)

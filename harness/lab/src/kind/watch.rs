@@ -11,7 +11,7 @@ use quorate_judge::history::{self, Event, Role};
 use quorate_spec::{Members, NAMESPACE};
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
 /// Between attempts to reach an API server or a kubelet that is away.
@@ -27,6 +27,8 @@ pub(super) struct Watcher {
     pub recorder: Recorder,
     pub view: View,
     pub logs: Logs,
+    /// Is told each image that a pod names.
+    pub images: mpsc::UnboundedSender<String>,
 }
 
 /// Calls `handle` for every change, across lost connections.
@@ -99,6 +101,10 @@ impl Watcher {
                 let Some(role) = self.role_of(&pod) else { return };
                 listed.insert(pod.name_any());
                 self.show(&pod, role);
+                let specs = pod.spec.iter().filter(|_| role != Role::Dns);
+                for container in specs.flat_map(|spec| spec.init_containers.iter().flatten().chain(&spec.containers)) {
+                    container.image.iter().for_each(|image| _ = self.images.send(image.clone()));
+                }
                 for status in pods::containers(&pod).filter(|status| status.container_id.is_some()) {
                     let restarts = containers.entry((pod.uid(), status.name.clone())).or_insert_with(|| {
                         let (restarts, changes) = watch::channel(status.restart_count);
@@ -114,9 +120,8 @@ impl Watcher {
 
     /// `None` for the lab's own machinery.
     fn role_of(&self, pod: &Pod) -> Option<Role> {
-        let labelled = self.members.labels.iter().all(|(key, value)| pod.labels().get(key) == Some(value));
         match pod.namespace().as_deref() {
-            Some(NAMESPACE) if labelled => Some(Role::Member),
+            _ if pods::is_member(pod, &self.members) => Some(Role::Member),
             Some("kube-system") if pods::is_dns(pod) => Some(Role::Dns),
             Some("kube-system") if pods::is_owned_by(pod, "Node") || pods::is_owned_by(pod, "DaemonSet") => None,
             _ => Some(Role::Other),
@@ -125,7 +130,7 @@ impl Watcher {
 
     fn main_container<'a>(&'a self, pod: &'a Pod, role: Role) -> &'a str {
         match (role, &pod.spec) {
-            (Role::Member, _) | (_, None) => self.members.container.as_deref().unwrap_or("etcd"),
+            (Role::Member, _) | (_, None) => self.members.container(),
             (_, Some(spec)) => &spec.containers[0].name,
         }
     }

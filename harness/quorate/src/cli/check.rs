@@ -29,7 +29,7 @@ pub(super) fn check(folder: &Path) -> Outcome {
         row.judgement = quorate_judge::judge(&history);
         print(&terminal::row(row, Some(folder), colour()));
     }
-    print(&format!("\n{}", terminal::summary(&report, colour())));
+    print(&format!("\n{}", super::summary(&report)));
     Ok(report.verdict().into())
 }
 
@@ -43,6 +43,7 @@ fn alone(folder: &Path) -> Result<Report, Refusal> {
         case: None,
         repeat: None,
         tries: None,
+        trial: None,
         lab: header.lab,
         target: None,
         source: None,

@@ -6,7 +6,7 @@ use crate::console::{inert, print};
 use crate::{bundle, select};
 use serde_json::{Value, json};
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub(super) fn list(selection: &Selection, json: bool) -> Outcome {
     let plans = selection.plans(&bundle::loader())?;
@@ -55,19 +55,27 @@ pub(super) fn schema(of: FileType) -> Outcome {
     Ok(Status::AsExpected)
 }
 
-pub(super) fn init(file: &Path, lab: &str) -> Outcome {
-    let file = if file.is_dir() { file.join("scenario.yaml") } else { file.to_owned() };
+pub(super) fn init(file: Option<PathBuf>, lab: &str, target: bool) -> Outcome {
+    let (usual, template, folder, next) = match target {
+        true => (
+            "target",
+            include_str!("../../templates/target.yaml"),
+            "",
+            "fill it in, and then: quorate qualify --target",
+        ),
+        false => ("scenario", include_str!("../../templates/scenario.yaml"), "mine/", "run it with: quorate run"),
+    };
+    let file = file.unwrap_or_default();
+    let file = if file.is_dir() || file == Path::new("") { file.join(format!("{usual}.yaml")) } else { file };
     let stem = file.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
     let words: Vec<&str> = stem.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let name = if words.is_empty() { "scenario".to_owned() } else { words.join("-") };
-    let text = include_str!("../../templates/scenario.yaml")
-        .replace("{name}", &format!("mine/{name:.100}"))
-        .replace("{lab}", lab);
+    let name = if words.is_empty() { usual.to_owned() } else { words.join("-") };
+    let text = template.replace("{name}", &format!("{folder}{name:.100}")).replace("{lab}", lab);
     let written = std::fs::create_dir_all(file.parent().unwrap_or(Path::new("")))
         .and_then(|()| std::fs::File::create_new(&file))
         .and_then(|mut new| new.write_all(text.as_bytes()));
     written.map_err(|error| Refusal::Usage(format!("cannot create {}: {error}; name another file", file.display())))?;
     let shown = inert(&quorate_lab::quote(&file.to_string_lossy()));
-    print(&format!("wrote {shown}; run it with: quorate run {shown}"));
+    print(&format!("wrote {shown}; {next} {shown}"));
     Ok(Status::AsExpected)
 }

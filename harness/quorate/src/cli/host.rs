@@ -4,7 +4,7 @@ use super::options::{ImagesOptions, LabCommand};
 use super::{Outcome, Status, counted};
 use crate::bundle;
 use crate::console::{Console, inert, print};
-use crate::session::Interruption;
+use crate::interruption::Interruption;
 use anyhow::Result;
 use quorate_lab::images::{Component, ImageSettings};
 use quorate_lab::{Host, WarmLab, doctor};

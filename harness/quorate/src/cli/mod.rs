@@ -4,6 +4,7 @@ mod check;
 mod files;
 mod host;
 mod options;
+mod qualify;
 mod run;
 mod table;
 
@@ -13,6 +14,7 @@ use crate::console::{self, Console};
 use clap::{CommandFactory, Parser};
 use options::{Cli, Command};
 use quorate_judge::Verdict;
+use quorate_report::{Report, terminal};
 use quorate_spec::Problem;
 use std::process::ExitCode;
 
@@ -80,7 +82,8 @@ fn execute(command: Command) -> Outcome {
         Command::List { selection, json, .. } => files::list(&selection, json),
         Command::Validate { files } => files::validate(&files),
         Command::Schema { of } => files::schema(of),
-        Command::Init { file, lab } => files::init(&file, &lab),
+        Command::Init { file, lab, target } => files::init(file, &lab, target),
+        Command::Merge { folders, out } => qualify::merge(&folders, &out),
         Command::Check { folder } => check::check(&folder),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -89,6 +92,7 @@ fn execute(command: Command) -> Outcome {
             Ok(Status::AsExpected)
         }
         Command::Run(options) => with_progress(async |console| run::run(options, console).await),
+        Command::Qualify(options) => with_progress(async |console| qualify::qualify(options, console).await),
         Command::Lab(command) => with_progress(async |console| host::lab(command, console).await),
         Command::Images(options) => with_progress(async |console| host::images(options, console).await),
         Command::Doctor => with_progress(async |console| host::doctor(console).await),
@@ -104,6 +108,11 @@ fn with_progress(command: impl AsyncFnOnce(&Console) -> Outcome) -> Outcome {
     // An interrupted build may still be unpacking on a blocking thread, into a folder that the next build clears.
     runtime.shutdown_background();
     outcome
+}
+
+fn summary(report: &Report) -> String {
+    let render = if report.qualification.is_some() { terminal::qualification } else { terminal::summary };
+    render(report, console::colour())
 }
 
 fn counted(count: usize, noun: &str) -> String {

@@ -4,8 +4,8 @@ use super::options::RunOptions;
 use super::{Outcome, Refusal};
 use crate::console::{self, Console};
 use crate::select;
-use crate::session::{Session, Settings};
-use quorate_report::terminal;
+use crate::session::{Session, Settings, new_report};
+use quorate_report::{Report, Shard, terminal};
 use quorate_spec::Plan;
 
 pub(super) async fn run(options: RunOptions, console: &Console) -> Outcome {
@@ -24,18 +24,26 @@ pub(super) async fn run(options: RunOptions, console: &Console) -> Outcome {
     }
     let (images, flags) = (options.images.settings(), options.flags());
     let (out_is_chosen, out) = (options.out.is_some(), options.out.clone().unwrap_or("quorate-out".into()));
-    let settings = Settings { out, out_is_chosen, seed: options.seed, keep: options.keep, images, flags };
-    let mut session =
-        Session::open(settings, loader, console.clone()).await.map_err(|error| Refusal::Usage(format!("{error:#}")))?;
+    let settings = Settings { out, out_is_chosen, keep: options.keep, images, flags };
+    let report =
+        Report { shard: options.shard.map(|(index, count)| Shard { index, count }), ..new_report(options.seed) };
+    let mut session = Session::open(settings, report, loader, console.clone())
+        .await
+        .map_err(|error| Refusal::Usage(format!("{error:#}")))?;
 
     let ran = run_all(&mut session, &plans, options.repeat, console).await;
+    conclude(session, ran, console).await
+}
+
+/// Removes the labs, and says how the run went.
+pub(super) async fn conclude(session: Session, ran: anyhow::Result<()>, console: &Console) -> Outcome {
     let (verdict, index) = (session.report.verdict(), session.out().join("index.html"));
-    let closed = session.close().await;
+    let closed = session.close(ran.is_ok()).await;
     console.finish();
     match ran.and(closed) {
         Ok(report) => {
             console::print(&format!("\nreport: {}", index.display()));
-            console::print(&terminal::summary(&report, console::colour()));
+            console::print(&super::summary(&report));
             Ok(report.verdict().into())
         }
         // Trouble with the host must not hide a failure that was already found.

@@ -4,17 +4,21 @@ mod aim;
 mod calls;
 mod evidence;
 mod expect;
+mod majority;
 mod monitor;
 mod perform;
 mod stage;
 mod starvation;
+mod target;
 
+pub(crate) use majority::MAJORITY_DOWN;
 pub(crate) use monitor::Monitor;
 pub(crate) use stage::Stage;
 
 use crate::console::Console;
+use crate::interruption::Interruption;
 use crate::script::{Run, Script};
-use crate::session::{HISTORY_FILE, Interruption};
+use crate::session::HISTORY_FILE;
 use crate::workload::Workload;
 use anyhow::{Result, anyhow};
 use futures::FutureExt;
@@ -36,6 +40,8 @@ pub(crate) struct Job<'a> {
     /// For the evidence.
     pub folder: &'a Path,
     pub keep: bool,
+    /// Why it is not to be run.
+    pub skip: Option<String>,
     pub loader: &'a Loader,
     pub console: &'a Console,
     pub interruption: &'a Interruption,
@@ -52,15 +58,12 @@ pub(crate) struct Done {
 /// Fails only if the evidence cannot be saved.
 pub(crate) async fn run(host: &Result<Host>, job: &Job<'_>) -> Result<Done> {
     let plan = job.plan;
-    let skipped = plan.target.as_ref().filter(|(target, _)| !target.supports(plan.scenario.etcd.tls));
     let prepare = async {
         let host = host.as_ref().map_err(|error| anyhow!("{error:#}"))?;
         anyhow::Ok((host, host.prepare(plan).await?, host.turn(plan, job.keep).await?))
     };
-    let prepared = match skipped {
-        Some((target, _)) => Err(Event::Skipped {
-            reason: format!("the target {} does not support `tls: {}`", target.name, plan.scenario.etcd.tls),
-        }),
+    let prepared = match job.skip.clone() {
+        Some(reason) => Err(Event::Skipped { reason }),
         None => job.interruption.unless(prepare).await.flatten().map_err(|error| broke(&error)),
     };
 
@@ -74,7 +77,7 @@ pub(crate) async fn run(host: &Result<Host>, job: &Job<'_>) -> Result<Done> {
             let _sampling = starvation::sample(&recorder);
             let logs = Logs::new(job.folder, &recorder)?;
             match job.interruption.unless(Lab::start(host, plan, &turn, &recorder, &logs)).await.flatten() {
-                Ok(lab) => done.kept = use_lab(host, lab, job, &recorder).await?,
+                Ok(lab) => done.kept = use_lab(host, lab, job, &recorder, &mut done.images).await?,
                 Err(error) => _ = recorder.record(broke(&error)),
             }
         }
@@ -109,8 +112,14 @@ fn header(job: &Job) -> Header {
     }
 }
 
-/// Evidence first, then clean-up. Returns the lab's run if it is kept.
-async fn use_lab(host: &Host, lab: Lab, job: &Job<'_>, recorder: &Recorder) -> Result<Option<String>> {
+/// Evidence first, then clean-up. Adds the pods' images to `images`, and returns the lab's run if it is kept.
+async fn use_lab(
+    host: &Host,
+    lab: Lab,
+    job: &Job<'_>,
+    recorder: &Recorder,
+    images: &mut BTreeMap<String, String>,
+) -> Result<Option<String>> {
     let mut faults = Faults::default();
     if let Err(interrupted) = job.interruption.unless(play(&lab, &mut faults, job, recorder)).await {
         recorder.record(broke(&interrupted));
@@ -118,6 +127,11 @@ async fn use_lab(host: &Host, lab: Lab, job: &Job<'_>, recorder: &Recorder) -> R
     // What the clean-up does to the system is no part of its record.
     recorder.finish()?;
     evidence::write_digests(job.folder)?;
+    for image in lab.supplied() {
+        if !images.values().any(|known| *known == image.to_string()) {
+            images.insert(image.name.clone(), image.to_string());
+        }
+    }
 
     if job.keep {
         let (run, how) = lab.keep(host).await?;
@@ -147,10 +161,12 @@ async fn play(lab: &Lab, faults: &mut Faults, job: &Job<'_>, recorder: &Recorder
     if stage.set_up().await.is_err() {
         return evidence::gather(lab, recorder).await;
     }
-    let workload = job.plan.scenario.workload.resolve().map(|spec| Workload::start(&spec, job.seed, &stage, recorder));
-    if let Some(workload) = &workload {
+    let scenario = &job.plan.scenario;
+    stage.workload = scenario.workload.resolve().map(|spec| Workload::start(&spec, job.seed, &stage, recorder));
+    if let Some(workload) = &stage.workload {
         workload.warm_up().await;
     }
+    let majority = scenario.budgets.contains_key(MAJORITY_DOWN).then(|| majority::measure(&stage.monitor, recorder));
     for step in &job.plan.steps {
         if stage.step(step).await.is_err() {
             break;
@@ -160,7 +176,10 @@ async fn play(lab: &Lab, faults: &mut Faults, job: &Job<'_>, recorder: &Recorder
         stage = run_script(stage, script, job).await;
     }
     stage.finish_calls().await;
-    let stopped = match workload {
+    if let Some(mut measuring) = majority {
+        measuring.shutdown().await;
+    }
+    let stopped = match stage.workload.take() {
         Some(workload) => Some(workload.stop().await),
         None => None,
     };
@@ -168,7 +187,7 @@ async fn play(lab: &Lab, faults: &mut Faults, job: &Job<'_>, recorder: &Recorder
     evidence::gather(lab, recorder).await;
     let last_look = async {
         lab.check(&stage.faults.stopped_nodes()).await?;
-        if let Some(stopped) = stopped {
+        if let Some(stopped) = stopped.filter(|_| !stage.stayed_down.get()) {
             job.console.step("reading everything back");
             // A lab that is kept stays broken, as that is what there is to look at.
             if !(job.keep && stage.stopped) {

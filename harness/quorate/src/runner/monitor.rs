@@ -61,6 +61,10 @@ impl Monitor {
         self.shared.answering(0)
     }
 
+    pub fn voters(&self) -> usize {
+        self.shared.membership.lock().expect("no poll panics").iter().filter(|peer| !peer.learner).count()
+    }
+
     /// Fails unless a majority, asked from `since` on, names the same leader and that one agrees.
     pub fn roles(&self, since: Micros) -> Result<Roles> {
         let fresh = self.shared.answering(since);
@@ -73,7 +77,7 @@ impl Monitor {
         let follows = |status: &MemberStatus| status.leader == lead.id && status.id != lead.id && !status.learner;
         let followers: Vec<Member> =
             fresh.iter().filter(|(_, status)| follows(status)).map(|(member, _)| member.clone()).collect();
-        let voters = self.shared.membership.lock().expect("no poll panics").iter().filter(|peer| !peer.learner).count();
+        let voters = self.voters();
         ensure!(
             voters > 0 && followers.len() >= voters / 2,
             "{} leads, but only {} of {voters} voters follow",

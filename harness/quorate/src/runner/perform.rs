@@ -64,11 +64,19 @@ impl Stage<'_> {
                 faults.fill_disk(lab, members, fill.resolve().leave.map_or(0, |size| size.0)).await?
             }
             Step::StallDisk(stall) => faults.stall_disk(lab, members, stall.by.0).await?,
+            Step::Snapshot(_) | Step::Restore(_) if self.plan.target.is_some() => self.through_target(step).await?,
             Step::Snapshot(name) => {
                 let leader = self.leader().await?;
                 self.gate.hold(self.faults.snapshot(lab, &self.etcd, &leader, name)).await?;
             }
             Step::Restore(choice) => self.gate.hold(faults.restore(lab, &choice.resolve())).await?,
+
+            Step::Scale(_)
+            | Step::Upgrade(_)
+            | Step::Release(_)
+            | Step::Certificates(_)
+            | Step::Operator(_)
+            | Step::Cluster(_) => self.through_target(step).await?,
 
             Step::Put(_)
             | Step::Get(_)
@@ -113,7 +121,7 @@ impl Stage<'_> {
         Ok(())
     }
 
-    async fn leader(&mut self) -> Result<Member, Stop> {
+    pub(super) async fn leader(&mut self) -> Result<Member, Stop> {
         Ok(self.aim(Selector::Leader).await?.remove(0))
     }
 

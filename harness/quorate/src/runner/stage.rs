@@ -4,12 +4,13 @@ use super::calls::Named;
 use super::expect::Baseline;
 use super::{Job, Monitor};
 use crate::console::Console;
-use crate::workload::Gate;
+use crate::workload::{Gate, Workload};
 use quorate_judge::history::{Event, Micros, StepOutcome};
 use quorate_lab::{Etcd, Faults, Lab, Member, Recorder, Stop};
-use quorate_spec::{LabKind, Plan, PlannedStep, Selector, Step};
+use quorate_spec::{LabKind, Loader, Plan, PlannedStep, Release, Selector, Step};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
+use std::cell::Cell;
 use std::sync::Arc;
 
 pub(crate) struct Stage<'a> {
@@ -32,6 +33,14 @@ pub(crate) struct Stage<'a> {
     /// When the latest step that changes something began.
     pub(super) acted: Micros,
     pub(super) plan: &'a Plan,
+    pub(super) loader: &'a Loader,
+    /// What the target was last asked for.
+    pub(super) size: usize,
+    pub(super) release: Release,
+    /// While it runs.
+    pub(super) workload: Option<Workload>,
+    /// The cluster did not come back, and the scenario allows that.
+    pub(super) stayed_down: Cell<bool>,
     console: &'a Console,
     /// The moment of the fault or heal that the previous step made, from which this step's time counts.
     anchor: Option<Micros>,
@@ -51,6 +60,7 @@ fn ended(recorder: &Recorder, step: usize, outcome: &Result<(), Stop>) {
 async fn attribute<T>(outcome: Result<T, Stop>, lab: &Lab, faults: &Faults) -> Result<T, Stop> {
     if let Err(Stop::Failed { .. }) = outcome {
         lab.check(&faults.stopped_nodes()).await?;
+        lab.check_supply()?;
     }
     outcome
 }
@@ -72,6 +82,11 @@ impl<'a> Stage<'a> {
             roster: Vec::new(),
             acted: 0,
             plan: job.plan,
+            loader: job.loader,
+            size: job.plan.scenario.etcd.members,
+            release: job.plan.scenario.release,
+            workload: None,
+            stayed_down: Cell::default(),
             console: job.console,
             anchor: None,
         }
@@ -95,7 +110,8 @@ impl<'a> Stage<'a> {
             lab.install(plan).await?;
             Baseline::establish(plan, lab, recorder, from).await
         };
-        let outcome = attribute(set_up.await, lab, self.faults).await.map(|baseline| self.baseline = Some(baseline));
+        let outcome = tokio::select! { outcome = set_up => outcome, misfit = lab.misfit(plan) => Err(misfit.into()) };
+        let outcome = attribute(outcome, lab, self.faults).await.map(|baseline| self.baseline = Some(baseline));
         ended(recorder, 0, &outcome);
         (self.roster, self.anchor) = (lab.view.members().into_iter().map(|member| member.name).collect(), None);
         outcome.map_err(|_| Stopped)

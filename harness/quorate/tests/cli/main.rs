@@ -2,8 +2,11 @@
 
 mod desk;
 mod files;
+mod installer;
 mod kind;
 mod leftovers;
+mod qualify;
 mod registry;
 mod reproductions;
+mod targets;
 mod verdicts;

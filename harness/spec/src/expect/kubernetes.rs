@@ -14,7 +14,7 @@ pub enum Readiness {
 }
 
 /// Takes `kind` and `name`, or else `labels`.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ObjectExpectation {
     /// With `labels`, the default is every kind that has namespaces.

@@ -11,13 +11,17 @@ use serde::Deserialize;
 use std::fmt;
 
 /// The keys of [`Expect`] that are conditions. `must-fail` refers to one that failed by its key.
-pub(crate) const CONDITIONS: [&str; 17] = [
+pub(crate) const CONDITIONS: [&str; 21] = [
     "quorum",
     "healthy-members",
     "same-cluster",
     "same-data",
     "nodes",
+    "spread",
+    "members",
     "learners",
+    "true-status",
+    "leftovers",
     "version",
     "alarm",
     "tls",
@@ -32,8 +36,8 @@ pub(crate) const CONDITIONS: [&str; 17] = [
 ];
 
 /// The names by which `must-fail` refers to any other step that failed.
-pub(crate) const STEP_CHECKS: [&str; 8] =
-    ["set-up", "drain", "leader", "assertion", "call", "exec", "restart", "membership"];
+pub(crate) const STEP_CHECKS: [&str; 9] =
+    ["set-up", "drain", "leader", "assertion", "call", "exec", "restart", "membership", "target"];
 
 /// One or more conditions that must be true together. With neither `within` nor `for`, they are looked at once.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -50,6 +54,15 @@ pub struct Expect {
     pub same_data: Option<bool>,
     /// The members run on exactly this many nodes.
     pub nodes: Option<usize>,
+    /// Whether each member has a node of its own, and a scheduling rule that keeps it from the others.
+    pub spread: Option<bool>,
+    /// The membership has exactly this many entries, learners among them.
+    #[schemars(range(max = 7))]
+    pub members: Option<usize>,
+    /// Whether etcd bears out each pod's readiness, and every claim of the target's `status`.
+    pub true_status: Option<bool>,
+    /// Whether anything that the target made for a deleted cluster is left, apart from volumes.
+    pub leftovers: Option<bool>,
     /// The membership has exactly this many learners.
     #[schemars(range(max = 7))]
     pub learners: Option<usize>,
@@ -71,6 +84,11 @@ pub struct Expect {
     /// Once true, it must stay true for this long.
     #[serde(rename = "for")]
     pub hold: Option<Span>,
+    /// It has come true only once it has stayed so for this long.
+    pub steady: Option<Span>,
+    /// It also holds if no member serves when the time is up. The data is then not read back.
+    #[serde(default)]
+    pub or_down: bool,
     /// Records under this name how long it took to come true.
     pub measure: Option<String>,
 }
@@ -86,8 +104,8 @@ impl Expect {
     }
 
     pub(crate) fn asks_etcd(&self) -> bool {
-        [self.quorum, self.same_cluster, self.same_data].iter().any(Option::is_some)
-            || [self.healthy_members, self.nodes, self.learners].iter().any(Option::is_some)
+        [self.quorum, self.same_cluster, self.same_data, self.spread, self.true_status].iter().any(Option::is_some)
+            || [self.healthy_members, self.nodes, self.members, self.learners].iter().any(Option::is_some)
             || [self.version.is_some(), self.alarm.is_some(), self.tls.is_some(), self.served.is_some()].contains(&true)
     }
 }

@@ -60,6 +60,8 @@ pub enum Identity {
 pub enum Handshake {
     /// The handshake completed, and a request was answered.
     Accepted,
+    /// Any of the next three.
+    Refused,
     /// The member demanded a certificate.
     CertificateRequired,
     /// The member does not trust the issuer of the certificate.
@@ -74,6 +76,13 @@ pub enum Handshake {
     WrongName,
     /// The port speaks something other than TLS.
     NotTls,
+}
+
+impl Handshake {
+    pub fn includes(self, found: Self) -> bool {
+        let refusal = matches!(found, Self::CertificateRequired | Self::UnknownCa | Self::BadCertificate);
+        self == found || (self == Self::Refused && refusal)
+    }
 }
 
 /// Takes `name` or `member`. Every CoreDNS of the lab is asked, and each must answer as expected.

@@ -7,8 +7,9 @@ mod kubernetes;
 mod member;
 mod network;
 mod program;
+mod target;
 
-pub use {call::*, certificate::*, dns::*, kubernetes::*, member::*, network::*, program::*};
+pub use {call::*, certificate::*, dns::*, kubernetes::*, member::*, network::*, program::*, target::*};
 
 use crate::{Expect, Selector, Span};
 use schemars::JsonSchema;
@@ -72,10 +73,21 @@ pub enum Step {
     FillDisk(FillChoice),
     /// Makes each of the members' fsyncs wait, until `heal`.
     StallDisk(Stall),
-    /// Saves a snapshot of the leader under this name. The workload holds still meanwhile.
+    /// Saves a snapshot of the leader, or the target's backup, under this name. The workload holds still meanwhile.
     Snapshot(String),
     /// Replaces the whole cluster with a snapshot. From then on, the data checks expect exactly the snapshot's data.
     Restore(RestoreChoice),
+
+    /// Asks the target for this many members.
+    Scale(#[schemars(range(min = 1, max = 7))] usize),
+    /// Asks the target for this release of etcd.
+    Upgrade(String),
+    /// Installs this release of the target itself over the one that is there.
+    Release(Release),
+    /// Puts new certificates in all of the target's `certificates.secrets`.
+    Certificates(Rotation),
+    Operator(OperatorFault),
+    Cluster(ClusterAction),
 
     Put(Call<Put>),
     Get(Call<Get>),

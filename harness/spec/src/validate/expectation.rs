@@ -18,6 +18,9 @@ pub(super) fn expectation(expect: &Expect, node: &Node, problems: &mut Problems)
         "`expect` has no condition; add one, such as `quorum: true`",
     );
     require(expect.measure.is_none() || expect.within.is_some(), "measure", "`measure` times a wait; add `within`");
+    let waits = expect.within.is_some();
+    require(expect.steady.is_none() || expect.steady < expect.within, "steady", "`steady` needs a longer `within`");
+    require(!expect.or_down || (waits && expect.hold.is_none()), "or-down", "`or-down` needs `within`, and no `for`");
     if let Some(dns) = &expect.dns {
         match dns.kind {
             RecordKind::Srv => require(dns.name.is_some(), "dns", "an SRV question needs `name`"),

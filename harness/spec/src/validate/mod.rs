@@ -4,22 +4,26 @@ mod expectation;
 mod order;
 mod place;
 mod step;
+mod target;
 
 pub(crate) use order::order;
 pub(crate) use place::{early, lab_can_do};
 pub(crate) use step::step;
+pub(crate) use target::target;
 
 use crate::expect::{CONDITIONS, STEP_CHECKS};
 use crate::node::Node;
 use crate::problem::{Problems, suggest};
-use crate::{LabKind, MustFail, Names, Plan, Reads, Source, Step, Target, Tls};
+use crate::{LabKind, MustFail, Names, Plan, Reads, Source};
+
+/// Whether it can be the name of a file.
+fn is_word(part: &str) -> bool {
+    part.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
 
 pub(crate) fn name(name: &str, line: usize, problems: &mut Problems) {
-    let fits = |part: &str| {
-        part.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-    };
-    if name.len() > 120 || !name.split('/').all(fits) {
+    if name.len() > 120 || !name.split('/').all(is_word) {
         let rule = "use up to 120 letters, digits, `-`, `_` and `.`, in parts joined by `/`";
         problems.add(line, format!("`{name}` cannot name a folder; {rule}"));
     }
@@ -28,19 +32,6 @@ pub(crate) fn name(name: &str, line: usize, problems: &mut Problems) {
 pub(crate) fn command(command: &[String], line: usize, problems: &mut Problems) {
     if command.is_empty() {
         problems.add(line, "the command needs a program, as in `[kubectl, get, pods]`");
-    }
-}
-
-pub(crate) fn target(target: &Target, root: &Node, problems: &mut Problems) {
-    if target.members.labels.is_empty() {
-        problems.add(root.line_of("members.labels"), "`labels` is empty, so every pod would be a member; add one");
-    }
-    let has_identity =
-        target.client.as_ref().is_some_and(|client| client.certificate.is_some() && client.key.is_some());
-    if target.supports(Tls::Mutual) && !has_identity {
-        problems.add(root.line_of("client"), "mutual TLS needs `client`, with `secret`, `ca`, `certificate` and `key`");
-    } else if target.supports(Tls::Server) && target.client.is_none() {
-        problems.add(root.line_of("tls"), "server TLS needs `client`, with `secret` and `ca`");
     }
 }
 
@@ -56,7 +47,10 @@ pub(crate) fn set_up(plan: &Plan, root: &Node, names: &Names, problems: &mut Pro
     }
     match scenario.lab {
         LabKind::Containers => {
-            for key in ["kind", "target", "parameters", "images"].into_iter().filter(|key| root.get(key).is_some()) {
+            for key in ["kind", "target", "parameters", "images", "release", "requirement"]
+                .into_iter()
+                .filter(|key| root.get(key).is_some())
+            {
                 problems.add(root.line_of(key), format!("`{key}` needs Kubernetes; remove it, or use `lab: kind`"));
             }
         }
@@ -106,12 +100,7 @@ pub(crate) fn set_up(plan: &Plan, root: &Node, names: &Names, problems: &mut Pro
         }
     }
 
-    let measured = plan.steps.iter().filter_map(|step| match &step.step {
-        Step::Expect(expect) => expect.measure.as_deref(),
-        Step::Lease(lease) => lease.request.measure.as_deref(),
-        _ => None,
-    });
-    let measures: Vec<&str> = measured.chain(names.measures.iter().copied()).collect();
+    let measures: Vec<&str> = plan.measures().chain(names.measures.iter().copied()).collect();
     let checks = [&names.checks[..], &CONDITIONS, &STEP_CHECKS].concat();
     let mut known = |what: &str, path: &str, name: &str, known: &[&str]| {
         if !known.contains(&name) {

@@ -65,6 +65,7 @@ pub(crate) fn order<'a>(scenario: &Scenario, steps: impl Iterator<Item = (&'a St
     // A target may be scaled by a later step, so only the containers lab knows its size in advance.
     let mut members = if containers { scenario.etcd.members } else { MOST_MEMBERS };
     let (mut made, mut aimed, mut has_api) = (Made { names: Vec::new(), problems, line: 0 }, false, !containers);
+    let mut deleted = false;
     for (step, line) in steps {
         made.line = line;
         made.follow(step);
@@ -81,6 +82,10 @@ pub(crate) fn order<'a>(scenario: &Scenario, steps: impl Iterator<Item = (&'a St
             let advice = "use `lab: kind`, or start one with an `apiserver` step";
             made.problems.add(line, format!("this step needs Kubernetes, which the containers lab lacks; {advice}"));
         }
+        if !deleted && matches!(step, Step::Expect(expect) if expect.leftovers.is_some()) {
+            made.problems.add(line, "`leftovers` are what a deletion leaves; put `cluster: delete` before this step");
+        }
+        deleted |= matches!(step, Step::Cluster(_));
         has_api |= matches!(step, Step::Apiserver(_));
         aimed |= step.victims().is_some() || matches!(step, Step::AddMember(_));
         members += usize::from(matches!(step, Step::AddMember(new) if new.instead_of.is_none()));

@@ -20,6 +20,14 @@ fn needs_kind<'a>(step: &Step, key: &'a str) -> Option<(&'a str, &'static str)> 
         | Step::Taint(_)
         | Step::Firewall(_) => Some((key, "nodes")),
         Step::Withdraw(_) | Step::Run(_) => Some((key, "Kubernetes")),
+        Step::Scale(_)
+        | Step::Upgrade(_)
+        | Step::Release(_)
+        | Step::Cluster(_)
+        | Step::Certificates(_)
+        | Step::Operator(_) => Some((key, "a target")),
+        Step::Expect(expect) if expect.spread.is_some() => Some(("spread", "nodes")),
+        Step::Expect(expect) if expect.true_status.is_some() => Some(("true-status", "a target")),
         Step::Certificate(issue) if issue.secret.is_some() => Some(("secret", "Kubernetes")),
         Step::Exec(exec) if exec.node.is_some() => Some(("node", "nodes")),
         Step::Exec(exec) if !exec.secrets.is_empty() => Some(("secrets", "Kubernetes")),
@@ -32,7 +40,7 @@ fn needs_kind<'a>(step: &Step, key: &'a str) -> Option<(&'a str, &'static str)> 
 /// Why a kind lab cannot do it.
 fn needs_containers(step: &Step) -> Option<&'static str> {
     match step {
-        Step::Snapshot(_) | Step::Restore(_) => Some("the target owns the members' data"),
+        Step::Restore(restore) if !restore.resolve().flags.is_empty() => Some("the target chooses the `flags`"),
         Step::Configure(_) | Step::AddMember(_) => Some("the target starts the members"),
         Step::Trust(_) => Some("the members' CAs are in the target's Secrets"),
         Step::Certificate(issue) if issue.members.is_some() => Some("certificates go into a `secret`"),
@@ -78,6 +86,7 @@ pub(crate) fn early(step: &Step, node: &Node, lab: LabKind, problems: &mut Probl
         Step::Expect(expect) => expect.asks_etcd(),
         Step::Corefile(_) | Step::DnsFault(_) | Step::Unpublish(_) | Step::Stop(_) | Step::KillPod(_) => false,
         Step::Certificate(_) | Step::Trust(_) | Step::Configure(_) | Step::FillDisk(_) | Step::Exec(_) => false,
+        Step::Certificates(rotation) => rotation.reload,
         Step::Taint(_) | Step::Firewall(_) | Step::Withdraw(_) | Step::Apply(_) | Step::Patch(_) => false,
         Step::Delete(_) | Step::Run(_) | Step::Wait(_) | Step::Heal(_) | Step::Apiserver(_) => false,
         _ => true,

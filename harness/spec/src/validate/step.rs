@@ -1,9 +1,9 @@
 //! The rules of one step, wherever it stands.
 
-use super::{command, expectation::expectation, flags, lab_can_do, release};
+use super::{command, expectation::expectation, flags, is_word, lab_can_do, release};
 use crate::node::Node;
 use crate::problem::Problems;
-use crate::{Configuration, DnsFault, Guard, Issue, Keys, Plan, ResponseCode, Step, Write};
+use crate::{Configuration, DnsFault, Issue, Keys, Plan, ResponseCode, Step, Write};
 use std::time::Duration;
 
 /// The harness's own keys start with these.
@@ -24,9 +24,7 @@ impl Rules<'_, '_> {
 
     /// It becomes part of a file's name.
     fn word(&mut self, word: &str) {
-        let fits = word.starts_with(char::is_alphanumeric)
-            && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-        self.require(fits, &format!("`{word}` cannot name a file; use letters, digits, `-`, `_` and `.`"));
+        self.require(is_word(word), &format!("`{word}` cannot name a file; use letters, digits, `-`, `_` and `.`"));
     }
 
     /// A write that the history lacks would look like a lost or invented one.
@@ -118,7 +116,7 @@ impl Rules<'_, '_> {
                     let (Write::Put(crate::Pair { key, .. }) | Write::Del(key)) = write;
                     self.writes(key, false);
                 }
-                let guarded = matches!(txn.request.when[..], [Guard::Equals(_) | Guard::Absent(_), ..]);
+                let guarded = !txn.request.when.is_empty();
                 self.require(guarded || txn.request.holds != Some(false), "with no `if`, a transaction always holds");
             }
             Step::Lease(lease) => {
@@ -177,6 +175,8 @@ pub(crate) fn step(step: &Step, node: &Node, plan: Option<&Plan>, problems: &mut
             rules.require(!trust.issuers.is_empty(), "`trust` needs at least one issuer");
             trust.issuers.iter().for_each(|issuer| rules.word(issuer));
         }
+        Step::Certificates(rotation) => rotation.issuer.iter().chain(&rotation.trust).for_each(|ca| rules.word(ca)),
+        Step::Upgrade(version) => release(Some(version), node.line, problems),
         Step::Configure(change) => rules.configure(change),
         Step::Corrupt(damage) => {
             rules.require(damage.file.is_some() != damage.text.is_some(), "`corrupt` takes either `file` or `text`");

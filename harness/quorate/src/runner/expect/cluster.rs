@@ -2,7 +2,7 @@
 
 use super::{Condition, Found};
 use crate::runner::Stage;
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use etcd_client::{GetOptions, GetResponse, Txn, TxnOp};
 use futures::StreamExt;
 use futures::future::join_all;
@@ -45,11 +45,10 @@ impl Baseline {
                 return Ok(Err(format!("{} end with {}", pod.name, pod.reason.as_deref().unwrap_or_default())));
             }
             let members = lab.view.members();
-            ensure!(
-                !members.is_empty(),
-                "no member among the pods [{}]",
-                pods.iter().map(|pod| format!("{} {}", pod.name, pod.state)).collect::<Vec<_>>().join(", ")
-            );
+            if members.is_empty() {
+                let states: Vec<String> = pods.iter().map(|pod| format!("{} {}", pod.name, pod.state)).collect();
+                bail!("no member among the pods [{}], as {}", states.join(", "), lab.without_members(plan).await?);
+            }
             if first_write.get().is_none() {
                 commit(etcd, &members, PATIENCE).await.map_err(|error| anyhow!("no write commit ({error})"))?;
                 first_write.get_or_init(|| recorder.now());
@@ -124,12 +123,16 @@ async fn commit(etcd: &Etcd, members: &[Member], window: Duration) -> Result<()>
 }
 
 /// A linearizable read of the markers through each member, and when the last reply came, or else when they were asked.
-async fn read_markers(etcd: &Etcd, members: &[Member]) -> (Vec<Result<GetResponse>>, Instant) {
+pub(super) async fn read_markers(etcd: &Etcd, members: &[Member]) -> (Vec<Result<GetResponse>>, Instant) {
     let latest = &Cell::new(Instant::now());
     let read = |mut client: etcd_client::Client| async move {
         client.get(MARKERS, Some(GetOptions::new().with_prefix())).await.inspect(|_| latest.set(Instant::now()))
     };
     (join_all(members.iter().map(|member| etcd.call(member, PATIENCE, read))).await, latest.get())
+}
+
+pub(super) async fn is_down(stage: &Stage<'_>) -> bool {
+    commit(&stage.etcd, &stage.lab.view.members(), NO_QUORUM_WINDOW).await.is_err()
 }
 
 async fn count_healthy(etcd: &Etcd, members: &[Member], wanted: usize) -> Found {

@@ -1,11 +1,13 @@
 //! Expectations: looking until something is true, and then for as long as it must stay so.
 
+mod claims;
 mod cluster;
 mod network;
 mod objects;
 mod output;
 mod scripted;
 mod status;
+mod target;
 
 pub(super) use cluster::Baseline;
 pub(super) use network::{probe_dns, probe_tls};
@@ -21,7 +23,7 @@ use tokio::time::{Instant, sleep};
 
 const LOOK_EVERY: Duration = Duration::from_millis(25);
 /// The conditions that stay wrong once they are, however long one waits.
-const BEYOND_MENDING: [&str; 3] = ["watch", "lease", "apiserver"];
+const BEYOND_MENDING: [&str; 4] = ["watch", "lease", "apiserver", "same-cluster"];
 
 /// What one look at a condition found.
 enum Found {
@@ -102,6 +104,7 @@ pub(super) async fn expect(stage: &mut Stage<'_>, expect: &Expect, from: Micros)
     let stage = &*stage;
     let mut conditions = cluster::conditions(stage, expect);
     conditions.extend(status::conditions(stage, expect));
+    conditions.extend(target::conditions(stage, expect));
     conditions.extend(expect.tls.as_ref().map(|wanted| network::tls(stage, wanted, &tls)).transpose()?);
     conditions.extend(expect.served.as_ref().map(|wanted| network::served(stage, wanted, &served)));
     conditions
@@ -116,7 +119,14 @@ pub(super) async fn expect(stage: &mut Stage<'_>, expect: &Expect, from: Micros)
     let start = stage.recorder.instant(from);
     let since = match expect.within {
         None => look(&conditions, "").await?.1,
-        Some(within) => eventually(&conditions, start, within.0).await?,
+        Some(within) => match eventually(&conditions, start, within.0, expect.steady.map(|span| span.0)).await {
+            Err(Stop::Failed { timed: true, .. }) if expect.or_down && cluster::is_down(stage).await => {
+                stage.recorder.record(Event::StayedDown);
+                stage.stayed_down.set(true);
+                return Ok(());
+            }
+            outcome => outcome?,
+        },
     };
     if let Some(name) = &expect.measure {
         stage.recorder.record(Event::Measure {
@@ -153,23 +163,38 @@ async fn look<'c, 'a>(conditions: &'c [Condition<'a>], when: &str) -> Result<(&'
         .ok_or_else(|| anyhow::anyhow!("the expectation has no condition").into())
 }
 
-/// Returns when the conditions came true. A look that starts in time may finish, as each has time limits of its own.
-async fn eventually(conditions: &[Condition<'_>], start: Instant, within: Duration) -> Result<Instant, Stop> {
-    let when = format!(" within {within:?}");
+/// Returns when the conditions came true, to stay so for `steady`. A look that starts in time may finish, as each has time
+/// limits of its own.
+async fn eventually(
+    conditions: &[Condition<'_>],
+    start: Instant,
+    within: Duration,
+    steady: Option<Duration>,
+) -> Result<Instant, Stop> {
+    let when =
+        format!(" within {within:?}{}", steady.map_or(String::new(), |steady| format!(", steady for {steady:?}")));
+    let mut true_since = None;
     loop {
         let failure = match look(conditions, &when).await {
-            Ok((_, at)) if at <= start + within => return Ok(at),
-            Ok((last, at)) => return Err(last.failure(&when, format!("it only after {:.2?}", at - start), true)),
+            Ok((last, at)) => match *true_since.get_or_insert(at) {
+                since if since > start + within => {
+                    return Err(last.failure(&when, format!("it only after {:.2?}", since - start), true));
+                }
+                since if at - since >= steady.unwrap_or_default() => return Ok(since),
+                _ => None,
+            },
             Err(Stop::Broke(error)) => return Err(Stop::Broke(error)),
             Err(failure @ Stop::Failed { check, timed: false, .. }) if BEYOND_MENDING.contains(&check) => {
                 return Err(failure);
             }
-            Err(failure) => failure,
+            Err(failure) => Some(failure),
         };
         // A long wait is looked at less often, which costs its measure a hundredth.
         sleep((start.elapsed() / 100).clamp(LOOK_EVERY, 10 * LOOK_EVERY)).await;
-        if start.elapsed() > within {
-            return Err(failure);
+        match failure {
+            Some(failure) if start.elapsed() > within => return Err(failure),
+            Some(_) => true_since = None,
+            None => {}
         }
     }
 }

@@ -56,7 +56,7 @@ pub(super) fn tls<'a>(stage: &'a Stage, wanted: &'a TlsExpectation, subjects: &'
     let expected = format!("`{result}` as `{who}` from the {port} port of {}", subjects.describe("every member"));
     Ok(Condition::new("tls", expected, move || {
         each_probe(stage, etcd.clone(), subjects, (port, identity), move |_, found, _| match found {
-            Ok(found) if found == result => Found::unless(None),
+            Ok(found) if result.includes(found) => Found::unless(None),
             Ok(found) => Found::Wrong(format!("`{found}`")),
             Err(error) => Found::NotYet(error),
         })

@@ -30,19 +30,21 @@ where
 }
 
 pub(super) fn conditions<'a>(stage: &'a Stage, expect: &'a Expect) -> Vec<Condition<'a>> {
-    let learners = expect.learners.map(|wanted| {
-        Condition::new("learners", format!("{wanted} learners"), move || {
+    let count = |check: &'static str, wanted: usize, counts: fn(&etcd_client::Member) -> bool| {
+        Condition::new(check, format!("{wanted} {check} in the membership"), move || {
             ask(
                 stage,
                 false,
                 |mut client| async move { client.member_list().await },
                 move |listed| {
-                    let learners = listed.members().iter().filter(|member| member.is_learner()).count();
-                    (learners != wanted).then(|| learners.to_string())
+                    let found = listed.members().iter().filter(|member| counts(member)).count();
+                    (found != wanted).then(|| found.to_string())
                 },
             )
         })
-    });
+    };
+    let members = expect.members.map(|wanted| count("members", wanted, |_| true));
+    let learners = expect.learners.map(|wanted| count("learners", wanted, etcd_client::Member::is_learner));
     let version = expect.version.as_ref().map(|wanted| {
         Condition::new("version", format!("etcd {wanted} on every member"), move || {
             ask(
@@ -66,5 +68,5 @@ pub(super) fn conditions<'a>(stage: &'a Stage, expect: &'a Expect) -> Vec<Condit
             })
         })
     });
-    [learners, version, alarm].into_iter().flatten().collect()
+    [members, learners, version, alarm].into_iter().flatten().collect()
 }

@@ -1,9 +1,15 @@
 //! Commands and flags.
 
+mod images;
+mod qualify;
+
+pub(crate) use images::ImageOptions;
+pub(super) use qualify::QualifyOptions;
+
 use super::Refusal;
 use crate::{bundle, select};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use quorate_lab::images::{Component, ImageSettings};
+use quorate_lab::images::Component;
 use quorate_spec::{KindConfig, Loader, Plan, suggest};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -14,6 +20,7 @@ Examples:
   quorate init mine.yaml                  start a scenario of your own
   quorate run mine.yaml --repeat 10       run it ten times, and compare the measures
   quorate run quorum --matrix etcd.version=3.4.23,3.5.16
+  quorate qualify --target reference      judge an operator by the conformance suite
   quorate lab up                          keep a kind cluster warm between runs
 
 Exit status: 0 all as expected, 1 a check failed, 2 bad usage or input, 3 inconclusive.";
@@ -30,6 +37,16 @@ pub(super) struct Cli {
 pub(super) enum Command {
     /// Run scenarios
     Run(RunOptions),
+    /// Judge an operator, chart or StatefulSet by the conformance suite, and write a go or no-go report
+    Qualify(QualifyOptions),
+    /// Join the reports of shards, or set those of several targets side by side
+    Merge {
+        #[arg(required = true, value_name = "DIR")]
+        folders: Vec<PathBuf>,
+        /// Where the joined report and a copy of the evidence go
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+    },
     /// List scenarios
     List {
         #[command(flatten)]
@@ -51,10 +68,13 @@ pub(super) enum Command {
         #[arg(value_enum, default_value = "scenario")]
         of: FileType,
     },
-    /// Write a scenario file to start from
+    /// Write a scenario or a target file to start from
     Init {
-        #[arg(default_value = "scenario.yaml")]
-        file: PathBuf,
+        /// The default is `scenario.yaml` or `target.yaml`
+        file: Option<PathBuf>,
+        /// Write a target file
+        #[arg(long, conflicts_with = "lab")]
+        target: bool,
         #[arg(long, default_value = "containers", value_parser = ["containers", "kind"])]
         lab: String,
     },
@@ -104,7 +124,7 @@ pub(super) enum LabCommand {
 #[derive(Args)]
 pub(super) struct ImagesOptions {
     /// Such as `etcd=3.4.23` or `node`. The default is every component at its default version
-    #[arg(value_name = "COMPONENT[=VERSION]", value_parser = component)]
+    #[arg(value_name = "COMPONENT[=VERSION]", value_parser = images::component)]
     pub components: Vec<(Component, Option<String>)>,
     /// Only show what can be built from packages
     #[arg(long)]
@@ -153,6 +173,9 @@ pub(super) struct Selection {
     /// Only scenarios with this tag. With several, those with any of them
     #[arg(long, value_name = "TAG")]
     tag: Vec<String>,
+    /// Only scenarios of this lab
+    #[arg(long, value_parser = ["containers", "kind"])]
+    lab: Option<String>,
     /// Only cases of this name
     #[arg(long, value_name = "NAME")]
     case: Option<String>,
@@ -170,6 +193,12 @@ impl Selection {
             return Err(Refusal::Usage(format!("no scenario has the tag `{tag}`; {}", suggest(tag, tags))));
         }
         plans.retain(|plan| self.tag.is_empty() || plan.scenario.tags.iter().any(|tag| self.tag.contains(tag)));
+        if let Some(lab) = &self.lab {
+            plans.retain(|plan| plan.scenario.lab.to_string() == *lab);
+            if plans.is_empty() {
+                return Err(Refusal::Usage(format!("none of these scenarios runs in the {lab} lab")));
+            }
+        }
         if let Some(case) = &self.case {
             let cases: BTreeSet<String> = plans.iter().filter_map(|plan| plan.case.clone()).collect();
             if !cases.contains(case) {
@@ -204,53 +233,9 @@ impl RunOptions {
     }
 }
 
-#[derive(Parser)]
-pub(crate) struct ImageOptions {
-    /// Build images from the catalogue's packages, or pull the official ones
-    #[arg(long, value_name = "FROM", default_value = "packages", value_parser = ["packages", "upstream"], env = "QUORATE_IMAGES")]
-    images: String,
-    /// Put this before the name of every official image that is pulled
-    #[arg(long, value_name = "PREFIX", env = "QUORATE_REGISTRY")]
-    registry: Option<String>,
-    /// Use this image for etcd, coredns, node, tools or operator: local, from a registry, or `archive:FILE`
-    #[arg(long, value_name = "COMPONENT=IMAGE", value_parser = named_image, env = "QUORATE_IMAGE", value_delimiter = ',')]
-    image: Vec<(Component, String)>,
-}
-
-impl ImageOptions {
-    pub fn settings(&self) -> ImageSettings {
-        ImageSettings {
-            upstream: self.images == "upstream",
-            registry: self.registry.clone(),
-            named: self.image.iter().cloned().collect(),
-        }
-    }
-
-    pub fn flags(&self) -> Vec<String> {
-        let upstream = self.settings().upstream.then(|| "--images=upstream".to_owned());
-        let registry = self.registry.iter().map(|prefix| format!("--registry={prefix}"));
-        let named = self.image.iter().map(|(component, image)| format!("--image={}={image}", component.name()));
-        upstream.into_iter().chain(registry).chain(named).collect()
-    }
-}
-
 fn assignment(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write it as KEY=VALUE")?;
     Ok((key.to_owned(), value.to_owned()))
-}
-
-fn component(text: &str) -> Result<(Component, Option<String>), String> {
-    let (name, value) = text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value.to_owned())));
-    let found = Component::ALL.into_iter().find(|component| component.name() == name);
-    Ok((
-        found.ok_or_else(|| format!("unknown component; {}", suggest(name, Component::ALL.map(Component::name))))?,
-        value,
-    ))
-}
-
-fn named_image(text: &str) -> Result<(Component, String), String> {
-    let (component, image) = component(text)?;
-    Ok((component, image.filter(|image| !image.is_empty()).ok_or("write it as COMPONENT=IMAGE")?))
 }
 
 fn shard(text: &str) -> Result<(usize, usize), String> {

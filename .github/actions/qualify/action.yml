@@ -1,0 +1,52 @@
+name: Quorate
+description: Judges an etcd operator, chart or StatefulSet by Quorate's conformance suite. It needs a Linux runner with Docker.
+
+inputs:
+  target:
+    description: The target file, or a built-in target's name.
+    required: true
+  arguments:
+    description: Further arguments of `quorate qualify`, one to a line, such as `--profile=core`.
+    default: ""
+  version:
+    description: The release of Quorate, such as `v0.1.0`. The default is the tag that this action is used at.
+    default: ""
+  out:
+    description: The folder of the report.
+    default: quorate-out
+  artifact:
+    description: The name under which the report is uploaded. Each job of a matrix needs its own.
+    default: quorate-report
+
+runs:
+  using: composite
+  steps:
+    - name: Install Quorate
+      shell: bash
+      env:
+        RELEASE: ${{ github.server_url }}/${{ github.action_repository }}/releases/download/${{ inputs.version || github.action_ref }}
+      run: |
+        "$GITHUB_ACTION_PATH/install.sh" "$RELEASE" "$RUNNER_TEMP/quorate"
+        echo "$RUNNER_TEMP/quorate" >>"$GITHUB_PATH"
+    - name: Install what builds its images
+      shell: bash
+      run: |
+        sudo apt-get update -qq || true
+        sudo apt-get install -y -qq --no-install-recommends mmdebstrap debian-archive-keyring
+    - name: Qualify
+      shell: bash
+      env:
+        TARGET: ${{ inputs.target }}
+        ARGUMENTS: ${{ inputs.arguments }}
+        OUT: ${{ inputs.out }}
+      run: |
+        mapfile -t arguments < <(grep . <<<"$ARGUMENTS")
+        status=0
+        quorate qualify --target="$TARGET" --out="$OUT" "${arguments[@]}" || status=$?
+        if [[ -f $OUT/summary.md ]]; then cat "$OUT/summary.md" >>"$GITHUB_STEP_SUMMARY"; fi
+        exit "$status"
+    - uses: actions/upload-artifact@v4
+      if: always()
+      with:
+        name: ${{ inputs.artifact }}
+        path: ${{ inputs.out }}

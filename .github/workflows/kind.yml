@@ -1,0 +1,69 @@
+# Every scenario that runs on Kubernetes: the conformance suite, the planted defects and the incidents among them.
+name: kind
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  build:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - run: ./bootstrap.sh cargo build --release --locked
+      - uses: actions/upload-artifact@v4
+        with:
+          name: program
+          path: target/release/quorate
+
+  shard:
+    needs: build
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3, 4, 5, 6]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
+        with:
+          name: program
+      - run: chmod +x quorate
+      - run: ./bootstrap.sh ./quorate run --lab kind --shard ${{ matrix.shard }}/6 --out shard
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: shard-${{ matrix.shard }}
+          path: shard
+
+  report:
+    needs: shard
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 15
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          name: program
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: shard-*
+          path: shards
+      - run: chmod +x quorate
+      # Indented, the output is a block of code in the summary.
+      - run: ./quorate merge shards/* --out report 2>&1 | sed 's/^/    /' | tee -a "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: report
+          path: report

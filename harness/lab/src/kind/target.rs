@@ -1,0 +1,167 @@
+//! Installing a target and asking it for things, and noticing when its file does not describe what it did.
+
+use super::{Kubernetes, credentials, inventory, pods};
+use crate::{CLIENT_PORT, Lab, Stop};
+use anyhow::{Context, Result, bail, ensure};
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{DynamicObject, ListParams};
+use kube::{Api, ResourceExt};
+use quorate_spec::{InstallStep, Kustomization, Members, NAMESPACE, Plan, Rotation, Step, Tls, suggest};
+use std::collections::{BTreeSet, HashSet};
+use std::net::IpAddr;
+use std::time::Duration;
+
+/// How many looks, a second apart, must find an etcd and no member.
+const STRAY_LOOKS: u32 = 10;
+/// Keeping data after a deletion is a choice, and no mistake.
+const KEPT: &str = "PersistentVolumeClaim";
+
+impl Lab {
+    /// Carries out steps of the scenario's target.
+    pub async fn carry_out(&self, plan: &Plan, steps: &[InstallStep]) -> Result<(), Stop> {
+        let (kubernetes, (_, source)) = (self.kubernetes()?, plan.target.as_ref().context("there is no target")?);
+        let objects = &kubernetes.cluster.objects;
+        for step in steps {
+            match step {
+                InstallStep::Apply(manifest) => self.apply(manifest).await?,
+                InstallStep::Patch(patch) => self.patch(patch).await?,
+                InstallStep::Delete(manifest) => self.delete(manifest).await?,
+                InstallStep::Kustomize(Kustomization::Loaded { resources, rest }) => {
+                    objects.apply(&kubernetes.kustomize(resources, self.fill(rest.clone(), None).await?).await?).await?
+                }
+                InstallStep::Kustomize(_) => unreachable!("loading leaves no other form"),
+                InstallStep::Helm(chart) => {
+                    kubernetes.helm_install(chart, self.fill(chart.values.clone(), None).await?).await?
+                }
+                InstallStep::HelmUninstall(release) => kubernetes.helm_uninstall(release).await?,
+                InstallStep::Wait(condition) => objects.wait_for(condition).await?,
+                InstallStep::Run(words) => kubernetes.run(&self.fill(words.clone(), None).await?, source).await?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Installs the target, and asks it for a cluster.
+    pub(crate) async fn install_target(&self, plan: &Plan) -> Result<(), Stop> {
+        let (kubernetes, (target, _)) = (self.kubernetes()?, plan.target.as_ref().context("there is no target")?);
+        let certificates = target.certificates.as_ref().filter(|_| plan.scenario.etcd.tls != Tls::None);
+        if let Some(certificates) = certificates.filter(|all| !all.generated && !self.pki.has_filled_a_secret()) {
+            self.issue_secrets(&certificates.secrets, &Rotation::default()).await?;
+        }
+        self.carry_out(plan, &target.install).await?;
+        // Steps in Rust are not known yet.
+        if plan.steps.is_empty() || plan.steps.iter().any(|step| matches!(step.step, Step::Cluster(_))) {
+            let installed = kubernetes.namespaced().await?.iter().flat_map(|(_, object)| object.uid()).collect();
+            kubernetes.installed.get_or_init(|| installed);
+        }
+        self.carry_out(plan, &target.create).await?;
+        match credentials::Source::of(plan, &kubernetes.cluster.objects.client) {
+            Some(source) => source.check().await,
+            None => Ok(()),
+        }
+    }
+
+    /// Ends only if the set-up cannot succeed, for a reason that is not the system's.
+    pub async fn misfit(&self, plan: &Plan) -> anyhow::Error {
+        let (Ok(kubernetes), Some((target, _))) = (self.kubernetes(), &plan.target) else {
+            return std::future::pending().await;
+        };
+        let earlier: HashSet<String> = self.view.pods().into_iter().map(|pod| pod.name).collect();
+        let mut strays = 0;
+        loop {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            let Ok(mut pods) = kubernetes.pods().await else { continue };
+            pods.retain(|pod| !earlier.contains(&pod.name_any()));
+            if let Err(error) = kubernetes.supply.check().and_then(|()| has_container(&pods, &target.members)) {
+                return error;
+            }
+            strays = if self.view.members().is_empty() && self.any_listens(&pods).await { strays + 1 } else { 0 };
+            if strays == STRAY_LOOKS {
+                return anyhow::anyhow!("etcd runs, but {}", unmatched(&pods, &target.members));
+            }
+        }
+    }
+
+    async fn any_listens(&self, pods: &[Pod]) -> bool {
+        let addresses = pods.iter().filter_map(|pod| pod.status.as_ref()?.pod_ip.as_ref()?.parse::<IpAddr>().ok());
+        let knocks = addresses.map(|address| self.dialer.connect((address, CLIENT_PORT).into()));
+        futures::future::join_all(knocks).await.iter().any(Result::is_ok)
+    }
+
+    /// What there is in place of members.
+    pub async fn without_members(&self, plan: &Plan) -> Result<String> {
+        let (target, _) = plan.target.as_ref().context("there is no member")?;
+        Ok(unmatched(&self.kubernetes()?.pods().await?, &target.members))
+    }
+
+    /// What was made since the target was installed, and not by the lab or for something that was there by then.
+    pub async fn leftovers(&self) -> Result<Vec<String>> {
+        let kubernetes = self.kubernetes()?;
+        let mut excused = kubernetes.installed.get().context("the cluster was not deleted")?.clone();
+        let mut left = kubernetes.namespaced().await?;
+        let is_ours = |object: &DynamicObject| {
+            object.managed_fields().iter().any(|fields| fields.manager.as_deref() == Some(super::api::MANAGER))
+        };
+        while let Some(index) = left.iter().position(|(_, object)| {
+            let owners = object.owner_references().iter().map(|owner| &owner.uid);
+            owners.chain(&object.metadata.uid).any(|uid| excused.contains(uid))
+        }) {
+            excused.extend(left.swap_remove(index).1.uid());
+        }
+        left.retain(|(kind, object)| kind != KEPT && !is_ours(object));
+        let names: BTreeSet<String> =
+            left.iter().map(|(kind, object)| format!("{kind} {}", object.name_any())).collect();
+        Ok(names.into_iter().collect())
+    }
+}
+
+impl Kubernetes {
+    /// Those of every namespace but the system's.
+    async fn pods(&self) -> Result<Vec<Pod>> {
+        let others = ListParams::default().fields("metadata.namespace!=kube-system");
+        Ok(Api::<Pod>::all(self.cluster.objects.client.clone()).list(&others).await?.items)
+    }
+
+    /// Every object that has a namespace, with its kind.
+    async fn namespaced(&self) -> Result<Vec<(String, DynamicObject)>> {
+        let kinds = self.cluster.objects.lasting_kinds().await?;
+        let all = inventory::list(&self.cluster, &kinds).await?.into_iter();
+        let namespaced = all.filter(|(_, object)| object.namespace().is_some());
+        Ok(namespaced.map(|(index, object)| (kinds[index].0.kind.clone(), object)).collect())
+    }
+}
+
+fn has_container(all: &[Pod], members: &Members) -> Result<()> {
+    let wanted = members.container();
+    let matched: Vec<&Pod> = all.iter().filter(|pod| pods::is_member(pod, members)).collect();
+    let names =
+        |pod: &Pod| pod.spec.iter().flat_map(|spec| &spec.containers).map(|one| one.name.clone()).collect::<Vec<_>>();
+    let Some(pod) = matched.iter().find(|pod| !names(pod).iter().any(|name| name == wanted)) else { return Ok(()) };
+    ensure!(
+        !matched.iter().any(|pod| names(pod).iter().any(|name| name == wanted)),
+        "`members.labels` also matches {}, which has no container `{wanted}`",
+        pod.name_any()
+    );
+    bail!(
+        "`members.container` is `{wanted}`, and {} has no such container; {}",
+        pod.name_any(),
+        suggest(wanted, names(pod))
+    )
+}
+
+fn unmatched(pods: &[Pod], members: &Members) -> String {
+    let pairs = |labels: &std::collections::BTreeMap<String, String>| {
+        labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>()
+    };
+    let (here, elsewhere): (Vec<&Pod>, Vec<&Pod>) =
+        pods.iter().partition(|pod| pod.namespace().as_deref() == Some(NAMESPACE));
+    let labels: BTreeSet<String> = here.iter().flat_map(|pod| pairs(pod.labels())).collect();
+    let names: Vec<String> =
+        elsewhere.iter().map(|pod| format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any())).collect();
+    let others = if names.is_empty() { String::new() } else { format!("; other namespaces have {}", names.join(", ")) };
+    format!(
+        "the selector in `members.labels` ({}) matched 0 pods in the namespace {NAMESPACE}; these labels exist: [{}]{others}",
+        pairs(&members.labels).join(", "),
+        Vec::from_iter(labels).join(", ")
+    )
+}

@@ -1,0 +1,50 @@
+//! The flags that say where images come from.
+
+use clap::Parser;
+use quorate_lab::images::{Component, ImageSettings};
+use quorate_spec::suggest;
+
+#[derive(Parser)]
+pub(crate) struct ImageOptions {
+    /// Build images from the catalogue's packages, or pull the official ones
+    #[arg(long, value_name = "FROM", default_value = "packages", value_parser = ["packages", "upstream"], env = "QUORATE_IMAGES")]
+    images: String,
+    /// Put this before the name of every official image that is pulled
+    #[arg(long, value_name = "PREFIX", env = "QUORATE_REGISTRY")]
+    registry: Option<String>,
+    /// Use this image for etcd, coredns, node, tools or operator: local, from a registry, or `archive:FILE`.
+    /// `{version}` in its name stands for the release
+    #[arg(long, value_name = "COMPONENT=IMAGE", value_parser = named_image, env = "QUORATE_IMAGE", value_delimiter = ',')]
+    image: Vec<(Component, String)>,
+}
+
+impl ImageOptions {
+    pub fn settings(&self) -> ImageSettings {
+        ImageSettings {
+            upstream: self.images == "upstream",
+            registry: self.registry.clone(),
+            named: self.image.iter().cloned().collect(),
+        }
+    }
+
+    pub fn flags(&self) -> Vec<String> {
+        let upstream = self.settings().upstream.then(|| "--images=upstream".to_owned());
+        let registry = self.registry.iter().map(|prefix| format!("--registry={prefix}"));
+        let named = self.image.iter().map(|(component, image)| format!("--image={}={image}", component.name()));
+        upstream.into_iter().chain(registry).chain(named).collect()
+    }
+}
+
+pub(super) fn component(text: &str) -> Result<(Component, Option<String>), String> {
+    let (name, value) = text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value.to_owned())));
+    let found = Component::ALL.into_iter().find(|component| component.name() == name);
+    Ok((
+        found.ok_or_else(|| format!("unknown component; {}", suggest(name, Component::ALL.map(Component::name))))?,
+        value,
+    ))
+}
+
+fn named_image(text: &str) -> Result<(Component, String), String> {
+    let (component, image) = component(text)?;
+    Ok((component, image.filter(|image| !image.is_empty()).ok_or("write it as COMPONENT=IMAGE")?))
+}

@@ -1,0 +1,39 @@
+//! What tells whether two parts of a qualification, resumed or from different machines, are of the same thing.
+
+use quorate_lab::cache;
+use quorate_lab::images::ImageSettings;
+use quorate_spec::{Files, Plan};
+use std::path::Path;
+use std::{fs, io};
+
+/// Each file's name and hash. Hidden files and links in a folder are left out.
+fn contents(path: &Path) -> io::Result<String> {
+    if !path.is_dir() {
+        return cache::sha256(fs::File::open(path)?);
+    }
+    let mut entries = fs::read_dir(path)?.collect::<io::Result<Vec<_>>>()?;
+    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".") && !entry.path().is_symlink());
+    entries.sort_by_key(fs::DirEntry::file_name);
+    entries.iter().map(|entry| Ok(format!("{:?} [{}]", entry.file_name(), contents(&entry.path())?))).collect()
+}
+
+/// Of the target with its parameters and the files that it names, the requirements' steps, and the choice of images.
+pub(super) fn of(plans: &[Plan], images: &ImageSettings) -> io::Result<String> {
+    let mut text = format!("{images:?}");
+    let mut paths = std::collections::BTreeSet::new();
+    for plan in plans {
+        let mut target = super::target_of(plan).clone();
+        text += &format!("{target:?}{:?}{:?}", plan.before, plan.steps);
+        for step in target.step_lists().iter().flat_map(|(_, steps)| steps.iter()) {
+            paths.extend(
+                step.files()
+                    .iter()
+                    .filter_map(|files| if let Files::Disk(path) = files { Some(path.clone()) } else { None }),
+            );
+        }
+    }
+    for path in paths {
+        text += &contents(&path)?;
+    }
+    Ok(cache::key(&text))
+}

@@ -1,0 +1,72 @@
+//! The steps that go through the target.
+
+use super::Stage;
+use anyhow::{Context, anyhow};
+use quorate_lab::Stop;
+use quorate_spec::{InstallStep, OperatorFault, Rotation, Step, Target};
+
+impl Stage<'_> {
+    /// The target, at the size and release that were last asked for.
+    fn target(&self) -> Result<Target, Stop> {
+        let target = self.loader.target_for(self.plan, self.size, self.release);
+        Ok(target
+            .map_err(|problems| anyhow!(problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")))?)
+    }
+
+    /// What follows is timed from the start, as the target's steps may wait for their own effect.
+    async fn ask(&mut self, steps: &[InstallStep]) -> Result<(), Stop> {
+        self.faults.moment = self.recorder.now();
+        self.lab.carry_out(self.plan, steps).await
+    }
+
+    async fn rotate(&mut self, target: &Target, rotation: &Rotation) -> Result<(), Stop> {
+        let certificates = target.certificates.as_ref().context("the target has no `certificates`")?;
+        self.lab.issue_secrets(&certificates.secrets, rotation).await?;
+        self.ask(if rotation.reload { &certificates.reload } else { &[] }).await
+    }
+
+    /// A scenario whose target lacks what one of its steps needs has been skipped.
+    pub(super) async fn through_target(&mut self, step: &Step) -> Result<(), Stop> {
+        match step {
+            Step::Scale(size) => self.size = *size,
+            Step::Release(release) => self.release = *release,
+            _ => {}
+        }
+        let (lab, plan, target) = (self.lab, self.plan, self.target()?);
+        let outcome = match step {
+            Step::Scale(_) => self.ask(&target.scale).await,
+            Step::Release(_) => self.ask(&[target.install, target.create].concat()).await,
+            Step::Upgrade(version) => {
+                lab.choose_etcd(plan, version).await?;
+                self.ask(&target.upgrade.context("the target has no `upgrade`")?.steps).await
+            }
+            Step::Certificates(rotation) => self.rotate(&target, rotation).await,
+            Step::Operator(fault) => {
+                let name = target.operator.context("the target has no `operator`")?;
+                match fault {
+                    OperatorFault::Kill => Ok(self.faults.kill_pods(lab, &format!("{name}-")).await?),
+                    OperatorFault::Stop => Ok(self.faults.stop(lab, &name).await?),
+                }
+            }
+            Step::Snapshot(name) => {
+                let leader = self.leader().await?;
+                self.gate.hold(self.faults.back_up(lab, plan, &target.backup, &leader, name)).await
+            }
+            Step::Restore(choice) => {
+                self.gate.hold(self.faults.restore_backup(lab, plan, &target.restore, &choice.resolve().snapshot)).await
+            }
+            _ => {
+                if let Some(workload) = self.workload.take() {
+                    let stopped = workload.stop().await;
+                    self.faults.heal_all(lab).await?;
+                    stopped.read_back(super::READ_BACK_LIMITS.0).await;
+                }
+                self.ask(&target.delete).await
+            }
+        };
+        outcome.map_err(|stop| match stop {
+            Stop::Failed { expected, saw, timed, .. } => Stop::Failed { check: "target", expected, saw, timed },
+            broke => broke,
+        })
+    }
+}

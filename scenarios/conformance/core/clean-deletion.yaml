@@ -1,0 +1,10 @@
+name: conformance/core/clean-deletion
+description: Deleting the cluster removes its members and all else that was made for it, apart from volumes.
+tags: [conformance, core, slow]
+requirement: {id: core/clean-deletion, deadline: 45s, takes: 20s}
+lab: kind
+steps:
+  - expect: {quorum: true, for: 1s}
+  - cluster: delete
+  - expect: {pod: {state: Gone}, within: $(deadline), measure: deletion}
+  - expect: {leftovers: false, within: $(deadline)}

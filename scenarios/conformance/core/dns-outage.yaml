@@ -1,0 +1,13 @@
+name: conformance/core/dns-outage
+description: The cluster serves while DNS is down, even with a member lost, and is whole again once DNS is back.
+tags: [conformance, core, slow]
+requirement: {id: core/dns-outage, deadline: 90s, takes: 40s}
+lab: kind
+budgets: {write-outage: 8s}
+steps:
+  - stop: coredns
+  - kill: follower
+  - expect: {quorum: true, within: 8s}
+  - wait: 10s
+  - heal: all
+  - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, within: $(deadline), measure: recovery}

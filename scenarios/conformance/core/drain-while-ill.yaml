@@ -1,0 +1,14 @@
+name: conformance/core/drain-while-ill
+description: While one member is ill, a drain cannot take a second one down.
+tags: [conformance, core, slow]
+requirement: {id: core/drain-while-ill, deadline: 15s, takes: 45s}
+lab: kind
+budgets: {write-outage: 8s}
+steps:
+  - partition: follower
+  # The deadline is the time that the target has to notice.
+  - wait: $(deadline)
+  - drain: {members: leader, give-up-after: 5s}
+  - expect: {quorum: true, within: 8s, steady: 3s}
+  - heal: all
+  - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, within: 90s, measure: recovery}

@@ -1,0 +1,10 @@
+name: conformance/core/leader-loss
+description: When the leader's pod is lost, another leads, and the member is brought back or replaced.
+tags: [conformance, core, slow]
+requirement: {id: core/leader-loss, deadline: 60s, takes: 20s}
+lab: kind
+budgets: {write-outage: 8s}
+steps:
+  - kill: leader
+  - expect: {quorum: true, within: 8s, measure: failover}
+  - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, within: $(deadline), measure: recovery}

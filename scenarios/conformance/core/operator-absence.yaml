@@ -1,0 +1,13 @@
+name: conformance/core/operator-absence
+description: Without the operator the cluster serves and fails over, and is whole again once the operator is back.
+tags: [conformance, core, slow]
+requirement: {id: core/operator-absence, deadline: 90s, takes: 35s}
+lab: kind
+budgets: {write-outage: 8s}
+steps:
+  - operator: stop
+  - expect: {healthy-members: 3, for: 10s}
+  - kill: leader
+  - expect: {quorum: true, within: 8s, measure: failover}
+  - heal: all
+  - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, within: $(deadline), measure: recovery}

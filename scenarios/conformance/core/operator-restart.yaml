@@ -1,0 +1,11 @@
+name: conformance/core/operator-restart
+description: A crash of the operator disturbs no member, and the operator then mends the loss of one.
+tags: [conformance, core, slow]
+requirement: {id: core/operator-restart, deadline: 90s, takes: 30s}
+lab: kind
+budgets: {write-outage: 8s}
+steps:
+  - operator: kill
+  - expect: {healthy-members: 3, for: 10s}
+  - kill: follower
+  - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, within: $(deadline), measure: recovery}

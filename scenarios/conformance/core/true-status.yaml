@@ -1,0 +1,13 @@
+name: conformance/core/true-status
+description: Each pod's readiness and every claim of the status agree with etcd, before, during and after a fault.
+tags: [conformance, core, slow]
+requirement: {id: core/true-status, deadline: 45s, takes: 35s}
+lab: kind
+steps:
+  - expect: {healthy-members: 3, true-status: true, within: $(deadline)}
+  - partition: follower
+  - expect: {healthy-members: 2, true-status: true, within: $(deadline), measure: member-reported}
+  - partition: leader
+  - expect: {healthy-members: 0, true-status: true, within: $(deadline), measure: quorum-reported}
+  - heal: all
+  - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, true-status: true, within: $(deadline), measure: recovery}

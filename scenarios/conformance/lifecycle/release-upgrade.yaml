@@ -1,0 +1,14 @@
+name: conformance/lifecycle/release-upgrade
+description: The operator or chart is upgraded from its previous release and taken back, with a majority up throughout.
+tags: [conformance, lifecycle, slow]
+requirement: {id: lifecycle/release-upgrade, deadline: 2m, takes: 100s}
+lab: kind
+release: previous
+budgets: {write-outage: 8s, majority-down: 1s}
+steps:
+  - release: current
+  - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, within: $(deadline), steady: 10s, measure: upgrade}
+  - release: previous
+  - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, within: $(deadline), steady: 10s, measure: rollback}
+  - kill: follower
+  - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, within: $(deadline), measure: recovery}

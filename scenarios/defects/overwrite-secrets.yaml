@@ -1,0 +1,6 @@
+name: defects/overwrite-secrets
+description: The operator replaces the user's certificates with its own.
+tags: [defect, slow]
+breaks: tls/user-secrets
+parameters: {defects: [overwrite-secrets]}
+must-fail: {check: served, cause: client-secret-replaced}
