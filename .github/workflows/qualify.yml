@@ -59,7 +59,8 @@ jobs:
           pattern: shard-*
           path: shards
       - run: chmod +x quorate
-      - run: ./quorate merge shards/* --out report
+      # By name, so that a target that left no report is missed.
+      - run: ./quorate merge shards/shard-{reference,statefulset,chart}-{1,2,3} --out report
       - if: ${{ always() && hashFiles('report/summary.md') != '' }}
         run: cat report/summary.md >>"$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4

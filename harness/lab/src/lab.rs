@@ -63,7 +63,9 @@ impl Lab {
     /// The version that the scenario asks of every member, unless an image is named outright.
     pub fn etcd_version<'a>(&self, plan: &'a Plan) -> Option<&'a str> {
         let named = self.images.settings.fixed_etcd(plan).is_some();
-        plan.scenario.etcd.version.as_deref().filter(|_| !named).map(|version| Component::Etcd.version(Some(version)))
+        let version = plan.scenario.etcd.version.as_deref();
+        // A qualification names the version, also where it is the default.
+        (!named && (version.is_some() || plan.scenario.requirement.is_some())).then(|| Component::Etcd.version(version))
     }
 
     /// Loads this release of etcd, and makes the target's values stand for it.

@@ -11,7 +11,8 @@ install:
   # - kustomize: config/default
   # - helm: {chart: charts/operator, release: etcd-operator, values: {}}
   # - wait: {kind: Deployment, name: etcd-operator, condition: Available}
-# operator: etcd-operator
+# Its Deployment.
+operator: etcd-operator
 
 # How a cluster is asked for, in the namespace $(namespace).
 create:

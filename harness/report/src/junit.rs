@@ -50,8 +50,9 @@ fn of_qualification(found: &Assessment) -> Vec<Extra> {
         extras.push(Extra { name, class: class_of(&outcome.subject.key), regression: false, message });
     }
     for change in &found.changes {
-        let name = match change.kind {
+        let name = match &change.kind {
             Kind::Slower { measure, .. } => format!("{} (slower: {measure})", change.requirement),
+            Kind::Unmeasured { measure } => format!("{} (no {measure})", change.requirement),
             Kind::NowSkipped => format!("{} (now skipped)", change.requirement),
             Kind::NewFailure { .. } | Kind::StillFailing { .. } | Kind::Fixed => continue,
         };

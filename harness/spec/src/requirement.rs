@@ -81,6 +81,9 @@ pub(crate) fn lacking(step: &Step, target: &Target) -> Option<&'static str> {
         Step::Cluster(_) => ("delete", target.delete.is_empty()),
         Step::Certificates(_) => ("certificates", target.certificates.is_none()),
         Step::Operator(_) => ("operator", target.operator.is_none()),
+        Step::Expect(expect) if expect.true_status.is_some() => {
+            ("status", target.status.is_none() && target.has_operator())
+        }
         _ => return None,
     };
     lacks.then_some(key)
@@ -104,6 +107,6 @@ impl Plan {
         let start = (scenario.release == Release::Previous).then_some(Step::Release(Release::Previous));
         let steps = self.before.iter().chain(&self.steps).map(|step| &step.step).chain(&start);
         let key = steps.filter_map(|step| lacking(step, target)).min_by_key(|key| *key != "operator")?;
-        skip(format!("has no `{key}`"), key == "operator")
+        skip(format!("has no `{key}`"), key == "operator" && !target.has_operator())
     }
 }

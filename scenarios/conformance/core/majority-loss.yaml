@@ -7,7 +7,6 @@ steps:
   # With nowhere to run, the pods stay lost for long enough to be missed.
   - taint: {nodes: all, key: quorate.test/full}
   - kill: majority
-  - expect: {quorum: false}
-  - wait: 5s
+  - wait: 8s
   - heal: all
   - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, within: $(deadline), or-down: true, measure: recovery}

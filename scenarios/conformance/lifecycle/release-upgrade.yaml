@@ -8,6 +8,9 @@ budgets: {write-outage: 8s, majority-down: 1s}
 steps:
   - release: current
   - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, within: $(deadline), steady: 10s, measure: upgrade}
+  # A release that does nothing at all would get this far.
+  - kill: follower
+  - expect: {healthy-members: 3, members: 3, within: $(deadline)}
   - release: previous
   - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, within: $(deadline), steady: 10s, measure: rollback}
   - kill: follower

@@ -3,6 +3,9 @@
 use crate::history::{Certificate, DnsProbe, MemberStatus, Peer, Pod, Role};
 use regex::Regex;
 
+/// The step after which there is meant to be no cluster.
+pub(super) const CLUSTER_DELETED: &str = "cluster: delete";
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Evidence {
     /// Empty for a live cluster.
@@ -95,7 +98,8 @@ impl Evidence {
     }
 
     pub(super) fn has_lost_quorum(&self) -> bool {
-        !self.members.is_empty() && 2 * self.down().len() >= self.members.len()
+        let deleted = self.steps.iter().any(|step| step == CLUSTER_DELETED);
+        !deleted && !self.members.is_empty() && 2 * self.down().len() >= self.members.len()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Causes in scheduling, permissions, operators and kubeadm.
 
+use super::evidence::CLUSTER_DELETED;
 use super::{Evidence, Found, found};
 use crate::history::Role;
 
@@ -64,7 +65,7 @@ pub(super) fn members_owned_by_operator(evidence: &Evidence) -> Found {
 }
 
 pub(super) fn objects_left_behind(evidence: &Evidence) -> Found {
-    let step = evidence.steps.iter().find(|text| text.starts_with("delete") || *text == "cluster: delete")?;
+    let step = evidence.steps.iter().find(|text| text.starts_with("delete") || *text == CLUSTER_DELETED)?;
     let left = evidence
         .failure("object")
         .or(evidence.failure("leftovers"))?

@@ -24,8 +24,12 @@ pub(super) fn expired(evidence: &Evidence) -> Found {
 }
 
 pub(super) fn missing_usage(evidence: &Evidence) -> Found {
+    // A member that refuses itself loses only its JSON gateway, which explains no outage.
+    let is_outage =
+        !evidence.failures.is_empty() && evidence.failure("log").is_none() && evidence.failure("exec").is_none();
     let said = evidence
-        .said("certificate specifies an incompatible key usage|InvalidPurpose|does not allow extended key usage")?;
+        .matching("certificate specifies an incompatible key usage|InvalidPurpose|does not allow extended key usage")
+        .find(|said| !(is_outage && said.line.text.contains("127.0.0.1")))?;
     let narrow = evidence.certificates.iter().find(|served| served.usages.len() == 1);
     let which = narrow.map(|served| {
         format!(" The certificate on {}'s {} port is for {} use only.", served.member, served.port, served.usages[0])

@@ -3,14 +3,13 @@
 use super::{Faults, Undo};
 use crate::containers::{CA, CLIENT, file_of};
 use crate::docker::Shell;
-use crate::kind::MANAGER;
 use crate::lab::Inner;
 use crate::pki::{Credentials, Place};
 use crate::{Lab, Member};
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{Api, DeleteParams, Patch, PatchParams, PostParams};
+use kube::api::{Api, DeleteParams, Patch, PatchParams};
 use quorate_spec::{ClientSecret, Issue, NAMESPACE, Port, Rotation, TlsSecret, TrustChange};
 use serde_json::{Map, Value, json};
 
@@ -57,10 +56,8 @@ async fn store(lab: &Lab, secret: &ClientSecret, ca: &str, new: Credentials) -> 
             Some(data.keys().map(|key| (key.clone(), found[key].clone())).collect::<Map<_, _>>())
         }
         None => {
-            let secret = serde_json::from_value(json!({"metadata": {"name": name}, "data": data}))?;
-            api.create(&PostParams { field_manager: Some(MANAGER.to_owned()), dry_run: false }, &secret)
-                .await
-                .map(|_| None)?
+            let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data});
+            lab.objects()?.apply(&[secret]).await.map(|()| None)?
         }
     };
     let place = Place::Secret(name.clone(), secret.certificate.clone().unwrap_or_default());

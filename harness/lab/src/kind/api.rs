@@ -10,12 +10,11 @@ use kube::discovery::{ApiCapabilities, ApiResource, Discovery, Scope};
 use kube::{Api, Client, Config};
 use quorate_spec::{Condition, NAMESPACE, suggest};
 use serde_json::Value;
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub(super) type Kind = (ApiResource, ApiCapabilities);
-/// The field manager of the objects that the lab makes.
-pub(crate) const MANAGER: &str = "quorate";
 /// How long a new CRD may take to be served.
 const NEW_KIND_LIMIT: Duration = Duration::from_secs(10);
 const CONDITION_LIMIT: Duration = Duration::from_mins(2);
@@ -24,6 +23,8 @@ const CONDITION_LIMIT: Duration = Duration::from_mins(2);
 pub struct Objects {
     pub(crate) client: Client,
     kinds: Arc<Mutex<Vec<Kind>>>,
+    /// The UIDs of the objects that the lab has written.
+    pub(crate) written: Arc<Mutex<HashSet<String>>>,
 }
 
 pub(super) fn status_of(error: &kube::Error) -> Option<u16> {
@@ -57,7 +58,7 @@ impl Objects {
         let connector = config.rustls_https_connector_with_connector(dial)?;
         let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(connector);
         let service = tower::ServiceBuilder::new().layer(config.base_uri_layer()).service(http);
-        Ok(Self { client: Client::new(service, NAMESPACE), kinds: Arc::default() })
+        Ok(Self { client: Client::new(service, NAMESPACE), kinds: Arc::default(), written: Arc::default() })
     }
 
     pub(super) async fn discover(&self) -> Result<Vec<Kind>> {
@@ -116,11 +117,10 @@ impl Objects {
     pub async fn apply(&self, objects: &[Value]) -> Result<()> {
         for object in objects {
             let (api, name, shown) = self.api_of(object).await?;
-            let options = PatchParams::apply(MANAGER).force().validation_strict();
-            api.patch(name, &options, &Patch::Apply(object))
-                .await
-                .map_err(brief)
-                .with_context(|| format!("cannot apply {shown}"))?;
+            let options = PatchParams::apply("quorate").force().validation_strict();
+            let applied = api.patch(name, &options, &Patch::Apply(object)).await;
+            let applied = applied.map_err(brief).with_context(|| format!("cannot apply {shown}"))?;
+            self.written.lock().expect("no client panics").extend(applied.metadata.uid);
             if object["kind"] == "CustomResourceDefinition" {
                 holds(&api, name, Some("Established"), NEW_KIND_LIMIT).await?;
             }
@@ -148,7 +148,7 @@ impl Objects {
                 .with_context(|| format!("cannot delete {shown}"))?;
             wait::until(&format!("{shown} to go"), CONDITION_LIMIT, || async {
                 let left = api.get_opt(name).await?.filter(|left| left.metadata.uid == uid);
-                left.map_or(Ok(()), |left| Err(anyhow!("it has the finalizers {:?}", left.metadata.finalizers)))
+                left.map_or(Ok(()), |left| Err(anyhow!(Stuck(left.metadata.finalizers.unwrap_or_default()))))
             })
             .await?;
         }
@@ -181,6 +181,11 @@ async fn holds(api: &Api<DynamicObject>, name: &str, condition: Option<&str>, li
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct Mistake(String);
+
+/// An object that was deleted, and that is still there.
+#[derive(Debug, thiserror::Error)]
+#[error("it has the finalizers {0:?}")]
+pub(super) struct Stuck(Vec<String>);
 
 pub fn is_mistake(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| cause.is::<Mistake>())

@@ -82,6 +82,15 @@ impl Inventory {
     pub async fn restore(&self, cluster: &Cluster) -> Result<()> {
         let kinds = cluster.objects.lasting_kinds().await?;
         wait::until("the scenario's objects to go", RESTORE_LIMIT, || self.delete_new(cluster, &kinds)).await?;
+        // Operators keep their locks in these, and the next one would wait for a lock to run out.
+        for kind in ["Lease", "Endpoints"] {
+            cluster
+                .objects
+                .api(kind, None, None)
+                .await?
+                .delete_collection(&DeleteParams::default(), &ListParams::default())
+                .await?;
+        }
         wait::until("the cluster to be healthy", RESTORE_LIMIT, || healthy(cluster)).await?;
         let now = Self::of(cluster, &kinds).await?;
         for (id @ (kind, _, name), (_, content)) in &self.objects {

@@ -20,7 +20,6 @@ mod target;
 mod warm;
 mod watch;
 
-pub(crate) use api::MANAGER;
 pub use api::{Objects, is_mistake};
 pub(crate) use cluster::{Cluster, Shape};
 pub(crate) use session::Kubernetes;

@@ -21,6 +21,8 @@ pub(crate) struct Kubernetes {
     pub(super) supply: Supply,
     /// The UIDs of the objects that there were when the target was installed, and had no cluster yet.
     pub(super) installed: OnceLock<HashSet<String>>,
+    /// When it was asked for one.
+    pub(super) asked: OnceLock<std::time::Instant>,
     found: Inventory,
     /// The deferred values that are known so far.
     values: tokio::sync::Mutex<Known>,
@@ -65,7 +67,16 @@ impl Kubernetes {
             watchers.spawn(source.follow(etcd.clone()));
         }
         let values = Known::from([("control-plane".to_owned(), cluster.record.nodes[0].address.to_string())]).into();
-        let this = Self { cluster, logs: logs.clone(), supply, installed: OnceLock::new(), found, values, watchers };
+        let this = Self {
+            cluster,
+            logs: logs.clone(),
+            supply,
+            installed: OnceLock::new(),
+            asked: OnceLock::new(),
+            found,
+            values,
+            watchers,
+        };
         this.choose_etcd(plan, plan.scenario.etcd.version.as_deref()).await.map(|()| this)
     }
 

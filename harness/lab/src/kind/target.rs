@@ -1,5 +1,6 @@
 //! Installing a target and asking it for things, and noticing when its file does not describe what it did.
 
+use super::api::Stuck;
 use super::{Kubernetes, credentials, inventory, pods};
 use crate::{CLIENT_PORT, Lab, Stop};
 use anyhow::{Context, Result, bail, ensure};
@@ -9,7 +10,7 @@ use kube::{Api, ResourceExt};
 use quorate_spec::{InstallStep, Kustomization, Members, NAMESPACE, Plan, Rotation, Step, Tls, suggest};
 use std::collections::{BTreeSet, HashSet};
 use std::net::IpAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How many looks, a second apart, must find an etcd and no member.
 const STRAY_LOOKS: u32 = 10;
@@ -25,7 +26,12 @@ impl Lab {
             match step {
                 InstallStep::Apply(manifest) => self.apply(manifest).await?,
                 InstallStep::Patch(patch) => self.patch(patch).await?,
-                InstallStep::Delete(manifest) => self.delete(manifest).await?,
+                InstallStep::Delete(manifest) => self.delete(manifest).await.map_err(|stop| match stop {
+                    Stop::Broke(error) if error.is::<Stuck>() => {
+                        Stop::late("target", "the target's object to go once it is deleted", &error)
+                    }
+                    other => other,
+                })?,
                 InstallStep::Kustomize(Kustomization::Loaded { resources, rest }) => {
                     objects.apply(&kubernetes.kustomize(resources, self.fill(rest.clone(), None).await?).await?).await?
                 }
@@ -54,11 +60,17 @@ impl Lab {
             let installed = kubernetes.namespaced().await?.iter().flat_map(|(_, object)| object.uid()).collect();
             kubernetes.installed.get_or_init(|| installed);
         }
+        kubernetes.asked.get_or_init(Instant::now);
         self.carry_out(plan, &target.create).await?;
         match credentials::Source::of(plan, &kubernetes.cluster.objects.client) {
             Some(source) => source.check().await,
             None => Ok(()),
         }
+    }
+
+    /// The time since the target was asked for a cluster.
+    pub fn since_asked(&self) -> Duration {
+        self.kubernetes().ok().and_then(|kubernetes| kubernetes.asked.get()).map_or(Duration::ZERO, Instant::elapsed)
     }
 
     /// Ends only if the set-up cannot succeed, for a reason that is not the system's.
@@ -98,17 +110,21 @@ impl Lab {
     pub async fn leftovers(&self) -> Result<Vec<String>> {
         let kubernetes = self.kubernetes()?;
         let mut excused = kubernetes.installed.get().context("the cluster was not deleted")?.clone();
-        let mut left = kubernetes.namespaced().await?;
-        let is_ours = |object: &DynamicObject| {
-            object.managed_fields().iter().any(|fields| fields.manager.as_deref() == Some(super::api::MANAGER))
-        };
+        let (written, mut left) = (
+            kubernetes.cluster.objects.written.lock().expect("no client panics").clone(),
+            kubernetes.namespaced().await?,
+        );
+        // Before 1.24, Kubernetes gives each service account a token, which names it in an annotation.
+        let is_token = |object: &DynamicObject| object.annotations().contains_key("kubernetes.io/service-account.uid");
         while let Some(index) = left.iter().position(|(_, object)| {
             let owners = object.owner_references().iter().map(|owner| &owner.uid);
             owners.chain(&object.metadata.uid).any(|uid| excused.contains(uid))
         }) {
             excused.extend(left.swap_remove(index).1.uid());
         }
-        left.retain(|(kind, object)| kind != KEPT && !is_ours(object));
+        left.retain(|(kind, object)| {
+            kind != KEPT && !is_token(object) && !written.contains(&object.uid().unwrap_or_default())
+        });
         let names: BTreeSet<String> =
             left.iter().map(|(kind, object)| format!("{kind} {}", object.name_any())).collect();
         Ok(names.into_iter().collect())
@@ -122,11 +138,11 @@ impl Kubernetes {
         Ok(Api::<Pod>::all(self.cluster.objects.client.clone()).list(&others).await?.items)
     }
 
-    /// Every object that has a namespace, with its kind.
+    /// Every object in the scenario's namespace, with its kind.
     async fn namespaced(&self) -> Result<Vec<(String, DynamicObject)>> {
         let kinds = self.cluster.objects.lasting_kinds().await?;
         let all = inventory::list(&self.cluster, &kinds).await?.into_iter();
-        let namespaced = all.filter(|(_, object)| object.namespace().is_some());
+        let namespaced = all.filter(|(_, object)| object.namespace().as_deref() == Some(NAMESPACE));
         Ok(namespaced.map(|(index, object)| (kinds[index].0.kind.clone(), object)).collect())
     }
 }

@@ -34,26 +34,33 @@ async fn changed_image(host: &Host, report: &Report) -> Option<String> {
     None
 }
 
-/// Takes over the finished trials of the same qualification in `out`, if it has work left.
-async fn resume(report: &mut Report, host: Option<&Host>, options: &QualifyOptions, out: &Path) -> Option<String> {
-    let earlier = Report::read(out).ok().filter(|earlier| earlier.qualification.is_some() && !options.fresh)?;
+/// The qualification in `out`, if it has work left and no run is at it.
+fn unfinished(out: &Path) -> Option<Report> {
+    std::fs::File::open(out).ok()?.try_lock().ok()?;
+    let earlier = Report::read(out).ok().filter(|earlier| earlier.qualification.is_some())?;
     let is_open = |row: &Row| row.judgement.verdict == Verdict::Inconclusive;
-    if !earlier.interrupted && earlier.remaining().is_empty() && !earlier.scenarios.iter().any(is_open) {
-        return None;
-    }
-    let resumed = match changed_image(host?, &earlier).await {
+    (earlier.interrupted || !earlier.remaining().is_empty() || earlier.scenarios.iter().any(is_open)).then_some(earlier)
+}
+
+/// Takes over the trials that `earlier` has finished, if it is the same qualification. Returns how many, or why not.
+async fn resume(report: &mut Report, earlier: Report, host: &Host, seed: Option<u64>) -> Result<usize, String> {
+    match changed_image(host, &earlier).await {
         Some(name) => Err(format!("the image {name} has changed")),
-        None if options.seed.is_some_and(|seed| seed != earlier.seed) => Err(format!("its seed was {}", earlier.seed)),
+        None if seed.is_some_and(|seed| seed != earlier.seed) => Err(format!("its seed was {}", earlier.seed)),
         None => report.resume(earlier),
-    };
-    Some(match resumed {
-        Ok(kept) => format!(
-            "resuming the run in {}, with {} done; `--fresh` starts again",
-            out.display(),
-            counted(kept, "trial")
-        ),
-        Err(why) => format!("not resuming the run in {}: {why}", out.display()),
-    })
+    }
+}
+
+/// A run that replaced its baseline would, when it is resumed, be compared with itself.
+fn read_baseline(path: &Path, out: &Path) -> Result<Report, Refusal> {
+    let report = Report::read_file(path).map_err(|error| Refusal::Usage(error.to_string()))?;
+    if [out, &out.join("report.json")].iter().any(|ours| ours.canonicalize().ok() == path.canonicalize().ok()) {
+        return Err(Refusal::Usage(format!(
+            "this run would replace its baseline in {}; `--out` names another folder",
+            out.display()
+        )));
+    }
+    Ok(report)
 }
 
 pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Outcome {
@@ -68,12 +75,12 @@ pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Outco
         images: &images,
     };
     let programme = choice.programme(&loader)?;
-    let baseline = options.baseline.as_ref().map(|path| Report::read_file(path).map(|report| (report, path)));
-    let baseline = baseline.transpose().map_err(|error| Refusal::Usage(error.to_string()))?;
+    let baseline =
+        options.baseline.as_ref().map(|path| read_baseline(path, &out).map(|report| (report, path))).transpose()?;
 
-    let host = Host::connect(images.clone(), console.progress()).await.ok();
+    let host = Host::connect(images.clone(), console.progress()).await;
     let mut hosts = Vec::new();
-    if let Some(host) = &host {
+    if let Ok(host) = &host {
         let (system, cores, memory_gib, docker) = host.describe().await?;
         hosts.push(Machine { system, cores, memory_gib, docker });
     }
@@ -91,7 +98,21 @@ pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Outco
     if report.remaining().is_empty() {
         return Err(Refusal::Usage("this shard is empty; there are more shards than trials".to_owned()));
     }
-    resume(&mut report, host.as_ref(), &options, &out).await.iter().for_each(|note| console.note(note));
+    match (unfinished(&out).filter(|_| !options.fresh), host) {
+        (Some(earlier), Ok(host)) => console.note(&match resume(&mut report, earlier, &host, options.seed).await {
+            Ok(kept) => format!(
+                "resuming the run in {}, with {} done; `--fresh` starts again",
+                out.display(),
+                counted(kept, "trial")
+            ),
+            Err(why) => format!("not resuming the run in {}: {why}", out.display()),
+        }),
+        // Every trial would be inconclusive, in the place of those that are done.
+        (Some(earlier), Err(error)) if earlier.scenarios.iter().any(|row| !row.images.is_empty()) => {
+            return Err(error.into());
+        }
+        _ => {}
+    }
     if let Some((baseline, path)) = baseline {
         report.compare(&baseline, &path.to_string_lossy()).map_err(Refusal::Usage)?;
     }

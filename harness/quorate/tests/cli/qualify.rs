@@ -34,7 +34,18 @@ fn core_cannot_be_disclaimed_and_a_claim_needs_its_steps() {
     let desk = Desk::without_docker();
     desk.run("qualify --target single-pod").ends(2, &["core/clean-deletion cannot be run", "has no `delete`"]);
     desk.run("init --target").ends(0, &["quorate qualify --target target.yaml"]);
-    desk.run("qualify --target target.yaml --profile core").ends(3, &["12 inconclusive, 2 skipped"]);
+    desk.run("qualify --target target.yaml --profile core").ends(3, &["14 inconclusive"]);
+    let whole = desk.read("target.yaml");
+    let evasions = [
+        (whole.replace("\noperator:", "\n#"), "has no `operator`"),
+        (whole[..whole.find("\nstatus:").unwrap()].to_owned(), "has no `status`"),
+        (whole.clone() + "requirements: {core/majority-loss: {deadline: 1s}}", "cannot be less than 90s"),
+    ];
+    for (text, wanted) in evasions {
+        desk.write("evasive.yaml", text);
+        desk.run("qualify --target evasive.yaml").ends(2, &[wanted]);
+    }
+    desk.run("qualify --target target.yaml --baseline quorate-out").ends(2, &["would replace its baseline"]);
     desk.write("target.yaml", desk.read("target.yaml").replace("claims: []", "claims: [tls/mutual, lifecycle/scale]"));
     desk.run("qualify --target target.yaml").ends(2, &["has no `scale`", "does not support `tls: mutual`"]);
 }

@@ -6,7 +6,7 @@ use super::{SubjectKey, distinct};
 use crate::Report;
 use crate::repeats::Spread;
 use crate::text::line;
-use quorate_judge::Verdict;
+use quorate_judge::{CHECKS, MEASURES, Verdict};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -54,16 +54,36 @@ pub(crate) struct Change<'a> {
 #[derive(Serialize)]
 #[serde(tag = "change", rename_all = "kebab-case", rename_all_fields = "kebab-case")]
 pub(crate) enum Kind<'a> {
-    NewFailure { was: Option<Verdict> },
+    NewFailure {
+        was: Option<Verdict>,
+    },
     NowSkipped,
-    Slower { measure: &'a str, before: f64, after: f64, limit: f64, noise_measured: bool },
-    StillFailing { new_checks: Vec<&'a str> },
+    Slower {
+        measure: &'a str,
+        before: f64,
+        after: f64,
+        limit: f64,
+        noise_measured: bool,
+    },
+    /// A measure that the scenario itself takes, such as `recovery` where the cluster may stay down.
+    Unmeasured {
+        measure: String,
+    },
+    StillFailing {
+        new_checks: Vec<&'a str>,
+    },
     Fixed,
 }
 
 impl Change<'_> {
     pub fn is_regression(&self) -> bool {
-        matches!(self.kind, Kind::NewFailure { .. } | Kind::NowSkipped | Kind::Slower { .. })
+        match &self.kind {
+            // Which expectation gives way first is a matter of timing, but lost data is not.
+            Kind::StillFailing { new_checks } => {
+                new_checks.iter().any(|name| CHECKS.contains(name) && *name != "budget")
+            }
+            kind => !matches!(kind, Kind::Fixed),
+        }
     }
 }
 
@@ -188,5 +208,11 @@ fn slowdowns<'a>(earlier: &Earlier, outcome: &Outcome<'a>) -> Vec<Kind<'a>> {
             noise_measured: before.measures_noise(),
         })
     };
-    outcome.measures().into_iter().filter_map(slower).collect()
+    let now = outcome.measures();
+    let gone = earlier
+        .measures
+        .keys()
+        .filter(|name| !MEASURES.contains(&name.as_str()) && !now.iter().any(|(other, _)| other == name));
+    let gone: Vec<Kind> = gone.map(|name| Kind::Unmeasured { measure: name.clone() }).collect();
+    now.into_iter().filter_map(slower).chain(gone).collect()
 }

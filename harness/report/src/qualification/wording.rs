@@ -182,6 +182,7 @@ impl Change<'_> {
         match self.kind {
             Kind::NewFailure { .. } => "new failure",
             Kind::NowSkipped => "now skipped",
+            Kind::Unmeasured { .. } => "not measured",
             Kind::Slower { .. } => "slower",
             Kind::StillFailing { .. } => "still failing",
             Kind::Fixed => "fixed",
@@ -191,7 +192,7 @@ impl Change<'_> {
     pub fn tone(&self) -> Verdict {
         match self.kind {
             Kind::Fixed => Verdict::Pass,
-            Kind::StillFailing { .. } => Verdict::Skipped,
+            Kind::StillFailing { .. } if !self.is_regression() => Verdict::Skipped,
             _ => Verdict::Fail,
         }
     }
@@ -206,6 +207,7 @@ impl Change<'_> {
                 let noise = if *noise_measured { "measured" } else { "assumed" };
                 format!("{measure} went from {before} to {after}; the limit is {limit} (noise {noise})")
             }
+            Kind::Unmeasured { measure } => format!("the baseline had a `{measure}`, and this run has none"),
             Kind::StillFailing { new_checks } if !new_checks.is_empty() => {
                 format!("it failed in the baseline too, but not on {}", new_checks.join(", "))
             }

@@ -39,7 +39,10 @@ fn a_failure_that_the_baseline_had_too_is_a_no_go_that_passes() {
     assert_comes_to(&with(report.clone(), 0, Inconclusive), "no-go", Inconclusive, "1 trial inconclusive");
     assert_comes_to(&with(report.clone(), 0, Fail), "no-go", Fail, "1 regression");
     report.scenarios[1].judgement.checks[1].verdict = Fail;
-    assert_comes_to(&report, "no-go", Pass, "but not on linearizable");
+    report.scenarios[1].judgement.checks[1].name = "durability".into();
+    assert_comes_to(&report, "no-go", Fail, "but not on durability");
+    report.scenarios[1].judgement.checks[1].name = "same-data".into();
+    assert_comes_to(&report, "no-go", Pass, "but not on same-data");
     report.scenarios.pop();
     assert_comes_to(&report, "no-go", Inconclusive, "1 trial not run");
     assert_comes_to(&against(plain(), &failing), "go", Pass, "fixed  core/leader-loss");
@@ -49,6 +52,12 @@ fn a_failure_that_the_baseline_had_too_is_a_no_go_that_passes() {
 fn a_pass_that_has_become_a_skip_is_a_regression() {
     assert_comes_to(&against(excusing(plain(), 2), &plain()), "go", Fail, "but 1 regression");
     assert_comes_to(&against(with(plain(), 2, Skipped), &plain()), "undecided", Fail, "now skipped");
+}
+
+#[test]
+fn a_recovery_that_no_longer_happens_is_a_regression() {
+    assert_comes_to(&against(plain(), &measuring("recovery", &[12.0])), "go", Fail, "the baseline had a `recovery`");
+    assert_comes_to(&against(plain(), &measuring("rejoined", &[12.0])), "go", Pass, "no regression");
 }
 
 #[test]

@@ -82,6 +82,9 @@ fn shards_that_do_not_make_a_whole_are_refused() {
     ] {
         assert_says(&merged(&[shard(1, 2), other]).unwrap_err(), why);
     }
+    let mut rebuilt = shard(2, 2);
+    rebuilt.scenarios[0].images.values_mut().for_each(|image| image.push('0'));
+    assert_says(&merged(&[shard(1, 2), rebuilt]).unwrap_err(), "the image quay.io/coreos/etcd:v3.5.16 differs");
     assert_says(&merged(&[shard(2, 3)]).unwrap_err(), "shards 1, 3 of 3 are missing");
     assert_says(&merged(&[passing(|_| {}), passing(|_| {})]).unwrap_err(), "both qualify");
     assert_says(&merged(&[]).unwrap_err(), "nothing to merge");

@@ -91,6 +91,19 @@ impl Target {
         })
     }
 
+    /// Whether it names an operator, or is asked for a cluster by a custom resource, which only an operator can serve.
+    pub(crate) fn has_operator(&self) -> bool {
+        let applied =
+            self.create.iter().flat_map(|step| if let InstallStep::Apply(all) = step { all.objects() } else { &[] });
+        let is_custom = |object: &Value| {
+            let group = object["apiVersion"].as_str().and_then(|version| version.split_once('/')).unwrap_or_default().0;
+            group.contains('.') && !group.ends_with(".k8s.io")
+        };
+        let names_etcd =
+            |object: &Value| object["kind"].as_str().is_some_and(|kind| kind.to_lowercase().contains("etcd"));
+        self.operator.is_some() || applied.into_iter().any(|object| is_custom(object) && names_etcd(object))
+    }
+
     /// Each list of steps, by its path in the file.
     pub fn step_lists(&mut self) -> Vec<(&'static str, &mut Vec<InstallStep>)> {
         let mut lists = vec![

@@ -31,6 +31,14 @@ pub struct Status {
     pub members: Option<MemberClaims>,
 }
 
+impl Status {
+    pub fn has_claims(&self) -> bool {
+        let Self { available, size, ready_count, ready, version, leader, cluster_id, members, .. } = self;
+        members.is_some()
+            || [available, size, ready_count, ready, version, leader, cluster_id].iter().any(|path| path.is_some())
+    }
+}
+
 /// A list with an entry for each member. All paths but `each` start at an entry.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -14,7 +14,7 @@ pub(crate) use target::target;
 use crate::expect::{CONDITIONS, STEP_CHECKS};
 use crate::node::Node;
 use crate::problem::{Problems, suggest};
-use crate::{LabKind, MustFail, Names, Plan, Reads, Source};
+use crate::{LabKind, MustFail, Names, Plan, Reads, Source, Step};
 
 /// Whether it can be the name of a file.
 fn is_word(part: &str) -> bool {
@@ -98,6 +98,16 @@ pub(crate) fn set_up(plan: &Plan, root: &Node, names: &Names, problems: &mut Pro
                 );
             }
         }
+    }
+
+    let watches_briefly = |usual: &crate::Requirement| {
+        let cut_short = |step: &Step| matches!(step, Step::Expect(expect) if expect.or_down && expect.within < Some(usual.deadline));
+        plan.steps.iter().any(|step| cut_short(&step.step))
+    };
+    if let Some(usual) = scenario.requirement.as_ref().filter(|usual| watches_briefly(usual)) {
+        let why =
+            format!("{} watches until its deadline, so the target's cannot be less than {}", usual.id, usual.deadline);
+        problems.add(root.line_of("requirement"), why);
     }
 
     let measures: Vec<&str> = plan.measures().chain(names.measures.iter().copied()).collect();

@@ -45,7 +45,7 @@ fn versions(target: &Target, root: &Node, problems: &mut Problems) {
 fn previous(target: &Target, root: &Node, problems: &mut Problems) {
     let Some(previous) = &target.previous else { return };
     let known = || target.parameters.keys().chain(target.required.keys());
-    if previous.is_empty() {
+    if previous.iter().all(|(key, value)| target.parameters.get(key) == Some(value)) {
         problems.add(root.line_of("previous"), "`previous` changes no parameter, so it is the same release");
     }
     for key in previous.keys().filter(|key| !known().any(|known| known == *key)) {

@@ -139,6 +139,11 @@ impl Truth {
         for (entry, name) in entries.into_iter().zip(&names) {
             let fact = self.members.iter().find(|member| member.name == *name).cloned().unwrap_or_default();
             let (whose, listed) = (format!("{name}'s "), self.listed(name));
+            if listed.is_none()
+                && self.membership.as_ref().is_some_and(|all| all.iter().all(|one| !one.name.is_empty()))
+            {
+                lies.0.push(format!("`{}` has {name:?}, but etcd has no such member", claims.each));
+            }
             let flags = [
                 (&claims.ready, Some(fact.serves), ["it does not serve", "it serves"]),
                 (&claims.leader, Some(fact.leads), ["it does not lead", "it leads"]),
@@ -213,7 +218,7 @@ mod tests {
         assert_eq!(lies(&truth(true), &honest()), [""; 0]);
         let changes = json!({
             "/c/1/status": "False", "/size": 3, "/count": 2, "/ready": ["b"], "/unready": ["a"], "/version": "3.4.23", "/leader": "b",
-            "/id": "fe", "/m": [], "/m/0/id": "b", "/m/1/ok": true, "/m/1/leads": true, "/m/0/learns": true, "/m/0/v": "",
+            "/id": "fe", "/m": [], "/m/0/id": "b", "/m/1/ok": true, "/m/1/leads": true, "/m/0/learns": true, "/m/0/v": "", "/m/1/name": "c",
         });
         for (pointer, value) in changes.as_object().unwrap() {
             let mut object = honest();

@@ -37,8 +37,11 @@ impl Baseline {
         let usual = Duration::from_secs(if plan.scenario.lab == LabKind::Kind { 120 } else { 30 });
         let limit = plan.scenario.etcd.ready_within.map_or(usual, |span| span.0);
 
+        // A target's own steps may wait for the members, which must not stretch a requirement's deadline.
+        let spent = plan.scenario.requirement.as_ref().map_or(Duration::ZERO, |_| lab.since_asked());
+
         let first_write = OnceCell::new();
-        let ready = wait::until("the members", limit, || async {
+        let ready = wait::until("the members", limit.saturating_sub(spent), || async {
             let pods = lab.view.pods();
             let exited = pods.iter().find(|pod| plan.scenario.lab == LabKind::Containers && pod.state == "Exited");
             if let Some(pod) = exited {

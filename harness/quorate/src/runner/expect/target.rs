@@ -4,7 +4,7 @@ use super::claims::{Fact, Listed, Truth};
 use super::cluster::{PATIENCE, read_markers};
 use super::{Condition, Found};
 use crate::runner::Stage;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use futures::future::join_all;
 use quorate_spec::{Expect, ObjectExpectation, Status};
 use serde_json::Value;
@@ -53,6 +53,14 @@ async fn false_claims(stage: &Stage<'_>) -> Result<Option<String>> {
     let lies = match stage.plan.target.as_ref().and_then(|(target, _)| target.status.as_ref()) {
         None => truth.false_claims(None),
         Some(status) => match object_of(stage, status).await? {
+            Some(object) if !status.has_claims() && object["status"].as_object().is_some_and(|all| !all.is_empty()) => {
+                bail!(
+                    "the target's `status` has no path, but {} {} has the status {}",
+                    status.kind,
+                    status.name,
+                    object["status"]
+                )
+            }
             Some(object) => truth.false_claims(Some((status, &object))),
             None => vec![format!("no {} {}, which the target's `status` names", status.kind, status.name)],
         },
