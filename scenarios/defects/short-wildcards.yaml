@@ -3,4 +3,4 @@ description: The peers' certificate lacks the name that their addresses map to.
 tags: [defect, slow]
 breaks: core/bootstrap
 parameters: {defects: [short-wildcards]}
-must-fail: {check: set-up}
+must-fail: {check: set-up, cause: peer-tls-wrong-reverse-name}

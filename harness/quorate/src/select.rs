@@ -84,7 +84,10 @@ fn walk(path: &Path, depth: usize, found: &mut Vec<Source>) -> std::io::Result<(
         return Err(std::io::Error::other(format!("its folders are nested more than {MOST_DEPTH} deep")));
     }
     let mut entries = std::fs::read_dir(path)?.collect::<Result<Vec<_>, _>>()?;
-    entries.retain(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
+    // A Helm chart's files are not ours to read, and its templates are not even YAML.
+    entries.retain(|entry| {
+        !entry.file_name().to_string_lossy().starts_with('.') && !entry.path().join("Chart.yaml").exists()
+    });
     entries.sort_by_key(std::fs::DirEntry::file_name);
     entries.iter().try_for_each(|entry| walk(&entry.path(), depth + 1, found))
 }

@@ -1,7 +1,7 @@
 //! Causes in scheduling, permissions, operators and kubeadm.
 
 use super::evidence::CLUSTER_DELETED;
-use super::{Evidence, Found, found};
+use super::{Disruption, Evidence, Found, Member, found};
 use crate::history::Role;
 
 pub(super) fn kubeadm_config_ignored(evidence: &Evidence) -> Found {
@@ -100,12 +100,18 @@ pub(super) fn majority_on_one_node(evidence: &Evidence) -> Found {
 }
 
 pub(super) fn drain_broke_quorum(evidence: &Evidence) -> Found {
-    let drains =
-        evidence.disruptions.iter().filter(|fault| fault.kind.contains("drain") || fault.kind.contains("evict"));
+    let is_drain = |fault: &&Disruption| fault.kind.contains("drain") || fault.kind.contains("evict");
+    let drains = evidence.disruptions.iter().filter(is_drain);
     let mut evicted: Vec<_> = drains.flat_map(|fault| &fault.members).map(String::as_str).collect();
     evicted.sort_unstable();
     evicted.dedup();
-    (evicted.len() > 1 && lost_quorum(evidence)).then_some(())?;
+    // A member that is cut off still answers, and so does not count as down.
+    let was_ill = |fault: &Disruption| fault.members.iter().any(|member| !evicted.contains(&member.as_str()));
+    let none_serves = !evidence.members.iter().any(Member::is_serving);
+    let one_too_many = !evicted.is_empty()
+        && none_serves
+        && evidence.disruptions.iter().take_while(|fault| !is_drain(fault)).any(was_ill);
+    ((evicted.len() > 1 && lost_quorum(evidence)) || one_too_many).then_some(())?;
     found(
         format!(
             "Drains evicted {} before the cluster had recovered, and no disruption budget held them back.",

@@ -121,3 +121,12 @@ fn a_second_cluster_id_fails_without_a_workload_too() {
     script.status(0, 1, 2, 5).at(10).cluster = 0xc2;
     assert_eq!(failed(&script.status(0, 1, 2, 1).judge()), ["cluster-id"]);
 }
+
+#[test]
+fn a_cluster_that_may_stay_down_needs_no_read_back_but_still_must_not_lose_data() {
+    let mut script = three_keys();
+    script.event(Event::StayedDown);
+    assert!(script.judge().reason.unwrap().contains("stayed down"));
+    assert_eq!(script.judge().verdict, Verdict::Pass);
+    assert!(failed(&script.read_back(4, &ABC[..2]).judge()).contains(&"durability"));
+}

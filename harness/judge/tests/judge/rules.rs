@@ -224,3 +224,30 @@ fn every_rule_has_a_row() {
     all.sort_unstable();
     assert_eq!(tested, all);
 }
+
+#[test]
+fn a_cause_must_bear_on_the_failure() {
+    let names = |case: &Case, name: &str| explain(&case.0).iter().any(|cause| cause.name == name);
+    let leaderless = members(&[1, 1, 0]).with(|evidence| {
+        evidence.members.iter_mut().flat_map(|member| &mut member.status).for_each(|status| status.leader = 0)
+    });
+    assert!(names(
+        &leaderless.fault("partition", &["etcd-0"], &[]).fault("drain", &["etcd-2"], &[]),
+        "drain-broke-quorum"
+    ));
+    assert!(!names(
+        &leaderless.fault("drain", &["etcd-2"], &[]).fault("partition", &["etcd-0"], &[]),
+        "drain-broke-quorum"
+    ));
+
+    let gone = members(&[0, 0, 0]);
+    assert!(names(&gone, "majority-down"));
+    assert!(!names(&gone.with(|evidence| evidence.steps.push("cluster: delete".into())), "majority-down"));
+
+    let refused = |from: &str| {
+        let case = gone.says(Role::Member, &format!("{from}: certificate specifies an incompatible key usage"));
+        case.with(|evidence| evidence.failures.push(Failure { check: "quorum".into(), ..Default::default() }))
+    };
+    assert!(names(&refused("10.0.0.2:4000"), "certificate-missing-usage"));
+    assert!(!names(&refused("127.0.0.1:4000"), "certificate-missing-usage"));
+}

@@ -110,10 +110,8 @@ impl Lab {
     pub async fn leftovers(&self) -> Result<Vec<String>> {
         let kubernetes = self.kubernetes()?;
         let mut excused = kubernetes.installed.get().context("the cluster was not deleted")?.clone();
-        let (written, mut left) = (
-            kubernetes.cluster.objects.written.lock().expect("no client panics").clone(),
-            kubernetes.namespaced().await?,
-        );
+        let mut left = kubernetes.namespaced().await?;
+        let written = kubernetes.cluster.objects.written.lock().expect("no client panics");
         // Before 1.24, Kubernetes gives each service account a token, which names it in an annotation.
         let is_token = |object: &DynamicObject| object.annotations().contains_key("kubernetes.io/service-account.uid");
         while let Some(index) = left.iter().position(|(_, object)| {

@@ -3,7 +3,7 @@
 use super::{Input, absorb};
 use crate::qualification::work::unlike;
 use crate::{Qualification, Shard, SubjectKey};
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 /// So many missing shards are named.
 const NAMED: usize = 12;
@@ -69,13 +69,13 @@ fn check_pair((one, a): Part, (other, b): Part, subject: &SubjectKey) -> Result<
         differences.extend((a != b).then(|| "the baseline differs".to_owned()));
     }
     let (ours, theirs) = (given_images(one), given_images(other));
-    let unlike = ours.iter().filter(|(name, id)| theirs.get(*name).is_some_and(|other| other != *id));
+    let unlike = ours.iter().filter(|(name, id)| theirs.iter().any(|other| other.0 == *name && other.1 != *id));
     differences.extend(unlike.map(|(name, _)| format!("the image {name} differs")));
     refuse_mismatch(one, other, &differences)
 }
 
-/// IDs by name. Each machine builds Quorate's own images itself, and their names have a hash of their inputs.
-fn given_images<'a>(input: &'a Input) -> BTreeMap<&'a str, &'a str> {
+/// Names and IDs. Each machine builds Quorate's own images itself, and their names have a hash of their inputs.
+fn given_images<'a>(input: &'a Input) -> BTreeSet<(&'a str, &'a str)> {
     let images =
         input.report.scenarios.iter().flat_map(|row| row.images.values()).filter_map(|image| image.split_once(' '));
     images.filter(|(name, _)| !name.starts_with("localhost/quorate/")).collect()

@@ -92,11 +92,11 @@ fn departure(wanted: &ServedExpectation, served: &Certificate, latest: bool) -> 
     let usages = wanted.usages.as_ref().map(|usages| usages.iter().map(ToString::to_string).collect());
     let issuer = served.issuer.rsplit("CN=").next().unwrap_or_default();
     [
+        (wanted.issuer.as_ref().is_some_and(|wanted| wanted != issuer), format!("the issuer {issuer}")),
         (
             wanted.latest.is_some_and(|wanted| wanted != latest),
             format!("{} certificate", if latest { "the latest" } else { "an earlier" }),
         ),
-        (wanted.issuer.as_ref().is_some_and(|wanted| wanted != issuer), format!("the issuer {issuer}")),
         (
             wanted.names.clone().is_some_and(|wanted| set(wanted) != set(names.clone())),
             format!("the names [{}]", names.join(", ")),
