@@ -27,7 +27,7 @@ pub fn judge(history: &history::History) -> Judgement {
     let liveness = checks::liveness(&run, &measured);
     let weighed = verdict::weigh(&run, safety, liveness);
     let causes = match weighed.verdict {
-        Verdict::Fail => causes::explain(&causes::Evidence::distil(&run, &measured.service, &weighed.checks)),
+        Verdict::Fail => causes::of_failure(&run, &measured.service, &weighed.checks),
         _ => Vec::new(),
     };
     let verdict::Weighed { verdict, reason, checks, .. } = weighed.against(run.header.must_fail.as_ref(), &causes);

@@ -1,18 +1,13 @@
-//! One question to one of the lab's DNS servers, with no cache, search list, hosts file or second attempt.
+//! One question to one DNS server, with no cache, search list, hosts file or second attempt.
 
 use crate::Dialer;
 use anyhow::Result;
-use hickory_resolver::Resolver;
-use hickory_resolver::config::{NameServerConfig, ResolveHosts, ResolverConfig};
-use hickory_resolver::net::runtime::{RuntimeProvider, TokioHandle, TokioTime, iocompat::AsyncIoTokioAsStd};
-use hickory_resolver::net::{DnsError, NetError};
-use hickory_resolver::proto::op::ResponseCode as Code;
-use hickory_resolver::proto::rr::{Name, RData, RecordType};
+use hickory_proto::op::{Message, Query, ResponseCode as Code};
+use hickory_proto::rr::{Name, RData, RecordType};
 use quorate_spec::{RecordKind, ResponseCode};
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::pin::Pin;
-use std::time::Duration;
-use tokio::net::{TcpStream, UdpSocket};
+use std::net::{IpAddr, SocketAddr};
+
+pub(crate) const PORT: u16 = 53;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Answer {
@@ -21,40 +16,39 @@ pub struct Answer {
     pub records: Vec<String>,
 }
 
-/// For PTR, `name` may be an address.
-pub async fn ask(dialer: &Dialer, server: Ipv4Addr, kind: RecordKind, name: &str) -> Result<Answer> {
-    let config = ResolverConfig::from_name_servers(vec![NameServerConfig::udp_and_tcp(server.into())]);
-    let mut builder =
-        Resolver::builder_with_config(config, InLab { dialer: dialer.clone(), handle: TokioHandle::default() });
-    let options = builder.options_mut();
-    (options.cache_size, options.attempts, options.timeout) = (0, 0, Duration::from_secs(1));
-    options.use_hosts_file = ResolveHosts::Never;
-
-    let mut name = name.parse::<IpAddr>().map(Name::from).or_else(|_| Name::from_ascii(name))?;
+/// An address stands for its name in a reverse zone.
+pub(crate) fn full_name(name: &str) -> Result<Name> {
+    let mut name = name.parse::<IpAddr>().map(Name::from).or_else(|_| Name::from_ascii(name))?.to_lowercase();
     name.set_fqdn(true);
-    let kind: RecordType = kind.to_string().parse()?;
-    let code = match builder.build()?.lookup(name, kind).await {
-        Ok(found) => {
-            let wanted = found.answers().iter().filter(|record| record.record_type() == kind);
-            let mut records: Vec<String> = wanted.map(|record| show(&record.data)).collect();
-            records.sort();
-            return Ok(Answer { code: ResponseCode::NoError, records });
-        }
-        Err(NetError::Dns(DnsError::NoRecordsFound(none))) => none.response_code,
-        Err(NetError::Dns(DnsError::ResponseCode(code))) => code,
-        Err(NetError::Timeout | NetError::Io(_) | NetError::NoConnections) => {
-            return Ok(Answer { code: ResponseCode::Timeout, records: Vec::new() });
-        }
-        Err(error) => return Err(error.into()),
+    Ok(name)
+}
+
+/// For PTR, `name` may be an address.
+pub async fn ask(dialer: &Dialer, server: impl Into<IpAddr>, kind: RecordKind, name: &str) -> Result<Answer> {
+    let (server, kind) = (SocketAddr::new(server.into(), PORT), kind.to_string().parse::<RecordType>()?);
+    let mut question = Message::query();
+    question.metadata.recursion_desired = true;
+    let question = question.add_query(Query::query(full_name(name)?, kind)).to_vec()?;
+    let mut reply = dialer.exchange(server, &question).await;
+    if reply.as_ref().is_ok_and(|reply| Message::from_vec(reply).is_ok_and(|reply| reply.metadata.truncation)) {
+        reply = dialer.exchange_over_tcp(server, &question).await;
+    }
+    let reply = match (reply, dialer.obstacle()) {
+        (Ok(reply), _) => Message::from_vec(&reply)?,
+        (Err(_), None) => return Ok(Answer { code: ResponseCode::Timeout, records: Vec::new() }),
+        (Err(error), Some(_)) => return Err(error.into()),
     };
-    let code = match code {
+    let code = match reply.metadata.response_code {
         Code::NoError => ResponseCode::NoError,
         Code::NXDomain => ResponseCode::NxDomain,
         Code::ServFail => ResponseCode::ServFail,
         Code::Refused => ResponseCode::Refused,
         other => anyhow::bail!("{server} answered {other}"),
     };
-    Ok(Answer { code, records: Vec::new() })
+    let wanted = reply.answers.iter().filter(|record| record.record_type() == kind);
+    let mut records: Vec<String> = wanted.map(|record| show(&record.data)).collect();
+    records.sort();
+    Ok(Answer { code, records })
 }
 
 fn show(data: &RData) -> String {
@@ -63,35 +57,5 @@ fn show(data: &RData) -> String {
         RData::PTR(name) => bare(name),
         RData::SRV(service) => format!("{}:{}", bare(&service.target), service.port),
         other => other.to_string(),
-    }
-}
-
-/// Makes the resolver's sockets with the lab's dialer.
-#[derive(Clone)]
-struct InLab {
-    dialer: Dialer,
-    handle: TokioHandle,
-}
-
-type Opening<T> = Pin<Box<dyn Send + Future<Output = std::io::Result<T>>>>;
-
-impl RuntimeProvider for InLab {
-    type Handle = TokioHandle;
-    type Timer = TokioTime;
-    type Udp = UdpSocket;
-    type Tcp = AsyncIoTokioAsStd<TcpStream>;
-
-    fn create_handle(&self) -> TokioHandle {
-        self.handle.clone()
-    }
-
-    fn connect_tcp(&self, server: SocketAddr, _: Option<SocketAddr>, _: Option<Duration>) -> Opening<Self::Tcp> {
-        let dialer = self.dialer.clone();
-        Box::pin(async move { dialer.connect(server).await.map(AsyncIoTokioAsStd) })
-    }
-
-    fn bind_udp(&self, local: SocketAddr, server: SocketAddr) -> Opening<UdpSocket> {
-        let dialer = self.dialer.clone();
-        Box::pin(async move { dialer.udp(local, server).await })
     }
 }

@@ -1,19 +1,20 @@
 //! Connections to members. Each goes to one member, with no balancing and no retries.
 
+use crate::dialer::Stream;
 use crate::pki::Credentials;
 use crate::tls::{self, Probe, Trust};
 use crate::{Dialer, Member};
 use anyhow::{Context, Result};
 use etcd_client::{Channel, Client, ConnectOptions};
 use hyper_util::rt::TokioIo;
+use quorate_judge::history::{MemberStatus, Peer};
 use quorate_spec::{Identity, Port};
 use std::collections::HashMap;
 use std::error::Error;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio_rustls::TlsConnector;
-use tokio_util::either::Either;
 
 pub const CLIENT_PORT: u16 = 2379;
 pub const PEER_PORT: u16 = 2380;
@@ -80,32 +81,14 @@ impl Etcd {
         if let Some((_, client)) = known.filter(|(known, _)| *known == (address, member.tls)) {
             return Ok(client);
         }
-        let (dialer, host, tls) = (self.dialer.clone(), member.host.clone(), member.tls.then(|| self.tls.clone()));
-        let connect = tower::service_fn(move |_| {
-            let (dialer, host) = (dialer.clone(), host.clone());
-            let connector =
+        let tls = member.tls.then(|| self.tls.clone());
+        let connector = move || {
+            let known =
                 tls.as_ref().map(|tls| tls.lock().expect("no client panics").as_ref().map(|(_, one)| one.clone()));
-            async move {
-                let open = async {
-                    let connector = connector
-                        .map(|known| known.ok_or(std::io::Error::other("its CA is not known yet")))
-                        .transpose()?;
-                    let stream = dialer.connect((address, CLIENT_PORT).into()).await?;
-                    let Some(connector) = &connector else { return Ok(Either::Left(stream)) };
-                    tokio::time::timeout(HANDSHAKE_LIMIT, tls::handshake(connector, &host, stream))
-                        .await?
-                        .map(Either::Right)
-                };
-                open.await
-                    .map(TokioIo::new)
-                    .map_err(|error: std::io::Error| std::io::Error::other(format!("{NO_CONNECTION}: {error}")))
-            }
-        });
-        // The scheme keeps tonic from adding a TLS layer of its own.
-        let endpoint = tonic::transport::Endpoint::from_shared(format!("http://{}:{CLIENT_PORT}", member.host))?;
+            known.map(|known| known.ok_or(std::io::Error::other("its CA is not known yet"))).transpose()
+        };
         let options = self.user.clone().map(|(name, password)| ConnectOptions::new().with_user(name, password));
-        let client = Client::from_channel(Channel::Tonic(endpoint.connect_with_connector_lazy(connect)), options).await;
-        let client = client.map_err(|error| anyhow::anyhow!(describe(&error)))?;
+        let client = open(&self.dialer, (address, CLIENT_PORT).into(), &member.host, connector, options).await?;
         self.connections
             .lock()
             .expect("no client panics")
@@ -126,6 +109,55 @@ impl Etcd {
         let trust = self.trusted().map_or_else(Trust::unrelated, Ok)?;
         tls::probe(&self.dialer, &trust, member, port, identity).await
     }
+}
+
+/// A client of the member at `address`. `connector` gives each new connection its TLS, if it is to have any.
+pub(crate) async fn open(
+    dialer: &Dialer,
+    address: SocketAddr,
+    host: &str,
+    connector: impl Fn() -> std::io::Result<Option<TlsConnector>> + Send + 'static,
+    options: Option<ConnectOptions>,
+) -> Result<Client> {
+    let (dialer, name) = (dialer.clone(), host.to_owned());
+    let connect = tower::service_fn(move |_| {
+        let (dialer, host, connector) = (dialer.clone(), name.clone(), connector());
+        async move {
+            let open = async {
+                let connector = connector?;
+                let stream = dialer.connect(address).await?;
+                let Some(connector) = &connector else { return Ok(stream) };
+                let stream = tokio::time::timeout(HANDSHAKE_LIMIT, tls::handshake(connector, &host, stream)).await??;
+                Ok(Box::new(stream) as Stream)
+            };
+            open.await
+                .map(TokioIo::new)
+                .map_err(|error: std::io::Error| std::io::Error::other(format!("{NO_CONNECTION}: {error}")))
+        }
+    });
+    // The scheme keeps tonic from adding a TLS layer of its own.
+    let authority = if host.contains(':') { address.to_string() } else { format!("{host}:{}", address.port()) };
+    let endpoint = tonic::transport::Endpoint::from_shared(format!("http://{authority}"))?;
+    let client = Client::from_channel(Channel::Tonic(endpoint.connect_with_connector_lazy(connect)), options).await;
+    client.map_err(|error| anyhow::anyhow!(describe(&error)))
+}
+
+pub fn member_status(reply: &etcd_client::StatusResponse) -> Option<MemberStatus> {
+    let header = reply.header()?;
+    Some(MemberStatus {
+        cluster: header.cluster_id(),
+        id: header.member_id(),
+        leader: reply.leader(),
+        term: reply.raft_term(),
+        revision: header.revision(),
+        learner: reply.is_learner(),
+        version: reply.version().to_owned(),
+        errors: reply.errors().to_vec(),
+    })
+}
+
+pub fn peer(one: &etcd_client::Member) -> Peer {
+    Peer { id: one.id(), name: one.name().to_owned(), peer_urls: one.peer_urls().to_vec(), learner: one.is_learner() }
 }
 
 /// The error in etcd's words, or the innermost cause of a broken connection.

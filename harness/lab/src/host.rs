@@ -2,6 +2,7 @@
 
 use crate::cache::{self, Hold, Lock};
 use crate::docker::{Docker, Swept};
+use crate::existing::Existing;
 use crate::images::{Component, Image, ImageSettings, Images};
 use crate::kind::{Cluster, Shape, WarmLab};
 use anyhow::{Context, Result};
@@ -21,7 +22,7 @@ impl Progress {
 }
 
 pub struct Turn {
-    _lock: Lock,
+    _lock: Option<Lock>,
     pub(crate) cluster: Option<Arc<Cluster>>,
 }
 
@@ -29,11 +30,20 @@ pub struct Host {
     pub images: Images,
     /// The cluster of the latest kind scenario, and whether it is the warm lab.
     cluster: Mutex<Option<(Arc<Cluster>, bool)>>,
+    /// The user's cluster, where that takes the place of kind's.
+    existing: Option<Arc<Existing>>,
 }
 
 impl Host {
     pub async fn connect(settings: ImageSettings, progress: Progress) -> Result<Self> {
-        Ok(Self { images: Images { docker: Docker::connect().await?, settings, progress }, cluster: Mutex::default() })
+        let images = Images { docker: Some(Docker::connect().await?), settings, progress };
+        Ok(Self { images, cluster: Mutex::default(), existing: None })
+    }
+
+    /// A host that uses Docker only if the cluster's nodes are in it.
+    pub fn beside(existing: Arc<Existing>, settings: ImageSettings, progress: Progress) -> Self {
+        let images = Images { docker: existing.docker.clone(), settings, progress };
+        Self { images, cluster: Mutex::default(), existing: Some(existing) }
     }
 
     /// Gets the images that a scenario needs, so that no build falls into its time. Returns their names and IDs.
@@ -45,6 +55,8 @@ impl Host {
             LabKind::Kind => {
                 vec![(Component::Node, plan.scenario.kind.kubernetes.as_deref()), (Component::Operator, None)]
             }
+            LabKind::Existing if self.images.docker.is_none() => return Ok(all),
+            LabKind::Existing => vec![(Component::Operator, None)],
         };
         for (component, version) in others.into_iter().chain([(Component::Tools, None)]) {
             all.extend([show(component, self.images.get(component, version).await?)]);
@@ -75,7 +87,10 @@ impl Host {
 
     /// The operating system, its cores, its memory in GiB, and Docker's version.
     pub async fn describe(&self) -> Result<(String, u32, f64, String)> {
-        let info = self.images.docker.api.info().await?;
+        if let Some(existing) = self.existing.as_ref().filter(|existing| existing.docker.is_none()) {
+            return Ok(existing.describe());
+        }
+        let info = self.images.docker()?.api.info().await?;
         let system = [info.operating_system, info.kernel_version, info.architecture];
         let memory = (info.mem_total.unwrap_or(0) as f64 / f64::from(1 << 30) * 10.0).round() / 10.0;
         let system = system.into_iter().flatten().collect::<Vec<_>>().join(", ");
@@ -90,7 +105,11 @@ impl Host {
 
     /// Waits for a scenario's turn, and gets its cluster if it needs one. One that is to be kept is never the warm lab.
     pub async fn turn(&self, plan: &Plan, keep: bool) -> Result<Turn> {
-        let _lock = self.lock(plan.scenario.lab).await?;
+        if let Some(existing) = &self.existing {
+            return Ok(Turn { _lock: None, cluster: Some(existing.lease(&self.images).await?) });
+        }
+        anyhow::ensure!(plan.scenario.lab != LabKind::Existing, "`lab: existing` needs `quorate run --context NAME`");
+        let _lock = Some(self.lock(plan.scenario.lab).await?);
         let cluster = if plan.scenario.lab == LabKind::Kind { Some(self.lease(plan, !keep).await?) } else { None };
         Ok(Turn { _lock, cluster })
     }
@@ -102,20 +121,20 @@ impl Host {
         let mut held = self.cluster.lock().await;
         // Another process may have used the warm lab since, so only our own cluster is taken on trust.
         match held.take() {
-            Some((cluster, false)) if cluster.record.key == shape.key() => {
+            Some((cluster, false)) if cluster.record()?.key == shape.key() => {
                 return Ok(held.insert((cluster, false)).0.clone());
             }
-            Some((cluster, false)) => cluster.record.remove(&self.images.docker).await?,
+            Some((cluster, false)) => cluster.record()?.remove(self.images.docker()?).await?,
             _ => {}
         }
         let warm = may_be_warm && WarmLab::find()?.is_some_and(|warm| warm.record.key == shape.key());
         let cluster = if warm {
             self.warm_cluster(&shape).await?
         } else {
-            self.create(self.images.docker.new_run(), &shape).await?
+            self.create(self.images.docker()?.new_run(), &shape).await?
         };
         if warm {
-            WarmLab::save(&cluster.record, true)?;
+            WarmLab::save(cluster.record()?, true)?;
         }
         Ok(held.insert((Arc::new(cluster), warm)).0.clone())
     }
@@ -124,11 +143,11 @@ impl Host {
     pub(crate) async fn give_back(&self, restored: Result<()>) -> Result<()> {
         let mut held = self.cluster.lock().await;
         match (held.clone(), restored) {
-            (Some((cluster, true)), Ok(())) => WarmLab::save(&cluster.record, false).map(drop),
+            (Some((cluster, true)), Ok(())) => WarmLab::save(cluster.record()?, false).map(drop),
             (Some((cluster, warm)), Err(why)) => {
                 self.images.progress.say(format!("the next kind scenario gets a new cluster: {why:#}"));
                 *held = None;
-                if warm { Ok(()) } else { cluster.record.remove(&self.images.docker).await }
+                if warm { Ok(()) } else { cluster.record()?.remove(self.images.docker()?).await }
             }
             _ => Ok(()),
         }
@@ -164,9 +183,9 @@ impl Host {
             }
             warm.remove(&self.images).await?;
         }
-        self.images.docker.remove_warm().await?;
-        let cluster = self.create(self.images.docker.new_warm_run()?, shape).await?;
-        WarmLab::save(&cluster.record, false)?;
+        self.images.docker()?.remove_warm().await?;
+        let cluster = self.create(self.images.docker()?.new_warm_run()?, shape).await?;
+        WarmLab::save(cluster.record()?, false)?;
         Ok(cluster)
     }
 
@@ -191,19 +210,23 @@ impl Host {
         if let Some(warm) = &warm {
             warm.remove(&self.images).await?;
         }
-        Ok(self.images.docker.remove_warm().await? != Swept::default() || warm.is_some())
+        Ok(self.images.docker()?.remove_warm().await? != Swept::default() || warm.is_some())
     }
 
     /// Removes all that this process made, but for the warm lab and what was kept on purpose.
     pub async fn close(&self, kept: &[String]) -> Result<()> {
         self.abandon_cluster().await;
-        self.images.docker.remove_own(kept).await?;
+        if let Some(existing) = &self.existing {
+            existing.leave(&self.images).await?;
+        }
+        let Some(docker) = &self.images.docker else { return Ok(()) };
+        docker.remove_own(kept).await?;
         self.remove_unfinished().await
     }
 
     /// Removes what runs that have ended left behind.
     pub async fn clean(&self) -> Result<Swept> {
-        let swept = self.images.docker.remove_orphans().await?;
+        let swept = self.images.docker()?.remove_orphans().await?;
         self.remove_unfinished().await?;
         Ok(swept)
     }
@@ -219,7 +242,7 @@ impl Host {
         if let Some(_turn) = cache::try_lock("labs", Hold::Shared)?
             && WarmLab::find()?.is_none()
         {
-            self.images.docker.remove_warm().await?;
+            self.images.docker()?.remove_warm().await?;
         }
         Ok(())
     }
@@ -227,7 +250,7 @@ impl Host {
     /// A lab's folder is made after its network, so one without a network is of no further use.
     async fn remove_stale_folders(&self) -> Result<()> {
         for entry in std::fs::read_dir(cache::folder("labs")?)?.flatten().filter(|entry| entry.path().is_dir()) {
-            if !self.images.docker.run_exists(&entry.file_name().to_string_lossy()).await? {
+            if !self.images.docker()?.run_exists(&entry.file_name().to_string_lossy()).await? {
                 // Another process may be removing it too.
                 let _ = std::fs::remove_dir_all(entry.path());
             }

@@ -1,4 +1,4 @@
-//! One scenario's lab, of either type.
+//! One scenario's lab, of any type.
 
 use crate::containers::{self, Containers};
 use crate::docker::{Docker, Shell};
@@ -34,14 +34,14 @@ impl Lab {
         let (view, pki, images) = (View::new(recorder), Pki::default(), host.images.clone());
         let (etcd, inner) = match turn.cluster.clone() {
             None => {
-                let docker = images.docker.new_run();
+                let docker = images.docker()?.new_run();
                 match Containers::start(&docker, &images, plan, &pki, &view, logs).await {
                     Ok((lab, etcd)) => (etcd, Inner::Containers(Box::new(lab))),
                     Err(error) => return docker.remove_run().await.and(Err(error)),
                 }
             }
             Some(cluster) => {
-                let etcd = Etcd::new(cluster.record.network.dialer());
+                let etcd = Etcd::new(cluster.dialer());
                 match Kubernetes::begin(cluster.clone(), plan, &etcd, recorder, &view, logs).await {
                     Ok(lab) => (etcd, Inner::Kind(Box::new(lab))),
                     Err(error) => return host.give_back(cluster.check(&[]).await).await.and(Err(error)),
@@ -108,10 +108,10 @@ impl Lab {
         }
     }
 
-    pub(crate) fn docker(&self) -> &Docker {
+    pub(crate) fn docker(&self) -> Result<&Docker> {
         match &self.inner {
-            Inner::Containers(lab) => &lab.site.docker,
-            Inner::Kind(lab) => &lab.cluster.docker,
+            Inner::Containers(lab) => Ok(&lab.site.docker),
+            Inner::Kind(lab) => lab.cluster.images.docker(),
         }
     }
 
@@ -138,7 +138,7 @@ impl Lab {
     /// Fails if the lab itself has stopped working, so that an outage seen through it says nothing about the system.
     /// `stopped` are the nodes that a fault has turned off.
     pub async fn check(&self, stopped: &[String]) -> Result<()> {
-        self.dialer.check()?;
+        self.dialer.check().await?;
         match &self.inner {
             Inner::Containers(lab) => lab.check().await,
             Inner::Kind(lab) => lab.cluster.check(stopped).await,
@@ -154,6 +154,10 @@ impl Lab {
             }
             Inner::Kind(mut lab) => {
                 lab.stop_watching();
+                // A user's cluster cannot be thrown away, and its journal has what did not heal.
+                if lab.cluster.is_users() {
+                    return lab.restore().await;
+                }
                 let restored = if healed.is_ok() { lab.restore().await } else { healed };
                 host.give_back(restored).await
             }
@@ -162,7 +166,7 @@ impl Lab {
 
     /// Leaves everything as it is. Returns the lab's run, and how to look at it.
     pub async fn keep(self, host: &Host) -> Result<(String, String)> {
-        let run = self.docker().run.clone();
+        let run = self.docker()?.run.clone();
         let how = match self.inner {
             Inner::Containers(lab) => {
                 lab.release().await;
@@ -170,7 +174,7 @@ impl Lab {
             }
             Inner::Kind(lab) => {
                 host.abandon_cluster().await;
-                let kubeconfig = crate::quote(&lab.cluster.record.kubeconfig()?.to_string_lossy());
+                let kubeconfig = crate::quote(&lab.cluster.record()?.kubeconfig()?.to_string_lossy());
                 format!("kubectl --kubeconfig {kubeconfig} get pods --namespace quorate")
             }
         };

@@ -1,5 +1,6 @@
 //! TLS as a client: the credentials that the harness uses, and probes of what a member accepts and serves.
 
+use crate::dialer::Stream;
 use crate::pki::{Authority, Credentials};
 use crate::{CLIENT_PORT, Dialer, Member, PEER_PORT};
 use anyhow::{Context, Result, anyhow};
@@ -13,11 +14,10 @@ use rustls::{AlertDescription, CertificateError, ClientConfig, DigitallySignedSt
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio_rustls::{TlsConnector, client::TlsStream};
 use x509_parser::extensions::GeneralName;
 
-const REQUEST: &[u8] = b"GET /version HTTP/1.1\r\nHost: etcd\r\nConnection: close\r\n\r\n";
+pub(crate) const REQUEST: &[u8] = b"GET /version HTTP/1.1\r\nHost: etcd\r\nConnection: close\r\n\r\n";
 const PROBE_LIMIT: Duration = Duration::from_secs(3);
 
 /// The cluster's CA, and a client certificate where one is needed.
@@ -46,7 +46,7 @@ impl Trust {
     }
 }
 
-fn connector(
+pub(crate) fn connector(
     verifier: Arc<dyn ServerCertVerifier>,
     client: Option<&Credentials>,
     protocol: &[u8],
@@ -71,8 +71,8 @@ fn connector(
 pub(crate) async fn handshake(
     connector: &TlsConnector,
     host: &str,
-    stream: TcpStream,
-) -> std::io::Result<TlsStream<TcpStream>> {
+    stream: Stream,
+) -> std::io::Result<TlsStream<Stream>> {
     connector.connect(ServerName::try_from(host.to_owned()).map_err(std::io::Error::other)?, stream).await
 }
 
@@ -117,7 +117,7 @@ pub(crate) async fn probe(
     Ok(Probe { result, served: witness.leaf.get().and_then(|leaf| facts(leaf, &member.name, port)) })
 }
 
-async fn dial(dialer: &Dialer, member: &Member, port: Port) -> std::io::Result<TcpStream> {
+async fn dial(dialer: &Dialer, member: &Member, port: Port) -> std::io::Result<Stream> {
     let address = member.address.ok_or(std::io::Error::other("it has no address"))?;
     dialer.connect((address, if port == Port::Peer { PEER_PORT } else { CLIENT_PORT }).into()).await
 }
@@ -147,7 +147,7 @@ fn refusal(error: &std::io::Error) -> Option<Handshake> {
     })
 }
 
-fn facts(der: &CertificateDer, member: &str, port: Port) -> Option<Certificate> {
+pub(crate) fn facts(der: &CertificateDer, member: &str, port: Port) -> Option<Certificate> {
     let (_, leaf) = x509_parser::parse_x509_certificate(der).ok()?;
     let mut facts = Certificate {
         member: member.to_owned(),
@@ -161,6 +161,9 @@ fn facts(der: &CertificateDer, member: &str, port: Port) -> Option<Certificate> 
         match name {
             GeneralName::DNSName(name) => facts.dns_names.push((*name).to_owned()),
             GeneralName::IPAddress([a, b, c, d]) => facts.addresses.push(format!("{a}.{b}.{c}.{d}")),
+            GeneralName::IPAddress(bytes) => facts
+                .addresses
+                .extend(<[u8; 16]>::try_from(*bytes).map(|bytes| std::net::Ipv6Addr::from(bytes).to_string())),
             _ => {}
         }
     }

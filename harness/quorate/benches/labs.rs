@@ -1,6 +1,6 @@
 //! The speed of the labs, measured on the `quorate` program with its images cached.
 //!
-//!     cargo bench --bench labs -- [first-write] [accuracy] [call-rate] [cold-lab] [operator] [smoke]
+//!     cargo bench --bench labs -- [first-write] [accuracy] [call-rate] [cold-lab] [operator] [relay] [diagnose] [smoke]
 //!
 //! `QUORATE_BENCH_BESIDE` names a script whose `up` and `down` are timed in turn with the cold lab's, and
 //! `QUORATE_BENCH_ROUNDS` replaces the five rounds of each figure.
@@ -115,6 +115,59 @@ fn cold_lab(folder: &Path) {
     }
 }
 
+/// The flags that name the warm lab as a cluster of the user's, and the image of the relay.
+fn warm_lab_by_its_api(folder: &Path) -> (String, String) {
+    let last_word = |arguments: &str| {
+        run(folder, QUORATE, arguments);
+        let said = std::fs::read_to_string(folder.join("output")).expect("its output");
+        said.trim().rsplit([' ', '=']).next().expect("a word").to_owned()
+    };
+    (format!("--kubeconfig {}", last_word("lab up")), last_word("images operator"))
+}
+
+fn relay(folder: &Path) {
+    let (cluster, image) = warm_lab_by_its_api(folder);
+    // Latency is measured up to a fault.
+    let scenario = "{name: calls, lab: kind, etcd: {tls: mutual}, steps: [wait: 8s, operator: kill]}";
+    std::fs::write(folder.join("calls.yaml"), scenario).expect("the folder is writable");
+    let relayed = format!("calls.yaml {cluster} --relay {image} --image etcd=localhost/quorate/etcd:v{{version}}");
+    for (name, scenario) in [("a call, directly", "calls.yaml"), ("a call, through the relay", &relayed)] {
+        show(
+            name,
+            "ms",
+            measure(folder, scenario, "latency-p50-before").iter().map(|seconds| seconds * 1000.0).collect(),
+        );
+    }
+    run(folder, QUORATE, "lab down");
+}
+
+fn diagnose(folder: &Path) {
+    let (cluster, image) = warm_lab_by_its_api(folder);
+    let steps =
+        [("sound", "", 0), ("with a relay", &*format!("--relay {image}"), 0), ("with a majority paused", "", 1)];
+    let script = |(name, flags, status): (&str, &str, u8)| {
+        let once =
+            format!("s=$(date +%s%N); {QUORATE} diagnose {cluster} -n quorate {flags}; test $? = {status} || exit 1");
+        format!("for _ in $(seq {}); do {once}; echo $(($(date +%s%N) - s)) >>'{name}'; done", rounds())
+    };
+    std::fs::write(folder.join("sound.sh"), [script(steps[0]), script(steps[1])].join("\n"))
+        .expect("the folder is writable");
+    std::fs::write(folder.join("paused.sh"), script(steps[2])).expect("the folder is writable");
+    let steps_of = "[run: [sh, sound.sh], pause: majority, run: [sh, paused.sh]]";
+    let scenario = format!("{{name: looks, lab: kind, etcd: {{tls: mutual}}, workload: none, steps: {steps_of}}}");
+    std::fs::write(folder.join("looks.yaml"), scenario).expect("the folder is writable");
+    run(folder, QUORATE, "run looks.yaml --out out");
+    for (name, ..) in steps {
+        let times = std::fs::read_to_string(folder.join(name)).expect("the times");
+        show(
+            &format!("diagnose, {name}"),
+            "s",
+            times.lines().flat_map(str::parse::<f64>).map(|nanos| nanos / 1e9).collect(),
+        );
+    }
+    run(folder, QUORATE, "lab down");
+}
+
 fn main() {
     let names: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let wanted = |name: &str| names.is_empty() || names.iter().any(|one| one == name);
@@ -138,6 +191,12 @@ fn main() {
         run(folder, QUORATE, "lab up");
         show("operator installed and three voters", "s", measure(folder, "operator/bootstrap", "set-up"));
         run(folder, QUORATE, "lab down");
+    }
+    if wanted("relay") {
+        relay(folder);
+    }
+    if wanted("diagnose") {
+        diagnose(folder);
     }
     if wanted("smoke") {
         run(folder, QUORATE, "lab down");

@@ -1,7 +1,7 @@
 //! The other programs that this one is. A lab's operator image holds a copy of whichever program runs the scenario,
 //! and starts it under one of these names.
 
-use quorate_lab::images::{AGENT_PROGRAM, OPERATOR_PROGRAM, SHAPER_PROGRAM};
+use quorate_lab::images::{AGENT_PROGRAM, OPERATOR_PROGRAM, OWN_PROGRAMS, RELAY_PROGRAM};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -10,13 +10,14 @@ pub(crate) fn dispatch() -> Option<ExitCode> {
     // A user's crate may compile in a second provider, and rustls then has no default.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let name = PathBuf::from(std::env::args_os().next()?).file_name()?.to_str()?.to_owned();
-    if ![OPERATOR_PROGRAM, AGENT_PROGRAM, SHAPER_PROGRAM].contains(&name.as_str()) {
+    if !OWN_PROGRAMS.contains(&name.as_str()) {
         return None;
     }
     let program = async {
         match name.as_str() {
             OPERATOR_PROGRAM => quorate_operator::main().await,
             AGENT_PROGRAM => quorate_lab::agent::main().await,
+            RELAY_PROGRAM => quorate_lab::relay::main().await,
             _ => quorate_lab::shaper::main(),
         }
     };

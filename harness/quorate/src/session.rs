@@ -7,12 +7,14 @@ use crate::script::Script;
 use anyhow::{Context, Result};
 use quorate_judge::history::{Event, History};
 use quorate_lab::Host;
+use quorate_lab::existing::Existing;
 use quorate_lab::images::ImageSettings;
 use quorate_report::{Report, Row, Trial, Tries};
 use quorate_spec::{Loader, Plan, Source};
 use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub(crate) const HISTORY_FILE: &str = "history.jsonl";
 
@@ -24,6 +26,17 @@ pub(crate) struct Settings {
     pub images: ImageSettings,
     /// The flags that a command needs to repeat a scenario of this session.
     pub flags: Vec<String>,
+    /// The user's cluster, if scenarios are to run there.
+    pub existing: Option<Arc<Existing>>,
+}
+
+impl Settings {
+    pub async fn host(&self, console: &Console) -> Result<Host> {
+        match self.existing.clone() {
+            Some(existing) => Ok(Host::beside(existing, self.images.clone(), console.progress())),
+            None => Host::connect(self.images.clone(), console.progress()).await,
+        }
+    }
 }
 
 /// A run's place in a qualification.
@@ -85,7 +98,7 @@ impl Session {
             format!("cannot write a report in {}; `--out` names another folder", settings.out.display())
         })?;
         let interruption = Interruption::listen(&console)?;
-        let host = Host::connect(settings.images.clone(), console.progress()).await;
+        let host = settings.host(&console).await;
         Ok(Self { report, interruption, settings, loader, console, host, kept: Vec::new(), _out: out })
     }
 
@@ -143,6 +156,7 @@ impl Session {
         let folder = self.settings.out.join(&evidence);
         let seed = self.seed_of(repeat.unwrap_or(attempt));
         let skip = plan.skip().map(|skip| skip.reason).or_else(|| slot.as_ref()?.skip.clone());
+        let skip = skip.or_else(|| self.settings.existing.as_ref()?.reach(plan).skip());
 
         let (console, interruption, loader) = (&self.console, &self.interruption, &self.loader);
         let job =

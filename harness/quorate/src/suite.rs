@@ -170,5 +170,12 @@ fn settings(first: &Plan) -> anyhow::Result<Settings> {
         out.push(first.name().replace(['/', ':'], "-"));
     }
     let images = <ImageOptions as clap::Parser>::try_parse_from(["quorate"])?;
-    Ok(Settings { out, out_is_chosen: false, keep: false, images: images.settings(), flags: images.flags() })
+    Ok(Settings {
+        out,
+        out_is_chosen: false,
+        keep: false,
+        images: images.settings(),
+        flags: images.flags(),
+        existing: None,
+    })
 }

@@ -3,6 +3,7 @@
 //! Names, keys and logs come from users and from the system under test. Every rendering shows them as text.
 
 mod assets;
+mod diagnosis;
 mod evidence;
 mod junit;
 mod merge;
@@ -15,6 +16,7 @@ pub mod terminal;
 mod text;
 mod timeline;
 
+pub use diagnosis::{Diagnosis, Examined};
 pub use qualification::{
     Comparison, KnownFailure, Machine, Qualification, Requirement, Shard, Subject, SubjectKey, Terms, Trial, Work,
 };

@@ -124,7 +124,7 @@ fn problem(check: &Check) -> Vec<String> {
 }
 
 /// Breaks at spaces only, so that a long key or address stays whole.
-fn wrapped(text: &str) -> Vec<String> {
+pub(crate) fn wrapped(text: &str) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for paragraph in text.lines().map(line) {
         for (position, word) in paragraph.split(' ').enumerate() {
@@ -141,7 +141,7 @@ fn wrapped(text: &str) -> Vec<String> {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Paint(bool);
+pub(crate) struct Paint(pub bool);
 
 impl Paint {
     pub(crate) fn verdict(self, verdict: Verdict, text: &str) -> String {

@@ -26,7 +26,7 @@ mod variants;
 
 pub use expect::*;
 pub use kind_config::KindConfig;
-pub use load::{Loader, Names, Plan, PlannedStep};
+pub use load::{Loader, Names, Plan, PlannedStep, Visit};
 pub use node::parse_yaml;
 pub use problem::{Problem, suggest};
 pub use requirement::{CORE, Requirement, Skip};
@@ -38,8 +38,11 @@ pub use span::Span;
 pub use step::*;
 pub use target::*;
 
-/// The Kubernetes namespace of every scenario. The `containers` lab uses it in its members' names too.
+/// The Kubernetes namespace of a scenario. The `containers` lab uses it in its members' names too.
 pub const NAMESPACE: &str = "quorate";
+
+/// The same in a user's cluster, which may have a `quorate` of its own.
+pub const GUEST_NAMESPACE: &str = "quorate-run";
 
 /// The cluster domain, unless a scenario has another.
 pub const DOMAIN: &str = "cluster.local";

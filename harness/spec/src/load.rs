@@ -7,8 +7,8 @@ use crate::node::{self, Node, Shape};
 use crate::problem::{Problem, Problems};
 use crate::values::{Values, assign};
 use crate::{
-    Bundle, DOMAIN, KindConfig, LabKind, NAMESPACE, Scenario, Source, Step, Target, requirement, shown, validate,
-    variants,
+    Bundle, DOMAIN, GUEST_NAMESPACE, KindConfig, LabKind, NAMESPACE, Scenario, Source, Step, Target, requirement,
+    shown, validate, variants,
 };
 use serde_json::Value;
 use std::sync::LazyLock;
@@ -28,7 +28,7 @@ pub struct Plan {
     pub set_up_line: usize,
     pub before: Vec<PlannedStep>,
     pub steps: Vec<PlannedStep>,
-    /// Both are there in a kind lab.
+    /// Both are there on Kubernetes.
     pub kind_config: Option<KindConfig>,
     pub target: Option<(Target, Source)>,
     pub(crate) target_file: Option<TargetFile>,
@@ -84,6 +84,18 @@ pub struct Loader {
     pub matrix: Vec<(String, Vec<String>)>,
     /// From `--target`: what kind scenarios use instead of their own.
     pub target: Option<String>,
+    pub visit: Option<Visit>,
+}
+
+/// A user's cluster, where every scenario that needs Kubernetes is to run.
+#[derive(Clone, Debug)]
+pub struct Visit {
+    pub kubernetes: String,
+    pub domain: String,
+}
+
+fn is_on_kubernetes(scenario: &Node) -> bool {
+    matches!(scenario.get("lab").and_then(Node::text), Some("kind" | "existing"))
 }
 
 /// Runs `read`, and gives its result only if it reported nothing.
@@ -173,7 +185,12 @@ impl Loader {
         for (key, text) in &self.overrides {
             assign(&mut root, key, node::of_flag(&format!("--set {key}"), text, problems)?, problems);
         }
-        for (path, text) in &self.defaults {
+        let mut defaults = self.defaults.clone();
+        if let Some(Visit { kubernetes, domain }) = self.visit.clone().filter(|_| is_on_kubernetes(&root)) {
+            assign(&mut root, "lab", Node::plain("existing"), problems);
+            defaults.extend([("kind.kubernetes", kubernetes), ("dns.domain", domain)]);
+        }
+        for (path, text) in &defaults {
             if root.at(path).is_none() {
                 assign(&mut root, path, Node::plain(text), problems);
             }
@@ -187,8 +204,7 @@ impl Loader {
         let choosing = root.entries().iter().filter(|entry| ["lab", "target", "parameters"].contains(&&*entry.key));
         let mut choosing = Node { line: root.line, shape: Shape::Map(choosing.cloned().collect()) };
         values.fill(&mut choosing, problems);
-        let on_kind = choosing.get("lab").and_then(Node::text) == Some("kind");
-        let target_file = on_kind.then(|| self.target_file(source, &choosing, problems)).flatten();
+        let target_file = is_on_kubernetes(&choosing).then(|| self.target_file(source, &choosing, problems)).flatten();
         target_file.iter().for_each(|file| self.suit(file, &mut root, &mut values));
         values.fill(&mut root, problems);
 
@@ -212,7 +228,7 @@ impl Loader {
             target_file,
             values: values.clone(),
         });
-        if let Some(plan) = plan.as_mut().filter(|plan| plan.scenario.lab == LabKind::Kind) {
+        if let Some(plan) = plan.as_mut().filter(|plan| plan.scenario.lab != LabKind::Containers) {
             let config = plan.scenario.kind.config.as_deref().unwrap_or(KindConfig::DEFAULT);
             plan.kind_config = KindConfig::read(config, source, root.line_of("kind.config"), &self.bundle, problems);
             plan.kind_config.iter_mut().for_each(|config| config.set_domain(&plan.scenario.dns.domain));
@@ -263,7 +279,7 @@ impl Loader {
     pub(crate) fn base_values(&self, domain: &str) -> Values {
         let mut values = Values::default();
         values.set("domain", domain);
-        values.set("namespace", NAMESPACE);
+        values.set("namespace", if self.visit.is_some() { GUEST_NAMESPACE } else { NAMESPACE });
         self.names.deferred.iter().for_each(|name| values.defer(name));
         values
     }

@@ -44,6 +44,17 @@ impl TargetFile {
         self.keys_of("required").filter(move |entry| !given(&entry.key))
     }
 
+    fn check_parameters(&self, problems: &mut Problems) {
+        let known: Vec<&str> =
+            self.keys_of("parameters").chain(self.keys_of("required")).map(|one| &*one.key).collect();
+        for Entry { key, line, .. } in self.parameters.iter().flat_map(Node::entries) {
+            if !known.contains(&key.as_str()) {
+                let why = format!("the target has no parameter `{key}`; {}", suggest(key, &known));
+                problems.within(if *line == 0 { "--set" } else { problems.file }).add(*line, why);
+            }
+        }
+    }
+
     fn fill(&self, loader: &Loader, under: Circumstances, problems: &mut Problems) -> (Node, Values) {
         let mut values = loader.base_values(under.domain);
         values.set("members", under.members);
@@ -101,14 +112,7 @@ impl Loader {
         let name = source.to_string();
         let root = node::document(&text, &mut problems.within(&name))?;
         let file = TargetFile { source, root, parameters: scenario.get("parameters").cloned() };
-        let known: Vec<&str> =
-            file.keys_of("parameters").chain(file.keys_of("required")).map(|one| &*one.key).collect();
-        for Entry { key, line, .. } in file.parameters.iter().flat_map(Node::entries) {
-            if !known.contains(&key.as_str()) {
-                let why = format!("the target has no parameter `{key}`; {}", suggest(key, &known));
-                problems.within(if *line == 0 { "--set" } else { problems.file }).add(*line, why);
-            }
-        }
+        file.check_parameters(problems);
         for Entry { key, line, value } in file.unset() {
             let what = value.text().unwrap_or_default();
             problems
@@ -169,6 +173,22 @@ impl Loader {
         let under =
             Circumstances { members, domain: &scenario.dns.domain, tls: &scenario.etcd.tls.to_string(), release };
         Some((file.read(self, under, &mut problems.within(&file.source.to_string()))?, file.source.clone()))
+    }
+
+    /// The target of `--target`, for finding a cluster that it has made. Its required parameters need not be given.
+    pub fn target_alone(&self) -> Result<Target, Vec<Problem>> {
+        let source =
+            Source::command_line().named(self.target.as_deref().unwrap_or_default(), "fixtures/targets", "yaml");
+        load::strictly(&source.to_string(), |problems| {
+            let root = node::document(&source.read(&self.bundle).map_err(|why| problems.add(0, why)).ok()?, problems)?;
+            let mut given = Node { line: 0, shape: node::Shape::Map(Vec::new()) };
+            for (key, text) in &self.overrides {
+                assign(&mut given, key, node::of_flag(&format!("--set {key}"), text, problems)?, problems);
+            }
+            let file = TargetFile { source: source.clone(), root, parameters: given.get("parameters").cloned() };
+            file.check_parameters(problems);
+            file.read(self, USUAL, problems)
+        })
     }
 
     /// Checks a target by itself, in each of its TLS modes and releases.

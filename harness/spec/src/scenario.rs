@@ -90,6 +90,8 @@ impl Default for Dns {
 pub enum LabKind {
     Containers,
     Kind,
+    /// A cluster that the command line names.
+    Existing,
 }
 
 impl fmt::Display for LabKind {
@@ -97,6 +99,7 @@ impl fmt::Display for LabKind {
         f.pad(match self {
             Self::Containers => "containers",
             Self::Kind => "kind",
+            Self::Existing => "existing",
         })
     }
 }

@@ -1,7 +1,7 @@
 //! Causes in DNS and the Corefile.
 
 use super::corefile::{Plugin, plugins};
-use super::{Evidence, Found, found};
+use super::{Evidence, Found, Seat, found};
 use crate::history::{DnsProbe, Role};
 use regex::Regex;
 
@@ -12,15 +12,15 @@ fn uses<'a>(evidence: &'a Evidence, plugin: &str) -> Vec<Plugin<'a>> {
     plugins(evidence.corefile.as_deref().unwrap_or(""), plugin)
 }
 
-fn probes<'a>(evidence: &'a Evidence, kind: &'a str) -> impl Iterator<Item = &'a DnsProbe> {
+pub(super) fn probes<'a>(evidence: &'a Evidence, kind: &'a str) -> impl Iterator<Item = &'a DnsProbe> {
     evidence.dns.iter().filter(move |probe| probe.kind == kind)
 }
 
-fn is_silent(probe: &DnsProbe) -> bool {
+pub(super) fn is_silent(probe: &DnsProbe) -> bool {
     probe.answers.is_empty() && !matches!(probe.code.as_str(), "NXDOMAIN" | "NOERROR")
 }
 
-/// A peer that was turned away for its certificate's names.
+/// A peer that was turned away for its certificate's names, or that will be.
 struct Rejection<'a> {
     /// `etcd-0 rejected etcd-2 (10.0.0.5)`.
     sentence: String,
@@ -34,7 +34,7 @@ struct Rejection<'a> {
 fn rejections(evidence: &Evidence) -> impl Iterator<Item = Rejection<'_>> {
     let pattern =
         r#"([0-9a-fA-F.:]+)\\*"? does not match any of DNSNames \[([^\]]*)\]( \(lookup [^ ]*\.arpa| \(lookup [0-9])?"#;
-    evidence.matching(pattern).map(|said| {
+    let logged = evidence.matching(pattern).map(|said| {
         let address = said.groups[1];
         let probe = probes(evidence, "PTR").find(|probe| probe.name == address);
         let pod = evidence.pods.iter().find(|pod| pod.address.as_deref() == Some(address));
@@ -43,7 +43,33 @@ fn rejections(evidence: &Evidence) -> impl Iterator<Item = Rejection<'_>> {
         let names = said.groups[2].split(['"', '\\', ' ', ',']).filter(|name| !name.is_empty()).collect();
         let sentence = format!("{} rejected {peer}", said.line.source);
         Rejection { sentence, address, names, lookup_failed: !said.groups[3].is_empty(), probe }
-    })
+    });
+    logged.chain(evidence.live.seats.iter().filter_map(|seat| foreseen(evidence, seat)))
+}
+
+/// etcd takes a peer whose certificate has its address, a name that its address resolves back to, or a name that
+/// resolves to its address. The rules weigh the second of these.
+fn foreseen<'a>(evidence: &'a Evidence, seat: &'a Seat) -> Option<Rejection<'a>> {
+    let (address, certificate) = (seat.address.as_ref()?, seat.dials_with()?);
+    let judge = evidence.live.seats.iter().find(|other| other.name != seat.name && other.checks_peers)?;
+    // Without its own name a member has no PTR record either, for a reason that other rules give.
+    let is_unnamed =
+        probes(evidence, "A").any(|probe| probe.member.as_ref() == Some(&seat.name) && probe.answers.is_empty());
+    if seat.vouched_for || is_unnamed || certificate.addresses.contains(address) || certificate.dns_names.is_empty() {
+        return None;
+    }
+    let probe = probes(evidence, "PTR").find(|probe| probe.name == *address)?;
+    let sentence = format!("At their next connection, {} will reject {} ({address})", judge.name, seat.name);
+    let names = certificate.dns_names.iter().map(String::as_str);
+    // None of its exact names resolves to it, so only a PTR record could make one count.
+    let names = names.filter(|name| name.starts_with("*.") || !probe.answers.is_empty()).collect();
+    Some(Rejection { sentence, address, names, lookup_failed: false, probe: Some(probe) })
+}
+
+/// The first zone of the `kubernetes` plugin that is no reverse zone.
+pub fn cluster_domain(corefile: &str) -> Option<&str> {
+    let mut zones = plugins(corefile, "kubernetes").into_iter().flat_map(|plugin| plugin.zones());
+    zones.find(|zone| !zone.is_empty() && !zone.ends_with(".arpa") && !zone.contains('/'))
 }
 
 fn zone_of(address: &str) -> &'static str {
@@ -51,14 +77,14 @@ fn zone_of(address: &str) -> &'static str {
 }
 
 /// Whether the Corefile has the `kubernetes` plugin, and no use of it covers this reverse zone.
-fn is_unlisted(evidence: &Evidence, zone: &str) -> bool {
+pub(super) fn is_unlisted(evidence: &Evidence, zone: &str) -> bool {
     let kubernetes = uses(evidence, "kubernetes");
     let covers = |listed: &&str| listed.is_empty() || listed.ends_with(zone) || listed.contains('/');
     !kubernetes.is_empty() && !kubernetes.iter().any(|plugin| plugin.zones().iter().any(covers))
 }
 
 fn with_reverse_zones(evidence: &Evidence) -> String {
-    let domain = uses(evidence, "kubernetes").iter().flat_map(Plugin::zones).find(|zone| !zone.ends_with(".arpa"));
+    let domain = evidence.corefile.as_deref().and_then(cluster_domain);
     format!("kubernetes {} in-addr.arpa ip6.arpa {{ ... }}", domain.unwrap_or("cluster.local"))
 }
 
@@ -72,8 +98,8 @@ pub(super) fn no_reverse_dns(evidence: &Evidence) -> Found {
             && rejection.probe.map_or_else(unprobed, |probe| probe.answers.is_empty())
     })?;
     let zone = zone_of(rejection.address);
-    let seen =
-        format!("{}: its certificate has only wildcard names, and that address has no PTR record.", rejection.sentence);
+    let names = if rejection.names.is_empty() { "no name that resolves to it" } else { "only wildcard names" };
+    let seen = format!("{}: its certificate has {names}, and that address has no PTR record.", rejection.sentence);
     if !is_unlisted(zone) {
         return found(
             seen,

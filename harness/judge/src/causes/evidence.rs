@@ -1,5 +1,6 @@
 //! What rules reason about. It has no times: whoever gathers it leaves out what is over and done with.
 
+use super::Live;
 use crate::history::{Certificate, DnsProbe, MemberStatus, Peer, Pod, Role};
 use regex::Regex;
 
@@ -31,6 +32,8 @@ pub struct Evidence {
     pub pods: Vec<Pod>,
     /// The faults that the cluster had not yet got over.
     pub disruptions: Vec<Disruption>,
+    /// Empty but for a live cluster.
+    pub live: Live,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

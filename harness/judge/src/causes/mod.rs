@@ -6,11 +6,18 @@ mod distil;
 mod dns;
 mod evidence;
 mod kubernetes;
+mod live;
 mod tls;
 
 pub use evidence::{Disruption, Evidence, Failure, Line, Member};
 
-use crate::Cause;
+pub use dns::cluster_domain;
+pub use live::{Budget, Finding, Listener, Live, Seat, Unchecked, When, covers, diagnose};
+
+use crate::history::Event;
+use crate::measures::Service;
+use crate::run::Run;
+use crate::{Cause, Check};
 
 /// What a rule found: the evidence, and the fix.
 type Found = Option<(String, String)>;
@@ -62,7 +69,9 @@ const RULES: &[(&str, Rule)] = &[
 
 /// Every cause that a rule can name.
 pub fn cause_names() -> Vec<&'static str> {
-    RULES.iter().map(|(name, _)| *name).collect()
+    let mut names: Vec<&str> = RULES.iter().map(|(name, _)| *name).collect();
+    names.extend(live::names().filter(|name| !RULES.iter().any(|(known, _)| known == name)));
+    names
 }
 
 /// The causes that the evidence supports, the most specific first.
@@ -71,6 +80,20 @@ pub fn explain(evidence: &Evidence) -> Vec<Cause> {
         rule(evidence).map(|(evidence, fix)| Cause { name: (*name).to_owned(), evidence, fix })
     };
     RULES.iter().filter_map(cause).collect()
+}
+
+/// Where a diagnosis is what failed, its findings come first.
+pub(crate) fn of_failure(run: &Run, service: &Service, checks: &[Check]) -> Vec<Cause> {
+    let evidence = Evidence::distil(run, service, checks);
+    let diagnosed = run.observations.iter().rev().find_map(|record| match &record.event {
+        Event::Diagnosis { causes } => evidence.failure("faultless").map(|_| causes.clone()),
+        _ => None,
+    });
+    let mut causes = diagnosed.unwrap_or_default();
+    let others: Vec<Cause> =
+        explain(&evidence).into_iter().filter(|one| causes.iter().all(|known| known.name != one.name)).collect();
+    causes.extend(others);
+    causes
 }
 
 fn found(evidence: impl Into<String>, fix: impl Into<String>) -> Found {

@@ -176,6 +176,10 @@ pub enum Event {
         target: i64,
         in_quorum: bool,
     },
+    /// The faults that a diagnosis found, most specific first. Only the latest counts.
+    Diagnosis {
+        causes: Vec<crate::Cause>,
+    },
     Dns(DnsProbe),
     Tls(TlsProbe),
     Certificate(Certificate),

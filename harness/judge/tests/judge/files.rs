@@ -65,8 +65,10 @@ fn stored_histories_keep_opening_and_each_check_rejects_its_own() {
 
 #[test]
 fn the_manual_names_every_check_and_cause() {
-    let manual = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/checks.md")).unwrap();
+    let read =
+        |page| std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs").join(page)).unwrap();
+    let manual = read("checks.md") + &read("diagnose.md");
     for name in CHECKS.iter().copied().chain(quorate_judge::cause_names()) {
-        assert!(manual.contains(&format!("| `{name}` |")), "docs/checks.md has no row for {name}");
+        assert!(manual.contains(&format!("| `{name}` |")), "the manual has no row for {name}");
     }
 }

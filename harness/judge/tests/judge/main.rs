@@ -2,6 +2,7 @@ mod corruption;
 mod data;
 mod evidence;
 mod files;
+mod live;
 mod measures;
 mod members;
 mod porcupine;

@@ -94,6 +94,10 @@ impl Docker {
         Ok(state.and_then(|state| state.running).unwrap_or(false))
     }
 
+    pub(crate) async fn start_unless_running(&self, container: &str) -> Result<()> {
+        if self.is_running(container).await? { Ok(()) } else { self.start(container).await }
+    }
+
     /// Waits until a container has exited, and returns its exit status.
     pub(crate) async fn exit_of(&self, container: &str) -> Result<i64> {
         match self.api.wait_container(container, None).try_collect::<Vec<_>>().await {

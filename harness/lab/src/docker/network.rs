@@ -1,7 +1,7 @@
 //! A lab's internal network, on addresses that nothing else on the host uses.
 
 use super::Docker;
-use crate::Dialer;
+use crate::dialer::{Dialer, Route};
 use anyhow::{Context, Result, bail};
 use ipnet::Ipv4Net;
 use rand::seq::SliceRandom;
@@ -43,7 +43,7 @@ impl Network {
             match docker.api.create_network(request).await {
                 Ok(created) => {
                     let network = Self { name, subnet, bridge: format!("br-{:.12}", created.id) };
-                    network.dialer().check()?;
+                    network.dialer().check().await?;
                     return Ok(network);
                 }
                 // Another process took it first.
@@ -69,7 +69,7 @@ impl Network {
     }
 
     pub fn dialer(&self) -> Dialer {
-        Dialer { subnet: self.subnet, bridge: self.bridge.clone() }
+        Route::Bridge { subnet: self.subnet, bridge: self.bridge.clone() }.into()
     }
 }
 

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Api, DeleteParams, Patch, PatchParams};
-use quorate_spec::{ClientSecret, Issue, NAMESPACE, Port, Rotation, TlsSecret, TrustChange};
+use quorate_spec::{ClientSecret, Issue, Port, Rotation, TlsSecret, TrustChange};
 use serde_json::{Map, Value, json};
 
 /// Puts credentials in a member's or a client's files, reads them back, and returns those that were there.
@@ -33,7 +33,7 @@ async fn install(lab: &Lab, place: &Place, credentials: &Credentials) -> Result<
 }
 
 fn secrets(lab: &Lab) -> Result<Api<Secret>> {
-    Ok(Api::namespaced(lab.objects()?.client, NAMESPACE))
+    Ok(lab.objects()?.here())
 }
 
 /// Sets keys of a Secret, or removes those that are null, and has the members' kubelets refresh their copies.

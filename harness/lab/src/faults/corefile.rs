@@ -4,7 +4,7 @@ use super::Faults;
 use crate::containers::{COREFILE, DNS, DNS_STARTED};
 use crate::docker::Shell;
 use crate::lab::Inner;
-use crate::{Lab, wait};
+use crate::{Lab, existing, wait};
 use anyhow::{Context, Result, bail, ensure};
 use quorate_judge::history::{Event, Micros, Role};
 use quorate_spec::{Activation, CorefileChange};
@@ -149,6 +149,9 @@ impl Faults {
         if change.then == Activation::Reload {
             ensure!(has_plugin(&before, "reload"), "the current Corefile has no `reload`; use `then: restart`");
             ensure!(text != before, "the Corefile is already this one, so there is nothing to reload");
+        }
+        if let Inner::Kind(kubernetes) = &lab.inner {
+            kubernetes.cluster.objects.foresee(existing::Undo::Corefile { text: before.clone() }).await?;
         }
         let since = store(lab, &text).await?;
         self.applied(lab, kind, &[], super::Undo::Corefile(Undo { text: before, by: Activation::Restart }));

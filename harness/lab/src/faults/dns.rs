@@ -4,10 +4,9 @@ use super::packets::{Filter, PROOF_LIMIT, address_of};
 use super::{Faults, Undo};
 use crate::{Lab, Member, dns, wait};
 use anyhow::{Context, Result, ensure};
-use hickory_resolver::proto::rr::{Name, RecordType};
+use hickory_proto::rr::{Name, RecordType};
 use quorate_judge::history::Role;
 use quorate_spec::{DnsFault, RecordKind, ResponseCode};
-use std::net::IpAddr;
 
 /// Where a question's name starts in a UDP packet, in bits: after UDP's header and that of DNS.
 const QUESTION: usize = 8 * (8 + 12);
@@ -20,22 +19,19 @@ struct Subject {
     answers: Vec<String>,
 }
 
-fn parse(name: &str) -> Result<Name> {
-    let mut name = name.parse::<IpAddr>().map(Name::from).or_else(|_| Name::from_ascii(name))?.to_lowercase();
-    name.set_fqdn(true);
-    Ok(name)
-}
-
 async fn subjects(lab: &Lab, members: &[Member], fault: &DnsFault) -> Result<Vec<Subject>> {
     let answers = |member| lab.fill(fault.answers.clone().unwrap_or_default(), member);
     let mut all = Vec::new();
     for member in members {
         let name =
             if fault.kind == Some(RecordKind::Ptr) { address_of(member)?.to_string() } else { member.dns_name.clone() };
-        all.push(Subject { name: Some(parse(&name)?), answers: answers(Some(member)).await? });
+        all.push(Subject { name: Some(dns::full_name(&name)?), answers: answers(Some(member)).await? });
     }
     if members.is_empty() {
-        all.push(Subject { name: fault.name.as_deref().map(parse).transpose()?, answers: answers(None).await? });
+        all.push(Subject {
+            name: fault.name.as_deref().map(dns::full_name).transpose()?,
+            answers: answers(None).await?,
+        });
     }
     Ok(all)
 }

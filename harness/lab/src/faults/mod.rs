@@ -15,6 +15,7 @@ mod shaping;
 mod snapshot;
 
 pub use data::Damage;
+pub(crate) use objects::set_taint;
 pub use shaping::Shape;
 
 use crate::containers::DNS;

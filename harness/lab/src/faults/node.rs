@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 pub(super) async fn bring_back(lab: &Lab, nodes: &[String], uncordon: bool) -> Result<()> {
     let cluster = &lab.kubernetes()?.cluster;
     let started = jiff::Timestamp::now();
-    try_join_all(nodes.iter().map(async |node| {
+    try_join_all(nodes.iter().filter(|_| cluster.images.docker.is_some()).map(async |node| {
         cluster.start_node(node).await?;
         cluster.await_node(node, started).await
     }))
@@ -123,7 +123,7 @@ impl Faults {
     }
 
     pub async fn firewall(&mut self, lab: &Lab, &Firewall { nodes, port }: &Firewall) -> Result<()> {
-        let nodes = lab.kubernetes()?.cluster.record.nodes_of(nodes)?;
+        let nodes = lab.kubernetes()?.cluster.nodes_of(nodes)?;
         let names: Vec<String> = nodes.iter().map(|node| node.name.clone()).collect();
         let addresses = nodes.iter().map(|node| node.address.to_string()).collect::<Vec<_>>().join(", ");
         let matches = [format!("ip daddr {{ {addresses} }} ip saddr != {{ {addresses} }} tcp dport {port}")];
@@ -136,15 +136,19 @@ impl Faults {
     /// Like a node pool's rolling update, it waits for nodes and disruption budgets, and knows nothing of etcd.
     pub async fn roll_nodes(&mut self, lab: &Lab, how: Shutdown) -> Result<(), Stop> {
         let cluster = &lab.kubernetes()?.cluster;
-        for node in cluster.record.nodes.iter().filter(|node| node.worker) {
+        for node in cluster.nodes.iter().filter(|node| node.worker) {
+            if cluster.is_users() && cluster.evictable(&node.name).await?.is_empty() {
+                continue;
+            }
             let names = vec![node.name.clone()];
             self.applied(lab, "drain", &members_on(lab, &names), Undo::Nodes { names: names.clone(), uncordon: true });
             self.proved(lab, cluster.cordon(&node.name, true).await.map(|()| format!("{} is cordoned", node.name)))?;
             let evicted = cluster.evict_all(&node.name, None).await?;
-            self.proved(
-                lab,
-                stop(lab, &names, how).await.map(|stopped| format!("evicted [{}], then {stopped}", evicted.join(", "))),
-            )?;
+            let stopped = match cluster.images.docker {
+                Some(_) => stop(lab, &names, how).await,
+                None => Ok("left the node running, as only `--kind-cluster` can restart it".to_owned()),
+            };
+            self.proved(lab, stopped.map(|stopped| format!("evicted [{}], then {stopped}", evicted.join(", "))))?;
             self.heal_last(lab).await?;
         }
         Ok(())

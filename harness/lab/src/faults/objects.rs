@@ -1,9 +1,9 @@
 //! Changes to Kubernetes' objects: those that last, and those that `heal` takes back.
 
 use super::{Faults, Undo};
-use crate::containers::GRACE_SECONDS;
+use crate::containers::{DNS, GRACE_SECONDS};
 use crate::lab::Inner;
-use crate::{Lab, Stop, wait};
+use crate::{Lab, Objects, Stop, existing, wait};
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{Node, Pod, Taint as NodeTaint};
@@ -59,8 +59,8 @@ async fn scale(lab: &Lab, deployment: &Deployment, replicas: i32) -> Result<Stri
 }
 
 /// Adds a taint to a node, or takes it off. Kubernetes changes a node's taints too, so the write is guarded.
-async fn set_taint(lab: &Lab, node: &str, taint: &NodeTaint, present: bool) -> Result<()> {
-    let nodes: Api<Node> = Api::all(lab.objects()?.client);
+pub(crate) async fn set_taint(objects: &Objects, node: &str, taint: &NodeTaint, present: bool) -> Result<()> {
+    let nodes: Api<Node> = Api::all(objects.client.clone());
     wait::until(&format!("the taints of {node} to change"), Duration::from_secs(10), || async {
         let found = nodes.get(node).await?;
         let mut taints = found.spec.and_then(|spec| spec.taints).unwrap_or_default();
@@ -81,7 +81,11 @@ impl Faults {
             self.applied(lab, &format!("stop {name}"), &[], Undo::restart(std::slice::from_ref(&service.member)));
             return self.proved(lab, service.stop(GRACE_SECONDS).await.map(|()| format!("{name} has ended")));
         }
-        let all = Api::<Deployment>::all(lab.objects()?.client).list(&ListParams::default()).await?.items;
+        let objects = lab.objects()?;
+        let mut all = objects.ours::<Deployment>().list(&ListParams::default()).await?.items;
+        if objects.journal.is_some() && name == DNS {
+            all = vec![Api::namespaced(objects.client.clone(), "kube-system").get(name).await?];
+        }
         let found: Vec<&Deployment> = all.iter().filter(|deployment| deployment.name_any() == name).collect();
         let deployment = match found[..] {
             [only] => only.clone(),
@@ -93,6 +97,9 @@ impl Faults {
         };
         let (replicas, same) =
             (deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1), deployment.clone());
+        if name == DNS {
+            objects.foresee(existing::Undo::ScaleDns { replicas }).await?;
+        }
         self.applied(
             lab,
             &format!("stop {name}"),
@@ -109,15 +116,19 @@ impl Faults {
             NodeTaint { key: wanted.key.clone(), effect: format!("{:?}", wanted.effect), ..NodeTaint::default() };
         let (api, mut nodes) = (Api::<Node>::all(lab.objects()?.client), Vec::new());
         // A node that has the taint already keeps it afterwards.
-        for node in lab.kubernetes()?.cluster.record.nodes_of(wanted.nodes)? {
+        for node in lab.kubernetes()?.cluster.nodes_of(wanted.nodes)? {
             let taints = api.get(&node.name).await?.spec.and_then(|spec| spec.taints).unwrap_or_default();
             nodes.extend(
                 (!taints.iter().any(|one| (&one.key, &one.effect) == (&taint.key, &taint.effect))).then_some(node.name),
             );
         }
         ensure!(!nodes.is_empty(), "the nodes have this taint already");
+        lab.objects()?.foresee(existing::Undo::Untaint { nodes: nodes.clone(), taint: taint.clone() }).await?;
         let set = async |lab: &Lab, nodes: &[String], taint: &NodeTaint, present: bool| {
-            futures::future::try_join_all(nodes.iter().map(|node| set_taint(lab, node, taint, present))).await.map(drop)
+            let objects = lab.objects()?;
+            futures::future::try_join_all(nodes.iter().map(|node| set_taint(&objects, node, taint, present)))
+                .await
+                .map(drop)
         };
         let tainted = set(lab, &nodes, &taint, true).await.map(|()| format!("{} tainted", nodes.join(", ")));
         self.applied(lab, "taint", &[], Undo::by(async move |lab| set(lab, &nodes, &taint, false).await));

@@ -3,12 +3,13 @@
 use super::{Faults, Undo};
 use crate::docker::Shell;
 use crate::lab::Inner;
-use crate::{Lab, Member, wait};
+use crate::{Lab, Member, PEER_PORT, wait};
 use anyhow::{Context, Result, ensure};
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use quorate_judge::history::{Event, Role};
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::io::AsyncReadExt;
 
 const SIGNAL_LIMIT: Duration = Duration::from_secs(10);
 
@@ -42,7 +43,9 @@ impl Processes {
 /// Finds all the processes first, so that the signals go out together.
 pub(super) async fn signal(lab: &Lab, members: &[Member], signal: &str) -> Result<Vec<Processes>> {
     let all = try_join_all(members.iter().map(|member| Processes::of(lab, member))).await?;
-    try_join_all(all.iter().map(async |one| one.shell.run(&format!("kill -{signal} {}", one.ids)).await)).await?;
+    // A probe's process may have ended since.
+    let script = |ids: &str| format!("sent=false; for id in {ids}; do kill -{signal} $id && sent=true; done; $sent");
+    try_join_all(all.iter().map(async |one| one.shell.run(&script(&one.ids)).await)).await?;
     Ok(all)
 }
 
@@ -86,6 +89,11 @@ impl Faults {
         members: &[Member],
         pod: bool,
     ) -> Result<()> {
+        if let Inner::Kind(kubernetes) = &lab.inner
+            && kubernetes.cluster.images.docker.is_none()
+        {
+            return self.delete_at_once(lab, (kind, aimed), members).await;
+        }
         let all = signal(lab, members, "KILL").await?;
         let fault = self.applied(lab, kind, aimed, Undo::restart(members));
         members.iter().for_each(|member| lab.view.killed(member));
@@ -96,6 +104,21 @@ impl Faults {
             lab.recorder.record(Event::FaultHealed { fault });
         }
         self.proved(lab, reach(&all, "gone", |states| states.chars().all(|state| "ZX".contains(state))).await)
+    }
+
+    /// All that the API has for a kill. The kubelet sends SIGTERM, and SIGKILL two seconds later at most.
+    async fn delete_at_once(&mut self, lab: &Lab, (kind, aimed): (&str, &[Member]), members: &[Member]) -> Result<()> {
+        let cluster = &lab.kubernetes()?.cluster;
+        let streams = members.iter().filter(|_| !aimed.is_empty()).filter_map(|member| member.address);
+        let streams = join_all(streams.map(|address| lab.dialer.connect((address, PEER_PORT).into()))).await;
+        let fault = self.applied(lab, kind, aimed, Undo::restart(members));
+        try_join_all(members.iter().map(|member| cluster.delete_pod(member, Some(0)))).await?;
+        members.iter().for_each(|member| lab.view.killed(member));
+        lab.recorder.record(Event::FaultHealed { fault });
+        // A pod's object goes before its processes do, and an expectation must not be met by those.
+        let ends = streams.into_iter().flatten().map(async |mut stream| stream.read_to_end(&mut Vec::new()).await);
+        let ended = tokio::time::timeout(SIGNAL_LIMIT, join_all(ends)).await.context("a member outlived its pod");
+        self.proved(lab, ended.map(|_| "deleted with no grace period, which starts with SIGTERM".to_owned()))
     }
 
     pub async fn pause(&mut self, lab: &Lab, members: &[Member]) -> Result<()> {

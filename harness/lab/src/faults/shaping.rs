@@ -59,9 +59,9 @@ async fn start(lab: &Lab, member: &Member, number: u32, shape: &Shape) -> Result
         host_config: Some(host),
         ..Default::default()
     };
-    let container = lab.docker().create(None, body).await?;
-    lab.docker().start(&container).await?;
-    says(lab.docker(), &container, shaper::LISTENING, START_LIMIT).await.map(|()| container)
+    let container = lab.docker()?.create(None, body).await?;
+    lab.docker()?.start(&container).await?;
+    says(lab.docker()?, &container, shaper::LISTENING, START_LIMIT).await.map(|()| container)
 }
 
 /// The scripts that divert a member's packets, and that stop doing so.
@@ -98,13 +98,17 @@ impl Faults {
         let (removals, shapers): (Vec<_>, _) = (members.iter().cloned().zip(removals).collect(), containers.clone());
         let undo = Undo::by(async move |lab| {
             super::run_scripts(lab, &removals).await?;
-            try_join_all(shapers.iter().map(|container| lab.docker().remove(container))).await.map(drop)
+            let docker = lab.docker()?;
+            try_join_all(shapers.iter().map(|container| docker.remove(container))).await.map(drop)
         });
         self.applied(lab, if shape.bytes_per_second.is_some() { "bandwidth" } else { "delay" }, members, undo);
         let proof = async {
             diverted?;
             let limit = PROOF_LIMIT + shape.delay;
-            try_join_all(containers.iter().map(|container| says(lab.docker(), container, shaper::HELD, limit))).await?;
+            try_join_all(
+                containers.iter().map(async |container| says(lab.docker()?, container, shaper::HELD, limit).await),
+            )
+            .await?;
             Ok("each member's shaper has held a packet back and sent it on".to_owned())
         };
         self.proved(lab, proof.await)

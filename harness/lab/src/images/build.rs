@@ -14,21 +14,21 @@ impl Images {
     pub(super) async fn built(&self, component: Component, version: &str, origin: Option<&Origin>) -> Result<Image> {
         let key = format!("{}-{}", component.name(), cache::key(&inputs(component, origin)?));
         let name = format!("{REPOSITORY}/{key}:v{version}");
-        if let Some(image) = store::find(&self.docker, &name).await? {
+        if let Some(image) = store::find(self.docker()?, &name).await? {
             return Ok(image);
         }
         let what = format!("the {} image, version {version}", component.name());
         let waiting = || self.progress.say(format!("waiting for another process to build {what}"));
         let _lock = cache::lock(&key, Hold::Exclusive, waiting).await?;
-        if let Some(image) = store::find(&self.docker, &name).await? {
+        if let Some(image) = store::find(self.docker()?, &name).await? {
             return Ok(image);
         }
         self.progress.say(format!("building {what}"));
-        let builder = self.docker.new_run();
+        let builder = self.docker()?.new_run();
         let outcome = self.build(&builder, component, version, origin, &key, &name).await;
         builder.remove_run().await?;
         outcome.with_context(|| format!("cannot build {what}"))?;
-        store::get(&self.docker, &name).await
+        store::get(self.docker()?, &name).await
     }
 
     /// The image gets `name` last, so one that has it is whole and checked.
@@ -70,12 +70,12 @@ impl Images {
     /// Removes the drafts of builds that were interrupted.
     pub(crate) async fn remove_drafts(&self) -> Result<()> {
         let (prefix, suffix) = (format!("{REPOSITORY}/"), format!(":{}", draft_tag()?));
-        let all = self.docker.api.list_images(None::<query::ListImagesOptions>).await?;
+        let all = self.docker()?.api.list_images(None::<query::ListImagesOptions>).await?;
         for name in all.iter().flat_map(|image| &image.repo_tags) {
             if let Some(key) = name.strip_prefix(&prefix).and_then(|name| name.strip_suffix(&suffix))
                 && let Some(_idle) = cache::try_lock(key, Hold::Exclusive)?
             {
-                store::untag(&self.docker, name).await?;
+                store::untag(self.docker()?, name).await?;
             }
         }
         Ok(())
@@ -85,13 +85,13 @@ impl Images {
     async fn forget_old_builds(&self, newest: &str) -> Result<()> {
         const KEPT: usize = 6;
         let prefix = format!("{REPOSITORY}/{}-", Component::Operator.name());
-        let mut all = self.docker.api.list_images(None::<query::ListImagesOptions>).await?;
+        let mut all = self.docker()?.api.list_images(None::<query::ListImagesOptions>).await?;
         all.retain(|image| image.repo_tags.iter().any(|name| name.starts_with(&prefix) && !name.contains(newest)));
         all.sort_by_key(|image| -image.created);
         for old in all.into_iter().skip(KEPT) {
             for name in old.repo_tags.into_iter().filter(|name| name.starts_with(&prefix)) {
                 // One that is in use stays, and is tried again after the next build.
-                if self.docker.api.remove_image(&name, None::<query::RemoveImageOptions>, None).await.is_ok() {
+                if self.docker()?.api.remove_image(&name, None::<query::RemoveImageOptions>, None).await.is_ok() {
                     let archive = store::archive_name(&Image { name, id: old.id.clone() });
                     let _ = std::fs::remove_file(cache::folder("archives")?.join(archive));
                 }

@@ -26,7 +26,8 @@ const VERSION: &str = "{version}";
 pub const OPERATOR_PROGRAM: &str = "quorate-operator";
 pub const AGENT_PROGRAM: &str = "quorate-agent";
 pub const SHAPER_PROGRAM: &str = "quorate-shaper";
-const OWN_PROGRAMS: [&str; 3] = [OPERATOR_PROGRAM, AGENT_PROGRAM, SHAPER_PROGRAM];
+pub const RELAY_PROGRAM: &str = "quorate-relay";
+pub const OWN_PROGRAMS: [&str; 4] = [OPERATOR_PROGRAM, AGENT_PROGRAM, SHAPER_PROGRAM, RELAY_PROGRAM];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Component {
@@ -34,7 +35,7 @@ pub enum Component {
     CoreDns,
     Node,
     Tools,
-    /// The reference operator, and the lab's agent and shaper.
+    /// The reference operator, and the lab's agent, shaper and relay.
     Operator,
     ApiServer,
 }
@@ -105,7 +106,7 @@ pub(crate) fn tagged(name: &str) -> String {
     format!("{name}{}", if has_tag { "" } else { ":latest" })
 }
 
-/// An image that Docker has.
+/// An image that Docker has, or with no ID one that a cluster is to pull.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Image {
     pub name: String,
@@ -114,13 +115,14 @@ pub struct Image {
 
 impl std::fmt::Display for Image {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}", self.name, self.id)
+        f.write_str(format!("{} {}", self.name, self.id).trim_end())
     }
 }
 
 #[derive(Clone)]
 pub struct Images {
-    pub(crate) docker: Docker,
+    /// With none, images are only named, and the cluster pulls them.
+    pub(crate) docker: Option<Docker>,
     pub(crate) settings: ImageSettings,
     pub(crate) progress: Progress,
 }
@@ -131,6 +133,10 @@ pub(crate) fn can_build() -> bool {
 }
 
 impl Images {
+    pub(crate) fn docker(&self) -> Result<&Docker> {
+        self.docker.as_ref().context("this needs Docker, which a user's cluster has only with `--kind-cluster`")
+    }
+
     pub async fn get(&self, component: Component, version: Option<&str>) -> Result<Image> {
         if let Some(name) = self.settings.named.get(&component) {
             return self.named(&name.replace(VERSION, component.version(version)), &Source::command_line()).await;
@@ -138,7 +144,7 @@ impl Images {
         let version = component.version(version);
         let Some(releases) = component.releases() else { return self.built(component, version, None).await };
         // The tools have no official image, so they are built wherever they can be.
-        let build = can_build() && (!self.settings.upstream || component == Component::Tools);
+        let build = self.docker.is_some() && can_build() && (!self.settings.upstream || component == Component::Tools);
         if let Some(origin) = releases.versions.get(version).filter(|_| build) {
             return self.built(component, version, Some(origin)).await;
         }
@@ -148,9 +154,7 @@ impl Images {
             .as_ref()
             .map_or(String::new(), |prefix| format!("{}/", prefix.trim_end_matches('/')));
         let upstream = if component == Component::ApiServer { &CATALOGUE.apiserver } else { &releases.upstream };
-        let pulled =
-            store::find_or_pull(&self.docker, &(prefix + &upstream.replace(VERSION, version)), &self.progress).await;
-        pulled.with_context(|| {
+        self.pulled(&(prefix + &upstream.replace(VERSION, version))).await.with_context(|| {
             format!("cannot get {} {version} (the catalogue has {})", component.name(), component.versions().join(", "))
         })
     }
@@ -169,18 +173,21 @@ impl Images {
     /// An image named outright. An `archive:` path is relative to `from`.
     pub(crate) async fn named(&self, name: &str, from: &Source) -> Result<Image> {
         match name.strip_prefix("archive:") {
-            Some(path) => store::load(&self.docker, Path::new(&from.beside(path).to_string())).await,
+            Some(path) => store::load(self.docker()?, Path::new(&from.beside(path).to_string())).await,
             None => self.pulled(&tagged(name)).await,
         }
     }
 
     /// `None` if Docker does not have it.
     pub async fn local(&self, name: &str) -> Result<Option<Image>> {
-        store::find(&self.docker, name).await
+        store::find(self.docker()?, name).await
     }
 
     pub(crate) async fn pulled(&self, name: &str) -> Result<Image> {
-        store::find_or_pull(&self.docker, name, &self.progress).await
+        match &self.docker {
+            Some(docker) => store::find_or_pull(docker, name, &self.progress).await,
+            None => Ok(Image { name: name.to_owned(), id: String::new() }),
+        }
     }
 
     /// The user's `helm` if there is one, and otherwise the catalogue's.

@@ -1,14 +1,16 @@
 //! A lab's Kubernetes API: a client that goes through the dialer, and objects of any kind.
 
+use crate::existing::{Journal, Undo};
 use crate::{Dialer, Stop, wait};
 use anyhow::{Context, Result, anyhow, ensure};
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use k8s_openapi::NamespaceResourceScope;
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams};
 use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::discovery::{ApiCapabilities, ApiResource, Discovery, Scope};
-use kube::{Api, Client, Config};
-use quorate_spec::{Condition, NAMESPACE, suggest};
+use kube::{Api, Client, Config, Resource};
+use quorate_spec::{Condition, GUEST_NAMESPACE, NAMESPACE, suggest};
 use serde_json::Value;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
@@ -22,12 +24,16 @@ const CONDITION_LIMIT: Duration = Duration::from_mins(2);
 #[derive(Clone)]
 pub struct Objects {
     pub(crate) client: Client,
+    /// The scenario's.
+    pub(crate) namespace: &'static str,
+    /// There is one in a user's cluster.
+    pub(crate) journal: Option<Journal>,
     kinds: Arc<Mutex<Vec<Kind>>>,
     /// The UIDs of the objects that the lab has written.
     pub(crate) written: Arc<Mutex<HashSet<String>>>,
 }
 
-pub(super) fn status_of(error: &kube::Error) -> Option<u16> {
+pub(crate) fn status_of(error: &kube::Error) -> Option<u16> {
     match error {
         kube::Error::Api(status) => Some(status.code),
         _ => None,
@@ -35,7 +41,7 @@ pub(super) fn status_of(error: &kube::Error) -> Option<u16> {
 }
 
 /// The result's error, unless it has the status that means that the work is already done.
-pub(super) fn unless<T>(done: u16, result: kube::Result<T>) -> kube::Result<()> {
+pub(crate) fn unless<T>(done: u16, result: kube::Result<T>) -> kube::Result<()> {
     result.map(drop).or_else(|error| if status_of(&error) == Some(done) { Ok(()) } else { Err(error) })
 }
 
@@ -58,7 +64,32 @@ impl Objects {
         let connector = config.rustls_https_connector_with_connector(dial)?;
         let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(connector);
         let service = tower::ServiceBuilder::new().layer(config.base_uri_layer()).service(http);
-        Ok(Self { client: Client::new(service, NAMESPACE), kinds: Arc::default(), written: Arc::default() })
+        Ok(Self::new(Client::new(service, NAMESPACE), None))
+    }
+
+    pub(crate) fn new(client: Client, journal: Option<Journal>) -> Self {
+        let namespace = if journal.is_some() { GUEST_NAMESPACE } else { NAMESPACE };
+        Self { client, namespace, journal, kinds: Arc::default(), written: Arc::default() }
+    }
+
+    /// All of a kind that are the lab's business: in a user's cluster, those in the scenario's namespace.
+    pub(crate) fn ours<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
+        if self.journal.is_some() { self.here() } else { Api::all(self.client.clone()) }
+    }
+
+    /// Those in the scenario's namespace.
+    pub(crate) fn here<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), self.namespace)
+    }
+
+    /// In a user's cluster, records how to undo a change that is about to be made.
+    pub(crate) async fn foresee(&self, undo: Undo) -> Result<()> {
+        if let Some(journal) = &self.journal { journal.add(undo).await } else { Ok(()) }
+    }
+
+    /// Whether an object is to be changed. In a user's cluster, one that must not be is an error.
+    async fn may_change(&self, api: &Api<DynamicObject>, kind: &str, name: &str) -> Result<bool> {
+        if let Some(journal) = &self.journal { journal.claim(api, kind, name).await } else { Ok(true) }
     }
 
     pub(super) async fn discover(&self) -> Result<Vec<Kind>> {
@@ -69,7 +100,7 @@ impl Objects {
     }
 
     /// `kind` is like `Deployment` or `EtcdCluster.etcd.database.coreos.com`.
-    pub(super) async fn api(
+    pub(crate) async fn api(
         &self,
         kind: &str,
         api_version: Option<&str>,
@@ -99,7 +130,9 @@ impl Objects {
         }
         Ok(match capabilities.scope {
             Scope::Cluster => Api::all_with(self.client.clone(), &resource),
-            Scope::Namespaced => Api::namespaced_with(self.client.clone(), namespace.unwrap_or(NAMESPACE), &resource),
+            Scope::Namespaced => {
+                Api::namespaced_with(self.client.clone(), namespace.unwrap_or(self.namespace), &resource)
+            }
         })
     }
 
@@ -117,6 +150,9 @@ impl Objects {
     pub async fn apply(&self, objects: &[Value]) -> Result<()> {
         for object in objects {
             let (api, name, shown) = self.api_of(object).await?;
+            if !self.may_change(&api, object["kind"].as_str().unwrap_or_default(), name).await? {
+                continue;
+            }
             let options = PatchParams::apply("quorate").force().validation_strict();
             let applied = api.patch(name, &options, &Patch::Apply(object)).await;
             let applied = applied.map_err(brief).with_context(|| format!("cannot apply {shown}"))?;
@@ -130,6 +166,7 @@ impl Objects {
 
     pub async fn patch(&self, patch: &quorate_spec::Patch, merge: Value) -> Result<()> {
         let api = self.api(&patch.kind, None, patch.namespace.as_deref()).await?;
+        ensure!(self.may_change(&api, &patch.kind, &patch.name).await?, "{} was there before Quorate", patch.name);
         let patched = api.patch(&patch.name, &PatchParams::default().validation_strict(), &Patch::Merge(merge)).await;
         patched.map(drop).map_err(brief).with_context(|| format!("cannot patch {} {}", patch.kind, patch.name))
     }
@@ -139,6 +176,9 @@ impl Objects {
         let mut deleted = Vec::new();
         for object in objects.iter().rev() {
             let (api, name, shown) = self.api_of(object).await?;
+            if !self.may_change(&api, object["kind"].as_str().unwrap_or_default(), name).await? {
+                continue;
+            }
             let found = api.get(name).await.map_err(brief).with_context(|| format!("cannot delete {shown}"))?;
             let uid = found.metadata.uid.clone();
             deleted.insert(0, serde_json::to_value(found)?);
@@ -192,12 +232,12 @@ pub fn is_mistake(error: &anyhow::Error) -> bool {
 }
 
 /// The API server's own message, without the structure around it.
-pub(super) fn brief(error: kube::Error) -> anyhow::Error {
+pub(crate) fn brief(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) if (400..500).contains(&status.code) && status.code != 429 => {
             anyhow!(Mistake(status.message))
         }
         kube::Error::Api(status) => anyhow!(status.message),
-        other => other.into(),
+        other => crate::kubeconfig::discreet(other),
     }
 }

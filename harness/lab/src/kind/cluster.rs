@@ -1,13 +1,16 @@
-//! A kind cluster that is up.
+//! A cluster that is up.
 
 use super::api::Objects;
-use crate::cache;
 use crate::docker::{Docker, Network, Shell};
+use crate::existing::Undo;
 use crate::images::{Component, Image, Images};
+use crate::relay::Relay;
+use crate::{Dialer, cache};
 use anyhow::{Context, Result, ensure};
 use quorate_spec::{KindConfig, Nodes};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -61,14 +64,6 @@ impl Record {
         Ok(cache::folder("labs")?.join(&self.run))
     }
 
-    /// Never empty.
-    pub fn nodes_of(&self, which: Nodes) -> Result<Vec<Node>> {
-        let fits = |node: &&Node| which == Nodes::All || node.worker == (which == Nodes::Workers);
-        let nodes: Vec<Node> = self.nodes.iter().filter(fits).cloned().collect();
-        ensure!(!nodes.is_empty(), "the cluster has no workers");
-        Ok(nodes)
-    }
-
     pub fn kubeconfig(&self) -> Result<PathBuf> {
         Ok(self.folder()?.join("kubeconfig"))
     }
@@ -82,52 +77,91 @@ impl Record {
     }
 }
 
+pub(crate) enum Owner {
+    Lab(Record),
+    /// It is reached through this relay, and by other programs with this `KUBECONFIG`.
+    User(Relay, OsString),
+}
+
 pub(crate) struct Cluster {
-    pub record: Record,
+    pub owner: Owner,
+    /// The control plane first, where it is a node.
+    pub nodes: Vec<Node>,
+    pub version: String,
+    /// For files that last as long as the lab has the cluster.
+    pub folder: PathBuf,
     pub objects: Objects,
-    pub docker: Docker,
-    pub(super) images: Images,
+    /// Its Docker is there if the nodes are containers of it.
+    pub images: Images,
     /// Held while an image is loaded.
     pub(super) loading: Mutex<()>,
     shells: Mutex<HashMap<String, Arc<Shell>>>,
 }
 
+/// The fault tools, in a node's process and network namespaces. They end when the node stops.
+pub(crate) async fn shell_in(images: &Images, node: &str) -> Result<Shell> {
+    let body = ContainerCreateBody { image: Some(images.get(Component::Tools, None).await?.id), ..Default::default() };
+    let inside = Some(format!("container:{node}"));
+    let host =
+        HostConfig { network_mode: inside.clone(), pid_mode: inside, auto_remove: Some(true), ..Default::default() };
+    Shell::start(images.docker()?, None, body, host).await.with_context(|| format!("cannot reach into {node}"))
+}
+
 impl Cluster {
+    pub fn new(
+        owner: Owner,
+        nodes: Vec<Node>,
+        version: String,
+        folder: PathBuf,
+        objects: Objects,
+        images: Images,
+    ) -> Self {
+        Self { owner, nodes, version, folder, objects, images, loading: Mutex::default(), shells: Mutex::default() }
+    }
+
     pub async fn open(images: &Images, record: Record) -> Result<Self> {
         let objects =
             Objects::connect(&std::fs::read_to_string(record.kubeconfig()?)?, record.network.dialer()).await?;
-        Ok(Self {
-            docker: images.docker.guest_of(&record.run),
-            images: images.clone(),
-            objects,
-            record,
-            loading: Mutex::default(),
-            shells: Mutex::default(),
-        })
+        let images = Images { docker: Some(images.docker()?.guest_of(&record.run)), ..images.clone() };
+        let (nodes, version, folder) = (record.nodes.clone(), record.version.clone(), record.folder()?);
+        Ok(Self::new(Owner::Lab(record), nodes, version, folder, objects, images))
     }
 
-    /// The fault tools, in a node's process and network namespaces. They end when the node stops.
+    pub fn record(&self) -> Result<&Record> {
+        match &self.owner {
+            Owner::Lab(record) => Ok(record),
+            Owner::User(..) => anyhow::bail!("Quorate did not make this cluster"),
+        }
+    }
+
+    pub fn is_users(&self) -> bool {
+        matches!(self.owner, Owner::User(..))
+    }
+
+    pub fn dialer(&self) -> Dialer {
+        match &self.owner {
+            Owner::Lab(record) => record.network.dialer(),
+            Owner::User(relay, _) => relay.dialer(),
+        }
+    }
+
+    /// Never empty.
+    pub fn nodes_of(&self, which: Nodes) -> Result<Vec<Node>> {
+        let fits = |node: &&Node| which == Nodes::All || node.worker == (which == Nodes::Workers);
+        let nodes: Vec<Node> = self.nodes.iter().filter(fits).cloned().collect();
+        ensure!(!nodes.is_empty(), "the cluster has no such nodes");
+        Ok(nodes)
+    }
+
     pub async fn shell(&self, node: &str) -> Result<Arc<Shell>> {
+        self.objects.foresee(Undo::Unfilter { node: node.to_owned() }).await?;
         let known = self.shells.lock().await.get(node).cloned();
         if let Some(shell) = known
             && shell.run("true").await.is_ok()
         {
             return Ok(shell);
         }
-        let body = ContainerCreateBody {
-            image: Some(self.images.get(Component::Tools, None).await?.id),
-            ..Default::default()
-        };
-        let inside = Some(format!("container:{node}"));
-        let host = HostConfig {
-            network_mode: inside.clone(),
-            pid_mode: inside,
-            auto_remove: Some(true),
-            ..Default::default()
-        };
-        let shell = Arc::new(
-            Shell::start(&self.docker, None, body, host).await.with_context(|| format!("cannot reach into {node}"))?,
-        );
+        let shell = Arc::new(shell_in(&self.images, node).await?);
         self.shells.lock().await.insert(node.to_owned(), shell.clone());
         Ok(shell)
     }

@@ -11,7 +11,9 @@ use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use quorate_spec::DOMAIN;
 use serde_json::json;
 
-pub(super) const LABEL: (&str, &str) = ("k8s-app", "kube-dns");
+pub(crate) const DNS_SELECTOR: &str = "k8s-app=kube-dns";
+
+const NUDGED: &str = "quorate.test/refreshed";
 
 /// Replaces kubeadm's Corefile, which forwards to the outside and which older CoreDNS releases cannot load.
 pub(super) async fn furnish(cluster: &Cluster, shape: &Shape) -> Result<()> {
@@ -20,7 +22,7 @@ pub(super) async fn furnish(cluster: &Cluster, shape: &Shape) -> Result<()> {
     let mut patch = quorate_spec::parse_yaml("coredns-patch.yaml", embedded::text("lab/coredns-patch.yaml"))
         .map_err(|problem| anyhow!("{problem}"))?;
     if let Some(image) = &shape.dns {
-        cluster.record.load(image, &image.name).await?;
+        super::load(&cluster.nodes, image, &image.name).await?;
         patch[0]["spec"]["template"]["spec"]["containers"][0]["image"] = json!(image.name);
     }
     let deployments: Api<Deployment> = Api::namespaced(objects.client.clone(), "kube-system");
@@ -30,10 +32,7 @@ pub(super) async fn furnish(cluster: &Cluster, shape: &Shape) -> Result<()> {
 
 impl Objects {
     fn dns_pods(&self) -> (Api<Pod>, ListParams) {
-        (
-            Api::namespaced(self.client.clone(), "kube-system"),
-            ListParams::default().labels(&format!("{}={}", LABEL.0, LABEL.1)),
-        )
+        (Api::namespaced(self.client.clone(), "kube-system"), ListParams::default().labels(DNS_SELECTOR))
     }
 
     fn config_maps(&self) -> Api<ConfigMap> {
@@ -58,10 +57,19 @@ impl Objects {
 
     /// Any change to a pod makes the kubelet refresh its volumes at once, and not a minute later.
     pub async fn nudge(&self, pods: &[Member]) -> Result<()> {
-        let touch = json!({"metadata": {"annotations": {"quorate.test/refreshed": jiff::Timestamp::now()}}});
+        let touch = json!({"metadata": {"annotations": {NUDGED: jiff::Timestamp::now()}}});
         for pod in pods {
             let api: Api<Pod> = Api::namespaced(self.client.clone(), &pod.namespace);
             super::api::unless(404, api.patch(&pod.name, &PatchParams::default(), &Patch::Merge(&touch)).await)?;
+        }
+        Ok(())
+    }
+
+    /// Takes the marks of [`Self::nudge`] off CoreDNS's pods.
+    pub(crate) async fn unmark_dns(&self) -> Result<()> {
+        let ((pods, selector), unmark) = (self.dns_pods(), json!({"metadata": {"annotations": {NUDGED: null}}}));
+        for name in pods.list(&selector).await?.into_iter().filter_map(|pod| pod.metadata.name) {
+            super::api::unless(404, pods.patch(&name, &PatchParams::default(), &Patch::Merge(&unmark)).await)?;
         }
         Ok(())
     }

@@ -78,7 +78,10 @@ impl Cluster {
                 None => inventory::healthy(&cluster).await.map(Ok),
             }
         };
-        wait::until("the new cluster to be ready", READY_LIMIT, ready).await??;
+        match wait::until("the new cluster to be ready", READY_LIMIT, ready).await {
+            Ok(ready) => ready?,
+            Err(late) => anyhow::bail!("{late:#}; the latest warnings are {:?}", inventory::warnings(&cluster).await),
+        }
         Ok(cluster)
     }
 }
@@ -96,7 +99,7 @@ fn nodes(network: &Network, workers: usize) -> Vec<Node> {
     (0..=workers).map(node).collect()
 }
 
-fn write_private(path: &Path, mode: u32, text: &str) -> Result<()> {
+pub(crate) fn write_private(path: &Path, mode: u32, text: &str) -> Result<()> {
     let file = fs::File::options().write(true).create(true).truncate(true).mode(mode).open(path);
     file.and_then(|mut file| file.write_all(text.as_bytes()))
         .with_context(|| format!("cannot write {}", path.display()))

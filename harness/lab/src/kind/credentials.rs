@@ -1,6 +1,6 @@
 //! The harness's credentials on Kubernetes. They follow the target's Secret, as those of a pod that mounts it do.
 
-use super::api::brief;
+use super::api::{Objects, brief};
 use super::watch::follow;
 use crate::pki::Credentials;
 use crate::tls::Trust;
@@ -8,24 +8,24 @@ use crate::{Etcd, Stop, wait};
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Secret;
 use kube::runtime::watcher::Event as Change;
-use kube::{Api, Client, ResourceExt};
-use quorate_spec::{ClientSecret, NAMESPACE, Plan, Tls, suggest};
+use kube::{Api, ResourceExt};
+use quorate_spec::{ClientSecret, Plan, Tls, suggest};
 use std::time::Duration;
 
 const LIMIT: Duration = Duration::from_mins(2);
 
 pub(super) struct Source {
-    client: Client,
+    secrets: Api<Secret>,
     keys: ClientSecret,
     mutual: bool,
 }
 
 impl Source {
     /// `None` without TLS.
-    pub fn of(plan: &Plan, client: &Client) -> Option<Self> {
+    pub fn of(plan: &Plan, objects: &Objects) -> Option<Self> {
         let (tls, (target, _)) = (plan.scenario.etcd.tls, plan.target.as_ref()?);
         let keys = target.client.clone().filter(|_| tls != Tls::None)?;
-        Some(Self { client: client.clone(), keys, mutual: tls == Tls::Mutual })
+        Some(Self { secrets: objects.here(), keys, mutual: tls == Tls::Mutual })
     }
 
     fn read(&self, secret: Secret) -> Result<Trust> {
@@ -44,7 +44,7 @@ impl Source {
 
     /// Waits until the Secret is there, and fails if it cannot be used.
     pub async fn check(&self) -> Result<(), Stop> {
-        let (name, secrets) = (&self.keys.secret, Api::<Secret>::namespaced(self.client.clone(), NAMESPACE));
+        let (name, secrets) = (&self.keys.secret, &self.secrets);
         let secret = wait::until(name, LIMIT, || async { secrets.get(name).await.map_err(brief) }).await;
         let secret =
             secret.map_err(|last| Stop::late("set-up", format!("the secret {name} within {LIMIT:?}"), &last))?;
@@ -53,9 +53,9 @@ impl Source {
 
     /// A version of the Secret that cannot be used leaves the one before at work.
     pub async fn follow(self, etcd: Etcd) {
-        follow(&self.client, |change: Change<Secret>| {
+        follow(self.secrets.clone(), "", |change: Change<Secret>| {
             if let Change::Apply(secret) | Change::InitApply(secret) = change
-                && (secret.name_any(), secret.namespace().as_deref()) == (self.keys.secret.clone(), Some(NAMESPACE))
+                && secret.name_any() == self.keys.secret
             {
                 let _ = self.read(secret).and_then(|trust| etcd.trust(trust));
             }

@@ -7,7 +7,7 @@ use crate::wait;
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Api, DeleteParams, LogParams};
-use quorate_spec::{Exec, NAMESPACE};
+use quorate_spec::Exec;
 use serde_json::{Value, json};
 use std::time::Duration;
 
@@ -18,8 +18,7 @@ impl Kubernetes {
     pub(crate) async fn exec(&self, exec: &Exec, image: &Image, limit: Duration) -> Result<Ended> {
         self.cluster.provide(image, &image.name).await?;
         let name = format!("exec-{:04x}", rand::random::<u16>());
-        let node =
-            exec.node.map(|nodes| self.cluster.record.nodes_of(nodes)).transpose()?.map(|all| all[0].name.clone());
+        let node = exec.node.map(|nodes| self.cluster.nodes_of(nodes)).transpose()?.map(|all| all[0].name.clone());
         let secret = |(index, name): (usize, &String)| {
             let volume = format!("secret-{index}");
             (
@@ -44,7 +43,7 @@ impl Kubernetes {
         ];
         self.cluster.objects.apply(&objects).await?;
 
-        let api: Api<Pod> = Api::namespaced(self.cluster.objects.client.clone(), NAMESPACE);
+        let api: Api<Pod> = self.cluster.objects.here();
         let state = async || {
             let pod = api.get(&name).await?;
             let state =

@@ -6,13 +6,13 @@ use futures::future::try_join_all;
 use kube::api::{DynamicObject, ListParams};
 use kube::discovery::Scope;
 use kube::{Api, ResourceExt};
-use quorate_spec::{NAMESPACE, ObjectExpectation};
+use quorate_spec::ObjectExpectation;
 use serde_json::Value;
 
 impl Objects {
     /// Each object that fits, as `Kind name` and its content.
     pub async fn find(&self, wanted: &ObjectExpectation) -> Result<Vec<(String, Value)>> {
-        let namespace = wanted.namespace.as_deref().unwrap_or(NAMESPACE);
+        let namespace = wanted.namespace.as_deref().unwrap_or(self.namespace);
         let apis: Vec<(String, Api<DynamicObject>)> = match &wanted.kind {
             Some(kind) => vec![(kind.clone(), self.api(kind, None, Some(namespace)).await?)],
             None => {

@@ -1,6 +1,6 @@
 //! How images reach nodes that have no way out: each is imported, and a stand-in for every registry then names it.
 
-use super::cluster::{Cluster, Node, Record};
+use super::cluster::{Cluster, Node, Owner, Record};
 use crate::docker::{Docker, NO_RESOLVER};
 use crate::images::{self, Image};
 use crate::{cache, command, embedded};
@@ -85,33 +85,35 @@ impl Record {
         let write = r#"printf %s "$2" >/tmp/$1.new; mv /tmp/$1.new /tmp/$1"#;
         run_in(&self.mirror().0, write, &[&file, &answer], Stdio::null()).await.map(drop)
     }
+}
 
-    /// Puts `image` into every node's store, under its own name and under `name`.
-    pub(super) async fn load(&self, image: &Image, name: &str) -> Result<()> {
-        let archive = images::archive(image).await?;
-        let import = r#"ctr -n k8s.io images import --no-unpack --all-platforms -; [ "$1" = "$2" ] || ctr -n k8s.io images tag --force "$1" "$2""#;
-        let names = [qualified(&image.name), qualified(name)];
-        let on_node = async |node: &Node| {
-            run_in(&node.name, import, &[&names[0], &names[1]], std::fs::File::open(&archive)?.into()).await
-        };
-        let loaded = try_join_all(self.nodes.iter().map(on_node)).await;
-        loaded.map(drop).with_context(|| format!("cannot load {} into the nodes", image.name))
-    }
-
-    /// A file that has the ID of the image that the nodes have under this name.
-    fn note(&self, name: &str) -> Result<PathBuf> {
-        Ok(self.folder()?.join(format!("image-{}", cache::key(&qualified(name)))))
-    }
+/// Puts `image` into the nodes' stores, under its own name and under `name`.
+pub(crate) async fn load(nodes: &[Node], image: &Image, name: &str) -> Result<()> {
+    let archive = images::archive(image).await?;
+    let import = r#"ctr -n k8s.io images import --no-unpack --all-platforms -; [ "$1" = "$2" ] || ctr -n k8s.io images tag --force "$1" "$2""#;
+    let names = [qualified(&image.name), qualified(name)];
+    let on_node = async |node: &Node| {
+        run_in(&node.name, import, &[&names[0], &names[1]], std::fs::File::open(&archive)?.into()).await
+    };
+    let loaded = try_join_all(nodes.iter().map(on_node)).await;
+    loaded.map(drop).with_context(|| format!("cannot load {} into the nodes", image.name))
 }
 
 impl Cluster {
-    /// Makes `image` what `name` stands for on the nodes, unless it is.
+    /// A file that has the ID of the image that the nodes have under this name.
+    fn note(&self, name: &str) -> PathBuf {
+        self.folder.join(format!("image-{}", cache::key(&qualified(name))))
+    }
+
+    /// Makes `image` what `name` stands for on the nodes, unless it is. Nodes that are not containers pull it themselves.
     pub async fn provide(&self, image: &Image, name: &str) -> Result<()> {
-        let (_turn, note) = (self.loading.lock().await, self.record.note(name)?);
-        if std::fs::read_to_string(&note).ok().as_ref() != Some(&image.id) {
+        let (_turn, note) = (self.loading.lock().await, self.note(name));
+        if self.images.docker.is_some() && std::fs::read_to_string(&note).ok().as_ref() != Some(&image.id) {
             self.images.progress.say(format!("loading {} into the nodes", image.name));
-            self.record.load(image, name).await?;
-            self.record.announce(name).await?;
+            load(&self.nodes, image, name).await?;
+            if let Owner::Lab(record) = &self.owner {
+                record.announce(name).await?;
+            }
             std::fs::write(note, &image.id)?;
         }
         Ok(())
@@ -119,13 +121,17 @@ impl Cluster {
 
     /// Gets the nodes the image that a pod names: Docker's, or else their own, or else its registry's. Returns Docker's.
     pub(super) async fn supply(&self, name: &str) -> Result<Option<Image>> {
+        if self.is_users() {
+            let Ok(Some(image)) = self.images.local(&images::tagged(name)).await else { return Ok(None) };
+            return self.provide(&image, &image.name).await.map(|()| Some(image));
+        }
         if name.contains('@') {
             bail!("an image loses its digest on the way into the lab, so name it by a tag");
         }
         let name = images::tagged(name);
         let image = match self.images.local(&name).await? {
             Some(image) => image,
-            None if self.record.note(&name)?.exists() || self.record.announce(&name).await.is_ok() => return Ok(None),
+            None if self.note(&name).exists() || self.record()?.announce(&name).await.is_ok() => return Ok(None),
             None => self.images.pulled(&name).await?,
         };
         self.provide(&image, &name).await.map(|()| Some(image))

@@ -1,4 +1,4 @@
-//! The `kind` lab: a real cluster, shared by scenarios that each leave it as they found it.
+//! Scenarios on Kubernetes, and the `kind` lab: a real cluster, shared by scenarios that each leave it as they found it.
 
 pub mod agent;
 mod api;
@@ -12,7 +12,7 @@ mod inventory;
 mod mirror;
 mod nodes;
 mod placement;
-mod pods;
+pub(crate) mod pods;
 mod programs;
 mod session;
 mod supply;
@@ -21,6 +21,11 @@ mod warm;
 mod watch;
 
 pub use api::{Objects, is_mistake};
-pub(crate) use cluster::{Cluster, Shape};
+pub(crate) use api::{brief, status_of, unless};
+pub(crate) use cluster::{Cluster, Node, Owner, Shape, shell_in};
+pub(crate) use coredns::DNS_SELECTOR;
+pub(crate) use create::write_private;
+pub(crate) use inventory::Id;
+pub(crate) use mirror::load;
 pub(crate) use session::Kubernetes;
 pub use warm::WarmLab;

@@ -3,6 +3,7 @@
 use super::api::{brief, status_of};
 use super::cluster::Cluster;
 use super::pods;
+use crate::existing::Undo;
 use crate::{Member, Stop, wait};
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
@@ -26,18 +27,13 @@ impl Cluster {
 
     /// Every node runs and the API server answers, but for what is on the nodes in `stopped`.
     pub async fn check(&self, stopped: &[String]) -> Result<()> {
-        for node in self.record.nodes.iter().filter(|node| !stopped.contains(&node.name)) {
-            ensure!(
-                self.docker.is_running(&node.name).await?,
-                "the node {} has stopped, and no step stopped it",
-                node.name
-            );
+        for node in self.nodes.iter().filter(|node| !stopped.contains(&node.name)) {
+            let Some(docker) = &self.images.docker else { break };
+            ensure!(docker.is_running(&node.name).await?, "the node {} has stopped, and no step stopped it", node.name);
         }
-        if !stopped.contains(&self.record.nodes[0].name) {
-            wait::until("the API server to answer", API_LIMIT, || async {
-                Ok(self.nodes().get(&self.record.nodes[0].name).await?)
-            })
-            .await?;
+        if !stopped.contains(&self.nodes[0].name) {
+            let ask = || async { self.nodes().get(&self.nodes[0].name).await.map_err(brief) };
+            wait::until("the API server to answer", API_LIMIT, ask).await?;
         }
         Ok(())
     }
@@ -54,22 +50,26 @@ impl Cluster {
 
     /// Returns the node's exit status.
     pub async fn stop_node(&self, node: &str, how: Shutdown) -> Result<i64> {
-        ensure!(self.docker.is_running(node).await?, "{node} is already stopped");
+        ensure!(self.images.docker()?.is_running(node).await?, "{node} is already stopped");
+        let is_worker = self.nodes.iter().any(|known| known.name == node && known.worker);
+        ensure!(is_worker || !self.is_users(), "{node} is no worker, and without it nothing could be undone");
+        self.objects.foresee(Undo::Start { node: node.to_owned() }).await?;
         match how {
-            Shutdown::PowerCut => self.docker.api.kill_container(node, None).await?,
+            Shutdown::PowerCut => self.images.docker()?.api.kill_container(node, None).await?,
             Shutdown::Graceful => {
-                self.docker
+                self.images
+                    .docker()?
                     .api
                     .stop_container(node, Some(StopContainerOptionsBuilder::new().t(SHUTDOWN_SECONDS).build()))
                     .await?
             }
         }
-        self.docker.exit_of(node).await
+        self.images.docker()?.exit_of(node).await
     }
 
     /// Starts a node unless it runs.
     pub async fn start_node(&self, node: &str) -> Result<()> {
-        if self.docker.is_running(node).await? { Ok(()) } else { self.docker.start(node).await }
+        self.images.docker()?.start_unless_running(node).await
     }
 
     /// Waits for the kubelet of a node that was `started` then.
@@ -85,17 +85,35 @@ impl Cluster {
         .await
     }
 
+    /// A user's node that someone else has cordoned is never uncordoned.
     pub async fn cordon(&self, node: &str, cordoned: bool) -> Result<()> {
+        let undo = Undo::Uncordon { node: node.to_owned() };
+        if let Some(journal) = &self.objects.journal
+            && !journal.has(&undo).await
+        {
+            if !cordoned {
+                return Ok(());
+            }
+            let spec = self.nodes().get(node).await.map_err(brief)?.spec;
+            ensure!(spec.is_none_or(|spec| spec.unschedulable != Some(true)), "{node} is cordoned already");
+            journal.add(undo).await?;
+        }
         if cordoned { self.nodes().cordon(node).await } else { self.nodes().uncordon(node).await }.map_err(brief)?;
         Ok(())
     }
 
-    /// Evicts as `kubectl drain --ignore-daemonsets --force` does, and returns the pods' names. A disruption budget
-    /// that never allows an eviction is the system's failure, unless there is `patience` to run out first.
-    pub async fn evict_all(&self, node: &str, patience: Option<Duration>) -> Result<Vec<String>, Stop> {
+    /// Those that `kubectl drain --ignore-daemonsets --force` would evict, as far as they are the lab's.
+    pub async fn evictable(&self, node: &str) -> Result<Vec<Pod>> {
         let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
-        let mut all = Api::<Pod>::all(self.objects.client.clone()).list(&on_node).await?.items;
+        let mut all = self.objects.ours::<Pod>().list(&on_node).await?.items;
         all.retain(|pod| !pods::is_owned_by(pod, "DaemonSet") && !pods::is_owned_by(pod, "Node"));
+        Ok(all)
+    }
+
+    /// Returns the names of the pods that went. A disruption budget that never allows an eviction is the system's
+    /// failure, unless there is `patience` to run out first.
+    pub async fn evict_all(&self, node: &str, patience: Option<Duration>) -> Result<Vec<String>, Stop> {
+        let all = self.evictable(node).await?;
         let evicted = try_join_all(all.iter().map(|pod| self.evict(pod, patience))).await?;
         Ok(all.iter().zip(evicted).filter(|(_, evicted)| *evicted).map(|(pod, _)| pod.name_any()).collect())
     }

@@ -4,10 +4,9 @@ use crate::Lab;
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::ResourceExt;
 use kube::api::ListParams;
 use kube::core::{Selector, SelectorExt};
-use kube::{Api, ResourceExt};
-use quorate_spec::NAMESPACE;
 
 const DOMAINS: [&str; 2] = ["kubernetes.io/hostname", "topology.kubernetes.io/zone"];
 
@@ -58,8 +57,7 @@ fn crowding(pods: &[Pod]) -> Option<String> {
 impl Lab {
     /// What shows that the members are not spread, if they are not.
     pub async fn crowding(&self) -> Result<Option<String>> {
-        let mut pods =
-            Api::<Pod>::namespaced(self.objects()?.client, NAMESPACE).list(&ListParams::default()).await?.items;
+        let mut pods = self.objects()?.here::<Pod>().list(&ListParams::default()).await?.items;
         let members = self.view.members();
         pods.retain(|pod| members.iter().any(|member| member.name == pod.name_any()));
         Ok(crowding(&pods))

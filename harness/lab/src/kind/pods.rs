@@ -3,32 +3,33 @@
 use super::coredns;
 use k8s_openapi::api::core::v1::{ContainerStatus, Node, Pod};
 use kube::ResourceExt;
-use quorate_spec::{Members, NAMESPACE, PodState};
+use quorate_judge::history::{self, Role};
+use quorate_spec::{Members, PodState};
 
-pub(super) fn is_member(pod: &Pod, members: &Members) -> bool {
-    pod.namespace().as_deref() == Some(NAMESPACE)
+pub(crate) fn is_member(pod: &Pod, members: &Members, namespace: &str) -> bool {
+    pod.namespace().as_deref() == Some(namespace)
         && members.labels.iter().all(|(key, value)| pod.labels().get(key) == Some(value))
 }
 
-pub(super) fn is_dns(pod: &Pod) -> bool {
-    pod.labels().get(coredns::LABEL.0).is_some_and(|value| value == coredns::LABEL.1)
+pub(crate) fn is_dns(pod: &Pod) -> bool {
+    pod.labels().iter().any(|(key, value)| coredns::DNS_SELECTOR.split_once('=') == Some((key, value)))
 }
 
-pub(super) fn is_owned_by(pod: &Pod, kind: &str) -> bool {
+pub(crate) fn is_owned_by(pod: &Pod, kind: &str) -> bool {
     pod.owner_references().iter().any(|owner| owner.kind == kind)
 }
 
-pub(super) fn node_of(pod: &Pod) -> Option<&String> {
+pub(crate) fn node_of(pod: &Pod) -> Option<&String> {
     pod.spec.as_ref()?.node_name.as_ref()
 }
 
-pub(super) fn node_is_ready(node: &Node) -> bool {
+pub(crate) fn node_is_ready(node: &Node) -> bool {
     let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
 /// Init containers first.
-pub(super) fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+pub(crate) fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
     pod.status
         .iter()
         .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses))
@@ -36,14 +37,38 @@ pub(super) fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
 }
 
 /// The ID of a container, while it runs.
-pub(super) fn running(pod: &Pod, container: &str) -> Option<String> {
+pub(crate) fn running(pod: &Pod, container: &str) -> Option<String> {
     let status = containers(pod).find(|status| status.name == container)?;
     status.state.as_ref()?.running.as_ref()?;
     Some(status.container_id.as_ref()?.rsplit('/').next()?.to_owned())
 }
 
+pub(crate) fn record(pod: &Pod, role: Role) -> history::Pod {
+    let (state, reason) = state(pod);
+    let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
+    history::Pod {
+        name: pod.name_any(),
+        role,
+        node: node_of(pod).cloned(),
+        address: pod.status.as_ref().and_then(|status| status.pod_ip.clone()),
+        state: state.to_string(),
+        restarts: containers(pod).map(|status| status.restart_count.cast_unsigned()).sum(),
+        reason,
+        persistent: volumes.any(|volume| volume.persistent_volume_claim.is_some()),
+    }
+}
+
+/// The image that a container cannot get, and why.
+pub(crate) fn lacks_image(pod: &Pod) -> Option<(&String, String)> {
+    containers(pod).find_map(|status| {
+        let waiting = status.state.as_ref()?.waiting.as_ref()?;
+        let reason = waiting.reason.clone().filter(|reason| reason.contains("Image"))?;
+        Some((&status.image, waiting.message.clone().unwrap_or(reason)))
+    })
+}
+
 /// With the reason, where it is not running.
-pub(super) fn state(pod: &Pod) -> (PodState, Option<String>) {
+pub(crate) fn state(pod: &Pod) -> (PodState, Option<String>) {
     let Some(status) = &pod.status else { return (PodState::Pending, None) };
     let condition = |kind: &str| status.conditions.iter().flatten().find(|condition| condition.type_ == kind);
     let trouble = containers(pod).filter_map(|container| {

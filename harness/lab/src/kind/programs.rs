@@ -1,11 +1,11 @@
 //! Programs on this machine that act on the cluster: the user's, kustomize and Helm.
 
-use super::Kubernetes;
+use super::{Kubernetes, Owner};
 use crate::command;
 use crate::images::Component;
 use anyhow::{Context, Result, anyhow};
 use quorate_judge::history::Role;
-use quorate_spec::{Chart, Files, NAMESPACE, Source, parse_yaml};
+use quorate_spec::{Chart, Files, Source, parse_yaml};
 use serde_json::{Map, Value};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -34,17 +34,23 @@ fn place(files: &Files, path: &Path) -> Result<()> {
 impl Kubernetes {
     /// `kubectl` is that of this release of Kubernetes.
     async fn command(&self, program: impl AsRef<OsStr>, release: &str) -> Result<Command> {
-        let record = &self.cluster.record;
         let inherited = std::env::var_os("PATH").unwrap_or_default();
         let path =
             self.cluster.images.kubectl_folder(release).await?.into_iter().chain(std::env::split_paths(&inherited));
         let mut command = Command::new(program);
-        command.env("KUBECONFIG", record.kubeconfig()?).env("PATH", std::env::join_paths(path)?);
-        command.env("KUBECACHEDIR", record.folder()?.join("kubectl-cache"));
+        command.env("PATH", std::env::join_paths(path)?).env("KUBECACHEDIR", self.cluster.folder.join("kubectl-cache"));
         // Helm puts these before the kubeconfig, and they may name a real cluster.
         let elsewhere =
             std::env::vars_os().map(|(name, _)| name).filter(|name| name.as_encoded_bytes().starts_with(b"HELM_KUBE"));
         elsewhere.for_each(|name| _ = command.env_remove(name));
+        let record = match &self.cluster.owner {
+            Owner::Lab(record) => record,
+            Owner::User(_, kubeconfig) => {
+                command.env("KUBECONFIG", kubeconfig);
+                return Ok(command);
+            }
+        };
+        command.env("KUBECONFIG", record.kubeconfig()?);
         // The lab is never reached through a proxy.
         let direct = std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy")).unwrap_or_default()
             + &format!(",{}", record.network.subnet);
@@ -59,12 +65,12 @@ impl Kubernetes {
     }
 
     fn scratch(&self) -> Result<tempfile::TempDir> {
-        Ok(tempfile::tempdir_in(self.cluster.record.folder()?)?)
+        Ok(tempfile::tempdir_in(&self.cluster.folder)?)
     }
 
     /// Runs a program in the folder of `source`.
     pub(crate) async fn run(&self, words: &[String], source: &Source) -> Result<()> {
-        let mut command = self.command(&words[0], &self.cluster.record.version).await?;
+        let mut command = self.command(&words[0], &self.cluster.version).await?;
         if let Source::Disk(folder) = source.beside(".") {
             command.current_dir(PathBuf::from(".").join(folder));
         }
@@ -90,8 +96,8 @@ impl Kubernetes {
     }
 
     async fn helm(&self, namespace: Option<&str>) -> Result<Command> {
-        let mut command = self.command(self.cluster.images.helm_program().await?, &self.cluster.record.version).await?;
-        command.arg(format!("--namespace={}", namespace.unwrap_or(NAMESPACE)));
+        let mut command = self.command(self.cluster.images.helm_program().await?, &self.cluster.version).await?;
+        command.arg(format!("--namespace={}", namespace.unwrap_or(self.cluster.objects.namespace)));
         Ok(command)
     }
 

@@ -1,10 +1,11 @@
 //! One scenario's use of a cluster: its images, its values, and what watches it.
 
-use super::cluster::Cluster;
+use super::cluster::{Cluster, Owner};
 use super::credentials;
 use super::inventory::Inventory;
 use super::supply::Supply;
 use super::watch::Watcher;
+use crate::existing::Undo;
 use crate::images::{Component, Image, REPOSITORY};
 use crate::values::Known;
 use crate::{Etcd, Logs, Recorder, View};
@@ -39,7 +40,8 @@ impl Kubernetes {
         logs: &Logs,
     ) -> Result<Self> {
         let (target, target_source) = plan.target.as_ref().context("the scenario has no target")?;
-        let found = Inventory::take(&cluster).await?;
+        let found = Inventory::take(&cluster.objects).await?;
+        cluster.objects.foresee(Undo::Empty { kept: found.ids() }).await?;
         let named = target
             .images
             .iter()
@@ -52,7 +54,8 @@ impl Kubernetes {
 
         let (supply, (wanted, requests)) = (Supply::default(), tokio::sync::mpsc::unbounded_channel());
         let mut watchers = Watcher {
-            client: cluster.objects.client.clone(),
+            objects: cluster.objects.clone(),
+            supply: supply.clone(),
             members: target.members.clone(),
             tls: plan.scenario.etcd.tls != Tls::None,
             domain: plan.scenario.dns.domain.clone(),
@@ -63,10 +66,13 @@ impl Kubernetes {
         }
         .start();
         watchers.spawn(supply.clone().serve(cluster.clone(), requests));
-        if let Some(source) = credentials::Source::of(plan, &cluster.objects.client) {
+        if let Some(source) = credentials::Source::of(plan, &cluster.objects) {
             watchers.spawn(source.follow(etcd.clone()));
         }
-        let values = Known::from([("control-plane".to_owned(), cluster.record.nodes[0].address.to_string())]).into();
+        if let Owner::User(relay, _) = &cluster.owner {
+            watchers.spawn(relay.clone().record_stalls(recorder.clone()));
+        }
+        let values = Known::from([("control-plane".to_owned(), cluster.nodes[0].address.to_string())]).into();
         let this = Self {
             cluster,
             logs: logs.clone(),
@@ -85,6 +91,15 @@ impl Kubernetes {
     pub(crate) async fn choose_etcd(&self, plan: &Plan, version: Option<&str>) -> Result<()> {
         let (image, version) = (self.cluster.images.etcd_at(plan, version).await?, Component::Etcd.version(version));
         let mut values = self.values.lock().await;
+        if self.cluster.images.docker.is_none() {
+            values.extend([
+                ("image.etcd".to_owned(), image.name.clone()),
+                ("etcd.version".to_owned(), version.to_owned()),
+            ]);
+            let repository = image.name.strip_suffix(&format!(":v{version}"));
+            values.extend(repository.map(|repository| ("etcd.repository".to_owned(), repository.to_owned())));
+            return Ok(());
+        }
         let repository = values.entry("etcd.repository".to_owned()).or_insert_with(|| {
             let own = image.name.strip_suffix(&format!(":v{version}")).map(str::to_owned);
             own.unwrap_or_else(|| format!("{REPOSITORY}/etcd-{:.12}", image.id.trim_start_matches("sha256:")))
@@ -125,6 +140,9 @@ impl Kubernetes {
 
     /// An error means that the cluster is not as the scenario found it.
     pub(crate) async fn restore(&self) -> Result<()> {
-        self.found.restore(&self.cluster).await
+        match &self.cluster.objects.journal {
+            Some(journal) => journal.undo_all(&self.cluster.images).await.map(drop),
+            None => self.found.restore(&self.cluster).await,
+        }
     }
 }

@@ -5,9 +5,9 @@ use super::{Kubernetes, credentials, inventory, pods};
 use crate::{CLIENT_PORT, Lab, Stop};
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
 use kube::api::{DynamicObject, ListParams};
-use kube::{Api, ResourceExt};
-use quorate_spec::{InstallStep, Kustomization, Members, NAMESPACE, Plan, Rotation, Step, Tls, suggest};
+use quorate_spec::{InstallStep, Kustomization, Members, Plan, Rotation, Step, Tls, suggest};
 use std::collections::{BTreeSet, HashSet};
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
@@ -62,7 +62,7 @@ impl Lab {
         }
         kubernetes.asked.get_or_init(Instant::now);
         self.carry_out(plan, &target.create).await?;
-        match credentials::Source::of(plan, &kubernetes.cluster.objects.client) {
+        match credentials::Source::of(plan, &kubernetes.cluster.objects) {
             Some(source) => source.check().await,
             None => Ok(()),
         }
@@ -79,23 +79,27 @@ impl Lab {
             return std::future::pending().await;
         };
         let earlier: HashSet<String> = self.view.pods().into_iter().map(|pod| pod.name).collect();
-        let mut strays = 0;
+        let (mut strays, namespace) = (0, kubernetes.cluster.objects.namespace);
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
             let Ok(mut pods) = kubernetes.pods().await else { continue };
             pods.retain(|pod| !earlier.contains(&pod.name_any()));
-            if let Err(error) = kubernetes.supply.check().and_then(|()| has_container(&pods, &target.members)) {
+            if let Err(error) =
+                kubernetes.supply.check().and_then(|()| has_container(&pods, &target.members, namespace))
+            {
                 return error;
             }
             strays = if self.view.members().is_empty() && self.any_listens(&pods).await { strays + 1 } else { 0 };
             if strays == STRAY_LOOKS {
-                return anyhow::anyhow!("etcd runs, but {}", unmatched(&pods, &target.members));
+                return anyhow::anyhow!("etcd runs, but {}", unmatched(&pods, &target.members, namespace));
             }
         }
     }
 
     async fn any_listens(&self, pods: &[Pod]) -> bool {
-        let addresses = pods.iter().filter_map(|pod| pod.status.as_ref()?.pod_ip.as_ref()?.parse::<IpAddr>().ok());
+        // At a node's address, it may be the control plane's etcd that listens.
+        let pods = pods.iter().filter(|pod| pod.spec.iter().all(|spec| spec.host_network != Some(true)));
+        let addresses = pods.filter_map(|pod| pod.status.as_ref()?.pod_ip.as_ref()?.parse::<IpAddr>().ok());
         let knocks = addresses.map(|address| self.dialer.connect((address, CLIENT_PORT).into()));
         futures::future::join_all(knocks).await.iter().any(Result::is_ok)
     }
@@ -103,7 +107,7 @@ impl Lab {
     /// What there is in place of members.
     pub async fn without_members(&self, plan: &Plan) -> Result<String> {
         let (target, _) = plan.target.as_ref().context("there is no member")?;
-        Ok(unmatched(&self.kubernetes()?.pods().await?, &target.members))
+        Ok(unmatched(&self.kubernetes()?.pods().await?, &target.members, self.objects()?.namespace))
     }
 
     /// What was made since the target was installed, and not by the lab or for something that was there by then.
@@ -130,24 +134,25 @@ impl Lab {
 }
 
 impl Kubernetes {
-    /// Those of every namespace but the system's.
+    /// Those that are the lab's, and not the system's.
     async fn pods(&self) -> Result<Vec<Pod>> {
         let others = ListParams::default().fields("metadata.namespace!=kube-system");
-        Ok(Api::<Pod>::all(self.cluster.objects.client.clone()).list(&others).await?.items)
+        Ok(self.cluster.objects.ours::<Pod>().list(&others).await?.items)
     }
 
     /// Every object in the scenario's namespace, with its kind.
     async fn namespaced(&self) -> Result<Vec<(String, DynamicObject)>> {
         let kinds = self.cluster.objects.lasting_kinds().await?;
-        let all = inventory::list(&self.cluster, &kinds).await?.into_iter();
-        let namespaced = all.filter(|(_, object)| object.namespace().as_deref() == Some(NAMESPACE));
+        let all = inventory::list(&self.cluster.objects, &kinds).await?.into_iter();
+        let namespaced =
+            all.filter(|(_, object)| object.namespace().as_deref() == Some(self.cluster.objects.namespace));
         Ok(namespaced.map(|(index, object)| (kinds[index].0.kind.clone(), object)).collect())
     }
 }
 
-fn has_container(all: &[Pod], members: &Members) -> Result<()> {
+fn has_container(all: &[Pod], members: &Members, namespace: &str) -> Result<()> {
     let wanted = members.container();
-    let matched: Vec<&Pod> = all.iter().filter(|pod| pods::is_member(pod, members)).collect();
+    let matched: Vec<&Pod> = all.iter().filter(|pod| pods::is_member(pod, members, namespace)).collect();
     let names =
         |pod: &Pod| pod.spec.iter().flat_map(|spec| &spec.containers).map(|one| one.name.clone()).collect::<Vec<_>>();
     let Some(pod) = matched.iter().find(|pod| !names(pod).iter().any(|name| name == wanted)) else { return Ok(()) };
@@ -163,18 +168,18 @@ fn has_container(all: &[Pod], members: &Members) -> Result<()> {
     )
 }
 
-fn unmatched(pods: &[Pod], members: &Members) -> String {
+fn unmatched(pods: &[Pod], members: &Members, namespace: &str) -> String {
     let pairs = |labels: &std::collections::BTreeMap<String, String>| {
         labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>()
     };
     let (here, elsewhere): (Vec<&Pod>, Vec<&Pod>) =
-        pods.iter().partition(|pod| pod.namespace().as_deref() == Some(NAMESPACE));
+        pods.iter().partition(|pod| pod.namespace().as_deref() == Some(namespace));
     let labels: BTreeSet<String> = here.iter().flat_map(|pod| pairs(pod.labels())).collect();
     let names: Vec<String> =
         elsewhere.iter().map(|pod| format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any())).collect();
     let others = if names.is_empty() { String::new() } else { format!("; other namespaces have {}", names.join(", ")) };
     format!(
-        "the selector in `members.labels` ({}) matched 0 pods in the namespace {NAMESPACE}; these labels exist: [{}]{others}",
+        "the selector in `members.labels` ({}) matched 0 pods in the namespace {namespace}; these labels exist: [{}]{others}",
         pairs(&members.labels).join(", "),
         Vec::from_iter(labels).join(", ")
     )

@@ -43,7 +43,7 @@ impl WarmLab {
     pub(crate) async fn open(&self, images: &Images) -> Result<Cluster> {
         ensure!(!self.in_use, "a scenario is using it, or left it changed");
         ensure!(
-            images.docker.is_running(&self.record.nodes[0].name).await.unwrap_or(false),
+            images.docker()?.is_running(&self.record.nodes[0].name).await.unwrap_or(false),
             "its control plane is not running"
         );
         let cluster = Cluster::open(images, self.record.clone()).await?;
@@ -54,7 +54,7 @@ impl WarmLab {
     }
 
     pub(crate) async fn remove(&self, images: &Images) -> Result<()> {
-        self.record.remove(&images.docker).await?;
+        self.record.remove(images.docker()?).await?;
         Ok(fs::remove_file(Self::path()?)?)
     }
 

@@ -1,14 +1,15 @@
 //! Follows pods, nodes, events and logs for as long as a scenario runs.
 
-use super::pods;
+use super::supply::Supply;
+use super::{DNS_SELECTOR, Objects, pods};
 use crate::{Logs, Member, Recorder, View};
 use futures::{AsyncBufReadExt, StreamExt};
 use k8s_openapi::api::core::v1::{Event as KubeEvent, Node, Pod};
 use kube::api::LogParams;
 use kube::runtime::watcher::{self, Event as Change};
-use kube::{Api, Client, Resource, ResourceExt};
-use quorate_judge::history::{self, Event, Role};
-use quorate_spec::{Members, NAMESPACE};
+use kube::{Api, Resource, ResourceExt};
+use quorate_judge::history::{Event, Role};
+use quorate_spec::Members;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 use tokio::sync::{mpsc, watch};
@@ -19,7 +20,8 @@ const PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
 pub(super) struct Watcher {
-    pub client: Client,
+    pub objects: Objects,
+    pub supply: Supply,
     pub members: Members,
     /// Whether members serve clients over TLS.
     pub tls: bool,
@@ -32,12 +34,12 @@ pub(super) struct Watcher {
 }
 
 /// Calls `handle` for every change, across lost connections.
-pub(super) async fn follow<K>(client: &Client, mut handle: impl FnMut(Change<K>))
+pub(super) async fn follow<K>(api: Api<K>, labels: &str, mut handle: impl FnMut(Change<K>))
 where
     K: Resource<DynamicType = ()> + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static,
 {
     // A short watch bounds how long one that died with its node goes unnoticed.
-    let mut changes = watcher::watcher(Api::<K>::all(client.clone()), watcher::Config::default().timeout(10)).boxed();
+    let mut changes = watcher::watcher(api, watcher::Config::default().labels(labels).timeout(10)).boxed();
     while let Some(change) = changes.next().await {
         match change {
             Ok(change) => handle(change),
@@ -50,7 +52,8 @@ impl Watcher {
     /// Watching ends when the result is dropped.
     pub fn start(self) -> JoinSet<()> {
         let mut tasks = JoinSet::new();
-        tasks.spawn(self.clone().pods());
+        tasks.spawn(self.clone().pods(self.objects.ours(), false));
+        tasks.spawn(self.clone().pods(Api::namespaced(self.objects.client.clone(), "kube-system"), true));
         tasks.spawn(self.clone().nodes());
         tasks.spawn(self.events());
         tasks
@@ -58,7 +61,7 @@ impl Watcher {
 
     async fn nodes(self) {
         let mut known = HashMap::new();
-        follow(&self.client, |change: Change<Node>| {
+        follow(Api::all(self.objects.client.clone()), "", |change: Change<Node>| {
             let (Change::Apply(node) | Change::InitApply(node)) = change else { return };
             let (ready, cordoned) =
                 (pods::node_is_ready(&node), node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true)));
@@ -70,7 +73,7 @@ impl Watcher {
     }
 
     async fn events(self) {
-        follow(&self.client, |change: Change<KubeEvent>| {
+        follow(self.objects.ours(), "", |change: Change<KubeEvent>| {
             // Those that are there at the start belong to earlier scenarios.
             let Change::Apply(event) = change else { return };
             let about = event.involved_object;
@@ -81,24 +84,29 @@ impl Watcher {
         .await;
     }
 
-    async fn pods(self) {
+    /// Follows those of DNS, or all others.
+    async fn pods(self, api: Api<Pod>, dns: bool) {
         let mut followers = JoinSet::new();
         let mut containers: HashMap<(Option<String>, String), watch::Sender<i32>> = HashMap::new();
         let mut listed = HashSet::new();
-        follow(&self.client, |change: Change<Pod>| match change {
+        follow(api, if dns { DNS_SELECTOR } else { "" }, |change: Change<Pod>| match change {
             Change::Init => listed.clear(),
             Change::InitDone => self
                 .view
                 .pods()
                 .iter()
-                .filter(|pod| !listed.contains(&pod.name))
+                .filter(|pod| (pod.role == Role::Dns) == dns && !listed.contains(&pod.name))
                 .for_each(|pod| self.view.remove(&pod.name)),
+            Change::Delete(pod) if self.role_of(&pod).is_some_and(|role| (role == Role::Dns) != dns) => {}
             Change::Delete(pod) => {
                 self.view.remove(&pod.name_any());
                 containers.retain(|(uid, _), _| *uid != pod.metadata.uid);
             }
             Change::Apply(pod) | Change::InitApply(pod) => {
-                let Some(role) = self.role_of(&pod) else { return };
+                let Some(role) = self.role_of(&pod).filter(|role| (*role == Role::Dns) == dns) else { return };
+                if self.objects.journal.is_some() && !dns {
+                    self.supply.witness(&pod);
+                }
                 listed.insert(pod.name_any());
                 self.show(&pod, role);
                 let specs = pod.spec.iter().filter(|_| role != Role::Dns);
@@ -121,7 +129,7 @@ impl Watcher {
     /// `None` for the lab's own machinery.
     fn role_of(&self, pod: &Pod) -> Option<Role> {
         match pod.namespace().as_deref() {
-            _ if pods::is_member(pod, &self.members) => Some(Role::Member),
+            _ if pods::is_member(pod, &self.members, self.objects.namespace) => Some(Role::Member),
             Some("kube-system") if pods::is_dns(pod) => Some(Role::Dns),
             Some("kube-system") if pods::is_owned_by(pod, "Node") || pods::is_owned_by(pod, "DaemonSet") => None,
             _ => Some(Role::Other),
@@ -138,7 +146,7 @@ impl Watcher {
     fn show(&self, pod: &Pod, role: Role) {
         let (name, node) = (pod.name_any(), pods::node_of(pod).cloned());
         let address = pod.status.as_ref().and_then(|status| status.pod_ip.clone());
-        let short = format!("{name}.{}.{NAMESPACE}.svc", self.members.service);
+        let short = format!("{name}.{}.{}.svc", self.members.service, self.objects.namespace);
         let member = Member {
             name: name.clone(),
             address: address.as_ref().and_then(|address| address.parse().ok()),
@@ -146,25 +154,15 @@ impl Watcher {
             tls: self.tls,
             namespace: pod.namespace().unwrap_or_default(),
             host: self.members.host.as_ref().map_or(short, |host| host.replace("$(pod)", &name)),
-            node: node.clone(),
+            node,
             container: pods::running(pod, self.main_container(pod, role)),
         };
-        let (state, reason) = pods::state(pod);
-        let restarts = pods::containers(pod).map(|status| status.restart_count.cast_unsigned()).sum();
-        let persistent = pod
-            .spec
-            .iter()
-            .flat_map(|spec| spec.volumes.iter().flatten())
-            .any(|volume| volume.persistent_volume_claim.is_some());
-        self.view.update(
-            history::Pod { name, role, node, address, state: state.to_string(), restarts, reason, persistent },
-            member,
-        );
+        self.view.update(pods::record(pod, role), member);
     }
 
     /// Copies one container's log until its pod is gone. Each change to the pod is a reason to look again.
     async fn log(self, pod: Pod, container: String, role: Role, mut restarts: watch::Receiver<i32>) {
-        let api: Api<Pod> = Api::namespaced(self.client.clone(), &pod.namespace().unwrap_or_default());
+        let api: Api<Pod> = Api::namespaced(self.objects.client.clone(), &pod.namespace().unwrap_or_default());
         let name = pod.name_any();
         let (source, role) = if container == self.main_container(&pod, role) {
             (name.clone(), role)

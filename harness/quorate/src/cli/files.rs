@@ -65,17 +65,28 @@ pub(super) fn init(file: Option<PathBuf>, lab: &str, target: bool) -> Outcome {
         ),
         false => ("scenario", include_str!("../../templates/scenario.yaml"), "mine/", "run it with: quorate run"),
     };
+    let (file, name) = name_new(file, usual);
+    create(&file, &template.replace("{name}", &format!("{folder}{name}")).replace("{lab}", lab))?;
+    let shown = inert(&quorate_lab::quote(&file.to_string_lossy()));
+    let cluster = if lab == "existing" { " --context NAME" } else { "" };
+    print(&format!("wrote {shown}; {next} {shown}{cluster}"));
+    Ok(Status::AsExpected)
+}
+
+/// The path of a new file, and a name for what is in it.
+pub(super) fn name_new(file: Option<PathBuf>, usual: &str) -> (PathBuf, String) {
     let file = file.unwrap_or_default();
     let file = if file.is_dir() || file == Path::new("") { file.join(format!("{usual}.yaml")) } else { file };
     let stem = file.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
     let words: Vec<&str> = stem.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let name = if words.is_empty() { usual.to_owned() } else { words.join("-") };
-    let text = template.replace("{name}", &format!("{folder}{name:.100}")).replace("{lab}", lab);
+    let name = if words.is_empty() { usual.to_owned() } else { format!("{:.100}", words.join("-")) };
+    (file, name)
+}
+
+/// It never replaces a file.
+pub(super) fn create(file: &Path, text: &str) -> Result<(), Refusal> {
     let written = std::fs::create_dir_all(file.parent().unwrap_or(Path::new("")))
-        .and_then(|()| std::fs::File::create_new(&file))
+        .and_then(|()| std::fs::File::create_new(file))
         .and_then(|mut new| new.write_all(text.as_bytes()));
-    written.map_err(|error| Refusal::Usage(format!("cannot create {}: {error}; name another file", file.display())))?;
-    let shown = inert(&quorate_lab::quote(&file.to_string_lossy()));
-    print(&format!("wrote {shown}; {next} {shown}"));
-    Ok(Status::AsExpected)
+    written.map_err(|error| Refusal::Usage(format!("cannot create {}: {error}; name another file", file.display())))
 }

@@ -1,6 +1,8 @@
 //! The command line.
 
 mod check;
+mod diagnose;
+mod existing;
 mod files;
 mod host;
 mod options;
@@ -52,7 +54,7 @@ impl From<Vec<Problem>> for Refusal {
 
 impl From<anyhow::Error> for Refusal {
     fn from(error: anyhow::Error) -> Self {
-        Self::Host(error)
+        if error.is::<quorate_lab::Misnamed>() { Self::Usage(format!("{error:#}")) } else { Self::Host(error) }
     }
 }
 
@@ -82,7 +84,11 @@ fn execute(command: Command) -> Outcome {
         Command::List { selection, json, .. } => files::list(&selection, json),
         Command::Validate { files } => files::validate(&files),
         Command::Schema { of } => files::schema(of),
-        Command::Init { file, lab, target } => files::init(file, &lab, target),
+        Command::Init { file, from_cluster: true, etcd, look, .. } => {
+            with_progress(async |_| diagnose::capture(file, etcd.as_deref(), &look).await)
+        }
+        Command::Diagnose(options) => with_progress(async |console| diagnose::diagnose(&options, console).await),
+        Command::Init { file, lab, target, .. } => files::init(file, &lab, target),
         Command::Merge { folders, out } => qualify::merge(&folders, &out),
         Command::Check { folder } => check::check(&folder),
         Command::Completions { shell } => {
@@ -96,7 +102,7 @@ fn execute(command: Command) -> Outcome {
         Command::Lab(command) => with_progress(async |console| host::lab(command, console).await),
         Command::Images(options) => with_progress(async |console| host::images(options, console).await),
         Command::Doctor => with_progress(async |console| host::doctor(console).await),
-        Command::Clean => with_progress(async |console| host::clean(console).await),
+        Command::Clean(naming) => with_progress(async |console| existing::clean(&naming, console).await),
     }
 }
 

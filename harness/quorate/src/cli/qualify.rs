@@ -64,8 +64,10 @@ fn read_baseline(path: &Path, out: &Path) -> Result<Report, Refusal> {
 }
 
 pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Outcome {
-    let (images, out) = (options.images.settings(), options.out.clone().unwrap_or("quorate-out".into()));
-    let loader = Loader { target: Some(options.target.clone()), overrides: options.parameters(), ..bundle::loader() };
+    let (mut images, out) = (options.images.settings(), options.out.clone().unwrap_or("quorate-out".into()));
+    let existing = options.cluster.connect(&mut images).await?;
+    let (target, visit) = (Some(options.target.clone()), existing.as_ref().map(|existing| existing.visit()));
+    let loader = Loader { target, visit, overrides: options.parameters(), ..bundle::loader() };
     let wanted = options.profile.iter().chain(&options.requirement).map(String::as_str).collect();
     let choice = Choice {
         wanted,
@@ -73,12 +75,24 @@ pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Outco
         kubernetes: &options.kubernetes,
         budgets: &options.budget,
         images: &images,
+        cluster: existing.as_ref().map(|existing| existing.identity()).unwrap_or_default(),
     };
     let programme = choice.programme(&loader)?;
+    if let Some(existing) = existing.as_ref().filter(|_| options.cluster.dry_run) {
+        return super::existing::dry_run(existing, programme.plans.iter().flatten());
+    }
     let baseline =
         options.baseline.as_ref().map(|path| read_baseline(path, &out).map(|report| (report, path))).transpose()?;
 
-    let host = Host::connect(images.clone(), console.progress()).await;
+    let settings = Settings {
+        out: out.clone(),
+        out_is_chosen: options.out.is_some(),
+        keep: false,
+        images,
+        flags: Vec::new(),
+        existing,
+    };
+    let host = settings.host(console).await;
     let mut hosts = Vec::new();
     if let Ok(host) = &host {
         let (system, cores, memory_gib, docker) = host.describe().await?;
@@ -117,7 +131,6 @@ pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Outco
         report.compare(&baseline, &path.to_string_lossy()).map_err(Refusal::Usage)?;
     }
 
-    let settings = Settings { out, out_is_chosen: options.out.is_some(), keep: false, images, flags: Vec::new() };
     let mut session = Session::open(settings, report, loader, console.clone())
         .await
         .map_err(|error| Refusal::Usage(format!("{error:#}")))?;

@@ -6,11 +6,31 @@ use crate::console::{self, Console};
 use crate::select;
 use crate::session::{Session, Settings, new_report};
 use quorate_report::{Report, Shard, terminal};
-use quorate_spec::Plan;
+use quorate_spec::{LabKind, Loader, Plan};
 
 pub(super) async fn run(options: RunOptions, console: &Console) -> Outcome {
-    let loader = options.loader();
+    const UNNAMED: &str =
+        "the existing lab is a cluster that you name, with `--context`, `--kubeconfig` or `--kind-cluster`";
+    let mut images = options.images.settings();
+    let existing = options.cluster.connect(&mut images).await?;
+    if existing.is_none() && options.selection.lab.as_deref() == Some("existing") {
+        return Err(Refusal::Usage(UNNAMED.to_owned()));
+    }
+    let loader = Loader { visit: existing.as_ref().map(|existing| existing.visit()), ..options.loader() };
     let mut plans = options.selection.plans(&loader)?;
+    let (theirs, others): (Vec<&Plan>, Vec<&Plan>) =
+        plans.iter().partition(|plan| plan.scenario.lab == LabKind::Existing);
+    match (&existing, theirs.first()) {
+        (None, Some(plan)) => {
+            return Err(Refusal::Usage(format!("{} has `lab: existing`, and {UNNAMED}", plan.name())));
+        }
+        (Some(_), None) => return Err(Refusal::Usage("none of these scenarios runs on Kubernetes".to_owned())),
+        (Some(_), _) if !others.is_empty() => {
+            console.note(&format!("leaving out {} of the containers lab", super::counted(others.len(), "scenario")));
+            plans.retain(|plan| plan.scenario.lab == LabKind::Existing);
+        }
+        _ => {}
+    }
     if options.target.is_some() && plans.iter().all(|plan| plan.target.is_none()) {
         return Err(Refusal::Usage("`--target` applies to kind scenarios, and none is selected".to_owned()));
     }
@@ -22,9 +42,11 @@ pub(super) async fn run(options: RunOptions, console: &Console) -> Outcome {
             return Err(Refusal::Usage(format!("shard {index}/{count} of {all} scenarios is empty")));
         }
     }
-    let (images, flags) = (options.images.settings(), options.flags());
+    if let Some(existing) = existing.as_ref().filter(|_| options.cluster.dry_run) {
+        return super::existing::dry_run(existing, &plans);
+    }
     let (out_is_chosen, out) = (options.out.is_some(), options.out.clone().unwrap_or("quorate-out".into()));
-    let settings = Settings { out, out_is_chosen, keep: options.keep, images, flags };
+    let settings = Settings { out, out_is_chosen, keep: options.keep, images, flags: options.flags(), existing };
     let report =
         Report { shard: options.shard.map(|(index, count)| Shard { index, count }), ..new_report(options.seed) };
     let mut session = Session::open(settings, report, loader, console.clone())

@@ -17,9 +17,9 @@ fn contents(path: &Path) -> io::Result<String> {
     entries.iter().map(|entry| Ok(format!("{:?} [{}]", entry.file_name(), contents(&entry.path())?))).collect()
 }
 
-/// Of the target with its parameters and the files that it names, the requirements' steps, and the choice of images.
-pub(super) fn of(plans: &[Plan], images: &ImageSettings) -> io::Result<String> {
-    let mut text = format!("{images:?}");
+/// Of the target with its parameters and the files that it names, the requirements' steps, the images and the cluster.
+pub(super) fn of(plans: &[Plan], images: &ImageSettings, cluster: &str) -> io::Result<String> {
+    let mut text = format!("{images:?}{cluster}");
     let mut paths = std::collections::BTreeSet::new();
     for plan in plans {
         let mut target = super::target_of(plan).clone();

@@ -18,6 +18,8 @@ pub(crate) struct Choice<'a> {
     pub kubernetes: &'a [String],
     pub budgets: &'a [Budget],
     pub images: &'a ImageSettings,
+    /// What tells a user's cluster from another. Empty for a lab's.
+    pub cluster: String,
 }
 
 pub(crate) struct Programme {
@@ -130,7 +132,7 @@ impl Choice<'_> {
         Ok(Subject {
             key: SubjectKey { target: target.name.clone(), etcd: etcd?, kubernetes: kubernetes? },
             revision: target.revision.clone(),
-            fingerprint: fingerprint::of(plans, self.images)
+            fingerprint: fingerprint::of(plans, self.images, &self.cluster)
                 .map_err(|error| mistake(&target.name, format!("cannot read its files: {error}")))?,
             terms: terms.collect(),
         })

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use quorate_judge::history::{Event, MemberStatus, Micros, Peer};
-use quorate_lab::{Etcd, Member, Recorder, View};
+use quorate_lab::{Etcd, Member, Recorder, View, member_status, peer};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -120,19 +120,7 @@ impl Shared {
     async fn poll(self: Arc<Self>, member: Member) {
         let asked = self.recorder.now();
         let reply = self.etcd.call(&member, POLL_LIMIT, |mut client| async move { client.status().await }).await.ok();
-        let status = reply.and_then(|reply| {
-            let header = reply.header()?;
-            Some(MemberStatus {
-                cluster: header.cluster_id(),
-                id: header.member_id(),
-                leader: reply.leader(),
-                term: reply.raft_term(),
-                revision: header.revision(),
-                learner: reply.is_learner(),
-                version: reply.version().to_owned(),
-                errors: reply.errors().to_vec(),
-            })
-        });
+        let status = reply.as_ref().and_then(member_status);
         self.note(&member.name, asked, status);
     }
 
@@ -162,12 +150,6 @@ impl Shared {
                 None => None,
             };
             if let Some(listed) = &listed {
-                let peer = |one: &etcd_client::Member| Peer {
-                    id: one.id(),
-                    name: one.name().to_owned(),
-                    peer_urls: one.peer_urls().to_vec(),
-                    learner: one.is_learner(),
-                };
                 let members: Vec<Peer> = listed.members().iter().map(peer).collect();
                 if std::mem::replace(&mut *self.membership.lock().expect("no poll panics"), members.clone()) != members
                 {

@@ -106,7 +106,10 @@ impl<'a> Stage<'a> {
         // Making a kind cluster is not the target's time, but making the containers is the members'.
         let from = if plan.scenario.lab == LabKind::Containers && plan.before.is_empty() { 0 } else { started };
         let set_up = async {
-            corefile?;
+            // A user's cluster may have another DNS.
+            if plan.scenario.lab != LabKind::Existing {
+                corefile?;
+            }
             lab.install(plan).await?;
             Baseline::establish(plan, lab, recorder, from).await
         };

@@ -34,6 +34,15 @@ impl Desk {
         Self { folder: tempfile::tempdir().unwrap(), environment: Vec::new(), _turn: Some(turn) }
     }
 
+    /// Keeps a warm lab apart from the user's.
+    pub fn use_own_cache(&mut self) {
+        self.run("images").ends(0, &[]);
+        let packages = quorate_lab::cache::root().unwrap().join("packages");
+        std::fs::create_dir(self.path("cache")).unwrap();
+        std::os::unix::fs::symlink(packages, self.path("cache/packages")).unwrap();
+        self.environment.push(("QUORATE_CACHE", self.path("cache").display().to_string()));
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -57,6 +66,7 @@ impl Desk {
     pub fn start(&self, arguments: &str) -> Child {
         let mut command = Command::new(env!("CARGO_BIN_EXE_quorate"));
         command.args(arguments.split_whitespace()).current_dir(self.folder.path()).env_remove("QUORATE_OUT");
+        command.env("KUBECONFIG", self.path("kubeconfig"));
         command.envs(self.environment.clone()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }
 
@@ -93,6 +103,14 @@ impl Ran {
         }
         self
     }
+}
+
+/// Those of a diagnosis in JSON, each as `name when`.
+pub fn causes(json: &str) -> Vec<String> {
+    let diagnosis: Value = serde_json::from_str(json).unwrap_or_else(|_| panic!("this is no JSON: {json}"));
+    let all =
+        diagnosis["clusters"].as_array().unwrap().iter().flat_map(|cluster| cluster["causes"].as_array().unwrap());
+    all.map(|cause| format!("{} {}", cause["name"].as_str().unwrap(), cause["when"].as_str().unwrap())).collect()
 }
 
 pub fn docker(arguments: &[&str]) -> String {

@@ -56,12 +56,7 @@ fn a_false_expectation_fails_with_status_1_and_so_does_a_cluster_that_comes_back
 #[ignore = "slow"]
 fn a_warm_lab_is_used_until_a_scenario_leaves_it_changed() {
     let mut desk = Desk::with_docker();
-    desk.run("images").ends(0, &[]);
-    // A cache of its own keeps this warm lab apart from the user's.
-    let packages = quorate_lab::cache::root().unwrap().join("packages");
-    std::fs::create_dir(desk.path("cache")).unwrap();
-    std::os::unix::fs::symlink(packages, desk.path("cache/packages")).unwrap();
-    desk.environment.push(("QUORATE_CACHE", desk.path("cache").display().to_string()));
+    desk.use_own_cache();
     desk.write("target.yaml", TARGET);
     let added = "run: [kubectl, create, clusterrole, added, --verb=get, --resource=pods]";
     desk.write("s/a.yaml", format!("name: a\n{HEAD}workload: none\nsteps: [{added}]"));

@@ -1,9 +1,14 @@
 //! The `quorate` program, as a user runs it.
 
+mod cluster;
 mod desk;
+mod diagnose;
+mod endpoints;
+mod existing;
 mod files;
 mod installer;
 mod kind;
+mod kubeconfig;
 mod leftovers;
 mod qualify;
 mod registry;

@@ -147,7 +147,8 @@ impl fmt::Display for Shard {
 impl fmt::Display for Machine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let cores = crate::text::counted(self.cores as usize, "core");
-        write!(f, "{}, {cores}, {:.1} GiB, Docker {}", self.system, self.memory_gib, self.docker)
+        let docker = if self.docker.is_empty() { "no Docker".to_owned() } else { format!("Docker {}", self.docker) };
+        write!(f, "{}, {cores}, {:.1} GiB, {docker}", self.system, self.memory_gib)
     }
 }
 

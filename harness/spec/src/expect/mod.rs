@@ -11,7 +11,7 @@ use serde::Deserialize;
 use std::fmt;
 
 /// The keys of [`Expect`] that are conditions. `must-fail` refers to one that failed by its key.
-pub(crate) const CONDITIONS: [&str; 21] = [
+pub(crate) const CONDITIONS: [&str; 22] = [
     "quorum",
     "healthy-members",
     "same-cluster",
@@ -22,6 +22,7 @@ pub(crate) const CONDITIONS: [&str; 21] = [
     "learners",
     "true-status",
     "leftovers",
+    "faultless",
     "version",
     "alarm",
     "tls",
@@ -63,6 +64,8 @@ pub struct Expect {
     pub true_status: Option<bool>,
     /// Whether anything that the target made for a deleted cluster is left, apart from volumes.
     pub leftovers: Option<bool>,
+    /// Whether `quorate diagnose` would find no fault. Those that it finds become the causes of the failure.
+    pub faultless: Option<bool>,
     /// The membership has exactly this many learners.
     #[schemars(range(max = 7))]
     pub learners: Option<usize>,
@@ -104,7 +107,9 @@ impl Expect {
     }
 
     pub(crate) fn asks_etcd(&self) -> bool {
-        [self.quorum, self.same_cluster, self.same_data, self.spread, self.true_status].iter().any(Option::is_some)
+        [self.quorum, self.same_cluster, self.same_data, self.spread, self.true_status, self.faultless]
+            .iter()
+            .any(Option::is_some)
             || [self.healthy_members, self.nodes, self.members, self.learners].iter().any(Option::is_some)
             || [self.version.is_some(), self.alarm.is_some(), self.tls.is_some(), self.served.is_some()].contains(&true)
     }

@@ -54,7 +54,7 @@ pub(crate) fn set_up(plan: &Plan, root: &Node, names: &Names, problems: &mut Pro
                 problems.add(root.line_of(key), format!("`{key}` needs Kubernetes; remove it, or use `lab: kind`"));
             }
         }
-        LabKind::Kind => {
+        LabKind::Kind | LabKind::Existing => {
             for key in ["flags", "disk", "urls"]
                 .into_iter()
                 .filter(|key| root.get("etcd").is_some_and(|etcd| etcd.get(key).is_some()))

@@ -28,6 +28,7 @@ fn needs_kind<'a>(step: &Step, key: &'a str) -> Option<(&'a str, &'static str)> 
         | Step::Operator(_) => Some((key, "a target")),
         Step::Expect(expect) if expect.spread.is_some() => Some(("spread", "nodes")),
         Step::Expect(expect) if expect.true_status.is_some() => Some(("true-status", "a target")),
+        Step::Expect(expect) if expect.faultless.is_some() => Some(("faultless", "Kubernetes")),
         Step::Certificate(issue) if issue.secret.is_some() => Some(("secret", "Kubernetes")),
         Step::Exec(exec) if exec.node.is_some() => Some(("node", "nodes")),
         Step::Exec(exec) if !exec.secrets.is_empty() => Some(("secrets", "Kubernetes")),
@@ -57,7 +58,7 @@ pub(crate) fn lab_can_do(step: &Step, node: &Node, plan: &Plan, problems: &mut P
     let lacking = match scenario.lab {
         LabKind::Containers => needs_kind(step, key)
             .map(|(key, what)| format!("`{key}` needs {what}, which the containers lab lacks; use `lab: kind`")),
-        LabKind::Kind => {
+        LabKind::Kind | LabKind::Existing => {
             needs_containers(step).map(|why| format!("on Kubernetes {why}; `{key}` needs `lab: containers`"))
         }
     };

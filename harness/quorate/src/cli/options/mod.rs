@@ -1,8 +1,10 @@
 //! Commands and flags.
 
+mod cluster;
 mod images;
 mod qualify;
 
+pub(super) use cluster::{ClusterOptions, DiagnoseOptions, LookOptions, Naming};
 pub(crate) use images::ImageOptions;
 pub(super) use qualify::QualifyOptions;
 
@@ -14,6 +16,7 @@ use quorate_spec::{KindConfig, Loader, Plan, suggest};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+const LABS: [&str; 3] = ["containers", "kind", "existing"];
 const EXAMPLES: &str = "\
 Examples:
   quorate run --tag smoke                 run the built-in smoke scenarios
@@ -21,6 +24,7 @@ Examples:
   quorate run mine.yaml --repeat 10       run it ten times, and compare the measures
   quorate run quorum --matrix etcd.version=3.4.23,3.5.16
   quorate qualify --target reference      judge an operator by the conformance suite
+  quorate diagnose -n databases           say what is wrong with a live cluster
   quorate lab up                          keep a kind cluster warm between runs
 
 Exit status: 0 all as expected, 1 a check failed, 2 bad usage or input, 3 inconclusive.";
@@ -39,6 +43,8 @@ pub(super) enum Command {
     Run(RunOptions),
     /// Judge an operator, chart or StatefulSet by the conformance suite, and write a go or no-go report
     Qualify(QualifyOptions),
+    /// Say what is wrong with a live etcd, and what will go wrong at the next restart or drain
+    Diagnose(DiagnoseOptions),
     /// Join the reports of shards, or set those of several targets side by side
     Merge {
         #[arg(required = true, value_name = "DIR")]
@@ -69,14 +75,23 @@ pub(super) enum Command {
         of: FileType,
     },
     /// Write a scenario or a target file to start from
+    #[command(mut_group("look", |group| group.requires("from_cluster")))]
     Init {
         /// The default is `scenario.yaml` or `target.yaml`
         file: Option<PathBuf>,
         /// Write a target file
         #[arg(long, conflicts_with = "lab")]
         target: bool,
-        #[arg(long, default_value = "containers", value_parser = ["containers", "kind"])]
+        #[arg(long, default_value = "containers", value_parser = LABS)]
         lab: String,
+        /// Capture the shape of a live cluster, as a scenario with a target beside it
+        #[arg(long, conflicts_with_all = ["lab", "target"])]
+        from_cluster: bool,
+        /// Which etcd cluster to capture, where the namespace has several
+        #[arg(long, value_name = "NAME", requires = "from_cluster")]
+        etcd: Option<String>,
+        #[command(flatten)]
+        look: LookOptions,
     },
     /// Judge a saved run again, with no Docker
     Check {
@@ -91,8 +106,8 @@ pub(super) enum Command {
     Images(ImagesOptions),
     /// Check this host, and say how to fix each problem
     Doctor,
-    /// Remove what dead runs left behind
-    Clean,
+    /// Remove what dead runs left behind, here or in a cluster of your own
+    Clean(Naming),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -156,13 +171,15 @@ pub(super) struct RunOptions {
     #[arg(long, value_name = "I/N", value_parser = shard)]
     pub shard: Option<(usize, usize)>,
     /// Leave each scenario's lab as it ended, until `quorate clean`
-    #[arg(long)]
+    #[arg(long, conflicts_with = "cluster")]
     pub keep: bool,
     /// Where the report and the evidence go. The default is `quorate-out`
     #[arg(long, value_name = "DIR", env = "QUORATE_OUT")]
     pub out: Option<PathBuf>,
     #[command(flatten)]
     pub images: ImageOptions,
+    #[command(flatten)]
+    pub cluster: ClusterOptions,
 }
 
 #[derive(Args)]
@@ -174,8 +191,8 @@ pub(super) struct Selection {
     #[arg(long, value_name = "TAG")]
     tag: Vec<String>,
     /// Only scenarios of this lab
-    #[arg(long, value_parser = ["containers", "kind"])]
-    lab: Option<String>,
+    #[arg(long, value_parser = LABS)]
+    pub lab: Option<String>,
     /// Only cases of this name
     #[arg(long, value_name = "NAME")]
     case: Option<String>,
@@ -229,6 +246,7 @@ impl RunOptions {
             .chain(self.set.iter().map(|(key, value)| format!("--set={key}={value}")))
             .chain(self.matrix.iter().map(|(key, values)| format!("--matrix={key}={values}")))
             .chain(self.images.flags())
+            .chain(self.cluster.flags())
             .collect()
     }
 }
@@ -243,4 +261,10 @@ fn shard(text: &str) -> Result<(usize, usize), String> {
     numbers
         .filter(|(index, count)| (1..=*count).contains(index))
         .ok_or_else(|| "write it as I/N, with I from 1 to N".to_owned())
+}
+
+/// Values of `--set`, as overrides of a scenario's `parameters`.
+pub(super) fn parameters(set: &[(String, String)]) -> Vec<(String, String)> {
+    let path = |key: &str| format!("parameters.{}", key.strip_prefix("parameters.").unwrap_or(key));
+    set.iter().map(|(key, value)| (path(key), value.clone())).collect()
 }

@@ -1,6 +1,6 @@
 //! The flags of `quorate qualify`.
 
-use super::{ImageOptions, assignment, shard};
+use super::{ClusterOptions, ImageOptions, assignment, shard};
 use crate::qualify::{Budget, PROFILES};
 use clap::Args;
 use std::path::PathBuf;
@@ -29,7 +29,7 @@ pub(crate) struct QualifyOptions {
     #[arg(long, value_name = "V,V", value_delimiter = ',')]
     pub etcd: Vec<String>,
     /// On each of these releases of Kubernetes, such as `1.32,1.33,1.34`
-    #[arg(long, value_name = "V,V", value_delimiter = ',')]
+    #[arg(long, value_name = "V,V", value_delimiter = ',', conflicts_with = "cluster")]
     pub kubernetes: Vec<String>,
     /// Set one of the target's parameters
     #[arg(long, value_name = "K=V", value_parser = assignment)]
@@ -57,19 +57,24 @@ pub(crate) struct QualifyOptions {
     pub out: Option<PathBuf>,
     #[command(flatten)]
     pub images: ImageOptions,
+    #[command(flatten)]
+    pub cluster: ClusterOptions,
 }
 
 impl QualifyOptions {
     /// As overrides of a scenario. Nothing else of a requirement can be set.
     pub fn parameters(&self) -> Vec<(String, String)> {
-        let path = |key: &str| format!("parameters.{}", key.strip_prefix("parameters.").unwrap_or(key));
-        self.set.iter().map(|(key, value)| (path(key), value.clone())).collect()
+        super::parameters(&self.set)
     }
 
     /// The flags that say what is under test, but for its versions.
     pub fn subject_flags(&self) -> impl Iterator<Item = String> {
         let set = self.set.iter().map(|(key, value)| format!("--set={key}={value}"));
-        [format!("--target={}", self.target)].into_iter().chain(set).chain(self.images.flags())
+        [format!("--target={}", self.target)]
+            .into_iter()
+            .chain(set)
+            .chain(self.images.flags())
+            .chain(self.cluster.flags())
     }
 
     /// The flags that say what is run, and how it is judged.

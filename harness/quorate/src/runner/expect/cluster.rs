@@ -34,7 +34,7 @@ impl Baseline {
     /// Waits for the first write and then for every member, records how long each took, and writes the markers. The times count from `from`.
     pub(crate) async fn establish(plan: &Plan, lab: &Lab, recorder: &Recorder, from: Micros) -> Result<Self, Stop> {
         let (wanted, etcd) = (plan.scenario.etcd.members, &lab.etcd);
-        let usual = Duration::from_secs(if plan.scenario.lab == LabKind::Kind { 120 } else { 30 });
+        let usual = Duration::from_secs(if plan.scenario.lab == LabKind::Containers { 30 } else { 120 });
         let limit = plan.scenario.etcd.ready_within.map_or(usual, |span| span.0);
 
         // A target's own steps may wait for the members, which must not stretch a requirement's deadline.

@@ -6,6 +6,9 @@ use super::{Condition, Found};
 use crate::runner::Stage;
 use anyhow::{Context, Result, bail};
 use futures::future::join_all;
+use quorate_judge::Cause;
+use quorate_judge::history::Event;
+use quorate_report::Examined;
 use quorate_spec::{Expect, ObjectExpectation, Status};
 use serde_json::Value;
 
@@ -68,6 +71,20 @@ async fn false_claims(stage: &Stage<'_>) -> Result<Option<String>> {
     Ok((!lies.is_empty()).then(|| lies.join("; ")))
 }
 
+/// A diagnosis that could not check everything, and found nothing, shows nothing either way.
+async fn faults(stage: &Stage<'_>) -> Result<Option<String>> {
+    let sites = stage.lab.survey(stage.plan.target.as_ref().map(|(target, _)| target)).await?;
+    let examined: Vec<Examined> =
+        sites.into_iter().map(|site| Examined::new(site.name, &site.evidence, site.unchecked)).collect();
+    let causes: Vec<Cause> = examined.iter().flat_map(Examined::faults).map(|finding| finding.cause.clone()).collect();
+    let names = causes.iter().map(|cause| cause.name.as_str()).collect::<Vec<_>>().join(", ");
+    if let Some(gap) = examined.iter().flat_map(|one| &one.unchecked).find(|gap| gap.blocked && causes.is_empty()) {
+        bail!("the diagnosis could not check {}: {}", gap.what, gap.why);
+    }
+    stage.recorder.record(Event::Diagnosis { causes });
+    Ok((!names.is_empty()).then_some(names))
+}
+
 /// `trouble` gives what is wrong, if anything is. The condition is that nothing is, or with `sound` false that something is.
 fn condition<'a, F: Future<Output = Result<Option<String>>> + 'a>(
     (check, sound, soundness): (&'static str, bool, &'static str),
@@ -92,6 +109,9 @@ pub(super) fn conditions<'a>(stage: &'a Stage, expect: &'a Expect) -> Vec<Condit
             .spread
             .map(|wanted| condition(("spread", wanted, "members that are kept apart"), || stage.lab.crowding())),
         expect.true_status.map(|wanted| condition(("true-status", wanted, "a true status"), || false_claims(stage))),
+        expect
+            .faultless
+            .map(|wanted| condition(("faultless", wanted, "a diagnosis without a fault"), || faults(stage))),
         expect.leftovers.map(|wanted| condition(("leftovers", !wanted, "nothing left of the cluster"), leftovers)),
     ];
     all.into_iter().flatten().collect()

@@ -1,0 +1,98 @@
+//! What etcd says of itself.
+
+use super::{Evidence, Found, Seat, When, found};
+
+fn troubles(evidence: &Evidence) -> Option<String> {
+    let trouble = |seat: &Seat| Some(format!("{}: {}", seat.name, seat.serves.as_ref()?.as_ref().err()?));
+    let all: Vec<String> = evidence.live.seats.iter().filter_map(trouble).collect();
+    (!all.is_empty()).then(|| all.join("; "))
+}
+
+pub(super) fn no_quorum(evidence: &Evidence) -> Found {
+    (evidence.live.quorum() == Some(false)).then_some(())?;
+    found(
+        When::Now,
+        format!("No member answers a linearizable read. {}.", troubles(evidence)?),
+        "Bring a majority back with its data, and let it reach its peers. Do not delete pods that keep data on emptyDir.",
+    )
+}
+
+pub(super) fn not_serving(evidence: &Evidence) -> Found {
+    (evidence.live.quorum() != Some(false)).then_some(())?;
+    found(
+        When::Now,
+        format!("{}.", troubles(evidence)?),
+        "Bring it back, or replace it, before any other member is disturbed.",
+    )
+}
+
+pub(super) fn cut_off(evidence: &Evidence) -> Found {
+    let seat = evidence.live.seats.iter().find(|seat| seat.cut_off)?;
+    found(
+        When::Note,
+        format!("{} answers on its own loopback, and not to the relay's pod.", seat.name),
+        "Check that its `--listen-client-urls` and any NetworkPolicy let its clients in.",
+    )
+}
+
+pub(super) fn corruption_alarm(evidence: &Evidence) -> Found {
+    let said = evidence.said("alarm:CORRUPT")?;
+    found(
+        When::Now,
+        format!("etcd found that its members' data differ, and refuses reads and writes: {said}."),
+        "Replace the member whose hash differs, then run `etcdctl alarm disarm`.",
+    )
+}
+
+pub(super) fn diverge(evidence: &Evidence) -> Found {
+    let (seats, cluster) = (&evidence.live.seats, |seat: &Seat| seat.status.as_ref().map(|status| status.cluster));
+    let mut pairs = seats.iter().flat_map(|one| seats.iter().map(move |other| (one, other)));
+    let seen = pairs.find_map(|(one, other)| match (cluster(one)?, cluster(other)?) {
+        (ours, theirs) if ours != theirs => {
+            Some(format!("{} is in the cluster {ours:x}, and {} in {theirs:x}.", one.name, other.name))
+        }
+        _ => match (one.revisions[0].zip(other.revisions[1]), one.hash.zip(other.hash)) {
+            (Some((first, second)), _) if second < first => Some(format!(
+                "{} served the revision {first}, and after that {} served {second}.",
+                one.name, other.name
+            )),
+            (_, Some(((at, from, ours), (same, since, theirs)))) if (at, from) == (same, since) && ours != theirs => {
+                Some(format!(
+                    "At the revision {at}, the keys of {} hash to {ours}, and those of {} to {theirs}.",
+                    one.name, other.name
+                ))
+            }
+            _ => None,
+        },
+    })?;
+    found(
+        When::Now,
+        seen,
+        "Save a snapshot of each. Remove the member that differs from the majority, wipe it, and add it again.",
+    )
+}
+
+pub(super) fn near_quota(evidence: &Evidence) -> Found {
+    let fullness =
+        |seat: &Seat| Some((seat.size? * 100 / seat.quota.filter(|quota| *quota > 0)?, seat.quota?, seat.name.clone()));
+    let (percent, quota, name) =
+        evidence.live.seats.iter().filter_map(fullness).max().filter(|(percent, ..)| *percent >= 80)?;
+    evidence.said("alarm:NOSPACE").is_none().then_some(())?;
+    found(
+        When::Later,
+        format!("The database of {name} is at {percent}% of its quota of {quota} bytes, at which writes stop."),
+        "Compact, and defragment each member, or raise `--quota-backend-bytes`.",
+    )
+}
+
+pub(super) fn learner(evidence: &Evidence) -> Found {
+    let learner = evidence.membership.iter().find(|peer| peer.learner)?;
+    found(
+        When::Later,
+        format!(
+            "{} is a learner. It has no vote, and so cannot stand in for a member that is lost.",
+            learner.peer_urls.join(", ")
+        ),
+        format!("Once it has caught up, run `etcdctl member promote {:x}`, or else remove it.", learner.id),
+    )
+}

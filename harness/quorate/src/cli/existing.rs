@@ -1,0 +1,42 @@
+//! `--dry-run` and `clean` in a user's cluster.
+
+use super::options::Naming;
+use super::{Outcome, Status, counted, host};
+use crate::console::{Console, inert, print};
+use quorate_lab::Host;
+use quorate_lab::existing::{Access, Existing, LAB_NAMESPACE};
+use quorate_lab::images::ImageSettings;
+use quorate_spec::{GUEST_NAMESPACE, Plan};
+
+pub(super) fn dry_run<'a>(existing: &Existing, plans: impl IntoIterator<Item = &'a Plan>) -> Outcome {
+    let quorate_lab::Connection { context, server, .. } = &existing.connection;
+    let mut lines = vec![format!(
+        "In {context} ({server}), a run has the namespaces {LAB_NAMESPACE} and {GUEST_NAMESPACE}, and a relay pod."
+    )];
+    let (mut run, mut skipped) = (0, 0);
+    for plan in plans {
+        let reach = existing.reach(plan);
+        let obstacles: Vec<String> =
+            plan.skip().map_or_else(|| reach.obstacles.iter().cloned().collect(), |skip| vec![skip.reason]);
+        let (label, details, count) = match obstacles.is_empty() {
+            true => ("RUN ", Vec::from_iter(reach.touches), &mut run),
+            false => ("SKIP", obstacles, &mut skipped),
+        };
+        *count += 1;
+        lines.push(format!("{label} {}", plan.name()));
+        lines.extend(details.iter().map(|detail| format!("       {detail}")));
+    }
+    lines.push(format!("{} would run, and {skipped} would be skipped; nothing was changed", counted(run, "scenario")));
+    print(&inert(&lines.join("\n")));
+    Ok(Status::AsExpected)
+}
+
+pub(super) async fn clean(naming: &Naming, console: &Console) -> Outcome {
+    let Some(existing) = naming.connect(Access::default()).await? else { return host::clean(console).await };
+    let host = Host::beside(existing.clone(), ImageSettings::default(), console.progress());
+    let done = existing.clean(&host.images).await?;
+    console.finish();
+    done.iter().for_each(|step| print(&inert(&format!("done: {step}"))));
+    print(&inert(&format!("nothing of a dead run is left in {}", existing.connection.context)));
+    Ok(Status::AsExpected)
+}

@@ -1,0 +1,120 @@
+//! `quorate diagnose` on broken clusters, through a kubeconfig with no more than the roles that are shipped.
+
+use crate::cluster::Cluster;
+use crate::desk::{Desk, causes};
+use serde_json::Value;
+use std::collections::BTreeSet;
+
+/// Each look that the scenarios take, and all that it must find.
+const FINDINGS: &[(&str, &[&str])] = &[
+    ("reference", &[]),
+    ("reference-relayed", &[]),
+    ("statefulset", &[]),
+    ("statefulset-by-target", &[]),
+    ("no-reverse-zone", &["peer-tls-no-reverse-dns later"]),
+    ("no-reverse-zone-relayed", &["peer-tls-no-reverse-dns later"]),
+    ("removed-directive", &["corefile-removed-directive later", "corefile-not-loaded later"]),
+    ("no-dns", &["dns-unavailable now"]),
+    ("no-role", &["missing-rbac now", "member-not-serving now"]),
+    ("no-budget", &["no-disruption-budget later"]),
+    ("loose-budget", &["useless-disruption-budget later"]),
+    ("ready-only", &["dns-unready-not-published later"]),
+    ("unselected", &["dns-member-unresolved later"]),
+    ("one-zone", &["majority-in-one-zone later"]),
+    ("short-wildcard", &["peer-tls-wrong-reverse-name later"]),
+    ("long-wildcard", &["certificate-name-mismatch later"]),
+    ("server-only", &["certificate-missing-usage later"]),
+    ("expiring", &["certificate-expires-soon later"]),
+    ("expired", &["certificate-expired now"]),
+    ("other-ca", &["untrusted-ca later"]),
+    ("paused", &["member-not-serving now"]),
+    ("pending", &["missing-toleration now", "pod-pending now", "member-not-serving now"]),
+    ("partitioned", &["missing-toleration now", "pod-pending now", "no-quorum now"]),
+    ("crowded", &["majority-on-one-node later", "data-on-emptydir later"]),
+    (
+        "not-loaded",
+        &[
+            "corefile-not-loaded later",
+            "majority-on-one-node later",
+            "data-on-emptydir later",
+            "dns-no-reverse-zone note",
+        ],
+    ),
+];
+
+const POLICY: &str = "{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [RequestReceived], rules: [{level: Metadata, users: [quorate-diagnose]}]}";
+
+fn broken_clusters() -> Cluster {
+    let desk = Desk::with_docker();
+    desk.write("audit.yaml", POLICY);
+    desk.write(
+        "kind.yaml",
+        include_str!("diagnose/kind.yaml").replace("{policy}", desk.path("audit.yaml").to_str().unwrap()),
+    );
+    desk.write("reference.yaml", include_str!("diagnose/reference.yaml"));
+    desk.write("statefulset.yaml", include_str!("diagnose/statefulset.yaml"));
+    desk.write("crowded.yaml", include_str!("diagnose/crowded.yaml"));
+    let quorate = format!("DOCKER_HOST=unix:///no.sock KUBECONFIG=quorate-diagnose {}", env!("CARGO_BIN_EXE_quorate"));
+    desk.write(
+        "look",
+        format!("name=$1; shift; {quorate} diagnose -n quorate --json \"$@\" >$name.json 2>&1; echo $? >$name.status"),
+    );
+    desk.write("capture", format!("{quorate} init --from-cluster -n quorate captured/$1.yaml"));
+    let cluster = Cluster::up(desk, "kind.yaml");
+    cluster.admit("quorate-diagnose", &["diagnose"]);
+    cluster.sh("for role in quorate-diagnose quorate-relay; do kubectl create rolebinding $role --clusterrole $role --group quorate-diagnose -n quorate; done");
+    cluster.desk.run("run reference.yaml statefulset.yaml crowded.yaml").ends(0, &["3 passed"]);
+    cluster
+}
+
+#[test]
+#[ignore = "slow"]
+fn each_cause_is_named_nothing_is_changed_and_a_capture_shows_the_same_cause() {
+    let cluster = broken_clusters();
+    let (desk, mut wrong) = (&cluster.desk, Vec::new());
+    for (name, wanted) in FINDINGS {
+        let (json, status) = (desk.read(&format!("{name}.json")), desk.read(&format!("{name}.status")));
+        if causes(&json) != *wanted || status.trim() != if wanted.is_empty() { "0" } else { "1" } {
+            wrong.push(format!("{name} has status {status} and {:?}: {json}", causes(&json)));
+        }
+        assert!(!json.contains("PRIVATE KEY"));
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    let cluster_of =
+        |name: &str| serde_json::from_str::<Value>(&desk.read(&format!("{name}.json"))).unwrap()["clusters"][0].clone();
+    assert_eq!(cluster_of("reference")["unchecked"], serde_json::json!([]));
+    assert_eq!([&cluster_of("no-reverse-zone")["quorum"], &cluster_of("partitioned")["quorum"]], [true, false]);
+    let revision = |name: &str| cluster_of(name)["members"][0]["revision"].as_i64().unwrap();
+    assert_eq!(revision("statefulset"), revision("other-ca"), "something was written to etcd");
+
+    let log = cluster.sh("cat /var/log/pods/kube-system_kube-apiserver*/*/*.log | grep -o '{\"kind\":\"Event\".*'");
+    let events: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let changes = events.iter().filter(|event| !["get", "list"].contains(&event["verb"].as_str().unwrap()));
+    let changes: Vec<String> =
+        changes.map(|event| format!("{} {}", event["verb"], event["objectRef"]["resource"]).replace('"', "")).collect();
+    assert!(events.len() > 10 * FINDINGS.len());
+    assert_eq!(changes, ["create jobs", "delete jobs"].repeat(2));
+    assert!(events.iter().all(|event| event["responseStatus"]["code"] != 403));
+
+    desk.run("diagnose --kubeconfig quorate-diagnose -n quorate").ends(3, &["none of them runs etcd"]);
+    desk.run("diagnose --kubeconfig quorate-diagnose").ends(3, &["cannot list resource \"pods\""]);
+    assert!(!desk.read("captured/short-wildcard.target.yaml").contains("BEGIN"));
+    desk.run("run captured --set kind.config=../kind.yaml").ends(1, &["1 passed, 3 failed"]);
+    let found = |row: &Value| {
+        row["causes"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|cause| cause["name"].as_str().unwrap().to_owned())
+            .collect::<BTreeSet<_>>()
+    };
+    for row in desk.rows() {
+        let name = row["name"].as_str().unwrap().trim_start_matches("captured/");
+        let wanted = FINDINGS.iter().filter(|(look, _)| *look == name).flat_map(|(_, wanted)| *wanted);
+        assert!(
+            wanted.into_iter().all(|cause| found(&row).contains(cause.split(' ').next().unwrap())),
+            "{name}: {:?}",
+            found(&row)
+        );
+    }
+}
