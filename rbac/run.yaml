@@ -66,6 +66,8 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [etcdclusters.etcd.database.coreos.com]
     verbs: [get, create, patch, delete]
+  # To see that nobody else uses the definition, before it is deleted.
+  - {apiGroups: [etcd.database.coreos.com], resources: [etcdclusters], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -77,6 +77,10 @@ impl Dialer {
         self.obstacle.get()
     }
 
+    pub(crate) fn is_relayed(&self) -> bool {
+        matches!(self.route, Route::Relay(_))
+    }
+
     fn obstructed(&self, why: impl std::fmt::Display) -> io::Error {
         let why = format!("{why:#}");
         self.obstacle.get_or_init(|| why.clone());

@@ -12,6 +12,7 @@ use serde_json::json;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use tokio::time::Instant;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(5);
 
@@ -32,6 +33,8 @@ pub struct Connection {
     /// The context's.
     pub namespace: String,
     pub version: String,
+    /// When it had its credentials, for which a person may have had to log in.
+    pub(crate) began: Instant,
     files: Vec<PathBuf>,
     /// The context's cluster and user.
     parties: (String, Option<String>),
@@ -119,6 +122,7 @@ impl Connection {
         let (server, namespace) =
             (config.cluster_url.to_string().trim_end_matches('/').to_owned(), config.default_namespace.clone());
         let client = client_of(config).map_err(discreet)?;
+        let began = Instant::now();
         let version = match tokio::time::timeout(ANSWER_LIMIT, client.apiserver_version()).await {
             Ok(Ok(found)) => {
                 found.git_version.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default().to_owned()
@@ -137,6 +141,7 @@ impl Connection {
             server,
             namespace,
             version,
+            began,
             files,
             parties: (entry.cluster, entry.user),
         })

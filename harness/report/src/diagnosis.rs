@@ -95,7 +95,7 @@ impl Member {
         };
         let mebibytes = |bytes: i64| bytes as f64 / f64::from(1 << 20);
         let quota = self.quota_bytes.map_or(String::new(), |quota| format!(" of {:.0}", mebibytes(quota)));
-        let size = self.database_bytes.map(|size| format!("{:.1}{quota} MiB", mebibytes(size)));
+        let size = self.database_bytes.map(|size| format!("{:.2}{quota} MiB", mebibytes(size)));
         let revision = self.revision.map(|revision| format!("revision {revision}"));
         [Some(self.name.clone()), Some(role.to_owned()), self.version.clone(), revision, size, self.node.clone()]
             .map(|cell| line(&cell.unwrap_or_default()))

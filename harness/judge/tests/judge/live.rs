@@ -102,6 +102,7 @@ pub fn rows() -> Vec<(&'static str, Change, Change)> {
         ("dns-unready-not-published", |e| e.live.ready_only_service = Some("etcd".into()), |e| { e.live.ready_only_service = Some("etcd".into()); e.live.seats.iter_mut().for_each(|seat| seat.probe_needs_quorum = Some(false)) }),
         ("dns-member-unresolved", |e| e.dns[0].answers[0] += "0", |e| { e.dns[0].answers[0] += "0"; first(e).has_own_name = false }),
         ("certificate-expired", |e| peer(e).authorities.push((-1, DAY)), |e| peer(e).authorities.push((DAY, DAY))),
+        ("certificate-expired", |e| served(e).seconds_left = 91 * DAY, |e| served(e).seconds_left = 90 * DAY),
         ("certificate-expires-soon", |e| served(e).seconds_left = 10 * DAY, |e| (served(e).seconds_left, peer(e).lifetime) = (DAY / 3, DAY)),
         ("certificate-missing-usage", |e| _ = served(e).usages.pop(), |e| { served(e).usages.pop(); first(e).dials_apart = true }),
         ("certificate-name-mismatch", |e| peer(e).urls[0].1.insert_str(0, "a."), |e| peer(e).urls[0].1.insert(0, 'A')),

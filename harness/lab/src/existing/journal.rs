@@ -9,7 +9,7 @@ use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Pre
 use kube::{Api, Client};
 use quorate_spec::GUEST_NAMESPACE;
 use serde_json::{Value, json};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tokio::sync::Mutex;
 
@@ -18,18 +18,26 @@ const BEAT_EVERY: Duration = Duration::from_secs(1);
 /// A run that misses this many is dead. Counting them needs no agreement between clocks.
 const MISSED_BEATS: u32 = 10;
 /// The kinds without a namespace that a run may create. By themselves they change nothing for others.
-pub(super) const HARMLESS: [&str; 3] = [DEFINITION, "ClusterRole", "ClusterRoleBinding"];
-const DEFINITION: &str = "CustomResourceDefinition";
+pub(super) const HARMLESS: [&str; 3] = [DEFINITION, "ClusterRole", BINDING];
+const BINDING: &str = "ClusterRoleBinding";
+pub(super) const DEFINITION: &str = "CustomResourceDefinition";
 
 #[derive(Clone)]
 pub(crate) struct Journal {
     client: Client,
     uid: Option<String>,
     undos: Arc<Mutex<Vec<Undo>>>,
+    /// A definition of the user's that the run has used.
+    borrowed: Arc<OnceLock<String>>,
 }
 
 fn api(client: &Client) -> Api<ConfigMap> {
     Api::namespaced(client.clone(), LAB_NAMESPACE)
+}
+
+fn undos_in(journal: &ConfigMap) -> Result<Vec<Undo>> {
+    let undos = journal.data.as_ref().and_then(|data| data.get("undos")).map_or("[]", String::as_str);
+    serde_json::from_str(undos).context("another release of Quorate wrote the journal; clean up with that")
 }
 
 impl Journal {
@@ -37,8 +45,18 @@ impl Journal {
         let empty = serde_json::from_value(json!({"metadata": {"name": NAME}, "data": {"undos": "[]"}}))?;
         match api(client).create(&PostParams::default(), &empty).await {
             Err(taken) if status_of(&taken) == Some(409) => bail!("another run has just taken this cluster"),
-            made => Ok(Self { client: client.clone(), uid: made.map_err(brief)?.metadata.uid, undos: Arc::default() }),
+            made => Ok(Self {
+                client: client.clone(),
+                uid: made.map_err(brief)?.metadata.uid,
+                undos: Arc::default(),
+                borrowed: Arc::default(),
+            }),
         }
+    }
+
+    /// The undos that another run has left, or still has.
+    pub(super) async fn pending(client: &Client) -> Result<Vec<Undo>> {
+        api(client).get_opt(NAME).await.map_err(brief)?.map_or(Ok(Vec::new()), |found| undos_in(&found))
     }
 
     /// That of a run that has died, if there is one. It is an error if its run lives.
@@ -50,10 +68,13 @@ impl Journal {
             let Some(now) = api(client).get_opt(NAME).await.map_err(brief)? else { return Ok(None) };
             ensure!(now.data == first.data, "another run is using this cluster");
         }
-        let undos = first.data.as_ref().and_then(|data| data.get("undos")).map_or("[]", String::as_str);
-        let undos =
-            serde_json::from_str(undos).context("another release of Quorate wrote the journal; clean up with that")?;
-        Ok(Some(Self { client: client.clone(), uid: first.metadata.uid, undos: Arc::new(Mutex::new(undos)) }))
+        let undos = undos_in(&first)?;
+        Ok(Some(Self {
+            client: client.clone(),
+            uid: first.metadata.uid,
+            undos: Arc::new(Mutex::new(undos)),
+            borrowed: Arc::default(),
+        }))
     }
 
     /// It fails once another has taken the journal for abandoned.
@@ -78,7 +99,12 @@ impl Journal {
     pub async fn add(&self, undo: Undo) -> Result<()> {
         let mut undos = self.undos.lock().await;
         if !undos.contains(&undo) {
-            let all = [undos.clone(), vec![undo]].concat();
+            let mut all = undos.clone();
+            // Only the first Corefile is the user's.
+            match (all.iter_mut().find(|known| matches!(known, Undo::Corefile { .. })), undo) {
+                (Some(Undo::Corefile { written, .. }), Undo::Corefile { written: more, .. }) => written.extend(more),
+                (_, undo) => all.push(undo),
+            }
             self.write(json!({"undos": serde_json::to_string(&all)?})).await?;
             *undos = all;
         }
@@ -97,11 +123,24 @@ impl Journal {
             HARMLESS.contains(&kind),
             "{kind} {name} is outside the namespace {GUEST_NAMESPACE}, and so not Quorate's"
         );
-        if api.get_opt(name).await.map_err(brief)?.is_none() {
-            return self.add(undo).await.map(|()| true);
+        let is_new = api.get_opt(name).await.map_err(brief)?.is_none();
+        ensure!(
+            is_new || kind == DEFINITION,
+            "the cluster has {kind} {name} already, and Quorate changes nothing of yours"
+        );
+        if !is_new {
+            self.borrowed.get_or_init(|| name.to_owned());
         }
-        ensure!(kind == DEFINITION, "the cluster has {kind} {name} already, and Quorate changes nothing of yours");
-        Ok(false)
+        let is_binding = |undo: &Undo| matches!(undo, Undo::Delete { kind, .. } if kind == BINDING);
+        if let Some(borrowed) = self.borrowed.get()
+            && (kind == BINDING || self.undos.lock().await.iter().any(is_binding))
+        {
+            bail!("the cluster has {borrowed}, and with its {BINDING} the target could act on yours of that kind");
+        }
+        if is_new {
+            self.add(undo).await?;
+        }
+        Ok(is_new)
     }
 
     /// Runs every undo, the latest first. Those that fail stay in the journal. Returns those that were run.
@@ -111,6 +150,9 @@ impl Journal {
         order.sort_by_key(Undo::phase);
         let (mut done, mut first_error) = (Vec::new(), Ok(()));
         for undo in order {
+            if first_error.is_err() && matches!(undo, Undo::Delete { .. }) {
+                break;
+            }
             match undo.run(&objects, images).await {
                 Ok(()) => {
                     undos.retain(|other| *other != undo);

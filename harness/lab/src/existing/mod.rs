@@ -45,6 +45,8 @@ pub struct Existing {
     nodes: Vec<core::Node>,
     /// `None` if the cluster keeps none where kubeadm does.
     corefile: Option<String>,
+    /// The address of its Service.
+    dns: Option<IpAddr>,
     folder: tempfile::TempDir,
     stay: tokio::sync::Mutex<tenancy::Stay>,
 }
@@ -80,8 +82,10 @@ impl Existing {
         nodes.retain(|node| pods::node_is_ready(node) && node.spec.iter().all(|spec| spec.unschedulable != Some(true)));
         nodes.sort_by_key(is_worker);
         let corefile = Objects::new(connection.client.clone(), None).corefile().await.ok();
+        let dns = Api::<core::Service>::namespaced(connection.client.clone(), "kube-system").get("kube-dns").await;
+        let dns = dns.ok().and_then(|service| service.spec?.cluster_ip?.parse().ok());
         let docker = adopted.map(|adopted| adopted.docker);
-        Ok(Self { connection, docker, access, nodes, corefile, folder, stay: Default::default() })
+        Ok(Self { connection, docker, access, nodes, corefile, dns, folder, stay: Default::default() })
     }
 
     pub fn visit(&self) -> Visit {
@@ -115,10 +119,12 @@ impl Existing {
         Ok(nodes)
     }
 
-    /// The addresses of pods and nodes.
+    /// The addresses of pods, nodes and DNS.
     fn ranges(&self) -> Vec<IpNet> {
         let of_pods = self.nodes.iter().filter_map(|node| node.spec.as_ref()?.pod_cidr.as_ref()?.parse().ok());
         let of_nodes = self.nodes.iter().filter_map(address_of).map(|address| IpAddr::from(address).into());
-        IpNet::aggregate(&of_pods.chain(of_nodes).chain(self.access.pod_ranges.clone()).collect())
+        IpNet::aggregate(
+            &of_pods.chain(of_nodes).chain(self.dns.map(IpNet::from)).chain(self.access.pod_ranges.clone()).collect(),
+        )
     }
 }

@@ -4,7 +4,7 @@ use super::journal::HARMLESS;
 use super::{Access, Existing, is_worker};
 use crate::containers::DNS;
 use quorate_spec::{
-    GUEST_NAMESPACE, InstallStep, KindConfig, Manifest, Plan, ResponseCode, Shutdown, Step, TaintEffect,
+    GUEST_NAMESPACE, InstallStep, KindConfig, Manifest, Nodes, Plan, ResponseCode, Shutdown, Step, TaintEffect,
 };
 use std::collections::BTreeSet;
 
@@ -71,7 +71,7 @@ impl Reach {
                 InstallStep::Apply(manifest) | InstallStep::Delete(manifest) => self.manifest(manifest),
                 InstallStep::Patch(patch) => self.object(&patch.kind, &patch.name, patch.namespace.as_deref()),
                 InstallStep::Kustomize(_) => {
-                    _ = self.touches.insert("creates the definitions and cluster roles of a kustomization".to_owned())
+                    _ = self.touches.insert("creates the definitions and cluster roles of a kustomization, and stops at any other object outside".to_owned())
                 }
                 InstallStep::Helm(_) | InstallStep::HelmUninstall(_) => self.program("helm", access),
                 InstallStep::Run(words) => self.program(&words[0], access),
@@ -116,6 +116,12 @@ impl Reach {
             }
             Step::RestartNode(_) | Step::PowerCut(_) | Step::StopNode(_) => {
                 self.touch("stops the members' nodes", nodes)
+            }
+            Step::Firewall(firewall) if firewall.nodes != Nodes::Workers => {
+                self.require(
+                    false,
+                    "it drops packets of the control plane, without which nothing could be undone".to_owned(),
+                );
             }
             Step::CutNode(_) | Step::Firewall(_) => self.touch("drops packets of whole nodes", nodes),
             Step::KillProcess(_)
@@ -162,6 +168,10 @@ impl Existing {
         }
 
         let (visit, workers) = (self.visit(), self.nodes.iter().filter(|node| is_worker(node)).count());
+        reach.require(
+            !config.name.contains(['.', '/']),
+            format!("it needs a cluster of the kind config {}", config.name),
+        );
         let is_usual = config.name == KindConfig::DEFAULT;
         let needed = if is_usual { config.workers.min(scenario.etcd.members) } else { config.workers };
         let fits = if needed == 0 { workers == 0 } else { workers >= needed };

@@ -160,6 +160,11 @@ impl Existing {
         Ok(done)
     }
 
+    /// What a run would first do for an earlier one, if that has died.
+    pub async fn pending(&self) -> Result<Vec<String>> {
+        Ok(Journal::pending(&self.connection.client).await?.iter().map(ToString::to_string).collect())
+    }
+
     /// Takes back all that this process did.
     pub(crate) async fn leave(&self, images: &Images) -> Result<()> {
         let stay = std::mem::take(&mut *self.stay.lock().await);

@@ -1,6 +1,6 @@
 //! What puts a user's cluster back. Each undo can be run by any process, and any number of times.
 
-use crate::containers::DNS;
+use super::journal::DEFINITION;
 use crate::faults::set_taint;
 use crate::images::Images;
 use crate::kind::{Id, Objects, shell_in, status_of, unless};
@@ -9,7 +9,8 @@ use anyhow::{Result, ensure};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::Api;
-use kube::api::{DeleteParams, Patch, PatchParams};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
+use kube::core::GroupVersionKind;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::collections::BTreeSet;
@@ -32,10 +33,15 @@ pub(crate) enum Undo {
         nodes: Vec<String>,
         taint: Taint,
     },
+    /// Only while the Corefile is one that the run has `written`, as someone may have mended it since.
     Corefile {
         text: String,
+        written: Vec<String>,
     },
-    ScaleDns {
+    /// Of a Deployment that has none.
+    Scale {
+        namespace: String,
+        name: String,
         replicas: i32,
     },
     /// Of the scenario's namespace.
@@ -57,7 +63,7 @@ impl fmt::Display for Undo {
             Self::Uncordon { node } => write!(f, "uncordon {node}"),
             Self::Untaint { taint, .. } => write!(f, "take the taint {} off the nodes", taint.key),
             Self::Corefile { .. } => write!(f, "put the Corefile back"),
-            Self::ScaleDns { replicas } => write!(f, "scale CoreDNS to {replicas}"),
+            Self::Scale { name, replicas, .. } => write!(f, "scale {name} to {replicas}"),
             Self::Empty { .. } => write!(f, "delete the scenario's objects"),
             Self::Delete { kind, name } => write!(f, "delete {kind} {name}"),
         }
@@ -95,20 +101,27 @@ impl Undo {
                     }
                 }
             }
-            Self::Corefile { text } if objects.corefile().await? == *text => objects.unmark_dns().await?,
-            Self::Corefile { text } => {
-                objects.store_corefile(text).await?;
-                objects.restart_dns().await?;
-            }
-            Self::ScaleDns { replicas } => {
-                let patch = Patch::Merge(json!({"spec": {"replicas": replicas}}));
-                Api::<Deployment>::namespaced(client, "kube-system")
-                    .patch(DNS, &PatchParams::default(), &patch)
-                    .await?;
+            Self::Corefile { text, written } => match objects.corefile().await? {
+                now if now == *text || !written.contains(&now) => objects.unmark_dns().await?,
+                _ => {
+                    objects.store_corefile(text).await?;
+                    objects.restart_dns().await?;
+                }
+            },
+            Self::Scale { namespace, name, replicas } => {
+                let api: Api<Deployment> = Api::namespaced(client, namespace);
+                if api.get_opt(name).await?.and_then(|found| found.spec?.replicas) == Some(0) {
+                    api.patch(name, &PatchParams::default(), &Patch::Merge(json!({"spec": {"replicas": replicas}})))
+                        .await?;
+                }
             }
             Self::Empty { kept } => objects.delete_all_but(kept).await?,
             Self::Delete { kind, name } => {
                 let api = objects.api(kind, None, None).await?;
+                if kind == DEFINITION && is_in_use(objects, api.get_opt(name).await?).await? {
+                    images.progress.say(format!("leaving {name}, as someone has begun to use it"));
+                    return Ok(());
+                }
                 unless(404, api.delete(name, &DeleteParams::background()).await)?;
                 wait::until(&format!("{kind} {name} to go"), Duration::from_mins(1), || async {
                     ensure!(api.get_opt(name).await?.is_none(), "it is still there");
@@ -119,4 +132,20 @@ impl Undo {
         }
         Ok(())
     }
+}
+
+/// Whether a definition has objects, which would go with it.
+async fn is_in_use(objects: &Objects, definition: Option<DynamicObject>) -> Result<bool> {
+    let Some(spec) = definition.map(|definition| definition.data["spec"].clone()) else { return Ok(false) };
+    let served =
+        spec["versions"].as_array().into_iter().flatten().find(|version| version["served"] == true).unwrap_or(&spec);
+    let [group, version, kind, plural] =
+        [&spec["group"], &served["name"], &spec["names"]["kind"], &spec["names"]["plural"]]
+            .map(|text| text.as_str().unwrap_or_default());
+    let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural);
+    let api = Api::<DynamicObject>::all_with(objects.client.clone(), &resource);
+    // The first request for a kind sets its cache up, and is told to come again.
+    let found =
+        wait::until(plural, Duration::from_secs(10), || async { Ok(api.list(&ListParams::default().limit(1)).await?) });
+    Ok(!found.await?.items.is_empty())
 }

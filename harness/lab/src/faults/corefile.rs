@@ -151,7 +151,11 @@ impl Faults {
             ensure!(text != before, "the Corefile is already this one, so there is nothing to reload");
         }
         if let Inner::Kind(kubernetes) = &lab.inner {
-            kubernetes.cluster.objects.foresee(existing::Undo::Corefile { text: before.clone() }).await?;
+            kubernetes
+                .cluster
+                .objects
+                .foresee(existing::Undo::Corefile { text: before.clone(), written: vec![text.clone()] })
+                .await?;
         }
         let since = store(lab, &text).await?;
         self.applied(lab, kind, &[], super::Undo::Corefile(Undo { text: before, by: Activation::Restart }));

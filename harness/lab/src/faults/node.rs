@@ -107,6 +107,7 @@ impl Faults {
         matches: &[String],
     ) -> Result<Vec<Filter>> {
         let cluster = &lab.kubernetes()?.cluster;
+        names.iter().try_for_each(|node| cluster.may_lose(node))?;
         let shells = try_join_all(names.iter().map(|node| cluster.shell(node))).await?;
         let filters =
             try_join_all(shells.into_iter().zip(names).map(|(shell, node)| Filter::add(shell, node, matches))).await?;

@@ -97,8 +97,8 @@ impl Faults {
         };
         let (replicas, same) =
             (deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1), deployment.clone());
-        if name == DNS {
-            objects.foresee(existing::Undo::ScaleDns { replicas }).await?;
+        if let Some(namespace) = deployment.namespace().filter(|_| replicas > 0) {
+            objects.foresee(existing::Undo::Scale { namespace, name: name.to_owned(), replicas }).await?;
         }
         self.applied(
             lab,

@@ -48,11 +48,17 @@ impl Cluster {
         Ok(())
     }
 
+    /// Fails for a user's control plane, without which nothing could be undone.
+    pub fn may_lose(&self, node: &str) -> Result<()> {
+        let is_worker = self.nodes.iter().any(|known| known.name == node && known.worker);
+        ensure!(is_worker || !self.is_users(), "{node} is no worker, and without it nothing could be undone");
+        Ok(())
+    }
+
     /// Returns the node's exit status.
     pub async fn stop_node(&self, node: &str, how: Shutdown) -> Result<i64> {
         ensure!(self.images.docker()?.is_running(node).await?, "{node} is already stopped");
-        let is_worker = self.nodes.iter().any(|known| known.name == node && known.worker);
-        ensure!(is_worker || !self.is_users(), "{node} is no worker, and without it nothing could be undone");
+        self.may_lose(node)?;
         self.objects.foresee(Undo::Start { node: node.to_owned() }).await?;
         match how {
             Shutdown::PowerCut => self.images.docker()?.api.kill_container(node, None).await?,

@@ -55,7 +55,7 @@ fn hashes(corefile: &str, file: &str) -> [String; 2] {
 /// Why a CoreDNS that `started` then, and whose log ends so, does not run the Corefile that was `changed` then. An error
 /// if that cannot be told.
 pub(super) fn staleness(
-    (corefile, changed): (&str, Option<Timestamp>),
+    (corefile, changed, is_alone): (&str, Option<Timestamp>, bool),
     (file, started): (&str, Timestamp),
     (log, is_whole): (&[(Timestamp, String)], bool),
 ) -> Result<Option<String>, &'static str> {
@@ -73,6 +73,9 @@ pub(super) fn staleness(
     if loaded.unwrap_or(started) >= changed {
         return Ok(None);
     }
+    if !is_alone {
+        return Err("the last change to its ConfigMap may have been to another key");
+    }
     if !is_whole && log.first().is_none_or(|(at, _)| *at > changed) {
         return Err("its log does not reach back to the last change");
     }
@@ -84,11 +87,18 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_hash_is_the_one_that_coredns_logs() {
+        let [md5, _] = hashes(crate::embedded::text("corefiles/kind.Corefile"), "/etc/coredns/Corefile");
+        assert_eq!(md5, "ae28c285d1d3d3d52950b25af8c3b3bf");
+    }
+
+    #[test]
     fn a_corefile_is_stale_only_if_it_changed_after_the_last_load_and_its_hash_differs() {
         let at = |second| Timestamp::from_second(second).unwrap();
         let stale = |changed, lines: &[(i64, &str)], whole| {
             let log: Vec<_> = lines.iter().map(|(second, line)| (at(*second), line.to_string())).collect();
-            staleness((". {\n errors\n}", Some(at(changed))), ("f", at(10)), (&log, whole)).map(|why| why.is_some())
+            staleness((". {\n errors\n}", Some(at(changed)), true), ("f", at(10)), (&log, whole))
+                .map(|why| why.is_some())
         };
         let same = format!("Running configuration MD5 = {}", hashes(". {\n errors # new\n}", "f")[0]);
         assert_eq!(stale(5, &[], true), Ok(false));

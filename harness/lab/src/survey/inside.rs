@@ -17,6 +17,7 @@ use kube::{Api, Client, ResourceExt};
 use quorate_spec::{PodState, Target};
 use std::collections::BTreeMap;
 use std::time::Duration;
+use tokio::time::Instant;
 
 const FILES: [&str; 6] =
     ["cert-file", "key-file", "trusted-ca-file", "peer-cert-file", "peer-key-file", "peer-trusted-ca-file"];
@@ -37,6 +38,7 @@ pub struct Survey<'a> {
     /// For the files of a client.
     files: &'a Endpoints,
     pub(super) way: Way,
+    began: Instant,
 }
 
 impl Lab {
@@ -48,6 +50,7 @@ impl Lab {
             target,
             files: &files,
             way: Way::Dialled(self.dialer.clone()),
+            began: Instant::now(),
         }
         .take()
         .await
@@ -62,7 +65,7 @@ impl<'a> Survey<'a> {
         files: &'a Endpoints,
         way: Way,
     ) -> Self {
-        Self { client: connection.client.clone(), namespace, target, files, way }
+        Self { client: connection.client.clone(), namespace, target, files, way, began: connection.began }
     }
 
     pub(super) fn pods(&self) -> Api<Pod> {
@@ -79,7 +82,7 @@ impl<'a> Survey<'a> {
 
     /// Never empty.
     pub async fn take(&self) -> Result<Vec<Site>> {
-        let (gaps, (ca, identity)) = (Gaps::default(), self.files.read()?);
+        let (gaps, (ca, identity)) = (Gaps::new(self.began), self.files.read()?);
         let (api, all) = (self.pods(), ListParams::default());
         let (all, dns) = tokio::join!(timely(api.list(&all)), Dns::find(&self.client, &gaps));
         let mut all = all.with_context(|| format!("cannot list the pods in {}", self.namespace))?.items;
@@ -100,20 +103,23 @@ impl<'a> Survey<'a> {
         let pair = client.and_then(|client| of_target(client.certificate.as_ref()).zip(of_target(client.key.as_ref())));
         let identity = identity.or(pair.map(|(certificate, key)| Credentials { certificate, key }));
         let ca = ca.or(of_target(client.map(|client| &client.ca)));
-        let resolver = dns.resolver(&self.client, self.namespace, (dialer.as_ref(), job.is_some()));
+        let resolver = dns.resolver(&self.client, self.namespace, dialer.as_ref());
         let scene = Scene { survey: self, pods: &all, around, dialer, resolver, ca, identity };
 
-        let (visited, mut common) =
-            tokio::join!(join_all(members.into_iter().map(|pod| scene.visit(pod))), scene.operators(&gaps));
-        (common.corefile, common.live.stale_dns, common.live.zones) = (dns.corefile, dns.stale, scene.around.zones());
-        common.lines.extend(dns.lines);
+        let visits = join_all(members.into_iter().map(|pod| scene.visit(pod, self.began)));
+        let (visited, mut common, (stale, lines)) =
+            tokio::join!(visits, scene.operators(&gaps), dns.running(&self.client, &gaps));
+        (common.corefile, common.live.stale_dns, common.live.zones) = (dns.corefile, stale, scene.around.zones());
+        common.lines.extend(lines);
         let sites = join_all(
             group(visited).into_iter().map(|(name, members)| scene.site(name, members, common.clone(), gaps.clone())),
         )
         .await;
         if let Some(job) = job {
             // It ends by itself in any case, with its connection.
-            let _ = relay::dismiss(&self.client, self.namespace, &job).await;
+            let _ =
+                tokio::time::timeout(Duration::from_millis(500), relay::dismiss(&self.client, self.namespace, &job))
+                    .await;
         }
         if !sites.is_empty() {
             return Ok(sites);
@@ -126,7 +132,7 @@ impl<'a> Survey<'a> {
             format!("the namespace {} has {} pods, and {by}; `-n` names another", self.namespace, all.len()),
             true,
         );
-        Ok(vec![Site { name: String::new(), evidence: common, unchecked: gaps.0.take(), pods: Vec::new() }])
+        Ok(vec![Site { name: String::new(), evidence: common, unchecked: gaps.all.take(), pods: Vec::new() }])
     }
 
     /// The dialer, unless ports are to be forwarded, and the relay's Job.

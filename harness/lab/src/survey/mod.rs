@@ -4,6 +4,7 @@ mod capture;
 mod certificates;
 mod corefile;
 mod inside;
+mod logs;
 mod member;
 mod names;
 mod objects;
@@ -17,11 +18,14 @@ pub use inside::{Survey, Way};
 pub use outside::Endpoints;
 
 use crate::kind::brief;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use quorate_judge::causes::{Evidence, Unchecked};
 use std::cell::RefCell;
 use std::time::Duration;
+use tokio::time::Instant;
 
+const LIMIT: Duration = Duration::from_secs(14);
+const NO_TIME: &str = "there was no time left for it";
 const API_LIMIT: Duration = Duration::from_secs(3);
 
 /// One etcd cluster, or with no seats the operators of a namespace that has none.
@@ -32,12 +36,24 @@ pub struct Site {
     pods: Vec<pod::EtcdPod>,
 }
 
-#[derive(Clone, Default)]
-struct Gaps(RefCell<Vec<Unchecked>>);
+#[derive(Clone)]
+struct Gaps {
+    all: RefCell<Vec<Unchecked>>,
+    /// What is not done by then is a gap too.
+    deadline: Instant,
+}
 
 impl Gaps {
+    fn new(began: Instant) -> Self {
+        Self { all: RefCell::default(), deadline: began + LIMIT }
+    }
+
+    async fn in_time<T>(&self, what: &str, work: impl Future<Output = Result<T>>) -> Option<T> {
+        self.or(what, tokio::time::timeout_at(self.deadline, work).await.context(NO_TIME).flatten())
+    }
+
     fn add(&self, what: impl Into<String>, why: impl Into<String>, blocked: bool) {
-        let (gap, mut all) = (Unchecked { what: what.into(), why: why.into(), blocked }, self.0.borrow_mut());
+        let (gap, mut all) = (Unchecked { what: what.into(), why: why.into(), blocked }, self.all.borrow_mut());
         if !all.contains(&gap) {
             all.push(gap);
         }
@@ -49,7 +65,7 @@ impl Gaps {
 
     /// The answer to a request of the API, on which `what` depends.
     async fn ask<T>(&self, what: &str, request: impl Future<Output = kube::Result<T>>) -> Option<T> {
-        self.or(what, timely(request).await)
+        self.in_time(what, timely(request)).await
     }
 }
 

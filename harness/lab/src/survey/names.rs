@@ -5,12 +5,12 @@ use super::{Gaps, corefile, objects};
 use crate::dialer::{Dialer, Route};
 use crate::dns::{self, Answer};
 use crate::kind::{DNS_SELECTOR, pods};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures::future::{join_all, try_join_all};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Service};
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
-use quorate_judge::causes::{Evidence, Line, Seat, cluster_domain};
+use quorate_judge::causes::{Line, Seat, cluster_domain};
 use quorate_judge::history::{DnsProbe, Role};
 use quorate_spec::{DOMAIN, PodState, RecordKind, ResponseCode};
 use std::net::IpAddr;
@@ -22,11 +22,10 @@ const LOG_LINES: i64 = 2000;
 const MOST_SERVERS: usize = 3;
 const MOST_NAMES: usize = 8;
 
-#[derive(Default)]
 pub(super) struct Dns {
     pub corefile: Option<String>,
-    pub stale: Vec<String>,
-    pub lines: Vec<Line>,
+    map: Option<ConfigMap>,
+    pods: Vec<Pod>,
     pub service: Option<IpAddr>,
     /// Those that are ready. `None` if they are not known.
     pub servers: Option<Vec<(String, IpAddr)>>,
@@ -64,14 +63,19 @@ impl Dns {
         };
         let servers = all.as_ref().map(|all| all.iter().filter_map(ready).take(MOST_SERVERS).collect());
         let corefile = map.as_ref().and_then(|map| map.data.as_ref()?.get("Corefile").cloned());
-        let mut this = Self { corefile, service, servers, ..Self::default() };
+        Self { corefile, map, service, servers, pods: all.unwrap_or_default() }
+    }
 
-        let Some(text) = this.corefile.clone() else { return this };
+    /// Each pod that runs another Corefile than the stored one, and what those that are in trouble say of theirs.
+    pub async fn running(&self, client: &Client, gaps: &Gaps) -> (Vec<String>, Vec<Line>) {
+        let (api, mut stale, mut lines) = (Api::<Pod>::namespaced(client.clone(), SYSTEM), Vec::new(), Vec::new());
+        let (Some(text), Some(map)) = (&self.corefile, &self.map) else { return (stale, lines) };
+        let is_alone = map.data.as_ref().is_some_and(|data| data.len() == 1);
         let started = |pod: &&Pod| {
             pods::containers(pod).any(|status| status.container_id.is_some())
                 && pod.metadata.deletion_timestamp.is_none()
         };
-        let all: Vec<&Pod> = all.iter().flatten().filter(started).take(2 * MOST_SERVERS).collect();
+        let all: Vec<&Pod> = self.pods.iter().filter(started).take(2 * MOST_SERVERS).collect();
         let logs =
             join_all(all.iter().map(|pod| gaps.ask(STORED, objects::log(&api, pod, None, (LOG_LINES, None))))).await;
         for (pod, log) in all.iter().zip(logs).filter_map(|(pod, log)| Some((pod, log?))) {
@@ -82,38 +86,29 @@ impl Dns {
                 .find(|word| *word == "-conf")
                 .and_then(|_| arguments.next())
                 .map_or("Corefile", String::as_str);
-            let stored = (text.as_str(), map.as_ref().and_then(changed));
+            let stored = (text.as_str(), changed(map), is_alone);
             match since.map(|since| corefile::staleness(stored, (file, since), (&log, log.len() < LOG_LINES as usize)))
             {
                 Some(Ok(None)) => continue,
-                Some(Ok(Some(why))) => this.stale.push(format!("{}, as {why}", pod.name_any())),
+                Some(Ok(Some(why))) => stale.push(format!("{}, as {why}", pod.name_any())),
                 Some(Err(why)) => gaps.add(STORED, format!("for {}, {why}", pod.name_any()), false),
                 None => {}
             }
             let faults = log.iter().rev().filter(|(_, text)| {
                 text.contains("Corefile") || text.contains("plugin/loop") || text.contains("unknown property")
             });
-            this.lines.extend(faults.map(|(_, text)| Line {
-                source: pod.name_any(),
-                role: Role::Dns,
-                text: text.clone(),
-            }));
+            lines.extend(faults.map(|(_, text)| Line { source: pod.name_any(), role: Role::Dns, text: text.clone() }));
         }
-        this
+        (stale, lines)
     }
 
-    /// With `relay`, through the Service as a pod does, and otherwise of each server.
-    pub fn resolver(
-        &self,
-        client: &Client,
-        namespace: &str,
-        (way, relayed): (Option<&Dialer>, bool),
-    ) -> Option<Resolver> {
+    /// With a relay, through the Service as a pod does, and otherwise of each server.
+    pub fn resolver(&self, client: &Client, namespace: &str, way: Option<&Dialer>) -> Option<Resolver> {
         let api = Api::<Pod>::namespaced(client.clone(), SYSTEM);
         let server = |(name, address): &(String, IpAddr)| {
             (way.cloned().unwrap_or_else(|| Route::Forward(api.clone(), name.clone()).into()), *address)
         };
-        let servers = match way.zip(self.service.filter(|_| relayed)) {
+        let servers = match way.filter(|way| way.is_relayed()).zip(self.service) {
             Some((relay, service)) => vec![(relay.clone(), service)],
             None => self.servers.as_ref()?.iter().map(server).collect(),
         };
@@ -154,7 +149,7 @@ impl Resolver {
     }
 
     /// Asks what the member's peers will ask when it connects. `host` is that of its peer URL.
-    async fn probe(&self, seat: &mut Seat, address: IpAddr, host: Option<&str>) -> Result<Vec<DnsProbe>> {
+    async fn probe(&self, seat: &Seat, address: IpAddr, host: Option<&str>) -> Result<Named> {
         let host = host.filter(|host| host.parse::<IpAddr>().is_err() && *host != "localhost" && !host.contains('$'));
         let names = seat.peer.iter().flat_map(|peer| &peer.certificate).flat_map(|certificate| &certificate.dns_names);
         let mut exact: Vec<&String> = names.filter(|name| !name.starts_with("*.") && *name != "localhost").collect();
@@ -165,7 +160,7 @@ impl Resolver {
             self.ask(RecordKind::Ptr, &own),
             try_join_all(exact.iter().take(MOST_NAMES).map(|name| self.resolve(name, address))),
         )?;
-        seat.vouched_for = exact.iter().any(|(_, answer)| answer.records.contains(&own));
+        let vouched_for = exact.iter().any(|(_, answer)| answer.records.contains(&own));
         let probe = |kind: &str, (name, answer): (String, Answer)| DnsProbe {
             name,
             kind: kind.to_owned(),
@@ -173,19 +168,24 @@ impl Resolver {
             code: answer.code.to_string(),
             answers: answer.records,
         };
-        Ok(forward.into_iter().map(|found| probe("A", found)).chain([probe("PTR", (own, reverse))]).collect())
+        let probes = forward.into_iter().map(|found| probe("A", found)).chain([probe("PTR", (own, reverse))]).collect();
+        Ok(Named { probes, vouched_for })
     }
+}
+
+#[derive(Default)]
+pub(super) struct Named {
+    pub probes: Vec<DnsProbe>,
+    pub vouched_for: bool,
 }
 
 /// `members` are the seats that have a pod, each with the host of its peer URL.
 pub(super) async fn gather(
     resolver: Option<&Resolver>,
-    members: Vec<(&mut Seat, &EtcdPod, Option<String>)>,
-    evidence: &mut Evidence,
+    members: Vec<(Seat, &EtcdPod, Option<String>)>,
     gaps: &Gaps,
-) {
-    let Some(resolver) = resolver else { return gaps.add(WHAT, "no DNS pod is known in kube-system", true) };
-    let probe = async |(seat, pod, host): (&mut Seat, &EtcdPod, Option<String>)| {
+) -> Vec<Named> {
+    let probe = async |(seat, pod, host): (Seat, &EtcdPod, Option<String>)| {
         let spec = pod.pod.spec.as_ref()?;
         let policy = spec.dns_policy.as_deref().unwrap_or("ClusterFirst");
         if spec.host_aliases.is_some()
@@ -195,7 +195,8 @@ pub(super) async fn gather(
             gaps.add(WHAT, "the members do not rely on the cluster's DNS alone", false);
             return None;
         }
-        gaps.or(WHAT, resolver.probe(seat, pod.address()?, host.as_deref()).await)
+        let resolver = gaps.or(WHAT, resolver.context("no DNS pod is known in kube-system"))?;
+        gaps.in_time(WHAT, resolver.probe(&seat, pod.address()?, host.as_deref())).await
     };
-    evidence.dns = join_all(members.into_iter().map(probe)).await.into_iter().flatten().flatten().collect();
+    join_all(members.into_iter().map(probe)).await.into_iter().map(Option::unwrap_or_default).collect()
 }

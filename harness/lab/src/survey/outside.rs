@@ -54,7 +54,7 @@ impl Endpoints {
     }
 
     pub async fn survey(&self) -> Result<Site> {
-        let (gaps, (ca, identity)) = (Gaps::default(), self.read()?);
+        let (gaps, (ca, identity)) = (Gaps::new(tokio::time::Instant::now()), self.read()?);
         let mut urls: Vec<Url> = Vec::new();
         for text in self.urls.iter().map(|text| text.trim()) {
             let mut url = Url::parse(text)
@@ -118,8 +118,7 @@ impl Endpoints {
             }
             let peer_urls = Url::all(entry.into_iter().flat_map(|entry| entry.peer_urls()));
             if let (Some(peer), Some(address)) = (peer_urls.first(), *address) {
-                let is_named = peer.host == url.host || resolve(peer).await.iter().any(|one| one.ip() == address);
-                let served = match is_named {
+                let served = match peer.host.parse().ok().is_none_or(|host: IpAddr| host == address) {
                     true => look(&Route::Only(address).into(), (address, peer.port).into(), &peer.host).await,
                     false => Err(anyhow::anyhow!("{} is not the host of its endpoint", peer.host)),
                 };
@@ -136,8 +135,8 @@ impl Endpoints {
         for entry in listed.iter().filter(|entry| !asked(entry.id())) {
             gaps.add(
                 format!("the member {} ({})", entry.name(), entry.peer_urls().join(", ")),
-                "it answers at none of the endpoints",
-                false,
+                "it answers at none of the `--endpoints`",
+                true,
             );
         }
         gaps.add(
@@ -147,6 +146,6 @@ impl Endpoints {
         );
         let mut evidence = Evidence::default();
         store::gather(seats, &accounts, &mut evidence, &gaps).await;
-        Ok(Site { name: "etcd".to_owned(), evidence, unchecked: gaps.0.take(), pods: Vec::new() })
+        Ok(Site { name: "etcd".to_owned(), evidence, unchecked: gaps.all.take(), pods: Vec::new() })
     }
 }

@@ -3,9 +3,9 @@
 use super::certificates::{Served, look};
 use super::member::{Account, Door, Trouble};
 use super::names::{self, Resolver};
-use super::objects::{self, Surroundings, ZONE};
+use super::objects::{Surroundings, ZONE};
 use super::pod::EtcdPod;
-use super::{Gaps, Site, Survey, Url, Way, store};
+use super::{Gaps, NO_TIME, Site, Survey, Url, Way, store};
 use crate::dialer::{Dialer, Route};
 use crate::kind::pods;
 use crate::pki::Credentials;
@@ -17,11 +17,7 @@ use quorate_judge::causes::{Evidence, Line, Listener, Seat};
 use quorate_judge::history::Role;
 use quorate_spec::{PodState, Port};
 use std::net::IpAddr;
-
-const MOST_OPERATORS: usize = 10;
-/// How many seconds of a log are read.
-const OPERATOR_LOG: i64 = 60;
-const MEMBER_LOG: i64 = 15;
+use tokio::time::{Instant, timeout_at};
 
 /// All that the clusters of a namespace share.
 pub(super) struct Scene<'a> {
@@ -67,8 +63,19 @@ impl Scene<'_> {
         self.identity.iter().cloned().chain(own.into_iter().flatten()).collect()
     }
 
-    pub async fn visit(&self, pod: EtcdPod) -> Visited {
-        let (name, (state, reason), gaps) = (pod.name(), pods::state(&pod.pod), Gaps::default());
+    /// It leaves time for the reads.
+    pub async fn visit(&self, pod: EtcdPod, began: Instant) -> Visited {
+        let gaps = Gaps::new(began);
+        timeout_at(gaps.deadline - 2 * store::READ_LIMIT, self.knock(pod.clone(), gaps.clone())).await.unwrap_or_else(
+            |_| {
+                let account = Account { trouble: Some(Trouble::Blocked(NO_TIME.to_owned())), ..Account::default() };
+                Visited { pod, account, peer: None, cut_off: false, gaps }
+            },
+        )
+    }
+
+    async fn knock(&self, pod: EtcdPod, gaps: Gaps) -> Visited {
+        let (name, (state, reason)) = (pod.name(), pods::state(&pod.pod));
         let down = match (pod.address(), pods::running(&pod.pod, &pod.container.name)) {
             (None, _) | (_, None) => {
                 Err(format!("its pod is {state}{}", reason.map_or(String::new(), |reason| format!(" ({reason})"))))
@@ -127,30 +134,7 @@ impl Scene<'_> {
         Visited { pod, account, peer: peer.ok(), cut_off, gaps }
     }
 
-    /// The operators' pods, and their complaints of permissions.
-    pub async fn operators(&self, gaps: &Gaps) -> Evidence {
-        let is_other = |pod: &&Pod| {
-            self.survey.is_operator(pod) && EtcdPod::of(pod, None).is_none() && pods::state(pod).0 != PodState::Exited
-        };
-        let (api, operators) =
-            (self.survey.pods(), self.pods.iter().filter(is_other).take(MOST_OPERATORS).collect::<Vec<_>>());
-        let started = operators.iter().flat_map(|pod| {
-            pods::containers(pod).filter(|status| status.container_id.is_some()).map(move |status| (*pod, status))
-        });
-        let complaints = started.map(async |(pod, status)| {
-            let seconds = pods::running(pod, &status.name).map(|_| OPERATOR_LOG);
-            let log = gaps
-                .ask("the operator's permissions", objects::log(&api, pod, Some(&status.name), (500, seconds)))
-                .await;
-            let log = log.into_iter().flatten().rev().filter(|(_, text)| text.contains("is forbidden"));
-            log.map(|(_, text)| Line { source: pod.name_any(), role: Role::Other, text }).collect::<Vec<_>>()
-        });
-        let mut evidence = Evidence { lines: join_all(complaints).await.concat(), ..Evidence::default() };
-        operators.iter().for_each(|pod| self.add_pod(&mut evidence, pod, Role::Other));
-        evidence
-    }
-
-    fn add_pod(&self, evidence: &mut Evidence, pod: &Pod, role: Role) {
+    pub fn add_pod(&self, evidence: &mut Evidence, pod: &Pod, role: Role) {
         let record = self.around.pod(pod, role);
         evidence.lines.extend(record.reason.clone().map(|text| Line { source: record.name.clone(), role, text }));
         evidence.pods.push(record);
@@ -236,30 +220,6 @@ impl Scene<'_> {
         (seat, host)
     }
 
-    /// Connections from loopback are the probes of a diagnosis, or the member's own.
-    async fn member_logs(&self, members: &[EtcdPod], gaps: &Gaps) -> Vec<Line> {
-        let api = self.survey.pods();
-        let started = members.iter().filter(|one| {
-            pods::containers(&one.pod).any(|status| status.name == one.container.name && status.container_id.is_some())
-        });
-        let logs = started.map(async |one| {
-            let span = if pods::running(&one.pod, &one.container.name).is_some() {
-                (300, Some(MEMBER_LOG))
-            } else {
-                (20, None)
-            };
-            let log =
-                gaps.ask("the members' logs", objects::log(&api, &one.pod, Some(&one.container.name), span)).await;
-            let log = log
-                .into_iter()
-                .flatten()
-                .rev()
-                .filter(|(_, text)| !(text.contains("rejected connection") && text.contains("127.0.0.1")));
-            log.map(|(_, text)| Line { source: one.name(), role: Role::Member, text }).collect::<Vec<_>>()
-        });
-        join_all(logs).await.concat()
-    }
-
     pub async fn site(&self, name: String, mut members: Vec<Visited>, mut evidence: Evidence, gaps: Gaps) -> Site {
         let accounts: Vec<Account> = members.iter().map(|member| member.account.clone()).collect();
         let listed = store::membership(&accounts).to_vec();
@@ -273,7 +233,7 @@ impl Scene<'_> {
             members.iter().map(|member| self.seat(member, &members, &listed, &gaps)).unzip();
         let (mut accounts, pods): (Vec<Account>, Vec<EtcdPod>) =
             members.iter().map(|one| (one.account.clone(), one.pod.clone())).unzip();
-        members.iter().for_each(|member| gaps.0.borrow_mut().extend(member.gaps.0.take()));
+        members.iter().for_each(|member| gaps.all.borrow_mut().extend(member.gaps.all.take()));
         for entry in listed.iter().filter(|entry| !members.iter().any(|member| is_entry_of(entry, member))) {
             let host = Url::all(entry.peer_urls()).pop().map(|url| url.host).unwrap_or_default();
             let (name, service) = (if entry.name().is_empty() { &host } else { entry.name() }, host.split('.').nth(1));
@@ -295,7 +255,10 @@ impl Scene<'_> {
             gaps.add("the operator's permissions", "no operator runs in this namespace", false);
         }
         pods.iter().for_each(|pod| self.add_pod(&mut evidence, &pod.pod, Role::Member));
-        evidence.live.budgets = self.around.budgets_of(&pods, self.pods, seats.len() - pods.len());
+        // A drain leaves static pods alone.
+        let is_static = pods.iter().all(|pod| pods::is_owned_by(&pod.pod, "Node"));
+        evidence.live.budgets =
+            self.around.budgets_of(&pods, self.pods, seats.len() - pods.len()).filter(|_| !is_static);
         let service =
             self.around.services.iter().flatten().find(|service| service.metadata.name.as_ref() == pods[0].subdomain());
         let is_ready_only = |service: &&Service| {
@@ -303,12 +266,18 @@ impl Scene<'_> {
         };
         evidence.live.ready_only_service = service.filter(is_ready_only).map(ResourceExt::name_any);
 
-        let placed = seats.iter_mut().zip(&pods).zip(hosts).map(|((seat, pod), host)| (seat, pod, host)).collect();
-        names::gather(self.resolver.as_ref(), placed, &mut evidence, &gaps).await;
-        store::gather(seats, &accounts, &mut evidence, &gaps).await;
+        let placed = seats.iter().zip(&pods).zip(hosts).map(|((seat, pod), host)| (seat.clone(), pod, host)).collect();
+        let (named, ()) = tokio::join!(
+            names::gather(self.resolver.as_ref(), placed, &gaps),
+            store::gather(seats, &accounts, &mut evidence, &gaps)
+        );
+        for (seat, named) in evidence.live.seats.iter_mut().zip(named) {
+            seat.vouched_for = named.vouched_for;
+            evidence.dns.extend(named.probes);
+        }
         if evidence.live.seats.iter().any(|seat| matches!(seat.serves, Some(Err(_)))) {
             evidence.lines.extend(self.member_logs(&pods, &gaps).await);
         }
-        Site { name, evidence, unchecked: gaps.0.take(), pods }
+        Site { name, evidence, unchecked: gaps.all.take(), pods }
     }
 }

@@ -3,6 +3,7 @@
 use super::Gaps;
 use super::member::{Account, Trouble};
 use crate::{describe, peer};
+use anyhow::{Context, Result, anyhow};
 use futures::future::join_all;
 use quorate_judge::causes::{Evidence, Line, Member, Seat};
 use quorate_judge::history::Role;
@@ -10,8 +11,7 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 /// Two of these outlast an election.
-const READ_LIMIT: Duration = Duration::from_millis(1500);
-const HASH_LIMIT: Duration = Duration::from_secs(3);
+pub(super) const READ_LIMIT: Duration = Duration::from_millis(1500);
 
 /// The revision of a linearizable read. etcd weighs permissions only after a quorum has confirmed the read, so a
 /// refusal proves one too.
@@ -29,11 +29,10 @@ async fn read(account: &Account) -> Option<Result<Option<i64>, String>> {
     )
 }
 
-async fn hash(account: &Account, revision: i64) -> Result<(i64, i64, u32), String> {
-    let mut client = account.client.clone().ok_or("it does not answer")?;
-    let reply =
-        timeout(HASH_LIMIT, client.hash_kv(revision)).await.map_err(|_| format!("it takes over {HASH_LIMIT:?}"))?;
-    reply.map(|reply| (revision, reply.compact_version(), reply.hash())).map_err(|error| describe(&error))
+async fn hash(account: &Account, revision: i64) -> Result<(i64, i64, u32)> {
+    let mut client = account.client.clone().context("it does not answer")?;
+    let reply = client.hash_kv(revision).await.map_err(|error| anyhow!(describe(&error)))?;
+    Ok((revision, reply.compact_version(), reply.hash()))
 }
 
 /// The freshest list that any has.
@@ -87,18 +86,17 @@ pub(super) async fn gather(mut seats: Vec<Seat>, accounts: &[Account], evidence:
     if let Some(revision) =
         serving.iter().filter_map(|index| seats[*index].revisions[1]).min().filter(|_| serving.len() > 1)
     {
-        for (index, hash) in
-            serving.iter().zip(join_all(serving.iter().map(|index| hash(&accounts[*index], revision))).await)
-        {
-            let seat = &mut seats[*index];
-            seat.hash = hash.map_err(|why| gaps.add(format!("the hash of {}", seat.name), why, false)).ok();
-        }
+        let hashes = serving.iter().map(|index| gaps.in_time("the members' hashes", hash(&accounts[*index], revision)));
+        serving.iter().zip(join_all(hashes).await).for_each(|(index, hash)| seats[*index].hash = hash);
         let mut compacted = seats.iter().filter_map(|seat| Some(seat.hash?.1));
         if compacted.next().is_some_and(|first| compacted.any(|other| other != first)) {
-            gaps.add("the members' hashes", "they were taken during a compaction", false);
+            gaps.add("the members' hashes", "they were taken during a compaction", true);
         }
     } else if seats.len() > 1 {
-        gaps.add("the members' revisions and hashes", "fewer than two served a read", false);
+        gaps.add("the members' revisions and hashes", "fewer than two served a read, or permitted one", true);
+    }
+    if membership(accounts).is_empty() && seats.iter().any(|seat| seat.status.is_some()) {
+        gaps.add("the membership", "no member listed it", true);
     }
 
     evidence.membership = membership(accounts).iter().map(peer).collect();

@@ -4,22 +4,12 @@ use super::options::{DiagnoseOptions, LookOptions, parameters};
 use super::{Outcome, Refusal, Status, files};
 use crate::bundle;
 use crate::console::{Console, colour, inert, print};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use quorate_lab::survey::{Endpoints, Site, Survey, Way};
 use quorate_lab::{Connection, quote};
 use quorate_report::{Diagnosis, Examined};
 use quorate_spec::{Loader, Target};
 use std::path::PathBuf;
-use std::time::Duration;
-
-const LIMIT: Duration = Duration::from_millis(14_500);
-
-async fn in_time<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(LIMIT, work)
-        .await
-        .ok()
-        .with_context(|| format!("the cluster is too slow to be looked at in {LIMIT:?}"))?
-}
 
 /// With the namespace that was looked at.
 async fn look(
@@ -30,7 +20,7 @@ async fn look(
     let connection = Connection::open(options.kubeconfig.as_deref(), options.context.as_deref(), false).await?;
     let namespace = options.namespace.clone().unwrap_or(connection.namespace.clone());
     let way = options.relay.clone().map_or(Way::Forwarded, Way::Relayed);
-    let sites = in_time(Survey::new(&connection, &namespace, target, files, way).take()).await?;
+    let sites = Survey::new(&connection, &namespace, target, files, way).take().await?;
     Ok((connection, namespace, sites))
 }
 
@@ -42,7 +32,7 @@ pub(super) async fn diagnose(options: &DiagnoseOptions, console: &Console) -> Ou
         let (connection, namespace, sites) = look(&options.look, target.as_ref(), &files).await?;
         (format!("namespace {namespace} of {} ({})", connection.context, connection.server), sites)
     } else {
-        (options.endpoints.join(", "), vec![in_time(files.survey()).await?])
+        (options.endpoints.join(", "), vec![files.survey().await?])
     };
     console.finish();
     let diagnosis = Diagnosis::new(

@@ -8,11 +8,18 @@ use quorate_lab::existing::{Access, Existing, LAB_NAMESPACE};
 use quorate_lab::images::ImageSettings;
 use quorate_spec::{GUEST_NAMESPACE, Plan};
 
-pub(super) fn dry_run<'a>(existing: &Existing, plans: impl IntoIterator<Item = &'a Plan>) -> Outcome {
+pub(super) async fn dry_run<'a>(existing: &Existing, plans: impl IntoIterator<Item = &'a Plan>) -> Outcome {
     let quorate_lab::Connection { context, server, .. } = &existing.connection;
     let mut lines = vec![format!(
         "In {context} ({server}), a run has the namespaces {LAB_NAMESPACE} and {GUEST_NAMESPACE}, and a relay pod."
     )];
+    lines.extend(
+        existing
+            .pending()
+            .await?
+            .iter()
+            .map(|undo| format!("If the run that has it now is dead, it would first {undo}.")),
+    );
     let (mut run, mut skipped) = (0, 0);
     for plan in plans {
         let reach = existing.reach(plan);

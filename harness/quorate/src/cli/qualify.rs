@@ -79,7 +79,7 @@ pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Outco
     };
     let programme = choice.programme(&loader)?;
     if let Some(existing) = existing.as_ref().filter(|_| options.cluster.dry_run) {
-        return super::existing::dry_run(existing, programme.plans.iter().flatten());
+        return super::existing::dry_run(existing, programme.plans.iter().flatten()).await;
     }
     let baseline =
         options.baseline.as_ref().map(|path| read_baseline(path, &out).map(|report| (report, path))).transpose()?;

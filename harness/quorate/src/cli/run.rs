@@ -43,7 +43,7 @@ pub(super) async fn run(options: RunOptions, console: &Console) -> Outcome {
         }
     }
     if let Some(existing) = existing.as_ref().filter(|_| options.cluster.dry_run) {
-        return super::existing::dry_run(existing, &plans);
+        return super::existing::dry_run(existing, &plans).await;
     }
     let (out_is_chosen, out) = (options.out.is_some(), options.out.clone().unwrap_or("quorate-out".into()));
     let settings = Settings { out, out_is_chosen, keep: options.keep, images, flags: options.flags(), existing };

@@ -42,7 +42,8 @@ const FINDINGS: &[(&str, &[&str])] = &[
     ),
 ];
 
-const POLICY: &str = "{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [RequestReceived], rules: [{level: Metadata, users: [quorate-diagnose]}]}";
+const POLICY: &str = "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\n\
+                      rules: [{level: Metadata, users: [quorate-diagnose]}]";
 
 fn broken_clusters() -> Cluster {
     let desk = Desk::with_docker();
@@ -85,7 +86,7 @@ fn each_cause_is_named_nothing_is_changed_and_a_capture_shows_the_same_cause() {
     assert_eq!(cluster_of("reference")["unchecked"], serde_json::json!([]));
     assert_eq!([&cluster_of("no-reverse-zone")["quorum"], &cluster_of("partitioned")["quorum"]], [true, false]);
     let revision = |name: &str| cluster_of(name)["members"][0]["revision"].as_i64().unwrap();
-    assert_eq!(revision("statefulset"), revision("other-ca"), "something was written to etcd");
+    assert_eq!(revision("statefulset"), revision("one-zone"), "something was written to etcd");
 
     let log = cluster.sh("cat /var/log/pods/kube-system_kube-apiserver*/*/*.log | grep -o '{\"kind\":\"Event\".*'");
     let events: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();

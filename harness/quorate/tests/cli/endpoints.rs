@@ -2,8 +2,8 @@
 
 use crate::desk::{Desk, Ran, causes, docker};
 
-/// Diagnoses the first `members` members, once with each of `flags`.
-fn diagnose<const N: usize>(scenario: &str, scheme: &str, members: usize, flags: [&str; N]) -> [Ran; N] {
+/// Diagnoses the first three members, once with each of `flags`.
+fn diagnose<const N: usize>(scenario: &str, scheme: &str, flags: [&str; N]) -> [Ran; N] {
     let desk = Desk::with_docker();
     desk.write("s.yaml", format!("name: s\nlab: containers\nworkload: none\n{scenario}"));
     let said = desk.run("run s.yaml --keep").ends(0, &[]).said;
@@ -17,7 +17,7 @@ fn diagnose<const N: usize>(scenario: &str, scheme: &str, members: usize, flags:
     for file in ["ca.crt", "client.crt", "client.key"].iter().filter(|_| scheme == "https") {
         desk.write(file, docker(&["exec", sandboxes[0][1], "cat", &format!("/lab/{file}")]));
     }
-    let urls: Vec<String> = sandboxes[..members].iter().map(|words| format!("{scheme}://{}:2379", words[2])).collect();
+    let urls: Vec<String> = sandboxes[..3].iter().map(|words| format!("{scheme}://{}:2379", words[2])).collect();
     let ran = flags.map(|flags| desk.run(&format!("diagnose --endpoints {} {flags}", urls.join(","))));
     desk.run("clean").ends(0, &[]);
     ran
@@ -32,8 +32,8 @@ fn a_sound_cluster_has_no_fault_and_one_that_cannot_be_asked_is_inconclusive() {
         "--json --cacert client.crt",
     ];
     let [sound, anonymous, no_ca, other_ca] =
-        diagnose("etcd: {tls: mutual, urls: addresses}\nsteps: [put: {key: a, value: b}]", "https", 3, flags);
-    assert!(!sound.ends(0, &["it has a quorum", "leader", "revision 3", "no fault"]).said.contains("PRIVATE"));
+        diagnose("etcd: {tls: mutual, urls: addresses}\nsteps: [put: {key: a, value: b}]", "https", flags);
+    assert!(!sound.ends(0, &["it has a quorum", "leader", "of 2048 MiB", "no fault"]).said.contains("PRIVATE"));
     anonymous.ends(3, &["demands a client certificate"]);
     no_ca.ends(2, &["no PEM certificate"]);
     assert_eq!(causes(&other_ca.ends(1, &[]).stdout), ["untrusted-ca later"]);
@@ -60,7 +60,7 @@ fn faults_of_the_store_are_named() {
         ("steps: [pause: followers]".to_owned(), "majority-down now"),
     ];
     for (scenario, cause) in cases {
-        let [ran] = diagnose(&scenario, "http", 3, ["--json"]);
+        let [ran] = diagnose(&scenario, "http", ["--json"]);
         assert_eq!(causes(&ran.ends(1, &[]).stdout)[0], cause);
     }
 }

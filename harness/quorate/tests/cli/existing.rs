@@ -52,7 +52,7 @@ fn a_cluster_is_left_as_it_was_found_however_the_run_ends() {
     let mut cluster = Cluster::up(Desk::with_docker(), "three-workers");
     let flags = through_api(&mut cluster, "admin");
     let (desk, before) = (&cluster.desk, cluster.sh(STATE));
-    let faults = "corefile: {remove: ip6.arpa}, drain: follower, taint: {nodes: all, key: full}, stop: coredns";
+    let faults = "corefile: {remove: ip6.arpa}, corefile: {remove: errors}, drain: follower, taint: {nodes: all, key: full}, stop: coredns";
     desk.write("long.yaml", format!("name: long\nlab: existing\nsteps: [{faults}, wait: 2m]"));
     let long = format!("run long.yaml {flags} --allow-dns --allow-drains");
     desk.run("run long.yaml --kubeconfig admin").ends(2, &["--relay IMAGE"]);
@@ -73,7 +73,7 @@ fn a_cluster_is_left_as_it_was_found_however_the_run_ends() {
     finish(child);
     cluster.sh("kubectl -n quorate-lab wait --for=delete jobs --all --timeout=30s");
     desk.run("clean --kubeconfig admin")
-        .ends(0, &["put the Corefile back", "uncordon", "scale CoreDNS to 1", "take the taint full"]);
+        .ends(0, &["put the Corefile back", "uncordon", "scale coredns to 1", "take the taint full"]);
     assert_eq!(cluster.sh(STATE), before);
 
     desk.write("held.yaml", "name: held\nlab: existing\ntarget: statefulset\nbudgets: {write-outage: 1s}\nsteps: [expect: {quorum: true, for: 2m}]");

@@ -28,20 +28,26 @@ pub fn covers(certificate: &Certificate, host: &str) -> bool {
             .any(|name| name == host || Some(name) == wildcard)
 }
 
-pub(super) fn authority_expired(evidence: &Evidence) -> Found {
-    let (.., served) =
-        listeners(evidence).find(|(_, listener, _)| listener.authorities.iter().any(|(left, _)| *left < 0))?;
-    found(When::Now, format!("The CA of the {} has expired, so new connections fail.", place(served)), RENEW)
+pub(super) fn out_of_date(evidence: &Evidence) -> Found {
+    let (what, state) = lives(evidence).find_map(|((left, life), what)| {
+        (!(0..=life).contains(&left)).then(|| (what, if left < 0 { "has expired" } else { "is not yet valid" }))
+    })?;
+    found(When::Now, format!("The {what} {state}, so new connections fail."), RENEW)
+}
+
+/// The seconds left and the lifetime of each certificate and of each CA above it.
+fn lives(evidence: &Evidence) -> impl Iterator<Item = ((i64, i64), String)> {
+    listeners(evidence).flat_map(|(_, listener, served)| {
+        let authorities =
+            listener.authorities.iter().map(move |times| (*times, format!("CA of the {}", place(served))));
+        authorities.chain([((served.seconds_left, listener.lifetime), place(served))])
+    })
 }
 
 /// A certificate that is renewed by a program is renewed with a third of its life left, however short that is.
 pub(super) fn expires_soon(evidence: &Evidence) -> Found {
-    let all = listeners(evidence).flat_map(|(_, listener, served)| {
-        let authorities =
-            listener.authorities.iter().map(move |times| (*times, format!("CA of the {}", place(served))));
-        authorities.chain([((served.seconds_left, listener.lifetime), place(served))])
-    });
-    let ((left, _), what) = all.filter(|((left, life), _)| (0..(30 * DAY).min(life / 5)).contains(left)).min()?;
+    let ((left, _), what) =
+        lives(evidence).filter(|((left, life), _)| (0..(30 * DAY).min(life / 5)).contains(left)).min()?;
     let left = if left >= 2 * DAY { format!("{} days", left / DAY) } else { format!("{} minutes", left / 60) };
     found(When::Later, format!("The {what} expires in {left}."), RENEW)
 }

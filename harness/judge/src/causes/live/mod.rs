@@ -47,7 +47,7 @@ const RULES: &[(&str, Rule)] = &[
     ("corefile-not-loaded", names::corefile_not_loaded),
     ("dns-unready-not-published", names::unready_not_published),
     ("dns-member-unresolved", names::member_unresolved),
-    ("certificate-expired", certificates::authority_expired),
+    ("certificate-expired", certificates::out_of_date),
     ("certificate-expires-soon", certificates::expires_soon),
     ("certificate-missing-usage", certificates::missing_usage),
     ("certificate-name-mismatch", certificates::name_mismatch),

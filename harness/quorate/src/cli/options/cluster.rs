@@ -137,7 +137,7 @@ const EXAMPLES: &str = "\
 Examples:
   quorate diagnose -n databases
   quorate diagnose --context staging -n kube-system --json
-  quorate diagnose --endpoints https://127.0.0.1:2379 --cacert ca.crt --cert client.crt --key client.key
+  quorate diagnose --endpoints https://a:2379,https://b:2379,https://c:2379 --cacert ca.crt --cert my.crt --key my.key
 
 Exit status: 0 no fault, 1 a fault now or to come, 2 bad usage or input, 3 something was in the way.";
 
@@ -152,7 +152,7 @@ pub(crate) struct DiagnoseOptions {
     /// Set one of the target's parameters
     #[arg(long, value_name = "K=V", value_parser = super::assignment, requires = "target")]
     pub set: Vec<(String, String)>,
-    /// Check an etcd outside Kubernetes, at these URLs
+    /// Check an etcd outside Kubernetes, at the URLs of all its members
     #[arg(long, value_name = "URL,URL", value_delimiter = ',', conflicts_with_all = ["kubeconfig", "context", "namespace", "relay", "target"])]
     pub endpoints: Vec<String>,
     /// Leave the chain and the names of the endpoints' certificates unchecked

@@ -33,6 +33,21 @@ steps:
   - run: [sh, look, one-zone]
   - run: [kubectl, label, nodes, --all, topology.kubernetes.io/zone-]
 
+  - pause: follower
+  - run: [sh, look, paused]
+  - heal: all
+  - expect: {healthy-members: 3, within: 30s}
+
+  - taint: {nodes: all, key: full}
+  - kill: follower
+  - expect: {pod: {state: Pending, count: 1}, within: 15s}
+  - run: [sh, look, pending]
+  - partition: leader
+  - run: [sh, look, partitioned]
+  - heal: all
+  - expect: {healthy-members: 3, within: 60s}
+  - expect: {faultless: true, within: 30s}
+
   - certificate: {secret: *secret, names: ["*.etcd.$(namespace).svc"]}
   - expect: *served
   - run: [sh, look, short-wildcard]
@@ -52,17 +67,3 @@ steps:
   - certificate: {secret: {<<: *secret, ca: unused.crt}, names: *names, issuer: other}
   - expect: *served
   - run: [sh, look, other-ca, --target, statefulset]
-  - heal: all
-  - expect: {served: {latest: true}, healthy-members: 3, within: 30s}
-
-  - pause: follower
-  - run: [sh, look, paused]
-  - heal: all
-  - expect: {healthy-members: 3, within: 30s}
-
-  - taint: {nodes: all, key: full}
-  - kill: follower
-  - expect: {pod: {state: Pending, count: 1}, within: 15s}
-  - run: [sh, look, pending]
-  - partition: leader
-  - run: [sh, look, partitioned]

@@ -1,13 +1,9 @@
-//! A cluster's shape as a scenario, a target and a kind config. It has no key, and no address outside a lab.
+//! A cluster's members, as objects of a lab.
 
-use super::objects::ZONE;
-use super::pod::EtcdPod;
-use super::{Site, corefile};
-use crate::images::Component;
-use anyhow::{Context, Result, ensure};
-use kube::ResourceExt;
-use quorate_judge::causes::{Listener, Seat, cluster_domain};
-use quorate_spec::DOMAIN;
+use crate::survey::Site;
+use crate::survey::objects::ZONE;
+use crate::survey::pod::EtcdPod;
+use quorate_judge::causes::{Listener, Seat};
 use serde_json::{Value, json};
 
 /// The flags that tune etcd, by a part of their names. All others name places, identities or secrets.
@@ -26,68 +22,12 @@ const TUNING: [&str; 13] = [
     "skip-client-san-verification",
     "tls-min-version",
 ];
-/// The plugins that need nothing from outside the cluster.
-const PLUGINS: [&str; 12] = [
-    "errors",
-    "health",
-    "ready",
-    "kubernetes",
-    "cache",
-    "loop",
-    "reload",
-    "loadbalance",
-    "autopath",
-    "rewrite",
-    "hosts",
-    "template",
-];
-/// Options that name a server or a file, or that the lab's CoreDNS is too old for.
-const OPTIONS: [&str; 8] =
-    ["endpoint", "tls", "kubeconfig", "lameduck", "disable", "servfail", "keepttl", "multicluster"];
 
-/// Each is a file's text.
-pub struct Capture {
-    pub scenario: String,
-    pub target: String,
-    /// `None` where a built-in config will do.
-    pub kind_config: Option<String>,
-}
-
-/// Without what would reach out of a lab. `proxy` keeps its name, as CoreDNS fails on that alone.
-fn seal(text: &str) -> String {
-    let (mut sealed, mut depth, mut dropped_at) = (String::new(), 0usize, None);
-    for (_, words) in corefile::lines(text) {
-        let after = (depth + words.iter().filter(|word| **word == "{").count())
-            .saturating_sub(words.iter().filter(|word| **word == "}").count());
-        let is_kept = match (depth, words[0]) {
-            (0, first) => first != "import" && !first.starts_with('('),
-            (_, "}") => true,
-            (1, plugin) => {
-                PLUGINS.contains(&plugin)
-                    && (plugin != "hosts" || words.get(1).is_none_or(|file| !file.starts_with('/')))
-            }
-            (_, option) => !OPTIONS.contains(&option),
-        };
-        let indent = "    ".repeat(depth.min(after));
-        match dropped_at {
-            None if is_kept => {
-                sealed +=
-                    &format!("{indent}{}\n", if words[0] == "upstream" { words[0].to_owned() } else { words.join(" ") })
-            }
-            None if words[0] == "proxy" => sealed += &format!("{indent}proxy\n"),
-            _ => {}
-        }
-        dropped_at = dropped_at.or((!is_kept).then_some(depth)).filter(|at| after > *at);
-        depth = after;
-    }
-    sealed.replace("$(", "$$(")
-}
-
-struct Shape<'a> {
-    site: &'a Site,
-    members: Vec<(&'a EtcdPod, &'a Seat)>,
-    service: &'a str,
-    namespace: String,
+pub(super) struct Shape<'a> {
+    pub site: &'a Site,
+    pub members: Vec<(&'a EtcdPod, &'a Seat)>,
+    pub service: &'a str,
+    pub namespace: String,
 }
 
 /// A member is a StatefulSet of its own, so that each can have its own place and certificates.
@@ -122,13 +62,13 @@ impl Shape<'_> {
     }
 
     /// A member that does not answer is taken to be like one that does.
-    fn listener(&self, index: usize, side: &str) -> Option<&Listener> {
+    pub fn listener(&self, index: usize, side: &str) -> Option<&Listener> {
         let all = [self.members[index].1].into_iter().chain(self.members.iter().map(|(_, seat)| *seat));
         all.filter_map(|seat| if side == "peer" { seat.peer.as_ref() } else { seat.client.as_ref() }).next()
     }
 
     /// The member's host in the lab, and whether the real one has such a name of its own.
-    fn host(&self, index: usize, side: &str) -> (String, bool) {
+    pub fn host(&self, index: usize, side: &str) -> (String, bool) {
         let hosts = self
             .listener(index, side)
             .into_iter()
@@ -152,7 +92,7 @@ impl Shape<'_> {
     }
 
     /// The step that issues what a port serves.
-    fn certificate(&self, index: usize, side: &str) -> Option<Value> {
+    pub fn certificate(&self, index: usize, side: &str) -> Option<Value> {
         let listener = self.listener(index, side)?;
         let served = listener.certificate.as_ref()?;
         let mut names: Vec<String> =
@@ -239,7 +179,7 @@ impl Shape<'_> {
         }})
     }
 
-    fn objects(&self) -> Vec<Value> {
+    pub fn objects(&self) -> Vec<Value> {
         let (live, count) = (&self.site.evidence.live, self.members.len() as i64);
         let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": self.service}, "spec": {
             "clusterIP": "None", "publishNotReadyAddresses": live.ready_only_service.is_none(), "selector": {"app": "etcd"},
@@ -262,7 +202,7 @@ impl Shape<'_> {
     }
 
     /// A worker for each node that has members, and one in another zone if the cluster has one.
-    fn kind_config(&self) -> Option<Value> {
+    pub fn kind_config(&self) -> Option<Value> {
         let mut zones: Vec<Option<&str>> = (0..self.members.len())
             .filter(|index| self.place(*index) == *index)
             .map(|index| self.members[index].1.zone.as_deref())
@@ -277,106 +217,5 @@ impl Shape<'_> {
         });
         let nodes: Vec<Value> = [json!({"role": "control-plane"})].into_iter().chain(workers).collect();
         Some(json!({"kind": "Cluster", "apiVersion": "kind.x-k8s.io/v1alpha4", "nodes": nodes}))
-    }
-}
-
-/// One key after another, as a map would sort them.
-fn yaml(comment: &str, fields: &[(&str, Value)]) -> Result<String> {
-    let fields = fields
-        .iter()
-        .filter(|(_, value)| !value.is_null())
-        .map(|(key, value)| serde_saphyr::to_string(&json!({*key: value})));
-    Ok(format!("# {comment}\n{}", fields.collect::<Result<String, _>>()?))
-}
-
-impl Site {
-    /// The scenario is named `name`, and names the others by these paths.
-    pub fn capture(&self, name: &str, kubernetes: &str, (target, kind_config): (&str, &str)) -> Result<Capture> {
-        let members: Vec<_> = self.pods.iter().zip(&self.evidence.live.seats).collect();
-        ensure!((1..=7).contains(&members.len()), "a scenario has 1 to 7 members, and there are {}", members.len());
-        let (service, namespace) =
-            (self.pods[0].subdomain().map_or("etcd", String::as_str), self.pods[0].pod.namespace().unwrap_or_default());
-        let shape = Shape { site: self, members, service, namespace };
-        let client =
-            shape.listener(0, "client").context("no member answers, so its ports and certificates are not known")?;
-        let tls = match (&client.certificate, client.demands) {
-            (None, _) => "none",
-            (_, false) => "server",
-            (_, true) => "mutual",
-        };
-        let tag = self.pods[0]
-            .container
-            .image
-            .as_deref()
-            .and_then(|image| image.rsplit_once(':'))
-            .map(|(_, tag)| tag.trim_start_matches('v'));
-        let tag = tag
-            .and_then(|tag| tag.split('-').next())
-            .filter(|tag| tag.split('.').filter(|part| part.parse::<u32>().is_ok()).count() == 3);
-        let version =
-            self.evidence.live.seats.iter().find_map(|seat| Some(seat.status.as_ref()?.version.as_str())).or(tag);
-        let minor = kubernetes.rsplit_once('.').map_or(String::new(), |(minor, _)| format!("{minor}."));
-        let kubernetes =
-            Component::Node.versions().into_iter().rfind(|known| known.starts_with(&minor)).unwrap_or(kubernetes);
-
-        let secret = json!({"secret": "client", "ca": "ca.crt", "certificate": "tls.crt", "key": "tls.key"});
-        let mut before: Vec<Value> = (0..shape.members.len())
-            .flat_map(|index| ["client", "peer"].map(|side| shape.certificate(index, side)))
-            .flatten()
-            .collect();
-        before.extend((!before.is_empty()).then(|| json!({"certificate": {"secret": secret}})));
-        let corefile =
-            self.evidence.corefile.iter().map(|text| json!({"corefile": {"text": seal(text), "then": "restart"}}));
-        let steps: Vec<Value> = corefile.chain([json!({"expect": {"faultless": true, "within": "10s"}})]).collect();
-        let (config, domain) = (
-            shape.kind_config(),
-            self.evidence.corefile.as_deref().and_then(cluster_domain).filter(|domain| *domain != DOMAIN),
-        );
-        let mut kind = json!({"kubernetes": kubernetes});
-        config.iter().for_each(|_| kind["config"] = json!(kind_config));
-        let mut etcd = json!({"members": shape.members.len(), "tls": tls, "ready-within": "60s"});
-        version.iter().for_each(|version| etcd["version"] = json!(version));
-        let scenario = [
-            ("name", json!(name)),
-            ("lab", json!("kind")),
-            ("kind", kind),
-            ("target", json!(target)),
-            ("etcd", etcd),
-            ("dns", json!(domain.map(|domain| json!({"domain": domain})))),
-            ("before", json!((!before.is_empty()).then_some(before))),
-            ("steps", json!(steps)),
-        ];
-        let host = shape.host(0, "client").0.replacen("member-a-0", "$(pod)", 1);
-        let target = [
-            ("name", json!("captured")),
-            ("tls", json!({tls: {}})),
-            ("members", json!({"labels": {"app": "etcd"}, "service": service, "host": host})),
-            ("client", json!((tls != "none").then_some(secret))),
-            ("create", shape.objects().into_iter().map(|object| json!({"apply": object})).collect()),
-        ];
-        Ok(Capture {
-            scenario: yaml(
-                "The shape of a live cluster. It fails while a diagnosis finds a fault; add your own faults at the end.",
-                &scenario,
-            )?,
-            target: yaml(
-                "A StatefulSet for each member of a live cluster, with its flags, storage and place.",
-                &target,
-            )?,
-            kind_config: config.map(|config| serde_saphyr::to_string(&config)).transpose()?,
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_captured_corefile_names_no_server_and_no_secret() {
-        let real = "import x\n.:53 {\n kubernetes c.l {\n  endpoint 192.0.2.1\n  upstream 192.0.2.2\n  ttl 5 # secret\n }\n forward . 192.0.2.3 {\n  tls a b\n }\n \
-                    etcd {\n  credentials a secret\n }\n proxy . 192.0.2.4\n cache 30\n}\n";
-        assert_eq!(
-            super::seal(real),
-            ".:53 {\n    kubernetes c.l {\n        upstream\n        ttl 5\n    }\n    proxy\n    cache 30\n}\n"
-        );
     }
 }
