@@ -44,7 +44,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: quorate-run, namespace: kube-system}
 rules:
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [coredns], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [coredns, kubeadm-config], verbs: [get]}
   - {apiGroups: [""], resources: [services], resourceNames: [kube-dns], verbs: [get]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}

@@ -3,6 +3,7 @@
 use crate::history::{Event, Micros, MustFail, StepOutcome};
 use crate::run::{Run, seconds};
 use crate::{Cause, Check, Verdict};
+use std::collections::BTreeSet;
 
 pub(crate) struct Weighed {
     pub verdict: Verdict,
@@ -47,9 +48,18 @@ pub(crate) fn weigh(run: &Run, safety: Vec<Check>, mut liveness: Vec<Check>) -> 
     } else if !run.header.workload && !step_finished {
         (Verdict::Inconclusive, Some("nothing was tested: there was no workload, and no step finished".to_owned()))
     } else {
-        (Verdict::Pass, run.stayed_down().then(|| "the cluster stayed down, so its data was not read back".to_owned()))
+        (Verdict::Pass, caveats(run))
     };
     Weighed { verdict, reason, violations, checks: if verdict == Verdict::Skipped { Vec::new() } else { checks } }
+}
+
+fn caveats(run: &Run) -> Option<String> {
+    let all = run.observations.iter().filter_map(|record| match &record.event {
+        Event::StayedDown => Some("the cluster stayed down, so its data was not read back"),
+        Event::Milder { how } => Some(how.as_str()),
+        _ => None,
+    });
+    Some(Vec::from_iter(all.collect::<BTreeSet<_>>()).join("; ")).filter(|all| !all.is_empty())
 }
 
 /// The earliest reason to distrust the lab, and the moment from which it holds.

@@ -170,6 +170,11 @@ impl Row {
         self.judgement.verdict == Verdict::Pass && self.has_failed_check()
     }
 
+    /// What a plain pass leaves unshown.
+    pub(crate) fn caveat(&self) -> Option<String> {
+        self.judgement.reason.clone().filter(|_| self.judgement.verdict == Verdict::Pass && !self.has_failed_check())
+    }
+
     /// The checks that failed, then those that were inconclusive.
     pub(crate) fn problems(&self) -> Vec<&Check> {
         let with = |verdict| self.judgement.checks.iter().filter(move |check| check.verdict == verdict);

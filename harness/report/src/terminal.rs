@@ -31,6 +31,7 @@ pub fn row(row: &Row, out: Option<&Path>, colour: bool) -> String {
             .headline()
             .iter()
             .map(|(name, value)| format!("{name} {}", duration(value)))
+            .chain(row.caveat())
             .collect::<Vec<_>>()
             .join(", "),
         Verdict::Skipped => judgement.reason.clone().unwrap_or_default(),

@@ -115,6 +115,10 @@ pub enum Event {
 
     /// The cluster did not come back, and the scenario allows that. There is no read-back.
     StayedDown,
+    /// This lab could make a fault only in a milder form, which a pass must mention.
+    Milder {
+        how: String,
+    },
 
     StepStarted {
         step: usize,

@@ -18,7 +18,7 @@ use crate::kind::{Node, Objects, brief, pods};
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1 as core;
 use kube::api::ListParams;
-use kube::{Api, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 use quorate_spec::{DOMAIN, Visit};
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
@@ -32,7 +32,7 @@ pub struct Access {
     pub allow_dns: bool,
     pub allow_drains: bool,
     pub allow_programs: bool,
-    /// Beside those that the nodes state.
+    /// Beside those that the cluster states.
     pub pod_ranges: Vec<IpNet>,
 }
 
@@ -45,8 +45,8 @@ pub struct Existing {
     nodes: Vec<core::Node>,
     /// `None` if the cluster keeps none where kubeadm does.
     corefile: Option<String>,
-    /// The address of its Service.
-    dns: Option<IpAddr>,
+    /// The addresses of pods, nodes and DNS.
+    ranges: Vec<IpNet>,
     folder: tempfile::TempDir,
     stay: tokio::sync::Mutex<tenancy::Stay>,
 }
@@ -61,6 +61,19 @@ fn is_worker(node: &core::Node) -> bool {
     let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
     !node.labels().contains_key("node-role.kubernetes.io/control-plane")
         && taints.all(|taint| taint.effect == "PreferNoSchedule")
+}
+
+/// Those that the cluster states. Many pod networks keep to kubeadm's range and not to each node's share of it.
+async fn ranges(client: &Client, nodes: &[core::Node]) -> Vec<IpNet> {
+    let settings = Api::<core::ConfigMap>::namespaced(client.clone(), "kube-system").get("kubeadm-config").await;
+    let settings = settings.ok().and_then(|map| map.data?.remove("ClusterConfiguration")).unwrap_or_default();
+    let whole =
+        settings.lines().filter_map(|line| line.trim().strip_prefix("podSubnet: ")).flat_map(|list| list.split(','));
+    let shares = nodes.iter().filter_map(|node| node.spec.as_ref()?.pod_cidr.as_deref());
+    let dns = Api::<core::Service>::namespaced(client.clone(), "kube-system").get("kube-dns").await;
+    let dns = dns.ok().and_then(|service| service.spec?.cluster_ip?.parse().ok());
+    let hosts = nodes.iter().filter_map(address_of).map(IpAddr::from).chain(dns).map(IpNet::from);
+    whole.chain(shares).filter_map(|range| range.parse().ok()).chain(hosts).collect()
 }
 
 impl Existing {
@@ -82,10 +95,9 @@ impl Existing {
         nodes.retain(|node| pods::node_is_ready(node) && node.spec.iter().all(|spec| spec.unschedulable != Some(true)));
         nodes.sort_by_key(is_worker);
         let corefile = Objects::new(connection.client.clone(), None).corefile().await.ok();
-        let dns = Api::<core::Service>::namespaced(connection.client.clone(), "kube-system").get("kube-dns").await;
-        let dns = dns.ok().and_then(|service| service.spec?.cluster_ip?.parse().ok());
+        let ranges = IpNet::aggregate(&[ranges(&connection.client, &nodes).await, access.pod_ranges.clone()].concat());
         let docker = adopted.map(|adopted| adopted.docker);
-        Ok(Self { connection, docker, access, nodes, corefile, dns, folder, stay: Default::default() })
+        Ok(Self { connection, docker, access, nodes, corefile, ranges, folder, stay: Default::default() })
     }
 
     pub fn visit(&self) -> Visit {
@@ -117,14 +129,5 @@ impl Existing {
         let nodes: Vec<Node> = self.nodes.iter().filter_map(node).collect();
         ensure!(!nodes.is_empty(), "the cluster has no node that is ready and has an IPv4 address");
         Ok(nodes)
-    }
-
-    /// The addresses of pods, nodes and DNS.
-    fn ranges(&self) -> Vec<IpNet> {
-        let of_pods = self.nodes.iter().filter_map(|node| node.spec.as_ref()?.pod_cidr.as_ref()?.parse().ok());
-        let of_nodes = self.nodes.iter().filter_map(address_of).map(|address| IpAddr::from(address).into());
-        IpNet::aggregate(
-            &of_pods.chain(of_nodes).chain(self.dns.map(IpNet::from)).chain(self.access.pod_ranges.clone()).collect(),
-        )
     }
 }

@@ -71,9 +71,14 @@ impl Existing {
             crate::kind::load(&self.lab_nodes()?, &image, &image.name).await?;
         }
         images.progress.say(format!("starting the relay in {}", self.connection.context));
-        let (ranges, lifetime) = (self.ranges(), Duration::from_hours(48));
-        let posting =
-            Posting { namespace: LAB_NAMESPACE, image: &image.name, ranges: &ranges, start_within: LIMIT, lifetime };
+        let lifetime = Duration::from_hours(48);
+        let posting = Posting {
+            namespace: LAB_NAMESPACE,
+            image: &image.name,
+            ranges: &self.ranges,
+            start_within: LIMIT,
+            lifetime,
+        };
         Ok(posting.start(&self.connection.client).await.context("the relay did not start")?.0)
     }
 

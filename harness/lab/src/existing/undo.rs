@@ -3,7 +3,7 @@
 use super::journal::DEFINITION;
 use crate::faults::set_taint;
 use crate::images::Images;
-use crate::kind::{Id, Objects, shell_in, status_of, unless};
+use crate::kind::{Id, Objects, brief, shell_in, status_of, unless};
 use crate::wait;
 use anyhow::{Result, ensure};
 use k8s_openapi::api::apps::v1::Deployment;
@@ -145,7 +145,8 @@ async fn is_in_use(objects: &Objects, definition: Option<DynamicObject>) -> Resu
     let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural);
     let api = Api::<DynamicObject>::all_with(objects.client.clone(), &resource);
     // The first request for a kind sets its cache up, and is told to come again.
-    let found =
-        wait::until(plural, Duration::from_secs(10), || async { Ok(api.list(&ListParams::default().limit(1)).await?) });
+    let found = wait::until(plural, Duration::from_secs(10), || async {
+        api.list(&ListParams::default().limit(1)).await.map_err(brief)
+    });
     Ok(!found.await?.items.is_empty())
 }

@@ -5,6 +5,7 @@ use super::{Faults, Undo};
 use crate::{Lab, Member, Stop};
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
+use quorate_judge::history::Event;
 use quorate_spec::{Drain, Firewall, Shutdown};
 use std::collections::BTreeSet;
 
@@ -147,7 +148,10 @@ impl Faults {
             let evicted = cluster.evict_all(&node.name, None).await?;
             let stopped = match cluster.images.docker {
                 Some(_) => stop(lab, &names, how).await,
-                None => Ok("left the node running, as only `--kind-cluster` can restart it".to_owned()),
+                None => {
+                    lab.recorder.record(Event::Milder { how: "nodes were drained, and not restarted".to_owned() });
+                    Ok("left the node running".to_owned())
+                }
             };
             self.proved(lab, stopped.map(|stopped| format!("evicted [{}], then {stopped}", evicted.join(", "))))?;
             self.heal_last(lab).await?;

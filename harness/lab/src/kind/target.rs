@@ -82,6 +82,9 @@ impl Lab {
         let (mut strays, namespace) = (0, kubernetes.cluster.objects.namespace);
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
+            if let Some(obstacle) = self.dialer.obstacle() {
+                return anyhow::anyhow!(obstacle.clone());
+            }
             let Ok(mut pods) = kubernetes.pods().await else { continue };
             pods.retain(|pod| !earlier.contains(&pod.name_any()));
             if let Err(error) =

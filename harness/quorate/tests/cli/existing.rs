@@ -28,7 +28,10 @@ fn core_gives_the_same_verdicts_through_the_relay_as_directly() {
     let flags = through_api(&mut cluster, "quorate-run");
     let before = cluster.sh(STATE);
     let ran = cluster.desk.run(&format!("{qualify} --profile core {flags} --allow-dns --allow-drains"));
-    ran.ends(1, &["9 passed, 1 failed, 4 skipped", "needs `--kind-cluster`", "--allow-dns"]);
+    ran.ends(
+        1,
+        &["9 passed, 1 failed, 4 skipped", "needs `--kind-cluster`", "--allow-dns", "drained, and not restarted"],
+    );
     assert_eq!(cluster.sh(STATE), before);
     let mut relayed = verdicts(&cluster.desk);
     relayed.retain(|_, verdict| verdict != "skipped");

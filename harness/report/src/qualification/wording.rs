@@ -150,9 +150,9 @@ impl<'a> Outcome<'a> {
         Some(if row.is_unexcused_skip() { format!("{why} (this stands in the way of a go)") } else { why.to_owned() })
     }
 
-    /// Repeats that disagree, and the target's own deadline.
+    /// The caveat of a pass, repeats that disagree, and the target's own deadline.
     pub fn remarks(&self) -> Vec<String> {
-        let mut remarks = Vec::new();
+        let mut remarks = Vec::from_iter(self.rows.iter().find_map(|row| row.caveat()));
         if let Some(worst) = self.worst().map(|row| row.judgement.verdict) {
             let alike = self.rows.iter().filter(|row| row.judgement.verdict == worst).count();
             let all = self.rows.len() + self.missing;

@@ -42,7 +42,7 @@ pub(crate) struct ClusterOptions {
     /// Let scenarios and targets run Helm and other programs, which nothing confines
     #[arg(long, requires = "cluster")]
     allow_programs: bool,
-    /// A range of the pods' addresses, where the nodes do not state it
+    /// A range of the pods' addresses, where neither kubeadm nor the nodes state it
     #[arg(long, value_name = "CIDR", requires = "cluster")]
     pod_range: Vec<IpNet>,
     /// List what would be touched and what would be skipped, and change nothing
