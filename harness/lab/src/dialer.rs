@@ -39,7 +39,7 @@ pub(crate) enum Route {
     /// To the addresses of a cluster, from a pod.
     Relay(Relay),
     /// To the loopback of one pod, whatever the address.
-    Forward(Api<Pod>, String),
+    Forward(Arc<Api<Pod>>, String),
     /// To one address.
     Only(IpAddr),
 }

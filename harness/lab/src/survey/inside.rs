@@ -15,7 +15,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use quorate_spec::{PodState, Target};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -127,12 +127,17 @@ impl<'a> Survey<'a> {
         let by = self.target.map_or("none of them runs etcd".to_owned(), |target| {
             format!("none is a member of the target {}", target.name)
         });
-        gaps.add(
-            "etcd",
-            format!("the namespace {} has {} pods, and {by}; `-n` names another", self.namespace, all.len()),
-            true,
-        );
+        let advice = self.where_else().await.unwrap_or("`-n` names another".to_owned());
+        gaps.add("etcd", format!("the namespace {} has {} pods, and {by}; {advice}", self.namespace, all.len()), true);
         Ok(vec![Site { name: String::new(), evidence: common, unchecked: gaps.all.take(), pods: Vec::new() }])
+    }
+
+    /// The namespaces that do have members, if the user may see those.
+    async fn where_else(&self) -> Option<String> {
+        let all = timely(Api::<Pod>::all(self.client.clone()).list(&ListParams::default().limit(2000))).await.ok()?;
+        let members = all.iter().filter(|pod| EtcdPod::of(pod, self.target.map(|target| &target.members)).is_some());
+        let flags: BTreeSet<String> = members.filter_map(|pod| Some(format!("`-n {}`", pod.namespace()?))).collect();
+        (!flags.is_empty()).then(|| format!("try {}", Vec::from_iter(flags).join(" or ")))
     }
 
     /// The dialer, unless ports are to be forwarded, and the relay's Job.

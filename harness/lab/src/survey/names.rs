@@ -106,7 +106,7 @@ impl Dns {
     pub fn resolver(&self, client: &Client, namespace: &str, way: Option<&Dialer>) -> Option<Resolver> {
         let api = Api::<Pod>::namespaced(client.clone(), SYSTEM);
         let server = |(name, address): &(String, IpAddr)| {
-            (way.cloned().unwrap_or_else(|| Route::Forward(api.clone(), name.clone()).into()), *address)
+            (way.cloned().unwrap_or_else(|| Route::Forward(api.clone().into(), name.clone()).into()), *address)
         };
         let servers = match way.filter(|way| way.is_relayed()).zip(self.service) {
             Some((relay, service)) => vec![(relay.clone(), service)],

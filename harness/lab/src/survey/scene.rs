@@ -104,7 +104,7 @@ impl Scene<'_> {
         let (mut cut_off, mut forwarded) = (false, false);
         let may_forward = !matches!(self.survey.way, Way::Dialled(_));
         if may_forward && seen.as_ref().is_none_or(|(account, _)| account.served.is_none()) {
-            let again = through(&Route::Forward(self.survey.pods(), name.clone()).into()).await;
+            let again = through(&Route::Forward(self.survey.pods().into(), name.clone()).into()).await;
             cut_off =
                 again.0.served.is_some() && matches!(seen, Some((Account { trouble: Some(Trouble::Down(_)), .. }, _)));
             forwarded = again.0.served.is_some() || seen.is_none();

@@ -99,6 +99,16 @@ fn each_cause_is_named_nothing_is_changed_and_a_capture_shows_the_same_cause() {
 
     desk.run("diagnose --kubeconfig quorate-diagnose -n quorate").ends(3, &["none of them runs etcd"]);
     desk.run("diagnose --kubeconfig quorate-diagnose").ends(3, &["cannot list resource \"pods\""]);
+    desk.run("diagnose --kubeconfig admin").ends(3, &["-n kube-system"]);
+    // Its key is in no Secret.
+    desk.run("diagnose --kubeconfig admin -n kube-system").ends(3, &["demands a client certificate"]);
+    for (file, name) in
+        [("ca.crt", "ca.crt"), ("healthcheck-client.crt", "my.crt"), ("healthcheck-client.key", "my.key")]
+    {
+        desk.write(name, cluster.sh(&format!("cat /etc/kubernetes/pki/etcd/{file}")));
+    }
+    let kubeadm = "diagnose --kubeconfig admin -n kube-system --cacert ca.crt --cert my.crt --key my.key";
+    desk.run(kubeadm).ends(0, &["it has a quorum", "too-few-members"]);
     assert!(!desk.read("captured/short-wildcard.target.yaml").contains("BEGIN"));
     desk.run("run captured --set kind.config=../kind.yaml").ends(1, &["1 passed, 3 failed"]);
     let found = |row: &Value| {

@@ -30,7 +30,7 @@ pub fn covers(certificate: &Certificate, host: &str) -> bool {
 
 pub(super) fn out_of_date(evidence: &Evidence) -> Found {
     let (what, state) = lives(evidence).find_map(|((left, life), what)| {
-        (!(0..=life).contains(&left)).then(|| (what, if left < 0 { "has expired" } else { "is not yet valid" }))
+        (!(0..=life).contains(&left)).then_some((what, if left < 0 { "has expired" } else { "is not yet valid" }))
     })?;
     found(When::Now, format!("The {what} {state}, so new connections fail."), RENEW)
 }
