@@ -46,7 +46,7 @@ parameters: {image: null, label: etcd, container: etcd}
 create:
   - kustomize:
       resources: [base]
-      patches: [{target: {kind: Pod}, patch: '[{op: replace, path: /spec/containers/0/image, value: \"$(image)\"}]'}]
+      patches: [{target: {kind: Pod}, patch: '- {op: replace, path: /spec/containers/0/image, value: \"$(image)\"}'}]
 members: {labels: {app: $(label)}, container: $(container), service: etcd}
 ";
 const POD: &str = "
