@@ -22,6 +22,7 @@ struct Block<'a> {
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
 struct Token<'a> {
+    /// Empty unless it was imported.
     file: &'a str,
     line: usize,
     text: &'a str,
@@ -29,7 +30,7 @@ struct Token<'a> {
 
 /// The hashes that the `reload` plugin would log, in older releases and in newer: those of the parsed file as JSON.
 /// They are wrong for a file with quotes, imports or variables, so they can show only that two files are the same.
-fn hashes(corefile: &str, file: &str) -> [String; 2] {
+fn hashes(corefile: &str) -> [String; 2] {
     let (mut blocks, mut depth, mut plugin) = (Vec::<Block>::new(), 0, "");
     for (line, words) in lines(corefile) {
         match (depth, blocks.last_mut()) {
@@ -40,7 +41,7 @@ fn hashes(corefile: &str, file: &str) -> [String; 2] {
             (1, _) if words == ["}"] => {}
             (_, Some(block)) => {
                 plugin = if depth == 1 { words[0] } else { plugin };
-                block.tokens.entry(plugin).or_default().extend(words.iter().map(|text| Token { file, line, text }));
+                block.tokens.entry(plugin).or_default().extend(words.iter().map(|text| Token { file: "", line, text }));
             }
         }
         depth += words.iter().map(|word| i32::from(*word == "{") - i32::from(*word == "}")).sum::<i32>();
@@ -56,12 +57,12 @@ fn hashes(corefile: &str, file: &str) -> [String; 2] {
 /// if that cannot be told.
 pub(super) fn staleness(
     (corefile, changed, is_alone): (&str, Option<Timestamp>, bool),
-    (file, started): (&str, Timestamp),
+    started: Timestamp,
     (log, is_whole): (&[(Timestamp, String)], bool),
 ) -> Result<Option<String>, &'static str> {
     let last = |words: &[&str]| log.iter().rfind(|(_, line)| words.iter().any(|word| line.contains(word)));
     if last(&["Running configuration"])
-        .is_some_and(|(_, line)| hashes(corefile, file).iter().any(|hash| line.ends_with(hash)))
+        .is_some_and(|(_, line)| hashes(corefile).iter().any(|hash| line.ends_with(hash)))
     {
         return Ok(None);
     }
@@ -88,7 +89,7 @@ mod tests {
 
     #[test]
     fn the_hash_is_the_one_that_coredns_logs() {
-        let [md5, _] = hashes(crate::embedded::text("corefiles/kind.Corefile"), "/etc/coredns/Corefile");
+        let [md5, _] = hashes(crate::embedded::text("corefiles/kind.Corefile"));
         assert_eq!(md5, "ae28c285d1d3d3d52950b25af8c3b3bf");
     }
 
@@ -97,10 +98,9 @@ mod tests {
         let at = |second| Timestamp::from_second(second).unwrap();
         let stale = |changed, lines: &[(i64, &str)], whole| {
             let log: Vec<_> = lines.iter().map(|(second, line)| (at(*second), line.to_string())).collect();
-            staleness((". {\n errors\n}", Some(at(changed)), true), ("f", at(10)), (&log, whole))
-                .map(|why| why.is_some())
+            staleness((". {\n errors\n}", Some(at(changed)), true), at(10), (&log, whole)).map(|why| why.is_some())
         };
-        let same = format!("Running configuration MD5 = {}", hashes(". {\n errors # new\n}", "f")[0]);
+        let same = format!("Running configuration MD5 = {}", hashes(". {\n errors # new\n}")[0]);
         assert_eq!(stale(5, &[], true), Ok(false));
         assert_eq!(stale(20, &[], true), Ok(true));
         assert_eq!(stale(20, &[(10, &same)], true), Ok(false));

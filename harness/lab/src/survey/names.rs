@@ -81,14 +81,8 @@ impl Dns {
         for (pod, log) in all.iter().zip(logs).filter_map(|(pod, log)| Some((pod, log?))) {
             let since = pods::containers(pod)
                 .find_map(|status| Some(status.state.as_ref()?.running.as_ref()?.started_at.as_ref()?.0));
-            let mut arguments = pod.spec.iter().flat_map(|spec| spec.containers[0].args.iter().flatten());
-            let file = arguments
-                .find(|word| *word == "-conf")
-                .and_then(|_| arguments.next())
-                .map_or("Corefile", String::as_str);
             let stored = (text.as_str(), changed(map), is_alone);
-            match since.map(|since| corefile::staleness(stored, (file, since), (&log, log.len() < LOG_LINES as usize)))
-            {
+            match since.map(|since| corefile::staleness(stored, since, (&log, log.len() < LOG_LINES as usize))) {
                 Some(Ok(None)) => continue,
                 Some(Ok(Some(why))) => stale.push(format!("{}, as {why}", pod.name_any())),
                 Some(Err(why)) => gaps.add(STORED, format!("for {}, {why}", pod.name_any()), false),
