@@ -6,6 +6,7 @@ parameters:
   pod-policy: {nodeSelector: {node-role.kubernetes.io/control-plane: ""}}
 workload: none
 steps:
+  - expect: {pod: {state: Ready, count: 3}, within: 30s}
   - run: [sh, look, crowded]
   - run: [sh, capture, crowded]
   # Without TLS, nothing needs the zone.
