@@ -10,7 +10,7 @@ mod store;
 mod verdict;
 
 pub use causes::cause_names;
-pub use checks::CHECKS;
+pub use checks::{CHECKS, SAFETY_CHECKS};
 pub use judgement::{Cause, Check, Judgement, Latency, Recovery, Verdict};
 pub use measures::MEASURES;
 

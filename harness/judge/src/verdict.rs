@@ -117,10 +117,9 @@ impl Weighed {
         };
         let failure = self.checks.iter().filter(|check| check.verdict == Verdict::Fail).find(is_declared);
         let cause_found = cause.as_ref().is_none_or(|cause| causes.iter().any(|found| found.name == *cause));
-        let undeclared = self
-            .violations
-            .iter()
-            .find(|name| check.as_ref().is_some_and(|check| check != *name) && !also.contains(name));
+        // With no check named, the first failure is the declared one.
+        let excused = check.as_ref().or(failure.map(|failure| &failure.name));
+        let undeclared = self.violations.iter().find(|name| excused != Some(*name) && !also.contains(name));
         let (verdict, reason) = match (self.verdict, failure) {
             (Verdict::Inconclusive | Verdict::Skipped, _) => return self,
             (Verdict::Pass, _) => (Verdict::Fail, format!("it had to fail{declared}, but it passed")),

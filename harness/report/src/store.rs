@@ -60,6 +60,14 @@ impl Report {
             evidence::folder(out, row)?;
         }
         let assessment = Assessment::of(self);
+        for name in FILES.into_iter().filter(|name| *name != SUMMARY || assessment.is_some()) {
+            if is_foreign(out, name) {
+                return Err(io::Error::other(format!(
+                    "{} is not Quorate's, so it is not replaced",
+                    shown(&out.join(name))
+                )));
+            }
+        }
         let conclusions = assessment.as_ref().map(Assessment::derived);
         let record =
             serde_json::to_string_pretty(&Stored { report: self, repeats: repeats::of(self), conclusions })? + "\n";
@@ -112,6 +120,18 @@ impl Report {
             None => Ok(report),
         }
     }
+}
+
+/// Whether there is such a file, with content that no report has.
+fn is_foreign(out: &Path, name: &str) -> bool {
+    let mark = match name {
+        RECORD => "{\n  \"format\": ",
+        JUNIT => "<testsuites name=\"quorate\"",
+        INDEX => "· Quorate</title>",
+        _ => markdown::MARK,
+    };
+    let lacks_mark = |bytes: Vec<u8>| !bytes.is_empty() && !String::from_utf8_lossy(&bytes).contains(mark);
+    fs::read(out.join(name)).is_ok_and(lacks_mark) && (name != RECORD || Report::read(out).is_err())
 }
 
 /// A reader sees the old content or the new, never a part of either. An error names the file.

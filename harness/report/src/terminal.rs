@@ -49,7 +49,7 @@ pub fn summary(report: &Report, colour: bool) -> String {
     for group in repeats::of(report) {
         let context = format!("({}, {})", line(&group.first.place()), counted(group.runs, "repeat"));
         lines.push(format!("{}  {}  {}", line(&group.first.subject()), paint.dim(&context), group.hit_rate_in_words()));
-        if let Some(width) = group.measures.keys().map(|name| line(name).chars().count()).max() {
+        if let Some(width) = group.measures.keys().map(|name| line(name).chars().count().min(WIDTH)).max() {
             lines.push(paint.dim(&format!("  {:width$}  {:>9}  {:>9}  {:>9}", "", "min", "median", "max")));
             for (name, spread) in &group.measures {
                 let [min, median, max] = [spread.min, spread.median, spread.max].map(duration);

@@ -45,6 +45,7 @@ impl<'a> Walk<'a, '_> {
     }
 
     fn value(&mut self, schema: &'a Value, name: &str, node: &Node) -> Option<Value> {
+        self.problems.go_on()?;
         let forms = self.forms(schema);
         if forms.iter().any(|form| type_of(form) == "any") {
             return Some(node.to_json());
@@ -108,6 +109,7 @@ impl<'a> Walk<'a, '_> {
         let mut fields = Map::new();
         let mut advice = Vec::new();
         for entry in node.entries() {
+            self.problems.go_on()?;
             let value = match (form["properties"].get(&entry.key), &form["additionalProperties"]) {
                 (Some(schema), _) => self.value(schema, &entry.key, &entry.value),
                 (None, Value::Bool(false)) => {

@@ -1,7 +1,7 @@
 //! A kind config, checked as far as the lab depends on it. kind itself rejects unknown keys further down.
 
 use crate::node::{self, Node};
-use crate::problem::{Problem, Problems, suggest};
+use crate::problem::{Problem, Problems, strictly, suggest};
 use crate::{Bundle, DOMAIN, Source};
 use serde_json::Value;
 
@@ -53,9 +53,7 @@ impl KindConfig {
 
     /// Reads a built-in config by name, or a file relative to `from`.
     pub fn load(name: &str, from: &Source, bundle: &Bundle) -> Result<Self, Vec<Problem>> {
-        let mut found = Vec::new();
-        let config = Self::read(name, from, 0, bundle, &mut Problems { file: &from.to_string(), found: &mut found });
-        config.filter(|_| found.is_empty()).ok_or(found)
+        strictly(&from.to_string(), |problems| Self::read(name, from, 0, bundle, problems))
     }
 
     /// Another domain makes another cluster, so it is part of the config.
@@ -90,7 +88,8 @@ impl KindConfig {
             check_networking(networking, problems);
         }
         let workers = check_nodes(&root, problems);
-        Some(Self { name: name.to_owned(), document: root.to_json(), workers, domain: DOMAIN.to_owned() })
+        let document = Some(root.to_json()).filter(Value::is_object)?;
+        Some(Self { name: name.to_owned(), document, workers, domain: DOMAIN.to_owned() })
     }
 }
 
@@ -98,7 +97,7 @@ fn known_keys(node: &Node, known: &[&str], problems: &mut Problems) {
     if node.entries().is_empty() && node.to_json() != serde_json::json!({}) {
         problems.add(node.line, format!("this must be a mapping, with keys such as `{}`", known[0]));
     }
-    for entry in node.entries().iter().filter(|entry| !known.contains(&entry.key.as_str())) {
+    for entry in node.entries().iter().filter(|entry| !known.contains(&entry.key.as_str())).take(20) {
         problems.add(entry.line, format!("unknown key `{}`; {}", entry.key, suggest(&entry.key, known)));
     }
 }
@@ -121,7 +120,7 @@ fn check_nodes(root: &Node, problems: &mut Problems) -> usize {
     const ROLES: [&str; 2] = ["control-plane", "worker"];
     let nodes = root.get("nodes").map_or(&[][..], Node::items);
     let role = |node: &Node| node.get("role").and_then(Node::text).unwrap_or(ROLES[0]).to_owned();
-    for node in nodes {
+    for node in nodes.iter().take(MOST_NODES + 1) {
         known_keys(node, &NODE_KEYS, problems);
         if !ROLES.contains(&role(node).as_str()) {
             problems

@@ -4,7 +4,7 @@ use crate::conform::{decode, schema_of};
 use crate::load_target::TargetFile;
 use crate::manifest::{Surroundings, TO_APPLY, TO_DELETE};
 use crate::node::{self, Node, Shape};
-use crate::problem::{Problem, Problems};
+use crate::problem::{Problem, Problems, strictly};
 use crate::values::{Values, assign};
 use crate::{
     Bundle, DOMAIN, GUEST_NAMESPACE, KindConfig, LabKind, NAMESPACE, Scenario, Source, Step, Target, requirement,
@@ -12,6 +12,8 @@ use crate::{
 };
 use serde_json::Value;
 use std::sync::LazyLock;
+
+const MOST_STEPS: usize = 5000;
 
 static SCENARIO: LazyLock<Value> = LazyLock::new(schema_of::<Scenario>);
 
@@ -98,15 +100,6 @@ fn is_on_kubernetes(scenario: &Node) -> bool {
     matches!(scenario.get("lab").and_then(Node::text), Some("kind" | "existing"))
 }
 
-/// Runs `read`, and gives its result only if it reported nothing.
-pub(crate) fn strictly<T>(file: &str, read: impl FnOnce(&mut Problems) -> Option<T>) -> Result<T, Vec<Problem>> {
-    let mut found = Vec::new();
-    let result = read(&mut Problems { file, found: &mut found });
-    found.sort();
-    found.dedup();
-    result.filter(|_| found.is_empty()).ok_or(found)
-}
-
 impl Loader {
     /// The plans of a scenario file. A target file or a kind config is checked as what it is, and has none, as has
     /// a Kubernetes manifest.
@@ -181,6 +174,7 @@ impl Loader {
         case: Option<String>,
         problems: &mut Problems,
     ) -> Option<Plan> {
+        problems.go_on()?;
         let ([source, steps_from], set_up_line) = (sources, root.line_of("etcd"));
         for (key, text) in &self.overrides {
             assign(&mut root, key, node::of_flag(&format!("--set {key}"), text, problems)?, problems);
@@ -205,14 +199,19 @@ impl Loader {
         let mut choosing = Node { line: root.line, shape: Shape::Map(choosing.cloned().collect()) };
         values.fill(&mut choosing, problems);
         let target_file = is_on_kubernetes(&choosing).then(|| self.target_file(source, &choosing, problems)).flatten();
-        target_file.iter().for_each(|file| self.suit(file, &mut root, &mut values));
+        target_file.iter().for_each(|file| self.suit(file, &mut root, &mut values, problems));
         values.fill(&mut root, problems);
+        problems.go_on()?;
 
         if let Some(name) = root.get("etcd").and_then(|etcd| values.deferred_in(etcd)) {
             problems.add(root.line_of("etcd"), format!("`$({name})` is not known yet; use `configure` in `before`"));
         }
         let has_steps = root.get("steps").is_some_and(|steps| !steps.items().is_empty());
         let [before, steps] = ["before", "steps"].map(|key| take_steps(&mut root, key, problems));
+        if before.len() + steps.len() > MOST_STEPS {
+            problems.add(root.line, format!("a scenario has at most {MOST_STEPS} steps"));
+            return None;
+        }
         if has_steps && steps.is_empty() {
             problems.add(root.line, "with its values, the scenario has no `steps`; add at least one");
         }
@@ -237,6 +236,7 @@ impl Loader {
         let surroundings = Surroundings { source: steps_from, bundle: &self.bundle, values: &values };
         let mut read = Vec::new();
         for (index, node) in before.iter().chain(&steps).enumerate() {
+            problems.go_on()?;
             let known = problems.found.len();
             let Some(step) = read_step(node, &surroundings, problems) else { continue };
             // A step with a key left out would draw complaints about what it seems to lack.
@@ -309,6 +309,7 @@ fn read_step(node: &Node, surroundings: &Surroundings, problems: &mut Problems) 
             if let Some(file) = change.file.take() {
                 let text = surroundings.source.beside(&file).read(surroundings.bundle);
                 change.text = text.map_err(|why| problems.add(node.line_of("corefile.file"), why)).ok();
+                problems.spend(node.line, change.text.as_ref().map_or(0, String::len))?;
             }
         }
         _ => {}

@@ -3,9 +3,9 @@
 use crate::conform::{decode, schema_of};
 use crate::manifest::Surroundings;
 use crate::node::{self, Entry, Node};
-use crate::problem::{Problem, Problems, suggest};
+use crate::problem::{Problem, Problems, strictly, suggest};
 use crate::values::{Values, assign};
-use crate::{DOMAIN, Loader, Plan, Release, Releases, Source, Target, load, requirement, validate};
+use crate::{DOMAIN, Loader, Plan, Release, Releases, Source, Target, requirement, validate};
 use serde_json::Value;
 use std::sync::LazyLock;
 
@@ -83,6 +83,7 @@ impl TargetFile {
 
     fn read(&self, loader: &Loader, under: Circumstances, problems: &mut Problems) -> Option<Target> {
         let (root, values) = self.fill(loader, under, problems);
+        problems.go_on()?;
         let mut target: Target = decode(&TARGET, "target", &root, problems)?;
         let surroundings = Surroundings { source: &self.source, bundle: &loader.bundle, values: &values };
         // Paths may be made of required parameters.
@@ -123,9 +124,9 @@ impl Loader {
     }
 
     /// Gives a scenario the target's choices where it has made none, and the values that depend on the target.
-    pub(crate) fn suit(&self, file: &TargetFile, scenario: &mut Node, values: &mut Values) {
+    pub(crate) fn suit(&self, file: &TargetFile, scenario: &mut Node, values: &mut Values, problems: &Problems) {
         // Mistakes are reported when the target is read in earnest.
-        let unheard = &mut Problems { file: "", found: &mut Vec::new() };
+        let unheard = &mut Problems { file: "", found: &mut Vec::new(), spent: &problems.spent.clone() };
         let (target, _) = file.fill(self, USUAL, unheard);
         let text = |path: &str| target.at(path).and_then(Node::text);
         let own_deadline = |id: &str| target.get("requirements")?.get(id)?.get("deadline")?.text();
@@ -159,7 +160,7 @@ impl Loader {
 
     /// The plan's target, as it is for another size or release.
     pub fn target_for(&self, plan: &Plan, members: usize, release: Release) -> Result<Target, Vec<Problem>> {
-        load::strictly("the target", |problems| Some(self.target_under(plan, members, release, problems)?.0))
+        strictly("the target", |problems| Some(self.target_under(plan, members, release, problems)?.0))
     }
 
     fn target_under(
@@ -179,7 +180,7 @@ impl Loader {
     pub fn target_alone(&self) -> Result<Target, Vec<Problem>> {
         let source =
             Source::command_line().named(self.target.as_deref().unwrap_or_default(), "fixtures/targets", "yaml");
-        load::strictly(&source.to_string(), |problems| {
+        strictly(&source.to_string(), |problems| {
             let root = node::document(&source.read(&self.bundle).map_err(|why| problems.add(0, why)).ok()?, problems)?;
             let mut given = Node { line: 0, shape: node::Shape::Map(Vec::new()) };
             for (key, text) in &self.overrides {
@@ -194,8 +195,10 @@ impl Loader {
     /// Checks a target by itself, in each of its TLS modes and releases.
     pub(crate) fn check_target(&self, source: &Source, root: Node, problems: &mut Problems) {
         let file = TargetFile { source: source.clone(), root, parameters: None };
-        for tls in file.keys_of("tls").map(|mode| mode.key.as_str()).chain([USUAL.tls]) {
+        for tls in file.keys_of("tls").take(3).map(|mode| mode.key.as_str()).chain([USUAL.tls]) {
             for release in [Release::Current, Release::Previous] {
+                // No scenario reads it in more than one way.
+                let problems = &mut Problems { spent: &problems.spent.clone(), ..problems.within(problems.file) };
                 file.read(self, Circumstances { tls, release, ..USUAL }, problems);
             }
         }

@@ -83,7 +83,7 @@ impl Surroundings<'_> {
     }
 
     fn read(&self, file: &str, needs: &[&str], line: usize, problems: &mut Problems) -> Vec<Value> {
-        let source = self.source.beside(file);
+        let Some(source) = problems.go_on().map(|()| self.source.beside(file)) else { return Vec::new() };
         let Ok(text) = source.read(self.bundle).map_err(|why| problems.add(line, why)) else { return Vec::new() };
         let name = source.to_string();
         let problems = &mut problems.within(&name);
@@ -92,6 +92,7 @@ impl Surroundings<'_> {
             problems.add(1, "the manifest has no objects");
         }
         documents.iter_mut().for_each(|document| self.values.fill(document, problems));
+        documents.retain(|_| problems.go_on().is_some());
         let objects = documents.iter().flat_map(|document| match document.get("kind").and_then(Node::text) {
             Some("List") => document.get("items").map_or(&[][..], Node::items),
             _ => std::slice::from_ref(document),

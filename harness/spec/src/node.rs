@@ -1,13 +1,12 @@
 //! YAML as a tree that remembers lines. Scalars stay text until a schema says what they are, so `1.30` is not `1.3`.
 
-use crate::problem::{Problem, Problems};
+use crate::problem::{Problem, Problems, strictly};
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 
-const MOST_DEPTH: usize = 64;
-/// Counted after aliases are expanded, with each value costing its text plus a fixed share.
-const MOST_EXPANDED_BYTES: usize = 32 << 20;
+pub(crate) const MOST_DEPTH: usize = 64;
+const MOST_KEYS: usize = 2000;
 const BYTES_PER_NODE: usize = 128;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -120,7 +119,7 @@ impl Node {
         }
     }
 
-    /// Its cost towards the expansion limit, and its depth.
+    /// Its cost towards the limit of expansion, which is its text and a fixed share for each value; and its depth.
     pub fn weight(&self) -> (usize, usize) {
         let children = self.items().iter().map(|item| (0, item));
         let children = children.chain(self.entries().iter().map(|entry| (entry.key.len(), &entry.value)));
@@ -140,12 +139,8 @@ impl Entry {
 /// Every document of `text` that is not empty, or `None` if it is not YAML.
 pub(crate) fn documents(text: &str, problems: &mut Problems) -> Option<Vec<Node>> {
     let parser = Parser::new_from_str(text.trim_start_matches('\u{feff}'));
-    let mut reader = Reader { parser, anchors: HashMap::new(), bytes: 0, mistakes: Vec::new() };
-    let read = reader.documents();
-    for (line, message) in reader.mistakes {
-        problems.add(line, message);
-    }
-    read.map_err(|(line, message)| problems.add(line, message)).ok()
+    problems.spend(0, text.len())?;
+    Reader { parser, anchors: HashMap::new(), problems }.documents().ok()
 }
 
 /// The only document of `text`.
@@ -170,31 +165,36 @@ pub(crate) fn only(mut all: Vec<Node>, problems: &mut Problems) -> Option<Node> 
 
 /// Every document of a YAML text, as JSON.
 pub fn parse_yaml(file: &str, text: &str) -> Result<Vec<Value>, Problem> {
-    let mut found = Vec::new();
-    let nodes = documents(text, &mut Problems { file, found: &mut found });
-    found.into_iter().next().map_or_else(|| Ok(nodes.iter().flatten().map(Node::to_json).collect()), Err)
+    let read = strictly(file, |problems| Some(documents(text, problems)?.iter().map(Node::to_json).collect()));
+    read.map_err(|mut found| found.remove(0))
 }
 
-type Mistake = (usize, String);
+/// Reading cannot go on. The reason is among the problems.
+struct Stopped;
 
-struct Reader<'a> {
+struct Reader<'a, 'b> {
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Node>,
-    bytes: usize,
-    /// Those that reading can go on after.
-    mistakes: Vec<Mistake>,
+    problems: &'a mut Problems<'b>,
 }
 
-impl<'a> Reader<'a> {
-    fn next(&mut self) -> Result<(Event<'a>, usize), Mistake> {
+impl<'a> Reader<'a, '_> {
+    fn stop(&mut self, line: usize, why: impl Into<String>) -> Stopped {
+        self.problems.add(line, why);
+        Stopped
+    }
+
+    fn next(&mut self) -> Result<(Event<'a>, usize), Stopped> {
         match self.parser.next() {
             Some(Ok((event, span))) => Ok((event, span.start.line())),
-            Some(Err(error)) => Err((error.marker().line(), format!("this is not valid YAML: {}", error.info()))),
+            Some(Err(error)) => {
+                Err(self.stop(error.marker().line(), format!("this is not valid YAML: {}", error.info())))
+            }
             None => Ok((Event::StreamEnd, 0)),
         }
     }
 
-    fn documents(&mut self) -> Result<Vec<Node>, Mistake> {
+    fn documents(&mut self) -> Result<Vec<Node>, Stopped> {
         let mut all = Vec::new();
         loop {
             match self.next()? {
@@ -205,25 +205,21 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn charge(&mut self, line: usize, (bytes, depth): (usize, usize)) -> Result<(), Mistake> {
-        self.bytes += bytes;
+    fn charge(&mut self, line: usize, (bytes, depth): (usize, usize)) -> Result<(), Stopped> {
         if depth > MOST_DEPTH {
-            return Err((line, format!("values are nested more than {MOST_DEPTH} deep")));
+            return Err(self.stop(line, format!("values are nested more than {MOST_DEPTH} deep")));
         }
-        if self.bytes > MOST_EXPANDED_BYTES {
-            return Err((line, format!("with its aliases, the file expands past {} MiB", MOST_EXPANDED_BYTES >> 20)));
-        }
-        Ok(())
+        self.problems.spend(line, bytes).ok_or(Stopped)
     }
 
     /// The next value, or `None` at the end of the enclosing list or mapping.
-    fn node(&mut self, depth: usize) -> Result<Option<Node>, Mistake> {
+    fn node(&mut self, depth: usize) -> Result<Option<Node>, Stopped> {
         let (event, line) = self.next()?;
         self.charge(line, (BYTES_PER_NODE, depth))?;
         let (shape, anchor, tag) = match event {
             Event::Alias(anchor) => {
-                let node =
-                    self.anchors.get(&anchor).cloned().ok_or((line, "this alias refers to itself".to_owned()))?;
+                let node = self.anchors.get(&anchor).cloned();
+                let node = node.ok_or_else(|| self.stop(line, "this alias refers to itself"))?;
                 let (bytes, below) = node.weight();
                 self.charge(line, (bytes, depth + below))?;
                 return Ok(Some(Node { line, ..node }));
@@ -240,7 +236,7 @@ impl<'a> Reader<'a> {
             _ => return Ok(None),
         };
         if let Some(tag) = tag.filter(|tag| !tag.is_yaml_core_schema()) {
-            self.mistakes.push((line, format!("the tag `!{}` means nothing here; remove it", tag.suffix)));
+            self.problems.add(line, format!("the tag `!{}` means nothing here; remove it", tag.suffix));
         }
         let node = Node { line, shape };
         if anchor != 0 {
@@ -250,17 +246,20 @@ impl<'a> Reader<'a> {
         Ok(Some(node))
     }
 
-    fn entries(&mut self, depth: usize) -> Result<Vec<Entry>, Mistake> {
+    fn entries(&mut self, depth: usize) -> Result<Vec<Entry>, Stopped> {
         let (mut entries, mut merged) = (Vec::new(), Vec::new());
         let mut lines: HashMap<String, usize> = HashMap::new();
         while let Some(key) = self.node(depth)? {
             let (line, value) = (key.line, self.node(depth)?.unwrap_or(Node::plain("")));
             let Some(key) = key.text() else {
-                self.mistakes.push((line, "a key must be plain text; quote a value that starts with `{`".to_owned()));
+                self.problems.add(line, "a key must be plain text; quote a value that starts with `{`".to_owned());
                 continue;
             };
+            if lines.len() == MOST_KEYS {
+                return Err(self.stop(line, format!("a mapping has at most {MOST_KEYS} keys")));
+            }
             if let Some(first) = lines.insert(key.to_owned(), line) {
-                self.mistakes.push((line, format!("duplicate key `{key}`, first set on line {first}; remove one")));
+                self.problems.add(line, format!("duplicate key `{key}`, first set on line {first}; remove one"));
             } else if key == "<<" && value.text().is_none() {
                 merged.extend([&value].into_iter().chain(value.items()).flat_map(Node::entries).cloned());
             } else {

@@ -1,6 +1,11 @@
 //! One mistake in the user's input.
 
+use std::cell::Cell;
 use std::fmt;
+
+const MOST_PROBLEMS: usize = 200;
+/// For a file with all its cases, aliases and values, and the files that they name. See [`crate::node::Node::weight`].
+const MOST_EXPANDED_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Problem {
@@ -31,30 +36,66 @@ impl fmt::Display for Problem {
 /// Names the nearest of `known`, or lists them if none is near.
 pub fn suggest<S: AsRef<str>>(found: &str, known: impl IntoIterator<Item = S>) -> String {
     const MOST_LISTED: usize = 24;
-    let known: Vec<String> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
-    let found: String = found.chars().take(100).collect::<String>().to_lowercase();
+    const MOST_COMPARED: usize = 300;
+    let known: Vec<String> =
+        known.into_iter().take(MOST_COMPARED).map(|name| format!("{:.100}", name.as_ref())).collect();
+    let found = format!("{found:.100}").to_lowercase();
     let likeness = |name: &String| strsim::normalized_damerau_levenshtein(&found, &name.to_lowercase());
-    match known.iter().rev().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+    match known.iter().rev().map(|name| (likeness(name), name)).max_by(|a, b| a.0.total_cmp(&b.0)) {
         None => "there are none to choose from".to_owned(),
-        Some(nearest) if likeness(nearest) >= 0.6 => format!("did you mean `{nearest}`?"),
+        Some((0.6.., nearest)) => format!("did you mean `{nearest}`?"),
         Some(_) if known.len() > MOST_LISTED => format!("choose from {}, ...", known[..MOST_LISTED].join(", ")),
         Some(_) => format!("choose from {}", known.join(", ")),
     }
 }
 
-/// The problems of one file.
+/// Runs `read`, and gives its result only if it reported nothing.
+pub(crate) fn strictly<T>(file: &str, read: impl FnOnce(&mut Problems) -> Option<T>) -> Result<T, Vec<Problem>> {
+    let mut found = Vec::new();
+    let result = read(&mut Problems { file, found: &mut found, spent: &Cell::default() });
+    found.sort();
+    found.dedup();
+    result.filter(|_| found.is_empty()).ok_or(found)
+}
+
+/// The problems of one file, and what reading it has cost.
 pub(crate) struct Problems<'a> {
     pub file: &'a str,
     pub found: &'a mut Vec<Problem>,
+    pub spent: &'a Cell<usize>,
 }
 
 impl Problems<'_> {
     pub fn add(&mut self, line: usize, message: impl Into<String>) {
-        self.found.push(Problem::new(self.file, line, message));
+        match self.found.len() + 1 {
+            ..MOST_PROBLEMS => self.found.push(Problem::new(self.file, line, message)),
+            MOST_PROBLEMS => {
+                self.found.push(Problem::new(self.file, line, "with this many problems, reading stops here"))
+            }
+            _ => {}
+        }
+    }
+
+    /// Counts towards the limit of expansion. `None` once reading is to stop.
+    pub fn spend(&mut self, line: usize, bytes: usize) -> Option<()> {
+        let before = self.spent.replace(self.spent.get().saturating_add(bytes));
+        if before <= MOST_EXPANDED_BYTES && self.spent.get() > MOST_EXPANDED_BYTES {
+            let limit = MOST_EXPANDED_BYTES >> 20;
+            self.add(
+                line,
+                format!("with its aliases, values, cases and the files that it names, this expands past {limit} MiB"),
+            );
+        }
+        self.go_on()
+    }
+
+    /// `None` once the file is sure to be refused, and more reading could take long.
+    pub fn go_on(&self) -> Option<()> {
+        (self.found.len() < MOST_PROBLEMS && self.spent.get() <= MOST_EXPANDED_BYTES).then_some(())
     }
 
     /// The same list, for the problems of another file.
     pub fn within<'b>(&'b mut self, file: &'b str) -> Problems<'b> {
-        Problems { file, found: self.found }
+        Problems { file, found: self.found, spent: self.spent }
     }
 }

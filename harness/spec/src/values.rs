@@ -1,6 +1,6 @@
 //! `$(name)` in a file, and overrides by dotted path.
 
-use crate::node::{Entry, Node, Shape};
+use crate::node::{Entry, MOST_DEPTH, Node, Shape};
 use crate::problem::{Problems, suggest};
 use regex::{Captures, Regex};
 use std::collections::BTreeMap;
@@ -9,7 +9,6 @@ use std::sync::LazyLock;
 /// Lower case only, so that Kubernetes' own `$(POD_NAME)` passes through. `$$(name)` is the text `$(name)`.
 static REFERENCE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$(\$?)\(([a-z][a-z0-9.-]*)\)").expect("a valid pattern"));
-const MOST_FILLED_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Values(pub BTreeMap<String, Node>);
@@ -40,20 +39,13 @@ impl Values {
 
     /// A reference that is a whole unquoted value becomes the value, of whatever type. Any other becomes its text.
     pub fn fill(&self, node: &mut Node, problems: &mut Problems) {
-        let mut bytes = 0;
-        self.fill_within(node, &mut bytes, problems);
-        if bytes > MOST_FILLED_BYTES {
-            problems.add(node.line, format!("with its values, the file expands past {} MiB", MOST_FILLED_BYTES >> 20));
-        }
-    }
-
-    fn fill_within(&self, node: &mut Node, bytes: &mut usize, problems: &mut Problems) {
         let line = node.line;
         let (text, plain) = match &mut node.shape {
-            Shape::List(items) => return items.iter_mut().for_each(|item| self.fill_within(item, bytes, problems)),
+            Shape::List(items) => return items.iter_mut().for_each(|item| self.fill(item, problems)),
             Shape::Map(entries) => {
-                return entries.iter_mut().for_each(|entry| self.fill_within(&mut entry.value, bytes, problems));
+                return entries.iter_mut().for_each(|entry| self.fill(&mut entry.value, problems));
             }
+            Shape::Scalar { text, .. } if !text.contains('$') => return,
             Shape::Scalar { text, plain } => (text, *plain),
         };
         let mut whole = None;
@@ -63,9 +55,9 @@ impl Values {
                 // The lab must still be able to tell the text from the reference.
                 _ if self.is_deferred(name) => {}
                 _ if !found[1].is_empty() => return format!("$({name})"),
-                _ if *bytes > MOST_FILLED_BYTES => {}
+                _ if problems.go_on().is_none() => {}
                 Some(value) => {
-                    *bytes += value.weight().0;
+                    problems.spend(line, value.weight().0);
                     match value.text() {
                         _ if plain && found[0].len() == text.len() => whole = Some(value.shape.clone()),
                         Some(text) => return text.to_owned(),
@@ -93,6 +85,9 @@ pub(crate) fn assign(root: &mut Node, key: &str, value: Node, problems: &mut Pro
     let declared = root.get("values").is_some_and(|values| values.get(key).is_some());
     let path: Vec<&str> = if declared { vec!["values", key] } else { key.split('.').collect() };
     let line = value.line;
+    if path.len() > MOST_DEPTH {
+        return problems.add(line, format!("a path has at most {MOST_DEPTH} parts"));
+    }
     let mut node = root;
     for part in path {
         if node.is_null() {

@@ -32,6 +32,7 @@ pub(crate) fn of(mut root: Node, loader: &Loader, problems: &mut Problems) -> Op
             let words = value.inline();
             let words = words.split(|c: char| !c.is_ascii_alphanumeric() && c != '.').filter(|word| !word.is_empty());
             let name = name.as_deref().into_iter().chain(words).collect::<Vec<_>>().join("-");
+            problems.spend(line, root.weight().0 + name.len())?;
             let mut root = root.clone();
             assign(&mut root, &key, value.clone(), problems);
             add(&mut crossed, name, line, root, problems);
@@ -58,6 +59,7 @@ fn cases(mut root: Node, problems: &mut Problems) -> Option<Vec<Variant>> {
     }
     let mut variants = Vec::new();
     for case in cases.items() {
+        problems.spend(case.line, root.weight().0)?;
         let mut root = root.clone();
         for entry in case.get("set").into_iter().flat_map(Node::entries) {
             assign(&mut root, &entry.key, entry.value.clone(), problems);

@@ -1,5 +1,8 @@
 //! As much of a Corefile as the rules need.
 
+/// How many uses of a plugin, and addresses of a server block, are looked at.
+const MOST: usize = 256;
+
 /// One use of a plugin.
 pub(super) struct Plugin<'a> {
     pub arguments: Vec<&'a str>,
@@ -34,9 +37,9 @@ pub(super) fn plugins<'a>(corefile: &'a str, name: &str) -> Vec<Plugin<'a>> {
         let words: Vec<_> = part.trim_end_matches(['{', '}']).split_whitespace().collect();
         match (depth, words.first()) {
             (_, None) => {}
-            (0, _) => servers = words,
+            (0, _) => servers = words.into_iter().take(MOST).collect(),
             (1, Some(plugin)) => {
-                inside = *plugin == name;
+                inside = *plugin == name && plugins.len() < MOST;
                 if inside {
                     plugins.push(Plugin {
                         arguments: words[1..].to_vec(),

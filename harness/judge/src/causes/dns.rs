@@ -169,15 +169,14 @@ pub(super) fn unready_not_published(evidence: &Evidence) -> Found {
 
 pub(super) fn negative_cache(evidence: &Evidence) -> Found {
     let number = |word: Option<&&str>| word.and_then(|word| word.parse::<u32>().ok());
+    // The `kubernetes` plugin's answers last 5 s unless it is told otherwise.
+    let zone =
+        uses(evidence, "kubernetes").first().map(|zone| number(zone.option("ttl").and_then(<[_]>::first)).unwrap_or(5));
     let lifetime = |cache: &Plugin| {
         if cache.option("disable").is_some_and(|what| what.first() == Some(&"denial")) {
             return 0;
         }
         let cap = number(cache.option("denial").and_then(|words| words.get(1))).or(number(cache.arguments.first()));
-        // The `kubernetes` plugin's answers last 5 s unless it is told otherwise.
-        let zone = uses(evidence, "kubernetes")
-            .first()
-            .map(|zone| number(zone.option("ttl").and_then(<[_]>::first)).unwrap_or(5));
         cap.unwrap_or(1800).min(zone.unwrap_or(u32::MAX))
     };
     let seconds = uses(evidence, "cache").iter().map(lifetime).max().filter(|seconds| *seconds >= LONG_CACHE)?;

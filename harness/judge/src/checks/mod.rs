@@ -32,6 +32,9 @@ pub const CHECKS: &[&str] = &[
     "budget",
 ];
 
+/// Those that no slow host can excuse.
+pub const SAFETY_CHECKS: &[&str] = CHECKS.split_at(8).0;
+
 /// What a check concluded, before it is named and tied to a step.
 enum Conclusion {
     Holds(String),

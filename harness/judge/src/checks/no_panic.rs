@@ -26,7 +26,8 @@ pub(super) fn check(run: &Run) -> Option<Conclusion> {
         lines += 1;
         if line.contains("removed member") {
             removals.insert(source, record.at);
-        } else if line.contains(POLLED_WHILE_LEAVING) && removals.get(source).is_some_and(|at| record.at < at + SECOND)
+        } else if line.contains(POLLED_WHILE_LEAVING)
+            && removals.get(source).is_some_and(|at| record.at < at.saturating_add(SECOND))
         {
             excused = format!(", but for that of {source} when it was polled just after its removal");
         } else if PANIC.is_match(line) {

@@ -142,11 +142,12 @@ impl Position {
         } else if *revision < watch.from {
             return broken("a watch began too early", format!("although it was to start at revision {}", watch.from));
         }
-        for (place, event) in events.iter().enumerate() {
+        let mut delivered = std::collections::HashSet::new();
+        for event in events {
             let did = |how| format!("delivered {} at revision {revision}{how}", event.key);
             if !watch.keys.contains(&event.key) {
                 return Err(("a watch delivered a key outside its range", did("")));
-            } else if events[..place].iter().any(|earlier| earlier.key == event.key) {
+            } else if !delivered.insert(&event.key) {
                 return Err(("a watch delivered an event twice", did(" twice")));
             }
         }

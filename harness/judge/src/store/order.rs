@@ -165,7 +165,7 @@ impl Order {
             previous = Some(entry);
         }
         let last = previous.map_or(FIRST_REVISION, |previous| previous.revision);
-        self.gaps.push((last.saturating_add(1), i64::MAX));
+        self.gaps.push((last.saturating_add(1), i64::MAX - 1));
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use super::{SubjectKey, distinct};
 use crate::Report;
 use crate::repeats::Spread;
 use crate::text::line;
-use quorate_judge::{CHECKS, MEASURES, Verdict};
+use quorate_judge::{MEASURES, SAFETY_CHECKS, Verdict};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -79,9 +79,7 @@ impl Change<'_> {
     pub fn is_regression(&self) -> bool {
         match &self.kind {
             // Which expectation gives way first is a matter of timing, but lost data is not.
-            Kind::StillFailing { new_checks } => {
-                new_checks.iter().any(|name| CHECKS.contains(name) && *name != "budget")
-            }
+            Kind::StillFailing { new_checks } => new_checks.iter().any(|name| SAFETY_CHECKS.contains(name)),
             kind => !matches!(kind, Kind::Fixed),
         }
     }

@@ -104,8 +104,11 @@ fn faults(history: &History, end: Micros) -> Vec<Lane> {
             Event::FaultInjected { fault, step, kind, members } => {
                 injected.push((record.at, fault, step, format!("{kind} {}", members.join(", "))))
             }
-            Event::FaultHealed { fault } => drop(healed.insert(fault, record.at)),
-            Event::FaultProof { fault, effective, evidence } => drop(proofs.insert(fault, (*effective, evidence))),
+            Event::FaultHealed { fault } => _ = healed.entry(fault).or_insert(record.at),
+            // As for the judge, a proof that failed stands.
+            Event::FaultProof { fault, effective, evidence } if proofs.get(fault).is_none_or(|(held, _)| *held) => {
+                proofs.insert(fault, (*effective, evidence));
+            }
             _ => {}
         }
     }

@@ -174,6 +174,6 @@ pub(crate) fn archives(images: &[String], from: &Source, line: usize, problems: 
 
 fn is_release(version: &str) -> bool {
     let core = version.trim_start_matches('v').split('-').next().unwrap_or_default();
-    core.split('.').filter(|part| part.parse::<u32>().is_ok()).count() == 3
+    core.split('.').map(|part| part.parse::<u32>().is_ok()).eq([true; 3])
         && version.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
 }
