@@ -38,18 +38,20 @@ pub(crate) async fn run(
 ) -> Result<String> {
     let words = [command.as_std().get_program()].into_iter().chain(command.as_std().get_args());
     let shown = words.map(|word| quote(&word.to_string_lossy())).collect::<Vec<_>>().join(" ");
+    let shown = crate::secrecy::conceal(&shown);
     command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
     let mut child = command.spawn().with_context(|| format!("cannot start `{shown}`"))?;
     let group = Group(child.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed())));
     let (stdout, stderr) = (child.stdout.take().context("no stdout")?, child.stderr.take().context("no stderr")?);
     let exit = async { child.wait().await.inspect(|_| drop(group)) };
+    let limit = crate::wait::scaled(limit);
     let work = async { tokio::try_join!(read(stdout, &on_line), read(stderr, &on_line), exit) };
     let (stdout, stderr, status) = tokio::time::timeout(limit, work)
         .await
         .with_context(|| format!("`{shown}` did not end within {limit:?}"))??;
 
     if !status.success() {
-        let said = if stderr.trim().is_empty() { &stdout } else { &stderr };
+        let said = crate::secrecy::conceal(if stderr.trim().is_empty() { &stdout } else { &stderr });
         let lines: Vec<&str> = said.lines().filter(|line| !line.trim().is_empty()).collect();
         bail!("`{shown}` ended with {status}:\n{}", lines[lines.len().saturating_sub(20)..].join("\n"));
     }

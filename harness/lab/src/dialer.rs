@@ -2,6 +2,7 @@
 
 use crate::kind::brief;
 use crate::relay::Relay;
+use crate::wait::scaled;
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use ipnet::Ipv4Net;
 use k8s_openapi::api::core::v1::Pod;
@@ -36,7 +37,7 @@ pub(crate) enum Route {
     /// To the addresses of a lab. Sockets are tied to its bridge, so that not even a retransmission can take the default
     /// route once the lab is gone.
     Bridge { subnet: Ipv4Net, bridge: String },
-    /// To the addresses of a cluster, from a pod.
+    /// To the addresses of a cluster or a lab, from a pod or a container in it.
     Relay(Relay),
     /// To the loopback of one pod, whatever the address.
     Forward(Arc<Api<Pod>>, String),
@@ -71,14 +72,32 @@ pub(crate) async fn forward(pods: &Api<Pod>, name: &str, port: u16) -> anyhow::R
     Ok(Box::new(forwarder.take_stream(port).expect("it is the port that was asked for")))
 }
 
+/// Whether an error came from the network or from the far end, and not from this host.
+fn is_remote(error: &io::Error) -> bool {
+    use io::ErrorKind as Kind;
+    matches!(
+        error.kind(),
+        Kind::TimedOut
+            | Kind::ConnectionRefused
+            | Kind::ConnectionReset
+            | Kind::HostUnreachable
+            | Kind::NetworkUnreachable
+    )
+}
+
 impl Dialer {
     /// What first kept it from trying an address. From then on, silence says nothing about the system.
     pub(crate) fn obstacle(&self) -> Option<&String> {
         self.obstacle.get()
     }
 
-    pub(crate) fn is_relayed(&self) -> bool {
-        matches!(self.route, Route::Relay(_))
+    pub(crate) fn relay(&self) -> Option<&Relay> {
+        if let Route::Relay(relay) = &self.route { Some(relay) } else { None }
+    }
+
+    /// Trouble on this host, such as a lack of sockets, must not pass for the system's silence.
+    fn attribute(&self, error: io::Error) -> io::Error {
+        if is_remote(&error) { error } else { io::Error::new(error.kind(), self.obstructed(error)) }
     }
 
     fn obstructed(&self, why: impl std::fmt::Display) -> io::Error {
@@ -100,8 +119,7 @@ impl Dialer {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         if let Some(bridge) = self.device_for(address)? {
             socket.bind_device(Some(bridge)).map_err(|error| {
-                let advice = "Quorate must run on the same Linux host as the Docker daemon";
-                io::Error::other(format!("cannot use the lab's bridge {} ({error}); {advice}", bridge.escape_ascii()))
+                io::Error::other(format!("cannot use the lab's bridge {}: {error}", bridge.escape_ascii()))
             })?;
         }
         socket.set_nodelay(true)?;
@@ -127,8 +145,9 @@ impl Dialer {
                 Err(_) => Err(self.obstructed(format!("no port of {name} was forwarded within {FORWARD_LIMIT:?}"))),
             },
             Route::Bridge { .. } | Route::Only(_) => {
-                let connecting = timeout(CONNECT_LIMIT, self.tcp_socket(address.ip())?.connect(address));
-                Ok(Box::new(connecting.await.map_err(|_| silent(address))??))
+                let connecting =
+                    timeout(CONNECT_LIMIT, async { self.tcp_socket(address.ip())?.connect(address).await });
+                Ok(Box::new(connecting.await.map_err(|_| silent(address))?.map_err(|error| self.attribute(error))?))
             }
         }
     }
@@ -139,16 +158,20 @@ impl Dialer {
             Route::Relay(relay) => relay.exchange(server, message).await.map_err(|why| self.obstructed(why))?,
             Route::Forward(..) => self.exchange_over_tcp(server, message).await,
             Route::Bridge { .. } | Route::Only(_) => {
-                let device = self.device_for(server.ip())?;
-                let socket = UdpSocket::bind(if server.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).await?;
-                device.map(|device| socket.bind_device(Some(device))).transpose()?;
-                socket.connect(server).await?;
-                socket.send(message).await?;
-                let mut reply = Vec::with_capacity(4096);
-                timeout(ANSWER_LIMIT, socket.recv_buf(&mut reply)).await.map_err(|_| silent(server))??;
-                Ok(reply)
+                self.exchange_over_udp(server, message).await.map_err(|error| self.attribute(error))
             }
         }
+    }
+
+    async fn exchange_over_udp(&self, server: SocketAddr, message: &[u8]) -> io::Result<Vec<u8>> {
+        let device = self.device_for(server.ip())?;
+        let socket = UdpSocket::bind(if server.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).await?;
+        device.map(|device| socket.bind_device(Some(device))).transpose()?;
+        socket.connect(server).await?;
+        socket.send(message).await?;
+        let mut reply = Vec::with_capacity(4096);
+        timeout(scaled(ANSWER_LIMIT), socket.recv_buf(&mut reply)).await.map_err(|_| silent(server))??;
+        Ok(reply)
     }
 
     pub(crate) async fn exchange_over_tcp(&self, server: SocketAddr, message: &[u8]) -> io::Result<Vec<u8>> {
@@ -158,7 +181,7 @@ impl Dialer {
             let mut reply = vec![0; stream.read_u16().await?.into()];
             stream.read_exact(&mut reply).await.map(|_| reply)
         };
-        timeout(2 * ANSWER_LIMIT, exchange).await.map_err(|_| silent(server))?
+        timeout(2 * scaled(ANSWER_LIMIT), exchange).await.map_err(|_| silent(server))?
     }
 }
 
@@ -181,5 +204,16 @@ mod tests {
         }
         let gone = dialer("127.0.0.0/24", "br-gone").connect(address).await.err().unwrap();
         assert!(gone.to_string().contains("br-gone"), "{gone}");
+    }
+
+    #[tokio::test]
+    async fn a_question_that_this_host_could_not_send_is_no_timeout() {
+        let ask = async |bridge: &str| {
+            let dialer = Route::Bridge { subnet: "127.9.0.0/24".parse().unwrap(), bridge: bridge.to_owned() }.into();
+            let answer = crate::dns::ask(&dialer, [127, 9, 0, 77], quorate_spec::RecordKind::A, "a.test").await;
+            (answer.ok().map(|answer| answer.code), dialer.obstacle().is_some())
+        };
+        assert_eq!(ask("lo").await, (Some(quorate_spec::ResponseCode::Timeout), false));
+        assert_eq!(ask("br-gone").await, (None, true));
     }
 }

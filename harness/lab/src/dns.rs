@@ -28,16 +28,18 @@ pub async fn ask(dialer: &Dialer, server: impl Into<IpAddr>, kind: RecordKind, n
     let (server, kind) = (SocketAddr::new(server.into(), PORT), kind.to_string().parse::<RecordType>()?);
     let mut question = Message::query();
     question.metadata.recursion_desired = true;
-    let question = question.add_query(Query::query(full_name(name)?, kind)).to_vec()?;
-    let mut reply = dialer.exchange(server, &question).await;
-    if reply.as_ref().is_ok_and(|reply| Message::from_vec(reply).is_ok_and(|reply| reply.metadata.truncation)) {
-        reply = dialer.exchange_over_tcp(server, &question).await;
+    let sent = question.add_query(Query::query(full_name(name)?, kind)).to_vec()?;
+    let parse = |reply: Vec<u8>| Message::from_vec(&reply);
+    let mut reply = dialer.exchange(server, &sent).await.map(parse);
+    if matches!(&reply, Ok(Ok(reply)) if reply.metadata.truncation) {
+        reply = dialer.exchange_over_tcp(server, &sent).await.map(parse);
     }
     let reply = match (reply, dialer.obstacle()) {
-        (Ok(reply), _) => Message::from_vec(&reply)?,
+        (Ok(reply), _) => reply?,
         (Err(_), None) => return Ok(Answer { code: ResponseCode::Timeout, records: Vec::new() }),
         (Err(error), Some(_)) => return Err(error.into()),
     };
+    anyhow::ensure!(reply.metadata.id == question.metadata.id, "{server} answered another question");
     let code = match reply.metadata.response_code {
         Code::NoError => ResponseCode::NoError,
         Code::NXDomain => ResponseCode::NxDomain,

@@ -35,13 +35,9 @@ pub async fn examine() -> Vec<Finding> {
             finding(
                 "Docker daemon",
                 daemon(&docker).await,
-                "give it more memory, or set DOCKER_HOST to the socket of `docker context inspect`",
+                "give it more memory, or set DOCKER_HOST to the socket of the `docker` program",
             ),
-            finding(
-                "lab network",
-                network(&docker).await,
-                "use a Docker daemon that runs as root on this host; Docker Desktop and rootless Docker do not work",
-            ),
+            finding("lab network", network(&docker).await, "`quorate clean` frees the networks of dead runs"),
         ]),
     }
     if images::can_build() {
@@ -93,7 +89,8 @@ async fn daemon(docker: &Docker) -> Result<String> {
 async fn network(docker: &Docker) -> Result<String> {
     let created = Network::create(docker, 16).await;
     docker.remove_run().await?;
-    Ok(format!("{} is free, and its bridge is on this host", created?.subnet))
+    let way = if Network::is_near(docker).await? { "directly" } else { "through Docker's API" };
+    Ok(format!("{} is free, and labs are reached {way}", created?.subnet))
 }
 
 fn cache_space() -> Result<String> {

@@ -127,7 +127,11 @@ pub(crate) async fn open(
                 let connector = connector?;
                 let stream = dialer.connect(address).await?;
                 let Some(connector) = &connector else { return Ok(stream) };
-                let stream = tokio::time::timeout(HANDSHAKE_LIMIT, tls::handshake(connector, &host, stream)).await??;
+                let stream = tokio::time::timeout(
+                    crate::wait::scaled(HANDSHAKE_LIMIT),
+                    tls::handshake(connector, &host, stream),
+                )
+                .await??;
                 Ok(Box::new(stream) as Stream)
             };
             open.await

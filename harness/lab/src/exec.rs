@@ -64,7 +64,7 @@ fn judge(exec: &Exec, Ended { status, output, .. }: &Ended, limit: Duration) -> 
     let saying = exec.output.as_ref().map_or(String::new(), |wanted| format!(", saying `{wanted}`"));
     let expected = format!("`{}` to {}{saying}", exec.command[0], if exec.fails { "fail" } else { "succeed" });
     let end = status.map_or(format!("no end within {limit:?}"), |status| format!("status {status}"));
-    let said = output.trim();
+    let said = crate::secrecy::conceal(output.trim());
     let last_words = &said[said.ceil_char_boundary(said.len().saturating_sub(800))..];
     let saw = format!("{end}, and the output `{}`", last_words.replace('\n', " | "));
     Err(Stop::Failed { check: "exec", expected, saw, timed: status.is_none() })

@@ -1,7 +1,7 @@
 //! This machine: its Docker, its images, and the kind cluster that scenarios share.
 
 use crate::cache::{self, Hold, Lock};
-use crate::docker::{Docker, Swept};
+use crate::docker::{Docker, Network, Swept};
 use crate::existing::Existing;
 use crate::images::{Component, Image, ImageSettings, Images};
 use crate::kind::{Cluster, Shape, WarmLab};
@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use quorate_spec::{InstallStep, KindConfig, LabKind, Plan, Step};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OnceCell};
 
 /// Says what slow thing is being done.
 #[derive(Clone)]
@@ -32,18 +32,20 @@ pub struct Host {
     cluster: Mutex<Option<(Arc<Cluster>, bool)>>,
     /// The user's cluster, where that takes the place of kind's.
     existing: Option<Arc<Existing>>,
+    /// Whether labs are reached without a relay.
+    is_near: OnceCell<bool>,
 }
 
 impl Host {
     pub async fn connect(settings: ImageSettings, progress: Progress) -> Result<Self> {
         let images = Images { docker: Some(Docker::connect().await?), settings, progress };
-        Ok(Self { images, cluster: Mutex::default(), existing: None })
+        Ok(Self { images, cluster: Mutex::default(), existing: None, is_near: OnceCell::new() })
     }
 
     /// A host that uses Docker only if the cluster's nodes are in it.
     pub fn beside(existing: Arc<Existing>, settings: ImageSettings, progress: Progress) -> Self {
         let images = Images { docker: existing.docker.clone(), settings, progress };
-        Self { images, cluster: Mutex::default(), existing: Some(existing) }
+        Self { images, cluster: Mutex::default(), existing: Some(existing), is_near: OnceCell::new() }
     }
 
     /// Gets the images that a scenario needs, so that no build falls into its time. Returns their names and IDs.
@@ -51,7 +53,8 @@ impl Host {
         let show = |component: Component, image: Image| (component.name().to_owned(), image.to_string());
         let mut all = BTreeMap::from([show(Component::Etcd, self.images.etcd_of(plan).await?)]);
         let others = match plan.scenario.lab {
-            LabKind::Containers => vec![(Component::CoreDns, None)],
+            LabKind::Containers if self.is_near().await? => vec![(Component::CoreDns, None)],
+            LabKind::Containers => vec![(Component::CoreDns, None), (Component::Operator, None)],
             LabKind::Kind => {
                 vec![(Component::Node, plan.scenario.kind.kubernetes.as_deref()), (Component::Operator, None)]
             }
@@ -83,6 +86,10 @@ impl Host {
             all.extend(new.map(|image| (step.location.clone(), image)));
         }
         Ok(all)
+    }
+
+    async fn is_near(&self) -> Result<bool> {
+        self.is_near.get_or_try_init(async || Network::is_near(self.images.docker()?).await).await.copied()
     }
 
     /// The operating system, its cores, its memory in GiB, and Docker's version.

@@ -61,14 +61,17 @@ fn usual_files() -> Result<Vec<PathBuf>> {
 }
 
 /// An error of a credential plugin, without what the plugin printed for its client.
+pub(crate) fn of_plugin(error: &anyhow::Error) -> Option<String> {
+    Some(match error.chain().find_map(|cause| cause.downcast_ref::<AuthError>())? {
+        AuthError::AuthExecRun { out, .. } => format!("the credential plugin ended with {}", out.status),
+        AuthError::AuthExecParse(_) => "the credential plugin did not print an ExecCredential".to_owned(),
+        other => format!("cannot get credentials: {other}"),
+    })
+}
+
 pub(crate) fn discreet(error: kube::Error) -> anyhow::Error {
     let error = anyhow::Error::from(error);
-    match error.chain().find_map(|cause| cause.downcast_ref::<AuthError>()) {
-        Some(AuthError::AuthExecRun { out, .. }) => anyhow!("the credential plugin ended with {}", out.status),
-        Some(AuthError::AuthExecParse(_)) => anyhow!("the credential plugin did not print an ExecCredential"),
-        Some(other) => anyhow!("cannot get credentials: {other}"),
-        None => anyhow!("{}", error.root_cause()),
-    }
+    anyhow!(of_plugin(&error).unwrap_or_else(|| error.root_cause().to_string()))
 }
 
 /// It repeats no request, which would hide a disruption budget's refusal. kube's own stack leaves Nagle's algorithm on,

@@ -7,8 +7,10 @@ use crate::kind::{Kubernetes, Objects};
 use crate::pki::Pki;
 use crate::{Dialer, Etcd, Host, Logs, Member, Recorder, Stop, Turn, View};
 use anyhow::{Context, Result, bail};
+use quorate_judge::history::Event;
 use quorate_spec::{Plan, Source};
 use std::sync::Arc;
+use tokio::task::JoinSet;
 
 pub struct Lab {
     pub view: View,
@@ -21,6 +23,7 @@ pub struct Lab {
     pub(crate) source: Source,
     pub(crate) recorder: Recorder,
     pub(crate) inner: Inner,
+    _stalls: JoinSet<()>,
 }
 
 pub(crate) enum Inner {
@@ -49,7 +52,9 @@ impl Lab {
             }
         };
         let (logs, source, recorder) = (logs.clone(), plan.source.clone(), recorder.clone());
-        Ok(Self { view, logs, dialer: etcd.dialer.clone(), etcd, pki, images, source, recorder, inner })
+        let _stalls =
+            etcd.dialer.relay().map(|relay| relay.clone().record_stalls(recorder.clone())).into_iter().collect();
+        Ok(Self { view, logs, dialer: etcd.dialer.clone(), etcd, pki, images, source, recorder, inner, _stalls })
     }
 
     /// Starts the members, or installs the target and asks it for them.
@@ -126,7 +131,7 @@ impl Lab {
     }
 
     /// The Corefile as it is stored.
-    pub async fn corefile(&self) -> Result<String> {
+    pub(crate) async fn corefile(&self) -> Result<String> {
         match &self.inner {
             Inner::Containers(lab) => {
                 lab.service(containers::DNS)?.shell.run(&format!("cat {}", containers::COREFILE)).await
@@ -135,14 +140,27 @@ impl Lab {
         }
     }
 
+    pub async fn record_corefile(&self) -> Result<()> {
+        match self.corefile().await {
+            Ok(text) => _ = self.recorder.record(Event::Corefile { text, loaded: true }),
+            // A user's cluster may have another DNS.
+            Err(_) if self.kubernetes().is_ok_and(|lab| lab.cluster.is_users()) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
     /// Fails if the lab itself has stopped working, so that an outage seen through it says nothing about the system.
     /// `stopped` are the nodes that a fault has turned off.
     pub async fn check(&self, stopped: &[String]) -> Result<()> {
-        self.dialer.check().await?;
-        match &self.inner {
-            Inner::Containers(lab) => lab.check().await,
-            Inner::Kind(lab) => lab.cluster.check(stopped).await,
+        if let Ok(docker) = self.docker() {
+            docker.api.ping().await.context("Docker has stopped answering")?;
         }
+        match &self.inner {
+            Inner::Containers(lab) => lab.check().await?,
+            Inner::Kind(lab) => lab.cluster.check(stopped).await?,
+        }
+        self.dialer.check().await
     }
 
     /// Removes the lab, or leaves its cluster as it was found. Faults must be healed by now.

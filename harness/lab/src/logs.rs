@@ -1,7 +1,8 @@
 //! The output of everything in the lab. It is copied to disk as it appears, so a container that dies takes none with it.
 
 use crate::Recorder;
-use anyhow::Result;
+use crate::secrecy::Concealer;
+use anyhow::{Result, ensure};
 use quorate_judge::history::{Event, Micros, Role};
 use regex::Regex;
 use std::collections::btree_map::{BTreeMap, Entry};
@@ -19,8 +20,10 @@ const LONGEST_LINE: usize = 8 << 10;
 static NOTABLE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("(?i)warn|error|fatal|rejected| [WEC] \\| ").expect("a valid pattern"));
 /// What the safety checks read is never left out.
-static VITAL: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new("panic|fatal error|became leader|SIGSEGV").expect("a valid pattern"));
+static VITAL: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"panic|fatal error|runtime error: |\[signal SIG|SIGSEGV|became leader|removed member")
+        .expect("a valid pattern")
+});
 
 #[derive(Clone)]
 pub struct Logs {
@@ -35,6 +38,15 @@ struct Log {
     bytes: usize,
     lines: usize,
     error: Option<String>,
+    concealer: Concealer,
+}
+
+/// It replaces only a log, whose lines start with their time.
+fn create(path: &Path) -> Result<File> {
+    let first = File::open(path).ok().and_then(|file| BufReader::new(file).split(b' ').next()).transpose()?;
+    let is_log = |word: Vec<u8>| String::from_utf8_lossy(&word).parse::<jiff::Timestamp>().is_ok();
+    ensure!(first.is_none_or(is_log), "{} is not Quorate's; move it, or give `--out` another folder", path.display());
+    Ok(File::create(path)?)
 }
 
 impl Logs {
@@ -67,8 +79,17 @@ impl Logs {
     /// Notes that `source` is being read, even if it never says anything.
     pub(crate) fn open(&self, source: &str, role: Role) {
         if let Entry::Vacant(entry) = self.sources.lock().expect("no writer panics").entry(source.to_owned()) {
-            match File::create(self.folder.join(Self::file_of(source))) {
-                Ok(file) => _ = entry.insert(Log { role, file, bytes: 0, lines: 0, error: None }),
+            match create(&self.folder.join(Self::file_of(source))) {
+                Ok(file) => {
+                    _ = entry.insert(Log {
+                        role,
+                        file,
+                        bytes: 0,
+                        lines: 0,
+                        error: None,
+                        concealer: Concealer::default(),
+                    })
+                }
                 Err(error) => {
                     _ = self
                         .recorder
@@ -84,6 +105,7 @@ impl Logs {
         self.open(source, role);
         let mut sources = self.sources.lock().expect("no writer panics");
         let Some(log) = sources.get_mut(source) else { return };
+        let line = &*log.concealer.line(line);
         (log.bytes, log.lines) = (log.bytes + line.len(), log.lines + 1);
         if log.bytes > MOST_BYTES {
             log.error.get_or_insert_with(|| format!("it passed the limit of {} MiB", MOST_BYTES >> 20));

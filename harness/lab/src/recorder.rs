@@ -58,7 +58,8 @@ impl Recorder {
         at
     }
 
-    pub fn record_at(&self, at: Micros, event: Event) {
+    pub fn record_at(&self, at: Micros, mut event: Event) {
+        crate::secrecy::conceal_in(&mut event);
         let file = &mut *self.file.lock().expect("no writer panics");
         let Some(writer) = &mut file.writer else { return };
         let ended = event == Event::End;

@@ -11,9 +11,10 @@ pub enum Stop {
 }
 
 impl Stop {
-    /// The system did not do `expected` in time. `last` is the error of [`crate::wait::until`].
+    /// The system did not do `expected` in time. `last` is the error of [`crate::wait::within`].
     pub fn late(check: &'static str, expected: impl Into<String>, last: &anyhow::Error) -> Self {
-        let saw = last.chain().skip(1).map(ToString::to_string).collect::<Vec<_>>().join(": ");
+        let causes = || last.chain().skip(1).map(ToString::to_string).collect::<Vec<_>>().join(": ");
+        let saw = crate::kubeconfig::of_plugin(last).unwrap_or_else(causes);
         Self::Failed { check, expected: expected.into(), saw, timed: true }
     }
 }
@@ -30,7 +31,7 @@ impl From<&Stop> for StepOutcome {
             Stop::Failed { check, expected, saw, timed } => {
                 Self::Failed { check: (*check).to_owned(), expected: expected.clone(), saw: saw.clone(), timed: *timed }
             }
-            Stop::Broke(error) => Self::Broke { error: format!("{error:#}") },
+            Stop::Broke(error) => Self::Broke { error: crate::error_text(error) },
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::dialer::Stream;
 use crate::pki::{Authority, Credentials};
+use crate::wait::scaled;
 use crate::{CLIENT_PORT, Dialer, Member, PEER_PORT};
 use anyhow::{Context, Result, anyhow};
 use quorate_judge::history::Certificate;
@@ -102,7 +103,7 @@ pub(crate) async fn probe(
         let sent = stream.write_all(REQUEST).await;
         stream.read_exact(&mut [0]).await.and(sent)
     };
-    let result = match tokio::time::timeout(PROBE_LIMIT, exchange).await {
+    let result = match tokio::time::timeout(scaled(PROBE_LIMIT), exchange).await {
         Ok(Ok(())) => Ok(Handshake::Accepted),
         Ok(Err(error)) => match refusal(&error) {
             Some(refusal) => Ok(refusal),
@@ -112,7 +113,7 @@ pub(crate) async fn probe(
             }
             None => Err(error.into()),
         },
-        Err(_) => Err(anyhow!("no answer within {PROBE_LIMIT:?}")),
+        Err(_) => Err(anyhow!("no answer within {:?}", scaled(PROBE_LIMIT))),
     };
     Ok(Probe { result, served: witness.leaf.get().and_then(|leaf| facts(leaf, &member.name, port)) })
 }
@@ -129,7 +130,7 @@ async fn answers_in_plain_text(dialer: &Dialer, member: &Member, port: Port) -> 
         stream.write_all(REQUEST).await?;
         stream.read_exact(&mut status).await
     };
-    matches!(tokio::time::timeout(PROBE_LIMIT, exchange).await, Ok(Ok(_))) && status == *b"HTTP/1.1 200"
+    matches!(tokio::time::timeout(scaled(PROBE_LIMIT), exchange).await, Ok(Ok(_))) && status == *b"HTTP/1.1 200"
 }
 
 fn refusal(error: &std::io::Error) -> Option<Handshake> {

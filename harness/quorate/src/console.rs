@@ -46,6 +46,11 @@ impl Console {
         Self { live: None, verbose: false }
     }
 
+    /// For scenarios that run side by side, whose steps would be mixed up.
+    pub fn without_steps(&self) -> Self {
+        Self { verbose: false, ..self.clone() }
+    }
+
     /// Starts the progress of one scenario.
     pub fn begin(&self, title: &str) {
         match &self.live {

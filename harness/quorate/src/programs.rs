@@ -5,6 +5,12 @@ use quorate_lab::images::{AGENT_PROGRAM, OPERATOR_PROGRAM, OWN_PROGRAMS, RELAY_P
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+/// Checks the environment of a process that is to make labs. It may start the process again, so it comes before all else.
+pub(crate) fn prepare_for_labs() -> Result<(), String> {
+    quorate_lab::wait::slowness()?;
+    quorate_lab::follow_docker_context().map_err(|error| error.to_string())
+}
+
 /// Prepares the process. If it was started under another program's name, runs that program and returns its status.
 pub(crate) fn dispatch() -> Option<ExitCode> {
     // A user's crate may compile in a second provider, and rustls then has no default.

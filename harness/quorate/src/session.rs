@@ -14,7 +14,7 @@ use quorate_spec::{Loader, Plan, Source};
 use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 pub(crate) const HISTORY_FILE: &str = "history.jsonl";
 
@@ -55,15 +55,16 @@ pub(crate) fn new_report(seed: Option<u64>) -> Report {
     Report { interrupted: true, ..Report::new(seed, jiff::Timestamp::now().to_string()) }
 }
 
+/// Several threads may each run a scenario in it.
 pub(crate) struct Session {
-    pub report: Report,
+    report: Mutex<Report>,
     pub interruption: Interruption,
     settings: Settings,
     loader: Loader,
     console: Console,
     /// Without Docker, every scenario is inconclusive and says why.
     host: Result<Host>,
-    kept: Vec<String>,
+    kept: Mutex<Vec<String>>,
     /// Locked, so that no other run writes the histories that this one judges.
     _out: File,
 }
@@ -99,12 +100,25 @@ impl Session {
         })?;
         let interruption = Interruption::listen(&console)?;
         let host = settings.host(&console).await;
-        Ok(Self { report, interruption, settings, loader, console, host, kept: Vec::new(), _out: out })
+        Ok(Self {
+            report: report.into(),
+            interruption,
+            settings,
+            loader,
+            console,
+            host,
+            kept: Mutex::default(),
+            _out: out,
+        })
+    }
+
+    pub fn report(&self) -> MutexGuard<'_, Report> {
+        self.report.lock().expect("no report panics")
     }
 
     /// Runs a scenario, and adds it to the report. Repeats count from 1. A reproduction that depends on timing is tried
     /// again only while nothing at all fails, and never in a repeat, as repeats are what measures its hit rate.
-    pub async fn run(&mut self, plan: &Plan, repeat: Option<u32>, script: Option<&Script>) -> Result<Row> {
+    pub async fn run(&self, plan: &Plan, repeat: Option<u32>, script: Option<&Script>) -> Result<Row> {
         let timing = plan.scenario.must_fail.as_ref().filter(|_| repeat.is_none());
         let timing = timing.and_then(|way| way.tries.zip(way.hit_rate.clone()));
         let mut used = 1;
@@ -121,25 +135,26 @@ impl Session {
         self.add(row)
     }
 
-    pub async fn run_trial(&mut self, plan: &Plan, repeat: Option<u32>, slot: Slot) -> Result<Row> {
+    pub async fn run_trial(&self, plan: &Plan, repeat: Option<u32>, slot: Slot) -> Result<Row> {
         let row = self.run_once(plan, (repeat, 1), None, Some(slot)).await?;
         self.add(row)
     }
 
-    fn add(&mut self, row: Row) -> Result<Row> {
-        self.report.scenarios.push(row.clone());
-        self.report.write(&self.settings.out)?;
+    fn add(&self, row: Row) -> Result<Row> {
+        let mut report = self.report();
+        report.scenarios.push(row.clone());
+        report.write(&self.settings.out)?;
         Ok(row)
     }
 
     /// That of a scenario's nth repeat or try, counted from 1.
     pub fn seed_of(&self, nth: u32) -> u64 {
-        self.report.seed.wrapping_add(u64::from(nth - 1))
+        self.report().seed.wrapping_add(u64::from(nth - 1))
     }
 
     /// Judges what the run left on disk. Each try after the first has a folder of its own inside the first one's.
     async fn run_once(
-        &mut self,
+        &self,
         plan: &Plan,
         (repeat, attempt): (Option<u32>, u32),
         script: Option<&Script>,
@@ -164,7 +179,7 @@ impl Session {
         let done = runner::run(&self.host, &job)
             .await
             .with_context(|| format!("cannot save the evidence in {}", folder.display()))?;
-        self.kept.extend(done.kept);
+        self.kept.lock().expect("no run panics").extend(done.kept);
 
         let history = History::read(&folder.join(HISTORY_FILE))?;
         let (again, trial) =
@@ -211,14 +226,14 @@ impl Session {
     }
 
     /// Removes the labs, and writes the report for the last time. `whole` is whether all that was to run did.
-    pub async fn close(mut self, whole: bool) -> Result<Report> {
-        self.report.interrupted = self.interruption.happened() || !whole;
-        let written = self.report.write(&self.settings.out);
+    pub async fn close(&self, whole: bool) -> Result<Report> {
+        let report = Report { interrupted: self.interruption.happened() || !whole, ..self.report().clone() };
+        let (written, kept) = (report.write(&self.settings.out), self.kept.lock().expect("no run panics").clone());
         if let Ok(host) = &self.host {
             self.console.begin("cleaning up");
-            host.close(&self.kept).await.context("cannot remove the lab; `quorate clean` tries again")?;
+            host.close(&kept).await.context("cannot remove the lab; `quorate clean` tries again")?;
         }
         written?;
-        Ok(self.report)
+        Ok(report)
     }
 }

@@ -33,9 +33,14 @@ impl Default for Suite {
 }
 
 impl Suite {
+    /// An empty suite.
     pub fn new() -> Self {
         if let Some(status) = programs::dispatch() {
             std::process::exit(i32::from(status != ExitCode::SUCCESS));
+        }
+        if let Err(why) = programs::prepare_for_labs() {
+            eprintln!("{why}");
+            std::process::exit(2);
         }
         Self { names: Vec::new(), scripts: Vec::new() }
     }
@@ -69,9 +74,11 @@ impl Suite {
         self
     }
 
-    /// Lists or runs the trials, as the command line says. They run one at a time.
+    /// Lists or runs the trials, as the command line says. They run one at a time, unless `--test-threads` lets
+    /// `containers` scenarios run side by side.
     pub fn main(self) -> ExitCode {
-        let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
+        let mut arguments = Arguments::from_args();
+        arguments.test_threads.get_or_insert(1);
         let loader = bundle::loader();
         let scenarios = match self.load(&loader) {
             Ok(scenarios) => scenarios,
@@ -130,23 +137,24 @@ struct Shared {
     runtime: Runtime,
     loader: Loader,
     /// Opened by the first trial, so that listing needs no Docker.
-    session: Mutex<Option<Session>>,
+    session: Mutex<Option<Arc<Session>>>,
 }
 
 impl Shared {
+    fn session(&self, first: &Plan) -> anyhow::Result<Arc<Session>> {
+        let mut slot = self.session.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        if let Some(session) = &*slot {
+            return Ok(session.clone());
+        }
+        let open = Session::open(settings(first)?, new_report(seed()?), self.loader.clone(), Console::for_tests());
+        Ok(slot.insert(self.runtime.block_on(open)?.into()).clone())
+    }
+
     /// Anything but a pass fails the trial: a test runner would show an inconclusive or skipped scenario as green.
     fn run(&self, plan: &Plan, script: Option<&Script>) -> Result<(), Failed> {
-        let mut slot = self.session.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        let outcome = self.runtime.block_on(async {
-            let session = match slot.take() {
-                Some(session) => slot.insert(session),
-                None => slot.insert(
-                    Session::open(settings(plan)?, new_report(seed()?), self.loader.clone(), Console::for_tests())
-                        .await?,
-                ),
-            };
+        let outcome = self.session(plan).and_then(|session| {
             anyhow::ensure!(!session.interruption.happened(), "the run was interrupted");
-            anyhow::Ok((session.run(plan, None, script).await?, session.out().to_owned()))
+            Ok((self.runtime.block_on(Box::pin(session.run(plan, None, script)))?, session.out().to_owned()))
         });
         match outcome {
             Ok((row, _)) if row.judgement.verdict == Verdict::Pass => Ok(()),

@@ -102,8 +102,13 @@ impl Containers {
             command.set(&lab.etcd.flags);
             lab.add_member(member, Program { image: etcd_image.clone(), command }, pki)
         });
-        tokio::try_join!(lab.start_dns(dns_image, &members), try_join_all(programs))?;
-        let etcd = Etcd::new(lab.site.network.dialer());
+        let images = Images { docker: Some(docker.clone()), ..images.clone() };
+        let (route, ..) = tokio::try_join!(
+            lab.site.network.route(&images),
+            lab.start_dns(dns_image, &members),
+            try_join_all(programs)
+        )?;
+        let etcd = Etcd::new(route.into());
         etcd.trust(Trust { ca: ca.certificate, client: Some(client).filter(|_| lab.etcd.tls != Tls::Server) })?;
         Ok((lab, etcd))
     }
@@ -220,7 +225,8 @@ impl Containers {
     pub async fn check(&self) -> Result<()> {
         for service in self.all() {
             let name = &service.member.name;
-            service.shell.run("true").await.with_context(|| format!("the sandbox of {name} has stopped"))?;
+            let stopped = || format!("the sandbox of {name} has stopped, as when Docker restarts");
+            service.shell.run("true").await.with_context(stopped)?;
         }
         Ok(())
     }

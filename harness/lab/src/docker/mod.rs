@@ -1,10 +1,12 @@
 //! Docker, with a label on everything that a run creates.
 
+mod context;
 mod network;
 mod owner;
 mod shell;
 mod sweep;
 
+pub use context::follow_docker_context;
 pub(crate) use network::Network;
 pub(crate) use shell::Shell;
 pub use sweep::Swept;
@@ -52,6 +54,12 @@ impl Docker {
         let api = testcontainers::core::client::docker_client_instance().await.context(advice)?;
         api.ping().await.context(advice)?;
         Ok(Self { api, run: new_id(), owner: owner::this_process() })
+    }
+
+    /// Before 23, `--privileged` asks for every capability, and fails on a host that lacks any.
+    pub(crate) async fn has_sound_privileges(&self) -> Result<bool> {
+        let version = self.api.version().await?.version.unwrap_or_default();
+        Ok(version.split('.').next().and_then(|major| major.parse().ok()).is_none_or(|major: u32| major >= 23))
     }
 
     /// The same daemon, for objects that are removed together.

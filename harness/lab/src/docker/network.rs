@@ -2,6 +2,8 @@
 
 use super::Docker;
 use crate::dialer::{Dialer, Route};
+use crate::images::Images;
+use crate::relay::Relay;
 use anyhow::{Context, Result, bail};
 use ipnet::Ipv4Net;
 use rand::seq::SliceRandom;
@@ -11,8 +13,10 @@ use testcontainers::bollard::models::{
     EndpointIpamConfig, EndpointSettings, Ipam, IpamConfig, NetworkCreateRequest, NetworkingConfig,
 };
 
-/// Clear of the Service range, 10.96.0.0/16, and of Docker's default pools.
-const POOL: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 192, 0, 0), 10);
+/// Clear of the Service range, 10.96.0.0/16, and of Docker's default pools. The second, which is reserved for tests of
+/// networks, serves where a VPN has all of the first.
+const POOLS: [Ipv4Net; 2] =
+    [Ipv4Net::new_assert(Ipv4Addr::new(10, 192, 0, 0), 10), Ipv4Net::new_assert(Ipv4Addr::new(198, 18, 0, 0), 15)];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Network {
@@ -24,15 +28,16 @@ pub(crate) struct Network {
 impl Network {
     pub async fn create(docker: &Docker, prefix_length: u8) -> Result<Self> {
         let taken = routed(&std::fs::read_to_string("/proc/net/route").context("cannot read the host's routes")?);
-        let overlaps = |subnet: &Ipv4Net| taken.iter().any(|other| other.contains(subnet) || subnet.contains(other));
-        // The small networks keep to one /16, so that they do not fragment the pool.
-        let pool = if prefix_length > 16 { Ipv4Net::new(POOL.addr(), 16)? } else { POOL };
-        let mut free: Vec<Ipv4Net> = pool.subnets(prefix_length)?.filter(|subnet| !overlaps(subnet)).collect();
-        free.shuffle(&mut rand::rng());
-
         let name = format!("quorate-{}", docker.run);
-        for subnet in free {
-            let config = IpamConfig { subnet: Some(subnet.to_string()), ..Default::default() };
+        for subnet in free(prefix_length, &taken) {
+            // What Docker hands out by itself is clear of the fixed addresses, and of the pods'.
+            let (offset, length) = if prefix_length > 16 { (128, 25) } else { (256, 24) };
+            let config = IpamConfig {
+                subnet: Some(subnet.to_string()),
+                gateway: Some(address_in(subnet, 1).to_string()),
+                ip_range: Some(format!("{}/{length}", address_in(subnet, offset))),
+                ..Default::default()
+            };
             let request = NetworkCreateRequest {
                 name: name.clone(),
                 internal: Some(true),
@@ -41,24 +46,20 @@ impl Network {
                 ..Default::default()
             };
             match docker.api.create_network(request).await {
-                Ok(created) => {
-                    let network = Self { name, subnet, bridge: format!("br-{:.12}", created.id) };
-                    network.dialer().check().await?;
-                    return Ok(network);
-                }
-                // Another process took it first.
+                Ok(created) => return Ok(Self { name, subnet, bridge: format!("br-{:.12}", created.id) }),
+                // Another process took it first, or Docker has it on another host.
                 Err(error) if error.to_string().contains("overlap") => {}
                 Err(error) => return Err(error).context("cannot create the lab's network"),
             }
         }
         bail!(
-            "every /{prefix_length} in {pool} is routed or in use by Docker; `quorate clean` frees those of dead runs"
+            "every /{prefix_length} in {POOLS:?} is routed or in use by Docker; `quorate clean` frees those of dead runs"
         )
     }
 
     /// The address `offset` after the subnet's own. Docker's gateway is 1.
     pub fn address(&self, offset: u32) -> Ipv4Addr {
-        Ipv4Addr::from_bits(self.subnet.network().to_bits() + offset)
+        address_in(self.subnet, offset)
     }
 
     /// The settings that give a container this address.
@@ -68,9 +69,43 @@ impl Network {
         NetworkingConfig { endpoints_config: Some([(self.name.clone(), endpoint)].into()) }
     }
 
-    pub fn dialer(&self) -> Dialer {
-        Route::Bridge { subnet: self.subnet, bridge: self.bridge.clone() }.into()
+    /// `None` unless its bridge is on this host.
+    pub async fn direct_route(&self) -> Option<Route> {
+        let route = Route::Bridge { subnet: self.subnet, bridge: self.bridge.clone() };
+        Dialer::from(route.clone()).check().await.ok().map(|()| route)
     }
+
+    /// Where Docker runs in a virtual machine or without root, the only way in is through its API.
+    pub async fn route(&self, images: &Images) -> Result<Route> {
+        match self.direct_route().await {
+            Some(route) => Ok(route),
+            None => Relay::start_on(self, images).await.map(Route::Relay),
+        }
+    }
+
+    /// Whether this host reaches a lab without a relay.
+    pub async fn is_near(docker: &Docker) -> Result<bool> {
+        let network = Self::create(&docker.new_run(), 24).await?;
+        let is_near = network.direct_route().await.is_some();
+        Ok(docker.api.remove_network(&network.name).await.map(|()| is_near)?)
+    }
+}
+
+fn address_in(subnet: Ipv4Net, offset: u32) -> Ipv4Addr {
+    Ipv4Addr::from_bits(subnet.network().to_bits() + offset)
+}
+
+/// The subnets to try, in turn. Small ones fill one /16 before the next, so that they do not fragment a pool.
+fn free(prefix_length: u8, taken: &[Ipv4Net]) -> impl Iterator<Item = Ipv4Net> + Send {
+    let split = |range: Ipv4Net, length: u8| range.subnets(length).expect("it is a longer prefix");
+    let ranges =
+        POOLS.into_iter().flat_map(move |pool| split(pool, if prefix_length > 16 { 16 } else { pool.prefix_len() }));
+    let shuffled = ranges.flat_map(move |range| {
+        let mut subnets: Vec<Ipv4Net> = split(range, prefix_length).collect();
+        subnets.shuffle(&mut rand::rng());
+        subnets
+    });
+    shuffled.filter(|subnet| !taken.iter().any(|other| other.contains(subnet) || subnet.contains(other)))
 }
 
 /// The destinations in `/proc/net/route`. A route as wide as a /8 is a way out, and not a claim on every address in it.
@@ -85,6 +120,16 @@ fn routed(table: &str) -> Vec<Ipv4Net> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_subnet_is_found_beside_a_kind_lab_and_beside_a_vpn() {
+        let first = |length, taken: &str| super::free(length, &[taken.parse().unwrap()]).next().unwrap().to_string();
+        assert!(first(24, "10.193.0.0/16").starts_with("10.192."));
+        assert!(first(24, "10.192.0.0/16").starts_with("10.193."));
+        assert!(first(24, "10.128.0.0/9").starts_with("198.18."));
+        assert!(first(16, "10.128.0.0/9").starts_with("198.1"));
+        assert_eq!(super::free(16, &["10.200.3.0/24".parse().unwrap()]).count(), 63 + 2);
+    }
+
     #[test]
     fn routes_are_read_without_the_default_one() {
         let table = "Iface Destination Gateway Flags RefCnt Use Metric Mask\n\

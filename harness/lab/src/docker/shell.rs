@@ -67,7 +67,9 @@ impl Shell {
                 }
             }
         };
-        tokio::time::timeout(COMMAND_LIMIT, exchange).await.context("the lab's shell does not answer")?
+        tokio::time::timeout(crate::wait::scaled(COMMAND_LIMIT), exchange)
+            .await
+            .context("the lab's shell does not answer")?
     }
 
     /// The script that replaces a file in one step.
@@ -77,8 +79,10 @@ impl Shell {
 
     /// The same for several, by path. All are written first, so that a certificate and its key change almost together.
     pub fn write_all(files: &[(String, String)]) -> String {
-        let drafts =
-            files.iter().map(|(path, text)| format!("echo {} | base64 -d >{path}.new\n", BASE64_STANDARD.encode(text)));
+        let drafts = files.iter().map(|(path, text)| {
+            let mask = if text.contains("PRIVATE KEY") { "077" } else { "022" };
+            format!("umask {mask}; echo {} | base64 -d >{path}.new\n", BASE64_STANDARD.encode(text))
+        });
         drafts.chain(files.iter().map(|(path, _)| format!("mv {path}.new {path}\n"))).collect()
     }
 }

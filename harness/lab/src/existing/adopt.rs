@@ -1,21 +1,17 @@
 //! A kind cluster that the user made.
 
-use crate::command;
 use crate::docker::Docker;
-use crate::kind::write_private;
+use crate::kind::{self, API_PORT};
 use crate::kubeconfig::misnamed;
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 use testcontainers::bollard::models::ContainerSummary;
 use testcontainers::bollard::query_parameters::ListContainersOptionsBuilder;
-use tokio::process::Command;
 
 const CLUSTER: &str = "io.x-k8s.kind.cluster";
-const API_PORT: u16 = 6443;
 
 pub(super) struct Adopted {
     pub docker: Docker,
@@ -56,11 +52,8 @@ impl Adopted {
         let server = published.or(own.map(|address| format!("{address}:{API_PORT}")));
         let server = server.with_context(|| format!("{} is not running", name_of(node)))?;
 
-        let read = ["exec", name_of(node), "cat", "/etc/kubernetes/admin.conf"];
-        let admin = command::output(Command::new("docker").args(read), Duration::from_secs(30)).await?;
-        let admin = regex::Regex::new("server: .*")?.replace(&admin, format!("server: https://{server}"));
         let path = folder.join("kubeconfig");
-        write_private(&path, 0o600, &admin).map(|()| path)
+        kind::write_kubeconfig(name_of(node), &server, &path).await.map(|()| path)
     }
 
     /// Fails unless these are its nodes, so that faults and verdicts are about one cluster.

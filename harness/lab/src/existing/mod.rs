@@ -21,6 +21,7 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use quorate_spec::{DOMAIN, Visit};
 use std::net::{IpAddr, Ipv4Addr};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 /// How the user named the cluster, and what may be done to it.
@@ -79,7 +80,8 @@ async fn ranges(client: &Client, nodes: &[core::Node]) -> Vec<IpNet> {
 impl Existing {
     /// It only reads.
     pub async fn connect(access: Access) -> Result<Self> {
-        let folder = tempfile::Builder::new().prefix("quorate-").tempdir()?;
+        let folder =
+            tempfile::Builder::new().prefix("quorate-").permissions(PermissionsExt::from_mode(0o700)).tempdir()?;
         let adopted = match &access.kind_cluster {
             Some(name) => Some(adopt::Adopted::find(name).await?),
             None => None,

@@ -1,6 +1,7 @@
 //! Moving into a user's cluster, and out of it again.
 
 use super::{Existing, Journal};
+use crate::dialer::Route;
 use crate::images::{Component, Images};
 use crate::kind::{Cluster, Objects, Owner, brief, unless};
 use crate::relay::{Posting, Relay};
@@ -104,13 +105,12 @@ impl Existing {
         {
             return Ok(cluster.clone());
         }
-        let owner = Owner::User(
-            self.start_relay(images).await?,
-            self.connection.for_programs(self.folder.path(), GUEST_NAMESPACE)?,
-        );
+        let route = Route::Relay(self.start_relay(images).await?);
+        let owner = Owner::User(self.connection.for_programs(self.folder.path(), GUEST_NAMESPACE)?);
         let (version, folder) = (self.connection.version.clone(), self.folder.path().to_owned());
         let cluster = Cluster::new(
             owner,
+            route,
             self.lab_nodes()?,
             version,
             folder,

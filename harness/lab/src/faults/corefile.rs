@@ -143,7 +143,10 @@ impl Faults {
                 before.replace(old, change.with.as_deref().unwrap_or_default())
             }
             (None, old) => {
-                bail!("the Corefile does not contain {:?}; it is:\n{before}", old.map_or("", String::as_str))
+                bail!(
+                    "the Corefile, which is among the evidence, does not contain {:?}",
+                    old.map_or("", String::as_str)
+                )
             }
         };
         if change.then == Activation::Reload {

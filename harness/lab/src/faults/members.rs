@@ -37,7 +37,7 @@ async fn serves(lab: &Lab, member: &Member) -> Result<()> {
 pub(super) async fn await_service(lab: &Lab, name: &str, is_it: impl Fn(&Member) -> bool) -> Result<(), Stop> {
     let containers = matches!(lab.inner, Inner::Containers(_));
     let limit = if containers { SERVE_LIMITS.0 } else { SERVE_LIMITS.1 };
-    let outcome = wait::until(name, limit, || async {
+    let outcome = wait::within(name, limit, || async {
         if let Some(pod) =
             lab.view.pods().into_iter().find(|pod| containers && pod.name == name && pod.state == "Exited")
         {
@@ -66,7 +66,8 @@ async fn command_of_pod(lab: &Lab, member: &Member, path: &str, program: &str) -
 impl Faults {
     /// Each restart is a fault of its own, so that its recovery is measured.
     pub async fn restart(&mut self, lab: &Lab, member: &Member, awaited: bool) -> Result<(), Stop> {
-        let before: Vec<Option<String>> = lab.view.members().into_iter().map(|member| member.container).collect();
+        let others: Vec<String> =
+            lab.view.members().into_iter().map(|one| one.name).filter(|name| *name != member.name).collect();
         let fault = self.began(lab, "restart", std::slice::from_ref(member));
         let stopped = match &lab.inner {
             Inner::Containers(containers) => {
@@ -84,7 +85,9 @@ impl Faults {
         self.proved(lab, stopped)?;
         let is_it = |now: &Member| match lab.inner {
             Inner::Containers(_) => now.name == member.name,
-            Inner::Kind(_) => now.container.is_some() && !before.contains(&now.container),
+            Inner::Kind(_) => {
+                now.container.is_some() && now.container != member.container && !others.contains(&now.name)
+            }
         };
         if awaited { await_service(lab, &member.name, is_it).await } else { Ok(()) }
     }

@@ -27,7 +27,7 @@ where
     };
     let expected = format!("etcd to {what}");
     let outcome =
-        wait::until(&what, READY_LIMIT, attempt).await.map_err(|last| Stop::late("membership", &expected, &last))?;
+        wait::within(&what, READY_LIMIT, attempt).await.map_err(|last| Stop::late("membership", &expected, &last))?;
     outcome.map_err(|error| Stop::Failed { check: "membership", expected, saw: error.to_string(), timed: true })
 }
 

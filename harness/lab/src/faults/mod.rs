@@ -103,7 +103,7 @@ impl Faults {
 
     /// Records the proof of the latest fault, and passes on the lack of one.
     fn proved(&self, lab: &Lab, proof: Result<String>) -> Result<()> {
-        let evidence = proof.as_ref().map_or_else(|error| format!("{error:#}"), Clone::clone);
+        let evidence = proof.as_ref().map_or_else(crate::error_text, Clone::clone);
         lab.recorder.record(Event::FaultProof { fault: self.count, effective: proof.is_ok(), evidence });
         proof.map(drop).map_err(|error| error.context("the fault did not take effect"))
     }

@@ -117,7 +117,8 @@ impl Faults {
         lab.recorder.record(Event::FaultHealed { fault });
         // A pod's object goes before its processes do, and an expectation must not be met by those.
         let ends = streams.into_iter().flatten().map(async |mut stream| stream.read_to_end(&mut Vec::new()).await);
-        let ended = tokio::time::timeout(SIGNAL_LIMIT, join_all(ends)).await.context("a member outlived its pod");
+        let ended =
+            tokio::time::timeout(wait::scaled(SIGNAL_LIMIT), join_all(ends)).await.context("a member outlived its pod");
         lab.recorder.record(Event::Milder { how: "a kill through the API starts with SIGTERM".to_owned() });
         self.proved(lab, ended.map(|_| "deleted with no grace period".to_owned()))
     }

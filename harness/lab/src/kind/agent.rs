@@ -12,13 +12,20 @@ use serde_json::json;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
+use tokio::signal::unix::{SignalKind, signal};
 
 const PROVISIONER: &str = "quorate.test/node-local";
 const NODE_LABEL: &str = "quorate.test/node";
 const VOLUMES: &str = "/var/lib/quorate/volumes";
 const PAUSE: Duration = Duration::from_millis(100);
 
+/// A container's first process ignores SIGTERM unless it asks for it, and would hold up its node's shutdown.
 pub async fn main() -> Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! { outcome = serve() => outcome, _ = terminate.recv() => Ok(()) }
+}
+
+async fn serve() -> Result<()> {
     let node = std::env::var("NODE_NAME").context("NODE_NAME is not set")?;
     let resolve = || async { Ok(tokio::net::lookup_host("kubernetes.default.svc:443").await.map(drop)?) };
     crate::wait::until("a name to resolve", Duration::from_mins(10), resolve).await?;

@@ -158,7 +158,7 @@ impl Objects {
             let applied = applied.map_err(brief).with_context(|| format!("cannot apply {shown}"))?;
             self.written.lock().expect("no client panics").extend(applied.metadata.uid);
             if object["kind"] == "CustomResourceDefinition" {
-                holds(&api, name, Some("Established"), NEW_KIND_LIMIT).await?;
+                holds(&api, name, Some("Established"), wait::scaled(NEW_KIND_LIMIT)).await?;
             }
         }
         Ok(())
@@ -186,7 +186,7 @@ impl Objects {
                 .await
                 .map_err(brief)
                 .with_context(|| format!("cannot delete {shown}"))?;
-            wait::until(&format!("{shown} to go"), CONDITION_LIMIT, || async {
+            wait::within(&format!("{shown} to go"), CONDITION_LIMIT, || async {
                 let left = api.get_opt(name).await?.filter(|left| left.metadata.uid == uid);
                 left.map_or(Ok(()), |left| Err(anyhow!(Stuck(left.metadata.finalizers.unwrap_or_default()))))
             })
@@ -197,7 +197,8 @@ impl Objects {
 
     pub async fn wait_for(&self, wanted: &Condition) -> Result<(), Stop> {
         let api = self.api(&wanted.kind, None, wanted.namespace.as_deref()).await?;
-        let (condition, limit) = (wanted.condition.as_deref(), wanted.within.map_or(CONDITION_LIMIT, |span| span.0));
+        let (condition, limit) =
+            (wanted.condition.as_deref(), wanted.within.map_or(wait::scaled(CONDITION_LIMIT), |span| span.0));
         let expected =
             format!("{} {} to be {} within {limit:?}", wanted.kind, wanted.name, condition.unwrap_or("there"));
         holds(&api, &wanted.name, condition, limit).await.map_err(|last| Stop::late("set-up", expected, &last))
@@ -205,7 +206,7 @@ impl Objects {
 }
 
 async fn holds(api: &Api<DynamicObject>, name: &str, condition: Option<&str>, limit: Duration) -> Result<()> {
-    wait::until(name, limit, || async {
+    wait::within(name, limit, || async {
         let object = api.get(name).await.map_err(brief)?;
         let Some(condition) = condition else { return Ok(()) };
         let found =

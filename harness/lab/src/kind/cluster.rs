@@ -1,10 +1,10 @@
 //! A cluster that is up.
 
 use super::api::Objects;
+use crate::dialer::Route;
 use crate::docker::{Docker, Network, Shell};
 use crate::existing::Undo;
 use crate::images::{Component, Image, Images};
-use crate::relay::Relay;
 use crate::{Dialer, cache};
 use anyhow::{Context, Result, ensure};
 use quorate_spec::{KindConfig, Nodes};
@@ -35,7 +35,7 @@ impl Shape {
     }
 
     pub fn key(&self) -> String {
-        let furniture = ["lab/mirror.sh", "lab/agent.yaml"].map(crate::embedded::text);
+        let furniture = ["lab/mirror.sh", "lab/agent.yaml", "lab/node-network.sh"].map(crate::embedded::text);
         cache::key(&format!("{}{}{:?}{furniture:?}", self.config.document, self.image.id, self.dns))
     }
 }
@@ -79,12 +79,13 @@ impl Record {
 
 pub(crate) enum Owner {
     Lab(Record),
-    /// It is reached through this relay, and by other programs with this `KUBECONFIG`.
-    User(Relay, OsString),
+    /// Other programs reach it with this `KUBECONFIG`.
+    User(OsString),
 }
 
 pub(crate) struct Cluster {
     pub owner: Owner,
+    route: Route,
     /// The control plane first, where it is a node.
     pub nodes: Vec<Node>,
     pub version: String,
@@ -95,7 +96,7 @@ pub(crate) struct Cluster {
     pub images: Images,
     /// Held while an image is loaded.
     pub(super) loading: Mutex<()>,
-    shells: Mutex<HashMap<String, Arc<Shell>>>,
+    shells: HashMap<String, Mutex<Option<Arc<Shell>>>>,
 }
 
 /// The fault tools, in a node's process and network namespaces. They end when the node stops.
@@ -110,21 +111,23 @@ pub(crate) async fn shell_in(images: &Images, node: &str) -> Result<Shell> {
 impl Cluster {
     pub fn new(
         owner: Owner,
+        route: Route,
         nodes: Vec<Node>,
         version: String,
         folder: PathBuf,
         objects: Objects,
         images: Images,
     ) -> Self {
-        Self { owner, nodes, version, folder, objects, images, loading: Mutex::default(), shells: Mutex::default() }
+        let shells = nodes.iter().map(|node| (node.name.clone(), Mutex::default())).collect();
+        Self { owner, route, nodes, version, folder, objects, images, loading: Mutex::default(), shells }
     }
 
     pub async fn open(images: &Images, record: Record) -> Result<Self> {
-        let objects =
-            Objects::connect(&std::fs::read_to_string(record.kubeconfig()?)?, record.network.dialer()).await?;
         let images = Images { docker: Some(images.docker()?.guest_of(&record.run)), ..images.clone() };
+        let route = record.network.route(&images).await?;
+        let objects = Objects::connect(&std::fs::read_to_string(record.kubeconfig()?)?, route.clone().into()).await?;
         let (nodes, version, folder) = (record.nodes.clone(), record.version.clone(), record.folder()?);
-        Ok(Self::new(Owner::Lab(record), nodes, version, folder, objects, images))
+        Ok(Self::new(Owner::Lab(record), route, nodes, version, folder, objects, images))
     }
 
     pub fn record(&self) -> Result<&Record> {
@@ -139,10 +142,7 @@ impl Cluster {
     }
 
     pub fn dialer(&self) -> Dialer {
-        match &self.owner {
-            Owner::Lab(record) => record.network.dialer(),
-            Owner::User(relay, _) => relay.dialer(),
-        }
+        self.route.clone().into()
     }
 
     /// Never empty.
@@ -155,14 +155,12 @@ impl Cluster {
 
     pub async fn shell(&self, node: &str) -> Result<Arc<Shell>> {
         self.objects.foresee(Undo::Unfilter { node: node.to_owned() }).await?;
-        let known = self.shells.lock().await.get(node).cloned();
-        if let Some(shell) = known
+        let mut known = self.shells.get(node).with_context(|| format!("the cluster had no node {node}"))?.lock().await;
+        if let Some(shell) = &*known
             && shell.run("true").await.is_ok()
         {
-            return Ok(shell);
+            return Ok(shell.clone());
         }
-        let shell = Arc::new(shell_in(&self.images, node).await?);
-        self.shells.lock().await.insert(node.to_owned(), shell.clone());
-        Ok(shell)
+        Ok(known.insert(Arc::new(shell_in(&self.images, node).await?)).clone())
     }
 }

@@ -1,8 +1,8 @@
 //! Bringing a cluster up with the real `kind` program.
 
 use super::cluster::{Cluster, Node, Record, Shape};
-use super::{agent, coredns, inventory, mirror};
-use crate::docker::{Docker, NO_RESOLVER, Network};
+use super::{API_PORT, agent, coredns, health, shim};
+use crate::docker::{Docker, Network};
 use crate::images::{CATALOGUE, Component, Images, REPOSITORY};
 use crate::{command, embedded, wait};
 use anyhow::{Context, Result};
@@ -37,7 +37,7 @@ impl Cluster {
         };
         let folder = record.folder()?;
         fs::DirBuilder::new().mode(0o700).create(&folder)?;
-        write_shim(&folder, docker, &record)?;
+        shim::write(&folder.join("shim"), docker, &record, &shape.image).await?;
         fs::write(folder.join("kind.yaml"), kind_config(shape, &record.network, own_node).to_string())?;
 
         // kind says when the control plane is up. The rest of the set-up runs while the workers join.
@@ -54,7 +54,8 @@ impl Cluster {
         };
         let furnish = async {
             is_up.wait_for(|up| *up).await?;
-            write_kubeconfig(&record).await?;
+            let Node { name, address, .. } = &record.nodes[0];
+            write_kubeconfig(name, &format!("{address}:{API_PORT}"), &record.kubeconfig()?).await?;
             let cluster = Self::open(images, record.clone()).await?;
             tokio::try_join!(coredns::furnish(&cluster, shape), async {
                 record.start_mirror(docker, &images.get(Component::Tools, None).await?).await?;
@@ -75,12 +76,12 @@ impl Cluster {
                     "the lab's agent keeps exiting. It is a copy of this program, so nothing may come before `Suite::new` \
                      in `main`. It said:\n{words}"
                 ))),
-                None => inventory::healthy(&cluster).await.map(Ok),
+                None => health::healthy(&cluster).await.map(Ok),
             }
         };
         match wait::until("the new cluster to be ready", READY_LIMIT, ready).await {
             Ok(ready) => ready?,
-            Err(late) => anyhow::bail!("{late:#}; the latest warnings are {:?}", inventory::warnings(&cluster).await),
+            Err(late) => anyhow::bail!("{late:#}; the latest warnings are {:?}", health::warnings(&cluster).await),
         }
         Ok(cluster)
     }
@@ -99,42 +100,10 @@ fn nodes(network: &Network, workers: usize) -> Vec<Node> {
     (0..=workers).map(node).collect()
 }
 
-pub(crate) fn write_private(path: &Path, mode: u32, text: &str) -> Result<()> {
+pub(super) fn write_private(path: &Path, mode: u32, text: &str) -> Result<()> {
     let file = fs::File::options().write(true).create(true).truncate(true).mode(mode).open(path);
     file.and_then(|mut file| file.write_all(text.as_bytes()))
         .with_context(|| format!("cannot write {}", path.display()))
-}
-
-fn write_shim(folder: &Path, docker: &Docker, record: &Record) -> Result<()> {
-    let shim = folder.join("shim");
-    fs::create_dir(&shim)?;
-    write_private(&shim.join("docker"), 0o700, embedded::text("lab/docker-shim.sh"))?;
-    let real = command::find("docker").context("kind needs the `docker` program, which is not on the PATH")?;
-    std::os::unix::fs::symlink(std::path::absolute(real)?, shim.join("real-docker"))?;
-
-    let labels: Vec<String> = docker.labels().iter().map(|(key, value)| format!("{key}={value}")).collect();
-    for node in &record.nodes {
-        let mut arguments = vec![
-            format!("--ip={}", node.address),
-            format!("--dns={NO_RESOLVER}"),
-            // The entrypoint of kind's own node image needs this name where there is no default route.
-            format!("--add-host=host.docker.internal:{}", record.network.address(254)),
-            format!("--mount=type=volume,dst=/var,volume-label={}", labels.join(",volume-label=")),
-            // kind takes the API server's port from this label where none is published.
-            "--label=desktop.docker.io/ports/6443/tcp=127.0.0.1:6443".to_owned(),
-        ];
-        arguments.extend(labels.iter().map(|label| format!("--label={label}")));
-        let privileges = [
-            "--cap-add=ALL",
-            "--cap-drop=SYS_RESOURCE",
-            "--security-opt=systempaths=unconfined",
-            "--device-cgroup-rule=a *:* rwm",
-            "--device=/dev/kmsg",
-        ];
-        arguments.extend(privileges.map(str::to_owned));
-        fs::write(shim.join(format!("{}.arguments", node.name)), arguments.join("\n") + "\n")?;
-    }
-    Ok(())
 }
 
 fn kind_config(shape: &Shape, network: &Network, own_node: bool) -> Value {
@@ -148,10 +117,16 @@ fn kind_config(shape: &Shape, network: &Network, own_node: bool) -> Value {
     config["kubeadmConfigPatches"] = ours.map(Value::from).chain(theirs).collect();
     let mut patches = config["containerdConfigPatches"].as_array().cloned().unwrap_or_default();
     // containerd takes only one of its two ways of naming mirrors.
-    if !patches.iter().flat_map(Value::as_str).any(|patch| patch.contains("registry.mirrors")) {
-        patches.push(mirror::containerd_patch().into());
+    if patches.iter().flat_map(Value::as_str).any(|patch| patch.contains("registry.mirrors")) {
+        patches.push("[plugins.\"io.containerd.grpc.v1.cri\".registry]\nconfig_path = \"\"".into());
+    }
+    // Our own image has these settings, which spares kind a restart of each containerd.
+    if !own_node {
+        patches.insert(0, embedded::text("lab/containerd-patch.toml").into());
     }
     config["containerdConfigPatches"] = patches.into();
+    // It is not published. With none, kind would look for a free one on loopback.
+    config["networking"]["apiServerPort"] = json!(API_PORT);
     config["networking"]["podSubnet"] = json!(format!("{}/17", network.address(1 << 15)));
     config
 }
@@ -173,14 +148,9 @@ fn kind_command(kind: &Path, folder: &Path, record: &Record, shape: &Shape) -> R
     Ok(command)
 }
 
-async fn write_kubeconfig(record: &Record) -> Result<()> {
-    let Node { name, address, .. } = &record.nodes[0];
-    let admin =
-        command::output(Command::new("docker").args(["exec", name, "cat", "/etc/kubernetes/admin.conf"]), READY_LIMIT)
-            .await?;
-    write_private(
-        &record.kubeconfig()?,
-        0o600,
-        &admin.replace(&format!("https://{name}:"), &format!("https://{address}:")),
-    )
+/// Copies the administrator's from a control plane, for use at `server`, which is a host and a port.
+pub(crate) async fn write_kubeconfig(node: &str, server: &str, path: &Path) -> Result<()> {
+    let read = ["exec", node, "cat", "/etc/kubernetes/admin.conf"];
+    let admin = command::output(Command::new("docker").args(read), READY_LIMIT).await?;
+    write_private(path, 0o600, &regex::Regex::new("server: .*")?.replace(&admin, format!("server: https://{server}")))
 }

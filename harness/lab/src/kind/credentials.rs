@@ -45,7 +45,7 @@ impl Source {
     /// Waits until the Secret is there, and fails if it cannot be used.
     pub async fn check(&self) -> Result<(), Stop> {
         let (name, secrets) = (&self.keys.secret, &self.secrets);
-        let secret = wait::until(name, LIMIT, || async { secrets.get(name).await.map_err(brief) }).await;
+        let secret = wait::within(name, LIMIT, || async { secrets.get(name).await.map_err(brief) }).await;
         let secret =
             secret.map_err(|last| Stop::late("set-up", format!("the secret {name} within {LIMIT:?}"), &last))?;
         Ok(self.read(secret)?.for_grpc().map(drop)?)

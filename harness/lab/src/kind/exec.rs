@@ -51,7 +51,7 @@ impl Kubernetes {
             state.with_context(|| pods::state(&pod).1.unwrap_or("it is pending".to_owned()))
         };
         wait::until("the command's pod to start", START_LIMIT, &state).await?;
-        let _ = wait::until("its end", limit, async || state().await?.terminated.context("it runs")).await;
+        let _ = wait::within("its end", limit, async || state().await?.terminated.context("it runs")).await;
         // Asked once more, so that trouble with the API is not taken for a command that ran on.
         let end = state().await?.terminated;
         if let Some(end) = end.as_ref().filter(|end| end.reason.as_deref() == Some("StartError")) {

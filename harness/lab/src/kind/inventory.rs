@@ -2,17 +2,17 @@
 
 use super::api::{Kind, Objects, status_of, unless};
 use super::cluster::Cluster;
-use super::pods;
+use super::health::healthy;
 use crate::wait;
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
-use k8s_openapi::api::core::v1::{Event, Node, Pod};
 use kube::api::{DeleteParams, DynamicObject, ListParams};
 use kube::discovery::{Scope, verbs};
 use kube::{Api, ResourceExt};
 use quorate_spec::GUEST_NAMESPACE;
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
 use std::time::Duration;
 
 /// Kinds that Kubernetes keeps changing by itself.
@@ -33,8 +33,19 @@ pub(crate) type Id = (String, Option<String>, String);
 
 /// Every object that is the lab's business, with all that a user could have set in it.
 pub(super) struct Inventory {
-    objects: BTreeMap<Id, (usize, Value)>,
+    objects: BTreeMap<Id, Entry>,
 }
+
+struct Entry {
+    kind: Kind,
+    is_owned: bool,
+    content: Value,
+    /// That of a pod which the kubelet has no container left to start in.
+    started: Option<Started>,
+}
+
+/// A pod's node and UID.
+type Started = (String, String);
 
 impl Objects {
     /// The kinds that can be listed, and that Kubernetes does not keep changing.
@@ -50,8 +61,15 @@ impl Objects {
     /// Deletes every object but those in `kept`, and waits until they are gone.
     pub(crate) async fn delete_all_but(&self, kept: &BTreeSet<Id>) -> Result<()> {
         let kinds = self.lasting_kinds().await?;
-        wait::until("the scenario's objects to go", RESTORE_LIMIT, || delete_new(self, &kinds, kept)).await?;
-        // Operators keep their locks in these, and the next one would wait for a lock to run out.
+        wait::until("the scenario's objects to go", RESTORE_LIMIT, || async {
+            Inventory::of(self, &kinds).await?.delete_new(self, kept, None).await
+        })
+        .await?;
+        self.delete_locks().await
+    }
+
+    /// Operators keep their locks in these, and the next one would wait for a lock to run out.
+    async fn delete_locks(&self) -> Result<()> {
         for kind in ["Lease", "Endpoints"] {
             let api = self.api(kind, None, None).await?;
             api.delete_collection(&DeleteParams::default(), &ListParams::default()).await?;
@@ -96,54 +114,78 @@ impl Inventory {
     async fn of(api: &Objects, kinds: &[Kind]) -> Result<Self> {
         let mut objects = BTreeMap::new();
         for (index, mut object) in list(api, kinds).await? {
-            object.data.as_object_mut().map(|fields| fields.remove("status"));
-            let kind = format!("{}.{}", kinds[index].0.kind, kinds[index].0.group);
-            let content = json!([
-                !object.owner_references().is_empty(),
-                object.labels(),
-                object.metadata.deletion_timestamp,
-                object.data
-            ]);
-            objects.insert((kind, object.namespace(), object.name_any()), (index, content));
+            let status = object.data.as_object_mut().and_then(|fields| fields.remove("status")).unwrap_or_default();
+            let kind = kinds[index].clone();
+            let runs = |all: &Vec<Value>| all.iter().all(|one| one["state"]["running"].is_object());
+            let has_started = kind.0.kind == "Pod" && status["containerStatuses"].as_array().is_some_and(runs);
+            let node = object.data["spec"]["nodeName"].as_str().filter(|_| has_started).map(str::to_owned);
+            let id = (format!("{}.{}", kind.0.kind, kind.0.group), object.namespace(), object.name_any());
+            let (is_owned, started) = (!object.owner_references().is_empty(), node.zip(object.uid()));
+            let content = Value::from([json!([object.labels(), object.metadata.deletion_timestamp]), object.data]);
+            objects.insert(id, Entry { kind, is_owned, content, started });
         }
         Ok(Self { objects })
     }
 
+    fn new_since(&self, kept: &BTreeSet<Id>) -> Vec<(&Id, &Entry)> {
+        self.objects.iter().filter(|(id, _)| !kept.contains(id)).collect()
+    }
+
     /// Deletes what is new, and then requires that all else is unchanged and that the cluster is healthy.
     pub async fn restore(&self, cluster: &Cluster) -> Result<()> {
-        cluster.objects.delete_all_but(&self.ids()).await?;
-        wait::until("the cluster to be healthy", RESTORE_LIMIT, || healthy(cluster)).await?;
-        let now = Self::take(&cluster.objects).await?;
-        for (id @ (kind, _, name), (_, content)) in &self.objects {
-            match now.objects.get(id) {
-                None => bail!("{} {name} was deleted", kind.trim_end_matches('.')),
-                Some((_, left)) => ensure!(left == content, "{} {name} was changed", kind.trim_end_matches('.')),
+        let (api, kept) = (&cluster.objects, self.ids());
+        let all = api.lasting_kinds().await?;
+        // Listing every kind is slow, so only those that have had something new are looked at until they are clean.
+        let soiled = Mutex::new(Vec::new());
+        let now = wait::until("the scenario's objects to go", 2 * RESTORE_LIMIT, || async {
+            let some = soiled.lock().expect("not shared").clone();
+            if !some.is_empty() {
+                Self::of(api, &some).await?.delete_new(api, &kept, Some(cluster)).await?;
+                healthy(cluster).await?;
             }
+            let now = Self::of(api, &all).await?;
+            let new = now.new_since(&kept);
+            let has_new = |kind: &&Kind| new.iter().any(|(_, entry)| entry.kind.0 == kind.0);
+            *soiled.lock().expect("not shared") = all.iter().filter(has_new).cloned().collect();
+            now.delete_new(api, &kept, Some(cluster)).await?;
+            healthy(cluster).await.map(|()| now)
+        })
+        .await?;
+        for (id @ (kind, _, name), found) in &self.objects {
+            let kind = kind.trim_end_matches('.');
+            let left = now.objects.get(id).with_context(|| format!("{kind} {name} was deleted"))?;
+            ensure!((left.is_owned, &left.content) == (found.is_owned, &found.content), "{kind} {name} was changed");
         }
-        Ok(())
+        api.delete_locks().await
     }
-}
 
-/// Fails as long as there was anything to delete.
-async fn delete_new(objects: &Objects, kinds: &[Kind], kept: &BTreeSet<Id>) -> Result<()> {
-    let now = Inventory::of(objects, kinds).await?;
-    let mut new: Vec<_> = now.objects.iter().filter(|(id, _)| !kept.contains(id)).collect();
-    // An operator must outlive its custom resources, or their finalizers would never run. Those that have an owner
-    // may be made again for as long as that is there.
-    let custom = |index: usize| kinds[index].0.group.contains('.') && !kinds[index].0.group.ends_with(".k8s.io");
-    if new.iter().any(|(_, (index, content))| custom(*index) && content[0] == false) {
-        new.retain(|(_, (index, _))| custom(*index));
-    }
-    let deletions = new.iter().map(async |((_, namespace, name), (index, _))| {
-        let (client, resource) = (objects.client.clone(), &kinds[*index].0);
-        let api: Api<DynamicObject> = match namespace {
-            Some(namespace) => Api::namespaced_with(client, namespace, resource),
-            None => Api::all_with(client, resource),
+    /// Fails as long as there was anything to delete. In a cluster of `ours`, the kubelets are not waited for.
+    async fn delete_new(&self, api: &Objects, kept: &BTreeSet<Id>, ours: Option<&Cluster>) -> Result<()> {
+        let mut new = self.new_since(kept);
+        // An operator must outlive its custom resources, or their finalizers would never run. Those that have an owner
+        // may be made again for as long as that is there.
+        let is_custom = |entry: &Entry| entry.kind.0.group.contains('.') && !entry.kind.0.group.ends_with(".k8s.io");
+        if new.iter().any(|(_, entry)| is_custom(entry) && !entry.is_owned) {
+            new.retain(|(_, entry)| is_custom(entry));
+        }
+        let delete = async |&((_, namespace, name), entry): &(&Id, &Entry)| {
+            let (client, resource) = (api.client.clone(), &entry.kind.0);
+            let api: Api<DynamicObject> = match namespace {
+                Some(namespace) => Api::namespaced_with(client, namespace, resource),
+                None => Api::all_with(client, resource),
+            };
+            let started = ours.zip(entry.started.as_ref());
+            unless(404, api.delete(name, &DeleteParams::background().grace_period(started.is_none().into())).await)?;
+            let Some((cluster, (node, uid))) = started else { return Ok(()) };
+            cluster.end_pod(node, uid).await
         };
-        unless(404, api.delete(name, &DeleteParams::background().grace_period(1)).await)
-    });
-    try_join_all(deletions).await?;
-    new.first().map_or(Ok(()), |((kind, _, name), _)| Err(anyhow::anyhow!("{kind} {name} remains")))
+        // Pods go last, or their owners would replace them.
+        let (pods, others): (Vec<_>, Vec<_>) = new.iter().partition(|(_, entry)| entry.kind.0.kind == "Pod");
+        for group in [others, pods] {
+            try_join_all(group.iter().map(&delete)).await?;
+        }
+        new.first().map_or(Ok(()), |((kind, _, name), _)| Err(anyhow::anyhow!("{kind} {name} remains")))
+    }
 }
 
 /// The system's own pods and their like, which come and go as nodes restart, and the signature on `cluster-info`.
@@ -157,47 +199,4 @@ fn is_upkeep(object: &DynamicObject) -> bool {
                 && object.namespace().as_deref() == Some(GUEST_NAMESPACE)
         }
     }
-}
-
-/// Every node is ready and schedulable, and has an agent that has resolved a name; every system pod is ready.
-pub(super) async fn healthy(cluster: &Cluster) -> Result<()> {
-    let (client, all) = (&cluster.objects.client, ListParams::default());
-    let (nodes, system): (Api<Node>, Api<Pod>) =
-        (Api::all(client.clone()), Api::namespaced(client.clone(), "kube-system"));
-    let (nodes, system) = tokio::try_join!(nodes.list(&all), system.list(&all))?;
-    ensure!(
-        nodes.items.len() == cluster.nodes.len(),
-        "{} of {} nodes have joined",
-        nodes.items.len(),
-        cluster.nodes.len()
-    );
-    // Static pods are left out: their mirror pods lag behind, and this call shows that the control plane works.
-    let system: Vec<&Pod> = system.iter().filter(|pod| !pods::is_owned_by(pod, "Node")).collect();
-    for node in &nodes {
-        let name = node.name_any();
-        let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
-        if let Some(taint) = taints.find(|taint| taint.key.starts_with("node.kubernetes.io/")) {
-            bail!("{name} has the taint {}", taint.key);
-        }
-        ensure!(pods::node_is_ready(node), "{name} is not ready");
-        let agent = |pod: &&Pod| pod.name_any().starts_with("quorate-agent") && pods::node_of(pod) == Some(&name);
-        ensure!(system.iter().any(agent), "{name} has no agent");
-    }
-    ensure!(system.iter().any(|pod| pods::is_dns(pod)), "there is no CoreDNS pod");
-    for pod in system {
-        let (state, reason) = pods::state(pod);
-        ensure!(state == quorate_spec::PodState::Ready, "{} is {state} {}", pod.name_any(), reason.unwrap_or_default());
-    }
-    Ok(())
-}
-
-/// The last few, as a pod that is stuck says why only there.
-pub(super) async fn warnings(cluster: &Cluster) -> Vec<String> {
-    let found = cluster.objects.ours::<Event>().list(&ListParams::default().fields("type=Warning")).await;
-    let mut all: Vec<Event> = found.into_iter().flatten().collect();
-    all.sort_by_key(|event| std::cmp::Reverse(event.last_timestamp.clone()));
-    all.into_iter()
-        .take(3)
-        .filter_map(|event| Some(format!("{}: {}", event.involved_object.name?, event.message?)))
-        .collect()
 }

@@ -13,13 +13,9 @@ use std::time::Duration;
 use testcontainers::bollard::models::{ContainerCreateBody, HostConfig};
 use tokio::process::Command;
 
+/// containerd's `config_path`.
 const HOSTS: &str = "/etc/containerd/certs.d";
 const LIMIT: Duration = Duration::from_mins(10);
-
-/// Makes containerd look in [`HOSTS`].
-pub(super) fn containerd_patch() -> String {
-    format!("[plugins.\"io.containerd.grpc.v1.cri\".registry]\nconfig_path = \"{HOSTS}\"\n")
-}
 
 /// A name as containerd spells it.
 fn qualified(name: &str) -> String {

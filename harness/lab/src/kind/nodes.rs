@@ -29,7 +29,11 @@ impl Cluster {
     pub async fn check(&self, stopped: &[String]) -> Result<()> {
         for node in self.nodes.iter().filter(|node| !stopped.contains(&node.name)) {
             let Some(docker) = &self.images.docker else { break };
-            ensure!(docker.is_running(&node.name).await?, "the node {} has stopped, and no step stopped it", node.name);
+            ensure!(
+                docker.is_running(&node.name).await?,
+                "the node {} has stopped, as when Docker restarts; no step stopped it",
+                node.name
+            );
         }
         if !stopped.contains(&self.nodes[0].name) {
             let ask = || async { self.nodes().get(&self.nodes[0].name).await.map_err(brief) };
@@ -46,6 +50,12 @@ impl Cluster {
             .map_err(brief)
             .with_context(|| format!("cannot delete {name}"))?;
         Ok(())
+    }
+
+    /// Kills every process of a pod that was deleted by force, so that none of them can meet a later scenario.
+    pub(super) async fn end_pod(&self, node: &str, uid: &str) -> Result<()> {
+        let find = format!("grep -ls 'pod{}' /proc/[0-9]*/cgroup | cut -d/ -f3", uid.replace('-', "."));
+        self.shell(node).await?.run(&format!("kill -KILL $({find}) 2>/dev/null || true")).await.map(drop)
     }
 
     /// Fails for a user's control plane, without which nothing could be undone.
@@ -130,7 +140,7 @@ impl Cluster {
         let gave_up = || patience.is_some_and(|patience| began.elapsed() >= patience);
         let (api, name): (Api<Pod>, _) =
             (Api::namespaced(self.objects.client.clone(), &pod.namespace().unwrap_or_default()), pod.name_any());
-        let gone = wait::until(&name, DRAIN_LIMIT, || async {
+        let gone = wait::within(&name, DRAIN_LIMIT, || async {
             let now = match api.get_opt(&name).await {
                 Ok(now) => now.filter(|now| now.uid() == pod.uid()),
                 Err(error) => return Ok(Err(error)),

@@ -1,5 +1,6 @@
 //! Programs on this machine that act on the cluster: the user's, kustomize and Helm.
 
+use super::door::Door;
 use super::{Kubernetes, Owner};
 use crate::command;
 use crate::images::Component;
@@ -45,12 +46,18 @@ impl Kubernetes {
         elsewhere.for_each(|name| _ = command.env_remove(name));
         let record = match &self.cluster.owner {
             Owner::Lab(record) => record,
-            Owner::User(_, kubeconfig) => {
+            Owner::User(kubeconfig) => {
                 command.env("KUBECONFIG", kubeconfig);
                 return Ok(command);
             }
         };
-        command.env("KUBECONFIG", record.kubeconfig()?);
+        let dialer = self.cluster.dialer();
+        if dialer.relay().is_some() {
+            command
+                .env("KUBECONFIG", self.door.get_or_try_init(|| Door::open(record, dialer)).await?.kubeconfig.path());
+        } else {
+            command.env("KUBECONFIG", record.kubeconfig()?);
+        }
         // The lab is never reached through a proxy.
         let direct = std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy")).unwrap_or_default()
             + &format!(",{}", record.network.subnet);

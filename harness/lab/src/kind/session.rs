@@ -1,7 +1,8 @@
 //! One scenario's use of a cluster: its images, its values, and what watches it.
 
-use super::cluster::{Cluster, Owner};
+use super::cluster::Cluster;
 use super::credentials;
+use super::door::Door;
 use super::inventory::Inventory;
 use super::supply::Supply;
 use super::watch::Watcher;
@@ -24,6 +25,7 @@ pub(crate) struct Kubernetes {
     pub(super) installed: OnceLock<HashSet<String>>,
     /// When it was asked for one.
     pub(super) asked: OnceLock<std::time::Instant>,
+    pub(super) door: tokio::sync::OnceCell<Door>,
     found: Inventory,
     /// The deferred values that are known so far.
     values: tokio::sync::Mutex<Known>,
@@ -69,9 +71,6 @@ impl Kubernetes {
         if let Some(source) = credentials::Source::of(plan, &cluster.objects) {
             watchers.spawn(source.follow(etcd.clone()));
         }
-        if let Owner::User(relay, _) = &cluster.owner {
-            watchers.spawn(relay.clone().record_stalls(recorder.clone()));
-        }
         let values = Known::from([("control-plane".to_owned(), cluster.nodes[0].address.to_string())]).into();
         let this = Self {
             cluster,
@@ -79,6 +78,7 @@ impl Kubernetes {
             supply,
             installed: OnceLock::new(),
             asked: OnceLock::new(),
+            door: Default::default(),
             found,
             values,
             watchers,

@@ -1,8 +1,10 @@
-//! The relay: a pod that makes connections and asks DNS for Quorate, where the cluster is reached only through its API.
+//! The relay: a pod or a container that makes connections and asks DNS for Quorate, where a cluster is reached only
+//! through its API, or a lab only through Docker's.
 //!
-//! One forwarded port carries HTTP/2. `CONNECT` opens a stream to an address, `POST` sends it a DNS message, and `GET`
+//! One stream carries HTTP/2. `CONNECT` opens a stream to an address, `POST` sends it a DNS message, and `GET`
 //! shows that the relay is there. A connection that is lost is never made again, so its loss cannot go unnoticed.
 
+mod container;
 mod job;
 mod server;
 
@@ -37,7 +39,7 @@ impl Relay {
     async fn over(stream: Stream, token: String) -> Result<Self> {
         let mut builder = Builder::new(TokioExecutor::new());
         builder.timer(TokioTimer::new()).keep_alive_while_idle(true);
-        builder.keep_alive_interval(Duration::from_secs(1)).keep_alive_timeout(STALL_LIMIT);
+        builder.keep_alive_interval(Duration::from_secs(1)).keep_alive_timeout(crate::wait::scaled(STALL_LIMIT));
         let (sender, connection) = builder.handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
         let relay = Self { sender, token };

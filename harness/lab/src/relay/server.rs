@@ -1,6 +1,6 @@
-//! The program in the relay's pod.
+//! The program in the relay's pod or container.
 
-use crate::dialer::{Dialer, Route};
+use crate::dialer::{Dialer, Route, Stream};
 use anyhow::{Context, Result, bail};
 use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited};
@@ -9,13 +9,16 @@ use hyper::server::conn::http2::Builder;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use ipnet::IpNet;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, unix::pipe};
 use tokio::task::JoinSet;
 
 pub(super) const PORT: u16 = 7979;
+/// The first argument of a relay that serves its standard input and output.
+pub(super) const ATTACHED: &str = "attached";
 /// How long it waits for Quorate to come, and to answer once it has.
 const OWNER_LIMITS: (Duration, Duration) = (Duration::from_secs(30), Duration::from_secs(15));
 
@@ -26,15 +29,23 @@ pub(super) struct Rules {
 }
 
 pub(super) fn digest(token: &str) -> String {
-    crate::cache::sha256(token.as_bytes()).expect("memory can be read")
+    hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, token.as_bytes()))
 }
 
 /// Its arguments are the digest and the ranges. It listens on loopback, where only a forwarded port arrives.
 pub async fn main() -> Result<()> {
-    let mut arguments = std::env::args().skip(1);
+    let mut arguments = std::env::args().skip(1).peekable();
+    let is_attached = arguments.next_if_eq(ATTACHED).is_some();
     let digest = arguments.next().context("only Quorate starts this program")?;
     let ranges = arguments.map(|range| range.parse()).collect::<Result<_, _>>()?;
-    serve(TcpListener::bind((Ipv4Addr::LOCALHOST, PORT)).await?, Rules { digest, ranges }).await
+    let rules = Rules { digest, ranges };
+    if !is_attached {
+        return serve(TcpListener::bind((Ipv4Addr::LOCALHOST, PORT)).await?, rules).await;
+    }
+    let input = pipe::Receiver::from_owned_fd(std::io::stdin().as_fd().try_clone_to_owned()?)?;
+    let output = pipe::Sender::from_owned_fd(std::io::stdout().as_fd().try_clone_to_owned()?)?;
+    attend(Box::new(tokio::io::join(input, output)), rules.into(), Arc::default()).await;
+    Ok(())
 }
 
 /// Ends with the first connection that has shown the token.
@@ -43,7 +54,11 @@ pub(super) async fn serve(listener: TcpListener, rules: Rules) -> Result<()> {
     let (came, due) = (Arc::new(AtomicBool::new(false)), tokio::time::Instant::now() + OWNER_LIMITS.0);
     loop {
         tokio::select! {
-            accepted = listener.accept() => { connections.spawn(attend(accepted?.0, rules.clone(), came.clone())); }
+            accepted = listener.accept() => {
+                let (stream, _) = accepted?;
+                let _ = stream.set_nodelay(true);
+                connections.spawn(attend(Box::new(stream), rules.clone(), came.clone()));
+            }
             Some(ended) = connections.join_next() => if ended? { return Ok(()) },
             () = tokio::time::sleep_until(due), if tokio::time::Instant::now() < due => {
                 if !came.load(Ordering::Relaxed) { bail!("Quorate did not come") }
@@ -53,8 +68,7 @@ pub(super) async fn serve(listener: TcpListener, rules: Rules) -> Result<()> {
 }
 
 /// Returns whether it was Quorate's.
-async fn attend(stream: TcpStream, rules: Arc<Rules>, came: Arc<AtomicBool>) -> bool {
-    let _ = stream.set_nodelay(true);
+async fn attend(stream: Stream, rules: Arc<Rules>, came: Arc<AtomicBool>) -> bool {
     let known = Arc::new(AtomicBool::new(false));
     let service = hyper::service::service_fn(|request: Request<Incoming>| {
         let token = request.headers().get(header::AUTHORIZATION).and_then(|token| token.to_str().ok());
@@ -72,7 +86,10 @@ async fn attend(stream: TcpStream, rules: Arc<Rules>, came: Arc<AtomicBool>) -> 
         }
     });
     let mut builder = Builder::new(TokioExecutor::new());
-    builder.timer(TokioTimer::new()).keep_alive_interval(Duration::from_secs(1)).keep_alive_timeout(OWNER_LIMITS.1);
+    builder
+        .timer(TokioTimer::new())
+        .keep_alive_interval(Duration::from_secs(1))
+        .keep_alive_timeout(crate::wait::scaled(OWNER_LIMITS.1));
     // Clients give up on many calls at once when a member dies.
     builder
         .max_concurrent_streams(None)
@@ -93,7 +110,10 @@ async fn answer(request: Request<Incoming>, rules: &Rules) -> Result<Bytes, (Sta
         return Err((StatusCode::FORBIDDEN, why));
     };
     let dialer = Dialer::from(Route::Only(address.ip()));
-    let failed = |error: std::io::Error| (StatusCode::BAD_GATEWAY, error.to_string());
+    let failed = |error: std::io::Error| {
+        let is_own = dialer.obstacle().is_some();
+        (if is_own { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::BAD_GATEWAY }, error.to_string())
+    };
     if request.method() != Method::CONNECT {
         let message = Limited::new(request.into_body(), 4096).collect().await.map_err(std::io::Error::other);
         return Ok(dialer.exchange(address, &message.map_err(failed)?.to_bytes()).await.map_err(failed)?.into());

@@ -102,7 +102,7 @@ impl Dns {
         let server = |(name, address): &(String, IpAddr)| {
             (way.cloned().unwrap_or_else(|| Route::Forward(api.clone().into(), name.clone()).into()), *address)
         };
-        let servers = match way.filter(|way| way.is_relayed()).zip(self.service) {
+        let servers = match way.filter(|way| way.relay().is_some()).zip(self.service) {
             Some((relay, service)) => vec![(relay.clone(), service)],
             None => self.servers.as_ref()?.iter().map(server).collect(),
         };

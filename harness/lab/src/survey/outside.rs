@@ -63,17 +63,19 @@ impl Endpoints {
             urls.extend((!urls.contains(&url)).then_some(url));
         }
         let visit = async |url: &Url| {
-            let Some(&address) = resolve(url).await.first() else {
-                return (
-                    None,
-                    Account {
-                        trouble: Some(Trouble::Blocked(format!("{} does not resolve", url.host))),
-                        ..Account::default()
-                    },
-                );
+            let knock = async |address: SocketAddr| {
+                let dialer = Dialer::from(Route::Only(address.ip()));
+                (
+                    Some(address.ip()),
+                    Door { dialer: &dialer, address, host: &url.host }.knock(identity.as_slice()).await,
+                )
             };
-            let dialer = Dialer::from(Route::Only(address.ip()));
-            (Some(address.ip()), Door { dialer: &dialer, address, host: &url.host }.knock(identity.as_slice()).await)
+            // A name such as `localhost` has several addresses, and etcd may listen at only one.
+            let answers = join_all(resolve(url).await.into_iter().map(knock)).await;
+            answers.into_iter().min_by_key(|(_, account)| account.served.is_none()).unwrap_or_else(|| {
+                let trouble = Some(Trouble::Blocked(format!("{} does not resolve", url.host)));
+                (None, Account { trouble, ..Account::default() })
+            })
         };
         let (addresses, mut accounts): (Vec<Option<IpAddr>>, Vec<Account>) =
             join_all(urls.iter().map(visit)).await.into_iter().unzip();

@@ -107,6 +107,7 @@ fn execute(command: Command) -> Outcome {
 }
 
 fn with_progress(command: impl AsyncFnOnce(&Console) -> Outcome) -> Outcome {
+    crate::programs::prepare_for_labs().map_err(Refusal::Usage)?;
     let console = Console::for_command();
     let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from)?;
     let outcome = runtime.block_on(command(&console));

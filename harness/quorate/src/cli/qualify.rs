@@ -1,6 +1,6 @@
 //! `quorate qualify` and `quorate merge`.
 
-use super::options::QualifyOptions;
+use super::options::{QualifyOptions, parameters};
 use super::{Outcome, Refusal, counted};
 use crate::console::{self, Console};
 use crate::qualify::{Choice, Programme};
@@ -67,7 +67,7 @@ pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Outco
     let (mut images, out) = (options.images.settings(), options.out.clone().unwrap_or("quorate-out".into()));
     let existing = options.cluster.connect(&mut images).await?;
     let (target, visit) = (Some(options.target.clone()), existing.as_ref().map(|existing| existing.visit()));
-    let loader = Loader { target, visit, overrides: options.parameters(), ..bundle::loader() };
+    let loader = Loader { target, visit, overrides: parameters(&options.set), ..bundle::loader() };
     let wanted = options.profile.iter().chain(&options.requirement).map(String::as_str).collect();
     let choice = Choice {
         wanted,
@@ -131,20 +131,20 @@ pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Outco
         report.compare(&baseline, &path.to_string_lossy()).map_err(Refusal::Usage)?;
     }
 
-    let mut session = Session::open(settings, report, loader, console.clone())
+    let session = Session::open(settings, report, loader, console.clone())
         .await
         .map_err(|error| Refusal::Usage(format!("{error:#}")))?;
-    let ran = run_trials(&mut session, &programme, &options, console).await;
+    let ran = run_trials(&session, &programme, &options, console).await;
     super::run::conclude(session, ran, console).await
 }
 
 async fn run_trials(
-    session: &mut Session,
+    session: &Session,
     programme: &Programme,
     options: &QualifyOptions,
     console: &Console,
 ) -> anyhow::Result<()> {
-    let mut work = session.report.remaining();
+    let mut work = session.report().remaining();
     let plan_of = |work: &Work| &programme.plans[work.subject][work.requirement];
     // So that each cluster is made once, and the one that most requirements use comes first.
     work.sort_by_cached_key(|work| {
@@ -160,9 +160,9 @@ async fn run_trials(
         let is_bootstrap = |row: &&Row| {
             row.trial.as_ref().is_some_and(|trial| trial.subject == *key && trial.requirement == BOOTSTRAP)
         };
-        let bootstraps: Vec<&Row> = session.report.scenarios.iter().filter(is_bootstrap).collect();
+        let bootstraps: Vec<Row> = session.report().scenarios.iter().filter(is_bootstrap).cloned().collect();
         let never_started =
-            |row: &&Row| row.judgement.verdict == Verdict::Fail && !row.judgement.measures.contains_key("set-up");
+            |row: &Row| row.judgement.verdict == Verdict::Fail && !row.judgement.measures.contains_key("set-up");
         let hopeless = id != BOOTSTRAP && !bootstraps.is_empty() && bootstraps.iter().all(never_started);
 
         let chosen = [("etcd", &options.etcd, &key.etcd), ("kubernetes", &options.kubernetes, &key.kubernetes)];

@@ -7,6 +7,9 @@ use crate::select;
 use crate::session::{Session, Settings, new_report};
 use quorate_report::{Report, Shard, terminal};
 use quorate_spec::{LabKind, Loader, Plan};
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use std::sync::Mutex;
 
 pub(super) async fn run(options: RunOptions, console: &Console) -> Outcome {
     const UNNAMED: &str =
@@ -49,17 +52,18 @@ pub(super) async fn run(options: RunOptions, console: &Console) -> Outcome {
     let settings = Settings { out, out_is_chosen, keep: options.keep, images, flags: options.flags(), existing };
     let report =
         Report { shard: options.shard.map(|(index, count)| Shard { index, count }), ..new_report(options.seed) };
-    let mut session = Session::open(settings, report, loader, console.clone())
+    let steps_shown = if options.jobs > 1 { console.without_steps() } else { console.clone() };
+    let session = Session::open(settings, report, loader, steps_shown)
         .await
         .map_err(|error| Refusal::Usage(format!("{error:#}")))?;
 
-    let ran = run_all(&mut session, &plans, options.repeat, console).await;
+    let ran = tokio::task::block_in_place(|| run_all(&session, &plans, &options, console));
     conclude(session, ran, console).await
 }
 
 /// Removes the labs, and says how the run went.
 pub(super) async fn conclude(session: Session, ran: anyhow::Result<()>, console: &Console) -> Outcome {
-    let (verdict, index) = (session.report.verdict(), session.out().join("index.html"));
+    let (verdict, index) = (session.report().verdict(), session.out().join("index.html"));
     let closed = session.close(ran.is_ok()).await;
     console.finish();
     match ran.and(closed) {
@@ -77,16 +81,44 @@ pub(super) async fn conclude(session: Session, ran: anyhow::Result<()>, console:
     }
 }
 
-async fn run_all(session: &mut Session, plans: &[Plan], repeat: Option<u32>, console: &Console) -> anyhow::Result<()> {
-    let times = repeat.unwrap_or(1);
-    let jobs = plans.iter().flat_map(|plan| (1..=times).map(move |nth| (plan, repeat.map(|_| nth))));
-    for (index, (plan, nth)) in jobs.enumerate() {
-        if session.interruption.happened() {
-            break;
+/// A scenario, and which repeat it is.
+type Turn<'a> = (&'a Plan, Option<u32>);
+
+/// Shuffling keeps together those that share a cluster.
+fn turns<'a>(plans: &'a [Plan], options: &RunOptions, seed: u64) -> Vec<Turn<'a>> {
+    let repeats = |plan| (1..=options.repeat.unwrap_or(1)).map(move |nth| (plan, options.repeat.map(|_| nth)));
+    let mut turns: Vec<Turn> = plans.iter().flat_map(repeats).collect();
+    if options.shuffle {
+        turns.shuffle(&mut rand_chacha::ChaCha8Rng::seed_from_u64(seed));
+        turns.sort_by_cached_key(|(plan, _)| select::order_key(plan));
+    }
+    turns
+}
+
+/// Each job is a thread, so that judging one scenario does not hold up the steps of another.
+fn run_all(session: &Session, plans: &[Plan], options: &RunOptions, console: &Console) -> anyhow::Result<()> {
+    const STACK_BYTES: usize = 16 << 20;
+    let (runtime, seed) = (tokio::runtime::Handle::current(), session.report().seed);
+    let turns: Vec<(usize, Turn)> = (1..).zip(turns(plans, options, seed)).collect();
+    let job = |queue: &Mutex<std::slice::Iter<(usize, Turn)>>| {
+        let queue = || queue.lock().expect("no job panics");
+        let next = || queue().next().copied().filter(|_| !session.interruption.happened());
+        while let Some((number, (plan, nth))) = next() {
+            console.begin(&format!("[{number}/{}] {}", turns.len(), plan.name()));
+            let row = runtime.block_on(session.run(plan, nth, None)).inspect_err(|_| *queue() = [].iter())?;
+            console.above(|| console::print(&terminal::row(&row, Some(session.out()), console::colour())));
         }
-        console.begin(&format!("[{}/{}] {}", index + 1, plans.len() * times as usize, plan.name()));
-        let row = session.run(plan, nth, None).await?;
-        console.above(|| console::print(&terminal::row(&row, Some(session.out()), console::colour())));
+        anyhow::Ok(())
+    };
+    let (quick, rest) =
+        turns.split_at(turns.partition_point(|(_, (plan, _))| plan.scenario.lab == LabKind::Containers));
+    for (share, jobs) in [(quick, options.jobs), (rest, 1)] {
+        let queue = Mutex::new(share.iter());
+        std::thread::scope(|scope| {
+            let start = |_| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || job(&queue));
+            let threads = (0..jobs).map(start).collect::<Result<Vec<_>, _>>()?;
+            threads.into_iter().try_for_each(|thread| thread.join().map_err(|_| anyhow::anyhow!("a job panicked"))?)
+        })?;
     }
     Ok(())
 }

@@ -11,15 +11,26 @@ use std::fs;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-/// Makes the folder, and takes out the logs that an earlier history in it names. Nothing else is deleted.
+const EVENTS_FILE: &str = "events.txt";
+const COREFILE: &str = "Corefile";
+
+/// Makes the folder, and takes out the digests and logs of an earlier history in it. Nothing else is deleted.
+/// Without such a history, no file that the evidence would replace is ours.
 pub(super) fn clear(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder)?;
-    let Ok((_, records)) = history::stream(&folder.join(HISTORY_FILE)) else { return Ok(()) };
+    let Ok((_, records)) = history::stream(&folder.join(HISTORY_FILE)) else {
+        let has_content = |name: &&str| folder.join(name).metadata().is_ok_and(|file| file.len() > 0);
+        return match [HISTORY_FILE, EVENTS_FILE, COREFILE, "timeline.html"].into_iter().find(has_content) {
+            Some(name) => Err(anyhow::anyhow!("its {name} is not Quorate's; move it, or give `--out` another folder")),
+            None => Ok(()),
+        };
+    };
     let logs = records
         .flatten()
         .filter_map(|record| if let Event::Log { file, .. } = record.event { Some(file) } else { None });
-    for log in logs.collect::<std::collections::BTreeSet<_>>() {
-        let _ = fs::remove_file(folder.join("logs").join(Path::new(&log).file_name().unwrap_or_default()));
+    let logs = logs.map(|log| Path::new("logs").join(Path::new(&log).file_name().unwrap_or_default()));
+    for file in logs.chain([EVENTS_FILE, COREFILE].map(Into::into)).collect::<std::collections::BTreeSet<_>>() {
+        let _ = fs::remove_file(folder.join(file));
     }
     Ok(())
 }
@@ -46,7 +57,7 @@ pub(super) async fn gather(lab: &Lab, recorder: &Recorder) {
 /// Writes `events.txt` and `Corefile`, for readers who would rather not parse the history. The Corefile is the one that
 /// was stored when the steps ended.
 pub(super) fn write_digests(folder: &Path) -> Result<()> {
-    let mut events = BufWriter::new(fs::File::create(folder.join("events.txt"))?);
+    let mut events = BufWriter::new(fs::File::create(folder.join(EVENTS_FILE))?);
     let (mut latest, mut corefile) = (String::new(), String::new());
     for record in history::stream(&folder.join(HISTORY_FILE))?.1 {
         let record = record?;
@@ -76,5 +87,5 @@ pub(super) fn write_digests(folder: &Path) -> Result<()> {
         writeln!(events, "{:9.3} {}", record.at as f64 / 1e6, crate::console::inert(&line))?;
     }
     events.flush()?;
-    Ok(fs::write(folder.join("Corefile"), corefile)?)
+    Ok(fs::write(folder.join(COREFILE), corefile)?)
 }

@@ -58,6 +58,7 @@ pub(crate) struct Done {
 /// Fails only if the evidence cannot be saved.
 pub(crate) async fn run(host: &Result<Host>, job: &Job<'_>) -> Result<Done> {
     let plan = job.plan;
+    evidence::clear(job.folder)?;
     let prepare = async {
         let host = host.as_ref().map_err(|error| anyhow!("{error:#}"))?;
         anyhow::Ok((host, host.prepare(plan).await?, host.turn(plan, job.keep).await?))
@@ -67,7 +68,6 @@ pub(crate) async fn run(host: &Result<Host>, job: &Job<'_>) -> Result<Done> {
         None => job.interruption.unless(prepare).await.flatten().map_err(|error| broke(&error)),
     };
 
-    evidence::clear(job.folder)?;
     let recorder = Recorder::create(&job.folder.join(HISTORY_FILE), header(job))?;
     let mut done = Done::default();
     match prepared {
@@ -88,7 +88,7 @@ pub(crate) async fn run(host: &Result<Host>, job: &Job<'_>) -> Result<Done> {
 }
 
 fn broke(error: &anyhow::Error) -> Event {
-    Event::LabBroke { error: format!("{error:#}") }
+    Event::LabBroke { error: quorate_lab::error_text(error) }
 }
 
 fn header(job: &Job) -> Header {

@@ -32,6 +32,8 @@ pub(crate) struct Stage<'a> {
     pub(super) roster: Vec<String>,
     /// When the latest step that changes something began.
     pub(super) acted: Micros,
+    /// When the latest step that is no call ended.
+    pub(super) stirred: Micros,
     pub(super) plan: &'a Plan,
     pub(super) loader: &'a Loader,
     /// What the target was last asked for.
@@ -56,10 +58,12 @@ fn ended(recorder: &Recorder, step: usize, outcome: &Result<(), Stop>) {
     });
 }
 
-/// A failure that was seen through a broken lab is the lab's.
+/// A failure that was seen through a broken lab is the lab's, and a broken lab explains any other error.
 async fn attribute<T>(outcome: Result<T, Stop>, lab: &Lab, faults: &Faults) -> Result<T, Stop> {
-    if let Err(Stop::Failed { .. }) = outcome {
+    if outcome.is_err() {
         lab.check(&faults.stopped_nodes()).await?;
+    }
+    if let Err(Stop::Failed { .. }) = outcome {
         lab.check_supply()?;
     }
     outcome
@@ -81,6 +85,7 @@ impl<'a> Stage<'a> {
             last: Vec::new(),
             roster: Vec::new(),
             acted: 0,
+            stirred: 0,
             plan: job.plan,
             loader: job.loader,
             size: job.plan.scenario.etcd.members,
@@ -95,7 +100,7 @@ impl<'a> Stage<'a> {
     /// The steps of `before`, and then step 0, which starts the members and waits until every one serves.
     pub(super) async fn set_up(&mut self) -> Result<(), Stopped> {
         let (plan, lab, recorder) = (self.plan, self.lab, &self.recorder.clone());
-        let corefile = lab.corefile().await.map(|text| recorder.record(Event::Corefile { text, loaded: true }));
+        let corefile = lab.record_corefile().await;
         for step in &plan.before {
             self.step(step).await?;
         }
@@ -106,10 +111,7 @@ impl<'a> Stage<'a> {
         // Making a kind cluster is not the target's time, but making the containers is the members'.
         let from = if plan.scenario.lab == LabKind::Containers && plan.before.is_empty() { 0 } else { started };
         let set_up = async {
-            // A user's cluster may have another DNS.
-            if plan.scenario.lab != LabKind::Existing {
-                corefile?;
-            }
+            corefile?;
             lab.install(plan).await?;
             Baseline::establish(plan, lab, recorder, from).await
         };
@@ -147,6 +149,9 @@ impl<'a> Stage<'a> {
         let from = self.anchor.take().unwrap_or(started);
 
         let outcome = Box::pin(self.attempt(&step.step, from)).await;
+        if step.step.route().is_none() {
+            self.stirred = self.recorder.now();
+        }
         self.anchor = Some(self.faults.moment).filter(|moment| *moment >= started);
         let outcome = attribute(outcome, self.lab, self.faults).await;
         self.end(outcome)
@@ -156,6 +161,8 @@ impl<'a> Stage<'a> {
     async fn attempt(&mut self, step: &Step, from: Micros) -> Result<(), Stop> {
         if !matches!(step, Step::Wait(_) | Step::Expect(_)) {
             self.acted = self.recorder.now();
+            // This step may bring it back, and then its data is to be read.
+            self.stayed_down.set(false);
             self.faults.await_nodes(self.lab).await?;
         }
         let Some(selector) = step.victims() else { return self.perform(step, &[], from).await };

@@ -55,7 +55,7 @@ impl Stage<'_> {
             Step::Restore(choice) => {
                 self.gate.hold(self.faults.restore_backup(lab, plan, &target.restore, &choice.resolve().snapshot)).await
             }
-            _ => {
+            Step::Cluster(_) => {
                 if let Some(workload) = self.workload.take() {
                     let stopped = workload.stop().await;
                     self.faults.heal_all(lab).await?;
@@ -63,6 +63,7 @@ impl Stage<'_> {
                 }
                 self.ask(&target.delete).await
             }
+            _ => unreachable!("only the target's steps come here"),
         };
         outcome.map_err(|stop| match stop {
             Stop::Failed { expected, saw, timed, .. } => Stop::Failed { check: "target", expected, saw, timed },

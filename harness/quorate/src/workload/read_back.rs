@@ -62,12 +62,11 @@ async fn settle(caller: &Caller, member: &Member, target: i64) {
             },
         };
     recorder.record(Event::Settled { member: member.name.clone(), revision: reached, target, in_quorum });
-    let hash = || caller.etcd.call(member, SETTLE_LIMIT, |mut client| async move { client.hash_kv(target).await });
     let hash = || async {
-        hash()
-            .await
-            .map(Some)
-            .or_else(|error| if error.to_string().contains("unknown method") { Ok(None) } else { Err(error) })
+        match caller.etcd.call(member, SETTLE_LIMIT, |mut client| async move { client.hash_kv(target).await }).await {
+            Err(error) if error.to_string().contains("unknown method") => Ok(None),
+            other => other.map(Some),
+        }
     };
     // A member that lags cannot hash the target, and releases before 3.3 have no such call.
     if reached >= target {

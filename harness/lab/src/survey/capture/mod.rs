@@ -1,4 +1,5 @@
-//! A cluster's shape as a scenario, a target and a kind config. It has no key, and no address outside a lab.
+//! A cluster's shape as a scenario, a target and a kind config. It has no key, and names no server outside a lab.
+//! Certificates' names and addresses, and a Corefile's inline records, are copied.
 
 mod seal;
 mod shape;

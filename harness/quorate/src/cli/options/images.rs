@@ -16,6 +16,9 @@ pub(crate) struct ImageOptions {
     /// `{version}` in its name stands for the release
     #[arg(long, value_name = "COMPONENT=IMAGE", value_parser = named_image, env = "QUORATE_IMAGE", value_delimiter = ',')]
     image: Vec<(Component, String)>,
+    /// The image of kind's nodes, such as `kindest/node:v1.34.0`. It is short for `--image node=IMAGE`
+    #[arg(long, value_name = "IMAGE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    node_image: Option<String>,
 }
 
 impl ImageOptions {
@@ -23,14 +26,20 @@ impl ImageOptions {
         ImageSettings {
             upstream: self.images == "upstream",
             registry: self.registry.clone(),
-            named: self.image.iter().cloned().collect(),
+            named: self
+                .image
+                .iter()
+                .cloned()
+                .chain(self.node_image.clone().map(|name| (Component::Node, name)))
+                .collect(),
         }
     }
 
     pub fn flags(&self) -> Vec<String> {
         let upstream = self.settings().upstream.then(|| "--images=upstream".to_owned());
         let registry = self.registry.iter().map(|prefix| format!("--registry={prefix}"));
-        let named = self.image.iter().map(|(component, image)| format!("--image={}={image}", component.name()));
+        let named =
+            self.settings().named.into_iter().map(|(component, image)| format!("--image={}={image}", component.name()));
         upstream.into_iter().chain(registry).chain(named).collect()
     }
 }

@@ -164,6 +164,12 @@ pub(super) struct RunOptions {
     /// Run each scenario this many times
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     pub repeat: Option<u32>,
+    /// Run this many `containers` scenarios side by side
+    #[arg(long, short, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=64))]
+    pub jobs: u8,
+    /// Run scenarios and their repeats in an order that the seed decides
+    #[arg(long)]
+    pub shuffle: bool,
     /// Decides workloads and the choice of followers. The default is random
     #[arg(long, value_name = "N", env = "QUORATE_SEED")]
     pub seed: Option<u64>,

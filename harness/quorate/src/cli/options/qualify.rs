@@ -33,7 +33,7 @@ pub(crate) struct QualifyOptions {
     pub kubernetes: Vec<String>,
     /// Set one of the target's parameters
     #[arg(long, value_name = "K=V", value_parser = assignment)]
-    set: Vec<(String, String)>,
+    pub set: Vec<(String, String)>,
     /// A limit of your own, such as `write-outage=3s` or `core/leader-loss:recovery=20s`
     #[arg(long, value_name = "[ID:]MEASURE=TIME")]
     pub budget: Vec<Budget>,
@@ -62,11 +62,6 @@ pub(crate) struct QualifyOptions {
 }
 
 impl QualifyOptions {
-    /// As overrides of a scenario. Nothing else of a requirement can be set.
-    pub fn parameters(&self) -> Vec<(String, String)> {
-        super::parameters(&self.set)
-    }
-
     /// The flags that say what is under test, but for its versions.
     pub fn subject_flags(&self) -> impl Iterator<Item = String> {
         let set = self.set.iter().map(|(key, value)| format!("--set={key}={value}"));

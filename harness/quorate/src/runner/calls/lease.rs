@@ -126,7 +126,7 @@ impl Holder {
         let (Some(name), ended) = (self.measure.take(), Instant::now()) else { return };
         let lock = || self.state.lock().expect("no holder panics");
         let closed = || async { (lock().seen >= ended).then_some(()).context("the key is not seen") };
-        let open = wait::until("a last renewal", 2 * RENEW_LIMIT, closed).await.is_err();
+        let open = wait::within("a last renewal", 2 * RENEW_LIMIT, closed).await.is_err();
         self.keeping.abort_all();
         let (state, now) = (lock(), Instant::now());
         let (gap, end) = state.longest_gap.max((now - state.seen, now));

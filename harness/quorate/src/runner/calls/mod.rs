@@ -17,6 +17,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 /// Longer than etcd's own 7 s, so that its words for a time-out are heard.
+/// Longer than a poll that goes unanswered.
+const ROLES_LIMIT: Duration = Duration::from_millis(700);
 const LIMIT: Duration = Duration::from_secs(10);
 
 /// What earlier calls have left, by name.
@@ -102,7 +104,12 @@ fn weigh(outcome: Outcome, error: Option<&str>, member: &str) -> Result<Option<i
 
 impl Stage<'_> {
     /// The leader if there is one, and otherwise any member.
-    fn anyone(&self) -> Result<Member> {
+    async fn anyone(&self) -> Result<Member> {
+        // A leader that an earlier step has deposed may not know it, so the others are heard first.
+        let roles = || async { self.monitor.roles(self.stirred) };
+        if let Ok(roles) = quorate_lab::wait::within("a leader", ROLES_LIMIT, roles).await {
+            return Ok(roles.leader);
+        }
         let answering = self.monitor.answering().into_iter().filter(|(member, _)| member.container.is_some());
         let best = answering
             .max_by_key(|(_, status)| (status.leader == status.id, status.leader != 0, !status.learner, status.term));
@@ -113,7 +120,7 @@ impl Stage<'_> {
     pub(super) async fn call(&mut self, step: &Step, route: &Route) -> Result<(), Stop> {
         let members = match route.via {
             Some(selector) => self.aim(selector).await?,
-            None => vec![self.anyone()?],
+            None => vec![self.anyone().await?],
         };
         let user = route.user.as_ref().and_then(|user| user.split_once(':'));
         let etcd = user.map_or(self.etcd.clone(), |(name, password)| self.etcd.logging_in(name, password));

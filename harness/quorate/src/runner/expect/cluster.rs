@@ -35,13 +35,13 @@ impl Baseline {
     pub(crate) async fn establish(plan: &Plan, lab: &Lab, recorder: &Recorder, from: Micros) -> Result<Self, Stop> {
         let (wanted, etcd) = (plan.scenario.etcd.members, &lab.etcd);
         let usual = Duration::from_secs(if plan.scenario.lab == LabKind::Containers { 30 } else { 120 });
-        let limit = plan.scenario.etcd.ready_within.map_or(usual, |span| span.0);
+        let limit = plan.scenario.etcd.ready_within.map_or(wait::scaled(usual), |span| span.0);
 
         // A target's own steps may wait for the members, which must not stretch a requirement's deadline.
         let spent = plan.scenario.requirement.as_ref().map_or(Duration::ZERO, |_| lab.since_asked());
 
         let first_write = OnceCell::new();
-        let ready = wait::until("the members", limit.saturating_sub(spent), || async {
+        let ready = wait::within("the members", limit.saturating_sub(spent), || async {
             let pods = lab.view.pods();
             let exited = pods.iter().find(|pod| plan.scenario.lab == LabKind::Containers && pod.state == "Exited");
             if let Some(pod) = exited {

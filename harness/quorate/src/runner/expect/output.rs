@@ -57,10 +57,12 @@ pub(super) fn pod<'a>(stage: &'a Stage, wanted: &'a PodExpectation, subjects: &'
         let fits =
             |state: &str| state == wanted.state.to_string() || (wanted.state == PodState::Running && state == "Ready");
         let fitting = pods.iter().filter(|pod| fits(&pod.state)).count();
+        // A member whose pod is missing is still one of "every member".
+        let all = if wanted.name.is_some() { pods.len() } else { pods.len().max(stage.monitor.voters()) };
         let holds = match (wanted.state, wanted.count) {
             (PodState::Gone, _) => pods.is_empty(),
             (_, Some(count)) => fitting == count,
-            (_, None) => fitting > 0 && fitting == subjects.0.as_ref().map_or(pods.len(), Vec::len),
+            (_, None) => fitting > 0 && fitting == subjects.0.as_ref().map_or(all, Vec::len),
         };
         let states: Vec<String> = pods
             .iter()
