@@ -1,6 +1,7 @@
 //! From what the user named to the plans to run.
 
 use quorate_spec::{Loader, Plan, Problem, Source, suggest};
+use rayon::prelude::*;
 use std::collections::HashMap;
 use std::path::Path;
 
@@ -10,11 +11,8 @@ const MOST_DEPTH: usize = 32;
 pub(crate) fn plans(loader: &Loader, names: &[String]) -> Result<Vec<Plan>, Vec<Problem>> {
     let mut problems = Vec::new();
     let load = |sources: &[Source], problems: &mut Vec<Problem>| -> Vec<Plan> {
-        sources
-            .iter()
-            .flat_map(|source| loader.load(source).map_err(|found| problems.extend(found)))
-            .flatten()
-            .collect()
+        let loaded: Vec<_> = sources.par_iter().map(|source| loader.load(source)).collect();
+        loaded.into_iter().flat_map(|one| one.map_err(|found| problems.extend(found))).flatten().collect()
     };
     let bundled = loader.bundle.keys().filter(|path| path.starts_with("scenarios/") && is_yaml(Path::new(path)));
     let bundled: Vec<Source> = bundled.cloned().map(Source::Bundled).collect();

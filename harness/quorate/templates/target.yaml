@@ -1,5 +1,5 @@
 # `quorate validate FILE` checks this file, and `quorate qualify --target FILE` judges what it describes.
-# For completion in an editor, run `quorate schema target > target.schema.json`.
+# The next line gives an editor completion. After an upgrade, run `quorate schema target > target.schema.json`.
 # yaml-language-server: $schema=target.schema.json
 name: {name}
 description: What this is.

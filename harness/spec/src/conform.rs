@@ -46,12 +46,22 @@ impl<'a> Walk<'a, '_> {
 
     fn value(&mut self, schema: &'a Value, name: &str, node: &Node) -> Option<Value> {
         self.problems.go_on()?;
-        let forms = self.forms(schema);
-        if forms.iter().any(|form| type_of(form) == "any") {
-            return Some(node.to_json());
+        // A step has dozens of forms, and its one key finds the right one quickest.
+        if let ([entry], Some(choices)) = (node.entries(), schema["oneOf"].as_array())
+            && let Some(form) = choices.iter().find(|form| form["required"][0] == entry.key)
+        {
+            return self.object(form, name, node);
         }
-        let of_type = |wanted: &str| forms.iter().copied().filter(|form| type_of(form) == wanted).collect::<Vec<_>>();
-        let (objects, arrays) = (of_type("object"), of_type("array"));
+        let forms = self.forms(schema);
+        let (mut objects, mut arrays) = (Vec::new(), Vec::new());
+        for &form in &forms {
+            match type_of(form) {
+                "any" => return Some(node.to_json()),
+                "object" => objects.push(form),
+                "array" => arrays.push(form),
+                _ => {}
+            }
+        }
         let found = match &node.shape {
             _ if node.is_null() => "nothing".to_owned(),
             Shape::Map(_) if objects.len() > 1 => return self.tagged(&objects, name, node),

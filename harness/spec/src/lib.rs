@@ -9,10 +9,12 @@ mod kind_config;
 mod load;
 mod load_target;
 mod manifest;
+mod memo;
 mod node;
 mod problem;
 mod requirement;
 mod scenario;
+mod schema;
 mod selector;
 mod shown;
 mod size;
@@ -31,6 +33,7 @@ pub use node::parse_yaml;
 pub use problem::{Problem, suggest};
 pub use requirement::{CORE, Requirement, Skip};
 pub use scenario::*;
+pub use schema::{scenario_schema, target_schema};
 pub use selector::Selector;
 pub use size::Size;
 pub use source::{Bundle, Source};
@@ -49,13 +52,3 @@ pub const DOMAIN: &str = "cluster.local";
 
 /// How long a workload's client waits for a reply.
 pub const CALL_LIMIT: std::time::Duration = std::time::Duration::from_secs(2);
-
-/// The JSON schema of a scenario file.
-pub fn scenario_schema() -> serde_json::Value {
-    conform::schema_of::<Scenario>()
-}
-
-/// The JSON schema of a target file.
-pub fn target_schema() -> serde_json::Value {
-    conform::schema_of::<Target>()
-}

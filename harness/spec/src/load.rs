@@ -1,7 +1,7 @@
 //! From a scenario file to the plans that it stands for: one for each case, with every file that it names read.
 
 use crate::conform::{decode, schema_of};
-use crate::load_target::TargetFile;
+use crate::load_target::{TargetFile, Targets};
 use crate::manifest::{Surroundings, TO_APPLY, TO_DELETE};
 use crate::node::{self, Node, Shape};
 use crate::problem::{Problem, Problems, strictly};
@@ -11,7 +11,7 @@ use crate::{
     shown, validate, variants,
 };
 use serde_json::Value;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 const MOST_STEPS: usize = 5000;
 
@@ -32,7 +32,7 @@ pub struct Plan {
     pub steps: Vec<PlannedStep>,
     /// Both are there on Kubernetes.
     pub kind_config: Option<KindConfig>,
-    pub target: Option<(Target, Source)>,
+    pub target: Option<(Arc<Target>, Source)>,
     pub(crate) target_file: Option<TargetFile>,
     values: Values,
 }
@@ -87,6 +87,7 @@ pub struct Loader {
     /// From `--target`: what kind scenarios use instead of their own.
     pub target: Option<String>,
     pub visit: Option<Visit>,
+    pub targets: Targets,
 }
 
 /// A user's cluster, where every scenario that needs Kubernetes is to run.

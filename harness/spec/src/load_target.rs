@@ -2,28 +2,37 @@
 
 use crate::conform::{decode, schema_of};
 use crate::manifest::Surroundings;
+use crate::memo::Memo;
 use crate::node::{self, Entry, Node};
 use crate::problem::{Problem, Problems, strictly, suggest};
 use crate::values::{Values, assign};
 use crate::{DOMAIN, Loader, Plan, Release, Releases, Source, Target, requirement, validate};
 use serde_json::Value;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 static TARGET: LazyLock<Value> = LazyLock::new(schema_of::<Target>);
 /// What `$(upgrade.from)` and `$(upgrade.to)` are where the target has no `upgrade`, and the scenario is skipped.
 const NO_RELEASE: &str = "0.0.0";
 
+/// The targets that a loader has read: as files, with their values filled in, and whole.
+#[derive(Clone, Debug, Default)]
+pub struct Targets {
+    files: Memo<Node>,
+    filled: Memo<Node>,
+    whole: Memo<Target>,
+}
+
 /// A target before its values are filled in.
 #[derive(Clone, Debug)]
 pub(crate) struct TargetFile {
     source: Source,
-    root: Node,
+    root: Arc<Node>,
     /// The scenario's.
     parameters: Option<Node>,
 }
 
 /// What a target's values depend on.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 struct Circumstances<'a> {
     members: usize,
     domain: &'a str,
@@ -55,6 +64,11 @@ impl TargetFile {
         }
     }
 
+    /// All that the file's meaning depends on.
+    fn key(&self, loader: &Loader, under: Circumstances) -> String {
+        format!("{:?}", (&self.source, self.parameters.as_ref().map(Node::inline), under, loader.visit.is_some()))
+    }
+
     fn fill(&self, loader: &Loader, under: Circumstances, problems: &mut Problems) -> (Node, Values) {
         let mut values = loader.base_values(under.domain);
         values.set("members", under.members);
@@ -76,7 +90,7 @@ impl TargetFile {
             values.fill(&mut layer, problems);
             values.extend(Some(&layer));
         }
-        let mut root = self.root.clone();
+        let mut root = Node::clone(&self.root);
         values.fill(&mut root, problems);
         (root, values)
     }
@@ -109,9 +123,11 @@ impl Loader {
             }
         };
         let source = from.named(name, "fixtures/targets", "yaml");
-        let text = source.read(&self.bundle).map_err(|why| problems.add(line, why)).ok()?;
         let name = source.to_string();
-        let root = node::document(&text, &mut problems.within(&name))?;
+        let root = self.targets.files.get(format!("{source:?}"), problems, |problems| {
+            let text = source.read(&self.bundle).map_err(|why| problems.add(line, why)).ok()?;
+            node::document(&text, &mut problems.within(&name))
+        })?;
         let file = TargetFile { source, root, parameters: scenario.get("parameters").cloned() };
         file.check_parameters(problems);
         for Entry { key, line, value } in file.unset() {
@@ -127,7 +143,8 @@ impl Loader {
     pub(crate) fn suit(&self, file: &TargetFile, scenario: &mut Node, values: &mut Values, problems: &Problems) {
         // Mistakes are reported when the target is read in earnest.
         let unheard = &mut Problems { file: "", found: &mut Vec::new(), spent: &problems.spent.clone() };
-        let (target, _) = file.fill(self, USUAL, unheard);
+        let fill = |problems: &mut Problems| Some(file.fill(self, USUAL, problems).0);
+        let Some(target) = self.targets.filled.get(file.key(self, USUAL), unheard, fill) else { return };
         let text = |path: &str| target.at(path).and_then(Node::text);
         let own_deadline = |id: &str| target.get("requirements")?.get(id)?.get("deadline")?.text();
 
@@ -154,12 +171,12 @@ impl Loader {
         }
     }
 
-    pub(crate) fn target_of(&self, plan: &Plan, problems: &mut Problems) -> Option<(Target, Source)> {
+    pub(crate) fn target_of(&self, plan: &Plan, problems: &mut Problems) -> Option<(Arc<Target>, Source)> {
         self.target_under(plan, plan.scenario.etcd.members, plan.scenario.release, problems)
     }
 
     /// The plan's target, as it is for another size or release.
-    pub fn target_for(&self, plan: &Plan, members: usize, release: Release) -> Result<Target, Vec<Problem>> {
+    pub fn target_for(&self, plan: &Plan, members: usize, release: Release) -> Result<Arc<Target>, Vec<Problem>> {
         strictly("the target", |problems| Some(self.target_under(plan, members, release, problems)?.0))
     }
 
@@ -169,11 +186,12 @@ impl Loader {
         members: usize,
         release: Release,
         problems: &mut Problems,
-    ) -> Option<(Target, Source)> {
+    ) -> Option<(Arc<Target>, Source)> {
         let (file, scenario) = (plan.target_file.as_ref()?, &plan.scenario);
         let under =
             Circumstances { members, domain: &scenario.dns.domain, tls: &scenario.etcd.tls.to_string(), release };
-        Some((file.read(self, under, &mut problems.within(&file.source.to_string()))?, file.source.clone()))
+        let read = |problems: &mut Problems| file.read(self, under, &mut problems.within(&file.source.to_string()));
+        Some((self.targets.whole.get(file.key(self, under), problems, read)?, file.source.clone()))
     }
 
     /// The target of `--target`, for finding a cluster that it has made. Its required parameters need not be given.
@@ -186,7 +204,8 @@ impl Loader {
             for (key, text) in &self.overrides {
                 assign(&mut given, key, node::of_flag(&format!("--set {key}"), text, problems)?, problems);
             }
-            let file = TargetFile { source: source.clone(), root, parameters: given.get("parameters").cloned() };
+            let file =
+                TargetFile { source: source.clone(), root: root.into(), parameters: given.get("parameters").cloned() };
             file.check_parameters(problems);
             file.read(self, USUAL, problems)
         })
@@ -194,7 +213,7 @@ impl Loader {
 
     /// Checks a target by itself, in each of its TLS modes and releases.
     pub(crate) fn check_target(&self, source: &Source, root: Node, problems: &mut Problems) {
-        let file = TargetFile { source: source.clone(), root, parameters: None };
+        let file = TargetFile { source: source.clone(), root: root.into(), parameters: None };
         for tls in file.keys_of("tls").take(3).map(|mode| mode.key.as_str()).chain([USUAL.tls]) {
             for release in [Release::Current, Release::Previous] {
                 // No scenario reads it in more than one way.

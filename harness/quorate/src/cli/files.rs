@@ -46,12 +46,15 @@ pub(super) fn validate(files: &[String]) -> Outcome {
     Ok(Status::AsExpected)
 }
 
+fn schema_text(of: FileType) -> String {
+    match of {
+        FileType::Scenario => format!("{:#}", quorate_spec::scenario_schema()),
+        FileType::Target => format!("{:#}", quorate_spec::target_schema()),
+    }
+}
+
 pub(super) fn schema(of: FileType) -> Outcome {
-    let schema = match of {
-        FileType::Scenario => quorate_spec::scenario_schema(),
-        FileType::Target => quorate_spec::target_schema(),
-    };
-    print(&format!("{schema:#}"));
+    print(&schema_text(of));
     Ok(Status::AsExpected)
 }
 
@@ -67,6 +70,10 @@ pub(super) fn init(file: Option<PathBuf>, lab: &str, target: bool) -> Outcome {
     };
     let (file, name) = name_new(file, usual);
     create(&file, &template.replace("{name}", &format!("{folder}{name}")).replace("{lab}", lab))?;
+    let schema = file.with_file_name(format!("{usual}.schema.json"));
+    if !schema.exists() {
+        create(&schema, &(schema_text(if target { FileType::Target } else { FileType::Scenario }) + "\n"))?;
+    }
     let shown = inert(&quorate_lab::quote(&file.to_string_lossy()));
     let cluster = if lab == "existing" { " --context NAME" } else { "" };
     print(&format!("wrote {shown}; {next} {shown}{cluster}"));

@@ -8,7 +8,7 @@ use quorate_spec::{InstallStep, OperatorFault, Rotation, Step, Target};
 impl Stage<'_> {
     /// The target, at the size and release that were last asked for.
     fn target(&self) -> Result<Target, Stop> {
-        let target = self.loader.target_for(self.plan, self.size, self.release);
+        let target = self.loader.target_for(self.plan, self.size, self.release).map(std::sync::Arc::unwrap_or_clone);
         Ok(target
             .map_err(|problems| anyhow!(problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")))?)
     }

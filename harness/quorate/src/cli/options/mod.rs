@@ -40,12 +40,29 @@ pub(super) struct Cli {
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Run scenarios
+    #[command(after_help = "\
+Examples:
+  quorate run --tag smoke
+  quorate run mine.yaml --set etcd.version=3.4.23 --keep
+  quorate run --lab containers --repeat 10 --shuffle --jobs 3
+  quorate run dns --target statefulset --node-image kindest/node:v1.34.0
+
+On a slow host, QUORATE_SLOWNESS=5 gives the lab's own work five times as long.")]
     Run(RunOptions),
     /// Judge an operator, chart or StatefulSet by the conformance suite, and write a go or no-go report
+    #[command(after_help = "\
+Examples:
+  quorate qualify --target reference --profile core
+  quorate qualify --target my-operator.yaml --baseline last-release/report.json")]
     Qualify(QualifyOptions),
     /// Say what is wrong with a live etcd, and what will go wrong at the next restart or drain
+    #[command(after_help = "\
+Examples:
+  quorate diagnose --context staging -n databases
+  quorate diagnose --endpoints https://etcd-0:2379 --cacert ca.crt --cert client.crt --key client.key")]
     Diagnose(DiagnoseOptions),
     /// Join the reports of shards, or set those of several targets side by side
+    #[command(after_help = "Example:\n  quorate merge shard-1 shard-2 --out all")]
     Merge {
         #[arg(required = true, value_name = "DIR")]
         folders: Vec<PathBuf>,
@@ -54,6 +71,7 @@ pub(super) enum Command {
         out: PathBuf,
     },
     /// List scenarios
+    #[command(after_help = "Example:\n  quorate list --tag incident --lab containers")]
     List {
         #[command(flatten)]
         selection: Selection,
@@ -70,6 +88,7 @@ pub(super) enum Command {
         files: Vec<String>,
     },
     /// Print a JSON schema for editors
+    #[command(after_help = "Example:\n  quorate schema > scenario.schema.json")]
     Schema {
         #[arg(value_enum, default_value = "scenario")]
         of: FileType,
@@ -109,6 +128,7 @@ pub(super) enum Command {
     /// Remove what dead runs left behind, here or in a cluster of your own
     Clean(Naming),
     /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(quorate completions bash)")]
     Completions { shell: clap_complete::Shell },
 }
 
