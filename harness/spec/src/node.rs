@@ -140,7 +140,7 @@ impl Entry {
 pub(crate) fn documents(text: &str, problems: &mut Problems) -> Option<Vec<Node>> {
     let parser = Parser::new_from_str(text.trim_start_matches('\u{feff}'));
     problems.spend(0, text.len())?;
-    Reader { parser, anchors: HashMap::new(), problems }.documents().ok()
+    Reader { text, parser, anchors: HashMap::new(), problems }.documents().ok()
 }
 
 /// The only document of `text`.
@@ -169,10 +169,20 @@ pub fn parse_yaml(file: &str, text: &str) -> Result<Vec<Value>, Problem> {
     read.map_err(|mut found| found.remove(0))
 }
 
+/// What pasting from a web page may have left in a line that is not YAML, or just before it.
+fn pasted(text: &str, line: usize) -> Option<String> {
+    (1..).zip(text.lines()).take(line).skip(line.saturating_sub(3)).find_map(|(number, text)| match text {
+        _ if text.starts_with("```") => Some(format!("line {number} is a Markdown fence; remove it")),
+        _ if text.contains('\u{a0}') => Some(format!("line {number} has a no-break space; type a plain one")),
+        _ => None,
+    })
+}
+
 /// Reading cannot go on. The reason is among the problems.
 struct Stopped;
 
 struct Reader<'a, 'b> {
+    text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Node>,
     problems: &'a mut Problems<'b>,
@@ -188,7 +198,9 @@ impl<'a> Reader<'a, '_> {
         match self.parser.next() {
             Some(Ok((event, span))) => Ok((event, span.start.line())),
             Some(Err(error)) => {
-                Err(self.stop(error.marker().line(), format!("this is not valid YAML: {}", error.info())))
+                let line = error.marker().line();
+                let why = pasted(self.text, line).unwrap_or_else(|| error.info().to_owned());
+                Err(self.stop(line, format!("this is not valid YAML: {why}")))
             }
             None => Ok((Event::StreamEnd, 0)),
         }

@@ -64,7 +64,7 @@ impl Source {
             Ok(bytes) if bytes as u64 > MOST_BYTES => {
                 Err(format!("`{self}` is larger than the limit of {} MiB", MOST_BYTES >> 20))
             }
-            Ok(_) => Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n")),
+            Ok(_) => Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Err(missing(path)),
             Err(error) => Err(format!("cannot read `{self}`: {error}")),
         }

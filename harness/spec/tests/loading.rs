@@ -161,12 +161,32 @@ fn values_in_manifests_keep_their_type_unless_quoted() {
 }
 
 #[test]
+fn what_pasting_left_in_a_file_is_named() {
+    refused(load(&format!("```yaml\n{HEAD}")), "line 1 is a Markdown fence");
+    refused(load("name:\u{a0}a\nlab: containers\n"), "line 1 has a no-break space");
+}
+
+#[test]
 fn input_past_a_limit_is_refused() {
     let laughs: String = (1..12)
         .map(|level| format!("a{level}: &a{level} [{}]\n", vec![format!("*a{}", level - 1); 9].join(", ")))
         .collect();
     refused(load(&format!("a0: &a0 x\n{laughs}")), "expands past");
     refused(load(&format!("a: {}{}", "[".repeat(100), "]".repeat(100))), "nested more than");
+
+    let many = |count: usize, one: &dyn Fn(usize) -> String| (0..count).map(one).collect::<Vec<_>>().join(", ");
+    let (big, wait) = (format!("values: {{big: {}}}\n", "x".repeat(1 << 20)), "steps: [wait: 1s]\n");
+    let cases = format!("cases: [{}]\n", many(100, &|n| format!("{{name: c{n}}}")));
+    refused(load(&format!("{HEAD}{big}{cases}{wait}")), "expands past");
+    let documents = "---\n{apiVersion: v1, kind: X, metadata: {name: x}, a: $(big)}\n".repeat(100);
+    refused(load_with(&format!("{KIND}{big}steps: [apply: n.yaml]"), &[("n.yaml", &documents)], &[]), "expands past");
+    let corefiles = format!("{HEAD}steps: [{}]", many(100, &|_| "corefile: {file: c}".into()));
+    refused(load_with(&corefiles, &[("c", &big)], &[]), "expands past");
+    refused(load(&format!("{HEAD}{wait}values: {{{}}}", many(2001, &|n| format!("k{n}: 1")))), "at most 2000 keys");
+    refused(load(&format!("{HEAD}steps: [{}]", many(5001, &|_| "wait: 1s".into()))), "at most 5000 steps");
+    refused(load_with(&format!("{HEAD}{wait}"), &[], &[(&"a.".repeat(100), "1")]), "at most 64 parts");
+    let problems = load(&format!("{HEAD}{wait}tags: [{}]", many(1000, &|_| "~".into()))).unwrap_err();
+    assert!(problems.iter().any(|problem| problem.contains("reading stops here")));
 }
 
 #[test]
