@@ -23,6 +23,8 @@ jobs:
       QUORATE_OUT: ${{ github.workspace }}/quorate-out
     steps:
       - uses: actions/checkout@v4
+      # Two tests make namespaces of their own.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run test
       - uses: actions/upload-artifact@v4
         if: always()

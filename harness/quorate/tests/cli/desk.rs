@@ -9,6 +9,8 @@ use std::sync::{Mutex, MutexGuard};
 pub struct Desk {
     folder: tempfile::TempDir,
     pub environment: Vec<(&'static str, String)>,
+    /// The command that the program is run under.
+    pub wrapper: Vec<&'static str>,
     _turn: Option<MutexGuard<'static, ()>>,
 }
 
@@ -24,14 +26,14 @@ impl Desk {
     pub fn without_docker() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let environment = vec![("DOCKER_HOST", format!("unix://{}/no.sock", folder.path().display()))];
-        Self { folder, environment, _turn: None }
+        Self { folder, environment, wrapper: Vec::new(), _turn: None }
     }
 
     /// One such test runs at a time, as labs share the cores that they are timed on.
     pub fn with_docker() -> Self {
         static TURN: Mutex<()> = Mutex::new(());
         let turn = TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        Self { folder: tempfile::tempdir().unwrap(), environment: Vec::new(), _turn: Some(turn) }
+        Self { folder: tempfile::tempdir().unwrap(), environment: Vec::new(), wrapper: Vec::new(), _turn: Some(turn) }
     }
 
     /// Keeps a warm lab apart from the user's.
@@ -64,7 +66,9 @@ impl Desk {
     }
 
     pub fn start(&self, arguments: &str) -> Child {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_quorate"));
+        let words = [&self.wrapper[..], &[env!("CARGO_BIN_EXE_quorate")]].concat();
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]);
         command.args(arguments.split_whitespace()).current_dir(self.folder.path()).env_remove("QUORATE_OUT");
         command.env("KUBECONFIG", self.path("kubeconfig"));
         command.envs(self.environment.clone()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()

@@ -9,6 +9,8 @@ fn init_writes_a_valid_scenario_and_never_overwrites() {
     desk.run("init").ends(0, &["quorate run scenario.yaml"]);
     desk.run("init sub/On_Kind.yaml --lab kind").ends(0, &[]);
     desk.run("validate .").ends(0, &["mine/scenario (containers, 4 steps)", "mine/on-kind (kind, 4 steps)"]);
+    assert!(desk.read("sub/On_Kind.yaml").contains("$schema=scenario.schema.json"));
+    assert_eq!(desk.read("sub/scenario.schema.json"), desk.run("schema").stdout);
     desk.write("scenario.yaml", "mine");
     desk.run("init").ends(2, &["cannot create scenario.yaml"]);
     assert_eq!(desk.read("scenario.yaml"), "mine");
@@ -89,4 +91,32 @@ fn the_schema_knows_the_steps() {
     assert!(
         schema["$defs"]["Step"]["oneOf"].as_array().unwrap().iter().any(|step| step["required"][0] == "roll-nodes")
     );
+}
+
+#[test]
+fn no_file_of_the_users_is_replaced_by_a_report_or_by_evidence() {
+    let desk = Desk::without_docker();
+    for (file, status) in
+        [("a/index.html", 2), ("b/junit.xml", 2), ("c/report.json", 2), ("d/tls/rotation/Corefile", 3)]
+    {
+        desk.write(file, "{\"format\": \"mine\"}");
+        desk.run(&format!("run tls/rotation --out {}", &file[..1])).ends(status, &["is not Quorate's"]);
+        assert_eq!(desk.read(file), "{\"format\": \"mine\"}");
+    }
+    for _ in 0..2 {
+        desk.run("run tls/rotation --out e").ends(3, &["1 inconclusive"]);
+    }
+}
+
+#[test]
+fn the_seed_decides_a_shuffled_order() {
+    let desk = Desk::without_docker();
+    let order = |flags: &str| {
+        desk.run(&format!("run quorum --lab containers --repeat 2 {flags}")).ends(3, &[]);
+        desk.rows().iter().map(|row| format!("{} {}", row["name"], row["repeat"])).collect::<Vec<_>>()
+    };
+    let (plain, mut shuffled) = (order("--seed 1"), order("--seed 1 --shuffle"));
+    assert!(shuffled != plain && shuffled == order("--seed 1 --shuffle") && shuffled != order("--seed 2 --shuffle"));
+    shuffled.sort();
+    assert_eq!(shuffled, plain);
 }

@@ -45,3 +45,29 @@ fn a_kept_lab_stays_until_clean() {
     desk.run("clean").ends(0, &[]);
     assert_eq!(owned_by(ran.pid), [0, 0, 0]);
 }
+
+#[test]
+fn a_cluster_that_is_half_made_is_removed_too() {
+    let desk = Desk::with_docker();
+    desk.write("a.yaml", "{name: a, lab: kind, kind: {config: one-node}, dns: {domain: half.test}, steps: [wait: 1m]}");
+    let child = desk.start_until("run a.yaml", "creating a kind cluster");
+    let started = std::time::Instant::now();
+    while owned_by(child.id())[0] == 0 {
+        assert!(started.elapsed().as_secs() < 60, "no node was made");
+    }
+    assert!(Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap().success());
+    assert_eq!(owned_by(finish(child).ends(3, &["interrupted"]).pid), [0, 0, 0]);
+    assert_eq!(desk.rows()[0]["verdict"], "inconclusive");
+}
+
+#[test]
+fn a_key_is_private_and_reaches_no_report_even_if_a_step_prints_it() {
+    let desk = Desk::with_docker();
+    let steps =
+        "  - exec: {command: [stat, -c, '%a', ca.key], output: '600'}\n  - exec: {command: [cat, ca.key], fails: true}";
+    desk.write("a.yaml", format!("name: a\nlab: containers\netcd: {{members: 1}}\nworkload: none\nsteps:\n{steps}"));
+    desk.run("run a.yaml").ends(1, &["a.yaml:7", "(concealed)"]);
+    // Every key of the lab's starts so.
+    let search = Command::new("grep").args(["-rl", "MIGHAgEAMB"]).arg(desk.path("quorate-out")).output().unwrap();
+    assert_eq!((search.status.code(), &search.stdout[..]), (Some(1), &b""[..]));
+}

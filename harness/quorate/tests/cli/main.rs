@@ -6,6 +6,8 @@ mod diagnose;
 mod endpoints;
 mod existing;
 mod files;
+mod fuzz;
+mod hosts;
 mod installer;
 mod kind;
 mod kubeconfig;

@@ -53,6 +53,20 @@ pub(super) fn seal(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use rand::{SeedableRng, seq::IndexedRandom};
+
+    #[test]
+    fn no_soup_of_words_panics_or_keeps_a_forward_in_a_server() {
+        let words =
+            ["\n", "\n", "{", "}", "{\n", "}\n", "#", "é", "\r\n", "\"", "cache", "hosts", "(a)", ".", "\nforward X\n"];
+        for seed in 0..2000 {
+            let mut random = rand::rngs::StdRng::seed_from_u64(seed);
+            let soup: Vec<&str> = (0..12).map(|_| *words.choose(&mut random).unwrap()).collect();
+            let sealed = super::seal(&format!(". {{\n{}", soup.join(" ")));
+            assert!(!sealed.lines().any(|line| line.trim_end() == "    forward X"), "{soup:?}");
+        }
+    }
+
     #[test]
     fn a_captured_corefile_names_no_server_and_no_secret() {
         let real = "import x\n.:53 {\n kubernetes c.l {\n  endpoint 192.0.2.1\n  upstream 192.0.2.2\n  ttl 5 # secret\n }\n forward . 192.0.2.3 {\n  tls a b\n }\n \
