@@ -6,6 +6,8 @@ use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 
 pub(crate) const MOST_DEPTH: usize = 64;
+/// The parser holds all of a `[...]` or `{...}` that might be a key before it gives out any of it.
+const MOST_PUNCTUATION: usize = 400_000;
 const MOST_KEYS: usize = 2000;
 const BYTES_PER_NODE: usize = 128;
 
@@ -140,6 +142,10 @@ impl Entry {
 pub(crate) fn documents(text: &str, problems: &mut Problems) -> Option<Vec<Node>> {
     let parser = Parser::new_from_str(text.trim_start_matches('\u{feff}'));
     problems.spend(0, text.len())?;
+    if text.bytes().filter(|byte| matches!(byte, b',' | b':' | b'[' | b']' | b'{' | b'}' | b'&' | b'!' | b'?')).count() > MOST_PUNCTUATION {
+        problems.add(0, format!("a file has at most {MOST_PUNCTUATION} of the signs ,:[]{{}}&!?"));
+        return None;
+    }
     Reader { text, parser, anchors: HashMap::new(), problems }.documents().ok()
 }
 

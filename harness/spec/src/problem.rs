@@ -36,10 +36,13 @@ impl fmt::Display for Problem {
 /// Names the nearest of `known`, or lists them if none is near.
 pub fn suggest<S: AsRef<str>>(found: &str, known: impl IntoIterator<Item = S>) -> String {
     const MOST_LISTED: usize = 24;
-    const MOST_COMPARED: usize = 300;
-    let known: Vec<String> =
-        known.into_iter().take(MOST_COMPARED).map(|name| format!("{:.100}", name.as_ref())).collect();
-    let found = format!("{found:.100}").to_lowercase();
+    const MOST_COMPARED_BYTES: usize = 5000;
+    let mut bytes = 0;
+    let known = known.into_iter().map(|name| format!("{:.100}", name.as_ref())).take_while(|name| {
+        bytes += name.len() + 1;
+        bytes <= MOST_COMPARED_BYTES
+    });
+    let (known, found): (Vec<String>, _) = (known.collect(), format!("{found:.60}").to_lowercase());
     let likeness = |name: &String| strsim::normalized_damerau_levenshtein(&found, &name.to_lowercase());
     match known.iter().rev().map(|name| (likeness(name), name)).max_by(|a, b| a.0.total_cmp(&b.0)) {
         None => "there are none to choose from".to_owned(),

@@ -174,6 +174,8 @@ fn input_past_a_limit_is_refused() {
     refused(load(&format!("a0: &a0 x\n{laughs}")), "expands past");
     refused(load(&format!("a: {}{}", "[".repeat(100), "]".repeat(100))), "nested more than");
 
+    refused(load(&format!("[{}]", "a,".repeat(400_001))), "400000 of the signs");
+
     let many = |count: usize, one: &dyn Fn(usize) -> String| (0..count).map(one).collect::<Vec<_>>().join(", ");
     let (big, wait) = (format!("values: {{big: {}}}\n", "x".repeat(1 << 20)), "steps: [wait: 1s]\n");
     let cases = format!("cases: [{}]\n", many(100, &|n| format!("{{name: c{n}}}")));
