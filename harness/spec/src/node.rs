@@ -142,7 +142,9 @@ impl Entry {
 pub(crate) fn documents(text: &str, problems: &mut Problems) -> Option<Vec<Node>> {
     let parser = Parser::new_from_str(text.trim_start_matches('\u{feff}'));
     problems.spend(0, text.len())?;
-    if text.bytes().filter(|byte| matches!(byte, b',' | b':' | b'[' | b']' | b'{' | b'}' | b'&' | b'!' | b'?')).count() > MOST_PUNCTUATION {
+    if text.bytes().filter(|byte| matches!(byte, b',' | b':' | b'[' | b']' | b'{' | b'}' | b'&' | b'!' | b'?')).count()
+        > MOST_PUNCTUATION
+    {
         problems.add(0, format!("a file has at most {MOST_PUNCTUATION} of the signs ,:[]{{}}&!?"));
         return None;
     }

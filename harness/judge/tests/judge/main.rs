@@ -1,6 +1,7 @@
 mod corruption;
 mod data;
 mod evidence;
+mod excuses;
 mod files;
 mod live;
 mod measures;

@@ -63,10 +63,10 @@ fn a_cluster_that_is_half_made_is_removed_too() {
 #[test]
 fn a_key_is_private_and_reaches_no_report_even_if_a_step_prints_it() {
     let desk = Desk::with_docker();
-    let steps =
-        "  - exec: {command: [stat, -c, '%a', ca.key], output: '600'}\n  - exec: {command: [cat, ca.key], output: something else}";
+    let steps = "  - exec: {command: [stat, -c, '%a', ca.key], output: '600'}\n  - exec: {command: [cat, ca.key], output: something else}";
     desk.write("a.yaml", format!("name: a\nlab: containers\netcd: {{members: 1}}\nworkload: none\nsteps:\n{steps}"));
     desk.run("run a.yaml").ends(1, &["a.yaml:7", "(concealed)"]);
-    let search = Command::new("grep").args(["-Erl", "M[A-I][A-Za-z0-9+/]{62}"]).arg(desk.path("quorate-out")).output().unwrap();
+    let search =
+        Command::new("grep").args(["-Erl", "M[A-I][A-Za-z0-9+/]{62}"]).arg(desk.path("quorate-out")).output().unwrap();
     assert_eq!((search.status.code(), &search.stdout[..]), (Some(1), &b""[..]));
 }

@@ -1,0 +1,248 @@
+//! Each thing that a check excuses, beside the nearest thing that it must not. A check is asked by name, as another one
+//! often fails too and would hide its silence.
+
+use crate::data::{ABC, three_keys};
+use crate::script::*;
+use quorate_judge::Verdict::{self, Fail, Inconclusive, Pass};
+use quorate_judge::history::*;
+
+fn of(name: &str, script: &Script) -> Verdict {
+    check(&script.judge(), name).verdict
+}
+
+fn timed_out() -> Outcome {
+    Outcome::Unknown { error: "timed out".to_owned() }
+}
+
+fn restore(script: &mut Script, revision: i64) -> &mut Script {
+    let now = script.now;
+    script.event(Event::Snapshot { name: "s".to_owned(), revision }).at(now + 10);
+    script.event(Event::Restore { snapshot: "s".to_owned() })
+}
+
+#[test]
+fn replies_alone_show_another_cluster_and_when_it_first_answered() {
+    let mut script = three_keys();
+    script.at(100).cluster = 0xc2;
+    script.call(Request::Op(get("a")), 50, Outcome::Ok(script.reply(1, vec![found(&[], false)])));
+    script.at(110).list(1, &[]).at(200).list(1, &[]).status(0, 1, 2, 1);
+    assert_eq!((of("cluster-id", &script), check(&script.judge(), "cluster-id").at), (Fail, Some(0.112)));
+    assert!(check(&three_keys().judge(), "cluster-id").summary.ends_with("stayed c1"));
+    assert!(
+        check(&restore(&mut three_keys(), 4).list(4, &ABC).judge(), "cluster-id").summary.ends_with("last restore")
+    );
+}
+
+#[test]
+fn a_page_answers_for_the_keys_up_to_its_last() {
+    let page = |kvs| of("durability", three_keys().event(Event::WorkloadStopped).op(list("", 2), 4, found(kvs, true)));
+    assert_eq!([page(&ABC[..2]), page(&ABC[1..])], [Inconclusive, Fail]);
+    let open = Op::Range { key: WORKLOAD_PREFIX.to_owned(), end: Some("\0".to_owned()), limit: 0, serializable: false };
+    assert_eq!(of("durability", three_keys().event(Event::WorkloadStopped).op(open, 4, found(&ABC, false))), Pass);
+}
+
+#[test]
+fn a_write_is_owed_only_to_a_read_back_that_began_after_its_reply() {
+    let read_at = |at| {
+        let mut script = three_keys();
+        script.at(100);
+        script.call(Request::Op(put("d", "d1", 0)), 50, Outcome::Ok(script.reply(5, vec![OpResult::Put])));
+        of("durability", script.at(at).read_back(4, &ABC))
+    };
+    assert_eq!([read_at(120), read_at(200)], [Pass, Fail]);
+}
+
+#[test]
+fn another_value_is_excused_only_if_an_unknown_write_put_it_there_later() {
+    let holds = |c| of("durability", three_keys().unknown(put("c", "c2", 0)).read_back(5, &[ABC[0], ABC[1], c]));
+    assert_eq!([("c", "c2", 5), ("c", "c2", 4), ("c", "c2", 3), ("c", "c3", 5)].map(holds), [Pass, Fail, Fail, Fail]);
+}
+
+#[test]
+fn a_missing_key_is_excused_only_by_a_removal_that_could_apply_to_it() {
+    let guarded = |key: &str, mod_revision| Request::Txn {
+        when: vec![Compare { key: format!("/quorate/{key}"), mod_revision }],
+        then: vec![delete("c")],
+        otherwise: vec![],
+    };
+    let after = |requests: &[Request]| {
+        let mut script = three_keys();
+        requests.iter().for_each(|request| _ = script.call(request.clone(), 1, timed_out()));
+        of("durability", script.read_back(9, &ABC[..2]))
+    };
+    let range =
+        |from: &str, end: &str| Op::Delete { key: format!("/quorate/{from}"), end: Some(format!("/quorate/{end}")) };
+    let alone = |op| after(&[Request::Op(op)]);
+    assert_eq!([range("c", "d"), put("c", "c2", 7)].map(alone), [Pass; 2]);
+    assert_eq!([range("a", "c"), put("c", "c2", 0), delete("b"), get("c")].map(alone), [Fail; 4]);
+    assert_eq!(
+        [("c", 4), ("b", 2), ("c", 3), ("c", 5)].map(|(key, at)| after(&[guarded(key, at)])),
+        [Pass, Pass, Fail, Fail]
+    );
+    let rewritten = |guard| after(&[Request::Op(put("c", "c2", 0)), guard]);
+    assert_eq!([guarded("c", 5), guarded("c", 3)].map(rewritten), [Pass, Fail]);
+    let when = vec![Compare { key: "/quorate/b".to_owned(), mod_revision: 5 }];
+    assert_eq!(rewritten(Request::Txn { when, then: vec![delete("b")], otherwise: vec![] }), Fail);
+    assert_eq!(of("durability", three_keys().op(put("c", "c2", 7), 5, OpResult::Put).read_back(6, &ABC[..2])), Pass);
+    let emptied =
+        |kvs| of("durability", three_keys().op(range("b", "d"), 5, OpResult::Delete { deleted: 2 }).read_back(5, kvs));
+    assert_eq!([emptied(&ABC[..1]), emptied(&ABC)], [Pass, Fail]);
+}
+
+#[test]
+fn a_restore_owes_what_the_snapshot_had_and_a_read_back_from_before_it_shows_nothing() {
+    let restored = |kvs| of("durability", restore(&mut three_keys(), 3).read_back(3, kvs));
+    assert_eq!([restored(&ABC[..2]), restored(&ABC[..1])], [Pass, Fail]);
+    assert_eq!(of("durability", restore(three_keys().read_back(4, &ABC), 4)), Inconclusive);
+    let stale =
+        Op::Range { key: WORKLOAD_PREFIX.to_owned(), end: Some("/quorate0".to_owned()), limit: 0, serializable: true };
+    assert_eq!(
+        of("durability", three_keys().event(Event::WorkloadStopped).op(stale, 4, found(&ABC, false))),
+        Inconclusive
+    );
+}
+
+#[test]
+fn it_takes_three_writes_and_three_reads_before_the_read_back() {
+    let enough = |writes: i64, reads: usize| {
+        let mut script = Script::workload();
+        (0..writes).for_each(|n| _ = script.put("a", "a1", 2 + n));
+        (0..reads).for_each(|_| _ = script.list(9, &[]));
+        check(&script.unknown(delete("z")).read_back(9, &[]).judge(), "enough-calls").clone()
+    };
+    assert_eq!(
+        [(3, 3), (2, 5), (5, 2)].map(|(writes, reads)| enough(writes, reads).verdict),
+        [Pass, Inconclusive, Inconclusive]
+    );
+    assert_eq!(enough(4, 3).summary, "4 writes and 3 reads succeeded, and 1 call did not");
+}
+
+#[test]
+fn a_panic_is_excused_only_just_after_that_members_removal() {
+    let panic = |at, source, line| {
+        of(
+            "no-panic",
+            Script::new().at(500).log("etcd-0", Role::Member, "removed member").at(at).log(source, Role::Member, line),
+        )
+    };
+    let polled = "panic: failed to find local ID in cluster";
+    assert_eq!(panic(1400, "etcd-0", polled), Pass);
+    assert_eq!(
+        [panic(1500, "etcd-0", polled), panic(600, "etcd-1", polled), panic(600, "etcd-0", "panic: other")],
+        [Fail; 3]
+    );
+    assert_eq!(of("no-panic", Script::new().log("etcd-0", Role::Member, "ready")), Pass);
+}
+
+#[test]
+fn a_member_at_the_target_has_caught_up_and_one_hash_is_no_comparison() {
+    let settled = |member: &str| Event::Settled { member: member.to_owned(), revision: 9, target: 9, in_quorum: true };
+    let hash = |member: &str, compact_revision| Event::Hash {
+        member: member.to_owned(),
+        revision: 9,
+        compact_revision,
+        hash: 1,
+    };
+    let mut script = Script::new();
+    assert_eq!(of("members-agree", script.event(settled("a")).event(hash("a", 1)).event(hash("b", 2))), Pass);
+    assert_eq!(of("members-agree", script.event(settled("b"))), Inconclusive);
+    assert_eq!(
+        check(&script.event(hash("c", 2)).judge(), "members-agree").summary,
+        "2 members caught up, and 1 pair of hashes matched"
+    );
+}
+
+#[test]
+fn a_follower_claims_no_term_and_a_new_claim_starts_counting_again() {
+    let polled = |claims: [(u64, u64); 3]| {
+        let mut script = Script::new();
+        for (second, (leader, term)) in (0..).zip(claims) {
+            script.at(second * 1000).status(0, 1, 2, 5 + second as i64).status(1, leader, term, 5 + second as i64);
+        }
+        of("one-leader", &script)
+    };
+    assert_eq!([[(2, 2); 3], [(1, 2); 3], [(3, 2); 3], [(1, 2), (2, 2), (2, 2)]].map(polled), [Fail, Pass, Pass, Pass]);
+}
+
+#[test]
+fn a_malformed_history_convicts_nobody_and_calls_are_judged_without_a_workload() {
+    let mut script = Script::new();
+    script.put("a", "a1", 2).read_back(2, &[]);
+    assert_eq!(failed(&script.judge()), ["durability", "linearizability"]);
+    assert_eq!(script.event(Event::FaultHealed { fault: 9 }).judge().verdict, Inconclusive);
+}
+
+#[test]
+fn a_step_that_never_ended_is_no_pass_and_a_milder_fault_is_mentioned() {
+    let mut script = Script::new();
+    script.step(10, StepOutcome::Done).event(Event::Milder { how: "no node was restarted".to_owned() });
+    assert_eq!((script.judge().verdict, script.judge().reason.unwrap()), (Pass, "no node was restarted".to_owned()));
+    script.event(Event::StepStarted { step: 1, text: "wait: 1s".to_owned(), location: String::new() });
+    assert_eq!(
+        (script.judge().verdict, script.judge().reason.unwrap()),
+        (Inconclusive, "the step `wait: 1s` never ended".to_owned())
+    );
+}
+
+#[test]
+fn a_declared_cause_excuses_one_failed_check_and_not_all() {
+    let mut script = three_keys();
+    script.read_back(4, &ABC[..2]).header.must_fail = Some(MustFail::default());
+    assert!(script.judge().reason.unwrap().ends_with("it broke `linearizability` too"));
+}
+
+#[test]
+fn a_watch_delivers_only_its_own_keys_and_owes_its_first_revision() {
+    let mut script = three_keys();
+    let (member, key) = ("etcd-0".to_owned(), "/quorate/b".to_owned());
+    script.event(Event::WatchOpened { watch: 1, client: 1, member, key, end: None, from: 2, resumes: None });
+    assert_eq!(of("watches", script.delivered(1, events(&ABC[..1]))), Fail);
+    let from = |from| of("watches", three_keys().watch(1, from, None).delivered(1, events(&ABC[1..])));
+    assert_eq!([from(2), from(3), from(0)], [Fail, Pass, Pass]);
+}
+
+#[test]
+fn a_watch_that_a_compaction_or_a_restore_ended_leaves_its_successor_no_debt() {
+    let resumed = |end: fn(&mut Script) -> &mut Script| {
+        let mut script = three_keys();
+        end(script.watch(1, 2, None).delivered(1, events(&ABC[..1]))).put("d", "d1", 5);
+        of("watches", script.watch(2, 5, Some(1)).delivered(2, events(&[("d", "d1", 5)])))
+    };
+    assert_eq!(resumed(|script| script), Fail);
+    assert_eq!(resumed(|script| script.delivered(1, WatchReply::Compacted { revision: 4 })), Pass);
+    assert_eq!(resumed(|script| restore(script, 4)), Pass);
+}
+
+#[test]
+fn only_a_recent_disturbance_puts_a_leases_expiry_off() {
+    let seen = |at, disturb: fn(&mut Script) -> &mut Script| {
+        let mut script = Script::workload();
+        script.lease(Request::Grant { lease: 7, ttl: 5 }, Some(5)).op(put("k", "k1", 7), 2, OpResult::Put);
+        of("leases", disturb(script.at(4000)).at(at).list(2, &[("k", "k1", 2)]))
+    };
+    let fault: fn(&mut Script) -> &mut Script = |script| script.inject(1, "pause", &[]);
+    assert_eq!([seen(18_500, fault), seen(19_500, fault)], [Pass, Fail]);
+    assert_eq!([seen(7500, |script| script), seen(8500, |script| script)], [Pass, Fail]);
+    assert_eq!(seen(12_000, |script| script.event(Event::Host { late: 600_000, slowdown: 1.0 })), Pass);
+    assert_eq!(seen(12_000, |script| script.event(Event::Host { late: 400_000, slowdown: 1.0 })), Fail);
+    assert_eq!(seen(12_000, |script| script.status(0, 1, 2, 2).status(0, 1, 2, 2)), Fail);
+    assert_eq!(
+        seen(12_000, |script| script.call(Request::Compact { revision: 2 }, 600, Outcome::Ok(script.reply(2, vec![])))),
+        Pass
+    );
+    assert_eq!(
+        seen(12_000, |script| script.call(Request::Compact { revision: 2 }, 400, Outcome::Ok(script.reply(2, vec![])))),
+        Fail
+    );
+}
+
+#[test]
+fn starvation_is_a_mean_over_the_step_and_later_samples_do_not_count() {
+    let verdict = |samples: &[(u64, f64)]| {
+        let mut script = Script::new();
+        samples.iter().for_each(|&(at, slowdown)| _ = script.at(at).event(Event::Host { late: 0, slowdown }));
+        script.at(3000).fail(8000, "none").judge().verdict
+    };
+    assert_eq!([verdict(&[(4000, 6.0), (5000, 3.0)]), verdict(&[(4000, 6.0), (5000, 5.0)])], [Fail, Inconclusive]);
+    assert_eq!([verdict(&[(8400, 9.0)]), verdict(&[(8600, 9.0)])], [Inconclusive, Fail]);
+}
