@@ -246,3 +246,19 @@ fn starvation_is_a_mean_over_the_step_and_later_samples_do_not_count() {
     assert_eq!([verdict(&[(4000, 6.0), (5000, 3.0)]), verdict(&[(4000, 6.0), (5000, 5.0)])], [Fail, Inconclusive]);
     assert_eq!([verdict(&[(8400, 9.0)]), verdict(&[(8600, 9.0)])], [Inconclusive, Fail]);
 }
+
+#[test]
+fn a_busy_host_excuses_a_step_only_if_the_calls_that_succeeded_were_slow_too() {
+    let verdict = |slowdown, (at, took)| {
+        let mut script = Script::new();
+        let reply = Outcome::Ok(script.reply(2, vec![OpResult::Put]));
+        script
+            .at(at)
+            .call(Request::Op(put("a", "a1", 0)), took, reply)
+            .at(4000)
+            .event(Event::Host { late: 0, slowdown });
+        of("quorum", script.call(Request::Op(get("a")), 2000, timed_out()).at(3000).fail(8000, "none"))
+    };
+    assert_eq!(verdict(3.4, (3500, 400)), Inconclusive);
+    assert_eq!([verdict(2.5, (3500, 400)), verdict(3.4, (3500, 50)), verdict(3.4, (1000, 400))], [Fail; 3]);
+}
