@@ -262,3 +262,11 @@ fn a_busy_host_excuses_a_step_only_if_the_calls_that_succeeded_were_slow_too() {
     assert_eq!(verdict(3.4, (3500, 400)), Inconclusive);
     assert_eq!([verdict(2.5, (3500, 400)), verdict(3.4, (3500, 50)), verdict(3.4, (1000, 400))], [Fail; 3]);
 }
+
+#[test]
+fn the_write_rate_counts_from_the_workloads_start() {
+    let mut script = Script::new();
+    script.at(9000).event(Event::WorkloadStarted).put("a", "a1", 2).at(10_000).read_back(2, &ABC[..1]);
+    (script.header.workload, script.header.min_write_rate) = (true, Some(0.9));
+    assert_ne!(of("enough-calls", &script), Fail);
+}

@@ -201,6 +201,40 @@ fn the_promise_of_a_deposed_leader_does_not_count() {
 }
 
 #[test]
+fn a_promise_counts_unless_another_leader_was_seen_by_just_after_it() {
+    let deposed_at = |at| {
+        let mut script = leased();
+        script.status(0, 1, 2, 2).at(4000).lease(Request::KeepAlive { lease: 7 }, Some(5)).at(at).status(1, 2, 3, 2);
+        script.at(8000).list(3, &[]).judge()
+    };
+    assert!(failed(&deposed_at(4100)).is_empty());
+    assert!(check(&deposed_at(5000), "leases").counterexample[0].ends_with("was promised the lease until 9.001 s."));
+}
+
+#[test]
+fn a_lease_may_end_a_little_early_and_its_first_end_is_the_one_that_counts() {
+    let refused = |script: &mut Script, at| _ = script.at(at).lease(Request::KeepAlive { lease: 7 }, Some(0));
+    let mut script = leased();
+    refused(&mut script, 4900);
+    assert_eq!(summary(&script, "leases"), "pass");
+    let mut script = leased();
+    [2000, 6000].into_iter().for_each(|at| refused(&mut script, at));
+    assert_eq!(summary(&script, "leases"), "lease 7 ended before its time");
+
+    let revoke = Request::Revoke { lease: 7 };
+    let mut twice = leased();
+    twice
+        .at(1000)
+        .call(revoke.clone(), 2000, Outcome::Ok(leased().reply(1, Vec::new())))
+        .at(1100)
+        .lease(revoke.clone(), None);
+    assert_ne!(summary(twice.at(2000).lease(Request::KeepAlive { lease: 7 }, Some(5)), "leases"), "pass");
+    let mut unsure = leased();
+    unsure.at(1000).call(revoke, 1, refusal("timed out"));
+    assert_eq!(summary(unsure.at(2000).lease(Request::KeepAlive { lease: 7 }, Some(5)), "leases"), "pass");
+}
+
+#[test]
 fn a_revoked_lease_takes_its_keys() {
     let mut script = leased();
     assert_eq!(
