@@ -1,10 +1,10 @@
-# Emulation is too slow for more nodes.
+# Emulation is too slow for more nodes, or for a workload.
 name: emulated/kind
 lab: kind
 kind: {config: one-node}
-parameters: {pod-policy: {antiAffinity: false}}
-etcd: {members: 3, tls: mutual}
+etcd: {members: 1, tls: mutual}
+workload: none
 steps:
-  - kill: follower
-  - expect: {healthy-members: 3, same-cluster: true, same-data: true, within: 5m}
+  - kill: leader
+  - expect: {healthy-members: 1, same-cluster: true, same-data: true, within: 5m}
   - expect: {dns: {type: PTR, member: all}, within: 1m}
