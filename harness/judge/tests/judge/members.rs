@@ -86,6 +86,14 @@ fn terms_begin_again_at_a_restore_and_in_another_cluster() {
 }
 
 #[test]
+fn a_logged_election_belongs_to_the_cluster_of_the_member_that_won() {
+    let mut script = Script::new();
+    script.status(0, 1, 2, 5).cluster = 0xc2;
+    script.at(10).status(1, 2, 2, 5).at(20).log("etcd-0", Role::Member, CAPNSLOG).log("etcd-1", Role::Member, ZAP);
+    assert_eq!(check(&script.judge(), "one-leader").summary, "2 terms had one leader each");
+}
+
+#[test]
 fn a_status_from_the_middle_of_an_election_is_not_a_second_leader() {
     let polled = |revisions: [i64; 3]| {
         let mut script = Script::new();

@@ -52,6 +52,26 @@ fn a_resumed_watch_owes_everything_after_the_last() {
 }
 
 #[test]
+fn a_resumed_watch_must_not_repeat_the_last_ones_event() {
+    let mut script = three_keys();
+    script.watch(1, 2, None).delivered(1, events(&ABC[..1])).watch(2, 2, Some(1)).delivered(2, events(&ABC));
+    assert_eq!(summary(&script, "watches"), "a watch repeated or split a revision");
+}
+
+#[test]
+fn a_watch_that_is_never_closed_owes_its_own_keys_until_the_run_ends() {
+    let verdict = |written: &str| {
+        let mut script = three_keys();
+        let (member, key) = ("etcd-0".to_owned(), "/quorate/c".to_owned());
+        script.event(Event::WatchOpened { watch: 1, client: 1, member, key, end: None, from: 4, resumes: None });
+        script.delivered(1, events(&ABC[2..]));
+        (5..60).for_each(|revision| _ = script.put(written, &revision.to_string(), revision));
+        check(&script.at(3000).event(Event::WorkloadStopped).judge(), "watches").verdict
+    };
+    assert_eq!([verdict("c"), verdict("a")], [Verdict::Inconclusive, Verdict::Pass]);
+}
+
+#[test]
 fn a_watch_must_deliver_an_unknown_delete_that_a_read_shows() {
     let mut script = three_keys();
     script.unknown(delete("c")).list(5, &ABC[..2]).watch(1, 2, None).delivered(1, events(&ABC));
