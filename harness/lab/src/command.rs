@@ -52,10 +52,17 @@ pub(crate) async fn run(
 
     if !status.success() {
         let said = crate::secrecy::conceal(if stderr.trim().is_empty() { &stdout } else { &stderr });
-        let lines: Vec<&str> = said.lines().filter(|line| !line.trim().is_empty()).collect();
+        let lines: Vec<&str> = without_go_stack(&said).lines().filter(|line| !line.trim().is_empty()).collect();
         bail!("`{shown}` ended with {status}:\n{}", lines[lines.len().saturating_sub(20)..].join("\n"));
     }
     Ok(stdout)
+}
+
+/// kubeadm ends with stacks of calls that would push its reason out of sight. Each call has a line, and one for its place.
+fn without_go_stack(said: &str) -> &str {
+    let is_place = |line: &str| line.starts_with('\t') && line.contains(".go:");
+    let Some(place) = said.lines().find(|line| is_place(line)).and_then(|line| said.find(line)) else { return said };
+    said[..place].trim_end().rsplit_once('\n').map_or(said, |(before, _)| before)
 }
 
 /// [`run`], with no input and no interest in progress.
@@ -76,4 +83,14 @@ async fn read(stream: impl AsyncRead + Unpin, on_line: &impl Fn(&str)) -> std::i
         }
     }
     Ok(text)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_go_programs_reason_is_kept_and_its_stack_is_not() {
+        let said = "starting\nerror: it timed out\nmain.run\n\tcmd/init.go:135\nruntime.main\n\truntime/proc.go:285\n";
+        assert_eq!(super::without_go_stack(said), "starting\nerror: it timed out");
+        assert_eq!(super::without_go_stack("plain\n"), "plain\n");
+    }
 }

@@ -55,6 +55,11 @@ pub(crate) fn new_report(seed: Option<u64>) -> Report {
     Report { interrupted: true, ..Report::new(seed, jiff::Timestamp::now().to_string()) }
 }
 
+/// In a debug build, a scenario needs more stack than a thread has by default.
+pub(crate) fn scenario_thread() -> std::thread::Builder {
+    std::thread::Builder::new().stack_size(16 << 20)
+}
+
 /// Several threads may each run a scenario in it.
 pub(crate) struct Session {
     report: Mutex<Report>,

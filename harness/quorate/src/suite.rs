@@ -3,7 +3,7 @@
 use crate::cli::ImageOptions;
 use crate::console::Console;
 use crate::script::{Error, Run, Script};
-use crate::session::{Session, Settings, new_report};
+use crate::session::{Session, Settings, new_report, scenario_thread};
 use crate::{bundle, programs, select};
 use libtest_mimic::{Arguments, Failed, Trial};
 use quorate_judge::Verdict;
@@ -154,7 +154,10 @@ impl Shared {
     fn run(&self, plan: &Plan, script: Option<&Script>) -> Result<(), Failed> {
         let outcome = self.session(plan).and_then(|session| {
             anyhow::ensure!(!session.interruption.happened(), "the run was interrupted");
-            Ok((self.runtime.block_on(Box::pin(session.run(plan, None, script)))?, session.out().to_owned()))
+            let run = || self.runtime.block_on(session.run(plan, None, script));
+            let row =
+                std::thread::scope(|scope| scenario_thread().spawn_scoped(scope, run).map(|thread| thread.join()))?;
+            Ok((row.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, session.out().to_owned()))
         });
         match outcome {
             Ok((row, _)) if row.judgement.verdict == Verdict::Pass => Ok(()),

@@ -17,6 +17,8 @@ use std::time::Duration;
 use tokio::{process::Command, sync::watch};
 
 const KIND_LIMIT: Duration = Duration::from_mins(8);
+/// kubeadm's default.
+const KUBEADM_LIMIT: Duration = Duration::from_mins(4);
 const READY_LIMIT: Duration = Duration::from_mins(3);
 
 impl Cluster {
@@ -110,8 +112,11 @@ fn kind_config(shape: &Shape, network: &Network, own_node: bool) -> Value {
     let built = embedded::text("lab/kubeadm-patches-built.yaml")
         .replace("{etcd}", &CATALOGUE.etcd.default)
         .replace("{coredns}", &CATALOGUE.coredns.default);
+    let timeouts = embedded::text("lab/kubeadm-patches-timeouts.yaml")
+        .replace("{seconds}", &wait::scaled(KUBEADM_LIMIT).as_secs().to_string());
     let ours =
         [embedded::text("lab/kubeadm-patches.yaml")].into_iter().chain(built.split("---\n").filter(|_| own_node));
+    let ours = ours.chain(timeouts.split("---\n"));
     let mut config = shape.config.document.clone();
     let theirs = config["kubeadmConfigPatches"].as_array().cloned().unwrap_or_default();
     config["kubeadmConfigPatches"] = ours.map(Value::from).chain(theirs).collect();

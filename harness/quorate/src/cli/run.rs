@@ -4,7 +4,7 @@ use super::options::RunOptions;
 use super::{Outcome, Refusal};
 use crate::console::{self, Console};
 use crate::select;
-use crate::session::{Session, Settings, new_report};
+use crate::session::{Session, Settings, new_report, scenario_thread};
 use quorate_report::{Report, Shard, terminal};
 use quorate_spec::{LabKind, Loader, Plan};
 use rand::SeedableRng;
@@ -97,7 +97,6 @@ fn turns<'a>(plans: &'a [Plan], options: &RunOptions, seed: u64) -> Vec<Turn<'a>
 
 /// Each job is a thread, so that judging one scenario does not hold up the steps of another.
 fn run_all(session: &Session, plans: &[Plan], options: &RunOptions, console: &Console) -> anyhow::Result<()> {
-    const STACK_BYTES: usize = 16 << 20;
     let (runtime, seed) = (tokio::runtime::Handle::current(), session.report().seed);
     let turns: Vec<(usize, Turn)> = (1..).zip(turns(plans, options, seed)).collect();
     let job = |queue: &Mutex<std::slice::Iter<(usize, Turn)>>| {
@@ -115,7 +114,7 @@ fn run_all(session: &Session, plans: &[Plan], options: &RunOptions, console: &Co
     for (share, jobs) in [(quick, options.jobs), (rest, 1)] {
         let queue = Mutex::new(share.iter());
         std::thread::scope(|scope| {
-            let start = |_| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || job(&queue));
+            let start = |_| scenario_thread().spawn_scoped(scope, || job(&queue));
             let threads = (0..jobs).map(start).collect::<Result<Vec<_>, _>>()?;
             threads.into_iter().try_for_each(|thread| thread.join().map_err(|_| anyhow::anyhow!("a job panicked"))?)
         })?;
