@@ -49,7 +49,7 @@ pub fn all(folder: &Path) {
     interrupt(folder, "with a node stopped", stopped, ("wait: 2m", 0));
     interrupt(folder, "with a member paused", "lab: containers, steps: [pause: leader, wait: 2m]", ("wait: 2m", 0));
     let busy = "lab: containers, workload: {kv: 16, rate: 1000}, steps: [wait: 10s]";
-    interrupt(folder, "while it reports", busy, ("cleaning up", 1));
+    interrupt(folder, "with a long history to report", busy, ("cleaning up", 0));
     run(folder, QUORATE, "lab up");
     interrupt(folder, "with a node of the warm lab stopped", stopped, ("wait: 2m", 0));
     println!("{}", said(QUORATE, "lab status").lines().next().unwrap_or_default());
