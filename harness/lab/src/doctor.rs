@@ -87,10 +87,13 @@ async fn daemon(docker: &Docker) -> Result<String> {
 }
 
 async fn network(docker: &Docker) -> Result<String> {
-    let created = Network::create(docker, 16).await;
-    docker.remove_run().await?;
-    let way = if Network::is_near(docker).await? { "directly" } else { "through Docker's API" };
-    Ok(format!("{} is free, and labs are reached {way}", created?.subnet))
+    let found = async {
+        let network = Network::create(docker, 16).await?;
+        let way = if network.direct_route().await.is_some() { "directly" } else { "through Docker's API" };
+        Ok(format!("{} is free, and labs are reached {way}", network.subnet))
+    };
+    let found = found.await;
+    docker.remove_run().await.and(found)
 }
 
 fn cache_space() -> Result<String> {

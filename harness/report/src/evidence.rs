@@ -5,7 +5,7 @@ use quorate_judge::Verdict;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-pub(crate) const TIMELINE: &str = "timeline.html";
+pub const TIMELINE: &str = "timeline.html";
 
 /// Whether a `/`-separated path, as written, names something at or below the folder that it is relative to.
 fn descends(path: &str) -> bool {

@@ -17,6 +17,7 @@ mod text;
 mod timeline;
 
 pub use diagnosis::{Diagnosis, Examined};
+pub use evidence::TIMELINE;
 pub use qualification::{
     Comparison, KnownFailure, Machine, Qualification, Requirement, Shard, Subject, SubjectKey, Terms, Trial, Work,
 };

@@ -83,7 +83,10 @@ impl Surroundings<'_> {
     }
 
     fn read(&self, file: &str, needs: &[&str], line: usize, problems: &mut Problems) -> Vec<Value> {
-        let Some(source) = problems.go_on().map(|()| self.source.beside(file)) else { return Vec::new() };
+        if problems.go_on().is_none() {
+            return Vec::new();
+        }
+        let source = self.source.beside(file);
         let Ok(text) = source.read(self.bundle).map_err(|why| problems.add(line, why)) else { return Vec::new() };
         let name = source.to_string();
         let problems = &mut problems.within(&name);

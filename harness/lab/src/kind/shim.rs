@@ -1,5 +1,6 @@
 //! The `docker` program that kind is given, and what that adds to each node.
 
+use super::API_PORT;
 use super::cluster::Record;
 use super::create::write_private;
 use crate::docker::{Docker, NO_RESOLVER};
@@ -47,7 +48,7 @@ pub(super) async fn write(folder: &Path, docker: &Docker, record: &Record, image
             format!("--add-host=host.docker.internal:{}", record.network.address(254)),
             format!("--mount=type=volume,dst=/var,volume-label={}", labels.join(",volume-label=")),
             // kind takes the API server's port from this label where none is published.
-            "--label=desktop.docker.io/ports/6443/tcp=127.0.0.1:6443".to_owned(),
+            format!("--label=desktop.docker.io/ports/{API_PORT}/tcp=127.0.0.1:{API_PORT}"),
         ];
         arguments.extend(labels.iter().map(|label| format!("--label={label}")));
         arguments.extend(privileges.iter().map(|&flag| flag.to_owned()));

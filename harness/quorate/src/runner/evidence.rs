@@ -20,7 +20,7 @@ pub(super) fn clear(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder)?;
     let Ok((_, records)) = history::stream(&folder.join(HISTORY_FILE)) else {
         let has_content = |name: &&str| folder.join(name).metadata().is_ok_and(|file| file.len() > 0);
-        return match [HISTORY_FILE, EVENTS_FILE, COREFILE, "timeline.html"].into_iter().find(has_content) {
+        return match [HISTORY_FILE, EVENTS_FILE, COREFILE, quorate_report::TIMELINE].into_iter().find(has_content) {
             Some(name) => Err(anyhow::anyhow!("its {name} is not Quorate's; move it, or give `--out` another folder")),
             None => Ok(()),
         };

@@ -36,10 +36,10 @@ impl ImageOptions {
     }
 
     pub fn flags(&self) -> Vec<String> {
-        let upstream = self.settings().upstream.then(|| "--images=upstream".to_owned());
-        let registry = self.registry.iter().map(|prefix| format!("--registry={prefix}"));
-        let named =
-            self.settings().named.into_iter().map(|(component, image)| format!("--image={}={image}", component.name()));
+        let ImageSettings { upstream, registry, named } = self.settings();
+        let upstream = upstream.then(|| "--images=upstream".to_owned());
+        let registry = registry.map(|prefix| format!("--registry={prefix}"));
+        let named = named.into_iter().map(|(component, image)| format!("--image={}={image}", component.name()));
         upstream.into_iter().chain(registry).chain(named).collect()
     }
 }

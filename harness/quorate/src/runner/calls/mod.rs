@@ -16,9 +16,9 @@ use quorate_spec::{Route, Step};
 use std::collections::HashMap;
 use std::time::Duration;
 
-/// Longer than etcd's own 7 s, so that its words for a time-out are heard.
 /// Longer than a poll that goes unanswered.
 const ROLES_LIMIT: Duration = Duration::from_millis(700);
+/// Longer than etcd's own 7 s, so that its words for a time-out are heard.
 const LIMIT: Duration = Duration::from_secs(10);
 
 /// What earlier calls have left, by name.
