@@ -45,7 +45,7 @@ impl View {
         }
         let mut pods = self.pods.lock().expect("no watcher panics");
         if pods.insert(pod.name.clone(), (pod.clone(), member)).is_none_or(|(before, _)| before != pod) {
-            self.recorder.record(Event::Pod(pod));
+            self.recorder.record(Event::Pod(pod.into()));
         }
     }
 

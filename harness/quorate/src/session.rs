@@ -187,6 +187,7 @@ impl Session {
         self.kept.lock().expect("no run panics").extend(done.kept);
 
         let history = History::read(&folder.join(HISTORY_FILE))?;
+        runner::write_digests(&folder, &history)?;
         let (again, trial) =
             slot.map(|slot| (slot.again, Trial { etcd_seen: etcd_seen(&history), ..slot.trial })).unzip();
         let row = Row {

@@ -61,10 +61,10 @@ impl Evidence {
         for record in &run.observations {
             let recent = record.at.saturating_add(RECENT) >= failed_at;
             match &record.event {
-                Event::Dns(probe) if recent => dns.extend([((&probe.kind, &probe.name), probe)]),
-                Event::Certificate(served) => certificates.extend([((&served.member, &served.port), served)]),
+                Event::Dns(probe) if recent => dns.extend([((&probe.kind, &probe.name), &**probe)]),
+                Event::Certificate(served) => certificates.extend([((&served.member, &served.port), &**served)]),
                 Event::Pod(pod) if record.at <= failed_at || !pods.contains_key(&pod.name) => {
-                    pods.extend([(&pod.name, pod)])
+                    pods.extend([(&pod.name, &**pod)])
                 }
                 Event::Corefile { text, .. } if record.at <= failed_at || self.corefile.is_none() => {
                     self.corefile = Some(text.clone());
@@ -201,7 +201,9 @@ impl Evidence {
             }
             let mut placement = BTreeMap::new();
             for record in run.observations.iter().take_while(|record| record.at < fault.injected) {
-                if let Event::Pod(pod @ Pod { role: Role::Member, .. }) = &record.event {
+                if let Event::Pod(pod) = &record.event
+                    && pod.role == Role::Member
+                {
                     match pod.node.as_ref().filter(|_| is_running(pod)) {
                         Some(node) => placement.insert(pod.name.clone(), node.clone()),
                         None => placement.remove(&pod.name),

@@ -1,5 +1,6 @@
 //! What clients asked of etcd, and what they were told.
 
+use super::Text;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,27 +35,27 @@ pub enum Request {
 pub enum Op {
     /// No two puts of a history have the same value. `lease` 0 is none.
     Put {
-        key: String,
-        value: String,
+        key: Text,
+        value: Text,
         lease: i64,
     },
     /// `limit` 0 is none. Keys come in ascending order.
     Range {
-        key: String,
-        end: Option<String>,
+        key: Text,
+        end: Option<Text>,
         limit: i64,
         serializable: bool,
     },
     Delete {
-        key: String,
-        end: Option<String>,
+        key: Text,
+        end: Option<Text>,
     },
 }
 
 /// Holds if the key was last changed at `mod_revision`, or is absent and that is 0.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Compare {
-    pub key: String,
+    pub key: Text,
     pub mod_revision: i64,
 }
 
@@ -96,8 +97,8 @@ pub enum OpResult {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct KeyValue {
-    pub key: String,
-    pub value: String,
+    pub key: Text,
+    pub value: Text,
     pub mod_revision: i64,
 }
 
@@ -124,7 +125,7 @@ pub enum WatchReply {
 /// A put, or with no `value` a delete.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WatchEvent {
-    pub key: String,
-    pub value: Option<String>,
+    pub key: Text,
+    pub value: Option<Text>,
     pub revision: i64,
 }

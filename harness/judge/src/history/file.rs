@@ -1,5 +1,6 @@
 //! A history on disk: one JSON value a line, the header first.
 
+use super::text::Texts;
 use super::{Header, History, Record};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
@@ -63,9 +64,13 @@ impl History {
     /// A file that a crash cut short is read as far as it goes; see [`History::is_complete`].
     pub fn read(path: &Path) -> Result<History, ReadError> {
         let (header, records) = stream(path)?;
-        // Parsing leaves room for four items in every list of one. A clone has none to spare.
-        let compact = records.map(|record| record.map(|record| Record::clone(&record)));
-        Ok(History { header, records: compact.collect::<Result<_, _>>()? })
+        let mut texts = Texts::default();
+        let mut compact = |mut record: Record| {
+            texts.share(&mut record.event);
+            // Parsing leaves room for four items in every list of one. A clone has none to spare.
+            Record::clone(&record)
+        };
+        Ok(History { header, records: records.map(|record| record.map(&mut compact)).collect::<Result<_, _>>()? })
     }
 }
 

@@ -3,10 +3,12 @@
 mod call;
 mod file;
 mod observation;
+mod text;
 
 pub use call::*;
 pub use file::{ReadError, Writer, stream};
 pub use observation::*;
+pub use text::Text;
 
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -70,6 +72,7 @@ pub struct Record {
     pub event: Event,
 }
 
+/// Every record is as large as the largest of these, so the large and rare ones are boxed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Event {
@@ -77,7 +80,7 @@ pub enum Event {
     Invoke {
         call: u64,
         client: u32,
-        member: String,
+        member: Text,
         request: Request,
     },
     /// Recorded after the reply, the error or the time-out.
@@ -90,9 +93,9 @@ pub enum Event {
     WatchOpened {
         watch: u64,
         client: u32,
-        member: String,
-        key: String,
-        end: Option<String>,
+        member: Text,
+        key: Text,
+        end: Option<Text>,
         from: i64,
         resumes: Option<u64>,
     },
@@ -159,7 +162,7 @@ pub enum Event {
     /// a second. `None` means that it did not answer.
     Status {
         member: String,
-        status: Option<MemberStatus>,
+        status: Option<Box<MemberStatus>>,
     },
     /// The cluster's members according to etcd, recorded when they change.
     Membership {
@@ -184,16 +187,16 @@ pub enum Event {
     Diagnosis {
         causes: Vec<crate::Cause>,
     },
-    Dns(DnsProbe),
-    Tls(TlsProbe),
-    Certificate(Certificate),
+    Dns(Box<DnsProbe>),
+    Tls(Box<TlsProbe>),
+    Certificate(Box<Certificate>),
     /// The stored Corefile, at the start and whenever it changes. `loaded` says whether CoreDNS runs it.
     Corefile {
         text: String,
         loaded: bool,
     },
     /// A pod, or a member's container, whenever its state changes.
-    Pod(Pod),
+    Pod(Box<Pod>),
     Node {
         name: String,
         ready: bool,

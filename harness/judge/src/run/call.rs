@@ -1,7 +1,7 @@
 //! One request joined with its outcome.
 
 use super::{Keys, Plain, seconds};
-use crate::history::{Compare, Event, KeyValue, Micros, Op, OpResult, Outcome, Reply, Request, WORKLOAD_PREFIX};
+use crate::history::{Compare, Event, KeyValue, Micros, Op, OpResult, Outcome, Reply, Request, Text, WORKLOAD_PREFIX};
 use std::fmt;
 use std::ops::Bound;
 
@@ -13,7 +13,7 @@ pub(crate) struct Span<'a> {
 }
 
 impl<'a> Span<'a> {
-    pub fn new(key: &'a str, end: &'a Option<String>) -> Span<'a> {
+    pub fn new(key: &'a str, end: &'a Option<Text>) -> Span<'a> {
         Span { key, end: end.as_deref() }
     }
 

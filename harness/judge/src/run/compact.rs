@@ -3,7 +3,7 @@
 //! A history's text is scattered over the heap, and fetching it costs more than anything that is then done with it.
 
 use super::{Call, Effect};
-use crate::history::{Micros, Op, OpResult, Reply, Request, WORKLOAD_PREFIX};
+use crate::history::{Micros, Op, OpResult, Reply, Request, Text, WORKLOAD_PREFIX};
 use std::fmt;
 
 /// A key's number. They count from 0, so a vector can stand for a map of keys.
@@ -64,11 +64,11 @@ const SHORT: usize = 14;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Value<'a> {
     Short { length: u8, bytes: [u8; SHORT] },
-    Long(&'a String),
+    Long(&'a Text),
 }
 
 impl<'a> Value<'a> {
-    pub fn of(text: &'a String) -> Value<'a> {
+    pub fn of(text: &'a Text) -> Value<'a> {
         let mut bytes = [0; SHORT];
         let Some(used) = bytes.get_mut(..text.len()) else { return Value::Long(text) };
         used.copy_from_slice(text.as_bytes());
@@ -155,7 +155,8 @@ mod tests {
 
     #[test]
     fn values_compare_and_print_as_their_text_at_any_length() {
-        let texts: Vec<_> = (0..2 * SHORT).flat_map(|n| ["", "\0", "é"].map(|end| "v".repeat(n) + end)).collect();
+        let texts: Vec<_> =
+            (0..2 * SHORT).flat_map(|n| ["", "\0", "é"].map(|end| Text::from("v".repeat(n) + end))).collect();
         for text in &texts {
             assert_eq!(format!("{:?}", Value::of(text)), format!("{text:?}"));
             for other in &texts.clone() {

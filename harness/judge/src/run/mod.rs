@@ -211,7 +211,7 @@ impl<'a> Run<'a> {
             Event::FaultHealed { fault } => {
                 self.fault(*fault)?.healed.get_or_insert(at);
             }
-            Event::Status { member, status } => self.polls.push(Poll { at, epoch, member, status: status.as_ref() }),
+            Event::Status { member, status } => self.polls.push(Poll { at, epoch, member, status: status.as_deref() }),
             Event::End => self.complete = true,
             _ => self.observations.push(record),
         }

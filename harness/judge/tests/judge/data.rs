@@ -80,7 +80,7 @@ fn half_a_transaction_is_not_linearizable() {
 fn two_swaps_from_one_revision_cannot_both_succeed() {
     let mut script = three_keys();
     for (value, revision) in [("a2", 5), ("a3", 6)] {
-        let when = vec![Compare { key: "/quorate/a".to_owned(), mod_revision: 2 }];
+        let when = vec![Compare { key: "/quorate/a".into(), mod_revision: 2 }];
         let outcome = Outcome::Ok(script.reply(revision, vec![OpResult::Put]));
         script.call(Request::Txn { when, then: vec![put("a", value, 0)], otherwise: vec![] }, 1, outcome);
     }
@@ -90,7 +90,7 @@ fn two_swaps_from_one_revision_cannot_both_succeed() {
 #[test]
 fn a_stale_serializable_read_fails_only_with_strict_reads() {
     let mut script = three_keys();
-    let stale = Op::Range { key: "/quorate/c".to_owned(), end: None, limit: 0, serializable: true };
+    let stale = Op::Range { key: "/quorate/c".into(), end: None, limit: 0, serializable: true };
     script.op(stale, 3, found(&[], false)).read_back(4, &ABC);
     assert_eq!(script.judge().verdict, Verdict::Pass);
     script.header.strict_reads = true;

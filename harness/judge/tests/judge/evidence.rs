@@ -18,7 +18,13 @@ fn missing_reverse_zones_read_as_a_story() {
         Role::Member,
         REJECTED,
     );
-    script.at(5000).fail(35_000, "2").event(Event::Dns(probe("PTR", "10.244.131.5", Some("etcd-2"), "NXDOMAIN", &[])));
+    script.at(5000).fail(35_000, "2").event(Event::Dns(Box::new(probe(
+        "PTR",
+        "10.244.131.5",
+        Some("etcd-2"),
+        "NXDOMAIN",
+        &[],
+    ))));
     let causes = script.judge().causes;
     assert_eq!(causes.len(), 1, "{causes:?}");
     assert_eq!(
@@ -42,12 +48,12 @@ fn a_refusal_is_blamed_only_if_the_right_certificate_met_it() {
     let with = |identity: &str| {
         let [member, port, identity, refusal] = ["etcd-0", "client", identity, "unknown-ca"].map(str::to_owned);
         let mut script = Script::new();
-        script.serve(&[0, 1, 2], 1, 2, 2000).event(Event::Tls(TlsProbe {
+        script.serve(&[0, 1, 2], 1, 2, 2000).event(Event::Tls(Box::new(TlsProbe {
             member,
             port,
             identity,
             refusal: Some(refusal),
-        }));
+        })));
         script.log("etcd-0", Role::Member, "rejected connection: x509: certificate signed by unknown authority");
         causes(script.fail(2100, "something else"))
     };
@@ -61,7 +67,7 @@ fn an_old_complaint_counts_only_from_a_program_that_is_still_down() {
         let mut script = Script::new();
         script
             .log("etcd-2", Role::Member, "member 3 has already been bootstrapped")
-            .event(Event::Pod(pod("etcd-2", state)));
+            .event(Event::Pod(Box::new(pod("etcd-2", state))));
         causes(script.serve(&[0, 1], 1, 2, 60_000).at(55_000).fail(60_000, "2"))
     };
     assert_eq!(with("Crashing"), ["member-lost-data"]);

@@ -37,7 +37,7 @@ fn replies_alone_show_another_cluster_and_when_it_first_answered() {
 fn a_page_answers_for_the_keys_up_to_its_last() {
     let page = |kvs| of("durability", three_keys().event(Event::WorkloadStopped).op(list("", 2), 4, found(kvs, true)));
     assert_eq!([page(&ABC[..2]), page(&ABC[1..])], [Inconclusive, Fail]);
-    let open = Op::Range { key: WORKLOAD_PREFIX.to_owned(), end: Some("\0".to_owned()), limit: 0, serializable: false };
+    let open = Op::Range { key: WORKLOAD_PREFIX.into(), end: Some("\0".into()), limit: 0, serializable: false };
     assert_eq!(of("durability", three_keys().event(Event::WorkloadStopped).op(open, 4, found(&ABC, false))), Pass);
 }
 
@@ -61,7 +61,7 @@ fn another_value_is_excused_only_if_an_unknown_write_put_it_there_later() {
 #[test]
 fn a_missing_key_is_excused_only_by_a_removal_that_could_apply_to_it() {
     let guarded = |key: &str, mod_revision| Request::Txn {
-        when: vec![Compare { key: format!("/quorate/{key}"), mod_revision }],
+        when: vec![Compare { key: format!("/quorate/{key}").into(), mod_revision }],
         then: vec![delete("c")],
         otherwise: vec![],
     };
@@ -70,8 +70,10 @@ fn a_missing_key_is_excused_only_by_a_removal_that_could_apply_to_it() {
         requests.iter().for_each(|request| _ = script.call(request.clone(), 1, timed_out()));
         of("durability", script.read_back(9, &ABC[..2]))
     };
-    let range =
-        |from: &str, end: &str| Op::Delete { key: format!("/quorate/{from}"), end: Some(format!("/quorate/{end}")) };
+    let range = |from: &str, end: &str| Op::Delete {
+        key: format!("/quorate/{from}").into(),
+        end: Some(format!("/quorate/{end}").into()),
+    };
     let alone = |op| after(&[Request::Op(op)]);
     assert_eq!([range("c", "d"), put("c", "c2", 7)].map(alone), [Pass; 2]);
     assert_eq!([range("a", "c"), put("c", "c2", 0), delete("b"), get("c")].map(alone), [Fail; 4]);
@@ -81,7 +83,7 @@ fn a_missing_key_is_excused_only_by_a_removal_that_could_apply_to_it() {
     );
     let rewritten = |guard| after(&[Request::Op(put("c", "c2", 0)), guard]);
     assert_eq!([guarded("c", 5), guarded("c", 3)].map(rewritten), [Pass, Fail]);
-    let when = vec![Compare { key: "/quorate/b".to_owned(), mod_revision: 5 }];
+    let when = vec![Compare { key: "/quorate/b".into(), mod_revision: 5 }];
     assert_eq!(rewritten(Request::Txn { when, then: vec![delete("b")], otherwise: vec![] }), Fail);
     assert_eq!(of("durability", three_keys().op(put("c", "c2", 7), 5, OpResult::Put).read_back(6, &ABC[..2])), Pass);
     let emptied =
@@ -94,8 +96,7 @@ fn a_restore_owes_what_the_snapshot_had_and_a_read_back_from_before_it_shows_not
     let restored = |kvs| of("durability", restore(&mut three_keys(), 3).read_back(3, kvs));
     assert_eq!([restored(&ABC[..2]), restored(&ABC[..1])], [Pass, Fail]);
     assert_eq!(of("durability", restore(three_keys().read_back(4, &ABC), 4)), Inconclusive);
-    let stale =
-        Op::Range { key: WORKLOAD_PREFIX.to_owned(), end: Some("/quorate0".to_owned()), limit: 0, serializable: true };
+    let stale = Op::Range { key: WORKLOAD_PREFIX.into(), end: Some("/quorate0".into()), limit: 0, serializable: true };
     assert_eq!(
         of("durability", three_keys().event(Event::WorkloadStopped).op(stale, 4, found(&ABC, false))),
         Inconclusive
@@ -194,7 +195,7 @@ fn a_declared_cause_excuses_one_failed_check_and_not_all() {
 #[test]
 fn a_watch_delivers_only_its_own_keys_and_owes_its_first_revision() {
     let mut script = three_keys();
-    let (member, key) = ("etcd-0".to_owned(), "/quorate/b".to_owned());
+    let (member, key) = ("etcd-0".into(), "/quorate/b".into());
     script.event(Event::WatchOpened { watch: 1, client: 1, member, key, end: None, from: 2, resumes: None });
     assert_eq!(of("watches", script.delivered(1, events(&ABC[..1]))), Fail);
     let from = |from| of("watches", three_keys().watch(1, from, None).delivered(1, events(&ABC[1..])));

@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 struct Store {
     revision: i64,
     /// Value, revision and lease.
-    keys: BTreeMap<String, (String, i64, i64)>,
+    keys: BTreeMap<Text, (Text, i64, i64)>,
     ended: BTreeSet<i64>,
 }
 

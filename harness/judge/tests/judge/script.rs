@@ -12,12 +12,12 @@ pub struct Script {
     calls: u64,
 }
 
-fn full(key: &str) -> String {
-    format!("{WORKLOAD_PREFIX}{key}")
+fn full(key: &str) -> Text {
+    format!("{WORKLOAD_PREFIX}{key}").into()
 }
 
 pub fn put(key: &str, value: &str, lease: i64) -> Op {
-    Op::Put { key: full(key), value: value.to_owned(), lease }
+    Op::Put { key: full(key), value: value.into(), lease }
 }
 
 pub fn get(key: &str) -> Op {
@@ -29,13 +29,13 @@ pub fn delete(key: &str) -> Op {
 }
 
 pub fn list(from: &str, limit: i64) -> Op {
-    Op::Range { key: full(from), end: Some("/quorate0".to_owned()), limit, serializable: false }
+    Op::Range { key: full(from), end: Some("/quorate0".into()), limit, serializable: false }
 }
 
 pub fn found(kvs: &[(&str, &str, i64)], more: bool) -> OpResult {
     let kv = |&(key, value, mod_revision): &(&str, &str, i64)| KeyValue {
         key: full(key),
-        value: value.to_owned(),
+        value: value.into(),
         mod_revision,
     };
     OpResult::Range { kvs: kvs.iter().map(kv).collect(), more }
@@ -45,7 +45,7 @@ pub fn found(kvs: &[(&str, &str, i64)], more: bool) -> OpResult {
 pub fn events(events: &[(&str, &str, i64)]) -> WatchReply {
     let event = |&(key, value, revision): &(&str, &str, i64)| WatchEvent {
         key: full(key),
-        value: (!value.is_empty()).then(|| value.to_owned()),
+        value: (!value.is_empty()).then(|| value.into()),
         revision,
     };
     WatchReply::Events(events.iter().map(event).collect())
@@ -84,7 +84,7 @@ impl Script {
     /// Sent 1 ms from now, and answered `took` later.
     pub fn call(&mut self, request: Request, took: u64, outcome: Outcome) -> &mut Script {
         self.calls += 1;
-        let (call, member) = (self.calls, self.member.to_owned());
+        let (call, member) = (self.calls, self.member.into());
         self.at(self.now + 1).event(Event::Invoke { call, client: 0, member, request });
         self.at(self.now + took).event(Event::Return { call, outcome })
     }
@@ -118,7 +118,7 @@ impl Script {
     }
 
     pub fn watch(&mut self, watch: u64, from: i64, resumes: Option<u64>) -> &mut Script {
-        let (member, key, end) = (self.member.to_owned(), full(""), Some("/quorate0".to_owned()));
+        let (member, key, end) = (self.member.into(), full(""), Some("/quorate0".into()));
         self.event(Event::WatchOpened { watch, client: 1, member, key, end, from, resumes })
     }
 
@@ -130,7 +130,7 @@ impl Script {
     pub fn status(&mut self, member: usize, leader: u64, term: u64, revision: i64) -> &mut Script {
         let status =
             MemberStatus { cluster: self.cluster, id: member as u64 + 1, leader, term, revision, ..Default::default() };
-        self.event(Event::Status { member: format!("etcd-{member}"), status: Some(status) })
+        self.event(Event::Status { member: format!("etcd-{member}"), status: Some(status.into()) })
     }
 
     pub fn silent(&mut self, member: usize) -> &mut Script {

@@ -62,7 +62,7 @@ fn a_resumed_watch_must_not_repeat_the_last_ones_event() {
 fn a_watch_that_is_never_closed_owes_its_own_keys_until_the_run_ends() {
     let verdict = |written: &str| {
         let mut script = three_keys();
-        let (member, key) = ("etcd-0".to_owned(), "/quorate/c".to_owned());
+        let (member, key) = ("etcd-0".into(), "/quorate/c".into());
         script.event(Event::WatchOpened { watch: 1, client: 1, member, key, end: None, from: 4, resumes: None });
         script.delivered(1, events(&ABC[2..]));
         (5..60).for_each(|revision| _ = script.put(written, &revision.to_string(), revision));
@@ -113,7 +113,7 @@ fn watches_that_fall_silent_do_not_pass_once_they_had_their_chance() {
     assert_eq!(reopened(55, None), Verdict::Pass);
 
     let mut other = silent_for(50, 3000);
-    let (member, key) = ("etcd-0".to_owned(), "/quorate/b".to_owned());
+    let (member, key) = ("etcd-0".into(), "/quorate/b".into());
     other.event(Event::WatchOpened { watch: 2, client: 1, member, key, end: None, from: 5, resumes: None });
     assert_eq!(verdict(other.delivered(2, WatchReply::Progress { revision: 54 })), Verdict::Inconclusive);
 }
@@ -162,7 +162,7 @@ fn an_event_comes_after_its_write_began_and_binds_later_reads() {
 
 #[test]
 fn an_event_binds_neither_a_serializable_read_nor_a_restored_store() {
-    let stale = Op::Range { key: "/quorate/d".to_owned(), end: None, limit: 0, serializable: true };
+    let stale = Op::Range { key: "/quorate/d".into(), end: None, limit: 0, serializable: true };
     assert_eq!(summary(delivered_at(150, true).op(stale, 4, found(&[], false)), "watches"), "pass");
     let mut restored = delivered_at(150, true);
     restored.at(50).event(Event::Snapshot { name: "s".to_owned(), revision: 4 });

@@ -4,7 +4,7 @@ use super::expect::{probe_dns, probe_tls};
 use crate::session::HISTORY_FILE;
 use anyhow::Result;
 use futures::future::join_all;
-use quorate_judge::history::{self, Event, Role};
+use quorate_judge::history::{self, Event, History, Role};
 use quorate_lab::{Lab, Recorder};
 use quorate_spec::{Identity, Port, RecordKind};
 use std::fs;
@@ -56,18 +56,17 @@ pub(super) async fn gather(lab: &Lab, recorder: &Recorder) {
 
 /// Writes `events.txt` and `Corefile`, for readers who would rather not parse the history. The Corefile is the one that
 /// was stored when the steps ended.
-pub(super) fn write_digests(folder: &Path) -> Result<()> {
+pub(crate) fn write_digests(folder: &Path, history: &History) -> Result<()> {
     let mut events = BufWriter::new(fs::File::create(folder.join(EVENTS_FILE))?);
-    let (mut latest, mut corefile) = (String::new(), String::new());
-    for record in history::stream(&folder.join(HISTORY_FILE))?.1 {
-        let record = record?;
-        let line = match record.event {
+    let (mut latest, mut corefile) = ("", "");
+    for record in &history.records {
+        let line = match &record.event {
             Event::Corefile { text, .. } => {
                 latest = text;
                 continue;
             }
             Event::StepEnded { .. } => {
-                corefile.clone_from(&latest);
+                corefile = latest;
                 continue;
             }
             Event::StepStarted { text, .. } => format!("step   {text}"),
@@ -75,7 +74,7 @@ pub(super) fn write_digests(folder: &Path) -> Result<()> {
             Event::Pod(pod) => format!(
                 "pod    {} {}",
                 pod.name,
-                [Some(pod.state), pod.node, pod.address, pod.reason]
+                [Some(&*pod.state), pod.node.as_deref(), pod.address.as_deref(), pod.reason.as_deref()]
                     .into_iter()
                     .flatten()
                     .collect::<Vec<_>>()

@@ -11,6 +11,7 @@ mod stage;
 mod starvation;
 mod target;
 
+pub(crate) use evidence::write_digests;
 pub(crate) use majority::MAJORITY_DOWN;
 pub(crate) use monitor::Monitor;
 pub(crate) use stage::Stage;
@@ -126,7 +127,6 @@ async fn use_lab(
     }
     // What the clean-up does to the system is no part of its record.
     recorder.finish()?;
-    evidence::write_digests(job.folder)?;
     for image in lab.supplied() {
         if !images.values().any(|known| *known == image.to_string()) {
             images.insert(image.name.clone(), image.to_string());

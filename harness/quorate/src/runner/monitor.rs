@@ -131,7 +131,8 @@ impl Shared {
         let same = samples
             .get(member)
             .filter(|old| steady(&old.status) == steady(&status) && asked < old.recorded + RECORD_EVERY);
-        let record = || self.recorder.record(Event::Status { member: member.to_owned(), status: status.clone() });
+        let record =
+            || self.recorder.record(Event::Status { member: member.to_owned(), status: status.clone().map(Box::new) });
         let recorded = same.map_or_else(record, |old| old.recorded);
         samples.insert(member.to_owned(), Sample { asked, recorded, status });
     }

@@ -2,7 +2,7 @@
 
 use super::{Gate, wire};
 use crate::runner::Monitor;
-use quorate_judge::history::{Event, KeyValue, Op, OpResult, Outcome, Reply, Request};
+use quorate_judge::history::{Event, KeyValue, Op, OpResult, Outcome, Reply, Request, Text};
 use quorate_lab::{Etcd, Member, Recorder};
 pub(super) use quorate_spec::CALL_LIMIT;
 use rand::{Rng, SeedableRng};
@@ -97,8 +97,8 @@ impl Caller {
     }
 
     /// A put of a value that no other put has.
-    pub fn put(&self, key: String, lease: i64) -> Op {
-        Op::Put { key, value: format!("c{}-{}", self.id, self.shared.serial()), lease }
+    pub fn put(&self, key: Text, lease: i64) -> Op {
+        Op::Put { key, value: format!("c{}-{}", self.id, self.shared.serial()).into(), lease }
     }
 
     /// Calls this client's own member. `None` if there was no reply.
@@ -128,7 +128,7 @@ impl Caller {
 
     fn invoke(&self, member: &Member, request: &Request) -> (u64, Event) {
         let call = self.shared.serial();
-        (call, Event::Invoke { call, client: self.id, member: member.name.clone(), request: request.clone() })
+        (call, Event::Invoke { call, client: self.id, member: member.name.as_str().into(), request: request.clone() })
     }
 
     async fn complete(&self, call: u64, member: &Member, request: Request) -> Option<Reply> {
@@ -145,16 +145,16 @@ impl Caller {
 }
 
 pub(super) fn get(key: &str) -> Op {
-    Op::Range { key: key.to_owned(), end: None, limit: 0, serializable: false }
+    Op::Range { key: key.into(), end: None, limit: 0, serializable: false }
 }
 
 /// The first key after all that start with `prefix`, which ends in a slash.
-pub(super) fn end_of(prefix: &str) -> String {
-    format!("{}0", prefix.trim_end_matches('/'))
+pub(super) fn end_of(prefix: &str) -> Text {
+    format!("{}0", prefix.trim_end_matches('/')).into()
 }
 
 pub(super) fn list(prefix: &str) -> Op {
-    Op::Range { key: prefix.to_owned(), end: Some(end_of(prefix)), limit: 0, serializable: false }
+    Op::Range { key: prefix.into(), end: Some(end_of(prefix)), limit: 0, serializable: false }
 }
 
 /// The keys that a reply's reads returned.

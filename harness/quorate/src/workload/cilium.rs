@@ -1,7 +1,7 @@
 //! Clients that keep their state as a Cilium agent does: keys and locks on a lease that they keep alive.
 
 use super::caller::{Caller, get, list};
-use quorate_judge::history::{Compare, Op, Request};
+use quorate_judge::history::{Compare, Op, Request, Text};
 use rand::Rng;
 use std::time::{Duration, Instant};
 
@@ -41,7 +41,7 @@ async fn live(caller: &mut Caller, lease: i64, life: Duration) {
         }
         match (caller.random.random_range(0..3), held.take()) {
             (0, None) => {
-                let lock = format!("{PREFIX}locks/{}", caller.random.random_range(0..2));
+                let lock = Text::from(format!("{PREFIX}locks/{}", caller.random.random_range(0..2)));
                 let when = vec![Compare { key: lock.clone(), mod_revision: 0 }];
                 let reply = caller
                     .call(Request::Txn {
@@ -61,7 +61,7 @@ async fn live(caller: &mut Caller, lease: i64, life: Duration) {
             (choice, still) => {
                 held = still;
                 let key = format!("{PREFIX}state/{lease}/{}", caller.random.random_range(0..2));
-                caller.call(Request::Op(if choice == 1 { caller.put(key, lease) } else { list(PREFIX) })).await;
+                caller.call(Request::Op(if choice == 1 { caller.put(key.into(), lease) } else { list(PREFIX) })).await;
             }
         }
     }

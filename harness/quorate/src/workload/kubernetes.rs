@@ -1,7 +1,7 @@
 //! Clients that write as kube-apiserver does: every change is guarded by the revision that it was based on.
 
 use super::caller::{Caller, get, keys_read, list};
-use quorate_judge::history::{Compare, Op, Request};
+use quorate_judge::history::{Compare, Op, Request, Text};
 use rand::Rng;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -12,7 +12,7 @@ const COMPACT_EVERY: Duration = Duration::from_secs(5);
 
 /// Like kube-apiserver, a client that `compacts` does so up to the revision that it saw one interval earlier.
 pub(super) async fn run(mut caller: Caller, compacts: bool) {
-    let mut versions: HashMap<String, i64> = HashMap::new();
+    let mut versions: HashMap<Text, i64> = HashMap::new();
     let (mut latest, mut marked, mut marked_at) = (0, 0, Instant::now());
     while caller.next_turn().await {
         if compacts && marked_at.elapsed() >= COMPACT_EVERY {
@@ -31,8 +31,8 @@ pub(super) async fn run(mut caller: Caller, compacts: bool) {
 }
 
 /// Creates, updates or deletes one object, and returns the cluster's revision.
-async fn change(caller: &mut Caller, versions: &mut HashMap<String, i64>) -> Option<i64> {
-    let key = format!("{PREFIX}pod-{}", caller.random.random_range(0..OBJECTS));
+async fn change(caller: &mut Caller, versions: &mut HashMap<Text, i64>) -> Option<i64> {
+    let key = Text::from(format!("{PREFIX}pod-{}", caller.random.random_range(0..OBJECTS)));
     let known = versions.remove(&key).unwrap_or(0);
     let deletes = caller.random.random_bool(0.2) && known > 0;
     let write = if deletes { Op::Delete { key: key.clone(), end: None } } else { caller.put(key.clone(), 0) };

@@ -1,19 +1,19 @@
 //! Key-value clients, which contend for a few keys.
 
 use super::caller::{Caller, get, keys_read};
-use quorate_judge::history::{Compare, Op, Request};
+use quorate_judge::history::{Compare, Op, Request, Text};
 use rand::Rng;
 use std::collections::HashMap;
 
 const KEYS: u32 = 12;
 
-fn key(index: u32) -> String {
-    format!("/quorate/kv/{index:02}")
+fn key(index: u32) -> Text {
+    format!("/quorate/kv/{index:02}").into()
 }
 
 pub(super) async fn run(mut caller: Caller, serializable: bool) {
     // The revision at which this client last saw each key.
-    let mut seen: HashMap<String, i64> = HashMap::new();
+    let mut seen: HashMap<Text, i64> = HashMap::new();
     while caller.next_turn().await {
         let index = caller.random.random_range(0..KEYS);
         let (this, other, end) =

@@ -4,7 +4,7 @@
 //! leader, and report that as the outage.
 
 use super::caller::{Caller, get};
-use quorate_judge::history::Request;
+use quorate_judge::history::{Request, Text};
 use quorate_lab::Member;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,8 +13,8 @@ use tokio::time::MissedTickBehavior;
 
 const BEAT: Duration = Duration::from_millis(20);
 
-fn key(beat: usize) -> String {
-    format!("/quorate/pulse/{beat:08}")
+fn key(beat: usize) -> Text {
+    format!("/quorate/pulse/{beat:08}").into()
 }
 
 pub(super) async fn run(caller: Caller) {

@@ -31,12 +31,12 @@ pub(super) async fn run(caller: &Caller, limit: Duration) {
 
 /// Returns the cluster's revision.
 async fn read_all(caller: &Caller, member: &Member) -> Result<i64> {
-    let mut key = WORKLOAD_PREFIX.to_owned();
+    let mut key = WORKLOAD_PREFIX.into();
     loop {
         let page = Op::Range { key, end: Some(end_of(WORKLOAD_PREFIX)), limit: PAGE, serializable: false };
         let reply = caller.call_afterwards(member, Request::Op(page)).await.context("a page was not read")?;
         match keys_read(&reply).last().filter(|_| matches!(reply.results[..], [OpResult::Range { more: true, .. }])) {
-            Some(last) => key = format!("{}\0", last.key),
+            Some(last) => key = format!("{}\0", last.key).into(),
             None => return Ok(reply.revision),
         }
     }

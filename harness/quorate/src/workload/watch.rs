@@ -46,11 +46,11 @@ async fn watch(
     if holds.has_changed().unwrap_or(true) {
         return None;
     }
-    let (key, end) = (prefix.to_owned(), Some(end_of(prefix)));
+    let (key, end) = (prefix.into(), Some(end_of(prefix)));
     if !shared.begin(Event::WatchOpened {
         watch,
         client: caller.id,
-        member: member.name.clone(),
+        member: member.name.as_str().into(),
         key,
         end,
         from,
@@ -58,7 +58,7 @@ async fn watch(
     }) {
         return None;
     }
-    let options = WatchOptions::new().with_range(end_of(prefix)).with_start_revision(from);
+    let options = WatchOptions::new().with_range(&*end_of(prefix)).with_start_revision(from);
     let opened = caller
         .etcd
         .call(&member, CALL_LIMIT, |mut client| async move { client.watch(prefix, Some(options)).await })

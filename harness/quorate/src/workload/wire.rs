@@ -4,10 +4,10 @@ use etcd_client::{
     Client, CompareOp, DeleteOptions, Error, GetOptions, GetResponse, LeaseGrantOptions, PutOptions, ResponseHeader,
     Txn, TxnOp, TxnOpResponse,
 };
-use quorate_judge::history::{KeyValue, Op, OpResult, Reply, Request};
+use quorate_judge::history::{KeyValue, Op, OpResult, Reply, Request, Text};
 
-pub(super) fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
+pub(super) fn text(bytes: &[u8]) -> Text {
+    String::from_utf8_lossy(bytes).into()
 }
 
 fn reply(header: Option<&ResponseHeader>, results: Vec<OpResult>) -> Result<Reply, Error> {
@@ -32,20 +32,20 @@ fn put_options(lease: i64) -> Option<PutOptions> {
     Some(PutOptions::new().with_lease(lease))
 }
 
-fn get_options(end: Option<String>, limit: i64, serializable: bool) -> Option<GetOptions> {
-    let options = GetOptions::new().with_range(end.unwrap_or_default()).with_limit(limit);
+fn get_options(end: Option<Text>, limit: i64, serializable: bool) -> Option<GetOptions> {
+    let options = GetOptions::new().with_range(end.as_deref().unwrap_or_default()).with_limit(limit);
     Some(if serializable { options.with_serializable() } else { options })
 }
 
-fn delete_options(end: Option<String>) -> Option<DeleteOptions> {
-    Some(DeleteOptions::new().with_range(end.unwrap_or_default()))
+fn delete_options(end: Option<Text>) -> Option<DeleteOptions> {
+    Some(DeleteOptions::new().with_range(end.as_deref().unwrap_or_default()))
 }
 
 fn branch(ops: Vec<Op>) -> Vec<TxnOp> {
     let convert = |op: Op| match op {
-        Op::Put { key, value, lease } => TxnOp::put(key, value, put_options(lease)),
-        Op::Range { key, end, limit, serializable } => TxnOp::get(key, get_options(end, limit, serializable)),
-        Op::Delete { key, end } => TxnOp::delete(key, delete_options(end)),
+        Op::Put { key, value, lease } => TxnOp::put(&*key, &*value, put_options(lease)),
+        Op::Range { key, end, limit, serializable } => TxnOp::get(&*key, get_options(end, limit, serializable)),
+        Op::Delete { key, end } => TxnOp::delete(&*key, delete_options(end)),
     };
     ops.into_iter().map(convert).collect()
 }
@@ -53,20 +53,20 @@ fn branch(ops: Vec<Op>) -> Vec<TxnOp> {
 pub(super) async fn send(mut client: Client, request: Request) -> Result<Reply, Error> {
     match request {
         Request::Op(Op::Put { key, value, lease }) => {
-            reply(client.put(key, value, put_options(lease)).await?.header(), vec![OpResult::Put])
+            reply(client.put(&*key, &*value, put_options(lease)).await?.header(), vec![OpResult::Put])
         }
         Request::Op(Op::Range { key, end, limit, serializable }) => {
-            let response = client.get(key, get_options(end, limit, serializable)).await?;
+            let response = client.get(&*key, get_options(end, limit, serializable)).await?;
             reply(response.header(), vec![range(&response)])
         }
         Request::Op(Op::Delete { key, end }) => {
-            let response = client.delete(key, delete_options(end)).await?;
+            let response = client.delete(&*key, delete_options(end)).await?;
             reply(response.header(), vec![OpResult::Delete { deleted: response.deleted() }])
         }
         Request::Txn { when, then, otherwise } => {
             let when: Vec<_> = when
                 .into_iter()
-                .map(|guard| etcd_client::Compare::mod_revision(guard.key, CompareOp::Equal, guard.mod_revision))
+                .map(|guard| etcd_client::Compare::mod_revision(&*guard.key, CompareOp::Equal, guard.mod_revision))
                 .collect();
             let response = client.txn(Txn::new().when(when).and_then(branch(then)).or_else(branch(otherwise))).await?;
             let results = response.op_responses().into_iter().filter_map(|result| match result {

@@ -118,7 +118,7 @@ pub fn at(seconds: f64, event: Event) -> Record {
 pub fn status(member: u64, leader: u64, term: u64) -> Event {
     let status =
         MemberStatus { cluster: 0xc1, id: member, leader, term, version: "3.5.16".into(), ..MemberStatus::default() };
-    Event::Status { member: format!("etcd-{}", member - 1), status: Some(status) }
+    Event::Status { member: format!("etcd-{}", member - 1), status: Some(status.into()) }
 }
 
 pub fn log(source: &str, file: &str, line: &str) -> Event {
@@ -126,7 +126,11 @@ pub fn log(source: &str, file: &str, line: &str) -> Event {
 }
 
 pub fn invoke(call: u64, member: &str) -> Event {
-    let request = Request::Op(Op::Put { key: format!("/quorate/{}", call % 64), value: call.to_string(), lease: 0 });
+    let request = Request::Op(Op::Put {
+        key: format!("/quorate/{}", call % 64).into(),
+        value: call.to_string().into(),
+        lease: 0,
+    });
     Event::Invoke { call, client: (call % 64) as u32, member: member.into(), request }
 }
 
@@ -164,12 +168,12 @@ pub fn history(calls: u64, said: &str) -> History {
         at(9.2, Event::KubeEvent { object: "pod/etcd-2".into(), reason: "Started".into(), message: said.into() }),
         at(
             12.0,
-            Event::Tls(TlsProbe {
+            Event::Tls(Box::new(TlsProbe {
                 member: "etcd-0".into(),
                 port: "peer".into(),
                 identity: "etcd-2".into(),
                 refusal: Some(said.into()),
-            }),
+            })),
         ),
         at(18.9, log("etcd-0", "logs/etcd-0.log", said)),
     ]);
@@ -187,7 +191,7 @@ pub fn history(calls: u64, said: &str) -> History {
         let (name, state, node) = (name.into(), state.into(), Some("worker".into()));
         records.push(at(
             seconds,
-            Event::Pod(Pod {
+            Event::Pod(Box::new(Pod {
                 name,
                 role: Role::Member,
                 node,
@@ -196,7 +200,7 @@ pub fn history(calls: u64, said: &str) -> History {
                 restarts: 0,
                 reason: None,
                 persistent: true,
-            }),
+            })),
         ));
     }
     for second in 0..20 {
@@ -208,7 +212,7 @@ pub fn history(calls: u64, said: &str) -> History {
             code: code.into(),
             answers,
         };
-        records.push(at(f64::from(second) + 0.4, Event::Dns(probe)));
+        records.push(at(f64::from(second) + 0.4, Event::Dns(Box::new(probe))));
         records.push(at(f64::from(second) + 0.3, log("etcd-1", "logs/etcd 1#.log", &format!("heartbeat {second}."))));
     }
     for call in 0..calls {

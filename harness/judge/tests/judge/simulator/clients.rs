@@ -5,11 +5,11 @@ use super::{Mix, Simulation};
 use quorate_judge::history::*;
 use rand::Rng;
 
-fn key(number: usize) -> String {
-    format!("/quorate/kv/{number:04}")
+fn key(number: usize) -> Text {
+    Text::from(format!("/quorate/kv/{number:04}"))
 }
 
-fn get(key: String) -> Op {
+fn get(key: Text) -> Op {
     Op::Range { key, end: None, limit: 0, serializable: false }
 }
 
@@ -52,18 +52,18 @@ impl Simulation {
                 Request::Txn { when: vec![self.guard(&second)], then, otherwise: vec![self.put(second, 0)] }
             }
             13 if self.random.random_bool(0.02) => Request::Compact { revision: 1 },
-            13 => Request::Op(self.put(format!("/quorate/pulse/{:08}", self.calls), 0)),
+            13 => Request::Op(self.put(Text::from(format!("/quorate/pulse/{:08}", self.calls)), 0)),
             _ => self.lease_request(client, first),
         }
     }
 
     /// As Cilium does: keys and locks on a lease that is kept alive, revoked, or abandoned.
-    fn lease_request(&mut self, client: usize, key: String) -> Request {
+    fn lease_request(&mut self, client: usize, key: Text) -> Request {
         let Some(lease) = self.held[client] else {
             self.held[client] = Some(self.calls as i64 + 1);
             return Request::Grant { lease: self.calls as i64 + 1, ttl: TTL };
         };
-        let own = format!("/quorate/lease/{lease:08}/{}", self.random.random_range(0..2));
+        let own = Text::from(format!("/quorate/lease/{lease:08}/{}", self.random.random_range(0..2)));
         match self.random.random_range(0..10) {
             0 | 1 => Request::KeepAlive { lease },
             2 | 3 => Request::Op(self.put(key, lease)),
@@ -73,7 +73,7 @@ impl Simulation {
                 Request::Txn { when, then: vec![self.put(key, lease)], otherwise }
             }
             6 | 7 => {
-                let (key, end) = ("/quorate/lease/".to_owned(), Some("/quorate/lease0".to_owned()));
+                let (key, end) = ("/quorate/lease/".into(), Some("/quorate/lease0".into()));
                 Request::Op(Op::Range { key, end, limit: 0, serializable: false })
             }
             choice => {
@@ -83,19 +83,19 @@ impl Simulation {
         }
     }
 
-    fn put(&mut self, key: String, lease: i64) -> Op {
+    fn put(&mut self, key: Text, lease: i64) -> Op {
         self.values += 1;
-        Op::Put { key, value: format!("v{}", self.values), lease }
+        Op::Put { key, value: Text::from(format!("v{}", self.values)), lease }
     }
 
     /// Usually right, as from a client that has just read the key.
     fn guard(&mut self, key: &str) -> Compare {
         let store = if self.random.random_bool(0.8) { &self.store } else { &self.replica };
-        Compare { key: key.to_owned(), mod_revision: store.keys.get(key).map_or(0, |(kv, _)| kv.mod_revision) }
+        Compare { key: key.into(), mod_revision: store.keys.get(key).map_or(0, |(kv, _)| kv.mod_revision) }
     }
 
     /// As kube-apiserver does: on a conflict, read the key.
-    fn guarded(&mut self, keys: &[String], then: Vec<Op>) -> Request {
+    fn guarded(&mut self, keys: &[Text], then: Vec<Op>) -> Request {
         let when = keys.iter().map(|key| self.guard(key)).collect();
         Request::Txn { when, then, otherwise: vec![get(keys[0].clone())] }
     }

@@ -148,7 +148,7 @@ impl Simulation {
     fn invoke(&mut self, client: usize) {
         let (request, call) = (self.request(client), self.calls);
         self.calls += 1;
-        let member = format!("etcd-{}", client % 3);
+        let member = format!("etcd-{}", client % 3).into();
         self.record(Event::Invoke { call, client: client as u32, member, request: request.clone() });
         if !self.random.random_bool(self.config.unknown) {
             return self.schedule(1, Action::Apply { call, client: Some(client), request });
@@ -172,7 +172,7 @@ impl Simulation {
         let expired: Vec<_> = self.store.leases.iter().filter(|(_, end)| **end < tick).map(|(id, _)| *id).collect();
         expired.into_iter().for_each(|lease| self.store.end_lease(lease));
         if self.config.mix != Mix::SingleKeys && self.random.random_bool(0.1) {
-            let keys = self.store.keys.range("/quorate/kv/".to_owned().."/quorate/kv0".to_owned());
+            let keys = self.store.keys.range(Text::from("/quorate/kv/")..Text::from("/quorate/kv0"));
             self.replica.keys = keys.map(|(key, kv)| (key.clone(), kv.clone())).collect();
             (self.replica.cluster, self.replica.revision) = (self.store.cluster, self.store.revision);
         }
@@ -186,7 +186,7 @@ impl Simulation {
             return;
         }
         let slot = self.random.random_range(0..self.watchers.len());
-        let (key, end) = (WATCHED[slot % 3].0.to_owned(), Some(WATCHED[slot % 3].1.to_owned()));
+        let (key, end) = (WATCHED[slot % 3].0.into(), Some(WATCHED[slot % 3].1.into()));
         let (before, revision) = (self.watchers[slot], self.store.revision);
         let Some(Watcher { id: watch, next }) = before.filter(|_| self.random.random_bool(0.95)) else {
             if let Some(Watcher { id: watch, .. }) = before {
@@ -195,7 +195,7 @@ impl Simulation {
             let (watch, resumed) = (self.records.len() as u64, before.filter(|_| self.random.random_bool(0.7)));
             let next = resumed.map_or(revision + 1, |resumed| resumed.next);
             let from = if resumed.is_none() && self.random.random_bool(0.5) { 0 } else { next };
-            let (member, resumes) = ("etcd-0".to_owned(), resumed.map(|resumed| resumed.id));
+            let (member, resumes) = ("etcd-0".into(), resumed.map(|resumed| resumed.id));
             self.record(Event::WatchOpened { watch, client: 99, member, key, end, from, resumes });
             self.record(Event::WatchReply { watch, reply: WatchReply::Created { revision } });
             self.watchers[slot] = Some(Watcher { id: watch, next });
@@ -227,19 +227,19 @@ impl Simulation {
     fn read_back(&mut self) {
         self.now += 1;
         self.record(Event::WorkloadStopped);
-        let mut next = Some(WORKLOAD_PREFIX.to_owned());
+        let mut next = Some(WORKLOAD_PREFIX.into());
         let limit = (self.store.keys.len() as i64 / 3).clamp(3, 1000);
         while let Some(key) = next.take() {
-            let request = Request::Op(Op::Range { key, end: Some("/quorate0".to_owned()), limit, serializable: false });
+            let request = Request::Op(Op::Range { key, end: Some("/quorate0".into()), limit, serializable: false });
             let (call, outcome) = (self.calls, self.apply(&request));
             if let Outcome::Ok(Reply { results, .. }) = &outcome
                 && let [OpResult::Range { kvs, more: true }] = results.as_slice()
             {
-                next = kvs.last().map(|kv| format!("{}\0", kv.key));
+                next = kvs.last().map(|kv| format!("{}\0", kv.key).into());
             }
             self.calls += 1;
             self.now += 1;
-            self.record(Event::Invoke { call, client: 0, member: "etcd-0".to_owned(), request });
+            self.record(Event::Invoke { call, client: 0, member: "etcd-0".into(), request });
             self.now += self.config.latency;
             self.record(Event::Return { call, outcome });
         }

@@ -8,7 +8,7 @@ pub struct Store {
     pub cluster: u64,
     pub revision: i64,
     /// Each with its lease.
-    pub keys: BTreeMap<String, (KeyValue, i64)>,
+    pub keys: BTreeMap<Text, (KeyValue, i64)>,
     /// When each expires.
     pub leases: BTreeMap<i64, Micros>,
     /// Every change, if anything watches.
@@ -17,14 +17,14 @@ pub struct Store {
 
 pub const TTL: i64 = 2;
 
-pub fn covers(key: &str, end: &Option<String>, candidate: &str) -> bool {
+pub fn covers(key: &str, end: &Option<Text>, candidate: &str) -> bool {
     end.as_ref().map_or(key == candidate, |end| key <= candidate && candidate < end.as_str())
 }
 
 impl Store {
     pub fn apply(&mut self, request: &Request, now: Micros) -> Outcome {
         let mut reply = Reply { cluster: self.cluster, succeeded: true, ..Reply::default() };
-        let not_found = || Outcome::Unknown { error: "etcdserver: requested lease not found".to_owned() };
+        let not_found = || Outcome::Unknown { error: "etcdserver: requested lease not found".into() };
         let ops = match request {
             Request::Op(op) => std::slice::from_ref(op),
             Request::Txn { when, then, otherwise } => {
@@ -79,11 +79,11 @@ impl Store {
         }
     }
 
-    fn range(&self, key: &str, end: &Option<String>) -> impl Iterator<Item = &KeyValue> {
-        self.keys.range(key.to_owned()..).map(|(_, (kv, _))| kv).take_while(move |kv| covers(key, end, &kv.key))
+    fn range(&self, key: &str, end: &Option<Text>) -> impl Iterator<Item = &KeyValue> {
+        self.keys.range(Text::from(key)..).map(|(_, (kv, _))| kv).take_while(move |kv| covers(key, end, &kv.key))
     }
 
-    fn delete(&mut self, keys: Vec<String>, revision: i64) -> i64 {
+    fn delete(&mut self, keys: Vec<Text>, revision: i64) -> i64 {
         let deleted = keys.len() as i64;
         for key in keys {
             self.keys.remove(&key);
@@ -92,7 +92,7 @@ impl Store {
         deleted
     }
 
-    fn changed(&mut self, key: String, value: Option<&String>, revision: i64) {
+    fn changed(&mut self, key: Text, value: Option<&Text>, revision: i64) {
         self.revision = revision;
         if let Some(events) = &mut self.events {
             events.push(WatchEvent { key, value: value.cloned(), revision });

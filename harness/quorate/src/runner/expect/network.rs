@@ -24,13 +24,13 @@ pub(crate) async fn probe_tls(
     let result = probe.result.map_err(|error| error.to_string());
     let refusal = (result != Ok(Handshake::Accepted))
         .then(|| result.clone().map_or_else(|error| error, |refusal| refusal.to_string()));
-    recorder.record(Event::Tls(TlsProbe {
+    recorder.record(Event::Tls(Box::new(TlsProbe {
         member: member.name.clone(),
         port: port.to_string(),
         identity: identity.to_string(),
         refusal,
-    }));
-    probe.served.iter().for_each(|served| _ = recorder.record(Event::Certificate(served.clone())));
+    })));
+    probe.served.iter().for_each(|served| _ = recorder.record(Event::Certificate(served.clone().into())));
     Ok((result, probe.served))
 }
 
@@ -45,7 +45,13 @@ pub(crate) async fn probe_dns(
     let answer = dns::ask(&lab.dialer, server, kind, name).await?;
     let (member, code, answers) =
         (about.map(|member| member.name.clone()), answer.code.to_string(), answer.records.clone());
-    recorder.record(Event::Dns(DnsProbe { name: name.to_owned(), kind: kind.to_string(), member, code, answers }));
+    recorder.record(Event::Dns(Box::new(DnsProbe {
+        name: name.to_owned(),
+        kind: kind.to_string(),
+        member,
+        code,
+        answers,
+    })));
     Ok(answer)
 }
 
