@@ -16,6 +16,8 @@ use std::process::Stdio;
 use std::time::Duration;
 use tokio::{process::Command, sync::watch};
 
+/// What kind prints once containerd runs on each node, and once the control plane is up.
+const STAGES: [&str; 2] = ["Starting control-plane", "Installing StorageClass"];
 const KIND_LIMIT: Duration = Duration::from_mins(8);
 /// kubeadm's default.
 const KUBEADM_LIMIT: Duration = Duration::from_mins(4);
@@ -42,27 +44,29 @@ impl Cluster {
         shim::write(&folder.join("shim"), docker, &record, &shape.image).await?;
         fs::write(folder.join("kind.yaml"), kind_config(shape, &record.network, own_node).to_string())?;
 
-        // kind says when the control plane is up. The rest of the set-up runs while the workers join.
-        let (control_plane_up, mut is_up) = watch::channel(false);
+        // kind says how far it has got. The lab's programs are loaded while the control plane starts, and the rest of the
+        // set-up runs while the workers join.
+        let (stage, mut reached) = watch::channel(0);
         let run_kind = async {
             let on_line = |line: &str| {
-                if line.contains("Installing StorageClass") {
-                    control_plane_up.send_replace(true);
+                if let Some(index) = STAGES.iter().position(|words| line.contains(words)) {
+                    stage.send_replace(index + 1);
                 }
             };
             command::run(&mut kind_command(&kind, &folder, &record, shape)?, Stdio::null(), KIND_LIMIT, on_line)
                 .await?;
-            anyhow::Ok(control_plane_up.send_replace(true))
+            anyhow::Ok(stage.send_replace(STAGES.len()))
         };
         let furnish = async {
-            is_up.wait_for(|up| *up).await?;
+            reached.wait_for(|stage| *stage >= 1).await?;
+            images.progress.say(format!("loading {} into the nodes", programs.name));
+            record.preload(docker, &images.get(Component::Tools, None).await?, &programs).await?;
+            reached.wait_for(|stage| *stage >= 2).await?;
+            images.progress.say("joining the nodes");
             let Node { name, address, .. } = &record.nodes[0];
             write_kubeconfig(name, &format!("{address}:{API_PORT}"), &record.kubeconfig()?).await?;
             let cluster = Self::open(images, record.clone()).await?;
-            tokio::try_join!(coredns::furnish(&cluster, shape), async {
-                record.start_mirror(docker, &images.get(Component::Tools, None).await?).await?;
-                cluster.provide(&programs, &programs.name).await
-            })?;
+            coredns::furnish(&cluster, shape).await?;
             let manifest = embedded::text("lab/agent.yaml").replace("{image}", &programs.name);
             cluster
                 .objects

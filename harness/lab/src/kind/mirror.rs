@@ -7,7 +7,7 @@ use crate::{cache, command, embedded};
 use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 use testcontainers::bollard::models::{ContainerCreateBody, HostConfig};
@@ -46,7 +46,14 @@ impl Record {
         (format!("{}-mirror", self.network.name), self.network.address(253))
     }
 
-    pub(super) async fn start_mirror(&self, docker: &Docker, tools: &Image) -> Result<()> {
+    /// Starts the mirror, and gives every node an image that it will run.
+    pub(super) async fn preload(&self, docker: &Docker, tools: &Image, image: &Image) -> Result<()> {
+        tokio::try_join!(self.start_mirror(docker, tools), import(&self.nodes, image, &image.name, true))?;
+        self.announce(&image.name).await?;
+        Ok(std::fs::write(note(&self.folder()?, &image.name), &image.id)?)
+    }
+
+    async fn start_mirror(&self, docker: &Docker, tools: &Image) -> Result<()> {
         let (name, address) = self.mirror();
         let serve = ["busybox", "nc", "-ll", "-p", "80", "-e", "sh", "-c", embedded::text("lab/mirror.sh")];
         let host = HostConfig {
@@ -85,25 +92,36 @@ impl Record {
 
 /// Puts `image` into the nodes' stores, under its own name and under `name`.
 pub(crate) async fn load(nodes: &[Node], image: &Image, name: &str) -> Result<()> {
+    import(nodes, image, name, false).await
+}
+
+/// Without `unpack`, that is left to the nodes that come to run it.
+async fn import(nodes: &[Node], image: &Image, name: &str, unpack: bool) -> Result<()> {
     let archive = images::archive(image).await?;
-    let import = r#"ctr -n k8s.io images import --no-unpack --all-platforms -; [ "$1" = "$2" ] || ctr -n k8s.io images tag --force "$1" "$2""#;
+    let import = r#"ctr -n k8s.io images import $3 --all-platforms -; [ "$1" = "$2" ] || ctr -n k8s.io images tag --force "$1" "$2""#;
     let names = [qualified(&image.name), qualified(name)];
     let on_node = async |node: &Node| {
-        run_in(&node.name, import, &[&names[0], &names[1]], std::fs::File::open(&archive)?.into()).await
+        run_in(
+            &node.name,
+            import,
+            &[&names[0], &names[1], if unpack { "" } else { "--no-unpack" }],
+            std::fs::File::open(&archive)?.into(),
+        )
+        .await
     };
     let loaded = try_join_all(nodes.iter().map(on_node)).await;
     loaded.map(drop).with_context(|| format!("cannot load {} into the nodes", image.name))
 }
 
-impl Cluster {
-    /// A file that has the ID of the image that the nodes have under this name.
-    fn note(&self, name: &str) -> PathBuf {
-        self.folder.join(format!("image-{}", cache::key(&qualified(name))))
-    }
+/// The file in a cluster's folder that has the ID of the image that the nodes have under this name.
+fn note(folder: &Path, name: &str) -> PathBuf {
+    folder.join(format!("image-{}", cache::key(&qualified(name))))
+}
 
+impl Cluster {
     /// Makes `image` what `name` stands for on the nodes, unless it is. Nodes that are not containers pull it themselves.
     pub async fn provide(&self, image: &Image, name: &str) -> Result<()> {
-        let (_turn, note) = (self.loading.lock().await, self.note(name));
+        let (_turn, note) = (self.loading.lock().await, note(&self.folder, name));
         if self.images.docker.is_some() && std::fs::read_to_string(&note).ok().as_ref() != Some(&image.id) {
             self.images.progress.say(format!("loading {} into the nodes", image.name));
             load(&self.nodes, image, name).await?;
@@ -127,7 +145,9 @@ impl Cluster {
         let name = images::tagged(name);
         let image = match self.images.local(&name).await? {
             Some(image) => image,
-            None if self.note(&name).exists() || self.record()?.announce(&name).await.is_ok() => return Ok(None),
+            None if note(&self.folder, &name).exists() || self.record()?.announce(&name).await.is_ok() => {
+                return Ok(None);
+            }
             None => self.images.pulled(&name).await?,
         };
         self.provide(&image, &name).await.map(|()| Some(image))

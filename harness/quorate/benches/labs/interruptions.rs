@@ -45,7 +45,7 @@ pub fn all(folder: &Path) {
     interrupt(folder, "while an image is built", old, ("building the node image", 10));
     let stopped = "lab: kind, steps: [stop-node: follower, wait: 2m]";
     interrupt(folder, "as nodes start", stopped, ("creating a kind cluster", 1));
-    interrupt(folder, "as workers join", stopped, ("into the nodes", 1));
+    interrupt(folder, "as workers join", stopped, ("joining the nodes", 1));
     interrupt(folder, "with a node stopped", stopped, ("wait: 2m", 0));
     interrupt(folder, "with a member paused", "lab: containers, steps: [pause: leader, wait: 2m]", ("wait: 2m", 0));
     let busy = "lab: containers, workload: {kv: 16, rate: 1000}, steps: [wait: 10s]";
