@@ -129,3 +129,13 @@ fn write_outage_covers_a_recorded_pause() {
         );
     }
 }
+
+#[test]
+fn data_is_read_back_if_a_cluster_that_was_let_stay_down_is_brought_back() {
+    let desk = Desk::with_docker();
+    let down = "pause: all, expect: {quorum: true, within: 500ms, or-down: true}";
+    desk.write("a.yaml", format!("{{name: a, lab: containers, etcd: {{members: 1}}, steps: [{down}, heal: all]}}"));
+    desk.run("run a.yaml").ends(0, &[]);
+    let checks = desk.rows()[0]["checks"].as_array().unwrap().clone();
+    assert!(checks.iter().any(|check| check["name"] == "durability" && check["verdict"] == "pass"), "{checks:?}");
+}
