@@ -22,6 +22,7 @@ mod bundle;
 #[doc(hidden)]
 pub mod cli;
 mod console;
+mod explore;
 mod interruption;
 mod programs;
 mod qualify;
@@ -29,6 +30,7 @@ mod runner;
 mod script;
 mod select;
 mod session;
+mod shrink;
 mod suite;
 mod workload;
 

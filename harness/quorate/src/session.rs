@@ -49,6 +49,19 @@ pub(crate) struct Slot {
     pub skip: Option<String>,
 }
 
+/// What sets one run of a plan apart from the others.
+#[derive(Default)]
+struct Occasion<'a> {
+    /// The parts of its folder's path that come before the scenario's name, and after it.
+    within: Option<String>,
+    number: Option<String>,
+    repeat: Option<u32>,
+    /// Counted from 1. It decides the seed.
+    nth: u32,
+    skip: Option<String>,
+    script: Option<&'a Script>,
+}
+
 /// It counts as interrupted until its session is closed, so that a run that is killed cannot pass.
 pub(crate) fn new_report(seed: Option<u64>) -> Report {
     let seed = seed.unwrap_or_else(|| rand::random_range(0..100_000));
@@ -58,6 +71,14 @@ pub(crate) fn new_report(seed: Option<u64>) -> Report {
 /// In a debug build, a scenario needs more stack than a thread has by default.
 pub(crate) fn scenario_thread() -> std::thread::Builder {
     std::thread::Builder::new().stack_size(16 << 20)
+}
+
+/// Each job is a thread, so that judging one scenario does not hold up the steps of another.
+pub(crate) fn side_by_side(jobs: u8, job: impl Fn() -> Result<()> + Sync) -> Result<()> {
+    std::thread::scope(|scope| {
+        let threads = (0..jobs).map(|_| scenario_thread().spawn_scoped(scope, &job)).collect::<Result<Vec<_>, _>>()?;
+        threads.into_iter().try_for_each(|thread| thread.join().map_err(|_| anyhow::anyhow!("a job panicked"))?)
+    })
 }
 
 /// Several threads may each run a scenario in it.
@@ -128,7 +149,10 @@ impl Session {
         let timing = timing.and_then(|way| way.tries.zip(way.hit_rate.clone()));
         let mut used = 1;
         let row = loop {
-            let mut row = self.run_once(plan, (repeat, used), script, None).await?;
+            // Each try after the first has a folder of its own inside the first one's.
+            let number = repeat.map(|repeat| repeat.to_string()).or((used > 1).then(|| format!("try-{used}")));
+            let occasion = Occasion { number, repeat, nth: repeat.unwrap_or(used), script, ..Occasion::default() };
+            let mut row = self.run_once(plan, occasion, |_, _| ()).await?;
             let Some((most, hit_rate)) = timing.clone() else { break row };
             row.tries = Some(Tries { used, most, hit_rate });
             if !row.missed() || used == most || self.interruption.happened() {
@@ -141,8 +165,18 @@ impl Session {
     }
 
     pub async fn run_trial(&self, plan: &Plan, repeat: Option<u32>, slot: Slot) -> Result<Row> {
-        let row = self.run_once(plan, (repeat, 1), None, Some(slot)).await?;
-        self.add(row)
+        let Slot { trial, folder, again, skip } = slot;
+        let (number, nth) = (repeat.map(|repeat| repeat.to_string()), repeat.unwrap_or(1));
+        let occasion = Occasion { within: Some(folder), number, repeat, nth, skip, script: None };
+        let amend = |row: &mut Row, history: &History| {
+            (row.again, row.trial) = (again, Some(Trial { etcd_seen: etcd_seen(history), ..trial }));
+        };
+        self.add(self.run_once(plan, occasion, amend).await?)
+    }
+
+    /// Runs the nth scenario that a search has made. `amend` completes its row.
+    pub async fn run_generated(&self, plan: &Plan, nth: u32, amend: impl FnOnce(&mut Row, &History)) -> Result<Row> {
+        self.add(self.run_once(plan, Occasion { nth, ..Occasion::default() }, amend).await?)
     }
 
     fn add(&self, row: Row) -> Result<Row> {
@@ -157,25 +191,18 @@ impl Session {
         self.report().seed.wrapping_add(u64::from(nth - 1))
     }
 
-    /// Judges what the run left on disk. Each try after the first has a folder of its own inside the first one's.
+    /// Judges what the run left on disk.
     async fn run_once(
         &self,
         plan: &Plan,
-        (repeat, attempt): (Option<u32>, u32),
-        script: Option<&Script>,
-        slot: Option<Slot>,
+        occasion: Occasion<'_>,
+        amend: impl FnOnce(&mut Row, &History),
     ) -> Result<Row> {
-        let number = repeat.map(|repeat| repeat.to_string()).or((attempt > 1).then(|| format!("try-{attempt}")));
-        let parts = [
-            slot.as_ref().map(|slot| slot.folder.clone()),
-            Some(plan.scenario.name.clone()),
-            plan.case.clone(),
-            number,
-        ];
+        let Occasion { within, number, repeat, nth, skip, script } = occasion;
+        let parts = [within, Some(plan.scenario.name.clone()), plan.case.clone(), number];
         let evidence = parts.into_iter().flatten().collect::<Vec<_>>().join("/");
-        let folder = self.settings.out.join(&evidence);
-        let seed = self.seed_of(repeat.unwrap_or(attempt));
-        let skip = plan.skip().map(|skip| skip.reason).or_else(|| slot.as_ref()?.skip.clone());
+        let (folder, seed) = (self.settings.out.join(&evidence), self.seed_of(nth));
+        let skip = plan.skip().map(|skip| skip.reason).or(skip);
         let skip = skip.or_else(|| self.settings.existing.as_ref()?.reach(plan).skip());
 
         let (console, interruption, loader) = (&self.console, &self.interruption, &self.loader);
@@ -188,25 +215,25 @@ impl Session {
 
         let history = History::read(&folder.join(HISTORY_FILE))?;
         runner::write_digests(&folder, &history)?;
-        let (again, trial) =
-            slot.map(|slot| (slot.again, Trial { etcd_seen: etcd_seen(&history), ..slot.trial })).unzip();
-        let row = Row {
+        let mut row = Row {
             name: plan.scenario.name.clone(),
             case: plan.case.clone(),
             repeat,
             tries: None,
-            trial,
+            trial: None,
+            explored: None,
             lab: plan.scenario.lab.to_string(),
             target: plan.target.as_ref().map(|(target, _)| target.name.clone()),
             source: plan.scenario.source.clone(),
             tags: plan.scenario.tags.clone(),
             seed,
             seconds: done.seconds,
-            again: again.unwrap_or_else(|| self.again(plan, seed, script.is_some())),
+            again: self.again(plan, seed, script.is_some()),
             evidence,
             images: done.images,
             judgement: quorate_judge::judge(&history),
         };
+        amend(&mut row, &history);
         quorate_report::write_timeline(&self.settings.out, &row, &history)?;
         Ok(row)
     }

@@ -3,6 +3,7 @@
 //! Names, keys and logs come from users and from the system under test. Every rendering shows them as text.
 
 mod assets;
+mod campaign;
 mod diagnosis;
 mod evidence;
 mod junit;
@@ -16,11 +17,12 @@ pub mod terminal;
 mod text;
 mod timeline;
 
+pub use campaign::{Coverage, Explored, Symptom};
 pub use diagnosis::{Diagnosis, Examined};
 pub use evidence::TIMELINE;
 pub use qualification::{
     Comparison, KnownFailure, Machine, Qualification, Requirement, Shard, Subject, SubjectKey, Terms, Trial, Work,
 };
 pub use record::{Report, Row, Tries};
-pub use store::ReadError;
+pub use store::{ReadError, replace};
 pub use timeline::write_timeline;

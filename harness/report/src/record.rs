@@ -1,7 +1,7 @@
 //! The record that every rendering is made from.
 
 use crate::qualification::decision::Assessment;
-use crate::{Qualification, Shard, Trial};
+use crate::{Coverage, Explored, Qualification, Shard, Trial};
 use quorate_judge::{Check, Judgement, MEASURES, Verdict};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -30,6 +30,9 @@ pub struct Report {
     /// `qualification` is then their union.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub merged: Vec<Qualification>,
+    /// All that a search could have covered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub space: Option<Coverage>,
     pub scenarios: Vec<Row>,
 }
 
@@ -49,6 +52,8 @@ pub struct Row {
     pub target: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trial: Option<Trial>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub explored: Option<Explored>,
     /// The report that the scenario reproduces.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
@@ -86,6 +91,7 @@ impl Report {
             shard: None,
             qualification: None,
             merged: Vec::new(),
+            space: None,
             scenarios: Vec::new(),
         }
     }

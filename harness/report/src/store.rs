@@ -1,5 +1,6 @@
 //! Writing a report to its folder, and reading it back.
 
+use crate::campaign::Campaign;
 use crate::qualification::decision::Assessment;
 use crate::qualification::derived::Derived;
 use crate::qualification::{markdown, page};
@@ -47,6 +48,8 @@ struct Stored<'a> {
     #[serde(flatten)]
     report: &'a Report,
     repeats: Vec<Repeats<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    campaign: Option<Campaign<'a>>,
     #[serde(flatten)]
     conclusions: Option<Derived<'a>>,
 }
@@ -69,8 +72,12 @@ impl Report {
             }
         }
         let conclusions = assessment.as_ref().map(Assessment::derived);
-        let record =
-            serde_json::to_string_pretty(&Stored { report: self, repeats: repeats::of(self), conclusions })? + "\n";
+        let record = serde_json::to_string_pretty(&Stored {
+            report: self,
+            repeats: repeats::of(self),
+            campaign: Campaign::of(self),
+            conclusions,
+        })? + "\n";
         replace(out, RECORD, &record)?;
         replace(out, JUNIT, &junit::render(self, out).map_err(io::Error::other)?)?;
         let index = assessment.as_ref().map_or_else(|| summary::render(self, out), |found| page::render(found, out));
@@ -135,7 +142,7 @@ fn is_foreign(out: &Path, name: &str) -> bool {
 }
 
 /// A reader sees the old content or the new, never a part of either. An error names the file.
-pub(crate) fn replace(folder: &Path, name: &str, content: &str) -> io::Result<()> {
+pub fn replace(folder: &Path, name: &str, content: &str) -> io::Result<()> {
     static DRAFTS: AtomicU64 = AtomicU64::new(0);
     let path = folder.join(name);
     let draft = folder.join(format!(".{name}.{}.{}", std::process::id(), DRAFTS.fetch_add(1, Ordering::Relaxed)));

@@ -1,5 +1,6 @@
 //! `index.html`: the whole run on one page.
 
+use crate::campaign::Campaign;
 use crate::record::Tally;
 use crate::repeats::{self, Repeats};
 use crate::{Report, Row, text};
@@ -15,10 +16,16 @@ struct Page<'a> {
     tally: Tally,
     troubled: Vec<&'a Row>,
     repeats: Vec<Repeats<'a>>,
+    campaign: Option<Campaign<'a>>,
 }
 
 pub(crate) fn render(report: &Report, out: &Path) -> askama::Result<String> {
-    Page { report, out, tally: report.tally(), troubled: report.troubled(), repeats: repeats::of(report) }.render()
+    let (campaign, mut troubled) = (Campaign::of(report), report.troubled());
+    if let Some(Campaign { findings, .. }) = &campaign {
+        let repeats_one = |row: &Row| findings.iter().any(|finding| finding.schedules[1..].contains(&&*row.name));
+        troubled.retain(|row| !repeats_one(row));
+    }
+    Page { report, out, tally: report.tally(), troubled, repeats: repeats::of(report), campaign }.render()
 }
 
 impl Page<'_> {

@@ -1,6 +1,7 @@
 //! The report as lines for a terminal or a CI log. No result ends in a line feed, and the only escape sequences are
 //! this module's own colours.
 
+use crate::campaign::Campaign;
 use crate::qualification::{decision::Assessment, table};
 use crate::text::{counted, duration, line};
 use crate::{Report, Row, evidence, repeats};
@@ -58,6 +59,7 @@ pub fn summary(report: &Report, colour: bool) -> String {
         }
         lines.push(String::new());
     }
+    lines.extend(Campaign::of(report).iter().flat_map(Campaign::lines));
     if report.interrupted {
         lines.push("The run was interrupted; scenarios that had not started are not counted.".to_owned());
     }

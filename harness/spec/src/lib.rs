@@ -4,6 +4,7 @@
 //! Rust type. Unlike serde, that walk reports every mistake and not just the first.
 
 mod conform;
+mod draft;
 mod expect;
 mod kind_config;
 mod load;
@@ -26,6 +27,7 @@ mod validate;
 mod values;
 mod variants;
 
+pub use draft::Draft;
 pub use expect::*;
 pub use kind_config::KindConfig;
 pub use load::{Loader, Names, Plan, PlannedStep, Visit};

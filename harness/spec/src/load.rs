@@ -1,6 +1,8 @@
 //! From a scenario file to the plans that it stands for: one for each case, with every file that it names read.
 
 use crate::conform::{decode, schema_of};
+use crate::draft::Written;
+use crate::expect::{CONDITIONS, STEP_CHECKS};
 use crate::load_target::{TargetFile, Targets};
 use crate::manifest::{Surroundings, TO_APPLY, TO_DELETE};
 use crate::node::{self, Node, Shape};
@@ -34,7 +36,8 @@ pub struct Plan {
     pub kind_config: Option<KindConfig>,
     pub target: Option<(Arc<Target>, Source)>,
     pub(crate) target_file: Option<TargetFile>,
-    values: Values,
+    pub(crate) values: Values,
+    pub(crate) written: Arc<Written>,
 }
 
 #[derive(Clone, Debug)]
@@ -72,6 +75,13 @@ pub struct Names {
     pub deferred: Vec<String>,
     /// The releases of Kubernetes that the lab can build, the oldest first.
     pub kubernetes: Vec<&'static str>,
+}
+
+impl Names {
+    /// With the names of steps that can fail.
+    pub fn all_checks(&self) -> Vec<&'static str> {
+        [&self.checks[..], &CONDITIONS, &STEP_CHECKS].concat()
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -132,6 +142,11 @@ impl Loader {
             }
             Some(Vec::new())
         })
+    }
+
+    /// The plans of a scenario that is not saved, as if it were the file `source`.
+    pub fn load_text(&self, source: &Source, text: &str) -> Result<Vec<Plan>, Vec<Problem>> {
+        strictly(&source.to_string(), |problems| self.plans([source; 2], node::document(text, problems)?, problems))
     }
 
     /// The plans of a scenario whose steps are Rust code. `source` is the Rust file.
@@ -216,7 +231,9 @@ impl Loader {
         if has_steps && steps.is_empty() {
             problems.add(root.line, "with its values, the scenario has no `steps`; add at least one");
         }
-        let mut plan = decode::<Scenario>(&SCENARIO, "scenario", &root, problems).map(|scenario| Plan {
+        let written = Arc::new(Written { set_up: root, before, steps });
+        let Written { set_up: root, before, steps } = &*written;
+        let mut plan = decode::<Scenario>(&SCENARIO, "scenario", root, problems).map(|scenario| Plan {
             scenario,
             case,
             source: source.clone(),
@@ -227,6 +244,7 @@ impl Loader {
             target: None,
             target_file,
             values: values.clone(),
+            written: written.clone(),
         });
         if let Some(plan) = plan.as_mut().filter(|plan| plan.scenario.lab != LabKind::Containers) {
             let config = plan.scenario.kind.config.as_deref().unwrap_or(KindConfig::DEFAULT);
@@ -236,7 +254,7 @@ impl Loader {
         }
         let surroundings = Surroundings { source: steps_from, bundle: &self.bundle, values: &values };
         let mut read = Vec::new();
-        for (index, node) in before.iter().chain(&steps).enumerate() {
+        for (index, node) in before.iter().chain(steps).enumerate() {
             problems.go_on()?;
             let known = problems.found.len();
             let Some(step) = read_step(node, &surroundings, problems) else { continue };
@@ -259,7 +277,7 @@ impl Loader {
         for (step, _, early) in read {
             if early { &mut plan.before } else { &mut plan.steps }.push(step);
         }
-        validate::set_up(&plan, &root, &self.names, problems);
+        validate::set_up(&plan, root, &self.names, problems);
         Some(plan)
     }
 

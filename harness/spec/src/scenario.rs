@@ -216,6 +216,9 @@ pub struct Workload {
     /// Clients that keep keys on leases, take locks and watch a prefix.
     #[schemars(range(max = 256))]
     pub cilium: u32,
+    /// Watches of the Kubernetes-style keys that start, again and again, at the oldest revision that is left.
+    #[schemars(range(max = 16))]
+    pub replay: u32,
     /// The most calls a second for each client.
     #[schemars(range(min = 1, max = 100_000))]
     pub rate: u32,
@@ -227,7 +230,7 @@ pub struct Workload {
 
 impl Default for Workload {
     fn default() -> Self {
-        Self { kv: 0, kubernetes: 0, cilium: 0, rate: 10, reads: Reads::Linearizable, min_write_rate: None }
+        Self { kv: 0, kubernetes: 0, cilium: 0, replay: 0, rate: 10, reads: Reads::Linearizable, min_write_rate: None }
     }
 }
 

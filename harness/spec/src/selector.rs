@@ -21,11 +21,13 @@ pub enum Selector {
     Crowded,
     /// Those that the latest fault was aimed at.
     Last,
+    /// One that answers and that the latest fault spared, chosen by the seed. It needs no leader.
+    Survivor,
     /// `etcd-N`: counted from 0, in the order of the members' names.
     Member(usize),
 }
 
-const WORDS: [(&str, Selector); 8] = [
+const WORDS: [(&str, Selector); 9] = [
     ("leader", Selector::Leader),
     ("follower", Selector::Follower),
     ("followers", Selector::Followers),
@@ -34,6 +36,7 @@ const WORDS: [(&str, Selector); 8] = [
     ("all", Selector::All),
     ("crowded", Selector::Crowded),
     ("last", Selector::Last),
+    ("survivor", Selector::Survivor),
 ];
 
 impl Selector {

@@ -32,6 +32,12 @@ impl Values {
         REFERENCE.captures_iter(&node.inline()).map(|found| found[2].to_owned()).find(|name| self.is_deferred(name))
     }
 
+    /// Filled text, as a file must have it to give the same text again.
+    pub fn escape(&self, text: &str) -> String {
+        let escaped = |found: &Captures| format!("{}{}", if self.is_deferred(&found[2]) { "" } else { "$" }, &found[0]);
+        REFERENCE.replace_all(text, escaped).into_owned()
+    }
+
     pub fn extend(&mut self, mapping: Option<&Node>) {
         self.0
             .extend(mapping.into_iter().flat_map(Node::entries).map(|entry| (entry.key.clone(), entry.value.clone())));

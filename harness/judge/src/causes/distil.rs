@@ -101,10 +101,17 @@ impl Evidence {
                 self.clusters.push(id);
             }
         }
-        // Only a leader is sure to be up to date, so a member that is catching up does not count as a fall.
-        let leaders = run.statuses().filter(|(_, status)| status.leader == status.id && status.revision > 0);
-        let mut highest = (0, 0, 0);
-        for (poll, status) in leaders {
+        // Only a leader is sure to be up to date, so a member that is catching up does not count as a fall. Nor does
+        // one that goes on leading a term which has ended without its knowledge.
+        let (mut highest, mut reigns) = ((0, 0, 0), BTreeMap::new());
+        for (poll, status) in run.statuses() {
+            let leads = status.leader == status.id && status.revision > 0;
+            let before = reigns.insert(poll.member, leads.then_some((poll.epoch, status.term, status.revision)));
+            let goes_on =
+                |(epoch, term, revision)| (epoch, term) == (poll.epoch, status.term) && revision <= status.revision;
+            if !leads || (status.term < highest.2 && before.flatten().is_some_and(goes_on)) {
+                continue;
+            }
             let began_again = poll.epoch != highest.1 || status.term < highest.2 || status.revision == 1;
             if status.revision < highest.0 && began_again {
                 self.revision_fell = Some((highest.0, status.revision));

@@ -3,6 +3,7 @@
 mod latency;
 mod new_leader;
 mod outage;
+mod owed;
 mod service;
 
 pub(crate) use service::Service;
@@ -18,6 +19,7 @@ pub const MEASURES: &[&str] = &[
     "new-leader",
     "write-outage",
     "read-outage",
+    owed::NAME,
     "rejoined",
     "full-redundancy",
     "latency-p50-before",
@@ -76,6 +78,9 @@ pub(crate) fn take<'a>(run: &Run<'a>) -> Measured<'a> {
         if let Some(outages) = outages {
             measured.add(name, outages.notable());
         }
+    }
+    if let (Some(writes), true) = (&outages[0].1, run.header.budgets.contains_key(owed::NAME)) {
+        measured.add(owed::NAME, owed::within(run, writes.notable()));
     }
     if run.statuses().next().is_some() {
         measured.add("new-leader", None);

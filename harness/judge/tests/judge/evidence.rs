@@ -84,6 +84,13 @@ fn a_cluster_that_came_back_empty_is_named_with_or_without_a_new_id() {
 }
 
 #[test]
+fn a_deposed_leader_that_wakes_is_no_rebuilt_cluster() {
+    let mut script = Script::new();
+    script.status(0, 1, 2, 4).at(500).silent(0).at(1000).status(1, 2, 3, 9).at(2000).status(0, 1, 2, 4);
+    assert!(!causes(script.fail(3000, "2")).iter().any(|cause| cause == "cluster-rebuilt-empty"));
+}
+
+#[test]
 fn an_exceeded_budget_is_explained_by_the_worst_of_its_outage() {
     let mut script = Script::new();
     script.header.budgets = [("new-leader".to_owned(), 2.0)].into();

@@ -48,7 +48,7 @@ fn the_outage_of_a_paused_member_agrees_with_the_pause() {
     assert_near(&judgement, "latency-p99-before", 0.0);
     assert_near(&judgement, "latency-p99-after", 0.0);
     let missing: Vec<_> = MEASURES.iter().filter(|name| !judgement.measures.contains_key(**name)).collect();
-    assert_eq!((missing, judgement.measures.len()), (vec![&"new-leader"], MEASURES.len() - 1));
+    assert_eq!((missing, judgement.measures.len()), (vec![&"new-leader", &"owed-outage"], MEASURES.len() - 2));
 }
 
 #[test]
@@ -139,4 +139,55 @@ fn a_budget_without_its_measure_passes_only_if_nothing_called_for_it() {
     let mut leaderless = Script::new();
     leaderless.serve(&[0, 1], 1, 2, 1000).inject(1, "kill", &["etcd-0"]).at(1040).silent(0).serve(&[1], 0, 2, 9000);
     assert_eq!(budget(&mut leaderless, "new-leader", 3.0), Fail);
+}
+
+/// Three voters are out from 1 s to 13 s. `harm` begins at 1 s, and lasts for all that time or until it is healed.
+fn owed(harm: impl Fn(&mut Script)) -> Verdict {
+    let mut script = pulse(15_000, std::slice::from_ref(&(1000..13_000)));
+    let peer = |id: u64| Peer { id: id + 1, name: format!("etcd-{id}"), peer_urls: Vec::new(), learner: false };
+    script.event(Event::Membership { members: (0..3).map(peer).collect() }).serve(&[0, 1, 2], 1, 2, 1000);
+    harm(&mut script);
+    script.at(13_000).serve(&[0, 1, 2], 1, 3, 15_000);
+    budget(&mut script, "owed-outage", 10.0)
+}
+
+#[test]
+fn service_is_owed_while_a_majority_is_untouched() {
+    assert_eq!(owed(|_| {}), Fail);
+    assert_eq!(owed(|script| _ = script.inject(1, "kill", &["etcd-0"])), Fail);
+    assert_eq!(owed(|script| _ = script.inject(1, "kill", &["etcd-0"]).inject(2, "partition", &["etcd-1"])), Pass);
+}
+
+#[test]
+fn service_is_owed_again_once_a_healed_member_answers() {
+    let back_at = |at: u64| {
+        owed(move |script| {
+            script.inject(1, "pause", &["etcd-0"]).inject(2, "pause", &["etcd-1"]);
+            script.at(1500).heal(2).at(at).status(1, 0, 2, 9);
+        })
+    };
+    assert_eq!((back_at(2000), back_at(4000)), (Fail, Pass));
+}
+
+#[test]
+fn no_service_is_owed_under_an_alarm() {
+    let alarmed = |script: &mut Script| {
+        let status = MemberStatus { errors: vec!["memberID:1 alarm:NOSPACE".to_owned()], ..Default::default() };
+        for at in (1000..13_000).step_by(500) {
+            script.at(at).event(Event::Status { member: "etcd-0".to_owned(), status: Some(status.clone().into()) });
+        }
+    };
+    assert_eq!(owed(alarmed), Pass);
+}
+
+#[test]
+fn a_drain_is_no_excuse_beside_a_member_that_has_long_been_ill() {
+    let drained_at = |at: u64| {
+        let mut script = pulse(40_000, std::slice::from_ref(&(at..at + 12_000)));
+        let peer = |id: u64| Peer { id: id + 1, name: format!("etcd-{id}"), peer_urls: Vec::new(), learner: false };
+        script.event(Event::Membership { members: (0..3).map(peer).collect() });
+        script.at(1000).inject(1, "partition", &["etcd-0"]).at(at).inject(2, "drain", &["etcd-1"]);
+        budget(&mut script, "owed-outage", 10.0)
+    };
+    assert_eq!((drained_at(2000), drained_at(20_000)), (Pass, Fail));
 }

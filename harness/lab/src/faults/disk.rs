@@ -12,6 +12,15 @@ const PAGE: u64 = 4096;
 const PROOF_LIMIT: Duration = Duration::from_secs(10);
 const PROBE_KEY: &str = "/quorate-probe/sync";
 
+/// etcd exits when it cannot commit, and nothing else in this lab would start it again.
+async fn free_disk(lab: &Lab, member: &Member) -> Result<()> {
+    lab.shell(member).await?.run(&format!("rm -f {FILLER}")).await?;
+    if lab.view.pods().iter().any(|pod| pod.name == member.name && pod.state == "Exited") {
+        lab.containers()?.service(&member.name)?.restart().await?;
+    }
+    Ok(())
+}
+
 impl Faults {
     pub async fn fill_disk(&mut self, lab: &Lab, members: &[Member], leave: u64) -> Result<()> {
         for member in members {
@@ -29,7 +38,9 @@ impl Faults {
              [ -s {FILLER} ] || {{ echo there was no room to take; exit 1; }}; echo; echo $(($(stat -f -c '%a * %S' /lab/disk)))"
         );
         let free = try_join_all(members.iter().map(async |member| lab.shell(member).await?.run(&fill).await)).await;
-        let undo = Undo::scripts(members.iter().map(|member| (member.clone(), format!("rm -f {FILLER}"))));
+        let filled = members.to_vec();
+        let undo =
+            Undo::by(async move |lab| try_join_all(filled.iter().map(|one| free_disk(lab, one))).await.map(drop));
         self.applied(lab, "fill-disk", members, undo);
         let proof = free.and_then(|free| {
             let free = free

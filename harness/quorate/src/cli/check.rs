@@ -44,6 +44,7 @@ fn alone(folder: &Path) -> Result<Report, Refusal> {
         repeat: None,
         tries: None,
         trial: None,
+        explored: None,
         lab: header.lab,
         target: None,
         source: None,

@@ -3,11 +3,14 @@
 mod check;
 mod diagnose;
 mod existing;
+mod explore;
 mod files;
 mod host;
 mod options;
 mod qualify;
 mod run;
+mod search;
+mod shrink;
 mod table;
 
 pub(crate) use options::ImageOptions;
@@ -99,6 +102,8 @@ fn execute(command: Command) -> Outcome {
         }
         Command::Run(options) => with_progress(async |console| run::run(options, console).await),
         Command::Qualify(options) => with_progress(async |console| qualify::qualify(options, console).await),
+        Command::Explore(options) => with_progress(async |console| explore::explore(&options, console).await),
+        Command::Shrink(options) => with_progress(async |console| shrink::shrink(&options, console).await),
         Command::Lab(command) => with_progress(async |console| host::lab(command, console).await),
         Command::Images(options) => with_progress(async |console| host::images(options, console).await),
         Command::Doctor => with_progress(async |console| host::doctor(console).await),

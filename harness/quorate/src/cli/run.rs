@@ -4,7 +4,7 @@ use super::options::RunOptions;
 use super::{Outcome, Refusal};
 use crate::console::{self, Console};
 use crate::select;
-use crate::session::{Session, Settings, new_report, scenario_thread};
+use crate::session::{Session, Settings, new_report, side_by_side};
 use quorate_report::{Report, Shard, terminal};
 use quorate_spec::{LabKind, Loader, Plan};
 use rand::SeedableRng;
@@ -95,7 +95,6 @@ fn turns<'a>(plans: &'a [Plan], options: &RunOptions, seed: u64) -> Vec<Turn<'a>
     turns
 }
 
-/// Each job is a thread, so that judging one scenario does not hold up the steps of another.
 fn run_all(session: &Session, plans: &[Plan], options: &RunOptions, console: &Console) -> anyhow::Result<()> {
     let (runtime, seed) = (tokio::runtime::Handle::current(), session.report().seed);
     let turns: Vec<(usize, Turn)> = (1..).zip(turns(plans, options, seed)).collect();
@@ -113,11 +112,7 @@ fn run_all(session: &Session, plans: &[Plan], options: &RunOptions, console: &Co
         turns.split_at(turns.partition_point(|(_, (plan, _))| plan.scenario.lab == LabKind::Containers));
     for (share, jobs) in [(quick, options.jobs), (rest, 1)] {
         let queue = Mutex::new(share.iter());
-        std::thread::scope(|scope| {
-            let start = |_| scenario_thread().spawn_scoped(scope, || job(&queue));
-            let threads = (0..jobs).map(start).collect::<Result<Vec<_>, _>>()?;
-            threads.into_iter().try_for_each(|thread| thread.join().map_err(|_| anyhow::anyhow!("a job panicked"))?)
-        })?;
+        side_by_side(jobs, || job(&queue))?;
     }
     Ok(())
 }

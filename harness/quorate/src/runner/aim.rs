@@ -4,7 +4,7 @@ use super::Stage;
 use anyhow::{anyhow, ensure};
 use quorate_lab::{Member, Stop, wait};
 use quorate_spec::Selector;
-use rand::seq::SliceRandom;
+use rand::seq::{IteratorRandom, SliceRandom};
 use std::time::Duration;
 
 /// Many elections long.
@@ -64,6 +64,11 @@ impl Stage<'_> {
             // A member whose pod is gone keeps its name, so that its log can still be asked for.
             Selector::Last => {
                 self.last.iter().map(|old| all.iter().find(|now| now.name == old.name).unwrap_or(old).clone()).collect()
+            }
+            Selector::Survivor => {
+                let spared = |member: &Member| !self.last.iter().any(|hit| hit.name == member.name);
+                let answering = self.monitor.answering().into_iter().map(|(member, _)| member);
+                answering.filter(spared).choose(&mut self.random).into_iter().collect()
             }
             by_role => {
                 let asked = self.recorder.now();

@@ -65,6 +65,10 @@ impl Monitor {
         self.shared.membership.lock().expect("no poll panics").iter().filter(|peer| !peer.learner).count()
     }
 
+    pub fn learners(&self) -> usize {
+        self.shared.membership.lock().expect("no poll panics").iter().filter(|peer| peer.learner).count()
+    }
+
     /// Fails unless a majority, asked from `since` on, names the same leader and that one agrees.
     pub fn roles(&self, since: Micros) -> Result<Roles> {
         let fresh = self.shared.answering(since);

@@ -57,6 +57,9 @@ impl Workload {
             clients.spawn(cilium::run(caller(slot)));
             clients.spawn(watch::run(caller(slot), cilium::PREFIX));
         }
+        for slot in 0..spec.replay {
+            clients.spawn(watch::replay(caller(slot), kubernetes::PREFIX));
+        }
         Self { last_caller: caller(0), shared, clients }
     }
 

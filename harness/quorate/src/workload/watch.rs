@@ -14,6 +14,16 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 struct Position {
     from: i64,
     resumes: Option<u64>,
+    /// Whether it starts in the past, and so asks at once how far it has got.
+    replays: bool,
+}
+
+/// How a watch ended.
+enum End {
+    /// Another can go on from here.
+    Closed(Position),
+    /// Nothing is left from before this revision.
+    Compacted(i64),
 }
 
 pub(super) async fn run(mut caller: Caller, prefix: &'static str) {
@@ -22,12 +32,28 @@ pub(super) async fn run(mut caller: Caller, prefix: &'static str) {
         position = match position {
             None => {
                 holds.mark_unchanged();
-                caller
-                    .call(Request::Op(list(prefix)))
-                    .await
-                    .map(|reply| Position { from: reply.revision + 1, resumes: None })
+                caller.call(Request::Op(list(prefix))).await.map(|reply| Position {
+                    from: reply.revision + 1,
+                    resumes: None,
+                    replays: false,
+                })
             }
-            Some(position) => watch(&mut caller, prefix, position, holds.clone()).await,
+            Some(position) => match watch(&mut caller, prefix, position, holds.clone()).await {
+                Some(End::Closed(position)) => Some(position),
+                _ => None,
+            },
+        };
+    }
+}
+
+/// Each watch starts as far back as etcd lets it, as does that of a client which has been away.
+pub(super) async fn replay(mut caller: Caller, prefix: &'static str) {
+    let (mut from, mut holds) = (1, caller.shared.gate.holds());
+    while caller.next_turn().await {
+        holds.mark_unchanged();
+        from = match watch(&mut caller, prefix, Position { from, resumes: None, replays: true }, holds.clone()).await {
+            Some(End::Compacted(oldest)) => oldest,
+            _ => 1,
         };
     }
 }
@@ -36,10 +62,10 @@ pub(super) async fn run(mut caller: Caller, prefix: &'static str) {
 async fn watch(
     caller: &mut Caller,
     prefix: &str,
-    Position { mut from, resumes }: Position,
+    Position { mut from, resumes, replays }: Position,
     mut holds: Receiver<u32>,
-) -> Option<Position> {
-    let life = Duration::from_millis(caller.random.random_range(1500..6000));
+) -> Option<End> {
+    let life = Duration::from_millis(caller.random.random_range(if replays { 300..1500 } else { 1500..6000 }));
     let (shared, member, watch) = (&caller.shared, caller.member()?, caller.shared.serial());
     let _passing = shared.gate.pass().await;
     // After a restore, a position from before it means nothing.
@@ -65,30 +91,36 @@ async fn watch(
         .await;
     let follow = async {
         let mut stream = opened.map_err(|error| error.to_string())?;
+        if replays {
+            stream.request_progress().await.map_err(|error| quorate_lab::describe(&error))?;
+        }
         loop {
             let reply = convert(
                 &next(&mut stream).await.map_err(|error| quorate_lab::describe(&error))?.ok_or("the stream ended")?,
             )?;
-            let compacted = matches!(reply, WatchReply::Compacted { .. });
+            let compacted = if let WatchReply::Compacted { revision } = reply { Some(revision) } else { None };
             match &reply {
                 WatchReply::Events(events) => from = events.last().map_or(from, |event| event.revision + 1),
                 WatchReply::Progress { revision } => from = from.max(revision + 1),
                 _ => {}
             }
             shared.recorder.record(Event::WatchReply { watch, reply });
-            if compacted {
-                return Ok::<(), String>(());
+            if let Some(oldest) = compacted {
+                return Ok::<i64, String>(oldest);
             }
         }
     };
     let error = tokio::select! {
-        ended = follow => ended.err()?,
+        ended = follow => match ended {
+            Ok(oldest) => return Some(End::Compacted(oldest)),
+            Err(error) => error,
+        },
         () = tokio::time::sleep(life) => "closed by the client".to_owned(),
         _ = holds.changed() => "closed by the client".to_owned(),
         () = shared.until_stopped() => "closed by the client".to_owned(),
     };
     shared.recorder.record(Event::WatchReply { watch, reply: WatchReply::Closed { error } });
-    Some(Position { from, resumes: Some(watch) })
+    Some(End::Closed(Position { from, resumes: Some(watch), replays }))
 }
 
 /// Asks for progress whenever the watch has been quiet for a while.

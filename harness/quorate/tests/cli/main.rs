@@ -15,5 +15,6 @@ mod leftovers;
 mod qualify;
 mod registry;
 mod reproductions;
+mod search;
 mod targets;
 mod verdicts;

@@ -5,7 +5,7 @@ mod shards;
 
 use crate::qualification::distinct;
 use crate::text::line;
-use crate::{Comparison, Qualification, Report, Row};
+use crate::{Comparison, Coverage, Qualification, Report, Row};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -47,6 +47,7 @@ fn merge(folders: &[PathBuf], out: &Path) -> Result<Report, String> {
     let merged = Report {
         version: distinct(reports().flat_map(|report| report.version.split(", "))).join(", "),
         scenarios: copy::evidence(&inputs, out)?,
+        space: reports().filter_map(|report| report.space.clone()).reduce(Coverage::union),
         qualification: union(&plans),
         merged: if plans.len() > 1 { plans } else { Vec::new() },
         ..Report::new(first.report.seed, started.clone())

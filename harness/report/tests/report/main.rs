@@ -2,6 +2,7 @@
 
 mod baseline;
 mod browser;
+mod campaign;
 mod chromium;
 mod decision;
 mod junit;

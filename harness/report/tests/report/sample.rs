@@ -20,6 +20,7 @@ pub fn row(name: &str, verdict: Verdict) -> Row {
         lab: "containers".into(),
         target: None,
         trial: None,
+        explored: None,
         source: None,
         tags: vec!["smoke".into()],
         seed: 4127,

@@ -11,9 +11,10 @@ use serde::Deserialize;
 use std::fmt;
 
 /// The keys of [`Expect`] that are conditions. `must-fail` refers to one that failed by its key.
-pub(crate) const CONDITIONS: [&str; 22] = [
+pub(crate) const CONDITIONS: [&str; 23] = [
     "quorum",
     "healthy-members",
+    "recovered",
     "same-cluster",
     "same-data",
     "nodes",
@@ -49,6 +50,8 @@ pub struct Expect {
     /// Exactly this many voters answer a linearizable read, as members of one cluster.
     #[schemars(range(max = 7))]
     pub healthy_members: Option<usize>,
+    /// Every voter answers a linearizable read. On Kubernetes, the members are as many voters as were asked for.
+    pub recovered: Option<bool>,
     /// Whether the cluster's ID is the one that it had at the start.
     pub same_cluster: Option<bool>,
     /// Whether the keys that were written at the start are still there, unchanged.
@@ -97,6 +100,37 @@ pub struct Expect {
 }
 
 impl Expect {
+    /// The keys of the conditions that it has.
+    pub fn conditions(&self) -> Vec<&'static str> {
+        // In the order of `CONDITIONS`.
+        let has: [bool; CONDITIONS.len()] = [
+            self.quorum.is_some(),
+            self.healthy_members.is_some(),
+            self.recovered.is_some(),
+            self.same_cluster.is_some(),
+            self.same_data.is_some(),
+            self.nodes.is_some(),
+            self.spread.is_some(),
+            self.members.is_some(),
+            self.learners.is_some(),
+            self.true_status.is_some(),
+            self.leftovers.is_some(),
+            self.faultless.is_some(),
+            self.version.is_some(),
+            self.alarm.is_some(),
+            self.tls.is_some(),
+            self.served.is_some(),
+            self.dns.is_some(),
+            self.log.is_some(),
+            self.pod.is_some(),
+            self.watch.is_some(),
+            self.lease.is_some(),
+            self.apiserver.is_some(),
+            self.object.is_some(),
+        ];
+        CONDITIONS.into_iter().zip(has).filter(|(_, has)| *has).map(|(key, _)| key).collect()
+    }
+
     pub(crate) fn selectors(&self) -> Vec<Selector> {
         let tls = self.tls.as_ref().and_then(|tls| tls.member);
         let served = self.served.as_ref().and_then(|served| served.member);
@@ -107,7 +141,7 @@ impl Expect {
     }
 
     pub(crate) fn asks_etcd(&self) -> bool {
-        [self.quorum, self.same_cluster, self.same_data, self.spread, self.true_status, self.faultless]
+        [self.quorum, self.recovered, self.same_cluster, self.same_data, self.spread, self.true_status, self.faultless]
             .iter()
             .any(Option::is_some)
             || [self.healthy_members, self.nodes, self.members, self.learners].iter().any(Option::is_some)

@@ -15,6 +15,7 @@ pub struct Call<T> {
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
 pub struct Route {
     /// The call is made through each of these. The default is the leader, or with none any member.
     pub via: Option<Selector>,
@@ -24,6 +25,8 @@ pub struct Route {
     pub error: Option<String>,
     /// Keeps the reply's revision under this name, for `from` and `revision`.
     pub save: Option<String>,
+    /// Makes the call a disturbance, which may end in any way. The next step starts after this long at most.
+    pub give_up_after: Option<Span>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -92,7 +92,7 @@ impl Target {
     }
 
     /// Whether it names an operator, or is asked for a cluster by a custom resource, which only an operator can serve.
-    pub(crate) fn has_operator(&self) -> bool {
+    pub fn has_operator(&self) -> bool {
         let applied =
             self.create.iter().flat_map(|step| if let InstallStep::Apply(all) = step { all.objects() } else { &[] });
         let is_custom = |object: &Value| {

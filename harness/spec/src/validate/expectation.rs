@@ -18,6 +18,7 @@ pub(super) fn expectation(expect: &Expect, node: &Node, problems: &mut Problems)
         "`expect` has no condition; add one, such as `quorum: true`",
     );
     require(expect.measure.is_none() || expect.within.is_some(), "measure", "`measure` times a wait; add `within`");
+    require(expect.recovered != Some(false), "recovered", "`recovered` can only be true; count `healthy-members`");
     let waits = expect.within.is_some();
     require(expect.steady.is_none() || expect.steady < expect.within, "steady", "`steady` needs a longer `within`");
     require(!expect.or_down || (waits && expect.hold.is_none()), "or-down", "`or-down` needs `within`, and no `for`");

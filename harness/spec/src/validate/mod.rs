@@ -11,7 +11,6 @@ pub(crate) use place::{early, lab_can_do};
 pub(crate) use step::step;
 pub(crate) use target::target;
 
-use crate::expect::{CONDITIONS, STEP_CHECKS};
 use crate::node::Node;
 use crate::problem::{Problems, suggest};
 use crate::{LabKind, MustFail, Names, Plan, Reads, Source, Step};
@@ -77,6 +76,10 @@ pub(crate) fn set_up(plan: &Plan, root: &Node, names: &Names, problems: &mut Pro
                 "`reads` applies to key-value clients, and there are none; add `kv: 1`",
             );
         }
+        Some(workload) if workload.kubernetes == 0 && workload.replay > 0 => {
+            let why = "`replay` watches what Kubernetes-style clients write, and there are none; add `kubernetes: 1`";
+            problems.add(root.line_of("workload.replay"), why);
+        }
         Some(_) => {
             let hollow = |(measure, span): &(&String, &crate::Span)| {
                 measure.starts_with("latency-") && span.0 >= crate::CALL_LIMIT
@@ -111,7 +114,7 @@ pub(crate) fn set_up(plan: &Plan, root: &Node, names: &Names, problems: &mut Pro
     }
 
     let measures: Vec<&str> = plan.measures().chain(names.measures.iter().copied()).collect();
-    let checks = [&names.checks[..], &CONDITIONS, &STEP_CHECKS].concat();
+    let checks = names.all_checks();
     let mut known = |what: &str, path: &str, name: &str, known: &[&str]| {
         if !known.contains(&name) {
             problems.add(root.line_of(path), format!("unknown {what} `{name}`; {}", suggest(name, known)));

@@ -83,6 +83,11 @@ impl Rules<'_, '_> {
             route.error.as_ref().is_none_or(|error| !error.is_empty()),
             "`error` needs some of the error's text",
         );
+        let disturbs = matches!(step, Step::Put(_) | Step::Del(_) | Step::Compact(_) | Step::Defragment(_));
+        self.require(
+            route.give_up_after.is_none() || (disturbs && route.error.is_none() && route.save.is_none()),
+            "`give-up-after` is for a `put`, `del`, `compact` or `defragment` with no `error` and no `save`",
+        );
         let has_revision =
             route.error.is_none() && !matches!(step, Step::Defragment(_) | Step::Disarm(_) | Step::Auth(_));
         self.require(has_revision || route.save.is_none(), "this call gives no revision to `save`");

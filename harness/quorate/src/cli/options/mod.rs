@@ -3,10 +3,12 @@
 mod cluster;
 mod images;
 mod qualify;
+mod search;
 
 pub(super) use cluster::{ClusterOptions, DiagnoseOptions, LookOptions, Naming};
 pub(crate) use images::ImageOptions;
 pub(super) use qualify::QualifyOptions;
+pub(super) use search::{ExploreOptions, SearchOptions, ShrinkOptions};
 
 use super::Refusal;
 use crate::{bundle, select};
@@ -25,6 +27,7 @@ Examples:
   quorate run quorum --matrix etcd.version=3.4.23,3.5.16
   quorate qualify --target reference      judge an operator by the conformance suite
   quorate diagnose -n databases           say what is wrong with a live cluster
+  quorate explore --budget 5m             search for failures that nobody wrote down
   quorate lab up                          keep a kind cluster warm between runs
 
 Exit status: 0 all as expected, 1 a check failed, 2 bad usage or input, 3 inconclusive.";
@@ -61,6 +64,15 @@ Examples:
   quorate diagnose --context staging -n databases
   quorate diagnose --endpoints https://etcd-0:2379 --cacert ca.crt --cert client.crt --key client.key")]
     Diagnose(DiagnoseOptions),
+    /// Search for failures with generated schedules of faults
+    #[command(after_help = "\
+Examples:
+  quorate explore --etcd 3.4.23 --budget 5m --jobs 2
+  quorate explore --target my-operator.yaml --first")]
+    Explore(ExploreOptions),
+    /// Make a failing scenario as small as it can be while the same check fails
+    #[command(after_help = "Example:\n  quorate shrink quorate-out/explore/7-0012/scenario.yaml")]
+    Shrink(ShrinkOptions),
     /// Join the reports of shards, or set those of several targets side by side
     #[command(after_help = "Example:\n  quorate merge shard-1 shard-2 --out all")]
     Merge {

@@ -126,6 +126,12 @@ impl Stage<'_> {
         let etcd = user.map_or(self.etcd.clone(), |(name, password)| self.etcd.logging_in(name, password));
         for member in members {
             let line = Line { etcd: etcd.clone(), member };
+            if let Some(patience) = route.give_up_after {
+                match tokio::time::timeout(patience.0, self.send(&line, step, route)).await {
+                    Ok(Err(Miss::Lab(error))) => return Err(error.into()),
+                    _ => continue,
+                }
+            }
             let outcome = self.send(&line, step, route).await;
             let revision = weigh(outcome, route.error.as_deref(), &line.member.name)?;
             if let Some(name) = &route.save {

@@ -193,6 +193,15 @@ pub(super) fn conditions<'a>(stage: &'a Stage, expect: &'a Expect) -> Vec<Condit
             Ok(count_healthy(etcd, &view.members(), wanted).await)
         })
     });
+    let recovered = expect.recovered.map(|_| {
+        Condition::new("recovered", "every voter to serve", move || async move {
+            let (voters, learners) = (stage.monitor.voters(), stage.monitor.learners());
+            if voters == 0 || (stage.plan.target.is_some() && (voters, learners) != (stage.size, 0)) {
+                return Ok(Found::NotYet(format!("{voters} voters and {learners} learners, not {} and 0", stage.size)));
+            }
+            Ok(count_healthy(etcd, &view.members(), voters).await)
+        })
+    });
     let cluster = expect.same_cluster.map(|same| {
         Condition::new(
             "same-cluster",
@@ -227,5 +236,5 @@ pub(super) fn conditions<'a>(stage: &'a Stage, expect: &'a Expect) -> Vec<Condit
             ))
         })
     });
-    [quorum, healthy, cluster, data, nodes].into_iter().flatten().collect()
+    [quorum, healthy, recovered, cluster, data, nodes].into_iter().flatten().collect()
 }

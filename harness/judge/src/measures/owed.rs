@@ -1,0 +1,93 @@
+//! What is fair: the parts of outages in which the cluster owed service.
+//!
+//! It does while a majority of its voters is untouched by faults, no alarm is raised, and clients ask. A member that
+//! goes down by itself, or that an operator takes down, is no excuse.
+
+use super::Reading;
+use crate::history::{Event, Micros};
+use crate::run::{Fault, Run, SECOND};
+
+pub(super) const NAME: &str = "owed-outage";
+const LOOK_EVERY: usize = 50_000;
+/// How long a target has to notice an ill member, and to refuse a drain for its sake.
+const NOTICE: Micros = 15 * SECOND;
+
+/// A member that cannot be counted on, from a fault until it answers again after the healing.
+struct Absence<'a> {
+    member: &'a str,
+    during: std::ops::Range<Micros>,
+}
+
+fn is_open(fault: &Fault, at: Micros) -> bool {
+    fault.injected <= at && fault.healed.is_none_or(|healed| at < healed)
+}
+
+/// A drain asks first, so it is no excuse beside a member that the target knows to be ill.
+fn is_refusable(run: &Run, drain: &Fault) -> bool {
+    let is_known = |ill: &Fault| {
+        ["partition", "pause"].contains(&ill.kind)
+            && is_open(ill, drain.injected)
+            && ill.injected + NOTICE <= drain.injected
+    };
+    drain.kind == "drain" && run.faults.iter().any(is_known)
+}
+
+/// A fault of DNS, the operator or the scheduler keeps a member from coming back, and takes no member itself.
+fn absences<'a>(run: &Run<'a>) -> Vec<Absence<'a>> {
+    let mut all = Vec::new();
+    for fault in run.faults.iter().filter(|fault| !is_refusable(run, fault)) {
+        let healed = run.faults.iter().fold(fault.healed.unwrap_or(Micros::MAX), |healed, other| {
+            if other.members.is_empty() && is_open(other, healed) {
+                other.healed.unwrap_or(Micros::MAX)
+            } else {
+                healed
+            }
+        });
+        for member in fault.members {
+            let back = run.statuses().find(|(poll, _)| poll.at > healed && poll.member == member);
+            all.push(Absence { member, during: fault.injected..back.map_or(Micros::MAX, |(poll, _)| poll.at) });
+        }
+    }
+    all
+}
+
+fn is_owed(run: &Run, absences: &[Absence], at: Micros) -> bool {
+    let earlier = &run.observations[..run.observations.partition_point(|record| record.at <= at)];
+    let listed = earlier.iter().rev().find_map(|record| match &record.event {
+        Event::Membership { members } => Some(members),
+        _ => None,
+    });
+    let voters: Vec<&str> = listed.into_iter().flatten().filter(|peer| !peer.learner).map(|peer| &*peer.name).collect();
+    let is_absent = |name: &str| absences.iter().any(|absence| absence.member == name && absence.during.contains(&at));
+    // A member has no name until it has started.
+    let sound = voters.iter().filter(|name| !name.is_empty() && !is_absent(name)).count();
+
+    let polls = run.polls[..run.polls.partition_point(|poll| poll.at <= at)].iter().rev();
+    let recent = polls.take_while(|poll| at - poll.at < 2 * SECOND).filter_map(|poll| poll.status);
+    let alarmed = recent.flat_map(|status| &status.errors).any(|error| error.contains("alarm"));
+    let last_call = run.calls[..run.calls.partition_point(|call| call.invoked <= at)].last();
+    sound > voters.len() / 2 && !alarmed && last_call.is_some_and(|call| at - call.invoked < SECOND)
+}
+
+/// The stretches of `outages` in which service was owed. Each fault and each healing starts a new one.
+pub(super) fn within(run: &Run, outages: impl Iterator<Item = Reading>) -> Vec<Reading> {
+    let absences = absences(run);
+    let stirred = |at: Micros| {
+        run.faults
+            .iter()
+            .flat_map(|fault| [Some(fault.injected), fault.healed])
+            .flatten()
+            .filter(|then| *then <= at)
+            .max()
+    };
+    let mut stretches = Vec::new();
+    for outage in outages {
+        let looks = (outage.from..outage.to).step_by(LOOK_EVERY).chain([outage.to]);
+        let looks: Vec<_> = looks.map(|at| (at, is_owed(run, &absences, at), stirred(at))).collect();
+        for alike in looks.chunk_by(|a, b| (a.1, a.2) == (b.1, b.2)).filter(|alike| alike[0].1) {
+            let (from, to) = (alike[0].0, alike[alike.len() - 1].0);
+            stretches.push(Reading { finished: outage.finished || to < outage.to, ..Reading::between(from, to) });
+        }
+    }
+    stretches
+}

@@ -1,0 +1,121 @@
+//! `quorate shrink`.
+
+use super::options::ShrinkOptions;
+use super::search::{file_text, may_replace, plan_of, save};
+use super::{Outcome, Refusal, Status, counted};
+use crate::console::{self, Console, inert};
+use crate::session::{Session, new_report};
+use crate::shrink::{self, Bench, Best, Ending, Seen};
+use anyhow::Result;
+use quorate_lab::quote;
+use quorate_spec::{Draft, LabKind, Loader, Plan, Source, suggest};
+use std::path::PathBuf;
+use std::time::Instant;
+
+pub(super) async fn shrink(options: &ShrinkOptions, console: &Console) -> Outcome {
+    let plan = chosen(options)?;
+    let path = options.file.with_extension("shrunk.yaml");
+    may_replace(&path).map_err(|error| Refusal::Usage(error.to_string()))?;
+    let check = options.check.as_deref().or(plan.scenario.must_fail.as_ref().and_then(|way| way.check.as_deref()));
+    let draft = options.search.draft(&plan)?;
+
+    let session = options.search.open("quorate-shrink", new_report(options.search.seed), console.clone()).await?;
+    let (loader, began) = (crate::bundle::loader(), Instant::now());
+    let mut bench = Lab { options, session: &session, console, loader, path, began, runs: 0 };
+    let ending = shrink::shrink(&mut bench, draft, check, options.tries).await;
+    let closed = session.close(ending.is_ok()).await;
+    console.finish();
+    let (name, index) = (options.file.display(), session.out().join("index.html"));
+    let (status, said) = match ending? {
+        Ending::Shrunk(best) => {
+            let (steps, path) = (counted(plan.before.len() + plan.steps.len(), "step"), bench.path.display());
+            let left = best.remains.draft.before.len() + best.remains.draft.steps.len();
+            let status = if session.interruption.happened() { Status::Inconclusive } else { Status::AsExpected };
+            (status, format!("{}\nwrote {path}, with {left} of {steps}", text_of(&best)))
+        }
+        Ending::NoFailure(runs, inconclusive) => {
+            let (what, runs) =
+                (check.map(|check| format!(" `{check}`")).unwrap_or_default(), counted(runs as usize, "run"));
+            let why = match inconclusive {
+                0 => "`--tries` allows more for a rare failure".to_owned(),
+                _ => format!("{inconclusive} of them were inconclusive"),
+            };
+            (Status::Inconclusive, format!("{name} did not fail{what} in {runs}, so there is nothing to shrink; {why}"))
+        }
+    };
+    console::print(&inert(&format!("\nreport: {}\n\n{said}", index.display())));
+    Ok(closed.map(|_| status)?)
+}
+
+fn chosen(options: &ShrinkOptions) -> Result<Plan, Refusal> {
+    let (loader, file) = (options.search.loader(), options.file.display());
+    let mut plans = loader.load(&Source::Disk(options.file.clone()))?;
+    let cases = Vec::from_iter(plans.iter().filter_map(|plan| plan.case.clone()));
+    plans.retain(|plan| options.case.is_none() || plan.case == options.case);
+    let checks = loader.names.all_checks();
+    let why = match (&plans[..], &options.case) {
+        ([], Some(case)) => format!("{file} has no case `{case}`; {}", suggest(case, cases)),
+        ([], None) => format!("{file} is no scenario"),
+        ([plan], _) if plan.scenario.lab == LabKind::Existing => {
+            "`shrink` makes its own labs; add `--set lab=kind`".to_owned()
+        }
+        ([plan], _) if let Some(skip) = plan.skip() => format!("{file} would be skipped, as {}", skip.reason),
+        _ if let Some(check) = options.check.as_ref().filter(|check| !checks.contains(&check.as_str())) => {
+            format!("unknown check `{check}`; {}", suggest(check, checks))
+        }
+        ([_], _) => return Ok(plans.remove(0)),
+        _ => format!("{file} has several cases; choose one with `--case`: {}", cases.join(", ")),
+    };
+    Err(Refusal::Usage(why))
+}
+
+fn text_of(Best { remains, symptom, rate, measured, .. }: &Best) -> String {
+    let (symptom, runs) = (inert(&symptom.to_string()).replace('\n', " "), counted(rate.runs as usize, "run"));
+    let caveat = if *measured { "" } else { ", with the one that it was chosen by" };
+    file_text(&format!("shrink`. Failure: {symptom}\n# Hit rate: {} of {runs}{caveat}", rate.hits), &remains.draft)
+}
+
+struct Lab<'a> {
+    options: &'a ShrinkOptions,
+    session: &'a Session,
+    console: &'a Console,
+    loader: Loader,
+    path: PathBuf,
+    began: Instant,
+    runs: u32,
+}
+
+impl Bench for Lab<'_> {
+    fn load(&self, draft: &Draft) -> Option<Plan> {
+        // With a head like the file's, a step has the line that it will have there.
+        plan_of(&self.loader, &self.path, &file_text("\n#", draft)).ok()
+    }
+
+    async fn run(&mut self, plan: &Plan, what: &str) -> Result<Option<Seen>> {
+        if self.session.interruption.happened() {
+            return Ok(None);
+        }
+        self.runs += 1;
+        let mut plan = plan.clone();
+        plan.scenario.name = format!("shrink/{:03}", self.runs);
+        let title = format!("[run {}] {}, {what}", self.runs, counted(plan.before.len() + plan.steps.len(), "step"));
+        self.console.begin(&title);
+        let again = format!("quorate shrink {}", quote(&self.options.file.to_string_lossy()));
+        let row = self.session.run_generated(&plan, self.runs, |row, _| row.again = again).await?;
+        let outcome = match (row.symptom(), &row.judgement.reason) {
+            (Some(symptom), _) => format!("fails {symptom}"),
+            (None, Some(reason)) => reason.clone(),
+            (None, None) => "passes".to_owned(),
+        };
+        self.console.above(|| console::print(&inert(&format!("{title}: {outcome}"))));
+        Ok(Some(Seen::in_row(&row)).filter(|_| !self.session.interruption.happened()))
+    }
+
+    fn save(&mut self, best: &Best) -> Result<()> {
+        save(&self.path, &text_of(best))
+    }
+
+    fn has_time(&self) -> bool {
+        self.began.elapsed() < self.options.budget.0
+    }
+}

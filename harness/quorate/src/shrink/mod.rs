@@ -1,0 +1,178 @@
+//! Making a failing scenario small. How one is run and saved is the caller's.
+
+mod cuts;
+mod fairness;
+#[cfg(test)]
+mod tests;
+
+use anyhow::Result;
+use cuts::{Cut, Remains};
+use fairness::{Broken, Fairness};
+use quorate_judge::{SAFETY_CHECKS, Verdict};
+use quorate_report::{Row, Symptom};
+use quorate_spec::{Draft, Plan};
+use std::collections::HashSet;
+
+/// A smaller scenario gets enough runs to be passed over no more often than this, if it fails as readily.
+const MISSED: f64 = 0.15;
+/// So many runs that fail in a row are enough for a hit rate.
+const STEADY: u32 = 3;
+
+/// What came of running a scenario once.
+pub(crate) struct Seen {
+    /// The earliest first, each with the number of its step, which counts from 1. The set-up is 0.
+    pub failures: Vec<(Symptom, Option<usize>)>,
+    pub inconclusive: bool,
+}
+
+impl Seen {
+    pub fn in_row(row: &Row) -> Self {
+        let failures = row.failures().into_iter().map(|check| (Symptom::of(row, check), check.step)).collect();
+        Self { failures, inconclusive: row.judgement.verdict == Verdict::Inconclusive }
+    }
+}
+
+pub(crate) trait Bench {
+    /// `None` if a cut has left a mistake in it.
+    fn load(&self, draft: &Draft) -> Option<Plan>;
+    /// `None` once the user has had enough.
+    async fn run(&mut self, plan: &Plan, what: &str) -> Result<Option<Seen>>;
+    fn save(&mut self, best: &Best) -> Result<()>;
+    fn has_time(&self) -> bool;
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Rate {
+    pub hits: u32,
+    pub runs: u32,
+}
+
+#[derive(Clone)]
+pub(crate) struct Best {
+    pub remains: Remains,
+    pub symptom: Symptom,
+    pub rate: Rate,
+    /// Whether the rate is of runs that had no part in choosing it.
+    pub measured: bool,
+    plan: Plan,
+    /// An index into its steps, with those of `before`.
+    failed: Option<usize>,
+}
+
+pub(crate) enum Ending {
+    Shrunk(Box<Best>),
+    /// With the runs that were made, and how many of them were inconclusive.
+    NoFailure(u32, u32),
+}
+
+/// `check` is the one that must fail, if not the first to do so.
+pub(crate) async fn shrink(bench: &mut impl Bench, draft: Draft, check: Option<&str>, tries: u32) -> Result<Ending> {
+    let plan = bench.load(&draft).ok_or_else(|| anyhow::anyhow!("the scenario cannot be written as one file"))?;
+    let (mut runs, mut inconclusive) = (0, 0);
+    let (symptom, step) = loop {
+        let seen = if runs < tries { bench.run(&plan, "as it is").await? } else { None };
+        let Some(seen) = seen else { return Ok(Ending::NoFailure(runs, inconclusive)) };
+        (runs, inconclusive) = (runs + 1, inconclusive + u32::from(seen.inconclusive));
+        if let Some(found) = seen.failures.into_iter().find(|(one, _)| check.is_none_or(|check| one.check == check)) {
+            break found;
+        }
+    };
+    let failed = step.and_then(|step| step.checked_sub(1));
+    let broken = match failed {
+        _ if SAFETY_CHECKS.contains(&&*symptom.check) => Broken::Safety,
+        Some(index) if symptom.gist.is_none() => Broken::Step(index),
+        _ => Broken::Run,
+    };
+    let (fairness, rate) = (Fairness::of(&plan, broken), Rate { hits: 1, runs });
+    let best = Best { remains: Remains::of(draft), symptom, rate, measured: false, plan, failed };
+    bench.save(&best)?;
+    let mut shrinker =
+        Shrinker { bench, tries, broken, fairness, rate, line: vec![best], tried: HashSet::new(), stopped: false };
+    while shrinker.cut().await? {}
+    shrinker.measure().await.map(|best| Ending::Shrunk(best.into()))
+}
+
+struct Shrinker<'a, B> {
+    bench: &'a mut B,
+    tries: u32,
+    broken: Broken,
+    fairness: Fairness,
+    /// Of all the scenarios in `line`.
+    rate: Rate,
+    /// The first scenario, and each smaller one that failed. Never empty.
+    line: Vec<Best>,
+    tried: HashSet<String>,
+    stopped: bool,
+}
+
+impl<B: Bench> Shrinker<'_, B> {
+    fn best(&self) -> &Best {
+        self.line.last().expect("the first scenario stays")
+    }
+
+    fn cuts(&self) -> Vec<Cut> {
+        let Best { remains, plan, failed, symptom, .. } = self.best();
+        let mut cuts = remains.fewer_steps(*failed, &self.fairness);
+        cuts.extend(remains.fewer_clients(plan, symptom.check == "budget"));
+        cuts.extend(remains.plainer_set_up(plan, &self.fairness, !["tls", "served"].contains(&&*symptom.check)));
+        cuts.extend(remains.shorter_waits(plan).into_iter().filter(|_| self.fairness.may_shorten_waits()));
+        cuts
+    }
+
+    /// Runs a scenario once. If it fails in the same way, returns the failure's place. A cause that a safety check has
+    /// may be that of a fault which happened to be there, so only other failures must keep theirs.
+    async fn fails(&mut self, plan: &Plan, remains: &Remains, what: &str) -> Result<Option<(Symptom, Option<usize>)>> {
+        let seen = self.bench.run(plan, what).await?;
+        self.stopped |= seen.is_none();
+        let first = &self.line[0].symptom;
+        let failures = seen.into_iter().flat_map(|seen| seen.failures);
+        let mut failures = failures.map(|(symptom, step)| (symptom, step.and_then(|step| step.checked_sub(1))));
+        Ok(failures.find(|(symptom, place)| match self.broken {
+            Broken::Safety => (&symptom.check, &symptom.gist) == (&first.check, &first.gist),
+            Broken::Run => symptom == first,
+            Broken::Step(index) => symptom == first && place.and_then(|place| remains.kept.get(place)) == Some(&index),
+        }))
+    }
+
+    /// Takes the first cut that still fails. False if there is none.
+    async fn cut(&mut self) -> Result<bool> {
+        let chance = f64::from(self.rate.hits + 1) / f64::from(self.rate.runs + 2);
+        let tries = ((MISSED.ln() / (1.0 - chance).ln()).ceil() as u32).clamp(1, self.tries);
+        for (what, remains) in self.cuts() {
+            let plan = self.tried.insert(remains.draft.text()).then(|| self.bench.load(&remains.draft));
+            let Some(plan) = plan.flatten() else { continue };
+            for runs in 1..=tries {
+                if self.stopped || !self.bench.has_time() {
+                    return Ok(false);
+                }
+                let Some((symptom, failed)) = self.fails(&plan, &remains, &what).await? else { continue };
+                self.rate = Rate { hits: self.rate.hits + 1, runs: self.rate.runs + runs };
+                let best = Best { remains, symptom, rate: Rate { hits: 1, runs }, measured: false, plan, failed };
+                self.bench.save(&best)?;
+                self.line.push(best);
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The smallest may have failed by a stroke of luck. If it never does again, the one before it is taken.
+    async fn measure(mut self) -> Result<Best> {
+        loop {
+            let (best, mut rate) = (self.best().clone(), Rate::default());
+            while !self.stopped && rate.runs < self.tries && (rate.runs < STEADY || rate.hits < rate.runs) {
+                rate.hits += u32::from(self.fails(&best.plan, &best.remains, "for its hit rate").await?.is_some());
+                rate.runs += u32::from(!self.stopped);
+            }
+            if rate.hits == 0 && !self.stopped && self.line.len() > 1 {
+                self.line.pop();
+                continue;
+            }
+            let best = match rate.hits {
+                0 => Best { rate: Rate { runs: best.rate.runs + rate.runs, ..best.rate }, ..best },
+                _ => Best { rate, measured: true, ..best },
+            };
+            return self.bench.save(&best).map(|()| best);
+        }
+    }
+}

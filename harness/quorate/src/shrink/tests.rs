@@ -1,0 +1,145 @@
+//! The shrinker, against systems whose failures are known.
+
+use super::*;
+use quorate_spec::{Loader, Source};
+use rand::{Rng, SeedableRng};
+
+/// The step of a draft at which a check fails, if any does.
+type System = Box<dyn FnMut(&Draft) -> Option<(&'static str, usize)>>;
+
+struct Model {
+    loader: Loader,
+    system: System,
+    runs_left: u32,
+    saved: Option<String>,
+}
+
+impl Bench for Model {
+    fn load(&self, draft: &Draft) -> Option<Plan> {
+        self.loader.load_text(&Source::command_line(), &draft.text()).ok()?.pop()
+    }
+
+    async fn run(&mut self, plan: &Plan, _: &str) -> Result<Option<Seen>> {
+        let Some(left) = self.runs_left.checked_sub(1) else { return Ok(None) };
+        self.runs_left = left;
+        let failure = (self.system)(&plan.draft()).map(|(check, index)| {
+            let gist = SAFETY_CHECKS.contains(&check).then(|| "broken".to_owned());
+            (Symptom { check: check.to_owned(), gist, cause: None }, Some(index + 1))
+        });
+        Ok(Some(Seen { failures: Vec::from_iter(failure), inconclusive: false }))
+    }
+
+    fn save(&mut self, best: &Best) -> Result<()> {
+        self.saved = Some(best.remains.draft.text());
+        Ok(())
+    }
+
+    fn has_time(&self) -> bool {
+        true
+    }
+}
+
+fn shrunk(
+    scenario: &str,
+    runs_left: u32,
+    system: impl FnMut(&Draft) -> Option<(&'static str, usize)> + 'static,
+) -> (Ending, Option<String>) {
+    let mut model = Model { loader: crate::bundle::loader(), system: Box::new(system), runs_left, saved: None };
+    let draft = model.loader.load_text(&Source::command_line(), scenario).unwrap()[0].draft();
+    (futures::executor::block_on(shrink(&mut model, draft, None, 10)).unwrap(), model.saved)
+}
+
+fn at(draft: &Draft, start: &str) -> Option<usize> {
+    draft.steps.iter().position(|step| step.starts_with(start))
+}
+
+const LONG: &str = "{name: long, lab: containers, etcd: {members: 5, tls: mutual}, workload: mixed, steps: [
+    kill: follower, wait: 2s, heal: all, restart: leader, pause: leader, wait: 16s, heal: all, partition: follower,
+    wait: 1s, heal: all, expect: {recovered: true, within: 30s}]}";
+
+/// Leases break when a leader with peers is paused for 4 s.
+fn paused_leader(draft: &Draft) -> Option<(&'static str, usize)> {
+    let (pause, text) = (at(draft, "pause")?, draft.text());
+    let seconds: u64 = draft.steps.get(pause + 1)?.strip_prefix("wait: ")?.strip_suffix('s')?.parse().ok()?;
+    let has_leases = text.contains("cilium") || text.contains("mixed");
+    (seconds >= 4 && has_leases && !text.contains("members: 1")).then_some(("leases", pause + 1))
+}
+
+const SMALLEST: &str =
+    "name: long\nlab: containers\netcd: {members: 3}\nworkload: {cilium: 1}\nsteps:\n  - pause: leader\n  - wait: 4s\n";
+
+#[test]
+fn steps_clients_members_and_time_go_while_the_check_fails() {
+    let (Ending::Shrunk(best), saved) = shrunk(LONG, 200, paused_leader) else { panic!("it failed") };
+    assert_eq!(saved.unwrap(), SMALLEST);
+    assert_eq!((best.rate.hits, best.rate.runs, best.measured), (3, 3, true));
+}
+
+#[test]
+fn a_failure_that_shows_only_sometimes_is_shrunk_and_its_rate_is_measured() {
+    let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(3);
+    let sometimes = move |draft: &Draft| paused_leader(draft).filter(|_| random.random_bool(0.4));
+    let (Ending::Shrunk(best), _) = shrunk(LONG, 1000, sometimes) else { panic!("it failed") };
+    assert!(best.remains.draft.steps.len() <= 3, "{}", best.remains.draft.text());
+    assert!(best.measured && best.rate.runs == 10 && (1..9).contains(&best.rate.hits));
+}
+
+#[test]
+fn stopping_keeps_the_best_so_far() {
+    let (Ending::Shrunk(best), saved) = shrunk(LONG, 2, paused_leader) else { panic!("it failed") };
+    assert_eq!((best.remains.draft.steps.len(), best.measured), (6, false));
+    assert_eq!(saved.unwrap(), best.remains.draft.text());
+}
+
+#[test]
+fn a_scenario_that_does_not_fail_is_not_saved() {
+    assert!(matches!(shrunk(LONG, 200, |_| None), (Ending::NoFailure(10, 0), None)));
+}
+
+#[test]
+fn an_expectation_keeps_the_heal_that_makes_it_fair() {
+    // It fails after a pause by a bug, and fairly wherever a fault is left open.
+    let system = |draft: &Draft| {
+        let expect = at(draft, "expect")?;
+        let mut stirring = draft.steps[..expect].iter().filter(|step| !step.starts_with("wait"));
+        let unhealed = stirring.next_back().is_some_and(|step| !step.starts_with("heal"));
+        (unhealed || at(draft, "pause").is_some()).then_some(("recovered", expect))
+    };
+    let (Ending::Shrunk(best), _) = shrunk(LONG, 200, system) else { panic!("it failed") };
+    assert_eq!(best.remains.draft.steps, ["pause: leader", "heal: all", "expect: {recovered: true, within: 30s}"]);
+}
+
+#[test]
+fn an_expectation_keeps_the_change_and_the_fault_that_it_counts_on() {
+    let left = |steps: &str| {
+        let always = |draft: &Draft| Some(("healthy-members", at(draft, "expect")?));
+        let (Ending::Shrunk(best), _) = shrunk(&format!("{{name: a, lab: containers, steps: [{steps}]}}"), 99, always)
+        else {
+            panic!("it failed")
+        };
+        Vec::from_iter(best.remains.draft.steps.iter().map(|step| step.split(':').next().unwrap().to_owned()))
+    };
+    assert_eq!(
+        left("restart: leader, add-member: {}, expect: {healthy-members: 4, within: 9s}"),
+        ["add-member", "expect"]
+    );
+    assert_eq!(
+        left("restart: leader, kill: leader, wait: 3s, expect: {healthy-members: 2}"),
+        ["kill", "wait", "expect"]
+    );
+}
+
+#[test]
+fn the_draft_of_each_built_in_scenario_has_the_same_steps_and_set_up() {
+    let loader = crate::bundle::loader();
+    let files = loader.bundle.keys().filter(|path| path.starts_with("scenarios/") && path.ends_with(".yaml"));
+    for plan in files.flat_map(|path| loader.load(&Source::Bundled(path.clone())).unwrap()) {
+        let text = plan.draft().text();
+        let again = loader.load_text(&plan.source, &text).expect(&text).remove(0);
+        let parts = |plan: &Plan| {
+            let steps = Vec::from_iter(plan.before.iter().chain(&plan.steps).map(|planned| &planned.step));
+            format!("{steps:?} {:?} {:?}", plan.scenario.etcd, plan.scenario.workload)
+        };
+        assert_eq!(parts(&again), parts(&plan), "{text}");
+    }
+}

@@ -1,0 +1,57 @@
+//! What a search found and covered, alone and over shards.
+
+use crate::sample::{self, HOSTILE, check, row};
+use quorate_judge::Verdict::{Fail, Pass};
+use quorate_report::{Coverage, Explored, Report, Row, Shard, terminal};
+use std::fs;
+
+fn faults(names: &[&str]) -> Coverage {
+    Coverage { faults: names.iter().map(|name| name.to_string()).collect(), ..Coverage::default() }
+}
+
+fn schedule(number: u32, fault: &str, failure: Option<(&str, &str)>) -> Row {
+    let mut row = row(&format!("explore/{number}"), failure.map_or(Pass, |_| Fail));
+    row.judgement.checks.extend(failure.map(|(name, summary)| check(name, Fail, summary)));
+    row.judgement.checks[0].verdict = Pass;
+    let states = [fault.to_owned()].into();
+    Row { explored: Some(Explored { after: f64::from(number) * 10.0, covered: faults(&[fault]), states }), ..row }
+}
+
+fn shard(index: usize, rows: Vec<Row>) -> Report {
+    let space = Some(faults(&["kill", "loss", "pause"]));
+    Report { shard: Some(Shard { index, count: 2 }), space, ..sample::report(rows) }
+}
+
+#[test]
+fn failures_that_differ_only_in_numbers_are_one_finding_over_all_shards() {
+    let root = tempfile::tempdir().unwrap();
+    let first = [schedule(1, "kill", None), schedule(3, "pause", Some(("leases", "lease 43 ended early")))];
+    let second = [
+        schedule(2, "pause", Some(("leases", "lease 7 ended early"))),
+        schedule(4, "kill", Some(("leases", "lease 7 never expired"))),
+    ];
+    let folders = [(1, first), (2, second)].map(|(index, rows)| {
+        let folder = root.path().join(index.to_string());
+        rows.iter().for_each(|row| fs::create_dir_all(folder.join(&row.evidence)).unwrap());
+        shard(index, rows.into()).write(&folder).unwrap();
+        folder
+    });
+    let text = terminal::summary(&Report::merge(&folders, &root.path().join("all")).unwrap(), false);
+    for wanted in [
+        "Covered 2 of 3 faults",
+        "The faults not reached: loss.",
+        "Finding 1  leases: lease _ ended early\n  2 schedules, the first after 20",
+        "Finding 2  leases: lease _ never expired\n  1 schedule,",
+    ] {
+        assert!(text.contains(wanted), "no `{wanted}` in:\n{text}");
+    }
+}
+
+#[test]
+fn a_finding_is_shown_as_text() {
+    let (out, report) = (tempfile::tempdir().unwrap(), shard(1, vec![schedule(1, HOSTILE, Some((HOSTILE, "")))]));
+    report.write(out.path()).unwrap();
+    let page = fs::read_to_string(out.path().join("index.html")).unwrap();
+    assert!(page.contains("<h2>Findings</h2>") && !page.contains("<img") && !page.contains('\x1b'));
+    assert!(!terminal::summary(&report, false).contains('\x1b'));
+}
