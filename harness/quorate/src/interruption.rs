@@ -2,7 +2,7 @@
 
 use crate::console::Console;
 use anyhow::Result;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
@@ -38,6 +38,12 @@ impl Interruption {
 
     pub fn happened(&self) -> bool {
         *self.0.borrow()
+    }
+
+    /// Ends `grace` after an interruption, or after now if there has been one.
+    pub async fn after(&self, grace: Duration) {
+        let _ = self.unless(std::future::pending::<()>()).await;
+        tokio::time::sleep(grace).await;
     }
 
     /// The result of `work`, unless it is cut short.

@@ -24,6 +24,7 @@ pub mod cli;
 mod console;
 mod explore;
 mod interruption;
+mod judging;
 mod programs;
 mod qualify;
 mod runner;

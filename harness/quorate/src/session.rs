@@ -2,6 +2,7 @@
 
 use crate::console::Console;
 use crate::interruption::Interruption;
+use crate::judging;
 use crate::runner::{self, Job};
 use crate::script::Script;
 use anyhow::{Context, Result};
@@ -15,8 +16,11 @@ use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 pub(crate) const HISTORY_FILE: &str = "history.jsonl";
+/// How long an interrupted run waits for a verdict.
+const JUDGING_GRACE: Duration = Duration::from_secs(3);
 
 pub(crate) struct Settings {
     pub out: PathBuf,
@@ -213,7 +217,8 @@ impl Session {
             .with_context(|| format!("cannot save the evidence in {}", folder.display()))?;
         self.kept.lock().expect("no run panics").extend(done.kept);
 
-        let history = History::read(&folder.join(HISTORY_FILE))?;
+        let (history, judgement) =
+            judging::judge(&folder.join(HISTORY_FILE), interruption.after(JUDGING_GRACE)).await?;
         runner::write_digests(&folder, &history)?;
         let mut row = Row {
             name: plan.scenario.name.clone(),
@@ -231,7 +236,7 @@ impl Session {
             again: self.again(plan, seed, script.is_some()),
             evidence,
             images: done.images,
-            judgement: quorate_judge::judge(&history),
+            judgement,
         };
         amend(&mut row, &history);
         quorate_report::write_timeline(&self.settings.out, &row, &history)?;

@@ -48,7 +48,7 @@ pub fn all(folder: &Path) {
     interrupt(folder, "as workers join", stopped, ("joining the nodes", 1));
     interrupt(folder, "with a node stopped", stopped, ("wait: 2m", 0));
     interrupt(folder, "with a member paused", "lab: containers, steps: [pause: leader, wait: 2m]", ("wait: 2m", 0));
-    let busy = "lab: containers, workload: {kv: 16, rate: 1000}, steps: [wait: 10s]";
+    let busy = "lab: containers, workload: {kv: 64, rate: 5000}, steps: [wait: 3m]";
     interrupt(folder, "with a long history to report", busy, ("cleaning up", 0));
     run(folder, QUORATE, "lab up");
     interrupt(folder, "with a node of the warm lab stopped", stopped, ("wait: 2m", 0));
