@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use quorate_judge::history::{Event, MemberStatus, Micros, Peer};
-use quorate_lab::{Etcd, Member, Recorder, View, member_status, peer};
+use quorate_lab::{Etcd, Member, Recorder, View, member_status, peer, wait};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -103,7 +103,7 @@ impl Shared {
     /// A member that hangs holds up only its own polls.
     async fn poll_statuses(self: Arc<Self>) {
         let (mut polls, mut under_way) = (JoinSet::new(), HashMap::<String, AbortHandle>::new());
-        let mut ticks = tokio::time::interval(POLL_EVERY);
+        let mut ticks = tokio::time::interval(wait::scaled(POLL_EVERY));
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             ticks.tick().await;
@@ -123,7 +123,11 @@ impl Shared {
 
     async fn poll(self: Arc<Self>, member: Member) {
         let asked = self.recorder.now();
-        let reply = self.etcd.call(&member, POLL_LIMIT, |mut client| async move { client.status().await }).await.ok();
+        let reply = self
+            .etcd
+            .call(&member, wait::scaled(POLL_LIMIT), |mut client| async move { client.status().await })
+            .await
+            .ok();
         let status = reply.as_ref().and_then(member_status);
         self.note(&member.name, asked, status);
     }
@@ -149,7 +153,7 @@ impl Shared {
             let listed = match &source {
                 Some((member, _)) => self
                     .etcd
-                    .call(member, POLL_LIMIT, |mut client| async move { client.member_list().await })
+                    .call(member, wait::scaled(POLL_LIMIT), |mut client| async move { client.member_list().await })
                     .await
                     .ok(),
                 None => None,
@@ -161,7 +165,7 @@ impl Shared {
                     self.recorder.record(Event::Membership { members });
                 }
             }
-            tokio::time::sleep(if listed.is_some() { 6 * POLL_EVERY } else { POLL_EVERY }).await;
+            tokio::time::sleep(wait::scaled(POLL_EVERY) * if listed.is_some() { 6 } else { 1 }).await;
         }
     }
 }

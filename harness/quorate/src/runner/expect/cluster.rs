@@ -19,6 +19,7 @@ use tokio::time::Instant;
 const NO_QUORUM_WINDOW: Duration = Duration::from_secs(3);
 /// etcd's election timeout. A cluster that commits nothing for this long has no working leader.
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
+/// It is scaled, as a slow host that commits fewer would fall ever further behind.
 const WRITE_EVERY: Duration = Duration::from_millis(40);
 /// Outside the workload's prefix, as these calls are not in the history.
 const PROBE_KEY: &str = "/quorate-probe/quorum";
@@ -53,7 +54,9 @@ impl Baseline {
                 bail!("no member among the pods [{}], as {}", states.join(", "), lab.without_members(plan).await?);
             }
             if first_write.get().is_none() {
-                commit(etcd, &members, PATIENCE).await.map_err(|error| anyhow!("no write commit ({error})"))?;
+                commit(etcd, &members, wait::scaled(PATIENCE))
+                    .await
+                    .map_err(|error| anyhow!("no write commit ({error})"))?;
                 first_write.get_or_init(|| recorder.now());
             }
             match count_healthy(etcd, &members, wanted).await {
@@ -76,7 +79,9 @@ impl Baseline {
         let puts: Vec<TxnOp> =
             markers.iter().map(|(key, value)| TxnOp::put(key.as_str(), value.as_str(), None)).collect();
         let written = etcd
-            .call(&members[0], 10 * PATIENCE, |mut client| async move { client.txn(Txn::new().and_then(puts)).await })
+            .call(&members[0], wait::scaled(10 * PATIENCE), |mut client| async move {
+                client.txn(Txn::new().and_then(puts)).await
+            })
             .await;
         let failed = |error: anyhow::Error| Stop::Failed {
             check: "set-up",
@@ -91,7 +96,8 @@ impl Baseline {
 /// A target that ignores the version would otherwise be reported as tested on it.
 async fn check_version(etcd: &Etcd, members: &[Member], wanted: &str) -> Result<()> {
     for member in members {
-        let status = etcd.call(member, 10 * PATIENCE, |mut client| async move { client.status().await }).await?;
+        let status =
+            etcd.call(member, wait::scaled(10 * PATIENCE), |mut client| async move { client.status().await }).await?;
         ensure!(
             status.version() == wanted,
             "{} runs etcd {}, but the scenario asks for {wanted}",
@@ -107,7 +113,7 @@ async fn commit(etcd: &Etcd, members: &[Member], window: Duration) -> Result<()>
     let write = async |member: &Member| {
         etcd.call(member, window, |mut client| async move { client.put(PROBE_KEY, "", None).await }).await
     };
-    let (mut ticks, mut writes) = (tokio::time::interval(WRITE_EVERY), FuturesUnordered::new());
+    let (mut ticks, mut writes) = (tokio::time::interval(wait::scaled(WRITE_EVERY)), FuturesUnordered::new());
     let mut errors: BTreeMap<&str, String> =
         members.iter().map(|member| (member.name.as_str(), "no answer".to_owned())).collect();
     let mut end = std::pin::pin!(tokio::time::sleep(window));
