@@ -1,7 +1,6 @@
-# Emulation is too slow for more nodes, an operator or a workload.
+# Emulation is too slow for more nodes, or for a workload.
 name: emulated/kind
 lab: kind
-target: statefulset
 kind: {config: one-node}
 etcd: {members: 1, tls: mutual}
 workload: none

@@ -101,6 +101,9 @@ impl Plan {
         if !target.supports(scenario.etcd.tls) {
             return skip(format!("does not support `tls: {}`", scenario.etcd.tls), false);
         }
+        if let Some(count) = target.members.count.filter(|count| *count != scenario.etcd.members) {
+            return skip(format!("starts with `members: {count}` only"), false);
+        }
         if let Some(version) = scenario.kind.kubernetes.as_ref().filter(|version| !target.kubernetes.include(version)) {
             return skip(format!("needs Kubernetes {}, not {version}", target.kubernetes), false);
         }

@@ -75,6 +75,7 @@ fn a_run_in_which_everything_is_skipped_is_not_a_pass() {
     let desk = Desk::without_docker();
     desk.run("run operator/bootstrap --set etcd.tls=server").ends(3, &["does not support `tls: server`"]);
     assert_eq!(desk.rows()[0]["verdict"], "skipped");
+    desk.run("run operator/bootstrap --target statefulset --set etcd.members=1").ends(3, &["`members: 3` only"]);
 }
 
 #[test]

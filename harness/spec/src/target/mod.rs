@@ -182,6 +182,8 @@ pub struct Members {
     pub service: String,
     /// The name in a member's certificate. The default is `$(pod).SERVICE.$(namespace).svc`.
     pub host: Option<String>,
+    /// For a target that can start with no other number of them.
+    pub count: Option<usize>,
 }
 
 impl Members {
