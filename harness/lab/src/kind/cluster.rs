@@ -35,7 +35,7 @@ impl Shape {
     }
 
     pub fn key(&self) -> String {
-        let furniture = ["lab/mirror.sh", "lab/agent.yaml", "lab/node-network.sh"].map(crate::embedded::text);
+        let furniture = ["lab/mirror.sh", "lab/agent.yaml", "lab/node-start.sh"].map(crate::embedded::text);
         cache::key(&format!("{}{}{:?}{furniture:?}", self.config.document, self.image.id, self.dns))
     }
 }

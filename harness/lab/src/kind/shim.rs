@@ -31,7 +31,7 @@ pub(super) async fn write(folder: &Path, docker: &Docker, record: &Record, image
     std::os::unix::fs::symlink(std::path::absolute(real)?, folder.join("real-docker"))?;
 
     let own = docker.api.inspect_image(&image.id).await?.config.unwrap_or_default();
-    let first = ["-c", embedded::text("lab/node-network.sh"), "node-network"].map(str::to_owned);
+    let first = ["-c", embedded::text("lab/node-start.sh"), "node-start"].map(str::to_owned);
     write_words(
         &folder.join("command"),
         first.into_iter().chain([own.entrypoint, own.cmd].into_iter().flatten().flatten()),
