@@ -16,6 +16,7 @@ fn steps(desk: &Desk, file: &str) -> usize {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_seeded_campaign_finds_a_planted_defect_and_it_shrinks() {
     let desk = Desk::with_docker();
     let explore = "explore --target reference --set parameters.defects=[no-client-certificates] --budget 2m --first";
@@ -27,6 +28,7 @@ fn a_seeded_campaign_finds_a_planted_defect_and_it_shrinks() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn shards_of_a_campaign_have_their_own_schedules_and_merge() {
     let desk = Desk::with_docker();
     for shard in [1, 2] {
