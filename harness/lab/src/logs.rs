@@ -116,7 +116,7 @@ impl Logs {
             || (log.lines <= MOST_NOTABLE_LINES && NOTABLE.is_match(line))
             || VITAL.is_match(line)
         {
-            let (source, file) = (source.to_owned(), Self::file_of(source));
+            let (source, file) = (source.into(), Self::file_of(source).into());
             self.recorder.record_at(at, Event::Log { source, role, file, line: line.to_owned() });
         }
     }

@@ -29,7 +29,8 @@ pub(crate) fn conceal_in(event: &mut Event) {
     match event {
         Event::Corefile { text, .. } => *text = CREDENTIALS.replace_all(text, "$1(concealed)").into_owned(),
         Event::StepEnded { outcome: StepOutcome::Failed { expected, saw, .. }, .. } => {
-            [expected, saw].into_iter().for_each(hide)
+            *expected = conceal(expected).into();
+            hide(saw);
         }
         Event::StepEnded { outcome: StepOutcome::Broke { error: text }, .. }
         | Event::StepStarted { text, .. }

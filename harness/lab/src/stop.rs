@@ -29,7 +29,7 @@ impl From<&Stop> for StepOutcome {
     fn from(stop: &Stop) -> Self {
         match stop {
             Stop::Failed { check, expected, saw, timed } => {
-                Self::Failed { check: (*check).to_owned(), expected: expected.clone(), saw: saw.clone(), timed: *timed }
+                Self::Failed { check: (*check).into(), expected: expected.into(), saw: saw.clone(), timed: *timed }
             }
             Stop::Broke(error) => Self::Broke { error: crate::error_text(error) },
         }

@@ -145,7 +145,7 @@ impl Evidence {
                 _ => None,
             })
             .collect();
-        let is_provoked = |member: &String, at: Micros| {
+        let is_provoked = |member: &str, at: Micros| {
             provocations.iter().any(|(probed, when)| *probed == member && when.abs_diff(at) < SECOND / 2)
         };
         for record in run.observations.iter().rev() {

@@ -137,7 +137,7 @@ fn pages<'r, 'a>(run: &'r Run<'a>) -> Vec<Page<'r, 'a>> {
         .unusual()
         .map(|(_, call)| call)
         .filter(|call| call.read_back && call.quorum_read && call.epoch == run.epochs.len() - 1);
-    let page = |call: &'r Call<'a>| match (call.request, call.reply()?.results.as_slice()) {
+    let page = |call: &'r Call<'a>| match (call.request, &call.reply()?.results[..]) {
         (Request::Op(op), [OpResult::Range { kvs, more }]) => Some(Page { call, span: Span::of(op), kvs, more: *more }),
         _ => None,
     };

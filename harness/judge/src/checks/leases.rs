@@ -129,7 +129,7 @@ impl<'r, 'a> Lease<'r, 'a> {
                     if let Request::Grant { .. } = request {
                         self.grant = Some(call);
                     }
-                    let ttl = (ttl as Micros).saturating_mul(SECOND);
+                    let ttl = Micros::from(ttl) * SECOND;
                     self.ttl = self.ttl.max(ttl);
                     let until = call.invoked.saturating_add(ttl);
                     if terms.was_behind(call) {

@@ -7,12 +7,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "kebab-case")]
 pub enum Request {
     Op(Op),
-    /// Runs `then` if every comparison holds, and `otherwise` if not.
-    Txn {
-        when: Vec<Compare>,
-        then: Vec<Op>,
-        otherwise: Vec<Op>,
-    },
+    Txn(Box<Txn>),
     Compact {
         revision: i64,
     },
@@ -27,6 +22,20 @@ pub enum Request {
     Revoke {
         lease: i64,
     },
+}
+
+impl Request {
+    pub fn txn(when: Vec<Compare>, then: Vec<Op>, otherwise: Vec<Op>) -> Self {
+        Self::Txn(Box::new(Txn { when: when.into(), then: then.into(), otherwise: otherwise.into() }))
+    }
+}
+
+/// Runs `then` if every comparison holds, and `otherwise` if not.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Txn {
+    pub when: Box<[Compare]>,
+    pub then: Box<[Op]>,
+    pub otherwise: Box<[Op]>,
 }
 
 /// `end` is exclusive; without it the operation covers `key` alone.
@@ -81,17 +90,17 @@ pub struct Reply {
     /// Whether a transaction's comparisons held. True for any other request.
     pub succeeded: bool,
     /// One for each operation that ran.
-    pub results: Vec<OpResult>,
+    pub results: Box<[OpResult]>,
     /// For a grant or keep-alive, the seconds that etcd promised. 0 means that the lease is gone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ttl: Option<i64>,
+    pub ttl: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum OpResult {
     Put,
-    Range { kvs: Vec<KeyValue>, more: bool },
+    Range { kvs: Box<[KeyValue]>, more: bool },
     Delete { deleted: i64 },
 }
 

@@ -72,7 +72,9 @@ pub struct Record {
     pub event: Event,
 }
 
-/// Every record is as large as the largest of these, so the large and rare ones are boxed.
+// A long history is mostly records, each as large as the largest event. Box what would make them larger.
+const _: () = assert!(size_of::<Record>() <= 72);
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Event {
@@ -136,7 +138,7 @@ pub enum Event {
     FaultInjected {
         fault: u32,
         step: usize,
-        kind: String,
+        kind: Text,
         members: Vec<String>,
     },
     /// What showed that the fault took effect, or that it did not.
@@ -203,15 +205,15 @@ pub enum Event {
         cordoned: bool,
     },
     KubeEvent {
-        object: String,
-        reason: String,
+        object: Text,
+        reason: Text,
         message: String,
     },
     /// One line of output. `source` is the member's, pod's or program's name, and `file` its log in the evidence folder.
     Log {
-        source: String,
+        source: Text,
         role: Role,
-        file: String,
+        file: Text,
         line: String,
     },
     /// How the host treated the harness in the half second up to `at`: how late its timer woke, and how many times
@@ -239,8 +241,8 @@ pub enum StepOutcome {
     /// The system did not do as expected. `timed` means that a slow host could explain it. `check` is the name by which
     /// `must-fail` refers to it, such as `quorum` or `set-up`.
     Failed {
-        check: String,
-        expected: String,
+        check: Text,
+        expected: Text,
         saw: String,
         timed: bool,
     },

@@ -15,9 +15,9 @@ impl Texts {
                 self.all([member]);
                 match request {
                     Request::Op(op) => self.op(op),
-                    Request::Txn { when, then, otherwise } => {
-                        self.all(when.iter_mut().map(|compare| &mut compare.key));
-                        then.iter_mut().chain(otherwise).for_each(|op| self.op(op));
+                    Request::Txn(txn) => {
+                        self.all(txn.when.iter_mut().map(|compare| &mut compare.key));
+                        txn.then.iter_mut().chain(&mut txn.otherwise).for_each(|op| self.op(op));
                     }
                     _ => {}
                 }
@@ -32,6 +32,7 @@ impl Texts {
             Event::WatchReply { reply: WatchReply::Events(events), .. } => {
                 self.all(events.iter_mut().flat_map(|event| event.value.iter_mut().chain([&mut event.key])));
             }
+            Event::Log { source, file, .. } => self.all([source, file]),
             _ => {}
         }
     }

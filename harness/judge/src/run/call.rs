@@ -205,7 +205,7 @@ impl<'a> Call<'a> {
 
     pub fn compares(&self) -> &'a [Compare] {
         match self.request {
-            Request::Txn { when, .. } => when,
+            Request::Txn(txn) => &txn.when,
             _ => &[],
         }
     }
@@ -214,8 +214,8 @@ impl<'a> Call<'a> {
     pub fn ops(&self, held: bool) -> &'a [Op] {
         match self.request {
             Request::Op(op) if held => std::slice::from_ref(op),
-            Request::Txn { then, .. } if held => then,
-            Request::Txn { otherwise, .. } => otherwise,
+            Request::Txn(txn) if held => &txn.then,
+            Request::Txn(txn) => &txn.otherwise,
             _ => &[],
         }
     }
@@ -223,7 +223,7 @@ impl<'a> Call<'a> {
     /// Every key and value in the reply.
     pub fn seen(&self) -> impl Iterator<Item = &'a KeyValue> + use<'a> {
         self.reply().into_iter().flat_map(|reply| &reply.results).flat_map(|result| match result {
-            OpResult::Range { kvs, .. } => kvs.as_slice(),
+            OpResult::Range { kvs, .. } => &kvs[..],
             _ => &[],
         })
     }
@@ -234,7 +234,7 @@ impl fmt::Display for Call<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let what = match self.request {
             Request::Op(op) => describe(op),
-            Request::Txn { then, .. } => format!("txn: {}", then.iter().map(describe).collect::<Vec<_>>().join(", ")),
+            Request::Txn(txn) => format!("txn: {}", txn.then.iter().map(describe).collect::<Vec<_>>().join(", ")),
             Request::Compact { revision } => format!("compact to {revision}"),
             Request::Grant { lease, .. } => format!("grant lease {lease}"),
             Request::KeepAlive { lease } => format!("keep lease {lease} alive"),

@@ -103,7 +103,7 @@ pub(crate) enum Plain<'a> {
 impl<'a> Plain<'a> {
     /// `None` for any other call, and for a reply that is misshapen in any way.
     pub(super) fn of(request: &'a Request, reply: &'a Reply, keys: &mut Keys<'a>) -> Option<Plain<'a>> {
-        let (Request::Op(op), [result], true) = (request, reply.results.as_slice(), reply.succeeded) else {
+        let (Request::Op(op), [result], true) = (request, &reply.results[..], reply.succeeded) else {
             return None;
         };
         match (op, result) {
@@ -113,7 +113,7 @@ impl<'a> Plain<'a> {
             (Op::Range { key, end: None, .. }, OpResult::Range { kvs, more: false })
                 if key.starts_with(WORKLOAD_PREFIX) =>
             {
-                let found = match kvs.as_slice() {
+                let found = match &kvs[..] {
                     [] => None,
                     [kv] if kv.key == *key => Some((Value::of(&kv.value), kv.mod_revision)),
                     _ => return None,

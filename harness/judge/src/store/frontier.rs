@@ -31,26 +31,29 @@ impl Frontier {
     pub fn of(run: &Run, epoch: usize, watches: &[Coverage]) -> Frontier {
         let answers = run.answers.iter();
         let answers = answers.filter(|answer| run.epochs.len() == 1 || run.calls[answer.call as usize].epoch == epoch);
-        let mut sightings = advances(answers.map(|answer| Sighting {
+        let by_calls = Frontier(advances(answers.map(|answer| Sighting {
             at: answer.at,
             revision: answer.revision,
             source: Source::Call(answer.call),
-        }));
-        if watches.is_empty() {
-            return Frontier(sightings);
-        }
+        })));
+        let mut by_watches = Vec::new();
         for coverage in watches.iter().filter(|coverage| run.watches[coverage.watch].epoch == epoch) {
             let watch = coverage.watch as u32;
-            sightings.extend(run.watches[coverage.watch].replies.iter().filter_map(|&(at, reply)| {
+            by_watches.extend(run.watches[coverage.watch].replies.iter().filter_map(|&(at, reply)| {
                 let (revision, source) = match reply {
                     WatchReply::Events(events) => (events.last()?.revision, Source::Event(watch)),
                     WatchReply::Progress { revision } => (*revision, Source::Progress(watch)),
                     WatchReply::Compacted { revision } => (*revision, Source::Compaction(watch)),
                     WatchReply::Created { .. } | WatchReply::Closed { .. } => return None,
                 };
-                Some(Sighting { at, revision, source })
+                (by_calls.before(at) < Some(revision)).then_some(Sighting { at, revision, source })
             }));
         }
+        if by_watches.is_empty() {
+            return by_calls;
+        }
+        let Frontier(mut sightings) = by_calls;
+        sightings.extend(by_watches);
         sightings.sort_by_key(|sighting| sighting.at);
         Frontier(advances(sightings.into_iter()))
     }

@@ -34,12 +34,16 @@ pub fn corrupt(history: &mut History, random: &mut ChaCha8Rng) {
         (2, _) => *at = invoke.at,
         (3, _) => invoke.at = *at,
         (4, Outcome::Ok(reply)) => reply.revision += nudge,
-        (5, _) if let Event::Invoke { request: Request::Txn { when, .. }, .. } = &mut invoke.event => {
-            when[0].mod_revision = if nudge == 2 { 0 } else { (when[0].mod_revision + nudge).max(0) };
+        (5, _) if let Event::Invoke { request: Request::Txn(txn), .. } = &mut invoke.event => {
+            txn.when[0].mod_revision = if nudge == 2 { 0 } else { (txn.when[0].mod_revision + nudge).max(0) };
         }
         (_, Outcome::Ok(reply)) => match reply.results.last_mut() {
             Some(OpResult::Delete { deleted }) => *deleted = (*deleted + nudge.signum()).max(0),
-            Some(OpResult::Range { kvs, more }) => corrupt_range(kvs, more, &seen, random),
+            Some(OpResult::Range { kvs, more }) => {
+                let mut changed = kvs.to_vec();
+                corrupt_range(&mut changed, more, &seen, random);
+                *kvs = changed.into();
+            }
             Some(OpResult::Put) | None => reply.revision += nudge,
         },
     }

@@ -69,7 +69,7 @@ fn a_write_that_was_never_sent_must_not_be_seen() {
 #[test]
 fn half_a_transaction_is_not_linearizable() {
     let mut script = three_keys();
-    let request = Request::Txn { when: vec![], then: vec![put("a", "a2", 0), put("b", "b2", 0)], otherwise: vec![] };
+    let request = Request::txn(vec![], vec![put("a", "a2", 0), put("b", "b2", 0)], vec![]);
     script
         .call(request, 1, Outcome::Unknown { error: "timed out".to_owned() })
         .list(5, &[("a", "a2", 5), ABC[1], ABC[2]]);
@@ -82,7 +82,7 @@ fn two_swaps_from_one_revision_cannot_both_succeed() {
     for (value, revision) in [("a2", 5), ("a3", 6)] {
         let when = vec![Compare { key: "/quorate/a".into(), mod_revision: 2 }];
         let outcome = Outcome::Ok(script.reply(revision, vec![OpResult::Put]));
-        script.call(Request::Txn { when, then: vec![put("a", value, 0)], otherwise: vec![] }, 1, outcome);
+        script.call(Request::txn(when, vec![put("a", value, 0)], vec![]), 1, outcome);
     }
     assert_eq!(linearizability(&script).1, "a transaction went ahead on a false comparison");
 }

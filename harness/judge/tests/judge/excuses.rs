@@ -60,10 +60,8 @@ fn another_value_is_excused_only_if_an_unknown_write_put_it_there_later() {
 
 #[test]
 fn a_missing_key_is_excused_only_by_a_removal_that_could_apply_to_it() {
-    let guarded = |key: &str, mod_revision| Request::Txn {
-        when: vec![Compare { key: format!("/quorate/{key}").into(), mod_revision }],
-        then: vec![delete("c")],
-        otherwise: vec![],
+    let guarded = |key: &str, mod_revision| {
+        Request::txn(vec![Compare { key: format!("/quorate/{key}").into(), mod_revision }], vec![delete("c")], vec![])
     };
     let after = |requests: &[Request]| {
         let mut script = three_keys();
@@ -84,7 +82,7 @@ fn a_missing_key_is_excused_only_by_a_removal_that_could_apply_to_it() {
     let rewritten = |guard| after(&[Request::Op(put("c", "c2", 0)), guard]);
     assert_eq!([guarded("c", 5), guarded("c", 3)].map(rewritten), [Pass, Fail]);
     let when = vec![Compare { key: "/quorate/b".into(), mod_revision: 5 }];
-    assert_eq!(rewritten(Request::Txn { when, then: vec![delete("b")], otherwise: vec![] }), Fail);
+    assert_eq!(rewritten(Request::txn(when, vec![delete("b")], vec![])), Fail);
     assert_eq!(of("durability", three_keys().op(put("c", "c2", 7), 5, OpResult::Put).read_back(6, &ABC[..2])), Pass);
     let emptied =
         |kvs| of("durability", three_keys().op(range("b", "d"), 5, OpResult::Delete { deleted: 2 }).read_back(5, kvs));

@@ -48,6 +48,19 @@ fn hashes_that_cannot_be_compared_do_not_pass() {
 }
 
 #[test]
+fn a_member_that_is_silent_at_the_end_is_named() {
+    let names = ["etcd-0", "etcd-1", "etcd-2"];
+    let peer = |name: &str| Peer { id: 1, name: name.to_owned(), peer_urls: Vec::new(), learner: false };
+    let mut script = Script::new();
+    for name in names {
+        script.event(Event::Status { member: name.to_owned(), status: None });
+    }
+    script.event(Event::Membership { members: names.map(peer).into() });
+    let judgement = script.event(settled("etcd-0", 9, true)).event(settled("etcd-1", 9, true)).judge();
+    assert!(check(&judgement, "members-agree").summary.ends_with("matched; etcd-2 did not answer"));
+}
+
+#[test]
 fn a_member_outside_the_quorum_passes_only_at_the_target() {
     let outside = |revision| settled("etcd-2", revision, false);
     assert_eq!(agreement(&[outside(1)]), Verdict::Inconclusive);

@@ -33,9 +33,10 @@ impl Store {
     fn run(&self, request: &Request, revision: i64) -> Option<(Store, bool, Vec<OpResult>)> {
         let (held, ops) = match request {
             Request::Op(op) => (true, std::slice::from_ref(op)),
-            Request::Txn { when, then, otherwise } => {
+            Request::Txn(txn) => {
+                let Txn { when, then, otherwise } = &**txn;
                 let held = when.iter().all(|is| self.keys.get(&is.key).map_or(0, |kv| kv.1) == is.mod_revision);
-                (held, if held { then.as_slice() } else { otherwise })
+                (held, if held { &then[..] } else { otherwise })
             }
             _ => return None,
         };
@@ -60,7 +61,7 @@ impl Store {
                         .collect();
                     let more = *limit > 0 && kvs.len() > *limit as usize;
                     kvs.truncate(if more { *limit as usize } else { kvs.len() });
-                    OpResult::Range { kvs, more }
+                    OpResult::Range { kvs: kvs.into(), more }
                 }
             });
         }
@@ -75,7 +76,7 @@ impl Store {
                 let in_order = reply.revision >= self.revision + i64::from(wrote(reply));
                 let run = self.run(request, reply.revision);
                 let agreed =
-                    run.filter(|(_, held, results)| in_order && *held == reply.succeeded && *results == reply.results);
+                    run.filter(|(_, held, results)| in_order && *held == reply.succeeded && *results == *reply.results);
                 agreed.map(|(next, ..)| next).into_iter().collect()
             }
             Step::Unknown(request, free) => {
@@ -136,7 +137,7 @@ fn operations(history: &History) -> Vec<Operation<Etcd>> {
         let Event::Invoke { call, request, .. } = &record.event else { continue };
         let ops = match request {
             Request::Op(op) => std::slice::from_ref(op),
-            Request::Txn { then, .. } => then,
+            Request::Txn(txn) => &txn.then,
             _ => continue,
         };
         leases.extend(

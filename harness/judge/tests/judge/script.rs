@@ -90,7 +90,7 @@ impl Script {
     }
 
     pub fn reply(&self, revision: i64, results: Vec<OpResult>) -> Reply {
-        Reply { cluster: self.cluster, revision, succeeded: true, results, ttl: None }
+        Reply { cluster: self.cluster, revision, succeeded: true, results: results.into(), ttl: None }
     }
 
     pub fn op(&mut self, op: Op, revision: i64, result: OpResult) -> &mut Script {
@@ -113,7 +113,7 @@ impl Script {
         self.event(Event::WorkloadStopped).list(revision, kvs)
     }
 
-    pub fn lease(&mut self, request: Request, ttl: Option<i64>) -> &mut Script {
+    pub fn lease(&mut self, request: Request, ttl: Option<u32>) -> &mut Script {
         self.call(request, 1, Outcome::Ok(Reply { ttl, ..self.reply(1, Vec::new()) }))
     }
 
@@ -148,11 +148,16 @@ impl Script {
     }
 
     pub fn log(&mut self, source: &str, role: Role, line: &str) -> &mut Script {
-        self.event(Event::Log { source: source.to_owned(), role, file: format!("{source}.log"), line: line.to_owned() })
+        self.event(Event::Log {
+            source: source.into(),
+            role,
+            file: format!("{source}.log").into(),
+            line: line.to_owned(),
+        })
     }
 
     pub fn inject(&mut self, fault: u32, kind: &str, members: &[&str]) -> &mut Script {
-        let (kind, members) = (kind.to_owned(), members.iter().map(|member| member.to_string()).collect());
+        let (kind, members) = (kind.into(), members.iter().map(|member| member.to_string()).collect());
         self.event(Event::FaultInjected { fault, step: 0, kind, members });
         self.event(Event::FaultProof { fault, effective: true, evidence: "seen".to_owned() })
     }
@@ -172,7 +177,7 @@ impl Script {
     }
 
     pub fn fail(&mut self, until: u64, saw: &str) -> &mut Script {
-        let (check, expected, saw) = ("quorum".to_owned(), "a quorum".to_owned(), saw.to_owned());
+        let (check, expected, saw) = ("quorum".into(), "a quorum".into(), saw.to_owned());
         self.step(until, StepOutcome::Failed { check, expected, saw, timed: true })
     }
 

@@ -36,8 +36,7 @@ fn only_severe_starvation_during_a_timed_step_excuses_it() {
     assert_eq!(verdict(5000, Event::Host { late: 0, slowdown: 6.0 }), Inconclusive);
     assert_eq!(verdict(5000, Event::Host { late: 300_000, slowdown: 3.0 }), Fail);
     assert_eq!(verdict(2000, STARVED), Fail);
-    let untimed =
-        StepOutcome::Failed { check: "get".to_owned(), expected: "1".to_owned(), saw: "2".to_owned(), timed: false };
+    let untimed = StepOutcome::Failed { check: "get".into(), expected: "1".into(), saw: "2".to_owned(), timed: false };
     assert_eq!(Script::new().at(500).event(STARVED).at(0).step(1000, untimed).judge().verdict, Fail);
 }
 
@@ -60,7 +59,7 @@ fn a_broken_lab_excuses_only_later_steps() {
 fn a_fault_counts_only_with_proof() {
     let mut script = Script::new();
     script
-        .event(Event::FaultInjected { fault: 1, step: 0, kind: "kill".to_owned(), members: vec![] })
+        .event(Event::FaultInjected { fault: 1, step: 0, kind: "kill".into(), members: vec![] })
         .step(10, StepOutcome::Done);
     assert_eq!(script.judge().reason.unwrap(), "nothing shows that the fault `kill` took effect");
     script.event(Event::FaultProof { fault: 1, effective: false, evidence: "it still answers".to_owned() });

@@ -277,11 +277,7 @@ fn a_promised_lease_must_be_found() {
     let denied = |at, request: &Request| {
         summary(leased().at(at).call(request.clone(), 1, refusal("etcdserver: requested lease not found")), "leases")
     };
-    let txn = |other| Request::Txn {
-        when: Vec::new(),
-        then: vec![put("l", "l1", 7)],
-        otherwise: vec![put("m", "m1", other)],
-    };
+    let txn = |other| Request::txn(Vec::new(), vec![put("l", "l1", 7)], vec![put("m", "m1", other)]);
     for request in [Request::Op(put("l", "l1", 7)), txn(0), Request::Revoke { lease: 7 }] {
         assert_eq!(denied(500, &request), "lease 7 ended before its time");
         assert_eq!(denied(5100, &request), "pass");

@@ -97,7 +97,7 @@ impl Faults {
         self.count += 1;
         let (fault, step, members) =
             (self.count, self.step, members.iter().map(|member| member.name.clone()).collect());
-        self.moment = lab.recorder.record(Event::FaultInjected { fault, step, kind: kind.to_owned(), members });
+        self.moment = lab.recorder.record(Event::FaultInjected { fault, step, kind: kind.into(), members });
         fault
     }
 

@@ -79,7 +79,7 @@ impl Watcher {
             let about = event.involved_object;
             let object = format!("{}/{}", about.kind.unwrap_or_default(), about.name.unwrap_or_default());
             let (reason, message) = (event.reason.unwrap_or_default(), event.message.unwrap_or_default());
-            self.recorder.record(Event::KubeEvent { object, reason, message });
+            self.recorder.record(Event::KubeEvent { object: object.into(), reason: reason.into(), message });
         })
         .await;
     }

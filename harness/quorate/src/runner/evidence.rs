@@ -28,7 +28,7 @@ pub(super) fn clear(folder: &Path) -> Result<()> {
     let logs = records
         .flatten()
         .filter_map(|record| if let Event::Log { file, .. } = record.event { Some(file) } else { None });
-    let logs = logs.map(|log| Path::new("logs").join(Path::new(&log).file_name().unwrap_or_default()));
+    let logs = logs.map(|log| Path::new("logs").join(Path::new(&*log).file_name().unwrap_or_default()));
     for file in logs.chain([EVENTS_FILE, COREFILE].map(Into::into)).collect::<std::collections::BTreeSet<_>>() {
         let _ = fs::remove_file(folder.join(file));
     }

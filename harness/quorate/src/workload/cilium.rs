@@ -43,20 +43,15 @@ async fn live(caller: &mut Caller, lease: i64, life: Duration) {
             (0, None) => {
                 let lock = Text::from(format!("{PREFIX}locks/{}", caller.random.random_range(0..2)));
                 let when = vec![Compare { key: lock.clone(), mod_revision: 0 }];
-                let reply = caller
-                    .call(Request::Txn {
-                        when,
-                        then: vec![caller.put(lock.clone(), lease)],
-                        otherwise: vec![get(&lock)],
-                    })
-                    .await;
+                let reply =
+                    caller.call(Request::txn(when, vec![caller.put(lock.clone(), lease)], vec![get(&lock)])).await;
                 held = reply
                     .filter(|reply| reply.succeeded)
                     .map(|reply| Compare { key: lock, mod_revision: reply.revision });
             }
             (0, Some(lock)) => {
                 let then = vec![Op::Delete { key: lock.key.clone(), end: None }];
-                caller.call(Request::Txn { when: vec![lock], then, otherwise: Vec::new() }).await;
+                caller.call(Request::txn(vec![lock], then, Vec::new())).await;
             }
             (choice, still) => {
                 held = still;

@@ -37,7 +37,7 @@ async fn change(caller: &mut Caller, versions: &mut HashMap<Text, i64>) -> Optio
     let deletes = caller.random.random_bool(0.2) && known > 0;
     let write = if deletes { Op::Delete { key: key.clone(), end: None } } else { caller.put(key.clone(), 0) };
     let when = vec![Compare { key: key.clone(), mod_revision: known }];
-    let reply = caller.call(Request::Txn { when, then: vec![write], otherwise: vec![get(&key)] }).await?;
+    let reply = caller.call(Request::txn(when, vec![write], vec![get(&key)])).await?;
     let now = if reply.succeeded {
         (!deletes).then_some(reply.revision)
     } else {

@@ -28,14 +28,8 @@ pub(super) async fn run(mut caller: Caller, serializable: bool) {
             40..65 => Request::Op(caller.put(this, 0)),
             65..72 => Request::Op(Op::Delete { key: this, end: None }),
             72..75 => Request::Op(Op::Delete { key: this, end }),
-            75..90 => {
-                Request::Txn { when: vec![unchanged], otherwise: vec![get(&this)], then: vec![caller.put(this, 0)] }
-            }
-            _ => Request::Txn {
-                when: Vec::new(),
-                then: vec![get(&this), caller.put(this, 0), caller.put(other, 0)],
-                otherwise: Vec::new(),
-            },
+            75..90 => Request::txn(vec![unchanged], vec![caller.put(this.clone(), 0)], vec![get(&this)]),
+            _ => Request::txn(Vec::new(), vec![get(&this), caller.put(this, 0), caller.put(other, 0)], Vec::new()),
         };
         if let Some(reply) = caller.call(request).await {
             seen.extend(keys_read(&reply).map(|kv| (kv.key.clone(), kv.mod_revision)));

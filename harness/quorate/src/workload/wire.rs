@@ -10,13 +10,13 @@ pub(super) fn text(bytes: &[u8]) -> Text {
     String::from_utf8_lossy(bytes).into()
 }
 
-fn reply(header: Option<&ResponseHeader>, results: Vec<OpResult>) -> Result<Reply, Error> {
+fn reply(header: Option<&ResponseHeader>, results: Box<[OpResult]>) -> Result<Reply, Error> {
     let header = header.ok_or_else(|| Error::InvalidArgs("the reply has no header".to_owned()))?;
     Ok(Reply { cluster: header.cluster_id(), revision: header.revision(), succeeded: true, results, ttl: None })
 }
 
 fn lease_reply(header: Option<&ResponseHeader>, ttl: i64) -> Result<Reply, Error> {
-    Ok(Reply { ttl: Some(ttl.max(0)), ..reply(header, Vec::new())? })
+    Ok(Reply { ttl: Some(ttl.max(0).try_into().unwrap_or(u32::MAX)), ..reply(header, [].into())? })
 }
 
 fn range(response: &GetResponse) -> OpResult {
@@ -41,7 +41,7 @@ fn delete_options(end: Option<Text>) -> Option<DeleteOptions> {
     Some(DeleteOptions::new().with_range(end.as_deref().unwrap_or_default()))
 }
 
-fn branch(ops: Vec<Op>) -> Vec<TxnOp> {
+fn branch(ops: Box<[Op]>) -> Vec<TxnOp> {
     let convert = |op: Op| match op {
         Op::Put { key, value, lease } => TxnOp::put(&*key, &*value, put_options(lease)),
         Op::Range { key, end, limit, serializable } => TxnOp::get(&*key, get_options(end, limit, serializable)),
@@ -53,22 +53,24 @@ fn branch(ops: Vec<Op>) -> Vec<TxnOp> {
 pub(super) async fn send(mut client: Client, request: Request) -> Result<Reply, Error> {
     match request {
         Request::Op(Op::Put { key, value, lease }) => {
-            reply(client.put(&*key, &*value, put_options(lease)).await?.header(), vec![OpResult::Put])
+            reply(client.put(&*key, &*value, put_options(lease)).await?.header(), [OpResult::Put].into())
         }
         Request::Op(Op::Range { key, end, limit, serializable }) => {
             let response = client.get(&*key, get_options(end, limit, serializable)).await?;
-            reply(response.header(), vec![range(&response)])
+            reply(response.header(), [range(&response)].into())
         }
         Request::Op(Op::Delete { key, end }) => {
             let response = client.delete(&*key, delete_options(end)).await?;
-            reply(response.header(), vec![OpResult::Delete { deleted: response.deleted() }])
+            reply(response.header(), [OpResult::Delete { deleted: response.deleted() }].into())
         }
-        Request::Txn { when, then, otherwise } => {
-            let when: Vec<_> = when
-                .into_iter()
+        Request::Txn(txn) => {
+            let when: Vec<_> = txn
+                .when
+                .iter()
                 .map(|guard| etcd_client::Compare::mod_revision(&*guard.key, CompareOp::Equal, guard.mod_revision))
                 .collect();
-            let response = client.txn(Txn::new().when(when).and_then(branch(then)).or_else(branch(otherwise))).await?;
+            let response =
+                client.txn(Txn::new().when(when).and_then(branch(txn.then)).or_else(branch(txn.otherwise))).await?;
             let results = response.op_responses().into_iter().filter_map(|result| match result {
                 TxnOpResponse::Put(_) => Some(OpResult::Put),
                 TxnOpResponse::Get(response) => Some(range(&response)),
@@ -77,12 +79,12 @@ pub(super) async fn send(mut client: Client, request: Request) -> Result<Reply, 
             });
             Ok(Reply { succeeded: response.succeeded(), ..reply(response.header(), results.collect())? })
         }
-        Request::Compact { revision } => reply(client.compact(revision, None).await?.header(), Vec::new()),
+        Request::Compact { revision } => reply(client.compact(revision, None).await?.header(), [].into()),
         Request::Grant { lease, ttl } => {
             let response = client.lease_grant(ttl, Some(LeaseGrantOptions::new().with_id(lease))).await?;
             lease_reply(response.header(), response.ttl())
         }
-        Request::Revoke { lease } => reply(client.lease_revoke(lease).await?.header(), Vec::new()),
+        Request::Revoke { lease } => reply(client.lease_revoke(lease).await?.header(), [].into()),
         Request::KeepAlive { lease } => keep_alive(client, lease).await,
     }
 }

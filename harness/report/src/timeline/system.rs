@@ -85,7 +85,7 @@ pub(super) fn surroundings(history: &History, end: Micros) -> Vec<Lane> {
                 nodes.enter(name, Item::new(at, look, state), end);
             }
             Event::KubeEvent { object, reason, message } => {
-                events.add("events", Item::new(at, Look::Plain, reason).details([object, message]))
+                events.add("events", Item::new(at, Look::Plain, reason).details([object.as_str(), message]))
             }
             Event::Dns(probe) => {
                 dns.add(&format!("{} {}", probe.kind, probe.member.as_ref().unwrap_or(&probe.name)), lookup(at, probe))

@@ -115,7 +115,7 @@ fn a_day_of_noisy_events_stays_under_five_mebibytes() {
     let noise = "<".repeat(1000);
     let records = (0..8000).flat_map(|tick| {
         let events = [
-            Event::KubeEvent { object: noise.clone(), reason: noise.clone(), message: noise.clone() },
+            Event::KubeEvent { object: (&noise).into(), reason: (&noise).into(), message: noise.clone() },
             Event::Node { name: format!("node-{tick}"), ready: true, cordoned: false },
             log("etcd-0", "logs/etcd-0.log", &noise),
             invoke(tick, "etcd-0"),

@@ -49,7 +49,7 @@ impl Simulation {
                     Op::Delete { key: second.clone(), end: None },
                     list,
                 ];
-                Request::Txn { when: vec![self.guard(&second)], then, otherwise: vec![self.put(second, 0)] }
+                Request::txn(vec![self.guard(&second)], then, vec![self.put(second, 0)])
             }
             13 if self.random.random_bool(0.02) => Request::Compact { revision: 1 },
             13 => Request::Op(self.put(Text::from(format!("/quorate/pulse/{:08}", self.calls)), 0)),
@@ -70,7 +70,7 @@ impl Simulation {
             4 => Request::Op(self.put(own, lease)),
             5 => {
                 let (when, otherwise) = (vec![Compare { key: key.clone(), mod_revision: 0 }], vec![get(key.clone())]);
-                Request::Txn { when, then: vec![self.put(key, lease)], otherwise }
+                Request::txn(when, vec![self.put(key, lease)], otherwise)
             }
             6 | 7 => {
                 let (key, end) = ("/quorate/lease/".into(), Some("/quorate/lease0".into()));
@@ -97,6 +97,6 @@ impl Simulation {
     /// As kube-apiserver does: on a conflict, read the key.
     fn guarded(&mut self, keys: &[Text], then: Vec<Op>) -> Request {
         let when = keys.iter().map(|key| self.guard(key)).collect();
-        Request::Txn { when, then, otherwise: vec![get(keys[0].clone())] }
+        Request::txn(when, then, vec![get(keys[0].clone())])
     }
 }

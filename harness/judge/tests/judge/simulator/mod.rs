@@ -233,7 +233,7 @@ impl Simulation {
             let request = Request::Op(Op::Range { key, end: Some("/quorate0".into()), limit, serializable: false });
             let (call, outcome) = (self.calls, self.apply(&request));
             if let Outcome::Ok(Reply { results, .. }) = &outcome
-                && let [OpResult::Range { kvs, more: true }] = results.as_slice()
+                && let [OpResult::Range { kvs, more: true }] = &results[..]
             {
                 next = kvs.last().map(|kv| format!("{}\0", kv.key).into());
             }

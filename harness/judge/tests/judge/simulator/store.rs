@@ -27,7 +27,8 @@ impl Store {
         let not_found = || Outcome::Unknown { error: "etcdserver: requested lease not found".into() };
         let ops = match request {
             Request::Op(op) => std::slice::from_ref(op),
-            Request::Txn { when, then, otherwise } => {
+            Request::Txn(txn) => {
+                let Txn { when, then, otherwise } = &**txn;
                 let revision = |key| self.keys.get(key).map_or(0, |(kv, _)| kv.mod_revision);
                 reply.succeeded = when.iter().all(|compare| revision(&compare.key) == compare.mod_revision);
                 if reply.succeeded { then } else { otherwise }
@@ -38,7 +39,7 @@ impl Store {
             }
             Request::Grant { lease, .. } | Request::KeepAlive { lease } => {
                 self.leases.insert(*lease, now + TTL as Micros * 1_000_000);
-                reply.ttl = Some(TTL);
+                reply.ttl = Some(TTL as u32);
                 &[]
             }
             Request::Revoke { lease } if !self.leases.contains_key(lease) => return not_found(),
@@ -68,8 +69,7 @@ impl Store {
             Op::Range { key, end, limit, .. } => {
                 let mut found = self.range(key, end);
                 let kvs = found.by_ref().take(if *limit == 0 { usize::MAX } else { *limit as usize });
-                let mut kvs: Vec<_> = kvs.cloned().collect();
-                kvs.shrink_to_fit();
+                let kvs = kvs.cloned().collect();
                 OpResult::Range { kvs, more: found.next().is_some() }
             }
             Op::Delete { key, end } => {
