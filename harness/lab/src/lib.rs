@@ -3,6 +3,7 @@
 pub mod cache;
 mod command;
 mod containers;
+mod corefile;
 mod dialer;
 pub mod dns;
 mod docker;

@@ -2,6 +2,7 @@
 
 use super::Faults;
 use crate::containers::{COREFILE, DNS, DNS_STARTED};
+use crate::corefile::has_plugin;
 use crate::docker::Shell;
 use crate::lab::Inner;
 use crate::{Lab, existing, wait};
@@ -28,28 +29,6 @@ impl Undo {
         let since = store(lab, &self.text).await?;
         activate(lab, &self.text, self.by, since).await.map(drop)
     }
-}
-
-/// Each line, with how many blocks it is inside.
-fn lines(corefile: &str) -> impl Iterator<Item = (usize, &str)> {
-    corefile.lines().scan(0, |depth: &mut usize, line| {
-        let (at, code) = (*depth, line.split('#').next().unwrap_or(line));
-        *depth = (at + code.matches('{').count()).saturating_sub(code.matches('}').count());
-        Some((at, line))
-    })
-}
-
-fn has_plugin(corefile: &str, name: &str) -> bool {
-    lines(corefile).any(|(depth, line)| depth == 1 && line.split_whitespace().next() == Some(name))
-}
-
-/// Puts `plugins` first in each server block. `None` if there is none.
-pub(super) fn add_to_every_server(corefile: &str, plugins: &str) -> Option<String> {
-    let opens = |(depth, line): (usize, &str)| {
-        depth == 0 && line.split('#').next().is_some_and(|code| code.trim_end().ends_with('{'))
-    };
-    let changed = lines(corefile).map(|line| format!("{}\n{}", line.1, if opens(line) { plugins } else { "" }));
-    lines(corefile).any(opens).then(|| changed.collect())
 }
 
 /// Returns a time before which CoreDNS cannot have read it.
@@ -180,23 +159,5 @@ impl Faults {
             _ => Ok(evidence),
         });
         self.proved(lab, proof)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const TWO_SERVERS: &str = "a:53 { # first\n  file a {\n    reload 1s\n  }\n}\n.:53 {\n  errors\n}\n";
-
-    #[test]
-    fn an_option_of_a_plugin_is_not_a_plugin() {
-        assert!(has_plugin(TWO_SERVERS, "errors") && !has_plugin(TWO_SERVERS, "reload"));
-    }
-
-    #[test]
-    fn a_plugin_is_added_once_to_each_server() {
-        assert_eq!(add_to_every_server(TWO_SERVERS, "log\n").unwrap().matches("log\n").count(), 2);
-        assert_eq!(add_to_every_server("# nothing {\n", "log\n"), None);
     }
 }

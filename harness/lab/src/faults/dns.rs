@@ -100,7 +100,7 @@ impl Faults {
             return self.proved(lab, proof.map(|(asked, dropped)| format!("{asked}; {dropped}")));
         }
         let blocks: String = subjects.iter().map(|subject| template(subject, fault)).collect();
-        let corefile = super::corefile::add_to_every_server(&lab.corefile().await?, &blocks)
+        let corefile = crate::corefile::add_to_every_server(&lab.corefile().await?, &blocks)
             .context("the Corefile has no server block")?;
         self.reload_corefile(lab, "dns-fault", corefile).await?;
         self.proved(lab, prove(lab, &subjects, fault).await)

@@ -1,16 +1,10 @@
 //! The stored Corefile, against the one that a CoreDNS runs.
 
+use crate::corefile::{Line, statements};
 use jiff::Timestamp;
 use md5::Digest;
 use serde::Serialize;
 use std::collections::BTreeMap;
-
-/// Each line that has words, with its number and without its comment.
-pub(super) fn lines(corefile: &str) -> impl Iterator<Item = (usize, Vec<&str>)> {
-    let words =
-        corefile.lines().map(|line| line.split('#').next().unwrap_or(line).split_whitespace().collect::<Vec<_>>());
-    (1..).zip(words).filter(|(_, words)| !words.is_empty())
-}
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "PascalCase")]
@@ -31,8 +25,8 @@ struct Token<'a> {
 /// The hashes that the `reload` plugin would log, in older releases and in newer: those of the parsed file as JSON.
 /// They are wrong for a file with quotes, imports or variables, so they can show only that two files are the same.
 fn hashes(corefile: &str) -> [String; 2] {
-    let (mut blocks, mut depth, mut plugin) = (Vec::<Block>::new(), 0, "");
-    for (line, words) in lines(corefile) {
+    let (mut blocks, mut plugin) = (Vec::<Block>::new(), "");
+    for Line { number: line, words, depth, .. } in statements(corefile) {
         match (depth, blocks.last_mut()) {
             (0, _) | (_, None) => {
                 let keys = words.iter().filter(|word| **word != "{").map(|key| key.trim_end_matches(','));
@@ -44,7 +38,6 @@ fn hashes(corefile: &str) -> [String; 2] {
                 block.tokens.entry(plugin).or_default().extend(words.iter().map(|text| Token { file: "", line, text }));
             }
         }
-        depth += words.iter().map(|word| i32::from(*word == "{") - i32::from(*word == "}")).sum::<i32>();
     }
     let json = serde_json::to_string(&blocks).expect("it has only text and numbers");
     [

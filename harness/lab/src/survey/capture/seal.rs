@@ -1,6 +1,6 @@
 //! A user's Corefile, made fit for a lab.
 
-use crate::survey::corefile;
+use crate::corefile::{Line, statements};
 
 /// The plugins that need nothing from outside the cluster.
 const PLUGINS: [&str; 12] = [
@@ -23,10 +23,8 @@ const OPTIONS: [&str; 8] =
 
 /// Without what would reach out of a lab. `proxy` keeps its name, as CoreDNS fails on that alone.
 pub(super) fn seal(text: &str) -> String {
-    let (mut sealed, mut depth, mut dropped_at) = (String::new(), 0usize, None);
-    for (_, words) in corefile::lines(text) {
-        let after = (depth + words.iter().filter(|word| **word == "{").count())
-            .saturating_sub(words.iter().filter(|word| **word == "}").count());
+    let (mut sealed, mut dropped_at) = (String::new(), None);
+    for Line { words, depth, after, .. } in statements(text) {
         let is_kept = match (depth, words[0]) {
             (0, first) => first != "import" && !first.starts_with('('),
             (_, "}") => true,
@@ -46,7 +44,6 @@ pub(super) fn seal(text: &str) -> String {
             _ => {}
         }
         dropped_at = dropped_at.or((!is_kept).then_some(depth)).filter(|at| after > *at);
-        depth = after;
     }
     sealed.replace("$(", "$$(")
 }
