@@ -51,6 +51,11 @@ pub(super) async fn await_service(lab: &Lab, name: &str, is_it: impl Fn(&Member)
     outcome.map_err(|saw| Stop::Failed { check: "restart", expected, saw, timed: false })
 }
 
+/// Whether the pod `now` has taken the place of `old`, under its name or a new one. `others` were there beside `old`.
+fn succeeds(now: &Member, old: &Member, others: &[String]) -> bool {
+    now.container.is_some() && now.container != old.container && !others.contains(&now.name)
+}
+
 /// The command of a pod's first container, with the image's own etcd as its program.
 async fn command_of_pod(lab: &Lab, member: &Member, path: &str, program: &str) -> Result<CommandLine> {
     let text = lab.shell(member).await?.run(&format!("cd /lab; cat {}", crate::quote(path))).await?;
@@ -85,9 +90,7 @@ impl Faults {
         self.proved(lab, stopped)?;
         let is_it = |now: &Member| match lab.inner {
             Inner::Containers(_) => now.name == member.name,
-            Inner::Kind(_) => {
-                now.container.is_some() && now.container != member.container && !others.contains(&now.name)
-            }
+            Inner::Kind(_) => succeeds(now, member, &others),
         };
         if awaited { await_service(lab, &member.name, is_it).await } else { Ok(()) }
     }
@@ -111,5 +114,22 @@ impl Faults {
             return Ok(());
         }
         self.restart(lab, member, change.awaited != Some(false)).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_restart_is_not_ended_by_the_old_container_or_by_another_member() {
+        let pod = |name: &str, container: Option<&str>| Member {
+            name: name.to_owned(),
+            container: container.map(str::to_owned),
+            ..Member::default()
+        };
+        let ends = |name, container| succeeds(&pod(name, container), &pod("a", Some("1")), &["b".to_owned()]);
+        assert!(ends("a", Some("3")) && ends("c", Some("3")));
+        assert!(!ends("a", Some("1")) && !ends("a", None) && !ends("b", Some("2")));
     }
 }
