@@ -21,6 +21,8 @@ const STAGES: [&str; 2] = ["Starting control-plane", "Installing StorageClass"];
 const KIND_LIMIT: Duration = Duration::from_mins(8);
 /// kubeadm's default.
 const KUBEADM_LIMIT: Duration = Duration::from_mins(4);
+/// The API server's default.
+const STORE_LIMIT: Duration = Duration::from_secs(2);
 const READY_LIMIT: Duration = Duration::from_mins(3);
 
 impl Cluster {
@@ -117,7 +119,8 @@ fn kind_config(shape: &Shape, network: &Network, own_node: bool) -> Value {
         .replace("{etcd}", &CATALOGUE.etcd.default)
         .replace("{coredns}", &CATALOGUE.coredns.default);
     let timeouts = embedded::text("lab/kubeadm-patches-timeouts.yaml")
-        .replace("{seconds}", &wait::scaled(KUBEADM_LIMIT).as_secs().to_string());
+        .replace("{seconds}", &wait::scaled(KUBEADM_LIMIT).as_secs().to_string())
+        .replace("{store-seconds}", &wait::scaled(STORE_LIMIT).as_secs().to_string());
     let ours =
         [embedded::text("lab/kubeadm-patches.yaml")].into_iter().chain(built.split("---\n").filter(|_| own_node));
     let ours = ours.chain(timeouts.split("---\n"));

@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 use tokio::time::Instant;
 
-/// Longer than an election, so that one is not taken for a lost quorum.
+/// Longer than an election, so that one is not taken for a lost quorum. It is scaled, so that a slow host is not either.
 const NO_QUORUM_WINDOW: Duration = Duration::from_secs(3);
 /// etcd's election timeout. A cluster that commits nothing for this long has no working leader.
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
@@ -141,7 +141,7 @@ pub(super) async fn read_markers(etcd: &Etcd, members: &[Member]) -> (Vec<Result
 }
 
 pub(super) async fn is_down(stage: &Stage<'_>) -> bool {
-    commit(&stage.etcd, &stage.lab.view.members(), NO_QUORUM_WINDOW).await.is_err()
+    commit(&stage.etcd, &stage.lab.view.members(), wait::scaled(NO_QUORUM_WINDOW)).await.is_err()
 }
 
 async fn count_healthy(etcd: &Etcd, members: &[Member], wanted: usize) -> Found {
@@ -185,8 +185,8 @@ pub(super) fn conditions<'a>(stage: &'a Stage, expect: &'a Expect) -> Vec<Condit
     let (etcd, view) = (&stage.etcd, &stage.lab.view);
     let quorum = expect.quorum.map(|wanted| {
         Condition::new("quorum", if wanted { "quorum" } else { "no quorum" }, move || async move {
-            let began = Instant::now();
-            Ok(match (commit(etcd, &view.members(), if wanted { PATIENCE } else { NO_QUORUM_WINDOW }).await, wanted) {
+            let (began, window) = (Instant::now(), if wanted { PATIENCE } else { wait::scaled(NO_QUORUM_WINDOW) });
+            Ok(match (commit(etcd, &view.members(), window).await, wanted) {
                 (Ok(()), true) => Found::True(Instant::now()),
                 (Err(_), false) => Found::True(began),
                 (Ok(()), false) => Found::NotYet("a write commit".to_owned()),
