@@ -88,9 +88,9 @@ fn execute(command: Command) -> Outcome {
         Command::Validate { files } => files::validate(&files),
         Command::Schema { of } => files::schema(of),
         Command::Init { file, from_cluster: true, etcd, look, .. } => {
-            with_progress(async |_| diagnose::capture(file, etcd.as_deref(), &look).await)
+            without_labs(async |_| diagnose::capture(file, etcd.as_deref(), &look).await)
         }
-        Command::Diagnose(options) => with_progress(async |console| diagnose::diagnose(&options, console).await),
+        Command::Diagnose(options) => without_labs(async |console| diagnose::diagnose(&options, console).await),
         Command::Init { file, lab, target, .. } => files::init(file, &lab, target),
         Command::Merge { folders, out } => qualify::merge(&folders, &out),
         Command::Check { folder } => check::check(&folder),
@@ -100,19 +100,24 @@ fn execute(command: Command) -> Outcome {
             console::print(&String::from_utf8_lossy(&script));
             Ok(Status::AsExpected)
         }
-        Command::Run(options) => with_progress(async |console| run::run(options, console).await),
-        Command::Qualify(options) => with_progress(async |console| qualify::qualify(options, console).await),
-        Command::Explore(options) => with_progress(async |console| explore::explore(&options, console).await),
-        Command::Shrink(options) => with_progress(async |console| shrink::shrink(&options, console).await),
-        Command::Lab(command) => with_progress(async |console| host::lab(command, console).await),
-        Command::Images(options) => with_progress(async |console| host::images(options, console).await),
-        Command::Doctor => with_progress(async |console| host::doctor(console).await),
-        Command::Clean(naming) => with_progress(async |console| existing::clean(&naming, console).await),
+        Command::Run(options) => with_labs(async |console| run::run(options, console).await),
+        Command::Qualify(options) => with_labs(async |console| qualify::qualify(options, console).await),
+        Command::Explore(options) => with_labs(async |console| explore::explore(&options, console).await),
+        Command::Shrink(options) => with_labs(async |console| shrink::shrink(&options, console).await),
+        Command::Lab(command) => with_labs(async |console| host::lab(command, console).await),
+        Command::Images(options) => with_labs(async |console| host::images(options, console).await),
+        Command::Doctor => with_labs(async |console| host::doctor(console).await),
+        Command::Clean(naming) => with_labs(async |console| existing::clean(&naming, console).await),
     }
 }
 
-fn with_progress(command: impl AsyncFnOnce(&Console) -> Outcome) -> Outcome {
+fn with_labs(command: impl AsyncFnOnce(&Console) -> Outcome) -> Outcome {
     crate::programs::prepare_for_labs().map_err(Refusal::Usage)?;
+    without_labs(command)
+}
+
+fn without_labs(command: impl AsyncFnOnce(&Console) -> Outcome) -> Outcome {
+    quorate_lab::wait::slowness().map_err(Refusal::Usage)?;
     let console = Console::for_command();
     let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from)?;
     let outcome = runtime.block_on(command(&console));

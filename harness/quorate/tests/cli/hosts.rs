@@ -42,6 +42,8 @@ fn the_daemon_is_that_of_dockers_context() {
     desk.run("clean").ends(3, &["Docker does not answer", &nowhere]);
     desk.environment[2].1 = "misspelt".into();
     desk.run("clean").ends(2, &["context cannot be used", "misspelt"]);
+    // It has no use for Docker, so it gets as far as its own mistake.
+    desk.run("diagnose --target nonesuch").ends(2, &["nonesuch"]);
 }
 
 #[test]
