@@ -148,11 +148,10 @@ impl<'a> Campaign<'a> {
         let all = [faults, pairs, moments].map(Share::extent).join(", ");
         let mut lines = vec![format!("Covered {all}; saw {}.", counted(self.states, "state"))];
         for share in [faults, moments].into_iter().filter(|share| !share.missed.is_empty()) {
-            lines.extend(crate::terminal::wrapped(&format!(
-                "The {} not reached: {}.",
-                share.sort,
-                share.missed.join(", ")
-            )));
+            // No line ends inside a name.
+            let names = Vec::from_iter(share.missed.iter().map(|name| name.replace(' ', "\u{a0}"))).join(", ");
+            let wrapped = crate::terminal::wrapped(&format!("The {} not reached: {names}.", share.sort));
+            lines.extend(wrapped.iter().map(|line| line.replace('\u{a0}', " ")));
         }
         for (number, finding) in (1..).zip(&self.findings) {
             lines.push(line(&format!("Finding {number}  {}", finding.symptom)));
