@@ -13,7 +13,7 @@ mod speed;
 
 type Figure = (&'static str, fn(&std::path::Path));
 
-const FIGURES: [Figure; 13] = [
+const FIGURES: [Figure; 14] = [
     ("first-write", calls::first_write),
     ("accuracy", calls::accuracy),
     ("call-rate", calls::call_rate),
@@ -22,6 +22,7 @@ const FIGURES: [Figure; 13] = [
     ("warm-lab", speed::warm_lab),
     ("hand-over", speed::hand_over),
     ("side-by-side", speed::side_by_side),
+    ("smoke-side-by-side", speed::smoke_side_by_side),
     ("smoke", speed::smoke),
     ("files", speed::files),
     ("interruptions", interruptions::all),

@@ -42,18 +42,24 @@ pub fn hand_over(folder: &Path) {
 }
 
 pub fn side_by_side(folder: &Path) {
+    against_serial(folder, "--lab containers");
+}
+
+/// These are the shortest, so most of their time is Docker's work and little is waiting.
+pub fn smoke_side_by_side(folder: &Path) {
+    against_serial(folder, &format!("--tag smoke --lab containers --repeat {}", 2 * rounds()));
+}
+
+fn against_serial(folder: &Path, selection: &str) {
     let take = |jobs: u8| {
-        let arguments = format!("run --tag smoke --lab containers --repeat {} --jobs {jobs} --out out", 2 * rounds());
-        let seconds = run(folder, QUORATE, &arguments).seconds;
+        let seconds = run(folder, QUORATE, &format!("run {selection} --jobs {jobs} --out out")).seconds;
         assert!(rows(folder).iter().all(|row| row["verdict"] == "pass"));
-        show(
-            &format!("{} containers scenarios with --jobs {jobs}, all passing", rows(folder).len()),
-            "s",
-            vec![seconds],
-        )
+        let name = format!("{} containers scenarios with --jobs {jobs}, all passing", rows(folder).len());
+        show(&name, "s", vec![seconds])
     };
-    let serial = take(1);
-    println!("times the serial rate: {:.2?}", [2, 3].map(|jobs| serial / take(jobs)));
+    // Building an image that is missing must not count in its favour.
+    let together = take(3);
+    println!("times the serial rate: {:.2}", take(1) / together);
 }
 
 pub fn smoke(folder: &Path) {
