@@ -95,7 +95,7 @@ impl Evidence {
         let epoch = run.epochs.len() - 1;
         let polled = run.statuses().map(|(poll, status)| (poll.epoch, status.cluster));
         for (_, id) in
-            polled.chain(run.calls.iter().map(|call| (call.epoch, call.cluster))).filter(|seen| seen.0 == epoch)
+            polled.chain(run.calls.iter().map(|call| (call.epoch(), call.cluster()))).filter(|seen| seen.0 == epoch)
         {
             if id != 0 && !self.clusters.contains(&id) {
                 self.clusters.push(id);

@@ -11,14 +11,14 @@ pub(super) fn check(run: &Run) -> Option<Conclusion> {
     // Of a stretch of replies that name one cluster, only the earliest matters.
     let mut earliest: Option<((usize, u64), Micros)> = None;
     let news = run.calls.iter().filter(|call| {
-        let named = (call.epoch, call.cluster);
-        let news = call.cluster != 0 && earliest.is_none_or(|(before, at)| named != before || call.returned < at);
+        let named = (call.epoch(), call.cluster());
+        let news = call.cluster() != 0 && earliest.is_none_or(|(before, at)| named != before || call.returned < at);
         if news {
             earliest = Some((named, call.returned));
         }
         news
     });
-    let replied = news.map(|call| (call.epoch, call.cluster, call.returned, call.member()));
+    let replied = news.map(|call| (call.epoch(), call.cluster(), call.returned, call.member()));
     let mut first_seen = BTreeMap::new();
     for (epoch, cluster, at, member) in polled.chain(replied).filter(|(_, cluster, ..)| *cluster != 0) {
         let first = first_seen.entry((epoch, cluster)).or_insert((at, member));

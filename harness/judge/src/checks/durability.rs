@@ -7,6 +7,7 @@ use crate::history::{KeyValue, Op, OpResult, Request, WORKLOAD_PREFIX};
 use crate::run::{Call, Effect, KeyId, Plain, Run, Span, count};
 use crate::store::Violation;
 use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
 
 /// The first key after all that start with `WORKLOAD_PREFIX`.
 const AFTER_PREFIX: &str = "/quorate0";
@@ -25,20 +26,20 @@ struct Page<'r, 'a> {
 struct Latest<'r, 'a> {
     call: &'r Call<'a>,
     /// The index of the call, and of the operation among those that ran.
-    place: (usize, usize),
+    place: (u32, u32),
 }
 
 impl<'a> Latest<'_, 'a> {
     /// Becomes the other, if that is later.
     fn advance(&mut self, other: Self) {
-        let order = |write: &Self| (write.call.epoch, write.call.revision, write.place);
+        let order = |write: &Self| (write.call.epoch(), write.call.revision, write.place);
         if order(&other) > order(self) {
             *self = other;
         }
     }
 
     fn op(&self) -> &'a Op {
-        &self.call.ops(self.call.held)[self.place.1]
+        &self.call.ops(self.call.held)[self.place.1 as usize]
     }
 }
 
@@ -53,15 +54,15 @@ pub(super) fn check(run: &Run) -> Option<Conclusion> {
     let mut lost = BTreeMap::new();
     for page in &pages {
         let last = page.kvs.last().filter(|_| page.more).map(|kv| kv.key.as_str());
-        let covered = latest.range::<str, _>(page.span.bounds());
-        for (key, write) in covered.take_while(|(key, _)| !page.more || Some(**key) <= last) {
+        let covered = latest[within(&latest, page.span)].iter();
+        for (key, write) in covered.take_while(|(key, _)| !page.more || Some(*key) <= last) {
             let found = page.kvs.binary_search_by(|kv| kv.key.as_str().cmp(key)).ok().map(|place| &page.kvs[place]);
             let (value, leased) = match write.op() {
                 Op::Put { value, lease, .. } => (Some(value), *lease != 0),
                 _ => (None, false),
             };
             let survived = match found {
-                _ if write.call.epoch == page.call.epoch && write.call.returned >= page.call.invoked => true,
+                _ if write.call.epoch() == page.call.epoch() && write.call.returned >= page.call.invoked => true,
                 Some(kv) if Some(&kv.value) == value => true,
                 Some(kv) => kv.mod_revision > write.call.revision && unknown.values.contains(kv.value.as_str()),
                 None => value.is_none() || leased || unknown.could_remove(key, write.call.revision),
@@ -90,8 +91,14 @@ pub(super) fn check(run: &Run) -> Option<Conclusion> {
     Some(Conclusion::Broken(Violation::new(at, summary, words.collect())))
 }
 
-/// Of the writes that the last restore, if any, was meant to keep. Also gives their number.
-fn latest_writes<'r, 'a>(run: &'r Run<'a>) -> (BTreeMap<&'a str, Latest<'r, 'a>>, usize) {
+/// The places of a span's keys in a list that is in order of key.
+fn within(latest: &[(&str, Latest)], span: Span) -> Range<usize> {
+    let first = latest.partition_point(|(key, _)| *key < span.key);
+    first..first + latest[first..].partition_point(|(key, _)| span.contains(key))
+}
+
+/// In order of key, of the writes that the last restore, if any, was meant to keep. Also gives their number.
+fn latest_writes<'r, 'a>(run: &'r Run<'a>) -> (Vec<(&'a str, Latest<'r, 'a>)>, usize) {
     let mut kept = vec![i64::MIN; run.epochs.len()];
     let mut next = Some((run.epochs.len() - 1, i64::MAX));
     while let Some((epoch, until)) = next {
@@ -101,14 +108,14 @@ fn latest_writes<'r, 'a>(run: &'r Run<'a>) -> (BTreeMap<&'a str, Latest<'r, 'a>>
     let mut puts: Vec<Option<Latest>> = vec![None; run.keys.names().len()];
     let (mut deletes, mut range_deletes, mut writes) = (Vec::new(), Vec::new(), 0);
     let mut put = |key: KeyId, write| puts[key.index()].get_or_insert(write).advance(write);
-    let is_kept = |call: &Call| call.effect == Effect::Wrote && call.revision <= kept[call.epoch];
-    for (index, call) in run.calls.iter().enumerate().filter(|(_, call)| is_kept(call)) {
+    let is_kept = |call: &Call| call.effect == Effect::Wrote && call.revision <= kept[call.epoch()];
+    for (index, call) in (0..).zip(&run.calls).filter(|(_, call)| is_kept(call)) {
         writes += 1;
         if let Some(Plain::Put { key, .. }) = call.plain {
             put(key, Latest { call, place: (index, 0) });
             continue;
         }
-        for (place, op) in call.ops(call.held).iter().enumerate() {
+        for (place, op) in (0..).zip(call.ops(call.held)) {
             let write = Latest { call, place: (index, place) };
             match op {
                 Op::Put { key, .. } => put(run.keys.of_put(key), write),
@@ -125,9 +132,12 @@ fn latest_writes<'r, 'a>(run: &'r Run<'a>) -> (BTreeMap<&'a str, Latest<'r, 'a>>
         }
     }
     let named = run.keys.names().iter().zip(puts).filter_map(|(name, latest)| Some((*name, latest?)));
-    let mut latest: BTreeMap<&str, Latest> = named.collect();
+    let mut latest = Vec::with_capacity(run.keys.names().len());
+    latest.extend(named);
+    latest.sort_unstable_by_key(|(key, _)| *key);
     for (span, delete) in range_deletes {
-        latest.range_mut::<str, _>(span.bounds()).for_each(|(_, latest)| latest.advance(delete));
+        let covered = within(&latest, span);
+        latest[covered].iter_mut().for_each(|(_, latest)| latest.advance(delete));
     }
     (latest, writes)
 }
@@ -136,8 +146,8 @@ fn pages<'r, 'a>(run: &'r Run<'a>) -> Vec<Page<'r, 'a>> {
     let calls = run
         .unusual()
         .map(|(_, call)| call)
-        .filter(|call| call.read_back && call.quorum_read && call.epoch == run.epochs.len() - 1);
-    let page = |call: &'r Call<'a>| match (call.request, &call.reply()?.results[..]) {
+        .filter(|call| call.read_back && call.quorum_read && call.epoch() == run.epochs.len() - 1);
+    let page = |call: &'r Call<'a>| match (call.request(), &call.reply()?.results[..]) {
         (Request::Op(op), [OpResult::Range { kvs, more }]) => Some(Page { call, span: Span::of(op), kvs, more: *more }),
         _ => None,
     };

@@ -53,10 +53,10 @@ impl<'r, 'a> Leases<'r, 'a> {
         let terms = Terms::of(run);
         for (_, call) in run.unusual().filter(|(_, call)| matches!(call.effect, Effect::Other | Effect::Unknown)) {
             if let Request::Grant { lease, .. } | Request::KeepAlive { lease } | Request::Revoke { lease } =
-                call.request
+                call.request()
             {
-                leases.entry((call.epoch, *lease)).or_default().note(call, &terms);
-            } else if let Some(lease) = only_lease(call).and_then(|id| leases.get_mut(&(call.epoch, id)))
+                leases.entry((call.epoch(), *lease)).or_default().note(call, &terms);
+            } else if let Some(lease) = only_lease(call).and_then(|id| leases.get_mut(&(call.epoch(), id)))
                 && lease.was_denied(call)
             {
                 lease.note_gone(call);
@@ -71,7 +71,8 @@ impl<'r, 'a> Leases<'r, 'a> {
             let leased: HashMap<_, _> = leased.collect();
             for call in run.calls.iter().filter(|call| call.is_linearizable()) {
                 for kv in call.seen() {
-                    if let Some(lease) = leased.get(kv.value.as_str()).and_then(|id| leases.get_mut(&(call.epoch, *id)))
+                    if let Some(lease) =
+                        leased.get(kv.value.as_str()).and_then(|id| leases.get_mut(&(call.epoch(), *id)))
                     {
                         lease.last_seen = Some((call, &kv.key));
                     }
@@ -113,7 +114,7 @@ impl<'r, 'a> Lease<'r, 'a> {
         let ttl = call.reply().and_then(|reply| reply.ttl);
         let granted = self.grant.map_or(Micros::MAX, |grant| grant.returned);
         let mut ended = false;
-        if let Request::Revoke { .. } = call.request {
+        if let Request::Revoke { .. } = call.request() {
             let denied = self.was_denied(call);
             if !denied {
                 self.given_up.get_or_insert(call.invoked);
@@ -124,7 +125,7 @@ impl<'r, 'a> Lease<'r, 'a> {
             ended = denied || call.succeeded();
         } else {
             self.last_renewal = self.last_renewal.max(call.returned);
-            match (ttl, call.request) {
+            match (ttl, call.request()) {
                 (Some(ttl @ 1..), request) => {
                     if let Request::Grant { .. } = request {
                         self.grant = Some(call);

@@ -33,7 +33,7 @@ pub(super) fn find(run: &Run, coverages: &[Coverage]) -> Option<String> {
         let writes = run.answers.iter().filter(|answer| answer.wrote && answer.revision > last);
         let mut missed = writes.map(|answer| &run.calls[answer.call as usize]).filter(|call| {
             let due = |&(first, before): &(i64, Micros)| first <= call.revision && call.returned < before;
-            call.epoch == epoch && changed(call, keys) && chances.iter().any(due)
+            call.epoch() == epoch && changed(call, keys) && chances.iter().any(due)
         });
         let first = missed.next()?;
         missed.nth(UNWATCHED_WRITES - 2)?;

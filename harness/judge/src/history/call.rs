@@ -1,6 +1,6 @@
 //! What clients asked of etcd, and what they were told.
 
-use super::Text;
+use super::{Few, Text};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,9 +33,9 @@ impl Request {
 /// Runs `then` if every comparison holds, and `otherwise` if not.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Txn {
-    pub when: Box<[Compare]>,
-    pub then: Box<[Op]>,
-    pub otherwise: Box<[Op]>,
+    pub when: Few<Compare>,
+    pub then: Few<Op>,
+    pub otherwise: Few<Op>,
 }
 
 /// `end` is exclusive; without it the operation covers `key` alone.
@@ -90,10 +90,10 @@ pub struct Reply {
     /// Whether a transaction's comparisons held. True for any other request.
     pub succeeded: bool,
     /// One for each operation that ran.
-    pub results: Box<[OpResult]>,
+    pub results: Few<OpResult>,
     /// For a grant or keep-alive, the seconds that etcd promised. 0 means that the lease is gone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ttl: Option<u32>,
+    pub ttl: Option<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -118,7 +118,7 @@ pub enum WatchReply {
         revision: i64,
     },
     /// The events of one message from the server.
-    Events(Vec<WatchEvent>),
+    Events(Few<WatchEvent>),
     Progress {
         revision: i64,
     },

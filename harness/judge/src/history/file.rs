@@ -67,8 +67,7 @@ impl History {
         let mut texts = Texts::default();
         let mut compact = |mut record: Record| {
             texts.share(&mut record.event);
-            // Parsing leaves room for four items in every list of one. A clone has none to spare.
-            Record::clone(&record)
+            record
         };
         Ok(History { header, records: records.map(|record| record.map(&mut compact)).collect::<Result<_, _>>()? })
     }

@@ -1,11 +1,13 @@
 //! Everything that one run saw, on one monotonic clock.
 
 mod call;
+mod few;
 mod file;
 mod observation;
 mod text;
 
 pub use call::*;
+pub use few::Few;
 pub use file::{ReadError, Writer, stream};
 pub use observation::*;
 pub use text::Text;

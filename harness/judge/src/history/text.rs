@@ -17,13 +17,13 @@ impl Texts {
                     Request::Op(op) => self.op(op),
                     Request::Txn(txn) => {
                         self.all(txn.when.iter_mut().map(|compare| &mut compare.key));
-                        txn.then.iter_mut().chain(&mut txn.otherwise).for_each(|op| self.op(op));
+                        txn.then.iter_mut().chain(txn.otherwise.iter_mut()).for_each(|op| self.op(op));
                     }
                     _ => {}
                 }
             }
             Event::Return { outcome: Outcome::Ok(reply), .. } => {
-                for result in &mut reply.results {
+                for result in reply.results.iter_mut() {
                     if let OpResult::Range { kvs, .. } = result {
                         self.all(kvs.iter_mut().flat_map(|kv| [&mut kv.key, &mut kv.value]));
                     }

@@ -67,15 +67,13 @@ pub(crate) enum Effect {
 pub(crate) struct Call<'a> {
     /// Always an `Event::Invoke`. What is seldom needed stays there, as every pass pays for a call's size.
     invocation: &'a Event,
-    pub request: &'a Request,
     pub outcome: Option<&'a Outcome>,
     pub invoked: Micros,
     /// `Micros::MAX` if it never did.
     pub returned: Micros,
     /// From the reply, or 0.
     pub revision: i64,
-    pub cluster: u64,
-    pub epoch: usize,
+    epoch: u16,
     pub effect: Effect,
     /// Whether it is a plain linearizable range or get, which needs a quorum but no commit.
     pub quorum_read: bool,
@@ -86,16 +84,16 @@ pub(crate) struct Call<'a> {
     pub plain: Option<Plain<'a>>,
 }
 
+const _: () = assert!(size_of::<Call>() <= 80);
+
 impl<'a> Call<'a> {
-    pub fn invoked(invocation: &'a Event, request: &'a Request, at: Micros, epoch: usize, read_back: bool) -> Self {
+    pub fn invoked(invocation: &'a Event, request: &'a Request, at: Micros, epoch: u16, read_back: bool) -> Self {
         let mut call = Call {
             invocation,
-            request,
             outcome: None,
             invoked: at,
             returned: Micros::MAX,
             revision: 0,
-            cluster: 0,
             epoch,
             effect: Effect::Unknown,
             quorum_read: matches!(request, Request::Op(Op::Range { serializable: false, .. })),
@@ -118,7 +116,7 @@ impl<'a> Call<'a> {
             Outcome::Unknown { .. } => {}
             Outcome::NotSent { .. } => self.effect = Effect::NotSent,
             Outcome::Ok(reply) => {
-                self.plain = Plain::of(self.request, reply, keys);
+                self.plain = Plain::of(self.request(), reply, keys);
                 self.effect = match self.plain {
                     Some(Plain::Put { .. }) => Effect::Wrote,
                     Some(Plain::Get { .. }) if self.quorum_read => Effect::Read,
@@ -128,7 +126,7 @@ impl<'a> Call<'a> {
                         self.effect_of(reply)?
                     }
                 };
-                (self.revision, self.cluster, self.held) = (reply.revision, reply.cluster, reply.succeeded);
+                (self.revision, self.held) = (reply.revision, reply.succeeded);
             }
         }
         (self.returned, self.outcome) = (at, Some(outcome));
@@ -148,7 +146,7 @@ impl<'a> Call<'a> {
                     | (&Op::Delete { .. }, &OpResult::Delete { .. })
             )
         };
-        if ops.len() != reply.results.len() || !ops.iter().zip(&reply.results).all(fits) {
+        if ops.len() != reply.results.len() || !ops.iter().zip(reply.results.iter()).all(fits) {
             return Err(format!("the results of call {} do not fit its request", self.id()));
         }
         let serializable = |op: &Op| matches!(op, Op::Range { serializable: true, .. });
@@ -173,6 +171,20 @@ impl<'a> Call<'a> {
 
     pub fn member(&self) -> &'a str {
         if let Event::Invoke { member, .. } = self.invocation { member } else { unreachable!() }
+    }
+
+    pub fn request(&self) -> &'a Request {
+        if let Event::Invoke { request, .. } = self.invocation { request } else { unreachable!() }
+    }
+
+    /// An index into `Run::epochs`.
+    pub fn epoch(&self) -> usize {
+        self.epoch.into()
+    }
+
+    /// From the reply, or 0.
+    pub fn cluster(&self) -> u64 {
+        self.reply().map_or(0, |reply| reply.cluster)
     }
 
     pub fn reply(&self) -> Option<&'a Reply> {
@@ -204,7 +216,7 @@ impl<'a> Call<'a> {
     }
 
     pub fn compares(&self) -> &'a [Compare] {
-        match self.request {
+        match self.request() {
             Request::Txn(txn) => &txn.when,
             _ => &[],
         }
@@ -212,7 +224,7 @@ impl<'a> Call<'a> {
 
     /// The operations that run if the comparisons hold, or if they do not.
     pub fn ops(&self, held: bool) -> &'a [Op] {
-        match self.request {
+        match self.request() {
             Request::Op(op) if held => std::slice::from_ref(op),
             Request::Txn(txn) if held => &txn.then,
             Request::Txn(txn) => &txn.otherwise,
@@ -222,7 +234,7 @@ impl<'a> Call<'a> {
 
     /// Every key and value in the reply.
     pub fn seen(&self) -> impl Iterator<Item = &'a KeyValue> + use<'a> {
-        self.reply().into_iter().flat_map(|reply| &reply.results).flat_map(|result| match result {
+        self.reply().into_iter().flat_map(|reply| reply.results.iter()).flat_map(|result| match result {
             OpResult::Range { kvs, .. } => &kvs[..],
             _ => &[],
         })
@@ -232,7 +244,7 @@ impl<'a> Call<'a> {
 /// Names the call so that it can be found in the history: `call 7 (put /quorate/a through etcd-0, 1.200 to 1.204 s)`.
 impl fmt::Display for Call<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = match self.request {
+        let what = match self.request() {
             Request::Op(op) => describe(op),
             Request::Txn(txn) => format!("txn: {}", txn.then.iter().map(describe).collect::<Vec<_>>().join(", ")),
             Request::Compact { revision } => format!("compact to {revision}"),

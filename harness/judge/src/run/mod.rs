@@ -158,6 +158,7 @@ impl<'a> Run<'a> {
         self.end = self.end.max(at);
         match &record.event {
             Event::Invoke { call, request, .. } => {
+                let epoch = u16::try_from(epoch).map_err(|_| format!("there are more than {} restores", u16::MAX))?;
                 open.invoked_out_of_order |= self.calls.last().is_some_and(|last| at < last.invoked);
                 self.calls.push(Call::invoked(&record.event, request, at, epoch, open.stopped.is_some()));
                 if open.calls.insert(*call, self.calls.len() - 1).is_some() {

@@ -2,7 +2,7 @@
 
 use super::Coverage;
 use crate::history::{Micros, WatchReply};
-use crate::run::Run;
+use crate::run::{Answer, Run};
 
 /// What showed that a revision existed.
 #[derive(Clone, Copy)]
@@ -30,13 +30,12 @@ impl Frontier {
     /// A member tells a watch only of what has committed, so that binds later calls as a call's reply does.
     pub fn of(run: &Run, epoch: usize, watches: &[Coverage]) -> Frontier {
         let answers = run.answers.iter();
-        let answers = answers.filter(|answer| run.epochs.len() == 1 || run.calls[answer.call as usize].epoch == epoch);
-        let by_calls = Frontier(advances(answers.map(|answer| Sighting {
-            at: answer.at,
-            revision: answer.revision,
-            source: Source::Call(answer.call),
-        })));
-        let mut by_watches = Vec::new();
+        let answers =
+            answers.filter(|answer| run.epochs.len() == 1 || run.calls[answer.call as usize].epoch() == epoch);
+        let sighting =
+            |answer: &Answer| Sighting { at: answer.at, revision: answer.revision, source: Source::Call(answer.call) };
+        let by_calls = answers.map(sighting);
+        let mut by_watches = Vec::with_capacity(run.watches.iter().map(|watch| watch.replies.len()).sum());
         for coverage in watches.iter().filter(|coverage| run.watches[coverage.watch].epoch == epoch) {
             let watch = coverage.watch as u32;
             by_watches.extend(run.watches[coverage.watch].replies.iter().filter_map(|&(at, reply)| {
@@ -46,30 +45,31 @@ impl Frontier {
                     WatchReply::Compacted { revision } => (*revision, Source::Compaction(watch)),
                     WatchReply::Created { .. } | WatchReply::Closed { .. } => return None,
                 };
-                (by_calls.before(at) < Some(revision)).then_some(Sighting { at, revision, source })
+                Some(Sighting { at, revision, source })
             }));
         }
-        if by_watches.is_empty() {
-            return by_calls;
+        by_watches.sort_by_key(|sighting| sighting.at);
+
+        let (mut frontier, mut by_watches) =
+            (Frontier(Vec::with_capacity(run.answers.len())), by_watches.into_iter().peekable());
+        for by_call in by_calls {
+            while let Some(earlier) = by_watches.next_if(|sighting| sighting.at < by_call.at) {
+                frontier.advance(earlier);
+            }
+            frontier.advance(by_call);
         }
-        let Frontier(mut sightings) = by_calls;
-        sightings.extend(by_watches);
-        sightings.sort_by_key(|sighting| sighting.at);
-        Frontier(advances(sightings.into_iter()))
+        by_watches.for_each(|sighting| frontier.advance(sighting));
+        frontier
+    }
+
+    /// Keeps a sighting that is higher than all before it.
+    fn advance(&mut self, sighting: Sighting) {
+        if self.0.last().is_none_or(|last| sighting.revision > last.revision) {
+            self.0.push(sighting);
+        }
     }
 
     pub fn before(&self, at: Micros) -> Option<i64> {
         self.0[..self.0.partition_point(|sighting| sighting.at < at)].last().map(|sighting| sighting.revision)
     }
-}
-
-/// The sightings that are higher than all before them.
-fn advances(sightings: impl Iterator<Item = Sighting>) -> Vec<Sighting> {
-    let mut highest = i64::MIN;
-    let higher = sightings.filter(|sighting| {
-        let higher = sighting.revision > highest;
-        highest = highest.max(sighting.revision);
-        higher
-    });
-    higher.collect()
 }

@@ -43,11 +43,11 @@ impl<'a> Hidden<'a> {
             hidden.add_lease_ends(run, order, constraints);
         }
         for (index, call) in run.unknown() {
-            let Some(share) = order.shares[call.epoch] else { continue };
+            let Some(share) = order.shares[call.epoch()] else { continue };
             if pins.contains_key(&index) {
                 continue;
             }
-            let first = order.floor(call.epoch, call.invoked).saturating_add(1);
+            let first = order.floor(call.epoch(), call.invoked).saturating_add(1);
             for held in [true, false] {
                 let write = HiddenWrite { author: Author::Call(index as u32), held, first, last: share.until };
                 hidden.add(write, call.ops(held));

@@ -118,7 +118,7 @@ impl Order {
         // Calls are in order of invocation, so each frontier is walked once.
         let mut passed = vec![0; self.frontiers.len()];
         for (index, call) in run.calls.iter().enumerate() {
-            let Some(share) = self.shares[call.epoch] else { continue };
+            let Some(share) = self.shares[call.epoch()] else { continue };
             let (revision, held, read) = match call.effect {
                 _ if call.saw_store() => (call.revision, call.held, call.effect != Effect::Wrote),
                 Effect::Unknown if let Some(&(revision, held)) = pins.get(&index) => (revision, held, false),
@@ -127,7 +127,7 @@ impl Order {
             if revision > share.until {
                 continue;
             }
-            let (sightings, passed) = (&self.frontiers[call.epoch].0, &mut passed[call.epoch]);
+            let (sightings, passed) = (&self.frontiers[call.epoch()].0, &mut passed[call.epoch()]);
             while sightings.get(*passed).is_some_and(|sighting| sighting.at < call.invoked) {
                 *passed += 1;
             }

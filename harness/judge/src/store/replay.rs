@@ -36,7 +36,8 @@ pub(super) struct Replay<'r, 'a> {
 
 impl<'r, 'a> Replay<'r, 'a> {
     pub fn new(run: &'r Run<'a>, order: &'r Order, hidden: &'r Hidden<'a>, watched: Watched<'a>) -> Self {
-        let state = State::new(&run.keys, order.entries.iter().filter(|entry| !entry.read).count());
+        // Room that is never used costs nothing, while outgrowing it would hold the versions twice.
+        let state = State::new(&run.keys, 2 * order.entries.iter().filter(|entry| !entry.read).count());
         let (guesses, guessed) = Default::default();
         Replay { run, order, hidden, state, guesses, guessed, work: 0, watched, next_entry: 0, next_revision: i64::MIN }
     }
@@ -122,7 +123,7 @@ impl<'r, 'a> Replay<'r, 'a> {
             None if !held => return Err(mismatch(Problem::Failed(call.compares()))),
             _ => {}
         }
-        let results = call.reply().map_or(&[][..], |reply| &reply.results);
+        let results = call.reply().map_or(&[][..], |reply| &reply.results[..]);
         for (place, op) in call.ops(held).iter().enumerate() {
             self.op(op, results.get(place), revision, Author::Call(index)).map_err(mismatch)?;
         }

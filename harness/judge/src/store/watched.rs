@@ -18,7 +18,7 @@ pub(crate) struct Coverage {
 impl Coverage {
     pub fn events<'a>(&self, run: &Run<'a>) -> impl Iterator<Item = (Micros, &'a WatchEvent)> {
         run.watches[self.watch].replies.iter().flat_map(|&(at, reply)| {
-            let events = if let WatchReply::Events(events) = reply { events.as_slice() } else { &[] };
+            let events = if let WatchReply::Events(events) = reply { &events[..] } else { &[] };
             events.iter().map(move |event| (at, event))
         })
     }
@@ -48,7 +48,7 @@ impl<'a> Watched<'a> {
         let mut coverages = all.to_vec();
         coverages.retain(|coverage| run.watches[coverage.watch].epoch == epoch && coverage.first <= coverage.last);
         coverages.sort_by_key(|coverage| coverage.first);
-        let mut deliveries = Vec::new();
+        let mut deliveries = Vec::with_capacity(coverages.iter().map(|coverage| coverage.events(run).count()).sum());
         for coverage in &coverages {
             let delivery =
                 |(_, event): (_, &'a WatchEvent)| Delivery { revision: event.revision, watch: coverage.watch, event };

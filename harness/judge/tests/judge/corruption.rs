@@ -13,7 +13,7 @@ pub fn corrupt(history: &mut History, random: &mut ChaCha8Rng) {
         let Event::Return { call, outcome } = &record.event else { continue };
         returns.push((index, *call));
         let Outcome::Ok(reply) = outcome else { continue };
-        for result in &reply.results {
+        for result in reply.results.iter() {
             if let OpResult::Range { kvs, .. } = result {
                 seen.extend(kvs.iter().cloned());
             }

@@ -113,7 +113,7 @@ impl Script {
         self.event(Event::WorkloadStopped).list(revision, kvs)
     }
 
-    pub fn lease(&mut self, request: Request, ttl: Option<u32>) -> &mut Script {
+    pub fn lease(&mut self, request: Request, ttl: Option<u16>) -> &mut Script {
         self.call(request, 1, Outcome::Ok(Reply { ttl, ..self.reply(1, Vec::new()) }))
     }
 

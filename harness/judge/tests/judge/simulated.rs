@@ -76,7 +76,8 @@ fn a_dropped_watch_event_fails_the_watch_check_alone() {
             Event::WatchReply { reply: WatchReply::Events(events), .. } if events.len() > 1 => Some(events),
             _ => None,
         });
-        long.into_iter().nth(seed as usize).unwrap().remove(0);
+        let events = long.into_iter().nth(seed as usize).unwrap();
+        *events = events[1..].to_vec().into();
         let checks = judge(&history).checks;
         let failed: Vec<_> = checks.iter().filter(|check| check.verdict != Verdict::Pass).collect();
         assert!(

@@ -3,7 +3,7 @@
 use super::{Outcome, Refusal};
 use crate::console::{colour, print};
 use crate::session::HISTORY_FILE;
-use quorate_judge::history::History;
+use quorate_judge::history::{self, History};
 use quorate_report::{Report, Row, terminal};
 use std::path::Path;
 
@@ -35,7 +35,8 @@ pub(super) fn check(folder: &Path) -> Outcome {
 
 /// A report of the one scenario whose folder this is. After a crash it is all that there is.
 fn alone(folder: &Path) -> Result<Report, Refusal> {
-    let History { header, records } = History::read(&folder.join(HISTORY_FILE)).map_err(unreadable)?;
+    let (header, mut records) = history::stream(&folder.join(HISTORY_FILE)).map_err(unreadable)?;
+    let end = records.try_fold(0, |end, record| record.map(|record| record.at.max(end))).map_err(unreadable)?;
     let mut report = Report::new(header.seed, header.started);
     report.scenarios.push(Row {
         again: format!("quorate check {}", quorate_lab::quote(&folder.to_string_lossy())),
@@ -50,7 +51,7 @@ fn alone(folder: &Path) -> Result<Report, Refusal> {
         source: None,
         tags: Vec::new(),
         seed: header.seed,
-        seconds: records.iter().map(|record| record.at).max().unwrap_or(0) as f64 / 1e6,
+        seconds: end as f64 / 1e6,
         evidence: String::new(),
         images: Default::default(),
         judgement: quorate_judge::judge(&History::default()),

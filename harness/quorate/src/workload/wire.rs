@@ -4,19 +4,19 @@ use etcd_client::{
     Client, CompareOp, DeleteOptions, Error, GetOptions, GetResponse, LeaseGrantOptions, PutOptions, ResponseHeader,
     Txn, TxnOp, TxnOpResponse,
 };
-use quorate_judge::history::{KeyValue, Op, OpResult, Reply, Request, Text};
+use quorate_judge::history::{Few, KeyValue, Op, OpResult, Reply, Request, Text};
 
 pub(super) fn text(bytes: &[u8]) -> Text {
     String::from_utf8_lossy(bytes).into()
 }
 
-fn reply(header: Option<&ResponseHeader>, results: Box<[OpResult]>) -> Result<Reply, Error> {
+fn reply(header: Option<&ResponseHeader>, results: Few<OpResult>) -> Result<Reply, Error> {
     let header = header.ok_or_else(|| Error::InvalidArgs("the reply has no header".to_owned()))?;
     Ok(Reply { cluster: header.cluster_id(), revision: header.revision(), succeeded: true, results, ttl: None })
 }
 
 fn lease_reply(header: Option<&ResponseHeader>, ttl: i64) -> Result<Reply, Error> {
-    Ok(Reply { ttl: Some(ttl.max(0).try_into().unwrap_or(u32::MAX)), ..reply(header, [].into())? })
+    Ok(Reply { ttl: Some(ttl.max(0).try_into().unwrap_or(u16::MAX)), ..reply(header, Few::default())? })
 }
 
 fn range(response: &GetResponse) -> OpResult {
@@ -41,27 +41,27 @@ fn delete_options(end: Option<Text>) -> Option<DeleteOptions> {
     Some(DeleteOptions::new().with_range(end.as_deref().unwrap_or_default()))
 }
 
-fn branch(ops: Box<[Op]>) -> Vec<TxnOp> {
+fn branch(ops: &[Op]) -> Vec<TxnOp> {
     let convert = |op: Op| match op {
         Op::Put { key, value, lease } => TxnOp::put(&*key, &*value, put_options(lease)),
         Op::Range { key, end, limit, serializable } => TxnOp::get(&*key, get_options(end, limit, serializable)),
         Op::Delete { key, end } => TxnOp::delete(&*key, delete_options(end)),
     };
-    ops.into_iter().map(convert).collect()
+    ops.iter().cloned().map(convert).collect()
 }
 
 pub(super) async fn send(mut client: Client, request: Request) -> Result<Reply, Error> {
     match request {
         Request::Op(Op::Put { key, value, lease }) => {
-            reply(client.put(&*key, &*value, put_options(lease)).await?.header(), [OpResult::Put].into())
+            reply(client.put(&*key, &*value, put_options(lease)).await?.header(), vec![OpResult::Put].into())
         }
         Request::Op(Op::Range { key, end, limit, serializable }) => {
             let response = client.get(&*key, get_options(end, limit, serializable)).await?;
-            reply(response.header(), [range(&response)].into())
+            reply(response.header(), vec![range(&response)].into())
         }
         Request::Op(Op::Delete { key, end }) => {
             let response = client.delete(&*key, delete_options(end)).await?;
-            reply(response.header(), [OpResult::Delete { deleted: response.deleted() }].into())
+            reply(response.header(), vec![OpResult::Delete { deleted: response.deleted() }].into())
         }
         Request::Txn(txn) => {
             let when: Vec<_> = txn
@@ -70,7 +70,7 @@ pub(super) async fn send(mut client: Client, request: Request) -> Result<Reply, 
                 .map(|guard| etcd_client::Compare::mod_revision(&*guard.key, CompareOp::Equal, guard.mod_revision))
                 .collect();
             let response =
-                client.txn(Txn::new().when(when).and_then(branch(txn.then)).or_else(branch(txn.otherwise))).await?;
+                client.txn(Txn::new().when(when).and_then(branch(&txn.then)).or_else(branch(&txn.otherwise))).await?;
             let results = response.op_responses().into_iter().filter_map(|result| match result {
                 TxnOpResponse::Put(_) => Some(OpResult::Put),
                 TxnOpResponse::Get(response) => Some(range(&response)),
@@ -79,12 +79,12 @@ pub(super) async fn send(mut client: Client, request: Request) -> Result<Reply, 
             });
             Ok(Reply { succeeded: response.succeeded(), ..reply(response.header(), results.collect())? })
         }
-        Request::Compact { revision } => reply(client.compact(revision, None).await?.header(), [].into()),
+        Request::Compact { revision } => reply(client.compact(revision, None).await?.header(), Few::default()),
         Request::Grant { lease, ttl } => {
             let response = client.lease_grant(ttl, Some(LeaseGrantOptions::new().with_id(lease))).await?;
             lease_reply(response.header(), response.ttl())
         }
-        Request::Revoke { lease } => reply(client.lease_revoke(lease).await?.header(), [].into()),
+        Request::Revoke { lease } => reply(client.lease_revoke(lease).await?.header(), Few::default()),
         Request::KeepAlive { lease } => keep_alive(client, lease).await,
     }
 }

@@ -206,7 +206,7 @@ impl Simulation {
         let due = due.filter(|event| event.revision <= until && covers(&key, &end, &event.key));
         let events: Vec<_> = due.cloned().collect();
         let (last, reply) = match events.last() {
-            Some(last) => (last.revision, WatchReply::Events(events)),
+            Some(last) => (last.revision, WatchReply::Events(events.into())),
             None if until >= next && self.random.random_bool(0.3) => (until, WatchReply::Progress { revision: until }),
             None => return,
         };

@@ -39,7 +39,7 @@ impl Store {
             }
             Request::Grant { lease, .. } | Request::KeepAlive { lease } => {
                 self.leases.insert(*lease, now + TTL as Micros * 1_000_000);
-                reply.ttl = Some(TTL as u32);
+                reply.ttl = Some(TTL as u16);
                 &[]
             }
             Request::Revoke { lease } if !self.leases.contains_key(lease) => return not_found(),
