@@ -1,11 +1,13 @@
 //! The scenarios that are one cut smaller than a given one.
 
-use super::fairness::Fairness;
+use super::fairness::{Fairness, Role};
 use quorate_spec::{Draft, Plan, Step, Tls, Urls};
 use std::time::Duration;
 
 /// A wait that is shorter is tried without, and not halved.
 const LEAST_HALVED: Duration = Duration::from_secs(2);
+/// So many actions before a failure are tried alone. In a longer scenario, halving is quicker.
+const MOST_SINGLE: usize = 4;
 
 /// What is left of the first scenario.
 #[derive(Clone)]
@@ -23,11 +25,16 @@ impl Remains {
         Self { kept: (0..draft.before.len() + draft.steps.len()).collect(), draft }
     }
 
-    fn without(&self, gone: std::ops::Range<usize>) -> Cut {
-        let (mut rest, early) = (self.clone(), self.draft.before.len());
-        rest.kept.drain(gone.clone());
-        let mut texts = Vec::from_iter(rest.draft.before.drain(gone.start.min(early)..gone.end.min(early)));
-        texts.extend(rest.draft.steps.drain(gone.start.saturating_sub(early)..gone.end.saturating_sub(early)));
+    /// `is_gone` takes a step's place in this scenario.
+    fn without(&self, is_gone: impl Fn(usize) -> bool) -> Cut {
+        let (mut rest, early, mut texts) = (self.clone(), self.draft.before.len(), Vec::new());
+        for place in (0..self.kept.len()).rev().filter(|place| is_gone(*place)) {
+            rest.kept.remove(place);
+            texts.push(match place.checked_sub(early) {
+                Some(place) => rest.draft.steps.remove(place),
+                None => rest.draft.before.remove(place),
+            });
+        }
         let what = match &texts[..] {
             [one] => format!("`{}`", one.split(':').next().unwrap_or(one)),
             several => format!("{} steps", several.len()),
@@ -35,16 +42,38 @@ impl Remains {
         (format!("without {what}"), rest)
     }
 
-    /// First the steps after the one at `failed`, then long stretches before short ones.
+    /// Most failures need one action at most. Each of these keeps none or one, with its waits and the healing after it,
+    /// and ends with the step at `failed`.
+    fn single_actions(&self, failed: Option<usize>, fairness: &Fairness) -> Vec<Cut> {
+        let end = failed.unwrap_or(self.kept.len() - 1);
+        let role = |place: usize| fairness.role(self.kept[place]);
+        let goes_with = |action: usize, place: usize| {
+            (action..end).contains(&place)
+                && (matches!(role(place), Role::Heal(_)) || (action + 1..=place).all(|next| role(next) == Role::Wait))
+        };
+        let actions = (0..end).filter(|place| !matches!(role(*place), Role::Wait | Role::Heal(_) | Role::Look));
+        let only = |action: Option<usize>| {
+            self.without(|place| place != end && action.is_none_or(|action| !goes_with(action, place)))
+        };
+        [None].into_iter().chain(actions.rev().take(MOST_SINGLE).map(Some)).map(only).collect()
+    }
+
+    /// First the boldest cuts, then the steps after the one at `failed`, then long stretches before short ones.
     pub(super) fn fewer_steps(&self, failed: Option<usize>, fairness: &Fairness) -> Vec<Cut> {
         let count = self.kept.len();
+        if count < 2 {
+            return Vec::new();
+        }
         let unreached = failed.map(|failed| failed + 1..count).filter(|rest| !rest.is_empty());
         let sizes = std::iter::successors(Some(count.div_ceil(2)), |size| (*size > 1).then(|| size.div_ceil(2)));
         let aligned = sizes.flat_map(|size| (0..count).step_by(size).map(move |from| from..count.min(from + size)));
         // A fault and its healing may only go together.
         let neighbours = (2..=3).flat_map(|size| (size..=count).map(move |to| to - size..to));
-        let cuts = unreached.into_iter().chain(aligned).chain(neighbours).map(|gone| self.without(gone));
-        cuts.filter(|(_, rest)| !rest.draft.steps.is_empty() && fairness.allows(&rest.kept)).collect()
+        let stretches = unreached.into_iter().chain(aligned).chain(neighbours);
+        let mut cuts = self.single_actions(failed, fairness);
+        cuts.extend(stretches.map(|gone| self.without(|place| gone.contains(&place))));
+        cuts.retain(|(_, rest)| rest.kept.len() < count && !rest.draft.steps.is_empty() && fairness.allows(&rest.kept));
+        cuts
     }
 
     fn with(&self, what: &str, edit: impl FnOnce(&mut Draft)) -> Cut {

@@ -6,11 +6,13 @@
 use quorate_spec::{Expect, Heal, Plan, Step};
 
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+pub(super) enum Role {
     /// It lasts until it is healed.
     Fault,
     Heal(Heal),
     Wait,
+    /// It changes nothing.
+    Look,
     /// It is over by the next step.
     Passing,
     /// Later steps may count on it.
@@ -29,7 +31,8 @@ fn role(step: &Step) -> Role {
         Step::Firewall(_) | Step::Withdraw(_) => Role::Fault,
         Step::Certificate(issue) if !issue.lasting => Role::Fault,
         Step::Restart(_) | Step::MoveLeader(_) | Step::RestartNode(_) | Step::PowerCut(_) => Role::Passing,
-        Step::RollNodes(_) | Step::Expect(_) | Step::Get(_) | Step::Defragment(_) => Role::Passing,
+        Step::RollNodes(_) | Step::Defragment(_) => Role::Passing,
+        Step::Expect(_) | Step::Get(_) => Role::Look,
         _ if step.route().is_some_and(|route| route.give_up_after.is_some()) => Role::Passing,
         _ => Role::Change,
     }
@@ -94,6 +97,10 @@ impl Fairness {
         Self { roles: steps.into_iter().map(role).collect(), broken, rests }
     }
 
+    pub fn role(&self, index: usize) -> Role {
+        self.roles[index]
+    }
+
     pub fn may_shorten_waits(&self) -> bool {
         !self.rests.on_waits
     }
@@ -132,7 +139,7 @@ impl Fairness {
         let is_needed = |index: usize| match self.roles[index] {
             Role::Change => self.rests.on_changes,
             Role::Wait => self.rests.on_waits,
-            Role::Passing | Role::Heal(_) => false,
+            Role::Look | Role::Passing | Role::Heal(_) => false,
             Role::Fault => self.rests.on_faults && both(end).1.contains(&index),
         };
         kept.iter().copied().filter(|index| *index < end).chain([end]).all(is_no_worse)

@@ -85,9 +85,10 @@ fn a_failure_that_shows_only_sometimes_is_shrunk_and_its_rate_is_measured() {
 }
 
 #[test]
-fn stopping_keeps_the_best_so_far() {
-    let (Ending::Shrunk(best), saved) = shrunk(LONG, 2, paused_leader) else { panic!("it failed") };
-    assert_eq!((best.remains.draft.steps.len(), best.measured), (6, false));
+fn stopping_keeps_the_best_so_far_and_a_lone_fault_is_reached_in_four_runs() {
+    let (Ending::Shrunk(best), saved) = shrunk(LONG, 4, paused_leader) else { panic!("it failed") };
+    assert_eq!(best.remains.draft.steps, ["pause: leader", "wait: 16s"]);
+    assert!(!best.measured);
     assert_eq!(saved.unwrap(), best.remains.draft.text());
 }
 

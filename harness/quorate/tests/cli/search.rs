@@ -16,7 +16,6 @@ fn steps(desk: &Desk, file: &str) -> usize {
 }
 
 #[test]
-#[ignore = "slow"]
 fn a_seeded_campaign_finds_a_planted_defect_and_it_shrinks() {
     let desk = Desk::with_docker();
     let explore = "explore --target reference --set parameters.defects=[no-client-certificates] --budget 2m --first";
