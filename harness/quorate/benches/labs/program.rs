@@ -57,7 +57,8 @@ pub fn run(folder: &Path, program: &str, arguments: &str) -> Cost {
         cost.cpu_seconds = read("stat").split(' ').skip(13).take(2).flat_map(str::parse::<f64>).sum::<f64>() / 100.0;
         if let Some(status) = child.try_wait().expect("it can be waited for") {
             let cost = Cost { seconds: now.as_secs_f64(), lines: reader.join().expect("its output"), ..cost };
-            assert!(status.success(), "{program} {arguments}:\n{:#?}", cost.lines);
+            let said = Vec::from_iter(cost.lines.iter().map(|(_, line)| line.as_str()));
+            assert!(status.success(), "{program} {arguments}:\n{}", said.join("\n"));
             return cost;
         }
         std::thread::sleep((now / 50).min(Duration::from_millis(50)));

@@ -41,16 +41,17 @@ pub fn hand_over(folder: &Path) {
     show("beside it, to the first one's, with a new cluster", "s", vec![starts[0]]);
 }
 
+/// A job for each core. A third starves the scenarios that time calls, which makes them inconclusive.
 pub fn side_by_side(folder: &Path) {
-    against_serial(folder, "--lab containers");
+    against_serial(folder, "--lab containers", 2);
 }
 
 /// These are the shortest, so most of their time is Docker's work and little is waiting.
 pub fn smoke_side_by_side(folder: &Path) {
-    against_serial(folder, &format!("--tag smoke --lab containers --repeat {}", 2 * rounds()));
+    against_serial(folder, &format!("--tag smoke --lab containers --repeat {}", 2 * rounds()), 3);
 }
 
-fn against_serial(folder: &Path, selection: &str) {
+fn against_serial(folder: &Path, selection: &str, jobs: u8) {
     let take = |jobs: u8| {
         let seconds = run(folder, QUORATE, &format!("run {selection} --jobs {jobs} --out out")).seconds;
         assert!(rows(folder).iter().all(|row| row["verdict"] == "pass"));
@@ -58,7 +59,7 @@ fn against_serial(folder: &Path, selection: &str) {
         show(&name, "s", vec![seconds])
     };
     // Building an image that is missing must not count in its favour.
-    let together = take(3);
+    let together = take(jobs);
     println!("times the serial rate: {:.2}", take(1) / together);
 }
 

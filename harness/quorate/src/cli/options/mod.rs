@@ -47,7 +47,7 @@ pub(super) enum Command {
 Examples:
   quorate run --tag smoke
   quorate run mine.yaml --set etcd.version=3.4.23 --keep
-  quorate run --lab containers --repeat 10 --shuffle --jobs 3
+  quorate run --lab containers --repeat 10 --shuffle --jobs 2
   quorate run dns --target statefulset --node-image kindest/node:v1.34.0
 
 On a slow host, QUORATE_SLOWNESS=5 gives the lab's own work five times as long.")]
