@@ -43,7 +43,12 @@ pub fn hand_over(folder: &Path) {
 
 /// A job for each core. A third starves the scenarios that time calls, which makes them inconclusive.
 pub fn side_by_side(folder: &Path) {
-    against_serial(folder, "--lab containers", 2);
+    let listed = run(folder, QUORATE, "list --lab containers").lines;
+    let names = listed.iter().filter_map(|(_, line)| line.split([' ', ':']).next());
+    // Those are tried until they fail, so their time is a matter of chance.
+    let mut names = Vec::from_iter(names.filter(|name| !name.starts_with("findings/")));
+    names.dedup();
+    against_serial(folder, &names.join(" "), 2);
 }
 
 /// These are the shortest, so most of their time is Docker's work and little is waiting.
