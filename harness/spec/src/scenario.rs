@@ -219,6 +219,8 @@ pub struct Workload {
     /// Watches of the Kubernetes-style keys that start, again and again, at the oldest revision that is left.
     #[schemars(range(max = 16))]
     pub replay: u32,
+    /// How long a `kubernetes` or `cilium` client keeps a watch before it resumes in a new one. Usually 1.5 to 6 s.
+    pub watch_for: Option<Span>,
     /// The most calls a second for each client.
     #[schemars(range(min = 1, max = 100_000))]
     pub rate: u32,
@@ -230,7 +232,8 @@ pub struct Workload {
 
 impl Default for Workload {
     fn default() -> Self {
-        Self { kv: 0, kubernetes: 0, cilium: 0, replay: 0, rate: 10, reads: Reads::Linearizable, min_write_rate: None }
+        let reads = Reads::Linearizable;
+        Self { kv: 0, kubernetes: 0, cilium: 0, replay: 0, watch_for: None, rate: 10, reads, min_write_rate: None }
     }
 }
 

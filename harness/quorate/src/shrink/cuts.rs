@@ -90,6 +90,10 @@ impl Remains {
         let mut cuts = if needs_budgets { Vec::new() } else { vec![none] };
         cuts.extend((!needs_budgets && !plan.scenario.budgets.is_empty()).then_some(no_budgets));
 
+        cuts.extend(
+            workload.watch_for.map(|_| self.with("without `watch-for`", |draft| draft.remove("workload.watch-for"))),
+        );
+
         let counts = [
             ("kv", workload.kv),
             ("kubernetes", workload.kubernetes),

@@ -40,7 +40,7 @@ impl Workload {
     pub fn start(spec: &quorate_spec::Workload, seed: u64, stage: &Stage, recorder: &Recorder) -> Self {
         let shared = Arc::new(Shared::new(stage.monitor.clone(), stage.gate.clone(), recorder.clone()));
         let pace = Duration::from_secs(1) / spec.rate;
-        let mut ids = 0..;
+        let (mut ids, watch_for) = (0.., spec.watch_for.map(|span| span.0));
         let mut caller =
             |slot: u32| Caller::new(ids.next().unwrap_or(0), slot, seed, pace, stage.etcd.separate(), shared.clone());
         let mut clients = JoinSet::new();
@@ -51,14 +51,14 @@ impl Workload {
         }
         for slot in spec.kv..spec.kv + spec.kubernetes {
             clients.spawn(kubernetes::run(caller(slot), slot == spec.kv));
-            clients.spawn(watch::run(caller(slot), kubernetes::PREFIX));
+            clients.spawn(watch::run(caller(slot), kubernetes::PREFIX, watch_for));
         }
         for slot in 0..spec.cilium {
             clients.spawn(cilium::run(caller(slot)));
-            clients.spawn(watch::run(caller(slot), cilium::PREFIX));
+            clients.spawn(watch::run(caller(slot), cilium::PREFIX, watch_for));
         }
         for slot in 0..spec.replay {
-            clients.spawn(watch::replay(caller(slot), kubernetes::PREFIX));
+            clients.spawn(watch::replay(caller(slot), kubernetes::PREFIX, slot % 2 == 1));
         }
         Self { last_caller: caller(0), shared, clients }
     }

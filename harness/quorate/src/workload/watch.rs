@@ -14,8 +14,8 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 struct Position {
     from: i64,
     resumes: Option<u64>,
-    /// Whether it starts in the past, and so asks at once how far it has got.
-    replays: bool,
+    /// Whether it asks at once how far it has got.
+    asks: bool,
 }
 
 /// How a watch ended.
@@ -26,7 +26,7 @@ enum End {
     Compacted(i64),
 }
 
-pub(super) async fn run(mut caller: Caller, prefix: &'static str) {
+pub(super) async fn run(mut caller: Caller, prefix: &'static str, watch_for: Option<Duration>) {
     let (mut position, mut holds) = (None, caller.shared.gate.holds());
     while caller.next_turn().await {
         position = match position {
@@ -35,37 +35,41 @@ pub(super) async fn run(mut caller: Caller, prefix: &'static str) {
                 caller.call(Request::Op(list(prefix))).await.map(|reply| Position {
                     from: reply.revision + 1,
                     resumes: None,
-                    replays: false,
+                    asks: false,
                 })
             }
-            Some(position) => match watch(&mut caller, prefix, position, holds.clone()).await {
-                Some(End::Closed(position)) => Some(position),
-                _ => None,
-            },
+            Some(position) => {
+                let life = watch_for.unwrap_or_else(|| Duration::from_millis(caller.random.random_range(1500..6000)));
+                match watch(&mut caller, prefix, position, life, holds.clone()).await {
+                    Some(End::Closed(position)) => Some(position),
+                    _ => None,
+                }
+            }
         };
     }
 }
 
 /// Each watch starts as far back as etcd lets it, as does that of a client which has been away.
-pub(super) async fn replay(mut caller: Caller, prefix: &'static str) {
+pub(super) async fn replay(mut caller: Caller, prefix: &'static str, asks: bool) {
     let (mut from, mut holds) = (1, caller.shared.gate.holds());
     while caller.next_turn().await {
         holds.mark_unchanged();
-        from = match watch(&mut caller, prefix, Position { from, resumes: None, replays: true }, holds.clone()).await {
+        let life = Duration::from_millis(caller.random.random_range(300..1500));
+        from = match watch(&mut caller, prefix, Position { from, resumes: None, asks }, life, holds.clone()).await {
             Some(End::Compacted(oldest)) => oldest,
             _ => 1,
         };
     }
 }
 
-/// One watch, which is also closed on purpose after a while so that resuming is tested without a fault.
+/// One watch, which is also closed on purpose after `life` so that resuming is tested without a fault.
 async fn watch(
     caller: &mut Caller,
     prefix: &str,
-    Position { mut from, resumes, replays }: Position,
+    Position { mut from, resumes, asks }: Position,
+    life: Duration,
     mut holds: Receiver<u32>,
 ) -> Option<End> {
-    let life = Duration::from_millis(caller.random.random_range(if replays { 300..1500 } else { 1500..6000 }));
     let (shared, member, watch) = (&caller.shared, caller.member()?, caller.shared.serial());
     let _passing = shared.gate.pass().await;
     // After a restore, a position from before it means nothing.
@@ -91,7 +95,7 @@ async fn watch(
         .await;
     let follow = async {
         let mut stream = opened.map_err(|error| error.to_string())?;
-        if replays {
+        if asks {
             stream.request_progress().await.map_err(|error| quorate_lab::describe(&error))?;
         }
         loop {
@@ -120,7 +124,7 @@ async fn watch(
         () = shared.until_stopped() => "closed by the client".to_owned(),
     };
     shared.recorder.record(Event::WatchReply { watch, reply: WatchReply::Closed { error } });
-    Some(End::Closed(Position { from, resumes: Some(watch), replays }))
+    Some(End::Closed(Position { from, resumes: Some(watch), asks }))
 }
 
 /// Asks for progress whenever the watch has been quiet for a while.
