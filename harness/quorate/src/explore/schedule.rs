@@ -9,6 +9,7 @@ use quorate_spec::LabKind;
 use rand::Rng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 use rand_chacha::ChaCha8Rng;
+use std::ops::Range;
 
 /// Shorter than an election, than a lease, and than the time in which service is owed; and longer than each.
 const HOLDS_MS: [u64; 4] = [300, 2000, 5000, 12_000];
@@ -20,6 +21,20 @@ enum Covers {
     Moment(String),
 }
 
+/// A choice, alone or together with others. A schedule with traits that are new is preferred.
+pub(super) struct Trait {
+    pub name: String,
+    pub weight: f64,
+    /// How many of the steps come before it.
+    after: usize,
+}
+
+/// The weights of traits: each fault, moment and promise is tried before they are combined.
+const WHOLE: f64 = 8.0;
+/// A fault puts more at stake when it takes the majority.
+const WIDE: f64 = 4.0;
+const DETAIL: f64 = 1.0;
+
 #[derive(Default)]
 pub(crate) struct Schedule {
     /// Lines of YAML.
@@ -28,10 +43,13 @@ pub(crate) struct Schedule {
     steps: Vec<String>,
     /// Each with how many of `steps` it takes.
     covers: Vec<(usize, Covers)>,
-    /// Its choices, alone and together. One with traits that are new is preferred.
-    pub traits: Vec<String>,
+    pub(super) traits: Vec<Trait>,
+    /// Each with its place in `steps`.
+    promises: Vec<(&'static str, Range<usize>)>,
     /// About how long it runs if it passes.
     pub seconds: u64,
+    /// How many of those it holds its faults for.
+    pub(super) held: u64,
 }
 
 /// What the steps so far have done.
@@ -73,13 +91,14 @@ struct Drawing<'a> {
 }
 
 impl Schedule {
-    pub fn draw(ground: &Ground, random: &mut ChaCha8Rng) -> Self {
+    /// The promises that are known to be `broken` are left out.
+    pub fn draw(ground: &Ground, broken: &[&str], random: &mut ChaCha8Rng) -> Self {
         let tls = ground.has(&["tls"]) && random.random_bool(0.5);
         let members = if ground.lab == LabKind::Containers && random.random_bool(0.15) { 5 } else { 3 };
         let mut drawing =
             Drawing { ground, random, schedule: Self::default(), cluster: Cluster::default(), tls, members };
         let (moment, faults) = drawing.episode();
-        drawing.promises();
+        drawing.promises(broken);
         drawing.set_up(&moment, &faults);
         drawing.schedule
     }
@@ -89,6 +108,17 @@ impl Schedule {
         let list =
             |steps: std::slice::Iter<String>| steps.map(|step| format!("{{{step}}}")).collect::<Vec<_>>().join(", ");
         format!("name: {name}\n{}\nbefore: [{}]\nsteps: [{}]", self.set_up.join("\n"), list(before), list(steps))
+    }
+
+    /// The traits that a run has not come to, if it ended in the step after `done` steps.
+    pub(super) fn unreached(&self, done: usize) -> impl Iterator<Item = &Trait> {
+        self.traits.iter().filter(move |one| one.after > done.saturating_sub(self.before.len()))
+    }
+
+    /// The promise that the step after `done` steps is part of.
+    pub(super) fn promise_after(&self, done: usize) -> Option<&'static str> {
+        let place = done.checked_sub(self.before.len())?;
+        self.promises.iter().find(|(_, steps)| steps.contains(&place)).map(|(name, _)| *name)
     }
 
     /// `done` counts the steps that were carried out, with those of `before`.
@@ -124,15 +154,19 @@ impl Drawing<'_> {
     }
 
     fn cover(&mut self, covers: Covers) {
-        let (Covers::Fault(name) | Covers::Pair(name) | Covers::Moment(name)) = &covers;
-        self.schedule.traits.push(name.clone());
         self.schedule.covers.push((self.schedule.steps.len(), covers));
+    }
+
+    /// A trait of the steps that are added next.
+    fn mark(&mut self, name: impl Into<String>, weight: f64) {
+        self.schedule.traits.push(Trait { name: name.into(), weight, after: self.schedule.steps.len() });
     }
 
     fn episode(&mut self) -> (Moment, Vec<Fault>) {
         let moments = Vec::from_iter(MOMENTS.iter().filter(|moment| self.has(moment.needs)));
         let moment =
             moments.choose(self.random).filter(|_| self.random.random_bool(0.6)).map_or(CALM, |moment| **moment);
+        self.mark(moment.name, WHOLE);
         self.add(moment.opening, "");
         moment.harms.into_iter().for_each(|(aim, harm)| self.cluster.suffer(aim, harm));
         self.cluster.disturbed = moment.in_flux || moment.harms.is_some();
@@ -143,8 +177,11 @@ impl Drawing<'_> {
         let least = u8::from(!moment.in_flux);
         for _ in 0..self.random.random_range(least..=2) {
             let Some(fault) = self.fault(&faults) else { break };
-            faults.iter().for_each(|first| self.cover(Covers::Pair(pair(first, &fault))));
-            self.schedule.traits.push(format!("{} at {}", fault.name, moment.name));
+            for first in &faults {
+                self.mark(pair(first, &fault), DETAIL);
+                self.cover(Covers::Pair(pair(first, &fault)));
+            }
+            self.mark(format!("{} at {}", fault.name, moment.name), DETAIL);
             self.hold(fault.name);
             faults.push(fault);
         }
@@ -163,9 +200,15 @@ impl Drawing<'_> {
         };
         let fault = **Vec::from_iter(FAULTS.iter().filter(fits)).choose(self.random)?;
         let aim = self.cluster.aims(&fault).into_iter().choose(self.random);
+        self.mark(fault.name, WHOLE);
+        if let Some(aim) = aim {
+            self.mark(
+                format!("{} of {aim}", fault.name),
+                if ["majority", "all"].contains(&aim) { WIDE } else { DETAIL },
+            );
+        }
         self.add(fault.steps, aim.unwrap_or_default());
         self.cover(Covers::Fault(fault.name.to_owned()));
-        self.schedule.traits.extend(aim.map(|aim| format!("{} of {aim}", fault.name)));
         self.schedule.seconds += fault.seconds;
         if aim.is_some() || fault.harm != Harm::None {
             self.cluster.suffer(aim.unwrap_or("follower"), fault.harm);
@@ -176,23 +219,37 @@ impl Drawing<'_> {
 
     fn hold(&mut self, fault: &str) {
         let hold = HOLDS_MS[self.random.random_range(0..HOLDS_MS.len())];
+        self.mark(format!("{fault} for {hold} ms"), DETAIL);
         self.add(&[&format!("wait: {:?}", std::time::Duration::from_millis(hold))], "");
-        self.schedule.traits.push(format!("{fault} for {hold} ms"));
         self.schedule.seconds += hold.div_ceil(1000);
+        self.schedule.held += hold.div_ceil(1000);
     }
 
     /// Only some each time, so that one that is broken does not hide all that would come after it.
-    fn promises(&mut self) {
+    fn promises(&mut self, broken: &[&str]) {
         for promise in PROMISES {
-            if self.has(promise.needs) && self.random.random_bool(0.4) {
+            if self.has(promise.needs) && self.random.random_bool(0.4) && !broken.contains(&promise.name) {
                 self.schedule.before.extend(promise.before.iter().map(|step| (*step).to_owned()));
+                let from = self.schedule.steps.len();
+                self.schedule.promises.push((promise.name, from..from + promise.steps.len()));
+                self.mark(promise.name, WHOLE);
                 self.add(promise.steps, "");
-                self.schedule.traits.push(promise.name.to_owned());
             }
         }
     }
 
     /// Each style of client is left out of some schedules, for the same reason.
+    fn clients(&mut self) -> String {
+        let mut clients = vec!["kv: 2"];
+        if self.random.random_bool(0.5) {
+            clients.push("kubernetes: 2");
+            clients.extend([None, Some("replay: 1"), Some("replay: 2")][self.random.random_range(0..3)]);
+        }
+        clients.extend(self.random.random_bool(0.5).then_some("cilium: 3"));
+        clients.extend((clients.len() > 1 && self.random.random_bool(0.5)).then_some("watch-for: 2m"));
+        clients.join(", ")
+    }
+
     fn set_up(&mut self, moment: &Moment, faults: &[Fault]) {
         let (ground, upgrades) = (self.ground, moment.needs.contains(&"lifecycle/etcd-upgrade"));
         let mut etcd =
@@ -210,15 +267,11 @@ impl Drawing<'_> {
         lines.push(format!("etcd: {{{}}}", etcd.join(", ")));
 
         // The release that an upgrade starts from is not the one that is searched, so its watches and leases are left alone.
-        let mut clients = vec!["kv: 2"];
-        for style in ["kubernetes: 2", "cilium: 3", "replay: 1"] {
-            if !upgrades && self.random.random_bool(0.5) && (style != "replay: 1" || clients.contains(&"kubernetes: 2"))
-            {
-                clients.push(style);
-                self.schedule.traits.extend(faults.iter().map(|fault| format!("{} under {style}", fault.name)));
-            }
+        let clients = if upgrades { "kv: 2".to_owned() } else { self.clients() };
+        for name in faults.iter().map(|fault| fault.name).chain([moment.name]) {
+            self.schedule.traits.push(Trait { name: format!("{name} under {clients}"), weight: DETAIL, after: 0 });
         }
-        lines.push(format!("workload: {{{}}}", clients.join(", ")));
+        lines.push(format!("workload: {{{clients}}}"));
         let unprovoked =
             if faults.is_empty() && ground.lab != LabKind::Containers { ", majority-down: 1s" } else { "" };
         lines.push(format!("budgets: {{owed-outage: 10s{unprovoked}}}"));
@@ -241,7 +294,7 @@ mod tests {
             let ground = Ground::of(&load(&format!("{{name: any, lab: {lab}}}")));
             let (mut random, mut covered) = (ChaCha8Rng::seed_from_u64(1), Vec::new());
             for _ in 0..400 {
-                let schedule = Schedule::draw(&ground, &mut random);
+                let schedule = Schedule::draw(&ground, &[], &mut random);
                 let plan = load(&schedule.text("drawn"));
                 assert!(plan.skip().is_none() && schedule.seconds < 110, "{}", schedule.text("drawn"));
                 assert_eq!(schedule.covered(0), Coverage::default());

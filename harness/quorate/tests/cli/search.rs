@@ -19,7 +19,7 @@ fn steps(desk: &Desk, file: &str) -> usize {
 fn a_seeded_campaign_finds_a_planted_defect_and_it_shrinks() {
     let desk = Desk::with_docker();
     let explore = "explore --target reference --set parameters.defects=[no-client-certificates] --budget 2m --first";
-    desk.run(&format!("{explore} --seed 9")).ends(1, &["Finding 1  tls", "Covered "]);
+    desk.run(&format!("{explore} --seed 1")).ends(1, &["Finding 1  tls", "Covered "]);
     let found = format!("quorate-out/{}/scenario", desk.rows().last().unwrap()["evidence"].as_str().unwrap());
     assert!(steps(&desk, &format!("{found}.yaml")) > 3);
     desk.run(&format!("shrink {found}.yaml --tries 1")).ends(0, &["Hit rate: 1 of 1 run"]);
