@@ -221,6 +221,8 @@ pub struct Workload {
     pub replay: u32,
     /// How long a `kubernetes` or `cilium` client keeps a watch before it resumes in a new one. Usually 1.5 to 6 s.
     pub watch_for: Option<Span>,
+    /// Whether watches ask how far they have got when they have been quiet.
+    pub progress: bool,
     /// The most calls a second for each client.
     #[schemars(range(min = 1, max = 100_000))]
     pub rate: u32,
@@ -232,8 +234,17 @@ pub struct Workload {
 
 impl Default for Workload {
     fn default() -> Self {
-        let reads = Reads::Linearizable;
-        Self { kv: 0, kubernetes: 0, cilium: 0, replay: 0, watch_for: None, rate: 10, reads, min_write_rate: None }
+        Self {
+            kv: 0,
+            kubernetes: 0,
+            cilium: 0,
+            replay: 0,
+            watch_for: None,
+            progress: true,
+            rate: 10,
+            reads: Reads::Linearizable,
+            min_write_rate: None,
+        }
     }
 }
 

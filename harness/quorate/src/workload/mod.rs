@@ -21,6 +21,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 use tokio::task::JoinSet;
+use watch::Asks;
 
 /// Calls before the first step and after the last, so that every fault has a "before" and an "after" to compare with.
 const MARGIN: Duration = Duration::from_millis(300);
@@ -41,6 +42,7 @@ impl Workload {
         let shared = Arc::new(Shared::new(stage.monitor.clone(), stage.gate.clone(), recorder.clone()));
         let pace = Duration::from_secs(1) / spec.rate;
         let (mut ids, watch_for) = (0.., spec.watch_for.map(|span| span.0));
+        let asks = if spec.progress { Asks::WhenQuiet } else { Asks::Never };
         let mut caller =
             |slot: u32| Caller::new(ids.next().unwrap_or(0), slot, seed, pace, stage.etcd.separate(), shared.clone());
         let mut clients = JoinSet::new();
@@ -51,14 +53,15 @@ impl Workload {
         }
         for slot in spec.kv..spec.kv + spec.kubernetes {
             clients.spawn(kubernetes::run(caller(slot), slot == spec.kv));
-            clients.spawn(watch::run(caller(slot), kubernetes::PREFIX, watch_for));
+            clients.spawn(watch::run(caller(slot), kubernetes::PREFIX, watch_for, asks));
         }
         for slot in 0..spec.cilium {
             clients.spawn(cilium::run(caller(slot)));
-            clients.spawn(watch::run(caller(slot), cilium::PREFIX, watch_for));
+            clients.spawn(watch::run(caller(slot), cilium::PREFIX, watch_for, asks));
         }
         for slot in 0..spec.replay {
-            clients.spawn(watch::replay(caller(slot), kubernetes::PREFIX, slot % 2 == 1));
+            let asks = if spec.progress && slot % 2 == 1 { Asks::AtOnce } else { asks };
+            clients.spawn(watch::replay(caller(slot), kubernetes::PREFIX, asks));
         }
         Self { last_caller: caller(0), shared, clients }
     }

@@ -10,12 +10,20 @@ use tokio::sync::watch::Receiver;
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 
+/// When a watch asks how far it has got.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Asks {
+    Never,
+    WhenQuiet,
+    /// And when it is quiet.
+    AtOnce,
+}
+
 /// Where the next watch starts, and which one it resumes.
 struct Position {
     from: i64,
     resumes: Option<u64>,
-    /// Whether it asks at once how far it has got.
-    asks: bool,
+    asks: Asks,
 }
 
 /// How a watch ended.
@@ -26,7 +34,7 @@ enum End {
     Compacted(i64),
 }
 
-pub(super) async fn run(mut caller: Caller, prefix: &'static str, watch_for: Option<Duration>) {
+pub(super) async fn run(mut caller: Caller, prefix: &'static str, watch_for: Option<Duration>, asks: Asks) {
     let (mut position, mut holds) = (None, caller.shared.gate.holds());
     while caller.next_turn().await {
         position = match position {
@@ -35,7 +43,7 @@ pub(super) async fn run(mut caller: Caller, prefix: &'static str, watch_for: Opt
                 caller.call(Request::Op(list(prefix))).await.map(|reply| Position {
                     from: reply.revision + 1,
                     resumes: None,
-                    asks: false,
+                    asks,
                 })
             }
             Some(position) => {
@@ -50,7 +58,7 @@ pub(super) async fn run(mut caller: Caller, prefix: &'static str, watch_for: Opt
 }
 
 /// Each watch starts as far back as etcd lets it, as does that of a client which has been away.
-pub(super) async fn replay(mut caller: Caller, prefix: &'static str, asks: bool) {
+pub(super) async fn replay(mut caller: Caller, prefix: &'static str, asks: Asks) {
     let (mut from, mut holds) = (1, caller.shared.gate.holds());
     while caller.next_turn().await {
         holds.mark_unchanged();
@@ -95,12 +103,15 @@ async fn watch(
         .await;
     let follow = async {
         let mut stream = opened.map_err(|error| error.to_string())?;
-        if asks {
+        if asks == Asks::AtOnce {
             stream.request_progress().await.map_err(|error| quorate_lab::describe(&error))?;
         }
         loop {
             let reply = convert(
-                &next(&mut stream).await.map_err(|error| quorate_lab::describe(&error))?.ok_or("the stream ended")?,
+                &next(&mut stream, asks)
+                    .await
+                    .map_err(|error| quorate_lab::describe(&error))?
+                    .ok_or("the stream ended")?,
             )?;
             let compacted = if let WatchReply::Compacted { revision } = reply { Some(revision) } else { None };
             match &reply {
@@ -127,8 +138,10 @@ async fn watch(
     Some(End::Closed(Position { from, resumes: Some(watch), asks }))
 }
 
-/// Asks for progress whenever the watch has been quiet for a while.
-async fn next(stream: &mut WatchStream) -> Result<Option<WatchResponse>, etcd_client::Error> {
+async fn next(stream: &mut WatchStream, asks: Asks) -> Result<Option<WatchResponse>, etcd_client::Error> {
+    if asks == Asks::Never {
+        return stream.message().await;
+    }
     let mut patience = PROGRESS_EVERY / 5;
     loop {
         match tokio::time::timeout(patience, stream.message()).await {
