@@ -120,6 +120,7 @@ impl Campaign<'_> {
                 format!("{}  as finding {}", whole.lines().next().unwrap_or_default(), known + 1)
             }
             symptom => {
+                symptom.iter().for_each(|finding| progress.search.avoid(finding));
                 progress.findings.extend(symptom);
                 whole
             }

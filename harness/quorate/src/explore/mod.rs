@@ -9,7 +9,7 @@ pub(crate) use ground::Ground;
 pub(crate) use schedule::Schedule;
 
 use quorate_judge::history::{Event, History, StepOutcome};
-use quorate_report::Explored;
+use quorate_report::{Explored, Symptom};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use schedule::Trait;
@@ -83,6 +83,12 @@ impl Search {
         Explored { after, covered: schedule.covered(done), states }
     }
 
+    /// Later schedules keep clear of a finding, where clients need only stop asking.
+    pub fn avoid(&mut self, finding: &Symptom) {
+        let is_of_progress = finding.gist.as_ref().is_some_and(|gist| gist.contains("progress notification"));
+        self.broken.extend(is_of_progress.then_some(schedule::PROGRESS));
+    }
+
     /// What a failure kept a schedule from is still to be tried.
     fn ended(&mut self, schedule: &Schedule, done: usize, failed: bool) {
         schedule.unreached(done).for_each(|one| self.record(one).runs -= 1);
@@ -113,6 +119,16 @@ mod tests {
             let all = (1..=25).map(|number| search.choose(number).covered(usize::MAX)).reduce(Coverage::union).unwrap();
             let space = search.ground.space();
             assert_eq!((all.faults, all.moments), (space.faults, space.moments));
+        }
+    }
+
+    #[test]
+    fn watches_stop_asking_for_progress_once_that_has_failed() {
+        for (gist, stops) in [("a watch went back in time", false), ("a progress notification overtook an event", true)]
+        {
+            let mut search = search(1);
+            search.avoid(&Symptom { check: "watches".to_owned(), gist: Some(gist.to_owned()), cause: None });
+            assert_eq!((1..=5).any(|number| search.choose(number).text("any").contains("progress: false")), stops);
         }
     }
 

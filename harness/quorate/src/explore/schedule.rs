@@ -14,6 +14,9 @@ use std::ops::Range;
 /// Shorter than an election, than a lease, and than the time in which service is owed; and longer than each.
 const HOLDS_MS: [u64; 4] = [300, 2000, 5000, 12_000];
 
+/// The promise that a watch reports its progress truly. Watches try it by asking.
+pub(super) const PROGRESS: &str = "progress";
+
 #[derive(Clone)]
 enum Covers {
     Fault(String),
@@ -60,6 +63,8 @@ struct Cluster {
     /// Whether `last` names members whose processes are there.
     has_last: bool,
     disturbed: bool,
+    /// Whether it has no leader once any member is harmed.
+    needs_all: bool,
 }
 
 impl Cluster {
@@ -68,7 +73,7 @@ impl Cluster {
             ("last", _) => self.has_last.then_some("last"),
             (aim, []) => Some(aim),
             (_, harmed) if harmed.contains(&"all") => None,
-            ("leader", ["follower"]) => Some("leader"),
+            ("leader", ["follower"]) if !self.needs_all => Some("leader"),
             ("follower", [_]) => Some("survivor"),
             _ => None,
         };
@@ -99,7 +104,7 @@ impl Schedule {
             Drawing { ground, random, schedule: Self::default(), cluster: Cluster::default(), tls, members };
         let (moment, faults) = drawing.episode();
         drawing.promises(broken);
-        drawing.set_up(&moment, &faults);
+        drawing.set_up(&moment, &faults, broken);
         drawing.schedule
     }
 
@@ -170,6 +175,7 @@ impl Drawing<'_> {
         self.add(moment.opening, "");
         moment.harms.into_iter().for_each(|(aim, harm)| self.cluster.suffer(aim, harm));
         self.cluster.disturbed = moment.in_flux || moment.harms.is_some();
+        self.cluster.needs_all = moment.removes && self.members == 3;
         self.schedule.seconds += moment.seconds;
 
         let mut faults: Vec<Fault> = Vec::new();
@@ -239,7 +245,7 @@ impl Drawing<'_> {
     }
 
     /// Each style of client is left out of some schedules, for the same reason.
-    fn clients(&mut self) -> String {
+    fn clients(&mut self, broken: &[&str]) -> String {
         let mut clients = vec!["kv: 2"];
         if self.random.random_bool(0.5) {
             clients.push("kubernetes: 2");
@@ -247,10 +253,11 @@ impl Drawing<'_> {
         }
         clients.extend(self.random.random_bool(0.5).then_some("cilium: 3"));
         clients.extend((clients.len() > 1 && self.random.random_bool(0.5)).then_some("watch-for: 2m"));
+        clients.extend((clients.len() > 1 && broken.contains(&PROGRESS)).then_some("progress: false"));
         clients.join(", ")
     }
 
-    fn set_up(&mut self, moment: &Moment, faults: &[Fault]) {
+    fn set_up(&mut self, moment: &Moment, faults: &[Fault], broken: &[&str]) {
         let (ground, upgrades) = (self.ground, moment.needs.contains(&"lifecycle/etcd-upgrade"));
         let mut etcd =
             vec![format!("members: {}", self.members), format!("tls: {}", if self.tls { "mutual" } else { "none" })];
@@ -267,7 +274,7 @@ impl Drawing<'_> {
         lines.push(format!("etcd: {{{}}}", etcd.join(", ")));
 
         // The release that an upgrade starts from is not the one that is searched, so its watches and leases are left alone.
-        let clients = if upgrades { "kv: 2".to_owned() } else { self.clients() };
+        let clients = if upgrades { "kv: 2".to_owned() } else { self.clients(broken) };
         for name in faults.iter().map(|fault| fault.name).chain([moment.name]) {
             self.schedule.traits.push(Trait { name: format!("{name} under {clients}"), weight: DETAIL, after: 0 });
         }
@@ -285,6 +292,14 @@ mod tests {
     use super::*;
     use quorate_spec::{Loader, Source};
     use rand::SeedableRng;
+
+    #[test]
+    fn nothing_is_aimed_at_the_leader_of_two_voters_once_the_other_is_harmed() {
+        let pause = FAULTS.iter().find(|fault| fault.name == "pause").unwrap();
+        for (needs_all, aims) in [(false, &["leader", "survivor"][..]), (true, &["survivor"])] {
+            assert_eq!(Cluster { harmed: vec!["follower"], needs_all, ..Cluster::default() }.aims(pause), aims);
+        }
+    }
 
     #[test]
     fn every_schedule_is_a_short_scenario_and_all_of_them_cover_the_space() {

@@ -106,12 +106,22 @@ pub(super) struct Moment {
     pub harms: Option<(&'static str, Harm)>,
     /// Members come or go by themselves meanwhile.
     pub in_flux: bool,
+    /// The opening leaves a voter fewer.
+    pub removes: bool,
     pub needs: &'static [&'static str],
     pub seconds: u64,
 }
 
-pub(super) const CALM: Moment =
-    Moment { name: "calm", opening: &[], closing: &[], harms: None, in_flux: false, needs: &[], seconds: 0 };
+pub(super) const CALM: Moment = Moment {
+    name: "calm",
+    opening: &[],
+    closing: &[],
+    harms: None,
+    in_flux: false,
+    removes: false,
+    needs: &[],
+    seconds: 0,
+};
 
 pub(super) const MOMENTS: &[Moment] = &[
     CALM,
@@ -135,6 +145,7 @@ pub(super) const MOMENTS: &[Moment] = &[
     Moment {
         name: "member change",
         opening: &["remove-member: follower"],
+        removes: true,
         in_flux: true,
         needs: CONTAINERS,
         seconds: 5,
