@@ -90,6 +90,9 @@ pub(super) fn disk_full(evidence: &Evidence) -> Found {
 }
 
 pub(super) fn slow_disk(evidence: &Evidence) -> Found {
+    // A member that is paused in a sync blames its disk for the pause.
+    let has_step = |name: &str| evidence.steps.iter().any(|step| step.starts_with(name));
+    (!has_step("pause") || has_step("stall-disk")).then_some(())?;
     let said = evidence.said_by(Role::Member, r#"slow fdatasync(?:","took":"[^"]+)?|sync duration of [^ ,]+"#)?;
     found(
         format!("A member's disk stalled for over a second, which holds up commits, heartbeats and leases: {said}."),

@@ -114,7 +114,10 @@ impl Evidence {
             }
             let began_again = poll.epoch != highest.1 || status.term < highest.2 || status.revision == 1;
             if status.revision < highest.0 && began_again {
-                self.revision_fell = Some((highest.0, status.revision));
+                // A restore that came after the failure explains nothing.
+                if poll.epoch == highest.1 || self.restored {
+                    self.revision_fell = Some((highest.0, status.revision));
+                }
                 highest = (0, poll.epoch, 0);
             }
             highest = (highest.0.max(status.revision), poll.epoch, status.term);

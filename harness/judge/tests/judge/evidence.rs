@@ -84,6 +84,14 @@ fn a_cluster_that_came_back_empty_is_named_with_or_without_a_new_id() {
 }
 
 #[test]
+fn a_restore_after_the_failure_is_no_rebuilt_cluster() {
+    let mut script = Script::new();
+    script.status(0, 1, 2, 4).event(Event::Snapshot { name: "s".to_owned(), revision: 4 });
+    script.at(500).status(0, 1, 2, 9).fail(1000, "2").at(2000).event(Event::Restore { snapshot: "s".to_owned() });
+    assert!(causes(script.at(3000).status(0, 1, 2, 4)).is_empty());
+}
+
+#[test]
 fn a_deposed_leader_that_wakes_is_no_rebuilt_cluster() {
     let mut script = Script::new();
     script.status(0, 1, 2, 4).at(500).silent(0).at(1000).status(1, 2, 3, 9).at(2000).status(0, 1, 2, 4);

@@ -189,6 +189,7 @@ fn cluster() -> Vec<Row> {
         ("quota-exceeded", member("memberID:1 alarm:NOSPACE"), member("enabled backend quota")),
         ("disk-full", member("failed to defragment: no space left on device"), member("etcdserver: mvcc: database space exceeded")),
         ("slow-disk", member(r#"{"msg":"slow fdatasync","took":"1.5s"}"#), member("apply request took too long")),
+        ("slow-disk", member("sync duration of 8s"), member("sync duration of 8s").with(|evidence| evidence.steps = strings(&["pause: leader"]))),
         ("clients-cut-off", timed_out.fault("partition", &[], &[]), timed_out),
         ("single-member-down", members(&[0]).fault("kill", &["etcd-0"], &[]), members(&[0, 1, 1]).fault("kill", &["etcd-0"], &[])),
         ("majority-down", members(&[0, 0, 1]), members(&[0, 1, 1])),
