@@ -102,13 +102,16 @@ impl Bench for Lab<'_> {
         self.console.begin(&title);
         let again = format!("quorate shrink {}", quote(&self.options.file.to_string_lossy()));
         let row = self.session.run_generated(&plan, self.runs, |row, _| row.again = again).await?;
+        if self.session.interruption.happened() {
+            return Ok(None);
+        }
         let outcome = match (row.symptom(), &row.judgement.reason) {
             (Some(symptom), _) => format!("fails {symptom}"),
             (None, Some(reason)) => reason.clone(),
             (None, None) => "passes".to_owned(),
         };
         self.console.above(|| console::print(&inert(&format!("{title}: {outcome}"))));
-        Ok(Some(Seen::in_row(&row)).filter(|_| !self.session.interruption.happened()))
+        Ok(Some(Seen::in_row(&row)))
     }
 
     fn save(&mut self, best: &Best) -> Result<()> {

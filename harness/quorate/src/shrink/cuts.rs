@@ -42,18 +42,20 @@ impl Remains {
         (format!("without {what}"), rest)
     }
 
-    /// Most failures need one action at most. Each of these keeps none or one, with its waits and the healing after it,
-    /// and ends with the step at `failed`.
+    /// Most failures need one action at most. Each of these keeps none or one, with the expectation just before it, its
+    /// waits and the healing after it. It ends with the step at `failed`, and keeps what that takes for granted.
     fn single_actions(&self, failed: Option<usize>, fairness: &Fairness) -> Vec<Cut> {
         let end = failed.unwrap_or(self.kept.len() - 1);
         let role = |place: usize| fairness.role(self.kept[place]);
         let goes_with = |action: usize, place: usize| {
-            (action..end).contains(&place)
-                && (matches!(role(place), Role::Heal(_)) || (action + 1..=place).all(|next| role(next) == Role::Wait))
+            let follows = (action..end).contains(&place)
+                && (matches!(role(place), Role::Heal(_)) || (action + 1..=place).all(|next| role(next) == Role::Wait));
+            follows || (place + 1 == action && role(place) == Role::Look)
         };
         let actions = (0..end).filter(|place| !matches!(role(*place), Role::Wait | Role::Heal(_) | Role::Look));
         let only = |action: Option<usize>| {
-            self.without(|place| place != end && action.is_none_or(|action| !goes_with(action, place)))
+            let is_needed = |place: usize| place == end || (place < end && fairness.needs(self.kept[place]));
+            self.without(|place| !is_needed(place) && action.is_none_or(|action| !goes_with(action, place)))
         };
         [None].into_iter().chain(actions.rev().take(MOST_SINGLE).map(Some)).map(only).collect()
     }

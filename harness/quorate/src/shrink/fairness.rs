@@ -123,26 +123,33 @@ impl Fairness {
         open
     }
 
+    /// Whether the failure takes the step at `index` for granted.
+    pub fn needs(&self, index: usize) -> bool {
+        match self.roles[index] {
+            Role::Change => self.rests.on_changes,
+            Role::Wait => self.rests.on_waits,
+            Role::Look | Role::Passing | Role::Heal(_) => false,
+            Role::Fault => self.rests.on_faults && self.open(0.., self.end()).contains(&index),
+        }
+    }
+
+    /// How many steps come before the failure.
+    fn end(&self) -> usize {
+        if let Broken::Step(index) = self.broken { index } else { self.roles.len() }
+    }
+
     /// `kept` is in order.
     pub fn allows(&self, kept: &[usize]) -> bool {
         let end = match self.broken {
             Broken::Safety => return true,
             Broken::Step(index) if !kept.contains(&index) => return false,
-            Broken::Step(index) => index,
-            Broken::Run => self.roles.len(),
+            Broken::Step(_) | Broken::Run => self.end(),
         };
-        let both = |index: usize| (self.open(kept.iter().copied(), index), self.open(0.., index));
         let is_no_worse = |index: usize| {
-            let (now, at_first) = both(index);
+            let (now, at_first) = (self.open(kept.iter().copied(), index), self.open(0.., index));
             now.iter().all(|fault| at_first.contains(fault))
         };
-        let is_needed = |index: usize| match self.roles[index] {
-            Role::Change => self.rests.on_changes,
-            Role::Wait => self.rests.on_waits,
-            Role::Look | Role::Passing | Role::Heal(_) => false,
-            Role::Fault => self.rests.on_faults && both(end).1.contains(&index),
-        };
         kept.iter().copied().filter(|index| *index < end).chain([end]).all(is_no_worse)
-            && (0..end).all(|index| kept.contains(&index) || !is_needed(index))
+            && (0..end).all(|index| kept.contains(&index) || !self.needs(index))
     }
 }

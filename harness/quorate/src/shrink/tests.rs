@@ -131,6 +131,21 @@ fn an_expectation_keeps_the_change_and_the_fault_that_it_counts_on() {
 }
 
 #[test]
+fn the_first_cut_keeps_only_the_change_that_an_expectation_counts_on() {
+    let long = LONG.replace("steps: [", "steps: [add-member: {},").replace("recovered: true", "healthy-members: 6");
+    let always = |draft: &Draft| Some(("healthy-members", at(draft, "expect")?));
+    let (Ending::Shrunk(best), _) = shrunk(&long, 2, always) else { panic!("it failed") };
+    assert_eq!(best.remains.draft.steps, ["add-member: {}", "expect: {healthy-members: 6, within: 30s}"]);
+}
+
+#[test]
+fn a_lone_fault_is_first_tried_with_the_expectation_that_it_waited_for() {
+    let long = LONG.replace("pause: leader", "expect: {quorum: true, within: 5s}, pause: leader");
+    let (Ending::Shrunk(best), _) = shrunk(&long, 4, paused_leader) else { panic!("it failed") };
+    assert_eq!(best.remains.draft.steps, ["expect: {quorum: true, within: 5s}", "pause: leader", "wait: 16s"]);
+}
+
+#[test]
 fn the_draft_of_each_built_in_scenario_has_the_same_steps_and_set_up() {
     let loader = crate::bundle::loader();
     let files = loader.bundle.keys().filter(|path| path.starts_with("scenarios/") && path.ends_with(".yaml"));
