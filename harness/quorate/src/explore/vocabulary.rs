@@ -52,6 +52,8 @@ impl Fault {
 /// A disturbance gives the database something to hold first.
 const BULK: &str = "put: {key: /bulk, size: 64KiB, times: 60, give-up-after: 5s}";
 
+const TRUE_STATUS: &str = "expect: {true-status: true, within: 45s}";
+
 /// Left out: `corrupt`, and `wipe` with no operator to mend it. etcd is meant to stop on those, often by a panic.
 pub(super) const FAULTS: &[Fault] = &[
     fault("kill", &["kill: {}"], &["leader", "follower", "majority", "all", "last"], Harm::Gone),
@@ -198,7 +200,8 @@ pub(super) const MOMENTS: &[Moment] = &[
     },
     Moment {
         name: "long illness",
-        opening: &["partition: follower", "expect: {true-status: true, within: 45s}", "wait: 15s"],
+        // The target must first have seen the member well.
+        opening: &[TRUE_STATUS, "partition: follower", TRUE_STATUS, "wait: 15s"],
         harms: Some(("follower", Harm::Ailing)),
         needs: &["status"],
         seconds: 18,
@@ -220,7 +223,7 @@ const fn promise(name: &'static str, steps: &'static [&'static str], needs: &'st
 
 pub(super) const PROMISES: &[Promise] = &[
     promise("spread", &["expect: {spread: true, within: 5s}"], KIND),
-    promise("true status", &["expect: {true-status: true, within: 45s}"], &["status"]),
+    promise("true status", &[TRUE_STATUS], &["status"]),
     promise("no anonymous", &["expect: {tls: {as: anonymous, result: refused}, within: 5s}"], &["tls"]),
     promise("no strangers", &["expect: {tls: {as: stranger, port: peer, result: refused}, within: 5s}"], &["tls"]),
     Promise {
