@@ -42,6 +42,7 @@ impl Symptom {
             check.summary.split(' ').map(|word| if word.contains(|c: char| c.is_ascii_digit()) { "_" } else { word });
         let gist = match &*check.name {
             "budget" => check.summary.split(' ').next().map(str::to_owned),
+            "cluster-id" => Some("it changed".to_owned()),
             name if quorate_judge::CHECKS.contains(&name) => Some(Vec::from_iter(words).join(" ")),
             _ => None,
         };
