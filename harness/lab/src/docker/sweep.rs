@@ -2,7 +2,7 @@
 
 use super::{Docker, OWNER_LABEL, RUN_LABEL, owner, status_of};
 use crate::wait;
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use std::collections::HashMap;
 use std::time::Duration;
@@ -73,7 +73,9 @@ impl Docker {
                 volumes.iter().map(|one| gone(self.api.remove_volume(&one.name, None::<query::RemoveVolumeOptions>))),
             )
             .await?;
-            try_join_all(networks.iter().map(|id| gone(self.api.remove_network(id)))).await?;
+            try_join_all(networks.iter().map(|id| gone(self.api.remove_network(id))))
+                .await
+                .context("its network stays; if no container is on it, restart Docker, which has lost count")?;
             ensure!(found == Swept::default(), "{found:?} remained");
             Ok(())
         })
