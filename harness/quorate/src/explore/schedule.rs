@@ -88,6 +88,7 @@ impl Cluster {
 
 struct Drawing<'a> {
     ground: &'a Ground,
+    broken: &'a [&'a str],
     random: &'a mut ChaCha8Rng,
     schedule: Schedule,
     cluster: Cluster,
@@ -101,10 +102,10 @@ impl Schedule {
         let tls = ground.has(&["tls"]) && random.random_bool(0.5);
         let members = if ground.lab == LabKind::Containers && random.random_bool(0.15) { 5 } else { 3 };
         let mut drawing =
-            Drawing { ground, random, schedule: Self::default(), cluster: Cluster::default(), tls, members };
+            Drawing { ground, broken, random, schedule: Self::default(), cluster: Cluster::default(), tls, members };
         let (moment, faults) = drawing.episode();
-        drawing.promises(broken);
-        drawing.set_up(&moment, &faults, broken);
+        drawing.promises();
+        drawing.set_up(&moment, &faults);
         drawing.schedule
     }
 
@@ -232,9 +233,9 @@ impl Drawing<'_> {
     }
 
     /// Only some each time, so that one that is broken does not hide all that would come after it.
-    fn promises(&mut self, broken: &[&str]) {
+    fn promises(&mut self) {
         for promise in PROMISES {
-            if self.has(promise.needs) && self.random.random_bool(0.4) && !broken.contains(&promise.name) {
+            if self.has(promise.needs) && self.random.random_bool(0.4) && !self.broken.contains(&promise.name) {
                 self.schedule.before.extend(promise.before.iter().map(|step| (*step).to_owned()));
                 let from = self.schedule.steps.len();
                 self.schedule.promises.push((promise.name, from..from + promise.steps.len()));
@@ -245,7 +246,7 @@ impl Drawing<'_> {
     }
 
     /// Each style of client is left out of some schedules, for the same reason.
-    fn clients(&mut self, broken: &[&str]) -> String {
+    fn clients(&mut self) -> String {
         let mut clients = vec!["kv: 2"];
         if self.random.random_bool(0.5) {
             clients.push("kubernetes: 2");
@@ -253,11 +254,11 @@ impl Drawing<'_> {
         }
         clients.extend(self.random.random_bool(0.5).then_some("cilium: 3"));
         clients.extend((clients.len() > 1 && self.random.random_bool(0.5)).then_some("watch-for: 2m"));
-        clients.extend((clients.len() > 1 && broken.contains(&PROGRESS)).then_some("progress: false"));
+        clients.extend((clients.len() > 1 && self.broken.contains(&PROGRESS)).then_some("progress: false"));
         clients.join(", ")
     }
 
-    fn set_up(&mut self, moment: &Moment, faults: &[Fault], broken: &[&str]) {
+    fn set_up(&mut self, moment: &Moment, faults: &[Fault]) {
         let (ground, upgrades) = (self.ground, moment.needs.contains(&"lifecycle/etcd-upgrade"));
         let mut etcd =
             vec![format!("members: {}", self.members), format!("tls: {}", if self.tls { "mutual" } else { "none" })];
@@ -274,7 +275,7 @@ impl Drawing<'_> {
         lines.push(format!("etcd: {{{}}}", etcd.join(", ")));
 
         // The release that an upgrade starts from is not the one that is searched, so its watches and leases are left alone.
-        let clients = if upgrades { "kv: 2".to_owned() } else { self.clients(broken) };
+        let clients = if upgrades { "kv: 2".to_owned() } else { self.clients() };
         for name in faults.iter().map(|fault| fault.name).chain([moment.name]) {
             self.schedule.traits.push(Trait { name: format!("{name} under {clients}"), weight: DETAIL, after: 0 });
         }
