@@ -43,6 +43,8 @@ impl Symptom {
         let gist = match &*check.name {
             "budget" => check.summary.split(' ').next().map(str::to_owned),
             "cluster-id" => Some("it changed".to_owned()),
+            // Whether a keep-alive or a watch is the first to notice is chance.
+            "leases" if check.summary.ends_with("before its time") => Some("a lease ended before its time".to_owned()),
             name if quorate_judge::CHECKS.contains(&name) => Some(Vec::from_iter(words).join(" ")),
             _ => None,
         };

@@ -18,10 +18,13 @@ const MISSED: f64 = 0.15;
 /// So many runs that fail in a row are enough for a hit rate.
 const STEADY: u32 = 3;
 
+/// With the step that it came in.
+type Failure = (Symptom, Option<usize>);
+
 /// What came of running a scenario once.
 pub(crate) struct Seen {
-    /// The earliest first, each with the number of its step, which counts from 1. The set-up is 0.
-    pub failures: Vec<(Symptom, Option<usize>)>,
+    /// The earliest first. Their steps count from 1, and the set-up is 0.
+    pub failures: Vec<Failure>,
     pub inconclusive: bool,
 }
 
@@ -35,16 +38,22 @@ impl Seen {
 pub(crate) trait Bench {
     /// `None` if a cut has left a mistake in it.
     fn load(&self, draft: &Draft) -> Option<Plan>;
-    /// `None` once the user has had enough.
-    async fn run(&mut self, plan: &Plan, what: &str) -> Result<Option<Seen>>;
+    /// Runs it as often as it can at one time, up to `most`. Empty once the user has had enough.
+    async fn run(&mut self, plan: &Plan, what: &str, most: u32) -> Result<Vec<Seen>>;
     fn save(&mut self, best: &Best) -> Result<()>;
-    fn has_time(&self) -> bool;
+    fn has_time(&mut self) -> bool;
 }
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Rate {
     pub hits: u32,
     pub runs: u32,
+}
+
+impl std::ops::AddAssign for Rate {
+    fn add_assign(&mut self, more: Self) {
+        *self = Self { hits: self.hits + more.hits, runs: self.runs + more.runs };
+    }
 }
 
 #[derive(Clone)]
@@ -69,12 +78,16 @@ pub(crate) enum Ending {
 pub(crate) async fn shrink(bench: &mut impl Bench, draft: Draft, check: Option<&str>, tries: u32) -> Result<Ending> {
     let plan = bench.load(&draft).ok_or_else(|| anyhow::anyhow!("the scenario cannot be written as one file"))?;
     let (mut runs, mut inconclusive) = (0, 0);
-    let (symptom, step) = loop {
-        let seen = if runs < tries { bench.run(&plan, "as it is").await? } else { None };
-        let Some(seen) = seen else { return Ok(Ending::NoFailure(runs, inconclusive)) };
-        (runs, inconclusive) = (runs + 1, inconclusive + u32::from(seen.inconclusive));
-        if let Some(found) = seen.failures.into_iter().find(|(one, _)| check.is_none_or(|check| one.check == check)) {
-            break found;
+    let ((symptom, step), hits) = loop {
+        let batch = if runs < tries { bench.run(&plan, "as it is", tries - runs).await? } else { Vec::new() };
+        if batch.is_empty() {
+            return Ok(Ending::NoFailure(runs, inconclusive));
+        }
+        runs += batch.len() as u32;
+        inconclusive += batch.iter().filter(|seen| seen.inconclusive).count() as u32;
+        let mut failures = batch.iter().flat_map(|seen| &seen.failures);
+        if let Some(found) = failures.find(|(one, _)| check.is_none_or(|check| one.check == check)) {
+            break (found.clone(), batch.iter().filter(|seen| seen.failures.contains(found)).count() as u32);
         }
     };
     let failed = step.and_then(|step| step.checked_sub(1));
@@ -83,7 +96,7 @@ pub(crate) async fn shrink(bench: &mut impl Bench, draft: Draft, check: Option<&
         Some(index) if symptom.gist.is_none() => Broken::Step(index),
         _ => Broken::Run,
     };
-    let (fairness, rate) = (Fairness::of(&plan, broken), Rate { hits: 1, runs });
+    let (fairness, rate) = (Fairness::of(&plan, broken), Rate { hits, runs });
     let best = Best { remains: Remains::of(draft), symptom, rate, measured: false, plan, failed };
     bench.save(&best)?;
     let mut shrinker =
@@ -119,19 +132,32 @@ impl<B: Bench> Shrinker<'_, B> {
         cuts
     }
 
-    /// Runs a scenario once. If it fails in the same way, returns the failure's place. A cause that a safety check has
-    /// may be that of a fault which happened to be there, so only other failures must keep theirs.
-    async fn fails(&mut self, plan: &Plan, remains: &Remains, what: &str) -> Result<Option<(Symptom, Option<usize>)>> {
-        let seen = self.bench.run(plan, what).await?;
-        self.stopped |= seen.is_none();
+    /// If a run failed in the same way, returns the failure and its place. A cause that a safety check has may be that
+    /// of a fault which happened to be there, so only other failures must keep theirs.
+    fn same_failure(&self, seen: Seen, remains: &Remains) -> Option<Failure> {
         let first = &self.line[0].symptom;
-        let failures = seen.into_iter().flat_map(|seen| seen.failures);
+        let failures = seen.failures.into_iter();
         let mut failures = failures.map(|(symptom, step)| (symptom, step.and_then(|step| step.checked_sub(1))));
-        Ok(failures.find(|(symptom, place)| match self.broken {
+        failures.find(|(symptom, place)| match self.broken {
             Broken::Safety => (&symptom.check, &symptom.gist) == (&first.check, &first.gist),
             Broken::Run => symptom == first,
             Broken::Step(index) => symptom == first && place.and_then(|place| remains.kept.get(place)) == Some(&index),
-        }))
+        })
+    }
+
+    /// Makes some of up to `most` runs.
+    async fn sample(
+        &mut self,
+        plan: &Plan,
+        remains: &Remains,
+        what: &str,
+        most: u32,
+    ) -> Result<(Rate, Option<Failure>)> {
+        let batch = self.bench.run(plan, what, most).await?;
+        self.stopped |= batch.is_empty();
+        let runs = batch.len() as u32;
+        let mut failures = Vec::from_iter(batch.into_iter().filter_map(|seen| self.same_failure(seen, remains)));
+        Ok((Rate { hits: failures.len() as u32, runs }, failures.pop()))
     }
 
     /// Takes the first cut that still fails. False if there is none.
@@ -141,13 +167,16 @@ impl<B: Bench> Shrinker<'_, B> {
         for (what, remains) in self.cuts() {
             let plan = self.tried.insert(remains.draft.text()).then(|| self.bench.load(&remains.draft));
             let Some(plan) = plan.flatten() else { continue };
-            for runs in 1..=tries {
+            let mut rate = Rate::default();
+            while rate.runs < tries {
                 if self.stopped || !self.bench.has_time() {
                     return Ok(false);
                 }
-                let Some((symptom, failed)) = self.fails(&plan, &remains, &what).await? else { continue };
-                self.rate = Rate { hits: self.rate.hits + 1, runs: self.rate.runs + runs };
-                let best = Best { remains, symptom, rate: Rate { hits: 1, runs }, measured: false, plan, failed };
+                let (more, failure) = self.sample(&plan, &remains, &what, tries - rate.runs).await?;
+                rate += more;
+                let Some((symptom, failed)) = failure else { continue };
+                self.rate += rate;
+                let best = Best { remains, symptom, rate, measured: false, plan, failed };
                 self.bench.save(&best)?;
                 self.line.push(best);
                 return Ok(true);
@@ -161,8 +190,7 @@ impl<B: Bench> Shrinker<'_, B> {
         loop {
             let (best, mut rate) = (self.best().clone(), Rate::default());
             while !self.stopped && rate.runs < self.tries && (rate.runs < STEADY || rate.hits < rate.runs) {
-                rate.hits += u32::from(self.fails(&best.plan, &best.remains, "for its hit rate").await?.is_some());
-                rate.runs += u32::from(!self.stopped);
+                rate += self.sample(&best.plan, &best.remains, "for its hit rate", self.tries - rate.runs).await?.0;
             }
             if rate.hits == 0 && !self.stopped && self.line.len() > 1 {
                 self.line.pop();

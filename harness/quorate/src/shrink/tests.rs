@@ -11,6 +11,7 @@ struct Model {
     loader: Loader,
     system: System,
     runs_left: u32,
+    jobs: u32,
     saved: Option<String>,
 }
 
@@ -19,14 +20,17 @@ impl Bench for Model {
         self.loader.load_text(&Source::command_line(), &draft.text()).ok()?.pop()
     }
 
-    async fn run(&mut self, plan: &Plan, _: &str) -> Result<Option<Seen>> {
-        let Some(left) = self.runs_left.checked_sub(1) else { return Ok(None) };
-        self.runs_left = left;
-        let failure = (self.system)(&plan.draft()).map(|(check, index)| {
-            let gist = SAFETY_CHECKS.contains(&check).then(|| "broken".to_owned());
-            (Symptom { check: check.to_owned(), gist, cause: None }, Some(index + 1))
-        });
-        Ok(Some(Seen { failures: Vec::from_iter(failure), inconclusive: false }))
+    async fn run(&mut self, plan: &Plan, _: &str, most: u32) -> Result<Vec<Seen>> {
+        let runs = most.min(self.jobs).min(self.runs_left);
+        self.runs_left -= runs;
+        let run = |_| {
+            let failure = (self.system)(&plan.draft()).map(|(check, index)| {
+                let gist = SAFETY_CHECKS.contains(&check).then(|| "broken".to_owned());
+                (Symptom { check: check.to_owned(), gist, cause: None }, Some(index + 1))
+            });
+            Seen { failures: Vec::from_iter(failure), inconclusive: false }
+        };
+        Ok((0..runs).map(run).collect())
     }
 
     fn save(&mut self, best: &Best) -> Result<()> {
@@ -34,7 +38,7 @@ impl Bench for Model {
         Ok(())
     }
 
-    fn has_time(&self) -> bool {
+    fn has_time(&mut self) -> bool {
         true
     }
 }
@@ -44,7 +48,11 @@ fn shrunk(
     runs_left: u32,
     system: impl FnMut(&Draft) -> Option<(&'static str, usize)> + 'static,
 ) -> (Ending, Option<String>) {
-    let mut model = Model { loader: crate::bundle::loader(), system: Box::new(system), runs_left, saved: None };
+    shrunk_by(1, scenario, runs_left, Box::new(system))
+}
+
+fn shrunk_by(jobs: u32, scenario: &str, runs_left: u32, system: System) -> (Ending, Option<String>) {
+    let mut model = Model { loader: crate::bundle::loader(), system, runs_left, jobs, saved: None };
     let draft = model.loader.load_text(&Source::command_line(), scenario).unwrap()[0].draft();
     (futures::executor::block_on(shrink(&mut model, draft, None, 10)).unwrap(), model.saved)
 }
@@ -82,6 +90,19 @@ fn a_failure_that_shows_only_sometimes_is_shrunk_and_its_rate_is_measured() {
     let (Ending::Shrunk(best), _) = shrunk(LONG, 1000, sometimes) else { panic!("it failed") };
     assert!(best.remains.draft.steps.len() <= 3, "{}", best.remains.draft.text());
     assert!(best.measured && best.rate.runs == 10 && (1..9).contains(&best.rate.hits));
+}
+
+#[test]
+fn runs_side_by_side_all_count_and_keep_to_the_tries() {
+    let mut runs = 0;
+    let every_other = move |draft: &Draft| {
+        runs += 1;
+        paused_leader(draft).filter(|_| runs % 2 == 0)
+    };
+    let (Ending::Shrunk(best), saved) = shrunk_by(4, LONG, 1000, Box::new(every_other)) else { panic!("it failed") };
+    assert_eq!(saved.unwrap(), SMALLEST);
+    assert_eq!((best.rate.hits, best.rate.runs, best.measured), (5, 10, true));
+    assert!(matches!(shrunk_by(4, LONG, 200, Box::new(|_| None)), (Ending::NoFailure(10, 0), None)));
 }
 
 #[test]

@@ -54,7 +54,8 @@ fn an_interrupted_shrink_keeps_a_scenario_that_fails() {
 fn a_scenario_that_does_not_fail_is_not_shrunk() {
     let desk = Desk::with_docker();
     desk.write("a.yaml", "{name: a, lab: containers, etcd: {members: 1}, steps: [wait: 500ms]}");
-    desk.run("shrink a.yaml --tries 1").ends(3, &["a.yaml did not fail in 1 run"]);
+    desk.run("shrink a.yaml --tries 2 --jobs 3").ends(3, &["a.yaml did not fail in 2 runs"]);
+    assert_eq!(std::fs::read_dir(desk.path("quorate-shrink/shrink")).unwrap().count(), 2);
     assert!(!desk.path("a.shrunk.yaml").exists());
 }
 
@@ -65,6 +66,7 @@ fn mistakes_are_refused_before_anything_starts() {
     desk.run("explore --lab containers --target reference").ends(2, &["`--target` needs `--lab kind`"]);
     desk.run("explore --shard 1/2").ends(2, &["--seed"]);
     desk.run("shrink padded.yaml --check leeses").ends(2, &["unknown check `leeses`", "leases"]);
+    desk.run("shrink padded.yaml --set lab=kind --jobs 2").ends(2, &["`--jobs` is only for `containers`"]);
     desk.write("padded.shrunk.yaml", "mine");
     desk.run("shrink padded.yaml").ends(2, &["is not Quorate's"]);
     assert_eq!(desk.read("padded.shrunk.yaml"), "mine");

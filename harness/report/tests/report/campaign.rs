@@ -48,6 +48,15 @@ fn failures_that_differ_only_in_numbers_are_one_finding_over_all_shards() {
 }
 
 #[test]
+fn a_lease_that_ends_early_is_one_finding_whichever_client_notices() {
+    let summaries =
+        ["lease 43 ended before its time", "a lease lost its keys before its time", "lease 7 did not expire"];
+    let [renewed, watched, other] = summaries.map(|summary| schedule(1, "pause", Some(("leases", summary))).symptom());
+    assert_eq!(renewed, watched);
+    assert_ne!(renewed, other);
+}
+
+#[test]
 fn a_finding_is_shown_as_text() {
     let (out, report) = (tempfile::tempdir().unwrap(), shard(1, vec![schedule(1, HOSTILE, Some((HOSTILE, "")))]));
     report.write(out.path()).unwrap();

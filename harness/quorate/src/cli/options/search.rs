@@ -60,6 +60,9 @@ pub(crate) struct ShrinkOptions {
     /// The most runs in which a scenario must show the failure, and those that measure the hit rate
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=100))]
     pub tries: u32,
+    /// Make this many tries of a `containers` scenario side by side, for a failure that is rare or needs a busy machine
+    #[arg(long, short, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=64))]
+    pub jobs: u8,
     /// How long to look for smaller ones. The hit rate is measured after that
     #[arg(long, value_name = "TIME", default_value = "30m")]
     pub budget: Span,
