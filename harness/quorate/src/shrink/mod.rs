@@ -11,12 +11,14 @@ use fairness::{Broken, Fairness};
 use quorate_judge::{SAFETY_CHECKS, Verdict};
 use quorate_report::{Row, Symptom};
 use quorate_spec::{Draft, Plan};
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 /// A smaller scenario gets enough runs to be passed over no more often than this, if it fails as readily.
 const MISSED: f64 = 0.15;
 /// So many runs that fail in a row are enough for a hit rate.
 const STEADY: u32 = 3;
+/// In place of the runs of a cut that has been taken, or that does not load.
+const SETTLED: u32 = u32::MAX;
 
 /// With the step that it came in.
 type Failure = (Symptom, Option<usize>);
@@ -100,7 +102,7 @@ pub(crate) async fn shrink(bench: &mut impl Bench, draft: Draft, check: Option<&
     let best = Best { remains: Remains::of(draft), symptom, rate, measured: false, plan, failed };
     bench.save(&best)?;
     let mut shrinker =
-        Shrinker { bench, tries, broken, fairness, rate, line: vec![best], tried: HashSet::new(), stopped: false };
+        Shrinker { bench, tries, broken, fairness, rate, line: vec![best], runs: HashMap::new(), stopped: false };
     while shrinker.cut().await? {}
     shrinker.measure().await.map(|best| Ending::Shrunk(best.into()))
 }
@@ -114,7 +116,8 @@ struct Shrinker<'a, B> {
     rate: Rate,
     /// The first scenario, and each smaller one that failed. Never empty.
     line: Vec<Best>,
-    tried: HashSet<String>,
+    /// How many runs each cut has had, by its text.
+    runs: HashMap<String, u32>,
     stopped: bool,
 }
 
@@ -160,29 +163,32 @@ impl<B: Bench> Shrinker<'_, B> {
         Ok((Rate { hits: failures.len() as u32, runs }, failures.pop()))
     }
 
-    /// Takes the first cut that still fails. False if there is none.
+    /// Takes a cut that still fails. False if there is none. Each gets a run before any gets another, so that few runs
+    /// go to those that never fail, and one that fails more readily tends to win.
     async fn cut(&mut self) -> Result<bool> {
         let chance = f64::from(self.rate.hits + 1) / f64::from(self.rate.runs + 2);
         let tries = ((MISSED.ln() / (1.0 - chance).ln()).ceil() as u32).clamp(1, self.tries);
-        for (what, remains) in self.cuts() {
-            let plan = self.tried.insert(remains.draft.text()).then(|| self.bench.load(&remains.draft));
-            let Some(plan) = plan.flatten() else { continue };
-            let mut rate = Rate::default();
-            while rate.runs < tries {
-                if self.stopped || !self.bench.has_time() {
-                    return Ok(false);
-                }
-                let (more, failure) = self.sample(&plan, &remains, &what, tries - rate.runs).await?;
-                rate += more;
-                let Some((symptom, failed)) = failure else { continue };
-                self.rate += rate;
-                let best = Best { remains, symptom, rate, measured: false, plan, failed };
-                self.bench.save(&best)?;
-                self.line.push(best);
-                return Ok(true);
-            }
+        let cuts = Vec::from_iter(self.cuts().into_iter().map(|(what, remains)| (remains.draft.text(), what, remains)));
+        loop {
+            let counted = cuts.iter().map(|cut| (self.runs.get(&cut.0).copied().unwrap_or(0), cut));
+            let next = counted.filter(|(runs, _)| *runs < tries).min_by_key(|(runs, _)| *runs);
+            let Some((runs, (text, what, remains))) = next.filter(|_| !self.stopped && self.bench.has_time()) else {
+                return Ok(false);
+            };
+            self.runs.insert(text.clone(), SETTLED);
+            let Some(plan) = self.bench.load(&remains.draft) else { continue };
+            let (mut rate, failure) = self.sample(&plan, remains, what, tries - runs).await?;
+            rate.runs += runs;
+            let Some((symptom, failed)) = failure else {
+                self.runs.insert(text.clone(), rate.runs);
+                continue;
+            };
+            self.rate += rate;
+            let best = Best { remains: remains.clone(), symptom, rate, measured: false, plan, failed };
+            self.bench.save(&best)?;
+            self.line.push(best);
+            return Ok(true);
         }
-        Ok(false)
     }
 
     /// The smallest may have failed by a stroke of luck. If it never does again, the one before it is taken.

@@ -114,6 +114,21 @@ fn stopping_keeps_the_best_so_far_and_a_lone_fault_is_reached_in_four_runs() {
 }
 
 #[test]
+fn no_cut_gets_a_second_run_while_another_has_had_none() {
+    let texts = std::rc::Rc::new(std::cell::RefCell::new(Vec::new()));
+    let seen = texts.clone();
+    // Only the first scenario fails, and only in its fifth run.
+    shrunk(LONG, 1000, move |draft: &Draft| {
+        seen.borrow_mut().push(draft.text());
+        paused_leader(draft).filter(|_| seen.borrow().len() == 5)
+    });
+    let cuts = Vec::from_iter(texts.take().into_iter().skip(5));
+    let round = cuts.iter().skip(1).position(|text| *text == cuts[0]).unwrap() + 1;
+    assert!(round > 10);
+    assert_eq!(cuts[..round], cuts[round..2 * round]);
+}
+
+#[test]
 fn a_scenario_that_does_not_fail_is_not_saved() {
     assert!(matches!(shrunk(LONG, 200, |_| None), (Ending::NoFailure(10, 0), None)));
 }
