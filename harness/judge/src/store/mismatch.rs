@@ -6,7 +6,7 @@ use super::replay::Replay;
 use crate::history::{Compare, KeyValue, Op, WatchEvent, WatchReply};
 use crate::run::{Effect, Span, count};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Witness {
     Call(usize),
     Watch(usize),
@@ -68,6 +68,14 @@ pub(super) struct Need<'a> {
 }
 
 impl<'a> Mismatch<'a> {
+    /// Whether more was explained before it. A read is compared in the order of its keys.
+    pub fn is_beyond(&self, other: &Self) -> bool {
+        match (self.problem, other.problem) {
+            (Problem::Missing(key), Problem::Missing(other_key)) if self.witness == other.witness => key > other_key,
+            _ => self.revision > other.revision,
+        }
+    }
+
     /// Any explanation that keeps the present guesses meets at least one of these.
     pub fn needs(&self, replay: &Replay<'_, 'a>) -> Vec<Need<'a>> {
         let need = |key: &'a str, change| Need { key, change, at: None };

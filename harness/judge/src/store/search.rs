@@ -60,7 +60,7 @@ pub(super) fn search(mut replay: Replay, prefer: Prefer) -> Finding {
         }
         let Err(next) = replay.advance() else { return Finding::Explained };
         mismatch = next;
-        if mismatch.revision > furthest.0.revision {
+        if mismatch.is_beyond(&furthest.0) {
             furthest = (mismatch, mismatch.in_words(&replay));
         }
     }

@@ -193,6 +193,21 @@ fn a_lease_may_lose_its_keys_only_after_its_last_promise() {
 }
 
 #[test]
+fn of_two_leases_that_one_read_finds_gone_the_one_that_ended_early_is_named() {
+    for (early, other) in [("a", "z"), ("z", "a")] {
+        let mut script = Script::workload();
+        script.lease(Request::Grant { lease: 7, ttl: 1 }, Some(1)).op(put(other, "v1", 7), 2, OpResult::Put);
+        script.lease(Request::Grant { lease: 8, ttl: 9 }, Some(9)).op(put(early, "v2", 8), 3, OpResult::Put);
+        let judgement = script.at(3000).list(5, &[]).judge();
+        let words = &check(&judgement, "leases").counterexample;
+        assert!(
+            words[0].contains("grant lease 8") && words[2].ends_with(&format!("return /quorate/{early}.")),
+            "{words:?}"
+        );
+    }
+}
+
+#[test]
 fn a_watch_can_show_that_a_lease_ended_early() {
     let mut script = leased();
     script.watch(1, 3, None).at(2000).delivered(1, events(&[("k", "", 3)]));
