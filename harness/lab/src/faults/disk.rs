@@ -71,7 +71,8 @@ impl Faults {
 
         let stalled = members.iter().zip(&tracers).map(|(member, (process, trace, _))| {
             wait::until("a sync to be held", PROOF_LIMIT, move || async move {
-                let said = process.shell.run(&format!("head -n 3 {trace}")).await?;
+                // The signals by which Go preempts its threads may come first.
+                let said = process.shell.run(&format!("grep -m 1 'sync(' {trace} || head -n 3 {trace}")).await?;
                 if !said.contains("sync(") {
                     // An idle member has nothing to sync. This write is only a prod, so its outcome does not matter.
                     let prod = |mut client: etcd_client::Client| async move { client.put(PROBE_KEY, "", None).await };
