@@ -1,18 +1,21 @@
 //! What is fair: the parts of outages in which the cluster owed service.
 //!
 //! It does while a majority of its voters is untouched by faults, no alarm is raised, and clients ask. A member that
-//! goes down by itself, or that an operator takes down, is no excuse.
+//! goes down by itself is no excuse, and one that an operator takes down only if the others were well.
 
 use super::Reading;
-use crate::history::{Event, Micros};
+use crate::history::{Event, Micros, Role};
 use crate::run::{Fault, Run, SECOND};
 
 pub(super) const NAME: &str = "owed-outage";
 const LOOK_EVERY: usize = 50_000;
 /// How long a target has to notice an ill member, and to refuse a drain for its sake.
 const NOTICE: Micros = 15 * SECOND;
+/// How old an operator's knowledge of the other members may be when it takes one down to upgrade it.
+const LAST_LOOK: Micros = 3 * SECOND;
 
-/// A member that cannot be counted on, from a fault until it answers again after the healing.
+/// A member that cannot be counted on, from a fault or the deletion of its pod until it answers again.
+#[derive(Clone)]
 struct Absence<'a> {
     member: &'a str,
     during: std::ops::Range<Micros>,
@@ -33,7 +36,7 @@ fn is_refusable(run: &Run, drain: &Fault) -> bool {
 }
 
 /// A fault of DNS, the operator or the scheduler keeps a member from coming back, and takes no member itself.
-fn absences<'a>(run: &Run<'a>) -> Vec<Absence<'a>> {
+fn struck<'a>(run: &Run<'a>) -> Vec<Absence<'a>> {
     let mut all = Vec::new();
     for fault in run.faults.iter().filter(|fault| !is_refusable(run, fault)) {
         let healed = run.faults.iter().fold(fault.healed.unwrap_or(Micros::MAX), |healed, other| {
@@ -49,6 +52,35 @@ fn absences<'a>(run: &Run<'a>) -> Vec<Absence<'a>> {
         }
     }
     all
+}
+
+fn deletions<'a>(run: &Run<'a>) -> Vec<Absence<'a>> {
+    let deleted = run.observations.iter().filter_map(|record| match &record.event {
+        Event::Pod(pod) if pod.role == Role::Member && pod.state == "Terminating" => Some((record.at, &*pod.name)),
+        _ => None,
+    });
+    let absence = |(at, member): (Micros, &'a str)| {
+        let polls = run.polls.iter().filter(|poll| poll.at >= at && poll.member == member);
+        let mut from_silence = polls.skip_while(|poll| poll.status.is_some());
+        from_silence.next()?;
+        let back = from_silence.find(|poll| poll.status.is_some());
+        Some(Absence { member, during: at..back.map_or(Micros::MAX, |poll| poll.at) })
+    };
+    deleted.filter_map(absence).collect()
+}
+
+/// An operator may take a member of a whole cluster down, and cannot know that a fault is about to take another.
+fn absences<'a>(run: &Run<'a>) -> Vec<Absence<'a>> {
+    let (struck, deletions) = (struck(run), deletions(run));
+    let is_fair = |deletion: &&Absence| {
+        let at = deletion.during.start;
+        let is_upgrade = run.steps.iter().any(|step| step.started <= at && step.text.starts_with("upgrade:"));
+        let looked = if is_upgrade { at.saturating_sub(LAST_LOOK) } else { at };
+        let is_away = |other: &Absence| other.member != deletion.member && other.during.contains(&at);
+        !deletions.iter().any(is_away) && !struck.iter().any(|other| is_away(other) && other.during.start <= looked)
+    };
+    let fair = Vec::from_iter(deletions.iter().filter(is_fair).cloned());
+    [struck, fair].concat()
 }
 
 fn is_owed(run: &Run, absences: &[Absence], at: Micros) -> bool {

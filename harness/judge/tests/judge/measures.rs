@@ -181,6 +181,30 @@ fn no_service_is_owed_under_an_alarm() {
 }
 
 #[test]
+fn a_deleted_pod_is_an_excuse_only_if_the_other_members_were_well() {
+    let verdict = |step: &str, kill_at: Option<u64>, deleted_at: &[u64], back_at: u64| {
+        let mut script = pulse(30_000, std::slice::from_ref(&(8000..22_000)));
+        let peer = |id: u64| Peer { id: id + 1, name: format!("etcd-{id}"), peer_urls: Vec::new(), learner: false };
+        script.event(Event::Membership { members: (0..3).map(peer).collect() });
+        script.at(100).event(Event::StepStarted { step: 0, text: step.to_owned(), location: "s.yaml:5".to_owned() });
+        script.event(Event::StepEnded { step: 0, outcome: StepOutcome::Done });
+        kill_at.into_iter().for_each(|at| _ = script.at(at).inject(1, "kill", &["etcd-0"]));
+        for (member, at) in (1..).zip(deleted_at) {
+            script.at(*at).event(Event::Pod(crate::rules::pod(&format!("etcd-{member}"), "Terminating").into()));
+            script.status(member, 1, 2, 9).at(at + 100).silent(member).at(back_at).status(member, 1, 2, 9);
+        }
+        budget(&mut script, "owed-outage", 10.0)
+    };
+    let (calm, upgrade) = ("wait: 1s", "upgrade: 3.5.16");
+    assert_eq!(verdict(calm, Some(8000), &[7000], 22_000), Pass);
+    assert_eq!(verdict(calm, Some(8000), &[7000], 9000), Fail);
+    assert_eq!(verdict(calm, Some(7000), &[8000], 22_000), Fail);
+    assert_eq!(verdict(upgrade, Some(7000), &[8000], 22_000), Pass);
+    assert_eq!(verdict(upgrade, Some(4000), &[8000], 22_000), Fail);
+    assert_eq!(verdict(upgrade, None, &[7000, 8000], 22_000), Fail);
+}
+
+#[test]
 fn a_drain_is_no_excuse_beside_a_member_that_has_long_been_ill() {
     let drained_at = |at: u64| {
         let mut script = pulse(40_000, std::slice::from_ref(&(at..at + 12_000)));
