@@ -46,9 +46,9 @@ impl Console {
         Self { live: None, verbose: false }
     }
 
-    /// For scenarios that run side by side, whose steps would be mixed up.
-    pub fn without_steps(&self) -> Self {
-        Self { verbose: false, ..self.clone() }
+    /// The steps of scenarios that run side by side would be mixed up, so they are left out.
+    pub fn for_jobs(&self, jobs: u8) -> Self {
+        Self { verbose: self.verbose && jobs <= 1, ..self.clone() }
     }
 
     /// Starts the progress of one scenario.

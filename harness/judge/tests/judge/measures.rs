@@ -141,11 +141,15 @@ fn a_budget_without_its_measure_passes_only_if_nothing_called_for_it() {
     assert_eq!(budget(&mut leaderless, "new-leader", 3.0), Fail);
 }
 
+fn three_voters() -> Event {
+    let peer = |id: u64| Peer { id: id + 1, name: format!("etcd-{id}"), peer_urls: Vec::new(), learner: false };
+    Event::Membership { members: (0..3).map(peer).collect() }
+}
+
 /// Three voters are out from 1 s to 13 s. `harm` begins at 1 s, and lasts for all that time or until it is healed.
 fn owed(harm: impl Fn(&mut Script)) -> Verdict {
     let mut script = pulse(15_000, std::slice::from_ref(&(1000..13_000)));
-    let peer = |id: u64| Peer { id: id + 1, name: format!("etcd-{id}"), peer_urls: Vec::new(), learner: false };
-    script.event(Event::Membership { members: (0..3).map(peer).collect() }).serve(&[0, 1, 2], 1, 2, 1000);
+    script.event(three_voters()).serve(&[0, 1, 2], 1, 2, 1000);
     harm(&mut script);
     script.at(13_000).serve(&[0, 1, 2], 1, 3, 15_000);
     budget(&mut script, "owed-outage", 10.0)
@@ -184,8 +188,7 @@ fn no_service_is_owed_under_an_alarm() {
 fn a_deleted_pod_is_an_excuse_only_if_the_other_members_were_well() {
     let verdict = |step: &str, kill_at: Option<u64>, deleted_at: &[u64], back_at: u64| {
         let mut script = pulse(30_000, std::slice::from_ref(&(8000..22_000)));
-        let peer = |id: u64| Peer { id: id + 1, name: format!("etcd-{id}"), peer_urls: Vec::new(), learner: false };
-        script.event(Event::Membership { members: (0..3).map(peer).collect() });
+        script.event(three_voters());
         script.at(100).event(Event::StepStarted { step: 0, text: step.to_owned(), location: "s.yaml:5".to_owned() });
         script.event(Event::StepEnded { step: 0, outcome: StepOutcome::Done });
         kill_at.into_iter().for_each(|at| _ = script.at(at).inject(1, "kill", &["etcd-0"]));
@@ -208,8 +211,7 @@ fn a_deleted_pod_is_an_excuse_only_if_the_other_members_were_well() {
 fn a_drain_is_no_excuse_beside_a_member_that_has_long_been_ill() {
     let drained_at = |at: u64| {
         let mut script = pulse(40_000, std::slice::from_ref(&(at..at + 12_000)));
-        let peer = |id: u64| Peer { id: id + 1, name: format!("etcd-{id}"), peer_urls: Vec::new(), learner: false };
-        script.event(Event::Membership { members: (0..3).map(peer).collect() });
+        script.event(three_voters());
         script.at(1000).inject(1, "partition", &["etcd-0"]).at(at).inject(2, "drain", &["etcd-1"]);
         budget(&mut script, "owed-outage", 10.0)
     };

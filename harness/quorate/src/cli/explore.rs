@@ -37,9 +37,8 @@ pub(super) async fn explore(options: &ExploreOptions, console: &Console) -> Outc
     let shard = options.shard.map(|(index, count)| Shard { index, count });
     let report = Report { shard, space: Some(ground.space()), ..new_report(search.seed) };
     let seed = report.seed;
-    let has_steps = ground.lab == LabKind::Kind || options.jobs == 1;
-    let session = search.open("quorate-out", report, if has_steps { console.clone() } else { console.without_steps() });
-    let session = session.await?;
+    let steps_shown = console.for_jobs(if ground.lab == LabKind::Kind { 1 } else { options.jobs });
+    let session = search.open("quorate-out", report, steps_shown).await?;
     let progress = Progress { search: Search::new(ground, seed), begun: 0, inconclusive: 0, findings: Vec::new() };
     let campaign = Campaign {
         options,

@@ -52,7 +52,7 @@ pub(super) async fn run(options: RunOptions, console: &Console) -> Outcome {
     let settings = Settings { out, out_is_chosen, keep: options.keep, images, flags: options.flags(), existing };
     let report =
         Report { shard: options.shard.map(|(index, count)| Shard { index, count }), ..new_report(options.seed) };
-    let steps_shown = if options.jobs > 1 { console.without_steps() } else { console.clone() };
+    let steps_shown = console.for_jobs(options.jobs);
     let session = Session::open(settings, report, loader, steps_shown)
         .await
         .map_err(|error| Refusal::Usage(format!("{error:#}")))?;

@@ -21,7 +21,7 @@ pub(super) async fn shrink(options: &ShrinkOptions, console: &Console) -> Outcom
     let check = options.check.as_deref().or(plan.scenario.must_fail.as_ref().and_then(|way| way.check.as_deref()));
     let draft = options.search.draft(&plan)?;
 
-    let steps_shown = if options.jobs > 1 { console.without_steps() } else { console.clone() };
+    let steps_shown = console.for_jobs(options.jobs);
     let session = options.search.open("quorate-shrink", new_report(options.search.seed), steps_shown).await?;
     let (loader, began) = (crate::bundle::loader(), Instant::now());
     let mut bench = Lab { options, session: &session, console, loader, path, began, runs: 0, is_late: false };
