@@ -3,17 +3,20 @@
 mod call;
 mod few;
 mod file;
+mod header;
 mod observation;
 mod text;
+mod timing;
 
 pub use call::*;
 pub use few::Few;
 pub use file::{ReadError, Writer, stream};
+pub use header::*;
 pub use observation::*;
 pub use text::Text;
+pub use timing::{DEFAULT_ELECTION_TIMEOUT, election_timeout_in_log};
 
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 
 /// Microseconds since the scenario began.
 pub type Micros = u64;
@@ -33,39 +36,6 @@ impl History {
     pub fn is_complete(&self) -> bool {
         self.records.iter().rev().any(|record| matches!(record.event, Event::End))
     }
-}
-
-/// What was run, and what it is to be judged by.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
-pub struct Header {
-    pub scenario: String,
-    pub lab: String,
-    pub seed: u64,
-    /// The wall-clock time of microsecond 0, in RFC 3339.
-    pub started: String,
-    /// Whether a workload was asked for, and so whether the data checks apply.
-    pub workload: bool,
-    /// Holds serializable reads to the promise of linearizable ones.
-    pub strict_reads: bool,
-    /// Upper limits on measures, in seconds.
-    pub budgets: BTreeMap<String, f64>,
-    /// The fewest acknowledged writes a second, over the whole workload, for the result to count.
-    pub min_write_rate: Option<f64>,
-    pub must_fail: Option<MustFail>,
-}
-
-/// A reproduction: the run passes only if it fails at this check and with this cause, where they are given.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct MustFail {
-    pub check: Option<String>,
-    pub cause: Option<String>,
-    /// Safety checks that may fail besides `check`.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub also: Vec<String>,
-    /// Text that the failed check must have in its summary or counterexample.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub says: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -171,6 +141,11 @@ pub enum Event {
     /// The cluster's members according to etcd, recorded when they change.
     Membership {
         members: Vec<Peer>,
+    },
+    /// The election timeout that a member was started with, where its flags or its environment set one.
+    ElectionTimeout {
+        member: String,
+        timeout: Micros,
     },
     /// A member's hash of its keys up to `revision`. Hashes compare only where both revisions are equal.
     Hash {

@@ -2,6 +2,7 @@
 
 mod call;
 mod compact;
+mod election;
 mod host;
 mod open;
 

@@ -1,0 +1,16 @@
+//! The members' election timeout.
+
+use super::Run;
+use crate::history::{DEFAULT_ELECTION_TIMEOUT, Event, Micros, Role, election_timeout_in_log};
+
+impl Run<'_> {
+    /// The longest election timeout that any member had during the run. It reads every log line, so call it once.
+    pub fn election_timeout(&self) -> Micros {
+        let timeouts = self.observations.iter().filter_map(|record| match &record.event {
+            Event::ElectionTimeout { timeout, .. } => Some(*timeout),
+            Event::Log { role: Role::Member, line, .. } => election_timeout_in_log(line),
+            _ => None,
+        });
+        timeouts.max().unwrap_or(DEFAULT_ELECTION_TIMEOUT)
+    }
+}
