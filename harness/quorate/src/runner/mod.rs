@@ -4,6 +4,7 @@ mod aim;
 mod calls;
 mod evidence;
 mod expect;
+mod header;
 mod majority;
 mod monitor;
 mod perform;
@@ -23,9 +24,9 @@ use crate::session::HISTORY_FILE;
 use crate::workload::Workload;
 use anyhow::{Result, anyhow};
 use futures::FutureExt;
-use quorate_judge::history::{Event, Header, MustFail};
+use quorate_judge::history::Event;
 use quorate_lab::{Faults, Host, Lab, Logs, Recorder, Stop};
-use quorate_spec::{Loader, Plan, Reads};
+use quorate_spec::{Loader, Plan};
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
@@ -64,12 +65,12 @@ pub(crate) async fn run(host: &Result<Host>, job: &Job<'_>) -> Result<Done> {
         let host = host.as_ref().map_err(|error| anyhow!("{error:#}"))?;
         anyhow::Ok((host, host.prepare(plan).await?, host.turn(plan, job.keep).await?))
     };
-    let prepared = match job.skip.clone() {
-        Some(reason) => Err(Event::Skipped { reason }),
+    let prepared = match header::reason_not_to_start(job) {
+        Some(event) => Err(event),
         None => job.interruption.unless(prepare).await.flatten().map_err(|error| broke(&error)),
     };
 
-    let recorder = Recorder::create(&job.folder.join(HISTORY_FILE), header(job))?;
+    let recorder = Recorder::create(&job.folder.join(HISTORY_FILE), header::of(job))?;
     let mut done = Done::default();
     match prepared {
         Err(event) => _ = recorder.record(event),
@@ -90,27 +91,6 @@ pub(crate) async fn run(host: &Result<Host>, job: &Job<'_>) -> Result<Done> {
 
 fn broke(error: &anyhow::Error) -> Event {
     Event::LabBroke { error: quorate_lab::error_text(error) }
-}
-
-fn header(job: &Job) -> Header {
-    let scenario = &job.plan.scenario;
-    let workload = scenario.workload.resolve();
-    Header {
-        scenario: job.plan.name(),
-        lab: scenario.lab.to_string(),
-        seed: job.seed,
-        workload: workload.is_some(),
-        strict_reads: workload.as_ref().is_some_and(|workload| workload.reads == Reads::SerializableJudgedStrictly),
-        budgets: scenario.budgets.iter().map(|(measure, span)| (measure.clone(), span.0.as_secs_f64())).collect(),
-        min_write_rate: workload.and_then(|workload| workload.min_write_rate),
-        must_fail: scenario.must_fail.clone().map(|way| MustFail {
-            check: way.check,
-            cause: way.cause,
-            also: way.also,
-            says: way.says,
-        }),
-        ..Header::default()
-    }
 }
 
 /// Evidence first, then clean-up. Adds the pods' images to `images`, and returns the lab's run if it is kept.
