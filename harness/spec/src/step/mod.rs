@@ -213,6 +213,7 @@ impl Step {
                 | Self::Certificate(_)
                 | Self::Configure(_)
                 | Self::UpdateMember(_)
+                | Self::Restore(_)
                 | Self::Exec(_)
                 | Self::Apiserver(_)
                 | Self::Apply(_)

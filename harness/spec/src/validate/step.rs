@@ -151,6 +151,7 @@ impl Rules<'_, '_> {
 fn is_per_member(step: &Step) -> bool {
     match step {
         Step::Exec(exec) => exec.on.is_some(),
+        Step::Restore(_) => true,
         Step::Configure(_) | Step::UpdateMember(_) | Step::Certificate(_) | Step::DnsFault(_) => {
             step.victims().is_some()
         }
