@@ -35,7 +35,7 @@ pub use command::quote;
 pub use dialer::Dialer;
 pub use docker::{Swept, follow_docker_context};
 pub use etcd::{CLIENT_PORT, Etcd, PEER_PORT, describe, member_status, never_sent, peer};
-pub use faults::{Damage, Faults, Shape};
+pub use faults::{Damage, Faults, PendingProof, Shape};
 pub use host::{Host, Progress, Turn};
 pub use kind::{Objects, WarmLab, agent, is_mistake};
 pub use kubeconfig::{Connection, Misnamed};

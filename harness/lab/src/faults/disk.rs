@@ -61,6 +61,16 @@ impl Faults {
             let inject = format!("-e trace=fsync,fdatasync -e inject=fsync,fdatasync:delay_enter={}us", by.as_micros());
             let start = format!("strace -f -qq {inject} -p '{}' >{trace} 2>&1 & echo $!", process.ids);
             let tracer = process.shell.run(&start).await?.trim().to_owned();
+            let untraced = format!(
+                "for id in {}; do grep -hs ^TracerPid /proc/$id/task/*/status || true; done | grep -cvw {tracer} || true",
+                process.ids
+            );
+            wait::until("strace to attach", PROOF_LIMIT, || async {
+                let threads = process.shell.run(&untraced).await?;
+                ensure!(threads.trim() == "0", "{} threads of {} are not traced", threads.trim(), member.name);
+                Ok(())
+            })
+            .await?;
             anyhow::Ok((process, trace, tracer))
         };
         let tracers = try_join_all(members.iter().map(attach)).await?;
@@ -69,19 +79,24 @@ impl Faults {
         let undo = members.iter().zip(&tracers).map(|(member, (.., tracer))| (member.clone(), detach(tracer)));
         self.applied(lab, "stall-disk", members, Undo::scripts(undo));
 
-        let stalled = members.iter().zip(&tracers).map(|(member, (process, trace, _))| {
-            wait::until("a sync to be held", PROOF_LIMIT, move || async move {
-                // The signals by which Go preempts its threads may come first.
-                let said = process.shell.run(&format!("grep -m 1 'sync(' {trace} || head -n 3 {trace}")).await?;
-                if !said.contains("sync(") {
-                    // An idle member has nothing to sync. This write is only a prod, so its outcome does not matter.
-                    let prod = |mut client: etcd_client::Client| async move { client.put(PROBE_KEY, "", None).await };
-                    let _ = lab.etcd.call(member, Duration::from_millis(100), prod).await;
-                    anyhow::bail!("strace said `{}`", said.trim());
-                }
-                Ok(format!("a sync of {} is held", member.name))
-            })
+        let members = members.to_vec();
+        self.prove_later(async move |lab| {
+            let stalled = members.iter().zip(&tracers).map(|(member, (process, trace, _))| {
+                wait::until("a sync to be held", PROOF_LIMIT, move || async move {
+                    // The signals by which Go preempts its threads may come first.
+                    let said = process.shell.run(&format!("grep -m 1 'sync(' {trace} || head -n 3 {trace}")).await?;
+                    if !said.contains("sync(") {
+                        // An idle member has nothing to sync. This write is only a prod, so its outcome does not matter.
+                        let prod =
+                            |mut client: etcd_client::Client| async move { client.put(PROBE_KEY, "", None).await };
+                        let _ = lab.etcd.call(member, Duration::from_millis(100), prod).await;
+                        anyhow::bail!("strace said `{}`", said.trim());
+                    }
+                    Ok(format!("a sync of {} is held", member.name))
+                })
+            });
+            try_join_all(stalled).await.map(|held| held.join(", "))
         });
-        self.proved(lab, try_join_all(stalled).await.map(|held| held.join(", ")))
+        Ok(())
     }
 }

@@ -95,9 +95,14 @@ impl Faults {
             let matches =
                 |address| questions.iter().map(|one| format!("ip daddr {address} udp dport 53{one}")).collect();
             let filters = self.filter(lab, ("dns-fault", &[]), &servers, matches).await?;
-            // A CoreDNS that is down is silent too, so the filter must have had a part in it.
-            let proof = tokio::try_join!(prove(lab, &subjects, fault), Filter::prove(&filters, PROOF_LIMIT));
-            return self.proved(lab, proof.map(|(asked, dropped)| format!("{asked}; {dropped}")));
+            let fault = fault.clone();
+            self.prove_later(async move |lab| {
+                // A CoreDNS that is down is silent too, so the filter must have had a part in it.
+                let (asked, dropped) =
+                    tokio::try_join!(prove(lab, &subjects, &fault), Filter::prove(&filters, PROOF_LIMIT))?;
+                Ok(format!("{asked}; {dropped}"))
+            });
+            return Ok(());
         }
         let blocks: String = subjects.iter().map(|subject| template(subject, fault)).collect();
         let corefile = crate::corefile::add_to_every_server(&lab.corefile().await?, &blocks)

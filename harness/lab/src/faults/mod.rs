@@ -11,11 +11,13 @@ mod node;
 mod objects;
 mod packets;
 mod process;
+mod proof;
 mod shaping;
 mod snapshot;
 
 pub use data::Damage;
 pub(crate) use objects::set_taint;
+pub use proof::PendingProof;
 pub use shaping::Shape;
 
 use crate::containers::DNS;
@@ -39,6 +41,7 @@ pub struct Faults {
     /// The name of the target's latest backup.
     backup: Option<String>,
     open: Vec<(u32, Undo)>,
+    pending_proof: Option<PendingProof>,
     /// Nodes that have been restarted, and when, but that have not been waited for.
     booting: Vec<(String, jiff::Timestamp)>,
 }
@@ -99,13 +102,6 @@ impl Faults {
             (self.count, self.step, members.iter().map(|member| member.name.clone()).collect());
         self.moment = lab.recorder.record(Event::FaultInjected { fault, step, kind: kind.into(), members });
         fault
-    }
-
-    /// Records the proof of the latest fault, and passes on the lack of one.
-    fn proved(&self, lab: &Lab, proof: Result<String>) -> Result<()> {
-        let evidence = proof.as_ref().map_or_else(crate::error_text, Clone::clone);
-        lab.recorder.record(Event::FaultProof { fault: self.count, effective: proof.is_ok(), evidence });
-        proof.map(drop).map_err(|error| error.context("the fault did not take effect"))
     }
 
     fn ended(&mut self, lab: &Lab, fault: u32) {

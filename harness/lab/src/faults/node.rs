@@ -121,7 +121,8 @@ impl Faults {
     pub async fn cut_nodes(&mut self, lab: &Lab, members: &[Member]) -> Result<()> {
         let (names, matches) = (nodes_of(members)?, ["iifname eth0", "oifname eth0"].map(str::to_owned));
         let filters = self.filter_nodes(lab, ("cut-node", &members_on(lab, &names)), &names, &matches).await?;
-        self.proved(lab, Filter::prove(&filters, PROOF_LIMIT).await)
+        self.prove_later(async move |_| Filter::prove(&filters, PROOF_LIMIT).await);
+        Ok(())
     }
 
     pub async fn firewall(&mut self, lab: &Lab, &Firewall { nodes, port }: &Firewall) -> Result<()> {
@@ -130,9 +131,12 @@ impl Faults {
         let addresses = nodes.iter().map(|node| node.address.to_string()).collect::<Vec<_>>().join(", ");
         let matches = [format!("ip daddr {{ {addresses} }} ip saddr != {{ {addresses} }} tcp dport {port}")];
         let filters = self.filter_nodes(lab, ("firewall", &[]), &names, &matches).await?;
-        // Nobody else may be knocking at the moment.
-        futures::future::join_all(nodes.iter().map(|node| lab.dialer.connect((node.address, port).into()))).await;
-        self.proved(lab, Filter::prove(&filters, PROOF_LIMIT).await)
+        self.prove_later(async move |lab| {
+            // Nobody else may be knocking at the moment.
+            futures::future::join_all(nodes.iter().map(|node| lab.dialer.connect((node.address, port).into()))).await;
+            Filter::prove(&filters, PROOF_LIMIT).await
+        });
+        Ok(())
     }
 
     /// Like a node pool's rolling update, it waits for nodes and disruption budgets, and knows nothing of etcd.

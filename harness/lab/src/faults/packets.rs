@@ -100,7 +100,8 @@ impl Faults {
         let kind = if partition.from == Side::Clients { "partition-clients" } else { "partition" };
         let matches = |address| flows(address, &together, partition.from, partition.direction);
         let filters = self.filter(lab, (kind, members), members, matches).await?;
-        self.proved(lab, Filter::prove(&filters, PROOF_LIMIT).await)
+        self.prove_later(async move |_| Filter::prove(&filters, PROOF_LIMIT).await);
+        Ok(())
     }
 
     pub async fn loss(&mut self, lab: &Lab, members: &[Member], loss: &Loss) -> Result<()> {
@@ -110,6 +111,8 @@ impl Faults {
         };
         let filters = self.filter(lab, ("loss", members), members, matches).await?;
         // A small share of an idle member's heartbeats takes long to show.
-        self.proved(lab, Filter::prove(&filters, PROOF_LIMIT * (1 + 10 / u32::from(loss.percent))).await)
+        let limit = PROOF_LIMIT * (1 + 10 / u32::from(loss.percent));
+        self.prove_later(async move |_| Filter::prove(&filters, limit).await);
+        Ok(())
     }
 }

@@ -102,15 +102,15 @@ impl Faults {
             try_join_all(shapers.iter().map(|container| docker.remove(container))).await.map(drop)
         });
         self.applied(lab, if shape.bytes_per_second.is_some() { "bandwidth" } else { "delay" }, members, undo);
-        let proof = async {
-            diverted?;
-            let limit = PROOF_LIMIT + shape.delay;
-            try_join_all(
-                containers.iter().map(async |container| says(lab.docker()?, container, shaper::HELD, limit).await),
-            )
-            .await?;
+        if let Err(error) = diverted {
+            return self.proved(lab, Err(error));
+        }
+        let limit = PROOF_LIMIT + shape.delay;
+        self.prove_later(async move |lab| {
+            let docker = lab.docker()?;
+            try_join_all(containers.iter().map(|container| says(docker, container, shaper::HELD, limit))).await?;
             Ok("each member's shaper has held a packet back and sent it on".to_owned())
-        };
-        self.proved(lab, proof.await)
+        });
+        Ok(())
     }
 }
