@@ -6,12 +6,14 @@ mod distil;
 mod dns;
 mod evidence;
 mod kubernetes;
+mod last_error;
 mod live;
 mod tls;
 
 pub use evidence::{Disruption, Evidence, Failure, Line, Member};
 
 pub use dns::cluster_domain;
+pub use last_error::last_error;
 pub use live::{Budget, Finding, Listener, Live, Seat, Unchecked, When, covers, diagnose};
 
 use crate::history::Event;

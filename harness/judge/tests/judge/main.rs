@@ -3,6 +3,7 @@ mod data;
 mod evidence;
 mod excuses;
 mod files;
+mod last_error;
 mod live;
 mod measures;
 mod members;
