@@ -12,8 +12,8 @@ pub(crate) type Script =
 /// A scenario that is running: its cluster is up, and its workload has started.
 pub struct Run<'a> {
     pub(crate) stage: Stage<'a>,
-    pub(crate) plan: &'a Plan,
-    pub(crate) loader: &'a Loader,
+    plan: &'a Plan,
+    loader: &'a Loader,
 }
 
 /// Why a scenario stopped. Any other error becomes one with `?`, and fails the scenario.
@@ -41,6 +41,10 @@ fn place(location: &Location) -> String {
 }
 
 impl<'a> Run<'a> {
+    pub(crate) fn new(stage: Stage<'a>, plan: &'a Plan, loader: &'a Loader) -> Self {
+        Self { stage, plan, loader }
+    }
+
     /// Runs one step, written as in a scenario file: `"kill: leader"`. A step that is not valid makes the run inconclusive.
     #[track_caller]
     pub fn step<'s>(&'s mut self, step: &str) -> impl Future<Output = Result<(), Error>> + use<'s, 'a> {

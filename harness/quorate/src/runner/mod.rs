@@ -184,7 +184,7 @@ async fn play(lab: &Lab, faults: &mut Faults, job: &Job<'_>, recorder: &Recorder
 
 /// A panic, as from `assert!`, fails the scenario like any other assertion.
 async fn run_script<'a>(stage: Stage<'a>, script: &Script, job: &Job<'a>) -> Stage<'a> {
-    let mut run = Run { stage, plan: job.plan, loader: job.loader };
+    let mut run = Run::new(stage, job.plan, job.loader);
     let stop = match AssertUnwindSafe(script(&mut run)).catch_unwind().await {
         Ok(outcome) => outcome.err().and_then(|error| error.0),
         Err(panic) => {
