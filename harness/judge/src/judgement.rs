@@ -26,6 +26,9 @@ pub struct Judgement {
     pub recoveries: Vec<Recovery>,
     /// The most specific first. Empty beside a failure means that no rule knows the cause.
     pub causes: Vec<Cause>,
+    /// The periods in which the host was too slow for times to mean anything, whatever the verdict.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub slow_host: Vec<SlowHost>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,4 +76,12 @@ pub struct Cause {
     pub name: String,
     pub evidence: String,
     pub fix: String,
+}
+
+/// A period, in seconds since the scenario began.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SlowHost {
+    pub from: f64,
+    pub to: f64,
+    pub evidence: String,
 }

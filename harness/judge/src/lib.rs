@@ -11,7 +11,7 @@ mod verdict;
 
 pub use causes::cause_names;
 pub use checks::{CHECKS, SAFETY_CHECKS};
-pub use judgement::{Cause, Check, Judgement, Latency, Recovery, Verdict};
+pub use judgement::{Cause, Check, Judgement, Latency, Recovery, SlowHost, Verdict};
 pub use measures::MEASURES;
 
 /// Runs every check that applies, takes the measures, and names the causes of a failure.
@@ -31,5 +31,13 @@ pub fn judge(history: &history::History) -> Judgement {
         _ => Vec::new(),
     };
     let verdict::Weighed { verdict, reason, checks, .. } = weighed.against(run.header.must_fail.as_ref(), &causes);
-    Judgement { verdict, reason, measures: measured.worst(), checks, recoveries: measured.recoveries, causes }
+    Judgement {
+        verdict,
+        reason,
+        measures: measured.worst(),
+        checks,
+        recoveries: measured.recoveries,
+        causes,
+        slow_host: run.slow_host(),
+    }
 }

@@ -14,11 +14,20 @@ use std::error::Error;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+use tokio::sync::watch;
 use tokio_rustls::TlsConnector;
 
 pub const CLIENT_PORT: u16 = 2379;
 pub const PEER_PORT: u16 = 2380;
 const NO_CONNECTION: &str = "no connection";
+const NO_ANSWER: &str = "no answer";
+/// etcd's errors for a caller that has not logged in, or whose login does not allow the call.
+const LOGIN_ERRORS: [&str; 4] = [
+    "etcdserver: user name is empty",
+    "etcdserver: user name not found",
+    "etcdserver: permission denied",
+    "etcdserver: invalid auth token",
+];
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
@@ -30,13 +39,21 @@ pub struct Etcd {
     user: Option<(String, String)>,
     /// By member. A member that has moved to a new address, or to TLS, gets a new one.
     connections: Arc<Mutex<HashMap<String, (Route, Client)>>>,
+    /// The first error with which etcd refused a call for lack of a login. Copies of this value share it.
+    login_refusal: watch::Sender<Option<String>>,
 }
 
 type Route = (Ipv4Addr, bool);
 
 impl Etcd {
     pub(crate) fn new(dialer: Dialer) -> Self {
-        Self { dialer, tls: Arc::default(), user: None, connections: Arc::default() }
+        Self {
+            dialer,
+            tls: Arc::default(),
+            user: None,
+            connections: Arc::default(),
+            login_refusal: watch::Sender::new(None),
+        }
     }
 
     /// Connections that are open stay as they are, as a real client's do.
@@ -62,6 +79,18 @@ impl Etcd {
 
     pub fn logging_in(&self, name: &str, password: &str) -> Self {
         Self { user: Some((name.to_owned(), password.to_owned())), ..self.separate() }
+    }
+
+    /// The same connections, for a scenario's own calls. etcd may be meant to refuse those.
+    pub fn for_scripted_calls(&self) -> Self {
+        Self { login_refusal: watch::Sender::new(None), ..self.clone() }
+    }
+
+    /// Returns etcd's error once it has refused one of the harness's own calls for lack of a login.
+    pub async fn login_refused(&self) -> String {
+        let mut refusals = self.login_refusal.subscribe();
+        let refusal = refusals.wait_for(Option::is_some).await.expect("this value holds the sender");
+        refusal.clone().unwrap_or_default()
     }
 
     /// The user that etcd takes the harness for.
@@ -102,7 +131,13 @@ impl Etcd {
         F: Future<Output = Result<T, etcd_client::Error>>,
     {
         let reply = async { call(self.client(member).await?).await.map_err(|error| anyhow::anyhow!(describe(&error))) };
-        tokio::time::timeout(limit, reply).await.map_err(|_| anyhow::anyhow!("no answer within {limit:?}"))?
+        let reply =
+            tokio::time::timeout(limit, reply).await.map_err(|_| anyhow::anyhow!("{NO_ANSWER} within {limit:?}"))?;
+        let refusal = reply.as_ref().err().map(ToString::to_string).filter(|error| LOGIN_ERRORS.contains(&&**error));
+        if let Some(refusal) = refusal {
+            self.login_refusal.send_modify(|first| _ = first.get_or_insert(refusal));
+        }
+        reply
     }
 
     pub async fn probe_tls(&self, member: &Member, port: Port, identity: Identity) -> Result<Probe> {
@@ -175,4 +210,9 @@ pub fn describe(error: &etcd_client::Error) -> String {
 /// Whether an error of [`Etcd::call`] shows that the request never left, as there was no connection to put it on.
 pub fn never_sent(error: &anyhow::Error) -> bool {
     error.to_string().starts_with(NO_CONNECTION)
+}
+
+/// Whether an error of [`Etcd::call`] is its time limit, and not a refusal or a broken connection.
+pub fn timed_out(error: &anyhow::Error) -> bool {
+    error.to_string().starts_with(NO_ANSWER)
 }

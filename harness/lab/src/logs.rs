@@ -127,6 +127,18 @@ impl Logs {
         sources.iter().filter(|(name, log)| wanted(name, log.role)).map(|(name, _)| name.clone()).collect()
     }
 
+    /// The last lines of `source`, oldest first and without their times.
+    pub fn tail(&self, source: &str, most: usize) -> Result<Vec<String>> {
+        let mut lines = std::collections::VecDeque::new();
+        for stamped in BufReader::new(File::open(self.folder.join(Self::file_of(source)))?).lines() {
+            lines.extend(stamped?.split_once(' ').map(|(_, line)| line.to_owned()));
+            if lines.len() > most {
+                lines.pop_front();
+            }
+        }
+        Ok(lines.into())
+    }
+
     /// The first line of `source` from `since` on that matches. A log that is not whole cannot show that there is none.
     pub fn find(&self, source: &str, since: Micros, pattern: &Regex) -> Result<Option<String>> {
         let error = match self.sources.lock().expect("no writer panics").get(source) {

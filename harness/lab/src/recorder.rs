@@ -1,10 +1,11 @@
 //! The clock of one run, and the way into its history.
 
+use crate::so_far::{RecordedFault, SoFar};
 use quorate_judge::history::{Event, Header, Micros, Record, Writer};
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 /// A crash loses at most this much of the history's end.
 const FLUSH_EVERY: Micros = 100_000;
@@ -14,6 +15,7 @@ pub struct Recorder {
     start: Instant,
     wall_start: jiff::Timestamp,
     file: Arc<Mutex<File>>,
+    so_far: Arc<Mutex<SoFar>>,
 }
 
 struct File {
@@ -31,6 +33,7 @@ impl Recorder {
             start,
             wall_start,
             file: Arc::new(Mutex::new(File { writer: Some(writer), flushed: 0, error: None })),
+            so_far: Arc::default(),
         })
     }
 
@@ -39,7 +42,7 @@ impl Recorder {
     }
 
     pub fn instant(&self, at: Micros) -> tokio::time::Instant {
-        (self.start + std::time::Duration::from_micros(at)).into()
+        (self.start + Duration::from_micros(at)).into()
     }
 
     pub(crate) fn wall_start(&self) -> jiff::Timestamp {
@@ -51,6 +54,16 @@ impl Recorder {
         Micros::try_from(time.duration_since(self.wall_start).as_micros()).ok()
     }
 
+    /// Every fault that has been injected, in that order.
+    pub fn faults(&self) -> Vec<RecordedFault> {
+        self.so_far.lock().expect("no writer panics").faults.clone()
+    }
+
+    /// The longest election timeout that a member has had, and at least etcd's default of 1 s.
+    pub fn election_timeout(&self) -> Duration {
+        self.so_far.lock().expect("no writer panics").election_timeout()
+    }
+
     /// Records that `event` happens now, and returns that time.
     pub fn record(&self, event: Event) -> Micros {
         let at = self.now();
@@ -60,6 +73,7 @@ impl Recorder {
 
     pub fn record_at(&self, at: Micros, mut event: Event) {
         crate::secrecy::conceal_in(&mut event);
+        self.so_far.lock().expect("no writer panics").add(at, &event);
         let file = &mut *self.file.lock().expect("no writer panics");
         let Some(writer) = &mut file.writer else { return };
         let ended = event == Event::End;

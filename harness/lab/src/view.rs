@@ -49,6 +49,13 @@ impl View {
         }
     }
 
+    /// Records the timing that a member's command line and environment give it.
+    pub(crate) fn started_with(&self, member: &str, words: &[String]) {
+        if let Some(setting) = crate::so_far::election_timeout_setting(member, words) {
+            self.recorder.record(setting);
+        }
+    }
+
     /// `running` is the ID of a container that has been started again.
     pub(crate) fn revived(&self, running: &str) {
         self.killed.lock().expect("no watcher panics").remove(running);

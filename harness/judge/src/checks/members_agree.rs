@@ -42,26 +42,9 @@ pub(super) fn check(run: &Run) -> Option<Conclusion> {
         let summary = format!("{} stayed outside the quorum at another revision", count(astray.len(), "member"));
         return Some(Conclusion::Unsure(summary, astray));
     }
-    // Before 3.3, etcd gives no hashes at all.
-    if settled >= 2 && hashed.len() >= 2 && compared == 0 {
+    if settled >= 2 && compared == 0 {
         return Some(Conclusion::Unsure("no two members' hashes could be compared".to_owned(), hashed));
     }
     let summary = format!("{} caught up, and {} of hashes matched", count(settled, "member"), count(compared, "pair"));
-    let unheard: String = unheard(run).iter().map(|member| format!("; {member} did not answer")).collect();
-    (settled + compared > 0).then_some(Conclusion::Holds(summary + &unheard))
-}
-
-/// The members that the cluster still had at the end, and that could not be compared.
-fn unheard<'a>(run: &Run<'a>) -> Vec<&'a str> {
-    let (mut listed, mut heard) = (&[][..], Vec::new());
-    for record in &run.observations {
-        match &record.event {
-            Event::Membership { members } => listed = members,
-            Event::Settled { member, .. } => heard.push(member),
-            _ => {}
-        }
-    }
-    // A target may give etcd other names than its pods have.
-    let is_polled = |name: &str| run.polls.iter().any(|poll| poll.member == name);
-    listed.iter().filter(|peer| !heard.contains(&&peer.name) && is_polled(&peer.name)).map(|peer| &*peer.name).collect()
+    (settled + compared > 0).then_some(Conclusion::Holds(summary))
 }

@@ -6,6 +6,7 @@ mod enough_calls;
 mod leases;
 mod linearizability;
 mod members_agree;
+mod members_serve;
 mod no_panic;
 mod one_leader;
 mod silence;
@@ -28,6 +29,7 @@ pub const CHECKS: &[&str] = &[
     "members-agree",
     "one-leader",
     "no-panic",
+    "members-serve",
     "enough-calls",
     "budget",
 ];
@@ -76,6 +78,8 @@ pub(crate) fn direct(run: &Run) -> Vec<Check> {
 /// The checks that mean something only if the lab worked.
 pub(crate) fn liveness(run: &Run, measured: &Measured) -> Vec<Check> {
     let mut checks = timing::failed_steps(run);
+    checks.extend(timing::held_by_timeouts(run));
+    checks.extend(members_serve::check(run).map(|conclusion| conclusion.named("members-serve", run)));
     checks.extend(enough_calls::check(run).map(|conclusion| conclusion.named("enough-calls", run)));
     checks.extend(timing::budgets(run, measured).map(|conclusion| conclusion.named("budget", run)));
     checks

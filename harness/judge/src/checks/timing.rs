@@ -2,7 +2,7 @@
 
 use super::Conclusion;
 use crate::Check;
-use crate::history::StepOutcome;
+use crate::history::{Event, Micros, StepOutcome};
 use crate::measures::{Measured, Reading};
 use crate::run::{Run, seconds};
 use crate::store::Violation;
@@ -12,12 +12,29 @@ pub(super) fn failed_steps(run: &Run) -> Vec<Check> {
     for step in &run.steps {
         let Some((at, StepOutcome::Failed { check, expected, saw, timed })) = step.ended else { continue };
         let violation = Violation::new(at, format!("expected {expected}; saw {saw}"), Vec::new());
-        let conclusion =
-            if *timed { Conclusion::slow(run, step.started, violation) } else { Conclusion::Broken(violation) };
+        let since = failed_look(run, step.started, at).unwrap_or(step.started);
+        let conclusion = if *timed { Conclusion::slow(run, since, violation) } else { Conclusion::Broken(violation) };
         let location = Some(step.location.to_owned()).filter(|location| !location.is_empty());
         checks.push(Check { step: Some(step.number), location, ..conclusion.named(check, run) });
     }
     checks
+}
+
+/// When the look began on which a step failed, if the step failed on one look and not after a long wait.
+fn failed_look(run: &Run, started: Micros, ended: Micros) -> Option<Micros> {
+    run.observations_between(started, ended).iter().find_map(|record| match record.event {
+        Event::FailedLook { since } => Some(since),
+        _ => None,
+    })
+}
+
+/// An inconclusive check for each condition that held only because calls timed out while the host was starved.
+pub(super) fn held_by_timeouts(run: &Run) -> impl Iterator<Item = Check> {
+    run.observations.iter().filter_map(|record| {
+        let Event::HeldByTimeouts { check, since } = &record.event else { return None };
+        let summary = format!("it held because calls timed out; but {}", run.starvation(*since, record.at)?);
+        Some(Conclusion::Suspect(Violation::new(record.at, summary, Vec::new())).named(check, run))
+    })
 }
 
 pub(super) fn budgets(run: &Run, measured: &Measured) -> impl Iterator<Item = Conclusion> {

@@ -106,6 +106,16 @@ pub enum Event {
         step: usize,
         outcome: StepOutcome,
     },
+    /// The running step is about to fail on one look at its condition, which began at `since`. Only the host's state
+    /// during that look can explain the failure.
+    FailedLook {
+        since: Micros,
+    },
+    /// The condition `check` held only because calls made from `since` on timed out. A starved host has that effect too.
+    HeldByTimeouts {
+        check: Text,
+        since: Micros,
+    },
     /// `at` is the moment at which the fault was applied. `members` are those that it was aimed at.
     FaultInjected {
         fault: u32,
@@ -154,7 +164,9 @@ pub enum Event {
         compact_revision: i64,
         hash: u32,
     },
-    /// Once the workload has stopped: each answering member's revision, after a bounded wait for those that serve
+    /// Which members served at the end, with every fault healed and after a bounded wait for them.
+    FinalMembers(Box<FinalMembers>),
+    /// Once the steps have ended: each answering member's revision, after a bounded wait for those that serve
     /// linearizable reads (`in_quorum`) to apply `target`, a revision that the cluster had acknowledged.
     Settled {
         member: String,
@@ -199,6 +211,8 @@ pub enum Event {
         late: Micros,
         slowdown: f64,
     },
+    /// How the host treated a member's processes, about twice a second. There is none where the harness cannot see them.
+    MemberWaits(Box<MemberWaits>),
 
     /// The lab did not start, or stopped working. Nothing can be said about the system's liveness.
     LabBroke {

@@ -1,5 +1,6 @@
 //! What the harness saw of members, DNS, certificates and pods.
 
+use super::Micros;
 use serde::{Deserialize, Serialize};
 
 /// etcd reads these fields one after another, so during an election `leader` and `term` may not belong together.
@@ -88,4 +89,37 @@ pub enum Role {
     Dns,
     /// An operator, an API server, a command: anything else in the lab.
     Other,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FinalMembers {
+    /// When the wait for the members began.
+    pub since: Micros,
+    pub serving: Vec<String>,
+    /// Members that did not serve, as the scenario expects.
+    pub expected_down: Vec<String>,
+    /// Members that should have served, and did not.
+    pub down: Vec<DownMember>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DownMember {
+    pub name: String,
+    /// What was seen instead of a reply. For a member that exited, it quotes the last error in its log.
+    pub saw: String,
+    /// Its process had ended and nothing would start it again, so a slow host is no explanation.
+    pub exited: bool,
+}
+
+/// What the kernel's scheduler counted for one member during the `period` that ends at the record's time.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MemberWaits {
+    pub member: String,
+    pub period: Micros,
+    /// CPU time, summed over its threads.
+    pub ran: Micros,
+    /// The time for which threads were ready to run and had no CPU, summed over its threads.
+    pub for_cpu: Micros,
+    /// The time for which a thread was blocked on the disk, counting only waits of 100 ms or more.
+    pub for_disk: Micros,
 }

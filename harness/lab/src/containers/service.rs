@@ -106,6 +106,7 @@ impl Service {
             }
         };
         let container = instance.container.id().to_owned();
+        self.site.view.started_with(&self.member.name, &instance.program.command.0);
         self.site.view.revived(&container);
         self.show(&instance.program, Some(container.clone()), "Running", restarts, None);
         instance.following =

@@ -157,6 +157,16 @@ impl Watcher {
             node,
             container: pods::running(pod, self.main_container(pod, role)),
         };
+        if role == Role::Member {
+            let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+            for etcd in containers.filter(|container| container.name == self.members.container()) {
+                let variables = etcd.env.iter().flatten();
+                let variables = variables.filter_map(|one| Some(format!("{}={}", one.name, one.value.as_ref()?)));
+                let words: Vec<String> =
+                    etcd.command.iter().chain(&etcd.args).flatten().cloned().chain(variables).collect();
+                self.view.started_with(&name, &words);
+            }
+        }
         self.view.update(pods::record(pod, role), member);
     }
 

@@ -35,6 +35,7 @@ pub fn row(name: &str, verdict: Verdict) -> Row {
             checks: vec![check("linearizable", verdict, "every call fits one order")],
             recoveries: Vec::new(),
             causes: Vec::new(),
+            slow_host: Vec::new(),
         },
     }
 }
