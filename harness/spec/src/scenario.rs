@@ -223,6 +223,8 @@ pub struct Workload {
     pub watch_for: Option<Span>,
     /// Whether watches ask how far they have got when they have been quiet.
     pub progress: bool,
+    /// Whether one of the `kubernetes` clients compacts.
+    pub compact: bool,
     /// The most calls a second for each client.
     #[schemars(range(min = 1, max = 100_000))]
     pub rate: u32,
@@ -241,6 +243,7 @@ impl Default for Workload {
             replay: 0,
             watch_for: None,
             progress: true,
+            compact: true,
             rate: 10,
             reads: Reads::Linearizable,
             min_write_rate: None,

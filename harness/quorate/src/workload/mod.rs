@@ -52,7 +52,7 @@ impl Workload {
             clients.spawn(kv::run(caller(slot), spec.reads != Reads::Linearizable));
         }
         for slot in spec.kv..spec.kv + spec.kubernetes {
-            clients.spawn(kubernetes::run(caller(slot), slot == spec.kv));
+            clients.spawn(kubernetes::run(caller(slot), spec.compact && slot == spec.kv));
             clients.spawn(watch::run(caller(slot), kubernetes::PREFIX, watch_for, asks));
         }
         for slot in 0..spec.cilium {
