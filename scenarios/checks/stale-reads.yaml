@@ -7,7 +7,8 @@ cases:
   - name: as-serializable
   - name: as-linearizable
     set: {workload.reads: serializable-judged-strictly}
-    must-fail: {check: linearizability, cause: stale-serializable-read}
+    # A follower lags a little at any time, so the first stale read may come before the partition.
+    must-fail: {check: linearizability, cause: stale-serializable-read, step: 0}
 steps:
   - partition: follower
   - wait: 3s

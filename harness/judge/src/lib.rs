@@ -30,7 +30,7 @@ pub fn judge(history: &history::History) -> Judgement {
         Verdict::Fail => causes::of_failure(&run, &measured.service, &weighed.checks),
         _ => Vec::new(),
     };
-    let verdict::Weighed { verdict, reason, checks, .. } = weighed.against(run.header.must_fail.as_ref(), &causes);
+    let verdict::Weighed { verdict, reason, checks, .. } = weighed.against(&run, &causes);
     Judgement {
         verdict,
         reason,

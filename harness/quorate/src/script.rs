@@ -3,7 +3,7 @@
 use crate::runner::Stage;
 use futures::future::LocalBoxFuture;
 use quorate_lab::Stop;
-use quorate_spec::{Loader, Plan, Selector};
+use quorate_spec::{EffectTracker, Loader, Plan, PlannedStep, Selector};
 use std::panic::Location;
 
 pub(crate) type Script =
@@ -14,6 +14,7 @@ pub struct Run<'a> {
     pub(crate) stage: Stage<'a>,
     plan: &'a Plan,
     loader: &'a Loader,
+    effects: EffectTracker,
 }
 
 /// Why a scenario stopped. Any other error becomes one with `?`, and fails the scenario.
@@ -42,20 +43,34 @@ fn place(location: &Location) -> String {
 
 impl<'a> Run<'a> {
     pub(crate) fn new(stage: Stage<'a>, plan: &'a Plan, loader: &'a Loader) -> Self {
-        Self { stage, plan, loader }
+        let mut effects = EffectTracker::new(plan);
+        for planned in plan.all_steps() {
+            effects.advance(&planned.step);
+        }
+        Self { stage, plan, loader, effects }
     }
 
-    /// Runs one step, written as in a scenario file: `"kill: leader"`. A step that is not valid makes the run inconclusive.
+    /// Fails if the step is not valid, or can never do or test anything.
+    fn load_step(&mut self, text: &str, location: &str) -> anyhow::Result<PlannedStep> {
+        let planned = self
+            .loader
+            .load_step(self.plan, text, location)
+            .map_err(|problems| anyhow::anyhow!(Vec::from_iter(problems.iter().map(ToString::to_string)).join("; ")))?;
+        match self.effects.advance(&planned.step) {
+            Some(ineffective) => Err(anyhow::anyhow!("{location}: {}", ineffective.message)),
+            None => Ok(planned),
+        }
+    }
+
+    /// Runs one step, written as in a scenario file: `"kill: leader"`. A step that is not valid, or that can never do or
+    /// test anything, makes the run inconclusive.
     #[track_caller]
     pub fn step<'s>(&'s mut self, step: &str) -> impl Future<Output = Result<(), Error>> + use<'s, 'a> {
         let (location, text) = (place(Location::caller()), step.to_owned());
         async move {
-            let outcome = match self.loader.load_step(self.plan, &text, &location) {
+            let outcome = match self.load_step(&text, &location) {
                 Ok(step) => self.stage.step(&step).await,
-                Err(problems) => {
-                    let problems: Vec<String> = problems.iter().map(ToString::to_string).collect();
-                    self.stage.instant(&text, &location, Err(anyhow::anyhow!(problems.join("; ")).into()))
-                }
+                Err(error) => self.stage.instant(&text, &location, Err(error.into())),
             };
             outcome.map_err(|_| Error::RECORDED)
         }

@@ -2,7 +2,7 @@
 
 use quorate_spec::{Loader, Plan, Problem, Source, suggest};
 use rayon::prelude::*;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 const MOST_DEPTH: usize = 32;
@@ -39,9 +39,15 @@ pub(crate) fn plans(loader: &Loader, names: &[String]) -> Result<Vec<Plan>, Vec<
             let advice = suggest(name, bundled.iter().map(name_of));
             problems.push(Problem::new(name, 0, format!("this is no file, folder or built-in scenario; {advice}")));
         }
-        plans.extend(
-            load(&fitting, &mut problems).into_iter().filter(|plan| case.is_none() || plan.case.as_deref() == case),
-        );
+        let mut loaded = load(&fitting, &mut problems);
+        if let Some(case) = case.filter(|_| !loaded.is_empty()) {
+            let cases: BTreeSet<String> = loaded.iter().filter_map(|plan| plan.case.clone()).collect();
+            if !cases.contains(case) {
+                problems.push(Problem::new(name, 0, format!("there is no case `{case}`; {}", suggest(case, cases))));
+            }
+            loaded.retain(|plan| plan.case.as_deref() == Some(case));
+        }
+        plans.extend(loaded);
     }
     let plans = distinct(plans, &mut problems);
     if problems.is_empty() { Ok(plans) } else { Err(problems) }

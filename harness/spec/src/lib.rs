@@ -6,12 +6,14 @@
 mod conform;
 mod draft;
 mod expect;
+mod ineffective;
 mod kind_config;
 mod load;
 mod load_target;
 mod manifest;
 mod memo;
 mod node;
+mod plan;
 mod problem;
 mod requirement;
 mod scenario;
@@ -29,9 +31,11 @@ mod variants;
 
 pub use draft::Draft;
 pub use expect::*;
+pub use ineffective::{EffectTracker, Ineffective, ineffective_heals};
 pub use kind_config::KindConfig;
-pub use load::{Loader, Names, Plan, PlannedStep, Visit};
+pub use load::{Loader, Names, Visit};
 pub use node::parse_yaml;
+pub use plan::{Plan, PlannedStep};
 pub use problem::{Problem, suggest};
 pub use requirement::{CORE, Requirement, Skip};
 pub use scenario::*;

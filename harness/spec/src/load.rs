@@ -3,16 +3,19 @@
 use crate::conform::{decode, schema_of};
 use crate::draft::Written;
 use crate::expect::{CONDITIONS, STEP_CHECKS};
-use crate::load_target::{TargetFile, Targets};
+use crate::ineffective::{self, Origin, Override};
+use crate::load_target::Targets;
 use crate::manifest::{Surroundings, TO_APPLY, TO_DELETE};
 use crate::node::{self, Node, Shape};
 use crate::problem::{Problem, Problems, strictly};
 use crate::values::{Values, assign};
+use crate::variants::Variant;
 use crate::{
-    Bundle, DOMAIN, GUEST_NAMESPACE, KindConfig, LabKind, NAMESPACE, Scenario, Source, Step, Target, requirement,
-    shown, validate, variants,
+    Bundle, DOMAIN, GUEST_NAMESPACE, KindConfig, LabKind, NAMESPACE, Plan, PlannedStep, Scenario, Source, Step,
+    requirement, shown, validate, variants,
 };
 use serde_json::Value;
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 const MOST_STEPS: usize = 5000;
@@ -20,50 +23,6 @@ const MOST_STEPS: usize = 5000;
 static SCENARIO: LazyLock<Value> = LazyLock::new(schema_of::<Scenario>);
 
 static STEP: LazyLock<Value> = LazyLock::new(schema_of::<Step>);
-
-/// One case of a scenario, ready to run.
-#[derive(Clone, Debug)]
-pub struct Plan {
-    /// Its `before`, `steps`, `cases` and `matrix` are empty.
-    pub scenario: Scenario,
-    pub case: Option<String>,
-    pub source: Source,
-    /// The line of `etcd`, which a failure of the set-up points at.
-    pub set_up_line: usize,
-    pub before: Vec<PlannedStep>,
-    pub steps: Vec<PlannedStep>,
-    /// Both are there on Kubernetes.
-    pub kind_config: Option<KindConfig>,
-    pub target: Option<(Arc<Target>, Source)>,
-    pub(crate) target_file: Option<TargetFile>,
-    pub(crate) values: Values,
-    pub(crate) written: Arc<Written>,
-}
-
-#[derive(Clone, Debug)]
-pub struct PlannedStep {
-    pub step: Step,
-    /// As it was typed, on one line.
-    pub text: String,
-    /// `file:line`.
-    pub location: String,
-}
-
-impl Plan {
-    /// The scenario's name, and the case's after a colon.
-    pub fn name(&self) -> String {
-        self.case.as_ref().map_or_else(|| self.scenario.name.clone(), |case| format!("{}:{case}", self.scenario.name))
-    }
-
-    /// The measures that its steps name.
-    pub fn measures(&self) -> impl Iterator<Item = &str> {
-        self.steps.iter().filter_map(|step| match &step.step {
-            Step::Expect(expect) => expect.measure.as_deref(),
-            Step::Lease(lease) => lease.request.measure.as_deref(),
-            _ => None,
-        })
-    }
-}
 
 /// Names that other crates define and files may use.
 #[derive(Clone, Debug, Default)]
@@ -175,25 +134,22 @@ impl Loader {
     /// `sources` are the scenario's file, and that of its steps.
     fn plans(&self, sources: [&Source; 2], root: Node, problems: &mut Problems) -> Option<Vec<Plan>> {
         let variants = variants::of(root, self, problems)?;
-        Some(
-            variants
-                .into_iter()
-                .filter_map(|variant| self.plan(sources, variant.root, variant.name, problems))
-                .collect(),
-        )
+        let mut plans =
+            Vec::from_iter(variants.into_iter().filter_map(|variant| self.plan(sources, variant, problems)));
+        // A step with a mistake was not read, and may be the one that uses a value.
+        if problems.found.is_empty() {
+            ineffective::unused_overrides(&mut plans, problems);
+        }
+        Some(plans)
     }
 
-    fn plan(
-        &self,
-        sources: [&Source; 2],
-        mut root: Node,
-        case: Option<String>,
-        problems: &mut Problems,
-    ) -> Option<Plan> {
+    fn plan(&self, sources: [&Source; 2], variant: Variant, problems: &mut Problems) -> Option<Plan> {
         problems.go_on()?;
+        let Variant { name: case, mut root, mut overrides } = variant;
         let ([source, steps_from], set_up_line) = (sources, root.line_of("etcd"));
         for (key, text) in &self.overrides {
             assign(&mut root, key, node::of_flag(&format!("--set {key}"), text, problems)?, problems);
+            overrides.push(Override { key: key.clone(), origin: Origin::Flag("--set") });
         }
         let mut defaults = self.defaults.clone();
         if let Some(Visit { kubernetes, domain }) = self.visit.clone().filter(|_| is_on_kubernetes(&root)) {
@@ -223,6 +179,8 @@ impl Loader {
             problems.add(root.line_of("etcd"), format!("`$({name})` is not known yet; use `configure` in `before`"));
         }
         let has_steps = root.get("steps").is_some_and(|steps| !steps.items().is_empty());
+        let lists = ["before", "steps"].into_iter().filter_map(|key| root.get(key));
+        let has_step_lists = lists.flat_map(Node::items).any(|item| matches!(item.shape, Shape::List(_)));
         let [before, steps] = ["before", "steps"].map(|key| take_steps(&mut root, key, problems));
         if before.len() + steps.len() > MOST_STEPS {
             problems.add(root.line, format!("a scenario has at most {MOST_STEPS} steps"));
@@ -231,8 +189,8 @@ impl Loader {
         if has_steps && steps.is_empty() {
             problems.add(root.line, "with its values, the scenario has no `steps`; add at least one");
         }
-        let written = Arc::new(Written { set_up: root, before, steps });
-        let Written { set_up: root, before, steps } = &*written;
+        let written = Arc::new(Written { set_up: root, before, steps, has_step_lists });
+        let Written { set_up: root, before, steps, .. } = &*written;
         let mut plan = decode::<Scenario>(&SCENARIO, "scenario", root, problems).map(|scenario| Plan {
             scenario,
             case,
@@ -242,6 +200,9 @@ impl Loader {
             steps: Vec::new(),
             kind_config: None,
             target: None,
+            ineffective: Vec::new(),
+            suite_budgets: BTreeSet::new(),
+            overrides,
             target_file,
             values: values.clone(),
             written: written.clone(),
@@ -278,6 +239,9 @@ impl Loader {
             if early { &mut plan.before } else { &mut plan.steps }.push(step);
         }
         validate::set_up(&plan, root, &self.names, problems);
+        if problems.found.is_empty() {
+            plan.ineffective = ineffective::find(&plan, steps_from);
+        }
         Some(plan)
     }
 

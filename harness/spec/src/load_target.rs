@@ -83,7 +83,7 @@ impl TargetFile {
         for Entry { key, value, .. } in
             required.filter(|given| self.keys_of("required").any(|one| one.key == given.key))
         {
-            values.0.insert(key.clone(), value.clone());
+            values.by_name.insert(key.clone(), value.clone());
         }
         for mut layer in [defaults, given, mode.map(|mode| &mode.value), given, previous].into_iter().flatten().cloned()
         {

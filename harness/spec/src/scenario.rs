@@ -286,6 +286,11 @@ pub struct MustFail {
     /// A check such as `linearizability`, or an expectation such as `quorum`.
     pub check: Option<String>,
     pub cause: Option<String>,
+    /// A cause that must not be among those found.
+    pub not_cause: Option<String>,
+    /// The step that must fail, counted from 1 with the steps of `before`; the set-up is 0. A check of the whole run must
+    /// fail at or after it. The default is any step from the first fault on.
+    pub step: Option<usize>,
     /// Safety checks that may fail besides `check`. Any other that does fails the scenario.
     #[serde(default)]
     pub also: Vec<String>,

@@ -3,19 +3,31 @@
 use crate::node::{Entry, MOST_DEPTH, Node, Shape};
 use crate::problem::{Problems, suggest};
 use regex::{Captures, Regex};
-use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 /// Lower case only, so that Kubernetes' own `$(POD_NAME)` passes through. `$$(name)` is the text `$(name)`.
 static REFERENCE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$(\$?)\(([a-z][a-z0-9.-]*)\)").expect("a valid pattern"));
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Values(pub BTreeMap<String, Node>);
+pub(crate) struct Values {
+    pub by_name: BTreeMap<String, Node>,
+    /// The names that have been filled in anywhere. Clones share it.
+    used: Arc<Mutex<BTreeSet<String>>>,
+}
 
 impl Values {
+    fn used(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.used.lock().expect("no reader panics")
+    }
+
+    pub fn was_used(&self, name: &str) -> bool {
+        self.used().contains(name)
+    }
+
     pub fn set(&mut self, name: &str, text: impl ToString) {
-        self.0.insert(name.to_owned(), Node::plain(text));
+        self.by_name.insert(name.to_owned(), Node::plain(text));
     }
 
     /// Leaves `$(name)` as it stands, for the lab to fill in.
@@ -24,7 +36,7 @@ impl Values {
     }
 
     fn is_deferred(&self, name: &str) -> bool {
-        self.0.get(name).and_then(Node::text) == Some(&format!("$({name})"))
+        self.by_name.get(name).and_then(Node::text) == Some(&format!("$({name})"))
     }
 
     /// The first deferred name that a filled node still has.
@@ -39,7 +51,7 @@ impl Values {
     }
 
     pub fn extend(&mut self, mapping: Option<&Node>) {
-        self.0
+        self.by_name
             .extend(mapping.into_iter().flat_map(Node::entries).map(|entry| (entry.key.clone(), entry.value.clone())));
     }
 
@@ -57,12 +69,13 @@ impl Values {
         let mut whole = None;
         let filled = REFERENCE.replace_all(text, |found: &Captures| {
             let name = &found[2];
-            match self.0.get(name) {
+            match self.by_name.get(name) {
                 // The lab must still be able to tell the text from the reference.
                 _ if self.is_deferred(name) => {}
                 _ if !found[1].is_empty() => return format!("$({name})"),
                 _ if problems.go_on().is_none() => {}
                 Some(value) => {
+                    self.used().insert(name.to_owned());
                     problems.spend(line, value.weight().0);
                     match value.text() {
                         _ if plain && found[0].len() == text.len() => whole = Some(value.shape.clone()),
@@ -76,7 +89,7 @@ impl Values {
                     line,
                     format!(
                         "unknown value `$({name})` (write `$$({name})` for that text); {}",
-                        suggest(name, self.0.keys())
+                        suggest(name, self.by_name.keys())
                     ),
                 ),
             }

@@ -1,6 +1,7 @@
 //! The runs that one scenario file stands for: each of its cases, at each point of its matrix.
 
 use crate::conform::{decode, schema_of};
+use crate::ineffective::{Origin, Override};
 use crate::node::{self, Node};
 use crate::problem::Problems;
 use crate::values::assign;
@@ -12,46 +13,61 @@ static CASES: LazyLock<Value> = LazyLock::new(schema_of::<Vec<Case>>);
 const MOST_CASES: usize = 100;
 
 /// With no name, it is the file as it stands.
+#[derive(Clone)]
 pub(crate) struct Variant {
     pub name: Option<String>,
     pub root: Node,
+    /// What its case and the matrix have set in `root`.
+    pub overrides: Vec<Override>,
+}
+
+/// One key of a matrix.
+struct Axis {
+    key: String,
+    /// It is 0 for an axis from `--matrix`.
+    line: usize,
+    values: Vec<Node>,
 }
 
 /// An axis of the file gives way to a `--matrix` or `--set` of the same key.
 pub(crate) fn of(mut root: Node, loader: &Loader, problems: &mut Problems) -> Option<Vec<Variant>> {
     let mut matrix = matrix(root.take("matrix"), &loader.matrix, problems)?;
-    matrix.retain(|(key, ..)| !loader.overrides.iter().any(|(set, _)| set == key));
+    matrix.retain(|axis| !loader.overrides.iter().any(|(set, _)| *set == axis.key));
     let mut variants = cases(root, problems)?;
-    for (key, line, values) in matrix {
+    for Axis { key, line, values } in matrix {
         if variants.len() * values.len() > MOST_CASES {
             problems.add(line, format!("with `{key}`, the matrix makes more than {MOST_CASES} cases"));
             return None;
         }
+        let origin = if line == 0 { Origin::Flag("--matrix") } else { Origin::Matrix { line } };
         let mut crossed = Vec::new();
-        for (Variant { name, root }, value) in variants.iter().flat_map(|one| values.iter().map(move |at| (one, at))) {
+        for (variant, value) in variants.iter().flat_map(|one| values.iter().map(move |at| (one, at))) {
             let words = value.inline();
             let words = words.split(|c: char| !c.is_ascii_alphanumeric() && c != '.').filter(|word| !word.is_empty());
-            let name = name.as_deref().into_iter().chain(words).collect::<Vec<_>>().join("-");
-            problems.spend(line, root.weight().0 + name.len())?;
-            let mut root = root.clone();
-            assign(&mut root, &key, value.clone(), problems);
-            add(&mut crossed, name, line, root, problems);
+            let name = variant.name.as_deref().into_iter().chain(words).collect::<Vec<_>>().join("-");
+            problems.spend(line, variant.root.weight().0 + name.len())?;
+            let mut variant = variant.clone();
+            assign(&mut variant.root, &key, value.clone(), problems);
+            variant.overrides.push(Override { key: key.clone(), origin });
+            add(&mut crossed, name, line, variant, problems);
         }
         variants = crossed;
     }
     Some(variants)
 }
 
-fn add(variants: &mut Vec<Variant>, name: String, line: usize, root: Node, problems: &mut Problems) {
+fn add(variants: &mut Vec<Variant>, name: String, line: usize, variant: Variant, problems: &mut Problems) {
     validate::name(&name, line, problems);
     if variants.iter().any(|other| other.name.as_ref() == Some(&name)) {
         problems.add(line, format!("another case is named `{name}`; rename one"));
     }
-    variants.push(Variant { name: Some(name), root });
+    variants.push(Variant { name: Some(name), ..variant });
 }
 
 fn cases(mut root: Node, problems: &mut Problems) -> Option<Vec<Variant>> {
-    let Some(cases) = root.take("cases") else { return Some(vec![Variant { name: None, root }]) };
+    let Some(cases) = root.take("cases") else {
+        return Some(vec![Variant { name: None, root, overrides: Vec::new() }]);
+    };
     decode::<Vec<Case>>(&CASES, "cases", &cases, problems);
     if !(1..=MOST_CASES).contains(&cases.items().len()) {
         problems.add(cases.line, format!("`cases` must list 1 to {MOST_CASES} cases"));
@@ -61,38 +77,39 @@ fn cases(mut root: Node, problems: &mut Problems) -> Option<Vec<Variant>> {
     for case in cases.items() {
         problems.spend(case.line, root.weight().0)?;
         let mut root = root.clone();
+        let mut overrides = Vec::new();
         for entry in case.get("set").into_iter().flat_map(Node::entries) {
             assign(&mut root, &entry.key, entry.value.clone(), problems);
+            overrides.push(Override { key: entry.key.clone(), origin: Origin::Case { line: entry.line } });
         }
         if let Some(must_fail) = case.get("must-fail") {
             assign(&mut root, "must-fail", must_fail.clone(), problems);
         }
         let name = case.get("name").and_then(Node::text).unwrap_or("unnamed");
-        add(&mut variants, name.to_owned(), case.line, root, problems);
+        add(&mut variants, name.to_owned(), case.line, Variant { name: None, root, overrides }, problems);
     }
     Some(variants)
 }
 
-/// Each axis: its key, its line, and its values.
-fn matrix(
-    written: Option<Node>,
-    axes: &[(String, Vec<String>)],
-    problems: &mut Problems,
-) -> Option<Vec<(String, usize, Vec<Node>)>> {
+fn matrix(written: Option<Node>, axes: &[(String, Vec<String>)], problems: &mut Problems) -> Option<Vec<Axis>> {
     let mut all = Vec::new();
     if let Some(written) = written {
         if written.entries().is_empty() || written.entries().iter().any(|axis| axis.value.items().is_empty()) {
             problems.add(written.line, "`matrix` gives each key a list, as in `{etcd.version: [3.4.23, 3.5.16]}`");
         }
-        all.extend(written.entries().iter().map(|axis| (axis.key.clone(), axis.line, axis.value.items().to_vec())));
+        all.extend(written.entries().iter().map(|axis| Axis {
+            key: axis.key.clone(),
+            line: axis.line,
+            values: axis.value.items().to_vec(),
+        }));
     }
     for (key, texts) in axes {
         let mut values = Vec::new();
         for text in texts {
             values.push(node::of_flag(&format!("--matrix {key}"), text, problems)?);
         }
-        all.retain(|(other, ..)| other != key);
-        all.push((key.clone(), 0, values));
+        all.retain(|other| other.key != *key);
+        all.push(Axis { key: key.clone(), line: 0, values });
     }
     Some(all)
 }

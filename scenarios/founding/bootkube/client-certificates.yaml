@@ -9,13 +9,13 @@ values: {flags: [], without: [], patience: 8s}
 cases:
   - name: no-flags
     set: {without: [--etcd-cafile, --etcd-certfile, --etcd-keyfile]}
-    must-fail: {check: apiserver, cause: client-certificate-missing}
+    must-fail: {check: apiserver, cause: client-certificate-missing, step: 2}
   - name: wrong-ca
     set: {flags: [--etcd-cafile=/lab/kubernetes-ca.crt]}
-    must-fail: {check: apiserver, cause: untrusted-ca}
+    must-fail: {check: apiserver, cause: untrusted-ca, step: 2}
   - name: wrong-key
     set: {flags: [--etcd-keyfile=/lab/client.crt]}
-    must-fail: {check: apiserver, cause: wrong-pem}
+    must-fail: {check: apiserver, cause: wrong-pem, step: 2}
   - name: right-files
     set: {patience: 30s}
 steps:

@@ -11,7 +11,7 @@ cases:
     must-fail: {check: dns, cause: cluster-rebuilt-empty, says: NXDOMAIN, also: [cluster-id]}
   - name: https-writer
     set: {scheme: https, etcd.members: 1}
-    must-fail: {check: exec, cause: tls-to-plaintext-port}
+    must-fail: {check: exec, cause: tls-to-plaintext-port, step: 3}
   - name: three-members
 steps:
   - apply: ../../../fixtures/manifests/coredns-on-etcd.yaml

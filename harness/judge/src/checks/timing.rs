@@ -63,6 +63,18 @@ fn budget(run: &Run, name: &str, limit: f64, readings: Option<&[Reading]>) -> Co
             vec![format!("It had not ended when the run did, after {:.3} s.", open.seconds)],
         ),
         (None, Some(worst)) => Conclusion::Holds(format!("{name} was {:.3} s; its budget is {limit} s", worst.seconds)),
-        (None, None) => Conclusion::Holds(format!("no fault called for {name}, so its budget did not apply")),
+        (None, None) => budget_without_readings(run, name, limit),
     })
+}
+
+fn budget_without_readings(run: &Run, name: &str, limit: f64) -> Conclusion {
+    if name == "owed-outage" {
+        // The writes were observed throughout, and this is the best result that there can be.
+        Conclusion::Holds(format!("there was no outage while service was owed; the budget of {name} is {limit} s"))
+    } else if run.header.suite_budgets.contains(name) {
+        Conclusion::Holds(format!("no fault called for {name}, so its budget did not apply"))
+    } else {
+        let summary = format!("{name} has a budget of {limit} s, but no fault called for it, so it was never measured");
+        Conclusion::Unsure(summary, Vec::new())
+    }
 }

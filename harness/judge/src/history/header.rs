@@ -1,7 +1,7 @@
 //! The first line of a history.
 
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// What was run, and what it is to be judged by.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,6 +18,9 @@ pub struct Header {
     pub strict_reads: bool,
     /// Upper limits on measures, in seconds.
     pub budgets: BTreeMap<String, f64>,
+    /// The measures whose budgets were given for a whole suite, and so apply only if the measure occurs.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub suite_budgets: BTreeSet<String>,
     /// The fewest acknowledged writes a second, over the whole workload, for the result to count.
     pub min_write_rate: Option<f64>,
     pub must_fail: Option<MustFail>,
@@ -25,6 +28,7 @@ pub struct Header {
 
 /// A reproduction: the run passes only if it fails at this check and with this cause, where they are given.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub struct MustFail {
     pub check: Option<String>,
     pub cause: Option<String>,
@@ -34,4 +38,13 @@ pub struct MustFail {
     /// Text that the failed check must have in its summary or counterexample.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub says: Option<String>,
+    /// A cause that must not be among those found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_cause: Option<String>,
+    /// The number of the step that must fail. A check of the whole run must fail at or after it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<usize>,
+    /// The number of the scenario's first fault step, which the history lacks if an earlier step failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_fault: Option<usize>,
 }

@@ -221,6 +221,10 @@ pub enum Event {
     Skipped {
         reason: String,
     },
+    /// The scenario was not run, because a part of it can never do or test anything.
+    Ineffective {
+        reason: String,
+    },
     /// The last record of a run that was not cut short.
     End,
 }

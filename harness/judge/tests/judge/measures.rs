@@ -130,8 +130,11 @@ fn a_budget_is_held_against_the_worst_reading_and_the_host() {
 }
 
 #[test]
-fn a_budget_without_its_measure_passes_only_if_nothing_called_for_it() {
-    assert_eq!(budget(&mut paused_alone(), "new-leader", 0.1), Pass);
+fn a_budget_without_its_measure_passes_only_if_it_is_for_a_whole_suite() {
+    assert_eq!(budget(&mut paused_alone(), "new-leader", 0.1), Inconclusive);
+    let mut in_suite = paused_alone();
+    in_suite.header.suite_budgets.insert("new-leader".to_owned());
+    assert_eq!(budget(&mut in_suite, "new-leader", 0.1), Pass);
     assert_eq!(budget(&mut paused_alone(), "failover", 9.0), Inconclusive);
     assert_eq!(budget(&mut leader_killed(), "rejoined", 3.0), Fail);
     assert_eq!(budget(&mut leader_killed(), "rejoined", 30.0), Inconclusive);

@@ -111,6 +111,74 @@ fn a_reproduction_must_fail_in_its_declared_words() {
     assert_eq!([verdict("saw no leader"), verdict("saw two leaders")], [Pass, Fail]);
 }
 
+fn reason_with(script: &mut Script, must_fail: MustFail, verdict: quorate_judge::Verdict) -> String {
+    script.header.must_fail = Some(must_fail);
+    let judgement = script.judge();
+    assert_eq!(judgement.verdict, verdict, "{:?}", judgement.reason);
+    judgement.reason.unwrap()
+}
+
+fn at_check(check: &str) -> MustFail {
+    MustFail { check: Some(check.to_owned()), ..MustFail::default() }
+}
+
+/// The set-up and step 1 pass, and step 2 fails.
+fn failing_in_step_2() -> Script {
+    let mut script = Script::new();
+    script.step(10, StepOutcome::Done).step(20, StepOutcome::Done).fail(30, "mvcc: database space exceeded");
+    script
+}
+
+#[test]
+fn a_reproduction_must_fail_at_or_after_its_first_fault() {
+    let with_fault = |step| MustFail { first_fault: Some(step), ..at_check("quorum") };
+    reason_with(&mut failing_in_step_2(), with_fault(1), Pass);
+    reason_with(&mut failing_in_step_2(), with_fault(2), Pass);
+    assert!(reason_with(&mut failing_in_step_2(), with_fault(3), Fail).contains("before the first fault (step 3)"));
+
+    let mut goes_on = failing_in_step_2();
+    goes_on.at(40).inject(1, "kill", &["etcd-0"]);
+    assert!(reason_with(&mut goes_on, at_check("quorum"), Fail).contains("before the first fault (`kill`)"));
+}
+
+#[test]
+fn a_reproduction_that_names_a_step_must_fail_in_that_step() {
+    let in_step = |step| MustFail { step: Some(step), first_fault: Some(3), ..at_check("quorum") };
+    reason_with(&mut failing_in_step_2(), in_step(2), Pass);
+    assert!(reason_with(&mut failing_in_step_2(), in_step(1), Fail).contains("outside step 1"));
+    reason_with(&mut failing_in_step_2(), in_step(3), Fail);
+}
+
+#[test]
+fn a_check_of_the_whole_run_may_fail_after_the_named_step_but_not_without_it() {
+    let mut lost = three_keys();
+    lost.step(100, StepOutcome::Done).step(200, StepOutcome::Done).at(300).read_back(4, &ABC[..2]);
+    let also = vec!["linearizability".to_owned()];
+    let from_step = |step| MustFail { step: Some(step), also: also.clone(), ..at_check("durability") };
+    reason_with(&mut lost, from_step(1), Pass);
+    assert!(reason_with(&mut lost, from_step(2), Fail).contains("before step 2"));
+}
+
+#[test]
+fn a_reproduction_fails_if_its_excluded_cause_is_found() {
+    let without = |cause: &str| MustFail { not_cause: Some(cause.to_owned()), ..at_check("quorum") };
+    reason_with(&mut failing_in_step_2(), without("disk-full"), Pass);
+    assert!(reason_with(&mut failing_in_step_2(), without("quota-exceeded"), Fail).contains("among its causes"));
+}
+
+#[test]
+fn a_failed_set_up_counts_only_if_it_is_named_with_its_words_or_its_cause() {
+    let saw = "mvcc: database space exceeded".to_owned();
+    let mut script = Script::new();
+    script.step(10, StepOutcome::Failed { check: "set-up".into(), expected: "a write".into(), saw, timed: false });
+    let set_up = MustFail { first_fault: Some(1), ..at_check("set-up") };
+    let cause = Some("quota-exceeded".to_owned());
+    assert!(reason_with(&mut script, set_up.clone(), Fail).contains("only with `says` or `cause`"));
+    reason_with(&mut script, MustFail { says: Some("space".to_owned()), ..set_up.clone() }, Pass);
+    reason_with(&mut script, MustFail { cause: cause.clone(), ..set_up.clone() }, Pass);
+    reason_with(&mut script, MustFail { check: None, cause, ..set_up }, Fail);
+}
+
 #[test]
 fn a_declared_failure_does_not_excuse_an_undeclared_violation() {
     let verdict = |also: &[&str]| {

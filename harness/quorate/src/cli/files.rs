@@ -4,7 +4,9 @@ use super::options::{FileType, Selection};
 use super::{Outcome, Refusal, Status, counted};
 use crate::console::{inert, print};
 use crate::{bundle, select};
+use quorate_spec::Problem;
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -33,6 +35,11 @@ pub(super) fn list(selection: &Selection, json: bool) -> Outcome {
 
 pub(super) fn validate(files: &[String]) -> Outcome {
     let plans = select::plans(&bundle::loader(), files)?;
+    // The cases of a file share their steps, and so their problems.
+    let ineffective: BTreeSet<Problem> = plans.iter().flat_map(|plan| plan.ineffective.clone()).collect();
+    if !ineffective.is_empty() {
+        return Err(Refusal::Problems(ineffective.into_iter().collect()));
+    }
     for plan in &plans {
         print(&inert(&format!(
             "{}: {} ({}, {})",

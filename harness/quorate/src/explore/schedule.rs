@@ -313,6 +313,7 @@ mod tests {
                 let schedule = Schedule::draw(&ground, &[], &mut random);
                 let plan = load(&schedule.text("drawn"));
                 assert!(plan.skip().is_none() && schedule.seconds < 110, "{}", schedule.text("drawn"));
+                assert_eq!(plan.ineffective, [], "{}", schedule.text("drawn"));
                 assert_eq!(schedule.covered(0), Coverage::default());
                 covered.push(schedule.covered(usize::MAX));
             }

@@ -74,6 +74,12 @@ impl Budget {
         }
         plans.retain(|plan| self.applies_to(plan));
         for plan in plans {
+            // A budget that is the requirement's own, or is given with its ID, needs its measure to occur.
+            if id.is_some() {
+                plan.suite_budgets.remove(measure);
+            } else if !plan.scenario.budgets.contains_key(measure) {
+                plan.suite_budgets.insert(measure.to_owned());
+            }
             let limit = plan.scenario.budgets.entry(measure.to_owned()).or_insert(self.limit);
             *limit = self.limit.min(*limit);
         }

@@ -14,12 +14,16 @@ pub(super) fn of(job: &Job) -> Header {
         workload: workload.is_some(),
         strict_reads: workload.as_ref().is_some_and(|workload| workload.reads == Reads::SerializableJudgedStrictly),
         budgets: scenario.budgets.iter().map(|(measure, span)| (measure.clone(), span.0.as_secs_f64())).collect(),
+        suite_budgets: job.plan.suite_budgets.clone(),
         min_write_rate: workload.and_then(|workload| workload.min_write_rate),
         must_fail: scenario.must_fail.clone().map(|way| MustFail {
             check: way.check,
             cause: way.cause,
             also: way.also,
             says: way.says,
+            not_cause: way.not_cause,
+            step: way.step,
+            first_fault: job.plan.first_fault(),
         }),
         ..Header::default()
     }
@@ -27,5 +31,9 @@ pub(super) fn of(job: &Job) -> Header {
 
 /// The only event of a scenario that gets no lab, or `None` if it is to run.
 pub(super) fn reason_not_to_start(job: &Job) -> Option<Event> {
-    job.skip.clone().map(|reason| Event::Skipped { reason })
+    if let Some(reason) = job.skip.clone() {
+        return Some(Event::Skipped { reason });
+    }
+    let parts = Vec::from_iter(job.plan.ineffective.iter().map(ToString::to_string));
+    (!parts.is_empty()).then(|| Event::Ineffective { reason: parts.join("; ") })
 }

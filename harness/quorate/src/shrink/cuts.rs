@@ -25,16 +25,23 @@ impl Remains {
         Self { kept: (0..draft.before.len() + draft.steps.len()).collect(), draft }
     }
 
-    /// `is_gone` takes a step's place in this scenario.
-    fn without(&self, is_gone: impl Fn(usize) -> bool) -> Cut {
-        let (mut rest, early, mut texts) = (self.clone(), self.draft.before.len(), Vec::new());
-        for place in (0..self.kept.len()).rev().filter(|place| is_gone(*place)) {
-            rest.kept.remove(place);
-            texts.push(match place.checked_sub(early) {
-                Some(place) => rest.draft.steps.remove(place),
-                None => rest.draft.before.remove(place),
+    /// Removes the steps at `places`, which are in order, and returns their texts.
+    pub(super) fn remove_steps(&mut self, places: &[usize]) -> Vec<String> {
+        let mut texts = Vec::new();
+        for &place in places.iter().rev() {
+            self.kept.remove(place);
+            texts.push(match place.checked_sub(self.draft.before.len()) {
+                Some(place) => self.draft.steps.remove(place),
+                None => self.draft.before.remove(place),
             });
         }
+        texts
+    }
+
+    /// `is_gone` takes a step's place in this scenario.
+    fn without(&self, is_gone: impl Fn(usize) -> bool) -> Cut {
+        let mut rest = self.clone();
+        let texts = rest.remove_steps(&Vec::from_iter((0..self.kept.len()).filter(|place| is_gone(*place))));
         let what = match &texts[..] {
             [one] => format!("`{}`", one.split(':').next().unwrap_or(one)),
             several => format!("{} steps", several.len()),
@@ -74,6 +81,9 @@ impl Remains {
         let stretches = unreached.into_iter().chain(aligned).chain(neighbours);
         let mut cuts = self.single_actions(failed, fairness);
         cuts.extend(stretches.map(|gone| self.without(|place| gone.contains(&place))));
+        for (_, rest) in &mut cuts {
+            rest.remove_steps(&fairness.ineffective_heals(&rest.kept));
+        }
         cuts.retain(|(_, rest)| rest.kept.len() < count && !rest.draft.steps.is_empty() && fairness.allows(&rest.kept));
         cuts
     }

@@ -3,7 +3,7 @@
 //! A safety check holds whatever is done to the cluster. An expectation or a budget does not: with its `heal` or its
 //! `scale` taken away it fails too, and then shows nothing.
 
-use quorate_spec::{Expect, Heal, Plan, Step};
+use quorate_spec::{Expect, Heal, Plan, Step, ineffective_heals};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
@@ -74,7 +74,8 @@ fn rests(expect: &Expect, members: usize) -> Rests {
 }
 
 pub(super) struct Fairness {
-    roles: Vec<Role>,
+    /// Those of the first scenario, with those of `before`.
+    steps: Vec<Step>,
     broken: Broken,
     rests: Rests,
 }
@@ -94,11 +95,16 @@ impl Fairness {
                 }
             },
         };
-        Self { roles: steps.into_iter().map(role).collect(), broken, rests }
+        Self { steps: steps.into_iter().cloned().collect(), broken, rests }
     }
 
     pub fn role(&self, index: usize) -> Role {
-        self.roles[index]
+        role(&self.steps[index])
+    }
+
+    /// Returns the places in `kept` of the heals that have nothing to heal if only those steps are run.
+    pub fn ineffective_heals(&self, kept: &[usize]) -> Vec<usize> {
+        ineffective_heals(kept.iter().map(|index| &self.steps[*index]))
     }
 
     pub fn may_shorten_waits(&self) -> bool {
@@ -113,7 +119,7 @@ impl Fairness {
     fn open(&self, kept: impl IntoIterator<Item = usize>, index: usize) -> Vec<usize> {
         let mut open = Vec::new();
         for earlier in kept.into_iter().take_while(|earlier| *earlier < index) {
-            match self.roles[earlier] {
+            match self.role(earlier) {
                 Role::Fault => open.push(earlier),
                 Role::Heal(Heal::All) => open.clear(),
                 Role::Heal(Heal::Last) => _ = open.pop(),
@@ -125,7 +131,7 @@ impl Fairness {
 
     /// Whether the failure takes the step at `index` for granted.
     pub fn needs(&self, index: usize) -> bool {
-        match self.roles[index] {
+        match self.role(index) {
             Role::Change => self.rests.on_changes,
             Role::Wait => self.rests.on_waits,
             Role::Look | Role::Passing | Role::Heal(_) => false,
@@ -135,7 +141,7 @@ impl Fairness {
 
     /// How many steps come before the failure.
     fn end(&self) -> usize {
-        if let Broken::Step(index) = self.broken { index } else { self.roles.len() }
+        if let Broken::Step(index) = self.broken { index } else { self.steps.len() }
     }
 
     /// `kept` is in order.

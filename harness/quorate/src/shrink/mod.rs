@@ -5,19 +5,19 @@ mod fairness;
 #[cfg(test)]
 mod tests;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail, ensure};
 use cuts::{Cut, Remains};
 use fairness::{Broken, Fairness};
 use quorate_judge::{SAFETY_CHECKS, Verdict};
 use quorate_report::{Row, Symptom};
-use quorate_spec::{Draft, Plan};
+use quorate_spec::{Draft, Plan, ineffective_heals};
 use std::collections::HashMap;
 
 /// A smaller scenario gets enough runs to be passed over no more often than this, if it fails as readily.
 const MISSED: f64 = 0.15;
 /// So many runs that fail in a row are enough for a hit rate.
 const STEADY: u32 = 3;
-/// In place of the runs of a cut that has been taken, or that does not load.
+/// In place of the runs of a cut that has been taken, that does not load, or that would test nothing.
 const SETTLED: u32 = u32::MAX;
 
 /// With the step that it came in.
@@ -76,9 +76,23 @@ pub(crate) enum Ending {
     NoFailure(u32, u32),
 }
 
+/// Returns the draft without the heals that it shared with other cases and does not need, and its plan.
+fn starting_point(bench: &impl Bench, draft: Draft) -> Result<(Draft, Plan)> {
+    let load = |draft: &Draft| bench.load(draft).context("the scenario cannot be written as one file");
+    let heals = ineffective_heals(load(&draft)?.all_steps().map(|planned| &planned.step));
+    let mut remains = Remains::of(draft);
+    remains.remove_steps(&heals);
+    ensure!(!remains.draft.steps.is_empty(), "there is nothing to shrink: the scenario only heals");
+    let plan = load(&remains.draft)?;
+    if let Some(part) = plan.ineffective.first() {
+        bail!("there is nothing to shrink: {}", part.message);
+    }
+    Ok((remains.draft, plan))
+}
+
 /// `check` is the one that must fail, if not the first to do so.
 pub(crate) async fn shrink(bench: &mut impl Bench, draft: Draft, check: Option<&str>, tries: u32) -> Result<Ending> {
-    let plan = bench.load(&draft).ok_or_else(|| anyhow::anyhow!("the scenario cannot be written as one file"))?;
+    let (draft, plan) = starting_point(bench, draft)?;
     let (mut runs, mut inconclusive) = (0, 0);
     let ((symptom, step), hits) = loop {
         let batch = if runs < tries { bench.run(&plan, "as it is", tries - runs).await? } else { Vec::new() };
@@ -176,7 +190,9 @@ impl<B: Bench> Shrinker<'_, B> {
                 return Ok(false);
             };
             self.runs.insert(text.clone(), SETTLED);
-            let Some(plan) = self.bench.load(&remains.draft) else { continue };
+            let Some(plan) = self.bench.load(&remains.draft).filter(|plan| plan.ineffective.is_empty()) else {
+                continue;
+            };
             let (mut rate, failure) = self.sample(&plan, remains, what, tries - runs).await?;
             rate.runs += runs;
             let Some((symptom, failed)) = failure else {

@@ -21,6 +21,7 @@ impl Bench for Model {
     }
 
     async fn run(&mut self, plan: &Plan, _: &str, most: u32) -> Result<Vec<Seen>> {
+        assert_eq!(plan.ineffective, [], "{}", plan.draft().text());
         let runs = most.min(self.jobs).min(self.runs_left);
         self.runs_left -= runs;
         let run = |_| {
@@ -179,6 +180,15 @@ fn a_lone_fault_is_first_tried_with_the_expectation_that_it_waited_for() {
     let long = LONG.replace("pause: leader", "expect: {quorum: true, within: 5s}, pause: leader");
     let (Ending::Shrunk(best), _) = shrunk(&long, 4, paused_leader) else { panic!("it failed") };
     assert_eq!(best.remains.draft.steps, ["expect: {quorum: true, within: 5s}", "pause: leader", "wait: 16s"]);
+}
+
+#[test]
+fn a_heal_goes_with_its_fault_and_no_cut_tests_nothing() {
+    let always = |_: &Draft| Some(("no-panic", 0));
+    let scenario = "{name: a, lab: containers, steps: [[], heal: all, wait: 1s, kill: leader, wait: 1s, heal: all]}";
+    let (Ending::Shrunk(best), _) = shrunk(scenario, 99, always) else { panic!("it failed") };
+    assert_eq!(best.plan.ineffective, []);
+    assert!(at(&best.remains.draft, "heal").is_none() && best.remains.draft.steps.len() == 1);
 }
 
 #[test]

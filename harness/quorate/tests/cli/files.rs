@@ -52,6 +52,45 @@ fn a_selection_that_matches_nothing_is_bad_usage() {
 }
 
 #[test]
+fn a_misspelling_is_bad_usage_beside_a_valid_name_too() {
+    let desk = Desk::without_docker();
+    desk.run("run checks/stale-reads:as-serializable checks/stale-reads:as-linearisable")
+        .ends(2, &["did you mean `as-linearizable`?"]);
+    desk.run("list quorum/leader-kill quorum/leader-kill:any").ends(2, &["there is no case `any`"]);
+    desk.run("run quorum/leader-kill quorum/leader-kil").ends(2, &["did you mean `quorum/leader-kill`?"]);
+    desk.run("run --tag smoke --tag smoek").ends(2, &["did you mean `smoke`?"]);
+    desk.run("run quorum/leader-kill --set values.pause=1s").ends(2, &["nothing uses `$(pause)`"]);
+    desk.run("qualify --target reference --requirement core/spread,core/spraed").ends(2, &["did you mean"]);
+    desk.run("qualify --target reference --profile core,tsl").ends(2, &["tsl"]);
+}
+
+#[test]
+fn a_scenario_that_can_test_nothing_opens_and_is_inconclusive_without_a_lab() {
+    let only_heal = "etcd: {members: 1}\nworkload: none\nsteps: [heal: all]";
+    let budget_without_fault = "budgets: {new-leader: 1ms}\nsteps: [wait: 1ms]";
+    for (rest, wanted) in [
+        (only_heal, "a.yaml:5: no fault is open"),
+        (budget_without_fault, "a.yaml:3: `new-leader` is measured around a fault"),
+    ] {
+        let desk = Desk::without_docker();
+        desk.write("a.yaml", format!("name: a\nlab: containers\n{rest}"));
+        desk.run("list a.yaml").ends(0, &["containers"]);
+        desk.run("validate a.yaml").ends(2, &[wanted]);
+        assert!(!desk.run("run a.yaml").ends(3, &[wanted]).stdout.contains("Docker"));
+        desk.run("check quorate-out").ends(3, &[wanted]);
+    }
+}
+
+#[test]
+fn no_built_in_scenario_has_a_part_that_can_do_nothing() {
+    let desk = Desk::without_docker();
+    let rows: Vec<Value> = serde_json::from_str(&desk.run("list --json").ends(0, &[]).stdout).unwrap();
+    let names = std::collections::BTreeSet::from_iter(rows.iter().map(|row| row["name"].as_str().unwrap()));
+    let all = Vec::from_iter(names).join(" ");
+    desk.run(&format!("validate {all}")).ends(0, &[&format!("no problems, {} scenarios", rows.len())]);
+}
+
+#[test]
 fn shards_cover_the_selection_once() {
     let desk = Desk::without_docker();
     let mut names = Vec::new();

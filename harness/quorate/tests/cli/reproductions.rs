@@ -64,3 +64,18 @@ fn only_a_try_in_which_nothing_failed_is_followed_by_another() {
     assert!(desk.path("quorate-out/a/history.jsonl").exists());
     desk.run("check quorate-out").ends(1, &["FAIL a try 2 of 2"]);
 }
+
+#[test]
+fn a_mistake_before_the_first_fault_is_no_reproduction() {
+    let desk = Desk::with_docker();
+    let head = "name: a\nlab: containers\netcd: {members: 1}\nworkload: none\n";
+    let steps = "steps: [get: {key: greting, value: hello}, kill: all, put: {key: a, value: b}]\n";
+    let cases = "cases:
+  - {name: any-step, must-fail: {check: call}}
+  - {name: last-step, must-fail: {check: call, step: 3}}
+  - {name: first-step, must-fail: {check: call, step: 1}}";
+    desk.write("a.yaml", format!("{head}{steps}{cases}"));
+    let wanted = ["before the first fault (step 2)", "outside step 3", "1 passed, 2 failed"];
+    desk.run("run a.yaml").ends(1, &wanted);
+    desk.run("check quorate-out").ends(1, &wanted);
+}

@@ -186,6 +186,30 @@ impl Step {
         }
     }
 
+    /// Whether the step breaks or changes the cluster or its surroundings. Calls, commands and manifests do not count,
+    /// as they more often prepare or check a scenario.
+    pub fn is_fault(&self) -> bool {
+        let is_neutral = matches!(
+            self,
+            Self::Snapshot(_)
+                | Self::Exec(_)
+                | Self::Apiserver(_)
+                | Self::Apply(_)
+                | Self::Patch(_)
+                | Self::Delete(_)
+                | Self::Run(_)
+                | Self::Wait(_)
+                | Self::Heal(_)
+                | Self::Expect(_)
+        );
+        !is_neutral && self.route().is_none()
+    }
+
+    /// Whether, in `before`, the step only chooses the settings or certificates that the members start with.
+    pub(crate) fn can_be_set_up(&self) -> bool {
+        matches!(self, Self::Configure(_) | Self::Certificate(_) | Self::Certificates(_) | Self::Trust(_))
+    }
+
     /// How a scripted call is made, if the step is one.
     pub fn route(&self) -> Option<&Route> {
         match self {

@@ -131,15 +131,24 @@ pub(crate) fn set_up(plan: &Plan, root: &Node, names: &Names, problems: &mut Pro
             .chain(&must_fail.also)
             .for_each(|check| known("check", "must-fail.check", check, &checks));
         must_fail.cause.iter().for_each(|cause| known("cause", "must-fail.cause", cause, &names.causes));
-        reproduction(must_fail, root, problems);
+        must_fail.not_cause.iter().for_each(|cause| known("cause", "must-fail.not-cause", cause, &names.causes));
+        reproduction(must_fail, plan, root, problems);
     }
 }
 
-fn reproduction(must_fail: &MustFail, root: &Node, problems: &mut Problems) {
+fn reproduction(must_fail: &MustFail, plan: &Plan, root: &Node, problems: &mut Problems) {
     let line = root.line_of("must-fail");
     let written = |key: &str| root.get("must-fail").is_some_and(|way| way.get(key).is_some());
     if must_fail.check.is_none() && must_fail.cause.is_none() {
         problems.add(line, "`must-fail` must say how; add `check`, `cause` or both");
+    }
+    if must_fail.not_cause.is_some() && must_fail.not_cause == must_fail.cause {
+        problems.add(root.line_of("must-fail.not-cause"), "`cause` and `not-cause` are the same; remove one");
+    }
+    // Steps in Rust are not known yet.
+    let count = plan.written.before.len() + plan.written.steps.len();
+    if let Some(step) = must_fail.step.filter(|step| *step > count && !plan.written.steps.is_empty()) {
+        problems.add(root.line_of("must-fail.step"), format!("there is no step {step}; the last is step {count}"));
     }
     if written("tries") != written("hit-rate") {
         problems.add(line, "`tries` and `hit-rate` go together; `--repeat` measures the rate");

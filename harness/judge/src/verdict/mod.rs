@@ -1,8 +1,10 @@
 //! From the checks to one verdict: the system's fault, the lab's, or nobody's.
 
-use crate::history::{Event, Micros, MustFail, StepOutcome};
+mod reproduction;
+
+use crate::history::{Event, Micros, StepOutcome};
 use crate::run::{Run, seconds};
-use crate::{Cause, Check, Verdict};
+use crate::{Check, Verdict};
 use std::collections::BTreeSet;
 
 pub(crate) struct Weighed {
@@ -38,11 +40,18 @@ pub(crate) fn weigh(run: &Run, safety: Vec<Check>, mut liveness: Vec<Check>) -> 
         Event::Skipped { reason } => Some(reason.clone()),
         _ => None,
     });
+    let ineffective = run.observations.iter().find_map(|record| match &record.event {
+        Event::Ineffective { reason } => Some(reason.clone()),
+        _ => None,
+    });
+    let was_run = skipped.is_none() && ineffective.is_none();
     let step_finished = run.steps.iter().any(|step| step.ended.is_some());
     let (verdict, reason) = if let Some(reason) = first(Verdict::Fail) {
         (Verdict::Fail, Some(reason))
     } else if skipped.is_some() {
         (Verdict::Skipped, skipped)
+    } else if ineffective.is_some() {
+        (Verdict::Inconclusive, ineffective)
     } else if let Some(reason) = trouble.map(|(_, trouble)| trouble).or_else(|| first(Verdict::Inconclusive)) {
         (Verdict::Inconclusive, Some(reason))
     } else if !run.header.workload && !step_finished {
@@ -50,7 +59,12 @@ pub(crate) fn weigh(run: &Run, safety: Vec<Check>, mut liveness: Vec<Check>) -> 
     } else {
         (Verdict::Pass, caveats(run))
     };
-    Weighed { verdict, reason, violations, checks: if verdict == Verdict::Skipped { Vec::new() } else { checks } }
+    Weighed {
+        verdict,
+        reason,
+        violations,
+        checks: if was_run || verdict == Verdict::Fail { checks } else { Vec::new() },
+    }
 }
 
 fn caveats(run: &Run) -> Option<String> {
@@ -99,43 +113,4 @@ fn lab_trouble(run: &Run) -> Option<(Micros, String)> {
         return Some((0, format!("the history is cut short at {end:.1} s{}", broke.unwrap_or_default())));
     }
     troubles.into_iter().min_by_key(|(at, _)| *at)
-}
-
-impl Weighed {
-    /// Turns the verdict around for a reproduction. The checks stay as they are.
-    pub fn against(self, must_fail: Option<&MustFail>, causes: &[Cause]) -> Weighed {
-        let Some(MustFail { check, cause, also, says }) = must_fail else { return self };
-        let at_check = check.as_ref().map(|check| format!(" at `{check}`")).unwrap_or_default();
-        let with_cause = cause.as_ref().map(|cause| format!(" with cause `{cause}`")).unwrap_or_default();
-        let saying = says.as_ref().map(|text| format!(" saying `{text}`")).unwrap_or_default();
-        let declared = format!("{at_check}{with_cause}{saying}");
-        let is_declared = |failed: &&Check| {
-            let has = |text: &String| {
-                [&failed.summary].into_iter().chain(&failed.counterexample).any(|words| words.contains(text))
-            };
-            check.as_ref().is_none_or(|check| failed.name == *check) && says.as_ref().is_none_or(has)
-        };
-        let failure = self.checks.iter().filter(|check| check.verdict == Verdict::Fail).find(is_declared);
-        let cause_found = cause.as_ref().is_none_or(|cause| causes.iter().any(|found| found.name == *cause));
-        // With no check named, the first failure is the declared one.
-        let excused = check.as_ref().or(failure.map(|failure| &failure.name));
-        let undeclared = self.violations.iter().find(|name| excused != Some(*name) && !also.contains(name));
-        let (verdict, reason) = match (self.verdict, failure) {
-            (Verdict::Inconclusive | Verdict::Skipped, _) => return self,
-            (Verdict::Pass, _) => (Verdict::Fail, format!("it had to fail{declared}, but it passed")),
-            (Verdict::Fail, Some(_)) if let Some(other) = undeclared => {
-                (Verdict::Fail, format!("it had to fail{declared}, but it broke `{other}` too"))
-            }
-            (Verdict::Fail, Some(failure)) if cause_found => {
-                (Verdict::Pass, format!("failed as declared{declared}: {}", failure.summary))
-            }
-            (Verdict::Fail, _) => {
-                let found =
-                    causes.first().map_or("no known cause".to_owned(), |cause| format!("cause `{}`", cause.name));
-                let reason = self.reason.unwrap_or_default();
-                (Verdict::Fail, format!("it had to fail{declared}, but it failed with {found} at {reason}"))
-            }
-        };
-        Weighed { verdict, reason: Some(reason), ..self }
-    }
 }

@@ -1,0 +1,61 @@
+//! Keys of the set-up that can never test anything, and scenarios that test nothing as a whole.
+
+use super::Ineffective;
+use crate::{MustFail, Plan, Step};
+
+pub(super) fn find(plan: &Plan) -> Vec<Ineffective> {
+    let scenario = &plan.scenario;
+    let mut found = budgets(plan);
+    if scenario.etcd.ready_within.is_some_and(|limit| limit.0.is_zero()) {
+        found.push(Ineffective::at("etcd.ready-within", "no member can be ready within 0s; give it some time"));
+    }
+    found.extend(scenario.must_fail.as_ref().and_then(must_fail));
+    found
+}
+
+/// Whether the measure is taken once for each fault, and so never without one.
+fn is_measured_per_fault(measure: &str) -> bool {
+    ["new-leader", "rejoined", "full-redundancy"].contains(&measure) || measure.starts_with("latency-")
+}
+
+fn budgets(plan: &Plan) -> Vec<Ineffective> {
+    // Steps in Rust are not known yet.
+    if plan.steps.is_empty() || plan.all_steps().any(|planned| planned.step.is_fault()) {
+        return Vec::new();
+    }
+    let needs_fault = |measure: &&String| is_measured_per_fault(measure) && plan.measures().all(|own| own != *measure);
+    let never_measured = |measure: &String| {
+        let message =
+            format!("`{measure}` is measured around a fault, and no step is one; add one, or remove the budget");
+        Ineffective::at(&format!("budgets.{measure}"), message)
+    };
+    plan.scenario.budgets.keys().filter(needs_fault).map(never_measured).collect()
+}
+
+fn must_fail(must_fail: &MustFail) -> Option<Ineffective> {
+    if must_fail.says.as_ref().is_some_and(|text| text.trim().is_empty()) {
+        let message = "every failure has an empty `says`; give some of the failure's text";
+        return Some(Ineffective::at("must-fail.says", message));
+    }
+    let is_any_set_up_failure =
+        must_fail.check.as_deref() == Some("set-up") && must_fail.says.is_none() && must_fail.cause.is_none();
+    let message = "any mistake, such as a misspelt flag, fails `set-up`; add `says` or `cause`";
+    is_any_set_up_failure.then(|| Ineffective::at("must-fail.check", message))
+}
+
+/// A budget or a `must-fail` may be about the set-up alone, so with either there is something to test.
+pub(super) fn why_nothing_is_tested(plan: &Plan) -> Option<&'static str> {
+    let scenario = &plan.scenario;
+    if !scenario.budgets.is_empty() || scenario.must_fail.is_some() {
+        return None;
+    }
+    let only_heals = plan.all_steps().all(|planned| matches!(planned.step, Step::Heal(_)));
+    let only_idles = plan.all_steps().all(|planned| matches!(planned.step, Step::Heal(_) | Step::Wait(_)));
+    if only_heals {
+        Some("the scenario only heals, so it tests nothing; add a fault or an `expect`")
+    } else if only_idles && scenario.workload.resolve().is_none() {
+        Some("the scenario only waits and has no workload, so it tests nothing; add a workload or an `expect`")
+    } else {
+        None
+    }
+}

@@ -1,0 +1,127 @@
+//! Steps that can never do or test anything after the steps that come before them.
+
+use super::Ineffective;
+use crate::{Heal, LabKind, Plan, PodExpectation, PodState, Step};
+
+/// Counts the steps that a `heal` may follow.
+///
+/// Some of them leave nothing to undo, as `restart` does, or `kill` on Kubernetes. They count all the same, so that one
+/// list of steps serves every lab.
+#[derive(Default)]
+struct Disturbances {
+    unhealed: usize,
+}
+
+impl Disturbances {
+    /// Takes in the next step. Returns true if it is a `heal` with nothing to heal.
+    fn advance(&mut self, step: &Step) -> bool {
+        let unhealed = self.unhealed;
+        let is_disturbing_call = step.route().is_some_and(|route| route.give_up_after.is_some());
+        self.unhealed = match step {
+            Step::Heal(Heal::All) => 0,
+            Step::Heal(Heal::Last) => unhealed.saturating_sub(1),
+            _ if step.is_fault() || is_disturbing_call => unhealed + 1,
+            _ => unhealed,
+        };
+        matches!(step, Step::Heal(_)) && unhealed == 0
+    }
+}
+
+/// Returns the index of each `heal` that has nothing to heal.
+pub fn ineffective_heals<'a>(steps: impl IntoIterator<Item = &'a Step>) -> Vec<usize> {
+    let mut disturbances = Disturbances::default();
+    steps.into_iter().enumerate().filter(|(_, step)| disturbances.advance(step)).map(|(index, _)| index).collect()
+}
+
+/// Follows a scenario's steps in order, from the first of `before`, and says which of them are ineffective.
+pub struct EffectTracker {
+    lab: LabKind,
+    disturbances: Disturbances,
+    /// How many steps of `before` are still to come.
+    steps_before_set_up: usize,
+    has_removed_member: bool,
+    /// The size of the cluster. It is `None` once a step may have changed it by other means than `scale`.
+    size: Option<usize>,
+    /// The release of etcd that was last asked for, likewise.
+    version: Option<String>,
+}
+
+impl EffectTracker {
+    pub fn new(plan: &Plan) -> Self {
+        let scenario = &plan.scenario;
+        Self {
+            lab: scenario.lab,
+            disturbances: Disturbances::default(),
+            steps_before_set_up: plan.before.len(),
+            has_removed_member: false,
+            size: Some(scenario.etcd.members),
+            version: scenario.etcd.version.clone(),
+        }
+    }
+
+    /// Takes in the next step, and returns why it can never do or test anything, if that is so.
+    pub fn advance(&mut self, step: &Step) -> Option<Ineffective> {
+        let found = if self.disturbances.advance(step) {
+            let message = "no fault is open, so there is nothing to heal; put `heal` after a fault, or remove it";
+            Some(Ineffective::at("", message))
+        } else {
+            super::step::find(step).or_else(|| self.find(step))
+        };
+        self.record(step);
+        found
+    }
+
+    fn find(&self, step: &Step) -> Option<Ineffective> {
+        let message = match step {
+            Step::Expect(expect) => return self.pod(expect.pod.as_ref()?),
+            Step::MoveLeader(_) if self.size == Some(1) => "the only member already leads; add members".to_owned(),
+            Step::Scale(size) if self.size == Some(*size) => {
+                format!("the cluster's size is already {size}; scale to another")
+            }
+            Step::Upgrade(version) if self.version.as_ref() == Some(version) => {
+                format!("the cluster already runs etcd {version}; upgrade to another release")
+            }
+            _ => return None,
+        };
+        Some(Ineffective::at("", message))
+    }
+
+    fn pod(&self, pod: &PodExpectation) -> Option<Ineffective> {
+        let can_occur = match pod.state {
+            _ if self.lab != LabKind::Containers => true,
+            PodState::Running | PodState::Exited => true,
+            PodState::Pending => self.steps_before_set_up > 0,
+            PodState::Gone => self.has_removed_member || pod.name.is_some(),
+            PodState::Ready | PodState::Crashing | PodState::Terminating => false,
+        };
+        let message = format!(
+            "in the containers lab no pod is ever `{}` here; expect `Running` or `Exited`, or use `lab: kind`",
+            pod.state
+        );
+        (!can_occur).then(|| Ineffective::at("expect.pod.state", message))
+    }
+
+    fn record(&mut self, step: &Step) {
+        self.steps_before_set_up = self.steps_before_set_up.saturating_sub(1);
+        match step {
+            Step::Scale(size) => self.size = Some(*size),
+            Step::Upgrade(version) => self.version = Some(version.clone()),
+            Step::AddMember(_) => self.size = None,
+            Step::RemoveMember(_) => {
+                self.size = None;
+                self.has_removed_member = true;
+            }
+            Step::Apply(_)
+            | Step::Patch(_)
+            | Step::Delete(_)
+            | Step::Run(_)
+            | Step::Exec(_)
+            | Step::Release(_)
+            | Step::Restore(_) => {
+                self.size = None;
+                self.version = None;
+            }
+            _ => {}
+        }
+    }
+}
