@@ -18,6 +18,11 @@ inputs:
     description: The name under which the report is uploaded. Each job of a matrix needs its own.
     default: quorate-report
 
+outputs:
+  decision:
+    description: "`go`, `partial`, `no-go` or `undecided`. A selection without all of `core` succeeds as `partial`."
+    value: ${{ steps.qualify.outputs.decision }}
+
 runs:
   using: composite
   steps:
@@ -34,6 +39,7 @@ runs:
         sudo apt-get update -qq || true
         sudo apt-get install -y -qq --no-install-recommends mmdebstrap debian-archive-keyring
     - name: Qualify
+      id: qualify
       shell: bash
       env:
         TARGET: ${{ inputs.target }}
@@ -44,6 +50,14 @@ runs:
         status=0
         quorate qualify --target="$TARGET" --out="$OUT" "${arguments[@]}" || status=$?
         if [[ -f $OUT/summary.md ]]; then cat "$OUT/summary.md" >>"$GITHUB_STEP_SUMMARY"; fi
+        # After bad usage, a report in the folder is an earlier run's.
+        if [[ $status != 2 && -f $OUT/report.json ]]; then
+          decision=$(sed -n 's/^  "decision": "\([a-z-]*\)",$/\1/p' "$OUT/report.json")
+          echo "decision=$decision" >>"$GITHUB_OUTPUT"
+          if [[ $decision == partial ]]; then
+            echo "::notice title=Quorate::The selected requirements passed. That is not a go, which needs all of core."
+          fi
+        fi
         exit "$status"
     - uses: actions/upload-artifact@v4
       if: always()

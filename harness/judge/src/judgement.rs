@@ -21,6 +21,9 @@ pub struct Judgement {
     pub reason: Option<String>,
     /// In seconds. Where several faults give one measure, the worst of them.
     pub measures: BTreeMap<String, f64>,
+    /// The measures that had not ended when the run did, with the seconds that each is known to have lasted.
+    #[serde(default, rename = "not-recovered", skip_serializing_if = "BTreeMap::is_empty")]
+    pub not_recovered: BTreeMap<String, f64>,
     /// Every check that applied. In a run that failed as declared, some have failed although the verdict is a pass.
     pub checks: Vec<Check>,
     pub recoveries: Vec<Recovery>,
@@ -57,6 +60,9 @@ pub struct Recovery {
     pub healed: Option<f64>,
     /// Seconds, by measure: `new-leader`, `write-outage`, `read-outage`, `rejoined`, `full-redundancy`.
     pub phases: BTreeMap<String, f64>,
+    /// The phases that had not ended when the run did, with the seconds that each is known to have lasted.
+    #[serde(default, rename = "not-recovered", skip_serializing_if = "BTreeMap::is_empty")]
+    pub not_recovered: BTreeMap<String, f64>,
     pub before: Option<Latency>,
     pub during: Option<Latency>,
     pub after: Option<Latency>,

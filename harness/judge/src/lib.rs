@@ -35,6 +35,7 @@ pub fn judge(history: &history::History) -> Judgement {
         verdict,
         reason,
         measures: measured.worst(),
+        not_recovered: measured.not_recovered(),
         checks,
         recoveries: measured.recoveries,
         causes,

@@ -52,6 +52,7 @@ fn of_qualification(found: &Assessment) -> Vec<Extra> {
     for change in &found.changes {
         let name = match &change.kind {
             Kind::Slower { measure, .. } => format!("{} (slower: {measure})", change.requirement),
+            Kind::NotRecovered { measure, .. } => format!("{} (not recovered: {measure})", change.requirement),
             Kind::Unmeasured { measure } => format!("{} (no {measure})", change.requirement),
             Kind::NowSkipped => format!("{} (now skipped)", change.requirement),
             Kind::NewFailure { .. } | Kind::StillFailing { .. } | Kind::Fixed => continue,

@@ -2,7 +2,7 @@
 
 use crate::qualification::decision::Assessment;
 use crate::{Coverage, Explored, Qualification, Shard, Trial};
-use quorate_judge::{Check, Judgement, MEASURES, Verdict};
+use quorate_judge::{Check, Judgement, Verdict};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
@@ -193,21 +193,6 @@ impl Row {
             reason == check.summary || reason == format!("{}: {}", check.name, check.summary)
         };
         self.judgement.reason.as_deref().filter(|reason| !self.problems().iter().any(|check| repeats(reason, check)))
-    }
-
-    /// The measures that the scenario named itself, then the phases of recovery, the outage of writes first. Latency
-    /// percentiles are left to the recovery table.
-    pub(crate) fn key_measures(&self) -> Vec<(&str, f64)> {
-        let built_in = |name: &str| MEASURES.iter().position(|known| *known == name);
-        let all = self.judgement.measures.iter().map(|(name, value)| (name.as_str(), *value));
-        let mut measures: Vec<_> =
-            all.filter(|(name, _)| built_in(name).is_none() || !name.starts_with("latency-")).collect();
-        measures.sort_by_key(|(name, _)| built_in(name).map(|position| (*name != "write-outage", position)));
-        measures
-    }
-
-    pub(crate) fn headline(&self) -> Vec<(&str, f64)> {
-        self.key_measures().into_iter().take(3).collect()
     }
 }
 

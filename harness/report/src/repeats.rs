@@ -1,7 +1,8 @@
 //! Statistics over the repeats of one scenario.
 
+use crate::figure::Figure;
 use crate::{Report, Row, SubjectKey};
-use quorate_judge::Verdict;
+use quorate_judge::{Judgement, Verdict};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -25,7 +26,11 @@ pub(crate) struct Repeats<'a> {
     /// `None` where no repeat was conclusive.
     #[serde(rename = "hit-rate")]
     hit_rate: Option<f64>,
+    /// Over the repeats in which the measure ended.
     pub measures: BTreeMap<&'a str, Spread>,
+    /// The lower bounds, over the repeats in which it did not.
+    #[serde(rename = "not-recovered", skip_serializing_if = "BTreeMap::is_empty")]
+    not_recovered: BTreeMap<&'a str, Spread>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,8 +73,18 @@ impl<'a> Repeats<'a> {
             conclusive: conclusive.len(),
             hits,
             hit_rate: (!conclusive.is_empty()).then(|| hits as f64 / conclusive.len() as f64),
-            measures: Spread::by_measure(conclusive.iter().copied()),
+            measures: Spread::by_measure(&conclusive, |judgement| &judgement.measures),
+            not_recovered: Spread::by_measure(&conclusive, |judgement| &judgement.not_recovered),
         }
+    }
+
+    /// One sentence for each measure that some repeat never finished, with the longest that it was seen to last.
+    pub fn lower_bounds_in_words(&self) -> Vec<String> {
+        let describe = |(name, spread): (&&str, &Spread)| {
+            let figure = Figure { name, seconds: spread.max, recovered: false };
+            format!("{figure} in {} of {} conclusive", spread.samples, self.conclusive)
+        };
+        self.not_recovered.iter().map(describe).collect()
     }
 
     pub fn hit_rate_in_words(&self) -> String {
@@ -86,9 +101,9 @@ impl<'a> Repeats<'a> {
 }
 
 impl Spread {
-    pub fn by_measure<'a>(rows: impl Iterator<Item = &'a Row>) -> BTreeMap<&'a str, Self> {
+    pub fn by_measure<'a>(rows: &[&'a Row], of: fn(&Judgement) -> &BTreeMap<String, f64>) -> BTreeMap<&'a str, Self> {
         let mut samples: BTreeMap<&str, Vec<f64>> = BTreeMap::new();
-        for (name, value) in rows.flat_map(|row| &row.judgement.measures) {
+        for (name, value) in rows.iter().copied().flat_map(|row| of(&row.judgement)) {
             samples.entry(name).or_default().push(*value);
         }
         samples.into_iter().map(|(name, values)| (name, Self::over(values))).collect()

@@ -4,7 +4,7 @@
 use crate::campaign::Campaign;
 use crate::qualification::{decision::Assessment, table};
 use crate::text::{counted, duration, line};
-use crate::{Report, Row, evidence, repeats};
+use crate::{Report, Row, evidence, figure, repeats};
 use quorate_judge::{Check, Verdict};
 use std::path::Path;
 
@@ -28,13 +28,10 @@ pub fn row(row: &Row, out: Option<&Path>, colour: bool) -> String {
         format!("{} {}  {}", paint.verdict(judgement.verdict, label), line(&row.title()), paint.dim(&context));
     let remark = match judgement.verdict {
         Verdict::Pass if row.failed_as_declared() => declared_failure(row),
-        Verdict::Pass => row
-            .headline()
-            .iter()
-            .map(|(name, value)| format!("{name} {}", duration(value)))
-            .chain(row.caveat())
-            .collect::<Vec<_>>()
-            .join(", "),
+        Verdict::Pass => {
+            let figures = Some(figure::in_words(&row.headline())).filter(|words| !words.is_empty());
+            figures.into_iter().chain(row.caveat()).chain(row.slow_host()).collect::<Vec<_>>().join("; ")
+        }
         Verdict::Skipped => judgement.reason.clone().unwrap_or_default(),
         Verdict::Fail | Verdict::Inconclusive => {
             return format!("{heading}\n{}", explanation(row, out, paint).join("\n"));
@@ -57,6 +54,7 @@ pub fn summary(report: &Report, colour: bool) -> String {
                 lines.push(format!("  {:width$}  {min:>9}  {median:>9}  {max:>9}", line(name)));
             }
         }
+        lines.extend(group.lower_bounds_in_words().iter().map(|words| format!("  {}", line(words))));
         lines.push(String::new());
     }
     lines.extend(Campaign::of(report).iter().flat_map(Campaign::lines));
@@ -76,10 +74,10 @@ pub fn qualification(report: &Report, colour: bool) -> String {
 fn declared_failure(row: &Row) -> String {
     let failed = row.judgement.checks.iter().filter(|check| check.verdict == Verdict::Fail);
     let names = failed.map(|check| check.name.as_str()).collect::<Vec<_>>().join(", ");
-    match row.judgement.causes.first() {
-        Some(cause) => format!("failed as declared: {names} ({})", cause.name),
-        None => format!("failed as declared: {names}"),
-    }
+    let cause = row.judgement.causes.first().map(|cause| format!(" ({})", cause.name)).unwrap_or_default();
+    let outage = row.lasting_outage().map(|outage| format!("; {outage}")).unwrap_or_default();
+    let host = row.slow_host().map(|words| format!("; {words}")).unwrap_or_default();
+    format!("failed as declared: {names}{cause}{outage}{host}")
 }
 
 fn explanation(row: &Row, out: Option<&Path>, paint: Paint) -> Vec<String> {
@@ -94,6 +92,10 @@ fn explanation(row: &Row, out: Option<&Path>, paint: Paint) -> Vec<String> {
     if let Some(reason) = row.separate_reason() {
         field("why", wrapped(reason));
     }
+    if let Some(outage) = row.lasting_outage() {
+        field("outage", vec![format!("no writes for {}", outage.value())]);
+    }
+    field("host", row.slow_host().into_iter().collect());
     for cause in &row.judgement.causes {
         field("cause", [vec![line(&cause.name)], wrapped(&cause.evidence)].concat());
         // A fix may be configuration to paste, so it keeps its own lines.

@@ -12,6 +12,9 @@
         {%- for (name, seconds) in row.judgement.measures %}
         <property name="measure.{{ name }}" value="{{ seconds }}"/>
         {%- endfor %}
+        {%- for (name, seconds) in row.judgement.not_recovered %}
+        <property name="not-recovered.{{ name }}" value="{{ seconds }}"/>
+        {%- endfor %}
       </properties>
       {%- match row.judgement.verdict %}
       {%- when Verdict::Pass %}

@@ -33,6 +33,11 @@ pub const MEASURES: &[&str] = &[
     "latency-p99-after",
 ];
 
+/// How long the runner waits for a member's status before it records that the member is silent.
+const POLL_TIMEOUT: Micros = SECOND / 2;
+/// How long a change in a member can take to show in its polled status.
+const POLL_LAG: Micros = SECOND / 10;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Reading {
     pub seconds: f64,
@@ -51,12 +56,18 @@ impl Reading {
     fn unfinished(from: Micros, to: Micros) -> Reading {
         Reading { finished: false, ..Reading::between(from, to) }
     }
+
+    /// Whether it was seen to last, and not seen to end. A phase that could not be observed at all has no length.
+    fn is_lower_bound(&self) -> bool {
+        !self.finished && self.seconds > 0.0
+    }
 }
 
 pub(crate) struct Measured<'a> {
     pub recoveries: Vec<Recovery>,
     pub service: Service<'a>,
     readings: BTreeMap<String, Vec<Reading>>,
+    election_timeout: Micros,
 }
 
 /// A fault answers for what happens until the first fault that follows its healing.
@@ -69,7 +80,9 @@ struct Window<'r, 'a> {
 }
 
 pub(crate) fn take<'a>(run: &Run<'a>) -> Measured<'a> {
-    let mut measured = Measured { recoveries: Vec::new(), service: Service::of(run), readings: BTreeMap::new() };
+    let election_timeout = run.election_timeout();
+    let mut measured =
+        Measured { recoveries: Vec::new(), service: Service::of(run), readings: BTreeMap::new(), election_timeout };
     let outages = [
         ("write-outage", Outages::of(run, |answer| answer.wrote)),
         ("read-outage", Outages::of(run, |answer| answer.quorum_read)),
@@ -80,7 +93,7 @@ pub(crate) fn take<'a>(run: &Run<'a>) -> Measured<'a> {
         }
     }
     if let (Some(writes), true) = (&outages[0].1, run.header.budgets.contains_key(owed::NAME)) {
-        measured.add(owed::NAME, owed::within(run, writes.notable()));
+        measured.add(owed::NAME, owed::within(run, election_timeout, writes.notable()));
     }
     if run.statuses().next().is_some() {
         measured.add("new-leader", None);
@@ -114,11 +127,14 @@ impl Measured<'_> {
     ) -> Micros {
         let fault = window.fault;
         let mut phases = Vec::new();
-        if run.statuses().next().is_some_and(|(poll, _)| poll.at <= fault.injected) {
-            phases.push(("new-leader", new_leader::measure(run, window)));
+        // A fault from before the members first answered has no recovery: the time that they take is `set-up`.
+        let first_status = run.statuses().next().map(|(poll, _)| poll.at);
+        if first_status.is_some_and(|at| at <= fault.injected) {
+            let writes = outages[0].1.as_ref();
+            phases.push(("new-leader", new_leader::measure(run, window, writes, self.election_timeout)));
             phases.push(("rejoined", self.service.rejoined(window)));
             phases.push(("full-redundancy", self.service.full_redundancy(window)));
-        } else {
+        } else if first_status.is_none() {
             let unseen = Some(Reading::unfinished(fault.injected, fault.injected));
             phases.extend(["new-leader", "rejoined", "full-redundancy"].map(|name| (name, unseen)));
         }
@@ -143,8 +159,9 @@ impl Measured<'_> {
             }
             Some(latency)
         });
-        let finished = |(name, reading): (&str, Option<Reading>)| {
-            reading.filter(|reading| reading.finished).map(|reading| (name.to_owned(), reading.seconds))
+        let phases_that = |wanted: fn(&Reading) -> bool| {
+            let chosen = phases.iter().filter_map(|(name, reading)| Some((*name, reading.filter(wanted)?)));
+            chosen.map(|(name, reading)| (name.to_owned(), reading.seconds)).collect()
         };
         self.recoveries.push(Recovery {
             fault: fault.id,
@@ -152,7 +169,8 @@ impl Measured<'_> {
             members: fault.members.to_vec(),
             injected: seconds(fault.injected),
             healed: fault.healed.map(seconds),
-            phases: phases.into_iter().filter_map(finished).collect(),
+            phases: phases_that(|reading| reading.finished),
+            not_recovered: phases_that(Reading::is_lower_bound),
             before,
             during,
             after,
@@ -169,10 +187,19 @@ impl Measured<'_> {
         self.readings.get(name).map(Vec::as_slice)
     }
 
-    /// A measure that one fault never finished has no worst figure, and is left out.
+    /// The longest reading of each measure whose readings all ended.
     pub fn worst(&self) -> BTreeMap<String, f64> {
-        let finished = self.readings.iter().filter(|(_, readings)| readings.iter().all(|reading| reading.finished));
-        let worst = |readings: &[Reading]| readings.iter().map(|reading| reading.seconds).max_by(f64::total_cmp);
-        finished.filter_map(|(name, readings)| Some((name.clone(), worst(readings)?))).collect()
+        self.longest(|readings| readings.iter().all(|reading| reading.finished))
+    }
+
+    /// The longest reading of each measure that had not ended when the run did. The true figure is at least that.
+    pub fn not_recovered(&self) -> BTreeMap<String, f64> {
+        self.longest(|readings| readings.iter().any(Reading::is_lower_bound))
+    }
+
+    fn longest(&self, wanted: impl Fn(&[Reading]) -> bool) -> BTreeMap<String, f64> {
+        let chosen = self.readings.iter().filter(|(_, readings)| wanted(readings));
+        let longest = |readings: &[Reading]| readings.iter().map(|reading| reading.seconds).max_by(f64::total_cmp);
+        chosen.filter_map(|(name, readings)| Some((name.clone(), longest(readings)?))).collect()
     }
 }

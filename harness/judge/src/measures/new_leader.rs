@@ -1,49 +1,147 @@
 //! The time from losing a leader to the first sight of its successor.
+//!
+//! A leader that stops answering may still lead. In a graceful shutdown etcd closes its client port first, waits several
+//! seconds for open streams to end, and only then hands over. So the count starts at the last sign of its leadership.
 
-use super::{Reading, Window};
-use crate::history::MemberStatus;
-use crate::run::{Poll, Run};
+use super::outage::Outages;
+use super::{POLL_LAG, POLL_TIMEOUT, Reading, Window};
+use crate::history::{Event, MemberStatus, Micros};
+use crate::run::{Poll, Run, SECOND};
 
-/// `None` where the leader kept its place.
-pub(super) fn measure(run: &Run, window: Window) -> Option<Reading> {
-    let injected = window.fault.injected;
-    let epoch = run.epoch_at(injected);
-    let (before, after) = run.polls.split_at(run.polls.partition_point(|poll| poll.at <= injected));
-    let after = &after[..after.partition_point(|poll| poll.at <= window.end)];
-    let leads = |status: &MemberStatus| status.leader != 0 && status.leader == status.id;
-    let claims = before.iter().filter(|poll| poll.epoch == epoch).filter_map(|poll| Some((poll, poll.status?)));
-    let claims = claims.filter(|(_, status)| leads(status));
-    let cluster = claims.clone().next_back().map(|(_, status)| status.cluster);
-    let old = claims.filter(|(_, status)| Some(status.cluster) == cluster).max_by_key(|(_, status)| status.term);
-    let Some((Poll { member: old_member, .. }, old)) = old else {
-        let elected = after.iter().find(|poll| poll.status.is_some_and(|status| status.leader != 0));
-        return Some(
-            elected.map_or(Reading::unfinished(injected, window.end), |poll| Reading::between(injected, poll.at)),
-        );
-    };
+/// What raft logs on a leader that begins to hand over.
+const HANDOVER: &str = "starts to transfer leadership";
+/// Faults that reach their members only after a while.
+const GRADUAL: [&str; 3] = ["drain", "restart-node", "restart"];
 
-    // A status can pair the old leader with the new term, or the new leader with the old term.
-    let is_successor = |poll: &&Poll| {
+/// A status that does not change is recorded again within this time, unless the polls are held up.
+const RECORDED_WITHIN: Micros = SECOND + POLL_TIMEOUT;
+
+/// The member that led when the fault was injected.
+struct OldLeader<'a> {
+    member: &'a str,
+    status: &'a MemberStatus,
+    epoch: usize,
+}
+
+fn leads(status: &MemberStatus) -> bool {
+    status.leader != 0 && status.leader == status.id
+}
+
+impl<'a> OldLeader<'a> {
+    fn among(polls: &[Poll<'a>], epoch: usize) -> Option<Self> {
+        let statuses = polls.iter().filter(|poll| poll.epoch == epoch).filter_map(|poll| Some((poll, poll.status?)));
+        let claims = statuses.filter(|(_, status)| leads(status));
+        let cluster = claims.clone().next_back()?.1.cluster;
+        let claims = claims.filter(|(_, status)| status.cluster == cluster);
+        let (poll, status) = claims.max_by_key(|(_, status)| status.term)?;
+        Some(Self { member: poll.member, status, epoch })
+    }
+
+    /// A status can pair the old leader with the new term, or the new leader with the old term.
+    fn is_succeeded_in(&self, poll: &Poll) -> bool {
         poll.status.is_some_and(|status| {
-            let later = status.term > old.term || status.cluster != old.cluster || poll.epoch != epoch;
+            let old = self.status;
+            let later = status.term > old.term || status.cluster != old.cluster || poll.epoch != self.epoch;
             status.leader != 0 && later && (status.leader != old.leader || leads(status))
         })
-    };
-    let deposed = |poll: &&Poll| !poll.status.is_some_and(|status| leads(status) && status.term == old.term);
-    let ends_deposed =
-        |polls: &[Poll]| polls.iter().rfind(|poll| poll.member == *old_member).map(|poll| deposed(&poll));
-    // A drain or a shutdown reaches its members only after a while.
-    let sudden = !["drain", "restart-node", "restart"].contains(&window.fault.kind);
-    let aimed_at = sudden && window.fault.members.iter().any(|member| member == old_member);
-    let successor = after.iter().find(is_successor).map(|poll| poll.at);
-    // A fault that spared the leader can still bring it down later, as a member that rejoins with a higher term does.
-    let lost = match after.iter().filter(|poll| poll.member == *old_member).find(deposed) {
-        Some(poll) if !aimed_at && ends_deposed(before) == Some(false) => poll.at.min(successor.unwrap_or(poll.at)),
-        _ => injected,
-    };
-    match successor {
-        Some(at) => Some(Reading::between(lost, at)),
-        None if ends_deposed(after).or(ends_deposed(before).map(|deposed| deposed || aimed_at)) == Some(false) => None,
-        None => Some(Reading::unfinished(lost, window.end)),
     }
+
+    /// Whether this is a poll of the old leader, in which it says that it still leads.
+    fn claims_lead_in(&self, poll: &Poll) -> bool {
+        poll.member == self.member && poll.status.is_some_and(|status| leads(status) && status.term == self.status.term)
+    }
+
+    /// What its last poll among these says. `None` if it has none there.
+    fn claims_lead_after(&self, polls: &[Poll]) -> Option<bool> {
+        polls.iter().rfind(|poll| poll.member == self.member).map(|poll| self.claims_lead_in(poll))
+    }
+
+    /// The last moment up to `until` at which another voter named it as the leader.
+    fn last_followed(&self, run: &Run, until: Micros) -> Option<Micros> {
+        let followed = run.statuses().rfind(|(poll, status)| {
+            let is_follower = poll.member != self.member && !status.learner;
+            poll.at <= until && is_follower && status.leader == self.status.id && status.term == self.status.term
+        });
+        followed.map(|(poll, _)| poll.at)
+    }
+
+    /// How long before its first sight, at `seen`, the successor can have been elected.
+    fn polling_delay(&self, run: &Run, seen: Micros) -> Micros {
+        let unobserved = seen - self.last_followed(run, seen).unwrap_or(0);
+        if unobserved > RECORDED_WITHIN { unobserved } else { POLL_TIMEOUT + POLL_LAG }
+    }
+
+    /// With no calls to go by: when its log says that it began to hand over, or else the last moment at which a
+    /// follower must still have heard from it. A follower gives up on its leader within two election timeouts.
+    fn last_sign_without_calls(&self, run: &Run, election_timeout: Micros, until: Micros) -> Option<Micros> {
+        let handover = run.observations.iter().rfind(|record| match &record.event {
+            Event::Log { source, line, .. } => {
+                record.at <= until && **source == *self.member && line.contains(HANDOVER)
+            }
+            _ => false,
+        });
+        let heard = self.last_followed(run, until).map(|at| at.saturating_sub(2 * election_timeout));
+        handover.map(|record| record.at).max(heard)
+    }
+}
+
+/// `None` where the leader kept its place. `writes` is `None` where there was no workload.
+pub(super) fn measure(
+    run: &Run,
+    window: Window,
+    writes: Option<&Outages>,
+    election_timeout: Micros,
+) -> Option<Reading> {
+    let injected = window.fault.injected;
+    let (before, after) = run.polls.split_at(run.polls.partition_point(|poll| poll.at <= injected));
+    let (during, later) = after.split_at(after.partition_point(|poll| poll.at <= window.end));
+    let last_poll = run.polls.last().map_or(window.end, |poll| poll.at);
+    let Some(old) = OldLeader::among(before, run.epoch_at(injected)) else {
+        let elected = after.iter().find(|poll| poll.status.is_some_and(|status| status.leader != 0));
+        return Some(match elected {
+            Some(poll) => Reading::between(injected, poll.at),
+            None => Reading::unfinished(injected, last_poll),
+        });
+    };
+
+    let was_leading = old.claims_lead_after(before) == Some(true);
+    let was_hit = !GRADUAL.contains(&window.fault.kind) && window.fault.members.iter().any(|name| name == old.member);
+    let mut successor = during.iter().find(|poll| old.is_succeeded_in(poll));
+    if successor.is_none() {
+        if old.claims_lead_after(during).unwrap_or(was_leading && !was_hit) {
+            return None;
+        }
+        // The next fault may come before the election is over.
+        successor = later.iter().find(|poll| old.is_succeeded_in(poll) || old.claims_lead_in(poll));
+        if successor.is_some_and(|poll| !old.is_succeeded_in(poll)) {
+            return None;
+        }
+    }
+    let until = successor.map_or(last_poll, |poll| poll.at);
+
+    // A fault that spared the leader can still bring it down later, as a member that rejoins with a higher term does.
+    let own_polls = during.iter().filter(|poll| poll.member == old.member && poll.at <= until);
+    let last_claim = own_polls.clone().rfind(|poll| old.claims_lead_in(poll)).map_or(injected, |poll| poll.at);
+    let fall = own_polls.clone().find(|poll| poll.at > last_claim);
+    // Polls go on after the workload has stopped, and calls say nothing about that time.
+    let writes = writes.filter(|writes| successor.is_none() || until <= writes.end());
+    let earliest = match fall {
+        _ if was_hit || !was_leading => injected,
+        // Silence takes a poll's timeout to notice, and the calls show more exactly when it began.
+        Some(poll) if poll.status.is_none() && writes.is_some() => poll.at.saturating_sub(POLL_TIMEOUT).max(last_claim),
+        Some(poll) => poll.at,
+        None => last_claim,
+    };
+    let last_sign = match writes {
+        // Only a leader commits, so the time without one lies within the outage that the successor ended.
+        Some(writes) => match writes.longest_before(until.min(writes.end()), old.polling_delay(run, until)) {
+            Some(outage) => Some(outage.from),
+            // Writes were still being committed when the workload stopped.
+            None if successor.is_none() => return None,
+            None => Some(until.saturating_sub(POLL_LAG / 2)),
+        },
+        None => old.last_sign_without_calls(run, election_timeout, until),
+    };
+    let lost = earliest.max(last_sign.unwrap_or(injected));
+    Some(if successor.is_some() { Reading::between(lost, until) } else { Reading::unfinished(lost, until) })
 }

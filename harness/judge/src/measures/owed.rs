@@ -4,7 +4,7 @@
 //! goes down by itself is no excuse, and one that an operator takes down only if the others were well.
 
 use super::Reading;
-use crate::history::{Event, Micros, Role};
+use crate::history::{DEFAULT_ELECTION_TIMEOUT, Event, Micros, Role};
 use crate::run::{Fault, Run, SECOND};
 
 pub(super) const NAME: &str = "owed-outage";
@@ -13,6 +13,12 @@ const LOOK_EVERY: usize = 50_000;
 const NOTICE: Micros = 15 * SECOND;
 /// How old an operator's knowledge of the other members may be when it takes one down to upgrade it.
 const LAST_LOOK: Micros = 3 * SECOND;
+
+/// How much longer than with etcd's default timing a member can take to miss its leader, which is up to two election
+/// timeouts. `NOTICE`, `LAST_LOOK` and budgets allow for the default.
+fn extra_election_time(election_timeout: Micros) -> Micros {
+    2 * election_timeout.saturating_sub(DEFAULT_ELECTION_TIMEOUT)
+}
 
 /// A member that cannot be counted on, from a fault or the deletion of its pod until it answers again.
 #[derive(Clone)]
@@ -26,19 +32,19 @@ fn is_open(fault: &Fault, at: Micros) -> bool {
 }
 
 /// A drain asks first, so it is no excuse beside a member that the target knows to be ill.
-fn is_refusable(run: &Run, drain: &Fault) -> bool {
+fn is_refusable(run: &Run, drain: &Fault, extra: Micros) -> bool {
     let is_known = |ill: &Fault| {
         ["partition", "pause"].contains(&ill.kind)
             && is_open(ill, drain.injected)
-            && ill.injected + NOTICE <= drain.injected
+            && ill.injected + NOTICE + extra <= drain.injected
     };
     drain.kind == "drain" && run.faults.iter().any(is_known)
 }
 
 /// A fault of DNS, the operator or the scheduler keeps a member from coming back, and takes no member itself.
-fn struck<'a>(run: &Run<'a>) -> Vec<Absence<'a>> {
+fn struck<'a>(run: &Run<'a>, extra: Micros) -> Vec<Absence<'a>> {
     let mut all = Vec::new();
-    for fault in run.faults.iter().filter(|fault| !is_refusable(run, fault)) {
+    for fault in run.faults.iter().filter(|fault| !is_refusable(run, fault, extra)) {
         let healed = run.faults.iter().fold(fault.healed.unwrap_or(Micros::MAX), |healed, other| {
             if other.members.is_empty() && is_open(other, healed) {
                 other.healed.unwrap_or(Micros::MAX)
@@ -70,12 +76,13 @@ fn deletions<'a>(run: &Run<'a>) -> Vec<Absence<'a>> {
 }
 
 /// An operator may take a member of a whole cluster down, and cannot know that a fault is about to take another.
-fn absences<'a>(run: &Run<'a>) -> Vec<Absence<'a>> {
-    let (struck, deletions) = (struck(run), deletions(run));
+fn absences<'a>(run: &Run<'a>, extra: Micros) -> Vec<Absence<'a>> {
+    let struck = struck(run, extra);
+    let deletions = deletions(run);
     let is_fair = |deletion: &&Absence| {
         let at = deletion.during.start;
         let is_upgrade = run.steps.iter().any(|step| step.started <= at && step.text.starts_with("upgrade:"));
-        let looked = if is_upgrade { at.saturating_sub(LAST_LOOK) } else { at };
+        let looked = if is_upgrade { at.saturating_sub(LAST_LOOK + extra) } else { at };
         let is_away = |other: &Absence| other.member != deletion.member && other.during.contains(&at);
         !deletions.iter().any(is_away) && !struck.iter().any(|other| is_away(other) && other.during.start <= looked)
     };
@@ -101,9 +108,11 @@ fn is_owed(run: &Run, absences: &[Absence], at: Micros) -> bool {
     sound > voters.len() / 2 && !alarmed && last_call.is_some_and(|call| at - call.invoked < SECOND)
 }
 
-/// The stretches of `outages` in which service was owed. Each fault and each healing starts a new one.
-pub(super) fn within(run: &Run, outages: impl Iterator<Item = Reading>) -> Vec<Reading> {
-    let absences = absences(run);
+/// The stretches of `outages` in which service was owed. Each fault and each healing starts a new one, whose
+/// beginning is excused for as long as the members' election timeout makes an election take longer than usual.
+pub(super) fn within(run: &Run, election_timeout: Micros, outages: impl Iterator<Item = Reading>) -> Vec<Reading> {
+    let extra = extra_election_time(election_timeout);
+    let absences = absences(run, extra);
     let stirred = |at: Micros| {
         run.faults
             .iter()
@@ -117,7 +126,8 @@ pub(super) fn within(run: &Run, outages: impl Iterator<Item = Reading>) -> Vec<R
         let looks = (outage.from..outage.to).step_by(LOOK_EVERY).chain([outage.to]);
         let looks: Vec<_> = looks.map(|at| (at, is_owed(run, &absences, at), stirred(at))).collect();
         for alike in looks.chunk_by(|a, b| (a.1, a.2) == (b.1, b.2)).filter(|alike| alike[0].1) {
-            let (from, to) = (alike[0].0, alike[alike.len() - 1].0);
+            let to = alike[alike.len() - 1].0;
+            let from = (alike[0].0 + extra).min(to);
             stretches.push(Reading { finished: outage.finished || to < outage.to, ..Reading::between(from, to) });
         }
     }

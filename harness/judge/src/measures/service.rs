@@ -1,6 +1,6 @@
 //! Which members were in service when: answering, voting, and following the newest leader.
 
-use super::{Reading, Window};
+use super::{POLL_LAG, POLL_TIMEOUT, Reading, Window};
 use crate::history::{MemberStatus, Micros};
 use crate::run::{Run, SECOND};
 use crate::store::sort_nearly_sorted;
@@ -8,10 +8,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// A status is recorded once a second, so one this old is from a member that is no longer polled.
 const STALE: Micros = 3 * SECOND;
-/// A member can answer a client before the next poll shows that it is back.
-const POLL_LAG: Micros = SECOND / 10;
+/// A member that leaves again sooner than this, as a start script's temporary etcd does, was not back yet.
+const LASTING: Micros = 2 * SECOND;
 
 type Members<'a> = BTreeSet<&'a str>;
+
+/// A stretch with fewer members in service than are wanted.
+struct Shortage {
+    began: Micros,
+    /// An index into `Service::changes`.
+    ended: Option<usize>,
+}
 
 pub(crate) struct Service<'a> {
     /// Each set holds until the next.
@@ -88,19 +95,42 @@ impl<'a> Service<'a> {
         self.recovery(window, self.at(window.fault.injected).1.len(), |_| true)
     }
 
-    /// Counts from the healing where the recovery had to wait for it, and otherwise from the injection.
+    /// The shortages that began within the window, or were under way at its start.
+    fn shortages(&self, window: Window, is_enough: impl Fn(&Members) -> bool) -> Vec<Shortage> {
+        let mut shortages: Vec<Shortage> = Vec::new();
+        for (index, (at, members)) in self.changes.iter().enumerate().skip(self.index_at(window.fault.injected)) {
+            match (shortages.last_mut(), is_enough(members)) {
+                (Some(Shortage { ended: ended @ None, .. }), enough) => *ended = enough.then_some(index),
+                _ if *at > window.end => break,
+                (_, true) => {}
+                (Some(last), false) if last.ended.is_some_and(|ended| at - self.changes[ended].0 < LASTING) => {
+                    last.ended = None;
+                }
+                (_, false) => shortages.push(Shortage { began: *at, ended: None }),
+            }
+        }
+        shortages
+    }
+
+    /// Counts from the healing where the recovery had to wait for it, and otherwise from the injection. Where the
+    /// members served on for a while after that, as in a drain, it counts from the moment at which they left.
     fn recovery(&self, window: Window, wanted: usize, counts: impl Fn(&str) -> bool) -> Option<Reading> {
         let fault = window.fault;
-        let enough = |index: &usize| self.changes[*index].1.iter().filter(|member| counts(member)).count() >= wanted;
-        let out = (self.index_at(fault.injected)..=self.index_at(window.end)).find(|index| !enough(index))?;
-        let healed = fault.healed.map_or(out, |healed| self.index_at(healed).max(out));
-        let (from, back) = if enough(&healed) {
-            (fault.injected, (out..healed).rfind(|index| !enough(index)).map(|index| index + 1))
-        } else {
-            (fault.healed.unwrap_or(fault.injected), (healed..self.changes.len()).find(enough))
+        let shortages =
+            self.shortages(window, |members| members.iter().filter(|member| counts(member)).count() >= wanted);
+        let end = |shortage: &Shortage| shortage.ended.map_or(Micros::MAX, |index| self.changes[index].0);
+        // Whatever begins after the healing, once the members have been out and come back, is not this fault's doing.
+        let before_healing = shortages.iter().filter(|shortage| fault.healed.is_some_and(|at| shortage.began <= at));
+        let cause = |shortage: &Shortage| fault.healed.filter(|at| *at < end(shortage)).unwrap_or(fault.injected);
+        let start = |shortage: &Shortage| match shortage.began.saturating_sub(cause(shortage)) {
+            noticed_after if noticed_after <= POLL_TIMEOUT + POLL_LAG => cause(shortage),
+            _ => shortage.began,
         };
+        let longest = before_healing.max_by_key(|shortage| end(shortage).saturating_sub(start(shortage)));
+        let shortage = longest.or(shortages.first())?;
+        let from = start(shortage);
         let unfinished = Reading::unfinished(from, self.last_poll.max(from));
-        let Some((polled, members)) = back.map(|index| &self.changes[index]) else { return Some(unfinished) };
+        let Some((polled, members)) = shortage.ended.map(|index| &self.changes[index]) else { return Some(unfinished) };
 
         // Following a leader is not yet having caught up with it. A linearizable reply is.
         let mut caught_up = *polled;

@@ -1,3 +1,5 @@
+mod phases;
+
 use crate::script::*;
 use quorate_judge::Verdict::{Fail, Inconclusive, Pass};
 use quorate_judge::history::*;
@@ -52,11 +54,31 @@ fn the_outage_of_a_paused_member_agrees_with_the_pause() {
 }
 
 #[test]
-fn an_outage_that_never_ends_has_no_figure_and_meets_no_budget() {
+fn an_outage_that_never_ends_has_a_lower_bound_and_meets_no_budget() {
     let mut script = pulse(5000, std::slice::from_ref(&(1000..9000)));
-    assert!(!script.judge().measures.contains_key("write-outage"));
+    let judgement = script.at(1000).inject(1, "pause", &[]).judge();
+    assert!(!judgement.measures.contains_key("write-outage"));
+    // Nothing was polled, so the other phases have no bound either.
+    assert_eq!(Vec::from_iter(judgement.not_recovered.keys()), ["read-outage", "write-outage"]);
+    assert_eq!(judgement.not_recovered["write-outage"].round(), 4.0);
+    assert_eq!(judgement.recoveries[0].not_recovered, judgement.not_recovered);
     assert_eq!(budget(&mut script, "write-outage", 3.0), Verdict::Fail);
     assert_eq!(budget(&mut script, "write-outage", 8.0), Verdict::Inconclusive);
+}
+
+#[test]
+fn a_call_that_is_answered_just_after_the_workload_stops_ends_the_outage() {
+    let judgement = pulse(5000, std::slice::from_ref(&(4500..5200))).judge();
+    assert_near(&judgement, "write-outage", 0.7);
+    assert!(judgement.not_recovered.is_empty());
+}
+
+#[test]
+fn a_fault_does_not_answer_for_the_part_of_an_outage_that_came_before_it() {
+    let mut script = pulse(6000, std::slice::from_ref(&(1000..5000)));
+    let judgement = script.at(4000).inject(1, "pause", &[]).at(5000).heal(1).judge();
+    assert_eq!(judgement.recoveries[0].phases["write-outage"].round(), 1.0);
+    assert_near(&judgement, "write-outage", 4.0);
 }
 
 #[test]
@@ -166,6 +188,17 @@ fn service_is_owed_while_a_majority_is_untouched() {
 }
 
 #[test]
+fn no_service_is_owed_while_a_long_election_timeout_runs() {
+    let with_timeout = |seconds: u64| {
+        owed(move |script| {
+            script.event(Event::ElectionTimeout { member: "etcd-0".to_owned(), timeout: seconds * 1_000_000 });
+            script.inject(1, "kill", &["etcd-0"]);
+        })
+    };
+    assert_eq!((with_timeout(1), with_timeout(5)), (Fail, Pass));
+}
+
+#[test]
 fn service_is_owed_again_once_a_healed_member_answers() {
     let back_at = |at: u64| {
         owed(move |script| {
@@ -212,11 +245,13 @@ fn a_deleted_pod_is_an_excuse_only_if_the_other_members_were_well() {
 
 #[test]
 fn a_drain_is_no_excuse_beside_a_member_that_has_long_been_ill() {
-    let drained_at = |at: u64| {
-        let mut script = pulse(40_000, std::slice::from_ref(&(at..at + 12_000)));
+    let drained_at = |at: u64, timeout: Micros| {
+        let mut script = pulse(45_000, std::slice::from_ref(&(at..at + 20_000)));
+        script.event(Event::ElectionTimeout { member: "etcd-0".to_owned(), timeout });
         script.event(three_voters());
         script.at(1000).inject(1, "partition", &["etcd-0"]).at(at).inject(2, "drain", &["etcd-1"]);
         budget(&mut script, "owed-outage", 10.0)
     };
-    assert_eq!((drained_at(2000), drained_at(20_000)), (Pass, Fail));
+    assert_eq!((drained_at(2000, 1_000_000), drained_at(20_000, 1_000_000)), (Pass, Fail));
+    assert_eq!((drained_at(20_000, 4_000_000), drained_at(23_000, 4_000_000)), (Pass, Fail));
 }

@@ -104,6 +104,7 @@ pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Outco
         hosts,
         budgets: options.budget.iter().map(|budget| (budget.key.clone(), budget.limit.0.as_secs_f64())).collect(),
         repeat: options.repeat,
+        suite: programme.suite.clone(),
         requirements: programme.requirements.clone(),
         subjects: programme.subjects.clone(),
         shard: options.shard.map(|(index, count)| Shard { index, count }),

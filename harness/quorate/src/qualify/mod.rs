@@ -1,13 +1,18 @@
 //! What a qualification is to run: the requirements, on each subject. Nothing here needs Docker.
 
 mod budget;
+mod etcd_bugs;
 mod fingerprint;
 
 pub(crate) use budget::Budget;
+pub(crate) use etcd_bugs::workload_of;
 
 use quorate_lab::images::{Component, ImageSettings};
 use quorate_report::{KnownFailure, Requirement, Subject, SubjectKey, Terms};
 use quorate_spec::{Loader, Plan, Problem, Source, Target, suggest};
+
+/// Each requirement is the file in here that is named after its ID.
+const FOLDER: &str = "scenarios/conformance/";
 
 pub(crate) const PROFILES: [&str; 3] = [quorate_spec::CORE, "tls", "lifecycle"];
 
@@ -23,6 +28,8 @@ pub(crate) struct Choice<'a> {
 }
 
 pub(crate) struct Programme {
+    /// The ID of every requirement, selected or not.
+    pub suite: Vec<String>,
     pub requirements: Vec<Requirement>,
     pub subjects: Vec<Subject>,
     /// By subject, and then by requirement.
@@ -44,14 +51,14 @@ fn target_of(plan: &Plan) -> &Target {
 /// Every requirement, in the order of the profiles.
 fn all(loader: &Loader) -> Result<Vec<Plan>, Vec<Problem>> {
     let (mut plans, mut problems) = (Vec::new(), Vec::new());
-    for path in loader.bundle.keys().filter(|path| path.starts_with("scenarios/conformance/")) {
+    for path in loader.bundle.keys().filter(|path| path.starts_with(FOLDER)) {
         plans.extend(
             loader.load(&Source::Bundled(path.clone())).map_err(|found| problems.extend(found)).into_iter().flatten(),
         );
     }
     if !problems.is_empty() {
         // The mistakes are the target's or the command line's, and each requirement finds the same ones.
-        problems.iter_mut().filter(|problem| problem.file.starts_with("scenarios/conformance/")).for_each(|problem| {
+        problems.iter_mut().filter(|problem| problem.file.starts_with(FOLDER)).for_each(|problem| {
             (problem.file, problem.line) = ("the command line".to_owned(), 0);
         });
         problems.sort();
@@ -146,14 +153,15 @@ impl Choice<'_> {
             }
             if axis.is_empty() { vec![None] } else { axis }
         };
-        let (mut subjects, mut all) = (Vec::new(), Vec::new());
+        let mut subjects = Vec::new();
+        let mut by_subject = Vec::new();
         for kubernetes in axis(self.kubernetes, Component::Node) {
             for etcd in axis(self.etcd, Component::Etcd) {
                 let defaults = [("kind.kubernetes", &kubernetes), ("etcd.version", &etcd)];
                 let defaults = defaults.iter().filter_map(|(path, version)| Some((*path, (*version).clone()?)));
                 let plans = self.plans(&Loader { defaults: defaults.collect(), ..loader.clone() })?;
                 subjects.push(self.subject(etcd.as_ref(), &plans)?);
-                all.push(plans);
+                by_subject.push(plans);
             }
         }
         let describe = |plan: &Plan| {
@@ -166,6 +174,12 @@ impl Choice<'_> {
                 takes: takes.0.as_secs_f64(),
             }
         };
-        Ok(Programme { requirements: all[0].iter().map(describe).collect(), subjects, plans: all })
+        let suite = loader.bundle.keys().filter_map(|path| path.strip_prefix(FOLDER)?.strip_suffix(".yaml"));
+        Ok(Programme {
+            suite: suite.map(str::to_owned).collect(),
+            requirements: by_subject[0].iter().map(describe).collect(),
+            subjects,
+            plans: by_subject,
+        })
     }
 }

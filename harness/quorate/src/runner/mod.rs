@@ -142,7 +142,9 @@ async fn play(lab: &Lab, faults: &mut Faults, job: &Job<'_>, recorder: &Recorder
         return evidence::gather(lab, recorder).await;
     }
     let scenario = &job.plan.scenario;
-    stage.workload = scenario.workload.resolve().map(|spec| Workload::start(&spec, job.seed, &stage, recorder));
+    let versions: Vec<String> = stage.monitor.answering().into_iter().map(|(_, status)| status.version).collect();
+    stage.workload =
+        crate::qualify::workload_of(job.plan, &versions).map(|spec| Workload::start(&spec, job.seed, &stage, recorder));
     if let Some(workload) = &stage.workload {
         workload.warm_up().await;
     }

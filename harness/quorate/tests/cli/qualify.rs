@@ -97,6 +97,13 @@ fn shards_of_a_matrix_merge_only_when_all_are_there_and_alike() {
 }
 
 #[test]
+fn a_selection_records_the_whole_suite() {
+    let desk = Desk::without_docker();
+    desk.run("qualify --target reference --requirement core/spread").ends(3, &["profile core (1 of 14 requirements)"]);
+    assert_eq!(report(&desk, "quorate-out")["qualification"]["suite"].as_array().unwrap().len(), 26);
+}
+
+#[test]
 fn the_docs_list_every_requirement() {
     let desk = Desk::without_docker();
     desk.run("qualify --target reference").ends(3, &[]);
@@ -116,7 +123,7 @@ fn an_interrupted_run_resumes_and_a_later_one_is_held_against_it() {
     let child = desk.start_until(&format!("{qualify} --out good"), "[2/2]");
     assert!(std::process::Command::new("kill").arg(child.id().to_string()).status().unwrap().success());
     finish(child).ends(3, &["UNDECIDED"]);
-    desk.run(&format!("{qualify} --out good")).ends(0, &["with 1 trial done", "[1/1] core/spread", "GO"]);
+    desk.run(&format!("{qualify} --out good")).ends(0, &["with 1 trial done", "[1/1] core/spread", "PARTIAL"]);
     assert!(desk.read("good/summary.md").contains("sha256:"));
 
     let worse = "--set defects=[no-anti-affinity] --budget core/bootstrap:set-up=1ms --baseline good/report.json";

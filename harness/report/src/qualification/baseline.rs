@@ -6,7 +6,7 @@ use super::{SubjectKey, distinct};
 use crate::Report;
 use crate::repeats::Spread;
 use crate::text::line;
-use quorate_judge::{MEASURES, SAFETY_CHECKS, Verdict};
+use quorate_judge::{MEASURES, Verdict};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -40,6 +40,9 @@ pub(crate) struct Counterpart {
 pub(crate) struct Earlier {
     verdict: Verdict,
     failed_checks: Vec<String>,
+    /// The label of each `Failure`. `None` in a report that has only the checks' names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    failures: Option<Vec<String>>,
     measures: BTreeMap<String, Spread>,
 }
 
@@ -65,12 +68,18 @@ pub(crate) enum Kind<'a> {
         limit: f64,
         noise_measured: bool,
     },
+    /// A measure had outlasted its limit when the run ended.
+    NotRecovered {
+        measure: &'a str,
+        before: f64,
+        at_least: f64,
+    },
     /// A measure that the scenario itself takes, such as `recovery` where the cluster may stay down.
     Unmeasured {
         measure: String,
     },
     StillFailing {
-        new_checks: Vec<&'a str>,
+        new_checks: Vec<String>,
     },
     Fixed,
 }
@@ -78,8 +87,7 @@ pub(crate) enum Kind<'a> {
 impl Change<'_> {
     pub fn is_regression(&self) -> bool {
         match &self.kind {
-            // Which expectation gives way first is a matter of timing, but lost data is not.
-            Kind::StillFailing { new_checks } => new_checks.iter().any(|name| SAFETY_CHECKS.contains(name)),
+            Kind::StillFailing { new_checks } => !new_checks.is_empty(),
             kind => !matches!(kind, Kind::Fixed),
         }
     }
@@ -153,8 +161,18 @@ impl Earlier {
         Some(Self {
             verdict,
             failed_checks: outcome.failed_checks().into_iter().map(str::to_owned).collect(),
+            failures: Some(outcome.failures().into_iter().map(|failure| failure.label).collect()),
             measures: measures.map(|(name, spread)| (name.to_owned(), spread)).collect(),
         })
+    }
+
+    /// Each check that did not fail in the baseline, by its name, and each other way of failing that is new, by its label.
+    fn new_failures(&self, outcome: &Outcome) -> Vec<String> {
+        let new = outcome.failures().into_iter().filter_map(|failure| match failure.check {
+            Some(name) if !self.failed_checks.iter().any(|old| old == name) => Some(name.to_owned()),
+            _ => self.failures.as_ref().is_some_and(|old| !old.contains(&failure.label)).then_some(failure.label),
+        });
+        distinct(new)
     }
 }
 
@@ -180,9 +198,7 @@ impl Comparison {
         let earlier = self.earlier(outcome);
         let kinds = match (earlier.map(|earlier| (earlier.verdict, earlier)), outcome.verdict()) {
             (Some((Verdict::Fail, earlier)), Some(Verdict::Fail)) => {
-                let mut new_checks = outcome.failed_checks();
-                new_checks.retain(|name| !earlier.failed_checks.iter().any(|old| old == name));
-                vec![Kind::StillFailing { new_checks }]
+                vec![Kind::StillFailing { new_checks: earlier.new_failures(outcome) }]
             }
             (was, Some(Verdict::Fail)) => vec![Kind::NewFailure { was: was.map(|(verdict, _)| verdict) }],
             (Some((Verdict::Fail, _)), Some(Verdict::Pass)) => vec![Kind::Fixed],
@@ -206,11 +222,16 @@ fn slowdowns<'a>(earlier: &Earlier, outcome: &Outcome<'a>) -> Vec<Kind<'a>> {
             noise_measured: before.measures_noise(),
         })
     };
+    let not_recovered = |(measure, bounds): (&'a str, Spread)| {
+        let before = earlier.measures.get(measure).filter(|before| bounds.max > before.limit())?;
+        Some(Kind::NotRecovered { measure, before: before.median, at_least: bounds.max })
+    };
+    let lasting = outcome.not_recovered().into_iter().filter_map(not_recovered);
     let now = outcome.measures();
     let gone = earlier
         .measures
         .keys()
         .filter(|name| !MEASURES.contains(&name.as_str()) && !now.iter().any(|(other, _)| other == name));
     let gone: Vec<Kind> = gone.map(|name| Kind::Unmeasured { measure: name.clone() }).collect();
-    now.into_iter().filter_map(slower).chain(gone).collect()
+    now.into_iter().filter_map(slower).chain(lasting).chain(gone).collect()
 }

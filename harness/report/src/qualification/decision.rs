@@ -12,6 +12,8 @@ use serde::Serialize;
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Decision {
     Go,
+    /// All that was selected passed, but not all of `core` was selected.
+    Partial,
     NoGo,
     Undecided,
 }
@@ -20,6 +22,7 @@ impl Decision {
     pub fn word(self) -> &'static str {
         match self {
             Self::Go => "GO",
+            Self::Partial => "PARTIAL",
             Self::NoGo => "NO-GO",
             Self::Undecided => "UNDECIDED",
         }
@@ -28,6 +31,7 @@ impl Decision {
     pub fn tone(self) -> Verdict {
         match self {
             Self::Go => Verdict::Pass,
+            Self::Partial => Verdict::Skipped,
             Self::NoGo => Verdict::Fail,
             Self::Undecided => Verdict::Inconclusive,
         }
@@ -103,7 +107,8 @@ impl<'a> Assessment<'a> {
         if self.report.scenarios.iter().any(failed) {
             Decision::NoGo
         } else if self.whole.shard.is_none() && self.gaps().is_empty() {
-            Decision::Go
+            let has_all_of_core = self.report.plans().iter().all(|plan| plan.unselected_of_core() == 0);
+            if has_all_of_core { Decision::Go } else { Decision::Partial }
         } else {
             Decision::Undecided
         }
@@ -115,7 +120,7 @@ impl<'a> Assessment<'a> {
         if column.rows().any(failed) {
             Decision::NoGo
         } else if complete && column.rows().all(settled) && column.rows().any(is_conclusive) {
-            Decision::Go
+            if column.plan.unselected_of_core() == 0 { Decision::Go } else { Decision::Partial }
         } else {
             Decision::Undecided
         }

@@ -23,7 +23,10 @@ struct OnSubject<'a> {
     #[serde(flatten)]
     key: &'a SubjectKey,
     decision: Decision,
+    /// Those from which anything was selected.
     profiles: Vec<&'a str>,
+    /// Those whose every requirement was met.
+    covers: Vec<&'a str>,
     /// `None` for one that has yet to run.
     requirements: BTreeMap<&'a str, Option<Verdict>>,
 }
@@ -34,6 +37,7 @@ impl Assessment<'_> {
             key: &column.subject.key,
             decision: self.decision_on(column),
             profiles: column.plan.profiles(),
+            covers: column.covered_profiles(),
             requirements: column.outcomes.iter().map(|each| (each.requirement.id.as_str(), each.verdict())).collect(),
         });
         Derived {

@@ -13,7 +13,7 @@ pub(crate) const MARK: &str = "<!-- Quorate qualification -->\n";
 pub(crate) fn render(found: &Assessment) -> String {
     let report = found.report;
     let heading = format!("## {} {}: {}", sign(found.tone()), found.decision().word(), escaped(&found.reason()));
-    let scope = format!("Covers {}. {}.", escaped(&found.scope()), report.tally());
+    let scope = format!("Selected: {}. {}.", escaped(&found.scope()), report.tally());
     let mut blocks = vec![heading, scope, table(found)];
     blocks.extend(section("Notes", found.outcomes().filter_map(|outcome| note(found, outcome))));
     let changes = found.changes.iter().map(|change| {

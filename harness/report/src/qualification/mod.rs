@@ -1,8 +1,10 @@
 //! The go or no-go report. The record holds the plan and the rows; every conclusion is derived from them when asked for.
 
 pub(crate) mod baseline;
+mod coverage;
 pub(crate) mod decision;
 pub(crate) mod derived;
+mod failure;
 pub(crate) mod markdown;
 pub(crate) mod outcome;
 pub(crate) mod page;
@@ -27,6 +29,9 @@ pub struct Qualification {
     pub budgets: BTreeMap<String, f64>,
     /// At least 1.
     pub repeat: u32,
+    /// The ID of every requirement of the suite, selected or not.
+    #[serde(default = "coverage::first_suite")]
+    pub suite: Vec<String>,
     /// Those selected, in order.
     pub requirements: Vec<Requirement>,
     pub subjects: Vec<Subject>,
@@ -116,8 +121,12 @@ pub struct Trial {
 
 impl Requirement {
     pub(crate) fn profile(&self) -> &str {
-        self.id.split_once('/').map_or(&self.id, |(profile, _)| profile)
+        profile_of(&self.id)
     }
+}
+
+fn profile_of(id: &str) -> &str {
+    id.split_once('/').map_or(id, |(profile, _)| profile)
 }
 
 impl Qualification {

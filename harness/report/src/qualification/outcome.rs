@@ -96,9 +96,18 @@ impl<'a> Outcome<'a> {
         distinct(checks.filter(|check| check.verdict == Verdict::Fail).map(|check| check.name.as_str()))
     }
 
-    /// Over the repeats that have the worst verdict.
+    /// Over the repeats that have the worst verdict, and in which the measure ended.
     pub fn measures(&self) -> BTreeMap<&'a str, Spread> {
+        Spread::by_measure(&self.worst_rows(), |judgement| &judgement.measures)
+    }
+
+    /// The lower bounds, over those of the same repeats in which the measure did not end.
+    pub fn not_recovered(&self) -> BTreeMap<&'a str, Spread> {
+        Spread::by_measure(&self.worst_rows(), |judgement| &judgement.not_recovered)
+    }
+
+    fn worst_rows(&self) -> Vec<&'a Row> {
         let worst = self.worst().map(|row| row.judgement.verdict);
-        Spread::by_measure(self.rows.iter().copied().filter(|row| Some(row.judgement.verdict) == worst))
+        self.rows.iter().copied().filter(|row| Some(row.judgement.verdict) == worst).collect()
     }
 }

@@ -1,9 +1,11 @@
 //! The phrases that the terminal, the page, the job summary and JUnit share. None is escaped yet.
 
 use super::baseline::{Change, Kind, SAMPLES_THAT_MEASURE_NOISE};
+use super::coverage::CORE;
 use super::decision::{Assessment, Decision};
 use super::outcome::{Column, Outcome};
 use super::{Qualification, Requirement, distinct};
+use crate::figure::{self, Figure};
 use crate::text::{counted, duration, word};
 use quorate_judge::Verdict;
 
@@ -14,10 +16,14 @@ impl<'a> Assessment<'a> {
         let known = failures.iter().filter(|each| each.known_failure().is_some()).count();
         let mut parts = Vec::new();
         match self.decision() {
-            Decision::Go if self.report.tally().skipped > 0 => {
-                parts.push("every requirement that applies passed".into())
+            Decision::Go => {
+                let applies = if self.report.tally().skipped > 0 { " that applies" } else { "" };
+                let is_all_selected =
+                    self.report.plans().iter().all(|plan| plan.selectable() == plan.requirements.len());
+                let selected = if is_all_selected { "" } else { " selected" };
+                parts.push(format!("for {}: every{selected} requirement{applies} passed", self.coverage()));
             }
-            Decision::Go => parts.push("every requirement passed".into()),
+            Decision::Partial => parts.push(format!("passed {}, but a go needs all of {CORE}", self.coverage())),
             Decision::NoGo if failures.is_empty() => parts.push("a scenario outside the plan failed".into()),
             Decision::NoGo => {
                 let known = if known > 0 { format!(" ({known} known)") } else { String::new() };
@@ -35,7 +41,7 @@ impl<'a> Assessment<'a> {
         parts.join("; ")
     }
 
-    /// What the decision covers.
+    /// What was selected.
     pub fn scope(&self) -> String {
         match distinct(self.report.plans().iter().map(Qualification::scope)).as_slice() {
             [same] => same.clone(),
@@ -89,7 +95,14 @@ impl Qualification {
     pub(crate) fn scope(&self) -> String {
         let profiles = self.profiles();
         let noun = if profiles.len() == 1 { "profile" } else { "profiles" };
-        format!("{noun} {} ({})", profiles.join(", "), counted(self.requirements.len(), "requirement"))
+        let selected = self.requirements.len();
+        let part = if selected < self.selectable() { format!("{selected} of ") } else { String::new() };
+        format!("{noun} {} ({part}{})", profiles.join(", "), counted(self.selectable(), "requirement"))
+    }
+
+    /// How many requirements there are in the profiles from which any was selected.
+    fn selectable(&self) -> usize {
+        self.profiles().iter().map(|profile| self.ids_of(profile).len()).sum()
     }
 
     pub(crate) fn budgets_in_words(&self) -> String {
@@ -131,15 +144,21 @@ impl<'a> Outcome<'a> {
         self.verdict().map_or("not run", word)
     }
 
-    /// The medians of its key measures. A broken lab measures nothing.
-    pub fn headline(&self) -> Vec<(&'a str, f64)> {
-        let measures = self.measures();
-        let row = self.worst().filter(|row| matches!(row.judgement.verdict, Verdict::Pass | Verdict::Fail));
-        row.into_iter().flat_map(|row| row.headline()).map(|(name, _)| (name, measures[name].median)).collect()
+    /// The medians of its key measures, or the longest lower bound of one that a repeat never finished. A broken lab
+    /// measures nothing.
+    pub fn headline(&self) -> Vec<Figure<'a>> {
+        if !self.worst().is_some_and(|row| matches!(row.judgement.verdict, Verdict::Pass | Verdict::Fail)) {
+            return Vec::new();
+        }
+        let bounds = self.not_recovered();
+        let ended = self.measures().into_iter().filter(|(name, _)| !bounds.contains_key(name));
+        let medians = ended.map(|(name, spread)| Figure { name, seconds: spread.median, recovered: true });
+        let longest = bounds.iter().map(|(&name, spread)| Figure { name, seconds: spread.max, recovered: false });
+        figure::summary(medians.chain(longest).collect())
     }
 
     pub fn headline_in_words(&self) -> String {
-        self.headline().iter().map(|(name, value)| format!("{name} {}", duration(value))).collect::<Vec<_>>().join(", ")
+        figure::in_words(&self.headline())
     }
 
     /// Why it did not pass.
@@ -150,9 +169,11 @@ impl<'a> Outcome<'a> {
         Some(if row.is_unexcused_skip() { format!("{why} (this stands in the way of a go)") } else { why.to_owned() })
     }
 
-    /// The caveat of a pass, repeats that disagree, and the target's own deadline.
+    /// The caveat of a pass, a slow host, a bug of etcd, repeats that disagree, and the target's own deadline.
     pub fn remarks(&self) -> Vec<String> {
         let mut remarks = Vec::from_iter(self.rows.iter().find_map(|row| row.caveat()));
+        remarks.extend(self.rows.iter().find_map(|row| row.slow_host()));
+        remarks.extend(self.etcd_bug());
         if let Some(worst) = self.worst().map(|row| row.judgement.verdict) {
             let alike = self.rows.iter().filter(|row| row.judgement.verdict == worst).count();
             let all = self.rows.len() + self.missing;
@@ -184,6 +205,8 @@ impl Change<'_> {
             Kind::NowSkipped => "now skipped",
             Kind::Unmeasured { .. } => "not measured",
             Kind::Slower { .. } => "slower",
+            Kind::NotRecovered { .. } => "not recovered",
+            Kind::StillFailing { .. } if self.is_regression() => "worse failure",
             Kind::StillFailing { .. } => "still failing",
             Kind::Fixed => "fixed",
         }
@@ -206,6 +229,10 @@ impl Change<'_> {
                 let [before, after, limit] = [before, after, limit].map(duration);
                 let noise = if *noise_measured { "measured" } else { "assumed" };
                 format!("{measure} went from {before} to {after}; the limit is {limit} (noise {noise})")
+            }
+            Kind::NotRecovered { measure, before, at_least } => {
+                let now = Figure { name: measure, seconds: *at_least, recovered: false };
+                format!("{measure} went from {} to {}", duration(before), now.value())
             }
             Kind::Unmeasured { measure } => format!("the baseline had a `{measure}`, and this run has none"),
             Kind::StillFailing { new_checks } if !new_checks.is_empty() => {

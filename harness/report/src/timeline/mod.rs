@@ -6,6 +6,7 @@ mod logs;
 mod script;
 mod system;
 
+use crate::figure::Figure;
 use crate::{Row, evidence, store, text};
 use askama::Template;
 use calls::{Calls, Level};
@@ -37,7 +38,7 @@ pub fn write_timeline(out: &Path, row: &Row, history: &History) -> io::Result<()
     let mut lanes = script::lanes(history, &steps, &problems, end);
     lanes.extend(system::members(history, end));
     lanes.extend(calls.lanes());
-    lanes.extend(system::surroundings(history, end));
+    lanes.extend(system::surroundings(history, &row.judgement.slow_host, end));
     let mut chart = Chart { end, lanes, levels: calls.levels() };
 
     let findings = problems.iter().enumerate().map(|(position, check)| Finding {
@@ -107,7 +108,7 @@ impl Page<'_> {
             .judgement
             .recoveries
             .iter()
-            .flat_map(|recovery| recovery.phases.keys())
+            .flat_map(|recovery| recovery.phases.keys().chain(recovery.not_recovered.keys()))
             .map(String::as_str)
             .collect();
         names.sort_by_key(|name| (MEASURES.iter().position(|known| known == name).unwrap_or(MEASURES.len()), *name));
@@ -116,7 +117,10 @@ impl Page<'_> {
     }
 
     fn phase(&self, recovery: &Recovery, name: &str) -> String {
-        recovery.phases.get(name).map_or("–".to_owned(), text::duration)
+        let figure = |seconds: &f64, recovered| Figure { name, seconds: *seconds, recovered }.value();
+        let ended = recovery.phases.get(name).map(|seconds| figure(seconds, true));
+        let bound = recovery.not_recovered.get(name).map(|seconds| figure(seconds, false));
+        ended.or(bound).unwrap_or_else(|| "–".to_owned())
     }
 
     fn latencies(&self, recovery: &Recovery) -> [Option<Latency>; 3] {

@@ -2,6 +2,7 @@
 
 use super::lane::{Group, Item, Lane, Look};
 use super::{micros, seconds};
+use crate::figure::Figure;
 use crate::text::{clipped, duration, moment};
 use quorate_judge::history::{Event, History, Micros, StepOutcome};
 use quorate_judge::{Check, Verdict};
@@ -146,7 +147,7 @@ fn milestones(history: &History) -> Vec<Item> {
             Event::WorkloadStarted => plain("workload started"),
             Event::WorkloadStopped => plain("workload stopped"),
             Event::Measure { name, seconds, open } => {
-                plain(&format!("{name} {}{}", if *open { "at least " } else { "" }, duration(seconds)))
+                plain(&Figure { name, seconds: *seconds, recovered: !open }.to_string())
             }
             Event::Snapshot { name, revision } => {
                 plain(&format!("snapshot {name}")).details([format!("at revision {revision}")])

@@ -1,8 +1,9 @@
 //! What the system did: members' roles, pods, nodes, DNS and TLS.
 
 use super::lane::{Group, Item, Lane, Look};
-use super::seconds;
+use super::{micros, seconds};
 use crate::text::{counted, duration};
+use quorate_judge::SlowHost;
 use quorate_judge::history::{Certificate, DnsProbe, Event, History, MemberStatus, Micros, Pod, Record, TlsProbe};
 use std::collections::BTreeMap;
 
@@ -68,8 +69,12 @@ fn role(at: Micros, status: &MemberStatus, names: &BTreeMap<u64, &str>) -> Item 
 }
 
 /// Lanes for all that lies around etcd, under a heading for each kind of which the history has any.
-pub(super) fn surroundings(history: &History, end: Micros) -> Vec<Lane> {
+pub(super) fn surroundings(history: &History, slow_host: &[SlowHost], end: Micros) -> Vec<Lane> {
     let [mut pods, mut nodes, mut events, mut dns, mut tls, mut host] = std::array::from_fn(|_| Group::default());
+    for period in slow_host {
+        let item = Item::new(micros(period.from), Look::Unsettled, "slow host").until(micros(period.to));
+        host.add("slow", item.details([&period.evidence]));
+    }
     let of_clients =
         |event: &Event| matches!(event, Event::Invoke { .. } | Event::Return { .. } | Event::WatchReply { .. });
     for &Record { at, ref event } in in_order(history, |event| !of_clients(event)) {

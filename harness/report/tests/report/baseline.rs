@@ -2,6 +2,7 @@
 
 use crate::plan::*;
 use crate::sample;
+use quorate_judge::Check;
 use quorate_judge::Verdict::{Fail, Inconclusive, Pass, Skipped};
 use quorate_report::Report;
 
@@ -42,10 +43,38 @@ fn a_failure_that_the_baseline_had_too_is_a_no_go_that_passes() {
     report.scenarios[1].judgement.checks[1].name = "durability".into();
     assert_comes_to(&report, "no-go", Fail, "but not on durability");
     report.scenarios[1].judgement.checks[1].name = "same-data".into();
-    assert_comes_to(&report, "no-go", Pass, "but not on same-data");
+    assert_comes_to(&report, "no-go", Fail, "but not on same-data");
+    report.scenarios[1].judgement.checks[1].verdict = Pass;
     report.scenarios.pop();
     assert_comes_to(&report, "no-go", Inconclusive, "1 trial not run");
     assert_comes_to(&against(plain(), &failing), "go", Pass, "fixed  core/leader-loss");
+}
+
+#[test]
+fn one_failure_of_a_check_does_not_excuse_another() {
+    let failing = |name: &str, summary: &str, step: usize| {
+        let mut report = with(plain(), 1, Fail);
+        report.scenarios[1].judgement.checks = vec![Check { step: Some(step), ..sample::check(name, Fail, summary) }];
+        report
+    };
+    let slow = failing("budget", "recovery was 21.000 s; its budget is 20 s", 2);
+    let slower = failing("budget", "recovery was 22.000 s; its budget is 20 s", 3);
+    assert_comes_to(&against(slower.clone(), &slow), "no-go", Pass, "still failing");
+    let outage = failing("budget", "write-outage was 9.000 s; its budget is 8 s", 2);
+    assert_comes_to(&against(outage, &slow), "no-go", Fail, "but not on budget of write-outage");
+    let lost = |step| failing("quorum", "expected a quorum; saw none", step);
+    assert_comes_to(&against(lost(2), &slow), "no-go", Fail, "worse failure  core/leader-loss");
+    assert_comes_to(&against(lost(2), &lost(4)), "no-go", Fail, "but not on quorum in step 2");
+
+    let down = sample::staying_down(slower, 1);
+    assert_comes_to(&against(down.clone(), &slow), "no-go", Fail, "a write-outage that never ended");
+    assert_comes_to(&against(down.clone(), &down), "no-go", Pass, "no regression");
+}
+
+#[test]
+fn a_pass_whose_outage_no_longer_ends_is_a_regression() {
+    let report = against(sample::staying_down(plain(), 1), &plain());
+    assert_comes_to(&report, "go", Fail, "write-outage went from 1.21 s to at least 39.8 s, not recovered");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use crate::plan::*;
 use crate::sample;
 use quorate_judge::Verdict::{Fail, Inconclusive, Pass, Skipped};
-use quorate_report::{KnownFailure, Report, Terms};
+use quorate_report::{KnownFailure, Report, Requirement, Terms};
 use serde_json::json;
 
 fn plain() -> Report {
@@ -18,7 +18,51 @@ fn two_subjects() -> Report {
 fn a_go_names_the_profiles_that_it_covers() {
     assert_comes_to(&plain(), "go", Pass, "every requirement passed; profiles core, tls (3 requirements); 3 passed");
     assert_comes_to(&passing(|plan| plan.requirements.truncate(2)), "go", Pass, "profile core (2 requirements)");
-    assert_comes_to(&excusing(plain(), 2), "go", Pass, "every requirement that applies passed");
+    assert_comes_to(&excusing(plain(), 2), "go", Pass, "GO  for core: every requirement that applies passed");
+    assert_eq!(json(&excusing(plain(), 2))["subjects"][0]["covers"], json!(["core"]));
+    assert_comes_to(&excusing(plain(), 1), "go", Pass, "GO  for core and tls: ");
+    let some_of_tls = passing(|plan| plan.suite.push("tls/strangers".into()));
+    assert_comes_to(&some_of_tls, "go", Pass, "for core and part of tls (1 of 2): every selected requirement passed");
+}
+
+#[test]
+fn a_selection_without_all_of_core_is_partial() {
+    let one = passing(|plan| plan.requirements.truncate(1));
+    let headline = "passed part of core (1 of 2), but a go needs all of core";
+    assert_comes_to(&one, "partial", Pass, &format!("{headline}; profile core (1 of 2 requirements)"));
+    assert_eq!(json(&one)["subjects"][0]["decision"], "partial");
+    assert_says(&written(&one, "summary.md"), &format!("## ➖ PARTIAL: {headline}"));
+    assert_says(&written(&one, "index.html"), &format!("<strong>PARTIAL</strong> <span>{headline}"));
+    assert_comes_to(&with(one, 0, Fail), "no-go", Fail, "1 failure");
+    assert_comes_to(&passing(|plan| _ = plan.requirements.drain(..2)), "partial", Pass, "passed tls, but");
+}
+
+#[test]
+fn a_stored_report_that_does_not_list_its_suite_is_held_to_the_first_one() {
+    let reopened = |report: &Report| {
+        let mut stored = json(report);
+        stored["qualification"].as_object_mut().unwrap().remove("suite").unwrap();
+        serde_json::from_value::<Report>(stored).unwrap()
+    };
+    let few = reopened(&plain());
+    assert_comes_to(&few, "partial", Pass, "part of core (2 of 14) and part of tls (1 of 5)");
+    let suite = few.qualification.unwrap().suite;
+    let all = passing(|plan| {
+        let like = |id| Requirement { id, ..plan.requirements[0].clone() };
+        plan.requirements = suite.into_iter().map(like).collect();
+    });
+    assert_comes_to(&reopened(&all), "go", Pass, "for core, tls and lifecycle: every requirement passed");
+}
+
+#[test]
+fn lost_data_on_a_release_that_is_known_to_lose_it_is_not_put_down_to_the_target() {
+    let remarks = |etcd: &str, check: &str| {
+        let mut report = with(passing(|plan| plan.subjects = vec![subject("reference", etcd)]), 1, Fail);
+        report.scenarios[1].judgement.checks[0].name = check.into();
+        written(&report, "summary.md").contains("no fault of the target")
+    };
+    assert!(remarks("3.5.2", "members-agree"));
+    assert!(!remarks("3.5.3", "members-agree") && !remarks("3.5.2", "spread"));
 }
 
 #[test]

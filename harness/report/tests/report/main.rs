@@ -5,6 +5,7 @@ mod browser;
 mod campaign;
 mod chromium;
 mod decision;
+mod figures;
 mod junit;
 mod merge;
 mod plan;

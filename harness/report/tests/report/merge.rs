@@ -114,6 +114,14 @@ fn targets_side_by_side_keep_their_own_selections_and_repeats() {
     let both = merged(&[other("chart"), shard(1, 2), shard(2, 2)]).unwrap();
     assert_comes_to(&both, "go", Pass, "profile core (2 requirements) on chart; profiles core, tls");
     assert_comes_to(&both, "go", Pass, "not selected");
+    assert_comes_to(&both, "go", Pass, "for core on chart; core and tls on reference: ");
+    let few = passing(|plan| {
+        plan.subjects = vec![subject("statefulset", "3.5.16")];
+        plan.requirements.truncate(1);
+    });
+    let uneven = merged(&[both.clone(), few]).unwrap();
+    assert_comes_to(&uneven, "partial", Pass, "part of core (1 of 2) on statefulset, but a go needs all of core");
+    assert_eq!([0, 2].map(|index| json(&uneven)["subjects"][index]["decision"].clone()), ["go", "partial"]);
     assert_comes_to(&merged(&[both.clone(), other("statefulset")]).unwrap(), "go", Pass, "11 passed");
     for lost in 0..both.scenarios.len() {
         let mut report = both.clone();

@@ -26,6 +26,7 @@ pub fn fresh(change: impl FnOnce(&mut Qualification)) -> Report {
         hosts: vec![Machine { system: "Linux x86_64".into(), cores: 2, memory_gib: 7.8, docker: "28.1.1".into() }],
         budgets: Default::default(),
         repeat: 1,
+        suite: IDS.map(str::to_owned).into(),
         requirements: IDS.into_iter().zip([10.0, 50.0, 30.0]).map(requirement).collect(),
         subjects: vec![subject("reference", "3.5.16")],
         shard: None,

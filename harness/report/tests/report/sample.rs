@@ -32,6 +32,7 @@ pub fn row(name: &str, verdict: Verdict) -> Row {
             verdict,
             reason: matches!(verdict, Verdict::Inconclusive | Verdict::Skipped).then(|| "the lab has no IPv6".into()),
             measures: [("failover".into(), 1.24), ("write-outage".into(), 1.21)].into(),
+            not_recovered: Default::default(),
             checks: vec![check("linearizable", verdict, "every call fits one order")],
             recoveries: Vec::new(),
             causes: Vec::new(),
@@ -84,6 +85,7 @@ pub fn failure() -> Row {
         injected: 4.0,
         healed: Some(9.0),
         phases: [("new-leader".into(), 1.2), ("write-outage".into(), 1.21), ("read-outage".into(), 1.2)].into(),
+        not_recovered: Default::default(),
         before: latency(0.002),
         during: latency(0.003),
         after: None,
@@ -100,6 +102,7 @@ pub fn failure_saying(text: &str) -> Row {
     (row.tags, row.images, row.repeat) = (vec![text()], [(text(), text())].into(), Some(1));
     let judgement = &mut row.judgement;
     (judgement.reason, judgement.measures) = (Some(text() + "."), [(text(), 1.0)].into());
+    judgement.not_recovered = [(text() + "!", 2.0)].into();
     judgement.checks[0] = Check {
         name: text(),
         summary: text(),
@@ -108,9 +111,18 @@ pub fn failure_saying(text: &str) -> Row {
         ..judgement.checks[0]
     };
     judgement.causes = vec![Cause { name: text(), evidence: text(), fix: text() }];
+    let recovery = judgement.recoveries[0].clone();
     judgement.recoveries[0] =
-        Recovery { kind: text(), members: vec![text()], phases: [(text(), 1.0)].into(), ..judgement.recoveries[0] };
+        Recovery { kind: text(), members: vec![text()], phases: [(text(), 1.0)].into(), ..recovery };
     row
+}
+
+/// The report, with a write outage that never ends in one of its rows.
+pub fn staying_down(mut report: Report, row: usize) -> Report {
+    let judgement = &mut report.scenarios[row].judgement;
+    judgement.measures.remove("write-outage");
+    judgement.not_recovered.insert("write-outage".into(), 39.8);
+    report
 }
 
 pub fn at(seconds: f64, event: Event) -> Record {

@@ -1,0 +1,144 @@
+//! Keeps a requirement's workload from provoking the known bugs of the etcd releases that it runs on.
+//!
+//! A requirement judges the target, and a target cannot mend etcd. Scenarios that are not requirements keep their whole
+//! workload, as they are how such bugs are found. The releases are those of etcd's changelogs.
+
+use quorate_spec::{Plan, Step, Workload};
+
+/// Major, minor and patch.
+type Release = [u32; 3];
+
+/// What a workload must do to meet a bug.
+#[derive(Clone, Copy, PartialEq)]
+enum Trigger {
+    ProgressRequest,
+    Compaction,
+    /// A member that is cut off falls so far behind that the leader sends it a snapshot, while a watch is open on it.
+    WatchOnCutOffMember,
+}
+
+struct Bug {
+    trigger: Trigger,
+    /// The first release with the fix, in each minor release that had the bug, the oldest first.
+    fixed_in: &'static [Release],
+}
+
+const BUGS: [Bug; 8] = [
+    // A progress notification overtakes events: etcd-io/etcd#15220.
+    Bug { trigger: Trigger::ProgressRequest, fixed_in: &[[3, 4, 25], [3, 5, 8]] },
+    // A watch that resumes on a member that lags is told of progress from before its start: etcd-io/etcd#20221.
+    Bug { trigger: Trigger::ProgressRequest, fixed_in: &[[3, 4, 38], [3, 5, 22], [3, 6, 2]] },
+    // A slow watch loses events to a compaction, and is not told: etcd-io/etcd#17529.
+    Bug { trigger: Trigger::Compaction, fixed_in: &[[3, 4, 31], [3, 5, 13]] },
+    // A revision is used twice after a crash during a compaction: etcd-io/etcd#17780.
+    Bug { trigger: Trigger::Compaction, fixed_in: &[[3, 4, 32], [3, 5, 14]] },
+    // A compaction drops a deletion at exactly its revision: etcd-io/etcd#18089.
+    Bug { trigger: Trigger::Compaction, fixed_in: &[[3, 4, 34], [3, 5, 16]] },
+    // A watch that starts at the compacted revision misses a deletion there: etcd-io/etcd#19179.
+    Bug { trigger: Trigger::Compaction, fixed_in: &[[3, 4, 36], [3, 5, 18]] },
+    // A watch repeats revisions after a snapshot: etcd-io/etcd#15271.
+    Bug { trigger: Trigger::WatchOnCutOffMember, fixed_in: &[[3, 4, 25], [3, 5, 8]] },
+    // A watch gets events from before its start after a snapshot: etcd-io/etcd#20221.
+    Bug { trigger: Trigger::WatchOnCutOffMember, fixed_in: &[[3, 4, 38], [3, 5, 22], [3, 6, 2]] },
+];
+
+fn parse(version: &str) -> Option<Release> {
+    let numbers = version.trim_start_matches('v').split('.').map(|number| number.parse().ok());
+    numbers.collect::<Option<Vec<u32>>>()?.try_into().ok()
+}
+
+impl Bug {
+    /// A version that is no plain release, such as a release candidate, may have any bug.
+    fn affects(&self, version: &str) -> bool {
+        let Some(release) = parse(version) else { return true };
+        // A minor release that is older than those listed never got the fix.
+        self.fixed_in.iter().find(|fixed| release[..2] <= fixed[..2]).is_some_and(|fixed| release < *fixed)
+    }
+}
+
+/// The plan's workload. A requirement's leaves out whatever provokes a known bug in the versions that the members are
+/// `running`, or in one that the plan upgrades them to.
+pub(crate) fn workload_of(plan: &Plan, running: &[String]) -> Option<Workload> {
+    let mut workload = plan.scenario.workload.resolve()?;
+    if plan.scenario.requirement.is_none() {
+        return Some(workload);
+    }
+    let steps = || plan.steps.iter().map(|step| &step.step);
+    let upgrades = steps().filter_map(|step| if let Step::Upgrade(version) = step { Some(version) } else { None });
+    let versions: Vec<&String> = running.iter().chain(upgrades).collect();
+    let provokes = |trigger: Trigger| {
+        let mut bugs = BUGS.iter().filter(|bug| bug.trigger == trigger);
+        running.is_empty() || bugs.any(|bug| versions.iter().any(|version| bug.affects(version)))
+    };
+    workload.progress &= !provokes(Trigger::ProgressRequest);
+    workload.compact &= !provokes(Trigger::Compaction);
+    let cuts_off = steps().any(|step| matches!(step, Step::Partition(_) | Step::CutNode(_)));
+    if cuts_off && provokes(Trigger::WatchOnCutOffMember) {
+        // Kubernetes-style clients watch, and key-value clients do not.
+        workload.kv += std::mem::take(&mut workload.kubernetes);
+    }
+    Some(workload)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bundle;
+    use crate::qualify::{all, requirement_of};
+    use quorate_spec::{Loader, Source};
+
+    fn requirements() -> Vec<Plan> {
+        all(&Loader { target: Some("reference".to_owned()), ..bundle::loader() }).unwrap()
+    }
+
+    /// What the workload still does, of all that can provoke a bug.
+    fn triggers(plan: &Plan, running: &[&str]) -> String {
+        let running: Vec<String> = running.iter().map(|version| (*version).to_owned()).collect();
+        let workload = workload_of(plan, &running).unwrap();
+        assert_eq!(workload.kv + workload.kubernetes, 2);
+        let all = [("watch", workload.kubernetes > 0), ("compact", workload.compact), ("progress", workload.progress)];
+        all.iter().filter(|(_, is_on)| *is_on).map(|(name, _)| *name).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn a_requirement_does_only_what_every_release_in_it_can_take() {
+        let plans = requirements();
+        for (id, running, expected) in [
+            ("core/leader-loss", &["3.3.25"][..], "watch"),
+            ("core/leader-loss", &["3.4.23"], "watch"),
+            ("core/leader-loss", &["3.4.38"], "watch compact progress"),
+            ("core/leader-loss", &["3.5.17"], "watch"),
+            ("core/leader-loss", &["3.5.18"], "watch compact"),
+            ("core/leader-loss", &["3.5.22"], "watch compact progress"),
+            ("core/leader-loss", &["3.6.1"], "watch compact"),
+            ("core/leader-loss", &["3.7.0"], "watch compact progress"),
+            ("core/leader-loss", &["3.5.30", "3.5.16"], "watch"),
+            ("core/leader-loss", &["3.6.0-rc.1"], "watch"),
+            ("core/leader-loss", &[], "watch"),
+            ("core/partition", &["3.5.21"], "compact"),
+            ("core/partition", &["3.5.30"], "watch compact progress"),
+            // The reference target upgrades to 3.5.16.
+            ("lifecycle/etcd-upgrade", &["3.4.42"], "watch"),
+        ] {
+            let plan = plans.iter().find(|plan| requirement_of(plan).id == id).unwrap();
+            assert_eq!(triggers(plan, running), expected, "{id} on {running:?}");
+        }
+    }
+
+    #[test]
+    fn a_planted_defect_runs_as_its_requirement_does_and_any_other_scenario_keeps_its_workload() {
+        let load = |name: &str| bundle::loader().load(&Source::Bundled(format!("scenarios/{name}.yaml"))).unwrap();
+        assert_eq!(triggers(&load("defects/hasty-upgrade")[0], &["3.4.23"]), "watch");
+        assert_eq!(triggers(&load("nodes/rolling-restart")[0], &["3.4.23"]), "watch compact progress");
+    }
+
+    /// A leader that was paused or stalled revokes live leases in every release, and a pause gives stale reads in most.
+    #[test]
+    fn no_requirement_holds_a_lease_or_pauses_a_member() {
+        for plan in requirements() {
+            let is_risky = |step: &Step| matches!(step, Step::Pause(_) | Step::StallDisk(_) | Step::Lease(_));
+            assert!(!plan.steps.iter().any(|step| is_risky(&step.step)), "{}", plan.name());
+            assert_eq!(plan.scenario.workload.resolve().unwrap().cilium, 0, "{}", plan.name());
+        }
+    }
+}
