@@ -1,60 +1,166 @@
-//! A watch is judged only as far as it got, so watches that fall silent leave writes untested.
+//! A watch is silent if it does not deliver a change that its member already has.
 
-use crate::history::{Micros, OpResult, WatchReply};
-use crate::run::{Call, Effect, Run, SECOND, Span, Watch};
-use crate::store::Coverage;
-use std::collections::BTreeMap;
+use super::Conclusion;
+use super::watches::{Changes, ended, named};
+use crate::history::{Micros, WatchReply};
+use crate::run::{Run, SECOND, Watch, seconds};
+use crate::store::{Coverage, Violation};
+use std::collections::HashMap;
 
-/// So many acknowledged writes to watched keys, with no word of them on a watch, mean that watches went untested.
-const UNWATCHED_WRITES: usize = 50;
-/// An open watch has had its chance to deliver a write after this long.
-const PATIENCE: Micros = 2 * SECOND;
+/// The start of every wait does not count. etcd looks after the watches that are behind every 100 ms.
+const DELIVERY_TIME: Micros = SECOND / 2;
+/// A watch that ends after this much silence has not shown that it worked.
+const DOUBTFUL_SILENCE: Micros = 2 * SECOND;
+/// This much silence is a failure, even if the event arrives afterwards.
+const FAILING_SILENCE: Micros = 5 * SECOND;
 
-/// Whether many watched keys were written after a watch on them was opened.
-pub(super) fn events_were_due(run: &Run) -> bool {
-    let watched = run.calls.iter().filter(|call| call.effect == Effect::Wrote);
-    let watched =
-        watched.filter(|call| run.watches.iter().any(|watch| watch.opened < call.invoked && changed(call, watch.keys)));
-    watched.take(UNWATCHED_WRITES).count() == UNWATCHED_WRITES
+/// A time in which a watch got no further.
+struct Wait {
+    from: Micros,
+    to: Micros,
+    /// The first revision that the watch had not reached.
+    needs: i64,
+    /// False if the watch ended, or the history did, before it got further.
+    answered: bool,
 }
 
-/// Describes a range whose watches all stopped short of many writes that they had the chance to deliver.
-pub(super) fn find(run: &Run, coverages: &[Coverage]) -> Option<String> {
-    let mut ranges: BTreeMap<_, Vec<&Coverage>> = BTreeMap::new();
+/// For how long a member was seen to have a revision that its watch had not delivered.
+#[derive(Clone, Copy)]
+struct Silence {
+    from: Micros,
+    to: Micros,
+    length: Micros,
+}
+
+/// The worst conclusion that any watch's silence allows. Silence adds up over the watches that a client opens one after
+/// another, so reopening a watch does not hide it.
+pub(super) fn check(run: &Run, coverages: &[Coverage]) -> Option<Conclusion> {
+    let changes = Changes::of(run);
+    let mut unfinished: HashMap<_, Silence> = HashMap::new();
+    let mut doubt = None;
     for coverage in coverages {
         let watch = &run.watches[coverage.watch];
-        ranges.entry((watch.epoch, watch.keys.key, watch.keys.end)).or_default().push(coverage);
+        // Without any reply, the request may never have reached the member. A client gives up on such a watch soon.
+        let replied = watch.replies.iter().any(|(_, reply)| !matches!(reply, WatchReply::Closed { .. }));
+        if !replied && ended(run, watch).saturating_sub(watch.opened) < FAILING_SILENCE {
+            continue;
+        }
+        let client = (watch.epoch, watch.client, watch.keys.key, watch.keys.end);
+        let mut earlier = unfinished.remove(&client).filter(|silence| silence.to <= watch.opened);
+        for wait in waits(run, watch, coverage.first) {
+            let before = earlier.take();
+            let Some(owed) = changes.first_from(watch, wait.needs) else { continue };
+            let silence = match (before, served_in_silence(run, watch, &wait, owed.revision)) {
+                (Some(before), Some(now)) => {
+                    Some(Silence { from: before.from, to: now.to, length: before.length + now.length })
+                }
+                (before, now) => before.or(now),
+            };
+            let missed = || format!("{} did not deliver the change at revision {}", named(watch), owed.revision);
+            let in_words = |silence: Silence| {
+                let length = seconds(silence.length);
+                let period = format!("between {:.3} and {:.3} s", seconds(silence.from), seconds(silence.to));
+                vec![format!("For {length:.1} s {period}, {}, which its member had.", missed())]
+            };
+            match silence {
+                Some(silence) if silence.length >= FAILING_SILENCE => {
+                    let summary = "a watch fell silent on a member that was serving";
+                    match Conclusion::slow(run, silence.from, Violation::new(silence.to, summary, in_words(silence))) {
+                        broken @ Conclusion::Broken(_) => return Some(broken),
+                        excused => _ = doubt.get_or_insert(excused),
+                    }
+                    continue;
+                }
+                _ if wait.answered => continue,
+                Some(silence) if silence.length >= DOUBTFUL_SILENCE => {
+                    doubt.get_or_insert_with(|| fell_silent(in_words(silence)));
+                }
+                _ if is_unexplained(run, watch, wait.from.max(owed.known), wait.to) => {
+                    doubt.get_or_insert_with(|| {
+                        fell_silent(vec![format!("By {:.3} s, {}.", seconds(wait.to), missed())])
+                    });
+                }
+                _ => {}
+            }
+            unfinished.extend(silence.map(|silence| (client, silence)));
+        }
     }
-    ranges.into_iter().find_map(|((epoch, key, end), coverages)| {
-        let keys = Span { key, end };
-        let last = coverages.iter().map(|coverage| coverage.last).max()?;
-        let chance = |coverage: &&Coverage| Some((coverage.first, due_before(run, &run.watches[coverage.watch])?));
-        let chances: Vec<_> = coverages.iter().filter_map(chance).collect();
-        let writes = run.answers.iter().filter(|answer| answer.wrote && answer.revision > last);
-        let mut missed = writes.map(|answer| &run.calls[answer.call as usize]).filter(|call| {
-            let due = |&(first, before): &(i64, Micros)| first <= call.revision && call.returned < before;
-            call.epoch() == epoch && changed(call, keys) && chances.iter().any(due)
-        });
-        let first = missed.next()?;
-        missed.nth(UNWATCHED_WRITES - 2)?;
-        Some(format!("No watch of {keys} delivered {first}, or {} or more writes after it.", UNWATCHED_WRITES - 1))
+    doubt
+}
+
+pub(super) fn fell_silent(details: Vec<String>) -> Conclusion {
+    Conclusion::Unsure("watched keys were written after their watches fell silent".to_owned(), details)
+}
+
+/// The whole life of a watch that begins at revision `first`, cut wherever it got further.
+fn waits(run: &Run, watch: &Watch, first: i64) -> Vec<Wait> {
+    let mut waits = Vec::new();
+    let mut from = watch.opened;
+    let mut needs = first;
+    for &(at, reply) in &watch.replies {
+        let reached = match reply {
+            WatchReply::Events(events) => events.last().map(|event| event.revision),
+            WatchReply::Progress { revision } => Some(*revision),
+            WatchReply::Compacted { .. } => Some(i64::MAX),
+            WatchReply::Created { .. } | WatchReply::Closed { .. } => None,
+        };
+        if let Some(reached) = reached.filter(|reached| *reached >= needs) {
+            waits.push(Wait { from, to: at, needs, answered: true });
+            from = at;
+            needs = reached.saturating_add(1);
+        }
+    }
+    waits.push(Wait { from, to: ended(run, watch), needs, answered: false });
+    waits
+}
+
+/// The part of a wait in which replies and statuses show the watch's member at `revision` or later.
+fn served_in_silence(run: &Run, watch: &Watch, wait: &Wait, revision: i64) -> Option<Silence> {
+    let from = wait.from.saturating_add(DELIVERY_TIME);
+    if from >= wait.to {
+        return None;
+    }
+    let polls = run.polls[run.polls.partition_point(|poll| poll.at < wait.from)..].iter();
+    let polls = polls.take_while(|poll| poll.at <= wait.to).filter(|poll| poll.member == watch.member);
+    // Once a member has not answered, the watch's connection may be dead although a newer connection works.
+    let to = polls.clone().find(|poll| poll.status.is_none()).map_or(wait.to, |poll| poll.at);
+
+    let statuses = polls.filter(|poll| poll.status.is_some_and(|status| status.revision >= revision));
+    let replies = run.answers[run.answers.partition_point(|answer| answer.at < from)..].iter();
+    let replies = replies
+        .take_while(|answer| answer.at <= to)
+        .filter(|answer| answer.revision >= revision && run.calls[answer.call as usize].member() == watch.member);
+    let mut seen: Vec<Micros> = statuses.map(|poll| poll.at).chain(replies.map(|answer| answer.at)).collect();
+    seen.retain(|at| (from..=to).contains(at));
+    seen.sort_unstable();
+
+    let counted = seen.windows(2).filter(|pair| !is_held_up(run, watch, pair[0], pair[1]));
+    counted.map(|pair| Silence { from: pair[0], to: pair[1], length: pair[1] - pair[0] }).reduce(|sum, next| Silence {
+        from: sum.from,
+        to: next.to,
+        length: sum.length + next.length,
     })
 }
 
-/// The watch had its chance to deliver the writes that were acknowledged before this moment.
-fn due_before(run: &Run, watch: &Watch) -> Option<Micros> {
-    let when =
-        |wanted: fn(&WatchReply) -> bool| watch.replies.iter().find(|(_, reply)| wanted(reply)).map(|(at, _)| *at);
-    let created = when(|reply| matches!(reply, WatchReply::Created { .. }));
-    let closed = when(|reply| matches!(reply, WatchReply::Closed { .. } | WatchReply::Compacted { .. }));
-    let closed = closed.unwrap_or_else(|| run.epochs.get(watch.epoch + 1).map_or(run.end, |next| next.began));
-    created.max(closed.checked_sub(PATIENCE).filter(|at| *at >= watch.opened))
+/// Whether a fault on the watch's member could have delayed its messages between these moments. TCP backs off while
+/// packets are lost, so a connection can stay stuck after the healing for as long as the fault had lasted.
+fn is_held_up(run: &Run, watch: &Watch, from: Micros, to: Micros) -> bool {
+    run.faults.iter().any(|fault| {
+        let healed = fault.healed.unwrap_or(Micros::MAX);
+        let endured = healed.saturating_sub(fault.injected.max(watch.opened));
+        // A member that answers after it was killed is a new process, whether or not the kill has been healed.
+        !fault.kind.starts_with("kill")
+            && fault.members.iter().any(|member| member == watch.member)
+            && fault.injected <= to
+            && from <= healed.saturating_add(endured)
+    })
 }
 
-/// Whether an acknowledged call changed one of these keys. A deleted range goes by its first key.
-fn changed(call: &Call, keys: Span) -> bool {
-    let results = call.reply().map_or(&[][..], |reply| &reply.results);
-    call.ops(call.held).iter().zip(results).any(|(op, result)| {
-        matches!(result, OpResult::Put | OpResult::Delete { deleted: 1.. }) && keys.contains(Span::of(op).key)
-    })
+/// Whether a watch was long behind between these moments, with no fault to blame and no status of its member to go by.
+fn is_unexplained(run: &Run, watch: &Watch, from: Micros, to: Micros) -> bool {
+    let ended_by_restore = run.epochs.get(watch.epoch + 1).is_some_and(|next| next.began <= to);
+    to.saturating_sub(from) >= DELIVERY_TIME + DOUBTFUL_SILENCE
+        && !ended_by_restore
+        && !run.faults.iter().any(|fault| fault.injected <= to && fault.healed.is_none_or(|healed| healed >= from))
+        && !run.polls.iter().any(|poll| poll.member == watch.member)
 }

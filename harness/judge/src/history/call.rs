@@ -3,6 +3,11 @@
 use super::{Few, Text};
 use serde::{Deserialize, Serialize};
 
+/// The keys of the Kubernetes-style clients, who also watch them.
+pub const KUBERNETES_PREFIX: &str = "/quorate/registry/";
+/// The keys that the Cilium-style clients keep on leases, and watch.
+pub const CILIUM_PREFIX: &str = "/quorate/cilium/";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Request {
@@ -132,9 +137,15 @@ pub enum WatchReply {
 }
 
 /// A put, or with no `value` a delete.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WatchEvent {
     pub key: Text,
     pub value: Option<Text>,
     pub revision: i64,
+    /// Whether etcd said that the key was new. `None` if that was not recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created: Option<bool>,
+    /// The key's value before the event. etcd leaves it out once it has been compacted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous: Option<Text>,
 }

@@ -30,7 +30,11 @@ impl Texts {
                 }
             }
             Event::WatchReply { reply: WatchReply::Events(events), .. } => {
-                self.all(events.iter_mut().flat_map(|event| event.value.iter_mut().chain([&mut event.key])));
+                self.all(
+                    events
+                        .iter_mut()
+                        .flat_map(|event| event.value.iter_mut().chain(&mut event.previous).chain([&mut event.key])),
+                );
             }
             Event::Log { source, file, .. } => self.all([source, file]),
             _ => {}

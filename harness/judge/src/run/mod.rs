@@ -34,6 +34,7 @@ pub(crate) struct Epoch {
 
 pub(crate) struct Watch<'a> {
     pub id: u64,
+    pub client: u32,
     pub member: &'a str,
     pub keys: Span<'a>,
     pub from: i64,
@@ -171,11 +172,21 @@ impl<'a> Run<'a> {
                 self.calls[index].finish(at, outcome, &mut self.keys)?;
                 self.answers.extend(Answer::of(index, &self.calls[index]));
             }
-            Event::WatchOpened { watch, member, key, end, from, resumes, .. } => {
+            Event::WatchOpened { watch, client, member, key, end, from, resumes } => {
                 let resumes = resumes.and_then(|id| open.watches.get(&id).copied());
                 open.watches.insert(*watch, self.watches.len());
                 let (id, keys, from) = (*watch, Span::new(key, end), *from);
-                self.watches.push(Watch { id, member, keys, from, resumes, opened: at, epoch, replies: Vec::new() });
+                self.watches.push(Watch {
+                    id,
+                    client: *client,
+                    member,
+                    keys,
+                    from,
+                    resumes,
+                    opened: at,
+                    epoch,
+                    replies: Vec::new(),
+                });
             }
             Event::WatchReply { watch, reply } => {
                 let index = open.watches.get(watch).ok_or_else(|| format!("watch {watch} was never opened"))?;

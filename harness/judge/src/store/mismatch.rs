@@ -103,7 +103,7 @@ impl<'a> Mismatch<'a> {
                 let removals = present.map(|compare| need(&compare.key, Change::Removal));
                 compares.iter().map(|compare| need(&compare.key, Change::Put)).chain(removals).collect()
             }
-            Problem::Invented(WatchEvent { key, value: None, revision }) => {
+            Problem::Invented(WatchEvent { key, value: None, revision, .. }) => {
                 vec![Need { key, change: Change::Removal, at: Some(*revision) }, need(key, Change::Put)]
             }
             Problem::Misshapen | Problem::LeaseOver { .. } | Problem::Invented(_) | Problem::Skipped { .. } => {

@@ -47,6 +47,7 @@ pub fn events(events: &[(&str, &str, i64)]) -> WatchReply {
         key: full(key),
         value: (!value.is_empty()).then(|| value.into()),
         revision,
+        ..WatchEvent::default()
     };
     WatchReply::Events(events.iter().map(event).collect())
 }

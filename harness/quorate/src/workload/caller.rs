@@ -14,13 +14,15 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 /// After a call fails, so that a fast client does not spin on a refused connection.
-const AFTER_ERROR: Duration = Duration::from_millis(50);
+pub(super) const AFTER_ERROR: Duration = Duration::from_millis(50);
 
 pub(super) struct Shared {
     pub monitor: Monitor,
     pub recorder: Recorder,
     pub gate: Arc<Gate>,
     pub answered: AtomicU64,
+    /// The longest TTL that etcd has granted, in seconds.
+    pub longest_ttl: AtomicU64,
     serial: AtomicU64,
     stopped: watch::Sender<bool>,
 }
@@ -32,6 +34,7 @@ impl Shared {
             recorder,
             gate,
             answered: AtomicU64::new(0),
+            longest_ttl: AtomicU64::new(0),
             serial: AtomicU64::new(1),
             stopped: watch::Sender::new(false),
         }

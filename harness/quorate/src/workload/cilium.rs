@@ -1,21 +1,20 @@
 //! Clients that keep their state as a Cilium agent does: keys and locks on a lease that they keep alive.
 
 use super::caller::{Caller, get, list};
-use quorate_judge::history::{Compare, Op, Request, Text};
+use quorate_judge::history::{CILIUM_PREFIX as PREFIX, Compare, Op, Request, Text};
 use rand::Rng;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-pub(super) const PREFIX: &str = "/quorate/cilium/";
-/// Above the least that etcd grants with its default election timeout, and short enough to see expire.
+/// Short enough to see expire. With an election timeout above 2 s, etcd grants its own minimum instead.
 const TTL_SECONDS: i64 = 3;
 const RENEW_EVERY: Duration = Duration::from_millis(700);
 
 pub(super) async fn run(mut caller: Caller) {
     while caller.next_turn().await {
         let lease = caller.shared.serial().cast_signed();
-        if caller.call(Request::Grant { lease, ttl: TTL_SECONDS }).await.is_none() {
-            continue;
-        }
+        let Some(granted) = caller.call(Request::Grant { lease, ttl: TTL_SECONDS }).await else { continue };
+        caller.shared.longest_ttl.fetch_max(granted.ttl.map_or(0, u64::from), Ordering::Relaxed);
         let life = Duration::from_millis(caller.random.random_range(1000..8000));
         live(&mut caller, lease, life).await;
         // An agent either shuts down in good order, or dies and leaves its lease to expire.

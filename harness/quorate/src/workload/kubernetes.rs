@@ -1,12 +1,11 @@
 //! Clients that write as kube-apiserver does: every change is guarded by the revision that it was based on.
 
 use super::caller::{Caller, get, keys_read, list};
-use quorate_judge::history::{Compare, Op, Request, Text};
+use quorate_judge::history::{Compare, KUBERNETES_PREFIX as PREFIX, Op, Request, Text};
 use rand::Rng;
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-pub(super) const PREFIX: &str = "/quorate/registry/";
 const OBJECTS: u32 = 8;
 const COMPACT_EVERY: Duration = Duration::from_secs(5);
 

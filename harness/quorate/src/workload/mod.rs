@@ -1,6 +1,7 @@
 //! The clients that run in the background of a scenario. Every call is recorded, and no write is ever retried.
 
 mod caller;
+mod catch_up;
 mod cilium;
 mod gate;
 mod kubernetes;
@@ -8,20 +9,22 @@ mod kv;
 mod pulse;
 mod read_back;
 mod watch;
+mod watch_stream;
 mod wire;
 
 pub(crate) use gate::Gate;
 
 use crate::runner::Stage;
-use caller::{Caller, Shared};
-use quorate_judge::history::Event;
+use caller::{CALL_LIMIT, Caller, Shared};
+use quorate_judge::history::{CILIUM_PREFIX, Event, KUBERNETES_PREFIX};
 use quorate_lab::{Recorder, wait};
 use quorate_spec::Reads;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 use tokio::task::JoinSet;
-use watch::Asks;
+use watch::Watcher;
+use watch_stream::Asks;
 
 /// Calls before the first step and after the last, so that every fault has a "before" and an "after" to compare with.
 const MARGIN: Duration = Duration::from_millis(300);
@@ -31,11 +34,15 @@ const WARM_UP_CALLS: u64 = 30;
 pub(crate) struct Workload {
     shared: Arc<Shared>,
     clients: JoinSet<()>,
+    watchers: JoinSet<Watcher>,
     /// For the read-back.
     last_caller: Caller,
 }
 
-pub(crate) struct Stopped(Caller);
+pub(crate) struct Stopped {
+    caller: Caller,
+    watchers: Vec<Watcher>,
+}
 
 impl Workload {
     pub fn start(spec: &quorate_spec::Workload, seed: u64, stage: &Stage, recorder: &Recorder) -> Self {
@@ -46,6 +53,7 @@ impl Workload {
         let mut caller =
             |slot: u32| Caller::new(ids.next().unwrap_or(0), slot, seed, pace, stage.etcd.separate(), shared.clone());
         let mut clients = JoinSet::new();
+        let mut watchers = JoinSet::new();
         recorder.record(Event::WorkloadStarted);
         clients.spawn(pulse::run(caller(0)));
         for slot in 0..spec.kv {
@@ -53,17 +61,17 @@ impl Workload {
         }
         for slot in spec.kv..spec.kv + spec.kubernetes {
             clients.spawn(kubernetes::run(caller(slot), spec.compact && slot == spec.kv));
-            clients.spawn(watch::run(caller(slot), kubernetes::PREFIX, watch_for, asks));
+            watchers.spawn(Watcher::new(caller(slot), KUBERNETES_PREFIX).inform(watch_for, asks));
         }
         for slot in 0..spec.cilium {
             clients.spawn(cilium::run(caller(slot)));
-            clients.spawn(watch::run(caller(slot), cilium::PREFIX, watch_for, asks));
+            watchers.spawn(Watcher::new(caller(slot), CILIUM_PREFIX).inform(watch_for, asks));
         }
         for slot in 0..spec.replay {
             let asks = if spec.progress && slot % 2 == 1 { Asks::AtOnce } else { asks };
-            clients.spawn(watch::replay(caller(slot), kubernetes::PREFIX, asks));
+            watchers.spawn(Watcher::new(caller(slot), KUBERNETES_PREFIX).replay(asks));
         }
-        Self { last_caller: caller(0), shared, clients }
+        Self { last_caller: caller(0), shared, clients, watchers }
     }
 
     /// Lets some calls be answered first, however slow the host. If none is, the history shows that.
@@ -81,13 +89,18 @@ impl Workload {
         tokio::time::sleep(MARGIN).await;
         self.shared.stop();
         self.clients.join_all().await;
-        Stopped(self.last_caller)
+        Stopped { caller: self.last_caller, watchers: self.watchers.join_all().await }
     }
 }
 
 impl Stopped {
-    /// Reads every key back and compares the members, if the cluster serves within `limit`.
+    /// Lets the leases expire and the watches catch up. Then reads every key back and compares the members, if the cluster serves within `limit`.
     pub async fn read_back(self, limit: Duration) {
-        read_back::run(&self.0, limit).await;
+        // A cluster that did not serve within the limit is not given the whole limit again.
+        let limit = match catch_up::run(&self.caller, self.watchers, limit).await {
+            Ok(()) => limit,
+            Err(_) => limit.min(CALL_LIMIT),
+        };
+        read_back::run(&self.caller, limit).await;
     }
 }

@@ -1,172 +1,110 @@
-//! List, then watch, as an informer does: resume after a break, and list again after a compaction.
+//! Clients that watch a prefix, in one watch after another.
 
-use super::caller::{CALL_LIMIT, Caller, end_of, list};
-use super::wire::text;
-use etcd_client::{EventType, WatchOptions, WatchResponse, WatchStream};
-use quorate_judge::history::{Event, Request, WatchEvent, WatchReply};
+use super::caller::{Caller, end_of, list};
+use super::watch_stream::{Asks, CLOSED_BY_CLIENT, End, Position, Stream};
+use quorate_judge::history::{Event, Request};
+use quorate_lab::Member;
 use rand::Rng;
 use std::time::Duration;
 use tokio::sync::watch::Receiver;
 
-const PROGRESS_EVERY: Duration = Duration::from_secs(1);
-
-/// When a watch asks how far it has got.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Asks {
-    Never,
-    WhenQuiet,
-    /// And when it is quiet.
-    AtOnce,
+pub(super) struct Watcher {
+    pub caller: Caller,
+    pub prefix: &'static str,
+    /// Where its next watch starts, if it knows.
+    position: Option<Position>,
+    /// Changes when the workload is held for a snapshot or a restore.
+    holds: Receiver<u32>,
 }
 
-/// Where the next watch starts, and which one it resumes.
-struct Position {
-    from: i64,
-    resumes: Option<u64>,
-    asks: Asks,
-}
+impl Watcher {
+    pub fn new(caller: Caller, prefix: &'static str) -> Self {
+        let holds = caller.shared.gate.holds();
+        Self { caller, prefix, position: None, holds }
+    }
 
-/// How a watch ended.
-enum End {
-    /// Another can go on from here.
-    Closed(Position),
-    /// Nothing is left from before this revision.
-    Compacted(i64),
-}
-
-pub(super) async fn run(mut caller: Caller, prefix: &'static str, watch_for: Option<Duration>, asks: Asks) {
-    let (mut position, mut holds) = (None, caller.shared.gate.holds());
-    while caller.next_turn().await {
-        position = match position {
-            None => {
-                holds.mark_unchanged();
-                caller.call(Request::Op(list(prefix))).await.map(|reply| Position {
-                    from: reply.revision + 1,
-                    resumes: None,
-                    asks,
-                })
+    /// Lists and then watches, as an informer does: it resumes after a break, and lists again after a compaction.
+    pub async fn inform(mut self, watch_for: Option<Duration>, asks: Asks) -> Self {
+        while self.caller.next_turn().await {
+            if self.position().is_some() {
+                let random = &mut self.caller.random;
+                let life = watch_for.unwrap_or_else(|| Duration::from_millis(random.random_range(1500..6000)));
+                self.watch(life, asks).await;
+            } else {
+                self.holds.mark_unchanged();
+                let listed = self.caller.call(Request::Op(list(self.prefix))).await;
+                self.position = listed.map(|reply| Position::at(reply.revision + 1));
             }
-            Some(position) => {
-                let life = watch_for.unwrap_or_else(|| Duration::from_millis(caller.random.random_range(1500..6000)));
-                match watch(&mut caller, prefix, position, life, holds.clone()).await {
-                    Some(End::Closed(position)) => Some(position),
-                    _ => None,
+        }
+        self
+    }
+
+    /// Starts each watch as far back as etcd lets it, as does a client which has been away.
+    pub async fn replay(mut self, asks: Asks) -> Self {
+        let mut from = 1;
+        while self.caller.next_turn().await {
+            self.holds.mark_unchanged();
+            self.position = Some(Position::at(from));
+            let life = Duration::from_millis(self.caller.random.random_range(300..1500));
+            from = match self.watch(life, asks).await {
+                Some(End::Compacted(oldest)) => oldest,
+                _ => 1,
+            };
+        }
+        self
+    }
+
+    /// A position from before a hold is forgotten, as it means nothing after a restore.
+    pub fn position(&self) -> Option<Position> {
+        self.position.filter(|_| !self.holds.has_changed().unwrap_or(true))
+    }
+
+    /// A watch that has yet to be opened, and the record of its opening.
+    pub fn prepare(&self, member: &Member, Position { from, resumes }: Position, asks: Asks) -> (Stream, Event) {
+        let shared = &self.caller.shared;
+        let id = shared.serial();
+        let opened = Event::WatchOpened {
+            watch: id,
+            client: self.caller.id,
+            member: member.name.as_str().into(),
+            key: self.prefix.into(),
+            end: Some(end_of(self.prefix)),
+            from,
+            resumes,
+        };
+        (Stream { id, next_revision: from, prefix: self.prefix, asks, recorder: shared.recorder.clone() }, opened)
+    }
+
+    /// One watch, which is also closed on purpose after `life` so that resuming is tested without a fault.
+    async fn watch(&mut self, life: Duration, asks: Asks) -> Option<End> {
+        let shared = self.caller.shared.clone();
+        let member = self.caller.member()?;
+        let _passing = shared.gate.pass().await;
+        let (mut stream, opened) = self.prepare(&member, self.position()?, asks);
+        if !shared.begin(opened) {
+            return None;
+        }
+        let mut holds = self.holds.clone();
+        let end = match stream.open(&self.caller.etcd, &member).await {
+            Err(end) => end,
+            Ok(mut replies) => {
+                let follow = async {
+                    loop {
+                        if let Err(end) = stream.receive(&mut replies).await {
+                            return end;
+                        }
+                    }
+                };
+                tokio::select! {
+                    end = follow => end,
+                    () = tokio::time::sleep(life) => End::Closed(CLOSED_BY_CLIENT.to_owned()),
+                    _ = holds.changed() => End::Closed(CLOSED_BY_CLIENT.to_owned()),
+                    () = shared.until_stopped() => End::Closed(CLOSED_BY_CLIENT.to_owned()),
                 }
             }
         };
+        let resumed = stream.finish(&end);
+        self.position = matches!(end, End::Closed(_)).then_some(resumed);
+        Some(end)
     }
-}
-
-/// Each watch starts as far back as etcd lets it, as does that of a client which has been away.
-pub(super) async fn replay(mut caller: Caller, prefix: &'static str, asks: Asks) {
-    let (mut from, mut holds) = (1, caller.shared.gate.holds());
-    while caller.next_turn().await {
-        holds.mark_unchanged();
-        let life = Duration::from_millis(caller.random.random_range(300..1500));
-        from = match watch(&mut caller, prefix, Position { from, resumes: None, asks }, life, holds.clone()).await {
-            Some(End::Compacted(oldest)) => oldest,
-            _ => 1,
-        };
-    }
-}
-
-/// One watch, which is also closed on purpose after `life` so that resuming is tested without a fault.
-async fn watch(
-    caller: &mut Caller,
-    prefix: &str,
-    Position { mut from, resumes, asks }: Position,
-    life: Duration,
-    mut holds: Receiver<u32>,
-) -> Option<End> {
-    let (shared, member, watch) = (&caller.shared, caller.member()?, caller.shared.serial());
-    let _passing = shared.gate.pass().await;
-    // After a restore, a position from before it means nothing.
-    if holds.has_changed().unwrap_or(true) {
-        return None;
-    }
-    let (key, end) = (prefix.into(), Some(end_of(prefix)));
-    if !shared.begin(Event::WatchOpened {
-        watch,
-        client: caller.id,
-        member: member.name.as_str().into(),
-        key,
-        end,
-        from,
-        resumes,
-    }) {
-        return None;
-    }
-    let options = WatchOptions::new().with_range(&*end_of(prefix)).with_start_revision(from);
-    let opened = caller
-        .etcd
-        .call(&member, CALL_LIMIT, |mut client| async move { client.watch(prefix, Some(options)).await })
-        .await;
-    let follow = async {
-        let mut stream = opened.map_err(|error| error.to_string())?;
-        if asks == Asks::AtOnce {
-            stream.request_progress().await.map_err(|error| quorate_lab::describe(&error))?;
-        }
-        loop {
-            let reply = convert(
-                &next(&mut stream, asks)
-                    .await
-                    .map_err(|error| quorate_lab::describe(&error))?
-                    .ok_or("the stream ended")?,
-            )?;
-            let compacted = if let WatchReply::Compacted { revision } = reply { Some(revision) } else { None };
-            match &reply {
-                WatchReply::Events(events) => from = events.last().map_or(from, |event| event.revision + 1),
-                WatchReply::Progress { revision } => from = from.max(revision + 1),
-                _ => {}
-            }
-            shared.recorder.record(Event::WatchReply { watch, reply });
-            if let Some(oldest) = compacted {
-                return Ok::<i64, String>(oldest);
-            }
-        }
-    };
-    let error = tokio::select! {
-        ended = follow => match ended {
-            Ok(oldest) => return Some(End::Compacted(oldest)),
-            Err(error) => error,
-        },
-        () = tokio::time::sleep(life) => "closed by the client".to_owned(),
-        _ = holds.changed() => "closed by the client".to_owned(),
-        () = shared.until_stopped() => "closed by the client".to_owned(),
-    };
-    shared.recorder.record(Event::WatchReply { watch, reply: WatchReply::Closed { error } });
-    Some(End::Closed(Position { from, resumes: Some(watch), asks }))
-}
-
-async fn next(stream: &mut WatchStream, asks: Asks) -> Result<Option<WatchResponse>, etcd_client::Error> {
-    if asks == Asks::Never {
-        return stream.message().await;
-    }
-    let mut patience = PROGRESS_EVERY / 5;
-    loop {
-        match tokio::time::timeout(patience, stream.message()).await {
-            Ok(message) => return message,
-            Err(_) => stream.request_progress().await?,
-        }
-        patience = PROGRESS_EVERY;
-    }
-}
-
-fn convert(response: &WatchResponse) -> Result<WatchReply, String> {
-    let revision = response.header().map_or(0, |header| header.revision());
-    let events = response.events().iter().filter_map(|event| {
-        let kv = event.kv()?;
-        Some(WatchEvent {
-            key: text(kv.key()),
-            value: (event.event_type() == EventType::Put).then(|| text(kv.value())),
-            revision: kv.mod_revision(),
-        })
-    });
-    Ok(match response {
-        _ if response.compact_revision() > 0 => WatchReply::Compacted { revision: response.compact_revision() },
-        _ if response.canceled() => return Err(format!("cancelled: {}", response.cancel_reason())),
-        _ if response.created() => WatchReply::Created { revision },
-        _ if response.events().is_empty() => WatchReply::Progress { revision },
-        _ => WatchReply::Events(events.collect()),
-    })
 }

@@ -95,7 +95,7 @@ impl Store {
     fn changed(&mut self, key: Text, value: Option<&Text>, revision: i64) {
         self.revision = revision;
         if let Some(events) = &mut self.events {
-            events.push(WatchEvent { key, value: value.cloned(), revision });
+            events.push(WatchEvent { key, value: value.cloned(), revision, ..WatchEvent::default() });
         }
     }
 

@@ -38,8 +38,12 @@ impl Delivered {
     }
 
     fn progress(&mut self, revision: i64) {
-        if revision > self.reached.0 {
+        let (latest, by) = self.reached;
+        if revision > latest {
             self.reached = (revision, "a progress notification");
+        } else if revision < latest {
+            let said = format!("a progress notification of revision {revision} after {by} of revision {latest}");
+            self.disorder.get_or_insert(said);
         }
     }
 
@@ -133,6 +137,10 @@ mod tests {
     fn a_stream_may_not_repeat_reorder_or_undercut_its_progress() {
         assert_eq!(disorder(&[&[2, 2, 3], &[], &[6]]), None);
         assert_eq!(disorder(&[&[2, 3], &[3]]).unwrap(), "an event of revision 3 after an event of revision 3");
+        assert_eq!(
+            disorder(&[&[6], &[]]).unwrap(),
+            "a progress notification of revision 5 after an event of revision 6"
+        );
         assert_eq!(disorder(&[&[3, 2]]).unwrap(), "an event of revision 2 after an event of revision 3");
         assert_eq!(
             disorder(&[&[], &[4]]).unwrap(),

@@ -2,6 +2,12 @@
 //! sends honest progress and compaction replies. Gaps, invented events and revisions from the future show when its
 //! coverage is replayed.
 
+mod changes;
+mod claims;
+mod evidence;
+
+pub(super) use changes::Changes;
+
 use super::linearizability::conclude;
 use super::{Conclusion, silence};
 use crate::history::{Micros, WatchEvent, WatchReply};
@@ -17,6 +23,9 @@ struct Position {
     event: i64,
     progress: i64,
     compacted: bool,
+    /// Whether etcd has sent it anything.
+    begun: bool,
+    ended: bool,
 }
 
 /// The coverage of every watch that is in order, and the first violation among the others.
@@ -44,26 +53,39 @@ pub(super) fn check(
     replayed: Option<Finding>,
 ) -> Option<Conclusion> {
     if run.watches.is_empty() {
-        return None;
+        return evidence::missing_watch(run);
     }
     if let Some(violation) = disorder {
         return Some(Conclusion::Broken(violation));
     }
-    let replies = run.watches.iter().flat_map(|watch| &watch.replies);
-    let events: usize =
-        replies.map(|(_, reply)| if let WatchReply::Events(events) = reply { events.len() } else { 0 }).sum();
-    let unexplained = matches!(replayed, Some(Finding::Violated(_) | Finding::Undecided(_)));
-    if !unexplained {
-        if events == 0 && silence::events_were_due(run) {
-            let summary = "watched keys were written, but no watch delivered an event".to_owned();
-            return Some(Conclusion::Unsure(summary, Vec::new()));
-        } else if let Some(words) = silence::find(run, coverages) {
-            let summary = "watched keys were written after their watches fell silent".to_owned();
-            return Some(Conclusion::Unsure(summary, vec![words]));
-        }
+    let events: usize = coverages.iter().map(|coverage| coverage.events(run).count()).sum();
+    let success = format!("{} came in order and without gaps", count(events, "event"));
+    if !matches!(replayed, Some(Finding::Explained)) {
+        return Some(conclude(replayed, success));
     }
-    (events > 0 || unexplained)
-        .then(|| conclude(replayed, format!("{} came in order and without gaps", count(events, "event"))))
+    let false_claim = claims::created_ahead(run).or_else(|| claims::wrong_past(run, coverages));
+    false_claim
+        .map(Conclusion::Broken)
+        .or_else(|| silence::check(run, coverages))
+        .or_else(|| evidence::not_caught_up(run, coverages))
+        .or_else(|| evidence::silent_range(run, coverages))
+        .or_else(|| evidence::missing_watch(run))
+        .or_else(|| if events == 0 { evidence::missing_events(run) } else { Some(Conclusion::Holds(success)) })
+}
+
+/// `watch 7 (of [/quorate/a, /quorate/b) through etcd-0)`.
+pub(super) fn named(watch: &Watch) -> String {
+    format!("watch {} (of {} through {})", watch.id, watch.keys, watch.member)
+}
+
+/// When the watch was closed or cancelled. One that never was lasts until a restore, or to the end of the history.
+pub(super) fn ended(run: &Run, watch: &Watch) -> Micros {
+    let closed = watch.replies.iter().find(|(_, reply)| is_last(reply)).map(|(at, _)| *at);
+    closed.unwrap_or_else(|| run.epochs.get(watch.epoch + 1).map_or(run.end, |next| next.began))
+}
+
+fn is_last(reply: &WatchReply) -> bool {
+    matches!(reply, WatchReply::Closed { .. } | WatchReply::Compacted { .. })
 }
 
 impl Position {
@@ -88,6 +110,16 @@ impl Position {
 
     fn advance(&mut self, watch: &Watch, at: Micros, reply: &WatchReply) -> Result<(), Violation> {
         let result = match reply {
+            WatchReply::Closed { .. } => Ok(()),
+            _ if self.ended => Err(("a watch went on after it had ended", "sent another message".to_owned())),
+            WatchReply::Created { .. } if self.begun => Err((
+                "a watch was created after it had begun",
+                "reported its creation after another message".to_owned(),
+            )),
+            // An empty store is at revision 1.
+            WatchReply::Created { revision } | WatchReply::Progress { revision } if *revision < 1 => {
+                Err(("a watch reported a revision that no store has", format!("reported revision {revision}")))
+            }
             WatchReply::Created { revision } => {
                 self.first.get_or_insert(revision.saturating_add(1));
                 Ok(())
@@ -101,8 +133,12 @@ impl Position {
                 "a progress notification went back in time",
                 format!("reported progress up to revision {revision}, after an event at revision {}", self.event),
             )),
+            WatchReply::Progress { revision } if *revision < self.progress => Err((
+                "a progress notification went back in time",
+                format!("reported progress up to revision {revision}, after progress up to {}", self.progress),
+            )),
             WatchReply::Progress { revision } => {
-                self.progress = self.progress.max(*revision);
+                self.progress = *revision;
                 Ok(())
             }
             // A compaction keeps its own revision.
@@ -116,15 +152,11 @@ impl Position {
                 self.compacted = true;
                 Ok(())
             }
-            WatchReply::Closed { .. } => Ok(()),
         };
+        self.begun = true;
+        self.ended |= is_last(reply);
         result.map_err(|(summary, did)| {
-            let Watch { id, keys, member, .. } = watch;
-            Violation::new(
-                at,
-                summary,
-                vec![format!("At {:.3} s, watch {id} (of {keys} through {member}) {did}.", seconds(at))],
-            )
+            Violation::new(at, summary, vec![format!("At {:.3} s, {} {did}.", seconds(at), named(watch))])
         })
     }
 

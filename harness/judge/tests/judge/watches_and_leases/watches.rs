@@ -13,7 +13,7 @@ fn watched(from: i64, replies: Vec<WatchReply>) -> String {
 }
 
 /// Of the one check that failed, or `pass`.
-fn summary(script: &Script, name: &str) -> String {
+pub fn summary(script: &Script, name: &str) -> String {
     let judgement = script.judge();
     if check(&judgement, name).verdict == Verdict::Pass {
         return "pass".to_owned();
@@ -35,6 +35,8 @@ fn each_broken_promise_of_a_watch_is_named() {
     assert_eq!(watched(2, vec![events(&[a, a])]), "a watch delivered an event twice");
     assert_eq!(watched(2, vec![progress(4), events(&ABC)]), "a progress notification overtook an event");
     assert_eq!(watched(2, vec![events(&ABC), progress(3)]), "a progress notification went back in time");
+    assert_eq!(watched(2, vec![events(&ABC), progress(9), progress(5)]), "a progress notification went back in time");
+    assert_eq!(watched(2, vec![events(&ABC), progress(9), progress(9)]), "pass");
     assert_eq!(watched(3, vec![events(&ABC)]), "a watch began too early");
     assert_eq!(
         watched(2, vec![events(&ABC), events(&[("a", "", 5)])]),
@@ -104,7 +106,7 @@ fn silent_for(writes: i64, closed: u64) -> Script {
 fn watches_that_fall_silent_do_not_pass_once_they_had_their_chance() {
     let verdict = |script: &Script| check(&script.judge(), "watches").verdict;
     assert_eq!(verdict(&silent_for(50, 3000)), Verdict::Inconclusive);
-    assert_eq!(verdict(&silent_for(49, 3000)), Verdict::Pass);
+    assert_eq!(verdict(&silent_for(1, 3000)), Verdict::Inconclusive);
     assert_eq!(verdict(&silent_for(50, 500)), Verdict::Pass);
     let reopened = |from, resumes| {
         verdict(silent_for(50, 500).watch(2, from, resumes).delivered(2, WatchReply::Created { revision: 54 }))
@@ -170,156 +172,58 @@ fn an_event_binds_neither_a_serializable_read_nor_a_restored_store() {
     assert_eq!(summary(&restored, "watches"), "pass");
 }
 
-fn refusal(error: &str) -> Outcome {
+pub fn refusal(error: &str) -> Outcome {
     Outcome::Unknown { error: error.to_owned() }
 }
 
-const KEY: [(&str, &str, i64); 1] = [("k", "k1", 2)];
-
-/// A key on a lease of 5 s.
-fn leased() -> Script {
-    let mut script = Script::workload();
-    script.lease(Request::Grant { lease: 7, ttl: 5 }, Some(5)).op(put("k", "k1", 7), 2, OpResult::Put);
-    script
+#[test]
+fn a_watch_is_created_first_and_says_nothing_after_its_end() {
+    let created = |revision| WatchReply::Created { revision };
+    let closed = WatchReply::Closed { error: "cancelled".to_owned() };
+    for end in [closed, WatchReply::Compacted { revision: 4 }] {
+        let replies = vec![events(&ABC[..1]), end, events(&ABC[1..])];
+        assert_eq!(watched(2, replies), "a watch went on after it had ended");
+    }
+    assert_eq!(watched(2, vec![created(4), created(4)]), "a watch was created after it had begun");
+    assert_eq!(watched(2, vec![events(&ABC), created(4)]), "a watch was created after it had begun");
+    assert_eq!(watched(2, vec![created(0)]), "a watch reported a revision that no store has");
 }
 
 #[test]
-fn a_lease_may_lose_its_keys_only_after_its_last_promise() {
-    let renewed = |gone_at| {
-        summary(leased().at(4000).lease(Request::KeepAlive { lease: 7 }, Some(5)).at(gone_at).list(3, &[]), "leases")
+fn a_watch_is_not_created_ahead_of_a_later_call() {
+    let created = |revision| {
+        let mut script = three_keys();
+        script.watch(1, 2, None).delivered(1, WatchReply::Created { revision }).delivered(1, events(&ABC));
+        summary(script.put("d", "d1", 5), "watches")
     };
-    assert_eq!(renewed(9100), "pass");
-    assert_eq!(renewed(6000), "a lease lost its keys before its time");
+    assert_eq!([created(3), created(4), created(5)], ["pass", "pass", "a watch was created ahead of the store"]);
 }
 
 #[test]
-fn of_two_leases_that_one_read_finds_gone_the_one_that_ended_early_is_named() {
-    for (early, other) in [("a", "z"), ("z", "a")] {
+fn an_event_tells_the_truth_about_what_its_key_held_before() {
+    // Each says whether the key was new, and what it held. The second event comes in a resumed watch.
+    let said = |first: (bool, Option<&str>), second: (bool, Option<&str>)| {
+        let event = |value: &str, revision, (created, previous): (bool, Option<&str>)| {
+            let event = WatchEvent {
+                key: "/quorate/a".into(),
+                value: Some(value.into()),
+                revision,
+                created: Some(created),
+                previous: previous.map(Text::from),
+            };
+            WatchReply::Events(vec![event].into())
+        };
         let mut script = Script::workload();
-        script.lease(Request::Grant { lease: 7, ttl: 1 }, Some(1)).op(put(other, "v1", 7), 2, OpResult::Put);
-        script.lease(Request::Grant { lease: 8, ttl: 9 }, Some(9)).op(put(early, "v2", 8), 3, OpResult::Put);
-        let judgement = script.at(3000).list(5, &[]).judge();
-        let words = &check(&judgement, "leases").counterexample;
-        assert!(
-            words[0].contains("grant lease 8") && words[2].ends_with(&format!("return /quorate/{early}.")),
-            "{words:?}"
-        );
-    }
-}
-
-#[test]
-fn a_watch_can_show_that_a_lease_ended_early() {
-    let mut script = leased();
-    script.watch(1, 3, None).at(2000).delivered(1, events(&[("k", "", 3)]));
-    assert_eq!(summary(&script, "leases"), "a lease lost its keys before its time");
-}
-
-#[test]
-fn a_revocation_or_an_unknown_delete_excuses_an_early_loss() {
-    let unknown = Outcome::Unknown { error: "timed out".to_owned() };
-    assert_eq!(summary(leased().call(Request::Revoke { lease: 7 }, 1, unknown).list(3, &[]), "leases"), "pass");
-    assert_eq!(summary(leased().unknown(delete("k")).list(3, &[]), "leases"), "pass");
-}
-
-#[test]
-fn a_keep_alive_must_not_be_refused_early() {
-    let refused = |at| summary(leased().at(at).lease(Request::KeepAlive { lease: 7 }, Some(0)), "leases");
-    assert_eq!(refused(2000), "lease 7 ended before its time");
-    assert_eq!(refused(5100), "pass");
-}
-
-#[test]
-fn the_promise_of_a_deposed_leader_does_not_count() {
-    let mut script = leased();
-    script.status(0, 1, 2, 2).at(2000).status(1, 2, 3, 2).at(4000).lease(Request::KeepAlive { lease: 7 }, Some(5));
-    assert_eq!(summary(script.at(8100).list(3, &[]), "leases"), "pass");
-}
-
-#[test]
-fn a_promise_counts_unless_another_leader_was_seen_by_just_after_it() {
-    let deposed_at = |at| {
-        let mut script = leased();
-        script.status(0, 1, 2, 2).at(4000).lease(Request::KeepAlive { lease: 7 }, Some(5)).at(at).status(1, 2, 3, 2);
-        script.at(8000).list(3, &[]).judge()
+        script.put("a", "a1", 2).watch(1, 2, None).delivered(1, event("a1", 2, first));
+        script.put("a", "a2", 3).watch(2, 3, Some(1)).delivered(2, event("a2", 3, second));
+        summary(&script, "watches")
     };
-    assert!(failed(&deposed_at(4100)).is_empty());
-    assert!(check(&deposed_at(5000), "leases").counterexample[0].ends_with("was promised the lease until 9.001 s."));
-}
-
-#[test]
-fn a_lease_may_end_a_little_early_and_its_first_end_is_the_one_that_counts() {
-    let refused = |script: &mut Script, at| _ = script.at(at).lease(Request::KeepAlive { lease: 7 }, Some(0));
-    let mut script = leased();
-    refused(&mut script, 4900);
-    assert_eq!(summary(&script, "leases"), "pass");
-    let mut script = leased();
-    [2000, 6000].into_iter().for_each(|at| refused(&mut script, at));
-    assert_eq!(summary(&script, "leases"), "lease 7 ended before its time");
-
-    let revoke = Request::Revoke { lease: 7 };
-    let mut twice = leased();
-    twice
-        .at(1000)
-        .call(revoke.clone(), 2000, Outcome::Ok(leased().reply(1, Vec::new())))
-        .at(1100)
-        .lease(revoke.clone(), None);
-    assert_ne!(summary(twice.at(2000).lease(Request::KeepAlive { lease: 7 }, Some(5)), "leases"), "pass");
-    let mut unsure = leased();
-    unsure.at(1000).call(revoke, 1, refusal("timed out"));
-    assert_eq!(summary(unsure.at(2000).lease(Request::KeepAlive { lease: 7 }, Some(5)), "leases"), "pass");
-}
-
-#[test]
-fn a_revoked_lease_takes_its_keys() {
-    let mut script = leased();
-    assert_eq!(
-        summary(script.lease(Request::Revoke { lease: 7 }, None).list(2, &KEY), "leases"),
-        "lease 7 ended but left a key behind"
-    );
-}
-
-#[test]
-fn an_abandoned_lease_expires_unless_an_election_renewed_it() {
-    assert_eq!(summary(leased().at(6000).list(2, &KEY), "leases"), "pass");
-    assert_eq!(summary(leased().at(12_000).list(2, &KEY), "leases"), "lease 7 did not expire");
-    let mut elected = leased();
-    elected.status(0, 1, 2, 2).at(4900).status(0, 2, 3, 2);
-    assert_eq!(summary(elected.at(12_000).list(2, &KEY), "leases"), "pass");
-}
-
-#[test]
-fn a_promised_lease_must_be_found() {
-    let denied = |at, request: &Request| {
-        summary(leased().at(at).call(request.clone(), 1, refusal("etcdserver: requested lease not found")), "leases")
-    };
-    let txn = |other| Request::txn(Vec::new(), vec![put("l", "l1", 7)], vec![put("m", "m1", other)]);
-    for request in [Request::Op(put("l", "l1", 7)), txn(0), Request::Revoke { lease: 7 }] {
-        assert_eq!(denied(500, &request), "lease 7 ended before its time");
-        assert_eq!(denied(5100, &request), "pass");
-    }
-    assert_eq!(denied(500, &txn(8)), "pass");
-    assert_eq!(denied(0, &txn(0)), "pass", "the grant was still in flight");
-}
-
-#[test]
-fn a_revoked_lease_is_renewed_only_by_a_member_that_has_yet_to_hear() {
-    let renewed = |script: &mut Script, at, ttl| {
-        script.at(1000).lease(Request::Revoke { lease: 7 }, None);
-        summary(script.at(at).lease(Request::KeepAlive { lease: 7 }, Some(ttl)), "leases")
-    };
-    assert_eq!(renewed(&mut leased(), 1500, 5), "lease 7 was renewed after its revocation");
-    assert_eq!(renewed(&mut leased(), 1500, 0), "pass");
-    assert_eq!(renewed(&mut leased(), 1100, 5), "pass");
-    assert_eq!(renewed(leased().status(0, 1, 2, 2).at(500).status(1, 2, 3, 2), 1500, 5), "pass");
-}
-
-#[test]
-fn a_time_out_puts_expiry_off_and_a_refusal_does_not() {
-    let after = |outcome| {
-        summary(leased().at(4000).call(Request::Compact { revision: 2 }, 1, outcome).at(12_000).list(2, &KEY), "leases")
-    };
-    assert_eq!(after(refusal("no answer within 2s")), "pass");
-    assert_eq!(after(refusal("etcdserver: leader changed")), "pass");
-    assert_eq!(after(refusal("etcdserver: mvcc: required revision has been compacted")), "lease 7 did not expire");
-    assert_eq!(after(Outcome::NotSent { error: "no connection".to_owned() }), "lease 7 did not expire");
+    let new = (true, None);
+    let changed = (false, Some("a1"));
+    assert_eq!(said(new, changed), "pass");
+    assert_eq!(said(new, (false, None)), "pass", "a compaction may hide the previous value");
+    assert_eq!(said(new, new), "a watch mixed up a new key and a changed one");
+    assert_eq!(said((false, None), changed), "a watch mixed up a new key and a changed one");
+    assert_eq!(said(new, (false, Some("a2"))), "a watch gave a wrong previous value");
+    assert_eq!(said((true, Some("a0")), changed), "a watch gave a wrong previous value");
 }

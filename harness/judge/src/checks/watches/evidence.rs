@@ -1,0 +1,97 @@
+//! A watch is judged only as far as it got. These functions find watches that did not get far enough to pass.
+
+use super::changes::writes;
+use super::{ended, named};
+use crate::checks::Conclusion;
+use crate::checks::silence::fell_silent;
+use crate::history::{CILIUM_PREFIX, KUBERNETES_PREFIX, Micros, WatchReply};
+use crate::run::{Call, Run, SECOND, Span, Watch};
+use crate::store::Coverage;
+use std::collections::BTreeMap;
+
+/// So many acknowledged writes to watched keys, with no word of them on a watch, mean that watches went untested.
+const UNWATCHED_WRITES: usize = 50;
+/// An open watch has had its chance to deliver a write after this long.
+const PATIENCE: Micros = 2 * SECOND;
+
+/// The workload watches these prefixes whenever it writes to them, so a history without such a watch has lost it.
+pub(super) fn missing_watch(run: &Run) -> Option<Conclusion> {
+    if run.stayed_down() {
+        return None;
+    }
+    [KUBERNETES_PREFIX, CILIUM_PREFIX].into_iter().find_map(|prefix| {
+        if run.watches.iter().any(|watch| watch.keys.contains(prefix)) {
+            return None;
+        }
+        let end = format!("{}0", prefix.trim_end_matches('/'));
+        writes(run, Span { key: prefix, end: Some(&end) }).next()?;
+        Some(Conclusion::Unsure(format!("keys under {prefix} were written, but never watched"), Vec::new()))
+    })
+}
+
+/// For a run in which no watch delivered an event.
+pub(super) fn missing_events(run: &Run) -> Option<Conclusion> {
+    let was_owed_one = |watch: &Watch| {
+        let is_owed =
+            |call: &Call| if watch.from > 0 { call.revision >= watch.from } else { call.invoked > watch.opened };
+        !watch.replies.iter().any(|(_, reply)| matches!(reply, WatchReply::Compacted { .. }))
+            && writes(run, watch.keys)
+                .any(|call| call.epoch() == watch.epoch && call.invoked <= ended(run, watch) && is_owed(call))
+    };
+    let summary = "watched keys were written, but no watch delivered an event";
+    run.watches.iter().any(was_owed_one).then(|| Conclusion::Unsure(summary.to_owned(), Vec::new()))
+}
+
+/// Once it has stopped, the workload makes a last write in each watched range. Every client's watch must get that far.
+pub(super) fn not_caught_up(run: &Run, coverages: &[Coverage]) -> Option<Conclusion> {
+    let mut clients: BTreeMap<_, Vec<&Coverage>> = BTreeMap::new();
+    let mut latest = BTreeMap::new();
+    let client_of = |watch: &'_ Watch<'_>| (watch.keys.to_string(), watch.client);
+    for watch in &run.watches {
+        latest.insert(client_of(watch), watch);
+    }
+    for coverage in coverages {
+        clients.entry(client_of(&run.watches[coverage.watch])).or_default().push(coverage);
+    }
+    let behind = latest.iter().filter_map(|(client, watch)| {
+        let last_write = writes(run, watch.keys).next_back().filter(|call| call.read_back)?;
+        let caught_up = clients.get(client).into_iter().flatten().any(|coverage| {
+            run.watches[coverage.watch].epoch == last_write.epoch()
+                && (coverage.first..=coverage.last).contains(&last_write.revision)
+        });
+        (!caught_up)
+            .then(|| format!("The last of client {}, {}, did not reach {last_write}.", watch.client, named(watch)))
+    });
+    let behind: Vec<String> = behind.collect();
+    let summary = "a watch did not catch up with the store at the end";
+    (!behind.is_empty()).then(|| Conclusion::Unsure(summary.to_owned(), behind))
+}
+
+/// Finds a range whose watches all stopped short of many writes that they had the chance to deliver.
+pub(super) fn silent_range(run: &Run, coverages: &[Coverage]) -> Option<Conclusion> {
+    let mut ranges: BTreeMap<_, Vec<&Coverage>> = BTreeMap::new();
+    for coverage in coverages {
+        let watch = &run.watches[coverage.watch];
+        ranges.entry((watch.epoch, watch.keys.key, watch.keys.end)).or_default().push(coverage);
+    }
+    ranges.into_iter().find_map(|((epoch, key, end), coverages)| {
+        let keys = Span { key, end };
+        let last = coverages.iter().map(|coverage| coverage.last).max()?;
+        let chance = |coverage: &&Coverage| Some((coverage.first, due_before(run, &run.watches[coverage.watch])?));
+        let chances: Vec<_> = coverages.iter().filter_map(chance).collect();
+        let mut missed = writes(run, keys).filter(|call| {
+            let due = |&(first, before): &(i64, Micros)| first <= call.revision && call.returned < before;
+            call.revision > last && call.epoch() == epoch && chances.iter().any(due)
+        });
+        let first = missed.next()?;
+        let others = UNWATCHED_WRITES - 1;
+        missed.nth(others - 1)?;
+        Some(fell_silent(vec![format!("No watch of {keys} delivered {first}, or {others} or more writes after it.")]))
+    })
+}
+
+/// The watch had its chance to deliver the writes that were acknowledged before this moment.
+fn due_before(run: &Run, watch: &Watch) -> Option<Micros> {
+    let created = watch.replies.iter().find(|(_, reply)| matches!(reply, WatchReply::Created { .. }));
+    created.map(|(at, _)| *at).max(ended(run, watch).checked_sub(PATIENCE).filter(|at| *at >= watch.opened))
+}

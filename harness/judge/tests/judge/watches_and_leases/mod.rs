@@ -1,0 +1,4 @@
+mod lease_timing;
+mod leases;
+mod watch_silence;
+mod watches;

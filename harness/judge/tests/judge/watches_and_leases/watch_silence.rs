@@ -1,0 +1,175 @@
+//! Watches that do not deliver what they owe.
+
+use crate::script::*;
+use quorate_judge::Verdict::{self, Fail, Inconclusive, Pass};
+use quorate_judge::history::*;
+
+const LIVE: u64 = 1;
+const SILENT: u64 = 2;
+
+/// A writer and a live watch on etcd-0, beside another client's watch on etcd-1 that delivers only when told to.
+struct Scene {
+    script: Script,
+    revision: i64,
+    /// The other client's current watch, and the first revision that it has not delivered.
+    watch: u64,
+    owed: i64,
+}
+
+impl Scene {
+    fn new() -> Scene {
+        let mut scene = Scene { script: Script::workload(), revision: 1, watch: SILENT, owed: 2 };
+        scene.script.watch(LIVE, 2, None);
+        scene.open(None);
+        scene
+    }
+
+    fn open(&mut self, resumes: Option<u64>) {
+        self.script.event(Event::WatchOpened {
+            watch: self.watch,
+            client: 2,
+            member: "etcd-1".into(),
+            key: WORKLOAD_PREFIX.into(),
+            end: Some("/quorate0".into()),
+            from: self.owed,
+            resumes,
+        });
+        self.script.delivered(self.watch, WatchReply::Created { revision: 1 });
+    }
+
+    fn write(&mut self) -> &mut Scene {
+        self.revision += 1;
+        let value = self.revision.to_string();
+        self.script.put("a", &value, self.revision).delivered(LIVE, events(&[("a", &value, self.revision)]));
+        self
+    }
+
+    /// Writes twice a second. After each write, `poll` gets the store's revision.
+    fn write_for(&mut self, seconds: u64, poll: fn(&mut Script, i64)) -> &mut Scene {
+        for _ in 0..2 * seconds {
+            self.script.now += 500;
+            self.write();
+            poll(&mut self.script, self.revision);
+        }
+        self
+    }
+
+    fn deliver(&mut self) -> &mut Scene {
+        for revision in self.owed..=self.revision {
+            self.script.delivered(self.watch, events(&[("a", &revision.to_string(), revision)]));
+        }
+        self.owed = self.revision + 1;
+        self
+    }
+
+    fn close(&mut self) -> &mut Scene {
+        self.script.delivered(self.watch, WatchReply::Closed { error: "closed by the client".to_owned() });
+        self
+    }
+
+    fn resume(&mut self) -> &mut Scene {
+        self.close().watch += 1;
+        self.open(Some(self.watch - 1));
+        self
+    }
+
+    fn then(&mut self, act: impl FnOnce(&mut Script) -> &mut Script) -> &mut Scene {
+        act(&mut self.script);
+        self
+    }
+
+    fn verdict(&self) -> Verdict {
+        check(&self.script.judge(), "watches").verdict
+    }
+}
+
+fn serving(script: &mut Script, revision: i64) {
+    script.status(1, 1, 2, revision);
+}
+
+fn lagging(script: &mut Script, _: i64) {
+    script.status(1, 0, 2, 1);
+}
+
+fn down(script: &mut Script, _: i64) {
+    script.silent(1);
+}
+
+fn not_polled(_: &mut Script, _: i64) {}
+
+#[test]
+fn a_silent_watch_beside_a_live_one_fails_if_its_member_has_the_revision() {
+    let silent = |poll| Scene::new().write_for(21, poll).verdict();
+    assert_eq!([silent(serving), silent(not_polled), silent(lagging), silent(down)], [Fail, Inconclusive, Pass, Pass]);
+}
+
+#[test]
+fn silence_counts_although_the_events_come_in_the_end() {
+    let late = |seconds| Scene::new().write_for(seconds, serving).deliver().verdict();
+    assert_eq!([late(4), late(7)], [Pass, Fail]);
+    let resumed = |seconds| Scene::new().write_for(seconds, serving).resume().deliver().verdict();
+    assert_eq!([resumed(1), resumed(4), resumed(7)], [Pass, Inconclusive, Fail]);
+}
+
+#[test]
+fn reopening_a_watch_does_not_hide_its_silence() {
+    let mut scene = Scene::new();
+    (0..10).for_each(|_| _ = scene.write_for(2, serving).resume());
+    assert_eq!(scene.deliver().verdict(), Fail);
+}
+
+#[test]
+fn a_starved_host_makes_silence_inconclusive() {
+    let mut scene = Scene::new();
+    scene.write_for(3, serving).then(|script| script.event(Event::Host { late: 2_000_000, slowdown: 9.0 }));
+    assert_eq!(scene.write_for(4, serving).verdict(), Inconclusive);
+}
+
+#[test]
+fn a_fault_excuses_silence_on_its_own_member_and_for_as_long_again() {
+    let after = |member, seconds| {
+        let mut scene = Scene::new();
+        scene.then(|script| script.inject(1, "loss", &[member])).write_for(8, serving).then(|script| script.heal(1));
+        scene.write_for(seconds, serving).deliver().verdict()
+    };
+    assert_eq!([after("etcd-1", 8), after("etcd-1", 16), after("etcd-2", 1)], [Pass, Fail, Fail]);
+}
+
+#[test]
+fn a_watch_on_a_connection_that_may_have_died_is_not_blamed() {
+    assert_eq!(Scene::new().write_for(1, down).write_for(8, serving).resume().deliver().verdict(), Pass);
+}
+
+#[test]
+fn every_client_must_deliver_the_last_write() {
+    let stopped = || {
+        let mut scene = Scene::new();
+        scene.write_for(3, down).then(|script| script.event(Event::WorkloadStopped)).write();
+        scene
+    };
+    assert_eq!(stopped().resume().deliver().close().verdict(), Pass);
+    assert_eq!(stopped().close().verdict(), Inconclusive);
+    assert_eq!(stopped().resume().close().verdict(), Inconclusive);
+
+    let mut served = stopped();
+    served.resume();
+    for _ in 0..9 {
+        served.script.now += 1000;
+        serving(&mut served.script, served.revision);
+    }
+    assert_eq!(served.close().verdict(), Fail);
+}
+
+#[test]
+fn one_undelivered_write_is_no_pass_where_no_event_came_at_all() {
+    let mut script = Script::workload();
+    script.watch(1, 2, None).delivered(1, WatchReply::Created { revision: 1 }).put("a", "a1", 2);
+    assert_eq!(check(&script.judge(), "watches").verdict, Inconclusive);
+}
+
+#[test]
+fn the_keys_of_clients_that_watch_must_have_been_watched() {
+    for key in ["registry/pod-0", "cilium/locks/0"] {
+        assert_eq!(check(&Script::workload().put(key, "v1", 2).judge(), "watches").verdict, Inconclusive);
+    }
+}
