@@ -80,6 +80,10 @@ impl Weighed {
     /// Turns the verdict around if the scenario is a reproduction. The checks stay as they are.
     pub fn against(self, run: &Run, causes: &[Cause]) -> Weighed {
         let Some(must_fail) = &run.header.must_fail else { return self };
+        if let Some(doubted) = self.doubted_failure(must_fail) {
+            let reason = Some(format!("{}: {}", doubted.name, doubted.summary));
+            return Weighed { verdict: Verdict::Inconclusive, reason, ..self };
+        }
         let declared = describe(must_fail);
         let outcome = match self.verdict {
             Verdict::Inconclusive | Verdict::Skipped => return self,
@@ -91,6 +95,18 @@ impl Weighed {
             Err(instead) => (Verdict::Fail, format!("it had to fail{declared}, but {instead}")),
         };
         Weighed { verdict, reason: Some(reason), ..self }
+    }
+
+    /// Returns the declared check if it failed but a starved host or a broken lab may be why, while a consequence of the
+    /// same failure, such as `members-serve`, failed the run. That is neither a reproduction nor another failure.
+    fn doubted_failure(&self, must_fail: &MustFail) -> Option<&Check> {
+        let has_undeclared_violation = self.violations.iter().any(|name| !must_fail.also.contains(name));
+        let mut named = self.checks.iter().filter(|check| must_fail.check.as_ref() == Some(&check.name));
+        let has_failed = named.clone().any(|check| check.verdict == Verdict::Fail);
+        if self.verdict != Verdict::Fail || has_failed || has_undeclared_violation {
+            return None;
+        }
+        named.find(|check| check.verdict == Verdict::Inconclusive && check.at.is_some())
     }
 
     /// Returns the failed check that meets `must_fail`, or else what happened instead.

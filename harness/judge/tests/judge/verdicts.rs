@@ -180,6 +180,26 @@ fn a_failed_set_up_counts_only_if_it_is_named_with_its_words_or_its_cause() {
 }
 
 #[test]
+fn a_member_that_stays_down_is_excused_by_a_reproduction_and_can_be_one() {
+    let ends_down = |script: &mut Script| {
+        let down = vec![DownMember { name: "etcd-0".to_owned(), saw: "exit status 1".to_owned(), exited: true }];
+        script.event(Event::FinalMembers(Box::new(FinalMembers { down, ..FinalMembers::default() })));
+    };
+    let mut failing = failing_in_step_2();
+    ends_down(&mut failing);
+    reason_with(&mut failing, at_check("quorum"), Pass);
+
+    let mut passing = Script::new();
+    ends_down(passing.step(10, StepOutcome::Done));
+    reason_with(&mut passing, at_check("members-serve"), Pass);
+    reason_with(&mut passing, at_check("quorum"), Fail);
+
+    let mut starved = Script::new();
+    ends_down(starved.at(5000).event(STARVED).at(3000).fail(8000, "none"));
+    assert!(reason_with(&mut starved, at_check("quorum"), Inconclusive).contains("starved"));
+}
+
+#[test]
 fn a_declared_failure_does_not_excuse_an_undeclared_violation() {
     let verdict = |also: &[&str]| {
         let mut lost = three_keys();
