@@ -27,6 +27,7 @@ impl Images {
 impl Lab {
     /// Runs a program on this machine.
     pub async fn run(&self, words: &[String]) -> Result<()> {
+        self.objects()?.remember_secrets().await;
         self.kubernetes()?.run(&self.fill(words.to_vec(), None).await?, &self.source).await
     }
 
@@ -35,7 +36,10 @@ impl Lab {
         let (image, limit) = (self.images.of_exec(exec, plan).await?, exec.within.map_or(LIMIT, |span| span.0));
         let (command, files) = self.fill((exec.command.clone(), exec.files.clone()), member).await?;
         let ended = match &self.inner {
-            Inner::Kind(kubernetes) => kubernetes.exec(&Exec { command, files, ..exec.clone() }, &image, limit).await?,
+            Inner::Kind(kubernetes) => {
+                kubernetes.cluster.objects.remember_secrets().await;
+                kubernetes.exec(&Exec { command, files, ..exec.clone() }, &image, limit).await?
+            }
             Inner::Containers(containers) => {
                 let files: Vec<_> = files.into_iter().map(|(name, text)| (format!("/lab/{name}"), text)).collect();
                 let ended = match member.map(|member| containers.service(&member.name)).transpose()? {
@@ -48,7 +52,7 @@ impl Lab {
                         containers.run_on_bench(&image, &command, limit).await?
                     }
                 };
-                ended.output.lines().for_each(|line| self.logs.add(LOG, Role::Other, jiff::Timestamp::now(), line));
+                self.logs.add_output(LOG, Role::Other, &ended.output);
                 ended
             }
         };

@@ -1,13 +1,13 @@
 //! The output of everything in the lab. It is copied to disk as it appears, so a container that dies takes none with it.
 
 use crate::Recorder;
-use crate::secrecy::Concealer;
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use quorate_judge::history::{Event, Micros, Role};
+use quorate_spec::secrets::Concealer;
 use regex::Regex;
-use std::collections::btree_map::{BTreeMap, Entry};
+use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex};
 
@@ -34,29 +34,55 @@ pub struct Logs {
 
 struct Log {
     role: Role,
-    file: File,
+    /// There is none until the source has written a line.
+    file: Option<LogFile>,
     bytes: usize,
     lines: usize,
     error: Option<String>,
     concealer: Concealer,
+    /// The lines that had a secret, as they were written, by their position in the file. They never leave memory.
+    unconcealed: BTreeMap<usize, String>,
 }
 
-/// It replaces only a log, whose lines start with their time.
-fn create(path: &Path) -> Result<File> {
-    let first = File::open(path).ok().and_then(|file| BufReader::new(file).split(b' ').next()).transpose()?;
-    let is_log = |word: Vec<u8>| String::from_utf8_lossy(&word).parse::<jiff::Timestamp>().is_ok();
-    ensure!(first.is_none_or(is_log), "{} is not Quorate's; move it, or give `--out` another folder", path.display());
-    Ok(File::create(path)?)
+impl Log {
+    fn new(role: Role) -> Self {
+        let (concealer, unconcealed) = Default::default();
+        Self { role, file: None, bytes: 0, lines: 0, error: None, concealer, unconcealed }
+    }
+}
+
+struct LogFile {
+    /// Relative to the folder of evidence.
+    name: String,
+    file: File,
+}
+
+impl LogFile {
+    /// Never replaces a file. Where the user or another source has the name, it gets a number: `etcd-0+2.log`.
+    fn create(evidence: &Path, source: &str) -> std::io::Result<Self> {
+        let stem = source.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.' && c != '_', "-");
+        let mut name = format!("logs/{stem:.200}.log");
+        let mut number = 1;
+        loop {
+            match File::create_new(evidence.join(&name)) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
+                created => return Ok(Self { name, file: created? }),
+            }
+            name = format!("logs/{stem:.200}+{number}.log");
+        }
+    }
+}
+
+/// A line that was read back from its file.
+struct SavedLine {
+    stamp: String,
+    text: String,
 }
 
 impl Logs {
     pub fn new(evidence: &Path, recorder: &Recorder) -> std::io::Result<Self> {
         std::fs::create_dir_all(evidence.join("logs"))?;
         Ok(Self { folder: evidence.to_owned(), recorder: recorder.clone(), sources: Arc::default() })
-    }
-
-    fn file_of(source: &str) -> String {
-        format!("logs/{}.log", source.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.' && c != '_', "-"))
     }
 
     /// Adds a line that starts with its time, as Docker and the kubelet give it, unless that is not after `seen`.
@@ -78,47 +104,74 @@ impl Logs {
 
     /// Notes that `source` is being read, even if it never says anything.
     pub(crate) fn open(&self, source: &str, role: Role) {
-        if let Entry::Vacant(entry) = self.sources.lock().expect("no writer panics").entry(source.to_owned()) {
-            match create(&self.folder.join(Self::file_of(source))) {
-                Ok(file) => {
-                    _ = entry.insert(Log {
-                        role,
-                        file,
-                        bytes: 0,
-                        lines: 0,
-                        error: None,
-                        concealer: Concealer::default(),
-                    })
-                }
-                Err(error) => {
-                    _ = self
-                        .recorder
-                        .record(Event::LabBroke { error: format!("cannot save the log of {source}: {error}") })
-                }
-            }
-        }
+        self.sources.lock().expect("no writer panics").entry(source.to_owned()).or_insert_with(|| Log::new(role));
     }
 
     pub(crate) fn add(&self, source: &str, role: Role, time: jiff::Timestamp, line: &str) {
+        self.add_with(source, role, time, line, |concealer| concealer.line(line).into_owned());
+    }
+
+    /// Adds all that a program has written. Having all of it, more of a key that was cut short can be recognised.
+    pub(crate) fn add_output(&self, source: &str, role: Role, output: &str) {
+        for (line, concealed) in output.split_terminator('\n').zip(crate::secrecy::conceal(output).split('\n')) {
+            self.add_with(source, role, jiff::Timestamp::now(), line, |_| concealed.to_owned());
+        }
+    }
+
+    /// `conceal` returns the line as it is to be saved.
+    fn add_with(
+        &self,
+        source: &str,
+        role: Role,
+        time: jiff::Timestamp,
+        original: &str,
+        conceal: impl FnOnce(&mut Concealer) -> String,
+    ) {
         let Some(at) = self.recorder.convert(time) else { return };
-        let line = line[..line.floor_char_boundary(LONGEST_LINE)].trim_end();
-        self.open(source, role);
         let mut sources = self.sources.lock().expect("no writer panics");
-        let Some(log) = sources.get_mut(source) else { return };
-        let line = &*log.concealer.line(line);
-        (log.bytes, log.lines) = (log.bytes + line.len(), log.lines + 1);
+        let log = sources.entry(source.to_owned()).or_insert_with(|| Log::new(role));
+        if log.file.is_none() && log.error.is_none() {
+            match LogFile::create(&self.folder, source) {
+                Ok(file) => log.file = Some(file),
+                Err(error) => {
+                    self.recorder
+                        .record(Event::LabBroke { error: format!("cannot save the log of {source}: {error}") });
+                    log.error = Some(error.to_string());
+                }
+            }
+        }
+        let Some(LogFile { name, file }) = &mut log.file else { return };
+        let shortened = |line: &str| line[..line.floor_char_boundary(LONGEST_LINE)].trim_end().replace('\n', " ");
+        let line = shortened(&conceal(&mut log.concealer));
+        let original = shortened(original);
+        log.bytes += original.len();
         if log.bytes > MOST_BYTES {
             log.error.get_or_insert_with(|| format!("it passed the limit of {} MiB", MOST_BYTES >> 20));
-        } else if let Err(error) = log.file.write_all(format!("{time:.6} {line}\n").as_bytes()) {
+        } else if let Err(error) = file.write_all(format!("{time:.6} {line}\n").as_bytes()) {
             log.error = Some(error.to_string());
+        } else if line != original {
+            log.unconcealed.insert(log.lines, original);
         }
+        log.lines += 1;
         if log.lines <= MOST_ORDINARY_LINES
-            || (log.lines <= MOST_NOTABLE_LINES && NOTABLE.is_match(line))
-            || VITAL.is_match(line)
+            || (log.lines <= MOST_NOTABLE_LINES && NOTABLE.is_match(&line))
+            || VITAL.is_match(&line)
         {
-            let (source, file) = (source.into(), Self::file_of(source).into());
-            self.recorder.record_at(at, Event::Log { source, role, file, line: line.to_owned() });
+            self.recorder.record_at(at, Event::Log { source: source.into(), role, file: name.as_str().into(), line });
         }
+    }
+
+    /// The lines in the file of `source`, oldest first.
+    fn saved_lines(&self, source: &str) -> Result<impl Iterator<Item = Result<SavedLine>> + use<>> {
+        let sources = self.sources.lock().expect("no writer panics");
+        let path = sources.get(source).and_then(|log| Some(self.folder.join(&log.file.as_ref()?.name)));
+        let lines = path.map(File::open).transpose()?.into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
+        Ok(lines.map(|stamped| {
+            let stamped = stamped?;
+            let stamped = String::from_utf8_lossy(&stamped);
+            let (stamp, text) = stamped.split_once(' ').unwrap_or((&stamped, ""));
+            Ok(SavedLine { stamp: stamp.to_owned(), text: text.to_owned() })
+        }))
     }
 
     /// The sources that have been read and that `wanted` picks.
@@ -130,8 +183,8 @@ impl Logs {
     /// The last lines of `source`, oldest first and without their times.
     pub fn tail(&self, source: &str, most: usize) -> Result<Vec<String>> {
         let mut lines = std::collections::VecDeque::new();
-        for stamped in BufReader::new(File::open(self.folder.join(Self::file_of(source)))?).lines() {
-            lines.extend(stamped?.split_once(' ').map(|(_, line)| line.to_owned()));
+        for line in self.saved_lines(source)? {
+            lines.push_back(line?.text);
             if lines.len() > most {
                 lines.pop_front();
             }
@@ -140,21 +193,55 @@ impl Logs {
     }
 
     /// The first line of `source` from `since` on that matches. A log that is not whole cannot show that there is none.
+    /// Lines are matched as they were written, so that concealing changes no verdict, and are returned concealed.
     pub fn find(&self, source: &str, since: Micros, pattern: &Regex) -> Result<Option<String>> {
-        let error = match self.sources.lock().expect("no writer panics").get(source) {
-            Some(log) => log.error.clone(),
-            None => return Ok(None),
-        };
-        for stamped in BufReader::new(File::open(self.folder.join(Self::file_of(source)))?).split(b'\n') {
-            let stamped = stamped?;
-            let stamped = String::from_utf8_lossy(&stamped);
-            let Some((stamp, line)) = stamped.split_once(' ').filter(|(_, line)| pattern.is_match(line)) else {
-                continue;
-            };
-            if self.recorder.convert(stamp.parse()?).is_some_and(|at| at >= since) {
-                return Ok(Some(line.to_owned()));
+        let sources = || self.sources.lock().expect("no writer panics");
+        let Some(error) = sources().get(source).map(|log| log.error.clone()) else { return Ok(None) };
+        for (position, line) in self.saved_lines(source)?.enumerate() {
+            let SavedLine { stamp, text } = line?;
+            let original = sources()[source].unconcealed.get(&position).cloned();
+            if pattern.is_match(original.as_ref().unwrap_or(&text))
+                && self.recorder.convert(stamp.parse()?).is_some_and(|at| at >= since)
+            {
+                return Ok(Some(text));
             }
         }
         error.map_or(Ok(None), |error| Err(anyhow::anyhow!("the log of {source} is not whole: {error}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn logs_in(folder: &Path) -> Logs {
+        Logs::new(folder, &Recorder::create(&folder.join("history.jsonl"), Default::default()).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn a_log_replaces_neither_a_file_of_the_users_nor_the_log_of_another_source() {
+        let folder = tempfile::tempdir().unwrap();
+        let logs = logs_in(folder.path());
+        let mine = "2026-01-01T00:00:00Z mine\n";
+        std::fs::write(folder.path().join("logs/etcd-0.log"), mine).unwrap();
+        for source in ["etcd-0", "etcd/0"] {
+            logs.add_output(source, Role::Member, source);
+        }
+        let read = |name: &str| std::fs::read_to_string(folder.path().join("logs").join(name)).unwrap();
+        assert_eq!(read("etcd-0.log"), mine);
+        assert!(read("etcd-0+2.log").ends_with(" etcd-0\n") && read("etcd-0+3.log").ends_with(" etcd/0\n"));
+        assert_eq!(logs.tail("etcd/0", 5).unwrap(), ["etcd/0"]);
+    }
+
+    #[test]
+    fn a_search_sees_a_password_and_does_not_return_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let logs = logs_in(folder.path());
+        for line in ["starting", "password=canary"] {
+            logs.add("app", Role::Other, jiff::Timestamp::now(), line);
+        }
+        let find = |text: &str| logs.find("app", 0, &Regex::new(text).unwrap()).unwrap();
+        assert_eq!(find("canary").unwrap(), "password=(concealed)");
+        assert_eq!(find("concealed"), None);
     }
 }

@@ -38,6 +38,13 @@ impl Credentials {
 
 pub(crate) struct Authority(CertifiedIssuer<'static, KeyPair>);
 
+/// A key that is concealed wherever any piece of it is printed.
+fn new_key() -> Result<KeyPair> {
+    let key = KeyPair::generate()?;
+    quorate_spec::secrets::remember_in_text(&key.serialize_pem());
+    Ok(key)
+}
+
 fn parameters(common_name: &str, names: Vec<String>) -> Result<CertificateParams> {
     let mut parameters = CertificateParams::new(names)?;
     parameters.distinguished_name.push(DnType::CommonName, common_name);
@@ -51,7 +58,7 @@ impl Authority {
         let mut parameters = parameters(name, Vec::new())?;
         parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        Ok(Self(CertifiedIssuer::self_signed(parameters, KeyPair::generate()?)?))
+        Ok(Self(CertifiedIssuer::self_signed(parameters, new_key()?)?))
     }
 
     pub fn credentials(&self) -> Credentials {
@@ -74,9 +81,9 @@ impl Authority {
         parameters.extended_key_usages = usages.iter().map(purpose).collect();
         parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         parameters.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let certificate = parameters.signed_by(&key, &self.0)?.pem();
-        let key = if wanted.mismatched_key { KeyPair::generate()? } else { key };
+        let key = if wanted.mismatched_key { new_key()? } else { key };
         Ok(Credentials { certificate, key: key.serialize_pem() })
     }
 }

@@ -1,88 +1,101 @@
-//! Keeping private keys and passwords out of the evidence, whichever program prints them.
+//! Keeping private keys and passwords out of the history. [`quorate_spec::secrets`] finds them.
 
-use quorate_judge::history::{Event, StepOutcome};
-use regex::Regex;
+use crate::Objects;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::ListParams;
+use quorate_judge::history::Event;
+use quorate_spec::secrets;
+use serde_json::Value;
 use std::borrow::Cow;
-use std::sync::LazyLock;
 
-const BEGIN: &str = "-----BEGIN [A-Z ]*PRIVATE KEY-----";
-/// A key in PEM, or any PEM in base64, as a Secret or a kubeconfig has it.
-static KEY: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(&format!("{BEGIN}(?s:.*?)(?:-----END [A-Z ]*-----|$)|LS0tLS1CRUdJTi[A-Za-z0-9+/=]*"))
-        .expect("a valid pattern")
-});
-static OPEN_END: LazyLock<Regex> = LazyLock::new(|| Regex::new(&format!("{BEGIN}$")).expect("a valid pattern"));
-
-/// A Corefile's options that take a password or a key.
-static CREDENTIALS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m)^([ \t]*(?:credentials|aws_access_key|secret)[ \t]+)[^{\n]+").expect("a valid pattern")
-});
+pub(crate) use secrets::conceal;
 
 /// An error as the history is to have it.
 pub fn error_text(error: &anyhow::Error) -> String {
     crate::kubeconfig::of_plugin(error).unwrap_or_else(|| format!("{error:#}"))
 }
 
-/// Covers the events that quote a file, a server or a program. Logs are concealed as they are read.
+/// Conceals every text of an event that may quote a file, a server or a program.
 pub(crate) fn conceal_in(event: &mut Event) {
-    let hide = |text: &mut String| *text = conceal(text).into_owned();
     match event {
-        Event::Corefile { text, .. } => *text = CREDENTIALS.replace_all(text, "$1(concealed)").into_owned(),
-        Event::StepEnded { outcome: StepOutcome::Failed { expected, saw, .. }, .. } => {
-            *expected = conceal(expected).into();
-            hide(saw);
+        // These hold only what the workload made up, and the checks compare it exactly.
+        Event::Invoke { .. } | Event::Return { .. } | Event::WatchOpened { .. } | Event::WatchReply { .. } => {}
+        // A log is concealed as it is read, as a key may span its lines.
+        Event::Log { .. } => {}
+        Event::Corefile { text, .. } => {
+            secrets::remember_in_corefile(text);
+            *text = secrets::conceal_corefile(text);
         }
-        Event::StepEnded { outcome: StepOutcome::Broke { error: text }, .. }
-        | Event::StepStarted { text, .. }
-        | Event::FaultProof { evidence: text, .. }
-        | Event::LabBroke { error: text } => hide(text),
-        _ => {}
+        _ => {
+            let mut fields = serde_json::to_value(&*event).expect("an event is JSON");
+            if conceal_strings(&mut fields) {
+                let error = "an event cannot be recorded without a password that it has".to_owned();
+                *event = serde_json::from_value(fields).unwrap_or(Event::LabBroke { error });
+            }
+        }
     }
 }
 
-pub(crate) fn conceal(text: &str) -> Cow<'_, str> {
-    KEY.replace_all(text, "(concealed)")
+/// Returns whether any string changed.
+fn conceal_strings(value: &mut Value) -> bool {
+    match value {
+        Value::String(text) => match conceal(text) {
+            Cow::Borrowed(_) => false,
+            Cow::Owned(concealed) => {
+                *text = concealed;
+                true
+            }
+        },
+        Value::Array(items) => items.iter_mut().map(conceal_strings).filter(|changed| *changed).count() > 0,
+        Value::Object(fields) => fields.values_mut().map(conceal_strings).filter(|changed| *changed).count() > 0,
+        Value::Null | Value::Bool(_) | Value::Number(_) => false,
+    }
 }
 
-/// The same for a text that comes line by line.
-#[derive(Default)]
-pub(crate) struct Concealer {
-    in_key: bool,
+/// Remembers the keys and passwords in a Secret, so that any piece of them is concealed.
+pub(crate) fn remember_secret(secret: &Secret) {
+    for (name, value) in secret.data.iter().flatten() {
+        secrets::remember_assignment(name, &String::from_utf8_lossy(&value.0));
+    }
 }
 
-impl Concealer {
-    /// A key ends at the first line that is not base64, so one that is cut short hides nothing else.
-    pub fn line<'a>(&mut self, line: &'a str) -> Cow<'a, str> {
-        if self.in_key && line.trim().chars().all(|c| c.is_ascii_alphanumeric() || "+/=".contains(c)) {
-            return "(concealed)".into();
+impl Objects {
+    /// Remembers every Secret of the scenario's namespace, before a program runs that could print one.
+    pub(crate) async fn remember_secrets(&self) {
+        let options = ListParams::default();
+        let api = self.here::<Secret>();
+        // A step may have cut the API server off. Keys and passwords are then still found by their form.
+        if let Ok(Ok(all)) = tokio::time::timeout(std::time::Duration::from_secs(2), api.list(&options)).await {
+            all.iter().for_each(remember_secret);
         }
-        self.in_key = OPEN_END.is_match(line);
-        conceal(line)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use base64::prelude::{BASE64_STANDARD, Engine};
+    use crate::pki::Authority;
+    use quorate_judge::history::StepOutcome;
 
     #[test]
-    fn a_corefile_is_recorded_without_its_passwords() {
+    fn a_corefile_is_recorded_without_its_passwords_and_so_is_an_error_that_quotes_one() {
         let corefile = |text: &str| Event::Corefile { text: text.to_owned(), loaded: true };
         let mut event = corefile(". {\n etcd {\n  credentials me hunter2\n }\n}");
         conceal_in(&mut event);
         assert_eq!(event, corefile(". {\n etcd {\n  credentials (concealed)\n }\n}"));
+
+        let broke = |error: &str| Event::StepEnded { step: 1, outcome: StepOutcome::Broke { error: error.to_owned() } };
+        let mut event = broke("unexpected line ending after 'hunter2'");
+        conceal_in(&mut event);
+        assert_eq!(event, broke("unexpected line ending after '(concealed)'"));
     }
 
     #[test]
-    fn a_key_is_concealed_whole_by_lines_and_in_base64_and_what_follows_is_not() {
-        let key = rcgen::KeyPair::generate().unwrap().serialize_pem();
-        let (body, encoded) = (key.lines().nth(1).unwrap(), BASE64_STANDARD.encode(&key));
-        let text = format!("before\n{key}client-key-data: {encoded}\n{key:?}\npanic: after");
-        let mut concealer = Concealer::default();
-        for shown in [conceal(&text).into_owned(), text.lines().map(|line| concealer.line(line)).collect()] {
-            assert!(!shown.contains(body) && !shown.contains(&encoded[60..90]), "{shown}");
-            assert!(shown.starts_with("before") && shown.ends_with("panic: after"), "{shown}");
+    fn each_line_of_a_key_that_the_lab_made_is_concealed_and_its_certificate_is_not() {
+        let issued = Authority::new("ca").unwrap().issue("client", Vec::new(), &Default::default()).unwrap();
+        for line in issued.key.lines().filter(|line| !line.starts_with('-')) {
+            assert_eq!(conceal(&line[line.len() - 20..]), secrets::CONCEALED);
         }
+        assert_eq!(conceal(&issued.certificate), issued.certificate);
     }
 }

@@ -2,6 +2,8 @@
 
 use indicatif::{ProgressBar, ProgressStyle};
 use quorate_lab::Progress;
+use quorate_report::is_active;
+use quorate_spec::secrets;
 use std::io::{IsTerminal, Write};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,16 +15,39 @@ pub(crate) struct Console {
     verbose: bool,
 }
 
-/// Users' text and logs, with nothing that could steer a terminal.
+/// Spells out each character that could steer a terminal, but for those in `kept`.
+pub(crate) fn escaped(text: &str, kept: &[char]) -> String {
+    let spell_out = |c: char| is_active(c) && !kept.contains(&c);
+    text.chars().map(|c| if spell_out(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// Users' text and logs, with no secret and nothing that could steer a terminal.
 pub(crate) fn inert(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() && c != '\n' { c.escape_default().to_string() } else { c.to_string() })
-        .collect()
+    escaped(&secrets::conceal(text), &['\n'])
+}
+
+/// Like [`inert`], for text that must stay on one line.
+pub(crate) fn inert_line(text: &str) -> String {
+    escaped(&secrets::conceal(text), &[])
+}
+
+/// Like [`inert`], for JSON, whose own escapes leave out some control characters.
+pub(crate) fn inert_json(json: &str) -> String {
+    let escape = |c: char| if is_active(c) && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+    secrets::conceal_json(json).chars().map(escape).collect()
+}
+
+/// The programs that steps run inherit the environment, and may print it.
+pub(crate) fn remember_secrets_in_environment() {
+    for (name, value) in std::env::vars_os() {
+        secrets::remember_assignment(&name.to_string_lossy(), &value.to_string_lossy());
+    }
 }
 
 /// A line on standard output. A reader that has gone away, as `head` does, must not stop a run or its clean-up.
 pub(crate) fn print(line: &str) {
-    let _ = writeln!(std::io::stdout(), "{line}");
+    let kept: &[char] = if colour() { &['\n', '\t', '\u{1b}'] } else { &['\n', '\t'] };
+    let _ = writeln!(std::io::stdout(), "{}", escaped(line, kept));
 }
 
 pub(crate) fn colour() -> bool {
@@ -55,7 +80,7 @@ impl Console {
     pub fn begin(&self, title: &str) {
         match &self.live {
             Some(bar) => {
-                bar.set_prefix(format!("{title} "));
+                bar.set_prefix(format!("{} ", inert_line(title)));
                 bar.reset_elapsed();
             }
             None => self.step(&format!("==> {title}")),

@@ -23,6 +23,7 @@ mod bundle;
 pub mod cli;
 mod console;
 mod explore;
+mod folders;
 mod interruption;
 mod judging;
 mod programs;

@@ -1,6 +1,7 @@
 //! Many scenarios in one process: the host that they share, and their report.
 
 use crate::console::Console;
+use crate::folders::Folders;
 use crate::interruption::Interruption;
 use crate::judging;
 use crate::runner::{self, Job};
@@ -11,7 +12,7 @@ use quorate_lab::Host;
 use quorate_lab::existing::Existing;
 use quorate_lab::images::ImageSettings;
 use quorate_report::{Report, Row, Trial, Tries};
-use quorate_spec::{Loader, Plan, Source};
+use quorate_spec::{Loader, Plan, Source, secrets};
 use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
@@ -95,6 +96,7 @@ pub(crate) struct Session {
     /// Without Docker, every scenario is inconclusive and says why.
     host: Result<Host>,
     kept: Mutex<Vec<String>>,
+    folders: Mutex<Folders>,
     /// Locked, so that no other run writes the histories that this one judges.
     _out: File,
 }
@@ -111,6 +113,10 @@ fn claim(settings: &mut Settings) -> std::io::Result<File> {
         }
     }
     Err(std::io::Error::other("another run is writing there"))
+}
+
+fn concealed(text: &str) -> String {
+    secrets::conceal(text).into_owned()
 }
 
 fn etcd_seen(history: &History) -> Vec<String> {
@@ -131,6 +137,7 @@ impl Session {
         let interruption = Interruption::listen(&console)?;
         let host = settings.host(&console).await;
         Ok(Self {
+            folders: Folders::new(report.scenarios.iter().map(|row| row.evidence.as_str())).into(),
             report: report.into(),
             interruption,
             settings,
@@ -204,10 +211,11 @@ impl Session {
     ) -> Result<Row> {
         let Occasion { within, number, repeat, nth, skip, script } = occasion;
         let parts = [within, Some(plan.scenario.name.clone()), plan.case.clone(), number];
-        let evidence = parts.into_iter().flatten().collect::<Vec<_>>().join("/");
+        let usual = parts.into_iter().flatten().collect::<Vec<_>>().join("/");
+        let evidence = self.folders.lock().expect("no run panics").take(&self.settings.out, &usual, &plan.name());
         let (folder, seed) = (self.settings.out.join(&evidence), self.seed_of(nth));
         let skip = plan.skip().map(|skip| skip.reason).or(skip);
-        let skip = skip.or_else(|| self.settings.existing.as_ref()?.reach(plan).skip());
+        let skip = skip.or_else(|| self.settings.existing.as_ref()?.reach(plan, &self.loader).skip());
 
         let (console, interruption, loader) = (&self.console, &self.interruption, &self.loader);
         let job =
@@ -229,13 +237,13 @@ impl Session {
             explored: None,
             lab: plan.scenario.lab.to_string(),
             target: plan.target.as_ref().map(|(target, _)| target.name.clone()),
-            source: plan.scenario.source.clone(),
+            source: plan.scenario.source.as_deref().map(concealed),
             tags: plan.scenario.tags.clone(),
             seed,
             seconds: done.seconds,
             again: self.again(plan, seed, script.is_some()),
             evidence,
-            images: done.images,
+            images: done.images.iter().map(|(name, image)| (concealed(name), concealed(image))).collect(),
             judgement,
         };
         amend(&mut row, &history);

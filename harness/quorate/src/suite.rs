@@ -1,7 +1,7 @@
 //! Scenarios as trials of `cargo test` and nextest.
 
 use crate::cli::ImageOptions;
-use crate::console::Console;
+use crate::console::{Console, inert};
 use crate::script::{Error, Run, Script};
 use crate::session::{Session, Settings, new_report, scenario_thread};
 use crate::{bundle, programs, select};
@@ -42,6 +42,7 @@ impl Suite {
             eprintln!("{why}");
             std::process::exit(2);
         }
+        crate::console::remember_secrets_in_environment();
         Self { names: Vec::new(), scripts: Vec::new() }
     }
 
@@ -83,7 +84,7 @@ impl Suite {
         let scenarios = match self.load(&loader) {
             Ok(scenarios) => scenarios,
             Err(problems) => {
-                problems.iter().for_each(|problem| eprintln!("{problem}"));
+                problems.iter().for_each(|problem| eprintln!("{}", inert(&problem.to_string())));
                 return ExitCode::from(2);
             }
         };
@@ -99,7 +100,7 @@ impl Suite {
         let conclusion = libtest_mimic::run(&arguments, trials.collect());
         let session = shared.session.lock().unwrap_or_else(std::sync::PoisonError::into_inner).take();
         if let Some(Err(error)) = session.map(|session| shared.runtime.block_on(session.close(true))) {
-            eprintln!("{error:#}");
+            eprintln!("{}", inert(&format!("{error:#}")));
             return ExitCode::FAILURE;
         }
         conclusion.exit_code()
@@ -162,7 +163,7 @@ impl Shared {
         match outcome {
             Ok((row, _)) if row.judgement.verdict == Verdict::Pass => Ok(()),
             Ok((row, out)) => Err(quorate_report::terminal::row(&row, Some(&out), false).into()),
-            Err(error) => Err(format!("{error:#}").into()),
+            Err(error) => Err(inert(&format!("{error:#}")).into()),
         }
     }
 }
@@ -178,7 +179,8 @@ fn settings(first: &Plan) -> anyhow::Result<Settings> {
     let mut out = std::env::var_os("QUORATE_OUT").map(PathBuf::from).or(beside).unwrap_or_default();
     // nextest starts a process for each trial, and each writes a report.
     if std::env::var_os("NEXTEST").is_some() {
-        out.push(first.name().replace(['/', ':'], "-"));
+        // No name has a `+` or a `=`, so no two trials share a folder.
+        out.push(first.name().replace('/', "+").replace(':', "="));
     }
     let images = <ImageOptions as clap::Parser>::try_parse_from(["quorate"])?;
     Ok(Settings {

@@ -2,6 +2,8 @@
 
 use crate::Row;
 use quorate_judge::Verdict;
+use quorate_judge::history::{self, Event};
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
@@ -31,6 +33,32 @@ pub(crate) fn folder(out: &Path, row: &Row) -> io::Result<PathBuf> {
         return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
     }
     Ok(folder)
+}
+
+/// Returns the log files in a folder of evidence that are Quorate's: each starts with the line that the folder's
+/// history has for it, and all of its lines start with a time. Any other file there is the user's.
+pub fn saved_logs(folder: &Path) -> Vec<PathBuf> {
+    let mut first_lines = BTreeMap::new();
+    for record in history::stream(&folder.join("history.jsonl")).into_iter().flat_map(|(_, records)| records.flatten())
+    {
+        if let Event::Log { file, line, .. } = record.event {
+            let name = Path::new(&*file).file_name().unwrap_or_default();
+            first_lines.entry(folder.join("logs").join(name)).or_insert(line);
+        }
+    }
+    first_lines.retain(|path, first_line| {
+        let text = std::fs::read_to_string(path).unwrap_or_default();
+        let mut lines = text.lines().map(without_time);
+        lines.next().flatten() == Some(first_line) && lines.all(|line| line.is_some())
+    });
+    first_lines.into_keys().collect()
+}
+
+/// Returns what follows the time, or `None` if the line does not start with one.
+fn without_time(line: &str) -> Option<&str> {
+    const FORM: &str = "0000-00-00T00:00:00.000000Z";
+    let (time, rest) = line.split_once(' ')?;
+    time.chars().map(|c| if c.is_ascii_digit() { '0' } else { c }).eq(FORM.chars()).then_some(rest)
 }
 
 /// A relative URL for a path that stays below the page. Encoding `:` keeps a name from being read as a scheme.

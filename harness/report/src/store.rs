@@ -129,16 +129,24 @@ impl Report {
     }
 }
 
-/// Whether there is such a file, with content that no report has.
+/// Whether there is such a file, and it cannot be read or has content that no report has.
 fn is_foreign(out: &Path, name: &str) -> bool {
-    let mark = match name {
-        RECORD => "{\n  \"format\": ",
-        JUNIT => "<testsuites name=\"quorate\"",
-        INDEX => "· Quorate</title>",
-        _ => markdown::MARK,
+    let marks: &[&str] = match name {
+        RECORD => &["{\n  \"format\": ", ",\n  \"version\": \"", ",\n  \"started\": \""],
+        JUNIT => &["<testsuites name=\"quorate\""],
+        INDEX | evidence::TIMELINE => &["· Quorate</title>"],
+        _ => &[markdown::MARK],
     };
-    let lacks_mark = |bytes: Vec<u8>| !bytes.is_empty() && !String::from_utf8_lossy(&bytes).contains(mark);
-    fs::read(out.join(name)).is_ok_and(lacks_mark) && (name != RECORD || Report::read(out).is_err())
+    let lacks_marks = match fs::read(out.join(name)) {
+        Ok(bytes) => !bytes.is_empty() && !marks.iter().all(|mark| String::from_utf8_lossy(&bytes).contains(mark)),
+        Err(error) => error.kind() == io::ErrorKind::PermissionDenied,
+    };
+    lacks_marks && (name != RECORD || Report::read(out).is_err())
+}
+
+/// Whether a folder of evidence has a `timeline.html` that Quorate did not write.
+pub fn has_foreign_timeline(folder: &Path) -> bool {
+    is_foreign(folder, evidence::TIMELINE)
 }
 
 /// A reader sees the old content or the new, never a part of either. An error names the file.

@@ -5,7 +5,7 @@ use std::borrow::Borrow;
 use std::fmt::{self, Write};
 
 /// Control characters, the separators and direction marks that rearrange a line, and the two that XML forbids.
-fn is_active(c: char) -> bool {
+pub fn is_active(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }

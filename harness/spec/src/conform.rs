@@ -14,6 +14,8 @@ pub(crate) fn schema_of<T: JsonSchema>() -> Value {
 /// Reads `node` as a `T`, whose schema is `root`. A wrong optional key is reported and left out, so that the rest of the
 /// value can still be validated. `name` is what messages call the node.
 pub(crate) fn decode<T: DeserializeOwned>(root: &Value, name: &str, node: &Node, problems: &mut Problems) -> Option<T> {
+    // Before any message can quote one.
+    crate::secrets::remember_in_node(node);
     let value = Walk { root, problems }.value(root, name, node)?;
     serde_json::from_value(value).map_err(|error| problems.add(node.line, error.to_string())).ok()
 }

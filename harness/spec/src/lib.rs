@@ -18,6 +18,7 @@ mod problem;
 mod requirement;
 mod scenario;
 mod schema;
+pub mod secrets;
 mod selector;
 mod shown;
 mod size;

@@ -133,11 +133,13 @@ impl Loader {
 
     /// `sources` are the scenario's file, and that of its steps.
     fn plans(&self, sources: [&Source; 2], root: Node, problems: &mut Problems) -> Option<Vec<Plan>> {
+        let with_matrix = (root.get("matrix").is_some() || !self.matrix.is_empty()).then(|| root.clone());
         let variants = variants::of(root, self, problems)?;
         let mut plans =
             Vec::from_iter(variants.into_iter().filter_map(|variant| self.plan(sources, variant, problems)));
         // A step with a mistake was not read, and may be the one that uses a value.
         if problems.found.is_empty() {
+            with_matrix.into_iter().for_each(|root| variants::rename(&mut plans, root, self));
             ineffective::unused_overrides(&mut plans, problems);
         }
         Some(plans)

@@ -95,6 +95,7 @@ impl Surroundings<'_> {
             problems.add(1, "the manifest has no objects");
         }
         documents.iter_mut().for_each(|document| self.values.fill(document, problems));
+        documents.iter().for_each(crate::secrets::remember_in_node);
         documents.retain(|_| problems.go_on().is_some());
         let objects = documents.iter().flat_map(|document| match document.get("kind").and_then(Node::text) {
             Some("List") => document.get("items").map_or(&[][..], Node::items),

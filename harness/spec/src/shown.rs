@@ -1,7 +1,7 @@
 //! A step's text for reports, where a Secret's content and a password must not be.
 
-use crate::Step;
 use crate::node::{Entry, Node, Shape};
+use crate::{Step, secrets};
 use serde_json::Value;
 
 /// Hides the values of these keys, at any depth. Of `name:password`, the name stays.
@@ -22,6 +22,15 @@ fn hide(node: &mut Node, keys: &[&str]) {
     }
 }
 
+/// Each text of a `corefile` step is a Corefile, or a part of one.
+fn conceal_corefiles(node: &mut Node) {
+    match &mut node.shape {
+        Shape::Scalar { text, .. } => *text = secrets::conceal_corefile(text),
+        Shape::Map(entries) => entries.iter_mut().for_each(|entry| conceal_corefiles(&mut entry.value)),
+        Shape::List(_) => {}
+    }
+}
+
 pub(crate) fn text(step: &Step, node: &Node) -> String {
     let secret = |object: &Value| object["kind"] == "Secret";
     let hidden: &[&str] = match step {
@@ -38,11 +47,15 @@ pub(crate) fn text(step: &Step, node: &Node) -> String {
                 manifest.objects().iter().map(name).collect::<Vec<_>>().join(", ")
             );
         }
-        Step::Expect(_) => &["data"],
+        Step::Expect(_) => &["data", "stringData"],
         _ if step.route().is_some() => &["user", "password"],
         _ => &[],
     };
     let mut node = node.clone();
     hide(&mut node, hidden);
-    node.entries().iter().map(Entry::inline).collect()
+    if let Step::Corefile(change) = step {
+        change.text.iter().for_each(|corefile| secrets::remember_in_corefile(corefile));
+        conceal_corefiles(&mut node);
+    }
+    secrets::conceal(&node.entries().iter().map(Entry::inline).collect::<String>()).into_owned()
 }

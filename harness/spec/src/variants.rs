@@ -3,9 +3,9 @@
 use crate::conform::{decode, schema_of};
 use crate::ineffective::{Origin, Override};
 use crate::node::{self, Node};
-use crate::problem::Problems;
+use crate::problem::{Problems, strictly};
 use crate::values::assign;
-use crate::{Case, Loader, validate};
+use crate::{Case, Loader, Plan, secrets, validate};
 use serde_json::Value;
 use std::sync::LazyLock;
 
@@ -41,8 +41,8 @@ pub(crate) fn of(mut root: Node, loader: &Loader, problems: &mut Problems) -> Op
         }
         let origin = if line == 0 { Origin::Flag("--matrix") } else { Origin::Matrix { line } };
         let mut crossed = Vec::new();
-        for (variant, value) in variants.iter().flat_map(|one| values.iter().map(move |at| (one, at))) {
-            let words = value.inline();
+        for (variant, (number, value)) in variants.iter().flat_map(|one| (1..).zip(&values).map(move |at| (one, at))) {
+            let words = label(&key, number, value);
             let words = words.split(|c: char| !c.is_ascii_alphanumeric() && c != '.').filter(|word| !word.is_empty());
             let name = variant.name.as_deref().into_iter().chain(words).collect::<Vec<_>>().join("-");
             problems.spend(line, variant.root.weight().0 + name.len())?;
@@ -54,6 +54,18 @@ pub(crate) fn of(mut root: Node, loader: &Loader, problems: &mut Problems) -> Op
         variants = crossed;
     }
     Some(variants)
+}
+
+/// What the nth value of an axis adds to a case's name: the value itself, or for a password the key and the number.
+fn label(key: &str, number: usize, value: &Node) -> String {
+    let text = value.text().map_or_else(|| value.inline(), str::to_owned);
+    if secrets::conceal_value(key, &text) == text { value.inline() } else { format!("{key} {number}") }
+}
+
+/// Names the cases of a matrix again. Only reading their steps and targets shows all the values that are passwords.
+pub(crate) fn rename(plans: &mut [Plan], root: Node, loader: &Loader) {
+    let variants = strictly("", |problems| of(root, loader, problems)).unwrap_or_default();
+    plans.iter_mut().zip(variants).for_each(|(plan, variant)| plan.case = variant.name);
 }
 
 fn add(variants: &mut Vec<Variant>, name: String, line: usize, variant: Variant, problems: &mut Problems) {

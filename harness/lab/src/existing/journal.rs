@@ -1,6 +1,6 @@
 //! The ConfigMap in which a run records each undo before its fault. Whoever made it has the lab's namespaces.
 
-use super::{LAB_NAMESPACE, Undo};
+use super::{LAB_NAMESPACE, Undo, node_access};
 use crate::images::Images;
 use crate::kind::{Objects, brief, status_of, unless};
 use anyhow::{Context, Result, bail, ensure};
@@ -29,6 +29,8 @@ pub(crate) struct Journal {
     undos: Arc<Mutex<Vec<Undo>>>,
     /// A definition of the user's that the run has used.
     borrowed: Arc<OnceLock<String>>,
+    /// Whether the user gave `--allow-programs`.
+    allow_programs: bool,
 }
 
 fn api(client: &Client) -> Api<ConfigMap> {
@@ -41,7 +43,7 @@ fn undos_in(journal: &ConfigMap) -> Result<Vec<Undo>> {
 }
 
 impl Journal {
-    pub(super) async fn create(client: &Client) -> Result<Self> {
+    pub(super) async fn create(client: &Client, allow_programs: bool) -> Result<Self> {
         let empty = serde_json::from_value(json!({"metadata": {"name": NAME}, "data": {"undos": "[]"}}))?;
         match api(client).create(&PostParams::default(), &empty).await {
             Err(taken) if status_of(&taken) == Some(409) => bail!("another run has just taken this cluster"),
@@ -50,6 +52,7 @@ impl Journal {
                 uid: made.map_err(brief)?.metadata.uid,
                 undos: Arc::default(),
                 borrowed: Arc::default(),
+                allow_programs,
             }),
         }
     }
@@ -74,6 +77,7 @@ impl Journal {
             uid: first.metadata.uid,
             undos: Arc::new(Mutex::new(undos)),
             borrowed: Arc::default(),
+            allow_programs: false,
         }))
     }
 
@@ -141,6 +145,11 @@ impl Journal {
             self.add(undo).await?;
         }
         Ok(is_new)
+    }
+
+    /// Holds the objects of a kustomization against the flags. They are not known before the run.
+    pub fn admit(&self, objects: &[Value]) -> Result<()> {
+        if self.allow_programs { Ok(()) } else { node_access::refuse_in_target(objects) }
     }
 
     /// Runs every undo, the latest first. Those that fail stay in the journal. Returns those that were run.

@@ -2,8 +2,11 @@
 
 mod adopt;
 mod journal;
+mod node_access;
 mod reach;
 mod tenancy;
+#[cfg(test)]
+mod tests;
 mod undo;
 
 pub use ipnet::IpNet;
@@ -14,7 +17,7 @@ pub(crate) use undo::Undo;
 
 use crate::Connection;
 use crate::docker::Docker;
-use crate::kind::{Node, Objects, brief, pods};
+use crate::kind::{DNS_SELECTOR, Node, Objects, brief, pods};
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1 as core;
 use kube::api::ListParams;
@@ -46,6 +49,8 @@ pub struct Existing {
     nodes: Vec<core::Node>,
     /// `None` if the cluster keeps none where kubeadm does.
     corefile: Option<String>,
+    /// The names of the pods that serve DNS.
+    dns_pods: Vec<String>,
     /// The addresses of pods, nodes and DNS.
     ranges: Vec<IpNet>,
     folder: tempfile::TempDir,
@@ -77,6 +82,13 @@ async fn ranges(client: &Client, nodes: &[core::Node]) -> Vec<IpNet> {
     whole.chain(shares).filter_map(|range| range.parse().ok()).chain(hosts).collect()
 }
 
+/// Pods that cannot be listed cannot be chosen by a step either.
+async fn dns_pods(client: &Client) -> Vec<String> {
+    let api = Api::<core::Pod>::namespaced(client.clone(), "kube-system");
+    let pods = api.list(&ListParams::default().labels(DNS_SELECTOR)).await;
+    pods.iter().flatten().map(ResourceExt::name_any).collect()
+}
+
 impl Existing {
     /// It only reads.
     pub async fn connect(access: Access) -> Result<Self> {
@@ -98,8 +110,9 @@ impl Existing {
         nodes.sort_by_key(is_worker);
         let corefile = Objects::new(connection.client.clone(), None).corefile().await.ok();
         let ranges = IpNet::aggregate(&[ranges(&connection.client, &nodes).await, access.pod_ranges.clone()].concat());
+        let dns_pods = dns_pods(&connection.client).await;
         let docker = adopted.map(|adopted| adopted.docker);
-        Ok(Self { connection, docker, access, nodes, corefile, ranges, folder, stay: Default::default() })
+        Ok(Self { connection, docker, access, nodes, corefile, dns_pods, ranges, folder, stay: Default::default() })
     }
 
     pub fn visit(&self) -> Visit {

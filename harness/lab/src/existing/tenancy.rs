@@ -94,7 +94,7 @@ impl Existing {
                     dead.undo_all(images).await?;
                     dead.remove().await?;
                 }
-                let journal = stay.journal.insert(Journal::create(client).await?).clone();
+                let journal = stay.journal.insert(Journal::create(client, self.access.allow_programs).await?).clone();
                 stay.heartbeat.spawn(journal.clone().beat());
                 self.take_namespace(GUEST_NAMESPACE).await.map(|()| journal)?
             }

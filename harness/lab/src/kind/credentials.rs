@@ -54,9 +54,10 @@ impl Source {
     /// A version of the Secret that cannot be used leaves the one before at work.
     pub async fn follow(self, etcd: Etcd) {
         follow(self.secrets.clone(), "", |change: Change<Secret>| {
-            if let Change::Apply(secret) | Change::InitApply(secret) = change
-                && secret.name_any() == self.keys.secret
-            {
+            let (Change::Apply(secret) | Change::InitApply(secret)) = change else { return };
+            // Any pod that mounts a Secret may log it.
+            crate::secrecy::remember_secret(&secret);
+            if secret.name_any() == self.keys.secret {
                 let _ = self.read(secret).and_then(|trust| etcd.trust(trust));
             }
         })

@@ -24,7 +24,9 @@ impl Lab {
                     other => other,
                 })?,
                 InstallStep::Kustomize(Kustomization::Loaded { resources, rest }) => {
-                    objects.apply(&kubernetes.kustomize(resources, self.fill(rest.clone(), None).await?).await?).await?
+                    let made = kubernetes.kustomize(resources, self.fill(rest.clone(), None).await?).await?;
+                    objects.journal.iter().try_for_each(|journal| journal.admit(&made))?;
+                    objects.apply(&made).await?
                 }
                 InstallStep::Kustomize(_) => unreachable!("loading leaves no other form"),
                 InstallStep::Helm(chart) => {

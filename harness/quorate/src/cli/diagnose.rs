@@ -3,12 +3,12 @@
 use super::options::{DiagnoseOptions, LookOptions, parameters};
 use super::{Outcome, Refusal, Status, files};
 use crate::bundle;
-use crate::console::{Console, colour, inert, print};
+use crate::console::{Console, colour, inert, inert_json, print};
 use anyhow::Result;
 use quorate_lab::survey::{Endpoints, Site, Survey, Way};
 use quorate_lab::{Connection, quote};
 use quorate_report::{Diagnosis, Examined};
-use quorate_spec::{Loader, Target};
+use quorate_spec::{Loader, Target, secrets};
 use std::path::PathBuf;
 
 /// With the namespace that was looked at.
@@ -32,7 +32,7 @@ pub(super) async fn diagnose(options: &DiagnoseOptions, console: &Console) -> Ou
         let (connection, namespace, sites) = look(&options.look, target.as_ref(), &files).await?;
         (format!("namespace {namespace} of {} ({})", connection.context, connection.server), sites)
     } else {
-        (options.endpoints.join(", "), vec![files.survey().await?])
+        (files.urls.join(", "), vec![files.survey().await?])
     };
     console.finish();
     let diagnosis = Diagnosis::new(
@@ -40,9 +40,9 @@ pub(super) async fn diagnose(options: &DiagnoseOptions, console: &Console) -> Ou
         sites.into_iter().map(|site| Examined::new(site.name, &site.evidence, site.unchecked)).collect(),
     );
     print(&if options.json {
-        serde_json::to_string_pretty(&diagnosis).map_err(anyhow::Error::from)?
+        inert_json(&serde_json::to_string_pretty(&diagnosis).map_err(anyhow::Error::from)?)
     } else {
-        diagnosis.terminal(colour())
+        secrets::conceal(&diagnosis.terminal(colour())).into_owned()
     });
     Ok(diagnosis.verdict.into())
 }
@@ -75,7 +75,7 @@ pub(super) async fn capture(file: Option<PathBuf>, wanted: Option<&str>, options
     for (path, text) in [(&file, Some(capture.scenario)), (&target, Some(capture.target)), (&kind, capture.kind_config)]
     {
         let Some(text) = text else { continue };
-        files::create(path, &text)?;
+        files::create(path, &secrets::with_stand_ins(&text))?;
         print(&inert(&format!("wrote {}", quote(&path.to_string_lossy()))));
     }
     let gaps: Vec<_> = site.unchecked.iter().filter(|gap| gap.blocked).collect();

@@ -6,7 +6,7 @@ use crate::console::{Console, inert, print};
 use quorate_lab::Host;
 use quorate_lab::existing::{Access, Existing, LAB_NAMESPACE};
 use quorate_lab::images::ImageSettings;
-use quorate_spec::{GUEST_NAMESPACE, Plan};
+use quorate_spec::{GUEST_NAMESPACE, Loader, Plan};
 
 pub(super) async fn dry_run<'a>(existing: &Existing, plans: impl IntoIterator<Item = &'a Plan>) -> Outcome {
     let quorate_lab::Connection { context, server, .. } = &existing.connection;
@@ -20,9 +20,10 @@ pub(super) async fn dry_run<'a>(existing: &Existing, plans: impl IntoIterator<It
             .iter()
             .map(|undo| format!("If the run that has it now is dead, it would first {undo}.")),
     );
+    let loader = Loader { visit: Some(existing.visit()), ..crate::bundle::loader() };
     let (mut run, mut skipped) = (0, 0);
     for plan in plans {
-        let reach = existing.reach(plan);
+        let reach = existing.reach(plan, &loader);
         let obstacles: Vec<String> =
             plan.skip().map_or_else(|| reach.obstacles.iter().cloned().collect(), |skip| vec![skip.reason]);
         let (label, details, count) = match obstacles.is_empty() {

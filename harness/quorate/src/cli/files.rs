@@ -2,7 +2,7 @@
 
 use super::options::{FileType, Selection};
 use super::{Outcome, Refusal, Status, counted};
-use crate::console::{inert, print};
+use crate::console::{inert, inert_json, inert_line, print};
 use crate::{bundle, select};
 use quorate_spec::Problem;
 use serde_json::{Value, json};
@@ -20,13 +20,13 @@ pub(super) fn list(selection: &Selection, json: bool) -> Outcome {
                 "description": scenario.description, "source": scenario.source, "file": plan.source.to_string(),
             })
         });
-        print(&format!("{:#}", rows.collect::<Value>()));
+        print(&inert_json(&format!("{:#}", rows.collect::<Value>())));
         return Ok(Status::AsExpected);
     }
     let width = plans.iter().map(|plan| plan.name().len()).max().unwrap_or(0);
     for plan in &plans {
         print(
-            inert(&format!("{:width$}  {:10}  {}", plan.name(), plan.scenario.lab, plan.scenario.tags.join(", ")))
+            inert_line(&format!("{:width$}  {:10}  {}", plan.name(), plan.scenario.lab, plan.scenario.tags.join(", ")))
                 .trim_end(),
         );
     }
@@ -41,7 +41,7 @@ pub(super) fn validate(files: &[String]) -> Outcome {
         return Err(Refusal::Problems(ineffective.into_iter().collect()));
     }
     for plan in &plans {
-        print(&inert(&format!(
+        print(&inert_line(&format!(
             "{}: {} ({}, {})",
             plan.source,
             plan.name(),

@@ -67,7 +67,8 @@ pub fn main() -> ExitCode {
     if let Some(status) = crate::programs::dispatch() {
         return status;
     }
-    let (status, message) = match execute(Cli::parse().command) {
+    console::remember_secrets_in_environment();
+    let (status, message) = match execute(parse_arguments().command) {
         Ok(status) => return ExitCode::from(status as u8),
         Err(Refusal::Problems(problems)) => {
             const MOST_SHOWN: usize = 200;
@@ -79,6 +80,22 @@ pub fn main() -> ExitCode {
     };
     eprintln!("{}", console::inert(&message));
     ExitCode::from(status as u8)
+}
+
+/// Like `Cli::parse`. An error quotes the arguments, and the help quotes environment variables.
+fn parse_arguments() -> Cli {
+    Cli::try_parse().unwrap_or_else(|error| {
+        let message = error.render().to_string();
+        let shown = console::inert(&message);
+        if shown == message {
+            error.exit();
+        } else if error.use_stderr() {
+            eprint!("{shown}");
+        } else {
+            console::print(shown.trim_end());
+        }
+        std::process::exit(error.exit_code())
+    })
 }
 
 fn execute(command: Command) -> Outcome {

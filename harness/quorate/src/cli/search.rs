@@ -7,7 +7,7 @@ use crate::console::Console;
 use crate::session::{Session, Settings};
 use anyhow::{Context, Result, anyhow, ensure};
 use quorate_report::Report;
-use quorate_spec::{Draft, Loader, Plan, Source};
+use quorate_spec::{Draft, Loader, Plan, Source, secrets};
 use std::path::Path;
 
 /// The start of each file that they write, and so may replace.
@@ -58,9 +58,14 @@ pub(super) fn may_replace(path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// A reader sees the old text or the new.
+/// A reader sees the old text or the new. Passwords and keys are saved as stand-ins.
 pub(super) fn save(path: &Path, text: &str) -> Result<()> {
     may_replace(path)?;
+    let mut saved = secrets::with_stand_ins(text).into_owned();
+    if saved != text {
+        saved +=
+            "# Each `concealedNNN` stands for a password or a key. Put it back if the scenario needs the real one.\n";
+    }
     let (folder, name) = path.parent().zip(path.file_name()).context("the file has no name")?;
-    Ok(quorate_report::replace(&Path::new(".").join(folder), &name.to_string_lossy(), text)?)
+    Ok(quorate_report::replace(&Path::new(".").join(folder), &name.to_string_lossy(), &saved)?)
 }

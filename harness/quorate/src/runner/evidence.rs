@@ -1,36 +1,44 @@
 //! A scenario's folder of evidence, and the probes that let a cause be named.
 
 use super::expect::{probe_dns, probe_tls};
+use crate::folders::{COREFILE, EVENTS_FILE};
 use crate::session::HISTORY_FILE;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::future::join_all;
-use quorate_judge::history::{self, Event, History, Role};
+use quorate_judge::history::{self, Event, History, Record, Role};
 use quorate_lab::{Lab, Recorder};
 use quorate_spec::{Identity, Port, RecordKind};
 use std::fs;
-use std::io::{BufWriter, Write};
+use std::io::ErrorKind;
 use std::path::Path;
 
-const EVENTS_FILE: &str = "events.txt";
-const COREFILE: &str = "Corefile";
-
-/// Makes the folder, and takes out the digests and logs of an earlier history in it. Nothing else is deleted.
-/// Without such a history, no file that the evidence would replace is ours.
+/// Makes the folder, and takes out the digests and logs of an earlier history in it. A file is Quorate's only if that
+/// history accounts for its content. Any other file stays, and is an error if the evidence would replace it.
 pub(super) fn clear(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder)?;
-    let Ok((_, records)) = history::stream(&folder.join(HISTORY_FILE)) else {
-        let has_content = |name: &&str| folder.join(name).metadata().is_ok_and(|file| file.len() > 0);
-        return match [HISTORY_FILE, EVENTS_FILE, COREFILE, quorate_report::TIMELINE].into_iter().find(has_content) {
-            Some(name) => Err(anyhow::anyhow!("its {name} is not Quorate's; move it, or give `--out` another folder")),
-            None => Ok(()),
-        };
+    let earlier = history::stream(&folder.join(HISTORY_FILE)).ok();
+    let has_history = earlier.is_some();
+    let mut digests = Digests::default();
+    earlier.into_iter().flat_map(|(_, records)| records.flatten()).for_each(|record| digests.add(&record));
+
+    let has_other_content = |name: &str, ours: &str| match fs::read(folder.join(name)) {
+        Ok(content) => !content.is_empty() && content != ours.as_bytes(),
+        Err(error) => error.kind() != ErrorKind::NotFound,
     };
-    let logs = records
-        .flatten()
-        .filter_map(|record| if let Event::Log { file, .. } = record.event { Some(file) } else { None });
-    let logs = logs.map(|log| Path::new("logs").join(Path::new(&*log).file_name().unwrap_or_default()));
-    for file in logs.chain([EVENTS_FILE, COREFILE].map(Into::into)).collect::<std::collections::BTreeSet<_>>() {
-        let _ = fs::remove_file(folder.join(file));
+    let files = [
+        (HISTORY_FILE, !has_history && has_other_content(HISTORY_FILE, "")),
+        (EVENTS_FILE, has_other_content(EVENTS_FILE, &digests.events)),
+        (COREFILE, has_other_content(COREFILE, &digests.corefile)),
+        (quorate_report::TIMELINE, quorate_report::has_foreign_timeline(folder)),
+    ];
+    for (name, is_foreign) in files {
+        let is_foreign = is_foreign || folder.join(name).is_symlink();
+        ensure!(!is_foreign, "its {name} is not Quorate's; move it, or give `--out` another folder");
+    }
+
+    for path in quorate_report::saved_logs(folder).into_iter().chain([folder.join(EVENTS_FILE), folder.join(COREFILE)])
+    {
+        let _ = fs::remove_file(path);
     }
     Ok(())
 }
@@ -54,21 +62,27 @@ pub(super) async fn gather(lab: &Lab, recorder: &Recorder) {
     join_all(probes).await;
 }
 
-/// Writes `events.txt` and `Corefile`, for readers who would rather not parse the history. The Corefile is the one that
-/// was stored when the steps ended.
+/// Writes `events.txt` and `Corefile`, for readers who would rather not parse the history.
 pub(crate) fn write_digests(folder: &Path, history: &History) -> Result<()> {
-    let mut events = BufWriter::new(fs::File::create(folder.join(EVENTS_FILE))?);
-    let (mut latest, mut corefile) = ("", "");
-    for record in &history.records {
+    let mut digests = Digests::default();
+    history.records.iter().for_each(|record| digests.add(record));
+    quorate_report::replace(folder, EVENTS_FILE, &digests.events)?;
+    Ok(quorate_report::replace(folder, COREFILE, &digests.corefile)?)
+}
+
+#[derive(Default)]
+struct Digests {
+    events: String,
+    /// The one that was stored when the steps ended.
+    corefile: String,
+    latest_corefile: String,
+}
+
+impl Digests {
+    fn add(&mut self, record: &Record) {
         let line = match &record.event {
-            Event::Corefile { text, .. } => {
-                latest = text;
-                continue;
-            }
-            Event::StepEnded { .. } => {
-                corefile = latest;
-                continue;
-            }
+            Event::Corefile { text, .. } => return self.latest_corefile.clone_from(text),
+            Event::StepEnded { .. } => return self.corefile.clone_from(&self.latest_corefile),
             Event::StepStarted { text, .. } => format!("step   {text}"),
             Event::KubeEvent { object, reason, message } => format!("event  {object} {reason}: {message}"),
             Event::Pod(pod) => format!(
@@ -81,10 +95,8 @@ pub(crate) fn write_digests(folder: &Path, history: &History) -> Result<()> {
                     .join(" ")
             ),
             Event::Node { name, ready, cordoned } => format!("node   {name} ready={ready} cordoned={cordoned}"),
-            _ => continue,
+            _ => return,
         };
-        writeln!(events, "{:9.3} {}", record.at as f64 / 1e6, crate::console::inert(&line))?;
+        self.events += &format!("{:9.3} {}\n", record.at as f64 / 1e6, crate::console::escaped(&line, &['\n']));
     }
-    events.flush()?;
-    Ok(fs::write(folder.join(COREFILE), corefile)?)
 }

@@ -20,7 +20,8 @@ pub(super) fn of(job: &Job) -> Header {
             check: way.check,
             cause: way.cause,
             also: way.also,
-            says: way.says,
+            // The failure that it is compared with is concealed too.
+            says: way.says.map(|text| quorate_spec::secrets::conceal(&text).into_owned()),
             not_cause: way.not_cause,
             step: way.step,
             first_fault: job.plan.first_fault(),

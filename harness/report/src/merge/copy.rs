@@ -4,6 +4,7 @@ use super::Input;
 use crate::evidence::{TIMELINE, parts};
 use crate::store::FILES;
 use crate::{Report, Row};
+use std::cell::LazyCell;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -16,8 +17,17 @@ struct Destination {
     inputs: Vec<PathBuf>,
     /// The evidence of the report that is being replaced. No other folder that exists is written to.
     ours: Vec<PathBuf>,
-    /// With the position of the input that each was given to.
-    taken: Vec<(PathBuf, usize)>,
+    /// In lower case, as some file systems ignore case.
+    taken: Vec<(PathBuf, Origin)>,
+}
+
+/// Folders of one origin may lie within each other, as they did in their input.
+#[derive(Clone, PartialEq)]
+struct Origin {
+    /// The position of the input.
+    input: usize,
+    /// The first part of the path there.
+    top_folder: String,
 }
 
 /// The rows of all inputs, each with its new `evidence`.
@@ -63,33 +73,49 @@ impl Destination {
         let original: Vec<_> = parts(evidence).collect();
         let Some((first, rest)) = original.split_first() else { return Ok(String::new()) };
         let mut path = original.join("/");
+        let origin = Origin { input, top_folder: (*first).to_owned() };
+        let from = self.inputs[input].join(evidence);
         let mut number = 1;
-        while !self.is_free(&path, input) {
+        while !self.is_free(&path, &origin, &from) {
             number += 1;
             path = [&[format!("{first}-{number}").as_str()], rest].concat().join("/");
         }
-        let (from, to) = (self.inputs[input].join(evidence), self.out.join(&path));
+        let to = self.out.join(&path);
         if self.ours.contains(&to) {
             ENTRY_POINTS.iter().try_for_each(|name| remove_file(&to.join(name)))?;
         }
         if from.is_dir() && is_direct(&self.inputs[input], &from) {
             copy_folder(&from, &to)?;
         }
-        self.taken.push((to, input));
+        self.taken.push((path.to_lowercase().into(), origin));
         Ok(path)
     }
 
-    fn is_free(&self, path: &str, input: usize) -> bool {
+    fn is_free(&self, path: &str, origin: &Origin, from: &Path) -> bool {
         let to = self.out.join(path);
         let overlaps = |other: &Path| other.starts_with(&to) || to.starts_with(other);
-        let mut takers = self.taken.iter().filter(|(other, _)| overlaps(other)).peekable();
+        let lower_case = PathBuf::from(path.to_lowercase());
+        let takers =
+            self.taken.iter().filter(|(other, _)| other.starts_with(&lower_case) || lower_case.starts_with(other));
+        let mut takers = takers.peekable();
+        let was_copied = self.taken.iter().any(|(other, _)| lower_case.starts_with(other));
         let is_ours = takers.peek().is_some() || self.ours.contains(&to);
-        takers.all(|(_, taker)| *taker == input)
+        takers.all(|(_, taker)| taker == origin)
+            && (was_copied || !would_replace_foreign_log(from, &to))
             && (is_ours || !to.exists())
             && is_direct(&self.out, &to)
             && !FILES.iter().any(|name| overlaps(&self.out.join(name)))
             && !self.inputs.iter().any(|folder| folder.starts_with(&self.out) && overlaps(folder))
     }
+}
+
+/// Whether a log in `from` has the name of a different file in `to` that is not Quorate's.
+fn would_replace_foreign_log(from: &Path, to: &Path) -> bool {
+    let ours = LazyCell::new(|| crate::saved_logs(to));
+    fs::read_dir(from.join("logs")).into_iter().flatten().flatten().any(|log| {
+        let there = to.join("logs").join(log.file_name());
+        there.exists() && fs::read(&there).ok() != fs::read(log.path()).ok() && !ours.contains(&there)
+    })
 }
 
 /// Whether whatever exists of the way from `root` to `path` is plain folders.

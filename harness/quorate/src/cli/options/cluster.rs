@@ -5,10 +5,14 @@ use clap::Args;
 use quorate_lab::existing::{Access, Existing, IpNet};
 use quorate_lab::images::{Component, ImageSettings};
 use quorate_lab::survey::Endpoints;
+use quorate_spec::secrets::conceal;
+use regex::Regex;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 const HEADING: &str = "Your own cluster";
+
+static LOGIN: LazyLock<Regex> = LazyLock::new(|| Regex::new("://[^/]*@").expect("a valid pattern"));
 
 #[derive(Args, Default)]
 #[command(next_help_heading = HEADING)]
@@ -88,7 +92,7 @@ impl ClusterOptions {
         named.extend(self.pod_range.iter().map(|range| ("pod-range", Some(range.to_string()))));
         let allowed = [("dns", self.allow_dns), ("drains", self.allow_drains), ("programs", self.allow_programs)];
         let allowed = allowed.into_iter().filter(|(_, given)| *given).map(|(what, _)| format!("--allow-{what}"));
-        named.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?))).chain(allowed)
+        named.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", conceal(&value?)))).chain(allowed)
     }
 }
 
@@ -129,7 +133,19 @@ impl LookOptions {
         if certificate.is_some() != key.is_some() {
             return Err(Refusal::Usage("`--cert` and `--key` go together".to_owned()));
         }
-        Ok(Endpoints { urls: urls.to_vec(), ca, identity: certificate.zip(key), unverified })
+        // The list was split at its commas, and a password may have had one.
+        let list = LOGIN.replace_all(&urls.join(","), "://").into_owned();
+        let urls = list.split(',').filter(|_| !urls.is_empty()).map(without_login).collect();
+        Ok(Endpoints { urls, ca, identity: certificate.zip(key), unverified })
+    }
+}
+
+/// Returns an endpoint without its `name:password@`, which etcd's clients do not use.
+fn without_login(url: &str) -> String {
+    let Some((login, host)) = url.rsplit_once('@') else { return url.to_owned() };
+    match login.split_once("://") {
+        Some((scheme, _)) => format!("{scheme}://{host}"),
+        None => host.to_owned(),
     }
 }
 

@@ -14,7 +14,7 @@ use super::Refusal;
 use crate::{bundle, select};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use quorate_lab::images::Component;
-use quorate_spec::{KindConfig, Loader, Plan, suggest};
+use quorate_spec::{KindConfig, Loader, Plan, secrets, suggest};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -281,16 +281,27 @@ impl RunOptions {
     pub fn flags(&self) -> Vec<String> {
         let target = self.target.iter().map(|target| format!("--target={target}"));
         target
-            .chain(self.set.iter().map(|(key, value)| format!("--set={key}={value}")))
-            .chain(self.matrix.iter().map(|(key, values)| format!("--matrix={key}={values}")))
+            .chain(self.set.iter().map(|(key, value)| set_flag(key, value)))
+            .chain(self.matrix.iter().map(|(key, values)| matrix_flag(key, values)))
             .chain(self.images.flags())
             .chain(self.cluster.flags())
             .collect()
     }
 }
 
+/// A `--set` as a report shows it. Scenarios must be loaded first, as they show which values are passwords.
+fn set_flag(key: &str, value: &str) -> String {
+    format!("--set={key}={}", secrets::conceal_value(key, value))
+}
+
+fn matrix_flag(key: &str, values: &str) -> String {
+    let shown: Vec<_> = values.split(',').map(|value| secrets::conceal_value(key, value)).collect();
+    format!("--matrix={key}={}", shown.join(","))
+}
+
 fn assignment(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write it as KEY=VALUE")?;
+    secrets::remember_assignment(key, value);
     Ok((key.to_owned(), value.to_owned()))
 }
 

@@ -64,7 +64,7 @@ pub(crate) struct QualifyOptions {
 impl QualifyOptions {
     /// The flags that say what is under test, but for its versions.
     pub fn subject_flags(&self) -> impl Iterator<Item = String> {
-        let set = self.set.iter().map(|(key, value)| format!("--set={key}={value}"));
+        let set = self.set.iter().map(|(key, value)| super::set_flag(key, value));
         [format!("--target={}", self.target)]
             .into_iter()
             .chain(set)

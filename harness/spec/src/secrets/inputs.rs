@@ -1,0 +1,98 @@
+//! Remembers the secrets in what the user gives: files, flags and environment variables.
+
+use super::encodings::decode_base64;
+use super::{known_keys, known_passwords, password_patterns};
+use crate::node::{Node, Shape};
+
+/// Keys whose values are sentences, in which `password: wrong` is no setting.
+const PROSE: [&str; 7] = ["description", "contains", "matches", "output", "says", "error", "why"];
+/// The base64 of `-----BEGIN`.
+const PEM_IN_BASE64: &str = "LS0tLS1CRUdJT";
+
+/// Remembers the private keys in `text`, and the passwords that their place in it gives away.
+pub fn remember_in_text(text: &str) {
+    known_keys::remember(text);
+    for (start, _) in text.match_indices(PEM_IN_BASE64) {
+        let encoded = text[start..].split([' ', '\n', '"', '\'']).next().unwrap_or_default();
+        known_keys::remember(&String::from_utf8_lossy(&decode_base64(encoded).unwrap_or_default()));
+    }
+    password_patterns::find(text).into_iter().for_each(|span| known_passwords::remember(&text[span]));
+}
+
+/// Remembers the secrets in a setting, such as an environment variable or a key of a Secret.
+pub fn remember_assignment(name: &str, value: &str) {
+    let names_a_user = ["user", "users", "auth"].iter().any(|end| name.to_ascii_lowercase().ends_with(end));
+    match value.split_once(':') {
+        _ if password_patterns::is_password(name, value) => known_passwords::remember(value.trim_end()),
+        Some((user, password)) if names_a_user && user != "system" && !value.contains("://") => {
+            remember_assignment("password", password)
+        }
+        _ => {}
+    }
+    remember_in_text(value);
+}
+
+/// Remembers the last argument of each option that takes a password or a key. CoreDNS quotes it in some errors.
+pub fn remember_in_corefile(corefile: &str) {
+    for found in password_patterns::COREFILE_OPTION.captures_iter(corefile) {
+        let last = match found["arguments"].strip_suffix('"') {
+            Some(quoted) => quoted.rsplit('"').next(),
+            None => found["arguments"].split_whitespace().last(),
+        };
+        remember_assignment("password", last.unwrap_or_default());
+    }
+    remember_in_text(corefile);
+}
+
+/// Remembers the secrets anywhere in a file, or in a part of one.
+pub(crate) fn remember_in_node(node: &Node) {
+    remember_under("", node);
+}
+
+/// `name` is the key that `node` is the value of.
+fn remember_under(name: &str, node: &Node) {
+    match &node.shape {
+        Shape::Scalar { .. } if PROSE.contains(&name) => {}
+        Shape::Scalar { text, .. } => {
+            remember_assignment(name, text);
+            // One argument of a command, whose value ends only where the argument does.
+            if let Some((flag, value)) = text.split_once('=').filter(|_| text.starts_with("--")) {
+                remember_assignment(flag, value);
+            }
+            if name.eq_ignore_ascii_case("corefile") {
+                remember_in_corefile(text);
+            }
+        }
+        Shape::List(items) => {
+            let mut previous = "";
+            for item in items {
+                let item_name = match previous {
+                    "-u" | "add" => "user",
+                    flag if flag.starts_with("--") && !flag.contains('=') => flag,
+                    _ => name,
+                };
+                previous = item.text().unwrap_or_default();
+                remember_under(if previous.starts_with("--") { name } else { item_name }, item);
+            }
+        }
+        Shape::Map(entries) => {
+            for entry in entries {
+                let entry_name = match (name, entry.key.as_str()) {
+                    ("corefile", _) => name,
+                    // An environment variable of a pod.
+                    (_, "value") => node.get("name").and_then(Node::text).unwrap_or_default(),
+                    (_, key) => key,
+                };
+                // A target's `required` describes its parameters, and does not give their values.
+                if entry.key != "required" {
+                    remember_under(entry_name, &entry.value);
+                }
+                // A Secret's `data` is in base64.
+                let decoded = entry.value.text().filter(|_| name == "data").and_then(decode_base64);
+                if let Some(text) = decoded.and_then(|bytes| String::from_utf8(bytes).ok()) {
+                    remember_assignment(&entry.key, &text);
+                }
+            }
+        }
+    }
+}
