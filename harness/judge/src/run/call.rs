@@ -169,6 +169,10 @@ impl<'a> Call<'a> {
         if let Event::Invoke { call, .. } = self.invocation { *call } else { unreachable!() }
     }
 
+    pub fn client(&self) -> u32 {
+        if let Event::Invoke { client, .. } = self.invocation { *client } else { unreachable!() }
+    }
+
     pub fn member(&self) -> &'a str {
         if let Event::Invoke { member, .. } = self.invocation { member } else { unreachable!() }
     }

@@ -94,7 +94,8 @@ impl Workload {
 }
 
 impl Stopped {
-    /// Lets the leases expire and the watches catch up. Then reads every key back and compares the members, if the cluster serves within `limit`.
+    /// Lets the leases expire and the watches catch up. Then reads every key back and compares the members, if the
+    /// cluster serves within `limit`.
     pub async fn read_back(self, limit: Duration) {
         // A cluster that did not serve within the limit is not given the whole limit again.
         let limit = match catch_up::run(&self.caller, self.watchers, limit).await {

@@ -13,19 +13,36 @@ use std::collections::BTreeMap;
 const UNWATCHED_WRITES: usize = 50;
 /// An open watch has had its chance to deliver a write after this long.
 const PATIENCE: Micros = 2 * SECOND;
+/// Longer than a client waits for its next turn, at the lowest rate of calls.
+const REOPENING: Micros = 3 * SECOND;
+const WATCHED_PREFIXES: [&str; 2] = [KUBERNETES_PREFIX, CILIUM_PREFIX];
 
 /// The workload watches these prefixes whenever it writes to them, so a history without such a watch has lost it.
 pub(super) fn missing_watch(run: &Run) -> Option<Conclusion> {
     if run.stayed_down() {
         return None;
     }
-    [KUBERNETES_PREFIX, CILIUM_PREFIX].into_iter().find_map(|prefix| {
+    WATCHED_PREFIXES.into_iter().find_map(|prefix| {
         if run.watches.iter().any(|watch| watch.keys.contains(prefix)) {
             return None;
         }
         let end = format!("{}0", prefix.trim_end_matches('/'));
         writes(run, Span { key: prefix, end: Some(&end) }).next()?;
         Some(Conclusion::Unsure(format!("keys under {prefix} were written, but never watched"), Vec::new()))
+    })
+}
+
+/// A client of the workload opens another watch when one ends, or at least tries to list. Finds one that did neither.
+pub(super) fn abandoned_watch(run: &Run) -> Option<Conclusion> {
+    let of_workload = run.watches.iter().filter(|watch| WATCHED_PREFIXES.contains(&watch.keys.key));
+    let last_watches: BTreeMap<u32, &Watch> = of_workload.map(|watch| (watch.client, watch)).collect();
+    last_watches.values().find_map(|watch| {
+        let ended = ended(run, watch);
+        let missed =
+            writes(run, watch.keys).next_back().filter(|call| call.invoked > ended.saturating_add(REOPENING))?;
+        let mut later_calls = run.calls.iter().rev().take_while(|call| call.invoked >= ended);
+        let words = format!("Client {} never resumed {}, and so missed {missed}.", watch.client, named(watch));
+        (!later_calls.any(|call| call.client() == watch.client)).then(|| fell_silent(vec![words]))
     })
 }
 

@@ -68,6 +68,7 @@ pub(super) fn check(
         .map(Conclusion::Broken)
         .or_else(|| silence::check(run, coverages))
         .or_else(|| evidence::not_caught_up(run, coverages))
+        .or_else(|| evidence::abandoned_watch(run))
         .or_else(|| evidence::silent_range(run, coverages))
         .or_else(|| evidence::missing_watch(run))
         .or_else(|| if events == 0 { evidence::missing_events(run) } else { Some(Conclusion::Holds(success)) })

@@ -173,3 +173,23 @@ fn the_keys_of_clients_that_watch_must_have_been_watched() {
         assert_eq!(check(&Script::workload().put(key, "v1", 2).judge(), "watches").verdict, Inconclusive);
     }
 }
+
+#[test]
+fn a_client_of_the_workload_that_stops_watching_does_not_pass() {
+    let written_at = |at| {
+        let mut script = Script::workload();
+        script.event(Event::WatchOpened {
+            watch: 1,
+            client: 1,
+            member: "etcd-0".into(),
+            key: KUBERNETES_PREFIX.into(),
+            end: Some("/quorate/registry0".into()),
+            from: 2,
+            resumes: None,
+        });
+        script.put("registry/a", "a1", 2).delivered(1, events(&[("registry/a", "a1", 2)]));
+        script.delivered(1, WatchReply::Closed { error: "closed by the client".to_owned() });
+        check(&script.at(at).put("registry/a", "a2", 3).judge(), "watches").verdict
+    };
+    assert_eq!([written_at(1000), written_at(21_000)], [Pass, Inconclusive]);
+}
