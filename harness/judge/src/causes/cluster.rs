@@ -1,5 +1,6 @@
 //! Causes in etcd's membership, storage and use.
 
+use super::advice::{CHOOSE_A_CLUSTER, COMPACT, KEEP_ALL_DATA, rejoin_one_cluster, replace_member};
 use super::{Evidence, Found, found};
 use crate::history::Role;
 use crate::store::STALE_SERIALIZABLE_READ;
@@ -17,21 +18,24 @@ pub(super) fn stale_serializable_read(evidence: &Evidence) -> Found {
 }
 
 pub(super) fn separate_clusters(evidence: &Evidence) -> Found {
-    let serving = evidence.members.iter().filter(|member| member.is_serving());
-    let clusters: BTreeMap<_, _> =
-        serving.filter_map(|member| Some((member.status.as_ref()?.cluster, &member.name))).collect();
-    let each: Vec<_> = clusters.iter().map(|(cluster, member)| format!("{member} is in {cluster:x}")).collect();
-    (each.len() > 1).then_some(())?;
+    let mut clusters: BTreeMap<u64, Vec<&str>> = BTreeMap::new();
+    for member in evidence.members.iter().filter(|member| member.is_serving()) {
+        clusters.entry(member.cluster()?).or_default().push(&member.name);
+    }
+    (clusters.len() > 1).then_some(())?;
+    let each: Vec<_> =
+        clusters.iter().map(|(cluster, names)| format!("{cluster:x} has {}", names.join(", "))).collect();
     found(
-        format!("The members form {} clusters, each with its own leader: {}.", each.len(), each.join(", ")),
-        "Give every member the same `--initial-cluster`, naming all of them, and wipe their data before they start again.",
+        format!("The members form {} clusters, each with its own leader: {}.", each.len(), each.join("; ")),
+        rejoin_one_cluster(evidence).unwrap_or_else(|| CHOOSE_A_CLUSTER.to_owned()),
     )
 }
 
 pub(super) fn rebuilt_empty(evidence: &Evidence) -> Found {
     let lost = evidence.failure("durability");
+    separate_clusters(evidence).is_none().then_some(())?;
     let seen = match (evidence.clusters.as_slice(), evidence.revision_fell) {
-        ([old, .., new], _) if separate_clusters(evidence).is_none() => {
+        ([old, .., new], _) => {
             format!("Cluster {old:x} was replaced by {new:x}")
         }
         // The ID comes from the members' URLs and the token, so a cluster that is rebuilt alike keeps it.
@@ -44,7 +48,8 @@ pub(super) fn rebuilt_empty(evidence: &Evidence) -> Found {
     let said = evidence.said("Bootstrapping from scratch").map(|said| format!(" {said}.")).unwrap_or_default();
     found(
         format!("{seen}{lost}.{said}"),
-        "Keep the members' data on persistent volumes. After a loss of quorum, restore a backup; never bootstrap afresh.",
+        "Save a snapshot of the new cluster, and keep any old data directory that is left. Then restore the newest backup \
+         into new data directories on persistent volumes. After a loss of quorum, never bootstrap afresh.",
     )
 }
 
@@ -57,27 +62,37 @@ pub(super) fn restore_revision_went_back(evidence: &Evidence) -> Found {
         format!(
             "The restore took the revision back from {from} to {to}. A watch that resumes from a later one gets neither events nor an error."
         ),
-        "Restore with `--bump-revision` and `--mark-compacted`, or restart every client.",
+        "Restart every client. In future restores, pass `--bump-revision` and `--mark-compacted`.",
     )
 }
 
-const REJOIN: &str = "Remove the member, add it again, and start it empty with `--initial-cluster-state=existing`.";
-
 pub(super) fn member_lost_data(evidence: &Evidence) -> Found {
-    let said = evidence.said(r"member [0-9a-f]+ has already been bootstrapped|tocommit\([0-9]+\) is out of range")?;
-    found(format!("A member came back without its data, under an identity that the cluster knows: {said}."), REJOIN)
+    let pattern = r"member [0-9a-f]+ has already been bootstrapped|tocommit\([0-9]+\) is out of range";
+    // Only the member's own log tells which member it is.
+    let said = evidence.said_by(Role::Member, pattern).or_else(|| evidence.said(pattern))?;
+    found(
+        format!("A member came back without its data, under an identity that the cluster knows: {said}."),
+        replace_member(evidence, &said.line.source).unwrap_or_else(|| KEEP_ALL_DATA.to_owned()),
+    )
 }
 
 pub(super) fn member_of_another_cluster(evidence: &Evidence) -> Found {
+    // Both sides log this, so the line does not tell which member is the stray.
     let said = evidence.said("(?:request )?cluster ID mismatch")?;
-    found(format!("A member was bootstrapped with another token or member list than its peers: {said}."), REJOIN)
+    separate_clusters(evidence).is_none().then_some(())?;
+    let find_the_stray = "Keep every member's data. Compare the cluster IDs in the members' logs, and correct the \
+        `--data-dir`, `--initial-cluster` and `--initial-cluster-token` of the member whose ID differs.";
+    found(
+        format!("A member was bootstrapped with another token or member list than its peers: {said}."),
+        rejoin_one_cluster(evidence).unwrap_or_else(|| find_the_stray.to_owned()),
+    )
 }
 
 pub(super) fn quota_exceeded(evidence: &Evidence) -> Found {
     let said = evidence.said("database space exceeded|alarm:NOSPACE")?;
     found(
         format!("The database reached its quota, and the alarm blocks writes until it is disarmed: {said}."),
-        "Compact, defragment each member, then run `etcdctl alarm disarm`. Raise `--quota-backend-bytes` if it recurs.",
+        format!("{COMPACT} Then run `etcdctl alarm disarm`. Raise `--quota-backend-bytes` if it recurs."),
     )
 }
 
@@ -85,7 +100,8 @@ pub(super) fn disk_full(evidence: &Evidence) -> Found {
     let said = evidence.said("no space left on device")?;
     found(
         format!("A member's disk is full: {said}."),
-        "Free or add space. Defragmenting needs room for a second copy of the database.",
+        "Enlarge the volume, and leave the files in etcd's data directory alone. Defragmenting needs room for a second \
+         copy of the database.",
     )
 }
 
@@ -93,54 +109,13 @@ pub(super) fn slow_disk(evidence: &Evidence) -> Found {
     // A member that is paused in a sync blames its disk for the pause.
     let has_step = |name: &str| evidence.steps.iter().any(|step| step.starts_with(name));
     (!has_step("pause") || has_step("stall-disk")).then_some(())?;
+    evidence.outage_could_explain().then_some(())?;
     let said = evidence.said_by(Role::Member, r#"slow fdatasync(?:","took":"[^"]+)?|sync duration of [^ ,]+"#)?;
+    let is_injected = evidence.disruptions.iter().any(|fault| fault.kind == "stall-disk");
+    let by =
+        if is_injected { "The scenario's `stall-disk` stalled a member's disk" } else { "A member's disk stalled" };
     found(
-        format!("A member's disk stalled for over a second, which holds up commits, heartbeats and leases: {said}."),
+        format!("{by} for over a second, which holds up commits, heartbeats and leases: {said}."),
         "Give etcd a disk of its own with a fast fsync.",
-    )
-}
-
-pub(super) fn clients_cut_off(evidence: &Evidence) -> Found {
-    let cuts = |kind: &str| ["partition", "firewall", "block", "lock"].iter().any(|word| kind.contains(word));
-    let fault = evidence.disruptions.iter().find(|fault| cuts(&fault.kind))?;
-    let said = evidence.said_by(
-        Role::Other,
-        "(?i)deadline exceeded|timed? ?out|no answer|does not answer|connection refused|no route to host",
-    )?;
-    // A member that is cut off from its peers stops serving, and one that is cut off from the harness stops answering.
-    let stranded = evidence.members.iter().any(|member| member.status.is_some() && !member.is_serving());
-    let intact = evidence.is_healthy() || (fault.kind.contains("client") && !stranded);
-    intact.then_some(())?;
-    found(
-        format!("No member has lost its leader, but `{}` keeps clients from etcd: {said}.", fault.kind),
-        "Open the client port to those clients, or move them to an etcd that they may reach before closing it.",
-    )
-}
-
-pub(super) fn single_member_down(evidence: &Evidence) -> Found {
-    let [only] = evidence.members.as_slice() else { return None };
-    let fault = evidence.disruptions.iter().find(|fault| fault.members.contains(&only.name))?;
-    only.status.is_none().then_some(())?;
-    found(
-        format!("{} is the only member, so `{}` took all of etcd away.", only.name, fault.kind),
-        "Run three members on separate nodes, with persistent volumes.",
-    )
-}
-
-pub(super) fn majority_down(evidence: &Evidence) -> Found {
-    if clients_cut_off(evidence).is_some() {
-        return None;
-    }
-    // Members that never answered did not go down: they never came up, or cannot be reached.
-    (evidence.has_lost_quorum() && evidence.members.len() > 1 && !evidence.clusters.is_empty()).then_some(())?;
-    let (down, all) = (evidence.down(), evidence.members.len());
-    found(
-        format!(
-            "{} of {all} members did not answer ({}), and a quorum needs {}.",
-            down.len(),
-            down.join(", "),
-            all / 2 + 1
-        ),
-        "Bring the members back with their data. Disturb only a minority at a time, and wait for full redundancy in between.",
     )
 }

@@ -1,7 +1,8 @@
 //! Causes in DNS and the Corefile.
 
 use super::corefile::{Plugin, plugins};
-use super::{Evidence, Found, Seat, found};
+use super::tls::WRONG_NAME;
+use super::{Evidence, Found, Seat, covers, found};
 use crate::history::{DnsProbe, Role};
 use regex::Regex;
 
@@ -79,8 +80,8 @@ fn zone_of(address: &str) -> &'static str {
 /// Whether the Corefile has the `kubernetes` plugin, and no use of it covers this reverse zone.
 pub(super) fn is_unlisted(evidence: &Evidence, zone: &str) -> bool {
     let kubernetes = uses(evidence, "kubernetes");
-    let covers = |listed: &&str| listed.is_empty() || listed.ends_with(zone) || listed.contains('/');
-    !kubernetes.is_empty() && !kubernetes.iter().any(|plugin| plugin.zones().iter().any(covers))
+    let has_zone = |listed: &&str| listed.is_empty() || listed.ends_with(zone) || listed.contains('/');
+    !kubernetes.is_empty() && !kubernetes.iter().any(|plugin| plugin.zones().iter().any(has_zone))
 }
 
 fn with_reverse_zones(evidence: &Evidence) -> String {
@@ -124,6 +125,21 @@ pub(super) fn no_reverse_zone(evidence: &Evidence) -> Found {
     )
 }
 
+/// Whether the rejected certificate also lacks the name by which its member is dialled, as when it was issued for
+/// another member. DNS is then right, and `certificate-name-mismatch` is the cause.
+fn lacks_own_name(evidence: &Evidence, rejection: &Rejection) -> bool {
+    let has_wildcard = rejection.names.iter().any(|name| name.starts_with("*."));
+    let refused_when_dialled = evidence.matching(WRONG_NAME).any(|said| {
+        said.line.role == Role::Member && said.groups[1].split(", ").all(|name| rejection.names.contains(&name))
+    });
+    let seat = evidence.live.seats.iter().find(|seat| seat.address.as_deref() == Some(rejection.address));
+    let misses_own_urls = seat.and_then(|seat| seat.peer.as_ref()).is_some_and(|peer| {
+        let is_covered = |host: &str| peer.certificate.as_ref().is_some_and(|served| covers(served, host));
+        !peer.unverified && !peer.urls.is_empty() && peer.urls.iter().all(|(tls, host)| *tls && !is_covered(host))
+    });
+    !has_wildcard && (refused_when_dialled || misses_own_urls)
+}
+
 pub(super) fn wrong_reverse_name(evidence: &Evidence) -> Found {
     rejections(evidence).find_map(|rejection| {
         let answers = &rejection.probe?.answers;
@@ -131,7 +147,7 @@ pub(super) fn wrong_reverse_name(evidence: &Evidence) -> Found {
             let answer = answer.trim_end_matches('.');
             rejection.names.iter().any(|name| name.strip_prefix('*').map_or(answer == *name, |rest| answer.ends_with(rest)))
         };
-        if answers.is_empty() || answers.iter().any(matches) {
+        if answers.is_empty() || answers.iter().any(matches) || lacks_own_name(evidence, &rejection) {
             return None;
         }
         let (sentence, answers, names) = (&rejection.sentence, answers.join(", "), rejection.names.join(", "));
@@ -216,8 +232,8 @@ pub(super) fn removed_directive(evidence: &Evidence) -> Found {
         evidence.corefile.as_ref().is_none_or(|corefile| corefile.split_whitespace().any(|word| word == said.groups[1]))
     })?;
     let fix = match said.groups[1] {
-        "proxy" | "upstream" => "Replace `proxy` with `forward`, and delete `upstream`.".to_owned(),
-        word => format!("Remove `{word}` from the Corefile, or use a CoreDNS that has it."),
+        "proxy" | "upstream" => "In the Corefile, change `proxy` to `forward`, and take `upstream` out.".to_owned(),
+        word => format!("Take `{word}` out of the Corefile, or use a CoreDNS that has it."),
     };
     found(format!("CoreDNS cannot load its Corefile: {said}."), fix)
 }
@@ -250,6 +266,7 @@ pub(super) fn etcd_prefix_mismatch(evidence: &Evidence) -> Found {
 }
 
 pub(super) fn unavailable(evidence: &Evidence) -> Found {
+    evidence.outage_could_explain().then_some(())?;
     let mut of_members = probes(evidence, "A").filter(|probe| probe.member.is_some()).peekable();
     let probe = *of_members.peek()?;
     of_members.all(is_silent).then_some(())?;

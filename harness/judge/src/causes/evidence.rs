@@ -3,9 +3,15 @@
 use super::Live;
 use crate::history::{Certificate, DnsProbe, MemberStatus, Peer, Pod, Role};
 use regex::Regex;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
 /// The step after which there is meant to be no cluster.
 pub(super) const CLUSTER_DELETED: &str = "cluster: delete";
+
+/// No outage makes one of these checks fail.
+const NOT_ABOUT_SERVICE: &[&str] =
+    &["durability", "cluster-id", "linearizability", "watches", "members-agree", "one-leader", "log", "leftovers"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Evidence {
@@ -32,6 +38,10 @@ pub struct Evidence {
     pub pods: Vec<Pod>,
     /// The faults that the cluster had not yet got over.
     pub disruptions: Vec<Disruption>,
+    /// The members that had exited by themselves. Empty for a live cluster.
+    pub exits: Vec<Exit>,
+    /// The PodDisruptionBudgets that selected a member at the latest drain. `None` if that was not recorded.
+    pub disruption_budgets: Option<Vec<String>>,
     /// Empty but for a live cluster.
     pub live: Live,
 }
@@ -62,8 +72,16 @@ pub struct Member {
 pub struct Disruption {
     pub kind: String,
     pub members: Vec<String>,
-    /// Each member that had a node when the fault came, and that node.
+    /// Each voter that had a node when the fault came, and that node.
     pub placement: Vec<(String, String)>,
+    /// If it was healed, `members` has only those that had not recovered from it.
+    pub healed: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Exit {
+    pub member: String,
+    pub error: String,
 }
 
 impl Evidence {
@@ -73,7 +91,7 @@ impl Evidence {
 
     /// The lines that match a regular expression.
     pub(super) fn matching(&self, pattern: &str) -> impl Iterator<Item = Said<'_>> + use<'_> {
-        let pattern = Regex::new(pattern).expect("a rule's pattern is valid");
+        let pattern = compiled(pattern);
         self.lines.iter().filter_map(move |line| {
             let groups = pattern.captures(&line.text)?;
             Some(Said { line, groups: groups.iter().map(|group| group.map_or("", |group| group.as_str())).collect() })
@@ -92,8 +110,29 @@ impl Evidence {
         self.pods.iter().find(|pod| pod.name == name)
     }
 
-    pub(super) fn down(&self) -> Vec<&str> {
-        self.members.iter().filter(|member| member.status.is_none()).map(|member| member.name.as_str()).collect()
+    /// Whether the membership has this member as a learner. It tells even when the member does not answer.
+    pub fn lists_as_learner(&self, member: &str) -> bool {
+        self.membership.iter().any(|peer| peer.learner && is_entry_of(peer, member))
+    }
+
+    pub(super) fn voters(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| match &member.status {
+            Some(status) => !status.learner,
+            None => !self.lists_as_learner(&member.name),
+        })
+    }
+
+    /// Includes the voters of a live cluster that could not be asked.
+    pub(super) fn voter_count(&self) -> usize {
+        self.voters().count().max(self.live.voters)
+    }
+
+    pub(super) fn quorum(&self) -> usize {
+        self.voter_count() / 2 + 1
+    }
+
+    pub(super) fn voters_down(&self) -> Vec<&str> {
+        self.voters().filter(|voter| voter.status.is_none()).map(|voter| voter.name.as_str()).collect()
     }
 
     pub(super) fn is_healthy(&self) -> bool {
@@ -102,7 +141,14 @@ impl Evidence {
 
     pub(super) fn has_lost_quorum(&self) -> bool {
         let deleted = self.steps.iter().any(|step| step == CLUSTER_DELETED);
-        !deleted && !self.members.is_empty() && 2 * self.down().len() >= self.members.len()
+        let down = self.voters_down().len();
+        !deleted && down > 0 && self.voter_count() - down < self.quorum()
+    }
+
+    /// False if all that failed are checks that an outage does not affect.
+    pub(super) fn outage_could_explain(&self) -> bool {
+        let is_about_service = |failure: &Failure| !NOT_ABOUT_SERVICE.contains(&failure.check.as_str());
+        self.failures.is_empty() || self.failures.iter().any(is_about_service)
     }
 }
 
@@ -110,6 +156,31 @@ impl Member {
     pub(super) fn is_serving(&self) -> bool {
         self.status.as_ref().is_some_and(|status| status.leader != 0)
     }
+
+    pub(super) fn cluster(&self) -> Option<u64> {
+        self.status.as_ref().map(|status| status.cluster)
+    }
+
+    pub(super) fn revision(&self) -> Option<i64> {
+        self.status.as_ref().map(|status| status.revision)
+    }
+}
+
+/// Rules call each other, and compiling their patterns takes far longer than matching them.
+fn compiled(pattern: &str) -> Arc<Regex> {
+    static KNOWN: Mutex<BTreeMap<String, Arc<Regex>>> = Mutex::new(BTreeMap::new());
+    let compile = || Arc::new(Regex::new(pattern).expect("a rule's pattern is valid"));
+    KNOWN.lock().expect("a rule's pattern is valid").entry(pattern.to_owned()).or_insert_with(compile).clone()
+}
+
+/// Whether an entry of the membership has this member's name, or a peer URL with that name as its host or first label.
+/// An entry has no name until its member has started.
+pub(super) fn is_entry_of(peer: &Peer, member: &str) -> bool {
+    let has_host = |url: &String| {
+        let after_name = url.split_once("://").and_then(|(_, host)| host.strip_prefix(member));
+        after_name.is_some_and(|rest| rest.starts_with(['.', ':']))
+    };
+    peer.name == member || peer.peer_urls.iter().any(has_host)
 }
 
 /// A line that matched. Displays as its source and the matching words.

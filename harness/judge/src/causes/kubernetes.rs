@@ -75,7 +75,8 @@ pub(super) fn objects_left_behind(evidence: &Evidence) -> Found {
         .strip_suffix(" left")?;
     found(
         format!("These were still there after `{step}`: {left}."),
-        "Give each object that the operator makes an owner reference to the cluster, so that Kubernetes collects it.",
+        "Give each object that the operator makes an owner reference to the cluster, so that Kubernetes collects it. \
+         Leave out volume claims and backups, whose data would go too.",
     )
 }
 
@@ -103,27 +104,40 @@ pub(super) fn drain_broke_quorum(evidence: &Evidence) -> Found {
     let is_drain = |fault: &&Disruption| fault.kind.contains("drain") || fault.kind.contains("evict");
     let drains = evidence.disruptions.iter().filter(is_drain);
     let mut evicted: Vec<_> = drains.flat_map(|fault| &fault.members).map(String::as_str).collect();
+    evicted.retain(|member| !evidence.lists_as_learner(member));
     evicted.sort_unstable();
     evicted.dedup();
     // A member that is cut off still answers, and so does not count as down.
-    let was_ill = |fault: &Disruption| fault.members.iter().any(|member| !evicted.contains(&member.as_str()));
+    let is_other_voter = |member: &String| !evicted.contains(&member.as_str()) && !evidence.lists_as_learner(member);
+    let was_ill = |fault: &Disruption| fault.members.iter().any(is_other_voter);
     let none_serves = !evidence.members.iter().any(Member::is_serving);
     let one_too_many = !evicted.is_empty()
         && none_serves
         && evidence.disruptions.iter().take_while(|fault| !is_drain(fault)).any(was_ill);
     ((evicted.len() > 1 && lost_quorum(evidence)) || one_too_many).then_some(())?;
-    found(
-        format!(
-            "Drains evicted {} before the cluster had recovered, and no disruption budget held them back.",
-            evicted.join(", ")
+    let seen = format!("Drains evicted {} before the cluster had recovered", evicted.join(", "));
+    let minimum = "an integer `minAvailable`, set to the quorum of the intended size";
+    let readiness = "a member that does not serve must fail its readiness probe";
+    match evidence.disruption_budgets.as_deref() {
+        Some([]) => found(
+            format!("{seen}, and no PodDisruptionBudget selects the members."),
+            format!("Add a PodDisruptionBudget with {minimum}."),
         ),
-        "Add a PodDisruptionBudget with an integer `minAvailable`, set to the quorum of the intended size.",
-    )
+        Some(names) => found(
+            format!("{seen}, and the PodDisruptionBudget {} allowed that.", names.join(", ")),
+            format!("Give {} {minimum}. A budget counts Ready pods, so {readiness}.", names.join(", ")),
+        ),
+        None => found(
+            format!("{seen}, and nothing held them back."),
+            format!("Check that a PodDisruptionBudget selects the members, with {minimum}. Also, {readiness}."),
+        ),
+    }
 }
 
 pub(super) fn quorum_lost_for_good(evidence: &Evidence) -> Found {
     (evidence.has_lost_quorum() && evidence.clusters.len() <= 1).then_some(())?;
-    let fix = "Give the members persistent volumes, so that they come back as themselves, or restore a backup.";
+    let fix = "Save a snapshot from any member that still runs, and leave its pod running. Restore the newest snapshot \
+        into a new cluster whose members have persistent volumes, so that they come back as themselves.";
     if let Some(said) = evidence.said_by(Role::Other, "lost (?:the )?quorum|Quorum lost|all etcd pods are dead") {
         return found(format!("The operator cannot replace members without a quorum: {said}."), fix);
     }
@@ -132,8 +146,8 @@ pub(super) fn quorum_lost_for_good(evidence: &Evidence) -> Found {
             .pod(name)
             .is_some_and(|pod| pod.node.is_some() && !pod.persistent && matches!(pod.state.as_str(), "Gone" | "Exited"))
     };
-    let lost: Vec<_> = evidence.down().into_iter().filter(is_lost).collect();
-    (2 * lost.len() >= evidence.members.len()).then_some(())?;
+    let lost: Vec<_> = evidence.voters_down().into_iter().filter(is_lost).collect();
+    (evidence.voter_count() - lost.len() < evidence.quorum()).then_some(())?;
     found(
         format!("{} had no lasting storage and are gone, and replacing a member needs a quorum.", lost.join(", ")),
         fix,

@@ -1,16 +1,19 @@
 //! Named explanations of a failure. Each rule is a pure function of [`Evidence`], wherever that came from.
 
+mod advice;
 mod cluster;
 mod corefile;
 mod distil;
 mod dns;
 mod evidence;
+mod exits;
 mod kubernetes;
 mod last_error;
 mod live;
+mod outage;
 mod tls;
 
-pub use evidence::{Disruption, Evidence, Failure, Line, Member};
+pub use evidence::{Disruption, Evidence, Exit, Failure, Line, Member};
 
 pub use dns::cluster_domain;
 pub use last_error::last_error;
@@ -32,6 +35,10 @@ const RULES: &[(&str, Rule)] = &[
     ("separate-clusters", cluster::separate_clusters),
     ("cluster-rebuilt-empty", cluster::rebuilt_empty),
     ("restore-revision-went-back", cluster::restore_revision_went_back),
+    ("bad-flag", exits::bad_flag),
+    ("downgrade-refused", exits::downgrade_refused),
+    ("member-data-corrupt", exits::data_corrupt),
+    ("member-lost-data", cluster::member_lost_data),
     ("corefile-removed-directive", dns::removed_directive),
     ("dns-forwarding-loop", dns::forwarding_loop),
     ("peer-tls-no-reverse-dns", dns::no_reverse_dns),
@@ -54,19 +61,19 @@ const RULES: &[(&str, Rule)] = &[
     ("peer-url-scheme-mismatch", tls::peer_url_scheme_mismatch),
     ("plaintext-to-tls-port", tls::plaintext_to_tls_port),
     ("tls-to-plaintext-port", tls::tls_to_plaintext_port),
-    ("member-lost-data", cluster::member_lost_data),
     ("member-of-another-cluster", cluster::member_of_another_cluster),
     ("quota-exceeded", cluster::quota_exceeded),
     ("disk-full", cluster::disk_full),
-    ("slow-disk", cluster::slow_disk),
     ("majority-on-one-node", kubernetes::majority_on_one_node),
     ("drain-broke-quorum", kubernetes::drain_broke_quorum),
     ("quorum-lost-for-good", kubernetes::quorum_lost_for_good),
-    ("dns-no-reverse-zone", dns::no_reverse_zone),
     ("dns-unavailable", dns::unavailable),
-    ("clients-cut-off", cluster::clients_cut_off),
-    ("single-member-down", cluster::single_member_down),
-    ("majority-down", cluster::majority_down),
+    (exits::MEMBER_EXITED, exits::member_exited),
+    ("slow-disk", cluster::slow_disk),
+    ("dns-no-reverse-zone", dns::no_reverse_zone),
+    ("clients-cut-off", outage::clients_cut_off),
+    ("single-member-down", outage::single_member_down),
+    ("majority-down", outage::majority_down),
 ];
 
 /// Every cause that a rule can name.

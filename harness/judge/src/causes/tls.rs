@@ -1,11 +1,11 @@
 //! Causes in certificates and URL schemes. The patterns cover Go's wording, that of rustls and OpenSSL, and the
 //! words in which a TLS probe gives its refusal.
 
-use super::{Evidence, Found, found};
+use super::{Evidence, Found, covers, found};
 use crate::history::Role;
 
 const NOT_TLS: &str = "first record does not look like a TLS handshake";
-const WRONG_NAME: &str = r"certificate is valid for ([^\n]+?), not ([A-Za-z0-9._:-]*[A-Za-z0-9])";
+pub(super) const WRONG_NAME: &str = r"certificate is valid for ([^\n]+?), not ([A-Za-z0-9._:-]*[A-Za-z0-9])";
 
 pub(super) fn expired(evidence: &Evidence) -> Found {
     let fix = "Renew the certificate, and monitor expiry, as with `kubeadm certs check-expiration`.";
@@ -71,7 +71,15 @@ fn is_anothers_name(evidence: &Evidence, valid_for: &str, wanted: &str) -> bool 
             || evidence.pods.iter().find(|pod| pod.address.as_deref() == Some(name)).map(|pod| pod.name.as_str());
         if let [only] = owners[..] { Some(only) } else { named().or_else(addressed) }
     };
-    owner(wanted).is_some_and(|wanted| valid_for.split(", ").filter_map(owner).any(|served| served != wanted))
+    let Some(wanted_member) = owner(wanted) else { return false };
+    // If the wanted member itself serves these names, the client reached the right member, which has the wrong certificate.
+    let serves_them_itself = evidence.certificates.iter().any(|served| {
+        served.member == wanted_member
+            && served.port == "client"
+            && !covers(served, wanted)
+            && valid_for.split(", ").all(|name| covers(served, name))
+    });
+    !serves_them_itself && valid_for.split(", ").filter_map(owner).any(|served| served != wanted_member)
 }
 
 pub(super) fn failover_wrong_name(evidence: &Evidence) -> Found {
@@ -130,7 +138,8 @@ pub(super) fn peer_url_scheme_mismatch(evidence: &Evidence) -> Found {
     (!evidence.is_healthy()).then_some(())?;
     found(
         format!("The stored membership still has {url}, so peers dial a TLS port in plain text: {said}."),
-        "Run `etcdctl member update ID --peer-urls=https://...` for each member as part of the change.",
+        "Run `etcdctl member update ID --peer-urls=https://...` for one member at a time, just before that member \
+         changes. The command needs a quorum, so first put back the old flags if there is none.",
     )
 }
 

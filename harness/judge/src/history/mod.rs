@@ -193,6 +193,10 @@ pub enum Event {
         ready: bool,
         cordoned: bool,
     },
+    /// The PodDisruptionBudgets that select a member, recorded before a drain.
+    DisruptionBudgets {
+        names: Vec<String>,
+    },
     KubeEvent {
         object: Text,
         reason: Text,

@@ -121,3 +121,92 @@ fn a_panic_from_polling_a_removed_member_is_excused_only_just_after_its_removal(
     use quorate_judge::Verdict::{Fail, Pass};
     assert_eq!([verdict("etcd-0", 5), verdict("etcd-0", 5000), verdict("etcd-1", 5)], [Pass, Fail, Fail]);
 }
+
+/// Three members serve for 2 s, each in a pod of its own.
+fn three_members() -> Script {
+    let mut script = Script::new();
+    for name in ["etcd-0", "etcd-1", "etcd-2"] {
+        script.event(Event::Pod(Box::new(Pod { node: Some(format!("node-of-{name}")), ..pod(name, "Ready") })));
+    }
+    script.serve(&[0, 1, 2], 1, 2, 2000);
+    script
+}
+
+#[test]
+fn the_symptoms_of_a_healed_fault_explain_no_later_failure() {
+    for (kind, line, cause) in
+        [("stall-disk", "slow fdatasync", "slow-disk"), ("fill-disk", "no space left on device", "disk-full")]
+    {
+        let mut script = three_members();
+        script.inject(1, kind, &["etcd-2"]).log("etcd-2", Role::Member, line);
+        script.serve(&[0, 1, 2], 1, 2, 6000).at(5000).fail(6000, "2");
+        assert_eq!(causes(&script), [cause]);
+        assert_eq!(causes(script.at(3000).heal(1)), [""; 0]);
+    }
+}
+
+#[test]
+fn a_drain_from_which_its_member_recovered_is_not_blamed() {
+    let mut script = three_members();
+    script.inject(1, "kill", &["etcd-2"]).at(2100).silent(2).serve(&[0, 1], 1, 2, 2100);
+    script.at(3000).inject(2, "drain", &["etcd-0"]).silent(0).at(4000).heal(2).at(4100).serve(&[0, 1], 1, 3, 8000);
+    script.inject(3, "drain", &["etcd-1"]).silent(1).serve(&[0], 0, 3, 10_000).at(8000).fail(10_000, "none");
+    let evidence = &script.judge().causes[0].evidence;
+    assert!(evidence.starts_with("Drains evicted etcd-1 before"), "{evidence}");
+}
+
+#[test]
+fn only_a_target_without_a_disruption_budget_is_told_to_add_one() {
+    let fix = |names: Option<Vec<String>>| {
+        let mut script = three_members();
+        names.into_iter().for_each(|names| _ = script.event(Event::DisruptionBudgets { names }));
+        script.inject(1, "drain", &["etcd-0", "etcd-1"]).at(2100).silent(0).silent(1).serve(&[2], 0, 2, 5000);
+        script.at(2100).fail(5000, "none").judge().causes.remove(0).fix
+    };
+    assert!(fix(Some(Vec::new())).starts_with("Add a PodDisruptionBudget"));
+    assert!(fix(Some(vec!["etcd-budget".to_owned()])).starts_with("Give etcd-budget"));
+    assert!(fix(None).starts_with("Check that"));
+}
+
+#[test]
+fn a_drain_whose_eviction_was_refused_is_not_blamed() {
+    let mut script = three_members();
+    script.inject(1, "kill", &["etcd-0", "etcd-1"]).at(2100).silent(0).silent(1).inject(2, "drain", &["etcd-2"]);
+    script.event(Event::FaultProof { fault: 2, effective: true, evidence: "evicted []".to_owned() });
+    assert_eq!(causes(script.serve(&[2], 0, 2, 5000).at(2100).fail(5000, "none")), ["majority-down"]);
+}
+
+#[test]
+fn a_members_last_error_is_quoted_unless_a_fault_killed_the_member() {
+    let mut script = three_members();
+    script.log("etcd-2", Role::Member, r#"{"level":"error","msg":"failed to purge","error":"read-only"}"#);
+    script.at(2200).silent(2).event(Event::Pod(Box::new(pod("etcd-2", "Exited"))));
+    script.serve(&[0, 1], 1, 2, 60_000).at(55_000).fail(60_000, "2");
+    let cause = script.judge().causes.remove(0);
+    assert_eq!(cause.name, "member-exited");
+    assert_eq!(cause.evidence, "etcd-2 exited by itself. Its last error was `failed to purge: read-only`.");
+    assert_eq!(causes(script.at(2100).inject(1, "kill", &["etcd-2"])), [""; 0]);
+}
+
+#[test]
+fn clusters_that_elect_their_leaders_after_they_are_first_seen_are_separate() {
+    let mut script = Script::new();
+    for member in 0..3 {
+        script.cluster = 0xc1 + member as u64;
+        script.at(100).status(member, 0, 1, 1).at(1000).serve(&[member], member as u64 + 1, 2, 8000);
+    }
+    assert_eq!(causes(script.at(100).fail(8000, "3 clusters")), ["separate-clusters"]);
+}
+
+#[test]
+fn a_member_that_does_not_serve_at_the_end_has_its_cause() {
+    let mut script = three_members();
+    script.inject(1, "kill", &["etcd-2"]).silent(2).at(3000).heal(1).at(3200);
+    script.log("etcd-2", Role::Member, r#"{"level":"fatal","msg":"discovery failed","error":"walpb: crc mismatch"}"#);
+    script.event(Event::Pod(Box::new(pod("etcd-2", "Exited")))).serve(&[0, 1], 1, 2, 60_000);
+    let down = DownMember { name: "etcd-2".to_owned(), saw: "it exited".to_owned(), exited: true };
+    script.event(Event::FinalMembers(Box::new(FinalMembers { down: vec![down], ..Default::default() })));
+    let causes = script.judge().causes;
+    assert_eq!(causes.iter().map(|cause| &cause.name).collect::<Vec<_>>(), ["member-data-corrupt"]);
+    assert!(causes[0].fix.contains("replace etcd-2 alone"), "{causes:?}");
+}

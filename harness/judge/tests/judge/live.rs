@@ -6,7 +6,7 @@ use quorate_judge::history::{Certificate, MemberStatus, Peer, Role};
 
 const DAY: i64 = 86_400;
 
-fn sound() -> Evidence {
+pub fn sound() -> Evidence {
     let mut evidence = Evidence { clusters: vec![1], ..Default::default() };
     for index in 0..3 {
         let (name, address, host) =
@@ -156,4 +156,32 @@ fn members_that_could_not_be_asked_are_not_counted_as_down() {
         evidence.members[0].status = None;
     });
     assert_eq!(found, ["member-not-serving"]);
+}
+
+#[test]
+fn a_learner_that_is_down_is_no_lost_voter() {
+    let mut evidence = sound();
+    fail(&mut evidence, 1, 2);
+    let learner = Seat { serves: Some(Err("no".into())), listed_as_learner: true, ..Default::default() };
+    evidence.live.seats.push(learner);
+    assert_eq!(evidence.live.quorum(), None);
+}
+
+#[test]
+fn a_certificate_of_another_member_is_not_blamed_on_dns() {
+    let found = names(|evidence| served(evidence).dns_names = vec!["etcd-1.etcd.svc".into()]);
+    assert_eq!(found, ["certificate-name-mismatch"]);
+}
+
+#[test]
+fn a_crashing_member_is_quoted_and_its_cause_comes_first() {
+    let mut evidence = sound();
+    fail(&mut evidence, 1, 0);
+    evidence.pods[0].state = "Crashing".into();
+    let text = r#"{"level":"fatal","msg":"discovery failed","error":"walpb: crc mismatch"}"#.to_owned();
+    evidence.lines.push(Line { source: "etcd-0".into(), role: Role::Member, text });
+    let findings = diagnose(&evidence);
+    let names: Vec<_> = findings.iter().map(|finding| finding.cause.name.as_str()).collect();
+    assert_eq!(names, ["member-data-corrupt", "pod-crashing", "member-not-serving"]);
+    assert!(findings[1].cause.evidence.contains("`discovery failed: walpb: crc mismatch`"));
 }

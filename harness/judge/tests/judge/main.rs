@@ -1,3 +1,4 @@
+mod advice;
 mod corruption;
 mod data;
 mod evidence;
@@ -8,6 +9,7 @@ mod live;
 mod measures;
 mod members;
 mod porcupine;
+mod recorded_causes;
 mod rules;
 mod script;
 mod simulated;

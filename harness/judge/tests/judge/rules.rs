@@ -1,7 +1,7 @@
 //! Each rule fires on its incident, and not on the nearest thing that is not that incident.
 
 use quorate_judge::cause_names;
-use quorate_judge::causes::{Disruption, Evidence, Failure, Line, Member, explain};
+use quorate_judge::causes::{Disruption, Evidence, Exit, Failure, Line, Member, explain};
 use quorate_judge::history::*;
 
 pub const REJECTED: &str = r#"{"level":"warn","msg":"rejected connection","remote-addr":"10.244.131.5:41234","error":"tls: \"10.244.131.5\" does not match any of DNSNames [\"*.etcd.default.svc\" \"*.etcd.default.svc.cluster.local\"] (lookup 5.131.244.10.in-addr.arpa. on 10.96.0.10:53: no such host)"}"#;
@@ -89,8 +89,17 @@ impl Case {
         let placement =
             nodes.iter().enumerate().map(|(number, node)| (format!("etcd-{number}"), node.to_string())).collect();
         self.with(|evidence| {
-            evidence.disruptions.push(Disruption { kind: kind.to_owned(), members: strings(members), placement })
+            evidence.disruptions.push(Disruption {
+                kind: kind.to_owned(),
+                members: strings(members),
+                placement,
+                healed: false,
+            })
         })
+    }
+
+    fn exit(&self, error: &str) -> Case {
+        self.with(|evidence| evidence.exits.push(Exit { member: "etcd-2".to_owned(), error: error.to_owned() }))
     }
 
     fn peer_url(&self, url: &str) -> Case {
@@ -190,14 +199,32 @@ fn cluster() -> Vec<Row> {
         ("disk-full", member("failed to defragment: no space left on device"), member("etcdserver: mvcc: database space exceeded")),
         ("slow-disk", member(r#"{"msg":"slow fdatasync","took":"1.5s"}"#), member("apply request took too long")),
         ("slow-disk", member("sync duration of 8s"), member("sync duration of 8s").with(|evidence| evidence.steps = strings(&["pause: leader"]))),
-        ("clients-cut-off", timed_out.fault("partition", &[], &[]), timed_out),
+        ("clients-cut-off", timed_out.fault("firewall", &[], &[]), timed_out.fault("partition", &["etcd-0"], &[])),
         ("single-member-down", members(&[0]).fault("kill", &["etcd-0"], &[]), members(&[0, 1, 1]).fault("kill", &["etcd-0"], &[])),
         ("majority-down", members(&[0, 0, 1]), members(&[0, 1, 1])),
     ]
 }
 
+#[rustfmt::skip]
+fn exits() -> Vec<Row> {
+    let exit = |error| members(&[1, 1, 0]).exit(error);
+    let disk_full = exit("failed to save Raft hard state and entries: no space left on device");
+    vec![
+        ("bad-flag", exit("flag provided but not defined: -nonsense"), exit("listen tcp :2379: address already in use")),
+        ("downgrade-refused", exit("invalid downgrade; server version is lower than determined cluster version"), exit("failed to update cluster version")),
+        ("member-data-corrupt", exit("discovery failed: walpb: crc mismatch"), disk_full.clone()),
+        ("member-data-corrupt", exit("panic: freepages: failed to get all reachable pages"), exit("failed to read WAL: permission denied")),
+        ("member-exited", exit("listen tcp :2379: address already in use"), disk_full),
+    ]
+}
+
 fn rows() -> Vec<Row> {
-    [dns(), tls(), kubernetes(), cluster()].concat()
+    [dns(), tls(), kubernetes(), cluster(), exits()].concat()
+}
+
+/// The evidence of each rule's incident.
+pub fn incidents() -> Vec<Evidence> {
+    rows().into_iter().map(|(_, incident, _)| incident.0).collect()
 }
 
 fn names(case: &Case) -> Vec<String> {
@@ -253,4 +280,19 @@ fn a_cause_must_bear_on_the_failure() {
     };
     assert!(names(&refused("10.0.0.2:4000"), "certificate-missing-usage"));
     assert!(!names(&refused("127.0.0.1:4000"), "certificate-missing-usage"));
+}
+
+#[test]
+fn an_outage_is_not_blamed_for_wrong_data() {
+    let down = members(&[0, 0, 1]).says(Role::Member, "slow fdatasync");
+    assert_eq!(names(&down.failed("quorum", "")), ["slow-disk", "majority-down"]);
+    assert_eq!(names(&down.failed("linearizability", "")), [""; 0]);
+}
+
+#[test]
+fn a_majority_that_the_scenario_holds_down_is_not_the_targets_fault() {
+    let killed = members(&[0, 0, 1]).fault("kill", &["etcd-0", "etcd-1"], &[]);
+    let blames_the_scenario = |case: &Case| explain(&case.0)[0].evidence.contains("The scenario's own faults");
+    assert!(blames_the_scenario(&killed));
+    assert!(!blames_the_scenario(&killed.with(|evidence| evidence.disruptions[0].healed = true)));
 }

@@ -28,6 +28,14 @@ fn members_on(lab: &Lab, nodes: &[String]) -> Vec<Member> {
         .collect()
 }
 
+/// Only advice depends on this record, so a cluster that refuses to list its budgets can still be drained.
+async fn record_disruption_budgets(lab: &Lab) -> Result<()> {
+    if let Ok(names) = lab.kubernetes()?.cluster.disruption_budgets(&lab.view.members()).await {
+        lab.recorder.record(Event::DisruptionBudgets { names });
+    }
+    Ok(())
+}
+
 fn nodes_of(members: &[Member]) -> Result<Vec<String>> {
     let nodes =
         members.iter().map(|member| member.node.clone().with_context(|| format!("{} is on no node", member.name)));
@@ -84,6 +92,7 @@ impl Faults {
             let cluster = &lab.kubernetes()?.cluster;
             try_join_all(names.iter().map(|node| cluster.cordon(node, cordoned))).await.map(drop)
         };
+        record_disruption_budgets(lab).await?;
         let same = names.clone();
         self.applied(
             lab,
@@ -142,6 +151,7 @@ impl Faults {
     /// Like a node pool's rolling update, it waits for nodes and disruption budgets, and knows nothing of etcd.
     pub async fn roll_nodes(&mut self, lab: &Lab, how: Shutdown) -> Result<(), Stop> {
         let cluster = &lab.kubernetes()?.cluster;
+        record_disruption_budgets(lab).await?;
         for node in cluster.nodes.iter().filter(|node| node.worker) {
             if cluster.is_users() && cluster.evictable(&node.name).await?.is_empty() {
                 continue;

@@ -9,7 +9,9 @@ use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{DeleteParams, EvictParams, ListParams};
+use kube::core::{Selector, SelectorExt};
 use kube::{Api, ResourceExt};
 use quorate_spec::Shutdown;
 use std::time::Duration;
@@ -124,6 +126,26 @@ impl Cluster {
         let mut all = self.objects.ours::<Pod>().list(&on_node).await?.items;
         all.retain(|pod| !pods::is_owned_by(pod, "DaemonSet") && !pods::is_owned_by(pod, "Node"));
         Ok(all)
+    }
+
+    /// Returns the names of the PodDisruptionBudgets that select any of these members.
+    pub async fn disruption_budgets(&self, members: &[Member]) -> Result<Vec<String>> {
+        let is_member = |pod: &Pod| {
+            members
+                .iter()
+                .any(|member| member.name == pod.name_any() && pod.namespace().as_ref() == Some(&member.namespace))
+        };
+        let mut pods = self.objects.ours::<Pod>().list(&ListParams::default()).await?.items;
+        pods.retain(is_member);
+        let mut names = Vec::new();
+        for budget in self.objects.ours::<PodDisruptionBudget>().list(&ListParams::default()).await? {
+            let Some(selector) = budget.spec.as_ref().and_then(|spec| spec.selector.clone()) else { continue };
+            let selector = Selector::try_from(selector)?;
+            if pods.iter().any(|pod| pod.namespace() == budget.namespace() && selector.matches(pod.labels())) {
+                names.push(budget.name_any());
+            }
+        }
+        Ok(names)
     }
 
     /// Returns the names of the pods that went. A disruption budget that never allows an eviction is the system's

@@ -100,6 +100,7 @@ pub(super) async fn gather(mut seats: Vec<Seat>, accounts: &[Account], evidence:
     }
 
     evidence.membership = membership(accounts).iter().map(peer).collect();
+    seats.iter_mut().for_each(|seat| seat.listed_as_learner = evidence.lists_as_learner(&seat.name));
     for seat in seats.iter().filter(|seat| seat.serves.is_some()) {
         evidence.members.push(Member { name: seat.name.clone(), status: seat.status.clone() });
         let errors = seat.status.iter().flat_map(|status| status.errors.clone());

@@ -72,6 +72,27 @@ const RULES: &[(&str, Rule)] = &[
     ("member-not-serving", store::not_serving),
 ];
 
+/// The causes whose fix may restart the members or change their pod template.
+const FIX_MAY_RECREATE_PODS: &[&str] = &[
+    "bad-flag",
+    "certificate-expired",
+    "certificate-expires-soon",
+    "certificate-missing-usage",
+    "certificate-name-mismatch",
+    "clients-cut-off",
+    "dns-member-unresolved",
+    "downgrade-refused",
+    "majority-in-one-zone",
+    "majority-on-one-node",
+    "missing-toleration",
+    "plaintext-to-tls-port",
+    "slow-disk",
+    "tls-to-plaintext-port",
+    "untrusted-ca",
+    "useless-disruption-budget",
+    "wrong-pem",
+];
+
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
     RULES.iter().map(|(name, _)| *name)
 }
@@ -99,6 +120,16 @@ pub fn diagnose(evidence: &Evidence) -> Vec<Finding> {
             rule(evidence).filter(|_| findings.iter().all(|one| one.cause.name != *name))
         {
             findings.push(Finding { when, cause: Cause { name: (*name).to_owned(), evidence, fix } });
+        }
+    }
+    if evidence.live.seats.iter().any(|seat| seat.fleeting.is_some()) {
+        for finding in
+            findings.iter_mut().filter(|finding| FIX_MAY_RECREATE_PODS.contains(&finding.cause.name.as_str()))
+        {
+            finding.cause.fix = format!(
+                "Save a snapshot first, and change one member at a time: a member here loses its data with its pod. {}",
+                finding.cause.fix
+            );
         }
     }
     let is_symptom = |name: &str| ["majority-down", "no-quorum", "member-not-serving"].contains(&name);

@@ -1,11 +1,11 @@
 //! Where members run, and what protects them there.
 
 use super::{Budget, Evidence, Found, Live, Seat, When, found};
+use crate::causes::exits::last_error_of_pod;
 use crate::history::Role;
 use std::collections::BTreeMap;
 
-const BUDGET: &str =
-    "Have one PodDisruptionBudget select just the members, with an integer `minAvailable` of their quorum.";
+const SOUND_BUDGET: &str = "selects just the members, with an integer `minAvailable` of their quorum";
 
 fn pods_that_are(evidence: &Evidence, state: &str) -> Option<String> {
     let pods = evidence.pods.iter().filter(|pod| pod.state == state && pod.role != Role::Dns);
@@ -23,9 +23,14 @@ pub(super) fn pending(evidence: &Evidence) -> Found {
 }
 
 pub(super) fn crashing(evidence: &Evidence) -> Found {
+    let crashing = evidence.pods.iter().filter(|pod| pod.state == "Crashing");
+    let errors = crashing.filter_map(|pod| {
+        let error = last_error_of_pod(evidence, &pod.name)?;
+        Some(format!(" The last error of {} was `{error}`.", pod.name))
+    });
     found(
         When::Now,
-        format!("Crashing: {}.", pods_that_are(evidence, "Crashing")?),
+        format!("Crashing: {}.{}", pods_that_are(evidence, "Crashing")?, errors.collect::<String>()),
         "Read its last words with `kubectl logs --previous`.",
     )
 }
@@ -71,7 +76,7 @@ pub(super) fn no_budget(evidence: &Evidence) -> Found {
     found(
         When::Later,
         format!("No PodDisruptionBudget selects the members{others}, so drains can evict a majority."),
-        BUDGET,
+        format!("Add a PodDisruptionBudget that {SOUND_BUDGET}."),
     )
 }
 
@@ -111,7 +116,7 @@ pub(super) fn useless_budget(evidence: &Evidence) -> Found {
             format!("{} and {} each select some members, and neither knows of the others.", all[0].name, all[1].name),
         ),
     };
-    found(when, seen, BUDGET)
+    found(when, seen, format!("Change what is there, so that exactly one PodDisruptionBudget {SOUND_BUDGET}."))
 }
 
 pub(super) fn fleeting_data(evidence: &Evidence) -> Found {
@@ -125,7 +130,8 @@ pub(super) fn fleeting_data(evidence: &Evidence) -> Found {
             names.join(", "),
             all.first()?.1
         ),
-        "Keep each member's data on a persistent volume.",
+        "Save a snapshot. Then move the members to persistent volumes one at a time, and wait for each to catch up. A \
+         change to the pod template of them all would lose the data.",
     )
 }
 

@@ -51,6 +51,8 @@ pub struct Seat {
     pub has_own_name: bool,
     /// Whether it answers on its own loopback, and not to another pod.
     pub cut_off: bool,
+    /// Whether the membership has it as a learner.
+    pub listed_as_learner: bool,
 }
 
 /// A port that answered.
@@ -85,7 +87,7 @@ pub struct Budget {
 
 impl Seat {
     pub fn is_learner(&self) -> bool {
-        self.status.as_ref().is_some_and(|status| status.learner)
+        self.status.as_ref().map_or(self.listed_as_learner, |status| status.learner)
     }
 
     pub(in crate::causes) fn dials_with(&self) -> Option<&Certificate> {

@@ -1,6 +1,10 @@
 //! What etcd says of itself.
 
 use super::{Evidence, Found, Seat, When, found};
+use crate::causes::advice::{CHOOSE_A_CLUSTER, COMPACT, rejoin_one_cluster, replace_member};
+
+const FIND_DIVERGED_MEMBER: &str = "Save a snapshot of each member, and keep every data directory. Compare the members \
+    with `etcdctl endpoint hashkv --cluster --rev=N`. If a majority agrees, stop the member that differs from it.";
 
 fn troubles(evidence: &Evidence) -> Option<String> {
     let trouble = |seat: &Seat| Some(format!("{}: {}", seat.name, seat.serves.as_ref()?.as_ref().err()?));
@@ -13,7 +17,7 @@ pub(super) fn no_quorum(evidence: &Evidence) -> Found {
     found(
         When::Now,
         format!("No member answers a linearizable read. {}.", troubles(evidence)?),
-        "Bring a majority back with its data, and let it reach its peers. Do not delete pods that keep data on emptyDir.",
+        "Bring a majority back with its data, and let it reach its peers. A pod that keeps its data on emptyDir must stay.",
     )
 }
 
@@ -22,7 +26,7 @@ pub(super) fn not_serving(evidence: &Evidence) -> Found {
     found(
         When::Now,
         format!("{}.", troubles(evidence)?),
-        "Bring it back, or replace it, before any other member is disturbed.",
+        "Bring it back with its data, before any other member is disturbed.",
     )
 }
 
@@ -40,7 +44,10 @@ pub(super) fn corruption_alarm(evidence: &Evidence) -> Found {
     found(
         When::Now,
         format!("etcd found that its members' data differ, and refuses reads and writes: {said}."),
-        "Replace the member whose hash differs, then run `etcdctl alarm disarm`.",
+        match replace_diverged_member(evidence) {
+            Some(steps) => format!("{steps} Then run `etcdctl alarm disarm`."),
+            None => format!("{FIND_DIVERGED_MEMBER} Run `etcdctl alarm disarm` only when all that run agree."),
+        },
     )
 }
 
@@ -65,11 +72,33 @@ pub(super) fn diverge(evidence: &Evidence) -> Found {
             _ => None,
         },
     })?;
-    found(
-        When::Now,
-        seen,
-        "Save a snapshot of each. Remove the member that differs from the majority, wipe it, and add it again.",
-    )
+    let mut clusters = seats.iter().filter_map(cluster);
+    let fix = if clusters.next().is_some_and(|first| clusters.any(|other| other != first)) {
+        rejoin_one_cluster(evidence).unwrap_or_else(|| CHOOSE_A_CLUSTER.to_owned())
+    } else {
+        replace_diverged_member(evidence).unwrap_or_else(|| FIND_DIVERGED_MEMBER.to_owned())
+    };
+    found(When::Now, seen, fix)
+}
+
+/// Returns the steps that replace a member whose hash differs from one that a majority of the voters share.
+fn replace_diverged_member(evidence: &Evidence) -> Option<String> {
+    let live = &evidence.live;
+    let holders = |hash| live.voting().filter(|seat| seat.hash == Some(hash)).count();
+    let (revision, compacted, agreed) =
+        live.voting().filter_map(|seat| seat.hash).find(|hash| holders(*hash) >= evidence.quorum())?;
+    let differs =
+        |seat: &&Seat| seat.hash.is_some_and(|own| (own.0, own.1) == (revision, compacted) && own.2 != agreed);
+    let diverged = live.seats.iter().find(differs)?;
+    // The snapshot must come from a member that has the majority's data.
+    let mut agreeing = evidence.clone();
+    for member in agreeing.members.iter_mut().filter(|member| member.name != diverged.name) {
+        let seat = live.seats.iter().find(|seat| seat.name == member.name);
+        if seat.is_none_or(|seat| seat.hash != Some((revision, compacted, agreed))) {
+            member.status.iter_mut().for_each(|status| status.leader = 0);
+        }
+    }
+    replace_member(&agreeing, &diverged.name)
 }
 
 pub(super) fn near_quota(evidence: &Evidence) -> Found {
@@ -81,7 +110,7 @@ pub(super) fn near_quota(evidence: &Evidence) -> Found {
     found(
         When::Later,
         format!("The database of {name} is at {percent}% of its quota of {quota} bytes, at which writes stop."),
-        "Compact, and defragment each member, or raise `--quota-backend-bytes`.",
+        format!("{COMPACT} Or raise `--quota-backend-bytes`."),
     )
 }
 
@@ -93,6 +122,6 @@ pub(super) fn learner(evidence: &Evidence) -> Found {
             "{} is a learner. It has no vote, and so cannot stand in for a member that is lost.",
             learner.peer_urls.join(", ")
         ),
-        format!("Once it has caught up, run `etcdctl member promote {:x}`, or else remove it.", learner.id),
+        format!("Once it has caught up, run `etcdctl member promote {:x}`.", learner.id),
     )
 }

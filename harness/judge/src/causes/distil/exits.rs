@@ -1,0 +1,51 @@
+//! The members that had exited by themselves, and their last errors.
+
+use crate::causes::{Evidence, Exit, Line, last_error};
+use crate::history::{Event, Micros, Pod, Role};
+use crate::run::Run;
+use std::collections::BTreeMap;
+
+/// These faults end a member's process without a word, so nothing that it logged before them says why it exited.
+const KILLING_FAULTS: &[&str] = &["kill", "kill-process", "stop-node", "power-cut", "wipe", "corrupt"];
+
+impl Evidence {
+    /// Each error becomes a line too, however old it is and however long a stack trace follows it.
+    pub(super) fn add_exits(&mut self, run: &Run, at: Micros) {
+        let mut pods = BTreeMap::new();
+        for record in run.observations.iter().take_while(|record| record.at <= at) {
+            if let Event::Pod(pod) = &record.event
+                && pod.role == Role::Member
+            {
+                pods.insert(&pod.name, &**pod);
+            }
+        }
+        for pod in pods.into_values() {
+            let is_member = self.members.iter().any(|member| member.name == pod.name);
+            let has_exited = match pod.state.as_str() {
+                // A member that was removed from the cluster is meant to exit.
+                "Exited" | "Crashing" => is_member || self.membership.is_empty(),
+                "Gone" => is_member,
+                _ => false,
+            };
+            if has_exited && let Some(error) = error_of(run, pod, at) {
+                self.lines.push(Line { source: pod.name.clone(), role: Role::Member, text: error.clone() });
+                self.exits.push(Exit { member: pod.name.clone(), error });
+            }
+        }
+    }
+}
+
+fn error_of(run: &Run, pod: &Pod, until: Micros) -> Option<String> {
+    let killed = run.faults.iter().rfind(|fault| {
+        fault.injected <= until && KILLING_FAULTS.contains(&fault.kind) && fault.members.contains(&pod.name)
+    });
+    let span = killed.map_or(0, |fault| fault.injected)..=until;
+    let lines = run.observations.iter().filter_map(|record| match &record.event {
+        Event::Log { source, line, .. } if source.as_str() == pod.name && span.contains(&record.at) => {
+            Some(line.as_str())
+        }
+        _ => None,
+    });
+    let out_of_memory = pod.reason.clone().filter(|reason| reason.contains("OOMKilled"));
+    out_of_memory.or_else(|| last_error(&lines.collect::<Vec<_>>()))
+}

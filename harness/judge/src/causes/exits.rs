@@ -1,0 +1,83 @@
+//! Causes for a member that exited by itself, from its last error.
+
+use super::advice::{KEEP_ALL_DATA, replace_member};
+use super::last_error::BAD_FLAG;
+use super::{Evidence, Exit, Found, Line, RULES, found, last_error};
+use crate::history::Role;
+use regex::Regex;
+use std::sync::LazyLock;
+
+pub(super) const MEMBER_EXITED: &str = "member-exited";
+
+static DOWNGRADE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("cluster cannot be downgraded|invalid downgrade").expect("a valid pattern"));
+/// The words of etcd's `wal` and `snap` packages, and then those of bbolt.
+static DAMAGE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(concat!(
+        "crc mismatch|wal: (?:file not found|snapshot not found|max entry size limit exceeded|slice bounds out of range)",
+        "|(?:read wal error|(?:read|repair) WAL).*(?:proto: |unexpected EOF|cannot be repaired)",
+        "|failed to find database snapshot file|snap: snapshot file doesn't exist",
+        "|invalid database|checksum error|freepages: failed|invalid page type|invalid freelist page",
+        "|Page expected to be|page [0-9]+ already freed"
+    ))
+    .expect("a valid pattern")
+});
+
+/// Returns the last error of a pod in a live cluster, whose lines are those of its latest container.
+pub(super) fn last_error_of_pod(evidence: &Evidence, pod: &str) -> Option<String> {
+    let lines = evidence.lines.iter().rev().filter(|line| line.source == pod);
+    last_error(&lines.map(|line| line.text.as_str()).collect::<Vec<_>>())
+}
+
+/// Returns the first exit whose error matches, in a run or in a live cluster.
+fn exit_with(evidence: &Evidence, pattern: &Regex) -> Option<Exit> {
+    let is_live = !evidence.live.seats.is_empty();
+    let crashing = evidence.pods.iter().filter(|pod| is_live && pod.role == Role::Member && pod.state == "Crashing");
+    let live = crashing
+        .filter_map(|pod| Some(Exit { member: pod.name.clone(), error: last_error_of_pod(evidence, &pod.name)? }));
+    evidence.exits.iter().cloned().chain(live).find(|exit| pattern.is_match(&exit.error))
+}
+
+pub(super) fn bad_flag(evidence: &Evidence) -> Found {
+    let Exit { member, error } = exit_with(evidence, &BAD_FLAG)?;
+    found(
+        format!("etcd refused the flags of {member}, and exited: `{error}`."),
+        format!(
+            "Correct that setting of {member}, by `etcd --help` of the release that it runs. Its data is untouched."
+        ),
+    )
+}
+
+pub(super) fn downgrade_refused(evidence: &Evidence) -> Found {
+    let Exit { member, error } = exit_with(evidence, &DOWNGRADE)?;
+    found(
+        format!("{member} was started with an older minor release than its cluster's, and exited: `{error}`."),
+        format!(
+            "Start {member} with the newer release again, and keep its data. Going back needs etcd's own downgrade \
+             procedure, or a backup from before the upgrade, which lacks every later write."
+        ),
+    )
+}
+
+pub(super) fn data_corrupt(evidence: &Evidence) -> Found {
+    let Exit { member, error } = exit_with(evidence, &DAMAGE)?;
+    found(
+        format!("{member} cannot read its write-ahead log or its database, and exited: `{error}`."),
+        replace_member(evidence, &member).unwrap_or_else(|| KEEP_ALL_DATA.to_owned()),
+    )
+}
+
+/// The last resort, for an error that no other rule knows.
+pub(super) fn member_exited(evidence: &Evidence) -> Found {
+    let Exit { member, error } = evidence.exits.iter().find(|exit| !has_own_rule(exit))?;
+    found(
+        format!("{member} exited by itself. Its last error was `{error}`."),
+        format!("Correct what that error names, and start {member} again with its data. Its log has the rest."),
+    )
+}
+
+fn has_own_rule(exit: &Exit) -> bool {
+    let line = Line { source: exit.member.clone(), role: Role::Member, text: exit.error.clone() };
+    let alone = Evidence { exits: vec![exit.clone()], lines: vec![line], ..Evidence::default() };
+    RULES.iter().any(|(name, rule)| *name != MEMBER_EXITED && rule(&alone).is_some())
+}

@@ -1,0 +1,80 @@
+//! Causes that say who was unreachable. They come last, as other rules may know why.
+
+use super::{Disruption, Evidence, Found, Rule, cluster, found, tls};
+use crate::history::Role;
+
+/// Causes that keep a running member from answering.
+const SILENCING: &[Rule] = &[cluster::slow_disk, tls::expired, tls::name_mismatch, tls::untrusted_ca];
+
+pub(super) fn clients_cut_off(evidence: &Evidence) -> Found {
+    evidence.outage_could_explain().then_some(())?;
+    let cuts_clients = |fault: &&Disruption| matches!(fault.kind.as_str(), "partition-clients" | "firewall");
+    let fault = evidence.disruptions.iter().filter(|fault| !fault.healed).find(cuts_clients)?;
+    let said = evidence.said_by(
+        Role::Other,
+        "(?i)deadline exceeded|timed? ?out|no answer|does not answer|connection refused|no route to host",
+    )?;
+    // A member that is cut off from its peers stops serving, and one that is cut off from the harness stops answering.
+    let stranded = evidence.members.iter().any(|member| member.status.is_some() && !member.is_serving());
+    let intact = evidence.is_healthy() || (fault.kind == "partition-clients" && !stranded);
+    intact.then_some(())?;
+    found(
+        format!("No member has lost its leader, but the scenario's `{}` keeps clients from etcd: {said}.", fault.kind),
+        "Open the client port to those clients, or move them to an etcd that they may reach before closing it.",
+    )
+}
+
+pub(super) fn single_member_down(evidence: &Evidence) -> Found {
+    let voters: Vec<_> = evidence.voters().collect();
+    let [only] = voters[..] else { return None };
+    let name = &only.name;
+    let exited_by_itself = evidence.exits.iter().any(|exit| exit.member == *name);
+    if only.status.is_some() || exited_by_itself || !evidence.outage_could_explain() {
+        return None;
+    }
+    let fault = evidence.disruptions.iter().rfind(|fault| fault.members.contains(name))?;
+    if fault.kind == "partition-clients" {
+        return None;
+    }
+    let seen = if fault.healed {
+        format!("{name} is the only voter, and it had not come back since `{}` ended.", fault.kind)
+    } else {
+        format!("{name} is the only voter, so `{}` took all of etcd away.", fault.kind)
+    };
+    found(seen, "Run three members on separate nodes, with persistent volumes. Add them one at a time, as learners.")
+}
+
+pub(super) fn majority_down(evidence: &Evidence) -> Found {
+    let voters = evidence.voter_count();
+    // Members that never answered did not go down: they never came up, or cannot be reached.
+    let went_down = evidence.has_lost_quorum() && voters > 1 && !evidence.clusters.is_empty();
+    if !went_down || !evidence.outage_could_explain() || clients_cut_off(evidence).is_some() {
+        return None;
+    }
+    let down = evidence.voters_down();
+    let quorum = evidence.quorum();
+    let seen =
+        format!("{} of {voters} voters did not answer ({}), and a quorum needs {quorum}.", down.len(), down.join(", "));
+    let held_down = down.iter().filter(|member| is_held_down(evidence, member)).count();
+    if voters - held_down < quorum {
+        return found(
+            format!("{seen} The scenario's own faults held them down, and no cluster serves through that."),
+            "Heal the faults before expecting service, or aim them at a minority.",
+        );
+    }
+    let runs =
+        |member: &&str| evidence.pod(member).is_some_and(|pod| matches!(pod.state.as_str(), "Running" | "Ready"));
+    if down.iter().all(runs) && SILENCING.iter().any(|rule| rule(evidence).is_some()) {
+        return None;
+    }
+    found(seen, "Bring the members back with their data. Their logs and pod events say what keeps them down.")
+}
+
+/// Whether a fault that was still in force left this member no way to answer. A drained pod may run elsewhere.
+fn is_held_down(evidence: &Evidence, member: &str) -> bool {
+    let mut in_force = evidence.disruptions.iter().filter(|fault| !fault.healed);
+    in_force.any(|fault| {
+        matches!(fault.kind.as_str(), "kill" | "kill-process" | "pause" | "stop-node")
+            && fault.members.iter().any(|aimed_at| aimed_at == member)
+    })
+}
