@@ -1,6 +1,7 @@
 //! What is running in the lab at this moment, kept up to date by the lab's watchers.
 
 use crate::Recorder;
+use crate::faults::Replacements;
 use quorate_judge::history::{Event, Pod, Role};
 use std::collections::{BTreeMap, HashSet};
 use std::net::Ipv4Addr;
@@ -32,11 +33,12 @@ pub struct View {
     pods: Arc<Mutex<BTreeMap<String, (Pod, Member)>>>,
     /// Containers that a fault has killed. The kubelet takes a second to notice, and until then calls them running.
     killed: Arc<Mutex<HashSet<String>>>,
+    replacements: Arc<Mutex<Replacements>>,
 }
 
 impl View {
     pub(crate) fn new(recorder: &Recorder) -> Self {
-        Self { recorder: recorder.clone(), pods: Arc::default(), killed: Arc::default() }
+        Self { recorder: recorder.clone(), pods: Arc::default(), killed: Arc::default(), replacements: Arc::default() }
     }
 
     pub(crate) fn update(&self, mut pod: Pod, mut member: Member) {
@@ -44,6 +46,10 @@ impl View {
             pod.state = "Exited".to_owned();
         }
         let mut pods = self.pods.lock().expect("no watcher panics");
+        // In `containers`, which has no namespaces, a member always comes back under its own name.
+        if pod.role == Role::Member && !member.namespace.is_empty() {
+            self.replacements.lock().expect("no watcher panics").observe(&pod, !pods.contains_key(&pod.name));
+        }
         if pods.insert(pod.name.clone(), (pod.clone(), member)).is_none_or(|(before, _)| before != pod) {
             self.recorder.record(Event::Pod(pod.into()));
         }
@@ -92,6 +98,15 @@ impl View {
             .filter(|(pod, _)| pod.role == role && pod.state != GONE)
             .map(|(_, member)| member.clone())
             .collect()
+    }
+
+    /// The pods that there now are of the members with these names, including any that replaced them under a new name.
+    pub(crate) fn pods_of(&self, names: &[String]) -> Vec<Member> {
+        let mut members = self.members();
+        let replacements = self.replacements.lock().expect("no watcher panics");
+        let wanted: HashSet<&str> = names.iter().flat_map(|name| replacements.succession(name)).collect();
+        members.retain(|member| wanted.contains(member.name.as_str()));
+        members
     }
 
     pub fn members(&self) -> Vec<Member> {

@@ -4,6 +4,7 @@
 use super::{CommandLine, Site};
 use crate::Member;
 use crate::docker::{Ended, Shell};
+use crate::faults::{Hold, SharedHold};
 use crate::images::Image;
 use anyhow::{Context, Result};
 use futures::StreamExt;
@@ -19,10 +20,21 @@ use tokio::task::JoinHandle;
 /// Kubernetes' default.
 pub(crate) const GRACE_SECONDS: i32 = 30;
 
+/// A copy of the sandbox's static busybox, on the volume that the program shares. Its image may have no shell.
+const SHELL: &str = "/lab/.bin/sh";
+
 #[derive(Clone, PartialEq)]
 pub(crate) struct Program {
     pub image: Image,
     pub command: CommandLine,
+}
+
+impl Program {
+    /// The same program, in a process that first stops itself and waits for SIGCONT.
+    fn starting_stopped(mut self) -> Self {
+        self.command.0.splice(..0, [SHELL, "-c", r#"kill -STOP $$; exec "$@""#, "sh"].map(str::to_owned));
+        self
+    }
 }
 
 pub(crate) struct Service {
@@ -32,6 +44,8 @@ pub(crate) struct Service {
     site: Site,
     /// What the next start runs.
     program: Mutex<Program>,
+    /// The open faults that must take hold of each new process.
+    holds: Mutex<Vec<SharedHold>>,
     latest: tokio::sync::Mutex<Option<Instance>>,
 }
 
@@ -50,7 +64,8 @@ impl Service {
     /// Nothing runs until [`Self::restart`].
     pub(super) fn new(site: &Site, shell: Shell, member: Member, role: Role, program: Program) -> Arc<Self> {
         let (shell, site, program) = (Arc::new(shell), site.clone(), Mutex::new(program));
-        let service = Arc::new(Self { shell, member, role, site, program, latest: Default::default() });
+        let service =
+            Arc::new(Self { shell, member, role, site, program, holds: Mutex::default(), latest: Default::default() });
         service.announce();
         service
     }
@@ -67,6 +82,14 @@ impl Service {
     /// It takes effect at the next start.
     pub fn set_program(&self, program: Program) {
         *self.program.lock().expect("no step panics") = program;
+    }
+
+    pub fn add_hold(&self, hold: SharedHold) {
+        self.holds.lock().expect("no step panics").push(hold);
+    }
+
+    pub fn remove_hold(&self, hold: &SharedHold) {
+        self.holds.lock().expect("no step panics").retain(|other| !Arc::ptr_eq(other, hold));
     }
 
     pub async fn has_started(&self) -> bool {
@@ -89,10 +112,21 @@ impl Service {
         Ok(())
     }
 
-    /// Starts the program, first killing it if it runs.
+    /// Starts the program, first killing it if it runs. Open faults are in force before its first instruction.
     pub async fn restart(self: &Arc<Self>) -> Result<()> {
         self.stop(0).await?;
-        let (program, mut latest) = (self.program(), self.latest.lock().await);
+        let holds = self.holds.lock().expect("no step panics").clone();
+        if holds.is_empty() {
+            return self.start(self.program()).await.map(drop);
+        }
+        self.shell.run(&format!("mkdir -p $(dirname {SHELL}); [ -e {SHELL} ] || cp /bin/busybox {SHELL}")).await?;
+        let container = Some(self.start(self.program().starting_stopped()).await?);
+        Hold::apply_at_start(&holds, &Member { container, ..self.member.clone() }, &self.shell).await
+    }
+
+    /// Returns the ID of its container.
+    async fn start(self: &Arc<Self>, program: Program) -> Result<String> {
+        let mut latest = self.latest.lock().await;
         let restarts = latest.as_ref().map_or(0, |instance| instance.restarts + 1);
         let instance = match latest.take() {
             Some(same) if same.program == program => {
@@ -109,9 +143,13 @@ impl Service {
         self.site.view.started_with(&self.member.name, &instance.program.command.0);
         self.site.view.revived(&container);
         self.show(&instance.program, Some(container.clone()), "Running", restarts, None);
-        instance.following =
-            Some(tokio::spawn(self.clone().follow(instance.program.clone(), container, restarts, instance.seen)));
-        Ok(())
+        instance.following = Some(tokio::spawn(self.clone().follow(
+            instance.program.clone(),
+            container.clone(),
+            restarts,
+            instance.seen,
+        )));
+        Ok(container)
     }
 
     async fn create(

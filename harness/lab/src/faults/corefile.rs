@@ -1,20 +1,23 @@
 //! A changed Corefile, and the wait until CoreDNS has read it.
 
-use super::Faults;
+use super::dns_follow::TemplateFault;
+use super::follow::Followed;
+use super::templates::SharedTemplates;
+use super::{Faults, OpenFault};
 use crate::containers::{COREFILE, DNS, DNS_STARTED};
-use crate::corefile::has_plugin;
+use crate::corefile::{has_plugin, statements};
 use crate::docker::Shell;
 use crate::lab::Inner;
-use crate::{Lab, existing, wait};
+use crate::{Lab, Logs, Objects, View, existing, wait};
 use anyhow::{Context, Result, bail, ensure};
 use quorate_judge::history::{Event, Micros, Role};
 use quorate_spec::{Activation, CorefileChange};
 use regex::Regex;
-use std::sync::{LazyLock, Mutex};
-use std::time::Duration;
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::{Duration, Instant};
 
 const LIMIT: Duration = Duration::from_secs(60);
-const NUDGE_EVERY: Micros = 1_000_000;
+const NUDGE_EVERY: Duration = Duration::from_secs(1);
 static RELOADED: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("Reloading complete|reload failed|parse failed").expect("a valid pattern"));
 
@@ -22,12 +25,28 @@ pub(super) struct Undo {
     text: String,
     /// A reload serves only a CoreDNS that is known to run the faulty file, with the `reload` plugin.
     by: Activation,
+    templates: SharedTemplates,
+    /// The `dns-fault` that made the change, if it was one.
+    dns_fault: Option<Followed<TemplateFault>>,
 }
 
 impl Undo {
     pub async fn run(&self, lab: &Lab) -> Result<()> {
-        let since = store(lab, &self.text).await?;
-        activate(lab, &self.text, self.by, since).await.map(drop)
+        if let Some(fault) = &self.dns_fault {
+            fault.stop().await.end(lab).await?;
+        }
+        // The members of an earlier `dns-fault` may have new addresses by now.
+        let templates = self.templates.lock().await;
+        let text = templates.add_to(&self.text)?;
+        if let Inner::Kind(kubernetes) = &lab.inner {
+            let undo = existing::Undo::Corefile { text: self.text.clone(), written: vec![text.clone()] };
+            kubernetes.cluster.objects.foresee(undo).await?;
+        }
+        // A fault whose members have no address left has no blocks. CoreDNS then has nothing to reload, and says nothing.
+        let words = |text: &str| statements(text).map(|line| line.words.join(" ")).collect::<Vec<_>>();
+        let is_unchanged = words(&text) == words(&lab.corefile().await?);
+        let since = store(lab, &text).await?;
+        activate(lab, &text, if is_unchanged { Activation::Restart } else { self.by }, since).await.map(drop)
     }
 }
 
@@ -45,26 +64,34 @@ async fn store(lab: &Lab, text: &str) -> Result<Micros> {
 
 /// Returns whether CoreDNS now runs `text`, and what shows it.
 async fn activate(lab: &Lab, text: &str, by: Activation, since: Micros) -> Result<(bool, String)> {
-    let (loaded, evidence) = if by == Activation::Reload { reload(lab, since).await? } else { restart(lab).await? };
+    let objects = lab.kubernetes().ok().map(|kubernetes| &kubernetes.cluster.objects);
+    let (loaded, evidence) = if by == Activation::Reload {
+        await_reload(&lab.view, &lab.logs, objects, since).await?
+    } else {
+        restart(lab).await?
+    };
     lab.recorder.record(Event::Corefile { text: text.to_owned(), loaded });
     Ok((loaded, evidence))
 }
 
-async fn reload(lab: &Lab, since: Micros) -> Result<(bool, String)> {
-    let nudged = Mutex::new(0);
+/// As [`activate`], by a reload. `objects` is the API of the cluster that CoreDNS runs in, if it runs in one.
+pub(super) async fn await_reload(
+    view: &View,
+    logs: &Logs,
+    objects: Option<&Objects>,
+    since: Micros,
+) -> Result<(bool, String)> {
+    let next_nudge = Mutex::new(Instant::now());
     wait::until("CoreDNS to reload its Corefile", LIMIT, || async {
-        let now = lab.recorder.now();
-        if let Inner::Kind(kubernetes) = &lab.inner
-            && now > *nudged.lock().expect("not shared") + NUDGE_EVERY
-        {
-            *nudged.lock().expect("not shared") = now;
-            kubernetes.cluster.objects.nudge(&lab.view.with_role(Role::Dns)).await?;
+        let is_due = Instant::now() >= *next_nudge.lock().expect("not shared");
+        if let Some(objects) = objects.filter(|_| is_due) {
+            *next_nudge.lock().expect("not shared") = Instant::now() + NUDGE_EVERY;
+            objects.nudge(&view.with_role(Role::Dns)).await?;
         }
         let mut lines = Vec::new();
-        for server in lab.view.with_role(Role::Dns) {
+        for server in view.with_role(Role::Dns) {
             lines.push(
-                lab.logs
-                    .find(&server.name, since, &RELOADED)?
+                logs.find(&server.name, since, &RELOADED)?
                     .with_context(|| format!("{} has logged no reload", server.name))?,
             );
         }
@@ -107,14 +134,36 @@ pub(super) async fn restart(lab: &Lab) -> Result<(bool, String)> {
 impl Faults {
     pub async fn corefile(&mut self, lab: &Lab, change: &CorefileChange) -> Result<()> {
         let (text, with) = lab.fill((change.text.clone(), change.with.clone()), None).await?;
-        self.change_corefile(lab, "corefile", &CorefileChange { text, with, ..change.clone() }).await
+        self.change_corefile(lab, "corefile", &CorefileChange { text, with, ..change.clone() }, None).await
     }
 
-    pub(super) async fn reload_corefile(&mut self, lab: &Lab, kind: &str, text: String) -> Result<()> {
-        self.change_corefile(lab, kind, &CorefileChange { text: Some(text), ..CorefileChange::default() }).await
+    /// Adds the `blocks` of a `dns-fault` to the Corefile, and keeps them up to date.
+    pub(super) async fn add_templates(&mut self, lab: &Lab, blocks: String, fault: TemplateFault) -> Result<()> {
+        let number = self.next_fault();
+        let same = CorefileChange { text: Some(lab.corefile().await?), ..CorefileChange::default() };
+        let outcome = self.change_corefile(lab, "dns-fault", &same, Some(blocks)).await;
+        match self.open.last_mut().filter(|open| open.number == number) {
+            Some(OpenFault { undo: super::Undo::Corefile(undo), .. }) => {
+                undo.dns_fault = Some(Followed::start(lab, number, Arc::new(tokio::sync::Mutex::new(fault))));
+            }
+            _ => self.templates.lock().await.remove(number),
+        }
+        outcome
     }
 
-    async fn change_corefile(&mut self, lab: &Lab, kind: &str, change: &CorefileChange) -> Result<()> {
+    /// `blocks` are those that this fault adds to every server.
+    async fn change_corefile(
+        &mut self,
+        lab: &Lab,
+        kind: &str,
+        change: &CorefileChange,
+        blocks: Option<String>,
+    ) -> Result<()> {
+        let shared = self.templates.clone();
+        let mut templates = shared.lock().await;
+        if let Some(blocks) = blocks {
+            templates.set(self.next_fault(), blocks);
+        }
         let before = lab.corefile().await?;
         let text = match (&change.text, change.remove.as_ref().or(change.replace.as_ref())) {
             (Some(text), _) => text.clone(),
@@ -128,6 +177,8 @@ impl Faults {
                 )
             }
         };
+        // A new Corefile does not end a `dns-fault`.
+        let text = templates.add_to(&text)?;
         if change.then == Activation::Reload {
             ensure!(has_plugin(&before, "reload"), "the current Corefile has no `reload`; use `then: restart`");
             ensure!(text != before, "the Corefile is already this one, so there is nothing to reload");
@@ -140,9 +191,14 @@ impl Faults {
                 .await?;
         }
         let since = store(lab, &text).await?;
-        self.applied(lab, kind, &[], super::Undo::Corefile(Undo { text: before, by: Activation::Restart }));
+        let undo = Undo { text: before, by: Activation::Restart, templates: shared.clone(), dns_fault: None };
+        self.applied(lab, kind, &[], super::Undo::Corefile(undo));
         let outcome = activate(lab, &text, change.then, since).await;
-        if let (Ok((true, _)), Some((_, super::Undo::Corefile(undo)))) = (&outcome, self.open.last_mut())
+        if change.then == Activation::Restart && matches!(lab.inner, Inner::Containers(_)) {
+            self.started_by_step(lab, DNS);
+        }
+        if let (Ok((true, _)), Some(OpenFault { undo: super::Undo::Corefile(undo), .. })) =
+            (&outcome, self.open.last_mut())
             && has_plugin(&text, "reload")
             && undo.text != text
         {

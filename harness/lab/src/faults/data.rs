@@ -125,11 +125,14 @@ impl Faults {
             return self.proved(lab, done.map(|done| done.join(", ")));
         };
         let services = members.iter().map(|member| containers.service(&member.name)).collect::<Result<Vec<_>>>()?;
+        let reason = format!("damage{}", self.next_fault());
         let saved = format!("/lab/saved-{}", self.count);
+        let undo_script =
+            |service: &Service| format!("{}; {}", super::disk::unfill_script(&reason), put_back(service, &saved));
         let undo = match how {
             Damage::Text(text) => mend(members, text),
             _ => Undo::Restart(
-                services.iter().map(|service| (service.member.name.clone(), put_back(service, &saved))).collect(),
+                services.iter().map(|service| (service.member.name.clone(), undo_script(service))).collect(),
             ),
         };
         self.applied(lab, kind, members, undo);
@@ -137,17 +140,22 @@ impl Faults {
             let folders @ [data, log] = &folders(&service.program().command);
             if matches!(how, Damage::Text(_)) {
                 // A clean stop leaves all that was written in the database, where the text is looked for.
-                service.stop(GRACE_SECONDS).await?;
+                service.stop(self.grace_seconds(lab, &service.member)).await?;
             } else {
                 service.stop(0).await?;
                 let copy = format!("mkdir {saved}.new; cp -a {data} {saved}.new/data; cp -a {log} {saved}.new/log");
                 service.shell.run(&format!("{copy}; mv {saved}.new {saved}")).await?;
             }
-            damage(&service.shell, folders, how).await
+            let evidence = damage(&service.shell, folders, how).await?;
+            if matches!(how, Damage::Wipe) {
+                service.shell.run(&self.refill_script(&service.member.name, &reason)).await?;
+            }
+            anyhow::Ok(evidence)
         }))
         .await;
         self.proved(lab, done.map(|done| done.join(", ")))?;
         try_join_all(services.iter().map(|service| service.restart())).await?;
+        members.iter().for_each(|member| self.started_by_step(lab, &member.name));
         // Copying the data aside is the lab's time, and not the member's.
         self.moment = lab.recorder.now();
         Ok(())

@@ -1,9 +1,12 @@
 //! DNS that fails or lies about chosen names, whatever else the Corefile does.
 
-use super::packets::{Filter, PROOF_LIMIT, address_of};
+use super::dns_follow::{Scope, TemplateFault};
+use super::filter::{PROOF_LIMIT, Rules, await_drops};
+use super::locate::Located;
+use super::packets::address_of;
 use super::{Faults, Undo};
 use crate::{Lab, Member, dns, wait};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use hickory_proto::rr::{Name, RecordType};
 use quorate_judge::history::Role;
 use quorate_spec::{DnsFault, RecordKind, ResponseCode};
@@ -14,30 +17,47 @@ const QUESTION: usize = 8 * (8 + 12);
 const ANY_NAME: &str = "any.quorate.test";
 
 /// A name that the fault is about, or with none every name, and the records to give for it.
-struct Subject {
-    name: Option<Name>,
-    answers: Vec<String>,
+#[derive(Clone, PartialEq)]
+pub(super) struct Subject {
+    pub name: Option<Name>,
+    pub answers: Vec<String>,
+    /// The member that has the name, if the fault names members.
+    pub member: Option<String>,
+}
+
+impl Subject {
+    pub fn is_named_by_address(fault: &DnsFault) -> bool {
+        fault.kind == Some(RecordKind::Ptr)
+    }
+
+    pub fn name_of(member: &Member, fault: &DnsFault) -> Result<Name> {
+        if Self::is_named_by_address(fault) {
+            dns::full_name(&address_of(member)?.to_string())
+        } else {
+            dns::full_name(&member.dns_name)
+        }
+    }
 }
 
 async fn subjects(lab: &Lab, members: &[Member], fault: &DnsFault) -> Result<Vec<Subject>> {
     let answers = |member| lab.fill(fault.answers.clone().unwrap_or_default(), member);
     let mut all = Vec::new();
     for member in members {
-        let name =
-            if fault.kind == Some(RecordKind::Ptr) { address_of(member)?.to_string() } else { member.dns_name.clone() };
-        all.push(Subject { name: Some(dns::full_name(&name)?), answers: answers(Some(member)).await? });
+        let name = Some(Subject::name_of(member, fault)?);
+        all.push(Subject { name, answers: answers(Some(member)).await?, member: Some(member.name.clone()) });
     }
     if members.is_empty() {
         all.push(Subject {
             name: fault.name.as_deref().map(dns::full_name).transpose()?,
             answers: answers(None).await?,
+            member: None,
         });
     }
     Ok(all)
 }
 
 /// A block of CoreDNS's `template` plugin, which comes after the cache and before every source of records.
-fn template(subject: &Subject, fault: &DnsFault) -> String {
+pub(super) fn template(subject: &Subject, fault: &DnsFault) -> String {
     let kind = fault.kind.map_or("ANY".to_owned(), |kind| kind.to_string());
     let name = subject.name.iter().map(|name| format!("match ^{}$", regex::escape(&name.to_ascii())));
     let answers = subject.answers.iter().map(|answer| {
@@ -66,6 +86,17 @@ fn question(subject: &Subject, kind: Option<RecordKind>) -> Result<String> {
     Ok(bytes.chunks(16).enumerate().map(part).collect())
 }
 
+/// The rules that drop the questions about `subjects` on their way to `servers`.
+pub(super) fn questions_to(servers: Vec<Located>, subjects: &[Subject], fault: &DnsFault) -> Result<Vec<Rules>> {
+    let questions: Vec<String> = subjects.iter().map(|subject| question(subject, fault.kind)).collect::<Result<_>>()?;
+    let rules = |server: Located| {
+        let address = server.member.address?;
+        let matches = questions.iter().map(|one| format!("ip daddr {address} udp dport 53{one}")).collect();
+        Some(Rules { subject: server, matches })
+    };
+    Ok(servers.into_iter().filter_map(rules).collect())
+}
+
 /// Asks every CoreDNS about every subject. A cache may hold an earlier answer only if it survives a reload, which none does.
 async fn prove(lab: &Lab, subjects: &[Subject], fault: &DnsFault) -> Result<String> {
     let (kind, code) = (fault.kind.unwrap_or(RecordKind::A), fault.code.unwrap_or(ResponseCode::NoError));
@@ -90,24 +121,20 @@ impl Faults {
         let (subjects, servers) = (subjects(lab, members, fault).await?, lab.view.with_role(Role::Dns));
         ensure!(!servers.is_empty(), "no CoreDNS is running");
         if fault.code == Some(ResponseCode::Timeout) {
-            let questions: Vec<String> =
-                subjects.iter().map(|subject| question(subject, fault.kind)).collect::<Result<_>>()?;
-            let matches =
-                |address| questions.iter().map(|one| format!("ip daddr {address} udp dport 53{one}")).collect();
-            let filters = self.filter(lab, ("dns-fault", &[]), &servers, matches).await?;
+            let first = questions_to(Located::all(lab, &servers).await?, &subjects, fault)?;
+            let filters = self.filter(lab, "dns-fault", &[], &first, Scope::new(fault, &subjects)).await?;
             let fault = fault.clone();
             self.prove_later(async move |lab| {
                 // A CoreDNS that is down is silent too, so the filter must have had a part in it.
                 let (asked, dropped) =
-                    tokio::try_join!(prove(lab, &subjects, &fault), Filter::prove(&filters, PROOF_LIMIT))?;
+                    tokio::try_join!(prove(lab, &subjects, &fault), await_drops(&filters, PROOF_LIMIT))?;
                 Ok(format!("{asked}; {dropped}"))
             });
             return Ok(());
         }
         let blocks: String = subjects.iter().map(|subject| template(subject, fault)).collect();
-        let corefile = crate::corefile::add_to_every_server(&lab.corefile().await?, &blocks)
-            .context("the Corefile has no server block")?;
-        self.reload_corefile(lab, "dns-fault", corefile).await?;
+        let number = self.next_fault();
+        self.add_templates(lab, blocks, TemplateFault::new(number, fault, &subjects, self.templates.clone())).await?;
         self.proved(lab, prove(lab, &subjects, fault).await)
     }
 

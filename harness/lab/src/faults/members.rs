@@ -11,7 +11,7 @@ use std::time::Duration;
 
 /// How long a member may take to serve again: in `containers`, and where a target has to bring it back.
 const SERVE_LIMITS: (Duration, Duration) = (Duration::from_secs(30), Duration::from_mins(2));
-const CALL_LIMIT: Duration = Duration::from_secs(1);
+pub(super) const CALL_LIMIT: Duration = Duration::from_secs(1);
 
 impl Images {
     pub(crate) async fn of_configuration(&self, change: &Configuration, from: &Source) -> Result<Option<Image>> {
@@ -33,8 +33,14 @@ async fn serves(lab: &Lab, member: &Member) -> Result<()> {
     Ok(())
 }
 
-/// Waits until a member that `is_it` picks serves. In `containers`, one that has exited never will.
-pub(super) async fn await_service(lab: &Lab, name: &str, is_it: impl Fn(&Member) -> bool) -> Result<(), Stop> {
+/// Waits until a member that `is_it` picks serves, or only until it runs if a fault keeps it `out_of_service`. In
+/// `containers`, one that has exited never will.
+pub(super) async fn await_service(
+    lab: &Lab,
+    name: &str,
+    out_of_service: bool,
+    is_it: impl Fn(&Member) -> bool,
+) -> Result<(), Stop> {
     let containers = matches!(lab.inner, Inner::Containers(_));
     let limit = if containers { SERVE_LIMITS.0 } else { SERVE_LIMITS.1 };
     let outcome = wait::within(name, limit, || async {
@@ -44,7 +50,7 @@ pub(super) async fn await_service(lab: &Lab, name: &str, is_it: impl Fn(&Member)
             return Ok(Err(format!("it end with {}", pod.reason.unwrap_or_default())));
         }
         let member = lab.view.members().into_iter().find(&is_it).context("no pod in its place")?;
-        serves(lab, &member).await.map(Ok)
+        if out_of_service { Ok(Ok(())) } else { serves(lab, &member).await.map(Ok) }
     });
     let expected = format!("{name} to serve within {limit:?}");
     let outcome = outcome.await.map_err(|last| Stop::late("restart", &expected, &last))?;
@@ -69,30 +75,43 @@ async fn command_of_pod(lab: &Lab, member: &Member, path: &str, program: &str) -
 }
 
 impl Faults {
+    /// How long a member gets to end in good order. A paused process cannot act on SIGTERM, and is killed at once.
+    pub(super) fn grace_seconds(&self, lab: &Lab, member: &Member) -> i32 {
+        if Self::paused_by(lab, &self.open).contains(&member.name) { 0 } else { GRACE_SECONDS }
+    }
+
     /// Each restart is a fault of its own, so that its recovery is measured.
     pub async fn restart(&mut self, lab: &Lab, member: &Member, awaited: bool) -> Result<(), Stop> {
         let others: Vec<String> =
             lab.view.members().into_iter().map(|one| one.name).filter(|name| *name != member.name).collect();
+        let out_of_service = self.is_out_of_service(lab, member);
+        let grace_seconds = self.grace_seconds(lab, member);
         let fault = self.began(lab, "restart", std::slice::from_ref(member));
         let stopped = match &lab.inner {
             Inner::Containers(containers) => {
                 let service = containers.service(&member.name)?;
-                service.stop(GRACE_SECONDS).await?;
+                service.stop(grace_seconds).await?;
                 service.restart().await.map(|()| format!("{} ended, and was started again", member.name))
             }
             Inner::Kind(kubernetes) => kubernetes
                 .cluster
-                .delete_pod(member, None)
+                .delete_pod(member, (grace_seconds == 0).then_some(1))
                 .await
                 .map(|()| format!("the pod {} is being deleted", member.name)),
         };
         self.ended(lab, fault);
         self.proved(lab, stopped)?;
+        if matches!(lab.inner, Inner::Containers(_)) {
+            self.started_by_step(lab, &member.name);
+        }
+        if member.node.as_ref().is_some_and(|node| self.is_cut_off(node)) {
+            return Err(anyhow!("{} cannot be restarted, as its kubelet is cut off", member.name).into());
+        }
         let is_it = |now: &Member| match lab.inner {
             Inner::Containers(_) => now.name == member.name,
             Inner::Kind(_) => succeeds(now, member, &others),
         };
-        if awaited { await_service(lab, &member.name, is_it).await } else { Ok(()) }
+        if awaited { await_service(lab, &member.name, out_of_service, is_it).await } else { Ok(()) }
     }
 
     /// A member that has not started yet is left so.

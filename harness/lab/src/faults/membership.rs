@@ -96,7 +96,7 @@ impl Lab {
         command.set(&[cluster, "--initial-cluster-state=existing".to_owned()]);
         service.set_program(Program { image, command });
         service.restart().await?;
-        await_service(self, name, |member| member.name == *name).await?;
+        await_service(self, name, false, |member| member.name == *name).await?;
         Ok(service.member.clone())
     }
 }
@@ -111,9 +111,15 @@ impl Faults {
         if let Ok(containers) = lab.containers() {
             containers.service(&member.name)?.stop(0).await?;
             lab.view.remove(&member.name);
-            for (_, undo) in &mut self.open {
-                if let Undo::Restart(programs) = undo {
-                    programs.retain(|(name, _)| *name != member.name);
+            for open in &mut self.open {
+                match &mut open.undo {
+                    Undo::Restart(programs) => programs.retain(|(name, _)| *name != member.name),
+                    // A member that is added in its place has the same address and disk, but was never paused.
+                    Undo::Release(release) if release.is_pause() => {
+                        release.spare_next_start(lab, &member.name);
+                        open.consequences.out_of_service.retain(|name| *name != member.name);
+                    }
+                    _ => {}
                 }
             }
         }

@@ -5,6 +5,11 @@ mod corefile;
 mod data;
 mod disk;
 mod dns;
+mod dns_follow;
+mod filter;
+mod follow;
+mod hold;
+mod locate;
 mod members;
 mod membership;
 mod node;
@@ -12,12 +17,16 @@ mod objects;
 mod packets;
 mod process;
 mod proof;
+mod replacements;
 mod shaping;
 mod snapshot;
+mod templates;
 
 pub use data::Damage;
+pub(crate) use hold::{Hold, SharedHold};
 pub(crate) use objects::set_taint;
 pub use proof::PendingProof;
+pub(crate) use replacements::Replacements;
 pub use shaping::Shape;
 
 use crate::containers::DNS;
@@ -28,6 +37,9 @@ use futures::future::{LocalBoxFuture, try_join_all};
 use quorate_judge::history::{Event, Micros};
 use std::rc::Rc;
 
+/// The script of an [`Undo::Restart`] that has nothing to put back.
+const NO_SCRIPT: &str = "true";
+
 /// The faults of one scenario.
 #[derive(Default)]
 pub struct Faults {
@@ -37,13 +49,31 @@ pub struct Faults {
     pub moment: Micros,
     count: u32,
     shapers: u32,
-    snapshots: std::collections::HashMap<String, snapshot::Snapshot>,
+    snapshots: std::collections::HashMap<String, tempfile::NamedTempFile>,
     /// The name of the target's latest backup.
     backup: Option<String>,
-    open: Vec<(u32, Undo)>,
+    open: Vec<OpenFault>,
+    templates: templates::SharedTemplates,
     pending_proof: Option<PendingProof>,
     /// Nodes that have been restarted, and when, but that have not been waited for.
     booting: Vec<(String, jiff::Timestamp)>,
+}
+
+struct OpenFault {
+    number: u32,
+    undo: Undo,
+    consequences: Consequences,
+}
+
+/// What later steps must know about an open fault.
+#[derive(Default)]
+struct Consequences {
+    /// The members that cannot serve the harness, however often they are restarted.
+    out_of_service: Vec<String>,
+    /// The nodes that cannot reach the API server.
+    cut_nodes: Vec<String>,
+    /// The members whose disks are full, with the bytes that are left free.
+    full_disks: Vec<(String, u64)>,
 }
 
 type Action = Box<dyn for<'a> Fn(&'a Lab) -> LocalBoxFuture<'a, Result<()>>>;
@@ -58,6 +88,7 @@ enum Undo {
         uncordon: bool,
     },
     Corefile(corefile::Undo),
+    Release(hold::Release),
     By(Action),
 }
 
@@ -70,15 +101,13 @@ impl Undo {
         }))
     }
 
-    /// Runs a script beside each member. Its node may have restarted since, and so have undone the fault already.
-    fn scripts(scripts: impl Iterator<Item = (Member, String)>) -> Self {
-        let scripts: Vec<_> = scripts.collect();
-        Self::by(async move |lab| run_scripts(lab, &scripts).await)
-    }
-
     fn restart(members: &[Member]) -> Self {
-        Self::Restart(members.iter().map(|member| (member.name.clone(), "true".to_owned())).collect())
+        Self::Restart(members.iter().map(|member| (member.name.clone(), NO_SCRIPT.to_owned())).collect())
     }
+}
+
+fn names_of(members: &[Member]) -> Vec<String> {
+    members.iter().map(|member| member.name.clone()).collect()
 }
 
 async fn run_scripts(lab: &Lab, scripts: &[(Member, String)]) -> Result<()> {
@@ -91,17 +120,63 @@ impl Faults {
     /// Records that a fault has just been applied.
     fn applied(&mut self, lab: &Lab, kind: &str, members: &[Member], undo: Undo) -> u32 {
         let fault = self.began(lab, kind, members);
-        self.open.push((fault, undo));
+        self.open.push(OpenFault { number: fault, undo, consequences: Consequences::default() });
         fault
     }
 
     /// The same, for a disturbance that ends by itself and so has no undo.
     fn began(&mut self, lab: &Lab, kind: &str, members: &[Member]) -> u32 {
         self.count += 1;
-        let (fault, step, members) =
-            (self.count, self.step, members.iter().map(|member| member.name.clone()).collect());
+        let (fault, step, members) = (self.count, self.step, names_of(members));
         self.moment = lab.recorder.record(Event::FaultInjected { fault, step, kind: kind.into(), members });
         fault
+    }
+
+    /// The number that the next fault to be recorded gets.
+    fn next_fault(&self) -> u32 {
+        self.count + 1
+    }
+
+    /// Those of the fault that has just been applied.
+    fn consequences(&mut self) -> &mut Consequences {
+        &mut self.open.last_mut().expect("a fault has just been applied").consequences
+    }
+
+    /// Whether an open fault keeps this member from serving, however often it is restarted.
+    pub fn is_out_of_service(&self, lab: &Lab, member: &Member) -> bool {
+        let pods = self.open.iter().flat_map(|open| lab.view.pods_of(&open.consequences.out_of_service));
+        pods.map(|pod| pod.name).any(|name| name == member.name)
+    }
+
+    fn is_cut_off(&self, node: &str) -> bool {
+        self.open.iter().flat_map(|open| &open.consequences.cut_nodes).any(|cut| cut == node)
+    }
+
+    /// The names of the pods that `faults` have paused.
+    fn paused_by(lab: &Lab, faults: &[OpenFault]) -> Vec<String> {
+        let pauses = faults.iter().filter(|open| matches!(&open.undo, Undo::Release(release) if release.is_pause()));
+        pauses.flat_map(|open| names_of(&lab.view.pods_of(&open.consequences.out_of_service))).collect()
+    }
+
+    /// Whether a `kill` or a `stop` that is still open has ended this program.
+    pub fn keeps_down(&self, name: &str) -> bool {
+        self.open.iter().any(|open| match &open.undo {
+            Undo::Restart(programs) => programs.iter().any(|(down, script)| down == name && script == NO_SCRIPT),
+            _ => false,
+        })
+    }
+
+    /// A step has started a program that was killed or stopped. That fault is then over for the program: the history
+    /// must not excuse a later outage by it, and its heal must not restart the program once more.
+    fn started_by_step(&mut self, lab: &Lab, name: &str) {
+        for open in &mut self.open {
+            let Undo::Restart(programs) = &mut open.undo else { continue };
+            let before = programs.len();
+            programs.retain(|(down, script)| down != name || script != NO_SCRIPT);
+            if programs.is_empty() && before > 0 {
+                lab.recorder.record(Event::FaultHealed { fault: open.number });
+            }
+        }
     }
 
     fn ended(&mut self, lab: &Lab, fault: u32) {
@@ -113,14 +188,14 @@ impl Faults {
         let nodes = self
             .open
             .iter()
-            .filter_map(|(_, undo)| if let Undo::Nodes { names, .. } = undo { Some(names) } else { None });
+            .filter_map(|open| if let Undo::Nodes { names, .. } = &open.undo { Some(names) } else { None });
         nodes.flatten().chain(self.booting.iter().map(|(node, _)| node)).cloned().collect()
     }
 
     /// Undoes the latest fault that is still open. It stays on the stack until that has worked.
     pub async fn heal_last(&mut self, lab: &Lab) -> Result<()> {
         self.await_nodes(lab).await?;
-        let Some((fault, undo)) = self.open.last() else { return Ok(()) };
+        let Some((OpenFault { number: fault, undo, .. }, earlier)) = self.open.split_last() else { return Ok(()) };
         match (undo, &lab.inner) {
             (Undo::Restart(programs), Inner::Containers(containers)) => {
                 try_join_all(programs.iter().map(async |(name, script)| {
@@ -136,7 +211,14 @@ impl Faults {
                 self.open.pop();
                 return Ok(());
             }
-            (Undo::Nodes { names, uncordon }, _) => node::bring_back(lab, names, *uncordon).await?,
+            (Undo::Nodes { names, uncordon }, _) => {
+                let started = jiff::Timestamp::now();
+                let (cut, reachable): (Vec<String>, Vec<String>) =
+                    names.iter().cloned().partition(|node| self.is_cut_off(node));
+                node::bring_back(lab, names, &reachable, *uncordon).await?;
+                self.booting.extend(cut.into_iter().map(|node| (node, started)));
+            }
+            (Undo::Release(release), _) => release.run(lab, &Self::paused_by(lab, earlier)).await?,
             (Undo::Corefile(undo), _) => undo.run(lab).await?,
             (Undo::By(action), _) => action(lab).await?,
         }
@@ -151,7 +233,8 @@ impl Faults {
         while !self.open.is_empty() {
             self.heal_last(lab).await?;
         }
-        Ok(())
+        // A node that was cut off while it restarted can report only now.
+        self.await_nodes(lab).await
     }
 
     /// Heals what a lab that will be used again needs healed.

@@ -1,20 +1,54 @@
 //! Nodes that stop, restart, are drained or are cut off.
 
-use super::packets::{Filter, PROOF_LIMIT};
-use super::{Faults, Undo};
+use super::filter::{CurrentRules, FilterFault, PROOF_LIMIT, Rules, await_drops};
+use super::follow;
+use super::locate::{Located, shell_if_running};
+use super::{Faults, OpenFault, Undo};
 use crate::{Lab, Member, Stop};
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use quorate_judge::history::Event;
 use quorate_spec::{Drain, Firewall, Shutdown};
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::sync::Mutex;
 
-pub(super) async fn bring_back(lab: &Lab, nodes: &[String], uncordon: bool) -> Result<()> {
+/// A node takes seconds from its start to its first pod.
+const RECHECK_EVERY: Duration = Duration::from_millis(200);
+
+/// The same packets are dropped on each of some nodes, also after a node has restarted.
+struct NodeRules {
+    nodes: Vec<Member>,
+    matches: Vec<String>,
+    latest: Vec<Rules>,
+    checked: Instant,
+}
+
+impl CurrentRules for NodeRules {
+    async fn current(&mut self, context: &follow::Context) -> Result<Vec<Rules>> {
+        if self.checked.elapsed() > RECHECK_EVERY {
+            let mut current = Vec::new();
+            for node in &self.nodes {
+                if let Some(shell) = shell_if_running(context, &node.name).await? {
+                    let subject = Located { member: node.clone(), shell };
+                    current.push(Rules { subject, matches: self.matches.clone() });
+                }
+            }
+            self.latest = current;
+            self.checked = Instant::now();
+        }
+        Ok(self.latest.clone())
+    }
+}
+
+/// Starts `nodes`, and waits for those that are `awaited`.
+pub(super) async fn bring_back(lab: &Lab, nodes: &[String], awaited: &[String], uncordon: bool) -> Result<()> {
     let cluster = &lab.kubernetes()?.cluster;
     let started = jiff::Timestamp::now();
     try_join_all(nodes.iter().filter(|_| cluster.images.docker.is_some()).map(async |node| {
         cluster.start_node(node).await?;
-        cluster.await_node(node, started).await
+        if awaited.contains(node) { cluster.await_node(node, started).await } else { Ok(()) }
     }))
     .await?;
     try_join_all(nodes.iter().filter(|_| uncordon).map(|node| cluster.cordon(node, false))).await.map(drop)
@@ -66,7 +100,7 @@ impl Faults {
         self.stop_nodes(lab, if graceful { "restart-node" } else { "power-cut" }, members, how).await?;
         let down = if graceful { lab.recorder.now() } else { self.moment };
         let (cluster, started) = (&lab.kubernetes()?.cluster, jiff::Timestamp::now());
-        if let Some((fault, Undo::Nodes { names, .. })) = self.open.last() {
+        if let Some(OpenFault { number: fault, undo: Undo::Nodes { names, .. }, .. }) = self.open.last() {
             try_join_all(names.iter().map(|node| cluster.start_node(node))).await?;
             self.booting.extend(names.iter().map(|node| (node.clone(), started)));
             self.ended(lab, *fault);
@@ -76,11 +110,12 @@ impl Faults {
         Ok(())
     }
 
-    /// Waits for the nodes that [`Self::restart_nodes`] started.
+    /// Waits for the nodes that [`Self::restart_nodes`] started, but not for one that is cut off and so cannot report.
     pub async fn await_nodes(&mut self, lab: &Lab) -> Result<()> {
-        while let Some((node, started)) = self.booting.last() {
+        while let Some(index) = self.booting.iter().position(|(node, _)| !self.is_cut_off(node)) {
+            let (node, started) = &self.booting[index];
             lab.kubernetes()?.cluster.await_node(node, *started).await?;
-            self.booting.pop();
+            self.booting.remove(index);
         }
         Ok(())
     }
@@ -112,25 +147,28 @@ impl Faults {
     async fn filter_nodes(
         &mut self,
         lab: &Lab,
-        (kind, aimed): (&str, &[Member]),
+        kind: &str,
+        aimed: &[Member],
         names: &[String],
         matches: &[String],
-    ) -> Result<Vec<Filter>> {
+    ) -> Result<Arc<Mutex<FilterFault<NodeRules>>>> {
         let cluster = &lab.kubernetes()?.cluster;
         names.iter().try_for_each(|node| cluster.may_lose(node))?;
-        let shells = try_join_all(names.iter().map(|node| cluster.shell(node))).await?;
-        let filters =
-            try_join_all(shells.into_iter().zip(names).map(|(shell, node)| Filter::add(shell, node, matches))).await?;
-        let on = |node: &String| Member { node: Some(node.clone()), ..Member::default() };
-        self.applied(lab, kind, aimed, Undo::scripts(names.iter().map(on).zip(filters.iter().map(Filter::removal))));
-        Ok(filters)
+        let as_member = |node: &String| Member { name: node.clone(), node: Some(node.clone()), ..Member::default() };
+        let nodes: Vec<Member> = names.iter().map(as_member).collect();
+        let located = Located::all(lab, &nodes).await?;
+        let first: Vec<Rules> =
+            located.into_iter().map(|subject| Rules { subject, matches: matches.to_vec() }).collect();
+        let rules = NodeRules { nodes, matches: matches.to_vec(), latest: first.clone(), checked: Instant::now() };
+        self.filter(lab, kind, aimed, &first, rules).await
     }
 
     /// Pods on one node still reach each other.
     pub async fn cut_nodes(&mut self, lab: &Lab, members: &[Member]) -> Result<()> {
         let (names, matches) = (nodes_of(members)?, ["iifname eth0", "oifname eth0"].map(str::to_owned));
-        let filters = self.filter_nodes(lab, ("cut-node", &members_on(lab, &names)), &names, &matches).await?;
-        self.prove_later(async move |_| Filter::prove(&filters, PROOF_LIMIT).await);
+        let fault = self.filter_nodes(lab, "cut-node", &members_on(lab, &names), &names, &matches).await?;
+        self.consequences().cut_nodes = names;
+        self.prove_later(async move |_| await_drops(&fault, PROOF_LIMIT).await);
         Ok(())
     }
 
@@ -139,11 +177,11 @@ impl Faults {
         let names: Vec<String> = nodes.iter().map(|node| node.name.clone()).collect();
         let addresses = nodes.iter().map(|node| node.address.to_string()).collect::<Vec<_>>().join(", ");
         let matches = [format!("ip daddr {{ {addresses} }} ip saddr != {{ {addresses} }} tcp dport {port}")];
-        let filters = self.filter_nodes(lab, ("firewall", &[]), &names, &matches).await?;
+        let fault = self.filter_nodes(lab, "firewall", &[], &names, &matches).await?;
         self.prove_later(async move |lab| {
             // Nobody else may be knocking at the moment.
             futures::future::join_all(nodes.iter().map(|node| lab.dialer.connect((node.address, port).into()))).await;
-            Filter::prove(&filters, PROOF_LIMIT).await
+            await_drops(&fault, PROOF_LIMIT).await
         });
         Ok(())
     }

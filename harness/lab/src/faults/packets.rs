@@ -1,19 +1,14 @@
-//! Dropped packets, with nftables in the namespace that a member's packets pass through.
+//! Partitions and packet loss.
 
-use super::{Faults, Undo};
-use crate::docker::Shell;
-use crate::{CLIENT_PORT, Lab, Member, PEER_PORT, wait};
-use anyhow::{Context, Result, ensure};
-use futures::future::try_join_all;
+use super::filter::{CurrentRules, PROOF_LIMIT, Rules, await_drops};
+use super::follow;
+use super::locate::{Located, Locator};
+use super::{Faults, names_of};
+use crate::{CLIENT_PORT, Lab, Member, PEER_PORT};
+use anyhow::{Context, Result};
 use quorate_spec::{Direction, Loss, Partition, Side};
 use std::net::Ipv4Addr;
-use std::sync::Arc;
 use std::time::Duration;
-
-/// Heartbeats and the harness's own polls give a filter a packet to drop well within this.
-pub(super) const PROOF_LIMIT: Duration = Duration::from_secs(5);
-/// A sandbox sends and receives a member's packets, and a node forwards them.
-const HOOKS: [&str; 3] = ["input", "output", "forward"];
 
 pub(super) fn address_of(member: &Member) -> Result<Ipv4Addr> {
     member.address.with_context(|| format!("{} has no address", member.name))
@@ -33,86 +28,84 @@ pub(super) fn flows(address: Ipv4Addr, spared: &[Ipv4Addr], side: Side, directio
     inbound.iter().chain(&outbound).flat_map(|flow| traffic.iter().map(move |kind| format!("{flow} {kind}"))).collect()
 }
 
-/// A table that drops and counts whatever one of its matches fits.
-#[derive(Clone)]
-pub(super) struct Filter {
-    shell: Arc<Shell>,
-    table: String,
-    /// Whose packets they are.
-    subject: String,
+/// Which of their packets a group of members loses.
+struct MemberRules {
+    /// The members' names when the fault began.
+    names: Vec<String>,
+    side: Side,
+    direction: Direction,
+    /// The share that is lost. `None` is a partition, which drops all but the packets within the group.
+    percent: Option<u32>,
+    locator: Locator,
 }
 
-impl Filter {
-    pub async fn add(shell: Arc<Shell>, subject: &str, matches: &[String]) -> Result<Self> {
-        let table = format!("ip quorate_{:08x}", rand::random::<u32>());
-        let rules: String = matches.iter().map(|flow| format!("{flow} counter name dropped drop; ")).collect();
-        let chains = HOOKS.map(|hook| format!("chain {hook} {{ type filter hook {hook} priority -10; {rules}}};"));
-        shell.run(&format!("nft 'table {table} {{ counter dropped {{ }}; {} }}'", chains.join(" "))).await?;
-        Ok(Self { shell, table, subject: subject.to_owned() })
+impl MemberRules {
+    fn new(members: &[Member], side: Side, direction: Direction, percent: Option<u32>) -> Self {
+        Self { names: names_of(members), side, direction, percent, locator: Locator::default() }
     }
 
-    /// The script that takes it away, if it is still there.
-    pub fn removal(&self) -> String {
-        format!("nft 'table {0}; delete table {0}'", self.table)
+    fn for_pods(&self, pods: Vec<Located>) -> Vec<Rules> {
+        let mut group: Vec<Ipv4Addr> = pods.iter().filter_map(|pod| pod.member.address).collect();
+        group.sort_unstable();
+        group.dedup();
+        let rules = |subject: Located| {
+            let address = subject.member.address?;
+            let matches = match self.percent {
+                None => flows(address, &group, self.side, self.direction),
+                Some(percent) => {
+                    let flows = flows(address, &[address], self.side, self.direction);
+                    flows.iter().map(|flow| format!("{flow} numgen random mod 100 < {percent}")).collect()
+                }
+            };
+            Some(Rules { subject, matches })
+        };
+        pods.into_iter().filter_map(rules).collect()
     }
+}
 
-    /// Waits until each has dropped a packet.
-    pub async fn prove(filters: &[Self], limit: Duration) -> Result<String> {
-        wait::until("a packet of each to be dropped", limit, || async {
-            let mut counts = Vec::new();
-            for Self { shell, table, subject } in filters {
-                let counter = shell.run(&format!("nft list counter {table} dropped")).await?;
-                let packets = counter.split_whitespace().skip_while(|word| *word != "packets").nth(1).unwrap_or("0");
-                ensure!(packets != "0", "none of {subject} was dropped");
-                counts.push(format!("{packets} of {subject}"));
-            }
-            Ok(format!("packets dropped: {}", counts.join(", ")))
-        })
-        .await
+impl CurrentRules for MemberRules {
+    async fn current(&mut self, context: &follow::Context) -> Result<Vec<Rules>> {
+        let pods = self.locator.locate(context, context.view.pods_of(&self.names)).await?;
+        Ok(self.for_pods(pods))
     }
 }
 
 impl Faults {
-    /// Gives each member a filter, and records the fault as aimed at `aimed`.
-    pub(super) async fn filter(
+    async fn drop_packets(
         &mut self,
         lab: &Lab,
-        (kind, aimed): (&str, &[Member]),
+        kind: &str,
         members: &[Member],
-        matches: impl Fn(Ipv4Addr) -> Vec<String>,
-    ) -> Result<Vec<Filter>> {
-        let places = try_join_all(
-            members.iter().map(async |member| anyhow::Ok((lab.shell(member).await?, address_of(member)?))),
-        )
-        .await?;
-        let add = members
-            .iter()
-            .zip(places)
-            .map(async |(member, (shell, address))| Filter::add(shell, &member.name, &matches(address)).await);
-        let filters = try_join_all(add).await?;
-        self.applied(lab, kind, aimed, Undo::scripts(members.iter().cloned().zip(filters.iter().map(Filter::removal))));
-        Ok(filters)
+        rules: MemberRules,
+        proof_limit: Duration,
+    ) -> Result<()> {
+        members.iter().try_for_each(|member| address_of(member).map(drop))?;
+        let first = rules.for_pods(Located::all(lab, members).await?);
+        let fault = self.filter(lab, kind, members, &first, rules).await?;
+        self.prove_later(async move |_| await_drops(&fault, proof_limit).await);
+        Ok(())
     }
 
     /// The members still reach each other.
     pub async fn partition(&mut self, lab: &Lab, members: &[Member], partition: &Partition) -> Result<()> {
-        let together: Vec<Ipv4Addr> = members.iter().map(address_of).collect::<Result<_>>()?;
         let kind = if partition.from == Side::Clients { "partition-clients" } else { "partition" };
-        let matches = |address| flows(address, &together, partition.from, partition.direction);
-        let filters = self.filter(lab, (kind, members), members, matches).await?;
-        self.prove_later(async move |_| Filter::prove(&filters, PROOF_LIMIT).await);
+        let rules = MemberRules::new(members, partition.from, partition.direction, None);
+        self.drop_packets(lab, kind, members, rules, PROOF_LIMIT).await?;
+        let is_majority = 2 * members.len() > lab.view.members().len();
+        if partition.from != Side::Peers || !is_majority {
+            self.consequences().out_of_service = names_of(members);
+        }
         Ok(())
     }
 
     pub async fn loss(&mut self, lab: &Lab, members: &[Member], loss: &Loss) -> Result<()> {
-        let matches = |address| {
-            let flows = flows(address, &[address], loss.from, loss.direction);
-            flows.iter().map(|flow| format!("{flow} numgen random mod 100 < {}", loss.percent)).collect()
-        };
-        let filters = self.filter(lab, ("loss", members), members, matches).await?;
+        let percent = u32::from(loss.percent);
+        let rules = MemberRules::new(members, loss.from, loss.direction, Some(percent));
         // A small share of an idle member's heartbeats takes long to show.
-        let limit = PROOF_LIMIT * (1 + 10 / u32::from(loss.percent));
-        self.prove_later(async move |_| Filter::prove(&filters, limit).await);
+        self.drop_packets(lab, "loss", members, rules, PROOF_LIMIT * (1 + 10 / percent)).await?;
+        if percent == 100 {
+            self.consequences().out_of_service = names_of(members);
+        }
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Signals to a member's processes.
 
-use super::{Faults, Undo};
+use super::hold::Effect;
+use super::{Faults, Undo, names_of};
 use crate::docker::Shell;
 use crate::lab::Inner;
 use crate::{Lab, Member, PEER_PORT, wait};
@@ -13,6 +14,19 @@ use tokio::io::AsyncReadExt;
 
 const SIGNAL_LIMIT: Duration = Duration::from_secs(10);
 
+fn absent(member: &Member) -> String {
+    format!("{} has no running process to signal", member.name)
+}
+
+fn listing_script(container: &str) -> String {
+    format!("grep -l {container} /proc/[0-9]*/cgroup 2>/dev/null | cut -d/ -f3")
+}
+
+/// A stopped thread's state is `T`, or `t` while strace traces it.
+fn all_stopped(states: &str) -> bool {
+    !states.is_empty() && states.chars().all(|state| "Tt".contains(state))
+}
+
 /// Every process of a member's container.
 pub(super) struct Processes {
     pub shell: Arc<Shell>,
@@ -22,12 +36,29 @@ pub(super) struct Processes {
 
 impl Processes {
     pub async fn of(lab: &Lab, member: &Member) -> Result<Self> {
-        let absent = || format!("{} has no running process to signal", member.name);
-        let container = member.container.as_ref().with_context(absent)?;
-        let shell = lab.shell(member).await?;
-        let found = shell.run(&format!("grep -l {container} /proc/[0-9]*/cgroup 2>/dev/null | cut -d/ -f3")).await?;
-        ensure!(!found.trim().is_empty(), absent());
-        Ok(Self { shell, ids: found.split_whitespace().collect::<Vec<_>>().join(" ") })
+        ensure!(member.container.is_some(), absent(member));
+        Self::find(lab.shell(member).await?, member).await
+    }
+
+    pub async fn find(shell: Arc<Shell>, member: &Member) -> Result<Self> {
+        Self::look_for(shell, member).await?.with_context(|| absent(member))
+    }
+
+    /// `None` if the member's container does not run.
+    pub async fn look_for(shell: Arc<Shell>, member: &Member) -> Result<Option<Self>> {
+        let Some(container) = &member.container else { return Ok(None) };
+        let ids = shell.run(&listing_script(container)).await?.split_whitespace().collect::<Vec<_>>().join(" ");
+        Ok((!ids.is_empty()).then_some(Self { shell, ids }))
+    }
+
+    /// The script that signals whatever processes a member's container has when it runs.
+    pub fn signal_script(member: &Member, signal: &str) -> String {
+        let listing = member.container.as_deref().map(listing_script).unwrap_or_default();
+        format!("kill -{signal} $({listing}) 2>/dev/null || true")
+    }
+
+    pub async fn are_stopped(&self) -> Result<bool> {
+        Ok(all_stopped(&self.states().await?))
     }
 
     /// The state letter of each thread that still exists.
@@ -124,16 +155,8 @@ impl Faults {
     }
 
     pub async fn pause(&mut self, lab: &Lab, members: &[Member]) -> Result<()> {
-        let all = signal(lab, members, "STOP").await?;
-        // The kubelet may have killed it since, for failing a probe.
-        let resume = members
-            .iter()
-            .zip(&all)
-            .map(|(member, one)| (member.clone(), format!("kill -CONT {} 2>/dev/null || true", one.ids)));
-        self.applied(lab, "pause", members, Undo::scripts(resume));
-        self.proved(
-            lab,
-            reach(&all, "stopped", |states| !states.is_empty() && states.chars().all(|state| state == 'T')).await,
-        )
+        let all = self.hold(lab, members, Effect::Pause).await?;
+        self.consequences().out_of_service = names_of(members);
+        self.proved(lab, reach(&all, "stopped", all_stopped).await)
     }
 }

@@ -19,6 +19,8 @@ use tokio::task::JoinSet;
 
 pub(crate) struct Kubernetes {
     pub(crate) cluster: Arc<Cluster>,
+    /// The name of etcd's container in a member's pod.
+    pub(crate) etcd_container: String,
     pub(super) logs: Logs,
     pub(super) supply: Supply,
     /// The UIDs of the objects that there were when the target was installed, and had no cluster yet.
@@ -74,6 +76,7 @@ impl Kubernetes {
         let values = Known::from([("control-plane".to_owned(), cluster.nodes[0].address.to_string())]).into();
         let this = Self {
             cluster,
+            etcd_container: target.members.container().to_owned(),
             logs: logs.clone(),
             supply,
             installed: OnceLock::new(),

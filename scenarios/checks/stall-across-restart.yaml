@@ -1,0 +1,20 @@
+name: checks/stall-across-restart
+description: While each sync takes 1.5 s no write commits within 1 s. Only a heal ends that, and a new process does not.
+tags: [slow]
+lab: containers
+etcd: {members: 1}
+workload: none
+values: {then: []}
+cases:
+  - name: restart
+    set: {then: [restart: all]}
+    must-fail: {check: quorum}
+  - name: kill
+    set: {then: [kill: all, heal: last]}
+    must-fail: {check: quorum}
+  - name: healed
+    set: {then: [restart: all, heal: all]}
+steps:
+  - stall-disk: {members: all, by: 1500ms}
+  - $(then)
+  - expect: {quorum: true, within: 5s, for: 1s}
