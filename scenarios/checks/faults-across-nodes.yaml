@@ -9,7 +9,7 @@ steps:
   - partition: follower
   - cut-node: last
   - power-cut: last
-  - expect: {healthy-members: 2, within: 5s, for: 5s}
+  - expect: {healthy-members: 2, within: 15s, for: 5s}
   - heal: last
   - expect: {log: {member: last, contains: restarting local member, since: start}, within: 60s}
   - expect: {healthy-members: 2, for: 5s}

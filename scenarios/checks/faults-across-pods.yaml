@@ -17,6 +17,6 @@ cases:
     set: {fault: [stall-disk: {members: follower, by: 1m}, kill-process: last]}
 steps:
   - $(fault)
-  - expect: {healthy-members: 2, within: 5s, for: 6s}
+  - expect: {healthy-members: 2, within: 30s, for: 6s}
   - heal: all
   - expect: {healthy-members: 3, same-data: true, within: 60s}

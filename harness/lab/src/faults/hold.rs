@@ -71,7 +71,19 @@ async fn attach_strace(processes: &Processes, by: Duration, trace: &str) -> Resu
         Ok(())
     })
     .await?;
+    shell.run(&end_with_sigkill_script(ids, tracer)).await?;
     Ok(tracer.to_owned())
+}
+
+/// strace keeps a thread for its whole delay even after SIGKILL, and so keeps the container from ending. This script
+/// leaves a loop behind that ends strace once all the processes `ids` have been sent SIGKILL, which is the bit 0x100.
+fn end_with_sigkill_script(ids: &str, tracer: &str) -> String {
+    let files = ids.split(' ').map(|id| format!("/proc/{id}/status")).collect::<Vec<_>>().join(" ");
+    format!(
+        "while grep -qs '^TracerPid:.{tracer}$' {files}; do \
+           grep -hs ^ShdPnd {files} | grep -qv '[13579bdf]..$' || kill -KILL {tracer}; sleep 0.2; \
+         done >/dev/null 2>&1 &"
+    )
 }
 
 pub(crate) struct Hold {
