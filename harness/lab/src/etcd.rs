@@ -140,6 +140,12 @@ impl Etcd {
         reply
     }
 
+    /// Whether a new TCP connection to the member's client port can be made.
+    pub async fn accepts_connections(&self, member: &Member) -> bool {
+        let Some(address) = member.address else { return false };
+        self.dialer.connect((address, CLIENT_PORT).into()).await.is_ok()
+    }
+
     pub async fn probe_tls(&self, member: &Member, port: Port, identity: Identity) -> Result<Probe> {
         let trust = self.trusted().map_or_else(Trust::unrelated, Ok)?;
         tls::probe(&self.dialer, &trust, member, port, identity).await

@@ -1,7 +1,7 @@
 //! The clock of one run, and the way into its history.
 
 use crate::so_far::{RecordedFault, SoFar};
-use quorate_judge::history::{Event, Header, Micros, Record, Writer};
+use quorate_judge::history::{DEFAULT_ELECTION_TIMEOUT, Event, Header, Micros, Record, Writer};
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -62,6 +62,12 @@ impl Recorder {
     /// The longest election timeout that a member has had, and at least etcd's default of 1 s.
     pub fn election_timeout(&self) -> Duration {
         self.so_far.lock().expect("no writer panics").election_timeout()
+    }
+
+    /// Lengthens a wait that is enough at etcd's default timing. An election can take two timeouts, and so can its
+    /// repeat after a split vote; a fifth is for a member that joins meanwhile.
+    pub fn allow_for_elections(&self, usual: Duration) -> Duration {
+        usual + 5 * (self.election_timeout() - Duration::from_micros(DEFAULT_ELECTION_TIMEOUT))
     }
 
     /// Records that `event` happens now, and returns that time.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 #[derive(Clone, Debug)]
 pub struct RecordedFault {
-    id: u32,
+    pub id: u32,
     pub kind: String,
     /// The members that it was aimed at. A fault of DNS, for example, has none.
     pub members: Vec<String>,

@@ -4,6 +4,7 @@ mod data;
 mod evidence;
 mod excuses;
 mod files;
+mod host;
 mod last_error;
 mod live;
 mod measures;

@@ -44,11 +44,11 @@ fn agreement(events: &[Event]) -> Verdict {
 fn hashes_that_cannot_be_compared_do_not_pass() {
     assert_eq!(agreement(&[hash("etcd-0", 3, 1), hash("etcd-1", 4, 2)]), Verdict::Inconclusive);
     assert_eq!(agreement(&[hash("etcd-0", 3, 1), hash("etcd-1", 3, 1)]), Verdict::Pass);
-    assert_eq!(agreement(&[]), Verdict::Pass);
+    assert_eq!(agreement(&[]), Verdict::Inconclusive);
 }
 
 #[test]
-fn a_member_that_is_silent_at_the_end_is_named() {
+fn a_member_that_is_silent_at_the_end_is_no_pass_although_nothing_waited_for_it() {
     let names = ["etcd-0", "etcd-1", "etcd-2"];
     let peer = |name: &str| Peer { id: 1, name: name.to_owned(), peer_urls: Vec::new(), learner: false };
     let mut script = Script::new();
@@ -57,7 +57,8 @@ fn a_member_that_is_silent_at_the_end_is_named() {
     }
     script.event(Event::Membership { members: names.map(peer).into() });
     let judgement = script.event(settled("etcd-0", 9, true)).event(settled("etcd-1", 9, true)).judge();
-    assert!(check(&judgement, "members-agree").summary.ends_with("matched; etcd-2 did not answer"));
+    let check = check(&judgement, "members-serve");
+    assert_eq!((check.verdict, &*check.summary), (Verdict::Inconclusive, "etcd-2 did not answer at the end"));
 }
 
 #[test]
@@ -65,7 +66,7 @@ fn a_member_outside_the_quorum_passes_only_at_the_target() {
     let outside = |revision| settled("etcd-2", revision, false);
     assert_eq!(agreement(&[outside(1)]), Verdict::Inconclusive);
     assert_eq!(agreement(&[outside(9999)]), Verdict::Inconclusive);
-    assert_eq!(agreement(&[outside(9)]), Verdict::Pass);
+    assert_eq!(agreement(&[outside(9), hash("etcd-0", 3, 1), hash("etcd-1", 3, 1)]), Verdict::Pass);
     assert_eq!(agreement(&[outside(1), hash("etcd-0", 3, 1), hash("etcd-1", 3, 2)]), Verdict::Fail);
 }
 

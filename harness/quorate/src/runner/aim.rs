@@ -72,9 +72,10 @@ impl Stage<'_> {
             }
             by_role => {
                 let asked = self.recorder.now();
-                let roles = wait::until("a leader", LEADER_LIMIT, || async { self.monitor.roles(asked) }).await;
+                let limit = self.recorder.allow_for_elections(LEADER_LIMIT);
+                let roles = wait::until("a leader", limit, || async { self.monitor.roles(asked) }).await;
                 let mut roles = roles.map_err(|last| {
-                    Stop::late("leader", format!("a leader to aim `{selector}` by, within {LEADER_LIMIT:?}"), &last)
+                    Stop::late("leader", format!("a leader to aim `{selector}` by, within {limit:?}"), &last)
                 })?;
                 roles.followers.shuffle(&mut self.random);
                 let (leaders, followers) = match by_role {

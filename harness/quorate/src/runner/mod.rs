@@ -2,12 +2,20 @@
 
 mod aim;
 mod calls;
+mod compare;
 mod evidence;
+mod exits;
 mod expect;
+mod expected_down;
 mod header;
+mod last_look;
 mod majority;
+mod member_waits;
 mod monitor;
 mod perform;
+mod probes;
+mod readiness;
+mod set_up;
 mod stage;
 mod starvation;
 mod target;
@@ -31,9 +39,6 @@ use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
 use std::time::Duration;
-
-/// How long the cluster gets to serve the final read-back: after the steps held, and after one did not.
-const READ_BACK_LIMITS: (Duration, Duration) = (Duration::from_secs(60), Duration::from_secs(8));
 
 pub(crate) struct Job<'a> {
     pub plan: &'a Plan,
@@ -102,9 +107,20 @@ async fn use_lab(
     images: &mut BTreeMap<String, String>,
 ) -> Result<Option<String>> {
     let mut faults = Faults::default();
-    if let Err(interrupted) = job.interruption.unless(play(&lab, &mut faults, job, recorder)).await {
-        recorder.record(broke(&interrupted));
+    let sampling = member_waits::sample(&lab.view, recorder);
+    let played = async {
+        tokio::select! {
+            biased;
+            refusal = lab.etcd.login_refused() => Err(anyhow!(
+                "etcd refused Quorate's own calls ({refusal}), as it has authentication on and Quorate has no login"
+            )),
+            () = Box::pin(play(&lab, &mut faults, job, recorder)) => Ok(()),
+        }
+    };
+    if let Err(error) = job.interruption.unless(played).await.flatten() {
+        recorder.record(broke(&error));
     }
+    drop(sampling);
     // What the clean-up does to the system is no part of its record.
     recorder.finish()?;
     for image in lab.supplied() {
@@ -157,7 +173,7 @@ async fn play(lab: &Lab, faults: &mut Faults, job: &Job<'_>, recorder: &Recorder
     if let Some(script) = job.script.filter(|_| !stage.stopped) {
         stage = run_script(stage, script, job).await;
     }
-    stage.finish_calls().await;
+    stage.finish_steps().await;
     if let Some(mut measuring) = majority {
         measuring.shutdown().await;
     }
@@ -169,15 +185,15 @@ async fn play(lab: &Lab, faults: &mut Faults, job: &Job<'_>, recorder: &Recorder
     evidence::gather(lab, recorder).await;
     let last_look = async {
         lab.check(&stage.faults.stopped_nodes()).await?;
-        if let Some(stopped) = stopped.filter(|_| !stage.stayed_down.get()) {
-            job.console.step("reading everything back");
-            // A lab that is kept stays broken, as that is what there is to look at.
-            if !(job.keep && stage.stopped) {
-                stage.faults.heal_all(lab).await?;
-            }
-            stopped.read_back(if stage.stopped { READ_BACK_LIMITS.1 } else { READ_BACK_LIMITS.0 }).await;
+        if stage.stayed_down.get() || stage.cluster_is_deleted {
+            return Ok(());
         }
-        anyhow::Ok(())
+        job.console.step("reading everything back");
+        // A lab that is kept stays broken, as that is what there is to look at.
+        if !(job.keep && stage.stopped) {
+            stage.faults.heal_all(lab).await?;
+        }
+        Box::pin(stage.last_look(stopped)).await
     };
     if let Err(error) = last_look.await {
         recorder.record(broke(&error));

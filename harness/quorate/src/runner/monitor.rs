@@ -2,8 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 use quorate_judge::history::{Event, MemberStatus, Micros, Peer};
-use quorate_lab::{Etcd, Member, Recorder, View, member_status, peer, wait};
+use quorate_lab::{Etcd, Member, Recorder, View, member_status, peer, timed_out, wait};
 use std::collections::{BTreeMap, HashMap};
+use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio::task::{AbortHandle, JoinSet};
@@ -33,6 +34,19 @@ struct Sample {
     asked: Micros,
     recorded: Micros,
     status: Option<MemberStatus>,
+    process: Process,
+}
+
+/// What the polls show of a member's process. A timeout does not show that it has ended, but any other error does.
+#[derive(Clone, Copy, Default)]
+struct Process {
+    /// When the latest poll was sent that found no process.
+    last_absent: Micros,
+    /// When the current process first answered.
+    up_since: Option<Micros>,
+    address: Option<Ipv4Addr>,
+    /// The member ID in its latest answer, or in that of an earlier process.
+    id: Option<u64>,
 }
 
 pub(crate) struct Roles {
@@ -59,6 +73,35 @@ impl Monitor {
     /// The members that answered their latest poll, with what they said.
     pub fn answering(&self) -> Vec<(Member, MemberStatus)> {
         self.shared.answering(0)
+    }
+
+    fn process(&self, member: &str) -> Process {
+        self.shared.samples.lock().expect("no poll panics").get(member).map(|sample| sample.process).unwrap_or_default()
+    }
+
+    /// Since when the member's current process has answered.
+    pub fn up_since(&self, member: &str) -> Option<Micros> {
+        self.process(member).up_since
+    }
+
+    /// Whether the member's current process, if it has one, has never answered.
+    pub fn is_starting(&self, member: &str) -> bool {
+        self.up_since(member).is_none()
+    }
+
+    /// Whether a poll that was sent after `moment` found no process.
+    pub fn has_stopped_since(&self, member: &str, moment: Micros) -> bool {
+        self.process(member).last_absent > moment
+    }
+
+    /// The name of the pod that runs the member with this ID, if that pod is still there.
+    pub fn name_of(&self, id: u64) -> Option<String> {
+        let samples = self.shared.samples.lock().expect("no poll panics");
+        samples.iter().find(|(_, sample)| sample.process.id == Some(id)).map(|(name, _)| name.clone())
+    }
+
+    pub fn membership(&self) -> Vec<Peer> {
+        self.shared.membership.lock().expect("no poll panics").clone()
     }
 
     pub fn voters(&self) -> usize {
@@ -112,7 +155,7 @@ impl Shared {
             let members = self.view.members();
             let known: Vec<String> = self.samples.lock().expect("no poll panics").keys().cloned().collect();
             for gone in known.iter().filter(|name| !members.iter().any(|member| member.name == **name)) {
-                self.note(gone, self.recorder.now(), None);
+                self.note(gone, self.recorder.now(), None, Process::default());
                 self.samples.lock().expect("no poll panics").remove(gone);
             }
             for member in members {
@@ -123,16 +166,27 @@ impl Shared {
 
     async fn poll(self: Arc<Self>, member: Member) {
         let asked = self.recorder.now();
-        let reply = self
-            .etcd
-            .call(&member, wait::scaled(POLL_LIMIT), |mut client| async move { client.status().await })
-            .await
-            .ok();
-        let status = reply.as_ref().and_then(member_status);
-        self.note(&member.name, asked, status);
+        let reply =
+            self.etcd.call(&member, wait::scaled(POLL_LIMIT), |mut client| async move { client.status().await }).await;
+        let status = reply.as_ref().ok().and_then(member_status);
+        let known = self.samples.lock().expect("no poll panics").get(&member.name).map(|sample| sample.process);
+        let mut process = known.unwrap_or_default();
+        let has_ended = reply.as_ref().is_err_and(|error| !timed_out(error) || member.container.is_none());
+        if has_ended {
+            process.last_absent = asked;
+        }
+        if has_ended || process.address != member.address {
+            process.up_since = None;
+        }
+        process.address = member.address;
+        if let Some(status) = &status {
+            process.up_since.get_or_insert(self.recorder.now());
+            process.id = Some(status.id);
+        }
+        self.note(&member.name, asked, status, process);
     }
 
-    fn note(&self, member: &str, asked: Micros, status: Option<MemberStatus>) {
+    fn note(&self, member: &str, asked: Micros, status: Option<MemberStatus>, process: Process) {
         let steady =
             |status: &Option<MemberStatus>| status.clone().map(|status| MemberStatus { revision: 0, ..status });
         let mut samples = self.samples.lock().expect("no poll panics");
@@ -142,7 +196,7 @@ impl Shared {
         let record =
             || self.recorder.record(Event::Status { member: member.to_owned(), status: status.clone().map(Box::new) });
         let recorded = same.map_or_else(record, |old| old.recorded);
-        samples.insert(member.to_owned(), Sample { asked, recorded, status });
+        samples.insert(member.to_owned(), Sample { asked, recorded, status, process });
     }
 
     async fn poll_membership(self: Arc<Self>) {

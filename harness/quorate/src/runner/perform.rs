@@ -1,6 +1,6 @@
 //! What each step does.
 
-use super::{Stage, expect};
+use super::Stage;
 use quorate_judge::history::Micros;
 use quorate_lab::{Damage, Member, Shape, Stop};
 use quorate_spec::{Heal, Issue, Selector, Shutdown, Step};
@@ -116,7 +116,7 @@ impl Stage<'_> {
             Step::Wait(span) => tokio::time::sleep_until(self.recorder.instant(from) + span.0).await,
             Step::Heal(Heal::All) => faults.heal_all(lab).await?,
             Step::Heal(Heal::Last) => faults.heal_last(lab).await?,
-            Step::Expect(expect) => expect::expect(self, expect, from).await?,
+            Step::Expect(_) => unreachable!("an expectation is watched, and not performed"),
         }
         Ok(())
     }
@@ -138,7 +138,12 @@ impl Stage<'_> {
                     if leader.name == member.name { self.aim(Selector::Follower).await?.remove(0) } else { leader };
                 self.faults.remove_member(lab, &via, member).await
             }
-            _ => self.faults.restart(lab, member, true).await,
+            _ => {
+                let others = lab.view.members().into_iter().map(|other| other.name);
+                let others: Vec<String> = others.filter(|name| *name != member.name).collect();
+                self.faults.restart(lab, member, true).await?;
+                self.await_restart(&others).await
+            }
         }
     }
 }

@@ -1,8 +1,10 @@
 //! A lab, and the steps that are played on it.
 
 use super::calls::Named;
-use super::expect::Baseline;
-use super::{Job, Monitor};
+use super::expected_down::ExpectedDown;
+use super::probes::Health;
+use super::set_up::Baseline;
+use super::{Job, Monitor, exits, expect};
 use crate::console::Console;
 use crate::workload::{Gate, Workload};
 use quorate_judge::history::{Event, Micros, StepOutcome};
@@ -10,7 +12,7 @@ use quorate_lab::{Etcd, Faults, Lab, Member, Recorder, Stop};
 use quorate_spec::{LabKind, Loader, Plan, PlannedStep, Release, Selector, Step};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 pub(crate) struct Stage<'a> {
@@ -43,9 +45,23 @@ pub(crate) struct Stage<'a> {
     pub(super) workload: Option<Workload>,
     /// The cluster did not come back, and the scenario allows that.
     pub(super) stayed_down: Cell<bool>,
+    /// The latest look of the running expectation at which members serve, if it takes any.
+    pub(super) health: RefCell<Option<Health>>,
+    pub(super) expected_down: RefCell<ExpectedDown>,
+    /// A step has changed Kubernetes objects or the membership without the target's knowledge.
+    pub(super) changed_by_hand: bool,
+    pub(super) cluster_is_deleted: bool,
     console: &'a Console,
-    /// The moment of the fault or heal that the previous step made, from which this step's time counts.
-    anchor: Option<Micros>,
+    /// Set if the previous step made or healed a fault.
+    anchor: Option<Anchor>,
+}
+
+/// The moment from which a step's time counts.
+#[derive(Clone, Copy)]
+pub(super) struct Anchor {
+    pub at: Micros,
+    /// The previous step went on after that moment only to wait for the members.
+    pub waited_for_members: bool,
 }
 
 /// The history has the reason.
@@ -58,15 +74,25 @@ fn ended(recorder: &Recorder, step: usize, outcome: &Result<(), Stop>) {
     });
 }
 
-/// A failure that was seen through a broken lab is the lab's, and a broken lab explains any other error.
-async fn attribute<T>(outcome: Result<T, Stop>, lab: &Lab, faults: &Faults) -> Result<T, Stop> {
+/// A failure that was seen through a broken lab is the lab's, and a broken lab explains any other error. Any other
+/// failure gets the last error of each member that has exited.
+async fn attribute<T>(mut outcome: Result<T, Stop>, lab: &Lab, faults: &Faults) -> Result<T, Stop> {
     if outcome.is_err() {
         lab.check(&faults.stopped_nodes()).await?;
     }
-    if let Err(Stop::Failed { .. }) = outcome {
+    if let Err(Stop::Failed { saw, .. }) = &mut outcome {
         lab.check_supply()?;
+        saw.push_str(&exits::describe(lab));
     }
     outcome
+}
+
+/// Whether the step leaves the cluster as it is.
+fn only_reads(step: &Step) -> bool {
+    match step {
+        Step::Txn(txn) => txn.request.then.is_empty() && txn.request.otherwise.is_empty(),
+        _ => matches!(step, Step::Wait(_) | Step::Expect(_) | Step::Get(_) | Step::Watch(_) | Step::Snapshot(_)),
+    }
 }
 
 impl<'a> Stage<'a> {
@@ -92,6 +118,10 @@ impl<'a> Stage<'a> {
             release: job.plan.scenario.release,
             workload: None,
             stayed_down: Cell::default(),
+            health: RefCell::default(),
+            expected_down: RefCell::default(),
+            changed_by_hand: false,
+            cluster_is_deleted: false,
             console: job.console,
             anchor: None,
         }
@@ -104,6 +134,7 @@ impl<'a> Stage<'a> {
         for step in &plan.before {
             self.step(step).await?;
         }
+        self.finish_proof().await?;
         let text = format!("set up: {{members: {}, tls: {}}}", plan.scenario.etcd.members, plan.scenario.etcd.tls);
         self.console.step(&text);
         let location = format!("{}:{}", plan.source, plan.set_up_line);
@@ -113,7 +144,7 @@ impl<'a> Stage<'a> {
         let set_up = async {
             corefile?;
             lab.install(plan).await?;
-            Baseline::establish(plan, lab, recorder, from).await
+            Box::pin(self.establish_baseline(from)).await
         };
         let outcome = tokio::select! { outcome = set_up => outcome, misfit = lab.misfit(plan) => Err(misfit.into()) };
         let outcome = attribute(outcome, lab, self.faults).await.map(|baseline| self.baseline = Some(baseline));
@@ -146,25 +177,51 @@ impl<'a> Stage<'a> {
 
     pub async fn step(&mut self, step: &PlannedStep) -> Result<(), Stopped> {
         let started = self.begin(&step.text, &step.location);
-        let from = self.anchor.take().unwrap_or(started);
+        let anchor = self.anchor.take().unwrap_or(Anchor { at: started, waited_for_members: false });
 
-        let outcome = Box::pin(self.attempt(&step.step, from)).await;
+        let outcome = Box::pin(self.attempt(&step.step, anchor)).await;
         if step.step.route().is_none() {
             self.stirred = self.recorder.now();
         }
-        self.anchor = Some(self.faults.moment).filter(|moment| *moment >= started);
+        let waited_for_members = matches!(
+            step.step,
+            Step::Restart(_)
+                | Step::Configure(_)
+                | Step::Scale(_)
+                | Step::Upgrade(_)
+                | Step::Release(_)
+                | Step::Certificates(_)
+                | Step::Restore(_)
+        );
+        self.anchor = Some(Anchor { at: self.faults.moment, waited_for_members }).filter(|anchor| anchor.at >= started);
         let outcome = attribute(outcome, self.lab, self.faults).await;
         self.end(outcome)
     }
 
     /// Aims the step, and carries it out.
-    async fn attempt(&mut self, step: &Step, from: Micros) -> Result<(), Stop> {
-        if !matches!(step, Step::Wait(_) | Step::Expect(_)) {
+    async fn attempt(&mut self, step: &Step, anchor: Anchor) -> Result<(), Stop> {
+        let mut proof = self.faults.take_pending_proof();
+        // The clock of `within` is already running, so its conditions must be watched during the proof.
+        let is_timed = matches!(step, Step::Expect(expect) if expect.within.is_some());
+        if let Some(proof) = proof.take_if(|_| !is_timed) {
+            proof.finish(self.lab).await?;
+        }
+        if let Step::Expect(conditions) = step {
+            return Box::pin(expect::expect(self, conditions, anchor, proof)).await;
+        }
+        let heals_nothing =
+            matches!(step, Step::Heal(_)) && self.recorder.faults().iter().all(|fault| fault.healed.is_some());
+        if !only_reads(step) && !heals_nothing {
             self.acted = self.recorder.now();
             // This step may bring it back, and then its data is to be read.
             self.stayed_down.set(false);
+        }
+        if !matches!(step, Step::Wait(_)) {
             self.faults.await_nodes(self.lab).await?;
         }
+        self.changed_by_hand |= self.baseline.is_some()
+            && matches!(step, Step::Apply(_) | Step::Patch(_) | Step::Delete(_) | Step::Run(_) | Step::RemoveMember(_));
+        let from = anchor.at;
         let Some(selector) = step.victims() else { return self.perform(step, &[], from).await };
         let aimed = self.aim(selector).await?;
         self.last = self.located(aimed).await;
@@ -177,8 +234,17 @@ impl<'a> Stage<'a> {
         self.perform(step, &self.last.clone(), from).await
     }
 
-    /// Ends the clients that steps have started, and records their measures.
-    pub(super) async fn finish_calls(&mut self) {
+    /// Awaits the proof of a fault that no further step follows. The history has the reason for an error.
+    async fn finish_proof(&mut self) -> Result<(), Stopped> {
+        let Some(proof) = self.faults.take_pending_proof() else { return Ok(()) };
+        let outcome = proof.finish(self.lab).await;
+        self.stopped |= outcome.is_err();
+        outcome.map_err(|_| Stopped)
+    }
+
+    /// Awaits the last step's proof, ends the clients that steps have started, and records their measures.
+    pub(super) async fn finish_steps(&mut self) {
+        let _ = self.finish_proof().await;
         for (_, holder) in std::mem::take(&mut self.named).leases {
             holder.finish(&self.recorder).await;
         }

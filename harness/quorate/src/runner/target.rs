@@ -56,11 +56,13 @@ impl Stage<'_> {
                 self.gate.hold(self.faults.restore_backup(lab, plan, &target.restore, &choice.resolve().snapshot)).await
             }
             Step::Cluster(_) => {
-                if let Some(workload) = self.workload.take() {
-                    let stopped = workload.stop().await;
-                    self.faults.heal_all(lab).await?;
-                    stopped.read_back(super::READ_BACK_LIMITS.0).await;
-                }
+                let stopped = match self.workload.take() {
+                    Some(workload) => Some(workload.stop().await),
+                    None => None,
+                };
+                self.faults.heal_all(lab).await?;
+                Box::pin(self.last_look(stopped)).await?;
+                self.cluster_is_deleted = true;
                 self.ask(&target.delete).await
             }
             _ => unreachable!("only the target's steps come here"),

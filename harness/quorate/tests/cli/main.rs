@@ -1,6 +1,7 @@
 //! The `quorate` program, as a user runs it.
 
 mod cluster;
+mod conditions;
 mod desk;
 mod diagnose;
 mod endpoints;

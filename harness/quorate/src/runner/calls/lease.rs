@@ -57,7 +57,7 @@ async fn renew(mut client: Client, id: i64, key: String) -> Result<bool, Error> 
 }
 
 /// With `roams`, the client moves to another member after each error.
-async fn keep(Line { etcd, mut member }: Line, lease: Lease, state: Arc<Mutex<State>>, roams: Option<View>) {
+async fn keep(Line { etcd, mut member, .. }: Line, lease: Lease, state: Arc<Mutex<State>>, roams: Option<View>) {
     let (etcd, lock) = (etcd.separate(), || state.lock().expect("no holder panics"));
     for turn in 0.. {
         tokio::time::sleep(RENEW_EVERY).await;

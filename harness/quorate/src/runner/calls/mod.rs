@@ -18,8 +18,8 @@ use std::time::Duration;
 
 /// Longer than a poll that goes unanswered.
 const ROLES_LIMIT: Duration = Duration::from_millis(700);
-/// Longer than etcd's own 7 s, so that its words for a time-out are heard.
-const LIMIT: Duration = Duration::from_secs(10);
+/// etcd gives a request 5 s and two election timeouts. A call waits 3 s longer, so that etcd's own error is heard.
+const LIMIT_BESIDES_ELECTIONS: Duration = Duration::from_secs(8);
 
 /// What earlier calls have left, by name.
 #[derive(Default)]
@@ -47,6 +47,7 @@ impl Named {
 struct Line {
     etcd: Etcd,
     member: Member,
+    limit: Duration,
 }
 
 /// Why a call did not do what its step says.
@@ -79,7 +80,7 @@ impl Line {
     where
         F: Future<Output = Result<T, etcd_client::Error>>,
     {
-        self.etcd.call(&self.member, LIMIT, call).await.map_err(|error| Miss::Error(error.to_string()))
+        self.etcd.call(&self.member, self.limit, call).await.map_err(|error| Miss::Error(error.to_string()))
     }
 }
 
@@ -123,9 +124,11 @@ impl Stage<'_> {
             None => vec![self.anyone().await?],
         };
         let user = route.user.as_ref().and_then(|user| user.split_once(':'));
-        let etcd = user.map_or(self.etcd.clone(), |(name, password)| self.etcd.logging_in(name, password));
+        let etcd = self.etcd.for_scripted_calls();
+        let etcd = user.map_or(etcd.clone(), |(name, password)| etcd.logging_in(name, password));
+        let limit = LIMIT_BESIDES_ELECTIONS + 2 * self.recorder.election_timeout();
         for member in members {
-            let line = Line { etcd: etcd.clone(), member };
+            let line = Line { etcd: etcd.clone(), member, limit };
             if let Some(patience) = route.give_up_after {
                 match tokio::time::timeout(patience.0, self.send(&line, step, route)).await {
                     Ok(Err(Miss::Lab(error))) => return Err(error.into()),

@@ -1,6 +1,6 @@
 //! A watch that a step has opened. It is never resumed, so it shows what one stream delivered.
 
-use super::{LIMIT, Line, Miss, revision_of};
+use super::{Line, Miss, revision_of};
 use etcd_client::{EventType, WatchOptions, WatchResponse, WatchStream};
 use quorate_spec::Watch;
 use std::sync::{Arc, Mutex};
@@ -94,9 +94,9 @@ impl Watcher {
             Ok(stream)
         });
         let mut stream = opening.await?;
-        let created = tokio::time::timeout(LIMIT, next(&mut stream)).await;
-        let created = created.unwrap_or(Err(format!("no answer within {LIMIT:?}"))).map_err(Miss::Error)?;
-        if doomed && let Ok(Err(why)) = tokio::time::timeout(LIMIT, next(&mut stream)).await {
+        let created = tokio::time::timeout(line.limit, next(&mut stream)).await;
+        let created = created.unwrap_or(Err(format!("no answer within {:?}", line.limit))).map_err(Miss::Error)?;
+        if doomed && let Ok(Err(why)) = tokio::time::timeout(line.limit, next(&mut stream)).await {
             return Err(Miss::Error(why));
         }
         let (delivered, mut reading) = (Arc::<Mutex<Delivered>>::default(), JoinSet::new());

@@ -2,6 +2,7 @@
 
 mod claims;
 mod cluster;
+mod look;
 mod network;
 mod objects;
 mod output;
@@ -9,58 +10,17 @@ mod scripted;
 mod status;
 mod target;
 
-pub(super) use cluster::Baseline;
 pub(super) use network::{probe_dns, probe_tls};
 
 use super::Stage;
-use anyhow::Result;
-use futures::future::{LocalBoxFuture, try_join_all};
-use quorate_judge::history::{Event, Micros};
-use quorate_lab::{Member, Stop};
-use quorate_spec::{Expect, Selector};
-use std::time::Duration;
-use tokio::time::{Instant, sleep};
-
-const LOOK_EVERY: Duration = Duration::from_millis(25);
-/// The conditions that stay wrong once they are, however long one waits.
-const BEYOND_MENDING: [&str; 4] = ["watch", "lease", "apiserver", "same-cluster"];
-
-/// What one look at a condition found.
-enum Found {
-    /// It was true at this moment. That can be well before the look ends, as silence takes time to hear.
-    True(Instant),
-    /// What was seen instead, which a slow host could explain.
-    NotYet(String),
-    /// What was seen instead, which it could not.
-    Wrong(String),
-}
-
-impl Found {
-    fn unless(saw: Option<String>) -> Self {
-        saw.map_or_else(|| Self::True(Instant::now()), Self::NotYet)
-    }
-}
-
-/// One condition of an expectation. An error from a look is the lab's.
-struct Condition<'a> {
-    check: &'static str,
-    expected: String,
-    look: Box<dyn Fn() -> LocalBoxFuture<'a, Result<Found>> + 'a>,
-}
-
-impl<'a> Condition<'a> {
-    fn new<F: Future<Output = Result<Found>> + 'a>(
-        check: &'static str,
-        expected: impl Into<String>,
-        look: impl Fn() -> F + 'a,
-    ) -> Self {
-        Self { check, expected: expected.into(), look: Box::new(move || Box::pin(look())) }
-    }
-
-    fn failure(&self, when: &str, saw: String, timed: bool) -> Stop {
-        Stop::Failed { check: self.check, expected: format!("{}{when}", self.expected), saw, timed }
-    }
-}
+use super::readiness::Outcome;
+use super::stage::Anchor;
+use anyhow::{Result, anyhow};
+use look::{Condition, Deadline, Found, Held, Missed};
+use quorate_judge::history::{Event, Micros, Role};
+use quorate_lab::{Member, PendingProof, Stop};
+use quorate_spec::{Alarm, Expect, PodState, Selector};
+use tokio::time::Instant;
 
 /// Members that a condition is about. Roles are settled once, and their pods are looked up afresh at each look.
 #[derive(Clone)]
@@ -94,8 +54,26 @@ impl Subjects {
     }
 }
 
-/// `from` is when its time starts.
-pub(super) async fn expect(stage: &mut Stage<'_>, expect: &Expect, from: Micros) -> Result<(), Stop> {
+/// Its time starts at `anchor`. The conditions are watched while `proof`, of the fault before it, is awaited.
+pub(super) async fn expect(
+    stage: &mut Stage<'_>,
+    expect: &Expect,
+    anchor: Anchor,
+    proof: Option<PendingProof>,
+) -> Result<(), Stop> {
+    let lab = stage.lab;
+    let proved = async {
+        match proof {
+            Some(proof) => proof.finish(lab).await,
+            None => Ok(()),
+        }
+    };
+    let (proved, outcome) = tokio::join!(proved, watch(stage, expect, anchor));
+    proved?;
+    outcome
+}
+
+async fn watch(stage: &mut Stage<'_>, expect: &Expect, anchor: Anchor) -> Result<(), Stop> {
     let tls = Subjects::of(stage, expect.tls.as_ref().and_then(|tls| tls.member)).await?;
     let served = Subjects::of(stage, expect.served.as_ref().and_then(|served| served.member)).await?;
     let dns = Subjects::of(stage, expect.dns.as_ref().and_then(|dns| dns.member)).await?;
@@ -116,85 +94,109 @@ pub(super) async fn expect(stage: &mut Stage<'_>, expect: &Expect, from: Micros)
     conditions.extend(expect.log.as_ref().map(|wanted| output::log(stage, wanted, &log)).transpose()?);
     conditions.extend(expect.pod.as_ref().map(|wanted| output::pod(stage, wanted, &pod)));
 
-    let start = stage.recorder.instant(from);
-    let since = match expect.within {
-        None => look(&conditions, "").await?.1,
-        Some(within) => match eventually(&conditions, start, within.0, expect.steady.map(|span| span.0)).await {
-            Err(Stop::Failed { timed: true, .. }) if expect.or_down && cluster::is_down(stage).await => {
-                stage.recorder.record(Event::StayedDown);
-                stage.stayed_down.set(true);
-                return Ok(());
+    stage.health.take();
+    let start = stage.recorder.instant(anchor.at);
+    let held = match expect.within {
+        None => look::once(&conditions, "").await?.map_err(|missed| failed_look(stage, missed))?,
+        Some(within) => {
+            // A step that waited for the members to serve has seen that they did not before.
+            let is_about_members =
+                expect.healthy_members.is_some() || expect.recovered.is_some() || expect.version.is_some();
+            let were_false = anchor.waited_for_members && is_about_members;
+            let deadline = Deadline { start, within: within.0, steady: expect.steady.map(|span| span.0), were_false };
+            match await_lasting(stage, expect, &conditions, deadline).await {
+                Err(late @ Stop::Failed { timed: true, .. }) if expect.or_down => {
+                    return or_down(stage, anchor.at, late).await;
+                }
+                outcome => outcome?,
             }
-            outcome => outcome?,
-        },
+        }
     };
+    if let Some(check) = held.by_timeouts {
+        stage.recorder.record(Event::HeldByTimeouts { check: check.into(), since: moment(stage, held.began) });
+    }
     if let Some(name) = &expect.measure {
-        stage.recorder.record(Event::Measure {
-            name: name.clone(),
-            seconds: since.duration_since(start).as_secs_f64(),
-            open: false,
-        });
+        let seconds = held.at.duration_since(start).as_secs_f64();
+        stage.recorder.record(Event::Measure { name: name.clone(), seconds, open: false });
     }
-    let mut held = Duration::ZERO;
-    while let Some(hold) = expect.hold.filter(|hold| held < hold.0) {
-        sleep(4 * LOOK_EVERY).await;
-        held = look(&conditions, &format!(" for {hold}, which held for {held:.1?}")).await?.1.duration_since(since);
+    if let Some(hold) = expect.hold {
+        let outcome = look::throughout(&conditions, held.at, hold.0, &hold.to_string()).await?;
+        outcome.map_err(|missed| failed_look(stage, missed))?;
     }
+    note_down_members(stage, expect, &pod);
     Ok(())
 }
 
-/// Looks at all conditions at once. If all are true, returns the one that was so last, and when. `when` ends a failure's
-/// "expected".
-async fn look<'c, 'a>(conditions: &'c [Condition<'a>], when: &str) -> Result<(&'c Condition<'a>, Instant), Stop> {
-    let mut found: Vec<_> =
-        conditions.iter().zip(try_join_all(conditions.iter().map(|condition| (condition.look)())).await?).collect();
-    found.sort_by_key(|(_, found)| !matches!(found, Found::Wrong(_)));
-    let mut moments = Vec::new();
-    for (condition, found) in found {
-        match found {
-            Found::True(at) => moments.push((condition, at)),
-            Found::NotYet(saw) => return Err(condition.failure(when, saw, true)),
-            Found::Wrong(saw) => return Err(condition.failure(when, saw, false)),
-        }
-    }
-    moments
-        .into_iter()
-        .max_by_key(|(_, at)| *at)
-        .ok_or_else(|| anyhow::anyhow!("the expectation has no condition").into())
+fn moment(stage: &Stage, instant: Instant) -> Micros {
+    instant.duration_since(stage.recorder.instant(0)).as_micros() as Micros
 }
 
-/// Returns when the conditions came true, to stay so for `steady`. A look that starts in time may finish, as each has time
-/// limits of its own.
-async fn eventually(
+fn failed_look(stage: &Stage, missed: Missed) -> Stop {
+    stage.recorder.record(Event::FailedLook { since: moment(stage, missed.began) });
+    missed.stop
+}
+
+/// Waits for the conditions. Where they count the members that serve, those must then be Ready and keep running.
+async fn await_lasting(
+    stage: &Stage<'_>,
+    expect: &Expect,
     conditions: &[Condition<'_>],
-    start: Instant,
-    within: Duration,
-    steady: Option<Duration>,
-) -> Result<Instant, Stop> {
-    let when =
-        format!(" within {within:?}{}", steady.map_or(String::new(), |steady| format!(", steady for {steady:?}")));
-    let mut true_since = None;
+    mut deadline: Deadline,
+) -> Result<Held, Stop> {
+    let check = if expect.healthy_members.is_some() { "healthy-members" } else { "recovered" };
+    // An expectation that names a state of the members' pods says by itself whether they must be Ready.
+    let expects_unready = expect.pod.as_ref().is_some_and(|pod| pod.name.is_none() && pod.state != PodState::Ready);
     loop {
-        let failure = match look(conditions, &when).await {
-            Ok((last, at)) => match *true_since.get_or_insert(at) {
-                since if since > start + within => {
-                    return Err(last.failure(&when, format!("it only after {:.2?}", since - start), true));
-                }
-                since if at - since >= steady.unwrap_or_default() => return Ok(since),
-                _ => None,
-            },
-            Err(Stop::Broke(error)) => return Err(Stop::Broke(error)),
-            Err(failure @ Stop::Failed { check, timed: false, .. }) if BEYOND_MENDING.contains(&check) => {
-                return Err(failure);
-            }
-            Err(failure) => Some(failure),
-        };
-        // A long wait is looked at less often, which costs its measure a hundredth.
-        sleep((start.elapsed() / 100).clamp(LOOK_EVERY, 10 * LOOK_EVERY)).await;
-        match failure {
-            Some(failure) if start.elapsed() > within => return Err(failure),
-            Some(_) => true_since = None,
-            None => {}
+        let held = look::eventually(conditions, deadline).await?;
+        let serving = stage.health.borrow().as_ref().map(|health| health.serving.clone());
+        let Some(serving) = serving.filter(|_| !expects_unready) else { return Ok(held) };
+        match stage.await_readiness(check, &serving, moment(stage, held.at)).await? {
+            Outcome::Ready => return Ok(held),
+            Outcome::Restarted => deadline.were_false = true,
         }
+    }
+}
+
+/// Lets an expectation that was not met in time hold, if the cluster is down.
+async fn or_down(stage: &Stage<'_>, since: Micros, late: Stop) -> Result<(), Stop> {
+    match cluster::no_quorum(stage).await {
+        Found::True(_) | Found::TrueByTimeouts(_) => {
+            stage.recorder.record(Event::HeldByTimeouts { check: "or-down".into(), since });
+            stage.recorder.record(Event::StayedDown);
+            stage.stayed_down.set(true);
+            Ok(())
+        }
+        Found::Unknown(why) => Err(anyhow!(why).into()),
+        Found::NotYet(_) | Found::Wrong(_) => Err(late),
+    }
+}
+
+/// Notes the members that an expectation which held has shown to serve, or to be down as the scenario expects.
+fn note_down_members(stage: &Stage, expect: &Expect, pods: &Subjects) {
+    let mut expected = stage.expected_down.borrow_mut();
+    let mut ever = stage.lab.view.pods_ever();
+    ever.retain(|pod| pod.role == Role::Member);
+    let mut down: Vec<String> = Vec::new();
+    if let Some(health) = stage.health.take() {
+        expected.forget(&health.serving);
+        if expect.healthy_members.is_some_and(|count| count < stage.monitor.voters().max(stage.size)) {
+            down.extend(ever.iter().map(|pod| pod.name.clone()).filter(|name| !health.serving.contains(name)));
+        }
+    }
+    if let Some(wanted) = &expect.pod {
+        let is_down = !matches!(wanted.state, PodState::Ready | PodState::Running);
+        let picks = output::picks(wanted.name.as_ref(), pods);
+        let named =
+            ever.iter().filter(|pod| is_down && picks(&pod.name, pod.role) && pod.state == wanted.state.to_string());
+        down.extend(named.map(|pod| pod.name.clone()));
+    }
+    // Under this alarm etcd refuses reads as well as writes.
+    let whole_cluster =
+        expect.quorum == Some(false) || expect.healthy_members == Some(0) || expect.alarm == Some(Alarm::Corrupt);
+    if whole_cluster {
+        down.extend(ever.iter().map(|pod| pod.name.clone()));
+    }
+    for pod in ever.iter().filter(|pod| down.contains(&pod.name)) {
+        expected.add(pod, stage.recorder.now(), whole_cluster);
     }
 }

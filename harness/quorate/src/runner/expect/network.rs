@@ -11,6 +11,7 @@ use quorate_spec::{
     DnsExpectation, Handshake, Identity, Port, RecordKind, ResponseCode, ServedExpectation, TlsExpectation,
 };
 use std::net::Ipv4Addr;
+use tokio::time::Instant;
 
 /// The inner error is an outcome that has no name, such as a refused connection. With it comes what was served.
 pub(crate) async fn probe_tls(
@@ -84,9 +85,10 @@ async fn each_probe(
     let probes =
         try_join_all(members.iter().map(|member| probe_tls(&etcd, &stage.recorder, member, port, identity))).await?;
     let other = members.iter().zip(probes).find_map(|(member, (result, served))| match weigh(member, result, served) {
-        Found::True(_) => None,
+        Found::True(_) | Found::TrueByTimeouts(_) => None,
         Found::NotYet(saw) => Some(Found::NotYet(format!("{saw} from {}", member.name))),
         Found::Wrong(saw) => Some(Found::Wrong(format!("{saw} from {}", member.name))),
+        unknown @ Found::Unknown(_) => Some(unknown),
     });
     Ok(other.unwrap_or_else(|| Found::unless(None)))
 }
@@ -149,7 +151,10 @@ pub(super) fn dns<'a>(stage: &'a Stage, wanted: &'a DnsExpectation, subjects: &'
     };
     let about = wanted.name.clone().unwrap_or_else(|| subjects.describe("every member"));
     Condition::new("dns", format!("{outcome} for {} of {about}", wanted.kind), move || async move {
-        look_up(stage, wanted, subjects).await.map(Found::unless)
+        Ok(match look_up(stage, wanted, subjects).await? {
+            None if wanted.code == Some(ResponseCode::Timeout) => Found::TrueByTimeouts(Instant::now()),
+            saw => Found::unless(saw),
+        })
     })
 }
 

@@ -8,7 +8,7 @@ use quorate_spec::{LogExpectation, PodExpectation, PodState, Since};
 use regex::Regex;
 
 /// Pods by the start of their names, or else members.
-fn picks<'a>(prefix: Option<&'a String>, subjects: &'a Subjects) -> impl Fn(&str, Role) -> bool + Copy + 'a {
+pub(super) fn picks<'a>(prefix: Option<&'a String>, subjects: &'a Subjects) -> impl Fn(&str, Role) -> bool + Copy + 'a {
     move |name, role| prefix.map_or(role == Role::Member && subjects.include(name), |prefix| name.starts_with(prefix))
 }
 

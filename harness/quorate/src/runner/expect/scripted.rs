@@ -1,8 +1,8 @@
 //! Conditions on the watches and leases that earlier steps have named.
 
-use super::cluster::PATIENCE;
 use super::{Condition, Found};
 use crate::runner::Stage;
+use crate::runner::probes::PATIENCE;
 use anyhow::{Context, Result};
 use futures::future::select_ok;
 use quorate_spec::{LeaseExpectation, LeaseState, WatchExpectation};
@@ -76,6 +76,7 @@ mod tests {
                 Found::True(_) => "true",
                 Found::NotYet(_) => "not yet",
                 Found::Wrong(_) => "wrong",
+                Found::TrueByTimeouts(_) | Found::Unknown(_) => unreachable!(),
             }
         };
         let seen: [&[&str]; 4] = [&["a"], &["a", "b"], &["b"], &["a", "b", "c"]];

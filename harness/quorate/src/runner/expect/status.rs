@@ -1,8 +1,8 @@
 //! Conditions on what members say of themselves and of the membership.
 
-use super::cluster::PATIENCE;
 use super::{Condition, Found};
 use crate::runner::Stage;
+use crate::runner::probes::PATIENCE;
 use anyhow::Result;
 use etcd_client::{AlarmAction, AlarmType, Client};
 use futures::future::join_all;

@@ -1,9 +1,9 @@
 //! Conditions on what the target has made and says.
 
 use super::claims::{Fact, Listed, Truth};
-use super::cluster::{PATIENCE, read_markers};
 use super::{Condition, Found};
 use crate::runner::Stage;
+use crate::runner::probes::{PATIENCE, read_markers};
 use anyhow::{Context, Result, bail};
 use futures::future::join_all;
 use quorate_judge::Cause;

@@ -1,0 +1,10 @@
+name: checks/long-election-timeout
+description: An election that is slow by the members' own settings is no loss of quorum.
+tags: [slow]
+lab: containers
+etcd: {flags: [--election-timeout=5000, --heartbeat-interval=500]}
+workload: none
+must-fail: {check: quorum, says: saw a write commit}
+steps:
+  - kill: leader
+  - expect: {quorum: false}

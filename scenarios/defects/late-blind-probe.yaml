@@ -1,0 +1,7 @@
+name: defects/late-blind-probe
+description: The chart's probe does not notice a lost quorum. It starts late, so at first the PodDisruptionBudget refuses every eviction.
+tags: [defect, slow]
+breaks: core/drain-while-ill
+target: chart
+parameters: {readiness-delay: 30, readiness-path: /version}
+must-fail: {check: quorum, cause: drain-broke-quorum}
