@@ -54,17 +54,20 @@ impl Lab {
         let call = |mut client: Client| async move { client.member_update(id, [url.clone()]).await };
         change(self, leader, format!("give {} the peer URL {url}", member.name), call).await.map(drop)
     }
+}
 
+impl Faults {
     /// Starts it with the settings of the member that it stands in for, or else with the leader's. Returns it.
     pub async fn add_member(
         &self,
+        lab: &Lab,
         leader: &Member,
         learner: bool,
         instead_of: Option<&Member>,
     ) -> Result<Member, Stop> {
-        let containers = self.containers()?;
+        let containers = lab.containers()?;
         let service = match instead_of {
-            Some(old) if self.view.members().iter().any(|member| member.name == old.name) => {
+            Some(old) if lab.view.members().iter().any(|member| member.name == old.name) => {
                 return Err(anyhow!("{} is still a member; `remove-member` comes first", old.name).into());
             }
             Some(old) => containers.service(&old.name)?,
@@ -75,11 +78,12 @@ impl Lab {
                     (unused.context("there is no number left")?, containers.service(&leader.name)?.program());
                 program.command.0.iter_mut().for_each(|flag| *flag = flag.replace(&leader.host, &member.host));
                 program.command.set(&[format!("--name={}", member.name)]);
-                containers.add_member(&member, program, &self.pki).await?
+                containers.add_member(&member, program, &lab.pki).await?
             }
         };
         let (name, Program { image, mut command }) = (&service.member.name, service.program());
         service.shell.run(&format!("rm -rf {}", super::data::folders(&command).join(" "))).await?;
+        service.shell.run(&self.refill_script(name, "added")).await?;
         service.announce();
         containers.publish(|_| ()).await?;
 
@@ -87,7 +91,7 @@ impl Lab {
         let url = &command.value("--initial-advertise-peer-urls").map_or(usual, str::to_owned);
         let options = || learner.then(|| MemberAddOptions::new().with_is_learner());
         let call = |mut client: Client| async move { client.member_add([url], options()).await };
-        let added = change(self, leader, format!("add {name}"), call).await?;
+        let added = change(lab, leader, format!("add {name}"), call).await?;
         let peers = added.member_list().iter().flat_map(|one| {
             let known = |theirs: &String| format!("{}={theirs}", if theirs == url { name } else { one.name() });
             one.peer_urls().iter().map(known)
@@ -96,12 +100,10 @@ impl Lab {
         command.set(&[cluster, "--initial-cluster-state=existing".to_owned()]);
         service.set_program(Program { image, command });
         service.restart().await?;
-        await_service(self, name, false, |member| member.name == *name).await?;
+        await_service(lab, name, self.is_out_of_service(lab, &service.member), |member| member.name == *name).await?;
         Ok(service.member.clone())
     }
-}
 
-impl Faults {
     /// `via` is a member that stays, as one that removes itself may stop before it replies.
     pub async fn remove_member(&mut self, lab: &Lab, via: &Member, member: &Member) -> Result<(), Stop> {
         let id = id_of(lab, via, member).await?;

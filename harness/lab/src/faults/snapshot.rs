@@ -79,16 +79,25 @@ impl Faults {
     }
 
     /// No client may write meanwhile, as the history needs the snapshot's exact revision and etcd does not give it.
-    pub async fn snapshot(&mut self, lab: &Lab, etcd: &Etcd, member: &Member, name: &str) -> Result<()> {
+    /// Without a quorum, the snapshot is what `member` has applied.
+    pub async fn snapshot(
+        &mut self,
+        lab: &Lab,
+        etcd: &Etcd,
+        member: &Member,
+        name: &str,
+        has_quorum: bool,
+    ) -> Result<()> {
+        let read = || if has_quorum { GetOptions::new() } else { GetOptions::new().with_serializable() };
         // A lease that expires is a write too, so a snapshot counts only between two equal revisions.
         let (file, revision) = wait::until("a snapshot of a quiet cluster", LIMIT, || async {
-            let before = revision(etcd, member, GetOptions::new()).await?;
+            let before = revision(etcd, member, read()).await?;
             let mut stream = etcd.call(member, LIMIT, |mut client| async move { client.snapshot().await }).await?;
             let mut file = NamedTempFile::new()?;
             while let Some(part) = stream.message().await? {
                 file.write_all(part.blob())?;
             }
-            ensure!(revision(etcd, member, GetOptions::new()).await? == before, "the revision kept moving");
+            ensure!(revision(etcd, member, read()).await? == before, "the revision kept moving");
             Ok((file, before))
         })
         .await?;

@@ -47,7 +47,7 @@ impl Stage<'_> {
             }
             Step::AddMember(new) => {
                 let leader = self.leader().await?;
-                self.last = vec![lab.add_member(&leader, new.learner, members.first()).await?];
+                self.last = vec![self.faults.add_member(lab, &leader, new.learner, members.first()).await?];
             }
             Step::MoveLeader(selector) => {
                 let [to] = members else { return Err(anyhow::anyhow!("`{selector}` is not one member").into()) };
@@ -65,10 +65,7 @@ impl Stage<'_> {
             }
             Step::StallDisk(stall) => faults.stall_disk(lab, members, stall.by.0).await?,
             Step::Snapshot(_) | Step::Restore(_) if self.plan.target.is_some() => self.through_target(step).await?,
-            Step::Snapshot(name) => {
-                let leader = self.leader().await?;
-                self.gate.hold(self.faults.snapshot(lab, &self.etcd, &leader, name)).await?;
-            }
+            Step::Snapshot(name) => self.snapshot(name).await?,
             Step::Restore(choice) => self.gate.hold(faults.restore(lab, &choice.resolve())).await?,
 
             Step::Scale(_)
@@ -123,6 +120,23 @@ impl Stage<'_> {
 
     pub(super) async fn leader(&mut self) -> Result<Member, Stop> {
         Ok(self.aim(Selector::Leader).await?.remove(0))
+    }
+
+    /// Saves the leader's snapshot. Once a majority has exited, it saves that of the survivor with the latest data.
+    async fn snapshot(&mut self, name: &str) -> Result<(), Stop> {
+        let members = self.lab.view.members();
+        let running = members.iter().filter(|member| member.container.is_some()).count();
+        let mut survivors = self.monitor.answering();
+        survivors.retain(|(survivor, _)| {
+            members.iter().any(|member| member.name == survivor.name && member.container.is_some())
+        });
+        let learners = survivors.iter().filter(|(_, status)| status.learner).count();
+        let has_quorum = 2 * (running - learners) > self.monitor.voters();
+        let source = match survivors.into_iter().max_by_key(|(_, status)| status.revision) {
+            Some((survivor, _)) if !has_quorum => survivor,
+            _ => self.leader().await?,
+        };
+        Ok(self.gate.hold(self.faults.snapshot(self.lab, &self.etcd, &source, name, has_quorum)).await?)
     }
 
     /// One member's part of a step that takes them in turn. The leader may have changed since the one before.
