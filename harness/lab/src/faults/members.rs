@@ -42,7 +42,7 @@ pub(super) async fn await_service(
     is_it: impl Fn(&Member) -> bool,
 ) -> Result<(), Stop> {
     let containers = matches!(lab.inner, Inner::Containers(_));
-    let limit = if containers { SERVE_LIMITS.0 } else { SERVE_LIMITS.1 };
+    let limit = lab.recorder.allow_for_elections(if containers { SERVE_LIMITS.0 } else { SERVE_LIMITS.1 });
     let outcome = wait::within(name, limit, || async {
         if let Some(pod) =
             lab.view.pods().into_iter().find(|pod| containers && pod.name == name && pod.state == "Exited")

@@ -155,8 +155,9 @@ impl Stage<'_> {
             _ => {
                 let others = lab.view.members().into_iter().map(|other| other.name);
                 let others: Vec<String> = others.filter(|name| *name != member.name).collect();
+                let out_of_service = self.faults.is_out_of_service(lab, member);
                 self.faults.restart(lab, member, true).await?;
-                self.await_restart(&others).await
+                if out_of_service { Ok(()) } else { Box::pin(self.await_restart(&others)).await }
             }
         }
     }

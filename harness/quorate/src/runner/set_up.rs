@@ -45,7 +45,7 @@ impl Stage<'_> {
         };
         for (name, at) in [("first-write", started.first_write), ("set-up", started.all_serve)] {
             let seconds = (at - from) as f64 / 1e6;
-            self.recorder.record(Event::Measure { name: name.to_owned(), seconds, open: false });
+            self.recorder.record_at(at, Event::Measure { name: name.to_owned(), seconds, open: false });
         }
         if let Some(version) = self.lab.etcd_version(self.plan) {
             check_version(&self.etcd, &started.members, version).await?;

@@ -105,8 +105,9 @@ async fn watch(stage: &mut Stage<'_>, expect: &Expect, anchor: Anchor) -> Result
             let were_false = anchor.waited_for_members && is_about_members;
             let deadline = Deadline { start, within: within.0, steady: expect.steady.map(|span| span.0), were_false };
             match await_lasting(stage, expect, &conditions, deadline).await {
-                Err(late @ Stop::Failed { timed: true, .. }) if expect.or_down => {
-                    return or_down(stage, anchor.at, late).await;
+                Err(late @ Stop::Failed { timed: true, .. }) => {
+                    record_measure(stage, expect, anchor, None);
+                    return if expect.or_down { or_down(stage, anchor.at, late).await } else { Err(late) };
                 }
                 outcome => outcome?,
             }
@@ -115,10 +116,7 @@ async fn watch(stage: &mut Stage<'_>, expect: &Expect, anchor: Anchor) -> Result
     if let Some(check) = held.by_timeouts {
         stage.recorder.record(Event::HeldByTimeouts { check: check.into(), since: moment(stage, held.began) });
     }
-    if let Some(name) = &expect.measure {
-        let seconds = held.at.duration_since(start).as_secs_f64();
-        stage.recorder.record(Event::Measure { name: name.clone(), seconds, open: false });
-    }
+    record_measure(stage, expect, anchor, Some(held.at));
     if let Some(hold) = expect.hold {
         let outcome = look::throughout(&conditions, held.at, hold.0, &hold.to_string()).await?;
         outcome.map_err(|missed| failed_look(stage, missed))?;
@@ -129,6 +127,15 @@ async fn watch(stage: &mut Stage<'_>, expect: &Expect, anchor: Anchor) -> Result
 
 fn moment(stage: &Stage, instant: Instant) -> Micros {
     instant.duration_since(stage.recorder.instant(0)).as_micros() as Micros
+}
+
+/// Records the expectation's `measure`. If it never `came_true`, the figure is a lower bound: the time that it had.
+fn record_measure(stage: &Stage, expect: &Expect, anchor: Anchor, came_true: Option<Instant>) {
+    let Some(name) = expect.measure.clone() else { return };
+    let deadline = anchor.at + expect.within.map_or(0, |within| within.0.as_micros() as Micros);
+    let ended = came_true.map_or(deadline.min(stage.recorder.now()), |at| moment(stage, at));
+    let seconds = ended.saturating_sub(anchor.at) as f64 / 1e6;
+    stage.recorder.record_at(ended, Event::Measure { name, seconds, open: came_true.is_none() });
 }
 
 fn failed_look(stage: &Stage, missed: Missed) -> Stop {
