@@ -4,38 +4,47 @@ use super::Conclusion;
 use crate::history::Micros;
 use crate::run::{Run, seconds};
 use crate::store::Violation;
-use std::collections::BTreeMap;
+
+/// A reply or a status that named a cluster.
+#[derive(Clone, Copy)]
+struct Sighting<'a> {
+    at: Micros,
+    cluster: u64,
+    member: &'a str,
+}
 
 pub(super) fn check(run: &Run) -> Option<Conclusion> {
-    let polled = run.statuses().map(|(poll, status)| (poll.epoch, status.cluster, poll.at, poll.member));
-    // Of a stretch of replies that name one cluster, only the earliest matters.
-    let mut earliest: Option<((usize, u64), Micros)> = None;
-    let news = run.calls.iter().filter(|call| {
-        let named = (call.epoch(), call.cluster());
-        let news = call.cluster() != 0 && earliest.is_none_or(|(before, at)| named != before || call.returned < at);
-        if news {
-            earliest = Some((named, call.returned));
-        }
-        news
-    });
-    let replied = news.map(|call| (call.epoch(), call.cluster(), call.returned, call.member()));
-    let mut first_seen = BTreeMap::new();
-    for (epoch, cluster, at, member) in polled.chain(replied).filter(|(_, cluster, ..)| *cluster != 0) {
-        let first = first_seen.entry((epoch, cluster)).or_insert((at, member));
-        if at < first.0 {
-            *first = (at, member);
+    // By epoch, the earliest sightings of the first two clusters.
+    let mut epochs: Vec<Vec<Sighting>> = vec![Vec::new(); run.epochs.len()];
+    for (poll, status) in run.statuses() {
+        keep_earliest(&mut epochs[poll.epoch], Sighting { at: poll.at, cluster: status.cluster, member: poll.member });
+    }
+    for call in &run.calls {
+        let Some(reply) = call.reply() else { continue };
+        let known = &mut epochs[call.epoch()];
+        if !known.iter().any(|first| first.cluster == reply.cluster && first.at <= call.returned) {
+            keep_earliest(known, Sighting { at: call.returned, cluster: reply.cluster, member: call.member() });
         }
     }
-    let mut sightings: Vec<_> =
-        first_seen.into_iter().map(|((epoch, id), (at, member))| (epoch, at, id, member)).collect();
-    sightings.sort();
-    let Some(pair) = sightings.windows(2).find(|pair| pair[0].0 == pair[1].0) else {
-        let since = if run.epochs.len() > 1 { " since the last restore" } else { "" };
-        return sightings.last().map(|(_, _, id, _)| Conclusion::Holds(format!("the cluster ID stayed {id:x}{since}")));
-    };
-    let words = pair
-        .iter()
-        .map(|(_, at, id, member)| format!("At {:.3} s, {member} answered for cluster {id:x}.", seconds(*at)));
-    let summary = format!("the cluster ID was {:x}, and then {:x}", pair[0].2, pair[1].2);
-    Some(Conclusion::Broken(Violation::new(pair[1].1, summary, words.collect())))
+    if let Some([first, second]) = epochs.iter().find_map(|known| known.first_chunk()) {
+        let words = [first, second].map(|Sighting { at, cluster, member }| {
+            format!("At {:.3} s, {member} answered for cluster {cluster:x}.", seconds(*at))
+        });
+        let summary = format!("the cluster ID was {:x}, and then {:x}", first.cluster, second.cluster);
+        return Some(Conclusion::Broken(Violation::new(second.at, summary, words.into())));
+    }
+    // No cluster has the ID 0, and what was seen before a restore says nothing of the cluster that came after it.
+    let last = epochs.last()?.first().filter(|only| only.cluster != 0)?;
+    let since = if epochs.len() > 1 { " since the last restore" } else { "" };
+    Some(Conclusion::Holds(format!("the cluster ID stayed {:x}{since}", last.cluster)))
+}
+
+fn keep_earliest<'a>(known: &mut Vec<Sighting<'a>>, sighting: Sighting<'a>) {
+    match known.iter_mut().find(|other| other.cluster == sighting.cluster) {
+        Some(other) if other.at <= sighting.at => return,
+        Some(other) => *other = sighting,
+        None => known.push(sighting),
+    }
+    known.sort_by_key(|sighting| sighting.at);
+    known.truncate(2);
 }

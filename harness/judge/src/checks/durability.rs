@@ -4,13 +4,11 @@
 
 use super::Conclusion;
 use crate::history::{KeyValue, Op, OpResult, Request, WORKLOAD_PREFIX};
-use crate::run::{Call, Effect, KeyId, Plain, Run, Span, count};
+use crate::run::{AFTER_PREFIX, Call, Effect, KeyId, Plain, Run, Span, count};
 use crate::store::Violation;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
-/// The first key after all that start with `WORKLOAD_PREFIX`.
-const AFTER_PREFIX: &str = "/quorate0";
 const EXAMPLES: usize = 3;
 
 /// One reply of the read-back.
@@ -175,8 +173,8 @@ fn is_complete(pages: &[Page]) -> bool {
 #[derive(Default)]
 struct Unknown<'a> {
     values: HashSet<&'a str>,
-    /// Keys that were deleted or put on a lease, each with the revision that a guard demanded of it.
-    removed: HashSet<(&'a str, Option<i64>)>,
+    /// Keys that were deleted or put on a lease, each with the revisions that guards demanded of it.
+    removed: HashMap<&'a str, Vec<Option<i64>>>,
     removed_ranges: Vec<Span<'a>>,
     rewritten: HashSet<&'a str>,
 }
@@ -195,7 +193,7 @@ impl<'a> Unknown<'a> {
                     Op::Put { lease: 0, .. } | Op::Range { .. } => {}
                     Op::Put { key, .. } | Op::Delete { key, end: None } => {
                         let guard = call.compares().iter().find(|compare| held && compare.key == *key);
-                        unknown.removed.insert((key, guard.map(|guard| guard.mod_revision)));
+                        unknown.removed.entry(key).or_default().push(guard.map(|guard| guard.mod_revision));
                     }
                     Op::Delete { .. } => unknown.removed_ranges.push(Span::of(op)),
                 }
@@ -206,11 +204,8 @@ impl<'a> Unknown<'a> {
 
     /// Whether a key that was last known to be written at `revision` could be gone.
     fn could_remove(&self, key: &str, revision: i64) -> bool {
-        let guarded_on_a_later_put =
-            || self.removed.iter().any(|(removed, guard)| *removed == key && *guard > Some(revision));
-        self.removed.contains(&(key, None))
-            || self.removed.contains(&(key, Some(revision)))
-            || (self.rewritten.contains(key) && guarded_on_a_later_put())
+        let could_hold = |guard: i64| guard == revision || (guard > revision && self.rewritten.contains(key));
+        self.removed.get(key).is_some_and(|guards| guards.iter().any(|guard| guard.is_none_or(could_hold)))
             || self.removed_ranges.iter().any(|span| span.contains(key))
     }
 }

@@ -39,8 +39,9 @@ pub(super) fn check(run: &Run) -> Conclusions {
     }
 
     let summary = format!("{} fit one order, beside {unknown} of unknown outcome", count(acknowledged, "call"));
+    let has_evidence = acknowledged > 0 || !matches!(calls, Finding::Explained);
     Conclusions {
-        calls: (acknowledged > 0).then(|| conclude(Some(calls), summary)),
+        calls: has_evidence.then(|| conclude(Some(calls), summary)),
         watches: watches::check(run, &coverages, disorder, watched),
         leases: leases.check(leased),
     }

@@ -8,11 +8,13 @@ use regex::Regex;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-/// Go's own words for a panic or a fault in its runtime, perhaps after a time stamp; zap's panic level; and a runtime
-/// error that a server recovered from.
+/// Go's own words for a panic or a fault in its runtime, perhaps after a time stamp; zap's panic level; and a panic that
+/// a server recovered from.
 static PANIC: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"^(?:[0-9]{4}-[^ ]+ )?(?:panic: |fatal error: |\[signal SIG)|^\{"level":"panic"|runtime error: "#)
-        .unwrap()
+    let crashed = r"^(?:[0-9]{4}-[^ ]+ )?(?:panic: |fatal error: |\[signal SIG|SIG(?:SEGV|BUS|ILL|FPE): )";
+    let logged = r#"^\{"level":"panic""#;
+    let recovered = "runtime error: |http2?: panic serving ";
+    Regex::new(&[crashed, logged, recovered].join("|")).unwrap()
 });
 
 /// What a member that has just been removed, and is about to stop, says if it is asked for its status. The harness's own
@@ -26,7 +28,8 @@ pub(super) fn check(run: &Run) -> Option<Conclusion> {
         lines += 1;
         if line.contains("removed member") {
             removals.insert(source, record.at);
-        } else if line.contains(POLLED_WHILE_LEAVING)
+        }
+        if line.contains(POLLED_WHILE_LEAVING)
             && removals.get(source).is_some_and(|at| record.at < at.saturating_add(SECOND))
         {
             excused = format!(", but for that of {source} when it was polled just after its removal");

@@ -1,7 +1,7 @@
 //! No term of a cluster has two leaders.
 
 use super::Conclusion;
-use crate::history::{Event, MemberStatus, Micros, Role};
+use crate::history::{Event, MemberStatus, Micros, Peer, Record, Role};
 use crate::run::{Run, count, seconds};
 use crate::store::Violation;
 use regex::Regex;
@@ -48,17 +48,68 @@ pub(super) fn check(run: &Run) -> Option<Conclusion> {
 }
 
 fn logged<'a>(run: &Run<'a>) -> Vec<Claim<'a>> {
+    let clusters = Clusters::of(run);
     let claims = run.observations.iter().filter_map(|record| {
         let Event::Log { source, role: Role::Member, line, .. } = &record.event else { return None };
-        let found = ELECTED.captures(line)?;
-        let (leader, term) = (u64::from_str_radix(&found[1], 16).ok()?, found[2].parse().ok()?);
-        // A line does not name its cluster. Without a status of that member there is no telling whose term it is.
+        // Most lines are about something else, and a search for plain text is much quicker than the pattern.
+        let found = line.contains("became leader").then(|| ELECTED.captures(line))??;
+        let leader = u64::from_str_radix(&found[1], 16).ok()?;
+        let term = found[2].parse().ok()?;
         let epoch = run.epoch_at(record.at);
-        let own = || run.statuses().filter(|(poll, status)| poll.epoch == epoch && status.id == leader);
-        let (_, status) = own().min_by_key(|(poll, _)| poll.at.abs_diff(record.at))?;
-        Some(Claim { at: record.at, member: source, leader, term: (epoch, status.cluster, term), how: "logged" })
+        let cluster = clusters.of_member(epoch, leader, record.at)?;
+        Some(Claim { at: record.at, member: source, leader, term: (epoch, cluster, term), how: "logged" })
     });
     claims.collect()
+}
+
+/// A log line names its member's ID but not its cluster. The statuses tell which cluster that ID belonged to.
+struct Clusters {
+    /// By epoch and member ID, in order of time: when a status named the member, and the cluster of that status.
+    sightings: HashMap<(usize, u64), Vec<(Micros, u64)>>,
+}
+
+impl Clusters {
+    fn of(run: &Run) -> Clusters {
+        let mut sightings: HashMap<_, Vec<_>> = HashMap::new();
+        for (poll, status) in run.statuses() {
+            sightings.entry((poll.epoch, status.id)).or_default().push((poll.at, status.cluster));
+        }
+        // A member that never answered a poll is in the cluster of the members that follow it or list it.
+        let mut others: HashMap<_, Vec<_>> = HashMap::new();
+        for (poll, status) in run.statuses().filter(|(_, status)| status.leader != 0) {
+            others.entry((poll.epoch, status.leader)).or_default().push((poll.at, status.cluster));
+        }
+        let lists: Vec<_> = run.observations.iter().filter_map(membership).collect();
+        for (index, &(listed, members)) in lists.iter().enumerate() {
+            // A list is recorded only when it changes, so it can outlast a restore.
+            let until = lists.get(index + 1).map_or(run.end, |(next, _)| *next);
+            for epoch in run.epoch_at(listed)..=run.epoch_at(until) {
+                let cluster = members.iter().find_map(|peer| nearest(sightings.get(&(epoch, peer.id))?, listed));
+                let Some(cluster) = cluster else { continue };
+                for peer in members {
+                    others.entry((epoch, peer.id)).or_insert_with(|| vec![(listed, cluster)]);
+                }
+            }
+        }
+        others.extend(sightings);
+        Clusters { sightings: others }
+    }
+
+    /// `None` for an ID that nothing else names, such as that of a temporary etcd in a start script.
+    fn of_member(&self, epoch: usize, id: u64, at: Micros) -> Option<u64> {
+        nearest(self.sightings.get(&(epoch, id))?, at)
+    }
+}
+
+fn membership<'a>(record: &&'a Record) -> Option<(Micros, &'a [Peer])> {
+    if let Event::Membership { members } = &record.event { Some((record.at, members)) } else { None }
+}
+
+/// The cluster of the sighting that is closest to `at`.
+fn nearest(sightings: &[(Micros, u64)], at: Micros) -> Option<u64> {
+    let later = sightings.partition_point(|(seen, _)| *seen < at);
+    let around = sightings[later.saturating_sub(1)..].iter().take(2);
+    around.min_by_key(|(seen, _)| seen.abs_diff(at)).map(|(_, cluster)| *cluster)
 }
 
 fn polled<'a>(run: &Run<'a>) -> Vec<Claim<'a>> {

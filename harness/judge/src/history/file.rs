@@ -11,6 +11,8 @@ const MARKER: &str = "quorate-history";
 const VERSION: u64 = 1;
 /// Keeps a large foreign file with no line breaks out of memory.
 const LONGEST_HEADER: u64 = 1 << 20;
+/// Some editors put this at the start of a UTF-8 file.
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Serialize, Deserialize)]
 struct FirstLine<H> {
@@ -77,21 +79,37 @@ impl History {
 pub fn stream(path: &Path) -> Result<(Header, impl Iterator<Item = Result<Record, ReadError>> + use<>), ReadError> {
     let path = path.to_owned();
     let mut text = Vec::new();
+    let mut line = 0;
     let opened = File::open(&path).and_then(|file| {
         let mut file = BufReader::with_capacity(1 << 16, file);
-        file.by_ref().take(LONGEST_HEADER).read_until(b'\n', &mut text)?;
+        if file.fill_buf()?.starts_with(BYTE_ORDER_MARK) {
+            file.consume(BYTE_ORDER_MARK.len());
+        }
+        read_filled_line(&mut file.by_ref().take(LONGEST_HEADER), &mut text, &mut line)?;
         Ok(file)
     });
     let file = opened.map_err(|error| ReadError::Io { path: path.clone(), error })?;
-    let header = parse_header(&path, &text)?;
-    Ok((header, Records { path, file, text, line: 1, failed: false }))
+    let header = parse_header(&path, &text, line)?;
+    Ok((header, Records { path, file, text, line, failed: false }))
 }
 
-fn parse_header(path: &Path, text: &[u8]) -> Result<Header, ReadError> {
+/// Replaces `text` with the next line that is not blank, and advances `line` to its number. At the end of the file
+/// `text` is left empty.
+fn read_filled_line(file: &mut impl BufRead, text: &mut Vec<u8>, line: &mut usize) -> io::Result<()> {
+    loop {
+        text.clear();
+        *line += 1;
+        if file.read_until(b'\n', text)? == 0 || !text.trim_ascii().is_empty() {
+            return Ok(());
+        }
+    }
+}
+
+fn parse_header(path: &Path, text: &[u8], line: usize) -> Result<Header, ReadError> {
     let path = path.to_owned();
     let Ok(mut first) = serde_json::from_slice::<serde_json::Value>(text) else {
         return Err(if text.starts_with(format!("{{\"format\":\"{MARKER}\"").as_bytes()) {
-            ReadError::Corrupt { path, line: 1, problem: "the header is cut short or damaged".to_owned() }
+            ReadError::Corrupt { path, line, problem: "the header is cut short or damaged".to_owned() }
         } else {
             ReadError::Foreign { path, why: if text.is_empty() { "it is empty" } else { "its first line is not JSON" } }
         });
@@ -102,11 +120,11 @@ fn parse_header(path: &Path, text: &[u8]) -> Result<Header, ReadError> {
     match first["version"].as_u64() {
         Some(VERSION) => serde_json::from_value(first["header"].take()).map_err(|error| ReadError::Corrupt {
             path,
-            line: 1,
+            line,
             problem: error.to_string(),
         }),
         Some(version) if version > VERSION => Err(ReadError::Newer { path, version }),
-        _ => Err(ReadError::Corrupt { path, line: 1, problem: "the header has no valid version".to_owned() }),
+        _ => Err(ReadError::Corrupt { path, line, problem: "the header has no valid version".to_owned() }),
     }
 }
 
@@ -125,12 +143,10 @@ impl Iterator for Records {
         if self.failed {
             return None;
         }
-        self.text.clear();
-        self.line += 1;
-        let error = match self.file.read_until(b'\n', &mut self.text) {
-            Ok(0) => return None,
-            Ok(_) => match serde_json::from_slice(&self.text) {
+        let error = match read_filled_line(&mut self.file, &mut self.text, &mut self.line) {
+            Ok(()) => match serde_json::from_slice(&self.text) {
                 Ok(record) => return Some(Ok(record)),
+                // The file ends here, perhaps in the middle of a line.
                 Err(_) if !self.text.ends_with(b"\n") => return None,
                 Err(error) => {
                     let problem = error.to_string().replace(" at line 1 column ", " at column ");

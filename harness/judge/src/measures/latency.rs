@@ -9,7 +9,8 @@ const WAITED: Micros = SECOND;
 
 /// Of the calls that lie within the stretch, or with `overlapping` of all that were in flight at some moment of it.
 pub(super) fn between(run: &Run, from: Micros, to: Micros, overlapping: bool) -> Option<Latency> {
-    let first = if overlapping { 0 } else { run.calls.partition_point(|call| call.invoked < from) };
+    let earliest = if overlapping { from.saturating_sub(run.longest_call) } else { from };
+    let first = run.calls.partition_point(|call| call.invoked < earliest);
     let calls = run.calls[first..].iter().take_while(|call| call.invoked < to);
     let mut times: Vec<_> = calls
         .filter(|call| !call.read_back)

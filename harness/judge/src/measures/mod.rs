@@ -11,6 +11,7 @@ pub(crate) use service::Service;
 use crate::Recovery;
 use crate::history::{Event, Micros};
 use crate::run::{Fault, Run, SECOND, seconds};
+use new_leader::Leaders;
 use outage::Outages;
 use std::collections::BTreeMap;
 
@@ -67,6 +68,7 @@ pub(crate) struct Measured<'a> {
     pub recoveries: Vec<Recovery>,
     pub service: Service<'a>,
     readings: BTreeMap<String, Vec<Reading>>,
+    leaders: Leaders<'a>,
     election_timeout: Micros,
 }
 
@@ -81,8 +83,13 @@ struct Window<'r, 'a> {
 
 pub(crate) fn take<'a>(run: &Run<'a>) -> Measured<'a> {
     let election_timeout = run.election_timeout();
-    let mut measured =
-        Measured { recoveries: Vec::new(), service: Service::of(run), readings: BTreeMap::new(), election_timeout };
+    let mut measured = Measured {
+        recoveries: Vec::new(),
+        service: Service::of(run),
+        readings: BTreeMap::new(),
+        leaders: Leaders::of(run),
+        election_timeout,
+    };
     let outages = [
         ("write-outage", Outages::of(run, |answer| answer.wrote)),
         ("read-outage", Outages::of(run, |answer| answer.quorum_read)),
@@ -131,7 +138,7 @@ impl Measured<'_> {
         let first_status = run.statuses().next().map(|(poll, _)| poll.at);
         if first_status.is_some_and(|at| at <= fault.injected) {
             let writes = outages[0].1.as_ref();
-            phases.push(("new-leader", new_leader::measure(run, window, writes, self.election_timeout)));
+            phases.push(("new-leader", new_leader::measure(run, window, &self.leaders, writes, self.election_timeout)));
             phases.push(("rejoined", self.service.rejoined(window)));
             phases.push(("full-redundancy", self.service.full_redundancy(window)));
         } else if first_status.is_none() {

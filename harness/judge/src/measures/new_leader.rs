@@ -7,6 +7,7 @@ use super::outage::Outages;
 use super::{POLL_LAG, POLL_TIMEOUT, Reading, Window};
 use crate::history::{Event, MemberStatus, Micros};
 use crate::run::{Poll, Run, SECOND};
+use std::collections::HashMap;
 
 /// What raft logs on a leader that begins to hand over.
 const HANDOVER: &str = "starts to transfer leadership";
@@ -17,6 +18,7 @@ const GRADUAL: [&str; 3] = ["drain", "restart-node", "restart"];
 const RECORDED_WITHIN: Micros = SECOND + POLL_TIMEOUT;
 
 /// The member that led when the fault was injected.
+#[derive(Clone, Copy)]
 struct OldLeader<'a> {
     member: &'a str,
     status: &'a MemberStatus,
@@ -27,16 +29,30 @@ fn leads(status: &MemberStatus) -> bool {
     status.leader != 0 && status.leader == status.id
 }
 
-impl<'a> OldLeader<'a> {
-    fn among(polls: &[Poll<'a>], epoch: usize) -> Option<Self> {
-        let statuses = polls.iter().filter(|poll| poll.epoch == epoch).filter_map(|poll| Some((poll, poll.status?)));
-        let claims = statuses.filter(|(_, status)| leads(status));
-        let cluster = claims.clone().next_back()?.1.cluster;
-        let claims = claims.filter(|(_, status)| status.cluster == cluster);
-        let (poll, status) = claims.max_by_key(|(_, status)| status.term)?;
-        Some(Self { member: poll.member, status, epoch })
+/// Who led after each poll, with the poll's time: the claim with the highest term, in the cluster that made the last claim.
+pub(super) struct Leaders<'a>(Vec<(Micros, OldLeader<'a>)>);
+
+impl<'a> Leaders<'a> {
+    pub fn of(run: &Run<'a>) -> Self {
+        let mut highest = HashMap::new();
+        let claims = run.statuses().filter(|(_, status)| leads(status)).map(|(poll, status)| {
+            let claim = OldLeader { member: poll.member, status, epoch: poll.epoch };
+            let leader = highest.entry((poll.epoch, status.cluster)).or_insert(claim);
+            if status.term >= leader.status.term {
+                *leader = claim;
+            }
+            (poll.at, *leader)
+        });
+        Leaders(claims.collect())
     }
 
+    fn at(&self, at: Micros, epoch: usize) -> Option<OldLeader<'a>> {
+        let earlier = &self.0[..self.0.partition_point(|(claimed, _)| *claimed <= at)];
+        earlier.last().map(|(_, leader)| *leader).filter(|leader| leader.epoch == epoch)
+    }
+}
+
+impl OldLeader<'_> {
     /// A status can pair the old leader with the new term, or the new leader with the old term.
     fn is_succeeded_in(&self, poll: &Poll) -> bool {
         poll.status.is_some_and(|status| {
@@ -58,9 +74,10 @@ impl<'a> OldLeader<'a> {
 
     /// The last moment up to `until` at which another voter named it as the leader.
     fn last_followed(&self, run: &Run, until: Micros) -> Option<Micros> {
-        let followed = run.statuses().rfind(|(poll, status)| {
+        let polls = run.polls[..run.polls.partition_point(|poll| poll.at <= until)].iter();
+        let followed = polls.filter_map(|poll| Some((poll, poll.status?))).rfind(|(poll, status)| {
             let is_follower = poll.member != self.member && !status.learner;
-            poll.at <= until && is_follower && status.leader == self.status.id && status.term == self.status.term
+            is_follower && status.leader == self.status.id && status.term == self.status.term
         });
         followed.map(|(poll, _)| poll.at)
     }
@@ -89,6 +106,7 @@ impl<'a> OldLeader<'a> {
 pub(super) fn measure(
     run: &Run,
     window: Window,
+    leaders: &Leaders,
     writes: Option<&Outages>,
     election_timeout: Micros,
 ) -> Option<Reading> {
@@ -96,7 +114,7 @@ pub(super) fn measure(
     let (before, after) = run.polls.split_at(run.polls.partition_point(|poll| poll.at <= injected));
     let (during, later) = after.split_at(after.partition_point(|poll| poll.at <= window.end));
     let last_poll = run.polls.last().map_or(window.end, |poll| poll.at);
-    let Some(old) = OldLeader::among(before, run.epoch_at(injected)) else {
+    let Some(old) = leaders.at(injected, run.epoch_at(injected)) else {
         let elected = after.iter().find(|poll| poll.status.is_some_and(|status| status.leader != 0));
         return Some(match elected {
             Some(poll) => Reading::between(injected, poll.at),

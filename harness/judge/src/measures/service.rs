@@ -23,6 +23,8 @@ struct Shortage {
 pub(crate) struct Service<'a> {
     /// Each set holds until the next.
     changes: Vec<(Micros, Members<'a>)>,
+    /// When each member was first in service.
+    first_served: BTreeMap<&'a str, Micros>,
     /// By member, when its linearizable calls were acknowledged, and when the last call that failed was sent.
     calls: BTreeMap<&'a str, (Vec<Micros>, Micros)>,
     last_poll: Micros,
@@ -62,7 +64,10 @@ impl<'a> Service<'a> {
             }
         }
         calls.values_mut().for_each(|(acknowledged, _)| sort_nearly_sorted(acknowledged, |at| *at));
-        Service { changes, calls, last_poll }
+        let served = changes.iter().rev().flat_map(|(since, members)| members.iter().map(|member| (*member, *since)));
+        let mut first_served = BTreeMap::new();
+        first_served.extend(served);
+        Service { changes, first_served, calls, last_poll }
     }
 
     fn index_at(&self, at: Micros) -> usize {
@@ -84,8 +89,8 @@ impl<'a> Service<'a> {
     /// Until the fault's members are back, or as many with new names. `None` if none of them left.
     pub(super) fn rejoined(&self, window: Window) -> Option<Reading> {
         let aimed_at = |member: &str| window.fault.members.iter().any(|aimed| aimed == member);
-        let past = &self.changes[..=self.index_at(window.fault.injected)];
-        let known: Members = past.iter().flat_map(|(_, members)| members).copied().collect();
+        let known = self.first_served.iter().filter(|(_, since)| **since <= window.fault.injected);
+        let known: Members = known.map(|(member, _)| *member).collect();
         let wanted = known.iter().filter(|member| aimed_at(member)).count();
         self.recovery(window, wanted, |member| aimed_at(member) || !known.contains(member))
     }

@@ -1,7 +1,7 @@
 //! One request joined with its outcome.
 
 use super::{Keys, Plain, seconds};
-use crate::history::{Compare, Event, KeyValue, Micros, Op, OpResult, Outcome, Reply, Request, Text, WORKLOAD_PREFIX};
+use crate::history::{Compare, Event, KeyValue, Micros, Op, OpResult, Outcome, Reply, Request, Text};
 use std::fmt;
 use std::ops::Bound;
 
@@ -58,7 +58,7 @@ pub(crate) enum Effect {
     /// Acknowledged, linearizable, and changed nothing: a read, a failed comparison, a delete of nothing.
     Read,
     SerializableRead,
-    /// An acknowledged call that is not about the workload's keys. The revision in its reply promises nothing.
+    /// Acknowledged, and shows no keys: a compaction, a call about a lease, or a transaction with unusable results.
     Other,
     Unknown,
     NotSent,
@@ -134,35 +134,29 @@ impl<'a> Call<'a> {
     }
 
     fn effect_of(&self, reply: &Reply) -> Result<Effect, String> {
-        if !self.is_about_workload_keys() {
-            return Ok(Effect::Other);
-        }
-        let ops = self.ops(reply.succeeded);
-        let fits = |pair| {
-            matches!(
-                pair,
-                (&Op::Put { .. }, &OpResult::Put)
-                    | (&Op::Range { .. }, &OpResult::Range { .. })
-                    | (&Op::Delete { .. }, &OpResult::Delete { .. })
-            )
-        };
-        if ops.len() != reply.results.len() || !ops.iter().zip(reply.results.iter()).all(fits) {
+        let fits = results_fit(self.ops(reply.succeeded), &reply.results);
+        let has_ttl = matches!(self.request(), Request::Grant { .. } | Request::KeepAlive { .. });
+        // etcd lists the results of a transaction. For any other request, the recorder does.
+        if !matches!(self.request(), Request::Txn(_)) && (!fits || !reply.succeeded || (has_ttl && reply.ttl.is_none()))
+        {
             return Err(format!("the results of call {} do not fit its request", self.id()));
         }
-        let serializable = |op: &Op| matches!(op, Op::Range { serializable: true, .. });
+        let mut both_branches = self.ops(true).iter().chain(self.ops(false));
+        if !fits || (both_branches.clone().next().is_none() && self.compares().is_empty()) {
+            return Ok(Effect::Other);
+        }
         Ok(if reply.results.iter().any(|result| matches!(result, OpResult::Put | OpResult::Delete { deleted: 1.. })) {
             Effect::Wrote
-        } else if self.ops(true).iter().chain(self.ops(false)).all(serializable) {
+        } else if both_branches.all(|op| matches!(op, Op::Range { serializable: true, .. })) {
             Effect::SerializableRead
         } else {
             Effect::Read
         })
     }
 
-    fn is_about_workload_keys(&self) -> bool {
-        let ops = self.ops(true).iter().chain(self.ops(false)).map(|op| Span::of(op).key);
-        ops.chain(self.compares().iter().map(|compare| compare.key.as_str()))
-            .any(|key| key.starts_with(WORKLOAD_PREFIX))
+    /// Whether the reply has one result of the right kind for each operation that ran.
+    pub fn results_fit_request(&self) -> bool {
+        self.reply().is_none_or(|reply| results_fit(self.ops(reply.succeeded), &reply.results))
     }
 
     pub fn id(&self) -> u64 {
@@ -263,6 +257,18 @@ impl fmt::Display for Call<'_> {
             write!(f, " s, outcome unknown)")
         }
     }
+}
+
+fn results_fit(ops: &[Op], results: &[OpResult]) -> bool {
+    let fits = |pair| {
+        matches!(
+            pair,
+            (&Op::Put { .. }, &OpResult::Put)
+                | (&Op::Range { .. }, &OpResult::Range { .. })
+                | (&Op::Delete { .. }, &OpResult::Delete { .. })
+        )
+    };
+    ops.len() == results.len() && ops.iter().zip(results).all(fits)
 }
 
 fn describe(op: &Op) -> String {

@@ -3,7 +3,7 @@
 //! A history's text is scattered over the heap, and fetching it costs more than anything that is then done with it.
 
 use super::{Call, Effect};
-use crate::history::{Micros, Op, OpResult, Reply, Request, Text, WORKLOAD_PREFIX};
+use crate::history::{Micros, Op, OpResult, Reply, Request, Text};
 use std::fmt;
 
 /// A key's number. They count from 0, so a vector can stand for a map of keys.
@@ -107,12 +107,10 @@ impl<'a> Plain<'a> {
             return None;
         };
         match (op, result) {
-            (Op::Put { key, value, lease: 0 }, OpResult::Put) if key.starts_with(WORKLOAD_PREFIX) => {
+            (Op::Put { key, value, lease: 0 }, OpResult::Put) => {
                 Some(Plain::Put { value: Value::of(value), key: keys.add(key) })
             }
-            (Op::Range { key, end: None, .. }, OpResult::Range { kvs, more: false })
-                if key.starts_with(WORKLOAD_PREFIX) =>
-            {
+            (Op::Range { key, end: None, .. }, OpResult::Range { kvs, more: false }) => {
                 let found = match &kvs[..] {
                     [] => None,
                     [kv] if kv.key == *key => Some((Value::of(&kv.value), kv.mod_revision)),

@@ -4,10 +4,12 @@ mod call;
 mod compact;
 mod election;
 mod host;
+mod malformed;
 mod open;
 
 pub(crate) use call::{Call, Effect, Span};
 pub(crate) use compact::{Answer, KeyId, Keys, Plain, Value};
+pub(crate) use malformed::AFTER_PREFIX;
 
 use crate::history::{Event, Header, History, MemberStatus, Micros, Record, StepOutcome, WatchReply};
 use crate::store::sort_nearly_sorted;
@@ -80,6 +82,8 @@ pub(crate) struct Run<'a> {
     unusual: Vec<u32>,
     /// Whether any call does.
     pub puts_on_lease: bool,
+    /// The longest time that any call took to return.
+    pub longest_call: Micros,
     pub keys: Keys<'a>,
     pub watches: Vec<Watch<'a>>,
     pub epochs: Vec<Epoch>,
@@ -100,12 +104,22 @@ pub(crate) struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub fn index(history: &'a History) -> Run<'a> {
+        std::thread::scope(|scope| {
+            let defect = scope.spawn(|| malformed::first_defect(&history.records));
+            let mut run = Run::of(history);
+            run.defect = defect.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).or(run.defect);
+            run
+        })
+    }
+
+    fn of(history: &'a History) -> Run<'a> {
         let mut run = Run {
             header: &history.header,
             calls: Vec::with_capacity(history.records.len() / 2),
             answers: Vec::with_capacity(history.records.len() / 2),
             unusual: Vec::new(),
             puts_on_lease: false,
+            longest_call: 0,
             keys: Keys::default(),
             watches: Vec::new(),
             epochs: vec![Epoch::default()],
@@ -141,6 +155,9 @@ impl<'a> Run<'a> {
         sort_nearly_sorted(&mut self.answers, |answer| (answer.at, answer.call));
         for (index, call) in (0..).zip(&self.calls) {
             self.puts_on_lease |= call.puts_on_lease;
+            if call.outcome.is_some() {
+                self.longest_call = self.longest_call.max(call.returned - call.invoked);
+            }
             if call.read_back || !call.saw_store() {
                 self.unusual.push(index);
             }
@@ -163,9 +180,7 @@ impl<'a> Run<'a> {
                 let epoch = u16::try_from(epoch).map_err(|_| format!("there are more than {} restores", u16::MAX))?;
                 open.invoked_out_of_order |= self.calls.last().is_some_and(|last| at < last.invoked);
                 self.calls.push(Call::invoked(&record.event, request, at, epoch, open.stopped.is_some()));
-                if open.calls.insert(*call, self.calls.len() - 1).is_some() {
-                    return Err(format!("call {call} was invoked twice"));
-                }
+                open.calls.insert(*call, self.calls.len() - 1);
             }
             Event::Return { call, outcome } => {
                 let index = open.calls.remove(*call).ok_or_else(|| format!("call {call} returned but was not open"))?;

@@ -2,7 +2,7 @@
 
 use super::Coverage;
 use crate::history::{Micros, WatchReply};
-use crate::run::{Answer, Run};
+use crate::run::{Answer, Effect, Run};
 
 /// What showed that a revision existed.
 #[derive(Clone, Copy)]
@@ -35,10 +35,10 @@ impl Frontier {
         let sighting =
             |answer: &Answer| Sighting { at: answer.at, revision: answer.revision, source: Source::Call(answer.call) };
         let by_calls = answers.map(sighting);
-        let mut by_watches = Vec::with_capacity(run.watches.iter().map(|watch| watch.replies.len()).sum());
+        let mut others = Vec::with_capacity(run.watches.iter().map(|watch| watch.replies.len()).sum());
         for coverage in watches.iter().filter(|coverage| run.watches[coverage.watch].epoch == epoch) {
             let watch = coverage.watch as u32;
-            by_watches.extend(run.watches[coverage.watch].replies.iter().filter_map(|&(at, reply)| {
+            others.extend(run.watches[coverage.watch].replies.iter().filter_map(|&(at, reply)| {
                 let (revision, source) = match reply {
                     WatchReply::Events(events) => (events.last()?.revision, Source::Event(watch)),
                     WatchReply::Progress { revision } => (*revision, Source::Progress(watch)),
@@ -48,17 +48,21 @@ impl Frontier {
                 Some(Sighting { at, revision, source })
             }));
         }
-        by_watches.sort_by_key(|sighting| sighting.at);
+        // The header of a reply that shows no keys still has a revision that its member had applied.
+        for (index, call) in run.unusual().filter(|(_, call)| call.effect == Effect::Other && call.epoch() == epoch) {
+            others.push(Sighting { at: call.returned, revision: call.revision, source: Source::Call(index as u32) });
+        }
+        others.sort_by_key(|sighting| sighting.at);
 
-        let (mut frontier, mut by_watches) =
-            (Frontier(Vec::with_capacity(run.answers.len())), by_watches.into_iter().peekable());
+        let mut frontier = Frontier(Vec::with_capacity(run.answers.len()));
+        let mut others = others.into_iter().peekable();
         for by_call in by_calls {
-            while let Some(earlier) = by_watches.next_if(|sighting| sighting.at < by_call.at) {
+            while let Some(earlier) = others.next_if(|sighting| sighting.at < by_call.at) {
                 frontier.advance(earlier);
             }
             frontier.advance(by_call);
         }
-        by_watches.for_each(|sighting| frontier.advance(sighting));
+        others.for_each(|sighting| frontier.advance(sighting));
         frontier
     }
 

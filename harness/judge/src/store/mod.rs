@@ -11,6 +11,7 @@ mod hidden;
 mod mismatch;
 mod order;
 mod replay;
+mod replies;
 mod search;
 mod state;
 mod watched;
@@ -56,6 +57,9 @@ pub(crate) enum Finding {
 pub(crate) const STALE_SERIALIZABLE_READ: &str = "a serializable read returned stale data";
 
 pub(crate) fn explain(run: &Run, constraints: Constraints) -> Finding {
+    if let Some(violation) = replies::first_impossible(run) {
+        return Finding::Violated(violation);
+    }
     let pins = order::pins(run, constraints.watches);
     let mut finding = Finding::Explained;
     for epoch in 0..run.epochs.len() {
@@ -63,6 +67,9 @@ pub(crate) fn explain(run: &Run, constraints: Constraints) -> Finding {
             Ok(order) => order,
             Err(violation) => return Finding::Violated(violation),
         };
+        if let Some(violation) = replies::wrongly_refused(run, epoch, |at| order.floor(epoch, at)) {
+            return Finding::Violated(violation);
+        }
         let hidden = hidden::Hidden::of(run, &order, &pins, constraints);
         let attempt = |prefer| {
             let watched = watched::Watched::of(run, epoch, constraints.watches);

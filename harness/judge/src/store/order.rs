@@ -2,7 +2,7 @@
 
 use super::frontier::{Frontier, Sighting, Source};
 use super::{Coverage, STALE_SERIALIZABLE_READ, Violation};
-use crate::history::{Micros, Op};
+use crate::history::{Micros, Op, Request};
 use crate::run::{Call, Effect, Plain, Run, Value, Watch, seconds};
 
 /// The revision of a new, empty store.
@@ -121,6 +121,7 @@ impl Order {
             let Some(share) = self.shares[call.epoch()] else { continue };
             let (revision, held, read) = match call.effect {
                 _ if call.saw_store() => (call.revision, call.held, call.effect != Effect::Wrote),
+                Effect::Other => (call.revision, call.held, true),
                 Effect::Unknown if let Some(&(revision, held)) = pins.get(&index) => (revision, held, false),
                 _ => continue,
             };
@@ -132,7 +133,11 @@ impl Order {
                 *passed += 1;
             }
             let too_early = |floor: i64| revision < floor || (revision == floor && !read);
-            let may_be_stale = call.effect == Effect::SerializableRead && !run.header.strict_reads;
+            let may_be_stale = match call.effect {
+                Effect::SerializableRead => !run.header.strict_reads,
+                Effect::Other => !goes_through_raft(call.request()),
+                _ => false,
+            };
             if let Some(sighting) = sightings[..*passed].last()
                 && too_early(sighting.revision)
                 && !may_be_stale
@@ -144,7 +149,9 @@ impl Order {
                 let at = if call.succeeded() { call.returned } else { call.invoked };
                 return Err(Violation::new(at, "a revision is older than the store", vec![words]));
             }
-            self.entries.push(Entry { revision, call: index as u32, read, held });
+            if call.effect != Effect::Other {
+                self.entries.push(Entry { revision, call: index as u32, read, held });
+            }
         }
         Ok(())
     }
@@ -170,9 +177,15 @@ impl Order {
     }
 }
 
+/// For a request that is not about keys. A member answers a keep-alive with its own revision, which may lag.
+fn goes_through_raft(request: &Request) -> bool {
+    matches!(request, Request::Compact { .. } | Request::Grant { .. } | Request::Revoke { .. })
+}
+
 fn out_of_time(run: &Run, call: &Call, revision: i64, read: bool, sighting: &Sighting) -> Violation {
     let summary = match sighting.source {
         _ if call.effect == Effect::SerializableRead => STALE_SERIALIZABLE_READ,
+        Source::Call(_) if call.effect == Effect::Other => "a reply has an older revision than an earlier reply",
         Source::Call(_) if read => "a linearizable read returned stale data",
         Source::Call(_) => "a write is ordered before a call that had already returned",
         Source::Event(_) if read => "a linearizable read is older than an event that a watch had delivered",

@@ -5,7 +5,7 @@
 //! placement explains the history.
 
 use super::Finding;
-use super::hidden::Author;
+use super::hidden::{Author, Hidden};
 use super::mismatch::{Change, Mismatch, Problem};
 use super::replay::{Guess, Replay};
 use std::cmp::Reverse;
@@ -25,9 +25,35 @@ struct Candidate {
     last: i64,
 }
 
-struct Choice {
+/// A change to a key that could mend a mismatch, and the revisions at which it could.
+struct Window<'a> {
+    key: &'a str,
+    change: Change,
+    first: i64,
+    last: i64,
+}
+
+impl Window<'_> {
+    /// `None` if real time keeps the write out of this window.
+    fn candidate(&self, hidden: &Hidden, write: usize) -> Option<Candidate> {
+        let first = hidden.writes[write].first.max(self.first);
+        let last = hidden.writes[write].last.min(self.last);
+        (first <= last).then_some(Candidate { write, first, last })
+    }
+}
+
+/// The write that was sent last is the likeliest to have landed.
+fn sort_likeliest_last(candidates: &mut Vec<Candidate>) {
+    candidates.sort_by_key(|candidate| (candidate.write, Reverse(candidate.first)));
+    candidates.dedup();
+}
+
+struct Choice<'a> {
     /// The next to try is the last.
     candidates: Vec<Candidate>,
+    /// Those whose unknown calls are not among the candidates yet. A long history has many such calls for each key, and
+    /// most mismatches are mended by the end of a lease without a look at them.
+    windows: Vec<Window<'a>>,
     /// Of the current guess.
     revision: Option<i64>,
     tries_in_gap: i64,
@@ -67,7 +93,7 @@ pub(super) fn search(mut replay: Replay, prefer: Prefer) -> Finding {
 }
 
 /// Makes the latest choice's next guess, going back as far as it must. False if no guess is left anywhere.
-fn next_guess(choices: &mut Vec<Choice>, replay: &mut Replay, exhaustive: &mut bool) -> bool {
+fn next_guess<'a>(choices: &mut Vec<Choice<'a>>, replay: &mut Replay<'_, 'a>, exhaustive: &mut bool) -> bool {
     loop {
         let depth = choices.len() - 1;
         if choices[depth].guess_again(depth, replay, exhaustive) {
@@ -82,8 +108,8 @@ fn next_guess(choices: &mut Vec<Choice>, replay: &mut Replay, exhaustive: &mut b
     }
 }
 
-impl Choice {
-    fn open<'a>(mismatch: &Mismatch<'a>, replay: &mut Replay<'_, 'a>, prefer: Prefer) -> Choice {
+impl<'a> Choice<'a> {
+    fn open(mismatch: &Mismatch<'a>, replay: &mut Replay<'_, 'a>, prefer: Prefer) -> Choice<'a> {
         let (hidden, state) = (replay.hidden, &replay.state);
         let depth_at = |revision: i64| replay.guesses.get(&revision).map(|guess| guess.depth);
         let mut blame: BTreeSet<_> = depth_at(mismatch.revision).into_iter().collect();
@@ -91,6 +117,7 @@ impl Choice {
             blame.extend(depth_at(ended));
         }
         let mut candidates = Vec::new();
+        let mut windows = Vec::new();
         let needs = mismatch.needs(replay);
         for need in &needs {
             // A write helps only after the last that set the key regardless of its state. A lease's end is not
@@ -103,39 +130,54 @@ impl Choice {
                     break;
                 }
             }
-            let puts = hidden.puts.get(need.key).into_iter().flatten();
-            let writes: Vec<usize> = match need.change {
+            let first = after.saturating_add(1).max(need.at.unwrap_or(0));
+            let last = mismatch.revision.min(need.at.unwrap_or(i64::MAX));
+            let window = Window { key: need.key, change: need.change, first, last };
+            if need.change == Change::Removal {
+                let lease_end = state.get(need.key).and_then(|version| hidden.lease_ends.get(&version.lease));
+                candidates.extend(lease_end.and_then(|write| window.candidate(hidden, *write)));
+            }
+            windows.push(window);
+        }
+        replay.work += needs.len();
+        sort_likeliest_last(&mut candidates);
+        let mut choice = Choice { candidates, windows, revision: None, tries_in_gap: 0, blame };
+        if prefer == Prefer::Calls {
+            choice.add_calls(hidden);
+        }
+        choice
+    }
+
+    /// Adds the unknown calls that could help, to be tried before the candidates that are left.
+    fn add_calls(&mut self, hidden: &Hidden<'a>) {
+        let mut calls = Vec::new();
+        for window in std::mem::take(&mut self.windows) {
+            let puts = hidden.puts.get(window.key).into_iter().flatten();
+            let writes: Vec<usize> = match window.change {
                 Change::Undo => continue,
                 Change::Put => puts.map(|(write, _)| *write).collect(),
                 Change::Removal => {
-                    let lease_end = state.get(need.key).and_then(|version| hidden.lease_ends.get(&version.lease));
                     let onto_a_lease = puts.filter(|(_, lease)| *lease != 0).map(|(write, _)| *write);
-                    hidden.deletes_of(need.key).chain(lease_end.copied()).chain(onto_a_lease).collect()
+                    hidden.deletes_of(window.key).chain(onto_a_lease).collect()
                 }
             };
-            candidates.extend(writes.into_iter().map(|write| Candidate {
-                write,
-                first: hidden.writes[write].first.max(after.saturating_add(1)).max(need.at.unwrap_or(0)),
-                last: hidden.writes[write].last.min(mismatch.revision).min(need.at.unwrap_or(i64::MAX)),
-            }));
+            calls.extend(writes.into_iter().filter_map(|write| window.candidate(hidden, write)));
         }
-        replay.work += needs.len();
-        candidates.retain(|candidate| candidate.first <= candidate.last);
-        // Of calls, the one that was sent last is the likeliest to have landed.
-        let preferred =
-            |write: usize| matches!(hidden.writes[write].author, Author::LeaseEnd(_)) == (prefer == Prefer::LeaseEnds);
-        candidates.sort_by_key(|candidate| (preferred(candidate.write), candidate.write, Reverse(candidate.first)));
-        candidates.dedup();
-        Choice { candidates, revision: None, tries_in_gap: 0, blame }
+        sort_likeliest_last(&mut calls);
+        self.candidates.extend(calls);
     }
 
     /// Replaces this choice's guess with the next, if there is one. The earliest revision comes first, as that leaves
     /// the most room for the mismatches still ahead.
-    fn guess_again(&mut self, depth: usize, replay: &mut Replay, exhaustive: &mut bool) -> bool {
+    fn guess_again(&mut self, depth: usize, replay: &mut Replay<'_, 'a>, exhaustive: &mut bool) -> bool {
         if let Some(revision) = self.revision.take() {
             replay.retract(revision);
         }
-        while let Some(candidate) = self.candidates.last_mut() {
+        loop {
+            if self.candidates.is_empty() {
+                self.add_calls(replay.hidden);
+            }
+            let Some(candidate) = self.candidates.last_mut() else { return false };
             replay.work += 1;
             let gaps = &replay.order.gaps;
             let gap = gaps.get(gaps.partition_point(|gap| gap.1 < candidate.first));
@@ -169,6 +211,5 @@ impl Choice {
             self.revision = Some(revision);
             return true;
         }
-        false
     }
 }

@@ -33,6 +33,27 @@ fn a_history_is_read_as_it_was_written_wherever_a_crash_cut_it() {
 }
 
 #[test]
+fn blank_lines_carriage_returns_and_a_byte_order_mark_change_nothing() {
+    let history = three_keys().read_back(4, &ABC).history();
+    let clean = text(&history);
+    let variants = [
+        format!("{clean}\n"),
+        format!("{clean} \t\n\n "),
+        format!("\n{clean}"),
+        format!("\u{feff}{clean}"),
+        clean.trim_end().to_owned(),
+        clean.replace('\n', "\n\n"),
+        clean.replace('\n', "\r\n"),
+        format!("\u{feff}\r\n{}", clean.replace('\n', "\r\n\r\n")),
+    ];
+    for variant in variants {
+        assert_eq!(read(&variant).unwrap(), history, "{variant:?}");
+    }
+    let damaged = clean.replace('\n', "\n\n").replacen("invoke", "evoke", 1);
+    assert!(read(&damaged).unwrap_err().to_string().contains("is corrupt at line 5"));
+}
+
+#[test]
 fn a_file_that_cannot_be_trusted_says_why() {
     let good = text(&three_keys().history());
     let error = |text: &str| read(text).unwrap_err().to_string();

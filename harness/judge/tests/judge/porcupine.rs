@@ -38,7 +38,7 @@ impl Store {
                 let held = when.iter().all(|is| self.keys.get(&is.key).map_or(0, |kv| kv.1) == is.mod_revision);
                 (held, if held { &then[..] } else { otherwise })
             }
-            _ => return None,
+            _ => (true, &[][..]),
         };
         let mut next = Store { revision, ..self.clone() };
         let mut results = Vec::new();
@@ -138,18 +138,19 @@ fn operations(history: &History) -> Vec<Operation<Etcd>> {
         let ops = match request {
             Request::Op(op) => std::slice::from_ref(op),
             Request::Txn(txn) => &txn.then,
-            _ => continue,
+            _ => &[],
         };
         leases.extend(
             ops.iter().filter_map(|op| if let Op::Put { lease: lease @ 1.., .. } = op { Some(*lease) } else { None }),
         );
-        let may_be_stale = matches!(ops, [Op::Range { serializable: true, .. }]) && !history.header.strict_reads;
+        let is_serializable = matches!(ops, [Op::Range { serializable: true, .. }]) && !history.header.strict_reads;
+        let may_be_stale = is_serializable || matches!(request, Request::KeepAlive { .. });
         let invoked = if may_be_stale { 0 } else { record.at as i64 };
         match outcomes[call] {
             (at, Outcome::Ok(reply)) => {
                 operations.push(operation(invoked, at, Step::Answered(request.clone(), reply.clone())))
             }
-            (_, Outcome::Unknown { .. }) if !matches!(ops, [Op::Range { .. }]) => {
+            (_, Outcome::Unknown { .. }) if !matches!(ops, [] | [Op::Range { .. }]) => {
                 operations.push(operation(invoked, i64::MAX, Step::Unknown(request.clone(), free.clone())));
             }
             _ => {}

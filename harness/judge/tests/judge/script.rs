@@ -114,8 +114,15 @@ impl Script {
         self.event(Event::WorkloadStopped).list(revision, kvs)
     }
 
+    /// The reply has the highest revision that an earlier reply had.
     pub fn lease(&mut self, request: Request, ttl: Option<u16>) -> &mut Script {
-        self.call(request, 1, Outcome::Ok(Reply { ttl, ..self.reply(1, Vec::new()) }))
+        let earlier = self.records.iter().filter(|record| record.at <= (self.now + 1) * 1000);
+        let revisions = earlier.filter_map(|record| match &record.event {
+            Event::Return { outcome: Outcome::Ok(reply), .. } => Some(reply.revision),
+            _ => None,
+        });
+        let revision = revisions.max().unwrap_or(1);
+        self.call(request, 1, Outcome::Ok(Reply { ttl, ..self.reply(revision, Vec::new()) }))
     }
 
     pub fn watch(&mut self, watch: u64, from: i64, resumes: Option<u64>) -> &mut Script {

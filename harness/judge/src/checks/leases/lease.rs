@@ -2,7 +2,7 @@
 
 use super::terms::Terms;
 use crate::history::{Micros, Request};
-use crate::run::{Call, SECOND, seconds};
+use crate::run::{Call, Effect, SECOND, seconds};
 use crate::store::Violation;
 
 /// Taken off each promise, for clocks that do not run at quite one rate.
@@ -136,8 +136,30 @@ impl<'r, 'a> Lease<'r, 'a> {
         Some(until.saturating_sub(CLOCK_SLACK).min(self.given_up.unwrap_or(Micros::MAX)))
     }
 
+    /// The moment before which its keys must stay. A revocation succeeds only on a lease that has not ended.
+    pub fn keeps_keys_until(&self) -> Option<Micros> {
+        self.safe_until().max(self.revocations.first().map(|revocation| revocation.invoked))
+    }
+
+    /// Finds a keep-alive whose TTL is not the one that the lease was granted with.
+    pub fn changed_ttl(&self, id: i64) -> Option<Violation> {
+        let grant = self.grant?;
+        let granted = grant.reply()?.ttl?;
+        self.sightings.iter().find_map(|Sighting { call, .. }| {
+            let renewed = call.reply()?.ttl.filter(|ttl| *ttl != granted)?;
+            let words = vec![format!("{grant} was given {granted} s."), format!("{call} was given {renewed} s.")];
+            Some(Violation::new(call.returned, format!("lease {id} was renewed with another TTL"), words))
+        })
+    }
+
     pub fn promise_in_words(&self) -> Option<String> {
         self.promise.map(|(until, call)| format!("{call} was promised the lease until {:.3} s.", seconds(until)))
+    }
+
+    /// Whether the call saw or put a key at a revision that the lease's revocation had come before.
+    fn is_after_revocation(&self, sighting: &Sighting) -> bool {
+        let found = sighting.call.revision.saturating_sub(i64::from(sighting.call.effect == Effect::Wrote));
+        sighting.call.saw_store() && self.revocations.first().is_some_and(|revocation| revocation.revision <= found)
     }
 
     /// Finds an end that came too early, or that did not last.
@@ -153,7 +175,7 @@ impl<'r, 'a> Lease<'r, 'a> {
         let is_renewal = |sighting: &Sighting| matches!(sighting.call.request(), Request::KeepAlive { .. });
         let too_late = self.sightings.iter().filter(|sighting| {
             let slack = if is_renewal(sighting) { REVOKE_SLACK } else { 0 };
-            gone.returned.saturating_add(slack) < sighting.call.invoked
+            gone.returned.saturating_add(slack) < sighting.call.invoked || self.is_after_revocation(sighting)
         });
         if let Some(sighting) = too_late.min_by_key(|sighting| sighting.call.returned) {
             let summary = match sighting.key {
@@ -162,9 +184,10 @@ impl<'r, 'a> Lease<'r, 'a> {
                 None if self.revocations.is_empty() => "was renewed after it had ended",
                 None => "was renewed after its revocation",
             };
+            let order = if gone.returned < sighting.call.invoked { "began" } else { "has a revision" };
             let words = vec![
                 format!("{gone} showed that the lease had ended."),
-                format!("{} began after that, and {}.", sighting.call, sighting.in_words()),
+                format!("{} {order} after that, and {}.", sighting.call, sighting.in_words()),
             ];
             return Some(Violation::new(sighting.call.returned, format!("lease {id} {summary}"), words));
         }

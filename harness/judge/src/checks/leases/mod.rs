@@ -80,7 +80,7 @@ impl<'r, 'a> Leases<'r, 'a> {
 
     /// By epoch and lease, the moment before which its keys must stay.
     pub fn promises(&self) -> HashMap<(usize, i64), Micros> {
-        self.leases.iter().filter_map(|(id, lease)| Some((*id, lease.safe_until()?))).collect()
+        self.leases.iter().filter_map(|(id, lease)| Some((*id, lease.keeps_keys_until()?))).collect()
     }
 
     /// `replayed` is whether the store's keys can be explained with every promise kept.
@@ -91,7 +91,7 @@ impl<'r, 'a> Leases<'r, 'a> {
         let disturbances = Disturbances::of(self.run);
         let mut found = grants::check(self.run);
         for ((_, id), lease) in &self.leases {
-            found.extend(lease.violation(*id).map(Conclusion::Broken));
+            found.extend(lease.violation(*id).or_else(|| lease.changed_ttl(*id)).map(Conclusion::Broken));
             found.extend(disturbances.check_expiry(self.run, *id, lease));
         }
         // Failures come first, the earliest at the front.

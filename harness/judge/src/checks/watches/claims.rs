@@ -3,9 +3,10 @@
 
 use super::named;
 use crate::history::{Micros, Op, WatchEvent, WatchReply};
-use crate::run::{Effect, Run, Watch, seconds};
+use crate::run::{Effect, Run, Span, Watch, seconds};
 use crate::store::{Coverage, Violation};
-use std::collections::HashMap;
+use std::cell::LazyCell;
+use std::collections::{BTreeSet, HashMap};
 
 /// A member has applied the revision at which it creates a watch, so no later linearizable call can be older.
 pub(super) fn created_ahead(run: &Run) -> Option<Violation> {
@@ -42,14 +43,9 @@ pub(super) fn created_ahead(run: &Run) -> Option<Violation> {
     None
 }
 
-struct Put<'a> {
-    sent: Micros,
-    value: &'a str,
-}
-
 /// Holds each event against the one before it on the same key, in this watch or in those that it resumes.
 pub(super) fn wrong_past(run: &Run, coverages: &[Coverage]) -> Option<Violation> {
-    let mut puts = None;
+    let puts = LazyCell::new(|| Puts::of(run));
     let mut left_off: HashMap<usize, HashMap<&str, &WatchEvent>> = HashMap::new();
     for coverage in coverages {
         let watch = &run.watches[coverage.watch];
@@ -57,20 +53,20 @@ pub(super) fn wrong_past(run: &Run, coverages: &[Coverage]) -> Option<Violation>
         let mut latest = resumed.and_then(|resumed| left_off.remove(&resumed)).unwrap_or_default();
         for (at, event) in coverage.events(run) {
             let Some(created) = event.created else { continue };
-            // What the key can have held just before the event, where `None` is nothing.
-            let possible: Vec<Option<&str>> = match latest.insert(&event.key, event) {
-                Some(before) => vec![before.value.as_deref()],
-                None => {
-                    let puts = puts.get_or_insert_with(|| puts_by_key(run)).get(event.key.as_str());
-                    let others = puts.into_iter().flatten().filter(|put| Some(put.value) != event.value.as_deref());
-                    others.filter(|put| put.sent <= at).map(|put| Some(put.value)).chain([None]).collect()
-                }
+            let before = latest.insert(&event.key, event);
+            let could_be_as_said = match before {
+                Some(before) => before.value.is_none() == created,
+                None => created || puts.has_another(event, at),
             };
-            let (summary, said) = if !possible.iter().any(|value| value.is_none() == created) {
+            let could_have_held = |value: &str| match before {
+                Some(before) => before.value.as_deref() == Some(value),
+                None => Some(value) != event.value.as_deref() && puts.has(&event.key, value, at),
+            };
+            let (summary, said) = if !could_be_as_said {
                 let said = if created { "the key was new" } else { "the key already existed" };
                 ("a watch mixed up a new key and a changed one", said.to_owned())
             } else if let Some(previous) = event.previous.as_deref()
-                && (created || !possible.contains(&Some(previous)))
+                && (created || !could_have_held(previous))
             {
                 ("a watch gave a wrong previous value", format!("the key had held {previous:?}"))
             } else {
@@ -88,15 +84,46 @@ pub(super) fn wrong_past(run: &Run, coverages: &[Coverage]) -> Option<Violation>
     None
 }
 
-/// Every put that was asked for, whatever became of it.
-fn puts_by_key<'a>(run: &Run<'a>) -> HashMap<&'a str, Vec<Put<'a>>> {
-    let mut puts: HashMap<_, Vec<_>> = HashMap::new();
-    for call in &run.calls {
-        for op in call.ops(true).iter().chain(call.ops(false)) {
-            if let Op::Put { key, value, .. } = op {
-                puts.entry(key.as_str()).or_default().push(Put { sent: call.invoked, value });
+/// Every put that was asked for on a watched key, whatever became of it.
+#[derive(Default)]
+struct Puts<'a> {
+    /// By key, in order of sending.
+    by_key: HashMap<&'a str, Vec<Put<'a>>>,
+    /// When the put of each key and value was sent.
+    sent: HashMap<(&'a str, &'a str), Micros>,
+}
+
+struct Put<'a> {
+    sent: Micros,
+    value: &'a str,
+}
+
+impl<'a> Puts<'a> {
+    fn of(run: &Run<'a>) -> Self {
+        let ranges: BTreeSet<_> = run.watches.iter().map(|watch| (watch.keys.key, watch.keys.end)).collect();
+        let is_watched = |wanted: &str| ranges.iter().any(|&(key, end)| Span { key, end }.contains(wanted));
+        let mut puts = Puts::default();
+        for call in &run.calls {
+            for op in call.ops(true).iter().chain(call.ops(false)) {
+                if let Op::Put { key, value, .. } = op
+                    && is_watched(key)
+                {
+                    puts.by_key.entry(key).or_default().push(Put { sent: call.invoked, value });
+                    puts.sent.insert((key, value), call.invoked);
+                }
             }
         }
+        puts
     }
-    puts
+
+    /// Whether this put had been sent by `at`.
+    fn has(&self, key: &str, value: &str, at: Micros) -> bool {
+        self.sent.get(&(key, value)).is_some_and(|sent| *sent <= at)
+    }
+
+    /// Whether a put of the event's key, other than the event's own, had been sent by `at`.
+    fn has_another(&self, event: &WatchEvent, at: Micros) -> bool {
+        let puts = self.by_key.get(event.key.as_str()).into_iter().flatten();
+        puts.take_while(|put| put.sent <= at).any(|put| Some(put.value) != event.value.as_deref())
+    }
 }

@@ -82,7 +82,8 @@ const WATCHED: [(&str, &str); 3] =
 
 pub fn simulate(config: Config) -> History {
     let events = (config.watches > 0).then(Vec::new);
-    let store = Store { cluster: 0xc1, revision: 1, keys: BTreeMap::new(), leases: BTreeMap::new(), events };
+    let store =
+        Store { cluster: 0xc1, revision: 1, compacted: -1, keys: BTreeMap::new(), leases: BTreeMap::new(), events };
     let mut simulation = Simulation {
         config,
         random: ChaCha8Rng::seed_from_u64(config.seed),

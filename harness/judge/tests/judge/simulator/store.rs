@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 pub struct Store {
     pub cluster: u64,
     pub revision: i64,
+    pub compacted: i64,
     /// Each with its lease.
     pub keys: BTreeMap<Text, (KeyValue, i64)>,
     /// When each expires.
@@ -47,7 +48,13 @@ impl Store {
                 self.end_lease(*lease);
                 &[]
             }
-            Request::Compact { .. } => &[],
+            Request::Compact { revision } if *revision <= self.compacted => {
+                return Outcome::Unknown { error: "etcdserver: mvcc: required revision has been compacted".into() };
+            }
+            Request::Compact { revision } => {
+                self.compacted = *revision;
+                &[]
+            }
         };
         if ops.iter().any(|op| matches!(op, Op::Put { lease, .. } if *lease != 0 && !self.leases.contains_key(lease))) {
             return not_found();

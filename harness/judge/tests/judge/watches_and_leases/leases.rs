@@ -88,7 +88,7 @@ fn a_lease_may_end_a_little_early_and_its_first_end_is_the_one_that_counts() {
     let mut twice = leased();
     twice
         .at(1000)
-        .call(revoke.clone(), 2000, Outcome::Ok(leased().reply(1, Vec::new())))
+        .call(revoke.clone(), 2000, Outcome::Ok(leased().reply(2, Vec::new())))
         .at(1100)
         .lease(revoke.clone(), None);
     assert_ne!(summary(twice.at(2000).lease(Request::KeepAlive { lease: 7 }, Some(5)), "leases"), "pass");
@@ -185,4 +185,17 @@ fn a_lease_that_nobody_asked_for_does_not_exist() {
     let mut unsure = leased();
     unsure.call(Request::Grant { lease: 8, ttl: 5 }, 1, refusal("timed out"));
     assert_eq!(summary(unsure.lease(Request::KeepAlive { lease: 8 }, Some(5)), "leases"), "pass");
+}
+
+#[test]
+fn a_revocation_has_taken_the_keys_by_the_revision_in_its_reply() {
+    let read_meanwhile = |revision| {
+        let mut script = leased();
+        let revoked = Outcome::Ok(script.reply(3, Vec::new()));
+        summary(
+            script.at(1000).call(Request::Revoke { lease: 7 }, 500, revoked).at(1100).list(revision, &KEY),
+            "leases",
+        )
+    };
+    assert_eq!([read_meanwhile(2), read_meanwhile(3)], ["pass", "lease 7 ended but left a key behind"]);
 }

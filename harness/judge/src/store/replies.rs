@@ -1,0 +1,60 @@
+//! Replies that no correct etcd gives, whatever its keys hold: to compactions, and to transactions whose results are
+//! not those of the branch that ran.
+
+use super::Violation;
+use crate::history::{Micros, Request};
+use crate::run::{Call, Effect, Run};
+use std::collections::BTreeMap;
+
+/// etcd's words when it refuses a revision that it has not reached.
+const FUTURE_REVISION: &str = "required revision is a future revision";
+
+pub(super) fn first_impossible(run: &Run) -> Option<Violation> {
+    let mut compactions = Compactions::default();
+    run.unusual().filter(|(_, call)| call.effect == Effect::Other).find_map(|(_, call)| match call.request() {
+        Request::Compact { revision } => compactions.add(call, *revision),
+        Request::Txn(_) if !call.results_fit_request() => {
+            let branch = if call.held { "held" } else { "failed" };
+            let words = format!("{call} said that its comparisons {branch}, but gave the results of other operations.");
+            Some(Violation::new(call.returned, "a transaction's results do not fit its operations", vec![words]))
+        }
+        _ => None,
+    })
+}
+
+/// The acknowledged compactions, by epoch and revision.
+#[derive(Default)]
+struct Compactions<'r, 'a>(BTreeMap<(usize, i64), &'r Call<'a>>);
+
+impl<'r, 'a> Compactions<'r, 'a> {
+    /// Takes the calls in order of invocation. etcd accepts a compaction only above every earlier one, and only up to
+    /// its current revision.
+    fn add(&mut self, call: &'r Call<'a>, revision: i64) -> Option<Violation> {
+        if revision > call.revision {
+            let words = format!("{call} was acknowledged, although the store was at revision {}.", call.revision);
+            return Some(Violation::new(call.returned, "a future revision was compacted", vec![words]));
+        }
+        let mut not_lower = self.0.range((call.epoch(), revision)..=(call.epoch(), i64::MAX));
+        let conflict = not_lower.find(|((_, other), earlier)| *other == revision || earlier.returned < call.invoked);
+        if let Some((_, earlier)) = conflict {
+            let words = vec![format!("{earlier} was acknowledged."), format!("{call} was acknowledged too.")];
+            let at = call.returned.max(earlier.returned);
+            return Some(Violation::new(at, "a revision was compacted twice", words));
+        }
+        self.0.insert((call.epoch(), revision), call);
+        None
+    }
+}
+
+/// Finds a compaction that etcd refused as one of a future revision, although `known` says that the store had reached
+/// that revision before the call began.
+pub(super) fn wrongly_refused(run: &Run, epoch: usize, known: impl Fn(Micros) -> i64) -> Option<Violation> {
+    run.unknown().filter(|(_, call)| call.epoch() == epoch).find_map(|(_, call)| {
+        let Request::Compact { revision } = call.request() else { return None };
+        let reached = known(call.invoked);
+        (*revision <= reached && call.error()?.contains(FUTURE_REVISION)).then(|| {
+            let words = format!("{call} was refused, although clients had already seen revision {reached}.");
+            Violation::new(call.returned, "a past revision was refused as a future one", vec![words])
+        })
+    })
+}
