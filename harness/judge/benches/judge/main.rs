@@ -1,9 +1,11 @@
 //! How fast histories are judged: at scale, and against porcupine-rs on its best case.
 //!
-//! Each measurement is a child process, so that it has a peak of memory of its own.
+//! Each measurement is a child process, so that it has a peak of memory of its own. With the argument `recorded`, only
+//! the repeated recording is measured.
 
+mod repeated;
 #[allow(dead_code, unused_imports, reason = "the tests use more of it")]
-#[path = "../tests/judge/simulator/mod.rs"]
+#[path = "../../tests/judge/simulator/mod.rs"]
 mod simulator;
 
 use porcupine_rs::{CheckResult, Model, Operation};
@@ -65,7 +67,8 @@ fn median(times: impl Iterator<Item = f64>) -> f64 {
 fn time_judge(history: &History, runs: usize) -> f64 {
     let time = |_| {
         let began = Instant::now();
-        assert_eq!(judge(history).verdict, Verdict::Pass);
+        let judgement = judge(history);
+        assert_eq!(judgement.verdict, Verdict::Pass, "{:?}", judgement.reason);
         began.elapsed().as_secs_f64()
     };
     median((0..runs).map(time))
@@ -176,7 +179,11 @@ fn as_read(history: &History) -> History {
 fn run_job(job: &str, first: &str, second: &str) -> f64 {
     let began = Instant::now();
     match job {
-        "write" => {
+        "repeat" => {
+            repeated::write(Path::new(first), second.parse().unwrap()).unwrap();
+            began.elapsed().as_secs_f64()
+        }
+        "simulate" => {
             save(&mixed(second.parse().unwrap()), Path::new(first));
             began.elapsed().as_secs_f64()
         }
@@ -187,12 +194,13 @@ fn run_job(job: &str, first: &str, second: &str) -> f64 {
     }
 }
 
-fn scale() {
-    println!("64 clients, 64 keys, transactions, ranges and a watch, 1% unknown");
+/// `writer` is the job that writes a history of a given length.
+fn scale(title: &str, writer: &str) {
+    println!("{title}");
     let file = tempfile::NamedTempFile::new().unwrap();
     let path = file.path().display();
     let [small, large] = [(100_000, 9), (1_000_000, 3)].map(|(calls, runs)| {
-        measure("write", &path, calls);
+        measure(writer, &path, calls);
         let (reading, history) = measure("read", &path, "");
         // Once to a process, as in real use. A second run would get a small history's memory back without page
         // faults, but not a large one's.
@@ -225,7 +233,11 @@ fn main() {
     if !arguments.iter().any(|argument| argument == "--bench") {
         return;
     }
-    scale();
+    scale("a recorded run with watches, leases, a leader kill, polls and logs, repeated", "repeat");
+    if arguments.iter().any(|argument| argument == "recorded") {
+        return;
+    }
+    scale("64 clients, 64 keys, transactions, ranges and a watch, 1% unknown", "simulate");
 
     println!("16 clients, gets and puts of single keys, 1% unknown");
     // Either side's time varies by half from one process to the next, so the headline is the middle one of several races.
