@@ -3,7 +3,7 @@
 use crate::runner::Stage;
 use futures::future::LocalBoxFuture;
 use quorate_lab::Stop;
-use quorate_spec::{EffectTracker, Loader, Plan, PlannedStep, Selector};
+use quorate_spec::{EffectTracker, Loader, Plan, PlannedStep, Selector, Step};
 use std::panic::Location;
 
 pub(crate) type Script =
@@ -15,6 +15,8 @@ pub struct Run<'a> {
     plan: &'a Plan,
     loader: &'a Loader,
     effects: EffectTracker,
+    /// Whether it has had a workload, a client, an `ensure`, or a step that does more than wait.
+    pub(crate) has_tested: bool,
 }
 
 /// Why a scenario stopped. Any other error becomes one with `?`, and fails the scenario.
@@ -37,6 +39,10 @@ impl<E: std::error::Error> From<E> for Error {
     }
 }
 
+fn tests(step: &Step) -> bool {
+    !matches!(step, Step::Wait(_) | Step::Heal(_))
+}
+
 fn place(location: &Location) -> String {
     format!("{}:{}", location.file(), location.line())
 }
@@ -47,7 +53,9 @@ impl<'a> Run<'a> {
         for planned in plan.all_steps() {
             effects.advance(&planned.step);
         }
-        Self { stage, plan, loader, effects }
+        let has_tested =
+            plan.scenario.workload.resolve().is_some() || plan.all_steps().any(|planned| tests(&planned.step));
+        Self { stage, plan, loader, effects, has_tested }
     }
 
     /// Fails if the step is not valid, or can never do or test anything.
@@ -56,6 +64,7 @@ impl<'a> Run<'a> {
             .loader
             .load_step(self.plan, text, location)
             .map_err(|problems| anyhow::anyhow!(Vec::from_iter(problems.iter().map(ToString::to_string)).join("; ")))?;
+        self.has_tested |= tests(&planned.step);
         match self.effects.advance(&planned.step) {
             Some(ineffective) => Err(anyhow::anyhow!("{location}: {}", ineffective.message)),
             None => Ok(planned),
@@ -79,6 +88,7 @@ impl<'a> Run<'a> {
     /// A client of one member, such as `"leader"`, `"follower"` or `"etcd-0"`. Its calls are not recorded and have no
     /// time limit. Keys under `/quorate/` belong to the workload.
     pub async fn client(&mut self, member: &str) -> Result<etcd_client::Client, Error> {
+        self.has_tested = true;
         let find = async {
             let selector: Selector = member.parse().map_err(anyhow::Error::msg)?;
             let members = self.stage.aim(selector).await?;
@@ -91,6 +101,7 @@ impl<'a> Run<'a> {
     /// Fails the scenario with "expected `expected`; saw `saw`" unless `holds`.
     #[track_caller]
     pub fn ensure(&mut self, holds: bool, expected: &str, saw: impl std::fmt::Display) -> Result<(), Error> {
+        self.has_tested = true;
         let failed =
             Stop::Failed { check: "assertion", expected: expected.to_owned(), saw: saw.to_string(), timed: false };
         let outcome = if holds { Ok(()) } else { Err(failed) };

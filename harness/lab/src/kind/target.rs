@@ -50,7 +50,8 @@ impl Lab {
         self.carry_out(plan, &target.install).await?;
         // Steps in Rust are not known yet.
         if plan.steps.is_empty() || plan.steps.iter().any(|step| matches!(step.step, Step::Cluster(_))) {
-            let installed = kubernetes.namespaced().await?.iter().flat_map(|(_, object)| object.uid()).collect();
+            let installed =
+                kubernetes.objects_with_kinds().await?.iter().flat_map(|(_, object)| object.uid()).collect();
             kubernetes.installed.get_or_init(|| installed);
         }
         if target

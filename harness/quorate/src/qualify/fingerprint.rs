@@ -2,9 +2,12 @@
 
 use quorate_lab::cache;
 use quorate_lab::images::ImageSettings;
-use quorate_spec::{Files, Plan};
-use std::path::Path;
+use quorate_spec::{Files, InstallStep, Plan, Source};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
+
+const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 /// Each file's name and hash. A folder's hidden files are left out, and so are its links to folders, which can loop.
 fn contents(path: &Path) -> io::Result<String> {
@@ -18,20 +21,60 @@ fn contents(path: &Path) -> io::Result<String> {
     entries.iter().map(|entry| Ok(format!("{:?} [{}]", entry.file_name(), contents(&entry.path())?))).collect()
 }
 
-/// Of the target with its parameters and the files that it names, the requirements' steps, the images and the cluster.
+/// Adds `path` to `found`, and with it what it refers to: every file or folder that a kustomization names, and every file
+/// that a script names. Both name them by paths that start at `folder` or at their own folder.
+fn add_with_references(path: &Path, folder: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
+    let path = fs::canonicalize(path)?;
+    if found.contains(&path) {
+        return Ok(());
+    }
+    found.push(path.clone());
+    let kustomization = KUSTOMIZATIONS.iter().map(|name| path.join(name)).find(|file| file.is_file());
+    let referrer = kustomization.as_ref().unwrap_or(&path);
+    // A folder with no kustomization, or a file that is no text, refers to nothing.
+    let Ok(text) = fs::read_to_string(referrer) else { return Ok(()) };
+    if kustomization.is_none() && !text.starts_with("#!") && path.extension().is_none_or(|ending| ending != "sh") {
+        return Ok(());
+    }
+    for start in [referrer.parent().unwrap_or(folder), folder] {
+        for named in paths_in(&text, start).filter(|named| kustomization.is_some() || named.is_file()) {
+            add_with_references(&named, folder, found)?;
+        }
+    }
+    Ok(())
+}
+
+/// The words of `text` that are relative paths of something in or near `folder`.
+fn paths_in(text: &str, folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let words = text.split(|c: char| c.is_whitespace() || "\"'=,;[]{}()<>".contains(c));
+    let relative = words.filter(|word| !word.starts_with('/') && word.contains(char::is_alphanumeric));
+    relative.map(|word| folder.join(word)).filter(|path| path.exists())
+}
+
+/// Of the target with its parameters and the files that it refers to, the requirements' steps, the images and the cluster.
 pub(super) fn of(plans: &[Plan], images: &ImageSettings, cluster: &str) -> io::Result<String> {
     let mut text = format!("{images:?}{cluster}");
-    let mut paths = std::collections::BTreeSet::new();
+    let mut named = BTreeSet::new();
+    let mut folder = PathBuf::from(".");
     for plan in plans {
         let mut target = super::target_of(plan).clone();
         text += &format!("{target:?}{:?}{:?}", plan.before, plan.steps);
+        let target_folder = plan.target.as_ref().map(|(_, source)| source.beside("."));
         for step in target.step_lists().iter().flat_map(|(_, steps)| steps.iter()) {
-            paths.extend(
-                step.files()
-                    .iter()
-                    .filter_map(|files| if let Files::Disk(path) = files { Some(path.clone()) } else { None }),
-            );
+            for files in step.files() {
+                if let Files::Disk(path) = files {
+                    named.insert(path.clone());
+                }
+            }
+            if let (InstallStep::Run(words), Some(Source::Disk(target_folder))) = (step, &target_folder) {
+                folder.clone_from(target_folder);
+                named.extend(paths_in(&words.join(" "), &folder));
+            }
         }
+    }
+    let mut paths = Vec::new();
+    for path in named {
+        add_with_references(&path, &folder, &mut paths)?;
     }
     for path in paths {
         text += &contents(&path)?;
@@ -43,6 +86,31 @@ pub(super) fn of(plans: &[Plan], images: &ImageSettings, cluster: &str) -> io::R
 mod tests {
     use super::*;
     use std::os::unix::fs::symlink;
+
+    #[test]
+    fn what_a_kustomization_or_a_script_names_is_found_too() {
+        let root = tempfile::TempDir::new().unwrap();
+        let root = root.path().canonicalize().unwrap();
+        for (name, text) in [
+            ("overlay/kustomization.yaml", "resources: [../base]"),
+            ("base/kustomization.yaml", "patches:\n- path: ../patch.yaml\nresources: [../overlay]"),
+            ("patch.yaml", "unused.yaml"),
+            ("hack/install.sh", "kubectl apply --filename=etcd.yaml"),
+            ("etcd.yaml", ""),
+            ("unused.yaml", ""),
+        ] {
+            fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
+            fs::write(root.join(name), text).unwrap();
+        }
+        let mut found = Vec::new();
+        for named in ["overlay", "hack/install.sh"] {
+            add_with_references(&root.join(named), &root, &mut found).unwrap();
+        }
+        assert_eq!(
+            found,
+            ["overlay", "base", "patch.yaml", "hack/install.sh", "etcd.yaml"].map(|name| root.join(name))
+        );
+    }
 
     #[test]
     fn a_change_behind_a_link_to_a_file_changes_the_folder() {

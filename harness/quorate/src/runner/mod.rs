@@ -217,6 +217,10 @@ async fn run_script<'a>(stage: Stage<'a>, script: &Script, job: &Job<'a>) -> Sta
     };
     if let Some(stop) = stop {
         let _ = run.stage.instant("the scenario's code", &job.plan.source.to_string(), Err(stop));
+    } else if !run.has_tested {
+        let reason =
+            "nothing was tested: there was no workload, and the scenario's code made no step or call".to_owned();
+        run.stage.recorder.record(Event::Ineffective { reason });
     }
     run.stage
 }

@@ -229,7 +229,12 @@ impl<'a> Stage<'a> {
         let settings =
             matches!(step, Step::Configure(_) | Step::Certificate(_) | Step::Trust(_) | Step::UpdateMember(_));
         if selector == Selector::All && !settings && self.last.iter().any(|member| member.container.is_some()) {
-            self.last.retain(|member| member.container.is_some());
+            // These steps start a member again, so they also take one that has exited by itself.
+            let starts_members = self.plan.scenario.lab == LabKind::Containers
+                && matches!(step, Step::Restart(_) | Step::Wipe(_) | Step::Corrupt(_));
+            self.last.retain(|member| {
+                member.container.is_some() || (starts_members && !self.faults.keeps_down(&member.name))
+            });
         }
         self.perform(step, &self.last.clone(), from).await
     }
