@@ -62,6 +62,11 @@ pub enum Event {
         call: u64,
         outcome: Outcome,
     },
+    /// A read's reply contradicted itself in a field that the history does not keep, such as a key's version.
+    ImpossibleRead {
+        call: u64,
+        returned: String,
+    },
     /// A watch on `key..end` is about to be asked for. `from` is its first revision, or 0 for "from now on".
     /// A watch that `resumes` another starts just after the last event or progress notification of that one.
     WatchOpened {

@@ -1,8 +1,8 @@
-//! Replies that no correct etcd gives, whatever its keys hold: to compactions, and to transactions whose results are
+//! Replies that no correct etcd gives, whatever its keys hold: to reads, to compactions, and to transactions whose results are
 //! not those of the branch that ran.
 
 use super::Violation;
-use crate::history::{Micros, Request};
+use crate::history::{Event, Micros, Request};
 use crate::run::{Call, Effect, Run};
 use std::collections::BTreeMap;
 
@@ -10,6 +10,12 @@ use std::collections::BTreeMap;
 const FUTURE_REVISION: &str = "required revision is a future revision";
 
 pub(super) fn first_impossible(run: &Run) -> Option<Violation> {
+    for record in &run.observations {
+        if let Event::ImpossibleRead { call, returned } = &record.event {
+            let words = vec![format!("Call {call} returned {returned}.")];
+            return Some(Violation::new(record.at, "a read's reply contradicts itself", words));
+        }
+    }
     let mut compactions = Compactions::default();
     run.unusual().filter(|(_, call)| call.effect == Effect::Other).find_map(|(_, call)| match call.request() {
         Request::Compact { revision } => compactions.add(call, *revision),

@@ -92,3 +92,10 @@ fn the_election_of_a_temporary_etcd_in_a_start_script_is_not_the_clusters() {
     script.at(100).status(0, 1, 2, 1).log("etcd-0", Role::Member, "raft: 1 became leader at term 2");
     assert_eq!(check(&script.judge(), "one-leader").summary, "1 term had one leader each");
 }
+
+#[test]
+fn a_read_that_contradicts_itself_fails() {
+    let mut script = crate::data::three_keys();
+    script.event(Event::ImpossibleRead { call: 3, returned: "a count of 2 beside 3 keys".to_owned() });
+    assert_eq!(failed(&script.judge()), ["linearizability"]);
+}

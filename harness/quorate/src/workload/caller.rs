@@ -7,8 +7,8 @@ use quorate_lab::{Etcd, Member, Recorder};
 pub(super) use quorate_spec::CALL_LIMIT;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -135,7 +135,11 @@ impl Caller {
     }
 
     async fn complete(&self, call: u64, member: &Member, request: Request) -> Option<Reply> {
-        let reply = self.etcd.call(member, CALL_LIMIT, |client| wire::send(client, request)).await;
+        let impossible = OnceLock::new();
+        let reply = self.etcd.call(member, CALL_LIMIT, |client| wire::send(client, request, &impossible)).await;
+        if let Some(returned) = impossible.into_inner() {
+            self.shared.recorder.record(Event::ImpossibleRead { call, returned });
+        }
         let outcome = match &reply {
             Ok(reply) => Outcome::Ok(reply.clone()),
             Err(error) if quorate_lab::never_sent(error) => Outcome::NotSent { error: error.to_string() },
