@@ -24,7 +24,11 @@ pub(super) async fn members(etcd: &Etcd, recorder: &Recorder, members: &[Member]
         return Ok(());
     }
     let read_any = || select_ok(members.iter().map(|member| Box::pin(header(etcd, member, false))));
-    let Ok((target, _)) = wait::until("the cluster to serve", limit, read_any).await else { return Ok(()) };
+    let Ok((first, _)) = wait::until("the cluster to serve", limit, read_any).await else { return Ok(()) };
+    // A member that has lost its last writes agrees with the others at its own revision, so the highest one is taken.
+    let all = join_all(members.iter().map(|member| header(etcd, member, false))).await.into_iter().flatten();
+    let same_cluster = all.filter(|header| header.cluster_id() == first.cluster_id());
+    let target = same_cluster.max_by_key(ResponseHeader::revision).unwrap_or(first);
     let caught_up = join_all(members.iter().map(|member| settle(etcd, recorder, member, &target))).await;
     let caught_up: Vec<&Member> =
         members.iter().zip(caught_up).filter_map(|(member, has)| has.then_some(member)).collect();

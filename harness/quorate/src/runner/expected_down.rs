@@ -16,8 +16,20 @@ struct Expectation {
 }
 
 impl ExpectedDown {
-    pub fn add(&mut self, pod: &Pod, at: Micros, whole_cluster: bool) {
-        self.0.insert(pod.name.clone(), Expectation { at, pod: pod.clone(), whole_cluster });
+    pub fn add(&mut self, pod: &Pod, at: Micros) {
+        self.0.insert(pod.name.clone(), Expectation { at, pod: pod.clone(), whole_cluster: false });
+    }
+
+    /// The cluster as a whole is expected to be down. That excuses no member once there is a quorum again.
+    pub fn add_lost_quorum(&mut self, pods: &[Pod], at: Micros) {
+        self.forget_lost_quorum();
+        for pod in pods {
+            self.0.entry(pod.name.clone()).or_insert_with(|| Expectation { at, pod: pod.clone(), whole_cluster: true });
+        }
+    }
+
+    pub fn forget_lost_quorum(&mut self) {
+        self.0.retain(|_, expected| !expected.whole_cluster);
     }
 
     /// These members have served since.
@@ -60,10 +72,25 @@ mod tests {
     /// `then` was expected down at the time 10. A fault on `members` was healed at `healed`, and `now` is the pod.
     fn remains(then: Pod, whole_cluster: bool, (members, healed): (&[&str], Micros), now: Pod) -> bool {
         let mut expected = ExpectedDown::default();
-        expected.add(&then, 10, whole_cluster);
+        if whole_cluster {
+            expected.add_lost_quorum(&[then], 10)
+        } else {
+            expected.add(&then, 10)
+        }
         let members = members.iter().map(|name| name.to_string()).collect();
         let fault = RecordedFault { id: 1, kind: "partition".to_owned(), members, injected: 1, healed: Some(healed) };
         !expected.remaining(&[now], &[fault], false).is_empty()
+    }
+
+    #[test]
+    fn a_quorum_ends_only_the_expectation_that_the_whole_cluster_is_down() {
+        let pods = [pod("Crashing", 1), Pod { name: "etcd-2".to_owned(), ..pod("Running", 0) }];
+        let mut expected = ExpectedDown::default();
+        expected.add(&pods[0], 5);
+        expected.add_lost_quorum(&pods, 10);
+        assert_eq!(expected.remaining(&pods, &[], true), ["etcd-1", "etcd-2"]);
+        expected.forget_lost_quorum();
+        assert_eq!(expected.remaining(&pods, &[], true), ["etcd-1"]);
     }
 
     #[test]

@@ -51,10 +51,15 @@ impl Stage<'_> {
         compare::members(&self.etcd, &self.recorder, &members, limit).await
     }
 
+    /// Whether `or-down` let the cluster stay down, and it has not come back since.
+    pub(super) async fn is_still_down(&self) -> bool {
+        self.stayed_down.get() && Health::of(&self.etcd, &self.lab.view.members()).await.serving.is_empty()
+    }
+
     fn was_deleted_by_a_step(&self) -> bool {
         let pods = self.lab.view.pods();
         let is_going = |name: &String| pods.iter().any(|pod| pod.name == *name && pod.state == "Terminating");
-        self.changed_by_hand && self.lab.view.members().iter().all(|member| is_going(&member.name))
+        self.manual_changes.may_have_deleted && self.lab.view.members().iter().all(|member| is_going(&member.name))
     }
 
     async fn await_members(&self) -> FinalMembers {
@@ -90,28 +95,36 @@ impl Stage<'_> {
         }
         let voters = self.monitor.voters();
         // Once a step has changed the target's objects by hand, the size that it should have is unknown.
-        let wanted = if has_kubelet && !self.changed_by_hand { self.size } else { 1 };
+        let wanted = if has_kubelet && !self.manual_changes.may_have_resized { self.size } else { 1 };
         for _ in voters..wanted {
             let saw = format!("etcd lists {voters} voters, and {wanted} were asked for");
             silent.push(DownMember { name: "a missing member".to_owned(), saw, exited: false });
         }
 
+        if !health.serving.is_empty() {
+            self.expected_down.borrow_mut().forget_lost_quorum();
+        }
         let pods = self.lab.view.pods_ever();
         let expected = self.expected_down.borrow().remaining(&pods, &self.recorder.faults(), has_kubelet);
-        let without_quorum = !expected.is_empty() && voters.saturating_sub(expected.len()) <= voters / 2;
         // A pod that replaces one which is down may have another name, or there may be none.
         let is_gone = |name: &&String| pods.iter().any(|pod| pod.name == **name && pod.state == "Gone");
-        let mut replaceable = if has_kubelet { expected.iter().filter(is_gone).count() } else { 0 };
+        let is_listed = |name: &&String| silent.iter().any(|member| member.name == **name);
+        let mut replaceable = expected.iter().filter(|name| has_kubelet && is_gone(name) && !is_listed(name)).count();
         for member in silent {
-            let has_run = self.monitor.up_since(&member.name).is_some();
-            if expected.contains(&member.name) || (without_quorum && !member.exited) {
+            if expected.contains(&member.name) {
                 members.expected_down.push(member.name);
-            } else if replaceable > 0 && !has_run {
+            } else if replaceable > 0 && self.monitor.is_starting(&member.name) {
                 replaceable -= 1;
                 members.expected_down.push(member.name);
             } else {
                 members.down.push(member);
             }
+        }
+        // Where too few are left for a quorum, a member that still runs cannot serve either.
+        let left = voters.saturating_sub(members.expected_down.len());
+        if !members.expected_down.is_empty() && left <= voters / 2 && health.serving.is_empty() {
+            let running = members.down.extract_if(.., |member| !member.exited);
+            members.expected_down.extend(running.map(|member| member.name));
         }
         members
     }

@@ -10,6 +10,7 @@ mod expected_down;
 mod header;
 mod last_look;
 mod majority;
+mod manual_changes;
 mod member_waits;
 mod monitor;
 mod perform;
@@ -185,7 +186,7 @@ async fn play(lab: &Lab, faults: &mut Faults, job: &Job<'_>, recorder: &Recorder
     evidence::gather(lab, recorder).await;
     let last_look = async {
         lab.check(&stage.faults.stopped_nodes()).await?;
-        if stage.stayed_down.get() || stage.cluster_is_deleted {
+        if stage.cluster_is_deleted || stage.is_still_down().await {
             return Ok(());
         }
         job.console.step("reading everything back");

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use etcd_client::{Txn, TxnOp};
 use quorate_judge::history::{Event, Micros};
 use quorate_lab::{Etcd, Member, Stop, wait};
-use quorate_spec::LabKind;
+use quorate_spec::{LabKind, ObjectExpectation};
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -50,7 +50,20 @@ impl Stage<'_> {
         if let Some(version) = self.lab.etcd_version(self.plan) {
             check_version(&self.etcd, &started.members, version).await?;
         }
+        self.mention_network_policies().await?;
         write_markers(&self.etcd, &started.members[0]).await
+    }
+
+    /// A kind lab's network enforces no NetworkPolicy, so a pass must say that the target's policies were not tested.
+    async fn mention_network_policies(&self) -> Result<()> {
+        if self.plan.scenario.lab != LabKind::Kind {
+            return Ok(());
+        }
+        let wanted = ObjectExpectation { kind: Some("NetworkPolicy".to_owned()), ..Default::default() };
+        for (policy, _) in self.lab.objects()?.find(&wanted).await? {
+            self.recorder.record(Event::Milder { how: format!("the lab does not enforce the {policy}") });
+        }
+        Ok(())
     }
 
     /// The members' election timeout is known only once they start, so this can grow during the wait.

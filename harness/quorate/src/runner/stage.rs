@@ -2,6 +2,7 @@
 
 use super::calls::Named;
 use super::expected_down::ExpectedDown;
+use super::manual_changes::ManualChanges;
 use super::probes::Health;
 use super::set_up::Baseline;
 use super::{Job, Monitor, exits, expect};
@@ -48,8 +49,7 @@ pub(crate) struct Stage<'a> {
     /// The latest look of the running expectation at which members serve, if it takes any.
     pub(super) health: RefCell<Option<Health>>,
     pub(super) expected_down: RefCell<ExpectedDown>,
-    /// A step has changed Kubernetes objects or the membership without the target's knowledge.
-    pub(super) changed_by_hand: bool,
+    pub(super) manual_changes: ManualChanges,
     pub(super) cluster_is_deleted: bool,
     console: &'a Console,
     /// Set if the previous step made or healed a fault.
@@ -120,7 +120,7 @@ impl<'a> Stage<'a> {
             stayed_down: Cell::default(),
             health: RefCell::default(),
             expected_down: RefCell::default(),
-            changed_by_hand: false,
+            manual_changes: ManualChanges::default(),
             cluster_is_deleted: false,
             console: job.console,
             anchor: None,
@@ -219,8 +219,9 @@ impl<'a> Stage<'a> {
         if !matches!(step, Step::Wait(_)) {
             self.faults.await_nodes(self.lab).await?;
         }
-        self.changed_by_hand |= self.baseline.is_some()
-            && matches!(step, Step::Apply(_) | Step::Patch(_) | Step::Delete(_) | Step::Run(_) | Step::RemoveMember(_));
+        if self.baseline.is_some() {
+            self.manual_changes.add(step);
+        }
         let from = anchor.at;
         let Some(selector) = step.victims() else { return self.perform(step, &[], from).await };
         let aimed = self.aim(selector).await?;

@@ -6,15 +6,13 @@ use crate::runner::probes::{Health, PATIENCE, commit, read_markers};
 use anyhow::Result;
 use etcd_client::GetResponse;
 use futures::future::join_all;
-use quorate_lab::{Member, wait};
+use quorate_lab::{Member, RecordedFault, timed_out, wait};
 use quorate_spec::Expect;
 use std::collections::BTreeSet;
 use tokio::time::Instant;
 
 /// An election starts within two timeouts, so this many without a commit are no election.
 const NO_QUORUM_TIMEOUTS: u32 = 3;
-/// Faults under which a member's silence is its own, and not that of the way to it.
-const SILENCING_FAULTS: [&str; 6] = ["pause", "stall-disk", "stop-node", "cut-node", "power-cut", "restart-node"];
 
 /// True if no write commits, and the members that the harness cannot reach are too few to have a quorum of their own.
 pub(super) async fn no_quorum(stage: &Stage<'_>) -> Found {
@@ -35,19 +33,31 @@ pub(super) async fn no_quorum(stage: &Stage<'_>) -> Found {
     Found::TrueByTimeouts(began)
 }
 
-/// Returns the error of a member that may be at work although the harness gets no answer from it.
+/// Whether an open fault keeps the member out of any quorum, whatever the harness can reach.
+fn is_kept_from_quorum(stage: &Stage, member: &Member, fault: &RecordedFault) -> bool {
+    let minority = stage.monitor.voters() / 2;
+    match &*fault.kind {
+        "pause" | "stop-node" | "power-cut" | "restart-node" => true,
+        // Members that are cut off together, or that share a node, still reach each other.
+        "partition" => fault.members.len() <= minority,
+        "cut-node" => stage.lab.view.members().iter().filter(|other| other.node == member.node).count() <= minority,
+        _ => false,
+    }
+}
+
+/// Returns the error of a member that may be part of a quorum although the harness gets no answer from it.
 async fn why_unreachable(stage: &Stage<'_>, member: &Member) -> Option<String> {
-    let is_silenced = stage.recorder.faults().iter().any(|fault| {
-        fault.healed.is_none() && SILENCING_FAULTS.contains(&&*fault.kind) && fault.members.contains(&member.name)
-    });
-    if member.container.is_none() || is_silenced {
+    let mut faults = stage.recorder.faults();
+    faults.retain(|fault| fault.healed.is_none() && fault.members.contains(&member.name));
+    if member.container.is_none() || faults.iter().any(|fault| is_kept_from_quorum(stage, member, fault)) {
         return None;
     }
     let status = stage.etcd.call(member, wait::scaled(PATIENCE), |mut client| async move { client.status().await });
-    let error = status.await.err()?.to_string();
-    // A member that starts without a quorum accepts connections, and answers nothing until it has one.
-    let is_starting = stage.monitor.is_starting(&member.name) && stage.etcd.accepts_connections(member).await;
-    let is_down = is_starting || error.contains("Connection refused");
+    let error = status.await.err()?;
+    // A member that starts without a quorum, or whose disk hangs, accepts connections and answers nothing.
+    let may_hang = stage.monitor.is_starting(&member.name) || faults.iter().any(|fault| fault.kind == "stall-disk");
+    let hangs = may_hang && timed_out(&error) && stage.etcd.accepts_connections(member).await;
+    let is_down = hangs || error.to_string().contains("Connection refused");
     (!is_down).then(|| format!("{}: {error}", member.name))
 }
 

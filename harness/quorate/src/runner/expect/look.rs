@@ -57,6 +57,14 @@ pub(super) struct Held {
     expected: String,
     /// A condition that was true only because calls timed out.
     pub by_timeouts: Option<&'static str>,
+    /// The time since then in which nothing looked at the conditions. It does not count towards `for`.
+    pub unwatched: Duration,
+}
+
+impl Held {
+    pub fn unwatched_for(self, unwatched: Duration) -> Self {
+        Self { unwatched, ..self }
+    }
 }
 
 /// A look at which some condition was not true.
@@ -92,7 +100,14 @@ pub(super) async fn once(conditions: &[Condition<'_>], when: &str) -> Result<Res
         }
     }
     let (last, at) = latest.ok_or_else(|| anyhow!("the expectation has no condition"))?;
-    Ok(Ok(Held { began, at, check: last.check, expected: last.expected.clone(), by_timeouts }))
+    Ok(Ok(Held {
+        began,
+        at,
+        check: last.check,
+        expected: last.expected.clone(),
+        by_timeouts,
+        unwatched: Duration::ZERO,
+    }))
 }
 
 /// The time that conditions have to come true.

@@ -17,7 +17,7 @@ use super::readiness::Outcome;
 use super::stage::Anchor;
 use anyhow::{Result, anyhow};
 use look::{Condition, Deadline, Found, Held, Missed};
-use quorate_judge::history::{Event, Micros, Role};
+use quorate_judge::history::{Event, Micros, Pod, Role};
 use quorate_lab::{Member, PendingProof, Stop};
 use quorate_spec::{Alarm, Expect, PodState, Selector};
 use tokio::time::Instant;
@@ -118,7 +118,7 @@ async fn watch(stage: &mut Stage<'_>, expect: &Expect, anchor: Anchor) -> Result
     }
     record_measure(stage, expect, anchor, Some(held.at));
     if let Some(hold) = expect.hold {
-        let outcome = look::throughout(&conditions, held.at, hold.0, &hold.to_string()).await?;
+        let outcome = look::throughout(&conditions, held.at + held.unwatched, hold.0, &hold.to_string()).await?;
         outcome.map_err(|missed| failed_look(stage, missed))?;
     }
     note_down_members(stage, expect, &pod);
@@ -157,8 +157,9 @@ async fn await_lasting(
         let held = look::eventually(conditions, deadline).await?;
         let serving = stage.health.borrow().as_ref().map(|health| health.serving.clone());
         let Some(serving) = serving.filter(|_| !expects_unready) else { return Ok(held) };
+        let last_look = Instant::now();
         match stage.await_readiness(check, &serving, moment(stage, held.at)).await? {
-            Outcome::Ready => return Ok(held),
+            Outcome::Ready => return Ok(held.unwatched_for(last_look.elapsed())),
             Outcome::Restarted => deadline.were_false = true,
         }
     }
@@ -171,6 +172,7 @@ async fn or_down(stage: &Stage<'_>, since: Micros, late: Stop) -> Result<(), Sto
             stage.recorder.record(Event::HeldByTimeouts { check: "or-down".into(), since });
             stage.recorder.record(Event::StayedDown);
             stage.stayed_down.set(true);
+            stage.expected_down.borrow_mut().add_lost_quorum(&member_pods(stage), stage.recorder.now());
             Ok(())
         }
         Found::Unknown(why) => Err(anyhow!(why).into()),
@@ -178,32 +180,36 @@ async fn or_down(stage: &Stage<'_>, since: Micros, late: Stop) -> Result<(), Sto
     }
 }
 
+/// The pods of the cluster's members. A pod that is gone counts while etcd lists it, or if the last fault took it.
+fn member_pods(stage: &Stage) -> Vec<Pod> {
+    let membership = stage.monitor.membership();
+    let is_missed = |name: &String| {
+        membership.iter().any(|peer| peer.name == *name) || stage.last.iter().any(|member| member.name == *name)
+    };
+    let mut pods = stage.lab.view.pods_ever();
+    pods.retain(|pod| pod.role == Role::Member && (pod.state != "Gone" || is_missed(&pod.name)));
+    pods
+}
+
 /// Notes the members that an expectation which held has shown to serve, or to be down as the scenario expects.
-fn note_down_members(stage: &Stage, expect: &Expect, pods: &Subjects) {
+fn note_down_members(stage: &Stage, expect: &Expect, subjects: &Subjects) {
     let mut expected = stage.expected_down.borrow_mut();
-    let mut ever = stage.lab.view.pods_ever();
-    ever.retain(|pod| pod.role == Role::Member);
-    let mut down: Vec<String> = Vec::new();
-    if let Some(health) = stage.health.take() {
-        expected.forget(&health.serving);
-        if expect.healthy_members.is_some_and(|count| count < stage.monitor.voters().max(stage.size)) {
-            down.extend(ever.iter().map(|pod| pod.name.clone()).filter(|name| !health.serving.contains(name)));
-        }
-    }
-    if let Some(wanted) = &expect.pod {
-        let is_down = !matches!(wanted.state, PodState::Ready | PodState::Running);
-        let picks = output::picks(wanted.name.as_ref(), pods);
-        let named =
-            ever.iter().filter(|pod| is_down && picks(&pod.name, pod.role) && pod.state == wanted.state.to_string());
-        down.extend(named.map(|pod| pod.name.clone()));
+    let pods = member_pods(stage);
+    let now = stage.recorder.now();
+    let serving = stage.health.take().map(|health| health.serving).unwrap_or_default();
+    expected.forget(&serving);
+    if expect.quorum == Some(true) || !serving.is_empty() {
+        expected.forget_lost_quorum();
     }
     // Under this alarm etcd refuses reads as well as writes.
-    let whole_cluster =
-        expect.quorum == Some(false) || expect.healthy_members == Some(0) || expect.alarm == Some(Alarm::Corrupt);
-    if whole_cluster {
-        down.extend(ever.iter().map(|pod| pod.name.clone()));
+    if expect.quorum == Some(false) || expect.healthy_members == Some(0) || expect.alarm == Some(Alarm::Corrupt) {
+        expected.add_lost_quorum(&pods, now);
+    } else if expect.healthy_members.is_some_and(|count| count < stage.monitor.voters().max(stage.size)) {
+        pods.iter().filter(|pod| !serving.contains(&pod.name)).for_each(|pod| expected.add(pod, now));
     }
-    for pod in ever.iter().filter(|pod| down.contains(&pod.name)) {
-        expected.add(pod, stage.recorder.now(), whole_cluster);
+    if let Some(wanted) = expect.pod.as_ref().filter(|pod| !matches!(pod.state, PodState::Ready | PodState::Running)) {
+        let picks = output::picks(wanted.name.as_ref(), subjects);
+        let named = pods.iter().filter(|pod| picks(&pod.name, pod.role) && pod.state == wanted.state.to_string());
+        named.for_each(|pod| expected.add(pod, now));
     }
 }
