@@ -1,5 +1,6 @@
 //! The settings by which a pod reaches a node itself, or lands on the control plane.
 
+use super::journal::HARMLESS;
 use serde_json::Value;
 use std::collections::BTreeSet;
 use std::fmt;
@@ -50,7 +51,9 @@ pub(super) fn of(object: &Value) -> BTreeSet<NodeAccess> {
 
 /// Fails if one of a target's objects needs `--allow-programs`.
 pub(super) fn refuse_in_target(objects: &[Value]) -> anyhow::Result<()> {
-    for object in objects {
+    // These kinds make no pods, though the schema in a definition may name a pod's settings.
+    let is_harmless = |object: &Value| object["kind"].as_str().is_some_and(|kind| HARMLESS.contains(&kind));
+    for object in objects.iter().filter(|object| !is_harmless(object)) {
         if let Some(access) = of(object).into_iter().find(|access| !access.is_usual_for_target()) {
             let name = object["metadata"]["name"].as_str().unwrap_or_default();
             anyhow::bail!("the target lets the pods of {name} {access}, which needs `--allow-programs`");

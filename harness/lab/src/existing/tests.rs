@@ -140,3 +140,13 @@ fn a_kustomization_is_refused_if_its_pods_reach_a_node() {
     assert!(refusal(serde_json::json!({"hostPID": true})).unwrap().to_string().contains("--allow-programs"));
     assert!(refusal(serde_json::json!({"tolerations": [{"operator": "Exists"}]})).is_none());
 }
+
+#[test]
+fn a_definition_whose_schema_has_a_host_path_is_not_refused() {
+    let is_refused = |kind: &str| {
+        let object = serde_json::json!({"kind": kind, "spec": {"properties": {"hostPath": {"type": "object"}}}});
+        super::node_access::refuse_in_target(&[object]).is_err()
+    };
+    assert!(!is_refused("CustomResourceDefinition"));
+    assert!(is_refused("EtcdCluster"));
+}
