@@ -40,7 +40,7 @@ pub(crate) fn inert_json(json: &str) -> String {
 /// The programs that steps run inherit the environment, and may print it.
 pub(crate) fn remember_secrets_in_environment() {
     for (name, value) in std::env::vars_os() {
-        secrets::remember_assignment(&name.to_string_lossy(), &value.to_string_lossy());
+        secrets::remember_environment_variable(&name.to_string_lossy(), &value.to_string_lossy());
     }
 }
 

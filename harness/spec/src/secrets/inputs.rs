@@ -11,25 +11,43 @@ const PEM_IN_BASE64: &str = "LS0tLS1CRUdJT";
 
 /// Remembers the private keys in `text`, and the passwords that their place in it gives away.
 pub fn remember_in_text(text: &str) {
+    remember_keys(text);
+    password_patterns::find(text).into_iter().for_each(|span| known_passwords::remember(&text[span]));
+}
+
+fn remember_keys(text: &str) {
     known_keys::remember(text);
     for (start, _) in text.match_indices(PEM_IN_BASE64) {
         let encoded = text[start..].split([' ', '\n', '"', '\'']).next().unwrap_or_default();
         known_keys::remember(&String::from_utf8_lossy(&decode_base64(encoded).unwrap_or_default()));
     }
-    password_patterns::find(text).into_iter().for_each(|span| known_passwords::remember(&text[span]));
 }
 
-/// Remembers the secrets in a setting, such as an environment variable or a key of a Secret.
+/// Remembers the secrets in a setting, such as a flag or a key of a Secret.
 pub fn remember_assignment(name: &str, value: &str) {
+    remember_keys(value);
+    passwords_in_assignment(name, value).into_iter().for_each(known_passwords::remember);
+}
+
+/// Like [`remember_assignment`], but only for distinctive passwords. Most variables are meant for other programs, and
+/// neither `SKIP_TOKEN=1` nor `DOCKER_USER=1000:1000` makes a secret of its number.
+pub fn remember_environment_variable(name: &str, value: &str) {
+    remember_keys(value);
+    let passwords = passwords_in_assignment(name, value).into_iter();
+    passwords.filter(|password| known_passwords::is_distinctive(password)).for_each(known_passwords::remember);
+}
+
+fn passwords_in_assignment<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     let names_a_user = ["user", "users", "auth"].iter().any(|end| name.to_ascii_lowercase().ends_with(end));
-    match value.split_once(':') {
-        _ if password_patterns::is_password(name, value) => known_passwords::remember(value.trim_end()),
+    let mut passwords = match value.split_once(':') {
+        _ if password_patterns::is_password(name, value) => vec![value.trim_end()],
         Some((user, password)) if names_a_user && user != "system" && !value.contains("://") => {
-            remember_assignment("password", password)
+            passwords_in_assignment("password", password)
         }
-        _ => {}
-    }
-    remember_in_text(value);
+        _ => Vec::new(),
+    };
+    passwords.extend(password_patterns::find(value).into_iter().map(|span| &value[span]));
+    passwords
 }
 
 /// Remembers the last argument of each option that takes a password or a key. CoreDNS quotes it in some errors.
@@ -47,6 +65,13 @@ pub fn remember_in_corefile(corefile: &str) {
 /// Remembers the secrets anywhere in a file, or in a part of one.
 pub(crate) fn remember_in_node(node: &Node) {
     remember_under("", node);
+}
+
+/// The Secret that a mapping of Quorate's schema refers to, as a target's `client` does. `name` is the mapping's key.
+fn name_of_secret<'a>(name: &str, mapping: &'a Node) -> Option<&'a str> {
+    let has_free_keys = ["data", "stringData", "values", "parameters", "set"].contains(&name);
+    let names_its_files = ["ca", "certificate"].iter().any(|key| mapping.get(key).is_some());
+    mapping.get("secret")?.text().filter(|_| names_its_files && !has_free_keys)
 }
 
 /// `name` is the key that `node` is the value of.
@@ -76,6 +101,9 @@ fn remember_under(name: &str, node: &Node) {
             }
         }
         Shape::Map(entries) => {
+            if let Some(secret) = name_of_secret(name, node) {
+                password_patterns::remember_secret_name(secret);
+            }
             for entry in entries {
                 let entry_name = match (name, entry.key.as_str()) {
                     ("corefile", _) => name,

@@ -37,7 +37,7 @@ pub(super) fn contains(text: &str) -> bool {
 
 /// A password such as `root` or `2379` is also ordinary text, which checks and causes read. It is concealed only
 /// where its place shows that it is a password.
-fn is_distinctive(password: &str) -> bool {
+pub(super) fn is_distinctive(password: &str) -> bool {
     if password.bytes().all(|byte| byte.is_ascii_lowercase()) {
         password.len() >= 8 && !COMMON_WORDS.contains(&password)
     } else if password.bytes().all(|byte| byte.is_ascii_digit()) {

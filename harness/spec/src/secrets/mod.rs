@@ -14,7 +14,7 @@ mod password_patterns;
 mod tests;
 
 pub(crate) use inputs::remember_in_node;
-pub use inputs::{remember_assignment, remember_in_corefile, remember_in_text};
+pub use inputs::{remember_assignment, remember_environment_variable, remember_in_corefile, remember_in_text};
 
 use key_scanner::KeyScanner;
 use regex::{Captures, Regex};

@@ -1,8 +1,9 @@
 //! Finds passwords by their place in a text.
 
 use regex::{Captures, Regex};
+use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, RwLock};
 
 /// How the name of a password ends, as in `rootPassword`, `--new-user-password` and `AWS_SECRET_ACCESS_KEY`.
 const NAME: &str = r"(?i-u:[\w.-]*(?:password|passwd|passphrase|secret|token|credentials?|(?:api|access|secret|private)[-_]?key)|(?:[\w.-]*[-_.])?(?:pass|pwd?))";
@@ -56,6 +57,14 @@ pub(super) static COREFILE_OPTION: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// The names of the Secrets that scenarios and targets refer to.
+static SECRET_NAMES: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
+
+/// From now on, `secret: NAME` is no password, whatever the name looks like.
+pub(super) fn remember_secret_name(name: &str) {
+    SECRET_NAMES.write().expect("no reader panics").insert(name.to_owned());
+}
+
 /// Whether a setting of this name, with this value, is a password.
 pub(super) fn is_password(name: &str, value: &str) -> bool {
     let stands_for_none = ["", "...", "true", "false", "null", "~", "|", super::CONCEALED].contains(&value);
@@ -64,7 +73,8 @@ pub(super) fn is_password(name: &str, value: &str) -> bool {
     }
     let name = name.to_ascii_lowercase().replace(['-', '_'], "");
     if name.ends_with("secret") || name.ends_with("credentials") {
-        !is_object_name(value)
+        // The path by which `--set` names the Secret of a `certificate` step.
+        !name.ends_with("certificate.secret.secret") && !is_object_name(value)
     } else if name.ends_with("token") {
         // etcd's `--initial-cluster-token` names a cluster, and its `--auth-token` names a type of token.
         !name.ends_with("clustertoken") && value != "simple" && !value.starts_with("jwt")
@@ -80,11 +90,11 @@ fn is_reference(value: &str) -> bool {
     REFERENCE.is_match(value)
 }
 
-/// Whether it reads like the name of a Kubernetes Secret, such as `etcd-client-tls`.
+/// Whether it is known as, or reads like, the name of a Kubernetes Secret, such as `etcd-client-tls`.
 fn is_object_name(value: &str) -> bool {
     static OBJECT_NAME: LazyLock<Regex> =
         LazyLock::new(|| compile(r"^(?:[a-z]{1,12}|[a-z]+(?:[-./](?:[a-z]+|[0-9]))+)$"));
-    OBJECT_NAME.is_match(value)
+    OBJECT_NAME.is_match(value) || SECRET_NAMES.read().expect("no writer panics").contains(value)
 }
 
 fn last_group(found: &Captures) -> Range<usize> {

@@ -179,3 +179,30 @@ fn stand_ins_keep_equal_passwords_equal_and_others_apart() {
     let wanted = r#"[{password: concealed001}, {user: "app:concealed001"}, {user: "app:concealed002"}]"#;
     assert_eq!(with_stand_ins(text), wanted);
 }
+
+#[test]
+fn only_a_distinctive_password_from_the_environment_counts() {
+    remember_environment_variable("DOCKER_USER", "1000:1000");
+    remember_environment_variable("SKIP_TOKEN", "1");
+    remember_environment_variable("ETCDCTL_USER", "root:From-Environment");
+    assert_eq!(conceal_value("etcd.members", "1"), "1");
+    assert_eq!(conceal_value("keys", "1000"), "1000");
+    assert_eq!(conceal("saw From-Environment"), "saw (concealed)");
+}
+
+#[test]
+fn the_name_of_a_secret_is_no_password() {
+    let remember = |text: &str| {
+        let node = crate::problem::strictly("", |problems| crate::node::document(text, problems)).unwrap();
+        remember_in_node(&node);
+    };
+    for text in [
+        "certificate: {secret: {secret: etcd-k8s-tls, ca: ca.crt, certificate: tls.crt, key: tls.key}}",
+        "volumes: [{name: tls, secret: {secretName: etcd3-peer-v2}}]",
+    ] {
+        remember(text);
+        assert_eq!(conceal(text), text);
+    }
+    remember("stringData: {secret: k8s-hunter2x, ca: none}");
+    assert_eq!(conceal("saw k8s-hunter2x"), "saw (concealed)");
+}
