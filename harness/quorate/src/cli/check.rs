@@ -5,6 +5,7 @@ use crate::console::{colour, print};
 use crate::session::HISTORY_FILE;
 use quorate_judge::history::{self, History};
 use quorate_report::{Report, Row, terminal};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 fn unreadable(error: impl std::fmt::Display) -> Refusal {
@@ -16,7 +17,7 @@ pub(super) fn check(folder: &Path) -> Outcome {
         if folder.join(HISTORY_FILE).exists() { alone(folder)? } else { Report::read(folder).map_err(unreadable)? };
     for row in &mut report.scenarios {
         let path = folder.join(&row.evidence).join(HISTORY_FILE);
-        let history = History::read(&path).map_err(unreadable)?;
+        let mut history = History::read(&path).map_err(unreadable)?;
         let expected = row.case.as_ref().map_or(row.name.clone(), |case| format!("{}:{case}", row.name));
         if history.header.scenario != expected || history.header.seed != row.seed {
             let found = format!("{} with seed {}", history.header.scenario, history.header.seed);
@@ -26,11 +27,21 @@ pub(super) fn check(folder: &Path) -> Outcome {
                 row.seed
             )));
         }
+        // A history from 0.1.0 does not say which of its budgets were given for the whole suite.
+        if let (Some(qualification), Some(trial)) = (&report.qualification, &row.trial) {
+            history.header.suite_budgets.extend(suite_budgets(&qualification.budgets, &trial.requirement));
+        }
         row.judgement = quorate_judge::judge(&history);
         print(&terminal::row(row, Some(folder), colour()));
     }
     print(&format!("\n{}", super::summary(&report)));
     Ok(report.verdict().into())
+}
+
+/// The measures that have a budget with no `ID:`, and none with the ID of this requirement.
+fn suite_budgets(budgets: &BTreeMap<String, f64>, requirement: &str) -> Vec<String> {
+    let is_suite_wide = |key: &&String| !key.contains(':') && !budgets.contains_key(&format!("{requirement}:{key}"));
+    budgets.keys().filter(is_suite_wide).cloned().collect()
 }
 
 /// A report of the one scenario whose folder this is. After a crash it is all that there is.
@@ -57,4 +68,16 @@ fn alone(folder: &Path) -> Result<Report, Refusal> {
         judgement: quorate_judge::judge(&History::default()),
     });
     Ok(report)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_budget_is_suite_wide_unless_it_names_the_requirement() {
+        let budgets = BTreeMap::from(["new-leader", "core/leader-loss:new-leader"].map(|key| (key.to_owned(), 5.0)));
+        assert_eq!(suite_budgets(&budgets, "core/follower-loss"), ["new-leader"]);
+        assert!(suite_budgets(&budgets, "core/leader-loss").is_empty());
+    }
 }
