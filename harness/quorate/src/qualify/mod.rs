@@ -164,6 +164,8 @@ impl Choice<'_> {
                 by_subject.push(plans);
             }
         }
+        // The rest of a step's text depends on the target, as its deadline does.
+        let kind_of_step = |text: &str| text.split([':', ' ']).next().unwrap_or_default().to_owned();
         let describe = |plan: &Plan| {
             let quorate_spec::Requirement { id, deadline, takes } = requirement_of(plan);
             let sentence = plan.scenario.description.clone().unwrap_or_default();
@@ -172,6 +174,7 @@ impl Choice<'_> {
                 sentence,
                 deadline: Some(deadline.0.as_secs_f64()),
                 takes: takes.0.as_secs_f64(),
+                steps: plan.all_steps().map(|planned| kind_of_step(&planned.text)).collect(),
             }
         };
         let suite = loader.bundle.keys().filter_map(|path| path.strip_prefix(FOLDER)?.strip_suffix(".yaml"));

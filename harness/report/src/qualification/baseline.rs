@@ -2,7 +2,7 @@
 //! that, so a comparison holds for rows that are added later.
 
 use super::outcome::{self, Column, Outcome};
-use super::{SubjectKey, distinct};
+use super::{Requirement, SubjectKey, distinct};
 use crate::Report;
 use crate::repeats::Spread;
 use crate::text::line;
@@ -43,6 +43,9 @@ pub(crate) struct Earlier {
     /// The label of each `Failure`. `None` in a report that has only the checks' names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     failures: Option<Vec<String>>,
+    /// The requirement had other steps in the baseline, so their numbers cannot be compared.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    steps_changed: bool,
     measures: BTreeMap<String, Spread>,
 }
 
@@ -123,7 +126,7 @@ impl Report {
         for subject in &plan.subjects {
             let Some(column) = counterpart(&subject.key, plan.subjects.len() == 1, &columns) else { continue };
             let found = plan.requirements.iter().filter_map(|requirement| {
-                Some((requirement.id.clone(), Earlier::of(column.outcome(&requirement.id)?)?))
+                Some((requirement.id.clone(), Earlier::of(column.outcome(&requirement.id)?, requirement)?))
             });
             counterparts.push(Counterpart {
                 subject: subject.key.clone(),
@@ -154,7 +157,7 @@ fn counterpart<'a, 'b>(key: &SubjectKey, alone: bool, columns: &'a [Column<'b>])
 }
 
 impl Earlier {
-    fn of(outcome: &Outcome) -> Option<Self> {
+    fn of(outcome: &Outcome, current: &Requirement) -> Option<Self> {
         let verdict = outcome.worst()?.judgement.verdict;
         let compared = |name: &str| verdict == Verdict::Pass && !name.starts_with("latency-");
         let measures = outcome.measures().into_iter().filter(|(name, _)| compared(name));
@@ -162,6 +165,7 @@ impl Earlier {
             verdict,
             failed_checks: outcome.failed_checks().into_iter().map(str::to_owned).collect(),
             failures: Some(outcome.failures().into_iter().map(|failure| failure.label).collect()),
+            steps_changed: !current.has_same_steps(outcome.requirement),
             measures: measures.map(|(name, spread)| (name.to_owned(), spread)).collect(),
         })
     }
@@ -170,6 +174,7 @@ impl Earlier {
     fn new_failures(&self, outcome: &Outcome) -> Vec<String> {
         let new = outcome.failures().into_iter().filter_map(|failure| match failure.check {
             Some(name) if !self.failed_checks.iter().any(|old| old == name) => Some(name.to_owned()),
+            _ if self.steps_changed && failure.names_a_step() => None,
             _ => self.failures.as_ref().is_some_and(|old| !old.contains(&failure.label)).then_some(failure.label),
         });
         distinct(new)

@@ -19,6 +19,12 @@ pub(crate) struct Failure<'a> {
     pub label: String,
 }
 
+impl Failure<'_> {
+    pub fn names_a_step(&self) -> bool {
+        self.label.contains(" in step ")
+    }
+}
+
 fn label(check: &Check) -> String {
     let name = check.name.as_str();
     match check.step {

@@ -60,6 +60,9 @@ pub struct Requirement {
     pub deadline: Option<f64>,
     /// The seconds that it is expected to take.
     pub takes: f64,
+    /// The kind of each step, such as `expect`. A report from 0.1.0 has none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<String>,
 }
 
 /// A target at one version of etcd and one of Kubernetes.
@@ -119,7 +122,24 @@ pub struct Trial {
     pub excused: bool,
 }
 
+/// The requirements whose steps are not those of 0.1.0, whose reports do not record them.
+const STEPS_CHANGED_SINCE_FIRST_RELEASE: [&str; 1] = ["core/true-status"];
+
 impl Requirement {
+    /// Whether a step's number means the same in `other`, which is this requirement in another report.
+    pub(crate) fn has_same_steps(&self, other: &Self) -> bool {
+        if self.steps.is_empty() == other.steps.is_empty() {
+            self.steps == other.steps
+        } else {
+            !STEPS_CHANGED_SINCE_FIRST_RELEASE.contains(&self.id.as_str())
+        }
+    }
+
+    /// Like `==`, but allows for a report that does not record the steps.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        self.has_same_steps(other) && *other == Self { steps: other.steps.clone(), ..self.clone() }
+    }
+
     pub(crate) fn profile(&self) -> &str {
         profile_of(&self.id)
     }

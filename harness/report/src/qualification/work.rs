@@ -55,7 +55,7 @@ impl Qualification {
         let mut found = Vec::new();
         found.extend(unlike_lists("requirements", &ids(self), &ids(other)));
         if found.is_empty() {
-            let changed = self.requirements.iter().zip(&other.requirements).filter(|(a, b)| a != b);
+            let changed = self.requirements.iter().zip(&other.requirements).filter(|(a, b)| !a.is_like(b));
             found.extend(changed.map(|(a, _)| format!("the definition of {} differs", a.id)));
         }
         found.extend(unlike_lists("subjects", &keys(self), &keys(other)));

@@ -72,6 +72,27 @@ fn one_failure_of_a_check_does_not_excuse_another() {
 }
 
 #[test]
+fn step_numbers_are_compared_only_if_the_steps_are_unchanged() {
+    let failing = |id: &str, steps: &[&str], step: usize| {
+        let mut report = with(plain(), 1, Fail);
+        let requirement = &mut report.qualification.as_mut().unwrap().requirements[1];
+        requirement.id = id.to_owned();
+        requirement.steps = steps.iter().map(ToString::to_string).collect();
+        let row = &mut report.scenarios[1];
+        row.trial.as_mut().unwrap().requirement = id.to_owned();
+        row.judgement.checks = vec![Check { step: Some(step), ..sample::check("quorum", Fail, "saw none") }];
+        report
+    };
+    let steps = ["expect", "expect"];
+    let verdict = |id: &str, earlier: &[&str]| against(failing(id, &steps, 2), &failing(id, earlier, 1)).verdict();
+    assert_eq!(verdict("core/leader-loss", &steps), Fail);
+    assert_eq!(verdict("core/leader-loss", &["expect"]), Pass);
+    // A report from 0.1.0 records no steps.
+    assert_eq!(verdict("core/leader-loss", &[]), Fail);
+    assert_eq!(verdict("core/true-status", &[]), Pass);
+}
+
+#[test]
 fn a_pass_whose_outage_no_longer_ends_is_a_regression() {
     let report = against(sample::staying_down(plain(), 1), &plain());
     assert_comes_to(&report, "go", Fail, "write-outage went from 1.21 s to at least 39.8 s, not recovered");

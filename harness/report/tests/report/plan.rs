@@ -20,6 +20,7 @@ pub fn fresh(change: impl FnOnce(&mut Qualification)) -> Report {
         sentence: "The cluster keeps its quorum and its data, and is whole again in time.".into(),
         deadline: Some(60.0),
         takes,
+        steps: Vec::new(),
     };
     let mut plan = Qualification {
         again: "quorate qualify --seed 4127".into(),
