@@ -17,8 +17,6 @@ pub(crate) struct Written {
     pub set_up: Node,
     pub before: Vec<Node>,
     pub steps: Vec<Node>,
-    /// Whether an item stood for a list of steps, as `$(fault)` may. Another case can have other steps there.
-    pub has_step_lists: bool,
 }
 
 /// Each step is one line of YAML.
@@ -53,7 +51,7 @@ fn flow(node: &Node, values: &Values) -> String {
 impl Plan {
     /// It is a plain scenario: no reproduction, no requirement. Its paths are still relative to the plan's file.
     pub fn draft(&self) -> Draft {
-        let Written { set_up, before, steps, .. } = &*self.written;
+        let Written { set_up, before, steps } = &*self.written;
         let values = self.values.clone();
         let lines = |steps: &[Node]| steps.iter().flat_map(Node::entries).map(|step| entry(step, &values)).collect();
         let mut draft = Draft { set_up: set_up.clone(), before: lines(before), steps: lines(steps), values };

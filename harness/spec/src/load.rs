@@ -140,6 +140,8 @@ impl Loader {
         // A step with a mistake was not read, and may be the one that uses a value.
         if problems.found.is_empty() {
             with_matrix.into_iter().for_each(|root| variants::rename(&mut plans, root, self));
+            let [_, steps_from] = sources;
+            ineffective::mark(&mut plans, steps_from);
             ineffective::unused_overrides(&mut plans, problems);
         }
         Some(plans)
@@ -174,6 +176,7 @@ impl Loader {
         values.fill(&mut choosing, problems);
         let target_file = is_on_kubernetes(&choosing).then(|| self.target_file(source, &choosing, problems)).flatten();
         target_file.iter().for_each(|file| self.suit(file, &mut root, &mut values, problems));
+        requirement::set_rejoin_deadline(&mut values);
         values.fill(&mut root, problems);
         problems.go_on()?;
 
@@ -181,8 +184,6 @@ impl Loader {
             problems.add(root.line_of("etcd"), format!("`$({name})` is not known yet; use `configure` in `before`"));
         }
         let has_steps = root.get("steps").is_some_and(|steps| !steps.items().is_empty());
-        let lists = ["before", "steps"].into_iter().filter_map(|key| root.get(key));
-        let has_step_lists = lists.flat_map(Node::items).any(|item| matches!(item.shape, Shape::List(_)));
         let [before, steps] = ["before", "steps"].map(|key| take_steps(&mut root, key, problems));
         if before.len() + steps.len() > MOST_STEPS {
             problems.add(root.line, format!("a scenario has at most {MOST_STEPS} steps"));
@@ -191,8 +192,8 @@ impl Loader {
         if has_steps && steps.is_empty() {
             problems.add(root.line, "with its values, the scenario has no `steps`; add at least one");
         }
-        let written = Arc::new(Written { set_up: root, before, steps, has_step_lists });
-        let Written { set_up: root, before, steps, .. } = &*written;
+        let written = Arc::new(Written { set_up: root, before, steps });
+        let Written { set_up: root, before, steps } = &*written;
         let mut plan = decode::<Scenario>(&SCENARIO, "scenario", root, problems).map(|scenario| Plan {
             scenario,
             case,
@@ -241,9 +242,6 @@ impl Loader {
             if early { &mut plan.before } else { &mut plan.steps }.push(step);
         }
         validate::set_up(&plan, root, &self.names, problems);
-        if problems.found.is_empty() {
-            plan.ineffective = ineffective::find(&plan, steps_from);
-        }
         Some(plan)
     }
 

@@ -2,6 +2,7 @@
 
 use crate::node::{self, Node, Shape};
 use crate::problem::{Problems, suggest};
+use crate::values::Values;
 use crate::{Bundle, Plan, Release, Source, Span, Step, Target};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -111,5 +112,31 @@ impl Plan {
         let steps = self.before.iter().chain(&self.steps).map(|step| &step.step).chain(&start);
         let key = steps.filter_map(|step| lacking(step, target)).min_by_key(|key| *key != "operator")?;
         skip(format!("has no `{key}`"), key == "operator" && !target.has_operator())
+    }
+}
+
+/// After a long partition etcd can wait 120 s for TCP to retransmit, whatever the target does.
+const SLOWEST_REJOIN: Span = Span(std::time::Duration::from_secs(130));
+
+/// Where there is a `$(deadline)`, defines `$(rejoin-deadline)` as the longer of that and etcd's own time to rejoin.
+pub(crate) fn set_rejoin_deadline(values: &mut Values) {
+    let Some(deadline) = values.by_name.get("deadline").and_then(Node::text) else { return };
+    // A deadline that is no duration is reported where it is written.
+    let limit = deadline.parse::<Span>().unwrap_or(SLOWEST_REJOIN).max(SLOWEST_REJOIN);
+    values.by_name.entry("rejoin-deadline".to_owned()).or_insert_with(|| Node::plain(limit));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn members_have_at_least_the_deadline_to_rejoin() {
+        for (deadline, wanted) in [("45s", "130s"), ("5m", "300s")] {
+            let mut values = Values::default();
+            values.set("deadline", deadline);
+            set_rejoin_deadline(&mut values);
+            assert_eq!(values.by_name["rejoin-deadline"].text(), Some(wanted));
+        }
     }
 }

@@ -100,7 +100,35 @@ fn each_ineffective_key_of_the_set_up_is_reported_at_its_line() {
 #[test]
 fn a_scenario_that_only_idles_is_reported() {
     assert_reported("lab: containers\nworkload: none\nsteps: [wait: 1s]", 4, "tests nothing");
-    assert_reported("lab: containers\nvalues: {fault: []}\nsteps: [$(fault), heal: all]", 4, "only heals");
+    let cases = "cases: [{name: a}, {name: b, set: {fault: [kill: leader]}}]";
+    let text = format!("lab: containers\nvalues: {{fault: []}}\nsteps: [$(fault), heal: all]\n{cases}");
+    assert_reported(&text, 4, "only heals");
+}
+
+#[test]
+fn a_step_that_does_nothing_in_every_case_is_reported() {
+    let no_fault = "lab: containers\nbudgets: {write-outage: 5s}\nvalues: {f: []}\nsteps: [$(f), heal: all]";
+    assert_reported(no_fault, 5, "nothing to heal");
+    assert_reported(
+        "lab: containers\nvalues: {f: [kill: all]}\nsteps: [$(f), heal: all, heal: all]",
+        4,
+        "nothing to heal",
+    );
+    let no_pause = "lab: containers\nvalues: {pause: 1s}\nmatrix: {pause: [0s, 2s]}\nsteps: [wait: $(pause), wait: 0s]";
+    assert_eq!(ineffective(no_pause).len(), 2);
+}
+
+#[test]
+fn a_step_that_does_something_in_another_case_is_not_reported() {
+    for text in [
+        "lab: containers\nvalues: {pause: 1s}\nmatrix: {pause: [0s, 2s]}\nsteps: [wait: $(pause)]",
+        "lab: kind\nvalues: {n: 3}\nmatrix: {n: [3, 5]}\nsteps: [scale: $(n)]",
+        "lab: kind\netcd: {version: 3.4.23}\nvalues: {to: 3.5.16}\nmatrix: {to: [3.4.23, 3.5.16]}\nsteps: [upgrade: $(to)]",
+        "lab: containers\nvalues: {f: []}\ncases: [{name: a}, {name: b, set: {f: [kill: leader]}}]
+steps: [$(f), heal: all, expect: {quorum: true}]",
+    ] {
+        assert_eq!(ineffective(text), [""; 0], "{text}");
+    }
 }
 
 #[test]
@@ -112,7 +140,6 @@ fn what_can_do_or_test_something_is_not_reported() {
         "lab: kind\nsteps: [kill: leader, expect: {pod: {state: Ready}, within: 9s}, heal: all]",
         "lab: kind\nsteps: [scale: 5, scale: 3]",
         "lab: containers\nbefore: [unpublish: all]\nsteps: [heal: last, wait: 1s]",
-        "lab: containers\nvalues: {fault: []}\nsteps: [$(fault), heal: all, expect: {quorum: true}]",
         "lab: containers\nsteps: [remove-member: follower, expect: {pod: {state: Gone, member: last}}]",
         "lab: containers\nsteps: [expect: {log: {matches: '.*', absent: true}}, expect: {log: {matches: '^$'}}]",
         "lab: containers\nbudgets: {new-leader: 5s}\nsteps: [kill: follower]",

@@ -12,5 +12,6 @@ steps:
   - heal: all
   # The partitions last for as long as the target takes to report them. etcd 3.5 then waits for TCP to retransmit, for up
   # to 120 s, as `findings/slow-rejoin` shows. So the target's deadline starts only when the members are back.
-  - expect: {healthy-members: 3, within: 130s, measure: recovery}
+  # `$(rejoin-deadline)` is 130 s, or the deadline if that is longer.
+  - expect: {healthy-members: 3, within: $(rejoin-deadline), measure: recovery}
   - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, true-status: true, within: $(deadline)}

@@ -12,7 +12,10 @@ pub(crate) use overrides::{Origin, Override, unused_overrides};
 pub use tracker::{EffectTracker, ineffective_heals};
 
 use crate::draft::Written;
+use crate::node::Node;
 use crate::{Plan, Problem, Source, Step};
+use std::collections::{HashMap, HashSet};
+use std::mem::{Discriminant, discriminant};
 
 /// Why one part of a scenario can never do or test anything.
 #[derive(Clone, Debug)]
@@ -28,25 +31,62 @@ impl Ineffective {
     }
 }
 
-/// Returns the ineffective parts of the plan's set-up and steps. `steps_from` is the file that has the steps.
-pub(crate) fn find(plan: &Plan, steps_from: &Source) -> Vec<Problem> {
-    // Values that the target lacks have placeholders, and the scenario will not run anyway.
-    if plan.skip().is_some() {
-        return Vec::new();
+/// Identifies a step of a file in each of its cases, although a list such as `$(fault)` may shift its number.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct StepId {
+    line: usize,
+    kind: Discriminant<Step>,
+    /// Counts the steps of this kind on this line, from 1.
+    occurrence: usize,
+}
+
+struct AssessedStep<'a> {
+    id: StepId,
+    step: &'a Step,
+    node: &'a Node,
+    ineffective: Option<Ineffective>,
+}
+
+fn assess_steps(plan: &Plan) -> Vec<AssessedStep<'_>> {
+    let nodes = plan.written.before.iter().chain(&plan.written.steps);
+    let mut tracker = EffectTracker::new(plan);
+    let mut occurrences = HashMap::new();
+    let mut assessed = Vec::new();
+    for (planned, node) in plan.all_steps().zip(nodes) {
+        let step = &planned.step;
+        let kind = discriminant(step);
+        let occurrence = occurrences.entry((node.line, kind)).or_insert(0_usize);
+        *occurrence += 1;
+        let id = StepId { line: node.line, kind, occurrence: *occurrence };
+        assessed.push(AssessedStep { id, step, node, ineffective: tracker.advance(step) });
     }
-    let Written { set_up, before, steps, has_step_lists } = &*plan.written;
+    assessed
+}
+
+/// Records the ineffective parts of each plan. `plans` are all those of one file, and `steps_from` has their steps.
+pub(crate) fn mark(plans: &mut [Plan], steps_from: &Source) {
+    // Values that the target lacks have placeholders, and such a plan will not run anyway.
+    let will_run = |plan: &Plan| plan.skip().is_none();
+    let steps = plans.iter().filter(|plan| will_run(plan)).flat_map(assess_steps);
+    let effective: HashSet<StepId> = steps.filter(|step| step.ineffective.is_none()).map(|step| step.id).collect();
+    for plan in plans.iter_mut().filter(|plan| will_run(plan)) {
+        plan.ineffective = find(plan, steps_from, &effective);
+    }
+}
+
+/// `effective` has the steps that do something in at least one case of the file.
+fn find(plan: &Plan, steps_from: &Source, effective: &HashSet<StepId>) -> Vec<Problem> {
+    let Written { set_up, steps, .. } = &*plan.written;
     let mut found = Vec::new();
     for part in set_up::find(plan) {
         found.push(Problem::new(&plan.source.to_string(), set_up.line_of(&part.path), part.message));
     }
 
-    let mut tracker = EffectTracker::new(plan);
-    let nodes = before.iter().chain(steps);
-    for (planned, node) in plan.all_steps().zip(nodes) {
-        let Some(part) = tracker.advance(&planned.step) else { continue };
-        // A case that leaves the fault out, for comparison, shares its `heal` with the cases that have the fault.
-        let is_shared_heal = *has_step_lists && matches!(planned.step, Step::Heal(_));
-        if !is_shared_heal {
+    for AssessedStep { id, step, node, ineffective } in assess_steps(plan) {
+        let Some(part) = ineffective else { continue };
+        // A case for comparison leaves out the fault, the pause or the change that the other cases have.
+        let may_be_control = matches!(step, Step::Heal(_) | Step::Wait(_) | Step::Scale(_) | Step::Upgrade(_));
+        if !(may_be_control && effective.contains(&id)) {
             found.push(Problem::new(&steps_from.to_string(), node.line_of(&part.path), part.message));
         }
     }
