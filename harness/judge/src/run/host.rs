@@ -10,8 +10,11 @@ const SAMPLE: Micros = SECOND / 2;
 /// A sample that is later than this is not looked for.
 const LONGEST_STALL: Micros = 600 * SECOND;
 
-/// A member is starved if its threads together waited for a CPU for this many seconds in each second.
-const MEMBER_CPU_WAIT: f64 = 1.0;
+/// A member is starved if its threads waited for a CPU this many times as long as they ran, and for at least this share
+/// of the time. A kind lab saturates two cores by itself: its members then wait about 9 times as long as they run, and
+/// about 30 times as long beside two busy loops.
+const MEMBER_WAIT_PER_RUN: f64 = 20.0;
+const MEMBER_CPU_WAIT: f64 = 0.5;
 /// A member is starved too if it spent this share of the time in long waits for the host's disk.
 const MEMBER_DISK_WAIT: f64 = 0.25;
 
@@ -33,6 +36,7 @@ const SLICE: Micros = 2 * SECOND;
 #[derive(Default)]
 struct Waits {
     period: Micros,
+    ran: Micros,
     for_cpu: Micros,
     for_disk: Micros,
 }
@@ -89,6 +93,7 @@ impl<'a> Run<'a> {
             {
                 let waits = members.entry(&sample.member).or_default();
                 waits.period = waits.period.saturating_add(sample.period);
+                waits.ran = waits.ran.saturating_add(sample.ran);
                 waits.for_cpu = waits.for_cpu.saturating_add(sample.for_cpu);
                 waits.for_disk = waits.for_disk.saturating_add(sample.for_disk);
             }
@@ -144,10 +149,13 @@ impl<'a> Run<'a> {
 fn starved_member(members: &BTreeMap<&str, Waits>) -> Option<String> {
     members.iter().find_map(|(member, waits)| {
         let period = seconds(waits.period);
+        let ran = seconds(waits.ran);
         let for_cpu = seconds(waits.for_cpu);
         let for_disk = seconds(waits.for_disk);
-        if for_cpu > MEMBER_CPU_WAIT * period {
-            Some(format!("in {period:.1} s, the threads of {member} waited {for_cpu:.1} s for a CPU"))
+        if for_cpu > MEMBER_CPU_WAIT * period && for_cpu > MEMBER_WAIT_PER_RUN * ran {
+            Some(format!(
+                "in {period:.1} s, the threads of {member} ran for {ran:.2} s and waited {for_cpu:.1} s for a CPU"
+            ))
         } else if for_disk > MEMBER_DISK_WAIT * period {
             Some(format!("in {period:.1} s, {member} waited {for_disk:.1} s for the host's disk"))
         } else {

@@ -8,7 +8,7 @@ use quorate_judge::history::*;
 fn waits(script: &mut Script, until: u64, cpu: u64, disk: u64) -> &mut Script {
     for at in (script.now + 500..=until).step_by(500) {
         let member = "etcd-0".to_owned();
-        let sample = MemberWaits { member, period: 500_000, ran: 50_000, for_cpu: cpu * 1000, for_disk: disk * 1000 };
+        let sample = MemberWaits { member, period: 500_000, ran: 30_000, for_cpu: cpu * 1000, for_disk: disk * 1000 };
         script.at(at).event(Event::MemberWaits(sample.into()));
     }
     script
@@ -17,9 +17,14 @@ fn waits(script: &mut Script, until: u64, cpu: u64, disk: u64) -> &mut Script {
 #[test]
 fn a_step_is_excused_if_a_member_waited_for_a_cpu_or_for_the_disk() {
     let judged = |cpu, disk| waits(&mut Script::new(), 8000, cpu, disk).at(0).fail(8000, "none").judge();
-    assert_eq!([judged(100, 0).verdict, judged(0, 100).verdict], [Fail; 2]);
+    assert_eq!([judged(500, 0).verdict, judged(0, 100).verdict], [Fail; 2]);
     assert_eq!([judged(900, 0).verdict, judged(0, 200).verdict], [Inconclusive; 2]);
-    assert!(judged(900, 0).reason.unwrap().ends_with("in 8.0 s, the threads of etcd-0 waited 14.4 s for a CPU"));
+    assert!(
+        judged(900, 0)
+            .reason
+            .unwrap()
+            .ends_with("in 8.0 s, the threads of etcd-0 ran for 0.48 s and waited 14.4 s for a CPU")
+    );
     assert!(judged(0, 200).reason.unwrap().ends_with("etcd-0 waited 3.2 s for the host's disk"));
 }
 

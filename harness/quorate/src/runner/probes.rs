@@ -13,6 +13,8 @@ use tokio::time::Instant;
 
 /// A healthy member answers within this time.
 pub(super) const PATIENCE: Duration = Duration::from_secs(1);
+/// Replies within this time show that the host left the members time to answer.
+const PROMPT: Duration = Duration::from_millis(750);
 /// It is scaled, as a slow host that commits fewer would fall ever further behind.
 const WRITE_EVERY: Duration = Duration::from_millis(40);
 /// Outside the workload's prefix, as these calls are not in the history.
@@ -59,8 +61,8 @@ pub(super) struct Health {
     pub serving: Vec<String>,
     /// The error of each other member, by name.
     pub errors: BTreeMap<String, String>,
-    /// Whether any of those errors is a timeout.
-    pub timed_out: bool,
+    /// Whether a member timed out while no other answered in good time, so that a slow host may be the reason.
+    pub may_be_only_slow: bool,
     /// When the last reply came.
     pub at: Instant,
     /// The cluster ID and member ID in each reply.
@@ -69,9 +71,16 @@ pub(super) struct Health {
 
 impl Health {
     pub async fn of(etcd: &Etcd, members: &[Member]) -> Self {
+        let began = Instant::now();
         let (replies, at) = read_markers(etcd, members).await;
-        let mut health =
-            Self { serving: Vec::new(), errors: BTreeMap::new(), timed_out: false, at, identities: BTreeSet::new() };
+        let were_prompt = replies.iter().any(Result::is_ok) && at - began < PROMPT;
+        let mut health = Self {
+            serving: Vec::new(),
+            errors: BTreeMap::new(),
+            may_be_only_slow: false,
+            at,
+            identities: BTreeSet::new(),
+        };
         for (member, reply) in members.iter().zip(replies) {
             match reply {
                 Ok(reply) => {
@@ -79,7 +88,7 @@ impl Health {
                     health.identities.extend(reply.header().map(|header| (header.cluster_id(), header.member_id())));
                 }
                 Err(error) => {
-                    health.timed_out |= quorate_lab::timed_out(&error);
+                    health.may_be_only_slow |= !were_prompt && quorate_lab::timed_out(&error);
                     health.errors.insert(member.name.clone(), error.to_string());
                 }
             }

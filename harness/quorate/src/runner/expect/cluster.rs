@@ -67,7 +67,7 @@ async fn count_healthy(stage: &Stage<'_>, wanted: usize) -> Found {
     match health.differs_from(wanted) {
         Some(saw) if health.has_separate_clusters() => Found::Wrong(saw),
         Some(saw) => Found::NotYet(saw),
-        None if health.timed_out => Found::TrueByTimeouts(health.at),
+        None if health.may_be_only_slow => Found::TrueByTimeouts(health.at),
         None => Found::True(health.at),
     }
 }

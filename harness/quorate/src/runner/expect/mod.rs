@@ -113,13 +113,13 @@ async fn watch(stage: &mut Stage<'_>, expect: &Expect, anchor: Anchor) -> Result
             }
         }
     };
-    if let Some(check) = held.by_timeouts {
-        stage.recorder.record(Event::HeldByTimeouts { check: check.into(), since: moment(stage, held.began) });
-    }
     record_measure(stage, expect, anchor, Some(held.at));
     if let Some(hold) = expect.hold {
         let outcome = look::throughout(&conditions, held.at + held.unwatched, hold.0, &hold.to_string()).await?;
         outcome.map_err(|missed| failed_look(stage, missed))?;
+    }
+    if let Some(check) = held.by_timeouts {
+        stage.recorder.record(Event::HeldByTimeouts { check: check.into(), since: moment(stage, held.began) });
     }
     note_down_members(stage, expect, &pod);
     Ok(())
