@@ -1,7 +1,7 @@
 //! Every member serves at the end of a run, unless the scenario expects it to be down.
 
 use super::Conclusion;
-use crate::history::{Event, FinalMembers, Micros};
+use crate::history::{Event, FinalMembers, Micros, StepOutcome};
 use crate::run::{Run, count, seconds};
 use crate::store::Violation;
 
@@ -32,6 +32,10 @@ fn conclude(run: &Run, at: Micros, members: &FinalMembers) -> Conclusion {
 /// Without a record of the wait for the members, a member that was silent while the others were compared may have
 /// died, or may only have been slow to start.
 fn unheard_members(run: &Run) -> Option<Conclusion> {
+    // Nothing waits for the members once a step has failed.
+    if run.steps.iter().any(|step| matches!(step.ended, Some((_, StepOutcome::Failed { .. })))) {
+        return None;
+    }
     let mut listed = &[][..];
     let mut heard = Vec::new();
     for record in &run.observations {
