@@ -3,5 +3,5 @@ description: The chart's probe does not notice a lost quorum. It starts late, so
 tags: [defect, slow]
 breaks: core/drain-while-ill
 target: chart
-parameters: {readiness-delay: 30, readiness-path: /version}
+parameters: {readiness-delay: 30, readiness-path: /metrics}
 must-fail: {check: quorum, cause: drain-broke-quorum}

@@ -91,7 +91,9 @@ impl Running {
             // A pod on the host's network sees all the addresses of its node.
             _ => reported.address,
         };
-        Member { address, container: self.container.clone(), ..reported.clone() }
+        // A container that the kubelet reports in this very pod must not escape its fault, whatever the node said.
+        let reported_here = reported.container.clone().filter(|_| address.is_some() && address == reported.address);
+        Member { address, container: self.container.clone().or(reported_here), ..reported.clone() }
     }
 }
 
@@ -197,6 +199,7 @@ mod tests {
 
     #[test]
     fn the_kubelets_report_stands_where_the_node_says_too_little() {
+        assert_eq!(corrected("sandbox 10.0.0.1", Some("a")), r#"Some(10.0.0.1) Some("a")"#);
         assert_eq!(corrected("", Some("a")), r#"Some(10.0.0.1) Some("a")"#);
         assert_eq!(corrected("sandbox 10.9.0.1 10.0.0.1\nrunning a", None), r#"Some(10.0.0.1) Some("a")"#);
     }
