@@ -189,6 +189,13 @@ async fn play(lab: &Lab, faults: &mut Faults, job: &Job<'_>, recorder: &Recorder
         if stage.cluster_is_deleted || stage.is_still_down().await {
             return Ok(());
         }
+        // With no workload to read back, a lab is kept as its steps left it, so that their faults can be looked at.
+        if job.keep && stopped.is_none() && recorder.faults().iter().any(|fault| fault.healed.is_none()) {
+            let how =
+                "the lab was kept with its faults in force, so its members were not checked at the end".to_owned();
+            recorder.record(Event::Milder { how });
+            return Ok(());
+        }
         job.console.step("reading everything back");
         // A lab that is kept stays broken, as that is what there is to look at.
         if !(job.keep && stage.stopped) {
