@@ -1,18 +1,27 @@
 //! From what the user named to the plans to run.
 
 use quorate_spec::{Loader, Plan, Problem, Source, suggest};
-use rayon::prelude::*;
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 const MOST_DEPTH: usize = 32;
 
+/// Loads each source, on one thread for each core. The results are in the order of `sources`.
+fn load_in_parallel(loader: &Loader, sources: &[Source]) -> Vec<Result<Vec<Plan>, Vec<Problem>>> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let load = |chunk: &[Source]| chunk.iter().map(|source| loader.load(source)).collect::<Vec<_>>();
+    std::thread::scope(|scope| {
+        let chunks = sources.chunks(sources.len().div_ceil(cores).max(1));
+        let threads: Vec<_> = chunks.map(|chunk| scope.spawn(move || load(chunk))).collect();
+        threads.into_iter().flat_map(|thread| thread.join().expect("loading a scenario does not panic")).collect()
+    })
+}
+
 /// Every problem of every file, or else the plans. With no names, those of the built-in scenarios.
 pub(crate) fn plans(loader: &Loader, names: &[String]) -> Result<Vec<Plan>, Vec<Problem>> {
     let mut problems = Vec::new();
     let load = |sources: &[Source], problems: &mut Vec<Problem>| -> Vec<Plan> {
-        let loaded: Vec<_> = sources.par_iter().map(|source| loader.load(source)).collect();
-        loaded.into_iter().flat_map(|one| one.map_err(|found| problems.extend(found))).flatten().collect()
+        load_in_parallel(loader, sources).into_iter().flat_map(|one| one.map_err(|found| problems.extend(found))).flatten().collect()
     };
     let bundled = loader.bundle.keys().filter(|path| path.starts_with("scenarios/") && is_yaml(Path::new(path)));
     let bundled: Vec<Source> = bundled.cloned().map(Source::Bundled).collect();
