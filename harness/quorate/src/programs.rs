@@ -22,7 +22,7 @@ pub(crate) fn dispatch() -> Option<ExitCode> {
     let program = async {
         match name.as_str() {
             OPERATOR_PROGRAM => quorate_operator::main().await,
-            AGENT_PROGRAM => quorate_lab::agent::main().await,
+            AGENT_PROGRAM => quorate_lab::node_agent::main().await,
             RELAY_PROGRAM => quorate_lab::relay::main().await,
             _ => quorate_lab::shaper::main(),
         }

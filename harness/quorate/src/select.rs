@@ -21,7 +21,11 @@ fn load_in_parallel(loader: &Loader, sources: &[Source]) -> Vec<Result<Vec<Plan>
 pub(crate) fn plans(loader: &Loader, names: &[String]) -> Result<Vec<Plan>, Vec<Problem>> {
     let mut problems = Vec::new();
     let load = |sources: &[Source], problems: &mut Vec<Problem>| -> Vec<Plan> {
-        load_in_parallel(loader, sources).into_iter().flat_map(|one| one.map_err(|found| problems.extend(found))).flatten().collect()
+        load_in_parallel(loader, sources)
+            .into_iter()
+            .flat_map(|one| one.map_err(|found| problems.extend(found)))
+            .flatten()
+            .collect()
     };
     let bundled = loader.bundle.keys().filter(|path| path.starts_with("scenarios/") && is_yaml(Path::new(path)));
     let bundled: Vec<Source> = bundled.cloned().map(Source::Bundled).collect();

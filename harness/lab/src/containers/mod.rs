@@ -11,10 +11,12 @@ pub(crate) use service::{GRACE_SECONDS, Program, Service};
 
 use crate::docker::{Docker, Ended, Network, Shell};
 use crate::images::{Component, Image, Images};
-use crate::kind::Objects;
-use crate::pki::{Credentials, Pki, Place};
-use crate::tls::Trust;
-use crate::{Etcd, Logs, Member, View, embedded, wait};
+use crate::kubernetes::{Objects};
+use crate::net::pki::{Credentials, Pki, Place};
+use crate::net::tls::{Trust};
+use crate::etcd::{Etcd};
+use crate::record::{Logs, Member, View};
+use crate::host::{embedded, wait};
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use quorate_judge::history::Role;

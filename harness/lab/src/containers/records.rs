@@ -1,8 +1,10 @@
 //! The members' DNS records, shaped like those of a headless Service.
 
 use super::{Containers, DNS};
-use crate::docker::Shell;
-use crate::{CLIENT_PORT, Member, PEER_PORT, wait};
+use crate::docker::{Shell};
+use crate::etcd::{CLIENT_PORT, PEER_PORT};
+use crate::record::{Member};
+use crate::host::{wait};
 use anyhow::{Context, Result};
 use regex::Regex;
 use std::time::Duration;

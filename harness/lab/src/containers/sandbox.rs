@@ -1,7 +1,7 @@
 //! What outlives a program of the `containers` lab: its address, its volume and the fault tools.
 
-use super::Site;
-use crate::Member;
+use super::{Site};
+use crate::record::{Member};
 use crate::docker::{NO_RESOLVER, Shell};
 use anyhow::Result;
 use quorate_spec::Size;

@@ -4,7 +4,7 @@ use std::fs;
 
 /// Each cache folder has its own warm lab, so that users who share a daemon leave each other's alone.
 pub(super) fn warm_lab() -> anyhow::Result<String> {
-    Ok(format!("warm-lab-{}", crate::cache::key(&format!("{}{:?}", place()[0], crate::cache::root()?))))
+    Ok(format!("warm-lab-{}", crate::host::cache::key(&format!("{}{:?}", place()[0], crate::host::cache::root()?))))
 }
 
 /// `host/pid namespace/boot/pid/start time`. The start time tells a process from a later one with the same ID.

@@ -1,8 +1,8 @@
 //! The ConfigMap in which a run records each undo before its fault. Whoever made it has the lab's namespaces.
 
 use super::{LAB_NAMESPACE, Undo, node_access};
-use crate::images::Images;
-use crate::kind::{Objects, brief, status_of, unless};
+use crate::images::{Images};
+use crate::kubernetes::{Objects, brief, status_of, unless};
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};

@@ -15,9 +15,8 @@ pub use reach::Reach;
 pub use tenancy::LAB_NAMESPACE;
 pub(crate) use undo::Undo;
 
-use crate::Connection;
-use crate::docker::Docker;
-use crate::kind::{DNS_SELECTOR, Node, Objects, brief, pods};
+use crate::kubernetes::{Connection, DNS_SELECTOR, Node, Objects, brief, pods};
+use crate::docker::{Docker};
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1 as core;
 use kube::api::ListParams;
@@ -126,7 +125,7 @@ impl Existing {
         format!("{} {:?}", self.connection.context, [allow_dns, allow_drains, allow_programs, self.docker.is_some()])
     }
 
-    /// As [`crate::Host::describe`], of one node.
+    /// As [`crate::lab::Host::describe`], of one node.
     pub(crate) fn describe(&self) -> (String, u32, f64, String) {
         let status = self.nodes.last().and_then(|node| node.status.clone()).unwrap_or_default();
         let amount =

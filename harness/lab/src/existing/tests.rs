@@ -1,6 +1,6 @@
 //! Each step against the permission flags, with no cluster.
 
-use super::Access;
+use super::{Access};
 use super::reach::{Reach, Review};
 use quorate_spec::{Loader, Source, Visit};
 

@@ -1,10 +1,10 @@
 //! What puts a user's cluster back. Each undo can be run by any process, and any number of times.
 
-use super::journal::DEFINITION;
-use crate::faults::set_taint;
-use crate::images::Images;
-use crate::kind::{Id, Objects, brief, shell_in, status_of, unless};
-use crate::wait;
+use super::journal::{DEFINITION};
+use crate::faults::{set_taint};
+use crate::images::{Images};
+use crate::kubernetes::{Id, Objects, brief, shell_in, status_of, unless};
+use crate::host::{wait};
 use anyhow::{Result, ensure};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{Node, Taint};

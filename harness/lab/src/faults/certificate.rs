@@ -2,10 +2,10 @@
 
 use super::{Faults, Undo};
 use crate::containers::{CA, CLIENT, file_of};
-use crate::docker::Shell;
-use crate::lab::Inner;
-use crate::pki::{Credentials, Place};
-use crate::{Lab, Member};
+use crate::docker::{Shell};
+use crate::lab::{Inner, Lab};
+use crate::net::pki::{Credentials, Place};
+use crate::record::{Member};
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::Secret;
@@ -149,7 +149,7 @@ impl Lab {
     }
 
     /// The same cluster, as the holder of a certificate that a step issued.
-    pub fn etcd_as(&self, certificate: &str) -> Result<crate::Etcd> {
+    pub fn etcd_as(&self, certificate: &str) -> Result<crate::etcd::Etcd> {
         let held = self.pki.at(&Place::Client(certificate.to_owned()));
         self.etcd.presenting(held.with_context(|| format!("no step has issued the certificate {certificate}"))?)
     }

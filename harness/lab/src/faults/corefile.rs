@@ -1,14 +1,17 @@
 //! A changed Corefile, and the wait until CoreDNS has read it.
 
-use super::dns_follow::TemplateFault;
-use super::follow::Followed;
-use super::templates::SharedTemplates;
+use super::dns_follow::{TemplateFault};
+use super::follow::{Followed};
+use super::templates::{SharedTemplates};
 use super::{Faults, OpenFault};
 use crate::containers::{COREFILE, DNS, DNS_STARTED};
 use crate::corefile::{has_plugin, statements};
-use crate::docker::Shell;
-use crate::lab::Inner;
-use crate::{Lab, Logs, Objects, View, existing, wait};
+use crate::docker::{Shell};
+use crate::lab::{Inner, Lab};
+use crate::record::{Logs, View};
+use crate::kubernetes::{Objects};
+use crate::{existing};
+use crate::host::{wait};
 use anyhow::{Context, Result, bail, ensure};
 use quorate_judge::history::{Event, Micros, Role};
 use quorate_spec::{Activation, CorefileChange};

@@ -1,12 +1,12 @@
 //! Keeps a `dns-fault` on its members when they get new names or addresses, and on every pod of CoreDNS.
 
-use super::corefile::await_reload;
+use super::corefile::{await_reload};
 use super::dns::{Subject, questions_to, template};
 use super::filter::{CurrentRules, Filters, Rules};
 use super::follow::{Context, Reapply};
-use super::locate::Locator;
-use super::templates::SharedTemplates;
-use crate::existing;
+use super::locate::{Locator};
+use super::templates::{SharedTemplates};
+use crate::{existing};
 use anyhow::{Result, bail, ensure};
 use quorate_judge::history::{Event, Role};
 use quorate_spec::DnsFault;
@@ -96,7 +96,7 @@ impl TemplateFault {
     }
 
     /// Undoes all but the change to the Corefile. A reload is awaited, as its log line would pass for the next one's.
-    pub async fn end(&mut self, lab: &crate::Lab) -> Result<()> {
+    pub async fn end(&mut self, lab: &crate::lab::Lab) -> Result<()> {
         self.reloading.join_next().await;
         self.templates.lock().await.remove(self.number);
         self.filters.remove(lab).await

@@ -1,10 +1,11 @@
 //! Restarting members in good order, with the same settings or with new ones.
 
-use super::Faults;
+use super::{Faults};
 use crate::containers::{CommandLine, GRACE_SECONDS, Program};
 use crate::images::{Component, Image, Images};
-use crate::lab::Inner;
-use crate::{Lab, Member, Stop, wait};
+use crate::lab::{Inner, Lab};
+use crate::record::{Member, Stop};
+use crate::host::{wait};
 use anyhow::{Context, Result, anyhow, ensure};
 use quorate_spec::{Configuration, Port, Source};
 use std::time::Duration;
@@ -64,7 +65,7 @@ fn succeeds(now: &Member, old: &Member, others: &[String]) -> bool {
 
 /// The command of a pod's first container, with the image's own etcd as its program.
 async fn command_of_pod(lab: &Lab, member: &Member, path: &str, program: &str) -> Result<CommandLine> {
-    let text = lab.shell(member).await?.run(&format!("cd /lab; cat {}", crate::quote(path))).await?;
+    let text = lab.shell(member).await?.run(&format!("cd /lab; cat {}", crate::host::command::quote(path))).await?;
     let pod = quorate_spec::parse_yaml(path, &text).map_err(|problem| anyhow!("{problem}"))?;
     let container = &pod.first().with_context(|| format!("{path} is empty"))?["spec"]["containers"][0];
     let words =

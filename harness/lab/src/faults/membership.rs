@@ -1,9 +1,12 @@
 //! Changes to the membership, made through etcd's API as an administrator makes them.
 
-use super::members::await_service;
+use super::members::{await_service};
 use super::{Faults, Undo};
-use crate::containers::Program;
-use crate::{Lab, Member, PEER_PORT, Stop, wait};
+use crate::containers::{Program};
+use crate::lab::{Lab};
+use crate::record::{Member, Stop};
+use crate::etcd::{PEER_PORT};
+use crate::host::{wait};
 use anyhow::{Context, Result, anyhow, ensure};
 use etcd_client::{Client, MemberAddOptions};
 use std::time::Duration;

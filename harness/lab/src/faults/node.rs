@@ -1,10 +1,10 @@
 //! Nodes that stop, restart, are drained or are cut off.
 
 use super::filter::{CurrentRules, FilterFault, PROOF_LIMIT, Rules, await_drops};
-use super::follow;
+use super::{follow, Faults, OpenFault, Undo};
 use super::locate::{Located, shell_if_running};
-use super::{Faults, OpenFault, Undo};
-use crate::{Lab, Member, Stop};
+use crate::lab::{Lab};
+use crate::record::{Member, Stop};
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use quorate_judge::history::Event;

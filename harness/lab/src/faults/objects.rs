@@ -2,8 +2,11 @@
 
 use super::{Faults, Undo};
 use crate::containers::{DNS, GRACE_SECONDS};
-use crate::lab::Inner;
-use crate::{Lab, Objects, Stop, existing, wait};
+use crate::lab::{Inner, Lab};
+use crate::kubernetes::{Objects};
+use crate::record::{Stop};
+use crate::{existing};
+use crate::host::{wait};
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{Node, Pod, Taint as NodeTaint};

@@ -1,7 +1,8 @@
 //! The evidence that a fault took effect.
 
-use super::Faults;
-use crate::{Lab, Recorder};
+use super::{Faults};
+use crate::lab::{Lab};
+use crate::record::{Recorder};
 use anyhow::Result;
 use futures::future::LocalBoxFuture;
 use quorate_judge::history::Event;
@@ -26,7 +27,7 @@ impl PendingProof {
 
 /// Records the proof of a fault, and passes on the lack of one.
 pub(super) fn record(recorder: &Recorder, fault: u32, proof: Result<String>) -> Result<()> {
-    let evidence = proof.as_ref().map_or_else(crate::error_text, Clone::clone);
+    let evidence = proof.as_ref().map_or_else(crate::record::error_text, Clone::clone);
     recorder.record(Event::FaultProof { fault, effective: proof.is_ok(), evidence });
     proof.map(drop).map_err(|error| error.context("the fault did not take effect"))
 }

@@ -1,13 +1,16 @@
-//! Delay and limited bandwidth, by routing what a member sends through [`crate::shaper`].
+//! Delay and limited bandwidth, by routing what a member sends through [`crate::agents::shaper`].
 
-use super::filter::PROOF_LIMIT;
+use super::filter::{PROOF_LIMIT};
 use super::follow::{Context, Followed, Reapply};
 use super::locate::{Located, Locator};
 use super::packets::{address_of, flows};
 use super::{Faults, Undo};
-use crate::docker::Docker;
+use crate::docker::{Docker};
 use crate::images::{Component, SHAPER_PROGRAM};
-use crate::{Lab, Member, shaper, wait};
+use crate::lab::{Lab};
+use crate::record::{Member};
+use crate::agents::{shaper};
+use crate::host::{wait};
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use quorate_spec::{Direction, Side};

@@ -2,7 +2,10 @@
 
 use super::{Faults, Undo};
 use crate::containers::{CommandLine, Program, Service};
-use crate::{Etcd, Lab, Member, Stop, wait};
+use crate::etcd::{Etcd};
+use crate::lab::{Lab};
+use crate::record::{Member, Stop};
+use crate::host::{wait};
 use anyhow::{Context, Result, anyhow, ensure};
 use etcd_client::GetOptions;
 use futures::future::try_join_all;
@@ -151,7 +154,7 @@ async fn replace_data(service: &Service, snapshot: &Path, restore: &CommandLine)
     service.shell.run(&format!("rm -rf {}", super::data::folders(&command).join(" "))).await?;
     let mut copy = tokio::process::Command::new("docker");
     copy.arg("cp").arg(snapshot).arg(format!("{}:{IN_SANDBOX}", service.shell.container));
-    crate::command::output(&mut copy, LIMIT).await?;
+    crate::host::command::output(&mut copy, LIMIT).await?;
     service.run_beside(&image, &restore.0, LIMIT).await?.succeeded(&restore.0[0]).map(drop)
 }
 

@@ -11,8 +11,8 @@ mod store;
 pub(crate) use catalogue::CATALOGUE;
 pub(crate) use store::archive;
 
-use crate::docker::Docker;
-use crate::{Progress, command};
+use crate::docker::{Docker};
+use crate::host::{Progress, command};
 use anyhow::{Context, Result};
 use catalogue::Releases;
 use quorate_spec::{Plan, Source};

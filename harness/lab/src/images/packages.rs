@@ -1,7 +1,7 @@
 //! Downloads, verifies and unpacks packages into the cache. Nothing here needs root, and no package's script is run.
 
 use super::catalogue::{CATALOGUE, CondaFile, Origin};
-use crate::{Progress, cache, command};
+use crate::host::{Progress, cache, command};
 use anyhow::{Context, Result, ensure};
 use rattler_conda_types::{Channel, ChannelConfig};
 use rattler_config::config::{ConfigBase, NoExtension};

@@ -1,8 +1,8 @@
 //! Docker's image store: looking in it, and moving images in and out.
 
-use super::Image;
+use super::{Image};
 use crate::docker::{Docker, status_of};
-use crate::{Progress, cache, command};
+use crate::host::{Progress, cache, command};
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 use std::time::Duration;

@@ -1,10 +1,12 @@
 //! Bringing a cluster up with the real `kind` program.
 
-use super::cluster::{Cluster, Node, Record, Shape};
-use super::{API_PORT, agent, coredns, health, shim};
+use crate::kubernetes::cluster::{Cluster, Node, Record, Shape};
+use crate::kubernetes::{API_PORT, coredns};
+use crate::agents::{node_agent};
+use super::{health, shim};
 use crate::docker::{Docker, Network};
 use crate::images::{CATALOGUE, Component, Images, REPOSITORY};
-use crate::{command, embedded, wait};
+use crate::host::{command, embedded, wait};
 use anyhow::{Context, Result};
 use quorate_spec::parse_yaml;
 use serde_json::{Value, json};

@@ -1,9 +1,9 @@
 //! The cluster that `quorate lab up` keeps between runs.
 
-use super::cluster::{Cluster, Record};
-use super::health;
-use crate::cache;
-use crate::images::Images;
+use crate::kubernetes::cluster::{Cluster, Record};
+use super::{health};
+use crate::host::{cache};
+use crate::images::{Images};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::fs;
@@ -47,7 +47,7 @@ impl WarmLab {
             "its control plane is not running"
         );
         let cluster = Cluster::open(images, self.record.clone()).await?;
-        tokio::time::timeout(crate::wait::scaled(Duration::from_secs(20)), health::healthy(&cluster))
+        tokio::time::timeout(crate::host::wait::scaled(Duration::from_secs(20)), health::healthy(&cluster))
             .await
             .context("its API server does not answer")??;
         Ok(cluster)

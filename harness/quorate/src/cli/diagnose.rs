@@ -5,7 +5,7 @@ use super::{Outcome, Refusal, Status, files};
 use crate::bundle;
 use crate::console::{Console, colour, inert, inert_json, print};
 use anyhow::Result;
-use quorate_lab::survey::{Endpoints, Site, Survey, Way};
+use quorate_lab::diagnose::{Endpoints, Site, Survey, Way};
 use quorate_lab::{Connection, quote};
 use quorate_report::{Diagnosis, Examined};
 use quorate_spec::{Loader, Target, secrets};
@@ -32,7 +32,7 @@ pub(super) async fn diagnose(options: &DiagnoseOptions, console: &Console) -> Ou
         let (connection, namespace, sites) = look(&options.look, target.as_ref(), &files).await?;
         (format!("namespace {namespace} of {} ({})", connection.context, connection.server), sites)
     } else {
-        (files.urls.join(", "), vec![files.survey().await?])
+        (files.urls.join(", "), vec![files.diagnose().await?])
     };
     console.finish();
     let diagnosis = Diagnosis::new(

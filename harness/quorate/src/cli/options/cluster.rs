@@ -2,9 +2,9 @@
 
 use crate::cli::Refusal;
 use clap::Args;
+use quorate_lab::diagnose::Endpoints;
 use quorate_lab::existing::{Access, Existing, IpNet};
 use quorate_lab::images::{Component, ImageSettings};
-use quorate_lab::survey::Endpoints;
 use quorate_spec::secrets::conceal;
 use regex::Regex;
 use std::path::PathBuf;

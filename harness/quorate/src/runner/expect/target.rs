@@ -73,7 +73,7 @@ async fn false_claims(stage: &Stage<'_>) -> Result<Option<String>> {
 
 /// A diagnosis that could not check everything, and found nothing, shows nothing either way.
 async fn faults(stage: &Stage<'_>) -> Result<Option<String>> {
-    let sites = stage.lab.survey(stage.plan.target.as_ref().map(|(target, _)| &**target)).await?;
+    let sites = stage.lab.diagnose(stage.plan.target.as_ref().map(|(target, _)| &**target)).await?;
     let examined: Vec<Examined> =
         sites.into_iter().map(|site| Examined::new(site.name, &site.evidence, site.unchecked)).collect();
     let causes: Vec<Cause> = examined.iter().flat_map(Examined::faults).map(|finding| finding.cause.clone()).collect();

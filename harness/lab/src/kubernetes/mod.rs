@@ -1,0 +1,30 @@
+//! A scenario on any Kubernetes cluster: the API client, pods, nodes, CoreDNS and the target.
+
+mod api;
+mod api_proxy;
+pub(crate) mod cluster;
+mod coredns;
+mod credentials;
+mod exec;
+mod find;
+mod image_loader;
+mod inventory;
+pub(crate) mod kubeconfig;
+mod leftovers;
+mod nodes;
+mod placement;
+pub(crate) mod pods;
+mod programs;
+mod session;
+mod setup_error;
+mod target;
+mod watch;
+
+pub use api::{Objects, is_mistake};
+pub(crate) use api::{brief, status_of, unless};
+pub(crate) use api_proxy::API_PORT;
+pub(crate) use cluster::{Cluster, Node, Owner, Shape, shell_in};
+pub(crate) use coredns::DNS_SELECTOR;
+pub(crate) use inventory::Id;
+pub use kubeconfig::{Connection, Misnamed};
+pub(crate) use session::Kubernetes;
