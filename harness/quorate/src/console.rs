@@ -23,18 +23,18 @@ pub(crate) fn escaped(text: &str, kept: &[char]) -> String {
 
 /// Users' text and logs, with no secret and nothing that could steer a terminal.
 pub(crate) fn inert(text: &str) -> String {
-    escaped(&secrets::conceal(text), &['\n'])
+    escaped(&secrets::redact(text), &['\n'])
 }
 
 /// Like [`inert`], for text that must stay on one line.
 pub(crate) fn inert_line(text: &str) -> String {
-    escaped(&secrets::conceal(text), &[])
+    escaped(&secrets::redact(text), &[])
 }
 
 /// Like [`inert`], for JSON, whose own escapes leave out some control characters.
 pub(crate) fn inert_json(json: &str) -> String {
     let escape = |c: char| if is_active(c) && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
-    secrets::conceal_json(json).chars().map(escape).collect()
+    secrets::redact_json(json).chars().map(escape).collect()
 }
 
 /// The programs that steps run inherit the environment, and may print it.

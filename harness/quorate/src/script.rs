@@ -2,7 +2,7 @@
 
 use crate::runner::Stage;
 use futures::future::LocalBoxFuture;
-use quorate_lab::Stop;
+use quorate_lab::StepError;
 use quorate_spec::{EffectTracker, Loader, Plan, PlannedStep, Selector, Step};
 use std::panic::Location;
 
@@ -21,7 +21,7 @@ pub struct Run<'a> {
 
 /// Why a scenario stopped. Any other error becomes one with `?`, and fails the scenario.
 #[derive(Debug)]
-pub struct Error(pub(crate) Option<Stop>);
+pub struct Error(pub(crate) Option<StepError>);
 
 impl Error {
     /// The history already has it, so it stands even if the scenario goes on.
@@ -30,7 +30,7 @@ impl Error {
 
 impl<E: std::error::Error> From<E> for Error {
     fn from(error: E) -> Self {
-        Self(Some(Stop::Failed {
+        Self(Some(StepError::Failed {
             check: "assertion",
             expected: "no error".to_owned(),
             saw: error.to_string(),
@@ -103,7 +103,7 @@ impl<'a> Run<'a> {
     pub fn ensure(&mut self, holds: bool, expected: &str, saw: impl std::fmt::Display) -> Result<(), Error> {
         self.has_tested = true;
         let failed =
-            Stop::Failed { check: "assertion", expected: expected.to_owned(), saw: saw.to_string(), timed: false };
+            StepError::Failed { check: "assertion", expected: expected.to_owned(), saw: saw.to_string(), timed: false };
         let outcome = if holds { Ok(()) } else { Err(failed) };
         self.stage
             .instant(&format!("ensure {expected}"), &place(Location::caller()), outcome)

@@ -116,7 +116,7 @@ fn claim(settings: &mut Settings) -> std::io::Result<File> {
 }
 
 fn concealed(text: &str) -> String {
-    secrets::conceal(text).into_owned()
+    secrets::redact(text).into_owned()
 }
 
 fn etcd_seen(history: &History) -> Vec<String> {

@@ -23,10 +23,10 @@ fn hide(node: &mut Node, keys: &[&str]) {
 }
 
 /// Each text of a `corefile` step is a Corefile, or a part of one.
-fn conceal_corefiles(node: &mut Node) {
+fn redact_corefiles(node: &mut Node) {
     match &mut node.shape {
-        Shape::Scalar { text, .. } => *text = secrets::conceal_corefile(text),
-        Shape::Map(entries) => entries.iter_mut().for_each(|entry| conceal_corefiles(&mut entry.value)),
+        Shape::Scalar { text, .. } => *text = secrets::redact_corefile(text),
+        Shape::Map(entries) => entries.iter_mut().for_each(|entry| redact_corefiles(&mut entry.value)),
         Shape::List(_) => {}
     }
 }
@@ -55,7 +55,7 @@ pub(crate) fn text(step: &Step, node: &Node) -> String {
     hide(&mut node, hidden);
     if let Step::Corefile(change) = step {
         change.text.iter().for_each(|corefile| secrets::remember_in_corefile(corefile));
-        conceal_corefiles(&mut node);
+        redact_corefiles(&mut node);
     }
-    secrets::conceal(&node.entries().iter().map(Entry::inline).collect::<String>()).into_owned()
+    secrets::redact(&node.entries().iter().map(Entry::inline).collect::<String>()).into_owned()
 }

@@ -59,7 +59,7 @@ pub(crate) fn of(mut root: Node, loader: &Loader, problems: &mut Problems) -> Op
 /// What the nth value of an axis adds to a case's name: the value itself, or for a password the key and the number.
 fn label(key: &str, number: usize, value: &Node) -> String {
     let text = value.text().map_or_else(|| value.inline(), str::to_owned);
-    if secrets::conceal_value(key, &text) == text { value.inline() } else { format!("{key} {number}") }
+    if secrets::redact_value(key, &text) == text { value.inline() } else { format!("{key} {number}") }
 }
 
 /// Names the cases of a matrix again. Only reading their steps and targets shows all the values that are passwords.

@@ -1,7 +1,7 @@
 //! The program that runs on every node of a kind lab. It is ready once it has resolved a name, and then gives each claim
 //! that is scheduled to its node a folder there.
 
-use crate::kubernetes::api::{unless};
+use crate::kubernetes::api::ignore_status;
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, Pod};
@@ -46,7 +46,8 @@ async fn serve() -> Result<()> {
 pub(super) async fn last_words(client: &Client) -> Option<String> {
     let pods: Api<Pod> = Api::namespaced(client.clone(), "kube-system");
     let agents = pods.list(&ListParams::default().labels("app=quorate-agent")).await.ok()?;
-    let failing = agents.iter().find(|pod| crate::kubernetes::pods::containers(pod).any(|status| status.restart_count >= 2))?;
+    let failing =
+        agents.iter().find(|pod| crate::kubernetes::pods::containers(pod).any(|status| status.restart_count >= 2))?;
     pods.logs(&failing.name_any(), &LogParams { tail_lines: Some(20), ..LogParams::default() }).await.ok()
 }
 
@@ -84,7 +85,7 @@ async fn provision(client: &Client, node: &str) -> Result<()> {
                 "nodeAffinity": {"required": {"nodeSelectorTerms": [on_this_node]}},
             },
         }))?;
-        unless(409, volumes.create(&PostParams::default(), &volume).await)?;
+        ignore_status(409, volumes.create(&PostParams::default(), &volume).await)?;
     }
     Ok(())
 }
@@ -103,7 +104,7 @@ async fn reclaim(client: &Client, node: &str) -> Result<()> {
                         .as_ref()
                         .is_some_and(|spec| spec.persistent_volume_reclaim_policy.as_deref() == Some("Delete"))
                 {
-                    unless(404, volumes.delete(&volume.name_any(), &DeleteParams::default()).await)?;
+                    ignore_status(404, volumes.delete(&volume.name_any(), &DeleteParams::default()).await)?;
                 }
             }
             Event::Delete(volume) => std::fs::remove_dir_all(Path::new(VOLUMES).join(volume.name_any()))?,

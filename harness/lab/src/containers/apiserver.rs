@@ -1,10 +1,10 @@
 //! A kube-apiserver by itself, as a client of the etcd under test.
 
 use super::{AT_API_SERVER, CA, CommandLine, Containers, Program};
-use crate::images::{Component};
-use crate::kubernetes::{Objects};
-use crate::lab::{Lab};
-use crate::host::{embedded};
+use crate::host::embedded;
+use crate::images::Component;
+use crate::kubernetes::Objects;
+use crate::lab::Lab;
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use quorate_judge::history::Role;

@@ -1,7 +1,7 @@
 //! A program and its flags, each written `--name=value`.
 
 use crate::etcd::{CLIENT_PORT, PEER_PORT};
-use crate::record::{Member};
+use crate::record::Member;
 use anyhow::{Result, bail};
 use quorate_spec::{Port, Tls, suggest};
 

@@ -1,10 +1,10 @@
 //! The members' DNS records, shaped like those of a headless Service.
 
 use super::{Containers, DNS};
-use crate::docker::{Shell};
+use crate::docker::Shell;
 use crate::etcd::{CLIENT_PORT, PEER_PORT};
-use crate::record::{Member};
-use crate::host::{wait};
+use crate::host::wait;
+use crate::record::Member;
 use anyhow::{Context, Result};
 use regex::Regex;
 use std::time::Duration;

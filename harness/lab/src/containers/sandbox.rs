@@ -1,8 +1,8 @@
 //! What outlives a program of the `containers` lab: its address, its volume and the fault tools.
 
-use super::{Site};
-use crate::record::{Member};
+use super::Site;
 use crate::docker::{NO_RESOLVER, Shell};
+use crate::record::Member;
 use anyhow::Result;
 use quorate_spec::Size;
 use std::collections::HashMap;

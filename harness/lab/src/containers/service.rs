@@ -2,10 +2,10 @@
 //! address, data and packet filters outlive the program, and it can be exchanged for another.
 
 use super::{CommandLine, Site};
-use crate::record::{Member};
 use crate::docker::{Ended, Shell};
 use crate::faults::{Hold, SharedHold};
-use crate::images::{Image};
+use crate::images::Image;
+use crate::record::Member;
 use anyhow::{Context, Result};
 use futures::StreamExt;
 use quorate_judge::history::{Pod, Role};

@@ -1,7 +1,7 @@
 //! What a port really serves. Any certificate is taken on the wire and weighed afterwards, so that a member with a bad
 //! one can still be asked.
 
-use crate::net::pki::{Credentials};
+use crate::net::pki::Credentials;
 use crate::net::{Dialer, tls};
 use anyhow::{Result, anyhow};
 use quorate_judge::causes::Listener;

@@ -1,16 +1,16 @@
 //! The etcd clusters of a namespace.
 
-use super::names::{Dns};
-use super::objects::{Surroundings};
-use super::pod::{EtcdPod};
+use super::names::Dns;
+use super::objects::Surroundings;
+use super::pod::EtcdPod;
 use super::scene::{Scene, Visited, is_entry_of};
 use super::{Endpoints, Gaps, Site, timely};
-use crate::kubernetes::{pods, Connection};
-use crate::net::pki::{Credentials};
-use crate::agents::{relay};
-use crate::agents::relay::{Posting};
-use crate::net::{Dialer};
-use crate::lab::{Lab};
+use crate::agents::relay;
+use crate::agents::relay::Posting;
+use crate::kubernetes::{Connection, pods};
+use crate::lab::Lab;
+use crate::net::Dialer;
+use crate::net::pki::Credentials;
 use anyhow::{Context, Result};
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Pod;
@@ -33,7 +33,7 @@ pub enum Way {
     Dialled(Dialer),
 }
 
-pub struct Survey<'a> {
+pub struct ClusterCollector<'a> {
     client: Client,
     namespace: &'a str,
     target: Option<&'a Target>,
@@ -46,7 +46,7 @@ pub struct Survey<'a> {
 impl Lab {
     pub async fn survey(&self, target: Option<&Target>) -> Result<Vec<Site>> {
         let (objects, files) = (self.objects()?, Endpoints::default());
-        Survey {
+        ClusterCollector {
             client: objects.client,
             namespace: objects.namespace,
             target,
@@ -59,7 +59,7 @@ impl Lab {
     }
 }
 
-impl<'a> Survey<'a> {
+impl<'a> ClusterCollector<'a> {
     pub fn new(
         connection: &Connection,
         namespace: &'a str,

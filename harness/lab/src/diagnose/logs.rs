@@ -1,9 +1,9 @@
 //! What operators and members have said of late.
 
-use super::pod::{EtcdPod};
-use super::scene::{Scene};
+use super::pod::EtcdPod;
+use super::scene::Scene;
 use super::{Gaps, objects};
-use crate::kubernetes::{pods};
+use crate::kubernetes::pods;
 use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;

@@ -1,10 +1,10 @@
 //! What one member says of itself.
 
 use super::certificates::{Served, connector, look};
-use crate::net::pki::{Credentials};
+use crate::etcd;
+use crate::etcd::describe;
+use crate::net::pki::Credentials;
 use crate::net::{Dialer, tls};
-use crate::etcd::{describe};
-use crate::{etcd};
 use anyhow::{Context, Result};
 use etcd_client::Client;
 use quorate_judge::history::MemberStatus;

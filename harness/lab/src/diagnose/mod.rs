@@ -14,10 +14,10 @@ mod scene;
 mod store;
 
 pub use capture::Capture;
-pub use inside::{Survey, Way};
+pub use inside::{ClusterCollector, Way};
 pub use outside::Endpoints;
 
-use crate::kubernetes::{brief};
+use crate::kubernetes::api_error;
 use anyhow::{Context, Result};
 use quorate_judge::causes::{Evidence, Unchecked};
 use std::cell::RefCell;
@@ -71,7 +71,7 @@ impl Gaps {
 
 async fn timely<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T> {
     let answer = tokio::time::timeout(API_LIMIT, request).await;
-    answer.map_err(|_| anyhow::anyhow!("the API server gave no answer within {API_LIMIT:?}"))?.map_err(brief)
+    answer.map_err(|_| anyhow::anyhow!("the API server gave no answer within {API_LIMIT:?}"))?.map_err(api_error)
 }
 
 #[derive(Clone, Debug, PartialEq)]

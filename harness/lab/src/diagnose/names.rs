@@ -1,11 +1,11 @@
 //! The cluster's DNS: its Corefile, its pods, and what it says of the members.
 
-use super::pod::{EtcdPod};
+use super::pod::EtcdPod;
 use super::{Gaps, corefile, objects};
-use crate::net::dialer::{Dialer, Route};
-use crate::net::{dns};
-use crate::net::dns::{Answer};
 use crate::kubernetes::{DNS_SELECTOR, pods};
+use crate::net::dialer::{Dialer, Route};
+use crate::net::dns;
+use crate::net::dns::Answer;
 use anyhow::{Context, Result};
 use futures::future::{join_all, try_join_all};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Service};

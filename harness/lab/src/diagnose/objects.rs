@@ -1,8 +1,8 @@
 //! What the API says of a namespace, apart from its pods.
 
-use super::pod::{EtcdPod};
+use super::pod::EtcdPod;
 use super::{Gaps, timely};
-use crate::kubernetes::{pods};
+use crate::kubernetes::pods;
 use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Event, Node, Pod, Secret, Service};

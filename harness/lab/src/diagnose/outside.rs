@@ -1,11 +1,11 @@
 //! An etcd that runs outside Kubernetes. Only the hosts that the user names are dialled.
 
-use super::certificates::{look};
+use super::certificates::look;
 use super::member::{Account, Door, Trouble};
 use super::{Gaps, Site, Url, store};
+use crate::kubernetes::kubeconfig::misnamed;
 use crate::net::dialer::{Dialer, Route};
-use crate::kubernetes::kubeconfig::{misnamed};
-use crate::net::pki::{Credentials};
+use crate::net::pki::Credentials;
 use anyhow::Result;
 use futures::future::join_all;
 use quorate_judge::causes::{Evidence, Seat};

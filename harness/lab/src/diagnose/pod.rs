@@ -1,7 +1,7 @@
 //! A pod that runs etcd, and the settings that can be read from it.
 
-use super::{Url};
-use crate::kubernetes::{pods};
+use super::Url;
+use crate::kubernetes::pods;
 use k8s_openapi::api::core::v1::{Container, EnvVar, Pod, Volume};
 use kube::ResourceExt;
 use quorate_spec::Members;

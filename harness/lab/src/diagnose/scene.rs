@@ -2,14 +2,14 @@
 
 use super::certificates::{Served, look};
 use super::member::{Account, Door, Trouble};
-use super::{names, Gaps, NO_TIME, Site, Survey, Url, Way, store};
-use super::names::{Resolver};
+use super::names::Resolver;
 use super::objects::{Surroundings, ZONE};
-use super::pod::{EtcdPod};
-use crate::net::dialer::{Dialer, Route};
-use crate::kubernetes::{pods};
-use crate::net::pki::{Credentials};
+use super::pod::EtcdPod;
+use super::{ClusterCollector, Gaps, NO_TIME, Site, Url, Way, names, store};
 use crate::etcd::{CLIENT_PORT, PEER_PORT};
+use crate::kubernetes::pods;
+use crate::net::dialer::{Dialer, Route};
+use crate::net::pki::Credentials;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::ResourceExt;
@@ -21,7 +21,7 @@ use tokio::time::{Instant, timeout_at};
 
 /// All that the clusters of a namespace share.
 pub(super) struct Scene<'a> {
-    pub survey: &'a Survey<'a>,
+    pub survey: &'a ClusterCollector<'a>,
     pub pods: &'a [Pod],
     pub around: Surroundings,
     pub dialer: Option<Dialer>,

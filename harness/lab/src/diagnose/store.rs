@@ -1,6 +1,6 @@
 //! What the members of one cluster say together: who serves, and whether they have the same data.
 
-use super::{Gaps};
+use super::Gaps;
 use super::member::{Account, Trouble};
 use crate::etcd::{describe, peer};
 use anyhow::{Context, Result, anyhow};

@@ -1,9 +1,9 @@
 //! A lab's internal network, on addresses that nothing else on the host uses.
 
-use super::{Docker};
+use super::Docker;
+use crate::agents::relay::Relay;
+use crate::images::Images;
 use crate::net::dialer::{Dialer, Route};
-use crate::images::{Images};
-use crate::agents::relay::{Relay};
 use anyhow::{Context, Result, bail};
 use ipnet::Ipv4Net;
 use rand::seq::SliceRandom;

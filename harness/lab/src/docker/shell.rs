@@ -1,7 +1,7 @@
 //! A shell in a container of the tools image. It stays attached, so a command takes about a millisecond where
 //! `docker exec` takes a hundred, and a fault's moment is known that closely.
 
-use super::{Docker};
+use super::Docker;
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::StreamExt;

@@ -1,7 +1,7 @@
 //! Removing what runs created, found by label.
 
 use super::{Docker, OWNER_LABEL, RUN_LABEL, owner, status_of};
-use crate::host::{wait};
+use crate::host::wait;
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use std::collections::HashMap;

@@ -1,10 +1,10 @@
 //! Connections to members. Each goes to one member, with no balancing and no retries.
 
-use crate::net::dialer::{Stream};
-use crate::net::pki::{Credentials};
-use crate::net::{tls, Dialer};
+use crate::net::dialer::Stream;
+use crate::net::pki::Credentials;
 use crate::net::tls::{Probe, Trust};
-use crate::record::{Member};
+use crate::net::{Dialer, tls};
+use crate::record::Member;
 use anyhow::{Context, Result};
 use etcd_client::{Channel, Client, ConnectOptions};
 use hyper_util::rt::TokioIo;

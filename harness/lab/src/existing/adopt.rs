@@ -1,9 +1,9 @@
 //! A kind cluster that the user made.
 
-use crate::docker::{Docker};
-use crate::{kind};
-use crate::kubernetes::{API_PORT};
-use crate::kubernetes::kubeconfig::{misnamed};
+use crate::docker::Docker;
+use crate::kind;
+use crate::kubernetes::API_PORT;
+use crate::kubernetes::kubeconfig::misnamed;
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;

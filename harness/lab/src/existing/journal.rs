@@ -1,8 +1,8 @@
 //! The ConfigMap in which a run records each undo before its fault. Whoever made it has the lab's namespaces.
 
 use super::{LAB_NAMESPACE, Undo, node_access};
-use crate::images::{Images};
-use crate::kubernetes::{Objects, brief, status_of, unless};
+use crate::images::Images;
+use crate::kubernetes::{Objects, api_error, ignore_status, status_of};
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions};
@@ -49,7 +49,7 @@ impl Journal {
             Err(taken) if status_of(&taken) == Some(409) => bail!("another run has just taken this cluster"),
             made => Ok(Self {
                 client: client.clone(),
-                uid: made.map_err(brief)?.metadata.uid,
+                uid: made.map_err(api_error)?.metadata.uid,
                 undos: Arc::default(),
                 borrowed: Arc::default(),
                 allow_programs,
@@ -59,16 +59,16 @@ impl Journal {
 
     /// The undos that another run has left, or still has.
     pub(super) async fn pending(client: &Client) -> Result<Vec<Undo>> {
-        api(client).get_opt(NAME).await.map_err(brief)?.map_or(Ok(Vec::new()), |found| undos_in(&found))
+        api(client).get_opt(NAME).await.map_err(api_error)?.map_or(Ok(Vec::new()), |found| undos_in(&found))
     }
 
     /// That of a run that has died, if there is one. It is an error if its run lives.
     pub(super) async fn abandoned(client: &Client, waiting: impl FnOnce()) -> Result<Option<Self>> {
-        let Some(first) = api(client).get_opt(NAME).await.map_err(brief)? else { return Ok(None) };
+        let Some(first) = api(client).get_opt(NAME).await.map_err(api_error)? else { return Ok(None) };
         waiting();
         for _ in 0..MISSED_BEATS {
             tokio::time::sleep(BEAT_EVERY).await;
-            let Some(now) = api(client).get_opt(NAME).await.map_err(brief)? else { return Ok(None) };
+            let Some(now) = api(client).get_opt(NAME).await.map_err(api_error)? else { return Ok(None) };
             ensure!(now.data == first.data, "another run is using this cluster");
         }
         let undos = undos_in(&first)?;
@@ -85,7 +85,7 @@ impl Journal {
     async fn write(&self, data: Value) -> Result<()> {
         let patch = Patch::Merge(json!({"metadata": {"uid": self.uid}, "data": data}));
         let written = api(&self.client).patch(NAME, &PatchParams::default(), &patch).await;
-        written.map(drop).map_err(brief).context("cannot write the journal")
+        written.map(drop).map_err(api_error).context("cannot write the journal")
     }
 
     pub(super) async fn beat(self) {
@@ -127,7 +127,7 @@ impl Journal {
             HARMLESS.contains(&kind),
             "{kind} {name} is outside the namespace {GUEST_NAMESPACE}, and so not Quorate's"
         );
-        let is_new = api.get_opt(name).await.map_err(brief)?.is_none();
+        let is_new = api.get_opt(name).await.map_err(api_error)?.is_none();
         ensure!(
             is_new || kind == DEFINITION,
             "the cluster has {kind} {name} already, and Quorate changes nothing of yours"
@@ -177,6 +177,6 @@ impl Journal {
     pub(super) async fn remove(&self) -> Result<()> {
         let ours =
             DeleteParams::default().preconditions(Preconditions { uid: self.uid.clone(), resource_version: None });
-        unless(404, api(&self.client).delete(NAME, &ours).await).map_err(brief)
+        ignore_status(404, api(&self.client).delete(NAME, &ours).await).map_err(api_error)
     }
 }

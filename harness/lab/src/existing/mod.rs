@@ -2,21 +2,21 @@
 
 mod adopt;
 mod journal;
+mod namespaces;
 mod node_access;
-mod reach;
-mod tenancy;
+mod permissions;
 #[cfg(test)]
 mod tests;
 mod undo;
 
 pub use ipnet::IpNet;
 pub(crate) use journal::Journal;
-pub use reach::Reach;
-pub use tenancy::LAB_NAMESPACE;
+pub use namespaces::LAB_NAMESPACE;
+pub use permissions::Permissions;
 pub(crate) use undo::Undo;
 
-use crate::kubernetes::{Connection, DNS_SELECTOR, Node, Objects, brief, pods};
-use crate::docker::{Docker};
+use crate::docker::Docker;
+use crate::kubernetes::{Connection, DNS_SELECTOR, Node, Objects, api_error, pods};
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1 as core;
 use kube::api::ListParams;
@@ -53,7 +53,7 @@ pub struct Existing {
     /// The addresses of pods, nodes and DNS.
     ranges: Vec<IpNet>,
     folder: tempfile::TempDir,
-    stay: tokio::sync::Mutex<tenancy::Stay>,
+    stay: tokio::sync::Mutex<namespaces::Stay>,
 }
 
 fn address_of(node: &core::Node) -> Option<Ipv4Addr> {
@@ -103,7 +103,7 @@ impl Existing {
         };
         let connection = Connection::open(file.as_deref(), access.context.as_deref(), true).await?;
         let nodes = Api::<core::Node>::all(connection.client.clone()).list(&ListParams::default()).await;
-        let mut nodes = nodes.map_err(brief).context("cannot list the nodes")?.items;
+        let mut nodes = nodes.map_err(api_error).context("cannot list the nodes")?.items;
         adopted.iter().try_for_each(|adopted| adopted.is_behind(&nodes))?;
         nodes.retain(|node| pods::node_is_ready(node) && node.spec.iter().all(|spec| spec.unschedulable != Some(true)));
         nodes.sort_by_key(is_worker);

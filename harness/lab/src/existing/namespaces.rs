@@ -1,11 +1,11 @@
 //! Moving into a user's cluster, and out of it again.
 
 use super::{Existing, Journal};
-use crate::net::dialer::{Route};
-use crate::images::{Component, Images};
-use crate::kubernetes::{Cluster, Objects, Owner, brief, unless};
 use crate::agents::relay::{Posting, Relay};
-use crate::host::{wait};
+use crate::host::wait;
+use crate::images::{Component, Images};
+use crate::kubernetes::{Cluster, Objects, Owner, api_error, ignore_status};
+use crate::net::dialer::Route;
 use anyhow::{Context, Result, anyhow, ensure};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
@@ -46,7 +46,7 @@ impl Existing {
             ensure!(!matches!(&found, Ok(Some(old)) if old.metadata.deletion_timestamp.is_some()), "it is terminating");
             Ok(found)
         });
-        if let Some(found) = found.await?.map_err(brief)? {
+        if let Some(found) = found.await?.map_err(api_error)? {
             ensure!(
                 found.labels().contains_key(LABEL),
                 "the namespace {name} is not Quorate's, as it lacks the label {LABEL}"
@@ -57,11 +57,11 @@ impl Existing {
         if name == LAB_NAMESPACE {
             new["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] = json!("restricted");
         }
-        self.namespaces().create(&PostParams::default(), &serde_json::from_value(new)?).await.map_err(brief)?;
+        self.namespaces().create(&PostParams::default(), &serde_json::from_value(new)?).await.map_err(api_error)?;
         // No pod can be made before it is there.
         let accounts: Api<ServiceAccount> = Api::namespaced(self.connection.client.clone(), name);
         wait::until("the default service account", LIMIT, || async {
-            accounts.get("default").await.map(drop).map_err(brief)
+            accounts.get("default").await.map(drop).map_err(api_error)
         })
         .await
     }
@@ -142,13 +142,14 @@ impl Existing {
         if let Some(journal) = journal {
             done = journal.undo_all(images).await?;
             let relays: Api<Job> = Api::namespaced(self.connection.client.clone(), LAB_NAMESPACE);
-            relays.delete_collection(&DeleteParams::background(), &ListParams::default()).await.map_err(brief)?;
+            relays.delete_collection(&DeleteParams::background(), &ListParams::default()).await.map_err(api_error)?;
         }
         let mut going = Vec::new();
         for name in [GUEST_NAMESPACE, LAB_NAMESPACE] {
-            let found = self.namespaces().get_opt(name).await.map_err(brief)?;
+            let found = self.namespaces().get_opt(name).await.map_err(api_error)?;
             if found.is_some_and(|found| found.labels().get(LABEL).is_some_and(|value| value == TEMPORARY)) {
-                unless(404, self.namespaces().delete(name, &DeleteParams::background()).await).map_err(brief)?;
+                ignore_status(404, self.namespaces().delete(name, &DeleteParams::background()).await)
+                    .map_err(api_error)?;
                 going.push(name);
             }
         }

@@ -1,6 +1,6 @@
 //! The settings by which a pod reaches a node itself, or lands on the control plane.
 
-use super::journal::{HARMLESS};
+use super::journal::HARMLESS;
 use serde_json::Value;
 use std::collections::BTreeSet;
 use std::fmt;

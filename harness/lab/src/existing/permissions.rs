@@ -3,9 +3,9 @@
 //! No match here has a wildcard arm, so a new step does not compile until someone decides which flag it needs.
 #![deny(clippy::wildcard_enum_match_arm)]
 
-use super::journal::{HARMLESS};
-use super::{node_access, Access, Existing, is_worker};
-use crate::containers::{DNS};
+use super::journal::HARMLESS;
+use super::{Access, Existing, is_worker, node_access};
+use crate::containers::DNS;
 use quorate_spec::{
     Exec, Firewall, GUEST_NAMESPACE, InstallStep, KindConfig, Loader, Manifest, Nodes, OperatorFault, Patch, Plan,
     PlannedStep, ResponseCode, Shutdown, Step, Taint, TaintEffect, Target,
@@ -26,13 +26,13 @@ const CLUSTER_WIDE: [&str; 8] = [
 ];
 
 #[derive(Debug, Default)]
-pub struct Reach {
+pub struct Permissions {
     /// Outside Quorate's namespaces.
     pub touches: BTreeSet<String>,
     pub obstacles: BTreeSet<String>,
 }
 
-impl Reach {
+impl Permissions {
     /// Why the scenario is skipped, if it is.
     pub fn skip(&self) -> Option<String> {
         (!self.obstacles.is_empty()).then(|| Vec::from_iter(self.obstacles.clone()).join("; "))
@@ -64,7 +64,7 @@ pub(super) struct Review<'a> {
     pub has_corefile: bool,
     /// The names of the pods that serve the cluster's DNS.
     pub dns_pods: &'a [String],
-    pub reach: Reach,
+    pub reach: Permissions,
 }
 
 impl Review<'_> {
@@ -304,13 +304,13 @@ impl Review<'_> {
 }
 
 impl Existing {
-    pub fn reach(&self, plan: &Plan, loader: &Loader) -> Reach {
-        let Some(config) = &plan.kind_config else { return Reach::default() };
+    pub fn reach(&self, plan: &Plan, loader: &Loader) -> Permissions {
+        let Some(config) = &plan.kind_config else { return Permissions::default() };
         let has_corefile = self.corefile.is_some();
         let mut review =
-            Review { access: &self.access, has_corefile, dns_pods: &self.dns_pods, reach: Reach::default() };
+            Review { access: &self.access, has_corefile, dns_pods: &self.dns_pods, reach: Permissions::default() };
         review.plan(plan, loader);
-        let mut reach = review.reach;
+        let mut reach = review.permissions;
         let scenario = &plan.scenario;
 
         let (visit, workers) = (self.visit(), self.nodes.iter().filter(|node| is_worker(node)).count());

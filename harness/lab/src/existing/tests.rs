@@ -1,7 +1,7 @@
 //! Each step against the permission flags, with no cluster.
 
-use super::{Access};
-use super::reach::{Reach, Review};
+use super::Access;
+use super::permissions::{Permissions, Review};
 use quorate_spec::{Loader, Source, Visit};
 
 const FLAGS: [&str; 4] = ["--allow-dns", "--allow-drains", "--allow-programs", "--kind-cluster"];
@@ -30,7 +30,7 @@ fn skip(target: &str, scenario: &str, flags: &[&str]) -> Option<String> {
         ..Access::default()
     };
     let dns_pods = ["rke2-coredns-abc".to_owned()];
-    let mut review = Review { access: &access, has_corefile: true, dns_pods: &dns_pods, reach: Reach::default() };
+    let mut review = Review { access: &access, has_corefile: true, dns_pods: &dns_pods, reach: Permissions::default() };
     review.plan(&plans[0], &loader);
     review.reach.skip()
 }

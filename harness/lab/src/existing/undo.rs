@@ -1,10 +1,10 @@
 //! What puts a user's cluster back. Each undo can be run by any process, and any number of times.
 
-use super::journal::{DEFINITION};
-use crate::faults::{set_taint};
-use crate::images::{Images};
-use crate::kubernetes::{Id, Objects, brief, shell_in, status_of, unless};
-use crate::host::{wait};
+use super::journal::DEFINITION;
+use crate::faults::set_taint;
+use crate::host::wait;
+use crate::images::Images;
+use crate::kubernetes::{Id, Objects, api_error, ignore_status, shell_in, status_of};
 use anyhow::{Result, ensure};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{Node, Taint};
@@ -92,7 +92,7 @@ impl Undo {
                 images.docker()?.remove(&shell.container).await.and(removed)?;
             }
             Self::Unfilter { .. } => {}
-            Self::Uncordon { node } => unless(404, Api::<Node>::all(client).uncordon(node).await)?,
+            Self::Uncordon { node } => ignore_status(404, Api::<Node>::all(client).uncordon(node).await)?,
             Self::Untaint { nodes, taint } => {
                 for node in nodes {
                     match Api::<Node>::all(client.clone()).get(node).await {
@@ -122,7 +122,7 @@ impl Undo {
                     images.progress.say(format!("leaving {name}, as someone has begun to use it"));
                     return Ok(());
                 }
-                unless(404, api.delete(name, &DeleteParams::background()).await)?;
+                ignore_status(404, api.delete(name, &DeleteParams::background()).await)?;
                 wait::until(&format!("{kind} {name} to go"), Duration::from_mins(1), || async {
                     ensure!(api.get_opt(name).await?.is_none(), "it is still there");
                     Ok(())
@@ -146,7 +146,7 @@ async fn is_in_use(objects: &Objects, definition: Option<DynamicObject>) -> Resu
     let api = Api::<DynamicObject>::all_with(objects.client.clone(), &resource);
     // The first request for a kind sets its cache up, and is told to come again.
     let found = wait::until(plural, Duration::from_secs(10), || async {
-        api.list(&ListParams::default().limit(1)).await.map_err(brief)
+        api.list(&ListParams::default().limit(1)).await.map_err(api_error)
     });
     Ok(!found.await?.items.is_empty())
 }

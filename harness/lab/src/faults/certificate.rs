@@ -2,10 +2,10 @@
 
 use super::{Faults, Undo};
 use crate::containers::{CA, CLIENT, file_of};
-use crate::docker::{Shell};
+use crate::docker::Shell;
 use crate::lab::{Inner, Lab};
 use crate::net::pki::{Credentials, Place};
-use crate::record::{Member};
+use crate::record::Member;
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::core::v1::Secret;

@@ -1,17 +1,17 @@
 //! A changed Corefile, and the wait until CoreDNS has read it.
 
-use super::dns_follow::{TemplateFault};
-use super::follow::{Followed};
-use super::templates::{SharedTemplates};
+use super::dns_follow::TemplateFault;
+use super::follow::Followed;
+use super::templates::SharedTemplates;
 use super::{Faults, OpenFault};
 use crate::containers::{COREFILE, DNS, DNS_STARTED};
 use crate::corefile::{has_plugin, statements};
-use crate::docker::{Shell};
+use crate::docker::Shell;
+use crate::existing;
+use crate::host::wait;
+use crate::kubernetes::Objects;
 use crate::lab::{Inner, Lab};
 use crate::record::{Logs, View};
-use crate::kubernetes::{Objects};
-use crate::{existing};
-use crate::host::{wait};
 use anyhow::{Context, Result, bail, ensure};
 use quorate_judge::history::{Event, Micros, Role};
 use quorate_spec::{Activation, CorefileChange};
@@ -43,7 +43,7 @@ impl Undo {
         let text = templates.add_to(&self.text)?;
         if let Inner::Kind(kubernetes) = &lab.inner {
             let undo = existing::Undo::Corefile { text: self.text.clone(), written: vec![text.clone()] };
-            kubernetes.cluster.objects.foresee(undo).await?;
+            kubernetes.cluster.objects.record_undo(undo).await?;
         }
         // A fault whose members have no address left has no blocks. CoreDNS then has nothing to reload, and says nothing.
         let words = |text: &str| statements(text).map(|line| line.words.join(" ")).collect::<Vec<_>>();
@@ -190,7 +190,7 @@ impl Faults {
             kubernetes
                 .cluster
                 .objects
-                .foresee(existing::Undo::Corefile { text: before.clone(), written: vec![text.clone()] })
+                .record_undo(existing::Undo::Corefile { text: before.clone(), written: vec![text.clone()] })
                 .await?;
         }
         let since = store(lab, &text).await?;

@@ -1,12 +1,12 @@
 //! Members that come back with their data gone or damaged.
 
-use super::process::{Processes};
+use super::process::Processes;
 use super::{Faults, Undo};
 use crate::containers::{CommandLine, DATA, GRACE_SECONDS, Service};
-use crate::docker::{Shell};
+use crate::docker::Shell;
+use crate::host::command::quote;
 use crate::lab::{Inner, Lab};
-use crate::record::{Member};
-use crate::host::command::{quote};
+use crate::record::Member;
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use quorate_spec::DataFile;

@@ -1,11 +1,11 @@
 //! Disks that are full, or slow to sync.
 
 use super::hold::{Effect, trace_file};
-use super::members::{CALL_LIMIT};
+use super::members::CALL_LIMIT;
 use super::{Faults, Undo, names_of};
-use crate::lab::{Lab};
-use crate::record::{Member};
-use crate::host::{wait};
+use crate::host::wait;
+use crate::lab::Lab;
+use crate::record::Member;
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use std::time::Duration;

@@ -2,13 +2,13 @@
 
 use super::dns_follow::{Scope, TemplateFault};
 use super::filter::{PROOF_LIMIT, Rules, await_drops};
-use super::locate::{Located};
-use super::packets::{address_of};
+use super::locate::Located;
+use super::packets::address_of;
 use super::{Faults, Undo};
-use crate::lab::{Lab};
-use crate::record::{Member};
-use crate::net::{dns};
-use crate::host::{wait};
+use crate::host::wait;
+use crate::lab::Lab;
+use crate::net::dns;
+use crate::record::Member;
 use anyhow::{Result, ensure};
 use hickory_proto::rr::{Name, RecordType};
 use quorate_judge::history::Role;

@@ -1,12 +1,12 @@
 //! Keeps a `dns-fault` on its members when they get new names or addresses, and on every pod of CoreDNS.
 
-use super::corefile::{await_reload};
+use super::corefile::await_reload;
 use super::dns::{Subject, questions_to, template};
 use super::filter::{CurrentRules, Filters, Rules};
 use super::follow::{Context, Reapply};
-use super::locate::{Locator};
-use super::templates::{SharedTemplates};
-use crate::{existing};
+use super::locate::Locator;
+use super::templates::SharedTemplates;
+use crate::existing;
 use anyhow::{Result, bail, ensure};
 use quorate_judge::history::{Event, Role};
 use quorate_spec::DnsFault;
@@ -133,7 +133,7 @@ async fn load(context: Context, templates: SharedTemplates, fault: u32, blocks: 
     templates.set(fault, blocks);
     let before = objects.corefile().await?;
     let text = templates.add_to(&before)?;
-    objects.foresee(existing::Undo::Corefile { text: before, written: vec![text.clone()] }).await?;
+    objects.record_undo(existing::Undo::Corefile { text: before, written: vec![text.clone()] }).await?;
     let since = context.recorder.now();
     objects.store_corefile(&text).await?;
     // A CoreDNS that is stopped reads the Corefile when it starts.

@@ -1,11 +1,11 @@
 //! Tables of nftables that drop packets, in the namespace that those pass through.
 
 use super::follow::{Context, Followed, Reapply};
-use super::locate::{Located};
+use super::locate::Located;
 use super::{Faults, Undo};
-use crate::lab::{Lab};
-use crate::record::{Member};
-use crate::host::{wait};
+use crate::host::wait;
+use crate::lab::Lab;
+use crate::record::Member;
 use anyhow::{Result, ensure};
 use futures::future::join_all;
 use std::sync::Arc;

@@ -1,11 +1,11 @@
 //! Keeps a fault in force on Kubernetes, where pods get new containers, addresses and nodes while it is open.
 
-use super::locate::{Located};
-use super::{proof};
-use crate::kubernetes::{Cluster};
-use crate::lab::{Lab};
+use super::locate::Located;
+use super::proof;
+use crate::host::wait;
+use crate::kubernetes::Cluster;
+use crate::lab::Lab;
 use crate::record::{Logs, Recorder, View};
-use crate::host::{wait};
 use anyhow::{Result, anyhow};
 use std::sync::Arc;
 use std::time::{Duration, Instant};

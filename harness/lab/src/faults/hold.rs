@@ -1,13 +1,13 @@
 //! Faults that have hold of a member's processes, and so must take hold of each new one: `pause` and `stall-disk`.
 
 use super::follow::{Context, Followed, Reapply};
-use super::locate::{Locator};
-use super::process::{Processes};
+use super::locate::Locator;
+use super::process::Processes;
 use super::{Faults, Undo, names_of, proof};
-use crate::docker::{Shell};
-use crate::lab::{Lab};
+use crate::docker::Shell;
+use crate::host::wait;
+use crate::lab::Lab;
 use crate::record::{Member, Recorder};
-use crate::host::{wait};
 use anyhow::{Result, ensure};
 use futures::future::{join_all, try_join_all};
 use std::sync::Arc;

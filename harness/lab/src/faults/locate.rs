@@ -1,12 +1,12 @@
 //! Finds a pod's address and container by asking its node. The kubelet reports both up to a second after etcd has
 //! started, and a member must not serve for that long without its fault.
 
-use super::follow::{Context};
-use crate::docker::{Shell};
-use crate::lab::{Lab};
-use crate::record::{Member};
-use crate::host::{embedded};
-use crate::host::command::{quote};
+use super::follow::Context;
+use crate::docker::Shell;
+use crate::host::command::quote;
+use crate::host::embedded;
+use crate::lab::Lab;
+use crate::record::Member;
 use anyhow::Result;
 use std::net::Ipv4Addr;
 use std::sync::Arc;

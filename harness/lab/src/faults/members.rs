@@ -1,11 +1,11 @@
 //! Restarting members in good order, with the same settings or with new ones.
 
-use super::{Faults};
+use super::Faults;
 use crate::containers::{CommandLine, GRACE_SECONDS, Program};
+use crate::host::wait;
 use crate::images::{Component, Image, Images};
 use crate::lab::{Inner, Lab};
-use crate::record::{Member, Stop};
-use crate::host::{wait};
+use crate::record::{Member, StepError};
 use anyhow::{Context, Result, anyhow, ensure};
 use quorate_spec::{Configuration, Port, Source};
 use std::time::Duration;
@@ -41,7 +41,7 @@ pub(super) async fn await_service(
     name: &str,
     out_of_service: bool,
     is_it: impl Fn(&Member) -> bool,
-) -> Result<(), Stop> {
+) -> Result<(), StepError> {
     let containers = matches!(lab.inner, Inner::Containers(_));
     let limit = lab.recorder.allow_for_elections(if containers { SERVE_LIMITS.0 } else { SERVE_LIMITS.1 });
     let outcome = wait::within(name, limit, || async {
@@ -54,8 +54,8 @@ pub(super) async fn await_service(
         if out_of_service { Ok(Ok(())) } else { serves(lab, &member).await.map(Ok) }
     });
     let expected = format!("{name} to serve within {limit:?}");
-    let outcome = outcome.await.map_err(|last| Stop::late("restart", &expected, &last))?;
-    outcome.map_err(|saw| Stop::Failed { check: "restart", expected, saw, timed: false })
+    let outcome = outcome.await.map_err(|last| StepError::late("restart", &expected, &last))?;
+    outcome.map_err(|saw| StepError::Failed { check: "restart", expected, saw, timed: false })
 }
 
 /// Whether the pod `now` has taken the place of `old`, under its name or a new one. `others` were there beside `old`.
@@ -82,7 +82,7 @@ impl Faults {
     }
 
     /// Each restart is a fault of its own, so that its recovery is measured.
-    pub async fn restart(&mut self, lab: &Lab, member: &Member, awaited: bool) -> Result<(), Stop> {
+    pub async fn restart(&mut self, lab: &Lab, member: &Member, awaited: bool) -> Result<(), StepError> {
         let others: Vec<String> =
             lab.view.members().into_iter().map(|one| one.name).filter(|name| *name != member.name).collect();
         let out_of_service = self.is_out_of_service(lab, member);
@@ -116,7 +116,7 @@ impl Faults {
     }
 
     /// A member that has not started yet is left so.
-    pub async fn configure(&mut self, lab: &Lab, member: &Member, change: &Configuration) -> Result<(), Stop> {
+    pub async fn configure(&mut self, lab: &Lab, member: &Member, change: &Configuration) -> Result<(), StepError> {
         let service = lab.containers()?.service(&member.name)?;
         let Program { image, mut command } = service.program();
         if let Some(path) = &change.static_pod {

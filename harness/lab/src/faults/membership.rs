@@ -1,12 +1,12 @@
 //! Changes to the membership, made through etcd's API as an administrator makes them.
 
-use super::members::{await_service};
+use super::members::await_service;
 use super::{Faults, Undo};
-use crate::containers::{Program};
-use crate::lab::{Lab};
-use crate::record::{Member, Stop};
-use crate::etcd::{PEER_PORT};
-use crate::host::{wait};
+use crate::containers::Program;
+use crate::etcd::PEER_PORT;
+use crate::host::wait;
+use crate::lab::Lab;
+use crate::record::{Member, StepError};
 use anyhow::{Context, Result, anyhow, ensure};
 use etcd_client::{Client, MemberAddOptions};
 use std::time::Duration;
@@ -18,7 +18,7 @@ const READY_LIMIT: Duration = Duration::from_secs(20);
 const NOT_YET: [&str; 3] = ["unhealthy cluster", "not enough started members", "in sync with leader"];
 
 /// Asks again only after a refusal that says that nothing was done and that it is too early.
-async fn change<T, F>(lab: &Lab, via: &Member, what: String, call: impl Fn(Client) -> F) -> Result<T, Stop>
+async fn change<T, F>(lab: &Lab, via: &Member, what: String, call: impl Fn(Client) -> F) -> Result<T, StepError>
 where
     F: Future<Output = Result<T, etcd_client::Error>>,
 {
@@ -29,13 +29,14 @@ where
         }
     };
     let expected = format!("etcd to {what}");
-    let outcome =
-        wait::within(&what, READY_LIMIT, attempt).await.map_err(|last| Stop::late("membership", &expected, &last))?;
-    outcome.map_err(|error| Stop::Failed { check: "membership", expected, saw: error.to_string(), timed: true })
+    let outcome = wait::within(&what, READY_LIMIT, attempt)
+        .await
+        .map_err(|last| StepError::late("membership", &expected, &last))?;
+    outcome.map_err(|error| StepError::Failed { check: "membership", expected, saw: error.to_string(), timed: true })
 }
 
 /// A member that has not started has no name in the membership, only its URL.
-async fn id_of(lab: &Lab, leader: &Member, member: &Member) -> Result<u64, Stop> {
+async fn id_of(lab: &Lab, leader: &Member, member: &Member) -> Result<u64, StepError> {
     let listed =
         change(lab, leader, "list its members".to_owned(), |mut client| async move { client.member_list().await })
             .await?;
@@ -46,13 +47,13 @@ async fn id_of(lab: &Lab, leader: &Member, member: &Member) -> Result<u64, Stop>
 }
 
 impl Lab {
-    pub async fn promote(&self, leader: &Member, member: &Member) -> Result<(), Stop> {
+    pub async fn promote(&self, leader: &Member, member: &Member) -> Result<(), StepError> {
         let id = id_of(self, leader, member).await?;
         let call = |mut client: Client| async move { client.member_promote(id).await };
         change(self, leader, format!("promote {}", member.name), call).await.map(drop)
     }
 
-    pub async fn update_member(&self, leader: &Member, member: &Member, peer_url: &str) -> Result<(), Stop> {
+    pub async fn update_member(&self, leader: &Member, member: &Member, peer_url: &str) -> Result<(), StepError> {
         let (id, url) = (id_of(self, leader, member).await?, &self.fill(peer_url.to_owned(), Some(member)).await?);
         let call = |mut client: Client| async move { client.member_update(id, [url.clone()]).await };
         change(self, leader, format!("give {} the peer URL {url}", member.name), call).await.map(drop)
@@ -67,7 +68,7 @@ impl Faults {
         leader: &Member,
         learner: bool,
         instead_of: Option<&Member>,
-    ) -> Result<Member, Stop> {
+    ) -> Result<Member, StepError> {
         let containers = lab.containers()?;
         let service = match instead_of {
             Some(old) if lab.view.members().iter().any(|member| member.name == old.name) => {
@@ -108,7 +109,7 @@ impl Faults {
     }
 
     /// `via` is a member that stays, as one that removes itself may stop before it replies.
-    pub async fn remove_member(&mut self, lab: &Lab, via: &Member, member: &Member) -> Result<(), Stop> {
+    pub async fn remove_member(&mut self, lab: &Lab, via: &Member, member: &Member) -> Result<(), StepError> {
         let id = id_of(lab, via, member).await?;
         let call = |mut client: Client| async move { client.member_remove(id).await };
         change(lab, via, format!("remove {}", member.name), call).await?;
@@ -131,7 +132,7 @@ impl Faults {
         Ok(())
     }
 
-    pub async fn move_leader(&mut self, lab: &Lab, leader: &Member, to: &Member) -> Result<(), Stop> {
+    pub async fn move_leader(&mut self, lab: &Lab, leader: &Member, to: &Member) -> Result<(), StepError> {
         let id = id_of(lab, leader, to).await?;
         let fault = self.began(lab, "move-leader", std::slice::from_ref(leader));
         let call = |mut client: Client| async move { client.move_leader(id).await };

@@ -25,11 +25,11 @@ pub use data::Damage;
 pub(crate) use hold::{Hold, SharedHold};
 pub(crate) use objects::set_taint;
 pub use proof::PendingProof;
-pub use shaping::Shape;
+pub use shaping::TrafficLimit;
 
-use crate::containers::{DNS};
+use crate::containers::DNS;
 use crate::lab::{Inner, Lab};
-use crate::record::{Member};
+use crate::record::Member;
 use anyhow::Result;
 use futures::future::{LocalBoxFuture, try_join_all};
 use quorate_judge::history::{Event, Micros};

@@ -1,10 +1,10 @@
 //! Nodes that stop, restart, are drained or are cut off.
 
 use super::filter::{CurrentRules, FilterFault, PROOF_LIMIT, Rules, await_drops};
-use super::{follow, Faults, OpenFault, Undo};
 use super::locate::{Located, shell_if_running};
-use crate::lab::{Lab};
-use crate::record::{Member, Stop};
+use super::{Faults, OpenFault, Undo, follow};
+use crate::lab::Lab;
+use crate::record::{Member, StepError};
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use quorate_judge::history::Event;
@@ -121,7 +121,7 @@ impl Faults {
     }
 
     /// Unlike `kubectl drain`, it does all the nodes at once.
-    pub async fn drain(&mut self, lab: &Lab, members: &[Member], drain: &Drain) -> Result<(), Stop> {
+    pub async fn drain(&mut self, lab: &Lab, members: &[Member], drain: &Drain) -> Result<(), StepError> {
         let (cluster, names) = (&lab.kubernetes()?.cluster, nodes_of(members)?);
         let cordon = async |lab: &Lab, names: &[String], cordoned: bool| {
             let cluster = &lab.kubernetes()?.cluster;
@@ -187,7 +187,7 @@ impl Faults {
     }
 
     /// Like a node pool's rolling update, it waits for nodes and disruption budgets, and knows nothing of etcd.
-    pub async fn roll_nodes(&mut self, lab: &Lab, how: Shutdown) -> Result<(), Stop> {
+    pub async fn roll_nodes(&mut self, lab: &Lab, how: Shutdown) -> Result<(), StepError> {
         let cluster = &lab.kubernetes()?.cluster;
         record_disruption_budgets(lab).await?;
         for node in cluster.nodes.iter().filter(|node| node.worker) {

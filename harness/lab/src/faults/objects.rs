@@ -2,11 +2,11 @@
 
 use super::{Faults, Undo};
 use crate::containers::{DNS, GRACE_SECONDS};
+use crate::existing;
+use crate::host::wait;
+use crate::kubernetes::Objects;
 use crate::lab::{Inner, Lab};
-use crate::kubernetes::{Objects};
-use crate::record::{Stop};
-use crate::{existing};
-use crate::host::{wait};
+use crate::record::StepError;
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{Node, Pod, Taint as NodeTaint};
@@ -21,25 +21,25 @@ const SCALE_LIMIT: Duration = Duration::from_mins(2);
 
 impl Lab {
     /// In `containers` the API server is under test, so a sound request that it cannot serve is the system's failure.
-    fn blame<T>(&self, outcome: Result<T>) -> Result<(), Stop> {
+    fn blame<T>(&self, outcome: Result<T>) -> Result<(), StepError> {
         match outcome {
             Err(error) if matches!(self.inner, Inner::Containers(_)) && !crate::is_mistake(&error) => {
                 let expected = "the API server to carry the request out".to_owned();
-                Err(Stop::Failed { check: "apiserver", expected, saw: format!("{error:#}"), timed: true })
+                Err(StepError::Failed { check: "apiserver", expected, saw: format!("{error:#}"), timed: true })
             }
             outcome => Ok(outcome.map(drop)?),
         }
     }
 
-    pub async fn apply(&self, manifest: &Manifest) -> Result<(), Stop> {
+    pub async fn apply(&self, manifest: &Manifest) -> Result<(), StepError> {
         self.blame(self.objects()?.apply(&self.fill(manifest.objects().to_vec(), None).await?).await)
     }
 
-    pub async fn patch(&self, patch: &quorate_spec::Patch) -> Result<(), Stop> {
+    pub async fn patch(&self, patch: &quorate_spec::Patch) -> Result<(), StepError> {
         self.blame(self.objects()?.patch(patch, self.fill(patch.merge.clone(), None).await?.into()).await)
     }
 
-    pub async fn delete(&self, manifest: &Manifest) -> Result<(), Stop> {
+    pub async fn delete(&self, manifest: &Manifest) -> Result<(), StepError> {
         self.blame(self.objects()?.delete(&self.fill(manifest.objects().to_vec(), None).await?).await)
     }
 }
@@ -101,7 +101,7 @@ impl Faults {
         let (replicas, same) =
             (deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1), deployment.clone());
         if let Some(namespace) = deployment.namespace().filter(|_| replicas > 0) {
-            objects.foresee(existing::Undo::Scale { namespace, name: name.to_owned(), replicas }).await?;
+            objects.record_undo(existing::Undo::Scale { namespace, name: name.to_owned(), replicas }).await?;
         }
         self.applied(
             lab,
@@ -126,7 +126,7 @@ impl Faults {
             );
         }
         ensure!(!nodes.is_empty(), "the nodes have this taint already");
-        lab.objects()?.foresee(existing::Undo::Untaint { nodes: nodes.clone(), taint: taint.clone() }).await?;
+        lab.objects()?.record_undo(existing::Undo::Untaint { nodes: nodes.clone(), taint: taint.clone() }).await?;
         let set = async |lab: &Lab, nodes: &[String], taint: &NodeTaint, present: bool| {
             let objects = lab.objects()?;
             futures::future::try_join_all(nodes.iter().map(|node| set_taint(&objects, node, taint, present)))

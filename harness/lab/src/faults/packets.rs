@@ -1,11 +1,11 @@
 //! Partitions and packet loss.
 
 use super::filter::{CurrentRules, PROOF_LIMIT, Rules, await_drops};
-use super::{follow, Faults, names_of};
 use super::locate::{Located, Locator};
+use super::{Faults, follow, names_of};
 use crate::etcd::{CLIENT_PORT, PEER_PORT};
-use crate::lab::{Lab};
-use crate::record::{Member};
+use crate::lab::Lab;
+use crate::record::Member;
 use anyhow::{Context, Result};
 use quorate_spec::{Direction, Loss, Partition, Side};
 use std::net::Ipv4Addr;

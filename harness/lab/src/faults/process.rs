@@ -1,12 +1,12 @@
 //! Signals to a member's processes.
 
-use super::hold::{Effect};
+use super::hold::Effect;
 use super::{Faults, Undo, names_of};
-use crate::docker::{Shell};
+use crate::docker::Shell;
+use crate::etcd::PEER_PORT;
+use crate::host::wait;
 use crate::lab::{Inner, Lab};
-use crate::record::{Member};
-use crate::etcd::{PEER_PORT};
-use crate::host::{wait};
+use crate::record::Member;
 use anyhow::{Context, Result, ensure};
 use futures::future::{join_all, try_join_all};
 use quorate_judge::history::{Event, Role};

@@ -1,8 +1,8 @@
 //! The evidence that a fault took effect.
 
-use super::{Faults};
-use crate::lab::{Lab};
-use crate::record::{Recorder};
+use super::Faults;
+use crate::lab::Lab;
+use crate::record::Recorder;
 use anyhow::Result;
 use futures::future::LocalBoxFuture;
 use quorate_judge::history::Event;

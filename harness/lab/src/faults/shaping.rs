@@ -1,16 +1,16 @@
 //! Delay and limited bandwidth, by routing what a member sends through [`crate::agents::shaper`].
 
-use super::filter::{PROOF_LIMIT};
+use super::filter::PROOF_LIMIT;
 use super::follow::{Context, Followed, Reapply};
 use super::locate::{Located, Locator};
 use super::packets::{address_of, flows};
 use super::{Faults, Undo};
-use crate::docker::{Docker};
+use crate::agents::shaper;
+use crate::docker::Docker;
+use crate::host::wait;
 use crate::images::{Component, SHAPER_PROGRAM};
-use crate::lab::{Lab};
-use crate::record::{Member};
-use crate::agents::{shaper};
-use crate::host::{wait};
+use crate::lab::Lab;
+use crate::record::Member;
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use quorate_spec::{Direction, Side};
@@ -28,7 +28,7 @@ const START_LIMIT: Duration = Duration::from_secs(30);
 
 /// What a link does to packets.
 #[derive(Clone, Copy)]
-pub struct Shape {
+pub struct TrafficLimit {
     pub delay: Duration,
     pub bytes_per_second: Option<u64>,
     pub side: Side,
@@ -44,7 +44,7 @@ async fn says(docker: &Docker, container: &str, line: &str, limit: Duration) -> 
 }
 
 /// Starts a shaper beside `pod`, and returns its container.
-async fn start(docker: &Docker, image: &str, pod: &Located, number: u32, shape: &Shape) -> Result<String> {
+async fn start(docker: &Docker, image: &str, pod: &Located, number: u32, shape: &TrafficLimit) -> Result<String> {
     let tunnel = Some("/dev/net/tun".to_owned());
     let device = DeviceMapping {
         path_on_host: tunnel.clone(),
@@ -112,7 +112,7 @@ struct Shaper {
 struct Link {
     docker: Docker,
     image: String,
-    shape: Shape,
+    shape: TrafficLimit,
     number: u32,
     /// The member's name when the fault began.
     name: String,
@@ -173,7 +173,7 @@ impl Reapply for Link {
 }
 
 impl Faults {
-    pub async fn shape(&mut self, lab: &Lab, members: &[Member], shape: &Shape) -> Result<()> {
+    pub async fn shape(&mut self, lab: &Lab, members: &[Member], shape: &TrafficLimit) -> Result<()> {
         let first = NUMBERS.start + self.shapers;
         self.shapers += members.len() as u32;
         ensure!(NUMBERS.start + self.shapers <= NUMBERS.end, "a scenario can shape {} links at most", NUMBERS.len());

@@ -2,10 +2,10 @@
 
 use super::{Faults, Undo};
 use crate::containers::{CommandLine, Program, Service};
-use crate::etcd::{Etcd};
-use crate::lab::{Lab};
-use crate::record::{Member, Stop};
-use crate::host::{wait};
+use crate::etcd::Etcd;
+use crate::host::wait;
+use crate::lab::Lab;
+use crate::record::{Member, StepError};
 use anyhow::{Context, Result, anyhow, ensure};
 use etcd_client::GetOptions;
 use futures::future::try_join_all;
@@ -41,7 +41,7 @@ impl Faults {
         steps: &[InstallStep],
         via: &Member,
         name: &str,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), StepError> {
         let before = revision(&lab.etcd, via, GetOptions::new()).await?;
         lab.carry_out(plan, steps).await?;
         if revision(&lab.etcd, via, GetOptions::new()).await? != before {
@@ -59,7 +59,7 @@ impl Faults {
         plan: &Plan,
         steps: &[InstallStep],
         name: &str,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), StepError> {
         if self.backup.as_deref() != Some(name) {
             return Err(anyhow!("a target restores its latest backup, and that is not {name}").into());
         }
@@ -73,9 +73,9 @@ impl Faults {
                     |old: &&Member| old.container.is_some() && now.iter().any(|now| now.container == old.container);
                 old.iter().find(runs).map_or(Ok(()), |old| Err(anyhow!("{} running as before", old.name)))
             });
-            ended
-                .await
-                .map_err(|last| Stop::late("target", format!("the members to be replaced within {LIMIT:?}"), &last))?;
+            ended.await.map_err(|last| {
+                StepError::late("target", format!("the members to be replaced within {LIMIT:?}"), &last)
+            })?;
             Ok(lab.recorder.record(Event::Restore { snapshot: name.to_owned() }))
         };
         tokio::try_join!(lab.carry_out(plan, steps), replaced).map(drop)

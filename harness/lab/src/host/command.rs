@@ -38,7 +38,7 @@ pub(crate) async fn run(
 ) -> Result<String> {
     let words = [command.as_std().get_program()].into_iter().chain(command.as_std().get_args());
     let shown = words.map(|word| quote(&word.to_string_lossy())).collect::<Vec<_>>().join(" ");
-    let shown = crate::record::redaction::conceal(&shown);
+    let shown = crate::record::redaction::redact(&shown);
     command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
     let mut child = command.spawn().with_context(|| format!("cannot start `{shown}`"))?;
     let group = Group(child.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed())));
@@ -51,7 +51,7 @@ pub(crate) async fn run(
         .with_context(|| format!("`{shown}` did not end within {limit:?}"))??;
 
     if !status.success() {
-        let said = crate::record::redaction::conceal(if stderr.trim().is_empty() { &stdout } else { &stderr });
+        let said = crate::record::redaction::redact(if stderr.trim().is_empty() { &stdout } else { &stderr });
         let lines: Vec<&str> = without_go_stack(&said).lines().filter(|line| !line.trim().is_empty()).collect();
         bail!("`{shown}` ended with {status}:\n{}", lines[lines.len().saturating_sub(20)..].join("\n"));
     }

@@ -11,4 +11,3 @@ impl Progress {
         self.0(what.as_ref());
     }
 }
-

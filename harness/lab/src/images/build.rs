@@ -2,9 +2,9 @@
 
 use super::catalogue::{CATALOGUE, Origin};
 use super::{Component, Image, Images, REPOSITORY, program, recipes, store};
+use crate::docker::Docker;
+use crate::host::cache::Hold;
 use crate::host::{cache, embedded};
-use crate::host::cache::{Hold};
-use crate::docker::{Docker};
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
 use std::sync::OnceLock;

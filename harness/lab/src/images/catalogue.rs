@@ -1,6 +1,6 @@
 //! `fixtures/images/catalogue.yaml`.
 
-use crate::host::{embedded};
+use crate::host::embedded;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;

@@ -11,7 +11,7 @@ mod store;
 pub(crate) use catalogue::CATALOGUE;
 pub(crate) use store::archive;
 
-use crate::docker::{Docker};
+use crate::docker::Docker;
 use crate::host::{Progress, command};
 use anyhow::{Context, Result};
 use catalogue::Releases;

@@ -1,9 +1,9 @@
 //! What goes into each image that is built from packages.
 
 use super::catalogue::{CATALOGUE, Origin};
-use super::packages::{unpacked};
-use super::program::{loaded_part};
-use super::rootfs::{Rootfs};
+use super::packages::unpacked;
+use super::program::loaded_part;
+use super::rootfs::Rootfs;
 use super::{OWN_PROGRAMS, REPOSITORY};
 use crate::host::{Progress, command, embedded};
 use anyhow::{Context, Result};

@@ -1,8 +1,8 @@
 //! An image's files, and the archive that Docker and containerd load it from.
 
-use super::program::{needs};
-use crate::host::{cache};
-use crate::docker::{RUN_LABEL};
+use super::program::needs;
+use crate::docker::RUN_LABEL;
+use crate::host::cache;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;

@@ -1,6 +1,6 @@
 //! Docker's image store: looking in it, and moving images in and out.
 
-use super::{Image};
+use super::Image;
 use crate::docker::{Docker, status_of};
 use crate::host::{Progress, cache, command};
 use anyhow::{Context, Result};

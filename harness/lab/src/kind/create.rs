@@ -1,12 +1,12 @@
 //! Bringing a cluster up with the real `kind` program.
 
-use crate::kubernetes::cluster::{Cluster, Node, Record, Shape};
-use crate::kubernetes::{API_PORT, coredns};
-use crate::agents::{node_agent};
 use super::{health, shim};
+use crate::agents::node_agent;
 use crate::docker::{Docker, Network};
-use crate::images::{CATALOGUE, Component, Images, REPOSITORY};
 use crate::host::{command, embedded, wait};
+use crate::images::{CATALOGUE, Component, Images, REPOSITORY};
+use crate::kubernetes::cluster::{Cluster, ClusterSpec, Node, Record};
+use crate::kubernetes::{API_PORT, coredns};
 use anyhow::{Context, Result};
 use quorate_spec::parse_yaml;
 use serde_json::{Value, json};
@@ -29,7 +29,7 @@ const READY_LIMIT: Duration = Duration::from_mins(3);
 
 impl Cluster {
     /// Everything is labelled with `docker`'s run. It is ready when a pod on each node has resolved a name.
-    pub async fn create(images: &Images, docker: &Docker, shape: &Shape) -> Result<Self> {
+    pub async fn create(images: &Images, docker: &Docker, shape: &ClusterSpec) -> Result<Self> {
         let own_node = shape.image.name.starts_with(REPOSITORY);
         let (kind, programs) = tokio::try_join!(images.kind_program(own_node), images.get(Component::Operator, None))?;
         images.progress.say(format!("creating a kind cluster ({}, Kubernetes {})", shape.config.name, shape.version));
@@ -116,7 +116,7 @@ pub(super) fn write_private(path: &Path, mode: u32, text: &str) -> Result<()> {
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn kind_config(shape: &Shape, network: &Network, own_node: bool) -> Value {
+fn kind_config(shape: &ClusterSpec, network: &Network, own_node: bool) -> Value {
     let built = embedded::text("lab/kubeadm-patches-built.yaml")
         .replace("{etcd}", &CATALOGUE.etcd.default)
         .replace("{coredns}", &CATALOGUE.coredns.default);
@@ -145,7 +145,7 @@ fn kind_config(shape: &Shape, network: &Network, own_node: bool) -> Value {
     config
 }
 
-fn kind_command(kind: &Path, folder: &Path, record: &Record, shape: &Shape) -> Result<Command> {
+fn kind_command(kind: &Path, folder: &Path, record: &Record, shape: &ClusterSpec) -> Result<Command> {
     let inherited = std::env::var_os("PATH").unwrap_or_default();
     let path = std::env::join_paths([folder.join("shim")].into_iter().chain(std::env::split_paths(&inherited)))?;
     let mut command = Command::new(kind);

@@ -1,7 +1,7 @@
 //! Whether one of our clusters is fit for a scenario.
 
-use crate::kubernetes::cluster::{Cluster};
-use crate::kubernetes::{pods};
+use crate::kubernetes::cluster::Cluster;
+use crate::kubernetes::pods;
 use anyhow::{Result, bail, ensure};
 use k8s_openapi::api::core::v1::{Event, Node, Pod};
 use kube::api::ListParams;

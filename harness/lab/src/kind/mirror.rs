@@ -1,10 +1,10 @@
 //! How images reach nodes that have no way out: each is imported, and a stand-in for every registry then names it.
 
-use crate::kubernetes::cluster::{Cluster, Node, Owner, Record};
 use crate::docker::{Docker, NO_RESOLVER};
-use crate::{images};
-use crate::images::{Image};
 use crate::host::{cache, command, embedded};
+use crate::images;
+use crate::images::Image;
+use crate::kubernetes::cluster::{Cluster, Node, Owner, Record};
 use anyhow::{Context, Result, bail};
 use futures::future::try_join_all;
 use std::net::Ipv4Addr;
@@ -159,7 +159,8 @@ impl Cluster {
 mod tests {
     #[test]
     fn a_short_name_is_asked_of_dockers_default_registry() {
-        let requests = ["etcd:1", "bitnami/etcd:1", "localhost/a/b:1", "127.0.0.1:5000/etcd:1"].map(crate::kind::request);
+        let requests =
+            ["etcd:1", "bitnami/etcd:1", "localhost/a/b:1", "127.0.0.1:5000/etcd:1"].map(crate::kind::request);
         let wanted = [
             "/v2/library/etcd/manifests/1?ns=docker.io",
             "/v2/bitnami/etcd/manifests/1?ns=docker.io",

@@ -1,11 +1,11 @@
 //! The `docker` program that kind is given, and what that adds to each node.
 
-use crate::kubernetes::{API_PORT};
-use crate::kubernetes::cluster::{Record};
-use super::create::{write_private};
+use super::create::write_private;
 use crate::docker::{Docker, NO_RESOLVER};
-use crate::images::{Image};
 use crate::host::{command, embedded};
+use crate::images::Image;
+use crate::kubernetes::API_PORT;
+use crate::kubernetes::cluster::Record;
 use anyhow::{Context, Result};
 use std::fs;
 use std::path::Path;

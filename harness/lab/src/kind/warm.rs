@@ -1,9 +1,9 @@
 //! The cluster that `quorate lab up` keeps between runs.
 
+use super::health;
+use crate::host::cache;
+use crate::images::Images;
 use crate::kubernetes::cluster::{Cluster, Record};
-use super::{health};
-use crate::host::{cache};
-use crate::images::{Images};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::fs;

@@ -1,9 +1,9 @@
 //! A lab's Kubernetes API: a client that goes through the dialer, and objects of any kind.
 
 use crate::existing::{Journal, Undo};
-use crate::net::{Dialer};
-use crate::record::{Stop};
-use crate::host::{wait};
+use crate::host::wait;
+use crate::net::Dialer;
+use crate::record::StepError;
 use anyhow::{Context, Result, anyhow, ensure};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use k8s_openapi::NamespaceResourceScope;
@@ -43,7 +43,7 @@ pub(crate) fn status_of(error: &kube::Error) -> Option<u16> {
 }
 
 /// The result's error, unless it has the status that means that the work is already done.
-pub(crate) fn unless<T>(done: u16, result: kube::Result<T>) -> kube::Result<()> {
+pub(crate) fn ignore_status<T>(done: u16, result: kube::Result<T>) -> kube::Result<()> {
     result.map(drop).or_else(|error| if status_of(&error) == Some(done) { Ok(()) } else { Err(error) })
 }
 
@@ -85,7 +85,7 @@ impl Objects {
     }
 
     /// In a user's cluster, records how to undo a change that is about to be made.
-    pub(crate) async fn foresee(&self, undo: Undo) -> Result<()> {
+    pub(crate) async fn record_undo(&self, undo: Undo) -> Result<()> {
         if let Some(journal) = &self.journal { journal.add(undo).await } else { Ok(()) }
     }
 
@@ -157,7 +157,7 @@ impl Objects {
             }
             let options = PatchParams::apply("quorate").force().validation_strict();
             let applied = api.patch(name, &options, &Patch::Apply(object)).await;
-            let applied = applied.map_err(brief).with_context(|| format!("cannot apply {shown}"))?;
+            let applied = applied.map_err(api_error).with_context(|| format!("cannot apply {shown}"))?;
             self.written.lock().expect("no client panics").extend(applied.metadata.uid);
             if object["kind"] == "CustomResourceDefinition" {
                 holds(&api, name, Some("Established"), wait::scaled(NEW_KIND_LIMIT)).await?;
@@ -170,7 +170,7 @@ impl Objects {
         let api = self.api(&patch.kind, None, patch.namespace.as_deref()).await?;
         ensure!(self.may_change(&api, &patch.kind, &patch.name).await?, "{} was there before Quorate", patch.name);
         let patched = api.patch(&patch.name, &PatchParams::default().validation_strict(), &Patch::Merge(merge)).await;
-        patched.map(drop).map_err(brief).with_context(|| format!("cannot patch {} {}", patch.kind, patch.name))
+        patched.map(drop).map_err(api_error).with_context(|| format!("cannot patch {} {}", patch.kind, patch.name))
     }
 
     /// An object that is not there is an error, as the step would otherwise have done nothing. Returns them as they were.
@@ -181,12 +181,12 @@ impl Objects {
             if !self.may_change(&api, object["kind"].as_str().unwrap_or_default(), name).await? {
                 continue;
             }
-            let found = api.get(name).await.map_err(brief).with_context(|| format!("cannot delete {shown}"))?;
+            let found = api.get(name).await.map_err(api_error).with_context(|| format!("cannot delete {shown}"))?;
             let uid = found.metadata.uid.clone();
             deleted.insert(0, serde_json::to_value(found)?);
             api.delete(name, &DeleteParams::background())
                 .await
-                .map_err(brief)
+                .map_err(api_error)
                 .with_context(|| format!("cannot delete {shown}"))?;
             wait::within(&format!("{shown} to go"), CONDITION_LIMIT, || async {
                 let left = api.get_opt(name).await?.filter(|left| left.metadata.uid == uid);
@@ -197,19 +197,19 @@ impl Objects {
         Ok(deleted)
     }
 
-    pub async fn wait_for(&self, wanted: &Condition) -> Result<(), Stop> {
+    pub async fn wait_for(&self, wanted: &Condition) -> Result<(), StepError> {
         let api = self.api(&wanted.kind, None, wanted.namespace.as_deref()).await?;
         let (condition, limit) =
             (wanted.condition.as_deref(), wanted.within.map_or(wait::scaled(CONDITION_LIMIT), |span| span.0));
         let expected =
             format!("{} {} to be {} within {limit:?}", wanted.kind, wanted.name, condition.unwrap_or("there"));
-        holds(&api, &wanted.name, condition, limit).await.map_err(|last| Stop::late("set-up", expected, &last))
+        holds(&api, &wanted.name, condition, limit).await.map_err(|last| StepError::late("set-up", expected, &last))
     }
 }
 
 async fn holds(api: &Api<DynamicObject>, name: &str, condition: Option<&str>, limit: Duration) -> Result<()> {
     wait::within(name, limit, || async {
-        let object = api.get(name).await.map_err(brief)?;
+        let object = api.get(name).await.map_err(api_error)?;
         let Some(condition) = condition else { return Ok(()) };
         let found =
             object.data["status"]["conditions"].as_array().into_iter().flatten().find(|one| one["type"] == condition);
@@ -235,7 +235,7 @@ pub fn is_mistake(error: &anyhow::Error) -> bool {
 }
 
 /// The API server's own message, without the structure around it.
-pub(crate) fn brief(error: kube::Error) -> anyhow::Error {
+pub(crate) fn api_error(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) if (400..500).contains(&status.code) && status.code != 429 => {
             anyhow!(Mistake(status.message))

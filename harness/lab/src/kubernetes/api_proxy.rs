@@ -1,7 +1,7 @@
 //! A port on loopback that leads to a lab's API server, for programs such as `kubectl` on a host with no route to it.
 
-use super::cluster::{Record};
-use crate::net::{Dialer};
+use super::cluster::Record;
+use crate::net::Dialer;
 use anyhow::{Context, Result};
 use std::net::{Ipv4Addr, SocketAddr};
 use tempfile::NamedTempFile;
@@ -11,12 +11,12 @@ use tokio::task::JoinSet;
 pub(crate) const API_PORT: u16 = 6443;
 
 /// It is open until it is dropped.
-pub(super) struct Door {
+pub(super) struct ApiProxy {
     pub kubeconfig: NamedTempFile,
     _serving: JoinSet<()>,
 }
 
-impl Door {
+impl ApiProxy {
     pub async fn open(record: &Record, dialer: Dialer) -> Result<Self> {
         let server = SocketAddr::from((record.nodes[0].address, API_PORT));
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback")?;

@@ -1,12 +1,12 @@
 //! A cluster that is up.
 
-use super::api::{Objects};
-use crate::net::dialer::{Route};
+use super::api::Objects;
 use crate::docker::{Docker, Network, Shell};
-use crate::existing::{Undo};
+use crate::existing::Undo;
+use crate::host::cache;
 use crate::images::{Component, Image, Images};
-use crate::net::{Dialer};
-use crate::host::{cache};
+use crate::net::Dialer;
+use crate::net::dialer::Route;
 use anyhow::{Context, Result, ensure};
 use quorate_spec::{KindConfig, Nodes};
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,7 @@ use testcontainers::bollard::models::{ContainerCreateBody, HostConfig};
 use tokio::sync::Mutex;
 
 /// What makes one cluster differ from another.
-pub(crate) struct Shape {
+pub(crate) struct ClusterSpec {
     pub config: KindConfig,
     pub version: String,
     pub image: Image,
@@ -27,7 +27,7 @@ pub(crate) struct Shape {
     pub dns: Option<Image>,
 }
 
-impl Shape {
+impl ClusterSpec {
     pub async fn new(images: &Images, config: &KindConfig, version: Option<&str>) -> Result<Self> {
         let image = images.get(Component::Node, version).await?;
         let named = images.settings.named.contains_key(&Component::CoreDns);
@@ -155,7 +155,7 @@ impl Cluster {
     }
 
     pub async fn shell(&self, node: &str) -> Result<Arc<Shell>> {
-        self.objects.foresee(Undo::Unfilter { node: node.to_owned() }).await?;
+        self.objects.record_undo(Undo::Unfilter { node: node.to_owned() }).await?;
         let mut known = self.shells.get(node).with_context(|| format!("the cluster had no node {node}"))?.lock().await;
         if let Some(shell) = &*known
             && shell.run("true").await.is_ok()

@@ -1,9 +1,9 @@
 //! The cluster's CoreDNS and its Corefile.
 
-use super::api::{Objects};
-use super::{Cluster, Shape};
-use crate::record::{Member};
-use crate::host::{embedded};
+use super::api::Objects;
+use super::{Cluster, ClusterSpec};
+use crate::host::embedded;
+use crate::record::Member;
 use anyhow::{Context, Result, anyhow};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
@@ -17,7 +17,7 @@ pub(crate) const DNS_SELECTOR: &str = "k8s-app=kube-dns";
 const NUDGED: &str = "quorate.test/refreshed";
 
 /// Replaces kubeadm's Corefile, which forwards to the outside and which older CoreDNS releases cannot load.
-pub(super) async fn furnish(cluster: &Cluster, shape: &Shape) -> Result<()> {
+pub(super) async fn furnish(cluster: &Cluster, shape: &ClusterSpec) -> Result<()> {
     let (objects, domain) = (&cluster.objects, &shape.config.domain);
     objects.store_corefile(&embedded::text("corefiles/kind.Corefile").replace(DOMAIN, domain)).await?;
     let mut patch = quorate_spec::parse_yaml("coredns-patch.yaml", embedded::text("lab/coredns-patch.yaml"))
@@ -61,7 +61,10 @@ impl Objects {
         let touch = json!({"metadata": {"annotations": {NUDGED: jiff::Timestamp::now()}}});
         for pod in pods {
             let api: Api<Pod> = Api::namespaced(self.client.clone(), &pod.namespace);
-            crate::kubernetes::api::unless(404, api.patch(&pod.name, &PatchParams::default(), &Patch::Merge(&touch)).await)?;
+            crate::kubernetes::api::ignore_status(
+                404,
+                api.patch(&pod.name, &PatchParams::default(), &Patch::Merge(&touch)).await,
+            )?;
         }
         Ok(())
     }
@@ -70,7 +73,10 @@ impl Objects {
     pub(crate) async fn unmark_dns(&self) -> Result<()> {
         let ((pods, selector), unmark) = (self.dns_pods(), json!({"metadata": {"annotations": {NUDGED: null}}}));
         for name in pods.list(&selector).await?.into_iter().filter_map(|pod| pod.metadata.name) {
-            crate::kubernetes::api::unless(404, pods.patch(&name, &PatchParams::default(), &Patch::Merge(&unmark)).await)?;
+            crate::kubernetes::api::ignore_status(
+                404,
+                pods.patch(&name, &PatchParams::default(), &Patch::Merge(&unmark)).await,
+            )?;
         }
         Ok(())
     }

@@ -1,12 +1,12 @@
 //! The harness's credentials on Kubernetes. They follow the target's Secret, as those of a pod that mounts it do.
 
-use super::api::{Objects, brief};
-use super::watch::{follow};
-use crate::net::pki::{Credentials};
-use crate::net::tls::{Trust};
-use crate::etcd::{Etcd};
-use crate::record::{Stop};
-use crate::host::{wait};
+use super::api::{Objects, api_error};
+use super::watch::follow;
+use crate::etcd::Etcd;
+use crate::host::wait;
+use crate::net::pki::Credentials;
+use crate::net::tls::Trust;
+use crate::record::StepError;
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Secret;
 use kube::runtime::watcher::Event as Change;
@@ -45,11 +45,11 @@ impl Source {
     }
 
     /// Waits until the Secret is there, and fails if it cannot be used.
-    pub async fn check(&self) -> Result<(), Stop> {
+    pub async fn check(&self) -> Result<(), StepError> {
         let (name, secrets) = (&self.keys.secret, &self.secrets);
-        let secret = wait::within(name, LIMIT, || async { secrets.get(name).await.map_err(brief) }).await;
+        let secret = wait::within(name, LIMIT, || async { secrets.get(name).await.map_err(api_error) }).await;
         let secret =
-            secret.map_err(|last| Stop::late("set-up", format!("the secret {name} within {LIMIT:?}"), &last))?;
+            secret.map_err(|last| StepError::late("set-up", format!("the secret {name} within {LIMIT:?}"), &last))?;
         Ok(self.read(secret)?.for_grpc().map(drop)?)
     }
 

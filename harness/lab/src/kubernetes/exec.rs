@@ -1,9 +1,9 @@
 //! A command in a pod of its own.
 
 use super::{Kubernetes, Node, pods};
-use crate::docker::{Ended};
-use crate::images::{Image};
-use crate::host::{wait};
+use crate::docker::Ended;
+use crate::host::wait;
+use crate::images::Image;
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Api, DeleteParams, LogParams};

@@ -1,6 +1,6 @@
 //! Looking for objects, as expectations do.
 
-use super::api::{Objects, brief};
+use super::api::{Objects, api_error};
 use anyhow::Result;
 use futures::future::try_join_all;
 use kube::api::{DynamicObject, ListParams};
@@ -32,7 +32,7 @@ impl Objects {
         if wanted.cached {
             query = query.match_any();
         }
-        let lists = try_join_all(apis.iter().map(|(_, api)| api.list(&query))).await.map_err(brief)?;
+        let lists = try_join_all(apis.iter().map(|(_, api)| api.list(&query))).await.map_err(api_error)?;
         let found =
             apis.iter().zip(lists).flat_map(|((kind, _), list)| list.into_iter().map(move |object| (kind, object)));
         found
@@ -44,7 +44,7 @@ impl Objects {
     pub async fn readiness(&self) -> Result<()> {
         let answer = self.client.request_text(http::Request::get("/readyz").body(Vec::new())?).await;
         answer.map(drop).map_err(|error| {
-            let said = format!("{:#}", brief(error)).replace("\\n", "\n");
+            let said = format!("{:#}", api_error(error)).replace("\\n", "\n");
             let failing: Vec<&str> = said.lines().filter(|line| line.starts_with("[-]")).collect();
             anyhow::anyhow!(if failing.is_empty() { said.clone() } else { failing.join("; ") })
         })

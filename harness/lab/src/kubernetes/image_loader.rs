@@ -1,7 +1,7 @@
 //! The images that a scenario's pods name, loaded as the pods appear.
 
 use super::{Cluster, pods};
-use crate::images::{Image};
+use crate::images::Image;
 use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Pod;
 use std::collections::{BTreeMap, HashSet};
@@ -10,9 +10,9 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 /// By name: the image, or why it cannot be had.
 #[derive(Clone, Default)]
-pub(super) struct Supply(Arc<Mutex<BTreeMap<String, Result<Image, String>>>>);
+pub(super) struct ImageLoader(Arc<Mutex<BTreeMap<String, Result<Image, String>>>>);
 
-impl Supply {
+impl ImageLoader {
     pub async fn serve(self, cluster: Arc<Cluster>, mut wanted: UnboundedReceiver<String>) {
         let mut seen = HashSet::new();
         while let Some(name) = wanted.recv().await {

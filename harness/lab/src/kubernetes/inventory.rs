@@ -1,9 +1,9 @@
 //! Leaving a shared cluster as it was found, and proving it.
 
-use super::api::{Kind, Objects, status_of, unless};
-use super::cluster::{Cluster};
-use crate::kind::health::{healthy};
-use crate::host::{wait};
+use super::api::{Kind, Objects, ignore_status, status_of};
+use super::cluster::Cluster;
+use crate::host::wait;
+use crate::kind::health::healthy;
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use kube::api::{DeleteParams, DynamicObject, ListParams};
@@ -175,7 +175,10 @@ impl Inventory {
                 None => Api::all_with(client, resource),
             };
             let started = ours.zip(entry.started.as_ref());
-            unless(404, api.delete(name, &DeleteParams::background().grace_period(started.is_none().into())).await)?;
+            ignore_status(
+                404,
+                api.delete(name, &DeleteParams::background().grace_period(started.is_none().into())).await,
+            )?;
             let Some((cluster, (node, uid))) = started else { return Ok(()) };
             cluster.end_pod(node, uid).await
         };

@@ -1,6 +1,6 @@
 //! A user's cluster, found as kubectl finds it. No error here quotes a credential.
 
-use super::{brief};
+use super::api_error;
 use anyhow::{Context, Result, anyhow};
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
@@ -131,7 +131,7 @@ impl Connection {
                 found.git_version.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default().to_owned()
             }
             Ok(Err(error @ kube::Error::Api(_))) => {
-                return Err(brief(error).context(format!("the API server at {server} refuses `{name}`")));
+                return Err(api_error(error).context(format!("the API server at {server} refuses `{name}`")));
             }
             Ok(Err(error)) => {
                 return Err(discreet(error).context(format!("the API server at {server} does not answer")));

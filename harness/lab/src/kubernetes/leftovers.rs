@@ -1,7 +1,7 @@
 //! What a target leaves behind when its cluster is deleted.
 
 use super::{Kubernetes, inventory};
-use crate::lab::{Lab};
+use crate::lab::Lab;
 use anyhow::{Context, Result};
 use kube::ResourceExt;
 use kube::api::DynamicObject;

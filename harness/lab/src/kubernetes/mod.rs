@@ -21,9 +21,9 @@ mod target;
 mod watch;
 
 pub use api::{Objects, is_mistake};
-pub(crate) use api::{brief, status_of, unless};
+pub(crate) use api::{api_error, ignore_status, status_of};
 pub(crate) use api_proxy::API_PORT;
-pub(crate) use cluster::{Cluster, Node, Owner, Shape, shell_in};
+pub(crate) use cluster::{Cluster, ClusterSpec, Node, Owner, shell_in};
 pub(crate) use coredns::DNS_SELECTOR;
 pub(crate) use inventory::Id;
 pub use kubeconfig::{Connection, Misnamed};

@@ -1,11 +1,11 @@
 //! What an administrator does to nodes and pods.
 
-use super::api::{brief, status_of};
-use super::cluster::{Cluster};
-use super::{pods};
-use crate::existing::{Undo};
-use crate::record::{Member, Stop};
-use crate::host::{wait};
+use super::api::{api_error, status_of};
+use super::cluster::Cluster;
+use super::pods;
+use crate::existing::Undo;
+use crate::host::wait;
+use crate::record::{Member, StepError};
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -39,7 +39,7 @@ impl Cluster {
             );
         }
         if !stopped.contains(&self.nodes[0].name) {
-            let ask = || async { self.nodes().get(&self.nodes[0].name).await.map_err(brief) };
+            let ask = || async { self.nodes().get(&self.nodes[0].name).await.map_err(api_error) };
             wait::until("the API server to answer", API_LIMIT, ask).await?;
         }
         Ok(())
@@ -50,7 +50,7 @@ impl Cluster {
         let pods: Api<Pod> = Api::namespaced(self.objects.client.clone(), namespace);
         pods.delete(name, &DeleteParams { grace_period_seconds: grace, ..DeleteParams::default() })
             .await
-            .map_err(brief)
+            .map_err(api_error)
             .with_context(|| format!("cannot delete {name}"))?;
         Ok(())
     }
@@ -72,7 +72,7 @@ impl Cluster {
     pub async fn stop_node(&self, node: &str, how: Shutdown) -> Result<i64> {
         ensure!(self.images.docker()?.is_running(node).await?, "{node} is already stopped");
         self.may_lose(node)?;
-        self.objects.foresee(Undo::Start { node: node.to_owned() }).await?;
+        self.objects.record_undo(Undo::Start { node: node.to_owned() }).await?;
         match how {
             Shutdown::PowerCut => self.images.docker()?.api.kill_container(node, None).await?,
             Shutdown::Graceful => {
@@ -113,11 +113,12 @@ impl Cluster {
             if !cordoned {
                 return Ok(());
             }
-            let spec = self.nodes().get(node).await.map_err(brief)?.spec;
+            let spec = self.nodes().get(node).await.map_err(api_error)?.spec;
             ensure!(spec.is_none_or(|spec| spec.unschedulable != Some(true)), "{node} is cordoned already");
             journal.add(undo).await?;
         }
-        if cordoned { self.nodes().cordon(node).await } else { self.nodes().uncordon(node).await }.map_err(brief)?;
+        if cordoned { self.nodes().cordon(node).await } else { self.nodes().uncordon(node).await }
+            .map_err(api_error)?;
         Ok(())
     }
 
@@ -151,14 +152,14 @@ impl Cluster {
 
     /// Returns the names of the pods that went. A disruption budget that never allows an eviction is the system's
     /// failure, unless there is `patience` to run out first.
-    pub async fn evict_all(&self, node: &str, patience: Option<Duration>) -> Result<Vec<String>, Stop> {
+    pub async fn evict_all(&self, node: &str, patience: Option<Duration>) -> Result<Vec<String>, StepError> {
         let all = self.evictable(node).await?;
         let evicted = try_join_all(all.iter().map(|pod| self.evict(pod, patience))).await?;
         Ok(all.iter().zip(evicted).filter(|(_, evicted)| *evicted).map(|(pod, _)| pod.name_any()).collect())
     }
 
     /// Returns whether it is gone.
-    async fn evict(&self, pod: &Pod, patience: Option<Duration>) -> Result<bool, Stop> {
+    async fn evict(&self, pod: &Pod, patience: Option<Duration>) -> Result<bool, StepError> {
         let began = std::time::Instant::now();
         let gave_up = || patience.is_some_and(|patience| began.elapsed() >= patience);
         let (api, name): (Api<Pod>, _) =
@@ -172,7 +173,7 @@ impl Cluster {
             if now.metadata.deletion_timestamp.is_none() {
                 match api.evict(&name, &EvictParams::default()).await {
                     Err(error) if status_of(&error) == Some(429) && gave_up() => return Ok(Ok(false)),
-                    Err(error) if status_of(&error) == Some(429) => return Err(brief(error)),
+                    Err(error) if status_of(&error) == Some(429) => return Err(api_error(error)),
                     Err(error) if !matches!(status_of(&error), Some(404 | 409)) => return Ok(Err(error)),
                     _ => {}
                 }
@@ -181,7 +182,7 @@ impl Cluster {
         });
         Ok(gone
             .await
-            .map_err(|last| Stop::late("drain", format!("{name} to be evicted within {DRAIN_LIMIT:?}"), &last))?
-            .map_err(brief)?)
+            .map_err(|last| StepError::late("drain", format!("{name} to be evicted within {DRAIN_LIMIT:?}"), &last))?
+            .map_err(api_error)?)
     }
 }

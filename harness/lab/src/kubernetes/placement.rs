@@ -1,6 +1,6 @@
 //! Whether members are apart, and whether that is more than luck.
 
-use crate::lab::{Lab};
+use crate::lab::Lab;
 use anyhow::Result;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -44,7 +44,8 @@ fn crowding(pods: &[Pod]) -> Option<String> {
         format!("no anti-affinity or spread constraint that keeps {} from {}", one.name_any(), other.name_any())
     });
     free.or_else(|| {
-        let (one, other) = pairs().find(|(one, other)| crate::kubernetes::pods::node_of(one) == crate::kubernetes::pods::node_of(other))?;
+        let (one, other) = pairs()
+            .find(|(one, other)| crate::kubernetes::pods::node_of(one) == crate::kubernetes::pods::node_of(other))?;
         Some(format!(
             "{} and {} on {}",
             one.name_any(),

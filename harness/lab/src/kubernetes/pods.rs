@@ -1,6 +1,6 @@
 //! Reading pods and nodes.
 
-use super::{coredns};
+use super::coredns;
 use k8s_openapi::api::core::v1::{ContainerStatus, Node, Pod};
 use kube::ResourceExt;
 use quorate_judge::history::{self, Role};

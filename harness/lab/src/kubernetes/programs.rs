@@ -1,9 +1,9 @@
 //! Programs on this machine that act on the cluster: the user's, kustomize and Helm.
 
-use super::api_proxy::{Door};
+use super::api_proxy::ApiProxy;
 use super::{Kubernetes, Owner};
-use crate::host::{command};
-use crate::images::{Component};
+use crate::host::command;
+use crate::images::Component;
 use anyhow::{Context, Result, anyhow};
 use quorate_judge::history::Role;
 use quorate_spec::{Chart, Files, Source, parse_yaml};
@@ -53,8 +53,10 @@ impl Kubernetes {
         };
         let dialer = self.cluster.dialer();
         if dialer.relay().is_some() {
-            command
-                .env("KUBECONFIG", self.door.get_or_try_init(|| Door::open(record, dialer)).await?.kubeconfig.path());
+            command.env(
+                "KUBECONFIG",
+                self.door.get_or_try_init(|| ApiProxy::open(record, dialer)).await?.kubeconfig.path(),
+            );
         } else {
             command.env("KUBECONFIG", record.kubeconfig()?);
         }

@@ -1,15 +1,15 @@
 //! One scenario's use of a cluster: its images, its values, and what watches it.
 
-use super::cluster::{Cluster};
-use super::{credentials};
-use super::api_proxy::{Door};
-use super::inventory::{Inventory};
-use super::image_loader::{Supply};
-use super::watch::{Watcher};
-use crate::existing::{Undo};
+use super::api_proxy::ApiProxy;
+use super::cluster::Cluster;
+use super::credentials;
+use super::image_loader::ImageLoader;
+use super::inventory::Inventory;
+use super::watch::Watcher;
+use crate::etcd::Etcd;
+use crate::existing::Undo;
 use crate::images::{Component, Image, REPOSITORY};
-use crate::lab::values::{Known};
-use crate::etcd::{Etcd};
+use crate::lab::values::Known;
 use crate::record::{Logs, Recorder, View};
 use anyhow::{Context, Result};
 use quorate_spec::{Plan, Tls};
@@ -23,12 +23,12 @@ pub(crate) struct Kubernetes {
     /// The name of etcd's container in a member's pod.
     pub(crate) etcd_container: String,
     pub(super) logs: Logs,
-    pub(super) supply: Supply,
+    pub(super) supply: ImageLoader,
     /// The UIDs of the objects that there were when the target was installed, and had no cluster yet.
     pub(super) installed: OnceLock<HashSet<String>>,
     /// When it was asked for one.
     pub(super) asked: OnceLock<std::time::Instant>,
-    pub(super) door: tokio::sync::OnceCell<Door>,
+    pub(super) door: tokio::sync::OnceCell<ApiProxy>,
     found: Inventory,
     /// The deferred values that are known so far.
     values: tokio::sync::Mutex<Known>,
@@ -46,7 +46,7 @@ impl Kubernetes {
     ) -> Result<Self> {
         let (target, target_source) = plan.target.as_ref().context("the scenario has no target")?;
         let found = Inventory::take(&cluster.objects).await?;
-        cluster.objects.foresee(Undo::Empty { kept: found.ids() }).await?;
+        cluster.objects.record_undo(Undo::Empty { kept: found.ids() }).await?;
         let named = target
             .images
             .iter()
@@ -57,7 +57,7 @@ impl Kubernetes {
             cluster.provide(&image, &image.name).await?;
         }
 
-        let (supply, (wanted, requests)) = (Supply::default(), tokio::sync::mpsc::unbounded_channel());
+        let (supply, (wanted, requests)) = (ImageLoader::default(), tokio::sync::mpsc::unbounded_channel());
         let mut watchers = Watcher {
             objects: cluster.objects.clone(),
             supply: supply.clone(),

@@ -1,8 +1,8 @@
 //! Noticing that a target's file does not describe what the target did.
 
 use super::{Kubernetes, pods};
-use crate::etcd::{CLIENT_PORT};
-use crate::lab::{Lab};
+use crate::etcd::CLIENT_PORT;
+use crate::lab::Lab;
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
@@ -17,7 +17,7 @@ const STRAY_LOOKS: u32 = 10;
 
 impl Lab {
     /// Ends only if the set-up cannot succeed, for a reason that is not the system's.
-    pub async fn misfit(&self, plan: &Plan) -> anyhow::Error {
+    pub async fn wait_for_setup_error(&self, plan: &Plan) -> anyhow::Error {
         let (Ok(kubernetes), Some((target, _))) = (self.kubernetes(), &plan.target) else {
             return std::future::pending().await;
         };

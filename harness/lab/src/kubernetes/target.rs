@@ -1,9 +1,9 @@
 //! Installing a target, and asking it for things.
 
-use super::api::{Stuck};
-use super::{credentials};
-use crate::lab::{Lab};
-use crate::record::{Stop};
+use super::api::Stuck;
+use super::credentials;
+use crate::lab::Lab;
+use crate::record::StepError;
 use anyhow::{Context, Result};
 use kube::ResourceExt;
 use quorate_spec::{InstallStep, Kustomization, Plan, Rotation, Step, Tls};
@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 impl Lab {
     /// Carries out steps of the scenario's target.
-    pub async fn carry_out(&self, plan: &Plan, steps: &[InstallStep]) -> Result<(), Stop> {
+    pub async fn carry_out(&self, plan: &Plan, steps: &[InstallStep]) -> Result<(), StepError> {
         let (kubernetes, (_, source)) = (self.kubernetes()?, plan.target.as_ref().context("there is no target")?);
         let objects = &kubernetes.cluster.objects;
         for step in steps {
@@ -19,8 +19,8 @@ impl Lab {
                 InstallStep::Apply(manifest) => self.apply(manifest).await?,
                 InstallStep::Patch(patch) => self.patch(patch).await?,
                 InstallStep::Delete(manifest) => self.delete(manifest).await.map_err(|stop| match stop {
-                    Stop::Broke(error) if error.is::<Stuck>() => {
-                        Stop::late("target", "the target's object to go once it is deleted", &error)
+                    StepError::Broke(error) if error.is::<Stuck>() => {
+                        StepError::late("target", "the target's object to go once it is deleted", &error)
                     }
                     other => other,
                 })?,
@@ -42,7 +42,7 @@ impl Lab {
     }
 
     /// Installs the target, and asks it for a cluster.
-    pub(crate) async fn install_target(&self, plan: &Plan) -> Result<(), Stop> {
+    pub(crate) async fn install_target(&self, plan: &Plan) -> Result<(), StepError> {
         let (kubernetes, (target, _)) = (self.kubernetes()?, plan.target.as_ref().context("there is no target")?);
         let certificates = target.certificates.as_ref().filter(|_| plan.scenario.etcd.tls != Tls::None);
         if let Some(certificates) = certificates.filter(|all| !all.generated && !self.pki.has_filled_a_secret()) {

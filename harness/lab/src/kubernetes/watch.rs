@@ -1,6 +1,6 @@
 //! Follows pods, nodes, events and logs for as long as a scenario runs.
 
-use super::image_loader::{Supply};
+use super::image_loader::ImageLoader;
 use super::{DNS_SELECTOR, Objects, pods};
 use crate::record::{Logs, Member, Recorder, View};
 use futures::{AsyncBufReadExt, StreamExt};
@@ -21,7 +21,7 @@ const PAUSE: Duration = Duration::from_millis(250);
 #[derive(Clone)]
 pub(super) struct Watcher {
     pub objects: Objects,
-    pub supply: Supply,
+    pub supply: ImageLoader,
     pub members: Members,
     /// Whether members serve clients over TLS.
     pub tls: bool,

@@ -2,7 +2,7 @@
 
 use crate::docker::{Docker, Network};
 use crate::host::{cache, command};
-use crate::{images};
+use crate::images;
 use anyhow::{Context, Result, ensure};
 use std::time::Duration;
 

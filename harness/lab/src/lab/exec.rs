@@ -1,9 +1,9 @@
 //! Running the commands of steps.
 
+use super::{Inner, Lab};
 use crate::docker::{Ended, Shell};
 use crate::images::{Component, Image, Images};
-use super::{Inner, Lab};
-use crate::record::{Member, Stop};
+use crate::record::{Member, StepError};
 use anyhow::Result;
 use quorate_judge::history::Role;
 use quorate_spec::{Exec, Plan};
@@ -32,7 +32,7 @@ impl Lab {
     }
 
     /// Runs it beside `member`, or with none by itself. A command that does not end as it should is the system's failure.
-    pub async fn exec(&self, exec: &Exec, plan: &Plan, member: Option<&Member>) -> Result<(), Stop> {
+    pub async fn exec(&self, exec: &Exec, plan: &Plan, member: Option<&Member>) -> Result<(), StepError> {
         let (image, limit) = (self.images.of_exec(exec, plan).await?, exec.within.map_or(LIMIT, |span| span.0));
         let (command, files) = self.fill((exec.command.clone(), exec.files.clone()), member).await?;
         let ended = match &self.inner {
@@ -60,7 +60,7 @@ impl Lab {
     }
 }
 
-fn judge(exec: &Exec, Ended { status, output, .. }: &Ended, limit: Duration) -> Result<(), Stop> {
+fn judge(exec: &Exec, Ended { status, output, .. }: &Ended, limit: Duration) -> Result<(), StepError> {
     let as_wanted = status.is_some_and(|status| (status != 0) == exec.fails);
     if as_wanted && exec.output.as_ref().is_none_or(|wanted| output.contains(wanted)) {
         return Ok(());
@@ -68,10 +68,10 @@ fn judge(exec: &Exec, Ended { status, output, .. }: &Ended, limit: Duration) -> 
     let saying = exec.output.as_ref().map_or(String::new(), |wanted| format!(", saying `{wanted}`"));
     let expected = format!("`{}` to {}{saying}", exec.command[0], if exec.fails { "fail" } else { "succeed" });
     let end = status.map_or(format!("no end within {limit:?}"), |status| format!("status {status}"));
-    let said = crate::record::redaction::conceal(output.trim());
+    let said = crate::record::redaction::redact(output.trim());
     let last_words = &said[said.ceil_char_boundary(said.len().saturating_sub(800))..];
     let saw = format!("{end}, and the output `{}`", last_words.replace('\n', " | "));
-    Err(Stop::Failed { check: "exec", expected, saw, timed: status.is_none() })
+    Err(StepError::Failed { check: "exec", expected, saw, timed: status.is_none() })
 }
 
 #[cfg(test)]

@@ -1,20 +1,20 @@
 //! This machine: its Docker, its images, and the kind cluster that scenarios share.
 
-use crate::host::{cache};
-use crate::host::cache::{Hold, Lock};
 use crate::docker::{Docker, Network, Swept};
-use crate::existing::{Existing};
-use crate::images::{Component, Image, ImageSettings, Images};
-use crate::kubernetes::{Cluster, Shape};
-use crate::kind::{WarmLab};
+use crate::existing::Existing;
 use crate::host::Progress;
+use crate::host::cache;
+use crate::host::cache::{Hold, Lock};
+use crate::images::{Component, Image, ImageSettings, Images};
+use crate::kind::WarmLab;
+use crate::kubernetes::{Cluster, ClusterSpec};
 use anyhow::{Context, Result};
 use quorate_spec::{InstallStep, KindConfig, LabKind, Plan, Step};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use tokio::sync::{Mutex, OnceCell};
 
-pub struct Turn {
+pub struct LabLease {
     _lock: Option<Lock>,
     pub(crate) cluster: Option<Arc<Cluster>>,
 }
@@ -104,20 +104,20 @@ impl Host {
     }
 
     /// Waits for a scenario's turn, and gets its cluster if it needs one. One that is to be kept is never the warm lab.
-    pub async fn turn(&self, plan: &Plan, keep: bool) -> Result<Turn> {
+    pub async fn turn(&self, plan: &Plan, keep: bool) -> Result<LabLease> {
         if let Some(existing) = &self.existing {
-            return Ok(Turn { _lock: None, cluster: Some(existing.lease(&self.images).await?) });
+            return Ok(LabLease { _lock: None, cluster: Some(existing.lease(&self.images).await?) });
         }
         anyhow::ensure!(plan.scenario.lab != LabKind::Existing, "`lab: existing` needs `quorate run --context NAME`");
         let _lock = Some(self.lock(plan.scenario.lab).await?);
         let cluster = if plan.scenario.lab == LabKind::Kind { Some(self.lease(plan, !keep).await?) } else { None };
-        Ok(Turn { _lock, cluster })
+        Ok(LabLease { _lock, cluster })
     }
 
     /// A cluster for `plan`: the one in hand, the warm lab, or a new one. The caller holds its turn.
     async fn lease(&self, plan: &Plan, may_be_warm: bool) -> Result<Arc<Cluster>> {
         let config = plan.kind_config.as_ref().context("the scenario has no kind config")?;
-        let shape = Shape::new(&self.images, config, plan.scenario.kind.kubernetes.as_deref()).await?;
+        let shape = ClusterSpec::new(&self.images, config, plan.scenario.kind.kubernetes.as_deref()).await?;
         let mut held = self.cluster.lock().await;
         // Another process may have used the warm lab since, so only our own cluster is taken on trust.
         match held.take() {
@@ -140,7 +140,7 @@ impl Host {
     }
 
     /// Ends a lease. A cluster that is not as it was found is never used again.
-    pub(crate) async fn give_back(&self, restored: Result<()>) -> Result<()> {
+    pub(crate) async fn release(&self, restored: Result<()>) -> Result<()> {
         let mut held = self.cluster.lock().await;
         match (held.clone(), restored) {
             (Some((cluster, true)), Ok(())) => WarmLab::save(cluster.record()?, false).map(drop),
@@ -162,7 +162,7 @@ impl Host {
         self.cluster.lock().await.take();
     }
 
-    async fn create(&self, docker: Docker, shape: &Shape) -> Result<Cluster> {
+    async fn create(&self, docker: Docker, shape: &ClusterSpec) -> Result<Cluster> {
         let created = Cluster::create(&self.images, &docker, shape).await;
         if created.is_err() {
             docker.remove_run().await?;
@@ -170,7 +170,7 @@ impl Host {
         created.context("the kind cluster did not start")
     }
 
-    async fn warm_cluster(&self, shape: &Shape) -> Result<Cluster> {
+    async fn warm_cluster(&self, shape: &ClusterSpec) -> Result<Cluster> {
         if let Some(warm) = WarmLab::find()? {
             let fits = if warm.record.key == shape.key() {
                 warm.open(&self.images).await
@@ -190,7 +190,7 @@ impl Host {
     }
 
     pub async fn lab_up(&self, config: &KindConfig, version: Option<&str>) -> Result<WarmLab> {
-        let shape = Shape::new(&self.images, config, version).await?;
+        let shape = ClusterSpec::new(&self.images, config, version).await?;
         let _turn = self.lock(LabKind::Kind).await?;
         self.warm_cluster(&shape).await?;
         WarmLab::find()?.context("the warm lab was not saved")

@@ -5,18 +5,18 @@ mod exec;
 mod host;
 pub(crate) mod values;
 
-pub use host::{Host, Turn};
+pub use host::{Host, LabLease};
 pub use values::deferred_values;
 
-use crate::{containers};
-use crate::containers::{Containers};
+use crate::containers;
+use crate::containers::Containers;
 use crate::docker::{Docker, Shell};
+use crate::etcd::Etcd;
 use crate::images::{Component, Image, Images};
 use crate::kubernetes::{Kubernetes, Objects};
-use crate::net::pki::{Pki};
-use crate::net::{Dialer};
-use crate::etcd::{Etcd};
-use crate::record::{Logs, Member, Recorder, Stop, View};
+use crate::net::Dialer;
+use crate::net::pki::Pki;
+use crate::record::{Logs, Member, Recorder, StepError, View};
 use anyhow::{Context, Result, bail};
 use quorate_judge::history::Event;
 use quorate_spec::{Plan, Source};
@@ -44,7 +44,7 @@ pub(crate) enum Inner {
 
 impl Lab {
     /// All but the members, which [`Self::install`] starts.
-    pub async fn start(host: &Host, plan: &Plan, turn: &Turn, recorder: &Recorder, logs: &Logs) -> Result<Self> {
+    pub async fn start(host: &Host, plan: &Plan, turn: &LabLease, recorder: &Recorder, logs: &Logs) -> Result<Self> {
         let (view, pki, images) = (View::new(recorder), Pki::default(), host.images.clone());
         let (etcd, inner) = match turn.cluster.clone() {
             None => {
@@ -58,7 +58,7 @@ impl Lab {
                 let etcd = Etcd::new(cluster.dialer());
                 match Kubernetes::begin(cluster.clone(), plan, &etcd, recorder, &view, logs).await {
                     Ok(lab) => (etcd, Inner::Kind(Box::new(lab))),
-                    Err(error) => return host.give_back(cluster.check(&[]).await).await.and(Err(error)),
+                    Err(error) => return host.release(cluster.check(&[]).await).await.and(Err(error)),
                 }
             }
         };
@@ -69,7 +69,7 @@ impl Lab {
     }
 
     /// Starts the members, or installs the target and asks it for them.
-    pub async fn install(&self, plan: &Plan) -> Result<(), Stop> {
+    pub async fn install(&self, plan: &Plan) -> Result<(), StepError> {
         match &self.inner {
             Inner::Containers(lab) => Ok(lab.start_members().await?),
             Inner::Kind(_) => self.install_target(plan).await,
@@ -188,7 +188,7 @@ impl Lab {
                     return lab.restore().await;
                 }
                 let restored = if healed.is_ok() { lab.restore().await } else { healed };
-                host.give_back(restored).await
+                host.release(restored).await
             }
         }
     }

@@ -1,9 +1,9 @@
 //! The values that files may use and that only the lab knows.
 
-use crate::images::{Component};
 use super::{Inner, Lab};
 use crate::etcd::{CLIENT_PORT, PEER_PORT};
-use crate::record::{Member};
+use crate::images::Component;
+use crate::record::Member;
 use anyhow::{Result, bail};
 use serde::{Serialize, de::DeserializeOwned};
 use std::collections::BTreeMap;

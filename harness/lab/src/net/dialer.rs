@@ -1,8 +1,8 @@
 //! The one way to a member or a DNS server.
 
-use crate::kubernetes::{brief};
-use crate::agents::relay::{Relay};
-use crate::host::wait::{scaled};
+use crate::agents::relay::Relay;
+use crate::host::wait::scaled;
+use crate::kubernetes::api_error;
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use ipnet::Ipv4Net;
 use k8s_openapi::api::core::v1::Pod;
@@ -67,7 +67,7 @@ pub(crate) async fn forward(pods: &Api<Pod>, name: &str, port: u16) -> anyhow::R
         kube::Error::UpgradeConnection(kube::client::UpgradeConnectionError::ProtocolSwitch(code)) if code == 403 => {
             anyhow::anyhow!("the permission for pods/portforward is denied")
         }
-        other => brief(other),
+        other => api_error(other),
     })?;
     Ok(Box::new(forwarder.take_stream(port).expect("it is the port that was asked for")))
 }

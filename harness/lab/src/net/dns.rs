@@ -1,6 +1,6 @@
 //! One question to one DNS server, with no cache, search list, hosts file or second attempt.
 
-use super::{Dialer};
+use super::Dialer;
 use anyhow::Result;
 use hickory_proto::op::{Message, Query, ResponseCode as Code};
 use hickory_proto::rr::{Name, RData, RecordType};

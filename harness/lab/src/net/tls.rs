@@ -1,11 +1,11 @@
 //! TLS as a client: the credentials that the harness uses, and probes of what a member accepts and serves.
 
-use super::dialer::{Stream};
+use super::Dialer;
+use super::dialer::Stream;
 use super::pki::{Authority, Credentials};
-use crate::host::wait::{scaled};
 use crate::etcd::{CLIENT_PORT, PEER_PORT};
-use super::{Dialer};
-use crate::record::{Member};
+use crate::host::wait::scaled;
+use crate::record::Member;
 use anyhow::{Context, Result, anyhow};
 use quorate_judge::history::Certificate;
 use quorate_spec::{Handshake, Identity, Issue, Port};

@@ -1,9 +1,9 @@
 //! The output of everything in the lab. It is copied to disk as it appears, so a container that dies takes none with it.
 
-use super::{Recorder};
+use super::Recorder;
 use anyhow::Result;
 use quorate_judge::history::{Event, Micros, Role};
-use quorate_spec::secrets::Concealer;
+use quorate_spec::secrets::Redactor;
 use regex::Regex;
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -39,15 +39,15 @@ struct Log {
     bytes: usize,
     lines: usize,
     error: Option<String>,
-    concealer: Concealer,
+    redactor: Redactor,
     /// The lines that had a secret, as they were written, by their position in the file. They never leave memory.
     unconcealed: BTreeMap<usize, String>,
 }
 
 impl Log {
     fn new(role: Role) -> Self {
-        let (concealer, unconcealed) = Default::default();
-        Self { role, file: None, bytes: 0, lines: 0, error: None, concealer, unconcealed }
+        let (redactor, unconcealed) = Default::default();
+        Self { role, file: None, bytes: 0, lines: 0, error: None, redactor, unconcealed }
     }
 }
 
@@ -108,24 +108,25 @@ impl Logs {
     }
 
     pub(crate) fn add(&self, source: &str, role: Role, time: jiff::Timestamp, line: &str) {
-        self.add_with(source, role, time, line, |concealer| concealer.line(line).into_owned());
+        self.add_with(source, role, time, line, |redactor| redactor.line(line).into_owned());
     }
 
     /// Adds all that a program has written. Having all of it, more of a key that was cut short can be recognised.
     pub(crate) fn add_output(&self, source: &str, role: Role, output: &str) {
-        for (line, concealed) in output.split_terminator('\n').zip(crate::record::redaction::conceal(output).split('\n')) {
+        for (line, concealed) in output.split_terminator('\n').zip(crate::record::redaction::redact(output).split('\n'))
+        {
             self.add_with(source, role, jiff::Timestamp::now(), line, |_| concealed.to_owned());
         }
     }
 
-    /// `conceal` returns the line as it is to be saved.
+    /// `redact` returns the line as it is to be saved.
     fn add_with(
         &self,
         source: &str,
         role: Role,
         time: jiff::Timestamp,
         original: &str,
-        conceal: impl FnOnce(&mut Concealer) -> String,
+        conceal: impl FnOnce(&mut Redactor) -> String,
     ) {
         let Some(at) = self.recorder.convert(time) else { return };
         let mut sources = self.sources.lock().expect("no writer panics");
@@ -142,7 +143,7 @@ impl Logs {
         }
         let Some(LogFile { name, file }) = &mut log.file else { return };
         let shortened = |line: &str| line[..line.floor_char_boundary(LONGEST_LINE)].trim_end().replace('\n', " ");
-        let line = shortened(&conceal(&mut log.concealer));
+        let line = shortened(&redact(&mut log.redactor));
         let original = shortened(original);
         log.bytes += original.len();
         if log.bytes > MOST_BYTES {

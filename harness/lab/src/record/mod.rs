@@ -12,5 +12,5 @@ pub use logs::Logs;
 pub use recorder::Recorder;
 pub use redaction::error_text;
 pub use so_far::RecordedFault;
-pub use step_error::Stop;
+pub use step_error::StepError;
 pub use view::{Member, View};

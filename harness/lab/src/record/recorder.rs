@@ -78,7 +78,7 @@ impl Recorder {
     }
 
     pub fn record_at(&self, at: Micros, mut event: Event) {
-        crate::record::redaction::conceal_in(&mut event);
+        crate::record::redaction::redact_in(&mut event);
         self.so_far.lock().expect("no writer panics").add(at, &event);
         let file = &mut *self.file.lock().expect("no writer panics");
         let Some(writer) = &mut file.writer else { return };

@@ -1,6 +1,6 @@
 //! Keeping private keys and passwords out of the history. [`quorate_spec::secrets`] finds them.
 
-use crate::kubernetes::{Objects};
+use crate::kubernetes::Objects;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::ListParams;
 use quorate_judge::history::Event;
@@ -8,7 +8,7 @@ use quorate_spec::secrets;
 use serde_json::Value;
 use std::borrow::Cow;
 
-pub(crate) use secrets::conceal;
+pub(crate) use secrets::redact;
 
 /// An error as the history is to have it.
 pub fn error_text(error: &anyhow::Error) -> String {
@@ -16,7 +16,7 @@ pub fn error_text(error: &anyhow::Error) -> String {
 }
 
 /// Conceals every text of an event that may quote a file, a server or a program.
-pub(crate) fn conceal_in(event: &mut Event) {
+pub(crate) fn redact_in(event: &mut Event) {
     match event {
         // These hold only what the workload made up, and the checks compare it exactly.
         Event::Invoke { .. } | Event::Return { .. } | Event::WatchOpened { .. } | Event::WatchReply { .. } => {}
@@ -24,11 +24,11 @@ pub(crate) fn conceal_in(event: &mut Event) {
         Event::Log { .. } => {}
         Event::Corefile { text, .. } => {
             secrets::remember_in_corefile(text);
-            *text = secrets::conceal_corefile(text);
+            *text = secrets::redact_corefile(text);
         }
         _ => {
             let mut fields = serde_json::to_value(&*event).expect("an event is JSON");
-            if conceal_strings(&mut fields) {
+            if redact_strings(&mut fields) {
                 let error = "an event cannot be recorded without a password that it has".to_owned();
                 *event = serde_json::from_value(fields).unwrap_or(Event::LabBroke { error });
             }
@@ -37,17 +37,17 @@ pub(crate) fn conceal_in(event: &mut Event) {
 }
 
 /// Returns whether any string changed.
-fn conceal_strings(value: &mut Value) -> bool {
+fn redact_strings(value: &mut Value) -> bool {
     match value {
-        Value::String(text) => match conceal(text) {
+        Value::String(text) => match redact(text) {
             Cow::Borrowed(_) => false,
             Cow::Owned(concealed) => {
                 *text = concealed;
                 true
             }
         },
-        Value::Array(items) => items.iter_mut().map(conceal_strings).filter(|changed| *changed).count() > 0,
-        Value::Object(fields) => fields.values_mut().map(conceal_strings).filter(|changed| *changed).count() > 0,
+        Value::Array(items) => items.iter_mut().map(redact_strings).filter(|changed| *changed).count() > 0,
+        Value::Object(fields) => fields.values_mut().map(redact_strings).filter(|changed| *changed).count() > 0,
         Value::Null | Value::Bool(_) | Value::Number(_) => false,
     }
 }
@@ -81,12 +81,12 @@ mod tests {
     fn a_corefile_is_recorded_without_its_passwords_and_so_is_an_error_that_quotes_one() {
         let corefile = |text: &str| Event::Corefile { text: text.to_owned(), loaded: true };
         let mut event = corefile(". {\n etcd {\n  credentials me hunter2\n }\n}");
-        conceal_in(&mut event);
+        redact_in(&mut event);
         assert_eq!(event, corefile(". {\n etcd {\n  credentials (concealed)\n }\n}"));
 
         let broke = |error: &str| Event::StepEnded { step: 1, outcome: StepOutcome::Broke { error: error.to_owned() } };
         let mut event = broke("unexpected line ending after 'hunter2'");
-        conceal_in(&mut event);
+        redact_in(&mut event);
         assert_eq!(event, broke("unexpected line ending after '(concealed)'"));
     }
 
@@ -94,8 +94,8 @@ mod tests {
     fn each_line_of_a_key_that_the_lab_made_is_concealed_and_its_certificate_is_not() {
         let issued = Authority::new("ca").unwrap().issue("client", Vec::new(), &Default::default()).unwrap();
         for line in issued.key.lines().filter(|line| !line.starts_with('-')) {
-            assert_eq!(conceal(&line[line.len() - 20..]), secrets::CONCEALED);
+            assert_eq!(redact(&line[line.len() - 20..]), secrets::CONCEALED);
         }
-        assert_eq!(conceal(&issued.certificate), issued.certificate);
+        assert_eq!(redact(&issued.certificate), issued.certificate);
     }
 }

@@ -1,7 +1,7 @@
 //! What is running in the lab at this moment, kept up to date by the lab's watchers.
 
-use super::{Recorder};
-use super::replacements::{Replacements};
+use super::Recorder;
+use super::replacements::Replacements;
 use quorate_judge::history::{Event, Pod, Role};
 use std::collections::{BTreeMap, HashSet};
 use std::net::Ipv4Addr;

@@ -5,7 +5,7 @@ use super::{Outcome, Refusal, Status, files};
 use crate::bundle;
 use crate::console::{Console, colour, inert, inert_json, print};
 use anyhow::Result;
-use quorate_lab::diagnose::{Endpoints, Site, Survey, Way};
+use quorate_lab::diagnose::{ClusterCollector, Endpoints, Site, Way};
 use quorate_lab::{Connection, quote};
 use quorate_report::{Diagnosis, Examined};
 use quorate_spec::{Loader, Target, secrets};
@@ -20,7 +20,7 @@ async fn look(
     let connection = Connection::open(options.kubeconfig.as_deref(), options.context.as_deref(), false).await?;
     let namespace = options.namespace.clone().unwrap_or(connection.namespace.clone());
     let way = options.relay.clone().map_or(Way::Forwarded, Way::Relayed);
-    let sites = Survey::new(&connection, &namespace, target, files, way).take().await?;
+    let sites = ClusterCollector::new(&connection, &namespace, target, files, way).take().await?;
     Ok((connection, namespace, sites))
 }
 
@@ -42,7 +42,7 @@ pub(super) async fn diagnose(options: &DiagnoseOptions, console: &Console) -> Ou
     print(&if options.json {
         inert_json(&serde_json::to_string_pretty(&diagnosis).map_err(anyhow::Error::from)?)
     } else {
-        secrets::conceal(&diagnosis.terminal(colour())).into_owned()
+        secrets::redact(&diagnosis.terminal(colour())).into_owned()
     });
     Ok(diagnosis.verdict.into())
 }

@@ -19,7 +19,7 @@ fn cell(text: &str) -> String {
 
 /// `owner/repository#7` for an issue or pull request on GitHub.
 fn link(url: &str) -> String {
-    let url = &*quorate_spec::secrets::conceal(url);
+    let url = &*quorate_spec::secrets::redact(url);
     let short = match url.strip_prefix("https://github.com/").map(|path| path.split('/').collect::<Vec<_>>()).as_deref()
     {
         Some([owner, repository, "issues" | "pull", number]) => format!("{owner}/{repository}#{number}"),

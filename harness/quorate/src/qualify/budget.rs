@@ -31,7 +31,7 @@ fn measures(plan: &Plan) -> impl Iterator<Item = &str> {
         .copied()
         .filter(move |name| serves && (name.ends_with("-outage") || *name == "new-leader"));
     let latencies = quorate_judge::MEASURES.iter().copied().filter(|name| name.starts_with("latency-"));
-    let has_fault = plan.steps.iter().any(|step| step.step.victims().is_some());
+    let has_fault = plan.steps.iter().any(|step| step.step.targets().is_some());
     plan.measures()
         .chain(["first-write", "set-up"])
         .chain(general)

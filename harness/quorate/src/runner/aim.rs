@@ -2,7 +2,7 @@
 
 use super::Stage;
 use anyhow::{anyhow, ensure};
-use quorate_lab::{Member, Stop, wait};
+use quorate_lab::{Member, StepError, wait};
 use quorate_spec::Selector;
 use rand::seq::{IteratorRandom, SliceRandom};
 use std::time::Duration;
@@ -43,7 +43,7 @@ impl Stage<'_> {
     }
 
     /// Never empty.
-    pub(crate) async fn aim(&mut self, selector: Selector) -> Result<Vec<Member>, Stop> {
+    pub(crate) async fn aim(&mut self, selector: Selector) -> Result<Vec<Member>, StepError> {
         let all = self.lab.view.members();
         let chosen = match selector {
             Selector::All => all,
@@ -75,7 +75,7 @@ impl Stage<'_> {
                 let limit = self.recorder.allow_for_elections(LEADER_LIMIT);
                 let roles = wait::until("a leader", limit, || async { self.monitor.roles(asked) }).await;
                 let mut roles = roles.map_err(|last| {
-                    Stop::late("leader", format!("a leader to aim `{selector}` by, within {limit:?}"), &last)
+                    StepError::late("leader", format!("a leader to aim `{selector}` by, within {limit:?}"), &last)
                 })?;
                 roles.followers.shuffle(&mut self.random);
                 let (leaders, followers) = match by_role {

@@ -21,7 +21,7 @@ pub(super) fn of(job: &Job) -> Header {
             cause: way.cause,
             also: way.also,
             // The failure that it is compared with is concealed too.
-            says: way.says.map(|text| quorate_spec::secrets::conceal(&text).into_owned()),
+            says: way.says.map(|text| quorate_spec::secrets::redact(&text).into_owned()),
             not_cause: way.not_cause,
             step: way.step,
             first_fault: job.plan.first_fault(),

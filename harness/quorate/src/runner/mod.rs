@@ -34,7 +34,7 @@ use crate::workload::Workload;
 use anyhow::{Result, anyhow};
 use futures::FutureExt;
 use quorate_judge::history::Event;
-use quorate_lab::{Faults, Host, Lab, Logs, Recorder, Stop};
+use quorate_lab::{Faults, Host, Lab, Logs, Recorder, StepError};
 use quorate_spec::{Loader, Plan};
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
@@ -215,7 +215,7 @@ async fn run_script<'a>(stage: Stage<'a>, script: &Script, job: &Job<'a>) -> Sta
         Ok(outcome) => outcome.err().and_then(|error| error.0),
         Err(panic) => {
             let said = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-            Some(Stop::Failed {
+            Some(StepError::Failed {
                 check: "assertion",
                 expected: "no panic".to_owned(),
                 saw: said.unwrap_or("a panic").to_owned(),

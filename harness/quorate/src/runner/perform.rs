@@ -2,13 +2,13 @@
 
 use super::Stage;
 use quorate_judge::history::Micros;
-use quorate_lab::{Damage, Member, Shape, Stop};
+use quorate_lab::{Damage, Member, StepError, TrafficLimit};
 use quorate_spec::{Heal, Issue, Selector, Shutdown, Step};
 use std::time::Duration;
 
 impl Stage<'_> {
     /// `members` are the step's victims, and `from` is when its time starts.
-    pub(super) async fn perform(&mut self, step: &Step, members: &[Member], from: Micros) -> Result<(), Stop> {
+    pub(super) async fn perform(&mut self, step: &Step, members: &[Member], from: Micros) -> Result<(), StepError> {
         let (lab, faults) = (self.lab, &mut *self.faults);
         match step {
             Step::Kill(_) => faults.kill(lab, members, true).await?,
@@ -20,10 +20,13 @@ impl Stage<'_> {
             Step::Partition(choice) => faults.partition(lab, members, &choice.resolve()).await?,
             Step::Loss(loss) => faults.loss(lab, members, loss).await?,
             Step::Delay(delay) => {
-                faults.shape(lab, members, &Shape { delay: delay.by.0, bytes_per_second: None, side: delay.to }).await?
+                faults
+                    .shape(lab, members, &TrafficLimit { delay: delay.by.0, bytes_per_second: None, side: delay.to })
+                    .await?
             }
             Step::Bandwidth(limit) => {
-                let shape = Shape { delay: Duration::ZERO, bytes_per_second: Some(limit.per_second.0), side: limit.to };
+                let shape =
+                    TrafficLimit { delay: Duration::ZERO, bytes_per_second: Some(limit.per_second.0), side: limit.to };
                 faults.shape(lab, members, &shape).await?;
             }
 
@@ -118,12 +121,12 @@ impl Stage<'_> {
         Ok(())
     }
 
-    pub(super) async fn leader(&mut self) -> Result<Member, Stop> {
+    pub(super) async fn leader(&mut self) -> Result<Member, StepError> {
         Ok(self.aim(Selector::Leader).await?.remove(0))
     }
 
     /// Saves the leader's snapshot. Once a majority has exited, it saves that of the survivor with the latest data.
-    async fn snapshot(&mut self, name: &str) -> Result<(), Stop> {
+    async fn snapshot(&mut self, name: &str) -> Result<(), StepError> {
         let members = self.lab.view.members();
         let running = members.iter().filter(|member| member.container.is_some()).count();
         let mut survivors = self.monitor.answering();
@@ -140,7 +143,7 @@ impl Stage<'_> {
     }
 
     /// One member's part of a step that takes them in turn. The leader may have changed since the one before.
-    async fn change_member(&mut self, step: &Step, member: &Member) -> Result<(), Stop> {
+    async fn change_member(&mut self, step: &Step, member: &Member) -> Result<(), StepError> {
         let lab = self.lab;
         match step {
             Step::Configure(change) => self.faults.configure(lab, member, change).await,

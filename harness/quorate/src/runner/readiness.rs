@@ -5,7 +5,7 @@ use super::Stage;
 use super::probes::Health;
 use anyhow::{Result, ensure};
 use quorate_judge::history::Micros;
-use quorate_lab::{Stop, wait};
+use quorate_lab::{StepError, wait};
 use quorate_spec::LabKind;
 use std::time::Duration;
 use tokio::time::Instant;
@@ -29,7 +29,7 @@ impl Stage<'_> {
         check: &'static str,
         names: &[String],
         served: Micros,
-    ) -> Result<Outcome, Stop> {
+    ) -> Result<Outcome, StepError> {
         // There are no probes in `containers`, and nothing but a step starts a member again.
         if self.plan.scenario.lab == LabKind::Containers {
             return Ok(Outcome::Ready);
@@ -37,7 +37,9 @@ impl Stage<'_> {
         let stated = self.plan.scenario.etcd.ready_within.map_or(Duration::ZERO, |span| span.0);
         let limit = wait::scaled(READY_LIMIT).max(stated);
         let outcome = wait::within("readiness", limit, || async { self.look_at_readiness(names, served) }).await;
-        outcome.map_err(|last| Stop::late(check, format!("the members that serve to be Ready within {limit:?}"), &last))
+        outcome.map_err(|last| {
+            StepError::late(check, format!("the members that serve to be Ready within {limit:?}"), &last)
+        })
     }
 
     fn look_at_readiness(&self, names: &[String], served: Micros) -> Result<Outcome> {
@@ -60,7 +62,7 @@ impl Stage<'_> {
     }
 
     /// Ends the restart of a member whose successor has just served. `others` are the members that were not restarted.
-    pub(super) async fn await_restart(&mut self, others: &[String]) -> Result<(), Stop> {
+    pub(super) async fn await_restart(&mut self, others: &[String]) -> Result<(), StepError> {
         if self.plan.scenario.lab == LabKind::Containers {
             return Ok(());
         }
@@ -75,7 +77,8 @@ impl Stage<'_> {
             };
             let remaining = deadline.saturating_duration_since(Instant::now());
             let names = wait::within("the member", remaining, successors).await;
-            let names = names.map_err(|last| Stop::late("restart", "the restarted member to keep serving", &last))?;
+            let names =
+                names.map_err(|last| StepError::late("restart", "the restarted member to keep serving", &last))?;
             let served = self.recorder.now();
             if let Outcome::Ready = self.await_readiness("restart", &names, served).await? {
                 // The next step's time counts from the restart, and the wait for readiness is no part of it.

@@ -6,7 +6,7 @@ use super::readiness::Outcome;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use etcd_client::{Txn, TxnOp};
 use quorate_judge::history::{Event, Micros};
-use quorate_lab::{Etcd, Member, Stop, wait};
+use quorate_lab::{Etcd, Member, StepError, wait};
 use quorate_spec::{LabKind, ObjectExpectation};
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -31,7 +31,7 @@ struct Started {
 
 impl Stage<'_> {
     /// Waits for the members, records how long they took from `from`, and writes the markers.
-    pub(super) async fn establish_baseline(&self, from: Micros) -> Result<Baseline, Stop> {
+    pub(super) async fn establish_baseline(&self, from: Micros) -> Result<Baseline, StepError> {
         // A target's own steps may wait for the members, which must not stretch a requirement's deadline.
         let is_requirement = self.plan.scenario.requirement.is_some();
         let began = Instant::now() - if is_requirement { self.lab.since_asked() } else { Duration::ZERO };
@@ -73,7 +73,7 @@ impl Stage<'_> {
         self.plan.scenario.etcd.ready_within.map_or(usual, |span| span.0)
     }
 
-    async fn await_service(&self, began: Instant) -> Result<Started, Stop> {
+    async fn await_service(&self, began: Instant) -> Result<Started, StepError> {
         let first_write = Cell::new(None);
         loop {
             let limit = self.set_up_limit();
@@ -81,13 +81,13 @@ impl Stage<'_> {
             let remaining = limit.saturating_sub(began.elapsed());
             match wait::within("the members", remaining, || self.look_at_start(&first_write)).await {
                 Ok(Ok(started)) => return Ok(started),
-                Ok(Err(saw)) => return Err(Stop::Failed { check: CHECK, expected, saw, timed: false }),
+                Ok(Err(saw)) => return Err(StepError::Failed { check: CHECK, expected, saw, timed: false }),
                 Err(_) if self.set_up_limit() > limit => {}
                 Err(_) if remaining.is_zero() => {
                     let saw = "no members that served by then and kept running".to_owned();
-                    return Err(Stop::Failed { check: CHECK, expected, saw, timed: true });
+                    return Err(StepError::Failed { check: CHECK, expected, saw, timed: true });
                 }
-                Err(last) => return Err(Stop::late(CHECK, expected, &last)),
+                Err(last) => return Err(StepError::late(CHECK, expected, &last)),
             }
         }
     }
@@ -142,12 +142,12 @@ async fn check_version(etcd: &Etcd, members: &[Member], wanted: &str) -> Result<
     Ok(())
 }
 
-async fn write_markers(etcd: &Etcd, member: &Member) -> Result<Baseline, Stop> {
+async fn write_markers(etcd: &Etcd, member: &Member) -> Result<Baseline, StepError> {
     let marker = |index| (format!("{MARKERS}{index:02}"), format!("{:016x}", rand::random::<u64>()));
     let markers: BTreeMap<String, String> = (0..MARKER_COUNT).map(marker).collect();
     let puts: Vec<TxnOp> = markers.iter().map(|(key, value)| TxnOp::put(key.as_str(), value.as_str(), None)).collect();
     let write = |mut client: etcd_client::Client| async move { client.txn(Txn::new().and_then(puts)).await };
-    let written = etcd.call(member, wait::scaled(10 * PATIENCE), write).await.map_err(|error| Stop::Failed {
+    let written = etcd.call(member, wait::scaled(10 * PATIENCE), write).await.map_err(|error| StepError::Failed {
         check: CHECK,
         expected: "a write to commit".to_owned(),
         saw: error.to_string(),

@@ -9,7 +9,7 @@ use super::{Job, Monitor, exits, expect};
 use crate::console::Console;
 use crate::workload::{Gate, Workload};
 use quorate_judge::history::{Event, Micros, StepOutcome};
-use quorate_lab::{Etcd, Faults, Lab, Member, Recorder, Stop};
+use quorate_lab::{Etcd, Faults, Lab, Member, Recorder, StepError};
 use quorate_spec::{LabKind, Loader, Plan, PlannedStep, Release, Selector, Step};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
@@ -67,7 +67,7 @@ pub(super) struct Anchor {
 /// The history has the reason.
 pub(crate) struct Stopped;
 
-fn ended(recorder: &Recorder, step: usize, outcome: &Result<(), Stop>) {
+fn ended(recorder: &Recorder, step: usize, outcome: &Result<(), StepError>) {
     recorder.record(Event::StepEnded {
         step,
         outcome: outcome.as_ref().map_or_else(StepOutcome::from, |()| StepOutcome::Done),
@@ -76,11 +76,11 @@ fn ended(recorder: &Recorder, step: usize, outcome: &Result<(), Stop>) {
 
 /// A failure that was seen through a broken lab is the lab's, and a broken lab explains any other error. Any other
 /// failure gets the last error of each member that has exited.
-async fn attribute<T>(mut outcome: Result<T, Stop>, lab: &Lab, faults: &Faults) -> Result<T, Stop> {
+async fn attribute<T>(mut outcome: Result<T, StepError>, lab: &Lab, faults: &Faults) -> Result<T, StepError> {
     if outcome.is_err() {
         lab.check(&faults.stopped_nodes()).await?;
     }
-    if let Err(Stop::Failed { saw, .. }) = &mut outcome {
+    if let Err(StepError::Failed { saw, .. }) = &mut outcome {
         lab.check_supply()?;
         saw.push_str(&exits::describe(lab));
     }
@@ -146,7 +146,7 @@ impl<'a> Stage<'a> {
             lab.install(plan).await?;
             Box::pin(self.establish_baseline(from)).await
         };
-        let outcome = tokio::select! { outcome = set_up => outcome, misfit = lab.misfit(plan) => Err(misfit.into()) };
+        let outcome = tokio::select! { outcome = set_up => outcome, misfit = lab.wait_for_setup_error(plan) => Err(misfit.into()) };
         let outcome = attribute(outcome, lab, self.faults).await.map(|baseline| self.baseline = Some(baseline));
         ended(recorder, 0, &outcome);
         (self.roster, self.anchor) = (lab.view.members().into_iter().map(|member| member.name).collect(), None);
@@ -163,14 +163,14 @@ impl<'a> Stage<'a> {
         })
     }
 
-    fn end(&mut self, outcome: Result<(), Stop>) -> Result<(), Stopped> {
+    fn end(&mut self, outcome: Result<(), StepError>) -> Result<(), Stopped> {
         ended(&self.recorder, self.faults.step, &outcome);
         self.stopped |= outcome.is_err();
         outcome.map_err(|_| Stopped)
     }
 
     /// Records a step whose outcome is already known.
-    pub fn instant(&mut self, text: &str, location: &str, outcome: Result<(), Stop>) -> Result<(), Stopped> {
+    pub fn instant(&mut self, text: &str, location: &str, outcome: Result<(), StepError>) -> Result<(), Stopped> {
         self.begin(text, location);
         self.end(outcome)
     }
@@ -199,7 +199,7 @@ impl<'a> Stage<'a> {
     }
 
     /// Aims the step, and carries it out.
-    async fn attempt(&mut self, step: &Step, anchor: Anchor) -> Result<(), Stop> {
+    async fn attempt(&mut self, step: &Step, anchor: Anchor) -> Result<(), StepError> {
         let mut proof = self.faults.take_pending_proof();
         // The clock of `within` is already running, so its conditions must be watched during the proof.
         let is_timed = matches!(step, Step::Expect(expect) if expect.within.is_some());
@@ -223,7 +223,7 @@ impl<'a> Stage<'a> {
             self.manual_changes.add(step);
         }
         let from = anchor.at;
-        let Some(selector) = step.victims() else { return self.perform(step, &[], from).await };
+        let Some(selector) = step.targets() else { return self.perform(step, &[], from).await };
         let aimed = self.aim(selector).await?;
         self.last = self.located(aimed).await;
         // A fault takes `all` for all that still run, as long as any does. A change of settings is for every member.

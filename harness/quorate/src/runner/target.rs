@@ -2,31 +2,31 @@
 
 use super::Stage;
 use anyhow::{Context, anyhow};
-use quorate_lab::Stop;
+use quorate_lab::StepError;
 use quorate_spec::{InstallStep, OperatorFault, Rotation, Step, Target};
 
 impl Stage<'_> {
     /// The target, at the size and release that were last asked for.
-    fn target(&self) -> Result<Target, Stop> {
+    fn target(&self) -> Result<Target, StepError> {
         let target = self.loader.target_for(self.plan, self.size, self.release).map(std::sync::Arc::unwrap_or_clone);
         Ok(target
             .map_err(|problems| anyhow!(problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")))?)
     }
 
     /// What follows is timed from the start, as the target's steps may wait for their own effect.
-    async fn ask(&mut self, steps: &[InstallStep]) -> Result<(), Stop> {
+    async fn ask(&mut self, steps: &[InstallStep]) -> Result<(), StepError> {
         self.faults.moment = self.recorder.now();
         self.lab.carry_out(self.plan, steps).await
     }
 
-    async fn rotate(&mut self, target: &Target, rotation: &Rotation) -> Result<(), Stop> {
+    async fn rotate(&mut self, target: &Target, rotation: &Rotation) -> Result<(), StepError> {
         let certificates = target.certificates.as_ref().context("the target has no `certificates`")?;
         self.lab.issue_secrets(&certificates.secrets, rotation).await?;
         self.ask(if rotation.reload { &certificates.reload } else { &[] }).await
     }
 
     /// A scenario whose target lacks what one of its steps needs has been skipped.
-    pub(super) async fn through_target(&mut self, step: &Step) -> Result<(), Stop> {
+    pub(super) async fn through_target(&mut self, step: &Step) -> Result<(), StepError> {
         match step {
             Step::Scale(size) => self.size = *size,
             Step::Release(release) => self.release = *release,
@@ -68,7 +68,9 @@ impl Stage<'_> {
             _ => unreachable!("only the target's steps come here"),
         };
         outcome.map_err(|stop| match stop {
-            Stop::Failed { expected, saw, timed, .. } => Stop::Failed { check: "target", expected, saw, timed },
+            StepError::Failed { expected, saw, timed, .. } => {
+                StepError::Failed { check: "target", expected, saw, timed }
+            }
             broke => broke,
         })
     }

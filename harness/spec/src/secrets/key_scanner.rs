@@ -91,7 +91,7 @@ pub(super) struct KeyScanner {
 }
 
 impl KeyScanner {
-    /// Returns the spans to conceal, in a text in which `line` starts at `offset`. Some may be in earlier lines.
+    /// Returns the spans to redact, in a text in which `line` starts at `offset`. Some may be in earlier lines.
     pub fn scan(&mut self, line: &str, offset: usize) -> Vec<Range<usize>> {
         let words = words(line);
         let mut findings = self.all_words.add(line, offset, &words);

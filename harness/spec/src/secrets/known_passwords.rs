@@ -19,7 +19,7 @@ struct Known {
     forms: BTreeSet<String>,
 }
 
-/// From now on, [`super::conceal`] hides this password.
+/// From now on, [`super::redact`] hides this password.
 pub(super) fn remember(password: &str) {
     if password.is_empty() || contains(password) {
         return;

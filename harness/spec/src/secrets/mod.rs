@@ -26,11 +26,11 @@ use std::sync::LazyLock;
 pub const CONCEALED: &str = "(concealed)";
 
 /// Returns `text` without its keys and passwords. It has as many lines as before.
-pub fn conceal(text: &str) -> Cow<'_, str> {
+pub fn redact(text: &str) -> Cow<'_, str> {
     replace(text, secrets_in(text), |_| CONCEALED.to_owned())
 }
 
-/// Like [`conceal`], for a scenario file that must still run: equal secrets get the same stand-in, and different
+/// Like [`redact`], for a scenario file that must still run: equal secrets get the same stand-in, and different
 /// secrets get different ones. A stand-in is valid YAML and valid base64.
 pub fn with_stand_ins(text: &str) -> Cow<'_, str> {
     let mut seen: Vec<String> = Vec::new();
@@ -42,9 +42,9 @@ pub fn with_stand_ins(text: &str) -> Cow<'_, str> {
     })
 }
 
-/// Like [`conceal`], and also hides every argument of the Corefile options that take a password or a key.
-pub fn conceal_corefile(corefile: &str) -> String {
-    conceal(&password_patterns::COREFILE_OPTION.replace_all(corefile, format!("${{option}}{CONCEALED}"))).into_owned()
+/// Like [`redact`], and also hides every argument of the Corefile options that take a password or a key.
+pub fn redact_corefile(corefile: &str) -> String {
+    redact(&password_patterns::COREFILE_OPTION.replace_all(corefile, format!("${{option}}{CONCEALED}"))).into_owned()
 }
 
 /// Returns the value of `--set NAME=VALUE` as it may be shown.
@@ -53,31 +53,31 @@ pub fn conceal_value<'a>(name: &str, value: &'a str) -> Cow<'a, str> {
     match unquoted.split_once(':') {
         _ if password_patterns::is_password(name, unquoted) || known_passwords::contains(unquoted) => CONCEALED.into(),
         Some((user, password)) if known_passwords::contains(password) => format!("{user}:{CONCEALED}").into(),
-        _ => conceal(value),
+        _ => redact(value),
     }
 }
 
 /// Conceals each string in a JSON text, and leaves its layout as it is.
-pub fn conceal_json(json: &str) -> Cow<'_, str> {
+pub fn redact_json(json: &str) -> Cow<'_, str> {
     static STRING: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*""#).expect("a valid pattern"));
     STRING.replace_all(json, |found: &Captures| {
         let text: String = serde_json::from_str(&found[0]).unwrap_or_default();
-        match conceal(&text) {
+        match redact(&text) {
             Cow::Borrowed(_) => found[0].to_owned(),
             Cow::Owned(concealed) => serde_json::Value::from(concealed).to_string(),
         }
     })
 }
 
-/// [`conceal`] for a text that arrives line by line, such as a log.
+/// [`redact`] for a text that arrives line by line, such as a log.
 #[derive(Default)]
-pub struct Concealer {
+pub struct Redactor {
     keys: KeyScanner,
     /// The length of all earlier lines.
     offset: usize,
 }
 
-impl Concealer {
+impl Redactor {
     pub fn line<'a>(&mut self, line: &'a str) -> Cow<'a, str> {
         let start = self.offset;
         self.offset += line.len() + 1;

@@ -36,8 +36,8 @@ fn pair(seed: u64) -> Pair {
 }
 
 fn by_lines(text: &str) -> String {
-    let mut concealer = Concealer::default();
-    text.split('\n').map(|line| concealer.line(line)).collect::<Vec<_>>().join("\n")
+    let mut redactor = Redactor::default();
+    text.split('\n').map(|line| redactor.line(line)).collect::<Vec<_>>().join("\n")
 }
 
 fn hex_dump(bytes: &[u8]) -> String {
@@ -56,7 +56,7 @@ fn assert_concealed(pair: &Pair, printed: &str) {
     let forms = [&pair.der[36..68], secret_lines].into_iter();
     let forms: Vec<String> =
         forms.flat_map(|bytes| [encodings::base64_forms(bytes), hex_forms(bytes)].concat()).collect();
-    for shown in [conceal(&text).into_owned(), by_lines(&text)] {
+    for shown in [redact(&text).into_owned(), by_lines(&text)] {
         let joined = shown.replace("key: ", "").replace("\\n", "").replace(['\n', ' ', ':'], "");
         for fragment in forms.iter().flat_map(|form| form.as_bytes().windows(10)) {
             assert!(!joined.contains(std::str::from_utf8(fragment).unwrap()), "{printed}\nbecame\n{shown}");
@@ -108,7 +108,7 @@ fn any_piece_of_a_known_key_is_concealed() {
         assert_concealed(&pair, printed);
     }
     let last_line = pair.key.lines().nth(3).unwrap();
-    assert_eq!(conceal(last_line), CONCEALED);
+    assert_eq!(redact(last_line), CONCEALED);
 }
 
 #[test]
@@ -118,10 +118,10 @@ fn a_certificate_is_left_whole_although_its_key_is_known() {
         remember_in_text(&key);
         let encoded = BASE64_STANDARD.encode(&certificate);
         for text in [prefixed(&certificate, "ca: ", ""), format!("{certificate:?}"), wrapped(&encoded, 64), encoded] {
-            assert_eq!(conceal(&text), text);
+            assert_eq!(redact(&text), text);
             assert_eq!(by_lines(&text), text);
         }
-        assert!(conceal(&format!("{key}{certificate}")).ends_with(&certificate));
+        assert!(redact(&format!("{key}{certificate}")).ends_with(&certificate));
     }
 }
 
@@ -140,7 +140,7 @@ fn ordinary_text_is_left_as_it_is() {
         "certificate: {secret: {secret: etcd-server-tls, key: tls.key}}, automountServiceAccountToken: false",
         "--endpoints=https://etcd-0.etcd:2379,https://etcd-1.etcd:2379 --password=$PASSWORD --token-ttl=5m",
     ] {
-        assert_eq!(conceal(text), text);
+        assert_eq!(redact(text), text);
     }
 }
 
@@ -158,19 +158,19 @@ fn a_password_is_concealed_by_its_place() {
         r#"corefile: {with: "etcd {\n  credentials me canary\n}"}"#,
         "Authorization: Bearer canary",
     ] {
-        assert!(!conceal(text).contains("canary"), "{}", conceal(text));
+        assert!(!redact(text).contains("canary"), "{}", redact(text));
     }
-    let corefile = conceal_corefile(". {\n etcd { credentials me \"a canary\" }\n tsig {\n  secret a. canary\n }\n}");
+    let corefile = redact_corefile(". {\n etcd { credentials me \"a canary\" }\n tsig {\n  secret a. canary\n }\n}");
     assert_eq!(corefile, ". {\n etcd { credentials (concealed) }\n tsig {\n  secret (concealed)\n }\n}");
 }
 
 #[test]
 fn a_known_password_is_concealed_anywhere_and_in_any_encoding() {
     remember_assignment("ETCDCTL_USER", "root:it's \"Known\"");
-    assert_eq!(conceal("after 'it's \"Known\"'"), "after '(concealed)'");
-    assert_eq!(conceal("it%27s%20%22Known%22"), CONCEALED);
-    assert_eq!(conceal(&BASE64_STANDARD.encode("it's \"Known\"")), CONCEALED);
-    assert_eq!(conceal_json(r#"{"a": "is it's \"Known\"", "b": 1}"#), r#"{"a": "is (concealed)", "b": 1}"#);
+    assert_eq!(redact("after 'it's \"Known\"'"), "after '(concealed)'");
+    assert_eq!(redact("it%27s%20%22Known%22"), CONCEALED);
+    assert_eq!(redact(&BASE64_STANDARD.encode("it's \"Known\"")), CONCEALED);
+    assert_eq!(redact_json(r#"{"a": "is it's \"Known\"", "b": 1}"#), r#"{"a": "is (concealed)", "b": 1}"#);
 }
 
 #[test]
@@ -185,9 +185,9 @@ fn only_a_distinctive_password_from_the_environment_counts() {
     remember_environment_variable("DOCKER_USER", "1000:1000");
     remember_environment_variable("SKIP_TOKEN", "1");
     remember_environment_variable("ETCDCTL_USER", "root:From-Environment");
-    assert_eq!(conceal_value("etcd.members", "1"), "1");
-    assert_eq!(conceal_value("keys", "1000"), "1000");
-    assert_eq!(conceal("saw From-Environment"), "saw (concealed)");
+    assert_eq!(redact_value("etcd.members", "1"), "1");
+    assert_eq!(redact_value("keys", "1000"), "1000");
+    assert_eq!(redact("saw From-Environment"), "saw (concealed)");
 }
 
 #[test]
@@ -201,8 +201,8 @@ fn the_name_of_a_secret_is_no_password() {
         "volumes: [{name: tls, secret: {secretName: etcd3-peer-v2}}]",
     ] {
         remember(text);
-        assert_eq!(conceal(text), text);
+        assert_eq!(redact(text), text);
     }
     remember("stringData: {secret: k8s-hunter2x, ca: none}");
-    assert_eq!(conceal("saw k8s-hunter2x"), "saw (concealed)");
+    assert_eq!(redact("saw k8s-hunter2x"), "saw (concealed)");
 }

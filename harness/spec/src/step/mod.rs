@@ -153,7 +153,7 @@ pub enum Heal {
 
 impl Step {
     /// The members that the step acts on. They become `last`.
-    pub fn victims(&self) -> Option<Selector> {
+    pub fn targets(&self) -> Option<Selector> {
         match self {
             Self::Kill(members)
             | Self::KillProcess(members)
@@ -253,7 +253,7 @@ impl Step {
         match self {
             Self::Expect(expect) => expect.selectors(),
             Self::Exec(exec) => exec.on.into_iter().collect(),
-            _ => self.victims().or(self.route().and_then(|route| route.via)).into_iter().collect(),
+            _ => self.targets().or(self.route().and_then(|route| route.via)).into_iter().collect(),
         }
     }
 }

@@ -87,7 +87,7 @@ pub(crate) fn order<'a>(scenario: &Scenario, steps: impl Iterator<Item = (&'a St
         }
         deleted |= matches!(step, Step::Cluster(_));
         has_api |= matches!(step, Step::Apiserver(_));
-        aimed |= step.victims().is_some() || matches!(step, Step::AddMember(_));
+        aimed |= step.targets().is_some() || matches!(step, Step::AddMember(_));
         members += usize::from(matches!(step, Step::AddMember(new) if new.instead_of.is_none()));
     }
 }

@@ -153,7 +153,7 @@ fn is_per_member(step: &Step) -> bool {
         Step::Exec(exec) => exec.on.is_some(),
         Step::Restore(_) => true,
         Step::Configure(_) | Step::UpdateMember(_) | Step::Certificate(_) | Step::DnsFault(_) => {
-            step.victims().is_some()
+            step.targets().is_some()
         }
         _ => false,
     }

@@ -1,9 +1,9 @@
 //! Starting the relay's pod, and removing it.
 
 use super::{Relay, server};
-use crate::kubernetes::{brief, pods, unless};
-use crate::net::{dialer};
 use crate::host::{embedded, wait};
+use crate::kubernetes::{api_error, ignore_status, pods};
+use crate::net::dialer;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ipnet::IpNet;
 use k8s_openapi::api::batch::v1::Job;
@@ -41,11 +41,13 @@ impl Posting<'_> {
         container["args"] =
             [server::digest(&token)].into_iter().chain(self.ranges.iter().map(IpNet::to_string)).collect();
         let jobs: Api<Job> = Api::namespaced(client.clone(), self.namespace);
-        let name = jobs.create(&PostParams::default(), &serde_json::from_value(job)?).await.map_err(brief)?.name_any();
+        let name =
+            jobs.create(&PostParams::default(), &serde_json::from_value(job)?).await.map_err(api_error)?.name_any();
 
         let api: Api<Pod> = Api::namespaced(client.clone(), self.namespace);
         let joined = wait::until("its pod", self.start_within, || async {
-            let found = api.list(&ListParams::default().labels(&format!("job-name={name}"))).await.map_err(brief)?;
+            let found =
+                api.list(&ListParams::default().labels(&format!("job-name={name}"))).await.map_err(api_error)?;
             let pod = found.items.first().context("Kubernetes has made none")?;
             let (state, reason) = pods::state(pod);
             let seen = format!("it is {state} ({})", reason.as_deref().unwrap_or("no reason is given"));
@@ -69,5 +71,5 @@ impl Posting<'_> {
 
 pub(crate) async fn dismiss(client: &Client, namespace: &str, job: &str) -> Result<()> {
     let jobs: Api<Job> = Api::namespaced(client.clone(), namespace);
-    unless(404, jobs.delete(job, &DeleteParams::background()).await).map_err(brief)
+    ignore_status(404, jobs.delete(job, &DeleteParams::background()).await).map_err(api_error)
 }

@@ -11,8 +11,8 @@ mod server;
 pub(crate) use job::{Posting, dismiss, is_relay};
 pub use server::main;
 
-use crate::record::{Recorder};
 use crate::net::dialer::{Dialer, Route, Stream};
+use crate::record::Recorder;
 use anyhow::{Context, Result, bail};
 use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full};

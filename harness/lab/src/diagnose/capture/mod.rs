@@ -4,8 +4,8 @@
 mod seal;
 mod shape;
 
-use super::{Site};
-use crate::images::{Component};
+use super::Site;
+use crate::images::Component;
 use anyhow::{Context, Result, ensure};
 use kube::ResourceExt;
 use quorate_judge::causes::cluster_domain;

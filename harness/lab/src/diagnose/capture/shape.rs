@@ -1,8 +1,8 @@
 //! A cluster's members, as objects of a lab.
 
-use crate::diagnose::{Site};
-use crate::diagnose::objects::{ZONE};
-use crate::diagnose::pod::{EtcdPod};
+use crate::diagnose::Site;
+use crate::diagnose::objects::ZONE;
+use crate::diagnose::pod::EtcdPod;
 use quorate_judge::causes::{Listener, Seat};
 use serde_json::{Value, json};
 
@@ -131,7 +131,9 @@ impl Shape<'_> {
             format!("--advertise-client-urls={}", self.url(index, "client")),
         ];
         let mut volumes = vec![json!({"name": "ca", "secret": {"secretName": "client", "optional": true}})];
-        for (side, prefix, port) in [("client", "--", crate::etcd::CLIENT_PORT), ("peer", "--peer-", crate::etcd::PEER_PORT)] {
+        for (side, prefix, port) in
+            [("client", "--", crate::etcd::CLIENT_PORT), ("peer", "--peer-", crate::etcd::PEER_PORT)]
+        {
             let listener = self.listener(index, side).filter(|listener| listener.certificate.is_some());
             command.push(format!(
                 "--listen-{side}-urls=http{}://0.0.0.0:{port}",

@@ -5,7 +5,7 @@ use clap::Args;
 use quorate_lab::diagnose::Endpoints;
 use quorate_lab::existing::{Access, Existing, IpNet};
 use quorate_lab::images::{Component, ImageSettings};
-use quorate_spec::secrets::conceal;
+use quorate_spec::secrets::redact;
 use regex::Regex;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
@@ -92,7 +92,7 @@ impl ClusterOptions {
         named.extend(self.pod_range.iter().map(|range| ("pod-range", Some(range.to_string()))));
         let allowed = [("dns", self.allow_dns), ("drains", self.allow_drains), ("programs", self.allow_programs)];
         let allowed = allowed.into_iter().filter(|(_, given)| *given).map(|(what, _)| format!("--allow-{what}"));
-        named.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", conceal(&value?)))).chain(allowed)
+        named.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", redact(&value?)))).chain(allowed)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use clap::Parser;
 use quorate_lab::images::{Component, ImageSettings};
-use quorate_spec::secrets::conceal;
+use quorate_spec::secrets::redact;
 use quorate_spec::suggest;
 
 #[derive(Parser)]
@@ -41,7 +41,7 @@ impl ImageOptions {
         let upstream = upstream.then(|| "--images=upstream".to_owned());
         let registry = registry.map(|prefix| format!("--registry={prefix}"));
         let named = named.into_iter().map(|(component, image)| format!("--image={}={image}", component.name()));
-        upstream.into_iter().chain(registry).chain(named).map(|flag| conceal(&flag).into_owned()).collect()
+        upstream.into_iter().chain(registry).chain(named).map(|flag| redact(&flag).into_owned()).collect()
     }
 }
 

@@ -291,11 +291,11 @@ impl RunOptions {
 
 /// A `--set` as a report shows it. Scenarios must be loaded first, as they show which values are passwords.
 fn set_flag(key: &str, value: &str) -> String {
-    format!("--set={key}={}", secrets::conceal_value(key, value))
+    format!("--set={key}={}", secrets::redact_value(key, value))
 }
 
 fn matrix_flag(key: &str, values: &str) -> String {
-    let shown: Vec<_> = values.split(',').map(|value| secrets::conceal_value(key, value)).collect();
+    let shown: Vec<_> = values.split(',').map(|value| secrets::redact_value(key, value)).collect();
     format!("--matrix={key}={}", shown.join(","))
 }
 

@@ -11,7 +11,7 @@ pub(super) use watch::Watcher;
 use super::Stage;
 use anyhow::{Context, Result};
 use etcd_client::{Client, ResponseHeader};
-use quorate_lab::{Etcd, Member, Stop};
+use quorate_lab::{Etcd, Member, StepError};
 use quorate_spec::{Route, Step};
 use std::collections::HashMap;
 use std::time::Duration;
@@ -85,13 +85,13 @@ impl Line {
 }
 
 /// Holds an outcome against the `error` that the step expects, or against none.
-fn weigh(outcome: Outcome, error: Option<&str>, member: &str) -> Result<Option<i64>, Stop> {
+fn weigh(outcome: Outcome, error: Option<&str>, member: &str) -> Result<Option<i64>, StepError> {
     let failed = |expected: String, saw: String, timed| {
-        Err(Stop::Failed { check: "call", expected: format!("{expected} from {member}"), saw, timed })
+        Err(StepError::Failed { check: "call", expected: format!("{expected} from {member}"), saw, timed })
     };
     let expected = error.map_or("a reply".to_owned(), |error| format!("an error with `{error}`"));
     match (outcome, error) {
-        (Err(Miss::Lab(error)), _) => Err(Stop::Broke(error)),
+        (Err(Miss::Lab(error)), _) => Err(StepError::Broke(error)),
         (Ok(revision), None) => Ok(revision),
         (Ok(_) | Err(Miss::Other { .. }), Some(_)) => failed(expected, "a reply".to_owned(), false),
         (Err(Miss::Other { expected, saw }), None) => failed(expected, saw, false),
@@ -118,7 +118,7 @@ impl Stage<'_> {
         best.map(|(member, _)| member).or_else(running).context("there is no member to call")
     }
 
-    pub(super) async fn call(&mut self, step: &Step, route: &Route) -> Result<(), Stop> {
+    pub(super) async fn call(&mut self, step: &Step, route: &Route) -> Result<(), StepError> {
         let members = match route.via {
             Some(selector) => self.aim(selector).await?,
             None => vec![self.anyone().await?],

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow};
 use futures::future::{LocalBoxFuture, try_join_all};
-use quorate_lab::Stop;
+use quorate_lab::StepError;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
@@ -70,7 +70,7 @@ impl Held {
 /// A look at which some condition was not true.
 pub(super) struct Missed {
     pub began: Instant,
-    pub stop: Stop,
+    pub stop: StepError,
 }
 
 /// Looks at all conditions at once. `when` ends a failure's "expected". The outer error is the lab's.
@@ -91,9 +91,9 @@ pub(super) async fn once(conditions: &[Condition<'_>], when: &str) -> Result<Res
                 by_timeouts = Some(check);
                 at
             }
-            Found::NotYet(saw) => return missed(Stop::Failed { check, expected, saw, timed: true }),
-            Found::Wrong(saw) => return missed(Stop::Failed { check, expected, saw, timed: false }),
-            Found::Unknown(why) => return missed(Stop::Broke(anyhow!(why))),
+            Found::NotYet(saw) => return missed(StepError::Failed { check, expected, saw, timed: true }),
+            Found::Wrong(saw) => return missed(StepError::Failed { check, expected, saw, timed: false }),
+            Found::Unknown(why) => return missed(StepError::Broke(anyhow!(why))),
         };
         if latest.is_none_or(|(_, latest)| latest <= at) {
             latest = Some((condition, at));
@@ -123,7 +123,7 @@ pub(super) struct Deadline {
 
 /// Returns the first look of those at which the conditions stayed true. A look that starts in time may finish, as each
 /// has time limits of its own.
-pub(super) async fn eventually(conditions: &[Condition<'_>], deadline: Deadline) -> Result<Held, Stop> {
+pub(super) async fn eventually(conditions: &[Condition<'_>], deadline: Deadline) -> Result<Held, StepError> {
     let Deadline { start, within, steady, mut were_false } = deadline;
     let steadily = steady.map_or(String::new(), |steady| format!(", steady for {steady:?}"));
     let when = format!(" within {within:?}{steadily}");
@@ -139,7 +139,7 @@ pub(super) async fn eventually(conditions: &[Condition<'_>], deadline: Deadline)
                 }
                 None
             }
-            Err(Missed { stop: stop @ Stop::Failed { check, timed: false, .. }, .. })
+            Err(Missed { stop: stop @ StepError::Failed { check, timed: false, .. }, .. })
                 if BEYOND_MENDING.contains(&check) =>
             {
                 return Err(stop);
@@ -159,14 +159,14 @@ pub(super) async fn eventually(conditions: &[Condition<'_>], deadline: Deadline)
 }
 
 /// Conditions that were true at the very first look may have been true in time, if that look began too late.
-fn too_late(held: &Held, deadline: Deadline, when: &str) -> Stop {
+fn too_late(held: &Held, deadline: Deadline, when: &str) -> StepError {
     let unwatched = held.began - deadline.start;
     if !deadline.were_false && unwatched > deadline.within {
         let within = deadline.within;
-        return Stop::Broke(anyhow!("it is true, but the step before it took {unwatched:.2?} of its {within:?}"));
+        return StepError::Broke(anyhow!("it is true, but the step before it took {unwatched:.2?} of its {within:?}"));
     }
     let saw = format!("it only after {:.2?}", held.at - deadline.start);
-    Stop::Failed { check: held.check, expected: format!("{}{when}", held.expected), saw, timed: true }
+    StepError::Failed { check: held.check, expected: format!("{}{when}", held.expected), saw, timed: true }
 }
 
 /// Looks about ten times a second until the conditions have held for `hold`, which `written` spells.

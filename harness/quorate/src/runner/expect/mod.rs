@@ -18,7 +18,7 @@ use super::stage::Anchor;
 use anyhow::{Result, anyhow};
 use look::{Condition, Deadline, Found, Held, Missed};
 use quorate_judge::history::{Event, Micros, Pod, Role};
-use quorate_lab::{Member, PendingProof, Stop};
+use quorate_lab::{Member, PendingProof, StepError};
 use quorate_spec::{Alarm, Expect, PodState, Selector};
 use tokio::time::Instant;
 
@@ -27,7 +27,7 @@ use tokio::time::Instant;
 struct Subjects(Option<Vec<String>>);
 
 impl Subjects {
-    async fn of(stage: &mut Stage<'_>, selector: Option<Selector>) -> Result<Self, Stop> {
+    async fn of(stage: &mut Stage<'_>, selector: Option<Selector>) -> Result<Self, StepError> {
         Ok(Self(match selector.filter(|selector| *selector != Selector::All) {
             Some(selector) => Some(stage.aim(selector).await?.into_iter().map(|member| member.name).collect()),
             None => None,
@@ -60,7 +60,7 @@ pub(super) async fn expect(
     expect: &Expect,
     anchor: Anchor,
     proof: Option<PendingProof>,
-) -> Result<(), Stop> {
+) -> Result<(), StepError> {
     let lab = stage.lab;
     let proved = async {
         match proof {
@@ -73,7 +73,7 @@ pub(super) async fn expect(
     outcome
 }
 
-async fn watch(stage: &mut Stage<'_>, expect: &Expect, anchor: Anchor) -> Result<(), Stop> {
+async fn watch(stage: &mut Stage<'_>, expect: &Expect, anchor: Anchor) -> Result<(), StepError> {
     let tls = Subjects::of(stage, expect.tls.as_ref().and_then(|tls| tls.member)).await?;
     let served = Subjects::of(stage, expect.served.as_ref().and_then(|served| served.member)).await?;
     let dns = Subjects::of(stage, expect.dns.as_ref().and_then(|dns| dns.member)).await?;
@@ -105,7 +105,7 @@ async fn watch(stage: &mut Stage<'_>, expect: &Expect, anchor: Anchor) -> Result
             let were_false = anchor.waited_for_members && is_about_members;
             let deadline = Deadline { start, within: within.0, steady: expect.steady.map(|span| span.0), were_false };
             match await_lasting(stage, expect, &conditions, deadline).await {
-                Err(late @ Stop::Failed { timed: true, .. }) => {
+                Err(late @ StepError::Failed { timed: true, .. }) => {
                     record_measure(stage, expect, anchor, None);
                     return if expect.or_down { or_down(stage, anchor.at, late).await } else { Err(late) };
                 }
@@ -138,7 +138,7 @@ fn record_measure(stage: &Stage, expect: &Expect, anchor: Anchor, came_true: Opt
     stage.recorder.record_at(ended, Event::Measure { name, seconds, open: came_true.is_none() });
 }
 
-fn failed_look(stage: &Stage, missed: Missed) -> Stop {
+fn failed_look(stage: &Stage, missed: Missed) -> StepError {
     stage.recorder.record(Event::FailedLook { since: moment(stage, missed.began) });
     missed.stop
 }
@@ -149,7 +149,7 @@ async fn await_lasting(
     expect: &Expect,
     conditions: &[Condition<'_>],
     mut deadline: Deadline,
-) -> Result<Held, Stop> {
+) -> Result<Held, StepError> {
     let check = if expect.healthy_members.is_some() { "healthy-members" } else { "recovered" };
     // An expectation that names a state of the members' pods says by itself whether they must be Ready.
     let expects_unready = expect.pod.as_ref().is_some_and(|pod| pod.name.is_none() && pod.state != PodState::Ready);
@@ -166,7 +166,7 @@ async fn await_lasting(
 }
 
 /// Lets an expectation that was not met in time hold, if the cluster is down.
-async fn or_down(stage: &Stage<'_>, since: Micros, late: Stop) -> Result<(), Stop> {
+async fn or_down(stage: &Stage<'_>, since: Micros, late: StepError) -> Result<(), StepError> {
     match cluster::no_quorum(stage).await {
         Found::True(_) | Found::TrueByTimeouts(_) => {
             stage.recorder.record(Event::HeldByTimeouts { check: "or-down".into(), since });
