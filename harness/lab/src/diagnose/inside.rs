@@ -44,7 +44,7 @@ pub struct ClusterCollector<'a> {
 }
 
 impl Lab {
-    pub async fn survey(&self, target: Option<&Target>) -> Result<Vec<Site>> {
+    pub async fn diagnose(&self, target: Option<&Target>) -> Result<Vec<Site>> {
         let (objects, files) = (self.objects()?, Endpoints::default());
         ClusterCollector {
             client: objects.client,

@@ -53,7 +53,7 @@ impl Endpoints {
         Ok((ca, identity))
     }
 
-    pub async fn survey(&self) -> Result<Site> {
+    pub async fn diagnose(&self) -> Result<Site> {
         let (gaps, (ca, identity)) = (Gaps::new(tokio::time::Instant::now()), self.read()?);
         let mut urls: Vec<Url> = Vec::new();
         for text in self.urls.iter().map(|text| text.trim()) {

@@ -126,7 +126,7 @@ impl Logs {
         role: Role,
         time: jiff::Timestamp,
         original: &str,
-        conceal: impl FnOnce(&mut Redactor) -> String,
+        redact: impl FnOnce(&mut Redactor) -> String,
     ) {
         let Some(at) = self.recorder.convert(time) else { return };
         let mut sources = self.sources.lock().expect("no writer panics");
