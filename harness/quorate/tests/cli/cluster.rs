@@ -1,9 +1,10 @@
 //! A kind lab that stands in for a user's cluster.
 
-use crate::desk::{Desk, docker};
+use crate::docker::docker;
+use crate::test_dir::TestDir;
 
 pub struct Cluster {
-    pub desk: Desk,
+    pub dir: TestDir,
     /// As kind knows it.
     pub name: String,
     /// Quorate's own, which the nodes have.
@@ -12,12 +13,12 @@ pub struct Cluster {
 
 impl Cluster {
     /// The administrator's kubeconfig is the file `admin`.
-    pub fn up(mut desk: Desk, config: &str) -> Self {
-        desk.use_own_cache();
-        let said = desk.run(&format!("lab up --config {config}")).ends(0, &[]).stdout;
-        std::fs::copy(said.trim().rsplit_once("KUBECONFIG=").unwrap().1, desk.path("admin")).unwrap();
-        let image = desk.run("images operator").stdout.split_whitespace().nth(1).unwrap().to_owned();
-        Self { name: said.split(' ').next().unwrap().to_owned(), image, desk }
+    pub fn up(mut dir: TestDir, config: &str) -> Self {
+        dir.use_own_cache();
+        let output = dir.run(&format!("lab up --config {config}")).assert_exit(0, &[]).stdout;
+        std::fs::copy(output.trim().rsplit_once("KUBECONFIG=").unwrap().1, dir.path("admin")).unwrap();
+        let image = dir.run("images operator").stdout.split_whitespace().nth(1).unwrap().to_owned();
+        Self { name: output.split(' ').next().unwrap().to_owned(), image, dir }
     }
 
     /// Runs a script on the control plane, which has `kubectl`.
@@ -42,13 +43,13 @@ impl Cluster {
         let server = |config: &str| config.lines().find(|line| line.contains("server:")).unwrap().to_owned();
         let config = self
             .sh(&format!("kubeadm kubeconfig user --client-name {group} --org {group} --config /kind/kubeadm.conf"));
-        self.desk.write(group, config.replace(&server(&config), &server(&self.desk.read("admin"))));
+        self.dir.write(group, config.replace(&server(&config), &server(&self.dir.read("admin"))));
     }
 }
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        self.desk.environment.retain(|(name, _)| *name != "DOCKER_HOST");
-        self.desk.run("lab down");
+        self.dir.environment.retain(|(name, _)| *name != "DOCKER_HOST");
+        self.dir.run("lab down");
     }
 }

@@ -1,29 +1,29 @@
 //! Conditions that must not hold, or fail, for another reason than the one that they name.
 
-use crate::desk::Desk;
+use crate::test_dir::TestDir;
 
 const ONE_MEMBER: &str = "name: a\nlab: containers\netcd: {members: 1}\nworkload: none\n";
 
 #[test]
 fn clients_that_are_cut_off_cannot_tell_that_there_is_no_quorum() {
-    let desk = Desk::with_docker();
+    let dir = TestDir::with_docker();
     let cases = "cases:
   - name: cut-off
   - {name: cut-off-or-down, set: {steps.1.expect: {quorum: true, within: 500ms, or-down: true}}}
   - {name: paused, set: {steps.0: {pause: all}}}
 ";
-    desk.write(
+    dir.write(
         "a.yaml",
         format!("{ONE_MEMBER}{cases}steps: [partition: {{members: all, from: clients}}, expect: {{quorum: false}}]"),
     );
-    desk.run("run a.yaml").ends(3, &["may have a quorum"]);
-    let verdicts: Vec<_> = desk.rows().iter().map(|row| row["verdict"].clone()).collect();
+    dir.run("run a.yaml").assert_exit(3, &["may have a quorum"]);
+    let verdicts: Vec<_> = dir.report_rows().iter().map(|row| row["verdict"].clone()).collect();
     assert_eq!(verdicts, ["inconclusive", "inconclusive", "pass"]);
 }
 
 #[test]
 fn a_read_does_not_move_the_window_of_a_log_condition() {
-    let desk = Desk::with_docker();
+    let dir = TestDir::with_docker();
     let steps = "steps:
   - restart: all
   - expect: {log: {contains: became leader}, within: 5s}
@@ -31,33 +31,33 @@ fn a_read_does_not_move_the_window_of_a_log_condition() {
   - expect: {log: {contains: became leader}}
   - expect: {log: {contains: became leader, absent: true}}
 ";
-    desk.write("a.yaml", format!("{ONE_MEMBER}{steps}"));
-    desk.run("run a.yaml").ends(1, &["a.yaml:10", "expected no line with `became leader`"]);
+    dir.write("a.yaml", format!("{ONE_MEMBER}{steps}"));
+    dir.run("run a.yaml").assert_exit(1, &["a.yaml:10", "expected no line with `became leader`"]);
 }
 
 #[test]
 fn a_failure_quotes_the_last_error_of_a_member_that_has_exited() {
-    let desk = Desk::with_docker();
-    desk.write("a.yaml", format!("{ONE_MEMBER}steps: [expect: {{quorum: true}}]"));
-    desk.run("run a.yaml --set etcd.flags=['--advertise-client-urls=http://::1:2379']")
-        .ends(1, &["etcd-0 exited with", "does not have the form"]);
+    let dir = TestDir::with_docker();
+    dir.write("a.yaml", format!("{ONE_MEMBER}steps: [expect: {{quorum: true}}]"));
+    dir.run("run a.yaml --set etcd.flags=['--advertise-client-urls=http://::1:2379']")
+        .assert_exit(1, &["etcd-0 exited with", "does not have the form"]);
 }
 
 #[test]
 fn a_cluster_that_wants_a_login_is_not_down() {
-    let desk = Desk::with_docker();
+    let dir = TestDir::with_docker();
     let etcdctl =
         |words| format!("  - exec: {{image: etcd, command: [etcdctl, '--endpoints=$(endpoints)', {words}]}}\n");
     let steps = ["user, add, 'root:secret'", "auth, enable"].map(etcdctl).concat();
-    desk.write("a.yaml", format!("{ONE_MEMBER}steps:\n{steps}  - expect: {{quorum: true, within: 20s}}"));
-    desk.run("run a.yaml").ends(3, &["Quorate has no login"]);
+    dir.write("a.yaml", format!("{ONE_MEMBER}steps:\n{steps}  - expect: {{quorum: true, within: 20s}}"));
+    dir.run("run a.yaml").assert_exit(3, &["Quorate has no login"]);
 }
 
 #[test]
 fn a_learner_serves_and_is_compared_at_the_end() {
-    let desk = Desk::with_docker();
-    desk.write("a.yaml", format!("{ONE_MEMBER}steps: [add-member: {{learner: true}}, put: {{key: a, value: b}}]"));
-    desk.run("run a.yaml").ends(0, &[]);
-    let checks = desk.rows()[0]["checks"].to_string();
+    let dir = TestDir::with_docker();
+    dir.write("a.yaml", format!("{ONE_MEMBER}steps: [add-member: {{learner: true}}, put: {{key: a, value: b}}]"));
+    dir.run("run a.yaml").assert_exit(0, &[]);
+    let checks = dir.report_rows()[0]["checks"].to_string();
     assert!(checks.contains("2 members served") && checks.contains("1 pair of hashes matched"), "{checks}");
 }

@@ -1,7 +1,8 @@
 //! `quorate diagnose` on broken clusters, through a kubeconfig with no more than the roles that are shipped.
 
 use crate::cluster::Cluster;
-use crate::desk::{Desk, causes};
+use crate::diagnosis::causes;
+use crate::test_dir::TestDir;
 use serde_json::Value;
 use std::collections::BTreeSet;
 
@@ -46,25 +47,25 @@ const POLICY: &str = "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [Re
                       rules: [{level: Metadata, users: [quorate-diagnose]}]";
 
 fn broken_clusters() -> Cluster {
-    let desk = Desk::with_docker();
-    desk.write("audit.yaml", POLICY);
-    desk.write(
+    let dir = TestDir::with_exclusive_docker();
+    dir.write("audit.yaml", POLICY);
+    dir.write(
         "kind.yaml",
-        include_str!("diagnose/kind.yaml").replace("{policy}", desk.path("audit.yaml").to_str().unwrap()),
+        include_str!("diagnose/kind.yaml").replace("{policy}", dir.path("audit.yaml").to_str().unwrap()),
     );
-    desk.write("reference.yaml", include_str!("diagnose/reference.yaml"));
-    desk.write("statefulset.yaml", include_str!("diagnose/statefulset.yaml"));
-    desk.write("crowded.yaml", include_str!("diagnose/crowded.yaml"));
+    dir.write("reference.yaml", include_str!("diagnose/reference.yaml"));
+    dir.write("statefulset.yaml", include_str!("diagnose/statefulset.yaml"));
+    dir.write("crowded.yaml", include_str!("diagnose/crowded.yaml"));
     let quorate = format!("DOCKER_HOST=unix:///no.sock KUBECONFIG=quorate-diagnose {}", env!("CARGO_BIN_EXE_quorate"));
-    desk.write(
+    dir.write(
         "look",
         format!("name=$1; shift; {quorate} diagnose -n quorate --json \"$@\" >$name.json 2>&1; echo $? >$name.status"),
     );
-    desk.write("capture", format!("{quorate} init --from-cluster -n quorate captured/$1.yaml"));
-    let cluster = Cluster::up(desk, "kind.yaml");
+    dir.write("capture", format!("{quorate} init --from-cluster -n quorate captured/$1.yaml"));
+    let cluster = Cluster::up(dir, "kind.yaml");
     cluster.admit("quorate-diagnose", &["diagnose"]);
     cluster.sh("for role in quorate-diagnose quorate-relay; do kubectl create rolebinding $role --clusterrole $role --group quorate-diagnose -n quorate; done");
-    cluster.desk.run("run reference.yaml statefulset.yaml crowded.yaml").ends(0, &["3 passed"]);
+    cluster.dir.run("run reference.yaml statefulset.yaml crowded.yaml").assert_exit(0, &["3 passed"]);
     cluster
 }
 
@@ -72,9 +73,9 @@ fn broken_clusters() -> Cluster {
 #[ignore = "slow"]
 fn each_cause_is_named_nothing_is_changed_and_a_capture_shows_the_same_cause() {
     let cluster = broken_clusters();
-    let (desk, mut wrong) = (&cluster.desk, Vec::new());
+    let (dir, mut wrong) = (&cluster.dir, Vec::new());
     for (name, wanted) in FINDINGS {
-        let (json, status) = (desk.read(&format!("{name}.json")), desk.read(&format!("{name}.status")));
+        let (json, status) = (dir.read(&format!("{name}.json")), dir.read(&format!("{name}.status")));
         if causes(&json) != *wanted || status.trim() != if wanted.is_empty() { "0" } else { "1" } {
             wrong.push(format!("{name} has status {status} and {:?}: {json}", causes(&json)));
         }
@@ -82,7 +83,7 @@ fn each_cause_is_named_nothing_is_changed_and_a_capture_shows_the_same_cause() {
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     let cluster_of =
-        |name: &str| serde_json::from_str::<Value>(&desk.read(&format!("{name}.json"))).unwrap()["clusters"][0].clone();
+        |name: &str| serde_json::from_str::<Value>(&dir.read(&format!("{name}.json"))).unwrap()["clusters"][0].clone();
     assert_eq!(cluster_of("reference")["unchecked"], serde_json::json!([]));
     assert_eq!([&cluster_of("no-reverse-zone")["quorum"], &cluster_of("partitioned")["quorum"]], [true, false]);
     let revision = |name: &str| cluster_of(name)["members"][0]["revision"].as_i64().unwrap();
@@ -97,20 +98,20 @@ fn each_cause_is_named_nothing_is_changed_and_a_capture_shows_the_same_cause() {
     assert_eq!(changes, ["create jobs", "delete jobs"].repeat(2));
     assert!(events.iter().all(|event| event["responseStatus"]["code"] != 403));
 
-    desk.run("diagnose --kubeconfig quorate-diagnose -n quorate").ends(3, &["none of them runs etcd"]);
-    desk.run("diagnose --kubeconfig quorate-diagnose").ends(3, &["cannot list resource \"pods\""]);
-    desk.run("diagnose --kubeconfig admin").ends(3, &["-n kube-system"]);
+    dir.run("diagnose --kubeconfig quorate-diagnose -n quorate").assert_exit(3, &["none of them runs etcd"]);
+    dir.run("diagnose --kubeconfig quorate-diagnose").assert_exit(3, &["cannot list resource \"pods\""]);
+    dir.run("diagnose --kubeconfig admin").assert_exit(3, &["-n kube-system"]);
     // Its key is in no Secret.
-    desk.run("diagnose --kubeconfig admin -n kube-system").ends(3, &["demands a client certificate"]);
+    dir.run("diagnose --kubeconfig admin -n kube-system").assert_exit(3, &["demands a client certificate"]);
     for (file, name) in
         [("ca.crt", "ca.crt"), ("healthcheck-client.crt", "my.crt"), ("healthcheck-client.key", "my.key")]
     {
-        desk.write(name, cluster.sh(&format!("cat /etc/kubernetes/pki/etcd/{file}")));
+        dir.write(name, cluster.sh(&format!("cat /etc/kubernetes/pki/etcd/{file}")));
     }
     let kubeadm = "diagnose --kubeconfig admin -n kube-system --cacert ca.crt --cert my.crt --key my.key";
-    desk.run(kubeadm).ends(0, &["it has a quorum", "too-few-members"]);
-    assert!(!desk.read("captured/short-wildcard.target.yaml").contains("BEGIN"));
-    desk.run("run captured --set kind.config=../kind.yaml").ends(1, &["1 passed, 3 failed"]);
+    dir.run(kubeadm).assert_exit(0, &["it has a quorum", "too-few-members"]);
+    assert!(!dir.read("captured/short-wildcard.target.yaml").contains("BEGIN"));
+    dir.run("run captured --set kind.config=../kind.yaml").assert_exit(1, &["1 passed, 3 failed"]);
     let found = |row: &Value| {
         row["causes"]
             .as_array()
@@ -119,7 +120,7 @@ fn each_cause_is_named_nothing_is_changed_and_a_capture_shows_the_same_cause() {
             .map(|cause| cause["name"].as_str().unwrap().to_owned())
             .collect::<BTreeSet<_>>()
     };
-    for row in desk.rows() {
+    for row in dir.report_rows() {
         let name = row["name"].as_str().unwrap().trim_start_matches("captured/");
         let wanted = FINDINGS.iter().filter(|(look, _)| *look == name).flat_map(|(_, wanted)| *wanted);
         assert!(

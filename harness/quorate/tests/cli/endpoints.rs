@@ -1,13 +1,15 @@
 //! `quorate diagnose --endpoints`, on labs that are kept as their scenarios left them.
 
-use crate::desk::{Desk, Ran, causes, docker};
+use crate::diagnosis::causes;
+use crate::docker::docker;
+use crate::test_dir::{Finished, TestDir};
 
 /// Diagnoses the first three members, once with each of `flags`.
-fn diagnose<const N: usize>(scenario: &str, scheme: &str, flags: [&str; N]) -> [Ran; N] {
-    let desk = Desk::with_docker();
-    desk.write("s.yaml", format!("name: s\nlab: containers\nworkload: none\n{scenario}"));
-    let said = desk.run("run s.yaml --keep").ends(0, &[]).said;
-    let label = said.split_whitespace().find(|word| word.starts_with("label=")).unwrap();
+fn diagnose<const N: usize>(scenario: &str, scheme: &str, flags: [&str; N]) -> [Finished; N] {
+    let dir = TestDir::with_exclusive_docker();
+    dir.write("s.yaml", format!("name: s\nlab: containers\nworkload: none\n{scenario}"));
+    let output = dir.run("run s.yaml --keep").assert_exit(0, &[]).output;
+    let label = output.split_whitespace().find(|word| word.starts_with("label=")).unwrap();
     let all = docker(&["ps", "--quiet", "--filter", label]);
     let format = "--format={{.Config.Hostname}} {{.Id}} {{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}";
     let all = docker(&[vec!["inspect", format], all.lines().collect()].concat());
@@ -15,12 +17,12 @@ fn diagnose<const N: usize>(scenario: &str, scheme: &str, flags: [&str; N]) -> [
     sandboxes.retain(|words| words.len() == 3 && words[0].starts_with("etcd-"));
     sandboxes.sort();
     for file in ["ca.crt", "client.crt", "client.key"].iter().filter(|_| scheme == "https") {
-        desk.write(file, docker(&["exec", sandboxes[0][1], "cat", &format!("/lab/{file}")]));
+        dir.write(file, docker(&["exec", sandboxes[0][1], "cat", &format!("/lab/{file}")]));
     }
     let urls: Vec<String> = sandboxes[..3].iter().map(|words| format!("{scheme}://{}:2379", words[2])).collect();
-    let ran = flags.map(|flags| desk.run(&format!("diagnose --endpoints {} {flags}", urls.join(","))));
-    desk.run("clean").ends(0, &[]);
-    ran
+    let finished = flags.map(|flags| dir.run(&format!("diagnose --endpoints {} {flags}", urls.join(","))));
+    dir.run("clean").assert_exit(0, &[]);
+    finished
 }
 
 #[test]
@@ -33,10 +35,12 @@ fn a_sound_cluster_has_no_fault_and_one_that_cannot_be_asked_is_inconclusive() {
     ];
     let [sound, anonymous, no_ca, other_ca] =
         diagnose("etcd: {tls: mutual, urls: addresses}\nsteps: [put: {key: a, value: b}]", "https", flags);
-    assert!(!sound.ends(0, &["it has a quorum", "leader", "of 2048 MiB", "no fault"]).said.contains("PRIVATE"));
-    anonymous.ends(3, &["demands a client certificate"]);
-    no_ca.ends(2, &["no PEM certificate"]);
-    assert_eq!(causes(&other_ca.ends(1, &[]).stdout), ["untrusted-ca later"]);
+    assert!(
+        !sound.assert_exit(0, &["it has a quorum", "leader", "of 2048 MiB", "no fault"]).output.contains("PRIVATE")
+    );
+    anonymous.assert_exit(3, &["demands a client certificate"]);
+    no_ca.assert_exit(2, &["no PEM certificate"]);
+    assert_eq!(causes(&other_ca.assert_exit(1, &[]).stdout), ["untrusted-ca later"]);
 }
 
 #[test]
@@ -60,7 +64,7 @@ fn faults_of_the_store_are_named() {
         ("steps: [pause: followers]".to_owned(), "majority-down now"),
     ];
     for (scenario, cause) in cases {
-        let [ran] = diagnose(&scenario, "http", ["--json"]);
-        assert_eq!(causes(&ran.ends(1, &[]).stdout)[0], cause);
+        let [finished] = diagnose(&scenario, "http", ["--json"]);
+        assert_eq!(causes(&finished.assert_exit(1, &[]).stdout)[0], cause);
     }
 }

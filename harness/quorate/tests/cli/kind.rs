@@ -1,6 +1,7 @@
 //! That verdicts can be bad ones on Kubernetes, and that a cluster is shared only while it is clean.
 
-use crate::desk::{Desk, owned_by};
+use crate::docker::owned_by;
+use crate::test_dir::TestDir;
 
 /// One member as a plain StatefulSet, installed with `kubectl`, whose data goes with its pod.
 const TARGET: &str = "
@@ -27,14 +28,11 @@ const HEAD: &str = "lab: kind\nkind: {config: one-node}\ntarget: ../target.yaml\
 
 #[test]
 fn a_false_expectation_fails_with_status_1_and_so_does_a_cluster_that_comes_back_empty() {
-    let desk = Desk::with_docker();
-    desk.write("target.yaml", TARGET);
-    desk.write("s/a.yaml", format!("name: a\n{HEAD}workload: none\nsteps:\n  - expect: {{nodes: 3}}\n"));
-    desk.write(
-        "s/b.yaml",
-        format!("name: b\n{HEAD}steps: [kill: leader, expect: {{healthy-members: 1, within: 60s}}]"),
-    );
-    desk.write("s/c.yaml", format!("name: c\n{HEAD}workload: none\nsteps: [kill: leader, expect: {{quorum: true, within: 60s}}, expect: {{same-data: true}}]"));
+    let dir = TestDir::with_exclusive_docker();
+    dir.write("target.yaml", TARGET);
+    dir.write("s/a.yaml", format!("name: a\n{HEAD}workload: none\nsteps:\n  - expect: {{nodes: 3}}\n"));
+    dir.write("s/b.yaml", format!("name: b\n{HEAD}steps: [kill: leader, expect: {{healthy-members: 1, within: 60s}}]"));
+    dir.write("s/c.yaml", format!("name: c\n{HEAD}workload: none\nsteps: [kill: leader, expect: {{quorum: true, within: 60s}}, expect: {{same-data: true}}]"));
     let wanted = [
         "a.yaml:8",
         "expected members on 3 nodes; saw 1",
@@ -42,35 +40,35 @@ fn a_false_expectation_fails_with_status_1_and_so_does_a_cluster_that_comes_back
         "saw 0 of the 20 keys",
         "0 passed, 3 failed",
     ];
-    let ran = desk.run("run s").ends(1, &wanted);
+    let finished = dir.run("run s").assert_exit(1, &wanted);
 
-    let checks = desk.rows()[1]["checks"].as_array().unwrap().clone();
+    let checks = dir.report_rows()[1]["checks"].as_array().unwrap().clone();
     let failed: Vec<_> =
         checks.iter().filter(|check| check["verdict"] == "fail").map(|check| check["name"].as_str().unwrap()).collect();
     assert!(failed.contains(&"durability") && failed.contains(&"cluster-id"), "{failed:?}");
-    assert!(ran.said.matches("creating a kind cluster").count() <= 1, "{}", ran.said);
-    assert_eq!(owned_by(ran.pid), [0, 0, 0]);
+    assert!(finished.output.matches("creating a kind cluster").count() <= 1, "{}", finished.output);
+    assert_eq!(owned_by(finished.pid), [0, 0, 0]);
 }
 
 #[test]
 #[ignore = "slow"]
 fn a_warm_lab_is_used_until_a_scenario_leaves_it_changed() {
-    let mut desk = Desk::with_docker();
-    desk.use_own_cache();
-    desk.write("target.yaml", TARGET);
+    let mut dir = TestDir::with_exclusive_docker();
+    dir.use_own_cache();
+    dir.write("target.yaml", TARGET);
     let added = "run: [kubectl, create, clusterrole, added, --verb=get, --resource=pods]";
-    desk.write("s/a.yaml", format!("name: a\n{HEAD}workload: none\nsteps: [{added}]"));
-    desk.write(
+    dir.write("s/a.yaml", format!("name: a\n{HEAD}workload: none\nsteps: [{added}]"));
+    dir.write(
         "s/b.yaml",
         format!("name: b\n{HEAD}workload: none\nsteps: [{added}, run: [kubectl, label, nodes, --all, dirty=yes]]"),
     );
 
-    let up = desk.run("lab up --config one-node");
-    let (status, first, second) = (desk.run("lab status"), desk.run("run s"), desk.run("run s/a.yaml"));
-    desk.run("lab down").ends(0, &["removed the warm lab"]);
-    up.ends(0, &["is ready"]);
-    status.ends(0, &["export KUBECONFIG="]);
-    assert!(!first.ends(0, &["2 passed", "was changed"]).said.contains("creating a kind cluster"));
-    second.ends(0, &["rebuilding the warm lab"]);
-    desk.run("lab status").ends(0, &["there is no warm lab"]);
+    let up = dir.run("lab up --config one-node");
+    let (status, first, second) = (dir.run("lab status"), dir.run("run s"), dir.run("run s/a.yaml"));
+    dir.run("lab down").assert_exit(0, &["removed the warm lab"]);
+    up.assert_exit(0, &["is ready"]);
+    status.assert_exit(0, &["export KUBECONFIG="]);
+    assert!(!first.assert_exit(0, &["2 passed", "was changed"]).output.contains("creating a kind cluster"));
+    second.assert_exit(0, &["rebuilding the warm lab"]);
+    dir.run("lab status").assert_exit(0, &["there is no warm lab"]);
 }

@@ -1,22 +1,22 @@
-//! The `quorate` program, as a user runs it.
+//! Tests of the `quorate` program that need Docker.
+
+// Public, because each test binary uses only a part of it.
+#[path = "../test_dir/mod.rs"]
+pub mod test_dir;
 
 mod cluster;
 mod conditions;
-mod desk;
 mod diagnose;
+mod diagnosis;
+mod docker;
 mod endpoints;
 mod existing;
-mod files;
-mod folders;
-mod fuzz;
 mod hosts;
-mod installer;
 mod kind;
-mod kubeconfig;
 mod leftovers;
-mod qualify;
 mod registry;
 mod reproductions;
+mod resume;
 mod search;
 mod secrets;
 mod targets;

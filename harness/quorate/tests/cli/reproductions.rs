@@ -1,21 +1,6 @@
 //! Cases that must fail, and the steps that they are written with, in the `containers` lab.
 
-use crate::desk::Desk;
-
-#[test]
-fn the_table_of_incidents_is_that_of_the_files() {
-    let table = Desk::without_docker().run("list --tag incident --markdown").ends(0, &["| `incidents/"]).stdout;
-    let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/incidents.md")).unwrap();
-    assert!(page.ends_with(&table), "replace the table in docs/incidents.md with:\n{table}");
-}
-
-#[test]
-fn every_incident_has_a_source_a_broken_case_and_a_sound_one() {
-    let table = Desk::without_docker().run("list --tag incident --markdown").ends(0, &[]).stdout;
-    for row in table.lines().skip(2) {
-        assert!(row.contains("](https://") && !row.contains("|  |"), "{row}");
-    }
-}
+use crate::test_dir::TestDir;
 
 #[test]
 fn every_call_command_and_further_condition_can_fail() {
@@ -45,37 +30,37 @@ fn every_call_command_and_further_condition_can_fail() {
     let listed = cases.iter().enumerate().map(|(index, (check, says, step))| {
         format!("  - {{name: c{index}, set: {{step: [{step}]}}, must-fail: {{check: {check}, says: {says:?}}}}}\n")
     });
-    let desk = Desk::with_docker();
+    let dir = TestDir::with_docker();
     let head = "name: each\nlab: containers\netcd: {members: 1}\nworkload: none\nvalues: {step: []}\n";
     let steps = "steps: [put: {key: /a, value: a}, lease: {name: l, key: /l, ttl: 1m}, $(step)]\n";
-    desk.write("each.yaml", format!("{head}{steps}cases:\n{}", listed.collect::<String>()));
-    desk.run("run each.yaml").ends(0, &[&format!("{} passed", cases.len())]);
+    dir.write("each.yaml", format!("{head}{steps}cases:\n{}", listed.collect::<String>()));
+    dir.run("run each.yaml").assert_exit(0, &[&format!("{} passed", cases.len())]);
 }
 
 #[test]
 fn only_a_try_in_which_nothing_failed_is_followed_by_another() {
-    let desk = Desk::with_docker();
+    let dir = TestDir::with_docker();
     let head = "lab: containers\netcd: {members: 1}\nworkload: none\n";
     let must_fail = "must-fail: {check: call, says: saw 7, tries: 2, hit-rate: 1/2}\n";
-    desk.write("a.yaml", format!("name: a\n{head}{must_fail}steps: [get: {{key: /a, count: 0}}]"));
-    desk.write("b.yaml", format!("name: b\n{head}{must_fail}steps: [get: {{key: /a, count: 1}}]"));
-    desk.run("run .").ends(1, &["FAIL a try 2 of 2", "but it passed", "FAIL b try 1 of 2", "0 passed, 2 failed"]);
-    assert_eq!(desk.rows()[0]["evidence"], "a/try-2");
-    assert!(desk.path("quorate-out/a/history.jsonl").exists());
-    desk.run("check quorate-out").ends(1, &["FAIL a try 2 of 2"]);
+    dir.write("a.yaml", format!("name: a\n{head}{must_fail}steps: [get: {{key: /a, count: 0}}]"));
+    dir.write("b.yaml", format!("name: b\n{head}{must_fail}steps: [get: {{key: /a, count: 1}}]"));
+    dir.run("run .").assert_exit(1, &["FAIL a try 2 of 2", "but it passed", "FAIL b try 1 of 2", "0 passed, 2 failed"]);
+    assert_eq!(dir.report_rows()[0]["evidence"], "a/try-2");
+    assert!(dir.path("quorate-out/a/history.jsonl").exists());
+    dir.run("check quorate-out").assert_exit(1, &["FAIL a try 2 of 2"]);
 }
 
 #[test]
 fn a_mistake_before_the_first_fault_is_no_reproduction() {
-    let desk = Desk::with_docker();
+    let dir = TestDir::with_docker();
     let head = "name: a\nlab: containers\netcd: {members: 1}\nworkload: none\n";
     let steps = "steps: [get: {key: greting, value: hello}, kill: all, put: {key: a, value: b}]\n";
     let cases = "cases:
   - {name: any-step, must-fail: {check: call}}
   - {name: last-step, must-fail: {check: call, step: 3}}
   - {name: first-step, must-fail: {check: call, step: 1}}";
-    desk.write("a.yaml", format!("{head}{steps}{cases}"));
+    dir.write("a.yaml", format!("{head}{steps}{cases}"));
     let wanted = ["before the first fault (step 2)", "outside step 3", "1 passed, 2 failed"];
-    desk.run("run a.yaml").ends(1, &wanted);
-    desk.run("check quorate-out").ends(1, &wanted);
+    dir.run("run a.yaml").assert_exit(1, &wanted);
+    dir.run("check quorate-out").assert_exit(1, &wanted);
 }

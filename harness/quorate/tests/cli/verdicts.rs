@@ -1,32 +1,33 @@
 //! That verdicts can be bad ones, in the `containers` lab.
 
-use crate::desk::{Desk, docker, finish, owned_by};
+use crate::docker::{docker, owned_by};
+use crate::test_dir::{TestDir, finish};
 use serde_json::Value;
 
 #[test]
 fn a_false_expectation_fails_with_status_1_and_is_judged_the_same_later() {
-    let mut desk = Desk::with_docker();
-    desk.write(
+    let mut dir = TestDir::with_docker();
+    dir.write(
         "false.yaml",
         "name: false\nlab: containers\nsteps:\n  - kill: majority\n  - expect: {quorum: true, within: 2s}\n",
     );
     let wanted =
         ["FAIL false", "false.yaml:5", "expected quorum within 2s", "majority-down", "quorate run false.yaml --seed 7"];
-    let ran = desk.run("run false.yaml --seed 7").ends(1, &wanted);
-    assert_eq!(owned_by(ran.pid), [0, 0, 0]);
-    assert_eq!(desk.rows()[0]["verdict"], "fail");
-    assert!(desk.read("quorate-out/junit.xml").contains("<failure"));
-    assert!(desk.read("quorate-out/false/logs/etcd-0.log").contains("ready to serve"));
-    assert!(desk.read("quorate-out/false/Corefile").contains("in-addr.arpa"));
+    let finished = dir.run("run false.yaml --seed 7").assert_exit(1, &wanted);
+    assert_eq!(owned_by(finished.pid), [0, 0, 0]);
+    assert_eq!(dir.report_rows()[0]["verdict"], "fail");
+    assert!(dir.read("quorate-out/junit.xml").contains("<failure"));
+    assert!(dir.read("quorate-out/false/logs/etcd-0.log").contains("ready to serve"));
+    assert!(dir.read("quorate-out/false/Corefile").contains("in-addr.arpa"));
 
-    desk.environment = Desk::without_docker().environment;
-    desk.run("check quorate-out").ends(1, &wanted);
-    let history = desk.read("quorate-out/false/history.jsonl");
-    desk.write("quorate-out/false/history.jsonl", &history[..history.find("fault-injected").unwrap()]);
-    desk.run("check quorate-out").ends(3, &["cut short"]);
-    desk.run("check quorate-out/false").ends(3, &["cut short"]);
-    desk.write("quorate-out/false/history.jsonl", "{\"other\": 1}\n");
-    desk.run("check quorate-out").ends(2, &["history.jsonl"]);
+    dir.environment = TestDir::without_docker().environment;
+    dir.run("check quorate-out").assert_exit(1, &wanted);
+    let history = dir.read("quorate-out/false/history.jsonl");
+    dir.write("quorate-out/false/history.jsonl", &history[..history.find("fault-injected").unwrap()]);
+    dir.run("check quorate-out").assert_exit(3, &["cut short"]);
+    dir.run("check quorate-out/false").assert_exit(3, &["cut short"]);
+    dir.write("quorate-out/false/history.jsonl", "{\"other\": 1}\n");
+    dir.run("check quorate-out").assert_exit(2, &["history.jsonl"]);
 }
 
 #[test]
@@ -48,75 +49,77 @@ fn every_expectation_can_fail() {
     let listed = cases.iter().enumerate().map(|(index, (check, expect))| {
         format!("  - {{name: c{index}, set: {{steps.0.expect: {expect}}}, must-fail: {{check: {check}}}}}\n")
     });
-    let desk = Desk::with_docker();
+    let dir = TestDir::with_docker();
     let head = "name: each\nlab: containers\netcd: {members: 1, tls: mutual}\nworkload: none\nsteps: [expect: {quorum: true}]\n";
-    desk.write("each.yaml", format!("{head}cases:\n{}", listed.collect::<String>()));
-    desk.run("run each.yaml").ends(0, &[&format!("{} passed", cases.len())]);
+    dir.write("each.yaml", format!("{head}cases:\n{}", listed.collect::<String>()));
+    dir.run("run each.yaml").assert_exit(0, &[&format!("{} passed", cases.len())]);
 }
 
 #[test]
 fn a_condition_that_stops_holding_fails_and_so_do_a_budget_and_a_wrong_must_fail() {
-    let desk = Desk::with_docker();
+    let dir = TestDir::with_docker();
     let head = "lab: containers\netcd: {members: 3}\n";
     let elected = "expect: {log: {contains: became leader, absent: true}, for: 10s}";
-    desk.write("a.yaml", format!("name: a\n{head}workload: none\nsteps: [kill: leader, {elected}]"));
-    desk.write(
+    dir.write("a.yaml", format!("name: a\n{head}workload: none\nsteps: [kill: leader, {elected}]"));
+    dir.write(
         "b.yaml",
         format!("name: b\n{head}budgets: {{write-outage: 500ms}}\nsteps: [pause: all, wait: 1s, heal: all]"),
     );
-    desk.write(
+    dir.write(
         "c.yaml",
         format!("name: c\n{head}workload: none\nmust-fail: {{check: tls}}\nsteps: [expect: {{healthy-members: 1}}]"),
     );
-    desk.write("d.yaml", "name: d\nlab: containers\netcd: {members: 1, flags: [--no-such-flag]}\nsteps: [wait: 1s]");
-    desk.run("run .")
-        .ends(1, &["for 10s, which held for", "write-outage", "etcd-0 end with exit status", "0 passed, 4 failed"]);
+    dir.write("d.yaml", "name: d\nlab: containers\netcd: {members: 1, flags: [--no-such-flag]}\nsteps: [wait: 1s]");
+    dir.run("run .").assert_exit(
+        1,
+        &["for 10s, which held for", "write-outage", "etcd-0 end with exit status", "0 passed, 4 failed"],
+    );
 }
 
 #[test]
 fn a_fault_without_effect_is_inconclusive() {
-    let desk = Desk::with_docker();
-    desk.write(
+    let dir = TestDir::with_docker();
+    dir.write(
         "a.yaml",
         "name: a\nlab: containers\netcd: {members: 1}\nsteps: [corefile: {replace: errors, with: erors}, expect: {quorum: true}]",
     );
-    desk.run("run a.yaml").ends(3, &["CoreDNS kept its old Corefile"]);
+    dir.run("run a.yaml").assert_exit(3, &["CoreDNS kept its old Corefile"]);
 }
 
 #[test]
 fn a_lab_that_breaks_is_inconclusive_even_where_an_outage_is_expected() {
-    let desk = Desk::with_docker();
-    desk.write(
+    let dir = TestDir::with_docker();
+    dir.write(
         "a.yaml",
         "name: a\nlab: containers\netcd: {members: 1}\nworkload: none\nsteps: [expect: {quorum: false, within: 60s}]",
     );
-    let child = desk.start_until("run a.yaml", "expect:");
+    let child = dir.start_until("run a.yaml", "expect:");
     let listed = docker(&["ps", "--filter", "name=etcd-0-sandbox", "--format", "{{.ID}} {{.Label \"quorate.owner\"}}"]);
     let ours = listed.lines().find(|line| line.contains(&format!("/{}/", child.id()))).unwrap();
     docker(&["kill", ours.split(' ').next().unwrap()]);
-    finish(child).ends(3, &["the sandbox of etcd-0 has stopped"]);
+    finish(child).assert_exit(3, &["the sandbox of etcd-0 has stopped"]);
 }
 
 #[test]
 fn a_budget_that_is_missed_while_the_host_starves_the_harness_is_inconclusive() {
-    let desk = Desk::with_docker();
+    let dir = TestDir::with_docker();
     let head = "name: a\nlab: containers\netcd: {members: 1}\nbudgets: {write-outage: 500ms}\n";
-    desk.write("a.yaml", format!("{head}steps: [pause: all, wait: 4s, heal: all]"));
-    let child = desk.start_until("run a.yaml", "wait: 4s");
+    dir.write("a.yaml", format!("{head}steps: [pause: all, wait: 4s, heal: all]"));
+    let child = dir.start_until("run a.yaml", "wait: 4s");
     let signal =
         |name: &str| std::process::Command::new("kill").args([name, &child.id().to_string()]).status().unwrap();
     assert!(signal("-STOP").success());
     std::thread::sleep(std::time::Duration::from_secs(2));
     assert!(signal("-CONT").success());
-    finish(child).ends(3, &["its budget is 0.5 s; but"]);
+    finish(child).assert_exit(3, &["its budget is 0.5 s; but"]);
 }
 
 /// How closely they agree depends on the host, and is the benchmark's to show.
 #[test]
 fn write_outage_covers_a_recorded_pause() {
-    let desk = Desk::with_docker();
-    desk.run("run recovery/lone-member-pause --repeat 2").ends(0, &["median"]);
-    let rows = desk.rows();
+    let dir = TestDir::with_docker();
+    dir.run("run recovery/lone-member-pause --repeat 2").assert_exit(0, &["median"]);
+    let rows = dir.report_rows();
     assert_eq!(rows.len(), 2);
     for row in rows {
         let seconds = |value: &Value| value.as_f64().unwrap();
@@ -132,10 +135,10 @@ fn write_outage_covers_a_recorded_pause() {
 
 #[test]
 fn data_is_read_back_if_a_cluster_that_was_let_stay_down_is_brought_back() {
-    let desk = Desk::with_docker();
+    let dir = TestDir::with_docker();
     let down = "pause: all, expect: {quorum: true, within: 500ms, or-down: true}";
-    desk.write("a.yaml", format!("{{name: a, lab: containers, etcd: {{members: 1}}, steps: [{down}, heal: all]}}"));
-    desk.run("run a.yaml").ends(0, &[]);
-    let checks = desk.rows()[0]["checks"].as_array().unwrap().clone();
+    dir.write("a.yaml", format!("{{name: a, lab: containers, etcd: {{members: 1}}, steps: [{down}, heal: all]}}"));
+    dir.run("run a.yaml").assert_exit(0, &[]);
+    let checks = dir.report_rows()[0]["checks"].as_array().unwrap().clone();
     assert!(checks.iter().any(|check| check["name"] == "durability" && check["verdict"] == "pass"), "{checks:?}");
 }

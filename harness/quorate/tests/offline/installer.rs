@@ -1,6 +1,6 @@
 //! The action's installer, against a release that is served on loopback.
 
-use crate::desk::{Desk, Ran, finish};
+use crate::test_dir::{Finished, TestDir, finish};
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
@@ -24,26 +24,26 @@ fn serve(folder: PathBuf) -> String {
     url
 }
 
-fn script(desk: &Desk, name: &str, arguments: [&str; 2]) -> Ran {
+fn script(dir: &TestDir, name: &str, arguments: [&str; 2]) -> Finished {
     let mut command = Command::new(format!("{}/../../{name}", env!("CARGO_MANIFEST_DIR")));
-    command.args(arguments).current_dir(desk.path("")).env("no_proxy", "*");
+    command.args(arguments).current_dir(dir.path("")).env("no_proxy", "*");
     finish(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
 }
 
 #[test]
 fn a_release_is_installed_unless_it_is_missing_or_damaged() {
-    let desk = Desk::without_docker();
-    desk.write("built/quorate", "#!/bin/sh\necho quorate 9.9.9\n");
-    std::fs::set_permissions(desk.path("built/quorate"), std::fs::Permissions::from_mode(0o755)).unwrap();
-    script(&desk, ".ci/package", ["built/quorate", "releases/v1"]).ends(0, &[]);
-    let url = serve(desk.path("releases"));
+    let dir = TestDir::without_docker();
+    dir.write("built/quorate", "#!/bin/sh\necho quorate 9.9.9\n");
+    std::fs::set_permissions(dir.path("built/quorate"), std::fs::Permissions::from_mode(0o755)).unwrap();
+    script(&dir, ".ci/package", ["built/quorate", "releases/v1"]).assert_exit(0, &[]);
+    let url = serve(dir.path("releases"));
     let install =
-        |tag: &str, to: &str| script(&desk, ".github/actions/qualify/install.sh", [&format!("{url}/{tag}"), to]);
+        |tag: &str, to: &str| script(&dir, ".github/actions/qualify/install.sh", [&format!("{url}/{tag}"), to]);
 
-    install("v1", "my bin").ends(0, &["quorate 9.9.9"]);
-    assert_eq!(desk.read("my bin/quorate"), desk.read("built/quorate"));
-    install("v2", "other").ends(1, &["is there such a release"]);
-    desk.write(&format!("releases/v1/quorate-{}-linux.tar.gz", std::env::consts::ARCH), "damaged");
-    install("v1", "other").ends(1, &["but the release says"]);
-    assert!(!desk.path("other").exists());
+    install("v1", "my bin").assert_exit(0, &["quorate 9.9.9"]);
+    assert_eq!(dir.read("my bin/quorate"), dir.read("built/quorate"));
+    install("v2", "other").assert_exit(1, &["is there such a release"]);
+    dir.write(&format!("releases/v1/quorate-{}-linux.tar.gz", std::env::consts::ARCH), "damaged");
+    install("v1", "other").assert_exit(1, &["but the release says"]);
+    assert!(!dir.path("other").exists());
 }

@@ -1,6 +1,6 @@
 //! What is said when a cluster cannot be reached, with servers on loopback.
 
-use crate::desk::Desk;
+use crate::test_dir::TestDir;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
@@ -57,15 +57,15 @@ fn forbidding_server() -> String {
 
 #[test]
 fn what_is_in_the_way_is_named_and_no_credential_is() {
-    let desk = Desk::without_docker();
-    desk.run("diagnose").ends(2, &["there is no kubeconfig"]);
+    let dir = TestDir::without_docker();
+    dir.run("diagnose").assert_exit(2, &["there is no kubeconfig"]);
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let dead = format!("http://{}", silent.local_addr().unwrap());
-    desk.write("kubeconfig", kubeconfig(&dead, "{}"));
-    desk.run("diagnose --context on").ends(2, &["unknown context `on`", "one"]);
-    desk.run("diagnose").ends(3, &[&dead, "does not answer"]);
+    dir.write("kubeconfig", kubeconfig(&dead, "{}"));
+    dir.run("diagnose --context on").assert_exit(2, &["unknown context `on`", "one"]);
+    dir.run("diagnose").assert_exit(3, &[&dead, "does not answer"]);
     drop(silent);
-    desk.run("diagnose --context two").ends(3, &[&dead, "does not answer"]);
+    dir.run("diagnose --context two").assert_exit(3, &[&dead, "does not answer"]);
 
     let server = forbidding_server();
     let plugin = |script: &str| {
@@ -73,7 +73,7 @@ fn what_is_in_the_way_is_named_and_no_credential_is() {
             "{{exec: {{apiVersion: client.authentication.k8s.io/v1, interactiveMode: Never, command: sh, args: [-c, '{script}']}}}}"
         )
     };
-    desk.write(
+    dir.write(
         "token",
         r#"{"kind": "ExecCredential", "apiVersion": "client.authentication.k8s.io/v1", "status": {"token": "sesame"}}"#,
     );
@@ -86,21 +86,21 @@ fn what_is_in_the_way_is_named_and_no_credential_is() {
         ("{token: sesame, {".to_owned(), "", 2, "not a valid kubeconfig"),
     ];
     for (user, flags, status, says) in cases {
-        desk.write("kubeconfig", kubeconfig(&server, &user));
-        assert!(!desk.run(&format!("diagnose {flags}")).ends(status, &[says]).said.contains("sesame"));
+        dir.write("kubeconfig", kubeconfig(&server, &user));
+        assert!(!dir.run(&format!("diagnose {flags}")).assert_exit(status, &[says]).output.contains("sesame"));
     }
 }
 
 #[test]
 fn no_scenario_runs_on_a_cluster_that_was_not_named() {
-    let desk = Desk::without_docker();
-    desk.write("kubeconfig", kubeconfig(&forbidding_server(), "{token: sesame}"));
-    desk.run("init --lab existing").ends(0, &["--context"]);
-    desk.run("validate scenario.yaml").ends(0, &["existing"]);
-    desk.run("run scenario.yaml").ends(2, &["a cluster that you name"]);
-    desk.run("run --lab existing").ends(2, &["a cluster that you name"]);
-    desk.run("run scenario.yaml --kubeconfig kubeconfig").ends(2, &["name a context", "one, two"]);
-    desk.run("run scenario.yaml --allow-dns").ends(2, &["--kubeconfig"]);
-    desk.run("qualify --target reference --context two").ends(3, &["/nodes is forbidden"]);
-    desk.run("init other.yaml -n mine").ends(2, &["--from-cluster"]);
+    let dir = TestDir::without_docker();
+    dir.write("kubeconfig", kubeconfig(&forbidding_server(), "{token: sesame}"));
+    dir.run("init --lab existing").assert_exit(0, &["--context"]);
+    dir.run("validate scenario.yaml").assert_exit(0, &["existing"]);
+    dir.run("run scenario.yaml").assert_exit(2, &["a cluster that you name"]);
+    dir.run("run --lab existing").assert_exit(2, &["a cluster that you name"]);
+    dir.run("run scenario.yaml --kubeconfig kubeconfig").assert_exit(2, &["name a context", "one, two"]);
+    dir.run("run scenario.yaml --allow-dns").assert_exit(2, &["--kubeconfig"]);
+    dir.run("qualify --target reference --context two").assert_exit(3, &["/nodes is forbidden"]);
+    dir.run("init other.yaml -n mine").assert_exit(2, &["--from-cluster"]);
 }

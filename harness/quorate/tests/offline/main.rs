@@ -1,0 +1,16 @@
+//! Tests of the `quorate` program, its docs and its source that need no Docker.
+
+// Public, because each test binary uses only a part of it.
+#[path = "../test_dir/mod.rs"]
+pub mod test_dir;
+
+mod files;
+mod folders;
+mod fuzz;
+mod incidents;
+mod installer;
+mod kubeconfig;
+mod qualify;
+mod search;
+mod secrets;
+mod targets;

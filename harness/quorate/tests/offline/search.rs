@@ -1,0 +1,16 @@
+//! Mistakes in the use of `explore` and `shrink`.
+
+use crate::test_dir::TestDir;
+
+#[test]
+fn mistakes_are_refused_before_anything_starts() {
+    let dir = TestDir::without_docker();
+    dir.write("padded.yaml", "{name: padded, lab: containers, steps: [wait: 100ms, partition: follower, heal: all]}");
+    dir.run("explore --lab containers --target reference").assert_exit(2, &["`--target` needs `--lab kind`"]);
+    dir.run("explore --shard 1/2").assert_exit(2, &["--seed"]);
+    dir.run("shrink padded.yaml --check leeses").assert_exit(2, &["unknown check `leeses`", "leases"]);
+    dir.run("shrink padded.yaml --set lab=kind --jobs 2").assert_exit(2, &["`--jobs` is only for `containers`"]);
+    dir.write("padded.shrunk.yaml", "mine");
+    dir.run("shrink padded.yaml").assert_exit(2, &["is not Quorate's"]);
+    assert_eq!(dir.read("padded.shrunk.yaml"), "mine");
+}

@@ -1,0 +1,41 @@
+//! Mistakes in target files.
+
+use crate::test_dir::TestDir;
+
+const SOUND: &str = "name: t\ncreate: [run: [\"true\"]]\nmembers: {labels: {app: etcd}, service: etcd}\n";
+
+#[test]
+fn a_mistake_in_a_target_names_its_line_and_field() {
+    let dir = TestDir::without_docker();
+    let mistakes = [
+        ("claims: [tsl]", "`claims` has `tsl`"),
+        ("requirements: {core/sprad: {deadline: 1m}}", "did you mean `core/spread`?"),
+        ("requirements: {core/spread: {known-failure: {link: later}}}", "`link` is `later`"),
+        ("status: {kind: K, name: n, size: 'status size'}", "`size`: `status size` is not a JSONPath"),
+        ("kubernetes: {min: new}", "`new` is not a release of Kubernetes"),
+        ("upgrade: {from: 3.5.16, to: v3.5.16, steps: []}", "to itself"),
+        ("previous: {image: old}", "the target has no parameter `image`"),
+        ("install: [helm: {chart: chart, release: r}]", "there is no file `chart`"),
+        ("install: [kustomize: {namespace: n}]", "`kustomize` needs a folder, or a list of `resources`"),
+        ("certificates: {secrets: []}", "`secrets` is empty"),
+    ];
+    for (line, wanted) in mistakes {
+        dir.write("t.yaml", format!("{SOUND}{line}\n"));
+        dir.run("validate t.yaml").assert_exit(2, &["t.yaml:4: ", wanted]);
+    }
+}
+
+#[test]
+fn a_target_chooses_a_requirements_deadline_and_a_scenario_that_breaks_one_changes_nothing_of_it() {
+    let dir = TestDir::without_docker();
+    dir.write("s.yaml", "name: s\nbreaks: core/spread\nmust-fail: {check: spread}\n");
+    dir.run("validate s.yaml").assert_exit(0, &["s (kind, 1 step)"]);
+    dir.write("s.yaml", "name: s\nbreaks: core/spread\nworkload: none\n");
+    dir.run("validate s.yaml").assert_exit(2, &["s.yaml:3: a requirement is broken as it is", "add `must-fail`"]);
+    dir.write("s.yaml", "name: s\nbreaks: core/sprad\n");
+    dir.run("validate s.yaml").assert_exit(2, &["did you mean `core/spread`?"]);
+
+    // Too short a deadline for the requirement's `steady` shows that it has reached the steps.
+    dir.write("t.yaml", format!("{SOUND}requirements: {{lifecycle/wiped-volume: {{deadline: 1s}}}}"));
+    dir.run("qualify --target t.yaml").assert_exit(2, &["`steady` needs a longer `within`"]);
+}
