@@ -43,7 +43,7 @@ async fn serve() -> Result<()> {
 }
 
 /// The end of the log of an agent that has exited twice, if one has.
-pub(super) async fn last_words(client: &Client) -> Option<String> {
+pub(crate) async fn last_words(client: &Client) -> Option<String> {
     let pods: Api<Pod> = Api::namespaced(client.clone(), "kube-system");
     let agents = pods.list(&ListParams::default().labels("app=quorate-agent")).await.ok()?;
     let failing =

@@ -310,7 +310,7 @@ impl Existing {
         let mut review =
             Review { access: &self.access, has_corefile, dns_pods: &self.dns_pods, reach: Permissions::default() };
         review.plan(plan, loader);
-        let mut reach = review.permissions;
+        let mut reach = review.reach;
         let scenario = &plan.scenario;
 
         let (visit, workers) = (self.visit(), self.nodes.iter().filter(|node| is_worker(node)).count());

@@ -81,7 +81,7 @@ impl Cluster {
         let (_, cluster) = tokio::try_join!(run_kind, furnish)?;
         images.progress.say("waiting for a pod on each node to resolve a name");
         let ready = || async {
-            match agent::last_words(&cluster.objects.client).await {
+            match node_agent::last_words(&cluster.objects.client).await {
                 Some(words) => Ok(Err(anyhow::anyhow!(
                     "the lab's agent keeps exiting. It is a copy of this program, so nothing may come before `Suite::new` \
                      in `main`. It said:\n{words}"
@@ -110,7 +110,7 @@ fn nodes(network: &Network, workers: usize) -> Vec<Node> {
     (0..=workers).map(node).collect()
 }
 
-pub(super) fn write_private(path: &Path, mode: u32, text: &str) -> Result<()> {
+pub(crate) fn write_private(path: &Path, mode: u32, text: &str) -> Result<()> {
     let file = fs::File::options().write(true).create(true).truncate(true).mode(mode).open(path);
     file.and_then(|mut file| file.write_all(text.as_bytes()))
         .with_context(|| format!("cannot write {}", path.display()))

@@ -8,7 +8,7 @@ use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
 /// Every node is ready and schedulable, and has an agent that has resolved a name; every system pod is ready.
-pub(super) async fn healthy(cluster: &Cluster) -> Result<()> {
+pub(crate) async fn healthy(cluster: &Cluster) -> Result<()> {
     let (client, all) = (&cluster.objects.client, ListParams::default());
     let (nodes, system): (Api<Node>, Api<Pod>) =
         (Api::all(client.clone()), Api::namespaced(client.clone(), "kube-system"));
@@ -40,7 +40,7 @@ pub(super) async fn healthy(cluster: &Cluster) -> Result<()> {
 }
 
 /// The last few, as a pod that is stuck says why only there.
-pub(super) async fn warnings(cluster: &Cluster) -> Vec<String> {
+pub(crate) async fn warnings(cluster: &Cluster) -> Vec<String> {
     let found = cluster.objects.ours::<Event>().list(&ListParams::default().fields("type=Warning")).await;
     let mut all: Vec<Event> = found.into_iter().flatten().collect();
     all.sort_by_key(|event| std::cmp::Reverse(event.last_timestamp.clone()));

@@ -48,7 +48,7 @@ impl Record {
     }
 
     /// Starts the mirror, and gives every node an image that it will run.
-    pub(super) async fn preload(&self, docker: &Docker, tools: &Image, image: &Image) -> Result<()> {
+    pub(crate) async fn preload(&self, docker: &Docker, tools: &Image, image: &Image) -> Result<()> {
         tokio::try_join!(self.start_mirror(docker, tools), import(&self.nodes, image, &image.name, true))?;
         self.announce(&image.name).await?;
         Ok(std::fs::write(note(&self.folder()?, &image.name), &image.id)?)
@@ -135,7 +135,7 @@ impl Cluster {
     }
 
     /// Gets the nodes the image that a pod names: Docker's, or else their own, or else its registry's. Returns Docker's.
-    pub(super) async fn supply(&self, name: &str) -> Result<Option<Image>> {
+    pub(crate) async fn supply(&self, name: &str) -> Result<Option<Image>> {
         if self.is_users() {
             let Ok(Some(image)) = self.images.local(&images::tagged(name)).await else { return Ok(None) };
             return self.provide(&image, &image.name).await.map(|()| Some(image));
@@ -159,8 +159,7 @@ impl Cluster {
 mod tests {
     #[test]
     fn a_short_name_is_asked_of_dockers_default_registry() {
-        let requests =
-            ["etcd:1", "bitnami/etcd:1", "localhost/a/b:1", "127.0.0.1:5000/etcd:1"].map(crate::kind::request);
+        let requests = ["etcd:1", "bitnami/etcd:1", "localhost/a/b:1", "127.0.0.1:5000/etcd:1"].map(super::request);
         let wanted = [
             "/v2/library/etcd/manifests/1?ns=docker.io",
             "/v2/bitnami/etcd/manifests/1?ns=docker.io",

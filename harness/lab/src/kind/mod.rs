@@ -1,7 +1,7 @@
 //! The `kind` lab: a real cluster, shared by scenarios that each leave it as they found it.
 
 mod create;
-mod health;
+pub(crate) mod health;
 pub(crate) mod mirror;
 mod shim;
 mod warm;

@@ -24,7 +24,7 @@ fn write_words(path: &Path, words: impl IntoIterator<Item = String>) -> std::io:
 }
 
 /// Makes `folder`, for kind's `PATH`.
-pub(super) async fn write(folder: &Path, docker: &Docker, record: &Record, image: &Image) -> Result<()> {
+pub(crate) async fn write(folder: &Path, docker: &Docker, record: &Record, image: &Image) -> Result<()> {
     fs::create_dir(folder)?;
     write_private(&folder.join("docker"), 0o700, embedded::text("lab/docker-shim.sh"))?;
     let real = command::find("docker").context("kind needs the `docker` program, which is not on the PATH")?;

@@ -18,7 +18,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub(super) type Kind = (ApiResource, ApiCapabilities);
+pub(crate) type Kind = (ApiResource, ApiCapabilities);
 /// How long a new CRD may take to be served.
 const NEW_KIND_LIMIT: Duration = Duration::from_secs(10);
 const CONDITION_LIMIT: Duration = Duration::from_mins(2);
@@ -94,7 +94,7 @@ impl Objects {
         if let Some(journal) = &self.journal { journal.claim(api, kind, name).await } else { Ok(true) }
     }
 
-    pub(super) async fn discover(&self) -> Result<Vec<Kind>> {
+    pub(crate) async fn discover(&self) -> Result<Vec<Kind>> {
         let discovery = Discovery::new(self.client.clone()).run().await?;
         let kinds: Vec<Kind> = discovery.groups().flat_map(|group| group.resources_by_stability()).collect();
         kinds.clone_into(&mut self.kinds.lock().expect("no client panics"));
@@ -228,7 +228,7 @@ struct Mistake(String);
 /// An object that was deleted, and that is still there.
 #[derive(Debug, thiserror::Error)]
 #[error("it has the finalizers {0:?}")]
-pub(super) struct Stuck(Vec<String>);
+pub(crate) struct Stuck(Vec<String>);
 
 pub fn is_mistake(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| cause.is::<Mistake>())

@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 pub(crate) const API_PORT: u16 = 6443;
 
 /// It is open until it is dropped.
-pub(super) struct ApiProxy {
+pub(crate) struct ApiProxy {
     pub kubeconfig: NamedTempFile,
     _serving: JoinSet<()>,
 }

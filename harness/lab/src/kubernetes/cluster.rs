@@ -96,7 +96,7 @@ pub(crate) struct Cluster {
     /// Its Docker is there if the nodes are containers of it.
     pub images: Images,
     /// Held while an image is loaded.
-    pub(super) loading: Mutex<()>,
+    pub(crate) loading: Mutex<()>,
     shells: HashMap<String, Mutex<Option<Arc<Shell>>>>,
 }
 

@@ -17,7 +17,7 @@ pub(crate) const DNS_SELECTOR: &str = "k8s-app=kube-dns";
 const NUDGED: &str = "quorate.test/refreshed";
 
 /// Replaces kubeadm's Corefile, which forwards to the outside and which older CoreDNS releases cannot load.
-pub(super) async fn furnish(cluster: &Cluster, shape: &ClusterSpec) -> Result<()> {
+pub(crate) async fn furnish(cluster: &Cluster, shape: &ClusterSpec) -> Result<()> {
     let (objects, domain) = (&cluster.objects, &shape.config.domain);
     objects.store_corefile(&embedded::text("corefiles/kind.Corefile").replace(DOMAIN, domain)).await?;
     let mut patch = quorate_spec::parse_yaml("coredns-patch.yaml", embedded::text("lab/coredns-patch.yaml"))

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 const LIMIT: Duration = Duration::from_mins(2);
 
-pub(super) struct Source {
+pub(crate) struct Source {
     secrets: Api<Secret>,
     keys: ClientSecret,
     mutual: bool,

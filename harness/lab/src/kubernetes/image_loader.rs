@@ -10,7 +10,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 /// By name: the image, or why it cannot be had.
 #[derive(Clone, Default)]
-pub(super) struct ImageLoader(Arc<Mutex<BTreeMap<String, Result<Image, String>>>>);
+pub(crate) struct ImageLoader(Arc<Mutex<BTreeMap<String, Result<Image, String>>>>);
 
 impl ImageLoader {
     pub async fn serve(self, cluster: Arc<Cluster>, mut wanted: UnboundedReceiver<String>) {

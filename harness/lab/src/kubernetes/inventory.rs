@@ -32,7 +32,7 @@ const RESTORE_LIMIT: Duration = Duration::from_secs(60);
 pub(crate) type Id = (String, Option<String>, String);
 
 /// Every object that is the lab's business, with all that a user could have set in it.
-pub(super) struct Inventory {
+pub(crate) struct Inventory {
     objects: BTreeMap<Id, Entry>,
 }
 
@@ -49,7 +49,7 @@ type Started = (String, String);
 
 impl Objects {
     /// The kinds that can be listed, and that Kubernetes does not keep changing.
-    pub(super) async fn lasting_kinds(&self) -> Result<Vec<Kind>> {
+    pub(crate) async fn lasting_kinds(&self) -> Result<Vec<Kind>> {
         let mut kinds = self.discover().await?;
         kinds.retain(|(resource, can)| can.supports_operation(verbs::LIST) && !DERIVED.contains(&&*resource.kind));
         if self.journal.is_some() {
@@ -79,7 +79,7 @@ impl Objects {
 }
 
 /// Every object of these kinds, with the index of its kind.
-pub(super) async fn list(objects: &Objects, kinds: &[Kind]) -> Result<Vec<(usize, DynamicObject)>> {
+pub(crate) async fn list(objects: &Objects, kinds: &[Kind]) -> Result<Vec<(usize, DynamicObject)>> {
     let list = async |(resource, _): &Kind| {
         let api: Api<DynamicObject> = match objects.journal {
             Some(_) => Api::namespaced_with(objects.client.clone(), objects.namespace, resource),

@@ -40,7 +40,7 @@ impl Lab {
 
 impl Kubernetes {
     /// Every object of the cluster, with its kind. On a user's cluster, only those in the scenario's namespace.
-    pub(super) async fn objects_with_kinds(&self) -> Result<Vec<(String, DynamicObject)>> {
+    pub(crate) async fn objects_with_kinds(&self) -> Result<Vec<(String, DynamicObject)>> {
         let kinds = self.cluster.objects.lasting_kinds().await?;
         let all = inventory::list(&self.cluster.objects, &kinds).await?.into_iter();
         Ok(all.map(|(index, object)| (kinds[index].0.kind.clone(), object)).collect())

@@ -1,9 +1,9 @@
 //! A scenario on any Kubernetes cluster: the API client, pods, nodes, CoreDNS and the target.
 
-mod api;
+pub(crate) mod api;
 mod api_proxy;
 pub(crate) mod cluster;
-mod coredns;
+pub(crate) mod coredns;
 mod credentials;
 mod exec;
 mod find;

@@ -56,7 +56,7 @@ impl Cluster {
     }
 
     /// Kills every process of a pod that was deleted by force, so that none of them can meet a later scenario.
-    pub(super) async fn end_pod(&self, node: &str, uid: &str) -> Result<()> {
+    pub(crate) async fn end_pod(&self, node: &str, uid: &str) -> Result<()> {
         let find = format!("grep -ls 'pod{}' /proc/[0-9]*/cgroup | cut -d/ -f3", uid.replace('-', "."));
         self.shell(node).await?.run(&format!("kill -KILL $({find}) 2>/dev/null || true")).await.map(drop)
     }

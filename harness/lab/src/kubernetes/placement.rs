@@ -77,13 +77,13 @@ mod tests {
             )
             .unwrap()
         };
-        crate::kind::crowding(&nodes.iter().enumerate().map(pod).collect::<Vec<_>>())
+        super::crowding(&nodes.iter().enumerate().map(pod).collect::<Vec<_>>())
     }
 
     #[test]
     fn members_need_both_a_node_each_and_a_rule_that_is_about_them() {
         let rule = |app: &str, key: &str, skew: i32| json!({"maxSkew": skew, "topologyKey": key, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {"matchLabels": {"app": app}}});
-        let host = crate::kind::DOMAINS[0];
+        let host = super::DOMAINS[0];
         assert_eq!(crowding(["a", "b"], rule("etcd", host, 1)), None);
         assert_eq!(crowding(["a", "a"], rule("etcd", host, 1)).unwrap(), "0 and 1 on a");
         for useless in [rule("other", host, 1), rule("etcd", "kubernetes.io/os", 1), rule("etcd", host, 3)] {

@@ -87,7 +87,7 @@ impl Kubernetes {
     }
 
     /// The objects of a kustomization. An old cluster's `kubectl` would not know all its keys, so the newest is used.
-    pub(super) async fn kustomize(&self, resources: &[Files], mut rest: Map<String, Value>) -> Result<Vec<Value>> {
+    pub(crate) async fn kustomize(&self, resources: &[Files], mut rest: Map<String, Value>) -> Result<Vec<Value>> {
         let scratch = self.scratch()?;
         let (overlay, output) = (scratch.path().join("overlay"), scratch.path().join("objects.yaml"));
         let mut names = Vec::new();
@@ -110,7 +110,7 @@ impl Kubernetes {
         Ok(command)
     }
 
-    pub(super) async fn helm_install(&self, chart: &Chart, values: Map<String, Value>) -> Result<()> {
+    pub(crate) async fn helm_install(&self, chart: &Chart, values: Map<String, Value>) -> Result<()> {
         let scratch = self.scratch()?;
         let (folder, values_file) = (scratch.path().join("chart"), scratch.path().join("values.json"));
         fs::write(&values_file, Value::Object(values).to_string())?;
@@ -124,7 +124,7 @@ impl Kubernetes {
         self.finish(command.args(["--", &chart.release]).arg(place)).await
     }
 
-    pub(super) async fn helm_uninstall(&self, release: &str) -> Result<()> {
+    pub(crate) async fn helm_uninstall(&self, release: &str) -> Result<()> {
         self.finish(self.helm(None).await?.args(["uninstall", "--", release])).await
     }
 }

@@ -22,13 +22,13 @@ pub(crate) struct Kubernetes {
     pub(crate) cluster: Arc<Cluster>,
     /// The name of etcd's container in a member's pod.
     pub(crate) etcd_container: String,
-    pub(super) logs: Logs,
-    pub(super) supply: ImageLoader,
+    pub(crate) logs: Logs,
+    pub(crate) supply: ImageLoader,
     /// The UIDs of the objects that there were when the target was installed, and had no cluster yet.
-    pub(super) installed: OnceLock<HashSet<String>>,
+    pub(crate) installed: OnceLock<HashSet<String>>,
     /// When it was asked for one.
-    pub(super) asked: OnceLock<std::time::Instant>,
-    pub(super) door: tokio::sync::OnceCell<ApiProxy>,
+    pub(crate) asked: OnceLock<std::time::Instant>,
+    pub(crate) door: tokio::sync::OnceCell<ApiProxy>,
     found: Inventory,
     /// The deferred values that are known so far.
     values: tokio::sync::Mutex<Known>,

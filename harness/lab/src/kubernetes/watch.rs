@@ -19,7 +19,7 @@ use tokio::task::JoinSet;
 const PAUSE: Duration = Duration::from_millis(250);
 
 #[derive(Clone)]
-pub(super) struct Watcher {
+pub(crate) struct Watcher {
     pub objects: Objects,
     pub supply: ImageLoader,
     pub members: Members,
@@ -34,7 +34,7 @@ pub(super) struct Watcher {
 }
 
 /// Calls `handle` for every change, across lost connections.
-pub(super) async fn follow<K>(api: Api<K>, labels: &str, mut handle: impl FnMut(Change<K>))
+pub(crate) async fn follow<K>(api: Api<K>, labels: &str, mut handle: impl FnMut(Change<K>))
 where
     K: Resource<DynamicType = ()> + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static,
 {

@@ -48,7 +48,7 @@ pub fn redact_corefile(corefile: &str) -> String {
 }
 
 /// Returns the value of `--set NAME=VALUE` as it may be shown.
-pub fn conceal_value<'a>(name: &str, value: &'a str) -> Cow<'a, str> {
+pub fn redact_value<'a>(name: &str, value: &'a str) -> Cow<'a, str> {
     let unquoted = value.trim_matches(['"', '\'']);
     match unquoted.split_once(':') {
         _ if password_patterns::is_password(name, unquoted) || known_passwords::contains(unquoted) => CONCEALED.into(),
