@@ -3,6 +3,7 @@
 //! A file goes from text to a [`node`] tree, has its values filled in, and is then held against the JSON schema of its
 //! Rust type. Unlike serde, that walk reports every mistake and not just the first.
 
+mod capability;
 mod conform;
 mod draft;
 mod expect;
@@ -29,12 +30,14 @@ mod target;
 mod validate;
 mod values;
 mod variants;
+mod version;
 
+pub use capability::{Capability, LabKind};
 pub use draft::Draft;
 pub use expect::*;
 pub use ineffective::{EffectTracker, Ineffective, ineffective_heals};
 pub use kind_config::KindConfig;
-pub use load::{Loader, Names, Visit};
+pub use load::{ClusterFacts, Loader, Names};
 pub use node::parse_yaml;
 pub use plan::{Plan, PlannedStep};
 pub use problem::{Problem, suggest};
@@ -47,6 +50,7 @@ pub use source::{Bundle, Source};
 pub use span::Span;
 pub use step::*;
 pub use target::*;
+pub use version::Version;
 
 /// The Kubernetes namespace of a scenario. The `containers` lab uses it in its members' names too.
 pub const NAMESPACE: &str = "quorate";

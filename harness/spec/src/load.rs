@@ -2,7 +2,7 @@
 
 use crate::conform::{decode, schema_of};
 use crate::draft::Written;
-use crate::expect::{CONDITIONS, STEP_CHECKS};
+use crate::expect::{ConditionKind, STEP_CHECKS};
 use crate::ineffective::{self, Origin, Override};
 use crate::load_target::Targets;
 use crate::manifest::{Surroundings, TO_APPLY, TO_DELETE};
@@ -11,8 +11,8 @@ use crate::problem::{Problem, Problems, strictly};
 use crate::values::{Values, assign};
 use crate::variants::Variant;
 use crate::{
-    Bundle, DOMAIN, GUEST_NAMESPACE, KindConfig, LabKind, NAMESPACE, Plan, PlannedStep, Scenario, Source, Step,
-    requirement, shown, validate, variants,
+    Bundle, DOMAIN, GUEST_NAMESPACE, KindConfig, LabKind, LabValues, NAMESPACE, Plan, PlannedStep, Scenario, Source,
+    Step, requirement, shown, validate, variants,
 };
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -39,7 +39,8 @@ pub struct Names {
 impl Names {
     /// With the names of steps that can fail.
     pub fn all_checks(&self) -> Vec<&'static str> {
-        [&self.checks[..], &CONDITIONS, &STEP_CHECKS].concat()
+        let conditions = ConditionKind::all().map(ConditionKind::name);
+        self.checks.iter().copied().chain(conditions).chain(STEP_CHECKS).collect()
     }
 }
 
@@ -55,13 +56,13 @@ pub struct Loader {
     pub matrix: Vec<(String, Vec<String>)>,
     /// From `--target`: what kind scenarios use instead of their own.
     pub target: Option<String>,
-    pub visit: Option<Visit>,
+    pub existing_cluster: Option<ClusterFacts>,
     pub targets: Targets,
 }
 
 /// A user's cluster, where every scenario that needs Kubernetes is to run.
 #[derive(Clone, Debug)]
-pub struct Visit {
+pub struct ClusterFacts {
     pub kubernetes: String,
     pub domain: String,
 }
@@ -121,9 +122,12 @@ impl Loader {
             let mut node = node::document(text, problems)?;
             plan.values.fill(&mut node, problems);
             let surroundings = Surroundings { source: &plan.source, bundle: &self.bundle, values: &plan.values };
-            let step = read_step(&node, &surroundings, problems)?;
-            validate::step(&step.step, &node, Some(plan), problems);
-            if let Some(key) = plan.target.as_ref().and_then(|(target, _)| requirement::lacking(&step.step, target)) {
+            let step = read_step(&node, plan.scenario.lab, &surroundings, problems)?;
+            validate::step(&step.step, &node, plan.scenario.lab, problems);
+            validate::lab_can_do(&step.step, &node, plan, problems);
+            if let Some(key) =
+                plan.target.as_ref().and_then(|(target, _)| requirement::lacking(&step.step, plan.scenario.lab, target))
+            {
                 problems.add(0, format!("the target has no `{key}`"));
             }
             Some(PlannedStep { location: location.to_owned(), ..step })
@@ -156,7 +160,9 @@ impl Loader {
             overrides.push(Override { key: key.clone(), origin: Origin::Flag("--set") });
         }
         let mut defaults = self.defaults.clone();
-        if let Some(Visit { kubernetes, domain }) = self.visit.clone().filter(|_| is_on_kubernetes(&root)) {
+        if let Some(ClusterFacts { kubernetes, domain }) =
+            self.existing_cluster.clone().filter(|_| is_on_kubernetes(&root))
+        {
             assign(&mut root, "lab", Node::plain("existing"), problems);
             defaults.extend([("kind.kubernetes", kubernetes), ("dns.domain", domain)]);
         }
@@ -217,15 +223,18 @@ impl Loader {
             plan.target = self.target_of(plan, problems);
         }
         let surroundings = Surroundings { source: steps_from, bundle: &self.bundle, values: &values };
+        // The steps are checked even if the set-up has a mistake. What is checked then is the same in every lab.
+        let lab = plan.as_ref().map_or(LabKind::Containers, |plan| plan.scenario.lab);
         let mut read = Vec::new();
         for (index, node) in before.iter().chain(steps).enumerate() {
             problems.go_on()?;
             let known = problems.found.len();
-            let Some(step) = read_step(node, &surroundings, problems) else { continue };
+            let Some(step) = read_step(node, lab, &surroundings, problems) else { continue };
             // A step with a key left out would draw complaints about what it seems to lack.
             if problems.found.len() == known {
-                validate::step(&step.step, node, plan.as_ref(), problems);
-            } else if let Some(plan) = &plan {
+                validate::step(&step.step, node, lab, problems);
+            }
+            if let Some(plan) = &plan {
                 validate::lab_can_do(&step.step, node, plan, problems);
             }
             let early = index < before.len();
@@ -262,7 +271,7 @@ impl Loader {
     pub(crate) fn base_values(&self, domain: &str) -> Values {
         let mut values = Values::default();
         values.set("domain", domain);
-        values.set("namespace", if self.visit.is_some() { GUEST_NAMESPACE } else { NAMESPACE });
+        values.set("namespace", if self.existing_cluster.is_some() { GUEST_NAMESPACE } else { NAMESPACE });
         self.names.deferred.iter().for_each(|name| values.defer(name));
         values
     }
@@ -281,7 +290,7 @@ fn take_steps(root: &mut Node, key: &str, problems: &mut Problems) -> Vec<Node> 
         .collect()
 }
 
-fn read_step(node: &Node, surroundings: &Surroundings, problems: &mut Problems) -> Option<PlannedStep> {
+fn read_step(node: &Node, lab: LabKind, surroundings: &Surroundings, problems: &mut Problems) -> Option<PlannedStep> {
     let mut step: Step = decode(&STEP, "step", node, problems)?;
     match &mut step {
         Step::Apply(manifest) => surroundings.load(manifest, TO_APPLY, node.line, problems),
@@ -297,12 +306,13 @@ fn read_step(node: &Node, surroundings: &Surroundings, problems: &mut Problems) 
         }
         _ => {}
     }
-    if let Some(name) = surroundings.values.deferred_in(node).filter(|_| !step.takes_lab_values()) {
+    let info = step.info(lab);
+    if let Some(name) = surroundings.values.deferred_in(node).filter(|_| info.lab_values == LabValues::None) {
         problems.add(
             node.line,
             format!("the lab fills `$({name})` into manifests, Corefiles, commands and flags, and not here"),
         );
     }
-    let text = shown::text(&step, node);
+    let text = shown::text(info.secrets, node);
     Some(PlannedStep { step, text, location: format!("{}:{}", surroundings.source, node.line) })
 }

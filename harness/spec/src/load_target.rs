@@ -66,7 +66,10 @@ impl TargetFile {
 
     /// All that the file's meaning depends on.
     fn key(&self, loader: &Loader, under: Circumstances) -> String {
-        format!("{:?}", (&self.source, self.parameters.as_ref().map(Node::inline), under, loader.visit.is_some()))
+        format!(
+            "{:?}",
+            (&self.source, self.parameters.as_ref().map(Node::inline), under, loader.existing_cluster.is_some())
+        )
     }
 
     fn fill(&self, loader: &Loader, under: Circumstances, problems: &mut Problems) -> (Node, Values) {

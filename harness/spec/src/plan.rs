@@ -4,7 +4,7 @@ use crate::draft::Written;
 use crate::ineffective::Override;
 use crate::load_target::TargetFile;
 use crate::values::Values;
-use crate::{KindConfig, Problem, Scenario, Source, Step, Target};
+use crate::{InBefore, KindConfig, Problem, Scenario, Source, Step, Target};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -54,8 +54,12 @@ impl Plan {
 
     /// The number of the first step that is a fault, counted from 1 with the steps of `before`.
     pub fn first_fault(&self) -> Option<usize> {
-        let in_before = self.before.iter().position(|planned| planned.step.is_fault() && !planned.step.can_be_set_up());
-        let in_steps = self.steps.iter().position(|planned| planned.step.is_fault());
+        let lab = self.scenario.lab;
+        let in_before = self.before.iter().position(|planned| {
+            let info = planned.step.info(lab);
+            info.is_fault && info.in_before != InBefore::SetsUpMembers
+        });
+        let in_steps = self.steps.iter().position(|planned| planned.step.info(lab).is_fault);
         let index = in_before.or(in_steps.map(|index| self.before.len() + index))?;
         Some(index + 1)
     }

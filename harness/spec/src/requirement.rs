@@ -3,7 +3,7 @@
 use crate::node::{self, Node, Shape};
 use crate::problem::{Problems, suggest};
 use crate::values::Values;
-use crate::{Bundle, Plan, Release, Source, Span, Step, Target};
+use crate::{Bundle, LabKind, Plan, Release, Scope, Source, Span, Step, Target, TargetAction};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -71,23 +71,26 @@ pub struct Skip {
     pub excused: bool,
 }
 
-/// The key of a target file that a step needs, if the target lacks it.
-pub(crate) fn lacking(step: &Step, target: &Target) -> Option<&'static str> {
-    let (key, lacks) = match step {
-        Step::Scale(_) => ("scale", target.scale.is_empty()),
-        Step::Upgrade(_) => ("upgrade", target.upgrade.is_none()),
-        Step::Release(_) => ("previous", target.previous.is_none()),
-        Step::Snapshot(_) => ("backup", target.backup.is_empty()),
-        Step::Restore(_) => ("restore", target.restore.is_empty()),
-        Step::Cluster(_) => ("delete", target.delete.is_empty()),
-        Step::Certificates(_) => ("certificates", target.certificates.is_none()),
-        Step::Operator(_) => ("operator", target.operator.is_none()),
-        Step::Expect(expect) if expect.true_status.is_some() => {
-            ("status", target.status.is_none() && target.has_operator())
-        }
-        _ => return None,
-    };
-    lacks.then_some(key)
+/// Returns the key of a target file that the step needs, if the target lacks that key.
+pub(crate) fn lacking(step: &Step, lab: LabKind, target: &Target) -> Option<&'static str> {
+    if let Step::Expect(expect) = step {
+        let needs_status = expect.true_status.is_some() && target.has_operator();
+        return (needs_status && target.status.is_none()).then_some("status");
+    }
+    let scope = step.info(lab).scope;
+    if let Scope::Operator(_) = scope {
+        return target.operator.is_none().then_some("operator");
+    }
+    let Scope::Target(action) = scope else { return None };
+    match action {
+        TargetAction::Scale => target.scale.is_empty().then_some("scale"),
+        TargetAction::Upgrade => target.upgrade.is_none().then_some("upgrade"),
+        TargetAction::Release => target.previous.is_none().then_some("previous"),
+        TargetAction::Backup => target.backup.is_empty().then_some("backup"),
+        TargetAction::Restore => target.restore.is_empty().then_some("restore"),
+        TargetAction::Delete => target.delete.is_empty().then_some("delete"),
+        TargetAction::Certificates { .. } => target.certificates.is_none().then_some("certificates"),
+    }
 }
 
 impl Plan {
@@ -110,7 +113,7 @@ impl Plan {
         }
         let start = (scenario.release == Release::Previous).then_some(Step::Release(Release::Previous));
         let steps = self.before.iter().chain(&self.steps).map(|step| &step.step).chain(&start);
-        let key = steps.filter_map(|step| lacking(step, target)).min_by_key(|key| *key != "operator")?;
+        let key = steps.filter_map(|step| lacking(step, scenario.lab, target)).min_by_key(|key| *key != "operator")?;
         skip(format!("has no `{key}`"), key == "operator" && !target.has_operator())
     }
 }

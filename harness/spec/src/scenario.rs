@@ -1,11 +1,10 @@
 //! A scenario file.
 
-use crate::{DOMAIN, Release, Requirement, Size, Span, Step};
+use crate::{DOMAIN, LabKind, Release, Requirement, Size, Span, Step};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use std::collections::BTreeMap;
-use std::fmt;
 
 /// A set-up, then steps that act, inject, heal and expect.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -85,25 +84,6 @@ impl Default for Dns {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum LabKind {
-    Containers,
-    Kind,
-    /// A cluster that the command line names.
-    Existing,
-}
-
-impl fmt::Display for LabKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Containers => "containers",
-            Self::Kind => "kind",
-            Self::Existing => "existing",
-        })
-    }
-}
-
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Kind {
@@ -155,8 +135,9 @@ pub enum Urls {
     Addresses,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Tls {
     /// Plain http.
     None,
@@ -164,12 +145,6 @@ pub enum Tls {
     Server,
     /// Both ports serve TLS, and demand a client certificate.
     Mutual,
-}
-
-impl fmt::Display for Tls {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

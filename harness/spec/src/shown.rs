@@ -1,7 +1,7 @@
 //! A step's text for reports, where a Secret's content and a password must not be.
 
 use crate::node::{Entry, Node, Shape};
-use crate::{Step, secrets};
+use crate::{StepSecrets, secrets};
 use serde_json::Value;
 
 /// Hides the values of these keys, at any depth. Of `name:password`, the name stays.
@@ -31,31 +31,29 @@ fn redact_corefiles(node: &mut Node) {
     }
 }
 
-pub(crate) fn text(step: &Step, node: &Node) -> String {
-    let secret = |object: &Value| object["kind"] == "Secret";
-    let hidden: &[&str] = match step {
-        Step::Patch(patch) if patch.kind == "Secret" => return format!("patch: Secret {}", patch.name),
-        Step::Apply(manifest) | Step::Delete(manifest) | Step::Withdraw(manifest)
-            if manifest.objects().iter().any(secret) =>
-        {
-            let name = |object: &Value| {
-                [&object["kind"], &object["metadata"]["name"]].map(|part| part.as_str().unwrap_or_default()).join(" ")
-            };
-            return format!(
-                "{}: {}",
-                node.entries()[0].key,
-                manifest.objects().iter().map(name).collect::<Vec<_>>().join(", ")
-            );
-        }
-        Step::Expect(_) => &["data", "stringData"],
-        _ if step.route().is_some() => &["user", "password"],
-        _ => &[],
-    };
+pub(crate) fn text(step_secrets: StepSecrets, node: &Node) -> String {
     let mut node = node.clone();
-    hide(&mut node, hidden);
-    if let Step::Corefile(change) = step {
-        change.text.iter().for_each(|corefile| secrets::remember_in_corefile(corefile));
-        redact_corefiles(&mut node);
+    match step_secrets {
+        StepSecrets::Patch(patch) if patch.kind == "Secret" => return format!("patch: Secret {}", patch.name),
+        StepSecrets::Manifest(manifest) if manifest.objects().iter().any(|object| object["kind"] == "Secret") => {
+            let objects: Vec<String> = manifest.objects().iter().map(kind_and_name).collect();
+            return format!("{}: {}", node.entries()[0].key, objects.join(", "));
+        }
+        StepSecrets::Keys(keys) => hide(&mut node, keys),
+        StepSecrets::Corefile { new_text } => {
+            if let Some(corefile) = new_text {
+                secrets::remember_in_corefile(corefile);
+            }
+            redact_corefiles(&mut node);
+        }
+        StepSecrets::Patch(_) | StepSecrets::Manifest(_) | StepSecrets::None => {}
     }
-    secrets::redact(&node.entries().iter().map(Entry::inline).collect::<String>()).into_owned()
+    let text: String = node.entries().iter().map(Entry::inline).collect();
+    secrets::redact(&text).into_owned()
+}
+
+fn kind_and_name(object: &Value) -> String {
+    let kind = object["kind"].as_str().unwrap_or_default();
+    let name = object["metadata"]["name"].as_str().unwrap_or_default();
+    format!("{kind} {name}")
 }

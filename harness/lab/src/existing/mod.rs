@@ -21,7 +21,7 @@ use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::core::v1 as core;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
-use quorate_spec::{DOMAIN, Visit};
+use quorate_spec::{ClusterFacts, DOMAIN};
 use std::net::{IpAddr, Ipv4Addr};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -114,9 +114,9 @@ impl Existing {
         Ok(Self { connection, docker, access, nodes, corefile, dns_pods, ranges, folder, stay: Default::default() })
     }
 
-    pub fn visit(&self) -> Visit {
+    pub fn visit(&self) -> ClusterFacts {
         let domain = self.corefile.as_deref().and_then(quorate_judge::causes::cluster_domain);
-        Visit { kubernetes: self.connection.version.clone(), domain: domain.unwrap_or(DOMAIN).to_owned() }
+        ClusterFacts { kubernetes: self.connection.version.clone(), domain: domain.unwrap_or(DOMAIN).to_owned() }
     }
 
     /// What decides the verdicts here, apart from the scenarios.

@@ -2,7 +2,7 @@
 
 use super::Access;
 use super::permissions::{Permissions, Review};
-use quorate_spec::{Loader, Source, Visit};
+use quorate_spec::{ClusterFacts, Loader, Source};
 
 const FLAGS: [&str; 4] = ["--allow-dns", "--allow-drains", "--allow-programs", "--kind-cluster"];
 const QUIET: &str = "[wait: {kind: Pod, name: etcd-0}]";
@@ -17,8 +17,8 @@ fn skip(target: &str, scenario: &str, flags: &[&str]) -> Option<String> {
     );
     let create = if target.contains("create:") { String::new() } else { format!("create: {QUIET}") };
     write("target.yaml", &format!("name: t\nmembers: {{labels: {{app: etcd}}, service: etcd}}\n{create}\n{target}"));
-    let visit = Visit { kubernetes: "1.34.0".to_owned(), domain: "cluster.local".to_owned() };
-    let loader = Loader { visit: Some(visit), ..Loader::default() };
+    let visit = ClusterFacts { kubernetes: "1.34.0".to_owned(), domain: "cluster.local".to_owned() };
+    let loader = Loader { existing_cluster: Some(visit), ..Loader::default() };
     let text = format!("name: s\nlab: existing\ntarget: target.yaml\nkind: {{config: kind.yaml}}\n{scenario}");
     let plans = loader.load_text(&Source::Disk(folder.path().join("s.yaml")), &text).unwrap();
 

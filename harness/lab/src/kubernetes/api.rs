@@ -12,7 +12,7 @@ use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::discovery::{ApiCapabilities, ApiResource, Discovery, Scope};
 use kube::{Api, Client, Config, Resource};
-use quorate_spec::{Condition, GUEST_NAMESPACE, NAMESPACE, suggest};
+use quorate_spec::{GUEST_NAMESPACE, NAMESPACE, ObjectWait, suggest};
 use serde_json::Value;
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
@@ -197,7 +197,7 @@ impl Objects {
         Ok(deleted)
     }
 
-    pub async fn wait_for(&self, wanted: &Condition) -> Result<(), StepError> {
+    pub async fn wait_for(&self, wanted: &ObjectWait) -> Result<(), StepError> {
         let api = self.api(&wanted.kind, None, wanted.namespace.as_deref()).await?;
         let (condition, limit) =
             (wanted.condition.as_deref(), wanted.within.map_or(wait::scaled(CONDITION_LIMIT), |span| span.0));

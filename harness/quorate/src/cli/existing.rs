@@ -20,7 +20,7 @@ pub(super) async fn dry_run<'a>(existing: &Existing, plans: impl IntoIterator<It
             .iter()
             .map(|undo| format!("If the run that has it now is dead, it would first {undo}.")),
     );
-    let loader = Loader { visit: Some(existing.visit()), ..crate::bundle::loader() };
+    let loader = Loader { existing_cluster: Some(existing.visit()), ..crate::bundle::loader() };
     let (mut run, mut skipped) = (0, 0);
     for plan in plans {
         let reach = existing.reach(plan, &loader);

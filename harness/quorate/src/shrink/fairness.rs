@@ -3,7 +3,7 @@
 //! A safety check holds whatever is done to the cluster. An expectation or a budget does not: with its `heal` or its
 //! `scale` taken away it fails too, and then shows nothing.
 
-use quorate_spec::{Expect, Heal, Plan, Step, ineffective_heals};
+use quorate_spec::{Expect, Heal, LabKind, Plan, Step, ineffective_heals};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Role {
@@ -58,7 +58,7 @@ struct Rests {
 }
 
 fn rests(expect: &Expect, members: usize) -> Rests {
-    let only = |owed: &[&str]| expect.conditions().iter().all(|condition| owed.contains(condition));
+    let only = |owed: &[&str]| expect.conditions().iter().all(|condition| owed.contains(&condition.kind().name()));
     let denies = [expect.quorum, expect.same_cluster, expect.same_data, expect.spread, expect.true_status]
         .contains(&Some(false));
     let always = ["recovered", "same-cluster", "same-data", "true-status", "leftovers"];
@@ -76,6 +76,7 @@ fn rests(expect: &Expect, members: usize) -> Rests {
 pub(super) struct Fairness {
     /// Those of the first scenario, with those of `before`.
     steps: Vec<Step>,
+    lab: LabKind,
     broken: Broken,
     rests: Rests,
 }
@@ -95,7 +96,7 @@ impl Fairness {
                 }
             },
         };
-        Self { steps: steps.into_iter().cloned().collect(), broken, rests }
+        Self { steps: steps.into_iter().cloned().collect(), lab: plan.scenario.lab, broken, rests }
     }
 
     pub fn role(&self, index: usize) -> Role {
@@ -104,7 +105,7 @@ impl Fairness {
 
     /// Returns the places in `kept` of the heals that have nothing to heal if only those steps are run.
     pub fn ineffective_heals(&self, kept: &[usize]) -> Vec<usize> {
-        ineffective_heals(kept.iter().map(|index| &self.steps[*index]))
+        ineffective_heals(kept.iter().map(|index| &self.steps[*index]), self.lab)
     }
 
     pub fn may_shorten_waits(&self) -> bool {

@@ -79,7 +79,8 @@ pub(crate) enum Ending {
 /// Returns the draft without the heals that it shared with other cases and does not need, and its plan.
 fn starting_point(bench: &impl Bench, draft: Draft) -> Result<(Draft, Plan)> {
     let load = |draft: &Draft| bench.load(draft).context("the scenario cannot be written as one file");
-    let heals = ineffective_heals(load(&draft)?.all_steps().map(|planned| &planned.step));
+    let loaded = load(&draft)?;
+    let heals = ineffective_heals(loaded.all_steps().map(|planned| &planned.step), loaded.scenario.lab);
     let mut remains = Remains::of(draft);
     remains.remove_steps(&heals);
     ensure!(!remains.draft.steps.is_empty(), "there is nothing to shrink: the scenario only heals");

@@ -1,41 +1,14 @@
 //! Expectations.
 
+mod condition;
 mod kubernetes;
 mod network;
 
-pub use {kubernetes::*, network::*};
+pub use {condition::*, kubernetes::*, network::*};
 
-use crate::{Selector, Span, Usage};
+use crate::Span;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use std::fmt;
-
-/// The keys of [`Expect`] that are conditions. `must-fail` refers to one that failed by its key.
-pub(crate) const CONDITIONS: [&str; 23] = [
-    "quorum",
-    "healthy-members",
-    "recovered",
-    "same-cluster",
-    "same-data",
-    "nodes",
-    "spread",
-    "members",
-    "learners",
-    "true-status",
-    "leftovers",
-    "faultless",
-    "version",
-    "alarm",
-    "tls",
-    "served",
-    "dns",
-    "log",
-    "pod",
-    "watch",
-    "lease",
-    "apiserver",
-    "object",
-];
 
 /// The names by which `must-fail` refers to any other step that failed.
 pub(crate) const STEP_CHECKS: [&str; 9] =
@@ -92,7 +65,8 @@ pub struct Expect {
     pub hold: Option<Span>,
     /// It has come true only once it has stayed so for this long.
     pub steady: Option<Span>,
-    /// It also holds if no member serves when the time is up. The data is then not read back.
+    /// Needs `within`. The expectation also passes if the time runs out and the cluster is down, so that no write commits.
+    /// If the cluster is still down at the end of the run, the data is not read back.
     #[serde(default)]
     pub or_down: bool,
     /// Records under this name how long it took to come true.
@@ -100,57 +74,71 @@ pub struct Expect {
 }
 
 impl Expect {
-    /// The keys of the conditions that it has.
-    pub fn conditions(&self) -> Vec<&'static str> {
-        // In the order of `CONDITIONS`.
-        let has: [bool; CONDITIONS.len()] = [
-            self.quorum.is_some(),
-            self.healthy_members.is_some(),
-            self.recovered.is_some(),
-            self.same_cluster.is_some(),
-            self.same_data.is_some(),
-            self.nodes.is_some(),
-            self.spread.is_some(),
-            self.members.is_some(),
-            self.learners.is_some(),
-            self.true_status.is_some(),
-            self.leftovers.is_some(),
-            self.faultless.is_some(),
-            self.version.is_some(),
-            self.alarm.is_some(),
-            self.tls.is_some(),
-            self.served.is_some(),
-            self.dns.is_some(),
-            self.log.is_some(),
-            self.pod.is_some(),
-            self.watch.is_some(),
-            self.lease.is_some(),
-            self.apiserver.is_some(),
-            self.object.is_some(),
+    /// Returns the conditions that are set, in the order in which they are checked. A failure reports the first false one.
+    pub fn conditions(&self) -> Vec<Condition<'_>> {
+        // There is no `..` here, so a new key does not compile until it is listed.
+        let Self {
+            quorum,
+            healthy_members,
+            recovered,
+            same_cluster,
+            same_data,
+            nodes,
+            spread,
+            members,
+            learners,
+            true_status,
+            leftovers,
+            faultless,
+            version,
+            alarm,
+            tls,
+            served,
+            dns,
+            log,
+            pod,
+            watch,
+            lease,
+            apiserver,
+            object,
+            within: _,
+            hold: _,
+            steady: _,
+            or_down: _,
+            measure: _,
+        } = self;
+        let all = [
+            quorum.map(Condition::Quorum),
+            healthy_members.map(Condition::HealthyMembers),
+            recovered.map(Condition::Recovered),
+            same_cluster.map(Condition::SameCluster),
+            same_data.map(Condition::SameData),
+            nodes.map(Condition::Nodes),
+            members.map(Condition::Members),
+            learners.map(Condition::Learners),
+            version.as_deref().map(Condition::Version),
+            alarm.map(Condition::Alarm),
+            spread.map(Condition::Spread),
+            true_status.map(Condition::TrueStatus),
+            faultless.map(Condition::Faultless),
+            leftovers.map(Condition::Leftovers),
+            tls.as_ref().map(Condition::Tls),
+            served.as_ref().map(Condition::Served),
+            watch.as_ref().map(Condition::Watch),
+            lease.as_ref().map(Condition::Lease),
+            apiserver.map(Condition::Apiserver),
+            object.as_ref().map(Condition::Object),
+            dns.as_ref().map(Condition::Dns),
+            log.as_ref().map(Condition::Log),
+            pod.as_ref().map(Condition::Pod),
         ];
-        CONDITIONS.into_iter().zip(has).filter(|(_, has)| *has).map(|(key, _)| key).collect()
-    }
-
-    pub(crate) fn selectors(&self) -> Vec<Selector> {
-        let tls = self.tls.as_ref().and_then(|tls| tls.member);
-        let served = self.served.as_ref().and_then(|served| served.member);
-        let dns = self.dns.as_ref().and_then(|dns| dns.member);
-        let log = self.log.as_ref().and_then(|log| log.member);
-        let pod = self.pod.as_ref().and_then(|pod| pod.member);
-        [tls, served, dns, log, pod].into_iter().flatten().collect()
-    }
-
-    pub(crate) fn asks_etcd(&self) -> bool {
-        [self.quorum, self.recovered, self.same_cluster, self.same_data, self.spread, self.true_status, self.faultless]
-            .iter()
-            .any(Option::is_some)
-            || [self.healthy_members, self.nodes, self.members, self.learners].iter().any(Option::is_some)
-            || [self.version.is_some(), self.alarm.is_some(), self.tls.is_some(), self.served.is_some()].contains(&true)
+        all.into_iter().flatten().collect()
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "UPPERCASE")]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum Alarm {
     #[serde(rename = "none")]
     None,
@@ -175,8 +163,9 @@ pub struct LeaseExpectation {
     pub state: LeaseState,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum LeaseState {
     /// Its key is there, and it has never been lost.
     Kept,
@@ -185,30 +174,3 @@ pub enum LeaseState {
     /// Its key is not there.
     Gone,
 }
-
-/// Displays a variant as it is spelt in a file.
-macro_rules! spelt {
-    ($name:ty, $spell:expr) => {
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(&$spell(&format!("{self:?}")))
-            }
-        }
-    };
-}
-
-fn kebab(variant: &str) -> String {
-    let spaced = variant.chars().flat_map(|c| c.is_uppercase().then_some('-').into_iter().chain(c.to_lowercase()));
-    spaced.skip(1).collect()
-}
-
-spelt!(Port, kebab);
-spelt!(Identity, kebab);
-spelt!(Usage, kebab);
-spelt!(Readiness, kebab);
-spelt!(LeaseState, kebab);
-spelt!(Alarm, str::to_uppercase);
-spelt!(Handshake, kebab);
-spelt!(RecordKind, str::to_uppercase);
-spelt!(ResponseCode, str::to_uppercase);
-spelt!(PodState, str::to_owned);

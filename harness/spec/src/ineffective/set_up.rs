@@ -20,7 +20,7 @@ fn is_measured_per_fault(measure: &str) -> bool {
 
 fn budgets(plan: &Plan) -> Vec<Ineffective> {
     // Steps in Rust are not known yet.
-    if plan.steps.is_empty() || plan.all_steps().any(|planned| planned.step.is_fault()) {
+    if plan.steps.is_empty() || plan.all_steps().any(|planned| planned.step.info(plan.scenario.lab).is_fault) {
         return Vec::new();
     }
     let needs_fault = |measure: &&String| is_measured_per_fault(measure) && plan.measures().all(|own| own != *measure);

@@ -1,16 +1,16 @@
 //! Steps that can never do or test anything, whatever comes before them.
 
 use super::Ineffective;
-use crate::{Activation, Expect, LogExpectation, Selector, Span, Step};
+use crate::{Activation, Expect, LogExpectation, Route, Selector, Span, Step};
 use regex::Regex;
 
 fn is_zero(span: Option<Span>) -> bool {
     span.is_some_and(|span| span.0.is_zero())
 }
 
-pub(super) fn find(step: &Step) -> Option<Ineffective> {
+pub(super) fn find(step: &Step, route: Option<&Route>) -> Option<Ineffective> {
     // A call that expects an error, or saves its revision, has a purpose even if it changes nothing.
-    let is_plain_call = step.route().is_some_and(|route| route.error.is_none() && route.save.is_none());
+    let is_plain_call = route.is_some_and(|route| route.error.is_none() && route.save.is_none());
     let message = match step {
         Step::Expect(expect) => return expectation(expect),
         Step::Wait(span) if span.0.is_zero() => "`wait: 0s` does nothing; give it some time, or remove it",
@@ -25,7 +25,7 @@ pub(super) fn find(step: &Step) -> Option<Ineffective> {
             "the manifest lists no objects, so this step does nothing"
         }
         Step::Exec(exec) if is_zero(exec.within) => "no command can end within 0s; give it some time",
-        _ if step.route().is_some_and(|route| is_zero(route.give_up_after)) => {
+        _ if route.is_some_and(|route| is_zero(route.give_up_after)) => {
             "with `give-up-after: 0s` the call is given up before it is sent; give it some time"
         }
         Step::Txn(txn) if txn.request.when.is_empty() && !txn.request.otherwise.is_empty() => {

@@ -1,7 +1,7 @@
 //! Steps that can never do or test anything after the steps that come before them.
 
 use super::Ineffective;
-use crate::{Heal, LabKind, Plan, PodExpectation, PodState, Step};
+use crate::{Capability, Effect, Heal, LabKind, Plan, PodExpectation, PodState, Step, StepInfo};
 
 /// Counts the steps that a `heal` may follow.
 ///
@@ -14,23 +14,28 @@ struct Disturbances {
 
 impl Disturbances {
     /// Takes in the next step. Returns true if it is a `heal` with nothing to heal.
-    fn advance(&mut self, step: &Step) -> bool {
+    fn advance(&mut self, step: &StepInfo) -> bool {
         let unhealed = self.unhealed;
-        let is_disturbing_call = step.route().is_some_and(|route| route.give_up_after.is_some());
-        self.unhealed = match step {
-            Step::Heal(Heal::All) => 0,
-            Step::Heal(Heal::Last) => unhealed.saturating_sub(1),
-            _ if step.is_fault() || is_disturbing_call => unhealed + 1,
-            _ => unhealed,
+        let Effect::Heal(which) = step.effect else {
+            let is_disturbing_call = step.route.is_some_and(|route| route.give_up_after.is_some());
+            if step.is_fault || is_disturbing_call {
+                self.unhealed += 1;
+            }
+            return false;
         };
-        matches!(step, Step::Heal(_)) && unhealed == 0
+        self.unhealed = match which {
+            Heal::All => 0,
+            Heal::Last => unhealed.saturating_sub(1),
+        };
+        unhealed == 0
     }
 }
 
 /// Returns the index of each `heal` that has nothing to heal.
-pub fn ineffective_heals<'a>(steps: impl IntoIterator<Item = &'a Step>) -> Vec<usize> {
+pub fn ineffective_heals<'a>(steps: impl IntoIterator<Item = &'a Step>, lab: LabKind) -> Vec<usize> {
     let mut disturbances = Disturbances::default();
-    steps.into_iter().enumerate().filter(|(_, step)| disturbances.advance(step)).map(|(index, _)| index).collect()
+    let ineffective = steps.into_iter().enumerate().filter(|(_, step)| disturbances.advance(&step.info(lab)));
+    ineffective.map(|(index, _)| index).collect()
 }
 
 /// Follows a scenario's steps in order, from the first of `before`, and says which of them are ineffective.
@@ -61,13 +66,14 @@ impl EffectTracker {
 
     /// Takes in the next step, and returns why it can never do or test anything, if that is so.
     pub fn advance(&mut self, step: &Step) -> Option<Ineffective> {
-        let found = if self.disturbances.advance(step) {
+        let info = step.info(self.lab);
+        let found = if self.disturbances.advance(&info) {
             let message = "no fault is open, so there is nothing to heal; put `heal` after a fault, or remove it";
             Some(Ineffective::at("", message))
         } else {
-            super::step::find(step).or_else(|| self.find(step))
+            super::step::find(step, info.route).or_else(|| self.find(step))
         };
-        self.record(step);
+        self.record(step, &info);
         found
     }
 
@@ -88,7 +94,7 @@ impl EffectTracker {
 
     fn pod(&self, pod: &PodExpectation) -> Option<Ineffective> {
         let can_occur = match pod.state {
-            _ if self.lab != LabKind::Containers => true,
+            _ if self.lab.can(Capability::KubeApi) => true,
             PodState::Running | PodState::Exited => true,
             PodState::Pending => self.steps_before_set_up > 0,
             PodState::Gone => self.has_removed_member || pod.name.is_some(),
@@ -101,7 +107,7 @@ impl EffectTracker {
         (!can_occur).then(|| Ineffective::at("expect.pod.state", message))
     }
 
-    fn record(&mut self, step: &Step) {
+    fn record(&mut self, step: &Step, info: &StepInfo) {
         self.steps_before_set_up = self.steps_before_set_up.saturating_sub(1);
         match step {
             Step::Scale(size) => self.size = Some(*size),
@@ -111,13 +117,7 @@ impl EffectTracker {
                 self.size = None;
                 self.has_removed_member = true;
             }
-            Step::Apply(_)
-            | Step::Patch(_)
-            | Step::Delete(_)
-            | Step::Run(_)
-            | Step::Exec(_)
-            | Step::Release(_)
-            | Step::Restore(_) => {
+            _ if info.may_reshape_cluster => {
                 self.size = None;
                 self.version = None;
             }

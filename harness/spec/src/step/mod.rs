@@ -2,14 +2,16 @@
 
 mod call;
 mod certificate;
+mod describe;
 mod dns;
+mod info;
 mod kubernetes;
 mod member;
 mod network;
 mod program;
 mod target;
 
-pub use {call::*, certificate::*, dns::*, kubernetes::*, member::*, network::*, program::*, target::*};
+pub use {call::*, certificate::*, dns::*, info::*, kubernetes::*, member::*, network::*, program::*, target::*};
 
 use crate::{Expect, Selector, Span};
 use schemars::JsonSchema;
@@ -186,30 +188,6 @@ impl Step {
         }
     }
 
-    /// Whether the step breaks or changes the cluster or its surroundings. Calls, commands and manifests do not count,
-    /// as they more often prepare or check a scenario.
-    pub fn is_fault(&self) -> bool {
-        let is_neutral = matches!(
-            self,
-            Self::Snapshot(_)
-                | Self::Exec(_)
-                | Self::Apiserver(_)
-                | Self::Apply(_)
-                | Self::Patch(_)
-                | Self::Delete(_)
-                | Self::Run(_)
-                | Self::Wait(_)
-                | Self::Heal(_)
-                | Self::Expect(_)
-        );
-        !is_neutral && self.route().is_none()
-    }
-
-    /// Whether, in `before`, the step only chooses the settings or certificates that the members start with.
-    pub(crate) fn can_be_set_up(&self) -> bool {
-        matches!(self, Self::Configure(_) | Self::Certificate(_) | Self::Certificates(_) | Self::Trust(_))
-    }
-
     /// How a scripted call is made, if the step is one.
     pub fn route(&self) -> Option<&Route> {
         match self {
@@ -225,35 +203,6 @@ impl Step {
             | Self::Disarm(Call { route, .. })
             | Self::Auth(Call { route, .. }) => Some(route),
             _ => None,
-        }
-    }
-
-    /// Whether values that only the lab knows, such as `$(endpoints)`, are filled into it.
-    pub(crate) fn takes_lab_values(&self) -> bool {
-        matches!(
-            self,
-            Self::Corefile(_)
-                | Self::DnsFault(_)
-                | Self::Certificate(_)
-                | Self::Configure(_)
-                | Self::UpdateMember(_)
-                | Self::Restore(_)
-                | Self::Exec(_)
-                | Self::Apiserver(_)
-                | Self::Apply(_)
-                | Self::Patch(_)
-                | Self::Run(_)
-                | Self::Delete(_)
-                | Self::Withdraw(_)
-        )
-    }
-
-    /// Every selector in the step.
-    pub(crate) fn selectors(&self) -> Vec<Selector> {
-        match self {
-            Self::Expect(expect) => expect.selectors(),
-            Self::Exec(exec) => exec.on.into_iter().collect(),
-            _ => self.targets().or(self.route().and_then(|route| route.via)).into_iter().collect(),
         }
     }
 }

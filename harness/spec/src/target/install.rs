@@ -21,7 +21,7 @@ pub enum InstallStep {
     /// Removes the Helm release of this name from the scenario's namespace.
     HelmUninstall(String),
     /// Waits until an object exists and has a condition.
-    Wait(Condition),
+    Wait(ObjectWait),
     /// Runs a program in the target file's folder, with `KUBECONFIG` set and the lab's `kubectl` on its `PATH`.
     Run(Vec<String>),
 }
@@ -75,7 +75,8 @@ pub struct Chart {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Condition {
+#[schemars(rename = "Condition")]
+pub struct ObjectWait {
     pub kind: String,
     pub name: String,
     pub namespace: Option<String>,

@@ -5,7 +5,7 @@ mod status;
 
 pub use {install::*, status::*};
 
-use crate::{Span, Tls};
+use crate::{Span, Tls, Version};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -128,10 +128,9 @@ pub struct Releases {
     pub max: Option<String>,
 }
 
-/// The first two numbers of a release.
-pub(crate) fn minor(release: &str) -> Option<(u32, u32)> {
-    let mut numbers = release.trim_start_matches('v').split('.').map(str::parse);
-    numbers.next()?.ok().zip(numbers.next()?.ok())
+/// Returns 1.32 for `1.32`, `1.32.x` or `v1.32.4`.
+pub(crate) fn minor(release: &str) -> Option<Version> {
+    Version::parse(release.trim_end_matches(".x")).map(|version| version.minor_release())
 }
 
 impl Releases {

@@ -1,22 +1,20 @@
 //! The rules of an `expect` step.
 
-use crate::expect::CONDITIONS;
 use crate::node::Node;
 use crate::problem::Problems;
-use crate::{Expect, PodState, Readiness, RecordKind};
+use crate::{ConditionKind, Expect, PodState, Readiness, RecordKind};
 
 pub(super) fn expectation(expect: &Expect, node: &Node, problems: &mut Problems) {
+    // The keys are counted as they were written, because a condition with a wrong value is missing from `expect`.
     let keys = node.get("expect").map_or(&[][..], Node::entries);
+    let is_condition = |key: &str| ConditionKind::all().any(|kind| kind.name() == key);
+    let conditions = keys.iter().filter(|entry| is_condition(&entry.key)).count();
     let mut require = |holds: bool, key: &str, message: &str| {
         if !holds {
             problems.add(node.line_of(&format!("expect.{key}")), message);
         }
     };
-    require(
-        keys.iter().any(|entry| CONDITIONS.contains(&entry.key.as_str())),
-        "",
-        "`expect` has no condition; add one, such as `quorum: true`",
-    );
+    require(conditions > 0, "", "`expect` has no condition; add one, such as `quorum: true`");
     require(expect.measure.is_none() || expect.within.is_some(), "measure", "`measure` times a wait; add `within`");
     require(expect.recovered != Some(false), "recovered", "`recovered` can only be true; count `healthy-members`");
     let waits = expect.within.is_some();
@@ -35,7 +33,7 @@ pub(super) fn expectation(expect: &Expect, node: &Node, problems: &mut Problems)
             "log",
             "`log` takes either `contains` or `matches`, with some text",
         );
-        let alone = keys.iter().filter(|entry| CONDITIONS.contains(&entry.key.as_str())).count() == 1;
+        let alone = conditions == 1;
         require(
             !(log.absent && alone && expect.within.is_some()),
             "within",

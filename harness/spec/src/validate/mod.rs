@@ -13,7 +13,7 @@ pub(crate) use target::target;
 
 use crate::node::Node;
 use crate::problem::{Problems, suggest};
-use crate::{LabKind, MustFail, Names, Plan, Reads, Source, Step};
+use crate::{LabKind, MustFail, Names, Plan, Reads, Source, Step, Version};
 
 /// Whether it can be the name of a file.
 fn is_word(part: &str) -> bool {
@@ -185,7 +185,6 @@ pub(crate) fn archives(images: &[String], from: &Source, line: usize, problems: 
 }
 
 fn is_release(version: &str) -> bool {
-    let core = version.trim_start_matches('v').split('-').next().unwrap_or_default();
-    core.split('.').map(|part| part.parse::<u32>().is_ok()).eq([true; 3])
+    Version::parse(version).is_some_and(|parsed| parsed.patch.is_some())
         && version.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
 }

@@ -1,7 +1,7 @@
 //! Steps that refer to something need an earlier step to have made it.
 
 use crate::problem::{Problems, suggest};
-use crate::{LabKind, Scenario, Selector, Side, Step};
+use crate::{LabKind, Route, Scenario, Selector, Side, Step, StepInfo};
 
 /// The most that a target may be scaled to.
 const MOST_MEMBERS: usize = 7;
@@ -35,7 +35,7 @@ impl<'a> Made<'a, '_, '_> {
         }
     }
 
-    fn follow(&mut self, step: &'a Step) {
+    fn follow(&mut self, step: &'a Step, route: Option<&'a Route>) {
         match step {
             Step::Snapshot(name) => self.makes("snapshot", name),
             Step::Restore(restore) => self.needs("snapshot", &restore.resolve().snapshot),
@@ -56,7 +56,7 @@ impl<'a> Made<'a, '_, '_> {
             }
             _ => {}
         }
-        step.route().iter().flat_map(|route| &route.save).for_each(|name| self.makes("revision", name));
+        route.iter().flat_map(|route| &route.save).for_each(|name| self.makes("revision", name));
     }
 }
 
@@ -68,17 +68,13 @@ pub(crate) fn order<'a>(scenario: &Scenario, steps: impl Iterator<Item = (&'a St
     let mut deleted = false;
     for (step, line) in steps {
         made.line = line;
-        made.follow(step);
-        if !aimed && step.selectors().contains(&Selector::Last) {
+        let info = step.info(scenario.lab);
+        made.follow(step, info.route);
+        if !aimed && info.selectors().any(|selector| selector == Selector::Last) {
             made.problems.add(line, "`last` means the members of an earlier fault, and there is none; name a member");
         }
-        enough_members(step, members, line, made.problems);
-        let speaks_to_api = match step {
-            Step::Apply(_) | Step::Patch(_) | Step::Delete(_) => true,
-            Step::Expect(expect) => expect.object.is_some() || expect.apiserver.is_some(),
-            _ => false,
-        };
-        if speaks_to_api && !has_api {
+        enough_members(step, &info, members, line, made.problems);
+        if info.uses_api_server && !has_api {
             let advice = "use `lab: kind`, or start one with an `apiserver` step";
             made.problems.add(line, format!("this step needs Kubernetes, which the containers lab lacks; {advice}"));
         }
@@ -87,12 +83,12 @@ pub(crate) fn order<'a>(scenario: &Scenario, steps: impl Iterator<Item = (&'a St
         }
         deleted |= matches!(step, Step::Cluster(_));
         has_api |= matches!(step, Step::Apiserver(_));
-        aimed |= step.targets().is_some() || matches!(step, Step::AddMember(_));
+        aimed |= info.targets.is_some() || matches!(step, Step::AddMember(_));
         members += usize::from(matches!(step, Step::AddMember(new) if new.instead_of.is_none()));
     }
 }
 
-fn enough_members(step: &Step, members: usize, line: usize, problems: &mut Problems) {
+fn enough_members(step: &Step, info: &StepInfo, members: usize, line: usize, problems: &mut Problems) {
     if let Step::Partition(partition) = step
         && let partition = partition.resolve()
         && partition.from == Side::Peers
@@ -101,7 +97,7 @@ fn enough_members(step: &Step, members: usize, line: usize, problems: &mut Probl
         let advice = "cut off fewer members, or use `from: clients`";
         problems.add(line, format!("no peer is left on the other side of this partition; {advice}"));
     }
-    for selector in step.selectors() {
+    for selector in info.selectors() {
         let needs = match selector {
             Selector::Member(index) => index.saturating_add(1),
             Selector::Follower | Selector::Followers => 2,

@@ -2,66 +2,33 @@
 
 use crate::node::Node;
 use crate::problem::Problems;
-use crate::{LabKind, Plan, Selector, Step, Tls};
+use crate::{Capability, InBefore, LabKind, Need, Plan, Selector, Step, Tls};
 
 fn key(node: &Node) -> &str {
     node.entries().first().map_or("", |entry| &entry.key)
 }
 
-/// The key that only a kind lab can serve, and what it needs.
-fn needs_kind<'a>(step: &Step, key: &'a str) -> Option<(&'a str, &'static str)> {
-    match step {
-        Step::RestartNode(_)
-        | Step::PowerCut(_)
-        | Step::StopNode(_)
-        | Step::CutNode(_)
-        | Step::RollNodes(_)
-        | Step::Drain(_)
-        | Step::Taint(_)
-        | Step::Firewall(_) => Some((key, "nodes")),
-        Step::Withdraw(_) | Step::Run(_) => Some((key, "Kubernetes")),
-        Step::Scale(_)
-        | Step::Upgrade(_)
-        | Step::Release(_)
-        | Step::Cluster(_)
-        | Step::Certificates(_)
-        | Step::Operator(_) => Some((key, "a target")),
-        Step::Expect(expect) if expect.spread.is_some() => Some(("spread", "nodes")),
-        Step::Expect(expect) if expect.true_status.is_some() => Some(("true-status", "a target")),
-        Step::Expect(expect) if expect.faultless.is_some() => Some(("faultless", "Kubernetes")),
-        Step::Certificate(issue) if issue.secret.is_some() => Some(("secret", "Kubernetes")),
-        Step::Exec(exec) if exec.node.is_some() => Some(("node", "nodes")),
-        Step::Exec(exec) if !exec.secrets.is_empty() => Some(("secrets", "Kubernetes")),
-        Step::Expect(expect) if expect.nodes.is_some() => Some(("nodes", "nodes")),
-        _ if step.selectors().contains(&Selector::Crowded) => Some(("crowded", "nodes")),
-        _ => None,
+/// Returns the message for the first capability that the step needs and the lab lacks.
+fn missing_capability(step: &Step, step_key: &str, lab: LabKind) -> Option<String> {
+    let info = step.info(lab);
+    let crowded = Need { capability: Capability::Nodes, key: Some("crowded"), why_not_on_kubernetes: None };
+    let for_selector = info.selectors().any(|selector| selector == Selector::Crowded).then_some(crowded);
+    let need = info.needs.into_iter().chain(for_selector).find(|need| !lab.can(need.capability))?;
+    let key = need.key.unwrap_or(step_key);
+    if let Some(why) = need.why_not_on_kubernetes {
+        return Some(format!("on Kubernetes {why}; `{key}` needs `lab: containers`"));
     }
-}
-
-/// Why a kind lab cannot do it.
-fn needs_containers(step: &Step) -> Option<&'static str> {
-    match step {
-        Step::Restore(restore) if !restore.resolve().flags.is_empty() => Some("the target chooses the `flags`"),
-        Step::Configure(_) | Step::AddMember(_) => Some("the target starts the members"),
-        Step::Trust(_) => Some("the members' CAs are in the target's Secrets"),
-        Step::Certificate(issue) if issue.members.is_some() => Some("certificates go into a `secret`"),
-        Step::Unpublish(_) => Some("the members' records come from their Service"),
-        Step::FillDisk(_) => Some("a member's volume is on the host's own disk"),
-        Step::Apiserver(_) => Some("an API server is a pod like any other, of `$(image.apiserver)`"),
-        Step::Exec(exec) if exec.on.is_some() => Some("a command has a pod of its own, and takes `node` and not `on`"),
-        _ => None,
-    }
+    let needed = match need.capability {
+        Capability::Nodes => "nodes",
+        Capability::Target => "a target",
+        _ => "Kubernetes",
+    };
+    Some(format!("`{key}` needs {needed}, which the {lab} lab lacks; use `lab: kind`"))
 }
 
 pub(crate) fn lab_can_do(step: &Step, node: &Node, plan: &Plan, problems: &mut Problems) {
-    let (scenario, key) = (&plan.scenario, key(node));
-    let lacking = match scenario.lab {
-        LabKind::Containers => needs_kind(step, key)
-            .map(|(key, what)| format!("`{key}` needs {what}, which the containers lab lacks; use `lab: kind`")),
-        LabKind::Kind | LabKind::Existing => {
-            needs_containers(step).map(|why| format!("on Kubernetes {why}; `{key}` needs `lab: containers`"))
-        }
-    };
+    let scenario = &plan.scenario;
+    let lacking = missing_capability(step, key(node), scenario.lab);
     let unprepared =
         || match step {
             Step::RollNodes(_) => plan.kind_config.as_ref().filter(|config| config.workers == 0).map(|config| {
@@ -83,19 +50,12 @@ pub(crate) fn lab_can_do(step: &Step, node: &Node, plan: &Plan, problems: &mut P
 
 /// A step of `before`, when no member runs. On Kubernetes none exists.
 pub(crate) fn early(step: &Step, node: &Node, lab: LabKind, problems: &mut Problems) {
-    let needs_members = match step {
-        Step::Expect(expect) => expect.asks_etcd(),
-        Step::Corefile(_) | Step::DnsFault(_) | Step::Unpublish(_) | Step::Stop(_) | Step::KillPod(_) => false,
-        Step::Certificate(_) | Step::Trust(_) | Step::Configure(_) | Step::FillDisk(_) | Step::Exec(_) => false,
-        Step::Certificates(rotation) => rotation.reload,
-        Step::Taint(_) | Step::Firewall(_) | Step::Withdraw(_) | Step::Apply(_) | Step::Patch(_) => false,
-        Step::Delete(_) | Step::Run(_) | Step::Wait(_) | Step::Heal(_) | Step::Apiserver(_) => false,
-        _ => true,
-    };
+    let info = step.info(lab);
+    let needs_members = info.in_before == InBefore::NeedsRunningMembers;
     let exists = |selector: &Selector| {
-        lab == LabKind::Containers && matches!(selector, Selector::All | Selector::Last | Selector::Member(_))
+        lab.can(Capability::StableNames) && matches!(selector, Selector::All | Selector::Last | Selector::Member(_))
     };
-    let what = match step.selectors().iter().find(|selector| !exists(selector)) {
+    let what = match info.selectors().find(|selector| !exists(selector)) {
         _ if needs_members => format!("this `{}`", key(node)),
         Some(selector) => format!("`{selector}`"),
         None => return,

@@ -1,9 +1,9 @@
 //! The rules of one step, wherever it stands.
 
-use super::{command, expectation::expectation, flags, is_word, lab_can_do, release};
+use super::{command, expectation::expectation, flags, is_word, release};
 use crate::node::Node;
 use crate::problem::Problems;
-use crate::{Configuration, DnsFault, Issue, Keys, Plan, ResponseCode, Step, Write};
+use crate::{Configuration, DnsFault, Issue, Keys, LabKind, LabValues, ResponseCode, Route, Step, Write};
 use std::time::Duration;
 
 /// The harness's own keys start with these.
@@ -76,8 +76,7 @@ impl Rules<'_, '_> {
         release(change.version.as_ref(), self.line, self.problems);
     }
 
-    fn call(&mut self, step: &Step) {
-        let Some(route) = step.route() else { return };
+    fn call(&mut self, step: &Step, route: &Route) {
         self.require(route.user.as_ref().is_none_or(|user| user.contains(':')), "write `user` as `name:password`");
         self.require(
             route.error.as_ref().is_none_or(|error| !error.is_empty()),
@@ -147,26 +146,17 @@ impl Rules<'_, '_> {
     }
 }
 
-/// Whether `$(member.name)` and its like have a member to stand for.
-fn is_per_member(step: &Step) -> bool {
-    match step {
-        Step::Exec(exec) => exec.on.is_some(),
-        Step::Restore(_) => true,
-        Step::Configure(_) | Step::UpdateMember(_) | Step::Certificate(_) | Step::DnsFault(_) => {
-            step.targets().is_some()
-        }
-        _ => false,
-    }
-}
-
-pub(crate) fn step(step: &Step, node: &Node, plan: Option<&Plan>, problems: &mut Problems) {
+pub(crate) fn step(step: &Step, node: &Node, lab: LabKind, problems: &mut Problems) {
     let mut rules = Rules { line: node.line, problems };
+    let info = step.info(lab);
     let text = node.inline();
     rules.require(
-        is_per_member(step) || !step.takes_lab_values() || !text.contains("$(member."),
+        info.lab_values != LabValues::Cluster || !text.contains("$(member."),
         "`$(member...)` has no member to stand for in this step",
     );
-    rules.call(step);
+    if let Some(route) = info.route {
+        rules.call(step, route);
+    }
     match step {
         Step::Corefile(change) => {
             let ways: Vec<&String> =
@@ -213,8 +203,5 @@ pub(crate) fn step(step: &Step, node: &Node, plan: Option<&Plan>, problems: &mut
         Step::Run(words) => command(words, node.line, problems),
         Step::Expect(expect) => expectation(expect, node, problems),
         _ => {}
-    }
-    if let Some(plan) = plan {
-        lab_can_do(step, node, plan, problems);
     }
 }

@@ -1,0 +1,7 @@
+//! Tests of loading and validating scenario and target files.
+
+mod ineffective;
+mod loading;
+mod old;
+mod step_info;
+mod vocabulary;
