@@ -2,6 +2,5 @@
 
 mod ineffective;
 mod loading;
-mod old;
 mod step_info;
 mod vocabulary;
