@@ -2,6 +2,7 @@
 
 pub mod causes;
 mod checks;
+pub mod corefile;
 pub mod history;
 mod judgement;
 mod measures;
@@ -10,8 +11,9 @@ mod store;
 mod verdict;
 
 pub use causes::cause_names;
-pub use checks::{CHECKS, SAFETY_CHECKS};
-pub use judgement::{Cause, Check, Judgement, Latency, Recovery, SlowHost, Verdict};
+pub use judgement::{
+    CHECKS, Cause, Check, CheckKind, FailureCode, Judgement, Latency, Recovery, SAFETY_CHECKS, SlowHost, Verdict,
+};
 pub use measures::MEASURES;
 
 /// Runs every check that applies, takes the measures, and names the causes of a failure.

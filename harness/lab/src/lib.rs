@@ -2,7 +2,6 @@
 
 mod agents;
 mod containers;
-mod corefile;
 pub mod diagnose;
 mod docker;
 mod etcd;

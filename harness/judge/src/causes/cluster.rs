@@ -2,12 +2,14 @@
 
 use super::advice::{CHOOSE_A_CLUSTER, COMPACT, KEEP_ALL_DATA, rejoin_one_cluster, replace_member};
 use super::{Evidence, Found, found};
-use crate::history::Role;
-use crate::store::STALE_SERIALIZABLE_READ;
+use crate::history::{FaultKind, Role, StepKind};
+use crate::judgement::{CheckKind, FailureCode};
 use std::collections::BTreeMap;
 
 pub(super) fn stale_serializable_read(evidence: &Evidence) -> Found {
-    let failure = evidence.failure("linearizability").filter(|failure| failure.summary == STALE_SERIALIZABLE_READ)?;
+    let failure = evidence
+        .failure(CheckKind::Linearizability)
+        .filter(|failure| failure.code == Some(FailureCode::StaleSerializableRead))?;
     found(
         format!(
             "A member answers a serializable read from its own copy, however old. {}",
@@ -32,7 +34,7 @@ pub(super) fn separate_clusters(evidence: &Evidence) -> Found {
 }
 
 pub(super) fn rebuilt_empty(evidence: &Evidence) -> Found {
-    let lost = evidence.failure("durability");
+    let lost = evidence.failure(CheckKind::Durability);
     separate_clusters(evidence).is_none().then_some(())?;
     let seen = match (evidence.clusters.as_slice(), evidence.revision_fell) {
         ([old, .., new], _) => {
@@ -107,11 +109,10 @@ pub(super) fn disk_full(evidence: &Evidence) -> Found {
 
 pub(super) fn slow_disk(evidence: &Evidence) -> Found {
     // A member that is paused in a sync blames its disk for the pause.
-    let has_step = |name: &str| evidence.steps.iter().any(|step| step.starts_with(name));
-    (!has_step("pause") || has_step("stall-disk")).then_some(())?;
+    (!evidence.has_step(&StepKind::Pause) || evidence.has_step(&StepKind::StallDisk)).then_some(())?;
     evidence.outage_could_explain().then_some(())?;
     let said = evidence.said_by(Role::Member, r#"slow fdatasync(?:","took":"[^"]+)?|sync duration of [^ ,]+"#)?;
-    let is_injected = evidence.disruptions.iter().any(|fault| fault.kind == "stall-disk");
+    let is_injected = evidence.disruptions.iter().any(|fault| fault.kind == FaultKind::StallDisk);
     let by =
         if is_injected { "The scenario's `stall-disk` stalled a member's disk" } else { "A member's disk stalled" };
     found(

@@ -1,9 +1,9 @@
 //! Causes in DNS and the Corefile.
 
-use super::corefile::{Plugin, plugins};
 use super::tls::WRONG_NAME;
 use super::{Evidence, Found, Seat, covers, found};
-use crate::history::{DnsProbe, Role};
+use crate::corefile::{Plugin, cluster_domain, is_variable, plugins};
+use crate::history::{DnsProbe, FaultClass, PodState, Role};
 use regex::Regex;
 
 /// A negative answer that is cached for this many seconds can outlast etcd's attempts to find its peers.
@@ -67,12 +67,6 @@ fn foreseen<'a>(evidence: &'a Evidence, seat: &'a Seat) -> Option<Rejection<'a>>
     Some(Rejection { sentence, address, names, lookup_failed: false, probe: Some(probe) })
 }
 
-/// The first zone of the `kubernetes` plugin that is no reverse zone.
-pub fn cluster_domain(corefile: &str) -> Option<&str> {
-    let mut zones = plugins(corefile, "kubernetes").into_iter().flat_map(|plugin| plugin.zones());
-    zones.find(|zone| !zone.is_empty() && !zone.ends_with(".arpa") && !zone.contains('/'))
-}
-
 fn zone_of(address: &str) -> &'static str {
     if address.contains(':') || address.contains("ip6.arpa") { "ip6.arpa" } else { "in-addr.arpa" }
 }
@@ -80,7 +74,8 @@ fn zone_of(address: &str) -> &'static str {
 /// Whether the Corefile has the `kubernetes` plugin, and no use of it covers this reverse zone.
 pub(super) fn is_unlisted(evidence: &Evidence, zone: &str) -> bool {
     let kubernetes = uses(evidence, "kubernetes");
-    let has_zone = |listed: &&str| listed.is_empty() || listed.ends_with(zone) || listed.contains('/');
+    let has_zone =
+        |listed: &&str| listed.is_empty() || listed.ends_with(zone) || listed.contains('/') || is_variable(listed);
     !kubernetes.is_empty() && !kubernetes.iter().any(|plugin| plugin.zones().iter().any(has_zone))
 }
 
@@ -163,12 +158,13 @@ pub(super) fn unready_not_published(evidence: &Evidence) -> Found {
     let unready = |probe: &DnsProbe| {
         let pod = evidence.pod(probe.member.as_ref()?)?;
         // A member's container is never more than `Running`, and has no node.
-        let waiting = pod.node.is_some() && matches!(pod.state.as_str(), "Pending" | "Running" | "Crashing");
+        let waiting =
+            pod.node.is_some() && matches!(pod.state, PodState::Pending | PodState::Running | PodState::Crashing);
         pod.address.as_ref().filter(|_| waiting && probe.code == "NXDOMAIN").map(|address| (&pod.name, address))
     };
     let published = |probe: &DnsProbe| {
         !probe.answers.is_empty()
-            && probe.member.as_ref().and_then(|name| evidence.pod(name)).is_some_and(|pod| pod.state != "Ready")
+            && probe.member.as_ref().and_then(|name| evidence.pod(name)).is_some_and(|pod| pod.state != PodState::Ready)
     };
     if probes(evidence, "A").any(published) || evidence.is_healthy() {
         return None;
@@ -207,8 +203,10 @@ pub(super) fn negative_cache(evidence: &Evidence) -> Found {
         probes(evidence, "A").filter(names).any(|probe| {
             // A member that was taken away has no name for good reason.
             let Some(member) = &probe.member else { return false };
-            let taken_away =
-                evidence.disruptions.iter().any(|fault| fault.members.contains(member) && !fault.kind.contains("dns"));
+            let taken_away = evidence
+                .disruptions
+                .iter()
+                .any(|fault| fault.members.contains(member) && fault.kind.class() != FaultClass::Dns);
             let exists = !probe.answers.is_empty() || evidence.pod(member).is_some_and(|pod| pod.address.is_some());
             exists && !taken_away && !is_silent(probe)
         })

@@ -1,17 +1,23 @@
 //! What rules reason about. It has no times: whoever gathers it leaves out what is over and done with.
 
 use super::Live;
-use crate::history::{Certificate, DnsProbe, MemberStatus, Peer, Pod, Role};
+use crate::history::{Certificate, DnsProbe, FaultKind, MemberStatus, Peer, Pod, Role, StepKind};
+use crate::judgement::{CheckKind, FailureCode};
 use regex::Regex;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-/// The step after which there is meant to be no cluster.
-pub(super) const CLUSTER_DELETED: &str = "cluster: delete";
-
 /// No outage makes one of these checks fail.
-const NOT_ABOUT_SERVICE: &[&str] =
-    &["durability", "cluster-id", "linearizability", "watches", "members-agree", "one-leader", "log", "leftovers"];
+const NOT_ABOUT_SERVICE: &[CheckKind] = &[
+    CheckKind::Durability,
+    CheckKind::ClusterId,
+    CheckKind::Linearizability,
+    CheckKind::Watches,
+    CheckKind::MembersAgree,
+    CheckKind::OneLeader,
+    CheckKind::Log,
+    CheckKind::Leftovers,
+];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Evidence {
@@ -49,6 +55,7 @@ pub struct Evidence {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Failure {
     pub check: String,
+    pub code: Option<FailureCode>,
     pub summary: String,
     pub counterexample: Vec<String>,
 }
@@ -68,9 +75,9 @@ pub struct Member {
     pub status: Option<MemberStatus>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Disruption {
-    pub kind: String,
+    pub kind: FaultKind,
     pub members: Vec<String>,
     /// Each voter that had a node when the fault came, and that node.
     pub placement: Vec<(String, String)>,
@@ -85,8 +92,12 @@ pub struct Exit {
 }
 
 impl Evidence {
-    pub(super) fn failure(&self, check: &str) -> Option<&Failure> {
-        self.failures.iter().find(|failure| failure.check == check)
+    pub(super) fn failure(&self, check: CheckKind) -> Option<&Failure> {
+        self.failures.iter().find(|failure| failure.check == check.into_str())
+    }
+
+    pub(super) fn has_step(&self, kind: &StepKind) -> bool {
+        self.steps.iter().any(|step| StepKind::of(step) == *kind)
     }
 
     /// The lines that match a regular expression.
@@ -140,14 +151,15 @@ impl Evidence {
     }
 
     pub(super) fn has_lost_quorum(&self) -> bool {
-        let deleted = self.steps.iter().any(|step| step == CLUSTER_DELETED);
+        let deleted = self.has_step(&StepKind::DeleteCluster);
         let down = self.voters_down().len();
         !deleted && down > 0 && self.voter_count() - down < self.quorum()
     }
 
     /// False if all that failed are checks that an outage does not affect.
     pub(super) fn outage_could_explain(&self) -> bool {
-        let is_about_service = |failure: &Failure| !NOT_ABOUT_SERVICE.contains(&failure.check.as_str());
+        let is_about_service =
+            |failure: &Failure| CheckKind::of(&failure.check).is_none_or(|check| !NOT_ABOUT_SERVICE.contains(&check));
         self.failures.is_empty() || self.failures.iter().any(is_about_service)
     }
 }

@@ -3,7 +3,7 @@
 use super::advice::{KEEP_ALL_DATA, replace_member};
 use super::last_error::BAD_FLAG;
 use super::{Evidence, Exit, Found, Line, RULES, found, last_error};
-use crate::history::Role;
+use crate::history::{PodState, Role};
 use regex::Regex;
 use std::sync::LazyLock;
 
@@ -32,7 +32,8 @@ pub(super) fn last_error_of_pod(evidence: &Evidence, pod: &str) -> Option<String
 /// Returns the first exit whose error matches, in a run or in a live cluster.
 fn exit_with(evidence: &Evidence, pattern: &Regex) -> Option<Exit> {
     let is_live = !evidence.live.seats.is_empty();
-    let crashing = evidence.pods.iter().filter(|pod| is_live && pod.role == Role::Member && pod.state == "Crashing");
+    let crashing =
+        evidence.pods.iter().filter(|pod| is_live && pod.role == Role::Member && pod.state == PodState::Crashing);
     let live = crashing
         .filter_map(|pod| Some(Exit { member: pod.name.clone(), error: last_error_of_pod(evidence, &pod.name)? }));
     evidence.exits.iter().cloned().chain(live).find(|exit| pattern.is_match(&exit.error))

@@ -1,8 +1,10 @@
 //! Causes in scheduling, permissions, operators and kubeadm.
 
-use super::evidence::CLUSTER_DELETED;
 use super::{Disruption, Evidence, Found, Member, found};
-use crate::history::Role;
+use crate::history::{
+    FaultClass, FaultKind, ObjectsLeft, PodState, Role, StepKind, may_delete_cluster, may_stop_operator,
+};
+use crate::judgement::CheckKind;
 
 pub(super) fn kubeadm_config_ignored(evidence: &Evidence) -> Found {
     let said = evidence.said(r#"unknown field \\*"((?:etcd\.)?localEtcd|etcd\.[A-Za-z.]+)\\*""#)?;
@@ -50,13 +52,11 @@ pub(super) fn client_secret_replaced(evidence: &Evidence) -> Found {
 }
 
 pub(super) fn members_owned_by_operator(evidence: &Evidence) -> Found {
-    let stops =
-        |text: &&String| text.contains("operator") && ["stop", "kill", "delete"].iter().any(|verb| text.contains(verb));
-    let step = evidence.steps.iter().find(stops)?;
+    let step = evidence.steps.iter().find(|text| may_stop_operator(text))?;
     let mut members = evidence.pods.iter().filter(|pod| pod.role == Role::Member).peekable();
     members.peek()?;
-    let all_gone = members.all(|pod| matches!(pod.state.as_str(), "Gone" | "Terminating"));
-    let deleted = evidence.steps.iter().any(|text| text.contains("delete") && text.to_lowercase().contains("cluster"));
+    let all_gone = members.all(|pod| matches!(pod.state, PodState::Gone | PodState::Terminating));
+    let deleted = evidence.steps.iter().any(|text| may_delete_cluster(text));
     (all_gone && !deleted && evidence.disruptions.iter().all(|fault| fault.members.is_empty())).then_some(())?;
     found(
         format!("Every member's pod was deleted after `{step}`, although no fault touched them."),
@@ -65,14 +65,11 @@ pub(super) fn members_owned_by_operator(evidence: &Evidence) -> Found {
 }
 
 pub(super) fn objects_left_behind(evidence: &Evidence) -> Found {
-    let step = evidence.steps.iter().find(|text| text.starts_with("delete") || *text == CLUSTER_DELETED)?;
-    let left = evidence
-        .failure("object")
-        .or(evidence.failure("leftovers"))?
-        .summary
-        .rsplit_once("; saw ")?
-        .1
-        .strip_suffix(" left")?;
+    let step =
+        evidence.steps.iter().find(|text| matches!(StepKind::of(text), StepKind::Delete | StepKind::DeleteCluster))?;
+    let failure = evidence.failure(CheckKind::Object).or(evidence.failure(CheckKind::Leftovers))?;
+    let (_expected, saw) = failure.summary.rsplit_once("; saw ")?;
+    let ObjectsLeft(left) = ObjectsLeft::parse(saw)?;
     found(
         format!("These were still there after `{step}`: {left}."),
         "Give each object that the operator makes an owner reference to the cluster, so that Kubernetes collects it. \
@@ -87,8 +84,7 @@ fn lost_quorum(evidence: &Evidence) -> bool {
 
 pub(super) fn majority_on_one_node(evidence: &Evidence) -> Found {
     lost_quorum(evidence).then_some(())?;
-    let of_node = |kind: &str| ["node", "drain", "power", "roll"].iter().any(|word| kind.contains(word));
-    evidence.disruptions.iter().filter(|fault| of_node(&fault.kind)).find_map(|fault| {
+    evidence.disruptions.iter().filter(|fault| fault.kind.class() == FaultClass::Node).find_map(|fault| {
         let (_, node) = fault.placement.iter().find(|(member, _)| fault.members.contains(member))?;
         let there: Vec<_> =
             fault.placement.iter().filter(|(_, at)| at == node).map(|(member, _)| member.as_str()).collect();
@@ -101,7 +97,7 @@ pub(super) fn majority_on_one_node(evidence: &Evidence) -> Found {
 }
 
 pub(super) fn drain_broke_quorum(evidence: &Evidence) -> Found {
-    let is_drain = |fault: &&Disruption| fault.kind.contains("drain") || fault.kind.contains("evict");
+    let is_drain = |fault: &&Disruption| fault.kind == FaultKind::Drain;
     let drains = evidence.disruptions.iter().filter(is_drain);
     let mut evicted: Vec<_> = drains.flat_map(|fault| &fault.members).map(String::as_str).collect();
     evicted.retain(|member| !evidence.lists_as_learner(member));
@@ -142,9 +138,9 @@ pub(super) fn quorum_lost_for_good(evidence: &Evidence) -> Found {
         return found(format!("The operator cannot replace members without a quorum: {said}."), fix);
     }
     let is_lost = |name: &&str| {
-        evidence
-            .pod(name)
-            .is_some_and(|pod| pod.node.is_some() && !pod.persistent && matches!(pod.state.as_str(), "Gone" | "Exited"))
+        evidence.pod(name).is_some_and(|pod| {
+            pod.node.is_some() && !pod.persistent && matches!(pod.state, PodState::Gone | PodState::Exited)
+        })
     };
     let lost: Vec<_> = evidence.voters_down().into_iter().filter(is_lost).collect();
     (evidence.voter_count() - lost.len() < evidence.quorum()).then_some(())?;

@@ -2,7 +2,6 @@
 
 mod advice;
 mod cluster;
-mod corefile;
 mod distil;
 mod dns;
 mod evidence;
@@ -15,11 +14,11 @@ mod tls;
 
 pub use evidence::{Disruption, Evidence, Exit, Failure, Line, Member};
 
-pub use dns::cluster_domain;
 pub use last_error::last_error;
 pub use live::{Budget, Finding, Listener, Live, Seat, Unchecked, When, covers, diagnose};
 
 use crate::history::Event;
+use crate::judgement::CheckKind;
 use crate::measures::Service;
 use crate::run::Run;
 use crate::{Cause, Check};
@@ -95,7 +94,7 @@ pub fn explain(evidence: &Evidence) -> Vec<Cause> {
 pub(crate) fn of_failure(run: &Run, service: &Service, checks: &[Check]) -> Vec<Cause> {
     let evidence = Evidence::distil(run, service, checks);
     let diagnosed = run.observations.iter().rev().find_map(|record| match &record.event {
-        Event::Diagnosis { causes } => evidence.failure("faultless").map(|_| causes.clone()),
+        Event::Diagnosis { causes } => evidence.failure(CheckKind::Faultless).map(|_| causes.clone()),
         _ => None,
     });
     let mut causes = diagnosed.unwrap_or_default();

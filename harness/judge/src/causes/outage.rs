@@ -1,14 +1,14 @@
 //! Causes that say who was unreachable. They come last, as other rules may know why.
 
 use super::{Disruption, Evidence, Found, Rule, cluster, found, tls};
-use crate::history::Role;
+use crate::history::{FaultKind, Role};
 
 /// Causes that keep a running member from answering.
 const SILENCING: &[Rule] = &[cluster::slow_disk, tls::expired, tls::name_mismatch, tls::untrusted_ca];
 
 pub(super) fn clients_cut_off(evidence: &Evidence) -> Found {
     evidence.outage_could_explain().then_some(())?;
-    let cuts_clients = |fault: &&Disruption| matches!(fault.kind.as_str(), "partition-clients" | "firewall");
+    let cuts_clients = |fault: &&Disruption| matches!(fault.kind, FaultKind::PartitionClients | FaultKind::Firewall);
     let fault = evidence.disruptions.iter().filter(|fault| !fault.healed).find(cuts_clients)?;
     let said = evidence.said_by(
         Role::Other,
@@ -16,7 +16,7 @@ pub(super) fn clients_cut_off(evidence: &Evidence) -> Found {
     )?;
     // A member that is cut off from its peers stops serving, and one that is cut off from the harness stops answering.
     let stranded = evidence.members.iter().any(|member| member.status.is_some() && !member.is_serving());
-    let intact = evidence.is_healthy() || (fault.kind == "partition-clients" && !stranded);
+    let intact = evidence.is_healthy() || (fault.kind == FaultKind::PartitionClients && !stranded);
     intact.then_some(())?;
     found(
         format!("No member has lost its leader, but the scenario's `{}` keeps clients from etcd: {said}.", fault.kind),
@@ -33,7 +33,7 @@ pub(super) fn single_member_down(evidence: &Evidence) -> Found {
         return None;
     }
     let fault = evidence.disruptions.iter().rfind(|fault| fault.members.contains(name))?;
-    if fault.kind == "partition-clients" {
+    if fault.kind == FaultKind::PartitionClients {
         return None;
     }
     let seen = if fault.healed {
@@ -62,8 +62,7 @@ pub(super) fn majority_down(evidence: &Evidence) -> Found {
             "Heal the faults before expecting service, or aim them at a minority.",
         );
     }
-    let runs =
-        |member: &&str| evidence.pod(member).is_some_and(|pod| matches!(pod.state.as_str(), "Running" | "Ready"));
+    let runs = |member: &&str| evidence.pod(member).is_some_and(|pod| pod.state.is_running());
     if down.iter().all(runs) && SILENCING.iter().any(|rule| rule(evidence).is_some()) {
         return None;
     }
@@ -74,7 +73,7 @@ pub(super) fn majority_down(evidence: &Evidence) -> Found {
 fn is_held_down(evidence: &Evidence, member: &str) -> bool {
     let mut in_force = evidence.disruptions.iter().filter(|fault| !fault.healed);
     in_force.any(|fault| {
-        matches!(fault.kind.as_str(), "kill" | "kill-process" | "pause" | "stop-node")
+        matches!(fault.kind, FaultKind::Kill | FaultKind::KillProcess | FaultKind::Pause | FaultKind::StopNode)
             && fault.members.iter().any(|aimed_at| aimed_at == member)
     })
 }

@@ -3,6 +3,7 @@
 
 use super::{Evidence, Found, covers, found};
 use crate::history::Role;
+use crate::judgement::CheckKind;
 
 const NOT_TLS: &str = "first record does not look like a TLS handshake";
 pub(super) const WRONG_NAME: &str = r"certificate is valid for ([^\n]+?), not ([A-Za-z0-9._:-]*[A-Za-z0-9])";
@@ -25,8 +26,9 @@ pub(super) fn expired(evidence: &Evidence) -> Found {
 
 pub(super) fn missing_usage(evidence: &Evidence) -> Found {
     // A member that refuses itself loses only its JSON gateway, which explains no outage.
-    let is_outage =
-        !evidence.failures.is_empty() && evidence.failure("log").is_none() && evidence.failure("exec").is_none();
+    let is_outage = !evidence.failures.is_empty()
+        && evidence.failure(CheckKind::Log).is_none()
+        && evidence.failure(CheckKind::Exec).is_none();
     let said = evidence
         .matching("certificate specifies an incompatible key usage|InvalidPurpose|does not allow extended key usage")
         .find(|said| !(is_outage && said.line.text.contains("127.0.0.1")))?;

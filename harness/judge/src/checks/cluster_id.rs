@@ -2,6 +2,7 @@
 
 use super::Conclusion;
 use crate::history::Micros;
+use crate::judgement::FailureCode;
 use crate::run::{Run, seconds};
 use crate::store::Violation;
 
@@ -31,7 +32,9 @@ pub(super) fn check(run: &Run) -> Option<Conclusion> {
             format!("At {:.3} s, {member} answered for cluster {cluster:x}.", seconds(*at))
         });
         let summary = format!("the cluster ID was {:x}, and then {:x}", first.cluster, second.cluster);
-        return Some(Conclusion::Broken(Violation::new(second.at, summary, words.into())));
+        return Some(Conclusion::Broken(
+            Violation::new(second.at, FailureCode::ClusterIdChanged, words.into()).with_summary(summary),
+        ));
     }
     // No cluster has the ID 0, and what was seen before a restore says nothing of the cluster that came after it.
     let last = epochs.last()?.first().filter(|only| only.cluster != 0)?;

@@ -4,6 +4,7 @@
 
 use super::Conclusion;
 use crate::history::{KeyValue, Op, OpResult, Request, WORKLOAD_PREFIX};
+use crate::judgement::FailureCode;
 use crate::run::{AFTER_PREFIX, Call, Effect, KeyId, Plain, Run, Span, count};
 use crate::store::Violation;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -86,7 +87,7 @@ pub(super) fn check(run: &Run) -> Option<Conclusion> {
         format!("{} was acknowledged at revision {}, but the read-back {now}.", write.call, write.call.revision)
     });
     let summary = format!("the last acknowledged write to {} of {} was lost", lost.len(), count(latest.len(), "key"));
-    Some(Conclusion::Broken(Violation::new(at, summary, words.collect())))
+    Some(Conclusion::Broken(Violation::new(at, FailureCode::WriteLost, words.collect()).with_summary(summary)))
 }
 
 /// The places of a span's keys in a list that is in order of key.

@@ -1,6 +1,7 @@
 //! Enough calls succeeded for the other checks to mean something.
 
 use super::Conclusion;
+use crate::judgement::FailureCode;
 use crate::run::{Effect, Run, count, seconds};
 use crate::store::Violation;
 
@@ -30,7 +31,11 @@ pub(super) fn check(run: &Run) -> Option<Conclusion> {
     Some(match run.header.min_write_rate {
         Some(least) if rate < least => {
             let summary = format!("{rate:.1} writes a second were acknowledged; at least {least} must be");
-            Conclusion::slow(run, from, Violation::new(to, summary, vec![format!("{tally}.")]))
+            Conclusion::slow(
+                run,
+                from,
+                Violation::new(to, FailureCode::WriteRateTooLow, vec![format!("{tally}.")]).with_summary(summary),
+            )
         }
         _ if writes.min(reads) < FEWEST => Conclusion::Unsure(
             format!("{tally}; it takes {FEWEST} writes and {FEWEST} reads to mean anything"),

@@ -2,6 +2,7 @@
 
 use super::Conclusion;
 use crate::history::Event;
+use crate::judgement::FailureCode;
 use crate::run::{Run, count};
 use crate::store::Violation;
 use std::collections::BTreeMap;
@@ -11,7 +12,9 @@ pub(super) fn check(run: &Run) -> Option<Conclusion> {
     let (mut hashed, mut astray) = (Vec::new(), Vec::new());
     let (mut compared, mut settled) = (0, 0);
     for record in &run.observations {
-        let broken = |summary: String, words| Some(Conclusion::Broken(Violation::new(record.at, summary, words)));
+        let broken = |code, summary: String, words| {
+            Some(Conclusion::Broken(Violation::new(record.at, code, words).with_summary(summary)))
+        };
         match &record.event {
             Event::Hash { member, revision, compact_revision, hash } => {
                 let key = (run.epoch_at(record.at), *revision, *compact_revision);
@@ -20,7 +23,11 @@ pub(super) fn check(run: &Run) -> Option<Conclusion> {
                     let words = [(other, other_hash), (member, hash)].map(|(member, hash)| {
                         format!("{member} has hash {hash} at revision {revision}, compacted to {compact_revision}.")
                     });
-                    return broken(format!("{other} and {member} hold different data"), words.into());
+                    return broken(
+                        FailureCode::HashMismatch,
+                        format!("{other} and {member} hold different data"),
+                        words.into(),
+                    );
                 }
                 hashed.push(format!("{member} hashed revision {revision}, compacted to {compact_revision}."));
                 compared += usize::from(other != member);
@@ -28,7 +35,11 @@ pub(super) fn check(run: &Run) -> Option<Conclusion> {
             Event::Settled { member, revision, target, in_quorum: true } if revision < target => {
                 let words =
                     format!("{member} stayed at revision {revision}, but the cluster had acknowledged {target}.");
-                return broken(format!("{member} serves linearizable reads without having caught up"), vec![words]);
+                return broken(
+                    FailureCode::MemberBehind,
+                    format!("{member} serves linearizable reads without having caught up"),
+                    vec![words],
+                );
             }
             Event::Settled { in_quorum: true, .. } => settled += 1,
             Event::Settled { member, revision, target, .. } if revision != target => {

@@ -2,6 +2,7 @@
 
 use super::Conclusion;
 use crate::history::{Event, FinalMembers, Micros, StepOutcome};
+use crate::judgement::FailureCode;
 use crate::run::{Run, count, seconds};
 use crate::store::Violation;
 
@@ -23,10 +24,10 @@ fn conclude(run: &Run, at: Micros, members: &FinalMembers) -> Conclusion {
     let others = members.down.iter().filter(|member| member.name != first.name);
     let mut details: Vec<String> = others.map(|member| format!("Nor does {}: {}", member.name, member.saw)).collect();
     if first.exited {
-        return Conclusion::Broken(Violation::new(at, summary, details));
+        return Conclusion::Broken(Violation::new(at, FailureCode::MemberDown, details).with_summary(summary));
     }
     details.push(format!("Every fault had been healed for {:.1} s.", seconds(at.saturating_sub(members.since))));
-    Conclusion::slow(run, members.since, Violation::new(at, summary, details))
+    Conclusion::slow(run, members.since, Violation::new(at, FailureCode::MemberDown, details).with_summary(summary))
 }
 
 /// Without a record of the wait for the members, a member that was silent while the others were compared may have

@@ -14,28 +14,11 @@ mod timing;
 mod watches;
 
 use crate::history::Micros;
+use crate::judgement::CheckKind;
 use crate::measures::Measured;
 use crate::run::{Run, seconds};
 use crate::store::Violation;
 use crate::{Check, Verdict};
-
-/// The checks of this crate. A failed step adds one under the name that it gives.
-pub const CHECKS: &[&str] = &[
-    "durability",
-    "cluster-id",
-    "linearizability",
-    "watches",
-    "leases",
-    "members-agree",
-    "one-leader",
-    "no-panic",
-    "members-serve",
-    "enough-calls",
-    "budget",
-];
-
-/// Those that no slow host can excuse.
-pub const SAFETY_CHECKS: &[&str] = CHECKS.split_at(8).0;
 
 /// What a check concluded, before it is named and tied to a step.
 enum Conclusion {
@@ -52,25 +35,32 @@ fn has_sound_calls(run: &Run) -> bool {
     run.defect.is_none() && (run.header.workload || !run.calls.is_empty())
 }
 
-fn named<const N: usize>(run: &Run, conclusions: [(&str, Option<Conclusion>); N]) -> Vec<Check> {
-    conclusions.into_iter().filter_map(|(name, conclusion)| Some(conclusion?.named(name, run))).collect()
+fn named<const N: usize>(run: &Run, conclusions: [(CheckKind, Option<Conclusion>); N]) -> Vec<Check> {
+    conclusions.into_iter().filter_map(|(name, conclusion)| Some(conclusion?.named(name.into_str(), run))).collect()
 }
 
 /// The safety checks that replay the history on a model of the store. A safety check's failure counts on any host and
 /// in any part of a history.
 pub(crate) fn by_model(run: &Run) -> Vec<Check> {
     let model = if has_sound_calls(run) { linearizability::check(run) } else { Default::default() };
-    named(run, [("linearizability", model.calls), ("watches", model.watches), ("leases", model.leases)])
+    named(
+        run,
+        [
+            (CheckKind::Linearizability, model.calls),
+            (CheckKind::Watches, model.watches),
+            (CheckKind::Leases, model.leases),
+        ],
+    )
 }
 
 /// The other safety checks.
 pub(crate) fn direct(run: &Run) -> Vec<Check> {
     let conclusions = [
-        ("durability", if has_sound_calls(run) { durability::check(run) } else { None }),
-        ("cluster-id", cluster_id::check(run)),
-        ("members-agree", members_agree::check(run)),
-        ("one-leader", one_leader::check(run)),
-        ("no-panic", no_panic::check(run)),
+        (CheckKind::Durability, if has_sound_calls(run) { durability::check(run) } else { None }),
+        (CheckKind::ClusterId, cluster_id::check(run)),
+        (CheckKind::MembersAgree, members_agree::check(run)),
+        (CheckKind::OneLeader, one_leader::check(run)),
+        (CheckKind::NoPanic, no_panic::check(run)),
     ];
     named(run, conclusions)
 }
@@ -79,9 +69,10 @@ pub(crate) fn direct(run: &Run) -> Vec<Check> {
 pub(crate) fn liveness(run: &Run, measured: &Measured) -> Vec<Check> {
     let mut checks = timing::failed_steps(run);
     checks.extend(timing::held_by_timeouts(run));
-    checks.extend(members_serve::check(run).map(|conclusion| conclusion.named("members-serve", run)));
-    checks.extend(enough_calls::check(run).map(|conclusion| conclusion.named("enough-calls", run)));
-    checks.extend(timing::budgets(run, measured).map(|conclusion| conclusion.named("budget", run)));
+    checks
+        .extend(members_serve::check(run).map(|conclusion| conclusion.named(CheckKind::MembersServe.into_str(), run)));
+    checks.extend(enough_calls::check(run).map(|conclusion| conclusion.named(CheckKind::EnoughCalls.into_str(), run)));
+    checks.extend(timing::budgets(run, measured));
     checks
 }
 
@@ -98,6 +89,10 @@ impl Conclusion {
     }
 
     fn named(self, name: &str, run: &Run) -> Check {
+        let code = match &self {
+            Conclusion::Broken(violation) | Conclusion::Suspect(violation) => Some(violation.code),
+            Conclusion::Holds(_) | Conclusion::Unsure(..) => None,
+        };
         let (verdict, summary, counterexample, at) = match self {
             Conclusion::Holds(summary) => (Verdict::Pass, summary, Vec::new(), None),
             Conclusion::Unsure(summary, details) => (Verdict::Inconclusive, summary, details, None),
@@ -108,6 +103,8 @@ impl Conclusion {
         Check {
             name: name.to_owned(),
             verdict,
+            code,
+            measure: None,
             summary,
             counterexample,
             step: step.map(|step| step.number),

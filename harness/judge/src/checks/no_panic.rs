@@ -2,6 +2,7 @@
 
 use super::Conclusion;
 use crate::history::{Event, Role};
+use crate::judgement::FailureCode;
 use crate::run::{Run, SECOND, count};
 use crate::store::Violation;
 use regex::Regex;
@@ -35,7 +36,10 @@ pub(super) fn check(run: &Run) -> Option<Conclusion> {
             excused = format!(", but for that of {source} when it was polled just after its removal");
         } else if PANIC.is_match(line) {
             let words = vec![line.chars().take(400).collect(), format!("The stack is in {file}.")];
-            return Some(Conclusion::Broken(Violation::new(record.at, format!("{source} panicked"), words)));
+            return Some(Conclusion::Broken(
+                Violation::new(record.at, FailureCode::MemberPanicked, words)
+                    .with_summary(format!("{source} panicked")),
+            ));
         }
     }
     (lines > 0)

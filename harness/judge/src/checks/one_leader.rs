@@ -2,6 +2,7 @@
 
 use super::Conclusion;
 use crate::history::{Event, MemberStatus, Micros, Peer, Record, Role};
+use crate::judgement::FailureCode;
 use crate::run::{Run, count, seconds};
 use crate::store::Violation;
 use regex::Regex;
@@ -37,11 +38,10 @@ pub(super) fn check(run: &Run) -> Option<Conclusion> {
             let words = [first, claim].map(|Claim { at, member, leader, how, .. }| {
                 format!("At {:.3} s, {member} ({leader:x}) {how} that it led term {term}.", seconds(*at))
             });
-            return Some(Conclusion::Broken(Violation::new(
-                claim.at,
-                format!("term {term} had two leaders"),
-                words.into(),
-            )));
+            return Some(Conclusion::Broken(
+                Violation::new(claim.at, FailureCode::TwoLeaders, words.into())
+                    .with_summary(format!("term {term} had two leaders")),
+            ));
         }
     }
     (!terms.is_empty()).then(|| Conclusion::Holds(format!("{} had one leader each", count(terms.len(), "term"))))

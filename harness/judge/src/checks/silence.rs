@@ -2,7 +2,8 @@
 
 use super::Conclusion;
 use super::watches::{Changes, ended, named};
-use crate::history::{Micros, WatchReply};
+use crate::history::{FaultKind, Micros, WatchReply};
+use crate::judgement::FailureCode;
 use crate::run::{Run, SECOND, Watch, seconds};
 use crate::store::{Coverage, Violation};
 use std::collections::HashMap;
@@ -64,8 +65,8 @@ pub(super) fn check(run: &Run, coverages: &[Coverage]) -> Option<Conclusion> {
             };
             match silence {
                 Some(silence) if silence.length >= FAILING_SILENCE => {
-                    let summary = "a watch fell silent on a member that was serving";
-                    match Conclusion::slow(run, silence.from, Violation::new(silence.to, summary, in_words(silence))) {
+                    let code = FailureCode::WatchSilent;
+                    match Conclusion::slow(run, silence.from, Violation::new(silence.to, code, in_words(silence))) {
                         broken @ Conclusion::Broken(_) => return Some(broken),
                         excused => _ = doubt.get_or_insert(excused),
                     }
@@ -149,7 +150,7 @@ fn is_held_up(run: &Run, watch: &Watch, from: Micros, to: Micros) -> bool {
         let healed = fault.healed.unwrap_or(Micros::MAX);
         let endured = healed.saturating_sub(fault.injected.max(watch.opened));
         // A member that answers after it was killed is a new process, whether or not the kill has been healed.
-        !fault.kind.starts_with("kill")
+        !matches!(fault.kind, FaultKind::Kill | FaultKind::KillProcess | FaultKind::KillPod(_))
             && fault.members.iter().any(|member| member == watch.member)
             && fault.injected <= to
             && from <= healed.saturating_add(endured)

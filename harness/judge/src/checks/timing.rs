@@ -3,6 +3,7 @@
 use super::Conclusion;
 use crate::Check;
 use crate::history::{Event, Micros, StepOutcome};
+use crate::judgement::{CheckKind, FailureCode};
 use crate::measures::{Measured, Reading};
 use crate::run::{Run, seconds};
 use crate::store::Violation;
@@ -11,7 +12,8 @@ pub(super) fn failed_steps(run: &Run) -> Vec<Check> {
     let mut checks = Vec::new();
     for step in &run.steps {
         let Some((at, StepOutcome::Failed { check, expected, saw, timed })) = step.ended else { continue };
-        let violation = Violation::new(at, format!("expected {expected}; saw {saw}"), Vec::new());
+        let violation = Violation::new(at, FailureCode::StepFailed, Vec::new())
+            .with_summary(format!("expected {expected}; saw {saw}"));
         let since = failed_look(run, step.started, at).unwrap_or(step.started);
         let conclusion = if *timed { Conclusion::slow(run, since, violation) } else { Conclusion::Broken(violation) };
         let location = Some(step.location.to_owned()).filter(|location| !location.is_empty());
@@ -33,12 +35,20 @@ pub(super) fn held_by_timeouts(run: &Run) -> impl Iterator<Item = Check> {
     run.observations.iter().filter_map(|record| {
         let Event::HeldByTimeouts { check, since } = &record.event else { return None };
         let summary = format!("it held because calls timed out; but {}", run.starvation(*since, record.at)?);
-        Some(Conclusion::Suspect(Violation::new(record.at, summary, Vec::new())).named(check, run))
+        Some(
+            Conclusion::Suspect(
+                Violation::new(record.at, FailureCode::HeldByTimeouts, Vec::new()).with_summary(summary),
+            )
+            .named(check, run),
+        )
     })
 }
 
-pub(super) fn budgets(run: &Run, measured: &Measured) -> impl Iterator<Item = Conclusion> {
-    run.header.budgets.iter().map(|(name, limit)| budget(run, name, *limit, measured.readings(name)))
+pub(super) fn budgets(run: &Run, measured: &Measured) -> impl Iterator<Item = Check> {
+    run.header.budgets.iter().map(|(name, limit)| {
+        let conclusion = budget(run, name, *limit, measured.readings(name));
+        Check { measure: Some(name.clone()), ..conclusion.named(CheckKind::Budget.into_str(), run) }
+    })
 }
 
 /// `readings` is `None` where the measure was never taken, and empty where nothing called for it.
@@ -52,7 +62,11 @@ fn budget(run: &Run, name: &str, limit: f64, readings: Option<&[Reading]>) -> Co
         let was = if reading.finished { "was" } else { "had not ended after" };
         let summary = format!("{name} {was} {:.3} s; its budget is {limit} s", reading.seconds);
         let when = format!("It was measured from {:.3} to {:.3} s.", seconds(reading.from), seconds(reading.to));
-        match Conclusion::slow(run, reading.from, Violation::new(reading.to, summary, vec![when])) {
+        match Conclusion::slow(
+            run,
+            reading.from,
+            Violation::new(reading.to, FailureCode::OverBudget, vec![when]).with_summary(summary),
+        ) {
             broken @ Conclusion::Broken(_) => return broken,
             suspect => excused = excused.or(Some(suspect)),
         }

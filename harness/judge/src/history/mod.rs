@@ -1,18 +1,25 @@
 //! Everything that one run saw, on one monotonic clock.
 
 mod call;
+mod fault_kind;
 mod few;
 mod file;
 mod header;
 mod observation;
+mod phrases;
+mod step_kind;
 mod text;
 mod timing;
 
 pub use call::*;
+pub use fault_kind::{FaultClass, FaultKind, FaultKindName};
 pub use few::Few;
 pub use file::{ReadError, Writer, stream};
 pub use header::*;
 pub use observation::*;
+pub use phrases::{EvictedPods, ObjectsLeft};
+pub use step_kind::StepKind;
+pub(crate) use step_kind::{may_delete_cluster, may_stop_operator};
 pub use text::Text;
 pub use timing::{DEFAULT_ELECTION_TIMEOUT, election_timeout_in_log};
 
@@ -125,7 +132,7 @@ pub enum Event {
     FaultInjected {
         fault: u32,
         step: usize,
-        kind: Text,
+        kind: FaultKind,
         members: Vec<String>,
     },
     /// What showed that the fault took effect, or that it did not.

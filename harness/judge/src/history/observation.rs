@@ -73,13 +73,38 @@ pub struct Pod {
     pub role: Role,
     pub node: Option<String>,
     pub address: Option<String>,
-    /// `Pending`, `Running`, `Ready`, `Crashing`, `Terminating`, `Exited` or `Gone`.
-    pub state: String,
+    pub state: PodState,
     pub restarts: u32,
     /// Why it is not running, in Kubernetes' words.
     pub reason: Option<String>,
     /// Whether it mounts a persistent volume.
     pub persistent: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+pub enum PodState {
+    Pending,
+    /// Its containers run, but it is not ready. A member in the `containers` lab never goes on to `Ready`.
+    Running,
+    Ready,
+    /// A container has exited, and the kubelet will start it again.
+    Crashing,
+    Terminating,
+    Exited,
+    /// The pod has been deleted.
+    Gone,
+}
+
+impl PodState {
+    /// Whether the pod's containers run, whether or not the pod is ready.
+    pub fn is_running(self) -> bool {
+        matches!(self, Self::Running | Self::Ready)
+    }
+
+    /// Whether a container has exited, whether or not it will be started again.
+    pub fn has_exited(self) -> bool {
+        matches!(self, Self::Exited | Self::Crashing)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -122,4 +147,19 @@ pub struct MemberWaits {
     pub for_cpu: Micros,
     /// The time for which a thread was blocked on the disk, counting only waits of 100 ms or more.
     pub for_disk: Micros,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_pod_state_is_read_and_written_as_saved_histories_spell_it() {
+        for name in ["Pending", "Running", "Ready", "Crashing", "Terminating", "Exited", "Gone"] {
+            let state: PodState = serde_json::from_value(name.into()).unwrap();
+            assert_eq!(serde_json::to_value(state).unwrap(), name);
+            assert_eq!(state.to_string(), name);
+            assert_eq!(name.parse(), Ok(state));
+        }
+    }
 }

@@ -172,7 +172,7 @@ impl Measured<'_> {
         };
         self.recoveries.push(Recovery {
             fault: fault.id,
-            kind: fault.kind.to_owned(),
+            kind: fault.kind.to_string(),
             members: fault.members.to_vec(),
             injected: seconds(fault.injected),
             healed: fault.healed.map(seconds),

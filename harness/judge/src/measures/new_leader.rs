@@ -5,14 +5,14 @@
 
 use super::outage::Outages;
 use super::{POLL_LAG, POLL_TIMEOUT, Reading, Window};
-use crate::history::{Event, MemberStatus, Micros};
+use crate::history::{Event, FaultKind, MemberStatus, Micros};
 use crate::run::{Poll, Run, SECOND};
 use std::collections::HashMap;
 
 /// What raft logs on a leader that begins to hand over.
 const HANDOVER: &str = "starts to transfer leadership";
 /// Faults that reach their members only after a while.
-const GRADUAL: [&str; 3] = ["drain", "restart-node", "restart"];
+const GRADUAL: [FaultKind; 3] = [FaultKind::Drain, FaultKind::RestartNode, FaultKind::Restart];
 
 /// A status that does not change is recorded again within this time, unless the polls are held up.
 const RECORDED_WITHIN: Micros = SECOND + POLL_TIMEOUT;
@@ -123,7 +123,7 @@ pub(super) fn measure(
     };
 
     let was_leading = old.claims_lead_after(before) == Some(true);
-    let was_hit = !GRADUAL.contains(&window.fault.kind) && window.fault.members.iter().any(|name| name == old.member);
+    let was_hit = !GRADUAL.contains(window.fault.kind) && window.fault.members.iter().any(|name| name == old.member);
     let mut successor = during.iter().find(|poll| old.is_succeeded_in(poll));
     if successor.is_none() {
         if old.claims_lead_after(during).unwrap_or(was_leading && !was_hit) {

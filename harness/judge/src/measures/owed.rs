@@ -4,7 +4,7 @@
 //! goes down by itself is no excuse, and one that an operator takes down only if the others were well.
 
 use super::Reading;
-use crate::history::{DEFAULT_ELECTION_TIMEOUT, Event, Micros, Role};
+use crate::history::{DEFAULT_ELECTION_TIMEOUT, Event, FaultKind, Micros, PodState, Role, StepKind};
 use crate::run::{Fault, Run, SECOND};
 
 pub(super) const NAME: &str = "owed-outage";
@@ -34,11 +34,11 @@ fn is_open(fault: &Fault, at: Micros) -> bool {
 /// A drain asks first, so it is no excuse beside a member that the target knows to be ill.
 fn is_refusable(run: &Run, drain: &Fault, extra: Micros) -> bool {
     let is_known = |ill: &Fault| {
-        ["partition", "pause"].contains(&ill.kind)
+        matches!(ill.kind, FaultKind::Partition | FaultKind::Pause)
             && is_open(ill, drain.injected)
             && ill.injected + NOTICE + extra <= drain.injected
     };
-    drain.kind == "drain" && run.faults.iter().any(is_known)
+    *drain.kind == FaultKind::Drain && run.faults.iter().any(is_known)
 }
 
 /// A fault of DNS, the operator or the scheduler keeps a member from coming back, and takes no member itself.
@@ -62,7 +62,9 @@ fn struck<'a>(run: &Run<'a>, extra: Micros) -> Vec<Absence<'a>> {
 
 fn deletions<'a>(run: &Run<'a>) -> Vec<Absence<'a>> {
     let deleted = run.observations.iter().filter_map(|record| match &record.event {
-        Event::Pod(pod) if pod.role == Role::Member && pod.state == "Terminating" => Some((record.at, &*pod.name)),
+        Event::Pod(pod) if pod.role == Role::Member && pod.state == PodState::Terminating => {
+            Some((record.at, &*pod.name))
+        }
         _ => None,
     });
     let absence = |(at, member): (Micros, &'a str)| {
@@ -81,7 +83,8 @@ fn absences<'a>(run: &Run<'a>, extra: Micros) -> Vec<Absence<'a>> {
     let deletions = deletions(run);
     let is_fair = |deletion: &&Absence| {
         let at = deletion.during.start;
-        let is_upgrade = run.steps.iter().any(|step| step.started <= at && step.text.starts_with("upgrade:"));
+        let is_upgrade =
+            run.steps.iter().any(|step| step.started <= at && StepKind::of(step.text) == StepKind::Upgrade);
         let looked = if is_upgrade { at.saturating_sub(LAST_LOOK + extra) } else { at };
         let is_away = |other: &Absence| other.member != deletion.member && other.during.contains(&at);
         !deletions.iter().any(is_away) && !struck.iter().any(|other| is_away(other) && other.during.start <= looked)

@@ -11,7 +11,7 @@ pub(crate) use call::{Call, Effect, Span};
 pub(crate) use compact::{Answer, KeyId, Keys, Plain, Value};
 pub(crate) use malformed::AFTER_PREFIX;
 
-use crate::history::{Event, Header, History, MemberStatus, Micros, Record, StepOutcome, WatchReply};
+use crate::history::{Event, FaultKind, Header, History, MemberStatus, Micros, Record, StepOutcome, WatchReply};
 use crate::store::sort_nearly_sorted;
 use open::Open;
 
@@ -57,7 +57,7 @@ pub(crate) struct Step<'a> {
 
 pub(crate) struct Fault<'a> {
     pub id: u32,
-    pub kind: &'a str,
+    pub kind: &'a FaultKind,
     pub members: &'a [String],
     pub injected: Micros,
     pub healed: Option<Micros>,

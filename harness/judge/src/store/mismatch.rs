@@ -4,6 +4,7 @@ use super::Violation;
 use super::hidden::Author;
 use super::replay::Replay;
 use crate::history::{Compare, KeyValue, Op, WatchEvent, WatchReply};
+use crate::judgement::FailureCode;
 use crate::run::{Effect, Span, count};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -114,7 +115,7 @@ impl<'a> Mismatch<'a> {
 
     pub fn in_words(&self, replay: &Replay<'_, 'a>) -> Violation {
         let (revision, run) = (self.revision, replay.run);
-        let (summary, saw, key) = self.describe(replay);
+        let (code, saw, key) = self.describe(replay);
         let (at, who) = match self.witness {
             Witness::Call(index) => {
                 let call = &run.calls[index];
@@ -146,31 +147,29 @@ impl<'a> Mismatch<'a> {
         }
         words.push(format!("At revision {revision}, {who} {saw}."));
         let lease = latest.map(|version| version.lease).filter(|lease| *lease != 0);
-        Violation { lease, ..Violation::new(at, summary, words) }
+        Violation { lease, ..Violation::new(at, code, words) }
     }
 
     /// A summary, what the witness saw, and the key concerned.
-    fn describe(&self, replay: &Replay<'_, 'a>) -> (&'static str, String, Option<&'a str>) {
+    fn describe(&self, replay: &Replay<'_, 'a>) -> (FailureCode, String, Option<&'a str>) {
         match self.problem {
-            Problem::Missing(key) => ("a read missed a key", format!("did not return {key}"), Some(key)),
+            Problem::Missing(key) => (FailureCode::ReadMissedKey, format!("did not return {key}"), Some(key)),
             Problem::Returned(kv) => (
-                "a read returned a value that the key did not have",
+                FailureCode::ReadWrongValue,
                 format!("returned {} = {:?} from revision {}", kv.key, kv.value, kv.mod_revision),
                 Some(&kv.key),
             ),
-            Problem::NoMore(span) => {
-                ("a read promised keys that did not exist", format!("said that {span} had more keys"), None)
-            }
+            Problem::NoMore(span) => (FailureCode::ReadPromisedMore, format!("said that {span} had more keys"), None),
             Problem::Misshapen => {
-                ("a read broke its own terms", "returned keys against its order, range or limit".to_owned(), None)
+                (FailureCode::ReadIgnoredRequest, "returned keys against its order, range or limit".to_owned(), None)
             }
             Problem::Deleted { span, reported, present } => (
-                "a delete miscounted its keys",
+                FailureCode::DeleteMiscounted,
                 format!("deleted {reported}, but {span} held {}", count(present, "key")),
                 span.end.is_none().then_some(span.key),
             ),
             Problem::Held(Compare { key, mod_revision }) => (
-                "a transaction went ahead on a false comparison",
+                FailureCode::TxnWronglySucceeded,
                 match mod_revision {
                     0 => format!("found {key} absent"),
                     _ => format!("found {key} last changed at revision {mod_revision}"),
@@ -178,17 +177,15 @@ impl<'a> Mismatch<'a> {
                 Some(key),
             ),
             Problem::Failed(compares) => (
-                "a transaction was refused on true comparisons",
+                FailureCode::TxnWronglyFailed,
                 "failed its comparisons, although all of them held".to_owned(),
                 compares.first().map(|compare| compare.key.as_str()),
             ),
-            Problem::LeaseOver { lease, ended } => (
-                "a key was put on a lease that had ended",
-                format!("used lease {lease}, whose keys went at revision {ended}"),
-                None,
-            ),
+            Problem::LeaseOver { lease, ended } => {
+                (FailureCode::PutOnEndedLease, format!("used lease {lease}, whose keys went at revision {ended}"), None)
+            }
             Problem::Invented(WatchEvent { key, value, .. }) => (
-                "a watch delivered a change that did not happen",
+                FailureCode::WatchInventedEvent,
                 match value {
                     Some(value) => format!("delivered {key} = {value:?}"),
                     None => format!("delivered the deletion of {key}"),
@@ -198,7 +195,7 @@ impl<'a> Mismatch<'a> {
             Problem::Skipped { key, deletion, author } => {
                 let change = if deletion { "deletion" } else { "put" };
                 let saw = format!("went past the {change} of {key} by {} without delivering it", name(author, replay));
-                ("a watch skipped an event", saw, None)
+                (FailureCode::WatchSkippedEvent, saw, None)
             }
         }
     }

@@ -20,6 +20,7 @@ pub(crate) use order::sort_nearly_sorted;
 pub(crate) use watched::Coverage;
 
 use crate::history::Micros;
+use crate::judgement::FailureCode;
 use crate::run::Run;
 use std::collections::HashMap;
 
@@ -33,6 +34,7 @@ pub(crate) struct Constraints<'c> {
 }
 
 pub(crate) struct Violation {
+    pub code: FailureCode,
     pub at: Micros,
     pub summary: String,
     pub counterexample: Vec<String>,
@@ -41,8 +43,13 @@ pub(crate) struct Violation {
 }
 
 impl Violation {
-    pub fn new(at: Micros, summary: impl Into<String>, counterexample: Vec<String>) -> Violation {
-        Violation { at, summary: summary.into(), counterexample, lease: None }
+    /// The summary is the code's description.
+    pub fn new(at: Micros, code: FailureCode, counterexample: Vec<String>) -> Violation {
+        Violation { code, at, summary: code.description().to_owned(), counterexample, lease: None }
+    }
+
+    pub fn with_summary(self, summary: String) -> Violation {
+        Violation { summary, ..self }
     }
 }
 
@@ -52,9 +59,6 @@ pub(crate) enum Finding {
     /// The search gave up, with this left unexplained.
     Undecided(Violation),
 }
-
-/// The summary of a violation that only `Header::strict_reads` makes one.
-pub(crate) const STALE_SERIALIZABLE_READ: &str = "a serializable read returned stale data";
 
 pub(crate) fn explain(run: &Run, constraints: Constraints) -> Finding {
     if let Some(violation) = replies::first_impossible(run) {

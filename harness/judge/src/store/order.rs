@@ -1,8 +1,9 @@
 //! Orders the calls whose revision is known, and holds that order against real time.
 
 use super::frontier::{Frontier, Sighting, Source};
-use super::{Coverage, STALE_SERIALIZABLE_READ, Violation};
+use super::{Coverage, Violation};
 use crate::history::{Micros, Op, Request};
+use crate::judgement::FailureCode;
 use crate::run::{Call, Effect, Plain, Run, Value, Watch, seconds};
 
 /// The revision of a new, empty store.
@@ -147,7 +148,7 @@ impl Order {
             if too_early(share.after) {
                 let words = format!("{call} has revision {revision}, but the store began at revision {}.", share.after);
                 let at = if call.succeeded() { call.returned } else { call.invoked };
-                return Err(Violation::new(at, "a revision is older than the store", vec![words]));
+                return Err(Violation::new(at, FailureCode::RevisionTooOld, vec![words]));
             }
             if call.effect != Effect::Other {
                 self.entries.push(Entry { revision, call: index as u32, read, held });
@@ -163,7 +164,7 @@ impl Order {
                 let calls = [previous, entry].map(|entry| &run.calls[entry.call as usize]);
                 let words = calls.map(|call| format!("{call} was written at revision {}.", entry.revision));
                 let at = calls[0].invoked.max(calls[1].invoked);
-                return Err(Violation::new(at, "two writes have the same revision", words.into()));
+                return Err(Violation::new(at, FailureCode::DuplicateRevision, words.into()));
             }
             let last = previous.map_or(FIRST_REVISION, |previous| previous.revision);
             if last + 1 < entry.revision {
@@ -183,15 +184,15 @@ fn goes_through_raft(request: &Request) -> bool {
 }
 
 fn out_of_time(run: &Run, call: &Call, revision: i64, read: bool, sighting: &Sighting) -> Violation {
-    let summary = match sighting.source {
-        _ if call.effect == Effect::SerializableRead => STALE_SERIALIZABLE_READ,
-        Source::Call(_) if call.effect == Effect::Other => "a reply has an older revision than an earlier reply",
-        Source::Call(_) if read => "a linearizable read returned stale data",
-        Source::Call(_) => "a write is ordered before a call that had already returned",
-        Source::Event(_) if read => "a linearizable read is older than an event that a watch had delivered",
-        Source::Event(_) => "a write is ordered before an event that a watch had delivered",
-        Source::Progress(_) => "a progress notification ran ahead of the store",
-        Source::Compaction(_) => "a watch reported a compaction ahead of the store",
+    let code = match sighting.source {
+        _ if call.effect == Effect::SerializableRead => FailureCode::StaleSerializableRead,
+        Source::Call(_) if call.effect == Effect::Other => FailureCode::StaleReply,
+        Source::Call(_) if read => FailureCode::StaleRead,
+        Source::Call(_) => FailureCode::WriteOutOfOrder,
+        Source::Event(_) if read => FailureCode::ReadBehindWatch,
+        Source::Event(_) => FailureCode::WriteBehindWatch,
+        Source::Progress(_) => FailureCode::ProgressAhead,
+        Source::Compaction(_) => FailureCode::WatchCompactionAhead,
     };
     let watch_did = |index: u32, did| {
         let Watch { id, keys, member, .. } = &run.watches[index as usize];
@@ -208,5 +209,5 @@ fn out_of_time(run: &Run, call: &Call, revision: i64, read: bool, sighting: &Sig
         format!("{witness} revision {}.", sighting.revision),
         format!("{call} began after that, yet {verb} revision {revision}."),
     ];
-    Violation::new(if call.succeeded() { call.returned } else { call.invoked }, summary, words)
+    Violation::new(if call.succeeded() { call.returned } else { call.invoked }, code, words)
 }

@@ -3,6 +3,7 @@
 
 use super::Violation;
 use crate::history::{Event, Micros, Request};
+use crate::judgement::FailureCode;
 use crate::run::{Call, Effect, Run};
 use std::collections::BTreeMap;
 
@@ -13,7 +14,7 @@ pub(super) fn first_impossible(run: &Run) -> Option<Violation> {
     for record in &run.observations {
         if let Event::ImpossibleRead { call, returned } = &record.event {
             let words = vec![format!("Call {call} returned {returned}.")];
-            return Some(Violation::new(record.at, "a read's reply contradicts itself", words));
+            return Some(Violation::new(record.at, FailureCode::ReadContradictsItself, words));
         }
     }
     let mut compactions = Compactions::default();
@@ -22,7 +23,7 @@ pub(super) fn first_impossible(run: &Run) -> Option<Violation> {
         Request::Txn(_) if !call.results_fit_request() => {
             let branch = if call.held { "held" } else { "failed" };
             let words = format!("{call} said that its comparisons {branch}, but gave the results of other operations.");
-            Some(Violation::new(call.returned, "a transaction's results do not fit its operations", vec![words]))
+            Some(Violation::new(call.returned, FailureCode::TxnWrongResults, vec![words]))
         }
         _ => None,
     })
@@ -38,14 +39,14 @@ impl<'r, 'a> Compactions<'r, 'a> {
     fn add(&mut self, call: &'r Call<'a>, revision: i64) -> Option<Violation> {
         if revision > call.revision {
             let words = format!("{call} was acknowledged, although the store was at revision {}.", call.revision);
-            return Some(Violation::new(call.returned, "a future revision was compacted", vec![words]));
+            return Some(Violation::new(call.returned, FailureCode::FutureRevisionCompacted, vec![words]));
         }
         let mut not_lower = self.0.range((call.epoch(), revision)..=(call.epoch(), i64::MAX));
         let conflict = not_lower.find(|((_, other), earlier)| *other == revision || earlier.returned < call.invoked);
         if let Some((_, earlier)) = conflict {
             let words = vec![format!("{earlier} was acknowledged."), format!("{call} was acknowledged too.")];
             let at = call.returned.max(earlier.returned);
-            return Some(Violation::new(at, "a revision was compacted twice", words));
+            return Some(Violation::new(at, FailureCode::CompactedTwice, words));
         }
         self.0.insert((call.epoch(), revision), call);
         None
@@ -60,7 +61,7 @@ pub(super) fn wrongly_refused(run: &Run, epoch: usize, known: impl Fn(Micros) ->
         let reached = known(call.invoked);
         (*revision <= reached && call.error()?.contains(FUTURE_REVISION)).then(|| {
             let words = format!("{call} was refused, although clients had already seen revision {reached}.");
-            Violation::new(call.returned, "a past revision was refused as a future one", vec![words])
+            Violation::new(call.returned, FailureCode::PastRevisionRefused, vec![words])
         })
     })
 }

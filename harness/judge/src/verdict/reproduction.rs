@@ -2,6 +2,7 @@
 
 use super::Weighed;
 use crate::history::{Micros, MustFail};
+use crate::judgement::CheckKind;
 use crate::run::{Run, seconds};
 use crate::{CHECKS, Cause, Check, Verdict};
 
@@ -27,7 +28,7 @@ impl Place {
                 false => Self::Step(step),
             };
         }
-        if check == Some("set-up") {
+        if check.and_then(CheckKind::of) == Some(CheckKind::SetUp) {
             return Self::Anywhere;
         }
         match (must_fail.first_fault, run.faults.first()) {
@@ -133,7 +134,7 @@ impl Weighed {
         if !must_fail.cause.as_ref().is_none_or(is_found) {
             return Err(failed_otherwise());
         }
-        if failure.name == "set-up" && must_fail.says.is_none() && must_fail.cause.is_none() {
+        if failure.is(CheckKind::SetUp) && must_fail.says.is_none() && must_fail.cause.is_none() {
             return Err("a failed set-up counts only with `says` or `cause`".to_owned());
         }
         Ok(failure)

@@ -2,7 +2,7 @@
 
 use crate::rules::{pod, probe};
 use quorate_judge::causes::*;
-use quorate_judge::history::{Certificate, MemberStatus, Peer, Role};
+use quorate_judge::history::{Certificate, MemberStatus, Peer, PodState, Role};
 
 const DAY: i64 = 86_400;
 
@@ -117,8 +117,8 @@ pub fn rows() -> Vec<(&'static str, Change, Change)> {
         ("members-diverge", |e| first(e).status.as_mut().unwrap().cluster = 2, |e| first(e).status = None),
         ("database-near-quota", |e| first(e).size = Some(80), |e| first(e).size = Some(79)),
         ("learner-not-promoted", |e| member(e, true), |e| member(e, false)),
-        ("pod-pending", |e| e.pods[0].state = "Pending".into(), |e| e.pods[0].state = "Running".into()),
-        ("pod-crashing", |e| e.pods[0].state = "Crashing".into(), |e| e.pods[0].restarts = 3),
+        ("pod-pending", |e| e.pods[0].state = PodState::Pending, |e| e.pods[0].state = PodState::Running),
+        ("pod-crashing", |e| e.pods[0].state = PodState::Crashing, |e| e.pods[0].restarts = 3),
         ("majority-on-one-node", |e| first(e).node = Some("1".into()), |e| (first(e).node, e.live.voters) = (Some("1".into()), 5)),
         ("majority-in-one-zone", |e| first(e).zone = Some("1".into()), |e| first(e).zone = None),
         ("no-disruption-budget", |e| budget(e).covers = 0, |e| e.live.budgets = None),
@@ -177,7 +177,7 @@ fn a_certificate_of_another_member_is_not_blamed_on_dns() {
 fn a_crashing_member_is_quoted_and_its_cause_comes_first() {
     let mut evidence = sound();
     fail(&mut evidence, 1, 0);
-    evidence.pods[0].state = "Crashing".into();
+    evidence.pods[0].state = PodState::Crashing;
     let text = r#"{"level":"fatal","msg":"discovery failed","error":"walpb: crc mismatch"}"#.to_owned();
     evidence.lines.push(Line { source: "etcd-0".into(), role: Role::Member, text });
     let findings = diagnose(&evidence);

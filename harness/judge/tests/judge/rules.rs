@@ -1,5 +1,6 @@
 //! Each rule fires on its incident, and not on the nearest thing that is not that incident.
 
+use quorate_judge::FailureCode;
 use quorate_judge::cause_names;
 use quorate_judge::causes::{Disruption, Evidence, Exit, Failure, Line, Member, explain};
 use quorate_judge::history::*;
@@ -27,7 +28,7 @@ pub fn pod(name: &str, state: &str) -> Pod {
         role: Role::Member,
         node,
         address,
-        state: state.to_owned(),
+        state: state.parse().unwrap(),
         restarts: 0,
         reason: None,
         persistent: false,
@@ -85,12 +86,17 @@ impl Case {
         })
     }
 
+    fn violated(&self, check: &str, code: FailureCode) -> Case {
+        let failure = Failure { check: check.into(), code: Some(code), ..Default::default() };
+        self.with(|evidence| evidence.failures.push(failure))
+    }
+
     fn fault(&self, kind: &str, members: &[&str], nodes: &[&str]) -> Case {
         let placement =
             nodes.iter().enumerate().map(|(number, node)| (format!("etcd-{number}"), node.to_string())).collect();
         self.with(|evidence| {
             evidence.disruptions.push(Disruption {
-                kind: kind.to_owned(),
+                kind: kind.into(),
                 members: strings(members),
                 placement,
                 healed: false,
@@ -189,7 +195,7 @@ fn cluster() -> Vec<Row> {
     let restored = healthy.with(|evidence| evidence.restored = true);
     let timed_out = healthy.says(Role::Other, "context deadline exceeded");
     vec![
-        ("stale-serializable-read", healthy.failed("linearizability", "a serializable read returned stale data"), healthy.failed("linearizability", "a linearizable read returned stale data")),
+        ("stale-serializable-read", healthy.violated("linearizability", FailureCode::StaleSerializableRead), healthy.violated("linearizability", FailureCode::StaleRead)),
         ("separate-clusters", members(&[1, 2, 3]), two_ids(&[2, 2, 2])),
         ("cluster-rebuilt-empty", two_ids(&[2, 2, 2]), two_ids(&[1, 2, 0])),
         ("restore-revision-went-back", restored.with(|evidence| evidence.revision_fell = Some((90, 40))), restored),

@@ -8,7 +8,7 @@ use crate::images::Image;
 use crate::record::Member;
 use anyhow::{Context, Result};
 use futures::StreamExt;
-use quorate_judge::history::{Pod, Role};
+use quorate_judge::history::{Pod, PodState, Role};
 use std::mem::ManuallyDrop;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -72,7 +72,7 @@ impl Service {
 
     /// Shows it as about to start.
     pub fn announce(&self) {
-        self.show(&self.program(), None, "Pending", 0, None);
+        self.show(&self.program(), None, PodState::Pending, 0, None);
     }
 
     pub fn program(&self) -> Program {
@@ -142,7 +142,7 @@ impl Service {
         let container = instance.container.id().to_owned();
         self.site.view.started_with(&self.member.name, &instance.program.command.0);
         self.site.view.revived(&container);
-        self.show(&instance.program, Some(container.clone()), "Running", restarts, None);
+        self.show(&instance.program, Some(container.clone()), PodState::Running, restarts, None);
         instance.following = Some(tokio::spawn(self.clone().follow(
             instance.program.clone(),
             container.clone(),
@@ -180,10 +180,16 @@ impl Service {
         self.latest.lock().await.iter().flat_map(|instance| &instance.following).for_each(JoinHandle::abort);
     }
 
-    fn show(&self, program: &Program, container: Option<String>, state: &str, restarts: u32, reason: Option<String>) {
+    fn show(
+        &self,
+        program: &Program,
+        container: Option<String>,
+        state: PodState,
+        restarts: u32,
+        reason: Option<String>,
+    ) {
         let member = Member { container, tls: program.command.serves_clients_tls(), ..self.member.clone() };
         let (name, address) = (member.name.clone(), member.address.map(|address| address.to_string()));
-        let state = state.to_owned();
         let pod = Pod { name, role: self.role, node: None, address, state, restarts, reason, persistent: true };
         self.site.view.update(pod, member);
     }
@@ -204,7 +210,7 @@ impl Service {
         }
         let exit = docker.exit_of(&container).await;
         let reason = exit.map_or_else(|error| error.to_string(), |status| format!("exit status {status}"));
-        self.show(&program, None, "Exited", restarts, Some(reason));
+        self.show(&program, None, PodState::Exited, restarts, Some(reason));
         latest
     }
 }

@@ -1,8 +1,8 @@
 //! The stored Corefile, against the one that a CoreDNS runs.
 
-use crate::corefile::{Line, statements};
 use jiff::Timestamp;
 use md5::Digest;
+use quorate_judge::corefile::{Line, statements};
 use serde::Serialize;
 use std::collections::BTreeMap;
 

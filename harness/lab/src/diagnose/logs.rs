@@ -9,8 +9,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use quorate_judge::causes::{Evidence, Line};
-use quorate_judge::history::Role;
-use quorate_spec::PodState;
+use quorate_judge::history::{PodState, Role};
 
 const MOST_OPERATORS: usize = 10;
 /// In seconds. controller-runtime tries again at least every 1,000.

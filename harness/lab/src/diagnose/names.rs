@@ -11,9 +11,10 @@ use futures::future::{join_all, try_join_all};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Service};
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
-use quorate_judge::causes::{Line, Seat, cluster_domain};
-use quorate_judge::history::{DnsProbe, Role};
-use quorate_spec::{DOMAIN, PodState, RecordKind, ResponseCode};
+use quorate_judge::causes::{Line, Seat};
+use quorate_judge::corefile::cluster_domain;
+use quorate_judge::history::{DnsProbe, PodState, Role};
+use quorate_spec::{DOMAIN, RecordKind, ResponseCode};
 use std::net::IpAddr;
 
 const SYSTEM: &str = "kube-system";

@@ -12,7 +12,7 @@ use kube::api::{ListParams, LogParams};
 use kube::core::{Selector, SelectorExt};
 use kube::{Api, Client, ResourceExt};
 use quorate_judge::causes::Budget;
-use quorate_judge::history::{self, Role};
+use quorate_judge::history::{self, PodState, Role};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(super) const ZONE: &str = "topology.kubernetes.io/zone";
@@ -115,7 +115,7 @@ impl Surroundings {
             .reason
             .as_ref()
             .is_none_or(|reason| reason.ends_with("ContainerCreating") || reason.ends_with("PodInitializing"))
-            && record.state == "Pending"
+            && record.state == PodState::Pending
         {
             record.reason = latest.or(record.reason);
         }
@@ -128,8 +128,7 @@ impl Surroundings {
             let spec = budget.spec.clone().unwrap_or_default();
             let selector = spec.selector.and_then(|selector| Selector::try_from(selector).ok());
             let selects = |pod: &&Pod| {
-                pods::state(pod).0 != quorate_spec::PodState::Exited
-                    && selector.as_ref().is_some_and(|one| one.matches(pod.labels()))
+                pods::state(pod).0 != PodState::Exited && selector.as_ref().is_some_and(|one| one.matches(pod.labels()))
             };
             let pods = (all.iter().filter(selects).count() + missing) as i64;
             let count = |amount: IntOrString| match amount {

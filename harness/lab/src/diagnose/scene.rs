@@ -14,8 +14,8 @@ use futures::future::join_all;
 use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::ResourceExt;
 use quorate_judge::causes::{Evidence, Line, Listener, Seat};
-use quorate_judge::history::Role;
-use quorate_spec::{PodState, Port};
+use quorate_judge::history::{PodState, Role};
+use quorate_spec::Port;
 use std::net::IpAddr;
 use tokio::time::{Instant, timeout_at};
 

@@ -115,7 +115,7 @@ impl Existing {
     }
 
     pub fn visit(&self) -> ClusterFacts {
-        let domain = self.corefile.as_deref().and_then(quorate_judge::causes::cluster_domain);
+        let domain = self.corefile.as_deref().and_then(quorate_judge::corefile::cluster_domain);
         ClusterFacts { kubernetes: self.connection.version.clone(), domain: domain.unwrap_or(DOMAIN).to_owned() }
     }
 

@@ -5,7 +5,6 @@ use super::follow::Followed;
 use super::templates::SharedTemplates;
 use super::{Faults, OpenFault};
 use crate::containers::{COREFILE, DNS, DNS_STARTED};
-use crate::corefile::{has_plugin, statements};
 use crate::docker::Shell;
 use crate::existing;
 use crate::host::wait;
@@ -13,7 +12,8 @@ use crate::kubernetes::Objects;
 use crate::lab::{Inner, Lab};
 use crate::record::{Logs, View};
 use anyhow::{Context, Result, bail, ensure};
-use quorate_judge::history::{Event, Micros, Role};
+use quorate_judge::corefile::{has_plugin, statements};
+use quorate_judge::history::{Event, Micros, PodState, Role};
 use quorate_spec::{Activation, CorefileChange};
 use regex::Regex;
 use std::sync::{Arc, LazyLock, Mutex};
@@ -107,10 +107,12 @@ pub(super) async fn await_reload(
 pub(super) async fn restart(lab: &Lab) -> Result<(bool, String)> {
     let since = lab.recorder.now();
     let (old, serving) = match &lab.inner {
-        Inner::Containers(containers) => containers.service(DNS)?.restart().await.map(|()| (Vec::new(), "Running"))?,
+        Inner::Containers(containers) => {
+            containers.service(DNS)?.restart().await.map(|()| (Vec::new(), PodState::Running))?
+        }
         Inner::Kind(kubernetes) => {
             let old = lab.view.with_role(Role::Dns).into_iter().map(|server| server.name).collect();
-            kubernetes.cluster.objects.restart_dns().await.map(|()| (old, "Ready"))?
+            kubernetes.cluster.objects.restart_dns().await.map(|()| (old, PodState::Ready))?
         }
     };
     wait::until("CoreDNS to restart", LIMIT, || async {
@@ -120,7 +122,7 @@ pub(super) async fn restart(lab: &Lab) -> Result<(bool, String)> {
             !pods.is_empty() && pods.iter().all(|pod| !old.contains(&pod.name)),
             "the old pods are not yet replaced"
         );
-        if let Some(pod) = pods.iter().find(|pod| matches!(pod.state.as_str(), "Crashing" | "Exited")) {
+        if let Some(pod) = pods.iter().find(|pod| pod.state.has_exited()) {
             return Ok((false, format!("{} exited on the new Corefile", pod.name)));
         }
         // A Corefile without the `ready` plugin never makes its pod ready.

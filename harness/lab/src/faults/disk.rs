@@ -8,6 +8,7 @@ use crate::lab::Lab;
 use crate::record::Member;
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
+use quorate_judge::history::PodState;
 use std::time::Duration;
 
 /// The start of the name of each file that takes up space. The number of its fault follows.
@@ -27,7 +28,7 @@ fn fill_script(file: &str, leave: u64) -> String {
 /// etcd exits when it cannot commit, and nothing else in this lab would start it again.
 async fn free_disk(lab: &Lab, member: &Member, fault: u32, was_killed: bool) -> Result<()> {
     lab.shell(member).await?.run(&format!("rm -f {FILLER}-{fault}-*")).await?;
-    if !was_killed && lab.view.pods().iter().any(|pod| pod.name == member.name && pod.state == "Exited") {
+    if !was_killed && lab.view.pods().iter().any(|pod| pod.name == member.name && pod.state == PodState::Exited) {
         lab.containers()?.service(&member.name)?.restart().await?;
     }
     Ok(())

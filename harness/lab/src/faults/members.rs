@@ -7,6 +7,7 @@ use crate::images::{Component, Image, Images};
 use crate::lab::{Inner, Lab};
 use crate::record::{Member, StepError};
 use anyhow::{Context, Result, anyhow, ensure};
+use quorate_judge::history::PodState;
 use quorate_spec::{Configuration, Port, Source};
 use std::time::Duration;
 
@@ -46,7 +47,7 @@ pub(super) async fn await_service(
     let limit = lab.recorder.allow_for_elections(if containers { SERVE_LIMITS.0 } else { SERVE_LIMITS.1 });
     let outcome = wait::within(name, limit, || async {
         if let Some(pod) =
-            lab.view.pods().into_iter().find(|pod| containers && pod.name == name && pod.state == "Exited")
+            lab.view.pods().into_iter().find(|pod| containers && pod.name == name && pod.state == PodState::Exited)
         {
             return Ok(Err(format!("it end with {}", pod.reason.unwrap_or_default())));
         }

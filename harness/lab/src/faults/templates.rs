@@ -34,7 +34,7 @@ impl Templates {
             corefile = if earlier.is_match(&corefile) {
                 earlier.replace_all(&corefile, NoExpand(&section)).into_owned()
             } else {
-                crate::corefile::add_to_every_server(&corefile, &section)
+                quorate_judge::corefile::add_to_every_server(&corefile, &section)
                     .context("the Corefile has no server block for the `dns-fault`")?
             };
         }

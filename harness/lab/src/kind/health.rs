@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 use k8s_openapi::api::core::v1::{Event, Node, Pod};
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
+use quorate_judge::history::PodState;
 
 /// Every node is ready and schedulable, and has an agent that has resolved a name; every system pod is ready.
 pub(crate) async fn healthy(cluster: &Cluster) -> Result<()> {
@@ -34,7 +35,7 @@ pub(crate) async fn healthy(cluster: &Cluster) -> Result<()> {
     ensure!(system.iter().any(|pod| pods::is_dns(pod)), "there is no CoreDNS pod");
     for pod in system {
         let (state, reason) = pods::state(pod);
-        ensure!(state == quorate_spec::PodState::Ready, "{} is {state} {}", pod.name_any(), reason.unwrap_or_default());
+        ensure!(state == PodState::Ready, "{} is {state} {}", pod.name_any(), reason.unwrap_or_default());
     }
     Ok(())
 }

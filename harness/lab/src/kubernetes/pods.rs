@@ -3,8 +3,8 @@
 use super::coredns;
 use k8s_openapi::api::core::v1::{ContainerStatus, Node, Pod};
 use kube::ResourceExt;
-use quorate_judge::history::{self, Role};
-use quorate_spec::{Members, PodState};
+use quorate_judge::history::{self, PodState, Role};
+use quorate_spec::Members;
 
 pub(crate) fn is_member(pod: &Pod, members: &Members, namespace: &str) -> bool {
     pod.namespace().as_deref() == Some(namespace)
@@ -51,7 +51,7 @@ pub(crate) fn record(pod: &Pod, role: Role) -> history::Pod {
         role,
         node: node_of(pod).cloned(),
         address: pod.status.as_ref().and_then(|status| status.pod_ip.clone()),
-        state: state.to_string(),
+        state,
         restarts: containers(pod).map(|status| status.restart_count.cast_unsigned()).sum(),
         reason,
         persistent: volumes.any(|volume| volume.persistent_volume_claim.is_some()),

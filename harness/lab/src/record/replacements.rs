@@ -1,6 +1,6 @@
 //! Which pod has taken a member's place, under a target that gives each new pod a new name.
 
-use quorate_judge::history::Pod;
+use quorate_judge::history::{Pod, PodState};
 use std::collections::HashMap;
 
 #[derive(Default)]
@@ -17,7 +17,7 @@ impl Replacements {
         if is_new && let Some(replaced) = self.vacant.pop() {
             self.replaced_by.insert(replaced, pod.name.clone());
         }
-        if !["Terminating", "Exited", "Gone"].contains(&pod.state.as_str()) {
+        if ![PodState::Terminating, PodState::Exited, PodState::Gone].contains(&pod.state) {
             self.vacant.retain(|name| *name != pod.name);
             self.replaced_by.remove(&pod.name);
         } else if !self.vacant.contains(&pod.name) && !self.replaced_by.contains_key(&pod.name) {
@@ -47,7 +47,7 @@ mod tests {
                 role: Role::Member,
                 node: None,
                 address: None,
-                state: state.to_owned(),
+                state: state.parse().unwrap(),
                 restarts: 0,
                 reason: None,
                 persistent: false,

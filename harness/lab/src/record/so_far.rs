@@ -1,12 +1,12 @@
 //! What the history says so far of the faults and of the members' timing. Steps that depend on either ask here.
 
-use quorate_judge::history::{DEFAULT_ELECTION_TIMEOUT, Event, Micros, Role, election_timeout_in_log};
+use quorate_judge::history::{DEFAULT_ELECTION_TIMEOUT, Event, FaultKind, Micros, Role, election_timeout_in_log};
 use std::time::Duration;
 
 #[derive(Clone, Debug)]
 pub struct RecordedFault {
     pub id: u32,
-    pub kind: String,
+    pub kind: FaultKind,
     /// The members that it was aimed at. A fault of DNS, for example, has none.
     pub members: Vec<String>,
     pub injected: Micros,
@@ -23,7 +23,7 @@ impl SoFar {
     pub fn add(&mut self, at: Micros, event: &Event) {
         match event {
             Event::FaultInjected { fault, kind, members, .. } => {
-                let kind = kind.to_string();
+                let kind = kind.clone();
                 self.faults.push(RecordedFault {
                     id: *fault,
                     kind,

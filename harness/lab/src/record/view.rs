@@ -2,12 +2,10 @@
 
 use super::Recorder;
 use super::replacements::Replacements;
-use quorate_judge::history::{Event, Pod, Role};
+use quorate_judge::history::{Event, Pod, PodState, Role};
 use std::collections::{BTreeMap, HashSet};
 use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex};
-
-const GONE: &str = "Gone";
 
 /// A pod, or in `containers` a container, that runs etcd, CoreDNS or another program.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -43,7 +41,7 @@ impl View {
 
     pub(crate) fn update(&self, mut pod: Pod, mut member: Member) {
         if member.container.take_if(|id| self.killed.lock().expect("no watcher panics").contains(id)).is_some() {
-            pod.state = "Exited".to_owned();
+            pod.state = PodState::Exited;
         }
         let mut pods = self.pods.lock().expect("no watcher panics");
         // In `containers`, which has no namespaces, a member always comes back under its own name.
@@ -78,7 +76,7 @@ impl View {
     pub(crate) fn remove(&self, name: &str) {
         let known = self.pods.lock().expect("no watcher panics").get(name).cloned();
         if let Some((pod, member)) = known {
-            self.update(Pod { state: GONE.to_owned(), reason: None, ..pod }, Member { container: None, ..member });
+            self.update(Pod { state: PodState::Gone, reason: None, ..pod }, Member { container: None, ..member });
         }
     }
 
@@ -88,14 +86,14 @@ impl View {
     }
 
     pub fn pods(&self) -> Vec<Pod> {
-        self.pods_ever().into_iter().filter(|pod| pod.state != GONE).collect()
+        self.pods_ever().into_iter().filter(|pod| pod.state != PodState::Gone).collect()
     }
 
     /// In the order of their names.
     pub fn with_role(&self, role: Role) -> Vec<Member> {
         let pods = self.pods.lock().expect("no watcher panics");
         pods.values()
-            .filter(|(pod, _)| pod.role == role && pod.state != GONE)
+            .filter(|(pod, _)| pod.role == role && pod.state != PodState::Gone)
             .map(|(_, member)| member.clone())
             .collect()
     }

@@ -9,7 +9,7 @@ pub(super) fn of(history: &History) -> BTreeSet<String> {
     for record in history.records.iter().skip_while(|record| record.event != Event::WorkloadStarted) {
         match &record.event {
             Event::Status { member, status } => _ = statuses.insert(member, status.as_deref()),
-            Event::FaultInjected { fault, kind, .. } => _ = faults.insert(fault, kind.as_str()),
+            Event::FaultInjected { fault, kind, .. } => _ = faults.insert(fault, kind.to_string()),
             Event::FaultHealed { fault } => _ = faults.remove(fault),
             Event::Membership { members } => {
                 membership = (members.len(), members.iter().filter(|one| one.learner).count())
@@ -31,8 +31,10 @@ pub(super) fn of(history: &History) -> BTreeSet<String> {
             (membership.0 > 0 && membership.0 % 2 == 0, "even size"),
         ];
         let marks = marks.into_iter().filter(|(holds, _)| *holds).map(|(_, mark)| mark);
-        states
-            .insert(Vec::from_iter(BTreeSet::from_iter(faults.values().copied()).into_iter().chain(marks)).join(", "));
+        states.insert(
+            Vec::from_iter(BTreeSet::from_iter(faults.values().map(String::as_str)).into_iter().chain(marks))
+                .join(", "),
+        );
     }
     states.remove("");
     states

@@ -88,7 +88,7 @@ impl Digests {
             Event::Pod(pod) => format!(
                 "pod    {} {}",
                 pod.name,
-                [Some(&*pod.state), pod.node.as_deref(), pod.address.as_deref(), pod.reason.as_deref()]
+                [Some(&*pod.state.to_string()), pod.node.as_deref(), pod.address.as_deref(), pod.reason.as_deref()]
                     .into_iter()
                     .flatten()
                     .collect::<Vec<_>>()

@@ -11,7 +11,7 @@ const LAST_LINES: usize = 1000;
 pub(super) fn last_error_of(lab: &Lab, pod: &Pod) -> Option<String> {
     // A member that a fault has killed has no reason at first, and then the status of SIGKILL.
     let was_killed = pod.reason.as_deref().is_none_or(|reason| reason.ends_with("exit status 137"));
-    if pod.role != Role::Member || !matches!(&*pod.state, "Exited" | "Crashing") || was_killed {
+    if pod.role != Role::Member || !pod.state.has_exited() || was_killed {
         return None;
     }
     let lines = lab.logs.tail(&pod.name, LAST_LINES).ok()?;

@@ -1,6 +1,6 @@
 //! The members that a scenario has expected to be down, and that therefore need not serve at its end.
 
-use quorate_judge::history::{Micros, Pod};
+use quorate_judge::history::{Micros, Pod, PodState};
 use quorate_lab::RecordedFault;
 use std::collections::BTreeMap;
 
@@ -46,7 +46,7 @@ impl ExpectedDown {
                 let restarts = pods.iter().find(|pod| pod.name == *name).map(|pod| pod.restarts);
                 if restarts != Some(expected.pod.restarts) {
                     return false;
-                } else if expected.pod.state == "Exited" {
+                } else if expected.pod.state == PodState::Exited {
                     return true;
                 }
             }
@@ -64,8 +64,8 @@ mod tests {
     use super::*;
     use quorate_judge::history::Role;
 
-    fn pod(state: &str, restarts: u32) -> Pod {
-        let (name, state) = ("etcd-1".to_owned(), state.to_owned());
+    fn pod(state: PodState, restarts: u32) -> Pod {
+        let name = "etcd-1".to_owned();
         Pod { name, role: Role::Member, node: None, address: None, state, restarts, reason: None, persistent: true }
     }
 
@@ -78,13 +78,13 @@ mod tests {
             expected.add(&then, 10)
         }
         let members = members.iter().map(|name| name.to_string()).collect();
-        let fault = RecordedFault { id: 1, kind: "partition".to_owned(), members, injected: 1, healed: Some(healed) };
+        let fault = RecordedFault { id: 1, kind: "partition".into(), members, injected: 1, healed: Some(healed) };
         !expected.remaining(&[now], &[fault], false).is_empty()
     }
 
     #[test]
     fn a_quorum_ends_only_the_expectation_that_the_whole_cluster_is_down() {
-        let pods = [pod("Crashing", 1), Pod { name: "etcd-2".to_owned(), ..pod("Running", 0) }];
+        let pods = [pod(PodState::Crashing, 1), Pod { name: "etcd-2".to_owned(), ..pod(PodState::Running, 0) }];
         let mut expected = ExpectedDown::default();
         expected.add(&pods[0], 5);
         expected.add_lost_quorum(&pods, 10);
@@ -95,13 +95,14 @@ mod tests {
 
     #[test]
     fn a_member_that_has_exited_is_expected_down_until_it_is_started_again() {
-        assert!(remains(pod("Exited", 1), false, (&["etcd-1"], 20), pod("Exited", 1)));
-        assert!(!remains(pod("Exited", 1), false, (&["etcd-1"], 20), pod("Exited", 2)));
+        assert!(remains(pod(PodState::Exited, 1), false, (&["etcd-1"], 20), pod(PodState::Exited, 1)));
+        assert!(!remains(pod(PodState::Exited, 1), false, (&["etcd-1"], 20), pod(PodState::Exited, 2)));
     }
 
     #[test]
     fn a_member_that_runs_is_expected_down_until_a_fault_that_could_explain_it_is_healed() {
-        let after = |whole_cluster, fault| remains(pod("Running", 0), whole_cluster, fault, pod("Running", 0));
+        let after =
+            |whole_cluster, fault| remains(pod(PodState::Running, 0), whole_cluster, fault, pod(PodState::Running, 0));
         assert!(after(false, (&["etcd-1"], 5)) && after(false, (&["etcd-2"], 20)));
         assert!(!after(false, (&["etcd-1"], 20)) && !after(false, (&[], 20)) && !after(true, (&["etcd-2"], 20)));
     }

@@ -5,7 +5,7 @@ use super::readiness::WITHOUT_RESTART;
 use super::{Stage, compare, evidence, exits};
 use crate::workload::Stopped;
 use anyhow::Result;
-use quorate_judge::history::{DownMember, Event, FinalMembers, Micros, Peer};
+use quorate_judge::history::{DownMember, Event, FinalMembers, Micros, Peer, PodState};
 use quorate_lab::wait;
 use quorate_spec::LabKind;
 use std::time::Duration;
@@ -58,7 +58,7 @@ impl Stage<'_> {
 
     fn was_deleted_by_a_step(&self) -> bool {
         let pods = self.lab.view.pods();
-        let is_going = |name: &String| pods.iter().any(|pod| pod.name == *name && pod.state == "Terminating");
+        let is_going = |name: &String| pods.iter().any(|pod| pod.name == *name && pod.state == PodState::Terminating);
         self.manual_changes.may_have_deleted && self.lab.view.members().iter().all(|member| is_going(&member.name))
     }
 
@@ -107,7 +107,7 @@ impl Stage<'_> {
         let pods = self.lab.view.pods_ever();
         let expected = self.expected_down.borrow().remaining(&pods, &self.recorder.faults(), has_kubelet);
         // A pod that replaces one which is down may have another name, or there may be none.
-        let is_gone = |name: &&String| pods.iter().any(|pod| pod.name == **name && pod.state == "Gone");
+        let is_gone = |name: &&String| pods.iter().any(|pod| pod.name == **name && pod.state == PodState::Gone);
         let is_listed = |name: &&String| silent.iter().any(|member| member.name == **name);
         let mut replaceable = expected.iter().filter(|name| has_kubelet && is_gone(name) && !is_listed(name)).count();
         for member in silent {
@@ -138,7 +138,7 @@ impl Stage<'_> {
         let follows = self.monitor.answering().iter().any(|(_, status)| status.id == peer.id && status.leader != 0);
         let serves = follows && (peer.learner || health.serving.contains(&name));
         let up_for = self.recorder.now().saturating_sub(self.monitor.up_since(&name).unwrap_or(Micros::MAX));
-        let has_exited = pod.as_ref().is_some_and(|pod| matches!(&*pod.state, "Exited" | "Crashing"));
+        let has_exited = pod.as_ref().is_some_and(|pod| pod.state.has_exited());
         let saw = match pod {
             _ if serves && (!has_kubelet || up_for >= WITHOUT_RESTART) => return Ok(name),
             _ if serves => "it keeps restarting".to_owned(),

@@ -4,7 +4,7 @@
 use super::Stage;
 use super::probes::Health;
 use anyhow::{Result, ensure};
-use quorate_judge::history::Micros;
+use quorate_judge::history::{Micros, PodState};
 use quorate_lab::{StepError, wait};
 use quorate_spec::LabKind;
 use std::time::Duration;
@@ -56,7 +56,7 @@ impl Stage<'_> {
             ensure!(lasts, "{} has not answered for 2 s without a break", pod.name);
             // A fault can make a pod unready although its member serves. Such a member is not recovering.
             let is_under_fault = oldest_fault.is_some_and(|injected| up_since < injected);
-            ensure!(is_under_fault || pod.state == "Ready", "{} is {}, and not Ready", pod.name, pod.state);
+            ensure!(is_under_fault || pod.state == PodState::Ready, "{} is {}, and not Ready", pod.name, pod.state);
         }
         Ok(Outcome::Ready)
     }

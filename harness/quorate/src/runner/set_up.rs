@@ -5,7 +5,7 @@ use super::probes::{Health, MARKERS, PATIENCE, commit};
 use super::readiness::Outcome;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use etcd_client::{Txn, TxnOp};
-use quorate_judge::history::{Event, Micros};
+use quorate_judge::history::{Event, Micros, PodState};
 use quorate_lab::{Etcd, Member, StepError, wait};
 use quorate_spec::{LabKind, ObjectExpectation};
 use std::cell::Cell;
@@ -95,7 +95,8 @@ impl Stage<'_> {
     /// The outer error is what was seen so far. The inner error is final: a member has exited, and nothing restarts it.
     async fn look_at_start(&self, first_write: &Cell<Option<Micros>>) -> Result<Result<Started, String>> {
         let pods = self.lab.view.pods();
-        let exited = pods.iter().find(|pod| self.plan.scenario.lab == LabKind::Containers && pod.state == "Exited");
+        let exited =
+            pods.iter().find(|pod| self.plan.scenario.lab == LabKind::Containers && pod.state == PodState::Exited);
         if let Some(pod) = exited {
             return Ok(Err(format!("{} end with {}", pod.name, pod.reason.as_deref().unwrap_or_default())));
         }

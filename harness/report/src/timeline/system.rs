@@ -4,7 +4,9 @@ use super::lane::{Group, Item, Lane, Look};
 use super::{micros, seconds};
 use crate::text::{counted, duration};
 use quorate_judge::SlowHost;
-use quorate_judge::history::{Certificate, DnsProbe, Event, History, MemberStatus, Micros, Pod, Record, TlsProbe};
+use quorate_judge::history::{
+    Certificate, DnsProbe, Event, History, MemberStatus, Micros, Pod, PodState, Record, TlsProbe,
+};
 use std::collections::BTreeMap;
 
 /// A timer this late is outside the accuracy that measures claim.
@@ -128,14 +130,14 @@ fn in_order(history: &History, wanted: impl Fn(&Event) -> bool) -> Vec<&Record> 
 }
 
 fn pod_state(at: Micros, pod: &Pod) -> Item {
-    let look = match pod.state.as_str() {
-        "Ready" => Look::Good,
-        "Running" => Look::Plain,
-        "Crashing" => Look::Bad,
-        "Exited" | "Gone" => Look::Absent,
+    let look = match pod.state {
+        PodState::Ready => Look::Good,
+        PodState::Running => Look::Plain,
+        PodState::Crashing => Look::Bad,
+        PodState::Exited | PodState::Gone => Look::Absent,
         _ => Look::Unsettled,
     };
-    Item::new(at, look, &pod.state)
+    Item::new(at, look, &pod.state.to_string())
         .details(&pod.reason)
         .details(pod.node.iter().map(|node| format!("on {node}")))
         .details(&pod.address)

@@ -45,6 +45,8 @@ pub fn check(name: &str, verdict: Verdict, summary: &str) -> Check {
     Check {
         name: name.into(),
         verdict,
+        code: None,
+        measure: None,
         summary: summary.into(),
         counterexample: Vec::new(),
         step: None,
@@ -108,6 +110,7 @@ pub fn failure_saying(text: &str) -> Row {
         summary: text(),
         counterexample: vec![text()],
         location: Some(text()),
+        measure: None,
         ..judgement.checks[0]
     };
     judgement.causes = vec![Cause { name: text(), evidence: text(), fix: text() }];
@@ -202,7 +205,7 @@ pub fn history(calls: u64, said: &str) -> History {
         (8.0, "etcd-2", "Pending"),
         (9.2, "etcd-2", "Running"),
     ] {
-        let (name, state, node) = (name.into(), state.into(), Some("worker".into()));
+        let (name, state, node) = (name.into(), state.parse().unwrap(), Some("worker".into()));
         records.push(at(
             seconds,
             Event::Pod(Box::new(Pod {

@@ -1,12 +1,19 @@
 //! The members that had exited by themselves, and their last errors.
 
 use crate::causes::{Evidence, Exit, Line, last_error};
-use crate::history::{Event, Micros, Pod, Role};
+use crate::history::{Event, FaultKind, Micros, Pod, PodState, Role};
 use crate::run::Run;
 use std::collections::BTreeMap;
 
 /// These faults end a member's process without a word, so nothing that it logged before them says why it exited.
-const KILLING_FAULTS: &[&str] = &["kill", "kill-process", "stop-node", "power-cut", "wipe", "corrupt"];
+const KILLING_FAULTS: &[FaultKind] = &[
+    FaultKind::Kill,
+    FaultKind::KillProcess,
+    FaultKind::StopNode,
+    FaultKind::PowerCut,
+    FaultKind::Wipe,
+    FaultKind::Corrupt,
+];
 
 impl Evidence {
     /// Each error becomes a line too, however old it is and however long a stack trace follows it.
@@ -21,10 +28,10 @@ impl Evidence {
         }
         for pod in pods.into_values() {
             let is_member = self.members.iter().any(|member| member.name == pod.name);
-            let has_exited = match pod.state.as_str() {
+            let has_exited = match pod.state {
                 // A member that was removed from the cluster is meant to exit.
-                "Exited" | "Crashing" => is_member || self.membership.is_empty(),
-                "Gone" => is_member,
+                PodState::Exited | PodState::Crashing => is_member || self.membership.is_empty(),
+                PodState::Gone => is_member,
                 _ => false,
             };
             if has_exited && let Some(error) = error_of(run, pod, at) {
@@ -37,7 +44,7 @@ impl Evidence {
 
 fn error_of(run: &Run, pod: &Pod, until: Micros) -> Option<String> {
     let killed = run.faults.iter().rfind(|fault| {
-        fault.injected <= until && KILLING_FAULTS.contains(&fault.kind) && fault.members.contains(&pod.name)
+        fault.injected <= until && KILLING_FAULTS.contains(fault.kind) && fault.members.contains(&pod.name)
     });
     let span = killed.map_or(0, |fault| fault.injected)..=until;
     let lines = run.observations.iter().filter_map(|record| match &record.event {

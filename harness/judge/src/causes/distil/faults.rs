@@ -2,7 +2,7 @@
 
 use super::is_running;
 use crate::causes::{Disruption, Evidence};
-use crate::history::{Event, Micros, Role};
+use crate::history::{Event, EvictedPods, FaultKind, Micros, Role};
 use crate::run::{Fault, Run, SECOND};
 use std::collections::BTreeMap;
 
@@ -13,15 +13,19 @@ const TIME_TO_REJOIN: Micros = 5 * SECOND;
 
 /// What a fault makes members log, and for how long after its healing. A slow sync is logged when it ends.
 struct Symptom {
-    kinds: &'static [&'static str],
+    kinds: &'static [FaultKind],
     words: &'static [&'static str],
     lingers: Micros,
 }
 
 const SYMPTOMS: &[Symptom] = &[
-    Symptom { kinds: &["stall-disk", "pause"], words: &["slow fdatasync", "sync duration of"], lingers: 5 * SECOND },
-    Symptom { kinds: &["fill-disk"], words: &["no space left on device"], lingers: 0 },
-    Symptom { kinds: &["certificate"], words: &["x509: ", "tls: "], lingers: 0 },
+    Symptom {
+        kinds: &[FaultKind::StallDisk, FaultKind::Pause],
+        words: &["slow fdatasync", "sync duration of"],
+        lingers: 5 * SECOND,
+    },
+    Symptom { kinds: &[FaultKind::FillDisk], words: &["no space left on device"], lingers: 0 },
+    Symptom { kinds: &[FaultKind::Certificate], words: &["x509: ", "tls: "], lingers: 0 },
 ];
 
 /// Whether a line that was logged `at` only shows a fault that was healed before the failure.
@@ -29,7 +33,7 @@ pub(super) fn is_symptom_of_healed_fault(run: &Run, failed_at: Micros, at: Micro
     run.faults.iter().any(|fault| {
         let Some(healed) = fault.healed.filter(|healed| *healed <= failed_at) else { return false };
         SYMPTOMS.iter().any(|symptom| {
-            symptom.kinds.contains(&fault.kind)
+            symptom.kinds.contains(fault.kind)
                 && (fault.injected..=healed.saturating_add(symptom.lingers)).contains(&at)
                 && symptom.words.iter().any(|words| line.contains(words))
         })
@@ -52,7 +56,7 @@ impl Evidence {
                 }
             }
             let placement = self.voter_placement(run, fault.injected);
-            let kind = fault.kind.to_owned();
+            let kind = fault.kind.clone();
             self.disruptions.push(Disruption { kind, members, placement, healed: healed.is_some() });
         }
     }
@@ -75,12 +79,9 @@ impl Evidence {
 
 /// A drain is aimed at every member on its nodes. Its proof lists the pods whose eviction was allowed.
 fn members_hit(fault: &Fault) -> Vec<String> {
-    let proof = fault.proof.filter(|_| fault.kind == "drain").map_or("", |(_, proof)| proof);
-    let evicted: Vec<&str> = match proof.strip_prefix("evicted [").and_then(|rest| rest.split_once(']')) {
-        Some((pods, _)) => pods.split(", ").collect(),
-        None => return fault.members.to_vec(),
-    };
-    fault.members.iter().filter(|member| evicted.contains(&member.as_str())).cloned().collect()
+    let proof = fault.proof.filter(|_| *fault.kind == FaultKind::Drain).map_or("", |(_, proof)| proof);
+    let Some(EvictedPods(evicted)) = EvictedPods::parse(proof) else { return fault.members.to_vec() };
+    fault.members.iter().filter(|member| evicted.contains(member)).cloned().collect()
 }
 
 fn has_recovered(run: &Run, fault: &Fault, member: &str, healed: Micros, until: Micros) -> bool {

@@ -3,7 +3,7 @@
 use super::faults::is_symptom_of_healed_fault;
 use super::is_running;
 use crate::causes::{Evidence, Line};
-use crate::history::{Event, Micros, Outcome, Role, StepOutcome, WatchReply};
+use crate::history::{Event, Micros, Outcome, PodState, Role, StepOutcome, WatchReply};
 use crate::run::{Run, SECOND};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -61,7 +61,7 @@ impl Evidence {
                 }
                 Event::KubeEvent { object, message, .. } => {
                     let pod = self.pod(object.rsplit('/').next().unwrap_or(object));
-                    if pod.map_or(record.at >= others_since, |pod| !is_running(pod) && pod.state != "Gone") {
+                    if pod.map_or(record.at >= others_since, |pod| !is_running(pod) && pod.state != PodState::Gone) {
                         lines.push((object, Role::Other, message));
                     }
                 }

@@ -7,6 +7,7 @@ mod members;
 
 use super::{Evidence, Failure, Member};
 use crate::history::{Event, Micros, Pod, StepOutcome};
+use crate::judgement::CheckKind;
 use crate::measures::Service;
 use crate::run::{Run, SECOND};
 use crate::{Check, Verdict};
@@ -22,7 +23,7 @@ impl Evidence {
         let failed_at = failed().filter_map(moment).min().unwrap_or(run.end);
         let failed_step = run.steps.iter().find(|step| matches!(step.ended, Some((_, StepOutcome::Failed { .. }))));
         // A budget fails when its outage ends, by when the members are back.
-        let is_over_budget = failed_step.is_none() && failed().any(|check| check.name == "budget");
+        let is_over_budget = failed_step.is_none() && failed().any(|check| check.is(CheckKind::Budget));
         // Polling ends before the history does.
         let last_poll = run.polls.last().map_or(run.end, |poll| poll.at);
         let last_look = failed_step.and_then(|step| step.ended).map_or(last_poll, |(at, _)| at);
@@ -31,6 +32,7 @@ impl Evidence {
             failures: failed()
                 .map(|check| Failure {
                     check: check.name.clone(),
+                    code: check.code,
                     summary: check.summary.clone(),
                     counterexample: check.counterexample.clone(),
                 })
@@ -62,14 +64,14 @@ impl Evidence {
         };
         evidence.add_lines(run, window);
         evidence.add_disruptions(run, worst, troubled_since);
-        if evidence.outage_could_explain() || evidence.failure("log").is_some() {
-            let exit_is_the_failure = evidence.failure("members-serve").is_some();
+        if evidence.outage_could_explain() || evidence.failure(CheckKind::Log).is_some() {
+            let exit_is_the_failure = evidence.failure(CheckKind::MembersServe).is_some();
             evidence.add_exits(run, if is_over_budget && !exit_is_the_failure { worst } else { last_look });
         }
 
         // `cluster-id` fails at the first sight of a second cluster, before that cluster has elected a leader.
         let members_at_last = evidence.members_at(run, last_look);
-        if evidence.failure("cluster-id").is_some() && serve_separate_clusters(&members_at_last) {
+        if evidence.failure(CheckKind::ClusterId).is_some() && serve_separate_clusters(&members_at_last) {
             evidence.members = members_at_last;
         }
         evidence
@@ -108,7 +110,7 @@ fn serve_separate_clusters(members: &[Member]) -> bool {
 }
 
 fn is_running(pod: &Pod) -> bool {
-    matches!(pod.state.as_str(), "Running" | "Ready")
+    pod.state.is_running()
 }
 
 /// When the fewest members answered, since the last time before `end` that all were in service.

@@ -2,12 +2,12 @@
 
 use super::{Budget, Evidence, Found, Live, Seat, When, found};
 use crate::causes::exits::last_error_of_pod;
-use crate::history::Role;
+use crate::history::{PodState, Role};
 use std::collections::BTreeMap;
 
 const SOUND_BUDGET: &str = "selects just the members, with an integer `minAvailable` of their quorum";
 
-fn pods_that_are(evidence: &Evidence, state: &str) -> Option<String> {
+fn pods_that_are(evidence: &Evidence, state: PodState) -> Option<String> {
     let pods = evidence.pods.iter().filter(|pod| pod.state == state && pod.role != Role::Dns);
     let all: Vec<String> =
         pods.map(|pod| format!("{} ({})", pod.name, pod.reason.as_deref().unwrap_or("no reason is given"))).collect();
@@ -17,20 +17,20 @@ fn pods_that_are(evidence: &Evidence, state: &str) -> Option<String> {
 pub(super) fn pending(evidence: &Evidence) -> Found {
     found(
         When::Now,
-        format!("Pending: {}.", pods_that_are(evidence, "Pending")?),
+        format!("Pending: {}.", pods_that_are(evidence, PodState::Pending)?),
         "Give it what Kubernetes says that it lacks.",
     )
 }
 
 pub(super) fn crashing(evidence: &Evidence) -> Found {
-    let crashing = evidence.pods.iter().filter(|pod| pod.state == "Crashing");
+    let crashing = evidence.pods.iter().filter(|pod| pod.state == PodState::Crashing);
     let errors = crashing.filter_map(|pod| {
         let error = last_error_of_pod(evidence, &pod.name)?;
         Some(format!(" The last error of {} was `{error}`.", pod.name))
     });
     found(
         When::Now,
-        format!("Crashing: {}.{}", pods_that_are(evidence, "Crashing")?, errors.collect::<String>()),
+        format!("Crashing: {}.{}", pods_that_are(evidence, PodState::Crashing)?, errors.collect::<String>()),
         "Read its last words with `kubectl logs --previous`.",
     )
 }
@@ -82,7 +82,7 @@ pub(super) fn no_budget(evidence: &Evidence) -> Found {
 
 pub(super) fn useless_budget(evidence: &Evidence) -> Found {
     let live = &evidence.live;
-    let pods = evidence.pods.iter().filter(|pod| pod.role == Role::Member && pod.state != "Exited").count();
+    let pods = evidence.pods.iter().filter(|pod| pod.role == Role::Member && pod.state != PodState::Exited).count();
     let (when, seen) = match &budgets(live)?[..] {
         [] => return None,
         [Budget { name, error: Some(error), .. }] => {

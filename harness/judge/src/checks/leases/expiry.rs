@@ -3,6 +3,7 @@
 use super::lease::{Lease, Sighting};
 use crate::checks::Conclusion;
 use crate::history::{Event, Micros};
+use crate::judgement::FailureCode;
 use crate::run::{Call, Effect, Run, SECOND, seconds};
 use crate::store::Violation;
 use std::collections::{HashMap, HashSet};
@@ -97,7 +98,8 @@ impl Overdue<'_, '_, '_> {
             format!("{renewal}, and so had to be gone by {:.3} s.", seconds(self.due)),
             format!("{} began after that, and {}.", self.sighting.call, self.sighting.in_words()),
         ];
-        Violation::new(self.sighting.call.returned, format!("lease {id} did not expire"), words)
+        Violation::new(self.sighting.call.returned, FailureCode::LeaseNotExpired, words)
+            .with_summary(format!("lease {id} did not expire"))
     }
 }
 

@@ -3,6 +3,7 @@
 use super::leases_of;
 use crate::checks::Conclusion;
 use crate::history::{DEFAULT_ELECTION_TIMEOUT, Micros, Request};
+use crate::judgement::FailureCode;
 use crate::run::{Call, Effect, Run, SECOND};
 use crate::store::Violation;
 use std::collections::HashMap;
@@ -37,7 +38,9 @@ pub(super) fn check(run: &Run) -> Vec<Conclusion> {
                 None => {
                     let summary = format!("lease {id} was used but never granted");
                     let words = vec![format!("{call} succeeded, although nobody had asked for that lease.")];
-                    found.push(Conclusion::Broken(Violation::new(call.returned, summary, words)));
+                    found.push(Conclusion::Broken(
+                        Violation::new(call.returned, FailureCode::LeaseNeverGranted, words).with_summary(summary),
+                    ));
                 }
             }
         }
@@ -46,20 +49,25 @@ pub(super) fn check(run: &Run) -> Vec<Conclusion> {
 }
 
 fn check_ttl(call: &Call, id: i64, asked: u16, given: u16, election_timeout: Option<Micros>) -> Option<Conclusion> {
-    let violation = |length: &str, explanation: String| {
+    let violation = |code, length: &str, explanation: String| {
         let words = format!("{call} was given {given} s. The grant asked for {asked} s{explanation}.");
-        Violation::new(call.returned, format!("lease {id} got a {length} TTL than was asked for"), vec![words])
+        Violation::new(call.returned, code, vec![words])
+            .with_summary(format!("lease {id} got a {length} TTL than was asked for"))
     };
     // etcd's minimum is one and a half election timeouts, rounded up to whole seconds.
     let minimum = (election_timeout.unwrap_or(DEFAULT_ELECTION_TIMEOUT).saturating_mul(3) / 2).div_ceil(SECOND);
     if given < asked {
-        Some(Conclusion::Broken(violation("shorter", String::new())))
+        Some(Conclusion::Broken(violation(FailureCode::LeaseTtlTooShort, "shorter", String::new())))
     } else if given == asked || u64::from(given) <= minimum {
         None
     } else if election_timeout.is_some() {
-        Some(Conclusion::Broken(violation("longer", format!(", and etcd's minimum is {minimum} s"))))
+        Some(Conclusion::Broken(violation(
+            FailureCode::LeaseTtlTooLong,
+            "longer",
+            format!(", and etcd's minimum is {minimum} s"),
+        )))
     } else {
         let explanation = ", and the history has no election timeout that would raise etcd's minimum so far";
-        Some(Conclusion::Suspect(violation("longer", explanation.to_owned())))
+        Some(Conclusion::Suspect(violation(FailureCode::LeaseTtlTooLong, "longer", explanation.to_owned())))
     }
 }

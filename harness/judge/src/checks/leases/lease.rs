@@ -2,6 +2,7 @@
 
 use super::terms::Terms;
 use crate::history::{Micros, Request};
+use crate::judgement::FailureCode;
 use crate::run::{Call, Effect, SECOND, seconds};
 use crate::store::Violation;
 
@@ -148,7 +149,10 @@ impl<'r, 'a> Lease<'r, 'a> {
         self.sightings.iter().find_map(|Sighting { call, .. }| {
             let renewed = call.reply()?.ttl.filter(|ttl| *ttl != granted)?;
             let words = vec![format!("{grant} was given {granted} s."), format!("{call} was given {renewed} s.")];
-            Some(Violation::new(call.returned, format!("lease {id} was renewed with another TTL"), words))
+            Some(
+                Violation::new(call.returned, FailureCode::LeaseTtlChanged, words)
+                    .with_summary(format!("lease {id} was renewed with another TTL")),
+            )
         })
     }
 
@@ -170,7 +174,10 @@ impl<'r, 'a> Lease<'r, 'a> {
             self.promise.is_some_and(|(_, call)| call.invoked <= gone.returned.saturating_add(REVOKE_SLACK));
         if promised_first && Some(gone.returned) < self.safe_until() {
             let words = self.promise_in_words().into_iter().chain([format!("{gone} was told that it was gone.")]);
-            return Some(Violation::new(gone.returned, format!("lease {id} ended before its time"), words.collect()));
+            return Some(
+                Violation::new(gone.returned, FailureCode::LeaseEndedEarly, words.collect())
+                    .with_summary(format!("lease {id} ended before its time")),
+            );
         }
         let is_renewal = |sighting: &Sighting| matches!(sighting.call.request(), Request::KeepAlive { .. });
         let too_late = self.sightings.iter().filter(|sighting| {
@@ -178,21 +185,28 @@ impl<'r, 'a> Lease<'r, 'a> {
             gone.returned.saturating_add(slack) < sighting.call.invoked || self.is_after_revocation(sighting)
         });
         if let Some(sighting) = too_late.min_by_key(|sighting| sighting.call.returned) {
-            let summary = match sighting.key {
-                Some(_) => "ended but left a key behind",
-                None if !is_renewal(sighting) => "was used after it had ended",
-                None if self.revocations.is_empty() => "was renewed after it had ended",
-                None => "was renewed after its revocation",
+            let (code, summary) = match sighting.key {
+                Some(_) => (FailureCode::LeaseLeftKey, "ended but left a key behind"),
+                None if !is_renewal(sighting) => (FailureCode::LeaseUsedAfterEnd, "was used after it had ended"),
+                None if self.revocations.is_empty() => {
+                    (FailureCode::LeaseRenewedAfterEnd, "was renewed after it had ended")
+                }
+                None => (FailureCode::LeaseRenewedAfterRevocation, "was renewed after its revocation"),
             };
             let order = if gone.returned < sighting.call.invoked { "began" } else { "has a revision" };
             let words = vec![
                 format!("{gone} showed that the lease had ended."),
                 format!("{} {order} after that, and {}.", sighting.call, sighting.in_words()),
             ];
-            return Some(Violation::new(sighting.call.returned, format!("lease {id} {summary}"), words));
+            return Some(
+                Violation::new(sighting.call.returned, code, words).with_summary(format!("lease {id} {summary}")),
+            );
         }
         let [first, second, ..] = self.revocations[..] else { return None };
         let words = vec![format!("Both {first} and {second} were acknowledged.")];
-        Some(Violation::new(first.returned.max(second.returned), format!("lease {id} was revoked twice"), words))
+        Some(
+            Violation::new(first.returned.max(second.returned), FailureCode::LeaseRevokedTwice, words)
+                .with_summary(format!("lease {id} was revoked twice")),
+        )
     }
 }

@@ -8,6 +8,7 @@ mod terms;
 use super::Conclusion;
 use super::linearizability::conclude;
 use crate::history::{CILIUM_PREFIX, Micros, Op, Request};
+use crate::judgement::FailureCode;
 use crate::run::{Call, Effect, Run, Span, count};
 use crate::store::Finding;
 use expiry::Disturbances;
@@ -103,6 +104,7 @@ impl<'r, 'a> Leases<'r, 'a> {
             return worst;
         }
         if let Some(Finding::Violated(violation) | Finding::Undecided(violation)) = &mut replayed {
+            violation.code = FailureCode::LeaseEndedEarly;
             violation.summary = "a lease lost its keys before its time".to_owned();
             let lease = violation.lease.and_then(|id| self.leases.get(&(self.run.epoch_at(violation.at), id)));
             violation.counterexample.splice(0..0, lease.and_then(Lease::promise_in_words));

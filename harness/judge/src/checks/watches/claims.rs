@@ -3,6 +3,7 @@
 
 use super::named;
 use crate::history::{Micros, Op, WatchEvent, WatchReply};
+use crate::judgement::FailureCode;
 use crate::run::{Effect, Run, Span, Watch, seconds};
 use crate::store::{Coverage, Violation};
 use std::cell::LazyCell;
@@ -37,7 +38,7 @@ pub(super) fn created_ahead(run: &Run) -> Option<Violation> {
                 format!("At {:.3} s, {} was created at revision {revision}.", seconds(*at), named(watch)),
                 format!("{call} began after that, and found the store at revision {found}."),
             ];
-            return Some(Violation::new(call.returned, "a watch was created ahead of the store", words));
+            return Some(Violation::new(call.returned, FailureCode::WatchCreatedAhead, words));
         }
     }
     None
@@ -62,19 +63,19 @@ pub(super) fn wrong_past(run: &Run, coverages: &[Coverage]) -> Option<Violation>
                 Some(before) => before.value.as_deref() == Some(value),
                 None => Some(value) != event.value.as_deref() && puts.has(&event.key, value, at),
             };
-            let (summary, said) = if !could_be_as_said {
+            let (code, said) = if !could_be_as_said {
                 let said = if created { "the key was new" } else { "the key already existed" };
-                ("a watch mixed up a new key and a changed one", said.to_owned())
+                (FailureCode::WatchWrongCreateFlag, said.to_owned())
             } else if let Some(previous) = event.previous.as_deref()
                 && (created || !could_have_held(previous))
             {
-                ("a watch gave a wrong previous value", format!("the key had held {previous:?}"))
+                (FailureCode::WatchWrongPreviousValue, format!("the key had held {previous:?}"))
             } else {
                 continue;
             };
             let delivered = format!("{} delivered {} at revision {}", named(watch), event.key, event.revision);
             let words = format!("At {:.3} s, {delivered}, and wrongly said that {said}.", seconds(at));
-            return Some(Violation::new(at, summary, vec![words]));
+            return Some(Violation::new(at, code, vec![words]));
         }
         // A compaction leaves a gap before the next watch.
         if !watch.replies.iter().any(|(_, reply)| matches!(reply, WatchReply::Compacted { .. })) {

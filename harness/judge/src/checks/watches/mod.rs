@@ -11,6 +11,7 @@ pub(super) use changes::Changes;
 use super::linearizability::conclude;
 use super::{Conclusion, silence};
 use crate::history::{Micros, WatchEvent, WatchReply};
+use crate::judgement::FailureCode;
 use crate::run::{Run, Watch, count, seconds};
 use crate::store::{Coverage, Finding, Violation};
 
@@ -112,14 +113,13 @@ impl Position {
     fn advance(&mut self, watch: &Watch, at: Micros, reply: &WatchReply) -> Result<(), Violation> {
         let result = match reply {
             WatchReply::Closed { .. } => Ok(()),
-            _ if self.ended => Err(("a watch went on after it had ended", "sent another message".to_owned())),
-            WatchReply::Created { .. } if self.begun => Err((
-                "a watch was created after it had begun",
-                "reported its creation after another message".to_owned(),
-            )),
+            _ if self.ended => Err((FailureCode::WatchWentOnAfterEnd, "sent another message".to_owned())),
+            WatchReply::Created { .. } if self.begun => {
+                Err((FailureCode::WatchCreatedLate, "reported its creation after another message".to_owned()))
+            }
             // An empty store is at revision 1.
             WatchReply::Created { revision } | WatchReply::Progress { revision } if *revision < 1 => {
-                Err(("a watch reported a revision that no store has", format!("reported revision {revision}")))
+                Err((FailureCode::WatchInvalidRevision, format!("reported revision {revision}")))
             }
             WatchReply::Created { revision } => {
                 self.first.get_or_insert(revision.saturating_add(1));
@@ -131,11 +131,11 @@ impl Position {
             }
             // A member that lags behind the start of a watch honestly reports its own revision.
             WatchReply::Progress { revision } if *revision < self.event && self.event >= watch.from => Err((
-                "a progress notification went back in time",
+                FailureCode::ProgressWentBack,
                 format!("reported progress up to revision {revision}, after an event at revision {}", self.event),
             )),
             WatchReply::Progress { revision } if *revision < self.progress => Err((
-                "a progress notification went back in time",
+                FailureCode::ProgressWentBack,
                 format!("reported progress up to revision {revision}, after progress up to {}", self.progress),
             )),
             WatchReply::Progress { revision } => {
@@ -145,7 +145,7 @@ impl Position {
             // A compaction keeps its own revision.
             WatchReply::Compacted { revision } if let Some(needs) = self.needs().filter(|needs| revision <= needs) => {
                 Err((
-                    "a watch was cancelled over a compaction that did not affect it",
+                    FailureCode::WatchWronglyCancelled,
                     format!("reported a compaction to revision {revision}, but needed nothing before revision {needs}"),
                 ))
             }
@@ -156,32 +156,35 @@ impl Position {
         };
         self.begun = true;
         self.ended |= is_last(reply);
-        result.map_err(|(summary, did)| {
-            Violation::new(at, summary, vec![format!("At {:.3} s, {} {did}.", seconds(at), named(watch))])
+        result.map_err(|(code, did)| {
+            Violation::new(at, code, vec![format!("At {:.3} s, {} {did}.", seconds(at), named(watch))])
         })
     }
 
     /// Takes all the events of one revision in one message.
-    fn deliver(&mut self, watch: &Watch, events: &[WatchEvent]) -> Result<(), (&'static str, String)> {
+    fn deliver(&mut self, watch: &Watch, events: &[WatchEvent]) -> Result<(), (FailureCode, String)> {
         let WatchEvent { key, revision, .. } = &events[0];
-        let broken = |summary, why: String| Err((summary, format!("delivered {key} at revision {revision}, {why}")));
+        let broken = |code, why: String| Err((code, format!("delivered {key} at revision {revision}, {why}")));
         if *revision < self.event {
-            return broken("a watch went back in time", format!("after an event at revision {}", self.event));
+            return broken(FailureCode::WatchWentBack, format!("after an event at revision {}", self.event));
         } else if *revision == self.event {
-            return broken("a watch repeated or split a revision", "which an earlier message already had".to_owned());
+            return broken(FailureCode::WatchRepeatedRevision, "which an earlier message already had".to_owned());
         } else if *revision <= self.progress {
             let why = format!("after reporting progress up to revision {}", self.progress);
-            return broken("a progress notification overtook an event", why);
+            return broken(FailureCode::ProgressOvertookEvent, why);
         } else if *revision < watch.from {
-            return broken("a watch began too early", format!("although it was to start at revision {}", watch.from));
+            return broken(
+                FailureCode::WatchBeganEarly,
+                format!("although it was to start at revision {}", watch.from),
+            );
         }
         let mut delivered = std::collections::HashSet::new();
         for event in events {
             let did = |how| format!("delivered {} at revision {revision}{how}", event.key);
             if !watch.keys.contains(&event.key) {
-                return Err(("a watch delivered a key outside its range", did("")));
+                return Err((FailureCode::WatchKeyOutOfRange, did("")));
             } else if !delivered.insert(&event.key) {
-                return Err(("a watch delivered an event twice", did(" twice")));
+                return Err((FailureCode::WatchDuplicateEvent, did(" twice")));
             }
         }
         self.first = Some(self.first.map_or(*revision, |first| first.min(*revision)));

@@ -10,7 +10,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{DeleteParams, ListParams, PostParams};
 use kube::{Api, Client, ResourceExt};
-use quorate_spec::PodState;
+use quorate_judge::history::PodState;
 use serde_json::json;
 use std::time::Duration;
 

@@ -8,7 +8,7 @@ use super::Site;
 use crate::images::Component;
 use anyhow::{Context, Result, ensure};
 use kube::ResourceExt;
-use quorate_judge::causes::cluster_domain;
+use quorate_judge::corefile::cluster_domain;
 use quorate_spec::DOMAIN;
 use seal::seal;
 use serde_json::{Value, json};

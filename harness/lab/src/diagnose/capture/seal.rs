@@ -1,6 +1,6 @@
 //! A user's Corefile, made fit for a lab.
 
-use crate::corefile::{Line, statements};
+use quorate_judge::corefile::{Line, statements};
 
 /// The plugins that need nothing from outside the cluster.
 const PLUGINS: [&str; 12] = [

@@ -6,6 +6,7 @@ use crate::runner::probes::{Health, PATIENCE, commit, read_markers};
 use anyhow::Result;
 use etcd_client::GetResponse;
 use futures::future::join_all;
+use quorate_judge::history::FaultKind;
 use quorate_lab::{Member, RecordedFault, timed_out, wait};
 use quorate_spec::Expect;
 use std::collections::BTreeSet;
@@ -36,11 +37,13 @@ pub(super) async fn no_quorum(stage: &Stage<'_>) -> Found {
 /// Whether an open fault keeps the member out of any quorum, whatever the harness can reach.
 fn is_kept_from_quorum(stage: &Stage, member: &Member, fault: &RecordedFault) -> bool {
     let minority = stage.monitor.voters() / 2;
-    match &*fault.kind {
-        "pause" | "stop-node" | "power-cut" | "restart-node" => true,
+    match fault.kind {
+        FaultKind::Pause | FaultKind::StopNode | FaultKind::PowerCut | FaultKind::RestartNode => true,
         // Members that are cut off together, or that share a node, still reach each other.
-        "partition" => fault.members.len() <= minority,
-        "cut-node" => stage.lab.view.members().iter().filter(|other| other.node == member.node).count() <= minority,
+        FaultKind::Partition => fault.members.len() <= minority,
+        FaultKind::CutNode => {
+            stage.lab.view.members().iter().filter(|other| other.node == member.node).count() <= minority
+        }
         _ => false,
     }
 }
@@ -55,7 +58,8 @@ async fn why_unreachable(stage: &Stage<'_>, member: &Member) -> Option<String> {
     let status = stage.etcd.call(member, wait::scaled(PATIENCE), |mut client| async move { client.status().await });
     let error = status.await.err()?;
     // A member that starts without a quorum, or whose disk hangs, accepts connections and answers nothing.
-    let may_hang = stage.monitor.is_starting(&member.name) || faults.iter().any(|fault| fault.kind == "stall-disk");
+    let may_hang =
+        stage.monitor.is_starting(&member.name) || faults.iter().any(|fault| fault.kind == FaultKind::StallDisk);
     let hangs = may_hang && timed_out(&error) && stage.etcd.accepts_connections(member).await;
     let is_down = hangs || error.to_string().contains("Connection refused");
     (!is_down).then(|| format!("{}: {error}", member.name))

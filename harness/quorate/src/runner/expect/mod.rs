@@ -187,7 +187,9 @@ fn member_pods(stage: &Stage) -> Vec<Pod> {
         membership.iter().any(|peer| peer.name == *name) || stage.last.iter().any(|member| member.name == *name)
     };
     let mut pods = stage.lab.view.pods_ever();
-    pods.retain(|pod| pod.role == Role::Member && (pod.state != "Gone" || is_missed(&pod.name)));
+    pods.retain(|pod| {
+        pod.role == Role::Member && (pod.state != quorate_judge::history::PodState::Gone || is_missed(&pod.name))
+    });
     pods
 }
 
@@ -209,7 +211,8 @@ fn note_down_members(stage: &Stage, expect: &Expect, subjects: &Subjects) {
     }
     if let Some(wanted) = expect.pod.as_ref().filter(|pod| !matches!(pod.state, PodState::Ready | PodState::Running)) {
         let picks = output::picks(wanted.name.as_ref(), subjects);
-        let named = pods.iter().filter(|pod| picks(&pod.name, pod.role) && pod.state == wanted.state.to_string());
+        let named =
+            pods.iter().filter(|pod| picks(&pod.name, pod.role) && pod.state.to_string() == wanted.state.to_string());
         named.for_each(|pod| expected.add(pod, now));
     }
 }

@@ -3,6 +3,7 @@
 use super::{Condition, Found};
 use crate::runner::Stage;
 use anyhow::Result;
+use quorate_judge::history::PodState;
 use quorate_spec::{ObjectExpectation, Readiness};
 use serde_json::Value;
 use std::time::Duration;
@@ -18,7 +19,8 @@ pub(super) fn api_server<'a>(stage: &'a Stage, wanted: Readiness) -> Result<Cond
         async move {
             let answer =
                 timeout(LIMIT, objects.readiness()).await.unwrap_or_else(|_| Err(anyhow::anyhow!("no answer")));
-            let exited = stage.lab.view.pods().into_iter().find(|pod| pod.name == "apiserver" && pod.state == "Exited");
+            let exited =
+                stage.lab.view.pods().into_iter().find(|pod| pod.name == "apiserver" && pod.state == PodState::Exited);
             Ok(match (wanted, answer, exited) {
                 (Readiness::Ready, Err(_), Some(pod)) => {
                     Found::Wrong(format!("it end with {}", pod.reason.unwrap_or_default()))

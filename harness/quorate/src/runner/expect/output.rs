@@ -53,10 +53,10 @@ pub(super) fn pod<'a>(stage: &'a Stage, wanted: &'a PodExpectation, subjects: &'
         if pods.is_empty() {
             return Ok(Found::NotYet("no such pod at any time".to_owned()));
         }
-        pods.retain(|pod| pod.state != "Gone");
+        pods.retain(|pod| pod.state != quorate_judge::history::PodState::Gone);
         let fits =
             |state: &str| state == wanted.state.to_string() || (wanted.state == PodState::Running && state == "Ready");
-        let fitting = pods.iter().filter(|pod| fits(&pod.state)).count();
+        let fitting = pods.iter().filter(|pod| fits(&pod.state.to_string())).count();
         // A member whose pod is missing is still one of "every member".
         let all = if wanted.name.is_some() { pods.len() } else { pods.len().max(stage.monitor.voters()) };
         let holds = match (wanted.state, wanted.count) {

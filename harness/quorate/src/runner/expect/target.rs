@@ -7,7 +7,7 @@ use crate::runner::probes::{PATIENCE, read_markers};
 use anyhow::{Context, Result, bail};
 use futures::future::join_all;
 use quorate_judge::Cause;
-use quorate_judge::history::Event;
+use quorate_judge::history::{Event, PodState};
 use quorate_report::Examined;
 use quorate_spec::{Expect, ObjectExpectation, Status};
 use serde_json::Value;
@@ -36,7 +36,7 @@ async fn truth(stage: &Stage<'_>) -> Truth {
         }
         truth.members.push(Fact {
             name: member.name.clone(),
-            pod_is_ready: pods.iter().any(|pod| pod.name == member.name && pod.state == "Ready"),
+            pod_is_ready: pods.iter().any(|pod| pod.name == member.name && pod.state == PodState::Ready),
             serves,
             leads: serves && header.map(|header| header.member_id()) == status.as_ref().map(|status| status.leader()),
             version: status.as_ref().map(|status| status.version().to_owned()),

@@ -1,5 +1,11 @@
 //! What judging a history gives.
 
+mod check_kind;
+mod failure_code;
+
+pub use check_kind::{CHECKS, CheckKind, SAFETY_CHECKS};
+pub use failure_code::FailureCode;
+
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -38,6 +44,12 @@ pub struct Judgement {
 pub struct Check {
     pub name: String,
     pub verdict: Verdict,
+    /// The kind of violation. An inconclusive check has a code if it saw a violation that may not be etcd's fault.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<FailureCode>,
+    /// For a `budget` check, the name of the measure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measure: Option<String>,
     pub summary: String,
     /// A few sentences that show the violation.
     pub counterexample: Vec<String>,
@@ -47,6 +59,12 @@ pub struct Check {
     pub location: Option<String>,
     /// When it showed, in seconds since the scenario began.
     pub at: Option<f64>,
+}
+
+impl Check {
+    pub fn is(&self, kind: CheckKind) -> bool {
+        self.name == kind.into_str()
+    }
 }
 
 /// How the cluster came through one fault.

@@ -1,0 +1,147 @@
+//! The kinds of fault that a history can record.
+
+use super::Text;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use strum::{EnumDiscriminants, EnumIter, IntoEnumIterator};
+
+/// What a fault did. A history spells it as the variant's name in kebab case, unless the variant says otherwise.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, EnumDiscriminants, EnumIter)]
+#[serde(from = "String", into = "String")]
+#[strum_discriminants(name(FaultKindName), derive(Hash, PartialOrd, Ord, EnumIter, strum::IntoStaticStr))]
+#[strum_discriminants(strum(serialize_all = "kebab-case"))]
+pub enum FaultKind {
+    Kill,
+    KillProcess,
+    /// Killed the pods whose names start with this text. It is spelt `kill NAME`.
+    KillPod(Text),
+    /// Stopped the program or Deployment with this name. It is spelt `stop NAME`.
+    Stop(Text),
+    Pause,
+    Restart,
+    MoveLeader,
+    Partition,
+    PartitionClients,
+    Loss,
+    Delay,
+    Bandwidth,
+    Firewall,
+    Corefile,
+    DnsFault,
+    DnsUnpublish,
+    Certificate,
+    Wipe,
+    Corrupt,
+    FillDisk,
+    StallDisk,
+    StopNode,
+    RestartNode,
+    PowerCut,
+    CutNode,
+    Drain,
+    Taint,
+    Withdraw,
+    /// A fault that another version of Quorate recorded, as that version spelt it.
+    Unknown(Text),
+}
+
+/// The part of the system that a fault acts on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FaultClass {
+    Process,
+    Network,
+    Disk,
+    /// A whole Kubernetes node, and so every member on that node.
+    Node,
+    Dns,
+    Other,
+}
+
+impl FaultKind {
+    pub fn class(&self) -> FaultClass {
+        use FaultKind::*;
+        match self {
+            Kill | KillProcess | KillPod(_) | Stop(_) | Pause | Restart => FaultClass::Process,
+            Partition | PartitionClients | Loss | Delay | Bandwidth | Firewall => FaultClass::Network,
+            Wipe | Corrupt | FillDisk | StallDisk => FaultClass::Disk,
+            StopNode | RestartNode | PowerCut | CutNode | Drain => FaultClass::Node,
+            Corefile | DnsFault | DnsUnpublish => FaultClass::Dns,
+            MoveLeader | Certificate | Taint | Withdraw | Unknown(_) => FaultClass::Other,
+        }
+    }
+}
+
+impl FaultKindName {
+    /// Every kind of fault that this version of Quorate can inject.
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::iter().filter(|name| *name != Self::Unknown)
+    }
+}
+
+impl From<&str> for FaultKind {
+    fn from(text: &str) -> Self {
+        if let Some(name) = text.strip_prefix("kill ") {
+            return Self::KillPod(name.into());
+        }
+        if let Some(name) = text.strip_prefix("stop ") {
+            return Self::Stop(name.into());
+        }
+        // `iter` gives each variant once, with an empty payload if it has one.
+        Self::iter().find(|kind| kind.to_string() == text).unwrap_or_else(|| Self::Unknown(text.into()))
+    }
+}
+
+impl fmt::Display for FaultKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::KillPod(name) => write!(f, "kill {name}"),
+            Self::Stop(name) => write!(f, "stop {name}"),
+            Self::Unknown(text) => f.write_str(text),
+            without_payload => f.write_str(FaultKindName::from(without_payload).into()),
+        }
+    }
+}
+
+impl From<String> for FaultKind {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl From<FaultKind> for String {
+    fn from(kind: FaultKind) -> Self {
+        kind.to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// In the order of the variants. Saved histories have these strings, so none of them may change.
+    const SPELLINGS: &str = "kill,kill-process,kill coredns,stop apiserver,pause,restart,move-leader,partition,\
+        partition-clients,loss,delay,bandwidth,firewall,corefile,dns-fault,dns-unpublish,certificate,wipe,corrupt,\
+        fill-disk,stall-disk,stop-node,restart-node,power-cut,cut-node,drain,taint,withdraw";
+
+    #[test]
+    fn every_kind_is_read_and_written_as_saved_histories_spell_it() {
+        let mut names = Vec::new();
+        for spelling in SPELLINGS.split(',') {
+            let json = format!("{spelling:?}");
+            let kind: FaultKind = serde_json::from_str(&json).unwrap();
+            assert_eq!(serde_json::to_string(&kind).unwrap(), json);
+            names.push(FaultKindName::from(&kind));
+        }
+        assert_eq!(names, Vec::from_iter(FaultKindName::all()));
+    }
+
+    #[test]
+    fn an_unknown_kind_keeps_its_text_and_is_not_mistaken_for_a_similar_one() {
+        for text in ["clock", "kill-pod", "stop", "node-pressure", ""] {
+            let kind = FaultKind::from(text);
+            assert_eq!(kind, FaultKind::Unknown(text.into()));
+            assert_eq!(kind.to_string(), text);
+            assert_eq!(kind.class(), FaultClass::Other);
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! What the judge can tell from the recorded text of a step, such as `pause: leader`.
+
+use super::Text;
+use std::fmt;
+
+const DELETE_CLUSTER: &str = "cluster: delete";
+
+/// The steps that the judge tells apart. Each displays as the start of its step's text.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StepKind {
+    Pause,
+    StallDisk,
+    Upgrade,
+    /// Deletes the objects of a manifest.
+    Delete,
+    /// Deletes the etcd cluster, so that no member is expected to run afterwards.
+    DeleteCluster,
+    /// Any other step, with its YAML key.
+    Other(Text),
+}
+
+impl StepKind {
+    pub fn of(step_text: &str) -> StepKind {
+        let key = step_text.split_once(':').map_or(step_text, |(key, _)| key);
+        match key {
+            "pause" => Self::Pause,
+            "stall-disk" => Self::StallDisk,
+            "upgrade" => Self::Upgrade,
+            "delete" => Self::Delete,
+            "cluster" if step_text == DELETE_CLUSTER => Self::DeleteCluster,
+            other => Self::Other(other.into()),
+        }
+    }
+}
+
+impl fmt::Display for StepKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Pause => "pause",
+            Self::StallDisk => "stall-disk",
+            Self::Upgrade => "upgrade",
+            Self::Delete => "delete",
+            Self::DeleteCluster => DELETE_CLUSTER,
+            Self::Other(key) => key,
+        })
+    }
+}
+
+/// Guesses whether a step stopped an operator. The step's kind cannot tell, because a user's manifest or command can
+/// do that too, as in `run: [kubectl, delete, deployment, etcd-operator]`.
+pub(crate) fn may_stop_operator(step_text: &str) -> bool {
+    step_text.contains("operator") && ["stop", "kill", "delete"].iter().any(|verb| step_text.contains(verb))
+}
+
+/// Guesses whether a step deleted the etcd cluster, as `delete: {kind: EtcdCluster}` does.
+pub(crate) fn may_delete_cluster(step_text: &str) -> bool {
+    step_text.contains("delete") && step_text.to_lowercase().contains("cluster")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_is_read_from_a_step_and_from_its_own_display() {
+        for (text, kind) in [
+            ("pause: leader", StepKind::Pause),
+            ("stall-disk: {members: leader}", StepKind::StallDisk),
+            ("upgrade: 3.6.0", StepKind::Upgrade),
+            ("delete: {kind: EtcdCluster}", StepKind::Delete),
+            ("cluster: delete", StepKind::DeleteCluster),
+            ("del: /a", StepKind::Other("del".into())),
+            ("ensure pause: over", StepKind::Other("ensure pause".into())),
+        ] {
+            assert_eq!(StepKind::of(text), kind);
+            assert_eq!(StepKind::of(&kind.to_string()), kind);
+        }
+    }
+}
