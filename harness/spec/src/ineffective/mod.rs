@@ -8,12 +8,12 @@ mod set_up;
 mod step;
 mod tracker;
 
-pub(crate) use overrides::{Origin, Override, unused_overrides};
+pub(crate) use overrides::unused_overrides;
 pub use tracker::{EffectTracker, ineffective_heals};
 
-use crate::draft::Written;
-use crate::node::Node;
-use crate::{Plan, Problem, Source, Step};
+use crate::model::{Plan, Step, Written};
+use crate::problem::Problem;
+use crate::yaml::{Node, Source};
 use std::collections::{HashMap, HashSet};
 use std::mem::{Discriminant, discriminant};
 

@@ -1,29 +1,10 @@
 //! Overrides, from a case, a matrix or the command line, that change nothing.
 
-use crate::problem::Problems;
-use crate::{Plan, Problem};
+use crate::model::{Origin, Override, Plan};
+use crate::problem::{Problem, Problems};
 
 /// Keys that are read before any override is applied.
 const READ_BEFORE_OVERRIDES: [&str; 3] = ["cases", "matrix", "breaks"];
-
-#[derive(Clone, Debug)]
-pub(crate) struct Override {
-    /// A name from `values`, or a dotted path.
-    pub key: String,
-    pub origin: Origin,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Origin {
-    Case {
-        line: usize,
-    },
-    Matrix {
-        line: usize,
-    },
-    /// `--set` or `--matrix`.
-    Flag(&'static str),
-}
 
 /// Returns why overriding `key` does not change this plan, if it does not.
 fn why_unused(plan: &Plan, key: &str) -> Option<String> {

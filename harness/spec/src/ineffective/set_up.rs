@@ -1,7 +1,7 @@
 //! Keys of the set-up that can never test anything, and scenarios that test nothing as a whole.
 
 use super::Ineffective;
-use crate::{MustFail, Plan, Step};
+use crate::model::{MustFail, Plan, Step};
 
 pub(super) fn find(plan: &Plan) -> Vec<Ineffective> {
     let scenario = &plan.scenario;

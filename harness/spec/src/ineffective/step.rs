@@ -1,7 +1,8 @@
 //! Steps that can never do or test anything, whatever comes before them.
 
 use super::Ineffective;
-use crate::{Activation, Expect, LogExpectation, Route, Selector, Span, Step};
+use crate::model::{Activation, Expect, LogExpectation, Route, Step};
+use crate::value::{Selector, Span};
 use regex::Regex;
 
 fn is_zero(span: Option<Span>) -> bool {

@@ -1,7 +1,7 @@
 //! Steps that can never do or test anything after the steps that come before them.
 
 use super::Ineffective;
-use crate::{Capability, Effect, Heal, LabKind, Plan, PodExpectation, PodState, Step, StepInfo};
+use crate::model::{Capability, Effect, Heal, LabKind, Plan, PodExpectation, PodState, Step, StepInfo};
 
 /// Counts the steps that a `heal` may follow.
 ///

@@ -2,7 +2,7 @@
 
 use super::encodings::decode_base64;
 use super::{known_keys, known_passwords, password_patterns};
-use crate::node::{Node, Shape};
+use crate::yaml::{Node, Shape};
 
 /// Keys whose values are sentences, in which `password: wrong` is no setting.
 const PROSE: [&str; 7] = ["description", "contains", "matches", "output", "says", "error", "why"];

@@ -193,7 +193,7 @@ fn only_a_distinctive_password_from_the_environment_counts() {
 #[test]
 fn the_name_of_a_secret_is_no_password() {
     let remember = |text: &str| {
-        let node = crate::problem::strictly("", |problems| crate::node::document(text, problems)).unwrap();
+        let node = crate::problem::strictly("", |problems| crate::yaml::document(text, problems)).unwrap();
         remember_in_node(&node);
     };
     for text in [

@@ -1,8 +1,8 @@
 //! The rules of an `expect` step.
 
-use crate::node::Node;
+use crate::model::{ConditionKind, Expect, PodState, Readiness, RecordKind};
 use crate::problem::Problems;
-use crate::{ConditionKind, Expect, PodState, Readiness, RecordKind};
+use crate::yaml::Node;
 
 pub(super) fn expectation(expect: &Expect, node: &Node, problems: &mut Problems) {
     // The keys are counted as they were written, because a condition with a wrong value is missing from `expect`.

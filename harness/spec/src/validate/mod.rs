@@ -1,19 +1,22 @@
 //! The rules that a schema cannot state.
 
 mod expectation;
+mod names;
 mod order;
-mod place;
+mod placement;
 mod step;
 mod target;
 
+pub use names::Names;
 pub(crate) use order::order;
-pub(crate) use place::{early, lab_can_do};
+pub(crate) use placement::{early, lab_can_do};
 pub(crate) use step::step;
 pub(crate) use target::target;
 
-use crate::node::Node;
+use crate::model::{LabKind, MustFail, Plan, Reads, Step};
 use crate::problem::{Problems, suggest};
-use crate::{LabKind, MustFail, Names, Plan, Reads, Source, Step, Version};
+use crate::value::Version;
+use crate::yaml::{Node, Source};
 
 /// Whether it can be the name of a file.
 fn is_word(part: &str) -> bool {
@@ -81,13 +84,13 @@ pub(crate) fn set_up(plan: &Plan, root: &Node, names: &Names, problems: &mut Pro
             problems.add(root.line_of("workload.replay"), why);
         }
         Some(_) => {
-            let hollow = |(measure, span): &(&String, &crate::Span)| {
-                measure.starts_with("latency-") && span.0 >= crate::CALL_LIMIT
+            let hollow = |(measure, span): &(&String, &crate::value::Span)| {
+                measure.starts_with("latency-") && span.0 >= crate::model::CALL_LIMIT
             };
             for (measure, _) in scenario.budgets.iter().filter(hollow) {
                 let why = format!(
                     "clients give up after {:?}, so this budget on `{measure}` cannot fail; lower it",
-                    crate::CALL_LIMIT
+                    crate::model::CALL_LIMIT
                 );
                 problems.add(root.line_of("budgets"), why);
             }
@@ -103,7 +106,7 @@ pub(crate) fn set_up(plan: &Plan, root: &Node, names: &Names, problems: &mut Pro
         }
     }
 
-    let watches_briefly = |usual: &crate::Requirement| {
+    let watches_briefly = |usual: &crate::model::Requirement| {
         let cut_short = |step: &Step| matches!(step, Step::Expect(expect) if expect.or_down && expect.within < Some(usual.deadline));
         plan.steps.iter().any(|step| cut_short(&step.step))
     };
@@ -179,7 +182,7 @@ pub(crate) fn archives(images: &[String], from: &Source, line: usize, problems: 
         if let Source::Disk(path) = from.beside(file)
             && !path.is_file()
         {
-            problems.add(line, crate::source::missing(&path));
+            problems.add(line, crate::yaml::missing(&path));
         }
     }
 }

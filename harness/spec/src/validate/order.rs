@@ -1,7 +1,8 @@
 //! Steps that refer to something need an earlier step to have made it.
 
+use crate::model::{LabKind, Route, Scenario, Side, Step, StepInfo};
 use crate::problem::{Problems, suggest};
-use crate::{LabKind, Route, Scenario, Selector, Side, Step, StepInfo};
+use crate::value::Selector;
 
 /// The most that a target may be scaled to.
 const MOST_MEMBERS: usize = 7;

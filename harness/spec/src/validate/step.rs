@@ -1,9 +1,9 @@
 //! The rules of one step, wherever it stands.
 
 use super::{command, expectation::expectation, flags, is_word, release};
-use crate::node::Node;
+use crate::model::{Configuration, DnsFault, Issue, Keys, LabKind, LabValues, ResponseCode, Route, Step, Write};
 use crate::problem::Problems;
-use crate::{Configuration, DnsFault, Issue, Keys, LabKind, LabValues, ResponseCode, Route, Step, Write};
+use crate::yaml::Node;
 use std::time::Duration;
 
 /// The harness's own keys start with these.
@@ -117,7 +117,7 @@ impl Rules<'_, '_> {
             }
             Step::Txn(txn) => {
                 for write in txn.request.then.iter().chain(&txn.request.otherwise) {
-                    let (Write::Put(crate::Pair { key, .. }) | Write::Del(key)) = write;
+                    let (Write::Put(crate::model::Pair { key, .. }) | Write::Del(key)) = write;
                     self.writes(key, false);
                 }
                 let guarded = !txn.request.when.is_empty();
@@ -139,7 +139,7 @@ impl Rules<'_, '_> {
                 );
             }
             Step::Disarm(disarm) => {
-                self.require(disarm.request.alarm != crate::Alarm::None, "name the alarm to disarm")
+                self.require(disarm.request.alarm != crate::model::Alarm::None, "name the alarm to disarm")
             }
             _ => {}
         }
@@ -184,7 +184,7 @@ pub(crate) fn step(step: &Step, node: &Node, lab: LabKind, problems: &mut Proble
                 "`text` is 8 or more ASCII characters with no space, and ends in a letter or digit",
             );
         }
-        Step::Delay(crate::Delay { by, .. }) | Step::StallDisk(crate::Stall { by, .. }) => {
+        Step::Delay(crate::model::Delay { by, .. }) | Step::StallDisk(crate::model::Stall { by, .. }) => {
             rules.require(by.0 >= Duration::from_millis(1), "`by` is at least 1ms");
         }
         Step::KillPod(name) | Step::Stop(name) => rules.require(!name.is_empty(), "the name is empty"),

@@ -1,10 +1,9 @@
 //! The rules of a target file.
 
 use super::{name, release};
-use crate::node::Node;
+use crate::model::{Target, Tls, minor};
 use crate::problem::{Problems, suggest};
-use crate::target::minor;
-use crate::{Target, Tls, requirement};
+use crate::yaml::Node;
 
 /// `ids` are those of the requirements.
 pub(crate) fn target(target: &Target, root: &Node, ids: &[&str], problems: &mut Problems) {
@@ -58,7 +57,7 @@ fn claims(target: &Target, root: &Node, ids: &[&str], problems: &mut Problems) {
     if !target.claims.is_empty() || !target.requirements.is_empty() {
         name(&target.name, root.line_of("name"), problems);
     }
-    let mut claimable: Vec<&str> = ids.iter().map(|id| requirement::profile(id)).collect();
+    let mut claimable: Vec<&str> = ids.iter().map(|id| crate::model::profile(id)).collect();
     claimable.dedup();
     claimable.extend(ids);
     for claim in target.claims.iter().filter(|claim| !claimable.contains(&claim.as_str())) {

@@ -1,0 +1,83 @@
+//! Faults in the network.
+
+use crate::value::{Selector, Size, Span};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum PartitionChoice {
+    /// Cuts these members off from the other members. Clients still reach them.
+    Members(Selector),
+    Detailed(Partition),
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Partition {
+    pub members: Selector,
+    #[serde(default)]
+    pub from: Side,
+    #[serde(default)]
+    pub direction: Direction,
+}
+
+impl PartitionChoice {
+    pub fn resolve(&self) -> Partition {
+        match self {
+            Self::Members(members) => Partition { members: *members, from: Side::Peers, direction: Direction::Both },
+            Self::Detailed(partition) => partition.clone(),
+        }
+    }
+}
+
+/// Which of a member's traffic: that on the peer port, that on the client port, or all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Side {
+    #[default]
+    Peers,
+    Clients,
+    Everyone,
+}
+
+/// Which packets are dropped, as the cut-off members see it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Direction {
+    #[default]
+    Both,
+    Inbound,
+    Outbound,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Loss {
+    pub members: Selector,
+    #[schemars(range(min = 1, max = 99))]
+    pub percent: u8,
+    #[serde(default)]
+    pub from: Side,
+    #[serde(default)]
+    pub direction: Direction,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Delay {
+    pub members: Selector,
+    pub by: Span,
+    #[serde(default)]
+    pub to: Side,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Bandwidth {
+    pub members: Selector,
+    /// For each member, such as `64KiB`.
+    pub per_second: Size,
+    #[serde(default)]
+    pub to: Side,
+}
