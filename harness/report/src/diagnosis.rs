@@ -3,7 +3,7 @@
 use crate::terminal::{Paint, wrapped};
 use crate::text::{counted, line};
 use quorate_judge::Verdict;
-use quorate_judge::causes::{Evidence, Finding, Seat, Unchecked, When, diagnose};
+use quorate_judge::causes::{Evidence, Finding, LiveMember, Unchecked, When, diagnose};
 use serde::Serialize;
 
 #[derive(Serialize)]
@@ -56,7 +56,7 @@ struct Served {
 }
 
 impl Member {
-    fn of(seat: &Seat) -> Self {
+    fn of(seat: &LiveMember) -> Self {
         let served = seat.client.iter().chain(&seat.peer).filter_map(|listener| {
             let one = listener.certificate.clone()?;
             let (names, trusted) = ([one.dns_names, one.addresses].concat(), listener.trusted);
@@ -79,8 +79,8 @@ impl Member {
             version: seat.status.as_ref().map(|status| status.version.clone()),
             cluster_id: seat.status.as_ref().map(|status| format!("{:x}", status.cluster)),
             revision: seat.status.as_ref().map(|status| status.revision),
-            database_bytes: seat.size,
-            quota_bytes: seat.quota,
+            database_bytes: seat.database_bytes,
+            quota_bytes: seat.quota_bytes,
             certificates: served.collect(),
         }
     }
@@ -112,15 +112,15 @@ impl Examined {
                 blocked: true,
             });
         }
-        let leads = |seat: &&Seat| {
+        let leads = |seat: &&LiveMember| {
             seat.serves == Some(Ok(())) && seat.status.as_ref().is_some_and(|status| status.leader == status.id)
         };
-        let leader = live.seats.iter().find(leads).map(|seat| seat.name.clone());
+        let leader = live.members.iter().find(leads).map(|seat| seat.name.clone());
         Self {
             name,
             quorum,
             leader,
-            members: live.seats.iter().map(Member::of).collect(),
+            members: live.members.iter().map(Member::of).collect(),
             causes: diagnose(evidence),
             unchecked,
         }

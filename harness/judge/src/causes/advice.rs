@@ -44,7 +44,7 @@ pub(super) fn replace_member(evidence: &Evidence, name: &str) -> Option<String> 
 /// A majority can be the newcomer: two members that lost their volumes found an empty cluster beside the third.
 fn may_hold_the_original_data(evidence: &Evidence, member: &Member, of_majority: &Member) -> bool {
     let Some(cluster) = member.cluster().filter(|_| member.cluster() != of_majority.cluster()) else { return false };
-    let is_run = evidence.live.seats.is_empty();
+    let is_run = evidence.live.members.is_empty();
     let was_seen_first = is_run && evidence.clusters.first() == Some(&cluster);
     was_seen_first || member.revision() > of_majority.revision()
 }

@@ -1,7 +1,7 @@
 //! Causes in DNS and the Corefile.
 
 use super::tls::WRONG_NAME;
-use super::{Evidence, Found, Seat, covers, found};
+use super::{Evidence, Found, LiveMember, covers, found};
 use crate::corefile::{Plugin, cluster_domain, is_variable, plugins};
 use crate::history::{DnsProbe, FaultClass, PodState, Role};
 use regex::Regex;
@@ -45,18 +45,18 @@ fn rejections(evidence: &Evidence) -> impl Iterator<Item = Rejection<'_>> {
         let sentence = format!("{} rejected {peer}", said.line.source);
         Rejection { sentence, address, names, lookup_failed: !said.groups[3].is_empty(), probe }
     });
-    logged.chain(evidence.live.seats.iter().filter_map(|seat| foreseen(evidence, seat)))
+    logged.chain(evidence.live.members.iter().filter_map(|seat| foreseen(evidence, seat)))
 }
 
 /// etcd takes a peer whose certificate has its address, a name that its address resolves back to, or a name that
 /// resolves to its address. The rules weigh the second of these.
-fn foreseen<'a>(evidence: &'a Evidence, seat: &'a Seat) -> Option<Rejection<'a>> {
-    let (address, certificate) = (seat.address.as_ref()?, seat.dials_with()?);
-    let judge = evidence.live.seats.iter().find(|other| other.name != seat.name && other.checks_peers)?;
+fn foreseen<'a>(evidence: &'a Evidence, seat: &'a LiveMember) -> Option<Rejection<'a>> {
+    let (address, certificate) = (seat.address.as_ref()?, seat.peer_client_certificate()?);
+    let judge = evidence.live.members.iter().find(|other| other.name != seat.name && other.verifies_peer_addresses)?;
     // Without its own name a member has no PTR record either, for a reason that other rules give.
     let is_unnamed =
         probes(evidence, "A").any(|probe| probe.member.as_ref() == Some(&seat.name) && probe.answers.is_empty());
-    if seat.vouched_for || is_unnamed || certificate.addresses.contains(address) || certificate.dns_names.is_empty() {
+    if seat.certificate_name_resolves || is_unnamed || certificate.addresses.contains(address) || certificate.dns_names.is_empty() {
         return None;
     }
     let probe = probes(evidence, "PTR").find(|probe| probe.name == *address)?;
@@ -127,10 +127,10 @@ fn lacks_own_name(evidence: &Evidence, rejection: &Rejection) -> bool {
     let refused_when_dialled = evidence.matching(WRONG_NAME).any(|said| {
         said.line.role == Role::Member && said.groups[1].split(", ").all(|name| rejection.names.contains(&name))
     });
-    let seat = evidence.live.seats.iter().find(|seat| seat.address.as_deref() == Some(rejection.address));
+    let seat = evidence.live.members.iter().find(|seat| seat.address.as_deref() == Some(rejection.address));
     let misses_own_urls = seat.and_then(|seat| seat.peer.as_ref()).is_some_and(|peer| {
         let is_covered = |host: &str| peer.certificate.as_ref().is_some_and(|served| covers(served, host));
-        !peer.unverified && !peer.urls.is_empty() && peer.urls.iter().all(|(tls, host)| *tls && !is_covered(host))
+        !peer.unverified && !peer.urls.is_empty() && peer.urls.iter().all(|url| url.tls && !is_covered(&url.host))
     });
     !has_wildcard && (refused_when_dialled || misses_own_urls)
 }

@@ -31,7 +31,7 @@ pub(super) fn last_error_of_pod(evidence: &Evidence, pod: &str) -> Option<String
 
 /// Returns the first exit whose error matches, in a run or in a live cluster.
 fn exit_with(evidence: &Evidence, pattern: &Regex) -> Option<Exit> {
-    let is_live = !evidence.live.seats.is_empty();
+    let is_live = !evidence.live.members.is_empty();
     let crashing =
         evidence.pods.iter().filter(|pod| is_live && pod.role == Role::Member && pod.state == PodState::Crashing);
     let live = crashing

@@ -15,7 +15,9 @@ mod tls;
 pub use evidence::{Disruption, Evidence, Exit, Failure, Line, Member};
 
 pub use last_error::last_error;
-pub use live::{Budget, Finding, Listener, Live, Seat, Unchecked, When, covers, diagnose};
+pub use live::{
+    AdvertisedUrl, Budget, Finding, KeyHash, Listener, Live, LiveMember, Unchecked, Validity, When, covers, diagnose,
+};
 
 use crate::history::Event;
 use crate::judgement::CheckKind;

@@ -28,7 +28,7 @@ fn in_every_state(evidence: &Evidence) -> Vec<Evidence> {
             status: states[combination / states.len().pow(number) % states.len()].clone(),
         };
         let mut changed = Evidence { members: (0..3).map(member).collect(), ..evidence.clone() };
-        for (seat, member) in changed.live.seats.iter_mut().zip(&changed.members) {
+        for (seat, member) in changed.live.members.iter_mut().zip(&changed.members) {
             seat.status = member.status.clone();
         }
         all.push(changed);
@@ -37,7 +37,7 @@ fn in_every_state(evidence: &Evidence) -> Vec<Evidence> {
 }
 
 fn causes(evidence: &Evidence) -> Vec<Cause> {
-    if evidence.live.seats.is_empty() {
+    if evidence.live.members.is_empty() {
         return explain(evidence);
     }
     diagnose(evidence).into_iter().map(|finding| finding.cause).collect()
@@ -63,9 +63,9 @@ fn assert_is_safe(Cause { name, fix, .. }: &Cause, evidence: &Evidence) {
 
 #[test]
 fn a_fix_that_deletes_starts_with_a_snapshot_and_names_one_member_outside_a_serving_majority() {
-    let diagnosed = live::rows().into_iter().map(|(_, change, _)| {
+    let diagnosed = live::cases().into_iter().map(|case| {
         let mut evidence = live::sound();
-        change(&mut evidence);
+        (case.fault)(&mut evidence);
         evidence
     });
     let mut seen = BTreeSet::new();
@@ -75,7 +75,7 @@ fn a_fix_that_deletes_starts_with_a_snapshot_and_names_one_member_outside_a_serv
             assert_is_safe(&cause, &incident);
             // Only fixes that speak of members' data depend on the members' state.
             let is_about_data = cause.fix.contains("data directory") && cause.name != "disk-full";
-            if is_about_data && varied.insert((cause.name.clone(), incident.live.seats.is_empty())) {
+            if is_about_data && varied.insert((cause.name.clone(), incident.live.members.is_empty())) {
                 for evidence in in_every_state(&incident) {
                     causes(&evidence).iter().for_each(|cause| assert_is_safe(cause, &evidence));
                 }
@@ -105,7 +105,7 @@ fn the_member_with_the_original_data_is_kept_although_a_new_cluster_has_the_majo
 fn a_diverged_member_is_replaced_only_if_a_majority_agrees_on_a_hash() {
     let fix = |hashes: [u32; 3]| {
         let mut evidence = live::sound();
-        evidence.live.seats.iter_mut().zip(hashes).for_each(|(seat, hash)| seat.hash = Some((5, 0, hash)));
+        evidence.live.members.iter_mut().zip(hashes).for_each(|(seat, hash)| seat.hash = live::hash(0, hash));
         causes(&evidence).remove(0).fix
     };
     assert!(fix([7, 8, 7]).contains("replace etcd-1 alone"));
@@ -115,9 +115,9 @@ fn a_diverged_member_is_replaced_only_if_a_majority_agrees_on_a_hash() {
 #[test]
 fn a_fix_that_recreates_pods_with_ephemeral_data_starts_with_a_snapshot() {
     let mut evidence = live::sound();
-    for seat in &mut evidence.live.seats {
+    for seat in &mut evidence.live.members {
         seat.node = Some("one-node".to_owned());
-        seat.fleeting = Some("emptyDir".to_owned());
+        seat.ephemeral_storage = Some("emptyDir".to_owned());
     }
     let causes = causes(&evidence);
     assert_eq!(causes.len(), 2);

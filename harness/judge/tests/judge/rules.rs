@@ -254,7 +254,7 @@ fn no_rule_fires_on_its_near_miss() {
 #[test]
 fn every_rule_has_a_row() {
     let (mut tested, mut all) = (rows().into_iter().map(|(name, ..)| name).collect::<Vec<_>>(), cause_names());
-    tested.extend(crate::live::rows().into_iter().map(|(name, ..)| name));
+    tested.extend(crate::live::cases().into_iter().map(|case| case.cause));
     tested.sort_unstable();
     tested.dedup();
     all.sort_unstable();

@@ -4,7 +4,7 @@
 use crate::net::pki::Credentials;
 use crate::net::{Dialer, tls};
 use anyhow::{Result, anyhow};
-use quorate_judge::causes::Listener;
+use quorate_judge::causes::{AdvertisedUrl, Listener, Validity};
 use quorate_spec::Port;
 use rustls::client::ResolvesClientCert;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -110,10 +110,10 @@ pub(super) async fn look(dialer: &Dialer, address: SocketAddr, host: &str) -> Re
 }
 
 /// The seconds that are left of it, and all that it had.
-fn times(certificate: &X509Certificate) -> (i64, i64) {
+fn times(certificate: &X509Certificate) -> Validity {
     let [start, end] =
         [certificate.validity().not_before, certificate.validity().not_after].map(|time| time.timestamp());
-    (end - jiff::Timestamp::now().as_second(), end - start)
+    Validity { seconds_left: end - jiff::Timestamp::now().as_second(), lifetime_seconds: end - start }
 }
 
 fn parse<'a>(all: &'a [CertificateDer]) -> Vec<X509Certificate<'a>> {
@@ -122,7 +122,7 @@ fn parse<'a>(all: &'a [CertificateDer]) -> Vec<X509Certificate<'a>> {
 
 impl Served {
     /// The times of each CA up to one of `bundle`, if the chain leads there.
-    pub fn path_to(&self, bundle: &str) -> Option<Vec<(i64, i64)>> {
+    pub fn path_to(&self, bundle: &str) -> Option<Vec<Validity>> {
         let roots: Vec<_> = CertificateDer::pem_slice_iter(bundle.as_bytes()).flatten().collect();
         let (roots, chain) = (parse(&roots), parse(&self.chain));
         let (mut at, mut path) = (chain.first()?, Vec::new());
@@ -144,12 +144,12 @@ impl Served {
         let paths: Vec<_> =
             bundles.iter().filter(|_| !self.chain.is_empty()).map(|bundle| self.path_to(bundle)).collect();
         Listener {
-            urls: urls.iter().map(|url| (url.tls, url.host.clone())).collect(),
+            urls: urls.iter().map(|url| AdvertisedUrl { tls: url.tls, host: url.host.clone() }).collect(),
             certificate: self.chain.first().and_then(|leaf| tls::facts(leaf, member, port)),
-            lifetime: parse(&self.chain).first().map_or(0, |leaf| times(leaf).1),
+            lifetime_seconds: parse(&self.chain).first().map_or(0, |leaf| times(leaf).lifetime_seconds),
             trusted: (!paths.is_empty()).then(|| paths.iter().all(Option::is_some)),
             authorities: paths.into_iter().flatten().flatten().collect(),
-            demands: self.demands,
+            requires_client_certificate: self.demands,
             unverified: false,
         }
     }

@@ -11,7 +11,7 @@ use futures::future::{join_all, try_join_all};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Service};
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
-use quorate_judge::causes::{Line, Seat};
+use quorate_judge::causes::{Line, LiveMember};
 use quorate_judge::corefile::cluster_domain;
 use quorate_judge::history::{DnsProbe, PodState, Role};
 use quorate_spec::{DOMAIN, RecordKind, ResponseCode};
@@ -145,7 +145,7 @@ impl Resolver {
     }
 
     /// Asks what the member's peers will ask when it connects. `host` is that of its peer URL.
-    async fn probe(&self, seat: &Seat, address: IpAddr, host: Option<&str>) -> Result<Named> {
+    async fn probe(&self, seat: &LiveMember, address: IpAddr, host: Option<&str>) -> Result<Named> {
         let host = host.filter(|host| host.parse::<IpAddr>().is_err() && *host != "localhost" && !host.contains('$'));
         let names = seat.peer.iter().flat_map(|peer| &peer.certificate).flat_map(|certificate| &certificate.dns_names);
         let mut exact: Vec<&String> = names.filter(|name| !name.starts_with("*.") && *name != "localhost").collect();
@@ -178,10 +178,10 @@ pub(super) struct Named {
 /// `members` are the seats that have a pod, each with the host of its peer URL.
 pub(super) async fn gather(
     resolver: Option<&Resolver>,
-    members: Vec<(Seat, &EtcdPod, Option<String>)>,
+    members: Vec<(LiveMember, &EtcdPod, Option<String>)>,
     gaps: &Gaps,
 ) -> Vec<Named> {
-    let probe = async |(seat, pod, host): (Seat, &EtcdPod, Option<String>)| {
+    let probe = async |(seat, pod, host): (LiveMember, &EtcdPod, Option<String>)| {
         let spec = pod.pod.spec.as_ref()?;
         let policy = spec.dns_policy.as_deref().unwrap_or("ClusterFirst");
         if spec.host_aliases.is_some()

@@ -143,8 +143,8 @@ impl Surroundings {
                 .map(|condition| condition.message.clone());
             Budget {
                 name: budget.name_any(),
-                covers: members.iter().map(|member| &member.pod).filter(selects).count(),
-                allows: spec
+                selected_members: members.iter().map(|member| &member.pod).filter(selects).count(),
+                allowed_evictions: spec
                     .max_unavailable
                     .map(count)
                     .or(spec.min_available.map(|least| pods - count(least)))

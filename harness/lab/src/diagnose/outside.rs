@@ -8,7 +8,7 @@ use crate::net::dialer::{Dialer, Route};
 use crate::net::pki::Credentials;
 use anyhow::Result;
 use futures::future::join_all;
-use quorate_judge::causes::{Evidence, Seat};
+use quorate_judge::causes::{Evidence, LiveMember};
 use quorate_spec::Port;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use std::net::{IpAddr, SocketAddr};
@@ -99,9 +99,9 @@ impl Endpoints {
             } else {
                 format!("{}:{}", url.host, url.port)
             };
-            let mut seat = Seat {
+            let mut seat = LiveMember {
                 name: entry.map_or(place.clone(), |entry| format!("{} ({place})", entry.name())),
-                ..Seat::default()
+                ..LiveMember::default()
             };
             let bundles = Vec::from_iter(ca.as_ref().filter(|_| !self.unverified));
             seat.client = account
@@ -127,7 +127,7 @@ impl Endpoints {
                 let served =
                     served.map_err(|why| gaps.add(format!("the peer port of {}", seat.name), why.to_string(), false));
                 seat.peer = served.ok().map(|served| served.listener(&seat.name, Port::Peer, &peer_urls, &[]));
-                seat.peer.iter_mut().for_each(|peer| peer.unverified = !peer.demands);
+                seat.peer.iter_mut().for_each(|peer| peer.unverified = !peer.requires_client_certificate);
             }
             seat
         };

@@ -13,7 +13,7 @@ use crate::net::pki::Credentials;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::ResourceExt;
-use quorate_judge::causes::{Evidence, Line, Listener, Seat};
+use quorate_judge::causes::{Evidence, Line, Listener, LiveMember};
 use quorate_judge::history::{PodState, Role};
 use quorate_spec::Port;
 use std::net::IpAddr;
@@ -147,7 +147,7 @@ impl Scene<'_> {
         all: &[Visited],
         listed: &[etcd_client::Member],
         gaps: &Gaps,
-    ) -> (Seat, Option<String>) {
+    ) -> (LiveMember, Option<String>) {
         let (pod, name, entry) =
             (&member.pod, member.pod.name(), listed.iter().find(|entry| is_entry_of(entry, member)));
         let known = |urls: Vec<Url>| {
@@ -201,21 +201,21 @@ impl Scene<'_> {
         let own_name = pod.subdomain().map(|service| format!("{}.{service}", pod.hostname()));
         let skips_names =
             pod.settings.keys().any(|flag| flag.ends_with("peer-skip-client-san-verification") && pod.is_on(flag));
-        let seat = Seat {
+        let seat = LiveMember {
             address: pod.address().as_ref().map(IpAddr::to_string),
             node: pods::node_of(&pod.pod).cloned(),
             zone: self.around.node_of(&pod.pod).and_then(|node| node.labels().get(ZONE).cloned()),
-            quota: pod.settings.get("quota-backend-bytes").and_then(|bytes| bytes.parse().ok()),
-            fleeting: fleeting.ok().flatten().map(str::to_owned),
-            probe_needs_quorum: pod.probe_needs_quorum(),
-            checks_peers: member.peer.as_ref().is_some_and(|served| served.demands) && !skips_names,
-            has_own_name: host.as_ref().zip(own_name).is_some_and(|(host, own)| host.starts_with(&own)),
-            cut_off: member.cut_off,
+            quota_bytes: pod.settings.get("quota-backend-bytes").and_then(|bytes| bytes.parse().ok()),
+            ephemeral_storage: fleeting.ok().flatten().map(str::to_owned),
+            readiness_needs_quorum: pod.probe_needs_quorum(),
+            verifies_peer_addresses: member.peer.as_ref().is_some_and(|served| served.demands) && !skips_names,
+            peer_url_names_pod: host.as_ref().zip(own_name).is_some_and(|(host, own)| host.starts_with(&own)),
+            answers_only_on_loopback: member.cut_off,
             name,
             client,
             peer,
-            dials_apart,
-            ..Seat::default()
+            has_peer_client_certificate: dials_apart,
+            ..LiveMember::default()
         };
         (seat, host)
     }
@@ -229,7 +229,7 @@ impl Scene<'_> {
                 || listed.is_empty()
                 || listed.iter().any(|entry| is_entry_of(entry, member))
         });
-        let (mut seats, hosts): (Vec<Seat>, Vec<_>) =
+        let (mut seats, hosts): (Vec<LiveMember>, Vec<_>) =
             members.iter().map(|member| self.seat(member, &members, &listed, &gaps)).unzip();
         let (mut accounts, pods): (Vec<Account>, Vec<EtcdPod>) =
             members.iter().map(|one| (one.account.clone(), one.pod.clone())).unzip();
@@ -240,7 +240,7 @@ impl Scene<'_> {
             if entry.name().is_empty()
                 || pods.iter().any(|pod| service.is_some() && pod.subdomain().map(String::as_str) == service)
             {
-                seats.push(Seat { name: name.to_owned(), ..Seat::default() });
+                seats.push(LiveMember { name: name.to_owned(), ..LiveMember::default() });
                 accounts.push(Account {
                     trouble: Some(Trouble::Down("it is in the membership, and has no pod".to_owned())),
                     ..Account::default()
@@ -271,11 +271,11 @@ impl Scene<'_> {
             names::gather(self.resolver.as_ref(), placed, &gaps),
             store::gather(seats, &accounts, &mut evidence, &gaps)
         );
-        for (seat, named) in evidence.live.seats.iter_mut().zip(named) {
-            seat.vouched_for = named.vouched_for;
+        for (seat, named) in evidence.live.members.iter_mut().zip(named) {
+            seat.certificate_name_resolves = named.vouched_for;
             evidence.dns.extend(named.probes);
         }
-        if evidence.live.seats.iter().any(|seat| matches!(seat.serves, Some(Err(_)))) {
+        if evidence.live.members.iter().any(|seat| matches!(seat.serves, Some(Err(_)))) {
             evidence.lines.extend(self.member_logs(&pods, &gaps).await);
         }
         Site { name, evidence, unchecked: gaps.all.take(), pods }

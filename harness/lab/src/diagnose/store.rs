@@ -5,7 +5,7 @@ use super::member::{Account, Trouble};
 use crate::etcd::{describe, peer};
 use anyhow::{Context, Result, anyhow};
 use futures::future::join_all;
-use quorate_judge::causes::{Evidence, Line, Member, Seat};
+use quorate_judge::causes::{Evidence, KeyHash, Line, LiveMember, Member};
 use quorate_judge::history::Role;
 use std::time::Duration;
 use tokio::time::timeout;
@@ -29,10 +29,10 @@ async fn read(account: &Account) -> Option<Result<Option<i64>, String>> {
     )
 }
 
-async fn hash(account: &Account, revision: i64) -> Result<(i64, i64, u32)> {
+async fn hash(account: &Account, revision: i64) -> Result<KeyHash> {
     let mut client = account.client.clone().context("it does not answer")?;
     let reply = client.hash_kv(revision).await.map_err(|error| anyhow!(describe(&error)))?;
-    Ok((revision, reply.compact_version(), reply.hash()))
+    Ok(KeyHash { revision, compact_revision: reply.compact_version(), hash: reply.hash() })
 }
 
 /// The freshest list that any has.
@@ -48,12 +48,13 @@ pub(super) fn membership(accounts: &[Account]) -> &[etcd_client::Member] {
 }
 
 /// Completes each seat from its account, and puts them into the evidence.
-pub(super) async fn gather(mut seats: Vec<Seat>, accounts: &[Account], evidence: &mut Evidence, gaps: &Gaps) {
+pub(super) async fn gather(mut seats: Vec<LiveMember>, accounts: &[Account], evidence: &mut Evidence, gaps: &Gaps) {
     let first = join_all(accounts.iter().map(read)).await;
     let second = join_all(accounts.iter().map(read)).await;
     for ((seat, account), reads) in seats.iter_mut().zip(accounts).zip(first.into_iter().zip(second)) {
-        (seat.status, seat.size, seat.quota) = (account.status.clone(), account.size, account.quota.or(seat.quota));
-        seat.revisions = [&reads.0, &reads.1].map(|read| read.clone()?.ok()?);
+        (seat.status, seat.database_bytes, seat.quota_bytes) =
+            (account.status.clone(), account.size, account.quota.or(seat.quota_bytes));
+        [seat.first_read_revision, seat.second_read_revision] = [&reads.0, &reads.1].map(|read| read.clone()?.ok()?);
         seat.serves = match (&account.trouble, reads) {
             (Some(Trouble::Down(why)), _) => Some(Err(why.clone())),
             (Some(Trouble::Blocked(why)), _) => {
@@ -66,7 +67,7 @@ pub(super) async fn gather(mut seats: Vec<Seat>, accounts: &[Account], evidence:
                 .as_ref()
                 .map(|status| if status.leader == 0 { Err("it knows no leader".to_owned()) } else { Ok(()) }),
         };
-        if seat.size.is_some() && seat.quota.is_none() {
+        if seat.database_bytes.is_some() && seat.quota_bytes.is_none() {
             gaps.add(
                 "the database's size against its quota",
                 "the quota is in neither the metrics nor the flags",
@@ -82,13 +83,13 @@ pub(super) async fn gather(mut seats: Vec<Seat>, accounts: &[Account], evidence:
         }
     }
 
-    let serving: Vec<usize> = (0..seats.len()).filter(|index| seats[*index].revisions[1].is_some()).collect();
+    let serving: Vec<usize> = (0..seats.len()).filter(|index| seats[*index].second_read_revision.is_some()).collect();
     if let Some(revision) =
-        serving.iter().filter_map(|index| seats[*index].revisions[1]).min().filter(|_| serving.len() > 1)
+        serving.iter().filter_map(|index| seats[*index].second_read_revision).min().filter(|_| serving.len() > 1)
     {
         let hashes = serving.iter().map(|index| gaps.in_time("the members' hashes", hash(&accounts[*index], revision)));
         serving.iter().zip(join_all(hashes).await).for_each(|(index, hash)| seats[*index].hash = hash);
-        let mut compacted = seats.iter().filter_map(|seat| Some(seat.hash?.1));
+        let mut compacted = seats.iter().filter_map(|seat| Some(seat.hash?.compact_revision));
         if compacted.next().is_some_and(|first| compacted.any(|other| other != first)) {
             gaps.add("the members' hashes", "they were taken during a compaction", true);
         }
@@ -111,5 +112,5 @@ pub(super) async fn gather(mut seats: Vec<Seat>, accounts: &[Account], evidence:
     evidence.certificates = listeners.filter_map(|listener| listener.certificate.clone()).collect();
     let voters = evidence.membership.iter().filter(|peer| !peer.learner).count();
     evidence.live.voters = if voters > 0 { voters } else { seats.len() };
-    evidence.live.seats = seats;
+    evidence.live.members = seats;
 }

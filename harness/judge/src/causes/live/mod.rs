@@ -1,25 +1,27 @@
-//! The diagnosis of a cluster that is running: every rule for a failure, and those for one that is still to come.
+//! The diagnosis of a running cluster. It applies the rules that explain a failed scenario, and further rules that
+//! predict a failure.
 
 mod certificates;
-mod names;
+mod cluster;
+mod dns;
+mod etcd;
 mod placement;
-mod seat;
-mod store;
 
 pub use certificates::covers;
-pub use seat::{Budget, Listener, Live, Seat};
+pub use cluster::{AdvertisedUrl, Budget, KeyHash, Listener, Live, LiveMember, Validity};
 
 use super::Evidence;
 use crate::Cause;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+/// When a finding affects the cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum When {
     Now,
-    /// At the next restart, reconnection or drain, or with time.
+    /// At the next restart, reconnection or drain, or on a future date.
     Later,
-    /// No fault, but worth knowing.
+    /// Not a fault, but worth knowing.
     Note,
 }
 
@@ -30,24 +32,31 @@ pub struct Finding {
     pub cause: Cause,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+/// A check that a diagnosis did not make.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Unchecked {
     pub what: String,
     pub why: String,
-    /// Something was in the way, as opposed to a check that cannot be made of such a cluster.
+    /// True if something prevented the check. False if the check does not apply to this cluster.
     pub blocked: bool,
 }
 
-/// With the evidence, and the fix.
-type Found = Option<(When, String, String)>;
+/// A finding without the name of its cause.
+struct RuleMatch {
+    when: When,
+    evidence: String,
+    fix: String,
+}
+
+type Found = Option<RuleMatch>;
 type Rule = fn(&Evidence) -> Found;
 
-/// A name that a rule for failures has too is the same cause, seen before it strikes. The most specific come first.
+/// The most specific rules come first. A rule that has the same name as a rule for failed scenarios predicts that cause.
 const RULES: &[(&str, Rule)] = &[
-    ("corefile-not-loaded", names::corefile_not_loaded),
-    ("dns-unready-not-published", names::unready_not_published),
-    ("dns-member-unresolved", names::member_unresolved),
-    ("certificate-expired", certificates::out_of_date),
+    ("corefile-not-loaded", dns::corefile_not_loaded),
+    ("dns-unready-not-published", dns::unready_not_published),
+    ("dns-member-unresolved", dns::member_unresolved),
+    ("certificate-expired", certificates::expired_or_not_yet_valid),
     ("certificate-expires-soon", certificates::expires_soon),
     ("certificate-missing-usage", certificates::missing_usage),
     ("certificate-name-mismatch", certificates::name_mismatch),
@@ -55,21 +64,21 @@ const RULES: &[(&str, Rule)] = &[
     ("peer-url-scheme-mismatch", certificates::peer_scheme),
     ("plaintext-to-tls-port", certificates::plaintext_to_tls),
     ("tls-to-plaintext-port", certificates::tls_to_plaintext),
-    ("corruption-alarm", store::corruption_alarm),
-    ("members-diverge", store::diverge),
-    ("database-near-quota", store::near_quota),
-    ("learner-not-promoted", store::learner),
+    ("corruption-alarm", etcd::corruption_alarm),
+    ("members-diverge", etcd::diverge),
+    ("database-near-quota", etcd::near_quota),
+    ("learner-not-promoted", etcd::learner_not_promoted),
     ("pod-pending", placement::pending),
     ("pod-crashing", placement::crashing),
     ("majority-on-one-node", placement::one_node),
     ("majority-in-one-zone", placement::one_zone),
     ("no-disruption-budget", placement::no_budget),
     ("useless-disruption-budget", placement::useless_budget),
-    ("data-on-emptydir", placement::fleeting_data),
+    ("data-on-emptydir", placement::ephemeral_data),
     ("too-few-members", placement::too_few),
-    ("clients-cut-off", store::cut_off),
-    ("no-quorum", store::no_quorum),
-    ("member-not-serving", store::not_serving),
+    ("clients-cut-off", etcd::clients_cut_off),
+    ("no-quorum", etcd::no_quorum),
+    ("member-not-serving", etcd::not_serving),
 ];
 
 /// The causes whose fix may restart the members or change their pod template.
@@ -93,46 +102,53 @@ const FIX_MAY_RECREATE_PODS: &[&str] = &[
     "wrong-pem",
 ];
 
+const SAVE_A_SNAPSHOT_FIRST: &str = "Save a snapshot first, and change one member at a time, because members of this cluster lose their data with their pods.";
+
+/// The causes that other findings usually explain.
+const SYMPTOMS: &[&str] = &["majority-down", "no-quorum", "member-not-serving"];
+
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
     RULES.iter().map(|(name, _)| *name)
 }
 
 fn found(when: When, evidence: impl Into<String>, fix: impl Into<String>) -> Found {
-    Some((when, evidence.into(), fix.into()))
+    Some(RuleMatch { when, evidence: evidence.into(), fix: fix.into() })
 }
 
-/// What is wrong now comes first, and within that a cause before its symptoms.
-pub fn diagnose(evidence: &Evidence) -> Vec<Finding> {
-    let when = |name: &str| match name {
-        // Members that could not be asked are missing from the evidence, and these count heads.
-        "majority-down" | "quorum-lost-for-good" if evidence.live.quorum() != Some(false) => None,
-        // It is not the cause of a rejection, so nothing here needs the zone.
+/// Returns when a cause that [`super::explain`] found affects a live cluster, or `None` if it must not be reported.
+fn urgency_of(cause: &Cause, live: &Live) -> Option<When> {
+    match cause.name.as_str() {
+        // These two rules count a member that could not be checked as down.
+        "majority-down" | "quorum-lost-for-good" if live.quorum() != Some(false) => None,
+        // This rule matches only if no peer is rejected because of the missing zone.
         "dns-no-reverse-zone" => Some(When::Note),
         "quota-exceeded" | "separate-clusters" | "missing-rbac" | "certificate-expired" | "dns-unavailable" => {
             Some(When::Now)
         }
-        _ => Some(evidence.live.urgency()),
-    };
-    let timed = |cause: Cause| Some(Finding { when: when(&cause.name)?, cause });
-    let mut findings: Vec<Finding> = super::explain(evidence).into_iter().filter_map(timed).collect();
+        _ => Some(live.urgency()),
+    }
+}
+
+/// Returns the findings, the most urgent first. Among findings of the same urgency, causes come before symptoms.
+pub fn diagnose(evidence: &Evidence) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for cause in super::explain(evidence) {
+        if let Some(when) = urgency_of(&cause, &evidence.live) {
+            findings.push(Finding { when, cause });
+        }
+    }
     for (name, rule) in RULES {
-        if let Some((when, evidence, fix)) =
-            rule(evidence).filter(|_| findings.iter().all(|one| one.cause.name != *name))
-        {
+        let is_reported = findings.iter().any(|finding| finding.cause.name == *name);
+        if !is_reported && let Some(RuleMatch { when, evidence, fix }) = rule(evidence) {
             findings.push(Finding { when, cause: Cause { name: (*name).to_owned(), evidence, fix } });
         }
     }
-    if evidence.live.seats.iter().any(|seat| seat.fleeting.is_some()) {
-        for finding in
-            findings.iter_mut().filter(|finding| FIX_MAY_RECREATE_PODS.contains(&finding.cause.name.as_str()))
-        {
-            finding.cause.fix = format!(
-                "Save a snapshot first, and change one member at a time: a member here loses its data with its pod. {}",
-                finding.cause.fix
-            );
+    let has_ephemeral_storage = evidence.live.members.iter().any(|member| member.ephemeral_storage.is_some());
+    for Finding { cause, .. } in &mut findings {
+        if has_ephemeral_storage && FIX_MAY_RECREATE_PODS.contains(&cause.name.as_str()) {
+            cause.fix = format!("{SAVE_A_SNAPSHOT_FIRST} {}", cause.fix);
         }
     }
-    let is_symptom = |name: &str| ["majority-down", "no-quorum", "member-not-serving"].contains(&name);
-    findings.sort_by_key(|finding| (finding.when, is_symptom(&finding.cause.name)));
+    findings.sort_by_key(|finding| (finding.when, SYMPTOMS.contains(&finding.cause.name.as_str())));
     findings
 }

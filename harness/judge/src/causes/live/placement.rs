@@ -1,142 +1,171 @@
-//! Where members run, and what protects them there.
+//! Rules about the members' pods: their state, nodes, zones, storage and PodDisruptionBudgets.
 
-use super::{Budget, Evidence, Found, Live, Seat, When, found};
+use super::{Budget, Evidence, Found, Live, LiveMember, When, found};
 use crate::causes::exits::last_error_of_pod;
-use crate::history::{PodState, Role};
+use crate::history::{Pod, PodState, Role};
 use std::collections::BTreeMap;
 
-const SOUND_BUDGET: &str = "selects just the members, with an integer `minAvailable` of their quorum";
+const CORRECT_BUDGET: &str = "selects only the members, and has an integer `minAvailable` equal to their quorum";
 
-fn pods_that_are(evidence: &Evidence, state: PodState) -> Option<String> {
+/// Returns `NAME (REASON)` for each member or operator pod in this state, or `None` if there is no such pod.
+fn describe_pods_in(evidence: &Evidence, state: PodState) -> Option<String> {
+    let describe = |pod: &Pod| format!("{} ({})", pod.name, pod.reason.as_deref().unwrap_or("no reason is given"));
     let pods = evidence.pods.iter().filter(|pod| pod.state == state && pod.role != Role::Dns);
-    let all: Vec<String> =
-        pods.map(|pod| format!("{} ({})", pod.name, pod.reason.as_deref().unwrap_or("no reason is given"))).collect();
-    (!all.is_empty()).then(|| all.join("; "))
+    let descriptions: Vec<String> = pods.map(describe).collect();
+    (!descriptions.is_empty()).then(|| descriptions.join("; "))
 }
 
 pub(super) fn pending(evidence: &Evidence) -> Found {
     found(
         When::Now,
-        format!("Pending: {}.", pods_that_are(evidence, PodState::Pending)?),
-        "Give it what Kubernetes says that it lacks.",
+        format!("Pending: {}.", describe_pods_in(evidence, PodState::Pending)?),
+        "Resolve the reason that Kubernetes gives. `kubectl describe pod` shows the details.",
     )
 }
 
 pub(super) fn crashing(evidence: &Evidence) -> Found {
-    let crashing = evidence.pods.iter().filter(|pod| pod.state == PodState::Crashing);
-    let errors = crashing.filter_map(|pod| {
-        let error = last_error_of_pod(evidence, &pod.name)?;
-        Some(format!(" The last error of {} was `{error}`.", pod.name))
-    });
-    found(
-        When::Now,
-        format!("Crashing: {}.{}", pods_that_are(evidence, PodState::Crashing)?, errors.collect::<String>()),
-        "Read its last words with `kubectl logs --previous`.",
-    )
+    let mut seen = format!("Crashing: {}.", describe_pods_in(evidence, PodState::Crashing)?);
+    for pod in evidence.pods.iter().filter(|pod| pod.state == PodState::Crashing) {
+        if let Some(error) = last_error_of_pod(evidence, &pod.name) {
+            seen += &format!(" The last error of {} was `{error}`.", pod.name);
+        }
+    }
+    found(When::Now, seen, "Read the crashed container's log with `kubectl logs --previous`.")
 }
 
-/// The place that has more voters than the cluster can do without, and their names.
-fn crowded(live: &Live, place: fn(&Seat) -> Option<&String>) -> Option<(&String, String)> {
-    let mut places: BTreeMap<&String, Vec<&str>> = BTreeMap::new();
-    live.voting()
-        .filter_map(|seat| Some((place(seat)?, seat)))
-        .for_each(|(at, seat)| places.entry(at).or_default().push(&seat.name));
-    let (place, there) =
-        places.into_iter().find(|(_, there)| live.tolerance() > 0 && there.len() > live.tolerance())?;
-    Some((place, there.join(", ")))
+/// Returns a node or zone whose loss would lose the quorum, and the names of the voters in it. Returns `None` for a
+/// cluster that is too small to survive the loss of any voter.
+fn single_point_of_failure(live: &Live, location: fn(&LiveMember) -> Option<&String>) -> Option<(&String, String)> {
+    if live.fault_tolerance() == 0 {
+        return None;
+    }
+    let mut voters_by_location: BTreeMap<&String, Vec<&str>> = BTreeMap::new();
+    for member in live.voting() {
+        if let Some(location) = location(member) {
+            voters_by_location.entry(location).or_default().push(&member.name);
+        }
+    }
+    let (location, voters) =
+        voters_by_location.into_iter().find(|(_, voters)| voters.len() > live.fault_tolerance())?;
+    Some((location, voters.join(", ")))
 }
 
 pub(super) fn one_node(evidence: &Evidence) -> Found {
-    let (node, there) = crowded(&evidence.live, |seat| seat.node.as_ref())?;
+    let (node, voters) = single_point_of_failure(&evidence.live, |member| member.node.as_ref())?;
     found(
         When::Later,
-        format!("{there} all run on {node}, so the loss of that node takes the quorum."),
+        format!("{voters} all run on {node}, so losing that node loses the quorum."),
         "Give the members required pod anti-affinity on `kubernetes.io/hostname`.",
     )
 }
 
 pub(super) fn one_zone(evidence: &Evidence) -> Found {
-    let (zone, there) = crowded(&evidence.live, |seat| seat.zone.as_ref())?;
+    let (zone, voters) = single_point_of_failure(&evidence.live, |member| member.zone.as_ref())?;
     found(
         if evidence.live.zones > 1 { When::Later } else { When::Note },
-        format!("{there} all run in {zone}, so the loss of that zone takes the quorum."),
+        format!("{voters} all run in {zone}, so losing that zone loses the quorum."),
         "Spread the members over three zones, by `topology.kubernetes.io/zone`.",
     )
 }
 
-/// Those that select a member, of a cluster that one could protect.
-fn budgets(live: &Live) -> Option<Vec<&Budget>> {
-    Some(live.budgets.as_ref().filter(|_| live.tolerance() > 0)?.iter().filter(|budget| budget.covers > 0).collect())
+/// Returns the budgets that select a member. Returns `None` if the budgets are not known, or if the cluster is too
+/// small for a budget to protect its quorum.
+fn budgets_of_members(live: &Live) -> Option<Vec<&Budget>> {
+    if live.fault_tolerance() == 0 {
+        return None;
+    }
+    Some(live.budgets.as_ref()?.iter().filter(|budget| budget.selected_members > 0).collect())
 }
 
 pub(super) fn no_budget(evidence: &Evidence) -> Found {
-    budgets(&evidence.live)?.is_empty().then_some(())?;
+    if !budgets_of_members(&evidence.live)?.is_empty() {
+        return None;
+    }
     let others: Vec<&str> = evidence.live.budgets.iter().flatten().map(|budget| budget.name.as_str()).collect();
-    let others = if others.is_empty() { String::new() } else { format!(" (there is {})", others.join(", ")) };
+    let others = if others.is_empty() { String::new() } else { format!(" (the namespace has {})", others.join(", ")) };
     found(
         When::Later,
         format!("No PodDisruptionBudget selects the members{others}, so drains can evict a majority."),
-        format!("Add a PodDisruptionBudget that {SOUND_BUDGET}."),
+        format!("Add a PodDisruptionBudget that {CORRECT_BUDGET}."),
+    )
+}
+
+/// Describes what is wrong with the members' only budget, if anything is.
+fn problem_with_budget(budget: &Budget, member_pods: usize, fault_tolerance: usize) -> Option<String> {
+    let Budget { name, selected_members, allowed_evictions, error } = budget;
+    if let Some(error) = error {
+        Some(format!("Kubernetes cannot apply {name}, and so refuses every eviction: {error}."))
+    } else if *selected_members < member_pods {
+        Some(format!("{name} selects only {selected_members} of the {member_pods} members."))
+    } else if *allowed_evictions <= 0 {
+        Some(format!("{name} allows no eviction, so a drain hangs until it is forced."))
+    } else if *allowed_evictions > fault_tolerance as i64 {
+        Some(format!(
+            "{name} allows {allowed_evictions} evictions at once, but the quorum survives only {fault_tolerance}."
+        ))
+    } else {
+        None
+    }
+}
+
+fn no_readiness_probe(live: &Live, budget: &Budget) -> Found {
+    if live.members.iter().any(|member| member.readiness_needs_quorum.is_some()) {
+        return None;
+    }
+    found(
+        When::Note,
+        format!(
+            "The members have no readiness probe, so {} counts a member as healthy even if it does not serve.",
+            budget.name
+        ),
+        "Give the members a readiness probe that requests `/health`.",
     )
 }
 
 pub(super) fn useless_budget(evidence: &Evidence) -> Found {
     let live = &evidence.live;
-    let pods = evidence.pods.iter().filter(|pod| pod.role == Role::Member && pod.state != PodState::Exited).count();
-    let (when, seen) = match &budgets(live)?[..] {
+    let member_pods = evidence.pods.iter().filter(|pod| pod.role == Role::Member && pod.state != PodState::Exited).count();
+    let budgets = budgets_of_members(live)?;
+    let budgets_overlap = budgets.iter().map(|budget| budget.selected_members).sum::<usize>() > member_pods;
+    let seen = match budgets[..] {
         [] => return None,
-        [Budget { name, error: Some(error), .. }] => {
-            (When::Later, format!("Kubernetes cannot apply {name}, and so refuses every eviction: {error}."))
-        }
-        [Budget { name, covers, .. }] if *covers < pods => {
-            (When::Later, format!("{name} selects only {covers} of the {pods} members."))
-        }
-        [Budget { name, allows: ..=0, .. }] => {
-            (When::Later, format!("{name} allows no eviction, so a drain hangs until it is forced."))
-        }
-        [Budget { name, allows, .. }] if *allows > live.tolerance() as i64 => (
-            When::Later,
-            format!("{name} allows {allows} evictions at once, and the quorum survives {}.", live.tolerance()),
+        [only] => match problem_with_budget(only, member_pods, live.fault_tolerance()) {
+            Some(problem) => problem,
+            None => return no_readiness_probe(live, only),
+        },
+        [first, second, ..] if budgets_overlap => format!(
+            "{} and {} both select members, and Kubernetes refuses to evict a pod that two budgets select.",
+            first.name, second.name
         ),
-        [Budget { name, .. }] if live.seats.iter().all(|seat| seat.probe_needs_quorum.is_none()) => {
-            let seen =
-                format!("The members have no readiness probe, so {name} counts one that does not serve as healthy.");
-            return found(When::Note, seen, "Give them a readiness probe of `/health`.");
-        }
-        [_] => return None,
-        all if all.iter().map(|budget| budget.covers).sum::<usize>() > pods => (
-            When::Later,
-            format!(
-                "{} and {} both select members, and Kubernetes evicts no pod that has two.",
-                all[0].name, all[1].name
-            ),
-        ),
-        all => (
-            When::Later,
-            format!("{} and {} each select some members, and neither knows of the others.", all[0].name, all[1].name),
+        [first, second, ..] => format!(
+            "{} and {} each select only some members, so neither budget counts the evictions of the other members.",
+            first.name, second.name
         ),
     };
-    found(when, seen, format!("Change what is there, so that exactly one PodDisruptionBudget {SOUND_BUDGET}."))
+    found(When::Later, seen, format!("Change the budgets so that exactly one PodDisruptionBudget {CORRECT_BUDGET}."))
 }
 
-pub(super) fn fleeting_data(evidence: &Evidence) -> Found {
-    let all: Vec<(&str, &String)> =
-        evidence.live.seats.iter().filter_map(|seat| Some((&*seat.name, seat.fleeting.as_ref()?))).collect();
-    let names: Vec<&str> = all.iter().map(|(name, _)| *name).collect();
+pub(super) fn ephemeral_data(evidence: &Evidence) -> Found {
+    let members = &evidence.live.members;
+    let storage = members.iter().find_map(|member| member.ephemeral_storage.as_ref())?;
+    let affected = members.iter().filter(|member| member.ephemeral_storage.is_some());
+    let names = affected.map(|member| member.name.as_str()).collect::<Vec<_>>().join(", ");
     found(
         When::Later,
         format!(
-            "The data of {} is on {}, and goes with the pod. Without a majority's, the cluster is lost.",
-            names.join(", "),
-            all.first()?.1
+            "The data of {names} is on {storage}, so deleting a pod deletes its data. If a majority of the members lose \
+             their data, the cluster is lost."
         ),
-        "Save a snapshot. Then move the members to persistent volumes one at a time, and wait for each to catch up. A \
-         change to the pod template of them all would lose the data.",
+        "Save a snapshot. Then move the members to persistent volumes one at a time, and wait for each to catch up. \
+         Changing a pod template that all members share would lose the data.",
     )
 }
 
 pub(super) fn too_few(evidence: &Evidence) -> Found {
-    let voters = Some(evidence.live.voters).filter(|voters| (1..3).contains(voters))?;
-    let voters = if voters == 1 { "one voter" } else { "two voters" };
+    let voters = match evidence.live.voters {
+        1 => "one voter",
+        2 => "two voters",
+        _ => return None,
+    };
     found(When::Note, format!("With {voters}, any restart is an outage."), "Run three members on separate nodes.")
 }

@@ -34,14 +34,14 @@ fn yaml(comment: &str, fields: &[(&str, Value)]) -> Result<String> {
 impl Site {
     /// The scenario is named `name`, and names the others by these paths.
     pub fn capture(&self, name: &str, kubernetes: &str, (target, kind_config): (&str, &str)) -> Result<Capture> {
-        let members: Vec<_> = self.pods.iter().zip(&self.evidence.live.seats).collect();
+        let members: Vec<_> = self.pods.iter().zip(&self.evidence.live.members).collect();
         ensure!((1..=7).contains(&members.len()), "a scenario has 1 to 7 members, and there are {}", members.len());
         let (service, namespace) =
             (self.pods[0].subdomain().map_or("etcd", String::as_str), self.pods[0].pod.namespace().unwrap_or_default());
         let shape = Shape { site: self, members, service, namespace };
         let client =
             shape.listener(0, "client").context("no member answers, so its ports and certificates are not known")?;
-        let tls = match (&client.certificate, client.demands) {
+        let tls = match (&client.certificate, client.requires_client_certificate) {
             (None, _) => "none",
             (_, false) => "server",
             (_, true) => "mutual",
@@ -56,7 +56,7 @@ impl Site {
             .and_then(|tag| tag.split('-').next())
             .filter(|tag| tag.split('.').filter(|part| part.parse::<u32>().is_ok()).count() == 3);
         let version =
-            self.evidence.live.seats.iter().find_map(|seat| Some(seat.status.as_ref()?.version.as_str())).or(tag);
+            self.evidence.live.members.iter().find_map(|seat| Some(seat.status.as_ref()?.version.as_str())).or(tag);
         let minor = kubernetes.rsplit_once('.').map_or(String::new(), |(minor, _)| format!("{minor}."));
         let kubernetes =
             Component::Node.versions().into_iter().rfind(|known| known.starts_with(&minor)).unwrap_or(kubernetes);

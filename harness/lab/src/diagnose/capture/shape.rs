@@ -3,7 +3,7 @@
 use crate::diagnose::Site;
 use crate::diagnose::objects::ZONE;
 use crate::diagnose::pod::EtcdPod;
-use quorate_judge::causes::{Listener, Seat};
+use quorate_judge::causes::{Listener, LiveMember};
 use serde_json::{Value, json};
 
 /// The flags that tune etcd, by a part of their names. All others name places, identities or secrets.
@@ -25,7 +25,7 @@ const TUNING: [&str; 13] = [
 
 pub(super) struct Shape<'a> {
     pub site: &'a Site,
-    pub members: Vec<(&'a EtcdPod, &'a Seat)>,
+    pub members: Vec<(&'a EtcdPod, &'a LiveMember)>,
     pub service: &'a str,
     pub namespace: String,
 }
@@ -73,7 +73,7 @@ impl Shape<'_> {
             .listener(index, side)
             .into_iter()
             .flat_map(|listener| &listener.urls)
-            .map(|(_, host)| self.translate(host));
+            .map(|url| self.translate(&url.host));
         let rest = hosts
             .filter_map(|host| Some(host.strip_prefix("member-")?.get(3..)?.to_owned()))
             .find(|rest| rest.starts_with(&format!(".{}", self.service)));
@@ -82,7 +82,7 @@ impl Shape<'_> {
 
     fn url(&self, index: usize, side: &str) -> String {
         let is_https =
-            |listener: &Listener| listener.urls.first().map_or(listener.certificate.is_some(), |(tls, _)| *tls);
+            |listener: &Listener| listener.urls.first().map_or(listener.certificate.is_some(), |url| url.tls);
         let scheme = if self.listener(index, side).is_some_and(is_https) { "https" } else { "http" };
         format!(
             "{scheme}://{}:{}",
@@ -98,7 +98,7 @@ impl Shape<'_> {
         let mut names: Vec<String> =
             served.dns_names.iter().chain(&served.addresses).map(|name| self.translate(name)).collect();
         let (host, is_own) = self.host(index, side);
-        let was_covered = listener.urls.iter().any(|(_, host)| quorate_judge::causes::covers(served, host));
+        let was_covered = listener.urls.iter().any(|url| quorate_judge::causes::covers(served, &url.host));
         names.extend((listener.unverified || (!is_own && was_covered)).then_some(host));
         let secret = json!({"secret": format!("{}-{side}", set_of(index)), "ca": "issuer.crt", "certificate": "tls.crt", "key": "tls.key"});
         let mut issue = json!({"secret": secret, "names": names, "usages": served.usages});
@@ -142,8 +142,11 @@ impl Shape<'_> {
             let Some(listener) = listener else { continue };
             volumes.push(json!({"name": side, "secret": {"secretName": format!("{name}-{side}")}}));
             command.extend([format!("{prefix}cert-file=/{side}/tls.crt"), format!("{prefix}key-file=/{side}/tls.key")]);
-            command.extend((listener.demands || side == "peer").then(|| format!("{prefix}trusted-ca-file=/ca/ca.crt")));
-            command.extend(listener.demands.then(|| format!("{prefix}client-cert-auth")));
+            command.extend(
+                (listener.requires_client_certificate || side == "peer")
+                    .then(|| format!("{prefix}trusted-ca-file=/ca/ca.crt")),
+            );
+            command.extend(listener.requires_client_certificate.then(|| format!("{prefix}client-cert-auth")));
         }
         let is_plain = |value: &str| value.chars().all(|c| c.is_ascii_alphanumeric() || c == '.');
         let tuning = pod
@@ -153,7 +156,7 @@ impl Shape<'_> {
         command.extend(tuning.map(|(flag, value)| format!("--{flag}={value}")));
         let mut mounts: Vec<Value> = volumes.iter().map(|volume| json!({"name": volume["name"], "mountPath": format!("/{}", volume["name"].as_str().unwrap_or_default())})).collect();
         mounts.push(json!({"name": "data", "mountPath": "/var/etcd"}));
-        volumes.extend(seat.fleeting.as_ref().map(|_| json!({"name": "data", "emptyDir": {}})));
+        volumes.extend(seat.ephemeral_storage.as_ref().map(|_| json!({"name": "data", "emptyDir": {}})));
 
         let term = |operator: &str| {
             let selector = json!({"matchLabels": {"app": "etcd"}, "matchExpressions": [{"key": "place", "operator": operator, "values": [place]}]});
@@ -161,7 +164,7 @@ impl Shape<'_> {
         };
         let mut container =
             json!({"name": "etcd", "image": "$(image.etcd)", "command": command, "volumeMounts": mounts});
-        if let Some(needs_quorum) = seat.probe_needs_quorum {
+        if let Some(needs_quorum) = seat.readiness_needs_quorum {
             let path = if needs_quorum { "/health" } else { "/metrics" };
             container["readinessProbe"] = json!({"httpGet": {"path": path, "port": 2381}, "periodSeconds": 1});
         }
@@ -177,7 +180,7 @@ impl Shape<'_> {
         json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": name}, "spec": {
             "serviceName": self.service, "selector": {"matchLabels": {"member": name}},
             "template": {"metadata": {"labels": labels}, "spec": spec},
-            "volumeClaimTemplates": Vec::from_iter(seat.fleeting.is_none().then_some(claim)),
+            "volumeClaimTemplates": Vec::from_iter(seat.ephemeral_storage.is_none().then_some(claim)),
         }})
     }
 
@@ -187,10 +190,10 @@ impl Shape<'_> {
             "clusterIP": "None", "publishNotReadyAddresses": live.ready_only_service.is_none(), "selector": {"app": "etcd"},
             "ports": [{"name": "client", "port": crate::etcd::CLIENT_PORT}, {"name": "peer", "port": crate::etcd::PEER_PORT}],
         }});
-        let budgets = live.budgets.iter().flatten().filter(|budget| budget.covers > 0).map(|budget| {
+        let budgets = live.budgets.iter().flatten().filter(|budget| budget.selected_members > 0).map(|budget| {
             let (covered, allows) = (
-                (0..budget.covers).map(set_of).collect::<Vec<_>>(),
-                if budget.error.is_some() { 0 } else { budget.allows },
+                (0..budget.selected_members).map(set_of).collect::<Vec<_>>(),
+                if budget.error.is_some() { 0 } else { budget.allowed_evictions },
             );
             let selector = json!({"matchExpressions": [{"key": "member", "operator": "In", "values": covered}]});
             json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": budget.name},
