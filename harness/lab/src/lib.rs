@@ -17,7 +17,7 @@ mod record;
 
 pub use agents::{node_agent, relay, shaper};
 pub use docker::{Swept, follow_docker_context};
-pub use etcd::{CLIENT_PORT, Etcd, PEER_PORT, describe, member_status, never_sent, peer, timed_out};
+pub use etcd::{Etcd, describe, member_status, never_sent, peer, timed_out};
 pub use faults::{Damage, Faults, PendingProof, TrafficLimit};
 pub use host::command::quote;
 pub use host::{Progress, cache, wait};
@@ -25,4 +25,4 @@ pub use kind::WarmLab;
 pub use kubernetes::{Connection, Misnamed, Objects, is_mistake};
 pub use lab::{Host, Lab, LabLease, deferred_values, doctor};
 pub use net::{Dialer, dns, tls};
-pub use record::{Logs, Member, RecordedFault, Recorder, StepError, View, error_text};
+pub use record::{Endpoint, Logs, Member, Ports, RecordedFault, Recorder, StepError, View, error_text};

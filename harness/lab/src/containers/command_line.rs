@@ -1,6 +1,5 @@
 //! A program and its flags, each written `--name=value`.
 
-use crate::etcd::{CLIENT_PORT, PEER_PORT};
 use crate::record::Member;
 use anyhow::{Result, bail};
 use quorate_spec::{Port, Tls, suggest};
@@ -25,15 +24,15 @@ pub(crate) fn file_of(port: Port) -> &'static str {
 impl CommandLine {
     /// A plain-text member of a new cluster of `all`.
     pub fn etcd(member: &Member, all: &[Member]) -> Self {
-        let peer_url = |member: &Member| format!("http://{}:{PEER_PORT}", member.host);
+        let peer_url = |member: &Member| format!("http://{}:{}", member.host, member.ports.peer);
         let cluster: Vec<String> = all.iter().map(|one| format!("{}={}", one.name, peer_url(one))).collect();
         Self(vec![
             "/usr/local/bin/etcd".to_owned(),
             format!("--name={}", member.name),
             format!("--data-dir={DATA}"),
-            format!("--listen-client-urls=http://0.0.0.0:{CLIENT_PORT}"),
-            format!("--listen-peer-urls=http://0.0.0.0:{PEER_PORT}"),
-            format!("--advertise-client-urls=http://{}:{CLIENT_PORT}", member.host),
+            format!("--listen-client-urls=http://0.0.0.0:{}", member.ports.client),
+            format!("--listen-peer-urls=http://0.0.0.0:{}", member.ports.peer),
+            format!("--advertise-client-urls=http://{}:{}", member.host, member.ports.client),
             format!("--initial-advertise-peer-urls={}", peer_url(member)),
             format!("--initial-cluster={}", cluster.join(",")),
         ])

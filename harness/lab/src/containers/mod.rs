@@ -105,12 +105,12 @@ impl Containers {
             lab.add_member(member, Program { image: etcd_image.clone(), command }, pki)
         });
         let images = Images { docker: Some(docker.clone()), ..images.clone() };
-        let (route, ..) = tokio::try_join!(
-            lab.site.network.route(&images),
+        let (transport, ..) = tokio::try_join!(
+            crate::agents::relay::transport_to(&lab.site.network, &images),
             lab.start_dns(dns_image, &members),
             try_join_all(programs)
         )?;
-        let etcd = Etcd::new(route.into());
+        let etcd = Etcd::new(crate::net::Dialer::new(transport));
         etcd.trust(Trust { ca: ca.certificate, client: Some(client).filter(|_| lab.etcd.tls != Tls::Server) })?;
         Ok((lab, etcd))
     }
@@ -119,7 +119,7 @@ impl Containers {
         let (address, dns_name) =
             (self.site.network.address(offset), format!("{name}.etcd.{NAMESPACE}.svc.{}", self.domain));
         let host = if self.etcd.urls == Urls::Addresses { address.to_string() } else { dns_name.clone() };
-        Member { name: name.to_owned(), address: Some(address), dns_name, host, ..Member::default() }
+        Member { name: name.to_owned(), address: Some(address.into()), dns_name, host, ..Member::default() }
     }
 
     /// The member with this number, whether or not the lab has it yet.

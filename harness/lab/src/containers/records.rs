@@ -2,7 +2,6 @@
 
 use super::{Containers, DNS};
 use crate::docker::Shell;
-use crate::etcd::{CLIENT_PORT, PEER_PORT};
 use crate::host::wait;
 use crate::record::Member;
 use anyhow::{Context, Result};
@@ -24,13 +23,17 @@ pub(super) fn text(members: &[Member], serial: u32) -> String {
     let mut lines =
         vec!["$TTL 5".to_owned(), format!("@ IN SOA ns.lab. hostmaster.lab. {} 7200 1800 86400 5", serial + 1)];
     for member in members {
-        let (Some(address), Some((_, service))) = (member.address, member.dns_name.split_once('.')) else { continue };
+        let (Some(std::net::IpAddr::V4(address)), Some((_, service))) =
+            (member.address, member.dns_name.split_once('.'))
+        else {
+            continue;
+        };
         let (name, [a, b, c, d]) = (&member.dns_name, address.octets());
         lines.extend([
             format!("{name}. IN A {address}"),
             format!("{service}. IN A {address}"),
-            format!("_client._tcp.{service}. IN SRV 0 1 {CLIENT_PORT} {name}."),
-            format!("_peer._tcp.{service}. IN SRV 0 1 {PEER_PORT} {name}."),
+            format!("_client._tcp.{service}. IN SRV 0 1 {} {name}.", member.ports.client),
+            format!("_peer._tcp.{service}. IN SRV 0 1 {} {name}.", member.ports.peer),
             format!("{d}.{c}.{b}.{a}.in-addr.arpa. IN PTR {name}."),
         ]);
     }

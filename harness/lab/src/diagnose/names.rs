@@ -3,7 +3,7 @@
 use super::pod::EtcdPod;
 use super::{Gaps, corefile, objects};
 use crate::kubernetes::{DNS_SELECTOR, pods};
-use crate::net::dialer::{Dialer, Route};
+use crate::net::Dialer;
 use crate::net::dns;
 use crate::net::dns::Answer;
 use anyhow::{Context, Result};
@@ -102,9 +102,9 @@ impl Dns {
     pub fn resolver(&self, client: &Client, namespace: &str, way: Option<&Dialer>) -> Option<Resolver> {
         let api = Api::<Pod>::namespaced(client.clone(), SYSTEM);
         let server = |(name, address): &(String, IpAddr)| {
-            (way.cloned().unwrap_or_else(|| Route::Forward(api.clone().into(), name.clone()).into()), *address)
+            (way.cloned().unwrap_or_else(|| crate::kubernetes::PortForward::dialer(api.clone(), name)), *address)
         };
-        let servers = match way.filter(|way| way.relay().is_some()).zip(self.service) {
+        let servers = match way.filter(|way| way.is_relayed()).zip(self.service) {
             Some((relay, service)) => vec![(relay.clone(), service)],
             None => self.servers.as_ref()?.iter().map(server).collect(),
         };

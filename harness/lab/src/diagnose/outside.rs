@@ -4,7 +4,7 @@ use super::certificates::look;
 use super::member::{Account, Door, Trouble};
 use super::{Gaps, Site, Url, store};
 use crate::kubernetes::kubeconfig::misnamed;
-use crate::net::dialer::{Dialer, Route};
+use crate::net::Dialer;
 use crate::net::pki::Credentials;
 use anyhow::Result;
 use futures::future::join_all;
@@ -64,7 +64,7 @@ impl Endpoints {
         }
         let visit = async |url: &Url| {
             let knock = async |address: SocketAddr| {
-                let dialer = Dialer::from(Route::Only(address.ip()));
+                let dialer = Dialer::direct(address.ip());
                 (
                     Some(address.ip()),
                     Door { dialer: &dialer, address, host: &url.host }.knock(identity.as_slice()).await,
@@ -121,7 +121,7 @@ impl Endpoints {
             let peer_urls = Url::all(entry.into_iter().flat_map(|entry| entry.peer_urls()));
             if let (Some(peer), Some(address)) = (peer_urls.first(), *address) {
                 let served = match peer.host.parse().ok().is_none_or(|host: IpAddr| host == address) {
-                    true => look(&Route::Only(address).into(), (address, peer.port).into(), &peer.host).await,
+                    true => look(&Dialer::direct(address), (address, peer.port).into(), &peer.host).await,
                     false => Err(anyhow::anyhow!("{} is not the host of its endpoint", peer.host)),
                 };
                 let served =

@@ -84,8 +84,12 @@ impl EtcdPod {
     fn is_server(&self) -> bool {
         let first = self.container.command.iter().chain(&self.container.args).flatten().next();
         let has_etcds_image = self.container.image.as_deref().is_some_and(is_etcd);
-        let has_port =
-            self.container.ports.iter().flatten().any(|port| port.container_port == i32::from(crate::etcd::PEER_PORT));
+        let has_port = self
+            .container
+            .ports
+            .iter()
+            .flatten()
+            .any(|port| port.container_port == i32::from(crate::record::Ports::DEFAULT.peer));
         let is_proxy = self
             .container
             .command

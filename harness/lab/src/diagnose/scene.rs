@@ -6,10 +6,10 @@ use super::names::Resolver;
 use super::objects::{Surroundings, ZONE};
 use super::pod::EtcdPod;
 use super::{ClusterCollector, Gaps, NO_TIME, Site, Url, Way, names, store};
-use crate::etcd::{CLIENT_PORT, PEER_PORT};
 use crate::kubernetes::pods;
-use crate::net::dialer::{Dialer, Route};
+use crate::net::Dialer;
 use crate::net::pki::Credentials;
+use crate::record::Ports;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::ResourceExt;
@@ -95,7 +95,7 @@ impl Scene<'_> {
             }
         };
         let ([(client, client_is_local), (peer, peer_is_local)], identities) =
-            ([pod.port("client", CLIENT_PORT), pod.port("peer", PEER_PORT)], self.identities(&pod));
+            ([pod.port("client", Ports::DEFAULT.client), pod.port("peer", Ports::DEFAULT.peer)], self.identities(&pod));
         let through = async |dialer: &Dialer| {
             let door = Door { dialer, address: (address, client).into(), host: &name };
             tokio::join!(door.knock(&identities), look(dialer, (address, peer).into(), &name))
@@ -104,7 +104,7 @@ impl Scene<'_> {
         let (mut cut_off, mut forwarded) = (false, false);
         let may_forward = !matches!(self.survey.way, Way::Dialled(_));
         if may_forward && seen.as_ref().is_none_or(|(account, _)| account.served.is_none()) {
-            let again = through(&Route::Forward(self.survey.pods().into(), name.clone()).into()).await;
+            let again = through(&crate::kubernetes::PortForward::dialer(self.survey.pods(), &name)).await;
             cut_off =
                 again.0.served.is_some() && matches!(seen, Some((Account { trouble: Some(Trouble::Down(_)), .. }, _)));
             forwarded = again.0.served.is_some() || seen.is_none();

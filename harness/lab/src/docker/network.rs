@@ -1,20 +1,20 @@
-//! A lab's internal network, on addresses that nothing else on the host uses.
+//! A lab's internal Docker network, on a subnet that nothing else on this machine uses.
 
 use super::Docker;
-use crate::agents::relay::Relay;
-use crate::images::Images;
-use crate::net::dialer::{Dialer, Route};
+use crate::host::network::route_destinations;
+use crate::net::{Bridge, Transport};
 use anyhow::{Context, Result, bail};
 use ipnet::Ipv4Net;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use testcontainers::bollard::models::{
     EndpointIpamConfig, EndpointSettings, Ipam, IpamConfig, NetworkCreateRequest, NetworkingConfig,
 };
 
-/// Clear of the Service range, 10.96.0.0/16, and of Docker's default pools. The second, which is reserved for tests of
-/// networks, serves where a VPN has all of the first.
+/// The ranges that subnets are taken from. Neither overlaps Docker's default pools or the Service range, 10.96.0.0/16.
+///
+/// The second is reserved for network benchmarks. It is the fallback when a VPN routes all of the first.
 const POOLS: [Ipv4Net; 2] =
     [Ipv4Net::new_assert(Ipv4Addr::new(10, 192, 0, 0), 10), Ipv4Net::new_assert(Ipv4Addr::new(198, 18, 0, 0), 15)];
 
@@ -22,20 +22,19 @@ const POOLS: [Ipv4Net; 2] =
 pub(crate) struct Network {
     pub name: String,
     pub subnet: Ipv4Net,
+    /// The name of the bridge interface on the Docker daemon's machine.
     bridge: String,
 }
 
 impl Network {
     pub async fn create(docker: &Docker, prefix_length: u8) -> Result<Self> {
-        let taken = routed(&std::fs::read_to_string("/proc/net/route").context("cannot read the host's routes")?);
+        let routes = route_destinations()?;
         let name = format!("quorate-{}", docker.run);
-        for subnet in free(prefix_length, &taken) {
-            // What Docker hands out by itself is clear of the fixed addresses, and of the pods'.
-            let (offset, length) = if prefix_length > 16 { (128, 25) } else { (256, 24) };
+        for subnet in free_subnets(prefix_length, &routes) {
             let config = IpamConfig {
                 subnet: Some(subnet.to_string()),
                 gateway: Some(address_in(subnet, 1).to_string()),
-                ip_range: Some(format!("{}/{length}", address_in(subnet, offset))),
+                ip_range: Some(dynamic_range(subnet)),
                 ..Default::default()
             };
             let request = NetworkCreateRequest {
@@ -47,47 +46,41 @@ impl Network {
             };
             match docker.api.create_network(request).await {
                 Ok(created) => return Ok(Self { name, subnet, bridge: format!("br-{:.12}", created.id) }),
-                // Another process took it first, or Docker has it on another host.
+                // Another process has just taken the subnet, or Docker runs on a machine whose routes are not visible here.
                 Err(error) if error.to_string().contains("overlap") => {}
                 Err(error) => return Err(error).context("cannot create the lab's network"),
             }
         }
         bail!(
-            "every /{prefix_length} in {POOLS:?} is routed or in use by Docker; `quorate clean` frees those of dead runs"
+            "every /{prefix_length} in {POOLS:?} is routed or in use by Docker; \
+             `quorate clean` removes the networks that interrupted runs left behind"
         )
     }
 
-    /// The address `offset` after the subnet's own. Docker's gateway is 1.
+    /// Returns the subnet's first address plus `offset`. Offset 1 is Docker's gateway.
     pub fn address(&self, offset: u32) -> Ipv4Addr {
         address_in(self.subnet, offset)
     }
 
-    /// The settings that give a container this address.
-    pub fn place_at(&self, address: Ipv4Addr) -> NetworkingConfig {
-        let fixed = EndpointIpamConfig { ipv4_address: Some(address.to_string()), ..Default::default() };
+    /// Returns the settings that attach a container to this network with a fixed address.
+    pub fn place_at(&self, address: impl Into<IpAddr>) -> NetworkingConfig {
+        let fixed = EndpointIpamConfig { ipv4_address: Some(address.into().to_string()), ..Default::default() };
         let endpoint = EndpointSettings { ipam_config: Some(fixed), ..Default::default() };
         NetworkingConfig { endpoints_config: Some([(self.name.clone(), endpoint)].into()) }
     }
 
-    /// `None` unless its bridge is on this host.
-    pub async fn direct_route(&self) -> Option<Route> {
-        let route = Route::Bridge { subnet: self.subnet, bridge: self.bridge.clone() };
-        Dialer::from(route.clone()).check().await.ok().map(|()| route)
+    /// Returns the transport through this network's bridge, or `None` if the bridge is not on this machine.
+    pub async fn local_bridge(&self) -> Option<Bridge> {
+        let bridge = Bridge { subnet: self.subnet.into(), interface: self.bridge.clone() };
+        bridge.check().await.is_ok().then_some(bridge)
     }
 
-    /// Where Docker runs in a virtual machine or without root, the only way in is through its API.
-    pub async fn route(&self, images: &Images) -> Result<Route> {
-        match self.direct_route().await {
-            Some(route) => Ok(route),
-            None => Relay::start_on(self, images).await.map(Route::Relay),
-        }
-    }
-
-    /// Whether this host reaches a lab without a relay.
+    /// True if this machine can reach Docker's networks without a relay. It creates a temporary network to find out.
     pub async fn is_near(docker: &Docker) -> Result<bool> {
         let network = Self::create(&docker.new_run(), 24).await?;
-        let is_near = network.direct_route().await.is_some();
-        Ok(docker.api.remove_network(&network.name).await.map(|()| is_near)?)
+        let is_reachable = network.local_bridge().await.is_some();
+        docker.api.remove_network(&network.name).await?;
+        Ok(is_reachable)
     }
 }
 
@@ -95,46 +88,57 @@ fn address_in(subnet: Ipv4Net, offset: u32) -> Ipv4Addr {
     Ipv4Addr::from_bits(subnet.network().to_bits() + offset)
 }
 
-/// The subnets to try, in turn. Small ones fill one /16 before the next, so that they do not fragment a pool.
-fn free(prefix_length: u8, taken: &[Ipv4Net]) -> impl Iterator<Item = Ipv4Net> + Send {
-    let split = |range: Ipv4Net, length: u8| range.subnets(length).expect("it is a longer prefix");
-    let ranges =
-        POOLS.into_iter().flat_map(move |pool| split(pool, if prefix_length > 16 { 16 } else { pool.prefix_len() }));
-    let shuffled = ranges.flat_map(move |range| {
-        let mut subnets: Vec<Ipv4Net> = split(range, prefix_length).collect();
+/// Returns the part of `subnet` from which Docker assigns addresses. It excludes the lab's fixed addresses and its pods.
+fn dynamic_range(subnet: Ipv4Net) -> String {
+    if subnet.prefix_len() > 16 {
+        format!("{}/25", address_in(subnet, 128))
+    } else {
+        format!("{}/24", address_in(subnet, 256))
+    }
+}
+
+/// Returns the subnets of [`POOLS`] that overlap none of `routes`, in the order in which to try them.
+///
+/// The order is random, except that small subnets fill one /16 before the next. That keeps whole /16s free for kind.
+fn free_subnets(prefix_length: u8, routes: &[Ipv4Net]) -> impl Iterator<Item = Ipv4Net> + Send {
+    let split = |range: Ipv4Net, length: u8| range.subnets(length).expect("the prefix is not shorter than the range's");
+    let blocks = POOLS.into_iter().flat_map(move |pool| {
+        let block_length = if prefix_length > 16 { 16 } else { pool.prefix_len() };
+        split(pool, block_length)
+    });
+    let shuffled = blocks.flat_map(move |block| {
+        let mut subnets: Vec<Ipv4Net> = split(block, prefix_length).collect();
         subnets.shuffle(&mut rand::rng());
         subnets
     });
-    shuffled.filter(|subnet| !taken.iter().any(|other| other.contains(subnet) || subnet.contains(other)))
+    shuffled.filter(|subnet| !routes.iter().any(|route| conflicts(route, subnet)))
 }
 
-/// The destinations in `/proc/net/route`. A route as wide as a /8 is a way out, and not a claim on every address in it.
-fn routed(table: &str) -> Vec<Ipv4Net> {
-    let address = |hex: &str| u32::from_str_radix(hex, 16).ok().map(|bits| Ipv4Addr::from(bits.to_ne_bytes()));
-    let route = |line: &str| {
-        let fields: Vec<&str> = line.split_whitespace().collect();
-        Ipv4Net::with_netmask(address(fields.get(1)?)?, address(fields.get(7)?)?).ok()
-    };
-    table.lines().filter_map(route).filter(|route| route.prefix_len() > 8).collect()
+/// A route to a /8 or more is a default route of some kind. It does not mean that all of its addresses are in use.
+fn conflicts(route: &Ipv4Net, subnet: &Ipv4Net) -> bool {
+    route.prefix_len() > 8 && (route.contains(subnet) || subnet.contains(route))
 }
 
 #[cfg(test)]
 mod tests {
-    #[test]
-    fn a_subnet_is_found_beside_a_kind_lab_and_beside_a_vpn() {
-        let first = |length, taken: &str| super::free(length, &[taken.parse().unwrap()]).next().unwrap().to_string();
-        assert!(first(24, "10.193.0.0/16").starts_with("10.192."));
-        assert!(first(24, "10.192.0.0/16").starts_with("10.193."));
-        assert!(first(24, "10.128.0.0/9").starts_with("198.18."));
-        assert!(first(16, "10.128.0.0/9").starts_with("198.1"));
-        assert_eq!(super::free(16, &["10.200.3.0/24".parse().unwrap()]).count(), 63 + 2);
+    use super::*;
+
+    fn first_free(prefix_length: u8, route: &str) -> String {
+        free_subnets(prefix_length, &[route.parse().unwrap()]).next().unwrap().to_string()
     }
 
     #[test]
-    fn routes_are_read_without_the_default_one() {
-        let table = "Iface Destination Gateway Flags RefCnt Use Metric Mask\n\
-                     eth0 00000000 0100A8C0 0003 0 0 0 00000000\n\
-                     tun0 0000C80A 00000000 0001 0 0 0 0000FFFF\n";
-        assert_eq!(super::routed(table), ["10.200.0.0/16".parse().unwrap()]);
+    fn a_subnet_is_found_beside_a_kind_lab_and_beside_a_vpn() {
+        assert!(first_free(24, "10.193.0.0/16").starts_with("10.192."));
+        assert!(first_free(24, "10.192.0.0/16").starts_with("10.193."));
+        assert!(first_free(24, "10.128.0.0/9").starts_with("198.18."));
+        assert!(first_free(16, "10.128.0.0/9").starts_with("198.1"));
+        assert_eq!(free_subnets(16, &["10.200.3.0/24".parse().unwrap()]).count(), 63 + 2);
+    }
+
+    #[test]
+    fn a_default_route_rules_out_no_subnet() {
+        assert!(first_free(24, "0.0.0.0/0").starts_with("10.192."));
+        assert!(first_free(24, "10.0.0.0/8").starts_with("10.192."));
     }
 }

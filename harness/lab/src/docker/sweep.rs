@@ -36,7 +36,7 @@ impl Docker {
 
     /// Removes what processes that have ended left behind.
     pub(crate) async fn remove_orphans(&self) -> Result<Swept> {
-        self.sweep(|labels| labels.get(OWNER_LABEL).is_some_and(|owner| owner::is_dead(owner))).await
+        self.sweep(|labels| labels.get(OWNER_LABEL).is_some_and(|owner| owner::has_ended(owner))).await
     }
 
     pub(crate) async fn run_exists(&self, run: &str) -> Result<bool> {

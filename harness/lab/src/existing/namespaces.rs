@@ -5,7 +5,6 @@ use crate::agents::relay::{Posting, Relay};
 use crate::host::wait;
 use crate::images::{Component, Images};
 use crate::kubernetes::{Cluster, Objects, Owner, api_error, ignore_status};
-use crate::net::dialer::Route;
 use anyhow::{Context, Result, anyhow, ensure};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Namespace, ServiceAccount};
@@ -105,12 +104,12 @@ impl Existing {
         {
             return Ok(cluster.clone());
         }
-        let route = Route::Relay(self.start_relay(images).await?);
+        let relay = Arc::new(self.start_relay(images).await?);
         let owner = Owner::User(self.connection.for_programs(self.folder.path(), GUEST_NAMESPACE)?);
         let (version, folder) = (self.connection.version.clone(), self.folder.path().to_owned());
         let cluster = Cluster::new(
             owner,
-            route,
+            relay,
             self.lab_nodes()?,
             version,
             folder,

@@ -8,7 +8,7 @@ use crate::host::embedded;
 use crate::lab::Lab;
 use crate::record::Member;
 use anyhow::Result;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -59,7 +59,7 @@ pub(super) async fn shell_if_running(context: &Context, node: &str) -> Result<Op
 #[derive(Debug, Default, PartialEq)]
 struct Running {
     /// Those of its network namespace. There are none if the node has no such pod.
-    addresses: Vec<Ipv4Addr>,
+    addresses: Vec<IpAddr>,
     container: Option<String>,
     /// etcd's container has been created, and its program has not begun.
     is_starting: bool,
@@ -72,7 +72,7 @@ impl Running {
         for line in output.lines() {
             match line.split_whitespace().collect::<Vec<_>>()[..] {
                 ["sandbox", ref addresses @ ..] => {
-                    let addresses = addresses.iter().filter_map(|address| address.parse::<Ipv4Addr>().ok());
+                    let addresses = addresses.iter().filter_map(|address| address.parse::<IpAddr>().ok());
                     let addresses = addresses.filter(|address| !address.is_loopback()).collect();
                     running = Self { addresses, ..Self::default() };
                 }

@@ -3,7 +3,6 @@
 use super::members::await_service;
 use super::{Faults, Undo};
 use crate::containers::Program;
-use crate::etcd::PEER_PORT;
 use crate::host::wait;
 use crate::lab::Lab;
 use crate::record::{Member, StepError};
@@ -91,7 +90,7 @@ impl Faults {
         service.announce();
         containers.publish(|_| ()).await?;
 
-        let usual = format!("http://{}:{PEER_PORT}", service.member.host);
+        let usual = format!("http://{}:{}", service.member.host, service.member.ports.peer);
         let url = &command.value("--initial-advertise-peer-urls").map_or(usual, str::to_owned);
         let options = || learner.then(|| MemberAddOptions::new().with_is_learner());
         let call = |mut client: Client| async move { client.member_add([url], options()).await };

@@ -3,27 +3,27 @@
 use super::filter::{CurrentRules, PROOF_LIMIT, Rules, await_drops};
 use super::locate::{Located, Locator};
 use super::{Faults, follow, names_of};
-use crate::etcd::{CLIENT_PORT, PEER_PORT};
 use crate::lab::Lab;
 use crate::record::Member;
+use crate::record::Ports;
 use anyhow::{Context, Result};
 use quorate_spec::{Direction, Loss, Partition, Side};
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::time::Duration;
 
-pub(super) fn address_of(member: &Member) -> Result<Ipv4Addr> {
+pub(super) fn address_of(member: &Member) -> Result<IpAddr> {
     member.address.with_context(|| format!("{} has no address", member.name))
 }
 
 /// The matches for some of the traffic of `address`, but for that with the addresses in `spared`.
-pub(super) fn flows(address: Ipv4Addr, spared: &[Ipv4Addr], side: Side, direction: Direction) -> Vec<String> {
-    let spared = spared.iter().map(Ipv4Addr::to_string).collect::<Vec<_>>().join(", ");
+pub(super) fn flows(address: IpAddr, spared: &[IpAddr], side: Side, direction: Direction) -> Vec<String> {
+    let spared = spared.iter().map(IpAddr::to_string).collect::<Vec<_>>().join(", ");
     let inbound = (direction != Direction::Outbound).then(|| format!("ip daddr {address} ip saddr != {{ {spared} }}"));
     let outbound = (direction != Direction::Inbound).then(|| format!("ip saddr {address} ip daddr != {{ {spared} }}"));
     let on_port = |port: u16| vec![format!("tcp dport {port}"), format!("tcp sport {port}")];
     let traffic = match side {
-        Side::Peers => on_port(PEER_PORT),
-        Side::Clients => on_port(CLIENT_PORT),
+        Side::Peers => on_port(Ports::DEFAULT.peer),
+        Side::Clients => on_port(Ports::DEFAULT.client),
         Side::Everyone => vec![String::new()],
     };
     inbound.iter().chain(&outbound).flat_map(|flow| traffic.iter().map(move |kind| format!("{flow} {kind}"))).collect()
@@ -46,7 +46,7 @@ impl MemberRules {
     }
 
     fn for_pods(&self, pods: Vec<Located>) -> Vec<Rules> {
-        let mut group: Vec<Ipv4Addr> = pods.iter().filter_map(|pod| pod.member.address).collect();
+        let mut group: Vec<IpAddr> = pods.iter().filter_map(|pod| pod.member.address).collect();
         group.sort_unstable();
         group.dedup();
         let rules = |subject: Located| {

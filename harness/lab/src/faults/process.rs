@@ -3,10 +3,10 @@
 use super::hold::Effect;
 use super::{Faults, Undo, names_of};
 use crate::docker::Shell;
-use crate::etcd::PEER_PORT;
 use crate::host::wait;
 use crate::lab::{Inner, Lab};
 use crate::record::Member;
+use crate::record::Ports;
 use anyhow::{Context, Result, ensure};
 use futures::future::{join_all, try_join_all};
 use quorate_judge::history::{Event, Role};
@@ -143,7 +143,7 @@ impl Faults {
     async fn delete_at_once(&mut self, lab: &Lab, (kind, aimed): (&str, &[Member]), members: &[Member]) -> Result<()> {
         let cluster = &lab.kubernetes()?.cluster;
         let streams = members.iter().filter(|_| !aimed.is_empty()).filter_map(|member| member.address);
-        let streams = join_all(streams.map(|address| lab.dialer.connect((address, PEER_PORT).into()))).await;
+        let streams = join_all(streams.map(|address| lab.dialer.connect((address, Ports::DEFAULT.peer).into()))).await;
         let fault = self.applied(lab, kind, aimed, Undo::restart(members));
         try_join_all(members.iter().map(|member| cluster.delete_pod(member, Some(0)))).await?;
         members.iter().for_each(|member| lab.view.killed(member));

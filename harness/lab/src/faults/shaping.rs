@@ -14,7 +14,7 @@ use crate::record::Member;
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use quorate_spec::{Direction, Side};
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 use testcontainers::bollard::models::{ContainerCreateBody, DeviceMapping, HostConfig};
@@ -86,7 +86,7 @@ fn delete_table(number: u32) -> String {
 }
 
 /// The script that diverts the packets from `addresses` to a shaper, in place of those that it took before.
-fn diversion(addresses: &[Ipv4Addr], number: u32, side: Side) -> String {
+fn diversion(addresses: &[IpAddr], number: u32, side: Side) -> String {
     let passed = PASSED + number;
     let flows = addresses.iter().flat_map(|address| flows(*address, &[*address], side, Direction::Outbound));
     // The earliest shaper that a packet has not passed yet marks it, and the later ones leave that mark alone.
@@ -105,7 +105,7 @@ struct Shaper {
     /// The pod that it was started for.
     beside: Located,
     container: String,
-    diverted: Vec<Ipv4Addr>,
+    diverted: Vec<IpAddr>,
 }
 
 /// One member's link. It has a shaper on each node that the member has been on.
@@ -133,7 +133,7 @@ impl Link {
         let mut moved = Vec::new();
         for shaper in &mut self.shapers {
             let here: Vec<&Located> = pods.iter().filter(|pod| pod.shares_shell_with(&shaper.beside)).collect();
-            let addresses: Vec<Ipv4Addr> = here.iter().filter_map(|pod| pod.member.address).collect();
+            let addresses: Vec<IpAddr> = here.iter().filter_map(|pod| pod.member.address).collect();
             if addresses == shaper.diverted {
                 continue;
             }

@@ -1,4 +1,4 @@
-//! The folder that outlives a run, and the locks that let processes share it. A lock ends with its process.
+//! The cache folder, which is kept between runs, and the file locks that let several processes share it.
 
 use anyhow::{Context, Result};
 use aws_lc_rs::digest;
@@ -7,20 +7,24 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// `$QUORATE_CACHE`, or `quorate` in the user's cache folder.
+/// Returns `$QUORATE_CACHE`, or else the folder `quorate` in the user's cache folder.
 pub fn root() -> Result<PathBuf> {
-    let chosen =
-        std::env::var_os("QUORATE_CACHE").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("quorate")));
-    Ok(std::path::absolute(chosen.context("there is no home folder to cache in; set QUORATE_CACHE")?)?)
+    let path = match std::env::var_os("QUORATE_CACHE") {
+        Some(path) => PathBuf::from(path),
+        None => dirs::cache_dir().context("there is no home folder to cache in; set QUORATE_CACHE")?.join("quorate"),
+    };
+    Ok(std::path::absolute(path)?)
 }
 
+/// Returns the path of a folder in the cache, and creates the folder if it is missing.
 pub(crate) fn folder(name: &str) -> Result<PathBuf> {
     let path = root()?.join(name);
     fs::create_dir_all(&path)
-        .with_context(|| format!("cannot create {}; QUORATE_CACHE names another place", path.display()))?;
+        .with_context(|| format!("cannot create {}; set QUORATE_CACHE to use another folder", path.display()))?;
     Ok(path)
 }
 
+/// A lock between processes. It is released when this value is dropped or the process ends.
 pub struct Lock(#[expect(dead_code, reason = "closing the file releases the lock")] File);
 
 #[derive(Clone, Copy)]
@@ -29,11 +33,11 @@ pub(crate) enum Hold {
     Exclusive,
 }
 
-/// `None` if another holds it.
-pub(crate) fn try_lock(name: &str, hold: Hold) -> Result<Option<Lock>> {
+/// Returns the lock, or `None` if it is already held in a conflicting mode.
+pub(crate) fn try_lock(name: &str, mode: Hold) -> Result<Option<Lock>> {
     let path = folder("locks")?.join(name);
     let file = File::create(&path).with_context(|| format!("cannot create {}", path.display()))?;
-    let attempt = match hold {
+    let attempt = match mode {
         Hold::Shared => file.try_lock_shared(),
         Hold::Exclusive => file.try_lock(),
     };
@@ -44,55 +48,67 @@ pub(crate) fn try_lock(name: &str, hold: Hold) -> Result<Option<Lock>> {
     }
 }
 
-/// Waits for whoever holds the lock, and says so once through `waiting`.
-pub(crate) async fn lock(name: &str, hold: Hold, waiting: impl FnOnce()) -> Result<Lock> {
-    let mut waiting = Some(waiting);
+/// Returns the lock once it is free. If the lock is not free at first, `on_wait` is called.
+pub(crate) async fn lock(name: &str, mode: Hold, on_wait: impl FnOnce()) -> Result<Lock> {
+    let mut on_wait = Some(on_wait);
     loop {
-        if let Some(lock) = try_lock(name, hold)? {
+        if let Some(lock) = try_lock(name, mode)? {
             return Ok(lock);
         }
-        waiting.take().into_iter().for_each(|waiting| waiting());
+        if let Some(on_wait) = on_wait.take() {
+            on_wait();
+        }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
 }
 
-/// An empty folder for work on `name`, which the caller has locked. What an interrupted process left there is removed.
+/// Returns an empty temporary folder for work on `name`. The caller must hold the lock `name`, because this also removes
+/// the folders that interrupted processes left for the same work.
 pub(crate) fn scratch(name: &str) -> Result<tempfile::TempDir> {
     let parent = folder("partial")?;
     let prefix = format!("{name}.");
-    for entry in
-        fs::read_dir(&parent)?.flatten().filter(|entry| entry.file_name().to_string_lossy().starts_with(&prefix))
-    {
-        fs::remove_dir_all(entry.path()).with_context(|| format!("cannot remove {}", entry.path().display()))?;
+    for entry in fs::read_dir(&parent)?.flatten() {
+        if entry.file_name().to_string_lossy().starts_with(&prefix) {
+            fs::remove_dir_all(entry.path()).with_context(|| format!("cannot remove {}", entry.path().display()))?;
+        }
     }
     Ok(tempfile::Builder::new().prefix(&prefix).tempdir_in(parent)?)
 }
 
-/// The path `shelf/name`, which `make` creates at the path that it is given if it is not there. It appears whole or not at all.
-pub(crate) async fn entry(shelf: &str, name: &str, make: impl AsyncFnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    let path = folder(shelf)?.join(name);
+/// Returns the path of `SUBFOLDER/NAME` in the cache.
+///
+/// If that file or folder is missing, `create` is called to make it at a temporary path. The result is then renamed,
+/// so no process ever sees a partial entry.
+pub(crate) async fn entry(
+    subfolder: &str,
+    name: &str,
+    create: impl AsyncFnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let path = folder(subfolder)?.join(name);
     let _lock = lock(name, Hold::Exclusive, || ()).await?;
     if !path.exists() {
         let scratch = scratch(name)?;
-        let partial = scratch.path().join(name);
-        make(&partial).await?;
-        fs::rename(partial, &path)?;
+        let temporary_path = scratch.path().join(name);
+        create(&temporary_path).await?;
+        fs::rename(temporary_path, &path)?;
     }
     Ok(path)
 }
 
+/// Returns the SHA-256 hash of `input`, in hexadecimal.
 pub fn sha256(mut input: impl Read) -> std::io::Result<String> {
     let mut context = digest::Context::new(&digest::SHA256);
-    let mut buffer = vec![0; 1 << 18];
+    let mut buffer = vec![0; 256 * 1024];
     loop {
         match input.read(&mut buffer)? {
             0 => return Ok(hex::encode(context.finish())),
-            read => context.update(&buffer[..read]),
+            length => context.update(&buffer[..length]),
         }
     }
 }
 
-/// A short name for some inputs.
+/// Returns a 12-character hash of `inputs`, to name whatever is made from them.
 pub fn key(inputs: &str) -> String {
-    hex::encode(&digest::digest(&digest::SHA256, inputs.as_bytes()).as_ref()[..6])
+    let hash = digest::digest(&digest::SHA256, inputs.as_bytes());
+    hex::encode(&hash.as_ref()[..6])
 }

@@ -1,83 +1,113 @@
-//! Programs on the host.
+//! Runs programs on this machine.
 
+use super::wait;
 use anyhow::{Context, Result, bail};
+use quorate_spec::secrets::redact;
+use rustix::process::{Pid, Signal, kill_process_group};
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 use tokio::process::Command;
 
-/// Where `program` is on the `PATH`.
+/// How much of each output stream is kept.
+const MAX_OUTPUT_BYTES: usize = 1024 * 1024;
+/// How many of a failed program's last lines its error quotes.
+const QUOTED_LINES: usize = 20;
+
+/// Returns the path of `program`, if it is on the `PATH`.
 pub(crate) fn find(program: &str) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())
+    let search_path = std::env::var_os("PATH")?;
+    std::env::split_paths(&search_path).map(|folder| folder.join(program)).find(|path| path.is_file())
 }
 
-/// `word` as one argument of a POSIX shell.
+/// Returns `word`, quoted if necessary so that a POSIX shell reads it as one argument.
 pub fn quote(word: &str) -> String {
-    let plain = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:,@+".contains(c));
-    if plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    let is_safe = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:,@+".contains(c));
+    if is_safe { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
-/// Ends a program's whole process group, so that it leaves no children at work, however it ends.
-struct Group(Option<rustix::process::Pid>);
+/// Kills a process group when dropped, so that a program's children never outlive the program.
+struct ProcessGroupGuard {
+    leader: Option<Pid>,
+}
 
-impl Drop for Group {
+impl Drop for ProcessGroupGuard {
     fn drop(&mut self) {
-        if let Some(leader) = self.0 {
-            let _ = rustix::process::kill_process_group(leader, rustix::process::Signal::KILL);
+        if let Some(leader) = self.leader {
+            let _ = kill_process_group(leader, Signal::KILL);
         }
     }
 }
 
-/// Runs a program to its end and returns its standard output. Every line of either stream goes to `on_line`.
+/// Runs a program until it exits, and returns its standard output. It is an error if the program fails or times out.
+///
+/// `on_line` is called with each line of standard output and standard error.
 pub(crate) async fn run(
     command: &mut Command,
     stdin: Stdio,
-    limit: Duration,
+    timeout: Duration,
     on_line: impl Fn(&str),
 ) -> Result<String> {
-    let words = [command.as_std().get_program()].into_iter().chain(command.as_std().get_args());
-    let shown = words.map(|word| quote(&word.to_string_lossy())).collect::<Vec<_>>().join(" ");
-    let shown = crate::record::redaction::redact(&shown);
+    let command_line = redacted_command_line(command);
     command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-    let mut child = command.spawn().with_context(|| format!("cannot start `{shown}`"))?;
-    let group = Group(child.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed())));
-    let (stdout, stderr) = (child.stdout.take().context("no stdout")?, child.stderr.take().context("no stderr")?);
+    let mut child = command.spawn().with_context(|| format!("cannot start `{command_line}`"))?;
+    let group = ProcessGroupGuard { leader: child.id().and_then(|id| Pid::from_raw(id.cast_signed())) };
+    let stdout = child.stdout.take().context("no stdout")?;
+    let stderr = child.stderr.take().context("no stderr")?;
+    // The program's children would keep its output open, so they are killed as soon as it exits.
     let exit = async { child.wait().await.inspect(|_| drop(group)) };
-    let limit = crate::host::wait::scaled(limit);
-    let work = async { tokio::try_join!(read(stdout, &on_line), read(stderr, &on_line), exit) };
-    let (stdout, stderr, status) = tokio::time::timeout(limit, work)
+    let timeout = wait::scaled(timeout);
+    let completion = async { tokio::try_join!(read_lines(stdout, &on_line), read_lines(stderr, &on_line), exit) };
+    let (stdout, stderr, status) = tokio::time::timeout(timeout, completion)
         .await
-        .with_context(|| format!("`{shown}` did not end within {limit:?}"))??;
+        .with_context(|| format!("`{command_line}` did not end within {timeout:?}"))??;
 
     if !status.success() {
-        let said = crate::record::redaction::redact(if stderr.trim().is_empty() { &stdout } else { &stderr });
-        let lines: Vec<&str> = without_go_stack(&said).lines().filter(|line| !line.trim().is_empty()).collect();
-        bail!("`{shown}` ended with {status}:\n{}", lines[lines.len().saturating_sub(20)..].join("\n"));
+        let output = if stderr.trim().is_empty() { &stdout } else { &stderr };
+        bail!("`{command_line}` ended with {status}:\n{}", redacted_last_lines(output));
     }
     Ok(stdout)
 }
 
-/// kubeadm ends with stacks of calls that would push its reason out of sight. Each call has a line, and one for its place.
-fn without_go_stack(said: &str) -> &str {
-    let is_place = |line: &str| line.starts_with('\t') && line.contains(".go:");
-    let Some(place) = said.lines().find(|line| is_place(line)).and_then(|line| said.find(line)) else { return said };
-    said[..place].trim_end().rsplit_once('\n').map_or(said, |(before, _)| before)
+/// Like [`run`], with no standard input and no callback.
+pub(crate) async fn output(command: &mut Command, timeout: Duration) -> Result<String> {
+    run(command, Stdio::null(), timeout, |_| ()).await
 }
 
-/// [`run`], with no input and no interest in progress.
-pub(crate) async fn output(command: &mut Command, limit: Duration) -> Result<String> {
-    run(command, Stdio::null(), limit, |_| ()).await
+fn redacted_command_line(command: &Command) -> String {
+    let command = command.as_std();
+    let words = std::iter::once(command.get_program()).chain(command.get_args());
+    let quoted: Vec<String> = words.map(|word| quote(&word.to_string_lossy())).collect();
+    redact(&quoted.join(" ")).into_owned()
 }
 
-/// Keeps the first MiB.
-async fn read(stream: impl AsyncRead + Unpin, on_line: &impl Fn(&str)) -> std::io::Result<String> {
+fn redacted_last_lines(output: &str) -> String {
+    let output = redact(output);
+    let lines: Vec<&str> = without_go_stack_trace(&output).lines().filter(|line| !line.trim().is_empty()).collect();
+    lines[lines.len().saturating_sub(QUOTED_LINES)..].join("\n")
+}
+
+/// Returns the part of `output` before its first Go stack trace. kubeadm prints long traces after its error message.
+///
+/// Each frame of a trace has two lines: the function's name, and then a tab and the source location.
+fn without_go_stack_trace(output: &str) -> &str {
+    let first_location = output.lines().find(|line| line.starts_with('\t') && line.contains(".go:"));
+    let Some(offset) = first_location.and_then(|line| output.find(line)) else { return output };
+    match output[..offset].trim_end().rsplit_once('\n') {
+        Some((before_trace, _function_name)) => before_trace,
+        None => output,
+    }
+}
+
+/// Returns the first [`MAX_OUTPUT_BYTES`] of `stream`, and passes every line to `on_line`.
+async fn read_lines(stream: impl AsyncRead + Unpin, on_line: &impl Fn(&str)) -> std::io::Result<String> {
     let mut lines = BufReader::new(stream).split(b'\n');
     let mut text = String::new();
     while let Some(line) = lines.next_segment().await? {
         let line = String::from_utf8_lossy(&line);
         on_line(&line);
-        if text.len() < 1 << 20 {
+        if text.len() < MAX_OUTPUT_BYTES {
             text += &line;
             text.push('\n');
         }
@@ -87,10 +117,13 @@ async fn read(stream: impl AsyncRead + Unpin, on_line: &impl Fn(&str)) -> std::i
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
-    fn a_go_programs_reason_is_kept_and_its_stack_is_not() {
-        let said = "starting\nerror: it timed out\nmain.run\n\tcmd/init.go:135\nruntime.main\n\truntime/proc.go:285\n";
-        assert_eq!(super::without_go_stack(said), "starting\nerror: it timed out");
-        assert_eq!(super::without_go_stack("plain\n"), "plain\n");
+    fn a_go_programs_error_is_kept_and_its_stack_trace_is_removed() {
+        let output =
+            "starting\nerror: it timed out\nmain.run\n\tcmd/init.go:135\nruntime.main\n\truntime/proc.go:285\n";
+        assert_eq!(without_go_stack_trace(output), "starting\nerror: it timed out");
+        assert_eq!(without_go_stack_trace("plain\n"), "plain\n");
     }
 }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-/// Says what slow thing is being done.
+/// A callback that tells the user which slow operation is running, such as an image build.
 #[derive(Clone)]
 pub struct Progress(pub Arc<dyn Fn(&str) + Send + Sync>);
 
 impl Progress {
-    pub fn say(&self, what: impl AsRef<str>) {
-        self.0(what.as_ref());
+    pub fn say(&self, message: impl AsRef<str>) {
+        let Self(callback) = self;
+        callback(message.as_ref());
     }
 }

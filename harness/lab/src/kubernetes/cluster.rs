@@ -5,8 +5,7 @@ use crate::docker::{Docker, Network, Shell};
 use crate::existing::Undo;
 use crate::host::cache;
 use crate::images::{Component, Image, Images};
-use crate::net::Dialer;
-use crate::net::dialer::Route;
+use crate::net::{Dialer, Transport};
 use anyhow::{Context, Result, ensure};
 use quorate_spec::{KindConfig, Nodes};
 use serde::{Deserialize, Serialize};
@@ -86,7 +85,7 @@ pub(crate) enum Owner {
 
 pub(crate) struct Cluster {
     pub owner: Owner,
-    route: Route,
+    transport: Arc<dyn Transport>,
     /// The control plane first, where it is a node.
     pub nodes: Vec<Node>,
     pub version: String,
@@ -112,7 +111,7 @@ pub(crate) async fn shell_in(images: &Images, node: &str) -> Result<Shell> {
 impl Cluster {
     pub fn new(
         owner: Owner,
-        route: Route,
+        transport: Arc<dyn Transport>,
         nodes: Vec<Node>,
         version: String,
         folder: PathBuf,
@@ -120,15 +119,16 @@ impl Cluster {
         images: Images,
     ) -> Self {
         let shells = nodes.iter().map(|node| (node.name.clone(), Mutex::default())).collect();
-        Self { owner, route, nodes, version, folder, objects, images, loading: Mutex::default(), shells }
+        Self { owner, transport, nodes, version, folder, objects, images, loading: Mutex::default(), shells }
     }
 
     pub async fn open(images: &Images, record: Record) -> Result<Self> {
         let images = Images { docker: Some(images.docker()?.guest_of(&record.run)), ..images.clone() };
-        let route = record.network.route(&images).await?;
-        let objects = Objects::connect(&std::fs::read_to_string(record.kubeconfig()?)?, route.clone().into()).await?;
+        let transport = crate::agents::relay::transport_to(&record.network, &images).await?;
+        let objects =
+            Objects::connect(&std::fs::read_to_string(record.kubeconfig()?)?, Dialer::new(transport.clone())).await?;
         let (nodes, version, folder) = (record.nodes.clone(), record.version.clone(), record.folder()?);
-        Ok(Self::new(Owner::Lab(record), route, nodes, version, folder, objects, images))
+        Ok(Self::new(Owner::Lab(record), transport, nodes, version, folder, objects, images))
     }
 
     pub fn record(&self) -> Result<&Record> {
@@ -143,7 +143,7 @@ impl Cluster {
     }
 
     pub fn dialer(&self) -> Dialer {
-        self.route.clone().into()
+        Dialer::new(self.transport.clone())
     }
 
     /// Never empty.

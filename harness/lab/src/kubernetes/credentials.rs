@@ -58,7 +58,7 @@ impl Source {
         follow(self.secrets.clone(), "", |change: Change<Secret>| {
             let (Change::Apply(secret) | Change::InitApply(secret)) = change else { return };
             // Any pod that mounts a Secret may log it.
-            crate::record::redaction::remember_secret(&secret);
+            super::remember_secret(&secret);
             if secret.name_any() == self.keys.secret {
                 let _ = self.read(secret).and_then(|trust| etcd.trust(trust));
             }

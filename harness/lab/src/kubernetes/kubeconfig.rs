@@ -4,7 +4,7 @@ use super::api_error;
 use anyhow::{Context, Result, anyhow};
 use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
-use kube::client::{AuthError, ConfigExt};
+use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use quorate_spec::suggest;
@@ -60,18 +60,9 @@ fn usual_files() -> Result<Vec<PathBuf>> {
     if files.is_empty() { Err(misnamed(missing)) } else { Ok(files) }
 }
 
-/// An error of a credential plugin, without what the plugin printed for its client.
-pub(crate) fn of_plugin(error: &anyhow::Error) -> Option<String> {
-    Some(match error.chain().find_map(|cause| cause.downcast_ref::<AuthError>())? {
-        AuthError::AuthExecRun { out, .. } => format!("the credential plugin ended with {}", out.status),
-        AuthError::AuthExecParse(_) => "the credential plugin did not print an ExecCredential".to_owned(),
-        other => format!("cannot get credentials: {other}"),
-    })
-}
-
 pub(crate) fn discreet(error: kube::Error) -> anyhow::Error {
     let error = anyhow::Error::from(error);
-    anyhow!(of_plugin(&error).unwrap_or_else(|| error.root_cause().to_string()))
+    anyhow!(crate::record::credential_plugin_error(&error).unwrap_or_else(|| error.root_cause().to_string()))
 }
 
 /// It repeats no request, which would hide a disruption budget's refusal. kube's own stack leaves Nagle's algorithm on,

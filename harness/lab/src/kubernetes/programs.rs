@@ -52,7 +52,7 @@ impl Kubernetes {
             }
         };
         let dialer = self.cluster.dialer();
-        if dialer.relay().is_some() {
+        if dialer.is_relayed() {
             command.env(
                 "KUBECONFIG",
                 self.door.get_or_try_init(|| ApiProxy::open(record, dialer)).await?.kubeconfig.path(),

@@ -1,8 +1,8 @@
 //! Noticing that a target's file does not describe what the target did.
 
 use super::{Kubernetes, pods};
-use crate::etcd::CLIENT_PORT;
 use crate::lab::Lab;
+use crate::record::Ports;
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
@@ -46,7 +46,7 @@ impl Lab {
         // At a node's address, it may be the control plane's etcd that listens.
         let pods = pods.iter().filter(|pod| pod.spec.iter().all(|spec| spec.host_network != Some(true)));
         let addresses = pods.filter_map(|pod| pod.status.as_ref()?.pod_ip.as_ref()?.parse::<IpAddr>().ok());
-        let knocks = addresses.map(|address| self.dialer.connect((address, CLIENT_PORT).into()));
+        let knocks = addresses.map(|address| self.dialer.connect((address, Ports::DEFAULT.client).into()));
         futures::future::join_all(knocks).await.iter().any(Result::is_ok)
     }
 

@@ -150,6 +150,7 @@ impl Watcher {
         let member = Member {
             name: name.clone(),
             address: address.as_ref().and_then(|address| address.parse().ok()),
+            ports: crate::record::Ports::DEFAULT,
             dns_name: format!("{short}.{}", self.domain),
             tls: self.tls,
             namespace: pod.namespace().unwrap_or_default(),

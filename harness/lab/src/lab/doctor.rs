@@ -90,7 +90,7 @@ async fn daemon(docker: &Docker) -> Result<String> {
 async fn network(docker: &Docker) -> Result<String> {
     let found = async {
         let network = Network::create(docker, 16).await?;
-        let way = if network.direct_route().await.is_some() { "directly" } else { "through Docker's API" };
+        let way = if network.local_bridge().await.is_some() { "directly" } else { "through Docker's API" };
         Ok(format!("{} is free, and labs are reached {way}", network.subnet))
     };
     let found = found.await;

@@ -27,7 +27,7 @@ impl Images {
 impl Lab {
     /// Runs a program on this machine.
     pub async fn run(&self, words: &[String]) -> Result<()> {
-        self.objects()?.remember_secrets().await;
+        crate::kubernetes::remember_secrets(&self.objects()?).await;
         self.kubernetes()?.run(&self.fill(words.to_vec(), None).await?, &self.source).await
     }
 
@@ -37,7 +37,7 @@ impl Lab {
         let (command, files) = self.fill((exec.command.clone(), exec.files.clone()), member).await?;
         let ended = match &self.inner {
             Inner::Kind(kubernetes) => {
-                kubernetes.cluster.objects.remember_secrets().await;
+                crate::kubernetes::remember_secrets(&kubernetes.cluster.objects).await;
                 kubernetes.exec(&Exec { command, files, ..exec.clone() }, &image, limit).await?
             }
             Inner::Containers(containers) => {
@@ -68,7 +68,7 @@ fn judge(exec: &Exec, Ended { status, output, .. }: &Ended, limit: Duration) -> 
     let saying = exec.output.as_ref().map_or(String::new(), |wanted| format!(", saying `{wanted}`"));
     let expected = format!("`{}` to {}{saying}", exec.command[0], if exec.fails { "fail" } else { "succeed" });
     let end = status.map_or(format!("no end within {limit:?}"), |status| format!("status {status}"));
-    let said = crate::record::redaction::redact(output.trim());
+    let said = quorate_spec::secrets::redact(output.trim());
     let last_words = &said[said.ceil_char_boundary(said.len().saturating_sub(800))..];
     let saw = format!("{end}, and the output `{}`", last_words.replace('\n', " | "));
     Err(StepError::Failed { check: "exec", expected, saw, timed: status.is_none() })

@@ -63,8 +63,12 @@ impl Lab {
             }
         };
         let (logs, source, recorder) = (logs.clone(), plan.source.clone(), recorder.clone());
-        let _stalls =
-            etcd.dialer.relay().map(|relay| relay.clone().record_stalls(recorder.clone())).into_iter().collect();
+        let _stalls = etcd
+            .dialer
+            .is_relayed()
+            .then(|| crate::agents::relay::record_stalls(etcd.dialer.clone(), recorder.clone()))
+            .into_iter()
+            .collect();
         Ok(Self { view, logs, dialer: etcd.dialer.clone(), etcd, pki, images, source, recorder, inner, _stalls })
     }
 

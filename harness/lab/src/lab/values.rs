@@ -1,7 +1,6 @@
 //! The values that files may use and that only the lab knows.
 
 use super::{Inner, Lab};
-use crate::etcd::{CLIENT_PORT, PEER_PORT};
 use crate::images::Component;
 use crate::record::Member;
 use anyhow::{Result, bail};
@@ -63,9 +62,12 @@ impl Lab {
             Some(items.collect::<Vec<_>>().join(",")).filter(|items| !items.is_empty())
         };
         let values = [
-            ("endpoints", list(&|one, scheme| Some(format!("{scheme}://{}:{CLIENT_PORT}", one.host)))),
-            ("endpoints.addresses", list(&|one, scheme| Some(format!("{scheme}://{}:{CLIENT_PORT}", one.address?)))),
-            ("peers", list(&|one, scheme| Some(format!("{}={scheme}://{}:{PEER_PORT}", one.name, one.host)))),
+            ("endpoints", list(&|one, scheme| Some(format!("{scheme}://{}:{}", one.host, one.ports.client)))),
+            (
+                "endpoints.addresses",
+                list(&|one, scheme| Some(format!("{scheme}://{}", one.endpoint()?.client_socket()))),
+            ),
+            ("peers", list(&|one, scheme| Some(format!("{}={scheme}://{}:{}", one.name, one.host, one.ports.peer)))),
             ("member.name", member.map(|member| member.name.clone())),
             ("member.host", member.map(|member| member.host.clone())),
             ("member.address", member.and_then(|member| Some(member.address?.to_string()))),

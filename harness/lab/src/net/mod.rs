@@ -1,8 +1,12 @@
-//! Connections into a lab: the dialer, DNS queries, TLS and certificates.
+//! Connections into a lab: the dialer and its transports, DNS queries, TLS and certificates.
 
-pub(crate) mod dialer;
+mod dialer;
 pub mod dns;
 pub(crate) mod pki;
+mod sockets;
 pub mod tls;
+mod transport;
 
 pub use dialer::Dialer;
+pub(crate) use sockets::Bridge;
+pub(crate) use transport::{Stream, Transport, TransportError, exchange_over_stream};

@@ -1,70 +1,82 @@
-//! The output of everything in the lab. It is copied to disk as it appears, so a container that dies takes none with it.
+//! The logs of everything in the lab. Each line is saved as it appears, so a log survives its container.
 
 use super::Recorder;
-use anyhow::Result;
+use anyhow::{Result, bail};
+use parking_lot::Mutex;
 use quorate_judge::history::{Event, Micros, Role};
-use quorate_spec::secrets::Redactor;
+use quorate_spec::secrets::{self, Redactor};
 use regex::Regex;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
-use std::io::{BufRead, BufReader, ErrorKind, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 
-/// For each source: how much of its log is kept, and how many of its lines go into the history as well.
-const MOST_BYTES: usize = 64 << 20;
-const MOST_ORDINARY_LINES: usize = 3_000;
-const MOST_NOTABLE_LINES: usize = 20_000;
-const LONGEST_LINE: usize = 8 << 10;
+/// The size limit of each log file.
+const MAX_FILE_MIB: usize = 64;
+const MAX_LINE_BYTES: usize = 8 * 1024;
+/// Up to this line of a log, every line is copied into the history.
+const COPY_ALL_UNTIL_LINE: usize = 3_000;
+/// Up to this line of a log, warnings and errors are copied into the history.
+const COPY_WARNINGS_UNTIL_LINE: usize = 20_000;
 
-static NOTABLE: LazyLock<Regex> =
+static WARNING_OR_ERROR: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("(?i)warn|error|fatal|rejected| [WEC] \\| ").expect("a valid pattern"));
-/// What the safety checks read is never left out.
-static VITAL: LazyLock<Regex> = LazyLock::new(|| {
+/// Matches the lines that the safety checks read. These lines are always copied into the history.
+static NEEDED_BY_CHECKS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"panic|fatal error|runtime error: |\[signal SIG|SIGSEGV|became leader|removed member")
         .expect("a valid pattern")
 });
 
+/// One log for each source, such as a pod or a program. Clones share the same logs.
 #[derive(Clone)]
 pub struct Logs {
-    folder: PathBuf,
+    evidence_folder: PathBuf,
     recorder: Recorder,
-    sources: Arc<Mutex<BTreeMap<String, Log>>>,
+    by_source: Arc<Mutex<BTreeMap<String, Log>>>,
 }
 
 struct Log {
     role: Role,
-    /// There is none until the source has written a line.
+    /// `None` until the source writes its first line.
     file: Option<LogFile>,
-    bytes: usize,
-    lines: usize,
+    byte_count: usize,
+    line_count: usize,
+    /// Why the file is missing some lines, if it is.
     error: Option<String>,
     redactor: Redactor,
-    /// The lines that had a secret, as they were written, by their position in the file. They never leave memory.
-    unconcealed: BTreeMap<usize, String>,
+    /// The original text of each redacted line, by its index in the file. It is never written to disk.
+    unredacted: BTreeMap<usize, String>,
 }
 
 impl Log {
     fn new(role: Role) -> Self {
-        let (redactor, unconcealed) = Default::default();
-        Self { role, file: None, bytes: 0, lines: 0, error: None, redactor, unconcealed }
+        Self {
+            role,
+            file: None,
+            byte_count: 0,
+            line_count: 0,
+            error: None,
+            redactor: Redactor::default(),
+            unredacted: BTreeMap::new(),
+        }
     }
 }
 
 struct LogFile {
-    /// Relative to the folder of evidence.
+    /// The file's path, relative to the evidence folder.
     name: String,
     file: File,
 }
 
 impl LogFile {
-    /// Never replaces a file. Where the user or another source has the name, it gets a number: `etcd-0+2.log`.
-    fn create(evidence: &Path, source: &str) -> std::io::Result<Self> {
+    /// Creates `logs/SOURCE.log`. If that file exists, the new file gets a number instead, as in `etcd-0+2.log`.
+    fn create(evidence_folder: &Path, source: &str) -> io::Result<Self> {
         let stem = source.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.' && c != '_', "-");
         let mut name = format!("logs/{stem:.200}.log");
         let mut number = 1;
         loop {
-            match File::create_new(evidence.join(&name)) {
+            match File::create_new(evidence_folder.join(&name)) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
                 created => return Ok(Self { name, file: created? }),
             }
@@ -73,54 +85,57 @@ impl LogFile {
     }
 }
 
-/// A line that was read back from its file.
+/// A line that was read back from a log file.
 struct SavedLine {
-    stamp: String,
+    timestamp: String,
     text: String,
 }
 
 impl Logs {
-    pub fn new(evidence: &Path, recorder: &Recorder) -> std::io::Result<Self> {
-        std::fs::create_dir_all(evidence.join("logs"))?;
-        Ok(Self { folder: evidence.to_owned(), recorder: recorder.clone(), sources: Arc::default() })
+    pub fn new(evidence_folder: &Path, recorder: &Recorder) -> io::Result<Self> {
+        std::fs::create_dir_all(evidence_folder.join("logs"))?;
+        Ok(Self { evidence_folder: evidence_folder.to_owned(), recorder: recorder.clone(), by_source: Arc::default() })
     }
 
-    /// Adds a line that starts with its time, as Docker and the kubelet give it, unless that is not after `seen`.
-    /// Returns its time.
+    /// Registers `source`, so that [`Self::sources`] lists it even if it never writes a line.
+    pub(crate) fn open(&self, source: &str, role: Role) {
+        self.by_source.lock().entry(source.to_owned()).or_insert_with(|| Log::new(role));
+    }
+
+    pub(crate) fn add(&self, source: &str, role: Role, time: jiff::Timestamp, line: &str) {
+        self.add_line(source, role, time, line, |redactor| redactor.line(line).into_owned());
+    }
+
+    /// Adds a line that starts with a timestamp, as lines from Docker and the kubelet do, and returns that timestamp.
+    ///
+    /// A reopened log stream repeats old lines, so a line that is not newer than `last_seen` is skipped. A line without a
+    /// timestamp is skipped too, and `last_seen` is returned.
     pub(crate) fn add_stamped(
         &self,
         source: &str,
         role: Role,
-        stamped: &str,
-        seen: jiff::Timestamp,
+        line: &str,
+        last_seen: jiff::Timestamp,
     ) -> jiff::Timestamp {
-        let (stamp, line) = stamped.split_once(' ').unwrap_or((stamped, ""));
-        let Ok(time) = stamp.parse::<jiff::Timestamp>() else { return seen };
-        if time > seen {
-            self.add(source, role, time, line);
+        let (timestamp, text) = split_timestamp(line);
+        let Ok(time) = timestamp.parse::<jiff::Timestamp>() else { return last_seen };
+        if time > last_seen {
+            self.add(source, role, time, text);
         }
         time
     }
 
-    /// Notes that `source` is being read, even if it never says anything.
-    pub(crate) fn open(&self, source: &str, role: Role) {
-        self.sources.lock().expect("no writer panics").entry(source.to_owned()).or_insert_with(|| Log::new(role));
-    }
-
-    pub(crate) fn add(&self, source: &str, role: Role, time: jiff::Timestamp, line: &str) {
-        self.add_with(source, role, time, line, |redactor| redactor.line(line).into_owned());
-    }
-
-    /// Adds all that a program has written. Having all of it, more of a key that was cut short can be recognised.
+    /// Adds a program's complete output. Redacting it as a whole finds more of a truncated private key than redacting it
+    /// line by line.
     pub(crate) fn add_output(&self, source: &str, role: Role, output: &str) {
-        for (line, concealed) in output.split_terminator('\n').zip(crate::record::redaction::redact(output).split('\n'))
-        {
-            self.add_with(source, role, jiff::Timestamp::now(), line, |_| concealed.to_owned());
+        let redacted_output = secrets::redact(output);
+        for (line, redacted) in output.split_terminator('\n').zip(redacted_output.split('\n')) {
+            self.add_line(source, role, jiff::Timestamp::now(), line, |_| redacted.to_owned());
         }
     }
 
-    /// `redact` returns the line as it is to be saved.
-    fn add_with(
+    /// `redact` is given the log's redactor, and returns the text to save in place of `original`.
+    fn add_line(
         &self,
         source: &str,
         role: Role,
@@ -129,86 +144,103 @@ impl Logs {
         redact: impl FnOnce(&mut Redactor) -> String,
     ) {
         let Some(at) = self.recorder.convert(time) else { return };
-        let mut sources = self.sources.lock().expect("no writer panics");
-        let log = sources.entry(source.to_owned()).or_insert_with(|| Log::new(role));
+        let mut by_source = self.by_source.lock();
+        let log = by_source.entry(source.to_owned()).or_insert_with(|| Log::new(role));
         if log.file.is_none() && log.error.is_none() {
-            match LogFile::create(&self.folder, source) {
+            match LogFile::create(&self.evidence_folder, source) {
                 Ok(file) => log.file = Some(file),
                 Err(error) => {
-                    self.recorder
-                        .record(Event::LabBroke { error: format!("cannot save the log of {source}: {error}") });
+                    let message = format!("cannot save the log of {source}: {error}");
+                    self.recorder.record(Event::LabBroke { error: message });
                     log.error = Some(error.to_string());
                 }
             }
         }
         let Some(LogFile { name, file }) = &mut log.file else { return };
-        let shortened = |line: &str| line[..line.floor_char_boundary(LONGEST_LINE)].trim_end().replace('\n', " ");
-        let line = shortened(&redact(&mut log.redactor));
-        let original = shortened(original);
-        log.bytes += original.len();
-        if log.bytes > MOST_BYTES {
-            log.error.get_or_insert_with(|| format!("it passed the limit of {} MiB", MOST_BYTES >> 20));
+        let line = to_single_short_line(&redact(&mut log.redactor));
+        let original = to_single_short_line(original);
+        log.byte_count += original.len();
+        if log.byte_count > MAX_FILE_MIB * 1024 * 1024 {
+            log.error.get_or_insert_with(|| format!("it passed the limit of {MAX_FILE_MIB} MiB"));
         } else if let Err(error) = file.write_all(format!("{time:.6} {line}\n").as_bytes()) {
             log.error = Some(error.to_string());
         } else if line != original {
-            log.unconcealed.insert(log.lines, original);
+            log.unredacted.insert(log.line_count, original);
         }
-        log.lines += 1;
-        if log.lines <= MOST_ORDINARY_LINES
-            || (log.lines <= MOST_NOTABLE_LINES && NOTABLE.is_match(&line))
-            || VITAL.is_match(&line)
-        {
+        log.line_count += 1;
+        if belongs_in_history(log.line_count, &line) {
             self.recorder.record_at(at, Event::Log { source: source.into(), role, file: name.as_str().into(), line });
         }
     }
 
-    /// The lines in the file of `source`, oldest first.
+    /// Returns the lines in the log file of `source`, oldest first.
     fn saved_lines(&self, source: &str) -> Result<impl Iterator<Item = Result<SavedLine>> + use<>> {
-        let sources = self.sources.lock().expect("no writer panics");
-        let path = sources.get(source).and_then(|log| Some(self.folder.join(&log.file.as_ref()?.name)));
-        let lines = path.map(File::open).transpose()?.into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
-        Ok(lines.map(|stamped| {
-            let stamped = stamped?;
-            let stamped = String::from_utf8_lossy(&stamped);
-            let (stamp, text) = stamped.split_once(' ').unwrap_or((&stamped, ""));
-            Ok(SavedLine { stamp: stamp.to_owned(), text: text.to_owned() })
+        let by_source = self.by_source.lock();
+        let log_file = by_source.get(source).and_then(|log| log.file.as_ref());
+        let file = log_file.map(|log_file| File::open(self.evidence_folder.join(&log_file.name))).transpose()?;
+        let lines = file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n'));
+        Ok(lines.map(|bytes| {
+            let bytes = bytes?;
+            let line = String::from_utf8_lossy(&bytes);
+            let (timestamp, text) = split_timestamp(&line);
+            Ok(SavedLine { timestamp: timestamp.to_owned(), text: text.to_owned() })
         }))
     }
 
-    /// The sources that have been read and that `wanted` picks.
-    pub fn sources(&self, wanted: impl Fn(&str, Role) -> bool) -> Vec<String> {
-        let sources = self.sources.lock().expect("no writer panics");
-        sources.iter().filter(|(name, log)| wanted(name, log.role)).map(|(name, _)| name.clone()).collect()
+    /// Returns the names of the sources that `filter` accepts. `filter` is given each source's name and role.
+    pub fn sources(&self, filter: impl Fn(&str, Role) -> bool) -> Vec<String> {
+        let by_source = self.by_source.lock();
+        by_source.iter().filter(|(name, log)| filter(name, log.role)).map(|(name, _)| name.clone()).collect()
     }
 
-    /// The last lines of `source`, oldest first and without their times.
-    pub fn tail(&self, source: &str, most: usize) -> Result<Vec<String>> {
-        let mut lines = std::collections::VecDeque::new();
+    /// Returns the last `count` lines of `source`, oldest first and without their timestamps.
+    pub fn tail(&self, source: &str, count: usize) -> Result<Vec<String>> {
+        let mut lines = VecDeque::new();
         for line in self.saved_lines(source)? {
             lines.push_back(line?.text);
-            if lines.len() > most {
+            if lines.len() > count {
                 lines.pop_front();
             }
         }
         Ok(lines.into())
     }
 
-    /// The first line of `source` from `since` on that matches. A log that is not whole cannot show that there is none.
-    /// Lines are matched as they were written, so that concealing changes no verdict, and are returned concealed.
+    /// Returns the first line of `source` that matches `pattern` and was written at or after `since`.
+    ///
+    /// The pattern is matched against the original text, so that redaction changes no verdict. The returned line is
+    /// redacted. If nothing matches and the log is incomplete, the result is an error, as a lost line might have matched.
     pub fn find(&self, source: &str, since: Micros, pattern: &Regex) -> Result<Option<String>> {
-        let sources = || self.sources.lock().expect("no writer panics");
-        let Some(error) = sources().get(source).map(|log| log.error.clone()) else { return Ok(None) };
-        for (position, line) in self.saved_lines(source)?.enumerate() {
-            let SavedLine { stamp, text } = line?;
-            let original = sources()[source].unconcealed.get(&position).cloned();
+        let Some(log_error) = self.by_source.lock().get(source).map(|log| log.error.clone()) else { return Ok(None) };
+        for (index, line) in self.saved_lines(source)?.enumerate() {
+            let SavedLine { timestamp, text } = line?;
+            let original = self.by_source.lock()[source].unredacted.get(&index).cloned();
             if pattern.is_match(original.as_ref().unwrap_or(&text))
-                && self.recorder.convert(stamp.parse()?).is_some_and(|at| at >= since)
+                && self.recorder.convert(timestamp.parse()?).is_some_and(|at| at >= since)
             {
                 return Ok(Some(text));
             }
         }
-        error.map_or(Ok(None), |error| Err(anyhow::anyhow!("the log of {source} is not whole: {error}")))
+        if let Some(error) = log_error {
+            bail!("the log of {source} is incomplete: {error}");
+        }
+        Ok(None)
     }
+}
+
+/// Returns a line's first word, which is its timestamp, and the rest of the line.
+fn split_timestamp(line: &str) -> (&str, &str) {
+    line.split_once(' ').unwrap_or((line, ""))
+}
+
+fn to_single_short_line(text: &str) -> String {
+    let truncated = &text[..text.floor_char_boundary(MAX_LINE_BYTES)];
+    truncated.trim_end().replace('\n', " ")
+}
+
+fn belongs_in_history(line_number: usize, line: &str) -> bool {
+    line_number <= COPY_ALL_UNTIL_LINE
+        || (line_number <= COPY_WARNINGS_UNTIL_LINE && WARNING_OR_ERROR.is_match(line))
+        || NEEDED_BY_CHECKS.is_match(line)
 }
 
 #[cfg(test)]
@@ -220,22 +252,22 @@ mod tests {
     }
 
     #[test]
-    fn a_log_replaces_neither_a_file_of_the_users_nor_the_log_of_another_source() {
+    fn a_log_overwrites_neither_an_existing_file_nor_the_log_of_another_source() {
         let folder = tempfile::tempdir().unwrap();
         let logs = logs_in(folder.path());
-        let mine = "2026-01-01T00:00:00Z mine\n";
-        std::fs::write(folder.path().join("logs/etcd-0.log"), mine).unwrap();
+        let existing = "2026-01-01T00:00:00Z existing\n";
+        std::fs::write(folder.path().join("logs/etcd-0.log"), existing).unwrap();
         for source in ["etcd-0", "etcd/0"] {
             logs.add_output(source, Role::Member, source);
         }
         let read = |name: &str| std::fs::read_to_string(folder.path().join("logs").join(name)).unwrap();
-        assert_eq!(read("etcd-0.log"), mine);
+        assert_eq!(read("etcd-0.log"), existing);
         assert!(read("etcd-0+2.log").ends_with(" etcd-0\n") && read("etcd-0+3.log").ends_with(" etcd/0\n"));
         assert_eq!(logs.tail("etcd/0", 5).unwrap(), ["etcd/0"]);
     }
 
     #[test]
-    fn a_search_sees_a_password_and_does_not_return_it() {
+    fn a_search_matches_a_password_but_returns_the_line_redacted() {
         let folder = tempfile::tempdir().unwrap();
         let logs = logs_in(folder.path());
         for line in ["starting", "password=canary"] {

@@ -1,16 +1,20 @@
 //! What a run records: its history, its logs, and the current state of its pods.
 
+mod error_text;
 mod logs;
+mod member;
 mod recorder;
-pub(crate) mod redaction;
+mod redaction;
 mod replacements;
-mod so_far;
 mod step_error;
+mod summary;
 mod view;
 
+pub(crate) use error_text::credential_plugin_error;
+pub use error_text::error_text;
 pub use logs::Logs;
+pub use member::{Endpoint, Member, Ports};
 pub use recorder::Recorder;
-pub use redaction::error_text;
-pub use so_far::RecordedFault;
 pub use step_error::StepError;
-pub use view::{Member, View};
+pub use summary::RecordedFault;
+pub use view::View;

@@ -1,101 +1,109 @@
-//! The clock of one run, and the way into its history.
+//! Writes a run's history, and keeps the clock that its events are timed by.
 
-use super::so_far::{RecordedFault, SoFar};
+use super::redaction::redact_event;
+use super::summary::{HistorySummary, RecordedFault};
+use parking_lot::Mutex;
 use quorate_judge::history::{DEFAULT_ELECTION_TIMEOUT, Event, Header, Micros, Record, Writer};
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// A crash loses at most this much of the history's end.
-const FLUSH_EVERY: Micros = 100_000;
+/// If Quorate crashes, the history loses at most the events of this last interval.
+const FLUSH_INTERVAL: Micros = 100_000;
 
+/// Clones write to the same history.
 #[derive(Clone)]
 pub struct Recorder {
     start: Instant,
     wall_start: jiff::Timestamp,
-    file: Arc<Mutex<File>>,
-    so_far: Arc<Mutex<SoFar>>,
+    file: Arc<Mutex<HistoryFile>>,
+    summary: Arc<Mutex<HistorySummary>>,
 }
 
-struct File {
-    /// `None` once the history has ended, or a write has failed.
+struct HistoryFile {
+    /// `None` once the history has ended or a write has failed.
     writer: Option<Writer>,
-    flushed: Micros,
-    error: Option<io::Error>,
+    last_flush: Micros,
+    write_error: Option<io::Error>,
 }
 
 impl Recorder {
     pub fn create(path: &Path, header: Header) -> io::Result<Self> {
-        let (start, wall_start) = (Instant::now(), jiff::Timestamp::now());
+        let start = Instant::now();
+        let wall_start = jiff::Timestamp::now();
         let writer = Writer::create(path, &Header { started: wall_start.to_string(), ..header })?;
-        Ok(Self {
-            start,
-            wall_start,
-            file: Arc::new(Mutex::new(File { writer: Some(writer), flushed: 0, error: None })),
-            so_far: Arc::default(),
-        })
+        let file = HistoryFile { writer: Some(writer), last_flush: 0, write_error: None };
+        Ok(Self { start, wall_start, file: Arc::new(Mutex::new(file)), summary: Arc::default() })
     }
 
+    /// Returns the time on the run's clock, which counts microseconds since the run began.
     pub fn now(&self) -> Micros {
         self.start.elapsed().as_micros() as Micros
     }
 
+    /// Converts a time on the run's clock to an instant that tokio can wait for.
     pub fn instant(&self, at: Micros) -> tokio::time::Instant {
         (self.start + Duration::from_micros(at)).into()
     }
 
+    /// Returns the wall-clock time at which the run began.
     pub(crate) fn wall_start(&self) -> jiff::Timestamp {
         self.wall_start
     }
 
-    /// A wall-clock time on the run's clock, or `None` if it is before the run.
+    /// Converts a wall-clock time to the run's clock. Returns `None` for a time before the run began.
     pub(crate) fn convert(&self, time: jiff::Timestamp) -> Option<Micros> {
         Micros::try_from(time.duration_since(self.wall_start).as_micros()).ok()
     }
 
-    /// Every fault that has been injected, in that order.
+    /// Returns every fault that has been injected, oldest first.
     pub fn faults(&self) -> Vec<RecordedFault> {
-        self.so_far.lock().expect("no writer panics").faults.clone()
+        self.summary.lock().faults.clone()
     }
 
-    /// The longest election timeout that a member has had, and at least etcd's default of 1 s.
+    /// Returns the longest election timeout that any member has had, and at least etcd's default of 1 s.
     pub fn election_timeout(&self) -> Duration {
-        self.so_far.lock().expect("no writer panics").election_timeout()
+        self.summary.lock().election_timeout()
     }
 
-    /// Lengthens a wait that is enough at etcd's default timing. An election can take two timeouts, and so can its
-    /// repeat after a split vote; a fifth is for a member that joins meanwhile.
-    pub fn allow_for_elections(&self, usual: Duration) -> Duration {
-        usual + 5 * (self.election_timeout() - Duration::from_micros(DEFAULT_ELECTION_TIMEOUT))
+    /// Returns `timeout`, which is enough at etcd's default election timeout, extended for a cluster with a longer one.
+    ///
+    /// It allows five election timeouts: two for an election, two for a second election after a split vote, and one for
+    /// a member that joins meanwhile.
+    pub fn allow_for_elections(&self, timeout: Duration) -> Duration {
+        let above_default = self.election_timeout() - Duration::from_micros(DEFAULT_ELECTION_TIMEOUT);
+        timeout + 5 * above_default
     }
 
-    /// Records that `event` happens now, and returns that time.
+    /// Records `event` at the current time, and returns that time.
     pub fn record(&self, event: Event) -> Micros {
         let at = self.now();
         self.record_at(at, event);
         at
     }
 
+    /// Records `event` at an earlier time. If the write fails, [`Self::finish`] returns the error.
     pub fn record_at(&self, at: Micros, mut event: Event) {
-        crate::record::redaction::redact_in(&mut event);
-        self.so_far.lock().expect("no writer panics").add(at, &event);
-        let file = &mut *self.file.lock().expect("no writer panics");
+        redact_event(&mut event);
+        self.summary.lock().add(at, &event);
+        let file = &mut *self.file.lock();
         let Some(writer) = &mut file.writer else { return };
-        let ended = event == Event::End;
-        let mut outcome = writer.append(&Record { at, event });
-        if ended || at >= file.flushed + FLUSH_EVERY {
-            outcome = outcome.and_then(|()| writer.flush());
-            file.flushed = at;
+        let is_last_event = event == Event::End;
+        let mut written = writer.append(&Record { at, event });
+        if is_last_event || at >= file.last_flush + FLUSH_INTERVAL {
+            written = written.and_then(|()| writer.flush());
+            file.last_flush = at;
         }
-        if ended || outcome.is_err() {
-            (file.writer, file.error) = (None, outcome.err());
+        if is_last_event || written.is_err() {
+            file.writer = None;
+            file.write_error = written.err();
         }
     }
 
-    /// Ends the history. An error means that some of it is not on disk.
+    /// Ends the history. An error means that some events are not on disk.
     pub fn finish(&self) -> io::Result<()> {
         self.record(Event::End);
-        self.file.lock().expect("no writer panics").error.take().map_or(Ok(()), Err)
+        self.file.lock().write_error.take().map_or(Ok(()), Err)
     }
 }

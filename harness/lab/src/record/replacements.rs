@@ -1,32 +1,35 @@
-//! Which pod has taken a member's place, under a target that gives each new pod a new name.
+//! Tracks which pod replaced which, for targets that give each new member pod a new name.
 
 use quorate_judge::history::{Pod, PodState};
 use std::collections::HashMap;
 
 #[derive(Default)]
-pub(crate) struct Replacements {
-    /// Pods that have ended and have no replacement yet, the latest last.
-    vacant: Vec<String>,
-    /// By the name of the pod that was replaced.
+pub(super) struct Replacements {
+    /// The names of pods that have ended and have no replacement yet, in the order in which they ended.
+    unreplaced: Vec<String>,
+    /// Maps the name of a replaced pod to the name of its replacement.
     replaced_by: HashMap<String, String>,
 }
 
 impl Replacements {
-    /// Takes note of a change to a member's pod. `is_new` is true if no pod has had its name before.
+    /// Handles a change to a member's pod. `is_new` is true if no earlier pod had the same name.
+    ///
+    /// A new pod is taken to replace the pod that ended most recently.
     pub fn observe(&mut self, pod: &Pod, is_new: bool) {
-        if is_new && let Some(replaced) = self.vacant.pop() {
+        if is_new && let Some(replaced) = self.unreplaced.pop() {
             self.replaced_by.insert(replaced, pod.name.clone());
         }
-        if ![PodState::Terminating, PodState::Exited, PodState::Gone].contains(&pod.state) {
-            self.vacant.retain(|name| *name != pod.name);
+        let has_ended = matches!(pod.state, PodState::Terminating | PodState::Exited | PodState::Gone);
+        if !has_ended {
+            self.unreplaced.retain(|name| *name != pod.name);
             self.replaced_by.remove(&pod.name);
-        } else if !self.vacant.contains(&pod.name) && !self.replaced_by.contains_key(&pod.name) {
-            self.vacant.push(pod.name.clone());
+        } else if !self.unreplaced.contains(&pod.name) && !self.replaced_by.contains_key(&pod.name) {
+            self.unreplaced.push(pod.name.clone());
         }
     }
 
-    /// `name`, then the name of its replacement, and so on.
-    pub fn succession<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+    /// Returns `name`, then the name of that pod's replacement, and so on.
+    pub fn chain_from<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
         std::iter::successors(Some(name), |name| self.replaced_by.get(*name).map(String::as_str))
     }
 }
@@ -36,8 +39,8 @@ mod tests {
     use super::*;
     use quorate_judge::history::Role;
 
-    /// The succession of the pod `a` after these changes, each written `name:state`.
-    fn succession_of_a(changes: &str) -> String {
+    /// Returns the pod `a` and its replacements after these changes, each written `name:state`.
+    fn chain_from_a(changes: &str) -> String {
         let mut replacements = Replacements::default();
         let mut seen = std::collections::HashSet::new();
         for change in changes.split(' ') {
@@ -54,20 +57,20 @@ mod tests {
             };
             replacements.observe(&pod, seen.insert(name));
         }
-        replacements.succession("a").collect::<Vec<_>>().join(" ")
+        replacements.chain_from("a").collect::<Vec<_>>().join(" ")
     }
 
     #[test]
-    fn a_new_pod_takes_the_place_of_the_latest_pod_to_end() {
-        assert_eq!(succession_of_a("a:Ready b:Ready b:Gone a:Gone c:Pending c:Gone d:Pending"), "a c d");
-        assert_eq!(succession_of_a("a:Ready b:Ready a:Gone b:Gone c:Pending d:Pending"), "a d");
+    fn a_new_pod_replaces_the_pod_that_ended_most_recently() {
+        assert_eq!(chain_from_a("a:Ready b:Ready b:Gone a:Gone c:Pending c:Gone d:Pending"), "a c d");
+        assert_eq!(chain_from_a("a:Ready b:Ready a:Gone b:Gone c:Pending d:Pending"), "a d");
     }
 
     #[test]
     fn a_pod_that_runs_or_comes_back_has_no_replacement() {
-        assert_eq!(succession_of_a("a:Ready b:Pending"), "a");
-        assert_eq!(succession_of_a("a:Ready b:Ready a:Gone b:Ready"), "a");
-        assert_eq!(succession_of_a("a:Ready a:Gone a:Pending b:Pending"), "a");
-        assert_eq!(succession_of_a("a:Ready a:Exited b:Pending a:Running"), "a");
+        assert_eq!(chain_from_a("a:Ready b:Pending"), "a");
+        assert_eq!(chain_from_a("a:Ready b:Ready a:Gone b:Ready"), "a");
+        assert_eq!(chain_from_a("a:Ready a:Gone a:Pending b:Pending"), "a");
+        assert_eq!(chain_from_a("a:Ready a:Exited b:Pending a:Running"), "a");
     }
 }

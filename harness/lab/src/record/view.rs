@@ -1,113 +1,125 @@
-//! What is running in the lab at this moment, kept up to date by the lab's watchers.
+//! The current state of the lab's pods. The lab's watchers keep it up to date.
 
-use super::Recorder;
 use super::replacements::Replacements;
+use super::summary::election_timeout_event;
+use super::{Member, Recorder};
+use parking_lot::Mutex;
 use quorate_judge::history::{Event, Pod, PodState, Role};
 use std::collections::{BTreeMap, HashSet};
-use std::net::Ipv4Addr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-/// A pod, or in `containers` a container, that runs etcd, CoreDNS or another program.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Member {
-    pub name: String,
-    pub address: Option<Ipv4Addr>,
-    /// The name that its certificate must have.
-    pub host: String,
-    /// Its full name in the lab's DNS.
-    pub dns_name: String,
-    /// Whether it serves clients over TLS.
-    pub tls: bool,
-    /// Empty in `containers`.
-    pub namespace: String,
-    pub node: Option<String>,
-    /// The ID of its container, while that runs.
-    pub container: Option<String>,
-}
-
+/// Clones share the same state. Every change to a pod is also recorded in the history.
 #[derive(Clone)]
 pub struct View {
     recorder: Recorder,
-    pods: Arc<Mutex<BTreeMap<String, (Pod, Member)>>>,
-    /// Containers that a fault has killed. The kubelet takes a second to notice, and until then calls them running.
-    killed: Arc<Mutex<HashSet<String>>>,
+    /// By pod name. A deleted pod keeps its entry.
+    entries: Arc<Mutex<BTreeMap<String, Entry>>>,
+    /// The IDs of containers that a fault has killed. The kubelet reports them as running for about another second.
+    killed_containers: Arc<Mutex<HashSet<String>>>,
     replacements: Arc<Mutex<Replacements>>,
+}
+
+#[derive(Clone)]
+struct Entry {
+    /// The pod as the history records it.
+    pod: Pod,
+    /// How to reach the pod.
+    member: Member,
 }
 
 impl View {
     pub(crate) fn new(recorder: &Recorder) -> Self {
-        Self { recorder: recorder.clone(), pods: Arc::default(), killed: Arc::default(), replacements: Arc::default() }
+        Self {
+            recorder: recorder.clone(),
+            entries: Arc::default(),
+            killed_containers: Arc::default(),
+            replacements: Arc::default(),
+        }
     }
 
+    /// Stores a pod's latest state, and records the state in the history if it has changed.
     pub(crate) fn update(&self, mut pod: Pod, mut member: Member) {
-        if member.container.take_if(|id| self.killed.lock().expect("no watcher panics").contains(id)).is_some() {
+        let was_killed = member.container.as_ref().is_some_and(|id| self.killed_containers.lock().contains(id));
+        if was_killed {
+            member.container = None;
             pod.state = PodState::Exited;
         }
-        let mut pods = self.pods.lock().expect("no watcher panics");
-        // In `containers`, which has no namespaces, a member always comes back under its own name.
+        let mut entries = self.entries.lock();
+        // Only Kubernetes replaces a member under a new name. In the `containers` lab, members have no namespace.
         if pod.role == Role::Member && !member.namespace.is_empty() {
-            self.replacements.lock().expect("no watcher panics").observe(&pod, !pods.contains_key(&pod.name));
+            let is_new = !entries.contains_key(&pod.name);
+            self.replacements.lock().observe(&pod, is_new);
         }
-        if pods.insert(pod.name.clone(), (pod.clone(), member)).is_none_or(|(before, _)| before != pod) {
+        let previous = entries.insert(pod.name.clone(), Entry { pod: pod.clone(), member });
+        if previous.is_none_or(|previous| previous.pod != pod) {
             self.recorder.record(Event::Pod(pod.into()));
         }
     }
 
-    /// Records the timing that a member's command line and environment give it.
-    pub(crate) fn started_with(&self, member: &str, words: &[String]) {
-        if let Some(setting) = crate::record::so_far::election_timeout_setting(member, words) {
-            self.recorder.record(setting);
+    /// Records a member's election timeout, if `settings` set one. They are its command line and its environment.
+    pub(crate) fn started_with(&self, member: &str, settings: &[String]) {
+        if let Some(event) = election_timeout_event(member, settings) {
+            self.recorder.record(event);
         }
     }
 
-    /// `running` is the ID of a container that has been started again.
-    pub(crate) fn revived(&self, running: &str) {
-        self.killed.lock().expect("no watcher panics").remove(running);
-    }
-
+    /// Treats the member's container as exited from now on, even while a watcher still reports it as running.
     pub(crate) fn killed(&self, member: &Member) {
-        self.killed.lock().expect("no watcher panics").extend(member.container.clone());
-        let known = self.pods.lock().expect("no watcher panics").get(&member.name).cloned();
-        if let Some((pod, now)) = known.filter(|(_, now)| now.container.is_some()) {
-            self.update(pod, now);
+        self.killed_containers.lock().extend(member.container.clone());
+        if let Some(entry) = self.entry(&member.name)
+            && entry.member.container.is_some()
+        {
+            self.update(entry.pod, entry.member);
         }
     }
 
+    /// Stops treating a killed container as exited, because it has been started again with the same ID.
+    pub(crate) fn revived(&self, container: &str) {
+        self.killed_containers.lock().remove(container);
+    }
+
+    /// Marks a pod as deleted.
     pub(crate) fn remove(&self, name: &str) {
-        let known = self.pods.lock().expect("no watcher panics").get(name).cloned();
-        if let Some((pod, member)) = known {
+        if let Some(Entry { pod, member }) = self.entry(name) {
             self.update(Pod { state: PodState::Gone, reason: None, ..pod }, Member { container: None, ..member });
         }
     }
 
-    /// Those that are gone too.
-    pub fn pods_ever(&self) -> Vec<Pod> {
-        self.pods.lock().expect("no watcher panics").values().map(|(pod, _)| pod.clone()).collect()
+    fn entry(&self, name: &str) -> Option<Entry> {
+        self.entries.lock().get(name).cloned()
     }
 
+    /// Returns every pod that has been seen, including deleted pods.
+    pub fn pods_ever(&self) -> Vec<Pod> {
+        self.entries.lock().values().map(|entry| entry.pod.clone()).collect()
+    }
+
+    /// Returns the pods that exist.
     pub fn pods(&self) -> Vec<Pod> {
         self.pods_ever().into_iter().filter(|pod| pod.state != PodState::Gone).collect()
     }
 
-    /// In the order of their names.
+    /// Returns the existing pods that have this role, sorted by name.
     pub fn with_role(&self, role: Role) -> Vec<Member> {
-        let pods = self.pods.lock().expect("no watcher panics");
-        pods.values()
-            .filter(|(pod, _)| pod.role == role && pod.state != PodState::Gone)
-            .map(|(_, member)| member.clone())
+        self.entries
+            .lock()
+            .values()
+            .filter(|entry| entry.pod.role == role && entry.pod.state != PodState::Gone)
+            .map(|entry| entry.member.clone())
             .collect()
     }
 
-    /// The pods that there now are of the members with these names, including any that replaced them under a new name.
-    pub(crate) fn pods_of(&self, names: &[String]) -> Vec<Member> {
-        let mut members = self.members();
-        let replacements = self.replacements.lock().expect("no watcher panics");
-        let wanted: HashSet<&str> = names.iter().flat_map(|name| replacements.succession(name)).collect();
-        members.retain(|member| wanted.contains(member.name.as_str()));
-        members
-    }
-
+    /// Returns the existing etcd members, sorted by name.
     pub fn members(&self) -> Vec<Member> {
         self.with_role(Role::Member)
+    }
+
+    /// Returns the existing members that have one of these names, or that replaced a pod with one of these names.
+    pub(crate) fn pods_of(&self, names: &[String]) -> Vec<Member> {
+        let mut members = self.members();
+        let replacements = self.replacements.lock();
+        let wanted: HashSet<&str> = names.iter().flat_map(|name| replacements.chain_from(name)).collect();
+        members.retain(|member| wanted.contains(member.name.as_str()));
+        members
     }
 }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use quorate_judge::history::{Event, MemberStatus, Micros, Peer};
 use quorate_lab::{Etcd, Member, Recorder, View, member_status, peer, timed_out, wait};
 use std::collections::{BTreeMap, HashMap};
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio::task::{AbortHandle, JoinSet};
@@ -44,7 +44,7 @@ struct Process {
     last_absent: Micros,
     /// When the current process first answered.
     up_since: Option<Micros>,
-    address: Option<Ipv4Addr>,
+    address: Option<IpAddr>,
     /// The member ID in its latest answer, or in that of an earlier process.
     id: Option<u64>,
 }

@@ -1,6 +1,7 @@
-//! The program in the relay's pod or container.
+//! The program that runs in the relay's pod or container.
 
-use crate::net::dialer::{Dialer, Route, Stream};
+use crate::host::wait::scaled;
+use crate::net::{Dialer, Stream};
 use anyhow::{Context, Result, bail};
 use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited};
@@ -8,6 +9,7 @@ use hyper::body::{Bytes, Incoming};
 use hyper::server::conn::http2::Builder;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use ipnet::IpNet;
+use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::AsFd;
 use std::sync::Arc;
@@ -15,113 +17,160 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use tokio::net::{TcpListener, unix::pipe};
 use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
 
 pub(super) const PORT: u16 = 7979;
-/// The first argument of a relay that serves its standard input and output.
-pub(super) const ATTACHED: &str = "attached";
-/// How long it waits for Quorate to come, and to answer once it has.
-const OWNER_LIMITS: (Duration, Duration) = (Duration::from_secs(30), Duration::from_secs(15));
+/// With this first argument, the relay serves its standard input and output instead of [`PORT`].
+pub(super) const STDIO_MODE: &str = "attached";
+/// The relay exits if Quorate has not connected within this time.
+const FIRST_CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
+/// The relay closes a connection whose client does not answer a ping within this time.
+const KEEP_ALIVE_TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_DNS_MESSAGE_BYTES: usize = 4096;
 
-pub(super) struct Rules {
-    /// Of the token. Anyone who may read the pod sees it.
-    pub digest: String,
+pub(super) struct AccessRules {
+    /// The relay is given only the token's hash, because anyone who can read its pod can see its arguments.
+    pub token_hash: String,
+    /// The address ranges that the relay may connect to.
     pub ranges: Vec<IpNet>,
 }
 
-pub(super) fn digest(token: &str) -> String {
+/// An error response. The reason is sent in the `Warning` header.
+struct Rejection {
+    status: StatusCode,
+    reason: String,
+}
+
+pub(super) fn hash_token(token: &str) -> String {
     hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, token.as_bytes()))
 }
 
-/// Its arguments are the digest and the ranges. It listens on loopback, where only a forwarded port arrives.
+/// Usage: `quorate-relay [attached] TOKEN_HASH RANGE...`
+///
+/// The relay listens only on loopback, so nothing outside its pod can reach it except through a port-forward.
 pub async fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1).peekable();
-    let is_attached = arguments.next_if_eq(ATTACHED).is_some();
-    let digest = arguments.next().context("only Quorate starts this program")?;
+    let uses_stdio = arguments.next_if_eq(STDIO_MODE).is_some();
+    let token_hash = arguments.next().context("only Quorate starts this program")?;
     let ranges = arguments.map(|range| range.parse()).collect::<Result<_, _>>()?;
-    let rules = Rules { digest, ranges };
-    if !is_attached {
+    let rules = AccessRules { token_hash, ranges };
+    if !uses_stdio {
         return serve(TcpListener::bind((Ipv4Addr::LOCALHOST, PORT)).await?, rules).await;
     }
-    let input = pipe::Receiver::from_owned_fd(std::io::stdin().as_fd().try_clone_to_owned()?)?;
-    let output = pipe::Sender::from_owned_fd(std::io::stdout().as_fd().try_clone_to_owned()?)?;
-    attend(Box::new(tokio::io::join(input, output)), rules.into(), Arc::default()).await;
+    let input = pipe::Receiver::from_owned_fd(io::stdin().as_fd().try_clone_to_owned()?)?;
+    let output = pipe::Sender::from_owned_fd(io::stdout().as_fd().try_clone_to_owned()?)?;
+    serve_connection(Box::new(tokio::io::join(input, output)), Arc::new(rules), Arc::default()).await;
     Ok(())
 }
 
-/// Ends with the first connection that has shown the token.
-pub(super) async fn serve(listener: TcpListener, rules: Rules) -> Result<()> {
-    let (rules, mut connections) = (Arc::new(rules), JoinSet::new());
-    let (came, due) = (Arc::new(AtomicBool::new(false)), tokio::time::Instant::now() + OWNER_LIMITS.0);
+/// Accepts connections, and returns as soon as a connection that presented the token has closed.
+pub(super) async fn serve(listener: TcpListener, rules: AccessRules) -> Result<()> {
+    let rules = Arc::new(rules);
+    let any_authenticated = Arc::new(AtomicBool::new(false));
+    let deadline = Instant::now() + FIRST_CONNECTION_TIMEOUT;
+    let mut connections = JoinSet::new();
     loop {
         tokio::select! {
             accepted = listener.accept() => {
                 let (stream, _) = accepted?;
                 let _ = stream.set_nodelay(true);
-                connections.spawn(attend(Box::new(stream), rules.clone(), came.clone()));
+                connections.spawn(serve_connection(Box::new(stream), rules.clone(), any_authenticated.clone()));
             }
-            Some(ended) = connections.join_next() => if ended? { return Ok(()) },
-            () = tokio::time::sleep_until(due), if tokio::time::Instant::now() < due => {
-                if !came.load(Ordering::Relaxed) { bail!("Quorate did not come") }
+            Some(was_authenticated) = connections.join_next() => {
+                if was_authenticated? {
+                    return Ok(());
+                }
+            }
+            () = sleep_until(deadline), if Instant::now() < deadline => {
+                if !any_authenticated.load(Ordering::Relaxed) {
+                    bail!("Quorate did not connect within {FIRST_CONNECTION_TIMEOUT:?}");
+                }
             }
         }
     }
 }
 
-/// Returns whether it was Quorate's.
-async fn attend(stream: Stream, rules: Arc<Rules>, came: Arc<AtomicBool>) -> bool {
-    let known = Arc::new(AtomicBool::new(false));
+/// Serves one connection until it closes. Returns true if the client presented the token, and sets `any_authenticated`
+/// as soon as the client does so.
+async fn serve_connection(stream: Stream, rules: Arc<AccessRules>, any_authenticated: Arc<AtomicBool>) -> bool {
+    let authenticated = AtomicBool::new(false);
     let service = hyper::service::service_fn(|request: Request<Incoming>| {
         let token = request.headers().get(header::AUTHORIZATION).and_then(|token| token.to_str().ok());
-        let is_owner = token.is_some_and(|token| digest(token) == rules.digest);
-        [&known, &came].into_iter().for_each(|flag| _ = flag.fetch_or(is_owner, Ordering::Relaxed));
+        let has_token = token.is_some_and(|token| hash_token(token) == rules.token_hash);
+        if has_token {
+            authenticated.store(true, Ordering::Relaxed);
+            any_authenticated.store(true, Ordering::Relaxed);
+        }
         let rules = rules.clone();
         async move {
-            let refusal = (StatusCode::UNAUTHORIZED, "that is not its token".to_owned());
-            match if is_owner { answer(request, &rules).await } else { Err(refusal) } {
+            let outcome = if has_token {
+                handle(request, &rules).await
+            } else {
+                Err(Rejection { status: StatusCode::UNAUTHORIZED, reason: "the token is wrong".to_owned() })
+            };
+            match outcome {
                 Ok(body) => Ok(Response::new(Full::new(body))),
-                Err((status, why)) => {
-                    Response::builder().status(status).header(header::WARNING, why).body(Full::default())
+                Err(Rejection { status, reason }) => {
+                    Response::builder().status(status).header(header::WARNING, reason).body(Full::default())
                 }
             }
         }
     });
     let mut builder = Builder::new(TokioExecutor::new());
-    builder
-        .timer(TokioTimer::new())
-        .keep_alive_interval(Duration::from_secs(1))
-        .keep_alive_timeout(crate::host::wait::scaled(OWNER_LIMITS.1));
-    // Clients give up on many calls at once when a member dies.
+    builder.timer(TokioTimer::new());
+    builder.keep_alive_interval(Duration::from_secs(1)).keep_alive_timeout(scaled(KEEP_ALIVE_TIMEOUT));
+    // When a member dies, Quorate cancels many calls at once. hyper's default limits would then close the connection.
     builder
         .max_concurrent_streams(None)
         .max_pending_accept_reset_streams(usize::MAX)
         .max_local_error_reset_streams(None);
     let _ = builder.serve_connection(TokioIo::new(stream), service).await;
-    known.load(Ordering::Relaxed)
+    authenticated.load(Ordering::Relaxed)
 }
 
-async fn answer(request: Request<Incoming>, rules: &Rules) -> Result<Bytes, (StatusCode, String)> {
+/// Carries out one authenticated request, and returns the body of the response.
+async fn handle(request: Request<Incoming>, rules: &AccessRules) -> Result<Bytes, Rejection> {
     if request.method() == Method::GET {
         return Ok(Bytes::new());
     }
-    let wanted = request.uri().authority().map_or("", |authority| authority.as_str());
-    let within = |address: &SocketAddr| rules.ranges.iter().any(|range| range.contains(&address.ip()));
-    let Some(address) = wanted.parse().ok().filter(within) else {
-        let why = format!("{wanted} is in none of the cluster's known ranges; `--pod-range` adds one");
-        return Err((StatusCode::FORBIDDEN, why));
+    let address = allowed_destination(&request, rules)?;
+    let dialer = Dialer::direct(address.ip());
+    let outcome = if request.method() == Method::CONNECT {
+        forward_stream(request, &dialer, address).await.map(|()| Bytes::new())
+    } else {
+        forward_dns_message(request, &dialer, address).await
     };
-    let dialer = Dialer::from(Route::Only(address.ip()));
-    let failed = |error: std::io::Error| {
-        let is_own = dialer.obstacle().is_some();
-        (if is_own { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::BAD_GATEWAY }, error.to_string())
-    };
-    if request.method() != Method::CONNECT {
-        let message = Limited::new(request.into_body(), 4096).collect().await.map_err(std::io::Error::other);
-        return Ok(dialer.exchange(address, &message.map_err(failed)?.to_bytes()).await.map_err(failed)?.into());
+    outcome.map_err(|error| {
+        // Quorate counts only BAD_GATEWAY against the system under test.
+        let is_local = dialer.obstacle().is_some();
+        let status = if is_local { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::BAD_GATEWAY };
+        Rejection { status, reason: error.to_string() }
+    })
+}
+
+fn allowed_destination(request: &Request<Incoming>, rules: &AccessRules) -> Result<SocketAddr, Rejection> {
+    let destination = request.uri().authority().map_or("", |authority| authority.as_str());
+    match destination.parse::<SocketAddr>() {
+        Ok(address) if rules.ranges.iter().any(|range| range.contains(&address.ip())) => Ok(address),
+        _ => Err(Rejection {
+            status: StatusCode::FORBIDDEN,
+            reason: format!("{destination} is in none of the cluster's known ranges; `--pod-range` adds one"),
+        }),
     }
-    let mut far = dialer.connect(address).await.map_err(failed)?;
+}
+
+/// Connects to `address`, and then copies data in both directions in the background.
+async fn forward_stream(request: Request<Incoming>, dialer: &Dialer, address: SocketAddr) -> io::Result<()> {
+    let mut destination = dialer.connect(address).await?;
     tokio::spawn(async move {
-        let mut near = TokioIo::new(hyper::upgrade::on(request).await?);
-        anyhow::Ok(tokio::io::copy_bidirectional(&mut near, &mut far).await?)
+        let mut client = TokioIo::new(hyper::upgrade::on(request).await?);
+        anyhow::Ok(tokio::io::copy_bidirectional(&mut client, &mut destination).await?)
     });
-    Ok(Bytes::new())
+    Ok(())
+}
+
+async fn forward_dns_message(request: Request<Incoming>, dialer: &Dialer, server: SocketAddr) -> io::Result<Bytes> {
+    let body = Limited::new(request.into_body(), MAX_DNS_MESSAGE_BYTES).collect().await.map_err(io::Error::other)?;
+    let reply = dialer.exchange(server, &body.to_bytes()).await?;
+    Ok(reply.into())
 }

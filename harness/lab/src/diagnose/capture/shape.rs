@@ -87,7 +87,7 @@ impl Shape<'_> {
         format!(
             "{scheme}://{}:{}",
             self.host(index, side).0,
-            if side == "peer" { crate::etcd::PEER_PORT } else { crate::etcd::CLIENT_PORT }
+            if side == "peer" { crate::record::Ports::DEFAULT.peer } else { crate::record::Ports::DEFAULT.client }
         )
     }
 
@@ -131,9 +131,10 @@ impl Shape<'_> {
             format!("--advertise-client-urls={}", self.url(index, "client")),
         ];
         let mut volumes = vec![json!({"name": "ca", "secret": {"secretName": "client", "optional": true}})];
-        for (side, prefix, port) in
-            [("client", "--", crate::etcd::CLIENT_PORT), ("peer", "--peer-", crate::etcd::PEER_PORT)]
-        {
+        for (side, prefix, port) in [
+            ("client", "--", crate::record::Ports::DEFAULT.client),
+            ("peer", "--peer-", crate::record::Ports::DEFAULT.peer),
+        ] {
             let listener = self.listener(index, side).filter(|listener| listener.certificate.is_some());
             command.push(format!(
                 "--listen-{side}-urls=http{}://0.0.0.0:{port}",
@@ -188,7 +189,7 @@ impl Shape<'_> {
         let (live, count) = (&self.site.evidence.live, self.members.len() as i64);
         let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": self.service}, "spec": {
             "clusterIP": "None", "publishNotReadyAddresses": live.ready_only_service.is_none(), "selector": {"app": "etcd"},
-            "ports": [{"name": "client", "port": crate::etcd::CLIENT_PORT}, {"name": "peer", "port": crate::etcd::PEER_PORT}],
+            "ports": [{"name": "client", "port": crate::record::Ports::DEFAULT.client}, {"name": "peer", "port": crate::record::Ports::DEFAULT.peer}],
         }});
         let budgets = live.budgets.iter().flatten().filter(|budget| budget.selected_members > 0).map(|budget| {
             let (covered, allows) = (

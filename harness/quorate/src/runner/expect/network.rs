@@ -10,7 +10,7 @@ use quorate_lab::{Etcd, Lab, Member, Recorder};
 use quorate_spec::{
     DnsExpectation, Handshake, Identity, Port, RecordKind, ResponseCode, ServedExpectation, TlsExpectation,
 };
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 use tokio::time::Instant;
 
 /// The inner error is an outcome that has no name, such as a refused connection. With it comes what was served.
@@ -38,7 +38,7 @@ pub(crate) async fn probe_tls(
 pub(crate) async fn probe_dns(
     lab: &Lab,
     recorder: &Recorder,
-    server: Ipv4Addr,
+    server: IpAddr,
     kind: RecordKind,
     name: &str,
     about: Option<&Member>,
@@ -164,7 +164,7 @@ async fn look_up(stage: &Stage<'_>, wanted: &DnsExpectation, subjects: &Subjects
         servers.extend(stage.lab.view.with_role(Role::Other));
         servers.retain(|server| server.name.starts_with(prefix));
     }
-    let servers: Vec<Ipv4Addr> = servers.into_iter().filter_map(|server| server.address).collect();
+    let servers: Vec<IpAddr> = servers.into_iter().filter_map(|server| server.address).collect();
     if servers.is_empty() {
         // The lab's own CoreDNS may have been stopped, but a misspelt `server` must not count as a silent one.
         return Ok((wanted.code != Some(ResponseCode::Timeout) || wanted.server.is_some())

@@ -1,0 +1,57 @@
+//! How a client authenticates: with TLS, with a user name and password, or with both.
+
+use crate::net::tls::Trust;
+use anyhow::Result;
+use etcd_client::ConnectOptions;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use tokio_rustls::TlsConnector;
+
+#[derive(Clone, Default)]
+pub(super) struct ClientAuth {
+    pub tls: SharedTls,
+    pub login: Option<Login>,
+}
+
+#[derive(Clone)]
+pub(super) struct Login {
+    pub user: String,
+    pub password: String,
+}
+
+impl Login {
+    pub fn connect_options(&self) -> ConnectOptions {
+        ConnectOptions::new().with_user(self.user.clone(), self.password.clone())
+    }
+}
+
+/// The TLS settings for new connections, if there are any yet.
+///
+/// Clones share the settings, because they change while clients are running. On Kubernetes they are unknown until the
+/// target is installed, and a scenario can rotate certificates.
+#[derive(Clone, Default)]
+pub(super) struct SharedTls {
+    current: Arc<Mutex<Option<TlsSettings>>>,
+}
+
+struct TlsSettings {
+    trust: Trust,
+    /// Built from `trust`.
+    connector: TlsConnector,
+}
+
+impl SharedTls {
+    pub fn set(&self, trust: Trust) -> Result<()> {
+        let connector = trust.for_grpc()?;
+        *self.current.lock() = Some(TlsSettings { trust, connector });
+        Ok(())
+    }
+
+    pub fn trust(&self) -> Option<Trust> {
+        self.current.lock().as_ref().map(|settings| settings.trust.clone())
+    }
+
+    pub fn connector(&self) -> Option<TlsConnector> {
+        self.current.lock().as_ref().map(|settings| settings.connector.clone())
+    }
+}

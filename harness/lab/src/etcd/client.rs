@@ -1,0 +1,221 @@
+//! Makes calls to the members of one cluster, and keeps a connection to each.
+
+use super::auth::{ClientAuth, Login};
+use super::connection::open;
+use super::error::{NoAnswer, NoConnection, from_client_error, is_login_error};
+use crate::net::Dialer;
+use crate::net::pki::Credentials;
+use crate::net::tls::{self, Probe, Trust};
+use crate::record::Member;
+use anyhow::{Context, Result};
+use etcd_client::Client;
+use parking_lot::Mutex;
+use quorate_spec::{Identity, Port};
+use std::collections::HashMap;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::watch;
+
+/// Clones share their connections, their TLS settings and their record of a login error.
+#[derive(Clone)]
+pub struct Etcd {
+    pub(crate) dialer: Dialer,
+    auth: ClientAuth,
+    /// By member name.
+    clients: Arc<Mutex<HashMap<String, CachedClient>>>,
+    /// The first error with which etcd refused a call because the client had not logged in.
+    login_error: watch::Sender<Option<String>>,
+}
+
+/// A member's client. It is replaced if the member moves to another address, or starts or stops using TLS.
+struct CachedClient {
+    address: SocketAddr,
+    uses_tls: bool,
+    client: Client,
+}
+
+impl Etcd {
+    pub(crate) fn new(dialer: Dialer) -> Self {
+        Self { dialer, auth: ClientAuth::default(), clients: Arc::default(), login_error: watch::Sender::new(None) }
+    }
+
+    /// Sets the TLS settings for new connections. Open connections are kept, as they would be in a real application.
+    pub(crate) fn trust(&self, trust: Trust) -> Result<()> {
+        self.auth.tls.set(trust)
+    }
+
+    /// Changes the TLS settings for new connections. Fails if there are no settings yet.
+    pub(crate) fn change_trust(&self, change: impl FnOnce(&mut Trust)) -> Result<()> {
+        let mut trust = self.auth.tls.trust().context("the cluster has no TLS")?;
+        change(&mut trust);
+        self.auth.tls.set(trust)
+    }
+
+    /// Returns an independent client that trusts the same CAs, but presents another certificate.
+    pub(crate) fn presenting(&self, certificate: Credentials) -> Result<Self> {
+        let trust = self.auth.tls.trust().context("the cluster has no TLS")?;
+        let etcd = Self::new(self.dialer.clone());
+        etcd.auth.tls.set(Trust { client: Some(certificate), ..trust })?;
+        Ok(etcd)
+    }
+
+    /// Returns a clone that opens its own connections, and logs in on each.
+    pub fn logging_in(&self, user: &str, password: &str) -> Self {
+        let mut etcd = self.separate();
+        etcd.auth.login = Some(Login { user: user.to_owned(), password: password.to_owned() });
+        etcd
+    }
+
+    /// Returns a clone that opens its own connections.
+    pub fn separate(&self) -> Self {
+        Self { clients: Arc::default(), ..self.clone() }
+    }
+
+    /// Returns a clone for the calls that a scenario's steps make. A scenario may expect etcd to refuse those calls, so
+    /// their errors do not trigger the original's [`Self::login_refused`].
+    pub fn for_scripted_calls(&self) -> Self {
+        Self { login_error: watch::Sender::new(None), ..self.clone() }
+    }
+
+    /// Waits until etcd refuses a call because the client has not logged in, and returns etcd's error.
+    pub async fn login_refused(&self) -> String {
+        let mut receiver = self.login_error.subscribe();
+        let error = receiver.wait_for(Option::is_some).await.expect("`self` keeps the sender alive");
+        error.clone().unwrap_or_default()
+    }
+
+    /// Returns the common name of the client certificate, which etcd uses as the user name.
+    pub fn common_name(&self) -> Result<String> {
+        let certificate = self.auth.tls.trust().and_then(|trust| trust.client);
+        certificate.context("the harness has no client certificate")?.common_name()
+    }
+
+    /// Returns a client of `member`, whose calls have no timeout. The client connects at its first call, and again if it
+    /// is disconnected.
+    pub async fn client(&self, member: &Member) -> Result<Client> {
+        let no_address = || NoConnection { reason: format!("{} has no address", member.name) };
+        let endpoint = member.endpoint().ok_or_else(no_address)?;
+        let address = endpoint.client_socket();
+        let uses_tls = member.tls;
+        if let Some(cached) = self.clients.lock().get(&member.name)
+            && cached.address == address
+            && cached.uses_tls == uses_tls
+        {
+            return Ok(cached.client.clone());
+        }
+
+        let tls = self.auth.tls.clone();
+        let tls_connector = move || {
+            if !uses_tls {
+                return Ok(None);
+            }
+            tls.connector().map(Some).ok_or_else(|| io::Error::other("its CA is not known yet"))
+        };
+        let options = self.auth.login.as_ref().map(Login::connect_options);
+        let client = open(&self.dialer, address, &endpoint.host, tls_connector, options).await?;
+        self.clients.lock().insert(member.name.clone(), CachedClient { address, uses_tls, client: client.clone() });
+        Ok(client)
+    }
+
+    /// Makes one call to `member`. [`super::never_sent`] and [`super::timed_out`] classify the error.
+    pub async fn call<T, F>(&self, member: &Member, timeout: Duration, call: impl FnOnce(Client) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, etcd_client::Error>>,
+    {
+        let attempt = async {
+            let client = self.client(member).await?;
+            call(client).await.map_err(from_client_error)
+        };
+        let reply = tokio::time::timeout(timeout, attempt).await.map_err(|_| NoAnswer { timeout })?;
+        if let Err(error) = &reply
+            && is_login_error(error)
+        {
+            self.login_error.send_modify(|first_error| {
+                first_error.get_or_insert_with(|| error.to_string());
+            });
+        }
+        reply
+    }
+
+    /// True if a new TCP connection to the member's client port succeeds.
+    pub async fn accepts_connections(&self, member: &Member) -> bool {
+        let Some(endpoint) = member.endpoint() else { return false };
+        self.dialer.connect(endpoint.client_socket()).await.is_ok()
+    }
+
+    pub async fn probe_tls(&self, member: &Member, port: Port, identity: Identity) -> Result<Probe> {
+        let trust = match self.auth.tls.trust() {
+            Some(trust) => trust,
+            None => Trust::unrelated()?,
+        };
+        tls::probe(&self.dialer, &trust, member, port, identity).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::etcd::{never_sent, timed_out};
+    use crate::record::Ports;
+    use std::net::Ipv4Addr;
+    use tokio::io::AsyncReadExt;
+    use tokio::net::{TcpListener, TcpSocket};
+
+    fn member_at(address: SocketAddr) -> Member {
+        Member {
+            name: "etcd-0".into(),
+            host: "etcd-0".into(),
+            address: Some(address.ip()),
+            ports: Ports { client: address.port(), ..Ports::DEFAULT },
+            ..Member::default()
+        }
+    }
+
+    async fn status_error(member: &Member, timeout: Duration) -> anyhow::Error {
+        let etcd = Etcd::new(Dialer::direct(Ipv4Addr::LOCALHOST.into()));
+        etcd.call(member, timeout, |mut client| async move { client.status().await }).await.unwrap_err()
+    }
+
+    #[tokio::test]
+    async fn a_call_to_a_member_without_an_address_is_never_sent() {
+        let member = Member { name: "etcd-0".into(), ..Member::default() };
+        let error = status_error(&member, Duration::from_secs(30)).await;
+        assert_eq!(error.to_string(), "no connection: etcd-0 has no address");
+        assert!(never_sent(&error) && !timed_out(&error));
+    }
+
+    #[tokio::test]
+    async fn a_call_whose_connection_is_refused_is_never_sent() {
+        let not_listening = TcpSocket::new_v4().unwrap();
+        not_listening.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
+        let error = status_error(&member_at(not_listening.local_addr().unwrap()), Duration::from_secs(30)).await;
+        assert!(error.to_string().starts_with("no connection: Connection refused"), "{error}");
+        assert!(never_sent(&error) && !timed_out(&error));
+    }
+
+    #[tokio::test]
+    async fn a_call_that_gets_no_reply_times_out() {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+        let error = status_error(&member_at(listener.local_addr().unwrap()), Duration::from_millis(100)).await;
+        assert_eq!(error.to_string(), "no answer within 100ms");
+        assert!(timed_out(&error) && !never_sent(&error));
+    }
+
+    #[tokio::test]
+    async fn a_call_whose_connection_breaks_may_have_been_sent() {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.unwrap();
+        let member = member_at(listener.local_addr().unwrap());
+        let close_after_first_byte = async {
+            while let Ok((mut stream, _)) = listener.accept().await {
+                stream.read_u8().await.unwrap();
+            }
+        };
+        let error = tokio::select! {
+            error = status_error(&member, Duration::from_secs(30)) => error,
+            () = close_after_first_byte => panic!("the listener failed"),
+        };
+        assert!(!never_sent(&error) && !timed_out(&error), "{error}");
+    }
+}

@@ -1,0 +1,64 @@
+//! The ways in which a call to a member fails.
+
+use std::error::Error;
+use std::time::Duration;
+
+/// etcd's errors for a client that has not logged in, or whose user may not make the call.
+const LOGIN_ERRORS: [&str; 4] = [
+    "etcdserver: user name is empty",
+    "etcdserver: user name not found",
+    "etcdserver: permission denied",
+    "etcdserver: invalid auth token",
+];
+
+/// The request was never sent, so it certainly had no effect.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("no connection: {reason}")]
+pub(super) struct NoConnection {
+    pub reason: String,
+}
+
+/// The call timed out. The request may or may not have had an effect.
+#[derive(Debug, thiserror::Error)]
+#[error("no answer within {timeout:?}")]
+pub(super) struct NoAnswer {
+    pub timeout: Duration,
+}
+
+/// True if an error of [`super::Etcd::call`] means that no connection could be made, so the request was never sent.
+pub fn never_sent(error: &anyhow::Error) -> bool {
+    error.is::<NoConnection>()
+}
+
+/// True if an error of [`super::Etcd::call`] is a timeout, and not a refusal or a broken connection.
+pub fn timed_out(error: &anyhow::Error) -> bool {
+    error.is::<NoAnswer>()
+}
+
+/// True if etcd refused the call because the client has not logged in as a user who may make it.
+pub(super) fn is_login_error(error: &anyhow::Error) -> bool {
+    LOGIN_ERRORS.contains(&error.to_string().as_str())
+}
+
+/// Returns etcd's own error message or, if the connection failed, the root cause of that failure.
+pub fn describe(error: &etcd_client::Error) -> String {
+    match (connection_failure(error), error) {
+        (Some(cause), _) => cause.to_string(),
+        (None, etcd_client::Error::GRpcStatus(status)) => status.message().to_owned(),
+        (None, other) => other.to_string(),
+    }
+}
+
+/// Returns an error with the text of [`describe`], which [`never_sent`] can classify.
+pub(super) fn from_client_error(error: etcd_client::Error) -> anyhow::Error {
+    match connection_failure(&error).and_then(|cause| cause.downcast_ref::<NoConnection>()) {
+        Some(no_connection) => no_connection.clone().into(),
+        None => anyhow::anyhow!(describe(&error)),
+    }
+}
+
+/// Returns the root cause of a gRPC status. A status that etcd itself sent has none.
+fn connection_failure(error: &etcd_client::Error) -> Option<&(dyn Error + 'static)> {
+    let etcd_client::Error::GRpcStatus(status) = error else { return None };
+    std::iter::successors(status.source(), |cause| (*cause).source()).last()
+}

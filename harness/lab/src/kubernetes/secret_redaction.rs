@@ -1,0 +1,27 @@
+//! Registers the contents of Secrets, so that they are redacted from logs and from the history.
+
+use super::Objects;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::ListParams;
+use quorate_spec::secrets;
+use std::time::Duration;
+
+const LIST_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Registers the private keys and passwords in one Secret.
+pub(crate) fn remember_secret(secret: &Secret) {
+    for (name, value) in secret.data.iter().flatten() {
+        secrets::remember_assignment(name, &String::from_utf8_lossy(&value.0));
+    }
+}
+
+/// Registers every Secret in the scenario's namespace. Call it before running a program that could print a Secret.
+///
+/// Errors are ignored, because a fault may have cut off the API server. Redaction then still recognises keys and
+/// passwords by their format.
+pub(crate) async fn remember_secrets(objects: &Objects) {
+    let api = objects.here::<Secret>();
+    if let Ok(Ok(list)) = tokio::time::timeout(LIST_TIMEOUT, api.list(&ListParams::default())).await {
+        list.iter().for_each(remember_secret);
+    }
+}

@@ -1,0 +1,81 @@
+//! A member of the cluster under test, and where to connect to it.
+
+use quorate_spec::Port;
+use std::net::{IpAddr, SocketAddr};
+
+/// A pod that runs etcd, CoreDNS or another program. In the `containers` lab it is a container.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Member {
+    pub name: String,
+    /// `None` until the pod has been given an address.
+    pub address: Option<IpAddr>,
+    pub ports: Ports,
+    /// The host name that the member's certificate must be valid for.
+    pub host: String,
+    /// The member's fully qualified name in the lab's DNS.
+    pub dns_name: String,
+    /// Whether the member serves clients over TLS.
+    pub tls: bool,
+    /// Empty in the `containers` lab.
+    pub namespace: String,
+    pub node: Option<String>,
+    /// The ID of the member's container, or `None` if the container is not running.
+    pub container: Option<String>,
+}
+
+impl Member {
+    /// Returns where to connect to the member, or `None` if it has no address.
+    pub fn endpoint(&self) -> Option<Endpoint> {
+        Some(Endpoint {
+            address: self.address?,
+            client_port: self.ports.client,
+            peer_port: self.ports.peer,
+            host: self.host.clone(),
+        })
+    }
+}
+
+/// The TCP ports that a member listens on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ports {
+    pub client: u16,
+    pub peer: u16,
+}
+
+impl Ports {
+    /// etcd's default ports.
+    pub const DEFAULT: Self = Self { client: 2379, peer: 2380 };
+}
+
+impl Default for Ports {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
+}
+
+/// Where to connect to one member.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    pub address: IpAddr,
+    pub client_port: u16,
+    pub peer_port: u16,
+    /// The host name that the member's certificate must be valid for.
+    pub host: String,
+}
+
+impl Endpoint {
+    pub fn client_socket(&self) -> SocketAddr {
+        SocketAddr::new(self.address, self.client_port)
+    }
+
+    pub fn peer_socket(&self) -> SocketAddr {
+        SocketAddr::new(self.address, self.peer_port)
+    }
+
+    pub fn socket(&self, port: Port) -> SocketAddr {
+        match port {
+            Port::Client => self.client_socket(),
+            Port::Peer => self.peer_socket(),
+        }
+    }
+}
