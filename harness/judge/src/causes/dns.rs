@@ -56,7 +56,11 @@ fn foreseen<'a>(evidence: &'a Evidence, seat: &'a LiveMember) -> Option<Rejectio
     // Without its own name a member has no PTR record either, for a reason that other rules give.
     let is_unnamed =
         probes(evidence, "A").any(|probe| probe.member.as_ref() == Some(&seat.name) && probe.answers.is_empty());
-    if seat.certificate_name_resolves || is_unnamed || certificate.addresses.contains(address) || certificate.dns_names.is_empty() {
+    if seat.certificate_name_resolves
+        || is_unnamed
+        || certificate.addresses.contains(address)
+        || certificate.dns_names.is_empty()
+    {
         return None;
     }
     let probe = probes(evidence, "PTR").find(|probe| probe.name == *address)?;

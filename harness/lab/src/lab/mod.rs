@@ -1,5 +1,6 @@
 //! One scenario's lab, of any type.
 
+mod diagnose;
 pub mod doctor;
 mod exec;
 mod host;

@@ -4,82 +4,120 @@ use super::options::{DiagnoseOptions, LookOptions, parameters};
 use super::{Outcome, Refusal, Status, files};
 use crate::bundle;
 use crate::console::{Console, colour, inert, inert_json, print};
-use anyhow::Result;
-use quorate_lab::diagnose::{ClusterCollector, Endpoints, Site, Way};
+use anyhow::{Result, anyhow};
+use quorate_lab::diagnose::{
+    AccessMode, Capture, CaptureOptions, ClusterCollector, ClusterReport, Endpoints, Observations,
+};
 use quorate_lab::{Connection, quote};
 use quorate_report::{Diagnosis, Examined};
 use quorate_spec::{Loader, Target, secrets};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-/// With the namespace that was looked at.
-async fn look(
+/// The etcd clusters that were found in one namespace.
+struct CollectedNamespace {
+    connection: Connection,
+    name: String,
+    clusters: Vec<Observations>,
+}
+
+async fn collect_namespace(
     options: &LookOptions,
     target: Option<&Target>,
-    files: &Endpoints,
-) -> Result<(Connection, String, Vec<Site>)> {
+    connection_flags: Endpoints,
+) -> Result<CollectedNamespace> {
     let connection = Connection::open(options.kubeconfig.as_deref(), options.context.as_deref(), false).await?;
-    let namespace = options.namespace.clone().unwrap_or(connection.namespace.clone());
-    let way = options.relay.clone().map_or(Way::Forwarded, Way::Relayed);
-    let sites = ClusterCollector::new(&connection, &namespace, target, files, way).take().await?;
-    Ok((connection, namespace, sites))
+    let name = options.namespace.as_ref().unwrap_or(&connection.namespace).clone();
+    let access = match options.relay.clone() {
+        Some(image) => AccessMode::Relay { image },
+        None => AccessMode::PortForward,
+    };
+    let clusters = ClusterCollector::new(&connection, &name, target, connection_flags, access).collect().await?;
+    Ok(CollectedNamespace { connection, name, clusters })
+}
+
+fn judge_cluster(observations: &Observations) -> Examined {
+    let report = ClusterReport::new(observations);
+    Examined::new(report.name, &report.evidence, report.unchecked)
 }
 
 pub(super) async fn diagnose(options: &DiagnoseOptions, console: &Console) -> Outcome {
-    let files = options.look.files(&options.endpoints, options.insecure_skip_tls_verify)?;
+    let endpoints = options.look.files(&options.endpoints, options.insecure_skip_tls_verify)?;
     let loader = Loader { target: options.target.clone(), overrides: parameters(&options.set), ..bundle::loader() };
-    let target = options.target.as_ref().map(|_| loader.target_alone()).transpose()?;
-    let (place, sites) = if options.endpoints.is_empty() {
-        let (connection, namespace, sites) = look(&options.look, target.as_ref(), &files).await?;
-        (format!("namespace {namespace} of {} ({})", connection.context, connection.server), sites)
+    let target = if options.target.is_some() { Some(loader.target_alone()?) } else { None };
+    let diagnosis = if options.endpoints.is_empty() {
+        let CollectedNamespace { connection, name, clusters } =
+            collect_namespace(&options.look, target.as_ref(), endpoints).await?;
+        let place = format!("namespace {name} of {} ({})", connection.context, connection.server);
+        Diagnosis::new(place, clusters.iter().map(judge_cluster).collect())
     } else {
-        (files.urls.join(", "), vec![files.diagnose().await?])
+        let observations = endpoints.collect().await?;
+        Diagnosis::new(endpoints.urls.join(", "), vec![judge_cluster(&observations)])
     };
     console.finish();
-    let diagnosis = Diagnosis::new(
-        place,
-        sites.into_iter().map(|site| Examined::new(site.name, &site.evidence, site.unchecked)).collect(),
-    );
-    print(&if options.json {
-        inert_json(&serde_json::to_string_pretty(&diagnosis).map_err(anyhow::Error::from)?)
+    if options.json {
+        let json = serde_json::to_string_pretty(&diagnosis).map_err(anyhow::Error::from)?;
+        print(&inert_json(&json));
     } else {
-        secrets::redact(&diagnosis.terminal(colour())).into_owned()
-    });
+        print(&secrets::redact(&diagnosis.terminal(colour())));
+    }
     Ok(diagnosis.verdict.into())
 }
 
-pub(super) async fn capture(file: Option<PathBuf>, wanted: Option<&str>, options: &LookOptions) -> Outcome {
-    let (file, name) = files::name_new(file, "scenario");
-    let [target, kind] = ["target", "kind"].map(|what| file.with_file_name(format!("{name}.{what}.yaml")));
-    if let Some(taken) = [&file, &target, &kind].into_iter().find(|path| path.exists()) {
-        return Err(Refusal::Usage(format!("{} is there already; name another file", taken.display())));
+/// Writes a scenario, a target and perhaps a kind config. `cluster_name` is the value of `--etcd`.
+pub(super) async fn capture(file: Option<PathBuf>, cluster_name: Option<&str>, options: &LookOptions) -> Outcome {
+    let (scenario_path, name) = files::name_new(file, "scenario");
+    let target_file = format!("{name}.target.yaml");
+    let kind_config_file = format!("{name}.kind.yaml");
+    let target_path = scenario_path.with_file_name(&target_file);
+    let kind_config_path = scenario_path.with_file_name(&kind_config_file);
+    if let Some(existing) = [&scenario_path, &target_path, &kind_config_path].into_iter().find(|path| path.exists()) {
+        return Err(Refusal::Usage(format!("{} is there already; name another file", existing.display())));
     }
-    let (connection, _, sites) = look(options, None, &options.files(&[], false)?).await?;
-    let site = match (&sites[..], sites.iter().find(|site| Some(site.name.as_str()) == wanted)) {
-        ([none], _) if none.name.is_empty() => {
-            return Err(anyhow::anyhow!(none.unchecked.last().map(|gap| gap.why.clone()).unwrap_or_default()).into());
-        }
-        (_, Some(site)) => site,
-        ([only], _) if wanted.is_none() => only,
-        _ => {
-            return Err(Refusal::Usage(format!(
-                "name one with `--etcd`; there are {:?}",
-                sites.iter().map(|site| &site.name).collect::<Vec<_>>()
-            )));
-        }
+
+    let namespace = collect_namespace(options, None, options.files(&[], false)?).await?;
+    let observations = choose_cluster(&namespace.clusters, cluster_name)?;
+    let capture_options = CaptureOptions {
+        scenario_name: &format!("captured/{name}"),
+        kubernetes_version: &namespace.connection.version,
+        target_path: &target_file,
+        kind_config_path: &kind_config_file,
     };
-    let capture = site.capture(
-        &format!("captured/{name}"),
-        &connection.version,
-        (&format!("{name}.target.yaml"), &format!("{name}.kind.yaml")),
-    )?;
-    for (path, text) in [(&file, Some(capture.scenario)), (&target, Some(capture.target)), (&kind, capture.kind_config)]
-    {
-        let Some(text) = text else { continue };
-        files::create(path, &secrets::with_stand_ins(&text))?;
-        print(&inert(&format!("wrote {}", quote(&path.to_string_lossy()))));
+    let capture = Capture::new(observations, &capture_options)?;
+    write_captured_file(&scenario_path, &capture.scenario)?;
+    write_captured_file(&target_path, &capture.target)?;
+    if let Some(kind_config) = &capture.kind_config {
+        write_captured_file(&kind_config_path, kind_config)?;
     }
-    let gaps: Vec<_> = site.unchecked.iter().filter(|gap| gap.blocked).collect();
-    gaps.iter().for_each(|gap| print(&inert(&format!("not captured: {}: {}", gap.what, gap.why))));
-    print(&inert(&format!("run it with: quorate run {}", quote(&file.to_string_lossy()))));
-    Ok(if gaps.is_empty() { Status::AsExpected } else { Status::Inconclusive })
+
+    let mut blocked_checks = ClusterReport::new(observations).unchecked;
+    blocked_checks.retain(|check| check.blocked);
+    for check in &blocked_checks {
+        print(&inert(&format!("not captured: {}: {}", check.what, check.why)));
+    }
+    print(&inert(&format!("run it with: quorate run {}", quote(&scenario_path.to_string_lossy()))));
+    Ok(if blocked_checks.is_empty() { Status::AsExpected } else { Status::Inconclusive })
+}
+
+/// Returns the cluster with the wanted name. Without a name, the namespace must have exactly one cluster.
+fn choose_cluster<'a>(clusters: &'a [Observations], wanted: Option<&str>) -> Result<&'a Observations, Refusal> {
+    if let [only] = clusters {
+        if only.cluster_name().is_none() {
+            // The last skipped check says that no etcd was found, and where to look instead.
+            let not_found = ClusterReport::new(only).unchecked.pop();
+            return Err(anyhow!(not_found.map(|check| check.why).unwrap_or_default()).into());
+        }
+        if wanted.is_none() {
+            return Ok(only);
+        }
+    }
+    clusters.iter().find(|cluster| cluster.cluster_name() == wanted).ok_or_else(|| {
+        let names: Vec<&str> = clusters.iter().filter_map(Observations::cluster_name).collect();
+        Refusal::Usage(format!("choose an etcd cluster with `--etcd`; the namespace has {names:?}"))
+    })
+}
+
+fn write_captured_file(path: &Path, text: &str) -> Result<(), Refusal> {
+    files::create(path, &secrets::with_stand_ins(text))?;
+    print(&inert(&format!("wrote {}", quote(&path.to_string_lossy()))));
+    Ok(())
 }

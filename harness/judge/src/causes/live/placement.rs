@@ -124,7 +124,8 @@ fn no_readiness_probe(live: &Live, budget: &Budget) -> Found {
 
 pub(super) fn useless_budget(evidence: &Evidence) -> Found {
     let live = &evidence.live;
-    let member_pods = evidence.pods.iter().filter(|pod| pod.role == Role::Member && pod.state != PodState::Exited).count();
+    let member_pods =
+        evidence.pods.iter().filter(|pod| pod.role == Role::Member && pod.state != PodState::Exited).count();
     let budgets = budgets_of_members(live)?;
     let budgets_overlap = budgets.iter().map(|budget| budget.selected_members).sum::<usize>() > member_pods;
     let seen = match budgets[..] {

@@ -1,111 +1,150 @@
-//! A cluster's shape as a scenario, a target and a kind config. It has no key, and names no server outside a lab.
-//! Certificates' names and addresses, and a Corefile's inline records, are copied.
+//! Copies a live cluster's configuration into a scenario, a target and a kind config.
+//!
+//! The files contain no private key, and name no server outside the lab. They do contain the names and addresses in the
+//! members' certificates, and any records that are written in the Corefile itself.
 
-mod seal;
-mod shape;
+mod corefile;
+mod lab_copy;
+mod manifests;
 
-use super::Site;
+use super::evidence::evidence;
+use super::observations::{Observations, ObservedCluster};
 use crate::images::Component;
-use anyhow::{Context, Result, ensure};
-use kube::ResourceExt;
+use anyhow::{Context, Result, bail, ensure};
+use lab_copy::{LabCopy, MAX_MEMBERS};
 use quorate_judge::corefile::cluster_domain;
-use quorate_spec::DOMAIN;
-use seal::seal;
+use quorate_spec::{DOMAIN, Port, Version};
 use serde_json::{Value, json};
-use shape::Shape;
 
-/// Each is a file's text.
+const SCENARIO_COMMENT: &str =
+    "A copy of a live cluster's configuration. It fails if a diagnosis finds a fault. Add your own faults at the end.";
+const TARGET_COMMENT: &str = "A StatefulSet for each member of a live cluster, with its flags, storage and placement.";
+
+pub struct CaptureOptions<'a> {
+    pub scenario_name: &'a str,
+    /// The live cluster's version of Kubernetes.
+    pub kubernetes_version: &'a str,
+    /// The paths by which the scenario refers to the other two files.
+    pub target_path: &'a str,
+    pub kind_config_path: &'a str,
+}
+
+/// The text of each file.
 pub struct Capture {
     pub scenario: String,
     pub target: String,
-    /// `None` where a built-in config will do.
+    /// `None` if a built-in config has enough nodes, and no zones are needed.
     pub kind_config: Option<String>,
 }
 
-/// One key after another, as a map would sort them.
-fn yaml(comment: &str, fields: &[(&str, Value)]) -> Result<String> {
-    let fields = fields
-        .iter()
-        .filter(|(_, value)| !value.is_null())
-        .map(|(key, value)| serde_saphyr::to_string(&json!({*key: value})));
-    Ok(format!("# {comment}\n{}", fields.collect::<Result<String, _>>()?))
-}
-
-impl Site {
-    /// The scenario is named `name`, and names the others by these paths.
-    pub fn capture(&self, name: &str, kubernetes: &str, (target, kind_config): (&str, &str)) -> Result<Capture> {
-        let members: Vec<_> = self.pods.iter().zip(&self.evidence.live.members).collect();
-        ensure!((1..=7).contains(&members.len()), "a scenario has 1 to 7 members, and there are {}", members.len());
-        let (service, namespace) =
-            (self.pods[0].subdomain().map_or("etcd", String::as_str), self.pods[0].pod.namespace().unwrap_or_default());
-        let shape = Shape { site: self, members, service, namespace };
-        let client =
-            shape.listener(0, "client").context("no member answers, so its ports and certificates are not known")?;
-        let tls = match (&client.certificate, client.requires_client_certificate) {
-            (None, _) => "none",
-            (_, false) => "server",
-            (_, true) => "mutual",
+impl Capture {
+    pub fn new(observations: &Observations, options: &CaptureOptions) -> Result<Self> {
+        let ObservedCluster::Kubernetes(cluster) = &observations.cluster else {
+            bail!("only an etcd cluster on Kubernetes can be captured");
         };
-        let tag = self.pods[0]
-            .container
-            .image
-            .as_deref()
-            .and_then(|image| image.rsplit_once(':'))
-            .map(|(_, tag)| tag.trim_start_matches('v'));
-        let tag = tag
-            .and_then(|tag| tag.split('-').next())
-            .filter(|tag| tag.split('.').filter(|part| part.parse::<u32>().is_ok()).count() == 3);
-        let version =
-            self.evidence.live.members.iter().find_map(|seat| Some(seat.status.as_ref()?.version.as_str())).or(tag);
-        let minor = kubernetes.rsplit_once('.').map_or(String::new(), |(minor, _)| format!("{minor}."));
-        let kubernetes =
-            Component::Node.versions().into_iter().rfind(|known| known.starts_with(&minor)).unwrap_or(kubernetes);
-
-        let secret = json!({"secret": "client", "ca": "ca.crt", "certificate": "tls.crt", "key": "tls.key"});
-        let mut before: Vec<Value> = (0..shape.members.len())
-            .flat_map(|index| ["client", "peer"].map(|side| shape.certificate(index, side)))
-            .flatten()
-            .collect();
-        before.extend((!before.is_empty()).then(|| json!({"certificate": {"secret": secret}})));
-        let corefile =
-            self.evidence.corefile.iter().map(|text| json!({"corefile": {"text": seal(text), "then": "restart"}}));
-        let steps: Vec<Value> = corefile.chain([json!({"expect": {"faultless": true, "within": "10s"}})]).collect();
-        let (config, domain) = (
-            shape.kind_config(),
-            self.evidence.corefile.as_deref().and_then(cluster_domain).filter(|domain| *domain != DOMAIN),
+        let count = cluster.members.len();
+        ensure!(
+            (1..=MAX_MEMBERS).contains(&count),
+            "a scenario has 1 to {MAX_MEMBERS} members, but this cluster has {count}"
         );
-        let mut kind = json!({"kubernetes": kubernetes});
-        config.iter().for_each(|_| kind["config"] = json!(kind_config));
-        let mut etcd = json!({"members": shape.members.len(), "tls": tls, "ready-within": "60s"});
-        version.iter().for_each(|version| etcd["version"] = json!(version));
-        let scenario = [
-            ("name", json!(name)),
-            ("lab", json!("kind")),
-            ("kind", kind),
-            ("target", json!(target)),
-            ("etcd", etcd),
-            ("dns", json!(domain.map(|domain| json!({"domain": domain})))),
-            ("before", json!((!before.is_empty()).then_some(before))),
-            ("steps", json!(steps)),
-        ];
-        let host = shape.host(0, "client").0.replacen("member-a-0", "$(pod)", 1);
-        let target = [
-            ("name", json!("captured")),
-            ("tls", json!({tls: {}})),
-            ("members", json!({"labels": {"app": "etcd"}, "service": service, "host": host})),
-            ("client", json!((tls != "none").then_some(secret))),
-            ("create", shape.objects().into_iter().map(|object| json!({"apply": object})).collect()),
-        ];
-        Ok(Capture {
-            scenario: yaml(
-                "The shape of a live cluster. It fails while a diagnosis finds a fault; add your own faults at the end.",
-                &scenario,
-            )?,
-            target: yaml(
-                "A StatefulSet for each member of a live cluster, with its flags, storage and place.",
-                &target,
-            )?,
-            kind_config: config.map(|config| serde_saphyr::to_string(&config)).transpose()?,
+        let evidence = evidence(observations);
+        let copy = LabCopy::new(cluster, &evidence);
+        let client_port =
+            copy.listener(0, Port::Client).context("no member answers, so the ports and certificates are not known")?;
+        let tls = match &client_port.certificate {
+            None => "none",
+            Some(_) if client_port.requires_client_certificate => "mutual",
+            Some(_) => "server",
+        };
+        let kind_config = manifests::kind_config(&copy);
+        Ok(Self {
+            scenario: scenario(&copy, tls, kind_config.is_some(), options)?,
+            target: target(&copy, tls)?,
+            kind_config: kind_config.map(|config| serde_saphyr::to_string(&config)).transpose()?,
         })
     }
+}
+
+fn client_secret() -> Value {
+    json!({"secret": "client", "ca": "ca.crt", "certificate": "tls.crt", "key": "tls.key"})
+}
+
+fn scenario(copy: &LabCopy, tls: &str, has_kind_config: bool, options: &CaptureOptions) -> Result<String> {
+    let mut kind = json!({"kubernetes": closest_kubernetes(options.kubernetes_version)});
+    if has_kind_config {
+        kind["config"] = json!(options.kind_config_path);
+    }
+    let mut etcd = json!({"members": copy.members.len(), "tls": tls, "ready-within": "60s"});
+    if let Some(version) = etcd_version(copy) {
+        etcd["version"] = json!(version);
+    }
+
+    let mut certificate_steps = Vec::new();
+    for index in 0..copy.members.len() {
+        certificate_steps.extend(copy.certificate_step(index, Port::Client));
+        certificate_steps.extend(copy.certificate_step(index, Port::Peer));
+    }
+    if !certificate_steps.is_empty() {
+        certificate_steps.push(json!({"certificate": {"secret": client_secret()}}));
+    }
+
+    let live_corefile = copy.evidence.corefile.as_deref();
+    let mut steps = Vec::new();
+    if let Some(text) = live_corefile {
+        steps.push(json!({"corefile": {"text": corefile::for_lab(text), "then": "restart"}}));
+    }
+    steps.push(json!({"expect": {"faultless": true, "within": "10s"}}));
+    let custom_domain = live_corefile.and_then(cluster_domain).filter(|domain| *domain != DOMAIN);
+
+    let fields = [
+        ("name", json!(options.scenario_name)),
+        ("lab", json!("kind")),
+        ("kind", kind),
+        ("target", json!(options.target_path)),
+        ("etcd", etcd),
+        ("dns", custom_domain.map_or(Value::Null, |domain| json!({"domain": domain}))),
+        ("before", if certificate_steps.is_empty() { Value::Null } else { json!(certificate_steps) }),
+        ("steps", json!(steps)),
+    ];
+    yaml_file(SCENARIO_COMMENT, &fields)
+}
+
+fn target(copy: &LabCopy, tls: &str) -> Result<String> {
+    let host_pattern = copy.host(0, Port::Client).replacen(&lab_copy::pod_name(0), "$(pod)", 1);
+    let apply_steps = manifests::objects(copy).into_iter().map(|object| json!({"apply": object}));
+    let fields = [
+        ("name", json!("captured")),
+        ("tls", json!({tls: {}})),
+        ("members", json!({"labels": {"app": "etcd"}, "service": copy.service, "host": host_pattern})),
+        ("client", if tls == "none" { Value::Null } else { client_secret() }),
+        ("create", apply_steps.collect()),
+    ];
+    yaml_file(TARGET_COMMENT, &fields)
+}
+
+/// Returns the version that a member reported, or else the version in the tag of the first member's image.
+fn etcd_version(copy: &LabCopy) -> Option<String> {
+    if let Some(status) = copy.members.iter().find_map(|member| member.live.status.as_ref()) {
+        return Some(status.version.clone());
+    }
+    let (_, tag) = copy.members[0].pod.settings.image.as_ref()?.rsplit_once(':')?;
+    // A tag such as `3.5.16-0` ends with the revision of the image.
+    let version = Version::parse(tag.split('-').next()?)?;
+    version.patch.is_some().then(|| version.to_string())
+}
+
+/// Returns the catalogue's release of the same minor version, or `version` itself if the catalogue has none.
+fn closest_kubernetes(version: &str) -> &str {
+    let minor_release = |text: &str| Version::parse(text).map(|version| version.minor_release());
+    let mut known_versions = Component::Node.versions().into_iter();
+    known_versions.rfind(|known| minor_release(known) == minor_release(version)).unwrap_or(version)
+}
+
+/// Writes the fields that are not null. Each is serialized alone, because a map would sort the keys.
+fn yaml_file(comment: &str, fields: &[(&str, Value)]) -> Result<String> {
+    let mut text = format!("# {comment}\n");
+    for (key, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
+        text += &serde_saphyr::to_string(&json!({*key: value}))?;
+    }
+    Ok(text)
 }

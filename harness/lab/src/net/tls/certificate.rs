@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use x509_parser::extensions::{ExtendedKeyUsage, GeneralName};
 
 /// Describes the certificate that `member` served on `port`. Returns `None` if the certificate cannot be parsed.
-pub(crate) fn facts(der: &CertificateDer, member: &str, port: Port) -> Option<Certificate> {
+pub(crate) fn facts(der: &CertificateDer, member: &str, port: Port, now: jiff::Timestamp) -> Option<Certificate> {
     let (_, parsed) = x509_parser::parse_x509_certificate(der).ok()?;
     let extended_key_usage = parsed.extended_key_usage().ok()?;
     let mut certificate = Certificate {
@@ -16,7 +16,7 @@ pub(crate) fn facts(der: &CertificateDer, member: &str, port: Port) -> Option<Ce
         port: port.to_string(),
         fingerprint: cache::sha256(der.as_ref()).ok()?,
         issuer: parsed.issuer().to_string(),
-        seconds_left: parsed.validity().not_after.timestamp() - jiff::Timestamp::now().as_second(),
+        seconds_left: parsed.validity().not_after.timestamp() - now.as_second(),
         usages: allowed_usages(extended_key_usage.map(|extension| extension.value)),
         ..Certificate::default()
     };

@@ -62,7 +62,8 @@ pub(crate) async fn probe(
         },
         Err(_) => Err(anyhow!("no answer within {:?}", scaled(PROBE_TIMEOUT))),
     };
-    let served = verifier.served.get().and_then(|certificate| facts(certificate, &member.name, port));
+    let served =
+        verifier.served.get().and_then(|certificate| facts(certificate, &member.name, port, jiff::Timestamp::now()));
     Ok(Probe { result, served })
 }
 

@@ -1,0 +1,20 @@
+//! The collectors, which do all the I/O of a diagnosis and return `Observations`.
+
+mod client_port;
+mod cluster;
+mod coredns;
+mod endpoints;
+mod etcd_pod;
+mod flags;
+mod handshake;
+mod logs;
+mod namespace;
+mod objects;
+mod pod_probe;
+mod reads;
+mod resolver;
+mod time_limits;
+mod volumes;
+
+pub use endpoints::Endpoints;
+pub use namespace::{AccessMode, ClusterCollector};

@@ -1,0 +1,259 @@
+//! Collects observations of every etcd cluster in a namespace.
+
+use super::coredns::CoreDnsObjects;
+use super::endpoints::Endpoints;
+use super::etcd_pod::EtcdPod;
+use super::objects::NamespaceObjects;
+use super::pod_probe::NamespaceContext;
+use super::time_limits::{Deadline, OptionalRequests, api_call};
+use super::volumes::{self, SecretKey};
+use super::{cluster, logs};
+use crate::agents::relay::{self, Posting};
+use crate::diagnose::observations::{
+    Certificates, EmptyNamespace, Namespace, Observations, ObservedCluster, OperatorPod,
+};
+use crate::kubernetes::{Connection, pods};
+use crate::net::Dialer;
+use crate::net::pki::Credentials;
+use anyhow::{Context, Result};
+use futures::future::join_all;
+use ipnet::IpNet;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
+use quorate_judge::history::{PodState, Role};
+use quorate_spec::{ClientSecret, Target};
+use std::collections::BTreeSet;
+use std::time::Duration;
+use tokio::time::{Instant, timeout};
+
+const TLS_FILE_FLAGS: [&str; 6] =
+    ["cert-file", "key-file", "trusted-ca-file", "peer-cert-file", "peer-key-file", "peer-trusted-ca-file"];
+const MAX_OPERATORS: usize = 10;
+/// The most pods that are searched for members in other namespaces.
+const MAX_PODS_ELSEWHERE: u32 = 2000;
+const RELAY_START_LIMIT: Duration = Duration::from_secs(5);
+const RELAY_LIFETIME: Duration = Duration::from_mins(1);
+const RELAY_DELETE_LIMIT: Duration = Duration::from_millis(500);
+
+/// How the collector connects to members and DNS servers.
+pub enum AccessMode {
+    PortForward,
+    /// Through a relay pod that runs this image. Forwarded ports are used where the relay fails.
+    Relay {
+        image: String,
+    },
+    /// Only through this dialer, as in a lab.
+    Dialer(Dialer),
+}
+
+pub struct ClusterCollector<'a> {
+    client: Client,
+    namespace: &'a str,
+    /// Without a target, members are recognized by their containers.
+    target: Option<&'a Target>,
+    /// Only its TLS files are used.
+    connection_flags: Endpoints,
+    access: AccessMode,
+    deadline: Deadline,
+}
+
+/// The dialer that reaches the pods' own addresses, if there is one, and the name of the relay's Job, if there is one.
+#[derive(Default)]
+struct PodNetwork {
+    dialer: Option<Dialer>,
+    relay_job: Option<String>,
+}
+
+impl<'a> ClusterCollector<'a> {
+    /// Returns a collector for a user's cluster.
+    pub fn new(
+        connection: &Connection,
+        namespace: &'a str,
+        target: Option<&'a Target>,
+        connection_flags: Endpoints,
+        access: AccessMode,
+    ) -> Self {
+        let deadline = Deadline::for_collection(connection.began);
+        Self { client: connection.client.clone(), namespace, target, connection_flags, access, deadline }
+    }
+
+    /// Returns a collector for a lab, whose pods `dialer` reaches.
+    pub(crate) fn with_dialer(client: Client, namespace: &'a str, target: Option<&'a Target>, dialer: Dialer) -> Self {
+        let deadline = Deadline::for_collection(Instant::now());
+        let access = AccessMode::Dialer(dialer);
+        Self { client, namespace, target, connection_flags: Endpoints::default(), access, deadline }
+    }
+
+    /// Returns the observations of each etcd cluster. If there is no cluster, returns one entry that says so.
+    pub async fn collect(&self) -> Result<Vec<Observations>> {
+        let tls_files = self.connection_flags.read_tls_files()?;
+        let requests = OptionalRequests::new(self.deadline);
+        let (all_pods, coredns) = tokio::join!(self.list_pods(), CoreDnsObjects::read(&self.client, &requests));
+        let all_pods = all_pods?;
+        let members: Vec<EtcdPod> = all_pods.iter().filter_map(|pod| self.as_member(pod)).collect();
+
+        let (objects, network) = tokio::join!(
+            NamespaceObjects::read(&self.client, self.namespace, &all_pods, self.secret_names(&members), &requests),
+            self.open_pod_network(&members, &coredns, &requests)
+        );
+        let client_ca = tls_files.ca.or_else(|| self.targets_ca(&objects));
+        let context = NamespaceContext {
+            pod_api: self.pod_api(),
+            may_forward_ports: !matches!(self.access, AccessMode::Dialer(_)),
+            resolver: coredns.resolver(self.namespace, network.dialer.as_ref()),
+            dialer: network.dialer,
+            identity: tls_files.identity.or_else(|| self.targets_identity(&objects)),
+            objects,
+            deadline: self.deadline,
+        };
+
+        let (probed, operators, coredns) = tokio::join!(
+            join_all(members.into_iter().map(|pod| context.probe(pod))),
+            self.observe_operators(&all_pods, &context.objects, &requests),
+            coredns.observe(&requests)
+        );
+        let namespace = Namespace {
+            name: self.namespace.to_owned(),
+            zones: context.objects.zone_count(),
+            ready_only_services: context.objects.ready_only_services(),
+            budgets: context.objects.disruption_budgets(&all_pods),
+            operators,
+            coredns,
+            client_ca,
+            skipped_checks: requests.skipped.into_inner(),
+        };
+        let groups = cluster::group(probed).into_iter();
+        let clusters =
+            join_all(groups.map(|(name, pods)| cluster::observe(&context, name, namespace.clone(), pods))).await;
+
+        if let Some(job) = network.relay_job {
+            // A failure is harmless, because the relay exits when its connection closes.
+            let _ = timeout(RELAY_DELETE_LIMIT, relay::dismiss(&self.client, self.namespace, &job)).await;
+        }
+        if clusters.is_empty() {
+            return Ok(vec![self.observe_empty_namespace(namespace, all_pods.len()).await]);
+        }
+        Ok(clusters)
+    }
+
+    fn pod_api(&self) -> Api<Pod> {
+        Api::namespaced(self.client.clone(), self.namespace)
+    }
+
+    /// Returns the pods of the namespace, apart from Quorate's own relays.
+    async fn list_pods(&self) -> Result<Vec<Pod>> {
+        let list = api_call(self.pod_api().list(&ListParams::default())).await;
+        let mut pods = list.with_context(|| format!("cannot list the pods in {}", self.namespace))?.items;
+        pods.retain(|pod| !relay::is_relay(pod));
+        Ok(pods)
+    }
+
+    fn as_member(&self, pod: &Pod) -> Option<EtcdPod> {
+        EtcdPod::recognize(pod, self.target.map(|target| &target.members))
+    }
+
+    fn targets_secret(&self) -> Option<&ClientSecret> {
+        self.target?.client.as_ref()
+    }
+
+    /// Returns the names of the Secrets that hold the members' TLS files and the target's client credentials.
+    fn secret_names(&self, members: &[EtcdPod]) -> BTreeSet<String> {
+        let mut names = BTreeSet::new();
+        for member in members {
+            let keys = TLS_FILE_FLAGS.iter().flat_map(|flag| volumes::secret_keys(member, flag));
+            names.extend(keys.map(|key| key.secret));
+        }
+        names.extend(self.targets_secret().map(|client| client.secret.clone()));
+        names
+    }
+
+    fn value_in_targets_secret(&self, objects: &NamespaceObjects, key: &str) -> Option<String> {
+        let key = SecretKey { secret: self.targets_secret()?.secret.clone(), key: key.to_owned() };
+        objects.secret_value(&[key]).ok()?
+    }
+
+    fn targets_ca(&self, objects: &NamespaceObjects) -> Option<Certificates> {
+        let pem = self.value_in_targets_secret(objects, &self.targets_secret()?.ca)?;
+        Some(Certificates::from_pem(&pem))
+    }
+
+    fn targets_identity(&self, objects: &NamespaceObjects) -> Option<Credentials> {
+        let keys = self.targets_secret()?;
+        let certificate = self.value_in_targets_secret(objects, keys.certificate.as_ref()?)?;
+        let key = self.value_in_targets_secret(objects, keys.key.as_ref()?)?;
+        Some(Credentials { certificate, key })
+    }
+
+    /// Starts the relay, if one was asked for and there are members to reach.
+    async fn open_pod_network(
+        &self,
+        members: &[EtcdPod],
+        coredns: &CoreDnsObjects,
+        requests: &OptionalRequests,
+    ) -> PodNetwork {
+        let image = match &self.access {
+            AccessMode::Dialer(dialer) => return PodNetwork { dialer: Some(dialer.clone()), relay_job: None },
+            AccessMode::Relay { image } if !members.is_empty() => image,
+            AccessMode::Relay { .. } | AccessMode::PortForward => return PodNetwork::default(),
+        };
+        let addresses = members.iter().filter_map(EtcdPod::address).chain(coredns.addresses());
+        let ranges: Vec<IpNet> = addresses.map(IpNet::from).collect();
+        let job = Posting {
+            namespace: self.namespace,
+            image,
+            ranges: &ranges,
+            start_within: RELAY_START_LIMIT,
+            lifetime: RELAY_LIFETIME,
+        };
+        match job.start(&self.client).await {
+            Ok((relay, job_name)) => PodNetwork { dialer: Some(relay.dialer()), relay_job: Some(job_name) },
+            Err(error) => {
+                let why = format!("the relay did not start: {error:#}");
+                requests.skipped.lock().blocked("the network as a pod sees it", why);
+                PodNetwork::default()
+            }
+        }
+    }
+
+    fn is_operator(&self, pod: &Pod) -> bool {
+        let name = pod.name_any();
+        let targets_operator = self.target.and_then(|target| target.operator.as_ref());
+        let is_targets_operator = targets_operator.is_some_and(|operator| name.starts_with(operator));
+        let has_operator_name =
+            name.contains("etcd") && ["operator", "controller", "druid"].iter().any(|word| name.contains(word));
+        (is_targets_operator || has_operator_name) && EtcdPod::recognize(pod, None).is_none()
+    }
+
+    async fn observe_operators(
+        &self,
+        all_pods: &[Pod],
+        objects: &NamespaceObjects,
+        requests: &OptionalRequests,
+    ) -> Vec<OperatorPod> {
+        let api = self.pod_api();
+        let operators = all_pods.iter().filter(|pod| self.is_operator(pod) && pods::state(pod).0 != PodState::Exited);
+        let observe = async |pod: &Pod| OperatorPod {
+            status: objects.status_of(pod, Role::Other),
+            forbidden_errors: logs::forbidden_errors(&api, pod, requests).await,
+        };
+        join_all(operators.take(MAX_OPERATORS).map(&observe)).await
+    }
+
+    async fn observe_empty_namespace(&self, namespace: Namespace, pod_count: usize) -> Observations {
+        let api: Api<Pod> = Api::all(self.client.clone());
+        // The result only improves a hint, and many users may not list the pods of all namespaces.
+        let list = api_call(api.list(&ListParams::default().limit(MAX_PODS_ELSEWHERE))).await;
+        let pods = list.map(|list| list.items).unwrap_or_default();
+        let members = pods.iter().filter(|pod| self.as_member(pod).is_some());
+        let namespaces: BTreeSet<String> = members.filter_map(ResourceExt::namespace).collect();
+        let empty = EmptyNamespace {
+            namespace,
+            pod_count,
+            target: self.target.map(|target| target.name.clone()),
+            namespaces_with_members: namespaces.into_iter().collect(),
+        };
+        Observations::new(Timestamp::now(), ObservedCluster::NotFound(empty))
+    }
+}

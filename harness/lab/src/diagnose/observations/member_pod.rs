@@ -1,0 +1,173 @@
+//! A pod that runs an etcd member.
+
+use super::{Certificates, Handshake, ListedMember, MemberProbe, Url};
+use quorate_judge::history;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+/// The certificates in a member's CA file. `Ok(None)` if the file does not come from a Secret, and `Err` with the
+/// reason if the Secret could not be read.
+pub(crate) type CaFile = Result<Option<Certificates>, String>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct MemberPod {
+    pub status: PodStatus,
+    /// Whether the kubelet reports the etcd container as running.
+    pub container_is_running: bool,
+    /// True only if the pod's Node could be read, and is not ready.
+    pub node_is_unready: bool,
+    pub zone: Option<String>,
+    pub settings: PodSettings,
+    /// `--trusted-ca-file`.
+    pub client_ca: CaFile,
+    /// `--peer-trusted-ca-file`.
+    pub peer_ca: CaFile,
+    /// If no client certificate was available for the probe: why the Secret with the member's own key was unreadable.
+    pub key_error: Option<String>,
+    pub probe: MemberProbe,
+    /// `None` if the pod was not probed, or if the probe ran out of time.
+    pub connection: Option<PodConnection>,
+    /// `None` if the pod has no address or does not rely on the cluster's DNS.
+    pub dns: Option<Result<DnsLookups, String>>,
+    /// The end of the etcd container's log, the oldest line first. Logs are read only if some member does not serve.
+    pub log: Option<Result<Vec<String>, String>>,
+}
+
+/// What Kubernetes reports about a pod.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PodStatus {
+    pub pod: history::Pod,
+    /// The message of the pod's latest Warning event. Events are read only if some pod is pending.
+    pub latest_warning: Option<String>,
+}
+
+/// The parts of a pod's spec, and of etcd's flags, that a diagnosis or a capture needs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PodSettings {
+    pub hostname: String,
+    /// The name of the headless Service that gives the pod its DNS name.
+    pub subdomain: Option<String>,
+    pub image: Option<String>,
+    pub has_owner: bool,
+    pub is_static_pod: bool,
+    /// Whether an owner belongs to an API group with a domain name, as an operator's custom resource does.
+    pub is_owned_by_custom_resource: bool,
+    /// False if the pod has host aliases, or a DNS policy that bypasses the cluster's DNS.
+    pub relies_on_cluster_dns: bool,
+    /// Whether the readiness probe fails without a quorum. `None` if the pod has no readiness probe.
+    pub readiness_needs_quorum: Option<bool>,
+    pub storage: Storage,
+    pub client: PortSettings,
+    pub peer: PortSettings,
+    /// `--quota-backend-bytes`.
+    pub quota_bytes: Option<i64>,
+    /// Whether `--peer-client-cert-file` is set.
+    pub has_peer_client_certificate: bool,
+    /// Whether `--peer-skip-client-san-verification` is on.
+    pub skips_peer_address_check: bool,
+    /// The flags that tune etcd, such as its timeouts, by name.
+    pub tuning_flags: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PortSettings {
+    pub advertised_urls: Vec<Url>,
+    /// Whether the flags show that the port is open on the pod's loopback address.
+    pub listens_on_loopback: bool,
+    /// Whether etcd generates a self-signed certificate for the port, as with `--auto-tls`.
+    pub uses_auto_tls: bool,
+}
+
+/// Where a member's data directory is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Storage {
+    Persistent,
+    EmptyDir,
+    OtherEphemeralVolume,
+    ContainerFilesystem,
+    /// The data directory is not known, but none of the pod's volumes is persistent.
+    NoPersistentVolume,
+    #[default]
+    Unknown,
+}
+
+/// How a pod was reached, and what its peer port answered.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct PodConnection {
+    /// Whether the results come from a forwarded port, which connects to the pod's loopback address.
+    pub forwarded: bool,
+    /// Whether the client port answered when forwarded, after it had not answered the relay pod.
+    pub answers_only_on_loopback: bool,
+    pub peer_port: Result<Handshake, String>,
+}
+
+/// The lookups that other members make when they connect to this member, or accept a connection from it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct DnsLookups {
+    /// `None` if the host in the member's peer URL is not a DNS name.
+    pub peer_host: Option<DnsLookup>,
+    /// The PTR lookup of the pod's address.
+    pub reverse: DnsLookup,
+    /// The names in the member's peer certificate, apart from wildcards.
+    pub certificate_names: Vec<DnsLookup>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct DnsLookup {
+    pub name: String,
+    /// Such as `NOERROR`, `NXDOMAIN` or `TIMEOUT`.
+    pub code: String,
+    pub records: Vec<String>,
+}
+
+impl MemberPod {
+    pub fn name(&self) -> &str {
+        &self.status.pod.name
+    }
+
+    pub fn address(&self) -> Option<IpAddr> {
+        self.status.pod.address.as_ref()?.parse().ok()
+    }
+
+    pub fn peer_handshake(&self) -> Option<&Handshake> {
+        self.connection.as_ref()?.peer_port.as_ref().ok()
+    }
+
+    /// Returns true if `entry` has this member's ID, or names this pod.
+    pub fn is_listed_as(&self, entry: &ListedMember) -> bool {
+        self.probe.has_member_id(entry.peer.id) || self.is_named_by(entry)
+    }
+
+    /// Returns true if `entry` has the pod's name, or a peer URL with the pod's host name or address.
+    fn is_named_by(&self, entry: &ListedMember) -> bool {
+        let points_at_pod = |url: &Url| {
+            let has_hostname = url.host.split('.').next() == Some(self.settings.hostname.as_str());
+            let has_address = url.host.parse::<IpAddr>().is_ok_and(|address| self.address() == Some(address));
+            has_hostname || has_address
+        };
+        entry.peer.name == self.name() || entry.peer_urls().iter().any(points_at_pod)
+    }
+
+    /// Returns the member's peer URLs from the member list, or from the pod's flags if the member is not listed.
+    pub fn peer_urls(&self, member_list: &[ListedMember]) -> Vec<Url> {
+        match member_list.iter().find(|entry| self.is_listed_as(entry)) {
+            Some(entry) => with_usable_host(&entry.peer_urls()),
+            None => with_usable_host(&self.settings.peer.advertised_urls),
+        }
+    }
+
+    /// Like [`Self::peer_urls`], for the client port.
+    pub fn client_urls(&self, member_list: &[ListedMember]) -> Vec<Url> {
+        match member_list.iter().find(|entry| self.is_listed_as(entry)) {
+            Some(entry) => with_usable_host(&entry.client_urls),
+            None => with_usable_host(&self.settings.client.advertised_urls),
+        }
+    }
+}
+
+/// Leaves out the URLs whose host is the wildcard address, or contains a variable that could not be expanded.
+fn with_usable_host(urls: &[Url]) -> Vec<Url> {
+    urls.iter().filter(|url| url.host != "0.0.0.0" && !url.host.contains('$')).cloned().collect()
+}

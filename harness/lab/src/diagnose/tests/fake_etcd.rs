@@ -1,0 +1,87 @@
+//! A single-member etcd on loopback, without TLS, that answers the calls of a diagnosis.
+
+use http::{HeaderMap, HeaderValue, Request, Response};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::{Body, Bytes, Frame, Incoming};
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use tokio::net::{TcpListener, TcpStream};
+
+pub(super) const QUOTA_BYTES: i64 = 2_147_483_648;
+const METRICS: &str = "# TYPE etcd_server_quota_backend_bytes gauge\netcd_server_quota_backend_bytes 2.147483648e+09\n";
+const MEMBER_ID: u8 = 7;
+
+/// Starts a member with this name, and returns its address. It runs until the test's runtime ends.
+pub(super) async fn start(name: &'static str) -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            tokio::spawn(serve(stream, name));
+        }
+    });
+    address
+}
+
+async fn serve(stream: TcpStream, name: &'static str) {
+    let mut first_byte = [0];
+    let _ = stream.peek(&mut first_byte).await;
+    let stream = TokioIo::new(stream);
+    let metrics = service_fn(|_| async { Ok::<_, Infallible>(Response::new(METRICS.to_owned())) });
+    let grpc = service_fn(move |request| answer_grpc(request, name));
+    // HTTP/1 begins with `GET`, and HTTP/2 with `PRI`. Like etcd, the member hangs up on a TLS handshake.
+    let _ = match first_byte[0] {
+        b'G' => http1::Builder::new().serve_connection(stream, metrics).await,
+        b'P' => http2::Builder::new(TokioExecutor::new()).serve_connection(stream, grpc).await,
+        _ => Ok(()),
+    };
+}
+
+async fn answer_grpc(
+    request: Request<Incoming>,
+    name: &'static str,
+) -> hyper::Result<Response<impl Body<Data = Bytes, Error = Infallible> + Send>> {
+    let message = reply(request.uri().path(), name);
+    request.into_body().collect().await?;
+    let uncompressed = [0];
+    let length = (message.len() as u32).to_be_bytes();
+    let data = Bytes::from([&uncompressed[..], &length, &message].concat());
+    let mut trailers = HeaderMap::new();
+    trailers.insert("grpc-status", HeaderValue::from_static("0"));
+    let frames = futures::stream::iter([Ok::<_, Infallible>(Frame::data(data)), Ok(Frame::trailers(trailers))]);
+    Ok(Response::builder().header("content-type", "application/grpc").body(StreamBody::new(frames)).unwrap())
+}
+
+/// Returns the reply in protobuf, with the field numbers of etcd's `rpc.proto`.
+fn reply(method: &str, name: &str) -> Vec<u8> {
+    let cluster_id = number_field(1, 9);
+    let member_id = number_field(2, MEMBER_ID);
+    let revision = number_field(3, 5);
+    let header = bytes_field(1, &[cluster_id, member_id, revision].concat());
+    match method {
+        "/etcdserverpb.Maintenance/Status" => {
+            let version = bytes_field(2, b"3.5.16");
+            let leader = number_field(4, MEMBER_ID);
+            [header, version, leader].concat()
+        }
+        "/etcdserverpb.Cluster/MemberList" => {
+            let member = [number_field(1, MEMBER_ID), bytes_field(2, name.as_bytes())].concat();
+            [header, bytes_field(2, &member)].concat()
+        }
+        "/etcdserverpb.KV/Range" => header,
+        other => panic!("a diagnosis of one member must not call {other}"),
+    }
+}
+
+/// `value` must be below 128.
+fn number_field(number: u8, value: u8) -> Vec<u8> {
+    vec![number << 3, value]
+}
+
+/// `value` must be shorter than 128 bytes.
+fn bytes_field(number: u8, value: &[u8]) -> Vec<u8> {
+    [&[(number << 3) | 2, value.len() as u8], value].concat()
+}

@@ -1,0 +1,202 @@
+//! Observations that are built by hand, and the causes that they give.
+
+use super::causes;
+use crate::diagnose::observations::*;
+use crate::diagnose::{Capture, CaptureOptions, ClusterReport};
+use crate::net::pki::Authority;
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use quorate_judge::causes::KeyHash;
+use quorate_judge::history::{self, MemberStatus, Peer, PodState, Role};
+
+const MEMBERS: u64 = 3;
+
+fn host(index: u64) -> String {
+    format!("etcd-{index}.etcd.db.svc.cluster.local")
+}
+
+fn listed_member(index: u64) -> ListedMember {
+    let peer_urls = vec![format!("https://{}:2380", host(index))];
+    ListedMember {
+        peer: Peer { id: index + 1, name: format!("etcd-{index}"), peer_urls, learner: false },
+        client_urls: vec![Url { tls: true, host: host(index), port: 2379 }],
+    }
+}
+
+fn serving_probe(index: u64, handshake: Handshake) -> MemberProbe {
+    let read = Some(ReadResult::Confirmed { revision: Some(5) });
+    let hash = KeyHash { revision: 5, compact_revision: 0, hash: 7 };
+    MemberProbe {
+        handshake: Some(handshake),
+        failure: None,
+        status: Some(MemberStatus {
+            cluster: 9,
+            id: index + 1,
+            leader: 1,
+            version: "3.5.16".into(),
+            ..Default::default()
+        }),
+        member_list: (0..MEMBERS).map(listed_member).collect(),
+        database_bytes: Some(10),
+        quota_bytes: Some(100),
+        reads: Reads { first: read.clone(), second: read, hash: Some(Ok(hash)) },
+    }
+}
+
+fn healthy_member(index: u64, ca: &Authority) -> MemberPod {
+    let name = format!("etcd-{index}");
+    let address = format!("192.0.2.{index}");
+    let issued = ca.issue(&name, vec!["*.etcd.db.svc.cluster.local".to_owned()], &Default::default()).unwrap();
+    let handshake = Handshake { chain: Certificates::from_pem(&issued.certificate), requires_client_certificate: true };
+    let ca_file = Ok(Some(Certificates::from_pem(&ca.credentials().certificate)));
+    let lookup = |name: &str, record: &str| DnsLookup {
+        name: name.into(),
+        code: "NOERROR".into(),
+        records: vec![record.into()],
+    };
+    let lookups = DnsLookups {
+        peer_host: Some(lookup(&host(index), &address)),
+        reverse: lookup(&address, &host(index)),
+        certificate_names: Vec::new(),
+    };
+    let pod = history::Pod {
+        name: name.clone(),
+        role: Role::Member,
+        node: Some(format!("worker-{index}")),
+        address: Some(address),
+        state: PodState::Ready,
+        restarts: 0,
+        reason: None,
+        persistent: true,
+    };
+    MemberPod {
+        status: PodStatus { pod, latest_warning: None },
+        container_is_running: true,
+        node_is_unready: false,
+        zone: None,
+        settings: PodSettings {
+            hostname: name,
+            subdomain: Some("etcd".into()),
+            has_owner: true,
+            relies_on_cluster_dns: true,
+            readiness_needs_quorum: Some(true),
+            storage: Storage::Persistent,
+            ..Default::default()
+        },
+        client_ca: ca_file.clone(),
+        peer_ca: ca_file,
+        key_error: None,
+        probe: serving_probe(index, handshake.clone()),
+        connection: Some(PodConnection { forwarded: true, answers_only_on_loopback: false, peer_port: Ok(handshake) }),
+        dns: Some(Ok(lookups)),
+        log: None,
+    }
+}
+
+/// Returns the observations of three healthy members with mutual TLS, after `change` has been applied to them.
+fn observe(change: impl FnOnce(&mut KubernetesCluster)) -> Observations {
+    let ca = Authority::new("ca").unwrap();
+    let members: Vec<MemberPod> = (0..MEMBERS).map(|index| healthy_member(index, &ca)).collect();
+    let budget = DisruptionBudget {
+        name: "etcd".into(),
+        selected_pods: members.iter().map(|member| member.name().to_owned()).collect(),
+        min_available: Some(IntOrString::Int(2)),
+        ..Default::default()
+    };
+    let namespace = Namespace { name: "db".into(), budgets: Some(vec![budget]), ..Default::default() };
+    let mut cluster = KubernetesCluster { name: "etcd".into(), namespace, members };
+    change(&mut cluster);
+    Observations::new(Timestamp::now(), ObservedCluster::Kubernetes(cluster))
+}
+
+#[test]
+fn a_healthy_cluster_has_no_cause_and_no_skipped_check() {
+    let observations = observe(|_| ());
+    assert_eq!(causes(&observations), [""; 0]);
+    let report = ClusterReport::new(&observations);
+    assert_eq!(report.unchecked, []);
+    assert_eq!(report.evidence.live.quorum(), Some(true));
+}
+
+#[test]
+fn members_that_answer_no_read_have_lost_the_quorum() {
+    let observations = observe(|cluster| {
+        for member in &mut cluster.members {
+            let failed = Some(ReadResult::Failed("it does not answer a linearizable read".into()));
+            member.probe.reads = Reads { first: failed.clone(), second: failed, hash: None };
+            member.probe.status.as_mut().unwrap().leader = 0;
+        }
+    });
+    assert_eq!(causes(&observations), ["no-quorum"]);
+}
+
+#[test]
+fn a_crashed_member_is_explained_by_its_log() {
+    let observations = observe(|cluster| {
+        let member = &mut cluster.members[0];
+        member.status.pod.state = PodState::Crashing;
+        member.container_is_running = false;
+        member.probe = MemberProbe::default();
+        member.connection = None;
+        let fatal = r#"{"level":"fatal","msg":"discovery failed","error":"walpb: crc mismatch"}"#;
+        member.log = Some(Ok(vec![fatal.to_owned()]));
+    });
+    assert_eq!(causes(&observations), ["member-data-corrupt", "pod-crashing", "member-not-serving"]);
+}
+
+#[test]
+fn certificates_are_judged_at_the_time_of_collection() {
+    let mut observations = observe(|_| ());
+    // The test's certificates are valid for 30 days.
+    observations.collected_at += SignedDuration::from_hours(28 * 24);
+    assert_eq!(causes(&observations), ["certificate-expires-soon"]);
+    observations.collected_at += SignedDuration::from_hours(3 * 24);
+    assert_eq!(causes(&observations), ["certificate-expired"]);
+}
+
+#[test]
+fn wildcard_certificates_without_a_reverse_zone_predict_rejected_peers() {
+    let observations = observe(|cluster| {
+        cluster.namespace.coredns.corefile = Some(".:53 {\n  kubernetes cluster.local\n}\n".into());
+        for member in &mut cluster.members {
+            let reverse = &mut member.dns.as_mut().unwrap().as_mut().unwrap().reverse;
+            reverse.code = "NXDOMAIN".into();
+            reverse.records.clear();
+        }
+    });
+    assert_eq!(causes(&observations), ["peer-tls-no-reverse-dns"]);
+}
+
+#[test]
+fn a_silent_forwarded_port_is_a_fault_only_if_the_member_listens_on_loopback() {
+    let silent = |listens_on_loopback: bool| {
+        observe(|cluster| {
+            cluster.members[0].settings.client.listens_on_loopback = listens_on_loopback;
+            cluster.members[0].probe = MemberProbe::failed(ProbeFailure::Down("its port 2379 is closed".into()));
+        })
+    };
+    assert_eq!(causes(&silent(true)), ["member-not-serving"]);
+    assert_eq!(causes(&silent(false)), [""; 0]);
+    let unchecked = ClusterReport::new(&silent(false)).unchecked;
+    assert!(unchecked.iter().any(|check| check.what == "the state of etcd-0" && check.blocked), "{unchecked:?}");
+}
+
+#[test]
+fn observations_in_an_unknown_format_are_refused() {
+    let mut json = serde_json::to_value(observe(|_| ())).unwrap();
+    assert_eq!(json["format"], 1);
+    json["format"] = 2.into();
+    let error = serde_json::from_value::<Observations>(json).unwrap_err();
+    assert!(error.to_string().contains("format 2"), "{error}");
+}
+
+#[test]
+fn a_capture_moves_the_members_names_into_the_labs_namespace() {
+    let options =
+        CaptureOptions { scenario_name: "copy", kubernetes_version: "1.33.1", target_path: "t", kind_config_path: "k" };
+    let capture = Capture::new(&observe(|_| ()), &options).unwrap();
+    assert!(capture.scenario.contains("*.etcd.$(namespace).svc.cluster.local"), "{}", capture.scenario);
+    let peer_url = "--initial-advertise-peer-urls=https://member-c-0.etcd.$(namespace).svc.cluster.local:2380";
+    assert!(capture.target.contains(peer_url), "{}", capture.target);
+    assert_eq!(capture.kind_config, None);
+}
