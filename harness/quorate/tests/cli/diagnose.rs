@@ -1,4 +1,7 @@
-//! `quorate diagnose` on broken clusters, through a kubeconfig with no more than the roles that are shipped.
+//! `quorate diagnose` on broken clusters, as a user who has only the roles in `rbac/`.
+//!
+//! The scenarios in `diagnose/` break a cluster in one way after another. After each, they run the script
+//! `save-diagnosis NAME`, which saves a diagnosis as `NAME.json` and its exit status as `NAME.status`.
 
 use crate::cluster::Cluster;
 use crate::diagnosis::causes;
@@ -6,8 +9,8 @@ use crate::test_dir::TestDir;
 use serde_json::Value;
 use std::collections::BTreeSet;
 
-/// Each look that the scenarios take, and all that it must find.
-const FINDINGS: &[(&str, &[&str])] = &[
+/// The name of each saved diagnosis, and exactly the causes that it must report.
+const EXPECTED_CAUSES: &[(&str, &[&str])] = &[
     ("reference", &[]),
     ("reference-relayed", &[]),
     ("statefulset", &[]),
@@ -43,12 +46,14 @@ const FINDINGS: &[(&str, &[&str])] = &[
     ),
 ];
 
-const POLICY: &str = "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\n\
+/// Makes the API server log every request of the user who diagnoses.
+const AUDIT_POLICY: &str = "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStages: [RequestReceived]\n\
                       rules: [{level: Metadata, users: [quorate-diagnose]}]";
 
-fn broken_clusters() -> Cluster {
+/// Runs the scenarios, which leave their diagnoses and captures in the test's folder.
+fn run_scenarios() -> Cluster {
     let dir = TestDir::with_exclusive_docker();
-    dir.write("audit.yaml", POLICY);
+    dir.write("audit.yaml", AUDIT_POLICY);
     dir.write(
         "kind.yaml",
         include_str!("diagnose/kind.yaml").replace("{policy}", dir.path("audit.yaml").to_str().unwrap()),
@@ -58,75 +63,103 @@ fn broken_clusters() -> Cluster {
     dir.write("crowded.yaml", include_str!("diagnose/crowded.yaml"));
     let quorate = format!("DOCKER_HOST=unix:///no.sock KUBECONFIG=quorate-diagnose {}", env!("CARGO_BIN_EXE_quorate"));
     dir.write(
-        "look",
+        "save-diagnosis",
         format!("name=$1; shift; {quorate} diagnose -n quorate --json \"$@\" >$name.json 2>&1; echo $? >$name.status"),
     );
     dir.write("capture", format!("{quorate} init --from-cluster -n quorate captured/$1.yaml"));
     let cluster = Cluster::up(dir, "kind.yaml");
-    cluster.admit("quorate-diagnose", &["diagnose"]);
+    cluster.add_user("quorate-diagnose", &["diagnose"]);
     cluster.sh("for role in quorate-diagnose quorate-relay; do kubectl create rolebinding $role --clusterrole $role --group quorate-diagnose -n quorate; done");
     cluster.dir.run("run reference.yaml statefulset.yaml crowded.yaml").assert_exit(0, &["3 passed"]);
     cluster
 }
 
+/// This is one test because all of its parts need the same long run.
 #[test]
-#[ignore = "slow"]
-fn each_cause_is_named_nothing_is_changed_and_a_capture_shows_the_same_cause() {
-    let cluster = broken_clusters();
-    let (dir, mut wrong) = (&cluster.dir, Vec::new());
-    for (name, wanted) in FINDINGS {
-        let (json, status) = (dir.read(&format!("{name}.json")), dir.read(&format!("{name}.status")));
-        if causes(&json) != *wanted || status.trim() != if wanted.is_empty() { "0" } else { "1" } {
-            wrong.push(format!("{name} has status {status} and {:?}: {json}", causes(&json)));
+#[ignore = "slow: breaks a kind cluster in over twenty ways"]
+fn diagnose_names_each_cause_without_changing_the_cluster_and_a_capture_reproduces_it() {
+    let cluster = run_scenarios();
+    assert_expected_causes(&cluster.dir);
+    assert_member_details(&cluster.dir);
+    assert_only_relay_jobs_were_written(&cluster);
+    assert_errors_without_etcd_or_access(&cluster.dir);
+    assert_kubeadm_etcd_is_diagnosed(&cluster);
+    assert_captures_reproduce_their_causes(&cluster.dir);
+}
+
+fn assert_expected_causes(dir: &TestDir) {
+    let mut mismatches = Vec::new();
+    for (name, expected) in EXPECTED_CAUSES {
+        let json = dir.read(&format!("{name}.json"));
+        let status = dir.read(&format!("{name}.status"));
+        let expected_status = if expected.is_empty() { "0" } else { "1" };
+        if causes(&json) != *expected || status.trim() != expected_status {
+            mismatches.push(format!("{name} has status {status} and {:?}: {json}", causes(&json)));
         }
         assert!(!json.contains("PRIVATE KEY"));
     }
-    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
-    let cluster_of =
-        |name: &str| serde_json::from_str::<Value>(&dir.read(&format!("{name}.json"))).unwrap()["clusters"][0].clone();
-    assert_eq!(cluster_of("reference")["unchecked"], serde_json::json!([]));
-    assert_eq!([&cluster_of("no-reverse-zone")["quorum"], &cluster_of("partitioned")["quorum"]], [true, false]);
-    let revision = |name: &str| cluster_of(name)["members"][0]["revision"].as_i64().unwrap();
+    assert!(mismatches.is_empty(), "{}", mismatches.join("\n"));
+}
+
+fn assert_member_details(dir: &TestDir) {
+    let first_cluster = |name: &str| {
+        let diagnosis: Value = serde_json::from_str(&dir.read(&format!("{name}.json"))).unwrap();
+        diagnosis["clusters"][0].clone()
+    };
+    assert_eq!(first_cluster("reference")["unchecked"], serde_json::json!([]));
+    assert_eq!(first_cluster("no-reverse-zone")["quorum"], true);
+    assert_eq!(first_cluster("partitioned")["quorum"], false);
+    let revision = |name: &str| first_cluster(name)["members"][0]["revision"].as_i64().unwrap();
     assert_eq!(revision("statefulset"), revision("one-zone"), "something was written to etcd");
+}
 
-    let log = cluster.sh("cat /var/log/pods/kube-system_kube-apiserver*/*/*.log | grep -o '{\"kind\":\"Event\".*'");
-    let events: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let changes = events.iter().filter(|event| !["get", "list"].contains(&event["verb"].as_str().unwrap()));
-    let changes: Vec<String> =
-        changes.map(|event| format!("{} {}", event["verb"], event["objectRef"]["resource"]).replace('"', "")).collect();
-    assert!(events.len() > 10 * FINDINGS.len());
-    assert_eq!(changes, ["create jobs", "delete jobs"].repeat(2));
-    assert!(events.iter().all(|event| event["responseStatus"]["code"] != 403));
+/// Two of the diagnoses use a relay, and each creates and deletes its Job. All other requests must be reads.
+fn assert_only_relay_jobs_were_written(cluster: &Cluster) {
+    let audit_log =
+        cluster.sh("cat /var/log/pods/kube-system_kube-apiserver*/*/*.log | grep -o '{\"kind\":\"Event\".*'");
+    let requests: Vec<Value> = audit_log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let writes: Vec<String> = requests
+        .iter()
+        .filter(|request| !["get", "list"].contains(&request["verb"].as_str().unwrap()))
+        .map(|request| format!("{} {}", request["verb"], request["objectRef"]["resource"]).replace('"', ""))
+        .collect();
+    assert!(requests.len() > 10 * EXPECTED_CAUSES.len());
+    assert_eq!(writes, ["create jobs", "delete jobs"].repeat(2));
+    assert!(requests.iter().all(|request| request["responseStatus"]["code"] != 403));
+}
 
+fn assert_errors_without_etcd_or_access(dir: &TestDir) {
     dir.run("diagnose --kubeconfig quorate-diagnose -n quorate").assert_exit(3, &["none of them runs etcd"]);
     dir.run("diagnose --kubeconfig quorate-diagnose").assert_exit(3, &["cannot list resource \"pods\""]);
     dir.run("diagnose --kubeconfig admin").assert_exit(3, &["-n kube-system"]);
-    // Its key is in no Secret.
+}
+
+/// kubeadm keeps etcd's client key on the node and not in a Secret, so the user has to supply it.
+fn assert_kubeadm_etcd_is_diagnosed(cluster: &Cluster) {
+    let dir = &cluster.dir;
     dir.run("diagnose --kubeconfig admin -n kube-system").assert_exit(3, &["demands a client certificate"]);
-    for (file, name) in
+    for (on_node, local) in
         [("ca.crt", "ca.crt"), ("healthcheck-client.crt", "my.crt"), ("healthcheck-client.key", "my.key")]
     {
-        dir.write(name, cluster.sh(&format!("cat /etc/kubernetes/pki/etcd/{file}")));
+        dir.write(local, cluster.sh(&format!("cat /etc/kubernetes/pki/etcd/{on_node}")));
     }
     let kubeadm = "diagnose --kubeconfig admin -n kube-system --cacert ca.crt --cert my.crt --key my.key";
     dir.run(kubeadm).assert_exit(0, &["it has a quorum", "too-few-members"]);
+}
+
+/// A capture is the scenario that `init --from-cluster` wrote. Running it must show the causes of its diagnosis.
+fn assert_captures_reproduce_their_causes(dir: &TestDir) {
     assert!(!dir.read("captured/short-wildcard.target.yaml").contains("BEGIN"));
     dir.run("run captured --set kind.config=../kind.yaml").assert_exit(1, &["1 passed, 3 failed"]);
-    let found = |row: &Value| {
-        row["causes"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|cause| cause["name"].as_str().unwrap().to_owned())
-            .collect::<BTreeSet<_>>()
-    };
     for row in dir.report_rows() {
         let name = row["name"].as_str().unwrap().trim_start_matches("captured/");
-        let wanted = FINDINGS.iter().filter(|(look, _)| *look == name).flat_map(|(_, wanted)| *wanted);
-        assert!(
-            wanted.into_iter().all(|cause| found(&row).contains(cause.split(' ').next().unwrap())),
-            "{name}: {:?}",
-            found(&row)
-        );
+        let reported: BTreeSet<&str> =
+            row["causes"].as_array().unwrap().iter().map(|cause| cause["name"].as_str().unwrap()).collect();
+        let diagnosed =
+            EXPECTED_CAUSES.iter().filter(|(diagnosis, _)| *diagnosis == name).flat_map(|(_, causes)| *causes);
+        for cause in diagnosed {
+            let (cause_name, _when) = cause.split_once(' ').unwrap();
+            assert!(reported.contains(cause_name), "{name}: {reported:?}");
+        }
     }
 }

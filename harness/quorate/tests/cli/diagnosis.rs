@@ -2,10 +2,13 @@
 
 use serde_json::Value;
 
-/// Those of a diagnosis in JSON, each as `name when`.
+/// Returns the causes of all clusters, each as its `name` and its `when`, such as `no-quorum now`.
 pub fn causes(json: &str) -> Vec<String> {
-    let diagnosis: Value = serde_json::from_str(json).unwrap_or_else(|_| panic!("this is no JSON: {json}"));
-    let all =
-        diagnosis["clusters"].as_array().unwrap().iter().flat_map(|cluster| cluster["causes"].as_array().unwrap());
-    all.map(|cause| format!("{} {}", cause["name"].as_str().unwrap(), cause["when"].as_str().unwrap())).collect()
+    let diagnosis: Value = serde_json::from_str(json).unwrap_or_else(|_| panic!("this is not JSON: {json}"));
+    let clusters = diagnosis["clusters"].as_array().unwrap();
+    clusters
+        .iter()
+        .flat_map(|cluster| cluster["causes"].as_array().unwrap())
+        .map(|cause| format!("{} {}", cause["name"].as_str().unwrap(), cause["when"].as_str().unwrap()))
+        .collect()
 }

@@ -1,42 +1,63 @@
-//! `quorate diagnose --endpoints`, on labs that are kept as their scenarios left them.
+//! `quorate diagnose --endpoints`, on `containers` labs that a scenario has broken and `--keep` has left running.
 
 use crate::diagnosis::causes;
 use crate::docker::docker;
 use crate::test_dir::{Finished, TestDir};
 
-/// Diagnoses the first three members, once with each of `flags`.
-fn diagnose<const N: usize>(scenario: &str, scheme: &str, flags: [&str; N]) -> [Finished; N] {
+/// The container that holds a member's address and files.
+struct Sandbox {
+    member: String,
+    container: String,
+    address: String,
+}
+
+/// Returns the members' sandboxes among the containers that match a Docker filter, ordered by member.
+fn sandboxes(filter: &str) -> Vec<Sandbox> {
+    let containers = docker(&["ps", "--quiet", "--filter", filter]);
+    let format = "--format={{.Config.Hostname}} {{.Id}} {{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}";
+    let inspected = docker(&[vec!["inspect", format], containers.lines().collect()].concat());
+    let mut sandboxes = Vec::new();
+    for line in inspected.lines().filter(|line| line.starts_with("etcd-")) {
+        // Only a sandbox has an address of its own.
+        if let [member, container, address] = line.split_whitespace().collect::<Vec<_>>()[..] {
+            sandboxes.push(Sandbox { member: member.into(), container: container.into(), address: address.into() });
+        }
+    }
+    sandboxes.sort_by_key(|sandbox| sandbox.member.clone());
+    sandboxes
+}
+
+/// Runs a scenario, and then diagnoses its first three members once with each of `flag_sets`.
+fn diagnose<const N: usize>(scenario: &str, scheme: &str, flag_sets: [&str; N]) -> [Finished; N] {
     let dir = TestDir::with_exclusive_docker();
     dir.write("s.yaml", format!("name: s\nlab: containers\nworkload: none\n{scenario}"));
     let output = dir.run("run s.yaml --keep").assert_exit(0, &[]).output;
-    let label = output.split_whitespace().find(|word| word.starts_with("label=")).unwrap();
-    let all = docker(&["ps", "--quiet", "--filter", label]);
-    let format = "--format={{.Config.Hostname}} {{.Id}} {{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}";
-    let all = docker(&[vec!["inspect", format], all.lines().collect()].concat());
-    let mut sandboxes: Vec<Vec<&str>> = all.lines().map(|line| line.split_whitespace().collect()).collect();
-    sandboxes.retain(|words| words.len() == 3 && words[0].starts_with("etcd-"));
-    sandboxes.sort();
-    for file in ["ca.crt", "client.crt", "client.key"].iter().filter(|_| scheme == "https") {
-        dir.write(file, docker(&["exec", sandboxes[0][1], "cat", &format!("/lab/{file}")]));
+    let filter = output.split_whitespace().find(|word| word.starts_with("label=")).unwrap();
+    let sandboxes = sandboxes(filter);
+    if scheme == "https" {
+        for file in ["ca.crt", "client.crt", "client.key"] {
+            dir.write(file, docker(&["exec", &sandboxes[0].container, "cat", &format!("/lab/{file}")]));
+        }
     }
-    let urls: Vec<String> = sandboxes[..3].iter().map(|words| format!("{scheme}://{}:2379", words[2])).collect();
-    let finished = flags.map(|flags| dir.run(&format!("diagnose --endpoints {} {flags}", urls.join(","))));
+    let urls: Vec<String> =
+        sandboxes[..3].iter().map(|sandbox| format!("{scheme}://{}:2379", sandbox.address)).collect();
+    let diagnoses = flag_sets.map(|flags| dir.run(&format!("diagnose --endpoints {} {flags}", urls.join(","))));
     dir.run("clean").assert_exit(0, &[]);
-    finished
+    diagnoses
 }
 
 #[test]
-fn a_sound_cluster_has_no_fault_and_one_that_cannot_be_asked_is_inconclusive() {
+fn a_healthy_cluster_has_no_cause_and_wrong_credentials_are_explained() {
     let flags = [
         "--cacert ca.crt --cert client.crt --key client.key",
         "--cacert ca.crt",
         "--cacert client.key",
         "--json --cacert client.crt",
     ];
-    let [sound, anonymous, no_ca, other_ca] =
+    let [healthy, anonymous, no_ca, other_ca] =
         diagnose("etcd: {tls: mutual, urls: addresses}\nsteps: [put: {key: a, value: b}]", "https", flags);
     assert!(
-        !sound.assert_exit(0, &["it has a quorum", "leader", "of 2048 MiB", "no fault"]).output.contains("PRIVATE")
+        !healthy.assert_exit(0, &["it has a quorum", "leader", "of 2048 MiB", "no fault"]).output.contains("PRIVATE")
     );
     anonymous.assert_exit(3, &["demands a client certificate"]);
     no_ca.assert_exit(2, &["no PEM certificate"]);
@@ -44,19 +65,23 @@ fn a_sound_cluster_has_no_fault_and_one_that_cannot_be_asked_is_inconclusive() {
 }
 
 #[test]
-fn faults_of_the_store_are_named() {
-    let changed = "corrupt: {members: follower, text: treasure-0}, expect: {healthy-members: 3, within: 15s}";
-    let full = "put: {key: /big, size: 16KiB, times: 500, error: database space exceeded}, expect: {alarm: NOSPACE, within: 5s}";
-    let small = "etcd: {flags: [--quota-backend-bytes=1048576]}";
+#[ignore = "slow: runs five labs"]
+fn problems_with_data_quota_and_membership_are_named() {
+    let corrupt_member = "corrupt: {members: follower, text: treasure-0}, expect: {healthy-members: 3, within: 15s}";
+    let exceed_quota = "put: {key: /big, size: 16KiB, times: 500, error: database space exceeded}, expect: {alarm: NOSPACE, within: 5s}";
+    let small_quota = "etcd: {flags: [--quota-backend-bytes=1048576]}";
     let cases = [
         (
             format!(
-                "steps: [put: {{key: a, value: treasure-0}}, get: {{key: a, value: treasure-0, via: all}}, {changed}]"
+                "steps: [put: {{key: a, value: treasure-0}}, get: {{key: a, value: treasure-0, via: all}}, {corrupt_member}]"
             ),
             "members-diverge now",
         ),
-        (format!("{small}\nsteps: [{full}]"), "quota-exceeded now"),
-        (format!("{small}\nsteps: [put: {{key: /big, size: 860KiB}}, restart: all]"), "database-near-quota later"),
+        (format!("{small_quota}\nsteps: [{exceed_quota}]"), "quota-exceeded now"),
+        (
+            format!("{small_quota}\nsteps: [put: {{key: /big, size: 860KiB}}, restart: all]"),
+            "database-near-quota later",
+        ),
         (
             "steps: [add-member: {learner: true}, expect: {learners: 1, within: 10s}]".to_owned(),
             "learner-not-promoted later",

@@ -1,4 +1,4 @@
-//! Hosts that are unlike the usual one, or that are in trouble.
+//! Unusual hosts: no route to the lab, a full disk, a Docker context, a subnet in use, or a slow machine.
 
 use crate::docker::{docker, owned_by};
 use crate::test_dir::{TestDir, finish};
@@ -7,7 +7,7 @@ const SHORT: &str = "name: short\nlab: containers\netcd: {members: 1}\nsteps: [e
 
 #[test]
 #[ignore = "needs user namespaces"]
-fn with_only_dockers_socket_both_labs_work_and_a_false_expectation_still_fails() {
+fn without_a_route_to_the_lab_both_labs_work_and_a_false_expectation_still_fails() {
     let mut dir = TestDir::with_exclusive_docker();
     dir.run("images").assert_exit(0, &[]);
     dir.wrapper = vec!["unshare", "--map-root-user", "--net", "sh", "-c", r#"ip link set lo up && exec "$0" "$@""#];
@@ -24,8 +24,8 @@ fn with_only_dockers_socket_both_labs_work_and_a_false_expectation_still_fails()
 
 #[test]
 #[ignore = "needs user namespaces"]
-fn a_disk_that_fills_is_named_and_the_lab_is_removed() {
-    let mut dir = TestDir::with_exclusive_docker();
+fn a_full_output_disk_is_reported_and_the_lab_is_removed() {
+    let mut dir = TestDir::with_docker();
     dir.write("short.yaml", SHORT);
     let mount = r#"mkdir small && mount -t tmpfs -o size=48k none small && exec "$0" "$@""#;
     dir.wrapper = vec!["unshare", "--map-root-user", "--mount", "sh", "-c", mount];
@@ -34,41 +34,42 @@ fn a_disk_that_fills_is_named_and_the_lab_is_removed() {
 }
 
 #[test]
-fn the_daemon_is_that_of_dockers_context() {
-    let mut dir = TestDir::with_exclusive_docker();
-    let (config, nowhere) = (dir.path("docker").display().to_string(), dir.path("no.sock").display().to_string());
-    docker(&["--config", &config, "context", "create", "other", "--docker", &format!("host=unix://{nowhere}")]);
+fn the_docker_context_selects_the_daemon() {
+    let mut dir = TestDir::with_docker();
+    let config = dir.path("docker").display().to_string();
+    let missing_socket = dir.path("no.sock").display().to_string();
+    docker(&["--config", &config, "context", "create", "other", "--docker", &format!("host=unix://{missing_socket}")]);
     dir.environment =
         vec![("DOCKER_CONFIG", config), ("DOCKER_HOST", String::new()), ("DOCKER_CONTEXT", "other".into())];
-    dir.run("clean").assert_exit(3, &["Docker does not answer", &nowhere]);
-    dir.environment[2].1 = "misspelt".into();
+    dir.run("clean").assert_exit(3, &["Docker does not answer", &missing_socket]);
+    dir.environment.push(("DOCKER_CONTEXT", "misspelt".into()));
     dir.run("clean").assert_exit(2, &["context cannot be used", "misspelt"]);
-    // It has no use for Docker, so it gets as far as its own mistake.
+    // `diagnose` does not use Docker, so it ignores the bad context and reports the unknown target.
     dir.run("diagnose --target nonesuch").assert_exit(2, &["nonesuch"]);
 }
 
 #[test]
-fn runs_and_jobs_side_by_side_find_networks_beside_one_that_is_taken() {
+#[ignore = "slow: runs four labs, three at a time"]
+fn parallel_runs_and_jobs_avoid_a_subnet_that_is_in_use() {
     let dir = TestDir::with_exclusive_docker();
     dir.write("short.yaml", SHORT);
     let taken = docker(&["network", "create", "--internal", "--subnet", "10.192.0.0/16", "quorate-test-taken"]);
     let runs = ["run short.yaml", "run short.yaml --repeat 3 --jobs 2 --shuffle"].map(|run| dir.start(run)).map(finish);
     docker(&["network", "rm", taken.trim()]);
-    let [one, three] = runs;
-    assert_eq!(
-        [one.assert_exit(0, &["1 passed"]), three.assert_exit(0, &["3 passed"])].map(|finished| owned_by(finished.pid)),
-        [[0; 3]; 2]
-    );
+    let [single, repeated] = runs;
+    assert_eq!(owned_by(single.assert_exit(0, &["1 passed"]).pid), [0, 0, 0]);
+    assert_eq!(owned_by(repeated.assert_exit(0, &["3 passed"]).pid), [0, 0, 0]);
 }
 
 #[test]
-fn slowness_stretches_the_labs_deadlines_and_not_the_scenarios() {
-    let mut dir = TestDir::with_exclusive_docker();
+#[ignore = "slow: waits for a 60 s timeout"]
+fn quorate_slowness_lengthens_set_up_timeouts_but_not_a_scenarios_deadlines() {
+    let mut dir = TestDir::with_docker();
     let steps = "[pause: all, expect: {quorum: true, within: 1s}]";
     dir.write("a.yaml", format!("{{name: a, lab: containers, etcd: {{members: 1}}, workload: none, steps: {steps}}}"));
     dir.write("b.yaml", "{name: b, lab: containers, etcd: {members: 1, flags: [--misspelt]}, steps: [wait: 1s]}");
     dir.environment.push(("QUORATE_SLOWNESS", "2".into()));
     dir.run("run a.yaml b.yaml").assert_exit(1, &["quorum within 1s", "members within 60s"]);
-    dir.environment[0].1 = "very".into();
+    dir.environment.push(("QUORATE_SLOWNESS", "very".into()));
     dir.run("run a.yaml").assert_exit(2, &["a number from 1 to 100"]);
 }

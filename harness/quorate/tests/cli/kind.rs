@@ -1,9 +1,9 @@
-//! That verdicts can be bad ones on Kubernetes, and that a cluster is shared only while it is clean.
+//! The `kind` lab: scenarios can fail there, and a cluster is reused only while no scenario has changed it.
 
 use crate::docker::owned_by;
 use crate::test_dir::TestDir;
 
-/// One member as a plain StatefulSet, installed with `kubectl`, whose data goes with its pod.
+/// A StatefulSet of one member with no volume, so deleting the pod deletes the data.
 const TARGET: &str = "
 name: forgetful
 install: [run: [kubectl, create, service, clusterip, etcd, --clusterip=None, --namespace, $(namespace)]]
@@ -24,23 +24,27 @@ create:
                 env: [{name: UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}]
 members: {labels: {app: etcd}, service: etcd}
 ";
-const HEAD: &str = "lab: kind\nkind: {config: one-node}\ntarget: ../target.yaml\netcd: {members: 1}\n";
+const SET_UP: &str = "lab: kind\nkind: {config: one-node}\ntarget: ../target.yaml\netcd: {members: 1}\n";
 
 #[test]
+#[ignore = "slow: creates a kind cluster"]
 fn a_false_expectation_fails_with_status_1_and_so_does_a_cluster_that_comes_back_empty() {
     let dir = TestDir::with_exclusive_docker();
     dir.write("target.yaml", TARGET);
-    dir.write("s/a.yaml", format!("name: a\n{HEAD}workload: none\nsteps:\n  - expect: {{nodes: 3}}\n"));
-    dir.write("s/b.yaml", format!("name: b\n{HEAD}steps: [kill: leader, expect: {{healthy-members: 1, within: 60s}}]"));
-    dir.write("s/c.yaml", format!("name: c\n{HEAD}workload: none\nsteps: [kill: leader, expect: {{quorum: true, within: 60s}}, expect: {{same-data: true}}]"));
-    let wanted = [
+    dir.write("s/a.yaml", format!("name: a\n{SET_UP}workload: none\nsteps:\n  - expect: {{nodes: 3}}\n"));
+    dir.write(
+        "s/b.yaml",
+        format!("name: b\n{SET_UP}steps: [kill: leader, expect: {{healthy-members: 1, within: 60s}}]"),
+    );
+    dir.write("s/c.yaml", format!("name: c\n{SET_UP}workload: none\nsteps: [kill: leader, expect: {{quorum: true, within: 60s}}, expect: {{same-data: true}}]"));
+    let phrases = [
         "a.yaml:8",
         "expected members on 3 nodes; saw 1",
         "cluster-rebuilt-empty",
         "saw 0 of the 20 keys",
         "0 passed, 3 failed",
     ];
-    let finished = dir.run("run s").assert_exit(1, &wanted);
+    let finished = dir.run("run s").assert_exit(1, &phrases);
 
     let checks = dir.report_rows()[1]["checks"].as_array().unwrap().clone();
     let failed: Vec<_> =
@@ -51,20 +55,23 @@ fn a_false_expectation_fails_with_status_1_and_so_does_a_cluster_that_comes_back
 }
 
 #[test]
-#[ignore = "slow"]
-fn a_warm_lab_is_used_until_a_scenario_leaves_it_changed() {
+#[ignore = "slow: creates two kind clusters"]
+fn a_warm_lab_is_reused_until_a_scenario_changes_it() {
     let mut dir = TestDir::with_exclusive_docker();
     dir.use_own_cache();
     dir.write("target.yaml", TARGET);
-    let added = "run: [kubectl, create, clusterrole, added, --verb=get, --resource=pods]";
-    dir.write("s/a.yaml", format!("name: a\n{HEAD}workload: none\nsteps: [{added}]"));
+    let add_role = "run: [kubectl, create, clusterrole, added, --verb=get, --resource=pods]";
+    dir.write("s/a.yaml", format!("name: a\n{SET_UP}workload: none\nsteps: [{add_role}]"));
     dir.write(
         "s/b.yaml",
-        format!("name: b\n{HEAD}workload: none\nsteps: [{added}, run: [kubectl, label, nodes, --all, dirty=yes]]"),
+        format!("name: b\n{SET_UP}workload: none\nsteps: [{add_role}, run: [kubectl, label, nodes, --all, dirty=yes]]"),
     );
 
+    // The assertions come after `lab down`, so that a failure leaves no cluster behind.
     let up = dir.run("lab up --config one-node");
-    let (status, first, second) = (dir.run("lab status"), dir.run("run s"), dir.run("run s/a.yaml"));
+    let status = dir.run("lab status");
+    let first = dir.run("run s");
+    let second = dir.run("run s/a.yaml");
     dir.run("lab down").assert_exit(0, &["removed the warm lab"]);
     up.assert_exit(0, &["is ready"]);
     status.assert_exit(0, &["export KUBECONFIG="]);

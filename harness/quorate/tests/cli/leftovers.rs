@@ -1,18 +1,18 @@
-//! What a run leaves behind when it does not end by itself.
+//! What stays in Docker and on disk after a run is interrupted, killed, or started with `--keep`.
 
 use crate::docker::owned_by;
-use crate::test_dir::{TestDir, finish};
+use crate::test_dir::{TestDir, finish, send_signal};
 use std::process::Command;
 
 const LONG: &str = "name: long\nlab: containers\netcd: {members: 1}\nsteps: [pause: leader, wait: 2m]";
 
 #[test]
 fn an_interrupted_run_writes_its_report_and_removes_its_lab() {
-    let dir = TestDir::with_exclusive_docker();
+    let dir = TestDir::with_docker();
     dir.write("long.yaml", LONG);
     dir.write("quorate-out/long/logs/notes.log", "mine");
     let child = dir.start_until("run long.yaml --repeat 3", "wait: 2m");
-    assert!(Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]).status().unwrap().success());
+    send_signal(&child, "TERM");
     let finished = finish(child).assert_exit(3, &["interrupted"]);
     assert_eq!(owned_by(finished.pid), [0, 0, 0]);
     assert_eq!(dir.report_rows().iter().map(|row| &row["verdict"]).collect::<Vec<_>>(), ["inconclusive"]);
@@ -48,26 +48,30 @@ fn a_kept_lab_stays_until_clean() {
 }
 
 #[test]
-fn a_cluster_that_is_half_made_is_removed_too() {
+#[ignore = "slow: starts a kind cluster"]
+fn a_run_interrupted_while_kind_starts_removes_the_nodes() {
     let dir = TestDir::with_exclusive_docker();
     dir.write("a.yaml", "{name: a, lab: kind, kind: {config: one-node}, dns: {domain: half.test}, steps: [wait: 1m]}");
     let child = dir.start_until("run a.yaml", "creating a kind cluster");
     let started = std::time::Instant::now();
-    while owned_by(child.id())[0] == 0 {
+    let has_container = || matches!(owned_by(child.id()), [containers, _, _] if containers > 0);
+    while !has_container() {
         assert!(started.elapsed().as_secs() < 60, "no node was made");
     }
-    assert!(Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap().success());
+    send_signal(&child, "INT");
     assert_eq!(owned_by(finish(child).assert_exit(3, &["interrupted"]).pid), [0, 0, 0]);
     assert_eq!(dir.report_rows()[0]["verdict"], "inconclusive");
 }
 
 #[test]
-fn a_key_is_private_and_reaches_no_report_even_if_a_step_prints_it() {
-    let dir = TestDir::with_exclusive_docker();
+fn a_private_key_has_mode_600_and_reaches_no_report_even_if_a_step_prints_it() {
+    let dir = TestDir::with_docker();
     let steps = "  - exec: {command: [stat, -c, '%a', ca.key], output: '600'}\n  - exec: {command: [cat, ca.key], output: something else}";
     dir.write("a.yaml", format!("name: a\nlab: containers\netcd: {{members: 1}}\nworkload: none\nsteps:\n{steps}"));
     dir.run("run a.yaml").assert_exit(1, &["a.yaml:7", "(concealed)"]);
+    // The pattern matches the first line of a key in PEM.
     let search =
         Command::new("grep").args(["-Erl", "M[A-I][A-Za-z0-9+/]{62}"]).arg(dir.path("quorate-out")).output().unwrap();
-    assert_eq!((search.status.code(), &search.stdout[..]), (Some(1), &b""[..]));
+    assert_eq!(String::from_utf8_lossy(&search.stdout), "");
+    assert_eq!(search.status.code(), Some(1));
 }

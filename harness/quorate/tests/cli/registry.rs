@@ -1,4 +1,4 @@
-//! Images that are not built here. Every pull is from a registry on loopback.
+//! Pulling images and downloading packages. The registry and the mirror are servers on loopback.
 
 use crate::docker::docker;
 use crate::test_dir::{TestDir, finish};
@@ -8,7 +8,10 @@ use std::process::{Child, Command, Stdio};
 
 const SCENARIO: &str = "name: a\nlab: containers\netcd: {members: 1}\nworkload: none\nsteps: [expect: {quorum: true}]";
 
-struct Registry(Child, String);
+struct Registry {
+    process: Child,
+    address: String,
+}
 
 impl Registry {
     fn start(dir: &TestDir) -> Self {
@@ -28,35 +31,35 @@ impl Registry {
             .expect("Debian's docker-registry is installed");
         let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
         let address = lines.find_map(|line| Some(line.split_once("listening on ")?.1.split('"').next()?.to_owned()));
+        // Keeps reading the log, as a full pipe would block the registry.
         std::thread::spawn(move || lines.count());
-        Self(child, address.expect("the registry says where it listens"))
+        Self { process: child, address: address.expect("the registry logs its address") }
     }
 }
 
 impl Drop for Registry {
     fn drop(&mut self) {
-        self.0.kill().and_then(|()| self.0.wait()).unwrap();
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
     }
-}
-
-fn built(dir: &TestDir, component: &str) -> String {
-    dir.run(&format!("images {component}")).assert_exit(0, &[]).stdout.split_whitespace().last().unwrap().to_owned()
 }
 
 #[test]
 #[ignore = "needs docker-registry"]
-fn official_names_are_pulled_under_the_prefix_and_any_image_can_be_named() {
+fn images_come_from_a_registry_prefix_a_local_name_or_an_archive() {
     let dir = TestDir::with_exclusive_docker();
     let registry = Registry::start(&dir);
-    let (etcd, coredns, prefix) = (built(&dir, "etcd"), built(&dir, "coredns"), &registry.1);
-    let official = |version: &str| format!("{prefix}/gcr.io/etcd-development/etcd:v{version}");
-    let pushed = [
-        (&etcd, official("3.5.16")),
-        (&etcd, official("3.9.9")),
-        (&coredns, format!("{prefix}/registry.k8s.io/coredns/coredns:v1.8.4")),
-        (&etcd, format!("{prefix}/mine:1")),
-    ];
-    for (image, name) in &pushed {
+    let prefix = &registry.address;
+    let etcd = dir.image_name("etcd");
+    let coredns = dir.image_name("coredns");
+    let official_etcd = format!("{prefix}/gcr.io/etcd-development/etcd:v3.5.16");
+    // This tag claims 3.9.9, but the image is 3.5.16.
+    let mislabelled_etcd = format!("{prefix}/gcr.io/etcd-development/etcd:v3.9.9");
+    let official_coredns = format!("{prefix}/registry.k8s.io/coredns/coredns:v1.8.4");
+    let custom_etcd = format!("{prefix}/mine:1");
+    let pushed =
+        [(&etcd, &official_etcd), (&etcd, &mislabelled_etcd), (&coredns, &official_coredns), (&etcd, &custom_etcd)];
+    for (image, name) in pushed {
         docker(&["tag", image, name]);
         docker(&["push", "--quiet", name]);
         docker(&["rmi", name]);
@@ -64,39 +67,38 @@ fn official_names_are_pulled_under_the_prefix_and_any_image_can_be_named() {
     docker(&["save", "--output", dir.path("etcd.tar").to_str().unwrap(), &etcd]);
     dir.write("a.yaml", SCENARIO);
 
-    for (flags, used) in [
-        ("--images upstream", &pushed[0].1),
-        (&format!("--image etcd={prefix}/mine:1"), &pushed[3].1),
+    for (flags, expected_image) in [
+        ("--images upstream", &official_etcd),
+        (&format!("--image etcd={prefix}/mine:1"), &custom_etcd),
         (&format!("--set etcd.image={etcd}"), &etcd),
         ("--set etcd.image=archive:etcd.tar", &etcd),
     ] {
         dir.run(&format!("run a.yaml --registry {prefix} {flags}")).assert_exit(0, &[]);
-        assert!(dir.report_rows()[0]["images"]["etcd"].as_str().unwrap().starts_with(used), "{flags}");
+        assert!(dir.report_rows()[0]["images"]["etcd"].as_str().unwrap().starts_with(expected_image), "{flags}");
     }
-    // The image under this name is really 3.5.16.
+
     dir.run(&format!("run a.yaml --registry {prefix} --set etcd.version=3.9.9"))
-        .assert_exit(3, &[&format!("pulling {}", pushed[1].1), "runs etcd 3.5.16"]);
+        .assert_exit(3, &[&format!("pulling {mislabelled_etcd}"), "runs etcd 3.5.16"]);
     dir.run(&format!("run a.yaml --registry {prefix} --set etcd.version=3.9.8"))
         .assert_exit(3, &["cannot get etcd 3.9.8", "the catalogue has"]);
-    for (_, name) in &pushed {
+    for (_, name) in pushed {
         docker(&["rmi", name]);
     }
 }
 
-fn forget(dir: &mut TestDir, version: &str) {
-    for name in
-        docker(&["images", "--format", "{{.Repository}}:{{.Tag}}", &format!("localhost/quorate/etcd-*:v{version}")])
-            .lines()
-    {
-        docker(&["rmi", name]);
+/// Removes the etcd image of this version and gives the program an empty cache, so that it has to download the package.
+fn remove_image_and_cache(dir: &mut TestDir, version: &str) {
+    let pattern = format!("localhost/quorate/etcd-*:v{version}");
+    for image in docker(&["images", "--format", "{{.Repository}}:{{.Tag}}", &pattern]).lines() {
+        docker(&["rmi", image]);
     }
     dir.environment.push(("QUORATE_CACHE", dir.path("cache").display().to_string()));
 }
 
 #[test]
-fn a_mirror_from_rattlers_settings_is_used_and_its_download_is_verified() {
-    let mut dir = TestDir::with_exclusive_docker();
-    forget(&mut dir, "3.1.12");
+fn a_mirror_in_rattlers_config_is_used_and_a_tampered_download_is_refused() {
+    let mut dir = TestDir::with_docker();
+    remove_image_and_cache(&mut dir, "3.1.12");
     let mirror = TcpListener::bind("127.0.0.1:0").unwrap();
     let channel = rattler_conda_types::Channel::from_str(
         "conda-forge",
@@ -119,9 +121,9 @@ fn a_mirror_from_rattlers_settings_is_used_and_its_download_is_verified() {
 
 #[test]
 #[ignore = "downloads packages into an empty cache"]
-fn after_a_killed_build_two_builds_at_once_give_one_working_image() {
+fn after_a_killed_build_two_concurrent_builds_give_one_working_image() {
     let mut dir = TestDir::with_exclusive_docker();
-    forget(&mut dir, "3.3.15");
+    remove_image_and_cache(&mut dir, "3.3.15");
     let mut killed = dir.start_until("images etcd=3.3.15", "downloading etcd");
     killed.kill().and_then(|()| killed.wait()).unwrap();
 

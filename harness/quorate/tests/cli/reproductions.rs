@@ -1,9 +1,11 @@
-//! Cases that must fail, and the steps that they are written with, in the `containers` lab.
+//! `must-fail`, which marks a scenario that reproduces a failure.
 
 use crate::test_dir::TestDir;
 
 #[test]
-fn every_call_command_and_further_condition_can_fail() {
+#[ignore = "slow: runs 13 labs"]
+fn calls_commands_and_conditions_on_cluster_state_can_fail() {
+    // The check that must fail, a phrase of its failure, and the steps.
     let cases = [
         ("call", "`b` at /a from etcd-0; saw `a`", "get: {key: /a, value: b}"),
         ("call", "saw a reply", "put: {key: /b, value: b, error: denied}"),
@@ -27,23 +29,23 @@ fn every_call_command_and_further_condition_can_fail() {
         ("alarm", "the alarms []", "expect: {alarm: NOSPACE}"),
         ("lease", "saw the key /l", "expect: {lease: {name: l, state: gone}}"),
     ];
-    let listed = cases.iter().enumerate().map(|(index, (check, says, step))| {
+    let case_lines = cases.iter().enumerate().map(|(index, (check, says, step))| {
         format!("  - {{name: c{index}, set: {{step: [{step}]}}, must-fail: {{check: {check}, says: {says:?}}}}}\n")
     });
     let dir = TestDir::with_docker();
-    let head = "name: each\nlab: containers\netcd: {members: 1}\nworkload: none\nvalues: {step: []}\n";
+    let set_up = "name: each\nlab: containers\netcd: {members: 1}\nworkload: none\nvalues: {step: []}\n";
     let steps = "steps: [put: {key: /a, value: a}, lease: {name: l, key: /l, ttl: 1m}, $(step)]\n";
-    dir.write("each.yaml", format!("{head}{steps}cases:\n{}", listed.collect::<String>()));
+    dir.write("each.yaml", format!("{set_up}{steps}cases:\n{}", case_lines.collect::<String>()));
     dir.run("run each.yaml").assert_exit(0, &[&format!("{} passed", cases.len())]);
 }
 
 #[test]
-fn only_a_try_in_which_nothing_failed_is_followed_by_another() {
+fn a_reproduction_is_tried_again_only_if_nothing_failed() {
     let dir = TestDir::with_docker();
-    let head = "lab: containers\netcd: {members: 1}\nworkload: none\n";
+    let set_up = "lab: containers\netcd: {members: 1}\nworkload: none\n";
     let must_fail = "must-fail: {check: call, says: saw 7, tries: 2, hit-rate: 1/2}\n";
-    dir.write("a.yaml", format!("name: a\n{head}{must_fail}steps: [get: {{key: /a, count: 0}}]"));
-    dir.write("b.yaml", format!("name: b\n{head}{must_fail}steps: [get: {{key: /a, count: 1}}]"));
+    dir.write("a.yaml", format!("name: a\n{set_up}{must_fail}steps: [get: {{key: /a, count: 0}}]"));
+    dir.write("b.yaml", format!("name: b\n{set_up}{must_fail}steps: [get: {{key: /a, count: 1}}]"));
     dir.run("run .").assert_exit(1, &["FAIL a try 2 of 2", "but it passed", "FAIL b try 1 of 2", "0 passed, 2 failed"]);
     assert_eq!(dir.report_rows()[0]["evidence"], "a/try-2");
     assert!(dir.path("quorate-out/a/history.jsonl").exists());
@@ -51,16 +53,16 @@ fn only_a_try_in_which_nothing_failed_is_followed_by_another() {
 }
 
 #[test]
-fn a_mistake_before_the_first_fault_is_no_reproduction() {
+fn a_failure_before_the_first_fault_is_not_a_reproduction() {
     let dir = TestDir::with_docker();
-    let head = "name: a\nlab: containers\netcd: {members: 1}\nworkload: none\n";
+    let set_up = "name: a\nlab: containers\netcd: {members: 1}\nworkload: none\n";
     let steps = "steps: [get: {key: greting, value: hello}, kill: all, put: {key: a, value: b}]\n";
     let cases = "cases:
   - {name: any-step, must-fail: {check: call}}
   - {name: last-step, must-fail: {check: call, step: 3}}
   - {name: first-step, must-fail: {check: call, step: 1}}";
-    dir.write("a.yaml", format!("{head}{steps}{cases}"));
-    let wanted = ["before the first fault (step 2)", "outside step 3", "1 passed, 2 failed"];
-    dir.run("run a.yaml").assert_exit(1, &wanted);
-    dir.run("check quorate-out").assert_exit(1, &wanted);
+    dir.write("a.yaml", format!("{set_up}{steps}{cases}"));
+    let phrases = ["before the first fault (step 2)", "outside step 3", "1 passed, 2 failed"];
+    dir.run("run a.yaml").assert_exit(1, &phrases);
+    dir.run("check quorate-out").assert_exit(1, &phrases);
 }

@@ -1,14 +1,14 @@
 //! An interrupted qualification resumes, and a later one is compared with it.
 
-use crate::test_dir::{TestDir, finish};
+use crate::test_dir::{TestDir, finish, send_signal};
 
 #[test]
-#[ignore = "slow"]
-fn an_interrupted_run_resumes_and_a_later_one_is_held_against_it() {
+#[ignore = "slow: qualifies a target three times on kind"]
+fn an_interrupted_qualification_resumes_and_then_serves_as_a_baseline() {
     let dir = TestDir::with_exclusive_docker();
     let qualify = "qualify --target reference --requirement core/bootstrap,core/spread";
     let child = dir.start_until(&format!("{qualify} --out good"), "[2/2]");
-    assert!(std::process::Command::new("kill").arg(child.id().to_string()).status().unwrap().success());
+    send_signal(&child, "TERM");
     finish(child).assert_exit(3, &["UNDECIDED"]);
     dir.run(&format!("{qualify} --out good")).assert_exit(0, &["with 1 trial done", "[1/1] core/spread", "PARTIAL"]);
     assert!(dir.read("good/summary.md").contains("sha256:"));

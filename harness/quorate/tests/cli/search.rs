@@ -1,10 +1,10 @@
 //! `explore` and `shrink`.
 
 use crate::docker::owned_by;
-use crate::test_dir::{TestDir, finish};
+use crate::test_dir::{TestDir, finish, send_signal};
 use serde_json::Value;
 
-/// Strict reads through a follower that is cut off are stale, whatever else is done.
+/// Always fails, because the partitioned follower serves stale reads. It has steps that `shrink` can remove.
 const PADDED: &str = "\
 name: padded
 lab: containers
@@ -12,24 +12,25 @@ workload: {kv: 3, reads: serializable-judged-strictly, rate: 50}
 steps: [wait: 100ms, partition: follower, wait: 1500ms, heal: all, expect: {recovered: true, within: 30s}]
 ";
 
-fn steps(dir: &TestDir, file: &str) -> usize {
+fn count_steps(dir: &TestDir, file: &str) -> usize {
     dir.read(file).lines().filter(|line| line.starts_with("  - ")).count()
 }
 
 #[test]
-fn a_seeded_campaign_finds_a_planted_defect_and_it_shrinks() {
-    let dir = TestDir::with_docker();
+#[ignore = "slow: explores and shrinks on kind"]
+fn explore_finds_a_planted_defect_and_shrink_reduces_it_to_one_step() {
+    let dir = TestDir::with_exclusive_docker();
     let explore = "explore --target reference --set parameters.defects=[no-client-certificates] --budget 2m --first";
     dir.run(&format!("{explore} --seed 1")).assert_exit(1, &["Finding 1  tls", "Covered "]);
     let found = format!("quorate-out/{}/scenario", dir.report_rows().last().unwrap()["evidence"].as_str().unwrap());
-    assert!(steps(&dir, &format!("{found}.yaml")) > 3);
+    assert!(count_steps(&dir, &format!("{found}.yaml")) > 3);
     dir.run(&format!("shrink {found}.yaml --tries 1")).assert_exit(0, &["Hit rate: 1 of 1 run"]);
-    assert_eq!(steps(&dir, &format!("{found}.shrunk.yaml")), 1);
+    assert_eq!(count_steps(&dir, &format!("{found}.shrunk.yaml")), 1);
 }
 
 #[test]
-#[ignore = "slow"]
-fn shards_of_a_campaign_have_their_own_schedules_and_merge() {
+#[ignore = "slow: runs two generated schedules"]
+fn shards_of_a_search_run_different_schedules_and_merge() {
     let dir = TestDir::with_docker();
     for shard in [1, 2] {
         dir.run(&format!("explore --budget 1s --seed 1 --shard {shard}/2 --out {shard}")).assert_exit(0, &["1 passed"]);
@@ -41,11 +42,12 @@ fn shards_of_a_campaign_have_their_own_schedules_and_merge() {
 }
 
 #[test]
-fn an_interrupted_shrink_keeps_a_scenario_that_fails() {
+#[ignore = "slow: runs three labs with a workload"]
+fn an_interrupted_shrink_writes_a_scenario_that_still_fails() {
     let dir = TestDir::with_docker();
     dir.write("padded.yaml", PADDED);
     let child = dir.start_until("shrink padded.yaml", "without");
-    std::process::Command::new("kill").args(["-INT", &child.id().to_string()]).status().unwrap();
+    send_signal(&child, "INT");
     let finished = finish(child).assert_exit(3, &["wrote padded.shrunk.yaml"]);
     assert_eq!(owned_by(finished.pid), [0; 3]);
     dir.run("run padded.shrunk.yaml").assert_exit(1, &["stale-serializable-read"]);

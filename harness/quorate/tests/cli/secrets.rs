@@ -3,7 +3,7 @@
 use crate::test_dir::TestDir;
 
 #[test]
-fn what_steps_print_or_set_is_concealed_and_expectations_still_see_it() {
+fn secrets_that_steps_print_or_set_are_redacted_but_expectations_still_match_them() {
     let dir = TestDir::with_docker();
     let scenario = r#"
 name: a
@@ -18,6 +18,9 @@ steps:
     dir.write("a.yaml", scenario);
     dir.assert_no_canary(&dir.run("run a.yaml").assert_exit(1, &["a.yaml:9", "exec: (concealed)"]));
     let log = dir.read("quorate-out/a/logs/exec.log");
-    let mut lines = log.lines().map(|line| line.split_once(' ').unwrap().1.replace("(concealed)", ""));
-    assert!(log.lines().count() > 10 && lines.all(|rest| !rest.contains(char::is_alphanumeric)), "{log}");
+    assert!(log.lines().count() > 10, "{log}");
+    for line in log.lines() {
+        let (_timestamp, text) = line.split_once(' ').unwrap();
+        assert!(!text.replace("(concealed)", "").contains(char::is_alphanumeric), "{log}");
+    }
 }

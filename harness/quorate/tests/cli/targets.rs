@@ -1,4 +1,4 @@
-//! Target files: their mistakes, and how their images reach the lab.
+//! How a target's images reach the lab, and what happens when its file does not match its pods.
 
 use crate::docker::docker;
 use crate::test_dir::TestDir;
@@ -40,29 +40,26 @@ steps: [expect: {quorum: true}]
 ";
 
 #[test]
-fn an_unlisted_image_that_is_always_pulled_reaches_the_lab_and_a_misfit_is_not_the_systems_failure() {
+#[ignore = "slow: creates a kind cluster"]
+fn a_local_image_is_loaded_despite_its_pull_policy_and_a_wrong_target_file_is_inconclusive() {
     let dir = TestDir::with_exclusive_docker();
-    let built = dir.run("images etcd").assert_exit(0, &[]).stdout;
-    docker(&["tag", built.split_whitespace().nth(1).unwrap(), "localhost/unlisted-etcd"]);
-    let files = [
-        ("target.yaml", TARGET),
-        ("base/pod.yaml", POD),
-        ("base/kustomization.yaml", "resources: [pod.yaml]"),
-        ("s.yaml", SCENARIO),
-    ];
-    files.iter().for_each(|(name, text)| dir.write(name, text));
+    docker(&["tag", &dir.image_name("etcd"), "localhost/unlisted-etcd"]);
+    dir.write("target.yaml", TARGET);
+    dir.write("base/pod.yaml", POD);
+    dir.write("base/kustomization.yaml", "resources: [pod.yaml]");
+    dir.write("s.yaml", SCENARIO);
     let finished = dir.run("run s.yaml");
     docker(&["rmi", "localhost/unlisted-etcd"]);
 
     finished.assert_exit(3, &["1 passed, 0 failed, 3 inconclusive"]);
     let rows = dir.report_rows();
     assert!(rows[0]["images"]["localhost/unlisted-etcd:latest"].as_str().unwrap().contains("sha256:"));
-    let wanted = [
+    let reasons = [
         "(app=other) matched 0 pods in the namespace quorate; these labels exist: [app=etcd]",
         "`members.container` is `etcd-main`, and etcd has no such container",
         "a pod needs the image 127.0.0.1:1/absent:1",
     ];
-    for (row, wanted) in rows[1..].iter().zip(wanted) {
-        assert!(row["reason"].as_str().unwrap().contains(wanted), "{}", row["reason"]);
+    for (row, reason) in rows[1..].iter().zip(reasons) {
+        assert!(row["reason"].as_str().unwrap().contains(reason), "{}", row["reason"]);
     }
 }

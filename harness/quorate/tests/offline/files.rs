@@ -1,7 +1,8 @@
-//! What needs no Docker.
+//! `init`, `list`, `validate` and `schema`, and how `run` selects scenarios and writes its output.
 
 use crate::test_dir::TestDir;
 use serde_json::Value;
+use std::collections::BTreeSet;
 
 #[test]
 fn init_writes_a_valid_scenario_and_never_overwrites() {
@@ -29,14 +30,14 @@ fn every_built_in_scenario_loads_and_is_named_after_its_file() {
 }
 
 #[test]
-fn the_mistakes_of_all_files_stop_a_run_before_it_starts() {
+fn the_mistakes_in_all_files_are_reported_before_a_run_starts() {
     let dir = TestDir::without_docker();
     dir.write("a.yaml", "name: a\nlab: containers\nsteps:\n  - \"kil\\e[31m\": leader\n");
     dir.write("b.yaml", "name: b\nlab: kind\nsteps:\n  - apply: pod.yml\n");
     dir.write("c.yaml", [0xff, 0xfe, b'n', 0]);
-    let wanted =
+    let expected =
         ["a.yaml:4: unknown step", "b.yaml:4: there is no file `pod.yml`", "c.yaml: cannot read", "3 problems"];
-    assert!(!dir.run("run a.yaml b.yaml c.yaml").assert_exit(2, &wanted).output.contains('\x1b'));
+    assert!(!dir.run("run a.yaml b.yaml c.yaml").assert_exit(2, &expected).output.contains('\x1b'));
     assert!(!dir.path("quorate-out").exists());
 }
 
@@ -52,7 +53,7 @@ fn a_selection_that_matches_nothing_is_bad_usage() {
 }
 
 #[test]
-fn a_misspelling_is_bad_usage_beside_a_valid_name_too() {
+fn a_misspelt_name_is_bad_usage_even_beside_a_valid_one() {
     let dir = TestDir::without_docker();
     dir.run("run checks/stale-reads:as-serializable checks/stale-reads:as-linearisable")
         .assert_exit(2, &["did you mean `as-linearizable`?"]);
@@ -65,27 +66,27 @@ fn a_misspelling_is_bad_usage_beside_a_valid_name_too() {
 }
 
 #[test]
-fn a_scenario_that_can_test_nothing_opens_and_is_inconclusive_without_a_lab() {
+fn a_scenario_that_tests_nothing_is_inconclusive_without_starting_a_lab() {
     let only_heal = "etcd: {members: 1}\nworkload: none\nsteps: [heal: all]";
     let budget_without_fault = "budgets: {new-leader: 1ms}\nsteps: [wait: 1ms]";
-    for (rest, wanted) in [
+    for (rest, expected) in [
         (only_heal, "a.yaml:5: no fault is open"),
         (budget_without_fault, "a.yaml:3: `new-leader` is measured around a fault"),
     ] {
         let dir = TestDir::without_docker();
         dir.write("a.yaml", format!("name: a\nlab: containers\n{rest}"));
         dir.run("list a.yaml").assert_exit(0, &["containers"]);
-        dir.run("validate a.yaml").assert_exit(2, &[wanted]);
-        assert!(!dir.run("run a.yaml").assert_exit(3, &[wanted]).stdout.contains("Docker"));
-        dir.run("check quorate-out").assert_exit(3, &[wanted]);
+        dir.run("validate a.yaml").assert_exit(2, &[expected]);
+        assert!(!dir.run("run a.yaml").assert_exit(3, &[expected]).stdout.contains("Docker"));
+        dir.run("check quorate-out").assert_exit(3, &[expected]);
     }
 }
 
 #[test]
-fn no_built_in_scenario_has_a_part_that_can_do_nothing() {
+fn no_built_in_scenario_has_an_ineffective_step_or_budget() {
     let dir = TestDir::without_docker();
     let rows: Vec<Value> = serde_json::from_str(&dir.run("list --json").assert_exit(0, &[]).stdout).unwrap();
-    let names = std::collections::BTreeSet::from_iter(rows.iter().map(|row| row["name"].as_str().unwrap()));
+    let names = BTreeSet::from_iter(rows.iter().map(|row| row["name"].as_str().unwrap()));
     let all = Vec::from_iter(names).join(" ");
     dir.run(&format!("validate {all}")).assert_exit(0, &[&format!("no problems, {} scenarios", rows.len())]);
 }
@@ -98,11 +99,12 @@ fn shards_cover_the_selection_once() {
         dir.run(&format!("run --tag smoke --shard {shard}/4")).assert_exit(3, &[]);
         names.extend(dir.report_rows().iter().map(|row| row["name"].to_string()));
     }
-    assert_eq!((names.len(), std::collections::BTreeSet::from_iter(&names).len()), (6, 6));
+    assert_eq!(names.len(), 6);
+    assert_eq!(BTreeSet::from_iter(&names).len(), 6);
 }
 
 #[test]
-fn without_docker_a_run_is_inconclusive_and_doctor_has_the_fix() {
+fn without_docker_a_run_is_inconclusive_and_doctor_gives_the_fix() {
     let dir = TestDir::without_docker();
     dir.run("run quorum/leader-kill").assert_exit(3, &["Docker does not answer"]);
     assert_eq!(dir.report_rows()[0]["verdict"], "inconclusive");
@@ -125,7 +127,7 @@ fn an_unwritable_output_folder_is_named() {
 }
 
 #[test]
-fn the_schema_knows_the_steps() {
+fn the_schema_lists_the_steps_and_refuses_unknown_keys() {
     let schema: Value =
         serde_json::from_str(&TestDir::without_docker().run("schema").assert_exit(0, &[]).stdout).unwrap();
     assert_eq!(schema["additionalProperties"], false);
@@ -135,15 +137,17 @@ fn the_schema_knows_the_steps() {
 }
 
 #[test]
-fn no_file_of_the_users_is_replaced_by_a_report_or_by_evidence() {
+fn a_report_or_evidence_never_overwrites_a_users_file() {
     let dir = TestDir::without_docker();
     for (file, status) in
         [("a/index.html", 2), ("b/junit.xml", 2), ("c/report.json", 2), ("d/tls/rotation/Corefile", 3)]
     {
         dir.write(file, "{\"format\": \"mine\"}");
-        dir.run(&format!("run tls/rotation --out {}", &file[..1])).assert_exit(status, &["is not Quorate's"]);
+        let (out, _) = file.split_once('/').unwrap();
+        dir.run(&format!("run tls/rotation --out {out}")).assert_exit(status, &["is not Quorate's"]);
         assert_eq!(dir.read(file), "{\"format\": \"mine\"}");
     }
+    // A run does overwrite an earlier run's files.
     for _ in 0..2 {
         dir.run("run tls/rotation --out e").assert_exit(3, &["1 inconclusive"]);
     }
@@ -156,8 +160,11 @@ fn the_seed_decides_a_shuffled_order() {
         dir.run(&format!("run quorum --lab containers --repeat 2 {flags}")).assert_exit(3, &[]);
         dir.report_rows().iter().map(|row| format!("{} {}", row["name"], row["repeat"])).collect::<Vec<_>>()
     };
-    let (plain, mut shuffled) = (order("--seed 1"), order("--seed 1 --shuffle"));
-    assert!(shuffled != plain && shuffled == order("--seed 1 --shuffle") && shuffled != order("--seed 2 --shuffle"));
+    let plain = order("--seed 1");
+    let mut shuffled = order("--seed 1 --shuffle");
+    assert_ne!(shuffled, plain);
+    assert_eq!(shuffled, order("--seed 1 --shuffle"));
+    assert_ne!(shuffled, order("--seed 2 --shuffle"));
     shuffled.sort();
     assert_eq!(shuffled, plain);
 }

@@ -1,44 +1,50 @@
-//! Seeded damage to every kind of file that Quorate parses. None may cause a panic, or a refusal with no reason.
+//! Randomly damaged copies of every kind of file that Quorate parses. None may cause a panic, or be refused without a reason.
 
+use crate::test_dir::{read_tree, repository_path};
 use quorate_judge::history::{Event, History, Record};
 use quorate_spec::{Bundle, Loader, Names, Source};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use regex::Regex;
-use std::path::Path;
 use std::sync::LazyLock;
 
-const ODD: &str = "0|-1|1|9223372036854775807|18446744073709551615|1e400|0.0000000001s|99999999h|4GiB|null|~|[]|{}|[[a]]|\
+/// Tokens that are likely to upset a parser, separated by `|`.
+const ODD_TOKENS: &str = "0|-1|1|9223372036854775807|18446744073709551615|1e400|0.0000000001s|99999999h|4GiB|null|~|[]|{}|[[a]]|\
                    {a: b}|\"\"|é€|$(x)|$(members)|$$(|*a|&a|<<|!!x|etcd-99|.|..|/|{|}|#|\n|\n---\n|\t|\r|\0";
 static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[\w./$()-]+").unwrap());
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\d+").unwrap());
 
-/// `QUORATE_FUZZ_ROUNDS` makes a longer campaign.
-fn each_seed(attempt: impl Fn(&mut ChaCha8Rng)) {
-    for seed in 0..std::env::var("QUORATE_FUZZ_ROUNDS").map_or(400, |rounds| rounds.parse().unwrap()) {
+/// Calls `attempt` with each of 400 seeds, or with as many as `QUORATE_FUZZ_ROUNDS` says. A panic names its seed.
+fn for_each_seed(mut attempt: impl FnMut(&mut ChaCha8Rng)) {
+    let rounds = std::env::var("QUORATE_FUZZ_ROUNDS").map_or(400, |rounds| rounds.parse().unwrap());
+    for seed in 0..rounds {
         let attempt = std::panic::AssertUnwindSafe(|| attempt(&mut ChaCha8Rng::seed_from_u64(seed)));
         assert!(std::panic::catch_unwind(attempt).is_ok(), "seed {seed}");
     }
 }
 
-/// Replaces a few of the `parts` of `text` with odd words or with those of `donor`, and moves, repeats or drops lines.
-fn damage(text: &str, donor: &str, parts: &Regex, random: &mut ChaCha8Rng) -> String {
+/// Returns `text` with one to three random changes. A change replaces a match of `token` with an odd token or with
+/// a token from `donor`, inserts a line from `donor`, or removes a line.
+fn damage(text: &str, donor: &str, token: &Regex, random: &mut ChaCha8Rng) -> String {
+    let odd_tokens: Vec<&str> = ODD_TOKENS.split('|').collect();
+    let donor_tokens: Vec<&str> = token.find_iter(donor).map(|found| found.as_str()).collect();
+    let donor_lines: Vec<&str> = donor.lines().collect();
     let mut text = text.to_owned();
-    let odd: Vec<&str> = ODD.split('|').collect();
     for _ in 0..random.random_range(1..4) {
-        let places: Vec<_> = parts.find_iter(&text).map(|found| found.range()).collect();
-        let (mut lines, others): (Vec<&str>, Vec<&str>) = (text.lines().collect(), donor.lines().collect());
-        let (Some(place), at) = (places.choose(random).cloned(), random.random_range(0..lines.len().max(1))) else {
-            break;
-        };
-        let words: Vec<&str> = parts.find_iter(donor).map(|found| found.as_str()).collect();
+        let token_ranges: Vec<_> = token.find_iter(&text).map(|found| found.range()).collect();
+        let Some(range) = token_ranges.choose(random).cloned() else { break };
+        let mut lines: Vec<&str> = text.lines().collect();
+        let line_index = random.random_range(0..lines.len());
         match random.random_range(0..5) {
-            0 | 1 => text.replace_range(place, odd.choose(random).unwrap()),
-            2 => text.replace_range(place, words.choose(random).unwrap_or(&"")),
-            3 => text = [&lines[..at], &[*others.choose(random).unwrap()], &lines[at..]].concat().join("\n"),
+            0 | 1 => text.replace_range(range, odd_tokens.choose(random).unwrap()),
+            2 => text.replace_range(range, donor_tokens.choose(random).unwrap_or(&"")),
+            3 => {
+                lines.insert(line_index, donor_lines.choose(random).unwrap());
+                text = lines.join("\n");
+            }
             _ => {
-                lines.remove(at);
+                lines.remove(line_index);
                 text = lines.join("\n");
             }
         }
@@ -46,25 +52,18 @@ fn damage(text: &str, donor: &str, parts: &Regex, random: &mut ChaCha8Rng) -> St
     text + "\n"
 }
 
-fn read_all(folder: &Path, name: &str, all: &mut Bundle) {
-    for entry in folder.read_dir().unwrap().map(Result::unwrap) {
-        let name = format!("{name}{}", entry.file_name().display());
-        match entry.path() {
-            path if path.is_dir() => read_all(&path, &format!("{name}/"), all),
-            path => drop(all.insert(name, std::fs::read_to_string(path).unwrap().leak())),
-        }
+/// Returns the text of every file under `folder`, by its relative path.
+fn read_files(folder: &str) -> Bundle {
+    let mut bundle = Bundle::new();
+    for (name, text) in read_tree(&repository_path(folder)) {
+        bundle.insert(name, text.leak());
     }
-}
-
-fn files(folder: &str) -> Bundle {
-    let mut all = Bundle::new();
-    read_all(&Path::new(env!("CARGO_MANIFEST_DIR")).join(folder), "", &mut all);
-    all
+    bundle
 }
 
 #[test]
-fn scenarios_targets_kind_configs_and_manifests() {
-    let bundle = files("embedded");
+fn damaged_yaml_files_load_or_are_refused_with_a_reason() {
+    let bundle = read_files("harness/quorate/embedded");
     let names = Names {
         checks: quorate_judge::CHECKS.to_vec(),
         causes: quorate_judge::cause_names(),
@@ -74,35 +73,43 @@ fn scenarios_targets_kind_configs_and_manifests() {
     };
     let paths: Vec<&String> =
         bundle.keys().filter(|path| path.ends_with(".yaml") && !path.contains("/chart/")).collect();
-    let refused = std::cell::Cell::new([0, 0]);
-    each_seed(|random| {
-        let [path, donor] = [(); 2].map(|()| *paths.choose(random).unwrap());
+    let mut loaded = 0;
+    let mut refused = 0;
+    for_each_seed(|random| {
+        let path = *paths.choose(random).unwrap();
+        let donor = *paths.choose(random).unwrap();
         let mut loader = Loader { bundle: bundle.clone(), names: names.clone(), ..Loader::default() };
         loader.bundle.insert(path.clone(), damage(bundle[path], bundle[donor], &WORD, random).leak());
-        // A target's manifest is read with the target, which is named after its folder.
+        // A manifest in `NAME/` is only read when the target `NAME.yaml` is loaded.
         let target =
-            path.rsplit_once('/').map(|(folder, _)| format!("{folder}.yaml")).filter(|one| bundle.contains_key(one));
-        let outcome = loader.load(&Source::Bundled(target.unwrap_or(path.clone())));
-        assert!(outcome.as_ref().err().is_none_or(|problems| !problems.is_empty()));
-        refused.update(|[no, yes]| if outcome.is_ok() { [no + 1, yes] } else { [no, yes + 1] });
+            path.rsplit_once('/').map(|(folder, _)| format!("{folder}.yaml")).filter(|file| bundle.contains_key(file));
+        match loader.load(&Source::Bundled(target.unwrap_or(path.clone()))) {
+            Ok(_) => loaded += 1,
+            Err(problems) => {
+                assert!(!problems.is_empty());
+                refused += 1;
+            }
+        }
     });
-    assert!(refused.get().iter().all(|count| *count > 20), "{refused:?}");
+    assert!(loaded > 20 && refused > 20, "{loaded} loaded, {refused} refused");
 }
 
 #[test]
-fn histories_and_their_corefiles() {
-    let (histories, corefiles) = (files("../../fixtures/histories"), files("../../fixtures/corefiles"));
-    let [histories, corefiles] = [histories, corefiles].map(|all| all.into_values().collect::<Vec<_>>());
-    let (file, judged) = (tempfile::NamedTempFile::new().unwrap(), std::cell::Cell::new(0));
-    each_seed(|random| {
-        let [history, donor] = [(); 2].map(|()| *histories.choose(random).unwrap());
+fn damaged_histories_are_judged_without_a_panic_and_pass_only_if_complete() {
+    let histories = Vec::from_iter(read_files("fixtures/histories").into_values());
+    let corefiles = Vec::from_iter(read_files("fixtures/corefiles").into_values());
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut judged = 0;
+    for_each_seed(|random| {
+        let history = histories.choose(random).unwrap();
+        let donor = histories.choose(random).unwrap();
         std::fs::write(&file, damage(history, donor, &NUMBER, random)).unwrap();
         let Ok(mut history) = History::read(file.path()) else { return };
         let text = damage(corefiles.choose(random).unwrap(), corefiles.choose(random).unwrap(), &WORD, random);
         history.records.insert(0, Record { at: 0, event: Event::Corefile { text, loaded: true } });
         let judgement = quorate_judge::judge(&history);
         assert!(history.is_complete() || judgement.verdict != quorate_judge::Verdict::Pass);
-        judged.update(|count| count + 1);
+        judged += 1;
     });
-    assert!(judged.get() > 20);
+    assert!(judged > 20);
 }

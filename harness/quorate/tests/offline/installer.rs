@@ -1,31 +1,21 @@
-//! The action's installer, against a release that is served on loopback.
+//! The GitHub action's installer, against a release that is served on loopback.
 
-use crate::test_dir::{Finished, TestDir, finish};
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
+use crate::http_server::{Response, serve};
+use crate::test_dir::{Finished, TestDir, finish, repository_path};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-/// Serves a folder, and returns its URL.
-fn serve(folder: PathBuf) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let head: Vec<_> =
-                BufReader::new(&stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-            let file = std::fs::read(folder.join(&head[0].split(' ').nth(1).unwrap()[1..]));
-            let (status, body) = file.map_or(("404 Not Found", Vec::new()), |body| ("200 OK", body));
-            write!(stream, "HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len()).unwrap();
-            stream.write_all(&body).unwrap();
-        }
-    });
-    url
+/// Serves the files in `folder`, and returns its URL.
+fn serve_folder(folder: PathBuf) -> String {
+    serve(move |request| match std::fs::read(folder.join(request.path.trim_start_matches('/'))) {
+        Ok(body) => Response { status: 200, body },
+        Err(_) => Response { status: 404, body: Vec::new() },
+    })
 }
 
-fn script(dir: &TestDir, name: &str, arguments: [&str; 2]) -> Finished {
-    let mut command = Command::new(format!("{}/../../{name}", env!("CARGO_MANIFEST_DIR")));
+fn run_script(dir: &TestDir, name: &str, arguments: [&str; 2]) -> Finished {
+    let mut command = Command::new(repository_path(name));
     command.args(arguments).current_dir(dir.path("")).env("no_proxy", "*");
     finish(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
 }
@@ -35,10 +25,10 @@ fn a_release_is_installed_unless_it_is_missing_or_damaged() {
     let dir = TestDir::without_docker();
     dir.write("built/quorate", "#!/bin/sh\necho quorate 9.9.9\n");
     std::fs::set_permissions(dir.path("built/quorate"), std::fs::Permissions::from_mode(0o755)).unwrap();
-    script(&dir, ".ci/package", ["built/quorate", "releases/v1"]).assert_exit(0, &[]);
-    let url = serve(dir.path("releases"));
+    run_script(&dir, ".ci/package", ["built/quorate", "releases/v1"]).assert_exit(0, &[]);
+    let url = serve_folder(dir.path("releases"));
     let install =
-        |tag: &str, to: &str| script(&dir, ".github/actions/qualify/install.sh", [&format!("{url}/{tag}"), to]);
+        |tag: &str, to: &str| run_script(&dir, ".github/actions/qualify/install.sh", [&format!("{url}/{tag}"), to]);
 
     install("v1", "my bin").assert_exit(0, &["quorate 9.9.9"]);
     assert_eq!(dir.read("my bin/quorate"), dir.read("built/quorate"));

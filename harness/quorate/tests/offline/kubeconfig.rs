@@ -1,7 +1,8 @@
-//! What is said when a cluster cannot be reached, with servers on loopback.
+//! The errors for a Kubernetes cluster that cannot be reached or used. The API servers are stand-ins on loopback.
 
+use crate::http_server::{Response, serve};
 use crate::test_dir::TestDir;
-use std::io::{BufRead, BufReader, Write};
+use serde_json::json;
 use std::net::TcpListener;
 
 fn kubeconfig(server: &str, user: &str) -> String {
@@ -11,61 +12,35 @@ fn kubeconfig(server: &str, user: &str) -> String {
     )
 }
 
-/// It tells its version to the bearer of `sesame`, and forbids all else.
+/// Starts an API server and returns its URL. It accepts only the token `sesame`, and forbids every path but `/version`.
 fn forbidding_server() -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let head: Vec<String> =
-                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-            let path = head.first().and_then(|line| line.split([' ', '?']).nth(1)).unwrap_or_default();
-            let fields = [
-                "buildDate",
-                "compiler",
-                "gitCommit",
-                "gitTreeState",
-                "goVersion",
-                "major",
-                "minor",
-                "platform",
-                "gitVersion",
-            ];
-            let (code, body) = match (head.iter().any(|line| line.ends_with("Bearer sesame")), path) {
-                (true, "/version") => {
-                    (200, format!("{{{}}}", fields.map(|field| format!(r#""{field}": "v1.34.3""#)).join(",")))
-                }
-                (known, _) => {
-                    let code = if known { 403 } else { 401 };
-                    (
-                        code,
-                        format!(
-                            r#"{{"kind": "Status", "status": "Failure", "code": {code}, "message": "{path} is forbidden"}}"#
-                        ),
-                    )
-                }
-            };
-            let _ = write!(
-                stream,
-                "HTTP/1.1 {code} X\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
-                body.len()
-            );
+    serve(|request| {
+        let has_token = request.headers.iter().any(|header| header.ends_with("Bearer sesame"));
+        if has_token && request.path == "/version" {
+            let version = json!({
+                "major": "1", "minor": "34", "gitVersion": "v1.34.3", "gitCommit": "", "gitTreeState": "",
+                "buildDate": "", "goVersion": "", "compiler": "", "platform": "",
+            });
+            return Response { status: 200, body: version.to_string().into() };
         }
-    });
-    url
+        let status = if has_token { 403 } else { 401 };
+        let message = format!("{} is forbidden", request.path);
+        let body = json!({"kind": "Status", "status": "Failure", "code": status, "message": message});
+        Response { status, body: body.to_string().into() }
+    })
 }
 
 #[test]
-fn what_is_in_the_way_is_named_and_no_credential_is() {
+fn each_connection_error_is_explained_without_printing_the_token() {
     let dir = TestDir::without_docker();
     dir.run("diagnose").assert_exit(2, &["there is no kubeconfig"]);
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let dead = format!("http://{}", silent.local_addr().unwrap());
-    dir.write("kubeconfig", kubeconfig(&dead, "{}"));
+    let silent_url = format!("http://{}", silent.local_addr().unwrap());
+    dir.write("kubeconfig", kubeconfig(&silent_url, "{}"));
     dir.run("diagnose --context on").assert_exit(2, &["unknown context `on`", "one"]);
-    dir.run("diagnose").assert_exit(3, &[&dead, "does not answer"]);
+    dir.run("diagnose").assert_exit(3, &[&silent_url, "does not answer"]);
     drop(silent);
-    dir.run("diagnose --context two").assert_exit(3, &[&dead, "does not answer"]);
+    dir.run("diagnose --context two").assert_exit(3, &[&silent_url, "does not answer"]);
 
     let server = forbidding_server();
     let plugin = |script: &str| {
@@ -77,6 +52,7 @@ fn what_is_in_the_way_is_named_and_no_credential_is() {
         "token",
         r#"{"kind": "ExecCredential", "apiVersion": "client.authentication.k8s.io/v1", "status": {"token": "sesame"}}"#,
     );
+    // The kubeconfig's user, the flags, the exit status, and a phrase of the error.
     let cases = [
         (plugin("cat token"), "", 3, "/namespaces/mine/pods is forbidden"),
         ("{token: sesame}".to_owned(), "-n other", 3, "/namespaces/other/pods is forbidden"),
@@ -85,9 +61,9 @@ fn what_is_in_the_way_is_named_and_no_credential_is() {
         (plugin("tr -d } <token"), "", 3, "did not print an ExecCredential"),
         ("{token: sesame, {".to_owned(), "", 2, "not a valid kubeconfig"),
     ];
-    for (user, flags, status, says) in cases {
+    for (user, flags, status, phrase) in cases {
         dir.write("kubeconfig", kubeconfig(&server, &user));
-        assert!(!dir.run(&format!("diagnose {flags}")).assert_exit(status, &[says]).output.contains("sesame"));
+        assert!(!dir.run(&format!("diagnose {flags}")).assert_exit(status, &[phrase]).output.contains("sesame"));
     }
 }
 

@@ -7,6 +7,7 @@ pub mod test_dir;
 mod files;
 mod folders;
 mod fuzz;
+mod http_server;
 mod incidents;
 mod installer;
 mod kubeconfig;

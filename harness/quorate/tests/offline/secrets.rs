@@ -2,7 +2,7 @@
 
 use crate::test_dir::{TestDir, all_text_in};
 
-const LOGS_IN: &str = r#"
+const SCENARIO_WITH_LOGINS: &str = r#"
 name: a
 lab: containers
 values: {password: first, word: second}
@@ -22,16 +22,16 @@ fn a_password_on_the_command_line_is_in_no_report_case_name_or_folder() {
         "--registry me:CANARY@registry.test:5000/mirror",
     ] {
         let dir = TestDir::without_docker();
-        dir.write("a.yaml", LOGS_IN);
+        dir.write("a.yaml", SCENARIO_WITH_LOGINS);
         dir.assert_no_canary(&dir.run(&format!("run a.yaml {flags}")).assert_exit(3, &[]));
         assert!(dir.report_rows()[0]["again"].as_str().unwrap().contains("(concealed)"), "{flags}");
     }
 }
 
 #[test]
-fn a_matrix_of_passwords_numbers_its_cases_and_other_values_are_still_shown() {
+fn cases_of_a_password_matrix_are_numbered_and_other_values_are_still_shown() {
     let dir = TestDir::without_docker();
-    dir.write("a.yaml", LOGS_IN);
+    dir.write("a.yaml", SCENARIO_WITH_LOGINS);
     dir.run("run a.yaml --matrix password=one,two --case password-2 --set etcd.members=1").assert_exit(3, &[]);
     assert_eq!(dir.report_rows()[0]["evidence"], "a/password-2");
     let again = dir.report_rows()[0]["again"].to_string();

@@ -2,7 +2,7 @@
 
 use crate::test_dir::TestDir;
 
-const SOUND: &str = "name: t\ncreate: [run: [\"true\"]]\nmembers: {labels: {app: etcd}, service: etcd}\n";
+const VALID_TARGET: &str = "name: t\ncreate: [run: [\"true\"]]\nmembers: {labels: {app: etcd}, service: etcd}\n";
 
 #[test]
 fn a_mistake_in_a_target_names_its_line_and_field() {
@@ -19,14 +19,14 @@ fn a_mistake_in_a_target_names_its_line_and_field() {
         ("install: [kustomize: {namespace: n}]", "`kustomize` needs a folder, or a list of `resources`"),
         ("certificates: {secrets: []}", "`secrets` is empty"),
     ];
-    for (line, wanted) in mistakes {
-        dir.write("t.yaml", format!("{SOUND}{line}\n"));
-        dir.run("validate t.yaml").assert_exit(2, &["t.yaml:4: ", wanted]);
+    for (line, phrase) in mistakes {
+        dir.write("t.yaml", format!("{VALID_TARGET}{line}\n"));
+        dir.run("validate t.yaml").assert_exit(2, &["t.yaml:4: ", phrase]);
     }
 }
 
 #[test]
-fn a_target_chooses_a_requirements_deadline_and_a_scenario_that_breaks_one_changes_nothing_of_it() {
+fn a_scenario_with_breaks_cannot_change_the_requirement() {
     let dir = TestDir::without_docker();
     dir.write("s.yaml", "name: s\nbreaks: core/spread\nmust-fail: {check: spread}\n");
     dir.run("validate s.yaml").assert_exit(0, &["s (kind, 1 step)"]);
@@ -34,8 +34,12 @@ fn a_target_chooses_a_requirements_deadline_and_a_scenario_that_breaks_one_chang
     dir.run("validate s.yaml").assert_exit(2, &["s.yaml:3: a requirement is broken as it is", "add `must-fail`"]);
     dir.write("s.yaml", "name: s\nbreaks: core/sprad\n");
     dir.run("validate s.yaml").assert_exit(2, &["did you mean `core/spread`?"]);
+}
 
-    // Too short a deadline for the requirement's `steady` shows that it has reached the steps.
-    dir.write("t.yaml", format!("{SOUND}requirements: {{lifecycle/wiped-volume: {{deadline: 1s}}}}"));
+#[test]
+fn a_targets_own_deadline_is_used_in_the_requirements_steps() {
+    let dir = TestDir::without_docker();
+    // The deadline is shorter than the requirement's `steady`, so using it causes this error.
+    dir.write("t.yaml", format!("{VALID_TARGET}requirements: {{lifecycle/wiped-volume: {{deadline: 1s}}}}"));
     dir.run("qualify --target t.yaml").assert_exit(2, &["`steady` needs a longer `within`"]);
 }

@@ -4,13 +4,14 @@ mod docker_permit;
 
 use docker_permit::DockerPermit;
 use serde_json::Value;
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 pub struct TestDir {
     folder: tempfile::TempDir,
-    /// Variables that are set for the program.
+    /// Variables that are set for the program. A later entry overrides an earlier one.
     pub environment: Vec<(&'static str, String)>,
     /// A command that starts the program, such as `unshare`. It is empty by default.
     pub wrapper: Vec<&'static str>,
@@ -67,6 +68,12 @@ impl TestDir {
         std::fs::create_dir(self.path("cache")).unwrap();
         std::os::unix::fs::symlink(packages, self.path("cache/packages")).unwrap();
         self.environment.push(("QUORATE_CACHE", self.path("cache").display().to_string()));
+    }
+
+    /// Builds the image of a component, such as `etcd`, unless it is there already, and returns its name.
+    pub fn image_name(&self, component: &str) -> String {
+        let stdout = self.run(&format!("images {component}")).assert_exit(0, &[]).stdout;
+        stdout.split_whitespace().nth(1).unwrap().to_owned()
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -163,6 +170,20 @@ pub fn all_text_in(path: &Path) -> String {
         Err(_) => String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into_owned(),
     };
     format!("{}\n{content}\n", path.display())
+}
+
+/// Returns the text of every file under `folder`, by its path relative to `folder`.
+pub fn read_tree(folder: &Path) -> BTreeMap<String, String> {
+    let mut files = BTreeMap::new();
+    for entry in folder.read_dir().unwrap().map(Result::unwrap) {
+        let name = entry.file_name().into_string().unwrap();
+        if entry.path().is_dir() {
+            files.extend(read_tree(&entry.path()).into_iter().map(|(path, text)| (format!("{name}/{path}"), text)));
+        } else {
+            files.insert(name, std::fs::read_to_string(entry.path()).unwrap());
+        }
+    }
+    files
 }
 
 /// Returns the path of a file or folder in the repository, such as `docs/steps.md`.
