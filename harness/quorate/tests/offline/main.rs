@@ -4,6 +4,9 @@
 #[path = "../test_dir/mod.rs"]
 pub mod test_dir;
 
+mod architecture;
+mod contracts;
+mod doc_examples;
 mod files;
 mod folders;
 mod fuzz;

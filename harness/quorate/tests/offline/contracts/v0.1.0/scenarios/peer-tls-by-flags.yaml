@@ -1,0 +1,23 @@
+name: incidents/peer-tls-by-flags
+description: Peer TLS is turned on by flags alone. The peer URLs are in the stored membership, so members still dial http.
+source: https://github.com/gardener/etcd-druid/issues/886
+tags: [incident, slow]
+lab: containers
+workload: none
+values:
+  change:
+    - update-member: {members: etcd-0, peer-url: &url "https://$(member.host):2380"}
+    - configure: {members: last, tls: server, port: peer}
+    - update-member: {members: etcd-1, peer-url: *url}
+    - configure: {members: last, tls: server, port: peer}
+    - update-member: {members: etcd-2, peer-url: *url}
+    - configure: {members: last, tls: server, port: peer}
+cases:
+  - name: flags-alone
+    set: {change: [configure: {members: all, tls: server, port: peer, await: false}]}
+    must-fail: {check: healthy-members, cause: peer-url-scheme-mismatch}
+  - name: member-update
+steps:
+  - $(change)
+  - expect: {healthy-members: 3, same-data: true, within: 8s}
+  - expect: {tls: {port: peer, as: anonymous, result: accepted}}
