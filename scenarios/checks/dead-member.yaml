@@ -1,5 +1,6 @@
 name: checks/dead-member
 description: A member that does not come back fails the run, unless the scenario expects it to be down.
+tags: [slow]
 lab: containers
 values: {before-healing: [], after-healing: []}
 cases:

@@ -1,5 +1,6 @@
 name: checks/diverged-member
 description: Members are compared although there is no workload, also on a release that has no hashes of its own.
+tags: [slow]
 lab: containers
 workload: none
 must-fail: {check: members-agree, says: hold different data}

@@ -1,5 +1,6 @@
 name: checks/dns-fault-across-corefile
 description: A whole new Corefile does not end a DNS fault.
+tags: [slow]
 lab: containers
 etcd: {members: 1}
 workload: none

@@ -1,5 +1,6 @@
 name: checks/faults-across-restart
 description: A member that is paused or cut off stays so in each new process, until that fault is healed.
+tags: [slow]
 lab: containers
 workload: none
 values: {fault: []}

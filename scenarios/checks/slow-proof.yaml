@@ -1,5 +1,6 @@
 name: checks/slow-proof
 description: It takes seconds to see 1% loss drop a packet, and the expectation after it is watched meanwhile.
+tags: [slow]
 lab: containers
 workload: none
 steps:

@@ -1,6 +1,5 @@
 name: dns/outages
 description: DNS fails in each way, by name and type, under another cluster domain. Open connections keep the quorum throughout.
-tags: [slow]
 lab: containers
 dns: {domain: corp.test}
 etcd: {tls: mutual}

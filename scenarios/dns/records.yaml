@@ -1,5 +1,6 @@
 name: dns/records
 description: The containers lab's DNS has the records of a headless Service, and a peer is rejected once the reverse zones are gone.
+tags: [slow]
 lab: containers
 etcd: {members: 3, tls: mutual}
 steps:

@@ -1,7 +1,7 @@
 name: incidents/negative-cache
 description: The members' names are asked for just before they exist, and the cached NXDOMAIN keeps the cluster from forming.
 source: https://github.com/kubernetes/kubernetes/issues/74092
-tags: [incident, slow]
+tags: [incident]
 lab: containers
 etcd: {ready-within: 10s}
 values: {seconds: 1}

@@ -1,7 +1,7 @@
 name: incidents/peer-tls-by-flags
 description: Peer TLS is turned on by flags alone. The peer URLs are in the stored membership, so members still dial http.
 source: https://github.com/gardener/etcd-druid/issues/886
-tags: [incident, slow]
+tags: [incident]
 lab: containers
 workload: none
 values:

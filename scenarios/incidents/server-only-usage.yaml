@@ -1,7 +1,7 @@
 name: incidents/server-only-usage
 description: etcd dials its own client port with its server certificate, and rejects itself if that is for server use only.
 source: https://github.com/etcd-io/etcd/issues/9398
-tags: [incident]
+tags: [incident, slow]
 lab: containers
 etcd: {members: 1, tls: mutual}
 values: {usages: [server, client]}

@@ -1,5 +1,6 @@
 name: quorum/leader-partition
 description: The leader is cut off from its peers while clients still reach it. The others carry on, and no client is misled.
+tags: [slow]
 lab: containers
 etcd: {members: 3, tls: mutual}
 workload: mixed

@@ -1,5 +1,6 @@
 name: recovery/snapshot-of-survivor
 description: Two of three members exit. The cluster is restored from a snapshot of the third, which has no quorum.
+tags: [slow]
 lab: containers
 workload: none
 steps:

@@ -1,7 +1,7 @@
 name: founding/bootkube/client-certificates
 description: kube-apiserver on an external etcd with mutual TLS is never ready without the right three files. With them it outlives a member.
 source: https://github.com/kubernetes-retired/bootkube/issues/389
-tags: [founding, incident]
+tags: [founding, incident, slow]
 lab: containers
 etcd: {tls: mutual}
 workload: none

@@ -1,7 +1,7 @@
 name: founding/cilium/readme-corefile
 description: The Corefile in the operator's README has `upstream` and `proxy`. A reload keeps the old file, and the next restart stops CoreDNS.
 source: https://github.com/cilium/cilium-etcd-operator/blob/fdf1993dded89db77742916a9e55ef898a4e5ad0/README.md
-tags: [founding, incident]
+tags: [founding, incident, slow]
 lab: kind
 etcd: {members: 1, tls: mutual}
 workload: none

@@ -1,7 +1,7 @@
 name: founding/coredns/leader-kill
 description: CoreDNS serves external-dns's records from etcd. They outlive the leader of three members, and die with a single pod.
 source: https://github.com/kubernetes-sigs/external-dns/blob/00a70938891a8f007fa91ef595750dee919b5b56/docs/tutorials/coredns.md
-tags: [founding, incident]
+tags: [founding, incident, slow]
 lab: kind
 workload: none
 values: {scheme: http, patience: 8s}

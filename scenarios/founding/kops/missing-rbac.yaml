@@ -1,7 +1,7 @@
 name: founding/kops/missing-rbac
 description: Without its role binding the operator still runs, and nothing shows until it is needed to replace a member.
 source: https://github.com/kubernetes/kops/issues/6496
-tags: [founding, incident]
+tags: [founding, incident, slow]
 lab: kind
 workload: none
 values: {patience: 60s, fix: []}

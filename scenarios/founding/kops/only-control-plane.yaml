@@ -1,7 +1,7 @@
 name: founding/kops/only-control-plane
 description: Workers need the network, and the network needs this etcd, so it must start while there are only tainted control-plane nodes.
 source: https://github.com/kubernetes/kops/issues/6496
-tags: [founding, incident]
+tags: [founding, incident, slow]
 lab: kind
 kind: {config: control-plane-only}
 etcd: {members: 1, tls: mutual}

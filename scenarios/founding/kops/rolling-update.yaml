@@ -1,7 +1,7 @@
 name: founding/kops/rolling-update
 description: A rolling update of the nodes takes the quorum of bare pods, and the cluster comes back healthy and empty.
 source: https://github.com/kubernetes/kops/issues/6496
-tags: [founding, incident]
+tags: [founding, incident, slow]
 lab: kind
 etcd: {tls: mutual}
 workload: none

@@ -1,7 +1,7 @@
 name: founding/kubeadm/local-etcd
 description: With `localEtcd` for `local`, kubeadm drops the settings with a warning, and three hosts become three clusters of one.
 source: https://github.com/kubernetes/kubeadm/issues/1045
-tags: [founding, incident]
+tags: [founding, incident, slow]
 lab: containers
 etcd: {tls: mutual, urls: addresses}
 values: {key: local}
