@@ -1,9 +1,11 @@
+# The tiers of a plain `.ci/run`, and the offline tests on their own for an early answer.
 name: ci
 
 on:
   push:
     branches: [main]
   pull_request:
+  workflow_call:
 
 permissions:
   contents: read
@@ -14,7 +16,21 @@ jobs:
     timeout-minutes: 20
     steps:
       - uses: actions/checkout@v4
+      - uses: ./.github/actions/prepare
+        with:
+          cache: lint
       - run: .ci/run lint
+
+  offline:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 25
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/prepare
+        with:
+          cache: test
+      - run: ./bootstrap.sh .ci/run offline
+      - run: .ci/run browser
 
   test:
     runs-on: ubuntu-24.04
@@ -23,11 +39,12 @@ jobs:
       QUORATE_OUT: ${{ github.workspace }}/quorate-out
     steps:
       - uses: actions/checkout@v4
-      # Two tests make namespaces of their own.
-      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - uses: ./.github/actions/prepare
+        with:
+          cache: test
       - run: .ci/run test
       - uses: actions/upload-artifact@v4
         if: always()
         with:
-          name: report
+          name: test-report
           path: quorate-out

@@ -1,10 +1,11 @@
-# Every scenario that runs on Kubernetes: the conformance suite, the planted defects and the incidents among them.
+# Every scenario that runs on Kubernetes, including the conformance suite, the planted defects and the incidents.
 name: kind
 
 on:
   push:
     branches: [main]
   pull_request:
+  workflow_call:
 
 permissions:
   contents: read
@@ -19,6 +20,9 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
+      - uses: ./.github/actions/prepare
+        with:
+          cache: release
       - run: ./bootstrap.sh cargo build --release --locked
       - uses: actions/upload-artifact@v4
         with:
@@ -39,7 +43,10 @@ jobs:
         with:
           name: program
       - run: chmod +x quorate
-      - run: ./bootstrap.sh ./quorate run --lab kind --shard ${{ matrix.shard }}/6 --out shard
+      - run: .ci/run kind ${{ matrix.shard }}/6
+        env:
+          QUORATE_PROGRAM: ./quorate
+          QUORATE_OUT: shard
       - uses: actions/upload-artifact@v4
         if: always()
         with:
@@ -60,10 +67,10 @@ jobs:
           pattern: shard-*
           path: shards
       - run: chmod +x quorate
-      # Indented, the output is a block of code in the summary.
+      # Indenting the output makes it a code block in the summary.
       - run: ./quorate merge shards/* --out report 2>&1 | sed 's/^/    /' | tee -a "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4
         if: always()
         with:
-          name: report
+          name: kind-report
           path: report

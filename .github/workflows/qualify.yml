@@ -1,4 +1,4 @@
-# The targets that need nothing from elsewhere, on each supported release of Kubernetes, side by side.
+# Qualifies the self-contained built-in targets on each supported release of Kubernetes, and compares them in one report.
 name: qualify
 
 on:
@@ -15,6 +15,9 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
+      - uses: ./.github/actions/prepare
+        with:
+          cache: release
       - run: ./bootstrap.sh cargo build --release --locked
       - uses: actions/upload-artifact@v4
         with:
@@ -59,7 +62,7 @@ jobs:
           pattern: shard-*
           path: shards
       - run: chmod +x quorate
-      # By name, so that a target that left no report is missed.
+      # Each shard is named, so that a missing report fails the job.
       - run: ./quorate merge shards/shard-{reference,statefulset,chart}-{1,2,3} --out report
       - if: ${{ always() && hashFiles('report/summary.md') != '' }}
         run: cat report/summary.md >>"$GITHUB_STEP_SUMMARY"

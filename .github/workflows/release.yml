@@ -5,15 +5,28 @@ on:
     tags: ["v*"]
 
 permissions:
-  contents: write
-  packages: write
+  contents: read
 
 jobs:
+  ci:
+    uses: ./.github/workflows/ci.yml
+
+  kind:
+    uses: ./.github/workflows/kind.yml
+
+  nightly:
+    uses: ./.github/workflows/nightly.yml
+
   release:
-    # The oldest runner, as the program needs the C library that it was built with, or a newer one.
+    needs: [ci, kind, nightly]
+    permissions:
+      contents: write
+      packages: write
+    # The oldest runner, because the program needs a C library at least as new as the one it was built with.
     runs-on: ubuntu-22.04
     timeout-minutes: 45
     env:
+      CARGO_INCREMENTAL: 0
       GH_TOKEN: ${{ github.token }}
     steps:
       - uses: actions/checkout@v4

@@ -1,4 +1,4 @@
-# The reference operator here is a copy of the test program.
+# Checks that a user's test program can serve as the reference operator inside the lab.
 name: mine/on-kind
 lab: kind
 kind: {config: one-node}

@@ -20,7 +20,7 @@ inputs:
 
 outputs:
   decision:
-    description: "`go`, `partial`, `no-go` or `undecided`. A selection without all of `core` succeeds as `partial`."
+    description: "`go`, `partial`, `no-go` or `undecided`. `partial` means that the selected requirements passed, but did not include all of `core`."
     value: ${{ steps.qualify.outputs.decision }}
 
 runs:
@@ -33,7 +33,7 @@ runs:
       run: |
         "$GITHUB_ACTION_PATH/install.sh" "$RELEASE" "$RUNNER_TEMP/quorate"
         echo "$RUNNER_TEMP/quorate" >>"$GITHUB_PATH"
-    - name: Install what builds its images
+    - name: Install the tools that build Quorate's images
       shell: bash
       run: |
         sudo apt-get update -qq || true
@@ -50,7 +50,7 @@ runs:
         status=0
         quorate qualify --target="$TARGET" --out="$OUT" "${arguments[@]}" || status=$?
         if [[ -f $OUT/summary.md ]]; then cat "$OUT/summary.md" >>"$GITHUB_STEP_SUMMARY"; fi
-        # After bad usage, a report in the folder is an earlier run's.
+        # Status 2 means that nothing ran, so any report in the folder is from an earlier run.
         if [[ $status != 2 && -f $OUT/report.json ]]; then
           decision=$(sed -n 's/^  "decision": "\([a-z-]*\)",$/\1/p' "$OUT/report.json")
           echo "decision=$decision" >>"$GITHUB_OUTPUT"

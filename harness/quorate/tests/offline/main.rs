@@ -18,3 +18,4 @@ mod qualify;
 mod search;
 mod secrets;
 mod targets;
+mod workflows;
