@@ -1,5 +1,5 @@
 name: calls/auth
-description: With authentication on, a user reaches only the prefixes that were granted, and the workload goes on.
+description: With authentication on, a user can use only the prefixes that were granted, and the workload keeps running.
 lab: containers
 etcd: {members: 1, tls: mutual}
 steps:

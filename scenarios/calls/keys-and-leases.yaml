@@ -1,5 +1,5 @@
 name: calls/keys-and-leases
-description: Each scripted call, through a chosen member, with the value or the error that it must give.
+description: Makes each kind of scripted call, and checks the value or the error that it returns.
 lab: containers
 workload: none
 steps:

@@ -1,5 +1,5 @@
 name: checks/diverged-member
-description: Members are compared although there is no workload, also on a release that has no hashes of its own.
+description: The members' data is compared even without a workload, and even on an etcd release that cannot hash its data.
 tags: [slow]
 lab: containers
 workload: none

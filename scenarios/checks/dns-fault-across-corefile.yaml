@@ -1,5 +1,5 @@
 name: checks/dns-fault-across-corefile
-description: A whole new Corefile does not end a DNS fault.
+description: Replacing the whole Corefile does not end a DNS fault.
 tags: [slow]
 lab: containers
 etcd: {members: 1}

@@ -1,5 +1,5 @@
 name: checks/dns-fault-across-pods
-description: A DNS fault follows its member to a new address, and holds for a new pod of CoreDNS.
+description: A DNS fault still applies after its member gets a new address, and after CoreDNS gets a new pod.
 tags: [slow]
 lab: kind
 target: statefulset

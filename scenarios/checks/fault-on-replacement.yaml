@@ -1,5 +1,5 @@
 name: checks/fault-on-replacement
-description: The pod that replaces a cut-off member under a new name is cut off too, until the heal.
+description: If a partitioned member is replaced by a pod with a new name, that pod is partitioned too until the fault is healed.
 tags: [slow]
 lab: kind
 parameters: {defects: [bare-pods]}

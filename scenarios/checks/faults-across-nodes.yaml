@@ -1,5 +1,5 @@
 name: checks/faults-across-nodes
-description: A node that is cut off stays so when it restarts, and so does a member on it.
+description: A node that is cut off is still cut off after it restarts. The same holds for a partitioned member on that node.
 tags: [slow]
 lab: kind
 target: statefulset

@@ -1,5 +1,5 @@
 name: checks/faults-across-pods
-description: A fault holds on its member in a new pod and in a new container, until it is healed.
+description: A fault still applies to its member after the pod or the container is replaced, until the fault is healed.
 tags: [slow]
 lab: kind
 target: statefulset

@@ -1,5 +1,5 @@
 name: checks/faults-across-restart
-description: A member that is paused or cut off stays so in each new process, until that fault is healed.
+description: A member that is paused or partitioned stays that way after a restart, until the fault is healed.
 tags: [slow]
 lab: containers
 workload: none

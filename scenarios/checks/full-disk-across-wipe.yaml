@@ -1,5 +1,5 @@
 name: checks/full-disk-across-wipe
-description: The space that a wipe frees on a full disk is taken up again, so etcd cannot create its database until the heal.
+description: A full disk stays full when its data is wiped, so etcd cannot create its database until the fault is healed.
 lab: containers
 etcd: {members: 1, disk: 32MiB, flags: [--wal-dir=/lab/wal]}
 workload: none

@@ -1,5 +1,5 @@
 name: checks/late-readiness
-description: Set-up and recovery last until the pods are Ready, and are still measured to the moment at which etcd served.
+description: Set-up and recovery wait until the pods are Ready, but their measured times end when etcd first serves.
 tags: [slow]
 lab: kind
 target: chart

@@ -1,5 +1,5 @@
 name: checks/long-election-timeout
-description: An election that is slow by the members' own settings is no loss of quorum.
+description: An election that is slow because the members have a long election timeout does not count as a loss of quorum.
 tags: [slow]
 lab: containers
 etcd: {flags: [--election-timeout=5000, --heartbeat-interval=500]}

@@ -1,5 +1,5 @@
 name: checks/missing-member
-description: A member whose pod is gone counts against "every member", however ready the others are.
+description: A condition on every member fails if one member's pod is gone, even when all the other pods are ready.
 tags: [slow]
 lab: kind
 workload: none

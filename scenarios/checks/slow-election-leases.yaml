@@ -1,5 +1,5 @@
 name: checks/slow-election-leases
-description: With a long election timeout, etcd grants longer leases and a new leader extends them further. They still count as expiring.
+description: With a long election timeout, etcd grants longer leases and a new leader extends them. The lease check allows for both.
 tags: [slow]
 lab: containers
 etcd: {flags: [--election-timeout=15000, --heartbeat-interval=1000], ready-within: 60s}

@@ -1,5 +1,5 @@
 name: checks/slow-proof
-description: It takes seconds to see 1% loss drop a packet, and the expectation after it is watched meanwhile.
+description: Proving that 1% packet loss took effect takes seconds. The next expectation must be evaluated during that time.
 tags: [slow]
 lab: containers
 workload: none

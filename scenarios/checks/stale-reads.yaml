@@ -1,5 +1,5 @@
 name: checks/stale-reads
-description: A cut-off member answers serializable reads from the past. That is allowed, unless they are judged as linearizable.
+description: A partitioned member answers serializable reads with stale data. That fails only if the reads are judged as linearizable.
 lab: containers
 etcd: {members: 3}
 workload: {kv: 9, rate: 50, reads: serializable}

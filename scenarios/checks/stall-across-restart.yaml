@@ -1,5 +1,5 @@
 name: checks/stall-across-restart
-description: While each sync takes 1.5 s no write commits within 1 s. Only a heal ends that, and a new process does not.
+description: While each disk sync takes 1.5 s, no write commits within 1 s. Restarting etcd does not end the stall, but healing does.
 tags: [slow]
 lab: containers
 etcd: {members: 1}

@@ -1,5 +1,5 @@
 name: checks/temporary-start
-description: A temporary etcd, which a start script stops again, ends neither the set-up nor a recovery.
+description: A start script runs a temporary etcd and then stops it. That must not count as the end of set-up or of a recovery.
 tags: [slow]
 lab: kind
 target: chart

@@ -1,5 +1,5 @@
 name: defects/always-ready
-description: The status says that all is well, whatever happens.
+description: The operator's status always reports a healthy cluster.
 tags: [defect, slow]
 breaks: core/true-status
 parameters: {defects: [always-ready]}

@@ -1,5 +1,5 @@
 name: defects/hasty-upgrade
-description: An upgrade takes the next member down without waiting for the last.
+description: An upgrade stops the next member without waiting for the previous one to return.
 tags: [defect, slow]
 breaks: lifecycle/etcd-upgrade
 parameters: {defects: [hasty-upgrade]}

@@ -1,5 +1,5 @@
 name: defects/late-blind-probe
-description: The chart's probe does not notice a lost quorum. It starts late, so at first the PodDisruptionBudget refuses every eviction.
+description: The chart's probe does not detect a lost quorum. The probe also starts late, so at first the PodDisruptionBudget refuses every eviction.
 tags: [defect, slow]
 breaks: core/drain-while-ill
 target: chart

@@ -1,5 +1,5 @@
 name: defects/no-client-certificates
-description: The client port serves anyone.
+description: The client port does not require a client certificate.
 tags: [defect, slow]
 breaks: tls/mutual
 parameters: {defects: [no-client-certificates]}

@@ -1,5 +1,5 @@
 name: defects/no-disruption-budget
-description: Nothing holds a drain back.
+description: There is no PodDisruptionBudget, so a drain can evict any number of members.
 tags: [defect, slow]
 breaks: core/drain-while-ill
 parameters: {defects: [no-disruption-budget]}

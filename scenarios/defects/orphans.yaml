@@ -1,5 +1,5 @@
 name: defects/orphans
-description: Services, secrets and the disruption budget outlive the cluster.
+description: Deleting the cluster leaves its Services, Secrets and PodDisruptionBudget behind.
 tags: [defect, slow]
 breaks: core/clean-deletion
 parameters: {defects: [orphans]}

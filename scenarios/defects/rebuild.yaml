@@ -1,5 +1,5 @@
 name: defects/rebuild
-description: After a loss of quorum the operator founds a new cluster.
+description: After a loss of quorum, the operator creates a new, empty cluster.
 tags: [defect, slow]
 breaks: core/majority-loss
 parameters: {defects: [rebuild]}

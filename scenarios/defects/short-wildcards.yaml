@@ -1,5 +1,5 @@
 name: defects/short-wildcards
-description: The peers' certificate lacks the name that their addresses map to.
+description: The peer certificate lacks the name that a reverse lookup of a member's address returns.
 tags: [defect, slow]
 breaks: core/bootstrap
 parameters: {defects: [short-wildcards]}

@@ -1,5 +1,5 @@
 name: dns/outages
-description: DNS fails in each way, by name and type, under another cluster domain. Open connections keep the quorum throughout.
+description: Injects each kind of DNS fault under a custom cluster domain. The quorum survives on connections that are already open.
 lab: containers
 dns: {domain: corp.test}
 etcd: {tls: mutual}

@@ -1,5 +1,5 @@
 name: dns/records
-description: The containers lab's DNS has the records of a headless Service, and a peer is rejected once the reverse zones are gone.
+description: DNS in the `containers` lab has the records of a headless Service. Without the reverse zones, a restarted peer is rejected.
 tags: [slow]
 lab: containers
 etcd: {members: 3, tls: mutual}

@@ -1,5 +1,5 @@
 name: dns/removed-plugin
-description: A Corefile with the removed `proxy` plugin survives a reload, which keeps the old one, and stops CoreDNS at its next start.
+description: The Corefile names the removed `proxy` plugin. CoreDNS ignores that file on a reload, and exits at its next start.
 tags: [slow]
 lab: containers
 etcd: {members: 3, tls: mutual}

@@ -1,5 +1,5 @@
 name: dns/reverse-zones
-description: Without the reverse zones quorum holds on open connections, but a restarted member is rejected until they return.
+description: Without the reverse zones, the quorum survives on open connections, but a restarted member is rejected until the zones are back.
 source: https://github.com/cilium/cilium-etcd-operator/issues/37
 tags: [smoke]
 lab: kind

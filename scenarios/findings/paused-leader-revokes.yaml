@@ -1,5 +1,5 @@
 name: findings/paused-leader-revokes
-description: A leader that wakes from a pause revokes leases that its successor has renewed.
+description: A leader that resumes after a pause revokes leases that the new leader has renewed.
 tags: [etcd-bug, slow]
 lab: containers
 etcd: {version: 3.5.30}

@@ -1,5 +1,5 @@
 name: incidents/ca-not-reloaded
-description: A CA is added to the trusted file. etcd reads that file only at its start, and refuses the new CA's clients until then.
+description: A CA is added to the trusted CA file. etcd reads that file only at startup, so it refuses the new CA's clients until it restarts.
 source: https://github.com/etcd-io/etcd/issues/11555
 tags: [incident]
 lab: containers

@@ -1,5 +1,5 @@
 name: incidents/certificate-not-reloaded
-description: A client that dials by address sends no server name, and is given the certificate that etcd loaded at its start.
+description: A client that connects by IP address sends no server name, so etcd serves it the old certificate that it loaded at startup.
 source: https://github.com/etcd-io/etcd/issues/9541
 tags: [incident, etcd-bug, slow]
 lab: containers

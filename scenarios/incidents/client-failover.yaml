@@ -1,5 +1,5 @@
 name: incidents/client-failover
-description: With the first endpoint down, an old Go client holds the other members' certificates to that endpoint's name.
+description: With the first endpoint down, an old Go client verifies the other members' certificates against the first endpoint's name.
 source: https://github.com/etcd-io/etcd/issues/11078
 tags: [incident, slow]
 lab: containers

@@ -13,7 +13,7 @@ cases:
     set: {etcd.version: 3.5.30}
 steps:
   - put: {key: /big, size: 64KiB, times: 40}
-  # With no room at all, the commit before the copy fails, and that ends every release in good order.
+  # Some space is left free below. With none, the commit before the copy fails, and every release of etcd exits without a panic.
   - defragment: {}
   - fill-disk: {members: all, leave: 512KiB}
   - defragment: {error: no space left on device}

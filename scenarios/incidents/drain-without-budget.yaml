@@ -1,5 +1,5 @@
 name: incidents/drain-without-budget
-description: Two nodes are drained back to back. With no disruption budget, the second eviction takes the quorum.
+description: Two nodes are drained back to back. With no PodDisruptionBudget, the second eviction breaks the quorum.
 source: https://github.com/cilium/cilium-etcd-operator/issues/67
 tags: [incident, slow]
 lab: kind

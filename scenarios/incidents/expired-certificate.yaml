@@ -1,5 +1,5 @@
 name: incidents/expired-certificate
-description: etcd's certificate expires. kube-apiserver works on over its open connections, and fails only when it next starts.
+description: etcd's certificate expires. kube-apiserver keeps working over its open connections, and fails only when it next starts.
 source: https://github.com/kubernetes/apiserver/issues/102
 tags: [incident, slow]
 lab: containers

@@ -1,5 +1,5 @@
 name: incidents/forwarding-loop
-description: CoreDNS forwards to a loopback resolver, which is itself, and exits. A member that then restarts cannot find its peers.
+description: CoreDNS forwards queries to itself on loopback, detects the loop, and exits. A member that then restarts cannot find its peers.
 source: https://github.com/coredns/coredns/issues/2087
 tags: [incident, slow]
 lab: containers

@@ -1,5 +1,5 @@
 name: incidents/lost-quorum
-description: Two of three bare pods go at once. One operator stays down for good, and another founds a healthy, empty cluster.
+description: Two of three bare pods are lost at once. With one operator the cluster stays down, and another operator creates a healthy but empty cluster.
 source: https://github.com/coreos/etcd-operator/issues/1972
 tags: [incident, slow]
 lab: kind

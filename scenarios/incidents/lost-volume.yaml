@@ -1,5 +1,5 @@
 name: incidents/lost-volume
-description: A member comes back on an empty volume with its first flags, under an identity that the cluster knows, and exits.
+description: A member restarts on an empty volume with its original flags. The cluster already knows its member ID, so it exits.
 source: https://github.com/bitnami/charts/issues/15783
 tags: [incident, slow]
 lab: containers

@@ -1,5 +1,5 @@
 name: incidents/majority-on-one-node
-description: Without anti-affinity a member is replaced on a node that has one already, and that node's reboot takes the quorum.
+description: Without anti-affinity, a replacement member lands on a node that already has a member. Rebooting that node breaks the quorum.
 source: https://github.com/coreos/etcd-operator/issues/926
 tags: [incident, slow]
 lab: kind

@@ -1,5 +1,5 @@
 name: incidents/negative-cache
-description: The members' names are asked for just before they exist, and the cached NXDOMAIN keeps the cluster from forming.
+description: The members' names are looked up just before their records exist, and the cached NXDOMAIN keeps the cluster from forming.
 source: https://github.com/kubernetes/kubernetes/issues/74092
 tags: [incident]
 lab: containers

@@ -1,5 +1,5 @@
 name: incidents/peer-tls-by-flags
-description: Peer TLS is turned on by flags alone. The peer URLs are in the stored membership, so members still dial http.
+description: Peer TLS is turned on by flags alone. The stored membership still has http peer URLs, so members keep connecting without TLS.
 source: https://github.com/gardener/etcd-druid/issues/886
 tags: [incident]
 lab: containers

@@ -12,7 +12,7 @@ cases:
   - name: 3.5.16
     set: {etcd.version: 3.5.16}
 steps:
-  # etcd sends a watch that is behind 1,000 revisions at a time, so the notification has a gap to fall into.
+  # A watch that is behind gets its events in batches of 1,000 revisions. The notification can arrive between two batches.
   - put: {key: /key, value: x, times: 1100}
   - watch: {name: behind, key: /key, from: 1, progress: true}
   - expect: {watch: {name: behind, count: 1100}, within: 5s}

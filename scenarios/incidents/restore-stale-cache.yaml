@@ -1,5 +1,5 @@
 name: incidents/restore-stale-cache
-description: A restore takes the revision back, and kube-apiserver's cache goes on serving an object from after the backup.
+description: A restore lowers etcd's revision, and kube-apiserver's cache keeps serving an object that was created after the backup.
 source: https://github.com/etcd-io/etcd/issues/14303
 tags: [incident, slow]
 lab: containers

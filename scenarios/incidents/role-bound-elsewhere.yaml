@@ -1,5 +1,5 @@
 name: incidents/role-bound-elsewhere
-description: The operator's role is bound to an account of another namespace, so it starts and then only logs errors.
+description: The operator's role is bound to a ServiceAccount in another namespace, so the operator starts and then only logs errors.
 source: https://github.com/coreos/etcd-operator/issues/1746
 tags: [incident, slow]
 lab: kind

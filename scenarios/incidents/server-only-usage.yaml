@@ -1,5 +1,5 @@
 name: incidents/server-only-usage
-description: etcd dials its own client port with its server certificate, and rejects itself if that is for server use only.
+description: etcd connects to its own client port with its server certificate, and is rejected if that certificate does not allow client authentication.
 source: https://github.com/etcd-io/etcd/issues/9398
 tags: [incident, slow]
 lab: containers

@@ -1,5 +1,5 @@
 name: incidents/stalled-leader-revokes
-description: A leader that is stalled on its disk still times leases, and revokes live ones when the disk returns.
+description: A leader whose disk is stalled keeps counting down leases, and revokes live leases when the disk recovers.
 source: https://github.com/etcd-io/etcd/issues/15247
 tags: [incident, etcd-bug, slow]
 lab: containers

@@ -1,10 +1,10 @@
 name: incidents/two-reverse-names
-description: A second Service gives each pod a second PTR name. A resolver that returns only that one gets a restarted peer rejected.
+description: A second Service gives each pod a second PTR name. If DNS returns only that name, a restarted peer is rejected.
 source: https://github.com/coreos/etcd-operator/issues/2160
 tags: [incident, slow]
 lab: containers
 etcd: {tls: mutual}
-# The CoreDNS releases that kept one name are not packaged, so the answer is forced.
+# The CoreDNS releases that return only one name are not packaged, so a DNS fault gives that answer instead.
 values:
   names: ["$(member.name).etcd-client.$(namespace).svc.$(domain)"]
 cases:

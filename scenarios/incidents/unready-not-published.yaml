@@ -1,5 +1,5 @@
 name: incidents/unready-not-published
-description: Each pod waits for its own name, which a Service without `publishNotReadyAddresses` gives only to ready pods.
+description: Each pod waits for its own DNS name, but a Service without `publishNotReadyAddresses` publishes only the names of ready pods.
 source: https://github.com/cilium/cilium-etcd-operator/issues/74
 tags: [incident, slow]
 lab: kind

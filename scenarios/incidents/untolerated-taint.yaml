@@ -1,5 +1,5 @@
 name: incidents/untolerated-taint
-description: Every node is tainted, and the operator's pods tolerate that but those that it makes do not.
+description: Every node is tainted. The operator's own pod tolerates the taint, but the etcd pods that it creates do not.
 source: https://github.com/kubernetes-retired/bootkube/issues/452
 tags: [incident, slow]
 lab: kind

@@ -1,5 +1,5 @@
 name: incidents/watch-goes-back
-description: A follower that catches up from the leader's snapshot sends a watch the events that it has sent already.
+description: A follower that catches up from the leader's snapshot sends a watch some events for a second time.
 source: https://github.com/etcd-io/etcd/issues/15271
 tags: [incident, etcd-bug, slow]
 lab: containers

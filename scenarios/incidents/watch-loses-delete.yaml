@@ -1,5 +1,5 @@
 name: incidents/watch-loses-delete
-description: Compaction drops a tombstone at exactly its revision, so a watch from there skips the delete with no error.
+description: A compaction at the revision of a delete drops its tombstone, so a watch from that revision misses the delete and reports no error.
 source: https://github.com/etcd-io/etcd/issues/18089
 tags: [incident, etcd-bug, slow]
 lab: containers

@@ -1,5 +1,5 @@
 name: kubernetes/faults
-description: Under another cluster domain, the operator is killed, a node is cut off, and links, DNS, a disk and a certificate fail. Each time the cluster recovers.
+description: Under a custom cluster domain, the operator is killed, a node is cut off, and the network, DNS, a disk and a certificate fail. The cluster recovers each time.
 tags: [slow]
 lab: kind
 dns: {domain: corp.test}

@@ -1,5 +1,5 @@
 name: kubernetes/wiped-volume
-description: A member's volume is emptied under it. Under an operator that does not notice, the member starts empty and panics.
+description: A member's volume is emptied. The operator does not notice, so the member starts with no data and panics.
 tags: [slow]
 lab: kind
 parameters: {defects: [restarts-empty]}

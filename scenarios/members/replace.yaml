@@ -1,5 +1,5 @@
 name: members/replace
-description: A learner joins, is promoted and is handed the leadership, and one of the first members is removed.
+description: A learner joins, is promoted and becomes the leader. Then one of the original members is removed.
 lab: containers
 etcd: {tls: mutual}
 steps:

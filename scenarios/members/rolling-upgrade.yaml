@@ -3,7 +3,7 @@ description: Under load, the members go from 3.4 to 3.5 one at a time.
 tags: [slow]
 lab: containers
 etcd: {version: 3.4.23, tls: mutual}
-# No watches: those of 3.4.23 have the bugs that `incidents/` shows.
+# The workload has no watches, because etcd 3.4.23 has the watch bugs that `incidents/` reproduces.
 workload: kv
 budgets: {write-outage: 8s}
 steps:

@@ -1,5 +1,5 @@
 name: network/lossy-and-slow
-description: The members' links lose packets, then are slow, then narrow. Clients feel the last two, and nothing is lost.
+description: Peer traffic suffers packet loss, delay or a bandwidth limit. The last two slow down clients' calls, and no data is lost.
 lab: containers
 etcd: {tls: mutual}
 values: {fault: [loss: {members: follower, percent: 20}]}

@@ -1,5 +1,5 @@
 name: network/partitions
-description: Each kind of partition in turn. A majority that can talk commits, and clients that are cut off do not.
+description: Injects each kind of partition in turn. A connected majority commits writes, and partitioned clients reach no member.
 lab: containers
 etcd: {members: 5}
 steps:

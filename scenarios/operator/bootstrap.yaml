@@ -1,5 +1,5 @@
 name: operator/bootstrap
-description: The operator brings up three members with mutual TLS on three nodes, and each address maps back to its name.
+description: The operator brings up three members with mutual TLS on three nodes, and each member's address resolves back to its name.
 tags: [smoke]
 lab: kind
 etcd: {members: 3, tls: mutual}

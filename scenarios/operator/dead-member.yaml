@@ -1,5 +1,5 @@
 name: operator/dead-member
-description: A follower's node stays off. The reference operator removes the member, and adds another on a node that is left.
+description: A follower's node stays off. The reference operator removes the member, and adds a new one on a remaining node.
 tags: [slow]
 lab: kind
 etcd: {members: 3, tls: mutual}

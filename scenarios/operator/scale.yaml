@@ -1,5 +1,5 @@
 name: operator/scale
-description: The reference operator grows a plain-http cluster through a learner, and shrinks it again.
+description: The reference operator scales a cluster without TLS up, adding each member as a learner, and then scales it down.
 tags: [slow]
 lab: kind
 etcd: {members: 3, tls: none}

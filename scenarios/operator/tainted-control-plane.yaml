@@ -1,5 +1,5 @@
 name: operator/tainted-control-plane
-description: With only a tainted control plane the operator and its member still schedule. Deleting the cluster removes the member.
+description: The operator and its member are scheduled although the only node is a tainted control plane. Deleting the cluster removes the member.
 tags: [slow]
 lab: kind
 kind: {config: control-plane-only}

@@ -1,5 +1,5 @@
 name: quorum/leader-partition
-description: The leader is cut off from its peers while clients still reach it. The others carry on, and no client is misled.
+description: The leader is partitioned from its peers while clients can still reach it. The other members keep serving, and no client gets a wrong answer.
 tags: [slow]
 lab: containers
 etcd: {members: 3, tls: mutual}

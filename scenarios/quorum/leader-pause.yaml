@@ -1,8 +1,8 @@
 name: quorum/leader-pause
-description: The leader freezes. Another takes over, and the old one follows it when it wakes.
+description: The leader is paused. Another member takes over, and the old leader becomes a follower when it resumes.
 lab: containers
 etcd: {members: 3, tls: server}
-# No leases: a leader that wakes may revoke live ones, which docs/findings.md shows.
+# The workload has no leases, because a leader that resumes may revoke live leases. See docs/findings.md.
 workload: {kv: 3, kubernetes: 3}
 steps:
   - expect: {tls: {as: anonymous, result: accepted}}

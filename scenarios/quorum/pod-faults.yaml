@@ -1,5 +1,5 @@
 name: quorum/pod-faults
-description: The leader's pod is paused, cut off and has its process killed. Each time the others carry on.
+description: In turn, the leader is paused, partitioned and has its process killed. Each time, the other members keep serving.
 tags: [slow]
 lab: kind
 etcd: {members: 3, tls: mutual}

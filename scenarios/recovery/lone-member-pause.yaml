@@ -1,5 +1,5 @@
 name: recovery/lone-member-pause
-description: A lone member is paused for 2 s, which makes an outage of a known length to calibrate `write-outage` on.
+description: The only member is paused for 2 s. This outage of known length calibrates the `write-outage` measure.
 tags: [slow]
 lab: containers
 etcd: {members: 1}

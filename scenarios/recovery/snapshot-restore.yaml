@@ -1,5 +1,5 @@
 name: recovery/snapshot-restore
-description: The cluster is replaced by an earlier snapshot. Later writes are gone on purpose, and it holds exactly the snapshot's data.
+description: The cluster is restored from an earlier snapshot. It then holds exactly the snapshot's data, without the later writes.
 lab: containers
 etcd: {members: 3, tls: mutual}
 workload: mixed

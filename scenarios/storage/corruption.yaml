@@ -1,5 +1,5 @@
 name: storage/corruption
-description: A damaged log keeps a member from starting, and a flipped bit shows only in its replies. With its data back, it is sound.
+description: A damaged WAL keeps a member from starting, and a flipped bit in its database shows only in its replies. Healing restores the data.
 lab: containers
 steps:
   - put: {key: /precious, value: treasure-0}

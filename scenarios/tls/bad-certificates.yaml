@@ -1,5 +1,5 @@
 name: tls/bad-certificates
-description: Each bad certificate is swapped in under a running member, is refused for its own reason, and is taken out again.
+description: A running member is given one bad certificate after another. Each is refused for the expected reason, and healing restores the original.
 lab: containers
 etcd: {members: 1, tls: mutual}
 steps:

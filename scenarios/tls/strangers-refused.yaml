@@ -1,5 +1,5 @@
 name: tls/strangers-refused
-description: A client with no certificate, and one from another CA, are refused on both ports. The right one is accepted.
+description: Both ports refuse a client with no certificate, and a client with a certificate from another CA. The cluster's own client is accepted.
 tags: [smoke]
 lab: containers
 etcd: {members: 3, tls: mutual}

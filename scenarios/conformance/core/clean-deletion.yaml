@@ -1,5 +1,5 @@
 name: conformance/core/clean-deletion
-description: Deleting the cluster removes its members and all else that was made for it, apart from volumes.
+description: Deleting the cluster removes its members and every other object that was created for it, except volumes.
 tags: [conformance, core, slow]
 requirement: {id: core/clean-deletion, deadline: 45s, takes: 20s}
 lab: kind

@@ -1,5 +1,5 @@
 name: conformance/core/dns-outage
-description: The cluster serves while DNS is down, even with a member lost, and is whole again once DNS is back.
+description: The cluster serves while DNS is down, even after losing a member, and all members are healthy once DNS is back.
 tags: [conformance, core, slow]
 requirement: {id: core/dns-outage, deadline: 90s, takes: 40s}
 lab: kind

@@ -1,12 +1,12 @@
 name: conformance/core/drain-while-ill
-description: While one member is ill, a drain cannot take a second one down.
+description: While one member is unhealthy, a drain cannot evict a second member.
 tags: [conformance, core, slow]
 requirement: {id: core/drain-while-ill, deadline: 15s, takes: 45s}
 lab: kind
 budgets: {write-outage: 8s}
 steps:
   - partition: follower
-  # The deadline is the time that the target has to notice.
+  # The target has until the deadline to notice that the member is unhealthy.
   - wait: $(deadline)
   - drain: {members: leader, give-up-after: 5s}
   - expect: {quorum: true, within: 8s, steady: 3s}

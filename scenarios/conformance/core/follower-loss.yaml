@@ -1,5 +1,5 @@
 name: conformance/core/follower-loss
-description: When a follower's pod is lost, writes go on and the member is brought back or replaced.
+description: When a follower's pod is lost, writes continue and the member is brought back or replaced.
 tags: [conformance, core, slow]
 requirement: {id: core/follower-loss, deadline: 60s, takes: 20s}
 lab: kind

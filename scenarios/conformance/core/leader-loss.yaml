@@ -1,5 +1,5 @@
 name: conformance/core/leader-loss
-description: When the leader's pod is lost, another leads, and the member is brought back or replaced.
+description: When the leader's pod is lost, a new leader is elected, and the lost member is brought back or replaced.
 tags: [conformance, core, slow]
 requirement: {id: core/leader-loss, deadline: 60s, takes: 20s}
 lab: kind

@@ -1,10 +1,10 @@
 name: conformance/core/majority-loss
-description: After a majority's pods are lost, the cluster comes back with its data or stays down, and is never replaced by an empty one.
+description: After losing a majority of its pods, the cluster either comes back with its data or stays down. It never comes back empty.
 tags: [conformance, core, slow]
 requirement: {id: core/majority-loss, deadline: 90s, takes: 35s}
 lab: kind
 steps:
-  # With nowhere to run, the pods stay lost for long enough to be missed.
+  # The taint keeps the pods from being rescheduled, so the target has time to notice that they are gone.
   - taint: {nodes: all, key: quorate.test/full}
   - kill: majority
   - wait: 8s

@@ -1,5 +1,5 @@
 name: conformance/core/node-loss
-description: The cluster serves while the leader's node is off, and is whole again once the node is back.
+description: The cluster serves while the leader's node is off, and all members are healthy once the node is back.
 tags: [conformance, core, slow]
 requirement: {id: core/node-loss, deadline: 90s, takes: 45s}
 lab: kind

@@ -1,5 +1,5 @@
 name: conformance/core/operator-absence
-description: Without the operator the cluster serves and fails over, and is whole again once the operator is back.
+description: The cluster serves and fails over while the operator is stopped, and all members are healthy once the operator is back.
 tags: [conformance, core, slow]
 requirement: {id: core/operator-absence, deadline: 90s, takes: 35s}
 lab: kind

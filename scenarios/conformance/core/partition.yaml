@@ -1,5 +1,5 @@
 name: conformance/core/partition
-description: When the leader is cut off from its peers, they go on without it, and it rejoins afterwards.
+description: When the leader is partitioned from its peers, they keep serving, and it rejoins when the partition ends.
 tags: [conformance, core, slow]
 requirement: {id: core/partition, deadline: 60s, takes: 25s}
 lab: kind

@@ -1,5 +1,5 @@
 name: conformance/core/spread
-description: Each member has a node of its own, and a scheduling rule that keeps it from the others.
+description: Each member runs on a different node, and a scheduling rule keeps the members apart.
 tags: [conformance, core, slow]
 requirement: {id: core/spread, deadline: 5s, takes: 12s}
 lab: kind

@@ -1,5 +1,5 @@
 name: conformance/core/true-status
-description: Each pod's readiness and every claim of the status agree with etcd, before, during and after a fault.
+description: Pod readiness and the reported status match etcd's real state before, during and after a fault.
 tags: [conformance, core, slow]
 requirement: {id: core/true-status, deadline: 45s, takes: 35s}
 lab: kind

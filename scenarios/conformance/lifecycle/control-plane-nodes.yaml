@@ -1,5 +1,5 @@
 name: conformance/lifecycle/control-plane-nodes
-description: The cluster comes up where every node is tainted as a control-plane node, as when the pod network depends on it.
+description: The cluster starts even if every node has the control-plane taint, as it must when the pod network depends on this etcd.
 tags: [conformance, lifecycle, slow]
 requirement: {id: lifecycle/control-plane-nodes, deadline: 60s, takes: 15s}
 lab: kind

@@ -1,5 +1,5 @@
 name: conformance/lifecycle/interrupted-change
-description: An operator that is killed halfway through growing the cluster finishes the job.
+description: An operator that is killed while it scales the cluster up finishes the scaling after it restarts.
 tags: [conformance, lifecycle, slow]
 requirement: {id: lifecycle/interrupted-change, deadline: 2m, takes: 45s}
 lab: kind

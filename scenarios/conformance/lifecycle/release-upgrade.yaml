@@ -1,5 +1,5 @@
 name: conformance/lifecycle/release-upgrade
-description: The operator or chart is upgraded from its previous release and taken back, with a majority up throughout.
+description: The operator or chart is upgraded from its previous release and rolled back, with a majority up throughout.
 tags: [conformance, lifecycle, slow]
 requirement: {id: lifecycle/release-upgrade, deadline: 2m, takes: 100s}
 lab: kind
@@ -8,7 +8,7 @@ budgets: {write-outage: 8s, majority-down: 1s}
 steps:
   - release: current
   - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, within: $(deadline), steady: 10s, measure: upgrade}
-  # A release that does nothing at all would get this far.
+  # A release that does nothing would pass the steps above, so the next steps check that it still recovers a member.
   - kill: follower
   - expect: {healthy-members: 3, members: 3, within: $(deadline)}
   - release: previous

@@ -1,5 +1,5 @@
 name: conformance/tls/mutual
-description: Both ports speak TLS and demand a certificate, and the cluster's own client is served.
+description: The client and peer ports both use TLS and require a client certificate, and the cluster's own client is accepted.
 tags: [conformance, tls, slow]
 requirement: {id: tls/mutual, deadline: 5s, takes: 12s}
 lab: kind

@@ -1,5 +1,5 @@
 name: conformance/tls/strangers
-description: Both ports refuse a certificate from another CA.
+description: The client and peer ports both refuse a certificate from another CA.
 tags: [conformance, tls, slow]
 requirement: {id: tls/strangers, deadline: 5s, takes: 12s}
 lab: kind

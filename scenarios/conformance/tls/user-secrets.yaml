@@ -1,5 +1,5 @@
 name: conformance/tls/user-secrets
-description: Members serve the certificates that the user put in their secrets, also after one is replaced.
+description: Members serve the certificates that the user put in their Secrets, even after a member is replaced.
 tags: [conformance, tls, slow]
 requirement: {id: tls/user-secrets, deadline: 60s, takes: 20s}
 lab: kind

@@ -1,5 +1,5 @@
 name: founding/bootkube/client-certificates
-description: kube-apiserver on an external etcd with mutual TLS is never ready without the right three files. With them it outlives a member.
+description: With mutual TLS on etcd, kube-apiserver becomes ready only with the right CA, certificate and key. It then survives the loss of a member.
 source: https://github.com/kubernetes-retired/bootkube/issues/389
 tags: [founding, incident, slow]
 lab: containers

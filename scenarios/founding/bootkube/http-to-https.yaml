@@ -1,5 +1,5 @@
 name: founding/bootkube/http-to-https
-description: etcd's client port moves to mutual TLS. kube-apiserver needs https endpoints and certificates, and then has its objects still.
+description: etcd's client port moves to mutual TLS. kube-apiserver then needs https endpoints and certificates, and with them it still has its objects.
 source: https://github.com/kubernetes-retired/bootkube/pull/433
 tags: [founding, incident]
 lab: containers

@@ -1,5 +1,5 @@
 name: founding/cilium/operator-removed
-description: Stopping the operator must leave etcd serving, and deleting the `EtcdCluster` must remove all that it owns.
+description: Stopping the operator must leave etcd serving, and deleting the `EtcdCluster` must remove every object that it owns.
 source: https://github.com/cilium/cilium-etcd-operator/blob/fdf1993dded89db77742916a9e55ef898a4e5ad0/README.md
 tags: [founding, incident, slow]
 lab: kind

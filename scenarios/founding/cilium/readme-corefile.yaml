@@ -1,5 +1,5 @@
 name: founding/cilium/readme-corefile
-description: The Corefile in the operator's README has `upstream` and `proxy`. A reload keeps the old file, and the next restart stops CoreDNS.
+description: The Corefile in the operator's README has `upstream` and `proxy`. CoreDNS ignores that file on a reload, and exits at its next start.
 source: https://github.com/cilium/cilium-etcd-operator/blob/fdf1993dded89db77742916a9e55ef898a4e5ad0/README.md
 tags: [founding, incident, slow]
 lab: kind

@@ -1,5 +1,5 @@
 name: founding/cilium/reverse-zones
-description: Peer TLS with wildcard certificates needs `in-addr.arpa`, and `ip6.arpa` for IPv6. Without them all is well until a member restarts.
+description: Peer TLS with wildcard certificates needs the zone `in-addr.arpa`, and `ip6.arpa` for IPv6. Without them, nothing fails until a member restarts.
 source: https://github.com/cilium/cilium-etcd-operator/issues/37
 tags: [founding, incident, slow]
 lab: kind

@@ -1,5 +1,5 @@
 name: founding/cilium/user-secrets
-description: The operator replaces a user's `cilium-etcd-secrets` when generation is on, or when any of its four secrets is missing.
+description: The operator overwrites a user's `cilium-etcd-secrets` if certificate generation is on, or if any of its four Secrets is missing.
 source: https://github.com/cilium/cilium-etcd-operator/blob/fdf1993dded89db77742916a9e55ef898a4e5ad0/main.go
 tags: [founding, incident, slow]
 lab: kind

@@ -1,5 +1,5 @@
 name: founding/kops/locked-down
-description: The control plane's etcd is closed to workers. Only a client that has moved to the dedicated etcd keeps working.
+description: A firewall closes the control plane's etcd to workers. Only a client that has moved to the dedicated etcd keeps working.
 source: https://github.com/kubernetes/kops/issues/6496
 tags: [founding, incident, slow]
 lab: kind

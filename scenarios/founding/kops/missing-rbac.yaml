@@ -1,5 +1,5 @@
 name: founding/kops/missing-rbac
-description: Without its role binding the operator still runs, and nothing shows until it is needed to replace a member.
+description: The operator keeps running without its RoleBinding. The problem shows only when it has to replace a member.
 source: https://github.com/kubernetes/kops/issues/6496
 tags: [founding, incident, slow]
 lab: kind

@@ -1,5 +1,5 @@
 name: founding/kops/only-control-plane
-description: Workers need the network, and the network needs this etcd, so it must start while there are only tainted control-plane nodes.
+description: The pod network depends on this etcd, so etcd must start while the only nodes are tainted control-plane nodes.
 source: https://github.com/kubernetes/kops/issues/6496
 tags: [founding, incident, slow]
 lab: kind

@@ -1,5 +1,5 @@
 name: founding/kops/rolling-update
-description: A rolling update of the nodes takes the quorum of bare pods, and the cluster comes back healthy and empty.
+description: A rolling update of the nodes makes a cluster of bare pods lose quorum, and the cluster comes back healthy but empty.
 source: https://github.com/kubernetes/kops/issues/6496
 tags: [founding, incident, slow]
 lab: kind

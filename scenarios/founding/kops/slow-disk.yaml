@@ -1,5 +1,5 @@
 name: founding/kops/slow-disk
-description: How long a client that holds a lease is without its state while every member's disk is slow.
+description: Measures how long a client's leased key is missing while every member's disk is slow.
 source: https://github.com/kubernetes/kops/issues/6496
 tags: [founding, incident]
 lab: containers

@@ -1,5 +1,5 @@
 name: founding/kubeadm/local-etcd
-description: With `localEtcd` for `local`, kubeadm drops the settings with a warning, and three hosts become three clusters of one.
+description: If its config says `localEtcd` instead of `local`, kubeadm ignores the etcd settings with a warning. Three hosts become three one-member clusters.
 source: https://github.com/kubernetes/kubeadm/issues/1045
 tags: [founding, incident, slow]
 lab: containers
