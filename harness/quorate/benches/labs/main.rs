@@ -1,9 +1,9 @@
-//! The speed of the labs, measured on the `quorate` program with its images cached. With no name, it takes every figure.
+//! Benchmarks of the labs, which run the `quorate` program with its images already built. With no name, all of them run.
 //!
 //!     cargo bench --bench labs -- [NAME]...
 //!
-//! `QUORATE_BENCH_BESIDE` names a script whose `up` and `down` are timed in turn with the cold lab's, and
-//! `QUORATE_BENCH_ROUNDS` replaces the five rounds of each figure.
+//! `QUORATE_BENCH_BESIDE` names a script to compare with `cold-lab`. It takes the argument `up` or `down`.
+//! `QUORATE_BENCH_ROUNDS` sets how many times each figure is measured. The default is 5.
 
 mod calls;
 mod existing;
@@ -11,9 +11,10 @@ mod interruptions;
 mod program;
 mod speed;
 
-type Figure = (&'static str, fn(&std::path::Path));
+/// A name, and a function that works in a scratch folder.
+type Benchmark = (&'static str, fn(&std::path::Path));
 
-const FIGURES: [Figure; 14] = [
+const BENCHMARKS: [Benchmark; 14] = [
     ("first-write", calls::first_write),
     ("accuracy", calls::accuracy),
     ("call-rate", calls::call_rate),
@@ -32,11 +33,13 @@ const FIGURES: [Figure; 14] = [
 
 fn main() {
     let names: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let known = FIGURES.map(|(name, _)| name);
-    assert!(names.iter().all(|name| known.contains(&name.as_str())), "the figures are {known:?}");
+    let known = BENCHMARKS.map(|(name, _)| name);
+    assert!(names.iter().all(|name| known.contains(&name.as_str())), "the benchmarks are {known:?}");
     let scratch = tempfile::tempdir().expect("a scratch folder");
     program::run(scratch.path(), program::QUORATE, "images");
-    for (_, take) in FIGURES.iter().filter(|(name, _)| names.is_empty() || names.iter().any(|one| one == name)) {
-        take(scratch.path());
+    for (name, benchmark) in BENCHMARKS {
+        if names.is_empty() || names.iter().any(|selected| selected == name) {
+            benchmark(scratch.path());
+        }
     }
 }

@@ -1,21 +1,25 @@
-//! Where a run's time goes. Each figure stands beside a baseline from the same run.
+//! Where a run's time goes. Most figures are printed with a baseline from the same run.
 
-use crate::program::{Cost, QUORATE, measure, rounds, rows, run, show, write};
+use crate::program::{QUORATE, Usage, measure, report_rows, rounds, run, show, write};
 use std::path::Path;
 
 pub fn cold_lab(folder: &Path) {
-    let beside = std::env::var("QUORATE_BENCH_BESIDE").ok();
-    let cycle = |program: &str, prefix: &str| {
+    let baseline_script = std::env::var("QUORATE_BENCH_BESIDE").ok();
+    let time_up = |program: &str, prefix: &str| {
         let seconds = run(folder, program, &format!("{prefix}up")).seconds;
         run(folder, program, &format!("{prefix}down"));
         seconds
     };
     run(folder, QUORATE, "lab down");
-    let (ours, theirs): (Vec<f64>, Vec<Option<f64>>) =
-        (0..rounds()).map(|_| (cycle(QUORATE, "lab "), beside.as_ref().map(|script| cycle(script, "")))).unzip();
-    let ours = show("cold four-node lab", "s", ours);
-    if let Some(theirs) = theirs.into_iter().collect() {
-        println!("ratio: {:.2}", ours / show("beside it", "s", theirs));
+    let mut quorate_times = Vec::new();
+    let mut baseline_times = Vec::new();
+    for _ in 0..rounds() {
+        quorate_times.push(time_up(QUORATE, "lab "));
+        baseline_times.extend(baseline_script.as_ref().map(|script| time_up(script, "")));
+    }
+    let median = show("cold four-node lab", "s", quorate_times);
+    if baseline_script.is_some() {
+        println!("ratio: {:.2}", median / show("the baseline script", "s", baseline_times));
     }
 }
 
@@ -31,55 +35,56 @@ pub fn warm_lab(folder: &Path) {
     run(folder, QUORATE, "lab down");
 }
 
+/// The time between two kind scenarios that share a cluster.
 pub fn hand_over(folder: &Path) {
     let steps = "[pause: follower, heal: all]";
     write(folder, "heal.yaml", &format!("{{name: heal, lab: kind, etcd: {{tls: mutual}}, steps: {steps}}}"));
-    let cost = run(folder, QUORATE, &format!("run heal.yaml --repeat {} --out out", rounds() + 1));
-    let starts = cost.times_of("set up:");
-    let gaps = cost.times_of("heal: all").into_iter().zip(&starts[1..]).map(|(healed, next)| next - healed);
+    let usage = run(folder, QUORATE, &format!("run heal.yaml --repeat {} --out out", rounds() + 1));
+    let starts = usage.times_of("set up:");
+    let gaps = usage.times_of("heal: all").into_iter().zip(&starts[1..]).map(|(healed, next)| next - healed);
     show("from a kind scenario's last heal to the next one's set-up", "s", gaps.collect());
-    show("beside it, to the first one's, with a new cluster", "s", vec![starts[0]]);
+    show("from the command to the first set-up, with a new cluster", "s", vec![starts[0]]);
 }
 
-/// A job for each core. A third starves the scenarios that time calls, which makes them inconclusive.
+/// Uses two jobs, for two cores. A third job starves the scenarios that time calls, which makes them inconclusive.
 pub fn side_by_side(folder: &Path) {
     let listed = run(folder, QUORATE, "list --lab containers").lines;
-    let names = listed.iter().filter_map(|(_, line)| line.split([' ', ':']).next());
-    // Those are tried until they fail, so their time is a matter of chance.
+    let names = listed.iter().filter_map(|line| line.text.split([' ', ':']).next());
+    // The findings are tried until they fail, so their time varies by chance.
     let mut names = Vec::from_iter(names.filter(|name| !name.starts_with("findings/")));
     names.dedup();
-    against_serial(folder, &names.join(" "), 2);
+    compare_with_one_job(folder, &names.join(" "), 2);
 }
 
-/// These are the shortest, so most of their time is Docker's work and little is waiting.
+/// The smoke scenarios are the shortest, so most of their time is Docker's work and little is waiting.
 pub fn smoke_side_by_side(folder: &Path) {
-    against_serial(folder, &format!("--tag smoke --lab containers --repeat {}", 2 * rounds()), 3);
+    compare_with_one_job(folder, &format!("--tag smoke --lab containers --repeat {}", 2 * rounds()), 3);
 }
 
-fn against_serial(folder: &Path, selection: &str, jobs: u8) {
-    let take = |jobs: u8| {
+fn compare_with_one_job(folder: &Path, selection: &str, jobs: u8) {
+    let time_with = |jobs: u8| {
         let seconds = run(folder, QUORATE, &format!("run {selection} --jobs {jobs} --out out")).seconds;
-        assert!(rows(folder).iter().all(|row| row["verdict"] == "pass"));
-        let name = format!("{} containers scenarios with --jobs {jobs}, all passing", rows(folder).len());
+        assert!(report_rows(folder).iter().all(|row| row["verdict"] == "pass"));
+        let name = format!("{} containers scenarios with --jobs {jobs}, all passing", report_rows(folder).len());
         show(&name, "s", vec![seconds])
     };
-    // Building an image that is missing must not count in its favour.
-    let together = take(jobs);
-    println!("times the serial rate: {:.2}", take(1) / together);
+    // The parallel run goes first, so that building a missing image cannot make it look faster.
+    let parallel = time_with(jobs);
+    println!("times the serial rate: {:.2}", time_with(1) / parallel);
 }
 
 pub fn smoke(folder: &Path) {
     run(folder, QUORATE, "lab down");
-    let costs: Vec<Cost> = (0..rounds()).map(|_| run(folder, QUORATE, "run --tag smoke --out out")).collect();
-    let in_steps = |cost: &Cost| {
-        cost.times_of("gathering evidence").iter().sum::<f64>() - cost.times_of("set up:").iter().sum::<f64>()
+    let runs: Vec<Usage> = (0..rounds()).map(|_| run(folder, QUORATE, "run --tag smoke --out out")).collect();
+    let in_steps = |usage: &Usage| {
+        usage.times_of("gathering evidence").iter().sum::<f64>() - usage.times_of("set up:").iter().sum::<f64>()
     };
-    show("smoke run", "s", costs.iter().map(|cost| cost.seconds).collect());
-    show("of that, in the scenarios' set-up and steps", "s", costs.iter().map(in_steps).collect());
-    show("its peak memory", "MiB", costs.iter().map(|cost| cost.peak_mib).collect());
+    show("smoke run", "s", runs.iter().map(|usage| usage.seconds).collect());
+    show("of that, in the scenarios' set-up and steps", "s", runs.iter().map(in_steps).collect());
+    show("its peak memory", "MiB", runs.iter().map(|usage| usage.peak_mib).collect());
 }
 
-/// Copies of the smoke scenarios, of which two in three are on kind.
+/// Times `validate` and `list` on 1,000 copies of the smoke scenarios.
 pub fn files(folder: &Path) {
     let names = [
         "quorum/leader-kill",
