@@ -1,6 +1,5 @@
 name: dns/records
 description: DNS in the `containers` lab has the records of a headless Service. Without the reverse zones, a restarted peer is rejected.
-tags: [slow]
 lab: containers
 etcd: {members: 3, tls: mutual}
 steps:

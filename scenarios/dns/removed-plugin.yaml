@@ -1,6 +1,5 @@
 name: dns/removed-plugin
 description: The Corefile names the removed `proxy` plugin. CoreDNS ignores that file on a reload, and exits at its next start.
-tags: [slow]
 lab: containers
 etcd: {members: 3, tls: mutual}
 steps:

@@ -1,7 +1,7 @@
 name: incidents/dns-prefix-mismatch
 description: external-dns writes under `/skydns`, and CoreDNS's `etcd` plugin reads another prefix.
 source: https://github.com/kubernetes-sigs/external-dns/issues/1087
-tags: [incident, slow]
+tags: [incident]
 lab: containers
 etcd: {members: 1}
 values: {path: /skydns}

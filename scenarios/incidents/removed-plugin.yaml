@@ -1,7 +1,7 @@
 name: incidents/removed-plugin
 description: A Corefile with `proxy`, which CoreDNS 1.5 removed, stops CoreDNS at its next start.
 source: https://github.com/istio/istio.io/issues/4715
-tags: [incident, slow]
+tags: [incident]
 lab: containers
 etcd: {members: 1}
 values: {plugin: forward}

@@ -1,7 +1,7 @@
 name: incidents/server-only-usage
 description: etcd connects to its own client port with its server certificate, and is rejected if that certificate does not allow client authentication.
 source: https://github.com/etcd-io/etcd/issues/9398
-tags: [incident, slow]
+tags: [incident]
 lab: containers
 etcd: {members: 1, tls: mutual}
 values: {usages: [server, client]}

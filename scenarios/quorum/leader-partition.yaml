@@ -1,6 +1,5 @@
 name: quorum/leader-partition
 description: The leader is partitioned from its peers while clients can still reach it. The other members keep serving, and no client gets a wrong answer.
-tags: [slow]
 lab: containers
 etcd: {members: 3, tls: mutual}
 workload: mixed

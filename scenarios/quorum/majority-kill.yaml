@@ -1,6 +1,5 @@
 name: quorum/majority-kill
 description: Three of five members are killed. Nothing commits until they return, and nothing is lost.
-tags: [slow]
 lab: containers
 etcd: {members: 5, tls: none}
 workload: mixed

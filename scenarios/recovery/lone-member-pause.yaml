@@ -1,6 +1,5 @@
 name: recovery/lone-member-pause
 description: The only member is paused for 2 s. This outage of known length calibrates the `write-outage` measure.
-tags: [slow]
 lab: containers
 etcd: {members: 1}
 steps:

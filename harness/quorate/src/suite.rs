@@ -20,6 +20,7 @@ use tokio::runtime::Runtime;
 #[must_use = "nothing runs until `main` is called"]
 pub struct Suite {
     names: Vec<String>,
+    ignored: &'static [&'static str],
     scripts: Vec<(Source, String, Script)>,
 }
 
@@ -43,7 +44,7 @@ impl Suite {
             std::process::exit(2);
         }
         crate::console::remember_secrets_in_environment();
-        Self { names: Vec::new(), scripts: Vec::new() }
+        Self { names: Vec::new(), ignored: &[], scripts: Vec::new() }
     }
 
     /// Adds every scenario file under a folder. Under cargo, a relative path starts at the package's root.
@@ -55,6 +56,12 @@ impl Suite {
     /// Adds a built-in scenario such as `"quorum/leader-kill"`, or a whole topic such as `"quorum"`.
     pub fn built_in(self, name: &str) -> Self {
         self.folder(name)
+    }
+
+    /// Makes these scenarios ignored tests, as if they were tagged `slow`. It is for Quorate's own suite.
+    #[doc(hidden)]
+    pub fn ignore(self, names: &'static [&'static str]) -> Self {
+        Self { ignored: names, ..self }
     }
 
     /// Adds a scenario whose steps are code. `set_up` is a scenario file without `steps`.
@@ -81,6 +88,7 @@ impl Suite {
         let mut arguments = Arguments::from_args();
         arguments.test_threads.get_or_insert(1);
         let loader = bundle::loader();
+        let ignored = self.ignored;
         let scenarios = match self.load(&loader) {
             Ok(scenarios) => scenarios,
             Err(problems) => {
@@ -94,7 +102,8 @@ impl Suite {
             session: Mutex::default(),
         });
         let trials = scenarios.into_iter().map(|(plan, script)| {
-            let (shared, slow) = (shared.clone(), plan.scenario.tags.iter().any(|tag| tag == "slow"));
+            let shared = shared.clone();
+            let slow = plan.scenario.tags.iter().any(|tag| tag == "slow") || ignored.contains(&&*plan.scenario.name);
             Trial::test(plan.name(), move || shared.run(&plan, script.as_deref())).with_ignored_flag(slow)
         });
         let conclusion = libtest_mimic::run(&arguments, trials.collect());

@@ -1,7 +1,7 @@
 name: founding/bootkube/client-certificates
 description: With mutual TLS on etcd, kube-apiserver becomes ready only with the right CA, certificate and key. It then survives the loss of a member.
 source: https://github.com/kubernetes-retired/bootkube/issues/389
-tags: [founding, incident, slow]
+tags: [founding, incident]
 lab: containers
 etcd: {tls: mutual}
 workload: none

@@ -1,7 +1,7 @@
 name: founding/cilium/operator-removed
 description: Stopping the operator must leave etcd serving, and deleting the `EtcdCluster` must remove every object that it owns.
 source: https://github.com/cilium/cilium-etcd-operator/blob/fdf1993dded89db77742916a9e55ef898a4e5ad0/README.md
-tags: [founding, incident, slow]
+tags: [founding, incident]
 lab: kind
 etcd: {members: 1, tls: mutual}
 workload: none

@@ -1,7 +1,7 @@
 name: founding/cilium/readme-corefile
 description: The Corefile in the operator's README has `upstream` and `proxy`. CoreDNS ignores that file on a reload, and exits at its next start.
 source: https://github.com/cilium/cilium-etcd-operator/blob/fdf1993dded89db77742916a9e55ef898a4e5ad0/README.md
-tags: [founding, incident, slow]
+tags: [founding, incident]
 lab: kind
 etcd: {members: 1, tls: mutual}
 workload: none

@@ -1,7 +1,7 @@
 name: founding/cilium/reverse-zones
 description: Peer TLS with wildcard certificates needs the zone `in-addr.arpa`, and `ip6.arpa` for IPv6. Without them, nothing fails until a member restarts.
 source: https://github.com/cilium/cilium-etcd-operator/issues/37
-tags: [founding, incident, slow]
+tags: [founding, incident]
 lab: kind
 etcd: {tls: mutual}
 workload: none

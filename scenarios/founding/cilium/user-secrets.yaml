@@ -1,7 +1,7 @@
 name: founding/cilium/user-secrets
 description: The operator overwrites a user's `cilium-etcd-secrets` if certificate generation is on, or if any of its four Secrets is missing.
 source: https://github.com/cilium/cilium-etcd-operator/blob/fdf1993dded89db77742916a9e55ef898a4e5ad0/main.go
-tags: [founding, incident, slow]
+tags: [founding, incident]
 lab: kind
 etcd: {members: 1, tls: mutual}
 parameters: {cluster: cilium-etcd, defects: [overwrite-secrets]}

@@ -1,7 +1,7 @@
 name: founding/coredns/leader-kill
 description: CoreDNS serves external-dns's records from etcd. The records survive losing the leader of three members, but not losing a single-pod etcd.
 source: https://github.com/kubernetes-sigs/external-dns/blob/00a70938891a8f007fa91ef595750dee919b5b56/docs/tutorials/coredns.md
-tags: [founding, incident, slow]
+tags: [founding, incident]
 lab: kind
 workload: none
 values: {scheme: http, patience: 8s}

@@ -1,7 +1,7 @@
 name: founding/kops/locked-down
 description: A firewall closes the control plane's etcd to workers. Only a client that has moved to the dedicated etcd keeps working.
 source: https://github.com/kubernetes/kops/issues/6496
-tags: [founding, incident, slow]
+tags: [founding, incident]
 lab: kind
 etcd: {members: 1}
 workload: none

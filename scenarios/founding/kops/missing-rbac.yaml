@@ -1,7 +1,7 @@
 name: founding/kops/missing-rbac
 description: The operator keeps running without its RoleBinding. The problem shows only when it has to replace a member.
 source: https://github.com/kubernetes/kops/issues/6496
-tags: [founding, incident, slow]
+tags: [founding, incident]
 lab: kind
 workload: none
 values: {patience: 60s, fix: []}

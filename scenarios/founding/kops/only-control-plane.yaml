@@ -1,7 +1,7 @@
 name: founding/kops/only-control-plane
 description: The pod network depends on this etcd, so etcd must start while the only nodes are tainted control-plane nodes.
 source: https://github.com/kubernetes/kops/issues/6496
-tags: [founding, incident, slow]
+tags: [founding, incident]
 lab: kind
 kind: {config: control-plane-only}
 etcd: {members: 1, tls: mutual}

@@ -1,7 +1,7 @@
 name: founding/kops/rolling-update
 description: A rolling update of the nodes makes a cluster of bare pods lose quorum, and the cluster comes back healthy but empty.
 source: https://github.com/kubernetes/kops/issues/6496
-tags: [founding, incident, slow]
+tags: [founding, incident]
 lab: kind
 etcd: {tls: mutual}
 workload: none

@@ -1,7 +1,7 @@
 name: founding/kubeadm/local-etcd
 description: If its config says `localEtcd` instead of `local`, kubeadm ignores the etcd settings with a warning. Three hosts become three one-member clusters.
 source: https://github.com/kubernetes/kubeadm/issues/1045
-tags: [founding, incident, slow]
+tags: [founding, incident]
 lab: containers
 etcd: {tls: mutual, urls: addresses}
 values: {key: local}
