@@ -15,9 +15,9 @@ use crate::net::pki::Credentials;
 use etcd_client::Client;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, ResourceExt};
-use quorate_judge::history::Role;
+use quorate_judge::history::{PodState, Role};
 use quorate_spec::Port;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use tokio::time::timeout_at;
 
 /// What is needed to observe the members of any cluster in one namespace.
@@ -55,10 +55,12 @@ impl NamespaceContext {
         if identities.is_empty() {
             observed.key_error = self.file(&pod, "key-file").err();
         }
-        let Some(address) = self.address_to_probe(&pod) else { return ProbedPod { pod, observed, voter: None } };
+        if !self.could_answer(&pod) {
+            return ProbedPod { pod, observed, voter: None };
+        }
 
         let before_the_reads = self.deadline.0 - reads::BOTH_ROUNDS_LIMIT;
-        let client_port = match timeout_at(before_the_reads, self.connect(&pod, address, &identities)).await {
+        let client_port = match timeout_at(before_the_reads, self.connect(&pod, &identities)).await {
             Ok((client_port, connection)) => {
                 observed.connection = Some(connection);
                 client_port
@@ -66,12 +68,20 @@ impl NamespaceContext {
             Err(_) => ProbedPort::failed(ProbeFailure::Blocked(OUT_OF_TIME.to_owned())),
         };
         observed.probe = client_port.probe;
+        // If the container is not reported as running, the pod's address may be out of date and belong to another pod.
+        if !observed.is_reported_running() && !observed.answered_as_itself() {
+            let observed = MemberPod { probe: MemberProbe::default(), connection: None, ..observed };
+            return ProbedPod { pod, observed, voter: None };
+        }
         ProbedPod { pod, observed, voter: client_port.voter }
     }
 
-    /// Returns `None` if the pod is not to be probed.
-    fn address_to_probe(&self, pod: &EtcdPod) -> Option<IpAddr> {
-        pod.address().filter(|_| pod.is_running())
+    /// Returns true if the pod can be reached and has not exited. etcd can serve for a second or more before the kubelet
+    /// reports its container, or even the pod's address.
+    fn could_answer(&self, pod: &EtcdPod) -> bool {
+        let can_forward = self.may_forward_ports && pods::node_of(&pod.pod).is_some();
+        let has_exited = pods::state(&pod.pod).0 == PodState::Exited;
+        (pod.address().is_some() || can_forward) && !has_exited
     }
 
     /// Returns what the Kubernetes objects say about the member.
@@ -94,12 +104,14 @@ impl NamespaceContext {
     }
 
     /// Probes the pod at its own address if possible, and through forwarded ports if the client port does not answer.
-    async fn connect(&self, pod: &EtcdPod, address: IpAddr, identities: &[Credentials]) -> (ProbedPort, PodConnection) {
+    async fn connect(&self, pod: &EtcdPod, identities: &[Credentials]) -> (ProbedPort, PodConnection) {
         let probe_forwarded = async || {
             let dialer = PortForward::dialer(self.pod_api.clone(), &pod.name());
+            // Port forwarding finds the pod by its name, so any address will do.
+            let address = pod.address().unwrap_or(Ipv4Addr::LOCALHOST.into());
             probe_ports(&dialer, pod, address, identities).await
         };
-        let Some(dialer) = &self.dialer else {
+        let Some((dialer, address)) = self.dialer.as_ref().zip(pod.address()) else {
             let ProbedPorts { client, peer } = probe_forwarded().await;
             return (client, PodConnection { forwarded: true, answers_only_on_loopback: false, peer_port: peer });
         };

@@ -7,7 +7,7 @@ use crate::diagnose::observations::{
 };
 use jiff::Timestamp;
 use quorate_judge::causes::{Evidence, Line, Listener, LiveMember};
-use quorate_judge::history::{DnsProbe, Role};
+use quorate_judge::history::{self, DnsProbe, PodState, Role};
 use quorate_spec::Port;
 
 pub(super) const NOT_ON_LOOPBACK: &str =
@@ -16,7 +16,7 @@ pub(super) const NOT_ON_LOOPBACK: &str =
 pub(super) fn evidence(cluster: &KubernetesCluster, now: Timestamp) -> Evidence {
     let mut evidence = namespace::evidence(&cluster.namespace);
     for pod in &cluster.members {
-        namespace::add_pod(&mut evidence, namespace::with_pending_reason(&pod.status));
+        namespace::add_pod(&mut evidence, pod_record(pod));
         evidence.dns.extend(dns_probes(pod));
     }
 
@@ -35,6 +35,15 @@ pub(super) fn evidence(cluster: &KubernetesCluster, now: Timestamp) -> Evidence 
     evidence.live.ready_only_service = service.filter(|name| cluster.namespace.ready_only_services.contains(name));
     evidence.lines.extend(cluster.members.iter().flat_map(log_lines));
     evidence
+}
+
+/// Returns the pod's record. A pod whose member answers has started, even if the kubelet has not reported that yet.
+fn pod_record(pod: &MemberPod) -> history::Pod {
+    let record = namespace::with_pending_reason(&pod.status);
+    if record.state == PodState::Pending && !pod.is_reported_running() && pod.answered_as_itself() {
+        return history::Pod { state: PodState::Running, reason: None, ..record };
+    }
+    record
 }
 
 pub(super) fn entries_without_pod(cluster: &KubernetesCluster) -> impl Iterator<Item = &ListedMember> {
@@ -63,7 +72,7 @@ fn name_of(entry: &ListedMember) -> String {
 /// is the member's fault.
 pub(super) fn failure(pod: &MemberPod) -> Option<ProbeFailure> {
     let record = &pod.status.pod;
-    if !pod.container_is_running || pod.address().is_none() {
+    if !pod.is_reported_running() && !pod.answered_as_itself() {
         let reason = record.reason.as_ref().map_or(String::new(), |reason| format!(" ({reason})"));
         return Some(ProbeFailure::Down(format!("its pod is {}{reason}", record.state)));
     }

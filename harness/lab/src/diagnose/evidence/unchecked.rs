@@ -83,6 +83,9 @@ fn add_kubernetes_cluster(skipped: &mut SkippedChecks, cluster: &KubernetesClust
             skipped.not_applicable(check::MEMBER_DNS, "the members do not rely on the cluster's DNS alone");
         } else if let Some(Err(why)) = &pod.dns {
             skipped.blocked(check::MEMBER_DNS, why);
+        } else if pod.address().is_none() && pod.answered_as_itself() {
+            skipped
+                .blocked(check::MEMBER_DNS, format!("the kubelet has not yet reported the address of {}", pod.name()));
         }
     }
     for (pod, member) in cluster.members.iter().zip(&evidence.live.members) {

@@ -26,7 +26,7 @@ pub(crate) struct MemberPod {
     /// If no client certificate was available for the probe: why the Secret with the member's own key was unreadable.
     pub key_error: Option<String>,
     pub probe: MemberProbe,
-    /// `None` if the pod was not probed, or if the probe ran out of time.
+    /// `None` if the probe ran out of time, or if the pod is not reported as running and did not answer either.
     pub connection: Option<PodConnection>,
     /// `None` if the pod has no address or does not rely on the cluster's DNS.
     pub dns: Option<Result<DnsLookups, String>>,
@@ -129,6 +129,16 @@ impl MemberPod {
 
     pub fn address(&self) -> Option<IpAddr> {
         self.status.pod.address.as_ref()?.parse().ok()
+    }
+
+    /// Returns true if the kubelet has reported both the running etcd container and the pod's address.
+    pub fn is_reported_running(&self) -> bool {
+        self.container_is_running && self.address().is_some()
+    }
+
+    /// Returns true if a member returned its status, and that member's own entry in the member list names this pod.
+    pub fn answered_as_itself(&self) -> bool {
+        self.probe.member_list.iter().any(|entry| self.probe.has_member_id(entry.peer.id) && self.is_named_by(entry))
     }
 
     pub fn peer_handshake(&self) -> Option<&Handshake> {

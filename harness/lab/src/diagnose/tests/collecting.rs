@@ -61,6 +61,23 @@ async fn a_running_member_gives_its_revision_and_the_quota_in_its_metrics() {
     assert_eq!(causes(&observations), ["data-on-emptydir", "too-few-members"]);
 }
 
+#[tokio::test]
+async fn a_member_that_answers_serves_although_the_kubelet_has_not_reported_it() {
+    let creating = json!({"waiting": {"reason": "ContainerCreating"}});
+    let observations = collect_pod_at(fake_etcd::start("etcd-0").await, "Pending", creating).await;
+    assert_eq!(evidence(&observations).live.quorum(), Some(true));
+    assert_eq!(causes(&observations), ["data-on-emptydir", "too-few-members"]);
+}
+
+#[tokio::test]
+async fn another_member_at_the_old_address_of_a_pod_does_not_answer_for_that_pod() {
+    let crashing = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+    let observations = collect_pod_at(fake_etcd::start("etcd-1").await, "Running", crashing).await;
+    let member = &evidence(&observations).live.members[0];
+    assert!(member.is_failing(), "{member:?}");
+    assert_eq!(member.status, None);
+}
+
 /// Returns a crashing member whose pod object has passwords in four places.
 fn pod_with_passwords() -> Value {
     let container = json!({
