@@ -4,9 +4,9 @@ pub mod causes;
 mod checks;
 pub mod corefile;
 pub mod history;
+mod index;
 mod judgement;
 mod measures;
-mod run;
 mod store;
 mod verdict;
 
@@ -18,21 +18,21 @@ pub use measures::MEASURES;
 
 /// Runs every check that applies, takes the measures, and names the causes of a failure.
 pub fn judge(history: &history::History) -> Judgement {
-    let run = run::Run::index(history);
+    let indexed = index::HistoryIndex::new(history);
     // The search for an order is the longest job, so all the others share a second core.
     let (model, (measured, direct)) = std::thread::scope(|scope| {
-        let others = scope.spawn(|| (measures::take(&run), checks::direct(&run)));
-        (checks::by_model(&run), others.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        let others = scope.spawn(|| (measures::take(&indexed), checks::direct(&indexed)));
+        (checks::by_model(&indexed), others.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
     let mut safety = [model, direct].concat();
     safety.sort_by_key(|check| CHECKS.iter().position(|name| *name == check.name));
-    let liveness = checks::liveness(&run, &measured);
-    let weighed = verdict::weigh(&run, safety, liveness);
+    let liveness = checks::liveness(&indexed, &measured);
+    let weighed = verdict::weigh(&indexed, safety, liveness);
     let causes = match weighed.verdict {
-        Verdict::Fail => causes::of_failure(&run, &measured.service, &weighed.checks),
+        Verdict::Fail => causes::of_failure(&indexed, &measured.service, &weighed.checks),
         _ => Vec::new(),
     };
-    let verdict::Weighed { verdict, reason, checks, .. } = weighed.against(&run, &causes);
+    let verdict::Decision { verdict, reason, checks, .. } = weighed.against(&indexed, &causes);
     Judgement {
         verdict,
         reason,
@@ -41,6 +41,6 @@ pub fn judge(history: &history::History) -> Judgement {
         checks,
         recoveries: measured.recoveries,
         causes,
-        slow_host: run.slow_host(),
+        slow_host: indexed.slow_host(),
     }
 }

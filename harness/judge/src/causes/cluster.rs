@@ -47,9 +47,10 @@ pub(super) fn rebuilt_empty(evidence: &Evidence) -> Found {
         _ => return None,
     };
     let lost = lost.map(|failure| format!(", and {}", failure.summary)).unwrap_or_default();
-    let said = evidence.said("Bootstrapping from scratch").map(|said| format!(" {said}.")).unwrap_or_default();
+    let matched =
+        evidence.first_match("Bootstrapping from scratch").map(|matched| format!(" {matched}.")).unwrap_or_default();
     found(
-        format!("{seen}{lost}.{said}"),
+        format!("{seen}{lost}.{matched}"),
         "Save a snapshot of the new cluster, and keep any old data directory that is left. Then restore the newest backup \
          into new data directories on persistent volumes. After a loss of quorum, never bootstrap afresh.",
     )
@@ -71,37 +72,37 @@ pub(super) fn restore_revision_went_back(evidence: &Evidence) -> Found {
 pub(super) fn member_lost_data(evidence: &Evidence) -> Found {
     let pattern = r"member [0-9a-f]+ has already been bootstrapped|tocommit\([0-9]+\) is out of range";
     // Only the member's own log tells which member it is.
-    let said = evidence.said_by(Role::Member, pattern).or_else(|| evidence.said(pattern))?;
+    let matched = evidence.first_match_from(Role::Member, pattern).or_else(|| evidence.first_match(pattern))?;
     found(
-        format!("A member came back without its data, under an identity that the cluster knows: {said}."),
-        replace_member(evidence, &said.line.source).unwrap_or_else(|| KEEP_ALL_DATA.to_owned()),
+        format!("A member came back without its data, under an identity that the cluster knows: {matched}."),
+        replace_member(evidence, &matched.line.source).unwrap_or_else(|| KEEP_ALL_DATA.to_owned()),
     )
 }
 
 pub(super) fn member_of_another_cluster(evidence: &Evidence) -> Found {
     // Both sides log this, so the line does not tell which member is the stray.
-    let said = evidence.said("(?:request )?cluster ID mismatch")?;
+    let matched = evidence.first_match("(?:request )?cluster ID mismatch")?;
     separate_clusters(evidence).is_none().then_some(())?;
     let find_the_stray = "Keep every member's data. Compare the cluster IDs in the members' logs, and correct the \
         `--data-dir`, `--initial-cluster` and `--initial-cluster-token` of the member whose ID differs.";
     found(
-        format!("A member was bootstrapped with another token or member list than its peers: {said}."),
+        format!("A member was bootstrapped with another token or member list than its peers: {matched}."),
         rejoin_one_cluster(evidence).unwrap_or_else(|| find_the_stray.to_owned()),
     )
 }
 
 pub(super) fn quota_exceeded(evidence: &Evidence) -> Found {
-    let said = evidence.said("database space exceeded|alarm:NOSPACE")?;
+    let matched = evidence.first_match("database space exceeded|alarm:NOSPACE")?;
     found(
-        format!("The database reached its quota, and the alarm blocks writes until it is disarmed: {said}."),
+        format!("The database reached its quota, and the alarm blocks writes until it is disarmed: {matched}."),
         format!("{COMPACT} Then run `etcdctl alarm disarm`. Raise `--quota-backend-bytes` if it recurs."),
     )
 }
 
 pub(super) fn disk_full(evidence: &Evidence) -> Found {
-    let said = evidence.said("no space left on device")?;
+    let matched = evidence.first_match("no space left on device")?;
     found(
-        format!("A member's disk is full: {said}."),
+        format!("A member's disk is full: {matched}."),
         "Enlarge the volume, and leave the files in etcd's data directory alone. Defragmenting needs room for a second \
          copy of the database.",
     )
@@ -111,12 +112,13 @@ pub(super) fn slow_disk(evidence: &Evidence) -> Found {
     // A member that is paused in a sync blames its disk for the pause.
     (!evidence.has_step(&StepKind::Pause) || evidence.has_step(&StepKind::StallDisk)).then_some(())?;
     evidence.outage_could_explain().then_some(())?;
-    let said = evidence.said_by(Role::Member, r#"slow fdatasync(?:","took":"[^"]+)?|sync duration of [^ ,]+"#)?;
+    let matched =
+        evidence.first_match_from(Role::Member, r#"slow fdatasync(?:","took":"[^"]+)?|sync duration of [^ ,]+"#)?;
     let is_injected = evidence.disruptions.iter().any(|fault| fault.kind == FaultKind::StallDisk);
     let by =
         if is_injected { "The scenario's `stall-disk` stalled a member's disk" } else { "A member's disk stalled" };
     found(
-        format!("{by} for over a second, which holds up commits, heartbeats and leases: {said}."),
+        format!("{by} for over a second, which holds up commits, heartbeats and leases: {matched}."),
         "Give etcd a disk of its own with a fast fsync.",
     )
 }

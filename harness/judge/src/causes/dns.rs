@@ -35,15 +35,15 @@ struct Rejection<'a> {
 fn rejections(evidence: &Evidence) -> impl Iterator<Item = Rejection<'_>> {
     let pattern =
         r#"([0-9a-fA-F.:]+)\\*"? does not match any of DNSNames \[([^\]]*)\]( \(lookup [^ ]*\.arpa| \(lookup [0-9])?"#;
-    let logged = evidence.matching(pattern).map(|said| {
-        let address = said.groups[1];
+    let logged = evidence.matching(pattern).map(|matched| {
+        let address = matched.groups[1];
         let probe = probes(evidence, "PTR").find(|probe| probe.name == address);
         let pod = evidence.pods.iter().find(|pod| pod.address.as_deref() == Some(address));
         let peer = probe.and_then(|probe| probe.member.as_ref()).or(pod.map(|pod| &pod.name));
         let peer = peer.map_or(address.to_owned(), |peer| format!("{peer} ({address})"));
-        let names = said.groups[2].split(['"', '\\', ' ', ',']).filter(|name| !name.is_empty()).collect();
-        let sentence = format!("{} rejected {peer}", said.line.source);
-        Rejection { sentence, address, names, lookup_failed: !said.groups[3].is_empty(), probe }
+        let names = matched.groups[2].split(['"', '\\', ' ', ',']).filter(|name| !name.is_empty()).collect();
+        let sentence = format!("{} rejected {peer}", matched.line.source);
+        Rejection { sentence, address, names, lookup_failed: !matched.groups[3].is_empty(), probe }
     });
     logged.chain(evidence.live.members.iter().filter_map(|seat| foreseen(evidence, seat)))
 }
@@ -128,8 +128,8 @@ pub(super) fn no_reverse_zone(evidence: &Evidence) -> Found {
 /// another member. DNS is then right, and `certificate-name-mismatch` is the cause.
 fn lacks_own_name(evidence: &Evidence, rejection: &Rejection) -> bool {
     let has_wildcard = rejection.names.iter().any(|name| name.starts_with("*."));
-    let refused_when_dialled = evidence.matching(WRONG_NAME).any(|said| {
-        said.line.role == Role::Member && said.groups[1].split(", ").all(|name| rejection.names.contains(&name))
+    let refused_when_dialled = evidence.matching(WRONG_NAME).any(|matched| {
+        matched.line.role == Role::Member && matched.groups[1].split(", ").all(|name| rejection.names.contains(&name))
     });
     let seat = evidence.live.members.iter().find(|seat| seat.address.as_deref() == Some(rejection.address));
     let misses_own_urls = seat.and_then(|seat| seat.peer.as_ref()).is_some_and(|peer| {
@@ -199,8 +199,8 @@ pub(super) fn negative_cache(evidence: &Evidence) -> Found {
     if unready_not_published(evidence).is_some() {
         return None;
     }
-    let said = evidence.matching(r"lookup ([^ :]+)[^\n]{0,60}no such host").find(|said| {
-        let host = said.groups[1].trim_end_matches('.');
+    let matched = evidence.matching(r"lookup ([^ :]+)[^\n]{0,60}no such host").find(|matched| {
+        let host = matched.groups[1].trim_end_matches('.');
         let names = |probe: &&DnsProbe| {
             probe.name.strip_prefix(host).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
@@ -216,28 +216,31 @@ pub(super) fn negative_cache(evidence: &Evidence) -> Found {
         })
     })?;
     found(
-        format!("{said} for a member that exists, and the Corefile caches such an answer for up to {seconds} s."),
+        format!("{matched} for a member that exists, and the Corefile caches such an answer for up to {seconds} s."),
         "cache { denial 9984 1 }, and publish the names before the members start.",
     )
 }
 
 pub(super) fn forwarding_loop(evidence: &Evidence) -> Found {
-    let said = evidence.said(r#"plugin/loop: Loop \([^)]*\) detected for zone \\?"[^"]*""#)?;
+    let matched = evidence.first_match(r#"plugin/loop: Loop \([^)]*\) detected for zone \\?"[^"]*""#)?;
     found(
-        format!("CoreDNS forwards queries to itself, and exits: {said}."),
+        format!("CoreDNS forwards queries to itself, and exits: {matched}."),
         "Forward to a real upstream server, or give the kubelet the real file with `--resolv-conf`.",
     )
 }
 
 pub(super) fn removed_directive(evidence: &Evidence) -> Found {
-    let said = evidence.matching(r"(?:Unknown directive|unknown property) '([^']+)'").find(|said| {
-        evidence.corefile.as_ref().is_none_or(|corefile| corefile.split_whitespace().any(|word| word == said.groups[1]))
+    let matched = evidence.matching(r"(?:Unknown directive|unknown property) '([^']+)'").find(|matched| {
+        evidence
+            .corefile
+            .as_ref()
+            .is_none_or(|corefile| corefile.split_whitespace().any(|word| word == matched.groups[1]))
     })?;
-    let fix = match said.groups[1] {
+    let fix = match matched.groups[1] {
         "proxy" | "upstream" => "In the Corefile, change `proxy` to `forward`, and take `upstream` out.".to_owned(),
         word => format!("Take `{word}` out of the Corefile, or use a CoreDNS that has it."),
     };
-    found(format!("CoreDNS cannot load its Corefile: {said}."), fix)
+    found(format!("CoreDNS cannot load its Corefile: {matched}."), fix)
 }
 
 pub(super) fn etcd_prefix_mismatch(evidence: &Evidence) -> Found {
@@ -246,7 +249,7 @@ pub(super) fn etcd_prefix_mismatch(evidence: &Evidence) -> Found {
     let denied = evidence.dns.iter().find(|probe| probe.member.is_none() && probe.code == "NXDOMAIN");
     let asked = denied.map(|probe| probe.name.trim_end_matches('.'));
     if asked.is_none() {
-        evidence.said_by(Role::Other, "NXDOMAIN")?;
+        evidence.first_match_from(Role::Other, "NXDOMAIN")?;
     }
     // A record's key is the prefix and then its name's labels in reverse.
     let top = asked.and_then(|name| name.rsplit('.').next()).map_or("[a-z]+".to_owned(), regex::escape);

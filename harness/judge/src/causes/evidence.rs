@@ -101,20 +101,23 @@ impl Evidence {
     }
 
     /// The lines that match a regular expression.
-    pub(super) fn matching(&self, pattern: &str) -> impl Iterator<Item = Said<'_>> + use<'_> {
+    pub(super) fn matching(&self, pattern: &str) -> impl Iterator<Item = LineMatch<'_>> + use<'_> {
         let pattern = compiled(pattern);
         self.lines.iter().filter_map(move |line| {
             let groups = pattern.captures(&line.text)?;
-            Some(Said { line, groups: groups.iter().map(|group| group.map_or("", |group| group.as_str())).collect() })
+            Some(LineMatch {
+                line,
+                groups: groups.iter().map(|group| group.map_or("", |group| group.as_str())).collect(),
+            })
         })
     }
 
-    pub(super) fn said(&self, pattern: &str) -> Option<Said<'_>> {
+    pub(super) fn first_match(&self, pattern: &str) -> Option<LineMatch<'_>> {
         self.matching(pattern).next()
     }
 
-    pub(super) fn said_by(&self, role: Role, pattern: &str) -> Option<Said<'_>> {
-        self.matching(pattern).find(|said| said.line.role == role)
+    pub(super) fn first_match_from(&self, role: Role, pattern: &str) -> Option<LineMatch<'_>> {
+        self.matching(pattern).find(|matched| matched.line.role == role)
     }
 
     pub(super) fn pod(&self, name: &str) -> Option<&Pod> {
@@ -196,13 +199,13 @@ pub(super) fn is_entry_of(peer: &Peer, member: &str) -> bool {
 }
 
 /// A line that matched. Displays as its source and the matching words.
-pub(super) struct Said<'a> {
+pub(super) struct LineMatch<'a> {
     pub line: &'a Line,
     /// The whole match, then each group; one that took no part is empty.
     pub groups: Vec<&'a str>,
 }
 
-impl std::fmt::Display for Said<'_> {
+impl std::fmt::Display for LineMatch<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let words: String = self.groups[0].replace("\\\"", "\"").chars().take(240).collect();
         write!(f, "{} reported `{words}`", self.line.source)

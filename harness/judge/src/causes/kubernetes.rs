@@ -7,36 +7,37 @@ use crate::history::{
 use crate::judgement::CheckKind;
 
 pub(super) fn kubeadm_config_ignored(evidence: &Evidence) -> Found {
-    let said = evidence.said(r#"unknown field \\*"((?:etcd\.)?localEtcd|etcd\.[A-Za-z.]+)\\*""#)?;
+    let matched = evidence.first_match(r#"unknown field \\*"((?:etcd\.)?localEtcd|etcd\.[A-Za-z.]+)\\*""#)?;
     found(
-        format!("kubeadm dropped the etcd settings with only a warning: {said}."),
+        format!("kubeadm dropped the etcd settings with only a warning: {matched}."),
         "Put the settings under `etcd.local`, and run `kubeadm config validate` first.",
     )
 }
 
 pub(super) fn missing_toleration(evidence: &Evidence) -> Found {
     // A control-plane node's taint is listed among the reasons whatever else kept the pod off the other nodes.
-    let said = evidence.matching(r"0/([0-9]+) nodes are available: [^\n]*taint[^\n]*").find(|said| {
-        let reasons = said.groups[0].split(" preemption:").next().unwrap_or("");
+    let matched = evidence.matching(r"0/([0-9]+) nodes are available: [^\n]*taint[^\n]*").find(|matched| {
+        let reasons = matched.groups[0].split(" preemption:").next().unwrap_or("");
         let tainted = |reason: &str| {
             let (nodes, why) = reason.trim().split_once(" node(s) had ")?;
             let passing = ["not-ready", "unreachable"].iter().any(|taint| why.contains(taint));
             nodes.parse::<usize>().ok().filter(|_| why.contains("taint") && !passing)
         };
         let reasons = reasons.split_once("available:").map_or("", |(_, reasons)| reasons);
-        said.groups[1].parse() == Ok(reasons.split(',').filter_map(tainted).sum::<usize>())
+        matched.groups[1].parse() == Ok(reasons.split(',').filter_map(tainted).sum::<usize>())
     })?;
     found(
-        format!("Every node has a taint that the pod does not tolerate: {said}."),
+        format!("Every node has a taint that the pod does not tolerate: {matched}."),
         "Add tolerations to the operator's pods and to the etcd pods that it creates.",
     )
 }
 
 pub(super) fn missing_rbac(evidence: &Evidence) -> Found {
-    let said = evidence
-        .said(r#"[a-z.]+(?: \\*"[^" ]+")? is forbidden: User \\*"system:serviceaccount:([^"\\]+)\\*" cannot [a-z]+"#)?;
+    let matched = evidence.first_match(
+        r#"[a-z.]+(?: \\*"[^" ]+")? is forbidden: User \\*"system:serviceaccount:([^"\\]+)\\*" cannot [a-z]+"#,
+    )?;
     found(
-        format!("The service account {} lacks a permission: {said}.", said.groups[1]),
+        format!("The service account {} lacks a permission: {matched}.", matched.groups[1]),
         "Bind the operator's role to that account, in the namespace where it runs.",
     )
 }
@@ -44,9 +45,9 @@ pub(super) fn missing_rbac(evidence: &Evidence) -> Found {
 pub(super) fn client_secret_replaced(evidence: &Evidence) -> Found {
     let verb = "(?:replac|regenerat|recreat|overwr)[a-z]*";
     let pattern = format!(r"(?i){verb}[^\n]{{0,60}}secrets?\b[^\n]{{0,40}}|secrets?\b[^\n]{{0,60}}(?:{verb}|changed)");
-    let said = evidence.said_by(Role::Other, &pattern)?;
+    let matched = evidence.first_match_from(Role::Other, &pattern)?;
     found(
-        format!("The operator made a new CA and replaced the secrets that were there: {said}."),
+        format!("The operator made a new CA and replaced the secrets that were there: {matched}."),
         "Turn certificate generation off, and create all four secrets before the operator starts.",
     )
 }
@@ -134,8 +135,10 @@ pub(super) fn quorum_lost_for_good(evidence: &Evidence) -> Found {
     (evidence.has_lost_quorum() && evidence.clusters.len() <= 1).then_some(())?;
     let fix = "Save a snapshot from any member that still runs, and leave its pod running. Restore the newest snapshot \
         into a new cluster whose members have persistent volumes, so that they come back as themselves.";
-    if let Some(said) = evidence.said_by(Role::Other, "lost (?:the )?quorum|Quorum lost|all etcd pods are dead") {
-        return found(format!("The operator cannot replace members without a quorum: {said}."), fix);
+    if let Some(matched) =
+        evidence.first_match_from(Role::Other, "lost (?:the )?quorum|Quorum lost|all etcd pods are dead")
+    {
+        return found(format!("The operator cannot replace members without a quorum: {matched}."), fix);
     }
     let is_lost = |name: &&str| {
         evidence.pod(name).is_some_and(|pod| {

@@ -2,10 +2,10 @@
 
 mod advice;
 mod cluster;
-mod distil;
 mod dns;
 mod evidence;
 mod exits;
+mod from_history;
 mod kubernetes;
 mod last_error;
 mod live;
@@ -20,9 +20,9 @@ pub use live::{
 };
 
 use crate::history::Event;
+use crate::index::HistoryIndex;
 use crate::judgement::CheckKind;
 use crate::measures::Service;
-use crate::run::Run;
 use crate::{Cause, Check};
 
 /// What a rule found: the evidence, and the fix.
@@ -93,9 +93,9 @@ pub fn explain(evidence: &Evidence) -> Vec<Cause> {
 }
 
 /// Where a diagnosis is what failed, its findings come first.
-pub(crate) fn of_failure(run: &Run, service: &Service, checks: &[Check]) -> Vec<Cause> {
-    let evidence = Evidence::distil(run, service, checks);
-    let diagnosed = run.observations.iter().rev().find_map(|record| match &record.event {
+pub(crate) fn of_failure(history: &HistoryIndex, service: &Service, checks: &[Check]) -> Vec<Cause> {
+    let evidence = Evidence::from_history(history, service, checks);
+    let diagnosed = history.observations.iter().rev().find_map(|record| match &record.event {
         Event::Diagnosis { causes } => evidence.failure(CheckKind::Faultless).map(|_| causes.clone()),
         _ => None,
     });

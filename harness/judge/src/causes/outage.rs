@@ -10,7 +10,7 @@ pub(super) fn clients_cut_off(evidence: &Evidence) -> Found {
     evidence.outage_could_explain().then_some(())?;
     let cuts_clients = |fault: &&Disruption| matches!(fault.kind, FaultKind::PartitionClients | FaultKind::Firewall);
     let fault = evidence.disruptions.iter().filter(|fault| !fault.healed).find(cuts_clients)?;
-    let said = evidence.said_by(
+    let matched = evidence.first_match_from(
         Role::Other,
         "(?i)deadline exceeded|timed? ?out|no answer|does not answer|connection refused|no route to host",
     )?;
@@ -19,7 +19,10 @@ pub(super) fn clients_cut_off(evidence: &Evidence) -> Found {
     let intact = evidence.is_healthy() || (fault.kind == FaultKind::PartitionClients && !stranded);
     intact.then_some(())?;
     found(
-        format!("No member has lost its leader, but the scenario's `{}` keeps clients from etcd: {said}.", fault.kind),
+        format!(
+            "No member has lost its leader, but the scenario's `{}` keeps clients from etcd: {matched}.",
+            fault.kind
+        ),
         "Open the client port to those clients, or move them to an etcd that they may reach before closing it.",
     )
 }

@@ -2,8 +2,8 @@
 
 use super::Conclusion;
 use crate::history::Micros;
+use crate::index::{HistoryIndex, seconds};
 use crate::judgement::FailureCode;
-use crate::run::{Run, seconds};
 use crate::store::Violation;
 
 /// A reply or a status that named a cluster.
@@ -14,13 +14,13 @@ struct Sighting<'a> {
     member: &'a str,
 }
 
-pub(super) fn check(run: &Run) -> Option<Conclusion> {
+pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
     // By epoch, the earliest sightings of the first two clusters.
-    let mut epochs: Vec<Vec<Sighting>> = vec![Vec::new(); run.epochs.len()];
-    for (poll, status) in run.statuses() {
+    let mut epochs: Vec<Vec<Sighting>> = vec![Vec::new(); history.epochs.len()];
+    for (poll, status) in history.statuses() {
         keep_earliest(&mut epochs[poll.epoch], Sighting { at: poll.at, cluster: status.cluster, member: poll.member });
     }
-    for call in &run.calls {
+    for call in &history.calls {
         let Some(reply) = call.reply() else { continue };
         let known = &mut epochs[call.epoch()];
         if !known.iter().any(|first| first.cluster == reply.cluster && first.at <= call.returned) {

@@ -1,19 +1,19 @@
 //! Enough calls succeeded for the other checks to mean something.
 
 use super::Conclusion;
+use crate::index::{Effect, HistoryIndex, count, seconds};
 use crate::judgement::FailureCode;
-use crate::run::{Effect, Run, count, seconds};
 use crate::store::Violation;
 
 /// Of acknowledged writes, and of linearizable reads.
 const FEWEST: usize = 3;
 
-pub(super) fn check(run: &Run) -> Option<Conclusion> {
-    if !run.header.workload {
+pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
+    if !history.header.workload {
         return None;
     }
     let (mut writes, mut reads, mut failed) = (0, 0, 0);
-    for call in run.calls.iter().filter(|call| !call.read_back) {
+    for call in history.calls.iter().filter(|call| !call.read_back) {
         writes += usize::from(call.effect == Effect::Wrote);
         reads += usize::from(call.effect == Effect::Read);
         failed += usize::from(!call.succeeded());
@@ -24,15 +24,15 @@ pub(super) fn check(run: &Run) -> Option<Conclusion> {
         count(reads, "read"),
         count(failed, "call")
     );
-    let Some((from, to)) = run.workload else {
+    let Some((from, to)) = history.workload else {
         return Some(Conclusion::Unsure("the workload never started".to_owned(), Vec::new()));
     };
     let rate = writes as f64 / seconds(to - from);
-    Some(match run.header.min_write_rate {
+    Some(match history.header.min_write_rate {
         Some(least) if rate < least => {
             let summary = format!("{rate:.1} writes a second were acknowledged; at least {least} must be");
             Conclusion::slow(
-                run,
+                history,
                 from,
                 Violation::new(to, FailureCode::WriteRateTooLow, vec![format!("{tally}.")]).with_summary(summary),
             )

@@ -2,22 +2,22 @@
 
 use super::Conclusion;
 use crate::history::Event;
+use crate::index::{HistoryIndex, count};
 use crate::judgement::FailureCode;
-use crate::run::{Run, count};
 use crate::store::Violation;
 use std::collections::BTreeMap;
 
-pub(super) fn check(run: &Run) -> Option<Conclusion> {
+pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
     let mut hashes = BTreeMap::new();
     let (mut hashed, mut astray) = (Vec::new(), Vec::new());
     let (mut compared, mut settled) = (0, 0);
-    for record in &run.observations {
+    for record in &history.observations {
         let broken = |code, summary: String, words| {
             Some(Conclusion::Broken(Violation::new(record.at, code, words).with_summary(summary)))
         };
         match &record.event {
             Event::Hash { member, revision, compact_revision, hash } => {
-                let key = (run.epoch_at(record.at), *revision, *compact_revision);
+                let key = (history.epoch_at(record.at), *revision, *compact_revision);
                 let (other, other_hash) = *hashes.entry(key).or_insert((member, hash));
                 if other_hash != hash {
                     let words = [(other, other_hash), (member, hash)].map(|(member, hash)| {

@@ -2,19 +2,19 @@
 
 use super::Conclusion;
 use crate::history::{Event, FinalMembers, Micros, StepOutcome};
+use crate::index::{HistoryIndex, count, seconds};
 use crate::judgement::FailureCode;
-use crate::run::{Run, count, seconds};
 use crate::store::Violation;
 
-pub(super) fn check(run: &Run) -> Option<Conclusion> {
-    let last_look = run.observations.iter().rev().find_map(|record| match &record.event {
-        Event::FinalMembers(members) => Some(conclude(run, record.at, members)),
+pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
+    let last_look = history.observations.iter().rev().find_map(|record| match &record.event {
+        Event::FinalMembers(members) => Some(conclude(history, record.at, members)),
         _ => None,
     });
-    last_look.or_else(|| unheard_members(run))
+    last_look.or_else(|| unheard_members(history))
 }
 
-fn conclude(run: &Run, at: Micros, members: &FinalMembers) -> Conclusion {
+fn conclude(history: &HistoryIndex, at: Micros, members: &FinalMembers) -> Conclusion {
     let Some(first) = members.down.iter().find(|member| member.exited).or(members.down.first()) else {
         let expected: String =
             members.expected_down.iter().map(|name| format!("; {name} is down, as expected")).collect();
@@ -27,19 +27,19 @@ fn conclude(run: &Run, at: Micros, members: &FinalMembers) -> Conclusion {
         return Conclusion::Broken(Violation::new(at, FailureCode::MemberDown, details).with_summary(summary));
     }
     details.push(format!("Every fault had been healed for {:.1} s.", seconds(at.saturating_sub(members.since))));
-    Conclusion::slow(run, members.since, Violation::new(at, FailureCode::MemberDown, details).with_summary(summary))
+    Conclusion::slow(history, members.since, Violation::new(at, FailureCode::MemberDown, details).with_summary(summary))
 }
 
 /// Without a record of the wait for the members, a member that was silent while the others were compared may have
 /// died, or may only have been slow to start.
-fn unheard_members(run: &Run) -> Option<Conclusion> {
+fn unheard_members(history: &HistoryIndex) -> Option<Conclusion> {
     // Nothing waits for the members once a step has failed.
-    if run.steps.iter().any(|step| matches!(step.ended, Some((_, StepOutcome::Failed { .. })))) {
+    if history.steps.iter().any(|step| matches!(step.ended, Some((_, StepOutcome::Failed { .. })))) {
         return None;
     }
     let mut listed = &[][..];
     let mut heard = Vec::new();
-    for record in &run.observations {
+    for record in &history.observations {
         match &record.event {
             Event::Membership { members } => listed = members,
             Event::Settled { member, .. } => heard.push(member),
@@ -47,7 +47,7 @@ fn unheard_members(run: &Run) -> Option<Conclusion> {
         }
     }
     // A target may give etcd other names than its pods have.
-    let is_polled = |name: &String| run.polls.iter().any(|poll| poll.member == name);
+    let is_polled = |name: &String| history.polls.iter().any(|poll| poll.member == name);
     let unheard = listed.iter().map(|peer| &peer.name).filter(|name| !heard.contains(name) && is_polled(name));
     let unheard: Vec<&str> = unheard.map(String::as_str).collect();
     let summary = format!("{} did not answer at the end", unheard.join(", "));

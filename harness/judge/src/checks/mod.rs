@@ -9,14 +9,13 @@ mod members_agree;
 mod members_serve;
 mod no_panic;
 mod one_leader;
-mod silence;
 mod timing;
 mod watches;
 
 use crate::history::Micros;
+use crate::index::{HistoryIndex, seconds};
 use crate::judgement::CheckKind;
 use crate::measures::Measured;
-use crate::run::{Run, seconds};
 use crate::store::Violation;
 use crate::{Check, Verdict};
 
@@ -31,20 +30,20 @@ enum Conclusion {
 }
 
 /// Calls that contradict the format could be blamed on etcd unjustly.
-fn has_sound_calls(run: &Run) -> bool {
-    run.defect.is_none() && (run.header.workload || !run.calls.is_empty())
+fn has_sound_calls(history: &HistoryIndex) -> bool {
+    history.format_error.is_none() && (history.header.workload || !history.calls.is_empty())
 }
 
-fn named<const N: usize>(run: &Run, conclusions: [(CheckKind, Option<Conclusion>); N]) -> Vec<Check> {
-    conclusions.into_iter().filter_map(|(name, conclusion)| Some(conclusion?.named(name.into_str(), run))).collect()
+fn named<const N: usize>(history: &HistoryIndex, conclusions: [(CheckKind, Option<Conclusion>); N]) -> Vec<Check> {
+    conclusions.into_iter().filter_map(|(name, conclusion)| Some(conclusion?.named(name.into_str(), history))).collect()
 }
 
 /// The safety checks that replay the history on a model of the store. A safety check's failure counts on any host and
 /// in any part of a history.
-pub(crate) fn by_model(run: &Run) -> Vec<Check> {
-    let model = if has_sound_calls(run) { linearizability::check(run) } else { Default::default() };
+pub(crate) fn by_model(history: &HistoryIndex) -> Vec<Check> {
+    let model = if has_sound_calls(history) { linearizability::check(history) } else { Default::default() };
     named(
-        run,
+        history,
         [
             (CheckKind::Linearizability, model.calls),
             (CheckKind::Watches, model.watches),
@@ -54,32 +53,35 @@ pub(crate) fn by_model(run: &Run) -> Vec<Check> {
 }
 
 /// The other safety checks.
-pub(crate) fn direct(run: &Run) -> Vec<Check> {
+pub(crate) fn direct(history: &HistoryIndex) -> Vec<Check> {
     let conclusions = [
-        (CheckKind::Durability, if has_sound_calls(run) { durability::check(run) } else { None }),
-        (CheckKind::ClusterId, cluster_id::check(run)),
-        (CheckKind::MembersAgree, members_agree::check(run)),
-        (CheckKind::OneLeader, one_leader::check(run)),
-        (CheckKind::NoPanic, no_panic::check(run)),
+        (CheckKind::Durability, if has_sound_calls(history) { durability::check(history) } else { None }),
+        (CheckKind::ClusterId, cluster_id::check(history)),
+        (CheckKind::MembersAgree, members_agree::check(history)),
+        (CheckKind::OneLeader, one_leader::check(history)),
+        (CheckKind::NoPanic, no_panic::check(history)),
     ];
-    named(run, conclusions)
+    named(history, conclusions)
 }
 
 /// The checks that mean something only if the lab worked.
-pub(crate) fn liveness(run: &Run, measured: &Measured) -> Vec<Check> {
-    let mut checks = timing::failed_steps(run);
-    checks.extend(timing::held_by_timeouts(run));
-    checks
-        .extend(members_serve::check(run).map(|conclusion| conclusion.named(CheckKind::MembersServe.into_str(), run)));
-    checks.extend(enough_calls::check(run).map(|conclusion| conclusion.named(CheckKind::EnoughCalls.into_str(), run)));
-    checks.extend(timing::budgets(run, measured));
+pub(crate) fn liveness(history: &HistoryIndex, measured: &Measured) -> Vec<Check> {
+    let mut checks = timing::failed_steps(history);
+    checks.extend(timing::held_by_timeouts(history));
+    checks.extend(
+        members_serve::check(history).map(|conclusion| conclusion.named(CheckKind::MembersServe.into_str(), history)),
+    );
+    checks.extend(
+        enough_calls::check(history).map(|conclusion| conclusion.named(CheckKind::EnoughCalls.into_str(), history)),
+    );
+    checks.extend(timing::budgets(history, measured));
     checks
 }
 
 impl Conclusion {
     /// A failure that a starved host between these moments would excuse.
-    fn slow(run: &Run, from: Micros, mut violation: Violation) -> Conclusion {
-        match run.starvation(from, violation.at) {
+    fn slow(history: &HistoryIndex, from: Micros, mut violation: Violation) -> Conclusion {
+        match history.starvation(from, violation.at) {
             None => Conclusion::Broken(violation),
             Some(evidence) => {
                 violation.summary = format!("{}; but {evidence}", violation.summary);
@@ -88,7 +90,7 @@ impl Conclusion {
         }
     }
 
-    fn named(self, name: &str, run: &Run) -> Check {
+    fn named(self, name: &str, history: &HistoryIndex) -> Check {
         let code = match &self {
             Conclusion::Broken(violation) | Conclusion::Suspect(violation) => Some(violation.code),
             Conclusion::Holds(_) | Conclusion::Unsure(..) => None,
@@ -99,7 +101,7 @@ impl Conclusion {
             Conclusion::Broken(found) => (Verdict::Fail, found.summary, found.counterexample, Some(found.at)),
             Conclusion::Suspect(found) => (Verdict::Inconclusive, found.summary, found.counterexample, Some(found.at)),
         };
-        let step = at.and_then(|at| run.step_at(at));
+        let step = at.and_then(|at| history.step_at(at));
         Check {
             name: name.to_owned(),
             verdict,

@@ -2,8 +2,8 @@
 
 use super::Conclusion;
 use crate::history::{Event, Role};
+use crate::index::{HistoryIndex, SECOND, count};
 use crate::judgement::FailureCode;
-use crate::run::{Run, SECOND, count};
 use crate::store::Violation;
 use regex::Regex;
 use std::collections::HashMap;
@@ -22,9 +22,9 @@ static PANIC: LazyLock<Regex> = LazyLock::new(|| {
 /// polls provoke that, so it is mentioned but not held against the system.
 const POLLED_WHILE_LEAVING: &str = "failed to find local ID";
 
-pub(super) fn check(run: &Run) -> Option<Conclusion> {
+pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
     let (mut lines, mut removals, mut excused) = (0, HashMap::new(), String::new());
-    for record in &run.observations {
+    for record in &history.observations {
         let Event::Log { source, role: Role::Member, file, line } = &record.event else { continue };
         lines += 1;
         if line.contains("removed member") {

@@ -2,8 +2,8 @@
 
 use super::Conclusion;
 use crate::history::{Event, MemberStatus, Micros, Peer, Record, Role};
+use crate::index::{HistoryIndex, count, seconds};
 use crate::judgement::FailureCode;
-use crate::run::{Run, count, seconds};
 use crate::store::Violation;
 use regex::Regex;
 use std::collections::{BTreeMap, HashMap};
@@ -26,9 +26,9 @@ struct Claim<'a> {
     how: &'static str,
 }
 
-pub(super) fn check(run: &Run) -> Option<Conclusion> {
-    let mut claims = logged(run);
-    claims.extend(polled(run));
+pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
+    let mut claims = logged(history);
+    claims.extend(polled(history));
     claims.sort_by_key(|claim| claim.at);
     let mut terms = BTreeMap::new();
     for claim in &claims {
@@ -47,15 +47,15 @@ pub(super) fn check(run: &Run) -> Option<Conclusion> {
     (!terms.is_empty()).then(|| Conclusion::Holds(format!("{} had one leader each", count(terms.len(), "term"))))
 }
 
-fn logged<'a>(run: &Run<'a>) -> Vec<Claim<'a>> {
-    let clusters = Clusters::of(run);
-    let claims = run.observations.iter().filter_map(|record| {
+fn logged<'a>(history: &HistoryIndex<'a>) -> Vec<Claim<'a>> {
+    let clusters = Clusters::of(history);
+    let claims = history.observations.iter().filter_map(|record| {
         let Event::Log { source, role: Role::Member, line, .. } = &record.event else { return None };
         // Most lines are about something else, and a search for plain text is much quicker than the pattern.
         let found = line.contains("became leader").then(|| ELECTED.captures(line))??;
         let leader = u64::from_str_radix(&found[1], 16).ok()?;
         let term = found[2].parse().ok()?;
-        let epoch = run.epoch_at(record.at);
+        let epoch = history.epoch_at(record.at);
         let cluster = clusters.of_member(epoch, leader, record.at)?;
         Some(Claim { at: record.at, member: source, leader, term: (epoch, cluster, term), how: "logged" })
     });
@@ -69,21 +69,21 @@ struct Clusters {
 }
 
 impl Clusters {
-    fn of(run: &Run) -> Clusters {
+    fn of(history: &HistoryIndex) -> Clusters {
         let mut sightings: HashMap<_, Vec<_>> = HashMap::new();
-        for (poll, status) in run.statuses() {
+        for (poll, status) in history.statuses() {
             sightings.entry((poll.epoch, status.id)).or_default().push((poll.at, status.cluster));
         }
         // A member that never answered a poll is in the cluster of the members that follow it or list it.
         let mut others: HashMap<_, Vec<_>> = HashMap::new();
-        for (poll, status) in run.statuses().filter(|(_, status)| status.leader != 0) {
+        for (poll, status) in history.statuses().filter(|(_, status)| status.leader != 0) {
             others.entry((poll.epoch, status.leader)).or_default().push((poll.at, status.cluster));
         }
-        let lists: Vec<_> = run.observations.iter().filter_map(membership).collect();
+        let lists: Vec<_> = history.observations.iter().filter_map(membership).collect();
         for (index, &(listed, members)) in lists.iter().enumerate() {
             // A list is recorded only when it changes, so it can outlast a restore.
-            let until = lists.get(index + 1).map_or(run.end, |(next, _)| *next);
-            for epoch in run.epoch_at(listed)..=run.epoch_at(until) {
+            let until = lists.get(index + 1).map_or(history.end, |(next, _)| *next);
+            for epoch in history.epoch_at(listed)..=history.epoch_at(until) {
                 let cluster = members.iter().find_map(|peer| nearest(sightings.get(&(epoch, peer.id))?, listed));
                 let Some(cluster) = cluster else { continue };
                 for peer in members {
@@ -112,11 +112,11 @@ fn nearest(sightings: &[(Micros, u64)], at: Micros) -> Option<u64> {
     around.min_by_key(|(seen, _)| seen.abs_diff(at)).map(|(_, cluster)| *cluster)
 }
 
-fn polled<'a>(run: &Run<'a>) -> Vec<Claim<'a>> {
+fn polled<'a>(history: &HistoryIndex<'a>) -> Vec<Claim<'a>> {
     let mut claims = Vec::new();
     let mut last: HashMap<(usize, &str), (&MemberStatus, usize)> = HashMap::new();
     let claim = |status: &MemberStatus| (status.cluster, status.leader, status.term);
-    for (poll, status) in run.statuses() {
+    for (poll, status) in history.statuses() {
         let advances = match last.get(&(poll.epoch, poll.member)) {
             Some((before, advances)) if claim(before) == claim(status) => {
                 advances + usize::from(status.revision > before.revision)

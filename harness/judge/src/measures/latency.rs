@@ -2,16 +2,16 @@
 
 use crate::Latency;
 use crate::history::Micros;
-use crate::run::{Run, SECOND, seconds};
+use crate::index::{HistoryIndex, SECOND, seconds};
 
 /// A call that failed after this long was waited for, and counts with that time. A prompt refusal does not count.
 const WAITED: Micros = SECOND;
 
 /// Of the calls that lie within the stretch, or with `overlapping` of all that were in flight at some moment of it.
-pub(super) fn between(run: &Run, from: Micros, to: Micros, overlapping: bool) -> Option<Latency> {
-    let earliest = if overlapping { from.saturating_sub(run.longest_call) } else { from };
-    let first = run.calls.partition_point(|call| call.invoked < earliest);
-    let calls = run.calls[first..].iter().take_while(|call| call.invoked < to);
+pub(super) fn between(history: &HistoryIndex, from: Micros, to: Micros, overlapping: bool) -> Option<Latency> {
+    let earliest = if overlapping { from.saturating_sub(history.longest_call) } else { from };
+    let first = history.calls.partition_point(|call| call.invoked < earliest);
+    let calls = history.calls[first..].iter().take_while(|call| call.invoked < to);
     let mut times: Vec<_> = calls
         .filter(|call| !call.read_back)
         .filter(|call| {

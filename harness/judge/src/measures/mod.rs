@@ -10,7 +10,7 @@ pub(crate) use service::Service;
 
 use crate::Recovery;
 use crate::history::{Event, Micros};
-use crate::run::{Fault, Run, SECOND, seconds};
+use crate::index::{Fault, HistoryIndex, SECOND, seconds};
 use new_leader::Leaders;
 use outage::Outages;
 use std::collections::BTreeMap;
@@ -81,40 +81,40 @@ struct Window<'r, 'a> {
     end: Micros,
 }
 
-pub(crate) fn take<'a>(run: &Run<'a>) -> Measured<'a> {
-    let election_timeout = run.election_timeout();
+pub(crate) fn take<'a>(history: &HistoryIndex<'a>) -> Measured<'a> {
+    let election_timeout = history.election_timeout();
     let mut measured = Measured {
         recoveries: Vec::new(),
-        service: Service::of(run),
+        service: Service::of(history),
         readings: BTreeMap::new(),
-        leaders: Leaders::of(run),
+        leaders: Leaders::of(history),
         election_timeout,
     };
     let outages = [
-        ("write-outage", Outages::of(run, |answer| answer.wrote)),
-        ("read-outage", Outages::of(run, |answer| answer.quorum_read)),
+        ("write-outage", Outages::of(history, |answer| answer.wrote)),
+        ("read-outage", Outages::of(history, |answer| answer.quorum_read)),
     ];
     for (name, outages) in &outages {
         if let Some(outages) = outages {
             measured.add(name, outages.notable());
         }
     }
-    if let (Some(writes), true) = (&outages[0].1, run.header.budgets.contains_key(owed::NAME)) {
-        measured.add(owed::NAME, owed::within(run, election_timeout, writes.notable()));
+    if let (Some(writes), true) = (&outages[0].1, history.header.budgets.contains_key(owed::NAME)) {
+        measured.add(owed::NAME, owed::within(history, election_timeout, writes.notable()));
     }
-    if run.statuses().next().is_some() {
+    if history.statuses().next().is_some() {
         measured.add("new-leader", None);
     }
     let mut calm_since = 0;
-    for fault in &run.faults {
+    for fault in &history.faults {
         let next_fault = fault.healed.and_then(|healed| {
-            run.faults.iter().map(|next| next.injected).find(|next| *next >= healed && *next > fault.injected)
+            history.faults.iter().map(|next| next.injected).find(|next| *next >= healed && *next > fault.injected)
         });
-        let last = run.polls.last().map(|poll| poll.at).max(run.workload.map(|(_, stopped)| stopped));
-        let window = Window { fault, next_fault, end: next_fault.or(last).unwrap_or(run.end).max(fault.injected) };
-        calm_since = calm_since.max(measured.recover(run, window, &outages, calm_since));
+        let last = history.polls.last().map(|poll| poll.at).max(history.workload.map(|(_, stopped)| stopped));
+        let window = Window { fault, next_fault, end: next_fault.or(last).unwrap_or(history.end).max(fault.injected) };
+        calm_since = calm_since.max(measured.recover(history, window, &outages, calm_since));
     }
-    for record in &run.observations {
+    for record in &history.observations {
         if let Event::Measure { name, seconds, open } = &record.event {
             let from = record.at.saturating_sub((seconds * SECOND as f64) as Micros);
             measured.add(name, Some(Reading { seconds: *seconds, from, to: record.at, finished: !open }));
@@ -127,7 +127,7 @@ impl Measured<'_> {
     /// Measures one fault, and gives the moment from which the cluster was over it.
     fn recover(
         &mut self,
-        run: &Run,
+        history: &HistoryIndex,
         window: Window,
         outages: &[(&str, Option<Outages>)],
         calm_since: Micros,
@@ -135,10 +135,13 @@ impl Measured<'_> {
         let fault = window.fault;
         let mut phases = Vec::new();
         // A fault from before the members first answered has no recovery: the time that they take is `set-up`.
-        let first_status = run.statuses().next().map(|(poll, _)| poll.at);
+        let first_status = history.statuses().next().map(|(poll, _)| poll.at);
         if first_status.is_some_and(|at| at <= fault.injected) {
             let writes = outages[0].1.as_ref();
-            phases.push(("new-leader", new_leader::measure(run, window, &self.leaders, writes, self.election_timeout)));
+            phases.push((
+                "new-leader",
+                new_leader::measure(history, window, &self.leaders, writes, self.election_timeout),
+            ));
             phases.push(("rejoined", self.service.rejoined(window)));
             phases.push(("full-redundancy", self.service.full_redundancy(window)));
         } else if first_status.is_none() {
@@ -160,7 +163,7 @@ impl Measured<'_> {
         let stretches =
             [("before", before, fault.injected), ("during", fault.injected, over), ("after", over, window.end)];
         let [before, during, after] = stretches.map(|(when, from, to)| {
-            let latency = latency::between(run, from, to, when == "during")?;
+            let latency = latency::between(history, from, to, when == "during")?;
             for (percentile, seconds) in [("p50", latency.p50), ("p90", latency.p90), ("p99", latency.p99)] {
                 self.add(&format!("latency-{percentile}-{when}"), Some(Reading { seconds, from, to, finished: true }));
             }

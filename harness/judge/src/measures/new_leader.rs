@@ -6,7 +6,7 @@
 use super::outage::Outages;
 use super::{POLL_LAG, POLL_TIMEOUT, Reading, Window};
 use crate::history::{Event, FaultKind, MemberStatus, Micros};
-use crate::run::{Poll, Run, SECOND};
+use crate::index::{HistoryIndex, Poll, SECOND};
 use std::collections::HashMap;
 
 /// What raft logs on a leader that begins to hand over.
@@ -33,9 +33,9 @@ fn leads(status: &MemberStatus) -> bool {
 pub(super) struct Leaders<'a>(Vec<(Micros, OldLeader<'a>)>);
 
 impl<'a> Leaders<'a> {
-    pub fn of(run: &Run<'a>) -> Self {
+    pub fn of(history: &HistoryIndex<'a>) -> Self {
         let mut highest = HashMap::new();
-        let claims = run.statuses().filter(|(_, status)| leads(status)).map(|(poll, status)| {
+        let claims = history.statuses().filter(|(_, status)| leads(status)).map(|(poll, status)| {
             let claim = OldLeader { member: poll.member, status, epoch: poll.epoch };
             let leader = highest.entry((poll.epoch, status.cluster)).or_insert(claim);
             if status.term >= leader.status.term {
@@ -73,8 +73,8 @@ impl OldLeader<'_> {
     }
 
     /// The last moment up to `until` at which another voter named it as the leader.
-    fn last_followed(&self, run: &Run, until: Micros) -> Option<Micros> {
-        let polls = run.polls[..run.polls.partition_point(|poll| poll.at <= until)].iter();
+    fn last_followed(&self, history: &HistoryIndex, until: Micros) -> Option<Micros> {
+        let polls = history.polls[..history.polls.partition_point(|poll| poll.at <= until)].iter();
         let followed = polls.filter_map(|poll| Some((poll, poll.status?))).rfind(|(poll, status)| {
             let is_follower = poll.member != self.member && !status.learner;
             is_follower && status.leader == self.status.id && status.term == self.status.term
@@ -83,38 +83,43 @@ impl OldLeader<'_> {
     }
 
     /// How long before its first sight, at `seen`, the successor can have been elected.
-    fn polling_delay(&self, run: &Run, seen: Micros) -> Micros {
-        let unobserved = seen - self.last_followed(run, seen).unwrap_or(0);
+    fn polling_delay(&self, history: &HistoryIndex, seen: Micros) -> Micros {
+        let unobserved = seen - self.last_followed(history, seen).unwrap_or(0);
         if unobserved > RECORDED_WITHIN { unobserved } else { POLL_TIMEOUT + POLL_LAG }
     }
 
     /// With no calls to go by: when its log says that it began to hand over, or else the last moment at which a
     /// follower must still have heard from it. A follower gives up on its leader within two election timeouts.
-    fn last_sign_without_calls(&self, run: &Run, election_timeout: Micros, until: Micros) -> Option<Micros> {
-        let handover = run.observations.iter().rfind(|record| match &record.event {
+    fn last_sign_without_calls(
+        &self,
+        history: &HistoryIndex,
+        election_timeout: Micros,
+        until: Micros,
+    ) -> Option<Micros> {
+        let handover = history.observations.iter().rfind(|record| match &record.event {
             Event::Log { source, line, .. } => {
                 record.at <= until && **source == *self.member && line.contains(HANDOVER)
             }
             _ => false,
         });
-        let heard = self.last_followed(run, until).map(|at| at.saturating_sub(2 * election_timeout));
+        let heard = self.last_followed(history, until).map(|at| at.saturating_sub(2 * election_timeout));
         handover.map(|record| record.at).max(heard)
     }
 }
 
 /// `None` where the leader kept its place. `writes` is `None` where there was no workload.
 pub(super) fn measure(
-    run: &Run,
+    history: &HistoryIndex,
     window: Window,
     leaders: &Leaders,
     writes: Option<&Outages>,
     election_timeout: Micros,
 ) -> Option<Reading> {
     let injected = window.fault.injected;
-    let (before, after) = run.polls.split_at(run.polls.partition_point(|poll| poll.at <= injected));
+    let (before, after) = history.polls.split_at(history.polls.partition_point(|poll| poll.at <= injected));
     let (during, later) = after.split_at(after.partition_point(|poll| poll.at <= window.end));
-    let last_poll = run.polls.last().map_or(window.end, |poll| poll.at);
-    let Some(old) = leaders.at(injected, run.epoch_at(injected)) else {
+    let last_poll = history.polls.last().map_or(window.end, |poll| poll.at);
+    let Some(old) = leaders.at(injected, history.epoch_at(injected)) else {
         let elected = after.iter().find(|poll| poll.status.is_some_and(|status| status.leader != 0));
         return Some(match elected {
             Some(poll) => Reading::between(injected, poll.at),
@@ -152,13 +157,13 @@ pub(super) fn measure(
     };
     let last_sign = match writes {
         // Only a leader commits, so the time without one lies within the outage that the successor ended.
-        Some(writes) => match writes.longest_before(until.min(writes.end()), old.polling_delay(run, until)) {
+        Some(writes) => match writes.longest_before(until.min(writes.end()), old.polling_delay(history, until)) {
             Some(outage) => Some(outage.from),
             // Writes were still being committed when the workload stopped.
             None if successor.is_none() => return None,
             None => Some(until.saturating_sub(POLL_LAG / 2)),
         },
-        None => old.last_sign_without_calls(run, election_timeout, until),
+        None => old.last_sign_without_calls(history, election_timeout, until),
     };
     let lost = earliest.max(last_sign.unwrap_or(injected));
     Some(if successor.is_some() { Reading::between(lost, until) } else { Reading::unfinished(lost, until) })

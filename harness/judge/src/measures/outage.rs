@@ -5,7 +5,7 @@
 
 use super::{Reading, Window};
 use crate::history::Micros;
-use crate::run::{Answer, Run, SECOND, seconds};
+use crate::index::{Answer, HistoryIndex, SECOND, seconds};
 
 /// Longer than the pulse leaves between replies while most members are down.
 const NOTABLE: Micros = SECOND / 10;
@@ -28,9 +28,9 @@ pub(super) fn is_notable(outage: &Reading) -> bool {
 }
 
 impl Outages {
-    pub fn of(run: &Run, counts: impl Fn(&Answer) -> bool) -> Option<Outages> {
-        let (started, stopped) = run.workload?;
-        let (answers, late) = run.answers.split_at(run.answers.partition_point(|answer| answer.at < stopped));
+    pub fn of(history: &HistoryIndex, counts: impl Fn(&Answer) -> bool) -> Option<Outages> {
+        let (started, stopped) = history.workload?;
+        let (answers, late) = history.answers.split_at(history.answers.partition_point(|answer| answer.at < stopped));
         let answers = &answers[answers.partition_point(|answer| answer.at < started)..];
         let mut moments = vec![started; answers.len() + 2];
         let mut kept = 1;
@@ -41,7 +41,7 @@ impl Outages {
         }
         moments.truncate(kept);
         let mut late = late.iter().take_while(|answer| answer.at - stopped <= CALL_TIMEOUT);
-        let last = late.find(|answer| counts(answer) && !run.calls[answer.call as usize].read_back);
+        let last = late.find(|answer| counts(answer) && !history.calls[answer.call as usize].read_back);
         moments.push(last.map_or(stopped, |answer| answer.at));
         Some(Outages { moments, ends_acknowledged: last.is_some() })
     }

@@ -2,7 +2,7 @@
 
 use super::{POLL_LAG, POLL_TIMEOUT, Reading, Window};
 use crate::history::{MemberStatus, Micros};
-use crate::run::{Run, SECOND};
+use crate::index::{HistoryIndex, SECOND};
 use crate::store::sort_nearly_sorted;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,11 +31,11 @@ pub(crate) struct Service<'a> {
 }
 
 impl<'a> Service<'a> {
-    pub fn of(run: &Run<'a>) -> Service<'a> {
+    pub fn of(history: &HistoryIndex<'a>) -> Service<'a> {
         let mut changes = vec![(0, Members::new())];
         let mut latest: BTreeMap<&str, (Micros, &MemberStatus)> = BTreeMap::new();
         let mut last_poll = 0;
-        for poll in &run.polls {
+        for poll in &history.polls {
             // Silence from all members at once is a stall of the harness, and says nothing about any of them.
             let stall = (poll.at - last_poll).saturating_sub(SECOND);
             last_poll = poll.at;
@@ -55,7 +55,7 @@ impl<'a> Service<'a> {
             }
         }
         let mut calls: BTreeMap<_, (Vec<_>, _)> = BTreeMap::new();
-        for call in run.calls.iter().filter(|call| !call.read_back && !run.faults.is_empty()) {
+        for call in history.calls.iter().filter(|call| !call.read_back && !history.faults.is_empty()) {
             let (acknowledged, failed) = calls.entry(call.member()).or_default();
             if call.is_linearizable() {
                 acknowledged.push(call.returned);

@@ -2,14 +2,14 @@
 
 use super::Coverage;
 use crate::history::{Micros, WatchReply};
-use crate::run::{Answer, Effect, Run};
+use crate::index::{Answer, Effect, HistoryIndex};
 
 /// What showed that a revision existed.
 #[derive(Clone, Copy)]
 pub(super) enum Source {
-    /// An index into `Run::calls`.
+    /// An index into `HistoryIndex::calls`.
     Call(u32),
-    /// An index into `Run::watches`, as in the variants below.
+    /// An index into `HistoryIndex::watches`, as in the variants below.
     Event(u32),
     Progress(u32),
     Compaction(u32),
@@ -28,17 +28,17 @@ pub(super) struct Frontier(pub Vec<Sighting>);
 
 impl Frontier {
     /// A member tells a watch only of what has committed, so that binds later calls as a call's reply does.
-    pub fn of(run: &Run, epoch: usize, watches: &[Coverage]) -> Frontier {
-        let answers = run.answers.iter();
+    pub fn of(history: &HistoryIndex, epoch: usize, watches: &[Coverage]) -> Frontier {
+        let answers = history.answers.iter();
         let answers =
-            answers.filter(|answer| run.epochs.len() == 1 || run.calls[answer.call as usize].epoch() == epoch);
+            answers.filter(|answer| history.epochs.len() == 1 || history.calls[answer.call as usize].epoch() == epoch);
         let sighting =
             |answer: &Answer| Sighting { at: answer.at, revision: answer.revision, source: Source::Call(answer.call) };
         let by_calls = answers.map(sighting);
-        let mut others = Vec::with_capacity(run.watches.iter().map(|watch| watch.replies.len()).sum());
-        for coverage in watches.iter().filter(|coverage| run.watches[coverage.watch].epoch == epoch) {
+        let mut others = Vec::with_capacity(history.watches.iter().map(|watch| watch.replies.len()).sum());
+        for coverage in watches.iter().filter(|coverage| history.watches[coverage.watch].epoch == epoch) {
             let watch = coverage.watch as u32;
-            others.extend(run.watches[coverage.watch].replies.iter().filter_map(|&(at, reply)| {
+            others.extend(history.watches[coverage.watch].replies.iter().filter_map(|&(at, reply)| {
                 let (revision, source) = match reply {
                     WatchReply::Events(events) => (events.last()?.revision, Source::Event(watch)),
                     WatchReply::Progress { revision } => (*revision, Source::Progress(watch)),
@@ -49,12 +49,14 @@ impl Frontier {
             }));
         }
         // The header of a reply that shows no keys still has a revision that its member had applied.
-        for (index, call) in run.unusual().filter(|(_, call)| call.effect == Effect::Other && call.epoch() == epoch) {
+        for (index, call) in
+            history.uncommon_calls().filter(|(_, call)| call.effect == Effect::Other && call.epoch() == epoch)
+        {
             others.push(Sighting { at: call.returned, revision: call.revision, source: Source::Call(index as u32) });
         }
         others.sort_by_key(|sighting| sighting.at);
 
-        let mut frontier = Frontier(Vec::with_capacity(run.answers.len()));
+        let mut frontier = Frontier(Vec::with_capacity(history.answers.len()));
         let mut others = others.into_iter().peekable();
         for by_call in by_calls {
             while let Some(earlier) = others.next_if(|sighting| sighting.at < by_call.at) {

@@ -1,14 +1,14 @@
 //! A reply that the model would not have given: what could mend it, and how to say it.
 
 use super::Violation;
-use super::hidden::Author;
 use super::replay::Replay;
+use super::unseen::Writer;
 use crate::history::{Compare, KeyValue, Op, WatchEvent, WatchReply};
+use crate::index::{Effect, KeyRange, count};
 use crate::judgement::FailureCode;
-use crate::run::{Effect, Span, count};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Witness {
+pub(super) enum Observer {
     Call(usize),
     Watch(usize),
 }
@@ -20,11 +20,11 @@ pub(super) enum Problem<'a> {
     /// A read returned a version that is not the model's.
     Returned(&'a KeyValue),
     /// A read said that there were more keys.
-    NoMore(Span<'a>),
+    NoMore(KeyRange<'a>),
     /// A read broke its own order, range or limit.
-    Misshapen,
+    Malformed,
     Deleted {
-        span: Span<'a>,
+        range: KeyRange<'a>,
         reported: i64,
         present: usize,
     },
@@ -42,14 +42,14 @@ pub(super) enum Problem<'a> {
     Skipped {
         key: &'a str,
         deletion: bool,
-        author: Author,
+        writer: Writer,
     },
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Mismatch<'a> {
     pub revision: i64,
-    pub witness: Witness,
+    pub observer: Observer,
     pub problem: Problem<'a>,
 }
 
@@ -72,7 +72,7 @@ impl<'a> Mismatch<'a> {
     /// Whether more was explained before it. A read is compared in the order of its keys.
     pub fn is_beyond(&self, other: &Self) -> bool {
         match (self.problem, other.problem) {
-            (Problem::Missing(key), Problem::Missing(other_key)) if self.witness == other.witness => key > other_key,
+            (Problem::Missing(key), Problem::Missing(other_key)) if self.observer == other.observer => key > other_key,
             _ => self.revision > other.revision,
         }
     }
@@ -80,20 +80,20 @@ impl<'a> Mismatch<'a> {
     /// Any explanation that keeps the present guesses meets at least one of these.
     pub fn needs(&self, replay: &Replay<'_, 'a>) -> Vec<Need<'a>> {
         let need = |key: &'a str, change| Need { key, change, at: None };
-        let another_key = |span: Span<'a>| {
-            let unseen = replay.hidden.puts.range::<str, _>(span.bounds()).map(|(key, _)| *key);
+        let another_key = |range: KeyRange<'a>| {
+            let unseen = replay.unseen.puts.range::<str, _>(range.bounds()).map(|(key, _)| *key);
             let absent = unseen.filter(|key| replay.state.get(key).is_none()).map(|key| need(key, Change::Put));
-            absent.chain(replay.state.deleted_keys(span).map(|key| need(key, Change::Undo))).collect()
+            absent.chain(replay.state.deleted_keys(range).map(|key| need(key, Change::Undo))).collect()
         };
         match self.problem {
             Problem::Missing(key) | Problem::Skipped { key, deletion: true, .. } => vec![need(key, Change::Removal)],
             Problem::Returned(kv) => vec![need(&kv.key, Change::Undo)],
-            Problem::NoMore(span) => another_key(span),
-            Problem::Deleted { span, reported, present } if reported > present as i64 => another_key(span),
-            Problem::Deleted { span, .. } => replay
+            Problem::NoMore(range) => another_key(range),
+            Problem::Deleted { range, reported, present } if reported > present as i64 => another_key(range),
+            Problem::Deleted { range, .. } => replay
                 .state
-                .range(span)
-                .map(|version| need(replay.run.keys.name(version.key), Change::Removal))
+                .range(range)
+                .map(|version| need(replay.history.keys.name(version.key), Change::Removal))
                 .collect(),
             Problem::Held(Compare { key, mod_revision: 0 }) => vec![need(key, Change::Removal)],
             Problem::Held(Compare { key, mod_revision }) => {
@@ -107,22 +107,22 @@ impl<'a> Mismatch<'a> {
             Problem::Invented(WatchEvent { key, value: None, revision, .. }) => {
                 vec![Need { key, change: Change::Removal, at: Some(*revision) }, need(key, Change::Put)]
             }
-            Problem::Misshapen | Problem::LeaseOver { .. } | Problem::Invented(_) | Problem::Skipped { .. } => {
+            Problem::Malformed | Problem::LeaseOver { .. } | Problem::Invented(_) | Problem::Skipped { .. } => {
                 Vec::new()
             }
         }
     }
 
     pub fn in_words(&self, replay: &Replay<'_, 'a>) -> Violation {
-        let (revision, run) = (self.revision, replay.run);
+        let (revision, history) = (self.revision, replay.history);
         let (code, saw, key) = self.describe(replay);
-        let (at, who) = match self.witness {
-            Witness::Call(index) => {
-                let call = &run.calls[index];
+        let (at, who) = match self.observer {
+            Observer::Call(index) => {
+                let call = &history.calls[index];
                 (if call.succeeded() { call.returned } else { call.invoked }, call.to_string())
             }
-            Witness::Watch(index) => {
-                let watch = &run.watches[index];
+            Observer::Watch(index) => {
+                let watch = &history.watches[index];
                 let reached = watch.replies.partition_point(|(_, reply)| match reply {
                     WatchReply::Created { .. } => true,
                     WatchReply::Events(events) => events.iter().all(|event| event.revision < revision),
@@ -139,7 +139,7 @@ impl<'a> Mismatch<'a> {
             (Some(version), Some(key)) => {
                 let did = version.value.map_or("deleted".to_owned(), |value| format!("set to {value:?}"));
                 let lease = if version.lease == 0 { String::new() } else { format!(" on lease {}", version.lease) };
-                let by = name(version.author, replay);
+                let by = name(version.writer, replay);
                 words.push(format!("{key} was {did}{lease} at revision {} by {by}.", version.revision));
             }
             (None, Some(key)) => words.push(format!("{key} had not been written by then.")),
@@ -159,14 +159,14 @@ impl<'a> Mismatch<'a> {
                 format!("returned {} = {:?} from revision {}", kv.key, kv.value, kv.mod_revision),
                 Some(&kv.key),
             ),
-            Problem::NoMore(span) => (FailureCode::ReadPromisedMore, format!("said that {span} had more keys"), None),
-            Problem::Misshapen => {
+            Problem::NoMore(range) => (FailureCode::ReadPromisedMore, format!("said that {range} had more keys"), None),
+            Problem::Malformed => {
                 (FailureCode::ReadIgnoredRequest, "returned keys against its order, range or limit".to_owned(), None)
             }
-            Problem::Deleted { span, reported, present } => (
+            Problem::Deleted { range, reported, present } => (
                 FailureCode::DeleteMiscounted,
-                format!("deleted {reported}, but {span} held {}", count(present, "key")),
-                span.end.is_none().then_some(span.key),
+                format!("deleted {reported}, but {range} held {}", count(present, "key")),
+                range.end.is_none().then_some(range.key),
             ),
             Problem::Held(Compare { key, mod_revision }) => (
                 FailureCode::TxnWronglySucceeded,
@@ -192,9 +192,9 @@ impl<'a> Mismatch<'a> {
                 },
                 Some(key),
             ),
-            Problem::Skipped { key, deletion, author } => {
+            Problem::Skipped { key, deletion, writer } => {
                 let change = if deletion { "deletion" } else { "put" };
-                let saw = format!("went past the {change} of {key} by {} without delivering it", name(author, replay));
+                let saw = format!("went past the {change} of {key} by {} without delivering it", name(writer, replay));
                 (FailureCode::WatchSkippedEvent, saw, None)
             }
         }
@@ -203,13 +203,13 @@ impl<'a> Mismatch<'a> {
     /// The end of the counterexample, once the search has failed. It may read the whole history.
     pub fn closing_words(&self, replay: &Replay) -> impl Iterator<Item = String> {
         let tried = "No placement was found for the unknown writes and lease expiries that accounts for this.";
-        self.origin_of_value(replay).into_iter().chain((!replay.hidden.writes.is_empty()).then(|| tried.to_owned()))
+        self.origin_of_value(replay).into_iter().chain((!replay.unseen.writes.is_empty()).then(|| tried.to_owned()))
     }
 
     fn origin_of_value(&self, replay: &Replay) -> Option<String> {
         let Problem::Returned(kv) = self.problem else { return None };
         let wrote = |op: &Op| matches!(op, Op::Put { value, .. } if *value == kv.value);
-        Some(match replay.run.calls.iter().find(|call| call.ops(true).iter().chain(call.ops(false)).any(wrote)) {
+        Some(match replay.history.calls.iter().find(|call| call.ops(true).iter().chain(call.ops(false)).any(wrote)) {
             None => "No call wrote that value.".to_owned(),
             Some(call) if call.effect == Effect::NotSent => {
                 format!("That value is from call {}, which was never sent.", call.id())
@@ -220,9 +220,9 @@ impl<'a> Mismatch<'a> {
     }
 }
 
-fn name(author: Author, replay: &Replay) -> String {
-    match author {
-        Author::Call(index) => replay.run.calls[index as usize].to_string(),
-        Author::LeaseEnd(lease) => format!("the end of lease {lease}"),
+fn name(writer: Writer, replay: &Replay) -> String {
+    match writer {
+        Writer::Call(index) => replay.history.calls[index as usize].to_string(),
+        Writer::LeaseEnd(lease) => format!("the end of lease {lease}"),
     }
 }

@@ -7,21 +7,21 @@
 //! `search` tries it in the revisions that no known write took.
 
 mod frontier;
-mod hidden;
 mod mismatch;
 mod order;
 mod replay;
 mod replies;
 mod search;
 mod state;
+mod unseen;
 mod watched;
 
 pub(crate) use order::sort_nearly_sorted;
 pub(crate) use watched::Coverage;
 
 use crate::history::Micros;
+use crate::index::HistoryIndex;
 use crate::judgement::FailureCode;
-use crate::run::Run;
 use std::collections::HashMap;
 
 /// What has to be explained besides the replies to calls.
@@ -53,40 +53,40 @@ impl Violation {
     }
 }
 
-pub(crate) enum Finding {
+pub(crate) enum Explanation {
     Explained,
     Violated(Violation),
     /// The search gave up, with this left unexplained.
     Undecided(Violation),
 }
 
-pub(crate) fn explain(run: &Run, constraints: Constraints) -> Finding {
-    if let Some(violation) = replies::first_impossible(run) {
-        return Finding::Violated(violation);
+pub(crate) fn explain(history: &HistoryIndex, constraints: Constraints) -> Explanation {
+    if let Some(violation) = replies::first_impossible(history) {
+        return Explanation::Violated(violation);
     }
-    let pins = order::pins(run, constraints.watches);
-    let mut finding = Finding::Explained;
-    for epoch in 0..run.epochs.len() {
-        let order = match order::Order::of(run, epoch, &pins, constraints.watches) {
+    let seen_writes = order::seen_writes(history, constraints.watches);
+    let mut finding = Explanation::Explained;
+    for epoch in 0..history.epochs.len() {
+        let order = match order::Order::of(history, epoch, &seen_writes, constraints.watches) {
             Ok(order) => order,
-            Err(violation) => return Finding::Violated(violation),
+            Err(violation) => return Explanation::Violated(violation),
         };
-        if let Some(violation) = replies::wrongly_refused(run, epoch, |at| order.floor(epoch, at)) {
-            return Finding::Violated(violation);
+        if let Some(violation) = replies::wrongly_refused(history, epoch, |at| order.known_revision(epoch, at)) {
+            return Explanation::Violated(violation);
         }
-        let hidden = hidden::Hidden::of(run, &order, &pins, constraints);
+        let unseen = unseen::UnseenWrites::of(history, &order, &seen_writes, constraints);
         let attempt = |prefer| {
-            let watched = watched::Watched::of(run, epoch, constraints.watches);
-            search::search(replay::Replay::new(run, &order, &hidden, watched), prefer)
+            let watched = watched::Watched::of(history, epoch, constraints.watches);
+            search::search(replay::Replay::new(history, &order, &unseen, watched), prefer)
         };
         // One wrong guess among many leases that ended together can cost more to undo than beginning again.
         let found = match attempt(search::Prefer::LeaseEnds) {
-            Finding::Undecided(_) if !hidden.lease_ends.is_empty() => attempt(search::Prefer::Calls),
+            Explanation::Undecided(_) if !unseen.lease_ends.is_empty() => attempt(search::Prefer::Calls),
             found => found,
         };
         match found {
-            Finding::Explained => {}
-            Finding::Violated(violation) => return Finding::Violated(violation),
+            Explanation::Explained => {}
+            Explanation::Violated(violation) => return Explanation::Violated(violation),
             undecided => finding = undecided,
         }
     }

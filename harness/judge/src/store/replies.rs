@@ -3,29 +3,32 @@
 
 use super::Violation;
 use crate::history::{Event, Micros, Request};
+use crate::index::{Call, Effect, HistoryIndex};
 use crate::judgement::FailureCode;
-use crate::run::{Call, Effect, Run};
 use std::collections::BTreeMap;
 
 /// etcd's words when it refuses a revision that it has not reached.
 const FUTURE_REVISION: &str = "required revision is a future revision";
 
-pub(super) fn first_impossible(run: &Run) -> Option<Violation> {
-    for record in &run.observations {
+pub(super) fn first_impossible(history: &HistoryIndex) -> Option<Violation> {
+    for record in &history.observations {
         if let Event::ImpossibleRead { call, returned } = &record.event {
             let words = vec![format!("Call {call} returned {returned}.")];
             return Some(Violation::new(record.at, FailureCode::ReadContradictsItself, words));
         }
     }
     let mut compactions = Compactions::default();
-    run.unusual().filter(|(_, call)| call.effect == Effect::Other).find_map(|(_, call)| match call.request() {
-        Request::Compact { revision } => compactions.add(call, *revision),
-        Request::Txn(_) if !call.results_fit_request() => {
-            let branch = if call.held { "held" } else { "failed" };
-            let words = format!("{call} said that its comparisons {branch}, but gave the results of other operations.");
-            Some(Violation::new(call.returned, FailureCode::TxnWrongResults, vec![words]))
+    history.uncommon_calls().filter(|(_, call)| call.effect == Effect::Other).find_map(|(_, call)| {
+        match call.request() {
+            Request::Compact { revision } => compactions.add(call, *revision),
+            Request::Txn(_) if !call.results_fit_request() => {
+                let branch = if call.compares_held { "held" } else { "failed" };
+                let words =
+                    format!("{call} said that its comparisons {branch}, but gave the results of other operations.");
+                Some(Violation::new(call.returned, FailureCode::TxnWrongResults, vec![words]))
+            }
+            _ => None,
         }
-        _ => None,
     })
 }
 
@@ -55,8 +58,12 @@ impl<'r, 'a> Compactions<'r, 'a> {
 
 /// Finds a compaction that etcd refused as one of a future revision, although `known` says that the store had reached
 /// that revision before the call began.
-pub(super) fn wrongly_refused(run: &Run, epoch: usize, known: impl Fn(Micros) -> i64) -> Option<Violation> {
-    run.unknown().filter(|(_, call)| call.epoch() == epoch).find_map(|(_, call)| {
+pub(super) fn wrongly_refused(
+    history: &HistoryIndex,
+    epoch: usize,
+    known: impl Fn(Micros) -> i64,
+) -> Option<Violation> {
+    history.unknown_calls().filter(|(_, call)| call.epoch() == epoch).find_map(|(_, call)| {
         let Request::Compact { revision } = call.request() else { return None };
         let reached = known(call.invoked);
         (*revision <= reached && call.error()?.contains(FUTURE_REVISION)).then(|| {

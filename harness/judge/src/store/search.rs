@@ -4,16 +4,16 @@
 //! knows which earlier guesses are to blame, and the search jumps back to the latest of those. With none to blame, no
 //! placement explains the history.
 
-use super::Finding;
-use super::hidden::{Author, Hidden};
+use super::Explanation;
 use super::mismatch::{Change, Mismatch, Problem};
 use super::replay::{Guess, Replay};
+use super::unseen::{UnseenWrites, Writer};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 /// The search gives up after this much work, and this much more for each call.
-const PATIENCE: usize = 3_000_000;
-const PATIENCE_PER_CALL: usize = 20;
+const WORK_LIMIT: usize = 3_000_000;
+const WORK_LIMIT_PER_CALL: usize = 20;
 /// A restore can leave a gap of a billion revisions. Only so many at each end of a gap are tried.
 const TRIES_PER_GAP: i64 = 64;
 
@@ -35,9 +35,9 @@ struct Window<'a> {
 
 impl Window<'_> {
     /// `None` if real time keeps the write out of this window.
-    fn candidate(&self, hidden: &Hidden, write: usize) -> Option<Candidate> {
-        let first = hidden.writes[write].first.max(self.first);
-        let last = hidden.writes[write].last.min(self.last);
+    fn candidate(&self, unseen: &UnseenWrites, write: usize) -> Option<Candidate> {
+        let first = unseen.writes[write].first.max(self.first);
+        let last = unseen.writes[write].last.min(self.last);
         (first <= last).then_some(Candidate { write, first, last })
     }
 }
@@ -68,23 +68,23 @@ pub(super) enum Prefer {
     Calls,
 }
 
-pub(super) fn search(mut replay: Replay, prefer: Prefer) -> Finding {
-    let patience = PATIENCE + PATIENCE_PER_CALL * replay.order.entries.len();
+pub(super) fn search(mut replay: Replay, prefer: Prefer) -> Explanation {
+    let work_limit = WORK_LIMIT + WORK_LIMIT_PER_CALL * replay.order.entries.len();
     let mut choices: Vec<Choice> = Vec::new();
     let mut exhaustive = true;
-    let Err(mut mismatch) = replay.advance() else { return Finding::Explained };
+    let Err(mut mismatch) = replay.advance() else { return Explanation::Explained };
     // Everything before the furthest mismatch can be explained, so that is the one to report.
     let mut furthest = (mismatch, mismatch.in_words(&replay));
     loop {
         choices.push(Choice::open(&mismatch, &mut replay, prefer));
         replay.rewind(mismatch.revision);
-        if replay.work > patience || !next_guess(&mut choices, &mut replay, &mut exhaustive) {
+        if replay.work > work_limit || !next_guess(&mut choices, &mut replay, &mut exhaustive) {
             let (mismatch, mut violation) = furthest;
             violation.counterexample.extend(mismatch.closing_words(&replay));
-            let certain = exhaustive && replay.work <= patience;
-            return if certain { Finding::Violated(violation) } else { Finding::Undecided(violation) };
+            let certain = exhaustive && replay.work <= work_limit;
+            return if certain { Explanation::Violated(violation) } else { Explanation::Undecided(violation) };
         }
-        let Err(next) = replay.advance() else { return Finding::Explained };
+        let Err(next) = replay.advance() else { return Explanation::Explained };
         mismatch = next;
         if mismatch.is_beyond(&furthest.0) {
             furthest = (mismatch, mismatch.in_words(&replay));
@@ -110,7 +110,7 @@ fn next_guess<'a>(choices: &mut Vec<Choice<'a>>, replay: &mut Replay<'_, 'a>, ex
 
 impl<'a> Choice<'a> {
     fn open(mismatch: &Mismatch<'a>, replay: &mut Replay<'_, 'a>, prefer: Prefer) -> Choice<'a> {
-        let (hidden, state) = (replay.hidden, &replay.state);
+        let (unseen, state) = (replay.unseen, &replay.state);
         let depth_at = |revision: i64| replay.guesses.get(&revision).map(|guess| guess.depth);
         let mut blame: BTreeSet<_> = depth_at(mismatch.revision).into_iter().collect();
         if let Problem::LeaseOver { ended, .. } = mismatch.problem {
@@ -125,7 +125,7 @@ impl<'a> Choice<'a> {
             let mut after = 0;
             for version in state.past(need.key) {
                 blame.extend(depth_at(version.revision));
-                if matches!(version.author, Author::Call(_)) {
+                if matches!(version.writer, Writer::Call(_)) {
                     after = version.seen;
                     break;
                 }
@@ -134,8 +134,8 @@ impl<'a> Choice<'a> {
             let last = mismatch.revision.min(need.at.unwrap_or(i64::MAX));
             let window = Window { key: need.key, change: need.change, first, last };
             if need.change == Change::Removal {
-                let lease_end = state.get(need.key).and_then(|version| hidden.lease_ends.get(&version.lease));
-                candidates.extend(lease_end.and_then(|write| window.candidate(hidden, *write)));
+                let lease_end = state.get(need.key).and_then(|version| unseen.lease_ends.get(&version.lease));
+                candidates.extend(lease_end.and_then(|write| window.candidate(unseen, *write)));
             }
             windows.push(window);
         }
@@ -143,25 +143,25 @@ impl<'a> Choice<'a> {
         sort_likeliest_last(&mut candidates);
         let mut choice = Choice { candidates, windows, revision: None, tries_in_gap: 0, blame };
         if prefer == Prefer::Calls {
-            choice.add_calls(hidden);
+            choice.add_calls(unseen);
         }
         choice
     }
 
     /// Adds the unknown calls that could help, to be tried before the candidates that are left.
-    fn add_calls(&mut self, hidden: &Hidden<'a>) {
+    fn add_calls(&mut self, unseen: &UnseenWrites<'a>) {
         let mut calls = Vec::new();
         for window in std::mem::take(&mut self.windows) {
-            let puts = hidden.puts.get(window.key).into_iter().flatten();
+            let puts = unseen.puts.get(window.key).into_iter().flatten();
             let writes: Vec<usize> = match window.change {
                 Change::Undo => continue,
                 Change::Put => puts.map(|(write, _)| *write).collect(),
                 Change::Removal => {
                     let onto_a_lease = puts.filter(|(_, lease)| *lease != 0).map(|(write, _)| *write);
-                    hidden.deletes_of(window.key).chain(onto_a_lease).collect()
+                    unseen.deletes_of(window.key).chain(onto_a_lease).collect()
                 }
             };
-            calls.extend(writes.into_iter().filter_map(|write| window.candidate(hidden, write)));
+            calls.extend(writes.into_iter().filter_map(|write| window.candidate(unseen, write)));
         }
         sort_likeliest_last(&mut calls);
         self.candidates.extend(calls);
@@ -175,7 +175,7 @@ impl<'a> Choice<'a> {
         }
         loop {
             if self.candidates.is_empty() {
-                self.add_calls(replay.hidden);
+                self.add_calls(replay.unseen);
             }
             let Some(candidate) = self.candidates.last_mut() else { return false };
             replay.work += 1;
@@ -187,7 +187,7 @@ impl<'a> Choice<'a> {
                 self.tries_in_gap = 0;
                 continue;
             };
-            if let Some(elsewhere) = replay.guessed.get(&replay.hidden.writes[candidate.write].author) {
+            if let Some(elsewhere) = replay.guessed.get(&replay.unseen.writes[candidate.write].writer) {
                 self.blame.insert(replay.guesses[elsewhere].depth);
                 self.candidates.pop();
                 continue;

@@ -1,7 +1,7 @@
 //! A model of etcd's keys that can be wound back.
 
-use super::hidden::Author;
-use crate::run::{KeyId, Keys, Span, Value};
+use super::unseen::Writer;
+use crate::index::{KeyId, KeyRange, Keys, Value};
 use std::collections::BTreeMap;
 use std::mem::discriminant;
 
@@ -11,7 +11,7 @@ pub(super) struct Version<'a> {
     pub value: Option<Value<'a>>,
     pub revision: i64,
     pub lease: i64,
-    pub author: Author,
+    pub writer: Writer,
     /// The last revision at which a client is known to have seen this version.
     pub seen: i64,
     previous: Slot,
@@ -50,8 +50,8 @@ impl<'r, 'a> State<'r, 'a> {
         Some(&self.versions[self.slots[self.keys.find(key)?.index()].live()?])
     }
 
-    pub fn range(&self, span: Span<'a>) -> impl Iterator<Item = &Version<'a>> {
-        indexes(self.keys, &self.live, &self.slots, span).map(|index| &self.versions[index])
+    pub fn range(&self, range: KeyRange<'a>) -> impl Iterator<Item = &Version<'a>> {
+        indexes(self.keys, &self.live, &self.slots, range).map(|index| &self.versions[index])
     }
 
     /// As `confirm`, for a get that found this value and revision, or nothing. Gives whether the model agrees.
@@ -69,12 +69,12 @@ impl<'r, 'a> State<'r, 'a> {
     /// many it confirmed, and the key after those.
     pub fn confirm(
         &mut self,
-        span: Span<'a>,
+        range: KeyRange<'a>,
         revision: i64,
         mut saw: impl FnMut(usize, &Version<'a>) -> bool,
     ) -> (usize, Option<&'a str>) {
         let mut confirmed = 0;
-        for index in indexes(self.keys, &self.live, &self.slots, span) {
+        for index in indexes(self.keys, &self.live, &self.slots, range) {
             let version = &mut self.versions[index];
             if !saw(confirmed, version) {
                 return (confirmed, Some(self.keys.name(version.key)));
@@ -85,8 +85,8 @@ impl<'r, 'a> State<'r, 'a> {
         (confirmed, None)
     }
 
-    pub fn deleted_keys(&self, span: Span<'a>) -> impl Iterator<Item = &'a str> {
-        self.deleted.range::<str, _>(span.bounds()).map(|(key, _)| *key)
+    pub fn deleted_keys(&self, range: KeyRange<'a>) -> impl Iterator<Item = &'a str> {
+        self.deleted.range::<str, _>(range.bounds()).map(|(key, _)| *key)
     }
 
     pub fn keys_on(&self, lease: i64) -> Vec<KeyId> {
@@ -113,10 +113,10 @@ impl<'r, 'a> State<'r, 'a> {
         &self.versions[self.versions.len() - changed..]
     }
 
-    pub fn write(&mut self, key: KeyId, value: Option<Value<'a>>, lease: i64, revision: i64, author: Author) {
+    pub fn write(&mut self, key: KeyId, value: Option<Value<'a>>, lease: i64, revision: i64, writer: Writer) {
         let index = self.versions.len() as u32;
         let previous = self.point(key, if value.is_some() { Slot::Live(index) } else { Slot::Deleted(index) });
-        self.versions.push(Version { key, value, revision, lease, author, seen: revision, previous });
+        self.versions.push(Version { key, value, revision, lease, writer, seen: revision, previous });
         if lease != 0 {
             self.leased.entry(lease).or_default().push(index);
         }
@@ -163,11 +163,11 @@ fn indexes<'m>(
     keys: &Keys,
     live: &'m BTreeMap<&str, KeyId>,
     slots: &'m [Slot],
-    span: Span<'m>,
+    range: KeyRange<'m>,
 ) -> impl Iterator<Item = usize> {
-    let (one, many) = match span.end {
-        None => (keys.find(span.key), None),
-        Some(_) => (None, Some(live.range::<str, _>(span.bounds()))),
+    let (one, many) = match range.end {
+        None => (keys.find(range.key), None),
+        Some(_) => (None, Some(live.range::<str, _>(range.bounds()))),
     };
     one.into_iter()
         .chain(many.into_iter().flatten().map(|(_, key)| *key))

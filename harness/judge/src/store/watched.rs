@@ -4,20 +4,20 @@ use super::mismatch::Problem;
 use super::order::sort_nearly_sorted;
 use super::state::Version;
 use crate::history::{Micros, WatchEvent, WatchReply};
-use crate::run::{Run, Value};
+use crate::index::{HistoryIndex, Value};
 
 /// A watch claims to have delivered every change to its keys from revision `first` to `last`.
 #[derive(Clone, Copy)]
 pub(crate) struct Coverage {
-    /// An index into `Run::watches`.
+    /// An index into `HistoryIndex::watches`.
     pub watch: usize,
     pub first: i64,
     pub last: i64,
 }
 
 impl Coverage {
-    pub fn events<'a>(&self, run: &Run<'a>) -> impl Iterator<Item = (Micros, &'a WatchEvent)> {
-        run.watches[self.watch].replies.iter().flat_map(|&(at, reply)| {
+    pub fn events<'a>(&self, history: &HistoryIndex<'a>) -> impl Iterator<Item = (Micros, &'a WatchEvent)> {
+        history.watches[self.watch].replies.iter().flat_map(|&(at, reply)| {
             let events = if let WatchReply::Events(events) = reply { &events[..] } else { &[] };
             events.iter().map(move |event| (at, event))
         })
@@ -44,15 +44,16 @@ pub(super) struct Watched<'a> {
 }
 
 impl<'a> Watched<'a> {
-    pub fn of(run: &Run<'a>, epoch: usize, all: &[Coverage]) -> Watched<'a> {
+    pub fn of(history: &HistoryIndex<'a>, epoch: usize, all: &[Coverage]) -> Watched<'a> {
         let mut coverages = all.to_vec();
-        coverages.retain(|coverage| run.watches[coverage.watch].epoch == epoch && coverage.first <= coverage.last);
+        coverages.retain(|coverage| history.watches[coverage.watch].epoch == epoch && coverage.first <= coverage.last);
         coverages.sort_by_key(|coverage| coverage.first);
-        let mut deliveries = Vec::with_capacity(coverages.iter().map(|coverage| coverage.events(run).count()).sum());
+        let mut deliveries =
+            Vec::with_capacity(coverages.iter().map(|coverage| coverage.events(history).count()).sum());
         for coverage in &coverages {
             let delivery =
                 |(_, event): (_, &'a WatchEvent)| Delivery { revision: event.revision, watch: coverage.watch, event };
-            deliveries.extend(coverage.events(run).map(delivery));
+            deliveries.extend(coverage.events(history).map(delivery));
         }
         sort_nearly_sorted(&mut deliveries, |delivery| (delivery.revision, delivery.watch));
         let mut furthest = i64::MIN;
@@ -76,7 +77,7 @@ impl<'a> Watched<'a> {
     /// Compares one revision's changes with what each watch delivered. An error has the watch's index.
     pub fn compare(
         &mut self,
-        run: &Run<'a>,
+        history: &HistoryIndex<'a>,
         revision: i64,
         changes: &[Version<'a>],
     ) -> Result<(), (usize, Problem<'a>)> {
@@ -92,7 +93,7 @@ impl<'a> Watched<'a> {
         let deliveries = &rest[..rest.iter().take_while(|delivery| delivery.revision == revision).count()];
         self.delivered += deliveries.len();
 
-        let name = |change: &Version| run.keys.name(change.key);
+        let name = |change: &Version| history.keys.name(change.key);
         let same = |event: &'a WatchEvent, change: &Version<'a>| {
             event.key == name(change) && event.value.as_ref().map(Value::of) == change.value
         };
@@ -104,10 +105,10 @@ impl<'a> Watched<'a> {
         for coverage in &self.active {
             let own = &deliveries[deliveries.partition_point(|delivery| delivery.watch < coverage.watch)..];
             let own = &own[..own.partition_point(|delivery| delivery.watch == coverage.watch)];
-            for change in changes.iter().filter(|change| run.watches[coverage.watch].keys.contains(name(change))) {
+            for change in changes.iter().filter(|change| history.watches[coverage.watch].keys.contains(name(change))) {
                 if !own.iter().any(|delivery| same(delivery.event, change)) {
-                    let (key, deletion, author) = (name(change), change.value.is_none(), change.author);
-                    return Err((coverage.watch, Problem::Skipped { key, deletion, author }));
+                    let (key, deletion, writer) = (name(change), change.value.is_none(), change.writer);
+                    return Err((coverage.watch, Problem::Skipped { key, deletion, writer }));
                 }
             }
         }

@@ -3,11 +3,11 @@
 mod reproduction;
 
 use crate::history::{Event, Micros, StepOutcome};
-use crate::run::{Run, seconds};
+use crate::index::{HistoryIndex, seconds};
 use crate::{Check, Verdict};
 use std::collections::BTreeSet;
 
-pub(crate) struct Weighed {
+pub(crate) struct Decision {
     pub verdict: Verdict,
     pub reason: Option<String>,
     pub checks: Vec<Check>,
@@ -15,11 +15,11 @@ pub(crate) struct Weighed {
     pub violations: Vec<String>,
 }
 
-pub(crate) fn weigh(run: &Run, safety: Vec<Check>, mut liveness: Vec<Check>) -> Weighed {
-    let trouble = lab_trouble(run);
+pub(crate) fn weigh(history: &HistoryIndex, safety: Vec<Check>, mut liveness: Vec<Check>) -> Decision {
+    let trouble = lab_trouble(history);
     if let Some((since, trouble)) = &trouble {
         let step_failed_before = |check: &Check| {
-            run.steps.iter().any(|step| {
+            history.steps.iter().any(|step| {
                 matches!(step.ended, Some((at, StepOutcome::Failed { check: name, .. }))
                     if at < *since && *name == check.name && check.at == Some(seconds(at)))
             })
@@ -36,16 +36,16 @@ pub(crate) fn weigh(run: &Run, safety: Vec<Check>, mut liveness: Vec<Check>) -> 
         let check = checks.iter().find(|check| check.verdict == verdict)?;
         Some(format!("{}: {}", check.name, check.summary))
     };
-    let skipped = run.observations.iter().find_map(|record| match &record.event {
+    let skipped = history.observations.iter().find_map(|record| match &record.event {
         Event::Skipped { reason } => Some(reason.clone()),
         _ => None,
     });
-    let ineffective = run.observations.iter().find_map(|record| match &record.event {
+    let ineffective = history.observations.iter().find_map(|record| match &record.event {
         Event::Ineffective { reason } => Some(reason.clone()),
         _ => None,
     });
     let was_run = skipped.is_none() && ineffective.is_none();
-    let step_finished = run.steps.iter().any(|step| step.ended.is_some());
+    let step_finished = history.steps.iter().any(|step| step.ended.is_some());
     let (verdict, reason) = if let Some(reason) = first(Verdict::Fail) {
         (Verdict::Fail, Some(reason))
     } else if skipped.is_some() {
@@ -54,12 +54,12 @@ pub(crate) fn weigh(run: &Run, safety: Vec<Check>, mut liveness: Vec<Check>) -> 
         (Verdict::Inconclusive, ineffective)
     } else if let Some(reason) = trouble.map(|(_, trouble)| trouble).or_else(|| first(Verdict::Inconclusive)) {
         (Verdict::Inconclusive, Some(reason))
-    } else if !run.header.workload && !step_finished {
+    } else if !history.header.workload && !step_finished {
         (Verdict::Inconclusive, Some("nothing was tested: there was no workload, and no step finished".to_owned()))
     } else {
-        (Verdict::Pass, caveats(run))
+        (Verdict::Pass, caveats(history))
     };
-    Weighed {
+    Decision {
         verdict,
         reason,
         violations,
@@ -67,8 +67,8 @@ pub(crate) fn weigh(run: &Run, safety: Vec<Check>, mut liveness: Vec<Check>) -> 
     }
 }
 
-fn caveats(run: &Run) -> Option<String> {
-    let all = run.observations.iter().filter_map(|record| match &record.event {
+fn caveats(history: &HistoryIndex) -> Option<String> {
+    let all = history.observations.iter().filter_map(|record| match &record.event {
         Event::StayedDown => Some("the cluster stayed down, so its data was not read back"),
         Event::Milder { how } => Some(how.as_str()),
         _ => None,
@@ -77,25 +77,27 @@ fn caveats(run: &Run) -> Option<String> {
 }
 
 /// The earliest reason to distrust the lab, and the moment from which it holds.
-fn lab_trouble(run: &Run) -> Option<(Micros, String)> {
+fn lab_trouble(history: &HistoryIndex) -> Option<(Micros, String)> {
     let mut troubles = Vec::new();
-    for record in &run.observations {
+    for record in &history.observations {
         if let Event::LabBroke { error } = &record.event {
             troubles.push((record.at, format!("the lab broke: {error}")));
         }
     }
-    for step in &run.steps {
+    for step in &history.steps {
         match step.ended {
             Some((at, StepOutcome::Broke { error })) => {
                 troubles.push((at, format!("the lab could not carry out `{}`: {error}", step.text)));
             }
-            None if troubles.is_empty() => troubles.push((run.end, format!("the step `{}` never ended", step.text))),
+            None if troubles.is_empty() => {
+                troubles.push((history.end, format!("the step `{}` never ended", step.text)))
+            }
             _ => {}
         }
     }
     // A step that broke says more than the proof that it did not get to record.
     let broke = troubles.iter().min_by_key(|(at, _)| *at).map(|(_, trouble)| trouble.clone());
-    for fault in &run.faults {
+    for fault in &history.faults {
         let kind = fault.kind;
         let trouble = match fault.proof {
             Some((true, _)) => continue,
@@ -104,12 +106,12 @@ fn lab_trouble(run: &Run) -> Option<(Micros, String)> {
         };
         troubles.push((fault.injected, trouble));
     }
-    if let Some(defect) = &run.defect {
-        return Some((0, format!("the history is malformed: {defect}")));
+    if let Some(format_error) = &history.format_error {
+        return Some((0, format!("the history is malformed: {format_error}")));
     }
-    if !run.complete {
+    if !history.complete {
         let broke = broke.filter(|trouble| trouble.starts_with("the lab")).map(|trouble| format!(" ({trouble})"));
-        let end = seconds(run.end);
+        let end = seconds(history.end);
         return Some((0, format!("the history is cut short at {end:.1} s{}", broke.unwrap_or_default())));
     }
     troubles.into_iter().min_by_key(|(at, _)| *at)

@@ -1,9 +1,9 @@
 //! The verdict on a scenario with `must-fail`, which passes only by failing in the declared way.
 
-use super::Weighed;
+use super::Decision;
 use crate::history::{Micros, MustFail};
+use crate::index::{HistoryIndex, seconds};
 use crate::judgement::CheckKind;
-use crate::run::{Run, seconds};
 use crate::{CHECKS, Cause, Check, Verdict};
 
 /// Where in the run a failure has to be, to count as the declared one.
@@ -18,8 +18,8 @@ enum Place {
 }
 
 impl Place {
-    fn of(must_fail: &MustFail, run: &Run) -> Self {
-        let start_of = |number: usize| run.steps.iter().find(|step| step.number == number).map(|step| step.started);
+    fn of(must_fail: &MustFail, history: &HistoryIndex) -> Self {
+        let start_of = |number: usize| history.steps.iter().find(|step| step.number == number).map(|step| step.started);
         let check = must_fail.check.as_deref();
         if let Some(step) = must_fail.step {
             // A check of the whole run, such as `durability`, may see the damage only after the step that did it.
@@ -31,7 +31,7 @@ impl Place {
         if check.and_then(CheckKind::of) == Some(CheckKind::SetUp) {
             return Self::Anywhere;
         }
-        match (must_fail.first_fault, run.faults.first()) {
+        match (must_fail.first_fault, history.faults.first()) {
             (Some(step), _) => {
                 Self::From { moment: start_of(step), description: format!("the first fault (step {step})") }
             }
@@ -77,25 +77,25 @@ fn looks_as_declared(check: &Check, must_fail: &MustFail) -> bool {
         && must_fail.says.as_ref().is_none_or(says)
 }
 
-impl Weighed {
+impl Decision {
     /// Turns the verdict around if the scenario is a reproduction. The checks stay as they are.
-    pub fn against(self, run: &Run, causes: &[Cause]) -> Weighed {
-        let Some(must_fail) = &run.header.must_fail else { return self };
+    pub fn against(self, history: &HistoryIndex, causes: &[Cause]) -> Decision {
+        let Some(must_fail) = &history.header.must_fail else { return self };
         if let Some(doubted) = self.doubted_failure(must_fail) {
             let reason = Some(format!("{}: {}", doubted.name, doubted.summary));
-            return Weighed { verdict: Verdict::Inconclusive, reason, ..self };
+            return Decision { verdict: Verdict::Inconclusive, reason, ..self };
         }
         let declared = describe(must_fail);
         let outcome = match self.verdict {
             Verdict::Inconclusive | Verdict::Skipped => return self,
             Verdict::Pass => Err("it passed".to_owned()),
-            Verdict::Fail => self.declared_failure(must_fail, &Place::of(must_fail, run), causes),
+            Verdict::Fail => self.declared_failure(must_fail, &Place::of(must_fail, history), causes),
         };
         let (verdict, reason) = match outcome {
             Ok(failure) => (Verdict::Pass, format!("failed as declared{declared}: {}", failure.summary)),
             Err(instead) => (Verdict::Fail, format!("it had to fail{declared}, but {instead}")),
         };
-        Weighed { verdict, reason: Some(reason), ..self }
+        Decision { verdict, reason: Some(reason), ..self }
     }
 
     /// Returns the declared check if it failed but a starved host or a broken lab may be why, while a consequence of the

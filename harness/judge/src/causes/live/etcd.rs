@@ -51,7 +51,7 @@ pub(super) fn clients_cut_off(evidence: &Evidence) -> Found {
 }
 
 pub(super) fn corruption_alarm(evidence: &Evidence) -> Found {
-    let alarm = evidence.said("alarm:CORRUPT")?;
+    let alarm = evidence.first_match("alarm:CORRUPT")?;
     found(
         When::Now,
         format!("etcd found that its members' data differ, and refuses reads and writes: {alarm}."),
@@ -141,7 +141,7 @@ fn quota_use(member: &LiveMember) -> Option<QuotaUse<'_>> {
 pub(super) fn near_quota(evidence: &Evidence) -> Found {
     let QuotaUse { percent, quota_bytes, member } = evidence.live.members.iter().filter_map(quota_use).max()?;
     // Once the alarm is raised, `quota-exceeded` is the cause.
-    if percent < NEAR_QUOTA_PERCENT || evidence.said("alarm:NOSPACE").is_some() {
+    if percent < NEAR_QUOTA_PERCENT || evidence.first_match("alarm:NOSPACE").is_some() {
         return None;
     }
     found(

@@ -3,8 +3,8 @@
 use super::lease::{Lease, Sighting};
 use crate::checks::Conclusion;
 use crate::history::{Event, Micros};
+use crate::index::{Call, Effect, HistoryIndex, SECOND, seconds};
 use crate::judgement::FailureCode;
-use crate::run::{Call, Effect, Run, SECOND, seconds};
 use crate::store::Violation;
 use std::collections::{HashMap, HashSet};
 
@@ -27,24 +27,24 @@ pub(super) struct Disturbances {
 }
 
 impl Disturbances {
-    pub fn of(run: &Run) -> Self {
-        let election_timeout = run.election_timeout();
-        let mut certain: Vec<Micros> = run.epochs[1..].iter().map(|epoch| epoch.began).collect();
-        certain.extend(run.faults.iter().flat_map(|fault| [Some(fault.injected), fault.healed]).flatten());
+    pub fn of(history: &HistoryIndex) -> Self {
+        let election_timeout = history.election_timeout();
+        let mut certain: Vec<Micros> = history.epochs[1..].iter().map(|epoch| epoch.began).collect();
+        certain.extend(history.faults.iter().flat_map(|fault| [Some(fault.injected), fault.healed]).flatten());
         let mut terms = HashSet::new();
-        let led = run.statuses().filter(|(_, status)| status.leader != 0);
+        let led = history.statuses().filter(|(_, status)| status.leader != 0);
         let new_leaders = led.filter(|(poll, status)| terms.insert((poll.epoch, status.term, status.leader)));
         certain.extend(new_leaders.skip(1).map(|(poll, _)| poll.at));
 
-        let mut possible = [certain.clone(), stalls(run, election_timeout.max(SLOW))].concat();
+        let mut possible = [certain.clone(), stalls(history, election_timeout.max(SLOW))].concat();
         let mut last = HashMap::new();
-        for poll in &run.polls {
+        for poll in &history.polls {
             let now = poll.status.map(|status| (status.leader, status.term));
             if last.insert(poll.member, now).is_some_and(|before| before != now) {
                 possible.push(poll.at);
             }
         }
-        let mut all = [possible.clone(), stalls(run, SLOW)].concat();
+        let mut all = [possible.clone(), stalls(history, SLOW)].concat();
         for moments in [&mut certain, &mut possible, &mut all] {
             moments.sort_unstable();
         }
@@ -55,7 +55,7 @@ impl Disturbances {
     }
 
     /// Judges the replies that show the lease still there after it had to be gone.
-    pub fn check_expiry(&self, run: &Run, id: i64, lease: &Lease) -> Option<Conclusion> {
+    pub fn check_expiry(&self, history: &HistoryIndex, id: i64, lease: &Lease) -> Option<Conclusion> {
         if lease.ttl == 0 {
             return None;
         }
@@ -77,7 +77,7 @@ impl Disturbances {
         // Stalls with no election in sight earn a lease one more life, and not one for each stall.
         let one_more_life = self.grace.saturating_add(lease.ttl);
         if let Some(overdue) = overdue(&self.possible, one_more_life) {
-            return Some(Conclusion::slow(run, overdue.renewed, overdue.violation(id, lease)));
+            return Some(Conclusion::slow(history, overdue.renewed, overdue.violation(id, lease)));
         }
         let mut violation = overdue(&self.certain, one_more_life)?.violation(id, lease);
         violation.summary += "; but calls or polls kept stalling, which could hide an election";
@@ -104,14 +104,14 @@ impl Overdue<'_, '_, '_> {
 }
 
 /// When calls timed out, and when calls or the host stood still for longer than `longer_than`.
-fn stalls(run: &Run, longer_than: Micros) -> Vec<Micros> {
+fn stalls(history: &HistoryIndex, longer_than: Micros) -> Vec<Micros> {
     // A prompt refusal, or a call that was never sent, says nothing of the leader.
     let stalled = |call: &&Call| {
         (call.effect != Effect::NotSent && call.returned - call.invoked > longer_than)
             || call.error().is_some_and(|error| STALLS.iter().any(|stall| error.contains(stall)))
     };
-    let of_calls = run.calls.iter().filter(stalled).flat_map(|call| [call.invoked, call.returned]);
-    let records = run.observations.iter();
+    let of_calls = history.calls.iter().filter(stalled).flat_map(|call| [call.invoked, call.returned]);
+    let records = history.observations.iter();
     let of_host = records.filter(|record| matches!(record.event, Event::Host { late, .. } if late > longer_than));
     of_calls.chain(of_host.map(|record| record.at)).collect()
 }

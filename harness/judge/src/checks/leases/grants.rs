@@ -3,8 +3,8 @@
 use super::leases_of;
 use crate::checks::Conclusion;
 use crate::history::{DEFAULT_ELECTION_TIMEOUT, Micros, Request};
+use crate::index::{Call, Effect, HistoryIndex, SECOND};
 use crate::judgement::FailureCode;
-use crate::run::{Call, Effect, Run, SECOND};
 use crate::store::Violation;
 use std::collections::HashMap;
 
@@ -15,24 +15,24 @@ struct Asked {
 }
 
 /// Every reply that breaks one of these rules.
-pub(super) fn check(run: &Run) -> Vec<Conclusion> {
-    let election_timeout = run.recorded_election_timeout();
+pub(super) fn check(history: &HistoryIndex) -> Vec<Conclusion> {
+    let election_timeout = history.recorded_election_timeout();
     let mut asked = HashMap::new();
-    for (_, call) in run.unusual().filter(|(_, call)| call.effect != Effect::NotSent) {
+    for (_, call) in history.uncommon_calls().filter(|(_, call)| call.effect != Effect::NotSent) {
         if let Request::Grant { lease, ttl } = call.request() {
             let ttl = u16::try_from(*ttl.max(&0)).unwrap_or(u16::MAX);
             asked.entry(*lease).or_insert(Asked { sent: call.invoked, ttl });
         }
     }
     let mut found = Vec::new();
-    for call in run.calls.iter().filter(|call| call.succeeded()) {
+    for call in history.calls.iter().filter(|call| call.succeeded()) {
         let ttl = call.reply().and_then(|reply| reply.ttl);
         let named = match call.request() {
             Request::KeepAlive { .. } if ttl == Some(0) => continue,
             Request::Grant { lease, .. } | Request::KeepAlive { lease } | Request::Revoke { lease } => Some(*lease),
             _ => None,
         };
-        for id in named.into_iter().chain(leases_of(call.ops(call.held))) {
+        for id in named.into_iter().chain(leases_of(call.ops(call.compares_held))) {
             match asked.get(&id).filter(|asked| asked.sent <= call.returned) {
                 Some(asked) => found.extend(ttl.and_then(|ttl| check_ttl(call, id, asked.ttl, ttl, election_timeout))),
                 None => {

@@ -2,8 +2,8 @@
 
 use super::terms::Terms;
 use crate::history::{Micros, Request};
+use crate::index::{Call, Effect, SECOND, seconds};
 use crate::judgement::FailureCode;
-use crate::run::{Call, Effect, SECOND, seconds};
 use crate::store::Violation;
 
 /// Taken off each promise, for clocks that do not run at quite one rate.
@@ -163,7 +163,7 @@ impl<'r, 'a> Lease<'r, 'a> {
     /// Whether the call saw or put a key at a revision that the lease's revocation had come before.
     fn is_after_revocation(&self, sighting: &Sighting) -> bool {
         let found = sighting.call.revision.saturating_sub(i64::from(sighting.call.effect == Effect::Wrote));
-        sighting.call.saw_store() && self.revocations.first().is_some_and(|revocation| revocation.revision <= found)
+        sighting.call.shows_keys() && self.revocations.first().is_some_and(|revocation| revocation.revision <= found)
     }
 
     /// Finds an end that came too early, or that did not last.

@@ -8,25 +8,27 @@ mod terms;
 use super::Conclusion;
 use super::linearizability::conclude;
 use crate::history::{CILIUM_PREFIX, Micros, Op, Request};
+use crate::index::{Call, Effect, HistoryIndex, KeyRange, count};
 use crate::judgement::FailureCode;
-use crate::run::{Call, Effect, Run, Span, count};
-use crate::store::Finding;
+use crate::store::Explanation;
 use expiry::Disturbances;
 use lease::{Lease, Sighting};
 use std::collections::{BTreeMap, HashMap};
 use terms::Terms;
 
 pub(super) struct Leases<'r, 'a> {
-    run: &'r Run<'a>,
+    history: &'r HistoryIndex<'a>,
     /// By epoch and ID.
     leases: BTreeMap<(usize, i64), Lease<'r, 'a>>,
 }
 
 impl<'r, 'a> Leases<'r, 'a> {
-    pub fn of(run: &'r Run<'a>) -> Self {
-        let mut leases = Leases { run, leases: BTreeMap::new() };
-        let terms = Terms::of(run);
-        for (_, call) in run.unusual().filter(|(_, call)| matches!(call.effect, Effect::Other | Effect::Unknown)) {
+    pub fn of(history: &'r HistoryIndex<'a>) -> Self {
+        let mut leases = Leases { history, leases: BTreeMap::new() };
+        let terms = Terms::of(history);
+        for (_, call) in
+            history.uncommon_calls().filter(|(_, call)| matches!(call.effect, Effect::Other | Effect::Unknown))
+        {
             if let Request::Grant { lease, .. } | Request::KeepAlive { lease } | Request::Revoke { lease } =
                 call.request()
             {
@@ -37,7 +39,7 @@ impl<'r, 'a> Leases<'r, 'a> {
                 lease.note_gone(call);
             }
         }
-        if run.puts_on_lease {
+        if history.puts_on_lease {
             leases.note_keys();
         }
         leases
@@ -48,8 +50,8 @@ impl<'r, 'a> Leases<'r, 'a> {
         if !self.leases.contains_key(&(epoch, id)) {
             // A restore brings a lease back with its whole TTL, which runs from when the new cluster serves.
             let restored = (0..epoch).rev().find_map(|earlier| self.leases.get(&(earlier, id))).map(|earlier| {
-                let began = self.run.epochs[epoch].began;
-                let answers = &self.run.answers;
+                let began = self.history.epochs[epoch].began;
+                let answers = &self.history.answers;
                 let serving = answers.get(answers.partition_point(|answer| answer.at < began));
                 earlier.restored(serving.map_or(Micros::MAX, |answer| answer.at))
             });
@@ -60,18 +62,18 @@ impl<'r, 'a> Leases<'r, 'a> {
 
     /// Notes the calls that put a key on a lease, and the linearizable ones that saw such a key.
     fn note_keys(&mut self) {
-        let run = self.run;
-        let ops = run.calls.iter().flat_map(|call| call.ops(true).iter().chain(call.ops(false)));
+        let history = self.history;
+        let ops = history.calls.iter().flat_map(|call| call.ops(true).iter().chain(call.ops(false)));
         let leased = ops.filter_map(|op| match op {
             Op::Put { value, lease, .. } if *lease != 0 => Some((value.as_str(), *lease)),
             _ => None,
         });
         let leased: HashMap<_, _> = leased.collect();
-        for call in run.calls.iter().filter(|call| call.is_linearizable()) {
-            for id in leases_of(call.ops(call.held)) {
+        for call in history.calls.iter().filter(|call| call.is_linearizable()) {
+            for id in leases_of(call.ops(call.compares_held)) {
                 self.lease(call, id).sightings.push(Sighting { call, key: None });
             }
-            for kv in call.seen() {
+            for kv in call.returned_kvs() {
                 if let Some(id) = leased.get(kv.value.as_str()) {
                     self.lease(call, *id).sightings.push(Sighting { call, key: Some(&kv.key) });
                 }
@@ -85,15 +87,15 @@ impl<'r, 'a> Leases<'r, 'a> {
     }
 
     /// `replayed` is whether the store's keys can be explained with every promise kept.
-    pub fn check(&self, mut replayed: Option<Finding>) -> Option<Conclusion> {
+    pub fn check(&self, mut replayed: Option<Explanation>) -> Option<Conclusion> {
         if self.leases.is_empty() {
             return None;
         }
-        let disturbances = Disturbances::of(self.run);
-        let mut found = grants::check(self.run);
+        let disturbances = Disturbances::of(self.history);
+        let mut found = grants::check(self.history);
         for ((_, id), lease) in &self.leases {
             found.extend(lease.violation(*id).or_else(|| lease.changed_ttl(*id)).map(Conclusion::Broken));
-            found.extend(disturbances.check_expiry(self.run, *id, lease));
+            found.extend(disturbances.check_expiry(self.history, *id, lease));
         }
         // Failures come first, the earliest at the front.
         let worst = found.into_iter().min_by_key(|conclusion| match conclusion {
@@ -103,10 +105,10 @@ impl<'r, 'a> Leases<'r, 'a> {
         if let Some(Conclusion::Broken(_)) = worst {
             return worst;
         }
-        if let Some(Finding::Violated(violation) | Finding::Undecided(violation)) = &mut replayed {
+        if let Some(Explanation::Violated(violation) | Explanation::Undecided(violation)) = &mut replayed {
             violation.code = FailureCode::LeaseEndedEarly;
             violation.summary = "a lease lost its keys before its time".to_owned();
-            let lease = violation.lease.and_then(|id| self.leases.get(&(self.run.epoch_at(violation.at), id)));
+            let lease = violation.lease.and_then(|id| self.leases.get(&(self.history.epoch_at(violation.at), id)));
             violation.counterexample.splice(0..0, lease.and_then(Lease::promise_in_words));
         }
         let success = format!("{} neither ended early nor left keys behind", count(self.leases.len(), "lease"));
@@ -114,7 +116,7 @@ impl<'r, 'a> Leases<'r, 'a> {
             Conclusion::Holds(_) if worst.is_some() => worst,
             Conclusion::Holds(_) if !self.leases.values().any(Lease::was_observed) => {
                 let summary = "no lease was granted and then used".to_owned();
-                (!self.run.stayed_down()).then_some(Conclusion::Unsure(summary, Vec::new()))
+                (!self.history.stayed_down()).then_some(Conclusion::Unsure(summary, Vec::new()))
             }
             holds @ Conclusion::Holds(_) => Some(self.outlived_the_run().unwrap_or(holds)),
             other => Some(other),
@@ -126,9 +128,9 @@ impl<'r, 'a> Leases<'r, 'a> {
         let is_waiting = |call: &&Call| {
             call.read_back
                 && call.succeeded()
-                && matches!(call.request(), Request::Op(op @ Op::Range { .. }) if Span::of(op).key == CILIUM_PREFIX)
+                && matches!(call.request(), Request::Op(op @ Op::Range { .. }) if KeyRange::of(op).key == CILIUM_PREFIX)
         };
-        let last_list = self.run.unusual().map(|(_, call)| call).filter(is_waiting).last()?;
+        let last_list = self.history.uncommon_calls().map(|(_, call)| call).filter(is_waiting).last()?;
         let mut sightings = self.leases.values().flat_map(|lease| &lease.sightings);
         let left = sightings.find(|sighting| sighting.call.id() == last_list.id())?;
         let words = format!("{last_list} {}.", left.in_words());

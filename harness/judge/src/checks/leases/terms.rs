@@ -1,7 +1,7 @@
 //! Keep-alives do not go through Raft, so a deposed leader can make a promise that its successor never hears of.
 
 use crate::history::Micros;
-use crate::run::{Call, Run, SECOND};
+use crate::index::{Call, HistoryIndex, SECOND};
 use std::collections::HashMap;
 
 pub(super) struct Terms<'a> {
@@ -15,10 +15,10 @@ impl<'a> Terms<'a> {
     /// How long polling may take to notice a new term.
     const LAG: Micros = SECOND / 5;
 
-    pub fn of(run: &Run<'a>) -> Terms<'a> {
+    pub fn of(history: &HistoryIndex<'a>) -> Terms<'a> {
         let mut terms = Terms { own: HashMap::new(), highest: Vec::new() };
         let mut highest = (0, 0);
-        for (poll, status) in run.statuses().filter(|(_, status)| status.leader != 0) {
+        for (poll, status) in history.statuses().filter(|(_, status)| status.leader != 0) {
             highest = highest.max((poll.epoch, status.term));
             terms.own.entry(poll.member).or_default().push((poll.at, status.term));
             terms.highest.push((poll.at, highest.1));

@@ -1,11 +1,11 @@
 //! The changes that are known to have happened in each watched range.
 
 use crate::history::{Micros, Op, OpResult, WatchReply};
-use crate::run::{Call, Run, Span, Watch};
+use crate::index::{Call, HistoryIndex, KeyRange, Watch};
 use std::collections::HashMap;
 
 #[derive(Clone, Copy)]
-pub(in crate::checks) struct Change {
+pub(super) struct Change {
     pub revision: i64,
     /// When a client first heard of it.
     pub known: Micros,
@@ -19,7 +19,7 @@ struct Range<'a> {
 }
 
 /// Acknowledged writes, and whatever else any watch of the range delivered, in order of revision.
-pub(in crate::checks) struct Changes<'a>(HashMap<Range<'a>, Vec<Change>>);
+pub(super) struct Changes<'a>(HashMap<Range<'a>, Vec<Change>>);
 
 impl<'a> Range<'a> {
     fn of(watch: &Watch<'a>) -> Self {
@@ -28,9 +28,9 @@ impl<'a> Range<'a> {
 }
 
 impl<'a> Changes<'a> {
-    pub fn of(run: &Run<'a>) -> Self {
+    pub fn of(history: &HistoryIndex<'a>) -> Self {
         let mut ranges: HashMap<_, Vec<Change>> = HashMap::new();
-        for watch in &run.watches {
+        for watch in &history.watches {
             let changes = ranges.entry(Range::of(watch)).or_default();
             for &(known, reply) in &watch.replies {
                 if let WatchReply::Events(events) = reply {
@@ -39,8 +39,8 @@ impl<'a> Changes<'a> {
             }
         }
         for (range, changes) in &mut ranges {
-            let keys = Span { key: range.key, end: range.end };
-            let writes = writes(run, keys).filter(|call| call.epoch() == range.epoch);
+            let keys = KeyRange { key: range.key, end: range.end };
+            let writes = writes(history, keys).filter(|call| call.epoch() == range.epoch);
             changes.extend(writes.map(|call| Change { revision: call.revision, known: call.returned }));
             changes.sort_by_key(|change| (change.revision, change.known));
         }
@@ -55,18 +55,21 @@ impl<'a> Changes<'a> {
 }
 
 /// The acknowledged calls that certainly changed one of these keys, in order of their replies.
-pub(super) fn writes<'r, 'a>(run: &'r Run<'a>, keys: Span<'r>) -> impl DoubleEndedIterator<Item = &'r Call<'a>> {
-    let calls = run.answers.iter().filter(|answer| answer.wrote).map(|answer| &run.calls[answer.call as usize]);
+pub(super) fn writes<'r, 'a>(
+    history: &'r HistoryIndex<'a>,
+    keys: KeyRange<'r>,
+) -> impl DoubleEndedIterator<Item = &'r Call<'a>> {
+    let calls = history.answers.iter().filter(|answer| answer.wrote).map(|answer| &history.calls[answer.call as usize]);
     calls.filter(move |call| {
         let results = call.reply().map_or(&[][..], |reply| &reply.results);
-        call.ops(call.held).iter().zip(results).any(|(op, result)| {
+        call.ops(call.compares_held).iter().zip(results).any(|(op, result)| {
             matches!(result, OpResult::Put | OpResult::Delete { deleted: 1.. }) && is_within(op, keys)
         })
     })
 }
 
-fn is_within(op: &Op, keys: Span) -> bool {
-    let span = Span::of(op);
+fn is_within(op: &Op, keys: KeyRange) -> bool {
+    let range = KeyRange::of(op);
     let ends_within = |end: &str| keys.end.is_some_and(|limit| limit == "\0" || (end != "\0" && end <= limit));
-    keys.contains(span.key) && span.end.is_none_or(ends_within)
+    keys.contains(range.key) && range.end.is_none_or(ends_within)
 }

@@ -3,21 +3,21 @@
 
 use super::named;
 use crate::history::{Micros, Op, WatchEvent, WatchReply};
+use crate::index::{Effect, HistoryIndex, KeyRange, Watch, seconds};
 use crate::judgement::FailureCode;
-use crate::run::{Effect, Run, Span, Watch, seconds};
 use crate::store::{Coverage, Violation};
 use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap};
 
 /// A member has applied the revision at which it creates a watch, so no later linearizable call can be older.
-pub(super) fn created_ahead(run: &Run) -> Option<Violation> {
+pub(super) fn created_ahead(history: &HistoryIndex) -> Option<Violation> {
     struct Creation<'r, 'a> {
         at: Micros,
         revision: i64,
         watch: &'r Watch<'a>,
     }
     let mut creations = Vec::new();
-    for watch in &run.watches {
+    for watch in &history.watches {
         if let Some(&(at, &WatchReply::Created { revision })) = watch.replies.first() {
             creations.push(Creation { at, revision, watch });
         }
@@ -25,7 +25,7 @@ pub(super) fn created_ahead(run: &Run) -> Option<Violation> {
     creations.sort_by_key(|creation| creation.at);
     let mut creations = creations.iter().peekable();
     let mut highest: Option<&Creation> = None;
-    for call in run.calls.iter().filter(|call| call.is_linearizable()) {
+    for call in history.calls.iter().filter(|call| call.is_linearizable()) {
         while let Some(creation) = creations.next_if(|creation| creation.at < call.invoked) {
             highest = highest.into_iter().chain([creation]).max_by_key(|known| (known.watch.epoch, known.revision));
         }
@@ -45,14 +45,14 @@ pub(super) fn created_ahead(run: &Run) -> Option<Violation> {
 }
 
 /// Holds each event against the one before it on the same key, in this watch or in those that it resumes.
-pub(super) fn wrong_past(run: &Run, coverages: &[Coverage]) -> Option<Violation> {
-    let puts = LazyCell::new(|| Puts::of(run));
+pub(super) fn wrong_past(history: &HistoryIndex, coverages: &[Coverage]) -> Option<Violation> {
+    let puts = LazyCell::new(|| Puts::of(history));
     let mut left_off: HashMap<usize, HashMap<&str, &WatchEvent>> = HashMap::new();
     for coverage in coverages {
-        let watch = &run.watches[coverage.watch];
-        let resumed = watch.resumes.filter(|&resumed| run.watches[resumed].epoch == watch.epoch);
+        let watch = &history.watches[coverage.watch];
+        let resumed = watch.resumes.filter(|&resumed| history.watches[resumed].epoch == watch.epoch);
         let mut latest = resumed.and_then(|resumed| left_off.remove(&resumed)).unwrap_or_default();
-        for (at, event) in coverage.events(run) {
+        for (at, event) in coverage.events(history) {
             let Some(created) = event.created else { continue };
             let before = latest.insert(&event.key, event);
             let could_be_as_said = match before {
@@ -100,11 +100,11 @@ struct Put<'a> {
 }
 
 impl<'a> Puts<'a> {
-    fn of(run: &Run<'a>) -> Self {
-        let ranges: BTreeSet<_> = run.watches.iter().map(|watch| (watch.keys.key, watch.keys.end)).collect();
-        let is_watched = |wanted: &str| ranges.iter().any(|&(key, end)| Span { key, end }.contains(wanted));
+    fn of(history: &HistoryIndex<'a>) -> Self {
+        let ranges: BTreeSet<_> = history.watches.iter().map(|watch| (watch.keys.key, watch.keys.end)).collect();
+        let is_watched = |wanted: &str| ranges.iter().any(|&(key, end)| KeyRange { key, end }.contains(wanted));
         let mut puts = Puts::default();
-        for call in &run.calls {
+        for call in &history.calls {
             for op in call.ops(true).iter().chain(call.ops(false)) {
                 if let Op::Put { key, value, .. } = op
                     && is_watched(key)

@@ -4,16 +4,15 @@
 
 mod changes;
 mod claims;
-mod evidence;
+mod silence;
+mod untested;
 
-pub(super) use changes::Changes;
-
+use super::Conclusion;
 use super::linearizability::conclude;
-use super::{Conclusion, silence};
 use crate::history::{Micros, WatchEvent, WatchReply};
+use crate::index::{HistoryIndex, Watch, count, seconds};
 use crate::judgement::FailureCode;
-use crate::run::{Run, Watch, count, seconds};
-use crate::store::{Coverage, Finding, Violation};
+use crate::store::{Coverage, Explanation, Violation};
 
 /// How far a watch has got.
 #[derive(Clone, Copy, Default)]
@@ -30,11 +29,11 @@ struct Position {
 }
 
 /// The coverage of every watch that is in order, and the first violation among the others.
-pub(super) fn coverages(run: &Run) -> (Vec<Coverage>, Option<Violation>) {
+pub(super) fn coverages(history: &HistoryIndex) -> (Vec<Coverage>, Option<Violation>) {
     let (mut coverages, mut violations) = (Vec::new(), Vec::new());
     let mut positions: Vec<Position> = Vec::new();
-    for (index, watch) in run.watches.iter().enumerate() {
-        let resumed = watch.resumes.filter(|&resumed| run.watches[resumed].epoch == watch.epoch);
+    for (index, watch) in history.watches.iter().enumerate() {
+        let resumed = watch.resumes.filter(|&resumed| history.watches[resumed].epoch == watch.epoch);
         let mut position = Position::start(watch, resumed.map(|resumed| positions[resumed]));
         match watch.replies.iter().try_for_each(|&(at, reply)| position.advance(watch, at, reply)) {
             Ok(()) => {
@@ -48,31 +47,31 @@ pub(super) fn coverages(run: &Run) -> (Vec<Coverage>, Option<Violation>) {
 }
 
 pub(super) fn check(
-    run: &Run,
+    history: &HistoryIndex,
     coverages: &[Coverage],
     disorder: Option<Violation>,
-    replayed: Option<Finding>,
+    replayed: Option<Explanation>,
 ) -> Option<Conclusion> {
-    if run.watches.is_empty() {
-        return evidence::missing_watch(run);
+    if history.watches.is_empty() {
+        return untested::missing_watch(history);
     }
     if let Some(violation) = disorder {
         return Some(Conclusion::Broken(violation));
     }
-    let events: usize = coverages.iter().map(|coverage| coverage.events(run).count()).sum();
+    let events: usize = coverages.iter().map(|coverage| coverage.events(history).count()).sum();
     let success = format!("{} came in order and without gaps", count(events, "event"));
-    if !matches!(replayed, Some(Finding::Explained)) {
+    if !matches!(replayed, Some(Explanation::Explained)) {
         return Some(conclude(replayed, success));
     }
-    let false_claim = claims::created_ahead(run).or_else(|| claims::wrong_past(run, coverages));
+    let false_claim = claims::created_ahead(history).or_else(|| claims::wrong_past(history, coverages));
     false_claim
         .map(Conclusion::Broken)
-        .or_else(|| silence::check(run, coverages))
-        .or_else(|| evidence::not_caught_up(run, coverages))
-        .or_else(|| evidence::abandoned_watch(run))
-        .or_else(|| evidence::silent_range(run, coverages))
-        .or_else(|| evidence::missing_watch(run))
-        .or_else(|| if events == 0 { evidence::missing_events(run) } else { Some(Conclusion::Holds(success)) })
+        .or_else(|| silence::check(history, coverages))
+        .or_else(|| untested::not_caught_up(history, coverages))
+        .or_else(|| untested::abandoned_watch(history))
+        .or_else(|| untested::silent_range(history, coverages))
+        .or_else(|| untested::missing_watch(history))
+        .or_else(|| if events == 0 { untested::missing_events(history) } else { Some(Conclusion::Holds(success)) })
 }
 
 /// `watch 7 (of [/quorate/a, /quorate/b) through etcd-0)`.
@@ -81,9 +80,9 @@ pub(super) fn named(watch: &Watch) -> String {
 }
 
 /// When the watch was closed or cancelled. One that never was lasts until a restore, or to the end of the history.
-pub(super) fn ended(run: &Run, watch: &Watch) -> Micros {
+pub(super) fn ended(history: &HistoryIndex, watch: &Watch) -> Micros {
     let closed = watch.replies.iter().find(|(_, reply)| is_last(reply)).map(|(at, _)| *at);
-    closed.unwrap_or_else(|| run.epochs.get(watch.epoch + 1).map_or(run.end, |next| next.began))
+    closed.unwrap_or_else(|| history.epochs.get(watch.epoch + 1).map_or(history.end, |next| next.began))
 }
 
 fn is_last(reply: &WatchReply) -> bool {

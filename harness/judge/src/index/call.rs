@@ -1,26 +1,26 @@
 //! One request joined with its outcome.
 
-use super::{Keys, Plain, seconds};
+use super::{Keys, SimpleCall, seconds};
 use crate::history::{Compare, Event, KeyValue, Micros, Op, OpResult, Outcome, Reply, Request, Text};
 use std::fmt;
 use std::ops::Bound;
 
 /// The keys that an operation or a watch covers.
 #[derive(Clone, Copy)]
-pub(crate) struct Span<'a> {
+pub(crate) struct KeyRange<'a> {
     pub key: &'a str,
     pub end: Option<&'a str>,
 }
 
-impl<'a> Span<'a> {
-    pub fn new(key: &'a str, end: &'a Option<Text>) -> Span<'a> {
-        Span { key, end: end.as_deref() }
+impl<'a> KeyRange<'a> {
+    pub fn new(key: &'a str, end: &'a Option<Text>) -> KeyRange<'a> {
+        KeyRange { key, end: end.as_deref() }
     }
 
-    pub fn of(op: &'a Op) -> Span<'a> {
+    pub fn of(op: &'a Op) -> KeyRange<'a> {
         match op {
-            Op::Put { key, .. } => Span { key, end: None },
-            Op::Range { key, end, .. } | Op::Delete { key, end } => Span::new(key, end),
+            Op::Put { key, .. } => KeyRange { key, end: None },
+            Op::Range { key, end, .. } | Op::Delete { key, end } => KeyRange::new(key, end),
         }
     }
 
@@ -42,7 +42,7 @@ impl<'a> Span<'a> {
     }
 }
 
-impl fmt::Display for Span<'_> {
+impl fmt::Display for KeyRange<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.end {
             None => write!(f, "{}", self.key.escape_debug()),
@@ -80,8 +80,8 @@ pub(crate) struct Call<'a> {
     pub read_back: bool,
     pub puts_on_lease: bool,
     /// Whether the reply says that the comparisons held.
-    pub held: bool,
-    pub plain: Option<Plain<'a>>,
+    pub compares_held: bool,
+    pub simple: Option<SimpleCall<'a>>,
 }
 
 const _: () = assert!(size_of::<Call>() <= 80);
@@ -99,8 +99,8 @@ impl<'a> Call<'a> {
             quorum_read: matches!(request, Request::Op(Op::Range { serializable: false, .. })),
             read_back,
             puts_on_lease: false,
-            held: false,
-            plain: None,
+            compares_held: false,
+            simple: None,
         };
         let on_lease = |op: &Op| matches!(op, Op::Put { lease, .. } if *lease != 0);
         call.puts_on_lease = call.ops(true).iter().any(on_lease) || call.ops(false).iter().any(on_lease);
@@ -116,17 +116,17 @@ impl<'a> Call<'a> {
             Outcome::Unknown { .. } => {}
             Outcome::NotSent { .. } => self.effect = Effect::NotSent,
             Outcome::Ok(reply) => {
-                self.plain = Plain::of(self.request(), reply, keys);
-                self.effect = match self.plain {
-                    Some(Plain::Put { .. }) => Effect::Wrote,
-                    Some(Plain::Get { .. }) if self.quorum_read => Effect::Read,
-                    Some(Plain::Get { .. }) => Effect::SerializableRead,
+                self.simple = SimpleCall::of(self.request(), reply, keys);
+                self.effect = match self.simple {
+                    Some(SimpleCall::Put { .. }) => Effect::Wrote,
+                    Some(SimpleCall::Get { .. }) if self.quorum_read => Effect::Read,
+                    Some(SimpleCall::Get { .. }) => Effect::SerializableRead,
                     None => {
                         keys.add_puts(self.ops(reply.succeeded));
                         self.effect_of(reply)?
                     }
                 };
-                (self.revision, self.held) = (reply.revision, reply.succeeded);
+                (self.revision, self.compares_held) = (reply.revision, reply.succeeded);
             }
         }
         (self.returned, self.outcome) = (at, Some(outcome));
@@ -175,7 +175,7 @@ impl<'a> Call<'a> {
         if let Event::Invoke { request, .. } = self.invocation { request } else { unreachable!() }
     }
 
-    /// An index into `Run::epochs`.
+    /// An index into `HistoryIndex::epochs`.
     pub fn epoch(&self) -> usize {
         self.epoch.into()
     }
@@ -205,7 +205,7 @@ impl<'a> Call<'a> {
     }
 
     /// Whether the reply describes the workload's keys at its revision.
-    pub fn saw_store(&self) -> bool {
+    pub fn shows_keys(&self) -> bool {
         matches!(self.effect, Effect::Wrote | Effect::Read | Effect::SerializableRead)
     }
 
@@ -221,17 +221,17 @@ impl<'a> Call<'a> {
     }
 
     /// The operations that run if the comparisons hold, or if they do not.
-    pub fn ops(&self, held: bool) -> &'a [Op] {
+    pub fn ops(&self, compares_held: bool) -> &'a [Op] {
         match self.request() {
-            Request::Op(op) if held => std::slice::from_ref(op),
-            Request::Txn(txn) if held => &txn.then,
+            Request::Op(op) if compares_held => std::slice::from_ref(op),
+            Request::Txn(txn) if compares_held => &txn.then,
             Request::Txn(txn) => &txn.otherwise,
             _ => &[],
         }
     }
 
     /// Every key and value in the reply.
-    pub fn seen(&self) -> impl Iterator<Item = &'a KeyValue> + use<'a> {
+    pub fn returned_kvs(&self) -> impl Iterator<Item = &'a KeyValue> + use<'a> {
         self.reply().into_iter().flat_map(|reply| reply.results.iter()).flat_map(|result| match result {
             OpResult::Range { kvs, .. } => &kvs[..],
             _ => &[],
@@ -278,5 +278,5 @@ fn describe(op: &Op) -> String {
         Op::Range { .. } => "read",
         Op::Delete { .. } => "delete",
     };
-    format!("{verb} {}", Span::of(op))
+    format!("{verb} {}", KeyRange::of(op))
 }

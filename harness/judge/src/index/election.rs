@@ -1,9 +1,9 @@
 //! The members' election timeout.
 
-use super::Run;
+use super::HistoryIndex;
 use crate::history::{DEFAULT_ELECTION_TIMEOUT, Event, Micros, Role, election_timeout_in_log};
 
-impl Run<'_> {
+impl HistoryIndex<'_> {
     /// The longest election timeout that any member had during the run. It reads every log line, so call it once.
     pub fn election_timeout(&self) -> Micros {
         self.recorded_election_timeout().unwrap_or(DEFAULT_ELECTION_TIMEOUT)

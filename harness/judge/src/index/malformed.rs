@@ -1,7 +1,7 @@
 //! The rules of the history format that the checks rely on. A history that breaks one is the recorder's mistake, and
 //! judging its calls could blame etcd for that mistake.
 
-use super::{Span, Value};
+use super::{KeyRange, Value};
 use crate::history::{Event, Micros, Op, OpResult, Outcome, Record, Request, Text, WORKLOAD_PREFIX, WatchReply};
 use foldhash::{HashMap, HashSet};
 use std::ops::Bound;
@@ -10,7 +10,7 @@ use std::ops::Bound;
 pub(crate) const AFTER_PREFIX: &str = "/quorate0";
 
 /// Describes the first record that reuses an ID or a value, leaves `WORKLOAD_PREFIX`, or cannot belong to its watch.
-pub(super) fn first_defect(records: &[Record]) -> Option<String> {
+pub(super) fn first_format_error(records: &[Record]) -> Option<String> {
     let mut seen = Seen::default();
     seen.calls.reserve(records.len() / 2);
     seen.values.reserve(records.len() / 4);
@@ -24,11 +24,11 @@ struct Seen<'a> {
     leases: HashSet<i64>,
     watches: HashMap<u64, WatchSoFar<'a>>,
     /// The ranges of the calls whose reads go past the end of the prefix.
-    wide_reads: HashMap<u64, Vec<Span<'a>>>,
+    wide_reads: HashMap<u64, Vec<KeyRange<'a>>>,
 }
 
 struct WatchSoFar<'a> {
-    keys: Span<'a>,
+    keys: KeyRange<'a>,
     last_record: Micros,
 }
 
@@ -36,18 +36,18 @@ impl<'a> Seen<'a> {
     fn add(&mut self, record: &'a Record) -> Result<(), String> {
         match &record.event {
             Event::Invoke { call, request, .. } => self.add_call(*call, request),
-            Event::Return { call, outcome: Outcome::Ok(reply) } if let Some(spans) = self.wide_reads.get(call) => {
+            Event::Return { call, outcome: Outcome::Ok(reply) } if let Some(ranges) = self.wide_reads.get(call) => {
                 let kvs = reply.results.iter().flat_map(|result| match result {
                     OpResult::Range { kvs, .. } => &kvs[..],
                     _ => &[],
                 });
-                match kvs.map(|kv| &kv.key).find(|key| spans.iter().any(|span| is_foreign(key, *span))) {
+                match kvs.map(|kv| &kv.key).find(|key| ranges.iter().any(|range| is_foreign(key, *range))) {
                     Some(key) => Err(format!("call {call} read {key:?}, which is outside {WORKLOAD_PREFIX}")),
                     None => Ok(()),
                 }
             }
             Event::WatchOpened { watch, key, end, resumes, .. } => {
-                self.add_watch(*watch, Span::new(key, end), *resumes, record.at)
+                self.add_watch(*watch, KeyRange::new(key, end), *resumes, record.at)
             }
             Event::WatchReply { watch, reply } => self.add_watch_reply(*watch, reply, record.at),
             _ => Ok(()),
@@ -75,17 +75,17 @@ impl<'a> Seen<'a> {
     }
 
     fn add_op(&mut self, call: u64, op: &'a Op) -> Result<(), String> {
-        let span = Span::of(op);
-        let is_wide = match span.bounds().1 {
+        let range = KeyRange::of(op);
+        let is_wide = match range.bounds().1 {
             Bound::Included(_) => false,
             Bound::Excluded(end) => end > AFTER_PREFIX,
             Bound::Unbounded => true,
         };
-        if !span.key.starts_with(WORKLOAD_PREFIX) || (is_wide && matches!(op, Op::Delete { .. })) {
-            return Err(format!("call {call} is about {span}, which is not within {WORKLOAD_PREFIX}"));
+        if !range.key.starts_with(WORKLOAD_PREFIX) || (is_wide && matches!(op, Op::Delete { .. })) {
+            return Err(format!("call {call} is about {range}, which is not within {WORKLOAD_PREFIX}"));
         }
         if is_wide {
-            self.wide_reads.entry(call).or_default().push(span);
+            self.wide_reads.entry(call).or_default().push(range);
         }
         match op {
             Op::Put { value, .. } if !self.values.insert(Value::of(value)) => {
@@ -95,7 +95,7 @@ impl<'a> Seen<'a> {
         }
     }
 
-    fn add_watch(&mut self, watch: u64, keys: Span<'a>, resumes: Option<u64>, at: Micros) -> Result<(), String> {
+    fn add_watch(&mut self, watch: u64, keys: KeyRange<'a>, resumes: Option<u64>, at: Micros) -> Result<(), String> {
         if !keys.key.starts_with(WORKLOAD_PREFIX) {
             return Err(format!("watch {watch} is of {keys}, which is not within {WORKLOAD_PREFIX}"));
         }
@@ -128,6 +128,6 @@ impl<'a> Seen<'a> {
 
 /// Whether the client asked for this key although it is another program's. A key that it did not ask for is etcd's
 /// mistake, which the checks report.
-fn is_foreign(key: &Text, asked: Span) -> bool {
+fn is_foreign(key: &Text, asked: KeyRange) -> bool {
     !key.starts_with(WORKLOAD_PREFIX) && asked.contains(key)
 }

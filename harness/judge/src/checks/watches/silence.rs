@@ -1,10 +1,11 @@
 //! A watch is silent if it does not deliver a change that its member already has.
 
-use super::Conclusion;
-use super::watches::{Changes, ended, named};
+use super::changes::Changes;
+use super::{ended, named};
+use crate::checks::Conclusion;
 use crate::history::{FaultKind, Micros, WatchReply};
+use crate::index::{HistoryIndex, SECOND, Watch, seconds};
 use crate::judgement::FailureCode;
-use crate::run::{Run, SECOND, Watch, seconds};
 use crate::store::{Coverage, Violation};
 use std::collections::HashMap;
 
@@ -35,23 +36,23 @@ struct Silence {
 
 /// The worst conclusion that any watch's silence allows. Silence adds up over the watches that a client opens one after
 /// another, so reopening a watch does not hide it.
-pub(super) fn check(run: &Run, coverages: &[Coverage]) -> Option<Conclusion> {
-    let changes = Changes::of(run);
+pub(super) fn check(history: &HistoryIndex, coverages: &[Coverage]) -> Option<Conclusion> {
+    let changes = Changes::of(history);
     let mut unfinished: HashMap<_, Silence> = HashMap::new();
     let mut doubt = None;
     for coverage in coverages {
-        let watch = &run.watches[coverage.watch];
+        let watch = &history.watches[coverage.watch];
         // Without any reply, the request may never have reached the member. A client gives up on such a watch soon.
         let replied = watch.replies.iter().any(|(_, reply)| !matches!(reply, WatchReply::Closed { .. }));
-        if !replied && ended(run, watch).saturating_sub(watch.opened) < FAILING_SILENCE {
+        if !replied && ended(history, watch).saturating_sub(watch.opened) < FAILING_SILENCE {
             continue;
         }
         let client = (watch.epoch, watch.client, watch.keys.key, watch.keys.end);
         let mut earlier = unfinished.remove(&client).filter(|silence| silence.to <= watch.opened);
-        for wait in waits(run, watch, coverage.first) {
+        for wait in waits(history, watch, coverage.first) {
             let before = earlier.take();
             let Some(owed) = changes.first_from(watch, wait.needs) else { continue };
-            let silence = match (before, served_in_silence(run, watch, &wait, owed.revision)) {
+            let silence = match (before, served_in_silence(history, watch, &wait, owed.revision)) {
                 (Some(before), Some(now)) => {
                     Some(Silence { from: before.from, to: now.to, length: before.length + now.length })
                 }
@@ -66,7 +67,7 @@ pub(super) fn check(run: &Run, coverages: &[Coverage]) -> Option<Conclusion> {
             match silence {
                 Some(silence) if silence.length >= FAILING_SILENCE => {
                     let code = FailureCode::WatchSilent;
-                    match Conclusion::slow(run, silence.from, Violation::new(silence.to, code, in_words(silence))) {
+                    match Conclusion::slow(history, silence.from, Violation::new(silence.to, code, in_words(silence))) {
                         broken @ Conclusion::Broken(_) => return Some(broken),
                         excused => _ = doubt.get_or_insert(excused),
                     }
@@ -76,7 +77,7 @@ pub(super) fn check(run: &Run, coverages: &[Coverage]) -> Option<Conclusion> {
                 Some(silence) if silence.length >= DOUBTFUL_SILENCE => {
                     doubt.get_or_insert_with(|| fell_silent(in_words(silence)));
                 }
-                _ if is_unexplained(run, watch, wait.from.max(owed.known), wait.to) => {
+                _ if is_unexplained(history, watch, wait.from.max(owed.known), wait.to) => {
                     doubt.get_or_insert_with(|| {
                         fell_silent(vec![format!("By {:.3} s, {}.", seconds(wait.to), missed())])
                     });
@@ -94,7 +95,7 @@ pub(super) fn fell_silent(details: Vec<String>) -> Conclusion {
 }
 
 /// The whole life of a watch that begins at revision `first`, cut wherever it got further.
-fn waits(run: &Run, watch: &Watch, first: i64) -> Vec<Wait> {
+fn waits(history: &HistoryIndex, watch: &Watch, first: i64) -> Vec<Wait> {
     let mut waits = Vec::new();
     let mut from = watch.opened;
     let mut needs = first;
@@ -111,31 +112,31 @@ fn waits(run: &Run, watch: &Watch, first: i64) -> Vec<Wait> {
             needs = reached.saturating_add(1);
         }
     }
-    waits.push(Wait { from, to: ended(run, watch), needs, answered: false });
+    waits.push(Wait { from, to: ended(history, watch), needs, answered: false });
     waits
 }
 
 /// The part of a wait in which replies and statuses show the watch's member at `revision` or later.
-fn served_in_silence(run: &Run, watch: &Watch, wait: &Wait, revision: i64) -> Option<Silence> {
+fn served_in_silence(history: &HistoryIndex, watch: &Watch, wait: &Wait, revision: i64) -> Option<Silence> {
     let from = wait.from.saturating_add(DELIVERY_TIME);
     if from >= wait.to {
         return None;
     }
-    let polls = run.polls[run.polls.partition_point(|poll| poll.at < wait.from)..].iter();
+    let polls = history.polls[history.polls.partition_point(|poll| poll.at < wait.from)..].iter();
     let polls = polls.take_while(|poll| poll.at <= wait.to).filter(|poll| poll.member == watch.member);
     // Once a member has not answered, the watch's connection may be dead although a newer connection works.
     let to = polls.clone().find(|poll| poll.status.is_none()).map_or(wait.to, |poll| poll.at);
 
     let statuses = polls.filter(|poll| poll.status.is_some_and(|status| status.revision >= revision));
-    let replies = run.answers[run.answers.partition_point(|answer| answer.at < from)..].iter();
+    let replies = history.answers[history.answers.partition_point(|answer| answer.at < from)..].iter();
     let replies = replies
         .take_while(|answer| answer.at <= to)
-        .filter(|answer| answer.revision >= revision && run.calls[answer.call as usize].member() == watch.member);
+        .filter(|answer| answer.revision >= revision && history.calls[answer.call as usize].member() == watch.member);
     let mut seen: Vec<Micros> = statuses.map(|poll| poll.at).chain(replies.map(|answer| answer.at)).collect();
     seen.retain(|at| (from..=to).contains(at));
     seen.sort_unstable();
 
-    let counted = seen.windows(2).filter(|pair| !is_held_up(run, watch, pair[0], pair[1]));
+    let counted = seen.windows(2).filter(|pair| !is_held_up(history, watch, pair[0], pair[1]));
     counted.map(|pair| Silence { from: pair[0], to: pair[1], length: pair[1] - pair[0] }).reduce(|sum, next| Silence {
         from: sum.from,
         to: next.to,
@@ -145,8 +146,8 @@ fn served_in_silence(run: &Run, watch: &Watch, wait: &Wait, revision: i64) -> Op
 
 /// Whether a fault on the watch's member could have delayed its messages between these moments. TCP backs off while
 /// packets are lost, so a connection can stay stuck after the healing for as long as the fault had lasted.
-fn is_held_up(run: &Run, watch: &Watch, from: Micros, to: Micros) -> bool {
-    run.faults.iter().any(|fault| {
+fn is_held_up(history: &HistoryIndex, watch: &Watch, from: Micros, to: Micros) -> bool {
+    history.faults.iter().any(|fault| {
         let healed = fault.healed.unwrap_or(Micros::MAX);
         let endured = healed.saturating_sub(fault.injected.max(watch.opened));
         // A member that answers after it was killed is a new process, whether or not the kill has been healed.
@@ -158,10 +159,10 @@ fn is_held_up(run: &Run, watch: &Watch, from: Micros, to: Micros) -> bool {
 }
 
 /// Whether a watch was long behind between these moments, with no fault to blame and no status of its member to go by.
-fn is_unexplained(run: &Run, watch: &Watch, from: Micros, to: Micros) -> bool {
-    let ended_by_restore = run.epochs.get(watch.epoch + 1).is_some_and(|next| next.began <= to);
+fn is_unexplained(history: &HistoryIndex, watch: &Watch, from: Micros, to: Micros) -> bool {
+    let ended_by_restore = history.epochs.get(watch.epoch + 1).is_some_and(|next| next.began <= to);
     to.saturating_sub(from) >= DELIVERY_TIME + DOUBTFUL_SILENCE
         && !ended_by_restore
-        && !run.faults.iter().any(|fault| fault.injected <= to && fault.healed.is_none_or(|healed| healed >= from))
-        && !run.polls.iter().any(|poll| poll.member == watch.member)
+        && !history.faults.iter().any(|fault| fault.injected <= to && fault.healed.is_none_or(|healed| healed >= from))
+        && !history.polls.iter().any(|poll| poll.member == watch.member)
 }

@@ -1,6 +1,6 @@
 //! Whether the host was too starved for a time to mean anything.
 
-use super::{Run, SECOND, seconds};
+use super::{HistoryIndex, SECOND, seconds};
 use crate::SlowHost;
 use crate::history::{Event, Micros, Record};
 use std::collections::BTreeMap;
@@ -48,7 +48,7 @@ struct Calls {
     failed: usize,
 }
 
-impl<'a> Run<'a> {
+impl<'a> HistoryIndex<'a> {
     /// The evidence that the host was starved between these moments, if it was.
     pub fn starvation(&self, from: Micros, to: Micros) -> Option<String> {
         let waits = self.member_waits(from, to);

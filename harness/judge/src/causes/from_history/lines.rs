@@ -4,7 +4,7 @@ use super::faults::is_symptom_of_healed_fault;
 use super::is_running;
 use crate::causes::{Evidence, Line};
 use crate::history::{Event, Micros, Outcome, PodState, Role, StepOutcome, WatchReply};
-use crate::run::{Run, SECOND};
+use crate::index::{HistoryIndex, SECOND};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A program that is not running says nothing new, so this many of its last lines count at any age.
@@ -19,22 +19,23 @@ pub(super) struct Window {
 }
 
 impl Evidence {
-    pub(super) fn add_lines(&mut self, run: &Run, window: Window) {
+    pub(super) fn add_lines(&mut self, history: &HistoryIndex, window: Window) {
         let Window { members_since, others_since, healed_by } = window;
         let stopped: BTreeSet<_> =
             self.pods.iter().filter(|pod| !is_running(pod)).map(|pod| pod.name.as_str()).collect();
         let mut last_words: BTreeMap<&str, usize> = BTreeMap::new();
         let mut lines: Vec<(&str, Role, &str)> = Vec::new();
-        for step in &run.steps {
+        for step in &history.steps {
             if let Some((_, StepOutcome::Failed { saw, .. })) = step.ended {
                 lines.push(("the failed step", Role::Other, saw));
             }
         }
         // A step that held got the refusals that it asked for.
-        let held = run.steps.iter().filter_map(|step| step.ended.filter(|(_, outcome)| **outcome == StepOutcome::Done));
+        let held =
+            history.steps.iter().filter_map(|step| step.ended.filter(|(_, outcome)| **outcome == StepOutcome::Done));
         let probes_since = held.map(|(at, _)| at).fold(others_since, Micros::max);
         // Probes with another identity are meant to be refused, and so is what the member logs about them.
-        let provocations: Vec<_> = run
+        let provocations: Vec<_> = history
             .observations
             .iter()
             .filter_map(|record| match &record.event {
@@ -47,7 +48,7 @@ impl Evidence {
         let is_provoked = |member: &str, at: Micros| {
             provocations.iter().any(|(probed, when)| *probed == member && when.abs_diff(at) < SECOND / 2)
         };
-        for record in run.observations.iter().rev() {
+        for record in history.observations.iter().rev() {
             match &record.event {
                 Event::Log { source, role, line, .. } => {
                     let said = last_words.entry(source).or_default();
@@ -55,7 +56,7 @@ impl Evidence {
                     let since = if *role == Role::Member { members_since } else { others_since };
                     let recent = record.at >= since || (*said <= LAST_WORDS && stopped.contains(source.as_str()));
                     let provoked = line.contains("rejected connection") && is_provoked(source, record.at);
-                    if recent && !provoked && !is_symptom_of_healed_fault(run, healed_by, record.at, line) {
+                    if recent && !provoked && !is_symptom_of_healed_fault(history, healed_by, record.at, line) {
                         lines.push((source, *role, line));
                     }
                 }
@@ -81,15 +82,15 @@ impl Evidence {
             complaints
                 .flat_map(|(name, status)| status.errors.iter().map(move |e| (name.as_str(), Role::Member, &**e))),
         );
-        for call in run.calls.iter().rev().take_while(|call| call.invoked >= members_since) {
+        for call in history.calls.iter().rev().take_while(|call| call.invoked >= members_since) {
             if let Some(Outcome::Unknown { error } | Outcome::NotSent { error }) = call.outcome
-                && !is_symptom_of_healed_fault(run, healed_by, call.invoked, error)
+                && !is_symptom_of_healed_fault(history, healed_by, call.invoked, error)
             {
                 lines.push(("a client", Role::Other, error));
             }
         }
         for (_, reply) in
-            run.watches.iter().filter_map(|watch| watch.replies.last()).filter(|(at, _)| *at >= members_since)
+            history.watches.iter().filter_map(|watch| watch.replies.last()).filter(|(at, _)| *at >= members_since)
         {
             if let WatchReply::Closed { error } = reply {
                 lines.push(("a watch", Role::Other, error));

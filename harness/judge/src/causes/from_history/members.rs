@@ -3,7 +3,7 @@
 use crate::causes::evidence::is_entry_of;
 use crate::causes::{Evidence, Member};
 use crate::history::{Micros, Peer};
-use crate::run::{Run, SECOND};
+use crate::index::{HistoryIndex, SECOND};
 use std::collections::BTreeMap;
 
 /// A status is recorded once a second, so one this old is from a member that is no longer polled.
@@ -11,18 +11,18 @@ const STALE: Micros = 3 * SECOND;
 
 /// Whether the cluster `old` still had a leader well after `new` appeared. If so, `new` is beside it, and did not
 /// replace it.
-fn serves_beside(run: &Run, old: u64, new: u64) -> bool {
-    let appeared = run.statuses().find(|(_, status)| status.cluster == new);
-    let last_served = run.statuses().rfind(|(_, status)| status.cluster == old && status.leader == status.id);
+fn serves_beside(history: &HistoryIndex, old: u64, new: u64) -> bool {
+    let appeared = history.statuses().find(|(_, status)| status.cluster == new);
+    let last_served = history.statuses().rfind(|(_, status)| status.cluster == old && status.leader == status.id);
     appeared.zip(last_served).is_some_and(|((appeared, _), (served, _))| served.at > appeared.at.saturating_add(STALE))
 }
 
 impl Evidence {
     /// Returns the members that there should be at this moment, whether they answer or not.
-    pub(super) fn members_at(&self, run: &Run, at: Micros) -> Vec<Member> {
-        let polls = run.polls.iter().take_while(|poll| poll.at <= at);
+    pub(super) fn members_at(&self, history: &HistoryIndex, at: Micros) -> Vec<Member> {
+        let polls = history.polls.iter().take_while(|poll| poll.at <= at);
         let latest: BTreeMap<_, _> = polls.map(|poll| (poll.member, poll)).collect();
-        let ids: BTreeMap<_, _> = run.statuses().map(|(poll, status)| (poll.member, status.id)).collect();
+        let ids: BTreeMap<_, _> = history.statuses().map(|(poll, status)| (poll.member, status.id)).collect();
         let is_entry = |peer: &Peer, name: &str| is_entry_of(peer, name) || Some(&peer.id) == ids.get(name);
         let mut members = Vec::new();
         for (name, poll) in latest {
@@ -40,11 +40,11 @@ impl Evidence {
         members
     }
 
-    pub(super) fn add_clusters(&mut self, run: &Run) {
-        let epoch = run.epochs.len() - 1;
-        let polled = run.statuses().map(|(poll, status)| (poll.epoch, status.cluster));
+    pub(super) fn add_clusters(&mut self, history: &HistoryIndex) {
+        let epoch = history.epochs.len() - 1;
+        let polled = history.statuses().map(|(poll, status)| (poll.epoch, status.cluster));
         for (_, id) in
-            polled.chain(run.calls.iter().map(|call| (call.epoch(), call.cluster()))).filter(|seen| seen.0 == epoch)
+            polled.chain(history.calls.iter().map(|call| (call.epoch(), call.cluster()))).filter(|seen| seen.0 == epoch)
         {
             if id != 0 && !self.clusters.contains(&id) {
                 self.clusters.push(id);
@@ -52,12 +52,12 @@ impl Evidence {
         }
         let mut beside = self.clusters.split_off(self.clusters.len().min(1));
         if let Some(&first) = self.clusters.first() {
-            self.clusters.extend(beside.extract_if(.., |later| !serves_beside(run, first, *later)));
+            self.clusters.extend(beside.extract_if(.., |later| !serves_beside(history, first, *later)));
         }
         // Only a leader is sure to be up to date, so a member that is catching up does not count as a fall. Nor does
         // one that goes on leading a term which has ended without its knowledge.
         let (mut highest, mut reigns) = ((0, 0, 0), BTreeMap::new());
-        for (poll, status) in run.statuses().filter(|(_, status)| !beside.contains(&status.cluster)) {
+        for (poll, status) in history.statuses().filter(|(_, status)| !beside.contains(&status.cluster)) {
             let leads = status.leader == status.id && status.revision > 0;
             let before = reigns.insert(poll.member, leads.then_some((poll.epoch, status.term, status.revision)));
             let goes_on =

@@ -3,7 +3,7 @@
 use super::is_running;
 use crate::causes::{Disruption, Evidence};
 use crate::history::{Event, EvictedPods, FaultKind, Micros, Role};
-use crate::run::{Fault, Run, SECOND};
+use crate::index::{Fault, HistoryIndex, SECOND};
 use std::collections::BTreeMap;
 
 /// A status that arrives this soon after a healing may have been sent before the fault.
@@ -29,8 +29,8 @@ const SYMPTOMS: &[Symptom] = &[
 ];
 
 /// Whether a line that was logged `at` only shows a fault that was healed before the failure.
-pub(super) fn is_symptom_of_healed_fault(run: &Run, failed_at: Micros, at: Micros, line: &str) -> bool {
-    run.faults.iter().any(|fault| {
+pub(super) fn is_symptom_of_healed_fault(history: &HistoryIndex, failed_at: Micros, at: Micros, line: &str) -> bool {
+    history.faults.iter().any(|fault| {
         let Some(healed) = fault.healed.filter(|healed| *healed <= failed_at) else { return false };
         SYMPTOMS.iter().any(|symptom| {
             symptom.kinds.contains(fault.kind)
@@ -42,28 +42,28 @@ pub(super) fn is_symptom_of_healed_fault(run: &Run, failed_at: Micros, at: Micro
 
 impl Evidence {
     /// A healed fault counts only for those of its members that had not recovered from it by `worst`.
-    pub(super) fn add_disruptions(&mut self, run: &Run, worst: Micros, troubled_since: Micros) {
-        for fault in run.faults.iter().filter(|fault| fault.injected <= worst) {
+    pub(super) fn add_disruptions(&mut self, history: &HistoryIndex, worst: Micros, troubled_since: Micros) {
+        for fault in history.faults.iter().filter(|fault| fault.injected <= worst) {
             let mut members = members_hit(fault);
             let healed = fault.healed.filter(|healed| *healed < worst);
             if let Some(healed) = healed {
                 members.retain(|name| {
                     self.members.iter().any(|member| member.name == *name)
-                        && !has_recovered(run, fault, name, healed, worst)
+                        && !has_recovered(history, fault, name, healed, worst)
                 });
                 if members.is_empty() || self.is_healthy() || healed < troubled_since {
                     continue;
                 }
             }
-            let placement = self.voter_placement(run, fault.injected);
+            let placement = self.voter_placement(history, fault.injected);
             let kind = fault.kind.clone();
             self.disruptions.push(Disruption { kind, members, placement, healed: healed.is_some() });
         }
     }
 
-    fn voter_placement(&self, run: &Run, at: Micros) -> Vec<(String, String)> {
+    fn voter_placement(&self, history: &HistoryIndex, at: Micros) -> Vec<(String, String)> {
         let mut placement = BTreeMap::new();
-        for record in run.observations.iter().take_while(|record| record.at < at) {
+        for record in history.observations.iter().take_while(|record| record.at < at) {
             if let Event::Pod(pod) = &record.event
                 && pod.role == Role::Member
             {
@@ -84,9 +84,10 @@ fn members_hit(fault: &Fault) -> Vec<String> {
     fault.members.iter().filter(|member| evicted.contains(member)).cloned().collect()
 }
 
-fn has_recovered(run: &Run, fault: &Fault, member: &str, healed: Micros, until: Micros) -> bool {
+fn has_recovered(history: &HistoryIndex, fault: &Fault, member: &str, healed: Micros, until: Micros) -> bool {
     let mut was_out = false;
-    for poll in run.polls.iter().filter(|poll| poll.member == member && (fault.injected..=until).contains(&poll.at)) {
+    for poll in history.polls.iter().filter(|poll| poll.member == member && (fault.injected..=until).contains(&poll.at))
+    {
         let serves = poll.status.is_some_and(|status| status.leader != 0);
         let since_healing = poll.at.saturating_sub(healed);
         let is_back = serves && since_healing > if was_out { 0 } else { POLL_LAG };

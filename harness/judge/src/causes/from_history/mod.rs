@@ -7,9 +7,9 @@ mod members;
 
 use super::{Evidence, Failure, Member};
 use crate::history::{Event, Micros, Pod, StepOutcome};
+use crate::index::{HistoryIndex, SECOND};
 use crate::judgement::CheckKind;
 use crate::measures::Service;
-use crate::run::{Run, SECOND};
 use crate::{Check, Verdict};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,17 +17,17 @@ use std::collections::{BTreeMap, BTreeSet};
 const RECENT: Micros = 15 * SECOND;
 
 impl Evidence {
-    pub(crate) fn distil(run: &Run, service: &Service, checks: &[Check]) -> Evidence {
+    pub(crate) fn from_history(history: &HistoryIndex, service: &Service, checks: &[Check]) -> Evidence {
         let failed = || checks.iter().filter(|check| check.verdict == Verdict::Fail);
         let moment = |check: &Check| check.at.map(|at| (at * SECOND as f64).round() as Micros);
-        let failed_at = failed().filter_map(moment).min().unwrap_or(run.end);
-        let failed_step = run.steps.iter().find(|step| matches!(step.ended, Some((_, StepOutcome::Failed { .. }))));
+        let failed_at = failed().filter_map(moment).min().unwrap_or(history.end);
+        let failed_step = history.steps.iter().find(|step| matches!(step.ended, Some((_, StepOutcome::Failed { .. }))));
         // A budget fails when its outage ends, by when the members are back.
         let is_over_budget = failed_step.is_none() && failed().any(|check| check.is(CheckKind::Budget));
         // Polling ends before the history does.
-        let last_poll = run.polls.last().map_or(run.end, |poll| poll.at);
+        let last_poll = history.polls.last().map_or(history.end, |poll| poll.at);
         let last_look = failed_step.and_then(|step| step.ended).map_or(last_poll, |(at, _)| at);
-        let worst = if is_over_budget { worst_moment(run, service, failed_at) } else { failed_at.min(last_look) };
+        let worst = if is_over_budget { worst_moment(history, service, failed_at) } else { failed_at.min(last_look) };
         let mut evidence = Evidence {
             failures: failed()
                 .map(|check| Failure {
@@ -37,13 +37,13 @@ impl Evidence {
                     counterexample: check.counterexample.clone(),
                 })
                 .collect(),
-            steps: run.steps.iter().map(|step| step.text.to_owned()).collect(),
-            restored: run.epoch_at(failed_at) > 0,
+            steps: history.steps.iter().map(|step| step.text.to_owned()).collect(),
+            restored: history.epoch_at(failed_at) > 0,
             ..Evidence::default()
         };
-        evidence.add_state(run, failed_at);
-        evidence.members = evidence.members_at(run, worst);
-        evidence.add_clusters(run);
+        evidence.add_state(history, failed_at);
+        evidence.members = evidence.members_at(history, worst);
+        evidence.add_clusters(history);
 
         let wanted = evidence.voter_count();
         let troubled_since = match service.at(worst) {
@@ -52,25 +52,25 @@ impl Evidence {
             _ => service.last_fell_below(wanted, worst).map_or(0, |fell| fell.saturating_sub(SECOND)),
         };
         let recent = worst.saturating_sub(RECENT);
-        let healed = run.faults.iter().filter_map(|fault| fault.healed).filter(|healed| *healed < recent).max();
+        let healed = history.faults.iter().filter_map(|fault| fault.healed).filter(|healed| *healed < recent).max();
         let step_began = failed_step.map_or(recent, |step| step.started.max(healed.unwrap_or(0)));
         // What was said while the cluster was first coming up is noise once it has come up.
-        let came_up = run.workload.map_or(0, |(started, _)| started).min(worst);
+        let came_up = history.workload.map_or(0, |(started, _)| started).min(worst);
         let window = lines::Window {
             members_since: recent.max(troubled_since).max(came_up),
             others_since: recent.min(step_began).max(came_up),
             // A measure spans its fault, so a healed fault still explains a budget.
             healed_by: if is_over_budget { 0 } else { worst },
         };
-        evidence.add_lines(run, window);
-        evidence.add_disruptions(run, worst, troubled_since);
+        evidence.add_lines(history, window);
+        evidence.add_disruptions(history, worst, troubled_since);
         if evidence.outage_could_explain() || evidence.failure(CheckKind::Log).is_some() {
             let exit_is_the_failure = evidence.failure(CheckKind::MembersServe).is_some();
-            evidence.add_exits(run, if is_over_budget && !exit_is_the_failure { worst } else { last_look });
+            evidence.add_exits(history, if is_over_budget && !exit_is_the_failure { worst } else { last_look });
         }
 
         // `cluster-id` fails at the first sight of a second cluster, before that cluster has elected a leader.
-        let members_at_last = evidence.members_at(run, last_look);
+        let members_at_last = evidence.members_at(history, last_look);
         if evidence.failure(CheckKind::ClusterId).is_some() && serve_separate_clusters(&members_at_last) {
             evidence.members = members_at_last;
         }
@@ -78,9 +78,9 @@ impl Evidence {
     }
 
     /// DNS and certificates are probed after a failure, so the latest of those count. Pods are taken as they were.
-    fn add_state(&mut self, run: &Run, failed_at: Micros) {
+    fn add_state(&mut self, history: &HistoryIndex, failed_at: Micros) {
         let (mut dns, mut certificates, mut pods) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-        for record in &run.observations {
+        for record in &history.observations {
             let recent = record.at.saturating_add(RECENT) >= failed_at;
             match &record.event {
                 Event::Dns(probe) if recent => dns.extend([((&probe.kind, &probe.name), &**probe)]),
@@ -114,13 +114,13 @@ fn is_running(pod: &Pod) -> bool {
 }
 
 /// When the fewest members answered, since the last time before `end` that all were in service.
-fn worst_moment(run: &Run, service: &Service, end: Micros) -> Micros {
-    let fault = run.faults.iter().rfind(|fault| fault.injected <= end);
-    let all = run.faults.iter().map(|fault| service.at(fault.injected).1.len()).max().unwrap_or(0);
+fn worst_moment(history: &HistoryIndex, service: &Service, end: Micros) -> Micros {
+    let fault = history.faults.iter().rfind(|fault| fault.injected <= end);
+    let all = history.faults.iter().map(|fault| service.at(fault.injected).1.len()).max().unwrap_or(0);
     let from = fault.and(service.last_fell_below(all, end)).unwrap_or(end);
     let mut down = BTreeSet::new();
     let mut worst = (0, end);
-    for poll in run.polls.iter().take_while(|poll| poll.at <= end) {
+    for poll in history.polls.iter().take_while(|poll| poll.at <= end) {
         if poll.status.is_none() {
             down.insert(poll.member)
         } else {

@@ -2,7 +2,7 @@
 
 use crate::causes::{Evidence, Exit, Line, last_error};
 use crate::history::{Event, FaultKind, Micros, Pod, PodState, Role};
-use crate::run::Run;
+use crate::index::HistoryIndex;
 use std::collections::BTreeMap;
 
 /// These faults end a member's process without a word, so nothing that it logged before them says why it exited.
@@ -17,9 +17,9 @@ const KILLING_FAULTS: &[FaultKind] = &[
 
 impl Evidence {
     /// Each error becomes a line too, however old it is and however long a stack trace follows it.
-    pub(super) fn add_exits(&mut self, run: &Run, at: Micros) {
+    pub(super) fn add_exits(&mut self, history: &HistoryIndex, at: Micros) {
         let mut pods = BTreeMap::new();
-        for record in run.observations.iter().take_while(|record| record.at <= at) {
+        for record in history.observations.iter().take_while(|record| record.at <= at) {
             if let Event::Pod(pod) = &record.event
                 && pod.role == Role::Member
             {
@@ -34,7 +34,7 @@ impl Evidence {
                 PodState::Gone => is_member,
                 _ => false,
             };
-            if has_exited && let Some(error) = error_of(run, pod, at) {
+            if has_exited && let Some(error) = error_of(history, pod, at) {
                 self.lines.push(Line { source: pod.name.clone(), role: Role::Member, text: error.clone() });
                 self.exits.push(Exit { member: pod.name.clone(), error });
             }
@@ -42,12 +42,12 @@ impl Evidence {
     }
 }
 
-fn error_of(run: &Run, pod: &Pod, until: Micros) -> Option<String> {
-    let killed = run.faults.iter().rfind(|fault| {
+fn error_of(history: &HistoryIndex, pod: &Pod, until: Micros) -> Option<String> {
+    let killed = history.faults.iter().rfind(|fault| {
         fault.injected <= until && KILLING_FAULTS.contains(fault.kind) && fault.members.contains(&pod.name)
     });
     let span = killed.map_or(0, |fault| fault.injected)..=until;
-    let lines = run.observations.iter().filter_map(|record| match &record.event {
+    let lines = history.observations.iter().filter_map(|record| match &record.event {
         Event::Log { source, line, .. } if source.as_str() == pod.name && span.contains(&record.at) => {
             Some(line.as_str())
         }

@@ -88,7 +88,7 @@ impl fmt::Debug for Value<'_> {
 
 /// All that there is to an acknowledged put without a lease, or get, of one workload key.
 #[derive(Clone, Copy)]
-pub(crate) enum Plain<'a> {
+pub(crate) enum SimpleCall<'a> {
     Put {
         key: KeyId,
         value: Value<'a>,
@@ -100,15 +100,15 @@ pub(crate) enum Plain<'a> {
     },
 }
 
-impl<'a> Plain<'a> {
+impl<'a> SimpleCall<'a> {
     /// `None` for any other call, and for a reply that is misshapen in any way.
-    pub(super) fn of(request: &'a Request, reply: &'a Reply, keys: &mut Keys<'a>) -> Option<Plain<'a>> {
+    pub(super) fn of(request: &'a Request, reply: &'a Reply, keys: &mut Keys<'a>) -> Option<SimpleCall<'a>> {
         let (Request::Op(op), [result], true) = (request, &reply.results[..], reply.succeeded) else {
             return None;
         };
         match (op, result) {
             (Op::Put { key, value, lease: 0 }, OpResult::Put) => {
-                Some(Plain::Put { value: Value::of(value), key: keys.add(key) })
+                Some(SimpleCall::Put { value: Value::of(value), key: keys.add(key) })
             }
             (Op::Range { key, end: None, .. }, OpResult::Range { kvs, more: false }) => {
                 let found = match &kvs[..] {
@@ -116,7 +116,7 @@ impl<'a> Plain<'a> {
                     [kv] if kv.key == *key => Some((Value::of(&kv.value), kv.mod_revision)),
                     _ => return None,
                 };
-                Some(Plain::Get { key: keys.add(key), found })
+                Some(SimpleCall::Get { key: keys.add(key), found })
             }
             _ => None,
         }
@@ -128,7 +128,7 @@ impl<'a> Plain<'a> {
 pub(crate) struct Answer {
     pub at: Micros,
     pub revision: i64,
-    /// An index into `Run::calls`.
+    /// An index into `HistoryIndex::calls`.
     pub call: u32,
     pub wrote: bool,
     /// As `Call::quorum_read`.
@@ -137,7 +137,7 @@ pub(crate) struct Answer {
 
 impl Answer {
     pub(super) fn of(index: usize, call: &Call) -> Option<Answer> {
-        call.saw_store().then_some(Answer {
+        call.shows_keys().then_some(Answer {
             at: call.returned,
             revision: call.revision,
             call: index as u32,

@@ -5,15 +5,15 @@ mod compact;
 mod election;
 mod host;
 mod malformed;
-mod open;
+mod open_calls;
 
-pub(crate) use call::{Call, Effect, Span};
-pub(crate) use compact::{Answer, KeyId, Keys, Plain, Value};
+pub(crate) use call::{Call, Effect, KeyRange};
+pub(crate) use compact::{Answer, KeyId, Keys, SimpleCall, Value};
 pub(crate) use malformed::AFTER_PREFIX;
 
 use crate::history::{Event, FaultKind, Header, History, MemberStatus, Micros, Record, StepOutcome, WatchReply};
 use crate::store::sort_nearly_sorted;
-use open::Open;
+use open_calls::Open;
 
 pub(crate) const SECOND: Micros = 1_000_000;
 
@@ -38,9 +38,9 @@ pub(crate) struct Watch<'a> {
     pub id: u64,
     pub client: u32,
     pub member: &'a str,
-    pub keys: Span<'a>,
+    pub keys: KeyRange<'a>,
     pub from: i64,
-    /// An index into `Run::watches`.
+    /// An index into `HistoryIndex::watches`.
     pub resumes: Option<usize>,
     pub opened: Micros,
     pub epoch: usize,
@@ -72,14 +72,14 @@ pub(crate) struct Poll<'a> {
     pub status: Option<&'a MemberStatus>,
 }
 
-pub(crate) struct Run<'a> {
+pub(crate) struct HistoryIndex<'a> {
     pub header: &'a Header,
     /// In order of invocation.
     pub calls: Vec<Call<'a>>,
     /// In order of time, and then of invocation.
     pub answers: Vec<Answer>,
     /// Indexes into `calls`.
-    unusual: Vec<u32>,
+    uncommon_calls: Vec<u32>,
     /// Whether any call does.
     pub puts_on_lease: bool,
     /// The longest time that any call took to return.
@@ -99,25 +99,26 @@ pub(crate) struct Run<'a> {
     pub end: Micros,
     pub complete: bool,
     /// The first way in which the records contradict their own format.
-    pub defect: Option<String>,
+    pub format_error: Option<String>,
 }
 
-impl<'a> Run<'a> {
-    pub fn index(history: &'a History) -> Run<'a> {
+impl<'a> HistoryIndex<'a> {
+    pub fn new(history: &'a History) -> HistoryIndex<'a> {
         std::thread::scope(|scope| {
-            let defect = scope.spawn(|| malformed::first_defect(&history.records));
-            let mut run = Run::of(history);
-            run.defect = defect.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).or(run.defect);
-            run
+            let format_error = scope.spawn(|| malformed::first_format_error(&history.records));
+            let mut index = HistoryIndex::of(history);
+            index.format_error =
+                format_error.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).or(index.format_error);
+            index
         })
     }
 
-    fn of(history: &'a History) -> Run<'a> {
-        let mut run = Run {
+    fn of(history: &'a History) -> HistoryIndex<'a> {
+        let mut index = HistoryIndex {
             header: &history.header,
             calls: Vec::with_capacity(history.records.len() / 2),
             answers: Vec::with_capacity(history.records.len() / 2),
-            unusual: Vec::new(),
+            uncommon_calls: Vec::new(),
             puts_on_lease: false,
             longest_call: 0,
             keys: Keys::default(),
@@ -130,21 +131,21 @@ impl<'a> Run<'a> {
             workload: None,
             end: 0,
             complete: false,
-            defect: None,
+            format_error: None,
         };
         let mut open = Open::default();
         for record in &history.records {
-            if let Err(defect) = run.add(record, &mut open) {
-                run.defect.get_or_insert(defect);
+            if let Err(format_error) = index.add(record, &mut open) {
+                index.format_error.get_or_insert(format_error);
             }
         }
-        run.arrange_calls(&open);
-        run.faults.sort_by_key(|fault| fault.injected);
-        run.polls.sort_by_key(|poll| poll.at);
-        run.observations.sort_by_key(|record| record.at);
-        let last_call = run.calls.last().map(|call| call.invoked);
-        run.workload = open.started.map(|from| (from, open.stopped.or(last_call).unwrap_or(from).max(from)));
-        run
+        index.arrange_calls(&open);
+        index.faults.sort_by_key(|fault| fault.injected);
+        index.polls.sort_by_key(|poll| poll.at);
+        index.observations.sort_by_key(|record| record.at);
+        let last_call = index.calls.last().map(|call| call.invoked);
+        index.workload = open.started.map(|from| (from, open.stopped.or(last_call).unwrap_or(from).max(from)));
+        index
     }
 
     fn arrange_calls(&mut self, open: &Open) {
@@ -158,8 +159,8 @@ impl<'a> Run<'a> {
             if call.outcome.is_some() {
                 self.longest_call = self.longest_call.max(call.returned - call.invoked);
             }
-            if call.read_back || !call.saw_store() {
-                self.unusual.push(index);
+            if call.read_back || !call.shows_keys() {
+                self.uncommon_calls.push(index);
             }
             if call.effect == Effect::Unknown {
                 self.keys.add_puts(call.ops(true));
@@ -190,7 +191,7 @@ impl<'a> Run<'a> {
             Event::WatchOpened { watch, client, member, key, end, from, resumes } => {
                 let resumes = resumes.and_then(|id| open.watches.get(&id).copied());
                 open.watches.insert(*watch, self.watches.len());
-                let (id, keys, from) = (*watch, Span::new(key, end), *from);
+                let (id, keys, from) = (*watch, KeyRange::new(key, end), *from);
                 self.watches.push(Watch {
                     id,
                     client: *client,
@@ -251,13 +252,13 @@ impl<'a> Run<'a> {
     }
 
     /// The few calls that did not see the store or are of the read-back, with their indexes, in order of invocation.
-    pub fn unusual(&self) -> impl Iterator<Item = (usize, &Call<'a>)> {
-        self.unusual.iter().map(|&index| (index as usize, &self.calls[index as usize]))
+    pub fn uncommon_calls(&self) -> impl Iterator<Item = (usize, &Call<'a>)> {
+        self.uncommon_calls.iter().map(|&index| (index as usize, &self.calls[index as usize]))
     }
 
     /// The calls of unknown outcome, with their indexes, in order of invocation.
-    pub fn unknown(&self) -> impl Iterator<Item = (usize, &Call<'a>)> {
-        self.unusual().filter(|(_, call)| call.effect == Effect::Unknown)
+    pub fn unknown_calls(&self) -> impl Iterator<Item = (usize, &Call<'a>)> {
+        self.uncommon_calls().filter(|(_, call)| call.effect == Effect::Unknown)
     }
 
     pub fn epoch_at(&self, at: Micros) -> usize {
