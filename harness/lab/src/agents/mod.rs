@@ -3,3 +3,6 @@
 pub mod node_agent;
 pub mod relay;
 pub mod shaper;
+mod shaper_containers;
+
+pub(crate) use shaper_containers::shaper_control;

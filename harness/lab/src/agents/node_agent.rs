@@ -1,7 +1,7 @@
 //! The program that runs on every node of a kind lab. It is ready once it has resolved a name, and then gives each claim
 //! that is scheduled to its node a folder there.
 
-use crate::kubernetes::api::ignore_status;
+use crate::kubernetes::ignore_status;
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, Pod};

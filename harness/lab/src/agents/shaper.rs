@@ -1,18 +1,16 @@
 //! The program that delays packets and limits their rate, since not every kernel has netem. Packets are routed into
 //! its tunnel device, and it sends each on when it is due. The device and its route end with the program.
 
+use crate::backend::{SHAPER_HAS_DELAYED, SHAPER_IS_LISTENING};
 use anyhow::{Context, Result};
 use rustix::net::{AddressFamily, SendFlags, SocketType, ipproto};
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-/// It prints these, each once.
-pub(crate) const LISTENING: &str = "listening";
-pub(crate) const HELD: &str = "held a packet";
 /// A link that has this much waiting drops what comes, as a router does. TCP then slows down.
 const LONGEST_QUEUE: Duration = Duration::from_millis(500);
-const MOST_HELD: usize = 50_000;
+const MOST_SHAPER_HAS_DELAYED: usize = 50_000;
 
 struct Link {
     delay: Duration,
@@ -42,16 +40,16 @@ pub fn main() -> Result<()> {
         tun_rs::DeviceBuilder::new().name(name).mtu(1500).build_sync().context("cannot make a tunnel device")?;
     let socket = rustix::net::socket(AddressFamily::INET, SocketType::RAW, Some(ipproto::RAW))?;
     socket2::SockRef::from(&socket).set_mark(mark.parse()?)?;
-    println!("{LISTENING}");
+    println!("{SHAPER_IS_LISTENING}");
 
-    let (hold, held) = mpsc::sync_channel::<(Instant, Ipv4Addr, Vec<u8>)>(MOST_HELD);
+    let (hold, held) = mpsc::sync_channel::<(Instant, Ipv4Addr, Vec<u8>)>(MOST_SHAPER_HAS_DELAYED);
     std::thread::spawn(move || {
         for (count, (due, to, packet)) in held.into_iter().enumerate() {
             std::thread::sleep(due.saturating_duration_since(Instant::now()));
             // Another fault's filter may refuse it, and it is then lost like any other packet.
             let _ = rustix::net::sendto(&socket, &packet, SendFlags::empty(), &SocketAddrV4::new(to, 0));
             if count == 0 {
-                println!("{HELD}");
+                println!("{SHAPER_HAS_DELAYED}");
             }
         }
     });

@@ -1,242 +1,318 @@
 //! The `containers` lab: etcd members, a CoreDNS and their clients on one internal network.
 
 mod apiserver;
-mod command_line;
-mod records;
+mod dns;
+mod program;
+mod resources;
 mod sandbox;
-mod service;
+mod zone;
 
-pub(crate) use command_line::{CommandLine, DATA, file_of};
-pub(crate) use service::{GRACE_SECONDS, Program, Service};
-
-use crate::docker::{Docker, Ended, Network, Shell};
+use crate::agents::relay;
+use crate::backend::values::{Values, fill};
+use crate::backend::{
+    Backend, CLIENT_CERTIFICATE, CommandLine, CommandOutcome, DnsControl, JournalEntry, KeptLab, LabContext,
+    NodeControl, ObjectControl, PodControl, Program, ProgramControl, Shell, TargetControl, ZoneControl,
+    certificate_stem, write_files_script,
+};
+use crate::docker::{self, Network};
 use crate::etcd::Etcd;
-use crate::host::{embedded, wait};
-use crate::images::{Component, Image, Images};
-use crate::kubernetes::Objects;
-use crate::net::pki::{Credentials, Pki, Place};
+use crate::images::{Component, Image, Images, configured_image, exec_image};
+use crate::kubernetes::KubeApi;
+use crate::net::Dialer;
+use crate::net::pki::{Pki, Place};
 use crate::net::tls::Trust;
-use crate::record::{Logs, Member, View};
+use crate::record::{Logs, Member, Recorder, StepError, View};
 use anyhow::{Context, Result};
+use async_trait::async_trait;
+use dns::ContainerDns;
 use futures::future::try_join_all;
+use parking_lot::Mutex;
+use program::{ContainerProgram, Launch};
 use quorate_judge::history::Role;
-use quorate_spec::{DOMAIN, Issue, LAB_ISSUER, NAMESPACE, Plan, Port, Tls, Urls};
-use regex::Regex;
-use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock, Mutex};
+use quorate_spec::{ApiServer, Configuration, Exec, Issue, LAB_ISSUER, Plan, Port, Source, Tls};
+use resources::{LabResources, Slot};
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::OnceCell;
+use zone::Zone;
 
-pub(crate) const COREFILE: &str = "/lab/Corefile";
-pub(crate) const CA: &str = "/lab/ca.crt";
-pub(crate) const DNS: &str = "coredns";
-pub(crate) static DNS_STARTED: LazyLock<Regex> = LazyLock::new(|| Regex::new("^CoreDNS-").expect("a valid pattern"));
-/// The name of the harness's own certificate.
-pub(crate) const CLIENT: &str = "client";
+/// The name of the log that has the output of `exec` steps.
+const EXEC_LOG: &str = "exec";
 
-/// Addresses, as offsets in the subnet. Nothing is ever at `NOBODY`.
-const AT_DNS: u32 = 2;
-const NOBODY: u32 = 3;
-const AT_BENCH: u32 = 4;
-const AT_API_SERVER: u32 = 5;
-const AT_MEMBERS: u32 = 10;
-
-/// What every part of the lab is made with, and reports to.
-#[derive(Clone)]
-pub(crate) struct Site {
-    pub docker: Docker,
-    pub network: Network,
-    tools: Image,
-    view: View,
-    logs: Logs,
+pub(crate) struct ContainersBackend {
+    context: LabContext,
+    resources: Arc<LabResources>,
+    images: Images,
+    /// The scenario's file. The image archives that steps name are relative to it.
+    source: Source,
+    /// The members, CoreDNS, and the API server once a step has started it.
+    programs: Mutex<Vec<Arc<ContainerProgram>>>,
+    dns: Arc<ContainerDns>,
+    zone: Zone,
+    /// Where an `exec` without `on` runs. The first such step creates it.
+    client_sandbox: OnceCell<docker::Shell>,
+    api: Mutex<Option<KubeApi>>,
 }
 
-pub(crate) struct Containers {
-    pub site: Site,
-    domain: String,
-    etcd: quorate_spec::Etcd,
-    services: Mutex<Vec<Arc<Service>>>,
-    /// Where commands run. It is made for the first one.
-    bench: OnceCell<Shell>,
-    /// The files that every sandbox has, by path.
-    shared: Mutex<BTreeMap<String, String>>,
-    zone: Mutex<records::Zone>,
-    api: Mutex<Option<Objects>>,
-}
-
-impl Credentials {
-    /// Its two files. `stem` is their path without an ending.
-    pub(crate) fn files(&self, stem: &str) -> [(String, String); 2] {
-        [(format!("{stem}.crt"), self.certificate.clone()), (format!("{stem}.key"), self.key.clone())]
-    }
-}
-
-impl Containers {
-    /// Starts CoreDNS, and readies the members. Everything is labelled with `docker`'s run, which the caller removes,
-    /// also after a failure here.
-    pub async fn start(
-        docker: &Docker,
-        images: &Images,
-        plan: &Plan,
-        pki: &Pki,
-        view: &View,
-        logs: &Logs,
-    ) -> Result<(Self, Etcd)> {
+impl ContainersBackend {
+    /// Starts CoreDNS, and prepares the members without starting them. Everything is labelled with the run of
+    /// `images`' Docker. After an error, the caller must remove that run.
+    pub async fn start(images: Images, plan: &Plan, recorder: &Recorder, logs: &Logs) -> Result<Self> {
         let (etcd_image, dns_image, tools) = tokio::try_join!(
             images.etcd_of(plan),
             images.get(Component::CoreDns, None),
             images.get(Component::Tools, None)
         )?;
-        let network = Network::create(docker, 24).await?;
-        let site = Site { docker: docker.clone(), network, tools, view: view.clone(), logs: logs.clone() };
+        let pki = Arc::new(Pki::default());
         let authority = pki.issuer(LAB_ISSUER)?;
-        let (ca, client) = (authority.credentials(), authority.issue(CLIENT, Vec::new(), &Issue::default())?);
-        pki.put(Place::Client(CLIENT.to_owned()), Some(client.clone()));
-        let (domain, etcd) = (plan.scenario.dns.domain.clone(), plan.scenario.etcd.clone());
-        let shared = Mutex::new([ca.files("/lab/ca"), client.files("/lab/client")].into_iter().flatten().collect());
-        let (services, bench, zone, api) = Default::default();
-        let lab = Self { site, domain, etcd, services, bench, shared, zone, api };
+        let ca = authority.credentials();
+        let client = authority.issue(CLIENT_CERTIFICATE, Vec::new(), &Issue::default())?;
+        pki.put(Place::Client(CLIENT_CERTIFICATE.to_owned()), Some(client.clone()));
 
-        let members: Vec<Member> = (0..lab.etcd.members).map(|number| lab.member(number)).collect();
-        let programs = members.iter().map(|member| {
-            let mut command = CommandLine::etcd(member, &members);
-            [Port::Client, Port::Peer].into_iter().for_each(|port| command.set_tls(port, lab.etcd.tls));
-            command.set(&lab.etcd.flags);
-            lab.add_member(member, Program { image: etcd_image.clone(), command }, pki)
-        });
-        let images = Images { docker: Some(docker.clone()), ..images.clone() };
-        let (transport, ..) = tokio::try_join!(
-            crate::agents::relay::transport_to(&lab.site.network, &images),
-            lab.start_dns(dns_image, &members),
-            try_join_all(programs)
-        )?;
-        let etcd = Etcd::new(crate::net::Dialer::new(transport));
-        etcd.trust(Trust { ca: ca.certificate, client: Some(client).filter(|_| lab.etcd.tls != Tls::Server) })?;
-        Ok((lab, etcd))
-    }
-
-    fn resident(&self, name: &str, offset: u32) -> Member {
-        let (address, dns_name) =
-            (self.site.network.address(offset), format!("{name}.etcd.{NAMESPACE}.svc.{}", self.domain));
-        let host = if self.etcd.urls == Urls::Addresses { address.to_string() } else { dns_name.clone() };
-        Member { name: name.to_owned(), address: Some(address.into()), dns_name, host, ..Member::default() }
-    }
-
-    /// The member with this number, whether or not the lab has it yet.
-    pub fn member(&self, number: usize) -> Member {
-        self.resident(&format!("etcd-{number}"), AT_MEMBERS + number as u32)
-    }
-
-    /// As on Kubernetes, names are only wildcards: a peer is then known by the PTR record of its address.
-    pub fn usual_names(&self, member: &Member) -> Vec<String> {
-        match self.etcd.urls {
-            Urls::Names => vec![format!("*.etcd.{NAMESPACE}.svc.{}", self.domain), format!("*.etcd.{NAMESPACE}.svc")],
-            Urls::Addresses => vec![member.host.clone()],
-        }
-    }
-
-    async fn sandbox(&self, member: &Member, role: Role, own: &[(String, String)]) -> Result<Shell> {
-        let (network, domain) = (&self.site.network, &self.domain);
-        let resolver = match role {
-            // A `forward` to /etc/resolv.conf must reach neither CoreDNS itself nor Docker's resolver.
-            Role::Dns => format!("nameserver {}\n", network.address(NOBODY)),
-            _ => format!(
-                "nameserver {}\nsearch {NAMESPACE}.svc.{domain} svc.{domain} {domain}\n",
-                network.address(AT_DNS)
+        let settings = &plan.scenario.etcd;
+        let resources = Arc::new(LabResources {
+            docker: images.docker()?.clone(),
+            network: Network::create(images.docker()?, 24).await?,
+            tools,
+            view: View::new(recorder),
+            logs: logs.clone(),
+            domain: plan.scenario.dns.domain.clone(),
+            urls: settings.urls,
+            disk: settings.disk,
+            shared_files: Mutex::new(
+                [ca.files("/lab/ca"), client.files("/lab/client")].into_iter().flatten().collect(),
             ),
+        });
+        let members: Vec<Member> = (0..settings.members).map(|number| resources.host(Slot::Member(number))).collect();
+        let preparations = members.iter().map(|member| {
+            let mut command = CommandLine::etcd(member, &members);
+            command.set_tls(Port::Client, settings.tls);
+            command.set_tls(Port::Peer, settings.tls);
+            command.set(&settings.flags);
+            prepare_member(&resources, &pki, member, Launch { image: etcd_image.clone(), command })
+        });
+        let (transport, dns, mut programs) = tokio::try_join!(
+            relay::transport_to(&resources.network, &images),
+            ContainerDns::start(&resources, dns_image, &members),
+            try_join_all(preparations)
+        )?;
+        programs.push(dns.program.clone());
+
+        let dialer = Dialer::new(transport);
+        let etcd = Etcd::new(dialer.clone());
+        etcd.trust(Trust { ca: ca.certificate, client: Some(client).filter(|_| settings.tls != Tls::Server) })?;
+        let context = LabContext {
+            view: resources.view.clone(),
+            logs: logs.clone(),
+            recorder: recorder.clone(),
+            dialer,
+            etcd,
+            pki,
+            shapers: crate::agents::shaper_control(&images),
         };
-        let mut files: Vec<(String, String)> =
-            self.shared.lock().expect("no step panics").clone().into_iter().collect();
-        files.extend_from_slice(own);
-        let disk = self.etcd.disk.filter(|_| role == Role::Member);
-        sandbox::start(&self.site, member, disk, &resolver, &Shell::write_all(&files)).await
+        Ok(Self {
+            context,
+            zone: Zone::new(resources.clone(), dns.program.shell()),
+            dns: Arc::new(dns),
+            resources,
+            images,
+            source: plan.source.clone(),
+            programs: Mutex::new(programs),
+            client_sandbox: OnceCell::new(),
+            api: Mutex::default(),
+        })
     }
 
-    async fn add(
-        &self,
-        member: &Member,
-        role: Role,
-        program: Program,
-        files: &[(String, String)],
-    ) -> Result<Arc<Service>> {
-        let service = Service::new(&self.site, self.sandbox(member, role, files).await?, member.clone(), role, program);
-        self.services.lock().expect("no step panics").push(service.clone());
-        Ok(service)
+    fn all_programs(&self) -> Vec<Arc<ContainerProgram>> {
+        self.programs.lock().clone()
     }
 
-    /// Makes its sandbox and certificates, and does not start it.
-    pub async fn add_member(&self, member: &Member, program: Program, pki: &Pki) -> Result<Arc<Service>> {
-        let own = pki.issuer(LAB_ISSUER)?.issue(&member.name, self.usual_names(member), &Issue::default())?;
-        let mut files = Vec::new();
-        for port in [Port::Client, Port::Peer] {
-            files.extend(own.files(file_of(port)));
-            pki.put(Place::Member(member.name.clone(), port), Some(own.clone()));
+    fn find(&self, name: &str) -> Result<Arc<ContainerProgram>> {
+        let found = self.all_programs().into_iter().find(|program| program.member().name == name);
+        found.with_context(|| format!("the lab has no {name}"))
+    }
+
+    async fn client_sandbox(&self) -> Result<&docker::Shell> {
+        let host = self.resources.host(Slot::Client);
+        self.client_sandbox.get_or_try_init(|| sandbox::start(&self.resources, &host, Role::Other, &[])).await
+    }
+
+    async fn stop_following_logs(&self) {
+        for program in self.all_programs() {
+            program.stop_following_log().await;
         }
-        self.add(member, Role::Member, program, &files).await
+    }
+}
+
+/// Creates a member's sandbox and certificates.
+async fn prepare_member(
+    resources: &Arc<LabResources>,
+    pki: &Pki,
+    member: &Member,
+    launch: Launch,
+) -> Result<Arc<ContainerProgram>> {
+    let credentials =
+        pki.issuer(LAB_ISSUER)?.issue(&member.name, resources.certificate_names(member), &Issue::default())?;
+    let mut files = Vec::new();
+    for port in [Port::Client, Port::Peer] {
+        files.extend(credentials.files(certificate_stem(port)));
+        pki.put(Place::Member(member.name.clone(), port), Some(credentials.clone()));
+    }
+    ContainerProgram::prepare(resources, member.clone(), Role::Member, launch, &files).await
+}
+
+#[async_trait(?Send)]
+impl Backend for ContainersBackend {
+    fn context(&self) -> &LabContext {
+        &self.context
     }
 
-    async fn start_dns(&self, image: Image, members: &[Member]) -> Result<()> {
-        let corefile = embedded::text("corefiles/containers.Corefile").replace(DOMAIN, &self.domain);
-        let files = [(COREFILE.to_owned(), corefile), (records::ZONE.to_owned(), records::text(members, 0))];
-        let command = CommandLine(["/coredns", "-conf", COREFILE].map(str::to_owned).into());
-        self.add(&self.resident(DNS, AT_DNS), Role::Dns, Program { image, command }, &files).await?.restart().await?;
-        // A Corefile that is stored before this would be loaded without a word.
-        let started = || async { self.site.logs.find(DNS, 0, &DNS_STARTED)?.context("it has not said so") };
-        wait::until("CoreDNS to start", Duration::from_secs(30), started).await.map(drop)
+    fn dns(&self) -> Arc<dyn DnsControl> {
+        self.dns.clone()
     }
 
-    /// One after another. A new member asks each peer whether it is known, and waits a second for one that listens but
-    /// is busy asking too.
-    pub async fn start_members(&self) -> Result<()> {
-        for member in self.site.view.members() {
-            self.service(&member.name)?.restart().await?;
+    fn programs(&self) -> Option<&dyn ProgramControl> {
+        Some(self)
+    }
+
+    fn pods(&self) -> Option<&dyn PodControl> {
+        None
+    }
+
+    fn nodes(&self) -> Option<&dyn NodeControl> {
+        None
+    }
+
+    fn target(&self) -> Option<&dyn TargetControl> {
+        None
+    }
+
+    fn api(&self) -> Result<Arc<dyn ObjectControl>> {
+        Ok(Arc::new(self.api.lock().clone().context("no `apiserver` step has started an API server")?))
+    }
+
+    fn is_api_under_test(&self) -> bool {
+        true
+    }
+
+    fn has_shells(&self) -> bool {
+        true
+    }
+
+    async fn shell(&self, member: &Member) -> Result<Arc<dyn Shell>> {
+        Ok(self.find(&member.name)?.shell())
+    }
+
+    async fn values_for(&self, _text: &str) -> Result<Values> {
+        Ok(Values::new())
+    }
+
+    /// Starts the members one after another. A new member asks each peer whether it is already known, and waits a second
+    /// for a peer that listens but is busy asking too.
+    async fn install(&self, _plan: &Plan) -> Result<(), StepError> {
+        for member in self.context.view.members() {
+            self.find(&member.name)?.restart().await?;
         }
         Ok(())
     }
 
-    fn all(&self) -> Vec<Arc<Service>> {
-        self.services.lock().expect("no step panics").clone()
+    async fn exec(&self, exec: &Exec, plan: &Plan, member: Option<&Member>, limit: Duration) -> Result<CommandOutcome> {
+        let image = exec_image(&self.images, exec, plan).await?;
+        let member_shell = member.map(|member| self.find(&member.name)).transpose()?.map(|program| program.shell());
+        let sandbox: &dyn Shell = match &member_shell {
+            Some(shell) => &**shell,
+            None => self.client_sandbox().await?,
+        };
+        let files: Vec<_> = exec.files.iter().map(|(name, text)| (format!("/lab/{name}"), text.clone())).collect();
+        sandbox.run(&write_files_script(&files)).await?;
+        let outcome = sandbox::run_command(&self.resources, sandbox, &image, &exec.command, limit).await?;
+        self.context.logs.add_output(EXEC_LOG, Role::Other, &outcome.output);
+        Ok(outcome)
     }
 
-    pub fn service(&self, name: &str) -> Result<Arc<Service>> {
-        self.all()
-            .into_iter()
-            .find(|service| service.member.name == name)
-            .with_context(|| format!("the lab has no {name}"))
+    /// The whole lab is removed by its label, even after a crash, so it needs no journal.
+    async fn journal(&self, _entry: JournalEntry) -> Result<()> {
+        Ok(())
     }
 
-    /// Writes files into every sandbox that there is or will be.
-    pub async fn share(&self, files: &[(String, String)]) -> Result<()> {
-        self.shared.lock().expect("no step panics").extend(files.iter().cloned());
-        let (script, services) = (Shell::write_all(files), self.all());
-        let shells = services.iter().map(|service| &*service.shell).chain(self.bench.get());
-        try_join_all(shells.map(|shell| shell.run(&script))).await.map(drop)
-    }
-
-    pub async fn bench(&self) -> Result<&Shell> {
-        self.bench
-            .get_or_try_init(async || self.sandbox(&self.resident("bench", AT_BENCH), Role::Other, &[]).await)
-            .await
-    }
-
-    pub async fn run_on_bench(&self, image: &Image, command: &[String], limit: Duration) -> Result<Ended> {
-        service::run_in(&self.site, self.bench().await?, image, command, limit).await
-    }
-
-    /// No fault touches a sandbox, so one that has ended was ended from outside.
-    pub async fn check(&self) -> Result<()> {
-        for service in self.all() {
-            let name = &service.member.name;
-            let stopped = || format!("the sandbox of {name} has stopped, as when Docker restarts");
-            service.shell.run("true").await.with_context(stopped)?;
+    async fn check_health(&self, _stopped_nodes: &[String]) -> Result<()> {
+        self.resources.docker.api.ping().await.context("Docker has stopped answering")?;
+        // No fault touches a sandbox, so one that has ended was ended from outside.
+        for program in self.all_programs() {
+            let stopped = || format!("the sandbox of {} has stopped, as when Docker restarts", program.member().name);
+            program.shell().run("true").await.with_context(stopped)?;
         }
         Ok(())
     }
 
-    /// Stops following logs, and leaves the containers to whoever removes the run.
-    pub async fn release(&self) {
-        for service in self.all() {
-            service.release().await;
+    fn is_reused(&self) -> bool {
+        false
+    }
+
+    async fn finish(self: Box<Self>, _healed: Result<()>) -> Result<()> {
+        self.stop_following_logs().await;
+        self.resources.docker.remove_run().await.map(drop)
+    }
+
+    async fn keep(self: Box<Self>) -> Result<KeptLab> {
+        self.stop_following_logs().await;
+        let run = self.resources.docker.run.clone();
+        Ok(KeptLab { inspect_command: format!("docker ps --all --filter label=quorate.run={run}"), run })
+    }
+}
+
+#[async_trait(?Send)]
+impl ProgramControl for ContainersBackend {
+    fn program(&self, name: &str) -> Result<Arc<dyn Program>> {
+        Ok(self.find(name)?)
+    }
+
+    async fn add_member(&self, model: &Member) -> Result<Arc<dyn Program>> {
+        let mut candidates = (0..).map(|number| self.resources.host(Slot::Member(number)));
+        let member = candidates.find(|member| self.find(&member.name).is_err()).context("there is no number left")?;
+        let Launch { image, command } = self.find(&model.name)?.launch();
+        let launch = Launch { image, command: command.for_other_member(model, &member) };
+        let program = prepare_member(&self.resources, &self.context.pki, &member, launch).await?;
+        self.programs.lock().push(program.clone());
+        Ok(program)
+    }
+
+    async fn choose_image(&self, member: &str, change: &Configuration) -> Result<()> {
+        if let Some(image) = configured_image(&self.images, change, &self.source).await? {
+            self.find(member)?.set_image(image);
         }
+        Ok(())
+    }
+
+    fn certificate_names(&self, member: &Member) -> Vec<String> {
+        self.resources.certificate_names(member)
+    }
+
+    async fn share_files(&self, files: &[(String, String)]) -> Result<()> {
+        self.resources.shared_files.lock().extend(files.iter().cloned());
+        let script = write_files_script(files);
+        let shells: Vec<Arc<dyn Shell>> = self.all_programs().iter().map(|program| program.shell()).collect();
+        let client = self.client_sandbox.get().map(|shell| shell as &dyn Shell);
+        try_join_all(shells.iter().map(|shell| &**shell).chain(client).map(|shell| shell.run(&script))).await.map(drop)
+    }
+
+    async fn start_api_server(&self, settings: &ApiServer) -> Result<()> {
+        let mut command = apiserver::default_command(self, &self.resources).await?;
+        command.set(&fill(self, settings.flags.clone(), None).await?);
+        command.remove_existing(&settings.without)?;
+        let image: Image = self.images.get(Component::ApiServer, settings.version.as_deref()).await?;
+        if let Ok(program) = self.find(apiserver::NAME) {
+            program.set_image(image);
+            program.set_command(command);
+        } else {
+            let (program, api) = apiserver::prepare(&self.context, &self.resources, Launch { image, command }).await?;
+            self.programs.lock().push(program);
+            *self.api.lock() = Some(api);
+        }
+        self.find(apiserver::NAME)?.restart().await
+    }
+
+    fn zone(&self) -> &dyn ZoneControl {
+        &self.zone
     }
 }

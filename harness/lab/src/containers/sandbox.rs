@@ -1,24 +1,73 @@
-//! What outlives a program of the `containers` lab: its address, its volume and the fault tools.
+//! A sandbox is the container that outlives a program. It holds the program's address, its volume and the fault tools.
 
-use super::Site;
+use super::resources::{LabResources, Slot};
+use crate::backend::{CommandOutcome, Shell as _, write_files_script};
 use crate::docker::{NO_RESOLVER, Shell};
+use crate::images::Image;
 use crate::record::Member;
 use anyhow::Result;
-use quorate_spec::Size;
+use quorate_judge::history::Role;
+use quorate_spec::{NAMESPACE, Size};
 use std::collections::HashMap;
+use std::time::Duration;
 use testcontainers::bollard::models::{
     ContainerCreateBody, HostConfig, Mount, MountType, MountVolumeOptions, MountVolumeOptionsDriverConfig,
 };
 
-/// A Docker volume, unlike a container's own tmpfs, can be shared with the program. It lasts while the sandbox runs.
-fn volume(site: &Site, target: &str, size: Option<Size>) -> Mount {
+/// Starts a sandbox for `host`, with the lab's shared files and `own_files`.
+pub(super) async fn start(
+    lab: &LabResources,
+    host: &Member,
+    role: Role,
+    own_files: &[(String, String)],
+) -> Result<Shell> {
+    let body = ContainerCreateBody {
+        image: Some(lab.tools.id.clone()),
+        hostname: Some(host.name.clone()),
+        networking_config: host.address.map(|address| lab.network.place_at(address)),
+        ..Default::default()
+    };
+    let mut mounts = vec![volume(lab, "/lab", None)];
+    if role == Role::Member && lab.disk.is_some() {
+        mounts.push(volume(lab, "/lab/disk", lab.disk));
+    }
+    let host_config = HostConfig {
+        network_mode: Some(lab.network.name.clone()),
+        dns: Some(vec![NO_RESOLVER.to_owned()]),
+        mounts: Some(mounts),
+        ..Default::default()
+    };
+    let name = format!("quorate-{}-{}-sandbox", lab.docker.run, host.name);
+    let shell = Shell::start(&lab.docker, Some(&name), body, host_config).await?;
+
+    let mut files: Vec<(String, String)> = lab.shared_files.lock().clone().into_iter().collect();
+    files.extend_from_slice(own_files);
+    // Docker's own resolver would answer PTR queries itself, and so hide a broken reverse zone.
+    let network =
+        format!("ip route del default 2>/dev/null || true; printf '{}' >/etc/resolv.conf", resolv_conf(lab, role));
+    shell.run(&format!("{network}; mkdir -p /lab/disk\n{}", write_files_script(&files))).await?;
+    Ok(shell)
+}
+
+fn resolv_conf(lab: &LabResources, role: Role) -> String {
+    if role == Role::Dns {
+        // A `forward` to /etc/resolv.conf must reach neither CoreDNS itself nor Docker's resolver.
+        return format!("nameserver {}\n", lab.address(Slot::Unused));
+    }
+    let domain = &lab.domain;
+    format!("nameserver {}\nsearch {NAMESPACE}.svc.{domain} svc.{domain} {domain}\n", lab.address(Slot::Dns))
+}
+
+/// Returns a Docker volume, in memory if it has a `size`. Unlike a container's own tmpfs, a volume can be shared with
+/// the program's container.
+fn volume(lab: &LabResources, target: &str, size: Option<Size>) -> Mount {
     let in_memory = |size: Size| {
         let options = [("type", "tmpfs".to_owned()), ("device", "tmpfs".to_owned()), ("o", format!("size={}", size.0))];
         let options: HashMap<String, String> = options.map(|(key, value)| (key.to_owned(), value)).into();
         MountVolumeOptionsDriverConfig { name: Some("local".to_owned()), options: Some(options) }
     };
     let options = MountVolumeOptions {
-        labels: Some(site.docker.labels()),
+        labels: Some(lab.docker.labels()),
         driver_config: size.map(in_memory),
         ..Default::default()
     };
@@ -30,31 +79,26 @@ fn volume(site: &Site, target: &str, size: Option<Size>) -> Mount {
     }
 }
 
-/// `resolver` is the text of /etc/resolv.conf, and `files` a script that writes files under /lab.
-pub(super) async fn start(
-    site: &Site,
-    member: &Member,
-    disk: Option<Size>,
-    resolver: &str,
-    files: &str,
-) -> Result<Shell> {
+/// Runs a command to its end, with a sandbox's network and volume.
+pub(super) async fn run_command(
+    lab: &LabResources,
+    sandbox: &dyn crate::backend::Shell,
+    image: &Image,
+    command: &[String],
+    limit: Duration,
+) -> Result<CommandOutcome> {
+    let host_config = HostConfig {
+        network_mode: Some(format!("container:{}", sandbox.container())),
+        volumes_from: Some(vec![sandbox.container().to_owned()]),
+        ..Default::default()
+    };
     let body = ContainerCreateBody {
-        image: Some(site.tools.id.clone()),
-        hostname: Some(member.name.clone()),
-        networking_config: member.address.map(|address| site.network.place_at(address)),
+        // Before 3.4, etcdctl uses the v2 API by default.
+        env: Some(vec!["ETCDCTL_API=3".to_owned()]),
+        user: Some("0".to_owned()),
+        working_dir: Some("/lab".to_owned()),
+        host_config: Some(host_config),
         ..Default::default()
     };
-    let disk = disk.map(|size| volume(site, "/lab/disk", Some(size)));
-    let host = HostConfig {
-        network_mode: Some(site.network.name.clone()),
-        dns: Some(vec![NO_RESOLVER.to_owned()]),
-        mounts: Some([volume(site, "/lab", None)].into_iter().chain(disk).collect()),
-        ..Default::default()
-    };
-    let name = format!("quorate-{}-{}-sandbox", site.docker.run, member.name);
-    let shell = Shell::start(&site.docker, Some(&name), body, host).await?;
-    // Docker's own resolver would answer PTR questions itself, and so hide a broken reverse zone.
-    let network = format!("ip route del default 2>/dev/null || true; printf '{resolver}' >/etc/resolv.conf");
-    shell.run(&format!("{network}; mkdir -p /lab/disk\n{files}")).await?;
-    Ok(shell)
+    lab.docker.run_once(&image.id, command, body, limit).await
 }

@@ -11,7 +11,8 @@ pub(crate) use network::Network;
 pub(crate) use shell::Shell;
 pub use sweep::Swept;
 
-use anyhow::{Context, Result, bail};
+use crate::backend::CommandOutcome;
+use anyhow::{Context, Result};
 use futures::TryStreamExt;
 use std::collections::HashMap;
 use std::time::Duration;
@@ -21,24 +22,6 @@ pub(crate) const RUN_LABEL: &str = "quorate.run";
 const OWNER_LABEL: &str = "quorate.owner";
 /// Given to every container as its DNS server, so that Docker forwards no question. Nothing listens there.
 pub(crate) const NO_RESOLVER: &str = "127.0.0.254";
-
-/// How a program that was run to its end went.
-pub(crate) struct Ended {
-    pub container: String,
-    /// `None` if it ran out of time, and was killed.
-    pub status: Option<i64>,
-    pub output: String,
-}
-
-impl Ended {
-    pub fn succeeded(self, program: &str) -> Result<Self> {
-        match self.status {
-            Some(0) => Ok(self),
-            Some(status) => bail!("`{program}` ended with status {status}:\n{}", self.output),
-            None => bail!("`{program}` did not end in time:\n{}", self.output),
-        }
-    }
-}
 
 #[derive(Clone)]
 pub struct Docker {
@@ -132,7 +115,7 @@ impl Docker {
         command: &[String],
         body: ContainerCreateBody,
         limit: Duration,
-    ) -> Result<Ended> {
+    ) -> Result<CommandOutcome> {
         let (image, entrypoint) = (Some(image.to_owned()), Some(command.to_vec()));
         let container = self.create(None, ContainerCreateBody { image, entrypoint, ..body }).await?;
         self.start(&container).await?;
@@ -140,7 +123,7 @@ impl Docker {
         if status.is_none() {
             self.api.stop_container(&container, Some(query::StopContainerOptionsBuilder::new().t(0).build())).await?;
         }
-        Ok(Ended { status, output: self.output_of(&container).await?, container })
+        Ok(CommandOutcome { status, output: self.output_of(&container).await?, container })
     }
 
     /// The last lines that a container has printed so far.

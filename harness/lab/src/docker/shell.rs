@@ -2,8 +2,9 @@
 //! `docker exec` takes a hundred, and a fault's moment is known that closely.
 
 use super::Docker;
+use crate::backend;
 use anyhow::{Context, Result, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
+use async_trait::async_trait;
 use futures::StreamExt;
 use std::time::Duration;
 use testcontainers::bollard::container::AttachContainerResults;
@@ -41,9 +42,11 @@ impl Shell {
         let streams = docker.api.attach_container(&container, Some(options)).await?;
         Ok(Self { container, streams: Mutex::new((streams, 0)) })
     }
+}
 
-    /// Runs `script` under `set -e`, and returns what it printed.
-    pub async fn run(&self, script: &str) -> Result<String> {
+#[async_trait]
+impl backend::Shell for Shell {
+    async fn run(&self, script: &str) -> Result<String> {
         let exchange = async {
             let (streams, sent) = &mut *self.streams.lock().await;
             *sent += 1;
@@ -72,17 +75,7 @@ impl Shell {
             .context("the lab's shell does not answer")?
     }
 
-    /// The script that replaces a file in one step.
-    pub fn write(path: &str, content: &str) -> String {
-        Self::write_all(&[(path.to_owned(), content.to_owned())])
-    }
-
-    /// The same for several, by path. All are written first, so that a certificate and its key change almost together.
-    pub fn write_all(files: &[(String, String)]) -> String {
-        let drafts = files.iter().map(|(path, text)| {
-            let mask = if text.contains("PRIVATE KEY") { "077" } else { "022" };
-            format!("umask {mask}; echo {} | base64 -d >{path}.new\n", BASE64_STANDARD.encode(text))
-        });
-        drafts.chain(files.iter().map(|(path, _)| format!("mv {path}.new {path}\n"))).collect()
+    fn container(&self) -> &str {
+        &self.container
     }
 }

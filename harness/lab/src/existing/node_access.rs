@@ -1,86 +1,88 @@
-//! The settings by which a pod reaches a node itself, or lands on the control plane.
+//! The settings that give a pod access to its node, or that put the pod on the control plane.
 
-use super::journal::HARMLESS;
+use super::guard::ALLOWED_CLUSTER_KINDS;
+use anyhow::{Result, bail};
 use serde_json::Value;
 use std::collections::BTreeSet;
-use std::fmt;
 
-const CONTROL_PLANE: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
+/// These are the keys of both the control plane's labels and its taints.
+const CONTROL_PLANE_KEYS: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// Each is displayed as the end of the phrase "lets the pods ...".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub(super) enum NodeAccess {
+    #[strum(to_string = "mount a node's files")]
     HostPath,
+    #[strum(to_string = "share a node's network or processes")]
     HostNamespace,
+    #[strum(to_string = "run privileged")]
     Privileged,
-    /// With `nodeName`, no taint keeps a pod off a node.
+    /// No taint keeps a pod with `nodeName` off that node.
+    #[strum(to_string = "bypass the scheduler with `nodeName`")]
     NamedNode,
+    #[strum(to_string = "select control-plane nodes")]
     SelectsControlPlane,
+    #[strum(to_string = "tolerate control-plane nodes")]
     ToleratesControlPlane,
 }
 
 impl NodeAccess {
-    /// An operator commonly tolerates the control plane, and is what the user came to test.
-    pub fn is_usual_for_target(self) -> bool {
+    /// Whether a target's objects may have this setting without a flag. Many operators tolerate the control plane.
+    pub fn is_allowed_for_target(self) -> bool {
         self == Self::ToleratesControlPlane
     }
 }
 
-impl fmt::Display for NodeAccess {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::HostPath => "mount a node's files",
-            Self::HostNamespace => "share a node's network or processes",
-            Self::Privileged => "run privileged",
-            Self::NamedNode => "bypass the scheduler with `nodeName`",
-            Self::SelectsControlPlane => "select control-plane nodes",
-            Self::ToleratesControlPlane => "tolerate control-plane nodes",
-        })
-    }
-}
-
-/// Returns those that an object has at any depth, as a custom resource may hold a pod's settings anywhere.
-pub(super) fn of(object: &Value) -> BTreeSet<NodeAccess> {
+/// Returns the settings that an object has at any depth. A custom resource may hold a pod's settings anywhere.
+pub(super) fn find_in(object: &Value) -> BTreeSet<NodeAccess> {
     match object {
-        Value::Array(items) => items.iter().flat_map(of).collect(),
+        Value::Array(items) => items.iter().flat_map(find_in).collect(),
         Value::Object(fields) => {
-            fields.iter().flat_map(|(key, value)| of(value).into_iter().chain(of_field(key, value))).collect()
+            let direct = fields.iter().filter_map(|(key, value)| granted_by_field(key, value));
+            direct.chain(fields.values().flat_map(find_in)).collect()
         }
         _ => BTreeSet::new(),
     }
 }
 
 /// Fails if one of a target's objects needs `--allow-programs`.
-pub(super) fn refuse_in_target(objects: &[Value]) -> anyhow::Result<()> {
-    // These kinds make no pods, though the schema in a definition may name a pod's settings.
-    let is_harmless = |object: &Value| object["kind"].as_str().is_some_and(|kind| HARMLESS.contains(&kind));
-    for object in objects.iter().filter(|object| !is_harmless(object)) {
-        if let Some(access) = of(object).into_iter().find(|access| !access.is_usual_for_target()) {
+pub(super) fn refuse_in_target(objects: &[Value]) -> Result<()> {
+    for object in objects {
+        // These kinds create no pods, although a CRD's schema may mention a pod's settings.
+        if object["kind"].as_str().is_some_and(|kind| ALLOWED_CLUSTER_KINDS.contains(&kind)) {
+            continue;
+        }
+        if let Some(access) = find_in(object).into_iter().find(|access| !access.is_allowed_for_target()) {
             let name = object["metadata"]["name"].as_str().unwrap_or_default();
-            anyhow::bail!("the target lets the pods of {name} {access}, which needs `--allow-programs`");
+            bail!("the target lets the pods of {name} {access}, which needs `--allow-programs`");
         }
     }
     Ok(())
 }
 
-fn of_field(key: &str, value: &Value) -> Option<NodeAccess> {
-    let is_control_plane = |key: &Value| key.as_str().is_some_and(|key| CONTROL_PLANE.contains(&key));
-    let mut items = value.as_array().into_iter().flatten();
+fn granted_by_field(key: &str, value: &Value) -> Option<NodeAccess> {
+    let any_item = |test: fn(&Value) -> bool| value.as_array().is_some_and(|items| items.iter().any(test));
     match key {
         "hostPath" if value.is_object() => Some(NodeAccess::HostPath),
         "hostNetwork" | "hostPID" | "hostIPC" if value == true => Some(NodeAccess::HostNamespace),
         "privileged" if value == true => Some(NodeAccess::Privileged),
         "nodeName" if value.as_str().is_some_and(|name| !name.is_empty()) => Some(NodeAccess::NamedNode),
-        "nodeSelector" if CONTROL_PLANE.iter().any(|label| !value[label].is_null()) => {
+        "nodeSelector" if CONTROL_PLANE_KEYS.iter().any(|label| !value[label].is_null()) => {
             Some(NodeAccess::SelectsControlPlane)
         }
-        "matchExpressions" => items
-            .any(|term| is_control_plane(&term["key"]) && (term["operator"] == "Exists" || term["operator"] == "In"))
-            .then_some(NodeAccess::SelectsControlPlane),
-        // A toleration with no key is for every taint of its effect.
-        "tolerations" => items
-            .filter(|one| one["effect"] != "NoExecute")
-            .any(|one| is_control_plane(&one["key"]) || one["key"].as_str().is_none_or(str::is_empty))
-            .then_some(NodeAccess::ToleratesControlPlane),
+        "matchExpressions" if any_item(selects_control_plane) => Some(NodeAccess::SelectsControlPlane),
+        "tolerations" if any_item(tolerates_control_plane) => Some(NodeAccess::ToleratesControlPlane),
         _ => None,
     }
+}
+
+fn selects_control_plane(expression: &Value) -> bool {
+    let key = expression["key"].as_str().unwrap_or_default();
+    CONTROL_PLANE_KEYS.contains(&key) && matches!(expression["operator"].as_str(), Some("Exists" | "In"))
+}
+
+/// The control plane's taint has the effect `NoSchedule`. A toleration without a key matches every key.
+fn tolerates_control_plane(toleration: &Value) -> bool {
+    let key = toleration["key"].as_str().unwrap_or_default();
+    toleration["effect"] != "NoExecute" && (key.is_empty() || CONTROL_PLANE_KEYS.contains(&key))
 }

@@ -1,152 +1,156 @@
-//! What puts a user's cluster back. Each undo can be run by any process, and any number of times.
+//! Running the journal's entries. Any process can run an entry, any number of times. Nothing here adds an entry.
 
-use super::journal::DEFINITION;
-use crate::faults::set_taint;
+use super::guard::{CRD, guarded_api};
+use super::journal::Journal;
+use crate::backend::JournalEntry;
 use crate::host::wait;
 use crate::images::Images;
-use crate::kubernetes::{Id, Objects, api_error, ignore_status, shell_in, status_of};
+use crate::kubernetes::{
+    KubeApi, api_error, coredns, delete_all_except, ignore_status, open_node_shell, set_replicas, set_taint, status_of,
+};
 use anyhow::{Result, ensure};
 use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{Node, Taint};
-use kube::Api;
-use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
+use k8s_openapi::api::core::v1::Taint;
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams};
 use kube::core::GroupVersionKind;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
-use std::collections::BTreeSet;
-use std::fmt;
+use kube::{Api, Client};
+use serde_json::Value;
 use std::time::Duration;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Undo {
-    Start {
-        node: String,
-    },
-    Unfilter {
-        node: String,
-    },
-    Uncordon {
-        node: String,
-    },
-    Untaint {
-        nodes: Vec<String>,
-        taint: Taint,
-    },
-    /// Only while the Corefile is one that the run has `written`, as someone may have mended it since.
-    Corefile {
-        text: String,
-        written: Vec<String>,
-    },
-    /// Of a Deployment that has none.
-    Scale {
-        namespace: String,
-        name: String,
-        replicas: i32,
-    },
-    /// Of the scenario's namespace.
-    Empty {
-        kept: BTreeSet<Id>,
-    },
-    /// Of an object that has no namespace.
-    Delete {
-        kind: String,
-        name: String,
-    },
+const DELETE_LIMIT: Duration = Duration::from_mins(1);
+const LIST_LIMIT: Duration = Duration::from_secs(10);
+
+/// The order in which entries run.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    Faults,
+    NamespacedObjects,
+    /// An operator needs its cluster roles until its custom resources are gone, so these go last.
+    ClusterWideObjects,
 }
 
-impl fmt::Display for Undo {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Start { node } => write!(f, "start {node}"),
-            Self::Unfilter { node } => write!(f, "take the packet filters off {node}"),
-            Self::Uncordon { node } => write!(f, "uncordon {node}"),
-            Self::Untaint { taint, .. } => write!(f, "take the taint {} off the nodes", taint.key),
-            Self::Corefile { .. } => write!(f, "put the Corefile back"),
-            Self::Scale { name, replicas, .. } => write!(f, "scale {name} to {replicas}"),
-            Self::Empty { .. } => write!(f, "delete the scenario's objects"),
-            Self::Delete { kind, name } => write!(f, "delete {kind} {name}"),
+impl Phase {
+    fn of(entry: &JournalEntry) -> Self {
+        match entry {
+            JournalEntry::Start { .. }
+            | JournalEntry::Unfilter { .. }
+            | JournalEntry::Uncordon { .. }
+            | JournalEntry::Untaint { .. }
+            | JournalEntry::Corefile { .. }
+            | JournalEntry::Scale { .. } => Self::Faults,
+            JournalEntry::Empty { .. } => Self::NamespacedObjects,
+            JournalEntry::Delete { .. } => Self::ClusterWideObjects,
         }
     }
 }
 
-impl Undo {
-    /// Faults go first. An operator needs its cluster roles until its own objects are gone.
-    pub(super) fn phase(&self) -> u8 {
-        match self {
-            Self::Empty { .. } => 1,
-            Self::Delete { .. } => 2,
-            _ => 0,
+/// Runs every entry, phase by phase and the newest first, and returns their descriptions. An entry that fails stays in
+/// the journal. The others still run, but no cluster-wide object is deleted after a failure.
+pub(super) async fn undo_all(journal: &Journal, images: &Images) -> Result<Vec<String>> {
+    let kube = guarded_api(journal, false);
+    let mut entries = journal.entries().await;
+    entries.reverse();
+    entries.sort_by_key(Phase::of);
+    let mut done = Vec::new();
+    let mut first_error = None;
+    for entry in entries {
+        if first_error.is_some() && Phase::of(&entry) == Phase::ClusterWideObjects {
+            break;
+        }
+        match undo(&entry, &kube, images).await {
+            Ok(()) => {
+                done.push(entry.to_string());
+                journal.remove(&entry).await?;
+            }
+            Err(error) => {
+                first_error.get_or_insert(error.context(format!("cannot {entry}")));
+            }
         }
     }
+    first_error.map_or(Ok(done), Err)
+}
 
-    pub(super) async fn run(&self, objects: &Objects, images: &Images) -> Result<()> {
-        let client = objects.client.clone();
-        match self {
-            Self::Start { node } => images.docker()?.start_unless_running(node).await?,
-            Self::Unfilter { node } if images.docker()?.is_running(node).await? => {
-                let shell = shell_in(images, node).await?;
-                let tables = "nft list tables | grep -o 'quorate_[0-9a-f]*' || true";
-                let removed =
-                    shell.run(&format!("for table in $({tables}); do nft delete table ip $table; done")).await;
-                images.docker()?.remove(&shell.container).await.and(removed)?;
-            }
-            Self::Unfilter { .. } => {}
-            Self::Uncordon { node } => ignore_status(404, Api::<Node>::all(client).uncordon(node).await)?,
-            Self::Untaint { nodes, taint } => {
-                for node in nodes {
-                    match Api::<Node>::all(client.clone()).get(node).await {
-                        Err(gone) if status_of(&gone) == Some(404) => {}
-                        _ => set_taint(objects, node, taint, false).await?,
-                    }
-                }
-            }
-            Self::Corefile { text, written } => match objects.corefile().await? {
-                now if now == *text || !written.contains(&now) => objects.unmark_dns().await?,
-                _ => {
-                    objects.store_corefile(text).await?;
-                    objects.restart_dns().await?;
-                }
-            },
-            Self::Scale { namespace, name, replicas } => {
-                let api: Api<Deployment> = Api::namespaced(client, namespace);
-                if api.get_opt(name).await?.and_then(|found| found.spec?.replicas) == Some(0) {
-                    api.patch(name, &PatchParams::default(), &Patch::Merge(json!({"spec": {"replicas": replicas}})))
-                        .await?;
-                }
-            }
-            Self::Empty { kept } => objects.delete_all_but(kept).await?,
-            Self::Delete { kind, name } => {
-                let api = objects.api(kind, None, None).await?;
-                if kind == DEFINITION && is_in_use(objects, api.get_opt(name).await?).await? {
-                    images.progress.say(format!("leaving {name}, as someone has begun to use it"));
-                    return Ok(());
-                }
-                ignore_status(404, api.delete(name, &DeleteParams::background()).await)?;
-                wait::until(&format!("{kind} {name} to go"), Duration::from_mins(1), || async {
-                    ensure!(api.get_opt(name).await?.is_none(), "it is still there");
-                    Ok(())
-                })
-                .await?;
-            }
+pub(super) async fn undo(entry: &JournalEntry, kube: &KubeApi, images: &Images) -> Result<()> {
+    match entry {
+        JournalEntry::Start { node } => images.docker()?.start_unless_running(node).await,
+        JournalEntry::Unfilter { node } => remove_packet_filters(images, node).await,
+        JournalEntry::Uncordon { node } => Ok(ignore_status(404, kube.nodes().uncordon(node).await)?),
+        JournalEntry::Untaint { nodes, taint } => remove_taint(kube, nodes, taint).await,
+        JournalEntry::Corefile { text, written } => restore_corefile(&kube.client, text, written).await,
+        JournalEntry::Scale { namespace, name, replicas } => {
+            let deployments = kube.in_namespace::<Deployment>(namespace);
+            let current = deployments.get_opt(name).await?.and_then(|deployment| deployment.spec?.replicas);
+            if current == Some(0) { set_replicas(&deployments, name, *replicas).await } else { Ok(()) }
         }
+        JournalEntry::Empty { kept } => delete_all_except(kube, kept).await,
+        JournalEntry::Delete { kind, name } => delete_cluster_wide_object(kube, images, kind, name).await,
+    }
+}
+
+async fn remove_packet_filters(images: &Images, node: &str) -> Result<()> {
+    let docker = images.docker()?;
+    // A node loses its filters when it stops.
+    if !docker.is_running(node).await? {
+        return Ok(());
+    }
+    let shell = open_node_shell(images, node).await?;
+    let list_tables = "nft list tables | grep -o 'quorate_[0-9a-f]*' || true";
+    let removed = shell.run(&format!("for table in $({list_tables}); do nft delete table ip $table; done")).await;
+    docker.remove(shell.container()).await?;
+    removed.map(drop)
+}
+
+async fn remove_taint(kube: &KubeApi, nodes: &[String], taint: &Taint) -> Result<()> {
+    for node in nodes {
+        let is_gone = kube.nodes().get(node).await.is_err_and(|error| status_of(&error) == Some(404));
+        if !is_gone {
+            set_taint(kube, node, taint, false).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Restores `original` only if the current Corefile is one that the run has written. Someone may have fixed it since.
+async fn restore_corefile(client: &Client, original: &str, written: &[String]) -> Result<()> {
+    let current = coredns::read_corefile(client).await?;
+    if current == original || !written.contains(&current) {
+        return coredns::remove_refresh_annotations(client).await;
+    }
+    coredns::write_corefile(client, original).await?;
+    coredns::delete_pods(client).await
+}
+
+async fn delete_cluster_wide_object(kube: &KubeApi, images: &Images, kind: &str, name: &str) -> Result<()> {
+    let api = kube.for_kind(kind, None, None).await?;
+    // Deleting a CRD would also delete its objects. The scenario's own are gone by now, so any others are the user's.
+    if kind == CRD
+        && let Some(crd) = api.get_opt(name).await?
+        && has_objects(&kube.client, &crd).await?
+    {
+        images.progress.say(format!("keeping the CRD {name}, because someone else has begun to use it"));
+        return Ok(());
+    }
+    ignore_status(404, api.delete(name, &DeleteParams::background()).await)?;
+    wait::until(&format!("{kind} {name} to be deleted"), DELETE_LIMIT, || async {
+        ensure!(api.get_opt(name).await?.is_none(), "it still exists");
         Ok(())
-    }
+    })
+    .await
 }
 
-/// Whether a definition has objects, which would go with it.
-async fn is_in_use(objects: &Objects, definition: Option<DynamicObject>) -> Result<bool> {
-    let Some(spec) = definition.map(|definition| definition.data["spec"].clone()) else { return Ok(false) };
-    let served =
-        spec["versions"].as_array().into_iter().flatten().find(|version| version["served"] == true).unwrap_or(&spec);
-    let [group, version, kind, plural] =
-        [&spec["group"], &served["name"], &spec["names"]["kind"], &spec["names"]["plural"]]
-            .map(|text| text.as_str().unwrap_or_default());
-    let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural);
-    let api = Api::<DynamicObject>::all_with(objects.client.clone(), &resource);
-    // The first request for a kind sets its cache up, and is told to come again.
-    let found = wait::until(plural, Duration::from_secs(10), || async {
-        api.list(&ListParams::default().limit(1)).await.map_err(api_error)
-    });
-    Ok(!found.await?.items.is_empty())
+/// Whether any namespace has an object of the kind that `crd` defines.
+async fn has_objects(client: &Client, crd: &DynamicObject) -> Result<bool> {
+    fn text(value: &Value) -> &str {
+        value.as_str().unwrap_or_default()
+    }
+    let spec = &crd.data["spec"];
+    let served = spec["versions"].as_array().into_iter().flatten().find(|version| version["served"] == true);
+    let version = served.map_or("", |version| text(&version["name"]));
+    let kind = GroupVersionKind::gvk(text(&spec["group"]), version, text(&spec["names"]["kind"]));
+    let plural = text(&spec["names"]["plural"]);
+    let api = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::from_gvk_with_plural(&kind, plural));
+    // The API server refuses the first requests for a kind while it sets up that kind's cache.
+    let list_one = || async { api.list(&ListParams::default().limit(1)).await.map_err(api_error) };
+    let found = wait::until(&format!("the API to list {plural}"), LIST_LIMIT, list_one).await?;
+    Ok(!found.items.is_empty())
 }

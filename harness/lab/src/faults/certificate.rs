@@ -1,156 +1,250 @@
-//! Certificates that are put under running members and clients, and the CAs that those trust.
+//! `certificate` and `trust`: new certificates for running members and clients, and the CAs that they trust.
 
-use super::{Faults, Undo};
-use crate::containers::{CA, CLIENT, file_of};
-use crate::docker::Shell;
-use crate::lab::{Inner, Lab};
+use super::fault::{Fault, FaultPlan, Start};
+use super::open_fault::OpenFault;
+use super::{Faults, undo::Undo};
+use crate::backend::{
+    Backend, CA_FILE, CLIENT_CERTIFICATE, SecretData, certificate_stem, values, write_file_script, write_files_script,
+};
 use crate::net::pki::{Credentials, Place};
-use crate::record::Member;
-use anyhow::{Context, Result, ensure};
+use crate::record::{Member, StepError};
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use k8s_openapi::api::core::v1::Secret;
-use kube::api::{Api, DeleteParams, Patch, PatchParams};
+use futures::future::try_join_all;
+use quorate_judge::history::FaultKind;
 use quorate_spec::{ClientSecret, Issue, Port, Rotation, TlsSecret, TrustChange};
-use serde_json::{Map, Value, json};
+use serde_json::json;
 
-/// Puts credentials in a member's or a client's files, reads them back, and returns those that were there.
-async fn install(lab: &Lab, place: &Place, credentials: &Credentials) -> Result<Option<Credentials>> {
-    match (place, &lab.inner) {
-        (Place::Member(name, port), _) => {
-            let (shell, file) = (lab.containers()?.service(name)?.shell.clone(), file_of(*port));
-            let stored = shell.run(&format!("{}cat {file}.crt", Shell::write_all(&credentials.files(file)))).await?;
-            ensure!(stored == credentials.certificate, "{file}.crt of {name} holds something else");
-        }
-        (Place::Client(name), Inner::Containers(containers)) => {
-            containers.share(&credentials.files(&format!("/lab/{name}"))).await?
-        }
-        _ => {}
+/// Issues a certificate and puts it in place: for good if `wanted.lasting`, and otherwise as a fault.
+pub async fn replace(
+    lab: &dyn Backend,
+    faults: &mut Faults,
+    members: &[Member],
+    wanted: &Issue,
+) -> Result<(), StepError> {
+    let replacement = Replacement::issue(lab, members, wanted).await?;
+    if !wanted.lasting {
+        return faults.run(lab, replacement).await;
     }
-    if *place == Place::Client(CLIENT.to_owned()) {
-        lab.etcd.change_trust(|trust| trust.client = Some(credentials.clone()))?;
-    }
-    Ok(lab.pki.put(place.clone(), Some(credentials.clone())))
+    replacement.store(lab).await?;
+    faults.restart_clock(lab);
+    Ok(())
 }
 
-fn secrets(lab: &Lab) -> Result<Api<Secret>> {
-    Ok(lab.objects()?.here())
+/// New certificates, and where they go.
+struct Replacement {
+    members: Vec<Member>,
+    files: Vec<(Place, Credentials)>,
+    secret: Option<NewSecret>,
 }
 
-/// Sets keys of a Secret, or removes those that are null, and has the members' kubelets refresh their copies.
-async fn patch_secret(lab: &Lab, name: &str, data: &Map<String, Value>) -> Result<()> {
-    secrets(lab)?.patch(name, &PatchParams::default(), &Patch::Merge(json!({"data": data}))).await?;
-    lab.objects()?.nudge(&lab.view.members()).await
-}
-
-/// Returns how to put the Secret back.
-async fn store(lab: &Lab, secret: &ClientSecret, ca: &str, new: Credentials) -> Result<Undo> {
-    let (name, api) = (secret.secret.clone(), secrets(lab)?);
-    let parts =
-        [(Some(&secret.ca), ca), (secret.certificate.as_ref(), &new.certificate), (secret.key.as_ref(), &new.key)];
-    let data: Map<String, Value> =
-        parts.iter().filter_map(|(key, text)| Some(((*key)?.clone(), BASE64_STANDARD.encode(text).into()))).collect();
-    let before = match api.get_opt(&name).await? {
-        Some(found) => {
-            let found = serde_json::to_value(found.data)?;
-            patch_secret(lab, &name, &data).await?;
-            Some(data.keys().map(|key| (key.clone(), found[key].clone())).collect::<Map<_, _>>())
-        }
-        None => {
-            let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data});
-            lab.objects()?.apply(&[secret]).await.map(|()| None)?
-        }
-    };
-    let place = Place::Secret(name.clone(), secret.certificate.clone().unwrap_or_default());
-    let earlier = lab.pki.put(place.clone(), Some(new));
-    Ok(Undo::by(async move |lab| {
-        lab.pki.put(place.clone(), earlier.clone());
-        match &before {
-            Some(data) => patch_secret(lab, &name, data).await,
-            None => Ok(secrets(lab)?.delete(&name, &DeleteParams::default()).await.map(drop)?),
-        }
-    }))
-}
-
-impl Faults {
-    /// The proof is that it is stored. Whether a member then serves it is the system's part, which `served` checks.
-    pub async fn certificate(&mut self, lab: &Lab, members: &[Member], wanted: &Issue) -> Result<()> {
-        let authority = lab.pki.issuer_of(wanted)?;
-        let issue = async |name: &str, usual: Vec<String>, member: Option<&Member>| {
-            authority.issue(
-                name,
-                usual,
-                &Issue { names: lab.fill(wanted.names.clone(), member).await?, ..wanted.clone() },
-            )
+impl Replacement {
+    async fn issue(lab: &dyn Backend, members: &[Member], wanted: &Issue) -> Result<Self> {
+        let authority = lab.pki().issuer_of(wanted)?;
+        let issue = async |common_name: &str, default_names: Vec<String>, member: Option<&Member>| {
+            let names = values::fill(lab, wanted.names.clone(), member).await?;
+            authority.issue(common_name, default_names, &Issue { names, ..wanted.clone() })
         };
-        let mut new = Vec::new();
+        let mut replacement = Self { members: members.to_vec(), files: Vec::new(), secret: None };
+        if let Some(keys) = &wanted.secret {
+            let credentials = issue(&keys.secret, Vec::new(), None).await?;
+            replacement.secret = Some(NewSecret::new(keys, &authority.credentials().certificate, credentials));
+            return Ok(replacement);
+        }
+        let ports = wanted.port.map_or(vec![Port::Client, Port::Peer], |only| vec![only]);
         for member in members {
-            let credentials = issue(&member.name, lab.containers()?.usual_names(member), Some(member)).await?;
-            let ports =
-                [Port::Client, Port::Peer].into_iter().filter(|port| wanted.port.is_none_or(|only| only == *port));
-            new.extend(ports.map(|port| (Place::Member(member.name.clone(), port), credentials.clone())));
+            let credentials =
+                issue(&member.name, lab.require_programs()?.certificate_names(member), Some(member)).await?;
+            for port in &ports {
+                replacement.files.push((Place::Member(member.name.clone(), *port), credentials.clone()));
+            }
         }
         if let Some(name) = &wanted.name {
-            new.push((Place::Client(name.clone()), issue(name, Vec::new(), None).await?));
+            replacement.files.push((Place::Client(name.clone()), issue(name, Vec::new(), None).await?));
         }
-        let undo = match &wanted.secret {
-            Some(secret) => {
-                store(lab, secret, &authority.credentials().certificate, issue(&secret.secret, Vec::new(), None).await?)
-                    .await?
-            }
-            None => {
-                let mut earlier = Vec::new();
-                for (place, credentials) in new {
-                    earlier.extend(install(lab, &place, &credentials).await?.map(|old| (place, old)));
-                }
-                Undo::by(async move |lab| {
-                    for (place, credentials) in &earlier {
-                        install(lab, place, credentials).await?;
-                    }
-                    Ok(())
-                })
-            }
-        };
-        if wanted.lasting {
-            self.moment = lab.recorder.now();
-            return Ok(());
+        Ok(replacement)
+    }
+
+    async fn store(&self, lab: &dyn Backend) -> Result<()> {
+        for (place, credentials) in &self.files {
+            install(lab, place, credentials).await?;
         }
-        self.applied(lab, "certificate", members, undo);
-        self.proved(lab, Ok("the new certificate is stored in place of the old".to_owned()))
+        match &self.secret {
+            Some(secret) => secret.store(lab).await,
+            None => Ok(()),
+        }
     }
 }
 
-impl Lab {
-    /// Gives each of a target's secrets a new certificate, for good.
-    pub async fn issue_secrets(&self, secrets: &[TlsSecret], rotation: &Rotation) -> Result<()> {
-        let wanted = Issue { issuer: rotation.issuer.clone(), ..Issue::default() };
-        let authority = self.pki.issuer_of(&wanted)?;
-        let trusted = if rotation.trust.is_empty() {
-            authority.credentials().certificate
-        } else {
-            self.pki.bundle(&rotation.trust)?
-        };
-        for TlsSecret { secret, ca, certificate, key, names } in secrets.iter().cloned() {
-            let new = authority.issue(&secret, names, &wanted)?;
-            store(self, &ClientSecret { secret, ca, certificate: Some(certificate), key: Some(key) }, &trusted, new)
-                .await?;
+#[async_trait(?Send)]
+impl Fault for Replacement {
+    fn kind(&self) -> FaultKind {
+        FaultKind::Certificate
+    }
+
+    async fn plan(&mut self, lab: &dyn Backend, _faults: &Faults) -> Result<FaultPlan> {
+        let mut undos = Vec::new();
+        for (place, _) in &self.files {
+            if let Some(credentials) = lab.pki().at(place) {
+                undos.push(Undo::InstallCertificate { place: place.clone(), credentials });
+            }
         }
+        if let Some(secret) = &self.secret {
+            undos.push(Undo::RestoreSecret(secret.read_earlier(lab).await?));
+        }
+        Ok(FaultPlan::new(&self.members, Start::AfterInjection, undos))
+    }
+
+    async fn inject(&mut self, lab: &dyn Backend, _open: &mut OpenFault) -> Result<()> {
+        self.store(lab).await
+    }
+
+    /// Proves only that the certificates are stored. Whether a member then serves one is for `served` to check. A
+    /// Secret is not read back, because a target that overwrites it at once is at fault, and not the lab.
+    async fn prove(&self, lab: &dyn Backend) -> Result<String> {
+        let in_files = self.files.iter().map(|(place, credentials)| (place, credentials));
+        let in_secret = self.secret.iter().map(|secret| (&secret.place, &secret.credentials));
+        for (place, credentials) in in_files.chain(in_secret) {
+            check_member_file(lab, place, credentials).await?;
+            let is_stored = lab.pki().at(place).is_some_and(|stored| stored.certificate == credentials.certificate);
+            ensure!(is_stored, "the new certificate was not stored");
+        }
+        Ok("the new certificate is stored in place of the old".to_owned())
+    }
+}
+
+/// Writes credentials to a member's or a client's files, and notes that they are there.
+pub(super) async fn install(lab: &dyn Backend, place: &Place, credentials: &Credentials) -> Result<()> {
+    match place {
+        Place::Member(name, port) => {
+            lab.program(name)?.shell().run(&write_files_script(&credentials.files(certificate_stem(*port)))).await?;
+            check_member_file(lab, place, credentials).await?;
+        }
+        Place::Client(name) => {
+            if let Some(programs) = lab.programs() {
+                programs.share_files(&credentials.files(&format!("/lab/{name}"))).await?;
+            }
+            if name == CLIENT_CERTIFICATE {
+                lab.etcd().change_trust(|trust| trust.client = Some(credentials.clone()))?;
+            }
+        }
+        Place::Secret(..) => {}
+    }
+    lab.pki().put(place.clone(), Some(credentials.clone()));
+    Ok(())
+}
+
+/// If `place` is a member's, fails unless its certificate file holds `credentials`.
+async fn check_member_file(lab: &dyn Backend, place: &Place, credentials: &Credentials) -> Result<()> {
+    let Place::Member(name, port) = place else { return Ok(()) };
+    let file = format!("{}.crt", certificate_stem(*port));
+    let stored = lab.program(name)?.shell().run(&format!("cat {file}")).await?;
+    ensure!(stored == credentials.certificate, "{file} of {name} holds another certificate");
+    Ok(())
+}
+
+/// New values for some keys of a Secret.
+struct NewSecret {
+    name: String,
+    data: SecretData,
+    place: Place,
+    credentials: Credentials,
+}
+
+impl NewSecret {
+    fn new(keys: &ClientSecret, ca: &str, credentials: Credentials) -> Self {
+        let mut data = SecretData::new();
+        data.insert(keys.ca.clone(), BASE64_STANDARD.encode(ca).into());
+        if let Some(key) = &keys.certificate {
+            data.insert(key.clone(), BASE64_STANDARD.encode(&credentials.certificate).into());
+        }
+        if let Some(key) = &keys.key {
+            data.insert(key.clone(), BASE64_STANDARD.encode(&credentials.key).into());
+        }
+        let place = Place::Secret(keys.secret.clone(), keys.certificate.clone().unwrap_or_default());
+        Self { name: keys.secret.clone(), data, place, credentials }
+    }
+
+    async fn read_earlier(&self, lab: &dyn Backend) -> Result<EarlierSecret> {
+        let stored = lab.api()?.secret(&self.name).await?;
+        let values_in = |stored: SecretData| {
+            self.data.keys().map(|key| (key.clone(), stored.get(key).cloned().unwrap_or_default())).collect()
+        };
+        Ok(EarlierSecret {
+            name: self.name.clone(),
+            data: stored.map(values_in),
+            place: self.place.clone(),
+            credentials: lab.pki().at(&self.place),
+        })
+    }
+
+    async fn store(&self, lab: &dyn Backend) -> Result<()> {
+        let api = lab.api()?;
+        if api.secret(&self.name).await?.is_some() {
+            patch_secret(lab, &self.name, &self.data).await?;
+        } else {
+            api.apply(&[
+                json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": self.name}, "data": self.data}),
+            ])
+            .await?;
+        }
+        lab.pki().put(self.place.clone(), Some(self.credentials.clone()));
         Ok(())
     }
+}
 
-    /// With no `members`, it holds for everything in the lab and for the harness.
-    pub async fn trust(&self, members: &[Member], change: &TrustChange) -> Result<()> {
-        let bundle = self.pki.bundle(&change.issuers)?;
-        if members.is_empty() {
-            self.containers()?.share(&[(CA.to_owned(), bundle.clone())]).await?;
-            return self.etcd.change_trust(|trust| trust.ca = bundle);
+/// What a Secret held before a fault changed it.
+#[derive(Clone)]
+pub(super) struct EarlierSecret {
+    name: String,
+    /// The changed keys, with null for each that was missing. `None` if there was no such Secret.
+    data: Option<SecretData>,
+    place: Place,
+    credentials: Option<Credentials>,
+}
+
+impl EarlierSecret {
+    pub async fn restore(&self, lab: &dyn Backend) -> Result<()> {
+        lab.pki().put(self.place.clone(), self.credentials.clone());
+        match &self.data {
+            Some(data) => patch_secret(lab, &self.name, data).await,
+            None => lab.api()?.delete_secret(&self.name).await,
         }
-        let scripts: Vec<_> = members.iter().map(|member| (member.clone(), Shell::write(CA, &bundle))).collect();
-        super::run_scripts(self, &scripts).await
     }
+}
 
-    /// The same cluster, as the holder of a certificate that a step issued.
-    pub fn etcd_as(&self, certificate: &str) -> Result<crate::etcd::Etcd> {
-        let held = self.pki.at(&Place::Client(certificate.to_owned()));
-        self.etcd.presenting(held.with_context(|| format!("no step has issued the certificate {certificate}"))?)
+/// Sets keys of a Secret, and makes the members' kubelets refresh their copies.
+async fn patch_secret(lab: &dyn Backend, name: &str, data: &SecretData) -> Result<()> {
+    let api = lab.api()?;
+    api.patch_secret(name, data).await?;
+    api.refresh_volumes(&lab.view().members()).await
+}
+
+/// Gives each of a target's Secrets a new certificate, for good.
+pub async fn issue_secrets(lab: &dyn Backend, secrets: &[TlsSecret], rotation: &Rotation) -> Result<()> {
+    let wanted = Issue { issuer: rotation.issuer.clone(), ..Issue::default() };
+    let authority = lab.pki().issuer_of(&wanted)?;
+    let trusted = if rotation.trust.is_empty() {
+        authority.credentials().certificate
+    } else {
+        lab.pki().bundle(&rotation.trust)?
+    };
+    for TlsSecret { secret, ca, certificate, key, names } in secrets.iter().cloned() {
+        let credentials = authority.issue(&secret, names, &wanted)?;
+        let keys = ClientSecret { secret, ca, certificate: Some(certificate), key: Some(key) };
+        NewSecret::new(&keys, &trusted, credentials).store(lab).await?;
     }
+    Ok(())
+}
+
+/// Replaces the members' file of trusted CAs. With no `members`, does so for every program and for the harness.
+pub async fn change_trust(lab: &dyn Backend, members: &[Member], change: &TrustChange) -> Result<()> {
+    let bundle = lab.pki().bundle(&change.issuers)?;
+    if members.is_empty() {
+        lab.require_programs()?.share_files(&[(CA_FILE.to_owned(), bundle.clone())]).await?;
+        return lab.etcd().change_trust(|trust| trust.ca = bundle);
+    }
+    let script = write_file_script(CA_FILE, &bundle);
+    try_join_all(members.iter().map(async |member| lab.shell(member).await?.run(&script).await)).await.map(drop)
 }

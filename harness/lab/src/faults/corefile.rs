@@ -1,224 +1,217 @@
-//! A changed Corefile, and the wait until CoreDNS has read it.
+//! `corefile`: a changed Corefile, and the wait until CoreDNS has read it.
 
-use super::dns_follow::TemplateFault;
-use super::follow::Followed;
-use super::templates::SharedTemplates;
-use super::{Faults, OpenFault};
-use crate::containers::{COREFILE, DNS, DNS_STARTED};
-use crate::docker::Shell;
-use crate::existing;
+use super::dns_templates::{SharedTemplates, Templates};
+use super::fault::{Fault, FaultPlan, Start};
+use super::open_fault::OpenFault;
+use super::{Faults, undo::Undo};
+use crate::backend::{Backend, DNS_PROGRAM, DnsControl, LabContext, has_dns_started, values};
 use crate::host::wait;
-use crate::kubernetes::Objects;
-use crate::lab::{Inner, Lab};
-use crate::record::{Logs, View};
+use crate::record::StepError;
 use anyhow::{Context, Result, bail, ensure};
+use async_trait::async_trait;
+use parking_lot::Mutex;
 use quorate_judge::corefile::{has_plugin, statements};
-use quorate_judge::history::{Event, Micros, PodState, Role};
+use quorate_judge::history::{Event, FaultKind, Micros, PodState, Role};
 use quorate_spec::{Activation, CorefileChange};
 use regex::Regex;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
+use tokio::sync::OwnedMutexGuard;
 
 const LIMIT: Duration = Duration::from_secs(60);
-const NUDGE_EVERY: Duration = Duration::from_secs(1);
-static RELOADED: LazyLock<Regex> =
+const REFRESH_EVERY: Duration = Duration::from_secs(1);
+static RELOAD_OUTCOME: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("Reloading complete|reload failed|parse failed").expect("a valid pattern"));
 
-pub(super) struct Undo {
-    text: String,
-    /// A reload serves only a CoreDNS that is known to run the faulty file, with the `reload` plugin.
-    by: Activation,
-    templates: SharedTemplates,
-    /// The `dns-fault` that made the change, if it was one.
-    dns_fault: Option<Followed<TemplateFault>>,
+pub struct ChangeCorefile {
+    change: CorefileChange,
+    /// The `template` blocks to add to every server, if this change carries out a `dns-fault`.
+    blocks: Option<String>,
+    old_text: String,
+    new_text: String,
+    /// Held from the plan until CoreDNS has read the change, so that no follower changes the Corefile in between.
+    templates: Option<OwnedMutexGuard<Templates>>,
+    evidence: String,
+    took_effect: Micros,
 }
 
-impl Undo {
-    pub async fn run(&self, lab: &Lab) -> Result<()> {
-        if let Some(fault) = &self.dns_fault {
-            fault.stop().await.end(lab).await?;
+/// What CoreDNS did with a new Corefile.
+pub(super) struct LoadOutcome {
+    pub is_loaded: bool,
+    pub evidence: String,
+}
+
+impl ChangeCorefile {
+    pub async fn new(lab: &dyn Backend, change: &CorefileChange) -> Result<Self> {
+        let text = values::fill(lab, change.text.clone(), None).await?;
+        let with = values::fill(lab, change.with.clone(), None).await?;
+        Ok(Self::of(CorefileChange { text, with, ..change.clone() }, None))
+    }
+
+    /// Returns the change that adds the `template` blocks of a `dns-fault` to the current Corefile.
+    pub(super) fn adding(blocks: String) -> Self {
+        Self::of(CorefileChange::default(), Some(blocks))
+    }
+
+    fn of(change: CorefileChange, blocks: Option<String>) -> Self {
+        Self {
+            change,
+            blocks,
+            old_text: String::new(),
+            new_text: String::new(),
+            templates: None,
+            evidence: String::new(),
+            took_effect: 0,
         }
-        // The members of an earlier `dns-fault` may have new addresses by now.
-        let templates = self.templates.lock().await;
-        let text = templates.add_to(&self.text)?;
-        if let Inner::Kind(kubernetes) = &lab.inner {
-            let undo = existing::Undo::Corefile { text: self.text.clone(), written: vec![text.clone()] };
-            kubernetes.cluster.objects.record_undo(undo).await?;
+    }
+
+    /// Returns the current Corefile with the step's edit.
+    fn edited(&self) -> Result<String> {
+        let change = &self.change;
+        if let Some(text) = &change.text {
+            return Ok(text.clone());
         }
-        // A fault whose members have no address left has no blocks. CoreDNS then has nothing to reload, and says nothing.
-        let words = |text: &str| statements(text).map(|line| line.words.join(" ")).collect::<Vec<_>>();
-        let is_unchanged = words(&text) == words(&lab.corefile().await?);
-        let since = store(lab, &text).await?;
-        activate(lab, &text, if is_unchanged { Activation::Restart } else { self.by }, since).await.map(drop)
+        let Some(part) = change.remove.as_ref().or(change.replace.as_ref()) else { return Ok(self.old_text.clone()) };
+        ensure!(self.old_text.contains(part), "the Corefile, which is among the evidence, does not contain {part:?}");
+        Ok(self.old_text.replace(part, change.with.as_deref().unwrap_or_default()))
+    }
+
+    fn undo(&self, fault: u32, activation: Activation) -> Undo {
+        Undo::RestoreCorefile { fault, text: self.old_text.clone(), activation }
     }
 }
 
-/// Returns a time before which CoreDNS cannot have read it.
-async fn store(lab: &Lab, text: &str) -> Result<Micros> {
-    let before = lab.recorder.now();
-    let stored = match &lab.inner {
-        Inner::Containers(containers) => {
-            containers.service(DNS)?.shell.run(&Shell::write(COREFILE, text)).await.map(drop)
+#[async_trait(?Send)]
+impl Fault for ChangeCorefile {
+    fn kind(&self) -> FaultKind {
+        FaultKind::Corefile
+    }
+
+    async fn plan(&mut self, lab: &dyn Backend, faults: &Faults) -> Result<FaultPlan> {
+        let locked = faults.templates.clone().lock_owned().await;
+        let mut templates = locked.clone();
+        if let Some(blocks) = &self.blocks {
+            templates.set(faults.next_number(), blocks.clone());
         }
-        Inner::Kind(kubernetes) => kubernetes.cluster.objects.store_corefile(text).await,
-    };
-    stored.map(|()| before)
+        self.old_text = lab.dns().corefile().await?;
+        // A new Corefile does not end an open `dns-fault`.
+        self.new_text = templates.add_to(&self.edited()?)?;
+        if self.change.then == Activation::Reload {
+            ensure!(has_plugin(&self.old_text, "reload"), "the current Corefile has no `reload`; use `then: restart`");
+            ensure!(self.new_text != self.old_text, "the Corefile is already this one, so there is nothing to reload");
+        }
+        self.templates = Some(locked);
+        // Only a restart is sure to restore a CoreDNS whose state is not known.
+        Ok(FaultPlan::new(&[], Start::BeforeInjection, vec![self.undo(faults.next_number(), Activation::Restart)]))
+    }
+
+    async fn inject(&mut self, lab: &dyn Backend, open: &mut OpenFault) -> Result<()> {
+        let mut templates = self.templates.take().context("the change was not planned")?;
+        if let Some(blocks) = &self.blocks {
+            templates.set(open.number, blocks.clone());
+        }
+        let LoadOutcome { is_loaded, evidence } = store_and_activate(lab, &self.new_text, self.change.then).await?;
+        self.took_effect = lab.recorder().now();
+        if is_loaded && has_plugin(&self.new_text, "reload") && self.new_text != self.old_text {
+            open.undos.remove(|undo| matches!(undo, Undo::RestoreCorefile { .. }));
+            open.undos.push(self.undo(open.number, Activation::Reload));
+        }
+        // After a rejected reload the old Corefile is still in force, so the following steps would test nothing.
+        if !is_loaded && !self.change.rejected && self.change.then == Activation::Reload {
+            bail!("CoreDNS kept its old Corefile; add `rejected: true` if that is the point: {evidence}");
+        }
+        ensure!(!(is_loaded && self.change.rejected), "CoreDNS loaded the Corefile that it was to reject");
+        self.evidence = evidence;
+        Ok(())
+    }
+
+    async fn prove(&self, lab: &dyn Backend) -> Result<String> {
+        // The follower of an open `dns-fault` may have updated its own blocks since.
+        let stored = Templates::strip(&lab.dns().corefile().await?);
+        ensure!(stored == Templates::strip(&self.new_text), "the stored Corefile is not the new one");
+        Ok(self.evidence.clone())
+    }
+
+    async fn complete(&mut self, lab: &dyn Backend, faults: &mut Faults) -> Result<(), StepError> {
+        if self.change.then == Activation::Restart {
+            faults.program_was_started(lab, DNS_PROGRAM);
+        }
+        faults.moment = self.took_effect;
+        Ok(())
+    }
 }
 
-/// Returns whether CoreDNS now runs `text`, and what shows it.
-async fn activate(lab: &Lab, text: &str, by: Activation, since: Micros) -> Result<(bool, String)> {
-    let objects = lab.kubernetes().ok().map(|kubernetes| &kubernetes.cluster.objects);
-    let (loaded, evidence) = if by == Activation::Reload {
-        await_reload(&lab.view, &lab.logs, objects, since).await?
-    } else {
-        restart(lab).await?
-    };
-    lab.recorder.record(Event::Corefile { text: text.to_owned(), loaded });
-    Ok((loaded, evidence))
+/// Runs [`Undo::RestoreCorefile`].
+pub(super) async fn restore(
+    lab: &dyn Backend,
+    templates: &SharedTemplates,
+    fault: u32,
+    text: &str,
+    activation: Activation,
+) -> Result<()> {
+    let mut templates = templates.lock().await;
+    templates.remove(fault);
+    // The members of an earlier `dns-fault` may have new addresses by now.
+    let text = templates.add_to(text)?;
+    // A `dns-fault` whose members have lost their addresses has no blocks. CoreDNS then sees no change, and logs nothing.
+    let words = |text: &str| statements(text).map(|line| line.words.join(" ")).collect::<Vec<_>>();
+    let is_unchanged = words(&text) == words(&lab.dns().corefile().await?);
+    store_and_activate(lab, &text, if is_unchanged { Activation::Restart } else { activation }).await.map(drop)
 }
 
-/// As [`activate`], by a reload. `objects` is the API of the cluster that CoreDNS runs in, if it runs in one.
-pub(super) async fn await_reload(
-    view: &View,
-    logs: &Logs,
-    objects: Option<&Objects>,
-    since: Micros,
-) -> Result<(bool, String)> {
-    let next_nudge = Mutex::new(Instant::now());
+async fn store_and_activate(lab: &dyn Backend, text: &str, activation: Activation) -> Result<LoadOutcome> {
+    let dns = lab.dns();
+    let before_storing = lab.recorder().now();
+    dns.store_corefile(text).await?;
+    let outcome = match activation {
+        Activation::Reload => await_reload(lab.context(), &*dns, before_storing).await?,
+        Activation::Restart => restart_dns(lab).await?,
+    };
+    lab.recorder().record(Event::Corefile { text: text.to_owned(), loaded: outcome.is_loaded });
+    Ok(outcome)
+}
+
+/// Waits until every CoreDNS has logged the outcome of a reload after `since`.
+pub(super) async fn await_reload(lab: &LabContext, dns: &dyn DnsControl, since: Micros) -> Result<LoadOutcome> {
+    let next_refresh = Mutex::new(Instant::now());
     wait::until("CoreDNS to reload its Corefile", LIMIT, || async {
-        let is_due = Instant::now() >= *next_nudge.lock().expect("not shared");
-        if let Some(objects) = objects.filter(|_| is_due) {
-            *next_nudge.lock().expect("not shared") = Instant::now() + NUDGE_EVERY;
-            objects.nudge(&view.with_role(Role::Dns)).await?;
+        let is_due = Instant::now() >= *next_refresh.lock();
+        if is_due {
+            *next_refresh.lock() = Instant::now() + REFRESH_EVERY;
+            dns.refresh_corefile().await?;
         }
         let mut lines = Vec::new();
-        for server in view.with_role(Role::Dns) {
-            lines.push(
-                logs.find(&server.name, since, &RELOADED)?
-                    .with_context(|| format!("{} has logged no reload", server.name))?,
-            );
+        for server in lab.view.with_role(Role::Dns) {
+            let line = lab.logs.find(&server.name, since, &RELOAD_OUTCOME)?;
+            lines.push(line.with_context(|| format!("{} has logged no reload", server.name))?);
         }
         ensure!(!lines.is_empty(), "no CoreDNS is running");
-        Ok((lines.iter().all(|line| line.contains("complete")), lines.join("; ")))
+        Ok(LoadOutcome { is_loaded: lines.iter().all(|line| line.contains("complete")), evidence: lines.join("; ") })
     })
     .await
 }
 
-pub(super) async fn restart(lab: &Lab) -> Result<(bool, String)> {
-    let since = lab.recorder.now();
-    let (old, serving) = match &lab.inner {
-        Inner::Containers(containers) => {
-            containers.service(DNS)?.restart().await.map(|()| (Vec::new(), PodState::Running))?
-        }
-        Inner::Kind(kubernetes) => {
-            let old = lab.view.with_role(Role::Dns).into_iter().map(|server| server.name).collect();
-            kubernetes.cluster.objects.restart_dns().await.map(|()| (old, PodState::Ready))?
-        }
-    };
+/// Restarts CoreDNS, and waits until it serves or has exited.
+pub(super) async fn restart_dns(lab: &dyn Backend) -> Result<LoadOutcome> {
+    let dns = lab.dns();
+    let since = lab.recorder().now();
+    let restart = dns.restart().await?;
+    let serving = if restart.is_probed { PodState::Ready } else { PodState::Running };
     wait::until("CoreDNS to restart", LIMIT, || async {
-        let mut pods = lab.view.pods();
+        let mut pods = lab.view().pods();
         pods.retain(|pod| pod.role == Role::Dns);
-        ensure!(
-            !pods.is_empty() && pods.iter().all(|pod| !old.contains(&pod.name)),
-            "the old pods are not yet replaced"
-        );
+        let are_new = !pods.is_empty() && pods.iter().all(|pod| !restart.replaced_pods.contains(&pod.name));
+        ensure!(are_new, "the old pods are not yet replaced");
         if let Some(pod) = pods.iter().find(|pod| pod.state.has_exited()) {
-            return Ok((false, format!("{} exited on the new Corefile", pod.name)));
+            return Ok(LoadOutcome { is_loaded: false, evidence: format!("{} exited on the new Corefile", pod.name) });
         }
-        // A Corefile without the `ready` plugin never makes its pod ready.
-        let wants_ready = has_plugin(&lab.corefile().await?, "ready");
+        // Without the `ready` plugin, a CoreDNS pod never becomes ready.
+        let can_become_ready = has_plugin(&dns.corefile().await?, "ready");
         for pod in &pods {
-            ensure!(lab.logs.find(&pod.name, since, &DNS_STARTED)?.is_some(), "{} has not started", pod.name);
-            ensure!(pod.state == serving || !wants_ready, "{} is {}", pod.name, pod.state);
+            ensure!(has_dns_started(&lab.context().logs, &pod.name, since)?, "{} has not started", pod.name);
+            ensure!(pod.state == serving || !can_become_ready, "{} is {}", pod.name, pod.state);
         }
-        Ok((true, "CoreDNS started on the new Corefile".to_owned()))
+        Ok(LoadOutcome { is_loaded: true, evidence: "CoreDNS started on the new Corefile".to_owned() })
     })
     .await
-}
-
-impl Faults {
-    pub async fn corefile(&mut self, lab: &Lab, change: &CorefileChange) -> Result<()> {
-        let (text, with) = lab.fill((change.text.clone(), change.with.clone()), None).await?;
-        self.change_corefile(lab, "corefile", &CorefileChange { text, with, ..change.clone() }, None).await
-    }
-
-    /// Adds the `blocks` of a `dns-fault` to the Corefile, and keeps them up to date.
-    pub(super) async fn add_templates(&mut self, lab: &Lab, blocks: String, fault: TemplateFault) -> Result<()> {
-        let number = self.next_fault();
-        let same = CorefileChange { text: Some(lab.corefile().await?), ..CorefileChange::default() };
-        let outcome = self.change_corefile(lab, "dns-fault", &same, Some(blocks)).await;
-        match self.open.last_mut().filter(|open| open.number == number) {
-            Some(OpenFault { undo: super::Undo::Corefile(undo), .. }) => {
-                undo.dns_fault = Some(Followed::start(lab, number, Arc::new(tokio::sync::Mutex::new(fault))));
-            }
-            _ => self.templates.lock().await.remove(number),
-        }
-        outcome
-    }
-
-    /// `blocks` are those that this fault adds to every server.
-    async fn change_corefile(
-        &mut self,
-        lab: &Lab,
-        kind: &str,
-        change: &CorefileChange,
-        blocks: Option<String>,
-    ) -> Result<()> {
-        let shared = self.templates.clone();
-        let mut templates = shared.lock().await;
-        if let Some(blocks) = blocks {
-            templates.set(self.next_fault(), blocks);
-        }
-        let before = lab.corefile().await?;
-        let text = match (&change.text, change.remove.as_ref().or(change.replace.as_ref())) {
-            (Some(text), _) => text.clone(),
-            (None, Some(old)) if before.contains(old) => {
-                before.replace(old, change.with.as_deref().unwrap_or_default())
-            }
-            (None, old) => {
-                bail!(
-                    "the Corefile, which is among the evidence, does not contain {:?}",
-                    old.map_or("", String::as_str)
-                )
-            }
-        };
-        // A new Corefile does not end a `dns-fault`.
-        let text = templates.add_to(&text)?;
-        if change.then == Activation::Reload {
-            ensure!(has_plugin(&before, "reload"), "the current Corefile has no `reload`; use `then: restart`");
-            ensure!(text != before, "the Corefile is already this one, so there is nothing to reload");
-        }
-        if let Inner::Kind(kubernetes) = &lab.inner {
-            kubernetes
-                .cluster
-                .objects
-                .record_undo(existing::Undo::Corefile { text: before.clone(), written: vec![text.clone()] })
-                .await?;
-        }
-        let since = store(lab, &text).await?;
-        let undo = Undo { text: before, by: Activation::Restart, templates: shared.clone(), dns_fault: None };
-        self.applied(lab, kind, &[], super::Undo::Corefile(undo));
-        let outcome = activate(lab, &text, change.then, since).await;
-        if change.then == Activation::Restart && matches!(lab.inner, Inner::Containers(_)) {
-            self.started_by_step(lab, DNS);
-        }
-        if let (Ok((true, _)), Some(OpenFault { undo: super::Undo::Corefile(undo), .. })) =
-            (&outcome, self.open.last_mut())
-            && has_plugin(&text, "reload")
-            && undo.text != text
-        {
-            undo.by = Activation::Reload;
-        }
-        // What follows is timed from when the change took effect.
-        self.moment = lab.recorder.now();
-        // A rejected reload leaves the old Corefile at work, so whatever follows would test nothing.
-        let proof = outcome.and_then(|(loaded, evidence)| match (loaded, change.rejected) {
-            (false, false) if change.then == Activation::Reload => {
-                bail!("CoreDNS kept its old Corefile; add `rejected: true` if that is the point: {evidence}")
-            }
-            (true, true) => bail!("CoreDNS loaded the Corefile that it was to reject"),
-            _ => Ok(evidence),
-        });
-        self.proved(lab, proof)
-    }
 }

@@ -1,151 +1,130 @@
-//! Changes to the membership, made through etcd's API as an administrator makes them.
+//! Changes to the membership, made through etcd's API as an administrator makes them. They are permanent.
 
-use super::members::await_service;
-use super::{Faults, Undo};
-use crate::containers::Program;
+use super::Faults;
+use super::damage::DataFolders;
+use super::fill_disk::refill_script;
+use super::restart::await_serving;
+use crate::backend::{Backend, values};
 use crate::host::wait;
-use crate::lab::Lab;
 use crate::record::{Member, StepError};
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, anyhow};
 use etcd_client::{Client, MemberAddOptions};
 use std::time::Duration;
 
-const CALL_LIMIT: Duration = Duration::from_secs(10);
-/// etcd changes the membership only when its peers have been connected for 5 s, and promotes only a learner that has
+pub(super) const CALL_LIMIT: Duration = Duration::from_secs(10);
+/// etcd changes the membership only after its peers have been connected for 5 s, and promotes only a learner that has
 /// caught up.
 const READY_LIMIT: Duration = Duration::from_secs(20);
-const NOT_YET: [&str; 3] = ["unhealthy cluster", "not enough started members", "in sync with leader"];
+/// Parts of the errors with which etcd says that it changed nothing, and that it is too early.
+const TOO_EARLY: [&str; 3] = ["unhealthy cluster", "not enough started members", "in sync with leader"];
 
-/// Asks again only after a refusal that says that nothing was done and that it is too early.
-async fn change<T, F>(lab: &Lab, via: &Member, what: String, call: impl Fn(Client) -> F) -> Result<T, StepError>
+/// Makes a call through the member `via`, and repeats it only while etcd says that it is too early. `what` completes
+/// "expected etcd to".
+pub(super) async fn request<T, F>(
+    lab: &dyn Backend,
+    via: &Member,
+    what: String,
+    call: impl Fn(Client) -> F,
+) -> Result<T, StepError>
 where
     F: Future<Output = Result<T, etcd_client::Error>>,
 {
     let attempt = || async {
-        match lab.etcd.call(via, CALL_LIMIT, &call).await {
-            Err(error) if NOT_YET.iter().any(|refusal| error.to_string().contains(refusal)) => Err(error),
+        match lab.etcd().call(via, CALL_LIMIT, &call).await {
+            Err(error) if TOO_EARLY.iter().any(|refusal| error.to_string().contains(refusal)) => Err(error),
             outcome => Ok(outcome),
         }
     };
     let expected = format!("etcd to {what}");
-    let outcome = wait::within(&what, READY_LIMIT, attempt)
-        .await
-        .map_err(|last| StepError::late("membership", &expected, &last))?;
-    outcome.map_err(|error| StepError::Failed { check: "membership", expected, saw: error.to_string(), timed: true })
+    match wait::within(&what, READY_LIMIT, attempt).await {
+        Ok(Ok(reply)) => Ok(reply),
+        Ok(Err(error)) => Err(StepError::Failed { check: "membership", expected, saw: error.to_string(), timed: true }),
+        Err(last) => Err(StepError::late("membership", expected, &last)),
+    }
 }
 
-/// A member that has not started has no name in the membership, only its URL.
-async fn id_of(lab: &Lab, leader: &Member, member: &Member) -> Result<u64, StepError> {
-    let listed =
-        change(lab, leader, "list its members".to_owned(), |mut client| async move { client.member_list().await })
-            .await?;
-    let at_its_host = |url: &String| url.contains(&format!("//{}:", member.host));
-    let found =
-        listed.members().iter().find(|one| one.name() == member.name || one.peer_urls().iter().any(at_its_host));
+/// Returns a member's ID. A member that has never started has no name in the membership, so its URL counts too.
+pub(super) async fn id_of(lab: &dyn Backend, via: &Member, member: &Member) -> Result<u64, StepError> {
+    let list = |mut client: Client| async move { client.member_list().await };
+    let membership = request(lab, via, "list its members".to_owned(), list).await?;
+    let has_its_host = |url: &String| url.contains(&format!("//{}:", member.host));
+    let found = membership
+        .members()
+        .iter()
+        .find(|listed| listed.name() == member.name || listed.peer_urls().iter().any(has_its_host));
     Ok(found.with_context(|| format!("{} is not in the membership", member.name))?.id())
 }
 
-impl Lab {
-    pub async fn promote(&self, leader: &Member, member: &Member) -> Result<(), StepError> {
-        let id = id_of(self, leader, member).await?;
-        let call = |mut client: Client| async move { client.member_promote(id).await };
-        change(self, leader, format!("promote {}", member.name), call).await.map(drop)
-    }
-
-    pub async fn update_member(&self, leader: &Member, member: &Member, peer_url: &str) -> Result<(), StepError> {
-        let (id, url) = (id_of(self, leader, member).await?, &self.fill(peer_url.to_owned(), Some(member)).await?);
-        let call = |mut client: Client| async move { client.member_update(id, [url.clone()]).await };
-        change(self, leader, format!("give {} the peer URL {url}", member.name), call).await.map(drop)
-    }
+pub async fn promote(lab: &dyn Backend, leader: &Member, member: &Member) -> Result<(), StepError> {
+    let id = id_of(lab, leader, member).await?;
+    let call = |mut client: Client| async move { client.member_promote(id).await };
+    request(lab, leader, format!("promote {}", member.name), call).await.map(drop)
 }
 
-impl Faults {
-    /// Starts it with the settings of the member that it stands in for, or else with the leader's. Returns it.
-    pub async fn add_member(
-        &self,
-        lab: &Lab,
-        leader: &Member,
-        learner: bool,
-        instead_of: Option<&Member>,
-    ) -> Result<Member, StepError> {
-        let containers = lab.containers()?;
-        let service = match instead_of {
-            Some(old) if lab.view.members().iter().any(|member| member.name == old.name) => {
-                return Err(anyhow!("{} is still a member; `remove-member` comes first", old.name).into());
-            }
-            Some(old) => containers.service(&old.name)?,
-            None => {
-                let unused =
-                    (0..).map(|number| containers.member(number)).find(|one| containers.service(&one.name).is_err());
-                let (member, mut program) =
-                    (unused.context("there is no number left")?, containers.service(&leader.name)?.program());
-                program.command.0.iter_mut().for_each(|flag| *flag = flag.replace(&leader.host, &member.host));
-                program.command.set(&[format!("--name={}", member.name)]);
-                containers.add_member(&member, program, &lab.pki).await?
-            }
-        };
-        let (name, Program { image, mut command }) = (&service.member.name, service.program());
-        service.shell.run(&format!("rm -rf {}", super::data::folders(&command).join(" "))).await?;
-        service.shell.run(&self.refill_script(name, "added")).await?;
-        service.announce();
-        containers.publish(|_| ()).await?;
+pub async fn update_peer_url(lab: &dyn Backend, leader: &Member, member: &Member, url: &str) -> Result<(), StepError> {
+    let id = id_of(lab, leader, member).await?;
+    let url = &values::fill(lab, url.to_owned(), Some(member)).await?;
+    let call = |mut client: Client| async move { client.member_update(id, [url.clone()]).await };
+    request(lab, leader, format!("give {} the peer URL {url}", member.name), call).await.map(drop)
+}
 
-        let usual = format!("http://{}:{}", service.member.host, service.member.ports.peer);
-        let url = &command.value("--initial-advertise-peer-urls").map_or(usual, str::to_owned);
-        let options = || learner.then(|| MemberAddOptions::new().with_is_learner());
-        let call = |mut client: Client| async move { client.member_add([url], options()).await };
-        let added = change(lab, leader, format!("add {name}"), call).await?;
-        let peers = added.member_list().iter().flat_map(|one| {
-            let known = |theirs: &String| format!("{}={theirs}", if theirs == url { name } else { one.name() });
-            one.peer_urls().iter().map(known)
-        });
-        let cluster = format!("--initial-cluster={}", peers.collect::<Vec<_>>().join(","));
-        command.set(&[cluster, "--initial-cluster-state=existing".to_owned()]);
-        service.set_program(Program { image, command });
-        service.restart().await?;
-        await_service(lab, name, self.is_out_of_service(lab, &service.member), |member| member.name == *name).await?;
-        Ok(service.member.clone())
-    }
-
-    /// `via` is a member that stays, as one that removes itself may stop before it replies.
-    pub async fn remove_member(&mut self, lab: &Lab, via: &Member, member: &Member) -> Result<(), StepError> {
-        let id = id_of(lab, via, member).await?;
-        let call = |mut client: Client| async move { client.member_remove(id).await };
-        change(lab, via, format!("remove {}", member.name), call).await?;
-        self.moment = lab.recorder.now();
-        if let Ok(containers) = lab.containers() {
-            containers.service(&member.name)?.stop(0).await?;
-            lab.view.remove(&member.name);
-            for open in &mut self.open {
-                match &mut open.undo {
-                    Undo::Restart(programs) => programs.retain(|(name, _)| *name != member.name),
-                    // A member that is added in its place has the same address and disk, but was never paused.
-                    Undo::Release(release) if release.is_pause() => {
-                        release.spare_next_start(lab, &member.name);
-                        open.consequences.out_of_service.retain(|name| *name != member.name);
-                    }
-                    _ => {}
-                }
-            }
+/// Adds a member, starts it with no data, and returns it. It gets the name and the settings of `instead_of`, or else a
+/// new name and the leader's settings.
+pub async fn add(
+    lab: &dyn Backend,
+    faults: &Faults,
+    leader: &Member,
+    learner: bool,
+    instead_of: Option<&Member>,
+) -> Result<Member, StepError> {
+    let programs = lab.require_programs()?;
+    let program = match instead_of {
+        Some(old) if lab.view().members().iter().any(|member| member.name == old.name) => {
+            return Err(anyhow!("{} is still a member; `remove-member` comes first", old.name).into());
         }
-        Ok(())
-    }
+        Some(old) => programs.program(&old.name)?,
+        None => programs.add_member(leader).await?,
+    };
+    let member = program.member().clone();
+    let name = &member.name;
+    let mut command = program.command();
+    program.shell().run(&DataFolders::of(&command).delete_script()).await?;
+    program.shell().run(&refill_script(faults, name, "added")).await?;
+    program.show_as_pending();
+    let zone = programs.zone();
+    zone.await_loaded(zone.write().await?).await?;
 
-    pub async fn move_leader(&mut self, lab: &Lab, leader: &Member, to: &Member) -> Result<(), StepError> {
-        let id = id_of(lab, leader, to).await?;
-        let fault = self.began(lab, "move-leader", std::slice::from_ref(leader));
-        let call = |mut client: Client| async move { client.move_leader(id).await };
-        let moved = change(lab, leader, format!("make {} the leader", to.name), call).await;
-        self.ended(lab, fault);
-        if moved.is_err() {
-            self.proved(lab, Ok("etcd was asked, and did not agree".to_owned()))?;
-            return moved.map(drop);
+    let default_url = format!("http://{}:{}", member.host, member.ports.peer);
+    let url = &command.value("--initial-advertise-peer-urls").map_or(default_url, str::to_owned);
+    let options = || learner.then(|| MemberAddOptions::new().with_is_learner());
+    let call = |mut client: Client| async move { client.member_add([url], options()).await };
+    let added = request(lab, leader, format!("add {name}"), call).await?;
+
+    let mut peers = Vec::new();
+    for listed in added.member_list() {
+        for peer_url in listed.peer_urls() {
+            // The new member has no name in the list until it has started.
+            let peer_name = if peer_url == url { name } else { listed.name() };
+            peers.push(format!("{peer_name}={peer_url}"));
         }
-        let proof = wait::until("the new leader to say so", CALL_LIMIT, || async {
-            let status = lab.etcd.call(to, CALL_LIMIT, |mut client| async move { client.status().await }).await?;
-            ensure!(status.leader() == id, "it follows {:x}", status.leader());
-            Ok(format!("{} leads in term {}", to.name, status.raft_term()))
-        });
-        Ok(self.proved(lab, proof.await)?)
     }
+    command.set(&[format!("--initial-cluster={}", peers.join(",")), "--initial-cluster-state=existing".to_owned()]);
+    program.set_command(command);
+    program.restart().await?;
+    await_serving(lab, name, faults.is_out_of_service(lab, &member), |running| running.name == *name).await?;
+    Ok(member)
+}
+
+/// `via` must be a member that stays, because one that removes itself may stop before it replies.
+pub async fn remove(lab: &dyn Backend, faults: &mut Faults, via: &Member, member: &Member) -> Result<(), StepError> {
+    let id = id_of(lab, via, member).await?;
+    let call = |mut client: Client| async move { client.member_remove(id).await };
+    request(lab, via, format!("remove {}", member.name), call).await?;
+    faults.restart_clock(lab);
+    if let Some(programs) = lab.programs() {
+        programs.program(&member.name)?.stop(0).await?;
+        lab.view().remove(&member.name);
+        faults.program_was_removed(lab, &member.name)?;
+    }
+    Ok(())
 }

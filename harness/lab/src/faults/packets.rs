@@ -1,112 +1,134 @@
-//! Partitions and packet loss.
+//! `partition` and `loss`: filters that drop members' packets.
 
-use super::filter::{CurrentRules, PROOF_LIMIT, Rules, await_drops};
-use super::locate::{Located, Locator};
-use super::{Faults, follow, names_of};
-use crate::lab::Lab;
-use crate::record::Member;
-use crate::record::Ports;
-use anyhow::{Context, Result};
+use super::Faults;
+use super::fault::{Fault, FaultPlan, Start, Targets, address_of, names_of};
+use super::open_fault::OpenFault;
+use super::tracking::filter::{CurrentRules, Filters, FollowFilters, PROOF_LIMIT, Rules};
+use super::tracking::follow::FollowContext;
+use super::tracking::locate::{Located, Locator};
+use crate::backend::Backend;
+use crate::record::{Member, Ports};
+use anyhow::Result;
+use async_trait::async_trait;
+use quorate_judge::history::FaultKind;
 use quorate_spec::{Direction, Loss, Partition, Side};
 use std::net::IpAddr;
-use std::time::Duration;
 
-pub(super) fn address_of(member: &Member) -> Result<IpAddr> {
-    member.address.with_context(|| format!("{} has no address", member.name))
-}
-
-/// The matches for some of the traffic of `address`, but for that with the addresses in `spared`.
-pub(super) fn flows(address: IpAddr, spared: &[IpAddr], side: Side, direction: Direction) -> Vec<String> {
-    let spared = spared.iter().map(IpAddr::to_string).collect::<Vec<_>>().join(", ");
-    let inbound = (direction != Direction::Outbound).then(|| format!("ip daddr {address} ip saddr != {{ {spared} }}"));
-    let outbound = (direction != Direction::Inbound).then(|| format!("ip saddr {address} ip daddr != {{ {spared} }}"));
-    let on_port = |port: u16| vec![format!("tcp dport {port}"), format!("tcp sport {port}")];
-    let traffic = match side {
-        Side::Peers => on_port(Ports::DEFAULT.peer),
-        Side::Clients => on_port(Ports::DEFAULT.client),
-        Side::Everyone => vec![String::new()],
-    };
-    inbound.iter().chain(&outbound).flat_map(|flow| traffic.iter().map(move |kind| format!("{flow} {kind}"))).collect()
+pub struct DropPackets {
+    targets: Targets,
+    traffic: Traffic,
+    filters: Filters,
 }
 
 /// Which of their packets a group of members loses.
+#[derive(Clone, Copy)]
+struct Traffic {
+    side: Side,
+    direction: Direction,
+    /// The share that is lost. `None` is a partition, which drops every packet except those within the group.
+    percent: Option<u32>,
+}
+
+impl DropPackets {
+    /// The targets still reach each other.
+    pub fn partition(targets: Targets, partition: &Partition) -> Self {
+        let traffic = Traffic { side: partition.from, direction: partition.direction, percent: None };
+        Self { targets, traffic, filters: Filters::default() }
+    }
+
+    pub fn loss(targets: Targets, loss: &Loss) -> Self {
+        let traffic = Traffic { side: loss.from, direction: loss.direction, percent: Some(loss.percent.into()) };
+        Self { targets, traffic, filters: Filters::default() }
+    }
+}
+
+#[async_trait(?Send)]
+impl Fault for DropPackets {
+    fn kind(&self) -> FaultKind {
+        match self.traffic {
+            Traffic { percent: Some(_), .. } => FaultKind::Loss,
+            Traffic { side: Side::Clients, .. } => FaultKind::PartitionClients,
+            Traffic { side: Side::Peers | Side::Everyone, .. } => FaultKind::Partition,
+        }
+    }
+
+    async fn plan(&mut self, lab: &dyn Backend, _faults: &Faults) -> Result<FaultPlan> {
+        self.targets.iter().try_for_each(|member| address_of(member).map(drop))?;
+        self.filters = Filters::plan(self.traffic.rules(Located::all(lab, &self.targets).await?));
+        let is_majority = 2 * self.targets.len() > lab.view().members().len();
+        let keeps_serving = self.traffic.percent.is_some() || (self.traffic.side == Side::Peers && is_majority);
+        let plan = FaultPlan::new(&self.targets, Start::AfterInjection, self.filters.undos());
+        Ok(plan.out_of_service_if(!keeps_serving).with_deferred_proof())
+    }
+
+    async fn inject(&mut self, lab: &dyn Backend, open: &mut OpenFault) -> Result<()> {
+        self.filters.create().await?;
+        let rules = MemberRules { names: names_of(&self.targets), traffic: self.traffic, locator: Locator::default() };
+        open.follow(lab, FollowFilters { rules, filters: self.filters.clone() });
+        Ok(())
+    }
+
+    async fn prove(&self, _lab: &dyn Backend) -> Result<String> {
+        // An idle member sends few packets, so a small share of them takes long to show.
+        let patience = self.traffic.percent.map_or(1, |percent| 1 + 10 / percent);
+        self.filters.await_drops(PROOF_LIMIT * patience).await
+    }
+}
+
+impl Traffic {
+    /// Returns the rules for each pod of the group that has an address.
+    fn rules(self, group: Vec<Located>) -> Vec<Rules> {
+        let mut addresses: Vec<IpAddr> = group.iter().filter_map(|pod| pod.member.address).collect();
+        addresses.sort_unstable();
+        addresses.dedup();
+        let rules_for = |pod: Located| {
+            let Member { address, ports, .. } = pod.member;
+            let address = address?;
+            let matches = match self.percent {
+                None => traffic_matches(address, ports, &addresses, self.side, self.direction),
+                Some(percent) => traffic_matches(address, ports, &[address], self.side, self.direction)
+                    .iter()
+                    .map(|traffic| format!("{traffic} numgen random mod 100 < {percent}"))
+                    .collect(),
+            };
+            Some(Rules { subject: pod, matches })
+        };
+        group.into_iter().filter_map(rules_for).collect()
+    }
+}
+
+/// Returns nftables expressions for the traffic of `address` on one side, except its traffic with `exempt`.
+pub(super) fn traffic_matches(
+    address: IpAddr,
+    ports: Ports,
+    exempt: &[IpAddr],
+    side: Side,
+    direction: Direction,
+) -> Vec<String> {
+    let exempt = exempt.iter().map(IpAddr::to_string).collect::<Vec<_>>().join(", ");
+    let inbound = (direction != Direction::Outbound).then(|| format!("ip daddr {address} ip saddr != {{ {exempt} }}"));
+    let outbound = (direction != Direction::Inbound).then(|| format!("ip saddr {address} ip daddr != {{ {exempt} }}"));
+    let on_port = |port: u16| vec![format!("tcp dport {port}"), format!("tcp sport {port}")];
+    let port_matches = match side {
+        Side::Peers => on_port(ports.peer),
+        Side::Clients => on_port(ports.client),
+        Side::Everyone => vec![String::new()],
+    };
+    let address_matches = inbound.iter().chain(&outbound);
+    address_matches.flat_map(|hosts| port_matches.iter().map(move |port| format!("{hosts} {port}"))).collect()
+}
+
 struct MemberRules {
     /// The members' names when the fault began.
     names: Vec<String>,
-    side: Side,
-    direction: Direction,
-    /// The share that is lost. `None` is a partition, which drops all but the packets within the group.
-    percent: Option<u32>,
+    traffic: Traffic,
     locator: Locator,
 }
 
-impl MemberRules {
-    fn new(members: &[Member], side: Side, direction: Direction, percent: Option<u32>) -> Self {
-        Self { names: names_of(members), side, direction, percent, locator: Locator::default() }
-    }
-
-    fn for_pods(&self, pods: Vec<Located>) -> Vec<Rules> {
-        let mut group: Vec<IpAddr> = pods.iter().filter_map(|pod| pod.member.address).collect();
-        group.sort_unstable();
-        group.dedup();
-        let rules = |subject: Located| {
-            let address = subject.member.address?;
-            let matches = match self.percent {
-                None => flows(address, &group, self.side, self.direction),
-                Some(percent) => {
-                    let flows = flows(address, &[address], self.side, self.direction);
-                    flows.iter().map(|flow| format!("{flow} numgen random mod 100 < {percent}")).collect()
-                }
-            };
-            Some(Rules { subject, matches })
-        };
-        pods.into_iter().filter_map(rules).collect()
-    }
-}
-
+#[async_trait]
 impl CurrentRules for MemberRules {
-    async fn current(&mut self, context: &follow::Context) -> Result<Vec<Rules>> {
-        let pods = self.locator.locate(context, context.view.pods_of(&self.names)).await?;
-        Ok(self.for_pods(pods))
-    }
-}
-
-impl Faults {
-    async fn drop_packets(
-        &mut self,
-        lab: &Lab,
-        kind: &str,
-        members: &[Member],
-        rules: MemberRules,
-        proof_limit: Duration,
-    ) -> Result<()> {
-        members.iter().try_for_each(|member| address_of(member).map(drop))?;
-        let first = rules.for_pods(Located::all(lab, members).await?);
-        let fault = self.filter(lab, kind, members, &first, rules).await?;
-        self.prove_later(async move |_| await_drops(&fault, proof_limit).await);
-        Ok(())
-    }
-
-    /// The members still reach each other.
-    pub async fn partition(&mut self, lab: &Lab, members: &[Member], partition: &Partition) -> Result<()> {
-        let kind = if partition.from == Side::Clients { "partition-clients" } else { "partition" };
-        let rules = MemberRules::new(members, partition.from, partition.direction, None);
-        self.drop_packets(lab, kind, members, rules, PROOF_LIMIT).await?;
-        let is_majority = 2 * members.len() > lab.view.members().len();
-        if partition.from != Side::Peers || !is_majority {
-            self.consequences().out_of_service = names_of(members);
-        }
-        Ok(())
-    }
-
-    pub async fn loss(&mut self, lab: &Lab, members: &[Member], loss: &Loss) -> Result<()> {
-        let percent = u32::from(loss.percent);
-        let rules = MemberRules::new(members, loss.from, loss.direction, Some(percent));
-        // A small share of an idle member's heartbeats takes long to show.
-        self.drop_packets(lab, "loss", members, rules, PROOF_LIMIT * (1 + 10 / percent)).await?;
-        if percent == 100 {
-            self.consequences().out_of_service = names_of(members);
-        }
-        Ok(())
+    async fn current(&mut self, context: &FollowContext) -> Result<Vec<Rules>> {
+        let pods = self.locator.locate(context, context.lab.view.pods_of(&self.names)).await?;
+        Ok(self.traffic.rules(pods))
     }
 }

@@ -2,6 +2,7 @@
 
 mod build;
 mod catalogue;
+mod of_steps;
 mod packages;
 mod program;
 mod recipes;
@@ -9,6 +10,7 @@ mod rootfs;
 mod store;
 
 pub(crate) use catalogue::CATALOGUE;
+pub(crate) use of_steps::{configured_image, exec_image};
 pub(crate) use store::archive;
 
 use crate::docker::Docker;

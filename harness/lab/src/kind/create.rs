@@ -1,170 +1,173 @@
-//! Bringing a cluster up with the real `kind` program.
+//! Creating a cluster with the real `kind` program.
 
-use super::{health, shim};
+use super::mirror::Mirror;
+use super::provider::KindCluster;
+use super::record::ClusterRecord;
+use super::{ClusterSpec, health, shim};
 use crate::agents::node_agent;
+use crate::backend::{DNS_PROGRAM, Node, ObjectControl};
 use crate::docker::{Docker, Network};
 use crate::host::{command, embedded, wait};
-use crate::images::{CATALOGUE, Component, Images, REPOSITORY};
-use crate::kubernetes::cluster::{Cluster, ClusterSpec, Node, Record};
-use crate::kubernetes::{API_PORT, coredns};
-use anyhow::{Context, Result};
-use quorate_spec::parse_yaml;
+use crate::images::{Component, Image, Images};
+use crate::kubernetes::kind_nodes::{Unpack, copy_kubeconfig, import_image};
+use crate::kubernetes::{Cluster, SYSTEM_NAMESPACE, coredns};
+use anyhow::{Result, anyhow, bail};
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::api::{Patch, PatchParams};
+use quorate_spec::{DOMAIN, parse_yaml};
 use serde_json::{Value, json};
-use std::fs;
-use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
+use std::{env, fs};
 use tokio::{process::Command, sync::watch};
 
-/// What kind prints once containerd runs on each node, and once the control plane is up.
-const STAGES: [&str; 2] = ["Starting control-plane", "Installing StorageClass"];
 const KIND_LIMIT: Duration = Duration::from_mins(8);
-/// kubeadm's default.
-const KUBEADM_LIMIT: Duration = Duration::from_mins(4);
-/// The API server's default.
-const STORE_LIMIT: Duration = Duration::from_secs(2);
 const READY_LIMIT: Duration = Duration::from_mins(3);
 
-impl Cluster {
-    /// Everything is labelled with `docker`'s run. It is ready when a pod on each node has resolved a name.
-    pub async fn create(images: &Images, docker: &Docker, shape: &ClusterSpec) -> Result<Self> {
-        let own_node = shape.image.name.starts_with(REPOSITORY);
-        let (kind, programs) = tokio::try_join!(images.kind_program(own_node), images.get(Component::Operator, None))?;
-        images.progress.say(format!("creating a kind cluster ({}, Kubernetes {})", shape.config.name, shape.version));
-        let network = Network::create(docker, 16).await?;
-        let (config, version) = (shape.config.name.clone(), shape.version.clone());
-        let record = Record {
-            run: docker.run.clone(),
-            key: shape.key(),
-            config,
-            version,
-            nodes: nodes(&network, shape.config.workers),
-            network,
-        };
-        let folder = record.folder()?;
-        fs::DirBuilder::new().mode(0o700).create(&folder)?;
-        shim::write(&folder.join("shim"), docker, &record, &shape.image).await?;
-        fs::write(folder.join("kind.yaml"), kind_config(shape, &record.network, own_node).to_string())?;
+/// How far `kind create cluster` has got.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Stage {
+    Started,
+    ContainerdIsRunning,
+    ControlPlaneIsUp,
+}
 
-        // kind says how far it has got. The lab's programs are loaded while the control plane starts, and the rest of the
-        // set-up runs while the workers join.
-        let (stage, mut reached) = watch::channel(0);
-        let run_kind = async {
-            let on_line = |line: &str| {
-                if let Some(index) = STAGES.iter().position(|words| line.contains(words)) {
-                    stage.send_replace(index + 1);
-                }
-            };
-            command::run(&mut kind_command(&kind, &folder, &record, shape)?, Stdio::null(), KIND_LIMIT, on_line)
-                .await?;
-            anyhow::Ok(stage.send_replace(STAGES.len()))
-        };
-        let furnish = async {
-            reached.wait_for(|stage| *stage >= 1).await?;
-            images.progress.say(format!("loading {} into the nodes", programs.name));
-            record.preload(docker, &images.get(Component::Tools, None).await?, &programs).await?;
-            reached.wait_for(|stage| *stage >= 2).await?;
-            images.progress.say("joining the nodes");
-            let Node { name, address, .. } = &record.nodes[0];
-            write_kubeconfig(name, &format!("{address}:{API_PORT}"), &record.kubeconfig()?).await?;
-            let cluster = Self::open(images, record.clone()).await?;
-            coredns::furnish(&cluster, shape).await?;
-            let manifest = embedded::text("lab/agent.yaml").replace("{image}", &programs.name);
-            cluster
-                .objects
-                .apply(&parse_yaml("agent.yaml", &manifest).map_err(|problem| anyhow::anyhow!("{problem}"))?)
-                .await?;
-            Ok(cluster)
-        };
-        let (_, cluster) = tokio::try_join!(run_kind, furnish)?;
-        images.progress.say("waiting for a pod on each node to resolve a name");
-        let ready = || async {
-            match node_agent::last_words(&cluster.objects.client).await {
-                Some(words) => Ok(Err(anyhow::anyhow!(
-                    "the lab's agent keeps exiting. It is a copy of this program, so nothing may come before `Suite::new` \
-                     in `main`. It said:\n{words}"
-                ))),
-                None => health::healthy(&cluster).await.map(Ok),
-            }
-        };
-        match wait::until("the new cluster to be ready", READY_LIMIT, ready).await {
-            Ok(ready) => ready?,
-            Err(late) => anyhow::bail!("{late:#}; the latest warnings are {:?}", health::warnings(&cluster).await),
+impl Stage {
+    /// Returns the stage that a line of kind's output announces.
+    fn announced_by(line: &str) -> Option<Self> {
+        if line.contains("Starting control-plane") {
+            Some(Self::ContainerdIsRunning)
+        } else if line.contains("Installing StorageClass") {
+            Some(Self::ControlPlaneIsUp)
+        } else {
+            None
         }
-        Ok(cluster)
     }
 }
 
-/// Named as kind names them.
-fn nodes(network: &Network, workers: usize) -> Vec<Node> {
+/// Creates a cluster, and returns once a pod on each node has resolved a name. Its Docker objects belong to the run of
+/// `docker`.
+pub(super) async fn create(images: &Images, docker: &Docker, spec: &ClusterSpec) -> Result<KindCluster> {
+    let (kind_program, agent_image) =
+        tokio::try_join!(images.kind_program(spec.has_built_node_image()), images.get(Component::Operator, None))?;
+    images.progress.say(format!("creating a kind cluster ({}, Kubernetes {})", spec.config.name, spec.version));
+    let network = Network::create(docker, 16).await?;
+    let record = ClusterRecord {
+        run: docker.run.clone(),
+        key: spec.key(),
+        config: spec.config.name.clone(),
+        version: spec.version.clone(),
+        nodes: planned_nodes(&network, spec.config.workers),
+        network,
+    };
+    let folder = record.folder()?;
+    fs::DirBuilder::new().mode(0o700).create(&folder)?;
+    shim::write(&folder.join("shim"), docker, &record, &spec.node_image).await?;
+    fs::write(folder.join("kind.yaml"), spec.kind_config(&record.network).to_string())?;
+
+    // To save time, the lab is set up while kind is still running. The agent's image is loaded while the control plane
+    // starts, and the rest is done while the workers join.
+    let (stage_sender, mut stage) = watch::channel(Stage::Started);
+    let run_kind = async {
+        let on_line = |line: &str| {
+            if let Some(stage) = Stage::announced_by(line) {
+                stage_sender.send_replace(stage);
+            }
+        };
+        let mut command = kind_command(&kind_program, &folder, &record, spec)?;
+        command::run(&mut command, Stdio::null(), KIND_LIMIT, on_line).await?;
+        stage_sender.send_replace(Stage::ControlPlaneIsUp);
+        anyhow::Ok(())
+    };
+    let set_up_lab = async {
+        stage.wait_for(|stage| *stage >= Stage::ContainerdIsRunning).await?;
+        images.progress.say(format!("loading {} into the nodes", agent_image.name));
+        Mirror::new(&record, images)?.start(docker, &agent_image).await?;
+        stage.wait_for(|stage| *stage >= Stage::ControlPlaneIsUp).await?;
+        images.progress.say("joining the nodes");
+        copy_kubeconfig(&record.control_plane()?.name, &record.api_server()?.to_string(), &record.kubeconfig()?)
+            .await?;
+        let opened = KindCluster::open(images, record.clone()).await?;
+        configure_coredns(&opened.cluster, spec).await?;
+        install_agent(&opened.cluster, &agent_image).await?;
+        Ok(opened)
+    };
+    let ((), created) = tokio::try_join!(run_kind, set_up_lab)?;
+    images.progress.say("waiting for a pod on each node to resolve a name");
+    await_ready(&created.cluster).await?;
+    Ok(created)
+}
+
+/// Returns the nodes under the names that kind will give them.
+fn planned_nodes(network: &Network, workers: usize) -> Vec<Node> {
     let node = |index: usize| {
-        let role = match index {
+        let suffix = match index {
             0 => "control-plane".to_owned(),
             1 => "worker".to_owned(),
             _ => format!("worker{index}"),
         };
-        Node { name: format!("{}-{role}", network.name), address: network.address(2 + index as u32), worker: index > 0 }
+        let address = network.address(2 + index as u32).into();
+        Node { name: format!("{}-{suffix}", network.name), address, worker: index > 0 }
     };
     (0..=workers).map(node).collect()
 }
 
-pub(crate) fn write_private(path: &Path, mode: u32, text: &str) -> Result<()> {
-    let file = fs::File::options().write(true).create(true).truncate(true).mode(mode).open(path);
-    file.and_then(|mut file| file.write_all(text.as_bytes()))
-        .with_context(|| format!("cannot write {}", path.display()))
-}
-
-fn kind_config(shape: &ClusterSpec, network: &Network, own_node: bool) -> Value {
-    let built = embedded::text("lab/kubeadm-patches-built.yaml")
-        .replace("{etcd}", &CATALOGUE.etcd.default)
-        .replace("{coredns}", &CATALOGUE.coredns.default);
-    let timeouts = embedded::text("lab/kubeadm-patches-timeouts.yaml")
-        .replace("{seconds}", &wait::scaled(KUBEADM_LIMIT).as_secs().to_string())
-        .replace("{store-seconds}", &wait::scaled(STORE_LIMIT).as_secs().to_string());
-    let ours =
-        [embedded::text("lab/kubeadm-patches.yaml")].into_iter().chain(built.split("---\n").filter(|_| own_node));
-    let ours = ours.chain(timeouts.split("---\n"));
-    let mut config = shape.config.document.clone();
-    let theirs = config["kubeadmConfigPatches"].as_array().cloned().unwrap_or_default();
-    config["kubeadmConfigPatches"] = ours.map(Value::from).chain(theirs).collect();
-    let mut patches = config["containerdConfigPatches"].as_array().cloned().unwrap_or_default();
-    // containerd takes only one of its two ways of naming mirrors.
-    if patches.iter().flat_map(Value::as_str).any(|patch| patch.contains("registry.mirrors")) {
-        patches.push("[plugins.\"io.containerd.grpc.v1.cri\".registry]\nconfig_path = \"\"".into());
-    }
-    // Our own image has these settings, which spares kind a restart of each containerd.
-    if !own_node {
-        patches.insert(0, embedded::text("lab/containerd-patch.toml").into());
-    }
-    config["containerdConfigPatches"] = patches.into();
-    // It is not published. With none, kind would look for a free one on loopback.
-    config["networking"]["apiServerPort"] = json!(API_PORT);
-    config["networking"]["podSubnet"] = json!(format!("{}/17", network.address(1 << 15)));
-    config
-}
-
-fn kind_command(kind: &Path, folder: &Path, record: &Record, shape: &ClusterSpec) -> Result<Command> {
-    let inherited = std::env::var_os("PATH").unwrap_or_default();
-    let path = std::env::join_paths([folder.join("shim")].into_iter().chain(std::env::split_paths(&inherited)))?;
-    let mut command = Command::new(kind);
-    command.args(["create", "cluster", "--retain", "--name", &record.network.name, "--image", &shape.image.name]);
+fn kind_command(kind_program: &Path, folder: &Path, record: &ClusterRecord, spec: &ClusterSpec) -> Result<Command> {
+    let inherited_path = env::var_os("PATH").unwrap_or_default();
+    let path = env::join_paths([folder.join("shim")].into_iter().chain(env::split_paths(&inherited_path)))?;
+    let mut command = Command::new(kind_program);
+    command.args(["create", "cluster", "--retain", "--name", &record.network.name, "--image", &spec.node_image.name]);
     command.arg("--config").arg(folder.join("kind.yaml")).arg("--kubeconfig").arg(folder.join("kubeconfig.kind"));
     command
         .env("PATH", path)
         .env("KIND_EXPERIMENTAL_PROVIDER", "docker")
         .env("KIND_EXPERIMENTAL_DOCKER_NETWORK", &record.network.name);
-    // kind would hand these to the nodes, which have no way to a proxy.
+    // kind would pass these on to the nodes, which cannot reach a proxy.
     for variable in ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"] {
         command.env_remove(variable).env_remove(variable.to_lowercase());
     }
     Ok(command)
 }
 
-/// Copies the administrator's from a control plane, for use at `server`, which is a host and a port.
-pub(crate) async fn write_kubeconfig(node: &str, server: &str, path: &Path) -> Result<()> {
-    let read = ["exec", node, "cat", "/etc/kubernetes/admin.conf"];
-    let admin = command::output(Command::new("docker").args(read), READY_LIMIT).await?;
-    write_private(path, 0o600, &regex::Regex::new("server: .*")?.replace(&admin, format!("server: https://{server}")))
+fn parse_manifest(file: &str, text: &str) -> Result<Vec<Value>> {
+    parse_yaml(file, text).map_err(|problem| anyhow!("{problem}"))
+}
+
+/// Replaces kubeadm's Corefile, which forwards queries out of the lab and which older CoreDNS releases cannot load.
+async fn configure_coredns(cluster: &Cluster, spec: &ClusterSpec) -> Result<()> {
+    let corefile = embedded::text("corefiles/kind.Corefile").replace(DOMAIN, &spec.config.domain);
+    coredns::write_corefile(&cluster.api.client, &corefile).await?;
+    let mut patch = parse_manifest("coredns-patch.yaml", embedded::text("lab/coredns-patch.yaml"))?.remove(0);
+    if let Some(image) = &spec.dns_image {
+        import_image(&cluster.nodes, image, &image.name, Unpack::OnFirstUse).await?;
+        patch["spec"]["template"]["spec"]["containers"][0]["image"] = json!(image.name);
+    }
+    let deployments = cluster.api.in_namespace::<Deployment>(SYSTEM_NAMESPACE);
+    deployments.patch(DNS_PROGRAM, &PatchParams::default(), &Patch::Strategic(&patch)).await?;
+    coredns::delete_pods(&cluster.api.client).await
+}
+
+async fn install_agent(cluster: &Cluster, image: &Image) -> Result<()> {
+    let manifest = embedded::text("lab/agent.yaml").replace("{image}", &image.name);
+    cluster.api.apply(&parse_manifest("agent.yaml", &manifest)?).await
+}
+
+async fn await_ready(cluster: &Cluster) -> Result<()> {
+    // An agent that keeps exiting will never be ready, so its output ends the wait too.
+    let agent_output_or_ready = || async {
+        match node_agent::last_words(&cluster.api.client).await {
+            Some(output) => Ok(Some(output)),
+            None => health::check_ready(cluster).await.map(|()| None),
+        }
+    };
+    match wait::until("the new cluster to be ready", READY_LIMIT, agent_output_or_ready).await {
+        Ok(None) => Ok(()),
+        Ok(Some(output)) => bail!(
+            "the lab's agent keeps exiting. It is a copy of this program, so nothing may come before `Suite::new` \
+             in `main`. It said:\n{output}"
+        ),
+        Err(timeout) => bail!("{timeout:#}; the latest warnings are {:?}", health::latest_warnings(cluster).await),
+    }
 }

@@ -1,52 +1,47 @@
-//! Whether one of our clusters is fit for a scenario.
+//! Whether a kind cluster is ready for a scenario.
 
-use crate::kubernetes::cluster::Cluster;
-use crate::kubernetes::pods;
+use crate::kubernetes::{Cluster, SYSTEM_NAMESPACE, pods};
 use anyhow::{Result, bail, ensure};
-use k8s_openapi::api::core::v1::{Event, Node, Pod};
+use k8s_openapi::api::core::v1::{Event, Pod};
+use kube::ResourceExt;
 use kube::api::ListParams;
-use kube::{Api, ResourceExt};
 use quorate_judge::history::PodState;
+use std::cmp::Reverse;
 
-/// Every node is ready and schedulable, and has an agent that has resolved a name; every system pod is ready.
-pub(crate) async fn healthy(cluster: &Cluster) -> Result<()> {
-    let (client, all) = (&cluster.objects.client, ListParams::default());
-    let (nodes, system): (Api<Node>, Api<Pod>) =
-        (Api::all(client.clone()), Api::namespaced(client.clone(), "kube-system"));
-    let (nodes, system) = tokio::try_join!(nodes.list(&all), system.list(&all))?;
-    ensure!(
-        nodes.items.len() == cluster.nodes.len(),
-        "{} of {} nodes have joined",
-        nodes.items.len(),
-        cluster.nodes.len()
-    );
-    // Static pods are left out: their mirror pods lag behind, and this call shows that the control plane works.
-    let system: Vec<&Pod> = system.iter().filter(|pod| !pods::is_owned_by(pod, "Node")).collect();
+/// Fails unless every node is ready and schedulable, and every system pod is ready. Those pods include each node's
+/// agent, which is ready once it has resolved a name.
+pub(super) async fn check_ready(cluster: &Cluster) -> Result<()> {
+    let everything = ListParams::default();
+    let node_api = cluster.api.nodes();
+    let pod_api = cluster.api.in_namespace::<Pod>(SYSTEM_NAMESPACE);
+    let (nodes, system_pods) = tokio::try_join!(node_api.list(&everything), pod_api.list(&everything))?;
+    let joined = nodes.items.len();
+    ensure!(joined == cluster.nodes.len(), "{joined} of {} nodes have joined", cluster.nodes.len());
+    // Static pods are left out. Their mirror pods lag behind, and the API's answer shows that the control plane works.
+    let system_pods: Vec<&Pod> = system_pods.iter().filter(|pod| !pods::is_owned_by(pod, "Node")).collect();
     for node in &nodes {
         let name = node.name_any();
-        let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
-        if let Some(taint) = taints.find(|taint| taint.key.starts_with("node.kubernetes.io/")) {
+        if let Some(taint) = pods::taints_of(node).find(|taint| taint.key.starts_with("node.kubernetes.io/")) {
             bail!("{name} has the taint {}", taint.key);
         }
         ensure!(pods::node_is_ready(node), "{name} is not ready");
-        let agent = |pod: &&Pod| pod.name_any().starts_with("quorate-agent") && pods::node_of(pod) == Some(&name);
-        ensure!(system.iter().any(agent), "{name} has no agent");
+        let is_its_agent =
+            |pod: &&Pod| pod.name_any().starts_with("quorate-agent") && pods::node_of(pod) == Some(&name);
+        ensure!(system_pods.iter().any(is_its_agent), "{name} has no agent");
     }
-    ensure!(system.iter().any(|pod| pods::is_dns(pod)), "there is no CoreDNS pod");
-    for pod in system {
+    ensure!(system_pods.iter().any(|pod| pods::is_dns(pod)), "there is no CoreDNS pod");
+    for pod in system_pods {
         let (state, reason) = pods::state(pod);
         ensure!(state == PodState::Ready, "{} is {state} {}", pod.name_any(), reason.unwrap_or_default());
     }
     Ok(())
 }
 
-/// The last few, as a pod that is stuck says why only there.
-pub(crate) async fn warnings(cluster: &Cluster) -> Vec<String> {
-    let found = cluster.objects.ours::<Event>().list(&ListParams::default().fields("type=Warning")).await;
-    let mut all: Vec<Event> = found.into_iter().flatten().collect();
-    all.sort_by_key(|event| std::cmp::Reverse(event.last_timestamp.clone()));
-    all.into_iter()
-        .take(3)
-        .filter_map(|event| Some(format!("{}: {}", event.involved_object.name?, event.message?)))
-        .collect()
+/// Returns the three latest warning events. They are often the only explanation of a pod that does not start.
+pub(super) async fn latest_warnings(cluster: &Cluster) -> Vec<String> {
+    let listed = cluster.api.in_allowed_namespaces::<Event>().list(&ListParams::default().fields("type=Warning")).await;
+    let mut warnings: Vec<Event> = listed.into_iter().flatten().collect();
+    warnings.sort_by_key(|event| Reverse(event.last_timestamp.clone()));
+    let describe = |event: Event| Some(format!("{}: {}", event.involved_object.name?, event.message?));
+    warnings.into_iter().take(3).filter_map(describe).collect()
 }

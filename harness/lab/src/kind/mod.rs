@@ -1,11 +1,15 @@
-//! The `kind` lab: a real cluster, shared by scenarios that each leave it as they found it.
+//! The `kind` lab: a real cluster that Quorate creates. Scenarios share it, and each leaves it as it found it.
 
+mod cluster_spec;
 mod create;
-pub(crate) mod health;
-pub(crate) mod mirror;
+mod health;
+mod mirror;
+mod pool;
+mod provider;
+mod record;
 mod shim;
 mod warm;
 
-pub(crate) use create::write_kubeconfig;
-pub(crate) use mirror::load;
+pub(crate) use cluster_spec::ClusterSpec;
+pub(crate) use pool::ClusterPool;
 pub use warm::WarmLab;

@@ -1,20 +1,23 @@
-//! The cluster that `quorate lab up` keeps between runs.
+//! The warm lab: the cluster that `quorate lab up` keeps running between runs.
 
 use super::health;
-use crate::host::cache;
+use super::provider::KindCluster;
+use super::record::ClusterRecord;
+use crate::host::{cache, wait};
 use crate::images::Images;
-use crate::kubernetes::cluster::{Cluster, Record};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
+const HEALTH_CHECK_LIMIT: Duration = Duration::from_secs(20);
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WarmLab {
-    pub(crate) record: Record,
-    /// Set while a scenario uses it, so that one that was killed leaves it marked for rebuilding.
-    pub(crate) in_use: bool,
+    pub(super) record: ClusterRecord,
+    /// True while a scenario uses the lab. If that run is killed, this stays true, and the next run rebuilds the lab.
+    pub(super) in_use: bool,
 }
 
 impl WarmLab {
@@ -32,29 +35,32 @@ impl WarmLab {
         }
     }
 
-    pub(crate) fn save(record: &Record, in_use: bool) -> Result<Self> {
-        let (lab, path) = (Self { record: record.clone(), in_use }, Self::path()?);
-        fs::write(path.with_extension("new"), serde_json::to_vec(&lab)?)?;
-        fs::rename(path.with_extension("new"), path)?;
-        Ok(lab)
+    pub(super) fn save(&self) -> Result<()> {
+        let path = Self::path()?;
+        let temporary = path.with_extension("new");
+        fs::write(&temporary, serde_json::to_vec(self)?)?;
+        Ok(fs::rename(temporary, path)?)
     }
 
-    /// The cluster, if it is fit for a scenario.
-    pub(crate) async fn open(&self, images: &Images) -> Result<Cluster> {
+    /// Opens the cluster. Fails if it is not ready for a scenario.
+    pub(super) async fn open(&self, images: &Images) -> Result<KindCluster> {
         ensure!(!self.in_use, "a scenario is using it, or left it changed");
-        ensure!(
-            images.docker()?.is_running(&self.record.nodes[0].name).await.unwrap_or(false),
-            "its control plane is not running"
-        );
-        let cluster = Cluster::open(images, self.record.clone()).await?;
-        tokio::time::timeout(crate::host::wait::scaled(Duration::from_secs(20)), health::healthy(&cluster))
-            .await
-            .context("its API server does not answer")??;
-        Ok(cluster)
+        let is_running = images.docker()?.is_running(&self.record.control_plane()?.name).await.unwrap_or(false);
+        ensure!(is_running, "its control plane is not running");
+        let opened = KindCluster::open(images, self.record.clone()).await?;
+        let checked =
+            tokio::time::timeout(wait::scaled(HEALTH_CHECK_LIMIT), health::check_ready(&opened.cluster)).await;
+        checked.context("its API server does not answer")??;
+        Ok(opened)
+    }
+
+    /// Returns why the lab is not ready for a scenario, or `None` if it is ready.
+    pub(crate) async fn problem(&self, images: &Images) -> Option<String> {
+        self.open(images).await.err().map(|error| format!("{error:#}"))
     }
 
     pub(crate) async fn remove(&self, images: &Images) -> Result<()> {
-        self.record.remove(images.docker()?).await?;
+        self.record.remove_cluster(images.docker()?).await?;
         Ok(fs::remove_file(Self::path()?)?)
     }
 
@@ -63,7 +69,7 @@ impl WarmLab {
     }
 
     pub fn summary(&self) -> String {
-        let Record { network, config, version, .. } = &self.record;
+        let ClusterRecord { network, config, version, .. } = &self.record;
         format!("{} ({config}, Kubernetes {version})", network.name)
     }
 }

@@ -1,246 +1,183 @@
-//! A lab's Kubernetes API: a client that goes through the dialer, and objects of any kind.
+//! A client of a lab's Kubernetes API, for objects of any kind.
 
-use crate::existing::{Journal, Undo};
+use super::error::InvalidRequest;
+use super::policy::{ChangePolicy, Unrestricted};
 use crate::host::wait;
 use crate::net::Dialer;
-use crate::record::StepError;
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use k8s_openapi::NamespaceResourceScope;
-use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams};
+use k8s_openapi::api::core::v1::Node;
+use kube::api::DynamicObject;
 use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::discovery::{ApiCapabilities, ApiResource, Discovery, Scope};
+use kube::discovery::{ApiCapabilities, ApiResource, Discovery, Scope, verbs};
 use kube::{Api, Client, Config, Resource};
-use quorate_spec::{GUEST_NAMESPACE, NAMESPACE, ObjectWait, suggest};
-use serde_json::Value;
+use parking_lot::Mutex;
+use quorate_spec::{NAMESPACE, suggest};
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) type Kind = (ApiResource, ApiCapabilities);
-/// How long a new CRD may take to be served.
-const NEW_KIND_LIMIT: Duration = Duration::from_secs(10);
-const CONDITION_LIMIT: Duration = Duration::from_mins(2);
+/// How long the API server may take to serve a new CRD.
+pub(super) const NEW_KIND_LIMIT: Duration = Duration::from_secs(10);
 
+/// Kubernetes keeps changing objects of these kinds by itself.
+const VOLATILE_KINDS: [&str; 8] = [
+    "Event",
+    "Lease",
+    "Endpoints",
+    "EndpointSlice",
+    "ComponentStatus",
+    "CertificateSigningRequest",
+    "IPAddress",
+    "CSINode",
+];
+
+/// A kind of object that the API server serves.
 #[derive(Clone)]
-pub struct Objects {
-    pub(crate) client: Client,
-    /// The scenario's.
-    pub(crate) namespace: &'static str,
-    /// There is one in a user's cluster.
-    pub(crate) journal: Option<Journal>,
-    kinds: Arc<Mutex<Vec<Kind>>>,
-    /// The UIDs of the objects that the lab has written.
-    pub(crate) written: Arc<Mutex<HashSet<String>>>,
+pub(crate) struct Kind {
+    pub resource: ApiResource,
+    capabilities: ApiCapabilities,
 }
 
-pub(crate) fn status_of(error: &kube::Error) -> Option<u16> {
-    match error {
-        kube::Error::Api(status) => Some(status.code),
-        _ => None,
+impl Kind {
+    pub(super) fn is_namespaced(&self) -> bool {
+        self.capabilities.scope == Scope::Namespaced
+    }
+
+    pub(super) fn is_custom(&self) -> bool {
+        self.resource.group.contains('.') && !self.resource.group.ends_with(".k8s.io")
+    }
+
+    pub(super) fn is_pod(&self) -> bool {
+        self.resource.kind == "Pod"
     }
 }
 
-/// The result's error, unless it has the status that means that the work is already done.
-pub(crate) fn ignore_status<T>(done: u16, result: kube::Result<T>) -> kube::Result<()> {
-    result.map(drop).or_else(|error| if status_of(&error) == Some(done) { Ok(()) } else { Err(error) })
+/// Clones share their state.
+#[derive(Clone)]
+pub(crate) struct KubeApi {
+    pub client: Client,
+    pub policy: Arc<dyn ChangePolicy>,
+    /// The result of the latest discovery.
+    known_kinds: Arc<Mutex<Vec<Kind>>>,
+    /// The UIDs of the objects that the lab has applied.
+    pub(super) applied_uids: Arc<Mutex<HashSet<String>>>,
 }
 
-impl Objects {
-    /// The stack has no proxy, and no retry layer, which would hide a disruption budget's refusal.
+impl KubeApi {
+    pub fn new(client: Client, policy: Arc<dyn ChangePolicy>) -> Self {
+        Self { client, policy, known_kinds: Arc::default(), applied_uids: Arc::default() }
+    }
+
+    /// Connects to an API server that Quorate has started, where a scenario may change anything.
+    ///
+    /// The client uses no proxy. It never retries a request, as that would hide a PodDisruptionBudget's refusal.
     pub async fn connect(kubeconfig: &str, dialer: Dialer) -> Result<Self> {
-        let config =
-            Config::from_custom_kubeconfig(Kubeconfig::from_yaml(kubeconfig)?, &KubeConfigOptions::default()).await?;
+        let kubeconfig = Kubeconfig::from_yaml(kubeconfig)?;
+        let config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
         let dial = tower::service_fn(move |uri: http::Uri| {
             let dialer = dialer.clone();
             Box::pin(async move {
-                let address = uri
-                    .authority()
-                    .map_or("", |authority| authority.as_str())
-                    .parse()
-                    .map_err(std::io::Error::other)?;
+                let authority = uri.authority().map_or("", |authority| authority.as_str());
+                let address = authority.parse().map_err(std::io::Error::other)?;
                 dialer.connect(address).await.map(TokioIo::new)
             })
         });
         let connector = config.rustls_https_connector_with_connector(dial)?;
         let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(connector);
         let service = tower::ServiceBuilder::new().layer(config.base_uri_layer()).service(http);
-        Ok(Self::new(Client::new(service, NAMESPACE), None))
+        Ok(Self::new(Client::new(service, NAMESPACE), Arc::new(Unrestricted)))
     }
 
-    pub(crate) fn new(client: Client, journal: Option<Journal>) -> Self {
-        let namespace = if journal.is_some() { GUEST_NAMESPACE } else { NAMESPACE };
-        Self { client, namespace, journal, kinds: Arc::default(), written: Arc::default() }
+    pub fn nodes(&self) -> Api<Node> {
+        Api::all(self.client.clone())
     }
 
-    /// All of a kind that are the lab's business: in a user's cluster, those in the scenario's namespace.
-    pub(crate) fn ours<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
-        if self.journal.is_some() { self.here() } else { Api::all(self.client.clone()) }
+    pub fn in_namespace<K>(&self, namespace: &str) -> Api<K>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        Api::namespaced(self.client.clone(), namespace)
     }
 
-    /// Those in the scenario's namespace.
-    pub(crate) fn here<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
-        Api::namespaced(self.client.clone(), self.namespace)
+    pub fn in_scenario_namespace<K>(&self) -> Api<K>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        self.in_namespace(self.policy.namespace())
     }
 
-    /// In a user's cluster, records how to undo a change that is about to be made.
-    pub(crate) async fn record_undo(&self, undo: Undo) -> Result<()> {
-        if let Some(journal) = &self.journal { journal.add(undo).await } else { Ok(()) }
+    /// Returns an API for every namespace if the policy allows that, and otherwise for the scenario's namespace.
+    pub fn in_allowed_namespaces<K>(&self) -> Api<K>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        if self.policy.may_use_all_namespaces() { Api::all(self.client.clone()) } else { self.in_scenario_namespace() }
     }
 
-    /// Whether an object is to be changed. In a user's cluster, one that must not be is an error.
-    async fn may_change(&self, api: &Api<DynamicObject>, kind: &str, name: &str) -> Result<bool> {
-        if let Some(journal) = &self.journal { journal.claim(api, kind, name).await } else { Ok(true) }
-    }
-
-    pub(crate) async fn discover(&self) -> Result<Vec<Kind>> {
-        let discovery = Discovery::new(self.client.clone()).run().await?;
-        let kinds: Vec<Kind> = discovery.groups().flat_map(|group| group.resources_by_stability()).collect();
-        kinds.clone_into(&mut self.kinds.lock().expect("no client panics"));
-        Ok(kinds)
-    }
-
-    /// `kind` is like `Deployment` or `EtcdCluster.etcd.database.coreos.com`.
-    pub(crate) async fn api(
+    /// Returns the API of a kind such as `Deployment` or `EtcdCluster.etcd.database.coreos.com`. The default namespace is
+    /// the scenario's. Waits briefly for an unknown kind, as its CRD may be new.
+    pub async fn for_kind(
         &self,
         kind: &str,
         api_version: Option<&str>,
         namespace: Option<&str>,
     ) -> Result<Api<DynamicObject>> {
-        let group = api_version.map(|version| version.rsplit_once('/').map_or("", |(group, _)| group));
-        let (kind, group) = kind.split_once('.').map_or((kind, group), |(kind, group)| (kind, Some(group)));
-        let find = |kinds: &[Kind]| {
-            let fitting =
-                kinds.iter().filter(|(one, _)| one.kind == kind && group.is_none_or(|group| one.group == group));
-            let found = fitting.min_by_key(|(one, _)| one.group.len()).cloned();
-            found.ok_or_else(|| anyhow!(Mistake(suggest(kind, kinds.iter().map(|(one, _)| &one.kind)))))
+        let (kind, group) = match kind.split_once('.') {
+            Some((kind, group)) => (kind, Some(group)),
+            None => (kind, api_version.map(group_of)),
         };
-        let known = find(&self.kinds.lock().expect("no client panics"));
-        let (mut resource, capabilities) = match known {
+        let known = find_kind(&self.known_kinds.lock(), kind, group);
+        let mut found = match known {
             Ok(known) => known,
             Err(_) => {
-                wait::until(&format!("the API to serve the kind {kind}"), NEW_KIND_LIMIT, || async {
-                    find(&self.discover().await?)
-                })
-                .await?
+                let discover = || async { find_kind(&self.discover().await?, kind, group) };
+                wait::until(&format!("the API to serve the kind {kind}"), NEW_KIND_LIMIT, discover).await?
             }
         };
         if let Some(api_version) = api_version {
-            resource.version = api_version.rsplit('/').next().unwrap_or_default().to_owned();
-            api_version.clone_into(&mut resource.api_version);
+            found.resource.version = api_version.rsplit('/').next().unwrap_or_default().to_owned();
+            api_version.clone_into(&mut found.resource.api_version);
         }
-        Ok(match capabilities.scope {
-            Scope::Cluster => Api::all_with(self.client.clone(), &resource),
-            Scope::Namespaced => {
-                Api::namespaced_with(self.client.clone(), namespace.unwrap_or(self.namespace), &resource)
-            }
+        let client = self.client.clone();
+        Ok(if found.is_namespaced() {
+            Api::namespaced_with(client, namespace.unwrap_or(self.policy.namespace()), &found.resource)
+        } else {
+            Api::all_with(client, &found.resource)
         })
     }
 
-    async fn api_of<'a>(&self, object: &'a Value) -> Result<(Api<DynamicObject>, &'a str, String)> {
-        let (kind, metadata) = (object["kind"].as_str().context("an object has no kind")?, &object["metadata"]);
-        let name = metadata["name"].as_str().context("an object has no name")?;
-        Ok((
-            self.api(kind, object["apiVersion"].as_str(), metadata["namespace"].as_str()).await?,
-            name,
-            format!("{kind} {name}"),
-        ))
-    }
-
-    /// Unknown fields are errors.
-    pub async fn apply(&self, objects: &[Value]) -> Result<()> {
-        for object in objects {
-            let (api, name, shown) = self.api_of(object).await?;
-            if !self.may_change(&api, object["kind"].as_str().unwrap_or_default(), name).await? {
-                continue;
-            }
-            let options = PatchParams::apply("quorate").force().validation_strict();
-            let applied = api.patch(name, &options, &Patch::Apply(object)).await;
-            let applied = applied.map_err(api_error).with_context(|| format!("cannot apply {shown}"))?;
-            self.written.lock().expect("no client panics").extend(applied.metadata.uid);
-            if object["kind"] == "CustomResourceDefinition" {
-                holds(&api, name, Some("Established"), wait::scaled(NEW_KIND_LIMIT)).await?;
-            }
+    /// Returns the kinds that the scenario may list, except for those that Kubernetes keeps changing by itself.
+    pub async fn stable_kinds(&self) -> Result<Vec<Kind>> {
+        let mut kinds = self.discover().await?;
+        kinds.retain(|kind| kind.capabilities.supports_operation(verbs::LIST));
+        kinds.retain(|kind| !VOLATILE_KINDS.contains(&kind.resource.kind.as_str()));
+        if !self.policy.may_use_all_namespaces() {
+            kinds.retain(|kind| kind.is_namespaced() && kind.capabilities.supports_operation(verbs::DELETE));
         }
-        Ok(())
+        Ok(kinds)
     }
 
-    pub async fn patch(&self, patch: &quorate_spec::Patch, merge: Value) -> Result<()> {
-        let api = self.api(&patch.kind, None, patch.namespace.as_deref()).await?;
-        ensure!(self.may_change(&api, &patch.kind, &patch.name).await?, "{} was there before Quorate", patch.name);
-        let patched = api.patch(&patch.name, &PatchParams::default().validation_strict(), &Patch::Merge(merge)).await;
-        patched.map(drop).map_err(api_error).with_context(|| format!("cannot patch {} {}", patch.kind, patch.name))
-    }
-
-    /// An object that is not there is an error, as the step would otherwise have done nothing. Returns them as they were.
-    pub async fn delete(&self, objects: &[Value]) -> Result<Vec<Value>> {
-        let mut deleted = Vec::new();
-        for object in objects.iter().rev() {
-            let (api, name, shown) = self.api_of(object).await?;
-            if !self.may_change(&api, object["kind"].as_str().unwrap_or_default(), name).await? {
-                continue;
-            }
-            let found = api.get(name).await.map_err(api_error).with_context(|| format!("cannot delete {shown}"))?;
-            let uid = found.metadata.uid.clone();
-            deleted.insert(0, serde_json::to_value(found)?);
-            api.delete(name, &DeleteParams::background())
-                .await
-                .map_err(api_error)
-                .with_context(|| format!("cannot delete {shown}"))?;
-            wait::within(&format!("{shown} to go"), CONDITION_LIMIT, || async {
-                let left = api.get_opt(name).await?.filter(|left| left.metadata.uid == uid);
-                left.map_or(Ok(()), |left| Err(anyhow!(Stuck(left.metadata.finalizers.unwrap_or_default()))))
-            })
-            .await?;
-        }
-        Ok(deleted)
-    }
-
-    pub async fn wait_for(&self, wanted: &ObjectWait) -> Result<(), StepError> {
-        let api = self.api(&wanted.kind, None, wanted.namespace.as_deref()).await?;
-        let (condition, limit) =
-            (wanted.condition.as_deref(), wanted.within.map_or(wait::scaled(CONDITION_LIMIT), |span| span.0));
-        let expected =
-            format!("{} {} to be {} within {limit:?}", wanted.kind, wanted.name, condition.unwrap_or("there"));
-        holds(&api, &wanted.name, condition, limit).await.map_err(|last| StepError::late("set-up", expected, &last))
+    async fn discover(&self) -> Result<Vec<Kind>> {
+        let discovery = Discovery::new(self.client.clone()).run().await?;
+        let resources = discovery.groups().flat_map(|group| group.resources_by_stability());
+        let kinds: Vec<Kind> = resources.map(|(resource, capabilities)| Kind { resource, capabilities }).collect();
+        kinds.clone_into(&mut self.known_kinds.lock());
+        Ok(kinds)
     }
 }
 
-async fn holds(api: &Api<DynamicObject>, name: &str, condition: Option<&str>, limit: Duration) -> Result<()> {
-    wait::within(name, limit, || async {
-        let object = api.get(name).await.map_err(api_error)?;
-        let Some(condition) = condition else { return Ok(()) };
-        let found =
-            object.data["status"]["conditions"].as_array().into_iter().flatten().find(|one| one["type"] == condition);
-        let found = found.context("no such condition")?;
-        ensure!(found["status"] == "True", "{} ({})", found["status"], found["message"]);
-        Ok(())
-    })
-    .await
+/// Returns `apps` for `apps/v1`, and the empty name of the core group for `v1`.
+fn group_of(api_version: &str) -> &str {
+    api_version.rsplit_once('/').map_or("", |(group, _version)| group)
 }
 
-/// A request that no API server would grant, as opposed to one that this one could not serve.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Mistake(String);
-
-/// An object that was deleted, and that is still there.
-#[derive(Debug, thiserror::Error)]
-#[error("it has the finalizers {0:?}")]
-pub(crate) struct Stuck(Vec<String>);
-
-pub fn is_mistake(error: &anyhow::Error) -> bool {
-    error.chain().any(|cause| cause.is::<Mistake>())
-}
-
-/// The API server's own message, without the structure around it.
-pub(crate) fn api_error(error: kube::Error) -> anyhow::Error {
-    match error {
-        kube::Error::Api(status) if (400..500).contains(&status.code) && status.code != 429 => {
-            anyhow!(Mistake(status.message))
-        }
-        kube::Error::Api(status) => anyhow!(status.message),
-        other => crate::kubernetes::kubeconfig::discreet(other),
-    }
+/// If several groups have the kind, the shortest group name wins, which favours Kubernetes' own groups.
+fn find_kind(kinds: &[Kind], name: &str, group: Option<&str>) -> Result<Kind> {
+    let matches = |kind: &&Kind| kind.resource.kind == name && group.is_none_or(|group| kind.resource.group == group);
+    let found = kinds.iter().filter(matches).min_by_key(|kind| kind.resource.group.len());
+    let known_names = kinds.iter().map(|kind| &kind.resource.kind);
+    found.cloned().ok_or_else(|| anyhow!(InvalidRequest(suggest(name, known_names))))
 }

@@ -1,89 +1,90 @@
 //! The cluster's CoreDNS and its Corefile.
 
-use super::api::Objects;
-use super::{Cluster, ClusterSpec};
-use crate::host::embedded;
-use crate::record::Member;
-use anyhow::{Context, Result, anyhow};
-use k8s_openapi::api::apps::v1::Deployment;
+use super::{Cluster, SYSTEM_NAMESPACE, ignore_status, pods};
+use crate::backend::{DnsControl, DnsRestart, JournalEntry};
+use crate::record::View;
+use anyhow::{Context, Result};
+use async_trait::async_trait;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
-use kube::Api;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
-use quorate_spec::DOMAIN;
+use kube::{Api, Client, ResourceExt};
+use quorate_judge::history::Role;
 use serde_json::json;
+use std::sync::Arc;
 
+/// Selects the pods that serve the cluster's DNS.
 pub(crate) const DNS_SELECTOR: &str = "k8s-app=kube-dns";
+const CONFIG_MAP: &str = "coredns";
 
-const NUDGED: &str = "quorate.test/refreshed";
-
-/// Replaces kubeadm's Corefile, which forwards to the outside and which older CoreDNS releases cannot load.
-pub(crate) async fn furnish(cluster: &Cluster, shape: &ClusterSpec) -> Result<()> {
-    let (objects, domain) = (&cluster.objects, &shape.config.domain);
-    objects.store_corefile(&embedded::text("corefiles/kind.Corefile").replace(DOMAIN, domain)).await?;
-    let mut patch = quorate_spec::parse_yaml("coredns-patch.yaml", embedded::text("lab/coredns-patch.yaml"))
-        .map_err(|problem| anyhow!("{problem}"))?;
-    if let Some(image) = &shape.dns {
-        crate::kind::load(&cluster.nodes, image, &image.name).await?;
-        patch[0]["spec"]["template"]["spec"]["containers"][0]["image"] = json!(image.name);
-    }
-    let deployments: Api<Deployment> = Api::namespaced(objects.client.clone(), "kube-system");
-    deployments.patch("coredns", &PatchParams::default(), &Patch::Strategic(&patch[0])).await?;
-    objects.restart_dns().await
+pub(super) struct ClusterDns {
+    pub cluster: Arc<Cluster>,
+    pub view: View,
 }
 
-impl Objects {
-    fn dns_pods(&self) -> (Api<Pod>, ListParams) {
-        (Api::namespaced(self.client.clone(), "kube-system"), ListParams::default().labels(DNS_SELECTOR))
+#[async_trait]
+impl DnsControl for ClusterDns {
+    async fn corefile(&self) -> Result<String> {
+        read_corefile(&self.cluster.api.client).await
     }
 
-    fn config_maps(&self) -> Api<ConfigMap> {
-        Api::namespaced(self.client.clone(), "kube-system")
+    fn may_lack_corefile(&self) -> bool {
+        self.cluster.provider.may_lack_corefile()
     }
 
-    pub async fn corefile(&self) -> Result<String> {
-        self.config_maps()
-            .get("coredns")
-            .await?
-            .data
-            .and_then(|mut data| data.remove("Corefile"))
-            .context("there is no Corefile")
+    async fn store_corefile(&self, text: &str) -> Result<()> {
+        let undo = JournalEntry::Corefile { text: self.corefile().await?, written: vec![text.to_owned()] };
+        self.cluster.api.policy.record_undo(undo).await?;
+        write_corefile(&self.cluster.api.client, text).await
     }
 
-    pub async fn store_corefile(&self, text: &str) -> Result<()> {
-        self.config_maps()
-            .patch("coredns", &PatchParams::default(), &Patch::Merge(json!({"data": {"Corefile": text}})))
-            .await?;
-        Ok(())
+    async fn refresh_corefile(&self) -> Result<()> {
+        pods::refresh_volumes(&self.cluster.api.client, &self.view.with_role(Role::Dns)).await
     }
 
-    /// Any change to a pod makes the kubelet refresh its volumes at once, and not a minute later.
-    pub async fn nudge(&self, pods: &[Member]) -> Result<()> {
-        let touch = json!({"metadata": {"annotations": {NUDGED: jiff::Timestamp::now()}}});
-        for pod in pods {
-            let api: Api<Pod> = Api::namespaced(self.client.clone(), &pod.namespace);
-            crate::kubernetes::api::ignore_status(
-                404,
-                api.patch(&pod.name, &PatchParams::default(), &Patch::Merge(&touch)).await,
-            )?;
-        }
-        Ok(())
+    async fn restart(&self) -> Result<DnsRestart> {
+        let replaced_pods = self.view.with_role(Role::Dns).into_iter().map(|server| server.name).collect();
+        delete_pods(&self.cluster.api.client).await?;
+        Ok(DnsRestart { replaced_pods, is_probed: true })
     }
+}
 
-    /// Takes the marks of [`Self::nudge`] off CoreDNS's pods.
-    pub(crate) async fn unmark_dns(&self) -> Result<()> {
-        let ((pods, selector), unmark) = (self.dns_pods(), json!({"metadata": {"annotations": {NUDGED: null}}}));
-        for name in pods.list(&selector).await?.into_iter().filter_map(|pod| pod.metadata.name) {
-            crate::kubernetes::api::ignore_status(
-                404,
-                pods.patch(&name, &PatchParams::default(), &Patch::Merge(&unmark)).await,
-            )?;
-        }
-        Ok(())
-    }
+fn config_maps(client: &Client) -> Api<ConfigMap> {
+    Api::namespaced(client.clone(), SYSTEM_NAMESPACE)
+}
 
-    pub async fn restart_dns(&self) -> Result<()> {
-        let (pods, selector) = self.dns_pods();
-        pods.delete_collection(&DeleteParams::default().grace_period(1), &selector).await?;
-        Ok(())
+fn system_pods(client: &Client) -> Api<Pod> {
+    Api::namespaced(client.clone(), SYSTEM_NAMESPACE)
+}
+
+pub(crate) async fn read_corefile(client: &Client) -> Result<String> {
+    let mut files = config_maps(client).get(CONFIG_MAP).await?.data.unwrap_or_default();
+    files.remove("Corefile").context("there is no Corefile")
+}
+
+/// Does not write to the journal.
+pub(crate) async fn write_corefile(client: &Client, text: &str) -> Result<()> {
+    let patch = Patch::Merge(json!({"data": {"Corefile": text}}));
+    config_maps(client).patch(CONFIG_MAP, &PatchParams::default(), &patch).await?;
+    Ok(())
+}
+
+pub(crate) async fn pod_names(client: &Client) -> Result<Vec<String>> {
+    let found = system_pods(client).list(&ListParams::default().labels(DNS_SELECTOR)).await?;
+    Ok(found.iter().map(ResourceExt::name_any).collect())
+}
+
+/// Deletes CoreDNS's pods, so that their Deployment starts new ones.
+pub(crate) async fn delete_pods(client: &Client) -> Result<()> {
+    let selector = ListParams::default().labels(DNS_SELECTOR);
+    system_pods(client).delete_collection(&DeleteParams::default().grace_period(1), &selector).await?;
+    Ok(())
+}
+
+/// Removes the annotation that [`pods::refresh_volumes`] leaves on CoreDNS's pods.
+pub(crate) async fn remove_refresh_annotations(client: &Client) -> Result<()> {
+    let patch = Patch::Merge(json!({"metadata": {"annotations": {(pods::REFRESH_ANNOTATION): null}}}));
+    for name in pod_names(client).await? {
+        ignore_status(404, system_pods(client).patch(&name, &PatchParams::default(), &patch).await)?;
     }
+    Ok(())
 }

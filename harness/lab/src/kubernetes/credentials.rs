@@ -1,7 +1,7 @@
-//! The harness's credentials on Kubernetes. They follow the target's Secret, as those of a pod that mounts it do.
+//! The TLS credentials of Quorate's etcd clients. They follow the target's Secret, as they would in a pod that mounts it.
 
-use super::api::{Objects, api_error};
 use super::watch::follow;
+use super::{KubeApi, api_error, remember_secret};
 use crate::etcd::Etcd;
 use crate::host::wait;
 use crate::net::pki::Credentials;
@@ -14,52 +14,60 @@ use kube::{Api, ResourceExt};
 use quorate_spec::{ClientSecret, Plan, Tls, suggest};
 use std::time::Duration;
 
-const LIMIT: Duration = Duration::from_mins(2);
+/// How long the target may take to create its Secret.
+const SECRET_LIMIT: Duration = Duration::from_mins(2);
 
-pub(crate) struct Source {
+pub(super) struct CredentialSource {
     secrets: Api<Secret>,
-    keys: ClientSecret,
-    mutual: bool,
+    /// The names of the Secret and of its keys.
+    names: ClientSecret,
+    needs_client_certificate: bool,
 }
 
-impl Source {
-    /// `None` without TLS.
-    pub fn of(plan: &Plan, objects: &Objects) -> Option<Self> {
-        let (tls, (target, _)) = (plan.scenario.etcd.tls, plan.target.as_ref()?);
-        let keys = target.client.clone().filter(|_| tls != Tls::None)?;
-        Some(Self { secrets: objects.here(), keys, mutual: tls == Tls::Mutual })
+impl CredentialSource {
+    /// Returns `None` if the scenario does not use TLS.
+    pub fn for_plan(plan: &Plan, kube: &KubeApi) -> Option<Self> {
+        let tls = plan.scenario.etcd.tls;
+        let (target, _) = plan.target.as_ref()?;
+        let names = target.client.clone().filter(|_| tls != Tls::None)?;
+        Some(Self { secrets: kube.in_scenario_namespace(), names, needs_client_certificate: tls == Tls::Mutual })
     }
 
     fn read(&self, secret: Secret) -> Result<Trust> {
-        let (name, data) = (&self.keys.secret, secret.data.unwrap_or_default());
-        let read = |key: &String| {
-            let value = data
-                .get(key)
-                .with_context(|| format!("the secret {name} has no key {key}; {}", suggest(key, data.keys())))?;
-            anyhow::Ok(String::from_utf8_lossy(&value.0).into_owned())
+        let name = &self.names.secret;
+        let data = secret.data.unwrap_or_default();
+        let text_of = |key: &String| {
+            let missing = || format!("the secret {name} has no key {key}; {}", suggest(key, data.keys()));
+            anyhow::Ok(String::from_utf8_lossy(&data.get(key).with_context(missing)?.0).into_owned())
         };
-        let identity = self.keys.certificate.as_ref().zip(self.keys.key.as_ref()).filter(|_| self.mutual);
-        let identity = identity
-            .map(|(certificate, key)| anyhow::Ok(Credentials { certificate: read(certificate)?, key: read(key)? }));
-        Ok(Trust { ca: read(&self.keys.ca)?, client: identity.transpose()? })
+        let ca = text_of(&self.names.ca)?;
+        let client = match (&self.names.certificate, &self.names.key) {
+            (Some(certificate), Some(key)) if self.needs_client_certificate => {
+                Some(Credentials { certificate: text_of(certificate)?, key: text_of(key)? })
+            }
+            _ => None,
+        };
+        Ok(Trust { ca, client })
     }
 
-    /// Waits until the Secret is there, and fails if it cannot be used.
-    pub async fn check(&self) -> Result<(), StepError> {
-        let (name, secrets) = (&self.keys.secret, &self.secrets);
-        let secret = wait::within(name, LIMIT, || async { secrets.get(name).await.map_err(api_error) }).await;
-        let secret =
-            secret.map_err(|last| StepError::late("set-up", format!("the secret {name} within {LIMIT:?}"), &last))?;
-        Ok(self.read(secret)?.for_grpc().map(drop)?)
+    /// Waits until the Secret exists. Fails if its contents cannot be used.
+    pub async fn await_usable(&self) -> Result<(), StepError> {
+        let name = &self.names.secret;
+        let get_secret = || async { self.secrets.get(name).await.map_err(api_error) };
+        let secret = wait::within(name, SECRET_LIMIT, get_secret).await.map_err(|last_error| {
+            StepError::late("set-up", format!("the secret {name} within {SECRET_LIMIT:?}"), &last_error)
+        })?;
+        self.read(secret)?.for_grpc()?;
+        Ok(())
     }
 
-    /// A version of the Secret that cannot be used leaves the one before at work.
+    /// Gives `etcd` each new version of the Secret. If a version cannot be used, `etcd` keeps the previous one.
     pub async fn follow(self, etcd: Etcd) {
         follow(self.secrets.clone(), "", |change: Change<Secret>| {
             let (Change::Apply(secret) | Change::InitApply(secret)) = change else { return };
-            // Any pod that mounts a Secret may log it.
-            super::remember_secret(&secret);
-            if secret.name_any() == self.keys.secret {
+            // A pod that mounts any of the Secrets may log its contents, which must then be redacted.
+            remember_secret(&secret);
+            if secret.name_any() == self.names.secret {
                 let _ = self.read(secret).and_then(|trust| etcd.trust(trust));
             }
         })

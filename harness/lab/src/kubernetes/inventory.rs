@@ -1,205 +1,200 @@
-//! Leaving a shared cluster as it was found, and proving it.
+//! Listing a cluster's objects, and deleting those that a scenario has added.
 
-use super::api::{Kind, Objects, ignore_status, status_of};
-use super::cluster::Cluster;
+use super::{Cluster, Kind, KubeApi, SYSTEM_NAMESPACE, ignore_status, status_of};
+use crate::backend::ObjectId;
 use crate::host::wait;
-use crate::kind::health::healthy;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures::future::try_join_all;
 use kube::api::{DeleteParams, DynamicObject, ListParams};
-use kube::discovery::{Scope, verbs};
 use kube::{Api, ResourceExt};
-use quorate_spec::GUEST_NAMESPACE;
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Mutex;
 use std::time::Duration;
 
-/// Kinds that Kubernetes keeps changing by itself.
-const DERIVED: [&str; 8] = [
-    "Event",
-    "Lease",
-    "Endpoints",
-    "EndpointSlice",
-    "ComponentStatus",
-    "CertificateSigningRequest",
-    "IPAddress",
-    "CSINode",
-];
-const RESTORE_LIMIT: Duration = Duration::from_secs(60);
+const LIST_LIMIT: Duration = Duration::from_secs(60);
+const DELETE_LIMIT: Duration = Duration::from_secs(60);
 
-/// An object's kind, namespace and name.
-pub(crate) type Id = (String, Option<String>, String);
-
-/// Every object that is the lab's business, with all that a user could have set in it.
+/// The objects in the allowed namespaces at one moment.
 pub(crate) struct Inventory {
-    objects: BTreeMap<Id, Entry>,
+    objects: BTreeMap<ObjectId, Entry>,
 }
 
 struct Entry {
     kind: Kind,
-    is_owned: bool,
+    has_owner: bool,
+    /// Everything in the object that a scenario could have changed. It does not include the status.
     content: Value,
-    /// That of a pod which the kubelet has no container left to start in.
-    started: Option<Started>,
+    /// Set for a pod whose containers are all running, so that its kubelet has none left to start.
+    running_pod: Option<RunningPod>,
 }
 
-/// A pod's node and UID.
-type Started = (String, String);
-
-impl Objects {
-    /// The kinds that can be listed, and that Kubernetes does not keep changing.
-    pub(crate) async fn lasting_kinds(&self) -> Result<Vec<Kind>> {
-        let mut kinds = self.discover().await?;
-        kinds.retain(|(resource, can)| can.supports_operation(verbs::LIST) && !DERIVED.contains(&&*resource.kind));
-        if self.journal.is_some() {
-            kinds.retain(|(_, can)| can.scope == Scope::Namespaced && can.supports_operation(verbs::DELETE));
-        }
-        Ok(kinds)
-    }
-
-    /// Deletes every object but those in `kept`, and waits until they are gone.
-    pub(crate) async fn delete_all_but(&self, kept: &BTreeSet<Id>) -> Result<()> {
-        let kinds = self.lasting_kinds().await?;
-        wait::until("the scenario's objects to go", RESTORE_LIMIT, || async {
-            Inventory::of(self, &kinds).await?.delete_new(self, kept, None).await
-        })
-        .await?;
-        self.delete_locks().await
-    }
-
-    /// Operators keep their locks in these, and the next one would wait for a lock to run out.
-    async fn delete_locks(&self) -> Result<()> {
-        for kind in ["Lease", "Endpoints"] {
-            let api = self.api(kind, None, None).await?;
-            api.delete_collection(&DeleteParams::default(), &ListParams::default()).await?;
-        }
-        Ok(())
-    }
+struct RunningPod {
+    node: String,
+    uid: String,
 }
 
-/// Every object of these kinds, with the index of its kind.
-pub(crate) async fn list(objects: &Objects, kinds: &[Kind]) -> Result<Vec<(usize, DynamicObject)>> {
-    let list = async |(resource, _): &Kind| {
-        let api: Api<DynamicObject> = match objects.journal {
-            Some(_) => Api::namespaced_with(objects.client.clone(), objects.namespace, resource),
-            None => Api::all_with(objects.client.clone(), resource),
-        };
-        let attempt = || async {
-            match api.list(&ListParams::default()).await {
-                Ok(list) => Ok(Ok(list.items)),
-                // Its CRD has been deleted.
-                Err(error) if status_of(&error) == Some(404) => Ok(Ok(Vec::new())),
-                // The first request for a new kind sets its cache up, and is told to come again.
-                Err(error) if status_of(&error) == Some(429) => Err(error.into()),
-                Err(error) => Ok(Err(error)),
+/// How [`Inventory::delete_new`] ends a running pod.
+#[derive(Clone, Copy)]
+pub(crate) enum PodDeletion<'a> {
+    /// The kubelet stops the pod, with a grace period of one second.
+    ByKubelet,
+    /// The pod is force-deleted, and its processes are killed through a shell on its node. This is faster.
+    KillProcesses(&'a Cluster),
+}
+
+impl Entry {
+    fn new(kind: &Kind, mut object: DynamicObject) -> Self {
+        let status = object.data.as_object_mut().and_then(|fields| fields.remove("status")).unwrap_or_default();
+        let is_running = |container: &Value| container["state"]["running"].is_object();
+        let all_are_running = status["containerStatuses"].as_array().is_some_and(|all| all.iter().all(is_running));
+        let running_pod = match (object.data["spec"]["nodeName"].as_str(), object.uid()) {
+            (Some(node), Some(uid)) if kind.is_pod() && all_are_running => {
+                Some(RunningPod { node: node.to_owned(), uid })
             }
+            _ => None,
         };
-        anyhow::Ok(wait::until(&format!("the API to list {}", resource.plural), RESTORE_LIMIT, attempt).await??)
-    };
-    let lists = try_join_all(kinds.iter().map(list)).await?.into_iter().enumerate();
-    let all = lists.flat_map(|(index, items)| items.into_iter().map(move |object| (index, object)));
-    Ok(all.filter(|(_, object)| !is_upkeep(object)).collect())
+        Self {
+            kind: kind.clone(),
+            has_owner: !object.owner_references().is_empty(),
+            content: json!([object.labels(), object.metadata.deletion_timestamp, object.data]),
+            running_pod,
+        }
+    }
 }
 
 impl Inventory {
-    pub async fn take(api: &Objects) -> Result<Self> {
-        Self::of(api, &api.lasting_kinds().await?).await
+    pub async fn take(kube: &KubeApi) -> Result<Self> {
+        Self::of_kinds(kube, &kube.stable_kinds().await?).await
     }
 
-    pub fn ids(&self) -> BTreeSet<Id> {
-        self.objects.keys().cloned().collect()
-    }
-
-    async fn of(api: &Objects, kinds: &[Kind]) -> Result<Self> {
+    pub async fn of_kinds(kube: &KubeApi, kinds: &[Kind]) -> Result<Self> {
         let mut objects = BTreeMap::new();
-        for (index, mut object) in list(api, kinds).await? {
-            let status = object.data.as_object_mut().and_then(|fields| fields.remove("status")).unwrap_or_default();
-            let kind = kinds[index].clone();
-            let runs = |all: &Vec<Value>| all.iter().all(|one| one["state"]["running"].is_object());
-            let has_started = kind.0.kind == "Pod" && status["containerStatuses"].as_array().is_some_and(runs);
-            let node = object.data["spec"]["nodeName"].as_str().filter(|_| has_started).map(str::to_owned);
-            let id = (format!("{}.{}", kind.0.kind, kind.0.group), object.namespace(), object.name_any());
-            let (is_owned, started) = (!object.owner_references().is_empty(), node.zip(object.uid()));
-            let content = Value::from([json!([object.labels(), object.metadata.deletion_timestamp]), object.data]);
-            objects.insert(id, Entry { kind, is_owned, content, started });
+        for (kind, object) in list_objects(kube, kinds).await? {
+            let kind_and_group = format!("{}.{}", kind.resource.kind, kind.resource.group);
+            objects.insert((kind_and_group, object.namespace(), object.name_any()), Entry::new(kind, object));
         }
         Ok(Self { objects })
     }
 
-    fn new_since(&self, kept: &BTreeSet<Id>) -> Vec<(&Id, &Entry)> {
+    pub fn ids(&self) -> BTreeSet<ObjectId> {
+        self.objects.keys().cloned().collect()
+    }
+
+    fn new_objects(&self, kept: &BTreeSet<ObjectId>) -> Vec<(&ObjectId, &Entry)> {
         self.objects.iter().filter(|(id, _)| !kept.contains(id)).collect()
     }
 
-    /// Deletes what is new, and then requires that all else is unchanged and that the cluster is healthy.
-    pub async fn restore(&self, cluster: &Cluster) -> Result<()> {
-        let (api, kept) = (&cluster.objects, self.ids());
-        let all = api.lasting_kinds().await?;
-        // Listing every kind is slow, so only those that have had something new are looked at until they are clean.
-        let soiled = Mutex::new(Vec::new());
-        let now = wait::until("the scenario's objects to go", 2 * RESTORE_LIMIT, || async {
-            let some = soiled.lock().expect("not shared").clone();
-            if !some.is_empty() {
-                Self::of(api, &some).await?.delete_new(api, &kept, Some(cluster)).await?;
-                healthy(cluster).await?;
-            }
-            let now = Self::of(api, &all).await?;
-            let new = now.new_since(&kept);
-            let has_new = |kind: &&Kind| new.iter().any(|(_, entry)| entry.kind.0 == kind.0);
-            *soiled.lock().expect("not shared") = all.iter().filter(has_new).cloned().collect();
-            now.delete_new(api, &kept, Some(cluster)).await?;
-            healthy(cluster).await.map(|()| now)
-        })
-        .await?;
-        for (id @ (kind, _, name), found) in &self.objects {
-            let kind = kind.trim_end_matches('.');
-            let left = now.objects.get(id).with_context(|| format!("{kind} {name} was deleted"))?;
-            ensure!((left.is_owned, &left.content) == (found.is_owned, &found.content), "{kind} {name} was changed");
-        }
-        api.delete_locks().await
+    /// Returns those of `kinds` that have an object which is not in `kept`.
+    pub fn kinds_with_new_objects(&self, kinds: &[Kind], kept: &BTreeSet<ObjectId>) -> Vec<Kind> {
+        let new = self.new_objects(kept);
+        let has_new_object = |kind: &&Kind| new.iter().any(|(_, entry)| entry.kind.resource == kind.resource);
+        kinds.iter().filter(has_new_object).cloned().collect()
     }
 
-    /// Fails as long as there was anything to delete. In a cluster of `ours`, the kubelets are not waited for.
-    async fn delete_new(&self, api: &Objects, kept: &BTreeSet<Id>, ours: Option<&Cluster>) -> Result<()> {
-        let mut new = self.new_since(kept);
-        // An operator must outlive its custom resources, or their finalizers would never run. Those that have an owner
-        // may be made again for as long as that is there.
-        let is_custom = |entry: &Entry| entry.kind.0.group.contains('.') && !entry.kind.0.group.ends_with(".k8s.io");
-        if new.iter().any(|(_, entry)| is_custom(entry) && !entry.is_owned) {
-            new.retain(|(_, entry)| is_custom(entry));
+    /// Fails if an object of this inventory is missing from `later`, or differs there.
+    pub fn check_unchanged_in(&self, later: &Self) -> Result<()> {
+        for (id, before) in &self.objects {
+            let (kind, _namespace, name) = id;
+            let kind = kind.trim_end_matches('.');
+            let after = later.objects.get(id).with_context(|| format!("{kind} {name} was deleted"))?;
+            ensure!(
+                after.has_owner == before.has_owner && after.content == before.content,
+                "{kind} {name} was changed"
+            );
         }
-        let delete = async |&((_, namespace, name), entry): &(&Id, &Entry)| {
-            let (client, resource) = (api.client.clone(), &entry.kind.0);
-            let api: Api<DynamicObject> = match namespace {
-                Some(namespace) => Api::namespaced_with(client, namespace, resource),
-                None => Api::all_with(client, resource),
-            };
-            let started = ours.zip(entry.started.as_ref());
-            ignore_status(
-                404,
-                api.delete(name, &DeleteParams::background().grace_period(started.is_none().into())).await,
-            )?;
-            let Some((cluster, (node, uid))) = started else { return Ok(()) };
-            cluster.end_pod(node, uid).await
-        };
+        Ok(())
+    }
+
+    /// Starts to delete the objects that are not in `kept`. Succeeds only if there were none, so the caller repeats it
+    /// with a new inventory until it succeeds.
+    pub async fn delete_new(&self, kube: &KubeApi, kept: &BTreeSet<ObjectId>, pods: PodDeletion<'_>) -> Result<()> {
+        let mut new = self.new_objects(kept);
+        // Custom resources go first, because their finalizers need the operator. Those with an owner do not count here,
+        // as they may be recreated for as long as that owner exists.
+        if new.iter().any(|(_, entry)| entry.kind.is_custom() && !entry.has_owner) {
+            new.retain(|(_, entry)| entry.kind.is_custom());
+        }
         // Pods go last, or their owners would replace them.
-        let (pods, others): (Vec<_>, Vec<_>) = new.iter().partition(|(_, entry)| entry.kind.0.kind == "Pod");
-        for group in [others, pods] {
-            try_join_all(group.iter().map(&delete)).await?;
+        let (new_pods, others): (Vec<_>, Vec<_>) = new.iter().partition(|(_, entry)| entry.kind.is_pod());
+        for group in [others, new_pods] {
+            try_join_all(group.into_iter().map(|&(id, entry)| delete(kube, id, entry, pods))).await?;
         }
-        new.first().map_or(Ok(()), |((kind, _, name), _)| Err(anyhow::anyhow!("{kind} {name} remains")))
+        match new.first() {
+            Some(((kind, _namespace, name), _)) => bail!("{kind} {name} remains"),
+            None => Ok(()),
+        }
     }
 }
 
-/// The system's own pods and their like, which come and go as nodes restart, and the signature on `cluster-info`.
-fn is_upkeep(object: &DynamicObject) -> bool {
-    match object.namespace().as_deref() {
-        Some("kube-system") => !object.owner_references().is_empty(),
-        Some("kube-public") => object.name_any() == "cluster-info",
-        // Kubernetes gives these to a new namespace a moment later.
-        _ => {
-            ["default", "kube-root-ca.crt"].contains(&&*object.name_any())
-                && object.namespace().as_deref() == Some(GUEST_NAMESPACE)
+async fn delete(kube: &KubeApi, id: &ObjectId, entry: &Entry, pods: PodDeletion<'_>) -> Result<()> {
+    let (_kind, namespace, name) = id;
+    let api: Api<DynamicObject> = match namespace {
+        Some(namespace) => Api::namespaced_with(kube.client.clone(), namespace, &entry.kind.resource),
+        None => Api::all_with(kube.client.clone(), &entry.kind.resource),
+    };
+    if let (PodDeletion::KillProcesses(cluster), Some(pod)) = (pods, &entry.running_pod) {
+        ignore_status(404, api.delete(name, &DeleteParams::background().grace_period(0)).await)?;
+        return cluster.kill_pod_processes(&pod.node, &pod.uid).await;
+    }
+    Ok(ignore_status(404, api.delete(name, &DeleteParams::background().grace_period(1)).await)?)
+}
+
+/// Deletes every object in the allowed namespaces that is not in `kept`, and waits until they are gone.
+pub(crate) async fn delete_all_except(kube: &KubeApi, kept: &BTreeSet<ObjectId>) -> Result<()> {
+    let kinds = kube.stable_kinds().await?;
+    wait::until("the scenario's objects to be deleted", DELETE_LIMIT, || async {
+        Inventory::of_kinds(kube, &kinds).await?.delete_new(kube, kept, PodDeletion::ByKubelet).await
+    })
+    .await?;
+    delete_leader_locks(kube).await
+}
+
+/// Deletes the leader-election locks in the scenario's namespace. The next operator would wait for them to expire.
+pub(crate) async fn delete_leader_locks(kube: &KubeApi) -> Result<()> {
+    for kind in ["Lease", "Endpoints"] {
+        let api = kube.for_kind(kind, None, None).await?;
+        api.delete_collection(&DeleteParams::default(), &ListParams::default()).await?;
+    }
+    Ok(())
+}
+
+/// Returns every object of these kinds in the allowed namespaces, except for those that Kubernetes manages by itself.
+pub(super) async fn list_objects<'k>(kube: &KubeApi, kinds: &'k [Kind]) -> Result<Vec<(&'k Kind, DynamicObject)>> {
+    let lists = try_join_all(kinds.iter().map(|kind| list_kind(kube, kind))).await?;
+    let all = kinds.iter().zip(lists).flat_map(|(kind, list)| list.into_iter().map(move |object| (kind, object)));
+    Ok(all.filter(|(_, object)| !is_managed_by_kubernetes(kube, object)).collect())
+}
+
+async fn list_kind(kube: &KubeApi, kind: &Kind) -> Result<Vec<DynamicObject>> {
+    let api: Api<DynamicObject> = if kube.policy.may_use_all_namespaces() {
+        Api::all_with(kube.client.clone(), &kind.resource)
+    } else {
+        Api::namespaced_with(kube.client.clone(), kube.policy.namespace(), &kind.resource)
+    };
+    // The API server answers 429 while it sets up the cache for a new kind. No other answer is retried.
+    let list_unless_busy = || async {
+        match api.list(&ListParams::default()).await {
+            Err(error) if status_of(&error) == Some(429) => Err(error.into()),
+            answer => Ok(answer),
         }
+    };
+    match wait::until(&format!("the API to list {}", kind.resource.plural), LIST_LIMIT, list_unless_busy).await? {
+        Ok(list) => Ok(list.items),
+        // The kind's CRD has been deleted.
+        Err(error) if status_of(&error) == Some(404) => Ok(Vec::new()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Whether Kubernetes creates or changes this object at times that no scenario controls.
+fn is_managed_by_kubernetes(kube: &KubeApi, object: &DynamicObject) -> bool {
+    let name = object.name_any();
+    match object.namespace().as_deref() {
+        // System pods and other owned objects come and go as nodes restart.
+        Some(SYSTEM_NAMESPACE) => !object.owner_references().is_empty(),
+        // Its signature changes when a bootstrap token expires.
+        Some("kube-public") => name == "cluster-info",
+        // A confined scenario's namespace may be only a moment old, and Kubernetes adds these to it a little later.
+        _ => !kube.policy.may_use_all_namespaces() && ["default", "kube-root-ca.crt"].contains(&name.as_str()),
     }
 }

@@ -1,48 +1,59 @@
-//! What a target leaves behind when its cluster is deleted.
+//! What a target leaves behind when its etcd cluster is deleted.
 
-use super::{Kubernetes, inventory};
-use crate::lab::Lab;
-use anyhow::{Context, Result};
+use super::KubeApi;
+use super::inventory::list_objects;
+use anyhow::Result;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
-/// Keeping data after a deletion is a choice, and no mistake.
-const KEPT: [&str; 3] = ["PersistentVolumeClaim", "PersistentVolume", "VolumeAttachment"];
+/// A target may keep the data on purpose, so objects of these kinds are never leftovers.
+const STORAGE_KINDS: [&str; 3] = ["PersistentVolumeClaim", "PersistentVolume", "VolumeAttachment"];
 
-impl Lab {
-    /// What was made since the target was installed, and not by the lab or for something that was there by then.
-    pub async fn leftovers(&self) -> Result<Vec<String>> {
-        let kubernetes = self.kubernetes()?;
-        let mut excused = kubernetes.installed.get().context("the cluster was not deleted")?.clone();
-        let mut left = kubernetes.objects_with_kinds().await?;
-        let written = kubernetes.cluster.objects.written.lock().expect("no client panics");
-        // Before 1.24, Kubernetes gives each service account a token, which names it in an annotation.
-        let is_token = |object: &DynamicObject| object.annotations().contains_key("kubernetes.io/service-account.uid");
-        while let Some(index) = left.iter().position(|(_, object)| {
-            let owners = object.owner_references().iter().map(|owner| &owner.uid);
-            owners.chain(&object.metadata.uid).any(|uid| excused.contains(uid))
-        }) {
-            excused.extend(left.swap_remove(index).1.uid());
-        }
-        left.retain(|(kind, object)| {
-            !KEPT.contains(&kind.as_str()) && !is_token(object) && !written.contains(&object.uid().unwrap_or_default())
-        });
-        let describe = |(kind, object): &(String, DynamicObject)| {
-            let elsewhere = object.namespace().filter(|namespace| namespace != kubernetes.cluster.objects.namespace);
-            let namespace = elsewhere.map_or(String::new(), |namespace| format!("{namespace}/"));
-            format!("{kind} {namespace}{}", object.name_any())
-        };
-        let names: BTreeSet<String> = left.iter().map(describe).collect();
-        Ok(names.into_iter().collect())
-    }
+/// Returns the UID of every object in the allowed namespaces.
+pub(super) async fn current_uids(kube: &KubeApi) -> Result<HashSet<String>> {
+    let kinds = kube.stable_kinds().await?;
+    Ok(list_objects(kube, &kinds).await?.iter().filter_map(|(_, object)| object.uid()).collect())
 }
 
-impl Kubernetes {
-    /// Every object of the cluster, with its kind. On a user's cluster, only those in the scenario's namespace.
-    pub(crate) async fn objects_with_kinds(&self) -> Result<Vec<(String, DynamicObject)>> {
-        let kinds = self.cluster.objects.lasting_kinds().await?;
-        let all = inventory::list(&self.cluster.objects, &kinds).await?.into_iter();
-        Ok(all.map(|(index, object)| (kinds[index].0.kind.clone(), object)).collect())
+/// Returns, as `Kind name`, the objects that the target has created for its etcd cluster and that still exist.
+///
+/// An object does not count if the lab applied it, if its UID is in `uids_before_create`, or if one of the objects with
+/// those UIDs owns it, directly or through others.
+pub(super) async fn find(kube: &KubeApi, uids_before_create: &HashSet<String>) -> Result<Vec<String>> {
+    let kinds = kube.stable_kinds().await?;
+    let mut remaining = list_objects(kube, &kinds).await?;
+    let mut exempt_uids = uids_before_create.clone();
+    while let Some(index) = remaining.iter().position(|(_, object)| is_or_belongs_to(object, &exempt_uids)) {
+        let (_, object) = remaining.swap_remove(index);
+        exempt_uids.extend(object.uid());
     }
+
+    let applied_uids = kube.applied_uids.lock();
+    let mut leftovers = BTreeSet::new();
+    for (kind, object) in remaining {
+        let kind = kind.resource.kind.as_str();
+        let was_applied = applied_uids.contains(&object.uid().unwrap_or_default());
+        if was_applied || STORAGE_KINDS.contains(&kind) || is_service_account_token(&object) {
+            continue;
+        }
+        let name = object.name_any();
+        leftovers.insert(match object.namespace() {
+            Some(namespace) if namespace != kube.policy.namespace() => format!("{kind} {namespace}/{name}"),
+            _ => format!("{kind} {name}"),
+        });
+    }
+    Ok(leftovers.into_iter().collect())
+}
+
+/// Whether the UID of the object, or of one of its owners, is among `uids`.
+fn is_or_belongs_to(object: &DynamicObject, uids: &HashSet<String>) -> bool {
+    let owner_uids = object.owner_references().iter().map(|owner| &owner.uid);
+    owner_uids.chain(&object.metadata.uid).any(|uid| uids.contains(uid))
+}
+
+/// Before 1.24, Kubernetes creates a token for each service account. The token names its account in an annotation, and
+/// has no owner.
+fn is_service_account_token(object: &DynamicObject) -> bool {
+    object.annotations().contains_key("kubernetes.io/service-account.uid")
 }

@@ -1,34 +1,53 @@
 //! A scenario on any Kubernetes cluster: the API client, pods, nodes, CoreDNS and the target.
+//!
+//! Whatever differs between Quorate's own clusters and a user's is behind the traits in `policy` and `provider`.
 
-pub(crate) mod api;
+mod api;
 mod api_proxy;
-pub(crate) mod cluster;
+mod backend;
+mod cluster;
 pub(crate) mod coredns;
 mod credentials;
+mod error;
+mod eviction;
 mod exec;
-mod find;
-mod image_loader;
 mod inventory;
+pub(crate) mod kind_nodes;
 pub(crate) mod kubeconfig;
 mod leftovers;
+mod log_follower;
+mod node_shells;
 mod nodes;
+mod objects;
 mod placement;
+mod pod_control;
+mod pod_images;
 pub(crate) mod pods;
+mod policy;
 mod port_forward;
 mod programs;
+mod provider;
 mod secret_redaction;
-mod session;
 mod setup_error;
 mod target;
 mod watch;
 
-pub use api::{Objects, is_mistake};
-pub(crate) use api::{api_error, ignore_status, status_of};
-pub(crate) use api_proxy::API_PORT;
-pub(crate) use cluster::{Cluster, ClusterSpec, Node, Owner, shell_in};
+pub(crate) use api::{Kind, KubeApi};
+pub(crate) use api_proxy::ApiProxy;
+pub(crate) use backend::KubernetesBackend;
+pub(crate) use cluster::Cluster;
 pub(crate) use coredns::DNS_SELECTOR;
-pub(crate) use inventory::Id;
+pub use error::is_mistake;
+pub(crate) use error::{api_error, ignore_status, status_of};
+pub(crate) use inventory::{Inventory, PodDeletion, delete_all_except, delete_leader_locks};
 pub use kubeconfig::{Connection, Misnamed};
+pub(crate) use node_shells::{NodeShells, open_node_shell};
+pub(crate) use nodes::set_taint;
+pub(crate) use pod_control::set_replicas;
+pub(crate) use policy::ChangePolicy;
 pub(crate) use port_forward::{PortForward, forward_port};
+pub(crate) use provider::{ClusterProvider, ImageDelivery, ProgramEnvironment};
 pub(crate) use secret_redaction::{remember_secret, remember_secrets};
-pub(crate) use session::Kubernetes;
+
+/// The namespace of Kubernetes' own pods, and of CoreDNS.
+pub(crate) const SYSTEM_NAMESPACE: &str = "kube-system";

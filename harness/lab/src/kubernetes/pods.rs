@@ -1,10 +1,17 @@
-//! Reading pods and nodes.
+//! Reading the state of pods and nodes.
 
-use super::coredns;
-use k8s_openapi::api::core::v1::{ContainerStatus, Node, Pod};
-use kube::ResourceExt;
+use super::{DNS_SELECTOR, ignore_status};
+use crate::record::Member;
+use anyhow::Result;
+use k8s_openapi::api::core::v1::{ContainerStatus, Node, Pod, Taint};
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client, ResourceExt};
 use quorate_judge::history::{self, PodState, Role};
 use quorate_spec::Members;
+use serde_json::json;
+use std::collections::BTreeMap;
+
+pub(super) const REFRESH_ANNOTATION: &str = "quorate.test/refreshed";
 
 pub(crate) fn is_member(pod: &Pod, members: &Members, namespace: &str) -> bool {
     pod.namespace().as_deref() == Some(namespace)
@@ -12,9 +19,10 @@ pub(crate) fn is_member(pod: &Pod, members: &Members, namespace: &str) -> bool {
 }
 
 pub(crate) fn is_dns(pod: &Pod) -> bool {
-    pod.labels().iter().any(|(key, value)| coredns::DNS_SELECTOR.split_once('=') == Some((key, value)))
+    pod.labels().iter().any(|(key, value)| DNS_SELECTOR.split_once('=') == Some((key, value)))
 }
 
+/// Whether the pod has an owner of this kind. A static pod's owner is a `Node`.
 pub(crate) fn is_owned_by(pod: &Pod, kind: &str) -> bool {
     pod.owner_references().iter().any(|owner| owner.kind == kind)
 }
@@ -28,21 +36,34 @@ pub(crate) fn node_is_ready(node: &Node) -> bool {
     conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }
 
-/// Init containers first.
-pub(crate) fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
-    pod.status
-        .iter()
-        .flat_map(|status| status.init_container_statuses.iter().chain(&status.container_statuses))
-        .flatten()
+pub(crate) fn node_is_cordoned(node: &Node) -> bool {
+    node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true))
 }
 
-/// The ID of a container, while it runs.
+pub(crate) fn taints_of(node: &Node) -> impl Iterator<Item = &Taint> {
+    node.spec.iter().flat_map(|spec| spec.taints.iter().flatten())
+}
+
+/// Returns each label as `key=value`.
+pub(super) fn label_pairs(labels: &BTreeMap<String, String>) -> Vec<String> {
+    labels.iter().map(|(key, value)| format!("{key}={value}")).collect()
+}
+
+/// Returns the status of each container, starting with the init containers.
+pub(crate) fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    let lists = pod.status.iter().flat_map(|status| [&status.init_container_statuses, &status.container_statuses]);
+    lists.flatten().flatten()
+}
+
+/// Returns the ID of the container with this name, if the container is running.
 pub(crate) fn running(pod: &Pod, container: &str) -> Option<String> {
     let status = containers(pod).find(|status| status.name == container)?;
     status.state.as_ref()?.running.as_ref()?;
+    // The status has the ID as `containerd://ID`.
     Some(status.container_id.as_ref()?.rsplit('/').next()?.to_owned())
 }
 
+/// Returns the pod as the history records it.
 pub(crate) fn record(pod: &Pod, role: Role) -> history::Pod {
     let (state, reason) = state(pod);
     let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
@@ -58,7 +79,7 @@ pub(crate) fn record(pod: &Pod, role: Role) -> history::Pod {
     }
 }
 
-/// The image that a container cannot get, and why.
+/// If a container cannot get its image, returns the image's name and the reason.
 pub(crate) fn lacks_image(pod: &Pod) -> Option<(&String, String)> {
     containers(pod).find_map(|status| {
         let waiting = status.state.as_ref()?.waiting.as_ref()?;
@@ -67,32 +88,49 @@ pub(crate) fn lacks_image(pod: &Pod) -> Option<(&String, String)> {
     })
 }
 
-/// With the reason, where it is not running.
+/// Why a container is not running.
+struct ContainerProblem {
+    has_crashed: bool,
+    description: String,
+}
+
+/// Returns `None` if the container is running, or has ended successfully.
+fn problem_of(container: &ContainerStatus) -> Option<ContainerProblem> {
+    let state = container.state.as_ref()?;
+    if let Some(end) = state.terminated.as_ref().filter(|end| end.exit_code != 0) {
+        let description = format!("{}: exit status {}", container.name, end.exit_code);
+        return Some(ContainerProblem { has_crashed: true, description });
+    }
+    let waiting = state.waiting.as_ref()?;
+    let reason = waiting.reason.iter().chain(&waiting.message).cloned().collect::<Vec<_>>().join(": ");
+    let has_crashed = reason.starts_with("CrashLoopBackOff");
+    Some(ContainerProblem { has_crashed, description: format!("{}: {reason}", container.name) })
+}
+
+/// Returns the pod's state, and the reason if the pod is not running.
 pub(crate) fn state(pod: &Pod) -> (PodState, Option<String>) {
     let Some(status) = &pod.status else { return (PodState::Pending, None) };
-    let condition = |kind: &str| status.conditions.iter().flatten().find(|condition| condition.type_ == kind);
-    let trouble = containers(pod).filter_map(|container| {
-        let state = container.state.as_ref()?;
-        let died = state
-            .terminated
-            .as_ref()
-            .filter(|end| end.exit_code != 0)
-            .map(|end| format!("exit status {}", end.exit_code));
-        let waits = state
-            .waiting
-            .as_ref()
-            .map(|wait| wait.reason.iter().chain(&wait.message).cloned().collect::<Vec<_>>().join(": "));
-        let crashed = died.is_some() || waits.as_ref().is_some_and(|reason| reason.starts_with("CrashLoopBackOff"));
-        Some((crashed, format!("{}: {}", container.name, died.or(waits)?)))
-    });
-    let (crashed, reason) = trouble.min_by_key(|(crashed, _)| !crashed).unzip();
+    let condition = |name: &str| status.conditions.iter().flatten().find(|condition| condition.type_ == name);
+    // A container that has crashed explains more than one that is waiting.
+    let problem = containers(pod).filter_map(problem_of).min_by_key(|problem| !problem.has_crashed);
     let state = match status.phase.as_deref() {
         _ if pod.metadata.deletion_timestamp.is_some() => PodState::Terminating,
         Some("Succeeded" | "Failed") => PodState::Exited,
-        _ if crashed == Some(true) => PodState::Crashing,
+        _ if problem.as_ref().is_some_and(|problem| problem.has_crashed) => PodState::Crashing,
         Some("Running") if condition("Ready").is_some_and(|ready| ready.status == "True") => PodState::Ready,
-        Some("Running") if reason.is_none() => PodState::Running,
+        Some("Running") if problem.is_none() => PodState::Running,
         _ => PodState::Pending,
     };
-    (state, reason.or_else(|| condition("PodScheduled")?.message.clone()))
+    let reason = problem.map(|problem| problem.description).or_else(|| condition("PodScheduled")?.message.clone());
+    (state, reason)
+}
+
+/// Annotates the pods. Any change to a pod makes its kubelet refresh its volumes at once, and not up to a minute later.
+pub(super) async fn refresh_volumes(client: &Client, pods: &[Member]) -> Result<()> {
+    let patch = Patch::Merge(json!({"metadata": {"annotations": {REFRESH_ANNOTATION: jiff::Timestamp::now()}}}));
+    for pod in pods {
+        let api: Api<Pod> = Api::namespaced(client.clone(), &pod.namespace);
+        ignore_status(404, api.patch(&pod.name, &PatchParams::default(), &patch).await)?;
+    }
+    Ok(())
 }

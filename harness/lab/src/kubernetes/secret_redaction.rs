@@ -1,6 +1,6 @@
 //! Registers the contents of Secrets, so that they are redacted from logs and from the history.
 
-use super::Objects;
+use super::KubeApi;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::ListParams;
 use quorate_spec::secrets;
@@ -19,8 +19,8 @@ pub(crate) fn remember_secret(secret: &Secret) {
 ///
 /// Errors are ignored, because a fault may have cut off the API server. Redaction then still recognises keys and
 /// passwords by their format.
-pub(crate) async fn remember_secrets(objects: &Objects) {
-    let api = objects.here::<Secret>();
+pub(crate) async fn remember_secrets(kube: &KubeApi) {
+    let api = kube.in_scenario_namespace::<Secret>();
     if let Ok(Ok(list)) = tokio::time::timeout(LIST_TIMEOUT, api.list(&ListParams::default())).await {
         list.iter().for_each(remember_secret);
     }

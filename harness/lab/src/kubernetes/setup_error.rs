@@ -1,101 +1,97 @@
-//! Noticing that a target's file does not describe what the target did.
+//! Noticing that a target's file does not match the pods that the target has created.
 
-use super::{Kubernetes, pods};
-use crate::lab::Lab;
+use super::{KubeApi, KubernetesBackend, SYSTEM_NAMESPACE, pods};
+use crate::net::Dialer;
 use crate::record::Ports;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
+use futures::future::join_all;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::ListParams;
-use quorate_spec::{Members, Plan, suggest};
+use quorate_spec::{Members, suggest};
 use std::collections::{BTreeSet, HashSet};
 use std::net::IpAddr;
 use std::time::Duration;
 
-/// How many looks, a second apart, must find an etcd and no member.
-const STRAY_LOOKS: u32 = 10;
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// The selector is taken to be wrong once this many polls in a row have found a running etcd, but no member.
+const POLLS_WITH_UNMATCHED_ETCD: u32 = 10;
 
-impl Lab {
-    /// Ends only if the set-up cannot succeed, for a reason that is not the system's.
-    pub async fn wait_for_setup_error(&self, plan: &Plan) -> anyhow::Error {
-        let (Ok(kubernetes), Some((target, _))) = (self.kubernetes(), &plan.target) else {
-            return std::future::pending().await;
-        };
-        let earlier: HashSet<String> = self.view.pods().into_iter().map(|pod| pod.name).collect();
-        let (mut strays, namespace) = (0, kubernetes.cluster.objects.namespace);
-        loop {
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            if let Some(obstacle) = self.dialer.obstacle() {
-                return anyhow::anyhow!(obstacle.clone());
-            }
-            let Ok(mut pods) = kubernetes.pods().await else { continue };
-            pods.retain(|pod| !earlier.contains(&pod.name_any()));
-            if let Err(error) =
-                kubernetes.supply.check().and_then(|()| has_container(&pods, &target.members, namespace))
-            {
-                return error;
-            }
-            strays = if self.view.members().is_empty() && self.any_listens(&pods).await { strays + 1 } else { 0 };
-            if strays == STRAY_LOOKS {
-                return anyhow::anyhow!("etcd runs, but {}", unmatched(&pods, &target.members, namespace));
-            }
+/// See [`crate::backend::TargetControl::wait_for_setup_error`].
+pub(super) async fn wait_for_setup_error(lab: &KubernetesBackend, members: &Members) -> anyhow::Error {
+    let view = &lab.context.view;
+    let dialer = &lab.context.dialer;
+    let namespace = lab.cluster.api.policy.namespace();
+    let earlier_pods: HashSet<String> = view.pods().into_iter().map(|pod| pod.name).collect();
+    let mut unmatched_polls = 0;
+    loop {
+        tokio::time::sleep(POLL_INTERVAL).await;
+        if let Some(obstacle) = dialer.obstacle() {
+            return anyhow!(obstacle.to_string());
+        }
+        let Ok(mut new_pods) = scenario_pods(&lab.cluster.api).await else { continue };
+        new_pods.retain(|pod| !earlier_pods.contains(&pod.name_any()));
+        if let Err(error) = lab.pod_images.check().and_then(|()| check_etcd_container(&new_pods, members, namespace)) {
+            return error;
+        }
+        if view.members().is_empty() && any_listens_on_client_port(dialer, &new_pods).await {
+            unmatched_polls += 1;
+        } else {
+            unmatched_polls = 0;
+        }
+        if unmatched_polls == POLLS_WITH_UNMATCHED_ETCD {
+            return anyhow!("etcd runs, but {}", describe_unmatched(&new_pods, members, namespace));
         }
     }
-
-    async fn any_listens(&self, pods: &[Pod]) -> bool {
-        // At a node's address, it may be the control plane's etcd that listens.
-        let pods = pods.iter().filter(|pod| pod.spec.iter().all(|spec| spec.host_network != Some(true)));
-        let addresses = pods.filter_map(|pod| pod.status.as_ref()?.pod_ip.as_ref()?.parse::<IpAddr>().ok());
-        let knocks = addresses.map(|address| self.dialer.connect((address, Ports::DEFAULT.client).into()));
-        futures::future::join_all(knocks).await.iter().any(Result::is_ok)
-    }
-
-    /// What there is in place of members.
-    pub async fn without_members(&self, plan: &Plan) -> Result<String> {
-        let (target, _) = plan.target.as_ref().context("there is no member")?;
-        Ok(unmatched(&self.kubernetes()?.pods().await?, &target.members, self.objects()?.namespace))
-    }
 }
 
-impl Kubernetes {
-    /// Those that are the lab's, and not the system's.
-    async fn pods(&self) -> Result<Vec<Pod>> {
-        let others = ListParams::default().fields("metadata.namespace!=kube-system");
-        Ok(self.cluster.objects.ours::<Pod>().list(&others).await?.items)
-    }
+/// Returns the pods in the allowed namespaces, except for Kubernetes' own.
+pub(super) async fn scenario_pods(kube: &KubeApi) -> Result<Vec<Pod>> {
+    let outside_system = ListParams::default().fields(&format!("metadata.namespace!={SYSTEM_NAMESPACE}"));
+    Ok(kube.in_allowed_namespaces::<Pod>().list(&outside_system).await?.items)
 }
 
-fn has_container(all: &[Pod], members: &Members, namespace: &str) -> Result<()> {
+async fn any_listens_on_client_port(dialer: &Dialer, pods: &[Pod]) -> bool {
+    // A pod on the host's network has its node's address, where the control plane's own etcd may be listening.
+    let pods = pods.iter().filter(|pod| pod.spec.iter().all(|spec| spec.host_network != Some(true)));
+    let addresses = pods.filter_map(|pod| pod.status.as_ref()?.pod_ip.as_ref()?.parse::<IpAddr>().ok());
+    let connections = addresses.map(|address| dialer.connect((address, Ports::DEFAULT.client).into()));
+    join_all(connections).await.iter().any(Result::is_ok)
+}
+
+fn container_names(pod: &Pod) -> Vec<&str> {
+    pod.spec.iter().flat_map(|spec| &spec.containers).map(|container| container.name.as_str()).collect()
+}
+
+/// Fails if a pod that `members.labels` selects lacks the container that `members.container` names.
+fn check_etcd_container(all_pods: &[Pod], members: &Members, namespace: &str) -> Result<()> {
     let wanted = members.container();
-    let matched: Vec<&Pod> = all.iter().filter(|pod| pods::is_member(pod, members, namespace)).collect();
-    let names =
-        |pod: &Pod| pod.spec.iter().flat_map(|spec| &spec.containers).map(|one| one.name.clone()).collect::<Vec<_>>();
-    let Some(pod) = matched.iter().find(|pod| !names(pod).iter().any(|name| name == wanted)) else { return Ok(()) };
-    ensure!(
-        !matched.iter().any(|pod| names(pod).iter().any(|name| name == wanted)),
-        "`members.labels` also matches {}, which has no container `{wanted}`",
-        pod.name_any()
-    );
+    let selected = all_pods.iter().filter(|pod| pods::is_member(pod, members, namespace));
+    let (with_container, without_container): (Vec<&Pod>, Vec<&Pod>) =
+        selected.partition(|pod| container_names(pod).contains(&wanted));
+    let Some(pod) = without_container.first() else { return Ok(()) };
+    let name = pod.name_any();
+    ensure!(with_container.is_empty(), "`members.labels` also matches {name}, which has no container `{wanted}`");
     bail!(
-        "`members.container` is `{wanted}`, and {} has no such container; {}",
-        pod.name_any(),
-        suggest(wanted, names(pod))
+        "`members.container` is `{wanted}`, and {name} has no such container; {}",
+        suggest(wanted, container_names(pod))
     )
 }
 
-fn unmatched(pods: &[Pod], members: &Members, namespace: &str) -> String {
-    let pairs = |labels: &std::collections::BTreeMap<String, String>| {
-        labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>()
-    };
-    let (here, elsewhere): (Vec<&Pod>, Vec<&Pod>) =
-        pods.iter().partition(|pod| pod.namespace().as_deref() == Some(namespace));
-    let labels: BTreeSet<String> = here.iter().flat_map(|pod| pairs(pod.labels())).collect();
-    let names: Vec<String> =
-        elsewhere.iter().map(|pod| format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any())).collect();
-    let others = if names.is_empty() { String::new() } else { format!("; other namespaces have {}", names.join(", ")) };
-    format!(
-        "the selector in `members.labels` ({}) matched 0 pods in the namespace {namespace}; these labels exist: [{}]{others}",
-        pairs(&members.labels).join(", "),
+/// Says that no pod is a member, and lists the labels and the other namespaces that `all_pods` have.
+pub(super) fn describe_unmatched(all_pods: &[Pod], members: &Members, namespace: &str) -> String {
+    let (in_namespace, elsewhere): (Vec<&Pod>, Vec<&Pod>) =
+        all_pods.iter().partition(|pod| pod.namespace().as_deref() == Some(namespace));
+    let labels: BTreeSet<String> = in_namespace.iter().flat_map(|pod| pods::label_pairs(pod.labels())).collect();
+    let mut description = format!(
+        "the selector in `members.labels` ({}) matched 0 pods in the namespace {namespace}; these labels exist: [{}]",
+        pods::label_pairs(&members.labels).join(", "),
         Vec::from_iter(labels).join(", ")
-    )
+    );
+    if !elsewhere.is_empty() {
+        let full_name = |pod: &&Pod| format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any());
+        let names: Vec<String> = elsewhere.iter().map(full_name).collect();
+        description += &format!("; other namespaces have {}", names.join(", "));
+    }
+    description
 }

@@ -1,78 +1,133 @@
-//! Installing a target, and asking it for things.
+//! Installing a target, and running the steps in its file.
 
-use super::api::Stuck;
-use super::credentials;
-use crate::lab::Lab;
+use super::credentials::CredentialSource;
+use super::error::StuckDeleting;
+use super::objects::await_object;
+use super::{KubernetesBackend, leftovers, placement, remember_secrets, setup_error};
+use crate::backend::values::fill;
+use crate::backend::{ObjectControl, PodImage, TargetControl};
+use crate::faults::issue_secrets;
+use crate::images::Image;
 use crate::record::StepError;
 use anyhow::{Context, Result};
-use kube::ResourceExt;
-use quorate_spec::{InstallStep, Kustomization, Plan, Rotation, Step, Tls};
+use async_trait::async_trait;
+use quorate_spec::{InstallStep, Kustomization, Plan, Rotation, Source, Step, Tls};
 use std::time::{Duration, Instant};
 
-impl Lab {
-    /// Carries out steps of the scenario's target.
-    pub async fn carry_out(&self, plan: &Plan, steps: &[InstallStep]) -> Result<(), StepError> {
-        let (kubernetes, (_, source)) = (self.kubernetes()?, plan.target.as_ref().context("there is no target")?);
-        let objects = &kubernetes.cluster.objects;
-        for step in steps {
-            match step {
-                InstallStep::Apply(manifest) => self.apply(manifest).await?,
-                InstallStep::Patch(patch) => self.patch(patch).await?,
-                InstallStep::Delete(manifest) => self.delete(manifest).await.map_err(|stop| match stop {
-                    StepError::Broke(error) if error.is::<Stuck>() => {
-                        StepError::late("target", "the target's object to go once it is deleted", &error)
-                    }
-                    other => other,
-                })?,
-                InstallStep::Kustomize(Kustomization::Loaded { resources, rest }) => {
-                    let made = kubernetes.kustomize(resources, self.fill(rest.clone(), None).await?).await?;
-                    objects.journal.iter().try_for_each(|journal| journal.admit(&made))?;
-                    objects.apply(&made).await?
+/// Installs the target, and asks it for an etcd cluster.
+pub(super) async fn install(lab: &KubernetesBackend, plan: &Plan) -> Result<(), StepError> {
+    let cluster = &lab.cluster;
+    let (target, _) = plan.target.as_ref().context("there is no target")?;
+    if let Some(certificates) = &target.certificates
+        && plan.scenario.etcd.tls != Tls::None
+        && !certificates.generated
+        && !lab.context.pki.has_filled_a_secret()
+    {
+        issue_secrets(lab, &certificates.secrets, &Rotation::default()).await?;
+    }
+    lab.run_steps(plan, &target.install).await?;
+
+    // A scenario that is written in Rust has no steps in its plan, so it may delete the etcd cluster too.
+    let may_delete_cluster =
+        plan.steps.is_empty() || plan.steps.iter().any(|step| matches!(step.step, Step::Cluster(_)));
+    if may_delete_cluster {
+        let uids = leftovers::current_uids(&cluster.api).await?;
+        lab.uids_before_create.get_or_init(|| uids);
+    }
+    let runs_program =
+        |step: &InstallStep| matches!(step, InstallStep::Helm(_) | InstallStep::Kustomize(_) | InstallStep::Run(_));
+    if target.create.iter().any(runs_program) {
+        // Download `kubectl` now, so that the download does not count towards the target's start-up time.
+        cluster.images.kubectl_folder(&cluster.version).await?;
+    }
+    lab.create_started.get_or_init(Instant::now);
+    lab.run_steps(plan, &target.create).await?;
+    match CredentialSource::for_plan(plan, &cluster.api) {
+        Some(credentials) => credentials.await_usable().await,
+        None => Ok(()),
+    }
+}
+
+/// Runs one step of the target's file, which is `source`.
+async fn run_step(lab: &KubernetesBackend, step: &InstallStep, source: &Source) -> Result<(), StepError> {
+    let kube = &lab.cluster.api;
+    let programs = &lab.host_programs;
+    match step {
+        InstallStep::Apply(manifest) => kube.apply(&fill(lab, manifest.objects().to_vec(), None).await?).await?,
+        InstallStep::Patch(patch) => kube.patch(patch, fill(lab, patch.merge.clone(), None).await?.into()).await?,
+        InstallStep::Delete(manifest) => {
+            match kube.delete(&fill(lab, manifest.objects().to_vec(), None).await?).await {
+                Err(error) if error.is::<StuckDeleting>() => {
+                    return Err(StepError::late("target", "the target's object to go once it is deleted", &error));
                 }
-                InstallStep::Kustomize(_) => unreachable!("loading leaves no other form"),
-                InstallStep::Helm(chart) => {
-                    kubernetes.helm_install(chart, self.fill(chart.values.clone(), None).await?).await?
-                }
-                InstallStep::HelmUninstall(release) => kubernetes.helm_uninstall(release).await?,
-                InstallStep::Wait(condition) => objects.wait_for(condition).await?,
-                InstallStep::Run(words) => kubernetes.run(&self.fill(words.clone(), None).await?, source).await?,
+                outcome => outcome?,
             }
+        }
+        InstallStep::Kustomize(Kustomization::Loaded { resources, rest }) => {
+            let objects = programs.kustomize(resources, fill(lab, rest.clone(), None).await?).await?;
+            kube.policy.check_generated_objects(&objects)?;
+            kube.apply(&objects).await?;
+        }
+        InstallStep::Kustomize(_) => unreachable!("the loader converts every kustomization to `Loaded`"),
+        InstallStep::Helm(chart) => programs.helm_install(chart, fill(lab, chart.values.clone(), None).await?).await?,
+        InstallStep::HelmUninstall(release) => programs.helm_uninstall(release).await?,
+        InstallStep::Wait(wanted) => await_object(kube, wanted).await?,
+        InstallStep::Run(words) => programs.run(&fill(lab, words.clone(), None).await?, source).await?,
+    }
+    Ok(())
+}
+
+#[async_trait(?Send)]
+impl TargetControl for KubernetesBackend {
+    async fn run_steps(&self, plan: &Plan, steps: &[InstallStep]) -> Result<(), StepError> {
+        let (_, source) = plan.target.as_ref().context("there is no target")?;
+        for step in steps {
+            run_step(self, step, source).await?;
         }
         Ok(())
     }
 
-    /// Installs the target, and asks it for a cluster.
-    pub(crate) async fn install_target(&self, plan: &Plan) -> Result<(), StepError> {
-        let (kubernetes, (target, _)) = (self.kubernetes()?, plan.target.as_ref().context("there is no target")?);
-        let certificates = target.certificates.as_ref().filter(|_| plan.scenario.etcd.tls != Tls::None);
-        if let Some(certificates) = certificates.filter(|all| !all.generated && !self.pki.has_filled_a_secret()) {
-            self.issue_secrets(&certificates.secrets, &Rotation::default()).await?;
-        }
-        self.carry_out(plan, &target.install).await?;
-        // Steps in Rust are not known yet.
-        if plan.steps.is_empty() || plan.steps.iter().any(|step| matches!(step.step, Step::Cluster(_))) {
-            let installed =
-                kubernetes.objects_with_kinds().await?.iter().flat_map(|(_, object)| object.uid()).collect();
-            kubernetes.installed.get_or_init(|| installed);
-        }
-        if target
-            .create
-            .iter()
-            .any(|step| matches!(step, InstallStep::Helm(_) | InstallStep::Kustomize(_) | InstallStep::Run(_)))
-        {
-            // A first download is not the target's time.
-            kubernetes.cluster.images.kubectl_folder(&kubernetes.cluster.version).await?;
-        }
-        kubernetes.asked.get_or_init(Instant::now);
-        self.carry_out(plan, &target.create).await?;
-        match credentials::Source::of(plan, &kubernetes.cluster.objects) {
-            Some(source) => source.check().await,
-            None => Ok(()),
+    async fn choose_etcd(&self, plan: &Plan, version: &str) -> Result<()> {
+        self.use_etcd_release(plan, Some(version)).await
+    }
+
+    async fn run_program(&self, plan: &Plan, words: &[String]) -> Result<()> {
+        remember_secrets(&self.cluster.api).await;
+        self.host_programs.run(&fill(self, words.to_vec(), None).await?, &plan.source).await
+    }
+
+    fn time_since_create(&self) -> Duration {
+        self.create_started.get().map_or(Duration::ZERO, Instant::elapsed)
+    }
+
+    async fn wait_for_setup_error(&self, plan: &Plan) -> anyhow::Error {
+        match &plan.target {
+            Some((target, _)) => setup_error::wait_for_setup_error(self, &target.members).await,
+            None => std::future::pending().await,
         }
     }
 
-    /// The time since the target was asked for a cluster.
-    pub fn since_asked(&self) -> Duration {
-        self.kubernetes().ok().and_then(|kubernetes| kubernetes.asked.get()).map_or(Duration::ZERO, Instant::elapsed)
+    async fn describe_unmatched_pods(&self, plan: &Plan) -> Result<String> {
+        let (target, _) = plan.target.as_ref().context("there is no member")?;
+        let pods = setup_error::scenario_pods(&self.cluster.api).await?;
+        Ok(setup_error::describe_unmatched(&pods, &target.members, self.cluster.api.namespace()))
+    }
+
+    async fn leftovers(&self) -> Result<Vec<String>> {
+        let uids_before_create = self.uids_before_create.get().context("the cluster was not deleted")?;
+        leftovers::find(&self.cluster.api, uids_before_create).await
+    }
+
+    async fn placement_problem(&self) -> Result<Option<String>> {
+        placement::problem(&self.cluster.api, &self.context.view.members()).await
+    }
+
+    fn pod_images(&self) -> Vec<PodImage> {
+        let describe = |image: Image| PodImage { name_and_id: image.to_string(), name: image.name };
+        self.pod_images.available().into_iter().map(describe).collect()
+    }
+
+    fn check_pod_images(&self) -> Result<()> {
+        self.pod_images.check()
     }
 }

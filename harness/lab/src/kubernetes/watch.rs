@@ -1,222 +1,233 @@
 //! Follows pods, nodes, events and logs for as long as a scenario runs.
 
-use super::image_loader::ImageLoader;
-use super::{DNS_SELECTOR, Objects, pods};
-use crate::record::{Logs, Member, Recorder, View};
-use futures::{AsyncBufReadExt, StreamExt};
+use super::log_follower::LogFollower;
+use super::pod_images::PodImages;
+use super::{Cluster, DNS_SELECTOR, SYSTEM_NAMESPACE, pods};
+use crate::record::{Logs, Member, Ports, Recorder, View};
+use futures::StreamExt;
 use k8s_openapi::api::core::v1::{Event as KubeEvent, Node, Pod};
-use kube::api::LogParams;
 use kube::runtime::watcher::{self, Event as Change};
 use kube::{Api, Resource, ResourceExt};
 use quorate_judge::history::{Event, Role};
 use quorate_spec::Members;
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
-/// Between attempts to reach an API server or a kubelet that is away.
-const PAUSE: Duration = Duration::from_millis(250);
+/// The pause between attempts to reach an API server or a kubelet that does not answer.
+pub(super) const RETRY_PAUSE: Duration = Duration::from_millis(250);
+/// Each watch request ends after this long, which limits how long a dead connection goes unnoticed.
+const WATCH_SECONDS: u32 = 10;
 
-#[derive(Clone)]
-pub(crate) struct Watcher {
-    pub objects: Objects,
-    pub supply: ImageLoader,
-    pub members: Members,
-    /// Whether members serve clients over TLS.
-    pub tls: bool,
-    pub domain: String,
-    pub recorder: Recorder,
-    pub view: View,
-    pub logs: Logs,
-    /// Is told each image that a pod names.
-    pub images: mpsc::UnboundedSender<String>,
-}
-
-/// Calls `handle` for every change, across lost connections.
-pub(crate) async fn follow<K>(api: Api<K>, labels: &str, mut handle: impl FnMut(Change<K>))
+/// Calls `handle` for every change to the objects that `labels` selects. Reconnects whenever the watch fails.
+pub(super) async fn follow<K>(api: Api<K>, labels: &str, mut handle: impl FnMut(Change<K>))
 where
     K: Resource<DynamicType = ()> + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static,
 {
-    // A short watch bounds how long one that died with its node goes unnoticed.
-    let mut changes = watcher::watcher(api, watcher::Config::default().labels(labels).timeout(10)).boxed();
+    let mut changes = watcher::watcher(api, watcher::Config::default().labels(labels).timeout(WATCH_SECONDS)).boxed();
     while let Some(change) = changes.next().await {
         match change {
             Ok(change) => handle(change),
-            Err(_) => tokio::time::sleep(PAUSE).await,
+            Err(_) => tokio::time::sleep(RETRY_PAUSE).await,
         }
     }
 }
 
+/// The pods that one watch is responsible for. DNS has its own watch, as it may be outside the allowed namespaces.
+#[derive(Clone, Copy, PartialEq)]
+enum PodGroup {
+    Dns,
+    AllButDns,
+}
+
+impl PodGroup {
+    fn of(role: Role) -> Self {
+        if role == Role::Dns { Self::Dns } else { Self::AllButDns }
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct ContainerKey {
+    pod_uid: Option<String>,
+    name: String,
+}
+
+/// A running [`LogFollower`] for each container that has started.
+#[derive(Default)]
+struct Followers {
+    tasks: JoinSet<()>,
+    /// Tells each follower its container's restart count. A follower ends once its sender is dropped.
+    restart_counts: HashMap<ContainerKey, watch::Sender<i32>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Watcher {
+    pub cluster: Arc<Cluster>,
+    pub pod_images: PodImages,
+    pub members: Members,
+    /// Whether the members serve clients over TLS.
+    pub uses_tls: bool,
+    pub domain: String,
+    pub recorder: Recorder,
+    pub view: View,
+    pub logs: Logs,
+    /// Receives the name of each image that a pod uses.
+    pub image_names: mpsc::UnboundedSender<String>,
+}
+
 impl Watcher {
-    /// Watching ends when the result is dropped.
+    /// Watches until the result is dropped.
     pub fn start(self) -> JoinSet<()> {
         let mut tasks = JoinSet::new();
-        tasks.spawn(self.clone().pods(self.objects.ours(), false));
-        tasks.spawn(self.clone().pods(Api::namespaced(self.objects.client.clone(), "kube-system"), true));
-        tasks.spawn(self.clone().nodes());
-        tasks.spawn(self.events());
+        tasks.spawn(self.clone().watch_pods(PodGroup::AllButDns));
+        tasks.spawn(self.clone().watch_pods(PodGroup::Dns));
+        tasks.spawn(self.clone().watch_nodes());
+        tasks.spawn(self.watch_events());
         tasks
     }
 
-    async fn nodes(self) {
-        let mut known = HashMap::new();
-        follow(Api::all(self.objects.client.clone()), "", |change: Change<Node>| {
+    async fn watch_nodes(self) {
+        let mut last_recorded = HashMap::new();
+        follow(self.cluster.api.nodes(), "", |change: Change<Node>| {
             let (Change::Apply(node) | Change::InitApply(node)) = change else { return };
-            let (ready, cordoned) =
-                (pods::node_is_ready(&node), node.spec.as_ref().is_some_and(|spec| spec.unschedulable == Some(true)));
-            if known.insert(node.name_any(), (ready, cordoned)) != Some((ready, cordoned)) {
+            let ready = pods::node_is_ready(&node);
+            let cordoned = pods::node_is_cordoned(&node);
+            if last_recorded.insert(node.name_any(), (ready, cordoned)) != Some((ready, cordoned)) {
                 self.recorder.record(Event::Node { name: node.name_any(), ready, cordoned });
             }
         })
         .await;
     }
 
-    async fn events(self) {
-        follow(self.objects.ours(), "", |change: Change<KubeEvent>| {
-            // Those that are there at the start belong to earlier scenarios.
+    async fn watch_events(self) {
+        follow(self.cluster.api.in_allowed_namespaces(), "", |change: Change<KubeEvent>| {
+            // The events in the initial list belong to earlier scenarios.
             let Change::Apply(event) = change else { return };
-            let about = event.involved_object;
-            let object = format!("{}/{}", about.kind.unwrap_or_default(), about.name.unwrap_or_default());
-            let (reason, message) = (event.reason.unwrap_or_default(), event.message.unwrap_or_default());
-            self.recorder.record(Event::KubeEvent { object: object.into(), reason: reason.into(), message });
+            let subject = event.involved_object;
+            let object = format!("{}/{}", subject.kind.unwrap_or_default(), subject.name.unwrap_or_default());
+            self.recorder.record(Event::KubeEvent {
+                object: object.into(),
+                reason: event.reason.unwrap_or_default().into(),
+                message: event.message.unwrap_or_default(),
+            });
         })
         .await;
     }
 
-    /// Follows those of DNS, or all others.
-    async fn pods(self, api: Api<Pod>, dns: bool) {
-        let mut followers = JoinSet::new();
-        let mut containers: HashMap<(Option<String>, String), watch::Sender<i32>> = HashMap::new();
-        let mut listed = HashSet::new();
-        follow(api, if dns { DNS_SELECTOR } else { "" }, |change: Change<Pod>| match change {
-            Change::Init => listed.clear(),
-            Change::InitDone => self
-                .view
-                .pods()
-                .iter()
-                .filter(|pod| (pod.role == Role::Dns) == dns && !listed.contains(&pod.name))
-                .for_each(|pod| self.view.remove(&pod.name)),
-            Change::Delete(pod) if self.role_of(&pod).is_some_and(|role| (role == Role::Dns) != dns) => {}
+    async fn watch_pods(self, group: PodGroup) {
+        let (api, labels) = match group {
+            PodGroup::Dns => (self.cluster.api.in_namespace(SYSTEM_NAMESPACE), DNS_SELECTOR),
+            PodGroup::AllButDns => (self.cluster.api.in_allowed_namespaces(), ""),
+        };
+        let mut followers = Followers::default();
+        let mut seen_since_relist = HashSet::new();
+        follow(api, labels, |change: Change<Pod>| match change {
+            Change::Init => seen_since_relist.clear(),
+            // Pods that the new list lacks were deleted while the watch was disconnected.
+            Change::InitDone => {
+                for pod in self.view.pods() {
+                    if PodGroup::of(pod.role) == group && !seen_since_relist.contains(&pod.name) {
+                        self.view.remove(&pod.name);
+                    }
+                }
+            }
+            Change::Delete(pod) if self.role_of(&pod).is_some_and(|role| PodGroup::of(role) != group) => {}
             Change::Delete(pod) => {
                 self.view.remove(&pod.name_any());
-                containers.retain(|(uid, _), _| *uid != pod.metadata.uid);
+                followers.restart_counts.retain(|container, _| container.pod_uid != pod.metadata.uid);
             }
             Change::Apply(pod) | Change::InitApply(pod) => {
-                let Some(role) = self.role_of(&pod).filter(|role| (*role == Role::Dns) == dns) else { return };
-                if self.objects.journal.is_some() && !dns {
-                    self.supply.witness(&pod);
+                let Some(role) = self.role_of(&pod).filter(|role| PodGroup::of(*role) == group) else { return };
+                seen_since_relist.insert(pod.name_any());
+                if group == PodGroup::AllButDns {
+                    self.track_images(&pod);
                 }
-                listed.insert(pod.name_any());
-                self.show(&pod, role);
-                let specs = pod.spec.iter().filter(|_| role != Role::Dns);
-                for container in specs.flat_map(|spec| spec.init_containers.iter().flatten().chain(&spec.containers)) {
-                    container.image.iter().for_each(|image| _ = self.images.send(image.clone()));
-                }
-                for status in pods::containers(&pod).filter(|status| status.container_id.is_some()) {
-                    let restarts = containers.entry((pod.uid(), status.name.clone())).or_insert_with(|| {
-                        let (restarts, changes) = watch::channel(status.restart_count);
-                        followers.spawn(self.clone().log(pod.clone(), status.name.clone(), role, changes));
-                        restarts
-                    });
-                    restarts.send_replace(status.restart_count);
-                }
+                self.update_view(&pod, role);
+                self.follow_logs(&pod, role, &mut followers);
             }
         })
         .await;
     }
 
-    /// `None` for the lab's own machinery.
+    /// Returns `None` for the control plane's pods and the system's DaemonSets, which the history leaves out.
     fn role_of(&self, pod: &Pod) -> Option<Role> {
         match pod.namespace().as_deref() {
-            _ if pods::is_member(pod, &self.members, self.objects.namespace) => Some(Role::Member),
-            Some("kube-system") if pods::is_dns(pod) => Some(Role::Dns),
-            Some("kube-system") if pods::is_owned_by(pod, "Node") || pods::is_owned_by(pod, "DaemonSet") => None,
+            _ if pods::is_member(pod, &self.members, self.cluster.api.policy.namespace()) => Some(Role::Member),
+            Some(SYSTEM_NAMESPACE) if pods::is_dns(pod) => Some(Role::Dns),
+            Some(SYSTEM_NAMESPACE) if pods::is_owned_by(pod, "Node") || pods::is_owned_by(pod, "DaemonSet") => None,
             _ => Some(Role::Other),
         }
     }
 
+    /// Returns the name of etcd's container in a member's pod, and of the first container in any other pod.
     fn main_container<'a>(&'a self, pod: &'a Pod, role: Role) -> &'a str {
-        match (role, &pod.spec) {
-            (Role::Member, _) | (_, None) => self.members.container(),
-            (_, Some(spec)) => &spec.containers[0].name,
+        match &pod.spec {
+            Some(spec) if role != Role::Member => &spec.containers[0].name,
+            _ => self.members.container(),
         }
     }
 
-    fn show(&self, pod: &Pod, role: Role) {
-        let (name, node) = (pod.name_any(), pods::node_of(pod).cloned());
-        let address = pod.status.as_ref().and_then(|status| status.pod_ip.clone());
-        let short = format!("{name}.{}.{}.svc", self.members.service, self.objects.namespace);
+    fn track_images(&self, pod: &Pod) {
+        if self.cluster.image_delivery.nodes_can_pull() {
+            self.pod_images.record_pulls(pod);
+        }
+        let containers = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten().chain(&spec.containers));
+        for image in containers.filter_map(|container| container.image.clone()) {
+            let _ = self.image_names.send(image);
+        }
+    }
+
+    fn update_view(&self, pod: &Pod, role: Role) {
+        let name = pod.name_any();
+        let service_name = format!("{name}.{}.{}.svc", self.members.service, self.cluster.api.policy.namespace());
         let member = Member {
             name: name.clone(),
-            address: address.as_ref().and_then(|address| address.parse().ok()),
-            ports: crate::record::Ports::DEFAULT,
-            dns_name: format!("{short}.{}", self.domain),
-            tls: self.tls,
+            address: pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()?.parse().ok()),
+            ports: Ports::DEFAULT,
+            dns_name: format!("{service_name}.{}", self.domain),
+            tls: self.uses_tls,
             namespace: pod.namespace().unwrap_or_default(),
-            host: self.members.host.as_ref().map_or(short, |host| host.replace("$(pod)", &name)),
-            node,
+            host: self.members.host.as_ref().map_or(service_name, |host| host.replace("$(pod)", &name)),
+            node: pods::node_of(pod).cloned(),
             container: pods::running(pod, self.main_container(pod, role)),
         };
-        if role == Role::Member {
-            let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
-            for etcd in containers.filter(|container| container.name == self.members.container()) {
-                let variables = etcd.env.iter().flatten();
-                let variables = variables.filter_map(|one| Some(format!("{}={}", one.name, one.value.as_ref()?)));
-                let words: Vec<String> =
-                    etcd.command.iter().chain(&etcd.args).flatten().cloned().chain(variables).collect();
-                self.view.started_with(&name, &words);
-            }
+        let mut containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+        if role == Role::Member
+            && let Some(etcd) = containers.find(|container| container.name == self.members.container())
+        {
+            let command_line = etcd.command.iter().chain(&etcd.args).flatten().cloned();
+            let variables = etcd.env.iter().flatten();
+            let variables = variables.filter_map(|entry| Some(format!("{}={}", entry.name, entry.value.as_ref()?)));
+            self.view.started_with(&name, &command_line.chain(variables).collect::<Vec<_>>());
         }
         self.view.update(pods::record(pod, role), member);
     }
 
-    /// Copies one container's log until its pod is gone. Each change to the pod is a reason to look again.
-    async fn log(self, pod: Pod, container: String, role: Role, mut restarts: watch::Receiver<i32>) {
-        let api: Api<Pod> = Api::namespaced(self.objects.client.clone(), &pod.namespace().unwrap_or_default());
-        let name = pod.name_any();
-        let (source, role) = if container == self.main_container(&pod, role) {
-            (name.clone(), role)
-        } else {
-            (format!("{name}.{container}"), Role::Other)
-        };
-        let (mut seen, mut read_restarts) = (self.recorder.wall_start(), 0);
-        loop {
-            let count = *restarts.borrow_and_update();
-            let mut broken = false;
-            // A container may have started and died between two looks.
-            for previous in [true, false].into_iter().filter(|previous| !previous || count > read_restarts) {
-                let since_time = Some(seen - jiff::SignedDuration::from_secs(1));
-                let options = LogParams {
-                    container: Some(container.clone()),
-                    follow: !previous,
-                    previous,
-                    timestamps: true,
-                    since_time,
-                    ..LogParams::default()
-                };
-                let Ok(stream) = api.log_stream(&name, &options).await else {
-                    broken |= !previous;
-                    continue;
-                };
-                self.logs.open(&source, role);
-                let (mut stream, mut line, floor) = (std::pin::pin!(stream), Vec::new(), seen);
-                let copy = async {
-                    while stream.read_until(b'\n', &mut line).await.is_ok_and(|bytes| bytes > 0) {
-                        seen = seen.max(self.logs.add_stamped(&source, role, &String::from_utf8_lossy(&line), floor));
-                        line.clear();
-                    }
-                };
-                // A stream from a node that lost its power never ends.
-                let mut later = restarts.clone();
-                let replaced = async { later.wait_for(|now| *now > count).await.map(drop).ok() };
-                tokio::select! { biased; () = copy => {}, Some(()) = replaced => {} }
-            }
-            read_restarts = count;
-            let waited = tokio::time::timeout(if broken { PAUSE } else { 8 * PAUSE }, restarts.changed()).await;
-            if matches!(waited, Ok(Err(_))) {
-                return;
-            }
+    /// Starts a follower for each container that has none, and wakes the pod's other followers.
+    fn follow_logs(&self, pod: &Pod, role: Role, followers: &mut Followers) {
+        for status in pods::containers(pod).filter(|status| status.container_id.is_some()) {
+            let key = ContainerKey { pod_uid: pod.uid(), name: status.name.clone() };
+            let restart_count = followers.restart_counts.entry(key).or_insert_with(|| {
+                let (sender, receiver) = watch::channel(status.restart_count);
+                let follower = self.log_follower(pod, &status.name, role);
+                followers.tasks.spawn(follower.run(self.recorder.wall_start(), receiver));
+                sender
+            });
+            restart_count.send_replace(status.restart_count);
+        }
+    }
+
+    fn log_follower(&self, pod: &Pod, container: &str, role: Role) -> LogFollower {
+        let is_main = container == self.main_container(pod, role);
+        LogFollower {
+            pods: self.cluster.api.in_namespace(&pod.namespace().unwrap_or_default()),
+            pod: pod.name_any(),
+            container: container.to_owned(),
+            logs: self.logs.clone(),
+            log_name: if is_main { pod.name_any() } else { format!("{}.{container}", pod.name_any()) },
+            role: if is_main { role } else { Role::Other },
         }
     }
 }

@@ -1,26 +1,24 @@
-//! One scenario's lab, of any type.
+//! One scenario's lab, and the choice of its backend.
 
-mod diagnose;
 pub mod doctor;
 mod exec;
 mod host;
-pub(crate) mod values;
 
-pub use host::{Host, LabLease};
-pub use values::deferred_values;
+pub use host::{Host, LabLease, MachineInfo};
 
-use crate::containers;
-use crate::containers::Containers;
-use crate::docker::{Docker, Shell};
+use crate::agents::{relay, shaper_control};
+use crate::backend::{Backend, KeptLab, LabContext, ObjectControl, PodImage, values};
+use crate::containers::ContainersBackend;
+use crate::diagnose::{ClusterCollector, ClusterReport};
 use crate::etcd::Etcd;
-use crate::images::{Component, Image, Images};
-use crate::kubernetes::{Kubernetes, Objects};
+use crate::images::{Component, ImageSettings, Images};
+use crate::kubernetes::{Cluster, KubernetesBackend, is_mistake};
 use crate::net::Dialer;
-use crate::net::pki::Pki;
+use crate::net::pki::{Pki, Place};
 use crate::record::{Logs, Member, Recorder, StepError, View};
 use anyhow::{Context, Result, bail};
 use quorate_judge::history::Event;
-use quorate_spec::{Plan, Source};
+use quorate_spec::{Exec, Manifest, Patch, Plan, Target};
 use std::sync::Arc;
 use tokio::task::JoinSet;
 
@@ -29,189 +27,177 @@ pub struct Lab {
     pub logs: Logs,
     pub dialer: Dialer,
     pub etcd: Etcd,
-    pub pki: Pki,
-    pub(crate) images: Images,
-    /// What the files that steps name are relative to.
-    pub(crate) source: Source,
-    pub(crate) recorder: Recorder,
-    pub(crate) inner: Inner,
-    _stalls: JoinSet<()>,
-}
-
-pub(crate) enum Inner {
-    Containers(Box<Containers>),
-    Kind(Box<Kubernetes>),
+    pub pki: Arc<Pki>,
+    backend: Box<dyn Backend>,
+    image_settings: ImageSettings,
+    /// Whether the host lent the lab a cluster, and must be told how the lab left it.
+    borrows_cluster: bool,
+    /// Runs until the lab is dropped.
+    _relay_monitor: JoinSet<()>,
 }
 
 impl Lab {
-    /// All but the members, which [`Self::install`] starts.
-    pub async fn start(host: &Host, plan: &Plan, turn: &LabLease, recorder: &Recorder, logs: &Logs) -> Result<Self> {
-        let (view, pki, images) = (View::new(recorder), Pki::default(), host.images.clone());
-        let (etcd, inner) = match turn.cluster.clone() {
+    /// Starts everything except the members, which [`Backend::install`] starts.
+    pub async fn start(host: &Host, plan: &Plan, lease: &LabLease, recorder: &Recorder, logs: &Logs) -> Result<Self> {
+        let borrows_cluster = lease.returns_cluster_to_host();
+        let backend: Box<dyn Backend> = match &lease.cluster {
             None => {
-                let docker = images.docker()?.new_run();
-                match Containers::start(&docker, &images, plan, &pki, &view, logs).await {
-                    Ok((lab, etcd)) => (etcd, Inner::Containers(Box::new(lab))),
+                let docker = host.images.docker()?.new_run();
+                let images = Images { docker: Some(docker.clone()), ..host.images.clone() };
+                match ContainersBackend::start(images, plan, recorder, logs).await {
+                    Ok(backend) => Box::new(backend),
                     Err(error) => return docker.remove_run().await.and(Err(error)),
                 }
             }
             Some(cluster) => {
-                let etcd = Etcd::new(cluster.dialer());
-                match Kubernetes::begin(cluster.clone(), plan, &etcd, recorder, &view, logs).await {
-                    Ok(lab) => (etcd, Inner::Kind(Box::new(lab))),
-                    Err(error) => return host.release(cluster.check(&[]).await).await.and(Err(error)),
+                match KubernetesBackend::start(cluster.clone(), plan, context_on(cluster, recorder, logs)).await {
+                    Ok(backend) => Box::new(backend),
+                    Err(error) if borrows_cluster => {
+                        return host.release(cluster.check_health(&[]).await).await.and(Err(error));
+                    }
+                    Err(error) => return Err(error),
                 }
             }
         };
-        let (logs, source, recorder) = (logs.clone(), plan.source.clone(), recorder.clone());
-        let _stalls = etcd
-            .dialer
-            .is_relayed()
-            .then(|| crate::agents::relay::record_stalls(etcd.dialer.clone(), recorder.clone()))
-            .into_iter()
-            .collect();
-        Ok(Self { view, logs, dialer: etcd.dialer.clone(), etcd, pki, images, source, recorder, inner, _stalls })
-    }
-
-    /// Starts the members, or installs the target and asks it for them.
-    pub async fn install(&self, plan: &Plan) -> Result<(), StepError> {
-        match &self.inner {
-            Inner::Containers(lab) => Ok(lab.start_members().await?),
-            Inner::Kind(_) => self.install_target(plan).await,
+        let LabContext { view, logs, dialer, etcd, pki, .. } = backend.context().clone();
+        let mut _relay_monitor = JoinSet::new();
+        if dialer.is_relayed() {
+            _relay_monitor.spawn(relay::record_stalls(dialer.clone(), recorder.clone()));
         }
+        let image_settings = host.images.settings.clone();
+        Ok(Self { view, logs, dialer, etcd, pki, backend, image_settings, borrows_cluster, _relay_monitor })
     }
 
-    /// The version that the scenario asks of every member, unless an image is named outright.
+    pub fn backend(&self) -> &dyn Backend {
+        &*self.backend
+    }
+
+    /// Returns the cluster's API, or in `containers` the API of the server that a step started.
+    pub fn objects(&self) -> Result<Arc<dyn ObjectControl>> {
+        self.backend.api()
+    }
+
+    /// Returns the version that every member must run, if the scenario fixes one and names no image of its own.
     pub fn etcd_version<'a>(&self, plan: &'a Plan) -> Option<&'a str> {
-        let named = self.images.settings.fixed_etcd(plan).is_some();
+        let names_image = self.image_settings.fixed_etcd(plan).is_some();
         let version = plan.scenario.etcd.version.as_deref();
-        // A qualification names the version, also where it is the default.
-        (!named && (version.is_some() || plan.scenario.requirement.is_some())).then(|| Component::Etcd.version(version))
+        // A qualification's report names the version, even where it is the default.
+        let fixes_version = version.is_some() || plan.scenario.requirement.is_some();
+        (fixes_version && !names_image).then(|| Component::Etcd.version(version))
     }
 
-    /// Loads this release of etcd, and makes the target's values stand for it.
+    /// Loads this release of etcd, and makes the target's `$(name)` values refer to it.
     pub async fn choose_etcd(&self, plan: &Plan, version: &str) -> Result<()> {
-        if let Some(name) = self.images.settings.fixed_etcd(plan) {
+        if let Some(name) = self.image_settings.fixed_etcd(plan) {
             bail!("the image {name} is one release of etcd; put `{{version}}` in its name to have others");
         }
-        self.kubernetes()?.choose_etcd(plan, Some(version)).await
+        self.backend.require_target()?.choose_etcd(plan, version).await
     }
 
-    /// The images that pods have named.
-    pub fn supplied(&self) -> Vec<Image> {
-        self.kubernetes().map(Kubernetes::supplied).unwrap_or_default()
+    /// Returns a client that presents the certificate which a step issued under this name.
+    pub fn etcd_as(&self, certificate: &str) -> Result<Etcd> {
+        let credentials = self.pki.at(&Place::Client(certificate.to_owned()));
+        self.etcd.presenting(credentials.with_context(|| format!("no step has issued the certificate {certificate}"))?)
     }
 
-    /// Fails if a pod lacks its image, which would explain a failure.
-    pub fn check_supply(&self) -> Result<()> {
-        self.kubernetes().map_or(Ok(()), Kubernetes::check_supply)
+    /// Returns the images that the scenario's pods have used.
+    pub fn pod_images(&self) -> Vec<PodImage> {
+        self.backend.target().map(|target| target.pod_images()).unwrap_or_default()
     }
 
-    pub(crate) fn kubernetes(&self) -> Result<&Kubernetes> {
-        match &self.inner {
-            Inner::Kind(lab) => Ok(lab),
-            Inner::Containers(_) => bail!("the containers lab has no Kubernetes"),
-        }
+    /// Fails if a pod's image could not be loaded, which would explain any failure of the target.
+    pub fn check_pod_images(&self) -> Result<()> {
+        self.backend.target().map_or(Ok(()), |target| target.check_pod_images())
     }
 
-    pub(crate) fn containers(&self) -> Result<&Containers> {
-        match &self.inner {
-            Inner::Containers(lab) => Ok(lab),
-            Inner::Kind(_) => bail!("only the containers lab can do this"),
-        }
-    }
-
-    /// The cluster's API, or in `containers` that of the API server that a step started.
-    pub fn objects(&self) -> Result<Objects> {
-        match &self.inner {
-            Inner::Containers(lab) => lab.api(),
-            Inner::Kind(lab) => Ok(lab.cluster.objects.clone()),
-        }
-    }
-
-    pub(crate) fn docker(&self) -> Result<&Docker> {
-        match &self.inner {
-            Inner::Containers(lab) => Ok(&lab.site.docker),
-            Inner::Kind(lab) => lab.cluster.images.docker(),
-        }
-    }
-
-    /// The fault tools, where they see the member's processes and packets.
-    pub(crate) async fn shell(&self, member: &Member) -> Result<Arc<Shell>> {
-        match &self.inner {
-            Inner::Containers(lab) => Ok(lab.service(&member.name)?.shell.clone()),
-            Inner::Kind(lab) => {
-                lab.cluster.shell(member.node.as_ref().with_context(|| format!("{} is on no node", member.name))?).await
-            }
-        }
-    }
-
-    /// The Corefile as it is stored.
-    pub(crate) async fn corefile(&self) -> Result<String> {
-        match &self.inner {
-            Inner::Containers(lab) => {
-                lab.service(containers::DNS)?.shell.run(&format!("cat {}", containers::COREFILE)).await
-            }
-            Inner::Kind(lab) => lab.cluster.objects.corefile().await,
+    /// Returns once the set-up cannot succeed, for a reason that is not the target's fault. Otherwise it waits forever.
+    pub async fn wait_for_setup_error(&self, plan: &Plan) -> anyhow::Error {
+        match self.backend.target() {
+            Some(target) => target.wait_for_setup_error(plan).await,
+            None => std::future::pending().await,
         }
     }
 
     pub async fn record_corefile(&self) -> Result<()> {
-        match self.corefile().await {
-            Ok(text) => _ = self.recorder.record(Event::Corefile { text, loaded: true }),
-            // A user's cluster may have another DNS.
-            Err(_) if self.kubernetes().is_ok_and(|lab| lab.cluster.is_users()) => {}
+        let dns = self.backend.dns();
+        match dns.corefile().await {
+            Ok(text) => _ = self.backend.recorder().record(Event::Corefile { text, loaded: true }),
+            Err(_) if dns.may_lack_corefile() => {}
             Err(error) => return Err(error),
         }
         Ok(())
     }
 
+    pub async fn apply(&self, manifest: &Manifest) -> Result<(), StepError> {
+        let api = self.objects()?;
+        let objects = values::fill(self.backend(), manifest.objects().to_vec(), None).await?;
+        api.apply(&objects).await.map_err(|error| self.attribute_api_error(error))
+    }
+
+    pub async fn patch(&self, patch: &Patch) -> Result<(), StepError> {
+        let api = self.objects()?;
+        let merge = values::fill(self.backend(), patch.merge.clone(), None).await?;
+        api.patch(patch, merge.into()).await.map_err(|error| self.attribute_api_error(error))
+    }
+
+    pub async fn delete(&self, manifest: &Manifest) -> Result<(), StepError> {
+        let api = self.objects()?;
+        let objects = values::fill(self.backend(), manifest.objects().to_vec(), None).await?;
+        api.delete(&objects).await.map_err(|error| self.attribute_api_error(error))
+    }
+
+    /// A valid request that fails is the system's failure if the API server is under test, and otherwise the lab's.
+    fn attribute_api_error(&self, error: anyhow::Error) -> StepError {
+        if !self.backend.is_api_under_test() || is_mistake(&error) {
+            return error.into();
+        }
+        let expected = "the API server to carry the request out".to_owned();
+        StepError::Failed { check: "apiserver", expected, saw: format!("{error:#}"), timed: true }
+    }
+
+    /// Runs the command of an `exec` step, beside `member` if one is given. The wrong outcome is the system's failure.
+    pub async fn exec(&self, exec: &Exec, plan: &Plan, member: Option<&Member>) -> Result<(), StepError> {
+        exec::run(self.backend(), exec, plan, member).await
+    }
+
+    /// Examines the scenario's namespace as `quorate diagnose` would.
+    pub async fn diagnose(&self, target: Option<&Target>) -> Result<Vec<ClusterReport>> {
+        let api = self.objects()?;
+        let collector = ClusterCollector::with_dialer(api.client(), api.namespace(), target, self.dialer.clone());
+        Ok(collector.collect().await?.iter().map(ClusterReport::new).collect())
+    }
+
     /// Fails if the lab itself has stopped working, so that an outage seen through it says nothing about the system.
-    /// `stopped` are the nodes that a fault has turned off.
-    pub async fn check(&self, stopped: &[String]) -> Result<()> {
-        if let Ok(docker) = self.docker() {
-            docker.api.ping().await.context("Docker has stopped answering")?;
-        }
-        match &self.inner {
-            Inner::Containers(lab) => lab.check().await?,
-            Inner::Kind(lab) => lab.cluster.check(stopped).await?,
-        }
+    /// Faults have turned off `stopped_nodes`.
+    pub async fn check(&self, stopped_nodes: &[String]) -> Result<()> {
+        self.backend.check_health(stopped_nodes).await?;
         self.dialer.check().await
     }
 
-    /// Removes the lab, or leaves its cluster as it was found. Faults must be healed by now.
+    /// Removes the lab, or leaves its cluster as it was found. `healed` is the outcome of healing its faults.
     pub async fn finish(self, host: &Host, healed: Result<()>) -> Result<()> {
-        match self.inner {
-            Inner::Containers(lab) => {
-                lab.release().await;
-                lab.site.docker.remove_run().await.map(drop)
-            }
-            Inner::Kind(mut lab) => {
-                lab.stop_watching();
-                // A user's cluster cannot be thrown away, and its journal has what did not heal.
-                if lab.cluster.is_users() {
-                    return lab.restore().await;
-                }
-                let restored = if healed.is_ok() { lab.restore().await } else { healed };
-                host.release(restored).await
-            }
-        }
+        let finished = self.backend.finish(healed).await;
+        if self.borrows_cluster { host.release(finished).await } else { finished }
     }
 
-    /// Leaves everything as it is. Returns the lab's run, and how to look at it.
-    pub async fn keep(self, host: &Host) -> Result<(String, String)> {
-        let run = self.docker()?.run.clone();
-        let how = match self.inner {
-            Inner::Containers(lab) => {
-                lab.release().await;
-                format!("docker ps --all --filter label=quorate.run={run}")
-            }
-            Inner::Kind(lab) => {
-                host.abandon_cluster().await;
-                let kubeconfig = crate::host::command::quote(&lab.cluster.record()?.kubeconfig()?.to_string_lossy());
-                format!("kubectl --kubeconfig {kubeconfig} get pods --namespace quorate")
-            }
-        };
-        Ok((run, how))
+    /// Leaves the lab running, for the user to inspect.
+    pub async fn keep(self, host: &Host) -> Result<KeptLab> {
+        if self.borrows_cluster {
+            host.abandon_cluster().await;
+        }
+        self.backend.keep().await
+    }
+}
+
+fn context_on(cluster: &Cluster, recorder: &Recorder, logs: &Logs) -> LabContext {
+    let dialer = cluster.dialer();
+    LabContext {
+        view: View::new(recorder),
+        logs: logs.clone(),
+        recorder: recorder.clone(),
+        etcd: Etcd::new(dialer.clone()),
+        dialer,
+        pki: Arc::default(),
+        shapers: shaper_control(&cluster.images),
     }
 }

@@ -22,6 +22,11 @@ pub(crate) struct Credentials {
 }
 
 impl Credentials {
+    /// Returns the paths and contents of its two files. `stem` is their path without `.crt` or `.key`.
+    pub fn files(&self, stem: &str) -> [(String, String); 2] {
+        [(format!("{stem}.crt"), self.certificate.clone()), (format!("{stem}.key"), self.key.clone())]
+    }
+
     fn der(&self) -> Result<CertificateDer<'static>> {
         Ok(CertificateDer::from_pem_slice(self.certificate.as_bytes())?)
     }

@@ -95,7 +95,7 @@ pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Outco
     let host = settings.host(console).await;
     let mut hosts = Vec::new();
     if let Ok(host) = &host {
-        let (system, cores, memory_gib, docker) = host.describe().await?;
+        let quorate_lab::MachineInfo { system, cores, memory_gib, docker_version: docker } = host.describe().await?;
         hosts.push(Machine { system, cores, memory_gib, docker });
     }
     let mut report = new_report(options.seed);

@@ -35,7 +35,7 @@ impl Stage<'_> {
             if !members.down.is_empty() {
                 evidence::gather(self.lab, &self.recorder).await;
                 self.lab.check(&self.faults.stopped_nodes()).await?;
-                self.lab.check_supply()?;
+                self.lab.check_pod_images()?;
             }
             self.recorder.record(Event::FinalMembers(members.into()));
         }

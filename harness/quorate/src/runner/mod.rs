@@ -124,21 +124,21 @@ async fn use_lab(
     drop(sampling);
     // What the clean-up does to the system is no part of its record.
     recorder.finish()?;
-    for image in lab.supplied() {
-        if !images.values().any(|known| *known == image.to_string()) {
-            images.insert(image.name.clone(), image.to_string());
+    for image in lab.pod_images() {
+        if !images.values().any(|known| *known == image.name_and_id) {
+            images.insert(image.name, image.name_and_id);
         }
     }
 
     if job.keep {
-        let (run, how) = lab.keep(host).await?;
+        let quorate_lab::KeptLab { run, inspect_command: how } = lab.keep(host).await?;
         job.console.note(&format!("kept the lab of {}: {how}", job.plan.name()));
         return Ok(Some(run));
     }
     job.console.step("cleaning up");
     // After an interruption only the warm lab is worth putting back, and only briefly. Any other is about to be removed.
     let tidy = async {
-        let healed = faults.heal_for_reuse(&lab).await;
+        let healed = faults.heal_for_reuse(lab.backend()).await;
         lab.finish(host, healed).await
     };
     tokio::pin!(tidy);
@@ -199,7 +199,7 @@ async fn play(lab: &Lab, faults: &mut Faults, job: &Job<'_>, recorder: &Recorder
         job.console.step("reading everything back");
         // A lab that is kept stays broken, as that is what there is to look at.
         if !(job.keep && stage.stopped) {
-            stage.faults.heal_all(lab).await?;
+            stage.faults.heal_all(lab.backend()).await?;
         }
         Box::pin(stage.last_look(stopped)).await
     };

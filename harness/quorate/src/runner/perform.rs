@@ -2,42 +2,44 @@
 
 use super::Stage;
 use quorate_judge::history::Micros;
-use quorate_lab::{Damage, Member, StepError, TrafficLimit};
+use quorate_lab::faults::{
+    Targets, certificate, corefile::ChangeCorefile, damage::DamageData, dns_fault, drain, drain::Drain,
+    fill_disk::FillDisk, kill::Kill, membership, move_leader::MoveLeader, node_packets::DropNodePackets,
+    node_power::StopNodes, packets::DropPackets, pause::Pause, restart, restart::Restart, shaping::ShapeTraffic,
+    snapshot, stall_disk::StallDisk, stop::Stop, taint::TaintNodes, unpublish::Unpublish, withdraw::Withdraw,
+};
+use quorate_lab::{Member, StepError};
 use quorate_spec::{Heal, Issue, Selector, Shutdown, Step};
-use std::time::Duration;
 
 impl Stage<'_> {
     /// `members` are the step's victims, and `from` is when its time starts.
     pub(super) async fn perform(&mut self, step: &Step, members: &[Member], from: Micros) -> Result<(), StepError> {
-        let (lab, faults) = (self.lab, &mut *self.faults);
+        let lab = self.lab;
+        let backend = lab.backend();
+        let faults = &mut *self.faults;
+        let targets = || Targets::new(members);
         match step {
-            Step::Kill(_) => faults.kill(lab, members, true).await?,
-            Step::KillProcess(_) => faults.kill(lab, members, false).await?,
-            Step::Pause(_) => faults.pause(lab, members).await?,
-            Step::KillPod(prefix) => faults.kill_pods(lab, prefix).await?,
-            Step::Stop(name) => faults.stop(lab, name).await?,
+            Step::Kill(_) => faults.run(backend, Kill::members(targets()?)).await?,
+            Step::KillProcess(_) => faults.run(backend, Kill::processes(targets()?)).await?,
+            Step::Pause(_) => faults.run(backend, Pause::new(targets()?)).await?,
+            Step::KillPod(prefix) => faults.run(backend, Kill::pods(backend, prefix).await?).await?,
+            Step::Stop(name) => faults.run(backend, Stop::new(name)).await?,
 
-            Step::Partition(choice) => faults.partition(lab, members, &choice.resolve()).await?,
-            Step::Loss(loss) => faults.loss(lab, members, loss).await?,
-            Step::Delay(delay) => {
-                faults
-                    .shape(lab, members, &TrafficLimit { delay: delay.by.0, bytes_per_second: None, side: delay.to })
-                    .await?
+            Step::Partition(choice) => {
+                faults.run(backend, DropPackets::partition(targets()?, &choice.resolve())).await?
             }
-            Step::Bandwidth(limit) => {
-                let shape =
-                    TrafficLimit { delay: Duration::ZERO, bytes_per_second: Some(limit.per_second.0), side: limit.to };
-                faults.shape(lab, members, &shape).await?;
-            }
+            Step::Loss(loss) => faults.run(backend, DropPackets::loss(targets()?, loss)).await?,
+            Step::Delay(delay) => faults.run(backend, ShapeTraffic::delay(targets()?, delay)).await?,
+            Step::Bandwidth(limit) => faults.run(backend, ShapeTraffic::bandwidth(targets()?, limit)).await?,
 
-            Step::Corefile(change) => faults.corefile(lab, change).await?,
-            Step::DnsFault(fault) => faults.dns_fault(lab, members, fault).await?,
-            Step::Unpublish(_) => faults.unpublish(lab, members).await?,
+            Step::Corefile(change) => faults.run(backend, ChangeCorefile::new(backend, change).await?).await?,
+            Step::DnsFault(fault) => dns_fault::run(backend, faults, members, fault).await?,
+            Step::Unpublish(_) => faults.run(backend, Unpublish::new(targets()?)).await?,
             Step::Certificate(issue) => {
                 let lasting = issue.lasting || self.baseline.is_none();
-                faults.certificate(lab, members, &Issue { lasting, ..(**issue).clone() }).await?;
+                certificate::replace(backend, faults, members, &Issue { lasting, ..(**issue).clone() }).await?;
             }
-            Step::Trust(change) => lab.trust(members, change).await?,
+            Step::Trust(change) => certificate::change_trust(backend, members, change).await?,
 
             Step::Configure(_)
             | Step::Restart(_)
@@ -50,26 +52,24 @@ impl Stage<'_> {
             }
             Step::AddMember(new) => {
                 let leader = self.leader().await?;
-                self.last = vec![self.faults.add_member(lab, &leader, new.learner, members.first()).await?];
+                self.last = vec![membership::add(backend, self.faults, &leader, new.learner, members.first()).await?];
             }
             Step::MoveLeader(selector) => {
                 let [to] = members else { return Err(anyhow::anyhow!("`{selector}` is not one member").into()) };
                 let leader = self.leader().await?;
-                self.faults.move_leader(lab, &leader, to).await?;
+                self.faults.run(backend, MoveLeader::new(backend, &leader, to).await?).await?;
             }
 
-            Step::Wipe(_) => faults.damage(lab, members, Damage::Wipe).await?,
-            Step::Corrupt(how) => {
-                let damage = how.file.map_or(Damage::Text(how.text.as_deref().unwrap_or_default()), Damage::File);
-                faults.damage(lab, members, damage).await?;
-            }
+            Step::Wipe(_) => faults.run(backend, DamageData::wipe(targets()?)).await?,
+            Step::Corrupt(how) => faults.run(backend, DamageData::corrupt(targets()?, how)).await?,
             Step::FillDisk(fill) => {
-                faults.fill_disk(lab, members, fill.resolve().leave.map_or(0, |size| size.0)).await?
+                let leave = fill.resolve().leave.map_or(0, |size| size.0);
+                faults.run(backend, FillDisk::new(targets()?, leave)).await?
             }
-            Step::StallDisk(stall) => faults.stall_disk(lab, members, stall.by.0).await?,
+            Step::StallDisk(stall) => faults.run(backend, StallDisk::new(targets()?, stall.by.0)).await?,
             Step::Snapshot(_) | Step::Restore(_) if self.plan.target.is_some() => self.through_target(step).await?,
             Step::Snapshot(name) => self.snapshot(name).await?,
-            Step::Restore(choice) => self.gate.hold(faults.restore(lab, &choice.resolve())).await?,
+            Step::Restore(choice) => self.gate.hold(snapshot::restore(backend, faults, &choice.resolve())).await?,
 
             Step::Scale(_)
             | Step::Upgrade(_)
@@ -97,25 +97,28 @@ impl Stage<'_> {
                         .await?;
                 }
             },
-            Step::Apiserver(server) => lab.start_api_server(server).await?,
+            Step::Apiserver(server) => backend.require_programs()?.start_api_server(server).await?,
 
-            Step::RestartNode(_) => faults.restart_nodes(lab, members, Shutdown::Graceful).await?,
-            Step::PowerCut(_) => faults.restart_nodes(lab, members, Shutdown::PowerCut).await?,
-            Step::StopNode(_) => faults.stop_nodes(lab, "stop-node", members, Shutdown::PowerCut).await?,
-            Step::CutNode(_) => faults.cut_nodes(lab, members).await?,
-            Step::RollNodes(how) => faults.roll_nodes(lab, *how).await?,
-            Step::Drain(choice) => faults.drain(lab, members, &choice.resolve()).await?,
-            Step::Taint(taint) => faults.taint(lab, taint).await?,
-            Step::Firewall(firewall) => faults.firewall(lab, firewall).await?,
-            Step::Withdraw(manifest) => faults.withdraw(lab, manifest).await?,
+            Step::RestartNode(_) => faults.run(backend, StopNodes::and_start(targets()?, Shutdown::Graceful)?).await?,
+            Step::PowerCut(_) => faults.run(backend, StopNodes::and_start(targets()?, Shutdown::PowerCut)?).await?,
+            Step::StopNode(_) => faults.run(backend, StopNodes::until_healed(targets()?)?).await?,
+            Step::CutNode(_) => faults.run(backend, DropNodePackets::cut(targets()?)?).await?,
+            Step::RollNodes(how) => drain::roll_nodes(backend, faults, *how).await?,
+            Step::Drain(choice) => {
+                let give_up_after = choice.resolve().give_up_after.map(|span| span.0);
+                faults.run(backend, Drain::new(targets()?, give_up_after)?).await?
+            }
+            Step::Taint(taint) => faults.run(backend, TaintNodes::new(taint)).await?,
+            Step::Firewall(firewall) => faults.run(backend, DropNodePackets::firewall(backend, firewall)?).await?,
+            Step::Withdraw(manifest) => faults.run(backend, Withdraw::new(manifest)).await?,
             Step::Apply(manifest) => lab.apply(manifest).await?,
             Step::Patch(patch) => lab.patch(patch).await?,
             Step::Delete(manifest) => lab.delete(manifest).await?,
-            Step::Run(words) => lab.run(words).await?,
+            Step::Run(words) => backend.require_target()?.run_program(self.plan, words).await?,
 
             Step::Wait(span) => tokio::time::sleep_until(self.recorder.instant(from) + span.0).await,
-            Step::Heal(Heal::All) => faults.heal_all(lab).await?,
-            Step::Heal(Heal::Last) => faults.heal_last(lab).await?,
+            Step::Heal(Heal::All) => faults.heal_all(lab.backend()).await?,
+            Step::Heal(Heal::Last) => faults.heal_last(lab.backend()).await?,
             Step::Expect(_) => unreachable!("an expectation is watched, and not performed"),
         }
         Ok(())
@@ -139,27 +142,29 @@ impl Stage<'_> {
             Some((survivor, _)) if !has_quorum => survivor,
             _ => self.leader().await?,
         };
-        Ok(self.gate.hold(self.faults.snapshot(self.lab, &self.etcd, &source, name, has_quorum)).await?)
+        Ok(self.gate.hold(snapshot::save(self.lab.backend(), self.faults, &source, name, has_quorum)).await?)
     }
 
     /// One member's part of a step that takes them in turn. The leader may have changed since the one before.
     async fn change_member(&mut self, step: &Step, member: &Member) -> Result<(), StepError> {
         let lab = self.lab;
         match step {
-            Step::Configure(change) => self.faults.configure(lab, member, change).await,
-            Step::Promote(_) => lab.promote(&self.leader().await?, member).await,
-            Step::UpdateMember(update) => lab.update_member(&self.leader().await?, member, &update.peer_url).await,
+            Step::Configure(change) => restart::configure(lab.backend(), self.faults, member, change).await,
+            Step::Promote(_) => membership::promote(lab.backend(), &self.leader().await?, member).await,
+            Step::UpdateMember(update) => {
+                membership::update_peer_url(lab.backend(), &self.leader().await?, member, &update.peer_url).await
+            }
             Step::RemoveMember(_) => {
                 let leader = self.leader().await?;
                 let via =
                     if leader.name == member.name { self.aim(Selector::Follower).await?.remove(0) } else { leader };
-                self.faults.remove_member(lab, &via, member).await
+                membership::remove(lab.backend(), self.faults, &via, member).await
             }
             _ => {
                 let others = lab.view.members().into_iter().map(|other| other.name);
                 let others: Vec<String> = others.filter(|name| *name != member.name).collect();
-                let out_of_service = self.faults.is_out_of_service(lab, member);
-                self.faults.restart(lab, member, true).await?;
+                let out_of_service = self.faults.is_out_of_service(lab.backend(), member);
+                self.faults.run(lab.backend(), Restart::new(member, true)).await?;
                 if out_of_service { Ok(()) } else { Box::pin(self.await_restart(&others)).await }
             }
         }

@@ -34,7 +34,12 @@ impl Stage<'_> {
     pub(super) async fn establish_baseline(&self, from: Micros) -> Result<Baseline, StepError> {
         // A target's own steps may wait for the members, which must not stretch a requirement's deadline.
         let is_requirement = self.plan.scenario.requirement.is_some();
-        let began = Instant::now() - if is_requirement { self.lab.since_asked() } else { Duration::ZERO };
+        let began = Instant::now()
+            - if is_requirement {
+                self.lab.backend().target().map_or(Duration::ZERO, |target| target.time_since_create())
+            } else {
+                Duration::ZERO
+            };
         let started = loop {
             let started = self.await_service(began).await?;
             let names: Vec<String> = started.members.iter().map(|member| member.name.clone()).collect();
@@ -106,7 +111,7 @@ impl Stage<'_> {
             bail!(
                 "no member among the pods [{}], as {}",
                 states.join(", "),
-                self.lab.without_members(self.plan).await?
+                self.lab.backend().require_target()?.describe_unmatched_pods(self.plan).await?
             );
         }
         let first_write = match first_write.get() {

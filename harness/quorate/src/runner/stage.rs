@@ -81,7 +81,7 @@ async fn attribute<T>(mut outcome: Result<T, StepError>, lab: &Lab, faults: &Fau
         lab.check(&faults.stopped_nodes()).await?;
     }
     if let Err(StepError::Failed { saw, .. }) = &mut outcome {
-        lab.check_supply()?;
+        lab.check_pod_images()?;
         saw.push_str(&exits::describe(lab));
     }
     outcome
@@ -143,7 +143,7 @@ impl<'a> Stage<'a> {
         let from = if plan.scenario.lab == LabKind::Containers && plan.before.is_empty() { 0 } else { started };
         let set_up = async {
             corefile?;
-            lab.install(plan).await?;
+            lab.backend().install(plan).await?;
             Box::pin(self.establish_baseline(from)).await
         };
         let outcome = tokio::select! { outcome = set_up => outcome, misfit = lab.wait_for_setup_error(plan) => Err(misfit.into()) };
@@ -204,7 +204,7 @@ impl<'a> Stage<'a> {
         // The clock of `within` is already running, so its conditions must be watched during the proof.
         let is_timed = matches!(step, Step::Expect(expect) if expect.within.is_some());
         if let Some(proof) = proof.take_if(|_| !is_timed) {
-            proof.finish(self.lab).await?;
+            proof.finish(self.lab.backend()).await?;
         }
         if let Step::Expect(conditions) = step {
             return Box::pin(expect::expect(self, conditions, anchor, proof)).await;
@@ -217,7 +217,7 @@ impl<'a> Stage<'a> {
             self.stayed_down.set(false);
         }
         if !matches!(step, Step::Wait(_)) {
-            self.faults.await_nodes(self.lab).await?;
+            self.faults.await_nodes(self.lab.backend()).await?;
         }
         if self.baseline.is_some() {
             self.manual_changes.add(step);
@@ -243,7 +243,7 @@ impl<'a> Stage<'a> {
     /// Awaits the proof of a fault that no further step follows. The history has the reason for an error.
     async fn finish_proof(&mut self) -> Result<(), Stopped> {
         let Some(proof) = self.faults.take_pending_proof() else { return Ok(()) };
-        let outcome = proof.finish(self.lab).await;
+        let outcome = proof.finish(self.lab.backend()).await;
         self.stopped |= outcome.is_err();
         outcome.map_err(|_| Stopped)
     }

@@ -3,6 +3,7 @@
 use super::Stage;
 use anyhow::{Context, anyhow};
 use quorate_lab::StepError;
+use quorate_lab::faults::{issue_secrets, kill::Kill, snapshot, stop::Stop};
 use quorate_spec::{InstallStep, OperatorFault, Rotation, Step, Target};
 
 impl Stage<'_> {
@@ -16,12 +17,12 @@ impl Stage<'_> {
     /// What follows is timed from the start, as the target's steps may wait for their own effect.
     async fn ask(&mut self, steps: &[InstallStep]) -> Result<(), StepError> {
         self.faults.moment = self.recorder.now();
-        self.lab.carry_out(self.plan, steps).await
+        self.lab.backend().require_target()?.run_steps(self.plan, steps).await
     }
 
     async fn rotate(&mut self, target: &Target, rotation: &Rotation) -> Result<(), StepError> {
         let certificates = target.certificates.as_ref().context("the target has no `certificates`")?;
-        self.lab.issue_secrets(&certificates.secrets, rotation).await?;
+        issue_secrets(self.lab.backend(), &certificates.secrets, rotation).await?;
         self.ask(if rotation.reload { &certificates.reload } else { &[] }).await
     }
 
@@ -44,23 +45,42 @@ impl Stage<'_> {
             Step::Operator(fault) => {
                 let name = target.operator.context("the target has no `operator`")?;
                 match fault {
-                    OperatorFault::Kill => Ok(self.faults.kill_pods(lab, &format!("{name}-")).await?),
-                    OperatorFault::Stop => Ok(self.faults.stop(lab, &name).await?),
+                    OperatorFault::Kill => {
+                        self.faults.run(lab.backend(), Kill::pods(lab.backend(), &format!("{name}-")).await?).await
+                    }
+                    OperatorFault::Stop => self.faults.run(lab.backend(), Stop::new(&name)).await,
                 }
             }
             Step::Snapshot(name) => {
                 let leader = self.leader().await?;
-                self.gate.hold(self.faults.back_up(lab, plan, &target.backup, &leader, name)).await
+                self.gate
+                    .hold(snapshot::back_up_through_target(
+                        lab.backend(),
+                        self.faults,
+                        plan,
+                        &target.backup,
+                        &leader,
+                        name,
+                    ))
+                    .await
             }
             Step::Restore(choice) => {
-                self.gate.hold(self.faults.restore_backup(lab, plan, &target.restore, &choice.resolve().snapshot)).await
+                self.gate
+                    .hold(snapshot::restore_through_target(
+                        lab.backend(),
+                        self.faults,
+                        plan,
+                        &target.restore,
+                        &choice.resolve().snapshot,
+                    ))
+                    .await
             }
             Step::Cluster(_) => {
                 let stopped = match self.workload.take() {
                     Some(workload) => Some(workload.stop().await),
                     None => None,
                 };
-                self.faults.heal_all(lab).await?;
+                self.faults.heal_all(lab.backend()).await?;
                 Box::pin(self.last_look(stopped)).await?;
                 self.cluster_is_deleted = true;
                 self.ask(&target.delete).await

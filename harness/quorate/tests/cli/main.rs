@@ -14,6 +14,7 @@ mod existing;
 mod hosts;
 mod kind;
 mod leftovers;
+mod proofs;
 mod registry;
 mod reproductions;
 mod resume;

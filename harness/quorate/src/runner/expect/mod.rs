@@ -64,7 +64,7 @@ pub(super) async fn expect(
     let lab = stage.lab;
     let proved = async {
         match proof {
-            Some(proof) => proof.finish(lab).await,
+            Some(proof) => proof.finish(lab.backend()).await,
             None => Ok(()),
         }
     };

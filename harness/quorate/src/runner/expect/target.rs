@@ -101,13 +101,15 @@ fn condition<'a, F: Future<Output = Result<Option<String>>> + 'a>(
 
 pub(super) fn conditions<'a>(stage: &'a Stage, expect: &'a Expect) -> Vec<Condition<'a>> {
     let leftovers = move || async move {
-        let left = stage.lab.leftovers().await?;
+        let left = stage.lab.backend().require_target()?.leftovers().await?;
         Ok((!left.is_empty()).then(|| format!("{} left", left.join(", "))))
     };
     let all = [
-        expect
-            .spread
-            .map(|wanted| condition(("spread", wanted, "members that are kept apart"), || stage.lab.crowding())),
+        expect.spread.map(|wanted| {
+            condition(("spread", wanted, "members that are kept apart"), || async {
+                stage.lab.backend().require_target()?.placement_problem().await
+            })
+        }),
         expect.true_status.map(|wanted| condition(("true-status", wanted, "a true status"), || false_claims(stage))),
         expect
             .faultless

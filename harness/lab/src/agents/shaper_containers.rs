@@ -1,0 +1,58 @@
+//! Runs [shapers](super::shaper) in Docker containers.
+
+use crate::backend::{ShaperControl, ShaperSettings};
+use crate::images::{Component, Images, SHAPER_PROGRAM};
+use anyhow::Result;
+use async_trait::async_trait;
+use std::sync::Arc;
+use testcontainers::bollard::models::{ContainerCreateBody, DeviceMapping, HostConfig};
+
+const TUN_DEVICE: &str = "/dev/net/tun";
+
+/// Returns `None` if there is no Docker. The containers get the labels of `images`' Docker.
+pub(crate) fn shaper_control(images: &Images) -> Option<Arc<dyn ShaperControl>> {
+    images.docker.as_ref()?;
+    Some(Arc::new(ShaperContainers(images.clone())))
+}
+
+struct ShaperContainers(Images);
+
+#[async_trait]
+impl ShaperControl for ShaperContainers {
+    async fn start(&self, name: &str, beside: &str, settings: &ShaperSettings) -> Result<()> {
+        let tun = DeviceMapping {
+            path_on_host: Some(TUN_DEVICE.to_owned()),
+            path_in_container: Some(TUN_DEVICE.to_owned()),
+            cgroup_permissions: Some("rw".to_owned()),
+        };
+        let host_config = HostConfig {
+            network_mode: Some(format!("container:{beside}")),
+            cap_add: Some(vec!["NET_ADMIN".to_owned(), "NET_RAW".to_owned()]),
+            devices: Some(vec![tun]),
+            ..Default::default()
+        };
+        let command = vec![
+            format!("/{SHAPER_PROGRAM}"),
+            settings.device.clone(),
+            settings.mark.to_string(),
+            settings.delay.as_micros().to_string(),
+            settings.bytes_per_second.unwrap_or(0).to_string(),
+        ];
+        let body = ContainerCreateBody {
+            image: Some(self.0.get(Component::Operator, None).await?.id),
+            entrypoint: Some(command),
+            host_config: Some(host_config),
+            ..Default::default()
+        };
+        let docker = self.0.docker()?;
+        docker.start(&docker.create(Some(name), body).await?).await
+    }
+
+    async fn output(&self, name: &str) -> Result<String> {
+        self.0.docker()?.output_of(name).await
+    }
+
+    async fn remove(&self, name: &str) -> Result<()> {
+        self.0.docker()?.remove(name).await
+    }
+}

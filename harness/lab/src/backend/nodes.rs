@@ -1,0 +1,65 @@
+//! The nodes of a Kubernetes cluster.
+
+use crate::record::{Member, StepError};
+use anyhow::Result;
+use async_trait::async_trait;
+use k8s_openapi::api::core::v1::Taint;
+use quorate_spec::{Nodes, Shutdown};
+use serde::{Deserialize, Serialize};
+use std::net::IpAddr;
+use std::time::Duration;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Node {
+    /// Its name in Kubernetes, which is also the name of its container if it has one.
+    pub name: String,
+    pub address: IpAddr,
+    pub worker: bool,
+}
+
+/// No method here writes to the journal. The fault driver has done that before a method changes a node.
+#[async_trait(?Send)]
+pub trait NodeControl {
+    /// Returns the chosen nodes. Fails if there are none.
+    fn list(&self, which: Nodes) -> Result<Vec<Node>>;
+
+    /// Whether nodes can be stopped and started.
+    fn has_power_control(&self) -> bool;
+
+    /// Fails if losing this node would make it impossible to undo the loss, as with a user's control plane.
+    fn check_may_lose(&self, node: &str) -> Result<()>;
+
+    /// Returns the exit status of a stopped node, or `None` while the node runs.
+    async fn exit_status(&self, node: &str) -> Result<Option<i64>>;
+
+    /// Returns when the node has stopped.
+    async fn stop(&self, node: &str, how: Shutdown) -> Result<()>;
+
+    /// Starts a node, unless it is running. Does not wait for its kubelet.
+    async fn start(&self, node: &str) -> Result<()>;
+
+    /// Waits until the node is ready and its kubelet has sent a heartbeat after `started`.
+    async fn await_kubelet(&self, node: &str, started: jiff::Timestamp) -> Result<()>;
+
+    /// Fails if someone else has cordoned the node, since the undo would then uncordon it.
+    async fn check_may_cordon(&self, node: &str) -> Result<()>;
+
+    async fn is_cordoned(&self, node: &str) -> Result<bool>;
+
+    async fn set_cordoned(&self, node: &str, cordoned: bool) -> Result<()>;
+
+    /// Whether `roll-nodes` takes this worker. In a user's cluster it takes only those that run the scenario's pods.
+    async fn is_rolled(&self, node: &str) -> Result<bool>;
+
+    /// Evicts the node's pods, and returns the names of those that are gone. An eviction that a PodDisruptionBudget
+    /// keeps refusing is the system's failure, unless `give_up_after` ends first.
+    async fn evict_pods(&self, node: &str, give_up_after: Option<Duration>) -> Result<Vec<String>, StepError>;
+
+    /// Returns the names of the PodDisruptionBudgets that select any of these members.
+    async fn disruption_budgets(&self, members: &[Member]) -> Result<Vec<String>>;
+
+    /// Whether the node has a taint with the same key and effect.
+    async fn has_taint(&self, node: &str, taint: &Taint) -> Result<bool>;
+
+    async fn set_taint(&self, node: &str, taint: &Taint, present: bool) -> Result<()>;
+}

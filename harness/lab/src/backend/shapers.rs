@@ -1,0 +1,31 @@
+//! Shapers: programs that delay the packets routed to them, and limit their rate.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use std::time::Duration;
+
+/// A shaper prints this once it can take packets.
+pub const SHAPER_IS_LISTENING: &str = "listening";
+/// A shaper prints this once it has delayed a packet and sent it on.
+pub const SHAPER_HAS_DELAYED: &str = "held a packet";
+
+pub struct ShaperSettings {
+    /// The network device that the shaper creates and reads packets from.
+    pub device: String,
+    /// The firewall mark on the packets that it sends on.
+    pub mark: u32,
+    pub delay: Duration,
+    pub bytes_per_second: Option<u64>,
+}
+
+#[async_trait]
+pub trait ShaperControl: Send + Sync {
+    /// Starts a shaper in a container called `name`, in the network namespace of the container `beside`.
+    async fn start(&self, name: &str, beside: &str, settings: &ShaperSettings) -> Result<()>;
+
+    /// Returns what the shaper has printed.
+    async fn output(&self, name: &str) -> Result<String>;
+
+    /// Removes the shaper, if it exists.
+    async fn remove(&self, name: &str) -> Result<()>;
+}

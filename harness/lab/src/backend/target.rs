@@ -1,0 +1,47 @@
+//! The target: the operator, chart or manifests that run etcd on Kubernetes.
+
+use crate::record::StepError;
+use anyhow::Result;
+use async_trait::async_trait;
+use quorate_spec::{InstallStep, Plan};
+use std::time::Duration;
+
+/// An image that one of the scenario's pods has used.
+pub struct PodImage {
+    pub name: String,
+    /// The name and the ID, as reports show them.
+    pub name_and_id: String,
+}
+
+#[async_trait(?Send)]
+pub trait TargetControl {
+    /// Runs steps from the target's file.
+    async fn run_steps(&self, plan: &Plan, steps: &[InstallStep]) -> Result<(), StepError>;
+
+    /// Loads this release of etcd, and makes `$(image.etcd)` and `$(etcd.version)` refer to it.
+    async fn choose_etcd(&self, plan: &Plan, version: &str) -> Result<()>;
+
+    /// Runs a program on this machine against the cluster. Fills in the `$(name)` values of `words`.
+    async fn run_program(&self, plan: &Plan, words: &[String]) -> Result<()>;
+
+    /// Returns the time since the target was asked for a cluster, or zero before that.
+    fn time_since_create(&self) -> Duration;
+
+    /// Returns once the lab is unreachable, an image is missing, or the target's file does not match the pods.
+    /// Otherwise it waits forever.
+    async fn wait_for_setup_error(&self, plan: &Plan) -> anyhow::Error;
+
+    /// Describes the pods that exist, for the message that none of them is a member.
+    async fn describe_unmatched_pods(&self, plan: &Plan) -> Result<String>;
+
+    /// Returns the objects that the target has left behind after its cluster was deleted.
+    async fn leftovers(&self) -> Result<Vec<String>>;
+
+    /// Returns why the members are not reliably on different nodes, or `None` if they are.
+    async fn placement_problem(&self) -> Result<Option<String>>;
+
+    fn pod_images(&self) -> Vec<PodImage>;
+
+    /// Fails if a pod's image could not be loaded, which would explain any failure of the target.
+    fn check_pod_images(&self) -> Result<()>;
+}

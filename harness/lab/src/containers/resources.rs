@@ -1,0 +1,72 @@
+//! What every part of the `containers` lab is made with, and the addresses and names of its hosts.
+
+use crate::backend::DNS_PROGRAM;
+use crate::docker::{Docker, Network};
+use crate::images::Image;
+use crate::record::{Logs, Member, View};
+use parking_lot::Mutex;
+use quorate_spec::{NAMESPACE, Size, Urls};
+use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
+
+pub(super) struct LabResources {
+    pub docker: Docker,
+    pub network: Network,
+    /// The image of every sandbox.
+    pub tools: Image,
+    pub view: View,
+    pub logs: Logs,
+    /// The cluster domain.
+    pub domain: String,
+    pub urls: Urls,
+    /// The size of each member's disk, if it is limited.
+    pub disk: Option<Size>,
+    /// The files that every sandbox has, by path.
+    pub shared_files: Mutex<BTreeMap<String, String>>,
+}
+
+/// A fixed place on the lab's network.
+#[derive(Clone, Copy)]
+pub(super) enum Slot {
+    Dns,
+    /// No host ever has this address.
+    Unused,
+    Client,
+    ApiServer,
+    Member(usize),
+}
+
+impl LabResources {
+    pub fn address(&self, slot: Slot) -> Ipv4Addr {
+        self.network.address(match slot {
+            Slot::Dns => 2,
+            Slot::Unused => 3,
+            Slot::Client => 4,
+            Slot::ApiServer => 5,
+            Slot::Member(number) => 10 + number as u32,
+        })
+    }
+
+    /// Returns the name and the address of the host in a slot, whether or not the lab has that host yet.
+    pub fn host(&self, slot: Slot) -> Member {
+        let name = match slot {
+            Slot::Dns => DNS_PROGRAM.to_owned(),
+            Slot::Unused => "unused".to_owned(),
+            Slot::Client => "bench".to_owned(),
+            Slot::ApiServer => super::apiserver::NAME.to_owned(),
+            Slot::Member(number) => format!("etcd-{number}"),
+        };
+        let address = self.address(slot);
+        let dns_name = format!("{name}.etcd.{NAMESPACE}.svc.{}", self.domain);
+        let host = if self.urls == Urls::Addresses { address.to_string() } else { dns_name.clone() };
+        Member { name, address: Some(address.into()), dns_name, host, ..Member::default() }
+    }
+
+    /// As is usual on Kubernetes, DNS names are only wildcards. etcd then verifies a peer by its address's PTR record.
+    pub fn certificate_names(&self, member: &Member) -> Vec<String> {
+        match self.urls {
+            Urls::Names => vec![format!("*.etcd.{NAMESPACE}.svc.{}", self.domain), format!("*.etcd.{NAMESPACE}.svc")],
+            Urls::Addresses => vec![member.host.clone()],
+        }
+    }
+}

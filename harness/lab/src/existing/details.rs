@@ -1,0 +1,135 @@
+//! What Quorate reads about a user's cluster when it connects.
+
+use crate::backend::Node;
+use crate::kubernetes::{SYSTEM_NAMESPACE, coredns, pods};
+use anyhow::{Result, ensure};
+use ipnet::IpNet;
+use k8s_openapi::api::core::v1 as core;
+use kube::{Api, Client, ResourceExt};
+use quorate_judge::corefile::cluster_domain;
+use quorate_spec::{DOMAIN, KindConfig, Plan, Version, parse_yaml};
+use std::net::{IpAddr, Ipv4Addr};
+
+#[derive(Default)]
+pub(super) struct ClusterDetails {
+    /// The nodes that are ready and not cordoned, with the workers last.
+    pub nodes: Vec<core::Node>,
+    /// `None` if the cluster has no Corefile where kubeadm puts it.
+    pub corefile: Option<String>,
+    /// The names of the pods that serve DNS.
+    pub dns_pods: Vec<String>,
+    /// The addresses that the relay may connect to: those of pods, nodes and the DNS Service.
+    pub ranges: Vec<IpNet>,
+}
+
+/// The size of one of the cluster's nodes.
+pub(crate) struct NodeSummary {
+    pub description: String,
+    pub cores: u32,
+    pub memory_bytes: u64,
+}
+
+impl ClusterDetails {
+    /// Leaves out whatever the user may not read.
+    pub async fn read(client: &Client, mut nodes: Vec<core::Node>, extra_ranges: &[IpNet]) -> Self {
+        nodes.retain(|node| pods::node_is_ready(node) && !pods::node_is_cordoned(node));
+        nodes.sort_by_key(is_worker);
+        let corefile = coredns::read_corefile(client).await.ok();
+
+        // Many pod networks use all of kubeadm's range, and ignore each node's share of it.
+        let mut ranges = kubeadm_pod_subnets(client).await.unwrap_or_default();
+        ranges.extend(nodes.iter().filter_map(|node| node.spec.as_ref()?.pod_cidr.as_ref()?.parse::<IpNet>().ok()));
+        ranges.extend(nodes.iter().filter_map(address_of).map(IpNet::from));
+        ranges.extend(dns_service_address(client).await.map(IpNet::from));
+        ranges.extend(extra_ranges);
+
+        // If the pods cannot be listed, no step can choose them either.
+        let dns_pods = coredns::pod_names(client).await.unwrap_or_default();
+        Self { nodes, corefile, dns_pods, ranges: IpNet::aggregate(&ranges) }
+    }
+
+    pub fn domain(&self) -> &str {
+        self.corefile.as_deref().and_then(cluster_domain).unwrap_or(DOMAIN)
+    }
+
+    /// Returns the nodes that scenarios can use. Fails if there are none.
+    pub fn usable_nodes(&self) -> Result<Vec<Node>> {
+        let convert = |node: &core::Node| {
+            Some(Node { name: node.name_any(), address: address_of(node)?, worker: is_worker(node) })
+        };
+        let nodes: Vec<Node> = self.nodes.iter().filter_map(convert).collect();
+        ensure!(!nodes.is_empty(), "the cluster has no node that is ready and has an IPv4 address");
+        Ok(nodes)
+    }
+
+    /// Describes the last node, which is a worker if the cluster has one.
+    pub fn describe_nodes(&self, context: &str) -> NodeSummary {
+        let status = self.nodes.last().and_then(|node| node.status.clone()).unwrap_or_default();
+        let capacity = |resource: &str, unit: &str| {
+            let quantity = status.capacity.as_ref()?.get(resource)?;
+            quantity.0.strip_suffix(unit)?.parse::<u32>().ok()
+        };
+        let system = status.node_info.as_ref().map_or("", |info| &info.os_image);
+        NodeSummary {
+            description: format!("{} nodes of {context}, such as {system}", self.nodes.len()),
+            cores: capacity("cpu", "").unwrap_or(0),
+            memory_bytes: u64::from(capacity("memory", "Ki").unwrap_or(0)) * 1024,
+        }
+    }
+
+    /// Returns each way in which the cluster differs from what the scenario needs. The cluster runs Kubernetes `version`.
+    pub fn unmet_needs(&self, plan: &Plan, config: &KindConfig, version: &str) -> Vec<String> {
+        let scenario = &plan.scenario;
+        let mut unmet = Vec::new();
+        let is_config_file = config.name.contains(['.', '/']);
+        if is_config_file {
+            unmet.push(format!("it needs a cluster of the kind config {}", config.name));
+        }
+
+        let workers = self.nodes.iter().filter(|node| is_worker(node)).count();
+        // A scenario that does not choose a kind config needs no more workers than it has members.
+        let needed =
+            if config.name == KindConfig::DEFAULT { config.workers.min(scenario.etcd.members) } else { config.workers };
+        let has_right_workers = if needed == 0 { workers == 0 } else { workers >= needed };
+        if !has_right_workers {
+            unmet.push(format!("it needs {needed} workers, and the cluster has {workers}"));
+        }
+
+        let minor_release = |version: &str| Version::parse(version).map(|version| version.minor_release());
+        if let Some(wanted) = &scenario.kind.kubernetes
+            && minor_release(wanted) != minor_release(version)
+        {
+            unmet.push(format!("it needs Kubernetes {wanted}, and the cluster has {version}"));
+        }
+        if scenario.dns.domain != self.domain() {
+            unmet.push(format!("it needs the domain {}, and the cluster has {}", scenario.dns.domain, self.domain()));
+        }
+        unmet
+    }
+}
+
+/// Returns the node's internal IPv4 address.
+fn address_of(node: &core::Node) -> Option<IpAddr> {
+    let addresses = node.status.as_ref()?.addresses.as_ref()?;
+    let mut internal = addresses.iter().filter(|entry| entry.type_ == "InternalIP");
+    internal.find_map(|entry| entry.address.parse::<Ipv4Addr>().ok()).map(IpAddr::from)
+}
+
+/// Whether the node is outside the control plane, and accepts pods that have no tolerations.
+fn is_worker(node: &core::Node) -> bool {
+    !node.labels().contains_key("node-role.kubernetes.io/control-plane")
+        && pods::taints_of(node).all(|taint| taint.effect == "PreferNoSchedule")
+}
+
+async fn kubeadm_pod_subnets(client: &Client) -> Option<Vec<IpNet>> {
+    let config_maps = Api::<core::ConfigMap>::namespaced(client.clone(), SYSTEM_NAMESPACE);
+    let text = config_maps.get("kubeadm-config").await.ok()?.data?.remove("ClusterConfiguration")?;
+    let documents = parse_yaml("ClusterConfiguration", &text).ok()?;
+    let subnets = documents.first()?["networking"]["podSubnet"].as_str()?;
+    Some(subnets.split(',').filter_map(|subnet| subnet.parse().ok()).collect())
+}
+
+async fn dns_service_address(client: &Client) -> Option<IpAddr> {
+    let services = Api::<core::Service>::namespaced(client.clone(), SYSTEM_NAMESPACE);
+    services.get("kube-dns").await.ok()?.spec?.cluster_ip?.parse().ok()
+}

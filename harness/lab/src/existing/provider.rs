@@ -1,0 +1,145 @@
+//! Opening a user's cluster for scenarios, and restoring it after each.
+
+use super::journal::Journal;
+use super::undo::undo_all;
+use super::{Existing, LAB_NAMESPACE};
+use crate::agents::relay::{Posting, Relay};
+use crate::backend::{KeptLab, Node};
+use crate::images::{self, Component, Image, Images};
+use crate::kubernetes::kind_nodes::{LoadedImages, Unpack, import_image};
+use crate::kubernetes::{Cluster, ClusterProvider, ImageDelivery, Inventory, KubeApi, NodeShells, ProgramEnvironment};
+use crate::net::Transport;
+use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
+use quorate_spec::GUEST_NAMESPACE;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+const RELAY_START_LIMIT: Duration = Duration::from_mins(2);
+/// Kubernetes removes the relay after this long, even if no run or `quorate clean` does.
+const RELAY_LIFETIME: Duration = Duration::from_hours(48);
+
+/// Starts a relay, and returns the cluster that is reached through it.
+pub(super) async fn open_cluster(
+    existing: &Existing,
+    images: &Images,
+    api: KubeApi,
+    journal: Journal,
+) -> Result<Cluster> {
+    let nodes = existing.details.usable_nodes()?;
+    let relay = start_relay(existing, images, &nodes).await?;
+    let folder = existing.folder.path().to_owned();
+    let kubeconfig_variable = existing.connection.kubeconfig_variable(&folder, GUEST_NAMESPACE)?;
+    let provider = UserCluster { journal, kubeconfig_variable, can_access_nodes: images.docker.is_some() };
+    Ok(provider.into_cluster(api, nodes, existing.connection.version.clone(), folder, Arc::new(relay), images))
+}
+
+async fn start_relay(existing: &Existing, images: &Images, nodes: &[Node]) -> Result<Relay> {
+    let image = images.get(Component::Operator, None).await?;
+    if images.docker.is_some() {
+        import_image(nodes, &image, &image.name, Unpack::OnFirstUse).await?;
+    }
+    images.progress.say(format!("starting the relay in {}", existing.connection.context));
+    let job = Posting {
+        namespace: LAB_NAMESPACE,
+        image: &image.name,
+        ranges: &existing.details.ranges,
+        start_within: RELAY_START_LIMIT,
+        lifetime: RELAY_LIFETIME,
+    };
+    let (relay, _job_name) = job.start(&existing.connection.client).await.context("the relay did not start")?;
+    Ok(relay)
+}
+
+pub(super) struct UserCluster {
+    pub journal: Journal,
+    /// The value of `KUBECONFIG` for the programs that steps run.
+    pub kubeconfig_variable: OsString,
+    pub can_access_nodes: bool,
+}
+
+impl UserCluster {
+    /// `nodes` must not be empty.
+    pub fn into_cluster(
+        self,
+        api: KubeApi,
+        nodes: Vec<Node>,
+        version: String,
+        folder: PathBuf,
+        transport: Arc<dyn Transport>,
+        images: &Images,
+    ) -> Cluster {
+        let loaded =
+            self.can_access_nodes.then(|| LoadedImages::new(nodes.clone(), folder.clone(), images.progress.clone()));
+        Cluster {
+            api,
+            // A managed cluster shows only its workers.
+            control_plane: nodes.iter().find(|node| !node.worker).unwrap_or(&nodes[0]).clone(),
+            shells: NodeShells::new(&nodes),
+            nodes,
+            version,
+            folder,
+            transport,
+            images: images.clone(),
+            image_delivery: Box::new(UserClusterImages { images: images.clone(), loaded }),
+            provider: Box::new(self),
+        }
+    }
+}
+
+#[async_trait(?Send)]
+impl ClusterProvider for UserCluster {
+    fn can_access_nodes(&self) -> bool {
+        self.can_access_nodes
+    }
+
+    fn may_lack_corefile(&self) -> bool {
+        true
+    }
+
+    async fn program_environment(&self, _cluster: &Cluster) -> Result<ProgramEnvironment> {
+        Ok(ProgramEnvironment { variables: vec![("KUBECONFIG", self.kubeconfig_variable.clone())], _api_proxy: None })
+    }
+
+    /// The journal also holds the faults that did not heal, so a failure to heal them does not matter here.
+    async fn restore(&self, cluster: &Cluster, _initial: &Inventory, _healed: Result<()>) -> Result<()> {
+        undo_all(&self.journal, &cluster.images).await.map(drop)
+    }
+
+    fn kept_lab(&self) -> Result<KeptLab> {
+        bail!("Quorate did not create this cluster, so it cannot keep a lab there")
+    }
+}
+
+/// The nodes pull their images. With `--kind-cluster`, Docker's local images are loaded into them too.
+struct UserClusterImages {
+    images: Images,
+    /// `None` without `--kind-cluster`.
+    loaded: Option<LoadedImages>,
+}
+
+#[async_trait]
+impl ImageDelivery for UserClusterImages {
+    fn can_load_images(&self) -> bool {
+        self.loaded.is_some()
+    }
+
+    fn nodes_can_pull(&self) -> bool {
+        true
+    }
+
+    async fn load(&self, image: &Image, name: &str) -> Result<()> {
+        match &self.loaded {
+            Some(loaded) => loaded.load(image, name, async { Ok(()) }).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn load_for_pod(&self, name: &str) -> Result<Option<Image>> {
+        let Ok(Some(image)) = self.images.local(&images::tagged(name)).await else { return Ok(None) };
+        self.load(&image, &image.name).await?;
+        Ok(Some(image))
+    }
+}

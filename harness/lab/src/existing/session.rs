@@ -1,0 +1,111 @@
+//! One run's use of a user's cluster: its namespaces, its journal and its relay, from set-up to clean-up.
+
+use super::guard::guarded_api;
+use super::journal::Journal;
+use super::undo::undo_all;
+use super::{Existing, LAB_NAMESPACE, namespaces, provider};
+use crate::images::Images;
+use crate::kubernetes::{Cluster, KubeApi, api_error};
+use anyhow::{Context, Result, bail};
+use k8s_openapi::api::batch::v1::Job;
+use kube::api::{DeleteParams, ListParams};
+use kube::{Api, Client};
+use quorate_spec::GUEST_NAMESPACE;
+use std::sync::Arc;
+use tokio::task::JoinSet;
+
+#[derive(Default)]
+pub(super) struct Session {
+    /// Set once this run has created its journal, and so has the cluster to itself.
+    journal: Option<Journal>,
+    heartbeat: JoinSet<()>,
+    cluster: Option<Arc<Cluster>>,
+    /// Why a lease has failed. Every later lease fails for the same reason, without a new attempt.
+    failure: Option<String>,
+}
+
+impl Session {
+    /// Returns the cluster, ready for a scenario.
+    pub async fn lease(&mut self, existing: &Existing, images: &Images) -> Result<Arc<Cluster>> {
+        if let Some(failure) = &self.failure {
+            bail!("{failure}");
+        }
+        self.prepare(existing, images).await.inspect_err(|error| self.failure = Some(format!("{error:#}")))
+    }
+
+    async fn prepare(&mut self, existing: &Existing, images: &Images) -> Result<Arc<Cluster>> {
+        let journal = self.lock_cluster(&existing.connection.client, images).await?;
+        undo_all(&journal, images).await.context("cannot undo the previous scenario's changes")?;
+        let api: KubeApi = match &self.cluster {
+            Some(cluster) if cluster.dialer().check().await.is_ok() => return Ok(cluster.clone()),
+            // The relay was lost. The new one keeps the guard, which knows what the run has done so far.
+            Some(cluster) => cluster.api.clone(),
+            None => guarded_api(&journal, existing.access.allow_programs),
+        };
+        let cluster = Arc::new(provider::open_cluster(existing, images, api, journal).await?);
+        self.cluster = Some(cluster.clone());
+        Ok(cluster)
+    }
+
+    /// Returns this run's journal. The first call cleans up after any dead run, and creates the journal and the
+    /// namespaces. It fails if another run is alive.
+    pub async fn lock_cluster(&mut self, client: &Client, images: &Images) -> Result<Journal> {
+        if let Some(journal) = &self.journal {
+            return Ok(journal.clone());
+        }
+        namespaces::claim(client, LAB_NAMESPACE).await?;
+        if let Some(abandoned) = journal_of_dead_run(client, images).await? {
+            undo_all(&abandoned, images).await?;
+            abandoned.delete().await?;
+        }
+        let journal = Journal::create(client).await?;
+        self.journal = Some(journal.clone());
+        self.heartbeat.spawn(journal.clone().send_heartbeats());
+        namespaces::claim(client, GUEST_NAMESPACE).await?;
+        Ok(journal)
+    }
+
+    /// Undoes everything that this run has done. Does nothing if the run never had the cluster to itself.
+    pub async fn close(self, client: &Client, images: &Images) -> Result<()> {
+        if let Some(journal) = &self.journal {
+            clean_up(client, Some(journal), images).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Undoes what a dead run has left, and returns a description of each action taken. Fails if a run is alive.
+pub(super) async fn clean_up_after_dead_run(client: &Client, images: &Images) -> Result<Vec<String>> {
+    let journal = journal_of_dead_run(client, images).await?;
+    clean_up(client, journal.as_ref(), images).await
+}
+
+async fn journal_of_dead_run(client: &Client, images: &Images) -> Result<Option<Journal>> {
+    Journal::of_dead_run(client, || images.progress.say("checking whether another run is still using the cluster"))
+        .await
+}
+
+/// Runs the journal's entries, and removes the relays and the temporary namespaces. The journal is deleted last, so that
+/// a clean-up that fails can be repeated.
+async fn clean_up(client: &Client, journal: Option<&Journal>, images: &Images) -> Result<Vec<String>> {
+    let mut done = Vec::new();
+    if let Some(journal) = journal {
+        done = undo_all(journal, images).await?;
+        let relays: Api<Job> = Api::namespaced(client.clone(), LAB_NAMESPACE);
+        relays.delete_collection(&DeleteParams::background(), &ListParams::default()).await.map_err(api_error)?;
+    }
+    let mut terminating = Vec::new();
+    for name in [GUEST_NAMESPACE, LAB_NAMESPACE] {
+        if namespaces::delete_if_temporary(client, name).await? {
+            terminating.push(name);
+        }
+    }
+    if let Some(journal) = journal {
+        journal.delete().await?;
+    }
+    for name in terminating {
+        namespaces::await_deleted(client, name).await?;
+        done.push(format!("delete the namespace {name}"));
+    }
+    Ok(done)
+}

@@ -1,0 +1,3 @@
+//! Tests of the existing lab that need no cluster.
+
+mod permissions;

@@ -1,0 +1,180 @@
+//! `wipe` and `corrupt`: members restart with their data deleted or damaged.
+
+mod files;
+
+pub(super) use files::DataFolders;
+
+use super::fault::{Fault, FaultPlan, Start, Targets};
+use super::fill_disk::{refill_script, undo_refill_script};
+use super::open_fault::OpenFault;
+use super::tracking::hold::processes_of;
+use super::{Faults, undo::Undo};
+use crate::backend::{Backend, GRACE_SECONDS, Processes, Program, Shell};
+use crate::record::StepError;
+use anyhow::Result;
+use async_trait::async_trait;
+use files::Damage;
+use futures::future::try_join_all;
+use quorate_judge::history::FaultKind;
+use quorate_spec::Corruption;
+use std::sync::Arc;
+
+/// Where the lab runs the members itself, healing puts their data back. Elsewhere the fault ends with its step, and
+/// repairing the members is the target's job.
+pub struct DamageData {
+    targets: Targets,
+    damage: Damage,
+    members: Vec<DamagedMember>,
+}
+
+struct DamagedMember {
+    shell: Arc<dyn Shell>,
+    folders: DataFolders,
+    control: Control,
+}
+
+/// How a member is kept from writing while its files are damaged.
+enum Control {
+    /// The program is stopped, and afterwards started again. The two scripts run before and after the damage.
+    Program { program: Arc<dyn Program>, grace_seconds: i32, before: String, after: String },
+    /// The processes get SIGSTOP, and afterwards SIGKILL.
+    Pod(Processes),
+}
+
+impl DamageData {
+    pub fn wipe(targets: Targets) -> Self {
+        Self { targets, damage: Damage::Wipe, members: Vec::new() }
+    }
+
+    pub fn corrupt(targets: Targets, how: &Corruption) -> Self {
+        let flip_text = || Damage::FlipText(how.text.clone().unwrap_or_default());
+        Self { targets, damage: how.file.map_or_else(flip_text, Damage::overwrite), members: Vec::new() }
+    }
+
+    fn plan_for_programs(&mut self, lab: &dyn Backend, faults: &Faults) -> Result<Vec<Undo>> {
+        let saved = format!("/lab/saved-{}", faults.next_number());
+        let refill_reason = format!("damage{}", faults.next_number());
+        let mut undos = Vec::new();
+        for member in self.targets.iter() {
+            let name = member.name.clone();
+            let program = lab.program(&name)?;
+            let shell = program.shell();
+            let folders = DataFolders::of(&program.command());
+            let after = match self.damage {
+                Damage::Wipe => refill_script(faults, &name, &refill_reason),
+                Damage::Overwrite { .. } | Damage::FlipText(_) => "true".to_owned(),
+            };
+            let control = if let Damage::FlipText(text) = &self.damage {
+                // Such a member goes on voting, so an older copy of its log must never return.
+                undos.push(Undo::RepairText { member: name, damaged_text: files::flipped(text) });
+                // A graceful stop leaves all that was written in the database, where the text is looked for.
+                let grace_seconds = faults.grace_seconds(lab, member);
+                Control::Program { program, grace_seconds, before: "true".to_owned(), after }
+            } else {
+                let script = format!("{}; {}", undo_refill_script(&refill_reason), put_back_script(&folders, &saved));
+                undos.push(Undo::RestartProgram { name, script: Some(script) });
+                Control::Program { program, grace_seconds: 0, before: save_script(&folders, &saved), after }
+            };
+            self.members.push(DamagedMember { shell, folders, control });
+        }
+        Ok(undos)
+    }
+
+    async fn plan_for_pods(&mut self, lab: &dyn Backend, faults: &Faults) -> Result<Vec<Undo>> {
+        for processes in processes_of(lab, &self.targets).await? {
+            let folders = DataFolders::opened_by(&processes).await?;
+            self.members.push(DamagedMember {
+                shell: processes.shell.clone(),
+                folders,
+                control: Control::Pod(processes),
+            });
+        }
+        // These run only if the step breaks off before it has killed the processes.
+        let fault = faults.next_number();
+        Ok(self.targets.iter().map(|member| Undo::Resume { member: member.clone(), fault }).collect())
+    }
+}
+
+#[async_trait(?Send)]
+impl Fault for DamageData {
+    fn kind(&self) -> FaultKind {
+        if matches!(self.damage, Damage::Wipe) { FaultKind::Wipe } else { FaultKind::Corrupt }
+    }
+
+    async fn plan(&mut self, lab: &dyn Backend, faults: &Faults) -> Result<FaultPlan> {
+        let undos = match lab.programs() {
+            Some(_) => self.plan_for_programs(lab, faults)?,
+            None => self.plan_for_pods(lab, faults).await?,
+        };
+        Ok(FaultPlan::new(&self.targets, Start::BeforeInjection, undos))
+    }
+
+    async fn inject(&mut self, _lab: &dyn Backend, _open: &mut OpenFault) -> Result<()> {
+        try_join_all(self.members.iter().map(DamagedMember::halt)).await?;
+        let damages = self.members.iter().map(|member| self.damage.apply(&*member.shell, &member.folders));
+        try_join_all(damages).await.map(drop)
+    }
+
+    async fn prove(&self, _lab: &dyn Backend) -> Result<String> {
+        let proofs = self.members.iter().map(|member| self.damage.prove(&*member.shell, &member.folders));
+        Ok(try_join_all(proofs).await?.join(", "))
+    }
+
+    async fn complete(&mut self, lab: &dyn Backend, faults: &mut Faults) -> Result<(), StepError> {
+        try_join_all(self.members.iter().map(DamagedMember::restart)).await?;
+        if lab.programs().is_some() {
+            self.targets.iter().for_each(|member| faults.program_was_started(lab, &member.name));
+            // The time spent on saving the data is the lab's, and not the member's.
+            faults.restart_clock(lab);
+        } else {
+            self.targets.iter().for_each(|member| lab.view().killed(member));
+            faults.end_latest(lab);
+        }
+        Ok(())
+    }
+}
+
+impl DamagedMember {
+    async fn halt(&self) -> Result<()> {
+        match &self.control {
+            Control::Program { program, grace_seconds, before, .. } => {
+                program.stop(*grace_seconds).await?;
+                self.shell.run(before).await.map(drop)
+            }
+            Control::Pod(processes) => processes.signal("STOP").await,
+        }
+    }
+
+    async fn restart(&self) -> Result<()> {
+        match &self.control {
+            Control::Program { program, after, .. } => {
+                self.shell.run(after).await?;
+                program.clone().restart().await
+            }
+            Control::Pod(processes) => processes.signal("KILL").await,
+        }
+    }
+}
+
+/// Returns a script that copies a member's data to the folder `saved`, which appears only once it is complete.
+fn save_script(DataFolders { data, wal }: &DataFolders, saved: &str) -> String {
+    format!("mkdir {saved}.new; cp -a {data} {saved}.new/data; cp -a {wal} {saved}.new/wal; mv {saved}.new {saved}")
+}
+
+/// Returns a script that replaces a member's data by the copy in `saved`, if that copy was made.
+fn put_back_script(DataFolders { data, wal }: &DataFolders, saved: &str) -> String {
+    format!(
+        "if [ -d {saved} ]; then rm -rf {data}; cp -a {saved}/data {data}; rm -rf {wal}; cp -a {saved}/wal {wal}; fi"
+    )
+}
+
+/// Runs [`Undo::RepairText`], unless the member has been removed.
+pub(super) async fn repair_text(lab: &dyn Backend, name: &str, damaged_text: &str) -> Result<()> {
+    if !lab.view().members().iter().any(|member| member.name == name) {
+        return Ok(());
+    }
+    let program = lab.program(name)?;
+    program.stop(GRACE_SECONDS).await?;
+    files::flip_text(&*program.shell(), &DataFolders::of(&program.command()), damaged_text).await?;
+    program.restart().await
+}

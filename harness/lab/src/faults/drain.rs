@@ -1,0 +1,100 @@
+//! `drain` and `roll-nodes`: nodes are cordoned, and their pods evicted within PodDisruptionBudgets.
+
+use super::fault::{Fault, FaultPlan, Start, Targets};
+use super::node_power::{self, members_on, nodes_of};
+use super::open_fault::OpenFault;
+use super::{Faults, undo::Undo};
+use crate::backend::Backend;
+use crate::record::StepError;
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use quorate_judge::history::{Event, EvictedPods, FaultKind};
+use quorate_spec::{Nodes, Shutdown};
+use std::time::Duration;
+
+/// Unlike `kubectl drain`, it drains all of its nodes at once.
+pub struct Drain {
+    nodes: Vec<String>,
+    give_up_after: Option<Duration>,
+    /// In `roll-nodes`, how the nodes are stopped once they are empty.
+    then_stop: Option<Shutdown>,
+}
+
+impl Drain {
+    pub fn new(targets: Targets, give_up_after: Option<Duration>) -> Result<Self> {
+        Ok(Self { nodes: nodes_of(&targets)?, give_up_after, then_stop: None })
+    }
+
+    /// Stops the drained nodes if the lab can, and returns the evidence.
+    async fn stop_nodes(&self, lab: &dyn Backend, how: Shutdown) -> Result<String> {
+        if !lab.require_nodes()?.has_power_control() {
+            lab.recorder().record(Event::Milder { how: "nodes were drained, and not restarted".to_owned() });
+            return Ok("left the node running".to_owned());
+        }
+        node_power::stop(lab, &self.nodes, how).await?;
+        node_power::prove_stopped(lab, &self.nodes).await
+    }
+}
+
+#[async_trait(?Send)]
+impl Fault for Drain {
+    fn kind(&self) -> FaultKind {
+        FaultKind::Drain
+    }
+
+    async fn plan(&mut self, lab: &dyn Backend, _faults: &Faults) -> Result<FaultPlan> {
+        let control = lab.require_nodes()?;
+        // Only advice depends on this record, so a cluster that refuses to list its budgets can still be drained.
+        if let Ok(names) = control.disruption_budgets(&lab.view().members()).await {
+            lab.recorder().record(Event::DisruptionBudgets { names });
+        }
+        let mut undos = Vec::new();
+        for node in &self.nodes {
+            control.check_may_cordon(node).await?;
+            undos.push(Undo::Uncordon { node: node.clone() });
+        }
+        if self.then_stop.is_some() && control.has_power_control() {
+            undos.extend(node_power::plan_stop(lab, &self.nodes).await?);
+        }
+        Ok(FaultPlan::new(&members_on(lab, &self.nodes), Start::BeforeInjection, undos))
+    }
+
+    async fn inject(&mut self, lab: &dyn Backend, _open: &mut OpenFault) -> Result<()> {
+        let control = lab.require_nodes()?;
+        try_join_all(self.nodes.iter().map(|node| control.set_cordoned(node, true))).await.map(drop)
+    }
+
+    async fn prove(&self, lab: &dyn Backend) -> Result<String> {
+        for node in &self.nodes {
+            ensure!(lab.require_nodes()?.is_cordoned(node).await?, "{node} is not cordoned");
+        }
+        Ok(format!("{} cordoned", self.nodes.join(", ")))
+    }
+
+    /// Evicts the pods. A PodDisruptionBudget that blocks this is the system's failure, and not a missing proof.
+    async fn complete(&mut self, lab: &dyn Backend, faults: &mut Faults) -> Result<(), StepError> {
+        let control = lab.require_nodes()?;
+        let evictions = self.nodes.iter().map(|node| control.evict_pods(node, self.give_up_after));
+        let evicted = EvictedPods(try_join_all(evictions).await?.concat());
+        faults.restart_clock(lab);
+        let evidence = match self.then_stop {
+            None => Ok(evicted.to_string()),
+            Some(how) => self.stop_nodes(lab, how).await.map(|stopped| format!("{evicted}, then {stopped}")),
+        };
+        Ok(faults.record_proof(lab, evidence)?)
+    }
+}
+
+/// Drains, restarts and uncordons each worker in turn. Like a node pool's rolling update, it waits for nodes and
+/// PodDisruptionBudgets, and knows nothing about etcd.
+pub async fn roll_nodes(lab: &dyn Backend, faults: &mut Faults, how: Shutdown) -> Result<(), StepError> {
+    let control = lab.require_nodes()?;
+    for node in control.list(Nodes::Workers)? {
+        if control.is_rolled(&node.name).await? {
+            faults.run(lab, Drain { nodes: vec![node.name], give_up_after: None, then_stop: Some(how) }).await?;
+            faults.heal_last(lab).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,236 @@
+//! Runs and heals the faults of one scenario.
+
+use super::dns_templates::SharedTemplates;
+use super::fault::{Fault, Start, names_of};
+use super::open_fault::OpenFault;
+use super::proof::{self, PendingProof};
+use super::snapshot::Snapshots;
+use super::undo::{self, Undo, UndoList};
+use crate::backend::{Backend, GRACE_SECONDS};
+use crate::record::{Member, StepError};
+use anyhow::Result;
+use quorate_judge::history::{Event, FaultKind, Micros};
+use std::cell::Cell;
+
+/// Quorate's own tests set this variable, to check that each fault's proof fails when nothing was injected.
+const SKIP_INJECTION: &str = "QUORATE_TEST_SKIP_INJECTION";
+
+#[derive(Default)]
+pub struct Faults {
+    /// The number of the step that is running.
+    pub step: usize,
+    /// When a fault last took effect or was healed. The next step's time counts from here.
+    pub moment: Micros,
+    /// The number of the latest fault.
+    latest: u32,
+    /// Oldest first.
+    open: Vec<OpenFault>,
+    pending_proof: Option<PendingProof>,
+    booting: Vec<BootingNode>,
+    pub(super) shapers_used: Cell<u32>,
+    pub(super) snapshots: Snapshots,
+    pub(super) templates: SharedTemplates,
+}
+
+/// A node that has been started, and that no step has waited for yet.
+struct BootingNode {
+    name: String,
+    started: jiff::Timestamp,
+}
+
+impl Faults {
+    pub async fn run(&mut self, lab: &dyn Backend, fault: impl Fault + 'static) -> Result<(), StepError> {
+        let mut fault: Box<dyn Fault> = Box::new(fault);
+        let plan = fault.plan(lab, self).await?;
+        for entry in plan.undos.iter().filter_map(Undo::journal_entry) {
+            lab.journal(entry).await?;
+        }
+        self.latest += 1;
+        let number = self.latest;
+        let index = self.open.len();
+        self.open.push(OpenFault {
+            number,
+            kind: fault.kind(),
+            undos: UndoList::new(plan.undos),
+            consequences: plan.consequences,
+            is_open_in_history: false,
+            followers: Vec::new(),
+        });
+
+        if plan.start == Start::BeforeInjection {
+            self.record_start(lab, index, &plan.members);
+        }
+        let injected = match std::env::var_os(SKIP_INJECTION) {
+            None => fault.inject(lab, &mut self.open[index]).await,
+            Some(_) => Ok(()),
+        };
+        if plan.start == Start::AfterInjection {
+            self.record_start(lab, index, &plan.members);
+        }
+
+        let evidence = match injected {
+            Err(error) => Err(error),
+            Ok(()) if plan.defers_proof => {
+                self.pending_proof = Some(PendingProof { number, fault });
+                return Ok(());
+            }
+            Ok(()) => fault.prove(lab).await,
+        };
+        self.record_proof(lab, evidence)?;
+        fault.complete(lab, self).await
+    }
+
+    fn record_start(&mut self, lab: &dyn Backend, index: usize, members: &[String]) {
+        let open = &mut self.open[index];
+        open.is_open_in_history = true;
+        self.moment = lab.recorder().record(Event::FaultInjected {
+            fault: open.number,
+            step: self.step,
+            kind: open.kind.clone(),
+            members: members.to_vec(),
+        });
+    }
+
+    /// Records evidence of the latest fault, or the error in its place. Fails in the second case.
+    pub(super) fn record_proof(&self, lab: &dyn Backend, evidence: Result<String>) -> Result<()> {
+        proof::record(lab.recorder(), self.latest, evidence)
+    }
+
+    /// Returns the proof that the latest step left unfinished. It must be finished before a step changes the lab.
+    pub fn take_pending_proof(&mut self) -> Option<PendingProof> {
+        self.pending_proof.take()
+    }
+
+    /// Returns the number that the fault being planned will get.
+    pub(super) fn next_number(&self) -> u32 {
+        self.latest + 1
+    }
+
+    /// Makes the next step's time count from now.
+    pub(super) fn restart_clock(&mut self, lab: &dyn Backend) {
+        self.moment = lab.recorder().now();
+    }
+
+    /// Records the end of the latest open fault, and drops it without running its undos.
+    pub(super) fn end_latest(&mut self, lab: &dyn Backend) {
+        if let Some(open) = self.open.pop().filter(|open| open.is_open_in_history) {
+            self.moment = lab.recorder().record(Event::FaultHealed { fault: open.number });
+        }
+    }
+
+    /// Undoes the latest open fault. The fault stays open until all of its undos have worked.
+    pub async fn heal_last(&mut self, lab: &dyn Backend) -> Result<()> {
+        self.await_nodes(lab).await?;
+        let Some(open) = self.open.last() else { return Ok(()) };
+        for follower in &open.followers {
+            follower.stop().await;
+        }
+        let undos = open.undos.to_vec();
+        let started = jiff::Timestamp::now();
+        undo::run_all(&undos, lab, self).await?;
+        for node in undos.iter().filter_map(Undo::node_to_start) {
+            if self.is_cut_off(node) {
+                self.await_node_later(node, started);
+            }
+        }
+        self.end_latest(lab);
+        Ok(())
+    }
+
+    pub async fn heal_all(&mut self, lab: &dyn Backend) -> Result<()> {
+        self.await_nodes(lab).await?;
+        while !self.open.is_empty() {
+            self.heal_last(lab).await?;
+        }
+        // A node that was cut off while it restarted can report only now.
+        self.await_nodes(lab).await
+    }
+
+    /// Heals every fault, if the lab outlives this scenario.
+    pub async fn heal_for_reuse(&mut self, lab: &dyn Backend) -> Result<()> {
+        if lab.is_reused() { self.heal_all(lab).await } else { Ok(()) }
+    }
+
+    /// Leaves the wait for a node that was `started` then to [`Self::await_nodes`].
+    pub(super) fn await_node_later(&mut self, node: &str, started: jiff::Timestamp) {
+        self.booting.push(BootingNode { name: node.to_owned(), started });
+    }
+
+    /// Waits for each node that is booting, unless it is cut off and so cannot report.
+    pub async fn await_nodes(&mut self, lab: &dyn Backend) -> Result<()> {
+        while let Some(index) = self.booting.iter().position(|node| !self.is_cut_off(&node.name)) {
+            let node = &self.booting[index];
+            lab.require_nodes()?.await_kubelet(&node.name, node.started).await?;
+            self.booting.remove(index);
+        }
+        Ok(())
+    }
+
+    /// Returns the nodes that are off or booting because of a fault.
+    pub fn stopped_nodes(&self) -> Vec<String> {
+        let undos = self.undos();
+        let off = undos.iter().filter_map(Undo::node_to_start).map(str::to_owned);
+        off.chain(self.booting.iter().map(|node| node.name.clone())).collect()
+    }
+
+    fn undos(&self) -> Vec<Undo> {
+        self.open.iter().flat_map(|open| open.undos.to_vec()).collect()
+    }
+
+    pub(super) fn open(&self) -> &[OpenFault] {
+        &self.open
+    }
+
+    /// Whether an open fault keeps this member from serving, however often it is restarted.
+    pub fn is_out_of_service(&self, lab: &dyn Backend, member: &Member) -> bool {
+        self.open.iter().any(|open| affects(lab, open, member))
+    }
+
+    /// Whether an open `pause` holds this member. The pause with the number `except` does not count.
+    pub(super) fn is_paused(&self, lab: &dyn Backend, member: &Member, except: Option<u32>) -> bool {
+        let mut pauses = self.open.iter().filter(|open| open.kind == FaultKind::Pause && Some(open.number) != except);
+        pauses.any(|pause| affects(lab, pause, member))
+    }
+
+    /// Returns how long a member gets to shut down. A paused process cannot act on SIGTERM, so it gets no time.
+    pub(super) fn grace_seconds(&self, lab: &dyn Backend, member: &Member) -> i32 {
+        if self.is_paused(lab, member, None) { 0 } else { GRACE_SECONDS }
+    }
+
+    pub(super) fn is_cut_off(&self, node: &str) -> bool {
+        self.open.iter().flat_map(|open| &open.consequences.cut_nodes).any(|cut| cut == node)
+    }
+
+    /// Whether an open `kill` or `stop` has ended this program.
+    pub fn keeps_down(&self, name: &str) -> bool {
+        self.undos().iter().any(|undo| undo.only_starts(name))
+    }
+
+    /// Notes that a step has started a program, which ends any open `kill` or `stop` for that program. The history
+    /// must not excuse a later outage by such a fault, and healing it must not restart the program again.
+    pub(super) fn program_was_started(&mut self, lab: &dyn Backend, name: &str) {
+        for open in &self.open {
+            if open.undos.remove(|undo| undo.only_starts(name)) && open.undos.is_empty() {
+                lab.recorder().record(Event::FaultHealed { fault: open.number });
+            }
+        }
+    }
+
+    /// Notes that a member's program has been stopped for good, so that no heal starts it again.
+    pub(super) fn program_was_removed(&mut self, lab: &dyn Backend, name: &str) -> Result<()> {
+        for open in &mut self.open {
+            open.undos.remove(|undo| matches!(undo, Undo::RestartProgram { name: program, .. } if program == name));
+            // A member that is added in its place has the same address and disk, but was never paused.
+            if open.kind == FaultKind::Pause {
+                lab.program(name)?.remove_start_hook(open.number);
+                open.consequences.out_of_service.retain(|paused| paused != name);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether `member` is one that the fault puts out of service, or a pod that has replaced such a member.
+fn affects(lab: &dyn Backend, open: &OpenFault, member: &Member) -> bool {
+    names_of(&lab.view().pods_of(&open.consequences.out_of_service)).contains(&member.name)
+}

@@ -1,0 +1,53 @@
+//! A fault that has not been healed yet.
+
+use super::tracking::follow::{FollowContext, Follower, Reapply};
+use super::undo::UndoList;
+use crate::backend::Backend;
+use quorate_judge::history::{Event, FaultKind};
+use std::collections::BTreeMap;
+
+pub struct OpenFault {
+    /// The fault's ID in the history.
+    pub(super) number: u32,
+    pub(super) kind: FaultKind,
+    pub(super) undos: UndoList,
+    pub(super) consequences: Consequences,
+    /// Whether the history has the fault's start, and healing must add its end.
+    pub(super) is_open_in_history: bool,
+    pub(super) followers: Vec<Follower>,
+}
+
+/// What later steps must know about an open fault.
+#[derive(Default)]
+pub(super) struct Consequences {
+    /// The members that cannot serve the harness, however often they are restarted.
+    pub out_of_service: Vec<String>,
+    /// The nodes that cannot reach the API server.
+    pub cut_nodes: Vec<String>,
+    /// The bytes that are left free, for each member whose disk is full.
+    pub full_disks: BTreeMap<String, u64>,
+}
+
+impl OpenFault {
+    /// Keeps applying the fault to its members' new pods, until it is healed. In a lab without pods it does nothing,
+    /// because addresses and packet filters there outlive a member's process.
+    pub(super) fn follow(&mut self, lab: &dyn Backend, fault: impl Reapply) {
+        if let Some(pods) = lab.pods() {
+            let context = FollowContext {
+                fault: self.number,
+                undos: self.undos.clone(),
+                lab: lab.context().clone(),
+                tracker: pods.tracker(),
+                dns: lab.dns(),
+            };
+            self.followers.push(Follower::start(fault, context));
+        }
+    }
+
+    /// Records that the lab has done its part, and that bringing the members back is the target's job. The fault still
+    /// counts as the latest one for `heal: last`.
+    pub(super) fn leave_to_target(&mut self, lab: &dyn Backend) {
+        lab.recorder().record(Event::FaultHealed { fault: self.number });
+        self.is_open_in_history = false;
+    }
+}

@@ -1,0 +1,189 @@
+//! nftables tables that drop packets, in the network namespace that the packets pass through.
+
+use super::follow::{FollowContext, Reapply};
+use super::locate::Located;
+use crate::faults::undo::{Undo, UndoList};
+use crate::host::wait;
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use futures::future::join_all;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Heartbeats and the harness's own polls give a filter a packet to drop well within this time.
+pub(in crate::faults) const PROOF_LIMIT: Duration = Duration::from_secs(5);
+/// A sandbox sends and receives a member's packets, and a node forwards them.
+const HOOKS: [&str; 3] = ["input", "output", "forward"];
+
+/// The packets to drop for one pod or node.
+#[derive(Clone)]
+pub(in crate::faults) struct Rules {
+    pub subject: Located,
+    /// nftables expressions. A packet that matches any of them is dropped.
+    pub matches: Vec<String>,
+}
+
+impl Rules {
+    /// Whether both are for the same pod or node, at the same address, with no restart of the node in between.
+    fn has_same_subject(&self, other: &Self) -> bool {
+        self.subject.shares_shell_with(&other.subject)
+            && self.subject.member.name == other.subject.member.name
+            && self.subject.member.address == other.subject.member.address
+    }
+
+    fn is_same_as(&self, other: &Self) -> bool {
+        self.has_same_subject(other) && self.matches == other.matches
+    }
+}
+
+/// One table, which drops and counts packets.
+#[derive(Clone)]
+struct Table {
+    rules: Rules,
+    /// Its address family and name.
+    name: String,
+}
+
+impl Table {
+    fn new(rules: Rules) -> Self {
+        Self { rules, name: format!("ip quorate_{:08x}", rand::random::<u32>()) }
+    }
+
+    async fn create(&self) -> Result<()> {
+        let drops: String =
+            self.rules.matches.iter().map(|rule| format!("{rule} counter name dropped drop; ")).collect();
+        let chains = HOOKS.map(|hook| format!("chain {hook} {{ type filter hook {hook} priority -10; {drops}}};"));
+        let script = format!("nft 'table {} {{ counter dropped {{ }}; {} }}'", self.name, chains.join(" "));
+        self.rules.subject.shell.run(&script).await.map(drop)
+    }
+
+    /// Returns a script that deletes the table. It declares the table first, so it also works if there is none.
+    fn delete_script(&self) -> String {
+        format!("nft 'table {0}; delete table {0}'", self.name)
+    }
+
+    fn undo(&self) -> Undo {
+        Undo::RunScript { place: self.rules.subject.member.clone(), script: self.delete_script() }
+    }
+
+    fn forget_undo(&self, undos: &UndoList) {
+        undos.remove(|undo| matches!(undo, Undo::RunScript { script, .. } if *script == self.delete_script()));
+    }
+
+    async fn packets_dropped(&self) -> Result<u64> {
+        let counter = self.rules.subject.shell.run(&format!("nft list counter {} dropped", self.name)).await?;
+        let mut from_packets = counter.split_whitespace().skip_while(|word| *word != "packets");
+        Ok(from_packets.nth(1).unwrap_or("0").parse()?)
+    }
+}
+
+/// The tables of one fault. Clones share them, so that a proof sees the tables that a follower has added.
+#[derive(Clone, Default)]
+pub(in crate::faults) struct Filters(Arc<Mutex<Vec<Table>>>);
+
+impl Filters {
+    /// Names a table for each of `rules`, and creates none yet.
+    pub fn plan(rules: Vec<Rules>) -> Self {
+        Self(Arc::new(Mutex::new(rules.into_iter().map(Table::new).collect())))
+    }
+
+    fn tables(&self) -> Vec<Table> {
+        self.0.lock().clone()
+    }
+
+    pub fn undos(&self) -> Vec<Undo> {
+        self.tables().iter().map(Table::undo).collect()
+    }
+
+    /// Creates the planned tables.
+    pub async fn create(&self) -> Result<()> {
+        join_all(self.tables().iter().map(Table::create)).await.into_iter().collect()
+    }
+
+    /// Creates the tables that are missing from `wanted`, and then deletes those that are not in it. Returns the
+    /// subjects that had no table at their current address.
+    pub async fn update(&self, wanted: &[Rules], undos: &UndoList) -> Result<Vec<Located>> {
+        let current = self.tables();
+        let mut missing = Vec::new();
+        let mut moved = Vec::new();
+        for rules in wanted {
+            if !current.iter().any(|table| table.rules.is_same_as(rules)) {
+                missing.push(Table::new(rules.clone()));
+            }
+            if !current.iter().any(|table| table.rules.has_same_subject(rules)) {
+                moved.push(rules.subject.clone());
+            }
+        }
+        let additions: Vec<_> = missing.into_iter().map(|table| self.add(table, undos)).collect();
+        join_all(additions).await.into_iter().collect::<Result<()>>()?;
+        for table in current {
+            if !wanted.iter().any(|rules| rules.is_same_as(&table.rules)) {
+                self.delete(&table, undos).await?;
+            }
+        }
+        Ok(moved)
+    }
+
+    async fn add(&self, table: Table, undos: &UndoList) -> Result<()> {
+        undos.push(table.undo());
+        // nft creates all of a table or nothing. The node may have stopped, and then no undo could run there.
+        table.create().await.inspect_err(|_| table.forget_undo(undos))?;
+        self.0.lock().push(table);
+        Ok(())
+    }
+
+    async fn delete(&self, table: &Table, undos: &UndoList) -> Result<()> {
+        let shell = &table.rules.subject.shell;
+        // If the shell has ended, its node has stopped, and the table is gone too.
+        if shell.run("true").await.is_ok() {
+            shell.run(&table.delete_script()).await?;
+        }
+        table.forget_undo(undos);
+        self.0.lock().retain(|other| other.name != table.name);
+        Ok(())
+    }
+
+    /// Waits until every table has dropped a packet, and returns the counts as evidence.
+    pub async fn await_drops(&self, limit: Duration) -> Result<String> {
+        wait::until("each filter to drop a packet", limit, || async {
+            let tables = self.tables();
+            ensure!(!tables.is_empty(), "none of the members' pods has an address");
+            let mut counts = Vec::new();
+            for table in &tables {
+                let subject = &table.rules.subject.member.name;
+                let packets = table.packets_dropped().await?;
+                ensure!(packets > 0, "no packet of {subject} was dropped");
+                counts.push(format!("{packets} of {subject}"));
+            }
+            Ok(format!("packets dropped: {}", counts.join(", ")))
+        })
+        .await
+    }
+}
+
+/// Says which packets a fault should drop in the cluster as it is now.
+#[async_trait]
+pub(in crate::faults) trait CurrentRules: Send + 'static {
+    async fn current(&mut self, context: &FollowContext) -> Result<Vec<Rules>>;
+}
+
+/// Keeps a fault's tables equal to its current rules.
+pub(in crate::faults) struct FollowFilters<R> {
+    pub rules: R,
+    pub filters: Filters,
+}
+
+#[async_trait]
+impl<R: CurrentRules> Reapply for FollowFilters<R> {
+    async fn reapply(&mut self, context: &FollowContext) -> Result<()> {
+        let wanted = self.rules.current(context).await?;
+        for subject in self.filters.update(&wanted, &context.undos).await? {
+            let member = &subject.member;
+            let place = member.address.map_or("after its restart".to_owned(), |address| format!("at {address}"));
+            let evidence = format!("the packets of {} are filtered again, {place}", member.name);
+            context.record_applied_to(&subject, evidence).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,203 @@
+//! Finds a pod's address and container by asking its node. The kubelet reports both up to a second after etcd has
+//! started, and a member must not serve for that long without its fault.
+
+use super::follow::FollowContext;
+use crate::backend::{Backend, Shell};
+use crate::host::command::quote;
+use crate::host::embedded;
+use crate::record::Member;
+use anyhow::Result;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// containerd has a folder here for each container of the node, the pods' sandboxes included.
+const TASKS: &str = "/proc/1/root/run/containerd/io.containerd.runtime.v2.task/k8s.io";
+/// How often a node is asked when it is off, or when its pod runs as reported. No pod is restarted this quickly.
+const RECHECK_EVERY: Duration = Duration::from_millis(150);
+
+/// A pod as it is at this moment, with the fault tools that see its processes and packets.
+#[derive(Clone)]
+pub(in crate::faults) struct Located {
+    pub member: Member,
+    pub shell: Arc<dyn Shell>,
+}
+
+impl Located {
+    /// Returns the members as the view has them, each with its shell. Asks no node.
+    pub async fn all(lab: &dyn Backend, members: &[Member]) -> Result<Vec<Self>> {
+        let locate = async |member: &Member| Ok(Self { member: member.clone(), shell: lab.shell(member).await? });
+        futures::future::try_join_all(members.iter().map(locate)).await
+    }
+
+    /// Whether both are on the same node or sandbox, with no restart of that node in between.
+    pub fn shares_shell_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shell, &other.shell)
+    }
+
+    /// Whether the container that now runs etcd has logged that it serves.
+    pub async fn has_served(&self, etcd_container: &str) -> Result<bool> {
+        if self.member.container.is_none() {
+            return Ok(false);
+        }
+        let pod = quote(&format!("{}_{}_", self.member.namespace, self.member.name));
+        let logs = format!("/proc/1/root/var/log/pods/{pod}*/{}/*.log", quote(etcd_container));
+        let search =
+            format!("grep -m 1 'ready to serve client requests' $(ls -t {logs} 2>/dev/null | head -n 1) /dev/null");
+        Ok(!self.shell.run(&format!("{search} || true")).await?.trim().is_empty())
+    }
+}
+
+/// What a node runs for the newest pod of one name.
+#[derive(Debug, Default, PartialEq)]
+struct Running {
+    /// The addresses in the pod's network namespace. Empty if the node has no such pod.
+    addresses: Vec<IpAddr>,
+    container: Option<String>,
+    /// etcd's container has been created, and its program has not begun.
+    is_starting: bool,
+}
+
+impl Running {
+    /// Reads the output of `lab/find-pod.sh`.
+    fn parse(output: &str) -> Self {
+        let mut running = Self::default();
+        for line in output.lines() {
+            match line.split_whitespace().collect::<Vec<_>>()[..] {
+                ["sandbox", ref addresses @ ..] => {
+                    let addresses = addresses.iter().filter_map(|address| address.parse::<IpAddr>().ok());
+                    let addresses = addresses.filter(|address| !address.is_loopback()).collect();
+                    running = Self { addresses, ..Self::default() };
+                }
+                ["running", container] => running.container = Some(container.to_owned()),
+                ["starting"] => running.is_starting = true,
+                _ => {}
+            }
+        }
+        running
+    }
+
+    /// Returns `reported`, with the address and the container that the node has for it.
+    fn correct(&self, reported: &Member) -> Member {
+        let address = match self.addresses[..] {
+            // The node may have another container runtime, and then the kubelet's report is all that there is.
+            [] if reported.container.is_some() => return reported.clone(),
+            [] => None,
+            [first, ..] if self.addresses.iter().all(|address| *address == first) => Some(first),
+            // A pod on the host's network sees all the addresses of its node.
+            _ => reported.address,
+        };
+        // A container that the kubelet reports in this very pod must not escape its fault, whatever the node said.
+        let reported_here = reported.container.clone().filter(|_| address.is_some() && address == reported.address);
+        Member { address, container: self.container.clone().or(reported_here), ..reported.clone() }
+    }
+}
+
+/// A node's latest answer about one pod.
+#[derive(Clone)]
+struct NodeAnswer {
+    reported: Member,
+    /// `None` while the node is off.
+    found: Option<Located>,
+    /// The node's containers at that time. `None` if etcd is about to start, which will not change that list.
+    tasks: Option<String>,
+    checked: Instant,
+}
+
+async fn list_tasks(shell: &dyn Shell) -> Result<String> {
+    shell.run(&format!("echo {TASKS}/*/init.pid")).await
+}
+
+impl NodeAnswer {
+    async fn ask(context: &FollowContext, reported: Member) -> Result<Self> {
+        let checked = Instant::now();
+        let Some(shell) = context.tracker.node_shell(reported.node.as_deref().unwrap_or_default()).await? else {
+            return Ok(Self { reported, found: None, tasks: None, checked });
+        };
+        let tasks = list_tasks(&*shell).await?;
+        let arguments =
+            [TASKS, &reported.namespace, &reported.name, context.tracker.etcd_container()].map(quote).join(" ");
+        let script = format!("set -- {arguments}\n{}", embedded::text("lab/find-pod.sh"));
+        let running = Running::parse(&shell.run(&script).await?);
+        let found = Some(Located { member: running.correct(&reported), shell });
+        Ok(Self { reported, found, tasks: (!running.is_starting).then_some(tasks), checked })
+    }
+
+    /// Whether the answer still holds. This is far cheaper than asking again.
+    async fn is_still_true(&mut self) -> bool {
+        let is_recent = self.checked.elapsed() < RECHECK_EVERY;
+        let Some(found) = &self.found else { return is_recent };
+        if is_recent && found.member.container.is_some() && found.member == self.reported {
+            return true;
+        }
+        self.checked = Instant::now();
+        self.tasks.is_some() && list_tasks(&*found.shell).await.ok() == self.tasks
+    }
+}
+
+#[derive(Default)]
+pub(in crate::faults) struct Locator {
+    answers: Vec<NodeAnswer>,
+}
+
+impl Locator {
+    /// Returns each `reported` pod that is on a running node. Also returns earlier pods that their nodes still run,
+    /// because a pod that is deleted by force outlives its object.
+    pub async fn locate(&mut self, context: &FollowContext, mut reported: Vec<Member>) -> Result<Vec<Located>> {
+        reported.retain(|pod| pod.node.is_some());
+        for earlier in self.answers.iter().filter_map(|answer| answer.found.as_ref()) {
+            let earlier = &earlier.member;
+            let is_reported = reported.iter().any(|pod| pod.name == earlier.name && pod.node == earlier.node);
+            if !is_reported && earlier.address.is_some() {
+                reported.push(Member { container: None, ..earlier.clone() });
+            }
+        }
+        let mut answers = Vec::new();
+        for pod in reported {
+            if let Some(mut known) = self.answers.iter().find(|known| known.reported == pod).cloned()
+                && known.is_still_true().await
+            {
+                answers.push(known);
+            } else {
+                answers.push(NodeAnswer::ask(context, pod).await?);
+            }
+        }
+        self.answers = answers;
+        Ok(self.answers.iter().filter_map(|answer| answer.found.clone()).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn corrected(output: &str, reported_container: Option<&str>) -> String {
+        let reported = Member {
+            address: Some([10, 0, 0, 1].into()),
+            container: reported_container.map(str::to_owned),
+            ..Member::default()
+        };
+        let member = Running::parse(output).correct(&reported);
+        format!("{:?} {:?}", member.address, member.container)
+    }
+
+    #[test]
+    fn the_newest_sandbox_counts_and_an_older_pods_container_does_not() {
+        let old = "sandbox 10.0.0.1 127.0.0.1\nrunning old\n";
+        let new = format!("{old}sandbox 127.0.0.0 10.0.0.2 10.0.0.2\n");
+        assert_eq!(corrected(&new, Some("old")), "Some(10.0.0.2) None");
+        assert_eq!(corrected(&format!("{new}running new\n"), None), r#"Some(10.0.0.2) Some("new")"#);
+    }
+
+    #[test]
+    fn a_pod_that_its_node_no_longer_has_gives_up_its_address() {
+        assert_eq!(corrected("", None), "None None");
+    }
+
+    #[test]
+    fn the_kubelets_report_stands_where_the_node_says_too_little() {
+        assert_eq!(corrected("sandbox 10.0.0.1", Some("a")), r#"Some(10.0.0.1) Some("a")"#);
+        assert_eq!(corrected("", Some("a")), r#"Some(10.0.0.1) Some("a")"#);
+        assert_eq!(corrected("sandbox 10.9.0.1 10.0.0.1\nrunning a", None), r#"Some(10.0.0.1) Some("a")"#);
+    }
+}

@@ -1,0 +1,212 @@
+//! How faults are taken back. An undo is data. It is safe to run twice, and also if its change was never made.
+
+use super::certificate::{self, EarlierSecret};
+use super::{Faults, corefile, damage, fill_disk};
+use crate::backend::{Backend, DNS_PROGRAM, Deployment, JournalEntry, Processes};
+use crate::net::pki::{Credentials, Place};
+use crate::record::Member;
+use anyhow::{Context, Result};
+use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::Taint;
+use parking_lot::Mutex;
+use quorate_spec::Activation;
+use serde_json::Value;
+use std::mem::discriminant;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub(super) enum Undo {
+    /// Runs a script in the shell that [`Backend::shell`] returns for `place`.
+    RunScript {
+        place: Member,
+        script: String,
+    },
+    /// Kills a program, runs `script` beside it if there is one, and starts the program again.
+    RestartProgram {
+        name: String,
+        script: Option<String>,
+    },
+    /// Sends SIGCONT to a member's container, unless another `pause` than `fault` holds the member too.
+    Resume {
+        member: Member,
+        fault: u32,
+    },
+    RemoveStartHook {
+        program: String,
+        fault: u32,
+    },
+    RemoveShaper {
+        name: String,
+    },
+    /// Deletes the files with which `fault` filled a disk. Starts the member if it has exited, unless `stays_down`.
+    FreeDisk {
+        member: Member,
+        fault: u32,
+        stays_down: bool,
+    },
+    /// Flips the last bit of every copy of `damaged_text` in a member's database.
+    RepairText {
+        member: String,
+        damaged_text: String,
+    },
+    InstallCertificate {
+        place: Place,
+        credentials: Credentials,
+    },
+    RestoreSecret(EarlierSecret),
+    /// Stores `text` again, without the blocks that `fault` added, and activates it.
+    RestoreCorefile {
+        fault: u32,
+        text: String,
+        activation: Activation,
+    },
+    /// Puts the records that `fault` hid back into the zone.
+    PublishRecords {
+        fault: u32,
+    },
+    StartNode {
+        node: String,
+    },
+    Uncordon {
+        node: String,
+    },
+    Untaint {
+        nodes: Vec<String>,
+        taint: Taint,
+    },
+    /// Scales a Deployment back to the replicas that it had.
+    Scale(Deployment),
+    ApplyObjects(Vec<Value>),
+}
+
+impl Undo {
+    /// Returns the entry with which another process could undo the same change in a user's cluster.
+    pub fn journal_entry(&self) -> Option<JournalEntry> {
+        match self.clone() {
+            Self::StartNode { node } => Some(JournalEntry::Start { node }),
+            Self::Uncordon { node } => Some(JournalEntry::Uncordon { node }),
+            Self::Untaint { nodes, taint } => Some(JournalEntry::Untaint { nodes, taint }),
+            Self::Scale(Deployment { namespace, name, replicas }) => {
+                (replicas > 0).then_some(JournalEntry::Scale { namespace, name, replicas })
+            }
+            // The backend journals each Corefile that it stores, and each node on which it opens a shell.
+            Self::RestoreCorefile { .. } | Self::RunScript { .. } => None,
+            // These change only the scenario's own pods and objects, which the clean-up deletes.
+            Self::Resume { .. } | Self::RestoreSecret(_) | Self::ApplyObjects(_) => None,
+            // No fault that is allowed in a user's cluster changes these.
+            Self::RestartProgram { .. }
+            | Self::RemoveStartHook { .. }
+            | Self::RemoveShaper { .. }
+            | Self::FreeDisk { .. }
+            | Self::RepairText { .. }
+            | Self::InstallCertificate { .. }
+            | Self::PublishRecords { .. } => None,
+        }
+    }
+
+    /// Returns the undo of a fault that ended a program, and changed none of its files.
+    pub fn start_program(name: &str) -> Self {
+        Self::RestartProgram { name: name.to_owned(), script: None }
+    }
+
+    /// Whether this is [`Self::start_program`] for that program.
+    pub fn only_starts(&self, program: &str) -> bool {
+        matches!(self, Self::RestartProgram { name, script: None } if name == program)
+    }
+
+    pub fn node_to_start(&self) -> Option<&str> {
+        if let Self::StartNode { node } = self { Some(node) } else { None }
+    }
+
+    async fn run(&self, lab: &dyn Backend, faults: &Faults) -> Result<()> {
+        match self {
+            Self::RunScript { place, script } => lab.shell(place).await?.run(script).await.map(drop),
+            Self::RestartProgram { name, script } => restart_program(lab, name, script.as_deref()).await,
+            Self::Resume { member, fault } if faults.is_paused(lab, member, Some(*fault)) => Ok(()),
+            Self::Resume { member, .. } => {
+                lab.shell(member).await?.run(&Processes::signal_script(member, "CONT")).await.map(drop)
+            }
+            Self::RemoveStartHook { program, fault } => {
+                lab.program(program).map(|program| program.remove_start_hook(*fault))
+            }
+            Self::RemoveShaper { name } => {
+                lab.context().shapers.as_ref().context("this lab has no shapers")?.remove(name).await
+            }
+            Self::FreeDisk { member, fault, stays_down } => fill_disk::free(lab, member, *fault, *stays_down).await,
+            Self::RepairText { member, damaged_text } => damage::repair_text(lab, member, damaged_text).await,
+            Self::InstallCertificate { place, credentials } => certificate::install(lab, place, credentials).await,
+            Self::RestoreSecret(earlier) => earlier.restore(lab).await,
+            Self::RestoreCorefile { fault, text, activation } => {
+                corefile::restore(lab, &faults.templates, *fault, text, *activation).await
+            }
+            Self::PublishRecords { fault } => {
+                let zone = lab.require_programs()?.zone();
+                zone.set_hidden(*fault, Vec::new());
+                zone.await_loaded(zone.write().await?).await.map(drop)
+            }
+            Self::StartNode { node } => {
+                let nodes = lab.require_nodes()?;
+                let started = jiff::Timestamp::now();
+                nodes.start(node).await?;
+                if faults.is_cut_off(node) { Ok(()) } else { nodes.await_kubelet(node, started).await }
+            }
+            Self::Uncordon { node } => lab.require_nodes()?.set_cordoned(node, false).await,
+            Self::Untaint { nodes, taint } => {
+                let control = lab.require_nodes()?;
+                try_join_all(nodes.iter().map(|node| control.set_taint(node, taint, false))).await.map(drop)
+            }
+            Self::Scale(deployment) => {
+                let pods = lab.require_pods()?;
+                pods.scale(deployment, deployment.replicas).await?;
+                pods.await_replicas(deployment, deployment.replicas).await
+            }
+            Self::ApplyObjects(objects) => lab.api()?.apply(objects).await,
+        }
+    }
+}
+
+async fn restart_program(lab: &dyn Backend, name: &str, script: Option<&str>) -> Result<()> {
+    let program = lab.program(name)?;
+    program.stop(0).await?;
+    if let Some(script) = script {
+        program.shell().run(script).await?;
+    }
+    // The next step may store a Corefile, and CoreDNS logs nothing about one that is stored while it starts.
+    if name == DNS_PROGRAM { corefile::restart_dns(lab).await.map(drop) } else { program.restart().await }
+}
+
+/// Runs a fault's undos, the latest first. Neighbours of one variant run together, so that members heal together.
+pub(super) async fn run_all(undos: &[Undo], lab: &dyn Backend, faults: &Faults) -> Result<()> {
+    for group in undos.chunk_by(|one, next| discriminant(one) == discriminant(next)).rev() {
+        try_join_all(group.iter().map(|undo| undo.run(lab, faults))).await?;
+    }
+    Ok(())
+}
+
+/// The undos of one open fault. Clones share the list, so that a task which applies the fault to a new pod can add to it.
+#[derive(Clone)]
+pub(super) struct UndoList(Arc<Mutex<Vec<Undo>>>);
+
+impl UndoList {
+    pub fn new(undos: Vec<Undo>) -> Self {
+        Self(Arc::new(Mutex::new(undos)))
+    }
+
+    /// Call this before making the change that `undo` takes back.
+    pub fn push(&self, undo: Undo) {
+        self.0.lock().push(undo);
+    }
+
+    /// Returns whether it removed any.
+    pub fn remove(&self, is_obsolete: impl Fn(&Undo) -> bool) -> bool {
+        self.0.lock().extract_if(.., |undo| is_obsolete(undo)).count() > 0
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.lock().is_empty()
+    }
+
+    pub fn to_vec(&self) -> Vec<Undo> {
+        self.0.lock().clone()
+    }
+}

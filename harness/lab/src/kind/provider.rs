@@ -1,0 +1,121 @@
+//! Opening a kind cluster for scenarios, and restoring it after each.
+
+use super::health;
+use super::mirror::Mirror;
+use super::record::ClusterRecord;
+use crate::agents::relay;
+use crate::backend::KeptLab;
+use crate::host::{command, wait};
+use crate::images::Images;
+use crate::kubernetes::{
+    ApiProxy, Cluster, ClusterProvider, Inventory, KubeApi, NodeShells, PodDeletion, ProgramEnvironment,
+    delete_leader_locks,
+};
+use crate::net::Dialer;
+use anyhow::Result;
+use async_trait::async_trait;
+use quorate_spec::NAMESPACE;
+use std::cell::RefCell;
+use std::ffi::OsString;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{env, fs};
+
+const RESTORE_LIMIT: Duration = Duration::from_mins(2);
+
+/// A running cluster that Quorate has created.
+#[derive(Clone)]
+pub(super) struct KindCluster {
+    pub record: ClusterRecord,
+    pub cluster: Arc<Cluster>,
+}
+
+impl KindCluster {
+    pub async fn open(images: &Images, record: ClusterRecord) -> Result<Self> {
+        let images = Images { docker: Some(images.docker()?.guest_of(&record.run)), ..images.clone() };
+        let transport = relay::transport_to(&record.network, &images).await?;
+        let kubeconfig = fs::read_to_string(record.kubeconfig()?)?;
+        let cluster = Cluster {
+            api: KubeApi::connect(&kubeconfig, Dialer::new(transport.clone())).await?,
+            nodes: record.nodes.clone(),
+            control_plane: record.control_plane()?.clone(),
+            version: record.version.clone(),
+            folder: record.folder()?,
+            transport,
+            image_delivery: Box::new(Mirror::new(&record, &images)?),
+            images,
+            provider: Box::new(KindProvider { record: record.clone() }),
+            shells: NodeShells::new(&record.nodes),
+        };
+        Ok(Self { record, cluster: Arc::new(cluster) })
+    }
+}
+
+struct KindProvider {
+    record: ClusterRecord,
+}
+
+#[async_trait(?Send)]
+impl ClusterProvider for KindProvider {
+    fn can_access_nodes(&self) -> bool {
+        true
+    }
+
+    fn may_lack_corefile(&self) -> bool {
+        false
+    }
+
+    async fn program_environment(&self, cluster: &Cluster) -> Result<ProgramEnvironment> {
+        let dialer = cluster.dialer();
+        let mut kubeconfig = self.record.kubeconfig()?;
+        let mut api_proxy = None;
+        if dialer.is_relayed() {
+            let proxy = ApiProxy::open(self.record.api_server()?, dialer, &kubeconfig, &cluster.folder).await?;
+            kubeconfig = proxy.kubeconfig.path().to_owned();
+            api_proxy = Some(proxy);
+        }
+        // The user's HTTP proxy cannot reach the lab.
+        let inherited = env::var("NO_PROXY").or_else(|_| env::var("no_proxy")).unwrap_or_default();
+        let no_proxy = OsString::from(format!("{inherited},{}", self.record.network.subnet));
+        let variables = vec![("KUBECONFIG", kubeconfig.into()), ("NO_PROXY", no_proxy.clone()), ("no_proxy", no_proxy)];
+        Ok(ProgramEnvironment { variables, _api_proxy: api_proxy })
+    }
+
+    /// A cluster with a fault that did not heal is thrown away, so nothing is deleted from it.
+    async fn restore(&self, cluster: &Cluster, initial: &Inventory, healed: Result<()>) -> Result<()> {
+        healed?;
+        let remaining = delete_new_objects(cluster, initial).await?;
+        initial.check_unchanged_in(&remaining)?;
+        delete_leader_locks(&cluster.api).await
+    }
+
+    fn kept_lab(&self) -> Result<KeptLab> {
+        let kubeconfig = command::quote(&self.record.kubeconfig()?.to_string_lossy());
+        let inspect_command = format!("kubectl --kubeconfig {kubeconfig} get pods --namespace {NAMESPACE}");
+        Ok(KeptLab { run: self.record.run.clone(), inspect_command })
+    }
+}
+
+/// Deletes every object that is not in `initial`, and waits until the cluster is ready. Returns the objects that remain.
+async fn delete_new_objects(cluster: &Cluster, initial: &Inventory) -> Result<Inventory> {
+    let kube = &cluster.api;
+    let kept = initial.ids();
+    let all_kinds = kube.stable_kinds().await?;
+    // Listing every kind is slow. Each attempt therefore starts with the kinds that last had new objects, and lists
+    // all kinds only once those have none.
+    let kinds_to_recheck = RefCell::new(Vec::new());
+    wait::until("the scenario's objects to be deleted", RESTORE_LIMIT, || async {
+        let kinds = kinds_to_recheck.borrow().clone();
+        if !kinds.is_empty() {
+            let partial = Inventory::of_kinds(kube, &kinds).await?;
+            partial.delete_new(kube, &kept, PodDeletion::KillProcesses(cluster)).await?;
+            health::check_ready(cluster).await?;
+        }
+        let complete = Inventory::of_kinds(kube, &all_kinds).await?;
+        kinds_to_recheck.replace(complete.kinds_with_new_objects(&all_kinds, &kept));
+        complete.delete_new(kube, &kept, PodDeletion::KillProcesses(cluster)).await?;
+        health::check_ready(cluster).await?;
+        Ok(complete)
+    })
+    .await
+}
