@@ -1,7 +1,8 @@
 //! Scenario and target files: their types, strict parsing with line numbers, validation and schema.
 //!
-//! A file goes from text to a YAML tree, has its values filled in, and is then held against the JSON schema of its
-//! Rust type. Unlike serde, that walk reports every mistake and not just the first.
+//! [`Loader`] parses a file into a YAML tree, applies overrides, substitutes `$(name)`, and checks the tree against the
+//! JSON schema of its Rust type. It then validates the result, and returns a [`Plan`] for each case. Unlike serde, it
+//! reports every mistake, and not only the first.
 
 mod ineffective;
 mod load;

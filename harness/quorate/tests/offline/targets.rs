@@ -31,7 +31,8 @@ fn a_scenario_with_breaks_cannot_change_the_requirement() {
     dir.write("s.yaml", "name: s\nbreaks: core/spread\nmust-fail: {check: spread}\n");
     dir.run("validate s.yaml").assert_exit(0, &["s (kind, 1 step)"]);
     dir.write("s.yaml", "name: s\nbreaks: core/spread\nworkload: none\n");
-    dir.run("validate s.yaml").assert_exit(2, &["s.yaml:3: a requirement is broken as it is", "add `must-fail`"]);
+    dir.run("validate s.yaml")
+        .assert_exit(2, &["s.yaml:3: with `breaks`, `workload` comes from the requirement", "add `must-fail`"]);
     dir.write("s.yaml", "name: s\nbreaks: core/sprad\n");
     dir.run("validate s.yaml").assert_exit(2, &["did you mean `core/spread`?"]);
 }

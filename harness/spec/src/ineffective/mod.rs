@@ -8,10 +8,10 @@ mod set_up;
 mod step;
 mod tracker;
 
-pub(crate) use overrides::unused_overrides;
+pub(crate) use overrides::mark_unused_overrides;
 pub use tracker::{EffectTracker, ineffective_heals};
 
-use crate::model::{Plan, Step, Written};
+use crate::model::{Plan, ScenarioYaml, Step};
 use crate::problem::Problem;
 use crate::yaml::{Node, Source};
 use std::collections::{HashMap, HashSet};
@@ -20,7 +20,7 @@ use std::mem::{Discriminant, discriminant};
 /// Why one part of a scenario can never do or test anything.
 #[derive(Clone, Debug)]
 pub struct Ineffective {
-    /// The dotted path of the key to point at. It is empty for a step as a whole.
+    /// The dotted path of the key whose line is reported. It is empty if the whole step is ineffective.
     path: String,
     pub message: String,
 }
@@ -31,7 +31,8 @@ impl Ineffective {
     }
 }
 
-/// Identifies a step of a file in each of its cases, although a list such as `$(fault)` may shift its number.
+/// Identifies the same step in all cases of a file. The step's number would not do, because a value such as `$(fault)`
+/// can expand to a different number of steps in each case.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct StepId {
     line: usize,
@@ -48,11 +49,10 @@ struct AssessedStep<'a> {
 }
 
 fn assess_steps(plan: &Plan) -> Vec<AssessedStep<'_>> {
-    let nodes = plan.written.before.iter().chain(&plan.written.steps);
     let mut tracker = EffectTracker::new(plan);
     let mut occurrences = HashMap::new();
     let mut assessed = Vec::new();
-    for (planned, node) in plan.all_steps().zip(nodes) {
+    for (planned, node) in plan.all_steps().zip(plan.yaml.all_steps()) {
         let step = &planned.step;
         let kind = discriminant(step);
         let occurrence = occurrences.entry((node.line, kind)).or_insert(0_usize);
@@ -63,20 +63,20 @@ fn assess_steps(plan: &Plan) -> Vec<AssessedStep<'_>> {
     assessed
 }
 
-/// Records the ineffective parts of each plan. `plans` are all those of one file, and `steps_from` has their steps.
-pub(crate) fn mark(plans: &mut [Plan], steps_from: &Source) {
-    // Values that the target lacks have placeholders, and such a plan will not run anyway.
+/// Records the ineffective parts of each plan. `plans` are all plans of one file, and `steps_source` is the file with their steps.
+pub(crate) fn mark_ineffective_parts(plans: &mut [Plan], steps_source: &Source) {
+    // A plan that is skipped is not assessed, because it may have placeholders for values that its target lacks.
     let will_run = |plan: &Plan| plan.skip().is_none();
     let steps = plans.iter().filter(|plan| will_run(plan)).flat_map(assess_steps);
     let effective: HashSet<StepId> = steps.filter(|step| step.ineffective.is_none()).map(|step| step.id).collect();
     for plan in plans.iter_mut().filter(|plan| will_run(plan)) {
-        plan.ineffective = find(plan, steps_from, &effective);
+        plan.ineffective = find(plan, steps_source, &effective);
     }
 }
 
-/// `effective` has the steps that do something in at least one case of the file.
-fn find(plan: &Plan, steps_from: &Source, effective: &HashSet<StepId>) -> Vec<Problem> {
-    let Written { set_up, steps, .. } = &*plan.written;
+/// Returns the plan's ineffective parts. `effective` has the steps that do something in at least one case of the file.
+fn find(plan: &Plan, steps_source: &Source, effective: &HashSet<StepId>) -> Vec<Problem> {
+    let ScenarioYaml { set_up, steps, .. } = &*plan.yaml;
     let mut found = Vec::new();
     for part in set_up::find(plan) {
         found.push(Problem::new(&plan.source.to_string(), set_up.line_of(&part.path), part.message));
@@ -84,10 +84,11 @@ fn find(plan: &Plan, steps_from: &Source, effective: &HashSet<StepId>) -> Vec<Pr
 
     for AssessedStep { id, step, node, ineffective } in assess_steps(plan) {
         let Some(part) = ineffective else { continue };
-        // A case for comparison leaves out the fault, the pause or the change that the other cases have.
+        // A control case leaves out the fault, the wait or the change that other cases have. That is allowed.
         let may_be_control = matches!(step, Step::Heal(_) | Step::Wait(_) | Step::Scale(_) | Step::Upgrade(_));
-        if !(may_be_control && effective.contains(&id)) {
-            found.push(Problem::new(&steps_from.to_string(), node.line_of(&part.path), part.message));
+        let is_control = may_be_control && effective.contains(&id);
+        if !is_control {
+            found.push(Problem::new(&steps_source.to_string(), node.line_of(&part.path), part.message));
         }
     }
 
@@ -95,7 +96,7 @@ fn find(plan: &Plan, steps_from: &Source, effective: &HashSet<StepId>) -> Vec<Pr
         && found.is_empty()
         && let Some(message) = set_up::why_nothing_is_tested(plan)
     {
-        found.push(Problem::new(&steps_from.to_string(), first.line, message));
+        found.push(Problem::new(&steps_source.to_string(), first.line, message));
     }
     found
 }

@@ -9,11 +9,12 @@ fn is_zero(span: Option<Span>) -> bool {
     span.is_some_and(|span| span.0.is_zero())
 }
 
+/// Returns why the step is ineffective. `route` is the step's route, if it is a call.
 pub(super) fn find(step: &Step, route: Option<&Route>) -> Option<Ineffective> {
     // A call that expects an error, or saves its revision, has a purpose even if it changes nothing.
     let is_plain_call = route.is_some_and(|route| route.error.is_none() && route.save.is_none());
     let message = match step {
-        Step::Expect(expect) => return expectation(expect),
+        Step::Expect(expect) => return find_in_expectation(expect),
         Step::Wait(span) if span.0.is_zero() => "`wait: 0s` does nothing; give it some time, or remove it",
         Step::MoveLeader(Selector::Leader) => "the leader already leads; move the leadership to a `follower`",
         Step::Corefile(change)
@@ -27,7 +28,7 @@ pub(super) fn find(step: &Step, route: Option<&Route>) -> Option<Ineffective> {
         }
         Step::Exec(exec) if is_zero(exec.within) => "no command can end within 0s; give it some time",
         _ if route.is_some_and(|route| is_zero(route.give_up_after)) => {
-            "with `give-up-after: 0s` the call is given up before it is sent; give it some time"
+            "with `give-up-after: 0s` the call is abandoned before it is sent; give it some time"
         }
         Step::Txn(txn) if txn.request.when.is_empty() && !txn.request.otherwise.is_empty() => {
             "with no `if`, the `else` of a transaction never runs; add an `if`"
@@ -38,24 +39,25 @@ pub(super) fn find(step: &Step, route: Option<&Route>) -> Option<Ineffective> {
         Step::Compact(compact) if is_plain_call && compact.request.revision.parse() == Ok(0_u32) => {
             "revisions start at 1, so there is nothing to compact at 0"
         }
+        // No other step is known to be ineffective by itself.
         _ => return None,
     };
     Some(Ineffective::at("", message))
 }
 
-fn expectation(expect: &Expect) -> Option<Ineffective> {
+fn find_in_expectation(expect: &Expect) -> Option<Ineffective> {
     if is_zero(expect.hold) {
         Some(Ineffective::at("expect.for", "everything holds for 0s; give `for` some time, or remove it"))
     } else if is_zero(expect.steady) {
         Some(Ineffective::at("expect.steady", "everything is steady for 0s; give `steady` some time, or remove it"))
     } else if is_zero(expect.within) {
-        Some(Ineffective::at("expect.within", "nothing can be seen within 0s; to look once, remove `within`"))
+        Some(Ineffective::at("expect.within", "nothing can be seen within 0s; to check once, remove `within`"))
     } else {
-        expect.log.as_ref().and_then(log)
+        expect.log.as_ref().and_then(find_in_log)
     }
 }
 
-fn log(log: &LogExpectation) -> Option<Ineffective> {
+fn find_in_log(log: &LogExpectation) -> Option<Ineffective> {
     if log.contains.as_ref().is_some_and(|text| text.contains('\n')) {
         let message = "no line of a log contains a line break; give the text of one line";
         return Some(Ineffective::at("expect.log.contains", message));
@@ -66,9 +68,9 @@ fn log(log: &LogExpectation) -> Option<Ineffective> {
         .then(|| Ineffective::at("expect.log.matches", "this pattern matches every line; require some text"))
 }
 
-/// A pattern that matches the empty text matches at the start of every line, unless it also looks at what follows.
 fn matches_every_line(pattern: &str) -> bool {
-    let looks_ahead = ["$", r"\z", r"\b", r"\B", r"\<", r"\>"].iter().any(|assertion| pattern.contains(assertion));
+    // A pattern that matches the empty text also matches at the start of any line, unless it has an assertion such as `$`.
+    let has_assertion = ["$", r"\z", r"\b", r"\B", r"\<", r"\>"].iter().any(|assertion| pattern.contains(assertion));
     let is_any_text = ["^.*$", ".*$"].contains(&pattern);
-    is_any_text || (!looks_ahead && Regex::new(pattern).is_ok_and(|regex| regex.is_match("")))
+    is_any_text || (!has_assertion && Regex::new(pattern).is_ok_and(|regex| regex.is_match("")))
 }

@@ -3,17 +3,17 @@
 use super::Ineffective;
 use crate::model::{Capability, Effect, Heal, LabKind, Plan, PodExpectation, PodState, Step, StepInfo};
 
-/// Counts the steps that a `heal` may follow.
+/// Counts the steps after which a `heal` is accepted.
 ///
-/// Some of them leave nothing to undo, as `restart` does, or `kill` on Kubernetes. They count all the same, so that one
-/// list of steps serves every lab.
+/// Some of those steps leave nothing to undo, such as `restart`, or `wipe` on Kubernetes. They still count, so that the
+/// same list of steps is valid in every lab.
 #[derive(Default)]
-struct Disturbances {
+struct HealableSteps {
     unhealed: usize,
 }
 
-impl Disturbances {
-    /// Takes in the next step. Returns true if it is a `heal` with nothing to heal.
+impl HealableSteps {
+    /// Counts the next step. Returns true if that step is a `heal` with nothing to heal.
     fn advance(&mut self, step: &StepInfo) -> bool {
         let unhealed = self.unhealed;
         let Effect::Heal(which) = step.effect else {
@@ -33,21 +33,21 @@ impl Disturbances {
 
 /// Returns the index of each `heal` that has nothing to heal.
 pub fn ineffective_heals<'a>(steps: impl IntoIterator<Item = &'a Step>, lab: LabKind) -> Vec<usize> {
-    let mut disturbances = Disturbances::default();
-    let ineffective = steps.into_iter().enumerate().filter(|(_, step)| disturbances.advance(&step.info(lab)));
+    let mut healable = HealableSteps::default();
+    let ineffective = steps.into_iter().enumerate().filter(|(_, step)| healable.advance(&step.info(lab)));
     ineffective.map(|(index, _)| index).collect()
 }
 
 /// Follows a scenario's steps in order, from the first of `before`, and says which of them are ineffective.
 pub struct EffectTracker {
     lab: LabKind,
-    disturbances: Disturbances,
+    healable: HealableSteps,
     /// How many steps of `before` are still to come.
-    steps_before_set_up: usize,
+    remaining_in_before: usize,
     has_removed_member: bool,
-    /// The size of the cluster. It is `None` once a step may have changed it by other means than `scale`.
+    /// The size of the cluster. `None` once a step other than `scale` may have changed it.
     size: Option<usize>,
-    /// The release of etcd that was last asked for, likewise.
+    /// The release of etcd. `None` if the scenario names none, or once a step other than `upgrade` may have changed it.
     version: Option<String>,
 }
 
@@ -56,33 +56,33 @@ impl EffectTracker {
         let scenario = &plan.scenario;
         Self {
             lab: scenario.lab,
-            disturbances: Disturbances::default(),
-            steps_before_set_up: plan.before.len(),
+            healable: HealableSteps::default(),
+            remaining_in_before: plan.before.len(),
             has_removed_member: false,
             size: Some(scenario.etcd.members),
             version: scenario.etcd.version.clone(),
         }
     }
 
-    /// Takes in the next step, and returns why it can never do or test anything, if that is so.
+    /// Moves on to the next step. Returns why that step can never do or test anything, or `None` if it may.
     pub fn advance(&mut self, step: &Step) -> Option<Ineffective> {
         let info = step.info(self.lab);
-        let found = if self.disturbances.advance(&info) {
+        let found = if self.healable.advance(&info) {
             let message = "no fault is open, so there is nothing to heal; put `heal` after a fault, or remove it";
             Some(Ineffective::at("", message))
         } else {
-            super::step::find(step, info.route).or_else(|| self.find(step))
+            super::step::find(step, info.route).or_else(|| self.find_given_earlier_steps(step))
         };
         self.record(step, &info);
         found
     }
 
-    fn find(&self, step: &Step) -> Option<Ineffective> {
+    fn find_given_earlier_steps(&self, step: &Step) -> Option<Ineffective> {
         let message = match step {
-            Step::Expect(expect) => return self.pod(expect.pod.as_ref()?),
+            Step::Expect(expect) => return self.find_impossible_pod_state(expect.pod.as_ref()?),
             Step::MoveLeader(_) if self.size == Some(1) => "the only member already leads; add members".to_owned(),
             Step::Scale(size) if self.size == Some(*size) => {
-                format!("the cluster's size is already {size}; scale to another")
+                format!("the cluster's size is already {size}; scale to another size")
             }
             Step::Upgrade(version) if self.version.as_ref() == Some(version) => {
                 format!("the cluster already runs etcd {version}; upgrade to another release")
@@ -92,23 +92,23 @@ impl EffectTracker {
         Some(Ineffective::at("", message))
     }
 
-    fn pod(&self, pod: &PodExpectation) -> Option<Ineffective> {
+    fn find_impossible_pod_state(&self, pod: &PodExpectation) -> Option<Ineffective> {
         let can_occur = match pod.state {
             _ if self.lab.can(Capability::KubeApi) => true,
             PodState::Running | PodState::Exited => true,
-            PodState::Pending => self.steps_before_set_up > 0,
+            PodState::Pending => self.remaining_in_before > 0,
             PodState::Gone => self.has_removed_member || pod.name.is_some(),
             PodState::Ready | PodState::Crashing | PodState::Terminating => false,
         };
         let message = format!(
-            "in the containers lab no pod is ever `{}` here; expect `Running` or `Exited`, or use `lab: kind`",
+            "in the containers lab no pod can be `{}` at this step; expect `Running` or `Exited`, or use `lab: kind`",
             pod.state
         );
         (!can_occur).then(|| Ineffective::at("expect.pod.state", message))
     }
 
     fn record(&mut self, step: &Step, info: &StepInfo) {
-        self.steps_before_set_up = self.steps_before_set_up.saturating_sub(1);
+        self.remaining_in_before = self.remaining_in_before.saturating_sub(1);
         match step {
             Step::Scale(size) => self.size = Some(*size),
             Step::Upgrade(version) => self.version = Some(version.clone()),

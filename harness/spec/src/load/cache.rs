@@ -1,41 +1,45 @@
-//! What has been read without a problem, kept because many scenarios name the same target.
+//! Caches what was read without a problem, because many scenarios name the same target.
 
 use crate::problem::Problems;
+use parking_lot::Mutex;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-/// Its clones share what it holds.
+/// Clones share their entries.
 #[derive(Debug)]
-pub(crate) struct Memo<T>(Arc<Mutex<HashMap<String, Arc<T>>>>);
+pub(super) struct Cache<T> {
+    entries: Arc<Mutex<HashMap<String, Arc<T>>>>,
+}
 
-impl<T> Default for Memo<T> {
+impl<T> Default for Cache<T> {
     fn default() -> Self {
-        Self(Arc::default())
+        Self { entries: Arc::default() }
     }
 }
 
-impl<T> Clone for Memo<T> {
+impl<T> Clone for Cache<T> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self { entries: self.entries.clone() }
     }
 }
 
-impl<T> Memo<T> {
-    /// `key` has all that the result of `read` depends on.
-    pub fn get(
+impl<T> Cache<T> {
+    /// Returns the cached value, or else the result of `read`. `key` must cover everything that the result depends on.
+    ///
+    /// A result with problems is not cached, so that each scenario that uses it reports those problems.
+    pub fn get_or_read(
         &self,
         key: String,
         problems: &mut Problems,
         read: impl FnOnce(&mut Problems) -> Option<T>,
     ) -> Option<Arc<T>> {
-        let all = || self.0.lock().expect("no reader panics");
-        if let Some(known) = all().get(&key) {
-            return Some(known.clone());
+        if let Some(cached) = self.entries.lock().get(&key) {
+            return Some(cached.clone());
         }
-        let before = problems.found.len();
+        let earlier_problems = problems.found.len();
         let value = Arc::new(read(problems)?);
-        if problems.found.len() == before && problems.go_on().is_some() {
-            all().insert(key, value.clone());
+        if problems.found.len() == earlier_problems && !problems.is_over_limit() {
+            self.entries.lock().insert(key, value.clone());
         }
         Some(value)
     }

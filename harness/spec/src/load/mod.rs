@@ -4,8 +4,12 @@ mod cache;
 mod decode;
 mod loader;
 mod manifest;
+mod plan;
+mod requirement;
 mod step_text;
+mod steps;
 mod target;
+mod target_defaults;
 mod variants;
 
 pub use loader::{ClusterFacts, Loader};

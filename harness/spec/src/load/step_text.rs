@@ -1,51 +1,26 @@
-//! A step's text for reports, where a Secret's content and a password must not be.
+//! The text of a step for reports, without passwords or the contents of Secrets.
 
 use crate::model::StepSecrets;
 use crate::secrets;
-use crate::yaml::{Entry, Node, Shape};
+use crate::yaml::{Content, Entry, Node};
 use serde_json::Value;
 
-/// Hides the values of these keys, at any depth. Of `name:password`, the name stays.
-fn hide(node: &mut Node, keys: &[&str]) {
-    match &mut node.shape {
-        Shape::List(items) => items.iter_mut().for_each(|item| hide(item, keys)),
-        Shape::Map(entries) => {
-            for Entry { key, value, .. } in entries {
-                let name = value.text().and_then(|text| text.split_once(':')).filter(|_| key == "user");
-                match name {
-                    _ if !keys.contains(&key.as_str()) => hide(value, keys),
-                    Some((name, _)) => *value = Node::plain(format!("{name}:...")),
-                    None => *value = Node::plain("..."),
-                }
-            }
-        }
-        Shape::Scalar { .. } => {}
-    }
-}
-
-/// Each text of a `corefile` step is a Corefile, or a part of one.
-fn redact_corefiles(node: &mut Node) {
-    match &mut node.shape {
-        Shape::Scalar { text, .. } => *text = secrets::redact_corefile(text),
-        Shape::Map(entries) => entries.iter_mut().for_each(|entry| redact_corefiles(&mut entry.value)),
-        Shape::List(_) => {}
-    }
-}
-
-pub(crate) fn text(step_secrets: StepSecrets, node: &Node) -> String {
+/// Returns the step in `node` on one line.
+pub(super) fn redacted_text(node: &Node, step_secrets: StepSecrets) -> String {
     let mut node = node.clone();
     match step_secrets {
         StepSecrets::Patch(patch) if patch.kind == "Secret" => return format!("patch: Secret {}", patch.name),
         StepSecrets::Manifest(manifest) if manifest.objects().iter().any(|object| object["kind"] == "Secret") => {
+            let step_key = &node.entries()[0].key;
             let objects: Vec<String> = manifest.objects().iter().map(kind_and_name).collect();
-            return format!("{}: {}", node.entries()[0].key, objects.join(", "));
+            return format!("{step_key}: {}", objects.join(", "));
         }
-        StepSecrets::Keys(keys) => hide(&mut node, keys),
+        StepSecrets::Keys(keys) => redact_keys(&mut node, keys),
         StepSecrets::Corefile { new_text } => {
             if let Some(corefile) = new_text {
                 secrets::remember_in_corefile(corefile);
             }
-            redact_corefiles(&mut node);
+            redact_as_corefile(&mut node);
         }
         StepSecrets::Patch(_) | StepSecrets::Manifest(_) | StepSecrets::None => {}
     }
@@ -57,4 +32,33 @@ fn kind_and_name(object: &Value) -> String {
     let kind = object["kind"].as_str().unwrap_or_default();
     let name = object["metadata"]["name"].as_str().unwrap_or_default();
     format!("{kind} {name}")
+}
+
+/// Replaces the values of `keys`, at any depth, by `...`. In `user: name:password`, the name is kept.
+fn redact_keys(node: &mut Node, keys: &[&str]) {
+    match &mut node.content {
+        Content::List(items) => items.iter_mut().for_each(|item| redact_keys(item, keys)),
+        Content::Map(entries) => {
+            for Entry { key, value, .. } in entries {
+                if !keys.contains(&key.as_str()) {
+                    redact_keys(value, keys);
+                    continue;
+                }
+                *value = match value.text().and_then(|text| text.split_once(':')) {
+                    Some((name, _password)) if key == "user" => Node::plain(format!("{name}:...")),
+                    _ => Node::plain("..."),
+                };
+            }
+        }
+        Content::Scalar { .. } => {}
+    }
+}
+
+/// Treats each text in the node as a Corefile or a part of one, and redacts its credentials.
+fn redact_as_corefile(node: &mut Node) {
+    match &mut node.content {
+        Content::Scalar { text, .. } => *text = secrets::redact_corefile(text),
+        Content::Map(entries) => entries.iter_mut().for_each(|entry| redact_as_corefile(&mut entry.value)),
+        Content::List(_) => {}
+    }
 }

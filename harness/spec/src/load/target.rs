@@ -1,220 +1,195 @@
-//! Reading a target file, with the values that a scenario gives it.
+//! Reads a target file, with the values that a scenario gives it.
 
-use super::cache::Memo;
+use super::cache::Cache;
 use super::decode::decode;
-use super::manifest::Surroundings;
-use crate::load::Loader;
-use crate::model::{DOMAIN, Plan, Release, Releases, Target, TargetFile};
-use crate::problem::{Problem, Problems, strictly, suggest};
+use super::manifest::LoadContext;
+use super::{Loader, requirement};
+use crate::model::{DOMAIN, Plan, Release, Target, TargetFile};
+use crate::problem::{Problems, suggest};
 use crate::validate;
-use crate::yaml::{self, Entry, Node, Source, Values, assign, schema_of};
+use crate::yaml::{Content, Entry, Node, Source, Values, parse_document, schema_of};
 use serde_json::Value;
 use std::sync::{Arc, LazyLock};
 
-static TARGET: LazyLock<Value> = LazyLock::new(schema_of::<Target>);
-/// What `$(upgrade.from)` and `$(upgrade.to)` are where the target has no `upgrade`, and the scenario is skipped.
-const NO_RELEASE: &str = "0.0.0";
+const BUILT_IN_FOLDER: &str = "fixtures/targets";
+const DEFAULT_TARGET: &str = "reference";
+/// `none`, `server` and `mutual`.
+const TLS_MODE_COUNT: usize = 3;
 
-/// The targets that a loader has read: as files, with their values filled in, and whole.
+static TARGET_SCHEMA: LazyLock<Value> = LazyLock::new(schema_of::<Target>);
+
+/// The targets that a loader has read, at each stage of reading.
 #[derive(Clone, Debug, Default)]
-pub struct Targets {
-    files: Memo<Node>,
-    filled: Memo<Node>,
-    whole: Memo<Target>,
+pub struct TargetCache {
+    parsed: Cache<Node>,
+    substituted: Cache<Node>,
+    decoded: Cache<Target>,
 }
 
-/// What a target's values depend on.
+/// The parts of a scenario that a target's values depend on, apart from `parameters`.
 #[derive(Clone, Copy, Debug)]
-struct Circumstances<'a> {
+struct ClusterSettings<'a> {
     members: usize,
     domain: &'a str,
     tls: &'a str,
     release: Release,
 }
 
-const USUAL: Circumstances = Circumstances { members: 3, domain: DOMAIN, tls: "none", release: Release::Current };
+const DEFAULT_SETTINGS: ClusterSettings =
+    ClusterSettings { members: 3, domain: DOMAIN, tls: "none", release: Release::Current };
 
-impl TargetFile {
-    fn keys_of(&self, key: &str) -> impl Iterator<Item = &Entry> {
-        self.root.get(key).into_iter().flat_map(Node::entries)
+/// Returns the file that `name` means in the file `from`: a path, or the name of a built-in target.
+pub(super) fn resolve(from: &Source, name: &str) -> Source {
+    from.resolve_or_built_in(name, BUILT_IN_FOLDER)
+}
+
+/// Parses the target file of a scenario, and checks the scenario's parameters against it. `scenario` must have the
+/// values in its `target` and `parameters` substituted.
+pub(super) fn open(loader: &Loader, from: &Source, scenario: &Node, problems: &mut Problems) -> Option<TargetFile> {
+    let source = match &loader.target {
+        Some(name) => resolve(&Source::command_line(), name),
+        None => resolve(from, scenario.text_at("target").unwrap_or(DEFAULT_TARGET)),
+    };
+    let line = if loader.target.is_some() { 0 } else { scenario.line_of("target") };
+    let file_name = source.to_string();
+    let root = loader.target_cache.parsed.get_or_read(format!("{source:?}"), problems, |problems| {
+        let text = problems.ok_or_report(line, source.read(&loader.bundle))?;
+        parse_document(&text, &mut problems.for_file(&file_name))
+    })?;
+    let file = TargetFile { source, root, scenario_parameters: scenario.get("parameters").cloned() };
+    check_parameters_exist(&file, problems);
+    for Entry { key, line, value } in missing_parameters(&file) {
+        let description = value.text().unwrap_or_default();
+        let message = format!("`{key}` is required ({description}); add `--set parameters.{key}=...`");
+        problems.for_file(&file_name).add(*line, message);
     }
+    Some(file)
+}
 
-    /// The required parameters that the scenario does not give.
-    fn unset(&self) -> impl Iterator<Item = &Entry> {
-        let given = |key: &str| self.parameters.as_ref().is_some_and(|given| given.get(key).is_some());
-        self.keys_of("required").filter(move |entry| !given(&entry.key))
-    }
+/// Reads the plan's target, for a cluster of `members` members and for this release of the target.
+pub(super) fn read_for_plan(
+    loader: &Loader,
+    plan: &Plan,
+    members: usize,
+    release: Release,
+    problems: &mut Problems,
+) -> Option<Arc<Target>> {
+    let file = plan.target_file.as_ref()?;
+    let tls = plan.scenario.etcd.tls.to_string();
+    let settings = ClusterSettings { members, domain: &plan.scenario.dns.domain, tls: &tls, release };
+    loader.target_cache.decoded.get_or_read(cache_key(loader, file, settings), problems, |problems| {
+        read(loader, file, settings, &mut problems.for_file(&file.source.to_string()))
+    })
+}
 
-    fn check_parameters(&self, problems: &mut Problems) {
-        let known: Vec<&str> =
-            self.keys_of("parameters").chain(self.keys_of("required")).map(|one| &*one.key).collect();
-        for Entry { key, line, .. } in self.parameters.iter().flat_map(Node::entries) {
-            if !known.contains(&key.as_str()) {
-                let why = format!("the target has no parameter `{key}`; {}", suggest(key, &known));
-                problems.within(if *line == 0 { "--set" } else { problems.file }).add(*line, why);
-            }
+/// Reads a target without a scenario. Its parameters come from `--set`.
+pub(super) fn read_standalone(loader: &Loader, source: &Source, problems: &mut Problems) -> Option<Target> {
+    let text = problems.ok_or_report(0, source.read(&loader.bundle))?;
+    let root = Arc::new(parse_document(&text, problems)?);
+    let mut overrides = Node { line: 0, content: Content::Map(Vec::new()) };
+    loader.apply_overrides(&mut overrides, problems)?;
+    let file = TargetFile { source: source.clone(), root, scenario_parameters: overrides.take("parameters") };
+    check_parameters_exist(&file, problems);
+    read(loader, &file, DEFAULT_SETTINGS, problems)
+}
+
+/// Validates a target file without a scenario, in each of its TLS modes and releases.
+pub(super) fn check_file(loader: &Loader, source: &Source, root: Node, problems: &mut Problems) {
+    let file = TargetFile { source: source.clone(), root: Arc::new(root), scenario_parameters: None };
+    let declared_modes = file.root.entries_at("tls").iter().take(TLS_MODE_COUNT).map(|mode| mode.key.as_str());
+    for tls in declared_modes.chain([DEFAULT_SETTINGS.tls]) {
+        for release in [Release::Current, Release::Previous] {
+            // A scenario reads the target in only one of these ways, so each is counted by itself towards the limit.
+            let expanded_bytes = problems.expanded_bytes.clone();
+            let problems =
+                &mut Problems { file: problems.file, found: problems.found, expanded_bytes: &expanded_bytes };
+            read(loader, &file, ClusterSettings { tls, release, ..DEFAULT_SETTINGS }, problems);
         }
-    }
-
-    /// All that the file's meaning depends on.
-    fn key(&self, loader: &Loader, under: Circumstances) -> String {
-        format!(
-            "{:?}",
-            (&self.source, self.parameters.as_ref().map(Node::inline), under, loader.existing_cluster.is_some())
-        )
-    }
-
-    fn fill(&self, loader: &Loader, under: Circumstances, problems: &mut Problems) -> (Node, Values) {
-        let mut values = loader.base_values(under.domain);
-        values.set("members", under.members);
-        values.defer("pod");
-        self.unset().for_each(|entry| values.set(&entry.key, &entry.key));
-        // A scenario that the target cannot serve is skipped. It must still load, so it borrows another mode's values.
-        let mode = self.keys_of("tls").find(|mode| mode.key == under.tls).or(self.keys_of("tls").next());
-        let previous = self.root.get("previous").filter(|_| under.release == Release::Previous);
-        // Defaults and a mode's values may be made of the scenario's parameters, which have the last word.
-        let (given, defaults) = (self.parameters.as_ref(), self.root.get("parameters"));
-        let required = given.into_iter().flat_map(Node::entries);
-        for Entry { key, value, .. } in
-            required.filter(|given| self.keys_of("required").any(|one| one.key == given.key))
-        {
-            values.by_name.insert(key.clone(), value.clone());
-        }
-        for mut layer in [defaults, given, mode.map(|mode| &mode.value), given, previous].into_iter().flatten().cloned()
-        {
-            values.fill(&mut layer, problems);
-            values.extend(Some(&layer));
-        }
-        let mut root = Node::clone(&self.root);
-        values.fill(&mut root, problems);
-        (root, values)
-    }
-
-    fn read(&self, loader: &Loader, under: Circumstances, problems: &mut Problems) -> Option<Target> {
-        let (root, values) = self.fill(loader, under, problems);
-        problems.go_on()?;
-        let mut target: Target = decode(&TARGET, "target", &root, problems)?;
-        let surroundings = Surroundings { source: &self.source, bundle: &loader.bundle, values: &values };
-        // Paths may be made of required parameters.
-        let has_files = self.unset().next().is_none();
-        for (path, steps) in target.step_lists() {
-            for (step, node) in steps.iter_mut().zip(root.at(path).map_or(&[][..], Node::items)) {
-                surroundings.load_step(step, node, has_files, problems);
-            }
-        }
-        validate::target(&target, &root, &crate::model::ids(&loader.bundle), problems);
-        validate::archives(&target.images, &self.source, root.line_of("images"), problems);
-        Some(target)
     }
 }
 
-impl Loader {
-    /// The target that a kind scenario names. `scenario` has its values filled in.
-    pub(crate) fn target_file(&self, from: &Source, scenario: &Node, problems: &mut Problems) -> Option<TargetFile> {
-        let (from, name, line) = match &self.target {
-            Some(name) => (&Source::command_line(), name.as_str(), 0),
-            None => {
-                (from, scenario.get("target").and_then(Node::text).unwrap_or("reference"), scenario.line_of("target"))
-            }
-        };
-        let source = from.named(name, "fixtures/targets", "yaml");
-        let name = source.to_string();
-        let root = self.targets.files.get(format!("{source:?}"), problems, |problems| {
-            let text = source.read(&self.bundle).map_err(|why| problems.add(line, why)).ok()?;
-            yaml::document(&text, &mut problems.within(&name))
-        })?;
-        let file = TargetFile { source, root, parameters: scenario.get("parameters").cloned() };
-        file.check_parameters(problems);
-        for Entry { key, line, value } in file.unset() {
-            let what = value.text().unwrap_or_default();
-            problems
-                .within(&name)
-                .add(*line, format!("`{key}` is required ({what}); add `--set parameters.{key}=...`"));
-        }
-        Some(file)
-    }
+/// Returns the target's YAML with its values substituted, as they would be for a default cluster.
+pub(super) fn substituted_yaml(loader: &Loader, file: &TargetFile, problems: &mut Problems) -> Option<Arc<Node>> {
+    loader.target_cache.substituted.get_or_read(cache_key(loader, file, DEFAULT_SETTINGS), problems, |problems| {
+        let mut root = Node::clone(&file.root);
+        target_values(loader, file, DEFAULT_SETTINGS, problems).substitute(&mut root, problems);
+        Some(root)
+    })
+}
 
-    /// Gives a scenario the target's choices where it has made none, and the values that depend on the target.
-    pub(crate) fn suit(&self, file: &TargetFile, scenario: &mut Node, values: &mut Values, problems: &Problems) {
-        // Mistakes are reported when the target is read in earnest.
-        let unheard = &mut Problems { file: "", found: &mut Vec::new(), spent: &problems.spent.clone() };
-        let fill = |problems: &mut Problems| Some(file.fill(self, USUAL, problems).0);
-        let Some(target) = self.targets.filled.get(file.key(self, USUAL), unheard, fill) else { return };
-        let text = |path: &str| target.at(path).and_then(Node::text);
-        let own_deadline = |id: &str| target.get("requirements")?.get(id)?.get("deadline")?.text();
+fn read(loader: &Loader, file: &TargetFile, settings: ClusterSettings, problems: &mut Problems) -> Option<Target> {
+    let values = target_values(loader, file, settings, problems);
+    let mut root = Node::clone(&file.root);
+    values.substitute(&mut root, problems);
+    problems.check_limits()?;
+    let mut target: Target = decode(&TARGET_SCHEMA, "target", &root, problems)?;
 
-        for end in ["upgrade.from", "upgrade.to"] {
-            values.set(end, text(end).unwrap_or(NO_RELEASE));
-        }
-        let id = scenario.at("requirement.id").and_then(Node::text).map(str::to_owned);
-        own_deadline(id.as_deref().unwrap_or_default()).into_iter().for_each(|own| values.set("deadline", own));
-        let [min, max] = ["kubernetes.min", "kubernetes.max"].map(|end| text(end).map(str::to_owned));
-        let (needed, releases) = (Releases { min, max }, &self.names.kubernetes);
-        let kubernetes = releases.iter().rfind(|release| needed.include(release)).or(releases.last());
-        let strictest = ["mutual", "server"].into_iter().find(|mode| target.at(&format!("tls.{mode}")).is_some());
-        let defaults = [
-            ("kind.kubernetes", kubernetes.copied().filter(|_| target.get("kubernetes").is_some())),
-            ("etcd.version", text("etcd.version")),
-            ("etcd.image", text("etcd.image")),
-            ("etcd.ready-within", own_deadline("core/bootstrap")),
-            ("etcd.tls", strictest.filter(|_| id.is_some())),
-        ];
-        for (path, value) in defaults {
-            if let Some(value) = value.filter(|_| scenario.at(path).is_none()) {
-                assign(scenario, path, Node::plain(value), unheard);
-            }
+    let context = LoadContext { source: &file.source, bundle: &loader.bundle, values: &values };
+    // A path may contain a required parameter, so files can be found only if all of those are given.
+    let read_files = missing_parameters(file).next().is_none();
+    for (path, steps) in target.step_lists() {
+        for (step, node) in steps.iter_mut().zip(root.items_at(path)) {
+            context.load_install_step(step, node, read_files, problems);
         }
     }
+    validate::check_target(&target, &root, &requirement::ids(&loader.bundle), problems);
+    validate::check_archives_exist(&target.images, &file.source, root.line_of("images"), problems);
+    Some(target)
+}
 
-    pub(crate) fn target_of(&self, plan: &Plan, problems: &mut Problems) -> Option<(Arc<Target>, Source)> {
-        self.target_under(plan, plan.scenario.etcd.members, plan.scenario.release, problems)
+/// Returns the values that `$(name)` can refer to in the target file and its manifests.
+fn target_values(loader: &Loader, file: &TargetFile, settings: ClusterSettings, problems: &mut Problems) -> Values {
+    let mut values = loader.built_in_values(settings.domain);
+    values.set("members", settings.members);
+    values.defer("pod");
+    let scenario_parameters = file.scenario_parameters.as_ref();
+    for Entry { key, .. } in file.root.entries_at("required") {
+        // A missing parameter gets its own name as a placeholder, so that the rest of the file can still be checked.
+        let given = scenario_parameters.and_then(|parameters| parameters.get(key));
+        values.insert(key, given.cloned().unwrap_or_else(|| Node::plain(key)));
     }
 
-    /// The plan's target, as it is for another size or release.
-    pub fn target_for(&self, plan: &Plan, members: usize, release: Release) -> Result<Arc<Target>, Vec<Problem>> {
-        strictly("the target", |problems| Some(self.target_under(plan, members, release, problems)?.0))
+    // A scenario whose TLS mode the target lacks will be skipped. It must still load, so it gets the first mode's values.
+    let tls_modes = file.root.entries_at("tls");
+    let tls_mode = tls_modes.iter().find(|mode| mode.key == settings.tls).or(tls_modes.first());
+    // Each layer can refer to the values of earlier layers, and overrides them. The scenario's parameters are applied
+    // twice, so that the TLS mode's values can refer to them but cannot override them.
+    let layers = [
+        file.root.get("parameters"),
+        scenario_parameters,
+        tls_mode.map(|mode| &mode.value),
+        scenario_parameters,
+        file.root.get("previous").filter(|_| settings.release == Release::Previous),
+    ];
+    for mut layer in layers.into_iter().flatten().cloned() {
+        values.substitute(&mut layer, problems);
+        values.extend(&layer);
     }
+    values
+}
 
-    fn target_under(
-        &self,
-        plan: &Plan,
-        members: usize,
-        release: Release,
-        problems: &mut Problems,
-    ) -> Option<(Arc<Target>, Source)> {
-        let (file, scenario) = (plan.target_file.as_ref()?, &plan.scenario);
-        let under =
-            Circumstances { members, domain: &scenario.dns.domain, tls: &scenario.etcd.tls.to_string(), release };
-        let read = |problems: &mut Problems| file.read(self, under, &mut problems.within(&file.source.to_string()));
-        Some((self.targets.whole.get(file.key(self, under), problems, read)?, file.source.clone()))
-    }
+/// Returns the target's required parameters that the scenario does not give.
+fn missing_parameters(file: &TargetFile) -> impl Iterator<Item = &Entry> {
+    let is_given = |key: &str| file.scenario_parameters.as_ref().is_some_and(|given| given.get(key).is_some());
+    file.root.entries_at("required").iter().filter(move |entry| !is_given(&entry.key))
+}
 
-    /// The target of `--target`, for finding a cluster that it has made. Its required parameters need not be given.
-    pub fn target_alone(&self) -> Result<Target, Vec<Problem>> {
-        let source =
-            Source::command_line().named(self.target.as_deref().unwrap_or_default(), "fixtures/targets", "yaml");
-        strictly(&source.to_string(), |problems| {
-            let root = yaml::document(&source.read(&self.bundle).map_err(|why| problems.add(0, why)).ok()?, problems)?;
-            let mut given = Node { line: 0, shape: yaml::Shape::Map(Vec::new()) };
-            for (key, text) in &self.overrides {
-                assign(&mut given, key, yaml::of_flag(&format!("--set {key}"), text, problems)?, problems);
-            }
-            let file =
-                TargetFile { source: source.clone(), root: root.into(), parameters: given.get("parameters").cloned() };
-            file.check_parameters(problems);
-            file.read(self, USUAL, problems)
-        })
-    }
-
-    /// Checks a target by itself, in each of its TLS modes and releases.
-    pub(crate) fn check_target(&self, source: &Source, root: Node, problems: &mut Problems) {
-        let file = TargetFile { source: source.clone(), root: root.into(), parameters: None };
-        for tls in file.keys_of("tls").take(3).map(|mode| mode.key.as_str()).chain([USUAL.tls]) {
-            for release in [Release::Current, Release::Previous] {
-                // No scenario reads it in more than one way.
-                let problems = &mut Problems { spent: &problems.spent.clone(), ..problems.within(problems.file) };
-                file.read(self, Circumstances { tls, release, ..USUAL }, problems);
-            }
+/// Reports each parameter that the scenario gives and that the target does not have.
+fn check_parameters_exist(file: &TargetFile, problems: &mut Problems) {
+    let declared = file.root.entries_at("parameters").iter().chain(file.root.entries_at("required"));
+    let known: Vec<&str> = declared.map(|entry| entry.key.as_str()).collect();
+    for Entry { key, line, .. } in file.scenario_parameters.iter().flat_map(Node::entries) {
+        if !known.contains(&key.as_str()) {
+            let message = format!("the target has no parameter `{key}`; {}", suggest(key, &known));
+            let origin = if *line == 0 { "--set" } else { problems.file };
+            problems.for_file(origin).add(*line, message);
         }
     }
+}
+
+/// Returns a text that covers everything that the target's values depend on.
+fn cache_key(loader: &Loader, file: &TargetFile, settings: ClusterSettings) -> String {
+    let parameters = file.scenario_parameters.as_ref().map(Node::inline);
+    let is_existing_cluster = loader.existing_cluster.is_some();
+    format!("{:?} {parameters:?} {settings:?} {is_existing_cluster}", file.source)
 }

@@ -1,128 +1,148 @@
-//! The runs that one scenario file stands for: each of its cases, at each point of its matrix.
+//! Expands a scenario file into its runs: each of its cases, with each combination of its matrix.
 
+use super::Loader;
 use super::decode::decode;
-use crate::load::Loader;
 use crate::model::{Case, Origin, Override, Plan};
-use crate::problem::{Problems, strictly};
-use crate::secrets;
-use crate::validate;
-use crate::yaml::{self, Node, assign, schema_of};
+use crate::problem::{Problems, collect_problems};
+use crate::yaml::{Node, assign, parse_flag_value, schema_of};
+use crate::{secrets, validate};
 use serde_json::Value;
 use std::sync::LazyLock;
 
-static CASES: LazyLock<Value> = LazyLock::new(schema_of::<Vec<Case>>);
-const MOST_CASES: usize = 100;
+const MAX_CASES: usize = 100;
 
-/// With no name, it is the file as it stands.
+static CASES_SCHEMA: LazyLock<Value> = LazyLock::new(schema_of::<Vec<Case>>);
+
+/// The scenario's YAML for one run.
 #[derive(Clone)]
-pub(crate) struct Variant {
+pub(super) struct Variant {
+    /// The name of the case. `None` if the scenario has neither cases nor a matrix.
     pub name: Option<String>,
     pub root: Node,
-    /// What its case and the matrix have set in `root`.
+    /// The keys that the case and the matrix have set in `root`.
     pub overrides: Vec<Override>,
 }
 
-/// One key of a matrix.
+/// One key of a matrix, with the values that it takes.
 struct Axis {
     key: String,
-    /// It is 0 for an axis from `--matrix`.
+    /// 0 for an axis from `--matrix`.
     line: usize,
     values: Vec<Node>,
 }
 
-/// An axis of the file gives way to a `--matrix` or `--set` of the same key.
-pub(crate) fn of(mut root: Node, loader: &Loader, problems: &mut Problems) -> Option<Vec<Variant>> {
-    let mut matrix = matrix(root.take("matrix"), &loader.matrix, problems)?;
-    matrix.retain(|axis| !loader.overrides.iter().any(|(set, _)| *set == axis.key));
-    let mut variants = cases(root, problems)?;
-    for Axis { key, line, values } in matrix {
-        if variants.len() * values.len() > MOST_CASES {
-            problems.add(line, format!("with `{key}`, the matrix makes more than {MOST_CASES} cases"));
-            return None;
-        }
-        let origin = if line == 0 { Origin::Flag("--matrix") } else { Origin::Matrix { line } };
-        let mut crossed = Vec::new();
-        for (variant, (number, value)) in variants.iter().flat_map(|one| (1..).zip(&values).map(move |at| (one, at))) {
-            let words = label(&key, number, value);
-            let words = words.split(|c: char| !c.is_ascii_alphanumeric() && c != '.').filter(|word| !word.is_empty());
-            let name = variant.name.as_deref().into_iter().chain(words).collect::<Vec<_>>().join("-");
-            problems.spend(line, variant.root.weight().0 + name.len())?;
-            let mut variant = variant.clone();
-            assign(&mut variant.root, &key, value.clone(), problems);
-            variant.overrides.push(Override { key: key.clone(), origin });
-            add(&mut crossed, name, line, variant, problems);
-        }
-        variants = crossed;
+/// Returns every variant of the scenario. A `--matrix` or a `--set` replaces the file's axis for the same key.
+pub(super) fn expand(mut root: Node, loader: &Loader, problems: &mut Problems) -> Option<Vec<Variant>> {
+    let mut axes = read_axes(root.take("matrix"), &loader.matrix, problems)?;
+    axes.retain(|axis| !loader.overrides.iter().any(|(key, _)| *key == axis.key));
+    let mut variants = expand_cases(root, problems)?;
+    for axis in axes {
+        variants = multiply(&variants, &axis, problems)?;
     }
     Some(variants)
 }
 
-/// What the nth value of an axis adds to a case's name: the value itself, or for a password the key and the number.
-fn label(key: &str, number: usize, value: &Node) -> String {
-    let text = value.text().map_or_else(|| value.inline(), str::to_owned);
-    if secrets::redact_value(key, &text) == text { value.inline() } else { format!("{key} {number}") }
-}
-
-/// Names the cases of a matrix again. Only reading their steps and targets shows all the values that are passwords.
-pub(crate) fn rename(plans: &mut [Plan], root: Node, loader: &Loader) {
-    let variants = strictly("", |problems| of(root, loader, problems)).unwrap_or_default();
-    plans.iter_mut().zip(variants).for_each(|(plan, variant)| plan.case = variant.name);
-}
-
-fn add(variants: &mut Vec<Variant>, name: String, line: usize, variant: Variant, problems: &mut Problems) {
-    validate::name(&name, line, problems);
-    if variants.iter().any(|other| other.name.as_ref() == Some(&name)) {
-        problems.add(line, format!("another case is named `{name}`; rename one"));
+/// Names the plans of a matrix again. A case's name contains the matrix's values, and some of those turn out to be
+/// passwords only when the steps and the target are read.
+pub(super) fn redact_case_names(plans: &mut [Plan], root: Node, loader: &Loader) {
+    let variants = collect_problems("", |problems| expand(root, loader, problems)).unwrap_or_default();
+    for (plan, variant) in plans.iter_mut().zip(variants) {
+        plan.case = variant.name;
     }
-    variants.push(Variant { name: Some(name), ..variant });
 }
 
-fn cases(mut root: Node, problems: &mut Problems) -> Option<Vec<Variant>> {
+fn expand_cases(mut root: Node, problems: &mut Problems) -> Option<Vec<Variant>> {
     let Some(cases) = root.take("cases") else {
         return Some(vec![Variant { name: None, root, overrides: Vec::new() }]);
     };
-    decode::<Vec<Case>>(&CASES, "cases", &cases, problems);
-    if !(1..=MOST_CASES).contains(&cases.items().len()) {
-        problems.add(cases.line, format!("`cases` must list 1 to {MOST_CASES} cases"));
+    // This only reports mistakes. The cases are applied from their nodes, which have line numbers.
+    decode::<Vec<Case>>(&CASES_SCHEMA, "cases", &cases, problems);
+    if !(1..=MAX_CASES).contains(&cases.items().len()) {
+        problems.add(cases.line, format!("`cases` must list 1 to {MAX_CASES} cases"));
         return None;
     }
     let mut variants = Vec::new();
     for case in cases.items() {
-        problems.spend(case.line, root.weight().0)?;
+        problems.count_expansion(case.line, root.expanded_bytes())?;
         let mut root = root.clone();
         let mut overrides = Vec::new();
-        for entry in case.get("set").into_iter().flat_map(Node::entries) {
+        for entry in case.entries_at("set") {
             assign(&mut root, &entry.key, entry.value.clone(), problems);
             overrides.push(Override { key: entry.key.clone(), origin: Origin::Case { line: entry.line } });
         }
         if let Some(must_fail) = case.get("must-fail") {
             assign(&mut root, "must-fail", must_fail.clone(), problems);
         }
-        let name = case.get("name").and_then(Node::text).unwrap_or("unnamed");
-        add(&mut variants, name.to_owned(), case.line, Variant { name: None, root, overrides }, problems);
+        let name = case.text_at("name").unwrap_or("unnamed");
+        check_case_name(name, &variants, case.line, problems);
+        variants.push(Variant { name: Some(name.to_owned()), root, overrides });
     }
     Some(variants)
 }
 
-fn matrix(written: Option<Node>, axes: &[(String, Vec<String>)], problems: &mut Problems) -> Option<Vec<Axis>> {
-    let mut all = Vec::new();
-    if let Some(written) = written {
-        if written.entries().is_empty() || written.entries().iter().any(|axis| axis.value.items().is_empty()) {
-            problems.add(written.line, "`matrix` gives each key a list, as in `{etcd.version: [3.4.23, 3.5.16]}`");
-        }
-        all.extend(written.entries().iter().map(|axis| Axis {
-            key: axis.key.clone(),
-            line: axis.line,
-            values: axis.value.items().to_vec(),
-        }));
+/// Returns a copy of each variant for each value of the axis.
+fn multiply(variants: &[Variant], axis: &Axis, problems: &mut Problems) -> Option<Vec<Variant>> {
+    let Axis { key, line, values } = axis;
+    if variants.len() * values.len() > MAX_CASES {
+        problems.add(*line, format!("with `{key}`, the matrix makes more than {MAX_CASES} cases"));
+        return None;
     }
-    for (key, texts) in axes {
+    let origin = if *line == 0 { Origin::Flag("--matrix") } else { Origin::Matrix { line: *line } };
+    let mut multiplied = Vec::new();
+    for variant in variants {
+        for (number, value) in (1..).zip(values) {
+            let name = extend_name(variant.name.as_deref(), &label(key, number, value));
+            problems.count_expansion(*line, variant.root.expanded_bytes() + name.len())?;
+            let mut copy = variant.clone();
+            assign(&mut copy.root, key, value.clone(), problems);
+            copy.overrides.push(Override { key: key.clone(), origin });
+            check_case_name(&name, &multiplied, *line, problems);
+            multiplied.push(Variant { name: Some(name), ..copy });
+        }
+    }
+    Some(multiplied)
+}
+
+/// Returns what a value of an axis adds to a case's name. That is the value itself, unless it is a password. Then it is
+/// the key and the value's `number` in the list.
+fn label(key: &str, number: usize, value: &Node) -> String {
+    let text = value.text().map_or_else(|| value.inline(), str::to_owned);
+    let is_secret = secrets::redact_value(key, &text) != text;
+    if is_secret { format!("{key} {number}") } else { value.inline() }
+}
+
+/// Appends the words of `label` to a case's name, joined by `-`.
+fn extend_name(name: Option<&str>, label: &str) -> String {
+    let words = label.split(|c: char| !c.is_ascii_alphanumeric() && c != '.').filter(|word| !word.is_empty());
+    let parts: Vec<&str> = name.into_iter().chain(words).collect();
+    parts.join("-")
+}
+
+fn check_case_name(name: &str, earlier: &[Variant], line: usize, problems: &mut Problems) {
+    validate::check_name(name, line, problems);
+    if earlier.iter().any(|other| other.name.as_deref() == Some(name)) {
+        problems.add(line, format!("another case is named `{name}`; rename one"));
+    }
+}
+
+/// Returns the axes of the file's `matrix`, followed by those of the `--matrix` flags.
+fn read_axes(matrix: Option<Node>, flags: &[(String, Vec<String>)], problems: &mut Problems) -> Option<Vec<Axis>> {
+    let mut axes = Vec::new();
+    if let Some(matrix) = matrix {
+        if matrix.entries().is_empty() || matrix.entries().iter().any(|entry| entry.value.items().is_empty()) {
+            problems.add(matrix.line, "`matrix` must give each key a list, as in `{etcd.version: [3.4.23, 3.5.16]}`");
+        }
+        for entry in matrix.entries() {
+            axes.push(Axis { key: entry.key.clone(), line: entry.line, values: entry.value.items().to_vec() });
+        }
+    }
+    for (key, texts) in flags {
         let mut values = Vec::new();
         for text in texts {
-            values.push(yaml::of_flag(&format!("--matrix {key}"), text, problems)?);
+            values.push(parse_flag_value(&format!("--matrix {key}"), text, problems)?);
         }
-        all.retain(|other| other.key != *key);
-        all.push(Axis { key: key.clone(), line: 0, values });
+        axes.retain(|axis| axis.key != *key);
+        axes.push(Axis { key: key.clone(), line: 0, values });
     }
-    Some(all)
+    Some(axes)
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 pub enum LabKind {
     Containers,
     Kind,
-    /// A cluster that the command line names.
+    /// The user's own Kubernetes cluster, which the command line names.
     Existing,
 }
 

@@ -1,16 +1,16 @@
-//! A plan as a file again, with its case and its values filled in, so that it can be edited and saved.
+//! A plan turned back into a scenario file, so that it can be edited and saved.
 
-use crate::model::{Plan, Step, Written};
-use crate::problem::strictly;
-use crate::yaml::{self, Entry, Node, Shape, Source, Values, assign};
+use super::plan::ScenarioYaml;
+use crate::problem::collect_problems;
+use crate::yaml::{Content, Entry, Node, Values, assign, parse_flag_value};
 use regex::Regex;
 use std::sync::LazyLock;
 
-/// Text that means the same unquoted, wherever it stands.
-static SAFE: LazyLock<Regex> =
+/// Matches text that needs no quotes anywhere in a YAML file.
+static NEEDS_NO_QUOTES: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^-{0,2}[\w./+~$]([\w./+~$()=@ -]|:[\w/])*$").expect("a valid pattern"));
 
-/// Each step is one line of YAML.
+/// A scenario with its case applied and its values substituted. Each step is one line of YAML.
 #[derive(Clone, Debug)]
 pub struct Draft {
     set_up: Node,
@@ -19,81 +19,76 @@ pub struct Draft {
     pub steps: Vec<String>,
 }
 
-fn scalar(text: &str, plain: bool) -> String {
-    match text {
-        "" if plain => "null".to_owned(),
-        _ if plain && SAFE.is_match(text) => text.to_owned(),
-        _ => serde_json::Value::from(text).to_string(),
-    }
-}
-
-fn entry(Entry { key, value, .. }: &Entry, values: &Values) -> String {
-    format!("{}: {}", scalar(key, true), flow(value, values))
-}
-
-fn flow(node: &Node, values: &Values) -> String {
-    match &node.shape {
-        Shape::Scalar { text, plain } => scalar(&values.escape(text), *plain),
-        Shape::List(items) => format!("[{}]", Vec::from_iter(items.iter().map(|item| flow(item, values))).join(", ")),
-        Shape::Map(all) => format!("{{{}}}", Vec::from_iter(all.iter().map(|one| entry(one, values))).join(", ")),
-    }
-}
-
-impl Plan {
-    /// It is a plain scenario: no reproduction, no requirement. Its paths are still relative to the plan's file.
-    pub fn draft(&self) -> Draft {
-        let Written { set_up, before, steps } = &*self.written;
-        let values = self.values.clone();
-        let lines = |steps: &[Node]| steps.iter().flat_map(Node::entries).map(|step| entry(step, &values)).collect();
-        let mut draft = Draft { set_up: set_up.clone(), before: lines(before), steps: lines(steps), values };
-        ["must-fail", "requirement", "breaks", "tags"].into_iter().for_each(|key| draft.remove(key));
-        let mut all = self.before.iter().chain(&self.steps);
-        if !all.any(|one| matches!(one.step, Step::Apply(_) | Step::Delete(_) | Step::Withdraw(_))) {
-            draft.remove("values");
-        }
-        if let Some((_, Source::Bundled(path))) = &self.target {
-            draft.set_text("target", path.rsplit('/').next().unwrap_or(path).trim_end_matches(".yaml"));
-        }
-        draft
-    }
-}
-
 impl Draft {
-    /// Sets a dotted path of the set-up to a value in YAML, which must be valid.
+    pub(super) fn new(yaml: &ScenarioYaml, values: Values) -> Self {
+        let to_lines =
+            |steps: &[Node]| steps.iter().flat_map(Node::entries).map(|step| entry_to_yaml(step, &values)).collect();
+        let before = to_lines(&yaml.before);
+        let steps = to_lines(&yaml.steps);
+        Self { set_up: yaml.set_up.clone(), values, before, steps }
+    }
+
+    /// Sets a dotted path of the set-up to a value that is given in YAML. Panics if the path or the YAML is invalid.
     pub fn set(&mut self, path: &str, yaml: &str) {
-        let set = strictly(path, |problems| {
-            assign(&mut self.set_up, path, yaml::of_flag(path, yaml, problems)?, problems);
+        let result = collect_problems(path, |problems| {
+            let value = parse_flag_value(path, yaml, problems)?;
+            assign(&mut self.set_up, path, value, problems);
             Some(())
         });
-        set.expect("the path and the value are valid");
+        result.expect("the path and the value are valid");
     }
 
+    /// Like [`Self::set`], but quotes `text` if YAML requires it.
     pub fn set_text(&mut self, path: &str, text: &str) {
-        self.set(path, &scalar(text, SAFE.is_match(text)));
+        self.set(path, &scalar_to_yaml(text, NEEDS_NO_QUOTES.is_match(text)));
     }
 
-    /// Takes a dotted path out of the set-up, with any mapping that this leaves empty.
+    /// Removes a dotted path from the set-up, and any mapping that is then empty.
     pub fn remove(&mut self, path: &str) {
-        fn remove(node: &mut Node, path: &str) {
-            let Shape::Map(entries) = &mut node.shape else { return };
-            let (key, rest) = path.split_once('.').unwrap_or((path, ""));
-            entries.retain_mut(|entry| {
-                entry.key != key
-                    || !rest.is_empty() && {
-                        remove(&mut entry.value, rest);
-                        !entry.value.entries().is_empty()
-                    }
-            });
-        }
-        remove(&mut self.set_up, path);
+        self.set_up.remove_path(path);
     }
 
+    /// Returns the text of the scenario file.
     pub fn text(&self) -> String {
-        let mut lines: Vec<String> = self.set_up.entries().iter().map(|one| entry(one, &self.values)).collect();
+        let set_up = self.set_up.entries().iter();
+        let mut lines: Vec<String> = set_up.map(|entry| entry_to_yaml(entry, &self.values)).collect();
         for (key, steps) in [("before", &self.before), ("steps", &self.steps)] {
-            lines.extend((!steps.is_empty()).then(|| format!("{key}:")));
-            lines.extend(steps.iter().map(|step| format!("  - {step}")));
+            if !steps.is_empty() {
+                lines.push(format!("{key}:"));
+                lines.extend(steps.iter().map(|step| format!("  - {step}")));
+            }
         }
         lines.join("\n") + "\n"
+    }
+}
+
+/// `plain` is whether the scalar was unquoted. It stays so if that is safe, which keeps a number a number.
+fn scalar_to_yaml(text: &str, plain: bool) -> String {
+    if plain && text.is_empty() {
+        "null".to_owned()
+    } else if plain && NEEDS_NO_QUOTES.is_match(text) {
+        text.to_owned()
+    } else {
+        // A JSON string is also a quoted YAML scalar.
+        serde_json::Value::from(text).to_string()
+    }
+}
+
+fn entry_to_yaml(entry: &Entry, values: &Values) -> String {
+    format!("{}: {}", scalar_to_yaml(&entry.key, true), node_to_yaml(&entry.value, values))
+}
+
+/// Returns the node on one line, in YAML's flow style.
+fn node_to_yaml(node: &Node, values: &Values) -> String {
+    match &node.content {
+        Content::Scalar { text, plain } => scalar_to_yaml(&values.escape(text), *plain),
+        Content::List(items) => {
+            let items: Vec<String> = items.iter().map(|item| node_to_yaml(item, values)).collect();
+            format!("[{}]", items.join(", "))
+        }
+        Content::Map(entries) => {
+            let entries: Vec<String> = entries.iter().map(|entry| entry_to_yaml(entry, values)).collect();
+            format!("{{{}}}", entries.join(", "))
+        }
     }
 }

@@ -1,8 +1,8 @@
-//! A kind config, checked as far as the lab depends on it. kind itself rejects unknown keys further down.
+//! A kind config file. Only what the lab depends on is validated here, and kind itself validates the rest.
 
 use crate::model::DOMAIN;
-use crate::problem::{Problem, Problems, strictly, suggest};
-use crate::yaml::{self, Bundle, Node, Source};
+use crate::problem::{Problem, Problems, collect_problems, suggest};
+use crate::yaml::{self, Bundle, Content, Node, Source};
 use serde_json::Value;
 
 const CLUSTER_KEYS: [&str; 11] = [
@@ -37,12 +37,16 @@ const NETWORKING_KEYS: [&str; 8] = [
     "kubeProxyMode",
     "dnsSearch",
 ];
-const MOST_NODES: usize = 16;
+const CONTROL_PLANE: &str = "control-plane";
+const ROLES: [&str; 2] = [CONTROL_PLANE, "worker"];
+const MAX_NODES: usize = 16;
+const MAX_UNKNOWN_KEYS_REPORTED: usize = 20;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct KindConfig {
-    /// As the scenario names it.
+    /// The name or the path that the scenario gives.
     pub name: String,
+    /// The config to pass to kind.
     pub document: Value,
     pub workers: usize,
     pub domain: String,
@@ -53,10 +57,10 @@ impl KindConfig {
 
     /// Reads a built-in config by name, or a file relative to `from`.
     pub fn load(name: &str, from: &Source, bundle: &Bundle) -> Result<Self, Vec<Problem>> {
-        strictly(&from.to_string(), |problems| Self::read(name, from, 0, bundle, problems))
+        collect_problems(&from.to_string(), |problems| Self::read(name, from, 0, bundle, problems))
     }
 
-    /// Another domain makes another cluster, so it is part of the config.
+    /// Writes a cluster domain into the config, so that a scenario with another domain gets a kind cluster of its own.
     pub(crate) fn set_domain(&mut self, domain: &str) {
         if domain != DOMAIN {
             let mut patches = self.document["kubeadmConfigPatches"].as_array().cloned().unwrap_or_default();
@@ -66,6 +70,7 @@ impl KindConfig {
         }
     }
 
+    /// Like [`Self::load`]. A missing file is reported at `line` of the file `from`.
     pub(crate) fn read(
         name: &str,
         from: &Source,
@@ -73,14 +78,14 @@ impl KindConfig {
         bundle: &Bundle,
         problems: &mut Problems,
     ) -> Option<Self> {
-        let source = from.named(name, "kind-configs", "yaml");
-        let text = source.read(bundle).map_err(|why| problems.add(line, why)).ok()?;
+        let source = from.resolve_or_built_in(name, "kind-configs");
+        let text = problems.ok_or_report(line, source.read(bundle))?;
         let file = source.to_string();
-        let problems = &mut problems.within(&file);
-        let root = yaml::document(&text, problems)?;
-        known_keys(&root, &CLUSTER_KEYS, problems);
+        let problems = &mut problems.for_file(&file);
+        let root = yaml::parse_document(&text, problems)?;
+        check_keys(&root, &CLUSTER_KEYS, problems);
         for (key, wanted) in [("kind", "Cluster"), ("apiVersion", "kind.x-k8s.io/v1alpha4")] {
-            if root.get(key).and_then(Node::text) != Some(wanted) {
+            if root.text_at(key) != Some(wanted) {
                 problems.add(root.line_of(key), format!("a kind config needs `{key}: {wanted}`"));
             }
         }
@@ -93,47 +98,52 @@ impl KindConfig {
     }
 }
 
-fn known_keys(node: &Node, known: &[&str], problems: &mut Problems) {
-    if node.entries().is_empty() && node.to_json() != serde_json::json!({}) {
+fn check_keys(node: &Node, known: &[&str], problems: &mut Problems) {
+    if !matches!(node.content, Content::Map(_)) {
         problems.add(node.line, format!("this must be a mapping, with keys such as `{}`", known[0]));
     }
-    for entry in node.entries().iter().filter(|entry| !known.contains(&entry.key.as_str())).take(20) {
+    for entry in
+        node.entries().iter().filter(|entry| !known.contains(&entry.key.as_str())).take(MAX_UNKNOWN_KEYS_REPORTED)
+    {
         problems.add(entry.line, format!("unknown key `{}`; {}", entry.key, suggest(&entry.key, known)));
     }
 }
 
 fn check_networking(networking: &Node, problems: &mut Problems) {
-    known_keys(networking, &NETWORKING_KEYS, problems);
+    check_keys(networking, &NETWORKING_KEYS, problems);
     for entry in networking.entries() {
-        let why = match (entry.key.as_str(), entry.value.text()) {
+        let reason = match (entry.key.as_str(), entry.value.text()) {
             ("podSubnet" | "serviceSubnet", _) => "the lab chooses its own address ranges",
             ("ipFamily", Some(family)) if family != "ipv4" => "the lab is IPv4 only",
             ("disableDefaultCNI", Some("true")) => "the lab needs its own pod network",
             _ => continue,
         };
-        problems.add(entry.line, format!("{why}; remove `{}`", entry.key));
+        problems.add(entry.line, format!("{reason}; remove `{}`", entry.key));
     }
 }
 
-/// Returns the number of workers.
+fn role_of(node: &Node) -> &str {
+    node.text_at("role").unwrap_or(CONTROL_PLANE)
+}
+
+/// Validates `nodes`, and returns the number of workers.
 fn check_nodes(root: &Node, problems: &mut Problems) -> usize {
-    const ROLES: [&str; 2] = ["control-plane", "worker"];
-    let nodes = root.get("nodes").map_or(&[][..], Node::items);
-    let role = |node: &Node| node.get("role").and_then(Node::text).unwrap_or(ROLES[0]).to_owned();
-    for node in nodes.iter().take(MOST_NODES + 1) {
-        known_keys(node, &NODE_KEYS, problems);
-        if !ROLES.contains(&role(node).as_str()) {
-            problems
-                .add(node.line_of("role"), format!("unknown role `{}`; {}", role(node), suggest(&role(node), ROLES)));
+    let nodes = root.items_at("nodes");
+    for node in nodes.iter().take(MAX_NODES + 1) {
+        check_keys(node, &NODE_KEYS, problems);
+        let role = role_of(node);
+        if !ROLES.contains(&role) {
+            problems.add(node.line_of("role"), format!("unknown role `{role}`; {}", suggest(role, ROLES)));
         }
         if node.get("image").is_some() {
             problems.add(node.line_of("image"), "all nodes run one image; remove this, and use `--image node=NAME`");
         }
     }
-    let workers = nodes.iter().filter(|node| role(node) != ROLES[0]).count();
-    if nodes.len() > MOST_NODES || (!nodes.is_empty() && nodes.len() - workers != 1) {
-        problems
-            .add(root.line_of("nodes"), format!("a lab has one control plane, and at most {MOST_NODES} nodes in all"));
+    let control_planes = nodes.iter().filter(|node| role_of(node) == CONTROL_PLANE).count();
+    // Without `nodes`, kind creates a single control plane.
+    if nodes.len() > MAX_NODES || (!nodes.is_empty() && control_planes != 1) {
+        let message = format!("a lab must have exactly one control plane, and at most {MAX_NODES} nodes in all");
+        problems.add(root.line_of("nodes"), message);
     }
-    workers
+    nodes.len() - control_planes
 }

@@ -8,29 +8,33 @@ mod plan;
 mod requirement;
 mod scenario;
 mod schema;
+mod skip;
 mod step;
 mod target;
+mod workload;
 
 pub use capability::{Capability, LabKind};
 pub use draft::Draft;
 pub use expect::*;
 pub use kind_config::KindConfig;
-pub(crate) use plan::{Origin, Override, TargetFile, Written};
+pub(crate) use plan::{Origin, Override, ScenarioYaml, TargetFile};
 pub use plan::{Plan, PlannedStep};
-pub use requirement::{CORE, Requirement, Skip};
-pub(crate) use requirement::{ids, inherit, lacking, profile, set_rejoin_deadline};
+pub use requirement::{CORE, Requirement};
 pub use scenario::*;
 pub use schema::{scenario_schema, target_schema};
+pub use skip::Skip;
+pub(crate) use skip::missing_target_key;
 pub use step::*;
 pub use target::*;
+pub use workload::*;
 
 /// The Kubernetes namespace of a scenario. The `containers` lab uses it in its members' names too.
 pub const NAMESPACE: &str = "quorate";
 
-/// The same in a user's cluster, which may have a `quorate` of its own.
+/// A scenario's namespace in a user's cluster, where the namespace `quorate` may already be in use.
 pub const GUEST_NAMESPACE: &str = "quorate-run";
 
-/// The cluster domain, unless a scenario has another.
+/// The default cluster domain.
 pub const DOMAIN: &str = "cluster.local";
 
 /// How long a workload's client waits for a reply.

@@ -1,6 +1,7 @@
-//! One case of a scenario, with its values filled in and its files read.
+//! One case of a scenario, with its values substituted and its files read.
 
-use crate::model::{InBefore, KindConfig, Scenario, Step, Target};
+use super::skip::{self, Skip};
+use super::{Draft, InBefore, KindConfig, Scenario, Step, Target};
 use crate::problem::Problem;
 use crate::yaml::{Node, Source, Values};
 use std::collections::BTreeSet;
@@ -9,77 +10,64 @@ use std::sync::Arc;
 /// One case of a scenario, ready to run.
 #[derive(Clone, Debug)]
 pub struct Plan {
-    /// Its `before`, `steps`, `cases` and `matrix` are empty.
+    /// The set-up. The scenario's own `before`, `steps`, `cases` and `matrix` are empty here.
     pub scenario: Scenario,
     pub case: Option<String>,
     pub source: Source,
-    /// The line of `etcd`, which a failure of the set-up points at.
+    /// The line of the key `etcd`, where a failure of the set-up is reported.
     pub set_up_line: usize,
     pub before: Vec<PlannedStep>,
+    /// Empty if the steps are Rust code, and so are known only as they run.
     pub steps: Vec<PlannedStep>,
-    /// Both are there on Kubernetes.
+    /// `None` in the containers lab.
     pub kind_config: Option<KindConfig>,
+    /// The target and its file. `None` in the containers lab.
     pub target: Option<(Arc<Target>, Source)>,
-    /// The parts that can never do or test anything. With any, a run is inconclusive.
+    /// The parts of the scenario that can never do or test anything. If there are any, a run is inconclusive.
     pub ineffective: Vec<Problem>,
-    /// The measures whose budgets were given for a whole suite, and so apply only if the measure occurs.
+    /// The measures whose budgets were given for a whole suite. Such a budget applies only if the run takes the measure.
     pub suite_budgets: BTreeSet<String>,
     pub(crate) overrides: Vec<Override>,
     pub(crate) target_file: Option<TargetFile>,
     pub(crate) values: Values,
-    pub(crate) written: Arc<Written>,
+    pub(crate) yaml: Arc<ScenarioYaml>,
 }
 
 #[derive(Clone, Debug)]
 pub struct PlannedStep {
     pub step: Step,
-    /// As it was typed, on one line.
+    /// The step's YAML on one line, with secrets redacted.
     pub text: String,
     /// `file:line`.
     pub location: String,
 }
 
-impl Plan {
-    /// The scenario's name, and the case's after a colon.
-    pub fn name(&self) -> String {
-        self.case.as_ref().map_or_else(|| self.scenario.name.clone(), |case| format!("{}:{case}", self.scenario.name))
-    }
-
-    /// Those of `before`, and then those of `steps`.
-    pub fn all_steps(&self) -> impl Iterator<Item = &PlannedStep> {
-        self.before.iter().chain(&self.steps)
-    }
-
-    /// The number of the first step that is a fault, counted from 1 with the steps of `before`.
-    pub fn first_fault(&self) -> Option<usize> {
-        let lab = self.scenario.lab;
-        let in_before = self.before.iter().position(|planned| {
-            let info = planned.step.info(lab);
-            info.is_fault && info.in_before != InBefore::SetsUpMembers
-        });
-        let in_steps = self.steps.iter().position(|planned| planned.step.info(lab).is_fault);
-        let index = in_before.or(in_steps.map(|index| self.before.len() + index))?;
-        Some(index + 1)
-    }
-
-    /// The measures that its steps name.
-    pub fn measures(&self) -> impl Iterator<Item = &str> {
-        self.steps.iter().filter_map(|step| match &step.step {
-            Step::Expect(expect) => expect.measure.as_deref(),
-            Step::Lease(lease) => lease.request.measure.as_deref(),
-            _ => None,
-        })
-    }
-}
-
-/// What a plan was read from.
+/// The YAML that a plan was read from, after overrides and substitution.
 #[derive(Debug)]
-pub(crate) struct Written {
+pub(crate) struct ScenarioYaml {
+    /// Every key other than `before` and `steps`.
     pub set_up: Node,
     pub before: Vec<Node>,
     pub steps: Vec<Node>,
 }
 
+impl ScenarioYaml {
+    /// Returns the steps of `before`, followed by those of `steps`.
+    pub fn all_steps(&self) -> impl Iterator<Item = &Node> {
+        self.before.iter().chain(&self.steps)
+    }
+}
+
+/// A target file before its values are substituted. A plan keeps it, to read the target again for another size.
+#[derive(Clone, Debug)]
+pub(crate) struct TargetFile {
+    pub source: Source,
+    pub root: Arc<Node>,
+    /// The scenario's `parameters`, which override the target's defaults.
+    pub scenario_parameters: Option<Node>,
+}
+
+/// A key that was set by a case, a matrix or the command line.
 #[derive(Clone, Debug)]
 pub(crate) struct Override {
     /// A name from `values`, or a dotted path.
@@ -99,11 +87,57 @@ pub(crate) enum Origin {
     Flag(&'static str),
 }
 
-/// A target before its values are filled in.
-#[derive(Clone, Debug)]
-pub(crate) struct TargetFile {
-    pub source: Source,
-    pub root: Arc<Node>,
-    /// The scenario's.
-    pub parameters: Option<Node>,
+impl Plan {
+    /// Returns `SCENARIO`, or `SCENARIO:CASE`.
+    pub fn name(&self) -> String {
+        match &self.case {
+            Some(case) => format!("{}:{case}", self.scenario.name),
+            None => self.scenario.name.clone(),
+        }
+    }
+
+    /// Returns the steps of `before`, followed by those of `steps`.
+    pub fn all_steps(&self) -> impl Iterator<Item = &PlannedStep> {
+        self.before.iter().chain(&self.steps)
+    }
+
+    /// Returns the number of the first step that is a fault. Steps count from 1, including those of `before`.
+    pub fn first_fault(&self) -> Option<usize> {
+        let index = self.all_steps().enumerate().position(|(index, planned)| {
+            let info = planned.step.info(self.scenario.lab);
+            let is_set_up = index < self.before.len() && info.in_before == InBefore::SetsUpMembers;
+            info.is_fault && !is_set_up
+        })?;
+        Some(index + 1)
+    }
+
+    /// Returns the names that the steps give in `measure`.
+    pub fn measures(&self) -> impl Iterator<Item = &str> {
+        self.steps.iter().filter_map(|planned| planned.step.info(self.scenario.lab).measure)
+    }
+
+    /// Returns why the plan cannot run against its target, or `None` if it can.
+    pub fn skip(&self) -> Option<Skip> {
+        let (target, _source) = self.target.as_ref()?;
+        skip::find(&self.scenario, self.all_steps().map(|planned| &planned.step), target)
+    }
+
+    /// Returns the plan as an ordinary scenario that can be edited and saved. The draft has no `must-fail`,
+    /// `requirement`, `breaks` or `tags`. Its paths are still relative to the plan's file.
+    pub fn draft(&self) -> Draft {
+        let mut draft = Draft::new(&self.yaml, self.values.clone());
+        for key in ["must-fail", "requirement", "breaks", "tags"] {
+            draft.remove(key);
+        }
+        // Values have been substituted into the steps, but a manifest file may still refer to them.
+        let has_manifest = self.all_steps().any(|planned| planned.step.info(self.scenario.lab).manifest().is_some());
+        if !has_manifest {
+            draft.remove("values");
+        }
+        if let Some((_, Source::Bundled(path))) = &self.target {
+            let file_name = path.rsplit('/').next().unwrap_or(path);
+            draft.set_text("target", file_name.trim_end_matches(".yaml"));
+        }
+        draft
+    }
 }

@@ -1,48 +1,59 @@
-//! The schemas that editors get. They see a file before its values are filled in, so they allow more than the types do.
+//! The JSON schemas for editors. An editor sees a file before `$(name)` is substituted, so these schemas allow more than
+//! the Rust types do.
 
-use crate::model::{Scenario, Target};
+use super::{Scenario, Target};
 use crate::yaml::schema_of;
 use serde_json::{Value, json};
 
-/// The JSON schema of a scenario file.
+/// Returns the JSON schema of a scenario file.
 pub fn scenario_schema() -> Value {
     let mut schema = schema_of::<Scenario>();
-    allow_values(&mut schema);
-    // One that `breaks` a requirement has that one's lab.
-    schema["required"].as_array_mut().into_iter().for_each(|keys| keys.retain(|key| key != "lab"));
+    loosen_all_keys(&mut schema);
+    // A scenario with `breaks` inherits `lab` from the requirement, so it needs only one of the two keys.
+    if let Some(required) = schema["required"].as_array_mut() {
+        required.retain(|key| key != "lab");
+    }
     schema["anyOf"] = json!([{"required": ["lab"]}, {"required": ["breaks"]}]);
     schema
 }
 
-/// The JSON schema of a target file.
+/// Returns the JSON schema of a target file.
 pub fn target_schema() -> Value {
     let mut schema = schema_of::<Target>();
-    allow_values(&mut schema);
+    loosen_all_keys(&mut schema);
     schema
 }
 
-/// Lets `$(name)` stand for the value of any key, and a number for text.
-fn allow_values(schema: &mut Value) {
+fn loosen_all_keys(schema: &mut Value) {
     match schema {
-        Value::Array(items) => items.iter_mut().for_each(allow_values),
-        Value::Object(fields) => fields.values_mut().for_each(allow_values),
+        Value::Array(items) => items.iter_mut().for_each(loosen_all_keys),
+        Value::Object(fields) => fields.values_mut().for_each(loosen_all_keys),
         _ => return,
     }
-    let Some(keys) = schema.get_mut("properties").and_then(Value::as_object_mut) else { return };
-    for key in keys.values_mut().filter(|key| key.is_object()) {
-        let is_text = [&key["type"], &key["type"][0]].contains(&&json!("string")) && key.get("enum").is_none();
-        let other =
-            if is_text { json!({"type": "number"}) } else { json!({"type": "string", "pattern": r"\$\([a-z]"}) };
-        let description = key.as_object_mut().and_then(|key| key.remove("description"));
-        *key = json!({"anyOf": [key.take(), other]});
-        description.into_iter().for_each(|text| key["description"] = text);
+    if let Some(properties) = schema.get_mut("properties").and_then(Value::as_object_mut) {
+        properties.values_mut().filter(|property| property.is_object()).for_each(loosen_key);
+    }
+}
+
+/// Lets a key that takes any text take a number too, and lets every other key take `$(name)`.
+fn loosen_key(property: &mut Value) {
+    let is_string = property["type"] == "string" || property["type"][0] == "string";
+    let alternative = if is_string && property.get("enum").is_none() {
+        json!({"type": "number"})
+    } else {
+        json!({"type": "string", "pattern": r"\$\([a-z]"})
+    };
+    let description = property.as_object_mut().and_then(|fields| fields.remove("description"));
+    *property = json!({"anyOf": [property.take(), alternative]});
+    if let Some(description) = description {
+        property["description"] = description;
     }
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
-    fn a_value_may_stand_for_a_number() {
+    fn a_key_that_takes_a_number_also_takes_a_reference_to_a_value() {
         let members = &super::scenario_schema()["$defs"]["Etcd"]["properties"]["members"]["anyOf"];
         assert_eq!([&members[0]["type"], &members[1]["type"]], ["integer", "string"]);
     }

@@ -2,24 +2,28 @@
 
 use super::encodings::decode_base64;
 use super::{known_keys, known_passwords, password_patterns};
-use crate::yaml::{Node, Shape};
+use crate::yaml::{Content, Node};
 
-/// Keys whose values are sentences, in which `password: wrong` is no setting.
-const PROSE: [&str; 7] = ["description", "contains", "matches", "output", "says", "error", "why"];
+/// Keys whose values are sentences, in which text such as `password: wrong` does not set a password.
+const PROSE_KEYS: [&str; 7] = ["description", "contains", "matches", "output", "says", "error", "why"];
 /// The base64 of `-----BEGIN`.
 const PEM_IN_BASE64: &str = "LS0tLS1CRUdJT";
 
-/// Remembers the private keys in `text`, and the passwords that their place in it gives away.
+/// Remembers the private keys in `text`, and the passwords that can be recognised by their context.
 pub fn remember_in_text(text: &str) {
     remember_keys(text);
-    password_patterns::find(text).into_iter().for_each(|span| known_passwords::remember(&text[span]));
+    for span in password_patterns::find(text) {
+        known_passwords::remember(&text[span]);
+    }
 }
 
+/// Remembers the private keys that `text` has in PEM, or in the base64 of PEM.
 fn remember_keys(text: &str) {
     known_keys::remember(text);
     for (start, _) in text.match_indices(PEM_IN_BASE64) {
         let encoded = text[start..].split([' ', '\n', '"', '\'']).next().unwrap_or_default();
-        known_keys::remember(&String::from_utf8_lossy(&decode_base64(encoded).unwrap_or_default()));
+        let pem = decode_base64(encoded).unwrap_or_default();
+        known_keys::remember(&String::from_utf8_lossy(&pem));
     }
 }
 
@@ -30,7 +34,7 @@ pub fn remember_assignment(name: &str, value: &str) {
 }
 
 /// Like [`remember_assignment`], but only for distinctive passwords. Most variables are meant for other programs, and
-/// neither `SKIP_TOKEN=1` nor `DOCKER_USER=1000:1000` makes a secret of its number.
+/// `SKIP_TOKEN=1` or `DOCKER_USER=1000:1000` must not cause every `1` or `1000` to be redacted.
 pub fn remember_environment_variable(name: &str, value: &str) {
     remember_keys(value);
     let passwords = passwords_in_assignment(name, value).into_iter();
@@ -38,9 +42,10 @@ pub fn remember_environment_variable(name: &str, value: &str) {
 }
 
 fn passwords_in_assignment<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
-    let names_a_user = ["user", "users", "auth"].iter().any(|end| name.to_ascii_lowercase().ends_with(end));
+    let names_a_user = ["user", "users", "auth"].iter().any(|suffix| name.to_ascii_lowercase().ends_with(suffix));
     let mut passwords = match value.split_once(':') {
         _ if password_patterns::is_password(name, value) => vec![value.trim_end()],
+        // `name:password`, but neither a Kubernetes user such as `system:kube-scheduler` nor a URL.
         Some((user, password)) if names_a_user && user != "system" && !value.contains("://") => {
             passwords_in_assignment("password", password)
         }
@@ -67,60 +72,78 @@ pub(crate) fn remember_in_node(node: &Node) {
     remember_under("", node);
 }
 
-/// The Secret that a mapping of Quorate's schema refers to, as a target's `client` does. `name` is the mapping's key.
+/// Returns the name of the Secret that a mapping refers to, as a target's `client` does. `name` is the mapping's key.
 fn name_of_secret<'a>(name: &str, mapping: &'a Node) -> Option<&'a str> {
+    // In these mappings the user chooses the keys, so `secret` may well be a password.
     let has_free_keys = ["data", "stringData", "values", "parameters", "set"].contains(&name);
     let names_its_files = ["ca", "certificate"].iter().any(|key| mapping.get(key).is_some());
     mapping.get("secret")?.text().filter(|_| names_its_files && !has_free_keys)
 }
 
-/// `name` is the key that `node` is the value of.
+/// Remembers the secrets in `node`, which is the value of the key or flag `name`.
 fn remember_under(name: &str, node: &Node) {
-    match &node.shape {
-        Shape::Scalar { .. } if PROSE.contains(&name) => {}
-        Shape::Scalar { text, .. } => {
-            remember_assignment(name, text);
-            // One argument of a command, whose value ends only where the argument does.
-            if let Some((flag, value)) = text.split_once('=').filter(|_| text.starts_with("--")) {
-                remember_assignment(flag, value);
-            }
-            if name.eq_ignore_ascii_case("corefile") {
-                remember_in_corefile(text);
-            }
+    match &node.content {
+        Content::Scalar { text, .. } => remember_in_scalar(name, text),
+        Content::List(items) => remember_in_list(name, items),
+        Content::Map(_) => remember_in_mapping(name, node),
+    }
+}
+
+fn remember_in_scalar(name: &str, text: &str) {
+    if PROSE_KEYS.contains(&name) {
+        return;
+    }
+    remember_assignment(name, text);
+    // In a single argument of a command, the value is everything after the `=`, even if it has spaces.
+    if text.starts_with("--")
+        && let Some((flag, value)) = text.split_once('=')
+    {
+        remember_assignment(flag, value);
+    }
+    if name.eq_ignore_ascii_case("corefile") {
+        remember_in_corefile(text);
+    }
+}
+
+/// The list may be a command, in which an item is the value of the flag before it.
+fn remember_in_list(name: &str, items: &[Node]) {
+    let mut previous = "";
+    for item in items {
+        let text = item.text().unwrap_or_default();
+        let item_name = match previous {
+            _ if text.starts_with("--") => name,
+            // `etcdctl -u name:password`, and `etcdctl user add name:password`.
+            "-u" | "add" => "user",
+            flag if flag.starts_with("--") && !flag.contains('=') => flag,
+            _ => name,
+        };
+        remember_under(item_name, item);
+        previous = text;
+    }
+}
+
+fn remember_in_mapping(name: &str, mapping: &Node) {
+    if let Some(secret) = name_of_secret(name, mapping) {
+        password_patterns::remember_secret_name(secret);
+    }
+    for entry in mapping.entries() {
+        let entry_name = match (name, entry.key.as_str()) {
+            // Every key of a `corefile` step holds a part of a Corefile.
+            ("corefile", _) => name,
+            // An environment variable of a pod: `{name: ..., value: ...}`.
+            (_, "value") => mapping.text_at("name").unwrap_or_default(),
+            (_, key) => key,
+        };
+        // A target's `required` describes its parameters, and does not give their values.
+        if entry.key != "required" {
+            remember_under(entry_name, &entry.value);
         }
-        Shape::List(items) => {
-            let mut previous = "";
-            for item in items {
-                let item_name = match previous {
-                    "-u" | "add" => "user",
-                    flag if flag.starts_with("--") && !flag.contains('=') => flag,
-                    _ => name,
-                };
-                previous = item.text().unwrap_or_default();
-                remember_under(if previous.starts_with("--") { name } else { item_name }, item);
-            }
-        }
-        Shape::Map(entries) => {
-            if let Some(secret) = name_of_secret(name, node) {
-                password_patterns::remember_secret_name(secret);
-            }
-            for entry in entries {
-                let entry_name = match (name, entry.key.as_str()) {
-                    ("corefile", _) => name,
-                    // An environment variable of a pod.
-                    (_, "value") => node.get("name").and_then(Node::text).unwrap_or_default(),
-                    (_, key) => key,
-                };
-                // A target's `required` describes its parameters, and does not give their values.
-                if entry.key != "required" {
-                    remember_under(entry_name, &entry.value);
-                }
-                // A Secret's `data` is in base64.
-                let decoded = entry.value.text().filter(|_| name == "data").and_then(decode_base64);
-                if let Some(text) = decoded.and_then(|bytes| String::from_utf8(bytes).ok()) {
-                    remember_assignment(&entry.key, &text);
-                }
-            }
+        // A Secret's `data` is in base64.
+        if name == "data"
+            && let Some(bytes) = entry.value.text().and_then(decode_base64)
+            && let Ok(text) = String::from_utf8(bytes)
+        {
+            remember_assignment(&entry.key, &text);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What shows where a key or a certificate begins and ends: in PEM, or in the base64 or hex of PEM or DER.
+//! Finds the markers at which a key or a certificate begins and ends: in PEM, and in the base64 or hex of PEM or DER.
 
 use super::encodings::{base64_forms, hex_forms};
 use regex::bytes::Regex;
@@ -6,10 +6,11 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 /// No marker has more characters than this.
-pub(super) const LONGEST: usize = 40;
+pub(super) const MAX_LENGTH: usize = 40;
 
 const KEY_LABELS: [&str; 6] = ["PRIVATE", "RSA PRIVATE", "EC PRIVATE", "DSA PRIVATE", "ENCRYPTED", "OPENSSH"];
-/// The first bytes of a key's DER that do not depend on its length.
+const PUBLIC_LABELS: [&str; 2] = ["CERTIFICATE", "PUBLIC KEY"];
+/// Bytes near the start of a key's DER that are the same in every key of that type.
 const KEY_STARTS: [&[u8]; 8] = [
     // PKCS #8: RSA, P-256, P-384 or P-521, and Ed25519.
     b"\x02\x01\x00\x30\x0d\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x01\x05\x00",
@@ -33,23 +34,29 @@ pub(super) enum Marker {
     PublicEnds,
 }
 
-/// Each with its pattern, which is matched against text that has lost all but its base64 characters.
+/// The pattern of each marker. It is matched against text from which all but the base64 characters have been removed.
 static MARKERS: LazyLock<[(Marker, Regex); 4]> = LazyLock::new(|| {
-    // Cut short, so that a marker fits on the first line of a hex dump.
-    let labels = |word: &str, labels: &[&str]| -> Vec<Vec<u8>> {
-        labels.iter().map(|label| format!("{:.13}", format!("--{word} {label}")).into_bytes()).collect()
-    };
-    let public = ["CERTIFICATE", "PUBLIC KEY"];
-    let key_begins = [labels("BEGIN", &KEY_LABELS), KEY_STARTS.map(<[u8]>::to_vec).into()].concat();
+    let key_begins = [pem_boundaries("BEGIN", &KEY_LABELS), KEY_STARTS.map(<[u8]>::to_vec).into()].concat();
     [
         // The second form is the heading of `openssl pkey -text`.
         (Marker::KeyBegins, pattern("BEGIN[A-Z]{0,9}PRIVATEKEY|PrivateKey[0-9]{3,4}bit", &key_begins)),
-        (Marker::KeyEnds, pattern("END[A-Z]{0,9}PRIVATEKEY", &labels("END", &KEY_LABELS))),
-        (Marker::PublicBegins, pattern("BEGIN(?:CERTIFICATE|PUBLICKEY|X509CRL)", &labels("BEGIN", &public))),
-        (Marker::PublicEnds, pattern("END(?:CERTIFICATE|PUBLICKEY|X509CRL)", &labels("END", &public))),
+        (Marker::KeyEnds, pattern("END[A-Z]{0,9}PRIVATEKEY", &pem_boundaries("END", &KEY_LABELS))),
+        (
+            Marker::PublicBegins,
+            pattern("BEGIN(?:CERTIFICATE|PUBLICKEY|X509CRL)", &pem_boundaries("BEGIN", &PUBLIC_LABELS)),
+        ),
+        (Marker::PublicEnds, pattern("END(?:CERTIFICATE|PUBLICKEY|X509CRL)", &pem_boundaries("END", &PUBLIC_LABELS))),
     ]
 });
 
+/// Returns a piece of the PEM line `-----BEGIN LABEL-----` or `-----END LABEL-----` for each label. The piece is short
+/// enough to fit on the first line of a hex dump.
+fn pem_boundaries(begin_or_end: &str, labels: &[&str]) -> Vec<Vec<u8>> {
+    const LENGTH: usize = 13;
+    labels.iter().map(|label| format!("--{begin_or_end} {label}").bytes().take(LENGTH).collect()).collect()
+}
+
+/// Returns a pattern that matches the regular expression `plain`, or the base64 or hex of any of `to_encode`.
 fn pattern(plain: &str, to_encode: &[Vec<u8>]) -> Regex {
     let mut forms = vec![plain.to_owned()];
     for bytes in to_encode {

@@ -1,4 +1,8 @@
-//! Finds private keys in a text, line by line. A *word* here is a run of base64 characters.
+//! Finds private keys in a text, line by line.
+//!
+//! A *word* is a run of base64 characters. The scanner tracks whether it is inside a key, which it learns from markers
+//! such as `BEGIN PRIVATE KEY`. Inside a key, it redacts every word that looks like encoded data. It also redacts any
+//! fragment of a known key, wherever that appears.
 
 use super::encodings::{decode_base64, is_base64};
 use super::key_markers::{self, Marker};
@@ -8,9 +12,9 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 const PEM_WIDTH: usize = 64;
-/// A key or certificate that was cut short is over after this many lines that have none of it.
-const MOST_OTHER_LINES: usize = 3;
-const MOST_RECENT_WORDS: usize = 2000;
+/// A key or a certificate without an end marker is taken to have ended after this many lines without encoded data.
+const MAX_LINES_WITHOUT_DATA: usize = 3;
+const MAX_CANDIDATES: usize = 2000;
 
 static HEX_DUMP: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?-u)\b(?:[0-9a-fA-F]{2,8}[ :]{1,2}){5,}[0-9a-fA-F]{2}").expect("a valid pattern"));
@@ -29,28 +33,30 @@ enum Finding {
     KnownKey(Part),
 }
 
-/// Words that are joined across lines, so that a marker or a known key is found however it was wrapped.
+/// The latest words, concatenated across lines, so that a marker or a known key is found however it was wrapped.
 #[derive(Default)]
-struct Joined {
+struct JoinedWords {
     characters: Vec<u8>,
-    /// For each character, the word that it is from.
+    /// For each character, the span of the word that it came from.
     words: Vec<Range<usize>>,
 }
 
-impl Joined {
-    /// Adds words of a line that starts at `offset`. Returns what ends in them, with the span of the words that have it.
+impl JoinedWords {
+    /// Appends `words`, which are spans in a line that starts at `offset` in the text. Returns the findings that end in
+    /// those words. The span of a finding covers the whole words that contain it.
     fn add(&mut self, line: &str, offset: usize, words: &[Range<usize>]) -> Vec<(Range<usize>, Finding)> {
-        let forgotten = self.characters.len().saturating_sub(key_markers::LONGEST);
+        // Only enough of the earlier lines is kept to complete a marker.
+        let forgotten = self.characters.len().saturating_sub(key_markers::MAX_LENGTH);
         self.characters.drain(..forgotten);
         self.words.drain(..forgotten);
-        let earlier = self.characters.len();
+        let start_of_new = self.characters.len();
         for word in words {
             self.characters.extend(line[word.clone()].trim_end_matches('=').as_bytes());
             self.words.resize(self.characters.len(), offset + word.start..offset + word.end);
         }
         let markers = key_markers::find(&self.characters).map(|(span, marker)| (span, Finding::Marker(marker)));
         let known = known_keys::find(&self.characters).into_iter().map(|(span, part)| (span, Finding::KnownKey(part)));
-        let mut new: Vec<_> = markers.chain(known).filter(|(span, _)| span.end > earlier).collect();
+        let mut new: Vec<_> = markers.chain(known).filter(|(span, _)| span.end > start_of_new).collect();
         new.sort_by_key(|(span, _)| span.end);
         new.into_iter()
             .map(|(span, finding)| (self.words[span.start].start..self.words[span.end - 1].end, finding))
@@ -58,9 +64,12 @@ impl Joined {
     }
 }
 
-/// How a piece of encoded data stood in its line. The next piece stands in the same way, and is no longer.
+/// Where a piece of encoded data is in its line. The next piece of the same key is expected to have the same characters
+/// around it, and to be no wider.
 struct Layout {
+    /// The two characters before the piece, without digits, which vary in timestamps and line numbers.
     before: String,
+    /// The two characters after the piece, without digits.
     after: String,
     width: usize,
 }
@@ -78,27 +87,26 @@ impl Layout {
 
 #[derive(Default)]
 pub(super) struct KeyScanner {
-    all_words: Joined,
-    /// Where each line has a prefix or a suffix, the data is its longest word or its last.
-    longest_words: Joined,
-    last_words: Joined,
+    all_words: JoinedWords,
+    /// The longest word of each line. If a logger has added a prefix or a suffix, this is usually the data.
+    longest_words: JoinedWords,
+    /// The last word of each line. This is the data if the logger's prefix has a longer word.
+    last_words: JoinedWords,
     inside: Inside,
-    /// Of the latest piece, unless that was shorter than the piece before it, and so the last.
+    /// The layout of the latest piece of data. `None` if that piece was narrower than the one before, and so the last.
     layout: Option<Layout>,
-    other_lines: usize,
-    /// The words that were part of a key if its end comes next, as in the output of `tail`.
-    recent: Vec<Range<usize>>,
+    lines_without_data: usize,
+    /// The latest words that could be base64. They are redacted if a key's end marker follows, as it does when `tail`
+    /// has cut off the key's beginning.
+    candidates: Vec<Range<usize>>,
 }
 
 impl KeyScanner {
-    /// Returns the spans to redact, in a text in which `line` starts at `offset`. Some may be in earlier lines.
+    /// Scans the next line, which starts at `offset` in the text. Returns the spans of the text to redact, some of which
+    /// may be in earlier lines.
     pub fn scan(&mut self, line: &str, offset: usize) -> Vec<Range<usize>> {
         let words = words(line);
-        let mut findings = self.all_words.add(line, offset, &words);
-        let longest = words.iter().max_by_key(|word| word.len()).cloned();
-        findings.extend(self.longest_words.add(line, offset, longest.as_slice()));
-        findings.extend(self.last_words.add(line, offset, words.last().cloned().as_slice()));
-        findings.sort_by_key(|(span, _)| span.end);
+        let findings = self.find_in_line(line, offset, &words);
 
         let mut spans = Vec::new();
         let mut has_data = !findings.is_empty();
@@ -110,14 +118,15 @@ impl KeyScanner {
         let mut remaining = &findings[..];
         for word in &words {
             let span = offset + word.start..offset + word.end;
-            let (here, later) = remaining.split_at(remaining.partition_point(|(found, _)| found.end <= span.end));
-            remaining = later;
+            let count = remaining.partition_point(|(found, _)| found.end <= span.end);
+            let word_findings = &remaining[..count];
+            remaining = &remaining[count..];
             let text = &line[word.clone()];
             let is_alone = line.trim() == text || line[..word.start].ends_with("\\n");
-            let is_data = self.is_data(line, word, is_alone, !here.is_empty());
+            let is_data = self.accept_as_data(line, word, is_alone, !word_findings.is_empty());
             let was_in_key = self.inside == Inside::Key;
-            self.follow(here, &mut spans);
-            if self.inside == Inside::Nothing && here.is_empty() && is_piece_of_pem(line, word) {
+            self.apply_findings(word_findings, &mut spans);
+            if self.inside == Inside::Nothing && word_findings.is_empty() && is_piece_of_pem(line, word) {
                 self.inside = Inside::Key;
             }
             if is_data && (was_in_key || self.inside == Inside::Key) {
@@ -125,24 +134,36 @@ impl KeyScanner {
             }
             has_data |= is_data;
             let could_end_base64 = text.len().is_multiple_of(4) && text.bytes().any(|byte| byte.is_ascii_uppercase());
-            if here.is_empty() && (is_data || could_end_base64) && self.recent.len() < MOST_RECENT_WORDS {
-                self.recent.push(span);
+            if word_findings.is_empty() && (is_data || could_end_base64) && self.candidates.len() < MAX_CANDIDATES {
+                self.candidates.push(span);
                 has_candidate = true;
             }
         }
         if !has_candidate {
-            self.recent.clear();
+            self.candidates.clear();
         }
-        self.other_lines = if has_data { 0 } else { self.other_lines + 1 };
-        if self.other_lines > MOST_OTHER_LINES {
+        self.lines_without_data = if has_data { 0 } else { self.lines_without_data + 1 };
+        if self.lines_without_data > MAX_LINES_WITHOUT_DATA {
             self.inside = Inside::Nothing;
             self.layout = None;
         }
         spans
     }
 
-    /// Whether the word is a piece of encoded data. If so, the next piece is expected to stand as this one does.
-    fn is_data(&mut self, line: &str, word: &Range<usize>, is_alone: bool, has_finding: bool) -> bool {
+    /// Returns the markers and the fragments of known keys that end in this line, in the order of their ends.
+    fn find_in_line(&mut self, line: &str, offset: usize, words: &[Range<usize>]) -> Vec<(Range<usize>, Finding)> {
+        let longest = words.iter().max_by_key(|word| word.len()).cloned();
+        let last = words.last().cloned();
+        let mut findings = self.all_words.add(line, offset, words);
+        findings.extend(self.longest_words.add(line, offset, longest.as_slice()));
+        findings.extend(self.last_words.add(line, offset, last.as_slice()));
+        findings.sort_by_key(|(span, _)| span.end);
+        findings
+    }
+
+    /// Returns whether the word is a piece of encoded data. If it is, updates the layout that is expected of the next
+    /// piece. `is_alone` is whether the word starts and fills its line.
+    fn accept_as_data(&mut self, line: &str, word: &Range<usize>, is_alone: bool, has_finding: bool) -> bool {
         let text = &line[word.clone()];
         if has_finding || looks_random(text) || (self.inside == Inside::Key && is_long_hex(text)) {
             let layout = Layout::of(line, word);
@@ -154,18 +175,19 @@ impl KeyScanner {
         }
         let Some(expected) = self.layout.as_ref().filter(|_| self.inside != Inside::Nothing) else { return false };
         let layout = Layout::of(line, word);
-        let stands_alike = is_alone || (layout.before == expected.before && layout.after == expected.after);
-        if !stands_alike || layout.width > expected.width {
+        let has_same_layout = is_alone || (layout.before == expected.before && layout.after == expected.after);
+        if !has_same_layout || layout.width > expected.width {
             return false;
         }
-        let goes_on =
-            layout.width == expected.width || expected.width == PEM_WIDTH && is_alone && self.recent.is_empty();
-        self.layout = goes_on.then_some(layout);
+        // A narrower piece is the last, unless it is the first piece after a marker and so sets the width.
+        let is_first_piece = expected.width == PEM_WIDTH && is_alone && self.candidates.is_empty();
+        let expects_more = layout.width == expected.width || is_first_piece;
+        self.layout = expects_more.then_some(layout);
         true
     }
 
-    /// Acts on what was found in one word.
-    fn follow(&mut self, findings: &[(Range<usize>, Finding)], spans: &mut Vec<Range<usize>>) {
+    /// Enters or leaves a key or a certificate as one word's findings say, and adds what must be redacted to `spans`.
+    fn apply_findings(&mut self, findings: &[(Range<usize>, Finding)], spans: &mut Vec<Range<usize>>) {
         let is_public =
             |finding: &Finding| matches!(finding, Finding::Marker(Marker::PublicBegins | Marker::PublicEnds));
         let in_certificate = self.inside == Inside::Certificate || findings.iter().any(|(_, found)| is_public(found));
@@ -174,14 +196,14 @@ impl KeyScanner {
                 Finding::KnownKey(Part::Public) if in_certificate => {}
                 Finding::KnownKey(_) => spans.push(span.clone()),
                 Finding::Marker(marker) => {
-                    let recent = std::mem::take(&mut self.recent);
+                    let candidates = std::mem::take(&mut self.candidates);
                     self.inside = match marker {
                         Marker::KeyBegins => Inside::Key,
                         Marker::PublicBegins => Inside::Certificate,
                         Marker::KeyEnds | Marker::PublicEnds => Inside::Nothing,
                     };
                     if *marker == Marker::KeyEnds {
-                        spans.extend(recent);
+                        spans.extend(candidates);
                     }
                     if !is_public(finding) {
                         spans.push(span.clone());
@@ -192,7 +214,7 @@ impl KeyScanner {
     }
 }
 
-/// Each word includes its padding. The letter of an escape such as `\n` belongs to no word.
+/// Returns the span of each word, including its `=` padding. The letter of an escape such as `\n` belongs to no word.
 fn words(line: &str) -> Vec<Range<usize>> {
     let bytes = line.as_bytes();
     let mut words = Vec::new();
@@ -210,7 +232,7 @@ fn words(line: &str) -> Vec<Range<usize>> {
     words
 }
 
-/// Random base64 is two fifths capitals, and names and paths have far fewer.
+/// Whether at least a fifth of the word is capitals. Random base64 has two fifths, and names and paths have far fewer.
 fn looks_random(word: &str) -> bool {
     word.len() >= 16
         && word.bytes().filter(u8::is_ascii_uppercase).count() * 5 >= word.len()
@@ -221,7 +243,7 @@ fn is_long_hex(word: &str) -> bool {
     word.len() >= 16 && word.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// Whether the word is a whole line of PEM, or the base64 of PEM's lines. Without its first line, that may be a key.
+/// Whether the word is a full line of PEM, or the base64 of such lines. If no marker came before, it may be from a key.
 fn is_piece_of_pem(line: &str, word: &Range<usize>) -> bool {
     let text = &line[word.clone()];
     if text.len() < 40 || !looks_random(text) {
@@ -232,5 +254,8 @@ fn is_piece_of_pem(line: &str, word: &Range<usize>) -> bool {
             && looks_random(&String::from_utf8_lossy(&bytes))
     };
     let is_hash = line[..word.start].ends_with("sha384-");
-    (text.len() == PEM_WIDTH && !is_hash) || (0..4).filter_map(|skipped| decode_base64(&text[skipped..])).any(is_pem)
+    let is_pem_line = text.len() == PEM_WIDTH && !is_hash;
+    // The word may start anywhere in a group of four base64 characters.
+    let mut decodings = (0..4).filter_map(|skipped| decode_base64(&text[skipped..]));
+    is_pem_line || decodings.any(is_pem)
 }

@@ -2,12 +2,12 @@
 
 use super::encodings::base64_forms;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use parking_lot::RwLock;
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::RwLock;
 
-/// Each line of each log is searched for each password.
-const MOST_PASSWORDS: usize = 2000;
+/// There is a limit because every line of every log is searched for every password.
+const MAX_PASSWORDS: usize = 2000;
 /// Long words that ordinary logs are full of.
 const COMMON_WORDS: [&str; 5] = ["password", "kubernetes", "localhost", "operator", "certificate"];
 
@@ -24,19 +24,19 @@ pub(super) fn remember(password: &str) {
     if password.is_empty() || contains(password) {
         return;
     }
-    let mut known = KNOWN.write().expect("no reader panics");
-    if known.passwords.len() < MOST_PASSWORDS {
+    let mut known = KNOWN.write();
+    if known.passwords.len() < MAX_PASSWORDS {
         known.passwords.insert(password.to_owned());
         known.forms.extend(forms(password));
     }
 }
 
 pub(super) fn contains(text: &str) -> bool {
-    KNOWN.read().expect("no writer panics").passwords.contains(text)
+    KNOWN.read().passwords.contains(text)
 }
 
-/// A password such as `root` or `2379` is also ordinary text, which checks and causes read. It is concealed only
-/// where its place shows that it is a password.
+/// Whether the password can be redacted wherever it appears. A password such as `root` or `2379` also occurs as ordinary
+/// text, which checks and causes must be able to read. It is redacted only where its context shows it to be a password.
 pub(super) fn is_distinctive(password: &str) -> bool {
     if password.bytes().all(|byte| byte.is_ascii_lowercase()) {
         password.len() >= 8 && !COMMON_WORDS.contains(&password)
@@ -47,32 +47,36 @@ pub(super) fn is_distinctive(password: &str) -> bool {
     }
 }
 
+/// Returns the texts to search for. A password that is not distinctive has none.
 fn forms(password: &str) -> Vec<String> {
     if !is_distinctive(password) {
         return Vec::new();
     }
     let inside_quotes = |quoted: String| quoted[1..quoted.len() - 1].to_owned();
-    let for_url = |byte: u8| match byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
-    };
     let mut forms = vec![
         password.to_owned(),
+        // Escaped for JSON, by Rust's `{:?}`, for a shell, and for a URL.
         inside_quotes(serde_json::Value::from(password).to_string()),
         inside_quotes(format!("{password:?}")),
         password.replace('\'', r"'\''"),
-        password.bytes().map(for_url).collect(),
+        password.bytes().map(percent_encode).collect(),
         BASE64_STANDARD.encode(password),
     ];
     forms.extend(base64_forms(password.as_bytes()).into_iter().filter(|form| form.len() >= 8));
     forms
 }
 
+fn percent_encode(byte: u8) -> String {
+    let is_unreserved = byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
+    if is_unreserved { char::from(byte).to_string() } else { format!("%{byte:02X}") }
+}
+
+/// Returns the span of each known password in `text`.
 pub(super) fn find(text: &str) -> Vec<Range<usize>> {
-    let known = KNOWN.read().expect("no writer panics");
+    let known = KNOWN.read();
     let mut spans = Vec::new();
     for form in known.forms.iter().filter(|form| text.contains(*form)) {
-        // A short password, or one of digits, may be part of a hash or of a time by chance.
+        // A short password, or one of digits, may occur by chance inside a hash or a timestamp.
         let must_stand_alone = form.len() < 6 || form.bytes().all(|byte| byte.is_ascii_digit());
         for (start, _) in text.match_indices(form) {
             let end = start + form.len();

@@ -1,7 +1,7 @@
 //! Finds private keys and passwords in text that is about to be shown or saved.
 //!
-//! Two methods work together. The secrets that this process has read or made are remembered, and are found wherever
-//! they appear. Any other is found by its form, such as PEM, or by its place, such as after `--password`.
+//! A secret that this process has read or generated is remembered, and is then found wherever it appears. Any other
+//! secret is recognised by its format, such as PEM, or by its context, such as a preceding `--password`.
 
 mod encodings;
 mod inputs;
@@ -22,29 +22,31 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-/// What stands in the place of a secret.
+/// The text that replaces a secret.
 pub const CONCEALED: &str = "(concealed)";
 
-/// Returns `text` without its keys and passwords. It has as many lines as before.
+/// Returns `text` without its keys and passwords. The number of lines does not change.
 pub fn redact(text: &str) -> Cow<'_, str> {
     replace(text, secrets_in(text), |_| CONCEALED.to_owned())
 }
 
-/// Like [`redact`], for a scenario file that must still run: equal secrets get the same stand-in, and different
-/// secrets get different ones. A stand-in is valid YAML and valid base64.
+/// Like [`redact`], for a scenario file that must still run: equal secrets get the same placeholder, and different
+/// secrets get different placeholders. A placeholder is valid YAML and valid base64.
 pub fn with_stand_ins(text: &str) -> Cow<'_, str> {
     let mut seen: Vec<String> = Vec::new();
     replace(text, secrets_in(text), |secret| {
-        if !seen.iter().any(|other| other == secret) {
+        let index = seen.iter().position(|other| other == secret).unwrap_or(seen.len());
+        if index == seen.len() {
             seen.push(secret.to_owned());
         }
-        format!("concealed{:03}", seen.iter().take_while(|other| *other != secret).count() + 1)
+        format!("concealed{:03}", index + 1)
     })
 }
 
 /// Like [`redact`], and also hides every argument of the Corefile options that take a password or a key.
 pub fn redact_corefile(corefile: &str) -> String {
-    redact(&password_patterns::COREFILE_OPTION.replace_all(corefile, format!("${{option}}{CONCEALED}"))).into_owned()
+    let without_arguments = password_patterns::COREFILE_OPTION.replace_all(corefile, format!("${{option}}{CONCEALED}"));
+    redact(&without_arguments).into_owned()
 }
 
 /// Returns the value of `--set NAME=VALUE` as it may be shown.
@@ -57,14 +59,14 @@ pub fn redact_value<'a>(name: &str, value: &'a str) -> Cow<'a, str> {
     }
 }
 
-/// Conceals each string in a JSON text, and leaves its layout as it is.
+/// Redacts each string in a JSON text, and keeps the text's formatting.
 pub fn redact_json(json: &str) -> Cow<'_, str> {
     static STRING: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*""#).expect("a valid pattern"));
     STRING.replace_all(json, |found: &Captures| {
         let text: String = serde_json::from_str(&found[0]).unwrap_or_default();
         match redact(&text) {
             Cow::Borrowed(_) => found[0].to_owned(),
-            Cow::Owned(concealed) => serde_json::Value::from(concealed).to_string(),
+            Cow::Owned(redacted) => serde_json::Value::from(redacted).to_string(),
         }
     })
 }
@@ -73,11 +75,12 @@ pub fn redact_json(json: &str) -> Cow<'_, str> {
 #[derive(Default)]
 pub struct Redactor {
     keys: KeyScanner,
-    /// The length of all earlier lines.
+    /// The total length of all earlier lines, with their line breaks.
     offset: usize,
 }
 
 impl Redactor {
+    /// Returns the next line, redacted.
     pub fn line<'a>(&mut self, line: &'a str) -> Cow<'a, str> {
         let start = self.offset;
         self.offset += line.len() + 1;
@@ -103,12 +106,26 @@ fn secrets_in(text: &str) -> Vec<Range<usize>> {
     spans
 }
 
-/// Replaces each span by its stand-in, once on each of its lines. Spans that overlap or touch count as one.
-fn replace(text: &str, mut spans: Vec<Range<usize>>, mut stand_in: impl FnMut(&str) -> String) -> Cow<'_, str> {
-    spans.retain(|span| !span.is_empty());
+/// Replaces each span by the result of `placeholder`. A span of several lines gets a placeholder on each line.
+fn replace(text: &str, spans: Vec<Range<usize>>, mut placeholder: impl FnMut(&str) -> String) -> Cow<'_, str> {
+    let spans = merge_spans(text, spans);
     if spans.is_empty() {
         return text.into();
     }
+    let mut redacted = String::new();
+    let mut copied_up_to = 0;
+    for span in spans {
+        redacted += &text[copied_up_to..span.start];
+        copied_up_to = span.end;
+        let placeholders: Vec<String> = text[span].split('\n').map(&mut placeholder).collect();
+        redacted += &placeholders.join("\n");
+    }
+    (redacted + &text[copied_up_to..]).into()
+}
+
+/// Sorts the spans, and joins those that overlap, touch, or have only a space or an escaped line break between them.
+fn merge_spans(text: &str, mut spans: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    spans.retain(|span| !span.is_empty());
     spans.sort_by_key(|span| span.start);
     let mut merged: Vec<Range<usize>> = Vec::new();
     for span in spans {
@@ -119,12 +136,5 @@ fn replace(text: &str, mut spans: Vec<Range<usize>>, mut stand_in: impl FnMut(&s
             _ => merged.push(span),
         }
     }
-    let mut shown = String::new();
-    let mut copied = 0;
-    for span in merged {
-        shown += &text[copied..span.start];
-        copied = span.end;
-        shown += &text[span].split('\n').map(&mut stand_in).collect::<Vec<_>>().join("\n");
-    }
-    (shown + &text[copied..]).into()
+    merged
 }

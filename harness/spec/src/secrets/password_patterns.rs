@@ -1,15 +1,17 @@
-//! Finds passwords by their place in a text.
+//! Finds passwords by their context, such as a preceding `--password`.
 
+use parking_lot::RwLock;
 use regex::{Captures, Regex};
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::{LazyLock, RwLock};
+use std::sync::LazyLock;
 
-/// How the name of a password ends, as in `rootPassword`, `--new-user-password` and `AWS_SECRET_ACCESS_KEY`.
+/// Matches the name of a setting that holds a password, such as `rootPassword`, `--new-user-password` and `AWS_SECRET_ACCESS_KEY`.
 const NAME: &str = r"(?i-u:[\w.-]*(?:password|passwd|passphrase|secret|token|credentials?|(?:api|access|secret|private)[-_]?key)|(?:[\w.-]*[-_.])?(?:pass|pwd?))";
 /// A quotation mark, which may be escaped as in JSON.
 const QUOTE: &str = r#"(?:\\?["'])"#;
-/// Each form has a group of its own, without the quotation marks.
+/// Matches a value in double quotes, in escaped double quotes, in single quotes, or unquoted. Each of these has a capture
+/// group of its own, which excludes the quotation marks.
 const VALUE: &str = r#"(?:"((?:[^"\\\n]|\\.)*)"|\\"([^"\n]*?)\\"|'([^'\n]*)'|([^\s"'`,;&{}\[\]\\]+))"#;
 
 fn compile(pattern: &str) -> Regex {
@@ -18,8 +20,8 @@ fn compile(pattern: &str) -> Regex {
 
 static WHOLE_NAME: LazyLock<Regex> = LazyLock::new(|| compile(&format!("^{NAME}$")));
 
-/// A name and then a value.
-static NAMED: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+/// Patterns for a [`NAME`] that is followed by a [`VALUE`].
+static NAME_AND_VALUE: LazyLock<[Regex; 3]> = LazyLock::new(|| {
     [
         // `password=x`, `password: x` and `"password":"x"`.
         format!(r"(?-u:\b)(?<name>{NAME}){QUOTE}?(?:=|:[ \t]*){VALUE}"),
@@ -32,7 +34,7 @@ static NAMED: LazyLock<[Regex; 3]> = LazyLock::new(|| {
 });
 
 /// Patterns whose last group is a password.
-static PLACED: LazyLock<[Regex; 6]> = LazyLock::new(|| {
+static OTHER_CONTEXTS: LazyLock<[Regex; 6]> = LazyLock::new(|| {
     [
         // `https://name:password@host`, and `name:password@host:2379`.
         r#"://[^\s/:@"'`]*:([^\s/"'`]+)@"#.to_owned(),
@@ -60,66 +62,71 @@ pub(super) static COREFILE_OPTION: LazyLock<Regex> = LazyLock::new(|| {
 /// The names of the Secrets that scenarios and targets refer to.
 static SECRET_NAMES: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
 
-/// From now on, `secret: NAME` is no password, whatever the name looks like.
+/// From now on, `secret: NAME` is not taken for a password, whatever the name looks like.
 pub(super) fn remember_secret_name(name: &str) {
-    SECRET_NAMES.write().expect("no reader panics").insert(name.to_owned());
+    SECRET_NAMES.write().insert(name.to_owned());
 }
 
 /// Whether a setting of this name, with this value, is a password.
 pub(super) fn is_password(name: &str, value: &str) -> bool {
-    let stands_for_none = ["", "...", "true", "false", "null", "~", "|", super::CONCEALED].contains(&value);
-    if !WHOLE_NAME.is_match(name) || stands_for_none || is_reference(value) {
+    let is_placeholder = ["", "...", "true", "false", "null", "~", "|", super::CONCEALED].contains(&value);
+    if !WHOLE_NAME.is_match(name) || is_placeholder || is_reference(value) {
         return false;
     }
     let name = name.to_ascii_lowercase().replace(['-', '_'], "");
     if name.ends_with("secret") || name.ends_with("credentials") {
-        // The path by which `--set` names the Secret of a `certificate` step.
+        // In `--set`, a path that ends in `certificate.secret.secret` sets the name of a Secret.
         !name.ends_with("certificate.secret.secret") && !is_object_name(value)
     } else if name.ends_with("token") {
         // etcd's `--initial-cluster-token` names a cluster, and its `--auth-token` names a type of token.
         !name.ends_with("clustertoken") && value != "simple" && !value.starts_with("jwt")
     } else {
-        // The shell's working folder, and Go's and other test runners' `PASS: TestName`.
-        !(name == "pwd" && value.starts_with('/') || name == "pass" && value.starts_with("Test"))
+        // The shell's `PWD=/path` and a test runner's `PASS: TestName` are not passwords.
+        let is_working_folder = name == "pwd" && value.starts_with('/');
+        let is_test_result = name == "pass" && value.starts_with("Test");
+        !is_working_folder && !is_test_result
     }
 }
 
-/// Such as `$(password)`, `$PASSWORD` and `${PASSWORD}`.
+/// Whether the value only refers to a variable, as do `$(password)`, `$PASSWORD` and `${PASSWORD}`.
 fn is_reference(value: &str) -> bool {
     static REFERENCE: LazyLock<Regex> = LazyLock::new(|| compile(r"^\$(?:$|\(|\{|[A-Z_]+$)"));
     REFERENCE.is_match(value)
 }
 
-/// Whether it is known as, or reads like, the name of a Kubernetes Secret, such as `etcd-client-tls`.
+/// Whether the value is known to be, or looks like, the name of a Kubernetes Secret, such as `etcd-client-tls`.
 fn is_object_name(value: &str) -> bool {
     static OBJECT_NAME: LazyLock<Regex> =
         LazyLock::new(|| compile(r"^(?:[a-z]{1,12}|[a-z]+(?:[-./](?:[a-z]+|[0-9]))+)$"));
-    OBJECT_NAME.is_match(value) || SECRET_NAMES.read().expect("no writer panics").contains(value)
+    OBJECT_NAME.is_match(value) || SECRET_NAMES.read().contains(value)
 }
 
+/// Returns the span of the last capture group that took part in the match.
 fn last_group(found: &Captures) -> Range<usize> {
     found.iter().flatten().last().map_or(0..0, |group| group.range())
 }
 
-/// As in `wrong password: authentication failed`, where a sentence goes on after the colon.
+/// Whether the value at this span is only the next word of a sentence, as in `wrong password: authentication failed`.
 fn is_prose(text: &str, value: &Range<usize>) -> bool {
-    let mut rest = text[value.end..].chars();
-    text[..value.start].ends_with(": ")
-        && text[value.clone()].trim_end_matches(':').bytes().all(|byte| byte.is_ascii_lowercase())
-        && rest.next() == Some(' ')
-        && rest.next().is_some_and(|c| c.is_ascii_alphabetic() || c == '"')
+    let follows_colon = text[..value.start].ends_with(": ");
+    let is_word = text[value.clone()].trim_end_matches(':').bytes().all(|byte| byte.is_ascii_lowercase());
+    let after_space = text[value.end..].strip_prefix(' ');
+    let sentence_continues =
+        after_space.is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_alphabetic() || c == '"'));
+    follows_colon && is_word && sentence_continues
 }
 
+/// Returns the span of each password in `text`.
 pub(super) fn find(text: &str) -> Vec<Range<usize>> {
     let mut spans = Vec::new();
-    for found in NAMED.iter().flat_map(|pattern| pattern.captures_iter(text)) {
+    for found in NAME_AND_VALUE.iter().flat_map(|pattern| pattern.captures_iter(text)) {
         let span = last_group(&found);
         let value = &text[span.clone()];
         if is_password(&found["name"], value) && !value.starts_with("--") && !is_prose(text, &span) {
             spans.push(span);
         }
     }
-    for found in PLACED.iter().flat_map(|pattern| pattern.captures_iter(text)) {
+    for found in OTHER_CONTEXTS.iter().flat_map(|pattern| pattern.captures_iter(text)) {
         let span = last_group(&found);
         // Kubernetes' own users have names such as `system:kube-scheduler`.
         let is_kubernetes_user = found.name("user").is_some_and(|user| user.as_str() == "system");

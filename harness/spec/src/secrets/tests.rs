@@ -3,7 +3,7 @@ use super::*;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 /// Bytes that look random, and that differ for each seed.
-fn noise(seed: u64, length: usize) -> Vec<u8> {
+fn pseudo_random(seed: u64, length: usize) -> Vec<u8> {
     let next = |state: &u64| Some(state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407));
     std::iter::successors(Some(seed), next).skip(2).take(length).map(|state| (state >> 48) as u8).collect()
 }
@@ -21,21 +21,22 @@ fn pem(label: &str, der: &[u8]) -> String {
 }
 
 /// A P-256 key in PKCS #8, and a certificate that has its public key.
-struct Pair {
+struct KeyPair {
     der: Vec<u8>,
     key: String,
     certificate: String,
 }
 
-fn pair(seed: u64) -> Pair {
+fn key_pair(seed: u64) -> KeyPair {
     let start = BASE64_STANDARD.decode("MIGHAgEAMBMGByqGSM49AgEGCCqGSM49AwEHBG0wawIBAQQg").unwrap();
-    let public = noise(seed + 1000, 64);
-    let der = [start, noise(seed, 32), b"\xa1\x44\x03\x42\x00\x04".to_vec(), public.clone()].concat();
-    let certificate = pem("CERTIFICATE", &[noise(2000, 150 + seed as usize % 3), public, noise(3000, 200)].concat());
-    Pair { key: pem("PRIVATE KEY", &der), der, certificate }
+    let public = pseudo_random(seed + 1000, 64);
+    let der = [start, pseudo_random(seed, 32), b"\xa1\x44\x03\x42\x00\x04".to_vec(), public.clone()].concat();
+    let certificate =
+        pem("CERTIFICATE", &[pseudo_random(2000, 150 + seed as usize % 3), public, pseudo_random(3000, 200)].concat());
+    KeyPair { key: pem("PRIVATE KEY", &der), der, certificate }
 }
 
-fn by_lines(text: &str) -> String {
+fn redact_by_lines(text: &str) -> String {
     let mut redactor = Redactor::default();
     text.split('\n').map(|line| redactor.line(line)).collect::<Vec<_>>().join("\n")
 }
@@ -48,15 +49,15 @@ fn hex_dump(bytes: &[u8]) -> String {
     bytes.chunks(16).enumerate().map(line).collect()
 }
 
-/// Asserts that no ten characters of the secret number are left, in any form, and that the text around it is.
+/// Asserts that no ten characters of the private scalar remain in any encoding, and that the surrounding text does.
 #[track_caller]
-fn assert_concealed(pair: &Pair, printed: &str) {
+fn assert_redacted(pair: &KeyPair, printed: &str) {
     let text = format!("it starts\n{printed}\npanic: it ends");
     let secret_lines = &pair.key.as_bytes()[76..120];
     let forms = [&pair.der[36..68], secret_lines].into_iter();
     let forms: Vec<String> =
         forms.flat_map(|bytes| [encodings::base64_forms(bytes), hex_forms(bytes)].concat()).collect();
-    for shown in [redact(&text).into_owned(), by_lines(&text)] {
+    for shown in [redact(&text).into_owned(), redact_by_lines(&text)] {
         let joined = shown.replace("key: ", "").replace("\\n", "").replace(['\n', ' ', ':'], "");
         for fragment in forms.iter().flat_map(|form| form.as_bytes().windows(10)) {
             assert!(!joined.contains(std::str::from_utf8(fragment).unwrap()), "{printed}\nbecame\n{shown}");
@@ -66,9 +67,9 @@ fn assert_concealed(pair: &Pair, printed: &str) {
 }
 
 #[test]
-fn a_key_that_was_never_seen_is_concealed_however_it_is_printed() {
+fn a_key_that_was_never_seen_is_redacted_however_it_is_printed() {
     for seed in 1..4 {
-        let pair = pair(seed);
+        let pair = key_pair(seed);
         let key = &pair.key;
         let lines: Vec<&str> = key.lines().collect();
         let mut printed = vec![
@@ -94,18 +95,18 @@ fn a_key_that_was_never_seen_is_concealed_however_it_is_printed() {
                 printed.extend([wrapped(&encoded, width), prefixed(&wrapped(&encoded, width), "key: ", "")]);
             }
         }
-        printed.iter().for_each(|printed| assert_concealed(&pair, printed));
+        printed.iter().for_each(|printed| assert_redacted(&pair, printed));
     }
 }
 
 #[test]
-fn any_piece_of_a_known_key_is_concealed() {
-    let pair = pair(10);
+fn any_piece_of_a_known_key_is_redacted() {
+    let pair = key_pair(10);
     remember_in_text(&pair.key);
     let encoded = BASE64_STANDARD.encode(&pair.key);
     let scalar = hex_forms(&pair.der[36..68]);
     for printed in [&pair.key[80..104], &encoded[111..140], &scalar[0], &scalar[1], &wrapped(&encoded[105..], 5)] {
-        assert_concealed(&pair, printed);
+        assert_redacted(&pair, printed);
     }
     let last_line = pair.key.lines().nth(3).unwrap();
     assert_eq!(redact(last_line), CONCEALED);
@@ -114,12 +115,12 @@ fn any_piece_of_a_known_key_is_concealed() {
 #[test]
 fn a_certificate_is_left_whole_although_its_key_is_known() {
     for seed in 20..23 {
-        let Pair { key, certificate, .. } = pair(seed);
+        let KeyPair { key, certificate, .. } = key_pair(seed);
         remember_in_text(&key);
         let encoded = BASE64_STANDARD.encode(&certificate);
         for text in [prefixed(&certificate, "ca: ", ""), format!("{certificate:?}"), wrapped(&encoded, 64), encoded] {
             assert_eq!(redact(&text), text);
-            assert_eq!(by_lines(&text), text);
+            assert_eq!(redact_by_lines(&text), text);
         }
         assert!(redact(&format!("{key}{certificate}")).ends_with(&certificate));
     }
@@ -145,7 +146,7 @@ fn ordinary_text_is_left_as_it_is() {
 }
 
 #[test]
-fn a_password_is_concealed_by_its_place() {
+fn a_password_is_redacted_by_its_context() {
     for text in [
         "https://root:canary@etcd:2379,https://root:p@canary@other:2379",
         "--endpoints=root:canary@etcd:2379",
@@ -165,7 +166,7 @@ fn a_password_is_concealed_by_its_place() {
 }
 
 #[test]
-fn a_known_password_is_concealed_anywhere_and_in_any_encoding() {
+fn a_known_password_is_redacted_anywhere_and_in_any_encoding() {
     remember_assignment("ETCDCTL_USER", "root:it's \"Known\"");
     assert_eq!(redact("after 'it's \"Known\"'"), "after '(concealed)'");
     assert_eq!(redact("it%27s%20%22Known%22"), CONCEALED);
@@ -174,7 +175,7 @@ fn a_known_password_is_concealed_anywhere_and_in_any_encoding() {
 }
 
 #[test]
-fn stand_ins_keep_equal_passwords_equal_and_others_apart() {
+fn placeholders_keep_equal_passwords_equal_and_different_ones_different() {
     let text = r#"[{password: right}, {user: "app:right"}, {user: "app:wrong"}]"#;
     let wanted = r#"[{password: concealed001}, {user: "app:concealed001"}, {user: "app:concealed002"}]"#;
     assert_eq!(with_stand_ins(text), wanted);
@@ -191,9 +192,10 @@ fn only_a_distinctive_password_from_the_environment_counts() {
 }
 
 #[test]
-fn the_name_of_a_secret_is_no_password() {
+fn the_name_of_a_secret_is_not_a_password() {
     let remember = |text: &str| {
-        let node = crate::problem::strictly("", |problems| crate::yaml::document(text, problems)).unwrap();
+        let node =
+            crate::problem::collect_problems("", |problems| crate::yaml::parse_document(text, problems)).unwrap();
         remember_in_node(&node);
     };
     for text in [

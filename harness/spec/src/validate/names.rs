@@ -1,21 +1,25 @@
-//! The names that a file may use, but that other crates define.
+//! The names that a scenario may use, but that other crates define.
 
-use crate::model::{ConditionKind, STEP_CHECKS};
+use crate::model::ConditionKind;
 
-/// Names that other crates define and files may use.
+/// The names under which the set-up, or a step other than `expect`, can fail.
+const STEP_CHECKS: [&str; 9] =
+    ["set-up", "drain", "leader", "assertion", "call", "exec", "restart", "membership", "target"];
+
 #[derive(Clone, Debug, Default)]
 pub struct Names {
+    /// The checks that judge a history.
     pub checks: Vec<&'static str>,
     pub causes: Vec<&'static str>,
     pub measures: Vec<&'static str>,
-    /// The values, such as `image.etcd`, that only the lab can fill in.
+    /// The values, such as `image.etcd`, that only the running lab can substitute.
     pub deferred: Vec<String>,
-    /// The releases of Kubernetes that the lab can build, the oldest first.
+    /// The releases of Kubernetes that the lab can build, oldest first.
     pub kubernetes: Vec<&'static str>,
 }
 
 impl Names {
-    /// With the names of steps that can fail.
+    /// Returns every name that `must-fail.check` accepts: the checks on a history, the conditions, and the steps' checks.
     pub fn all_checks(&self) -> Vec<&'static str> {
         let conditions = ConditionKind::all().map(ConditionKind::name);
         self.checks.iter().copied().chain(conditions).chain(STEP_CHECKS).collect()

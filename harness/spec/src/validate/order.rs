@@ -1,113 +1,133 @@
-//! Steps that refer to something need an earlier step to have made it.
+//! The rules for the order of steps: whatever a step refers to, an earlier step must have created.
 
-use crate::model::{LabKind, Route, Scenario, Side, Step, StepInfo};
+use super::rules::Rules;
+use crate::model::{Capability, Plan, Route, Side, Step, StepInfo};
 use crate::problem::{Problems, suggest};
 use crate::value::Selector;
 
-/// The most that a target may be scaled to.
-const MOST_MEMBERS: usize = 7;
+/// The largest cluster that a target can be scaled to.
+const MAX_MEMBERS: usize = 7;
 
-/// What the steps so far have named, as its sort and its name.
-struct Made<'a, 'p, 'q> {
-    names: Vec<(&'static str, &'a str)>,
-    problems: &'p mut Problems<'q>,
-    line: usize,
-}
+/// `plan` must have every step of its YAML.
+pub(crate) fn check_order(plan: &Plan, problems: &mut Problems) {
+    let lab = plan.scenario.lab;
+    let mut names = DefinedNames::default();
+    // A target's cluster can be resized in many ways, so its size at a given step is not known in advance.
+    let mut member_count = if lab.can(Capability::Target) { MAX_MEMBERS } else { plan.scenario.etcd.members };
+    let mut is_last_defined = false;
+    let mut has_api_server = lab.can(Capability::KubeApi);
+    let mut is_cluster_deleted = false;
 
-impl<'a> Made<'a, '_, '_> {
-    fn makes(&mut self, sort: &'static str, name: &'a str) {
-        if self.names.contains(&(sort, name)) {
-            self.problems.add(self.line, format!("there is already a {sort} `{name}`; rename one"));
+    for (planned, node) in plan.all_steps().zip(plan.yaml.all_steps()) {
+        let step = &planned.step;
+        let info = step.info(lab);
+        let rules = &mut Rules { line: node.line, problems };
+        names.check_and_record(step, info.route, rules);
+        check_enough_members(step, &info, member_count, rules);
+        rules.forbid(
+            !is_last_defined && info.selectors().any(|selector| selector == Selector::Last),
+            "`last` means the members of an earlier fault, and there is none; name a member",
+        );
+        rules.forbid(
+            info.uses_api_server && !has_api_server,
+            "this step needs a Kubernetes API server; use `lab: kind`, or start one with an `apiserver` step",
+        );
+        rules.forbid(
+            !is_cluster_deleted && matches!(step, Step::Expect(expect) if expect.leftovers.is_some()),
+            "`leftovers` checks what remains of a deleted cluster; put `cluster: delete` before this step",
+        );
+
+        is_cluster_deleted |= matches!(step, Step::Cluster(_));
+        has_api_server |= matches!(step, Step::Apiserver(_));
+        is_last_defined |= info.targets.is_some() || matches!(step, Step::AddMember(_));
+        if matches!(step, Step::AddMember(new) if new.instead_of.is_none()) {
+            member_count += 1;
         }
-        self.names.push((sort, name));
-    }
-
-    fn needs(&mut self, sort: &'static str, name: &str) {
-        if !self.names.contains(&(sort, name)) {
-            let known = self.names.iter().filter(|(other, _)| *other == sort).map(|(_, name)| name);
-            self.problems
-                .add(self.line, format!("no earlier step saves the {sort} `{name}`; {}", suggest(name, known)));
-        }
-    }
-
-    fn revision(&mut self, name: Option<&String>) {
-        if let Some(name) = name.filter(|name| name.parse::<u32>().is_err() && *name != "latest") {
-            self.needs("revision", name);
-        }
-    }
-
-    fn follow(&mut self, step: &'a Step, route: Option<&'a Route>) {
-        match step {
-            Step::Snapshot(name) => self.makes("snapshot", name),
-            Step::Restore(restore) => self.needs("snapshot", &restore.resolve().snapshot),
-            Step::Put(put) => put.request.lease.iter().for_each(|name| self.needs("lease", name)),
-            Step::Get(get) => self.revision(get.request.revision.as_ref()),
-            Step::Compact(compact) => self.revision(Some(&compact.request.revision)),
-            Step::Lease(lease) => self.makes("lease", &lease.request.name),
-            Step::Revoke(revoke) => self.needs("lease", &revoke.request.lease),
-            Step::Watch(watch) => {
-                self.revision(watch.request.from.as_ref());
-                self.makes("watch", &watch.request.name);
-            }
-            Step::Certificate(issue) => self.names.extend(issue.name.as_deref().map(|name| ("certificate", name))),
-            Step::Expect(expect) => {
-                expect.watch.iter().for_each(|watch| self.needs("watch", &watch.name));
-                expect.lease.iter().for_each(|lease| self.needs("lease", &lease.name));
-                expect.tls.iter().flat_map(|tls| &tls.certificate).for_each(|name| self.needs("certificate", name));
-            }
-            _ => {}
-        }
-        route.iter().flat_map(|route| &route.save).for_each(|name| self.makes("revision", name));
     }
 }
 
-pub(crate) fn order<'a>(scenario: &Scenario, steps: impl Iterator<Item = (&'a Step, usize)>, problems: &mut Problems) {
-    let containers = scenario.lab == LabKind::Containers;
-    // A target may be scaled by a later step, so only the containers lab knows its size in advance.
-    let mut members = if containers { scenario.etcd.members } else { MOST_MEMBERS };
-    let (mut made, mut aimed, mut has_api) = (Made { names: Vec::new(), problems, line: 0 }, false, !containers);
-    let mut deleted = false;
-    for (step, line) in steps {
-        made.line = line;
-        let info = step.info(scenario.lab);
-        made.follow(step, info.route);
-        if !aimed && info.selectors().any(|selector| selector == Selector::Last) {
-            made.problems.add(line, "`last` means the members of an earlier fault, and there is none; name a member");
-        }
-        enough_members(step, &info, members, line, made.problems);
-        if info.uses_api_server && !has_api {
-            let advice = "use `lab: kind`, or start one with an `apiserver` step";
-            made.problems.add(line, format!("this step needs Kubernetes, which the containers lab lacks; {advice}"));
-        }
-        if !deleted && matches!(step, Step::Expect(expect) if expect.leftovers.is_some()) {
-            made.problems.add(line, "`leftovers` are what a deletion leaves; put `cluster: delete` before this step");
-        }
-        deleted |= matches!(step, Step::Cluster(_));
-        has_api |= matches!(step, Step::Apiserver(_));
-        aimed |= info.targets.is_some() || matches!(step, Step::AddMember(_));
-        members += usize::from(matches!(step, Step::AddMember(new) if new.instead_of.is_none()));
-    }
-}
-
-fn enough_members(step: &Step, info: &StepInfo, members: usize, line: usize, problems: &mut Problems) {
-    if let Step::Partition(partition) = step
-        && let partition = partition.resolve()
-        && partition.from == Side::Peers
-        && (partition.members == Selector::All || members == 1)
-    {
-        let advice = "cut off fewer members, or use `from: clients`";
-        problems.add(line, format!("no peer is left on the other side of this partition; {advice}"));
+fn check_enough_members(step: &Step, info: &StepInfo, member_count: usize, rules: &mut Rules) {
+    if let Step::Partition(partition) = step {
+        let partition = partition.resolve();
+        let selects_every_member = partition.members == Selector::All || member_count == 1;
+        rules.forbid(
+            selects_every_member && partition.from == Side::Peers,
+            "no peer is left on the other side of this partition; cut off fewer members, or use `from: clients`",
+        );
     }
     for selector in info.selectors() {
-        let needs = match selector {
-            Selector::Member(index) => index.saturating_add(1),
-            Selector::Follower | Selector::Followers => 2,
-            Selector::Minority => 3,
-            _ => 1,
-        };
-        if needs > members {
-            let advice = format!("the members are etcd-0 to etcd-{}", members - 1);
-            problems.add(line, format!("`{selector}` needs at least {needs} members; {advice}"));
+        let needed = selector.min_cluster_size();
+        if needed > member_count {
+            let advice = format!("the members are etcd-0 to etcd-{}", member_count - 1);
+            rules.problems.add(rules.line, format!("`{selector}` needs at least {needed} members; {advice}"));
         }
+    }
+}
+
+/// Something that one step names and later steps refer to.
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+enum NameKind {
+    Snapshot,
+    Lease,
+    Watch,
+    Revision,
+    Certificate,
+}
+
+/// The names that the steps so far have defined.
+#[derive(Default)]
+struct DefinedNames<'a>(Vec<(NameKind, &'a str)>);
+
+impl<'a> DefinedNames<'a> {
+    /// Checks the names that the step refers to, and records those that it defines.
+    fn check_and_record(&mut self, step: &'a Step, route: Option<&'a Route>, rules: &mut Rules) {
+        match step {
+            Step::Snapshot(name) => self.define(NameKind::Snapshot, name, rules),
+            Step::Restore(restore) => self.require(NameKind::Snapshot, Some(&restore.resolve().snapshot), rules),
+            Step::Put(put) => self.require(NameKind::Lease, put.request.lease.as_ref(), rules),
+            Step::Get(get) => self.require_revision(get.request.revision.as_ref(), rules),
+            Step::Compact(compact) => self.require_revision(Some(&compact.request.revision), rules),
+            Step::Lease(lease) => self.define(NameKind::Lease, &lease.request.name, rules),
+            Step::Revoke(revoke) => self.require(NameKind::Lease, Some(&revoke.request.lease), rules),
+            Step::Watch(watch) => {
+                self.require_revision(watch.request.from.as_ref(), rules);
+                self.define(NameKind::Watch, &watch.request.name, rules);
+            }
+            // A certificate may be issued again under the same name.
+            Step::Certificate(issue) => self.0.extend(issue.name.as_deref().map(|name| (NameKind::Certificate, name))),
+            Step::Expect(expect) => {
+                self.require(NameKind::Watch, expect.watch.as_ref().map(|watch| &watch.name), rules);
+                self.require(NameKind::Lease, expect.lease.as_ref().map(|lease| &lease.name), rules);
+                let certificate = expect.tls.as_ref().and_then(|tls| tls.certificate.as_ref());
+                self.require(NameKind::Certificate, certificate, rules);
+            }
+            // The other steps neither define a name nor refer to one.
+            _ => {}
+        }
+        if let Some(name) = route.and_then(|route| route.save.as_ref()) {
+            self.define(NameKind::Revision, name, rules);
+        }
+    }
+
+    fn define(&mut self, kind: NameKind, name: &'a str, rules: &mut Rules) {
+        rules.forbid(self.0.contains(&(kind, name)), &format!("there is already a {kind} `{name}`; rename one"));
+        self.0.push((kind, name));
+    }
+
+    /// Reports `name` if it is given, and no earlier step has defined it.
+    fn require(&self, kind: NameKind, name: Option<&String>, rules: &mut Rules) {
+        let Some(name) = name else { return };
+        if !self.0.contains(&(kind, name.as_str())) {
+            let known = self.0.iter().filter(|(other_kind, _)| *other_kind == kind).map(|(_, name)| name);
+            let advice = suggest(name, known);
+            rules.problems.add(rules.line, format!("no earlier step saves the {kind} `{name}`; {advice}"));
+        }
+    }
+
+    /// A revision is a number, `latest`, or a name that an earlier call has saved.
+    fn require_revision(&self, revision: Option<&String>, rules: &mut Rules) {
+        let name = revision.filter(|revision| revision.parse::<u32>().is_err() && *revision != "latest");
+        self.require(NameKind::Revision, name, rules);
     }
 }

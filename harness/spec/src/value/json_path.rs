@@ -6,23 +6,26 @@ use serde::Deserialize;
 use serde_json::Value;
 use std::{borrow::Cow, str::FromStr};
 
-/// As kubectl takes it, such as `.status.conditions[?(@.type=="Available")].status`.
+/// A JSONPath in kubectl's syntax, such as `.status.conditions[?(@.type=="Available")].status`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct JsonPath(String);
 
 impl JsonPath {
+    /// Marks a JSONPath in the JSON schema.
     pub(crate) const FORMAT: &str = "json-path";
 
-    /// All that it matches. A list stands for its items.
+    /// Returns the values in `object` that the path matches, other than nulls. A matched list is replaced by its items.
     pub fn find<'a>(&self, object: &'a Value) -> Vec<&'a Value> {
         let items = |found: &'a Value| found.as_array().map_or(std::slice::from_ref(found), Vec::as_slice);
-        object.query(&self.0).into_iter().flatten().flat_map(items).filter(|found| !found.is_null()).collect()
+        let matches = object.query(&self.0).unwrap_or_default();
+        matches.into_iter().flat_map(items).filter(|found| !found.is_null()).collect()
     }
 }
 
 impl std::fmt::Display for JsonPath {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        // The leading `$` is left out, as in kubectl.
         f.write_str(&self.0[1..])
     }
 }
@@ -32,13 +35,14 @@ impl FromStr for JsonPath {
 
     fn from_str(text: &str) -> Result<Self, String> {
         // The parser recurses, and takes time that doubles with each level of brackets.
-        const MOST_BRACKETS: usize = 8;
+        const MAX_BRACKETS: usize = 8;
         let path = format!("${}", text.trim_start_matches(['{', '$']).trim_end_matches('}'));
-        let sound =
-            path.matches(['[', '(']).count() <= MOST_BRACKETS && jsonpath_rust::parser::parse_json_path(&path).is_ok();
-        sound.then_some(Self(path)).ok_or(format!(
-            "`{text}` is not a JSONPath with at most {MOST_BRACKETS} brackets; write it like `.status.readyReplicas`"
-        ))
+        let brackets = path.matches(['[', '(']).count();
+        if brackets > MAX_BRACKETS || jsonpath_rust::parser::parse_json_path(&path).is_err() {
+            let advice = "write it like `.status.readyReplicas`";
+            return Err(format!("`{text}` is not a JSONPath with at most {MAX_BRACKETS} brackets; {advice}"));
+        }
+        Ok(Self(path))
     }
 }
 

@@ -1,49 +1,52 @@
-//! Which members a step is aimed at.
+//! How a step or a condition chooses members.
 
 use crate::problem::suggest;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
-use std::{borrow::Cow, fmt, str::FromStr};
+use std::{borrow::Cow, str::FromStr};
+use strum::IntoEnumIterator;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::Display, strum::EnumIter)]
 #[serde(try_from = "String")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Selector {
     Leader,
-    /// One follower, chosen by the seed.
+    /// One follower, chosen at random.
     Follower,
     Followers,
-    /// The fewest members that make a majority, the leader among them.
+    /// The leader, and just enough followers to make a majority.
     Majority,
-    /// As many followers as the cluster can spare.
+    /// As many followers as the cluster can lose and still have a quorum.
     Minority,
     All,
-    /// Those on the node that has the most.
+    /// The members on the node that has the most members.
     Crowded,
-    /// Those that the latest fault was aimed at.
+    /// The members that the latest fault or change acted on.
     Last,
-    /// One that answers and that the latest fault spared, chosen by the seed. It needs no leader.
+    /// One member that responds and is not in `last`, chosen at random. This works without a leader.
     Survivor,
-    /// `etcd-N`: counted from 0, in the order of the members' names.
+    /// `etcd-N`. Members are numbered from 0, in the order of their names.
+    #[strum(to_string = "etcd-{0}")]
     Member(usize),
 }
 
-const WORDS: [(&str, Selector); 9] = [
-    ("leader", Selector::Leader),
-    ("follower", Selector::Follower),
-    ("followers", Selector::Followers),
-    ("majority", Selector::Majority),
-    ("minority", Selector::Minority),
-    ("all", Selector::All),
-    ("crowded", Selector::Crowded),
-    ("last", Selector::Last),
-    ("survivor", Selector::Survivor),
-];
-
 impl Selector {
+    /// Marks a selector in the JSON schema.
     pub(crate) const FORMAT: &str = "member-selector";
 
-    fn examples() -> Vec<&'static str> {
-        WORDS.iter().map(|(word, _)| *word).chain(["etcd-0"]).collect()
+    /// Returns every selector's name. `etcd-0` stands for all numbered members.
+    fn examples() -> Vec<String> {
+        Self::iter().map(|selector| selector.to_string()).collect()
+    }
+
+    /// Returns the size of the smallest cluster in which the selector chooses a member.
+    pub(crate) fn min_cluster_size(self) -> usize {
+        match self {
+            Self::Leader | Self::Majority | Self::All | Self::Crowded | Self::Last | Self::Survivor => 1,
+            Self::Follower | Self::Followers => 2,
+            Self::Minority => 3,
+            Self::Member(index) => index.saturating_add(1),
+        }
     }
 }
 
@@ -51,8 +54,11 @@ impl FromStr for Selector {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let word = WORDS.iter().find(|(word, _)| *word == text).map(|(_, selector)| *selector);
-        word.or_else(|| text.strip_prefix("etcd-").unwrap_or(text).parse().ok().map(Self::Member))
+        if let Ok(index) = text.strip_prefix("etcd-").unwrap_or(text).parse() {
+            return Ok(Self::Member(index));
+        }
+        Self::iter()
+            .find(|selector| selector.to_string() == text)
             .ok_or_else(|| format!("`{text}` names no member; {}", suggest(text, Self::examples())))
     }
 }
@@ -62,15 +68,6 @@ impl TryFrom<String> for Selector {
 
     fn try_from(text: String) -> Result<Self, String> {
         text.parse()
-    }
-}
-
-impl fmt::Display for Selector {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Member(index) => write!(f, "etcd-{index}"),
-            _ => WORDS.iter().filter(|(_, selector)| selector == self).try_for_each(|(word, _)| f.write_str(word)),
-        }
     }
 }
 

@@ -4,14 +4,15 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use std::{borrow::Cow, str::FromStr};
 
-const MOST: u64 = 4 << 30;
+const MAX_BYTES: u64 = 4 << 30;
 
-/// From a byte to 4 GiB, such as `512`, `64KiB`, `64Ki` or `2MB`.
+/// A number of bytes from 1 to 4 GiB, such as `512`, `64KiB`, `64Ki` or `2MB`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Size(pub u64);
 
 impl Size {
+    /// Marks a size in the JSON schema.
     pub(crate) const FORMAT: &str = "byte-size";
 }
 
@@ -20,8 +21,8 @@ impl FromStr for Size {
 
     fn from_str(text: &str) -> Result<Self, String> {
         match text.trim().parse::<bytesize::ByteSize>().map(|size| size.as_u64()) {
-            Ok(bytes @ 1..=MOST) => Ok(Self(bytes)),
-            Ok(_) => Err(format!("`{text}` is not between 1 byte and {} GiB", MOST >> 30)),
+            Ok(bytes @ 1..=MAX_BYTES) => Ok(Self(bytes)),
+            Ok(_) => Err(format!("`{text}` is not between 1 byte and {} GiB", MAX_BYTES >> 30)),
             Err(_) => Err(format!("`{text}` is not a number of bytes; write it like `512`, `64KiB` or `2MB`")),
         }
     }

@@ -10,6 +10,7 @@ use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
 pub struct Span(pub Duration);
 
 impl Span {
+    /// Marks a duration in the JSON schema.
     pub(crate) const FORMAT: &str = "time-span";
 }
 

@@ -1,33 +1,30 @@
-//! YAML as a tree that remembers lines. Scalars stay text until a schema says what they are, so `1.30` is not `1.3`.
+//! YAML as a tree that keeps line numbers. A scalar stays text until a schema gives its type, so `1.30` is not `1.3`.
 
-use crate::problem::{Problem, Problems, strictly};
-use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 use serde_json::Value;
-use std::collections::{HashMap, HashSet};
 
-pub(crate) const MOST_DEPTH: usize = 64;
-/// The parser holds all of a `[...]` or `{...}` that might be a key before it gives out any of it.
-const MOST_PUNCTUATION: usize = 400_000;
-const MOST_KEYS: usize = 2000;
-const BYTES_PER_NODE: usize = 128;
+pub(super) const MAX_DEPTH: usize = 64;
+/// What each value counts towards the limit on expansion, in addition to its text.
+pub(super) const BYTES_PER_NODE: usize = 128;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Node {
+    /// Counted from 1. It is 0 for a node that does not come from a file.
     pub line: usize,
-    pub shape: Shape,
+    pub content: Content,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Shape {
-    /// `plain` means unquoted, and so possibly a number, a boolean or null.
+pub(crate) enum Content {
     Scalar {
         text: String,
+        /// Whether the scalar is unquoted, and so may be a number, a boolean or null.
         plain: bool,
     },
     List(Vec<Node>),
     Map(Vec<Entry>),
 }
 
+/// One key of a mapping, with its value.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Entry {
     pub key: String,
@@ -36,27 +33,31 @@ pub(crate) struct Entry {
 }
 
 impl Node {
+    /// Returns an unquoted scalar that has no line.
     pub fn plain(text: impl ToString) -> Self {
-        Self { line: 0, shape: Shape::Scalar { text: text.to_string(), plain: true } }
+        Self { line: 0, content: Content::Scalar { text: text.to_string(), plain: true } }
     }
 
+    /// Returns the text of a scalar.
     pub fn text(&self) -> Option<&str> {
-        match &self.shape {
-            Shape::Scalar { text, .. } => Some(text),
+        match &self.content {
+            Content::Scalar { text, .. } => Some(text),
             _ => None,
         }
     }
 
+    /// Returns the items of a list. Any other node has none.
     pub fn items(&self) -> &[Node] {
-        match &self.shape {
-            Shape::List(items) => items,
+        match &self.content {
+            Content::List(items) => items,
             _ => &[],
         }
     }
 
+    /// Returns the entries of a mapping. Any other node has none.
     pub fn entries(&self) -> &[Entry] {
-        match &self.shape {
-            Shape::Map(entries) => entries,
+        match &self.content {
+            Content::Map(entries) => entries,
             _ => &[],
         }
     }
@@ -65,18 +66,47 @@ impl Node {
         self.entries().iter().find(|entry| entry.key == key).map(|entry| &entry.value)
     }
 
-    /// What is at a dotted path.
+    /// Returns the node at a dotted path such as `etcd.version`.
     pub fn at(&self, path: &str) -> Option<&Node> {
         path.split('.').try_fold(self, Self::get)
     }
 
+    /// Returns the text of the scalar at a dotted path.
+    pub fn text_at(&self, path: &str) -> Option<&str> {
+        self.at(path)?.text()
+    }
+
+    /// Returns the items of the list at a dotted path, or none if there is no such list.
+    pub fn items_at(&self, path: &str) -> &[Node] {
+        self.at(path).map_or(&[], Node::items)
+    }
+
+    /// Returns the entries of the mapping at a dotted path, or none if there is no such mapping.
+    pub fn entries_at(&self, path: &str) -> &[Entry] {
+        self.at(path).map_or(&[], Node::entries)
+    }
+
+    /// Removes `key` from a mapping, and returns its value.
     pub fn take(&mut self, key: &str) -> Option<Node> {
-        let Shape::Map(entries) = &mut self.shape else { return None };
+        let Content::Map(entries) = &mut self.content else { return None };
         let index = entries.iter().position(|entry| entry.key == key)?;
         Some(entries.remove(index).value)
     }
 
-    /// The line of the deepest part of a dotted path that exists.
+    /// Removes the key at a dotted path, and any mapping on the way to that key that is then empty.
+    pub fn remove_path(&mut self, path: &str) {
+        let Content::Map(entries) = &mut self.content else { return };
+        let Some((key, rest)) = path.split_once('.') else {
+            entries.retain(|entry| entry.key != path);
+            return;
+        };
+        for entry in entries.iter_mut().filter(|entry| entry.key == key) {
+            entry.value.remove_path(rest);
+        }
+        entries.retain(|entry| entry.key != key || !entry.value.entries().is_empty());
+    }
+
+    /// Returns the line of the key at a dotted path. If that key is missing, returns the line of its nearest ancestor.
     pub fn line_of(&self, path: &str) -> usize {
         let (key, rest) = path.split_once('.').unwrap_or((path, ""));
         match self.entries().iter().find(|entry| entry.key == key) {
@@ -87,48 +117,51 @@ impl Node {
     }
 
     pub fn is_null(&self) -> bool {
-        matches!(&self.shape, Shape::Scalar { text, plain: true } if matches!(&**text, "" | "~" | "null" | "Null" | "NULL"))
+        let Content::Scalar { text, plain: true } = &self.content else { return false };
+        matches!(text.as_str(), "" | "~" | "null" | "Null" | "NULL")
     }
 
-    /// The value with no schema to go by. Numbers follow Kubernetes, where a file mode such as `0644` is octal.
+    /// Converts the node without a schema, by inferring the type of each unquoted scalar.
     pub fn to_json(&self) -> Value {
-        match &self.shape {
+        match &self.content {
             _ if self.is_null() => Value::Null,
-            Shape::Scalar { text, plain: false } => text.as_str().into(),
-            Shape::Scalar { text, .. } => match text.as_str() {
-                "true" | "True" | "TRUE" => true.into(),
-                "false" | "False" | "FALSE" => false.into(),
-                _ => {
-                    match text.strip_prefix("0o").or(text.strip_prefix('0')).map(|octal| u32::from_str_radix(octal, 8))
-                    {
-                        Some(Ok(number)) => number.into(),
-                        _ => text.parse().map_or_else(|_| text.as_str().into(), Value::Number),
-                    }
-                }
-            },
-            Shape::List(items) => items.iter().map(Node::to_json).collect(),
-            Shape::Map(entries) => entries.iter().map(|entry| (entry.key.clone(), entry.value.to_json())).collect(),
+            Content::Scalar { text, plain: false } => text.as_str().into(),
+            Content::Scalar { text, plain: true } => infer_scalar(text),
+            Content::List(items) => items.iter().map(Node::to_json).collect(),
+            Content::Map(entries) => entries.iter().map(|entry| (entry.key.clone(), entry.value.to_json())).collect(),
         }
     }
 
-    /// The node on one line, much as it was typed.
+    /// Returns the node on one line, for messages and reports.
     pub fn inline(&self) -> String {
-        match &self.shape {
-            Shape::Scalar { text, plain: true } => text.clone(),
-            Shape::Scalar { text, .. } => format!("{text:?}"),
-            Shape::List(items) => format!("[{}]", items.iter().map(Node::inline).collect::<Vec<_>>().join(", ")),
-            Shape::Map(entries) => format!("{{{}}}", entries.iter().map(Entry::inline).collect::<Vec<_>>().join(", ")),
+        match &self.content {
+            Content::Scalar { text, plain: true } => text.clone(),
+            Content::Scalar { text, plain: false } => format!("{text:?}"),
+            Content::List(items) => {
+                let items: Vec<String> = items.iter().map(Node::inline).collect();
+                format!("[{}]", items.join(", "))
+            }
+            Content::Map(entries) => {
+                let entries: Vec<String> = entries.iter().map(Entry::inline).collect();
+                format!("{{{}}}", entries.join(", "))
+            }
         }
     }
 
-    /// Its cost towards the limit of expansion, which is its text and a fixed share for each value; and its depth.
-    pub fn weight(&self) -> (usize, usize) {
-        let children = self.items().iter().map(|item| (0, item));
-        let children = children.chain(self.entries().iter().map(|entry| (entry.key.len(), &entry.value)));
-        children.fold((BYTES_PER_NODE + self.text().map_or(0, str::len), 0), |(bytes, depth), (key, child)| {
-            let (more, below) = child.weight();
-            (bytes + key + more, depth.max(below + 1))
-        })
+    /// Returns what a copy of the node counts towards the limit on expansion.
+    pub fn expanded_bytes(&self) -> usize {
+        let content_bytes: usize = match &self.content {
+            Content::Scalar { text, .. } => text.len(),
+            Content::List(items) => items.iter().map(Node::expanded_bytes).sum(),
+            Content::Map(entries) => entries.iter().map(|entry| entry.key.len() + entry.value.expanded_bytes()).sum(),
+        };
+        BYTES_PER_NODE + content_bytes
+    }
+
+    /// Returns how many levels of values are nested in the node. A scalar has 0.
+    pub fn depth(&self) -> usize {
+        let children = self.items().iter().chain(self.entries().iter().map(|entry| &entry.value));
+        children.map(|child| child.depth() + 1).max().unwrap_or(0)
     }
 }
 
@@ -138,158 +171,15 @@ impl Entry {
     }
 }
 
-/// Every document of `text` that is not empty, or `None` if it is not YAML.
-pub(crate) fn documents(text: &str, problems: &mut Problems) -> Option<Vec<Node>> {
-    let parser = Parser::new_from_str(text.trim_start_matches('\u{feff}'));
-    problems.spend(0, text.len())?;
-    if text.bytes().filter(|byte| matches!(byte, b',' | b':' | b'[' | b']' | b'{' | b'}' | b'&' | b'!' | b'?')).count()
-        > MOST_PUNCTUATION
-    {
-        problems.add(0, format!("a file has at most {MOST_PUNCTUATION} of the signs ,:[]{{}}&!?"));
-        return None;
+/// Numbers are read as Kubernetes reads them, so a file mode such as `0644` is octal.
+fn infer_scalar(text: &str) -> Value {
+    let octal_digits = text.strip_prefix("0o").or(text.strip_prefix('0'));
+    if let Some(number) = octal_digits.and_then(|digits| u32::from_str_radix(digits, 8).ok()) {
+        return number.into();
     }
-    Reader { text, parser, anchors: HashMap::new(), problems }.documents().ok()
-}
-
-/// The only document of `text`.
-pub(crate) fn document(text: &str, problems: &mut Problems) -> Option<Node> {
-    only(documents(text, problems)?, problems)
-}
-
-/// The value of a flag on the command line.
-pub(crate) fn of_flag(flag: &str, text: &str, problems: &mut Problems) -> Option<Node> {
-    let value = documents(text, &mut problems.within(flag))?.pop();
-    Some(Node { line: 0, ..value.unwrap_or(Node::plain("")) })
-}
-
-pub(crate) fn only(mut all: Vec<Node>, problems: &mut Problems) -> Option<Node> {
-    match all.get(1) {
-        Some(second) => problems.add(second.line, "a second YAML document starts here; put it in a file of its own"),
-        None if all.is_empty() => problems.add(1, "the file is empty; `quorate init` writes one to start from"),
-        None => return all.pop(),
-    }
-    None
-}
-
-/// Every document of a YAML text, as JSON.
-pub fn parse_yaml(file: &str, text: &str) -> Result<Vec<Value>, Problem> {
-    let read = strictly(file, |problems| Some(documents(text, problems)?.iter().map(Node::to_json).collect()));
-    read.map_err(|mut found| found.remove(0))
-}
-
-/// What pasting from a web page may have left in a line that is not YAML, or just before it.
-fn pasted(text: &str, line: usize) -> Option<String> {
-    (1..).zip(text.lines()).take(line).skip(line.saturating_sub(3)).find_map(|(number, text)| match text {
-        _ if text.starts_with("```") => Some(format!("line {number} is a Markdown fence; remove it")),
-        _ if text.contains('\u{a0}') => Some(format!("line {number} has a no-break space; type a plain one")),
-        _ => None,
-    })
-}
-
-/// Reading cannot go on. The reason is among the problems.
-struct Stopped;
-
-struct Reader<'a, 'b> {
-    text: &'a str,
-    parser: Parser<'a, StrInput<'a>>,
-    anchors: HashMap<usize, Node>,
-    problems: &'a mut Problems<'b>,
-}
-
-impl<'a> Reader<'a, '_> {
-    fn stop(&mut self, line: usize, why: impl Into<String>) -> Stopped {
-        self.problems.add(line, why);
-        Stopped
-    }
-
-    fn next(&mut self) -> Result<(Event<'a>, usize), Stopped> {
-        match self.parser.next() {
-            Some(Ok((event, span))) => Ok((event, span.start.line())),
-            Some(Err(error)) => {
-                let line = error.marker().line();
-                let why = pasted(self.text, line).unwrap_or_else(|| error.info().to_owned());
-                Err(self.stop(line, format!("this is not valid YAML: {why}")))
-            }
-            None => Ok((Event::StreamEnd, 0)),
-        }
-    }
-
-    fn documents(&mut self) -> Result<Vec<Node>, Stopped> {
-        let mut all = Vec::new();
-        loop {
-            match self.next()? {
-                (Event::StreamEnd, _) => return Ok(all),
-                (Event::DocumentStart(_), _) => all.extend(self.node(0)?.filter(|node| !node.is_null())),
-                _ => {}
-            }
-        }
-    }
-
-    fn charge(&mut self, line: usize, (bytes, depth): (usize, usize)) -> Result<(), Stopped> {
-        if depth > MOST_DEPTH {
-            return Err(self.stop(line, format!("values are nested more than {MOST_DEPTH} deep")));
-        }
-        self.problems.spend(line, bytes).ok_or(Stopped)
-    }
-
-    /// The next value, or `None` at the end of the enclosing list or mapping.
-    fn node(&mut self, depth: usize) -> Result<Option<Node>, Stopped> {
-        let (event, line) = self.next()?;
-        self.charge(line, (BYTES_PER_NODE, depth))?;
-        let (shape, anchor, tag) = match event {
-            Event::Alias(anchor) => {
-                let node = self.anchors.get(&anchor).cloned();
-                let node = node.ok_or_else(|| self.stop(line, "this alias refers to itself"))?;
-                let (bytes, below) = node.weight();
-                self.charge(line, (bytes, depth + below))?;
-                return Ok(Some(Node { line, ..node }));
-            }
-            Event::Scalar(text, style, anchor, tag) => {
-                let plain = style == ScalarStyle::Plain && tag.as_ref().is_none_or(|tag| tag.suffix != "str");
-                (Shape::Scalar { text: text.into_owned(), plain }, anchor, tag)
-            }
-            Event::SequenceStart(anchor, tag) => {
-                let items = std::iter::from_fn(|| self.node(depth + 1).transpose()).collect::<Result<_, _>>()?;
-                (Shape::List(items), anchor, tag)
-            }
-            Event::MappingStart(anchor, tag) => (Shape::Map(self.entries(depth + 1)?), anchor, tag),
-            _ => return Ok(None),
-        };
-        if let Some(tag) = tag.filter(|tag| !tag.is_yaml_core_schema()) {
-            self.problems.add(line, format!("the tag `!{}` means nothing here; remove it", tag.suffix));
-        }
-        let node = Node { line, shape };
-        if anchor != 0 {
-            self.charge(line, node.weight())?;
-            self.anchors.insert(anchor, node.clone());
-        }
-        Ok(Some(node))
-    }
-
-    fn entries(&mut self, depth: usize) -> Result<Vec<Entry>, Stopped> {
-        let (mut entries, mut merged) = (Vec::new(), Vec::new());
-        let mut lines: HashMap<String, usize> = HashMap::new();
-        while let Some(key) = self.node(depth)? {
-            let (line, value) = (key.line, self.node(depth)?.unwrap_or(Node::plain("")));
-            let Some(key) = key.text() else {
-                self.problems.add(line, "a key must be plain text; quote a value that starts with `{`".to_owned());
-                continue;
-            };
-            if lines.len() == MOST_KEYS {
-                return Err(self.stop(line, format!("a mapping has at most {MOST_KEYS} keys")));
-            }
-            if let Some(first) = lines.insert(key.to_owned(), line) {
-                self.problems.add(line, format!("duplicate key `{key}`, first set on line {first}; remove one"));
-            } else if key == "<<" && value.text().is_none() {
-                merged.extend([&value].into_iter().chain(value.items()).flat_map(Node::entries).cloned());
-            } else {
-                // The parser places an empty value at whatever follows it.
-                let value = if value.is_null() { Node { line, ..value } } else { value };
-                entries.push(Entry { key: key.to_owned(), line, value });
-            }
-        }
-        let mut taken: HashSet<String> = lines.into_keys().collect();
-        entries.extend(merged.into_iter().filter(|entry: &Entry| taken.insert(entry.key.clone())));
-        Ok(entries)
+    match text {
+        "true" | "True" | "TRUE" => true.into(),
+        "false" | "False" | "FALSE" => false.into(),
+        _ => text.parse().map_or_else(|_| text.into(), Value::Number),
     }
 }

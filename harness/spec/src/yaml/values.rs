@@ -1,137 +1,124 @@
-//! `$(name)` in a file, and overrides by dotted path.
+//! Substitutes named values for `$(name)` in a YAML tree.
 
+use super::node::{Content, Node};
 use crate::problem::{Problems, suggest};
-use crate::yaml::{Entry, MOST_DEPTH, Node, Shape};
+use parking_lot::Mutex;
 use regex::{Captures, Regex};
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
+use std::sync::{Arc, LazyLock};
 
-/// Lower case only, so that Kubernetes' own `$(POD_NAME)` passes through. `$$(name)` is the text `$(name)`.
+/// Names are lower case, so that Kubernetes' own `$(POD_NAME)` is left alone. `$$(name)` is the literal text `$(name)`.
 static REFERENCE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\$(\$?)\(([a-z][a-z0-9.-]*)\)").expect("a valid pattern"));
+    LazyLock::new(|| Regex::new(r"\$(?<escape>\$)?\((?<name>[a-z][a-z0-9.-]*)\)").expect("a valid pattern"));
 
+/// How the message about a reference to an undefined name starts.
+pub(super) const UNKNOWN_VALUE: &str = "unknown value";
+
+/// The values that `$(name)` can refer to. A *deferred* value is one that only the running lab knows.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Values {
-    pub by_name: BTreeMap<String, Node>,
-    /// The names that have been filled in anywhere. Clones share it.
+    by_name: BTreeMap<String, Node>,
+    /// The names that have been substituted anywhere. Clones share the set.
     used: Arc<Mutex<BTreeSet<String>>>,
 }
 
 impl Values {
-    fn used(&self) -> MutexGuard<'_, BTreeSet<String>> {
-        self.used.lock().expect("no reader panics")
+    pub fn get(&self, name: &str) -> Option<&Node> {
+        self.by_name.get(name)
     }
 
-    pub fn was_used(&self, name: &str) -> bool {
-        self.used().contains(name)
+    pub fn insert(&mut self, name: &str, value: Node) {
+        self.by_name.insert(name.to_owned(), value);
     }
 
     pub fn set(&mut self, name: &str, text: impl ToString) {
-        self.by_name.insert(name.to_owned(), Node::plain(text));
+        self.insert(name, Node::plain(text));
     }
 
-    /// Leaves `$(name)` as it stands, for the lab to fill in.
+    /// Defines a value for each entry of `mapping`.
+    pub fn extend(&mut self, mapping: &Node) {
+        for entry in mapping.entries() {
+            self.insert(&entry.key, entry.value.clone());
+        }
+    }
+
+    pub fn was_used(&self, name: &str) -> bool {
+        self.used.lock().contains(name)
+    }
+
+    /// Makes [`Self::substitute`] leave `$(name)` unchanged, for the lab to replace.
     pub fn defer(&mut self, name: &str) {
         self.set(name, format!("$({name})"));
     }
 
     fn is_deferred(&self, name: &str) -> bool {
-        self.by_name.get(name).and_then(Node::text) == Some(&format!("$({name})"))
+        self.get(name).and_then(Node::text) == Some(&format!("$({name})"))
     }
 
-    /// The first deferred name that a filled node still has.
-    pub fn deferred_in(&self, node: &Node) -> Option<String> {
-        REFERENCE.captures_iter(&node.inline()).map(|found| found[2].to_owned()).find(|name| self.is_deferred(name))
+    /// Returns the first deferred name that `node` refers to.
+    pub fn first_deferred_in(&self, node: &Node) -> Option<String> {
+        let text = node.inline();
+        let mut names = REFERENCE.captures_iter(&text).map(|reference| reference["name"].to_owned());
+        names.find(|name| self.is_deferred(name))
     }
 
-    /// Filled text, as a file must have it to give the same text again.
+    /// Escapes text that has been through [`Self::substitute`], so that substituting it again leaves it unchanged.
     pub fn escape(&self, text: &str) -> String {
-        let escaped = |found: &Captures| format!("{}{}", if self.is_deferred(&found[2]) { "" } else { "$" }, &found[0]);
-        REFERENCE.replace_all(text, escaped).into_owned()
-    }
-
-    pub fn extend(&mut self, mapping: Option<&Node>) {
-        self.by_name
-            .extend(mapping.into_iter().flat_map(Node::entries).map(|entry| (entry.key.clone(), entry.value.clone())));
-    }
-
-    /// A reference that is a whole unquoted value becomes the value, of whatever type. Any other becomes its text.
-    pub fn fill(&self, node: &mut Node, problems: &mut Problems) {
-        let line = node.line;
-        let (text, plain) = match &mut node.shape {
-            Shape::List(items) => return items.iter_mut().for_each(|item| self.fill(item, problems)),
-            Shape::Map(entries) => {
-                return entries.iter_mut().for_each(|entry| self.fill(&mut entry.value, problems));
-            }
-            Shape::Scalar { text, .. } if !text.contains('$') => return,
-            Shape::Scalar { text, plain } => (text, *plain),
+        let escape_reference = |reference: &Captures| {
+            let prefix = if self.is_deferred(&reference["name"]) { "" } else { "$" };
+            format!("{prefix}{}", &reference[0])
         };
-        let mut whole = None;
-        let filled = REFERENCE.replace_all(text, |found: &Captures| {
-            let name = &found[2];
-            match self.by_name.get(name) {
-                // The lab must still be able to tell the text from the reference.
-                _ if self.is_deferred(name) => {}
-                _ if !found[1].is_empty() => return format!("$({name})"),
-                _ if problems.go_on().is_none() => {}
-                Some(value) => {
-                    self.used().insert(name.to_owned());
-                    problems.spend(line, value.weight().0);
-                    match value.text() {
-                        _ if plain && found[0].len() == text.len() => whole = Some(value.shape.clone()),
-                        Some(text) => return text.to_owned(),
-                        None => {
-                            problems.add(line, format!("`$({name})` is not text, so it must stand alone and unquoted"))
-                        }
-                    }
-                }
-                None => problems.add(
-                    line,
-                    format!(
-                        "unknown value `$({name})` (write `$$({name})` for that text); {}",
-                        suggest(name, self.by_name.keys())
-                    ),
-                ),
-            }
-            found[0].to_owned()
-        });
-        node.shape = whole.unwrap_or(Shape::Scalar { text: filled.into_owned(), plain });
+        REFERENCE.replace_all(text, escape_reference).into_owned()
     }
-}
 
-/// Overrides one of the file's `values`, or else whatever is at a dotted path such as `etcd.version` or `steps.0.kill`.
-pub(crate) fn assign(root: &mut Node, key: &str, value: Node, problems: &mut Problems) {
-    let declared = root.get("values").is_some_and(|values| values.get(key).is_some());
-    let path: Vec<&str> = if declared { vec!["values", key] } else { key.split('.').collect() };
-    let line = value.line;
-    if path.len() > MOST_DEPTH {
-        return problems.add(line, format!("a path has at most {MOST_DEPTH} parts"));
-    }
-    let mut node = root;
-    for part in path {
-        if node.is_null() {
-            node.shape = Shape::Map(Vec::new());
-        } else if let Some(text) = node.text() {
-            return problems.add(
-                line,
-                format!("cannot set `{key}`: `{text}` has no `{part}`; set the whole value, as `{{{part}: ...}}`"),
-            );
+    /// Replaces every `$(name)` in `node`. An unquoted scalar that is only a reference becomes the value itself, which
+    /// may be a list or a mapping. Anywhere else, the reference is replaced by the value's text.
+    pub fn substitute(&self, node: &mut Node, problems: &mut Problems) {
+        match &mut node.content {
+            Content::List(items) => items.iter_mut().for_each(|item| self.substitute(item, problems)),
+            Content::Map(entries) => entries.iter_mut().for_each(|entry| self.substitute(&mut entry.value, problems)),
+            Content::Scalar { text, plain } if text.contains('$') => {
+                node.content = self.substitute_scalar(text, *plain, node.line, problems);
+            }
+            Content::Scalar { .. } => {}
         }
-        let child = match &mut node.shape {
-            Shape::List(items) => part.parse().ok().and_then(|index: usize| items.get_mut(index)),
-            Shape::Map(entries) => {
-                if !entries.iter().any(|entry| entry.key == part) {
-                    entries.push(Entry { key: part.to_owned(), line, value: Node { line, ..Node::plain("") } });
-                }
-                entries.iter_mut().find(|entry| entry.key == part).map(|entry| &mut entry.value)
-            }
-            Shape::Scalar { .. } => None,
-        };
-        let Some(child) = child else {
-            return problems
-                .add(line, format!("cannot set `{key}`: the list has no item `{part}`; items count from 0"));
-        };
-        node = child;
     }
-    *node = value;
+
+    fn substitute_scalar(&self, text: &str, plain: bool, line: usize, problems: &mut Problems) -> Content {
+        let mut whole_value = None;
+        let substituted = REFERENCE.replace_all(text, |reference: &Captures| {
+            let name = &reference["name"];
+            let unchanged = reference[0].to_owned();
+            // A deferred name keeps its escape too, so that the lab can still tell literal text from a reference.
+            if self.is_deferred(name) {
+                return unchanged;
+            }
+            if reference.name("escape").is_some() {
+                return format!("$({name})");
+            }
+            let Some(value) = self.look_up(name, line, problems) else { return unchanged };
+            if plain && unchanged == text {
+                whole_value = Some(value.content.clone());
+            } else if let Some(value_text) = value.text() {
+                return value_text.to_owned();
+            } else {
+                problems.add(line, format!("`$({name})` is a list or a mapping, so it must stand alone and unquoted"));
+            }
+            unchanged
+        });
+        whole_value.unwrap_or(Content::Scalar { text: substituted.into_owned(), plain })
+    }
+
+    /// Returns the value and marks it as used. Reports a name that is not defined.
+    fn look_up(&self, name: &str, line: usize, problems: &mut Problems) -> Option<&Node> {
+        problems.check_limits()?;
+        let Some(value) = self.get(name) else {
+            let advice = suggest(name, self.by_name.keys());
+            problems.add(line, format!("{UNKNOWN_VALUE} `$({name})` (write `$$({name})` for that text); {advice}"));
+            return None;
+        };
+        self.used.lock().insert(name.to_owned());
+        problems.count_expansion(line, value.expanded_bytes());
+        Some(value)
+    }
 }

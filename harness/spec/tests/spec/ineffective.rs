@@ -5,7 +5,7 @@ use quorate_spec::{Loader, Names, Plan, Source};
 const TARGET: &str = "{name: t, create: [], members: {labels: {a: b}, service: s}, scale: [run: [scale]],
     upgrade: {from: 3.4.23, to: 3.5.16, steps: [run: [upgrade]]}}";
 
-/// `text` starts on line 2.
+/// Returns a loader whose `s.yaml` has a `name` on line 1, and `text` from line 2.
 fn loader(text: &str) -> Loader {
     let files = [
         ("s.yaml", format!("name: a\n{text}")),
@@ -82,8 +82,8 @@ fn each_ineffective_step_is_reported_at_its_line() {
 #[test]
 fn each_ineffective_key_of_the_set_up_is_reported_at_its_line() {
     for (line, words) in [
-        ("budgets: {new-leader: 1ms}", "no step is one"),
-        ("budgets: {latency-p50-during: 1ms}", "no step is one"),
+        ("budgets: {new-leader: 1ms}", "no step is a fault"),
+        ("budgets: {latency-p50-during: 1ms}", "no step is a fault"),
         ("etcd: {ready-within: 0s}", "within 0s"),
         ("must-fail: {check: set-up}", "add `says` or `cause`"),
         ("must-fail: {check: set-up, says: ''}", "empty `says`"),

@@ -1,3 +1,5 @@
+//! Loading files: mistakes and their lines, overrides, and limits.
+
 use quorate_spec::{Loader, Names, Plan, Source, Span, Step};
 use std::time::Duration;
 
@@ -10,9 +12,13 @@ const MANIFEST: &str = "apiVersion: v1\nkind: X\nmetadata: {name: x}\nspec: {n: 
 
 /// Loads `s.yaml`. `files` replace or add to a valid target, kind config and manifest.
 fn load_with(scenario: &str, files: &[(&str, &str)], set: &[(&str, &str)]) -> Result<Vec<Plan>, Vec<String>> {
-    let usual = [("s.yaml", scenario), ("t.yaml", TARGET), ("k.yaml", CONFIG), ("m.yaml", MANIFEST)];
+    let defaults = [("s.yaml", scenario), ("t.yaml", TARGET), ("k.yaml", CONFIG), ("m.yaml", MANIFEST)];
     let loader = Loader {
-        bundle: usual.iter().chain(files).map(|(name, text)| (name.to_string(), &*text.to_string().leak())).collect(),
+        bundle: defaults
+            .iter()
+            .chain(files)
+            .map(|(name, text)| (name.to_string(), &*text.to_string().leak()))
+            .collect(),
         names: Names {
             kubernetes: vec!["1.21.2", "1.34.3"],
             checks: vec!["durability"],
@@ -31,7 +37,7 @@ fn load(scenario: &str) -> Result<Vec<Plan>, Vec<String>> {
 }
 
 #[track_caller]
-fn refused(outcome: Result<Vec<Plan>, Vec<String>>, wanted: &str) {
+fn assert_only_problem(outcome: Result<Vec<Plan>, Vec<String>>, wanted: &str) {
     let problems = outcome.expect_err(wanted);
     assert!(problems.len() == 1 && problems[0].contains(wanted), "wanted only {wanted:?}, got {problems:#?}");
 }
@@ -41,7 +47,7 @@ fn each_mistake_in_a_step_is_named_once_with_its_line() {
     for (step, wanted) in [
         ("kil: leader", "s.yaml:4: unknown step `kil`; did you mean `kill`?"),
         ("kill: leeder", "did you mean `leader`?"),
-        ("kill:", "`kill` must be a member such as `leader`, but it is nothing"),
+        ("kill:", "`kill` must be a member such as `leader`, but it is empty"),
         ("kill leader", "must be a name and its value"),
         ("{kill: leader, wait: 2s}", "has one key"),
         ("kill: etcd-3", "needs at least 4 members"),
@@ -67,7 +73,7 @@ fn each_mistake_in_a_step_is_named_once_with_its_line() {
         ("wait: $(pause)", "unknown value `$(pause)`"),
         ("wait: !seconds 2s", "means nothing here"),
     ] {
-        refused(load(&format!("{HEAD}steps:\n  - {step}\n")), wanted);
+        assert_only_problem(load(&format!("{HEAD}steps:\n  - {step}\n")), wanted);
     }
 }
 
@@ -87,16 +93,16 @@ fn each_mistake_in_the_set_up_is_named_once() {
         ("cases: [{name: a}, {name: a}]", "another case"),
         ("cases: [{name: a, set: {etcd.verison: 3.5.16}}]", "did you mean `version`?"),
     ] {
-        refused(load(&format!("{HEAD}{line}\nsteps: [wait: 1s]\n")), wanted);
+        assert_only_problem(load(&format!("{HEAD}{line}\nsteps: [wait: 1s]\n")), wanted);
     }
-    refused(load("name: ../x\nlab: containers\nsteps: [wait: 1s]"), "cannot name a folder");
-    refused(load(HEAD), "has no `steps`");
-    refused(load("# nothing\n"), "is empty");
-    refused(load(&format!("{HEAD}steps: [wait: 1s]\n---\n{HEAD}")), "second YAML document");
+    assert_only_problem(load("name: ../x\nlab: containers\nsteps: [wait: 1s]"), "cannot name a folder");
+    assert_only_problem(load(HEAD), "has no `steps`");
+    assert_only_problem(load("# nothing\n"), "is empty");
+    assert_only_problem(load(&format!("{HEAD}steps: [wait: 1s]\n---\n{HEAD}")), "second YAML document");
 }
 
 #[test]
-fn mistakes_of_every_sort_are_reported_together() {
+fn mistakes_of_every_kind_are_reported_together() {
     let steps = "  - kil: leader\n  - power-cut: leader\n  - corefile: {file: gone.conf}\n  - expect: {quorum: 1}\n";
     let problems = load(&format!("{HEAD}etdc: {{}}\nlab: kind\nsteps:\n{steps}")).unwrap_err();
     let lines: Vec<&str> = problems.iter().map(|problem| problem.split(':').nth(1).unwrap()).collect();
@@ -107,16 +113,19 @@ fn mistakes_of_every_sort_are_reported_together() {
 fn mistakes_in_other_files_name_those_files() {
     let scenario = format!("{KIND}steps: [wait: 1s]\n");
     let with = |name, text: String| load_with(&scenario, &[(name, &text)], &[]);
-    refused(with("t.yaml", format!("{TARGET}instal: []")), "t.yaml:5: unknown key `instal`");
-    refused(with("t.yaml", format!("{TARGET}tls: {{mutual: {{}}}}")), "mutual TLS needs `client`");
-    refused(
+    assert_only_problem(with("t.yaml", format!("{TARGET}instal: []")), "t.yaml:5: unknown key `instal`");
+    assert_only_problem(with("t.yaml", format!("{TARGET}tls: {{mutual: {{}}}}")), "mutual TLS needs `client`");
+    assert_only_problem(
         with("m.yaml", "kind: X\napiVersion: v1".into()),
         "m.yaml:1: this Kubernetes object has no `metadata.name`",
     );
-    refused(with("k.yaml", format!("{CONFIG}nodes: [{{rol: worker}}]")), "k.yaml:3: unknown key `rol`");
-    refused(with("k.yaml", format!("{CONFIG}networking: {{podSubnet: 10.0.0.0/8}}")), "its own address ranges");
-    refused(load(&format!("{scenario}parameters: {{sise: 1}}")), "did you mean `size`?");
-    refused(load(&format!("{KIND}steps: [roll-nodes: graceful]")), "has none");
+    assert_only_problem(with("k.yaml", format!("{CONFIG}nodes: [{{rol: worker}}]")), "k.yaml:3: unknown key `rol`");
+    assert_only_problem(
+        with("k.yaml", format!("{CONFIG}networking: {{podSubnet: 10.0.0.0/8}}")),
+        "its own address ranges",
+    );
+    assert_only_problem(load(&format!("{scenario}parameters: {{sise: 1}}")), "did you mean `size`?");
+    assert_only_problem(load(&format!("{KIND}steps: [roll-nodes: graceful]")), "has none");
 }
 
 #[test]
@@ -147,7 +156,7 @@ fn set_overrides_cases_which_override_values() {
         seen,
         [("a/b:x".into(), 1, "wait: 3s", Some("3.4.10")), ("a/b:y".into(), 5, "wait: 3s", Some("3.4.10"))]
     );
-    refused(load_with(&text, &[], &[("etcd.member", "3")]), "did you mean `members`?");
+    assert_only_problem(load_with(&text, &[], &[("etcd.member", "3")]), "did you mean `members`?");
 }
 
 #[test]
@@ -161,38 +170,45 @@ fn values_in_manifests_keep_their_type_unless_quoted() {
 }
 
 #[test]
-fn what_pasting_left_in_a_file_is_named() {
-    refused(load(&format!("```yaml\n{HEAD}")), "line 1 is a Markdown fence");
-    refused(load("name:\u{a0}a\nlab: containers\n"), "line 1 has a no-break space");
+fn a_markdown_fence_or_a_no_break_space_is_named() {
+    assert_only_problem(load(&format!("```yaml\n{HEAD}")), "line 1 is a Markdown fence");
+    assert_only_problem(load("name:\u{a0}a\nlab: containers\n"), "line 1 has a no-break space");
 }
 
 #[test]
 fn input_past_a_limit_is_refused() {
-    let laughs: String = (1..12)
+    let nested_aliases: String = (1..12)
         .map(|level| format!("a{level}: &a{level} [{}]\n", vec![format!("*a{}", level - 1); 9].join(", ")))
         .collect();
-    refused(load(&format!("a0: &a0 x\n{laughs}")), "expands past");
-    refused(load(&format!("a: {}{}", "[".repeat(100), "]".repeat(100))), "nested more than");
+    assert_only_problem(load(&format!("a0: &a0 x\n{nested_aliases}")), "expands past");
+    assert_only_problem(load(&format!("a: {}{}", "[".repeat(100), "]".repeat(100))), "nested more than");
 
-    refused(load(&format!("[{}]", "a,".repeat(400_001))), "400000 of the signs");
+    assert_only_problem(load(&format!("[{}]", "a,".repeat(400_001))), "400000 of the characters");
 
-    let many = |count: usize, one: &dyn Fn(usize) -> String| (0..count).map(one).collect::<Vec<_>>().join(", ");
-    let (big, wait) = (format!("values: {{big: {}}}\n", "x".repeat(1 << 20)), "steps: [wait: 1s]\n");
+    let many = |count: usize, item: &dyn Fn(usize) -> String| (0..count).map(item).collect::<Vec<_>>().join(", ");
+    let big = format!("values: {{big: {}}}\n", "x".repeat(1 << 20));
+    let wait = "steps: [wait: 1s]\n";
     let cases = format!("cases: [{}]\n", many(100, &|n| format!("{{name: c{n}}}")));
-    refused(load(&format!("{HEAD}{big}{cases}{wait}")), "expands past");
+    assert_only_problem(load(&format!("{HEAD}{big}{cases}{wait}")), "expands past");
     let documents = "---\n{apiVersion: v1, kind: X, metadata: {name: x}, a: $(big)}\n".repeat(100);
-    refused(load_with(&format!("{KIND}{big}steps: [apply: n.yaml]"), &[("n.yaml", &documents)], &[]), "expands past");
+    assert_only_problem(
+        load_with(&format!("{KIND}{big}steps: [apply: n.yaml]"), &[("n.yaml", &documents)], &[]),
+        "expands past",
+    );
     let corefiles = format!("{HEAD}steps: [{}]", many(100, &|_| "corefile: {file: c}".into()));
-    refused(load_with(&corefiles, &[("c", &big)], &[]), "expands past");
-    refused(load(&format!("{HEAD}{wait}values: {{{}}}", many(2001, &|n| format!("k{n}: 1")))), "at most 2000 keys");
-    refused(load(&format!("{HEAD}steps: [{}]", many(5001, &|_| "wait: 1s".into()))), "at most 5000 steps");
-    refused(load_with(&format!("{HEAD}{wait}"), &[], &[(&"a.".repeat(100), "1")]), "at most 64 parts");
+    assert_only_problem(load_with(&corefiles, &[("c", &big)], &[]), "expands past");
+    assert_only_problem(
+        load(&format!("{HEAD}{wait}values: {{{}}}", many(2001, &|n| format!("k{n}: 1")))),
+        "at most 2000 keys",
+    );
+    assert_only_problem(load(&format!("{HEAD}steps: [{}]", many(5001, &|_| "wait: 1s".into()))), "at most 5000 steps");
+    assert_only_problem(load_with(&format!("{HEAD}{wait}"), &[], &[(&"a.".repeat(100), "1")]), "at most 64 parts");
     let problems = load(&format!("{HEAD}{wait}tags: [{}]", many(1000, &|_| "~".into()))).unwrap_err();
     assert!(problems.iter().any(|problem| problem.contains("reading stops here")));
 }
 
 #[test]
-fn no_mutation_of_a_valid_file_panics_or_is_refused_in_silence() {
+fn no_mutation_of_a_valid_file_panics_or_is_refused_without_a_message() {
     let valid = format!(
         "{HEAD}values: {{v: [a]}}\ncases: [{{name: c, set: {{steps.0.wait: 2s}}}}]\nsteps:\n  - wait: &t 1s\n  - expect: {{dns: {{type: A, name: x, answers: $(v)}}, for: *t}}\n"
     );

@@ -2,5 +2,6 @@
 
 mod ineffective;
 mod loading;
+mod redaction;
 mod step_info;
-mod vocabulary;
+mod validation;

@@ -1,4 +1,4 @@
-//! Expectations.
+//! The `expect` step and its conditions.
 
 mod condition;
 mod kubernetes;
@@ -10,43 +10,42 @@ use crate::value::Span;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// The names by which `must-fail` refers to any other step that failed.
-pub(crate) const STEP_CHECKS: [&str; 9] =
-    ["set-up", "drain", "leader", "assertion", "call", "exec", "restart", "membership", "target"];
-
-/// One or more conditions that must be true together. With neither `within` nor `for`, they are looked at once.
+/// One or more conditions that must be true at the same time. With neither `within` nor `for`, they are checked once.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Expect {
     /// Whether a write commits through any member.
     pub quorum: Option<bool>,
-    /// Exactly this many voters answer a linearizable read, as members of one cluster.
+    /// Exactly this many voting members of the same cluster answer a linearizable read.
     #[schemars(range(max = 7))]
     pub healthy_members: Option<usize>,
-    /// Every voter answers a linearizable read. On Kubernetes, the members are as many voters as were asked for.
+    /// Every voting member answers a linearizable read. With a target, the cluster must also have the requested size
+    /// and no learner.
     pub recovered: Option<bool>,
-    /// Whether the cluster's ID is the one that it had at the start.
+    /// Whether the cluster still has the ID that it had at the start.
     pub same_cluster: Option<bool>,
     /// Whether the keys that were written at the start are still there, unchanged.
     pub same_data: Option<bool>,
     /// The members run on exactly this many nodes.
     pub nodes: Option<usize>,
-    /// Whether each member has a node of its own, and a scheduling rule that keeps it from the others.
+    /// Whether each member has a node to itself, and a scheduling rule that keeps it apart from the other members.
     pub spread: Option<bool>,
-    /// The membership has exactly this many entries, learners among them.
+    /// etcd's member list has exactly this many entries, including learners.
     #[schemars(range(max = 7))]
     pub members: Option<usize>,
-    /// Whether etcd bears out each pod's readiness, and every claim of the target's `status`.
+    /// Whether each pod's readiness, and the status that the target reports, match the real state of etcd.
     pub true_status: Option<bool>,
-    /// Whether anything that the target made for a deleted cluster is left, apart from volumes.
+    /// Whether any object that the target created for a deleted cluster remains, apart from volumes.
     pub leftovers: Option<bool>,
-    /// Whether `quorate diagnose` would find no fault. Those that it finds become the causes of the failure.
+    /// Whether `quorate diagnose` would find no fault. Any faults that it finds are reported as the causes of the
+    /// failure.
     pub faultless: Option<bool>,
-    /// The membership has exactly this many learners.
+    /// etcd's member list has exactly this many learners.
     #[schemars(range(max = 7))]
     pub learners: Option<usize>,
     /// Every member reports this release.
     pub version: Option<String>,
+    /// This alarm is raised. With `none`, no alarm is raised.
     pub alarm: Option<Alarm>,
     pub tls: Option<TlsExpectation>,
     pub served: Option<ServedExpectation>,
@@ -58,18 +57,19 @@ pub struct Expect {
     /// Whether the API server's `/readyz` passes.
     pub apiserver: Option<Readiness>,
     pub object: Option<ObjectExpectation>,
-    /// It must come true within this time. Straight after a fault or a heal, the time counts from that.
+    /// The conditions must become true within this time. Right after a fault or a `heal`, the time counts from that
+    /// fault or heal.
     pub within: Option<Span>,
-    /// Once true, it must stay true for this long.
+    /// Once true, the conditions must stay true for this long.
     #[serde(rename = "for")]
     pub hold: Option<Span>,
-    /// It has come true only once it has stayed so for this long.
+    /// Needs `within`. The conditions count as true only after they have held for this long.
     pub steady: Option<Span>,
     /// Needs `within`. The expectation also passes if the time runs out and the cluster is down, so that no write commits.
     /// If the cluster is still down at the end of the run, the data is not read back.
     #[serde(default)]
     pub or_down: bool,
-    /// Records under this name how long it took to come true.
+    /// Needs `within`. Records under this name how long the conditions took to become true.
     pub measure: Option<String>,
 }
 
@@ -146,13 +146,14 @@ pub enum Alarm {
     Corrupt,
 }
 
-/// Takes `events` or `count`. Either way, events and progress notifications must have come in order.
+/// Takes `events` or `count`. In both cases, events and progress notifications must have arrived in order.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WatchExpectation {
     pub name: String,
-    /// All that it has delivered, each as `PUT key=value` or `DELETE key`.
+    /// Every event that the watch has delivered, each as `PUT key=value` or `DELETE key`.
     pub events: Option<Vec<String>>,
+    /// The number of events that the watch has delivered.
     pub count: Option<usize>,
 }
 
@@ -167,10 +168,10 @@ pub struct LeaseExpectation {
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum LeaseState {
-    /// Its key is there, and it has never been lost.
+    /// The lease's key exists, and the lease was never lost.
     Kept,
-    /// Its key is there, perhaps on a lease that took its place.
+    /// The lease's key exists, perhaps on a replacement lease.
     Held,
-    /// Its key is not there.
+    /// The lease's key does not exist.
     Gone,
 }

@@ -5,18 +5,18 @@ use crate::value::Selector;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// Facts of the certificate that a new connection is given, whether or not it is then accepted.
+/// Properties of the certificate that a member presents on a new connection, whether or not a client would accept it.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ServedExpectation {
-    /// The default is all.
+    /// The default is all members.
     pub member: Option<Selector>,
     #[serde(default)]
     pub port: Port,
-    /// Whether it is the one that the lab last put in the member's file, or in a Secret.
+    /// Whether the certificate is the one that Quorate most recently wrote to the member's file or to a Secret.
     pub latest: Option<bool>,
     pub issuer: Option<String>,
-    /// Exactly these DNS names and addresses.
+    /// The certificate has exactly these DNS names and IP addresses.
     pub names: Option<Vec<String>>,
     pub usages: Option<Vec<Usage>>,
 }
@@ -24,14 +24,14 @@ pub struct ServedExpectation {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TlsExpectation {
-    /// The default is all.
+    /// The default is all members.
     pub member: Option<Selector>,
     #[serde(default)]
     pub port: Port,
-    /// The certificate to present.
+    /// The client certificate to present.
     #[serde(default, rename = "as")]
     pub identity: Identity,
-    /// Presents instead the one that a `certificate` step issued under this name.
+    /// Presents the certificate that an earlier `certificate` step issued under this name, instead of `as`.
     pub certificate: Option<String>,
     pub result: Handshake,
 }
@@ -64,47 +64,49 @@ pub enum Identity {
 pub enum Handshake {
     /// The handshake completed, and a request was answered.
     Accepted,
-    /// Any of the next three.
+    /// Any of `certificate-required`, `unknown-ca` and `bad-certificate`.
     Refused,
-    /// The member demanded a certificate.
+    /// The member demanded a client certificate.
     CertificateRequired,
-    /// The member does not trust the issuer of the certificate.
+    /// The member does not trust the CA of the client certificate.
     UnknownCa,
-    /// The member refused the certificate, and did not say why. Builds with Go before 1.21 say only this.
+    /// The member rejected the client and gave no reason. etcd built with Go before 1.21 reports every rejection this
+    /// way.
     BadCertificate,
-    /// One side's certificate is outside its lifetime.
+    /// The member's or the client's certificate is outside its validity period.
     Expired,
     /// The member's certificate is not from the cluster's CA.
     UntrustedServer,
-    /// The member's certificate lacks its name.
+    /// The member's certificate lacks the member's name.
     WrongName,
-    /// The port speaks something other than TLS.
+    /// The port does not speak TLS.
     NotTls,
 }
 
 impl Handshake {
+    /// Whether the result `found` satisfies this expected result.
     pub fn includes(self, found: Self) -> bool {
         let refusal = matches!(found, Self::CertificateRequired | Self::UnknownCa | Self::BadCertificate);
         self == found || (self == Self::Refused && refusal)
     }
 }
 
-/// Takes `name` or `member`. Every CoreDNS of the lab is asked, and each must answer as expected.
+/// Takes `name` or `member`. Every CoreDNS server in the lab is queried, and each must give the expected answer.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DnsExpectation {
     #[serde(rename = "type")]
     pub kind: RecordKind,
-    /// A full name, or for PTR an address.
+    /// The full name to look up, or an address for PTR.
     pub name: Option<String>,
-    /// Asks about members. Unless `answers` or `code` says otherwise, A must give each one's address, PTR its name, and
-    /// SRV (asked of `name`) must list it.
+    /// Asks about these members. Unless `answers` or `code` is given, A must return the member's address, and PTR its
+    /// name. The SRV answer for `name` must list the member.
     pub member: Option<Selector>,
-    /// Exactly these, in any order. An SRV answer is `host:port`.
+    /// The exact set of answers. An SRV answer is `host:port`.
     pub answers: Option<Vec<String>>,
     /// The default is `NOERROR` with at least one answer.
     pub code: Option<ResponseCode>,
-    /// Asks instead the pods whose names start with this.
+    /// Queries the pods whose names start with this prefix, instead of CoreDNS.
     pub server: Option<String>,
 }
 

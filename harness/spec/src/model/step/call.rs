@@ -1,11 +1,12 @@
-//! Calls to etcd that a scenario spells out. Unlike the workload's, they are judged by what the step expects.
+//! The steps that call etcd. Unlike the workload's calls, each is checked against what its step expects.
 
 use crate::model::Alarm;
 use crate::value::{Selector, Size, Span};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// serde cannot refuse unknown keys beside flattened ones. The schema does, and a file is held against that first.
+/// A request, and how to make it. serde cannot reject unknown keys next to flattened fields, but the schema does, and a
+/// file is checked against the schema first.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields, rename = "{T}Call", description = "A call, which must succeed unless it has `error`.")]
 pub struct Call<T> {
@@ -18,22 +19,23 @@ pub struct Call<T> {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Route {
-    /// The call is made through each of these. The default is the leader, or with none any member.
+    /// Makes the call through each of these members. The default is the leader, or any member if there is no leader.
     pub via: Option<Selector>,
-    /// `name:password`. The default is the harness's own certificate.
+    /// Logs in as `name:password`. By default the call is identified by Quorate's client certificate.
     pub user: Option<String>,
-    /// The call must fail, with an error that contains this.
+    /// The call must fail, with an error that contains this text.
     pub error: Option<String>,
-    /// Keeps the reply's revision under this name, for `from` and `revision`.
+    /// Saves the reply's revision under this name, for a later `from` or `revision`.
     pub save: Option<String>,
-    /// Makes the call a disturbance, which may end in any way. The next step starts after this long at most.
+    /// Ignores the call's result, and goes on after this time at most. Use it for a call that is only meant to disturb
+    /// the cluster.
     pub give_up_after: Option<Span>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct Keys {
     pub key: String,
-    /// Every key that starts with `key`.
+    /// Selects every key that starts with `key`.
     #[serde(default)]
     pub prefix: bool,
 }
@@ -43,11 +45,11 @@ pub struct Keys {
 pub struct Put {
     pub key: String,
     pub value: Option<String>,
-    /// A value of this many bytes.
+    /// Writes a value of this many bytes.
     pub size: Option<Size>,
-    /// The name of a lease.
+    /// The name of a lease to attach the key to.
     pub lease: Option<String>,
-    /// Puts this often, many at once, and stops at the first error.
+    /// Writes the same key this many times, 32 calls at a time, and stops at the first error.
     #[schemars(range(min = 1, max = 1_000_000))]
     pub times: Option<u32>,
 }
@@ -59,10 +61,11 @@ pub struct Get {
     pub keys: Keys,
     #[serde(default)]
     pub serializable: bool,
-    /// A saved revision's name, or a number.
+    /// The revision to read at: a number, or the name of a saved revision.
     pub revision: Option<String>,
-    /// Every key that is read has this value, and there is at least one.
+    /// Expects at least one key, and that every key read has this value.
     pub value: Option<String>,
+    /// Expects exactly this many keys.
     pub count: Option<usize>,
 }
 
@@ -74,7 +77,7 @@ pub struct Txn {
     pub then: Vec<Write>,
     #[serde(default, rename = "else")]
     pub otherwise: Vec<Write>,
-    /// Whether the guards must hold. The default is true.
+    /// Whether `if` is expected to be true. The default is true.
     pub holds: Option<bool>,
 }
 
@@ -104,9 +107,9 @@ pub struct Watch {
     pub name: String,
     #[serde(flatten)]
     pub keys: Keys,
-    /// A saved revision's name, or a number. The default is the next revision.
+    /// The revision to start from: a number, or the name of a saved revision. The default is the next revision.
     pub from: Option<String>,
-    /// Asks for a progress notification as soon as it is open.
+    /// Requests a progress notification as soon as the watch is open.
     #[serde(default)]
     pub progress: bool,
 }
@@ -116,12 +119,13 @@ pub struct Watch {
 pub struct Lease {
     pub name: String,
     pub ttl: Span,
-    /// A key to put on it.
+    /// A key to write and attach to the lease.
     pub key: String,
-    /// A client renews it until the steps end. If it is lost, the client takes a new one and puts its key again.
+    /// A client renews the lease until the steps end. If the lease is lost, the client takes a new lease and writes its
+    /// key again.
     #[serde(default)]
     pub keep_alive: bool,
-    /// Records under this name the longest time for which that client could not see its key.
+    /// Needs `keep-alive`. Records under this name the longest time for which the client could not see its key.
     pub measure: Option<String>,
 }
 
@@ -132,7 +136,7 @@ pub struct Revoke {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct Compact {
-    /// A saved revision's name, a number, or `latest`.
+    /// A number, the name of a saved revision, or `latest`.
     pub revision: String,
 }
 
@@ -148,6 +152,7 @@ pub struct Disarm {
 pub struct Auth {
     #[serde(default)]
     pub users: Vec<User>,
+    /// Turns authentication on or off. Turning it on needs `tls: mutual`.
     pub enabled: Option<bool>,
 }
 

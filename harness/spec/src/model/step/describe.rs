@@ -86,7 +86,7 @@ impl Step {
                 StepInfo { all_means: all_for_restart(lab), ..member_fault(*members, effect, Scope::InsideNode) }
             }
             Self::FillDisk(fill) => StepInfo {
-                needs: vec![need_containers(Capability::OwnDisk, "a member's volume is on the host's own disk")],
+                needs: vec![need_containers(Capability::OwnDisk, "a member's volume shares the host's disk")],
                 in_before: InBefore::Allowed,
                 ..member_fault(fill.resolve().members, Effect::UntilHealed, ONLY_IN_CONTAINERS)
             },
@@ -122,7 +122,7 @@ impl Step {
                 ..call(&txn.route)
             },
             Self::Watch(watch) => StepInfo { only_reads: true, ..call(&watch.route) },
-            Self::Lease(lease) => call(&lease.route),
+            Self::Lease(lease) => StepInfo { measure: lease.request.measure.as_deref(), ..call(&lease.route) },
             Self::Revoke(revoke) => call(&revoke.route),
             Self::Compact(compact) => call(&compact.route),
             Self::Defragment(defragment) => StepInfo { effect: Effect::Brief, ..call(&defragment.route) },
@@ -131,7 +131,7 @@ impl Step {
 
             Self::Exec(command) => exec(command),
             Self::Apiserver(server) => {
-                let why = "an API server is a pod like any other, of `$(image.apiserver)`";
+                let why = "an API server must be applied as a pod, with the image `$(image.apiserver)`";
                 StepInfo {
                     needs: vec![need_containers(Capability::OwnApiServer, why)],
                     image: Some(StepImage::ApiServer(server)),
@@ -191,6 +191,7 @@ fn action(effect: Effect, scope: Scope<'_>) -> StepInfo<'_> {
         other_selectors: Vec::new(),
         all_means: AllMeans::Running,
         route: None,
+        measure: None,
         is_fault: false,
         effect,
         only_reads: false,
@@ -277,7 +278,10 @@ fn certificate(issue: &Issue) -> StepInfo<'_> {
         needs.push(need_for_key(Capability::KubeApi, "secret"));
     }
     if issue.members.is_some() {
-        needs.push(need_containers(Capability::MemberFiles, "certificates go into a `secret`"));
+        needs.push(need_containers(
+            Capability::MemberFiles,
+            "a certificate must be written to a `secret` instead of to `members`",
+        ));
     }
     StepInfo {
         effect: if issue.lasting { Effect::Permanent } else { Effect::UntilHealed },
@@ -311,7 +315,7 @@ fn exec(command: &Exec) -> StepInfo<'_> {
         needs.push(need_for_key(Capability::KubeApi, "secrets"));
     }
     if command.on.is_some() {
-        let why = "a command has a pod of its own, and takes `node` and not `on`";
+        let why = "a command runs in a pod of its own, so it takes `node` instead of `on`";
         needs.push(need_containers(Capability::MemberFiles, why));
     }
     StepInfo {
@@ -341,6 +345,7 @@ fn expectation(expect: &Expect) -> StepInfo<'_> {
     let needs_members = conditions.iter().any(Condition::needs_running_members);
     StepInfo {
         other_selectors: conditions.iter().filter_map(Condition::selector).collect(),
+        measure: expect.measure.as_deref(),
         only_reads: true,
         needs: conditions.iter().filter_map(need_of).collect(),
         uses_api_server: expect.object.is_some() || expect.apiserver.is_some(),

@@ -9,18 +9,19 @@ use serde::Deserialize;
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CorefileChange {
-    /// A new Corefile.
+    /// The path of a new Corefile.
     pub file: Option<String>,
-    /// A new Corefile, written in place.
+    /// A new Corefile, written inline.
     pub text: Option<String>,
-    /// Text to take out of the current Corefile.
+    /// Text to delete from the current Corefile.
     pub remove: Option<String>,
-    /// Text of the current Corefile to exchange for `with`.
+    /// Text to find in the current Corefile, and to replace by `with`.
     pub replace: Option<String>,
     pub with: Option<String>,
+    /// How CoreDNS picks up the change.
     #[serde(default)]
     pub then: Activation,
-    /// CoreDNS is meant to reject it. Otherwise a failed reload makes the run inconclusive.
+    /// CoreDNS is meant to reject the new Corefile. Without this key, a failed reload makes the run inconclusive.
     #[serde(default)]
     pub rejected: bool,
 }
@@ -35,19 +36,19 @@ pub enum Activation {
     Restart,
 }
 
-/// Takes `code` or `answers`. With neither `name` nor `member`, it holds for every name.
+/// Takes `code` or `answers`. With neither `name` nor `member`, the fault affects every name.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DnsFault {
-    /// A full name, or for PTR an address.
+    /// A full name, or an address for PTR.
     pub name: Option<String>,
-    /// The members' names, or for PTR their addresses.
+    /// Affects these members' names, or their addresses for PTR.
     pub member: Option<Selector>,
-    /// The default is every type.
+    /// The record type. The default is every type.
     #[serde(rename = "type")]
     pub kind: Option<RecordKind>,
-    /// `TIMEOUT` is silence, and `NOERROR` an empty answer.
+    /// The response code to return. `TIMEOUT` sends no reply, and `NOERROR` sends an empty answer.
     pub code: Option<ResponseCode>,
-    /// The records to give instead. An SRV answer is `host:port`.
+    /// The false answers to return. An SRV answer is `host:port`.
     pub answers: Option<Vec<String>>,
 }

@@ -1,4 +1,4 @@
-//! The facts about a step that validation, the labs, the runner and the shrinker decide by.
+//! The facts about a step that validation, the labs, the runner and the shrinker need.
 
 use super::{ApiServer, Configuration, Exec, Heal, Manifest, OperatorFault, Patch, Route, Shutdown, Taint};
 use crate::model::Capability;
@@ -14,6 +14,8 @@ pub struct StepInfo<'a> {
     pub all_means: AllMeans,
     /// How the call is made, if the step is a call to etcd.
     pub route: Option<&'a Route>,
+    /// The name under which the step records a measure.
+    pub measure: Option<&'a str>,
 
     /// Whether the step breaks or changes the cluster or its environment. Calls, commands and manifests are not faults,
     /// because scenarios mostly use them to prepare or check something.
@@ -40,10 +42,18 @@ pub struct StepInfo<'a> {
     pub secrets: StepSecrets<'a>,
 }
 
-impl StepInfo<'_> {
+impl<'a> StepInfo<'a> {
     /// Returns every selector in the step.
     pub fn selectors(&self) -> impl Iterator<Item = Selector> {
         self.targets.into_iter().chain(self.other_selectors.iter().copied())
+    }
+
+    /// Returns the manifest whose objects the step creates or deletes.
+    pub fn manifest(&self) -> Option<&'a Manifest> {
+        let (Scope::Apply(manifest) | Scope::Delete(manifest) | Scope::Withdraw(manifest)) = self.scope else {
+            return None;
+        };
+        Some(manifest)
     }
 }
 
@@ -117,7 +127,7 @@ pub enum Scope<'a> {
     /// Runs the steps that the target file gives for this action.
     Target(TargetAction),
 
-    /// Never allowed in a user's cluster. The text gives the reason, and reads on from the step's key, as in
+    /// Never allowed in a user's cluster. The text is the reason, worded to follow the step's key, as in
     /// "`delay` could not be undone after a crash".
     Forbidden(&'static str),
 }

@@ -31,11 +31,13 @@ pub enum DrainChoice {
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Drain {
     pub members: Selector,
-    /// Goes on to the next step once a disruption budget has refused for this long. Without it, a refusal that lasts fails.
+    /// Goes on to the next step once a PodDisruptionBudget has blocked an eviction for this long. Without this key, an
+    /// eviction that stays blocked fails the step.
     pub give_up_after: Option<Span>,
 }
 
 impl DrainChoice {
+    /// Returns the detailed form.
     pub fn resolve(&self) -> Drain {
         match self {
             Self::Members(members) => Drain { members: *members, give_up_after: None },
@@ -73,13 +75,13 @@ pub struct Firewall {
 pub enum Manifest {
     File(String),
     Object(Map<String, Value>),
-    /// What loading turns both into.
+    /// The objects. Loading turns `File` and `Object` into this.
     #[serde(skip)]
     Loaded(Vec<Value>),
 }
 
 impl Manifest {
-    /// Empty until the scenario is loaded.
+    /// Returns the objects, or none if the manifest has not been loaded yet.
     pub fn objects(&self) -> &[Value] {
         match self {
             Self::Loaded(objects) => objects,
@@ -94,7 +96,7 @@ pub struct Patch {
     /// Such as `Deployment`, or with its group, `EtcdCluster.etcd.database.coreos.com`.
     pub kind: String,
     pub name: String,
-    /// The default is the scenario's.
+    /// The default is the scenario's namespace.
     pub namespace: Option<String>,
     /// A JSON merge patch.
     pub merge: Map<String, Value>,

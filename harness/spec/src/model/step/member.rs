@@ -1,4 +1,4 @@
-//! Changes to members, the membership and the members' storage.
+//! The steps that change members, the member list and the members' storage.
 
 use crate::model::{Port, Tls};
 use crate::value::{Selector, Size, Span};
@@ -9,19 +9,21 @@ use serde::Deserialize;
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Configuration {
     pub members: Selector,
-    /// Each is `--name=value`, and replaces a flag of that name.
+    /// Flags to set, each as `--name=value`. A flag replaces any existing flag of the same name.
     #[serde(default)]
     pub flags: Vec<String>,
-    /// The names of flags to take away.
+    /// The names of flags to remove.
     #[serde(default)]
     pub without: Vec<String>,
+    /// Another release of etcd.
     pub version: Option<String>,
-    /// An image to use instead of a version's: local, from a registry, or `archive:FILE`.
+    /// Another etcd image: local, from a registry, or `archive:FILE`.
     pub image: Option<String>,
     pub tls: Option<Tls>,
-    /// With `tls`. The default is both.
+    /// With `tls`, changes only this port. The default is both ports.
     pub port: Option<Port>,
-    /// A pod's manifest in the member's `/lab`, as kubeadm writes. Its flags replace all of the member's.
+    /// The path of a static pod manifest under the member's `/lab`, such as kubeadm writes. Its flags replace all of
+    /// the member's flags.
     pub static_pod: Option<String>,
     /// Whether each member must serve before the next is restarted. The default is true.
     #[serde(rename = "await")]
@@ -33,7 +35,8 @@ pub struct Configuration {
 pub struct NewMember {
     #[serde(default)]
     pub learner: bool,
-    /// Takes the name and address of this member, which an earlier step has removed. The default is the next number.
+    /// Reuses the name and address of this member, which an earlier step has removed. By default the new member gets
+    /// the next free number.
     pub instead_of: Option<Selector>,
 }
 
@@ -41,7 +44,7 @@ pub struct NewMember {
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct MemberUpdate {
     pub members: Selector,
-    /// Such as `https://$(member.host):2380`.
+    /// The new peer URL, such as `https://$(member.host):2380`.
     pub peer_url: String,
 }
 
@@ -52,7 +55,7 @@ pub struct Corruption {
     pub members: Selector,
     /// Overwrites the start of this file, so that etcd cannot read it.
     pub file: Option<DataFile>,
-    /// Changes one bit wherever the database holds this text, so that etcd reads it and does not notice.
+    /// Flips one bit in every copy of this text in the database. etcd can still read the database, and does not notice.
     pub text: Option<String>,
 }
 
@@ -74,11 +77,12 @@ pub enum FillChoice {
 #[serde(deny_unknown_fields)]
 pub struct Fill {
     pub members: Selector,
-    /// At most this much stays free.
+    /// The most space to leave free.
     pub leave: Option<Size>,
 }
 
 impl FillChoice {
+    /// Returns the detailed form.
     pub fn resolve(self) -> Fill {
         match self {
             Self::Members(members) => Fill { members, leave: None },
@@ -91,6 +95,7 @@ impl FillChoice {
 #[serde(deny_unknown_fields)]
 pub struct Stall {
     pub members: Selector,
+    /// How long each fsync waits.
     pub by: Span,
 }
 
@@ -105,12 +110,13 @@ pub enum RestoreChoice {
 #[serde(deny_unknown_fields)]
 pub struct Restore {
     pub snapshot: String,
-    /// Further flags for `snapshot restore`, such as `--mark-compacted`.
+    /// Extra flags for etcd's `snapshot restore`, such as `--mark-compacted`.
     #[serde(default)]
     pub flags: Vec<String>,
 }
 
 impl RestoreChoice {
+    /// Returns the detailed form.
     pub fn resolve(&self) -> Restore {
         match self {
             Self::Snapshot(snapshot) => Restore { snapshot: snapshot.clone(), flags: Vec::new() },

@@ -21,128 +21,143 @@ use serde::Deserialize;
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub enum Step {
-    /// SIGKILL. In `containers` the member stays down until `heal`. On Kubernetes its pod is deleted too.
+    /// Sends SIGKILL. In `containers` the member stays down until `heal`. On Kubernetes its pod is deleted too.
     Kill(Selector),
-    /// SIGKILL, leaving the pod in place for the kubelet to restart its container.
+    /// Sends SIGKILL and leaves the pod in place, so that the kubelet restarts the container.
     KillProcess(Selector),
-    /// SIGSTOP, until `heal`.
+    /// Sends SIGSTOP. The member stays paused until `heal`.
     Pause(Selector),
-    /// Like `kill`, for the pods that are not members and whose names start with this, such as `etcd-operator`.
+    /// Like `kill`, for other pods whose names start with this prefix, such as `etcd-operator`.
     KillPod(String),
     /// Shuts down `coredns`, `apiserver` or the Deployment of this name, until `heal`.
     Stop(String),
 
     /// Drops packets between members, until `heal`.
     Partition(PartitionChoice),
-    /// Drops a share of the members' packets, until `heal`.
+    /// Drops a percentage of the members' packets at random, until `heal`.
     Loss(Loss),
-    /// Holds back the packets that members send, until `heal`.
+    /// Delays the packets that the members send, until `heal`.
     Delay(Delay),
-    /// Limits how fast members send, until `heal`.
+    /// Limits the bytes that the members send per second, until `heal`.
     Bandwidth(Bandwidth),
 
     /// Replaces or edits the Corefile, until `heal`.
     Corefile(CorefileChange),
-    /// Makes CoreDNS fail or lie about a name, until `heal`.
+    /// Makes CoreDNS return an error or false answers for a name, until `heal`.
     DnsFault(DnsFault),
-    /// Takes the members' records out of the zone, until `heal`. Unlike `dns-fault`, it leaves caches as they are.
+    /// Removes the members' records from the DNS zone, until `heal`. Unlike `dns-fault`, it does not empty CoreDNS's
+    /// cache.
     Unpublish(Selector),
 
-    /// Issues a certificate, and puts it under running members, in a file for clients, or in a Secret.
+    /// Issues a certificate, and stores it in the members' files, in a file for clients, or in a Secret.
     Certificate(Box<Issue>),
-    /// Replaces the file of trusted CAs. It restarts nothing.
+    /// Replaces the file of trusted CAs. It does not restart any member.
     Trust(TrustChange),
 
-    /// Changes flags, version or TLS for good, and restarts the members one at a time.
+    /// Permanently changes the members' flags, version or TLS mode, and restarts them one at a time.
     Configure(Configuration),
-    /// Shuts members down and starts them again, one at a time, each when the one before serves.
+    /// Restarts the members gracefully, one at a time. Each must serve again before the next is restarted.
     Restart(Selector),
-    /// Adds a member to the membership, and starts it empty. It becomes `last`.
+    /// Adds a member to the cluster, and starts it with no data. The new member becomes `last`.
     AddMember(NewMember),
-    /// Makes a learner a voter, once it has caught up.
+    /// Promotes a learner to a voting member, once it has caught up.
     Promote(Selector),
-    /// Changes the peer URL that the membership has for each member.
+    /// Changes the members' peer URLs in etcd's member list.
     UpdateMember(MemberUpdate),
-    /// Takes members out of the membership. In `containers` they are then stopped for good.
+    /// Removes the members from the cluster. In `containers` they are then stopped permanently.
     RemoveMember(Selector),
-    /// Hands the leadership to this member.
+    /// Transfers the leadership to this member.
     MoveLeader(Selector),
 
     /// Kills members, deletes their data, and lets them start again.
     Wipe(Selector),
     /// Kills members, damages their data, and lets them start again.
     Corrupt(Corruption),
-    /// Takes up the free space on the members' `etcd.disk`, until `heal`.
+    /// Fills the members' disks, until `heal`. It needs `etcd.disk`.
     FillDisk(FillChoice),
-    /// Makes each of the members' fsyncs wait, until `heal`.
+    /// Delays every fsync of the members, until `heal`.
     StallDisk(Stall),
-    /// Saves a snapshot of the leader, or the target's backup, under this name. The workload holds still meanwhile.
+    /// Saves a snapshot of the leader under this name, or on Kubernetes runs the target's `backup`. The workload is
+    /// paused meanwhile.
     Snapshot(String),
-    /// Replaces the whole cluster with a snapshot. From then on, the data checks expect exactly the snapshot's data.
+    /// Restores the whole cluster from a snapshot. From then on, the data checks expect exactly the snapshot's data.
     Restore(RestoreChoice),
 
-    /// Asks the target for this many members.
+    /// Asks the target to resize the cluster to this many members.
     Scale(#[schemars(range(min = 1, max = 7))] usize),
-    /// Asks the target for this release of etcd.
+    /// Asks the target to run this release of etcd.
     Upgrade(String),
-    /// Installs this release of the target itself over the one that is there.
+    /// Installs this release of the target itself over the installed release.
     Release(Release),
     /// Puts new certificates in all of the target's `certificates.secrets`.
     Certificates(Rotation),
+    /// Kills or stops the target's operator.
     Operator(OperatorFault),
+    /// Asks the target to delete the cluster.
     Cluster(ClusterAction),
 
+    /// Writes a key.
     Put(Call<Put>),
+    /// Reads keys, and checks their value or their number.
     Get(Call<Get>),
+    /// Deletes keys.
     Del(Call<Keys>),
+    /// Runs a transaction.
     Txn(Call<Txn>),
-    /// Opens a watch, which `expect` can then ask about.
+    /// Opens a named watch, which a later `expect` can check.
     Watch(Call<Watch>),
-    /// Grants a lease, which `put`, `revoke` and `expect` can then name.
+    /// Grants a named lease, which later `put`, `revoke` and `expect` steps can refer to.
     Lease(Call<Lease>),
+    /// Revokes a named lease.
     Revoke(Call<Revoke>),
-    /// Compacts, and waits until the old revisions are really gone.
+    /// Compacts, and waits until the old revisions have been removed.
     Compact(Call<Compact>),
+    /// Defragments a member's database.
     Defragment(Call<Defragment>),
-    /// Clears an alarm that is raised.
+    /// Clears a raised alarm.
     Disarm(Call<Disarm>),
-    /// Adds users, and turns authentication on or off. The harness's own certificate gets the role `root`.
+    /// Adds users, and turns authentication on or off. Quorate's own client certificate gets the role `root`.
     Auth(Call<Auth>),
 
-    /// Runs a program inside the lab, to its end.
+    /// Runs a command inside the lab, and waits for it to exit.
     Exec(Box<Exec>),
-    /// Starts a kube-apiserver on the members, or starts it afresh. `apply`, `patch` and `delete` then speak to it.
+    /// Starts or restarts a kube-apiserver that stores its data in the cluster. `apply`, `patch` and `delete` then use
+    /// that server.
     Apiserver(ApiServer),
 
-    /// Shuts down the member's node and starts it again. Expectations go on while it boots, and other steps wait for it.
+    /// Shuts down the member's node gracefully, and starts it again. An `expect` runs while the node boots. Other steps
+    /// wait for the node.
     RestartNode(Selector),
-    /// Cuts the power of the member's node and starts it again.
+    /// Cuts the power of the member's node, and starts the node again.
     PowerCut(Selector),
     /// Cuts the power of the member's node, until `heal`.
     StopNode(Selector),
     /// Drops every packet to and from the member's node, until `heal`.
     CutNode(Selector),
-    /// For each worker in turn: cordon, evict within disruption budgets, restart, uncordon.
+    /// Cordons, drains, restarts and uncordons each worker in turn. It respects PodDisruptionBudgets.
     RollNodes(Shutdown),
-    /// Cordons the member's node until `heal`, and evicts its pods within disruption budgets.
+    /// Cordons the member's node until `heal`, and evicts its pods. It respects PodDisruptionBudgets.
     Drain(DrainChoice),
     /// Taints nodes, until `heal`.
     Taint(Taint),
-    /// Closes a TCP port of nodes to all but themselves, until `heal`.
+    /// Blocks connections to a TCP port on these nodes, except connections from one of these nodes, until `heal`.
     Firewall(Firewall),
     /// Deletes objects, such as a RoleBinding or a PodDisruptionBudget, until `heal`.
     Withdraw(Manifest),
-    /// Applies a manifest: a file, or one object written in place.
+    /// Applies a manifest: a file, or one object written inline.
     Apply(Manifest),
+    /// Applies a JSON merge patch to an object.
     Patch(Patch),
     /// Deletes a manifest's objects, and waits until they are gone. An object needs only its kind and name.
     Delete(Manifest),
     /// Runs a program on this machine, with `KUBECONFIG` set and the lab's `kubectl` on its `PATH`.
     Run(Vec<String>),
 
+    /// Waits for this long.
     Wait(Span),
-    /// Undoes faults, the latest first.
+    /// Undoes faults, starting with the latest.
     Heal(Heal),
+    /// Checks conditions, such as that the cluster has a quorum.
     Expect(Box<Expect>),
 }
 
@@ -155,7 +170,7 @@ pub enum Heal {
 }
 
 impl Step {
-    /// The members that the step acts on. They become `last`.
+    /// Returns the members that the step acts on. They become `last`.
     pub fn targets(&self) -> Option<Selector> {
         match self {
             Self::Kill(members)

@@ -23,6 +23,7 @@ pub struct Partition {
 }
 
 impl PartitionChoice {
+    /// Returns the detailed form.
     pub fn resolve(&self) -> Partition {
         match self {
             Self::Members(members) => Partition { members: *members, from: Side::Peers, direction: Direction::Both },
@@ -31,7 +32,7 @@ impl PartitionChoice {
     }
 }
 
-/// Which of a member's traffic: that on the peer port, that on the client port, or all.
+/// The traffic to affect: that of the peer port, that of the client port, or all traffic.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Side {
@@ -41,7 +42,7 @@ pub enum Side {
     Everyone,
 }
 
-/// Which packets are dropped, as the cut-off members see it.
+/// Which packets are dropped, as seen from the selected members.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Direction {
@@ -67,6 +68,7 @@ pub struct Loss {
 #[serde(deny_unknown_fields)]
 pub struct Delay {
     pub members: Selector,
+    /// How long each packet is delayed.
     pub by: Span,
     #[serde(default)]
     pub to: Side,
@@ -76,7 +78,7 @@ pub struct Delay {
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Bandwidth {
     pub members: Selector,
-    /// For each member, such as `64KiB`.
+    /// The bytes that each member may send per second, such as `64KiB`.
     pub per_second: Size,
     #[serde(default)]
     pub to: Side,

@@ -1,4 +1,4 @@
-//! Programs that run inside the lab, beside etcd.
+//! The steps that run other programs inside the lab.
 
 use crate::model::Nodes;
 use crate::value::{Selector, Span};
@@ -12,37 +12,38 @@ pub struct Exec {
     pub command: Vec<String>,
     /// `tools` (the default, a shell with busybox), `etcd`, `coredns`, `apiserver`, `node`, or any other image.
     pub image: Option<String>,
-    /// Of a built-in image. For `etcd` the default is the scenario's.
+    /// The release of a built-in image. For `etcd`, the default is the scenario's release.
     pub version: Option<String>,
-    /// Texts, by their names under `/lab`.
+    /// Files to create in `/lab`, as a mapping from name to text.
     #[serde(default)]
     pub files: BTreeMap<String, String>,
-    /// In `containers`: runs once beside each of these members, with its address and its `/lab`.
+    /// `containers` only. Runs the command once for each of these members, with that member's IP address and its
+    /// `/lab`.
     pub on: Option<Selector>,
-    /// On Kubernetes: runs on the first of these nodes.
+    /// Kubernetes only. Runs the command on the first of these nodes.
     pub node: Option<Nodes>,
-    /// On Kubernetes: Secrets to mount, each at `/secrets/NAME`.
+    /// Kubernetes only. Secrets to mount, each at `/secrets/NAME`.
     #[serde(default)]
     pub secrets: Vec<String>,
-    /// It must end with a status other than 0.
+    /// The command must exit with a status other than 0. This needs `output` too.
     #[serde(default)]
     pub fails: bool,
-    /// Text that its output must contain.
+    /// Text that the command's output must contain.
     pub output: Option<String>,
-    /// The default is a minute.
+    /// The time limit. The default is 1 minute.
     pub within: Option<Span>,
 }
 
-/// Unless told otherwise it has every member as an endpoint, and with TLS the lab's CA and client certificate.
+/// By default the server has every member as an endpoint. With TLS, it uses the lab's CA and client certificate.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ApiServer {
     /// A Kubernetes release.
     pub version: Option<String>,
-    /// Each is `--name=value`, and replaces a flag of that name.
+    /// Flags to set, each as `--name=value`. A flag replaces any existing flag of the same name.
     #[serde(default)]
     pub flags: Vec<String>,
-    /// The names of flags to take away.
+    /// The names of flags to remove.
     #[serde(default)]
     pub without: Vec<String>,
 }

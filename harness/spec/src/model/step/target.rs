@@ -14,28 +14,29 @@ pub enum Release {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum OperatorFault {
-    /// SIGKILL, and its pod is deleted.
+    /// Sends SIGKILL to the operator, and deletes its pod.
     Kill,
-    /// Shuts it down, until `heal`.
+    /// Shuts the operator down, until `heal`.
     Stop,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ClusterAction {
-    /// The workload stops first, and its data is read back.
+    /// Stops the workload and reads its data back, and then deletes the cluster.
     Delete,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rotation {
-    /// The CA that signs them, which is made when it is first named. The default is `lab`.
+    /// The name of the CA that signs the certificates. A CA is created the first time that it is named. The default is
+    /// `lab`.
     pub issuer: Option<String>,
-    /// The CAs that the secrets trust. The default is the issuer alone.
+    /// The names of the CAs to trust. The default is only the issuer.
     #[serde(default)]
     pub trust: Vec<String>,
-    /// Then runs the target's `certificates.reload`.
+    /// Afterwards, runs the target's `certificates.reload` steps.
     #[serde(default)]
     pub reload: bool,
 }

@@ -1,4 +1,4 @@
-//! The steps by which a target is installed and asked for things.
+//! The steps of a target file, which install the target and operate its cluster.
 
 use crate::model::{Manifest, Patch};
 use crate::value::Span;
@@ -10,25 +10,25 @@ use std::path::PathBuf;
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub enum InstallStep {
-    /// Applies a manifest: a file, or one object written in place.
+    /// Applies a manifest: a file, or one object written inline.
     Apply(Manifest),
     Patch(Patch),
     /// Deletes a manifest's objects, and waits until they are gone. An object needs only its kind and name.
     Delete(Manifest),
-    /// Applies what kustomize makes of a folder, or of a kustomization that is written in place.
+    /// Applies the output of kustomize for a folder, or for a kustomization written inline.
     Kustomize(Kustomization),
     /// Installs or upgrades a release of a Helm chart.
     Helm(Chart),
     /// Removes the Helm release of this name from the scenario's namespace.
     HelmUninstall(String),
-    /// Waits until an object exists and has a condition.
+    /// Waits until an object exists and its status condition is true.
     Wait(ObjectWait),
     /// Runs a program in the target file's folder, with `KUBECONFIG` set and the lab's `kubectl` on its `PATH`.
     Run(Vec<String>),
 }
 
 impl InstallStep {
-    /// What another program reads for this step.
+    /// Returns the files that kustomize or Helm reads for this step.
     pub fn files(&self) -> &[Files] {
         match self {
             Self::Kustomize(Kustomization::Loaded { resources, .. }) => resources,
@@ -38,11 +38,11 @@ impl InstallStep {
     }
 }
 
-/// A file or folder for another program to read.
+/// A file or a folder for kustomize or Helm to read.
 #[derive(Clone, Debug)]
 pub enum Files {
     Disk(PathBuf),
-    /// The texts in a folder, by their paths in it.
+    /// The files of a built-in folder: each one's path relative to the folder, and its text.
     BuiltIn(Vec<(String, &'static str)>),
 }
 
@@ -51,10 +51,11 @@ pub enum Files {
 pub enum Kustomization {
     Folder(String),
     Overlay(Map<String, Value>),
-    /// What loading turns both into.
+    /// Loading turns `Folder` and `Overlay` into this.
     #[serde(skip)]
     Loaded {
         resources: Vec<Files>,
+        /// The fields of an inline kustomization, as they were written.
         rest: Map<String, Value>,
     },
 }
@@ -62,14 +63,14 @@ pub enum Kustomization {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Chart {
-    /// A folder, a packed chart, or a URL such as `oci://HOST/CHART:VERSION`.
+    /// A folder, a packaged chart, or a URL such as `oci://HOST/CHART:VERSION`.
     pub chart: String,
     pub release: String,
-    /// The default is the scenario's.
+    /// The default is the scenario's namespace.
     pub namespace: Option<String>,
     #[serde(default)]
     pub values: Map<String, Value>,
-    /// Found by loading, unless `chart` is a URL.
+    /// The chart's files, which loading finds. `None` if `chart` is a URL.
     #[serde(skip)]
     pub files: Option<Files>,
 }
@@ -83,6 +84,6 @@ pub struct ObjectWait {
     pub namespace: Option<String>,
     /// The type of a status condition that must be true, such as `Available`.
     pub condition: Option<String>,
-    /// The default is two minutes.
+    /// The time limit. The default is 2 minutes.
     pub within: Option<Span>,
 }

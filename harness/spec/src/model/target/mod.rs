@@ -1,4 +1,4 @@
-//! A target file: how something that runs etcd on Kubernetes is installed and asked for things, and what it claims.
+//! A target file, which says how to install and operate something that runs etcd on Kubernetes, and what it supports.
 
 mod install;
 mod status;
@@ -18,61 +18,61 @@ use std::collections::BTreeMap;
 pub struct Target {
     pub name: String,
     pub description: Option<String>,
-    /// Its release or commit, for reports.
+    /// The target's release or commit, which reports show.
     pub revision: Option<String>,
-    /// Values, used as `$(name)` here and in manifests, that a scenario can override.
+    /// Named values with defaults, used as `$(name)` in this file and its manifests. A scenario can override them.
     #[serde(default)]
     pub parameters: BTreeMap<String, Value>,
-    /// Parameters that have no default, each with what it is.
+    /// Parameters that have no default, each with a description.
     #[serde(default)]
     pub required: BTreeMap<String, String>,
-    /// The TLS modes that it supports, each with the further values that it sets. The default is `none` alone.
+    /// The TLS modes that the target supports, each with the values to define in that mode. The default is only `none`.
     pub tls: Option<TlsModes>,
-    /// The releases of Kubernetes that it runs on.
+    /// The releases of Kubernetes that the target runs on.
     #[serde(default)]
     pub kubernetes: Releases,
-    /// The etcd of scenarios that name none.
+    /// The etcd to use if a scenario names none.
     #[serde(default)]
-    pub etcd: UsualEtcd,
-    /// Images to load before anything starts, such as `archive:FILE`. Those that pods name are loaded without this.
+    pub etcd: DefaultEtcd,
+    /// Images to load before anything starts, such as `archive:FILE`. Images that pods name need not be listed.
     #[serde(default)]
     pub images: Vec<String>,
 
-    /// Installs it, in order.
+    /// The steps that install the target.
     #[serde(default)]
     pub install: Vec<InstallStep>,
-    /// Asks it for a cluster, in order.
+    /// The steps that create an etcd cluster.
     pub create: Vec<InstallStep>,
-    /// Asks for `$(members)` members.
+    /// The steps that resize the cluster to `$(members)` members.
     #[serde(default)]
     pub scale: Vec<InstallStep>,
     pub upgrade: Option<Upgrade>,
-    /// The parameters with which `install` and `create` give its previous release.
+    /// The parameters that make `install` and `create` deploy the target's previous release.
     pub previous: Option<BTreeMap<String, Value>>,
-    /// Saves a backup, and ends when it is whole.
+    /// The steps that save a backup, and wait until it is complete.
     #[serde(default)]
     pub backup: Vec<InstallStep>,
-    /// Replaces the cluster with the latest backup.
+    /// The steps that restore the cluster from the latest backup.
     #[serde(default)]
     pub restore: Vec<InstallStep>,
-    /// Deletes the cluster, and leaves the operator.
+    /// The steps that delete the cluster, and leave the operator running.
     #[serde(default)]
     pub delete: Vec<InstallStep>,
 
     /// The name of the operator's Deployment, if there is an operator.
     pub operator: Option<String>,
     pub members: Members,
-    /// Where a client's credentials are when there is TLS.
+    /// The Secret that holds a client's TLS credentials.
     pub client: Option<ClientSecret>,
     pub certificates: Option<Certificates>,
     pub status: Option<Status>,
 
-    /// What it supports beyond `core`: profiles such as `tls`, or requirements such as `lifecycle/scale`.
+    /// What the target supports beyond `core`: profiles such as `tls`, or requirements such as `lifecycle/scale`.
     #[serde(default)]
     pub claims: Vec<String>,
-    /// By the ID of a requirement.
+    /// Settings for individual requirements, by the requirement's ID.
     #[serde(default)]
-    pub requirements: BTreeMap<String, Terms>,
+    pub requirements: BTreeMap<String, RequirementSettings>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -92,20 +92,12 @@ impl Target {
         })
     }
 
-    /// Whether it names an operator, or is asked for a cluster by a custom resource, which only an operator can serve.
+    /// Whether the target names an operator, or creates its cluster with a custom resource, which implies an operator.
     pub fn has_operator(&self) -> bool {
-        let applied =
-            self.create.iter().flat_map(|step| if let InstallStep::Apply(all) = step { all.objects() } else { &[] });
-        let is_custom = |object: &Value| {
-            let group = object["apiVersion"].as_str().and_then(|version| version.split_once('/')).unwrap_or_default().0;
-            group.contains('.') && !group.ends_with(".k8s.io")
-        };
-        let names_etcd =
-            |object: &Value| object["kind"].as_str().is_some_and(|kind| kind.to_lowercase().contains("etcd"));
-        self.operator.is_some() || applied.into_iter().any(|object| is_custom(object) && names_etcd(object))
+        self.operator.is_some() || self.create.iter().any(applies_etcd_custom_resource)
     }
 
-    /// Each list of steps, by its path in the file.
+    /// Returns each list of steps, with its dotted path in the file.
     pub fn step_lists(&mut self) -> Vec<(&'static str, &mut Vec<InstallStep>)> {
         let mut lists = vec![
             ("install", &mut self.install),
@@ -121,7 +113,18 @@ impl Target {
     }
 }
 
-/// Minor releases such as `1.32`. Both ends count.
+fn applies_etcd_custom_resource(step: &InstallStep) -> bool {
+    let InstallStep::Apply(manifest) = step else { return false };
+    manifest.objects().iter().any(|object| {
+        let api_version = object["apiVersion"].as_str().unwrap_or_default();
+        let group = api_version.split_once('/').map_or("", |(group, _version)| group);
+        // Kubernetes' own groups either have no dot, as in `apps`, or end in `.k8s.io`.
+        let is_custom = group.contains('.') && !group.ends_with(".k8s.io");
+        is_custom && object["kind"].as_str().is_some_and(|kind| kind.to_lowercase().contains("etcd"))
+    })
+}
+
+/// An inclusive range of minor releases, such as `1.32`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Releases {
@@ -129,15 +132,18 @@ pub struct Releases {
     pub max: Option<String>,
 }
 
-/// Returns 1.32 for `1.32`, `1.32.x` or `v1.32.4`.
-pub(crate) fn minor(release: &str) -> Option<Version> {
-    Version::parse(release.trim_end_matches(".x")).map(|version| version.minor_release())
-}
-
 impl Releases {
+    /// Returns 1.32 for `1.32`, `1.32.x` or `v1.32.4`.
+    pub(crate) fn parse_minor(release: &str) -> Option<Version> {
+        Version::parse(release.trim_end_matches(".x")).map(|version| version.minor_release())
+    }
+
+    /// Whether the minor release of `release` is in the range.
     pub fn include(&self, release: &str) -> bool {
-        let [min, max] = [&self.min, &self.max].map(|end| end.as_deref().and_then(minor));
-        minor(release) >= min && (max.is_none() || minor(release) <= max)
+        let release = Self::parse_minor(release);
+        let min = self.min.as_deref().and_then(Self::parse_minor);
+        let max = self.max.as_deref().and_then(Self::parse_minor);
+        release >= min && (max.is_none() || release <= max)
     }
 }
 
@@ -154,9 +160,10 @@ impl std::fmt::Display for Releases {
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct UsualEtcd {
+#[schemars(rename = "UsualEtcd")]
+pub struct DefaultEtcd {
     pub version: Option<String>,
-    /// With `{version}` in its tag.
+    /// An image in whose name `{version}` is replaced by the release.
     pub image: Option<String>,
 }
 
@@ -164,10 +171,11 @@ pub struct UsualEtcd {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Upgrade {
-    /// The releases that the conformance suite goes between. Scenarios have them as `$(upgrade.from)` and `$(upgrade.to)`.
+    /// The release that the conformance suite upgrades from. Scenarios can use it as `$(upgrade.from)`.
     pub from: String,
+    /// The release that the conformance suite upgrades to. Scenarios can use it as `$(upgrade.to)`.
     pub to: String,
-    /// In these, `$(etcd.version)` and `$(image.etcd)` are the new release's.
+    /// The steps that upgrade etcd. In these steps, `$(etcd.version)` and `$(image.etcd)` refer to the new release.
     pub steps: Vec<InstallStep>,
 }
 
@@ -178,11 +186,11 @@ pub struct Members {
     pub labels: BTreeMap<String, String>,
     /// The container that runs etcd. The default is `etcd`.
     pub container: Option<String>,
-    /// The headless Service that gives each pod its name.
+    /// The headless Service that gives the members their DNS names.
     pub service: String,
-    /// The name in a member's certificate. The default is `$(pod).SERVICE.$(namespace).svc`.
+    /// The host name in a member's certificate. The default is `$(pod).SERVICE.$(namespace).svc`.
     pub host: Option<String>,
-    /// For a target that can start with no other number of them.
+    /// The only number of members that the target can start with, if it is so limited.
     pub count: Option<usize>,
 }
 
@@ -192,7 +200,7 @@ impl Members {
     }
 }
 
-/// A secret, and its keys.
+/// The name of a Secret, and the names of its keys for the CA, the certificate and the private key.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ClientSecret {
@@ -202,15 +210,16 @@ pub struct ClientSecret {
     pub key: Option<String>,
 }
 
-/// Where a user puts certificates of their own.
+/// The Secrets in which a user supplies certificates.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Certificates {
     pub secrets: Vec<TlsSecret>,
-    /// The target makes them where the user has not. Otherwise the lab always does.
+    /// Whether the target generates the certificates that the user has not supplied. If not, Quorate always supplies
+    /// them.
     #[serde(default)]
     pub generated: bool,
-    /// What a user does after changing which CAs the secrets trust, as etcd reads those only when it starts.
+    /// The steps that a user takes after changing the trusted CAs, which etcd reads only when it starts.
     #[serde(default)]
     pub reload: Vec<InstallStep>,
 }
@@ -227,13 +236,14 @@ pub struct TlsSecret {
     pub names: Vec<String>,
 }
 
-/// What a target says of one requirement. Reports show both.
+/// A target's settings for one requirement. Reports show them.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Terms {
-    /// In place of the requirement's own.
+#[schemars(rename = "Terms")]
+pub struct RequirementSettings {
+    /// Replaces the requirement's own deadline.
     pub deadline: Option<Span>,
-    /// The requirement still runs, and still counts.
+    /// Explains a known failure. The requirement still runs, and its failure still counts.
     pub known_failure: Option<KnownFailure>,
 }
 

@@ -1,10 +1,10 @@
-//! Where a target's status makes each of its claims.
+//! Where to find each fact in the status that a target reports.
 
 use crate::value::JsonPath;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// The object that has the status, and a path in it for each claim that it makes.
+/// The object that holds the target's status, and the JSONPath of each field that it reports.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Status {
@@ -12,24 +12,25 @@ pub struct Status {
     pub name: String,
     /// Whether the cluster has a quorum.
     pub available: Option<JsonPath>,
-    /// How many members etcd has.
+    /// The number of etcd members.
     pub size: Option<JsonPath>,
-    /// How many of them serve.
+    /// The number of members that serve.
     pub ready_count: Option<JsonPath>,
-    /// The names of those that serve.
+    /// The names of the members that serve.
     pub ready: Option<JsonPath>,
-    /// Names of members that do not.
+    /// The names of members that do not serve.
     pub unready: Option<JsonPath>,
-    /// The release of etcd that they run.
+    /// The release of etcd that the members run.
     pub version: Option<JsonPath>,
     /// The leader's name, or its ID in hexadecimal.
     pub leader: Option<JsonPath>,
-    /// In hexadecimal.
+    /// The cluster's ID in hexadecimal.
     pub cluster_id: Option<JsonPath>,
     pub members: Option<MemberClaims>,
 }
 
 impl Status {
+    /// Whether the target gives a path for any field other than `unready`.
     pub fn has_claims(&self) -> bool {
         let Self { available, size, ready_count, ready, version, leader, cluster_id, members, .. } = self;
         members.is_some()
@@ -37,13 +38,14 @@ impl Status {
     }
 }
 
-/// A list with an entry for each member. All paths but `each` start at an entry.
+/// A list in the status that has an entry for each member. `each` is the path of the list, and the other paths are
+/// relative to one entry.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MemberClaims {
     pub each: JsonPath,
     pub name: JsonPath,
-    /// In hexadecimal.
+    /// The member's ID in hexadecimal.
     pub id: Option<JsonPath>,
     pub ready: Option<JsonPath>,
     pub leader: Option<JsonPath>,

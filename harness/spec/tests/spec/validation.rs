@@ -1,3 +1,5 @@
+//! The validation rules for steps, cases and matrices.
+
 use quorate_spec::{Loader, Names, Plan, Source};
 
 fn load_with(text: &str, matrix: &[(&str, &[&str])]) -> Result<Vec<Plan>, Vec<String>> {
@@ -11,7 +13,7 @@ fn load_with(text: &str, matrix: &[(&str, &[&str])]) -> Result<Vec<Plan>, Vec<St
         names: Names { deferred: vec!["member.host".into()], ..Names::default() },
         matrix: matrix
             .iter()
-            .map(|(key, all)| (key.to_string(), all.iter().map(|one| one.to_string()).collect()))
+            .map(|(key, values)| (key.to_string(), values.iter().map(|value| value.to_string()).collect()))
             .collect(),
         ..Loader::default()
     };
@@ -19,7 +21,7 @@ fn load_with(text: &str, matrix: &[(&str, &[&str])]) -> Result<Vec<Plan>, Vec<St
 }
 
 #[track_caller]
-fn refused(text: &str, wanted: &str) {
+fn assert_only_problem(text: &str, wanted: &str) {
     let problems = load_with(text, &[]).expect_err(wanted);
     assert!(problems.len() == 1 && problems[0].contains(wanted), "wanted only {wanted:?}, got {problems:#?}");
 }
@@ -31,12 +33,12 @@ fn each_mistake_in_a_fault_or_a_call_is_named_once() {
         ("bandwidth: {members: all, per-second: 1mbps}", "is not a number of bytes"),
         ("delay: {members: all, by: 0s}", "at least 1ms"),
         ("dns-fault: {member: all}", "either `code` or `answers`"),
-        ("dns-fault: {answers: [a.test]}", "needs their `type`"),
+        ("dns-fault: {answers: [a.test]}", "needs a record `type`"),
         ("dns-fault: {type: A, code: TIMEOUT}", "needs `name` or `member`"),
         ("dns-fault: {type: TXT, answers: ['a\" }']}", "cannot be put in a DNS record"),
         ("certificate: {issuer: other}", "one of `members`, `name` and `secret`"),
         ("certificate: {name: 'a;b'}", "cannot name a file"),
-        ("certificate: {name: a, names: ['$(member.host)']}", "no member to stand for"),
+        ("certificate: {name: a, names: ['$(member.host)']}", "`$(member...)` has no value"),
         ("configure: {members: all}", "changes nothing"),
         ("configure: {members: all, flags: [quota=1]}", "is not a flag"),
         ("fill-disk: all", "add `etcd.disk`"),
@@ -44,8 +46,8 @@ fn each_mistake_in_a_fault_or_a_call_is_named_once() {
         ("stop: corends", "choose from coredns, apiserver"),
         ("put: {key: /a}", "either `value` or `size`"),
         ("put: {key: /a, value: b, vai: leader}", "did you mean `via`?"),
-        ("put: {key: /quorate/a, value: b}", "the harness's own"),
-        ("del: {key: /, prefix: true}", "the harness's own"),
+        ("put: {key: /quorate/a, value: b}", "reserved for Quorate"),
+        ("del: {key: /, prefix: true}", "reserved for Quorate"),
         ("get: {key: /a}", "expects `value` or `count`"),
         ("get: {key: /a, count: 0, user: app}", "name:password"),
         ("txn: {then: [set: /a]}", "unknown then `set`"),
@@ -62,40 +64,34 @@ fn each_mistake_in_a_fault_or_a_call_is_named_once() {
         ("expect: {watch: {name: w, count: 1}}", "no earlier step saves the watch `w`"),
         ("expect: {served: {}}", "needs one of"),
     ] {
-        refused(&format!("lab: containers\nsteps:\n  - {step}\n"), wanted);
+        assert_only_problem(&format!("lab: containers\nsteps:\n  - {step}\n"), wanted);
     }
-    refused("lab: kind\nsteps: [configure: {members: all, version: 3.5.16}]", "needs `lab: containers`");
-    refused("lab: kind\nsteps: [expect: {object: {kind: Pod}}]", "`kind` and `name`, or else `labels`");
+    assert_only_problem("lab: kind\nsteps: [configure: {members: all, version: 3.5.16}]", "needs `lab: containers`");
+    assert_only_problem("lab: kind\nsteps: [expect: {object: {kind: Pod}}]", "`kind` and `name`, or else `labels`");
 }
 
 #[test]
 fn a_step_before_the_members_start_cannot_need_them() {
-    refused("lab: containers\nbefore: [kill: all]\nsteps: [wait: 1s]", "this `kill` needs running members");
-    refused("lab: containers\nbefore: [unpublish: leader]\nsteps: [wait: 1s]", "`leader` needs running members");
-    refused("lab: containers\nbefore: [expect: {quorum: false}]\nsteps: [wait: 1s]", "move it to `steps`");
+    assert_only_problem("lab: containers\nbefore: [kill: all]\nsteps: [wait: 1s]", "this `kill` needs running members");
+    assert_only_problem(
+        "lab: containers\nbefore: [unpublish: leader]\nsteps: [wait: 1s]",
+        "`leader` needs running members",
+    );
+    assert_only_problem("lab: containers\nbefore: [expect: {quorum: false}]\nsteps: [wait: 1s]", "move it to `steps`");
 }
 
 #[test]
 fn a_member_can_be_named_only_once_it_has_been_added() {
-    refused("lab: containers\nsteps: [kill: etcd-3, add-member: {}]", "needs at least 4 members");
+    assert_only_problem("lab: containers\nsteps: [kill: etcd-3, add-member: {}]", "needs at least 4 members");
     assert!(load_with("lab: containers\nsteps: [add-member: {}, kill: etcd-3]", &[]).is_ok());
-}
-
-#[test]
-fn passwords_and_the_data_of_secrets_stay_out_of_a_steps_text() {
-    let steps = "[auth: {users: [{name: a, password: hunter2}]}, del: {key: /a, user: 'a:hunter2'}, \
-                 expect: {object: {labels: {a: b}, has: {data: {key: hunter2}}}}]";
-    let plan = load_with(&format!("lab: kind\nsteps: {steps}"), &[]).unwrap().remove(0);
-    assert_eq!(plan.steps[1].text, "del: {key: /a, user: a:...}");
-    assert!(plan.steps.iter().all(|step| !step.text.contains("hunter2")));
 }
 
 #[test]
 fn tries_need_a_hit_rate_that_was_measured() {
     let with = |rest: &str| format!("lab: containers\nmust-fail: {{check: watch, {rest}}}\nsteps: [wait: 1s]");
-    refused(&with("tries: 3"), "go together");
-    refused(&with("tries: 3, hit-rate: 0/5"), "is not a hit rate");
-    refused(&with("tries: 99, hit-rate: 1/5"), "from 2 to 50");
+    assert_only_problem(&with("tries: 3"), "go together");
+    assert_only_problem(&with("tries: 3, hit-rate: 0/5"), "is not a hit rate");
+    assert_only_problem(&with("tries: 99, hit-rate: 1/5"), "from 2 to 50");
     assert!(load_with(&with("tries: 3, hit-rate: 4/5"), &[]).is_ok());
 }
 
@@ -104,7 +100,7 @@ fn a_value_stands_for_several_steps_but_a_scenario_keeps_at_least_one() {
     let text = |more: &str| format!("lab: containers\nvalues: {{more: {more}}}\nsteps: [$(more)]");
     let plan = load_with(&text("[wait: 1s, heal: all]"), &[]).unwrap().remove(0);
     assert_eq!(plan.steps.iter().map(|step| &step.text).collect::<Vec<_>>(), ["wait: 1s", "heal: all"]);
-    refused(&text("[]"), "has no `steps`");
+    assert_only_problem(&text("[]"), "has no `steps`");
 }
 
 #[test]
@@ -116,10 +112,13 @@ fn a_matrix_crosses_the_cases_and_the_command_line_replaces_an_axis() {
     };
     assert_eq!(seen(&[]), ["a:x-1 1", "a:x-3 3", "a:y-1 1", "a:y-3 3"]);
     assert_eq!(seen(&[("etcd.members", &["5"]), ("etcd.version", &["3.4.23"])]), ["a:x-5-3.4.23 5", "a:y-5-3.4.23 5"]);
-    refused("lab: containers\nmatrix: {etcd.members: 3}\nsteps: [wait: 1s]", "gives each key a list");
-    refused("lab: containers\nmatrix: {etcd.members: [3, 3]}\nsteps: [wait: 1s]", "another case is named `3`");
+    assert_only_problem("lab: containers\nmatrix: {etcd.members: 3}\nsteps: [wait: 1s]", "must give each key a list");
+    assert_only_problem(
+        "lab: containers\nmatrix: {etcd.members: [3, 3]}\nsteps: [wait: 1s]",
+        "another case is named `3`",
+    );
     let many = format!("[{}]", (0..11).map(|n| n.to_string()).collect::<Vec<_>>().join(", "));
-    refused(
+    assert_only_problem(
         &format!("lab: containers\nvalues: {{a: 1, b: 1}}\nmatrix: {{a: {many}, b: {many}}}\nsteps: [wait: 1s]"),
         "more than 100",
     );
@@ -132,5 +131,5 @@ fn the_domain_reaches_values_and_makes_another_kind_cluster() {
     let plan = load_with(text, &[]).unwrap().remove(0);
     assert_eq!(plan.steps[0].text, "stop: a.corp.test");
     assert!(plan.kind_config.unwrap().document.to_string().contains("dnsDomain: corp.test"));
-    refused("lab: containers\ndns: {domain: 'a b'}\nsteps: [wait: 1s]", "a domain is lower-case");
+    assert_only_problem("lab: containers\ndns: {domain: 'a b'}\nsteps: [wait: 1s]", "a domain is lower-case");
 }

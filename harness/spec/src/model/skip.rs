@@ -1,0 +1,67 @@
+//! Decides whether a target supports everything that a scenario needs.
+
+use super::{CORE, LabKind, Release, Scenario, Scope, Step, Target, TargetAction};
+
+/// Why a scenario is not run against its target.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Skip {
+    pub reason: String,
+    /// Whether a qualification is complete without this scenario. That is so if the target does not claim the
+    /// requirement, or if the scenario tests an operator and the target has none.
+    pub excused: bool,
+}
+
+pub(super) fn find<'a>(scenario: &Scenario, steps: impl Iterator<Item = &'a Step>, target: &Target) -> Option<Skip> {
+    let skip = |reason: String| Skip { reason: format!("the target {} {reason}", target.name), excused: false };
+    if let Some(requirement) = &scenario.requirement
+        && requirement.profile() != CORE
+        && !target.claims.iter().any(|claim| *claim == requirement.id || claim == requirement.profile())
+    {
+        return Some(Skip { excused: true, ..skip(format!("does not claim {}", requirement.id)) });
+    }
+    if !target.supports(scenario.etcd.tls) {
+        return Some(skip(format!("does not support `tls: {}`", scenario.etcd.tls)));
+    }
+    if let Some(count) = target.members.count
+        && count != scenario.etcd.members
+    {
+        return Some(skip(format!("starts with `members: {count}` only")));
+    }
+    if let Some(version) = &scenario.kind.kubernetes
+        && !target.kubernetes.include(version)
+    {
+        return Some(skip(format!("needs Kubernetes {}, not {version}", target.kubernetes)));
+    }
+
+    let mut missing_keys: Vec<&str> = steps.filter_map(|step| missing_target_key(step, scenario.lab, target)).collect();
+    if scenario.release == Release::Previous && target.previous.is_none() {
+        missing_keys.push("previous");
+    }
+    // `operator` goes first, because it is the only missing key that can excuse the scenario.
+    if missing_keys.contains(&"operator") {
+        return Some(Skip { excused: !target.has_operator(), ..skip("has no `operator`".to_owned()) });
+    }
+    missing_keys.first().map(|key| skip(format!("has no `{key}`")))
+}
+
+/// Returns the key of a target file that the step needs, if the target lacks that key.
+pub(crate) fn missing_target_key(step: &Step, lab: LabKind, target: &Target) -> Option<&'static str> {
+    if let Step::Expect(expect) = step {
+        let needs_status = expect.true_status.is_some() && target.has_operator();
+        return (needs_status && target.status.is_none()).then_some("status");
+    }
+    let scope = step.info(lab).scope;
+    if let Scope::Operator(_) = scope {
+        return target.operator.is_none().then_some("operator");
+    }
+    let Scope::Target(action) = scope else { return None };
+    match action {
+        TargetAction::Scale => target.scale.is_empty().then_some("scale"),
+        TargetAction::Upgrade => target.upgrade.is_none().then_some("upgrade"),
+        TargetAction::Release => target.previous.is_none().then_some("previous"),
+        TargetAction::Backup => target.backup.is_empty().then_some("backup"),
+        TargetAction::Restore => target.restore.is_empty().then_some("restore"),
+        TargetAction::Delete => target.delete.is_empty().then_some("delete"),
+        TargetAction::Certificates { .. } => target.certificates.is_none().then_some("certificates"),
+    }
+}

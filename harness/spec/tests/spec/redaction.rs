@@ -1,0 +1,91 @@
+//! Secrets in a step stay out of the step's text, which reports show.
+
+use quorate_spec::{Loader, Source, scenario_schema};
+use serde_json::Value;
+use std::collections::BTreeSet;
+
+/// Too short and too ordinary to be remembered as a password, so each step must be redacted by its own keys.
+const SECRET: &str = "hush";
+
+const CONTAINERS_STEPS: &[&str] = &[
+    "put: {key: a, value: b, user: 'app:hush'}",
+    "get: {key: a, count: 1, user: 'app:hush'}",
+    "del: {key: a, user: 'app:hush'}",
+    "txn: {then: [del: a], user: 'app:hush'}",
+    "watch: {name: a, key: a, user: 'app:hush'}",
+    "lease: {name: a, key: a, ttl: 5s, user: 'app:hush'}",
+    "revoke: {lease: a, user: 'app:hush'}",
+    "compact: {revision: latest, user: 'app:hush'}",
+    "defragment: {user: 'app:hush'}",
+    "disarm: {alarm: NOSPACE, user: 'app:hush'}",
+    "auth: {users: [{name: app, password: hush}], user: 'root:hush'}",
+    "corefile: {text: \". {\\n  tsig {\\n    secret a. hush\\n  }\\n}\"}",
+    "configure: {members: all, flags: [--discovery-password=hush]}",
+    "apiserver: {flags: [--password=hush]}",
+    "exec: {command: [etcdctl, --user, 'root:hush']}",
+    "snapshot: a",
+    "restore: {snapshot: a, flags: [--password=hush]}",
+];
+
+const KUBERNETES_STEPS: &[&str] = &[
+    "apply: {apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {a: hush}}",
+    "delete: {kind: Secret, metadata: {name: a}, data: {a: hush}}",
+    "withdraw: {kind: Secret, metadata: {name: a}, stringData: {a: hush}}",
+    "patch: {kind: Secret, name: a, merge: {stringData: {a: hush}}}",
+    "expect: {object: {kind: Secret, name: a, has: {data: {a: hush}}}}",
+    "run: [etcdctl, --password, hush]",
+];
+
+/// Returns the text of each of the steps, as reports show it.
+fn step_texts(lab: &str, steps: &[&str]) -> Vec<String> {
+    let bundle = [
+        ("kind-configs/three-workers.yaml", "{kind: Cluster, apiVersion: kind.x-k8s.io/v1alpha4}"),
+        ("fixtures/targets/reference.yaml", "{name: t, create: [], members: {labels: {a: b}, service: s}}"),
+    ];
+    let loader = Loader { bundle: bundle.map(|(path, text)| (path.to_owned(), text)).into(), ..Loader::default() };
+    let scenario = format!("name: a\nlab: {lab}\nsteps:\n  - {}", steps.join("\n  - "));
+    let plan = loader.load_text(&Source::Bundled("s.yaml".into()), &scenario).unwrap().remove(0);
+    plan.steps.into_iter().map(|step| step.text).collect()
+}
+
+#[test]
+fn a_secret_in_any_step_is_redacted() {
+    for text in [step_texts("containers", CONTAINERS_STEPS), step_texts("kind", KUBERNETES_STEPS)].concat() {
+        assert!(!text.contains(SECRET), "{text}");
+    }
+}
+
+#[test]
+fn the_name_of_a_user_or_a_secret_is_kept() {
+    assert_eq!(step_texts("containers", &["del: {key: a, user: 'app:hush'}"]), ["del: {key: a, user: app:...}"]);
+    assert_eq!(step_texts("kind", &KUBERNETES_STEPS[..1]), ["apply: Secret a"]);
+}
+
+/// Whether a value of this schema can have a login, flags, a command or an arbitrary Kubernetes object, at any depth.
+fn can_hold_secret(schema: &Value, root: &Value) -> bool {
+    if let Some(pointer) = schema["$ref"].as_str() {
+        return can_hold_secret(root.pointer(pointer.trim_start_matches('#')).unwrap(), root);
+    }
+    let has_risky_key =
+        ["user", "password", "flags", "command"].iter().any(|key| schema["properties"].get(key).is_some());
+    let is_any_object = schema["additionalProperties"] == true;
+    let children: Vec<&Value> = match schema {
+        Value::Object(fields) => fields.values().collect(),
+        Value::Array(items) => items.iter().collect(),
+        _ => Vec::new(),
+    };
+    has_risky_key || is_any_object || children.into_iter().any(|child| can_hold_secret(child, root))
+}
+
+#[test]
+fn every_kind_of_step_that_can_hold_a_secret_is_tested() {
+    let examples = CONTAINERS_STEPS.iter().chain(KUBERNETES_STEPS).filter(|step| step.contains(SECRET));
+    let tested: BTreeSet<&str> = examples.map(|step| step.split(':').next().unwrap()).collect();
+    let schema = scenario_schema();
+    let forms = schema["$defs"]["Step"]["oneOf"].as_array().unwrap();
+    let risky_forms = forms.iter().filter(|form| can_hold_secret(form, &schema));
+    let mut risky: BTreeSet<&str> = risky_forms.map(|form| form["required"][0].as_str().unwrap()).collect();
+    // The schema describes these two only as text.
+    risky.extend(["corefile", "run"]);
+    assert_eq!(tested, risky);
+}
