@@ -1,29 +1,16 @@
 //! Which flag each step needs.
 
+use super::fake_run::{HARMLESS_STEPS, load_plan, loader};
 use crate::existing::details::ClusterDetails;
 use crate::existing::permissions::Review;
 use crate::existing::{Access, node_access};
-use quorate_spec::{ClusterFacts, Loader, Source};
 
 const FLAGS: [&str; 4] = ["--allow-dns", "--allow-drains", "--allow-programs", "--kind-cluster"];
-/// Target steps that need no flag.
-const HARMLESS_STEPS: &str = "[wait: {kind: Pod, name: etcd-0}]";
 
 /// Returns why the scenario is skipped. `target` and `scenario` are further keys of those files.
 fn skip_reason(target: &str, scenario: &str, flags: &[&str]) -> Option<String> {
     let folder = tempfile::tempdir().unwrap();
-    let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
-    write(
-        "kind.yaml",
-        "{kind: Cluster, apiVersion: kind.x-k8s.io/v1alpha4, nodes: [role: control-plane, role: worker]}",
-    );
-    let create = if target.contains("create:") { String::new() } else { format!("create: {HARMLESS_STEPS}") };
-    write("target.yaml", &format!("name: t\nmembers: {{labels: {{app: etcd}}, service: etcd}}\n{create}\n{target}"));
-    let facts = ClusterFacts { kubernetes: "1.34.0".to_owned(), domain: "cluster.local".to_owned() };
-    let loader = Loader { existing_cluster: Some(facts), ..Loader::default() };
-    let text = format!("name: s\nlab: existing\ntarget: target.yaml\nkind: {{config: kind.yaml}}\n{scenario}");
-    let plans = loader.load_text(&Source::Disk(folder.path().join("s.yaml")), &text).unwrap();
-
+    let plan = load_plan(folder.path(), target, scenario);
     let access = Access {
         allow_dns: flags.contains(&"--allow-dns"),
         allow_drains: flags.contains(&"--allow-drains"),
@@ -36,7 +23,7 @@ fn skip_reason(target: &str, scenario: &str, flags: &[&str]) -> Option<String> {
         dns_pods: vec!["rke2-coredns-abc".to_owned()],
         ..ClusterDetails::default()
     };
-    Review::of_plan(&plans[0], &loader, &access, &cluster).skip()
+    Review::of_plan(&plan, &loader(), &access, &cluster).skip()
 }
 
 /// Asserts that this flag is enough, and that all the others together are not.
@@ -79,6 +66,19 @@ fn a_step_that_reaches_beyond_the_namespace_needs_its_flag() {
         "{containers: [securityContext: {privileged: true}]}",
     ] {
         needs("--allow-programs", &[&pod(spec)]);
+    }
+}
+
+#[test]
+fn a_step_that_changes_two_things_needs_both_flags() {
+    for (step, flags) in [
+        ("dns-fault: {code: TIMEOUT}", ["--allow-dns", "--kind-cluster"]),
+        ("roll-nodes: power-cut", ["--allow-drains", "--kind-cluster"]),
+    ] {
+        let scenario = format!("steps: [{step}]");
+        assert_eq!(skip_reason("", &scenario, &flags), None, "{step}");
+        assert!(skip_reason("", &scenario, &[flags[0]]).unwrap().contains(flags[1]), "{step}");
+        assert!(skip_reason("", &scenario, &[flags[1]]).unwrap().contains(flags[0]), "{step}");
     }
 }
 
