@@ -1,66 +1,92 @@
-//! The program that delays packets and limits their rate, since not every kernel has netem. Packets are routed into
-//! its tunnel device, and it sends each on when it is due. The device and its route end with the program.
+//! The traffic shaper, which delays packets and limits their rate. It replaces netem, which not every kernel has.
+//!
+//! A fault routes packets into the shaper's tunnel device, and the shaper sends each packet on when it is due. The kernel
+//! removes the device and its route when the shaper exits.
 
 use crate::backend::{SHAPER_HAS_DELAYED, SHAPER_IS_LISTENING};
-use anyhow::{Context, Result};
-use rustix::net::{AddressFamily, SendFlags, SocketType, ipproto};
+use crate::host::network::{create_tunnel, raw_socket_with_mark};
+use anyhow::{Result, bail};
+use rustix::net::SendFlags;
 use std::net::{Ipv4Addr, SocketAddrV4};
+use std::os::fd::OwnedFd;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-/// A link that has this much waiting drops what comes, as a router does. TCP then slows down.
-const LONGEST_QUEUE: Duration = Duration::from_millis(500);
-const MOST_SHAPER_HAS_DELAYED: usize = 50_000;
+/// Like a router, the link drops new packets while its backlog would take longer than this to send. TCP then slows down.
+const MAX_BACKLOG: Duration = Duration::from_millis(500);
+const MAX_QUEUED_PACKETS: usize = 50_000;
 
+/// A simulated network link.
 struct Link {
     delay: Duration,
-    /// Bytes a second, or 0 for no limit.
-    rate: u64,
-    free_at: Instant,
+    /// 0 means no limit.
+    bytes_per_second: u64,
+    /// When the link will have sent every packet that it has accepted.
+    idle_at: Instant,
 }
 
 impl Link {
-    /// When a packet that comes `now` is to be sent on, unless it is dropped.
-    fn due(&mut self, now: Instant, bytes: usize) -> Option<Instant> {
-        if self.free_at > now + LONGEST_QUEUE {
+    /// Returns when to send on a packet that arrives `now`, or `None` if the packet is dropped.
+    fn schedule(&mut self, now: Instant, packet_bytes: usize) -> Option<Instant> {
+        if self.idle_at > now + MAX_BACKLOG {
             return None;
         }
-        let sending = (bytes as u64 * 1_000_000).checked_div(self.rate).unwrap_or(0);
-        self.free_at = self.free_at.max(now) + Duration::from_micros(sending);
-        Some(self.free_at + self.delay)
+        let transmission_micros = (packet_bytes as u64 * 1_000_000).checked_div(self.bytes_per_second).unwrap_or(0);
+        self.idle_at = self.idle_at.max(now) + Duration::from_micros(transmission_micros);
+        Some(self.idle_at + self.delay)
     }
 }
 
-/// The arguments are the device's name, the mark for packets that have passed, microseconds of delay, and bytes a second.
+struct QueuedPacket {
+    due: Instant,
+    destination: Ipv4Addr,
+    bytes: Vec<u8>,
+}
+
+/// Usage: `quorate-shaper DEVICE MARK DELAY_MICROSECONDS BYTES_PER_SECOND`
+///
+/// The shaper gives each packet that it sends the firewall mark `MARK`, so that the packet is not routed to it again.
 pub fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [name, mark, delay, rate] = &arguments[..] else { anyhow::bail!("it takes four arguments") };
-    let mut link = Link { delay: Duration::from_micros(delay.parse()?), rate: rate.parse()?, free_at: Instant::now() };
-    let device =
-        tun_rs::DeviceBuilder::new().name(name).mtu(1500).build_sync().context("cannot make a tunnel device")?;
-    let socket = rustix::net::socket(AddressFamily::INET, SocketType::RAW, Some(ipproto::RAW))?;
-    socket2::SockRef::from(&socket).set_mark(mark.parse()?)?;
+    let [device_name, mark, delay, rate] = &arguments[..] else { bail!("it takes four arguments") };
+    let mut link =
+        Link { delay: Duration::from_micros(delay.parse()?), bytes_per_second: rate.parse()?, idle_at: Instant::now() };
+    let device = create_tunnel(device_name)?;
+    let socket = raw_socket_with_mark(mark.parse()?)?;
     println!("{SHAPER_IS_LISTENING}");
 
-    let (hold, held) = mpsc::sync_channel::<(Instant, Ipv4Addr, Vec<u8>)>(MOST_SHAPER_HAS_DELAYED);
-    std::thread::spawn(move || {
-        for (count, (due, to, packet)) in held.into_iter().enumerate() {
-            std::thread::sleep(due.saturating_duration_since(Instant::now()));
-            // Another fault's filter may refuse it, and it is then lost like any other packet.
-            let _ = rustix::net::sendto(&socket, &packet, SendFlags::empty(), &SocketAddrV4::new(to, 0));
-            if count == 0 {
-                println!("{SHAPER_HAS_DELAYED}");
-            }
-        }
-    });
+    let (queue, queued_packets) = mpsc::sync_channel(MAX_QUEUED_PACKETS);
+    std::thread::spawn(move || send_when_due(&socket, queued_packets));
     let mut buffer = [0; 2048];
     loop {
         let length = device.recv(&mut buffer)?;
-        let (is_ipv4, to) = (buffer[0] >> 4 == 4, Ipv4Addr::new(buffer[16], buffer[17], buffer[18], buffer[19]));
-        if is_ipv4 && let Some(due) = link.due(Instant::now(), length) {
-            let _ = hold.try_send((due, to, buffer[..length].to_vec()));
+        let packet = &buffer[..length];
+        if let Some(destination) = ipv4_destination(packet)
+            && let Some(due) = link.schedule(Instant::now(), length)
+        {
+            // If the queue is full, the packet is dropped.
+            let _ = queue.try_send(QueuedPacket { due, destination, bytes: packet.to_vec() });
         }
     }
+}
+
+fn send_when_due(socket: &OwnedFd, packets: mpsc::Receiver<QueuedPacket>) {
+    for (index, packet) in packets.into_iter().enumerate() {
+        std::thread::sleep(packet.due.saturating_duration_since(Instant::now()));
+        // The send fails if another fault's firewall rule drops the packet, which is what that fault is meant to do.
+        let _ =
+            rustix::net::sendto(socket, &packet.bytes, SendFlags::empty(), &SocketAddrV4::new(packet.destination, 0));
+        if index == 0 {
+            println!("{SHAPER_HAS_DELAYED}");
+        }
+    }
+}
+
+/// Returns the destination address in an IPv4 packet's header, or `None` for any other packet.
+fn ipv4_destination(packet: &[u8]) -> Option<Ipv4Addr> {
+    let ip_version = packet.first()? >> 4;
+    let octets: [u8; 4] = packet.get(16..20)?.try_into().ok()?;
+    (ip_version == 4).then_some(octets.into())
 }
 
 #[cfg(test)]
@@ -70,8 +96,11 @@ mod tests {
     #[test]
     fn packets_queue_behind_each_other_until_the_queue_is_full() {
         let now = Instant::now();
-        let mut link = Link { delay: Duration::from_millis(10), rate: 5000, free_at: now };
-        let due = [(); 4].map(|()| link.due(now, 1000).map(|due| (due - now).as_millis()));
-        assert_eq!(due, [Some(210), Some(410), Some(610), None]);
+        let mut link = Link { delay: Duration::from_millis(10), bytes_per_second: 5000, idle_at: now };
+        let mut next_delay_ms = || link.schedule(now, 1000).map(|due| (due - now).as_millis());
+        assert_eq!(next_delay_ms(), Some(210));
+        assert_eq!(next_delay_ms(), Some(410));
+        assert_eq!(next_delay_ms(), Some(610));
+        assert_eq!(next_delay_ms(), None);
     }
 }

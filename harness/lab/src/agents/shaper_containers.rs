@@ -9,24 +9,26 @@ use testcontainers::bollard::models::{ContainerCreateBody, DeviceMapping, HostCo
 
 const TUN_DEVICE: &str = "/dev/net/tun";
 
-/// Returns `None` if there is no Docker. The containers get the labels of `images`' Docker.
+/// Returns a way to run shapers, or `None` if there is no Docker. Their containers get the labels of `images.docker`.
 pub(crate) fn shaper_control(images: &Images) -> Option<Arc<dyn ShaperControl>> {
     images.docker.as_ref()?;
-    Some(Arc::new(ShaperContainers(images.clone())))
+    Some(Arc::new(ShaperContainers { images: images.clone() }))
 }
 
-struct ShaperContainers(Images);
+struct ShaperContainers {
+    images: Images,
+}
 
 #[async_trait]
 impl ShaperControl for ShaperContainers {
-    async fn start(&self, name: &str, beside: &str, settings: &ShaperSettings) -> Result<()> {
+    async fn start(&self, name: &str, network_container: &str, settings: &ShaperSettings) -> Result<()> {
         let tun = DeviceMapping {
             path_on_host: Some(TUN_DEVICE.to_owned()),
             path_in_container: Some(TUN_DEVICE.to_owned()),
             cgroup_permissions: Some("rw".to_owned()),
         };
         let host_config = HostConfig {
-            network_mode: Some(format!("container:{beside}")),
+            network_mode: Some(format!("container:{network_container}")),
             cap_add: Some(vec!["NET_ADMIN".to_owned(), "NET_RAW".to_owned()]),
             devices: Some(vec![tun]),
             ..Default::default()
@@ -39,20 +41,21 @@ impl ShaperControl for ShaperContainers {
             settings.bytes_per_second.unwrap_or(0).to_string(),
         ];
         let body = ContainerCreateBody {
-            image: Some(self.0.get(Component::Operator, None).await?.id),
+            image: Some(self.images.get(Component::Operator, None).await?.id),
             entrypoint: Some(command),
             host_config: Some(host_config),
             ..Default::default()
         };
-        let docker = self.0.docker()?;
-        docker.start(&docker.create(Some(name), body).await?).await
+        let docker = self.images.docker()?;
+        let container = docker.create(Some(name), body).await?;
+        docker.start(&container).await
     }
 
     async fn output(&self, name: &str) -> Result<String> {
-        self.0.docker()?.output_of(name).await
+        self.images.docker()?.output_of(name).await
     }
 
     async fn remove(&self, name: &str) -> Result<()> {
-        self.0.docker()?.remove(name).await
+        self.images.docker()?.remove(name).await
     }
 }

@@ -1,15 +1,15 @@
-//! Docker, with a label on everything that a run creates.
+//! The Docker daemon. Everything that Quorate creates in it is labelled, so that it can always be found and removed.
 
+mod cleanup;
 mod context;
 mod network;
 mod owner;
 mod shell;
-mod sweep;
 
+pub use cleanup::Swept;
 pub use context::follow_docker_context;
 pub(crate) use network::Network;
 pub(crate) use shell::Shell;
-pub use sweep::Swept;
 
 use crate::backend::CommandOutcome;
 use anyhow::{Context, Result};
@@ -18,16 +18,20 @@ use std::collections::HashMap;
 use std::time::Duration;
 use testcontainers::bollard::{self, errors::Error, models::ContainerCreateBody, query_parameters as query};
 
+/// Identifies a group of objects that are removed together, such as one lab.
 pub(crate) const RUN_LABEL: &str = "quorate.run";
+/// Identifies the process, or the warm lab, that an object belongs to.
 const OWNER_LABEL: &str = "quorate.owner";
-/// Given to every container as its DNS server, so that Docker forwards no question. Nothing listens there.
+/// An address where nothing listens. Every container has it as its DNS server, so that no query leaves the lab.
 pub(crate) const NO_RESOLVER: &str = "127.0.0.254";
 
+/// A connection to the daemon, and the labels that it gives to new objects.
 #[derive(Clone)]
 pub struct Docker {
     pub(crate) api: bollard::Docker,
-    /// The value of `quorate.run`. Each lab has its own.
+    /// The value of [`RUN_LABEL`].
     pub(crate) run: String,
+    /// The value of [`OWNER_LABEL`].
     owner: String,
 }
 
@@ -36,40 +40,41 @@ impl Docker {
         let advice = "Docker does not answer; `quorate doctor` says why";
         let api = testcontainers::core::client::docker_client_instance().await.context(advice)?;
         api.ping().await.context(advice)?;
-        Ok(Self { api, run: new_id(), owner: owner::this_process() })
+        Ok(Self { api, run: new_run_id(), owner: owner::this_process() })
     }
 
-    /// Before 23, `--privileged` asks for every capability, and fails on a host that lacks any.
+    /// True from Docker 23 on. In older versions, `--privileged` requests every capability, and fails if the host lacks one.
     pub(crate) async fn has_sound_privileges(&self) -> Result<bool> {
         let version = self.api.version().await?.version.unwrap_or_default();
-        Ok(version.split('.').next().and_then(|major| major.parse().ok()).is_none_or(|major: u32| major >= 23))
+        let major: Option<u32> = version.split('.').next().and_then(|major| major.parse().ok());
+        Ok(major.is_none_or(|major| major >= 23))
     }
 
-    /// The same daemon, for objects that are removed together.
+    /// Returns a copy with a new run ID, so that its objects can be removed separately.
     pub(crate) fn new_run(&self) -> Self {
-        Self { run: new_id(), ..self.clone() }
+        Self { run: new_run_id(), ..self.clone() }
     }
 
-    /// The same daemon, for objects that outlive this process and that `clean` leaves alone.
+    /// Like [`Self::new_run`], for the warm lab. Its objects outlive this process, and are not removed as orphans.
     pub(crate) fn new_warm_run(&self) -> Result<Self> {
         Ok(Self { owner: owner::warm_lab()?, ..self.new_run() })
     }
 
-    /// Labels new objects as part of `run`, but as this process's to remove.
+    /// Returns a copy whose new objects are part of the existing `run`, but are owned by this process.
     pub(crate) fn guest_of(&self, run: &str) -> Self {
         Self { api: self.api.clone(), run: run.to_owned(), owner: owner::this_process() }
     }
 
     pub(crate) fn labels(&self) -> HashMap<String, String> {
-        [(RUN_LABEL, &self.run), (OWNER_LABEL, &self.owner)].map(|(key, value)| (key.to_owned(), value.clone())).into()
+        HashMap::from([(RUN_LABEL.to_owned(), self.run.clone()), (OWNER_LABEL.to_owned(), self.owner.clone())])
     }
 
     /// Creates a container with this run's labels, and returns its ID.
     pub(crate) async fn create(&self, name: Option<&str>, body: ContainerCreateBody) -> Result<String> {
         let image = body.image.clone().unwrap_or_default();
         let options = name.map(|name| query::CreateContainerOptionsBuilder::new().name(name).build());
-        let created =
-            self.api.create_container(options, ContainerCreateBody { labels: Some(self.labels()), ..body }).await;
+        let body = ContainerCreateBody { labels: Some(self.labels()), ..body };
+        let created = self.api.create_container(options, body).await;
         Ok(created.with_context(|| format!("cannot create a container of {image}"))?.id)
     }
 
@@ -98,35 +103,35 @@ impl Docker {
         }
     }
 
-    /// [`Self::run_once`] with no network, for a command that must succeed. Returns the container's ID and output.
-    pub(crate) async fn run_offline(&self, image: &str, command: &[&str]) -> Result<(String, String)> {
-        let host = bollard::models::HostConfig { network_mode: Some("none".to_owned()), ..Default::default() };
-        let (body, words) =
-            (ContainerCreateBody { host_config: Some(host), ..Default::default() }, command.iter().copied());
-        let ended =
-            self.run_once(image, &words.map(str::to_owned).collect::<Vec<_>>(), body, Duration::from_mins(30)).await?;
-        ended.succeeded(command[0]).map(|ended| (ended.container, ended.output))
+    /// Runs `command` in a new container that has no network. It is an error if the command fails.
+    pub(crate) async fn run_offline(&self, image: &str, command: &[&str]) -> Result<CommandOutcome> {
+        let host_config = bollard::models::HostConfig { network_mode: Some("none".to_owned()), ..Default::default() };
+        let body = ContainerCreateBody { host_config: Some(host_config), ..Default::default() };
+        let words: Vec<String> = command.iter().map(|word| (*word).to_owned()).collect();
+        let outcome = self.run_once(image, &words, body, Duration::from_mins(30)).await?;
+        outcome.succeeded(command[0])
     }
 
-    /// Runs `command` in a new container, for at most `limit`.
+    /// Runs `command` in a new container, and kills it if it has not exited after `timeout`. The container is not removed.
     pub(crate) async fn run_once(
         &self,
         image: &str,
         command: &[String],
         body: ContainerCreateBody,
-        limit: Duration,
+        timeout: Duration,
     ) -> Result<CommandOutcome> {
-        let (image, entrypoint) = (Some(image.to_owned()), Some(command.to_vec()));
-        let container = self.create(None, ContainerCreateBody { image, entrypoint, ..body }).await?;
+        let body = ContainerCreateBody { image: Some(image.to_owned()), entrypoint: Some(command.to_vec()), ..body };
+        let container = self.create(None, body).await?;
         self.start(&container).await?;
-        let status = tokio::time::timeout(limit, self.exit_of(&container)).await.ok().transpose()?;
+        let status = tokio::time::timeout(timeout, self.exit_of(&container)).await.ok().transpose()?;
         if status.is_none() {
-            self.api.stop_container(&container, Some(query::StopContainerOptionsBuilder::new().t(0).build())).await?;
+            let immediately = query::StopContainerOptionsBuilder::new().t(0).build();
+            self.api.stop_container(&container, Some(immediately)).await?;
         }
         Ok(CommandOutcome { status, output: self.output_of(&container).await?, container })
     }
 
-    /// The last lines that a container has printed so far.
+    /// Returns the last 10,000 lines of a container's standard output and standard error.
     pub(crate) async fn output_of(&self, container: &str) -> Result<String> {
         let options = query::LogsOptionsBuilder::new().stdout(true).stderr(true).tail("10000").build();
         Ok(self.api.logs(container, Some(options)).map_ok(|chunk| chunk.to_string()).try_collect().await?)
@@ -134,14 +139,48 @@ impl Docker {
 
     pub(crate) async fn remove(&self, container: &str) -> Result<()> {
         let force = query::RemoveContainerOptionsBuilder::new().force(true).build();
-        Ok(sweep::gone(self.api.remove_container(container, Some(force))).await?)
+        Ok(cleanup::ignore_already_removed(self.api.remove_container(container, Some(force))).await?)
+    }
+
+    /// True if the lab with this run ID still has its network.
+    pub(crate) async fn run_exists(&self, run: &str) -> Result<bool> {
+        let filters = HashMap::from([("label", vec![format!("{RUN_LABEL}={run}")])]);
+        let options = query::ListNetworksOptionsBuilder::new().filters(&filters).build();
+        Ok(!self.api.list_networks(Some(options)).await?.is_empty())
+    }
+
+    /// Removes every object of this run.
+    pub(crate) async fn remove_run(&self) -> Result<Swept> {
+        cleanup::remove_matching(&self.api, |labels| labels.get(RUN_LABEL) == Some(&self.run)).await
+    }
+
+    /// Removes every object that this process owns, except those of `kept_runs`.
+    pub(crate) async fn remove_own(&self, kept_runs: &[String]) -> Result<Swept> {
+        let this_process = owner::this_process();
+        cleanup::remove_matching(&self.api, |labels| {
+            labels.get(OWNER_LABEL) == Some(&this_process) && !kept_runs.contains(&labels[RUN_LABEL])
+        })
+        .await
+    }
+
+    /// Removes every object of the warm lab.
+    pub(crate) async fn remove_warm(&self) -> Result<Swept> {
+        let warm_lab = owner::warm_lab()?;
+        cleanup::remove_matching(&self.api, |labels| labels.get(OWNER_LABEL) == Some(&warm_lab)).await
+    }
+
+    /// Removes every object whose owner is a process that has ended.
+    pub(crate) async fn remove_orphans(&self) -> Result<Swept> {
+        let is_orphan = |labels: &cleanup::Labels| labels.get(OWNER_LABEL).is_some_and(|label| owner::has_ended(label));
+        cleanup::remove_matching(&self.api, is_orphan).await
     }
 }
 
-fn new_id() -> String {
+fn new_run_id() -> String {
     hex::encode(rand::random::<[u8; 4]>())
 }
 
+/// Returns the HTTP status of an error that the daemon sent.
 pub(crate) fn status_of(error: &Error) -> Option<u16> {
     match error {
         Error::DockerResponseServerError { status_code, .. } => Some(*status_code),

@@ -1,161 +1,204 @@
-//! Building an image once, whichever processes ask for it and wherever they are interrupted.
+//! Builds each image once, even if several processes ask for it at the same time or a build is interrupted.
+//!
+//! A build first loads the image under a temporary tag, as a draft. The image gets its final tag only once it is complete
+//! and checked.
 
 use super::catalogue::{CATALOGUE, Origin};
-use super::{Component, Image, Images, REPOSITORY, program, recipes, store};
+use super::recipes::{self, Recipe};
+use super::{Component, Image, REPOSITORY, program, store};
 use crate::docker::Docker;
-use crate::host::cache::Hold;
-use crate::host::{cache, embedded};
+use crate::host::cache::{self, Hold};
+use crate::host::{Progress, embedded, platform};
 use anyhow::{Context, Result, ensure};
+use std::cmp::Reverse;
 use std::path::Path;
 use std::sync::OnceLock;
+use std::time::Duration;
 use testcontainers::bollard::{models::ContainerConfig, query_parameters as query};
 
-impl Images {
-    pub(super) async fn built(&self, component: Component, version: &str, origin: Option<&Origin>) -> Result<Image> {
+const PRELOAD_SCRIPT: &str = "images/preload.sh";
+/// How many earlier builds of the operator image are kept.
+const KEPT_OPERATOR_IMAGES: usize = 6;
+
+pub(super) struct Build<'a> {
+    component: Component,
+    version: &'a str,
+    /// `None` for the image of Quorate's own programs.
+    origin: Option<&'a Origin>,
+    /// The component's name and a hash of the build's inputs. It names the image, the build's lock and its scratch folder.
+    key: String,
+}
+
+impl<'a> Build<'a> {
+    pub fn new(component: Component, version: &'a str, origin: Option<&'a Origin>) -> Result<Self> {
         let key = format!("{}-{}", component.name(), cache::key(&inputs(component, origin)?));
-        let name = format!("{REPOSITORY}/{key}:v{version}");
-        if let Some(image) = store::find(self.docker()?, &name).await? {
-            return Ok(image);
-        }
-        let what = format!("the {} image, version {version}", component.name());
-        let waiting = || self.progress.say(format!("waiting for another process to build {what}"));
-        let _lock = cache::lock(&key, Hold::Exclusive, waiting).await?;
-        if let Some(image) = store::find(self.docker()?, &name).await? {
-            return Ok(image);
-        }
-        self.progress.say(format!("building {what}"));
-        let builder = self.docker()?.new_run();
-        let outcome = self.build(&builder, component, version, origin, &key, &name).await;
-        builder.remove_run().await?;
-        outcome.with_context(|| format!("cannot build {what}"))?;
-        store::get(self.docker()?, &name).await
+        Ok(Self { component, version, origin, key })
     }
 
-    /// The image gets `name` last, so one that has it is whole and checked.
-    async fn build(
-        &self,
-        docker: &Docker,
-        component: Component,
-        version: &str,
-        origin: Option<&Origin>,
-        key: &str,
-        name: &str,
-    ) -> Result<()> {
-        let scratch = cache::scratch(key)?;
-        let recipe = match (component, origin) {
-            (Component::Etcd, Some(origin)) => recipes::etcd(origin, &self.progress).await?,
-            (Component::CoreDns, Some(origin)) => recipes::coredns(origin, &self.progress).await?,
-            (Component::ApiServer, Some(origin)) => recipes::api_server(origin, &self.progress).await?,
-            (Component::Tools, Some(origin)) => recipes::tools(origin, &self.progress).await?,
-            (Component::Node, Some(origin)) => recipes::node(version, origin, scratch.path(), &self.progress).await?,
-            _ => recipes::own_programs(scratch.path())?,
-        };
-        let (repository, tag) = name.rsplit_once(':').context("the name has no tag")?;
-        let draft = format!("{repository}:{}", draft_tag()?);
-        let (archive, draft_name) = (scratch.path().join("image.tar"), draft.clone());
-        let write = move || recipe.files.write_archive(&draft_name, recipe.config, &archive).map(|()| archive);
-        store::load(docker, &tokio::task::spawn_blocking(write).await??).await?;
+    fn repository(&self) -> String {
+        format!("{REPOSITORY}/{}", self.key)
+    }
 
-        let outcome = match component {
-            Component::Node => preload(docker, &draft, repository, tag).await,
-            _ => check_and_tag(docker, component, version, &draft, repository, tag).await,
+    fn tag(&self) -> String {
+        format!("v{}", self.version)
+    }
+
+    /// Returns the image, and builds it if Docker does not have it.
+    pub async fn find_or_run(&self, docker: &Docker, progress: &Progress) -> Result<Image> {
+        let name = format!("{}:{}", self.repository(), self.tag());
+        if let Some(image) = store::find(docker, &name).await? {
+            return Ok(image);
+        }
+        let description = format!("the {} image, version {}", self.component.name(), self.version);
+        let on_wait = || progress.say(format!("waiting for another process to build {description}"));
+        let _lock = cache::lock(&self.key, Hold::Exclusive, on_wait).await?;
+        if let Some(image) = store::find(docker, &name).await? {
+            return Ok(image);
+        }
+        progress.say(format!("building {description}"));
+        let builder = docker.new_run();
+        let outcome = self.run(&builder, progress).await;
+        builder.remove_run().await?;
+        outcome.with_context(|| format!("cannot build {description}"))?;
+        store::get(docker, &name).await
+    }
+
+    async fn run(&self, docker: &Docker, progress: &Progress) -> Result<()> {
+        let scratch = cache::scratch(&self.key)?;
+        let recipe = self.recipe(scratch.path(), progress).await?;
+        let draft = format!("{}:{}", self.repository(), draft_tag()?);
+        let archive = scratch.path().join("image.tar");
+        let write_archive = {
+            let draft = draft.clone();
+            let archive = archive.clone();
+            move || recipe.files.write_archive(&draft, recipe.config, &archive)
+        };
+        tokio::task::spawn_blocking(write_archive).await??;
+        store::load(docker, &archive).await?;
+
+        let outcome = if self.component == Component::Node {
+            self.preload_and_commit(docker, &draft).await
+        } else {
+            self.check_and_tag(docker, &draft).await
         };
         store::untag(docker, &draft).await?;
-        if component == Component::Operator {
-            self.forget_old_builds(key).await?;
+        if self.component == Component::Operator {
+            remove_old_operator_images(docker, &self.key).await?;
         }
         outcome
     }
 
-    /// Removes the drafts of builds that were interrupted.
-    pub(crate) async fn remove_drafts(&self) -> Result<()> {
-        let (prefix, suffix) = (format!("{REPOSITORY}/"), format!(":{}", draft_tag()?));
-        let all = self.docker()?.api.list_images(None::<query::ListImagesOptions>).await?;
-        for name in all.iter().flat_map(|image| &image.repo_tags) {
-            if let Some(key) = name.strip_prefix(&prefix).and_then(|name| name.strip_suffix(&suffix))
-                && let Some(_idle) = cache::try_lock(key, Hold::Exclusive)?
-            {
-                store::untag(self.docker()?, name).await?;
-            }
+    async fn recipe(&self, scratch: &Path, progress: &Progress) -> Result<Recipe> {
+        match (self.component, self.origin) {
+            (Component::Etcd, Some(origin)) => recipes::etcd(origin, progress).await,
+            (Component::CoreDns, Some(origin)) => recipes::coredns(origin, progress).await,
+            (Component::ApiServer, Some(origin)) => recipes::api_server(origin, progress).await,
+            (Component::Tools, Some(origin)) => recipes::tools(origin, progress).await,
+            (Component::Node, Some(origin)) => recipes::node(self.version, origin, scratch, progress).await,
+            (Component::Operator, _) | (_, None) => recipes::own_programs(scratch),
         }
+    }
+
+    /// Imports the control plane's images into the draft node's containerd, and commits the result under the final tag.
+    async fn preload_and_commit(&self, docker: &Docker, draft: &str) -> Result<()> {
+        let preload = docker.run_offline(draft, &["/bin/bash", "-c", embedded::text(PRELOAD_SCRIPT)]).await?;
+        // The image would otherwise inherit the labels of this build's container.
+        let labels = docker.labels().into_keys().map(|label| (label, "image-cache".to_owned())).collect();
+        let config = ContainerConfig {
+            entrypoint: Some(vec!["/usr/local/bin/node-init".to_owned()]),
+            env: Some(vec!["container=docker".to_owned()]),
+            stop_signal: Some("SIGRTMIN+3".to_owned()),
+            labels: Some(labels),
+            ..Default::default()
+        };
+        let options = query::CommitContainerOptionsBuilder::new()
+            .container(&preload.container)
+            .repo(&self.repository())
+            .tag(&self.tag())
+            .build();
+        let api = docker.api.clone().with_timeout(Duration::from_mins(10));
+        api.commit_container(options, config).await?;
         Ok(())
     }
 
-    /// Every rebuilt test program makes a new operator image. Those beyond the latest few go, with their archives.
-    async fn forget_old_builds(&self, newest: &str) -> Result<()> {
-        const KEPT: usize = 6;
-        let prefix = format!("{REPOSITORY}/{}-", Component::Operator.name());
-        let mut all = self.docker()?.api.list_images(None::<query::ListImagesOptions>).await?;
-        all.retain(|image| image.repo_tags.iter().any(|name| name.starts_with(&prefix) && !name.contains(newest)));
-        all.sort_by_key(|image| -image.created);
-        for old in all.into_iter().skip(KEPT) {
-            for name in old.repo_tags.into_iter().filter(|name| name.starts_with(&prefix)) {
-                // One that is in use stays, and is tried again after the next build.
-                if self.docker()?.api.remove_image(&name, None::<query::RemoveImageOptions>, None).await.is_ok() {
-                    let archive = store::archive_name(&Image { name, id: old.id.clone() });
-                    let _ = std::fs::remove_file(cache::folder("archives")?.join(archive));
-                }
+    /// Gives the draft its final tag. An etcd image must first report the expected version, because Debian updates the
+    /// etcd package within a suite.
+    async fn check_and_tag(&self, docker: &Docker, draft: &str) -> Result<()> {
+        if self.component == Component::Etcd {
+            let output = docker.run_offline(draft, &["/usr/local/bin/etcd", "--version"]).await?.output;
+            let actual = output.lines().find_map(|line| line.strip_prefix("etcd Version: "));
+            let actual = actual.unwrap_or("an unknown version");
+            ensure!(
+                actual == self.version,
+                "the package has been updated to {actual}; use that version, or use `--images upstream`"
+            );
+        }
+        let options = query::TagImageOptionsBuilder::new().repo(&self.repository()).tag(&self.tag()).build();
+        Ok(docker.api.tag_image(draft, Some(options)).await?)
+    }
+}
+
+/// Removes the drafts that interrupted builds left behind. A draft whose build still holds its lock is kept.
+pub(super) async fn remove_drafts(docker: &Docker) -> Result<()> {
+    let prefix = format!("{REPOSITORY}/");
+    let suffix = format!(":{}", draft_tag()?);
+    let images = docker.api.list_images(None::<query::ListImagesOptions>).await?;
+    for name in images.iter().flat_map(|image| &image.repo_tags) {
+        if let Some(key) = name.strip_prefix(&prefix).and_then(|name| name.strip_suffix(&suffix))
+            && let Some(_lock) = cache::try_lock(key, Hold::Exclusive)?
+        {
+            store::untag(docker, name).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Removes all but the latest few operator images, and their cached archives. These images would otherwise pile up,
+/// because each recompilation of Quorate, or of a user's test program, makes a new one.
+async fn remove_old_operator_images(docker: &Docker, current_key: &str) -> Result<()> {
+    let prefix = format!("{REPOSITORY}/{}-", Component::Operator.name());
+    let mut images = docker.api.list_images(None::<query::ListImagesOptions>).await?;
+    images.retain(|image| image.repo_tags.iter().any(|name| name.starts_with(&prefix) && !name.contains(current_key)));
+    images.sort_by_key(|image| Reverse(image.created));
+    for image in images.into_iter().skip(KEPT_OPERATOR_IMAGES) {
+        for name in image.repo_tags.into_iter().filter(|name| name.starts_with(&prefix)) {
+            // Docker refuses to remove an image that is in use. The next build tries again.
+            if docker.api.remove_image(&name, None::<query::RemoveImageOptions>, None).await.is_ok() {
+                let archive = store::archive_name(&Image { name, id: image.id.clone() });
+                let _ = std::fs::remove_file(cache::folder("archives")?.join(archive));
             }
         }
-        Ok(())
     }
+    Ok(())
 }
 
-/// Puts the control plane's images into the draft's containerd store, and commits the result.
-async fn preload(docker: &Docker, draft: &str, repository: &str, tag: &str) -> Result<()> {
-    let (container, _) = docker.run_offline(draft, &["/bin/bash", "-c", embedded::text("images/preload.sh")]).await?;
-    let config = ContainerConfig {
-        entrypoint: Some(vec!["/usr/local/bin/node-init".to_owned()]),
-        env: Some(vec!["container=docker".to_owned()]),
-        stop_signal: Some("SIGRTMIN+3".to_owned()),
-        labels: Some(docker.labels().into_keys().map(|label| (label, "image-cache".to_owned())).collect()),
-        ..Default::default()
-    };
-    let options = query::CommitContainerOptionsBuilder::new().container(&container).repo(repository).tag(tag).build();
-    let patient = docker.api.clone().with_timeout(std::time::Duration::from_mins(10));
-    Ok(patient.commit_container(options, config).await.map(drop)?)
-}
-
-/// Debian replaces a suite's etcd over time, so the package is asked what it is.
-async fn check_and_tag(
-    docker: &Docker,
-    component: Component,
-    version: &str,
-    draft: &str,
-    repository: &str,
-    tag: &str,
-) -> Result<()> {
-    if component == Component::Etcd {
-        let (_, said) = docker.run_offline(draft, &["/usr/local/bin/etcd", "--version"]).await?;
-        let found = said.lines().find_map(|line| line.strip_prefix("etcd Version: ")).unwrap_or("an unknown version");
-        ensure!(found == version, "its package now holds {found}; ask for that, or use `--images upstream`");
-    }
-    let options = query::TagImageOptionsBuilder::new().repo(repository).tag(tag).build();
-    Ok(docker.api.tag_image(draft, Some(options)).await?)
-}
-
-/// Builds are locked within a cache, so each cache has a tag of its own.
+/// The tag depends on the cache folder, because a build's lock excludes only processes that use the same cache.
 fn draft_tag() -> Result<String> {
     Ok(format!("draft-{}", cache::key(&cache::root()?.to_string_lossy())))
 }
 
-/// Everything that decides an image's content.
+/// Returns a text that changes whenever the image's content would change.
 fn inputs(component: Component, origin: Option<&Origin>) -> Result<String> {
-    static THIS_PROGRAM: OnceLock<String> = OnceLock::new();
-    let particular = match component {
+    let component_inputs = match component {
         Component::Node => {
-            let preloaded = [&CATALOGUE.node, CATALOGUE.etcd.default_origin(), CATALOGUE.coredns.default_origin()];
+            let packages = [&CATALOGUE.node, CATALOGUE.etcd.default_origin(), CATALOGUE.coredns.default_origin()];
+            let files = recipes::node_files();
             let links: Vec<_> = recipes::node_links().collect();
-            format!("{preloaded:?}{:?}{links:?}{}", recipes::node_files(), embedded::text("images/preload.sh"))
+            format!("{packages:?}{files:?}{links:?}{}", embedded::text(PRELOAD_SCRIPT))
         }
-        Component::Operator => match THIS_PROGRAM.get() {
-            Some(hash) => hash.clone(),
-            None => {
-                let hash = cache::sha256(program::loaded_part(Path::new(recipes::THIS_PROGRAM))?)?;
-                THIS_PROGRAM.get_or_init(|| hash).clone()
-            }
-        },
-        _ => String::new(),
+        Component::Operator => running_program_hash()?,
+        Component::Etcd | Component::CoreDns | Component::Tools | Component::ApiServer => String::new(),
     };
-    Ok(format!("{origin:?}{:?}{particular}{}", CATALOGUE.tools.default_origin(), recipes::SOURCE))
+    // The tools' packages supply the C library for programs that come from conda.
+    let tools = CATALOGUE.tools.default_origin();
+    Ok(format!("{origin:?}{tools:?}{component_inputs}{}", recipes::SOURCE_CODE))
+}
+
+fn running_program_hash() -> Result<String> {
+    static HASH: OnceLock<String> = OnceLock::new();
+    if let Some(hash) = HASH.get() {
+        return Ok(hash.clone());
+    }
+    let hash = cache::sha256(program::stripped(Path::new(platform::RUNNING_PROGRAM))?)?;
+    Ok(HASH.get_or_init(|| hash).clone())
 }

@@ -1,4 +1,4 @@
-//! `fixtures/images/catalogue.yaml`.
+//! The contents of `fixtures/images/catalogue.yaml`, which lists the packages that each image is built from.
 
 use crate::host::embedded;
 use serde::Deserialize;
@@ -7,19 +7,22 @@ use std::sync::LazyLock;
 
 pub(crate) static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| {
     let documents = quorate_spec::parse_yaml("catalogue.yaml", embedded::text("images/catalogue.yaml"));
-    serde_json::from_value(documents.expect("the catalogue is YAML").remove(0)).expect("the catalogue fits its type")
+    let document = documents.expect("the catalogue is valid YAML").remove(0);
+    serde_json::from_value(document).expect("the catalogue matches its type")
 });
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Catalogue {
+    /// The conda channel that every [`CondaFile`] is downloaded from.
     pub channel: String,
     pub etcd: Releases,
     pub coredns: Releases,
     pub kubernetes: Releases,
-    /// The official image of kube-apiserver, whose packages are those of `kubernetes`.
+    /// The name of kube-apiserver's official image. When that image is built instead, it uses the `kubernetes` packages.
     pub apiserver: String,
     pub tools: Releases,
+    /// The node's operating system, and the `kind` program.
     pub node: Origin,
     pub helm: Origin,
 }
@@ -27,8 +30,9 @@ pub(crate) struct Catalogue {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Releases {
+    /// The default version.
     pub default: String,
-    /// The official image, with `{version}` in its tag.
+    /// The name of the official image, with `{version}` in its tag.
     pub upstream: String,
     pub versions: BTreeMap<String, Origin>,
 }
@@ -39,6 +43,7 @@ impl Releases {
     }
 }
 
+/// The packages that provide one version of a component.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) enum Origin {
@@ -58,15 +63,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_default_is_listed_and_every_conda_file_is_of_its_version() {
+    fn every_default_version_is_listed_and_every_conda_file_matches_its_version() {
         for releases in [&CATALOGUE.etcd, &CATALOGUE.coredns, &CATALOGUE.kubernetes, &CATALOGUE.tools] {
             assert!(releases.versions.contains_key(&releases.default));
             for (version, origin) in &releases.versions {
                 let Origin::Conda(files) = origin else { continue };
-                assert!(
-                    files.iter().all(|one| one.file.contains(&format!("-{version}-")) && one.sha256.len() == 64),
-                    "{version}"
-                );
+                for CondaFile { file, sha256 } in files {
+                    assert!(file.contains(&format!("-{version}-")), "{file} is listed under {version}");
+                    assert_eq!(sha256.len(), 64, "{file}");
+                }
             }
         }
     }

@@ -1,4 +1,5 @@
-//! Where images come from: built from packages on first use, pulled under their official names, or named outright.
+//! Provides the container images that labs run. An image is built from packages on first use, pulled under its official
+//! name, or chosen by the user.
 
 mod build;
 mod catalogue;
@@ -14,30 +15,36 @@ pub(crate) use of_steps::{configured_image, exec_image};
 pub(crate) use store::archive;
 
 use crate::docker::Docker;
-use crate::host::{Progress, command};
+use crate::host::{Progress, command, platform};
 use anyhow::{Context, Result};
-use catalogue::Releases;
-use quorate_spec::{Plan, Source};
+use catalogue::{Origin, Releases};
+use quorate_spec::{Plan, Source, Version};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-/// No registry serves `localhost/`, so these names shadow nothing, and a mistaken pull goes nowhere.
+/// The prefix of the images that Quorate builds. No public registry serves `localhost/`, so these names cannot be confused
+/// with real images, and an accidental pull fails.
 pub(crate) const REPOSITORY: &str = "localhost/quorate";
-/// In an image's name, it stands for the release.
-const VERSION: &str = "{version}";
+/// In an image's name, this is replaced by the requested version.
+const VERSION_PLACEHOLDER: &str = "{version}";
 pub const OPERATOR_PROGRAM: &str = "quorate-operator";
 pub const AGENT_PROGRAM: &str = "quorate-agent";
 pub const SHAPER_PROGRAM: &str = "quorate-shaper";
 pub const RELAY_PROGRAM: &str = "quorate-relay";
+/// The names under which Quorate's own executable acts as another program. The first is its image's entrypoint.
 pub const OWN_PROGRAMS: [&str; 4] = [OPERATOR_PROGRAM, AGENT_PROGRAM, SHAPER_PROGRAM, RELAY_PROGRAM];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// A part of a lab that has its own image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Component {
     Etcd,
     CoreDns,
+    /// A kind node.
     Node,
+    /// The shell and the programs that inject faults.
     Tools,
-    /// The reference operator, and the lab's agent, shaper and relay.
+    /// Quorate's own programs: the reference operator, the node agent, the traffic shaper and the relay.
     Operator,
     ApiServer,
 }
@@ -46,16 +53,10 @@ impl Component {
     pub const ALL: [Self; 6] = [Self::Etcd, Self::CoreDns, Self::Node, Self::Tools, Self::Operator, Self::ApiServer];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Etcd => "etcd",
-            Self::CoreDns => "coredns",
-            Self::Node => "node",
-            Self::Tools => "tools",
-            Self::Operator => "operator",
-            Self::ApiServer => "apiserver",
-        }
+        self.into()
     }
 
+    /// Returns the component's entry in the catalogue. Quorate's own programs have none.
     fn releases(self) -> Option<&'static Releases> {
         match self {
             Self::Etcd => Some(&CATALOGUE.etcd),
@@ -66,52 +67,54 @@ impl Component {
         }
     }
 
-    /// The versions that can be built from packages.
+    /// Returns the versions that can be built from packages, oldest first.
     pub fn versions(self) -> Vec<&'static str> {
-        let mut versions: Vec<&str> =
-            self.releases().into_iter().flat_map(|one| one.versions.keys()).map(String::as_str).collect();
-        versions.sort_by_key(|version| version.split('.').map(|part| part.parse().unwrap_or(0)).collect::<Vec<u32>>());
+        let Some(releases) = self.releases() else { return Vec::new() };
+        let mut versions: Vec<&str> = releases.versions.keys().map(String::as_str).collect();
+        versions.sort_by_key(|version| Version::parse(version));
         versions
     }
 
-    /// `wanted` without a leading `v`, or the default.
-    pub fn version(self, wanted: Option<&str>) -> &str {
+    /// Returns `requested` without a leading `v`, or the default version if none is requested.
+    pub fn version(self, requested: Option<&str>) -> &str {
         let default = self.releases().map_or(env!("CARGO_PKG_VERSION"), |releases| &releases.default);
-        wanted.map_or(default, |version| version.trim_start_matches('v'))
+        requested.map_or(default, |version| version.trim_start_matches('v'))
     }
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct ImageSettings {
-    /// Pull official images even where the catalogue has the version.
+    /// Pull official images, even for versions that could be built from packages.
     pub upstream: bool,
-    /// Goes before an official image's whole name.
+    /// A prefix for the full name of every official image, such as a mirror's address.
     pub registry: Option<String>,
-    /// Images to use instead: local, from a registry, or `archive:FILE`.
+    /// The images that the user chose. Each is a local image, an image in a registry, or `archive:FILE`.
     pub named: BTreeMap<Component, String>,
 }
 
 impl ImageSettings {
-    /// The name of a scenario's etcd image, if that is the same whichever version is asked for.
+    /// Returns the name of the etcd image that the scenario or the user chose, unless the name depends on the version.
     pub fn fixed_etcd<'a>(&'a self, plan: &'a Plan) -> Option<&'a String> {
-        plan.scenario.etcd.image.as_ref().or(self.named.get(&Component::Etcd)).filter(|name| !name.contains(VERSION))
+        let chosen = plan.scenario.etcd.image.as_ref().or(self.named.get(&Component::Etcd));
+        chosen.filter(|name| !name.contains(VERSION_PLACEHOLDER))
     }
 
-    /// The same for the nodes.
+    /// Returns the name of the node image that the user chose, unless the name depends on the version.
     pub fn fixed_node(&self) -> Option<&String> {
-        self.named.get(&Component::Node).filter(|name| !name.contains(VERSION))
+        self.named.get(&Component::Node).filter(|name| !name.contains(VERSION_PLACEHOLDER))
     }
 }
 
+/// Returns `name`, with `:latest` appended if it has neither a tag nor a digest.
 pub(crate) fn tagged(name: &str) -> String {
     let has_tag = name.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
-    format!("{name}{}", if has_tag { "" } else { ":latest" })
+    if has_tag { name.to_owned() } else { format!("{name}:latest") }
 }
 
-/// An image that Docker has, or with no ID one that a cluster is to pull.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Image {
     pub name: String,
+    /// Docker's ID for the image. It is empty if the image is not local, and a cluster will pull it by name.
     pub id: String,
 }
 
@@ -123,15 +126,15 @@ impl std::fmt::Display for Image {
 
 #[derive(Clone)]
 pub struct Images {
-    /// With none, images are only named, and the cluster pulls them.
+    /// `None` for a user's cluster whose nodes are not containers of the local Docker. That cluster pulls its own images.
     pub(crate) docker: Option<Docker>,
     pub(crate) settings: ImageSettings,
     pub(crate) progress: Progress,
 }
 
-/// The packages are for x86-64 Linux, and unpacking them takes apt.
+/// True if this machine can build images. The packages are for x86-64 Linux, and unpacking them needs apt.
 pub(crate) fn can_build() -> bool {
-    cfg!(all(target_os = "linux", target_arch = "x86_64")) && command::find("apt-get").is_some()
+    platform::IS_LINUX_ON_X86_64 && command::find("apt-get").is_some()
 }
 
 impl Images {
@@ -139,52 +142,67 @@ impl Images {
         self.docker.as_ref().context("this needs Docker, which a user's cluster has only with `--kind-cluster`")
     }
 
+    /// Returns the image of `component`, and builds or pulls it if necessary. `None` asks for the default version.
     pub async fn get(&self, component: Component, version: Option<&str>) -> Result<Image> {
-        if let Some(name) = self.settings.named.get(&component) {
-            return self.named(&name.replace(VERSION, component.version(version)), &Source::command_line()).await;
-        }
         let version = component.version(version);
+        if let Some(name) = self.settings.named.get(&component) {
+            return self.named(&name.replace(VERSION_PLACEHOLDER, version), &Source::command_line()).await;
+        }
         let Some(releases) = component.releases() else { return self.built(component, version, None).await };
-        // The tools have no official image, so they are built wherever they can be.
-        let build = self.docker.is_some() && can_build() && (!self.settings.upstream || component == Component::Tools);
-        if let Some(origin) = releases.versions.get(version).filter(|_| build) {
+        // The tools have no official image, so they are built even with `--images upstream`.
+        let prefers_build = !self.settings.upstream || component == Component::Tools;
+        if let Some(origin) = releases.versions.get(version)
+            && prefers_build
+            && self.docker.is_some()
+            && can_build()
+        {
             return self.built(component, version, Some(origin)).await;
         }
-        let prefix = self
-            .settings
-            .registry
-            .as_ref()
-            .map_or(String::new(), |prefix| format!("{}/", prefix.trim_end_matches('/')));
-        let upstream = if component == Component::ApiServer { &CATALOGUE.apiserver } else { &releases.upstream };
-        self.pulled(&(prefix + &upstream.replace(VERSION, version))).await.with_context(|| {
+        let template = if component == Component::ApiServer { &CATALOGUE.apiserver } else { &releases.upstream };
+        let official_name = template.replace(VERSION_PLACEHOLDER, version);
+        let name = match &self.settings.registry {
+            Some(registry) => format!("{}/{official_name}", registry.trim_end_matches('/')),
+            None => official_name,
+        };
+        self.pulled(&name).await.with_context(|| {
             format!("cannot get {} {version} (the catalogue has {})", component.name(), component.versions().join(", "))
         })
     }
 
+    async fn built(&self, component: Component, version: &str, origin: Option<&Origin>) -> Result<Image> {
+        let build = build::Build::new(component, version, origin)?;
+        build.find_or_run(self.docker()?, &self.progress).await
+    }
+
+    /// Returns the etcd image that a scenario starts with.
     pub async fn etcd_of(&self, plan: &Plan) -> Result<Image> {
         self.etcd_at(plan, plan.scenario.etcd.version.as_deref()).await
     }
 
+    /// Returns the scenario's etcd image for `version`, such as the version that it upgrades to.
     pub(crate) async fn etcd_at(&self, plan: &Plan, version: Option<&str>) -> Result<Image> {
         match &plan.scenario.etcd.image {
-            Some(name) => self.named(&name.replace(VERSION, Component::Etcd.version(version)), &plan.source).await,
+            Some(name) => {
+                self.named(&name.replace(VERSION_PLACEHOLDER, Component::Etcd.version(version)), &plan.source).await
+            }
             None => self.get(Component::Etcd, version).await,
         }
     }
 
-    /// An image named outright. An `archive:` path is relative to `from`.
-    pub(crate) async fn named(&self, name: &str, from: &Source) -> Result<Image> {
+    /// Returns an image that the user named. The path in `archive:PATH` is relative to the file `source`.
+    pub(crate) async fn named(&self, name: &str, source: &Source) -> Result<Image> {
         match name.strip_prefix("archive:") {
-            Some(path) => store::load(self.docker()?, Path::new(&from.beside(path).to_string())).await,
+            Some(path) => store::load(self.docker()?, Path::new(&source.beside(path).to_string())).await,
             None => self.pulled(&tagged(name)).await,
         }
     }
 
-    /// `None` if Docker does not have it.
+    /// Returns the image with this name, or `None` if Docker does not have it.
     pub async fn local(&self, name: &str) -> Result<Option<Image>> {
         store::find(self.docker()?, name).await
     }
 
+    /// Returns the image with this name, and pulls it if Docker does not have it.
     pub(crate) async fn pulled(&self, name: &str) -> Result<Image> {
         match &self.docker {
             Some(docker) => store::find_or_pull(docker, name, &self.progress).await,
@@ -192,28 +210,36 @@ impl Images {
         }
     }
 
-    /// The user's `helm` if there is one, and otherwise the catalogue's.
+    /// Removes the temporary images that interrupted builds left behind.
+    pub(crate) async fn remove_drafts(&self) -> Result<()> {
+        build::remove_drafts(self.docker()?).await
+    }
+
+    /// Returns the path of the user's `helm`, or else of the catalogue's.
     pub(crate) async fn helm_program(&self) -> Result<PathBuf> {
         match command::find("helm") {
             Some(installed) => Ok(installed),
-            None if can_build() => Ok(packages::unpacked(&CATALOGUE.helm, &self.progress).await?.join("bin/helm")),
+            None if can_build() => Ok(packages::unpack(&CATALOGUE.helm, &self.progress).await?.join("bin/helm")),
             None => anyhow::bail!("`helm` is not installed, and there is no package of it for this platform"),
         }
     }
 
-    /// The `kind` program: the catalogue's beside our own node image, and otherwise the user's if there is one.
-    pub(crate) async fn kind_program(&self, own_node: bool) -> Result<PathBuf> {
+    /// Returns the path of `kind`. A node image that Quorate built needs the catalogue's `kind`. For any other node image,
+    /// the user's `kind` is preferred.
+    pub(crate) async fn kind_program(&self, node_is_built: bool) -> Result<PathBuf> {
         match command::find("kind") {
-            Some(installed) if !own_node || !can_build() => Ok(installed),
-            _ if can_build() => Ok(packages::unpacked(&CATALOGUE.node, &self.progress).await?.join("usr/bin/kind")),
+            Some(installed) if !node_is_built || !can_build() => Ok(installed),
+            _ if can_build() => Ok(packages::unpack(&CATALOGUE.node, &self.progress).await?.join("usr/bin/kind")),
             _ => anyhow::bail!("`kind` is not installed, and there is no package of it for this platform"),
         }
     }
 
-    /// The folder of a `kubectl` that suits this Kubernetes version, if the catalogue has one.
+    /// Returns the folder that holds the `kubectl` of this Kubernetes version, or `None` if its package cannot be used.
     pub(crate) async fn kubectl_folder(&self, version: &str) -> Result<Option<PathBuf>> {
-        let origin = CATALOGUE.kubernetes.versions.get(version).filter(|_| can_build() && !self.settings.upstream);
-        let Some(origin) = origin else { return Ok(None) };
-        Ok(Some(packages::unpacked(origin, &self.progress).await?.join("bin")))
+        if !can_build() || self.settings.upstream {
+            return Ok(None);
+        }
+        let Some(origin) = CATALOGUE.kubernetes.versions.get(version) else { return Ok(None) };
+        Ok(Some(packages::unpack(origin, &self.progress).await?.join("bin")))
     }
 }

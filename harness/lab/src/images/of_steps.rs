@@ -1,4 +1,4 @@
-//! The images that steps name.
+//! Finds the images that a scenario's steps ask for.
 
 use super::{Component, Image, Images};
 use anyhow::Result;
@@ -15,7 +15,7 @@ pub(crate) async fn exec_image(images: &Images, exec: &Exec, plan: &Plan) -> Res
     }
 }
 
-/// Returns the image that a `configure` step gives its members, if it changes their image. The step is in `file`.
+/// Returns the members' new image, or `None` if the `configure` step does not change it. `file` is the step's scenario.
 pub(crate) async fn configured_image(images: &Images, change: &Configuration, file: &Source) -> Result<Option<Image>> {
     Ok(match (&change.image, &change.version) {
         (Some(name), _) => Some(images.named(name, file).await?),

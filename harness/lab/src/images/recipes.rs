@@ -1,10 +1,10 @@
-//! What goes into each image that is built from packages.
+//! Lists the files and settings of each image that Quorate builds.
 
 use super::catalogue::{CATALOGUE, Origin};
-use super::packages::unpacked;
-use super::program::loaded_part;
+use super::packages::unpack;
 use super::rootfs::Rootfs;
-use super::{OWN_PROGRAMS, REPOSITORY};
+use super::{OWN_PROGRAMS, REPOSITORY, program};
+use crate::host::platform::RUNNING_PROGRAM;
 use crate::host::{Progress, command, embedded};
 use anyhow::{Context, Result};
 use include_dir::{Dir, DirEntry};
@@ -12,164 +12,195 @@ use serde_json::{Value, json};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use tokio::process::Command;
 
-/// Part of every image's hash, so that a change to how images are made rebuilds them.
-pub(super) const SOURCE: &str = concat!(include_str!("recipes.rs"), include_str!("rootfs.rs"));
-/// The running program, even if a newer build has replaced its file.
-pub(super) const THIS_PROGRAM: &str = "/proc/self/exe";
+/// It is part of every image's hash, so that a change to this code rebuilds the images.
+pub(super) const SOURCE_CODE: &str = concat!(include_str!("recipes.rs"), include_str!("rootfs.rs"));
+/// The parts of the node's packages that are left out of its image.
+const UNUSED_NODE_PATHS: [&str; 8] = [
+    "dev",
+    "var/cache",
+    "var/lib/apt",
+    "etc/apt",
+    "usr/share/doc",
+    "usr/share/man",
+    "usr/share/locale",
+    "usr/bin/kind",
+];
 
 pub(super) struct Recipe {
     pub files: Rootfs,
+    /// The image's settings, such as `Entrypoint`.
     pub config: Value,
 }
 
-/// The folder of `origin`'s programs, and the system that has their libraries.
-async fn programs(origin: &Origin, progress: &Progress) -> Result<(PathBuf, PathBuf)> {
-    let root = unpacked(origin, progress).await?;
+/// The location of some unpacked packages on this machine.
+struct Unpacked {
+    /// The folder that holds the packages' programs.
+    bin: PathBuf,
+    /// The root folder under which those programs' shared libraries are found.
+    sysroot: PathBuf,
+}
+
+async fn unpack_programs(origin: &Origin, progress: &Progress) -> Result<Unpacked> {
+    let root = unpack(origin, progress).await?;
     Ok(match origin {
-        Origin::Debian { .. } => (root.join("usr/bin"), root),
-        Origin::Conda(_) => (root.join("bin"), unpacked(CATALOGUE.tools.default_origin(), progress).await?),
+        Origin::Debian { .. } => Unpacked { bin: root.join("usr/bin"), sysroot: root },
+        // Conda packages have no C library, so they use the one from the tools' Debian packages.
+        Origin::Conda(_) => {
+            Unpacked { bin: root.join("bin"), sysroot: unpack(CATALOGUE.tools.default_origin(), progress).await? }
+        }
     })
 }
 
-/// Like the official image, it has no shell.
+/// Like the official etcd image, this image has no shell.
 pub(super) async fn etcd(origin: &Origin, progress: &Progress) -> Result<Recipe> {
-    let (bin, system) = programs(origin, progress).await?;
+    let Unpacked { bin, sysroot } = unpack_programs(origin, progress).await?;
     let mut files = Rootfs::default();
-    for name in ["etcd", "etcdctl", "etcdutl"].into_iter().filter(|name| *name == "etcd" || bin.join(name).exists()) {
-        files.program(&format!("usr/local/bin/{name}"), bin.join(name), &system)?;
+    files.add_program("usr/local/bin/etcd", bin.join("etcd"), &sysroot)?;
+    for tool in ["etcdctl", "etcdutl"] {
+        if bin.join(tool).exists() {
+            files.add_program(&format!("usr/local/bin/{tool}"), bin.join(tool), &sysroot)?;
+        }
     }
-    files.folder("tmp", 0o1777);
+    files.add_folder("tmp", 0o1777);
     Ok(Recipe { files, config: json!({"Cmd": ["/usr/local/bin/etcd"]}) })
 }
 
 pub(super) async fn coredns(origin: &Origin, progress: &Progress) -> Result<Recipe> {
-    let (bin, system) = programs(origin, progress).await?;
+    let Unpacked { bin, sysroot } = unpack_programs(origin, progress).await?;
     let mut files = Rootfs::default();
-    files.program("coredns", bin.join("coredns"), &system)?;
+    files.add_program("coredns", bin.join("coredns"), &sysroot)?;
     Ok(Recipe { files, config: json!({"Entrypoint": ["/coredns"]}) })
 }
 
 pub(super) async fn api_server(origin: &Origin, progress: &Progress) -> Result<Recipe> {
-    let (bin, system) = programs(origin, progress).await?;
+    let Unpacked { bin, sysroot } = unpack_programs(origin, progress).await?;
     let mut files = Rootfs::default();
-    files.program("usr/local/bin/kube-apiserver", bin.join("kube-apiserver"), &system)?;
+    files.add_program("usr/local/bin/kube-apiserver", bin.join("kube-apiserver"), &sysroot)?;
     Ok(Recipe { files, config: json!({}) })
 }
 
 pub(super) async fn tools(origin: &Origin, progress: &Progress) -> Result<Recipe> {
-    let (bin, system) = programs(origin, progress).await?;
+    let Unpacked { bin, sysroot } = unpack_programs(origin, progress).await?;
     let mut files = Rootfs::default();
-    let applets =
-        command::output(tokio::process::Command::new(bin.join("busybox")).arg("--list"), Duration::from_secs(30))
-            .await?;
-    applets.lines().for_each(|applet| files.link(&format!("bin/{applet}"), "busybox"));
-    files.copy("bin/busybox", bin.join("busybox"));
-    for program in ["usr/sbin/nft", "usr/bin/strace"] {
-        files.program(program, system.join(program), &system)?;
+    let applets = command::output(Command::new(bin.join("busybox")).arg("--list"), Duration::from_secs(30)).await?;
+    for applet in applets.lines() {
+        files.add_link(&format!("bin/{applet}"), "busybox");
     }
-    files.folder("tmp", 0o1777);
+    files.add_copy("bin/busybox", bin.join("busybox"));
+    for program in ["usr/sbin/nft", "usr/bin/strace"] {
+        files.add_program(program, sysroot.join(program), &sysroot)?;
+    }
+    files.add_folder("tmp", 0o1777);
     Ok(Recipe { files, config: json!({"Cmd": ["/bin/sh"]}) })
 }
 
-/// The running program under each name by which it acts as something else. Every program that can run a scenario links
-/// the operator and the agent, so an installed `quorate` needs no checkout, compiler or download to make this image.
+/// Returns an image of the running program, with a link to it for each of [`OWN_PROGRAMS`].
+///
+/// Every program that can run a scenario contains the code of all of those. An installed `quorate` therefore needs no
+/// checkout, compiler or download to build this image.
 pub(super) fn own_programs(scratch: &Path) -> Result<Recipe> {
-    let stripped = scratch.join("program");
-    let mut file = std::fs::File::options().create_new(true).write(true).mode(0o755).open(&stripped)?;
-    std::io::copy(&mut loaded_part(Path::new(THIS_PROGRAM))?, &mut file)?;
+    let stripped_copy = scratch.join("program");
+    let mut file = std::fs::File::options().create_new(true).write(true).mode(0o755).open(&stripped_copy)?;
+    std::io::copy(&mut program::stripped(Path::new(RUNNING_PROGRAM))?, &mut file)?;
     let mut files = Rootfs::default();
-    files.program("quorate", THIS_PROGRAM.into(), Path::new("/"))?;
-    files.copy("quorate", stripped);
-    OWN_PROGRAMS.iter().for_each(|name| files.link(name, "quorate"));
+    // The first call adds the program's libraries. The second replaces the program itself with the smaller copy.
+    files.add_program("quorate", RUNNING_PROGRAM.into(), Path::new("/"))?;
+    files.add_copy("quorate", stripped_copy);
+    for name in OWN_PROGRAMS {
+        files.add_link(name, "quorate");
+    }
     Ok(Recipe { files, config: json!({"Entrypoint": [format!("/{}", OWN_PROGRAMS[0])]}) })
 }
 
-/// The node before its images are preloaded. Their archives are written to `scratch`.
+/// Returns a kind node that holds the control plane's images as archives, which `preload.sh` later imports into
+/// containerd. The archives are written to `scratch`.
 pub(super) async fn node(version: &str, origin: &Origin, scratch: &Path, progress: &Progress) -> Result<Recipe> {
-    let (system, (bin, _)) = tokio::try_join!(unpacked(&CATALOGUE.node, progress), programs(origin, progress))?;
+    let (debian, kubernetes) = tokio::try_join!(unpack(&CATALOGUE.node, progress), unpack_programs(origin, progress))?;
     let mut files = Rootfs::default();
-    files.tree(Path::new(""), &system)?;
-    for unused in [
-        "dev",
-        "var/cache",
-        "var/lib/apt",
-        "etc/apt",
-        "usr/share/doc",
-        "usr/share/man",
-        "usr/share/locale",
-        "usr/bin/kind",
-    ] {
-        files.remove(unused);
+    files.add_tree(Path::new(""), &debian)?;
+    for path in UNUSED_NODE_PATHS {
+        files.remove(path);
     }
     for name in ["kubeadm", "kubelet", "kubectl"] {
-        files.copy(&format!("usr/bin/{name}"), bin.join(name));
+        files.add_copy(&format!("usr/bin/{name}"), kubernetes.bin.join(name));
     }
     for name in ["passwd", "group"] {
-        files.copy(&format!("etc/{name}"), system.join(format!("usr/share/base-passwd/{name}.master")));
+        files.add_copy(&format!("etc/{name}"), debian.join(format!("usr/share/base-passwd/{name}.master")));
     }
     for (path, text) in node_files() {
-        files.text(path, text);
+        files.add_text(path, text);
     }
     for (link, target) in node_links() {
-        files.link(link, target);
+        files.add_link(link, target);
     }
-    files.text("etc/machine-id", "");
-    files.text("kind/version", &format!("v{version}"));
-    files.folder("kind/content", 0o755);
+    files.add_text("etc/machine-id", "");
+    files.add_text("kind/version", &format!("v{version}"));
+    files.add_folder("kind/content", 0o755);
 
-    for (name, tag, Recipe { files: inner, config }) in components(version, &bin, &system, progress).await? {
+    for PreloadedImage { name, tag, recipe } in kubeadm_images(version, &kubernetes.bin, &debian, progress).await? {
         let archive = scratch.join(format!("{name}.tar"));
-        inner.write_archive(&format!("{REPOSITORY}/{name}:{tag}"), config, &archive)?;
-        files.copy(&format!("kind/archives/{name}.tar"), archive);
+        recipe.files.write_archive(&format!("{REPOSITORY}/{name}:{tag}"), recipe.config, &archive)?;
+        files.add_copy(&format!("kind/archives/{name}.tar"), archive);
     }
     Ok(Recipe { files, config: json!({}) })
 }
 
-/// The images that kubeadm starts, by name and tag.
-async fn components(
-    version: &str,
-    bin: &Path,
-    system: &Path,
-    progress: &Progress,
-) -> Result<Vec<(&'static str, String, Recipe)>> {
-    let mut pause = Rootfs::default();
-    pause.program("pause", system.join("usr/bin/catatonit"), system)?;
-    let pause = Recipe { files: pause, config: json!({"Entrypoint": ["/pause", "-P"], "User": "65535:65535"}) };
-    let mut all = vec![
-        ("pause", "1".to_owned(), pause),
-        ("etcd", format!("v{}", CATALOGUE.etcd.default), etcd(CATALOGUE.etcd.default_origin(), progress).await?),
-        (
-            "coredns",
-            format!("v{}", CATALOGUE.coredns.default),
-            coredns(CATALOGUE.coredns.default_origin(), progress).await?,
-        ),
+/// An image that is stored inside the node image.
+struct PreloadedImage {
+    name: &'static str,
+    tag: String,
+    recipe: Recipe,
+}
+
+/// Returns the images that kubeadm starts. `bin` holds the Kubernetes programs, and `sysroot` their libraries.
+async fn kubeadm_images(version: &str, bin: &Path, sysroot: &Path, progress: &Progress) -> Result<Vec<PreloadedImage>> {
+    let mut images = vec![
+        PreloadedImage { name: "pause", tag: "1".to_owned(), recipe: pause(sysroot)? },
+        PreloadedImage {
+            name: "etcd",
+            tag: format!("v{}", CATALOGUE.etcd.default),
+            recipe: etcd(CATALOGUE.etcd.default_origin(), progress).await?,
+        },
+        PreloadedImage {
+            name: "coredns",
+            tag: format!("v{}", CATALOGUE.coredns.default),
+            recipe: coredns(CATALOGUE.coredns.default_origin(), progress).await?,
+        },
     ];
     for name in ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy"] {
         let mut files = Rootfs::default();
-        files.program(&format!("usr/local/bin/{name}"), bin.join(name), system)?;
+        files.add_program(&format!("usr/local/bin/{name}"), bin.join(name), sysroot)?;
         if name == "kube-proxy" {
-            add_packet_filter(&mut files, system).context("cannot add iptables to kube-proxy's image")?;
+            add_iptables(&mut files, sysroot).context("cannot add iptables to kube-proxy's image")?;
         }
-        all.push((name, format!("v{version}"), Recipe { files, config: json!({}) }));
+        images.push(PreloadedImage { name, tag: format!("v{version}"), recipe: Recipe { files, config: json!({}) } });
     }
-    Ok(all)
+    Ok(images)
 }
 
-fn add_packet_filter(files: &mut Rootfs, system: &Path) -> Result<()> {
+fn pause(sysroot: &Path) -> Result<Recipe> {
+    let mut files = Rootfs::default();
+    files.add_program("pause", sysroot.join("usr/bin/catatonit"), sysroot)?;
+    Ok(Recipe { files, config: json!({"Entrypoint": ["/pause", "-P"], "User": "65535:65535"}) })
+}
+
+fn add_iptables(files: &mut Rootfs, sysroot: &Path) -> Result<()> {
     for program in ["usr/sbin/xtables-nft-multi", "usr/sbin/nft", "usr/sbin/conntrack"] {
-        files.program(program, system.join(program), system)?;
+        files.add_program(program, sysroot.join(program), sysroot)?;
     }
     let extensions = Path::new("usr/lib/x86_64-linux-gnu/xtables");
-    files.tree(extensions, &system.join(extensions))?;
-    // The `statistic` extension, which spreads a Service over its pods, needs it.
-    files.library("libm.so.6", system)?;
-    node_links()
-        .filter(|(_, target)| target.starts_with("xtables"))
-        .for_each(|(link, target)| files.link(link, target));
+    files.add_tree(extensions, &sysroot.join(extensions))?;
+    // kube-proxy balances a Service over its pods with the `statistic` extension, which needs libm.
+    files.add_library("libm.so.6", sysroot)?;
+    for (link, target) in node_links().filter(|(_, target)| target.starts_with("xtables")) {
+        files.add_link(link, target);
+    }
     Ok(())
 }
 
+/// Returns the path and the target of each symbolic link in `fixtures/images/node-links.txt`.
 pub(super) fn node_links() -> impl Iterator<Item = (&'static str, &'static str)> {
     embedded::text("images/node-links.txt")
         .lines()
@@ -177,19 +208,23 @@ pub(super) fn node_links() -> impl Iterator<Item = (&'static str, &'static str)>
         .filter_map(|line| line.split_once(' '))
 }
 
-/// By their path in the node.
+/// Returns each file under `fixtures/images/node`, as its path in the node and its content.
 pub(super) fn node_files() -> Vec<(&'static Path, &'static str)> {
-    fn walk(folder: &'static Dir, found: &mut Vec<(&'static Path, &'static str)>) {
+    fn collect(folder: &'static Dir, files: &mut Vec<(&'static Path, &'static str)>) {
         for entry in folder.entries() {
             match entry {
-                DirEntry::Dir(inner) => walk(inner, found),
+                DirEntry::Dir(subfolder) => collect(subfolder, files),
                 DirEntry::File(file) => {
-                    found.extend(file.path().strip_prefix("images/node").ok().zip(file.contents_utf8()))
+                    if let Ok(path) = file.path().strip_prefix("images/node")
+                        && let Some(content) = file.contents_utf8()
+                    {
+                        files.push((path, content));
+                    }
                 }
             }
         }
     }
-    let mut found = Vec::new();
-    walk(&embedded::FILES, &mut found);
-    found
+    let mut files = Vec::new();
+    collect(&embedded::FILES, &mut files);
+    files
 }

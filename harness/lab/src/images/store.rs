@@ -1,4 +1,4 @@
-//! Docker's image store: looking in it, and moving images in and out.
+//! Finds, pulls, loads and saves images in Docker's image store.
 
 use super::Image;
 use crate::docker::{Docker, status_of};
@@ -9,11 +9,11 @@ use std::time::Duration;
 use testcontainers::bollard::query_parameters::RemoveImageOptionsBuilder;
 use tokio::process::Command;
 
-const TRANSFER_LIMIT: Duration = Duration::from_mins(30);
+const TRANSFER_TIMEOUT: Duration = Duration::from_mins(30);
 
-/// The `docker` program is used for transfers, as it knows the user's registry logins and credential helpers.
-async fn docker_program(arguments: &[&str]) -> Result<String> {
-    command::output(Command::new("docker").args(arguments), TRANSFER_LIMIT).await
+/// Transfers use the `docker` program and not the API, because the program knows the user's registry logins.
+async fn run_docker(arguments: &[&str]) -> Result<String> {
+    command::output(Command::new("docker").args(arguments), TRANSFER_TIMEOUT).await
 }
 
 pub(super) async fn find(docker: &Docker, name: &str) -> Result<Option<Image>> {
@@ -24,6 +24,7 @@ pub(super) async fn find(docker: &Docker, name: &str) -> Result<Option<Image>> {
     }
 }
 
+/// Like [`find`], but a missing image is an error.
 pub(super) async fn get(docker: &Docker, name: &str) -> Result<Image> {
     find(docker, name).await?.with_context(|| format!("Docker has no image {name}"))
 }
@@ -33,14 +34,16 @@ pub(super) async fn find_or_pull(docker: &Docker, name: &str, progress: &Progres
         return Ok(image);
     }
     progress.say(format!("pulling {name}"));
-    docker_program(&["pull", "--quiet", "--", name])
+    run_docker(&["pull", "--quiet", "--", name])
         .await
         .with_context(|| format!("{name} is not a local image, and cannot be pulled"))?;
     get(docker, name).await
 }
 
+/// Removes the name `name`, if it exists. Docker deletes the image too, unless the image has another name.
 pub(super) async fn untag(docker: &Docker, name: &str) -> Result<()> {
-    match docker.api.remove_image(name, Some(RemoveImageOptionsBuilder::new().force(true).build()), None).await {
+    let force = RemoveImageOptionsBuilder::new().force(true).build();
+    match docker.api.remove_image(name, Some(force), None).await {
         Err(error) if status_of(&error) != Some(404) => {
             Err(error).with_context(|| format!("cannot remove the image {name}"))
         }
@@ -50,20 +53,22 @@ pub(super) async fn untag(docker: &Docker, name: &str) -> Result<()> {
 
 /// Loads an archive, and returns its first image.
 pub(super) async fn load(docker: &Docker, archive: &Path) -> Result<Image> {
-    let said = docker_program(&["load", "--quiet", "--input", &archive.to_string_lossy()]).await?;
+    let output = run_docker(&["load", "--quiet", "--input", &archive.to_string_lossy()]).await?;
     let name =
-        said.lines().find_map(|line| line.strip_prefix("Loaded image: ").or(line.strip_prefix("Loaded image ID: ")));
-    get(docker, name.with_context(|| format!("{} holds no image: {said}", archive.display()))?).await
+        output.lines().find_map(|line| line.strip_prefix("Loaded image: ").or(line.strip_prefix("Loaded image ID: ")));
+    let name = name.with_context(|| format!("{} holds no image: {output}", archive.display()))?;
+    get(docker, name).await
 }
 
-/// An archive of `image`, under its name.
+/// Returns the path of a `docker save` archive of `image`. The archive is cached.
 pub(crate) async fn archive(image: &Image) -> Result<PathBuf> {
-    let save = async |to: &Path| {
-        docker_program(&["save", "--output", &to.to_string_lossy(), "--", &image.name]).await.map(drop)
+    let save = async |destination: &Path| {
+        run_docker(&["save", "--output", &destination.to_string_lossy(), "--", &image.name]).await.map(drop)
     };
     cache::entry("archives", &archive_name(image), save).await
 }
 
+/// Returns the file name of an image's archive in the cache.
 pub(super) fn archive_name(image: &Image) -> String {
     format!("{}.tar", cache::key(&format!("{image:?}")))
 }

@@ -1,113 +1,141 @@
-//! Checks of the host, each with its fix.
+//! The checks of `quorate doctor`, which tell whether this machine can run labs and how to fix it if not.
 
 use crate::docker::{Docker, Network};
-use crate::host::{cache, command};
+use crate::host::{cache, command, platform};
 use crate::images;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use std::time::Duration;
 
 pub struct Finding {
+    /// What was checked, such as `Docker daemon`.
     pub subject: &'static str,
-    /// What was found, or what is wrong.
+    /// A description of what was found, or the problem.
     pub outcome: Result<String>,
+    /// What to do if the outcome is an error.
     pub fix: &'static str,
 }
 
-const BOOTSTRAP: &str = "run ./bootstrap.sh on Debian or Ubuntu, or install it with your package manager";
-const LEAST_DISK_GIB: u64 = 5;
-const LEAST_MEMORY_GIB: u64 = 3;
+const INSTALL_FIX: &str = "run ./bootstrap.sh on Debian or Ubuntu, or install it with your package manager";
+const GIB: u64 = 1024 * 1024 * 1024;
+const MIN_DISK_GIB: u64 = 5;
+const MIN_MEMORY_GIB: u64 = 3;
 
+/// Runs every check, and returns one finding for each.
 pub async fn examine() -> Vec<Finding> {
-    let finding = |subject, outcome, fix| Finding { subject, outcome, fix };
-    let program =
-        |name: &str| command::find(name).map(|path| path.display().to_string()).context("it is not on the PATH");
-    let mut all = vec![finding("docker program", program("docker"), BOOTSTRAP)];
+    let mut findings = vec![Finding { subject: "docker program", outcome: check_program("docker"), fix: INSTALL_FIX }];
+    findings.extend(docker_findings().await);
+    findings.extend(image_tool_findings());
+    findings.extend([
+        Finding {
+            subject: "cache",
+            outcome: check_cache(),
+            fix: "free some space, or set QUORATE_CACHE to a folder that you can write",
+        },
+        Finding {
+            subject: "inotify instances",
+            outcome: check_inotify_limit("max_user_instances", 128),
+            fix: "sudo sysctl fs.inotify.max_user_instances=512",
+        },
+        Finding {
+            subject: "inotify watches",
+            outcome: check_inotify_limit("max_user_watches", 16_384),
+            fix: "sudo sysctl fs.inotify.max_user_watches=524288",
+        },
+    ]);
+    findings
+}
+
+async fn docker_findings() -> Vec<Finding> {
     match Docker::connect().await {
+        Ok(docker) => vec![
+            Finding {
+                subject: "Docker daemon",
+                outcome: check_daemon(&docker).await,
+                fix: "give Docker more memory, or set DOCKER_HOST to the socket that the `docker` program uses",
+            },
+            Finding {
+                subject: "lab network",
+                outcome: check_network(&docker).await,
+                fix: "`quorate clean` removes the networks that interrupted runs left behind",
+            },
+        ],
         Err(error) => {
-            let denied = format!("{error:?}").to_lowercase().contains("permission");
-            let fix = if denied {
+            let is_permission_error = format!("{error:?}").to_lowercase().contains("permission");
+            let fix = if is_permission_error {
                 "sudo usermod -aG docker $USER, then log in again"
             } else {
                 "./bootstrap.sh starts it; or set DOCKER_HOST to its socket"
             };
-            all.push(finding("Docker daemon", Err(anyhow::anyhow!("it does not answer: {}", error.root_cause())), fix));
+            let outcome = Err(anyhow!("it does not answer: {}", error.root_cause()));
+            vec![Finding { subject: "Docker daemon", outcome, fix }]
         }
-        Ok(docker) => all.extend([
-            finding(
-                "Docker daemon",
-                daemon(&docker).await,
-                "give it more memory, or set DOCKER_HOST to the socket of the `docker` program",
-            ),
-            finding("lab network", network(&docker).await, "`quorate clean` frees the networks of dead runs"),
-        ]),
     }
-    if images::can_build() {
-        all.push(finding("mmdebstrap", program("mmdebstrap"), BOOTSTRAP));
-        let keyring =
-            std::fs::metadata("/usr/share/keyrings/debian-archive-keyring.gpg").map(|_| "installed".to_owned());
-        all.push(finding(
-            "Debian's keys",
-            keyring.context("they are not installed"),
-            "sudo apt-get install debian-archive-keyring",
-        ));
-    } else {
-        all.push(finding(
-            "kind program",
-            program("kind"),
-            "install kind; images are pulled on this platform, not built",
-        ));
-    }
-    all.extend([
-        finding("cache", cache_space(), "free some space, or set QUORATE_CACHE to a folder that you can write"),
-        finding(
-            "inotify instances",
-            kernel_limit("max_user_instances", 128),
-            "sudo sysctl fs.inotify.max_user_instances=512",
-        ),
-        finding(
-            "inotify watches",
-            kernel_limit("max_user_watches", 16_384),
-            "sudo sysctl fs.inotify.max_user_watches=524288",
-        ),
-    ]);
-    all
 }
 
-async fn daemon(docker: &Docker) -> Result<String> {
+/// Checks the tools that build images. On a platform that cannot build them, checks for the user's own `kind` instead.
+fn image_tool_findings() -> Vec<Finding> {
+    if !images::can_build() {
+        let fix = "install kind; images are pulled on this platform, not built";
+        return vec![Finding { subject: "kind program", outcome: check_program("kind"), fix }];
+    }
+    vec![
+        Finding { subject: "mmdebstrap", outcome: check_program("mmdebstrap"), fix: INSTALL_FIX },
+        Finding {
+            subject: "Debian's keys",
+            outcome: check_debian_keyring(),
+            fix: "sudo apt-get install debian-archive-keyring",
+        },
+    ]
+}
+
+fn check_program(name: &str) -> Result<String> {
+    let path = command::find(name).context("it is not on the PATH")?;
+    Ok(path.display().to_string())
+}
+
+fn check_debian_keyring() -> Result<String> {
+    std::fs::metadata("/usr/share/keyrings/debian-archive-keyring.gpg").context("they are not installed")?;
+    Ok("installed".to_owned())
+}
+
+async fn check_daemon(docker: &Docker) -> Result<String> {
     let info = docker.api.info().await?;
-    let mut ask = tokio::process::Command::new("docker");
-    if let Ok(id) = command::output(ask.args(["info", "--format", "{{.ID}}"]), Duration::from_secs(30)).await {
+    let mut docker_info = tokio::process::Command::new("docker");
+    docker_info.args(["info", "--format", "{{.ID}}"]);
+    if let Ok(daemon_id) = command::output(&mut docker_info, Duration::from_secs(30)).await {
         ensure!(
-            Some(id.trim()) == info.id.as_deref(),
-            "the `docker` program uses another daemon than DOCKER_HOST or the default socket"
+            Some(daemon_id.trim()) == info.id.as_deref(),
+            "the `docker` program does not use the daemon at DOCKER_HOST or at the default socket"
         );
     }
-    let memory = info.mem_total.unwrap_or(0).cast_unsigned() >> 30;
-    ensure!(memory >= LEAST_MEMORY_GIB, "it has {memory} GiB of memory, and a kind lab needs {LEAST_MEMORY_GIB}");
+    let memory = info.mem_total.unwrap_or(0).cast_unsigned() / GIB;
+    ensure!(memory >= MIN_MEMORY_GIB, "it has {memory} GiB of memory, and a kind lab needs {MIN_MEMORY_GIB}");
     Ok(format!("{}, {} cores, {memory} GiB", info.server_version.unwrap_or_default(), info.ncpu.unwrap_or(0)))
 }
 
-async fn network(docker: &Docker) -> Result<String> {
-    let found = async {
-        let network = Network::create(docker, 16).await?;
-        let way = if network.local_bridge().await.is_some() { "directly" } else { "through Docker's API" };
-        Ok(format!("{} is free, and labs are reached {way}", network.subnet))
+/// Creates a network as large as a kind lab's, and removes it again.
+async fn check_network(docker: &Docker) -> Result<String> {
+    let outcome = match Network::create(docker, 16).await {
+        Ok(network) => {
+            let access = if network.local_bridge().await.is_some() { "directly" } else { "through Docker's API" };
+            Ok(format!("{} is free, and labs are reached {access}", network.subnet))
+        }
+        Err(error) => Err(error),
     };
-    let found = found.await;
-    docker.remove_run().await.and(found)
+    docker.remove_run().await?;
+    outcome
 }
 
-fn cache_space() -> Result<String> {
+fn check_cache() -> Result<String> {
     let folder = cache::folder("partial")?;
     tempfile::tempfile_in(&folder).with_context(|| format!("cannot write in {}", folder.display()))?;
-    let disk = rustix::fs::statvfs(&folder)?;
-    let free = (disk.f_bavail * disk.f_frsize) >> 30;
-    ensure!(free >= LEAST_DISK_GIB, "{free} GiB are free, and building the images takes {LEAST_DISK_GIB}");
+    let free = platform::free_disk_bytes(&folder)? / GIB;
+    ensure!(free >= MIN_DISK_GIB, "{free} GiB are free, and building the images takes {MIN_DISK_GIB}");
     Ok(format!("{}, {free} GiB free", cache::root()?.display()))
 }
 
-fn kernel_limit(name: &str, least: u64) -> Result<String> {
-    let limit: u64 = std::fs::read_to_string(format!("/proc/sys/fs/inotify/{name}"))?.trim().parse()?;
-    ensure!(limit >= least, "the limit is {limit}, and a kind lab needs {least}");
+fn check_inotify_limit(name: &str, minimum: u64) -> Result<String> {
+    let limit = platform::inotify_limit(name)?;
+    ensure!(limit >= minimum, "the limit is {limit}, and a kind lab needs {minimum}");
     Ok(limit.to_string())
 }

@@ -22,7 +22,7 @@ pub(crate) struct Credentials {
 }
 
 impl Credentials {
-    /// Returns the paths and contents of its two files. `stem` is their path without `.crt` or `.key`.
+    /// Returns the path and the content of each of the files `STEM.crt` and `STEM.key`.
     pub fn files(&self, stem: &str) -> [(String, String); 2] {
         [(format!("{stem}.crt"), self.certificate.clone()), (format!("{stem}.key"), self.key.clone())]
     }
