@@ -18,19 +18,15 @@
 //! }
 //! ```
 
-mod bundle;
 #[doc(hidden)]
 pub mod cli;
-mod console;
 mod explore;
-mod folders;
-mod interruption;
-mod judging;
-mod programs;
+mod output;
+mod process;
 mod qualify;
 mod runner;
+mod scenarios;
 mod script;
-mod select;
 mod session;
 mod shrink;
 mod suite;

@@ -1,10 +1,12 @@
 //! Scenarios as trials of `cargo test` and nextest.
 
 use crate::cli::ImageOptions;
-use crate::console::{Console, inert};
+use crate::output::console::{Console, sanitize};
+use crate::process::programs;
+use crate::process::scenario_thread;
+use crate::scenarios::{self, select};
 use crate::script::{Error, Run, Script};
-use crate::session::{Session, Settings, new_report, scenario_thread};
-use crate::{bundle, programs, select};
+use crate::session::{Session, Settings, new_report};
 use libtest_mimic::{Arguments, Failed, Trial};
 use quorate_judge::Verdict;
 use quorate_spec::{Loader, Plan, Problem, Source};
@@ -43,7 +45,7 @@ impl Suite {
             eprintln!("{why}");
             std::process::exit(2);
         }
-        crate::console::remember_secrets_in_environment();
+        crate::output::console::remember_secrets_in_environment();
         Self { names: Vec::new(), ignored: &[], scripts: Vec::new() }
     }
 
@@ -87,12 +89,12 @@ impl Suite {
     pub fn main(self) -> ExitCode {
         let mut arguments = Arguments::from_args();
         arguments.test_threads.get_or_insert(1);
-        let loader = bundle::loader();
+        let loader = scenarios::loader();
         let ignored = self.ignored;
         let scenarios = match self.load(&loader) {
             Ok(scenarios) => scenarios,
             Err(problems) => {
-                problems.iter().for_each(|problem| eprintln!("{}", inert(&problem.to_string())));
+                problems.iter().for_each(|problem| eprintln!("{}", sanitize(&problem.to_string())));
                 return ExitCode::from(2);
             }
         };
@@ -109,7 +111,7 @@ impl Suite {
         let conclusion = libtest_mimic::run(&arguments, trials.collect());
         let session = shared.session.lock().unwrap_or_else(std::sync::PoisonError::into_inner).take();
         if let Some(Err(error)) = session.map(|session| shared.runtime.block_on(session.close(true))) {
-            eprintln!("{}", inert(&format!("{error:#}")));
+            eprintln!("{}", sanitize(&format!("{error:#}")));
             return ExitCode::FAILURE;
         }
         conclusion.exit_code()
@@ -172,7 +174,7 @@ impl Shared {
         match outcome {
             Ok((row, _)) if row.judgement.verdict == Verdict::Pass => Ok(()),
             Ok((row, out)) => Err(quorate_report::terminal::row(&row, Some(&out), false).into()),
-            Err(error) => Err(inert(&format!("{error:#}")).into()),
+            Err(error) => Err(sanitize(&format!("{error:#}")).into()),
         }
     }
 }

@@ -1,8 +1,8 @@
 //! `quorate check`: the saved histories, judged again. It changes nothing on disk.
 
 use super::{Outcome, Refusal};
-use crate::console::{colour, print};
-use crate::session::HISTORY_FILE;
+use crate::output::HISTORY_FILE;
+use crate::output::console::{colour, print};
 use quorate_judge::history::{self, History};
 use quorate_report::{Report, Row, terminal};
 use std::collections::BTreeMap;

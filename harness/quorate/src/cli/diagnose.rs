@@ -1,15 +1,15 @@
 //! `quorate diagnose` and `quorate init --from-cluster`.
 
-use super::options::{DiagnoseOptions, LookOptions, parameters};
-use super::{Outcome, Refusal, Status, files};
-use crate::bundle;
-use crate::console::{Console, colour, inert, inert_json, print};
+use super::options::{DiagnoseOptions, InspectOptions, parameters};
+use super::{CommandError, CommandResult, Status, files};
+use crate::output::console::{Console, colour, print, sanitize, sanitize_json};
+use crate::scenarios;
 use anyhow::{Result, anyhow};
 use quorate_lab::diagnose::{
     AccessMode, Capture, CaptureOptions, ClusterCollector, ClusterReport, Endpoints, Observations,
 };
 use quorate_lab::{Connection, quote};
-use quorate_report::{Diagnosis, Examined};
+use quorate_report::{ClusterDiagnosis, Diagnosis};
 use quorate_spec::{Loader, Target, secrets};
 use std::path::{Path, PathBuf};
 
@@ -21,7 +21,7 @@ struct CollectedNamespace {
 }
 
 async fn collect_namespace(
-    options: &LookOptions,
+    options: &InspectOptions,
     target: Option<&Target>,
     connection_flags: Endpoints,
 ) -> Result<CollectedNamespace> {
@@ -35,14 +35,14 @@ async fn collect_namespace(
     Ok(CollectedNamespace { connection, name, clusters })
 }
 
-fn judge_cluster(observations: &Observations) -> Examined {
+fn judge_cluster(observations: &Observations) -> ClusterDiagnosis {
     let report = ClusterReport::new(observations);
-    Examined::new(report.name, &report.evidence, report.unchecked)
+    ClusterDiagnosis::new(report.name, &report.evidence, report.unchecked)
 }
 
-pub(super) async fn diagnose(options: &DiagnoseOptions, console: &Console) -> Outcome {
+pub(super) async fn diagnose(options: &DiagnoseOptions, console: &Console) -> CommandResult {
     let endpoints = options.look.files(&options.endpoints, options.insecure_skip_tls_verify)?;
-    let loader = Loader { target: options.target.clone(), overrides: parameters(&options.set), ..bundle::loader() };
+    let loader = Loader { target: options.target.clone(), overrides: parameters(&options.set), ..scenarios::loader() };
     let target = if options.target.is_some() { Some(loader.target_alone()?) } else { None };
     let diagnosis = if options.endpoints.is_empty() {
         let CollectedNamespace { connection, name, clusters } =
@@ -56,7 +56,7 @@ pub(super) async fn diagnose(options: &DiagnoseOptions, console: &Console) -> Ou
     console.finish();
     if options.json {
         let json = serde_json::to_string_pretty(&diagnosis).map_err(anyhow::Error::from)?;
-        print(&inert_json(&json));
+        print(&sanitize_json(&json));
     } else {
         print(&secrets::redact(&diagnosis.terminal(colour())));
     }
@@ -64,14 +64,18 @@ pub(super) async fn diagnose(options: &DiagnoseOptions, console: &Console) -> Ou
 }
 
 /// Writes a scenario, a target and perhaps a kind config. `cluster_name` is the value of `--etcd`.
-pub(super) async fn capture(file: Option<PathBuf>, cluster_name: Option<&str>, options: &LookOptions) -> Outcome {
-    let (scenario_path, name) = files::name_new(file, "scenario");
+pub(super) async fn capture(
+    file: Option<PathBuf>,
+    cluster_name: Option<&str>,
+    options: &InspectOptions,
+) -> CommandResult {
+    let (scenario_path, name) = files::path_and_name(file, "scenario");
     let target_file = format!("{name}.target.yaml");
     let kind_config_file = format!("{name}.kind.yaml");
     let target_path = scenario_path.with_file_name(&target_file);
     let kind_config_path = scenario_path.with_file_name(&kind_config_file);
     if let Some(existing) = [&scenario_path, &target_path, &kind_config_path].into_iter().find(|path| path.exists()) {
-        return Err(Refusal::Usage(format!("{} is there already; name another file", existing.display())));
+        return Err(CommandError::Usage(format!("{} is there already; name another file", existing.display())));
     }
 
     let namespace = collect_namespace(options, None, options.files(&[], false)?).await?;
@@ -92,14 +96,14 @@ pub(super) async fn capture(file: Option<PathBuf>, cluster_name: Option<&str>, o
     let mut blocked_checks = ClusterReport::new(observations).unchecked;
     blocked_checks.retain(|check| check.blocked);
     for check in &blocked_checks {
-        print(&inert(&format!("not captured: {}: {}", check.what, check.why)));
+        print(&sanitize(&format!("not captured: {}: {}", check.what, check.why)));
     }
-    print(&inert(&format!("run it with: quorate run {}", quote(&scenario_path.to_string_lossy()))));
+    print(&sanitize(&format!("run it with: quorate run {}", quote(&scenario_path.to_string_lossy()))));
     Ok(if blocked_checks.is_empty() { Status::AsExpected } else { Status::Inconclusive })
 }
 
 /// Returns the cluster with the wanted name. Without a name, the namespace must have exactly one cluster.
-fn choose_cluster<'a>(clusters: &'a [Observations], wanted: Option<&str>) -> Result<&'a Observations, Refusal> {
+fn choose_cluster<'a>(clusters: &'a [Observations], wanted: Option<&str>) -> Result<&'a Observations, CommandError> {
     if let [only] = clusters {
         if only.cluster_name().is_none() {
             // The last skipped check says that no etcd was found, and where to look instead.
@@ -112,12 +116,12 @@ fn choose_cluster<'a>(clusters: &'a [Observations], wanted: Option<&str>) -> Res
     }
     clusters.iter().find(|cluster| cluster.cluster_name() == wanted).ok_or_else(|| {
         let names: Vec<&str> = clusters.iter().filter_map(Observations::cluster_name).collect();
-        Refusal::Usage(format!("choose an etcd cluster with `--etcd`; the namespace has {names:?}"))
+        CommandError::Usage(format!("choose an etcd cluster with `--etcd`; the namespace has {names:?}"))
     })
 }
 
-fn write_captured_file(path: &Path, text: &str) -> Result<(), Refusal> {
+fn write_captured_file(path: &Path, text: &str) -> Result<(), CommandError> {
     files::create(path, &secrets::with_stand_ins(text))?;
-    print(&inert(&format!("wrote {}", quote(&path.to_string_lossy()))));
+    print(&sanitize(&format!("wrote {}", quote(&path.to_string_lossy()))));
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use super::options::Naming;
 use super::{Outcome, Status, counted, host};
-use crate::console::{Console, inert, print};
+use crate::output::console::{Console, inert, print};
 use quorate_lab::Host;
 use quorate_lab::existing::{Access, Existing, LAB_NAMESPACE};
 use quorate_lab::images::ImageSettings;
@@ -20,7 +20,7 @@ pub(super) async fn dry_run<'a>(existing: &Existing, plans: impl IntoIterator<It
             .iter()
             .map(|undo| format!("If the run that has it now is dead, it would first {undo}.")),
     );
-    let loader = Loader { existing_cluster: Some(existing.visit()), ..crate::bundle::loader() };
+    let loader = Loader { existing_cluster: Some(existing.visit()), ..crate::scenarios::loader() };
     let (mut run, mut skipped) = (0, 0);
     for plan in plans {
         let reach = existing.reach(plan, &loader);

@@ -3,9 +3,10 @@
 use super::options::ExploreOptions;
 use super::search::{file_text, plan_of, save};
 use super::{Outcome, Refusal, counted};
-use crate::console::{self, Console};
 use crate::explore::{Ground, Schedule, Search};
-use crate::session::{Session, new_report, side_by_side};
+use crate::output::console::{self, Console};
+use crate::process::side_by_side;
+use crate::session::{Session, new_report};
 use anyhow::{Result, ensure};
 use quorate_judge::Verdict;
 use quorate_report::{Report, Row, Shard, Symptom, terminal};
@@ -100,7 +101,7 @@ impl Campaign<'_> {
             let draft = self.options.search.draft(&plan_of(&self.loader, &path, &schedule.text(&name))?)?;
             let text = file_text("explore`.", &draft);
             save(&path, &text)?;
-            let plan = plan_of(&crate::bundle::loader(), &path, &text)?;
+            let plan = plan_of(&crate::scenarios::loader(), &path, &text)?;
             let row = self.session.run_generated(&plan, number, |row, history| {
                 row.explored =
                     Some(self.progress().search.learn(&schedule, history, self.began.elapsed().as_secs_f64()));

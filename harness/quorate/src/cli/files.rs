@@ -2,8 +2,8 @@
 
 use super::options::{FileType, Selection};
 use super::{Outcome, Refusal, Status, counted};
-use crate::console::{inert, inert_json, inert_line, print};
-use crate::{bundle, select};
+use crate::output::console::{inert, inert_json, inert_line, print};
+use crate::scenarios::{self, select};
 use quorate_spec::Problem;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -11,7 +11,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 pub(super) fn list(selection: &Selection, json: bool) -> Outcome {
-    let plans = selection.plans(&bundle::loader())?;
+    let plans = selection.plans(&scenarios::loader())?;
     if json {
         let rows = plans.iter().map(|plan| {
             let scenario = &plan.scenario;
@@ -34,7 +34,7 @@ pub(super) fn list(selection: &Selection, json: bool) -> Outcome {
 }
 
 pub(super) fn validate(files: &[String]) -> Outcome {
-    let plans = select::plans(&bundle::loader(), files)?;
+    let plans = select::plans(&scenarios::loader(), files)?;
     // The cases of a file share their steps, and so their problems.
     let ineffective: BTreeSet<Problem> = plans.iter().flat_map(|plan| plan.ineffective.clone()).collect();
     if !ineffective.is_empty() {

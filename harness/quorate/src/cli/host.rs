@@ -2,9 +2,9 @@
 
 use super::options::{ImagesOptions, LabCommand};
 use super::{Outcome, Status, counted};
-use crate::bundle;
-use crate::console::{Console, inert, print};
-use crate::interruption::Interruption;
+use crate::output::console::{Console, inert, print};
+use crate::process::Interruption;
+use crate::scenarios;
 use anyhow::Result;
 use quorate_lab::images::{Component, ImageSettings};
 use quorate_lab::{Host, WarmLab, doctor};
@@ -36,7 +36,7 @@ fn show(lab: &WarmLab, state: &str) -> Result<()> {
 pub(super) async fn lab(command: LabCommand, console: &Console) -> Outcome {
     match command {
         LabCommand::Up { config, kubernetes, images } => {
-            let config = KindConfig::load(&config, &Source::command_line(), &bundle::loader().bundle)?;
+            let config = KindConfig::load(&config, &Source::command_line(), &scenarios::loader().bundle)?;
             show(
                 &on_host(images.settings(), console, async |host| host.lab_up(&config, kubernetes.as_deref()).await)
                     .await?,

@@ -15,7 +15,7 @@ mod table;
 
 pub(crate) use options::ImageOptions;
 
-use crate::console::{self, Console};
+use crate::output::console::{self, Console};
 use clap::{CommandFactory, Parser};
 use options::{Cli, Command};
 use quorate_judge::Verdict;
@@ -64,7 +64,7 @@ impl From<anyhow::Error> for Refusal {
 type Outcome = Result<Status, Refusal>;
 
 pub fn main() -> ExitCode {
-    if let Some(status) = crate::programs::dispatch() {
+    if let Some(status) = crate::process::programs::dispatch() {
         return status;
     }
     console::remember_secrets_in_environment();
@@ -129,7 +129,7 @@ fn execute(command: Command) -> Outcome {
 }
 
 fn with_labs(command: impl AsyncFnOnce(&Console) -> Outcome) -> Outcome {
-    crate::programs::prepare_for_labs().map_err(Refusal::Usage)?;
+    crate::process::programs::prepare_for_labs().map_err(Refusal::Usage)?;
     without_labs(command)
 }
 

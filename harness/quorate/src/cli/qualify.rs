@@ -2,10 +2,10 @@
 
 use super::options::{QualifyOptions, parameters};
 use super::{Outcome, Refusal, counted};
-use crate::console::{self, Console};
+use crate::output::console::{self, Console};
 use crate::qualify::{Choice, Programme};
+use crate::scenarios::{self, select};
 use crate::session::{Session, Settings, Slot, new_report};
-use crate::{bundle, select};
 use quorate_judge::Verdict;
 use quorate_lab::{Host, quote};
 use quorate_report::{Machine, Qualification, Report, Row, Shard, Trial, Work, terminal};
@@ -67,7 +67,7 @@ pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Outco
     let (mut images, out) = (options.images.settings(), options.out.clone().unwrap_or("quorate-out".into()));
     let existing = options.cluster.connect(&mut images).await?;
     let (target, visit) = (Some(options.target.clone()), existing.as_ref().map(|existing| existing.visit()));
-    let loader = Loader { target, existing_cluster: visit, overrides: parameters(&options.set), ..bundle::loader() };
+    let loader = Loader { target, existing_cluster: visit, overrides: parameters(&options.set), ..scenarios::loader() };
     let wanted = options.profile.iter().chain(&options.requirement).map(String::as_str).collect();
     let choice = Choice {
         wanted,

@@ -2,9 +2,10 @@
 
 use super::options::RunOptions;
 use super::{Outcome, Refusal};
-use crate::console::{self, Console};
-use crate::select;
-use crate::session::{Session, Settings, new_report, side_by_side};
+use crate::output::console::{self, Console};
+use crate::process::side_by_side;
+use crate::scenarios::select;
+use crate::session::{Session, Settings, new_report};
 use quorate_report::{Report, Shard, terminal};
 use quorate_spec::{LabKind, Loader, Plan};
 use rand::SeedableRng;

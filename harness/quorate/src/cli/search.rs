@@ -2,8 +2,8 @@
 
 use super::Refusal;
 use super::options::SearchOptions;
-use crate::bundle;
-use crate::console::Console;
+use crate::output::Console;
+use crate::scenarios;
 use crate::session::{Session, Settings};
 use anyhow::{Context, Result, anyhow, ensure};
 use quorate_report::Report;
@@ -15,7 +15,7 @@ const MARK: &str = "# Written by `quorate ";
 
 impl SearchOptions {
     pub(super) fn loader(&self) -> Loader {
-        Loader { overrides: self.set.clone(), target: self.target.clone(), ..bundle::loader() }
+        Loader { overrides: self.set.clone(), target: self.target.clone(), ..scenarios::loader() }
     }
 
     /// The draft names its target itself, wherever it is saved.
@@ -36,7 +36,7 @@ impl SearchOptions {
             flags: self.images.flags(),
             existing: None,
         };
-        let opened = Session::open(settings, report, bundle::loader(), console).await;
+        let opened = Session::open(settings, report, scenarios::loader(), console).await;
         opened.map_err(|error| Refusal::Usage(format!("{error:#}")))
     }
 }

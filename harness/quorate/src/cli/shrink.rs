@@ -3,8 +3,9 @@
 use super::options::ShrinkOptions;
 use super::search::{file_text, may_replace, plan_of, save};
 use super::{Outcome, Refusal, Status, counted};
-use crate::console::{self, Console, inert};
-use crate::session::{Session, new_report, side_by_side};
+use crate::output::console::{self, Console, inert};
+use crate::process::side_by_side;
+use crate::session::{Session, new_report};
 use crate::shrink::{self, Bench, Best, Ending, Seen};
 use anyhow::Result;
 use quorate_lab::quote;
@@ -23,7 +24,7 @@ pub(super) async fn shrink(options: &ShrinkOptions, console: &Console) -> Outcom
 
     let steps_shown = console.for_jobs(options.jobs);
     let session = options.search.open("quorate-shrink", new_report(options.search.seed), steps_shown).await?;
-    let (loader, began) = (crate::bundle::loader(), Instant::now());
+    let (loader, began) = (crate::scenarios::loader(), Instant::now());
     let mut bench = Lab { options, session: &session, console, loader, path, began, runs: 0, is_late: false };
     let ending = shrink::shrink(&mut bench, draft, check, options.tries).await;
     let closed = session.close(ending.is_ok()).await;

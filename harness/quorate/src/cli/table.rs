@@ -2,8 +2,8 @@
 
 use super::options::Selection;
 use super::{Outcome, Status};
-use crate::bundle;
-use crate::console::{inert, print};
+use crate::output::console::{inert, print};
+use crate::scenarios;
 use quorate_spec::Plan;
 
 /// Text that cannot end its cell, or turn into HTML or a link.
@@ -41,7 +41,7 @@ fn failure(plan: &Plan) -> Option<String> {
 }
 
 pub(super) fn list(selection: &Selection) -> Outcome {
-    let plans = selection.plans(&bundle::loader())?;
+    let plans = selection.plans(&scenarios::loader())?;
     print("| Scenario | Lab | What happens | Must fail | Must pass |\n|---|---|---|---|---|");
     for cases in plans.chunk_by(|a, b| a.scenario.name == b.scenario.name) {
         let scenario = &cases[0].scenario;

@@ -107,7 +107,7 @@ mod tests {
     use quorate_spec::{Loader, Source};
 
     fn search(seed: u64) -> Search {
-        let loader = Loader { target: Some("reference".to_owned()), ..crate::bundle::loader() };
+        let loader = Loader { target: Some("reference".to_owned()), ..crate::scenarios::loader() };
         let plans = loader.load_text(&Source::command_line(), "{name: any, lab: kind}").unwrap();
         Search::new(Ground::of(&plans[0]), seed)
     }

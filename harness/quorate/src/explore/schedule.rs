@@ -305,7 +305,7 @@ mod tests {
     #[test]
     fn every_schedule_is_a_short_scenario_and_all_of_them_cover_the_space() {
         for (lab, target) in [("containers", None), ("kind", Some("reference")), ("kind", Some("statefulset"))] {
-            let loader = Loader { target: target.map(str::to_owned), ..crate::bundle::loader() };
+            let loader = Loader { target: target.map(str::to_owned), ..crate::scenarios::loader() };
             let load = |text: &str| loader.load_text(&Source::command_line(), text).expect(text).remove(0);
             let ground = Ground::of(&load(&format!("{{name: any, lab: {lab}}}")));
             let (mut random, mut covered) = (ChaCha8Rng::seed_from_u64(1), Vec::new());

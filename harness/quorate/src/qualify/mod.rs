@@ -1,11 +1,9 @@
 //! What a qualification is to run: the requirements, on each subject. Nothing here needs Docker.
 
 mod budget;
-mod etcd_bugs;
 mod fingerprint;
 
 pub(crate) use budget::Budget;
-pub(crate) use etcd_bugs::workload_of;
 
 use quorate_lab::images::{Component, ImageSettings};
 use quorate_report::{KnownFailure, Requirement, Subject, SubjectKey, Terms};

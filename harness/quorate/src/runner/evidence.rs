@@ -1,8 +1,8 @@
 //! A scenario's folder of evidence, and the probes that let a cause be named.
 
 use super::expect::{probe_dns, probe_tls};
-use crate::folders::{COREFILE, EVENTS_FILE};
-use crate::session::HISTORY_FILE;
+use crate::output::HISTORY_FILE;
+use crate::output::{COREFILE, EVENTS_FILE};
 use anyhow::{Result, ensure};
 use futures::future::join_all;
 use quorate_judge::history::{self, Event, History, Record, Role};
@@ -97,6 +97,6 @@ impl Digests {
             Event::Node { name, ready, cordoned } => format!("node   {name} ready={ready} cordoned={cordoned}"),
             _ => return,
         };
-        self.events += &format!("{:9.3} {}\n", record.at as f64 / 1e6, crate::console::escaped(&line, &['\n']));
+        self.events += &format!("{:9.3} {}\n", record.at as f64 / 1e6, crate::output::console::escaped(&line, &['\n']));
     }
 }

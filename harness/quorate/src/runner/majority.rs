@@ -1,12 +1,12 @@
 //! The measure `majority-down`. Unlike an outage, it does not grow with elections, so a tight budget on it is safe.
 
 use super::Monitor;
+use crate::scenarios::MAJORITY_DOWN;
 use quorate_judge::history::{Event, Micros};
 use quorate_lab::Recorder;
 use std::time::Duration;
 use tokio::task::JoinSet;
 
-pub(crate) const MAJORITY_DOWN: &str = "majority-down";
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 
 /// The moment since which a majority has been down. Dropping it records a stretch that has not ended.

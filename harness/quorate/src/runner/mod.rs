@@ -22,14 +22,14 @@ mod starvation;
 mod target;
 
 pub(crate) use evidence::write_digests;
-pub(crate) use majority::MAJORITY_DOWN;
 pub(crate) use monitor::Monitor;
 pub(crate) use stage::Stage;
 
-use crate::console::Console;
-use crate::interruption::Interruption;
+use crate::output::Console;
+use crate::output::HISTORY_FILE;
+use crate::process::Interruption;
+use crate::scenarios::MAJORITY_DOWN;
 use crate::script::{Run, Script};
-use crate::session::HISTORY_FILE;
 use crate::workload::Workload;
 use anyhow::{Result, anyhow};
 use futures::FutureExt;
@@ -160,8 +160,8 @@ async fn play(lab: &Lab, faults: &mut Faults, job: &Job<'_>, recorder: &Recorder
     }
     let scenario = &job.plan.scenario;
     let versions: Vec<String> = stage.monitor.answering().into_iter().map(|(_, status)| status.version).collect();
-    stage.workload =
-        crate::qualify::workload_of(job.plan, &versions).map(|spec| Workload::start(&spec, job.seed, &stage, recorder));
+    stage.workload = crate::workload::workload_of(job.plan, &versions)
+        .map(|spec| Workload::start(&spec, job.seed, &stage, recorder));
     if let Some(workload) = &stage.workload {
         workload.warm_up().await;
     }

@@ -6,7 +6,7 @@ use super::manual_changes::ManualChanges;
 use super::probes::Health;
 use super::set_up::Baseline;
 use super::{Job, Monitor, exits, expect};
-use crate::console::Console;
+use crate::output::Console;
 use crate::workload::{Gate, Workload};
 use quorate_judge::history::{Event, Micros, StepOutcome};
 use quorate_lab::{Etcd, Faults, Lab, Member, Recorder, StepError};

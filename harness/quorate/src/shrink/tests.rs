@@ -53,7 +53,7 @@ fn shrunk(
 }
 
 fn shrunk_by(jobs: u32, scenario: &str, runs_left: u32, system: System) -> (Ending, Option<String>) {
-    let mut model = Model { loader: crate::bundle::loader(), system, runs_left, jobs, saved: None };
+    let mut model = Model { loader: crate::scenarios::loader(), system, runs_left, jobs, saved: None };
     let draft = model.loader.load_text(&Source::command_line(), scenario).unwrap()[0].draft();
     (futures::executor::block_on(shrink(&mut model, draft, None, 10)).unwrap(), model.saved)
 }
@@ -193,7 +193,7 @@ fn a_heal_goes_with_its_fault_and_no_cut_tests_nothing() {
 
 #[test]
 fn the_draft_of_each_built_in_scenario_has_the_same_steps_and_set_up() {
-    let loader = crate::bundle::loader();
+    let loader = crate::scenarios::loader();
     let files = loader.bundle.keys().filter(|path| path.starts_with("scenarios/") && path.ends_with(".yaml"));
     for plan in files.flat_map(|path| loader.load(&Source::Bundled(path.clone())).unwrap()) {
         let text = plan.draft().text();

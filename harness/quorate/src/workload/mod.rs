@@ -3,6 +3,7 @@
 mod caller;
 mod catch_up;
 mod cilium;
+mod etcd_bugs;
 mod gate;
 mod kubernetes;
 mod kv;
@@ -12,6 +13,7 @@ mod watch;
 mod watch_stream;
 mod wire;
 
+pub(crate) use etcd_bugs::workload_of;
 pub(crate) use gate::Gate;
 
 use crate::runner::Stage;

@@ -11,7 +11,7 @@ pub(super) use qualify::QualifyOptions;
 pub(super) use search::{ExploreOptions, SearchOptions, ShrinkOptions};
 
 use super::Refusal;
-use crate::{bundle, select};
+use crate::scenarios::{self, select};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use quorate_lab::images::Component;
 use quorate_spec::{KindConfig, Loader, Plan, secrets, suggest};
@@ -273,7 +273,7 @@ impl RunOptions {
             overrides: self.set.clone(),
             matrix: matrix.collect(),
             target: self.target.clone(),
-            ..bundle::loader()
+            ..scenarios::loader()
         }
     }
 

@@ -1,6 +1,6 @@
 //! Judging the history that a scenario has left on disk.
 
-use crate::session::scenario_thread;
+use crate::process::scenario_thread;
 use anyhow::{Context, Result};
 use quorate_judge::Judgement;
 use quorate_judge::history::{self, Event, History, Record};

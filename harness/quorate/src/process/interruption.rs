@@ -1,6 +1,6 @@
 //! The signals that end a run early.
 
-use crate::console::Console;
+use crate::output::Console;
 use anyhow::Result;
 use std::time::{Duration, Instant};
 use tokio::signal::unix::{SignalKind, signal};

@@ -3,11 +3,11 @@
 //! The usual folder is `NAME/CASE/REPEAT`. Where that is taken, as the case `a:b` finds after the scenario `a/b`, its
 //! last part gets a number: `a/b+2`. No name has a `+`, so a numbered folder is never another run's usual one.
 
-use crate::session::HISTORY_FILE;
 use quorate_judge::history;
 use std::collections::HashSet;
 use std::path::Path;
 
+pub(crate) const HISTORY_FILE: &str = "history.jsonl";
 pub(crate) const EVENTS_FILE: &str = "events.txt";
 pub(crate) const COREFILE: &str = "Corefile";
 

@@ -83,12 +83,12 @@ pub(crate) fn workload_of(plan: &Plan, running: &[String]) -> Option<Workload> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::bundle;
-    use crate::qualify::{all, requirement_of};
+    use crate::scenarios;
     use quorate_spec::{Loader, Source};
 
     fn requirements() -> Vec<Plan> {
-        all(&Loader { target: Some("reference".to_owned()), ..bundle::loader() }).unwrap()
+        let loader = Loader { target: Some("reference".to_owned()), ..scenarios::loader() };
+        scenarios::select::plans(&loader, &["conformance".to_owned()]).unwrap()
     }
 
     /// What the workload still does, of all that can provoke a bug.
@@ -120,14 +120,14 @@ mod tests {
             // The reference target upgrades to 3.5.16.
             ("lifecycle/etcd-upgrade", &["3.4.42"], "watch"),
         ] {
-            let plan = plans.iter().find(|plan| requirement_of(plan).id == id).unwrap();
+            let plan = plans.iter().find(|plan| plan.scenario.requirement.as_ref().unwrap().id == id).unwrap();
             assert_eq!(triggers(plan, running), expected, "{id} on {running:?}");
         }
     }
 
     #[test]
     fn a_planted_defect_runs_as_its_requirement_does_and_any_other_scenario_keeps_its_workload() {
-        let load = |name: &str| bundle::loader().load(&Source::Bundled(format!("scenarios/{name}.yaml"))).unwrap();
+        let load = |name: &str| scenarios::loader().load(&Source::Bundled(format!("scenarios/{name}.yaml"))).unwrap();
         assert_eq!(triggers(&load("defects/hasty-upgrade")[0], &["3.4.23"]), "watch");
         assert_eq!(triggers(&load("nodes/rolling-restart")[0], &["3.4.23"]), "watch compact progress");
     }

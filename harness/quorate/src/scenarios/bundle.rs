@@ -3,6 +3,9 @@
 use include_dir::{Dir, include_dir};
 use quorate_spec::{Bundle, Loader, Names};
 
+/// The measure of how long a majority of the members was down.
+pub(crate) const MAJORITY_DOWN: &str = "majority-down";
+
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/embedded");
 
 fn collect(folder: &'static Dir, bundle: &mut Bundle) {
@@ -16,7 +19,7 @@ pub(crate) fn loader() -> Loader {
     let names = Names {
         checks: quorate_judge::CHECKS.to_vec(),
         causes: quorate_judge::cause_names(),
-        measures: [quorate_judge::MEASURES, &["first-write", "set-up", crate::runner::MAJORITY_DOWN]].concat(),
+        measures: [quorate_judge::MEASURES, &["first-write", "set-up", MAJORITY_DOWN]].concat(),
         deferred: quorate_lab::deferred_values(),
         kubernetes: quorate_lab::images::Component::Node.versions(),
     };

@@ -1,9 +1,9 @@
 //! Many scenarios in one process: the host that they share, and their report.
 
-use crate::console::Console;
-use crate::folders::Folders;
-use crate::interruption::Interruption;
-use crate::judging;
+mod judging;
+
+use crate::output::{Console, Folders, HISTORY_FILE};
+use crate::process::Interruption;
 use crate::runner::{self, Job};
 use crate::script::Script;
 use anyhow::{Context, Result};
@@ -19,7 +19,6 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-pub(crate) const HISTORY_FILE: &str = "history.jsonl";
 /// How long an interrupted run waits for a verdict.
 const JUDGING_GRACE: Duration = Duration::from_secs(3);
 
@@ -71,19 +70,6 @@ struct Occasion<'a> {
 pub(crate) fn new_report(seed: Option<u64>) -> Report {
     let seed = seed.unwrap_or_else(|| rand::random_range(0..100_000));
     Report { interrupted: true, ..Report::new(seed, jiff::Timestamp::now().to_string()) }
-}
-
-/// In a debug build, a scenario needs more stack than a thread has by default.
-pub(crate) fn scenario_thread() -> std::thread::Builder {
-    std::thread::Builder::new().stack_size(16 << 20)
-}
-
-/// Each job is a thread, so that judging one scenario does not hold up the steps of another.
-pub(crate) fn side_by_side(jobs: u8, job: impl Fn() -> Result<()> + Sync) -> Result<()> {
-    std::thread::scope(|scope| {
-        let threads = (0..jobs).map(|_| scenario_thread().spawn_scoped(scope, &job)).collect::<Result<Vec<_>, _>>()?;
-        threads.into_iter().try_for_each(|thread| thread.join().map_err(|_| anyhow::anyhow!("a job panicked"))?)
-    })
 }
 
 /// Several threads may each run a scenario in it.
