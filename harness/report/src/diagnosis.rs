@@ -12,11 +12,11 @@ pub struct Diagnosis {
     pub verdict: Verdict,
     /// What was looked at, in words.
     place: String,
-    clusters: Vec<Examined>,
+    clusters: Vec<ClusterDiagnosis>,
 }
 
 #[derive(Serialize)]
-pub struct Examined {
+pub struct ClusterDiagnosis {
     /// Empty where no etcd was found.
     name: String,
     quorum: Option<bool>,
@@ -102,7 +102,7 @@ impl Member {
     }
 }
 
-impl Examined {
+impl ClusterDiagnosis {
     pub fn new(name: String, evidence: &Evidence, mut unchecked: Vec<Unchecked>) -> Self {
         let (live, quorum) = (&evidence.live, evidence.live.quorum());
         if quorum.is_none() && !unchecked.iter().any(|gap| gap.blocked) {
@@ -179,7 +179,7 @@ impl Examined {
 }
 
 impl Diagnosis {
-    pub fn new(place: String, clusters: Vec<Examined>) -> Self {
+    pub fn new(place: String, clusters: Vec<ClusterDiagnosis>) -> Self {
         let verdict = match () {
             () if clusters.iter().any(|cluster| cluster.faults().next().is_some()) => Verdict::Fail,
             () if clusters.iter().any(|cluster| cluster.unchecked.iter().any(|gap| gap.blocked)) => {
@@ -192,8 +192,9 @@ impl Diagnosis {
 
     pub fn terminal(&self, colour: bool) -> String {
         let paint = Paint(colour);
-        let count =
-            |when: When| self.clusters.iter().flat_map(Examined::faults).filter(|finding| finding.when == when).count();
+        let count = |when: When| {
+            self.clusters.iter().flat_map(ClusterDiagnosis::faults).filter(|finding| finding.when == when).count()
+        };
         let unchecked = self.clusters.iter().map(|cluster| cluster.unchecked.len()).sum::<usize>();
         let tally = match self.verdict {
             Verdict::Fail => format!("{} now, {} later", counted(count(When::Now), "fault"), count(When::Later)),

@@ -20,12 +20,12 @@ mod text;
 mod timeline;
 
 pub use campaign::{Coverage, Explored, Symptom};
-pub use diagnosis::{Diagnosis, Examined};
+pub use diagnosis::{ClusterDiagnosis, Diagnosis};
 pub use evidence::{TIMELINE, saved_logs};
 pub use qualification::{
     Comparison, KnownFailure, Machine, Qualification, Requirement, Shard, Subject, SubjectKey, Terms, Trial, Work,
 };
 pub use record::{Report, Row, Tries};
-pub use store::{ReadError, has_foreign_timeline, replace};
+pub use store::{ReadError, has_foreign_timeline, write_atomically};
 pub use text::is_active;
 pub use timeline::write_timeline;

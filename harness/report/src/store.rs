@@ -78,13 +78,13 @@ impl Report {
             campaign: Campaign::of(self),
             conclusions,
         })? + "\n";
-        replace(out, RECORD, &record)?;
-        replace(out, JUNIT, &junit::render(self, out).map_err(io::Error::other)?)?;
+        write_atomically(out, RECORD, &record)?;
+        write_atomically(out, JUNIT, &junit::render(self, out).map_err(io::Error::other)?)?;
         let index = assessment.as_ref().map_or_else(|| summary::render(self, out), |found| page::render(found, out));
-        replace(out, INDEX, &index.map_err(io::Error::other)?)?;
+        write_atomically(out, INDEX, &index.map_err(io::Error::other)?)?;
         let is_stale = || fs::read(out.join(SUMMARY)).is_ok_and(|text| text.starts_with(markdown::MARK.as_bytes()));
         match &assessment {
-            Some(found) => replace(out, SUMMARY, &markdown::render(found)),
+            Some(found) => write_atomically(out, SUMMARY, &markdown::render(found)),
             None if is_stale() => fs::remove_file(out.join(SUMMARY)),
             None => Ok(()),
         }
@@ -150,7 +150,7 @@ pub fn has_foreign_timeline(folder: &Path) -> bool {
 }
 
 /// A reader sees the old content or the new, never a part of either. An error names the file.
-pub fn replace(folder: &Path, name: &str, content: &str) -> io::Result<()> {
+pub fn write_atomically(folder: &Path, name: &str, content: &str) -> io::Result<()> {
     static DRAFTS: AtomicU64 = AtomicU64::new(0);
     let path = folder.join(name);
     let draft = folder.join(format!(".{name}.{}.{}", std::process::id(), DRAFTS.fetch_add(1, Ordering::Relaxed)));

@@ -1,6 +1,6 @@
 //! `quorate check`: the saved histories, judged again. It changes nothing on disk.
 
-use super::{Outcome, Refusal};
+use super::{CommandError, CommandResult};
 use crate::output::HISTORY_FILE;
 use crate::output::console::{colour, print};
 use quorate_judge::history::{self, History};
@@ -8,11 +8,11 @@ use quorate_report::{Report, Row, terminal};
 use std::collections::BTreeMap;
 use std::path::Path;
 
-fn unreadable(error: impl std::fmt::Display) -> Refusal {
-    Refusal::Usage(error.to_string())
+fn unreadable(error: impl std::fmt::Display) -> CommandError {
+    CommandError::Usage(error.to_string())
 }
 
-pub(super) fn check(folder: &Path) -> Outcome {
+pub(super) fn check(folder: &Path) -> CommandResult {
     let mut report =
         if folder.join(HISTORY_FILE).exists() { alone(folder)? } else { Report::read(folder).map_err(unreadable)? };
     for row in &mut report.scenarios {
@@ -45,7 +45,7 @@ fn suite_budgets(budgets: &BTreeMap<String, f64>, requirement: &str) -> Vec<Stri
 }
 
 /// A report of the one scenario whose folder this is. After a crash it is all that there is.
-fn alone(folder: &Path) -> Result<Report, Refusal> {
+fn alone(folder: &Path) -> Result<Report, CommandError> {
     let (header, mut records) = history::stream(&folder.join(HISTORY_FILE)).map_err(unreadable)?;
     let end = records.try_fold(0, |end, record| record.map(|record| record.at.max(end))).map_err(unreadable)?;
     let mut report = Report::new(header.seed, header.started);

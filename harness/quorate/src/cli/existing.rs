@@ -1,14 +1,14 @@
 //! `--dry-run` and `clean` in a user's cluster.
 
 use super::options::Naming;
-use super::{Outcome, Status, counted, host};
-use crate::output::console::{Console, inert, print};
+use super::{CommandResult, Status, counted, host};
+use crate::output::console::{Console, print, sanitize};
 use quorate_lab::Host;
 use quorate_lab::existing::{Access, Existing, LAB_NAMESPACE};
 use quorate_lab::images::ImageSettings;
 use quorate_spec::{GUEST_NAMESPACE, Loader, Plan};
 
-pub(super) async fn dry_run<'a>(existing: &Existing, plans: impl IntoIterator<Item = &'a Plan>) -> Outcome {
+pub(super) async fn dry_run<'a>(existing: &Existing, plans: impl IntoIterator<Item = &'a Plan>) -> CommandResult {
     let quorate_lab::Connection { context, server, .. } = &existing.connection;
     let mut lines = vec![format!(
         "In {context} ({server}), a run has the namespaces {LAB_NAMESPACE} and {GUEST_NAMESPACE}, and a relay pod."
@@ -35,16 +35,16 @@ pub(super) async fn dry_run<'a>(existing: &Existing, plans: impl IntoIterator<It
         lines.extend(details.iter().map(|detail| format!("       {detail}")));
     }
     lines.push(format!("{} would run, and {skipped} would be skipped; nothing was changed", counted(run, "scenario")));
-    print(&inert(&lines.join("\n")));
+    print(&sanitize(&lines.join("\n")));
     Ok(Status::AsExpected)
 }
 
-pub(super) async fn clean(naming: &Naming, console: &Console) -> Outcome {
+pub(super) async fn clean(naming: &Naming, console: &Console) -> CommandResult {
     let Some(existing) = naming.connect(Access::default()).await? else { return host::clean(console).await };
     let host = Host::beside(existing.clone(), ImageSettings::default(), console.progress());
     let done = existing.clean(&host.images).await?;
     console.finish();
-    done.iter().for_each(|step| print(&inert(&format!("done: {step}"))));
-    print(&inert(&format!("nothing of a dead run is left in {}", existing.connection.context)));
+    done.iter().for_each(|step| print(&sanitize(&format!("done: {step}"))));
+    print(&sanitize(&format!("nothing of a dead run is left in {}", existing.connection.context)));
     Ok(Status::AsExpected)
 }

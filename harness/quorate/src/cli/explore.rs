@@ -2,7 +2,7 @@
 
 use super::options::ExploreOptions;
 use super::search::{file_text, plan_of, save};
-use super::{Outcome, Refusal, counted};
+use super::{CommandError, CommandResult, counted};
 use crate::explore::{Ground, Schedule, Search};
 use crate::output::console::{self, Console};
 use crate::process::side_by_side;
@@ -17,8 +17,8 @@ use std::time::{Duration, Instant};
 /// So many inconclusive schedules in a row show a lab that no further one would get anything from.
 const MOST_INCONCLUSIVE: usize = 5;
 
-pub(super) async fn explore(options: &ExploreOptions, console: &Console) -> Outcome {
-    let usage = |message: &str| Err(Refusal::Usage(message.to_owned()));
+pub(super) async fn explore(options: &ExploreOptions, console: &Console) -> CommandResult {
+    let usage = |message: &str| Err(CommandError::Usage(message.to_owned()));
     let search = &options.search;
     let lab = options.lab.as_deref().unwrap_or(if search.target.is_some() { "kind" } else { "containers" });
     if lab == "containers" && search.target.is_some() {

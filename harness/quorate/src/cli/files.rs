@@ -1,8 +1,8 @@
 //! The commands that find, check and start scenario files. None needs Docker.
 
 use super::options::{FileType, Selection};
-use super::{Outcome, Refusal, Status, counted};
-use crate::output::console::{inert, inert_json, inert_line, print};
+use super::{CommandError, CommandResult, Status, counted};
+use crate::output::console::{print, sanitize, sanitize_json, sanitize_line};
 use crate::scenarios::{self, select};
 use quorate_spec::Problem;
 use serde_json::{Value, json};
@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-pub(super) fn list(selection: &Selection, json: bool) -> Outcome {
+pub(super) fn list(selection: &Selection, json: bool) -> CommandResult {
     let plans = selection.plans(&scenarios::loader())?;
     if json {
         let rows = plans.iter().map(|plan| {
@@ -20,28 +20,33 @@ pub(super) fn list(selection: &Selection, json: bool) -> Outcome {
                 "description": scenario.description, "source": scenario.source, "file": plan.source.to_string(),
             })
         });
-        print(&inert_json(&format!("{:#}", rows.collect::<Value>())));
+        print(&sanitize_json(&format!("{:#}", rows.collect::<Value>())));
         return Ok(Status::AsExpected);
     }
     let width = plans.iter().map(|plan| plan.name().len()).max().unwrap_or(0);
     for plan in &plans {
         print(
-            inert_line(&format!("{:width$}  {:10}  {}", plan.name(), plan.scenario.lab, plan.scenario.tags.join(", ")))
-                .trim_end(),
+            sanitize_line(&format!(
+                "{:width$}  {:10}  {}",
+                plan.name(),
+                plan.scenario.lab,
+                plan.scenario.tags.join(", ")
+            ))
+            .trim_end(),
         );
     }
     Ok(Status::AsExpected)
 }
 
-pub(super) fn validate(files: &[String]) -> Outcome {
+pub(super) fn validate(files: &[String]) -> CommandResult {
     let plans = select::plans(&scenarios::loader(), files)?;
     // The cases of a file share their steps, and so their problems.
     let ineffective: BTreeSet<Problem> = plans.iter().flat_map(|plan| plan.ineffective.clone()).collect();
     if !ineffective.is_empty() {
-        return Err(Refusal::Problems(ineffective.into_iter().collect()));
+        return Err(CommandError::Problems(ineffective.into_iter().collect()));
     }
     for plan in &plans {
-        print(&inert_line(&format!(
+        print(&sanitize_line(&format!(
             "{}: {} ({}, {})",
             plan.source,
             plan.name(),
@@ -60,12 +65,12 @@ fn schema_text(of: FileType) -> String {
     }
 }
 
-pub(super) fn schema(of: FileType) -> Outcome {
+pub(super) fn schema(of: FileType) -> CommandResult {
     print(&schema_text(of));
     Ok(Status::AsExpected)
 }
 
-pub(super) fn init(file: Option<PathBuf>, lab: &str, target: bool) -> Outcome {
+pub(super) fn init(file: Option<PathBuf>, lab: &str, target: bool) -> CommandResult {
     let (usual, template, folder, next) = match target {
         true => (
             "target",
@@ -75,20 +80,20 @@ pub(super) fn init(file: Option<PathBuf>, lab: &str, target: bool) -> Outcome {
         ),
         false => ("scenario", include_str!("../../templates/scenario.yaml"), "mine/", "run it with: quorate run"),
     };
-    let (file, name) = name_new(file, usual);
+    let (file, name) = path_and_name(file, usual);
     create(&file, &template.replace("{name}", &format!("{folder}{name}")).replace("{lab}", lab))?;
     let schema = file.with_file_name(format!("{usual}.schema.json"));
     if !schema.exists() {
         create(&schema, &(schema_text(if target { FileType::Target } else { FileType::Scenario }) + "\n"))?;
     }
-    let shown = inert(&quorate_lab::quote(&file.to_string_lossy()));
+    let shown = sanitize(&quorate_lab::quote(&file.to_string_lossy()));
     let cluster = if lab == "existing" { " --context NAME" } else { "" };
     print(&format!("wrote {shown}; {next} {shown}{cluster}"));
     Ok(Status::AsExpected)
 }
 
 /// The path of a new file, and a name for what is in it.
-pub(super) fn name_new(file: Option<PathBuf>, usual: &str) -> (PathBuf, String) {
+pub(super) fn path_and_name(file: Option<PathBuf>, usual: &str) -> (PathBuf, String) {
     let file = file.unwrap_or_default();
     let file = if file.is_dir() || file == Path::new("") { file.join(format!("{usual}.yaml")) } else { file };
     let stem = file.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
@@ -98,9 +103,10 @@ pub(super) fn name_new(file: Option<PathBuf>, usual: &str) -> (PathBuf, String) 
 }
 
 /// It never replaces a file.
-pub(super) fn create(file: &Path, text: &str) -> Result<(), Refusal> {
+pub(super) fn create(file: &Path, text: &str) -> Result<(), CommandError> {
     let written = std::fs::create_dir_all(file.parent().unwrap_or(Path::new("")))
         .and_then(|()| std::fs::File::create_new(file))
         .and_then(|mut new| new.write_all(text.as_bytes()));
-    written.map_err(|error| Refusal::Usage(format!("cannot create {}: {error}; name another file", file.display())))
+    written
+        .map_err(|error| CommandError::Usage(format!("cannot create {}: {error}; name another file", file.display())))
 }

@@ -1,8 +1,8 @@
 //! The commands that look after this machine.
 
 use super::options::{ImagesOptions, LabCommand};
-use super::{Outcome, Status, counted};
-use crate::output::console::{Console, inert, print};
+use super::{CommandResult, Status, counted};
+use crate::output::console::{Console, print, sanitize};
 use crate::process::Interruption;
 use crate::scenarios;
 use anyhow::Result;
@@ -18,14 +18,14 @@ async fn on_host<T>(
 ) -> Result<T> {
     let interruption = Interruption::listen(console)?;
     let host = Host::connect(settings, console.progress()).await?;
-    let outcome = interruption.unless(work(&host)).await.flatten();
+    let outcome = interruption.run_or_cancel(work(&host)).await.flatten();
     let closed = host.close(&[]).await;
     console.finish();
     outcome.and_then(|value| closed.map(|()| value))
 }
 
 fn show(lab: &WarmLab, state: &str) -> Result<()> {
-    print(&inert(&format!(
+    print(&sanitize(&format!(
         "{} {state}\nexport KUBECONFIG={}",
         lab.summary(),
         quorate_lab::quote(&lab.kubeconfig()?.to_string_lossy())
@@ -33,7 +33,7 @@ fn show(lab: &WarmLab, state: &str) -> Result<()> {
     Ok(())
 }
 
-pub(super) async fn lab(command: LabCommand, console: &Console) -> Outcome {
+pub(super) async fn lab(command: LabCommand, console: &Console) -> CommandResult {
     match command {
         LabCommand::Up { config, kubernetes, images } => {
             let config = KindConfig::load(&config, &Source::command_line(), &scenarios::loader().bundle)?;
@@ -59,7 +59,7 @@ pub(super) async fn lab(command: LabCommand, console: &Console) -> Outcome {
     Ok(Status::AsExpected)
 }
 
-pub(super) async fn images(options: ImagesOptions, console: &Console) -> Outcome {
+pub(super) async fn images(options: ImagesOptions, console: &Console) -> CommandResult {
     let all = Component::ALL.map(|component| (component, None)).to_vec();
     let wanted = if options.components.is_empty() { all } else { options.components };
     if options.list {
@@ -79,7 +79,7 @@ pub(super) async fn images(options: ImagesOptions, console: &Console) -> Outcome
     let prepare = async |host: &Host| {
         for (component, version) in &wanted {
             let image = host.images.get(*component, version.as_deref()).await?;
-            console.above(|| print(&inert(&format!("{:9} {}", component.name(), image.name))));
+            console.above(|| print(&sanitize(&format!("{:9} {}", component.name(), image.name))));
         }
         Ok(())
     };
@@ -87,11 +87,11 @@ pub(super) async fn images(options: ImagesOptions, console: &Console) -> Outcome
     Ok(Status::AsExpected)
 }
 
-pub(super) async fn doctor(console: &Console) -> Outcome {
+pub(super) async fn doctor(console: &Console) -> CommandResult {
     let findings = doctor::examine().await;
     console.finish();
     for doctor::Finding { subject, outcome, fix } in &findings {
-        print(&inert(&match outcome {
+        print(&sanitize(&match outcome {
             Ok(found) => format!("ok       {subject}: {found}"),
             Err(error) => format!("PROBLEM  {subject}: {error:#}\n    fix  {fix}"),
         }));
@@ -101,7 +101,7 @@ pub(super) async fn doctor(console: &Console) -> Outcome {
     Ok(if problems == 0 { Status::AsExpected } else { Status::Inconclusive })
 }
 
-pub(super) async fn clean(console: &Console) -> Outcome {
+pub(super) async fn clean(console: &Console) -> CommandResult {
     let swept = on_host(ImageSettings::default(), console, Host::clean).await?;
     let counts = [(swept.containers, "container"), (swept.volumes, "volume"), (swept.networks, "network")];
     print(&format!("removed {}", counts.map(|(count, noun)| counted(count, noun)).join(", ")));

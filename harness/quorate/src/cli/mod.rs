@@ -43,25 +43,25 @@ impl From<Verdict> for Status {
 }
 
 /// Why a command could not do its job.
-enum Refusal {
+enum CommandError {
     Problems(Vec<Problem>),
     Usage(String),
     Host(anyhow::Error),
 }
 
-impl From<Vec<Problem>> for Refusal {
+impl From<Vec<Problem>> for CommandError {
     fn from(problems: Vec<Problem>) -> Self {
         Self::Problems(problems)
     }
 }
 
-impl From<anyhow::Error> for Refusal {
+impl From<anyhow::Error> for CommandError {
     fn from(error: anyhow::Error) -> Self {
         if error.is::<quorate_lab::Misnamed>() { Self::Usage(format!("{error:#}")) } else { Self::Host(error) }
     }
 }
 
-type Outcome = Result<Status, Refusal>;
+type CommandResult = Result<Status, CommandError>;
 
 pub fn main() -> ExitCode {
     if let Some(status) = crate::process::programs::dispatch() {
@@ -70,15 +70,15 @@ pub fn main() -> ExitCode {
     console::remember_secrets_in_environment();
     let (status, message) = match execute(parse_arguments().command) {
         Ok(status) => return ExitCode::from(status as u8),
-        Err(Refusal::Problems(problems)) => {
+        Err(CommandError::Problems(problems)) => {
             const MOST_SHOWN: usize = 200;
             let lines: String = problems.iter().take(MOST_SHOWN).map(|problem| format!("{problem}\n")).collect();
             (Status::BadInput, format!("{lines}{}; nothing was run", counted(problems.len(), "problem")))
         }
-        Err(Refusal::Usage(message)) => (Status::BadInput, format!("error: {message}")),
-        Err(Refusal::Host(error)) => (Status::Inconclusive, format!("error: {error:#}")),
+        Err(CommandError::Usage(message)) => (Status::BadInput, format!("error: {message}")),
+        Err(CommandError::Host(error)) => (Status::Inconclusive, format!("error: {error:#}")),
     };
-    eprintln!("{}", console::inert(&message));
+    eprintln!("{}", console::sanitize(&message));
     ExitCode::from(status as u8)
 }
 
@@ -86,7 +86,7 @@ pub fn main() -> ExitCode {
 fn parse_arguments() -> Cli {
     Cli::try_parse().unwrap_or_else(|error| {
         let message = error.render().to_string();
-        let shown = console::inert(&message);
+        let shown = console::sanitize(&message);
         if shown == message {
             error.exit();
         } else if error.use_stderr() {
@@ -98,7 +98,7 @@ fn parse_arguments() -> Cli {
     })
 }
 
-fn execute(command: Command) -> Outcome {
+fn execute(command: Command) -> CommandResult {
     match command {
         Command::List { selection, markdown: true, .. } => table::list(&selection),
         Command::List { selection, json, .. } => files::list(&selection, json),
@@ -128,13 +128,13 @@ fn execute(command: Command) -> Outcome {
     }
 }
 
-fn with_labs(command: impl AsyncFnOnce(&Console) -> Outcome) -> Outcome {
-    crate::process::programs::prepare_for_labs().map_err(Refusal::Usage)?;
+fn with_labs(command: impl AsyncFnOnce(&Console) -> CommandResult) -> CommandResult {
+    crate::process::programs::prepare_for_labs().map_err(CommandError::Usage)?;
     without_labs(command)
 }
 
-fn without_labs(command: impl AsyncFnOnce(&Console) -> Outcome) -> Outcome {
-    quorate_lab::wait::slowness().map_err(Refusal::Usage)?;
+fn without_labs(command: impl AsyncFnOnce(&Console) -> CommandResult) -> CommandResult {
+    quorate_lab::wait::slowness().map_err(CommandError::Usage)?;
     let console = Console::for_command();
     let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from)?;
     let outcome = runtime.block_on(command(&console));

@@ -1,7 +1,7 @@
 //! `quorate qualify` and `quorate merge`.
 
 use super::options::{QualifyOptions, parameters};
-use super::{Outcome, Refusal, counted};
+use super::{CommandError, CommandResult, counted};
 use crate::output::console::{self, Console};
 use crate::qualify::{Choice, Programme};
 use crate::scenarios::{self, select};
@@ -52,10 +52,10 @@ async fn resume(report: &mut Report, earlier: Report, host: &Host, seed: Option<
 }
 
 /// A run that replaced its baseline would, when it is resumed, be compared with itself.
-fn read_baseline(path: &Path, out: &Path) -> Result<Report, Refusal> {
-    let report = Report::read_file(path).map_err(|error| Refusal::Usage(error.to_string()))?;
+fn read_baseline(path: &Path, out: &Path) -> Result<Report, CommandError> {
+    let report = Report::read_file(path).map_err(|error| CommandError::Usage(error.to_string()))?;
     if [out, &out.join("report.json")].iter().any(|ours| ours.canonicalize().ok() == path.canonicalize().ok()) {
-        return Err(Refusal::Usage(format!(
+        return Err(CommandError::Usage(format!(
             "this run would replace its baseline in {}; `--out` names another folder",
             out.display()
         )));
@@ -63,7 +63,7 @@ fn read_baseline(path: &Path, out: &Path) -> Result<Report, Refusal> {
     Ok(report)
 }
 
-pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Outcome {
+pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> CommandResult {
     let (mut images, out) = (options.images.settings(), options.out.clone().unwrap_or("quorate-out".into()));
     let existing = options.cluster.connect(&mut images).await?;
     let (target, visit) = (Some(options.target.clone()), existing.as_ref().map(|existing| existing.visit()));
@@ -111,7 +111,7 @@ pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Outco
         comparison: None,
     });
     if report.remaining().is_empty() {
-        return Err(Refusal::Usage("this shard is empty; there are more shards than trials".to_owned()));
+        return Err(CommandError::Usage("this shard is empty; there are more shards than trials".to_owned()));
     }
     match (unfinished(&out).filter(|_| !options.fresh), host) {
         (Some(earlier), Ok(host)) => console.note(&match resume(&mut report, earlier, &host, options.seed).await {
@@ -129,12 +129,12 @@ pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Outco
         _ => {}
     }
     if let Some((baseline, path)) = baseline {
-        report.compare(&baseline, &path.to_string_lossy()).map_err(Refusal::Usage)?;
+        report.compare(&baseline, &path.to_string_lossy()).map_err(CommandError::Usage)?;
     }
 
     let session = Session::open(settings, report, loader, console.clone())
         .await
-        .map_err(|error| Refusal::Usage(format!("{error:#}")))?;
+        .map_err(|error| CommandError::Usage(format!("{error:#}")))?;
     let ran = run_trials(&session, &programme, &options, console).await;
     super::run::conclude(session, ran, console).await
 }
@@ -195,9 +195,9 @@ async fn run_trials(
     Ok(())
 }
 
-pub(super) fn merge(folders: &[PathBuf], out: &Path) -> Outcome {
-    let report = Report::merge(folders, out).map_err(Refusal::Usage)?;
-    console::print(&console::inert(&format!("report: {}", out.join("index.html").display())));
+pub(super) fn merge(folders: &[PathBuf], out: &Path) -> CommandResult {
+    let report = Report::merge(folders, out).map_err(CommandError::Usage)?;
+    console::print(&console::sanitize(&format!("report: {}", out.join("index.html").display())));
     console::print(&super::summary(&report));
     Ok(report.verdict().into())
 }

@@ -1,7 +1,7 @@
 //! `quorate run`.
 
 use super::options::RunOptions;
-use super::{Outcome, Refusal};
+use super::{CommandError, CommandResult};
 use crate::output::console::{self, Console};
 use crate::process::side_by_side;
 use crate::scenarios::select;
@@ -12,13 +12,13 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use std::sync::Mutex;
 
-pub(super) async fn run(options: RunOptions, console: &Console) -> Outcome {
+pub(super) async fn run(options: RunOptions, console: &Console) -> CommandResult {
     const UNNAMED: &str =
         "the existing lab is a cluster that you name, with `--context`, `--kubeconfig` or `--kind-cluster`";
     let mut images = options.images.settings();
     let existing = options.cluster.connect(&mut images).await?;
     if existing.is_none() && options.selection.lab.as_deref() == Some("existing") {
-        return Err(Refusal::Usage(UNNAMED.to_owned()));
+        return Err(CommandError::Usage(UNNAMED.to_owned()));
     }
     let loader = Loader { existing_cluster: existing.as_ref().map(|existing| existing.visit()), ..options.loader() };
     let mut plans = options.selection.plans(&loader)?;
@@ -26,9 +26,9 @@ pub(super) async fn run(options: RunOptions, console: &Console) -> Outcome {
         plans.iter().partition(|plan| plan.scenario.lab == LabKind::Existing);
     match (&existing, theirs.first()) {
         (None, Some(plan)) => {
-            return Err(Refusal::Usage(format!("{} has `lab: existing`, and {UNNAMED}", plan.name())));
+            return Err(CommandError::Usage(format!("{} has `lab: existing`, and {UNNAMED}", plan.name())));
         }
-        (Some(_), None) => return Err(Refusal::Usage("none of these scenarios runs on Kubernetes".to_owned())),
+        (Some(_), None) => return Err(CommandError::Usage("none of these scenarios runs on Kubernetes".to_owned())),
         (Some(_), _) if !others.is_empty() => {
             console.note(&format!("leaving out {} of the containers lab", super::counted(others.len(), "scenario")));
             plans.retain(|plan| plan.scenario.lab == LabKind::Existing);
@@ -36,14 +36,14 @@ pub(super) async fn run(options: RunOptions, console: &Console) -> Outcome {
         _ => {}
     }
     if options.target.is_some() && plans.iter().all(|plan| plan.target.is_none()) {
-        return Err(Refusal::Usage("`--target` applies to kind scenarios, and none is selected".to_owned()));
+        return Err(CommandError::Usage("`--target` applies to kind scenarios, and none is selected".to_owned()));
     }
     plans.sort_by_cached_key(select::order_key);
     if let Some((index, count)) = options.shard {
         let all = plans.len();
         plans = plans.into_iter().skip(index - 1).step_by(count).collect();
         if plans.is_empty() {
-            return Err(Refusal::Usage(format!("shard {index}/{count} of {all} scenarios is empty")));
+            return Err(CommandError::Usage(format!("shard {index}/{count} of {all} scenarios is empty")));
         }
     }
     if let Some(existing) = existing.as_ref().filter(|_| options.cluster.dry_run) {
@@ -56,14 +56,14 @@ pub(super) async fn run(options: RunOptions, console: &Console) -> Outcome {
     let steps_shown = console.for_jobs(options.jobs);
     let session = Session::open(settings, report, loader, steps_shown)
         .await
-        .map_err(|error| Refusal::Usage(format!("{error:#}")))?;
+        .map_err(|error| CommandError::Usage(format!("{error:#}")))?;
 
     let ran = tokio::task::block_in_place(|| run_all(&session, &plans, &options, console));
     conclude(session, ran, console).await
 }
 
 /// Removes the labs, and says how the run went.
-pub(super) async fn conclude(session: Session, ran: anyhow::Result<()>, console: &Console) -> Outcome {
+pub(super) async fn conclude(session: Session, ran: anyhow::Result<()>, console: &Console) -> CommandResult {
     let (verdict, index) = (session.report().verdict(), session.out().join("index.html"));
     let closed = session.close(ran.is_ok()).await;
     console.finish();

@@ -1,6 +1,6 @@
 //! What `explore` and `shrink` share: both write scenarios, and run them.
 
-use super::Refusal;
+use super::CommandError;
 use super::options::SearchOptions;
 use crate::output::Console;
 use crate::scenarios;
@@ -27,7 +27,12 @@ impl SearchOptions {
         Ok(draft)
     }
 
-    pub(super) async fn open(&self, usual_out: &str, report: Report, console: Console) -> Result<Session, Refusal> {
+    pub(super) async fn open(
+        &self,
+        usual_out: &str,
+        report: Report,
+        console: Console,
+    ) -> Result<Session, CommandError> {
         let settings = Settings {
             out_is_chosen: self.out.is_some(),
             out: self.out.clone().unwrap_or(usual_out.into()),
@@ -37,7 +42,7 @@ impl SearchOptions {
             existing: None,
         };
         let opened = Session::open(settings, report, scenarios::loader(), console).await;
-        opened.map_err(|error| Refusal::Usage(format!("{error:#}")))
+        opened.map_err(|error| CommandError::Usage(format!("{error:#}")))
     }
 }
 
@@ -67,5 +72,5 @@ pub(super) fn save(path: &Path, text: &str) -> Result<()> {
             "# Each `concealedNNN` stands for a password or a key. Put it back if the scenario needs the real one.\n";
     }
     let (folder, name) = path.parent().zip(path.file_name()).context("the file has no name")?;
-    Ok(quorate_report::replace(&Path::new(".").join(folder), &name.to_string_lossy(), &saved)?)
+    Ok(quorate_report::write_atomically(&Path::new(".").join(folder), &name.to_string_lossy(), &saved)?)
 }

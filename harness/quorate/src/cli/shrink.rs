@@ -2,8 +2,8 @@
 
 use super::options::ShrinkOptions;
 use super::search::{file_text, may_replace, plan_of, save};
-use super::{Outcome, Refusal, Status, counted};
-use crate::output::console::{self, Console, inert};
+use super::{CommandError, CommandResult, Status, counted};
+use crate::output::console::{self, Console, sanitize};
 use crate::process::side_by_side;
 use crate::session::{Session, new_report};
 use crate::shrink::{self, Bench, Best, Ending, Seen};
@@ -15,10 +15,10 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Instant;
 
-pub(super) async fn shrink(options: &ShrinkOptions, console: &Console) -> Outcome {
+pub(super) async fn shrink(options: &ShrinkOptions, console: &Console) -> CommandResult {
     let plan = chosen(options)?;
     let path = options.file.with_extension("shrunk.yaml");
-    may_replace(&path).map_err(|error| Refusal::Usage(error.to_string()))?;
+    may_replace(&path).map_err(|error| CommandError::Usage(error.to_string()))?;
     let check = options.check.as_deref().or(plan.scenario.must_fail.as_ref().and_then(|way| way.check.as_deref()));
     let draft = options.search.draft(&plan)?;
 
@@ -48,11 +48,11 @@ pub(super) async fn shrink(options: &ShrinkOptions, console: &Console) -> Outcom
             (Status::Inconclusive, format!("{name} did not fail{what} in {runs}, so there is nothing to shrink; {why}"))
         }
     };
-    console::print(&inert(&format!("\nreport: {}\n\n{said}", index.display())));
+    console::print(&sanitize(&format!("\nreport: {}\n\n{said}", index.display())));
     Ok(closed.map(|_| status)?)
 }
 
-fn chosen(options: &ShrinkOptions) -> Result<Plan, Refusal> {
+fn chosen(options: &ShrinkOptions) -> Result<Plan, CommandError> {
     let (loader, file) = (options.search.loader(), options.file.display());
     let mut plans = loader.load(&Source::Disk(options.file.clone()))?;
     let cases = Vec::from_iter(plans.iter().filter_map(|plan| plan.case.clone()));
@@ -74,11 +74,11 @@ fn chosen(options: &ShrinkOptions) -> Result<Plan, Refusal> {
         ([_], _) => return Ok(plans.remove(0)),
         _ => format!("{file} has several cases; choose one with `--case`: {}", cases.join(", ")),
     };
-    Err(Refusal::Usage(why))
+    Err(CommandError::Usage(why))
 }
 
 fn text_of(Best { remains, symptom, rate, measured, .. }: &Best) -> String {
-    let (symptom, runs) = (inert(&symptom.to_string()).replace('\n', " "), counted(rate.runs as usize, "run"));
+    let (symptom, runs) = (sanitize(&symptom.to_string()).replace('\n', " "), counted(rate.runs as usize, "run"));
     let caveat = if *measured { "" } else { ", with those that it was chosen by" };
     file_text(&format!("shrink`. Failure: {symptom}\n# Hit rate: {} of {runs}{caveat}", rate.hits), &remains.draft)
 }
@@ -115,7 +115,7 @@ impl Lab<'_> {
             (None, Some(reason)) => reason.clone(),
             (None, None) => "passes".to_owned(),
         };
-        self.console.above(|| console::print(&inert(&format!("{title}: {outcome}"))));
+        self.console.above(|| console::print(&sanitize(&format!("{title}: {outcome}"))));
         Ok(Some(Seen::in_row(&row)))
     }
 }

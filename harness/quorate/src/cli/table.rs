@@ -1,8 +1,8 @@
 //! `quorate list --markdown`: a row for each scenario, with how each of its cases is to end.
 
 use super::options::Selection;
-use super::{Outcome, Status};
-use crate::output::console::{inert, print};
+use super::{CommandResult, Status};
+use crate::output::console::{print, sanitize};
 use crate::scenarios;
 use quorate_spec::Plan;
 
@@ -14,7 +14,7 @@ fn cell(text: &str) -> String {
         true => part.to_owned(),
         false => part.replace('<', "&lt;").replace('[', "\\["),
     };
-    inert(&text.split('`').enumerate().map(escape).collect::<Vec<_>>().join("`"))
+    sanitize(&text.split('`').enumerate().map(escape).collect::<Vec<_>>().join("`"))
 }
 
 /// `owner/repository#7` for an issue or pull request on GitHub.
@@ -40,7 +40,7 @@ fn failure(plan: &Plan) -> Option<String> {
     Some(format!("{}`{how}`{rate}", plan.case.as_ref().map_or(String::new(), |case| format!("{case}: "))))
 }
 
-pub(super) fn list(selection: &Selection) -> Outcome {
+pub(super) fn list(selection: &Selection) -> CommandResult {
     let plans = selection.plans(&scenarios::loader())?;
     print("| Scenario | Lab | What happens | Must fail | Must pass |\n|---|---|---|---|---|");
     for cases in plans.chunk_by(|a, b| a.scenario.name == b.scenario.name) {

@@ -22,17 +22,17 @@ pub(crate) fn escaped(text: &str, kept: &[char]) -> String {
 }
 
 /// Users' text and logs, with no secret and nothing that could steer a terminal.
-pub(crate) fn inert(text: &str) -> String {
+pub(crate) fn sanitize(text: &str) -> String {
     escaped(&secrets::redact(text), &['\n'])
 }
 
-/// Like [`inert`], for text that must stay on one line.
-pub(crate) fn inert_line(text: &str) -> String {
+/// Like [`sanitize`], for text that must stay on one line.
+pub(crate) fn sanitize_line(text: &str) -> String {
     escaped(&secrets::redact(text), &[])
 }
 
-/// Like [`inert`], for JSON, whose own escapes leave out some control characters.
-pub(crate) fn inert_json(json: &str) -> String {
+/// Like [`sanitize`], for JSON, whose own escapes leave out some control characters.
+pub(crate) fn sanitize_json(json: &str) -> String {
     let escape = |c: char| if is_active(c) && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
     secrets::redact_json(json).chars().map(escape).collect()
 }
@@ -80,7 +80,7 @@ impl Console {
     pub fn begin(&self, title: &str) {
         match &self.live {
             Some(bar) => {
-                bar.set_prefix(format!("{} ", inert_line(title)));
+                bar.set_prefix(format!("{} ", sanitize_line(title)));
                 bar.reset_elapsed();
             }
             None => self.step(&format!("==> {title}")),
@@ -96,14 +96,14 @@ impl Console {
     /// Something slow, which is worth a line even under `cargo test`.
     pub fn status(&self, text: &str) {
         match &self.live {
-            Some(bar) => bar.set_message(inert(text).replace('\n', " ")),
+            Some(bar) => bar.set_message(sanitize(text).replace('\n', " ")),
             None => self.note(&format!("    {text}")),
         }
     }
 
     /// A line that stays.
     pub fn note(&self, text: &str) {
-        self.above(|| drop(writeln!(std::io::stderr(), "{}", inert(text))));
+        self.above(|| drop(writeln!(std::io::stderr(), "{}", sanitize(text))));
     }
 
     /// Writes without disturbing the live line.

@@ -42,12 +42,12 @@ impl Interruption {
 
     /// Ends `grace` after an interruption, or after now if there has been one.
     pub async fn after(&self, grace: Duration) {
-        let _ = self.unless(std::future::pending::<()>()).await;
+        let _ = self.run_or_cancel(std::future::pending::<()>()).await;
         tokio::time::sleep(grace).await;
     }
 
     /// The result of `work`, unless it is cut short.
-    pub async fn unless<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+    pub async fn run_or_cancel<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         let mut receiver = self.0.clone();
         tokio::select! {
             biased;

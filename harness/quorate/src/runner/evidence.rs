@@ -66,8 +66,8 @@ pub(super) async fn gather(lab: &Lab, recorder: &Recorder) {
 pub(crate) fn write_digests(folder: &Path, history: &History) -> Result<()> {
     let mut digests = Digests::default();
     history.records.iter().for_each(|record| digests.add(record));
-    quorate_report::replace(folder, EVENTS_FILE, &digests.events)?;
-    Ok(quorate_report::replace(folder, COREFILE, &digests.corefile)?)
+    quorate_report::write_atomically(folder, EVENTS_FILE, &digests.events)?;
+    Ok(quorate_report::write_atomically(folder, COREFILE, &digests.corefile)?)
 }
 
 #[derive(Default)]

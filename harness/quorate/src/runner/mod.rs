@@ -73,7 +73,7 @@ pub(crate) async fn run(host: &Result<Host>, job: &Job<'_>) -> Result<Done> {
     };
     let prepared = match header::reason_not_to_start(job) {
         Some(event) => Err(event),
-        None => job.interruption.unless(prepare).await.flatten().map_err(|error| broke(&error)),
+        None => job.interruption.run_or_cancel(prepare).await.flatten().map_err(|error| broke(&error)),
     };
 
     let recorder = Recorder::create(&job.folder.join(HISTORY_FILE), header::of(job))?;
@@ -84,7 +84,7 @@ pub(crate) async fn run(host: &Result<Host>, job: &Job<'_>) -> Result<Done> {
             done.images = images;
             let _sampling = starvation::sample(&recorder);
             let logs = Logs::new(job.folder, &recorder)?;
-            match job.interruption.unless(Lab::start(host, plan, &turn, &recorder, &logs)).await.flatten() {
+            match job.interruption.run_or_cancel(Lab::start(host, plan, &turn, &recorder, &logs)).await.flatten() {
                 Ok(lab) => done.kept = use_lab(host, lab, job, &recorder, &mut done.images).await?,
                 Err(error) => _ = recorder.record(broke(&error)),
             }
@@ -118,7 +118,7 @@ async fn use_lab(
             () = Box::pin(play(&lab, &mut faults, job, recorder)) => Ok(()),
         }
     };
-    if let Err(error) = job.interruption.unless(played).await.flatten() {
+    if let Err(error) = job.interruption.run_or_cancel(played).await.flatten() {
         recorder.record(broke(&error));
     }
     drop(sampling);
@@ -142,7 +142,7 @@ async fn use_lab(
         lab.finish(host, healed).await
     };
     tokio::pin!(tidy);
-    let mut outcome = job.interruption.unless(&mut tidy).await.ok();
+    let mut outcome = job.interruption.run_or_cancel(&mut tidy).await.ok();
     if outcome.is_none() && host.holds_warm_lab() {
         outcome = tokio::time::timeout(Duration::from_secs(12), tidy).await.ok();
     }

@@ -55,7 +55,7 @@ pub fn write_timeline(out: &Path, row: &Row, history: &History) -> io::Result<()
         calls: calls.total(),
         chart: chart.embedded()?,
     };
-    store::replace(&folder, evidence::TIMELINE, &page.render().map_err(io::Error::other)?)
+    store::write_atomically(&folder, evidence::TIMELINE, &page.render().map_err(io::Error::other)?)
 }
 
 /// What the page's script draws. `assets/lanes.js` has the same types.

@@ -1,6 +1,6 @@
 //! The flags that name a user's cluster.
 
-use crate::cli::Refusal;
+use crate::cli::CommandError;
 use clap::Args;
 use quorate_lab::diagnose::Endpoints;
 use quorate_lab::existing::{Access, Existing, IpNet};
@@ -56,7 +56,7 @@ pub(crate) struct ClusterOptions {
 
 impl Naming {
     /// `None` if no cluster is named.
-    pub(in crate::cli) async fn connect(&self, rest: Access) -> Result<Option<Arc<Existing>>, Refusal> {
+    pub(in crate::cli) async fn connect(&self, rest: Access) -> Result<Option<Arc<Existing>>, CommandError> {
         if self.kubeconfig.is_none() && self.context.is_none() && self.kind_cluster.is_none() {
             return Ok(None);
         }
@@ -68,7 +68,10 @@ impl Naming {
 
 impl ClusterOptions {
     /// Gives `images` the relay's.
-    pub(in crate::cli) async fn connect(&self, images: &mut ImageSettings) -> Result<Option<Arc<Existing>>, Refusal> {
+    pub(in crate::cli) async fn connect(
+        &self,
+        images: &mut ImageSettings,
+    ) -> Result<Option<Arc<Existing>>, CommandError> {
         let Self { allow_dns, allow_drains, allow_programs, .. } = *self;
         let rest =
             Access { allow_dns, allow_drains, allow_programs, pod_ranges: self.pod_range.clone(), ..Access::default() };
@@ -78,7 +81,7 @@ impl ClusterOptions {
         }
         if !images.named.contains_key(&Component::Operator) && self.naming.kind_cluster.is_none() && !self.dry_run {
             let advice = "build it with `quorate images operator`, push it where the cluster can pull it, and name it with `--relay IMAGE`";
-            return Err(Refusal::Usage(format!("the cluster needs Quorate's image for the relay; {advice}")));
+            return Err(CommandError::Usage(format!("the cluster needs Quorate's image for the relay; {advice}")));
         }
         Ok(Some(existing))
     }
@@ -99,7 +102,7 @@ impl ClusterOptions {
 /// What `diagnose` and `init --from-cluster` look at.
 #[derive(Args)]
 #[group(id = "look", multiple = true)]
-pub(crate) struct LookOptions {
+pub(crate) struct InspectOptions {
     /// The default is `KUBECONFIG`, or else `~/.kube/config`
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
@@ -123,15 +126,15 @@ pub(crate) struct LookOptions {
     key: Option<PathBuf>,
 }
 
-impl LookOptions {
+impl InspectOptions {
     /// etcdctl's variables count only beside endpoints, as they are about no cluster in Kubernetes.
-    pub(in crate::cli) fn files(&self, urls: &[String], unverified: bool) -> Result<Endpoints, Refusal> {
+    pub(in crate::cli) fn files(&self, urls: &[String], unverified: bool) -> Result<Endpoints, CommandError> {
         let given = [(&self.cacert, "ETCDCTL_CACERT"), (&self.cert, "ETCDCTL_CERT"), (&self.key, "ETCDCTL_KEY")];
         let [ca, certificate, key] = given.map(|(flag, variable)| {
             flag.clone().or(std::env::var_os(variable).filter(|_| !urls.is_empty()).map(PathBuf::from))
         });
         if certificate.is_some() != key.is_some() {
-            return Err(Refusal::Usage("`--cert` and `--key` go together".to_owned()));
+            return Err(CommandError::Usage("`--cert` and `--key` go together".to_owned()));
         }
         // The list was split at its commas, and a password may have had one.
         let list = LOGIN.replace_all(&urls.join(","), "://").into_owned();
@@ -161,7 +164,7 @@ Exit status: 0 no fault, 1 a fault now or to come, 2 bad usage or input, 3 somet
 #[command(after_help = EXAMPLES)]
 pub(crate) struct DiagnoseOptions {
     #[command(flatten)]
-    pub look: LookOptions,
+    pub look: InspectOptions,
     /// Find the members and a client's credentials by this target: a built-in name, or a file
     #[arg(long)]
     pub target: Option<String>,

@@ -5,12 +5,12 @@ mod images;
 mod qualify;
 mod search;
 
-pub(super) use cluster::{ClusterOptions, DiagnoseOptions, LookOptions, Naming};
+pub(super) use cluster::{ClusterOptions, DiagnoseOptions, InspectOptions, Naming};
 pub(crate) use images::ImageOptions;
 pub(super) use qualify::QualifyOptions;
 pub(super) use search::{ExploreOptions, SearchOptions, ShrinkOptions};
 
-use super::Refusal;
+use super::CommandError;
 use crate::scenarios::{self, select};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use quorate_lab::images::Component;
@@ -122,7 +122,7 @@ Examples:
         #[arg(long, value_name = "NAME", requires = "from_cluster")]
         etcd: Option<String>,
         #[command(flatten)]
-        look: LookOptions,
+        look: InspectOptions,
     },
     /// Judge a saved run again, with no Docker
     Check {
@@ -238,26 +238,29 @@ pub(super) struct Selection {
 
 impl Selection {
     /// Never empty.
-    pub fn plans(&self, loader: &Loader) -> Result<Vec<Plan>, Refusal> {
+    pub fn plans(&self, loader: &Loader) -> Result<Vec<Plan>, CommandError> {
         let mut plans = select::plans(loader, &self.names)?;
         if plans.is_empty() {
-            return Err(Refusal::Usage(format!("there is no scenario in {}", self.names.join(", "))));
+            return Err(CommandError::Usage(format!("there is no scenario in {}", self.names.join(", "))));
         }
         let tags: BTreeSet<&String> = plans.iter().flat_map(|plan| &plan.scenario.tags).collect();
         if let Some(tag) = self.tag.iter().find(|tag| !tags.contains(tag)) {
-            return Err(Refusal::Usage(format!("no scenario has the tag `{tag}`; {}", suggest(tag, tags))));
+            return Err(CommandError::Usage(format!("no scenario has the tag `{tag}`; {}", suggest(tag, tags))));
         }
         plans.retain(|plan| self.tag.is_empty() || plan.scenario.tags.iter().any(|tag| self.tag.contains(tag)));
         if let Some(lab) = &self.lab {
             plans.retain(|plan| plan.scenario.lab.to_string() == *lab);
             if plans.is_empty() {
-                return Err(Refusal::Usage(format!("none of these scenarios runs in the {lab} lab")));
+                return Err(CommandError::Usage(format!("none of these scenarios runs in the {lab} lab")));
             }
         }
         if let Some(case) = &self.case {
             let cases: BTreeSet<String> = plans.iter().filter_map(|plan| plan.case.clone()).collect();
             if !cases.contains(case) {
-                return Err(Refusal::Usage(format!("no scenario has the case `{case}`; {}", suggest(case, cases))));
+                return Err(CommandError::Usage(format!(
+                    "no scenario has the case `{case}`; {}",
+                    suggest(case, cases)
+                )));
             }
             plans.retain(|plan| plan.case == self.case);
         }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use futures::future::join_all;
 use quorate_judge::Cause;
 use quorate_judge::history::{Event, PodState};
-use quorate_report::Examined;
+use quorate_report::ClusterDiagnosis;
 use quorate_spec::{Expect, ObjectExpectation, Status};
 use serde_json::Value;
 
@@ -74,9 +74,10 @@ async fn false_claims(stage: &Stage<'_>) -> Result<Option<String>> {
 /// A diagnosis that could not check everything, and found nothing, shows nothing either way.
 async fn faults(stage: &Stage<'_>) -> Result<Option<String>> {
     let sites = stage.lab.diagnose(stage.plan.target.as_ref().map(|(target, _)| &**target)).await?;
-    let examined: Vec<Examined> =
-        sites.into_iter().map(|site| Examined::new(site.name, &site.evidence, site.unchecked)).collect();
-    let causes: Vec<Cause> = examined.iter().flat_map(Examined::faults).map(|finding| finding.cause.clone()).collect();
+    let examined: Vec<ClusterDiagnosis> =
+        sites.into_iter().map(|site| ClusterDiagnosis::new(site.name, &site.evidence, site.unchecked)).collect();
+    let causes: Vec<Cause> =
+        examined.iter().flat_map(ClusterDiagnosis::faults).map(|finding| finding.cause.clone()).collect();
     let names = causes.iter().map(|cause| cause.name.as_str()).collect::<Vec<_>>().join(", ");
     if let Some(gap) = examined.iter().flat_map(|one| &one.unchecked).find(|gap| gap.blocked && causes.is_empty()) {
         bail!("the diagnosis could not check {}: {}", gap.what, gap.why);
