@@ -25,7 +25,7 @@ pub use faults::{Faults, PendingProof};
 pub use host::command::quote;
 pub use host::{Progress, cache, wait};
 pub use kind::WarmLab;
-pub use kubernetes::{Connection, Misnamed, is_mistake};
+pub use kubernetes::{Connection, UsageError, is_invalid_request};
 pub use lab::{Host, Lab, LabLease, MachineInfo, doctor};
 pub use net::{Dialer, dns, tls};
 pub use record::{Endpoint, Logs, Member, Ports, RecordedFault, Recorder, StepError, View, error_text};

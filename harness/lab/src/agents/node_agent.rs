@@ -54,7 +54,7 @@ async fn run() -> Result<()> {
 pub(crate) async fn last_words(client: &Client) -> Option<String> {
     let api: Api<Pod> = Api::namespaced(client.clone(), "kube-system");
     let agents = api.list(&ListParams::default().labels("app=quorate-agent")).await.ok()?;
-    let crashing = agents.iter().find(|pod| pods::containers(pod).any(|status| status.restart_count >= 2))?;
+    let crashing = agents.iter().find(|pod| pods::container_statuses(pod).any(|status| status.restart_count >= 2))?;
     api.logs(&crashing.name_any(), &LogParams { tail_lines: Some(20), ..LogParams::default() }).await.ok()
 }
 

@@ -70,7 +70,7 @@ impl Existing {
     }
 
     /// Returns what the scenario loader needs to know about the cluster.
-    pub fn visit(&self) -> ClusterFacts {
+    pub fn facts(&self) -> ClusterFacts {
         ClusterFacts { kubernetes: self.connection.version.clone(), domain: self.details.domain().to_owned() }
     }
 
@@ -85,7 +85,7 @@ impl Existing {
     }
 
     /// Returns what the scenario would change in the cluster, and what keeps it from running there.
-    pub fn reach(&self, plan: &Plan, loader: &Loader) -> Permissions {
+    pub fn permissions(&self, plan: &Plan, loader: &Loader) -> Permissions {
         let Some(kind_config) = &plan.kind_config else { return Permissions::default() };
         let mut permissions = Review::of_plan(plan, loader, &self.access, &self.details);
         permissions.obstacles.extend(self.details.unmet_needs(plan, kind_config, &self.connection.version));
@@ -93,7 +93,7 @@ impl Existing {
     }
 
     /// Describes the entries in another run's journal. If that run has died, the next run first undoes them.
-    pub async fn pending(&self) -> Result<Vec<String>> {
+    pub async fn pending_undos(&self) -> Result<Vec<String>> {
         Ok(Journal::stored_entries(&self.connection.client).await?.iter().map(ToString::to_string).collect())
     }
 

@@ -2,7 +2,7 @@
 
 use crate::docker::Docker;
 use crate::kubernetes::kind_nodes::{API_PORT, copy_kubeconfig};
-use crate::kubernetes::kubeconfig::misnamed;
+use crate::kubernetes::kubeconfig::usage_error;
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
@@ -27,7 +27,7 @@ impl UserKindCluster {
         let mut containers = docker.api.list_containers(Some(options)).await?;
         let clusters: BTreeSet<&str> = containers.iter().filter_map(|node| label(node, CLUSTER_LABEL)).collect();
         if !clusters.contains(name) {
-            return Err(misnamed(format!("Docker has no kind cluster `{name}`; it has {clusters:?}")));
+            return Err(usage_error(format!("Docker has no kind cluster `{name}`; it has {clusters:?}")));
         }
         containers.retain(|node| label(node, CLUSTER_LABEL) == Some(name));
         Ok(Self { docker, containers })
@@ -49,7 +49,7 @@ impl UserKindCluster {
     pub fn check_has_nodes(&self, nodes: &[Node]) -> Result<()> {
         for name in nodes.iter().map(ResourceExt::name_any) {
             if !self.containers.iter().any(|container| name_of(container) == name) {
-                return Err(misnamed(format!(
+                return Err(usage_error(format!(
                     "the kubeconfig and `--kind-cluster` name different clusters: only the first has the node {name}"
                 )));
             }

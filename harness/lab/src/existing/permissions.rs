@@ -29,7 +29,7 @@ const CLUSTER_WIDE_KINDS: [&str; 8] = [
 #[derive(Debug, Default)]
 pub struct Permissions {
     /// What the scenario changes outside Quorate's namespaces.
-    pub touches: BTreeSet<String>,
+    pub changes: BTreeSet<String>,
     /// The reasons why the scenario cannot run.
     pub obstacles: BTreeSet<String>,
 }
@@ -180,7 +180,7 @@ impl<'a> Review<'a> {
 
     /// Records a change that needs no flag.
     fn note(&mut self, change: &str) {
-        self.permissions.touches.insert(change.to_owned());
+        self.permissions.changes.insert(change.to_owned());
     }
 
     /// Records a change, and refuses the scenario unless the user gave `flag`.

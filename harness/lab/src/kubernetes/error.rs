@@ -16,7 +16,7 @@ pub(super) struct StuckDeleting {
 }
 
 /// Whether the request itself was wrong, so that the error says nothing about the API server's health.
-pub fn is_mistake(error: &anyhow::Error) -> bool {
+pub fn is_invalid_request(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| cause.is::<InvalidRequest>())
 }
 

@@ -97,7 +97,7 @@ pub(super) async fn run_in_pod(
     // Fails until the container has started.
     let container_state = async || {
         let pod = api.get(&name).await?;
-        let state = pods::containers(&pod).find_map(|status| status.state.clone());
+        let state = pods::container_statuses(&pod).find_map(|status| status.state.clone());
         state.filter(|state| state.waiting.is_none()).with_context(|| {
             let (_state, reason) = pods::state(&pod);
             reason.unwrap_or("it is pending".to_owned())

@@ -21,10 +21,10 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(5);
 /// The command line, or a file that it names, is wrong or ambiguous. The program reports this as a usage error.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Misnamed(pub String);
+pub struct UsageError(pub String);
 
-pub(crate) fn misnamed(message: impl Into<String>) -> anyhow::Error {
-    Misnamed(message.into()).into()
+pub(crate) fn usage_error(message: impl Into<String>) -> anyhow::Error {
+    UsageError(message.into()).into()
 }
 
 #[derive(Clone)]
@@ -37,7 +37,7 @@ pub struct Connection {
     /// The version of Kubernetes, such as `1.34.0`.
     pub version: String,
     /// When the credentials were ready. Time limits count from here, as a person may have had to log in first.
-    pub(crate) began: Instant,
+    pub(crate) authenticated_at: Instant,
     kubeconfig_files: Vec<PathBuf>,
     /// The name of the context's cluster in the kubeconfig.
     cluster_name: String,
@@ -52,12 +52,13 @@ impl Connection {
         let files = file.map_or_else(default_files, |file| Ok(vec![file.to_owned()]))?;
         let mut kubeconfig = Kubeconfig::default();
         for file in &files {
-            kubeconfig = kubeconfig.merge(read(file)?).map_err(|error| misnamed(error.to_string()))?;
+            kubeconfig = kubeconfig.merge(read(file)?).map_err(|error| usage_error(error.to_string()))?;
         }
         let (name, entry) = choose_context(&kubeconfig, context, ignore_current_context)?;
         let options = KubeConfigOptions { context: Some(name.clone()), ..KubeConfigOptions::default() };
         let config = Config::from_custom_kubeconfig(kubeconfig.clone(), &options).await;
-        let mut config = config.map_err(|error| misnamed(format!("the context `{name}` cannot be used: {error}")))?;
+        let mut config =
+            config.map_err(|error| usage_error(format!("the context `{name}` cannot be used: {error}")))?;
         // As in kubectl, a proxy from the environment is not used to reach this machine itself.
         let is_local = matches!(config.cluster_url.host(), Some("localhost" | "127.0.0.1" | "[::1]"));
         if is_local && !names_a_proxy(&kubeconfig, &entry.cluster) {
@@ -67,7 +68,7 @@ impl Connection {
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let namespace = config.default_namespace.clone();
         let client = build_client(config).map_err(without_credentials)?;
-        let began = Instant::now();
+        let authenticated_at = Instant::now();
         let version = server_version(&client, &server, &name).await?;
         Ok(Self {
             client,
@@ -75,7 +76,7 @@ impl Connection {
             server,
             namespace,
             version,
-            began,
+            authenticated_at,
             kubeconfig_files: files,
             cluster_name: entry.cluster,
             user_name: entry.user,
@@ -105,7 +106,10 @@ fn default_files() -> Result<Vec<PathBuf>> {
     let paths = paths.or_else(|| Some(dirs::home_dir()?.join(".kube/config").into())).unwrap_or_default();
     let files: Vec<PathBuf> = env::split_paths(&paths).filter(|file| file.exists()).collect();
     if files.is_empty() {
-        return Err(misnamed(format!("there is no kubeconfig at {}; name one with `--kubeconfig`", paths.display())));
+        return Err(usage_error(format!(
+            "there is no kubeconfig at {}; name one with `--kubeconfig`",
+            paths.display()
+        )));
     }
     Ok(files)
 }
@@ -115,9 +119,9 @@ fn read(file: &Path) -> Result<Kubeconfig> {
         // The parser's own message quotes the lines around the error, which may hold credentials.
         KubeconfigError::Parse(error) => {
             let line = error.location().map_or(String::new(), |location| format!(":{}", location.line()));
-            misnamed(format!("{}{line}: this is not a valid kubeconfig", file.display()))
+            usage_error(format!("{}{line}: this is not a valid kubeconfig", file.display()))
         }
-        other => misnamed(other.to_string()),
+        other => usage_error(other.to_string()),
     })
 }
 
@@ -134,10 +138,10 @@ fn choose_context(
         _ => None,
     };
     let Some(name) = wanted.or(default) else {
-        return Err(misnamed(format!("name a context with `--context`; there are [{}]", names.join(", "))));
+        return Err(usage_error(format!("name a context with `--context`; there are [{}]", names.join(", "))));
     };
     let entry = kubeconfig.contexts.iter().find(|context| context.name == name).and_then(|found| found.context.clone());
-    let entry = entry.ok_or_else(|| misnamed(format!("unknown context `{name}`; {}", suggest(name, &names))))?;
+    let entry = entry.ok_or_else(|| usage_error(format!("unknown context `{name}`; {}", suggest(name, &names))))?;
     Ok((name.to_owned(), entry))
 }
 

@@ -36,13 +36,13 @@ impl PodImages {
     /// Records which of the pod's images its node has pulled, and which it has failed to pull.
     pub fn record_pulls(&self, pod: &Pod) {
         let mut by_name = self.by_name.lock();
-        for status in pods::containers(pod).filter(|status| !status.image_id.is_empty()) {
+        for status in pods::container_statuses(pod).filter(|status| !status.image_id.is_empty()) {
             let id = status.image_id.rsplit('@').next().unwrap_or_default().to_owned();
             if by_name.get(&status.image).is_none_or(Result::is_err) {
                 by_name.insert(status.image.clone(), Ok(Image { name: status.image.clone(), id }));
             }
         }
-        if let Some((name, reason)) = pods::lacks_image(pod) {
+        if let Some((name, reason)) = pods::missing_image(pod) {
             by_name.entry(name.clone()).or_insert(Err(reason));
         }
     }

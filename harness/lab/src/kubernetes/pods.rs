@@ -50,21 +50,21 @@ pub(super) fn label_pairs(labels: &BTreeMap<String, String>) -> Vec<String> {
 }
 
 /// Returns the status of each container, starting with the init containers.
-pub(crate) fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+pub(crate) fn container_statuses(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
     let lists = pod.status.iter().flat_map(|status| [&status.init_container_statuses, &status.container_statuses]);
     lists.flatten().flatten()
 }
 
 /// Returns the ID of the container with this name, if the container is running.
-pub(crate) fn running(pod: &Pod, container: &str) -> Option<String> {
-    let status = containers(pod).find(|status| status.name == container)?;
+pub(crate) fn running_container_id(pod: &Pod, container: &str) -> Option<String> {
+    let status = container_statuses(pod).find(|status| status.name == container)?;
     status.state.as_ref()?.running.as_ref()?;
     // The status has the ID as `containerd://ID`.
     Some(status.container_id.as_ref()?.rsplit('/').next()?.to_owned())
 }
 
 /// Returns the pod as the history records it.
-pub(crate) fn record(pod: &Pod, role: Role) -> history::Pod {
+pub(crate) fn to_history(pod: &Pod, role: Role) -> history::Pod {
     let (state, reason) = state(pod);
     let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
     history::Pod {
@@ -73,15 +73,15 @@ pub(crate) fn record(pod: &Pod, role: Role) -> history::Pod {
         node: node_of(pod).cloned(),
         address: pod.status.as_ref().and_then(|status| status.pod_ip.clone()),
         state,
-        restarts: containers(pod).map(|status| status.restart_count.cast_unsigned()).sum(),
+        restarts: container_statuses(pod).map(|status| status.restart_count.cast_unsigned()).sum(),
         reason,
         persistent: volumes.any(|volume| volume.persistent_volume_claim.is_some()),
     }
 }
 
 /// If a container cannot get its image, returns the image's name and the reason.
-pub(crate) fn lacks_image(pod: &Pod) -> Option<(&String, String)> {
-    containers(pod).find_map(|status| {
+pub(crate) fn missing_image(pod: &Pod) -> Option<(&String, String)> {
+    container_statuses(pod).find_map(|status| {
         let waiting = status.state.as_ref()?.waiting.as_ref()?;
         let reason = waiting.reason.clone().filter(|reason| reason.contains("Image"))?;
         Some((&status.image, waiting.message.clone().unwrap_or(reason)))
@@ -112,7 +112,7 @@ pub(crate) fn state(pod: &Pod) -> (PodState, Option<String>) {
     let Some(status) = &pod.status else { return (PodState::Pending, None) };
     let condition = |name: &str| status.conditions.iter().flatten().find(|condition| condition.type_ == name);
     // A container that has crashed explains more than one that is waiting.
-    let problem = containers(pod).filter_map(problem_of).min_by_key(|problem| !problem.has_crashed);
+    let problem = container_statuses(pod).filter_map(problem_of).min_by_key(|problem| !problem.has_crashed);
     let state = match status.phase.as_deref() {
         _ if pod.metadata.deletion_timestamp.is_some() => PodState::Terminating,
         Some("Succeeded" | "Failed") => PodState::Exited,

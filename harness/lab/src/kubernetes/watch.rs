@@ -191,7 +191,7 @@ impl Watcher {
             namespace: pod.namespace().unwrap_or_default(),
             host: self.members.host.as_ref().map_or(service_name, |host| host.replace("$(pod)", &name)),
             node: pods::node_of(pod).cloned(),
-            container: pods::running(pod, self.main_container(pod, role)),
+            container: pods::running_container_id(pod, self.main_container(pod, role)),
         };
         let mut containers = pod.spec.iter().flat_map(|spec| &spec.containers);
         if role == Role::Member
@@ -202,12 +202,12 @@ impl Watcher {
             let variables = variables.filter_map(|entry| Some(format!("{}={}", entry.name, entry.value.as_ref()?)));
             self.view.started_with(&name, &command_line.chain(variables).collect::<Vec<_>>());
         }
-        self.view.update(pods::record(pod, role), member);
+        self.view.update(pods::to_history(pod, role), member);
     }
 
     /// Starts a follower for each container that has none, and wakes the pod's other followers.
     fn follow_logs(&self, pod: &Pod, role: Role, followers: &mut Followers) {
-        for status in pods::containers(pod).filter(|status| status.container_id.is_some()) {
+        for status in pods::container_statuses(pod).filter(|status| status.container_id.is_some()) {
             let key = ContainerKey { pod_uid: pod.uid(), name: status.name.clone() };
             let restart_count = followers.restart_counts.entry(key).or_insert_with(|| {
                 let (sender, receiver) = watch::channel(status.restart_count);

@@ -54,7 +54,7 @@ impl Host {
     }
 
     /// Returns a host for a user's cluster. It uses Docker only if the cluster's nodes are Docker containers.
-    pub fn beside(existing: Arc<Existing>, settings: ImageSettings, progress: Progress) -> Self {
+    pub fn for_existing(existing: Arc<Existing>, settings: ImageSettings, progress: Progress) -> Self {
         Self::new(Images { docker: existing.docker.clone(), settings, progress }, Some(existing))
     }
 
@@ -149,7 +149,7 @@ impl Host {
     }
 
     /// Waits until the scenario may run, and gets a cluster if it needs one. With `keep`, that is never the warm lab.
-    pub async fn turn(&self, plan: &Plan, keep: bool) -> Result<LabLease> {
+    pub async fn lease(&self, plan: &Plan, keep: bool) -> Result<LabLease> {
         if let Some(existing) = &self.existing {
             let cluster = existing.lease(&self.images).await?;
             return Ok(LabLease { _lock: None, cluster: Some(cluster), is_from_pool: false });

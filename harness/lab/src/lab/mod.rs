@@ -12,7 +12,7 @@ use crate::containers::ContainersBackend;
 use crate::diagnose::{ClusterCollector, ClusterReport};
 use crate::etcd::Etcd;
 use crate::images::{Component, ImageSettings, Images};
-use crate::kubernetes::{Cluster, KubernetesBackend, is_mistake};
+use crate::kubernetes::{Cluster, KubernetesBackend, is_invalid_request};
 use crate::net::Dialer;
 use crate::net::pki::{Pki, Place};
 use crate::record::{Logs, Member, Recorder, StepError, View};
@@ -148,7 +148,7 @@ impl Lab {
 
     /// A valid request that fails is the system's failure if the API server is under test, and otherwise the lab's.
     fn attribute_api_error(&self, error: anyhow::Error) -> StepError {
-        if !self.backend.is_api_under_test() || is_mistake(&error) {
+        if !self.backend.is_api_under_test() || is_invalid_request(&error) {
             return error.into();
         }
         let expected = "the API server to carry the request out".to_owned();

@@ -15,19 +15,19 @@ pub(super) async fn dry_run<'a>(existing: &Existing, plans: impl IntoIterator<It
     )];
     lines.extend(
         existing
-            .pending()
+            .pending_undos()
             .await?
             .iter()
             .map(|undo| format!("If the run that has it now is dead, it would first {undo}.")),
     );
-    let loader = Loader { existing_cluster: Some(existing.visit()), ..crate::scenarios::loader() };
+    let loader = Loader { existing_cluster: Some(existing.facts()), ..crate::scenarios::loader() };
     let (mut run, mut skipped) = (0, 0);
     for plan in plans {
-        let reach = existing.reach(plan, &loader);
+        let permissions = existing.permissions(plan, &loader);
         let obstacles: Vec<String> =
-            plan.skip().map_or_else(|| reach.obstacles.iter().cloned().collect(), |skip| vec![skip.reason]);
+            plan.skip().map_or_else(|| permissions.obstacles.iter().cloned().collect(), |skip| vec![skip.reason]);
         let (label, details, count) = match obstacles.is_empty() {
-            true => ("RUN ", Vec::from_iter(reach.touches), &mut run),
+            true => ("RUN ", Vec::from_iter(permissions.changes), &mut run),
             false => ("SKIP", obstacles, &mut skipped),
         };
         *count += 1;
@@ -41,7 +41,7 @@ pub(super) async fn dry_run<'a>(existing: &Existing, plans: impl IntoIterator<It
 
 pub(super) async fn clean(naming: &Naming, console: &Console) -> CommandResult {
     let Some(existing) = naming.connect(Access::default()).await? else { return host::clean(console).await };
-    let host = Host::beside(existing.clone(), ImageSettings::default(), console.progress());
+    let host = Host::for_existing(existing.clone(), ImageSettings::default(), console.progress());
     let done = existing.clean(&host.images).await?;
     console.finish();
     done.iter().for_each(|step| print(&sanitize(&format!("done: {step}"))));

@@ -57,7 +57,7 @@ impl From<Vec<Problem>> for CommandError {
 
 impl From<anyhow::Error> for CommandError {
     fn from(error: anyhow::Error) -> Self {
-        if error.is::<quorate_lab::Misnamed>() { Self::Usage(format!("{error:#}")) } else { Self::Host(error) }
+        if error.is::<quorate_lab::UsageError>() { Self::Usage(format!("{error:#}")) } else { Self::Host(error) }
     }
 }
 

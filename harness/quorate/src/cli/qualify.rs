@@ -66,7 +66,7 @@ fn read_baseline(path: &Path, out: &Path) -> Result<Report, CommandError> {
 pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> CommandResult {
     let (mut images, out) = (options.images.settings(), options.out.clone().unwrap_or("quorate-out".into()));
     let existing = options.cluster.connect(&mut images).await?;
-    let (target, visit) = (Some(options.target.clone()), existing.as_ref().map(|existing| existing.visit()));
+    let (target, visit) = (Some(options.target.clone()), existing.as_ref().map(|existing| existing.facts()));
     let loader = Loader { target, existing_cluster: visit, overrides: parameters(&options.set), ..scenarios::loader() };
     let wanted = options.profile.iter().chain(&options.requirement).map(String::as_str).collect();
     let choice = Choice {

@@ -20,7 +20,7 @@ pub(super) async fn run(options: RunOptions, console: &Console) -> CommandResult
     if existing.is_none() && options.selection.lab.as_deref() == Some("existing") {
         return Err(CommandError::Usage(UNNAMED.to_owned()));
     }
-    let loader = Loader { existing_cluster: existing.as_ref().map(|existing| existing.visit()), ..options.loader() };
+    let loader = Loader { existing_cluster: existing.as_ref().map(|existing| existing.facts()), ..options.loader() };
     let mut plans = options.selection.plans(&loader)?;
     let (theirs, others): (Vec<&Plan>, Vec<&Plan>) =
         plans.iter().partition(|plan| plan.scenario.lab == LabKind::Existing);

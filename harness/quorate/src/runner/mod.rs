@@ -69,7 +69,7 @@ pub(crate) async fn run(host: &Result<Host>, job: &Job<'_>) -> Result<Done> {
     evidence::clear(job.folder)?;
     let prepare = async {
         let host = host.as_ref().map_err(|error| anyhow!("{error:#}"))?;
-        anyhow::Ok((host, host.prepare(plan).await?, host.turn(plan, job.keep).await?))
+        anyhow::Ok((host, host.prepare(plan).await?, host.lease(plan, job.keep).await?))
     };
     let prepared = match header::reason_not_to_start(job) {
         Some(event) => Err(event),

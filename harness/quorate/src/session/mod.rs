@@ -37,7 +37,7 @@ pub(crate) struct Settings {
 impl Settings {
     pub async fn host(&self, console: &Console) -> Result<Host> {
         match self.existing.clone() {
-            Some(existing) => Ok(Host::beside(existing, self.images.clone(), console.progress())),
+            Some(existing) => Ok(Host::for_existing(existing, self.images.clone(), console.progress())),
             None => Host::connect(self.images.clone(), console.progress()).await,
         }
     }
@@ -201,7 +201,7 @@ impl Session {
         let evidence = self.folders.lock().expect("no run panics").take(&self.settings.out, &usual, &plan.name());
         let (folder, seed) = (self.settings.out.join(&evidence), self.seed_of(nth));
         let skip = plan.skip().map(|skip| skip.reason).or(skip);
-        let skip = skip.or_else(|| self.settings.existing.as_ref()?.reach(plan, &self.loader).skip());
+        let skip = skip.or_else(|| self.settings.existing.as_ref()?.permissions(plan, &self.loader).skip());
 
         let (console, interruption, loader) = (&self.console, &self.interruption, &self.loader);
         let job =

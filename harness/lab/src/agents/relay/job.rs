@@ -67,7 +67,7 @@ async fn try_connect(pod_api: &Api<Pod>, job: &str, token: &str) -> Result<Resul
     let pod = list.items.first().context("Kubernetes has not created the pod")?;
     let (state, reason) = pods::state(pod);
     let status = format!("it is {state} ({})", reason.as_deref().unwrap_or("no reason is given"));
-    if pods::lacks_image(pod).is_some() || matches!(state, PodState::Exited | PodState::Crashing) {
+    if pods::missing_image(pod).is_some() || matches!(state, PodState::Exited | PodState::Crashing) {
         return Ok(Err(anyhow!(status)));
     }
     if state == PodState::Pending && reason.is_none() {

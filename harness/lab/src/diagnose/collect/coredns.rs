@@ -95,7 +95,7 @@ impl CoreDnsObjects {
         let tail = LogTail { lines: LOG_LINES, seconds: None };
         let lines = requests.send(check::LOADED_COREFILE, logs::read(&self.pod_api, pod, container, tail)).await?;
         let is_truncated = lines.len() >= LOG_LINES as usize;
-        let mut running = pods::containers(pod).filter_map(|status| status.state.as_ref()?.running.as_ref());
+        let mut running = pods::container_statuses(pod).filter_map(|status| status.state.as_ref()?.running.as_ref());
         Some(CoreDnsPod {
             name: pod.name_any(),
             running_since: running.find_map(|state| state.started_at.as_ref()).map(|time| time.0),

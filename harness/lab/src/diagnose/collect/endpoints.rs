@@ -6,7 +6,7 @@ use super::{handshake, reads};
 use crate::diagnose::observations::{
     Certificates, EndpointCluster, Handshake, Observations, ObservedCluster, ProbeFailure, ProbedEndpoint, Url,
 };
-use crate::kubernetes::kubeconfig::misnamed;
+use crate::kubernetes::kubeconfig::usage_error;
 use crate::net::Dialer;
 use crate::net::pki::Credentials;
 use anyhow::Result;
@@ -70,14 +70,14 @@ impl Endpoints {
     pub(super) fn read_tls_files(&self) -> Result<TlsFiles> {
         let ca = self.ca.as_deref().map(read_pem).transpose()?;
         if ca.as_ref().is_some_and(|ca| CertificateDer::from_pem_slice(ca.as_bytes()).is_err()) {
-            return Err(misnamed("`--cacert` has no PEM certificate"));
+            return Err(usage_error("`--cacert` has no PEM certificate"));
         }
         let identity = match &self.identity {
             Some((certificate, key)) => Some(Credentials { certificate: read_pem(certificate)?, key: read_pem(key)? }),
             None => None,
         };
         handshake::unverified_connector(identity.as_ref(), b"h2")
-            .map_err(|error| misnamed(format!("`--cert` and `--key` cannot be used: {error}")))?;
+            .map_err(|error| usage_error(format!("`--cert` and `--key` cannot be used: {error}")))?;
         Ok(TlsFiles { ca: ca.as_deref().map(Certificates::from_pem), identity })
     }
 
@@ -87,7 +87,7 @@ impl Endpoints {
         let mut urls = Vec::new();
         for text in self.urls.iter().map(|text| text.trim()) {
             let Some(mut url) = Url::parse(text) else {
-                return Err(misnamed(format!("`{text}` is not an endpoint; write it like https://HOST:2379")));
+                return Err(usage_error(format!("`{text}` is not an endpoint; write it like https://HOST:2379")));
             };
             if !text.contains("://") {
                 url.tls = has_tls_flag;
@@ -101,8 +101,8 @@ impl Endpoints {
 }
 
 fn read_pem(path: &Path) -> Result<String> {
-    let text =
-        std::fs::read_to_string(path).map_err(|error| misnamed(format!("cannot read {}: {error}", path.display())))?;
+    let text = std::fs::read_to_string(path)
+        .map_err(|error| usage_error(format!("cannot read {}: {error}", path.display())))?;
     Ok(text.trim_start_matches(BYTE_ORDER_MARK).to_owned())
 }
 

@@ -66,7 +66,7 @@ impl EtcdPod {
 
     /// Returns true if the kubelet reports the etcd container as running.
     pub fn is_running(&self) -> bool {
-        pods::running(&self.pod, &self.container.name).is_some()
+        pods::running_container_id(&self.pod, &self.container.name).is_some()
     }
 
     /// Returns a name that the pods of one cluster probably share, such as the name of their headless Service.

@@ -47,13 +47,13 @@ pub(super) async fn read(api: &Api<Pod>, pod: &Pod, container: &str, tail: LogTa
 
 /// Returns the names of the pod's containers that have been started, and therefore have a log.
 pub(super) fn started_containers(pod: &Pod) -> impl Iterator<Item = &str> {
-    pods::containers(pod).filter(|status| status.container_id.is_some()).map(|status| status.name.as_str())
+    pods::container_statuses(pod).filter(|status| status.container_id.is_some()).map(|status| status.name.as_str())
 }
 
 /// Returns the last `is forbidden` error of each container of an operator's pod.
 pub(super) async fn forbidden_errors(api: &Api<Pod>, pod: &Pod, requests: &OptionalRequests) -> Vec<ForbiddenError> {
     let last_error = async |container: &str| {
-        let container_is_running = pods::running(pod, container).is_some();
+        let container_is_running = pods::running_container_id(pod, container).is_some();
         let tail = LogTail { lines: OPERATOR_LINES, seconds: container_is_running.then_some(OPERATOR_SECONDS) };
         let log = requests.send(check::OPERATOR_PERMISSIONS, read(api, pod, container, tail)).await?;
         let error = log.iter().rfind(|line| line.text.contains("is forbidden"))?;

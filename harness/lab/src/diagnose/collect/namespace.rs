@@ -75,7 +75,7 @@ impl<'a> ClusterCollector<'a> {
         connection_flags: Endpoints,
         access: AccessMode,
     ) -> Self {
-        let deadline = Deadline::for_collection(connection.began);
+        let deadline = Deadline::for_collection(connection.authenticated_at);
         Self { client: connection.client.clone(), namespace, target, connection_flags, access, deadline }
     }
 

@@ -98,7 +98,7 @@ impl NamespaceObjects {
 
     pub fn status_of(&self, pod: &Pod, role: Role) -> PodStatus {
         let redacted = |text: &str| redact(text).into_owned();
-        let mut record = pods::record(pod, role);
+        let mut record = pods::to_history(pod, role);
         record.reason = record.reason.as_deref().map(redacted);
         let warnings = self.pod_warnings.iter().filter(|event| event.involved_object.uid == pod.metadata.uid);
         let latest = warnings.max_by_key(|event| event.last_timestamp.clone());

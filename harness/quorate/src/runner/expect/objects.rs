@@ -56,7 +56,7 @@ pub(super) fn object<'a>(stage: &'a Stage, wanted: &'a ObjectExpectation) -> Res
         async move {
             let found = match timeout(LIMIT, objects.find(wanted)).await {
                 Ok(Ok(found)) => found,
-                Ok(Err(error)) if quorate_lab::is_mistake(&error) => return Err(error),
+                Ok(Err(error)) if quorate_lab::is_invalid_request(&error) => return Err(error),
                 Ok(Err(error)) => return Ok(Found::NotYet(format!("{error:#}"))),
                 Err(_) => return Ok(Found::NotYet(format!("no answer within {LIMIT:?}"))),
             };
