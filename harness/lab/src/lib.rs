@@ -19,7 +19,7 @@ mod record;
 pub use agents::{node_agent, relay, shaper};
 pub use backend::values::deferred_values;
 pub use backend::{Backend, KeptLab, ObjectControl};
-pub use docker::{Swept, follow_docker_context};
+pub use docker::{RemovedCounts, follow_docker_context};
 pub use etcd::{Etcd, describe, member_status, never_sent, peer, timed_out};
 pub use faults::{Faults, PendingProof};
 pub use host::command::quote;

@@ -51,7 +51,7 @@ async fn run() -> Result<()> {
 }
 
 /// Returns the end of the log of an agent that has restarted at least twice, or `None` if there is no such agent.
-pub(crate) async fn last_words(client: &Client) -> Option<String> {
+pub(crate) async fn crash_log(client: &Client) -> Option<String> {
     let api: Api<Pod> = Api::namespaced(client.clone(), "kube-system");
     let agents = api.list(&ListParams::default().labels("app=quorate-agent")).await.ok()?;
     let crashing = agents.iter().find(|pod| pods::container_statuses(pod).any(|status| status.restart_count >= 2))?;

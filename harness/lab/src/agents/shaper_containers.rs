@@ -52,7 +52,7 @@ impl ShaperControl for ShaperContainers {
     }
 
     async fn output(&self, name: &str) -> Result<String> {
-        self.images.docker()?.output_of(name).await
+        self.images.docker()?.read_logs(name).await
     }
 
     async fn remove(&self, name: &str) -> Result<()> {

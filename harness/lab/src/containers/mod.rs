@@ -19,7 +19,7 @@ use crate::etcd::Etcd;
 use crate::images::{Component, Image, Images, configured_image, exec_image};
 use crate::kubernetes::KubeApi;
 use crate::net::Dialer;
-use crate::net::pki::{Pki, Place};
+use crate::net::pki::{CertificateLocation, Pki};
 use crate::net::tls::Trust;
 use crate::record::{Logs, Member, Recorder, StepError, View};
 use anyhow::{Context, Result};
@@ -67,7 +67,7 @@ impl ContainersBackend {
         let authority = pki.issuer(LAB_ISSUER)?;
         let ca = authority.credentials();
         let client = authority.issue(CLIENT_CERTIFICATE, Vec::new(), &Issue::default())?;
-        pki.put(Place::Client(CLIENT_CERTIFICATE.to_owned()), Some(client.clone()));
+        pki.record_installed(CertificateLocation::Client(CLIENT_CERTIFICATE.to_owned()), Some(client.clone()));
 
         let settings = &plan.scenario.etcd;
         let resources = Arc::new(LabResources {
@@ -100,7 +100,7 @@ impl ContainersBackend {
 
         let dialer = Dialer::new(transport);
         let etcd = Etcd::new(dialer.clone());
-        etcd.trust(Trust { ca: ca.certificate, client: Some(client).filter(|_| settings.tls != Tls::Server) })?;
+        etcd.set_trust(Trust { ca: ca.certificate, client: Some(client).filter(|_| settings.tls != Tls::Server) })?;
         let context = LabContext {
             view: resources.view.clone(),
             logs: logs.clone(),
@@ -156,7 +156,7 @@ async fn prepare_member(
     let mut files = Vec::new();
     for port in [Port::Client, Port::Peer] {
         files.extend(credentials.files(certificate_stem(port)));
-        pki.put(Place::Member(member.name.clone(), port), Some(credentials.clone()));
+        pki.record_installed(CertificateLocation::Member(member.name.clone(), port), Some(credentials.clone()));
     }
     ContainerProgram::prepare(resources, member.clone(), Role::Member, launch, &files).await
 }

@@ -121,8 +121,8 @@ impl ContainerProgram {
         };
         let container = instance.container.id().to_owned();
         let command = instance.launch.command.clone();
-        self.lab.view.started_with(&self.member.name, command.words());
-        self.lab.view.revived(&container);
+        self.lab.view.record_election_timeout(&self.member.name, command.words());
+        self.lab.view.mark_restarted(&container);
         self.show(&command, Some(container.clone()), PodState::Running, restarts, None);
         let follow = self.clone().follow_log(command, container.clone(), restarts, instance.logged_until);
         instance.log_task = Some(tokio::spawn(follow));
@@ -211,9 +211,10 @@ impl ContainerProgram {
         let mut chunks = docker.api.logs(&container, Some(options));
         let mut last_line = logged_until;
         while let Some(Ok(chunk)) = chunks.next().await {
-            last_line = last_line.max(logs.add_stamped(&self.member.name, self.role, &chunk.to_string(), logged_until));
+            last_line =
+                last_line.max(logs.add_timestamped(&self.member.name, self.role, &chunk.to_string(), logged_until));
         }
-        let exit = docker.exit_of(&container).await;
+        let exit = docker.wait_for_exit(&container).await;
         let reason = exit.map_or_else(|error| error.to_string(), |status| format!("exit status {status}"));
         self.show(&command, None, PodState::Exited, restarts, Some(reason));
         last_line

@@ -24,7 +24,7 @@ pub(super) async fn start(
     let body = ContainerCreateBody {
         image: Some(lab.tools.id.clone()),
         hostname: Some(host.name.clone()),
-        networking_config: host.address.map(|address| lab.network.place_at(address)),
+        networking_config: host.address.map(|address| lab.network.attach_with_address(address)),
         ..Default::default()
     };
     let mut mounts = vec![volume(lab, "/lab", None)];

@@ -15,7 +15,7 @@ pub(super) type Labels = HashMap<String, String>;
 
 /// How many Docker objects of each kind were removed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Swept {
+pub struct RemovedCounts {
     pub containers: usize,
     pub volumes: usize,
     pub networks: usize,
@@ -31,14 +31,17 @@ struct ObjectIds {
 /// Removes each of Quorate's objects whose labels `is_selected` accepts, and returns how many there were at first.
 ///
 /// It repeats until it finds nothing, because Docker may still be creating an object for a request that was cancelled.
-pub(super) async fn remove_matching(api: &bollard::Docker, is_selected: impl Fn(&Labels) -> bool) -> Result<Swept> {
+pub(super) async fn remove_matching(
+    api: &bollard::Docker,
+    is_selected: impl Fn(&Labels) -> bool,
+) -> Result<RemovedCounts> {
     let first_counts = OnceLock::new();
     wait::until("Docker to remove the lab", REMOVAL_TIMEOUT, || async {
         let found = list(api, &is_selected).await?;
         let containers = found.containers.len();
         let volumes = found.volumes.len();
         let networks = found.networks.len();
-        first_counts.get_or_init(|| Swept { containers, volumes, networks });
+        first_counts.get_or_init(|| RemovedCounts { containers, volumes, networks });
         remove(api, &found).await?;
         ensure!(
             containers + volumes + networks == 0,

@@ -6,7 +6,7 @@ mod network;
 mod owner;
 mod shell;
 
-pub use cleanup::Swept;
+pub use cleanup::RemovedCounts;
 pub use context::follow_docker_context;
 pub(crate) use network::Network;
 pub(crate) use shell::Shell;
@@ -44,7 +44,7 @@ impl Docker {
     }
 
     /// True from Docker 23 on. In older versions, `--privileged` requests every capability, and fails if the host lacks one.
-    pub(crate) async fn has_sound_privileges(&self) -> Result<bool> {
+    pub(crate) async fn supports_privileged(&self) -> Result<bool> {
         let version = self.api.version().await?.version.unwrap_or_default();
         let major: Option<u32> = version.split('.').next().and_then(|major| major.parse().ok());
         Ok(major.is_none_or(|major| major >= 23))
@@ -61,7 +61,7 @@ impl Docker {
     }
 
     /// Returns a copy whose new objects are part of the existing `run`, but are owned by this process.
-    pub(crate) fn guest_of(&self, run: &str) -> Self {
+    pub(crate) fn join_run(&self, run: &str) -> Self {
         Self { api: self.api.clone(), run: run.to_owned(), owner: owner::this_process() }
     }
 
@@ -95,7 +95,7 @@ impl Docker {
     }
 
     /// Waits until a container has exited, and returns its exit status.
-    pub(crate) async fn exit_of(&self, container: &str) -> Result<i64> {
+    pub(crate) async fn wait_for_exit(&self, container: &str) -> Result<i64> {
         match self.api.wait_container(container, None).try_collect::<Vec<_>>().await {
             Ok(_) => Ok(0),
             Err(Error::DockerContainerWaitError { code, .. }) => Ok(code),
@@ -123,16 +123,16 @@ impl Docker {
         let body = ContainerCreateBody { image: Some(image.to_owned()), entrypoint: Some(command.to_vec()), ..body };
         let container = self.create(None, body).await?;
         self.start(&container).await?;
-        let status = tokio::time::timeout(timeout, self.exit_of(&container)).await.ok().transpose()?;
+        let status = tokio::time::timeout(timeout, self.wait_for_exit(&container)).await.ok().transpose()?;
         if status.is_none() {
             let immediately = query::StopContainerOptionsBuilder::new().t(0).build();
             self.api.stop_container(&container, Some(immediately)).await?;
         }
-        Ok(CommandOutcome { status, output: self.output_of(&container).await?, container })
+        Ok(CommandOutcome { status, output: self.read_logs(&container).await?, container })
     }
 
     /// Returns the last 10,000 lines of a container's standard output and standard error.
-    pub(crate) async fn output_of(&self, container: &str) -> Result<String> {
+    pub(crate) async fn read_logs(&self, container: &str) -> Result<String> {
         let options = query::LogsOptionsBuilder::new().stdout(true).stderr(true).tail("10000").build();
         Ok(self.api.logs(container, Some(options)).map_ok(|chunk| chunk.to_string()).try_collect().await?)
     }
@@ -150,12 +150,12 @@ impl Docker {
     }
 
     /// Removes every object of this run.
-    pub(crate) async fn remove_run(&self) -> Result<Swept> {
+    pub(crate) async fn remove_run(&self) -> Result<RemovedCounts> {
         cleanup::remove_matching(&self.api, |labels| labels.get(RUN_LABEL) == Some(&self.run)).await
     }
 
     /// Removes every object that this process owns, except those of `kept_runs`.
-    pub(crate) async fn remove_own(&self, kept_runs: &[String]) -> Result<Swept> {
+    pub(crate) async fn remove_own(&self, kept_runs: &[String]) -> Result<RemovedCounts> {
         let this_process = owner::this_process();
         cleanup::remove_matching(&self.api, |labels| {
             labels.get(OWNER_LABEL) == Some(&this_process) && !kept_runs.contains(&labels[RUN_LABEL])
@@ -164,13 +164,13 @@ impl Docker {
     }
 
     /// Removes every object of the warm lab.
-    pub(crate) async fn remove_warm(&self) -> Result<Swept> {
+    pub(crate) async fn remove_warm(&self) -> Result<RemovedCounts> {
         let warm_lab = owner::warm_lab()?;
         cleanup::remove_matching(&self.api, |labels| labels.get(OWNER_LABEL) == Some(&warm_lab)).await
     }
 
     /// Removes every object whose owner is a process that has ended.
-    pub(crate) async fn remove_orphans(&self) -> Result<Swept> {
+    pub(crate) async fn remove_orphans(&self) -> Result<RemovedCounts> {
         let is_orphan = |labels: &cleanup::Labels| labels.get(OWNER_LABEL).is_some_and(|label| owner::has_ended(label));
         cleanup::remove_matching(&self.api, is_orphan).await
     }

@@ -63,7 +63,7 @@ impl Network {
     }
 
     /// Returns the settings that attach a container to this network with a fixed address.
-    pub fn place_at(&self, address: impl Into<IpAddr>) -> NetworkingConfig {
+    pub fn attach_with_address(&self, address: impl Into<IpAddr>) -> NetworkingConfig {
         let fixed = EndpointIpamConfig { ipv4_address: Some(address.into().to_string()), ..Default::default() };
         let endpoint = EndpointSettings { ipam_config: Some(fixed), ..Default::default() };
         NetworkingConfig { endpoints_config: Some([(self.name.clone(), endpoint)].into()) }
@@ -76,7 +76,7 @@ impl Network {
     }
 
     /// True if this machine can reach Docker's networks without a relay. It creates a temporary network to find out.
-    pub async fn is_near(docker: &Docker) -> Result<bool> {
+    pub async fn is_directly_reachable(docker: &Docker) -> Result<bool> {
         let network = Self::create(&docker.new_run(), 24).await?;
         let is_reachable = network.local_bridge().await.is_some();
         docker.api.remove_network(&network.name).await?;

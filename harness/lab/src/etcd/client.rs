@@ -42,7 +42,7 @@ impl Etcd {
     }
 
     /// Sets the TLS settings for new connections. Open connections are kept, as they would be in a real application.
-    pub(crate) fn trust(&self, trust: Trust) -> Result<()> {
+    pub(crate) fn set_trust(&self, trust: Trust) -> Result<()> {
         self.auth.tls.set(trust)
     }
 
@@ -54,7 +54,7 @@ impl Etcd {
     }
 
     /// Returns an independent client that trusts the same CAs, but presents another certificate.
-    pub(crate) fn presenting(&self, certificate: Credentials) -> Result<Self> {
+    pub(crate) fn with_client_certificate(&self, certificate: Credentials) -> Result<Self> {
         let trust = self.auth.tls.trust().context("the cluster has no TLS")?;
         let etcd = Self::new(self.dialer.clone());
         etcd.auth.tls.set(Trust { client: Some(certificate), ..trust })?;

@@ -3,7 +3,7 @@
 use super::journal::Journal;
 use super::undo::undo_all;
 use super::{Existing, LAB_NAMESPACE};
-use crate::agents::relay::{Posting, Relay};
+use crate::agents::relay::{Relay, RelayJob};
 use crate::backend::{KeptLab, Node};
 use crate::images::{self, Component, Image, Images};
 use crate::kubernetes::kind_nodes::{LoadedImages, Unpack, import_image};
@@ -42,7 +42,7 @@ async fn start_relay(existing: &Existing, images: &Images, nodes: &[Node]) -> Re
         import_image(nodes, &image, &image.name, Unpack::OnFirstUse).await?;
     }
     images.progress.say(format!("starting the relay in {}", existing.connection.context));
-    let job = Posting {
+    let job = RelayJob {
         namespace: LAB_NAMESPACE,
         image: &image.name,
         ranges: &existing.details.ranges,

@@ -6,7 +6,7 @@ use super::{Faults, undo::Undo};
 use crate::backend::{
     Backend, CA_FILE, CLIENT_CERTIFICATE, SecretData, certificate_stem, values, write_file_script, write_files_script,
 };
-use crate::net::pki::{Credentials, Place};
+use crate::net::pki::{CertificateLocation, Credentials};
 use crate::record::{Member, StepError};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
@@ -35,7 +35,7 @@ pub async fn replace(
 /// New certificates, and where they go.
 struct Replacement {
     members: Vec<Member>,
-    files: Vec<(Place, Credentials)>,
+    files: Vec<(CertificateLocation, Credentials)>,
     secret: Option<NewSecret>,
 }
 
@@ -57,18 +57,18 @@ impl Replacement {
             let credentials =
                 issue(&member.name, lab.require_programs()?.certificate_names(member), Some(member)).await?;
             for port in &ports {
-                replacement.files.push((Place::Member(member.name.clone(), *port), credentials.clone()));
+                replacement.files.push((CertificateLocation::Member(member.name.clone(), *port), credentials.clone()));
             }
         }
         if let Some(name) = &wanted.name {
-            replacement.files.push((Place::Client(name.clone()), issue(name, Vec::new(), None).await?));
+            replacement.files.push((CertificateLocation::Client(name.clone()), issue(name, Vec::new(), None).await?));
         }
         Ok(replacement)
     }
 
     async fn store(&self, lab: &dyn Backend) -> Result<()> {
-        for (place, credentials) in &self.files {
-            install(lab, place, credentials).await?;
+        for (location, credentials) in &self.files {
+            install(lab, location, credentials).await?;
         }
         match &self.secret {
             Some(secret) => secret.store(lab).await,
@@ -85,9 +85,9 @@ impl Fault for Replacement {
 
     async fn plan(&mut self, lab: &dyn Backend, _faults: &Faults) -> Result<FaultPlan> {
         let mut undos = Vec::new();
-        for (place, _) in &self.files {
-            if let Some(credentials) = lab.pki().at(place) {
-                undos.push(Undo::InstallCertificate { place: place.clone(), credentials });
+        for (location, _) in &self.files {
+            if let Some(credentials) = lab.pki().installed_at(location) {
+                undos.push(Undo::InstallCertificate { location: location.clone(), credentials });
             }
         }
         if let Some(secret) = &self.secret {
@@ -103,11 +103,12 @@ impl Fault for Replacement {
     /// Proves only that the certificates are stored. Whether a member then serves one is for `served` to check. A
     /// Secret is not read back, because a target that overwrites it at once is at fault, and not the lab.
     async fn prove(&self, lab: &dyn Backend) -> Result<String> {
-        let in_files = self.files.iter().map(|(place, credentials)| (place, credentials));
-        let in_secret = self.secret.iter().map(|secret| (&secret.place, &secret.credentials));
-        for (place, credentials) in in_files.chain(in_secret) {
-            check_member_file(lab, place, credentials).await?;
-            let is_stored = lab.pki().at(place).is_some_and(|stored| stored.certificate == credentials.certificate);
+        let in_files = self.files.iter().map(|(location, credentials)| (location, credentials));
+        let in_secret = self.secret.iter().map(|secret| (&secret.location, &secret.credentials));
+        for (location, credentials) in in_files.chain(in_secret) {
+            check_member_file(lab, location, credentials).await?;
+            let is_stored =
+                lab.pki().installed_at(location).is_some_and(|stored| stored.certificate == credentials.certificate);
             ensure!(is_stored, "the new certificate was not stored");
         }
         Ok("the new certificate is stored in place of the old".to_owned())
@@ -115,13 +116,17 @@ impl Fault for Replacement {
 }
 
 /// Writes credentials to a member's or a client's files, and notes that they are there.
-pub(super) async fn install(lab: &dyn Backend, place: &Place, credentials: &Credentials) -> Result<()> {
-    match place {
-        Place::Member(name, port) => {
+pub(super) async fn install(
+    lab: &dyn Backend,
+    location: &CertificateLocation,
+    credentials: &Credentials,
+) -> Result<()> {
+    match location {
+        CertificateLocation::Member(name, port) => {
             lab.program(name)?.shell().run(&write_files_script(&credentials.files(certificate_stem(*port)))).await?;
-            check_member_file(lab, place, credentials).await?;
+            check_member_file(lab, location, credentials).await?;
         }
-        Place::Client(name) => {
+        CertificateLocation::Client(name) => {
             if let Some(programs) = lab.programs() {
                 programs.share_files(&credentials.files(&format!("/lab/{name}"))).await?;
             }
@@ -129,15 +134,15 @@ pub(super) async fn install(lab: &dyn Backend, place: &Place, credentials: &Cred
                 lab.etcd().change_trust(|trust| trust.client = Some(credentials.clone()))?;
             }
         }
-        Place::Secret(..) => {}
+        CertificateLocation::Secret { .. } => {}
     }
-    lab.pki().put(place.clone(), Some(credentials.clone()));
+    lab.pki().record_installed(location.clone(), Some(credentials.clone()));
     Ok(())
 }
 
-/// If `place` is a member's, fails unless its certificate file holds `credentials`.
-async fn check_member_file(lab: &dyn Backend, place: &Place, credentials: &Credentials) -> Result<()> {
-    let Place::Member(name, port) = place else { return Ok(()) };
+/// If `location` is a member's, fails unless its certificate file holds `credentials`.
+async fn check_member_file(lab: &dyn Backend, location: &CertificateLocation, credentials: &Credentials) -> Result<()> {
+    let CertificateLocation::Member(name, port) = location else { return Ok(()) };
     let file = format!("{}.crt", certificate_stem(*port));
     let stored = lab.program(name)?.shell().run(&format!("cat {file}")).await?;
     ensure!(stored == credentials.certificate, "{file} of {name} holds another certificate");
@@ -148,7 +153,7 @@ async fn check_member_file(lab: &dyn Backend, place: &Place, credentials: &Crede
 struct NewSecret {
     name: String,
     data: SecretData,
-    place: Place,
+    location: CertificateLocation,
     credentials: Credentials,
 }
 
@@ -162,8 +167,11 @@ impl NewSecret {
         if let Some(key) = &keys.key {
             data.insert(key.clone(), BASE64_STANDARD.encode(&credentials.key).into());
         }
-        let place = Place::Secret(keys.secret.clone(), keys.certificate.clone().unwrap_or_default());
-        Self { name: keys.secret.clone(), data, place, credentials }
+        let location = CertificateLocation::Secret {
+            name: keys.secret.clone(),
+            key: keys.certificate.clone().unwrap_or_default(),
+        };
+        Self { name: keys.secret.clone(), data, location, credentials }
     }
 
     async fn read_earlier(&self, lab: &dyn Backend) -> Result<EarlierSecret> {
@@ -174,8 +182,8 @@ impl NewSecret {
         Ok(EarlierSecret {
             name: self.name.clone(),
             data: stored.map(values_in),
-            place: self.place.clone(),
-            credentials: lab.pki().at(&self.place),
+            location: self.location.clone(),
+            credentials: lab.pki().installed_at(&self.location),
         })
     }
 
@@ -189,7 +197,7 @@ impl NewSecret {
             ])
             .await?;
         }
-        lab.pki().put(self.place.clone(), Some(self.credentials.clone()));
+        lab.pki().record_installed(self.location.clone(), Some(self.credentials.clone()));
         Ok(())
     }
 }
@@ -200,13 +208,13 @@ pub(super) struct EarlierSecret {
     name: String,
     /// The changed keys, with null for each that was missing. `None` if there was no such Secret.
     data: Option<SecretData>,
-    place: Place,
+    location: CertificateLocation,
     credentials: Option<Credentials>,
 }
 
 impl EarlierSecret {
     pub async fn restore(&self, lab: &dyn Backend) -> Result<()> {
-        lab.pki().put(self.place.clone(), self.credentials.clone());
+        lab.pki().record_installed(self.location.clone(), self.credentials.clone());
         match &self.data {
             Some(data) => patch_secret(lab, &self.name, data).await,
             None => lab.api()?.delete_secret(&self.name).await,

@@ -232,5 +232,5 @@ impl Faults {
 
 /// Whether `member` is one that the fault puts out of service, or a pod that has replaced such a member.
 fn affects(lab: &dyn Backend, open: &OpenFault, member: &Member) -> bool {
-    names_of(&lab.view().pods_of(&open.consequences.out_of_service)).contains(&member.name)
+    names_of(&lab.view().members_or_replacements(&open.consequences.out_of_service)).contains(&member.name)
 }

@@ -69,7 +69,7 @@ impl Kill {
     }
 
     fn show_as_killed(&self, lab: &dyn Backend) {
-        self.targets.iter().for_each(|pod| lab.view().killed(pod));
+        self.targets.iter().for_each(|pod| lab.view().mark_killed(pod));
     }
 }
 

@@ -95,7 +95,7 @@ pub(super) async fn plan_stop(lab: &dyn Backend, nodes: &[String]) -> Result<Vec
 pub(super) async fn stop(lab: &dyn Backend, nodes: &[String], how: Shutdown) -> Result<()> {
     let control = lab.require_nodes()?;
     try_join_all(nodes.iter().map(|node| control.stop(node, how))).await?;
-    members_on(lab, nodes).iter().for_each(|member| lab.view().killed(member));
+    members_on(lab, nodes).iter().for_each(|member| lab.view().mark_killed(member));
     Ok(())
 }
 

@@ -128,7 +128,7 @@ struct MemberRules {
 #[async_trait]
 impl CurrentRules for MemberRules {
     async fn current(&mut self, context: &FollowContext) -> Result<Vec<Rules>> {
-        let pods = self.locator.locate(context, context.lab.view.pods_of(&self.names)).await?;
+        let pods = self.locator.locate(context, context.lab.view.members_or_replacements(&self.names)).await?;
         Ok(self.traffic.rules(pods))
     }
 }

@@ -191,7 +191,10 @@ struct FollowLink {
 impl Reapply for FollowLink {
     async fn reapply(&mut self, context: &FollowContext) -> Result<()> {
         let link = &mut self.link;
-        let pods = self.locator.locate(context, context.lab.view.pods_of(std::slice::from_ref(&link.member))).await?;
+        let pods = self
+            .locator
+            .locate(context, context.lab.view.members_or_replacements(std::slice::from_ref(&link.member)))
+            .await?;
         // A pod is on its node well before it has an address, which leaves a new shaper time to start.
         for pod in &pods {
             if !link.shapers.iter().any(|shaper| shaper.pod.shares_shell_with(pod)) {

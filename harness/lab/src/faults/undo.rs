@@ -3,7 +3,7 @@
 use super::certificate::{self, EarlierSecret};
 use super::{Faults, corefile, damage, fill_disk};
 use crate::backend::{Backend, DNS_PROGRAM, Deployment, JournalEntry, Processes};
-use crate::net::pki::{Credentials, Place};
+use crate::net::pki::{CertificateLocation, Credentials};
 use crate::record::Member;
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
@@ -50,7 +50,7 @@ pub(super) enum Undo {
         damaged_text: String,
     },
     InstallCertificate {
-        place: Place,
+        location: CertificateLocation,
         credentials: Credentials,
     },
     RestoreSecret(EarlierSecret),
@@ -134,7 +134,9 @@ impl Undo {
             }
             Self::FreeDisk { member, fault, stays_down } => fill_disk::free(lab, member, *fault, *stays_down).await,
             Self::RepairText { member, damaged_text } => damage::repair_text(lab, member, damaged_text).await,
-            Self::InstallCertificate { place, credentials } => certificate::install(lab, place, credentials).await,
+            Self::InstallCertificate { location, credentials } => {
+                certificate::install(lab, location, credentials).await
+            }
             Self::RestoreSecret(earlier) => earlier.restore(lab).await,
             Self::RestoreCorefile { fault, text, activation } => {
                 corefile::restore(lab, &faults.templates, *fault, text, *activation).await

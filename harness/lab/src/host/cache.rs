@@ -28,18 +28,18 @@ pub(crate) fn folder(name: &str) -> Result<PathBuf> {
 pub struct Lock(#[expect(dead_code, reason = "closing the file releases the lock")] File);
 
 #[derive(Clone, Copy)]
-pub(crate) enum Hold {
+pub(crate) enum LockMode {
     Shared,
     Exclusive,
 }
 
 /// Returns the lock, or `None` if it is already held in a conflicting mode.
-pub(crate) fn try_lock(name: &str, mode: Hold) -> Result<Option<Lock>> {
+pub(crate) fn try_lock(name: &str, mode: LockMode) -> Result<Option<Lock>> {
     let path = folder("locks")?.join(name);
     let file = File::create(&path).with_context(|| format!("cannot create {}", path.display()))?;
     let attempt = match mode {
-        Hold::Shared => file.try_lock_shared(),
-        Hold::Exclusive => file.try_lock(),
+        LockMode::Shared => file.try_lock_shared(),
+        LockMode::Exclusive => file.try_lock(),
     };
     match attempt {
         Ok(()) => Ok(Some(Lock(file))),
@@ -49,7 +49,7 @@ pub(crate) fn try_lock(name: &str, mode: Hold) -> Result<Option<Lock>> {
 }
 
 /// Returns the lock once it is free. If the lock is not free at first, `on_wait` is called.
-pub(crate) async fn lock(name: &str, mode: Hold, on_wait: impl FnOnce()) -> Result<Lock> {
+pub(crate) async fn lock(name: &str, mode: LockMode, on_wait: impl FnOnce()) -> Result<Lock> {
     let mut on_wait = Some(on_wait);
     loop {
         if let Some(lock) = try_lock(name, mode)? {
@@ -85,7 +85,7 @@ pub(crate) async fn entry(
     create: impl AsyncFnOnce(&Path) -> Result<()>,
 ) -> Result<PathBuf> {
     let path = folder(subfolder)?.join(name);
-    let _lock = lock(name, Hold::Exclusive, || ()).await?;
+    let _lock = lock(name, LockMode::Exclusive, || ()).await?;
     if !path.exists() {
         let scratch = scratch(name)?;
         let temporary_path = scratch.path().join(name);

@@ -7,7 +7,7 @@ use super::catalogue::{CATALOGUE, Origin};
 use super::recipes::{self, Recipe};
 use super::{Component, Image, REPOSITORY, program, store};
 use crate::docker::Docker;
-use crate::host::cache::{self, Hold};
+use crate::host::cache::{self, LockMode};
 use crate::host::{Progress, embedded, platform};
 use anyhow::{Context, Result, ensure};
 use std::cmp::Reverse;
@@ -51,7 +51,7 @@ impl<'a> Build<'a> {
         }
         let description = format!("the {} image, version {}", self.component.name(), self.version);
         let on_wait = || progress.say(format!("waiting for another process to build {description}"));
-        let _lock = cache::lock(&self.key, Hold::Exclusive, on_wait).await?;
+        let _lock = cache::lock(&self.key, LockMode::Exclusive, on_wait).await?;
         if let Some(image) = store::find(docker, &name).await? {
             return Ok(image);
         }
@@ -145,7 +145,7 @@ pub(super) async fn remove_drafts(docker: &Docker) -> Result<()> {
     let images = docker.api.list_images(None::<query::ListImagesOptions>).await?;
     for name in images.iter().flat_map(|image| &image.repo_tags) {
         if let Some(key) = name.strip_prefix(&prefix).and_then(|name| name.strip_suffix(&suffix))
-            && let Some(_lock) = cache::try_lock(key, Hold::Exclusive)?
+            && let Some(_lock) = cache::try_lock(key, LockMode::Exclusive)?
         {
             store::untag(docker, name).await?;
         }

@@ -157,7 +157,7 @@ async fn install_agent(cluster: &Cluster, image: &Image) -> Result<()> {
 async fn await_ready(cluster: &Cluster) -> Result<()> {
     // An agent that keeps exiting will never be ready, so its output ends the wait too.
     let agent_output_or_ready = || async {
-        match node_agent::last_words(&cluster.api.client).await {
+        match node_agent::crash_log(&cluster.api.client).await {
             Some(output) => Ok(Some(output)),
             None => health::check_ready(cluster).await.map(|()| None),
         }

@@ -57,7 +57,7 @@ impl Mirror {
         let body = ContainerCreateBody {
             image: Some(tools.id.clone()),
             entrypoint: Some(server.map(str::to_owned).into()),
-            networking_config: Some(network.place_at(address)),
+            networking_config: Some(network.attach_with_address(address)),
             host_config: Some(host),
             ..Default::default()
         };

@@ -32,7 +32,7 @@ pub(super) struct KindCluster {
 
 impl KindCluster {
     pub async fn open(images: &Images, record: ClusterRecord) -> Result<Self> {
-        let images = Images { docker: Some(images.docker()?.guest_of(&record.run)), ..images.clone() };
+        let images = Images { docker: Some(images.docker()?.join_run(&record.run)), ..images.clone() };
         let transport = relay::transport_to(&record.network, &images).await?;
         let kubeconfig = fs::read_to_string(record.kubeconfig()?)?;
         let cluster = Cluster {

@@ -43,7 +43,7 @@ impl ClusterRecord {
 
     /// Removes the cluster's Docker objects and its folder.
     pub async fn remove_cluster(&self, docker: &Docker) -> Result<()> {
-        docker.guest_of(&self.run).remove_run().await?;
+        docker.join_run(&self.run).remove_run().await?;
         match std::fs::remove_dir_all(self.folder()?) {
             Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
             _ => Ok(()),

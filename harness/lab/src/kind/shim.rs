@@ -33,7 +33,7 @@ pub(super) async fn write(folder: &Path, docker: &Docker, record: &ClusterRecord
     write_nul_terminated(&folder.join("command"), node_command)?;
 
     let privileges: &[&str] =
-        if docker.has_sound_privileges().await? { &["--privileged"] } else { &INSTEAD_OF_PRIVILEGED };
+        if docker.supports_privileged().await? { &["--privileged"] } else { &INSTEAD_OF_PRIVILEGED };
     let labels: Vec<String> = docker.labels().iter().map(|(key, value)| format!("{key}={value}")).collect();
     for node in &record.nodes {
         let mut arguments = vec![

@@ -68,7 +68,7 @@ impl CredentialSource {
             // A pod that mounts any of the Secrets may log its contents, which must then be redacted.
             remember_secret(&secret);
             if secret.name_any() == self.names.secret {
-                let _ = self.read(secret).and_then(|trust| etcd.trust(trust));
+                let _ = self.read(secret).and_then(|trust| etcd.set_trust(trust));
             }
         })
         .await;

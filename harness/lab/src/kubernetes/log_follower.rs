@@ -77,7 +77,7 @@ impl LogFollower {
             let mut line = Vec::new();
             while stream.read_until(b'\n', &mut line).await.is_ok_and(|bytes| bytes > 0) {
                 let text = String::from_utf8_lossy(&line);
-                let written = self.logs.add_stamped(&self.log_name, self.role, &text, already_copied);
+                let written = self.logs.add_timestamped(&self.log_name, self.role, &text, already_copied);
                 *newest_line = written.max(*newest_line);
                 line.clear();
             }

@@ -47,7 +47,7 @@ impl NodeControl for Cluster {
 
     async fn exit_status(&self, node: &str) -> Result<Option<i64>> {
         let docker = self.images.docker()?;
-        Ok(if docker.is_running(node).await? { None } else { Some(docker.exit_of(node).await?) })
+        Ok(if docker.is_running(node).await? { None } else { Some(docker.wait_for_exit(node).await?) })
     }
 
     async fn stop(&self, node: &str, how: Shutdown) -> Result<()> {
@@ -59,7 +59,7 @@ impl NodeControl for Cluster {
                 docker.api.stop_container(node, Some(options)).await?;
             }
         }
-        docker.exit_of(node).await.map(drop)
+        docker.wait_for_exit(node).await.map(drop)
     }
 
     async fn start(&self, node: &str) -> Result<()> {

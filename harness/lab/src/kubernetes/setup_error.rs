@@ -26,8 +26,8 @@ pub(super) async fn wait_for_setup_error(lab: &KubernetesBackend, members: &Memb
     let mut unmatched_polls = 0;
     loop {
         tokio::time::sleep(POLL_INTERVAL).await;
-        if let Some(obstacle) = dialer.obstacle() {
-            return anyhow!(obstacle.to_string());
+        if let Some(local_failure) = dialer.local_failure() {
+            return anyhow!(local_failure.to_string());
         }
         let Ok(mut new_pods) = scenario_pods(&lab.cluster.api).await else { continue };
         new_pods.retain(|pod| !earlier_pods.contains(&pod.name_any()));

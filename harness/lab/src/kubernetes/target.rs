@@ -21,7 +21,7 @@ pub(super) async fn install(lab: &KubernetesBackend, plan: &Plan) -> Result<(), 
     if let Some(certificates) = &target.certificates
         && plan.scenario.etcd.tls != Tls::None
         && !certificates.generated
-        && !lab.context.pki.has_filled_a_secret()
+        && !lab.context.pki.has_installed_a_secret()
     {
         issue_secrets(lab, &certificates.secrets, &Rotation::default()).await?;
     }

@@ -200,7 +200,7 @@ impl Watcher {
             let command_line = etcd.command.iter().chain(&etcd.args).flatten().cloned();
             let variables = etcd.env.iter().flatten();
             let variables = variables.filter_map(|entry| Some(format!("{}={}", entry.name, entry.value.as_ref()?)));
-            self.view.started_with(&name, &command_line.chain(variables).collect::<Vec<_>>());
+            self.view.record_election_timeout(&name, &command_line.chain(variables).collect::<Vec<_>>());
         }
         self.view.update(pods::to_history(pod, role), member);
     }

@@ -1,9 +1,9 @@
 //! This machine: its Docker, its images, and the cluster that its scenarios share.
 
-use crate::docker::{Docker, Network, Swept};
+use crate::docker::{Docker, Network, RemovedCounts};
 use crate::existing::Existing;
 use crate::host::Progress;
-use crate::host::cache::{self, Hold, Lock};
+use crate::host::cache::{self, Lock, LockMode};
 use crate::images::{Component, Image, ImageSettings, Images, configured_image, exec_image};
 use crate::kind::{ClusterPool, ClusterSpec, WarmLab};
 use crate::kubernetes::Cluster;
@@ -116,7 +116,10 @@ impl Host {
     }
 
     async fn has_direct_route(&self) -> Result<bool> {
-        self.has_direct_route.get_or_try_init(async || Network::is_near(self.images.docker()?).await).await.copied()
+        self.has_direct_route
+            .get_or_try_init(async || Network::is_directly_reachable(self.images.docker()?).await)
+            .await
+            .copied()
     }
 
     /// Describes Docker's machine. For a user's cluster that does not run in Docker, describes one of its nodes.
@@ -144,8 +147,8 @@ impl Host {
     /// Takes the lock that all Quorate processes on this machine share. A kind scenario runs alone, while any number of
     /// `containers` scenarios can run together.
     async fn lock(&self, lab: LabKind) -> Result<Lock> {
-        let hold = if lab == LabKind::Kind { Hold::Exclusive } else { Hold::Shared };
-        cache::lock(LABS, hold, || self.images.progress.say("waiting for another run's scenario to end")).await
+        let mode = if lab == LabKind::Kind { LockMode::Exclusive } else { LockMode::Shared };
+        cache::lock(LABS, mode, || self.images.progress.say("waiting for another run's scenario to end")).await
     }
 
     /// Waits until the scenario may run, and gets a cluster if it needs one. With `keep`, that is never the warm lab.
@@ -201,7 +204,7 @@ impl Host {
             warm.remove(&self.images).await?;
         }
         let unrecorded = self.images.docker()?.remove_warm().await?;
-        Ok(warm.is_some() || unrecorded != Swept::default())
+        Ok(warm.is_some() || unrecorded != RemovedCounts::default())
     }
 
     /// Removes everything that this process has created, except for the warm lab and the labs of `kept_runs`.
@@ -216,10 +219,10 @@ impl Host {
     }
 
     /// Removes what earlier runs have left behind.
-    pub async fn clean(&self) -> Result<Swept> {
-        let swept = self.images.docker()?.remove_orphans().await?;
+    pub async fn clean(&self) -> Result<RemovedCounts> {
+        let removed = self.images.docker()?.remove_orphans().await?;
         self.remove_unfinished().await?;
-        Ok(swept)
+        Ok(removed)
     }
 
     async fn remove_unfinished(&self) -> Result<()> {
@@ -230,7 +233,7 @@ impl Host {
 
     /// If the warm lab has containers but no record, and no process is creating it, its creation was interrupted.
     async fn remove_unfinished_warm_lab(&self) -> Result<()> {
-        if let Some(_lock) = cache::try_lock(LABS, Hold::Shared)?
+        if let Some(_lock) = cache::try_lock(LABS, LockMode::Shared)?
             && WarmLab::find()?.is_none()
         {
             self.images.docker()?.remove_warm().await?;

@@ -14,7 +14,7 @@ use crate::etcd::Etcd;
 use crate::images::{Component, ImageSettings, Images};
 use crate::kubernetes::{Cluster, KubernetesBackend, is_invalid_request};
 use crate::net::Dialer;
-use crate::net::pki::{Pki, Place};
+use crate::net::pki::{CertificateLocation, Pki};
 use crate::record::{Logs, Member, Recorder, StepError, View};
 use anyhow::{Context, Result, bail};
 use quorate_judge::history::Event;
@@ -96,8 +96,10 @@ impl Lab {
 
     /// Returns a client that presents the certificate which a step issued under this name.
     pub fn etcd_as(&self, certificate: &str) -> Result<Etcd> {
-        let credentials = self.pki.at(&Place::Client(certificate.to_owned()));
-        self.etcd.presenting(credentials.with_context(|| format!("no step has issued the certificate {certificate}"))?)
+        let credentials = self.pki.installed_at(&CertificateLocation::Client(certificate.to_owned()));
+        self.etcd.with_client_certificate(
+            credentials.with_context(|| format!("no step has issued the certificate {certificate}"))?,
+        )
     }
 
     /// Returns the images that the scenario's pods have used.

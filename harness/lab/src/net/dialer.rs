@@ -13,13 +13,13 @@ use std::sync::{Arc, OnceLock};
 #[derive(Clone)]
 pub struct Dialer {
     transport: Arc<dyn Transport>,
-    obstacle: Arc<OnceLock<String>>,
+    local_failure: Arc<OnceLock<String>>,
 }
 
 impl Dialer {
     /// Returns a dialer with no failure recorded, even if other dialers use the same transport.
     pub(crate) fn new(transport: Arc<dyn Transport>) -> Self {
-        Self { transport, obstacle: Arc::default() }
+        Self { transport, local_failure: Arc::default() }
     }
 
     /// Returns a dialer that connects straight to `address`, and refuses every other address.
@@ -29,8 +29,8 @@ impl Dialer {
 
     /// Returns the first error that kept this dialer from trying an address. After such an error, a missing answer is
     /// no evidence about the system under test.
-    pub(crate) fn obstacle(&self) -> Option<&String> {
-        self.obstacle.get()
+    pub(crate) fn local_failure(&self) -> Option<&String> {
+        self.local_failure.get()
     }
 
     pub(crate) fn is_relayed(&self) -> bool {
@@ -45,7 +45,7 @@ impl Dialer {
     /// Fails if the transport is broken, or if this dialer has ever had a local failure.
     pub(crate) async fn check(&self) -> anyhow::Result<()> {
         self.check_transport().await?;
-        match self.obstacle() {
+        match self.local_failure() {
             Some(failure) => Err(anyhow::anyhow!(failure.clone())),
             None => Ok(()),
         }
@@ -68,7 +68,7 @@ impl Dialer {
         match error {
             TransportError::Remote(error) => error,
             TransportError::Local(error) => {
-                self.obstacle.get_or_init(|| error.to_string());
+                self.local_failure.get_or_init(|| error.to_string());
                 error
             }
         }
@@ -117,10 +117,10 @@ mod tests {
 
         let working = Dialer::new(bridge("127.9.0.0/24", "lo"));
         assert_eq!(query(&working).await.unwrap().code, ResponseCode::Timeout);
-        assert!(working.obstacle().is_none());
+        assert!(working.local_failure().is_none());
 
         let broken = Dialer::new(bridge("127.9.0.0/24", "br-gone"));
         assert!(query(&broken).await.is_err());
-        assert!(broken.obstacle().is_some());
+        assert!(broken.local_failure().is_some());
     }
 }

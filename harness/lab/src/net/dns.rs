@@ -38,7 +38,7 @@ pub async fn ask(dialer: &Dialer, server: impl Into<IpAddr>, kind: RecordKind, n
 
     let reply = match send(dialer, server, &query.to_vec()?).await {
         Ok(bytes) => Message::from_vec(&bytes)?,
-        Err(error) if dialer.obstacle().is_some() => return Err(error.into()),
+        Err(error) if dialer.local_failure().is_some() => return Err(error.into()),
         Err(_) => return Ok(Answer { code: ResponseCode::Timeout, records: Vec::new() }),
     };
     ensure!(reply.metadata.id == query.metadata.id, "{server} answered another question");

@@ -104,20 +104,20 @@ impl Authority {
 
 /// Where a certificate is installed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Place {
+pub(crate) enum CertificateLocation {
     /// The member with this name serves the certificate on this port.
     Member(String, Port),
     /// A client certificate, under the name that the scenario gave it.
     Client(String),
-    /// A Secret's name, and the key within that Secret.
-    Secret(String, String),
+    /// One key of a Kubernetes Secret.
+    Secret { name: String, key: String },
 }
 
 /// A lab's certificate authorities, and the certificate that was most recently installed in each location.
 #[derive(Default)]
 pub struct Pki {
     issuers: Mutex<HashMap<String, Arc<Authority>>>,
-    installed: Mutex<HashMap<Place, Credentials>>,
+    installed: Mutex<HashMap<CertificateLocation, Credentials>>,
 }
 
 impl Pki {
@@ -135,7 +135,11 @@ impl Pki {
     }
 
     /// Records what is installed in `location`, and returns what was installed there before.
-    pub(crate) fn put(&self, location: Place, credentials: Option<Credentials>) -> Option<Credentials> {
+    pub(crate) fn record_installed(
+        &self,
+        location: CertificateLocation,
+        credentials: Option<Credentials>,
+    ) -> Option<Credentials> {
         let mut installed = self.installed.lock();
         match credentials {
             Some(credentials) => installed.insert(location, credentials),
@@ -143,13 +147,13 @@ impl Pki {
         }
     }
 
-    pub(crate) fn at(&self, location: &Place) -> Option<Credentials> {
+    pub(crate) fn installed_at(&self, location: &CertificateLocation) -> Option<Credentials> {
         self.installed.lock().get(location).cloned()
     }
 
     /// True if any Secret holds a certificate that the lab installed.
-    pub(crate) fn has_filled_a_secret(&self) -> bool {
-        self.installed.lock().keys().any(|location| matches!(location, Place::Secret(..)))
+    pub(crate) fn has_installed_a_secret(&self) -> bool {
+        self.installed.lock().keys().any(|location| matches!(location, CertificateLocation::Secret { .. }))
     }
 
     /// Returns the certificates of these CAs, as one PEM text.
@@ -159,11 +163,13 @@ impl Pki {
 
     /// True if the certificate with this fingerprint is the latest one installed for the member's port, or in any Secret.
     pub fn is_latest(&self, member: &str, port: Port, fingerprint: &str) -> bool {
-        let member_location = Place::Member(member.to_owned(), port);
+        let member_location = CertificateLocation::Member(member.to_owned(), port);
         self.installed
             .lock()
             .iter()
-            .filter(|(location, _)| **location == member_location || matches!(location, Place::Secret(..)))
+            .filter(|(location, _)| {
+                **location == member_location || matches!(location, CertificateLocation::Secret { .. })
+            })
             .any(|(_, credentials)| credentials.fingerprint().is_ok_and(|installed| installed == fingerprint))
     }
 }

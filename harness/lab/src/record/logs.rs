@@ -110,7 +110,7 @@ impl Logs {
     ///
     /// A reopened log stream repeats old lines, so a line that is not newer than `last_seen` is skipped. A line without a
     /// timestamp is skipped too, and `last_seen` is returned.
-    pub(crate) fn add_stamped(
+    pub(crate) fn add_timestamped(
         &self,
         source: &str,
         role: Role,

@@ -57,14 +57,14 @@ impl View {
     }
 
     /// Records a member's election timeout, if `settings` set one. They are its command line and its environment.
-    pub(crate) fn started_with(&self, member: &str, settings: &[String]) {
+    pub(crate) fn record_election_timeout(&self, member: &str, settings: &[String]) {
         if let Some(event) = election_timeout_event(member, settings) {
             self.recorder.record(event);
         }
     }
 
     /// Treats the member's container as exited from now on, even while a watcher still reports it as running.
-    pub(crate) fn killed(&self, member: &Member) {
+    pub(crate) fn mark_killed(&self, member: &Member) {
         self.killed_containers.lock().extend(member.container.clone());
         if let Some(entry) = self.entry(&member.name)
             && entry.member.container.is_some()
@@ -74,7 +74,7 @@ impl View {
     }
 
     /// Stops treating a killed container as exited, because it has been started again with the same ID.
-    pub(crate) fn revived(&self, container: &str) {
+    pub(crate) fn mark_restarted(&self, container: &str) {
         self.killed_containers.lock().remove(container);
     }
 
@@ -115,7 +115,7 @@ impl View {
     }
 
     /// Returns the existing members that have one of these names, or that replaced a pod with one of these names.
-    pub(crate) fn pods_of(&self, names: &[String]) -> Vec<Member> {
+    pub(crate) fn members_or_replacements(&self, names: &[String]) -> Vec<Member> {
         let mut members = self.members();
         let replacements = self.replacements.lock();
         let wanted: HashSet<&str> = names.iter().flat_map(|name| replacements.chain_from(name)).collect();

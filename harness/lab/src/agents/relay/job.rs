@@ -19,7 +19,7 @@ pub(crate) fn is_relay(pod: &Pod) -> bool {
 }
 
 /// The settings of a relay's Job.
-pub(crate) struct Posting<'a> {
+pub(crate) struct RelayJob<'a> {
     pub namespace: &'a str,
     pub image: &'a str,
     /// The address ranges that the relay may connect to.
@@ -30,7 +30,7 @@ pub(crate) struct Posting<'a> {
     pub lifetime: Duration,
 }
 
-impl Posting<'_> {
+impl RelayJob<'_> {
     /// Creates the Job, and returns the relay and the Job's name. If the relay does not start, the Job is deleted.
     pub async fn start(&self, client: &Client) -> Result<(Relay, String)> {
         let token = new_token();
@@ -42,7 +42,7 @@ impl Posting<'_> {
         match connected.flatten() {
             Ok(relay) => Ok((relay, job)),
             Err(error) => {
-                dismiss(client, self.namespace, &job).await?;
+                delete_job(client, self.namespace, &job).await?;
                 Err(error)
             }
         }
@@ -85,7 +85,7 @@ async fn try_connect(pod_api: &Api<Pod>, job: &str, token: &str) -> Result<Resul
 }
 
 /// Deletes a relay's Job and its pod, if the Job still exists.
-pub(crate) async fn dismiss(client: &Client, namespace: &str, job: &str) -> Result<()> {
+pub(crate) async fn delete_job(client: &Client, namespace: &str, job: &str) -> Result<()> {
     let jobs: Api<Job> = Api::namespaced(client.clone(), namespace);
     ignore_status(404, jobs.delete(job, &DeleteParams::background()).await).map_err(api_error)
 }

@@ -18,5 +18,5 @@ mod tests;
 
 pub(crate) use client::{Relay, record_stalls};
 pub(crate) use container::transport_to;
-pub(crate) use job::{Posting, dismiss, is_relay};
+pub(crate) use job::{RelayJob, delete_job, is_relay};
 pub use server::main;

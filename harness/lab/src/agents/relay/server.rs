@@ -142,7 +142,7 @@ async fn handle(request: Request<Incoming>, rules: &AccessRules) -> Result<Bytes
     };
     outcome.map_err(|error| {
         // Quorate counts only BAD_GATEWAY against the system under test.
-        let is_local = dialer.obstacle().is_some();
+        let is_local = dialer.local_failure().is_some();
         let status = if is_local { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::BAD_GATEWAY };
         Rejection { status, reason: error.to_string() }
     })

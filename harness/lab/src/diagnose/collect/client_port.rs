@@ -81,8 +81,8 @@ impl ClientPort<'_> {
 
     /// Blames the member for not answering, unless the dialer has had a problem of its own.
     fn no_answer(&self, why: String) -> ProbedPort {
-        ProbedPort::failed(match self.dialer.obstacle() {
-            Some(obstacle) => ProbeFailure::Blocked(obstacle.clone()),
+        ProbedPort::failed(match self.dialer.local_failure() {
+            Some(local_failure) => ProbeFailure::Blocked(local_failure.clone()),
             None => ProbeFailure::Down(why),
         })
     }

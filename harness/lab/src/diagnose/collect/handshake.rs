@@ -47,7 +47,7 @@ pub(super) async fn probe(dialer: &Dialer, address: SocketAddr, host: &str) -> R
 
     let mut stream = dialer.connect(address).await?;
     let plain_request = async {
-        let sent = stream.write_all(tls::REQUEST).await;
+        let sent = stream.write_all(tls::VERSION_REQUEST).await;
         let first_byte = stream.read_u8().await;
         sent.and(first_byte)
     };

@@ -8,7 +8,7 @@ use super::pod_probe::NamespaceContext;
 use super::time_limits::{Deadline, OptionalRequests, api_call};
 use super::volumes::{self, SecretKey};
 use super::{cluster, logs};
-use crate::agents::relay::{self, Posting};
+use crate::agents::relay::{self, RelayJob};
 use crate::diagnose::observations::{
     Certificates, EmptyNamespace, Namespace, Observations, ObservedCluster, OperatorPod,
 };
@@ -130,7 +130,7 @@ impl<'a> ClusterCollector<'a> {
 
         if let Some(job) = network.relay_job {
             // A failure is harmless, because the relay exits when its connection closes.
-            let _ = timeout(RELAY_DELETE_LIMIT, relay::dismiss(&self.client, self.namespace, &job)).await;
+            let _ = timeout(RELAY_DELETE_LIMIT, relay::delete_job(&self.client, self.namespace, &job)).await;
         }
         if clusters.is_empty() {
             return Ok(vec![self.observe_empty_namespace(namespace, all_pods.len()).await]);
@@ -200,7 +200,7 @@ impl<'a> ClusterCollector<'a> {
         };
         let addresses = members.iter().filter_map(EtcdPod::address).chain(coredns.addresses());
         let ranges: Vec<IpNet> = addresses.map(IpNet::from).collect();
-        let job = Posting {
+        let job = RelayJob {
             namespace: self.namespace,
             image,
             ranges: &ranges,

@@ -79,7 +79,8 @@ impl Resolver {
 /// name come first, so that the limit does not cut them off.
 fn peer_certificate_names(pod: &MemberPod) -> Vec<String> {
     let chain = pod.peer_handshake().map(|handshake| handshake.chain.to_der()).unwrap_or_default();
-    let certificate = chain.first().and_then(|leaf| tls::facts(leaf, pod.name(), Port::Peer, Timestamp::now()));
+    let certificate =
+        chain.first().and_then(|leaf| tls::describe_certificate(leaf, pod.name(), Port::Peer, Timestamp::now()));
     let mut names = certificate.map(|certificate| certificate.dns_names).unwrap_or_default();
     names.retain(|name| !name.starts_with("*.") && name != "localhost");
     let own_prefix = format!("{}.", pod.name());

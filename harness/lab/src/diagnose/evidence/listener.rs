@@ -28,7 +28,7 @@ impl ObservedPort<'_> {
         let can_be_verified = self.handshake.uses_tls() && !paths.is_empty();
         Listener {
             urls: self.urls.iter().map(|url| AdvertisedUrl { tls: url.tls, host: url.host.clone() }).collect(),
-            certificate: chain.first().and_then(|leaf| tls::facts(leaf, self.member, self.port, now)),
+            certificate: chain.first().and_then(|leaf| tls::describe_certificate(leaf, self.member, self.port, now)),
             lifetime_seconds: parse(&chain).first().map_or(0, |leaf| validity(leaf, now).lifetime_seconds),
             trusted: can_be_verified.then(|| paths.iter().all(Option::is_some)),
             authorities: paths.into_iter().flatten().flatten().collect(),

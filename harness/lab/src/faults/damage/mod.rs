@@ -127,7 +127,7 @@ impl Fault for DamageData {
             // The time spent on saving the data is the lab's, and not the member's.
             faults.restart_clock(lab);
         } else {
-            self.targets.iter().for_each(|member| lab.view().killed(member));
+            self.targets.iter().for_each(|member| lab.view().mark_killed(member));
             faults.end_latest(lab);
         }
         Ok(())

@@ -126,7 +126,8 @@ impl FollowedNames {
                 current.push(subject.clone());
                 continue;
             };
-            let pods = locator.locate(context, context.lab.view.pods_of(std::slice::from_ref(member))).await?;
+            let pods =
+                locator.locate(context, context.lab.view.members_or_replacements(std::slice::from_ref(member))).await?;
             if !is_reverse(&self.fault) {
                 // A member keeps its DNS name while it has no pod.
                 current.push(subject.clone());

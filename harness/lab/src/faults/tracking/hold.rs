@@ -137,7 +137,7 @@ struct FollowProcesses<E> {
 #[async_trait]
 impl<E: ProcessEffect> Reapply for FollowProcesses<E> {
     async fn reapply(&mut self, context: &FollowContext) -> Result<()> {
-        for pod in self.locator.locate(context, context.lab.view.pods_of(&self.names)).await? {
+        for pod in self.locator.locate(context, context.lab.view.members_or_replacements(&self.names)).await? {
             if self.containers.contains(&pod.member.container) {
                 continue;
             }

@@ -8,7 +8,12 @@ use std::net::IpAddr;
 use x509_parser::extensions::{ExtendedKeyUsage, GeneralName};
 
 /// Describes the certificate that `member` served on `port`. Returns `None` if the certificate cannot be parsed.
-pub(crate) fn facts(der: &CertificateDer, member: &str, port: Port, now: jiff::Timestamp) -> Option<Certificate> {
+pub(crate) fn describe_certificate(
+    der: &CertificateDer,
+    member: &str,
+    port: Port,
+    now: jiff::Timestamp,
+) -> Option<Certificate> {
     let (_, parsed) = x509_parser::parse_x509_certificate(der).ok()?;
     let extended_key_usage = parsed.extended_key_usage().ok()?;
     let mut certificate = Certificate {

@@ -4,7 +4,7 @@ mod certificate;
 mod client;
 mod probe;
 
-pub(crate) use certificate::facts;
+pub(crate) use certificate::describe_certificate;
 pub(crate) use client::{Trust, connector, handshake};
 pub use probe::Probe;
-pub(crate) use probe::{REQUEST, probe};
+pub(crate) use probe::{VERSION_REQUEST, probe};

@@ -1,6 +1,6 @@
 //! Tries a TLS handshake with a member, to learn whether the member accepts it and which certificate it serves.
 
-use super::{Trust, connector, facts, handshake};
+use super::{Trust, connector, describe_certificate, handshake};
 use crate::host::wait::scaled;
 use crate::net::pki::Authority;
 use crate::net::{Dialer, Stream};
@@ -18,7 +18,7 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 /// An HTTP request that etcd answers on both its client port and its peer port.
-pub(crate) const REQUEST: &[u8] = b"GET /version HTTP/1.1\r\nHost: etcd\r\nConnection: close\r\n\r\n";
+pub(crate) const VERSION_REQUEST: &[u8] = b"GET /version HTTP/1.1\r\nHost: etcd\r\nConnection: close\r\n\r\n";
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Probe {
@@ -47,7 +47,7 @@ pub(crate) async fn probe(
         let mut stream = handshake(&connector, &member.host, stream).await?;
         // Under TLS 1.3, the server rejects a client certificate only after the handshake. The write may then fail, but
         // only the read returns the server's reason, so the read's error takes precedence.
-        let written = stream.write_all(REQUEST).await;
+        let written = stream.write_all(VERSION_REQUEST).await;
         stream.read_exact(&mut [0]).await.and(written)
     };
     let result = match tokio::time::timeout(scaled(PROBE_TIMEOUT), exchange).await {
@@ -62,8 +62,10 @@ pub(crate) async fn probe(
         },
         Err(_) => Err(anyhow!("no answer within {:?}", scaled(PROBE_TIMEOUT))),
     };
-    let served =
-        verifier.served.get().and_then(|certificate| facts(certificate, &member.name, port, jiff::Timestamp::now()));
+    let served = verifier
+        .served
+        .get()
+        .and_then(|certificate| describe_certificate(certificate, &member.name, port, jiff::Timestamp::now()));
     Ok(Probe { result, served })
 }
 
@@ -76,7 +78,7 @@ async fn answers_plain_http(dialer: &Dialer, member: &Member, port: Port) -> boo
     const SUCCESS: &[u8] = b"HTTP/1.1 200";
     let exchange = async {
         let mut stream = connect(dialer, member, port).await?;
-        stream.write_all(REQUEST).await?;
+        stream.write_all(VERSION_REQUEST).await?;
         let mut status_line = [0; SUCCESS.len()];
         stream.read_exact(&mut status_line).await?;
         io::Result::Ok(status_line == SUCCESS)
