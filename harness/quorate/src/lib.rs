@@ -26,12 +26,11 @@ mod process;
 mod qualify;
 mod runner;
 mod scenarios;
-mod script;
 mod session;
 mod shrink;
 mod suite;
 mod workload;
 
 pub use etcd_client;
-pub use script::{Error, Run};
+pub use runner::{Error, Run};
 pub use suite::Suite;

@@ -1,8 +1,8 @@
-//! What a scenario's steps may have done to a cluster on Kubernetes without going through its target.
+//! Tracks whether steps may have resized or deleted a cluster on Kubernetes without going through its target.
 
-use quorate_spec::{Manifest, Step};
+use quorate_spec::{Manifest, Scope, Step};
 
-/// Objects of these kinds do not say whether there is a cluster, or how many members it has.
+/// An object of one of these kinds cannot create, resize or delete an etcd cluster.
 const UNRELATED_KINDS: [&str; 13] = [
     "ClusterRole",
     "ClusterRoleBinding",
@@ -21,49 +21,72 @@ const UNRELATED_KINDS: [&str; 13] = [
 
 #[derive(Default)]
 pub(super) struct ManualChanges {
-    /// The size that the cluster should have is no longer known.
+    /// If true, the final check does not know how many members the cluster should have.
     pub may_have_resized: bool,
-    /// If every member's pod is gone, that is what the scenario asked for.
+    /// If true, the final check accepts that every member's pod is gone.
     pub may_have_deleted: bool,
 }
 
-fn is_related(kind: &str) -> bool {
-    !UNRELATED_KINDS.contains(&kind.split('.').next().unwrap_or(kind))
-}
-
-/// A pod is left out: to make or delete one asks for no other size.
-fn has_related_object(manifest: &Manifest) -> bool {
-    manifest.objects().iter().filter_map(|object| object["kind"].as_str()).any(|kind| kind != "Pod" && is_related(kind))
-}
-
 impl ManualChanges {
-    pub fn add(&mut self, step: &Step) {
-        let (resizes, deletes) = match step {
-            Step::Apply(manifest) => (has_related_object(manifest), false),
-            Step::Patch(patch) => (is_related(&patch.kind), false),
-            Step::RemoveMember(_) => (true, false),
-            Step::Delete(manifest) => (has_related_object(manifest), has_related_object(manifest)),
-            Step::Run(_) => (true, true),
-            _ => (false, false),
-        };
-        self.may_have_resized |= resizes;
-        self.may_have_deleted |= deletes;
+    /// `scope` is the step's own.
+    pub fn add(&mut self, step: &Step, scope: Scope) {
+        self.may_have_resized |= matches!(step, Step::RemoveMember(_));
+        match scope {
+            Scope::Apply(manifest) => self.may_have_resized |= may_define_cluster(manifest),
+            Scope::Patch(patch) => self.may_have_resized |= is_related(&patch.kind),
+            Scope::Delete(manifest) if !may_define_cluster(manifest) => {}
+            Scope::Delete(_) | Scope::HostProgram(_) => {
+                self.may_have_resized = true;
+                self.may_have_deleted = true;
+            }
+            Scope::Namespace
+            | Scope::Corefile
+            | Scope::DnsPackets
+            | Scope::StopDeployment(_)
+            | Scope::KillPods(_)
+            | Scope::Operator(_)
+            | Scope::Drain
+            | Scope::RollNodes(_)
+            | Scope::Taint(_)
+            | Scope::NodePower
+            | Scope::NodePackets
+            | Scope::InsideNode
+            | Scope::Withdraw(_)
+            | Scope::Exec(_)
+            | Scope::Target(_)
+            | Scope::Forbidden(_) => {}
+        }
     }
+}
+
+/// `kind` may end with its API group, as in `Role.rbac.authorization.k8s.io`.
+fn is_related(kind: &str) -> bool {
+    let without_group = kind.split('.').next().unwrap_or(kind);
+    !UNRELATED_KINDS.contains(&without_group)
+}
+
+/// A Pod does not count, because creating or deleting one does not change the size that the target aims for.
+fn may_define_cluster(manifest: &Manifest) -> bool {
+    let mut kinds = manifest.objects().iter().filter_map(|object| object["kind"].as_str());
+    kinds.any(|kind| kind != "Pod" && is_related(kind))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use quorate_spec::LabKind;
 
     #[test]
-    fn only_an_object_that_can_ask_for_a_cluster_changes_what_is_expected_of_it() {
-        let after = |step: fn(Manifest) -> Step, kind: &str| {
+    fn only_an_object_that_can_define_a_cluster_counts_as_a_manual_change() {
+        let resized_and_deleted = |make_step: fn(Manifest) -> Step, kind: &str| {
+            let step = make_step(Manifest::Loaded(vec![serde_json::json!({"kind": kind})]));
             let mut changes = ManualChanges::default();
-            changes.add(&step(Manifest::Loaded(vec![serde_json::json!({"kind": kind})])));
+            changes.add(&step, step.info(LabKind::Kind).scope);
             [changes.may_have_resized, changes.may_have_deleted]
         };
-        assert_eq!([after(Step::Apply, "ConfigMap"), after(Step::Delete, "Pod")], [[false, false]; 2]);
-        assert_eq!(after(Step::Apply, "StatefulSet"), [true, false]);
-        assert_eq!(after(Step::Delete, "EtcdCluster"), [true, true]);
+        assert_eq!(resized_and_deleted(Step::Apply, "ConfigMap"), [false, false]);
+        assert_eq!(resized_and_deleted(Step::Delete, "Pod"), [false, false]);
+        assert_eq!(resized_and_deleted(Step::Apply, "StatefulSet"), [true, false]);
+        assert_eq!(resized_and_deleted(Step::Delete, "EtcdCluster"), [true, true]);
     }
 }

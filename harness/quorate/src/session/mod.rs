@@ -4,8 +4,8 @@ mod judging;
 
 use crate::output::{Console, Folders, HISTORY_FILE};
 use crate::process::Interruption;
+use crate::runner::Script;
 use crate::runner::{self, Job};
-use crate::script::Script;
 use anyhow::{Context, Result};
 use quorate_judge::history::{Event, History};
 use quorate_lab::Host;

@@ -1,149 +1,149 @@
-//! The end of the workload, once the faults are healed: its leases get time to expire, and its watches time to deliver
-//! everything. Whatever does not finish in time is left in the history for the judge.
+//! The end of the workload, after the faults are healed: leases get time to expire, and watches get time to deliver
+//! every event. Nothing here gives a verdict. The history shows what did not finish in time, and the judge decides.
 
-use super::caller::{AFTER_ERROR, CALL_LIMIT, Caller, keys_read, list};
-use super::watch::Watcher;
-use super::watch_stream::{Asks, CLOSED_BY_CLIENT, End, Position};
-use anyhow::{Context, Result, bail, ensure};
-use futures::future::{join_all, select_ok};
-use quorate_judge::history::{CILIUM_PREFIX, Request, WORKLOAD_PREFIX};
+use super::call_recorder::Phase;
+use super::client::{Client, PAUSE_AFTER_ERROR, ensure_serves, first_serving_member};
+use super::ops::{NO_LEASE, keys_read, list};
+use super::watch::{Position, ProgressRequests, WatchEnd};
+use super::watcher::Watcher;
+use anyhow::{Context, Result, ensure};
+use futures::future::join_all;
+use quorate_judge::history::{CILIUM_PREFIX, Request};
 use quorate_lab::{Etcd, Member, wait};
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 
-/// How long a watch may go without a reply. The judge needs to see 5 s of silence between statuses, which are recorded
-/// once a second.
+/// How long a watch may go without a reply. The judge calls a watch stuck after 5 s of silence, which it measures
+/// between member statuses that are recorded once a second.
 const SILENCE_LIMIT: Duration = Duration::from_secs(9);
-/// How long a watch may take in all, however many replies it gets.
+/// How long a watch may take to catch up, however many replies it gets.
 const WATCH_LIMIT: Duration = Duration::from_secs(30);
-/// How many last writes are made before the cluster is taken to refuse them, as it does when it is out of space.
-const WRITES: usize = 3;
+/// After this many failed attempts at the final write, the cluster is assumed to refuse writes, as it does when it is
+/// out of space.
+const FINAL_WRITE_ATTEMPTS: usize = 3;
 
 /// Fails if the cluster does not serve within `limit`.
-pub(super) async fn run(caller: &Caller, watchers: Vec<Watcher>, limit: Duration) -> Result<()> {
+pub(super) async fn run(client: &Client, watchers: Vec<Watcher>, limit: Duration) -> Result<()> {
     if watchers.is_empty() {
         return Ok(());
     }
-    // The workload's own connections may still be stuck behind a fault that has been healed.
-    let mut caller = caller.clone();
-    caller.etcd = caller.etcd.separate();
-    wait::until("the cluster to serve", limit, || serving_member(&caller, &caller.etcd)).await?;
-    await_expiry(&caller).await;
+    // Use new connections, because the workload's may still be stuck although their fault has been healed.
+    let mut client = client.clone();
+    client.etcd = client.etcd.separate();
+    wait_for_serving_member(&client, limit).await?;
+    wait_for_leases_to_expire(&client).await;
 
     let prefixes: BTreeSet<&str> = watchers.iter().map(|watcher| watcher.prefix).collect();
-    let mut watches = Vec::new();
+    let mut catching_up = Vec::new();
     for prefix in prefixes {
-        let Some(target) = last_revision(&caller, prefix, limit).await? else { continue };
-        let of_prefix = watchers.iter().filter(|watcher| watcher.prefix == prefix);
-        watches.extend(of_prefix.map(|watcher| catch_up(watcher, target)));
+        let Some(revision) = final_revision(&client, prefix, limit).await? else { continue };
+        let watchers_of_prefix = watchers.iter().filter(|watcher| watcher.prefix == prefix);
+        catching_up.extend(watchers_of_prefix.map(|watcher| catch_up(watcher, revision)));
     }
-    join_all(watches).await;
+    join_all(catching_up).await;
     Ok(())
 }
 
-/// Whether the member answers a linearizable read.
-async fn serves(etcd: &Etcd, member: &Member) -> Result<()> {
-    etcd.call(member, CALL_LIMIT, |mut client| async move { client.get(WORKLOAD_PREFIX, None).await }).await.map(drop)
+async fn wait_for_serving_member(client: &Client, limit: Duration) -> Result<Member> {
+    wait::until("the cluster to serve", limit, || first_serving_member(&client.etcd, &client.shared.monitor)).await
 }
 
-/// The first member to answer a linearizable read.
-async fn serving_member(caller: &Caller, etcd: &Etcd) -> Result<Member> {
-    let members = caller.shared.monitor.members();
-    ensure!(!members.is_empty(), "there is no member");
-    let asking = members.iter().map(|member| Box::pin(async move { serves(etcd, member).await.map(|()| member) }));
-    let (member, _) = select_ok(asking).await?;
-    Ok(member.clone())
-}
-
-/// Lists the leased keys until none is left.
-async fn await_expiry(caller: &Caller) {
-    let ttl = Duration::from_secs(caller.shared.longest_ttl.load(Ordering::Relaxed));
+/// Lists the leased keys until none is left, or until the leases are overdue.
+async fn wait_for_leases_to_expire(client: &Client) {
+    let ttl = Duration::from_secs(client.shared.longest_ttl.load(Ordering::Relaxed));
     if ttl.is_zero() {
         return;
     }
-    // After an election the judge allows a lease its TTL, three election timeouts and 7 s. etcd grants no TTL below one
-    // and a half election timeouts, so this is long enough to convict a lease under any timing.
+    // After an election, the judge lets a lease live for its TTL, plus three election timeouts, plus 7 s. etcd's minimum
+    // TTL is 1.5 election timeouts, so this limit is always longer, and a lease that outlasts it fails the check.
     let limit = 3 * ttl + Duration::from_secs(10);
-    let expired = || async {
-        let member = serving_member(caller, &caller.etcd).await?;
-        let listed = caller.call_afterwards(&member, Request::Op(list(CILIUM_PREFIX))).await.context("no list")?;
-        ensure!(keys_read(&listed).next().is_none(), "some keys are left");
+    let ensure_expired = || async {
+        let member = first_serving_member(&client.etcd, &client.shared.monitor).await?;
+        let reply = client.call_after_stop(&member, Request::Op(list(CILIUM_PREFIX))).await;
+        let reply = reply.context("the leased keys could not be listed")?;
+        ensure!(keys_read(&reply).next().is_none(), "some leased keys are left");
         Ok(())
     };
-    let _ = wait::until("the leases to expire", limit, expired).await;
+    let _ = wait::until("the leases to expire", limit, ensure_expired).await;
 }
 
-/// The revision of the last event that a watch of the prefix is to deliver. That is a write made for the purpose, since
-/// some releases of etcd answer progress requests wrongly. If writes are refused, it is the prefix's newest key.
-async fn last_revision(caller: &Caller, prefix: &str, limit: Duration) -> Result<Option<i64>> {
-    let member = || wait::until("the cluster to serve", limit, || serving_member(caller, &caller.etcd));
-    for _ in 0..WRITES {
-        let put = caller.put(format!("{prefix}last-write").into(), 0);
-        if let Some(reply) = caller.call_afterwards(&member().await?, Request::Op(put)).await {
+/// Writes one more key under the prefix, and returns its revision: every watch of the prefix must deliver that event.
+/// A progress request would not do, because some releases of etcd answer it wrongly.
+///
+/// If etcd refuses writes, this returns the revision of the prefix's newest key, or `None` if no key can be read.
+async fn final_revision(client: &Client, prefix: &str, limit: Duration) -> Result<Option<i64>> {
+    for _ in 0..FINAL_WRITE_ATTEMPTS {
+        let put = client.unique_put(format!("{prefix}last-write").into(), NO_LEASE);
+        let member = wait_for_serving_member(client, limit).await?;
+        if let Some(reply) = client.call_after_stop(&member, Request::Op(put)).await {
             return Ok(Some(reply.revision));
         }
     }
-    let listed = caller.call_afterwards(&member().await?, Request::Op(list(prefix))).await;
-    Ok(listed.and_then(|listed| keys_read(&listed).map(|kv| kv.mod_revision).max()))
+    let member = wait_for_serving_member(client, limit).await?;
+    let reply = client.call_after_stop(&member, Request::Op(list(prefix))).await;
+    Ok(reply.and_then(|reply| keys_read(&reply).map(|kv| kv.mod_revision).max()))
 }
 
-/// Resumes a client's watch until it has delivered `target`, on its own member if that serves and otherwise on another.
-async fn catch_up(watcher: &Watcher, target: i64) {
-    let caller = &watcher.caller;
+/// Resumes a watcher until it has delivered `final_revision`. It uses its assigned member if that member serves, and
+/// otherwise any member that does.
+async fn catch_up(watcher: &Watcher, final_revision: i64) {
+    let client = &watcher.client;
     let deadline = Instant::now() + wait::scaled(WATCH_LIMIT);
-    let mut position = watcher.position().unwrap_or(Position::at(target));
-    while position.from <= target {
-        let etcd = caller.etcd.separate();
-        let choose = || async {
-            match caller.member() {
-                Some(own) if serves(&etcd, &own).await.is_ok() => Ok(own),
-                _ => serving_member(caller, &etcd).await,
+    let mut position = watcher.position().unwrap_or(Position::at(final_revision));
+    while position.revision <= final_revision {
+        let etcd = client.etcd.separate();
+        let choose_member = || async {
+            match client.assigned_member() {
+                Some(assigned) if ensure_serves(&etcd, &assigned).await.is_ok() => Ok(assigned),
+                _ => first_serving_member(&etcd, &client.shared.monitor).await,
             }
         };
-        let left = deadline.saturating_duration_since(Instant::now());
-        let Ok(member) = wait::within("a member that serves", left, choose).await else { return };
-        match follow(watcher, &etcd, &member, position, target, deadline).await {
-            Ok(next) => position = next,
-            Err(_) => return,
+        let time_left = deadline.saturating_duration_since(Instant::now());
+        let Ok(member) = wait::within("a member that serves", time_left, choose_member).await else { return };
+        match watch_once(watcher, &etcd, &member, position, final_revision, deadline).await {
+            Some(next) => position = next,
+            None => return,
         }
     }
 }
 
-/// One watch, which returns where the next would start. It fails if the watch falls silent or runs out of time.
-async fn follow(
+/// Runs one watch, and returns where the next watch would start. Returns `None` if the watch goes silent or runs past
+/// `deadline`.
+async fn watch_once(
     watcher: &Watcher,
     etcd: &Etcd,
     member: &Member,
     position: Position,
-    target: i64,
+    final_revision: i64,
     deadline: Instant,
-) -> Result<Position> {
-    let (mut stream, opened) = watcher.prepare(member, position, Asks::Never);
-    stream.recorder.record(opened);
+) -> Option<Position> {
+    let mut watch = watcher.start_watch(Phase::ReadBack, member, position, ProgressRequests::Never)?;
     let mut timed_out = false;
-    let receive = async {
-        let mut replies = stream.open(etcd, member).await?;
-        while stream.next_revision <= target && !timed_out {
-            let patience = deadline.min(Instant::now() + wait::scaled(SILENCE_LIMIT));
-            match timeout_at(patience, stream.receive(&mut replies)).await {
+    let receive_all = async {
+        let mut stream = watch.open(etcd, member).await?;
+        while watch.next_revision <= final_revision && !timed_out {
+            let reply_deadline = deadline.min(Instant::now() + wait::scaled(SILENCE_LIMIT));
+            match timeout_at(reply_deadline, watch.receive(&mut stream)).await {
                 Ok(received) => received?,
                 Err(_) => timed_out = true,
             }
         }
         Ok(())
     };
-    let end = receive.await.err().unwrap_or_else(|| End::Closed(CLOSED_BY_CLIENT.to_owned()));
-    let resumed = stream.finish(&end);
+    let end = receive_all.await.err().unwrap_or_else(WatchEnd::closed_by_client);
+    let next = watch.finish(&end);
+    if timed_out {
+        return None;
+    }
     match end {
-        _ if timed_out => bail!("the watch did not reach revision {target}"),
-        // Releases with etcd issue 18089 lose a deletion at exactly the compacted revision, so this starts after it.
-        End::Compacted(oldest) => Ok(Position::at(oldest + 1)),
-        End::Closed(_) if resumed.from > target => Ok(resumed),
-        End::Closed(_) => {
-            tokio::time::sleep(AFTER_ERROR).await;
-            Ok(resumed)
+        // Releases with etcd issue 18089 lose a deletion at exactly the compacted revision, so start after it.
+        WatchEnd::Compacted(revision) => Some(Position::at(revision + 1)),
+        WatchEnd::Closed(_) if next.revision > final_revision => Some(next),
+        WatchEnd::Closed(_) => {
+            tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+            Some(next)
         }
     }
 }

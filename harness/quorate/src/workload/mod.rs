@@ -1,109 +1,137 @@
-//! The clients that run in the background of a scenario. Every call is recorded, and no write is ever retried.
+//! The clients that run in the background of a scenario, and the monitor that polls the members. Every client call is
+//! recorded, and no write is ever retried.
 
-mod caller;
+mod call_recorder;
 mod catch_up;
 mod cilium;
+mod client;
 mod etcd_bugs;
+mod fixed_rate;
 mod gate;
+mod grpc;
 mod kubernetes;
 mod kv;
-mod pulse;
+mod monitor;
+mod ops;
 mod read_back;
 mod watch;
-mod watch_stream;
-mod wire;
+mod watcher;
 
 pub(crate) use etcd_bugs::workload_of;
 pub(crate) use gate::Gate;
+pub(crate) use monitor::{Monitor, Roles};
 
-use crate::runner::Stage;
-use caller::{CALL_LIMIT, Caller, Shared};
-use quorate_judge::history::{CILIUM_PREFIX, Event, KUBERNETES_PREFIX};
-use quorate_lab::{Recorder, wait};
-use quorate_spec::Reads;
+use call_recorder::CallRecorder;
+use client::{Client, Shared};
+use quorate_judge::history::{CILIUM_PREFIX, KUBERNETES_PREFIX};
+use quorate_lab::{Etcd, Recorder, wait};
+use quorate_spec::{CALL_LIMIT, Reads};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 use tokio::task::JoinSet;
-use watch::Watcher;
-use watch_stream::Asks;
+use watch::ProgressRequests;
+use watcher::Watcher;
 
-/// Calls before the first step and after the last, so that every fault has a "before" and an "after" to compare with.
+/// The workload runs for at least this long before the first step and after the last, so that the history has calls on
+/// both sides of every fault.
 const MARGIN: Duration = Duration::from_millis(300);
-
+/// The first step waits until this many calls have been answered, or until [`WARM_UP_LIMIT`].
 const WARM_UP_CALLS: u64 = 30;
+const WARM_UP_LIMIT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Workload {
-    shared: Arc<Shared>,
+    calls: Arc<CallRecorder>,
     clients: JoinSet<()>,
     watchers: JoinSet<Watcher>,
-    /// For the read-back.
-    last_caller: Caller,
+    read_back_client: Client,
 }
 
-pub(crate) struct Stopped {
-    caller: Caller,
+/// A workload that has stopped, and whose data has not been read back yet.
+pub(crate) struct StoppedWorkload {
+    client: Client,
     watchers: Vec<Watcher>,
 }
 
 impl Workload {
-    pub fn start(spec: &quorate_spec::Workload, seed: u64, stage: &Stage, recorder: &Recorder) -> Self {
-        let shared = Arc::new(Shared::new(stage.monitor.clone(), stage.gate.clone(), recorder.clone()));
-        let pace = Duration::from_secs(1) / spec.rate;
-        let (mut ids, watch_for) = (0.., spec.watch_for.map(|span| span.0));
-        let asks = if spec.progress { Asks::WhenQuiet } else { Asks::Never };
-        let mut caller =
-            |slot: u32| Caller::new(ids.next().unwrap_or(0), slot, seed, pace, stage.etcd.separate(), shared.clone());
+    pub fn start(
+        spec: &quorate_spec::Workload,
+        seed: u64,
+        etcd: &Etcd,
+        monitor: &Monitor,
+        gate: &Arc<Gate>,
+        recorder: &Recorder,
+    ) -> Self {
+        let calls = Arc::new(CallRecorder::start(recorder));
+        let shared = Arc::new(Shared {
+            monitor: monitor.clone(),
+            calls: calls.clone(),
+            gate: gate.clone(),
+            longest_ttl: AtomicU64::new(0),
+            seed,
+            call_interval: Duration::from_secs(1) / spec.rate,
+        });
+        let mut next_id = 0;
+        let mut new_client = |member_index: u32| {
+            let id = next_id;
+            next_id += 1;
+            Client::new(id, member_index, etcd.separate(), shared.clone())
+        };
+        let watch_lifetime = spec.watch_for.map(|span| span.0);
+        let progress = if spec.progress { ProgressRequests::WhenIdle } else { ProgressRequests::Never };
+
         let mut clients = JoinSet::new();
         let mut watchers = JoinSet::new();
-        recorder.record(Event::WorkloadStarted);
-        clients.spawn(pulse::run(caller(0)));
-        for slot in 0..spec.kv {
-            clients.spawn(kv::run(caller(slot), spec.reads != Reads::Linearizable));
+        clients.spawn(fixed_rate::run(new_client(0)));
+        for index in 0..spec.kv {
+            clients.spawn(kv::run(new_client(index), spec.reads != Reads::Linearizable));
         }
-        for slot in spec.kv..spec.kv + spec.kubernetes {
-            clients.spawn(kubernetes::run(caller(slot), spec.compact && slot == spec.kv));
-            watchers.spawn(Watcher::new(caller(slot), KUBERNETES_PREFIX).inform(watch_for, asks));
+        let first_kubernetes_index = spec.kv;
+        for index in first_kubernetes_index..first_kubernetes_index + spec.kubernetes {
+            let compacts = spec.compact && index == first_kubernetes_index;
+            clients.spawn(kubernetes::run(new_client(index), compacts));
+            watchers.spawn(Watcher::new(new_client(index), KUBERNETES_PREFIX).list_and_watch(watch_lifetime, progress));
         }
-        for slot in 0..spec.cilium {
-            clients.spawn(cilium::run(caller(slot)));
-            watchers.spawn(Watcher::new(caller(slot), CILIUM_PREFIX).inform(watch_for, asks));
+        for index in 0..spec.cilium {
+            clients.spawn(cilium::run(new_client(index)));
+            watchers.spawn(Watcher::new(new_client(index), CILIUM_PREFIX).list_and_watch(watch_lifetime, progress));
         }
-        for slot in 0..spec.replay {
-            let asks = if spec.progress && slot % 2 == 1 { Asks::AtOnce } else { asks };
-            watchers.spawn(Watcher::new(caller(slot), KUBERNETES_PREFIX).replay(asks));
+        for index in 0..spec.replay {
+            // Every second replaying watcher also requests progress while it is still far behind.
+            let progress = if spec.progress && index % 2 == 1 { ProgressRequests::AtOpenAndWhenIdle } else { progress };
+            watchers.spawn(Watcher::new(new_client(index), KUBERNETES_PREFIX).replay(progress));
         }
-        Self { last_caller: caller(0), shared, clients, watchers }
+        Self { calls, clients, watchers, read_back_client: new_client(0) }
     }
 
-    /// Lets some calls be answered first, however slow the host. If none is, the history shows that.
+    /// Waits until the first calls have been answered. A timeout is not an error here, because the history shows it.
     pub async fn warm_up(&self) {
-        let answered = || async {
-            anyhow::ensure!(self.shared.answered.load(Ordering::Relaxed) >= WARM_UP_CALLS, "too few");
+        let ensure_answered = || async {
+            anyhow::ensure!(self.calls.answered_calls() >= WARM_UP_CALLS, "too few calls were answered");
             Ok(())
         };
-        let _ =
-            tokio::join!(wait::until("the first calls", Duration::from_secs(10), answered), tokio::time::sleep(MARGIN));
+        let answered = wait::until("the first calls", WARM_UP_LIMIT, ensure_answered);
+        let _ = tokio::join!(answered, tokio::time::sleep(MARGIN));
     }
 
-    /// Returns when no call is in flight.
-    pub async fn stop(self) -> Stopped {
+    /// Stops the clients, and returns when no call is in flight.
+    pub async fn stop(self) -> StoppedWorkload {
         tokio::time::sleep(MARGIN).await;
-        self.shared.stop();
+        self.calls.stop();
         self.clients.join_all().await;
-        Stopped { caller: self.last_caller, watchers: self.watchers.join_all().await }
+        StoppedWorkload { client: self.read_back_client, watchers: self.watchers.join_all().await }
     }
 }
 
-impl Stopped {
-    /// Lets the leases expire and the watches catch up. Then reads every key back and compares the members, if the
-    /// cluster serves within `limit`.
+impl StoppedWorkload {
+    /// Lets the leases expire and the watches catch up, and then reads every key back. It gives up if the cluster does
+    /// not serve within `limit`.
     pub async fn read_back(self, limit: Duration) {
-        // A cluster that did not serve within the limit is not given the whole limit again.
-        let limit = match catch_up::run(&self.caller, self.watchers, limit).await {
+        let limit = match catch_up::run(&self.client, self.watchers, limit).await {
             Ok(()) => limit,
+            // The cluster has already failed to serve for the whole limit, so do not wait that long again.
             Err(_) => limit.min(CALL_LIMIT),
         };
-        read_back::run(&self.caller, limit).await;
+        read_back::run(&self.client, limit).await;
     }
 }

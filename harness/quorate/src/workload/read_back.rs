@@ -1,41 +1,34 @@
-//! Reads every key of the workload back, once it has stopped.
+//! Reads every key of the workload, after the workload has stopped.
 
-use super::caller::{CALL_LIMIT, Caller, end_of, keys_read};
-use anyhow::{Context, Result, ensure};
-use futures::future::select_ok;
+use super::client::{Client, first_serving_member};
+use super::ops::{keys_read, range_end};
+use anyhow::{Context, Result};
 use quorate_judge::history::{Op, OpResult, Request, WORKLOAD_PREFIX};
 use quorate_lab::{Member, wait};
 use std::time::Duration;
 
-const PAGE: i64 = 2000;
+const KEYS_PER_PAGE: i64 = 2000;
 
-/// Reads are safe to repeat, so this goes on until one pass is complete. If none is, the history shows that.
-pub(super) async fn run(caller: &Caller, limit: Duration) {
-    let pass = || async {
-        let members = caller.shared.monitor.members();
-        ensure!(!members.is_empty(), "there is no member");
-        let (member, _) = select_ok(
-            members.iter().map(|member| Box::pin(async move { serves(caller, member).await.map(|()| member) })),
-        )
-        .await?;
-        read_all(caller, member).await
+/// Reads are safe to repeat, so this starts over until it has read every page, or until `limit`. A timeout is not an
+/// error here, because the history shows it.
+pub(super) async fn run(client: &Client, limit: Duration) {
+    let attempt = || async {
+        let member = first_serving_member(&client.etcd, &client.shared.monitor).await?;
+        read_all_pages(client, &member).await
     };
-    let _ = wait::until("the cluster to serve", limit, pass).await;
+    let _ = wait::until("the cluster to serve", limit, attempt).await;
 }
 
-async fn read_all(caller: &Caller, member: &Member) -> Result<()> {
+async fn read_all_pages(client: &Client, member: &Member) -> Result<()> {
     let mut key = WORKLOAD_PREFIX.into();
     loop {
-        let page = Op::Range { key, end: Some(end_of(WORKLOAD_PREFIX)), limit: PAGE, serializable: false };
-        let reply = caller.call_afterwards(member, Request::Op(page)).await.context("a page was not read")?;
-        match keys_read(&reply).last().filter(|_| matches!(reply.results[..], [OpResult::Range { more: true, .. }])) {
-            Some(last) => key = format!("{}\0", last.key).into(),
-            None => return Ok(()),
+        let page = Op::Range { key, end: Some(range_end(WORKLOAD_PREFIX)), limit: KEYS_PER_PAGE, serializable: false };
+        let reply = client.call_after_stop(member, Request::Op(page)).await.context("a page could not be read")?;
+        let has_more = matches!(reply.results[..], [OpResult::Range { more: true, .. }]);
+        match keys_read(&reply).last() {
+            // The next page starts at the smallest key after this page's last.
+            Some(last) if has_more => key = format!("{}\0", last.key).into(),
+            _ => return Ok(()),
         }
     }
-}
-
-async fn serves(caller: &Caller, member: &Member) -> Result<()> {
-    let read = |mut client: etcd_client::Client| async move { client.get(WORKLOAD_PREFIX, None).await };
-    caller.etcd.call(member, CALL_LIMIT, read).await.map(drop)
 }

@@ -1,110 +1,156 @@
-//! Clients that watch a prefix, in one watch after another.
+//! One watch on one member. Every reply is recorded.
 
-use super::caller::{Caller, end_of, list};
-use super::watch_stream::{Asks, CLOSED_BY_CLIENT, End, Position, Stream};
-use quorate_judge::history::{Event, Request};
-use quorate_lab::Member;
-use rand::Rng;
+use super::call_recorder::CallRecorder;
+use super::grpc::to_text;
+use super::ops::range_end;
+use etcd_client::{EventType, WatchOptions, WatchResponse, WatchStream};
+use quorate_judge::history::{WatchEvent, WatchReply};
+use quorate_lab::{Etcd, Member, describe};
+use quorate_spec::CALL_LIMIT;
+use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::watch::Receiver;
 
-pub(super) struct Watcher {
-    pub caller: Caller,
-    pub prefix: &'static str,
-    /// Where its next watch starts, if it knows.
-    position: Option<Position>,
-    /// Changes when the workload is held for a snapshot or a restore.
-    holds: Receiver<u32>,
+/// A watch that has had no reply for this long sends its first progress request.
+const IDLE_AFTER: Duration = Duration::from_millis(200);
+/// The time between further progress requests, while there is still no reply.
+const PROGRESS_EVERY: Duration = Duration::from_secs(1);
+
+/// When a watch requests a progress notification.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ProgressRequests {
+    Never,
+    WhenIdle,
+    AtOpenAndWhenIdle,
 }
 
-impl Watcher {
-    pub fn new(caller: Caller, prefix: &'static str) -> Self {
-        let holds = caller.shared.gate.holds();
-        Self { caller, prefix, position: None, holds }
+/// Where a watch starts.
+#[derive(Clone, Copy)]
+pub(super) struct Position {
+    pub revision: i64,
+    /// The ID of the earlier watch that ended at this position.
+    pub resumes: Option<u64>,
+}
+
+impl Position {
+    pub fn at(revision: i64) -> Self {
+        Self { revision, resumes: None }
+    }
+}
+
+/// Why a watch has ended.
+pub(super) enum WatchEnd {
+    /// The stream was closed, for this reason.
+    Closed(String),
+    /// etcd has compacted the revisions before this one.
+    Compacted(i64),
+}
+
+impl WatchEnd {
+    pub fn closed_by_client() -> Self {
+        Self::Closed("closed by the client".to_owned())
+    }
+}
+
+pub(super) struct Watch {
+    pub id: u64,
+    /// The first revision that the watch has not delivered yet.
+    pub next_revision: i64,
+    pub prefix: &'static str,
+    pub progress: ProgressRequests,
+    pub calls: Arc<CallRecorder>,
+}
+
+impl Watch {
+    pub async fn open(&self, etcd: &Etcd, member: &Member) -> Result<WatchStream, WatchEnd> {
+        let prefix = self.prefix;
+        let options =
+            WatchOptions::new().with_range(&*range_end(prefix)).with_start_revision(self.next_revision).with_prev_key();
+        let opening =
+            etcd.call(member, CALL_LIMIT, |mut client| async move { client.watch(prefix, Some(options)).await });
+        let mut stream = opening.await.map_err(|error| WatchEnd::Closed(error.to_string()))?;
+        if self.progress == ProgressRequests::AtOpenAndWhenIdle {
+            stream.request_progress().await.map_err(|error| WatchEnd::Closed(describe(&error)))?;
+        }
+        Ok(stream)
     }
 
-    /// Lists and then watches, as an informer does: it resumes after a break, and lists again after a compaction.
-    pub async fn inform(mut self, watch_for: Option<Duration>, asks: Asks) -> Self {
-        while self.caller.next_turn().await {
-            if self.position().is_some() {
-                let random = &mut self.caller.random;
-                let life = watch_for.unwrap_or_else(|| Duration::from_millis(random.random_range(1500..6000)));
-                self.watch(life, asks).await;
-            } else {
-                self.holds.mark_unchanged();
-                let listed = self.caller.call(Request::Op(list(self.prefix))).await;
-                self.position = listed.map(|reply| Position::at(reply.revision + 1));
+    /// Waits for one reply, and records it. Fails if the watch has ended.
+    pub async fn receive(&mut self, stream: &mut WatchStream) -> Result<(), WatchEnd> {
+        let response =
+            next_response(stream, self.progress).await.map_err(|error| WatchEnd::Closed(describe(&error)))?;
+        let response = response.ok_or_else(|| WatchEnd::Closed("the stream ended".to_owned()))?;
+        let reply = to_reply(&response)?;
+        match &reply {
+            WatchReply::Events(events) => {
+                self.next_revision = events.last().map_or(self.next_revision, |event| event.revision + 1);
+            }
+            WatchReply::Progress { revision } => self.next_revision = self.next_revision.max(revision + 1),
+            WatchReply::Created { .. } | WatchReply::Compacted { .. } | WatchReply::Closed { .. } => {}
+        }
+        self.calls.watch_replied(self.id, reply);
+        Ok(())
+    }
+
+    pub async fn receive_until_end(&mut self, stream: &mut WatchStream) -> WatchEnd {
+        loop {
+            if let Err(end) = self.receive(stream).await {
+                return end;
             }
         }
-        self
     }
 
-    /// Starts each watch as far back as etcd lets it, as does a client which has been away.
-    pub async fn replay(mut self, asks: Asks) -> Self {
-        let mut from = 1;
-        while self.caller.next_turn().await {
-            self.holds.mark_unchanged();
-            self.position = Some(Position::at(from));
-            let life = Duration::from_millis(self.caller.random.random_range(300..1500));
-            from = match self.watch(life, asks).await {
-                Some(End::Compacted(oldest)) => oldest,
-                _ => 1,
-            };
-        }
-        self
-    }
-
-    /// A position from before a hold is forgotten, as it means nothing after a restore.
-    pub fn position(&self) -> Option<Position> {
-        self.position.filter(|_| !self.holds.has_changed().unwrap_or(true))
-    }
-
-    /// A watch that has yet to be opened, and the record of its opening.
-    pub fn prepare(&self, member: &Member, Position { from, resumes }: Position, asks: Asks) -> (Stream, Event) {
-        let shared = &self.caller.shared;
-        let id = shared.serial();
-        let opened = Event::WatchOpened {
-            watch: id,
-            client: self.caller.id,
-            member: member.name.as_str().into(),
-            key: self.prefix.into(),
-            end: Some(end_of(self.prefix)),
-            from,
-            resumes,
+    /// Records the end of the watch, and returns where another watch would resume it.
+    pub fn finish(self, end: &WatchEnd) -> Position {
+        let reply = match end {
+            WatchEnd::Closed(error) => WatchReply::Closed { error: error.clone() },
+            WatchEnd::Compacted(revision) => WatchReply::Compacted { revision: *revision },
         };
-        (Stream { id, next_revision: from, prefix: self.prefix, asks, recorder: shared.recorder.clone() }, opened)
+        self.calls.watch_replied(self.id, reply);
+        Position { revision: self.next_revision, resumes: Some(self.id) }
     }
+}
 
-    /// One watch, which is also closed on purpose after `life` so that resuming is tested without a fault.
-    async fn watch(&mut self, life: Duration, asks: Asks) -> Option<End> {
-        let shared = self.caller.shared.clone();
-        let member = self.caller.member()?;
-        let _passing = shared.gate.pass().await;
-        let (mut stream, opened) = self.prepare(&member, self.position()?, asks);
-        if !shared.begin(opened) {
-            return None;
-        }
-        let mut holds = self.holds.clone();
-        let end = match stream.open(&self.caller.etcd, &member).await {
-            Err(end) => end,
-            Ok(mut replies) => {
-                let follow = async {
-                    loop {
-                        if let Err(end) = stream.receive(&mut replies).await {
-                            return end;
-                        }
-                    }
-                };
-                tokio::select! {
-                    end = follow => end,
-                    () = tokio::time::sleep(life) => End::Closed(CLOSED_BY_CLIENT.to_owned()),
-                    _ = holds.changed() => End::Closed(CLOSED_BY_CLIENT.to_owned()),
-                    () = shared.until_stopped() => End::Closed(CLOSED_BY_CLIENT.to_owned()),
-                }
-            }
-        };
-        let resumed = stream.finish(&end);
-        self.position = matches!(end, End::Closed(_)).then_some(resumed);
-        Some(end)
+/// Waits for the stream's next message, and requests progress while none comes. Returns `None` if the stream has ended.
+async fn next_response(
+    stream: &mut WatchStream,
+    progress: ProgressRequests,
+) -> Result<Option<WatchResponse>, etcd_client::Error> {
+    if progress == ProgressRequests::Never {
+        return stream.message().await;
     }
+    let mut timeout = IDLE_AFTER;
+    loop {
+        match tokio::time::timeout(timeout, stream.message()).await {
+            Ok(message) => return message,
+            Err(_) => stream.request_progress().await?,
+        }
+        timeout = PROGRESS_EVERY;
+    }
+}
+
+/// Converts a response to the history's form. Fails if the response ends the watch.
+fn to_reply(response: &WatchResponse) -> Result<WatchReply, WatchEnd> {
+    let revision = response.header().map_or(0, |header| header.revision());
+    if response.compact_revision() > 0 {
+        Err(WatchEnd::Compacted(response.compact_revision()))
+    } else if response.canceled() {
+        Err(WatchEnd::Closed(format!("cancelled: {}", response.cancel_reason())))
+    } else if response.created() {
+        Ok(WatchReply::Created { revision })
+    } else if response.events().is_empty() {
+        Ok(WatchReply::Progress { revision })
+    } else {
+        Ok(WatchReply::Events(response.events().iter().filter_map(to_event).collect()))
+    }
+}
+
+fn to_event(event: &etcd_client::Event) -> Option<WatchEvent> {
+    let kv = event.kv()?;
+    Some(WatchEvent {
+        key: to_text(kv.key()),
+        value: (event.event_type() == EventType::Put).then(|| to_text(kv.value())),
+        revision: kv.mod_revision(),
+        created: Some(kv.create_revision() == kv.mod_revision()),
+        previous: event.prev_kv().map(|previous| to_text(previous.value())),
+    })
 }

@@ -1,79 +1,91 @@
-//! An administrator's calls: compaction, alarms and users.
+//! An administrator's calls: compaction, defragmentation, alarms and users.
 
-use super::{Line, Miss, Named, Outcome, revision_of};
+use super::{CallError, CallResult, MemberClient, ScriptedState, revision_of};
 use etcd_client::{AlarmAction, AlarmOptions, AlarmType, CompactionOptions, Permission, UserAddOptions};
 use quorate_spec::{Alarm, Auth, User};
 
+/// The name of both etcd's administrator and its role.
 const ROOT: &str = "root";
 
-pub(super) async fn compact(line: &Line, revision: &str, named: &Named) -> Outcome {
-    let revision = match revision {
-        "latest" => {
-            revision_of(line.call(|mut client| async move { client.get("/", None).await }).await?.header()).unwrap_or(0)
-        }
-        name => named.revision(name)?,
+/// `revision` is `latest`, a number, or the name of a saved revision.
+pub(super) async fn compact(client: &MemberClient, revision: &str, state: &ScriptedState) -> CallResult {
+    let revision = if revision == "latest" {
+        let reply = client.call(|mut etcd| async move { etcd.get("/", None).await }).await?;
+        revision_of(reply.header()).unwrap_or(0)
+    } else {
+        state.revision(revision)?
     };
     let options = Some(CompactionOptions::new().with_physical());
-    Ok(revision_of(line.call(|mut client| async move { client.compact(revision, options).await }).await?.header()))
+    let reply = client.call(|mut etcd| async move { etcd.compact(revision, options).await }).await?;
+    Ok(revision_of(reply.header()))
 }
 
-/// Each member that raised the alarm has its own.
-pub(super) async fn disarm(line: &Line, alarm: Alarm) -> Outcome {
-    let kind = if alarm == Alarm::Corrupt { AlarmType::Corrupt } else { AlarmType::Nospace };
-    let listed =
-        line.call(|mut client| async move { client.alarm(AlarmAction::Get, AlarmType::None, None).await }).await?;
-    let raisers: Vec<u64> =
-        listed.alarms().iter().filter(|one| one.alarm() == kind).map(|one| one.member_id()).collect();
-    if raisers.is_empty() {
-        return Err(Miss::Other { expected: format!("a {alarm} alarm to disarm"), saw: "none".to_owned() });
+pub(super) async fn defragment(client: &MemberClient) -> CallResult {
+    client.call(|mut etcd| async move { etcd.defragment().await }).await?;
+    Ok(None)
+}
+
+/// etcd keeps a separate alarm for each member that raised it, so each is deactivated separately.
+pub(super) async fn disarm(client: &MemberClient, alarm: Alarm) -> CallResult {
+    let alarm_type = if alarm == Alarm::Corrupt { AlarmType::Corrupt } else { AlarmType::Nospace };
+    let reply =
+        client.call(|mut etcd| async move { etcd.alarm(AlarmAction::Get, AlarmType::None, None).await }).await?;
+    let raised = reply.alarms().iter().filter(|raised| raised.alarm() == alarm_type);
+    let member_ids: Vec<u64> = raised.map(|raised| raised.member_id()).collect();
+    if member_ids.is_empty() {
+        return Err(CallError::WrongReply { expected: format!("a {alarm} alarm to disarm"), saw: "none".to_owned() });
     }
-    for raiser in raisers {
+    for member_id in member_ids {
         let mut options = AlarmOptions::new();
-        options.with_member(raiser);
-        line.call(|mut client| async move { client.alarm(AlarmAction::Deactivate, kind, Some(options)).await }).await?;
+        options.with_member(member_id);
+        client
+            .call(|mut etcd| async move { etcd.alarm(AlarmAction::Deactivate, alarm_type, Some(options)).await })
+            .await?;
     }
     Ok(None)
 }
 
-/// The user gets a role of the same name.
-async fn add_user(line: &Line, User { name, password, read, write }: &User) -> Result<(), Miss> {
-    let reads = read.iter().map(|prefix| Permission::read(prefix.as_str()));
-    let permissions = reads.chain(write.iter().map(|prefix| Permission::read_write(prefix.as_str())));
-    line.call(|mut client| async move {
-        client.user_add(name, password, None).await?;
-        client.role_add(name).await?;
-        for permission in permissions {
-            client.role_grant_permission(name, permission.with_prefix()).await?;
-        }
-        client.user_grant_role(name, name).await.map(drop)
-    })
-    .await
-}
-
-/// etcd needs a user `root`, and the harness needs to be able to do all that it could before.
-async fn enable(line: &Line) -> Result<(), Miss> {
-    let own = line.etcd.common_name()?;
-    line.call(|mut client| async move {
-        let known = client.user_list().await?;
-        for name in [ROOT, &own] {
-            if !known.users().iter().any(|user| user == name) {
-                client.user_add(name, "", Some(UserAddOptions::new().with_no_pwd())).await?;
-            }
-            client.user_grant_role(name, ROOT).await?;
-        }
-        client.auth_enable().await.map(drop)
-    })
-    .await
-}
-
-pub(super) async fn auth(line: &Line, auth: &Auth) -> Outcome {
+pub(super) async fn auth(client: &MemberClient, auth: &Auth) -> CallResult {
     for user in &auth.users {
-        add_user(line, user).await?;
+        add_user(client, user).await?;
     }
     match auth.enabled {
-        Some(true) => enable(line).await?,
-        Some(false) => line.call(|mut client| async move { client.auth_disable().await.map(drop) }).await?,
+        Some(true) => enable_auth(client).await?,
+        Some(false) => client.call(|mut etcd| async move { etcd.auth_disable().await.map(drop) }).await?,
         None => {}
     }
     Ok(None)
+}
+
+/// Adds the user, and a role of the same name that has the user's permissions.
+async fn add_user(client: &MemberClient, user: &User) -> Result<(), CallError> {
+    let name = &user.name;
+    let read = user.read.iter().map(|prefix| Permission::read(prefix.as_str()));
+    let write = user.write.iter().map(|prefix| Permission::read_write(prefix.as_str()));
+    let add = |mut etcd: etcd_client::Client| async move {
+        etcd.user_add(name, &user.password, None).await?;
+        etcd.role_add(name).await?;
+        for permission in read.chain(write) {
+            etcd.role_grant_permission(name, permission.with_prefix()).await?;
+        }
+        etcd.user_grant_role(name, name).await.map(drop)
+    };
+    client.call(add).await
+}
+
+/// First gives the role `root` to two users: `root`, which etcd requires, and the common name of Quorate's own client
+/// certificate, so that Quorate keeps its access.
+async fn enable_auth(client: &MemberClient) -> Result<(), CallError> {
+    let quorate_user = client.etcd.common_name()?;
+    let enable = |mut etcd: etcd_client::Client| async move {
+        let existing = etcd.user_list().await?;
+        for name in [ROOT, &quorate_user] {
+            if !existing.users().iter().any(|user| user == name) {
+                etcd.user_add(name, "", Some(UserAddOptions::new().with_no_pwd())).await?;
+            }
+            etcd.user_grant_role(name, ROOT).await?;
+        }
+        etcd.auth_enable().await.map(drop)
+    };
+    client.call(enable).await
 }

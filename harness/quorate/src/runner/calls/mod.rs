@@ -1,176 +1,190 @@
-//! The calls that a scenario spells out, and what later steps may ask about them.
+//! Steps that are calls to etcd, such as `put` and `watch`. They are not in the history: each step checks its own reply.
 
 mod admin;
 mod keys;
 mod lease;
 mod watch;
 
-pub(super) use lease::Holder;
-pub(super) use watch::Watcher;
+pub(super) use lease::LeaseHolder;
+pub(super) use watch::ScriptedWatch;
 
-use super::Stage;
+use super::cluster::Cluster;
 use anyhow::{Context, Result};
 use etcd_client::{Client, ResponseHeader};
 use quorate_lab::{Etcd, Member, StepError};
-use quorate_spec::{Route, Step};
+use quorate_spec::{Alarm, Auth, Compact, Get, Keys, Lease, Put, Revoke, Route, Txn, Watch};
 use std::collections::HashMap;
 use std::time::Duration;
 
-/// Longer than a poll that goes unanswered.
-const ROLES_LIMIT: Duration = Duration::from_millis(700);
-/// etcd gives a request 5 s and two election timeouts. A call waits 3 s longer, so that etcd's own error is heard.
-const LIMIT_BESIDES_ELECTIONS: Duration = Duration::from_secs(8);
+/// A call's timeout is this plus two election timeouts. etcd's own is 5 s plus two election timeouts, so etcd's error
+/// arrives first.
+const BASE_TIMEOUT: Duration = Duration::from_secs(8);
+/// An error with one of these phrases could be caused by a slow host.
+const TIMING_ERRORS: [&str; 3] = ["no answer", "timed out", "leader changed"];
 
-/// What earlier calls have left, by name.
-#[derive(Default)]
-pub(super) struct Named {
-    revisions: HashMap<String, i64>,
-    pub watches: HashMap<String, Watcher>,
-    pub leases: HashMap<String, Holder>,
+/// What a step asks etcd to do.
+#[derive(Clone, Copy)]
+pub(super) enum Request<'a> {
+    Put(&'a Put),
+    Get(&'a Get),
+    Delete(&'a Keys),
+    Txn(&'a Txn),
+    Watch(&'a Watch),
+    Lease(&'a Lease),
+    Revoke(&'a Revoke),
+    Compact(&'a Compact),
+    Defragment,
+    Disarm(Alarm),
+    Auth(&'a Auth),
 }
 
-impl Named {
-    fn revision(&self, name: &str) -> Result<i64> {
-        name.parse()
-            .ok()
-            .or(self.revisions.get(name).copied())
-            .with_context(|| format!("no step saved the revision {name}"))
+/// The revisions, watches and leases of earlier steps, by the names that those steps gave them.
+#[derive(Default)]
+pub(super) struct ScriptedState {
+    revisions: HashMap<String, i64>,
+    watches: HashMap<String, ScriptedWatch>,
+    pub leases: HashMap<String, LeaseHolder>,
+}
+
+impl ScriptedState {
+    fn revision(&self, number_or_name: &str) -> Result<i64> {
+        let number = number_or_name.parse().ok();
+        let saved = self.revisions.get(number_or_name).copied();
+        number.or(saved).with_context(|| format!("no step saved the revision {number_or_name}"))
     }
 
-    pub fn lease(&self, name: &str) -> Result<&Holder> {
+    pub fn watch(&self, name: &str) -> Result<&ScriptedWatch> {
+        self.watches.get(name).with_context(|| format!("no step opened the watch {name}"))
+    }
+
+    pub fn lease(&self, name: &str) -> Result<&LeaseHolder> {
         self.leases.get(name).with_context(|| format!("no step granted the lease {name}"))
     }
 }
 
-/// The way to one member.
+/// A client of one member.
 #[derive(Clone)]
-struct Line {
+struct MemberClient {
     etcd: Etcd,
     member: Member,
-    limit: Duration,
+    timeout: Duration,
 }
 
-/// Why a call did not do what its step says.
-enum Miss {
-    /// etcd's error, or the lack of an answer.
-    Error(String),
-    /// A reply with other content.
-    Other {
-        expected: String,
-        saw: String,
-    },
+impl MemberClient {
+    async fn call<T, F>(&self, call: impl FnOnce(Client) -> F) -> Result<T, CallError>
+    where
+        F: Future<Output = Result<T, etcd_client::Error>>,
+    {
+        self.etcd.call(&self.member, self.timeout, call).await.map_err(|error| CallError::Etcd(error.to_string()))
+    }
+}
+
+enum CallError {
+    /// etcd returned an error, or did not answer.
+    Etcd(String),
+    /// etcd replied, but not with what the step expects.
+    WrongReply { expected: String, saw: String },
+    /// The call could not be made, so nothing is known about etcd.
     Lab(anyhow::Error),
 }
 
-impl From<anyhow::Error> for Miss {
+impl From<anyhow::Error> for CallError {
     fn from(error: anyhow::Error) -> Self {
         Self::Lab(error)
     }
 }
 
-/// The revision of the reply, where it has one.
-type Outcome = Result<Option<i64>, Miss>;
+/// On success, the revision of the reply, if the reply has one.
+type CallResult = Result<Option<i64>, CallError>;
 
 fn revision_of(header: Option<&ResponseHeader>) -> Option<i64> {
     header.map(ResponseHeader::revision)
 }
 
-impl Line {
-    async fn call<T, F>(&self, call: impl FnOnce(Client) -> F) -> Result<T, Miss>
-    where
-        F: Future<Output = Result<T, etcd_client::Error>>,
-    {
-        self.etcd.call(&self.member, self.limit, call).await.map_err(|error| Miss::Error(error.to_string()))
+/// Sends the request through each of `members` in turn, and checks each result against `route`.
+pub(super) async fn perform(
+    cluster: &Cluster<'_>,
+    state: &mut ScriptedState,
+    members: Vec<Member>,
+    request: Request<'_>,
+    route: &Route,
+) -> Result<(), StepError> {
+    let mut etcd = cluster.etcd.for_scripted_calls();
+    if let Some((user, password)) = route.user.as_ref().and_then(|login| login.split_once(':')) {
+        etcd = etcd.logging_in(user, password);
+    }
+    let timeout = BASE_TIMEOUT + 2 * cluster.recorder.election_timeout();
+    for member in members {
+        let client = MemberClient { etcd: etcd.clone(), member, timeout };
+        let sending = send(cluster, state, &client, request, route);
+        if let Some(give_up_after) = route.give_up_after {
+            // This call is only meant to disturb the cluster, so it may succeed, fail or time out.
+            if let Ok(Err(CallError::Lab(error))) = tokio::time::timeout(give_up_after.0, sending).await {
+                return Err(error.into());
+            }
+            continue;
+        }
+        let revision = check_result(sending.await, route.error.as_deref(), &client.member.name)?;
+        if let Some(name) = &route.save {
+            let revision = revision.context("this call's reply has no revision to save")?;
+            state.revisions.insert(name.clone(), revision);
+        }
+    }
+    Ok(())
+}
+
+async fn send(
+    cluster: &Cluster<'_>,
+    state: &mut ScriptedState,
+    client: &MemberClient,
+    request: Request<'_>,
+    route: &Route,
+) -> CallResult {
+    match request {
+        Request::Put(put) => keys::put(client, put, state).await,
+        Request::Get(get) => keys::get(client, get, state).await,
+        Request::Delete(keys) => keys::delete(client, keys).await,
+        Request::Txn(txn) => keys::txn(client, txn).await,
+        Request::Watch(watch) => {
+            let start_revision = watch.from.as_ref().map(|from| state.revision(from)).transpose()?;
+            let expects_error = route.error.is_some();
+            let (opened, revision) = ScriptedWatch::open(client, watch, start_revision, expects_error).await?;
+            state.watches.insert(watch.name.clone(), opened);
+            Ok(revision)
+        }
+        Request::Lease(lease) => {
+            // A client that the step does not pin to a member with `via` may fail over to any member.
+            let failover = route.via.is_none().then(|| cluster.lab.view.clone());
+            let (holder, revision) = LeaseHolder::grant(client, lease, failover).await?;
+            state.leases.insert(lease.name.clone(), holder);
+            Ok(revision)
+        }
+        Request::Revoke(revoke) => state.lease(&revoke.lease)?.revoke(client).await,
+        Request::Compact(compact) => admin::compact(client, &compact.revision, state).await,
+        Request::Defragment => admin::defragment(client).await,
+        Request::Disarm(alarm) => admin::disarm(client, alarm).await,
+        Request::Auth(auth) => admin::auth(client, auth).await,
     }
 }
 
-/// Holds an outcome against the `error` that the step expects, or against none.
-fn weigh(outcome: Outcome, error: Option<&str>, member: &str) -> Result<Option<i64>, StepError> {
+/// Returns the reply's revision if the call ended as the step expects: with an error that contains `expected_error`, or
+/// with the right reply if there is no `expected_error`.
+fn check_result(result: CallResult, expected_error: Option<&str>, member: &str) -> Result<Option<i64>, StepError> {
     let failed = |expected: String, saw: String, timed| {
         Err(StepError::Failed { check: "call", expected: format!("{expected} from {member}"), saw, timed })
     };
-    let expected = error.map_or("a reply".to_owned(), |error| format!("an error with `{error}`"));
-    match (outcome, error) {
-        (Err(Miss::Lab(error)), _) => Err(StepError::Broke(error)),
-        (Ok(revision), None) => Ok(revision),
-        (Ok(_) | Err(Miss::Other { .. }), Some(_)) => failed(expected, "a reply".to_owned(), false),
-        (Err(Miss::Other { expected, saw }), None) => failed(expected, saw, false),
-        (Err(Miss::Error(said)), Some(wanted)) if said.contains(wanted) => Ok(None),
-        (Err(Miss::Error(said)), _) => {
-            let timed = ["no answer", "timed out", "leader changed"].iter().any(|words| said.contains(words));
-            failed(expected, said, timed)
+    let expected = expected_error.map_or("a reply".to_owned(), |error| format!("an error with `{error}`"));
+    match result {
+        Err(CallError::Lab(error)) => Err(StepError::Broke(error)),
+        Ok(_) | Err(CallError::WrongReply { .. }) if expected_error.is_some() => {
+            failed(expected, "a reply".to_owned(), false)
         }
-    }
-}
-
-impl Stage<'_> {
-    /// The leader if there is one, and otherwise any member.
-    async fn anyone(&self) -> Result<Member> {
-        // A leader that an earlier step has deposed may not know it, so the others are heard first.
-        let roles = || async { self.monitor.roles(self.stirred) };
-        if let Ok(roles) = quorate_lab::wait::within("a leader", ROLES_LIMIT, roles).await {
-            return Ok(roles.leader);
-        }
-        let answering = self.monitor.answering().into_iter().filter(|(member, _)| member.container.is_some());
-        let best = answering
-            .max_by_key(|(_, status)| (status.leader == status.id, status.leader != 0, !status.learner, status.term));
-        let running = || self.lab.view.members().into_iter().min_by_key(|member| member.container.is_none());
-        best.map(|(member, _)| member).or_else(running).context("there is no member to call")
-    }
-
-    pub(super) async fn call(&mut self, step: &Step, route: &Route) -> Result<(), StepError> {
-        let members = match route.via {
-            Some(selector) => self.aim(selector).await?,
-            None => vec![self.anyone().await?],
-        };
-        let user = route.user.as_ref().and_then(|user| user.split_once(':'));
-        let etcd = self.etcd.for_scripted_calls();
-        let etcd = user.map_or(etcd.clone(), |(name, password)| etcd.logging_in(name, password));
-        let limit = LIMIT_BESIDES_ELECTIONS + 2 * self.recorder.election_timeout();
-        for member in members {
-            let line = Line { etcd: etcd.clone(), member, limit };
-            if let Some(patience) = route.give_up_after {
-                match tokio::time::timeout(patience.0, self.send(&line, step, route)).await {
-                    Ok(Err(Miss::Lab(error))) => return Err(error.into()),
-                    _ => continue,
-                }
-            }
-            let outcome = self.send(&line, step, route).await;
-            let revision = weigh(outcome, route.error.as_deref(), &line.member.name)?;
-            if let Some(name) = &route.save {
-                self.named
-                    .revisions
-                    .insert(name.clone(), revision.context("this call's reply has no revision to save")?);
-            }
-        }
-        Ok(())
-    }
-
-    async fn send(&mut self, line: &Line, step: &Step, route: &Route) -> Outcome {
-        let named = &mut self.named;
-        match step {
-            Step::Put(put) => keys::put(line, &put.request, named).await,
-            Step::Get(get) => keys::get(line, &get.request, named).await,
-            Step::Del(del) => keys::del(line, &del.request).await,
-            Step::Txn(txn) => keys::txn(line, &txn.request).await,
-            Step::Watch(watch) => {
-                let from = watch.request.from.as_ref().map(|from| named.revision(from)).transpose()?;
-                let (watcher, revision) = Watcher::open(line, &watch.request, from, route.error.is_some()).await?;
-                named.watches.insert(watch.request.name.clone(), watcher);
-                Ok(revision)
-            }
-            Step::Lease(lease) => {
-                let roams = route.via.is_none().then(|| self.lab.view.clone());
-                let (holder, revision) = Holder::grant(line, &lease.request, roams).await?;
-                named.leases.insert(lease.request.name.clone(), holder);
-                Ok(revision)
-            }
-            Step::Revoke(revoke) => named.lease(&revoke.request.lease)?.revoke(line).await,
-            Step::Compact(compact) => admin::compact(line, &compact.request.revision, named).await,
-            Step::Defragment(_) => line.call(|mut client| async move { client.defragment().await }).await.map(|_| None),
-            Step::Disarm(disarm) => admin::disarm(line, disarm.request.alarm).await,
-            Step::Auth(auth) => admin::auth(line, &auth.request).await,
-            _ => unreachable!("only calls have a route"),
+        Ok(revision) => Ok(revision),
+        Err(CallError::WrongReply { expected, saw }) => failed(expected, saw, false),
+        Err(CallError::Etcd(message)) if expected_error.is_some_and(|error| message.contains(error)) => Ok(None),
+        Err(CallError::Etcd(message)) => {
+            let timed = TIMING_ERRORS.iter().any(|phrase| message.contains(phrase));
+            failed(expected, message, timed)
         }
     }
 }
@@ -180,12 +194,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_call_holds_only_with_the_reply_or_the_error_that_the_step_names() {
-        let denied = || Err(Miss::Error("permission denied".into()));
-        let other = || Err(Miss::Other { expected: "a".into(), saw: "b".into() });
-        let holds = |outcome, error| weigh(outcome, error, "etcd-0").is_ok();
-        assert!(holds(Ok(None), None) && holds(denied(), Some("denied")));
-        assert!(!holds(Ok(None), Some("denied")) && !holds(denied(), None) && !holds(denied(), Some("timed out")));
-        assert!(!holds(other(), None) && !holds(other(), Some("b")));
+    fn a_call_passes_only_with_the_reply_or_the_error_that_the_step_expects() {
+        let denied = || Err(CallError::Etcd("permission denied".into()));
+        let wrong_reply = || Err(CallError::WrongReply { expected: "a".into(), saw: "b".into() });
+        let passes = |result, expected_error| check_result(result, expected_error, "etcd-0").is_ok();
+        assert!(passes(Ok(None), None));
+        assert!(passes(denied(), Some("denied")));
+        assert!(!passes(Ok(None), Some("denied")));
+        assert!(!passes(denied(), None));
+        assert!(!passes(denied(), Some("timed out")));
+        assert!(!passes(wrong_reply(), None));
+        assert!(!passes(wrong_reply(), Some("b")));
     }
 }

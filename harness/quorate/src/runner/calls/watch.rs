@@ -1,149 +1,188 @@
-//! A watch that a step has opened. It is never resumed, so it shows what one stream delivered.
+//! The `watch` step. The watch is never resumed, so it shows exactly what one stream delivered.
 
-use super::{Line, Miss, revision_of};
+use super::{CallError, MemberClient, revision_of};
 use etcd_client::{EventType, WatchOptions, WatchResponse, WatchStream};
+use parking_lot::Mutex;
 use quorate_spec::Watch;
-use std::sync::{Arc, Mutex};
+use std::fmt;
+use std::sync::Arc;
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 
-#[derive(Clone, Default)]
-pub(in crate::runner) struct Delivered {
-    /// Each as `PUT key=value` or `DELETE key`.
-    pub events: Vec<String>,
-    /// The first way in which the stream went back in time.
-    pub disorder: Option<String>,
-    /// Why it has ended.
-    pub closed: Option<String>,
-    /// The highest revision so far, and what told of it.
-    reached: (i64, &'static str),
+pub(in crate::runner) struct ScriptedWatch {
+    delivered: Arc<Mutex<Delivered>>,
+    _reader_task: JoinSet<()>,
 }
 
-pub(in crate::runner) struct Watcher {
-    delivered: Arc<Mutex<Delivered>>,
-    _reading: JoinSet<()>,
+/// What a watch has delivered so far.
+#[derive(Clone, Default)]
+pub(in crate::runner) struct Delivered {
+    /// Each is `PUT key=value` or `DELETE key`.
+    pub events: Vec<String>,
+    /// Describes the first event or progress notification that came out of order.
+    pub first_out_of_order: Option<String>,
+    /// Why the watch has ended, if it has.
+    pub end_reason: Option<String>,
+    highest: Notification,
+}
+
+/// A revision that the stream has reported. Notifications are ordered by their revision.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Notification {
+    revision: i64,
+    /// True for a progress notification, and false for an event.
+    is_progress: bool,
+}
+
+impl fmt::Display for Notification {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = if self.is_progress { "a progress notification" } else { "an event" };
+        write!(f, "{what} of revision {}", self.revision)
+    }
 }
 
 impl Delivered {
-    /// The events of one revision come in one message, so each message must be wholly after the one before.
-    fn message(&mut self, events: Vec<(i64, String)>) {
-        let before = self.reached;
+    fn add_response(&mut self, response: &WatchResponse) {
+        if response.events().is_empty() {
+            self.add_progress(revision_of(response.header()).unwrap_or(0));
+        } else {
+            self.add_events(response.events().iter().filter_map(revision_and_text).collect());
+        }
+    }
+
+    /// Adds the events of one response, each as its revision and its text. etcd sends all events of a revision in one
+    /// response, so a revision may repeat within a response but not across responses.
+    fn add_events(&mut self, events: Vec<(i64, String)>) {
+        let highest_before = self.highest;
         for (revision, text) in events {
-            let (latest, by) = if revision <= before.0 { before } else { self.reached };
-            if revision <= before.0 || revision < latest {
-                self.disorder.get_or_insert(format!("an event of revision {revision} after {by} of revision {latest}"));
+            let event = Notification { revision, is_progress: false };
+            if revision <= highest_before.revision {
+                self.note_out_of_order(event, highest_before);
+            } else if revision < self.highest.revision {
+                self.note_out_of_order(event, self.highest);
             }
-            self.reached = self.reached.max((revision, "an event"));
+            self.highest = self.highest.max(event);
             self.events.push(text);
         }
     }
 
-    fn progress(&mut self, revision: i64) {
-        let (latest, by) = self.reached;
-        if revision > latest {
-            self.reached = (revision, "a progress notification");
-        } else if revision < latest {
-            let said = format!("a progress notification of revision {revision} after {by} of revision {latest}");
-            self.disorder.get_or_insert(said);
+    fn add_progress(&mut self, revision: i64) {
+        let progress = Notification { revision, is_progress: true };
+        if revision > self.highest.revision {
+            self.highest = progress;
+        } else if revision < self.highest.revision {
+            self.note_out_of_order(progress, self.highest);
         }
     }
 
-    fn add(&mut self, response: &WatchResponse) {
-        let events = response.events().iter().filter_map(|event| {
-            let kv = event.kv()?;
-            let [key, value] = [kv.key(), kv.value()].map(String::from_utf8_lossy);
-            let text = if event.event_type() == EventType::Put {
-                format!("PUT {key}={value:.200}")
-            } else {
-                format!("DELETE {key}")
-            };
-            Some((kv.mod_revision(), text))
-        });
-        match response.events() {
-            [] => self.progress(revision_of(response.header()).unwrap_or(0)),
-            _ => self.message(events.collect()),
-        }
+    fn note_out_of_order(&mut self, late: Notification, earlier: Notification) {
+        self.first_out_of_order.get_or_insert(format!("{late} after {earlier}"));
     }
 }
 
-/// An error is why the watch has ended.
-async fn next(stream: &mut WatchStream) -> Result<WatchResponse, String> {
-    match stream.message().await.map_err(|error| quorate_lab::describe(&error))?.ok_or("the stream ended")? {
-        response if response.compact_revision() > 0 => {
-            Err(format!("compacted at revision {}", response.compact_revision()))
-        }
-        response if response.canceled() => Err(format!("cancelled: {}", response.cancel_reason())),
-        response => Ok(response),
+fn revision_and_text(event: &etcd_client::Event) -> Option<(i64, String)> {
+    let kv = event.kv()?;
+    let key = String::from_utf8_lossy(kv.key());
+    let text = match event.event_type() {
+        EventType::Put => format!("PUT {key}={:.200}", String::from_utf8_lossy(kv.value())),
+        EventType::Delete => format!("DELETE {key}"),
+    };
+    Some((kv.mod_revision(), text))
+}
+
+/// Waits for the stream's next response. If the watch has ended, the error says why.
+async fn next_response(stream: &mut WatchStream) -> Result<WatchResponse, String> {
+    let message = stream.message().await.map_err(|error| quorate_lab::describe(&error))?;
+    let response = message.ok_or("the stream ended")?;
+    if response.compact_revision() > 0 {
+        Err(format!("compacted at revision {}", response.compact_revision()))
+    } else if response.canceled() {
+        Err(format!("cancelled: {}", response.cancel_reason()))
+    } else {
+        Ok(response)
     }
 }
 
-impl Watcher {
-    /// Returns once etcd has created it. One that is `doomed` is followed until it is cancelled, or delivers.
+impl ScriptedWatch {
+    /// Returns the watch and the revision at which etcd created it.
+    ///
+    /// With `expects_error`, this also waits for one more response, because etcd first creates a watch of a compacted
+    /// revision and only then cancels it.
     pub(super) async fn open(
-        line: &Line,
+        client: &MemberClient,
         watch: &Watch,
-        from: Option<i64>,
-        doomed: bool,
-    ) -> Result<(Self, Option<i64>), Miss> {
-        let options = WatchOptions::new().with_start_revision(from.unwrap_or(0));
-        let options = if watch.keys.prefix { options.with_prefix() } else { options };
-        let opening = line.call(|mut client| async move {
-            let mut stream = client.watch(watch.keys.key.as_str(), Some(options)).await?;
+        start_revision: Option<i64>,
+        expects_error: bool,
+    ) -> Result<(Self, Option<i64>), CallError> {
+        let mut options = WatchOptions::new().with_start_revision(start_revision.unwrap_or(0));
+        if watch.keys.prefix {
+            options = options.with_prefix();
+        }
+        let opening = client.call(|mut etcd| async move {
+            let mut stream = etcd.watch(watch.keys.key.as_str(), Some(options)).await?;
             if watch.progress {
                 stream.request_progress().await?;
             }
             Ok(stream)
         });
         let mut stream = opening.await?;
-        let created = tokio::time::timeout(line.limit, next(&mut stream)).await;
-        let created = created.unwrap_or(Err(format!("no answer within {:?}", line.limit))).map_err(Miss::Error)?;
-        if doomed && let Ok(Err(why)) = tokio::time::timeout(line.limit, next(&mut stream)).await {
-            return Err(Miss::Error(why));
+        let created = match timeout(client.timeout, next_response(&mut stream)).await {
+            Ok(response) => response.map_err(CallError::Etcd)?,
+            Err(_) => return Err(CallError::Etcd(format!("no answer within {:?}", client.timeout))),
+        };
+        if expects_error && let Ok(Err(reason)) = timeout(client.timeout, next_response(&mut stream)).await {
+            return Err(CallError::Etcd(reason));
         }
-        let (delivered, mut reading) = (Arc::<Mutex<Delivered>>::default(), JoinSet::new());
-        let shared = delivered.clone();
-        reading.spawn(async move {
-            loop {
-                match next(&mut stream).await {
-                    Ok(response) => shared.lock().expect("no reader panics").add(&response),
-                    Err(why) => return shared.lock().expect("no reader panics").closed = Some(why),
-                }
-            }
-        });
-        Ok((Self { delivered, _reading: reading }, revision_of(created.header())))
+        let delivered = Arc::<Mutex<Delivered>>::default();
+        let reader_task = JoinSet::from_iter([read_until_end(stream, delivered.clone())]);
+        Ok((Self { delivered, _reader_task: reader_task }, revision_of(created.header())))
     }
 
     pub fn delivered(&self) -> Delivered {
-        self.delivered.lock().expect("no reader panics").clone()
+        self.delivered.lock().clone()
     }
+}
+
+async fn read_until_end(mut stream: WatchStream, delivered: Arc<Mutex<Delivered>>) {
+    let end_reason = loop {
+        match next_response(&mut stream).await {
+            Ok(response) => delivered.lock().add_response(&response),
+            Err(reason) => break reason,
+        }
+    };
+    delivered.lock().end_reason = Some(end_reason);
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// An empty message is a progress notification for revision 5.
-    fn disorder(messages: &[&[i64]]) -> Option<String> {
+    /// A response without events stands for a progress notification of revision 5.
+    const PROGRESS_AT_5: &[i64] = &[];
+
+    /// Each response is given as the revisions of its events.
+    fn out_of_order(responses: &[&[i64]]) -> Option<String> {
         let mut delivered = Delivered::default();
-        for revisions in messages {
+        for revisions in responses {
             match revisions {
-                [] => delivered.progress(5),
-                _ => delivered.message(revisions.iter().map(|revision| (*revision, String::new())).collect()),
+                [] => delivered.add_progress(5),
+                _ => delivered.add_events(revisions.iter().map(|revision| (*revision, String::new())).collect()),
             }
         }
-        delivered.disorder
+        delivered.first_out_of_order
     }
 
     #[test]
-    fn a_stream_may_not_repeat_reorder_or_undercut_its_progress() {
-        assert_eq!(disorder(&[&[2, 2, 3], &[], &[6]]), None);
-        assert_eq!(disorder(&[&[2, 3], &[3]]).unwrap(), "an event of revision 3 after an event of revision 3");
+    fn a_revision_may_not_repeat_across_responses_or_go_backwards() {
+        assert_eq!(out_of_order(&[&[2, 2, 3], PROGRESS_AT_5, &[6]]), None);
+        assert_eq!(out_of_order(&[&[2, 3], &[3]]).unwrap(), "an event of revision 3 after an event of revision 3");
         assert_eq!(
-            disorder(&[&[6], &[]]).unwrap(),
+            out_of_order(&[&[6], PROGRESS_AT_5]).unwrap(),
             "a progress notification of revision 5 after an event of revision 6"
         );
-        assert_eq!(disorder(&[&[3, 2]]).unwrap(), "an event of revision 2 after an event of revision 3");
+        assert_eq!(out_of_order(&[&[3, 2]]).unwrap(), "an event of revision 2 after an event of revision 3");
         assert_eq!(
-            disorder(&[&[], &[4]]).unwrap(),
+            out_of_order(&[PROGRESS_AT_5, &[4]]).unwrap(),
             "an event of revision 4 after a progress notification of revision 5"
         );
     }

@@ -74,7 +74,7 @@ impl Condition<'_> {
     }
 
     /// Returns the members that the condition names.
-    pub(crate) fn selector(&self) -> Option<Selector> {
+    pub fn selector(&self) -> Option<Selector> {
         self.info().selector
     }
 

@@ -1,0 +1,65 @@
+//! The cluster under test, and the ways in which Quorate probes it. These probes are not part of the workload.
+
+mod exits;
+mod health;
+mod network;
+mod readiness;
+
+pub(super) use exits::{describe_exits, last_error_of};
+pub(super) use health::{ANSWER_LIMIT, Baseline, Health, MARKER_PREFIX, commit_write, read_markers};
+pub(super) use network::{TlsOutcome, probe_all_members, probe_dns, probe_tls};
+pub(super) use readiness::{MIN_UPTIME, READY_LIMIT, Readiness, wait_until_ready};
+
+use crate::workload::Monitor;
+use anyhow::Result;
+use etcd_client::StatusResponse;
+use quorate_lab::{Etcd, Lab, Member, RecordedFault, Recorder};
+use quorate_spec::{Capability, Plan};
+use std::time::Duration;
+
+/// What every step and condition shares. None of it changes from one step to the next.
+pub(super) struct Cluster<'a> {
+    pub lab: &'a Lab,
+    pub plan: &'a Plan,
+    pub etcd: Etcd,
+    pub monitor: Monitor,
+    pub recorder: Recorder,
+}
+
+impl<'a> Cluster<'a> {
+    /// Starts polling the members.
+    pub fn new(lab: &'a Lab, plan: &'a Plan, recorder: &Recorder) -> Self {
+        let monitor = Monitor::start(&lab.etcd.separate(), &lab.view, recorder);
+        Self { lab, plan, etcd: lab.etcd.clone(), monitor, recorder: recorder.clone() }
+    }
+
+    /// Returns whether the lab has the capability.
+    pub fn can(&self, capability: Capability) -> bool {
+        self.plan.scenario.lab.can(capability)
+    }
+
+    /// Returns the members that have a pod, whether or not they are running.
+    pub fn members(&self) -> Vec<Member> {
+        self.lab.view.members()
+    }
+
+    /// Returns the faults that have not been healed, oldest first.
+    pub fn open_faults(&self) -> Vec<RecordedFault> {
+        let mut faults = self.recorder.faults();
+        faults.retain(|fault| fault.healed.is_none());
+        faults
+    }
+
+    pub async fn status(&self, member: &Member, limit: Duration) -> Result<StatusResponse> {
+        self.etcd.call(member, limit, |mut client| async move { client.status().await }).await
+    }
+
+    /// Finds out which of all the members serve.
+    pub async fn health(&self) -> Health {
+        self.health_of(&self.members()).await
+    }
+
+    pub async fn health_of(&self, members: &[Member]) -> Health {
+        Health::probe(&self.etcd, members).await
+    }
+}

@@ -1,0 +1,58 @@
+//! On Kubernetes, a member that serves is not yet fully up. Its pod must be Ready, or its PodDisruptionBudget and its
+//! Service do not count it. Its process must also keep running, because some start scripts run a temporary etcd first.
+
+use super::Cluster;
+use anyhow::{Result, ensure};
+use quorate_judge::history::{Micros, PodState};
+use quorate_lab::{StepError, wait};
+use quorate_spec::Capability;
+use std::time::Duration;
+
+/// A process that has answered for this long is assumed not to be a temporary one.
+pub(in crate::runner) const MIN_UPTIME: Micros = 2_000_000;
+/// How long a pod may take to become Ready once its member serves, unless `etcd.ready-within` is longer.
+pub(in crate::runner) const READY_LIMIT: Duration = Duration::from_mins(2);
+
+pub(in crate::runner) enum Readiness {
+    Ready,
+    /// A member has stopped since it served, so the caller must wait for it to serve again.
+    Restarted,
+}
+
+/// Waits until the named members, which served at `served_at`, are Ready and have run for [`MIN_UPTIME`]. If a pod does
+/// not become Ready in time, the failure is reported under the name `check`.
+pub(in crate::runner) async fn wait_until_ready(
+    cluster: &Cluster<'_>,
+    check: &'static str,
+    names: &[String],
+    served_at: Micros,
+) -> Result<Readiness, StepError> {
+    if !cluster.can(Capability::PodReadiness) {
+        return Ok(Readiness::Ready);
+    }
+    let ready_within = cluster.plan.scenario.etcd.ready_within.map_or(Duration::ZERO, |span| span.0);
+    let limit = wait::scaled(READY_LIMIT).max(ready_within);
+    let readiness = wait::within("readiness", limit, || async { check_readiness(cluster, names, served_at) }).await;
+    readiness.map_err(|last_seen| {
+        StepError::late(check, format!("the members that serve to be Ready within {limit:?}"), &last_seen)
+    })
+}
+
+/// An error means that a member is not Ready yet, and says why.
+fn check_readiness(cluster: &Cluster, names: &[String], served_at: Micros) -> Result<Readiness> {
+    let pods = cluster.lab.view.pods();
+    let pod_of = |name: &String| pods.iter().find(|pod| pod.name == *name);
+    if names.iter().any(|name| pod_of(name).is_none() || cluster.monitor.has_stopped_since(name, served_at)) {
+        return Ok(Readiness::Restarted);
+    }
+    let oldest_fault_at = cluster.open_faults().first().map(|fault| fault.injected);
+    for pod in names.iter().filter_map(pod_of) {
+        let up_since = cluster.monitor.up_since(&pod.name).unwrap_or(Micros::MAX);
+        let has_min_uptime = up_since.saturating_add(MIN_UPTIME) <= cluster.recorder.now();
+        ensure!(has_min_uptime, "{} has not answered for 2 s without a break", pod.name);
+        // A member that has been up since before an open fault is not starting. The fault may be why it is not Ready.
+        let predates_fault = oldest_fault_at.is_some_and(|injected| up_since < injected);
+        ensure!(predates_fault || pod.state == PodState::Ready, "{} is {}, and not Ready", pod.name, pod.state);
+    }
+    Ok(Readiness::Ready)
+}

@@ -1,0 +1,127 @@
+//! The conditions `log` and `pod`. In the containers lab, each container counts as a pod.
+
+use super::evaluator::{Evaluator, Finding};
+use super::subjects::Subjects;
+use crate::runner::cluster::Cluster;
+use anyhow::Result;
+use quorate_judge::history::{Micros, Pod, PodState, Role};
+use quorate_lab::Logs;
+use quorate_spec::{LogExpectation, PodExpectation, Since};
+use regex::Regex;
+use std::future::ready;
+
+/// Returns whether a condition is about this pod: by `prefix` if the condition has one, and otherwise by its subjects.
+fn is_selected(prefix: Option<&str>, subjects: &Subjects, name: &str, role: Role) -> bool {
+    match prefix {
+        Some(prefix) => name.starts_with(prefix),
+        None => role == Role::Member && subjects.includes(name),
+    }
+}
+
+pub(super) fn log<'a>(
+    logs: &'a Logs,
+    wanted: &'a LogExpectation,
+    subjects: &'a Subjects,
+    last_action_started: Micros,
+) -> Result<Evaluator<'a>> {
+    let text = wanted.contains.as_deref().or(wanted.matches.as_deref()).unwrap_or_default();
+    let pattern = if wanted.contains.is_some() { Regex::new(&regex::escape(text))? } else { Regex::new(text)? };
+    let since = match wanted.since {
+        Since::Start => 0,
+        Since::LastAction => last_action_started,
+    };
+    let article = if wanted.absent { "no" } else { "a" };
+    let source = wanted.pod.clone().unwrap_or_else(|| subjects.describe("any member"));
+    let expected = format!("{article} line with `{text}` from {source}");
+    Ok(Evaluator::new(expected, move || ready(search_logs(logs, wanted, subjects, &pattern, since))))
+}
+
+fn search_logs(
+    logs: &Logs,
+    wanted: &LogExpectation,
+    subjects: &Subjects,
+    pattern: &Regex,
+    since: Micros,
+) -> Result<Finding> {
+    let sources = logs.sources(|name, role| is_selected(wanted.pod.as_deref(), subjects, name, role));
+    // Without this, a misspelt name or an unreadable log would satisfy `absent: true`.
+    if sources.is_empty() {
+        let all_sources = logs.sources(|_, _| true);
+        return Ok(Finding::NotYet(format!("no such log among [{}]", all_sources.join(", "))));
+    }
+    for source in &sources {
+        if let Some(line) = logs.find(source, since, pattern)? {
+            return Ok(if wanted.absent { Finding::Wrong(format!("{source}: {line}")) } else { Finding::true_now() });
+        }
+    }
+    Ok(if wanted.absent { Finding::true_now() } else { Finding::NotYet(format!("none in [{}]", sources.join(", "))) })
+}
+
+pub(super) fn state<'a>(cluster: &'a Cluster, wanted: &'a PodExpectation, subjects: &'a Subjects) -> Evaluator<'a> {
+    let count = wanted.count.map_or(String::new(), |count| format!("{count} of "));
+    let pods = wanted.name.clone().unwrap_or_else(|| subjects.describe("every member"));
+    let expected = format!("{count}{pods} to be {}", wanted.state);
+    Evaluator::new(expected, move || ready(Ok(Finding::from_mismatch(state_mismatch(cluster, wanted, subjects)))))
+}
+
+/// Describes the selected pods, unless they are in the wanted state.
+fn state_mismatch(cluster: &Cluster, wanted: &PodExpectation, subjects: &Subjects) -> Option<String> {
+    let mut pods = cluster.lab.view.pods_ever();
+    pods.retain(|pod| is_selected(wanted.name.as_deref(), subjects, &pod.name, pod.role));
+    // Without this, a misspelt name would satisfy `state: Gone`.
+    if pods.is_empty() {
+        return Some("no such pod at any time".to_owned());
+    }
+    pods.retain(|pod| pod.state != PodState::Gone);
+
+    let wanted_state = history_state(wanted.state);
+    let has_wanted_state =
+        |pod: &&Pod| if wanted_state == PodState::Running { pod.state.is_running() } else { pod.state == wanted_state };
+    let matching = pods.iter().filter(has_wanted_state).count();
+    let total = match subjects {
+        Subjects::Named(names) => names.len(),
+        Subjects::AllMembers if wanted.name.is_some() => pods.len(),
+        // A member whose pod is missing still counts among "every member".
+        Subjects::AllMembers => pods.len().max(cluster.monitor.voters()),
+    };
+    let holds = match wanted.count {
+        _ if wanted_state == PodState::Gone => pods.is_empty(),
+        Some(count) => matching == count,
+        None => matching > 0 && matching == total,
+    };
+    if holds {
+        return None;
+    }
+    let descriptions: Vec<String> = pods.iter().map(describe).collect();
+    Some(if pods.is_empty() { "no such pod".to_owned() } else { descriptions.join(", ") })
+}
+
+fn describe(pod: &Pod) -> String {
+    match &pod.reason {
+        Some(reason) => format!("{} {} ({reason})", pod.name, pod.state),
+        None => format!("{} {}", pod.name, pod.state),
+    }
+}
+
+/// Returns those of `member_pods` that the condition expects not to be running, and that are in the state it expects.
+pub(super) fn expected_down<'a>(wanted: &PodExpectation, subjects: &Subjects, member_pods: &'a [Pod]) -> Vec<&'a Pod> {
+    let wanted_state = history_state(wanted.state);
+    if wanted_state.is_running() {
+        return Vec::new();
+    }
+    let selected = member_pods.iter().filter(|pod| is_selected(wanted.name.as_deref(), subjects, &pod.name, pod.role));
+    selected.filter(|pod| pod.state == wanted_state).collect()
+}
+
+/// Converts a scenario's word for a state to the history's.
+fn history_state(state: quorate_spec::PodState) -> PodState {
+    match state {
+        quorate_spec::PodState::Pending => PodState::Pending,
+        quorate_spec::PodState::Running => PodState::Running,
+        quorate_spec::PodState::Ready => PodState::Ready,
+        quorate_spec::PodState::Crashing => PodState::Crashing,
+        quorate_spec::PodState::Terminating => PodState::Terminating,
+        quorate_spec::PodState::Exited => PodState::Exited,
+        quorate_spec::PodState::Gone => PodState::Gone,
+    }
+}

@@ -1,0 +1,96 @@
+//! The condition `quorum`. A cluster has a quorum if a write commits.
+
+use super::evaluator::{Evaluator, Finding};
+use crate::runner::cluster::{ANSWER_LIMIT, Cluster, commit_write};
+use futures::future::join_all;
+use quorate_judge::history::FaultKind;
+use quorate_lab::{Member, RecordedFault, timed_out, wait};
+use tokio::time::Instant;
+
+/// An election starts within two election timeouts. So if no write commits for this many, an election is not the reason.
+const ELECTION_TIMEOUTS_WITHOUT_COMMIT: u32 = 3;
+
+pub(super) fn quorum<'a>(cluster: &'a Cluster, wanted: bool) -> Evaluator<'a> {
+    if !wanted {
+        return Evaluator::new("no quorum", move || async move { Ok(find_no_quorum(cluster).await) });
+    }
+    Evaluator::new("quorum", move || async move {
+        Ok(match commit_write(&cluster.etcd, &cluster.members(), ANSWER_LIMIT).await {
+            Ok(()) => Finding::true_now(),
+            Err(errors) => Finding::NotYet(format!("no write commit ({errors})")),
+        })
+    })
+}
+
+/// True if no write commits, and the members that Quorate cannot reach are too few to have a quorum among themselves.
+pub(super) async fn find_no_quorum(cluster: &Cluster<'_>) -> Finding {
+    let started = Instant::now();
+    let members = cluster.members();
+    let window = wait::scaled(ELECTION_TIMEOUTS_WITHOUT_COMMIT * cluster.recorder.election_timeout());
+    if commit_write(&cluster.etcd, &members, window).await.is_ok() {
+        return Finding::NotYet("a write commit".to_owned());
+    }
+    let errors = join_all(members.iter().map(|member| error_if_only_unreachable(cluster, member))).await;
+    let unreachable: Vec<String> = errors.into_iter().flatten().collect();
+    if unreachable.len() > cluster.monitor.voters() / 2 {
+        return Finding::Unknown(format!(
+            "no write commits, but a majority of the members are running and unreachable, so they may have a quorum ({})",
+            unreachable.join("; ")
+        ));
+    }
+    Finding::TrueByTimeouts(started)
+}
+
+/// Returns the member's name and error if Quorate cannot reach it, but it may still be part of a quorum. Returns `None`
+/// if the member answers, or is known to be down.
+async fn error_if_only_unreachable(cluster: &Cluster<'_>, member: &Member) -> Option<String> {
+    let mut faults = cluster.open_faults();
+    faults.retain(|fault| fault.members.contains(&member.name));
+    if member.container.is_none() || faults.iter().any(|fault| keeps_out_of_quorum(cluster, fault, member)) {
+        return None;
+    }
+    let error = cluster.status(member, wait::scaled(ANSWER_LIMIT)).await.err()?;
+    // A member that starts without a quorum, or whose disk is stalled, accepts connections but answers nothing.
+    let has_stalled_disk = faults.iter().any(|fault| fault.kind == FaultKind::StallDisk);
+    let may_hang = cluster.monitor.is_starting(&member.name) || has_stalled_disk;
+    let hangs = may_hang && timed_out(&error) && cluster.etcd.accepts_connections(member).await;
+    let is_down = hangs || error.to_string().contains("Connection refused");
+    (!is_down).then(|| format!("{}: {error}", member.name))
+}
+
+/// Returns true if the open fault certainly keeps the member out of any quorum.
+#[deny(clippy::wildcard_enum_match_arm)]
+fn keeps_out_of_quorum(cluster: &Cluster, fault: &RecordedFault, member: &Member) -> bool {
+    let largest_minority = cluster.monitor.voters() / 2;
+    match fault.kind {
+        FaultKind::Pause | FaultKind::StopNode | FaultKind::PowerCut | FaultKind::RestartNode => true,
+        // Members on the same side of a partition, or on the same node, still reach each other.
+        FaultKind::Partition => fault.members.len() <= largest_minority,
+        FaultKind::CutNode => {
+            cluster.members().iter().filter(|other| other.node == member.node).count() <= largest_minority
+        }
+        FaultKind::Kill
+        | FaultKind::KillProcess
+        | FaultKind::KillPod(_)
+        | FaultKind::Stop(_)
+        | FaultKind::Restart
+        | FaultKind::MoveLeader
+        | FaultKind::PartitionClients
+        | FaultKind::Loss
+        | FaultKind::Delay
+        | FaultKind::Bandwidth
+        | FaultKind::Firewall
+        | FaultKind::Corefile
+        | FaultKind::DnsFault
+        | FaultKind::DnsUnpublish
+        | FaultKind::Certificate
+        | FaultKind::Wipe
+        | FaultKind::Corrupt
+        | FaultKind::FillDisk
+        | FaultKind::StallDisk
+        | FaultKind::Drain
+        | FaultKind::Taint
+        | FaultKind::Withdraw
+        | FaultKind::Unknown(_) => false,
+    }
+}

@@ -1,0 +1,58 @@
+//! The measure `majority-down`: for how long no majority of the voters answers a status request. Unlike a write outage,
+//! it does not include elections, so a scenario can safely put a tight budget on it.
+
+use crate::runner::to_seconds;
+use crate::scenarios::MAJORITY_DOWN;
+use crate::workload::Monitor;
+use quorate_judge::history::{Event, Micros};
+use quorate_lab::Recorder;
+use std::time::Duration;
+use tokio::task::JoinSet;
+
+const SAMPLE_EVERY: Duration = Duration::from_millis(20);
+
+/// Times the periods without a majority. If it is dropped during such a period, it records that period as open.
+struct Timer {
+    down_since: Option<Micros>,
+    recorder: Recorder,
+}
+
+impl Timer {
+    fn start(&mut self) {
+        self.down_since.get_or_insert(self.recorder.now());
+    }
+
+    /// Records the current period, if there is one. `open` means that the majority is still down.
+    fn stop(&mut self, open: bool) {
+        if let Some(since) = self.down_since.take() {
+            let seconds = to_seconds(self.recorder.now() - since);
+            self.recorder.record(Event::Measure { name: MAJORITY_DOWN.to_owned(), seconds, open });
+        }
+    }
+}
+
+impl Drop for Timer {
+    fn drop(&mut self) {
+        self.stop(true);
+    }
+}
+
+/// Records each period without a majority, until the result is shut down.
+pub(in crate::runner) fn sample_majority_down(monitor: &Monitor, recorder: &Recorder) -> JoinSet<()> {
+    let monitor = monitor.clone();
+    let mut timer = Timer { down_since: None, recorder: recorder.clone() };
+    // Record an empty period, so that the budget has a measure to check even if the majority never goes down.
+    timer.start();
+    timer.stop(false);
+    JoinSet::from_iter([async move {
+        loop {
+            tokio::time::sleep(SAMPLE_EVERY).await;
+            let answering_voters = monitor.answering().iter().filter(|polled| !polled.status.learner).count();
+            if answering_voters > monitor.voters() / 2 {
+                timer.stop(false);
+            } else {
+                timer.start();
+            }
+        }
+    }])
+}

@@ -1,0 +1,191 @@
+//! Measures how long the members' threads wait for a CPU and for the host's disk.
+//!
+//! The kernel's counters are read from /proc, which also shows the processes inside containers and kind's nodes. If
+//! Docker runs on another machine, no process is found and nothing is recorded.
+
+use quorate_judge::history::{Event, MemberWaits, Micros};
+use quorate_lab::{Recorder, View};
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+/// A wait for the disk is counted only if it lasts from one sample to the next.
+const SAMPLE_EVERY: Duration = Duration::from_millis(100);
+const RECORD_EVERY: Micros = 500_000;
+
+/// One sample of a thread. The three counters are totals since the thread started.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct ThreadSample {
+    ran: Micros,
+    waited_for_cpu: Micros,
+    timeslices: u64,
+    /// True if the thread is in uninterruptible sleep (state `D`), which for etcd means I/O. The faults `pause` and
+    /// `stall-disk` put a thread in other states, so they are not mistaken for a slow disk.
+    is_blocked: bool,
+}
+
+impl ThreadSample {
+    /// `folder` is the thread's folder in /proc.
+    fn read(folder: &Path) -> Option<Self> {
+        let schedstat = fs::read_to_string(folder.join("schedstat")).ok()?;
+        let stat = fs::read_to_string(folder.join("stat")).ok()?;
+        Self::parse(&schedstat, &stat)
+    }
+
+    fn parse(schedstat: &str, stat: &str) -> Option<Self> {
+        let mut fields = schedstat.split_whitespace();
+        let mut next_number = || fields.next()?.parse::<u64>().ok();
+        // The two times are in nanoseconds.
+        let ran = next_number()? / 1000;
+        let waited_for_cpu = next_number()? / 1000;
+        let timeslices = next_number()?;
+        // The state follows the program's name in parentheses, and that name may itself contain parentheses.
+        let (_, after_name) = stat.rsplit_once(") ")?;
+        Some(Self { ran, waited_for_cpu, timeslices, is_blocked: after_name.starts_with('D') })
+    }
+}
+
+/// One member's container.
+#[derive(Default)]
+struct Container {
+    /// The folder in /proc of each process in the container.
+    processes: Vec<PathBuf>,
+    /// The latest sample of each thread, by the thread's folder in /proc.
+    threads: HashMap<PathBuf, ThreadSample>,
+    /// The totals that have not been recorded yet.
+    waits: MemberWaits,
+}
+
+impl Container {
+    /// Adds the change since the previous samples, which were taken `elapsed` ago. A new thread adds nothing yet.
+    fn add_samples(&mut self, threads: HashMap<PathBuf, ThreadSample>, elapsed: Micros) {
+        let mut stayed_blocked = false;
+        for (folder, current) in &threads {
+            let Some(previous) = self.threads.get(folder) else { continue };
+            self.waits.ran += current.ran.saturating_sub(previous.ran);
+            self.waits.for_cpu += current.waited_for_cpu.saturating_sub(previous.waited_for_cpu);
+            stayed_blocked |= current.is_blocked && previous.is_blocked && current.timeslices == previous.timeslices;
+        }
+        if !self.threads.is_empty() {
+            self.waits.period += elapsed;
+        }
+        if stayed_blocked {
+            self.waits.for_disk += elapsed;
+        }
+        self.threads = threads;
+    }
+
+    fn sample_threads(&self) -> HashMap<PathBuf, ThreadSample> {
+        let folders = self.processes.iter().flat_map(|process| list_folder(&process.join("task")));
+        folders.filter_map(|folder| ThreadSample::read(&folder).map(|sample| (folder, sample))).collect()
+    }
+}
+
+/// Returns the paths in the folder. Errors are ignored, because a process can end at any moment.
+fn list_folder(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten();
+    entries.filter_map(|entry| Some(entry.ok()?.path()))
+}
+
+#[derive(Default)]
+struct Sampler {
+    /// The running members' containers, by container ID.
+    containers: HashMap<String, Container>,
+    /// The content of each process's `cgroup` file, by the process's folder in /proc. The content includes the ID of the
+    /// process's container.
+    cgroups: HashMap<PathBuf, String>,
+}
+
+impl Sampler {
+    /// Updates the list of containers, and the list of processes in each.
+    fn find_processes(&mut self, view: &View) {
+        let mut known_containers = std::mem::take(&mut self.containers);
+        for member in view.members() {
+            let Some(id) = member.container else { continue };
+            let mut container = known_containers.remove(&id).unwrap_or_default();
+            container.waits.member = member.name;
+            self.containers.insert(id, container);
+        }
+        // A process joins its container's cgroup just after it starts, so a cached `cgroup` file may be out of date.
+        // Read them all again if a container seems to be empty.
+        if self.containers.values().any(|container| container.threads.is_empty()) {
+            self.cgroups.clear();
+        }
+        let mut cached_cgroups = std::mem::take(&mut self.cgroups);
+        for process in list_folder(Path::new("/proc")) {
+            let cgroup = cached_cgroups.remove(&process).or_else(|| fs::read_to_string(process.join("cgroup")).ok());
+            if let Some(cgroup) = cgroup {
+                self.cgroups.insert(process, cgroup);
+            }
+        }
+        for (id, container) in &mut self.containers {
+            let in_container = self.cgroups.iter().filter(|(_, cgroup)| cgroup.contains(id));
+            container.processes = in_container.map(|(process, _)| process.clone()).collect();
+        }
+    }
+
+    /// Records each container's totals, and resets them.
+    fn record(&mut self, recorder: &Recorder) {
+        for container in self.containers.values_mut().filter(|container| container.waits.period > 0) {
+            let zeroed = MemberWaits { member: container.waits.member.clone(), ..MemberWaits::default() };
+            let totals = std::mem::replace(&mut container.waits, zeroed);
+            recorder.record(Event::MemberWaits(totals.into()));
+        }
+    }
+}
+
+/// Samples until the result is dropped.
+pub(in crate::runner) fn sample_member_waits(view: &View, recorder: &Recorder) -> mpsc::Sender<()> {
+    let (guard, guard_dropped) = mpsc::channel();
+    let view = view.clone();
+    let recorder = recorder.clone();
+    std::thread::spawn(move || {
+        let mut sampler = Sampler::default();
+        let mut sampled_at = recorder.now();
+        let mut recorded_at = sampled_at;
+        while guard_dropped.recv_timeout(SAMPLE_EVERY) == Err(RecvTimeoutError::Timeout) {
+            let now = recorder.now();
+            for container in sampler.containers.values_mut() {
+                container.add_samples(container.sample_threads(), now - sampled_at);
+            }
+            sampled_at = now;
+            if now - recorded_at >= RECORD_EVERY {
+                sampler.record(&recorder);
+                sampler.find_processes(&view);
+                recorded_at = now;
+            }
+        }
+    });
+    guard
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn add_sample(container: &mut Container, schedstat: &str, state: char) {
+        let sample = ThreadSample::parse(schedstat, &format!("7 (a) S (b) {state} 1 7")).unwrap();
+        container.add_samples([(PathBuf::from("7"), sample)].into(), 100_000);
+    }
+
+    #[test]
+    fn a_disk_wait_counts_only_if_it_lasts_from_one_sample_to_the_next() {
+        let mut container = Container::default();
+        add_sample(&mut container, "5000000 9000000 3", 'D');
+        add_sample(&mut container, "6000000 39000000 4", 'D');
+        add_sample(&mut container, "6000000 39000000 4", 'D');
+        add_sample(&mut container, "6000000 39000000 4", 't');
+        add_sample(&mut container, "6000000 39000000 4", 't');
+        assert_eq!(container.waits.period, 400_000);
+        assert_eq!(container.waits.ran, 1_000);
+        assert_eq!(container.waits.for_cpu, 30_000);
+        assert_eq!(container.waits.for_disk, 100_000);
+    }
+
+    #[test]
+    fn this_kernel_has_the_counters() {
+        assert!(ThreadSample::read(Path::new("/proc/thread-self")).unwrap().timeslices > 0);
+    }
+}

@@ -1,0 +1,123 @@
+//! Steps that the target file says how to perform.
+//!
+//! A scenario is skipped beforehand if its target lacks a section that one of its steps needs.
+
+use crate::runner::cluster::Cluster;
+use crate::runner::selection::MemberSelection;
+use crate::runner::target_state::TargetState;
+use crate::workload::Gate;
+use anyhow::Context;
+use quorate_lab::faults::{issue_secrets, kill::Kill, snapshot, stop::Stop};
+use quorate_lab::{Faults, Lab, StepError};
+use quorate_spec::{InstallStep, OperatorFault, Release, Rotation};
+
+pub(in crate::runner) async fn scale(
+    cluster: &Cluster<'_>,
+    faults: &mut Faults,
+    target: &mut TargetState<'_>,
+    size: usize,
+) -> Result<(), StepError> {
+    target.size = size;
+    run_install_steps(cluster, faults, &target.definition()?.scale).await
+}
+
+pub(in crate::runner) async fn install_release(
+    cluster: &Cluster<'_>,
+    faults: &mut Faults,
+    target: &mut TargetState<'_>,
+    release: Release,
+) -> Result<(), StepError> {
+    target.release = release;
+    let definition = target.definition()?;
+    run_install_steps(cluster, faults, &[definition.install, definition.create].concat()).await
+}
+
+pub(in crate::runner) async fn upgrade(
+    cluster: &Cluster<'_>,
+    faults: &mut Faults,
+    target: &TargetState<'_>,
+    etcd_version: &str,
+) -> Result<(), StepError> {
+    let definition = target.definition()?;
+    cluster.lab.choose_etcd(cluster.plan, etcd_version).await?;
+    let upgrade = definition.upgrade.context("the target has no `upgrade`")?;
+    run_install_steps(cluster, faults, &upgrade.steps).await
+}
+
+pub(in crate::runner) async fn rotate_certificates(
+    cluster: &Cluster<'_>,
+    faults: &mut Faults,
+    target: &TargetState<'_>,
+    rotation: &Rotation,
+) -> Result<(), StepError> {
+    let certificates = target.definition()?.certificates.context("the target has no `certificates`")?;
+    issue_secrets(cluster.lab.backend(), &certificates.secrets, rotation).await?;
+    run_install_steps(cluster, faults, if rotation.reload { &certificates.reload } else { &[] }).await
+}
+
+pub(in crate::runner) async fn disrupt_operator(
+    lab: &Lab,
+    faults: &mut Faults,
+    target: &TargetState<'_>,
+    fault: OperatorFault,
+) -> Result<(), StepError> {
+    let deployment = target.definition()?.operator.context("the target has no `operator`")?;
+    let backend = lab.backend();
+    match fault {
+        OperatorFault::Kill => faults.run(backend, Kill::pods(backend, &format!("{deployment}-")).await?).await,
+        OperatorFault::Stop => faults.run(backend, Stop::new(&deployment)).await,
+    }
+}
+
+pub(in crate::runner) async fn back_up(
+    cluster: &Cluster<'_>,
+    faults: &mut Faults,
+    target: &TargetState<'_>,
+    selection: &mut MemberSelection,
+    gate: &Gate,
+    name: &str,
+) -> Result<(), StepError> {
+    let definition = target.definition()?;
+    let leader = selection.leader(cluster).await?;
+    let backup = snapshot::back_up_through_target(
+        cluster.lab.backend(),
+        faults,
+        cluster.plan,
+        &definition.backup,
+        &leader,
+        name,
+    );
+    gate.pause_during(backup).await.map_err(as_target_failure)
+}
+
+pub(in crate::runner) async fn restore(
+    cluster: &Cluster<'_>,
+    faults: &mut Faults,
+    target: &TargetState<'_>,
+    gate: &Gate,
+    name: &str,
+) -> Result<(), StepError> {
+    let definition = target.definition()?;
+    let restore =
+        snapshot::restore_through_target(cluster.lab.backend(), faults, cluster.plan, &definition.restore, name);
+    gate.pause_during(restore).await.map_err(as_target_failure)
+}
+
+/// Runs steps from the target file. The scenario's next step counts its time from their start, because they may wait for
+/// their own effect.
+pub(in crate::runner) async fn run_install_steps(
+    cluster: &Cluster<'_>,
+    faults: &mut Faults,
+    steps: &[InstallStep],
+) -> Result<(), StepError> {
+    faults.moment = cluster.recorder.now();
+    cluster.lab.backend().require_target()?.run_steps(cluster.plan, steps).await.map_err(as_target_failure)
+}
+
+/// Reports a failure under the check `target`. An error of the lab is left as it is.
+fn as_target_failure(error: StepError) -> StepError {
+    match error {
+        StepError::Failed { expected, saw, timed, .. } => StepError::Failed { check: "target", expected, saw, timed },
+        StepError::Broke(_) => error,
+    }
+}

@@ -1,0 +1,58 @@
+//! A client that sends one write and one read every 20 ms. The judge measures outages by these calls.
+//!
+//! No call waits for an earlier call. A client that waited would be stuck until its timeout on a request that went to a
+//! dead leader, and the outage would seem to last that long.
+
+use super::Monitor;
+use super::client::Client;
+use super::ops::{NO_LEASE, get};
+use quorate_judge::history::{Op, Request, Text};
+use quorate_lab::Member;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::task::JoinSet;
+use tokio::time::MissedTickBehavior;
+
+const INTERVAL: Duration = Duration::from_millis(20);
+
+/// Each write has a key of its own, so the read-back shows whether each write survived.
+fn key_of(tick: usize) -> Text {
+    format!("/quorate/pulse/{tick:08}").into()
+}
+
+pub(super) async fn run(client: Client) {
+    let client = Arc::new(client);
+    let mut in_flight = JoinSet::new();
+    let mut ticks = tokio::time::interval(INTERVAL);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    for tick in 0_usize.. {
+        tokio::select! {
+            biased;
+            () = client.shared.calls.until_stopped() => break,
+            _ = ticks.tick() => {}
+        }
+        // Drop the calls that have finished.
+        while in_flight.try_join_next().is_some() {}
+        let members = members_to_call(&client.shared.monitor);
+        if members.is_empty() {
+            continue;
+        }
+        let mut send = |member_index: usize, op: Op| {
+            let member = members[member_index % members.len()].clone();
+            let client = client.clone();
+            in_flight.spawn(async move { client.call_member(&member, Request::Op(op)).await });
+        };
+        send(tick, client.unique_put(key_of(tick), NO_LEASE));
+        // Read a recent key, through the next member.
+        send(tick + 1, get(&key_of(tick.saturating_sub(2))));
+    }
+    in_flight.join_all().await;
+}
+
+/// Returns the voters that answer, or every member if none does. Calls to a member that is down would leave gaps
+/// between the successful calls, and make the measured outage less precise.
+fn members_to_call(monitor: &Monitor) -> Vec<Member> {
+    let answering = monitor.answering().into_iter();
+    let voters: Vec<Member> = answering.filter(|polled| !polled.status.learner).map(|polled| polled.member).collect();
+    if voters.is_empty() { monitor.members() } else { voters }
+}
