@@ -1,28 +1,50 @@
-//! Conditions that must not hold, or fail, for another reason than the one that they name.
+//! Each condition fails when it is false, and neither passes nor fails for an unrelated reason.
 
 use crate::test_dir::TestDir;
 
 const ONE_MEMBER: &str = "name: a\nlab: containers\netcd: {members: 1}\nworkload: none\n";
 
 #[test]
-fn clients_that_are_cut_off_cannot_tell_that_there_is_no_quorum() {
+fn each_condition_of_the_containers_lab_fails_when_it_is_false() {
+    let dir = TestDir::with_exclusive_docker();
+    dir.write("containers.yaml", include_str!("../conditions/containers.yaml"));
+    dir.run("run containers.yaml --jobs 2").assert_exit(0, &[]);
+    assert_every_case_passed(&dir);
+}
+
+#[test]
+#[ignore = "slow: starts a kind cluster"]
+fn each_condition_that_needs_kubernetes_fails_when_it_is_false() {
+    let dir = TestDir::with_exclusive_docker();
+    dir.write("kubernetes.yaml", include_str!("../conditions/kubernetes.yaml"));
+    dir.run("run kubernetes.yaml").assert_exit(0, &[]);
+    assert_every_case_passed(&dir);
+}
+
+/// The exit status alone would not show that a case was skipped.
+fn assert_every_case_passed(dir: &TestDir) {
+    for row in dir.report_rows() {
+        assert_eq!(row["verdict"], "pass", "{row}");
+    }
+}
+
+#[test]
+fn no_quorum_is_inconclusive_if_the_members_are_only_unreachable() {
     let dir = TestDir::with_docker();
     let cases = "cases:
   - name: cut-off
   - {name: cut-off-or-down, set: {steps.1.expect: {quorum: true, within: 500ms, or-down: true}}}
   - {name: paused, set: {steps.0: {pause: all}}}
 ";
-    dir.write(
-        "a.yaml",
-        format!("{ONE_MEMBER}{cases}steps: [partition: {{members: all, from: clients}}, expect: {{quorum: false}}]"),
-    );
+    let steps = "steps: [partition: {members: all, from: clients}, expect: {quorum: false}]";
+    dir.write("a.yaml", format!("{ONE_MEMBER}{cases}{steps}"));
     dir.run("run a.yaml").assert_exit(3, &["may have a quorum"]);
     let verdicts: Vec<_> = dir.report_rows().iter().map(|row| row["verdict"].clone()).collect();
     assert_eq!(verdicts, ["inconclusive", "inconclusive", "pass"]);
 }
 
 #[test]
-fn a_read_does_not_move_the_window_of_a_log_condition() {
+fn a_read_does_not_change_where_a_log_condition_starts_to_search() {
     let dir = TestDir::with_docker();
     let steps = "steps:
   - restart: all
@@ -44,7 +66,7 @@ fn a_failure_quotes_the_last_error_of_a_member_that_has_exited() {
 }
 
 #[test]
-fn a_cluster_that_wants_a_login_is_not_down() {
+fn a_cluster_that_requires_a_login_is_inconclusive_and_not_down() {
     let dir = TestDir::with_docker();
     let etcdctl =
         |words| format!("  - exec: {{image: etcd, command: [etcdctl, '--endpoints=$(endpoints)', {words}]}}\n");

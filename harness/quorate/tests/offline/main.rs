@@ -5,6 +5,7 @@
 pub mod test_dir;
 
 mod architecture;
+mod conditions;
 mod contracts;
 mod doc_examples;
 mod files;
