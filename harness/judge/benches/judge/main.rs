@@ -1,6 +1,7 @@
-//! How fast histories are judged: at scale, and against porcupine-rs on its best case.
+//! Measures how fast histories are judged: at scale, and compared with porcupine-rs on the workload that suits
+//! porcupine-rs best.
 //!
-//! Each measurement is a child process, so that it has a peak of memory of its own. With the argument `recorded`, only
+//! Each measurement runs in a child process, so that it has its own peak of memory. With the argument `recorded`, only
 //! the repeated recording is measured.
 
 mod repeated;
@@ -20,14 +21,15 @@ use std::time::{Duration, Instant};
 const CALLS: u64 = 20_000;
 /// A search costs more the more clients contend for a key, so other numbers of keys are shown beside this one.
 const KEYS: usize = 4;
-/// Both sides give the median of so many runs. A search of a second or more is run once.
+/// Each time is the median of this many runs. A search that takes a second or more is run only once.
 const RUNS: usize = 9;
 const LIMIT: Duration = Duration::from_secs(60);
 /// Porcupine remembers every state that it has tried. Past this it is stopped, and counted as having timed out.
 const MEMORY_LIMIT_MIB: f64 = 4096.0;
 
-fn registers(calls: u64, keys: usize) -> History {
-    let (mix, latency) = (Mix::SingleKeys, 1000);
+fn single_key_history(calls: u64, keys: usize) -> History {
+    let mix = Mix::SingleKeys;
+    let latency = 1000;
     simulate(Config {
         seed: 1,
         clients: 16,
@@ -42,8 +44,9 @@ fn registers(calls: u64, keys: usize) -> History {
     })
 }
 
-fn mixed(calls: u64) -> History {
-    let (mix, latency) = (Mix::Transactions, 1000);
+fn mixed_history(calls: u64) -> History {
+    let mix = Mix::Transactions;
+    let latency = 1000;
     simulate(Config {
         seed: 1,
         clients: 64,
@@ -106,7 +109,8 @@ fn time_porcupine(history: &History) -> f64 {
         let next = numbers.len() + 1;
         *numbers.entry(text.to_owned()).or_insert(next)
     };
-    let (mut open, mut operations) = (HashMap::new(), Vec::new());
+    let mut open = HashMap::new();
+    let mut operations = Vec::new();
     for record in &history.records {
         if let Event::Invoke { call, request: Request::Op(op), .. } = &record.event {
             open.insert(call, (record.at as i64, op));
@@ -145,14 +149,15 @@ fn time_porcupine(history: &History) -> f64 {
     median(std::iter::once(first).chain(std::iter::repeat_with(time)).take(runs))
 }
 
-/// 0 where there is no `/proc`.
+/// Returns this process's peak of memory, or 0 if there is no `/proc`.
 fn peak_mib() -> f64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok());
     kib.unwrap_or(0.0) / 1024.0
 }
 
-/// Runs one job in a child. Gives seconds, which are infinite for a search that did not finish, and peak MiB.
+/// Runs one job in a child process. Returns its seconds, which are infinite if a search did not finish, and its peak
+/// MiB.
 fn measure(job: &str, first: impl ToString, second: impl ToString) -> (f64, f64) {
     let arguments = ["measure", job, &first.to_string(), &second.to_string()];
     let child = Command::new(std::env::current_exe().unwrap()).args(arguments).output().unwrap();
@@ -168,9 +173,9 @@ fn save(history: &History, path: &Path) {
     writer.flush().unwrap();
 }
 
-/// Quorate only ever judges a history that it has read from a file. The simulator's own copy lies scattered among the
-/// simulator's garbage, and so is slower to walk.
-fn as_read(history: &History) -> History {
+/// Quorate always judges a history that it has read from a file. The simulator's own copy is scattered over the heap,
+/// and so is slower to judge.
+fn saved_and_read(history: &History) -> History {
     let file = tempfile::NamedTempFile::new().unwrap();
     save(history, file.path());
     History::read(file.path()).unwrap()
@@ -184,13 +189,15 @@ fn run_job(job: &str, first: &str, second: &str) -> f64 {
             began.elapsed().as_secs_f64()
         }
         "simulate" => {
-            save(&mixed(second.parse().unwrap()), Path::new(first));
+            save(&mixed_history(second.parse().unwrap()), Path::new(first));
             began.elapsed().as_secs_f64()
         }
         "read" => History::read(Path::new(first)).map(|_history| began.elapsed().as_secs_f64()).unwrap(),
         "judge" => time_judge(&History::read(Path::new(first)).unwrap(), 1),
-        "registers" => time_judge(&as_read(&registers(first.parse().unwrap(), second.parse().unwrap())), RUNS),
-        _ => time_porcupine(&registers(first.parse().unwrap(), second.parse().unwrap())),
+        "registers" => {
+            time_judge(&saved_and_read(&single_key_history(first.parse().unwrap(), second.parse().unwrap())), RUNS)
+        }
+        _ => time_porcupine(&single_key_history(first.parse().unwrap(), second.parse().unwrap())),
     }
 }
 
@@ -202,25 +209,28 @@ fn scale(title: &str, writer: &str) {
     let [small, large] = [(100_000, 9), (1_000_000, 3)].map(|(calls, runs)| {
         measure(writer, &path, calls);
         let (reading, history) = measure("read", &path, "");
-        // Once to a process, as in real use. A second run would get a small history's memory back without page
-        // faults, but not a large one's.
+        // Each process judges once, as in real use. A second run would reuse a small history's memory without page
+        // faults, which would skew the comparison with a large history.
         let (times, peaks): (Vec<f64>, Vec<f64>) = (0..runs).map(|_| measure("judge", &path, "")).unzip();
-        let (judging, peak) = (median(times.into_iter()), peaks.into_iter().fold(0.0, f64::max));
+let judging = median(times.into_iter());
+let peak = peaks.into_iter().fold(0.0, f64::max);
         println!("  {calls:>7} calls: read in {reading:.2} s to {history:.0} MiB, judged in {judging:.3} s, peak {peak:.0} MiB");
         judging
     });
     println!("  ten times the calls take {:.1} times as long", large / small);
 }
 
-/// Porcupine's seconds, and how many times ours they are.
-fn race(calls: u64, keys: usize) -> (f64, f64) {
-    let ((theirs, mib), (ours, _)) = (measure("porcupine", calls, keys), measure("registers", calls, keys));
-    let ratio = theirs.min(LIMIT.as_secs_f64()) / ours;
-    let result = if theirs.is_finite() { format!("{theirs:.3} s") } else { "unfinished".to_owned() };
+/// Returns the seconds that porcupine-rs took, and their ratio to the judge's seconds.
+fn compare_with_porcupine(calls: u64, keys: usize) -> (f64, f64) {
+    let (porcupine_seconds, mib) = measure("porcupine", calls, keys);
+    let (judge_seconds, _) = measure("registers", calls, keys);
+    let ratio = porcupine_seconds.min(LIMIT.as_secs_f64()) / judge_seconds;
+    let result =
+        if porcupine_seconds.is_finite() { format!("{porcupine_seconds:.3} s") } else { "unfinished".to_owned() };
     println!(
-        "  {calls:>6} calls, {keys:>2} keys: ours {ours:.4} s, porcupine-rs {result} and {mib:.0} MiB, {ratio:.1} times"
+        "  {calls:>6} calls, {keys:>2} keys: ours {judge_seconds:.4} s, porcupine-rs {result} and {mib:.0} MiB, {ratio:.1} times"
     );
-    (theirs, ratio)
+    (porcupine_seconds, ratio)
 }
 
 fn main() {
@@ -240,16 +250,18 @@ fn main() {
     scale("64 clients, 64 keys, transactions, ranges and a watch, 1% unknown", "simulate");
 
     println!("16 clients, gets and puts of single keys, 1% unknown");
-    // Either side's time varies by half from one process to the next, so the headline is the middle one of several races.
-    let mut races: Vec<_> = (0..5).map(|_| race(CALLS, KEYS)).collect();
-    races.sort_by(|a, b| a.1.total_cmp(&b.1));
-    let (theirs, ratio) = races[races.len() / 2];
+    // Each time varies by half from one process to the next, so the final ratio is the median of several comparisons.
+    let mut comparisons: Vec<_> = (0..5).map(|_| compare_with_porcupine(CALLS, KEYS)).collect();
+    comparisons.sort_by(|a, b| a.1.total_cmp(&b.1));
+    let (porcupine_seconds, ratio) = comparisons[comparisons.len() / 2];
     for keys in [2, 4, 8, 16].into_iter().filter(|keys| *keys != KEYS) {
-        race(CALLS, keys);
+        compare_with_porcupine(CALLS, keys);
     }
-    let sizes = std::iter::successors(Some(if theirs.is_finite() { 2 * CALLS } else { 625 }), |calls| Some(calls * 2));
-    let finished = sizes.take_while(|calls| *calls != CALLS && race(*calls, KEYS).0.is_finite());
-    let largest = finished.last().or(theirs.is_finite().then_some(CALLS)).unwrap_or(0);
+    let sizes = std::iter::successors(Some(if porcupine_seconds.is_finite() { 2 * CALLS } else { 625 }), |calls| {
+        Some(calls * 2)
+    });
+    let finished = sizes.take_while(|calls| *calls != CALLS && compare_with_porcupine(*calls, KEYS).0.is_finite());
+    let largest = finished.last().or(porcupine_seconds.is_finite().then_some(CALLS)).unwrap_or(0);
     println!("  the largest that porcupine-rs finishes on {KEYS} keys: {largest} calls");
     println!("ratio: {ratio:.0}");
 }

@@ -1,13 +1,13 @@
-//! Fixes that touch members' data. People follow them on production, so each starts with a snapshot, and a member's
-//! data is deleted only where a majority without that member still serves.
+//! Fixes that touch members' data. People follow them in production, so each starts with a snapshot. A fix deletes a
+//! member's data only if a majority without that member still serves.
 
 use super::{Evidence, Member};
 
-/// For a damaged member when no majority is known to be sound.
+/// The fix for a damaged member when no majority is known to be healthy.
 pub(super) const KEEP_ALL_DATA: &str = "Save a snapshot of each member that answers, and copy every data directory. \
     Bring a majority back with its data. Only if that is impossible, restore the newest snapshot into new data directories.";
 
-/// For members of several clusters when none of the clusters is clearly the right one.
+/// The fix for members of several clusters when it is not clear which cluster has the right data.
 pub(super) const CHOOSE_A_CLUSTER: &str = "Save a snapshot of each member, and find the snapshot that has your data. \
     Restore that snapshot on each member into a new data directory, with one `--initial-cluster` that names all \
     members. Keep the old data directories, which may have writes that the snapshot lacks.";
@@ -15,11 +15,11 @@ pub(super) const CHOOSE_A_CLUSTER: &str = "Save a snapshot of each member, and f
 pub(super) const COMPACT: &str = "Save a snapshot. Then compact away the revisions that no client needs, and defragment \
     one member at a time.";
 
-/// Returns the voters that serve one cluster, if they are a majority of all voters.
+/// Returns the voters that serve one cluster, if they are a majority of all voters. The member `without` is left out.
 pub(super) fn serving_majority<'a>(evidence: &'a Evidence, without: Option<&str>) -> Option<Vec<&'a Member>> {
     let serving = || evidence.voters().filter(|voter| voter.is_serving() && Some(voter.name.as_str()) != without);
-    let mut groups =
-        serving().map(|one| serving().filter(|other| other.cluster() == one.cluster()).collect::<Vec<_>>());
+    let in_cluster_of = |voter: &Member| Vec::from_iter(serving().filter(|other| other.cluster() == voter.cluster()));
+    let mut groups = serving().map(in_cluster_of);
     groups.find(|group| group.len() >= evidence.quorum())
 }
 
@@ -41,11 +41,12 @@ pub(super) fn replace_member(evidence: &Evidence, name: &str) -> Option<String> 
     ))
 }
 
-/// A majority can be the newcomer: two members that lost their volumes found an empty cluster beside the third.
+/// Whether a member outside the majority's cluster may be the one with the original data. For example, two members that
+/// lost their volumes can form a new, empty cluster while the third still has the data.
 fn may_hold_the_original_data(evidence: &Evidence, member: &Member, of_majority: &Member) -> bool {
     let Some(cluster) = member.cluster().filter(|_| member.cluster() != of_majority.cluster()) else { return false };
-    let is_run = evidence.live.members.is_empty();
-    let was_seen_first = is_run && evidence.clusters.first() == Some(&cluster);
+
+    let was_seen_first = !evidence.is_live() && evidence.clusters.first() == Some(&cluster);
     was_seen_first || member.revision() > of_majority.revision()
 }
 

@@ -1,7 +1,7 @@
 //! Causes in DNS and the Corefile.
 
 use super::tls::WRONG_NAME;
-use super::{Evidence, Found, LiveMember, covers, found};
+use super::{Evidence, Explanation, LiveMember, covers, explanation};
 use crate::corefile::{Plugin, cluster_domain, is_variable, plugins};
 use crate::history::{DnsProbe, FaultClass, PodState, Role};
 use regex::Regex;
@@ -9,7 +9,7 @@ use regex::Regex;
 /// A negative answer that is cached for this many seconds can outlast etcd's attempts to find its peers.
 const LONG_CACHE: u32 = 10;
 
-fn uses<'a>(evidence: &'a Evidence, plugin: &str) -> Vec<Plugin<'a>> {
+fn uses_of_plugin<'a>(evidence: &'a Evidence, plugin: &str) -> Vec<Plugin<'a>> {
     plugins(evidence.corefile.as_deref().unwrap_or(""), plugin)
 }
 
@@ -17,13 +17,14 @@ pub(super) fn probes<'a>(evidence: &'a Evidence, kind: &'a str) -> impl Iterator
     evidence.dns.iter().filter(move |probe| probe.kind == kind)
 }
 
+/// Whether the DNS server failed or timed out, as opposed to answering that there is no such record.
 pub(super) fn is_silent(probe: &DnsProbe) -> bool {
     probe.answers.is_empty() && !matches!(probe.code.as_str(), "NXDOMAIN" | "NOERROR")
 }
 
-/// A peer that was turned away for its certificate's names, or that will be.
+/// A peer connection that etcd rejected, or will reject, because of the names in the peer's certificate.
 struct Rejection<'a> {
-    /// `etcd-0 rejected etcd-2 (10.0.0.5)`.
+    /// Who rejected whom, such as `etcd-0 rejected etcd-2 (10.0.0.5)`.
     sentence: String,
     address: &'a str,
     names: Vec<&'a str>,
@@ -45,78 +46,90 @@ fn rejections(evidence: &Evidence) -> impl Iterator<Item = Rejection<'_>> {
         let sentence = format!("{} rejected {peer}", matched.line.source);
         Rejection { sentence, address, names, lookup_failed: !matched.groups[3].is_empty(), probe }
     });
-    logged.chain(evidence.live.members.iter().filter_map(|seat| foreseen(evidence, seat)))
+    logged.chain(evidence.live.members.iter().filter_map(|member| predicted_rejection(evidence, member)))
 }
 
-/// etcd takes a peer whose certificate has its address, a name that its address resolves back to, or a name that
-/// resolves to its address. The rules weigh the second of these.
-fn foreseen<'a>(evidence: &'a Evidence, seat: &'a LiveMember) -> Option<Rejection<'a>> {
-    let (address, certificate) = (seat.address.as_ref()?, seat.peer_client_certificate()?);
-    let judge = evidence.live.members.iter().find(|other| other.name != seat.name && other.verifies_peer_addresses)?;
-    // Without its own name a member has no PTR record either, for a reason that other rules give.
-    let is_unnamed =
-        probes(evidence, "A").any(|probe| probe.member.as_ref() == Some(&seat.name) && probe.answers.is_empty());
-    if seat.certificate_name_resolves
-        || is_unnamed
+/// Returns the rejection that a member of a live cluster will meet unless reverse DNS helps.
+///
+/// etcd accepts a peer in three cases: its certificate has its address, has a name that resolves to its address, or has
+/// the name in its address's PTR record. This function rules out the first two, and the callers check the third.
+fn predicted_rejection<'a>(evidence: &'a Evidence, member: &'a LiveMember) -> Option<Rejection<'a>> {
+    let address = member.address.as_ref()?;
+    let certificate = member.peer_client_certificate()?;
+    let verifier =
+        evidence.live.members.iter().find(|other| other.name != member.name && other.verifies_peer_addresses)?;
+    // A member with no A record has no PTR record either. Other rules explain why.
+    let has_no_a_record =
+        probes(evidence, "A").any(|probe| probe.member.as_ref() == Some(&member.name) && probe.answers.is_empty());
+    if member.certificate_name_resolves
+        || has_no_a_record
         || certificate.addresses.contains(address)
         || certificate.dns_names.is_empty()
     {
         return None;
     }
     let probe = probes(evidence, "PTR").find(|probe| probe.name == *address)?;
-    let sentence = format!("At their next connection, {} will reject {} ({address})", judge.name, seat.name);
+    let sentence = format!("At their next connection, {} will reject {} ({address})", verifier.name, member.name);
     let names = certificate.dns_names.iter().map(String::as_str);
-    // None of its exact names resolves to it, so only a PTR record could make one count.
+    // No exact name in the certificate resolves to the member, so an exact name matters only if there is a PTR record.
     let names = names.filter(|name| name.starts_with("*.") || !probe.answers.is_empty()).collect();
     Some(Rejection { sentence, address, names, lookup_failed: false, probe: Some(probe) })
 }
 
+/// Returns the reverse zone of an IP address.
 fn zone_of(address: &str) -> &'static str {
     if address.contains(':') || address.contains("ip6.arpa") { "ip6.arpa" } else { "in-addr.arpa" }
 }
 
 /// Whether the Corefile has the `kubernetes` plugin, and no use of it covers this reverse zone.
 pub(super) fn is_unlisted(evidence: &Evidence, zone: &str) -> bool {
-    let kubernetes = uses(evidence, "kubernetes");
+    let kubernetes = uses_of_plugin(evidence, "kubernetes");
     let has_zone =
         |listed: &&str| listed.is_empty() || listed.ends_with(zone) || listed.contains('/') || is_variable(listed);
     !kubernetes.is_empty() && !kubernetes.iter().any(|plugin| plugin.zones().iter().any(has_zone))
 }
 
+/// Returns the Corefile line that adds both reverse zones.
 fn with_reverse_zones(evidence: &Evidence) -> String {
     let domain = evidence.corefile.as_deref().and_then(cluster_domain);
     format!("kubernetes {} in-addr.arpa ip6.arpa {{ ... }}", domain.unwrap_or("cluster.local"))
 }
 
-pub(super) fn no_reverse_dns(evidence: &Evidence) -> Found {
+pub(super) fn no_reverse_dns(evidence: &Evidence) -> Option<Explanation> {
     let is_unlisted = |zone: &str| is_unlisted(evidence, zone);
     let rejection = rejections(evidence).find(|rejection| {
-        // The address of a member that has since been replaced is no longer probed, but its fellows' are.
-        let none_has_one = || probes(evidence, "PTR").all(|probe| probe.answers.is_empty());
-        let unprobed = || is_unlisted(zone_of(rejection.address)) || (rejection.lookup_failed && none_has_one());
+        // The address of a replaced member is no longer probed. The other members' probes stand in for it.
+        let no_address_has_ptr = || probes(evidence, "PTR").all(|probe| probe.answers.is_empty());
+        let lacks_ptr_without_probe =
+            || is_unlisted(zone_of(rejection.address)) || (rejection.lookup_failed && no_address_has_ptr());
         rejection.names.iter().all(|name| name.starts_with("*."))
-            && rejection.probe.map_or_else(unprobed, |probe| probe.answers.is_empty())
+            && rejection.probe.map_or_else(lacks_ptr_without_probe, |probe| probe.answers.is_empty())
     })?;
     let zone = zone_of(rejection.address);
     let names = if rejection.names.is_empty() { "no name that resolves to it" } else { "only wildcard names" };
     let seen = format!("{}: its certificate has {names}, and that address has no PTR record.", rejection.sentence);
     if !is_unlisted(zone) {
-        return found(
+        return explanation(
             seen,
             "Serve a PTR record for every member's address, or put each member's own name in its certificate.",
         );
     }
-    found(format!("{seen} The Corefile's `kubernetes` block does not list `{zone}`."), with_reverse_zones(evidence))
+    explanation(
+        format!("{seen} The Corefile's `kubernetes` block does not list `{zone}`."),
+        with_reverse_zones(evidence),
+    )
 }
 
-pub(super) fn no_reverse_zone(evidence: &Evidence) -> Found {
+pub(super) fn no_reverse_zone(evidence: &Evidence) -> Option<Explanation> {
     let probe = probes(evidence, "PTR")
         .find(|probe| probe.answers.is_empty() && is_unlisted(evidence, zone_of(&probe.name)))?;
-    no_reverse_dns(evidence).is_none().then_some(())?;
-    found(
+    if no_reverse_dns(evidence).is_some() {
+        return None;
+    }
+    explanation(
         format!(
-            "{} has no PTR record, as the Corefile's `kubernetes` block does not list `{}`. A peer that connects from such an \
-             address with a wildcard certificate will be rejected.",
+            "{} has no PTR record, as the Corefile's `kubernetes` block does not list `{}`. A peer that connects from \
+             such an address with a wildcard certificate will be rejected.",
             probe.name,
             zone_of(&probe.name)
         ),
@@ -124,33 +137,38 @@ pub(super) fn no_reverse_zone(evidence: &Evidence) -> Found {
     )
 }
 
-/// Whether the rejected certificate also lacks the name by which its member is dialled, as when it was issued for
+/// Whether the rejected certificate also lacks the name by which peers connect to its member, as when it was issued for
 /// another member. DNS is then right, and `certificate-name-mismatch` is the cause.
 fn lacks_own_name(evidence: &Evidence, rejection: &Rejection) -> bool {
     let has_wildcard = rejection.names.iter().any(|name| name.starts_with("*."));
     let refused_when_dialled = evidence.matching(WRONG_NAME).any(|matched| {
         matched.line.role == Role::Member && matched.groups[1].split(", ").all(|name| rejection.names.contains(&name))
     });
-    let seat = evidence.live.members.iter().find(|seat| seat.address.as_deref() == Some(rejection.address));
-    let misses_own_urls = seat.and_then(|seat| seat.peer.as_ref()).is_some_and(|peer| {
+    let member = evidence.live.members.iter().find(|member| member.address.as_deref() == Some(rejection.address));
+    let misses_own_urls = member.and_then(|member| member.peer.as_ref()).is_some_and(|peer| {
         let is_covered = |host: &str| peer.certificate.as_ref().is_some_and(|served| covers(served, host));
         !peer.unverified && !peer.urls.is_empty() && peer.urls.iter().all(|url| url.tls && !is_covered(&url.host))
     });
     !has_wildcard && (refused_when_dialled || misses_own_urls)
 }
 
-pub(super) fn wrong_reverse_name(evidence: &Evidence) -> Found {
+pub(super) fn wrong_reverse_name(evidence: &Evidence) -> Option<Explanation> {
     rejections(evidence).find_map(|rejection| {
         let answers = &rejection.probe?.answers;
         let matches = |answer: &String| {
             let answer = answer.trim_end_matches('.');
-            rejection.names.iter().any(|name| name.strip_prefix('*').map_or(answer == *name, |rest| answer.ends_with(rest)))
+            rejection.names.iter().any(|name| match name.strip_prefix('*') {
+Some(domain) => answer.ends_with(domain),
+None => answer == *name,
+})
         };
         if answers.is_empty() || answers.iter().any(matches) || lacks_own_name(evidence, &rejection) {
             return None;
         }
-        let (sentence, answers, names) = (&rejection.sentence, answers.join(", "), rejection.names.join(", "));
-        found(
+        let sentence = &rejection.sentence;
+let answers = answers.join(", ");
+let names = rejection.names.join(", ");
+        explanation(
             format!("{sentence}: that address resolves back to {answers}, and its certificate has only {names}."),
             "Put the PTR name, with the cluster domain, in the peer certificate. Where two headless Services select the \
              pods, give the client Service a cluster IP, or use CoreDNS 1.6.8 or later.",
@@ -158,13 +176,14 @@ pub(super) fn wrong_reverse_name(evidence: &Evidence) -> Found {
     })
 }
 
-pub(super) fn unready_not_published(evidence: &Evidence) -> Found {
+pub(super) fn unready_not_published(evidence: &Evidence) -> Option<Explanation> {
     let unready = |probe: &DnsProbe| {
         let pod = evidence.pod(probe.member.as_ref()?)?;
-        // A member's container is never more than `Running`, and has no node.
+        // Only a pod has a node. A member in the `containers` lab has none, and stays `Running` even when it serves.
         let waiting =
             pod.node.is_some() && matches!(pod.state, PodState::Pending | PodState::Running | PodState::Crashing);
-        pod.address.as_ref().filter(|_| waiting && probe.code == "NXDOMAIN").map(|address| (&pod.name, address))
+        let address = pod.address.as_ref()?;
+        (waiting && probe.code == "NXDOMAIN").then_some((&pod.name, address))
     };
     let published = |probe: &DnsProbe| {
         !probe.answers.is_empty()
@@ -174,7 +193,7 @@ pub(super) fn unready_not_published(evidence: &Evidence) -> Found {
         return None;
     }
     let (probe, (pod, address)) = probes(evidence, "A").find_map(|probe| Some((probe, unready(probe)?)))?;
-    found(
+    explanation(
         format!(
             "{pod} has the address {address} but is not ready, and {} is NXDOMAIN. It cannot become ready without that name.",
             probe.name
@@ -183,53 +202,55 @@ pub(super) fn unready_not_published(evidence: &Evidence) -> Found {
     )
 }
 
-pub(super) fn negative_cache(evidence: &Evidence) -> Found {
+pub(super) fn negative_cache(evidence: &Evidence) -> Option<Explanation> {
     let number = |word: Option<&&str>| word.and_then(|word| word.parse::<u32>().ok());
     // The `kubernetes` plugin's answers last 5 s unless it is told otherwise.
-    let zone =
-        uses(evidence, "kubernetes").first().map(|zone| number(zone.option("ttl").and_then(<[_]>::first)).unwrap_or(5));
-    let lifetime = |cache: &Plugin| {
+    let ttl_of = |plugin: &Plugin| number(plugin.option("ttl").and_then(<[_]>::first)).unwrap_or(5);
+    let record_ttl = uses_of_plugin(evidence, "kubernetes").first().map(ttl_of);
+    let denial_ttl = |cache: &Plugin| {
         if cache.option("disable").is_some_and(|what| what.first() == Some(&"denial")) {
             return 0;
         }
+        // The syntax is `cache [TTL] { denial CAPACITY [TTL] }`. CoreDNS's default for denials is 1800 s.
         let cap = number(cache.option("denial").and_then(|words| words.get(1))).or(number(cache.arguments.first()));
-        cap.unwrap_or(1800).min(zone.unwrap_or(u32::MAX))
+        cap.unwrap_or(1800).min(record_ttl.unwrap_or(u32::MAX))
     };
-    let seconds = uses(evidence, "cache").iter().map(lifetime).max().filter(|seconds| *seconds >= LONG_CACHE)?;
+    let seconds =
+        uses_of_plugin(evidence, "cache").iter().map(denial_ttl).max().filter(|seconds| *seconds >= LONG_CACHE)?;
     if unready_not_published(evidence).is_some() {
         return None;
     }
     let matched = evidence.matching(r"lookup ([^ :]+)[^\n]{0,60}no such host").find(|matched| {
         let host = matched.groups[1].trim_end_matches('.');
-        let names = |probe: &&DnsProbe| {
+        let is_for_host = |probe: &&DnsProbe| {
             probe.name.strip_prefix(host).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
-        probes(evidence, "A").filter(names).any(|probe| {
-            // A member that was taken away has no name for good reason.
+        probes(evidence, "A").filter(is_for_host).any(|probe| {
+            // A member that a fault took down is expected to have no DNS record.
             let Some(member) = &probe.member else { return false };
-            let taken_away = evidence
+            let was_taken_down = evidence
                 .disruptions
                 .iter()
                 .any(|fault| fault.members.contains(member) && fault.kind.class() != FaultClass::Dns);
             let exists = !probe.answers.is_empty() || evidence.pod(member).is_some_and(|pod| pod.address.is_some());
-            exists && !taken_away && !is_silent(probe)
+            exists && !was_taken_down && !is_silent(probe)
         })
     })?;
-    found(
+    explanation(
         format!("{matched} for a member that exists, and the Corefile caches such an answer for up to {seconds} s."),
-        "cache { denial 9984 1 }, and publish the names before the members start.",
+        "Set `cache { denial 9984 1 }` in the Corefile, and publish the names before the members start.",
     )
 }
 
-pub(super) fn forwarding_loop(evidence: &Evidence) -> Found {
+pub(super) fn forwarding_loop(evidence: &Evidence) -> Option<Explanation> {
     let matched = evidence.first_match(r#"plugin/loop: Loop \([^)]*\) detected for zone \\?"[^"]*""#)?;
-    found(
+    explanation(
         format!("CoreDNS forwards queries to itself, and exits: {matched}."),
         "Forward to a real upstream server, or give the kubelet the real file with `--resolv-conf`.",
     )
 }
 
-pub(super) fn removed_directive(evidence: &Evidence) -> Found {
+pub(super) fn removed_directive(evidence: &Evidence) -> Option<Explanation> {
     let matched = evidence.matching(r"(?:Unknown directive|unknown property) '([^']+)'").find(|matched| {
         evidence
             .corefile
@@ -240,42 +261,46 @@ pub(super) fn removed_directive(evidence: &Evidence) -> Found {
         "proxy" | "upstream" => "In the Corefile, change `proxy` to `forward`, and take `upstream` out.".to_owned(),
         word => format!("Take `{word}` out of the Corefile, or use a CoreDNS that has it."),
     };
-    found(format!("CoreDNS cannot load its Corefile: {matched}."), fix)
+    explanation(format!("CoreDNS cannot load its Corefile: {matched}."), fix)
 }
 
-pub(super) fn etcd_prefix_mismatch(evidence: &Evidence) -> Found {
-    let plugin = uses(evidence, "etcd").into_iter().next()?;
+pub(super) fn etcd_prefix_mismatch(evidence: &Evidence) -> Option<Explanation> {
+    let plugin = uses_of_plugin(evidence, "etcd").into_iter().next()?;
     let path = plugin.option("path").and_then(<[_]>::first).map_or("skydns", |path| path.trim_matches('/'));
-    let denied = evidence.dns.iter().find(|probe| probe.member.is_none() && probe.code == "NXDOMAIN");
-    let asked = denied.map(|probe| probe.name.trim_end_matches('.'));
+    let missing_name = evidence.dns.iter().find(|probe| probe.member.is_none() && probe.code == "NXDOMAIN");
+    let asked = missing_name.map(|probe| probe.name.trim_end_matches('.'));
     if asked.is_none() {
         evidence.first_match_from(Role::Other, "NXDOMAIN")?;
     }
     // A record's key is the prefix and then its name's labels in reverse.
-    let top = asked.and_then(|name| name.rsplit('.').next()).map_or("[a-z]+".to_owned(), regex::escape);
-    let key = Regex::new(&format!(r"(?:^|[^A-Za-z0-9_/.:-])/([A-Za-z0-9_/-]+?)/{top}/")).ok()?;
+    let top_level_domain = asked.and_then(|name| name.rsplit('.').next()).map_or("[a-z]+".to_owned(), regex::escape);
+    let key = Regex::new(&format!(r"(?:^|[^A-Za-z0-9_/.:-])/([A-Za-z0-9_/-]+?)/{top_level_domain}/")).ok()?;
     let prefixes: Vec<_> =
         evidence.steps.iter().filter_map(|step| Some(key.captures(step)?.get(1)?.as_str())).collect();
     let written = prefixes.first().copied().unwrap_or("skydns");
     if written == path || prefixes.contains(&path) {
         return None;
     }
-    let by = if prefixes.is_empty() { "external-dns writes by default" } else { "the records were written" };
-    found(
+    let writer = if prefixes.is_empty() { "external-dns writes by default" } else { "the records were written" };
+    explanation(
         format!(
-            "{} is NXDOMAIN. CoreDNS's `etcd` plugin reads /{path}, but {by} under /{written}.",
+            "{} is NXDOMAIN. CoreDNS's `etcd` plugin reads /{path}, but {writer} under /{written}.",
             asked.unwrap_or("The name")
         ),
-        format!("etcd {{ path /{written} }}, or give external-dns `--coredns-prefix=/{path}/`."),
+        format!("Set `etcd {{ path /{written} }}` in the Corefile, or give external-dns `--coredns-prefix=/{path}/`."),
     )
 }
 
-pub(super) fn unavailable(evidence: &Evidence) -> Found {
-    evidence.outage_could_explain().then_some(())?;
+pub(super) fn unavailable(evidence: &Evidence) -> Option<Explanation> {
+    if !evidence.outage_could_explain() {
+        return None;
+    }
     let mut of_members = probes(evidence, "A").filter(|probe| probe.member.is_some()).peekable();
     let probe = *of_members.peek()?;
-    of_members.all(is_silent).then_some(())?;
-    found(
+    if !of_members.all(is_silent) {
+        return None;
+    }
+    explanation(
         format!("No member's name resolves: {} gives {}.", probe.name, probe.code),
         "Bring CoreDNS back. Members that are addressed by name cannot reconnect without it.",
     )

@@ -1,13 +1,16 @@
-//! What rules reason about. It has no times: whoever gathers it leaves out what is over and done with.
+//! The input of the rules. It has no timestamps, so whoever collects it must leave out what is too old to matter.
 
 use super::Live;
 use crate::history::{Certificate, DnsProbe, FaultKind, MemberStatus, Peer, Pod, Role, StepKind};
-use crate::judgement::{CheckKind, FailureCode};
+use crate::index::HistoryIndex;
+use crate::judgement::{Check, CheckKind, FailureCode};
+use crate::measures::Service;
 use regex::Regex;
+use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::rc::Rc;
 
-/// No outage makes one of these checks fail.
+/// An outage cannot make any of these checks fail.
 const NOT_ABOUT_SERVICE: &[CheckKind] = &[
     CheckKind::Durability,
     CheckKind::ClusterId,
@@ -25,30 +28,30 @@ pub struct Evidence {
     pub failures: Vec<Failure>,
     /// Recent log lines, Kubernetes events, alarms, refusals and errors, the latest first.
     pub lines: Vec<Line>,
-    /// What had been done, each step in its own words.
+    /// The text of each step that ran.
     pub steps: Vec<String>,
-    /// The members that there should be, at the worst moment of the failure.
+    /// Every expected member, answering or not, at the worst moment of the failure.
     pub members: Vec<Member>,
     pub membership: Vec<Peer>,
     /// Each cluster ID since the last restore, in order of appearance.
     pub clusters: Vec<u64>,
-    /// The highest revision before the store went back, and the first after.
-    pub revision_fell: Option<(i64, i64)>,
+    /// Set if the store's revision went down.
+    pub revision_fell: Option<RevisionDrop>,
     /// Whether the cluster was deliberately restored from a snapshot.
     pub restored: bool,
-    /// The latest answer to each question.
+    /// The latest answer to each DNS query.
     pub dns: Vec<DnsProbe>,
     pub corefile: Option<String>,
     pub certificates: Vec<Certificate>,
-    /// Each pod as it last was.
+    /// The last known state of each pod.
     pub pods: Vec<Pod>,
-    /// The faults that the cluster had not yet got over.
+    /// The faults from which the cluster had not yet recovered.
     pub disruptions: Vec<Disruption>,
     /// The members that had exited by themselves. Empty for a live cluster.
     pub exits: Vec<Exit>,
     /// The PodDisruptionBudgets that selected a member at the latest drain. `None` if that was not recorded.
     pub disruption_budgets: Option<Vec<String>>,
-    /// Empty but for a live cluster.
+    /// The facts that only a live cluster gives. It is empty for a history.
     pub live: Live,
 }
 
@@ -63,7 +66,7 @@ pub struct Failure {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Line {
     pub source: String,
-    /// `Other` also for what clients were told.
+    /// Errors that clients received have the role `Other`.
     pub role: Role,
     pub text: String,
 }
@@ -71,20 +74,36 @@ pub struct Line {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Member {
     pub name: String,
-    /// `None` if it does not answer.
+    /// `None` if the member does not answer.
     pub status: Option<MemberStatus>,
 }
 
+/// One of the scenario's own faults.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Disruption {
     pub kind: FaultKind,
     pub members: Vec<String>,
-    /// Each voter that had a node when the fault came, and that node.
-    pub placement: Vec<(String, String)>,
-    /// If it was healed, `members` has only those that had not recovered from it.
+    /// Where each voter was running when the fault was injected.
+    pub placement: Vec<Placement>,
+    /// If true, `members` has only the targets that had not yet recovered.
     pub healed: bool,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct Placement {
+    pub member: String,
+    pub node: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RevisionDrop {
+    /// The highest revision before the drop.
+    pub from: i64,
+    /// The first revision after the drop.
+    pub to: i64,
+}
+
+/// A member that exited by itself, and its last error.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Exit {
     pub member: String,
@@ -92,6 +111,16 @@ pub struct Exit {
 }
 
 impl Evidence {
+    /// Picks from a history the evidence about its failed checks.
+    pub(super) fn from_history(history: &HistoryIndex, service: &Service, checks: &[Check]) -> Evidence {
+        super::from_history::collect(history, service, checks)
+    }
+
+    /// Whether the evidence is of a live cluster, and not of a history.
+    pub(super) fn is_live(&self) -> bool {
+        !self.live.members.is_empty()
+    }
+
     pub(super) fn failure(&self, check: CheckKind) -> Option<&Failure> {
         self.failures.iter().find(|failure| failure.check == check.into_str())
     }
@@ -100,7 +129,7 @@ impl Evidence {
         self.steps.iter().any(|step| StepKind::of(step) == *kind)
     }
 
-    /// The lines that match a regular expression.
+    /// Returns the lines that match a regular expression, the latest first.
     pub(super) fn matching(&self, pattern: &str) -> impl Iterator<Item = LineMatch<'_>> + use<'_> {
         let pattern = compiled(pattern);
         self.lines.iter().filter_map(move |line| {
@@ -124,7 +153,7 @@ impl Evidence {
         self.pods.iter().find(|pod| pod.name == name)
     }
 
-    /// Whether the membership has this member as a learner. It tells even when the member does not answer.
+    /// Whether the membership lists this member as a learner. This works even if the member does not answer.
     pub fn lists_as_learner(&self, member: &str) -> bool {
         self.membership.iter().any(|peer| peer.learner && is_entry_of(peer, member))
     }
@@ -159,7 +188,7 @@ impl Evidence {
         !deleted && down > 0 && self.voter_count() - down < self.quorum()
     }
 
-    /// False if all that failed are checks that an outage does not affect.
+    /// False if an outage affects none of the failed checks.
     pub(super) fn outage_could_explain(&self) -> bool {
         let is_about_service =
             |failure: &Failure| CheckKind::of(&failure.check).is_none_or(|check| !NOT_ABOUT_SERVICE.contains(&check));
@@ -181,11 +210,13 @@ impl Member {
     }
 }
 
-/// Rules call each other, and compiling their patterns takes far longer than matching them.
-fn compiled(pattern: &str) -> Arc<Regex> {
-    static KNOWN: Mutex<BTreeMap<String, Arc<Regex>>> = Mutex::new(BTreeMap::new());
-    let compile = || Arc::new(Regex::new(pattern).expect("a rule's pattern is valid"));
-    KNOWN.lock().expect("a rule's pattern is valid").entry(pattern.to_owned()).or_insert_with(compile).clone()
+/// Returns a compiled pattern from a cache. Rules call each other, and compiling takes far longer than matching.
+fn compiled(pattern: &str) -> Rc<Regex> {
+    thread_local! {
+        static CACHE: RefCell<BTreeMap<String, Rc<Regex>>> = const { RefCell::new(BTreeMap::new()) };
+    }
+    let compile = || Rc::new(Regex::new(pattern).expect("a rule's pattern is valid"));
+    CACHE.with_borrow_mut(|cache| cache.entry(pattern.to_owned()).or_insert_with(compile).clone())
 }
 
 /// Whether an entry of the membership has this member's name, or a peer URL with that name as its host or first label.
@@ -198,10 +229,10 @@ pub(super) fn is_entry_of(peer: &Peer, member: &str) -> bool {
     peer.name == member || peer.peer_urls.iter().any(has_host)
 }
 
-/// A line that matched. Displays as its source and the matching words.
+/// A line that matched a pattern. It displays as the line's source and the matching words.
 pub(super) struct LineMatch<'a> {
     pub line: &'a Line,
-    /// The whole match, then each group; one that took no part is empty.
+    /// The whole match, and then each capture group. A group that did not match is empty.
     pub groups: Vec<&'a str>,
 }
 

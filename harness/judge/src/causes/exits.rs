@@ -2,7 +2,7 @@
 
 use super::advice::{KEEP_ALL_DATA, replace_member};
 use super::last_error::BAD_FLAG;
-use super::{Evidence, Exit, Found, Line, RULES, found, last_error};
+use super::{Evidence, Exit, Explanation, Line, RULES, explanation, last_error};
 use crate::history::{PodState, Role};
 use regex::Regex;
 use std::sync::LazyLock;
@@ -11,7 +11,7 @@ pub(super) const MEMBER_EXITED: &str = "member-exited";
 
 static DOWNGRADE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("cluster cannot be downgraded|invalid downgrade").expect("a valid pattern"));
-/// The words of etcd's `wal` and `snap` packages, and then those of bbolt.
+/// The errors of etcd's `wal` and `snap` packages, and then those of bbolt.
 static DAMAGE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(concat!(
         "crc mismatch|wal: (?:file not found|snapshot not found|max entry size limit exceeded|slice bounds out of range)",
@@ -23,7 +23,7 @@ static DAMAGE: LazyLock<Regex> = LazyLock::new(|| {
     .expect("a valid pattern")
 });
 
-/// Returns the last error of a pod in a live cluster, whose lines are those of its latest container.
+/// Returns the last error of a pod in a live cluster. Such evidence has only the log of the pod's latest container.
 pub(super) fn last_error_of_pod(evidence: &Evidence, pod: &str) -> Option<String> {
     let lines = evidence.lines.iter().rev().filter(|line| line.source == pod);
     last_error(&lines.map(|line| line.text.as_str()).collect::<Vec<_>>())
@@ -31,7 +31,7 @@ pub(super) fn last_error_of_pod(evidence: &Evidence, pod: &str) -> Option<String
 
 /// Returns the first exit whose error matches, in a run or in a live cluster.
 fn exit_with(evidence: &Evidence, pattern: &Regex) -> Option<Exit> {
-    let is_live = !evidence.live.members.is_empty();
+    let is_live = evidence.is_live();
     let crashing =
         evidence.pods.iter().filter(|pod| is_live && pod.role == Role::Member && pod.state == PodState::Crashing);
     let live = crashing
@@ -39,19 +39,19 @@ fn exit_with(evidence: &Evidence, pattern: &Regex) -> Option<Exit> {
     evidence.exits.iter().cloned().chain(live).find(|exit| pattern.is_match(&exit.error))
 }
 
-pub(super) fn bad_flag(evidence: &Evidence) -> Found {
+pub(super) fn bad_flag(evidence: &Evidence) -> Option<Explanation> {
     let Exit { member, error } = exit_with(evidence, &BAD_FLAG)?;
-    found(
+    explanation(
         format!("etcd refused the flags of {member}, and exited: `{error}`."),
         format!(
-            "Correct that setting of {member}, by `etcd --help` of the release that it runs. Its data is untouched."
+            "Correct that setting of {member}, using `etcd --help` of the release that it runs. Its data is untouched."
         ),
     )
 }
 
-pub(super) fn downgrade_refused(evidence: &Evidence) -> Found {
+pub(super) fn downgrade_refused(evidence: &Evidence) -> Option<Explanation> {
     let Exit { member, error } = exit_with(evidence, &DOWNGRADE)?;
-    found(
+    explanation(
         format!("{member} was started with an older minor release than its cluster's, and exited: `{error}`."),
         format!(
             "Start {member} with the newer release again, and keep its data. Going back needs etcd's own downgrade \
@@ -60,23 +60,24 @@ pub(super) fn downgrade_refused(evidence: &Evidence) -> Found {
     )
 }
 
-pub(super) fn data_corrupt(evidence: &Evidence) -> Found {
+pub(super) fn data_corrupt(evidence: &Evidence) -> Option<Explanation> {
     let Exit { member, error } = exit_with(evidence, &DAMAGE)?;
-    found(
+    explanation(
         format!("{member} cannot read its write-ahead log or its database, and exited: `{error}`."),
         replace_member(evidence, &member).unwrap_or_else(|| KEEP_ALL_DATA.to_owned()),
     )
 }
 
 /// The last resort, for an error that no other rule knows.
-pub(super) fn member_exited(evidence: &Evidence) -> Found {
+pub(super) fn member_exited(evidence: &Evidence) -> Option<Explanation> {
     let Exit { member, error } = evidence.exits.iter().find(|exit| !has_own_rule(exit))?;
-    found(
+    explanation(
         format!("{member} exited by itself. Its last error was `{error}`."),
-        format!("Correct what that error names, and start {member} again with its data. Its log has the rest."),
+        format!("Fix that error, and start {member} again with its data. Its log has the details."),
     )
 }
 
+/// Whether another rule recognises this exit's error by itself.
 fn has_own_rule(exit: &Exit) -> bool {
     let line = Line { source: exit.member.clone(), role: Role::Member, text: exit.error.clone() };
     let alone = Evidence { exits: vec![exit.clone()], lines: vec![line], ..Evidence::default() };

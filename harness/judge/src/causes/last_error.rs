@@ -3,7 +3,7 @@
 use regex::Regex;
 use std::sync::LazyLock;
 
-/// An ordinary error counts only among this many last lines. An earlier one is one that the process survived.
+/// An ordinary error counts only if it is among this many last lines. The process survived any earlier error.
 const LAST_LINES: usize = 40;
 const LONGEST_QUOTE: usize = 300;
 
@@ -17,7 +17,8 @@ fn pattern(text: &str) -> Regex {
 static STARTED: Pattern =
     Pattern::new(|| pattern(r#""msg":"(?:Running: |starting an etcd server)"|etcdmain: etcd Version:"#));
 static SIGNALLED: Pattern = Pattern::new(|| pattern("received signal; shutting down|received [a-z]+ signal, shutting"));
-/// Go's `flag` package prints one of these and then a long usage text. etcd itself prints the last three.
+/// The first line of the pattern is from Go's `flag` package, which then prints a long usage text. The second is from
+/// etcd.
 pub(super) static BAD_FLAG: Pattern = Pattern::new(|| {
     pattern(concat!(
         r#"^(?:flag provided but not defined|flag needs an argument|bad flag syntax|invalid (?:boolean )?value ".*" for )"#,

@@ -1,4 +1,5 @@
-//! Named explanations of a failure. Each rule is a pure function of [`Evidence`], wherever that came from.
+//! Named explanations of a failure. Each rule is a pure function of [`Evidence`], which comes from a history or from a
+//! live cluster.
 
 mod advice;
 mod cluster;
@@ -12,24 +13,27 @@ mod live;
 mod outage;
 mod tls;
 
-pub use evidence::{Disruption, Evidence, Exit, Failure, Line, Member};
+pub use evidence::{Disruption, Evidence, Exit, Failure, Line, Member, Placement, RevisionDrop};
 
 pub use last_error::last_error;
 pub use live::{
     AdvertisedUrl, Budget, Finding, KeyHash, Listener, Live, LiveMember, Unchecked, Validity, When, covers, diagnose,
 };
 
-use crate::history::Event;
+use crate::history::{Cause, Event};
 use crate::index::HistoryIndex;
-use crate::judgement::CheckKind;
+use crate::judgement::{Check, CheckKind};
 use crate::measures::Service;
-use crate::{Cause, Check};
 
-/// What a rule found: the evidence, and the fix.
-type Found = Option<(String, String)>;
-type Rule = fn(&Evidence) -> Found;
+/// What a rule says about a failure that it recognises.
+struct Explanation {
+    evidence: String,
+    fix: String,
+}
 
-/// The most specific first.
+type Rule = fn(&Evidence) -> Option<Explanation>;
+
+/// Each cause's name and its rule, the most specific first.
 const RULES: &[(&str, Rule)] = &[
     ("stale-serializable-read", cluster::stale_serializable_read),
     ("kubeadm-config-ignored", kubernetes::kubeadm_config_ignored),
@@ -77,22 +81,23 @@ const RULES: &[(&str, Rule)] = &[
     ("majority-down", outage::majority_down),
 ];
 
-/// Every cause that a rule can name.
+/// Returns the name of every cause.
 pub fn cause_names() -> Vec<&'static str> {
     let mut names: Vec<&str> = RULES.iter().map(|(name, _)| *name).collect();
     names.extend(live::names().filter(|name| !RULES.iter().any(|(known, _)| known == name)));
     names
 }
 
-/// The causes that the evidence supports, the most specific first.
+/// Returns the causes that the evidence supports, the most specific first.
 pub fn explain(evidence: &Evidence) -> Vec<Cause> {
     let cause = |(name, rule): &(&str, Rule)| {
-        rule(evidence).map(|(evidence, fix)| Cause { name: (*name).to_owned(), evidence, fix })
+        rule(evidence).map(|Explanation { evidence, fix }| Cause { name: (*name).to_owned(), evidence, fix })
     };
     RULES.iter().filter_map(cause).collect()
 }
 
-/// Where a diagnosis is what failed, its findings come first.
+/// Returns the causes of a failed run. If a `faultless` condition failed, the causes that its diagnosis found come
+/// first.
 pub(crate) fn of_failure(history: &HistoryIndex, service: &Service, checks: &[Check]) -> Vec<Cause> {
     let evidence = Evidence::from_history(history, service, checks);
     let diagnosed = history.observations.iter().rev().find_map(|record| match &record.event {
@@ -101,11 +106,11 @@ pub(crate) fn of_failure(history: &HistoryIndex, service: &Service, checks: &[Ch
     });
     let mut causes = diagnosed.unwrap_or_default();
     let others: Vec<Cause> =
-        explain(&evidence).into_iter().filter(|one| causes.iter().all(|known| known.name != one.name)).collect();
+        explain(&evidence).into_iter().filter(|cause| causes.iter().all(|known| known.name != cause.name)).collect();
     causes.extend(others);
     causes
 }
 
-fn found(evidence: impl Into<String>, fix: impl Into<String>) -> Found {
-    Some((evidence.into(), fix.into()))
+fn explanation(evidence: impl Into<String>, fix: impl Into<String>) -> Option<Explanation> {
+    Some(Explanation { evidence: evidence.into(), fix: fix.into() })
 }

@@ -1,4 +1,4 @@
-//! Every member and every reply names one cluster, from one restore to the next.
+//! Checks that every status and every reply has the same cluster ID. A restore may change the ID.
 
 use super::Conclusion;
 use crate::history::Micros;
@@ -15,7 +15,7 @@ struct Sighting<'a> {
 }
 
 pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
-    // By epoch, the earliest sightings of the first two clusters.
+    // For each epoch, the earliest sighting of each of the first two cluster IDs.
     let mut epochs: Vec<Vec<Sighting>> = vec![Vec::new(); history.epochs.len()];
     for (poll, status) in history.statuses() {
         keep_earliest(&mut epochs[poll.epoch], Sighting { at: poll.at, cluster: status.cluster, member: poll.member });
@@ -32,14 +32,14 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
             format!("At {:.3} s, {member} answered for cluster {cluster:x}.", seconds(*at))
         });
         let summary = format!("the cluster ID was {:x}, and then {:x}", first.cluster, second.cluster);
-        return Some(Conclusion::Broken(
+        return Some(Conclusion::Failed(
             Violation::new(second.at, FailureCode::ClusterIdChanged, words.into()).with_summary(summary),
         ));
     }
-    // No cluster has the ID 0, and what was seen before a restore says nothing of the cluster that came after it.
+    // A pass needs a real ID, which is never 0, from after the last restore.
     let last = epochs.last()?.first().filter(|only| only.cluster != 0)?;
     let since = if epochs.len() > 1 { " since the last restore" } else { "" };
-    Some(Conclusion::Holds(format!("the cluster ID stayed {:x}{since}", last.cluster)))
+    Some(Conclusion::Passed(format!("the cluster ID stayed {:x}{since}", last.cluster)))
 }
 
 fn keep_earliest<'a>(known: &mut Vec<Sighting<'a>>, sighting: Sighting<'a>) {

@@ -1,18 +1,20 @@
-//! Enough calls succeeded for the other checks to mean something.
+//! Checks that enough calls succeeded for a pass of the other checks to mean something.
 
 use super::Conclusion;
-use crate::index::{Effect, HistoryIndex, count, seconds};
+use crate::index::{Effect, HistoryIndex, WorkloadPeriod, count, seconds};
 use crate::judgement::FailureCode;
 use crate::store::Violation;
 
-/// Of acknowledged writes, and of linearizable reads.
-const FEWEST: usize = 3;
+/// A run needs this many acknowledged writes, and this many linearizable reads.
+const MIN_CALLS: usize = 3;
 
 pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
     if !history.header.workload {
         return None;
     }
-    let (mut writes, mut reads, mut failed) = (0, 0, 0);
+    let mut writes = 0;
+    let mut reads = 0;
+    let mut failed = 0;
     for call in history.calls.iter().filter(|call| !call.read_back) {
         writes += usize::from(call.effect == Effect::Wrote);
         reads += usize::from(call.effect == Effect::Read);
@@ -24,23 +26,23 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
         count(reads, "read"),
         count(failed, "call")
     );
-    let Some((from, to)) = history.workload else {
-        return Some(Conclusion::Unsure("the workload never started".to_owned(), Vec::new()));
+    let Some(WorkloadPeriod { started, stopped }) = history.workload else {
+        return Some(Conclusion::TooLittleEvidence("the workload never started".to_owned(), Vec::new()));
     };
-    let rate = writes as f64 / seconds(to - from);
+    let rate = writes as f64 / seconds(stopped - started);
     Some(match history.header.min_write_rate {
-        Some(least) if rate < least => {
-            let summary = format!("{rate:.1} writes a second were acknowledged; at least {least} must be");
-            Conclusion::slow(
+        Some(minimum) if rate < minimum => {
+            let summary = format!("{rate:.1} writes a second were acknowledged; at least {minimum} must be");
+            Conclusion::failed_unless_starved(
                 history,
-                from,
-                Violation::new(to, FailureCode::WriteRateTooLow, vec![format!("{tally}.")]).with_summary(summary),
+                started,
+                Violation::new(stopped, FailureCode::WriteRateTooLow, vec![format!("{tally}.")]).with_summary(summary),
             )
         }
-        _ if writes.min(reads) < FEWEST => Conclusion::Unsure(
-            format!("{tally}; it takes {FEWEST} writes and {FEWEST} reads to mean anything"),
+        _ if writes.min(reads) < MIN_CALLS => Conclusion::TooLittleEvidence(
+            format!("{tally}; it takes {MIN_CALLS} writes and {MIN_CALLS} reads to mean anything"),
             Vec::new(),
         ),
-        _ => Conclusion::Holds(tally),
+        _ => Conclusion::Passed(tally),
     })
 }

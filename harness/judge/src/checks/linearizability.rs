@@ -1,8 +1,9 @@
-//! Holds calls, watches and leases against one model of the store, and finds out which of them it cannot explain.
+//! Checks the calls, the watches and the leases against one model of the store.
 
 use super::{Conclusion, leases, watches};
+use crate::history::Micros;
 use crate::index::{HistoryIndex, count};
-use crate::store::{self, Constraints, Explanation};
+use crate::store::{self, Constraints, Coverage, Explanation, LeaseKey};
 use std::collections::HashMap;
 
 #[derive(Default)]
@@ -12,52 +13,65 @@ pub(super) struct Conclusions {
     pub leases: Option<Conclusion>,
 }
 
+/// Whether the model explains each part of the history. `None` means that the part could not be judged, because the
+/// model does not explain the calls.
+struct Explanations {
+    calls: Explanation,
+    watches: Option<Explanation>,
+    leases: Option<Explanation>,
+}
+
 pub(super) fn check(history: &HistoryIndex) -> Conclusions {
-    let (acknowledged, unknown) = (history.answers.len(), history.unknown_calls().count());
-    let (coverages, disorder) = watches::coverages(history);
+    let (coverages, order_violation) = watches::coverages(history);
     let leases = leases::Leases::of(history);
-    let (promises, no_promises) = (leases.promises(), HashMap::new());
-    let explain = |watches, promises| store::explain(history, Constraints { watches, promises });
+    let explanations = explain_parts(history, &coverages, &leases.promises());
 
-    // A sound history costs one replay. Only a failure is taken apart.
-    let (mut calls, mut watched, mut leased) =
-        (Explanation::Explained, Some(Explanation::Explained), Some(Explanation::Explained));
-    let everything = explain(&coverages, &promises);
-    if !matches!(everything, Explanation::Explained) {
-        if coverages.is_empty() && promises.is_empty() {
-            calls = everything;
-        } else {
-            calls = explain(&[], &no_promises);
-            if matches!(calls, Explanation::Explained) {
-                let alone = explain(&coverages, &no_promises);
-                leased =
-                    Some(if matches!(alone, Explanation::Explained) { everything } else { explain(&[], &promises) });
-                watched = Some(alone);
-            }
-        }
-        if !matches!(calls, Explanation::Explained) {
-            (watched, leased) = (None, None);
-        }
-    }
-
+    let acknowledged = history.answers.len();
+    let unknown = history.unknown_calls().count();
     let summary = format!("{} fit one order, beside {unknown} of unknown outcome", count(acknowledged, "call"));
-    let has_evidence = acknowledged > 0 || !matches!(calls, Explanation::Explained);
+    let has_evidence = acknowledged > 0 || !matches!(explanations.calls, Explanation::Explained);
     Conclusions {
-        calls: has_evidence.then(|| conclude(Some(calls), summary)),
-        watches: watches::check(history, &coverages, disorder, watched),
-        leases: leases.check(leased),
+        calls: has_evidence.then(|| conclude(Some(explanations.calls), summary)),
+        watches: watches::check(history, &coverages, order_violation, explanations.watches),
+        leases: leases.check(explanations.leases),
     }
 }
 
-/// With no finding, the calls themselves fit no order, so there is nothing to hold the rest against.
-pub(super) fn conclude(finding: Option<Explanation>, success: String) -> Conclusion {
-    match finding {
-        Some(Explanation::Explained) => Conclusion::Holds(success),
-        Some(Explanation::Violated(violation)) => Conclusion::Broken(violation),
+/// A correct history costs one replay. After a failure, further replays with fewer constraints show whether the calls,
+/// the watches or the leases are to blame.
+fn explain_parts(history: &HistoryIndex, coverages: &[Coverage], promises: &HashMap<LeaseKey, Micros>) -> Explanations {
+    use Explanation::Explained;
+    let no_promises = HashMap::new();
+    let explain = |watches, promises| store::explain(history, Constraints { watches, promises });
+
+    let everything = explain(coverages, promises);
+    if matches!(everything, Explained) {
+        return Explanations { calls: Explained, watches: Some(Explained), leases: Some(Explained) };
+    }
+    if coverages.is_empty() && promises.is_empty() {
+        return Explanations { calls: everything, watches: None, leases: None };
+    }
+    let calls = explain(&[], &no_promises);
+    if !matches!(calls, Explained) {
+        return Explanations { calls, watches: None, leases: None };
+    }
+    let watches = explain(coverages, &no_promises);
+    let leases = if matches!(watches, Explained) { everything } else { explain(&[], promises) };
+    Explanations { calls, watches: Some(watches), leases: Some(leases) }
+}
+
+/// `success` is the summary of a pass. An `explanation` of `None` means that the calls themselves fit no order.
+pub(super) fn conclude(explanation: Option<Explanation>, success: String) -> Conclusion {
+    match explanation {
+        Some(Explanation::Explained) => Conclusion::Passed(success),
+        Some(Explanation::Violated(violation)) => Conclusion::Failed(violation),
         Some(Explanation::Undecided(mut violation)) => {
             violation.summary = format!("too many unknown writes to decide whether {}", violation.summary);
-            Conclusion::Suspect(violation)
+            Conclusion::Doubtful(violation)
         }
-        None => Conclusion::Unsure("judged only in part, as no order of the calls was found".to_owned(), Vec::new()),
+        None => Conclusion::TooLittleEvidence(
+            "judged only in part, as no order of the calls was found".to_owned(),
+            Vec::new(),
+        ),
     }
 }

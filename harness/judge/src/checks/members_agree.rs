@@ -1,4 +1,4 @@
-//! Members hold the same keys at the same revision, and those in the quorum catch up.
+//! Checks that members have the same data at the same revision, and that every member in the quorum catches up.
 
 use super::Conclusion;
 use crate::history::Event;
@@ -7,55 +7,68 @@ use crate::judgement::FailureCode;
 use crate::store::Violation;
 use std::collections::BTreeMap;
 
+/// Two hashes can be compared only if they have the same scope.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct HashScope {
+    epoch: usize,
+    revision: i64,
+    compact_revision: i64,
+}
+
 pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
-    let mut hashes = BTreeMap::new();
-    let (mut hashed, mut astray) = (Vec::new(), Vec::new());
-    let (mut compared, mut settled) = (0, 0);
+    let mut first_hashes = BTreeMap::new();
+    let mut hash_details = Vec::new();
+    let mut compared_pairs = 0;
+    let mut caught_up = 0;
+    let mut outside_quorum = Vec::new();
     for record in &history.observations {
-        let broken = |code, summary: String, words| {
-            Some(Conclusion::Broken(Violation::new(record.at, code, words).with_summary(summary)))
+        let failure = |code, summary: String, words| {
+            Some(Conclusion::Failed(Violation::new(record.at, code, words).with_summary(summary)))
         };
         match &record.event {
             Event::Hash { member, revision, compact_revision, hash } => {
-                let key = (history.epoch_at(record.at), *revision, *compact_revision);
-                let (other, other_hash) = *hashes.entry(key).or_insert((member, hash));
+                let epoch = history.epoch_at(record.at);
+                let scope = HashScope { epoch, revision: *revision, compact_revision: *compact_revision };
+                let (other, other_hash) = *first_hashes.entry(scope).or_insert((member, hash));
                 if other_hash != hash {
-                    let words = [(other, other_hash), (member, hash)].map(|(member, hash)| {
+                    let describe = |member: &str, hash: &u32| {
                         format!("{member} has hash {hash} at revision {revision}, compacted to {compact_revision}.")
-                    });
-                    return broken(
+                    };
+                    let words = vec![describe(other, other_hash), describe(member, hash)];
+                    return failure(
                         FailureCode::HashMismatch,
                         format!("{other} and {member} hold different data"),
-                        words.into(),
+                        words,
                     );
                 }
-                hashed.push(format!("{member} hashed revision {revision}, compacted to {compact_revision}."));
-                compared += usize::from(other != member);
+                hash_details.push(format!("{member} hashed revision {revision}, compacted to {compact_revision}."));
+                compared_pairs += usize::from(other != member);
             }
             Event::Settled { member, revision, target, in_quorum: true } if revision < target => {
+                let summary = format!("{member} serves linearizable reads without having caught up");
                 let words =
                     format!("{member} stayed at revision {revision}, but the cluster had acknowledged {target}.");
-                return broken(
-                    FailureCode::MemberBehind,
-                    format!("{member} serves linearizable reads without having caught up"),
-                    vec![words],
-                );
+                return failure(FailureCode::MemberBehind, summary, vec![words]);
             }
-            Event::Settled { in_quorum: true, .. } => settled += 1,
+            Event::Settled { in_quorum: true, .. } => caught_up += 1,
             Event::Settled { member, revision, target, .. } if revision != target => {
-                astray.push(format!("{member} was at revision {revision}, and the cluster had acknowledged {target}."));
+                let words = format!("{member} was at revision {revision}, and the cluster had acknowledged {target}.");
+                outside_quorum.push(words);
             }
             _ => {}
         }
     }
-    // Every fault is healed before members settle, so none has a reason to stay outside the quorum.
-    if !astray.is_empty() {
-        let summary = format!("{} stayed outside the quorum at another revision", count(astray.len(), "member"));
-        return Some(Conclusion::Unsure(summary, astray));
+    // Every fault is healed before the members are compared, so no member has a reason to stay outside the quorum.
+    if !outside_quorum.is_empty() {
+        let summary =
+            format!("{} stayed outside the quorum at another revision", count(outside_quorum.len(), "member"));
+        return Some(Conclusion::TooLittleEvidence(summary, outside_quorum));
     }
-    if settled >= 2 && compared == 0 {
-        return Some(Conclusion::Unsure("no two members' hashes could be compared".to_owned(), hashed));
+    if caught_up >= 2 && compared_pairs == 0 {
+        let summary = "no two members' hashes could be compared".to_owned();
+        return Some(Conclusion::TooLittleEvidence(summary, hash_details));
     }
-    let summary = format!("{} caught up, and {} of hashes matched", count(settled, "member"), count(compared, "pair"));
-    (settled + compared > 0).then_some(Conclusion::Holds(summary))
+    let summary =
+        format!("{} caught up, and {} of hashes matched", count(caught_up, "member"), count(compared_pairs, "pair"));
+    (caught_up + compared_pairs > 0).then_some(Conclusion::Passed(summary))
 }

@@ -1,4 +1,7 @@
-//! The checks. Each is a pure function of the run, and gives nothing where it does not apply.
+//! The checks. Each is a pure function of the history, and returns `None` if it does not apply.
+//!
+//! A *safety* check fails if etcd did something wrong. That failure counts on any host, and in a history that was cut
+//! short. A *liveness* check fails if something did not happen in time, which counts only if the lab worked.
 
 mod cluster_id;
 mod durability;
@@ -13,36 +16,39 @@ mod timing;
 mod watches;
 
 use crate::history::Micros;
-use crate::index::{HistoryIndex, seconds};
-use crate::judgement::CheckKind;
+use crate::index::{HistoryIndex, host, seconds};
+use crate::judgement::{Check, CheckKind, Verdict};
 use crate::measures::Measured;
 use crate::store::Violation;
-use crate::{Check, Verdict};
 
 /// What a check concluded, before it is named and tied to a step.
 enum Conclusion {
-    Holds(String),
-    Broken(Violation),
-    /// The history has too little to tell.
-    Unsure(String, Vec<String>),
-    /// It looks broken, but that may be the host's doing or the checker's.
-    Suspect(Violation),
+    /// With a summary.
+    Passed(String),
+    Failed(Violation),
+    /// Inconclusive, with a summary and details.
+    TooLittleEvidence(String, Vec<String>),
+    /// Inconclusive: there seems to be a violation, but a slow host or a limit of the check could explain it.
+    Doubtful(Violation),
 }
 
-/// Calls that contradict the format could be blamed on etcd unjustly.
-fn has_sound_calls(history: &HistoryIndex) -> bool {
+/// False if there are no calls to judge, or if the history is malformed, so that etcd might be blamed for the
+/// recorder's mistake.
+fn can_judge_calls(history: &HistoryIndex) -> bool {
     history.format_error.is_none() && (history.header.workload || !history.calls.is_empty())
 }
 
-fn named<const N: usize>(history: &HistoryIndex, conclusions: [(CheckKind, Option<Conclusion>); N]) -> Vec<Check> {
-    conclusions.into_iter().filter_map(|(name, conclusion)| Some(conclusion?.named(name.into_str(), history))).collect()
+fn to_checks<const N: usize>(history: &HistoryIndex, conclusions: [(CheckKind, Option<Conclusion>); N]) -> Vec<Check> {
+    conclusions
+        .into_iter()
+        .filter_map(|(name, conclusion)| Some(conclusion?.into_check(name.into_str(), history)))
+        .collect()
 }
 
-/// The safety checks that replay the history on a model of the store. A safety check's failure counts on any host and
-/// in any part of a history.
-pub(crate) fn by_model(history: &HistoryIndex) -> Vec<Check> {
-    let model = if has_sound_calls(history) { linearizability::check(history) } else { Default::default() };
-    named(
+/// Runs the safety checks that replay the history on a model of the store.
+pub(crate) fn safety_by_model(history: &HistoryIndex) -> Vec<Check> {
+    let model = if can_judge_calls(history) { linearizability::check(history) } else { Default::default() };
+    to_checks(
         history,
         [
             (CheckKind::Linearizability, model.calls),
@@ -52,66 +58,71 @@ pub(crate) fn by_model(history: &HistoryIndex) -> Vec<Check> {
     )
 }
 
-/// The other safety checks.
-pub(crate) fn direct(history: &HistoryIndex) -> Vec<Check> {
+/// Runs the other safety checks.
+pub(crate) fn safety_without_model(history: &HistoryIndex) -> Vec<Check> {
     let conclusions = [
-        (CheckKind::Durability, if has_sound_calls(history) { durability::check(history) } else { None }),
+        (CheckKind::Durability, if can_judge_calls(history) { durability::check(history) } else { None }),
         (CheckKind::ClusterId, cluster_id::check(history)),
         (CheckKind::MembersAgree, members_agree::check(history)),
         (CheckKind::OneLeader, one_leader::check(history)),
         (CheckKind::NoPanic, no_panic::check(history)),
     ];
-    named(history, conclusions)
+    to_checks(history, conclusions)
 }
 
-/// The checks that mean something only if the lab worked.
+/// Runs the liveness checks, which include the failed steps.
 pub(crate) fn liveness(history: &HistoryIndex, measured: &Measured) -> Vec<Check> {
     let mut checks = timing::failed_steps(history);
     checks.extend(timing::held_by_timeouts(history));
     checks.extend(
-        members_serve::check(history).map(|conclusion| conclusion.named(CheckKind::MembersServe.into_str(), history)),
+        members_serve::check(history)
+            .map(|conclusion| conclusion.into_check(CheckKind::MembersServe.into_str(), history)),
     );
     checks.extend(
-        enough_calls::check(history).map(|conclusion| conclusion.named(CheckKind::EnoughCalls.into_str(), history)),
+        enough_calls::check(history)
+            .map(|conclusion| conclusion.into_check(CheckKind::EnoughCalls.into_str(), history)),
     );
     checks.extend(timing::budgets(history, measured));
     checks
 }
 
 impl Conclusion {
-    /// A failure that a starved host between these moments would excuse.
-    fn slow(history: &HistoryIndex, from: Micros, mut violation: Violation) -> Conclusion {
-        match history.starvation(from, violation.at) {
-            None => Conclusion::Broken(violation),
+    /// Returns a failure, or `Doubtful` if the host was starved between `from` and the violation.
+    fn failed_unless_starved(history: &HistoryIndex, from: Micros, mut violation: Violation) -> Conclusion {
+        match host::starvation(history, from, violation.at) {
+            None => Conclusion::Failed(violation),
             Some(evidence) => {
                 violation.summary = format!("{}; but {evidence}", violation.summary);
-                Conclusion::Suspect(violation)
+                Conclusion::Doubtful(violation)
             }
         }
     }
 
-    fn named(self, name: &str, history: &HistoryIndex) -> Check {
-        let code = match &self {
-            Conclusion::Broken(violation) | Conclusion::Suspect(violation) => Some(violation.code),
-            Conclusion::Holds(_) | Conclusion::Unsure(..) => None,
-        };
-        let (verdict, summary, counterexample, at) = match self {
-            Conclusion::Holds(summary) => (Verdict::Pass, summary, Vec::new(), None),
-            Conclusion::Unsure(summary, details) => (Verdict::Inconclusive, summary, details, None),
-            Conclusion::Broken(found) => (Verdict::Fail, found.summary, found.counterexample, Some(found.at)),
-            Conclusion::Suspect(found) => (Verdict::Inconclusive, found.summary, found.counterexample, Some(found.at)),
-        };
-        let step = at.and_then(|at| history.step_at(at));
-        Check {
+    fn into_check(self, name: &str, history: &HistoryIndex) -> Check {
+        let check = |verdict, summary, counterexample| Check {
             name: name.to_owned(),
             verdict,
-            code,
+            code: None,
             measure: None,
             summary,
             counterexample,
+            step: None,
+            location: None,
+            at: None,
+        };
+        let (verdict, violation) = match self {
+            Conclusion::Passed(summary) => return check(Verdict::Pass, summary, Vec::new()),
+            Conclusion::TooLittleEvidence(summary, details) => return check(Verdict::Inconclusive, summary, details),
+            Conclusion::Failed(violation) => (Verdict::Fail, violation),
+            Conclusion::Doubtful(violation) => (Verdict::Inconclusive, violation),
+        };
+        let step = history.step_at(violation.at);
+        Check {
+            code: Some(violation.code),
             step: step.map(|step| step.number),
             location: step.map(|step| step.location.to_owned()),
-            at: at.map(seconds),
+            at: Some(seconds(violation.at)),
+            ..check(verdict, violation.summary, violation.counterexample)
         }
     }
 }

@@ -1,4 +1,4 @@
-//! No member panicked. Exiting over a bad configuration is not a panic.
+//! Checks that no member panicked. An exit because of a bad configuration is not a panic.
 
 use super::Conclusion;
 use crate::history::{Event, Role};
@@ -9,8 +9,8 @@ use regex::Regex;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-/// Go's own words for a panic or a fault in its runtime, perhaps after a time stamp; zap's panic level; and a panic that
-/// a server recovered from.
+/// Matches Go's message for a panic or a runtime fault, a line at zap's `panic` level, or a panic that a server
+/// recovered from.
 static PANIC: LazyLock<Regex> = LazyLock::new(|| {
     let crashed = r"^(?:[0-9]{4}-[^ ]+ )?(?:panic: |fatal error: |\[signal SIG|SIG(?:SEGV|BUS|ILL|FPE): )";
     let logged = r#"^\{"level":"panic""#;
@@ -18,30 +18,32 @@ static PANIC: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&[crashed, logged, recovered].join("|")).unwrap()
 });
 
-/// What a member that has just been removed, and is about to stop, says if it is asked for its status. The harness's own
-/// polls provoke that, so it is mentioned but not held against the system.
+/// A member that has just been removed panics with these words if it is asked for its status. The harness's own polls
+/// provoke that panic, so the check mentions it but does not fail.
 const POLLED_WHILE_LEAVING: &str = "failed to find local ID";
 
 pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
-    let (mut lines, mut removals, mut excused) = (0, HashMap::new(), String::new());
+    let mut lines = 0;
+    let mut removed_at = HashMap::new();
+    let mut excused = String::new();
     for record in &history.observations {
         let Event::Log { source, role: Role::Member, file, line } = &record.event else { continue };
         lines += 1;
         if line.contains("removed member") {
-            removals.insert(source, record.at);
+            removed_at.insert(source, record.at);
         }
         if line.contains(POLLED_WHILE_LEAVING)
-            && removals.get(source).is_some_and(|at| record.at < at.saturating_add(SECOND))
+            && removed_at.get(source).is_some_and(|at| record.at < at.saturating_add(SECOND))
         {
-            excused = format!(", but for that of {source} when it was polled just after its removal");
+            excused = format!(", except that {source} panicked when it was polled just after its removal");
         } else if PANIC.is_match(line) {
             let words = vec![line.chars().take(400).collect(), format!("The stack is in {file}.")];
-            return Some(Conclusion::Broken(
+            return Some(Conclusion::Failed(
                 Violation::new(record.at, FailureCode::MemberPanicked, words)
                     .with_summary(format!("{source} panicked")),
             ));
         }
     }
     (lines > 0)
-        .then(|| Conclusion::Holds(format!("no panic in {} of the members' logs{excused}", count(lines, "line"))))
+        .then(|| Conclusion::Passed(format!("no panic in {} of the members' logs{excused}", count(lines, "line"))))
 }

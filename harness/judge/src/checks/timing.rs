@@ -1,11 +1,10 @@
-//! Failed steps and exceeded budgets, each held against the state of the host.
+//! Checks for failed steps and exceeded budgets. A starved host makes such a failure inconclusive.
 
 use super::Conclusion;
-use crate::Check;
 use crate::history::{Event, Micros, StepOutcome};
-use crate::index::{HistoryIndex, seconds};
-use crate::judgement::{CheckKind, FailureCode};
-use crate::measures::{Measured, Reading};
+use crate::index::{HistoryIndex, host, seconds};
+use crate::judgement::{Check, CheckKind, FailureCode};
+use crate::measures::{Measured, OWED_OUTAGE, Reading};
 use crate::store::Violation;
 
 pub(super) fn failed_steps(history: &HistoryIndex) -> Vec<Check> {
@@ -14,33 +13,37 @@ pub(super) fn failed_steps(history: &HistoryIndex) -> Vec<Check> {
         let Some((at, StepOutcome::Failed { check, expected, saw, timed })) = step.ended else { continue };
         let violation = Violation::new(at, FailureCode::StepFailed, Vec::new())
             .with_summary(format!("expected {expected}; saw {saw}"));
-        let since = failed_look(history, step.started, at).unwrap_or(step.started);
-        let conclusion =
-            if *timed { Conclusion::slow(history, since, violation) } else { Conclusion::Broken(violation) };
+        let since = failed_evaluation_start(history, step.started, at).unwrap_or(step.started);
+        let conclusion = if *timed {
+            Conclusion::failed_unless_starved(history, since, violation)
+        } else {
+            Conclusion::Failed(violation)
+        };
         let location = Some(step.location.to_owned()).filter(|location| !location.is_empty());
-        checks.push(Check { step: Some(step.number), location, ..conclusion.named(check, history) });
+        checks.push(Check { step: Some(step.number), location, ..conclusion.into_check(check, history) });
     }
     checks
 }
 
-/// When the look began on which a step failed, if the step failed on one look and not after a long wait.
-fn failed_look(history: &HistoryIndex, started: Micros, ended: Micros) -> Option<Micros> {
+/// If a step failed on a single evaluation of its condition, returns when that evaluation began. Returns `None` if the
+/// step failed after a long wait.
+fn failed_evaluation_start(history: &HistoryIndex, started: Micros, ended: Micros) -> Option<Micros> {
     history.observations_between(started, ended).iter().find_map(|record| match record.event {
         Event::FailedLook { since } => Some(since),
         _ => None,
     })
 }
 
-/// An inconclusive check for each condition that held only because calls timed out while the host was starved.
+/// Returns an inconclusive check for each condition that held only because calls timed out while the host was starved.
 pub(super) fn held_by_timeouts(history: &HistoryIndex) -> impl Iterator<Item = Check> {
     history.observations.iter().filter_map(|record| {
         let Event::HeldByTimeouts { check, since } = &record.event else { return None };
-        let summary = format!("it held because calls timed out; but {}", history.starvation(*since, record.at)?);
+        let summary = format!("it held because calls timed out; but {}", host::starvation(history, *since, record.at)?);
         Some(
-            Conclusion::Suspect(
+            Conclusion::Doubtful(
                 Violation::new(record.at, FailureCode::HeldByTimeouts, Vec::new()).with_summary(summary),
             )
-            .named(check, history),
+            .into_check(check, history),
         )
     })
 }
@@ -48,14 +51,14 @@ pub(super) fn held_by_timeouts(history: &HistoryIndex) -> impl Iterator<Item = C
 pub(super) fn budgets(history: &HistoryIndex, measured: &Measured) -> impl Iterator<Item = Check> {
     history.header.budgets.iter().map(|(name, limit)| {
         let conclusion = budget(history, name, *limit, measured.readings(name));
-        Check { measure: Some(name.clone()), ..conclusion.named(CheckKind::Budget.into_str(), history) }
+        Check { measure: Some(name.clone()), ..conclusion.into_check(CheckKind::Budget.into_str(), history) }
     })
 }
 
-/// `readings` is `None` where the measure was never taken, and empty where nothing called for it.
+/// `readings` is `None` if the measure could not be taken, and empty if there was nothing for it to measure.
 fn budget(history: &HistoryIndex, name: &str, limit: f64, readings: Option<&[Reading]>) -> Conclusion {
-    let never = || format!("{name} has a budget of {limit} s, but was never measured");
-    let Some(readings) = readings else { return Conclusion::Unsure(never(), Vec::new()) };
+    let never_measured = || format!("{name} has a budget of {limit} s, but was never measured");
+    let Some(readings) = readings else { return Conclusion::TooLittleEvidence(never_measured(), Vec::new()) };
     let mut readings = readings.to_vec();
     readings.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
     let mut excused = None;
@@ -63,33 +66,35 @@ fn budget(history: &HistoryIndex, name: &str, limit: f64, readings: Option<&[Rea
         let was = if reading.finished { "was" } else { "had not ended after" };
         let summary = format!("{name} {was} {:.3} s; its budget is {limit} s", reading.seconds);
         let when = format!("It was measured from {:.3} to {:.3} s.", seconds(reading.from), seconds(reading.to));
-        match Conclusion::slow(
+        match Conclusion::failed_unless_starved(
             history,
             reading.from,
             Violation::new(reading.to, FailureCode::OverBudget, vec![when]).with_summary(summary),
         ) {
-            broken @ Conclusion::Broken(_) => return broken,
-            suspect => excused = excused.or(Some(suspect)),
+            failed @ Conclusion::Failed(_) => return failed,
+            doubtful => excused = excused.or(Some(doubtful)),
         }
     }
     excused.unwrap_or_else(|| match (readings.iter().find(|reading| !reading.finished), readings.first()) {
-        (Some(open), _) => Conclusion::Unsure(
-            never(),
-            vec![format!("It had not ended when the run did, after {:.3} s.", open.seconds)],
+        (Some(unfinished), _) => Conclusion::TooLittleEvidence(
+            never_measured(),
+            vec![format!("It had not ended when the run did, after {:.3} s.", unfinished.seconds)],
         ),
-        (None, Some(worst)) => Conclusion::Holds(format!("{name} was {:.3} s; its budget is {limit} s", worst.seconds)),
+        (None, Some(worst)) => {
+            Conclusion::Passed(format!("{name} was {:.3} s; its budget is {limit} s", worst.seconds))
+        }
         (None, None) => budget_without_readings(history, name, limit),
     })
 }
 
 fn budget_without_readings(history: &HistoryIndex, name: &str, limit: f64) -> Conclusion {
-    if name == "owed-outage" {
-        // The writes were observed throughout, and this is the best result that there can be.
-        Conclusion::Holds(format!("there was no outage while service was owed; the budget of {name} is {limit} s"))
+    if name == OWED_OUTAGE {
+        // The writes were observed throughout the run, so no reading is the best possible result.
+        Conclusion::Passed(format!("there was no outage while service was owed; the budget of {name} is {limit} s"))
     } else if history.header.suite_budgets.contains(name) {
-        Conclusion::Holds(format!("no fault called for {name}, so its budget did not apply"))
+        Conclusion::Passed(format!("no fault called for {name}, so its budget did not apply"))
     } else {
         let summary = format!("{name} has a budget of {limit} s, but no fault called for it, so it was never measured");
-        Conclusion::Unsure(summary, Vec::new())
+        Conclusion::TooLittleEvidence(summary, Vec::new())
     }
 }

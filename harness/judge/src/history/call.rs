@@ -3,9 +3,9 @@
 use super::{Few, Text};
 use serde::{Deserialize, Serialize};
 
-/// The keys of the Kubernetes-style clients, who also watch them.
+/// The prefix that the Kubernetes-style clients write and watch.
 pub const KUBERNETES_PREFIX: &str = "/quorate/registry/";
-/// The keys that the Cilium-style clients keep on leases, and watch.
+/// The prefix under which the Cilium-style clients put keys on leases. They also watch it.
 pub const CILIUM_PREFIX: &str = "/quorate/cilium/";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,13 +47,13 @@ pub struct Txn {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Op {
-    /// No two puts of a history have the same value. `lease` 0 is none.
+    /// No two puts of a history have the same value. A `lease` of 0 means no lease.
     Put {
         key: Text,
         value: Text,
         lease: i64,
     },
-    /// `limit` 0 is none. Keys come in ascending order.
+    /// A `limit` of 0 means no limit. Keys are returned in ascending order.
     Range {
         key: Text,
         end: Option<Text>,
@@ -66,7 +66,17 @@ pub enum Op {
     },
 }
 
-/// Holds if the key was last changed at `mod_revision`, or is absent and that is 0.
+impl Op {
+    /// Returns the lease that this operation puts a key on, if any.
+    pub fn lease(&self) -> Option<i64> {
+        match self {
+            Op::Put { lease, .. } if *lease != 0 => Some(*lease),
+            _ => None,
+        }
+    }
+}
+
+/// Holds if the key was last changed at `mod_revision`. A `mod_revision` of 0 requires the key to be absent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Compare {
     pub key: Text,
@@ -109,6 +119,18 @@ pub enum OpResult {
     Delete { deleted: i64 },
 }
 
+impl OpResult {
+    /// Returns the keys that a read returned. Any other result has none.
+    pub fn kvs(&self) -> &[KeyValue] {
+        if let OpResult::Range { kvs, .. } = self { kvs } else { &[] }
+    }
+
+    /// Whether the operation changed a key, and so made a new revision.
+    pub fn changed_keys(&self) -> bool {
+        matches!(self, OpResult::Put | OpResult::Delete { deleted: 1.. })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct KeyValue {
     pub key: Text,
@@ -127,7 +149,7 @@ pub enum WatchReply {
     Progress {
         revision: i64,
     },
-    /// The server ended the watch, as its start had been compacted.
+    /// The server cancelled the watch, because a revision that the watch needed had been compacted.
     Compacted {
         revision: i64,
     },
@@ -136,7 +158,7 @@ pub enum WatchReply {
     },
 }
 
-/// A put, or with no `value` a delete.
+/// A put, or a delete if `value` is `None`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct WatchEvent {
     pub key: Text,

@@ -1,13 +1,13 @@
-//! A list that nearly always has one item, as a reply's results or a branch of a transaction.
+//! A list that nearly always has one item, such as a reply's results or a branch of a transaction.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::ops::{Deref, DerefMut};
 
-/// A slice that holds a single item in place. In a long history, an allocation for each would be a sixth of the memory.
+/// A slice that stores a single item inline. Allocating each one would take a sixth of a long history's memory.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Few<T>(Items<T>);
 
-/// `Other` never has exactly one, so equal lists have equal forms.
+/// `Other` never has exactly one item, so the derived `PartialEq` is correct.
 #[derive(Clone, Debug, PartialEq)]
 enum Items<T> {
     One(T),

@@ -1,7 +1,6 @@
 //! A history on disk: one JSON value a line, the header first.
 
-use super::text::Texts;
-use super::{Header, History, Record};
+use super::{Header, Record};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
@@ -9,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 const MARKER: &str = "quorate-history";
 const VERSION: u64 = 1;
-/// Keeps a large foreign file with no line breaks out of memory.
-const LONGEST_HEADER: u64 = 1 << 20;
+/// Limits the memory used on a large file that is not a history and has no line breaks.
+const MAX_HEADER_BYTES: u64 = 1 << 20;
 /// Some editors put this at the start of a UTF-8 file.
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -21,7 +20,7 @@ struct FirstLine<H> {
     header: H,
 }
 
-/// Appends records to a new file. A crash loses those since the last `flush`, and leaves the rest readable.
+/// Appends records to a new file. A crash loses the records since the last `flush`, and leaves the rest readable.
 #[derive(Debug)]
 pub struct Writer {
     file: BufWriter<File>,
@@ -55,27 +54,15 @@ pub enum ReadError {
     #[error("cannot read {}: {error}", path.display())]
     Io { path: PathBuf, error: io::Error },
     #[error("{} is not a Quorate history: {why}", path.display())]
-    Foreign { path: PathBuf, why: &'static str },
-    #[error("{} has history format {version}, and this Quorate reads format {VERSION}; upgrade it", path.display())]
+    NotAHistory { path: PathBuf, why: &'static str },
+    #[error("{} has history format {version}, and this Quorate reads format {VERSION}; upgrade Quorate", path.display())]
     Newer { path: PathBuf, version: u64 },
     #[error("{} is corrupt at line {line}: {problem}", path.display())]
     Corrupt { path: PathBuf, line: usize, problem: String },
 }
 
-impl History {
-    /// A file that a crash cut short is read as far as it goes; see [`History::is_complete`].
-    pub fn read(path: &Path) -> Result<History, ReadError> {
-        let (header, records) = stream(path)?;
-        let mut texts = Texts::default();
-        let mut compact = |mut record: Record| {
-            texts.share(&mut record.event);
-            record
-        };
-        Ok(History { header, records: records.map(|record| record.map(&mut compact)).collect::<Result<_, _>>()? })
-    }
-}
-
-/// Reads one record at a time. The records end at the first error, or silently before half a last line.
+/// Returns the header, and an iterator that reads one record at a time. The iterator stops after the first error. An
+/// incomplete last line, which a crash can leave, is ignored.
 pub fn stream(path: &Path) -> Result<(Header, impl Iterator<Item = Result<Record, ReadError>> + use<>), ReadError> {
     let path = path.to_owned();
     let mut text = Vec::new();
@@ -85,7 +72,7 @@ pub fn stream(path: &Path) -> Result<(Header, impl Iterator<Item = Result<Record
         if file.fill_buf()?.starts_with(BYTE_ORDER_MARK) {
             file.consume(BYTE_ORDER_MARK.len());
         }
-        read_filled_line(&mut file.by_ref().take(LONGEST_HEADER), &mut text, &mut line)?;
+        read_nonblank_line(&mut file.by_ref().take(MAX_HEADER_BYTES), &mut text, &mut line)?;
         Ok(file)
     });
     let file = opened.map_err(|error| ReadError::Io { path: path.clone(), error })?;
@@ -95,7 +82,7 @@ pub fn stream(path: &Path) -> Result<(Header, impl Iterator<Item = Result<Record
 
 /// Replaces `text` with the next line that is not blank, and advances `line` to its number. At the end of the file
 /// `text` is left empty.
-fn read_filled_line(file: &mut impl BufRead, text: &mut Vec<u8>, line: &mut usize) -> io::Result<()> {
+fn read_nonblank_line(file: &mut impl BufRead, text: &mut Vec<u8>, line: &mut usize) -> io::Result<()> {
     loop {
         text.clear();
         *line += 1;
@@ -111,11 +98,14 @@ fn parse_header(path: &Path, text: &[u8], line: usize) -> Result<Header, ReadErr
         return Err(if text.starts_with(format!("{{\"format\":\"{MARKER}\"").as_bytes()) {
             ReadError::Corrupt { path, line, problem: "the header is cut short or damaged".to_owned() }
         } else {
-            ReadError::Foreign { path, why: if text.is_empty() { "it is empty" } else { "its first line is not JSON" } }
+            ReadError::NotAHistory {
+                path,
+                why: if text.is_empty() { "it is empty" } else { "its first line is not JSON" },
+            }
         });
     };
     if first["format"] != MARKER {
-        return Err(ReadError::Foreign { path, why: "its first line has no format marker" });
+        return Err(ReadError::NotAHistory { path, why: "its first line has no format marker" });
     }
     match first["version"].as_u64() {
         Some(VERSION) => serde_json::from_value(first["header"].take()).map_err(|error| ReadError::Corrupt {
@@ -143,7 +133,7 @@ impl Iterator for Records {
         if self.failed {
             return None;
         }
-        let error = match read_filled_line(&mut self.file, &mut self.text, &mut self.line) {
+        let error = match read_nonblank_line(&mut self.file, &mut self.text, &mut self.line) {
             Ok(()) => match serde_json::from_slice(&self.text) {
                 Ok(record) => return Some(Ok(record)),
                 // The file ends here, perhaps in the middle of a line.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// What was run, and what it is to be judged by.
+/// What was run, and the settings for judging it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Header {
@@ -14,19 +14,20 @@ pub struct Header {
     pub started: String,
     /// Whether a workload was asked for, and so whether the data checks apply.
     pub workload: bool,
-    /// Holds serializable reads to the promise of linearizable ones.
+    /// If true, serializable reads must be as fresh as linearizable reads.
     pub strict_reads: bool,
     /// Upper limits on measures, in seconds.
     pub budgets: BTreeMap<String, f64>,
     /// The measures whose budgets were given for a whole suite, and so apply only if the measure occurs.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub suite_budgets: BTreeSet<String>,
-    /// The fewest acknowledged writes a second, over the whole workload, for the result to count.
+    /// The minimum number of acknowledged writes a second, averaged over the whole workload.
     pub min_write_rate: Option<f64>,
     pub must_fail: Option<MustFail>,
 }
 
-/// A reproduction: the run passes only if it fails at this check and with this cause, where they are given.
+/// The failure that a scenario reproduces. The run passes only if it fails in a way that matches every field that is
+/// set.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct MustFail {
@@ -41,10 +42,11 @@ pub struct MustFail {
     /// A cause that must not be among those found.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub not_cause: Option<String>,
-    /// The number of the step that must fail. A check of the whole run must fail at or after it.
+    /// The number of the step that must fail. If `check` is a check of the whole history, it must fail during or after
+    /// this step.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step: Option<usize>,
-    /// The number of the scenario's first fault step, which the history lacks if an earlier step failed.
+    /// The number of the scenario's first fault step. The records cannot tell this if an earlier step failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_fault: Option<usize>,
 }

@@ -1,4 +1,4 @@
-//! Everything that one run saw, on one monotonic clock.
+//! A history: everything that was observed in one run of a scenario, timed on one monotonic clock.
 
 mod call;
 mod fault_kind;
@@ -24,11 +24,13 @@ pub use text::Text;
 pub use timing::{DEFAULT_ELECTION_TIMEOUT, election_timeout_in_log};
 
 use serde::{Deserialize, Serialize};
+use std::path::Path;
 
 /// Microseconds since the scenario began.
 pub type Micros = u64;
 
-/// Every key that a workload touches starts with this. Other programs may write elsewhere, and so use up revisions.
+/// Every key that a workload touches starts with this prefix. Other programs may write other keys, and so use up
+/// revisions.
 pub const WORKLOAD_PREFIX: &str = "/quorate/";
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -39,7 +41,20 @@ pub struct History {
 }
 
 impl History {
-    /// Whether the run reached its end. One that was cut short can fail a safety check, but cannot pass.
+    /// Reads a history file. A file that a crash cut short is read as far as it goes; see [`History::is_complete`].
+    pub fn read(path: &Path) -> Result<History, ReadError> {
+        let (header, stream) = stream(path)?;
+        let mut interner = text::Interner::default();
+        let mut records = Vec::new();
+        for record in stream {
+            let mut record = record?;
+            interner.intern_event(&mut record.event);
+            records.push(record);
+        }
+        Ok(History { header, records })
+    }
+
+    /// Whether the run reached its end. A run that was cut short can fail a safety check, but cannot pass.
     pub fn is_complete(&self) -> bool {
         self.records.iter().rev().any(|record| matches!(record.event, Event::End))
     }
@@ -51,13 +66,13 @@ pub struct Record {
     pub event: Event,
 }
 
-// A long history is mostly records, each as large as the largest event. Box what would make them larger.
+// Every record is as large as the largest event, and a history can have millions. Box any event that would be larger.
 const _: () = assert!(size_of::<Record>() <= 72);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Event {
-    /// Recorded before the request is sent. With no `Return`, its outcome is unknown.
+    /// Recorded before the request is sent. If no `Return` follows, the call's outcome is unknown.
     Invoke {
         call: u64,
         client: u32,
@@ -74,8 +89,8 @@ pub enum Event {
         call: u64,
         returned: String,
     },
-    /// A watch on `key..end` is about to be asked for. `from` is its first revision, or 0 for "from now on".
-    /// A watch that `resumes` another starts just after the last event or progress notification of that one.
+    /// A client is about to request a watch on `key..end`. `from` is the first revision, or 0 for "from now on". A
+    /// watch that `resumes` an earlier watch starts just after that watch's last event or progress notification.
     WatchOpened {
         watch: u64,
         client: u32,
@@ -90,7 +105,7 @@ pub enum Event {
         reply: WatchReply,
     },
     WorkloadStarted,
-    /// No call starts after this but those of the final read-back, which lists all of `WORKLOAD_PREFIX` in pages.
+    /// After this, the only calls are those of the final read-back, which lists all of `WORKLOAD_PREFIX` in pages.
     WorkloadStopped,
     /// A snapshot was saved. It holds the store as it was at this revision.
     Snapshot {
@@ -104,7 +119,7 @@ pub enum Event {
 
     /// The cluster did not come back, and the scenario allows that. There is no read-back.
     StayedDown,
-    /// This lab could make a fault only in a milder form, which a pass must mention.
+    /// This lab could inject only a weaker form of a fault. If the run passes, its result says so.
     Milder {
         how: String,
     },
@@ -118,44 +133,45 @@ pub enum Event {
         step: usize,
         outcome: StepOutcome,
     },
-    /// The running step is about to fail on one look at its condition, which began at `since`. Only the host's state
-    /// during that look can explain the failure.
+    /// The running step is about to fail because of a single evaluation of its condition, which began at `since`. A
+    /// slow host excuses the failure only if the host was slow during that evaluation.
     FailedLook {
         since: Micros,
     },
-    /// The condition `check` held only because calls made from `since` on timed out. A starved host has that effect too.
+    /// The condition `check` held only because the calls made from `since` on timed out. A starved host also makes
+    /// calls time out.
     HeldByTimeouts {
         check: Text,
         since: Micros,
     },
-    /// `at` is the moment at which the fault was applied. `members` are those that it was aimed at.
+    /// The record's time is when the fault was applied. `members` are the fault's targets.
     FaultInjected {
         fault: u32,
         step: usize,
         kind: FaultKind,
         members: Vec<String>,
     },
-    /// What showed that the fault took effect, or that it did not.
+    /// The evidence that the fault took effect, or that it did not.
     FaultProof {
         fault: u32,
         effective: bool,
         evidence: String,
     },
-    /// `at` is the moment at which the undo was applied, or at which a fault that ends by itself was over.
+    /// The record's time is when the fault was undone, or when a fault that ends by itself was over.
     FaultHealed {
         fault: u32,
     },
-    /// A time that a step with `measure` took, which ended at `at`.
+    /// The duration that a step with `measure` measured. It ended at the record's time.
     Measure {
         name: String,
         seconds: f64,
-        /// It had not ended, so it is only a lower bound.
+        /// True if the measured event had not ended, so that `seconds` is only a lower bound.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         open: bool,
     },
 
-    /// A member's own account of itself, polled every 40 ms. Recorded when anything but the revision changes, and once
-    /// a second. `None` means that it did not answer.
+    /// A member's status, which is polled every 40 ms. It is recorded once a second, and whenever anything but the
+    /// revision changes. `None` means that the member did not answer.
     Status {
         member: String,
         status: Option<Box<MemberStatus>>,
@@ -169,7 +185,8 @@ pub enum Event {
         member: String,
         timeout: Micros,
     },
-    /// A member's hash of its keys up to `revision`. Hashes compare only where both revisions are equal.
+    /// A member's hash of its keys up to `revision`. Two hashes can be compared only if they have the same `revision`
+    /// and the same `compact_revision`.
     Hash {
         member: String,
         revision: i64,
@@ -178,17 +195,17 @@ pub enum Event {
     },
     /// Which members served at the end, with every fault healed and after a bounded wait for them.
     FinalMembers(Box<FinalMembers>),
-    /// Once the steps have ended: each answering member's revision, after a bounded wait for those that serve
-    /// linearizable reads (`in_quorum`) to apply `target`, a revision that the cluster had acknowledged.
+    /// A member's revision after the last step. `target` is a revision that the cluster had acknowledged. `in_quorum`
+    /// says that the member serves linearizable reads; such a member was given time to reach `target`.
     Settled {
         member: String,
         revision: i64,
         target: i64,
         in_quorum: bool,
     },
-    /// The faults that a diagnosis found, most specific first. Only the latest counts.
+    /// The causes that a diagnosis found, the most specific first. Only the last of these events counts.
     Diagnosis {
-        causes: Vec<crate::Cause>,
+        causes: Vec<Cause>,
     },
     Dns(Box<DnsProbe>),
     Tls(Box<TlsProbe>),
@@ -221,13 +238,14 @@ pub enum Event {
         file: Text,
         line: String,
     },
-    /// How the host treated the harness in the half second up to `at`: how late its timer woke, and how many times
-    /// longer than its CPU time a short burst of work took.
+    /// The host's load in the last half second. `late` is how late the harness's timer woke. `slowdown` is the
+    /// wall-clock time of a short computation, divided by its CPU time.
     Host {
         late: Micros,
         slowdown: f64,
     },
-    /// How the host treated a member's processes, about twice a second. There is none where the harness cannot see them.
+    /// How long a member waited for the host's CPUs and disk, recorded about twice a second. It is missing if the
+    /// harness cannot see the member's processes.
     MemberWaits(Box<MemberWaits>),
 
     /// The lab did not start, or stopped working. Nothing can be said about the system's liveness.
@@ -249,8 +267,8 @@ pub enum Event {
 #[serde(rename_all = "kebab-case")]
 pub enum StepOutcome {
     Done,
-    /// The system did not do as expected. `timed` means that a slow host could explain it. `check` is the name by which
-    /// `must-fail` refers to it, such as `quorum` or `set-up`.
+    /// The system did not do as expected. `timed` means that a slow host could explain the failure. `check` is the name
+    /// by which `must-fail` refers to the failure, such as `quorum` or `set-up`.
     Failed {
         check: Text,
         expected: Text,

@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 pub struct MemberStatus {
     pub cluster: u64,
     pub id: u64,
-    /// 0 where the member knows of none.
+    /// The leader's ID, or 0 if the member knows of no leader.
     pub leader: u64,
     pub term: u64,
     pub revision: i64,
     pub learner: bool,
     pub version: String,
-    /// Alarms and other complaints, in etcd's words.
+    /// The alarms and other errors that etcd reports in its status.
     pub errors: Vec<String>,
 }
 
@@ -51,6 +51,13 @@ pub struct TlsProbe {
     pub refusal: Option<String>,
 }
 
+impl TlsProbe {
+    /// Whether the probe presented a certificate that the port should accept. Other probes are meant to be refused.
+    pub fn has_valid_identity(&self) -> bool {
+        self.identity == "client" || self.identity == self.port
+    }
+}
+
 /// The public facts of a certificate that a member served.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Certificate {
@@ -61,9 +68,9 @@ pub struct Certificate {
     pub issuer: String,
     pub dns_names: Vec<String>,
     pub addresses: Vec<String>,
-    /// `server` and `client`, as far as the extended key usage has them.
+    /// The extended key usages: `server`, `client` or both.
     pub usages: Vec<String>,
-    /// Negative once it has expired.
+    /// Negative if the certificate has expired.
     pub seconds_left: i64,
 }
 
@@ -75,7 +82,7 @@ pub struct Pod {
     pub address: Option<String>,
     pub state: PodState,
     pub restarts: u32,
-    /// Why it is not running, in Kubernetes' words.
+    /// Why the pod is not running, in Kubernetes' words.
     pub reason: Option<String>,
     /// Whether it mounts a persistent volume.
     pub persistent: bool,
@@ -132,7 +139,7 @@ pub struct DownMember {
     pub name: String,
     /// What was seen instead of a reply. For a member that exited, it quotes the last error in its log.
     pub saw: String,
-    /// Its process had ended and nothing would start it again, so a slow host is no explanation.
+    /// True if the process had exited and nothing would restart it, which a slow host cannot explain.
     pub exited: bool,
 }
 
@@ -147,6 +154,14 @@ pub struct MemberWaits {
     pub for_cpu: Micros,
     /// The time for which a thread was blocked on the disk, counting only waits of 100 ms or more.
     pub for_disk: Micros,
+}
+
+/// A named explanation of a failure.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cause {
+    pub name: String,
+    pub evidence: String,
+    pub fix: String,
 }
 
 #[cfg(test)]

@@ -12,7 +12,8 @@ static LOGGED: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a valid pattern")
 });
 
-/// The election timeout in a line that etcd logs as it starts. It is right however the member was configured.
+/// Returns the election timeout from a line that etcd logs as it starts, or `None` for any other line. The log has the
+/// value in effect, whether it came from a flag, a variable or a file.
 pub fn election_timeout_in_log(line: &str) -> Option<Micros> {
     let found = LOGGED.captures(line)?;
     let minutes: f64 = found.get(1).map_or(Ok(0.0), |minutes| minutes.as_str().parse()).ok()?;

@@ -1,56 +1,10 @@
 //! One request joined with its outcome.
 
-use super::{Keys, SimpleCall, seconds};
-use crate::history::{Compare, Event, KeyValue, Micros, Op, OpResult, Outcome, Reply, Request, Text};
+use super::{KeyRange, Keys, SimpleCall, seconds};
+use crate::history::{Compare, Event, KeyValue, Micros, Op, OpResult, Outcome, Reply, Request};
 use std::fmt;
-use std::ops::Bound;
 
-/// The keys that an operation or a watch covers.
-#[derive(Clone, Copy)]
-pub(crate) struct KeyRange<'a> {
-    pub key: &'a str,
-    pub end: Option<&'a str>,
-}
-
-impl<'a> KeyRange<'a> {
-    pub fn new(key: &'a str, end: &'a Option<Text>) -> KeyRange<'a> {
-        KeyRange { key, end: end.as_deref() }
-    }
-
-    pub fn of(op: &'a Op) -> KeyRange<'a> {
-        match op {
-            Op::Put { key, .. } => KeyRange { key, end: None },
-            Op::Range { key, end, .. } | Op::Delete { key, end } => KeyRange::new(key, end),
-        }
-    }
-
-    /// Never inverted, so a `BTreeMap` accepts them. As in etcd, an end of one zero byte is no end.
-    pub fn bounds(self) -> (Bound<&'a str>, Bound<&'a str>) {
-        let end = match self.end {
-            None => Bound::Included(self.key),
-            Some("\0") => Bound::Unbounded,
-            Some(end) => Bound::Excluded(end.max(self.key)),
-        };
-        (Bound::Included(self.key), end)
-    }
-
-    pub fn contains(self, key: &str) -> bool {
-        match self.end {
-            None => key == self.key,
-            Some(end) => self.key <= key && (key < end || end == "\0"),
-        }
-    }
-}
-
-impl fmt::Display for KeyRange<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.end {
-            None => write!(f, "{}", self.key.escape_debug()),
-            Some(end) => write!(f, "[{}, {})", self.key.escape_debug(), end.escape_debug()),
-        }
-    }
-}
-
+/// What a call did, as far as the client knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
     /// Acknowledged, and made a revision.
@@ -60,27 +14,31 @@ pub(crate) enum Effect {
     SerializableRead,
     /// Acknowledged, and shows no keys: a compaction, a call about a lease, or a transaction with unusable results.
     Other,
+    /// Sent, and failed or timed out. A write may still have taken effect.
     Unknown,
     NotSent,
 }
 
 pub(crate) struct Call<'a> {
-    /// Always an `Event::Invoke`. What is seldom needed stays there, as every pass pays for a call's size.
+    /// Always an `Event::Invoke`. Fields that are seldom needed are read from it, because a smaller `Call` is faster to
+    /// scan.
     invocation: &'a Event,
     pub outcome: Option<&'a Outcome>,
     pub invoked: Micros,
-    /// `Micros::MAX` if it never did.
+    /// `Micros::MAX` if the call never returned.
     pub returned: Micros,
-    /// From the reply, or 0.
+    /// The revision in the reply's header, or 0 if there is no reply.
     pub revision: i64,
     epoch: u16,
     pub effect: Effect,
-    /// Whether it is a plain linearizable range or get, which needs a quorum but no commit.
+    /// Whether the call is a linearizable read outside a transaction, which needs a quorum but no commit.
     pub quorum_read: bool,
+    /// Whether the call began after the workload had stopped.
     pub read_back: bool,
     pub puts_on_lease: bool,
     /// Whether the reply says that the comparisons held.
     pub compares_held: bool,
+    /// A compact copy of the request and reply, if the call is simple enough.
     pub simple: Option<SimpleCall<'a>>,
 }
 
@@ -102,12 +60,12 @@ impl<'a> Call<'a> {
             compares_held: false,
             simple: None,
         };
-        let on_lease = |op: &Op| matches!(op, Op::Put { lease, .. } if *lease != 0);
-        call.puts_on_lease = call.ops(true).iter().any(on_lease) || call.ops(false).iter().any(on_lease);
+        call.puts_on_lease = call.all_ops().any(|op| op.lease().is_some());
         call
     }
 
-    /// An outcome that does not fit the request is an error, and leaves the call unknown.
+    /// Records the call's outcome. If the outcome does not fit the request, returns an error and leaves the outcome
+    /// unknown.
     pub fn finish(&mut self, at: Micros, outcome: &'a Outcome, keys: &mut Keys<'a>) -> Result<(), String> {
         if at < self.invoked {
             return Err(format!("call {} returned before it was invoked", self.id()));
@@ -126,28 +84,30 @@ impl<'a> Call<'a> {
                         self.effect_of(reply)?
                     }
                 };
-                (self.revision, self.compares_held) = (reply.revision, reply.succeeded);
+                self.revision = reply.revision;
+                self.compares_held = reply.succeeded;
             }
         }
-        (self.returned, self.outcome) = (at, Some(outcome));
+        self.returned = at;
+        self.outcome = Some(outcome);
         Ok(())
     }
 
     fn effect_of(&self, reply: &Reply) -> Result<Effect, String> {
         let fits = results_fit(self.ops(reply.succeeded), &reply.results);
-        let has_ttl = matches!(self.request(), Request::Grant { .. } | Request::KeepAlive { .. });
-        // etcd lists the results of a transaction. For any other request, the recorder does.
-        if !matches!(self.request(), Request::Txn(_)) && (!fits || !reply.succeeded || (has_ttl && reply.ttl.is_none()))
-        {
+        let needs_ttl = matches!(self.request(), Request::Grant { .. } | Request::KeepAlive { .. });
+        let is_well_formed = fits && reply.succeeded && (!needs_ttl || reply.ttl.is_some());
+        // The results of a transaction come from etcd, so a check reports them if they are wrong. For any other
+        // request the recorder writes the results, so wrong ones are an error in the history.
+        if !is_well_formed && !matches!(self.request(), Request::Txn(_)) {
             return Err(format!("the results of call {} do not fit its request", self.id()));
         }
-        let mut both_branches = self.ops(true).iter().chain(self.ops(false));
-        if !fits || (both_branches.clone().next().is_none() && self.compares().is_empty()) {
-            return Ok(Effect::Other);
-        }
-        Ok(if reply.results.iter().any(|result| matches!(result, OpResult::Put | OpResult::Delete { deleted: 1.. })) {
+        let touches_keys = self.all_ops().next().is_some() || !self.compares().is_empty();
+        Ok(if !fits || !touches_keys {
+            Effect::Other
+        } else if reply.results.iter().any(OpResult::changed_keys) {
             Effect::Wrote
-        } else if both_branches.all(|op| matches!(op, Op::Range { serializable: true, .. })) {
+        } else if self.all_ops().all(|op| matches!(op, Op::Range { serializable: true, .. })) {
             Effect::SerializableRead
         } else {
             Effect::Read
@@ -180,7 +140,7 @@ impl<'a> Call<'a> {
         self.epoch.into()
     }
 
-    /// From the reply, or 0.
+    /// Returns the cluster ID in the reply, or 0 if there is no reply.
     pub fn cluster(&self) -> u64 {
         self.reply().map_or(0, |reply| reply.cluster)
     }
@@ -220,7 +180,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// The operations that run if the comparisons hold, or if they do not.
+    /// Returns `then` if `compares_held`, and `otherwise` if not. A single operation counts as `then`.
     pub fn ops(&self, compares_held: bool) -> &'a [Op] {
         match self.request() {
             Request::Op(op) if compares_held => std::slice::from_ref(op),
@@ -230,12 +190,29 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Every key and value in the reply.
+    /// Returns the operations of both branches.
+    pub fn all_ops(&self) -> impl Iterator<Item = &'a Op> + use<'a> {
+        self.ops(true).iter().chain(self.ops(false))
+    }
+
+    /// Returns the operations that ran, according to the reply.
+    pub fn executed_ops(&self) -> &'a [Op] {
+        self.ops(self.compares_held)
+    }
+
+    /// Returns the revision of the store just before the call ran.
+    pub fn revision_before(&self) -> i64 {
+        self.revision.saturating_sub(i64::from(self.effect == Effect::Wrote))
+    }
+
+    /// Returns the time at which to report a violation by this call: its reply, or its start if it had no reply.
+    pub fn reported_at(&self) -> Micros {
+        if self.succeeded() { self.returned } else { self.invoked }
+    }
+
+    /// Returns every key and value in the reply.
     pub fn returned_kvs(&self) -> impl Iterator<Item = &'a KeyValue> + use<'a> {
-        self.reply().into_iter().flat_map(|reply| reply.results.iter()).flat_map(|result| match result {
-            OpResult::Range { kvs, .. } => &kvs[..],
-            _ => &[],
-        })
+        self.reply().into_iter().flat_map(|reply| reply.results.iter()).flat_map(OpResult::kvs)
     }
 }
 

@@ -1,12 +1,13 @@
-//! Keys, values and calls in compact forms, which can be read without going back to the records.
+//! Compact forms of keys, values and calls, which can be read without going back to the records.
 //!
-//! A history's text is scattered over the heap, and fetching it costs more than anything that is then done with it.
+//! A history's strings are scattered over the heap, so the cache misses of reading them would dominate the judge's
+//! time.
 
 use super::{Call, Effect};
 use crate::history::{Micros, Op, OpResult, Reply, Request, Text};
 use std::fmt;
 
-/// A key's number. They count from 0, so a vector can stand for a map of keys.
+/// A key's number. The numbers count from 0, so a vector can serve as a map from keys.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct KeyId(u32);
 
@@ -42,7 +43,7 @@ impl<'a> Keys<'a> {
         self.ids.get(name).copied()
     }
 
-    /// For a put that ran in a call that wrote, or that is in a call of unknown outcome. Any other may panic.
+    /// Returns the key of a put that ran, or that is in a call of unknown outcome. Panics if no such put has this key.
     pub fn of_put(&self, name: &str) -> KeyId {
         self.ids[name]
     }
@@ -51,16 +52,16 @@ impl<'a> Keys<'a> {
         self.names[key.index()]
     }
 
-    /// In order of number.
+    /// Returns the name of every key, indexed by `KeyId::index`.
     pub fn names(&self) -> &[&'a str] {
         &self.names
     }
 }
 
-/// The most that leaves a `Value` the size of a `&str`. A workload's values are shorter.
+/// The most bytes that fit inline while a `Value` stays the size of a `&str`. A workload's values are shorter.
 const SHORT: usize = 14;
 
-/// Two are equal exactly if their text is.
+/// A key's value, stored inline if it is short. Two values are equal exactly if their texts are equal.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Value<'a> {
     Short { length: u8, bytes: [u8; SHORT] },
@@ -76,7 +77,7 @@ impl<'a> Value<'a> {
     }
 }
 
-/// As its text's.
+/// Prints the value as a quoted string.
 impl fmt::Debug for Value<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -86,7 +87,7 @@ impl fmt::Debug for Value<'_> {
     }
 }
 
-/// All that there is to an acknowledged put without a lease, or get, of one workload key.
+/// An acknowledged get of one key, or an acknowledged put without a lease. Most calls are one of these.
 #[derive(Clone, Copy)]
 pub(crate) enum SimpleCall<'a> {
     Put {
@@ -101,11 +102,13 @@ pub(crate) enum SimpleCall<'a> {
 }
 
 impl<'a> SimpleCall<'a> {
-    /// `None` for any other call, and for a reply that is misshapen in any way.
+    /// Returns `None` for any other call, and for a reply that does not fit its request.
     pub(super) fn of(request: &'a Request, reply: &'a Reply, keys: &mut Keys<'a>) -> Option<SimpleCall<'a>> {
-        let (Request::Op(op), [result], true) = (request, &reply.results[..], reply.succeeded) else {
+        let Request::Op(op) = request else { return None };
+        let [result] = &reply.results[..] else { return None };
+        if !reply.succeeded {
             return None;
-        };
+        }
         match (op, result) {
             (Op::Put { key, value, lease: 0 }, OpResult::Put) => {
                 Some(SimpleCall::Put { value: Value::of(value), key: keys.add(key) })
@@ -123,7 +126,7 @@ impl<'a> SimpleCall<'a> {
     }
 }
 
-/// A call that saw the store, in the few bytes that passes in order of return need.
+/// A reply that shows keys. It is small, so that scanning the replies in order of arrival is fast.
 #[derive(Clone, Copy)]
 pub(crate) struct Answer {
     pub at: Micros,
@@ -131,7 +134,7 @@ pub(crate) struct Answer {
     /// An index into `HistoryIndex::calls`.
     pub call: u32,
     pub wrote: bool,
-    /// As `Call::quorum_read`.
+    /// The same as `Call::quorum_read`.
     pub quorum_read: bool,
 }
 

@@ -1,18 +1,18 @@
-//! Whether the host was too starved for a time to mean anything.
+//! Finds out whether the host was too starved of CPU or disk for timings to be trusted.
 
 use super::{HistoryIndex, SECOND, seconds};
-use crate::SlowHost;
-use crate::history::{Event, Micros, Record};
+use crate::history::{Event, Micros};
+use crate::judgement::SlowHost;
 use std::collections::BTreeMap;
 
-/// The harness records how the host treated it this often.
+/// The interval between two samples of the host's load.
 const SAMPLE: Micros = SECOND / 2;
-/// A sample that is later than this is not looked for.
+/// A stall delays the sample that reports it. Samples are searched for up to this long after a period.
 const LONGEST_STALL: Micros = 600 * SECOND;
 
-/// A member is starved if its threads waited for a CPU this many times as long as they ran, and for at least this share
-/// of the time. A kind lab saturates two cores by itself: its members then wait about 9 times as long as they run, and
-/// about 30 times as long beside two busy loops.
+/// A member is starved if its threads waited for a CPU `MEMBER_WAIT_PER_RUN` times as long as they ran, and for more
+/// than the share `MEMBER_CPU_WAIT` of the period. A kind lab saturates two cores by itself. Its members then wait
+/// about 9 times as long as they run, or about 30 times as long beside two busy loops.
 const MEMBER_WAIT_PER_RUN: f64 = 20.0;
 const MEMBER_CPU_WAIT: f64 = 0.5;
 /// A member is starved too if it spent this share of the time in long waits for the host's disk.
@@ -22,10 +22,11 @@ const MEMBER_DISK_WAIT: f64 = 0.25;
 /// lab saturates two cores by itself, so lower figures need further evidence.
 const SEVERELY_LATE: Micros = SECOND;
 const SEVERE_SLOWDOWN: f64 = 5.0;
-/// This slowdown counts if even the calls that succeeded were slow.
+/// This slowdown counts as starvation if the median successful call also took `SLOW_CALL`.
 const BUSY_SLOWDOWN: f64 = 3.0;
 const SLOW_CALL: Micros = SECOND / 10;
-/// Where the members' own waits are unknown, this slowdown counts if the calls were slow and every one succeeded.
+/// If the members' own waits were not measured, this slowdown counts as starvation when at least `FEWEST_CALLS` calls
+/// were made, all succeeded, and the median took `SLOW_CALL`.
 const NOTICEABLE_SLOWDOWN: f64 = 2.0;
 const FEWEST_CALLS: usize = 20;
 
@@ -48,102 +49,100 @@ struct Calls {
     failed: usize,
 }
 
-impl<'a> HistoryIndex<'a> {
-    /// The evidence that the host was starved between these moments, if it was.
-    pub fn starvation(&self, from: Micros, to: Micros) -> Option<String> {
-        let waits = self.member_waits(from, to);
-        let evidence = starved_member(&waits).or_else(|| self.starved_harness(from, to, !waits.is_empty()))?;
-        Some(format!("the host was starved: {evidence}"))
-    }
+/// Returns the evidence that the host was starved in this period, or `None` if it was not.
+pub(crate) fn starvation(history: &HistoryIndex, from: Micros, to: Micros) -> Option<String> {
+    let waits = member_waits(history, from, to);
+    let evidence = starved_member(&waits).or_else(|| starved_harness(history, from, to, !waits.is_empty()))?;
+    Some(format!("the host was starved: {evidence}"))
+}
 
-    /// The periods in which the host was starved, each with the evidence from its start.
-    pub fn slow_host(&self) -> Vec<SlowHost> {
-        // Only slices with a sample are looked at, so a damaged time in a history costs nothing.
-        let mut slices = Vec::new();
-        for record in &self.observations {
-            if matches!(record.event, Event::Host { .. } | Event::MemberWaits(_)) {
-                slices.push(record.at / SLICE * SLICE);
-            }
+/// Returns the periods in which the host was starved, each with the evidence from its first slice.
+pub(crate) fn slow_host(history: &HistoryIndex) -> Vec<SlowHost> {
+    // Only slices that have a sample are examined, so one corrupt, huge timestamp cannot make this loop run for
+    // long.
+    let mut slices = Vec::new();
+    for record in &history.observations {
+        if matches!(record.event, Event::Host { .. } | Event::MemberWaits(_)) {
+            slices.push(record.at / SLICE * SLICE);
         }
-        slices.dedup();
-        let mut periods: Vec<SlowHost> = Vec::new();
-        for from in slices {
-            let to = from.saturating_add(SLICE).min(self.end);
-            let Some(evidence) = self.starvation(from, to) else { continue };
-            match periods.last_mut().filter(|last| last.to >= seconds(from)) {
-                Some(last) => last.to = seconds(to),
-                None => periods.push(SlowHost { from: seconds(from), to: seconds(to), evidence }),
-            }
-        }
-        periods
     }
+    slices.dedup();
+    let mut periods: Vec<SlowHost> = Vec::new();
+    for from in slices {
+        let to = from.saturating_add(SLICE).min(history.end);
+        let Some(evidence) = starvation(history, from, to) else { continue };
+        match periods.last_mut().filter(|last| last.to >= seconds(from)) {
+            Some(last) => last.to = seconds(to),
+            None => periods.push(SlowHost { from: seconds(from), to: seconds(to), evidence }),
+        }
+    }
+    periods
+}
 
-    /// The observations from `from` to `to`, both included.
-    pub fn observations_between(&self, from: Micros, to: Micros) -> &[&'a Record] {
-        let first = self.observations.partition_point(|record| record.at < from);
-        let end = self.observations.partition_point(|record| record.at <= to);
-        &self.observations[first..end.max(first)]
+/// Sums each member's samples that overlap this period.
+fn member_waits<'a>(history: &HistoryIndex<'a>, from: Micros, to: Micros) -> BTreeMap<&'a str, Waits> {
+    let mut members: BTreeMap<&str, Waits> = BTreeMap::new();
+    for record in history.observations_between(from.saturating_add(1), to.saturating_add(2 * SAMPLE)) {
+        if let Event::MemberWaits(sample) = &record.event
+            && record.at.saturating_sub(sample.period) < to
+        {
+            let waits = members.entry(&sample.member).or_default();
+            waits.period = waits.period.saturating_add(sample.period);
+            waits.ran = waits.ran.saturating_add(sample.ran);
+            waits.for_cpu = waits.for_cpu.saturating_add(sample.for_cpu);
+            waits.for_disk = waits.for_disk.saturating_add(sample.for_disk);
+        }
     }
+    members
+}
 
-    fn member_waits(&self, from: Micros, to: Micros) -> BTreeMap<&'a str, Waits> {
-        let mut members: BTreeMap<&str, Waits> = BTreeMap::new();
-        for record in self.observations_between(from.saturating_add(1), to.saturating_add(2 * SAMPLE)) {
-            if let Event::MemberWaits(sample) = &record.event
-                && record.at.saturating_sub(sample.period) < to
-            {
-                let waits = members.entry(&sample.member).or_default();
-                waits.period = waits.period.saturating_add(sample.period);
-                waits.ran = waits.ran.saturating_add(sample.ran);
-                waits.for_cpu = waits.for_cpu.saturating_add(sample.for_cpu);
-                waits.for_disk = waits.for_disk.saturating_add(sample.for_disk);
-            }
+/// Returns the evidence that the harness itself was starved in this period.
+fn starved_harness(history: &HistoryIndex, from: Micros, to: Micros, members_were_measured: bool) -> Option<String> {
+    let mut worst_lateness = 0;
+    let mut slowdowns = Vec::new();
+    for record in history.observations_between(from.saturating_add(1), to.saturating_add(LONGEST_STALL)) {
+        let Event::Host { late, slowdown } = record.event else { continue };
+        if record.at.saturating_sub(SAMPLE.saturating_add(late)) < to {
+            worst_lateness = worst_lateness.max(late);
+            slowdowns.push(slowdown);
         }
-        members
     }
+    let mean = slowdowns.iter().sum::<f64>() / slowdowns.len().max(1) as f64;
+    let slowed = format!("work took {mean:.1} times its CPU time");
+    if worst_lateness >= SEVERELY_LATE {
+        return Some(format!("a timer woke {:.1} s late", seconds(worst_lateness)));
+    } else if mean >= SEVERE_SLOWDOWN {
+        return Some(slowed);
+    } else if mean < NOTICEABLE_SLOWDOWN {
+        return None;
+    }
+    let calls = calls_between(history, from, to);
+    let median = *calls.succeeded.get(calls.succeeded.len() / 2)?;
+    if median < SLOW_CALL {
+        return None;
+    }
+    let median = seconds(median);
+    if mean >= BUSY_SLOWDOWN {
+        return Some(format!("{slowed}, and the median call {median:.2} s"));
+    }
+    let made = calls.succeeded.len();
+    (!members_were_measured && calls.failed == 0 && made >= FEWEST_CALLS)
+        .then(|| format!("{slowed}, and all {made} calls succeeded, with a median of {median:.2} s"))
+}
 
-    fn starved_harness(&self, from: Micros, to: Micros, members_were_measured: bool) -> Option<String> {
-        let mut latest = 0;
-        let mut slowdowns = Vec::new();
-        for record in self.observations_between(from.saturating_add(1), to.saturating_add(LONGEST_STALL)) {
-            let Event::Host { late, slowdown } = record.event else { continue };
-            if record.at.saturating_sub(SAMPLE.saturating_add(late)) < to {
-                latest = latest.max(late);
-                slowdowns.push(slowdown);
-            }
+fn calls_between(history: &HistoryIndex, from: Micros, to: Micros) -> Calls {
+    let first = history.calls.partition_point(|call| call.invoked < from);
+    let made = history.calls[first..].iter().take_while(|call| call.invoked <= to);
+    let mut calls = Calls { succeeded: Vec::new(), failed: 0 };
+    for call in made {
+        if call.succeeded() {
+            calls.succeeded.push(call.returned.saturating_sub(call.invoked));
+        } else {
+            calls.failed += 1;
         }
-        let mean = slowdowns.iter().sum::<f64>() / slowdowns.len().max(1) as f64;
-        let slowed = format!("work took {mean:.1} times its CPU time");
-        if latest >= SEVERELY_LATE {
-            return Some(format!("a timer woke {:.1} s late", seconds(latest)));
-        } else if mean >= SEVERE_SLOWDOWN {
-            return Some(slowed);
-        } else if mean < NOTICEABLE_SLOWDOWN {
-            return None;
-        }
-        let calls = self.calls_between(from, to);
-        let median = seconds(*calls.succeeded.get(calls.succeeded.len() / 2).filter(|took| **took >= SLOW_CALL)?);
-        if mean >= BUSY_SLOWDOWN {
-            return Some(format!("{slowed}, and the median call {median:.2} s"));
-        }
-        let made = calls.succeeded.len();
-        (!members_were_measured && calls.failed == 0 && made >= FEWEST_CALLS)
-            .then(|| format!("{slowed}, and all {made} calls succeeded, with a median of {median:.2} s"))
     }
-
-    fn calls_between(&self, from: Micros, to: Micros) -> Calls {
-        let first = self.calls.partition_point(|call| call.invoked < from);
-        let made = self.calls[first..].iter().take_while(|call| call.invoked <= to);
-        let mut calls = Calls { succeeded: Vec::new(), failed: 0 };
-        for call in made {
-            if call.succeeded() {
-                calls.succeeded.push(call.returned.saturating_sub(call.invoked));
-            } else {
-                calls.failed += 1;
-            }
-        }
-        calls.succeeded.sort_unstable();
-        calls
-    }
+    calls.succeeded.sort_unstable();
+    calls
 }
 
 fn starved_member(members: &BTreeMap<&str, Waits>) -> Option<String> {

@@ -1,5 +1,5 @@
-//! The rules of the history format that the checks rely on. A history that breaks one is the recorder's mistake, and
-//! judging its calls could blame etcd for that mistake.
+//! Checks the rules of the history format that the checks rely on. If a history breaks a rule, the recorder made a
+//! mistake, and judging the calls could blame etcd for it.
 
 use super::{KeyRange, Value};
 use crate::history::{Event, Micros, Op, OpResult, Outcome, Record, Request, Text, WORKLOAD_PREFIX, WatchReply};
@@ -11,14 +11,14 @@ pub(crate) const AFTER_PREFIX: &str = "/quorate0";
 
 /// Describes the first record that reuses an ID or a value, leaves `WORKLOAD_PREFIX`, or cannot belong to its watch.
 pub(super) fn first_format_error(records: &[Record]) -> Option<String> {
-    let mut seen = Seen::default();
-    seen.calls.reserve(records.len() / 2);
-    seen.values.reserve(records.len() / 4);
-    records.iter().find_map(|record| seen.add(record).err())
+    let mut validator = Validator::default();
+    validator.calls.reserve(records.len() / 2);
+    validator.values.reserve(records.len() / 4);
+    records.iter().find_map(|record| validator.add(record).err())
 }
 
 #[derive(Default)]
-struct Seen<'a> {
+struct Validator<'a> {
     calls: HashSet<u64>,
     values: HashSet<Value<'a>>,
     leases: HashSet<i64>,
@@ -32,16 +32,16 @@ struct WatchSoFar<'a> {
     last_record: Micros,
 }
 
-impl<'a> Seen<'a> {
+impl<'a> Validator<'a> {
     fn add(&mut self, record: &'a Record) -> Result<(), String> {
         match &record.event {
             Event::Invoke { call, request, .. } => self.add_call(*call, request),
             Event::Return { call, outcome: Outcome::Ok(reply) } if let Some(ranges) = self.wide_reads.get(call) => {
-                let kvs = reply.results.iter().flat_map(|result| match result {
-                    OpResult::Range { kvs, .. } => &kvs[..],
-                    _ => &[],
-                });
-                match kvs.map(|kv| &kv.key).find(|key| ranges.iter().any(|range| is_foreign(key, *range))) {
+                let kvs = reply.results.iter().flat_map(OpResult::kvs);
+                match kvs
+                    .map(|kv| &kv.key)
+                    .find(|key| ranges.iter().any(|range| is_requested_outside_prefix(key, *range)))
+                {
                     Some(key) => Err(format!("call {call} read {key:?}, which is outside {WORKLOAD_PREFIX}")),
                     None => Ok(()),
                 }
@@ -76,15 +76,16 @@ impl<'a> Seen<'a> {
 
     fn add_op(&mut self, call: u64, op: &'a Op) -> Result<(), String> {
         let range = KeyRange::of(op);
-        let is_wide = match range.bounds().1 {
+        let (_, upper_bound) = range.bounds();
+        let extends_past_prefix = match upper_bound {
             Bound::Included(_) => false,
             Bound::Excluded(end) => end > AFTER_PREFIX,
             Bound::Unbounded => true,
         };
-        if !range.key.starts_with(WORKLOAD_PREFIX) || (is_wide && matches!(op, Op::Delete { .. })) {
+        if !range.key.starts_with(WORKLOAD_PREFIX) || (extends_past_prefix && matches!(op, Op::Delete { .. })) {
             return Err(format!("call {call} is about {range}, which is not within {WORKLOAD_PREFIX}"));
         }
-        if is_wide {
+        if extends_past_prefix {
             self.wide_reads.entry(call).or_default().push(range);
         }
         match op {
@@ -119,15 +120,15 @@ impl<'a> Seen<'a> {
         }
         so_far.last_record = at;
         let WatchReply::Events(events) = reply else { return Ok(()) };
-        match events.iter().find(|event| is_foreign(&event.key, so_far.keys)) {
+        match events.iter().find(|event| is_requested_outside_prefix(&event.key, so_far.keys)) {
             Some(event) => Err(format!("watch {watch} delivered {:?}, which is outside {WORKLOAD_PREFIX}", event.key)),
             None => Ok(()),
         }
     }
 }
 
-/// Whether the client asked for this key although it is another program's. A key that it did not ask for is etcd's
-/// mistake, which the checks report.
-fn is_foreign(key: &Text, asked: KeyRange) -> bool {
+/// Whether the key is outside the workload's prefix, and the client asked for it. If etcd returns a key that the client
+/// did not ask for, that is etcd's mistake, and a check reports it.
+fn is_requested_outside_prefix(key: &Text, asked: KeyRange) -> bool {
     !key.starts_with(WORKLOAD_PREFIX) && asked.contains(key)
 }

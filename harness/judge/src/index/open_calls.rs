@@ -1,23 +1,17 @@
-//! What later records refer back to.
-
-use crate::history::Micros;
-use std::collections::HashMap;
-
-#[derive(Default)]
-pub(super) struct Open<'a> {
-    pub calls: OpenCalls,
-    pub watches: HashMap<u64, usize>,
-    pub snapshots: HashMap<&'a str, (usize, i64)>,
-    pub started: Option<Micros>,
-    pub stopped: Option<Micros>,
-    pub invoked_out_of_order: bool,
-}
+//! The calls that have been invoked and have not yet returned.
 
 const RING: usize = 512;
 
-/// A map from a call's ID to its index. IDs count up and most calls return soon, so a ring holds nearly all of them.
+#[derive(Clone, Copy)]
+struct OpenCall {
+    id: u64,
+    index: usize,
+}
+
+/// Maps a call's ID to its index. IDs count up and most calls return soon, so a ring holds nearly all of them.
 pub(super) struct OpenCalls {
-    ring: [Option<(u64, usize)>; RING],
+    ring: [Option<OpenCall>; RING],
+    /// The calls that were still open when a later call took their place in the ring.
     displaced: foldhash::HashMap<u64, usize>,
 }
 
@@ -29,14 +23,14 @@ impl Default for OpenCalls {
 
 impl OpenCalls {
     pub fn insert(&mut self, id: u64, index: usize) {
-        if let Some((other, index)) = self.ring[id as usize % RING].replace((id, index)) {
-            self.displaced.insert(other, index);
+        if let Some(earlier) = self.ring[id as usize % RING].replace(OpenCall { id, index }) {
+            self.displaced.insert(earlier.id, earlier.index);
         }
     }
 
     pub fn remove(&mut self, id: u64) -> Option<usize> {
-        match self.ring[id as usize % RING].take_if(|(open, _)| *open == id) {
-            Some((_, index)) => Some(index),
+        match self.ring[id as usize % RING].take_if(|call| call.id == id) {
+            Some(call) => Some(call.index),
             None if self.displaced.is_empty() => None,
             None => self.displaced.remove(&id),
         }

@@ -1,4 +1,4 @@
-//! What judging a history gives.
+//! The result of judging a history.
 
 mod check_kind;
 mod failure_code;
@@ -6,6 +6,7 @@ mod failure_code;
 pub use check_kind::{CHECKS, CheckKind, SAFETY_CHECKS};
 pub use failure_code::FailureCode;
 
+use crate::history::Cause;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -13,9 +14,9 @@ use std::collections::BTreeMap;
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     Pass,
-    /// The system broke a promise.
+    /// The system under test did something wrong.
     Fail,
-    /// The lab broke or starved.
+    /// The run shows nothing either way: the lab broke, the host was too slow, or there was too little evidence.
     Inconclusive,
     Skipped,
 }
@@ -23,19 +24,20 @@ pub enum Verdict {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Judgement {
     pub verdict: Verdict,
-    /// One sentence on any verdict but a plain pass, a failure as declared included.
+    /// One sentence that explains the verdict. An ordinary pass has none, but a pass by `must-fail` does.
     pub reason: Option<String>,
-    /// In seconds. Where several faults give one measure, the worst of them.
+    /// The seconds of each measure. If several faults have the same measure, this is the worst value.
     pub measures: BTreeMap<String, f64>,
-    /// The measures that had not ended when the run did, with the seconds that each is known to have lasted.
+    /// The measures that had not ended by the end of the run, each with a lower bound in seconds.
     #[serde(default, rename = "not-recovered", skip_serializing_if = "BTreeMap::is_empty")]
     pub not_recovered: BTreeMap<String, f64>,
-    /// Every check that applied. In a run that failed as declared, some have failed although the verdict is a pass.
+    /// Every check that applied. If the scenario has `must-fail`, the verdict can be a pass although some checks
+    /// failed.
     pub checks: Vec<Check>,
     pub recoveries: Vec<Recovery>,
-    /// The most specific first. Empty beside a failure means that no rule knows the cause.
+    /// The causes of a failure, the most specific first. It is empty if no rule recognises the failure.
     pub causes: Vec<Cause>,
-    /// The periods in which the host was too slow for times to mean anything, whatever the verdict.
+    /// The periods in which the host was too slow for timings to be trusted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub slow_host: Vec<SlowHost>,
 }
@@ -55,9 +57,9 @@ pub struct Check {
     pub counterexample: Vec<String>,
     /// The step that failed, or that was running when the violation showed.
     pub step: Option<usize>,
-    /// That step's `file:line`.
+    /// The `file:line` of `step`.
     pub location: Option<String>,
-    /// When it showed, in seconds since the scenario began.
+    /// When the violation showed, in seconds since the scenario began.
     pub at: Option<f64>,
 }
 
@@ -67,7 +69,7 @@ impl Check {
     }
 }
 
-/// How the cluster came through one fault.
+/// How the cluster recovered from one fault.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recovery {
     pub fault: u32,
@@ -78,7 +80,7 @@ pub struct Recovery {
     pub healed: Option<f64>,
     /// Seconds, by measure: `new-leader`, `write-outage`, `read-outage`, `rejoined`, `full-redundancy`.
     pub phases: BTreeMap<String, f64>,
-    /// The phases that had not ended when the run did, with the seconds that each is known to have lasted.
+    /// The phases that had not ended by the end of the run, each with a lower bound in seconds.
     #[serde(default, rename = "not-recovered", skip_serializing_if = "BTreeMap::is_empty")]
     pub not_recovered: BTreeMap<String, f64>,
     pub before: Option<Latency>,
@@ -95,14 +97,7 @@ pub struct Latency {
     pub p99: f64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cause {
-    pub name: String,
-    pub evidence: String,
-    pub fix: String,
-}
-
-/// A period, in seconds since the scenario began.
+/// A period in which the host was starved, in seconds since the scenario began.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SlowHost {
     pub from: f64,

@@ -1,7 +1,8 @@
-//! The time from losing a leader to the first sight of its successor.
+//! The `new-leader` measure: the time from losing a leader to the first status that names its successor.
 //!
-//! A leader that stops answering may still lead. In a graceful shutdown etcd closes its client port first, waits several
-//! seconds for open streams to end, and only then hands over. So the count starts at the last sign of its leadership.
+//! A leader that stops answering may still lead. In a graceful shutdown, etcd closes its client port, waits several
+//! seconds for open streams to end, and only then transfers the leadership. So the measure starts at the last sign that
+//! the old leader still led.
 
 use super::outage::Outages;
 use super::{POLL_LAG, POLL_TIMEOUT, Reading, Window};
@@ -11,8 +12,8 @@ use std::collections::HashMap;
 
 /// What raft logs on a leader that begins to hand over.
 const HANDOVER: &str = "starts to transfer leadership";
-/// Faults that reach their members only after a while.
-const GRADUAL: [FaultKind; 3] = [FaultKind::Drain, FaultKind::RestartNode, FaultKind::Restart];
+/// Faults that take their members down some time after the injection.
+const GRADUAL_FAULTS: [FaultKind; 3] = [FaultKind::Drain, FaultKind::RestartNode, FaultKind::Restart];
 
 /// A status that does not change is recorded again within this time, unless the polls are held up.
 const RECORDED_WITHIN: Micros = SECOND + POLL_TIMEOUT;
@@ -29,7 +30,8 @@ fn leads(status: &MemberStatus) -> bool {
     status.leader != 0 && status.leader == status.id
 }
 
-/// Who led after each poll, with the poll's time: the claim with the highest term, in the cluster that made the last claim.
+/// The leader after each poll in which a member claimed to lead, with the poll's time. The leader is the member that
+/// has claimed the highest term, in the cluster of the polled member.
 pub(super) struct Leaders<'a>(Vec<(Micros, OldLeader<'a>)>);
 
 impl<'a> Leaders<'a> {
@@ -46,6 +48,7 @@ impl<'a> Leaders<'a> {
         Leaders(claims.collect())
     }
 
+    /// Returns the member that led at this time.
     fn at(&self, at: Micros, epoch: usize) -> Option<OldLeader<'a>> {
         let earlier = &self.0[..self.0.partition_point(|(claimed, _)| *claimed <= at)];
         earlier.last().map(|(_, leader)| *leader).filter(|leader| leader.epoch == epoch)
@@ -53,7 +56,8 @@ impl<'a> Leaders<'a> {
 }
 
 impl OldLeader<'_> {
-    /// A status can pair the old leader with the new term, or the new leader with the old term.
+    /// Whether this poll shows a successor. A status taken during an election can pair the old leader with the new
+    /// term, or the new leader with the old term. Neither counts.
     fn is_succeeded_in(&self, poll: &Poll) -> bool {
         poll.status.is_some_and(|status| {
             let old = self.status;
@@ -67,14 +71,14 @@ impl OldLeader<'_> {
         poll.member == self.member && poll.status.is_some_and(|status| leads(status) && status.term == self.status.term)
     }
 
-    /// What its last poll among these says. `None` if it has none there.
+    /// Whether the old leader claims to lead in its last poll among `polls`. Returns `None` if it was not polled.
     fn claims_lead_after(&self, polls: &[Poll]) -> Option<bool> {
         polls.iter().rfind(|poll| poll.member == self.member).map(|poll| self.claims_lead_in(poll))
     }
 
-    /// The last moment up to `until` at which another voter named it as the leader.
+    /// Returns the last time, up to `until`, at which another voter named the old leader as its leader.
     fn last_followed(&self, history: &HistoryIndex, until: Micros) -> Option<Micros> {
-        let polls = history.polls[..history.polls.partition_point(|poll| poll.at <= until)].iter();
+        let polls = history.polls_until(until).iter();
         let followed = polls.filter_map(|poll| Some((poll, poll.status?))).rfind(|(poll, status)| {
             let is_follower = poll.member != self.member && !status.learner;
             is_follower && status.leader == self.status.id && status.term == self.status.term
@@ -82,14 +86,15 @@ impl OldLeader<'_> {
         followed.map(|(poll, _)| poll.at)
     }
 
-    /// How long before its first sight, at `seen`, the successor can have been elected.
+    /// Returns how long the successor can have led before a poll first showed it, at the time `seen`.
     fn polling_delay(&self, history: &HistoryIndex, seen: Micros) -> Micros {
         let unobserved = seen - self.last_followed(history, seen).unwrap_or(0);
         if unobserved > RECORDED_WITHIN { unobserved } else { POLL_TIMEOUT + POLL_LAG }
     }
 
-    /// With no calls to go by: when its log says that it began to hand over, or else the last moment at which a
-    /// follower must still have heard from it. A follower gives up on its leader within two election timeouts.
+    /// Returns the last sign of the old leader's leadership in a run with no workload. That is the later of two times:
+    /// when its log says that it began to hand over, and two election timeouts before a follower last named it. A
+    /// follower gives up on its leader within two election timeouts.
     fn last_sign_without_calls(
         &self,
         history: &HistoryIndex,
@@ -107,7 +112,7 @@ impl OldLeader<'_> {
     }
 }
 
-/// `None` where the leader kept its place. `writes` is `None` where there was no workload.
+/// Returns `None` if the leader kept its place. `writes` is `None` if there was no workload.
 pub(super) fn measure(
     history: &HistoryIndex,
     window: Window,
@@ -128,10 +133,11 @@ pub(super) fn measure(
     };
 
     let was_leading = old.claims_lead_after(before) == Some(true);
-    let was_hit = !GRADUAL.contains(window.fault.kind) && window.fault.members.iter().any(|name| name == old.member);
+    let was_targeted = !GRADUAL_FAULTS.contains(window.fault.kind) && window.fault.targets(old.member);
     let mut successor = during.iter().find(|poll| old.is_succeeded_in(poll));
     if successor.is_none() {
-        if old.claims_lead_after(during).unwrap_or(was_leading && !was_hit) {
+        let still_leads = old.claims_lead_after(during).unwrap_or(was_leading && !was_targeted);
+        if still_leads {
             return None;
         }
         // The next fault may come before the election is over.
@@ -142,21 +148,23 @@ pub(super) fn measure(
     }
     let until = successor.map_or(last_poll, |poll| poll.at);
 
-    // A fault that spared the leader can still bring it down later, as a member that rejoins with a higher term does.
+    // A fault on another member can still depose the leader later, as when that member rejoins with a higher term.
     let own_polls = during.iter().filter(|poll| poll.member == old.member && poll.at <= until);
     let last_claim = own_polls.clone().rfind(|poll| old.claims_lead_in(poll)).map_or(injected, |poll| poll.at);
-    let fall = own_polls.clone().find(|poll| poll.at > last_claim);
-    // Polls go on after the workload has stopped, and calls say nothing about that time.
+    let first_poll_without_lead = own_polls.clone().find(|poll| poll.at > last_claim);
+    // Polls go on after the workload has stopped. The writes say nothing about an election that ended after that.
     let writes = writes.filter(|writes| successor.is_none() || until <= writes.end());
-    let earliest = match fall {
-        _ if was_hit || !was_leading => injected,
-        // Silence takes a poll's timeout to notice, and the calls show more exactly when it began.
+    // The earliest time at which the old leader can have lost its place.
+    let earliest = match first_poll_without_lead {
+        _ if was_targeted || !was_leading => injected,
+        // A poll records silence only after its timeout. The writes show more exactly when the silence began.
         Some(poll) if poll.status.is_none() && writes.is_some() => poll.at.saturating_sub(POLL_TIMEOUT).max(last_claim),
         Some(poll) => poll.at,
         None => last_claim,
     };
+    // The last time at which the old leader is known to have led.
     let last_sign = match writes {
-        // Only a leader commits, so the time without one lies within the outage that the successor ended.
+        // Only a leader commits, so the time without a leader lies within the write outage that the successor ended.
         Some(writes) => match writes.longest_before(until.min(writes.end()), old.polling_delay(history, until)) {
             Some(outage) => Some(outage.from),
             // Writes were still being committed when the workload stopped.

@@ -1,17 +1,19 @@
-//! The stretches in which no call of some kind was acknowledged.
+//! Outages: the periods in which no call of some kind was acknowledged.
 //!
-//! They run from one reply to the next. Calls that queued up in an outage were sent all through it, so the moments of
-//! sending would hide it.
+//! An outage runs from one reply to the next. The times of sending would hide it, because clients go on sending calls
+//! all through an outage.
 
 use super::{Reading, Window};
 use crate::history::Micros;
-use crate::index::{Answer, HistoryIndex, SECOND, seconds};
+use crate::index::{Answer, HistoryIndex, SECOND, WorkloadPeriod, seconds};
 
-/// Longer than the pulse leaves between replies while most members are down.
+/// A shorter gap is not an outage. The workload's steady pulse of calls leaves shorter gaps, even if it skips members
+/// that are down.
 const NOTABLE: Micros = SECOND / 10;
 
-/// The runner lets the workload go on for longer than this after the last step.
-const STILL_OPEN: Micros = SECOND / 4;
+/// A gap this long at the workload's end is an outage that did not finish. After the last step, the runner keeps the
+/// workload going for longer than this.
+const UNFINISHED_GAP: Micros = SECOND / 4;
 
 /// How long a call that was in flight when the workload stopped can still be answered.
 const CALL_TIMEOUT: Micros = 2 * SECOND;
@@ -19,7 +21,8 @@ const CALL_TIMEOUT: Micros = 2 * SECOND;
 pub(super) struct Outages {
     /// The workload's start, every acknowledgement, and the workload's end.
     moments: Vec<Micros>,
-    /// Whether a call that was in flight when the workload stopped was acknowledged. That is then the last moment.
+    /// Whether a call that was in flight when the workload stopped was acknowledged. If so, that reply is the last of
+    /// `moments`.
     ends_acknowledged: bool,
 }
 
@@ -28,48 +31,57 @@ pub(super) fn is_notable(outage: &Reading) -> bool {
 }
 
 impl Outages {
+    /// `counts` picks the replies that end an outage. Returns `None` if there was no workload.
     pub fn of(history: &HistoryIndex, counts: impl Fn(&Answer) -> bool) -> Option<Outages> {
-        let (started, stopped) = history.workload?;
+        let WorkloadPeriod { started, stopped } = history.workload?;
         let (answers, late) = history.answers.split_at(history.answers.partition_point(|answer| answer.at < stopped));
         let answers = &answers[answers.partition_point(|answer| answer.at < started)..];
         let mut moments = vec![started; answers.len() + 2];
         let mut kept = 1;
-        // Reads and writes come in no order, so a branch here would be mispredicted half the time.
+        // Every time is stored, and then overwritten unless it counts. Reads and writes arrive in random order, so an
+        // `if` here would be mispredicted half the time.
         for answer in answers {
             moments[kept] = answer.at;
             kept += usize::from(counts(answer));
         }
         moments.truncate(kept);
         let mut late = late.iter().take_while(|answer| answer.at - stopped <= CALL_TIMEOUT);
-        let last = late.find(|answer| counts(answer) && !history.calls[answer.call as usize].read_back);
+        let last = late.find(|answer| counts(answer) && !history.call_of(answer).read_back);
         moments.push(last.map_or(stopped, |answer| answer.at));
         Some(Outages { moments, ends_acknowledged: last.is_some() })
     }
 
-    /// The moment up to which there were calls to go by.
+    /// Returns the last time that the workload's calls give evidence for.
     pub fn end(&self) -> Micros {
         self.moments[self.moments.len() - 1]
     }
 
-    /// The longest outage, and every other that is more than the time between two pulses.
+    /// Returns every notable outage, and then the longest gap even if it is not notable.
     pub fn notable(&self) -> impl Iterator<Item = Reading> {
         let all = self.moments.windows(2).map(|pair| self.gap(pair));
-        all.filter(is_notable).chain(self.longest(&self.moments))
+        all.filter(is_notable).chain(self.longest())
     }
 
-    /// An outage that was already under way counts only from the window's fault.
+    /// Returns the longest outage in a fault's window. An outage that was already under way counts only from the
+    /// injection.
     pub fn longest_in(&self, window: Window) -> Option<Reading> {
         let injected = window.fault.injected;
-        // An outage starts with the last reply before its fault, which must not put it down to the fault before.
+        // The next fault's outage starts at the last reply before that fault. Stopping early keeps it out of this
+        // window.
         let until = window.next_fault.map_or(Micros::MAX, |next| next.saturating_sub(NOTABLE).max(injected));
-        let since_fault = |outage: Reading| match injected.saturating_sub(outage.from) {
-            ..NOTABLE => outage,
-            _ => Reading { finished: outage.finished, ..Reading::between(injected, outage.to) },
+        let since_fault = |outage: Reading| {
+            let was_under_way = injected.saturating_sub(outage.from) >= NOTABLE;
+            if was_under_way {
+                Reading { finished: outage.finished, ..Reading::between(injected, outage.to) }
+            } else {
+                outage
+            }
         };
         self.overlapping(injected, until).map(since_fault).max_by_key(|outage| outage.to - outage.from)
     }
 
-    /// The notable outage that had lasted longest by `at`, of those that had not ended `within` that time before it.
+    /// Returns the longest notable outage among those that overlap the last `within` before `at`. Only an outage's part
+    /// before `at` counts.
     pub fn longest_before(&self, at: Micros, within: Micros) -> Option<Reading> {
         let outages = self.overlapping(at.saturating_sub(within), at);
         let so_far = outages.map(|outage| Reading::between(outage.from, outage.to.min(at)));
@@ -82,13 +94,15 @@ impl Outages {
         self.moments[first..=last].windows(2).map(|pair| self.gap(pair))
     }
 
-    fn longest(&self, moments: &[Micros]) -> Option<Reading> {
-        moments.windows(2).max_by_key(|pair| pair[1] - pair[0]).map(|pair| self.gap(pair))
+    fn longest(&self) -> Option<Reading> {
+        self.moments.windows(2).max_by_key(|pair| pair[1] - pair[0]).map(|pair| self.gap(pair))
     }
 
-    /// An outage that the workload's end cuts off may have gone on for any time.
+    /// Returns the gap between two consecutive moments. It is unfinished if the workload's end cut it off.
     fn gap(&self, pair: &[Micros]) -> Reading {
-        let is_cut_off = pair[1] == self.end() && !self.ends_acknowledged && pair[1] - pair[0] >= STILL_OPEN;
-        Reading { finished: !is_cut_off, ..Reading::between(pair[0], pair[1]) }
+        let from = pair[0];
+        let to = pair[1];
+        let is_cut_off = to == self.end() && !self.ends_acknowledged && to - from >= UNFINISHED_GAP;
+        Reading { finished: !is_cut_off, ..Reading::between(from, to) }
     }
 }

@@ -1,143 +1,162 @@
-//! What is fair: the parts of outages in which the cluster owed service.
+//! The `owed-outage` measure: the parts of write outages during which the cluster should have been serving.
 //!
-//! It does while a majority of its voters is untouched by faults, no alarm is raised, and clients ask. A member that
-//! goes down by itself is no excuse, and one that an operator takes down only if the others were well.
+//! A cluster *owes* service while a majority of its voters are not affected by a fault, no alarm is raised, and clients
+//! are making calls. A member that goes down by itself does not excuse an outage. A member that an operator takes down
+//! excuses an outage only if the other members were healthy at that time.
 
 use super::Reading;
-use crate::history::{DEFAULT_ELECTION_TIMEOUT, Event, FaultKind, Micros, PodState, Role, StepKind};
+use crate::history::{DEFAULT_ELECTION_TIMEOUT, Event, FaultKind, Micros, Peer, PodState, Role, StepKind};
 use crate::index::{Fault, HistoryIndex, SECOND};
+use std::ops::Range;
 
-pub(super) const NAME: &str = "owed-outage";
-const LOOK_EVERY: usize = 50_000;
-/// How long a target has to notice an ill member, and to refuse a drain for its sake.
-const NOTICE: Micros = 15 * SECOND;
-/// How old an operator's knowledge of the other members may be when it takes one down to upgrade it.
-const LAST_LOOK: Micros = 3 * SECOND;
+/// An outage is sampled at this interval, in microseconds.
+const SAMPLE_INTERVAL: usize = 50_000;
+/// How long a target may take to notice an unhealthy member. After that, it should block the eviction of another.
+const DETECTION_TIME: Micros = 15 * SECOND;
+/// How stale an operator's view of the other members may be when it takes one member down for an upgrade.
+const OPERATOR_LAG: Micros = 3 * SECOND;
+/// An alarm counts as raised for this long after a status that reported it.
+const ALARM_MEMORY: Micros = 2 * SECOND;
 
-/// How much longer than with etcd's default timing a member can take to miss its leader, which is up to two election
-/// timeouts. `NOTICE`, `LAST_LOOK` and budgets allow for the default.
+/// Returns how much longer a member can take to notice a lost leader than with etcd's default timing. Noticing takes up
+/// to two election timeouts. `DETECTION_TIME`, `OPERATOR_LAG` and budgets already allow for the default.
 fn extra_election_time(election_timeout: Micros) -> Micros {
     2 * election_timeout.saturating_sub(DEFAULT_ELECTION_TIMEOUT)
 }
 
-/// A member that cannot be counted on, from a fault or the deletion of its pod until it answers again.
+/// The period from a fault on a member, or the deletion of its pod, until the member answers again.
 #[derive(Clone)]
 struct Absence<'a> {
     member: &'a str,
-    during: std::ops::Range<Micros>,
+    during: Range<Micros>,
 }
 
-fn is_open(fault: &Fault, at: Micros) -> bool {
-    fault.injected <= at && fault.healed.is_none_or(|healed| at < healed)
-}
-
-/// A drain asks first, so it is no excuse beside a member that the target knows to be ill.
-fn is_refusable(history: &HistoryIndex, drain: &Fault, extra: Micros) -> bool {
-    let is_known = |ill: &Fault| {
-        matches!(ill.kind, FaultKind::Partition | FaultKind::Pause)
-            && is_open(ill, drain.injected)
-            && ill.injected + NOTICE + extra <= drain.injected
+/// True if this fault is a drain, and a member had been paused or partitioned for `DETECTION_TIME` when the drain
+/// began. The target should have blocked the eviction.
+fn is_drain_to_block(history: &HistoryIndex, fault: &Fault, extra_time: Micros) -> bool {
+    let should_be_detected = |earlier: &Fault| {
+        matches!(earlier.kind, FaultKind::Partition | FaultKind::Pause)
+            && earlier.is_active(fault.injected)
+            && earlier.injected + DETECTION_TIME + extra_time <= fault.injected
     };
-    *drain.kind == FaultKind::Drain && history.faults.iter().any(is_known)
+    *fault.kind == FaultKind::Drain && history.faults.iter().any(should_be_detected)
 }
 
-/// A fault of DNS, the operator or the scheduler keeps a member from coming back, and takes no member itself.
-fn struck<'a>(history: &HistoryIndex<'a>, extra: Micros) -> Vec<Absence<'a>> {
-    let mut all = Vec::new();
-    for fault in history.faults.iter().filter(|fault| !is_refusable(history, fault, extra)) {
-        let healed = history.faults.iter().fold(fault.healed.unwrap_or(Micros::MAX), |healed, other| {
-            if other.members.is_empty() && is_open(other, healed) {
-                other.healed.unwrap_or(Micros::MAX)
-            } else {
-                healed
-            }
-        });
-        for member in fault.members {
-            let back = history.statuses().find(|(poll, _)| poll.at > healed && poll.member == member);
-            all.push(Absence { member, during: fault.injected..back.map_or(Micros::MAX, |(poll, _)| poll.at) });
+/// Returns the time from which the fault's members were free to come back. A fault that targets no member, such as one
+/// of DNS, the operator or the scheduler, takes no member down. But it can keep a member from coming back.
+fn free_to_return(history: &HistoryIndex, fault: &Fault) -> Micros {
+    let mut free_at = fault.healed.unwrap_or(Micros::MAX);
+    for other in history.faults.iter().filter(|other| other.members.is_empty()) {
+        if other.is_active(free_at) {
+            free_at = other.healed.unwrap_or(Micros::MAX);
         }
     }
-    all
+    free_at
 }
 
-fn deletions<'a>(history: &HistoryIndex<'a>) -> Vec<Absence<'a>> {
-    let deleted = history.observations.iter().filter_map(|record| match &record.event {
-        Event::Pod(pod) if pod.role == Role::Member && pod.state == PodState::Terminating => {
-            Some((record.at, &*pod.name))
+fn absences_by_fault<'a>(history: &HistoryIndex<'a>, extra_time: Micros) -> Vec<Absence<'a>> {
+    let mut absences = Vec::new();
+    for fault in history.faults.iter().filter(|fault| !is_drain_to_block(history, fault, extra_time)) {
+        let free_at = free_to_return(history, fault);
+        for member in fault.members {
+            let next_answer = history.statuses().find(|(poll, _)| poll.at > free_at && poll.member == member);
+            let back_at = next_answer.map_or(Micros::MAX, |(poll, _)| poll.at);
+            absences.push(Absence { member, during: fault.injected..back_at });
         }
-        _ => None,
-    });
-    let absence = |(at, member): (Micros, &'a str)| {
-        let polls = history.polls.iter().filter(|poll| poll.at >= at && poll.member == member);
-        let mut from_silence = polls.skip_while(|poll| poll.status.is_some());
-        from_silence.next()?;
-        let back = from_silence.find(|poll| poll.status.is_some());
-        Some(Absence { member, during: at..back.map_or(Micros::MAX, |poll| poll.at) })
-    };
-    deleted.filter_map(absence).collect()
+    }
+    absences
 }
 
-/// An operator may take a member of a whole cluster down, and cannot know that a fault is about to take another.
-fn absences<'a>(history: &HistoryIndex<'a>, extra: Micros) -> Vec<Absence<'a>> {
-    let struck = struck(history, extra);
-    let deletions = deletions(history);
-    let is_fair = |deletion: &&Absence| {
+fn absences_by_deletion<'a>(history: &HistoryIndex<'a>) -> Vec<Absence<'a>> {
+    let mut absences = Vec::new();
+    for record in &history.observations {
+        let Event::Pod(pod) = &record.event else { continue };
+        if pod.role != Role::Member || pod.state != PodState::Terminating {
+            continue;
+        }
+        let mut later_polls = history.polls.iter().filter(|poll| poll.at >= record.at && poll.member == pod.name);
+        let stopped_answering = later_polls.any(|poll| poll.status.is_none());
+        if stopped_answering {
+            let back_at = later_polls.find(|poll| poll.status.is_some()).map_or(Micros::MAX, |poll| poll.at);
+            absences.push(Absence { member: &pod.name, during: record.at..back_at });
+        }
+    }
+    absences
+}
+
+/// Returns the absences that can excuse an outage. Deleting a member's pod counts only if the other members were
+/// healthy. During an upgrade, the operator is not expected to know of faults from the last `OPERATOR_LAG`.
+fn excused_absences<'a>(history: &HistoryIndex<'a>, extra_time: Micros) -> Vec<Absence<'a>> {
+    let by_fault = absences_by_fault(history, extra_time);
+    let by_deletion = absences_by_deletion(history);
+    let was_safe = |deletion: &&Absence| {
         let at = deletion.during.start;
         let is_upgrade =
             history.steps.iter().any(|step| step.started <= at && StepKind::of(step.text) == StepKind::Upgrade);
-        let looked = if is_upgrade { at.saturating_sub(LAST_LOOK + extra) } else { at };
-        let is_away = |other: &Absence| other.member != deletion.member && other.during.contains(&at);
-        !deletions.iter().any(is_away) && !struck.iter().any(|other| is_away(other) && other.during.start <= looked)
+        let known_until = if is_upgrade { at.saturating_sub(OPERATOR_LAG + extra_time) } else { at };
+        let is_other_absent = |other: &Absence| other.member != deletion.member && other.during.contains(&at);
+        let had_known_fault = by_fault.iter().any(|other| is_other_absent(other) && other.during.start <= known_until);
+        !had_known_fault && !by_deletion.iter().any(is_other_absent)
     };
-    let fair = Vec::from_iter(deletions.iter().filter(is_fair).cloned());
-    [struck, fair].concat()
+    let safe_deletions = Vec::from_iter(by_deletion.iter().filter(was_safe).cloned());
+    [by_fault, safe_deletions].concat()
 }
 
-fn is_owed(history: &HistoryIndex, absences: &[Absence], at: Micros) -> bool {
-    let earlier = &history.observations[..history.observations.partition_point(|record| record.at <= at)];
-    let listed = earlier.iter().rev().find_map(|record| match &record.event {
+fn has_available_majority(history: &HistoryIndex, absences: &[Absence], at: Micros) -> bool {
+    let membership = history.observations_between(0, at).iter().rev().find_map(|record| match &record.event {
         Event::Membership { members } => Some(members),
         _ => None,
     });
-    let voters: Vec<&str> = listed.into_iter().flatten().filter(|peer| !peer.learner).map(|peer| &*peer.name).collect();
+    let voters: Vec<&Peer> = membership.into_iter().flatten().filter(|peer| !peer.learner).collect();
     let is_absent = |name: &str| absences.iter().any(|absence| absence.member == name && absence.during.contains(&at));
     // A member has no name until it has started.
-    let sound = voters.iter().filter(|name| !name.is_empty() && !is_absent(name)).count();
-
-    let polls = history.polls[..history.polls.partition_point(|poll| poll.at <= at)].iter().rev();
-    let recent = polls.take_while(|poll| at - poll.at < 2 * SECOND).filter_map(|poll| poll.status);
-    let alarmed = recent.flat_map(|status| &status.errors).any(|error| error.contains("alarm"));
-    let last_call = history.calls[..history.calls.partition_point(|call| call.invoked <= at)].last();
-    sound > voters.len() / 2 && !alarmed && last_call.is_some_and(|call| at - call.invoked < SECOND)
+    let available = voters.iter().filter(|voter| !voter.name.is_empty() && !is_absent(&voter.name)).count();
+    available > voters.len() / 2
 }
 
-/// The stretches of `outages` in which service was owed. Each fault and each healing starts a new one, whose
-/// beginning is excused for as long as the members' election timeout makes an election take longer than usual.
+fn has_alarm(history: &HistoryIndex, at: Micros) -> bool {
+    let recent_polls = history.polls_until(at).iter().rev().take_while(|poll| at - poll.at < ALARM_MEMORY);
+    let mut errors = recent_polls.filter_map(|poll| poll.status).flat_map(|status| &status.errors);
+    errors.any(|error| error.contains("alarm"))
+}
+
+/// Whether a client began a call in the last second.
+fn has_demand(history: &HistoryIndex, at: Micros) -> bool {
+    let earlier_calls = &history.calls[..history.calls.partition_point(|call| call.invoked <= at)];
+    earlier_calls.last().is_some_and(|call| at - call.invoked < SECOND)
+}
+
+struct Sample {
+    at: Micros,
+    owed: bool,
+    /// When a fault was last injected or healed.
+    last_change: Option<Micros>,
+}
+
+/// Returns the periods of `outages` in which service was owed. Each injection and each healing starts a new period.
+/// If the members have a long election timeout, the extra time that an election takes is cut from each period's start.
 pub(super) fn within(
     history: &HistoryIndex,
     election_timeout: Micros,
     outages: impl Iterator<Item = Reading>,
 ) -> Vec<Reading> {
-    let extra = extra_election_time(election_timeout);
-    let absences = absences(history, extra);
-    let stirred = |at: Micros| {
-        history
-            .faults
-            .iter()
-            .flat_map(|fault| [Some(fault.injected), fault.healed])
-            .flatten()
-            .filter(|then| *then <= at)
-            .max()
+    let extra_time = extra_election_time(election_timeout);
+    let absences = excused_absences(history, extra_time);
+    let sample = |at: Micros| Sample {
+        at,
+        owed: has_available_majority(history, &absences, at) && !has_alarm(history, at) && has_demand(history, at),
+        last_change: history.fault_changes().filter(|changed| *changed <= at).max(),
     };
-    let mut stretches = Vec::new();
+    let mut readings = Vec::new();
     for outage in outages {
-        let looks = (outage.from..outage.to).step_by(LOOK_EVERY).chain([outage.to]);
-        let looks: Vec<_> = looks.map(|at| (at, is_owed(history, &absences, at), stirred(at))).collect();
-        for alike in looks.chunk_by(|a, b| (a.1, a.2) == (b.1, b.2)).filter(|alike| alike[0].1) {
-            let to = alike[alike.len() - 1].0;
-            let from = (alike[0].0 + extra).min(to);
-            stretches.push(Reading { finished: outage.finished || to < outage.to, ..Reading::between(from, to) });
+        let times = (outage.from..outage.to).step_by(SAMPLE_INTERVAL).chain([outage.to]);
+        let samples: Vec<Sample> = times.map(sample).collect();
+        let periods = samples.chunk_by(|a, b| a.owed == b.owed && a.last_change == b.last_change);
+        for period in periods.filter(|period| period[0].owed) {
+            let to = period[period.len() - 1].at;
+            let from = (period[0].at + extra_time).min(to);
+            readings.push(Reading { finished: outage.finished || to < outage.to, ..Reading::between(from, to) });
         }
     }
-    stretches
+    readings
 }

@@ -1,151 +1,190 @@
-//! Which members were in service when: answering, voting, and following the newest leader.
+//! Which members were *in service* at each time: answering, voting, and following a leader of the latest term.
 
 use super::{POLL_LAG, POLL_TIMEOUT, Reading, Window};
-use crate::history::{MemberStatus, Micros};
-use crate::index::{HistoryIndex, SECOND};
-use crate::store::sort_nearly_sorted;
+use crate::history::Micros;
+use crate::index::{HistoryIndex, SECOND, sort_nearly_sorted};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// A status is recorded once a second, so one this old is from a member that is no longer polled.
-const STALE: Micros = 3 * SECOND;
-/// A member that leaves again sooner than this, as a start script's temporary etcd does, was not back yet.
-const LASTING: Micros = 2 * SECOND;
+/// A status is recorded once a second, so a status this old is from a member that is no longer polled.
+const STALE_STATUS: Micros = 3 * SECOND;
+/// A member is back only if it stays for this long. A start script can run a temporary etcd for a moment.
+const MIN_STAY: Micros = 2 * SECOND;
 
 type Members<'a> = BTreeSet<&'a str>;
 
-/// A stretch with fewer members in service than are wanted.
+/// A period in which the same members were in service. It lasts until the next period.
+pub(crate) struct Period<'a> {
+    pub since: Micros,
+    pub members: Members<'a>,
+}
+
+/// A time in which too few members were in service.
 struct Shortage {
     began: Micros,
-    /// An index into `Service::changes`.
+    /// The first period with enough members again, as an index into `Service::periods`.
     ended: Option<usize>,
 }
 
+/// The workload's calls through one member.
+#[derive(Default)]
+struct MemberCalls {
+    /// When each linearizable call was acknowledged, in ascending order.
+    acknowledged: Vec<Micros>,
+    /// When the last linearizable read that failed was sent.
+    last_failed_read: Micros,
+}
+
 pub(crate) struct Service<'a> {
-    /// Each set holds until the next.
-    changes: Vec<(Micros, Members<'a>)>,
+    periods: Vec<Period<'a>>,
     /// When each member was first in service.
     first_served: BTreeMap<&'a str, Micros>,
-    /// By member, when its linearizable calls were acknowledged, and when the last call that failed was sent.
-    calls: BTreeMap<&'a str, (Vec<Micros>, Micros)>,
+    calls: BTreeMap<&'a str, MemberCalls>,
     last_poll: Micros,
+}
+
+fn periods<'a>(history: &HistoryIndex<'a>) -> Vec<Period<'a>> {
+    /// The latest status of a voter that knows a leader.
+    struct Vote {
+        at: Micros,
+        term: u64,
+    }
+    let mut periods = vec![Period { since: 0, members: Members::new() }];
+    let mut votes: BTreeMap<&str, Vote> = BTreeMap::new();
+    let mut previous_poll = 0;
+    for poll in &history.polls {
+        // If no member at all was polled for over a second, the harness stalled. That time does not age any status.
+        let stall = (poll.at - previous_poll).saturating_sub(SECOND);
+        previous_poll = poll.at;
+        votes.retain(|_, vote| {
+            vote.at += stall;
+            vote.at.saturating_add(STALE_STATUS) > poll.at
+        });
+        match poll.status.filter(|status| status.leader != 0 && !status.learner) {
+            Some(status) => votes.insert(poll.member, Vote { at: poll.at, term: status.term }),
+            None => votes.remove(poll.member),
+        };
+        let latest_term = votes.values().map(|vote| vote.term).max();
+        let up_to_date = votes.iter().filter(|(_, vote)| Some(vote.term) == latest_term);
+        let members: Members = up_to_date.map(|(member, _)| *member).collect();
+        if periods.last().is_some_and(|previous| previous.members != members) {
+            periods.push(Period { since: poll.at, members });
+        }
+    }
+    periods
+}
+
+fn calls_by_member<'a>(history: &HistoryIndex<'a>) -> BTreeMap<&'a str, MemberCalls> {
+    let mut by_member: BTreeMap<&str, MemberCalls> = BTreeMap::new();
+    for call in history.calls.iter().filter(|call| !call.read_back) {
+        let calls = by_member.entry(call.member()).or_default();
+        if call.is_linearizable() {
+            calls.acknowledged.push(call.returned);
+        } else if call.quorum_read && !call.succeeded() {
+            calls.last_failed_read = call.invoked;
+        }
+    }
+    for calls in by_member.values_mut() {
+        sort_nearly_sorted(&mut calls.acknowledged, |at| *at);
+    }
+    by_member
 }
 
 impl<'a> Service<'a> {
     pub fn of(history: &HistoryIndex<'a>) -> Service<'a> {
-        let mut changes = vec![(0, Members::new())];
-        let mut latest: BTreeMap<&str, (Micros, &MemberStatus)> = BTreeMap::new();
-        let mut last_poll = 0;
-        for poll in &history.polls {
-            // Silence from all members at once is a stall of the harness, and says nothing about any of them.
-            let stall = (poll.at - last_poll).saturating_sub(SECOND);
-            last_poll = poll.at;
-            latest.retain(|_, (at, _)| {
-                *at += stall;
-                at.saturating_add(STALE) > poll.at
-            });
-            match poll.status.filter(|status| status.leader != 0 && !status.learner) {
-                Some(status) => latest.insert(poll.member, (poll.at, status)),
-                None => latest.remove(poll.member),
-            };
-            let term = latest.values().map(|(_, status)| status.term).max();
-            let current = latest.iter().filter(|(_, (_, status))| Some(status.term) == term);
-            let serving: Members = current.map(|(member, _)| *member).collect();
-            if changes.last().is_some_and(|(_, before)| *before != serving) {
-                changes.push((poll.at, serving));
-            }
-        }
-        let mut calls: BTreeMap<_, (Vec<_>, _)> = BTreeMap::new();
-        for call in history.calls.iter().filter(|call| !call.read_back && !history.faults.is_empty()) {
-            let (acknowledged, failed) = calls.entry(call.member()).or_default();
-            if call.is_linearizable() {
-                acknowledged.push(call.returned);
-            } else if call.quorum_read && !call.succeeded() {
-                *failed = call.invoked;
-            }
-        }
-        calls.values_mut().for_each(|(acknowledged, _)| sort_nearly_sorted(acknowledged, |at| *at));
-        let served = changes.iter().rev().flat_map(|(since, members)| members.iter().map(|member| (*member, *since)));
+        let periods = periods(history);
         let mut first_served = BTreeMap::new();
-        first_served.extend(served);
-        Service { changes, first_served, calls, last_poll }
+        for period in &periods {
+            for member in &period.members {
+                first_served.entry(*member).or_insert(period.since);
+            }
+        }
+        // The calls are needed only to measure the recovery from a fault.
+        let calls = if history.faults.is_empty() { BTreeMap::new() } else { calls_by_member(history) };
+        let last_poll = history.polls.last().map_or(0, |poll| poll.at);
+        Service { periods, first_served, calls, last_poll }
     }
 
     fn index_at(&self, at: Micros) -> usize {
-        self.changes.partition_point(|(since, _)| *since <= at) - 1
+        self.periods.partition_point(|period| period.since <= at) - 1
     }
 
-    /// Those in service at this moment, and since when it has been just those.
-    pub fn at(&self, at: Micros) -> (Micros, &Members<'a>) {
-        let (since, members) = &self.changes[self.index_at(at)];
-        (*since, members)
+    pub fn period_at(&self, at: Micros) -> &Period<'a> {
+        &self.periods[self.index_at(at)]
     }
 
-    /// The last moment up to `at` when the number in service fell from `wanted` or more.
+    /// Returns the last time, up to `at`, when the number of members in service fell below `wanted`.
     pub fn last_fell_below(&self, wanted: usize, at: Micros) -> Option<Micros> {
-        let falls = self.changes[..=self.index_at(at)].windows(2);
-        falls.rev().find(|pair| pair[0].1.len() >= wanted && pair[1].1.len() < wanted).map(|pair| pair[1].0)
+        self.periods[..=self.index_at(at)].windows(2).rev().find_map(|pair| match pair {
+            [before, after] if before.members.len() >= wanted && after.members.len() < wanted => Some(after.since),
+            _ => None,
+        })
     }
 
-    /// Until the fault's members are back, or as many with new names. `None` if none of them left.
+    /// Measures the time until the fault's targets are back in service. A member with a new name counts as a target's
+    /// replacement. Returns `None` if no target left.
     pub(super) fn rejoined(&self, window: Window) -> Option<Reading> {
-        let aimed_at = |member: &str| window.fault.members.iter().any(|aimed| aimed == member);
-        let known = self.first_served.iter().filter(|(_, since)| **since <= window.fault.injected);
-        let known: Members = known.map(|(member, _)| *member).collect();
-        let wanted = known.iter().filter(|member| aimed_at(member)).count();
-        self.recovery(window, wanted, |member| aimed_at(member) || !known.contains(member))
+        let fault = window.fault;
+        let served_before = self.first_served.iter().filter(|(_, since)| **since <= fault.injected);
+        let old_members: Members = served_before.map(|(member, _)| *member).collect();
+        let wanted = old_members.iter().filter(|member| fault.targets(member)).count();
+        self.recovery(window, wanted, |member| fault.targets(member) || !old_members.contains(member))
     }
 
-    /// Until as many members are in service as before the fault. `None` if there were never fewer.
+    /// Measures the time until as many members are in service as before the fault. Returns `None` if none left.
     pub(super) fn full_redundancy(&self, window: Window) -> Option<Reading> {
-        self.recovery(window, self.at(window.fault.injected).1.len(), |_| true)
+        self.recovery(window, self.period_at(window.fault.injected).members.len(), |_| true)
     }
 
-    /// The shortages that began within the window, or were under way at its start.
+    /// Returns the shortages that began within the window, or were under way at its start.
     fn shortages(&self, window: Window, is_enough: impl Fn(&Members) -> bool) -> Vec<Shortage> {
         let mut shortages: Vec<Shortage> = Vec::new();
-        for (index, (at, members)) in self.changes.iter().enumerate().skip(self.index_at(window.fault.injected)) {
-            match (shortages.last_mut(), is_enough(members)) {
-                (Some(Shortage { ended: ended @ None, .. }), enough) => *ended = enough.then_some(index),
-                _ if *at > window.end => break,
-                (_, true) => {}
-                (Some(last), false) if last.ended.is_some_and(|ended| at - self.changes[ended].0 < LASTING) => {
-                    last.ended = None;
+        for (index, period) in self.periods.iter().enumerate().skip(self.index_at(window.fault.injected)) {
+            let has_enough = is_enough(&period.members);
+            if let Some(ongoing) = shortages.last_mut().filter(|last| last.ended.is_none()) {
+                ongoing.ended = has_enough.then_some(index);
+            } else if period.since > window.end {
+                break;
+            } else if !has_enough {
+                let just_ended = |ended: usize| period.since - self.periods[ended].since < MIN_STAY;
+                match shortages.last_mut().filter(|last| last.ended.is_some_and(just_ended)) {
+                    Some(resumed) => resumed.ended = None,
+                    None => shortages.push(Shortage { began: period.since, ended: None }),
                 }
-                (_, false) => shortages.push(Shortage { began: *at, ended: None }),
             }
         }
         shortages
     }
 
-    /// Counts from the healing where the recovery had to wait for it, and otherwise from the injection. Where the
-    /// members served on for a while after that, as in a drain, it counts from the moment at which they left.
+    /// Measures the time until `wanted` of the members for which `counts` is true are in service again.
+    ///
+    /// The time runs from the healing if the members came back only after it, and otherwise from the injection. If the
+    /// members went on serving for a while after that, as in a drain, the time runs from when they left.
     fn recovery(&self, window: Window, wanted: usize, counts: impl Fn(&str) -> bool) -> Option<Reading> {
         let fault = window.fault;
-        let shortages =
-            self.shortages(window, |members| members.iter().filter(|member| counts(member)).count() >= wanted);
-        let end = |shortage: &Shortage| shortage.ended.map_or(Micros::MAX, |index| self.changes[index].0);
-        // Whatever begins after the healing, once the members have been out and come back, is not this fault's doing.
-        let before_healing = shortages.iter().filter(|shortage| fault.healed.is_some_and(|at| shortage.began <= at));
-        let cause = |shortage: &Shortage| fault.healed.filter(|at| *at < end(shortage)).unwrap_or(fault.injected);
-        let start = |shortage: &Shortage| match shortage.began.saturating_sub(cause(shortage)) {
-            noticed_after if noticed_after <= POLL_TIMEOUT + POLL_LAG => cause(shortage),
-            _ => shortage.began,
+        let is_enough = |members: &Members| members.iter().filter(|member| counts(member)).count() >= wanted;
+        let shortages = self.shortages(window, is_enough);
+        let end_of = |shortage: &Shortage| shortage.ended.map_or(Micros::MAX, |index| self.periods[index].since);
+        let start_of = |shortage: &Shortage| {
+            let trigger = fault.healed.filter(|healed| *healed < end_of(shortage)).unwrap_or(fault.injected);
+            let began_at_once = shortage.began.saturating_sub(trigger) <= POLL_TIMEOUT + POLL_LAG;
+            if began_at_once { trigger } else { shortage.began }
         };
-        let longest = before_healing.max_by_key(|shortage| end(shortage).saturating_sub(start(shortage)));
+        // A shortage that begins after the healing is attributed to the fault only if there was no earlier shortage.
+        let before_healing = shortages.iter().filter(|shortage| fault.healed.is_some_and(|at| shortage.began <= at));
+        let longest = before_healing.max_by_key(|shortage| end_of(shortage).saturating_sub(start_of(shortage)));
         let shortage = longest.or(shortages.first())?;
-        let from = start(shortage);
+        let from = start_of(shortage);
         let unfinished = Reading::unfinished(from, self.last_poll.max(from));
-        let Some((polled, members)) = shortage.ended.map(|index| &self.changes[index]) else { return Some(unfinished) };
+        let Some(recovered) = shortage.ended.map(|index| &self.periods[index]) else { return Some(unfinished) };
 
-        // Following a leader is not yet having caught up with it. A linearizable reply is.
-        let mut caught_up = *polled;
-        for (acknowledged, failed) in
-            members.iter().filter(|member| counts(member)).filter_map(|member| self.calls.get(member))
-        {
-            let since = polled.saturating_sub(POLL_LAG).max(from);
+        // A member can follow a leader before it has caught up. Its first linearizable reply shows that it has.
+        let mut caught_up = recovered.since;
+        let since = recovered.since.saturating_sub(POLL_LAG).max(from);
+        for member in recovered.members.iter().filter(|member| counts(member)) {
+            let Some(MemberCalls { acknowledged, last_failed_read }) = self.calls.get(member) else { continue };
             match acknowledged.get(acknowledged.partition_point(|at| *at < since)) {
-                Some(at) => caught_up = caught_up.max(*at),
-                None if *failed > polled.saturating_add(SECOND) => return Some(unfinished),
+                Some(first_reply) => caught_up = caught_up.max(*first_reply),
+                None if *last_failed_read > recovered.since.saturating_add(SECOND) => return Some(unfinished),
                 None => {}
             }
         }

@@ -9,7 +9,7 @@ use crate::index::{Answer, Effect, HistoryIndex};
 pub(super) enum Source {
     /// An index into `HistoryIndex::calls`.
     Call(u32),
-    /// An index into `HistoryIndex::watches`, as in the variants below.
+    /// An index into `HistoryIndex::watches`. The next two variants hold the same.
     Event(u32),
     Progress(u32),
     Compaction(u32),
@@ -22,16 +22,17 @@ pub(super) struct Sighting {
     pub source: Source,
 }
 
-/// In order of both time and revision.
 #[derive(Default)]
-pub(super) struct Frontier(pub Vec<Sighting>);
+pub(super) struct Frontier {
+    /// In ascending order of both time and revision.
+    pub sightings: Vec<Sighting>,
+}
 
 impl Frontier {
-    /// A member tells a watch only of what has committed, so that binds later calls as a call's reply does.
+    /// Watches count as well as calls. A member sends a watch only committed revisions, so no later call may be older.
     pub fn of(history: &HistoryIndex, epoch: usize, watches: &[Coverage]) -> Frontier {
         let answers = history.answers.iter();
-        let answers =
-            answers.filter(|answer| history.epochs.len() == 1 || history.calls[answer.call as usize].epoch() == epoch);
+        let answers = answers.filter(|answer| history.epochs.len() == 1 || history.call_of(answer).epoch() == epoch);
         let sighting =
             |answer: &Answer| Sighting { at: answer.at, revision: answer.revision, source: Source::Call(answer.call) };
         let by_calls = answers.map(sighting);
@@ -56,7 +57,7 @@ impl Frontier {
         }
         others.sort_by_key(|sighting| sighting.at);
 
-        let mut frontier = Frontier(Vec::with_capacity(history.answers.len()));
+        let mut frontier = Frontier { sightings: Vec::with_capacity(history.answers.len()) };
         let mut others = others.into_iter().peekable();
         for by_call in by_calls {
             while let Some(earlier) = others.next_if(|sighting| sighting.at < by_call.at) {
@@ -68,14 +69,16 @@ impl Frontier {
         frontier
     }
 
-    /// Keeps a sighting that is higher than all before it.
+    /// Keeps the sighting only if its revision is higher than all before it.
     fn advance(&mut self, sighting: Sighting) {
-        if self.0.last().is_none_or(|last| sighting.revision > last.revision) {
-            self.0.push(sighting);
+        if self.sightings.last().is_none_or(|last| sighting.revision > last.revision) {
+            self.sightings.push(sighting);
         }
     }
 
+    /// Returns the highest revision that a client had seen before this time.
     pub fn before(&self, at: Micros) -> Option<i64> {
-        self.0[..self.0.partition_point(|sighting| sighting.at < at)].last().map(|sighting| sighting.revision)
+        let earlier = self.sightings.partition_point(|sighting| sighting.at < at);
+        self.sightings[..earlier].last().map(|sighting| sighting.revision)
     }
 }

@@ -1,10 +1,13 @@
-//! Looks for one sequence of revisions that explains everything that clients saw.
+//! A model of etcd's store, and a search for one sequence of revisions that explains everything that clients saw.
 //!
-//! Acknowledged calls carry their revision, and an unknown write is pinned by whoever saw its value, so those need no
-//! search: `order` sorts them and holds that order against real time, and `replay` runs them on a model of the store.
-//! What is left is hidden: deletes and unseen puts of unknown outcome, and lease expiries. Other programs use up
-//! revisions too, so a hidden write is assumed not to have happened until a reply makes no sense without it. Then
-//! `search` tries it in the revisions that no known write took.
+//! Most calls need no search. An acknowledged call has its revision in its reply. A put of unknown outcome has a known
+//! revision too, if any client saw its value. `order` sorts these calls and checks their order against real time, and
+//! `replay` runs them on the model.
+//!
+//! The remaining writes are *unseen*: lease expiries, deletes of unknown outcome, and puts of unknown outcome whose
+//! value nobody saw. A gap in the revisions does not prove that one happened, because other programs use up revisions
+//! too. So an unseen write is assumed not to have happened until a reply makes no sense without it. `search` then tries
+//! it at the revisions that no known write took.
 
 mod frontier;
 mod mismatch;
@@ -16,7 +19,6 @@ mod state;
 mod unseen;
 mod watched;
 
-pub(crate) use order::sort_nearly_sorted;
 pub(crate) use watched::Coverage;
 
 use crate::history::Micros;
@@ -24,13 +26,20 @@ use crate::index::HistoryIndex;
 use crate::judgement::FailureCode;
 use std::collections::HashMap;
 
+/// Identifies a lease. A restore brings leases back, so an ID can occur in several epochs.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct LeaseKey {
+    pub epoch: usize,
+    pub id: i64,
+}
+
 /// What has to be explained besides the replies to calls.
 #[derive(Clone, Copy)]
 pub(crate) struct Constraints<'c> {
     /// The revisions at which watches must have delivered exactly what happened.
     pub watches: &'c [Coverage],
-    /// By epoch and lease, the moment before which it cannot have ended.
-    pub promises: &'c HashMap<(usize, i64), Micros>,
+    /// For each lease, the time before which the lease cannot have ended.
+    pub promises: &'c HashMap<LeaseKey, Micros>,
 }
 
 pub(crate) struct Violation {
@@ -56,16 +65,17 @@ impl Violation {
 pub(crate) enum Explanation {
     Explained,
     Violated(Violation),
-    /// The search gave up, with this left unexplained.
+    /// The search gave up before it could explain or confirm this violation.
     Undecided(Violation),
 }
 
+/// Looks for a sequence of revisions that explains every reply and meets the constraints.
 pub(crate) fn explain(history: &HistoryIndex, constraints: Constraints) -> Explanation {
     if let Some(violation) = replies::first_impossible(history) {
         return Explanation::Violated(violation);
     }
     let seen_writes = order::seen_writes(history, constraints.watches);
-    let mut finding = Explanation::Explained;
+    let mut explanation = Explanation::Explained;
     for epoch in 0..history.epochs.len() {
         let order = match order::Order::of(history, epoch, &seen_writes, constraints.watches) {
             Ok(order) => order,
@@ -79,7 +89,7 @@ pub(crate) fn explain(history: &HistoryIndex, constraints: Constraints) -> Expla
             let watched = watched::Watched::of(history, epoch, constraints.watches);
             search::search(replay::Replay::new(history, &order, &unseen, watched), prefer)
         };
-        // One wrong guess among many leases that ended together can cost more to undo than beginning again.
+        // If many leases ended together, undoing one wrong guess can cost more than a new search in another order.
         let found = match attempt(search::Prefer::LeaseEnds) {
             Explanation::Undecided(_) if !unseen.lease_ends.is_empty() => attempt(search::Prefer::Calls),
             found => found,
@@ -87,8 +97,8 @@ pub(crate) fn explain(history: &HistoryIndex, constraints: Constraints) -> Expla
         match found {
             Explanation::Explained => {}
             Explanation::Violated(violation) => return Explanation::Violated(violation),
-            undecided => finding = undecided,
+            undecided => explanation = undecided,
         }
     }
-    finding
+    explanation
 }

@@ -9,7 +9,7 @@ use crate::history::{KeyValue, Op, OpResult};
 use crate::index::{HistoryIndex, KeyId, KeyRange, SimpleCall, Value};
 use std::collections::{BTreeMap, HashMap};
 
-/// A hidden write that is assumed to have happened.
+/// An unseen write that is assumed to have happened.
 #[derive(Clone, Copy)]
 pub(super) struct Guess {
     /// An index into `UnseenWrites::writes`.
@@ -23,11 +23,11 @@ pub(super) struct Replay<'r, 'a> {
     pub order: &'r Order,
     pub unseen: &'r UnseenWrites<'a>,
     pub state: State<'r, 'a>,
-    /// By revision.
+    /// Keyed by the revision at which the write is assumed to have happened.
     pub guesses: BTreeMap<i64, Guess>,
     /// The revision of each guess.
     pub guessed: HashMap<Writer, i64>,
-    /// How much has been replayed, repeats included.
+    /// The number of steps taken so far, including repeats. The search gives up when this gets too high.
     pub work: usize,
     watched: Watched<'a>,
     next_entry: usize,
@@ -41,16 +41,17 @@ impl<'r, 'a> Replay<'r, 'a> {
         unseen: &'r UnseenWrites<'a>,
         watched: Watched<'a>,
     ) -> Self {
-        // Room that is never used costs nothing, while outgrowing it would hold the versions twice.
-        let state = State::new(&history.keys, 2 * order.entries.iter().filter(|entry| !entry.read).count());
-        let (guesses, guessed) = Default::default();
+        // Unused capacity costs no physical memory, but growing the vector would briefly hold the versions twice.
+        let writes = order.entries.iter().filter(|entry| !entry.read).count();
+        let state = State::new(&history.keys, 2 * writes);
+
         Replay {
             history,
             order,
             unseen,
             state,
-            guesses,
-            guessed,
+            guesses: BTreeMap::new(),
+            guessed: HashMap::new(),
             work: 0,
             watched,
             next_entry: 0,
@@ -81,7 +82,8 @@ impl<'r, 'a> Replay<'r, 'a> {
         }
     }
 
-    /// Runs to the end or to the first mismatch. After a mismatch, rewind to its revision or earlier.
+    /// Replays to the end, or returns the first mismatch. After a mismatch, the caller must rewind to the mismatch's
+    /// revision or earlier.
     pub fn advance(&mut self) -> Result<(), Mismatch<'a>> {
         loop {
             let known = self.order.entries.get(self.next_entry).map(|entry| entry.revision);
@@ -94,33 +96,35 @@ impl<'r, 'a> Replay<'r, 'a> {
             if let Some((_, guess)) = guessed.filter(|(at, _)| *at == revision) {
                 let write = self.unseen.writes[guess.write];
                 match write.writer {
-                    Writer::Call(call) => self.call(call, write.compares_held, revision)?,
+                    Writer::Call(call) => self.apply_call(call, write.compares_held, revision)?,
                     Writer::LeaseEnd(lease) => self.delete(self.state.keys_on(lease), revision, write.writer),
                 }
             }
-            self.entries(revision, false)?;
+            self.apply_entries(revision, false)?;
             if let Err((watch, problem)) = self.watched.compare(self.history, revision, self.state.changes_at(revision))
             {
-                // What could mend a watch's view of a revision depends on the state before it.
+                // The repairs for a watch's mismatch depend on the state just before this revision.
                 self.rewind(revision);
                 return Err(Mismatch { revision, observer: Observer::Watch(watch), problem });
             }
-            self.entries(revision, true)?;
+            self.apply_entries(revision, true)?;
         }
     }
 
-    fn entries(&mut self, revision: i64, read: bool) -> Result<(), Mismatch<'a>> {
+    /// Applies the reads, or else the writes, that have this revision.
+    fn apply_entries(&mut self, revision: i64, read: bool) -> Result<(), Mismatch<'a>> {
         while let Some(entry) = self.order.entries.get(self.next_entry)
-            && (entry.revision, entry.read) == (revision, read)
+            && entry.revision == revision
+            && entry.read == read
         {
             self.next_entry += 1;
             self.work += 1;
-            self.call(entry.call, entry.compares_held, revision)?;
+            self.apply_call(entry.call, entry.compares_held, revision)?;
         }
         Ok(())
     }
 
-    fn call(&mut self, index: u32, compares_held: bool, revision: i64) -> Result<(), Mismatch<'a>> {
+    fn apply_call(&mut self, index: u32, compares_held: bool, revision: i64) -> Result<(), Mismatch<'a>> {
         let mismatch = |problem| Mismatch { revision, observer: Observer::Call(index as usize), problem };
         let call = &self.history.calls[index as usize];
         match call.simple {
@@ -131,23 +135,23 @@ impl<'r, 'a> Replay<'r, 'a> {
             Some(SimpleCall::Get { key, found }) if self.state.confirm_get(key, found, revision.saturating_sub(1)) => {
                 return Ok(());
             }
-            // A get that disagrees goes the long way, which finds out how.
+            // A get that disagrees with the model takes the general path, which finds out what is wrong.
             _ => {}
         }
         let current = |key: &str| self.state.get(key).map_or(0, |version| version.revision);
         match call.compares().iter().find(|compare| current(&compare.key) != compare.mod_revision) {
-            Some(compare) if compares_held => return Err(mismatch(Problem::Held(compare))),
-            None if !compares_held => return Err(mismatch(Problem::Failed(call.compares()))),
+            Some(compare) if compares_held => return Err(mismatch(Problem::ComparisonFalse(compare))),
+            None if !compares_held => return Err(mismatch(Problem::ComparisonsTrue(call.compares()))),
             _ => {}
         }
         let results = call.reply().map_or(&[][..], |reply| &reply.results[..]);
-        for (place, op) in call.ops(compares_held).iter().enumerate() {
-            self.op(op, results.get(place), revision, Writer::Call(index)).map_err(mismatch)?;
+        for (position, op) in call.ops(compares_held).iter().enumerate() {
+            self.apply_op(op, results.get(position), revision, Writer::Call(index)).map_err(mismatch)?;
         }
         Ok(())
     }
 
-    fn op(
+    fn apply_op(
         &mut self,
         op: &'a Op,
         result: Option<&'a OpResult>,
@@ -175,7 +179,7 @@ impl<'r, 'a> Replay<'r, 'a> {
                 self.delete(keys, revision, writer);
             }
             (Op::Range { limit, .. }, Some(OpResult::Range { kvs, more })) => {
-                self.read(range, *limit, kvs, *more, revision)?;
+                self.check_read(range, *limit, kvs, *more, revision)?;
             }
             (Op::Range { .. }, _) => {}
         }
@@ -188,7 +192,7 @@ impl<'r, 'a> Replay<'r, 'a> {
         }
     }
 
-    fn read(
+    fn check_read(
         &mut self,
         range: KeyRange<'a>,
         limit: i64,
@@ -196,22 +200,22 @@ impl<'r, 'a> Replay<'r, 'a> {
         more: bool,
         at: i64,
     ) -> Result<(), Problem<'a>> {
-        let full = limit > 0 && kvs.len() as i64 == limit;
+        let is_at_limit = limit > 0 && kvs.len() as i64 == limit;
         let ordered = kvs.is_sorted_by(|a, b| a.key < b.key) && kvs.iter().all(|kv| range.contains(&kv.key));
-        if !ordered || (limit > 0 && kvs.len() as i64 > limit) || (more && !full) {
+        if !ordered || (limit > 0 && kvs.len() as i64 > limit) || (more && !is_at_limit) {
             return Err(Problem::Malformed);
         }
         let keys = &self.history.keys;
-        let same = |place: usize, version: &Version<'a>| {
-            kvs.get(place).is_some_and(|kv| {
+        let matches_model = |position: usize, version: &Version<'a>| {
+            kvs.get(position).is_some_and(|kv| {
                 kv.mod_revision == version.revision
                     && kv.key == keys.name(version.key)
                     && Some(Value::of(&kv.value)) == version.value
             })
         };
         // A transaction that reads a key and then writes it has seen it only up to the revision before.
-        let (confirmed, next) = self.state.confirm(range, at.saturating_sub(1), same);
-        match (kvs.get(confirmed), next) {
+        let (confirmed, next_key) = self.state.confirm(range, at.saturating_sub(1), matches_model);
+        match (kvs.get(confirmed), next_key) {
             (Some(kv), Some(key)) if key < kv.key.as_str() => Err(Problem::Missing(key)),
             (Some(kv), _) => Err(Problem::Returned(kv)),
             (None, Some(key)) if !more => Err(Problem::Missing(key)),

@@ -1,5 +1,5 @@
-//! Replies that no correct etcd gives, whatever its keys hold: to reads, to compactions, and to transactions whose results are
-//! not those of the branch that ran.
+//! Finds replies that are wrong whatever the keys hold: a read that contradicts itself, an impossible compaction, or a
+//! transaction whose results do not fit the branch that ran.
 
 use super::Violation;
 use crate::history::{Event, Micros, Request};
@@ -37,8 +37,8 @@ pub(super) fn first_impossible(history: &HistoryIndex) -> Option<Violation> {
 struct Compactions<'r, 'a>(BTreeMap<(usize, i64), &'r Call<'a>>);
 
 impl<'r, 'a> Compactions<'r, 'a> {
-    /// Takes the calls in order of invocation. etcd accepts a compaction only above every earlier one, and only up to
-    /// its current revision.
+    /// Returns a violation if etcd should have refused this compaction. etcd accepts a compaction only above every
+    /// earlier compaction, and only up to its current revision. Add the calls in order of invocation.
     fn add(&mut self, call: &'r Call<'a>, revision: i64) -> Option<Violation> {
         if revision > call.revision {
             let words = format!("{call} was acknowledged, although the store was at revision {}.", call.revision);
@@ -56,8 +56,8 @@ impl<'r, 'a> Compactions<'r, 'a> {
     }
 }
 
-/// Finds a compaction that etcd refused as one of a future revision, although `known` says that the store had reached
-/// that revision before the call began.
+/// Finds a compaction that etcd refused because its revision was in the future, although clients had already seen that
+/// revision. `known` returns the highest revision that clients had seen by a given time.
 pub(super) fn wrongly_refused(
     history: &HistoryIndex,
     epoch: usize,

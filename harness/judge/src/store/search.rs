@@ -1,8 +1,8 @@
-//! Places hidden writes where a mismatch calls for them.
+//! A backtracking search that places unseen writes where a mismatch needs them.
 //!
-//! Each mismatch opens a choice among the hidden writes and free revisions that could mend it. A choice that runs out
-//! knows which earlier guesses are to blame, and the search jumps back to the latest of those. With none to blame, no
-//! placement explains the history.
+//! Each mismatch opens a choice among the unseen writes and free revisions that could repair it. A choice records which
+//! earlier guesses limited it. When it has no candidate left, the search jumps back to the latest of those guesses. If
+//! there is none, no placement of the unseen writes explains the history.
 
 use super::Explanation;
 use super::mismatch::{Change, Mismatch, Problem};
@@ -11,13 +11,13 @@ use super::unseen::{UnseenWrites, Writer};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-/// The search gives up after this much work, and this much more for each call.
+/// The search gives up after `WORK_LIMIT` steps, plus `WORK_LIMIT_PER_CALL` for each call.
 const WORK_LIMIT: usize = 3_000_000;
 const WORK_LIMIT_PER_CALL: usize = 20;
-/// A restore can leave a gap of a billion revisions. Only so many at each end of a gap are tried.
+/// A restore can leave a gap of a billion revisions. Only this many revisions at each end of a gap are tried.
 const TRIES_PER_GAP: i64 = 64;
 
-/// A hidden write, and the revisions at which it has yet to be tried.
+/// An unseen write, and the revisions at which it has not yet been tried.
 #[derive(PartialEq)]
 struct Candidate {
     write: usize,
@@ -25,7 +25,7 @@ struct Candidate {
     last: i64,
 }
 
-/// A change to a key that could mend a mismatch, and the revisions at which it could.
+/// A change to a key that could repair a mismatch, and the revisions at which the change would help.
 struct Window<'a> {
     key: &'a str,
     change: Change,
@@ -34,7 +34,7 @@ struct Window<'a> {
 }
 
 impl Window<'_> {
-    /// `None` if real time keeps the write out of this window.
+    /// Returns `None` if the write cannot have any revision in this window.
     fn candidate(&self, unseen: &UnseenWrites, write: usize) -> Option<Candidate> {
         let first = unseen.writes[write].first.max(self.first);
         let last = unseen.writes[write].last.min(self.last);
@@ -48,20 +48,21 @@ fn sort_likeliest_last(candidates: &mut Vec<Candidate>) {
     candidates.dedup();
 }
 
+/// The ways to repair one mismatch.
 struct Choice<'a> {
-    /// The next to try is the last.
+    /// The last candidate is tried first.
     candidates: Vec<Candidate>,
-    /// Those whose unknown calls are not among the candidates yet. A long history has many such calls for each key, and
-    /// most mismatches are mended by the end of a lease without a look at them.
+    /// The windows whose calls of unknown outcome have not yet been added to `candidates`. They are added only when
+    /// needed: a long history has many such calls for each key, and the end of a lease repairs most mismatches.
     windows: Vec<Window<'a>>,
-    /// Of the current guess.
+    /// The revision of the current guess.
     revision: Option<i64>,
     tries_in_gap: i64,
-    /// The depths of the guesses without which this choice might not have arisen, or might have had a way out.
+    /// The depths of the earlier guesses that may have caused this mismatch, or that blocked one of its candidates.
     blame: BTreeSet<usize>,
 }
 
-/// Which to try first where either would remove a key. It changes how long the search takes, and never its answer.
+/// Which kind of write to try first if either would remove a key. It affects only the speed of the search.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Prefer {
     LeaseEnds,
@@ -71,28 +72,30 @@ pub(super) enum Prefer {
 pub(super) fn search(mut replay: Replay, prefer: Prefer) -> Explanation {
     let work_limit = WORK_LIMIT + WORK_LIMIT_PER_CALL * replay.order.entries.len();
     let mut choices: Vec<Choice> = Vec::new();
+    // Becomes false if any revision is skipped. A failed search then proves nothing.
     let mut exhaustive = true;
     let Err(mut mismatch) = replay.advance() else { return Explanation::Explained };
     // Everything before the furthest mismatch can be explained, so that is the one to report.
-    let mut furthest = (mismatch, mismatch.in_words(&replay));
+    let mut furthest = mismatch;
+    let mut violation = mismatch.to_violation(&replay);
     loop {
         choices.push(Choice::open(&mismatch, &mut replay, prefer));
         replay.rewind(mismatch.revision);
         if replay.work > work_limit || !next_guess(&mut choices, &mut replay, &mut exhaustive) {
-            let (mismatch, mut violation) = furthest;
-            violation.counterexample.extend(mismatch.closing_words(&replay));
+            violation.counterexample.extend(furthest.final_remarks(&replay));
             let certain = exhaustive && replay.work <= work_limit;
             return if certain { Explanation::Violated(violation) } else { Explanation::Undecided(violation) };
         }
         let Err(next) = replay.advance() else { return Explanation::Explained };
         mismatch = next;
-        if mismatch.is_beyond(&furthest.0) {
-            furthest = (mismatch, mismatch.in_words(&replay));
+        if mismatch.is_later_than(&furthest) {
+            furthest = mismatch;
+            violation = mismatch.to_violation(&replay);
         }
     }
 }
 
-/// Makes the latest choice's next guess, going back as far as it must. False if no guess is left anywhere.
+/// Makes the next guess of the latest choice, backtracking as far as necessary. Returns false if no guess is left.
 fn next_guess<'a>(choices: &mut Vec<Choice<'a>>, replay: &mut Replay<'_, 'a>, exhaustive: &mut bool) -> bool {
     loop {
         let depth = choices.len() - 1;
@@ -110,7 +113,8 @@ fn next_guess<'a>(choices: &mut Vec<Choice<'a>>, replay: &mut Replay<'_, 'a>, ex
 
 impl<'a> Choice<'a> {
     fn open(mismatch: &Mismatch<'a>, replay: &mut Replay<'_, 'a>, prefer: Prefer) -> Choice<'a> {
-        let (unseen, state) = (replay.unseen, &replay.state);
+        let unseen = replay.unseen;
+        let state = &replay.state;
         let depth_at = |revision: i64| replay.guesses.get(&revision).map(|guess| guess.depth);
         let mut blame: BTreeSet<_> = depth_at(mismatch.revision).into_iter().collect();
         if let Problem::LeaseOver { ended, .. } = mismatch.problem {
@@ -118,28 +122,29 @@ impl<'a> Choice<'a> {
         }
         let mut candidates = Vec::new();
         let mut windows = Vec::new();
-        let needs = mismatch.needs(replay);
-        for need in &needs {
-            // A write helps only after the last that set the key regardless of its state. A lease's end is not
-            // such a write: it spares a key that has been moved off the lease.
+        let repairs = mismatch.repairs(replay);
+        for repair in &repairs {
+            // A repair helps only if it comes after the last call that wrote the key, and after the last read of that
+            // version. The end of a lease does not count here, because it spares a key that has been moved off the
+            // lease.
             let mut after = 0;
-            for version in state.past(need.key) {
+            for version in state.versions_of(repair.key) {
                 blame.extend(depth_at(version.revision));
                 if matches!(version.writer, Writer::Call(_)) {
                     after = version.seen;
                     break;
                 }
             }
-            let first = after.saturating_add(1).max(need.at.unwrap_or(0));
-            let last = mismatch.revision.min(need.at.unwrap_or(i64::MAX));
-            let window = Window { key: need.key, change: need.change, first, last };
-            if need.change == Change::Removal {
-                let lease_end = state.get(need.key).and_then(|version| unseen.lease_ends.get(&version.lease));
+            let first = after.saturating_add(1).max(repair.at.unwrap_or(0));
+            let last = mismatch.revision.min(repair.at.unwrap_or(i64::MAX));
+            let window = Window { key: repair.key, change: repair.change, first, last };
+            if repair.change == Change::Removal {
+                let lease_end = state.get(repair.key).and_then(|version| unseen.lease_ends.get(&version.lease));
                 candidates.extend(lease_end.and_then(|write| window.candidate(unseen, *write)));
             }
             windows.push(window);
         }
-        replay.work += needs.len();
+        replay.work += repairs.len();
         sort_likeliest_last(&mut candidates);
         let mut choice = Choice { candidates, windows, revision: None, tries_in_gap: 0, blame };
         if prefer == Prefer::Calls {
@@ -167,8 +172,8 @@ impl<'a> Choice<'a> {
         self.candidates.extend(calls);
     }
 
-    /// Replaces this choice's guess with the next, if there is one. The earliest revision comes first, as that leaves
-    /// the most room for the mismatches still ahead.
+    /// Replaces this choice's guess with the next one. Returns false if there is none. The lowest revision is tried
+    /// first, because that leaves the most free revisions for later mismatches.
     fn guess_again(&mut self, depth: usize, replay: &mut Replay<'_, 'a>, exhaustive: &mut bool) -> bool {
         if let Some(revision) = self.revision.take() {
             replay.retract(revision);
@@ -180,13 +185,14 @@ impl<'a> Choice<'a> {
             let Some(candidate) = self.candidates.last_mut() else { return false };
             replay.work += 1;
             let gaps = &replay.order.gaps;
-            let gap = gaps.get(gaps.partition_point(|gap| gap.1 < candidate.first));
-            let free = gap.map(|gap| (gap.0.max(candidate.first), gap.1.min(candidate.last)));
+            let gap = gaps.get(gaps.partition_point(|gap| gap.last < candidate.first));
+            let free = gap.map(|gap| (gap.first.max(candidate.first), gap.last.min(candidate.last)));
             let Some((mut revision, gap_end)) = free.filter(|(first, last)| first <= last) else {
                 self.candidates.pop();
                 self.tries_in_gap = 0;
                 continue;
             };
+            // A write happens only once, so this one is available only if its earlier guess is undone.
             if let Some(elsewhere) = replay.guessed.get(&replay.unseen.writes[candidate.write].writer) {
                 self.blame.insert(replay.guesses[elsewhere].depth);
                 self.candidates.pop();

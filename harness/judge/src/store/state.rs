@@ -1,10 +1,11 @@
-//! A model of etcd's keys that can be wound back.
+//! A model of etcd's keys that can be rolled back to an earlier revision.
 
 use super::unseen::Writer;
 use crate::index::{KeyId, KeyRange, Keys, Value};
 use std::collections::BTreeMap;
 use std::mem::discriminant;
 
+/// One write to one key.
 pub(super) struct Version<'a> {
     pub key: KeyId,
     /// `None` for a deletion.
@@ -14,6 +15,7 @@ pub(super) struct Version<'a> {
     pub writer: Writer,
     /// The last revision at which a client is known to have seen this version.
     pub seen: i64,
+    /// The key's slot before this write.
     previous: Slot,
 }
 
@@ -29,32 +31,41 @@ pub(super) struct State<'r, 'a> {
     keys: &'r Keys<'a>,
     /// In order of revision.
     versions: Vec<Version<'a>>,
-    /// By key.
+    /// Indexed by `KeyId`.
     slots: Vec<Slot>,
-    /// For ranges. They change only when a key comes or goes.
+    /// The live keys and the deleted keys, sorted for range reads. These maps change only when a key is created or
+    /// deleted.
     live: BTreeMap<&'a str, KeyId>,
     deleted: BTreeMap<&'a str, KeyId>,
-    /// Every version that was put on a lease, current or not.
+    /// For each lease, the index of every version that was put on it, current or not.
     leased: BTreeMap<i64, Vec<u32>>,
 }
 
 impl<'r, 'a> State<'r, 'a> {
-    /// An empty store, with room for so many versions.
+    /// Returns an empty store with capacity for this many versions.
     pub fn new(keys: &'r Keys<'a>, versions: usize) -> Self {
-        let (live, deleted, leased) = Default::default();
         let slots = vec![Slot::Unwritten; keys.names().len()];
-        State { keys, versions: Vec::with_capacity(versions), slots, live, deleted, leased }
+        State {
+            keys,
+            versions: Vec::with_capacity(versions),
+            slots,
+            live: BTreeMap::new(),
+            deleted: BTreeMap::new(),
+            leased: BTreeMap::new(),
+        }
     }
 
     pub fn get(&self, key: &str) -> Option<&Version<'a>> {
-        Some(&self.versions[self.slots[self.keys.find(key)?.index()].live()?])
+        let slot = self.slots[self.keys.find(key)?.index()];
+        Some(&self.versions[slot.live()?])
     }
 
     pub fn range(&self, range: KeyRange<'a>) -> impl Iterator<Item = &Version<'a>> {
-        indexes(self.keys, &self.live, &self.slots, range).map(|index| &self.versions[index])
+        live_version_indexes(self.keys, &self.live, &self.slots, range).map(|index| &self.versions[index])
     }
 
-    /// As `confirm`, for a get that found this value and revision, or nothing. Gives whether the model agrees.
+    /// Returns whether the model agrees with a get, which `found` a value and its mod revision, or nothing. If so,
+    /// marks the version as seen at `revision`.
     pub fn confirm_get(&mut self, key: KeyId, found: Option<(Value<'a>, i64)>, revision: i64) -> bool {
         let Some(index) = self.slots[key.index()].live() else { return found.is_none() };
         let version = &mut self.versions[index];
@@ -65,18 +76,18 @@ impl<'r, 'a> State<'r, 'a> {
         same
     }
 
-    /// Visits the keys in order, for as long as `saw` confirms that a read at `revision` returned them. Gives how
-    /// many it confirmed, and the key after those.
+    /// Compares a read with the live keys of its range, in order, until `was_returned` is false. Marks each matching
+    /// version as seen at `revision`. Returns how many keys matched, and the first key of the model that did not.
     pub fn confirm(
         &mut self,
         range: KeyRange<'a>,
         revision: i64,
-        mut saw: impl FnMut(usize, &Version<'a>) -> bool,
+        mut was_returned: impl FnMut(usize, &Version<'a>) -> bool,
     ) -> (usize, Option<&'a str>) {
         let mut confirmed = 0;
-        for index in indexes(self.keys, &self.live, &self.slots, range) {
+        for index in live_version_indexes(self.keys, &self.live, &self.slots, range) {
             let version = &mut self.versions[index];
-            if !saw(confirmed, version) {
+            if !was_returned(confirmed, version) {
                 return (confirmed, Some(self.keys.name(version.key)));
             }
             version.seen = version.seen.max(revision);
@@ -98,7 +109,7 @@ impl<'r, 'a> State<'r, 'a> {
     }
 
     /// The key's versions, deletions included, the latest first.
-    pub fn past(&self, key: &str) -> impl Iterator<Item = &Version<'a>> {
+    pub fn versions_of(&self, key: &str) -> impl Iterator<Item = &Version<'a>> {
         let version = |slot| match slot {
             Slot::Live(index) | Slot::Deleted(index) => Some(&self.versions[index as usize]),
             Slot::Unwritten => None,
@@ -107,7 +118,7 @@ impl<'r, 'a> State<'r, 'a> {
         std::iter::successors(latest, move |later| version(later.previous))
     }
 
-    /// What the latest revision changed, if it is this one.
+    /// Returns the versions that `revision` wrote. There are none unless it is the latest revision.
     pub fn changes_at(&self, revision: i64) -> &[Version<'a>] {
         let changed = self.versions.iter().rev().take_while(|version| version.revision == revision).count();
         &self.versions[self.versions.len() - changed..]
@@ -115,7 +126,7 @@ impl<'r, 'a> State<'r, 'a> {
 
     pub fn write(&mut self, key: KeyId, value: Option<Value<'a>>, lease: i64, revision: i64, writer: Writer) {
         let index = self.versions.len() as u32;
-        let previous = self.point(key, if value.is_some() { Slot::Live(index) } else { Slot::Deleted(index) });
+        let previous = self.set_slot(key, if value.is_some() { Slot::Live(index) } else { Slot::Deleted(index) });
         self.versions.push(Version { key, value, revision, lease, writer, seen: revision, previous });
         if lease != 0 {
             self.leased.entry(lease).or_default().push(index);
@@ -128,22 +139,22 @@ impl<'r, 'a> State<'r, 'a> {
             if let Some(leased) = self.leased.get_mut(&undone.lease) {
                 leased.pop();
             }
-            self.point(undone.key, undone.previous);
+            self.set_slot(undone.key, undone.previous);
         }
     }
 
-    /// Makes this the key's latest version, and gives the one that was.
-    fn point(&mut self, key: KeyId, slot: Slot) -> Slot {
+    /// Sets the key's slot, and returns the previous slot.
+    fn set_slot(&mut self, key: KeyId, slot: Slot) -> Slot {
         let previous = std::mem::replace(&mut self.slots[key.index()], slot);
         if discriminant(&previous) != discriminant(&slot) {
             let name = self.keys.name(key);
-            self.listing(previous).and_then(|keys| keys.remove(name));
-            self.listing(slot).and_then(|keys| keys.insert(name, key));
+            self.map_for(previous).and_then(|keys| keys.remove(name));
+            self.map_for(slot).and_then(|keys| keys.insert(name, key));
         }
         previous
     }
 
-    fn listing(&mut self, slot: Slot) -> Option<&mut BTreeMap<&'a str, KeyId>> {
+    fn map_for(&mut self, slot: Slot) -> Option<&mut BTreeMap<&'a str, KeyId>> {
         match slot {
             Slot::Unwritten => None,
             Slot::Live(_) => Some(&mut self.live),
@@ -158,18 +169,16 @@ impl Slot {
     }
 }
 
-/// Of the live versions in a span. Most spans are one key, and a look-up costs a fraction of a range.
-fn indexes<'m>(
+/// Returns the indexes of the live versions in a range. Most ranges are one key, and a hash look-up is much cheaper
+/// than a tree's range.
+fn live_version_indexes<'m>(
     keys: &Keys,
     live: &'m BTreeMap<&str, KeyId>,
     slots: &'m [Slot],
     range: KeyRange<'m>,
 ) -> impl Iterator<Item = usize> {
-    let (one, many) = match range.end {
-        None => (keys.find(range.key), None),
-        Some(_) => (None, Some(live.range::<str, _>(range.bounds()))),
-    };
-    one.into_iter()
-        .chain(many.into_iter().flatten().map(|(_, key)| *key))
-        .filter_map(move |key| slots[key.index()].live())
+    let single_key = if range.end.is_none() { keys.find(range.key) } else { None };
+    let keys_in_range = range.end.map(|_| live.range::<str, _>(range.bounds()).map(|(_, key)| *key));
+    let all_keys = single_key.into_iter().chain(keys_in_range.into_iter().flatten());
+    all_keys.filter_map(move |key| slots[key.index()].live())
 }

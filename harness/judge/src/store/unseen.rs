@@ -1,12 +1,12 @@
 //! The writes that may have happened although nobody saw them.
 
-use super::Constraints;
 use super::order::{Order, SeenWrites};
+use super::{Constraints, LeaseKey};
 use crate::history::Op;
 use crate::index::{HistoryIndex, KeyRange};
 use std::collections::{BTreeMap, HashMap};
 
-/// What made a revision. Each can happen once at most.
+/// The source of a revision. Each writer makes at most one revision.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Writer {
     /// An index into `HistoryIndex::calls`.
@@ -18,18 +18,19 @@ pub(super) enum Writer {
 #[derive(Clone, Copy)]
 pub(super) struct UnseenWrite {
     pub writer: Writer,
-    /// For a transaction, which branch.
+    /// For a transaction, which branch this write is.
     pub compares_held: bool,
-    /// The revisions that real time allows it.
+    /// The lowest and highest revisions that the write can have, given when it was sent.
     pub first: i64,
     pub last: i64,
 }
 
-/// The lists hold indexes into `writes`, where lease ends come first and then calls in order of invocation.
+/// `writes` has the lease ends first, and then the calls in order of invocation. The other fields hold indexes into
+/// `writes`.
 #[derive(Default)]
 pub(super) struct UnseenWrites<'a> {
     pub writes: Vec<UnseenWrite>,
-    /// By key, each with its lease.
+    /// For each key, the index and the lease of each put.
     pub puts: BTreeMap<&'a str, Vec<(usize, i64)>>,
     pub lease_ends: HashMap<i64, usize>,
     deletes: HashMap<&'a str, Vec<usize>>,
@@ -79,41 +80,30 @@ impl<'a> UnseenWrites<'a> {
     }
 
     fn add_lease_ends(&mut self, history: &HistoryIndex, order: &Order, constraints: Constraints) {
-        let leases = |ops: &'_ [Op]| -> Vec<i64> {
-            let lease = |op: &Op| if let Op::Put { lease, .. } = op { Some(*lease) } else { None };
-            ops.iter().filter_map(lease).filter(|lease| *lease != 0).collect()
-        };
-        // A put on a lease that has ended is refused, so the lease outlived every known one.
-        let mut alive = BTreeMap::new();
+        // For each lease, the last revision at which it is known to have existed. etcd refuses a put on a lease that
+        // has ended, so a lease existed at the revision of every put on it.
+        let mut last_alive = BTreeMap::new();
         for (_, call) in history.unknown_calls() {
-            alive.extend(
-                [true, false]
-                    .into_iter()
-                    .flat_map(|compares_held| leases(call.ops(compares_held)))
-                    .map(|lease| (lease, 1)),
-            );
+            last_alive.extend(call.all_ops().filter_map(Op::lease).map(|lease| (lease, 1)));
         }
-        for entry in
-            order.entries.iter().filter(|entry| !entry.read && history.calls[entry.call as usize].puts_on_lease)
-        {
-            let ops = history.calls[entry.call as usize].ops(entry.compares_held);
-            alive.extend(leases(ops).into_iter().map(|lease| (lease, entry.revision)));
-        }
-        for (lease, mut known_revision) in alive {
-            if let Some(&until) = constraints.promises.get(&(order.epoch, lease)) {
-                known_revision = known_revision.max(order.known_revision(order.epoch, until));
+        for entry in order.entries.iter().filter(|entry| !entry.read) {
+            let call = &history.calls[entry.call as usize];
+            if call.puts_on_lease {
+                let leases = call.ops(entry.compares_held).iter().filter_map(Op::lease);
+                last_alive.extend(leases.map(|lease| (lease, entry.revision)));
             }
-            self.lease_ends.insert(lease, self.writes.len());
-            let first = known_revision.saturating_add(1);
-            self.writes.push(UnseenWrite {
-                writer: Writer::LeaseEnd(lease),
-                compares_held: true,
-                first,
-                last: i64::MAX,
-            });
+        }
+        for (id, mut alive_at) in last_alive {
+            if let Some(&promised_until) = constraints.promises.get(&LeaseKey { epoch: order.epoch, id }) {
+                alive_at = alive_at.max(order.known_revision(order.epoch, promised_until));
+            }
+            self.lease_ends.insert(id, self.writes.len());
+            let first = alive_at.saturating_add(1);
+            self.writes.push(UnseenWrite { writer: Writer::LeaseEnd(id), compares_held: true, first, last: i64::MAX });
         }
     }
 
+    /// Returns the unseen deletes that cover this key, as indexes into `writes`.
     pub fn deletes_of(&self, key: &'a str) -> impl Iterator<Item = usize> {
         let ranges = self.range_deletes.iter().filter(move |(_, range)| range.contains(key)).map(|(index, _)| *index);
         self.deletes.get(key).into_iter().flatten().copied().chain(ranges)

@@ -1,10 +1,9 @@
 //! What watches delivered, arranged by revision.
 
 use super::mismatch::Problem;
-use super::order::sort_nearly_sorted;
 use super::state::Version;
 use crate::history::{Micros, WatchEvent, WatchReply};
-use crate::index::{HistoryIndex, Value};
+use crate::index::{HistoryIndex, Value, sort_nearly_sorted};
 
 /// A watch claims to have delivered every change to its keys from revision `first` to `last`.
 #[derive(Clone, Copy)]
@@ -32,13 +31,14 @@ struct Delivery<'a> {
 }
 
 pub(super) struct Watched<'a> {
-    /// In order of revision and watch; those before `delivered` have been compared.
+    /// In order of revision and then of watch. The first `compared` of them have been compared with the model.
     deliveries: Vec<Delivery<'a>>,
-    delivered: usize,
-    /// In order of first revision; those before `begun` are in `active` unless they are over.
+    compared: usize,
+    /// In order of first revision. The replay has reached the first `begun` of them, and `active` has those that it has
+    /// not yet passed.
     coverages: Vec<Coverage>,
-    /// For each coverage, the last revision that it or any before it covers.
-    reach: Vec<i64>,
+    /// For each coverage, the highest `last` of that coverage and all before it.
+    last_covered: Vec<i64>,
     begun: usize,
     active: Vec<Coverage>,
 }
@@ -57,24 +57,32 @@ impl<'a> Watched<'a> {
         }
         sort_nearly_sorted(&mut deliveries, |delivery| (delivery.revision, delivery.watch));
         let mut furthest = i64::MIN;
-        let reach = coverages.iter().map(|coverage| {
+        let last_covered = coverages.iter().map(|coverage| {
             furthest = furthest.max(coverage.last);
             furthest
         });
-        Watched { deliveries, delivered: 0, reach: reach.collect(), coverages, begun: 0, active: Vec::new() }
+        Watched {
+            deliveries,
+            compared: 0,
+            last_covered: last_covered.collect(),
+            coverages,
+            begun: 0,
+            active: Vec::new(),
+        }
     }
 
     pub fn next_revision(&self) -> Option<i64> {
-        self.deliveries.get(self.delivered).map(|delivery| delivery.revision)
+        self.deliveries.get(self.compared).map(|delivery| delivery.revision)
     }
 
     pub fn rewind(&mut self, revision: i64) {
-        self.delivered = self.deliveries.partition_point(|delivery| delivery.revision < revision);
-        self.begun = self.reach.partition_point(|last| *last < revision);
+        self.compared = self.deliveries.partition_point(|delivery| delivery.revision < revision);
+        self.begun = self.last_covered.partition_point(|last| *last < revision);
         self.active.clear();
     }
 
-    /// Compares one revision's changes with what each watch delivered. An error has the watch's index.
+    /// Compares one revision's changes with what each watch delivered. An error has the index of the watch that
+    /// disagrees.
     pub fn compare(
         &mut self,
         history: &HistoryIndex<'a>,
@@ -89,9 +97,9 @@ impl<'a> Watched<'a> {
             self.begun += 1;
         }
         self.active.retain(|coverage| coverage.last >= revision);
-        let rest = &self.deliveries[self.delivered..];
+        let rest = &self.deliveries[self.compared..];
         let deliveries = &rest[..rest.iter().take_while(|delivery| delivery.revision == revision).count()];
-        self.delivered += deliveries.len();
+        self.compared += deliveries.len();
 
         let name = |change: &Version| history.keys.name(change.key);
         let same = |event: &'a WatchEvent, change: &Version<'a>| {
@@ -103,12 +111,13 @@ impl<'a> Watched<'a> {
             }
         }
         for coverage in &self.active {
-            let own = &deliveries[deliveries.partition_point(|delivery| delivery.watch < coverage.watch)..];
-            let own = &own[..own.partition_point(|delivery| delivery.watch == coverage.watch)];
+            let of_watch = &deliveries[deliveries.partition_point(|delivery| delivery.watch < coverage.watch)..];
+            let of_watch = &of_watch[..of_watch.partition_point(|delivery| delivery.watch == coverage.watch)];
             for change in changes.iter().filter(|change| history.watches[coverage.watch].keys.contains(name(change))) {
-                if !own.iter().any(|delivery| same(delivery.event, change)) {
-                    let (key, deletion, writer) = (name(change), change.value.is_none(), change.writer);
-                    return Err((coverage.watch, Problem::Skipped { key, deletion, writer }));
+                if !of_watch.iter().any(|delivery| same(delivery.event, change)) {
+                    let problem =
+                        Problem::Skipped { key: name(change), deletion: change.value.is_none(), writer: change.writer };
+                    return Err((coverage.watch, problem));
                 }
             }
         }

@@ -1,118 +1,128 @@
-//! From the checks to one verdict: the system's fault, the lab's, or nobody's.
+//! Runs the checks, and combines them into one verdict.
 
-mod reproduction;
+mod lab_problem;
+mod must_fail;
 
-use crate::history::{Event, Micros, StepOutcome};
-use crate::index::{HistoryIndex, seconds};
-use crate::{Check, Verdict};
+use crate::history::{Event, History, StepOutcome};
+use crate::index::{HistoryIndex, host, seconds};
+use crate::judgement::{CHECKS, Check, Judgement, Verdict};
+use crate::{causes, checks, measures};
+use lab_problem::LabProblem;
 use std::collections::BTreeSet;
 
-pub(crate) struct Decision {
-    pub verdict: Verdict,
-    pub reason: Option<String>,
-    pub checks: Vec<Check>,
-    /// The safety checks that failed.
-    pub violations: Vec<String>,
+/// Runs every check that applies, takes the measures, and names the causes of a failure.
+pub fn judge(history: &History) -> Judgement {
+    let history = &HistoryIndex::new(history);
+    // The checks that use the model of the store take longest, so everything else runs on a second thread.
+    let (mut safety, measured) = std::thread::scope(|scope| {
+        let second_thread = scope.spawn(|| (measures::take(history), checks::safety_without_model(history)));
+        let mut safety = checks::safety_by_model(history);
+        let (measured, other_safety) = second_thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        safety.extend(other_safety);
+        (safety, measured)
+    });
+    safety.sort_by_key(|check| CHECKS.iter().position(|name| *name == check.name));
+    let decision = decide(history, safety, checks::liveness(history, &measured));
+    let causes = match decision.verdict {
+        Verdict::Fail => causes::of_failure(history, &measured.service, &decision.checks),
+        _ => Vec::new(),
+    };
+    let Decision { verdict, reason, checks, .. } = must_fail::apply(decision, history, &causes);
+    Judgement {
+        verdict,
+        reason,
+        measures: measured.worst(),
+        not_recovered: measured.not_recovered(),
+        checks,
+        recoveries: measured.recoveries,
+        causes,
+        slow_host: host::slow_host(history),
+    }
 }
 
-pub(crate) fn weigh(history: &HistoryIndex, safety: Vec<Check>, mut liveness: Vec<Check>) -> Decision {
-    let trouble = lab_trouble(history);
-    if let Some((since, trouble)) = &trouble {
-        let step_failed_before = |check: &Check| {
-            history.steps.iter().any(|step| {
-                matches!(step.ended, Some((at, StepOutcome::Failed { check: name, .. }))
-                    if at < *since && *name == check.name && check.at == Some(seconds(at)))
-            })
-        };
-        for check in liveness.iter_mut().filter(|check| check.verdict == Verdict::Fail && !step_failed_before(check)) {
-            check.verdict = Verdict::Inconclusive;
-            check.counterexample.push(format!("This does not count, as {trouble}."));
-        }
+struct Decision {
+    verdict: Verdict,
+    reason: Option<String>,
+    checks: Vec<Check>,
+    /// The names of the safety checks that failed.
+    violations: Vec<String>,
+}
+
+fn decide(history: &HistoryIndex, safety: Vec<Check>, mut liveness: Vec<Check>) -> Decision {
+    let lab_problem = lab_problem::earliest(history);
+    if let Some(problem) = &lab_problem {
+        excuse_failures(history, &mut liveness, problem);
     }
-    let violations =
-        safety.iter().filter(|check| check.verdict == Verdict::Fail).map(|check| check.name.clone()).collect();
-    let checks: Vec<_> = safety.into_iter().chain(liveness).collect();
-    let first = |verdict| {
+    let failed_safety = safety.iter().filter(|check| check.verdict == Verdict::Fail);
+    let violations = failed_safety.map(|check| check.name.clone()).collect();
+    let checks = [safety, liveness].concat();
+    let first_with = |verdict| {
         let check = checks.iter().find(|check| check.verdict == verdict)?;
         Some(format!("{}: {}", check.name, check.summary))
     };
-    let skipped = history.observations.iter().find_map(|record| match &record.event {
-        Event::Skipped { reason } => Some(reason.clone()),
-        _ => None,
-    });
-    let ineffective = history.observations.iter().find_map(|record| match &record.event {
-        Event::Ineffective { reason } => Some(reason.clone()),
-        _ => None,
-    });
-    let was_run = skipped.is_none() && ineffective.is_none();
-    let step_finished = history.steps.iter().any(|step| step.ended.is_some());
-    let (verdict, reason) = if let Some(reason) = first(Verdict::Fail) {
-        (Verdict::Fail, Some(reason))
-    } else if skipped.is_some() {
-        (Verdict::Skipped, skipped)
-    } else if ineffective.is_some() {
-        (Verdict::Inconclusive, ineffective)
-    } else if let Some(reason) = trouble.map(|(_, trouble)| trouble).or_else(|| first(Verdict::Inconclusive)) {
-        (Verdict::Inconclusive, Some(reason))
-    } else if !history.header.workload && !step_finished {
-        (Verdict::Inconclusive, Some("nothing was tested: there was no workload, and no step finished".to_owned()))
-    } else {
-        (Verdict::Pass, caveats(history))
+
+    if let Some(reason) = first_with(Verdict::Fail) {
+        return Decision { verdict: Verdict::Fail, reason: Some(reason), checks, violations };
+    }
+    if let Some((verdict, reason)) = why_not_run(history) {
+        return Decision { verdict, reason: Some(reason), checks: Vec::new(), violations };
+    }
+    let doubt = lab_problem
+        .map(|problem| problem.description)
+        .or_else(|| first_with(Verdict::Inconclusive))
+        .or_else(|| nothing_tested(history));
+    match doubt {
+        Some(reason) => Decision { verdict: Verdict::Inconclusive, reason: Some(reason), checks, violations },
+        None => Decision { verdict: Verdict::Pass, reason: caveats(history), checks, violations },
+    }
+}
+
+/// Makes the failed liveness checks inconclusive, except for steps that failed before the lab's problem began.
+fn excuse_failures(history: &HistoryIndex, liveness: &mut [Check], problem: &LabProblem) {
+    let is_earlier_step = |check: &Check| {
+        history.steps.iter().any(|step| match step.ended {
+            Some((at, StepOutcome::Failed { check: name, .. })) => {
+                at < problem.since && *name == check.name && check.at == Some(seconds(at))
+            }
+            _ => false,
+        })
     };
-    Decision {
-        verdict,
-        reason,
-        violations,
-        checks: if was_run || verdict == Verdict::Fail { checks } else { Vec::new() },
+    for check in liveness.iter_mut().filter(|check| check.verdict == Verdict::Fail && !is_earlier_step(check)) {
+        check.verdict = Verdict::Inconclusive;
+        check.counterexample.push(format!("This does not count, as {}.", problem.description));
     }
 }
 
-fn caveats(history: &HistoryIndex) -> Option<String> {
-    let all = history.observations.iter().filter_map(|record| match &record.event {
-        Event::StayedDown => Some("the cluster stayed down, so its data was not read back"),
-        Event::Milder { how } => Some(how.as_str()),
+/// Returns the verdict and the reason if the scenario was skipped, or was refused because it could test nothing.
+fn why_not_run(history: &HistoryIndex) -> Option<(Verdict, String)> {
+    let events = || history.observations.iter().map(|record| &record.event);
+    let skipped = events().find_map(|event| match event {
+        Event::Skipped { reason } => Some((Verdict::Skipped, reason.clone())),
         _ => None,
     });
-    Some(Vec::from_iter(all.collect::<BTreeSet<_>>()).join("; ")).filter(|all| !all.is_empty())
+    let ineffective = events().find_map(|event| match event {
+        Event::Ineffective { reason } => Some((Verdict::Inconclusive, reason.clone())),
+        _ => None,
+    });
+    skipped.or(ineffective)
 }
 
-/// The earliest reason to distrust the lab, and the moment from which it holds.
-fn lab_trouble(history: &HistoryIndex) -> Option<(Micros, String)> {
-    let mut troubles = Vec::new();
-    for record in &history.observations {
-        if let Event::LabBroke { error } = &record.event {
-            troubles.push((record.at, format!("the lab broke: {error}")));
-        }
-    }
-    for step in &history.steps {
-        match step.ended {
-            Some((at, StepOutcome::Broke { error })) => {
-                troubles.push((at, format!("the lab could not carry out `{}`: {error}", step.text)));
-            }
-            None if troubles.is_empty() => {
-                troubles.push((history.end, format!("the step `{}` never ended", step.text)))
-            }
-            _ => {}
-        }
-    }
-    // A step that broke says more than the proof that it did not get to record.
-    let broke = troubles.iter().min_by_key(|(at, _)| *at).map(|(_, trouble)| trouble.clone());
-    for fault in &history.faults {
-        let kind = fault.kind;
-        let trouble = match fault.proof {
-            Some((true, _)) => continue,
-            Some((false, evidence)) => format!("the fault `{kind}` did not take effect: {evidence}"),
-            None => broke.clone().unwrap_or_else(|| format!("nothing shows that the fault `{kind}` took effect")),
-        };
-        troubles.push((fault.injected, trouble));
-    }
-    if let Some(format_error) = &history.format_error {
-        return Some((0, format!("the history is malformed: {format_error}")));
-    }
-    if !history.complete {
-        let broke = broke.filter(|trouble| trouble.starts_with("the lab")).map(|trouble| format!(" ({trouble})"));
-        let end = seconds(history.end);
-        return Some((0, format!("the history is cut short at {end:.1} s{}", broke.unwrap_or_default())));
-    }
-    troubles.into_iter().min_by_key(|(at, _)| *at)
+fn nothing_tested(history: &HistoryIndex) -> Option<String> {
+    let tested_something = history.header.workload || history.steps.iter().any(|step| step.ended.is_some());
+    (!tested_something).then(|| "nothing was tested: there was no workload, and no step finished".to_owned())
+}
+
+/// Returns the ways in which a pass tested less than the scenario describes.
+fn caveats(history: &HistoryIndex) -> Option<String> {
+    let caveats: BTreeSet<&str> = history
+        .observations
+        .iter()
+        .filter_map(|record| match &record.event {
+            Event::StayedDown => Some("the cluster stayed down, so its data was not read back"),
+            Event::Milder { how } => Some(how.as_str()),
+            _ => None,
+        })
+        .collect();
+    let text = Vec::from_iter(caveats).join("; ");
+    (!text.is_empty()).then_some(text)
 }

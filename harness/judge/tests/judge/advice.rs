@@ -1,4 +1,4 @@
-//! No fix of any rule, in any state of the members, destroys data that the cluster needs.
+//! Checks that no rule's fix destroys data that the cluster needs, whatever state the members are in.
 
 use crate::{live, rules};
 use quorate_judge::causes::{Evidence, Member, diagnose, explain};
@@ -17,7 +17,8 @@ fn status(cluster: u64, leader: u64) -> Option<MemberStatus> {
     Some(MemberStatus { cluster, leader, ..Default::default() })
 }
 
-/// The same evidence with each of three members down, leaderless, a learner, or serving one of two clusters.
+/// Returns a copy of the evidence for every combination of three members' states. A member can be down, leaderless, a
+/// learner, or serving either of two clusters.
 fn in_every_state(evidence: &Evidence) -> Vec<Evidence> {
     let learner = status(1, 1).map(|status| MemberStatus { learner: true, ..status });
     let states = [None, status(1, 0), learner, status(1, 1), status(2, 1)];

@@ -1,4 +1,4 @@
-//! Small random lies in a history's replies.
+//! Makes small random changes to a history's replies.
 
 use quorate_judge::history::*;
 use rand::Rng;

@@ -4,7 +4,7 @@ use crate::script::*;
 use quorate_judge::Verdict;
 use quorate_judge::history::*;
 
-/// a, b and c at revisions 2, 3 and 4.
+/// Returns a history that puts the keys a, b and c at revisions 2, 3 and 4, and then lists them three times.
 pub fn three_keys() -> Script {
     let mut script = Script::workload();
     script.put("a", "a1", 2).put("b", "b1", 3).put("c", "c1", 4).list(4, &ABC).list(4, &ABC).list(4, &ABC);

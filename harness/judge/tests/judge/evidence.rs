@@ -1,4 +1,4 @@
-//! From a whole history to its causes: what counts as evidence, and what is over and done with.
+//! Which parts of a history count as evidence for a cause, and which are too old to count.
 
 use crate::data::three_keys;
 use crate::rules::{NO_REVERSE_ZONES, REJECTED, pod, probe};
@@ -10,7 +10,7 @@ fn causes(script: &Script) -> Vec<String> {
 }
 
 #[test]
-fn missing_reverse_zones_read_as_a_story() {
+fn the_cause_of_missing_reverse_zones_names_the_peer_and_the_corefile_line() {
     let mut script = Script::new();
     script.event(Event::Corefile { text: NO_REVERSE_ZONES.to_owned(), loaded: true }).serve(&[0, 1, 2], 1, 2, 5000);
     script.inject(1, "kill", &["etcd-2"]).silent(2).serve(&[0, 1], 1, 2, 35_000).at(34_000).log(
@@ -44,7 +44,7 @@ fn noise_from_before_the_cluster_was_healthy_is_not_blamed() {
 }
 
 #[test]
-fn a_refusal_is_blamed_only_if_the_right_certificate_met_it() {
+fn a_refused_tls_probe_counts_only_if_it_had_a_valid_certificate() {
     let with = |identity: &str| {
         let [member, port, identity, refusal] = ["etcd-0", "client", identity, "unknown-ca"].map(str::to_owned);
         let mut script = Script::new();
@@ -62,7 +62,7 @@ fn a_refusal_is_blamed_only_if_the_right_certificate_met_it() {
 }
 
 #[test]
-fn an_old_complaint_counts_only_from_a_program_that_is_still_down() {
+fn an_old_error_counts_only_from_a_program_that_is_still_down() {
     let with = |state| {
         let mut script = Script::new();
         script
@@ -84,7 +84,7 @@ fn a_cluster_that_came_back_empty_is_named_with_or_without_a_new_id() {
 }
 
 #[test]
-fn a_restore_after_the_failure_is_no_rebuilt_cluster() {
+fn a_restore_after_the_failure_is_not_a_rebuilt_cluster() {
     let mut script = Script::new();
     script.status(0, 1, 2, 4).event(Event::Snapshot { name: "s".to_owned(), revision: 4 });
     script.at(500).status(0, 1, 2, 9).fail(1000, "2").at(2000).event(Event::Restore { snapshot: "s".to_owned() });
@@ -92,7 +92,7 @@ fn a_restore_after_the_failure_is_no_rebuilt_cluster() {
 }
 
 #[test]
-fn a_deposed_leader_that_wakes_is_no_rebuilt_cluster() {
+fn a_deposed_leader_with_an_old_revision_is_not_a_rebuilt_cluster() {
     let mut script = Script::new();
     script.status(0, 1, 2, 4).at(500).silent(0).at(1000).status(1, 2, 3, 9).at(2000).status(0, 1, 2, 4);
     assert!(!causes(script.fail(3000, "2")).iter().any(|cause| cause == "cluster-rebuilt-empty"));

@@ -1,12 +1,12 @@
-//! Each thing that a check excuses, beside the nearest thing that it must not. A check is asked by name, as another one
-//! often fails too and would hide its silence.
+//! Tests each case that a check excuses, next to the most similar case that it must not excuse. The tests look at one
+//! check by name, because another failed check could hide that this one wrongly passed.
 
 use crate::data::{ABC, three_keys};
 use crate::script::*;
 use quorate_judge::Verdict::{self, Fail, Inconclusive, Pass};
 use quorate_judge::history::*;
 
-fn of(name: &str, script: &Script) -> Verdict {
+fn verdict_of(name: &str, script: &Script) -> Verdict {
     check(&script.judge(), name).verdict
 }
 
@@ -26,7 +26,7 @@ fn replies_alone_show_another_cluster_and_when_it_first_answered() {
     script.at(100).cluster = 0xc2;
     script.call(Request::Op(get("a")), 50, Outcome::Ok(script.reply(1, vec![found(&[], false)])));
     script.at(110).list(1, &[]).at(200).list(1, &[]).status(0, 1, 2, 1);
-    assert_eq!((of("cluster-id", &script), check(&script.judge(), "cluster-id").at), (Fail, Some(0.112)));
+    assert_eq!((verdict_of("cluster-id", &script), check(&script.judge(), "cluster-id").at), (Fail, Some(0.112)));
     assert!(check(&three_keys().judge(), "cluster-id").summary.ends_with("stayed c1"));
     assert!(
         check(&restore(&mut three_keys(), 4).list(4, &ABC).judge(), "cluster-id").summary.ends_with("last restore")
@@ -34,27 +34,32 @@ fn replies_alone_show_another_cluster_and_when_it_first_answered() {
 }
 
 #[test]
-fn a_page_answers_for_the_keys_up_to_its_last() {
-    let page = |kvs| of("durability", three_keys().event(Event::WorkloadStopped).op(list("", 2), 4, found(kvs, true)));
+fn a_page_must_have_every_key_up_to_its_last_key() {
+    let page =
+        |kvs| verdict_of("durability", three_keys().event(Event::WorkloadStopped).op(list("", 2), 4, found(kvs, true)));
     assert_eq!([page(&ABC[..2]), page(&ABC[1..])], [Inconclusive, Fail]);
     let open = Op::Range { key: WORKLOAD_PREFIX.into(), end: Some("\0".into()), limit: 0, serializable: false };
-    assert_eq!(of("durability", three_keys().event(Event::WorkloadStopped).op(open, 4, found(&ABC, false))), Pass);
+    assert_eq!(
+        verdict_of("durability", three_keys().event(Event::WorkloadStopped).op(open, 4, found(&ABC, false))),
+        Pass
+    );
 }
 
 #[test]
-fn a_write_is_owed_only_to_a_read_back_that_began_after_its_reply() {
+fn the_read_back_must_show_only_writes_acknowledged_before_it_began() {
     let read_at = |at| {
         let mut script = three_keys();
         script.at(100);
         script.call(Request::Op(put("d", "d1", 0)), 50, Outcome::Ok(script.reply(5, vec![OpResult::Put])));
-        of("durability", script.at(at).read_back(4, &ABC))
+        verdict_of("durability", script.at(at).read_back(4, &ABC))
     };
     assert_eq!([read_at(120), read_at(200)], [Pass, Fail]);
 }
 
 #[test]
 fn another_value_is_excused_only_if_an_unknown_write_put_it_there_later() {
-    let holds = |c| of("durability", three_keys().unknown(put("c", "c2", 0)).read_back(5, &[ABC[0], ABC[1], c]));
+    let holds =
+        |c| verdict_of("durability", three_keys().unknown(put("c", "c2", 0)).read_back(5, &[ABC[0], ABC[1], c]));
     assert_eq!([("c", "c2", 5), ("c", "c2", 4), ("c", "c2", 3), ("c", "c3", 5)].map(holds), [Pass, Fail, Fail, Fail]);
 }
 
@@ -66,7 +71,7 @@ fn a_missing_key_is_excused_only_by_a_removal_that_could_apply_to_it() {
     let after = |requests: &[Request]| {
         let mut script = three_keys();
         requests.iter().for_each(|request| _ = script.call(request.clone(), 1, timed_out()));
-        of("durability", script.read_back(9, &ABC[..2]))
+        verdict_of("durability", script.read_back(9, &ABC[..2]))
     };
     let range = |from: &str, end: &str| Op::Delete {
         key: format!("/quorate/{from}").into(),
@@ -83,26 +88,30 @@ fn a_missing_key_is_excused_only_by_a_removal_that_could_apply_to_it() {
     assert_eq!([guarded("c", 5), guarded("c", 3)].map(rewritten), [Pass, Fail]);
     let when = vec![Compare { key: "/quorate/b".into(), mod_revision: 5 }];
     assert_eq!(rewritten(Request::txn(when, vec![delete("b")], vec![])), Fail);
-    assert_eq!(of("durability", three_keys().op(put("c", "c2", 7), 5, OpResult::Put).read_back(6, &ABC[..2])), Pass);
-    let emptied =
-        |kvs| of("durability", three_keys().op(range("b", "d"), 5, OpResult::Delete { deleted: 2 }).read_back(5, kvs));
+    assert_eq!(
+        verdict_of("durability", three_keys().op(put("c", "c2", 7), 5, OpResult::Put).read_back(6, &ABC[..2])),
+        Pass
+    );
+    let emptied = |kvs| {
+        verdict_of("durability", three_keys().op(range("b", "d"), 5, OpResult::Delete { deleted: 2 }).read_back(5, kvs))
+    };
     assert_eq!([emptied(&ABC[..1]), emptied(&ABC)], [Pass, Fail]);
 }
 
 #[test]
-fn a_restore_owes_what_the_snapshot_had_and_a_read_back_from_before_it_shows_nothing() {
-    let restored = |kvs| of("durability", restore(&mut three_keys(), 3).read_back(3, kvs));
+fn a_restore_must_keep_the_snapshots_keys_and_needs_its_own_linearizable_read_back() {
+    let restored = |kvs| verdict_of("durability", restore(&mut three_keys(), 3).read_back(3, kvs));
     assert_eq!([restored(&ABC[..2]), restored(&ABC[..1])], [Pass, Fail]);
-    assert_eq!(of("durability", restore(three_keys().read_back(4, &ABC), 4)), Inconclusive);
+    assert_eq!(verdict_of("durability", restore(three_keys().read_back(4, &ABC), 4)), Inconclusive);
     let stale = Op::Range { key: WORKLOAD_PREFIX.into(), end: Some("/quorate0".into()), limit: 0, serializable: true };
     assert_eq!(
-        of("durability", three_keys().event(Event::WorkloadStopped).op(stale, 4, found(&ABC, false))),
+        verdict_of("durability", three_keys().event(Event::WorkloadStopped).op(stale, 4, found(&ABC, false))),
         Inconclusive
     );
 }
 
 #[test]
-fn it_takes_three_writes_and_three_reads_before_the_read_back() {
+fn a_pass_needs_three_writes_and_three_reads_before_the_read_back() {
     let enough = |writes: i64, reads: usize| {
         let mut script = Script::workload();
         (0..writes).for_each(|n| _ = script.put("a", "a1", 2 + n));
@@ -119,7 +128,7 @@ fn it_takes_three_writes_and_three_reads_before_the_read_back() {
 #[test]
 fn a_panic_is_excused_only_just_after_that_members_removal() {
     let panic = |at, source, line| {
-        of(
+        verdict_of(
             "no-panic",
             Script::new().at(500).log("etcd-0", Role::Member, "removed member").at(at).log(source, Role::Member, line),
         )
@@ -130,11 +139,11 @@ fn a_panic_is_excused_only_just_after_that_members_removal() {
         [panic(1500, "etcd-0", polled), panic(600, "etcd-1", polled), panic(600, "etcd-0", "panic: other")],
         [Fail; 3]
     );
-    assert_eq!(of("no-panic", Script::new().log("etcd-0", Role::Member, "ready")), Pass);
+    assert_eq!(verdict_of("no-panic", Script::new().log("etcd-0", Role::Member, "ready")), Pass);
 }
 
 #[test]
-fn a_member_at_the_target_has_caught_up_and_one_hash_is_no_comparison() {
+fn two_members_that_caught_up_need_a_pair_of_comparable_hashes() {
     let settled = |member: &str| Event::Settled { member: member.to_owned(), revision: 9, target: 9, in_quorum: true };
     let hash = |member: &str, compact_revision| Event::Hash {
         member: member.to_owned(),
@@ -143,8 +152,8 @@ fn a_member_at_the_target_has_caught_up_and_one_hash_is_no_comparison() {
         hash: 1,
     };
     let mut script = Script::new();
-    assert_eq!(of("members-agree", script.event(settled("a")).event(hash("a", 1)).event(hash("b", 2))), Pass);
-    assert_eq!(of("members-agree", script.event(settled("b"))), Inconclusive);
+    assert_eq!(verdict_of("members-agree", script.event(settled("a")).event(hash("a", 1)).event(hash("b", 2))), Pass);
+    assert_eq!(verdict_of("members-agree", script.event(settled("b"))), Inconclusive);
     assert_eq!(
         check(&script.event(hash("c", 2)).judge(), "members-agree").summary,
         "2 members caught up, and 1 pair of hashes matched"
@@ -152,19 +161,19 @@ fn a_member_at_the_target_has_caught_up_and_one_hash_is_no_comparison() {
 }
 
 #[test]
-fn a_follower_claims_no_term_and_a_new_claim_starts_counting_again() {
+fn only_a_member_that_keeps_reporting_itself_as_leader_claims_a_term() {
     let polled = |claims: [(u64, u64); 3]| {
         let mut script = Script::new();
         for (second, (leader, term)) in (0..).zip(claims) {
             script.at(second * 1000).status(0, 1, 2, 5 + second as i64).status(1, leader, term, 5 + second as i64);
         }
-        of("one-leader", &script)
+        verdict_of("one-leader", &script)
     };
     assert_eq!([[(2, 2); 3], [(1, 2); 3], [(3, 2); 3], [(1, 2), (2, 2), (2, 2)]].map(polled), [Fail, Pass, Pass, Pass]);
 }
 
 #[test]
-fn a_malformed_history_convicts_nobody_and_calls_are_judged_without_a_workload() {
+fn calls_are_judged_without_a_workload_unless_the_history_is_malformed() {
     let mut script = Script::new();
     script.put("a", "a1", 2).read_back(2, &[]);
     assert_eq!(failed(&script.judge()), ["durability", "linearizability"]);
@@ -172,7 +181,7 @@ fn a_malformed_history_convicts_nobody_and_calls_are_judged_without_a_workload()
 }
 
 #[test]
-fn a_step_that_never_ended_is_no_pass_and_a_milder_fault_is_mentioned() {
+fn a_pass_mentions_a_weaker_fault_and_an_unfinished_step_is_inconclusive() {
     let mut script = Script::new();
     script.step(10, StepOutcome::Done).event(Event::Milder { how: "no node was restarted".to_owned() });
     assert_eq!((script.judge().verdict, script.judge().reason.unwrap()), (Pass, "no node was restarted".to_owned()));
@@ -184,28 +193,29 @@ fn a_step_that_never_ended_is_no_pass_and_a_milder_fault_is_mentioned() {
 }
 
 #[test]
-fn a_declared_cause_excuses_one_failed_check_and_not_all() {
+fn an_empty_must_fail_excuses_only_one_failed_safety_check() {
     let mut script = three_keys();
     script.read_back(4, &ABC[..2]).header.must_fail = Some(MustFail::default());
     assert!(script.judge().reason.unwrap().ends_with("it broke `linearizability` too"));
 }
 
 #[test]
-fn a_watch_delivers_only_its_own_keys_and_owes_its_first_revision() {
+fn a_watch_must_deliver_only_its_own_keys_and_must_start_at_its_first_revision() {
     let mut script = three_keys();
-    let (member, key) = ("etcd-0".into(), "/quorate/b".into());
+    let member = "etcd-0".into();
+    let key = "/quorate/b".into();
     script.event(Event::WatchOpened { watch: 1, client: 1, member, key, end: None, from: 2, resumes: None });
-    assert_eq!(of("watches", script.delivered(1, events(&ABC[..1]))), Fail);
-    let from = |from| of("watches", three_keys().watch(1, from, None).delivered(1, events(&ABC[1..])));
+    assert_eq!(verdict_of("watches", script.delivered(1, events(&ABC[..1]))), Fail);
+    let from = |from| verdict_of("watches", three_keys().watch(1, from, None).delivered(1, events(&ABC[1..])));
     assert_eq!([from(2), from(3), from(0)], [Fail, Pass, Pass]);
 }
 
 #[test]
-fn a_watch_that_a_compaction_or_a_restore_ended_leaves_its_successor_no_debt() {
+fn a_resumed_watch_may_skip_events_after_a_compaction_or_a_restore() {
     let resumed = |end: fn(&mut Script) -> &mut Script| {
         let mut script = three_keys();
         end(script.watch(1, 2, None).delivered(1, events(&ABC[..1]))).put("d", "d1", 5);
-        of("watches", script.watch(2, 5, Some(1)).delivered(2, events(&[("d", "d1", 5)])))
+        verdict_of("watches", script.watch(2, 5, Some(1)).delivered(2, events(&[("d", "d1", 5)])))
     };
     assert_eq!(resumed(|script| script), Fail);
     assert_eq!(resumed(|script| script.delivered(1, WatchReply::Compacted { revision: 4 })), Pass);
@@ -213,11 +223,11 @@ fn a_watch_that_a_compaction_or_a_restore_ended_leaves_its_successor_no_debt() {
 }
 
 #[test]
-fn only_a_recent_disturbance_puts_a_leases_expiry_off() {
+fn only_a_recent_disturbance_delays_a_leases_expiry() {
     let seen = |at, disturb: fn(&mut Script) -> &mut Script| {
         let mut script = Script::workload();
         script.lease(Request::Grant { lease: 7, ttl: 5 }, Some(5)).op(put("k", "k1", 7), 2, OpResult::Put);
-        of("leases", disturb(script.at(4000)).at(at).list(2, &[("k", "k1", 2)]))
+        verdict_of("leases", disturb(script.at(4000)).at(at).list(2, &[("k", "k1", 2)]))
     };
     let fault: fn(&mut Script) -> &mut Script = |script| script.inject(1, "pause", &[]);
     assert_eq!([seen(18_500, fault), seen(19_500, fault)], [Pass, Fail]);
@@ -256,7 +266,7 @@ fn a_busy_host_excuses_a_step_only_if_the_calls_that_succeeded_were_slow_too() {
             .call(Request::Op(put("a", "a1", 0)), took, reply)
             .at(4000)
             .event(Event::Host { late: 0, slowdown });
-        of("quorum", script.call(Request::Op(get("a")), 2000, timed_out()).at(3000).fail(8000, "none"))
+        verdict_of("quorum", script.call(Request::Op(get("a")), 2000, timed_out()).at(3000).fail(8000, "none"))
     };
     assert_eq!(verdict(3.4, (3500, 400)), Inconclusive);
     assert_eq!([verdict(2.5, (3500, 400)), verdict(3.4, (3500, 50)), verdict(3.4, (1000, 400))], [Fail; 3]);
@@ -266,6 +276,7 @@ fn a_busy_host_excuses_a_step_only_if_the_calls_that_succeeded_were_slow_too() {
 fn the_write_rate_counts_from_the_workloads_start() {
     let mut script = Script::new();
     script.at(9000).event(Event::WorkloadStarted).put("a", "a1", 2).at(10_000).read_back(2, &ABC[..1]);
-    (script.header.workload, script.header.min_write_rate) = (true, Some(0.9));
-    assert_ne!(of("enough-calls", &script), Fail);
+    script.header.workload = true;
+    script.header.min_write_rate = Some(0.9);
+    assert_ne!(verdict_of("enough-calls", &script), Fail);
 }

@@ -66,7 +66,7 @@ fn a_file_that_cannot_be_trusted_says_why() {
     assert!(History::read(Path::new("no/such/file")).unwrap_err().to_string().starts_with("cannot read no/such/file"));
 }
 
-/// A file is named after the check that must reject it, and then after what is wrong.
+/// Each file is named `CHECK.PROBLEM.jsonl`, where `CHECK` is the check that must reject it.
 #[test]
 fn stored_histories_keep_opening_and_each_check_rejects_its_own() {
     let mut rejected = BTreeSet::new();

@@ -4,7 +4,8 @@ use crate::script::*;
 use quorate_judge::Verdict::{Fail, Inconclusive, Pass};
 use quorate_judge::history::*;
 
-/// Two samples a second up to `until`, in each of which etcd-0 waited for these milliseconds.
+/// Adds two samples a second up to `until`. In each, etcd-0 waited `cpu` milliseconds for a CPU and `disk` for the
+/// disk.
 fn waits(script: &mut Script, until: u64, cpu: u64, disk: u64) -> &mut Script {
     for at in (script.now + 500..=until).step_by(500) {
         let member = "etcd-0".to_owned();
@@ -29,7 +30,7 @@ fn a_step_is_excused_if_a_member_waited_for_a_cpu_or_for_the_disk() {
 }
 
 #[test]
-fn a_step_that_failed_on_one_look_is_judged_by_the_host_during_that_look() {
+fn a_step_that_failed_on_one_evaluation_is_excused_only_by_starvation_during_it() {
     let verdict = |early, late, look: bool| {
         let mut script = Script::new();
         waits(waits(&mut script, 19_000, early, 0), 20_000, late, 0);
@@ -62,7 +63,7 @@ fn a_pass_says_when_the_host_was_slow() {
 }
 
 #[test]
-fn without_the_members_waits_slow_calls_that_all_succeeded_excuse_a_step_on_a_slowed_host() {
+fn slow_successful_calls_on_a_slowed_host_excuse_a_step_if_the_members_waits_are_unknown() {
     let verdict = |slowdown, one_failed: bool, measured: bool| {
         let mut script = Script::new();
         for number in 0..20 {

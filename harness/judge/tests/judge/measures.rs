@@ -12,7 +12,8 @@ fn pulse(until: u64, outages: &[Range<u64>]) -> Script {
     for (revision, at) in (2..).zip((0..until).step_by(20)) {
         let took = outages.iter().find(|outage| outage.contains(&(at + 2))).map_or(1, |outage| outage.end + 2 - at);
         let ok = |script: &Script, result| Outcome::Ok(script.reply(revision, vec![result]));
-        let (written, read) = (ok(&script, OpResult::Put), ok(&script, found(&[], false)));
+        let written = ok(&script, OpResult::Put);
+        let read = ok(&script, found(&[], false));
         script.at(at).call(Request::Op(put("pulse", &at.to_string(), 0)), took, written);
         script.at(at).call(Request::Op(get("absent")), took, read);
     }
@@ -28,9 +29,12 @@ fn assert_near(judgement: &Judgement, name: &str, seconds: f64) {
     );
 }
 
-fn budget(script: &mut Script, name: &str, limit: f64) -> Verdict {
+fn budget_verdict(script: &mut Script, name: &str, limit: f64) -> Verdict {
     script.header.budgets = [(name.to_owned(), limit)].into();
-    check(&script.judge(), "budget").verdict
+    let judgement = script.judge();
+    let check = check(&judgement, "budget");
+    assert_eq!(check.measure.as_deref(), Some(name));
+    check.verdict
 }
 
 fn paused_alone() -> Script {
@@ -62,8 +66,8 @@ fn an_outage_that_never_ends_has_a_lower_bound_and_meets_no_budget() {
     assert_eq!(Vec::from_iter(judgement.not_recovered.keys()), ["read-outage", "write-outage"]);
     assert_eq!(judgement.not_recovered["write-outage"].round(), 4.0);
     assert_eq!(judgement.recoveries[0].not_recovered, judgement.not_recovered);
-    assert_eq!(budget(&mut script, "write-outage", 3.0), Verdict::Fail);
-    assert_eq!(budget(&mut script, "write-outage", 8.0), Verdict::Inconclusive);
+    assert_eq!(budget_verdict(&mut script, "write-outage", 3.0), Verdict::Fail);
+    assert_eq!(budget_verdict(&mut script, "write-outage", 8.0), Verdict::Inconclusive);
 }
 
 #[test]
@@ -74,7 +78,7 @@ fn a_call_that_is_answered_just_after_the_workload_stops_ends_the_outage() {
 }
 
 #[test]
-fn a_fault_does_not_answer_for_the_part_of_an_outage_that_came_before_it() {
+fn a_faults_outage_counts_only_from_its_injection() {
     let mut script = pulse(6000, std::slice::from_ref(&(1000..5000)));
     let judgement = script.at(4000).inject(1, "pause", &[]).at(5000).heal(1).judge();
     assert_eq!(judgement.recoveries[0].phases["write-outage"].round(), 1.0);
@@ -136,34 +140,43 @@ fn a_replacement_that_needs_no_healing_counts_from_the_fault() {
 }
 
 #[test]
-fn a_budget_is_held_against_the_worst_reading_and_the_host() {
+fn a_budget_applies_to_the_worst_reading_unless_the_host_was_starved() {
     let mut script = paused_alone();
-    assert_eq!(budget(&mut script, "write-outage", 2.1), Pass);
-    assert_eq!(budget(&mut script, "write-outage", 1.9), Fail);
-    assert_eq!(budget(script.at(4900).event(Event::Host { late: 0, slowdown: 9.0 }), "write-outage", 1.9), Fail);
+    assert_eq!(budget_verdict(&mut script, "write-outage", 2.1), Pass);
+    assert_eq!(budget_verdict(&mut script, "write-outage", 1.9), Fail);
     assert_eq!(
-        budget(script.at(2000).event(Event::Host { late: 0, slowdown: 9.0 }), "write-outage", 1.9),
+        budget_verdict(script.at(4900).event(Event::Host { late: 0, slowdown: 9.0 }), "write-outage", 1.9),
+        Fail
+    );
+    assert_eq!(
+        budget_verdict(script.at(2000).event(Event::Host { late: 0, slowdown: 9.0 }), "write-outage", 1.9),
         Inconclusive
     );
     script.at(4000).event(Event::Measure { name: "failover".to_owned(), seconds: 0.3, open: false });
-    assert_eq!((budget(&mut script, "failover", 0.4), budget(&mut script, "failover", 0.2)), (Pass, Fail));
+    assert_eq!(
+        (budget_verdict(&mut script, "failover", 0.4), budget_verdict(&mut script, "failover", 0.2)),
+        (Pass, Fail)
+    );
     script.event(Event::Measure { name: "gap".to_owned(), seconds: 0.3, open: true });
-    assert_eq!((budget(&mut script, "gap", 0.4), budget(&mut script, "gap", 0.2)), (Inconclusive, Fail));
+    assert_eq!(
+        (budget_verdict(&mut script, "gap", 0.4), budget_verdict(&mut script, "gap", 0.2)),
+        (Inconclusive, Fail)
+    );
 }
 
 #[test]
 fn a_budget_without_its_measure_passes_only_if_it_is_for_a_whole_suite() {
-    assert_eq!(budget(&mut paused_alone(), "new-leader", 0.1), Inconclusive);
+    assert_eq!(budget_verdict(&mut paused_alone(), "new-leader", 0.1), Inconclusive);
     let mut in_suite = paused_alone();
     in_suite.header.suite_budgets.insert("new-leader".to_owned());
-    assert_eq!(budget(&mut in_suite, "new-leader", 0.1), Pass);
-    assert_eq!(budget(&mut paused_alone(), "failover", 9.0), Inconclusive);
-    assert_eq!(budget(&mut leader_killed(), "rejoined", 3.0), Fail);
-    assert_eq!(budget(&mut leader_killed(), "rejoined", 30.0), Inconclusive);
+    assert_eq!(budget_verdict(&mut in_suite, "new-leader", 0.1), Pass);
+    assert_eq!(budget_verdict(&mut paused_alone(), "failover", 9.0), Inconclusive);
+    assert_eq!(budget_verdict(&mut leader_killed(), "rejoined", 3.0), Fail);
+    assert_eq!(budget_verdict(&mut leader_killed(), "rejoined", 30.0), Inconclusive);
     assert!(!leader_killed().judge().measures.contains_key("rejoined"));
     let mut leaderless = Script::new();
     leaderless.serve(&[0, 1], 1, 2, 1000).inject(1, "kill", &["etcd-0"]).at(1040).silent(0).serve(&[1], 0, 2, 9000);
-    assert_eq!(budget(&mut leaderless, "new-leader", 3.0), Fail);
+    assert_eq!(budget_verdict(&mut leaderless, "new-leader", 3.0), Fail);
 }
 
 fn three_voters() -> Event {
@@ -171,26 +184,30 @@ fn three_voters() -> Event {
     Event::Membership { members: (0..3).map(peer).collect() }
 }
 
-/// Three voters are out from 1 s to 13 s. `harm` begins at 1 s, and lasts for all that time or until it is healed.
-fn owed(harm: impl Fn(&mut Script)) -> Verdict {
+/// Returns the verdict of a 10 s budget on `owed-outage`, for three voters with an outage from 1 s to 13 s.
+/// `add_faults` adds the faults, from 1 s on.
+fn owed_outage_verdict(add_faults: impl Fn(&mut Script)) -> Verdict {
     let mut script = pulse(15_000, std::slice::from_ref(&(1000..13_000)));
     script.event(three_voters()).serve(&[0, 1, 2], 1, 2, 1000);
-    harm(&mut script);
+    add_faults(&mut script);
     script.at(13_000).serve(&[0, 1, 2], 1, 3, 15_000);
-    budget(&mut script, "owed-outage", 10.0)
+    budget_verdict(&mut script, "owed-outage", 10.0)
 }
 
 #[test]
 fn service_is_owed_while_a_majority_is_untouched() {
-    assert_eq!(owed(|_| {}), Fail);
-    assert_eq!(owed(|script| _ = script.inject(1, "kill", &["etcd-0"])), Fail);
-    assert_eq!(owed(|script| _ = script.inject(1, "kill", &["etcd-0"]).inject(2, "partition", &["etcd-1"])), Pass);
+    assert_eq!(owed_outage_verdict(|_| {}), Fail);
+    assert_eq!(owed_outage_verdict(|script| _ = script.inject(1, "kill", &["etcd-0"])), Fail);
+    assert_eq!(
+        owed_outage_verdict(|script| _ = script.inject(1, "kill", &["etcd-0"]).inject(2, "partition", &["etcd-1"])),
+        Pass
+    );
 }
 
 #[test]
 fn no_service_is_owed_while_a_long_election_timeout_runs() {
     let with_timeout = |seconds: u64| {
-        owed(move |script| {
+        owed_outage_verdict(move |script| {
             script.event(Event::ElectionTimeout { member: "etcd-0".to_owned(), timeout: seconds * 1_000_000 });
             script.inject(1, "kill", &["etcd-0"]);
         })
@@ -201,7 +218,7 @@ fn no_service_is_owed_while_a_long_election_timeout_runs() {
 #[test]
 fn service_is_owed_again_once_a_healed_member_answers() {
     let back_at = |at: u64| {
-        owed(move |script| {
+        owed_outage_verdict(move |script| {
             script.inject(1, "pause", &["etcd-0"]).inject(2, "pause", &["etcd-1"]);
             script.at(1500).heal(2).at(at).status(1, 0, 2, 9);
         })
@@ -217,11 +234,11 @@ fn no_service_is_owed_under_an_alarm() {
             script.at(at).event(Event::Status { member: "etcd-0".to_owned(), status: Some(status.clone().into()) });
         }
     };
-    assert_eq!(owed(alarmed), Pass);
+    assert_eq!(owed_outage_verdict(alarmed), Pass);
 }
 
 #[test]
-fn a_deleted_pod_is_an_excuse_only_if_the_other_members_were_well() {
+fn a_deleted_pod_excuses_an_outage_only_if_the_other_members_were_healthy() {
     let verdict = |step: &str, kill_at: Option<u64>, deleted_at: &[u64], back_at: u64| {
         let mut script = pulse(30_000, std::slice::from_ref(&(8000..22_000)));
         script.event(three_voters());
@@ -232,9 +249,10 @@ fn a_deleted_pod_is_an_excuse_only_if_the_other_members_were_well() {
             script.at(*at).event(Event::Pod(crate::rules::pod(&format!("etcd-{member}"), "Terminating").into()));
             script.status(member, 1, 2, 9).at(at + 100).silent(member).at(back_at).status(member, 1, 2, 9);
         }
-        budget(&mut script, "owed-outage", 10.0)
+        budget_verdict(&mut script, "owed-outage", 10.0)
     };
-    let (calm, upgrade) = ("wait: 1s", "upgrade: 3.5.16");
+    let calm = "wait: 1s";
+    let upgrade = "upgrade: 3.5.16";
     assert_eq!(verdict(calm, Some(8000), &[7000], 22_000), Pass);
     assert_eq!(verdict(calm, Some(8000), &[7000], 9000), Fail);
     assert_eq!(verdict(calm, Some(7000), &[8000], 22_000), Fail);
@@ -244,13 +262,13 @@ fn a_deleted_pod_is_an_excuse_only_if_the_other_members_were_well() {
 }
 
 #[test]
-fn a_drain_is_no_excuse_beside_a_member_that_has_long_been_ill() {
+fn a_drain_excuses_no_outage_if_another_member_has_long_been_unhealthy() {
     let drained_at = |at: u64, timeout: Micros| {
         let mut script = pulse(45_000, std::slice::from_ref(&(at..at + 20_000)));
         script.event(Event::ElectionTimeout { member: "etcd-0".to_owned(), timeout });
         script.event(three_voters());
         script.at(1000).inject(1, "partition", &["etcd-0"]).at(at).inject(2, "drain", &["etcd-1"]);
-        budget(&mut script, "owed-outage", 10.0)
+        budget_verdict(&mut script, "owed-outage", 10.0)
     };
     assert_eq!((drained_at(2000, 1_000_000), drained_at(20_000, 1_000_000)), (Pass, Fail));
     assert_eq!((drained_at(20_000, 4_000_000), drained_at(23_000, 4_000_000)), (Pass, Fail));

@@ -1,4 +1,4 @@
-//! Members agree, one leader a term, and no panic.
+//! The checks `members-agree`, `one-leader` and `no-panic`.
 
 use crate::script::*;
 use quorate_judge::Verdict;
@@ -30,7 +30,7 @@ fn settled(member: &str, revision: i64, in_quorum: bool) -> Event {
     Event::Settled { member: member.to_owned(), revision, target: 9, in_quorum }
 }
 
-/// The verdict where two members caught up, and this was seen besides.
+/// Returns the verdict of `members-agree` on a history with two members that caught up, and these events.
 fn agreement(events: &[Event]) -> Verdict {
     let mut script = Script::new();
     script.event(settled("etcd-0", 9, true)).event(settled("etcd-1", 9, true));
@@ -48,7 +48,7 @@ fn hashes_that_cannot_be_compared_do_not_pass() {
 }
 
 #[test]
-fn a_member_that_is_silent_at_the_end_is_no_pass_although_nothing_waited_for_it() {
+fn a_member_that_is_silent_at_the_end_is_inconclusive_without_a_final_wait() {
     let names = ["etcd-0", "etcd-1", "etcd-2"];
     let peer = |name: &str| Peer { id: 1, name: name.to_owned(), peer_urls: Vec::new(), learner: false };
     let mut script = Script::new();

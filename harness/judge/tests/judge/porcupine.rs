@@ -1,4 +1,4 @@
-//! The linearizability verdict, against that of porcupine-rs searching every order.
+//! Compares the linearizability verdict with that of porcupine-rs, which searches every order.
 //!
 //! Porcupine's model has one next state, but an unknown write may take any free revision or none. So a state here is
 //! the set of all stores that the calls so far allow.
@@ -15,9 +15,22 @@ use std::collections::{BTreeMap, BTreeSet};
 #[derive(Clone, Debug, Hash, PartialEq, Eq, PartialOrd, Ord)]
 struct Store {
     revision: i64,
-    /// Value, revision and lease.
-    keys: BTreeMap<Text, (Text, i64, i64)>,
+    keys: BTreeMap<Text, Version>,
     ended: BTreeSet<i64>,
+}
+
+#[derive(Clone, Debug, Hash, PartialEq, Eq, PartialOrd, Ord)]
+struct Version {
+    value: Text,
+    revision: i64,
+    lease: i64,
+}
+
+/// What running a request on a store gives.
+struct Applied {
+    store: Store,
+    held: bool,
+    results: Vec<OpResult>,
 }
 
 #[derive(Clone, Debug)]
@@ -30,12 +43,14 @@ enum Step {
 
 impl Store {
     /// Runs a request as if its changes took `revision`. `None` if etcd would refuse it.
-    fn run(&self, request: &Request, revision: i64) -> Option<(Store, bool, Vec<OpResult>)> {
+    fn run(&self, request: &Request, revision: i64) -> Option<Applied> {
         let (held, ops) = match request {
             Request::Op(op) => (true, std::slice::from_ref(op)),
             Request::Txn(txn) => {
                 let Txn { when, then, otherwise } = &**txn;
-                let held = when.iter().all(|is| self.keys.get(&is.key).map_or(0, |kv| kv.1) == is.mod_revision);
+                let held = when
+                    .iter()
+                    .all(|compare| self.keys.get(&compare.key).map_or(0, |kv| kv.revision) == compare.mod_revision);
                 (held, if held { &then[..] } else { otherwise })
             }
             _ => (true, &[][..]),
@@ -46,7 +61,7 @@ impl Store {
             results.push(match op {
                 Op::Put { lease, .. } if self.ended.contains(lease) => return None,
                 Op::Put { key, value, lease } => {
-                    next.keys.insert(key.clone(), (value.clone(), revision, *lease));
+                    next.keys.insert(key.clone(), Version { value: value.clone(), revision, lease: *lease });
                     OpResult::Put
                 }
                 Op::Delete { key, end } => {
@@ -57,7 +72,11 @@ impl Store {
                 Op::Range { key, end, limit, .. } => {
                     let found = next.keys.iter().filter(|(candidate, _)| covers(key, end, candidate));
                     let mut kvs: Vec<_> = found
-                        .map(|(key, kv)| KeyValue { key: key.clone(), value: kv.0.clone(), mod_revision: kv.1 })
+                        .map(|(key, kv)| KeyValue {
+                            key: key.clone(),
+                            value: kv.value.clone(),
+                            mod_revision: kv.revision,
+                        })
                         .collect();
                     let more = *limit > 0 && kvs.len() > *limit as usize;
                     kvs.truncate(if more { *limit as usize } else { kvs.len() });
@@ -65,7 +84,7 @@ impl Store {
                 }
             });
         }
-        Some((next, held, results))
+        Some(Applied { store: next, held, results })
     }
 
     fn successors(&self, step: &Step) -> Vec<Store> {
@@ -75,17 +94,18 @@ impl Store {
             Step::Answered(request, reply) => {
                 let in_order = reply.revision >= self.revision + i64::from(wrote(reply));
                 let run = self.run(request, reply.revision);
-                let agreed =
-                    run.filter(|(_, held, results)| in_order && *held == reply.succeeded && *results == *reply.results);
-                agreed.map(|(next, ..)| next).into_iter().collect()
+                let agreed = run.filter(|Applied { held, results, .. }| {
+                    in_order && *held == reply.succeeded && *results == *reply.results
+                });
+                agreed.map(|applied| applied.store).into_iter().collect()
             }
             Step::Unknown(request, free) => {
-                let landed = later(free).into_iter().filter_map(|revision| Some(self.run(request, revision)?.0));
+                let landed = later(free).into_iter().filter_map(|revision| Some(self.run(request, revision)?.store));
                 landed.filter(|next| next.keys != self.keys).chain([self.clone()]).collect()
             }
             Step::LeaseEnd(lease, free) => {
                 let mut ended = self.clone();
-                ended.keys.retain(|_, kv| kv.2 != *lease);
+                ended.keys.retain(|_, kv| kv.lease != *lease);
                 ended.ended.insert(*lease);
                 let landed = later(free).into_iter().map(|revision| Store { revision, ..ended.clone() });
                 landed.filter(|next| next.keys != self.keys).chain([self.clone()]).collect()
@@ -118,7 +138,8 @@ impl Model for Etcd {
 
 fn operations(history: &History) -> Vec<Operation<Etcd>> {
     let mut outcomes = BTreeMap::new();
-    let (mut taken, mut highest) = (BTreeSet::new(), 1);
+    let mut taken = BTreeSet::new();
+    let mut highest = 1;
     for record in &history.records {
         if let Event::Return { call, outcome } = &record.event {
             outcomes.insert(*call, (record.at as i64, outcome));
@@ -160,9 +181,10 @@ fn operations(history: &History) -> Vec<Operation<Etcd>> {
     operations
 }
 
-/// Gives how many of the histories are linearizable, and how many are not.
+/// Returns how many of the histories are linearizable, and how many are not.
 fn compare(seeds: std::ops::Range<u64>) -> (usize, usize) {
-    let mut tally = (0, 0);
+    let total = seeds.clone().count();
+    let mut linearizable_count = 0;
     for seed in seeds {
         let mut random = ChaCha8Rng::seed_from_u64(!seed);
         let mut history = simulate(Config {
@@ -183,9 +205,9 @@ fn compare(seeds: std::ops::Range<u64>) -> (usize, usize) {
         let check = judge(&history).checks.into_iter().find(|check| check.name == "linearizability");
         let expected = if linearizable { Verdict::Pass } else { Verdict::Fail };
         assert_eq!(check.as_ref().map_or(Verdict::Pass, |check| check.verdict), expected, "seed {seed}: {check:?}");
-        *if linearizable { &mut tally.0 } else { &mut tally.1 } += 1;
+        linearizable_count += usize::from(linearizable);
     }
-    tally
+    (linearizable_count, total - linearizable_count)
 }
 
 #[test]

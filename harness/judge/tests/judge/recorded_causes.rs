@@ -24,7 +24,7 @@ fn a_member_that_founded_its_own_cluster_is_replaced_alone_after_a_snapshot() {
 }
 
 #[test]
-fn a_learner_and_one_of_three_voters_are_no_majority() {
+fn losing_a_learner_and_one_of_three_voters_is_not_losing_a_majority() {
     assert_eq!(causes("learner-counted"), []);
 }
 

@@ -1,4 +1,4 @@
-//! What the judge says of replies that no correct etcd gives, each beside the nearest reply that is legal.
+//! Tests replies that no correct etcd gives, each next to the most similar legal reply.
 
 use crate::data::{ABC, three_keys};
 use crate::script::*;
@@ -12,7 +12,7 @@ fn summary(script: &Script) -> String {
     if check.verdict == Verdict::Pass { "pass".to_owned() } else { check.summary.clone() }
 }
 
-/// A compaction that takes so many milliseconds, while the store is at revision 4.
+/// Adds a compaction that takes `took` milliseconds, while the store is at revision 4.
 fn compact(script: &mut Script, revision: i64, took: u64) -> &mut Script {
     script.call(Request::Compact { revision }, took, Outcome::Ok(script.reply(4, Vec::new())))
 }

@@ -1,9 +1,8 @@
-//! Each rule fires on its incident, and not on the nearest thing that is not that incident.
+//! Each rule recognises its incident, and does not fire on a near miss: similar evidence with another cause.
 
-use quorate_judge::FailureCode;
-use quorate_judge::cause_names;
-use quorate_judge::causes::{Disruption, Evidence, Exit, Failure, Line, Member, explain};
+use quorate_judge::causes::{Disruption, Evidence, Exit, Failure, Line, Member, Placement, RevisionDrop, explain};
 use quorate_judge::history::*;
+use quorate_judge::{FailureCode, cause_names};
 
 pub const REJECTED: &str = r#"{"level":"warn","msg":"rejected connection","remote-addr":"10.244.131.5:41234","error":"tls: \"10.244.131.5\" does not match any of DNSNames [\"*.etcd.default.svc\" \"*.etcd.default.svc.cluster.local\"] (lookup 5.131.244.10.in-addr.arpa. on 10.96.0.10:53: no such host)"}"#;
 pub const NO_REVERSE_ZONES: &str = ".:53 {\n  kubernetes cluster.local {\n    ttl 30\n  }\n  cache 30\n}";
@@ -17,12 +16,15 @@ fn strings(words: &[&str]) -> Vec<String> {
 }
 
 pub fn probe(kind: &str, name: &str, member: Option<&str>, code: &str, answers: &[&str]) -> DnsProbe {
-    let (kind, name, code) = (kind.to_owned(), name.to_owned(), code.to_owned());
+    let kind = kind.to_owned();
+    let name = name.to_owned();
+    let code = code.to_owned();
     DnsProbe { kind, name, member: member.map(str::to_owned), code, answers: strings(answers) }
 }
 
 pub fn pod(name: &str, state: &str) -> Pod {
-    let (node, address) = (Some("node-a".to_owned()), Some("10.244.131.5".to_owned()));
+    let node = Some("node-a".to_owned());
+    let address = Some("10.244.131.5".to_owned());
     Pod {
         name: name.to_owned(),
         role: Role::Member,
@@ -35,7 +37,7 @@ pub fn pod(name: &str, state: &str) -> Pod {
     }
 }
 
-/// One member for each cluster ID; 0 is a member that does not answer.
+/// Returns evidence with one member for each cluster ID. An ID of 0 is a member that does not answer.
 fn members(clusters: &[u64]) -> Case {
     let member = |(number, &cluster)| Member {
         name: format!("etcd-{number}"),
@@ -48,8 +50,8 @@ fn members(clusters: &[u64]) -> Case {
     })
 }
 
-fn says(role: Role, text: &str) -> Case {
-    members(&[1, 1, 0]).says(role, text)
+fn logged(role: Role, text: &str) -> Case {
+    members(&[1, 1, 0]).logged(role, text)
 }
 
 impl Case {
@@ -59,7 +61,7 @@ impl Case {
         case
     }
 
-    fn says(&self, role: Role, text: &str) -> Case {
+    fn logged(&self, role: Role, text: &str) -> Case {
         self.with(|evidence| evidence.lines.push(Line { source: "etcd-0".to_owned(), role, text: text.to_owned() }))
     }
 
@@ -92,8 +94,11 @@ impl Case {
     }
 
     fn fault(&self, kind: &str, members: &[&str], nodes: &[&str]) -> Case {
-        let placement =
-            nodes.iter().enumerate().map(|(number, node)| (format!("etcd-{number}"), node.to_string())).collect();
+        let placement = nodes
+            .iter()
+            .enumerate()
+            .map(|(number, node)| Placement { member: format!("etcd-{number}"), node: node.to_string() })
+            .collect();
         self.with(|evidence| {
             evidence.disruptions.push(Disruption {
                 kind: kind.into(),
@@ -126,18 +131,18 @@ type Row = (&'static str, Case, Case);
 
 #[rustfmt::skip]
 fn dns() -> Vec<Row> {
-    let rejected = |code, answers| says(Role::Member, REJECTED).dns("PTR", "10.244.131.5", code, answers);
+    let rejected = |code, answers| logged(Role::Member, REJECTED).dns("PTR", "10.244.131.5", code, answers);
     let unnamed = members(&[1, 1, 0]).dns("A", "etcd-2.etcd", "NXDOMAIN", &[]);
-    let unresolved = says(Role::Member, "failed resolving host etcd-2.etcd:2380 (lookup etcd-2.etcd on 10.96.0.10:53: no such host)").dns("A", "etcd-2.etcd", "NOERROR", &["10.244.131.5"]);
+    let unresolved = logged(Role::Member, "failed resolving host etcd-2.etcd:2380 (lookup etcd-2.etcd on 10.96.0.10:53: no such host)").dns("A", "etcd-2.etcd", "NOERROR", &["10.244.131.5"]);
     let unanswered = members(&[1]).dns("PTR", "2001:db8::7", "SERVFAIL", &[]);
-    let unparsed = says(Role::Dns, "/etc/coredns/Corefile:4 - Error during parsing: Unknown directive 'proxy'");
+    let unparsed = logged(Role::Dns, "/etc/coredns/Corefile:4 - Error during parsing: Unknown directive 'proxy'");
     let record = members(&[1]).dns("A", "www.example.org", "NXDOMAIN", &[]).step("put: /skydns/org/example/www");
     vec![
         ("peer-tls-no-reverse-dns", rejected("NXDOMAIN", &[]), rejected("NOERROR", &["etcd-2.etcd.default.svc.cluster.local."])),
         ("peer-tls-wrong-reverse-name", rejected("NOERROR", &["10-244-131-5.etcd-client.default.svc.cluster.local."]), rejected("NOERROR", &["etcd-2.etcd.default.svc.cluster.local."])),
         ("dns-unready-not-published", unnamed.pod("etcd-2", "Pending"), unnamed.pod("etcd-2", "Gone")),
         ("dns-negative-cache", unresolved.corefile(NO_REVERSE_ZONES), unresolved.corefile(". {\n cache 30 {\n denial 9984 1\n }\n}")),
-        ("dns-forwarding-loop", says(Role::Dns, r#"[FATAL] plugin/loop: Loop (127.0.0.1:5 -> :53) detected for zone ".", see"#), says(Role::Dns, "[INFO] plugin/reload: Running configuration")),
+        ("dns-forwarding-loop", logged(Role::Dns, r#"[FATAL] plugin/loop: Loop (127.0.0.1:5 -> :53) detected for zone ".", see"#), logged(Role::Dns, "[INFO] plugin/reload: Running configuration")),
         ("corefile-removed-directive", unparsed.corefile(". {\n proxy . 10.0.0.1\n}"), unparsed.corefile(". {\n forward . 10.0.0.1\n}")),
         ("dns-etcd-prefix-mismatch", record.corefile(". {\n etcd example.org { path /coredns }\n}"), record.corefile(". {\n etcd example.org\n}")),
         ("dns-no-reverse-zone", unanswered.corefile(NO_REVERSE_ZONES), unanswered.corefile(". {\n kubernetes cluster.local ip6.arpa\n}")),
@@ -147,20 +152,20 @@ fn dns() -> Vec<Row> {
 
 #[rustfmt::skip]
 fn tls() -> Vec<Row> {
-    let other = |text| says(Role::Other, text);
+    let other = |text| logged(Role::Other, text);
     let anothers_name = other("x509: certificate is valid for etcd-1.etcd, localhost, not etcd-0.etcd");
     let no_such_name = other("x509: certificate is valid for etcd-1.etcd, localhost, not etcd-client.default.svc");
-    let no_certificate = says(Role::Member, "rejected connection: tls: client didn't provide a certificate");
-    let not_tls = says(Role::Member, NOT_TLS);
-    let hung_up = members(&[1]).says(Role::Other, "transport: authentication handshake failed: EOF");
+    let no_certificate = logged(Role::Member, "rejected connection: tls: client didn't provide a certificate");
+    let not_tls = logged(Role::Member, NOT_TLS);
+    let hung_up = members(&[1]).logged(Role::Other, "transport: authentication handshake failed: EOF");
     vec![
         ("certificate-expired", members(&[1]).certificate(-5), members(&[1]).certificate(5)),
-        ("certificate-missing-usage", says(Role::Member, "x509: certificate specifies an incompatible key usage"), other("tls: bad certificate")),
+        ("certificate-missing-usage", logged(Role::Member, "x509: certificate specifies an incompatible key usage"), other("tls: bad certificate")),
         ("wrong-pem", other("tls: private key does not match public key"), other("open client.key: no such file or directory")),
         ("client-failover-wrong-name", anothers_name.clone(), no_such_name.clone()),
         ("certificate-name-mismatch", no_such_name, anothers_name),
         ("untrusted-ca", other("x509: certificate signed by unknown authority"), other("x509: certificate has expired")),
-        ("client-certificate-missing", no_certificate.says(Role::Other, "remote error: tls: bad certificate"), no_certificate),
+        ("client-certificate-missing", no_certificate.logged(Role::Other, "remote error: tls: bad certificate"), no_certificate),
         ("peer-url-scheme-mismatch", not_tls.peer_url("http://etcd-0:2380"), not_tls.peer_url("https://etcd-0:2380")),
         ("plaintext-to-tls-port", not_tls.peer_url("https://etcd-0:2380"), not_tls.peer_url("http://etcd-0:2380")),
         ("tls-to-plaintext-port", hung_up.clone(), hung_up.certificate(5)),
@@ -169,7 +174,7 @@ fn tls() -> Vec<Row> {
 
 #[rustfmt::skip]
 fn kubernetes() -> Vec<Row> {
-    let other = |text| says(Role::Other, text);
+    let other = |text| logged(Role::Other, text);
     let down = members(&[0, 0, 1]);
     let stopped = down.step("stop: operator");
     let left = members(&[1]).failed("object", "expected no object with app=etcd; saw Service etcd left");
@@ -189,16 +194,16 @@ fn kubernetes() -> Vec<Row> {
 
 #[rustfmt::skip]
 fn cluster() -> Vec<Row> {
-    let member = |text| says(Role::Member, text);
+    let member = |text| logged(Role::Member, text);
     let healthy = members(&[1, 1, 1]);
     let two_ids = |clusters| members(clusters).with(|evidence| evidence.clusters = vec![1, 2]);
     let restored = healthy.with(|evidence| evidence.restored = true);
-    let timed_out = healthy.says(Role::Other, "context deadline exceeded");
+    let timed_out = healthy.logged(Role::Other, "context deadline exceeded");
     vec![
         ("stale-serializable-read", healthy.violated("linearizability", FailureCode::StaleSerializableRead), healthy.violated("linearizability", FailureCode::StaleRead)),
         ("separate-clusters", members(&[1, 2, 3]), two_ids(&[2, 2, 2])),
         ("cluster-rebuilt-empty", two_ids(&[2, 2, 2]), two_ids(&[1, 2, 0])),
-        ("restore-revision-went-back", restored.with(|evidence| evidence.revision_fell = Some((90, 40))), restored),
+        ("restore-revision-went-back", restored.with(|evidence| evidence.revision_fell = Some(RevisionDrop { from: 90, to: 40 })), restored),
         ("member-lost-data", member("member 8e9e05c52164694d has already been bootstrapped"), member("the server is already initialized as member before")),
         ("member-of-another-cluster", member("request cluster ID mismatch (got 1 want 2)"), member("set the initial cluster version to 3.5")),
         ("quota-exceeded", member("memberID:1 alarm:NOSPACE"), member("enabled backend quota")),
@@ -253,7 +258,8 @@ fn no_rule_fires_on_its_near_miss() {
 
 #[test]
 fn every_rule_has_a_row() {
-    let (mut tested, mut all) = (rows().into_iter().map(|(name, ..)| name).collect::<Vec<_>>(), cause_names());
+    let mut tested = rows().into_iter().map(|(name, ..)| name).collect::<Vec<_>>();
+    let mut all = cause_names();
     tested.extend(crate::live::cases().into_iter().map(|case| case.cause));
     tested.sort_unstable();
     tested.dedup();
@@ -262,7 +268,7 @@ fn every_rule_has_a_row() {
 }
 
 #[test]
-fn a_cause_must_bear_on_the_failure() {
+fn a_cause_must_be_relevant_to_the_failure() {
     let names = |case: &Case, name: &str| explain(&case.0).iter().any(|cause| cause.name == name);
     let leaderless = members(&[1, 1, 0]).with(|evidence| {
         evidence.members.iter_mut().flat_map(|member| &mut member.status).for_each(|status| status.leader = 0)
@@ -281,7 +287,7 @@ fn a_cause_must_bear_on_the_failure() {
     assert!(!names(&gone.with(|evidence| evidence.steps.push("cluster: delete".into())), "majority-down"));
 
     let refused = |from: &str| {
-        let case = gone.says(Role::Member, &format!("{from}: certificate specifies an incompatible key usage"));
+        let case = gone.logged(Role::Member, &format!("{from}: certificate specifies an incompatible key usage"));
         case.with(|evidence| evidence.failures.push(Failure { check: "quorum".into(), ..Default::default() }))
     };
     assert!(names(&refused("10.0.0.2:4000"), "certificate-missing-usage"));
@@ -290,7 +296,7 @@ fn a_cause_must_bear_on_the_failure() {
 
 #[test]
 fn an_outage_is_not_blamed_for_wrong_data() {
-    let down = members(&[0, 0, 1]).says(Role::Member, "slow fdatasync");
+    let down = members(&[0, 0, 1]).logged(Role::Member, "slow fdatasync");
     assert_eq!(names(&down.failed("quorum", "")), ["slow-disk", "majority-down"]);
     assert_eq!(names(&down.failed("linearizability", "")), [""; 0]);
 }

@@ -1,4 +1,4 @@
-//! Long histories of a correct etcd pass, and one lie in them is found.
+//! Long histories of a simulated, correct etcd pass, and a single wrong reply in one of them is found.
 
 use crate::corruption::corrupt;
 use crate::simulator::{Config, Mix, simulate};
@@ -24,7 +24,7 @@ fn config(seed: u64) -> Config {
     }
 }
 
-/// Asserts that none fails, and gives the seeds on which the bounded search gave up.
+/// Asserts that no history fails, and returns the seeds on which the search gave up.
 fn undecided(seeds: std::ops::Range<u64>) -> Vec<u64> {
     let gave_up = |seed: &u64| {
         let judgement = judge(&simulate(config(*seed)));
@@ -116,7 +116,8 @@ fn records_in_any_disorder_are_judged_without_a_panic() {
         let mut history = simulate(Config { calls: 60, ..config(seed) });
         (0..3).for_each(|_| corrupt(&mut history, &mut random));
         let stray = history.records.choose(&mut random).unwrap().clone();
-        let (place, at) = (random.random_range(0..history.records.len()), random.random_range(0..5_000_000));
+        let place = random.random_range(0..history.records.len());
+        let at = random.random_range(0..5_000_000);
         history.records[place] = Record { at, ..stray };
         rejected += usize::from(judge(&history).verdict != Verdict::Pass);
     }

@@ -1,10 +1,10 @@
-//! Whose fault it was: the system's, the lab's, or the host's.
+//! How the checks combine into a verdict, and whether the system, the lab or the host is blamed.
 
 use crate::data::{ABC, three_keys};
 use crate::script::*;
 use quorate_judge::Verdict::{Fail, Inconclusive, Pass, Skipped};
 use quorate_judge::history::*;
-use quorate_judge::judge;
+use quorate_judge::{FailureCode, judge};
 
 const STARVED: Event = Event::Host { late: 1_500_000, slowdown: 2.0 };
 
@@ -13,7 +13,7 @@ fn broke() -> Event {
 }
 
 #[test]
-fn nothing_never_passes() {
+fn a_history_that_tests_nothing_never_passes() {
     assert_eq!(judge(&History::default()).verdict, Inconclusive);
     assert_eq!(Script::new().judge().verdict, Inconclusive);
     assert_eq!(Script::workload().step(10, StepOutcome::Done).judge().verdict, Inconclusive);
@@ -22,11 +22,20 @@ fn nothing_never_passes() {
 }
 
 #[test]
-fn a_failed_step_is_a_check_with_its_place() {
+fn a_failed_step_becomes_a_check_with_its_location() {
     let judgement = Script::new().step(10, StepOutcome::Done).fail(5000, "none").judge();
     let check = check(&judgement, "quorum");
     assert_eq!((judgement.verdict, check.summary.as_str()), (Fail, "expected a quorum; saw none"));
     assert_eq!((check.step, check.location.as_deref(), check.at), (Some(1), Some("s.yaml:6"), Some(5.0)));
+}
+
+#[test]
+fn a_check_has_a_code_only_if_it_saw_a_violation() {
+    let judgement = three_keys().fail(10, "none").read_back(4, &ABC[..2]).judge();
+    assert_eq!(check(&judgement, "quorum").code, Some(FailureCode::StepFailed));
+    assert_eq!(check(&judgement, "durability").code, Some(FailureCode::WriteLost));
+    assert_eq!(check(&judgement, "linearizability").code, Some(FailureCode::ReadMissedKey));
+    assert_eq!(check(&judgement, "cluster-id").code, None);
 }
 
 #[test]
@@ -44,8 +53,8 @@ fn only_severe_starvation_during_a_timed_step_excuses_it() {
 fn a_safety_violation_fails_on_any_host_and_in_any_prefix() {
     let mut script = three_keys();
     script.event(STARVED).event(broke()).list(4, &ABC[..2]);
-    assert_eq!((script.judge().verdict, judge(&script.so_far()).verdict), (Fail, Fail));
-    assert_eq!(judge(&Script::new().fail(10, "none").so_far()).verdict, Inconclusive);
+    assert_eq!((script.judge().verdict, judge(&script.unfinished_history()).verdict), (Fail, Fail));
+    assert_eq!(judge(&Script::new().fail(10, "none").unfinished_history()).verdict, Inconclusive);
 }
 
 #[test]

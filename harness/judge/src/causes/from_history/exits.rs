@@ -5,7 +5,7 @@ use crate::history::{Event, FaultKind, Micros, Pod, PodState, Role};
 use crate::index::HistoryIndex;
 use std::collections::BTreeMap;
 
-/// These faults end a member's process without a word, so nothing that it logged before them says why it exited.
+/// These faults end a member's process without a log line, so nothing that it logged earlier says why it exited.
 const KILLING_FAULTS: &[FaultKind] = &[
     FaultKind::Kill,
     FaultKind::KillProcess,
@@ -15,40 +15,39 @@ const KILLING_FAULTS: &[FaultKind] = &[
     FaultKind::Corrupt,
 ];
 
-impl Evidence {
-    /// Each error becomes a line too, however old it is and however long a stack trace follows it.
-    pub(super) fn add_exits(&mut self, history: &HistoryIndex, at: Micros) {
-        let mut pods = BTreeMap::new();
-        for record in history.observations.iter().take_while(|record| record.at <= at) {
-            if let Event::Pod(pod) = &record.event
-                && pod.role == Role::Member
-            {
-                pods.insert(&pod.name, &**pod);
-            }
+/// Adds the members that had exited by this time. Each error is also added to `lines`, however old it is.
+pub(super) fn add(evidence: &mut Evidence, history: &HistoryIndex, at: Micros) {
+    let mut pods = BTreeMap::new();
+    for record in history.observations.iter().take_while(|record| record.at <= at) {
+        if let Event::Pod(pod) = &record.event
+            && pod.role == Role::Member
+        {
+            pods.insert(&pod.name, &**pod);
         }
-        for pod in pods.into_values() {
-            let is_member = self.members.iter().any(|member| member.name == pod.name);
-            let has_exited = match pod.state {
-                // A member that was removed from the cluster is meant to exit.
-                PodState::Exited | PodState::Crashing => is_member || self.membership.is_empty(),
-                PodState::Gone => is_member,
-                _ => false,
-            };
-            if has_exited && let Some(error) = error_of(history, pod, at) {
-                self.lines.push(Line { source: pod.name.clone(), role: Role::Member, text: error.clone() });
-                self.exits.push(Exit { member: pod.name.clone(), error });
-            }
+    }
+    for pod in pods.into_values() {
+        let is_member = evidence.members.iter().any(|member| member.name == pod.name);
+        let has_exited = match pod.state {
+            // A member that was removed from the cluster is meant to exit.
+            PodState::Exited | PodState::Crashing => is_member || evidence.membership.is_empty(),
+            PodState::Gone => is_member,
+            _ => false,
+        };
+        if has_exited && let Some(error) = error_of(history, pod, at) {
+            evidence.lines.push(Line { source: pod.name.clone(), role: Role::Member, text: error.clone() });
+            evidence.exits.push(Exit { member: pod.name.clone(), error });
         }
     }
 }
 
+/// Returns why the pod's process exited, from what it logged since a fault last killed it.
 fn error_of(history: &HistoryIndex, pod: &Pod, until: Micros) -> Option<String> {
-    let killed = history.faults.iter().rfind(|fault| {
+    let last_kill = history.faults.iter().rfind(|fault| {
         fault.injected <= until && KILLING_FAULTS.contains(fault.kind) && fault.members.contains(&pod.name)
     });
-    let span = killed.map_or(0, |fault| fault.injected)..=until;
+    let period = last_kill.map_or(0, |fault| fault.injected)..=until;
     let lines = history.observations.iter().filter_map(|record| match &record.event {
-        Event::Log { source, line, .. } if source.as_str() == pod.name && span.contains(&record.at) => {
+        Event::Log { source, line, .. } if source.as_str() == pod.name && period.contains(&record.at) => {
             Some(line.as_str())
         }
         _ => None,

@@ -1,7 +1,6 @@
-//! Which of the scenario's own faults still bear on its failure.
+//! Finds out which of the scenario's own faults are still relevant to its failure.
 
-use super::is_running;
-use crate::causes::{Disruption, Evidence};
+use crate::causes::{Disruption, Evidence, Placement};
 use crate::history::{Event, EvictedPods, FaultKind, Micros, Role};
 use crate::index::{Fault, HistoryIndex, SECOND};
 use std::collections::BTreeMap;
@@ -11,7 +10,8 @@ const POLL_LAG: Micros = SECOND / 2;
 /// A member that still answers without a leader this long after a healing lacks a leader for another reason.
 const TIME_TO_REJOIN: Micros = 5 * SECOND;
 
-/// What a fault makes members log, and for how long after its healing. A slow sync is logged when it ends.
+/// What some kinds of fault make members log. `lingers` is for how long after the healing such a line can still appear.
+/// For example, a slow sync is logged only when it ends.
 struct Symptom {
     kinds: &'static [FaultKind],
     words: &'static [&'static str],
@@ -28,10 +28,10 @@ const SYMPTOMS: &[Symptom] = &[
     Symptom { kinds: &[FaultKind::Certificate], words: &["x509: ", "tls: "], lingers: 0 },
 ];
 
-/// Whether a line that was logged `at` only shows a fault that was healed before the failure.
-pub(super) fn is_symptom_of_healed_fault(history: &HistoryIndex, failed_at: Micros, at: Micros, line: &str) -> bool {
+/// Whether a line that was logged at the time `at` is only a symptom of a fault that was healed by `healed_by`.
+pub(super) fn is_symptom_of_healed_fault(history: &HistoryIndex, healed_by: Micros, at: Micros, line: &str) -> bool {
     history.faults.iter().any(|fault| {
-        let Some(healed) = fault.healed.filter(|healed| *healed <= failed_at) else { return false };
+        let Some(healed) = fault.healed.filter(|healed| *healed <= healed_by) else { return false };
         SYMPTOMS.iter().any(|symptom| {
             symptom.kinds.contains(fault.kind)
                 && (fault.injected..=healed.saturating_add(symptom.lingers)).contains(&at)
@@ -40,61 +40,73 @@ pub(super) fn is_symptom_of_healed_fault(history: &HistoryIndex, failed_at: Micr
     })
 }
 
-impl Evidence {
-    /// A healed fault counts only for those of its members that had not recovered from it by `worst`.
-    pub(super) fn add_disruptions(&mut self, history: &HistoryIndex, worst: Micros, troubled_since: Micros) {
-        for fault in history.faults.iter().filter(|fault| fault.injected <= worst) {
-            let mut members = members_hit(fault);
-            let healed = fault.healed.filter(|healed| *healed < worst);
-            if let Some(healed) = healed {
-                members.retain(|name| {
-                    self.members.iter().any(|member| member.name == *name)
-                        && !has_recovered(history, fault, name, healed, worst)
-                });
-                if members.is_empty() || self.is_healthy() || healed < troubled_since {
-                    continue;
-                }
-            }
-            let placement = self.voter_placement(history, fault.injected);
-            let kind = fault.kind.clone();
-            self.disruptions.push(Disruption { kind, members, placement, healed: healed.is_some() });
-        }
-    }
-
-    fn voter_placement(&self, history: &HistoryIndex, at: Micros) -> Vec<(String, String)> {
-        let mut placement = BTreeMap::new();
-        for record in history.observations.iter().take_while(|record| record.at < at) {
-            if let Event::Pod(pod) = &record.event
-                && pod.role == Role::Member
-            {
-                match pod.node.as_ref().filter(|_| is_running(pod)) {
-                    Some(node) => placement.insert(pod.name.clone(), node.clone()),
-                    None => placement.remove(&pod.name),
-                };
+/// Returns the faults that still had an effect at the time `worst`. A healed fault counts only if it was healed after
+/// `unhealthy_since`, and only for those of its targets that had not yet recovered.
+pub(super) fn disruptions(
+    history: &HistoryIndex,
+    evidence: &Evidence,
+    worst: Micros,
+    unhealthy_since: Micros,
+) -> Vec<Disruption> {
+    let mut disruptions = Vec::new();
+    for fault in history.faults.iter().filter(|fault| fault.injected <= worst) {
+        let mut members = affected_members(fault);
+        let healed = fault.healed.filter(|healed| *healed < worst);
+        if let Some(healed) = healed {
+            let is_member = |name: &String| evidence.members.iter().any(|member| member.name == *name);
+            members.retain(|name| is_member(name) && !has_recovered(history, fault, name, healed, worst));
+            if members.is_empty() || evidence.is_healthy() || healed < unhealthy_since {
+                continue;
             }
         }
-        placement.into_iter().filter(|(member, _)| !self.lists_as_learner(member)).collect()
+        let mut placement = placement_before(history, fault.injected);
+        placement.retain(|placed| !evidence.lists_as_learner(&placed.member));
+        disruptions.push(Disruption { kind: fault.kind.clone(), members, placement, healed: healed.is_some() });
     }
+    disruptions
 }
 
-/// A drain is aimed at every member on its nodes. Its proof lists the pods whose eviction was allowed.
-fn members_hit(fault: &Fault) -> Vec<String> {
-    let proof = fault.proof.filter(|_| *fault.kind == FaultKind::Drain).map_or("", |(_, proof)| proof);
-    let Some(EvictedPods(evicted)) = EvictedPods::parse(proof) else { return fault.members.to_vec() };
-    fault.members.iter().filter(|member| evicted.contains(member)).cloned().collect()
+/// Returns the node of each member that was running just before this time.
+fn placement_before(history: &HistoryIndex, at: Micros) -> Vec<Placement> {
+    let mut nodes = BTreeMap::new();
+    for record in history.observations.iter().take_while(|record| record.at < at) {
+        if let Event::Pod(pod) = &record.event
+            && pod.role == Role::Member
+        {
+            match &pod.node {
+                Some(node) if pod.state.is_running() => nodes.insert(pod.name.clone(), node.clone()),
+                _ => nodes.remove(&pod.name),
+            };
+        }
+    }
+    nodes.into_iter().map(|(member, node)| Placement { member, node }).collect()
 }
 
-fn has_recovered(history: &HistoryIndex, fault: &Fault, member: &str, healed: Micros, until: Micros) -> bool {
-    let mut was_out = false;
-    for poll in history.polls.iter().filter(|poll| poll.member == member && (fault.injected..=until).contains(&poll.at))
+/// Returns the fault's targets. For a drain, it leaves out the members whose eviction was refused.
+fn affected_members(fault: &Fault) -> Vec<String> {
+    let mut members = fault.members.to_vec();
+    if *fault.kind == FaultKind::Drain
+        && let Some(proof) = fault.proof
+        && let Some(EvictedPods(evicted)) = EvictedPods::parse(proof.evidence)
     {
+        members.retain(|member| evicted.contains(member));
+    }
+    members
+}
+
+/// Whether the member had recovered from a healed fault by the time `until`.
+fn has_recovered(history: &HistoryIndex, fault: &Fault, member: &str, healed: Micros, until: Micros) -> bool {
+    let polls = history.polls_until(until).iter().filter(|poll| poll.member == member && poll.at >= fault.injected);
+    let mut was_seen_down = false;
+    for poll in polls {
         let serves = poll.status.is_some_and(|status| status.leader != 0);
         let since_healing = poll.at.saturating_sub(healed);
-        let is_back = serves && since_healing > if was_out { 0 } else { POLL_LAG };
+        let uncertain_for = if was_seen_down { 0 } else { POLL_LAG };
+        let is_back = serves && since_healing > uncertain_for;
         if is_back || (poll.status.is_some() && since_healing > TIME_TO_REJOIN) {
             return true;
         }
-        was_out |= !serves;
+        was_seen_down |= !serves;
     }
     false
 }

@@ -1,105 +1,131 @@
-//! The log lines, events and errors that are recent enough to bear on a failure.
+//! The log lines, events and errors that are recent enough to be relevant to a failure.
 
 use super::faults::is_symptom_of_healed_fault;
-use super::is_running;
 use crate::causes::{Evidence, Line};
-use crate::history::{Event, Micros, Outcome, PodState, Role, StepOutcome, WatchReply};
+use crate::history::{Event, Micros, Outcome, PodState, Role, StepOutcome, TlsProbe, WatchReply};
 use crate::index::{HistoryIndex, SECOND};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// A program that is not running says nothing new, so this many of its last lines count at any age.
-const LAST_WORDS: usize = 20;
+/// A program that is not running logs nothing new, so this many of its last lines count however old they are.
+const LAST_LINES: usize = 20;
 
 /// Which lines count.
 pub(super) struct Window {
+    /// For members' logs and clients' errors.
     pub members_since: Micros,
+    /// For everything else.
     pub others_since: Micros,
-    /// What a fault made members say does not count if the fault was healed by this time.
-    pub healed_by: Micros,
+    /// The errors that a fault caused do not count if the fault was healed by this time.
+    pub ignore_faults_healed_by: Micros,
 }
 
-impl Evidence {
-    pub(super) fn add_lines(&mut self, history: &HistoryIndex, window: Window) {
-        let Window { members_since, others_since, healed_by } = window;
-        let stopped: BTreeSet<_> =
-            self.pods.iter().filter(|pod| !is_running(pod)).map(|pod| pod.name.as_str()).collect();
-        let mut last_words: BTreeMap<&str, usize> = BTreeMap::new();
-        let mut lines: Vec<(&str, Role, &str)> = Vec::new();
-        for step in &history.steps {
-            if let Some((_, StepOutcome::Failed { saw, .. })) = step.ended {
-                lines.push(("the failed step", Role::Other, saw));
-            }
+/// The lines so far. A line that repeats an earlier line of the same source is dropped.
+#[derive(Default)]
+struct Lines<'a> {
+    lines: Vec<Line>,
+    seen: BTreeSet<(&'a str, &'a str)>,
+}
+
+impl<'a> Lines<'a> {
+    fn add(&mut self, source: &'a str, role: Role, text: &'a str) {
+        if self.seen.insert((source, text)) {
+            self.lines.push(Line { source: source.to_owned(), role, text: text.to_owned() });
         }
-        // A step that held got the refusals that it asked for.
-        let held =
-            history.steps.iter().filter_map(|step| step.ended.filter(|(_, outcome)| **outcome == StepOutcome::Done));
-        let probes_since = held.map(|(at, _)| at).fold(others_since, Micros::max);
-        // Probes with another identity are meant to be refused, and so is what the member logs about them.
-        let provocations: Vec<_> = history
-            .observations
-            .iter()
-            .filter_map(|record| match &record.event {
-                Event::Tls(probe) if probe.identity != "client" && probe.identity != probe.port => {
-                    Some((&probe.member, record.at))
-                }
-                _ => None,
-            })
-            .collect();
-        let is_provoked = |member: &str, at: Micros| {
-            provocations.iter().any(|(probed, when)| *probed == member && when.abs_diff(at) < SECOND / 2)
-        };
-        for record in history.observations.iter().rev() {
-            match &record.event {
-                Event::Log { source, role, line, .. } => {
-                    let said = last_words.entry(source).or_default();
-                    *said += 1;
-                    let since = if *role == Role::Member { members_since } else { others_since };
-                    let recent = record.at >= since || (*said <= LAST_WORDS && stopped.contains(source.as_str()));
-                    let provoked = line.contains("rejected connection") && is_provoked(source, record.at);
-                    if recent && !provoked && !is_symptom_of_healed_fault(history, healed_by, record.at, line) {
-                        lines.push((source, *role, line));
-                    }
-                }
-                Event::KubeEvent { object, message, .. } => {
-                    let pod = self.pod(object.rsplit('/').next().unwrap_or(object));
-                    if pod.map_or(record.at >= others_since, |pod| !is_running(pod) && pod.state != PodState::Gone) {
-                        lines.push((object, Role::Other, message));
-                    }
-                }
-                Event::Tls(probe)
-                    if record.at >= probes_since && (probe.identity == "client" || probe.identity == probe.port) =>
+    }
+}
+
+/// `evidence` must already have its pods and members.
+pub(super) fn collect<'a>(history: &HistoryIndex<'a>, evidence: &'a Evidence, window: &Window) -> Vec<Line> {
+    let mut lines = Lines::default();
+    for step in &history.steps {
+        if let Some((_, StepOutcome::Failed { saw, .. })) = step.ended {
+            lines.add("the failed step", Role::Other, saw);
+        }
+    }
+    add_observations(&mut lines, history, evidence, window);
+    for pod in evidence.pods.iter().filter(|pod| !pod.state.is_running()) {
+        if let Some(reason) = &pod.reason {
+            lines.add(&pod.name, pod.role, reason);
+        }
+    }
+    for member in &evidence.members {
+        for error in member.status.iter().flat_map(|status| &status.errors) {
+            lines.add(&member.name, Role::Member, error);
+        }
+    }
+    add_client_errors(&mut lines, history, window);
+    lines.lines
+}
+
+/// Adds log lines, Kubernetes events and refused TLS probes, the latest first.
+fn add_observations<'a>(lines: &mut Lines<'a>, history: &HistoryIndex<'a>, evidence: &Evidence, window: &Window) {
+    // If a step succeeded although its probes were refused, it expected those refusals.
+    let ends_of_steps = history.steps.iter().filter_map(|step| step.ended);
+    let successes = ends_of_steps.filter(|(_, outcome)| **outcome == StepOutcome::Done).map(|(at, _)| at);
+    let probes_since = successes.fold(window.others_since, Micros::max);
+    let invalid_probes = probes_with_invalid_identity(history);
+    let was_just_probed = |member: &str, at: Micros| {
+        invalid_probes.iter().any(|(probed_at, probe)| probe.member == member && probed_at.abs_diff(at) < SECOND / 2)
+    };
+    let is_stopped = |name: &str| evidence.pod(name).is_some_and(|pod| !pod.state.is_running());
+    let mut lines_from_end: BTreeMap<&str, usize> = BTreeMap::new();
+    for record in history.observations.iter().rev() {
+        match &record.event {
+            Event::Log { source, role, line, .. } => {
+                let from_end = lines_from_end.entry(source).or_default();
+                *from_end += 1;
+                let since = if *role == Role::Member { window.members_since } else { window.others_since };
+                let is_recent = record.at >= since || (*from_end <= LAST_LINES && is_stopped(source));
+                let is_provoked = line.contains("rejected connection") && was_just_probed(source, record.at);
+                if is_recent
+                    && !is_provoked
+                    && !is_symptom_of_healed_fault(history, window.ignore_faults_healed_by, record.at, line)
                 {
-                    lines.extend(probe.refusal.as_deref().map(|refusal| ("a TLS probe", Role::Other, refusal)));
+                    lines.add(source, *role, line);
                 }
-                _ => {}
             }
-        }
-        for pod in self.pods.iter().filter(|pod| !is_running(pod)) {
-            lines.extend(pod.reason.as_deref().map(|reason| (pod.name.as_str(), pod.role, reason)));
-        }
-        let complaints = self.members.iter().filter_map(|member| Some((&member.name, member.status.as_ref()?)));
-        lines.extend(
-            complaints
-                .flat_map(|(name, status)| status.errors.iter().map(move |e| (name.as_str(), Role::Member, &**e))),
-        );
-        for call in history.calls.iter().rev().take_while(|call| call.invoked >= members_since) {
-            if let Some(Outcome::Unknown { error } | Outcome::NotSent { error }) = call.outcome
-                && !is_symptom_of_healed_fault(history, healed_by, call.invoked, error)
-            {
-                lines.push(("a client", Role::Other, error));
+            Event::KubeEvent { object, message, .. } => {
+                let name = object.rsplit('/').next().unwrap_or(object);
+                let is_relevant = match evidence.pod(name) {
+                    Some(pod) => !pod.state.is_running() && pod.state != PodState::Gone,
+                    None => record.at >= window.others_since,
+                };
+                if is_relevant {
+                    lines.add(object, Role::Other, message);
+                }
             }
+            Event::Tls(probe) if record.at >= probes_since && probe.has_valid_identity() => {
+                if let Some(refusal) = &probe.refusal {
+                    lines.add("a TLS probe", Role::Other, refusal);
+                }
+            }
+            _ => {}
         }
-        for (_, reply) in
-            history.watches.iter().filter_map(|watch| watch.replies.last()).filter(|(at, _)| *at >= members_since)
+    }
+}
+
+/// These probes are meant to be refused, so what a member logs about them is not evidence.
+fn probes_with_invalid_identity<'a>(history: &HistoryIndex<'a>) -> Vec<(Micros, &'a TlsProbe)> {
+    let probes = history.observations.iter().filter_map(|record| match &record.event {
+        Event::Tls(probe) if !probe.has_valid_identity() => Some((record.at, &**probe)),
+        _ => None,
+    });
+    probes.collect()
+}
+
+fn add_client_errors<'a>(lines: &mut Lines<'a>, history: &HistoryIndex<'a>, window: &Window) {
+    for call in history.calls.iter().rev().take_while(|call| call.invoked >= window.members_since) {
+        if let Some(Outcome::Unknown { error } | Outcome::NotSent { error }) = call.outcome
+            && !is_symptom_of_healed_fault(history, window.ignore_faults_healed_by, call.invoked, error)
         {
-            if let WatchReply::Closed { error } = reply {
-                lines.push(("a watch", Role::Other, error));
-            }
+            lines.add("a client", Role::Other, error);
         }
-        let mut seen = BTreeSet::new();
-        lines.retain(|(source, _, text)| seen.insert((*source, *text)));
-        let line =
-            |(source, role, text): (&str, Role, &str)| Line { source: source.to_owned(), role, text: text.to_owned() };
-        self.lines = lines.into_iter().map(line).collect();
+    }
+    for watch in &history.watches {
+        if let Some(&(at, WatchReply::Closed { error })) = watch.replies.last()
+            && at >= window.members_since
+        {
+            lines.add("a watch", Role::Other, error);
+        }
     }
 }

@@ -1,107 +1,135 @@
-//! Picks from a history the evidence that bears on its failure.
+//! Picks from a history the evidence that is relevant to its failure.
 
+mod clusters;
 mod exits;
 mod faults;
 mod lines;
 mod members;
 
 use super::{Evidence, Failure, Member};
-use crate::history::{Event, Micros, Pod, StepOutcome};
-use crate::index::{HistoryIndex, SECOND};
-use crate::judgement::CheckKind;
+use crate::history::{Event, Micros};
+use crate::index::{HistoryIndex, SECOND, Step};
+use crate::judgement::{Check, CheckKind, Verdict};
 use crate::measures::Service;
-use crate::{Check, Verdict};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Whatever still causes a failure has complained within this time of it.
+/// Whatever still causes a failure is assumed to have logged an error within this time before the failure.
 const RECENT: Micros = 15 * SECOND;
 
-impl Evidence {
-    pub(crate) fn from_history(history: &HistoryIndex, service: &Service, checks: &[Check]) -> Evidence {
-        let failed = || checks.iter().filter(|check| check.verdict == Verdict::Fail);
-        let moment = |check: &Check| check.at.map(|at| (at * SECOND as f64).round() as Micros);
-        let failed_at = failed().filter_map(moment).min().unwrap_or(history.end);
-        let failed_step = history.steps.iter().find(|step| matches!(step.ended, Some((_, StepOutcome::Failed { .. }))));
-        // A budget fails when its outage ends, by when the members are back.
-        let is_over_budget = failed_step.is_none() && failed().any(|check| check.is(CheckKind::Budget));
-        // Polling ends before the history does.
-        let last_poll = history.polls.last().map_or(history.end, |poll| poll.at);
-        let last_look = failed_step.and_then(|step| step.ended).map_or(last_poll, |(at, _)| at);
-        let worst = if is_over_budget { worst_moment(history, service, failed_at) } else { failed_at.min(last_look) };
-        let mut evidence = Evidence {
-            failures: failed()
-                .map(|check| Failure {
-                    check: check.name.clone(),
-                    code: check.code,
-                    summary: check.summary.clone(),
-                    counterexample: check.counterexample.clone(),
-                })
-                .collect(),
-            steps: history.steps.iter().map(|step| step.text.to_owned()).collect(),
-            restored: history.epoch_at(failed_at) > 0,
-            ..Evidence::default()
-        };
-        evidence.add_state(history, failed_at);
-        evidence.members = evidence.members_at(history, worst);
-        evidence.add_clusters(history);
+pub(super) fn collect(history: &HistoryIndex, service: &Service, checks: &[Check]) -> Evidence {
+    let failed: Vec<&Check> = checks.iter().filter(|check| check.verdict == Verdict::Fail).collect();
+    let micros = |seconds: f64| (seconds * SECOND as f64).round() as Micros;
+    let failed_at = failed.iter().filter_map(|check| check.at).map(micros).min().unwrap_or(history.end);
+    let failed_step = history.steps.iter().find(|step| step.has_failed());
+    // Polling ends before the history does, so the members' state is known only up to the last poll.
+    let last_poll = history.polls.last().map_or(history.end, |poll| poll.at);
+    let last_observed = failed_step.and_then(|step| step.ended).map_or(last_poll, |(at, _)| at);
+    // A budget fails at the end of its outage, when the members are already back. Its cause lies earlier.
+    let is_over_budget = failed_step.is_none() && failed.iter().any(|check| check.is(CheckKind::Budget));
+    let worst = if is_over_budget { worst_moment(history, service, failed_at) } else { failed_at.min(last_observed) };
 
-        let wanted = evidence.voter_count();
-        let troubled_since = match service.at(worst) {
-            (since, serving) if wanted > 0 && serving.len() >= wanted => since,
-            // Polls notice a failure a moment after the members do.
-            _ => service.last_fell_below(wanted, worst).map_or(0, |fell| fell.saturating_sub(SECOND)),
-        };
-        let recent = worst.saturating_sub(RECENT);
-        let healed = history.faults.iter().filter_map(|fault| fault.healed).filter(|healed| *healed < recent).max();
-        let step_began = failed_step.map_or(recent, |step| step.started.max(healed.unwrap_or(0)));
-        // What was said while the cluster was first coming up is noise once it has come up.
-        let came_up = history.workload.map_or(0, |(started, _)| started).min(worst);
-        let window = lines::Window {
-            members_since: recent.max(troubled_since).max(came_up),
-            others_since: recent.min(step_began).max(came_up),
-            // A measure spans its fault, so a healed fault still explains a budget.
-            healed_by: if is_over_budget { 0 } else { worst },
-        };
-        evidence.add_lines(history, window);
-        evidence.add_disruptions(history, worst, troubled_since);
-        if evidence.outage_could_explain() || evidence.failure(CheckKind::Log).is_some() {
-            let exit_is_the_failure = evidence.failure(CheckKind::MembersServe).is_some();
-            evidence.add_exits(history, if is_over_budget && !exit_is_the_failure { worst } else { last_look });
-        }
+    let mut evidence = Evidence {
+        failures: failed.into_iter().map(to_failure).collect(),
+        steps: history.steps.iter().map(|step| step.text.to_owned()).collect(),
+        restored: history.epoch_at(failed_at) > 0,
+        ..Evidence::default()
+    };
+    add_observations(&mut evidence, history, failed_at);
+    evidence.members = members::at(history, &evidence.membership, worst);
+    clusters::add(&mut evidence, history);
 
-        // `cluster-id` fails at the first sight of a second cluster, before that cluster has elected a leader.
-        let members_at_last = evidence.members_at(history, last_look);
-        if evidence.failure(CheckKind::ClusterId).is_some() && serve_separate_clusters(&members_at_last) {
-            evidence.members = members_at_last;
-        }
-        evidence
+    let unchanged_since = start_of_state(service, evidence.voter_count(), worst);
+    // A measure spans its whole fault, so a healed fault can still explain an exceeded budget.
+    let ignore_faults_healed_by = if is_over_budget { 0 } else { worst };
+    let window = line_window(history, failed_step, worst, unchanged_since, ignore_faults_healed_by);
+    evidence.lines = lines::collect(history, &evidence, &window);
+    evidence.disruptions = faults::disruptions(history, &evidence, worst, unchanged_since);
+    if evidence.outage_could_explain() || evidence.failure(CheckKind::Log).is_some() {
+        let is_member_down_at_end = evidence.failure(CheckKind::MembersServe).is_some();
+        let at = if is_over_budget && !is_member_down_at_end { worst } else { last_observed };
+        exits::add(&mut evidence, history, at);
     }
 
-    /// DNS and certificates are probed after a failure, so the latest of those count. Pods are taken as they were.
-    fn add_state(&mut self, history: &HistoryIndex, failed_at: Micros) {
-        let (mut dns, mut certificates, mut pods) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-        for record in &history.observations {
-            let recent = record.at.saturating_add(RECENT) >= failed_at;
-            match &record.event {
-                Event::Dns(probe) if recent => dns.extend([((&probe.kind, &probe.name), &**probe)]),
-                Event::Certificate(served) => certificates.extend([((&served.member, &served.port), &**served)]),
-                Event::Pod(pod) if record.at <= failed_at || !pods.contains_key(&pod.name) => {
-                    pods.extend([(&pod.name, &**pod)])
-                }
-                Event::Corefile { text, .. } if record.at <= failed_at || self.corefile.is_none() => {
-                    self.corefile = Some(text.clone());
-                }
-                Event::Membership { members } if record.at <= failed_at => self.membership = members.clone(),
-                Event::DisruptionBudgets { names } if record.at <= failed_at => {
-                    self.disruption_budgets = Some(names.clone());
-                }
-                _ => {}
+    // `cluster-id` fails at the first sight of a second cluster, before that cluster has elected a leader.
+    let final_members = members::at(history, &evidence.membership, last_observed);
+    if evidence.failure(CheckKind::ClusterId).is_some() && serve_separate_clusters(&final_members) {
+        evidence.members = final_members;
+    }
+    evidence
+}
+
+fn to_failure(check: &Check) -> Failure {
+    Failure {
+        check: check.name.clone(),
+        code: check.code,
+        summary: check.summary.clone(),
+        counterexample: check.counterexample.clone(),
+    }
+}
+
+/// Returns since when the cluster had been as it was at `at`: either with all its voters in service, or with fewer.
+fn start_of_state(service: &Service, voters: usize, at: Micros) -> Micros {
+    let period = service.period_at(at);
+    if voters > 0 && period.members.len() >= voters {
+        return period.since;
+    }
+    // The polls notice a failure a moment after the members do.
+    service.last_fell_below(voters, at).map_or(0, |fell| fell.saturating_sub(SECOND))
+}
+
+fn line_window(
+    history: &HistoryIndex,
+    failed_step: Option<&Step>,
+    worst: Micros,
+    unchanged_since: Micros,
+    ignore_faults_healed_by: Micros,
+) -> lines::Window {
+    let recent = worst.saturating_sub(RECENT);
+    // A failed step's lines count from its start, but not from before a healing that is no longer recent.
+    let healings = history.faults.iter().filter_map(|fault| fault.healed);
+    let last_old_healing = healings.filter(|healed| *healed < recent).max().unwrap_or(0);
+    let step_began = failed_step.map_or(recent, |step| step.started.max(last_old_healing));
+    // Errors from the cluster's first start are irrelevant once the workload has begun.
+    let cluster_ready = history.workload.map_or(0, |workload| workload.started).min(worst);
+    lines::Window {
+        members_since: recent.max(unchanged_since).max(cluster_ready),
+        others_since: recent.min(step_began).max(cluster_ready),
+        ignore_faults_healed_by,
+    }
+}
+
+/// Adds the pods, the Corefile, the membership and the PodDisruptionBudgets as they were at the failure. For DNS and
+/// certificates it adds the latest probes, because the runner probes those after a failure.
+fn add_observations(evidence: &mut Evidence, history: &HistoryIndex, failed_at: Micros) {
+    let mut dns = BTreeMap::new();
+    let mut certificates = BTreeMap::new();
+    let mut pods = BTreeMap::new();
+    for record in &history.observations {
+        let is_recent = record.at.saturating_add(RECENT) >= failed_at;
+        let is_before_failure = record.at <= failed_at;
+        match &record.event {
+            Event::Dns(probe) if is_recent => {
+                dns.insert((&probe.kind, &probe.name), &**probe);
             }
+            Event::Certificate(served) => {
+                certificates.insert((&served.member, &served.port), &**served);
+            }
+            Event::Pod(pod) if is_before_failure || !pods.contains_key(&pod.name) => {
+                pods.insert(&pod.name, &**pod);
+            }
+            Event::Corefile { text, .. } if is_before_failure || evidence.corefile.is_none() => {
+                evidence.corefile = Some(text.clone());
+            }
+            Event::Membership { members } if is_before_failure => evidence.membership = members.clone(),
+            Event::DisruptionBudgets { names } if is_before_failure => {
+                evidence.disruption_budgets = Some(names.clone())
+            }
+            _ => {}
         }
-        self.dns = dns.into_values().cloned().collect();
-        self.certificates = certificates.into_values().cloned().collect();
-        self.pods = pods.into_values().cloned().collect();
     }
+    evidence.dns = dns.into_values().cloned().collect();
+    evidence.certificates = certificates.into_values().cloned().collect();
+    evidence.pods = pods.into_values().cloned().collect();
 }
 
 fn serve_separate_clusters(members: &[Member]) -> bool {
@@ -109,26 +137,24 @@ fn serve_separate_clusters(members: &[Member]) -> bool {
     clusters.len() > 1
 }
 
-fn is_running(pod: &Pod) -> bool {
-    pod.state.is_running()
-}
-
-/// When the fewest members answered, since the last time before `end` that all were in service.
+/// Returns when the most members were down, between the last time that all were in service and `end`.
 fn worst_moment(history: &HistoryIndex, service: &Service, end: Micros) -> Micros {
-    let fault = history.faults.iter().rfind(|fault| fault.injected <= end);
-    let all = history.faults.iter().map(|fault| service.at(fault.injected).1.len()).max().unwrap_or(0);
-    let from = fault.and(service.last_fell_below(all, end)).unwrap_or(end);
+    let had_fault = history.faults.iter().any(|fault| fault.injected <= end);
+    let in_service_at_faults = history.faults.iter().map(|fault| service.period_at(fault.injected).members.len());
+    let full_size = in_service_at_faults.max().unwrap_or(0);
+    let from = service.last_fell_below(full_size, end).filter(|_| had_fault).unwrap_or(end);
     let mut down = BTreeSet::new();
-    let mut worst = (0, end);
-    for poll in history.polls.iter().take_while(|poll| poll.at <= end) {
-        if poll.status.is_none() {
-            down.insert(poll.member)
-        } else {
-            down.remove(poll.member)
+    let mut most_down = 0;
+    let mut worst = end;
+    for poll in history.polls_until(end) {
+        match poll.status {
+            None => down.insert(poll.member),
+            Some(_) => down.remove(poll.member),
         };
-        if poll.at >= from && !down.is_empty() {
-            worst = if down.len() >= worst.0 { (down.len(), poll.at) } else { worst };
+        if poll.at >= from && !down.is_empty() && down.len() >= most_down {
+            most_down = down.len();
+            worst = poll.at;
         }
     }
-    worst.1
+    worst
 }

@@ -11,7 +11,7 @@ pub use certificates::covers;
 pub use cluster::{AdvertisedUrl, Budget, KeyHash, Listener, Live, LiveMember, Validity};
 
 use super::Evidence;
-use crate::Cause;
+use crate::history::Cause;
 use serde::{Deserialize, Serialize};
 
 /// When a finding affects the cluster.

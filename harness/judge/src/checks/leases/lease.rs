@@ -2,53 +2,61 @@
 
 use super::terms::Terms;
 use crate::history::{Micros, Request};
-use crate::index::{Call, Effect, SECOND, seconds};
+use crate::index::{Call, SECOND, seconds};
 use crate::judgement::FailureCode;
 use crate::store::Violation;
 
-/// Taken off each promise, for clocks that do not run at quite one rate.
+/// Subtracted from each promise, because the clocks of the client and the leader may run at slightly different rates.
 const CLOCK_SLACK: Micros = SECOND / 4;
-/// Before 3.4.20 a leader could deny a lease whose grant it had yet to apply.
+/// Before etcd 3.4.20, a leader could report a lease as missing if it had not yet applied the grant.
 const GRANT_SLACK: Micros = SECOND;
-/// A follower can acknowledge a revocation that the leader, which answers keep-alives, has yet to apply.
+/// A follower can acknowledge a revocation before the leader has applied it, and the leader answers keep-alives.
 const REVOKE_SLACK: Micros = SECOND / 4;
 const NOT_FOUND: &str = "requested lease not found";
 
-/// A reply that shows that the lease was still there.
+/// A reply that shows that the lease still existed.
 pub(super) struct Sighting<'r, 'a> {
     pub call: &'r Call<'a>,
-    /// The key that the call read. Without one, the call renewed the lease, revoked it, or put a key on it.
+    /// The leased key that the call read. If this is `None`, the call renewed the lease, revoked it, or put a key on
+    /// it.
     pub key: Option<&'a str>,
 }
 
 /// A grant or keep-alive that may have reached etcd.
 struct Renewal {
     sent: Micros,
-    /// The latest end of this renewal and of all that were sent before it.
+    /// The latest reply to this renewal or to any renewal that was sent before it.
     ended: Micros,
+}
+
+#[derive(Clone, Copy)]
+struct Promise<'r, 'a> {
+    /// A grant or keep-alive.
+    call: &'r Call<'a>,
+    until: Micros,
 }
 
 /// One lease in one epoch. A lease that a restore brought back has no grant there, and so no promise.
 #[derive(Default)]
 pub(super) struct Lease<'r, 'a> {
-    /// The longest that etcd has named, or 0.
+    /// The longest TTL in any reply, or 0.
     pub ttl: Micros,
     pub sightings: Vec<Sighting<'r, 'a>>,
     grant: Option<&'r Call<'a>>,
-    /// The grant or keep-alive that promised the most, and until when.
-    promise: Option<(Micros, &'r Call<'a>)>,
+    /// The promise that lasts longest.
+    promise: Option<Promise<'r, 'a>>,
     /// In order of sending.
     renewals: Vec<Renewal>,
     /// When a revocation was first sent.
-    given_up: Option<Micros>,
+    revocation_sent: Option<Micros>,
     /// The revocations that were acknowledged.
     revocations: Vec<&'r Call<'a>>,
-    /// The first reply that said it was gone.
+    /// The first reply that showed that the lease had ended.
     gone: Option<&'r Call<'a>>,
 }
 
 impl Sighting<'_, '_> {
-    pub fn in_words(&self) -> String {
+    pub fn describe(&self) -> String {
         match (self.key, self.call.request()) {
             (Some(key), _) => format!("still saw {key}"),
             (None, Request::KeepAlive { .. }) => "renewed it".to_owned(),
@@ -59,39 +67,40 @@ impl Sighting<'_, '_> {
 }
 
 impl<'r, 'a> Lease<'r, 'a> {
-    /// The same lease in a restored cluster, which began to serve at this moment.
+    /// Returns the same lease in a restored cluster, which first answered at the time `serving`.
     pub fn restored(&self, serving: Micros) -> Self {
         Lease { ttl: self.ttl, renewals: vec![Renewal { sent: 0, ended: serving }], ..Lease::default() }
     }
 
-    /// Takes the lease's grant, keep-alives and revocations, in order of invocation.
-    pub fn note(&mut self, call: &'r Call<'a>, terms: &Terms) {
+    /// Adds a grant, keep-alive or revocation of this lease. Add the calls in order of invocation.
+    pub fn add_call(&mut self, call: &'r Call<'a>, terms: &Terms) {
         match (call.request(), call.reply().and_then(|reply| reply.ttl)) {
-            (Request::Revoke { .. }, _) if self.was_denied(call) => self.note_gone(call),
+            (Request::Revoke { .. }, _) if self.was_reported_missing(call) => self.add_proof_of_end(call),
             (Request::Revoke { .. }, _) => {
-                self.given_up.get_or_insert(call.invoked);
+                self.revocation_sent.get_or_insert(call.invoked);
                 if call.succeeded() {
                     self.revocations.push(call);
                     self.sightings.push(Sighting { call, key: None });
-                    self.note_gone(call);
+                    self.add_proof_of_end(call);
                 }
             }
+            // A TTL of 0 means that the member does not know the lease.
             (Request::KeepAlive { .. }, Some(0)) => {
                 if self.grant.is_some_and(|grant| call.invoked > grant.returned.saturating_add(GRANT_SLACK)) {
-                    self.note_gone(call);
+                    self.add_proof_of_end(call);
                 }
             }
             (_, ttl) => {
                 let ended = self.renewals.last().map_or(0, |renewal| renewal.ended).max(call.returned);
                 self.renewals.push(Renewal { sent: call.invoked, ended });
-                if let Some(ttl @ 1..) = ttl {
-                    self.note_promise(call, Micros::from(ttl) * SECOND, terms);
+                if let Some(ttl) = ttl.filter(|ttl| *ttl > 0) {
+                    self.add_promise(call, Micros::from(ttl) * SECOND, terms);
                 }
             }
         }
     }
 
-    fn note_promise(&mut self, call: &'r Call<'a>, ttl: Micros, terms: &Terms) {
+    fn add_promise(&mut self, call: &'r Call<'a>, ttl: Micros, terms: &Terms) {
         let is_grant = matches!(call.request(), Request::Grant { .. });
         if is_grant {
             self.grant = Some(call);
@@ -101,43 +110,47 @@ impl<'r, 'a> Lease<'r, 'a> {
             return;
         }
         let until = call.invoked.saturating_add(ttl);
-        if self.promise.is_none_or(|(earlier, _)| earlier < until) {
-            self.promise = Some((until, call));
+        if self.promise.is_none_or(|earlier| earlier.until < until) {
+            self.promise = Some(Promise { call, until });
         }
         if !is_grant {
             self.sightings.push(Sighting { call, key: None });
         }
     }
 
-    /// For a write or a revocation. Those go through Raft, so they come after any grant that was acknowledged.
-    pub fn was_denied(&self, call: &Call) -> bool {
+    /// Whether etcd refused a write or a revocation because the lease did not exist, after its grant was acknowledged.
+    /// Both go through Raft, so they cannot overtake the grant.
+    pub fn was_reported_missing(&self, call: &Call) -> bool {
         self.grant.is_some_and(|grant| grant.returned < call.invoked)
             && call.error().is_some_and(|error| error.contains(NOT_FOUND))
     }
 
-    pub fn note_gone(&mut self, call: &'r Call<'a>) {
+    pub fn add_proof_of_end(&mut self, call: &'r Call<'a>) {
         if self.gone.is_none_or(|gone| call.returned < gone.returned) {
             self.gone = Some(call);
         }
     }
 
-    /// Whether any reply after its grant says anything about it.
+    /// Whether any reply other than the grant's says anything about the lease.
     pub fn was_observed(&self) -> bool {
         self.gone.is_some() || !self.sightings.is_empty()
     }
 
-    /// The latest moment at which a call that was sent before `before` can have started the TTL again.
+    /// Returns the latest time at which the TTL can have restarted, counting the renewals that were sent before
+    /// `before`.
     pub fn last_renewal(&self, before: Micros) -> Option<Micros> {
         let sent = self.renewals.partition_point(|renewal| renewal.sent < before);
         self.renewals[..sent].last().map(|renewal| renewal.ended)
     }
 
+    /// Returns the time before which the lease must not end, or `None` if it has no grant or no promise.
     pub fn safe_until(&self) -> Option<Micros> {
-        let (until, _) = self.promise.filter(|_| self.grant.is_some())?;
-        Some(until.saturating_sub(CLOCK_SLACK).min(self.given_up.unwrap_or(Micros::MAX)))
+        let Promise { until, .. } = self.promise.filter(|_| self.grant.is_some())?;
+        Some(until.saturating_sub(CLOCK_SLACK).min(self.revocation_sent.unwrap_or(Micros::MAX)))
     }
 
-    /// The moment before which its keys must stay. A revocation succeeds only on a lease that has not ended.
+    /// Returns the time before which the lease's keys must not be deleted. An acknowledged revocation also shows that
+    /// the lease existed until then.
     pub fn keeps_keys_until(&self) -> Option<Micros> {
         self.safe_until().max(self.revocations.first().map(|revocation| revocation.invoked))
     }
@@ -156,24 +169,25 @@ impl<'r, 'a> Lease<'r, 'a> {
         })
     }
 
-    pub fn promise_in_words(&self) -> Option<String> {
-        self.promise.map(|(until, call)| format!("{call} was promised the lease until {:.3} s.", seconds(until)))
+    pub fn describe_promise(&self) -> Option<String> {
+        self.promise
+            .map(|Promise { call, until }| format!("{call} was promised the lease until {:.3} s.", seconds(until)))
     }
 
-    /// Whether the call saw or put a key at a revision that the lease's revocation had come before.
+    /// Whether the call read or put a leased key at a revision at which the lease had already been revoked.
     fn is_after_revocation(&self, sighting: &Sighting) -> bool {
-        let found = sighting.call.revision.saturating_sub(i64::from(sighting.call.effect == Effect::Wrote));
-        sighting.call.shows_keys() && self.revocations.first().is_some_and(|revocation| revocation.revision <= found)
+        let revision = sighting.call.revision_before();
+        sighting.call.shows_keys() && self.revocations.first().is_some_and(|revocation| revocation.revision <= revision)
     }
 
-    /// Finds an end that came too early, or that did not last.
+    /// Finds a lease that ended too early, was used after its end, or was revoked twice.
     pub fn violation(&self, id: i64) -> Option<Violation> {
         let gone = self.gone?;
-        // A promise that was made only after the end is a renewal that came too late.
+        // A promise that was made after the end is not an early end. It is reported below, as a renewal after the end.
         let promised_first =
-            self.promise.is_some_and(|(_, call)| call.invoked <= gone.returned.saturating_add(REVOKE_SLACK));
-        if promised_first && Some(gone.returned) < self.safe_until() {
-            let words = self.promise_in_words().into_iter().chain([format!("{gone} was told that it was gone.")]);
+            self.promise.is_some_and(|promise| promise.call.invoked <= gone.returned.saturating_add(REVOKE_SLACK));
+        if promised_first && self.safe_until().is_some_and(|until| gone.returned < until) {
+            let words = self.describe_promise().into_iter().chain([format!("{gone} was told that it was gone.")]);
             return Some(
                 Violation::new(gone.returned, FailureCode::LeaseEndedEarly, words.collect())
                     .with_summary(format!("lease {id} ended before its time")),
@@ -196,7 +210,7 @@ impl<'r, 'a> Lease<'r, 'a> {
             let order = if gone.returned < sighting.call.invoked { "began" } else { "has a revision" };
             let words = vec![
                 format!("{gone} showed that the lease had ended."),
-                format!("{} {order} after that, and {}.", sighting.call, sighting.in_words()),
+                format!("{} {order} after that, and {}.", sighting.call, sighting.describe()),
             ];
             return Some(
                 Violation::new(sighting.call.returned, code, words).with_summary(format!("lease {id} {summary}")),

@@ -1,36 +1,47 @@
-//! Keep-alives do not go through Raft, so a deposed leader can make a promise that its successor never hears of.
+//! Finds keep-alives that a deposed leader answered. A keep-alive does not go through Raft, so the new leader never
+//! learns of it, and its promise does not count.
 
 use crate::history::Micros;
 use crate::index::{Call, HistoryIndex, SECOND};
 use std::collections::HashMap;
 
+/// How long polling may take to notice a new term.
+const POLL_LAG: Micros = SECOND / 5;
+
+struct TermAt {
+    at: Micros,
+    term: u64,
+}
+
+/// Only statuses that name a leader count. Each list is in order of time.
 pub(super) struct Terms<'a> {
-    /// By member, when it reported which term.
-    own: HashMap<&'a str, Vec<(Micros, u64)>>,
-    /// The highest term of the epoch that had a leader.
-    highest: Vec<(Micros, u64)>,
+    by_member: HashMap<&'a str, Vec<TermAt>>,
+    /// The highest term that any member had reported since the last restore.
+    highest: Vec<TermAt>,
 }
 
 impl<'a> Terms<'a> {
-    /// How long polling may take to notice a new term.
-    const LAG: Micros = SECOND / 5;
-
     pub fn of(history: &HistoryIndex<'a>) -> Terms<'a> {
-        let mut terms = Terms { own: HashMap::new(), highest: Vec::new() };
-        let mut highest = (0, 0);
+        let mut terms = Terms { by_member: HashMap::new(), highest: Vec::new() };
+        let mut highest_epoch_and_term = (0, 0);
         for (poll, status) in history.statuses().filter(|(_, status)| status.leader != 0) {
-            highest = highest.max((poll.epoch, status.term));
-            terms.own.entry(poll.member).or_default().push((poll.at, status.term));
-            terms.highest.push((poll.at, highest.1));
+            highest_epoch_and_term = highest_epoch_and_term.max((poll.epoch, status.term));
+            let (_, highest_term) = highest_epoch_and_term;
+            terms.by_member.entry(poll.member).or_default().push(TermAt { at: poll.at, term: status.term });
+            terms.highest.push(TermAt { at: poll.at, term: highest_term });
         }
         terms
     }
 
     /// Whether the call's member may not have known of the newest leader.
     pub fn was_behind(&self, call: &Call) -> bool {
-        let at =
-            |terms: &[(Micros, u64)], at| terms[..terms.partition_point(|term| term.0 <= at)].last().map(|term| term.1);
-        let own = self.own.get(call.member()).and_then(|terms| at(terms, call.invoked));
-        own.is_some() && own < at(&self.highest, call.returned.saturating_add(Self::LAG))
+        let member_term = self.by_member.get(call.member()).and_then(|terms| term_at(terms, call.invoked));
+        let highest_term = term_at(&self.highest, call.returned.saturating_add(POLL_LAG));
+        member_term.is_some() && member_term < highest_term
     }
+}
+
+fn term_at(terms: &[TermAt], at: Micros) -> Option<u64> {
+    let earlier = &terms[..terms.partition_point(|entry| entry.at <= at)];
+    earlier.last().map(|entry| entry.term)
 }

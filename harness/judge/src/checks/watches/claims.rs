@@ -1,15 +1,15 @@
-//! What a watch says beside the changes themselves: the revision at which it was created, whether an event created its
-//! key, and what the key held before. These checks rely on the watches having no gaps.
+//! Checks what a watch reports besides the changes themselves: the revision at which it was created, whether an event
+//! created its key, and the key's previous value. These checks assume that the watches have no gaps.
 
-use super::named;
 use crate::history::{Micros, Op, WatchEvent, WatchReply};
-use crate::index::{Effect, HistoryIndex, KeyRange, Watch, seconds};
+use crate::index::{HistoryIndex, Watch, seconds};
 use crate::judgement::FailureCode;
 use crate::store::{Coverage, Violation};
 use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap};
 
-/// A member has applied the revision at which it creates a watch, so no later linearizable call can be older.
+/// Finds a watch that was created at a higher revision than a later linearizable call saw. A member has already applied
+/// the revision at which it creates a watch.
 pub(super) fn created_ahead(history: &HistoryIndex) -> Option<Violation> {
     struct Creation<'r, 'a> {
         at: Micros,
@@ -29,13 +29,13 @@ pub(super) fn created_ahead(history: &HistoryIndex) -> Option<Violation> {
         while let Some(creation) = creations.next_if(|creation| creation.at < call.invoked) {
             highest = highest.into_iter().chain([creation]).max_by_key(|known| (known.watch.epoch, known.revision));
         }
-        let found = call.revision.saturating_sub(i64::from(call.effect == Effect::Wrote));
+        let found = call.revision_before();
         if let Some(Creation { at, revision, watch }) = highest
             && watch.epoch == call.epoch()
             && found < *revision
         {
             let words = vec![
-                format!("At {:.3} s, {} was created at revision {revision}.", seconds(*at), named(watch)),
+                format!("At {:.3} s, {watch} was created at revision {revision}.", seconds(*at)),
                 format!("{call} began after that, and found the store at revision {found}."),
             ];
             return Some(Violation::new(call.returned, FailureCode::WatchCreatedAhead, words));
@@ -44,18 +44,19 @@ pub(super) fn created_ahead(history: &HistoryIndex) -> Option<Violation> {
     None
 }
 
-/// Holds each event against the one before it on the same key, in this watch or in those that it resumes.
-pub(super) fn wrong_past(history: &HistoryIndex, coverages: &[Coverage]) -> Option<Violation> {
+/// Finds an event that contradicts the previous event on the same key, in this watch or in the watches that it resumes.
+/// A key's first event is compared with the puts that clients sent.
+pub(super) fn wrong_previous_state(history: &HistoryIndex, coverages: &[Coverage]) -> Option<Violation> {
     let puts = LazyCell::new(|| Puts::of(history));
-    let mut left_off: HashMap<usize, HashMap<&str, &WatchEvent>> = HashMap::new();
+    let mut last_events_by_watch: HashMap<usize, HashMap<&str, &WatchEvent>> = HashMap::new();
     for coverage in coverages {
         let watch = &history.watches[coverage.watch];
         let resumed = watch.resumes.filter(|&resumed| history.watches[resumed].epoch == watch.epoch);
-        let mut latest = resumed.and_then(|resumed| left_off.remove(&resumed)).unwrap_or_default();
+        let mut last_events = resumed.and_then(|resumed| last_events_by_watch.remove(&resumed)).unwrap_or_default();
         for (at, event) in coverage.events(history) {
             let Some(created) = event.created else { continue };
-            let before = latest.insert(&event.key, event);
-            let could_be_as_said = match before {
+            let before = last_events.insert(&event.key, event);
+            let is_create_flag_possible = match before {
                 Some(before) => before.value.is_none() == created,
                 None => created || puts.has_another(event, at),
             };
@@ -63,7 +64,7 @@ pub(super) fn wrong_past(history: &HistoryIndex, coverages: &[Coverage]) -> Opti
                 Some(before) => before.value.as_deref() == Some(value),
                 None => Some(value) != event.value.as_deref() && puts.has(&event.key, value, at),
             };
-            let (code, said) = if !could_be_as_said {
+            let (code, said) = if !is_create_flag_possible {
                 let said = if created { "the key was new" } else { "the key already existed" };
                 (FailureCode::WatchWrongCreateFlag, said.to_owned())
             } else if let Some(previous) = event.previous.as_deref()
@@ -73,19 +74,19 @@ pub(super) fn wrong_past(history: &HistoryIndex, coverages: &[Coverage]) -> Opti
             } else {
                 continue;
             };
-            let delivered = format!("{} delivered {} at revision {}", named(watch), event.key, event.revision);
+            let delivered = format!("{watch} delivered {} at revision {}", event.key, event.revision);
             let words = format!("At {:.3} s, {delivered}, and wrongly said that {said}.", seconds(at));
             return Some(Violation::new(at, code, vec![words]));
         }
         // A compaction leaves a gap before the next watch.
-        if !watch.replies.iter().any(|(_, reply)| matches!(reply, WatchReply::Compacted { .. })) {
-            left_off.insert(coverage.watch, latest);
+        if !watch.was_compacted() {
+            last_events_by_watch.insert(coverage.watch, last_events);
         }
     }
     None
 }
 
-/// Every put that was asked for on a watched key, whatever became of it.
+/// Every put of a watched key, whatever its outcome.
 #[derive(Default)]
 struct Puts<'a> {
     /// By key, in order of sending.
@@ -101,11 +102,11 @@ struct Put<'a> {
 
 impl<'a> Puts<'a> {
     fn of(history: &HistoryIndex<'a>) -> Self {
-        let ranges: BTreeSet<_> = history.watches.iter().map(|watch| (watch.keys.key, watch.keys.end)).collect();
-        let is_watched = |wanted: &str| ranges.iter().any(|&(key, end)| KeyRange { key, end }.contains(wanted));
+        let ranges: BTreeSet<_> = history.watches.iter().map(|watch| watch.keys).collect();
+        let is_watched = |wanted: &str| ranges.iter().any(|range| range.contains(wanted));
         let mut puts = Puts::default();
         for call in &history.calls {
-            for op in call.ops(true).iter().chain(call.ops(false)) {
+            for op in call.all_ops() {
                 if let Op::Put { key, value, .. } = op
                     && is_watched(key)
                 {

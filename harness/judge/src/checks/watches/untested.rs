@@ -1,23 +1,24 @@
-//! A watch is judged only as far as it got. These functions find watches that did not get far enough to pass.
+//! A watch is judged only up to the last revision that it reported. These functions find watches that stopped too early
+//! to pass, and make the check inconclusive.
 
-use super::changes::writes;
+use super::changes::{WatchedRange, writes};
+use super::ended;
 use super::silence::fell_silent;
-use super::{ended, named};
 use crate::checks::Conclusion;
 use crate::history::{CILIUM_PREFIX, KUBERNETES_PREFIX, Micros, WatchReply};
 use crate::index::{Call, HistoryIndex, KeyRange, SECOND, Watch};
 use crate::store::Coverage;
 use std::collections::BTreeMap;
 
-/// So many acknowledged writes to watched keys, with no word of them on a watch, mean that watches went untested.
+/// If no watch of a range delivered this many acknowledged writes to it, the range went untested.
 const UNWATCHED_WRITES: usize = 50;
-/// An open watch has had its chance to deliver a write after this long.
-const PATIENCE: Micros = 2 * SECOND;
-/// Longer than a client waits for its next turn, at the lowest rate of calls.
-const REOPENING: Micros = 3 * SECOND;
+/// An open watch should deliver a write within this time.
+const DELIVERY_LIMIT: Micros = 2 * SECOND;
+/// A client reopens a watch within this time, even at the lowest rate of calls.
+const REOPEN_LIMIT: Micros = 3 * SECOND;
 const WATCHED_PREFIXES: [&str; 2] = [KUBERNETES_PREFIX, CILIUM_PREFIX];
 
-/// The workload watches these prefixes whenever it writes to them, so a history without such a watch has lost it.
+/// Finds a prefix that was written but never watched. The workload always watches these prefixes if it writes to them.
 pub(super) fn missing_watch(history: &HistoryIndex) -> Option<Conclusion> {
     if history.stayed_down() {
         return None;
@@ -28,38 +29,45 @@ pub(super) fn missing_watch(history: &HistoryIndex) -> Option<Conclusion> {
         }
         let end = format!("{}0", prefix.trim_end_matches('/'));
         writes(history, KeyRange { key: prefix, end: Some(&end) }).next()?;
-        Some(Conclusion::Unsure(format!("keys under {prefix} were written, but never watched"), Vec::new()))
+        Some(Conclusion::TooLittleEvidence(format!("keys under {prefix} were written, but never watched"), Vec::new()))
     })
 }
 
-/// A client of the workload opens another watch when one ends, or at least tries to list. Finds one that did neither.
+/// Finds a client that made no further call after its last watch ended. A client of the workload always opens another
+/// watch, or at least tries to list.
 pub(super) fn abandoned_watch(history: &HistoryIndex) -> Option<Conclusion> {
     let of_workload = history.watches.iter().filter(|watch| WATCHED_PREFIXES.contains(&watch.keys.key));
     let last_watches: BTreeMap<u32, &Watch> = of_workload.map(|watch| (watch.client, watch)).collect();
     last_watches.values().find_map(|watch| {
         let ended = ended(history, watch);
         let missed =
-            writes(history, watch.keys).next_back().filter(|call| call.invoked > ended.saturating_add(REOPENING))?;
+            writes(history, watch.keys).next_back().filter(|call| call.invoked > ended.saturating_add(REOPEN_LIMIT))?;
         let mut later_calls = history.calls.iter().rev().take_while(|call| call.invoked >= ended);
-        let words = format!("Client {} never resumed {}, and so missed {missed}.", watch.client, named(watch));
+        let words = format!("Client {} never resumed {watch}, and so missed {missed}.", watch.client);
         (!later_calls.any(|call| call.client() == watch.client)).then(|| fell_silent(vec![words]))
     })
 }
 
-/// For a run in which no watch delivered an event.
+/// Call this only if no watch delivered an event. Finds a watch that should have delivered one.
 pub(super) fn missing_events(history: &HistoryIndex) -> Option<Conclusion> {
-    let was_owed_one = |watch: &Watch| {
-        let is_owed =
+    let should_have_had_event = |watch: &Watch| {
+        let is_after_start =
             |call: &Call| if watch.from > 0 { call.revision >= watch.from } else { call.invoked > watch.opened };
-        !watch.replies.iter().any(|(_, reply)| matches!(reply, WatchReply::Compacted { .. }))
-            && writes(history, watch.keys)
-                .any(|call| call.epoch() == watch.epoch && call.invoked <= ended(history, watch) && is_owed(call))
+        !watch.was_compacted()
+            && writes(history, watch.keys).any(|call| {
+                call.epoch() == watch.epoch && call.invoked <= ended(history, watch) && is_after_start(call)
+            })
     };
     let summary = "watched keys were written, but no watch delivered an event";
-    history.watches.iter().any(was_owed_one).then(|| Conclusion::Unsure(summary.to_owned(), Vec::new()))
+    history
+        .watches
+        .iter()
+        .any(should_have_had_event)
+        .then(|| Conclusion::TooLittleEvidence(summary.to_owned(), Vec::new()))
 }
 
-/// Once it has stopped, the workload makes a last write in each watched range. Every client's watch must get that far.
+/// Finds clients whose watches did not deliver the last write. After the last step, the workload makes one more write
+/// in each watched range, and waits for it.
 pub(super) fn not_caught_up(history: &HistoryIndex, coverages: &[Coverage]) -> Option<Conclusion> {
     let mut clients: BTreeMap<_, Vec<&Coverage>> = BTreeMap::new();
     let mut latest = BTreeMap::new();
@@ -76,31 +84,31 @@ pub(super) fn not_caught_up(history: &HistoryIndex, coverages: &[Coverage]) -> O
             history.watches[coverage.watch].epoch == last_write.epoch()
                 && (coverage.first..=coverage.last).contains(&last_write.revision)
         });
-        (!caught_up)
-            .then(|| format!("The last of client {}, {}, did not reach {last_write}.", watch.client, named(watch)))
+        (!caught_up).then(|| format!("The last watch of client {}, {watch}, did not reach {last_write}.", watch.client))
     });
     let behind: Vec<String> = behind.collect();
     let summary = "a watch did not catch up with the store at the end";
-    (!behind.is_empty()).then(|| Conclusion::Unsure(summary.to_owned(), behind))
+    (!behind.is_empty()).then(|| Conclusion::TooLittleEvidence(summary.to_owned(), behind))
 }
 
-/// Finds a range whose watches all stopped short of many writes that they had the chance to deliver.
+/// Finds a range with many writes that none of its watches delivered, although they had enough time.
 pub(super) fn silent_range(history: &HistoryIndex, coverages: &[Coverage]) -> Option<Conclusion> {
     let mut ranges: BTreeMap<_, Vec<&Coverage>> = BTreeMap::new();
     for coverage in coverages {
         let watch = &history.watches[coverage.watch];
-        ranges.entry((watch.epoch, watch.keys.key, watch.keys.end)).or_default().push(coverage);
+        ranges.entry(WatchedRange::of(watch)).or_default().push(coverage);
     }
-    ranges.into_iter().find_map(|((epoch, key, end), coverages)| {
-        let keys = KeyRange { key, end };
+    ranges.into_iter().find_map(|(WatchedRange { epoch, keys }, coverages)| {
         let last = coverages.iter().map(|coverage| coverage.last).max()?;
-        let chance =
-            |coverage: &&Coverage| Some((coverage.first, due_before(history, &history.watches[coverage.watch])?));
-        let chances: Vec<_> = coverages.iter().filter_map(chance).collect();
-        let mut missed = writes(history, keys).filter(|call| {
-            let due = |&(first, before): &(i64, Micros)| first <= call.revision && call.returned < before;
-            call.revision > last && call.epoch() == epoch && chances.iter().any(due)
-        });
+        let deadlines: Vec<(&Coverage, Micros)> = coverages
+            .iter()
+            .filter_map(|&coverage| Some((coverage, delivery_deadline(history, &history.watches[coverage.watch])?)))
+            .collect();
+        let was_due = |call: &Call| {
+            deadlines.iter().any(|(coverage, deadline)| coverage.first <= call.revision && call.returned < *deadline)
+        };
+        let mut missed =
+            writes(history, keys).filter(|call| call.revision > last && call.epoch() == epoch && was_due(call));
         let first = missed.next()?;
         let others = UNWATCHED_WRITES - 1;
         missed.nth(others - 1)?;
@@ -108,8 +116,9 @@ pub(super) fn silent_range(history: &HistoryIndex, coverages: &[Coverage]) -> Op
     })
 }
 
-/// The watch had its chance to deliver the writes that were acknowledged before this moment.
-fn due_before(history: &HistoryIndex, watch: &Watch) -> Option<Micros> {
+/// Returns a time such that the watch should have delivered every write that was acknowledged before it.
+fn delivery_deadline(history: &HistoryIndex, watch: &Watch) -> Option<Micros> {
     let created = watch.replies.iter().find(|(_, reply)| matches!(reply, WatchReply::Created { .. }));
-    created.map(|(at, _)| *at).max(ended(history, watch).checked_sub(PATIENCE).filter(|at| *at >= watch.opened))
+    let shortly_before_end = ended(history, watch).checked_sub(DELIVERY_LIMIT).filter(|at| *at >= watch.opened);
+    created.map(|(at, _)| *at).max(shortly_before_end)
 }

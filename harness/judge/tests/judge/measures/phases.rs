@@ -86,7 +86,7 @@ fn a_member_has_rejoined_only_once_it_stays() {
 }
 
 #[test]
-fn a_fault_from_before_the_set_up_hides_no_figure() {
+fn a_fault_before_the_set_up_does_not_hide_the_measures_of_later_faults() {
     let mut script = Script::new();
     script.inject(1, "taint", &[]).at(1000).serve(&[0, 1, 2], 1, 2, 2000).inject(2, "kill", &["etcd-0"]);
     script.at(2040).silent(0).at(3200).serve(&[1, 2], 2, 3, 5000);

@@ -3,17 +3,17 @@
 use super::Expected::Failure;
 use super::mutant::{Mutant, UNUSED};
 use super::recording::{Call, keys_of};
-use super::{Expected, Trials};
+use super::{Expected, MutantRunner};
 use quorate_judge::history::*;
 
-const WRONG: Expected = Failure("linearizability");
+const CHECK_FAILS: Expected = Failure("linearizability");
 
-pub fn mutate(trials: &mut Trials) {
-    puts(trials);
-    deletes(trials);
-    transactions(trials);
-    compactions(trials);
-    restores(trials);
+pub fn mutate(runner: &mut MutantRunner) {
+    puts(runner);
+    deletes(runner);
+    transactions(runner);
+    compactions(runner);
+    restores(runner);
 }
 
 /// A put whose value some read returned.
@@ -25,19 +25,19 @@ fn seen_put(mutant: &mut Mutant) -> Option<&'static Call> {
     })
 }
 
-fn puts(trials: &mut Trials) {
-    trials.add("a put that was never sent is read", WRONG, |mutant| {
+fn puts(runner: &mut MutantRunner) {
+    runner.add("a put that was never sent is read", CHECK_FAILS, |mutant| {
         let call = seen_put(mutant)?;
         *mutant.outcome(call) = Outcome::NotSent { error: "connection refused".to_owned() };
         Some(())
     });
-    trials.add("a put that no client made is read", WRONG, |mutant| {
+    runner.add("a put that no client made is read", CHECK_FAILS, |mutant| {
         let call = seen_put(mutant)?;
         mutant.remove_calls(|id| id == call.id)
     });
     for is_acknowledged in [true, false] {
         let name = if is_acknowledged { "an acknowledged put" } else { "a put of unknown outcome" };
-        trials.add(&format!("{name} takes effect before it is sent"), WRONG, |mutant| {
+        runner.add(&format!("{name} takes effect before it is sent"), CHECK_FAILS, |mutant| {
             let call = seen_put(mutant)?;
             let is_later =
                 |other: &&Call| other.restores == call.restores && other.reply.revision > call.reply.revision;
@@ -50,7 +50,7 @@ fn puts(trials: &mut Trials) {
             Some(())
         });
     }
-    trials.add("a put takes effect after it was acknowledged", WRONG, |mutant| {
+    runner.add("a put takes effect after it was acknowledged", CHECK_FAILS, |mutant| {
         let calls = &mutant.original.calls;
         let (call, earlier) = mutant.call_with(|call| {
             let is_earlier = |other: &&Call| other.restores == call.restores && other.returned < call.invoked;
@@ -62,7 +62,7 @@ fn puts(trials: &mut Trials) {
     });
 }
 
-fn deletes(trials: &mut Trials) {
+fn deletes(runner: &mut MutantRunner) {
     type Miscount = fn(i64) -> Option<i64>;
     let miscounts: [(&str, Miscount); 4] = [
         ("one key too many", |deleted| (deleted > 0).then_some(deleted + 1)),
@@ -71,7 +71,7 @@ fn deletes(trials: &mut Trials) {
         ("a negative number of keys", |_| Some(-1)),
     ];
     for (what, miscount) in miscounts {
-        trials.add(&format!("a delete counts {what}"), WRONG, |mutant| {
+        runner.add(&format!("a delete counts {what}"), CHECK_FAILS, |mutant| {
             let original = mutant.original;
             let (call, deleted) = mutant.call_with(|call| {
                 let [OpResult::Delete { deleted }] = call.reply.results[..] else { return None };
@@ -84,18 +84,18 @@ fn deletes(trials: &mut Trials) {
     }
 }
 
-fn transactions(trials: &mut Trials) {
+fn transactions(runner: &mut MutantRunner) {
     let guarded = |call: &Call| matches!(&call.request, Request::Txn(txn) if txn.when.len() == 1);
     let set_guard = |mutant: &mut Mutant, call: &Call, mod_revision| {
         let Request::Txn(txn) = mutant.request(call) else { return None };
         txn.when[0].mod_revision = mod_revision;
         Some(())
     };
-    trials.add("a transaction goes ahead on a revision that its key never had", WRONG, |mutant| {
+    runner.add("a transaction goes ahead on a revision that its key never had", CHECK_FAILS, |mutant| {
         let call = mutant.call(|call| guarded(call) && call.reply.succeeded)?;
         set_guard(mutant, call, UNUSED)
     });
-    trials.add("a transaction creates a key that exists", WRONG, |mutant| {
+    runner.add("a transaction creates a key that exists", CHECK_FAILS, |mutant| {
         let original = mutant.original;
         let call = mutant.call(|call| {
             let Request::Txn(txn) = &call.request else { return false };
@@ -104,12 +104,12 @@ fn transactions(trials: &mut Trials) {
         })?;
         set_guard(mutant, call, 0)
     });
-    trials.add("a transaction is refused on a true comparison", WRONG, |mutant| {
+    runner.add("a transaction is refused on a true comparison", CHECK_FAILS, |mutant| {
         let call = mutant.call(|call| guarded(call) && !call.reply.succeeded && !call.ops().is_empty())?;
         set_guard(mutant, call, call.kvs().first().map_or(0, |kv| kv.mod_revision))
     });
     for succeeded in [true, false] {
-        trials.add(&format!("a transaction says {succeeded} and runs the other branch"), WRONG, |mutant| {
+        runner.add(&format!("a transaction says {succeeded} and runs the other branch"), CHECK_FAILS, |mutant| {
             let call = mutant.call(|call| guarded(call) && call.reply.succeeded != succeeded)?;
             mutant.reply(call).succeeded = succeeded;
             Some(())
@@ -123,7 +123,7 @@ fn transactions(trials: &mut Trials) {
     ];
     let writes_two = |call: &Call| matches!(call.ops(), [Op::Range { .. }, Op::Put { .. }, Op::Put { .. }]);
     for (what, edit) in edits {
-        trials.add(&format!("a transaction has {what}"), WRONG, |mutant| {
+        runner.add(&format!("a transaction has {what}"), CHECK_FAILS, |mutant| {
             let call = mutant.call(writes_two)?;
             let mut results = call.reply.results.to_vec();
             edit(&mut results);
@@ -131,12 +131,12 @@ fn transactions(trials: &mut Trials) {
             Some(())
         });
     }
-    trials.add("a transaction reads what it writes only afterwards", WRONG, |mutant| {
+    runner.add("a transaction reads what it writes only afterwards", CHECK_FAILS, |mutant| {
         let call = mutant.call(writes_two)?;
         let own = mutant.original.puts().find(|put| put.call.id == call.id)?;
         mutant.edit_kvs(call, |kvs| *kvs = vec![own.version])
     });
-    trials.add("only half of a transaction takes effect", Failure("durability"), |mutant| {
+    runner.add("only half of a transaction takes effect", Failure("durability"), |mutant| {
         let call = mutant.call(|call| call.restores == 0 && writes_two(call))?;
         mutant.original.calls.last().filter(|last| last.restores == 0)?;
         let Request::Txn(txn) = mutant.request(call) else { return None };
@@ -147,23 +147,23 @@ fn transactions(trials: &mut Trials) {
     });
 }
 
-fn compactions(trials: &mut Trials) {
+fn compactions(runner: &mut MutantRunner) {
     let compaction = |mutant: &mut Mutant| {
         mutant.call_with(|call| if let Request::Compact { revision } = call.request { Some(revision) } else { None })
     };
-    trials.add("a future revision is compacted", WRONG, |mutant| {
+    runner.add("a future revision is compacted", CHECK_FAILS, |mutant| {
         let (call, _) = compaction(mutant)?;
         *mutant.request(call) = Request::Compact { revision: call.reply.revision + 1 };
         Some(())
     });
     for (what, lower) in [("the same revision", 0), ("an earlier revision", 1)] {
-        trials.add(&format!("a compaction is followed by one of {what}"), WRONG, |mutant| {
+        runner.add(&format!("a compaction is followed by one of {what}"), CHECK_FAILS, |mutant| {
             let (call, revision) = compaction(mutant)?;
             let reply = mutant.reply_after(call, None);
             mutant.insert_call(call, Request::Compact { revision: revision - lower }, Outcome::Ok(reply))
         });
     }
-    trials.add("a past revision is refused as a future one", WRONG, |mutant| {
+    runner.add("a past revision is refused as a future one", CHECK_FAILS, |mutant| {
         let (call, _) = compaction(mutant)?;
         let error = "etcdserver: mvcc: required revision is a future revision".to_owned();
         *mutant.outcome(call) = Outcome::Unknown { error };
@@ -171,12 +171,12 @@ fn compactions(trials: &mut Trials) {
     });
 }
 
-fn restores(trials: &mut Trials) {
-    trials.add("the store goes back without a restore", WRONG, |mutant| {
+fn restores(runner: &mut MutantRunner) {
+    runner.add("the store goes back without a restore", CHECK_FAILS, |mutant| {
         mutant.remove(|event| matches!(event, Event::Restore { .. }))
     });
     for (what, shift) in [("more", -10), ("less", 10)] {
-        trials.add(&format!("a restore brings back {what} than its snapshot"), WRONG, |mutant| {
+        runner.add(&format!("a restore brings back {what} than its snapshot"), CHECK_FAILS, |mutant| {
             let record = mutant.record(|event| matches!(event, Event::Snapshot { .. }))?;
             let Event::Snapshot { revision, .. } = mutant.event(record) else { return None };
             *revision += shift;

@@ -1,15 +1,15 @@
 //! Histories that break the format's own rules, or that lack the evidence for a pass.
 
 use super::Expected::{Malformed, NoPass};
-use super::Trials;
+use super::MutantRunner;
 use super::mutant::{Mutant, UNUSED};
 use super::recording::Call;
 use quorate_judge::history::*;
 
-pub fn mutate(trials: &mut Trials) {
-    calls(trials);
-    watches(trials);
-    missing_evidence(trials);
+pub fn mutate(runner: &mut MutantRunner) {
+    calls(runner);
+    watches(runner);
+    missing_evidence(runner);
 }
 
 fn is_put(call: &Call) -> bool {
@@ -20,37 +20,37 @@ fn timed_out() -> Outcome {
     Outcome::Unknown { error: "timed out".to_owned() }
 }
 
-fn calls(trials: &mut Trials) {
-    trials.add("a call returns before it is invoked", Malformed, |mutant| {
+fn calls(runner: &mut MutantRunner) {
+    runner.add("a call returns before it is invoked", Malformed, |mutant| {
         let call = mutant.call(|_| true)?;
         mutant.history.records[call.return_record].at = call.invoked - 1;
         Some(())
     });
-    trials.add("a call returns twice", Malformed, |mutant| {
+    runner.add("a call returns twice", Malformed, |mutant| {
         let call = mutant.call(|_| true)?;
         let again = mutant.event(call.return_record).clone();
         mutant.insert_after(call.return_record, again)
     });
-    trials.add("a call returns without being invoked", Malformed, |mutant| {
+    runner.add("a call returns without being invoked", Malformed, |mutant| {
         let call = mutant.call(|_| true)?;
         mutant.history.records.remove(call.invoke_record);
         Some(())
     });
-    trials.add("a delete is recorded twice", Malformed, |mutant| {
+    runner.add("a delete is recorded twice", Malformed, |mutant| {
         let call = mutant.call(|call| matches!(call.reply.results[..], [OpResult::Delete { deleted: 1.. }]))?;
         let again = [call.invoke_record, call.return_record].map(|record| mutant.history.records[record].clone());
         mutant.history.records.splice(call.return_record + 1..call.return_record + 1, again);
         Some(())
     });
-    trials.add("a put is retried with its value", Malformed, |mutant| {
+    runner.add("a put is retried with its value", Malformed, |mutant| {
         let call = mutant.call(is_put)?;
         mutant.insert_call(call, call.request.clone(), timed_out())
     });
-    trials.add("a transaction has a put's value in a branch that does not run", Malformed, |mutant| {
+    runner.add("a transaction has a put's value in a branch that does not run", Malformed, |mutant| {
         let call = mutant.call(is_put)?;
         mutant.insert_call(call, Request::txn(Vec::new(), Vec::new(), call.ops().to_vec()), timed_out())
     });
-    trials.add("a lease ID is asked for twice", Malformed, |mutant| {
+    runner.add("a lease ID is asked for twice", Malformed, |mutant| {
         let call = mutant.call(|call| matches!(call.request, Request::Grant { .. }))?;
         mutant.insert_call(call, call.request.clone(), Outcome::Ok(mutant.reply_after(call, call.reply.ttl)))
     });
@@ -69,12 +69,12 @@ fn calls(trials: &mut Trials) {
         ),
     ];
     for (name, request) in requests {
-        trials.add(name, Malformed, |mutant| {
+        runner.add(name, Malformed, |mutant| {
             let call = mutant.call(is_put)?;
             mutant.insert_call(call, request.clone(), timed_out())
         });
     }
-    trials.add("a read goes past the prefix, and finds another program's key", Malformed, |mutant| {
+    runner.add("a read goes past the prefix, and finds another program's key", Malformed, |mutant| {
         let call = mutant.call(|call| call.read_back)?;
         let Request::Op(Op::Range { end, .. }) = mutant.request(call) else { return None };
         *end = Some("\0".into());
@@ -87,46 +87,46 @@ fn calls(trials: &mut Trials) {
         ("a put has comparisons that failed", |reply| reply.succeeded = false),
     ];
     for (name, edit) in edits {
-        trials.add(name, Malformed, |mutant| {
+        runner.add(name, Malformed, |mutant| {
             let call = mutant.call(is_put)?;
             edit(mutant.reply(call));
             Some(())
         });
     }
-    trials.add("a grant has no TTL", Malformed, |mutant| {
+    runner.add("a grant has no TTL", Malformed, |mutant| {
         let call = mutant.call(|call| matches!(call.request, Request::Grant { .. }))?;
         mutant.reply(call).ttl = None;
         Some(())
     });
-    trials.add("a snapshot that was never saved is restored", Malformed, |mutant| {
+    runner.add("a snapshot that was never saved is restored", Malformed, |mutant| {
         mutant.remove(|event| matches!(event, Event::Snapshot { .. }))
     });
 }
 
-fn watches(trials: &mut Trials) {
+fn watches(runner: &mut MutantRunner) {
     let opening = |mutant: &mut Mutant| mutant.record(|event| matches!(event, Event::WatchOpened { .. }));
-    trials.add("a watch is opened twice", Malformed, |mutant| {
+    runner.add("a watch is opened twice", Malformed, |mutant| {
         let record = opening(mutant)?;
         let again = mutant.event(record).clone();
         mutant.insert_after(record, again)
     });
-    trials.add("a watch has replies and was never opened", Malformed, |mutant| {
+    runner.add("a watch has replies and was never opened", Malformed, |mutant| {
         let record = opening(mutant)?;
         mutant.history.records.remove(record);
         Some(())
     });
-    trials.add("a watch has replies before it is opened", Malformed, |mutant| {
+    runner.add("a watch has replies before it is opened", Malformed, |mutant| {
         let record = opening(mutant)?;
         mutant.history.records[record].at += 100_000_000;
         Some(())
     });
-    trials.add("a watch resumes one that was never opened", Malformed, |mutant| {
+    runner.add("a watch resumes one that was never opened", Malformed, |mutant| {
         let record = opening(mutant)?;
         let Event::WatchOpened { resumes, .. } = mutant.event(record) else { return None };
         *resumes = Some(UNUSED as u64);
         Some(())
     });
-    trials.add("a watch is outside the prefix", Malformed, |mutant| {
+    runner.add("a watch is outside the prefix", Malformed, |mutant| {
         let record = opening(mutant)?;
         let Event::WatchOpened { key, .. } = mutant.event(record) else { return None };
         *key = "/other".into();
@@ -134,7 +134,7 @@ fn watches(trials: &mut Trials) {
     });
 }
 
-fn missing_evidence(trials: &mut Trials) {
+fn missing_evidence(runner: &mut MutantRunner) {
     type Unwanted = fn(&Event) -> bool;
     let removals: [(&str, Unwanted); 6] = [
         ("the history has no end", |event| *event == Event::End),
@@ -145,15 +145,15 @@ fn missing_evidence(trials: &mut Trials) {
         ("no fault has a proof", |event| matches!(event, Event::FaultProof { .. })),
     ];
     for (name, unwanted) in removals {
-        trials.add(name, NoPass, |mutant| mutant.remove(unwanted));
+        runner.add(name, NoPass, |mutant| mutant.remove(unwanted));
     }
-    trials.add("there are no calls", NoPass, |mutant| mutant.remove_calls(|_| true));
-    trials.add("there is no read-back", NoPass, |mutant| {
+    runner.add("there are no calls", NoPass, |mutant| mutant.remove_calls(|_| true));
+    runner.add("there is no read-back", NoPass, |mutant| {
         let read_back: Vec<_> =
             mutant.original.calls.iter().filter(|call| call.read_back).map(|call| call.id).collect();
         mutant.remove_calls(|id| read_back.contains(&id))
     });
-    trials.add("the history is cut at a random line", NoPass, |mutant| {
+    runner.add("the history is cut at a random line", NoPass, |mutant| {
         let record = mutant.record(|_| true)?;
         mutant.history.records.truncate(record);
         Some(())

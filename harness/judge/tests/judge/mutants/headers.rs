@@ -3,10 +3,10 @@
 use super::Expected::Failure;
 use super::mutant::UNUSED;
 use super::recording::Call;
-use super::{Expected, Trials};
+use super::{Expected, MutantRunner};
 use quorate_judge::history::*;
 
-const WRONG: Expected = Failure("linearizability");
+const CHECK_FAILS: Expected = Failure("linearizability");
 
 struct Kind {
     name: &'static str,
@@ -36,41 +36,41 @@ const KINDS: [Kind; 10] = [
     Kind { name: "keep-alive", may_lag: true, includes: |call| matches!(call.request, Request::KeepAlive { .. }) },
 ];
 
-pub fn mutate(trials: &mut Trials) {
+pub fn mutate(runner: &mut MutantRunner) {
     for Kind { name, may_lag, includes } in KINDS {
         for revision in [0, -1] {
-            trials.add(&format!("a {name} has revision {revision}"), WRONG, |mutant| {
+            runner.add(&format!("a {name} has revision {revision}"), CHECK_FAILS, |mutant| {
                 let call = mutant.call(includes)?;
                 mutant.reply(call).revision = revision;
                 Some(())
             });
         }
-        trials.add(&format!("a {name} has a revision from the future"), WRONG, |mutant| {
+        runner.add(&format!("a {name} has a revision from the future"), CHECK_FAILS, |mutant| {
             let original = mutant.original;
             let call = mutant.call(|call| includes(call) && original.has_write_after(call.returned, call.restores))?;
             mutant.reply(call).revision += UNUSED;
             Some(())
         });
         if !may_lag {
-            trials.add(&format!("a {name} has an older revision than an earlier reply"), WRONG, |mutant| {
+            runner.add(&format!("a {name} has an older revision than an earlier reply"), CHECK_FAILS, |mutant| {
                 let call = mutant.call(includes)?;
                 mutant.reply(call).revision = mutant.original.revision_before(call) - 1;
                 Some(())
             });
         }
-        trials.add(&format!("a {name} is answered by another cluster"), Failure("cluster-id"), |mutant| {
+        runner.add(&format!("a {name} is answered by another cluster"), Failure("cluster-id"), |mutant| {
             let call = mutant.call(includes)?;
             mutant.reply(call).cluster ^= 1;
             Some(())
         });
     }
-    trials.add("a reply has no cluster ID", Failure("cluster-id"), |mutant| {
+    runner.add("a reply has no cluster ID", Failure("cluster-id"), |mutant| {
         let call = mutant.call(|_| true)?;
         mutant.reply(call).cluster = 0;
         Some(())
     });
     for step in [-1, 1] {
-        trials.add(&format!("a write has the revision of the write {step:+} from it"), WRONG, |mutant| {
+        runner.add(&format!("a write has the revision of the write {step:+} from it"), CHECK_FAILS, |mutant| {
             let calls = &mutant.original.calls;
             let call = mutant.call(|call| {
                 let is_neighbour = |other: &Call| {

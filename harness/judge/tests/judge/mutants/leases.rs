@@ -3,16 +3,16 @@
 use super::Expected::Failure;
 use super::mutant::{Mutant, UNUSED};
 use super::recording::{Call, Recording};
-use super::{Expected, Trials};
+use super::{Expected, MutantRunner};
 use quorate_judge::history::*;
 
-const WRONG: Expected = Failure("leases");
+const CHECK_FAILS: Expected = Failure("leases");
 const SECOND: Micros = 1_000_000;
 
-pub fn mutate(trials: &mut Trials) {
-    promises(trials);
-    after_the_end(trials);
-    never_granted(trials);
+pub fn mutate(runner: &mut MutantRunner) {
+    promises(runner);
+    after_the_end(runner);
+    never_granted(runner);
 }
 
 fn granted(call: &Call) -> Option<i64> {
@@ -31,7 +31,7 @@ fn is_about(call: &Call, id: i64) -> bool {
     matches!(call.request, Request::Grant { lease, .. } | Request::KeepAlive { lease } if lease == id)
 }
 
-/// The first put without a lease that began after this moment, between the same two restores as `call`.
+/// Returns the first put without a lease that began after `at`, with no restore between it and `call`.
 fn put_after(original: &'static Recording, call: &Call, at: Micros) -> Option<&'static Call> {
     let later = original.calls.iter().filter(|later| later.restores == call.restores && later.invoked > at);
     later.into_iter().find(|later| matches!(later.request, Request::Op(Op::Put { lease: 0, .. })))
@@ -43,15 +43,17 @@ fn move_onto_lease(mutant: &mut Mutant, put: &Call, id: i64) -> Option<()> {
     Some(())
 }
 
-/// When a watch delivered the deletion of one of the lease's own keys, which only the lease's end deletes.
-fn seen_to_end(original: &Recording, lease: i64) -> Option<Micros> {
+/// Returns when a watch first showed that the lease had ended, by delivering the deletion of a key that only the
+/// lease's end deletes.
+fn observed_end(original: &Recording, lease: i64) -> Option<Micros> {
     let own = format!("/state/{lease}/");
     let is_end = |event: &WatchEvent| event.value.is_none() && event.key.contains(&own);
     let messages = original.watches.iter().flat_map(|watch| &watch.messages);
     messages.filter(|message| message.events().iter().any(is_end)).map(|message| message.at).min()
 }
 
-/// The grant of a lease that nobody revoked and that was seen to expire, with its ID and the time of that sighting.
+/// Picks a lease that nobody revoked and that was seen to expire. Returns its grant, its ID and when the expiry was
+/// seen.
 fn expired(mutant: &mut Mutant) -> Option<(&'static Call, (i64, Micros))> {
     let original = mutant.original;
     let is_revoked = |id| {
@@ -62,33 +64,33 @@ fn expired(mutant: &mut Mutant) -> Option<(&'static Call, (i64, Micros))> {
     mutant.call_with(|call| {
         let lease = granted(call).filter(|lease| !is_revoked(*lease))?;
         original.calls.last().filter(|last| last.restores == call.restores)?;
-        Some((lease, seen_to_end(original, lease)?))
+        Some((lease, observed_end(original, lease)?))
     })
 }
 
-fn promises(trials: &mut Trials) {
+fn promises(runner: &mut MutantRunner) {
     for ttl in [0, 1] {
-        trials.add(&format!("a grant gives {ttl} s, which is less than was asked for"), WRONG, |mutant| {
+        runner.add(&format!("a grant gives {ttl} s, which is less than was asked for"), CHECK_FAILS, |mutant| {
             let (call, _) = mutant.call_with(granted)?;
             mutant.reply(call).ttl = Some(ttl);
             Some(())
         });
     }
     for ttl in [1, 4] {
-        trials.add(&format!("a keep-alive gives {ttl} s, which is not the lease's TTL"), WRONG, |mutant| {
+        runner.add(&format!("a keep-alive gives {ttl} s, which is not the lease's TTL"), CHECK_FAILS, |mutant| {
             let call = mutant.call(|call| call.restores == 0 && is_renewal(call))?;
             mutant.reply(call).ttl = Some(ttl);
             Some(())
         });
     }
-    trials.add("a lease expires before its TTL", WRONG, |mutant| {
+    runner.add("a lease expires before its TTL", CHECK_FAILS, |mutant| {
         let (grant, (lease, _)) = expired(mutant)?;
         *mutant.request(grant) = Request::Grant { lease, ttl: 60 };
         let promised = mutant.original.calls.iter().filter(|call| is_about(call, lease) && call.reply.ttl > Some(0));
         promised.for_each(|call| mutant.reply(call).ttl = Some(60));
         Some(())
     });
-    trials.add("a keep-alive does not find a lease that was just promised", WRONG, |mutant| {
+    runner.add("a keep-alive does not find a lease that was just promised", CHECK_FAILS, |mutant| {
         let calls = &mutant.original.calls;
         let call = mutant.call(|call| {
             let Request::KeepAlive { lease } = call.request else { return false };
@@ -99,7 +101,7 @@ fn promises(trials: &mut Trials) {
         mutant.reply(call).ttl = Some(0);
         Some(())
     });
-    trials.add("a put does not find a lease that was just granted", WRONG, |mutant| {
+    runner.add("a put does not find a lease that was just granted", CHECK_FAILS, |mutant| {
         let (grant, lease) = mutant.call_with(granted)?;
         let put = Op::Put { key: "/quorate/refused".into(), value: "refused".into(), lease };
         let error = "etcdserver: requested lease not found".to_owned();
@@ -107,25 +109,25 @@ fn promises(trials: &mut Trials) {
     });
 }
 
-fn after_the_end(trials: &mut Trials) {
+fn after_the_end(runner: &mut MutantRunner) {
     // A revocation, its lease, and a put that began a second later.
     let revocation = |mutant: &mut Mutant| {
         let original = mutant.original;
         mutant.call_with(|call| Some((revoked(call)?, put_after(original, call, call.returned + SECOND)?)))
     };
-    trials.add("a revoked lease is renewed", WRONG, |mutant| {
+    runner.add("a revoked lease is renewed", CHECK_FAILS, |mutant| {
         let (_, (lease, later)) = revocation(mutant)?;
         mutant.insert_call(later, Request::KeepAlive { lease }, Outcome::Ok(mutant.reply_after(later, Some(3))))
     });
-    trials.add("a revoked lease is revoked again", WRONG, |mutant| {
+    runner.add("a revoked lease is revoked again", CHECK_FAILS, |mutant| {
         let (_, (lease, later)) = revocation(mutant)?;
         mutant.insert_call(later, Request::Revoke { lease }, Outcome::Ok(mutant.reply_after(later, None)))
     });
-    trials.add("a key is put on a revoked lease", WRONG, |mutant| {
+    runner.add("a key is put on a revoked lease", CHECK_FAILS, |mutant| {
         let (_, (lease, later)) = revocation(mutant)?;
         move_onto_lease(mutant, later, lease)
     });
-    trials.add("a revoked lease leaves a key behind", WRONG, |mutant| {
+    runner.add("a revoked lease leaves a key behind", CHECK_FAILS, |mutant| {
         let original = mutant.original;
         let (call, lease) = mutant.call_with(revoked)?;
         original.calls.last().filter(|last| last.restores == call.restores)?;
@@ -134,40 +136,40 @@ fn after_the_end(trials: &mut Trials) {
         let put = puts.find(|put| put.call.invoked > grant.returned && put.call.returned < call.invoked)?;
         move_onto_lease(mutant, put.call, lease)
     });
-    trials.add("an expired lease leaves a key behind", Expected::NoPass, |mutant| {
+    runner.add("an expired lease leaves a key behind", Expected::NoPass, |mutant| {
         let (grant, (lease, _)) = expired(mutant)?;
         let mut puts = mutant.original.puts().filter(|put| put.version.key.contains("/pulse/") && put.lease == 0);
         let put = puts.find(|put| put.call.invoked > grant.returned)?;
         move_onto_lease(mutant, put.call, lease)
     });
-    trials.add("an expired lease is renewed", WRONG, |mutant| {
+    runner.add("an expired lease is renewed", CHECK_FAILS, |mutant| {
         let (grant, (lease, ended)) = expired(mutant)?;
         let later = put_after(mutant.original, grant, ended + SECOND)?;
         mutant.insert_call(later, Request::KeepAlive { lease }, Outcome::Ok(mutant.reply_after(later, Some(3))))
     });
-    trials.add("an expired lease is revoked", WRONG, |mutant| {
+    runner.add("an expired lease is revoked", CHECK_FAILS, |mutant| {
         let (grant, (lease, ended)) = expired(mutant)?;
         let later = put_after(mutant.original, grant, ended)?;
         mutant.insert_call(later, Request::Revoke { lease }, Outcome::Ok(mutant.reply_after(later, None)))
     });
 }
 
-fn never_granted(trials: &mut Trials) {
+fn never_granted(runner: &mut MutantRunner) {
     let any_put =
         |mutant: &mut Mutant| mutant.call(|call| matches!(call.request, Request::Op(Op::Put { lease: 0, .. })));
-    trials.add("a key is put on a lease that was never granted", WRONG, |mutant| {
+    runner.add("a key is put on a lease that was never granted", CHECK_FAILS, |mutant| {
         let put = any_put(mutant)?;
         move_onto_lease(mutant, put, UNUSED)
     });
-    trials.add("a lease that was never granted is renewed", WRONG, |mutant| {
+    runner.add("a lease that was never granted is renewed", CHECK_FAILS, |mutant| {
         let put = any_put(mutant)?;
         mutant.insert_call(put, Request::KeepAlive { lease: UNUSED }, Outcome::Ok(mutant.reply_after(put, Some(3))))
     });
-    trials.add("a lease that was never granted is revoked", WRONG, |mutant| {
+    runner.add("a lease that was never granted is revoked", CHECK_FAILS, |mutant| {
         let put = any_put(mutant)?;
         mutant.insert_call(put, Request::Revoke { lease: UNUSED }, Outcome::Ok(mutant.reply_after(put, None)))
     });
-    trials.add("a key is put on a lease before its grant", WRONG, |mutant| {
+    runner.add("a key is put on a lease before its grant", CHECK_FAILS, |mutant| {
         let calls = &mutant.original.calls;
         let (_, (lease, put)) = mutant.call_with(|grant| {
             let earlier = calls.iter().filter(|put| put.restores == grant.restores && put.returned < grant.invoked);

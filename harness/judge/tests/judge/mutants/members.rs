@@ -1,7 +1,7 @@
 //! Hashes, statuses and log lines that show a broken cluster.
 
 use super::Expected::{Failure, NoPass};
-use super::Trials;
+use super::MutantRunner;
 use super::mutant::{Mutant, UNUSED};
 use quorate_judge::history::*;
 
@@ -16,12 +16,12 @@ const PANICS: [&str; 8] = [
     "panic: failed to find local ID in cluster",
 ];
 
-pub fn mutate(trials: &mut Trials) {
-    final_state(trials);
-    statuses(trials);
-    leaders(trials);
+pub fn mutate(runner: &mut MutantRunner) {
+    final_state(runner);
+    statuses(runner);
+    leaders(runner);
     for line in PANICS {
-        trials.add(&format!("a member logs `{line}`"), Failure("no-panic"), |mutant| {
+        runner.add(&format!("a member logs `{line}`"), Failure("no-panic"), |mutant| {
             let record = mutant.record(|event| matches!(event, Event::Log { role: Role::Member, .. }))?;
             let Event::Log { line: logged, .. } = mutant.event(record) else { return None };
             *logged = line.to_owned();
@@ -30,14 +30,14 @@ pub fn mutate(trials: &mut Trials) {
     }
 }
 
-fn final_state(trials: &mut Trials) {
-    trials.add("a member has another hash", Failure("members-agree"), |mutant| {
+fn final_state(runner: &mut MutantRunner) {
+    runner.add("a member has another hash", Failure("members-agree"), |mutant| {
         let record = mutant.record(|event| matches!(event, Event::Hash { .. }))?;
         let Event::Hash { hash, .. } = mutant.event(record) else { return None };
         *hash ^= 1;
         Some(())
     });
-    trials.add("no two hashes are of one compaction", NoPass, |mutant| {
+    runner.add("no two hashes are of one compaction", NoPass, |mutant| {
         for (shift, record) in (0..).zip(&mut mutant.history.records) {
             if let Event::Hash { compact_revision, .. } = &mut record.event {
                 *compact_revision += shift;
@@ -45,8 +45,8 @@ fn final_state(trials: &mut Trials) {
         }
         Some(())
     });
-    trials.add("no member gives a hash", NoPass, |mutant| mutant.remove(|event| matches!(event, Event::Hash { .. })));
-    trials.add("a member is missing at the end", NoPass, |mutant| {
+    runner.add("no member gives a hash", NoPass, |mutant| mutant.remove(|event| matches!(event, Event::Hash { .. })));
+    runner.add("a member is missing at the end", NoPass, |mutant| {
         let record = mutant.record(|event| matches!(event, Event::Settled { .. }))?;
         let Event::Settled { member: missing, .. } = mutant.event(record).clone() else { return None };
         mutant.remove(|event| match event {
@@ -55,7 +55,7 @@ fn final_state(trials: &mut Trials) {
         })
     });
     for (name, serves) in [("a member serves without having caught up", true), ("a member stays behind", false)] {
-        trials.add(name, NoPass, |mutant| {
+        runner.add(name, NoPass, |mutant| {
             let record = mutant.record(|event| matches!(event, Event::Settled { .. }))?;
             let Event::Settled { revision, target, in_quorum, .. } = mutant.event(record) else { return None };
             *revision = *target - 1;
@@ -65,16 +65,16 @@ fn final_state(trials: &mut Trials) {
     }
 }
 
-fn statuses(trials: &mut Trials) {
+fn statuses(runner: &mut MutantRunner) {
     for (name, cluster) in [("a status names another cluster", 1), ("a status has no cluster ID", 0)] {
-        trials.add(name, Failure("cluster-id"), |mutant| {
+        runner.add(name, Failure("cluster-id"), |mutant| {
             let record = mutant.record(|event| matches!(event, Event::Status { status: Some(_), .. }))?;
             let Event::Status { status: Some(status), .. } = mutant.event(record) else { return None };
             status.cluster = cluster;
             Some(())
         });
     }
-    trials.add("every member keeps reporting that it leads", Failure("one-leader"), |mutant| {
+    runner.add("every member keeps reporting that it leads", Failure("one-leader"), |mutant| {
         mutant.original.calls.last().filter(|last| last.restores == 0)?;
         for record in &mut mutant.history.records {
             if let Event::Status { status: Some(status), .. } = &mut record.event {
@@ -85,11 +85,11 @@ fn statuses(trials: &mut Trials) {
     });
 }
 
-fn leaders(trials: &mut Trials) {
-    trials.add("a follower logs that it won the leader's term", Failure("one-leader"), |mutant| {
+fn leaders(runner: &mut MutantRunner) {
+    runner.add("a follower logs that it won the leader's term", Failure("one-leader"), |mutant| {
         log_second_winner(mutant).map(drop)
     });
-    trials.add("a member that answers no poll logs that it won the leader's term", Failure("one-leader"), |mutant| {
+    runner.add("a member that answers no poll logs that it won the leader's term", Failure("one-leader"), |mutant| {
         let id = log_second_winner(mutant)?;
         for record in &mut mutant.history.records {
             if let Event::Status { status: Some(status), .. } = &mut record.event
@@ -102,7 +102,7 @@ fn leaders(trials: &mut Trials) {
     });
 }
 
-/// Repeats the log line of an election for another member, and gives that member's ID.
+/// Repeats the log line of an election for another member, and returns that member's ID.
 fn log_second_winner(mutant: &mut Mutant) -> Option<u64> {
     const WON: &str = " became leader at term ";
     let record = mutant.record(|event| matches!(event, Event::Log { line, .. } if line.contains(WON)))?;

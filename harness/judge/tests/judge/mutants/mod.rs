@@ -48,14 +48,15 @@ impl Expected {
 }
 
 /// Runs mutators, and gathers every problem so that one run of a test shows them all.
-struct Trials {
+struct MutantRunner {
     seeds: u64,
     judged: usize,
     problems: Vec<String>,
 }
 
-impl Trials {
-    /// `mutate` gives `None` if the recording has nothing that it could change.
+impl MutantRunner {
+    /// Applies `mutate` to each recording, and judges the result. `mutate` returns `None` if the recording has nothing
+    /// that it could change.
     fn add(&mut self, name: &str, expected: Expected, mutate: impl Fn(&mut Mutant) -> Option<()>) {
         let judged_before = self.judged;
         for recording in RECORDINGS.iter() {
@@ -79,11 +80,11 @@ impl Trials {
     }
 }
 
-fn require_caught(seeds: u64, mutators: fn(&mut Trials)) {
-    let mut trials = Trials { seeds, judged: 0, problems: Vec::new() };
-    mutators(&mut trials);
-    println!("{} mutants were judged", trials.judged);
-    assert!(trials.problems.is_empty(), "\n{}", trials.problems.join("\n"));
+fn require_caught(seeds: u64, mutators: fn(&mut MutantRunner)) {
+    let mut runner = MutantRunner { seeds, judged: 0, problems: Vec::new() };
+    mutators(&mut runner);
+    println!("{} mutants were judged", runner.judged);
+    assert!(runner.problems.is_empty(), "\n{}", runner.problems.join("\n"));
 }
 
 #[test]
@@ -133,8 +134,8 @@ fn no_malformed_or_incomplete_history_passes() {
 #[test]
 #[ignore = "slow; run with --release"]
 fn no_mutant_passes_with_twenty_seeds() {
-    require_caught(20, |trials| {
+    require_caught(20, |runner| {
         let groups = [reads::mutate, calls::mutate, headers::mutate, watches::mutate, leases::mutate, members::mutate];
-        groups.into_iter().chain([format::mutate as fn(&mut Trials)]).for_each(|mutate| mutate(trials));
+        groups.into_iter().chain([format::mutate as fn(&mut MutantRunner)]).for_each(|mutate| mutate(runner));
     });
 }

@@ -9,7 +9,7 @@ use rand_chacha::ChaCha8Rng;
 /// Far above any revision, call, watch or lease of a recording.
 pub const UNUSED: i64 = 1_000_000;
 
-/// The indexes in `original` hold for `history` until a record is inserted or removed.
+/// The record indexes in `original` are valid for `history` until a record is inserted or removed.
 pub struct Mutant {
     pub original: &'static Recording,
     pub history: History,
@@ -26,14 +26,14 @@ impl Mutant {
         Mutant { original, history: original.history.clone(), picked: Vec::new(), random }
     }
 
-    /// Tries the items in a random order, until `accept` gives something for one.
+    /// Tries the items in a random order, and returns the first `Some` from `accept`.
     pub fn pick<T, U>(&mut self, items: impl IntoIterator<Item = T>, accept: impl FnMut(T) -> Option<U>) -> Option<U> {
         let mut items = Vec::from_iter(items);
         items.shuffle(&mut self.random);
         items.into_iter().find_map(accept)
     }
 
-    /// A random call for which `detail` gives something, with that detail.
+    /// Returns a random call for which `detail` returns `Some`, with that detail.
     pub fn call_with<T>(&mut self, detail: impl Fn(&'static Call) -> Option<T>) -> Option<(&'static Call, T)> {
         let (call, detail) = self.pick(&self.original.calls, |call| Some((call, detail(call)?)))?;
         self.picked.push(format!("call {}", call.id));
@@ -44,7 +44,7 @@ impl Mutant {
         self.call_with(|call| wanted(call).then_some(())).map(|(call, ())| call)
     }
 
-    /// The index of a random record that is wanted.
+    /// Returns the index of a random record for which `wanted` is true.
     pub fn record(&mut self, wanted: impl Fn(&Event) -> bool) -> Option<usize> {
         let records = self.original.history.records.iter().enumerate();
         let index = self.pick(records, |(index, record)| wanted(&record.event).then_some(index))?;
@@ -110,7 +110,7 @@ impl Mutant {
         Some(())
     }
 
-    /// A reply with no results that is otherwise right for a call that `insert_call` adds after `earlier`.
+    /// Returns a correct reply, with no results, for a call that `insert_call` adds after `earlier`.
     pub fn reply_after(&self, earlier: &Call, ttl: Option<u16>) -> Reply {
         let calls = self.original.calls.iter();
         let known = calls.filter(|call| call.restores == earlier.restores && call.returned <= earlier.returned);
@@ -118,7 +118,7 @@ impl Mutant {
         Reply { cluster: earlier.reply.cluster, revision, succeeded: true, results: Few::default(), ttl }
     }
 
-    /// `None` if no record was unwanted.
+    /// Removes the unwanted records. Returns `None` if there were none.
     pub fn remove(&mut self, unwanted: impl Fn(&Event) -> bool) -> Option<()> {
         let before = self.history.records.len();
         self.history.records.retain(|record| !unwanted(&record.event));

@@ -3,11 +3,11 @@
 use super::Expected::Failure;
 use super::mutant::Mutant;
 use super::recording::{Call, Put, Recording, keys_of};
-use super::{Expected, Trials};
+use super::{Expected, MutantRunner};
 use crate::simulator::covers;
 use quorate_judge::history::*;
 
-const WRONG: Expected = Failure("linearizability");
+const CHECK_FAILS: Expected = Failure("linearizability");
 
 type IsKind = fn(&Call) -> bool;
 
@@ -18,14 +18,14 @@ const READS: [(&str, IsKind); 4] = [
     ("read in a transaction", |call| matches!((&call.request, call.ops()), (Request::Txn(_), [Op::Range { .. }, ..]))),
 ];
 
-pub fn mutate(trials: &mut Trials) {
+pub fn mutate(runner: &mut MutantRunner) {
     for (kind, is_kind) in READS {
-        values(trials, kind, is_kind);
-        keys(trials, kind, is_kind);
+        values(runner, kind, is_kind);
+        keys(runner, kind, is_kind);
     }
-    limits(trials);
-    read_back(trials);
-    trials.add("a linearizable read repeats an earlier, stale reply", WRONG, |mutant| {
+    limits(runner);
+    read_back(runner);
+    runner.add("a linearizable read repeats an earlier, stale reply", CHECK_FAILS, |mutant| {
         let original = mutant.original;
         let (call, earlier) = mutant.call_with(|call| {
             let reached = original.revision_before(call);
@@ -52,7 +52,7 @@ fn is_certain(original: &Recording, call: &Call) -> bool {
     original.is_certain(key, end, call)
 }
 
-fn values(trials: &mut Trials, kind: &str, is_kind: IsKind) {
+fn values(runner: &mut MutantRunner, kind: &str, is_kind: IsKind) {
     type Replace = fn(&Recording, &Call, &KeyValue) -> Option<KeyValue>;
     let replacements: [(&str, Replace); 7] = [
         ("a value that nobody wrote", |_, _, kv| Some(KeyValue { value: "invented".into(), ..kv.clone() })),
@@ -71,7 +71,7 @@ fn values(trials: &mut Trials, kind: &str, is_kind: IsKind) {
         }),
     ];
     for (what, replace) in replacements {
-        trials.add(&format!("a {kind} returns {what}"), WRONG, |mutant| {
+        runner.add(&format!("a {kind} returns {what}"), CHECK_FAILS, |mutant| {
             let original = mutant.original;
             let (call, wrong) = mutant
                 .call_with(|call| is_kind(call).then(|| replace(original, call, known_version(original, call)?))?)?;
@@ -80,24 +80,24 @@ fn values(trials: &mut Trials, kind: &str, is_kind: IsKind) {
     }
 }
 
-fn keys(trials: &mut Trials, kind: &str, is_kind: IsKind) {
+fn keys(runner: &mut MutantRunner, kind: &str, is_kind: IsKind) {
     let with_keys = |mutant: &mut Mutant| mutant.call(|call| is_kind(call) && !call.kvs().is_empty());
-    trials.add(&format!("a {kind} leaves a key out"), WRONG, |mutant| {
+    runner.add(&format!("a {kind} leaves a key out"), CHECK_FAILS, |mutant| {
         let original = mutant.original;
         let call = mutant.call(|call| is_kind(call) && !call.kvs().is_empty() && is_certain(original, call))?;
         mutant.edit_kvs(call, |kvs| _ = kvs.remove(0))
     });
-    trials.add(&format!("a {kind} returns a key twice"), WRONG, |mutant| {
+    runner.add(&format!("a {kind} returns a key twice"), CHECK_FAILS, |mutant| {
         let call = with_keys(mutant)?;
         mutant.edit_kvs(call, |kvs| kvs.insert(0, kvs[0].clone()))
     });
     for (what, key) in [("a key outside its range", "/quorate/!"), ("another program's key", "/other")] {
-        trials.add(&format!("a {kind} returns {what}"), WRONG, |mutant| {
+        runner.add(&format!("a {kind} returns {what}"), CHECK_FAILS, |mutant| {
             let call = mutant.call(|call| is_kind(call) && !call.kvs().is_empty() && !call.read_back)?;
             mutant.edit_kvs(call, |kvs| kvs[0].key = key.into())
         });
     }
-    trials.add(&format!("a {kind} returns a deleted key"), WRONG, |mutant| {
+    runner.add(&format!("a {kind} returns a deleted key"), CHECK_FAILS, |mutant| {
         let original = mutant.original;
         let (call, deleted) = mutant.call_with(|call| {
             let (key, end) = keys_of(call.ops().first().filter(|_| is_kind(call) && !has_more(call))?);
@@ -111,36 +111,36 @@ fn keys(trials: &mut Trials, kind: &str, is_kind: IsKind) {
         })?;
         mutant.edit_kvs(call, |kvs| kvs.insert(kvs.partition_point(|kv| kv.key < deleted.version.key), deleted.version))
     });
-    trials.add(&format!("a {kind} with no limit says that there is more"), WRONG, |mutant| {
+    runner.add(&format!("a {kind} with no limit says that there is more"), CHECK_FAILS, |mutant| {
         let call = mutant.call(|call| is_kind(call) && matches!(call.ops()[0], Op::Range { limit: 0, .. }))?;
         mutant.set_more(call, true)
     });
 }
 
-fn limits(trials: &mut Trials) {
+fn limits(runner: &mut MutantRunner) {
     let several = |mutant: &mut Mutant| mutant.call(|call| call.kvs().len() >= 2 && !call.read_back);
-    trials.add("a range is out of order", WRONG, |mutant| {
+    runner.add("a range is out of order", CHECK_FAILS, |mutant| {
         let call = several(mutant)?;
         mutant.edit_kvs(call, |kvs| kvs.swap(0, 1))
     });
-    trials.add("a range returns a key that nobody wrote", WRONG, |mutant| {
+    runner.add("a range returns a key that nobody wrote", CHECK_FAILS, |mutant| {
         let call = several(mutant)?;
         mutant.edit_kvs(call, |kvs| kvs[1].key = format!("{}!", kvs[0].key).into())
     });
-    trials.add("a range exceeds its limit", WRONG, |mutant| {
+    runner.add("a range exceeds its limit", CHECK_FAILS, |mutant| {
         let call = several(mutant)?;
         mutant.set_limit(call, call.kvs().len() - 1)
     });
-    trials.add("a range stops short of its limit", WRONG, |mutant| {
+    runner.add("a range stops short of its limit", CHECK_FAILS, |mutant| {
         let call = mutant.call(has_more)?;
         mutant.edit_kvs(call, |kvs| _ = kvs.pop())
     });
-    trials.add("a range that its limit cut says that there is no more", WRONG, |mutant| {
+    runner.add("a range that its limit cut says that there is no more", CHECK_FAILS, |mutant| {
         let original = mutant.original;
         let call = mutant.call(|call| has_more(call) && is_certain(original, call))?;
         mutant.set_more(call, false)
     });
-    trials.add("a range that just fits its limit says that there is more", WRONG, |mutant| {
+    runner.add("a range that just fits its limit says that there is more", CHECK_FAILS, |mutant| {
         let original = mutant.original;
         let call = mutant.call(|call| call.kvs().len() >= 2 && !has_more(call) && is_certain(original, call))?;
         mutant.set_limit(call, call.kvs().len())?;
@@ -148,7 +148,7 @@ fn limits(trials: &mut Trials) {
     });
 }
 
-fn read_back(trials: &mut Trials) {
+fn read_back(runner: &mut MutantRunner) {
     // A page of the read-back, and the place in it of a key that only acknowledged calls wrote.
     let certain_key = |mutant: &mut Mutant| {
         let original = mutant.original;
@@ -156,19 +156,19 @@ fn read_back(trials: &mut Trials) {
         let is_certain = |kv: &KeyValue| original.is_certain(&kv.key, &None, page);
         mutant.pick(page.kvs().iter().enumerate(), |(place, kv)| is_certain(kv).then_some((page, place)))
     };
-    trials.add("the read-back lacks a key", Failure("durability"), |mutant| {
+    runner.add("the read-back lacks a key", Failure("durability"), |mutant| {
         let (page, place) = certain_key(mutant)?;
         mutant.edit_kvs(page, |kvs| _ = kvs.remove(place))
     });
-    trials.add("the read-back has a damaged value", Failure("durability"), |mutant| {
+    runner.add("the read-back has a damaged value", Failure("durability"), |mutant| {
         let (page, place) = certain_key(mutant)?;
         mutant.edit_kvs(page, |kvs| kvs[place].value = "damaged".into())
     });
-    trials.add("the read-back is empty", Failure("durability"), |mutant| {
+    runner.add("the read-back is empty", Failure("durability"), |mutant| {
         let (page, _) = certain_key(mutant)?;
         mutant.edit_kvs(page, Vec::clear)
     });
-    trials.add("the read-back stops after its first page", Expected::NoPass, |mutant| {
+    runner.add("the read-back stops after its first page", Expected::NoPass, |mutant| {
         let (page, _) = certain_key(mutant)?;
         mutant.edit_kvs(page, |kvs| kvs.truncate(50))?;
         mutant.set_limit(page, 50)?;

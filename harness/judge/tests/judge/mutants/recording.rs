@@ -12,7 +12,7 @@ pub struct Recording {
     pub calls: Vec<Call>,
     pub watches: Vec<Watch>,
     /// Writes of unknown outcome and puts on leases, with the time at which each was sent.
-    doubts: Vec<(Micros, Op)>,
+    uncertain_writes: Vec<(Micros, Op)>,
 }
 
 /// An acknowledged call.
@@ -66,7 +66,7 @@ impl Recording {
         let history = History::read(path).unwrap();
         let mut calls = Vec::new();
         let mut watches: Vec<Watch> = Vec::new();
-        let mut doubts = Vec::new();
+        let mut uncertain_writes = Vec::new();
         let mut invocations = HashMap::new();
         let mut restores = 0;
         let mut stopped = false;
@@ -77,13 +77,13 @@ impl Recording {
                 Event::Invoke { call, request, .. } => _ = invocations.insert(call, (index, *at, request, stopped)),
                 Event::Return { call, outcome } => {
                     let (invoke_record, invoked, request, read_back) = invocations[call];
-                    let is_doubt = |op: &&Op| match op {
+                    let is_uncertain = |op: &&Op| match op {
                         Op::Range { .. } => false,
                         Op::Put { lease: 1.., .. } => true,
                         _ => matches!(outcome, Outcome::Unknown { .. }),
                     };
                     let both_branches = branch(request, true).iter().chain(branch(request, false));
-                    doubts.extend(both_branches.filter(is_doubt).map(|op| (invoked, op.clone())));
+                    uncertain_writes.extend(both_branches.filter(is_uncertain).map(|op| (invoked, op.clone())));
                     let Outcome::Ok(reply) = outcome else { continue };
                     calls.push(Call {
                         id: *call,
@@ -115,12 +115,12 @@ impl Recording {
                 _ => {}
             }
         }
-        Recording { name: path.file_name().unwrap().display().to_string(), history, calls, watches, doubts }
+        Recording { name: path.file_name().unwrap().display().to_string(), history, calls, watches, uncertain_writes }
     }
 
     /// Whether the acknowledged calls alone decide what these keys held when `call` returned.
     pub fn is_certain(&self, key: &str, end: &Option<Text>, call: &Call) -> bool {
-        !self.doubts.iter().filter(|(sent, _)| *sent <= call.returned).any(|(_, op)| {
+        !self.uncertain_writes.iter().filter(|(sent, _)| *sent <= call.returned).any(|(_, op)| {
             let (other, other_end) = keys_of(op);
             covers(key, end, other) || covers(other, other_end, key)
         })

@@ -3,12 +3,12 @@
 use super::Expected::{Failure, NoPass};
 use super::mutant::{Mutant, UNUSED};
 use super::recording::{Message, Recording, Watch};
-use super::{Expected, Trials};
+use super::{Expected, MutantRunner};
 use quorate_judge::history::*;
 
-const WRONG: Expected = Failure("watches");
+const CHECK_FAILS: Expected = Failure("watches");
 
-/// A message with events, and the next message of its watch that has some.
+/// A message with events, and the next message of the same watch that has events.
 #[derive(Clone, Copy)]
 struct Target {
     watch: &'static Watch,
@@ -16,12 +16,12 @@ struct Target {
     next: &'static Message,
 }
 
-pub fn mutate(trials: &mut Trials) {
-    events(trials);
-    pasts(trials);
-    order(trials);
-    notifications(trials);
-    silence(trials);
+pub fn mutate(runner: &mut MutantRunner) {
+    events(runner);
+    previous_values(runner);
+    order(runner);
+    notifications(runner);
+    silence(runner);
 }
 
 fn is_acknowledged(original: &Recording, watch: &Watch, event: &WatchEvent) -> bool {
@@ -40,7 +40,8 @@ fn target(mutant: &mut Mutant, wanted: impl Fn(&Target) -> bool) -> Option<Targe
     Some(target)
 }
 
-/// A target whose first event is that of an acknowledged write, and a put or a deletion as asked.
+/// Picks a target whose first event comes from an acknowledged put, or from an acknowledged delete if `is_put` is
+/// false.
 fn acknowledged(mutant: &mut Mutant, is_put: bool) -> Option<Target> {
     let original = mutant.original;
     target(mutant, |target| {
@@ -73,7 +74,7 @@ fn last_revision(message: &Message) -> i64 {
     message.events().last().map_or(0, |event| event.revision)
 }
 
-fn events(trials: &mut Trials) {
+fn events(runner: &mut MutantRunner) {
     type Edit = fn(&mut Vec<WatchEvent>);
     let edits: [(&str, Edit); 9] = [
         ("is skipped", |events| _ = events.remove(0)),
@@ -90,24 +91,24 @@ fn events(trials: &mut Trials) {
     ];
     for (kind, is_put) in [("put", true), ("deletion", false)] {
         for (what, edit) in edits {
-            trials.add(&format!("the event of a {kind} {what}"), WRONG, |mutant| {
+            runner.add(&format!("the event of a {kind} {what}"), CHECK_FAILS, |mutant| {
                 let target = acknowledged(mutant, is_put)?;
                 edit_events(mutant, target.message, edit)
             });
         }
     }
-    trials.add("a put is delivered as a deletion", WRONG, |mutant| {
+    runner.add("a put is delivered as a deletion", CHECK_FAILS, |mutant| {
         let target = acknowledged(mutant, true)?;
         edit_events(mutant, target.message, |events| events[0].value = None)
     });
-    trials.add("the end of a lease is delivered for only some of its keys", WRONG, |mutant| {
+    runner.add("the end of a lease is delivered for only some of its keys", CHECK_FAILS, |mutant| {
         let target = target(mutant, deletes_two_keys)?;
         edit_events(mutant, target.message, |events| _ = events.remove(0))
     });
 }
 
-/// What an event says of its key's past.
-fn pasts(trials: &mut Trials) {
+/// Mutates what an event says about its key's previous state.
+fn previous_values(runner: &mut MutantRunner) {
     type Edit = fn(&mut WatchEvent);
     let edits: [(&str, Edit); 3] = [
         ("an event has a previous value that nobody wrote", |event| event.previous = Some("invented".into())),
@@ -115,7 +116,7 @@ fn pasts(trials: &mut Trials) {
         ("an update is delivered as a creation", |event| event.created = Some(true)),
     ];
     for (name, edit) in edits {
-        trials.add(name, WRONG, |mutant| {
+        runner.add(name, CHECK_FAILS, |mutant| {
             let is_update = |event: &WatchEvent| event.value.is_some() && event.previous.is_some();
             let target = target(mutant, |target| is_update(&target.message.events()[0]))?;
             edit_events(mutant, target.message, |events| edit(&mut events[0]))
@@ -127,27 +128,27 @@ fn deletes_two_keys(target: &Target) -> bool {
     matches!(target.message.events(), [first, second, ..] if first.revision == second.revision && first.value.is_none())
 }
 
-fn order(trials: &mut Trials) {
-    trials.add("a message comes twice", WRONG, |mutant| {
+fn order(runner: &mut MutantRunner) {
+    runner.add("a message comes twice", CHECK_FAILS, |mutant| {
         let target = target(mutant, |_| true)?;
         add_after(mutant, target, target.message.reply.clone())
     });
-    trials.add("two messages change places", WRONG, |mutant| {
+    runner.add("two messages change places", CHECK_FAILS, |mutant| {
         let Target { message, next, .. } = target(mutant, |_| true)?;
         replace(mutant, message, next.reply.clone())?;
         replace(mutant, next, message.reply.clone())
     });
-    trials.add("a message is out of order in itself", WRONG, |mutant| {
+    runner.add("a message is out of order in itself", CHECK_FAILS, |mutant| {
         let Target { message, next, .. } = target(mutant, |_| true)?;
         replace(mutant, next, WatchReply::Events([next.events(), message.events()].concat().into()))?;
         edit_events(mutant, message, Vec::clear)
     });
-    trials.add("a revision is split over two messages", WRONG, |mutant| {
+    runner.add("a revision is split over two messages", CHECK_FAILS, |mutant| {
         let target = target(mutant, deletes_two_keys)?;
         edit_events(mutant, target.message, |events| events.truncate(1))?;
         add_after(mutant, target, WatchReply::Events(target.message.events()[1..].to_vec().into()))
     });
-    trials.add("an event comes before its write is sent", WRONG, |mutant| {
+    runner.add("an event comes before its write is sent", CHECK_FAILS, |mutant| {
         let calls = &mutant.original.calls;
         let target = target(mutant, |Target { watch, message, next }| {
             let mut later = calls.iter().filter(|call| call.restores == watch.restores && call.invoked > message.at);
@@ -156,13 +157,13 @@ fn order(trials: &mut Trials) {
         edit_events(mutant, target.message, |events| events.extend_from_slice(target.next.events()))?;
         edit_events(mutant, target.next, Vec::clear)
     });
-    trials.add("a watch delivers an event from before its start", WRONG, |mutant| {
+    runner.add("a watch delivers an event from before its start", CHECK_FAILS, |mutant| {
         let target = target(mutant, |_| true)?;
         let Event::WatchOpened { from, .. } = mutant.event(target.watch.open_record) else { return None };
         *from = last_revision(target.message) + 1;
         Some(())
     });
-    trials.add("a resumed watch leaves out its first event", WRONG, |mutant| {
+    runner.add("a resumed watch leaves out its first event", CHECK_FAILS, |mutant| {
         let original = mutant.original;
         let target = target(mutant, |Target { watch, message, .. }| {
             let first = watch.messages.iter().find(|message| !message.events().is_empty());
@@ -174,7 +175,7 @@ fn order(trials: &mut Trials) {
     });
 }
 
-fn notifications(trials: &mut Trials) {
+fn notifications(runner: &mut MutantRunner) {
     type Notification = fn(Target) -> WatchReply;
     let notifications: [(&str, Notification); 6] = [
         ("progress is behind an event", |at| WatchReply::Progress { revision: last_revision(at.message) - 1 }),
@@ -185,12 +186,12 @@ fn notifications(trials: &mut Trials) {
         ("events follow a cancellation", |at| WatchReply::Compacted { revision: last_revision(at.message) + 2 }),
     ];
     for (name, notification) in notifications {
-        trials.add(name, WRONG, |mutant| {
+        runner.add(name, CHECK_FAILS, |mutant| {
             let target = target(mutant, |_| true)?;
             add_after(mutant, target, notification(target))
         });
     }
-    trials.add("progress is behind earlier progress", WRONG, |mutant| {
+    runner.add("progress is behind earlier progress", CHECK_FAILS, |mutant| {
         let target = target(mutant, |at| {
             at.next.events()[0].revision > last_revision(at.message) + 1 && at.next.at > at.message.at
         })?;
@@ -212,7 +213,7 @@ fn notifications(trials: &mut Trials) {
         }),
     ];
     for (name, ending) in endings {
-        trials.add(name, WRONG, |mutant| {
+        runner.add(name, CHECK_FAILS, |mutant| {
             let original = mutant.original;
             let target = target(mutant, |at| original.has_write_after(at.message.at, at.watch.restores))?;
             for later in target.watch.messages.iter().rev().take_while(|later| later.record > target.message.record) {
@@ -222,7 +223,7 @@ fn notifications(trials: &mut Trials) {
         });
     }
     for revision in [-1, UNUSED] {
-        trials.add(&format!("a watch is created at revision {revision}"), WRONG, |mutant| {
+        runner.add(&format!("a watch is created at revision {revision}"), CHECK_FAILS, |mutant| {
             let original = mutant.original;
             let target = target(mutant, |at| original.has_write_after(at.message.at, at.watch.restores))?;
             let created =
@@ -232,17 +233,18 @@ fn notifications(trials: &mut Trials) {
     }
 }
 
-fn silence(trials: &mut Trials) {
-    let is_news = |reply: &WatchReply| matches!(reply, WatchReply::Events(_) | WatchReply::Progress { .. });
-    trials.add("no watch delivers an event", NoPass, |mutant| {
+fn silence(runner: &mut MutantRunner) {
+    let is_event_or_progress =
+        |reply: &WatchReply| matches!(reply, WatchReply::Events(_) | WatchReply::Progress { .. });
+    runner.add("no watch delivers an event", NoPass, |mutant| {
         mutant.remove(|event| matches!(event, Event::WatchReply { reply: WatchReply::Events(_), .. }))
     });
-    trials.add("no watch delivers an event or progress", NoPass, |mutant| {
-        mutant.remove(|event| matches!(event, Event::WatchReply { reply, .. } if is_news(reply)))
+    runner.add("no watch delivers an event or progress", NoPass, |mutant| {
+        mutant.remove(|event| matches!(event, Event::WatchReply { reply, .. } if is_event_or_progress(reply)))
     });
-    trials
+    runner
         .add("no watch has a reply", NoPass, |mutant| mutant.remove(|event| matches!(event, Event::WatchReply { .. })));
-    trials.add("a watch misses the last write, which it must catch up with", NoPass, |mutant| {
+    runner.add("a watch misses the last write, which it must catch up with", NoPass, |mutant| {
         let last_write = mutant.call(|call| call.read_back && call.wrote())?.reply.revision;
         let reaches_it = |message: &&Message| match message.reply {
             WatchReply::Progress { revision } => revision >= last_write,
@@ -256,10 +258,10 @@ fn silence(trials: &mut Trials) {
         }
         Some(())
     });
-    trials.add("the watches of one client are silent", NoPass, |mutant| {
+    runner.add("the watches of one client are silent", NoPass, |mutant| {
         let client = target(mutant, |at| at.watch.resumes.is_some() && at.watch.from > 1)?.watch.client;
         let own: Vec<_> = mutant.original.watches.iter().filter(|watch| watch.client == client).collect();
         let is_own = |id: u64| own.iter().any(|watch| watch.id == id);
-        mutant.remove(|event| matches!(event, Event::WatchReply { watch, reply } if is_own(*watch) && is_news(reply)))
+        mutant.remove(|event| matches!(event, Event::WatchReply { watch, reply } if is_own(*watch) && is_event_or_progress(reply)))
     });
 }

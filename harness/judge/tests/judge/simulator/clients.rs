@@ -16,7 +16,8 @@ fn get(key: Text) -> Op {
 impl Simulation {
     pub(super) fn request(&mut self, client: usize) -> Request {
         let number = self.random.random_range(0..self.config.keys);
-        let (first, second) = (key(number), key((number + 1) % self.config.keys));
+        let first = key(number);
+        let second = key((number + 1) % self.config.keys);
         let end = Some(key(number + self.random.random_range(2..5)));
         let kinds = match self.config.mix {
             Mix::SingleKeys => 6,
@@ -29,7 +30,8 @@ impl Simulation {
             6 => Request::Op(Op::Delete { key: first, end: None }),
             7 if self.random.random_bool(0.3) => Request::Op(Op::Delete { key: first, end }),
             7 | 8 => {
-                let (limit, serializable) = (self.random.random_range(0..3), self.random.random_bool(0.2));
+                let limit = self.random.random_range(0..3);
+                let serializable = self.random.random_bool(0.2);
                 Request::Op(Op::Range { key: first, end, limit, serializable })
             }
             9 => {
@@ -59,8 +61,8 @@ impl Simulation {
 
     /// As Cilium does: keys and locks on a lease that is kept alive, revoked, or abandoned.
     fn lease_request(&mut self, client: usize, key: Text) -> Request {
-        let Some(lease) = self.held[client] else {
-            self.held[client] = Some(self.calls as i64 + 1);
+        let Some(lease) = self.client_leases[client] else {
+            self.client_leases[client] = Some(self.calls as i64 + 1);
             return Request::Grant { lease: self.calls as i64 + 1, ttl: TTL };
         };
         let own = Text::from(format!("/quorate/lease/{lease:08}/{}", self.random.random_range(0..2)));
@@ -69,15 +71,17 @@ impl Simulation {
             2 | 3 => Request::Op(self.put(key, lease)),
             4 => Request::Op(self.put(own, lease)),
             5 => {
-                let (when, otherwise) = (vec![Compare { key: key.clone(), mod_revision: 0 }], vec![get(key.clone())]);
+                let when = vec![Compare { key: key.clone(), mod_revision: 0 }];
+                let otherwise = vec![get(key.clone())];
                 Request::txn(when, vec![self.put(key, lease)], otherwise)
             }
             6 | 7 => {
-                let (key, end) = ("/quorate/lease/".into(), Some("/quorate/lease0".into()));
+                let key = "/quorate/lease/".into();
+                let end = Some("/quorate/lease0".into());
                 Request::Op(Op::Range { key, end, limit: 0, serializable: false })
             }
             choice => {
-                self.held[client] = None;
+                self.client_leases[client] = None;
                 if choice == 8 { Request::Revoke { lease } } else { Request::Op(self.put(own, lease)) }
             }
         }
@@ -88,7 +92,7 @@ impl Simulation {
         Op::Put { key, value: Text::from(format!("v{}", self.values)), lease }
     }
 
-    /// Usually right, as from a client that has just read the key.
+    /// Returns a comparison that usually holds, as if the client had just read the key.
     fn guard(&mut self, key: &str) -> Compare {
         let store = if self.random.random_bool(0.8) { &self.store } else { &self.replica };
         Compare { key: key.into(), mod_revision: store.keys.get(key).map_or(0, |(kv, _)| kv.mod_revision) }

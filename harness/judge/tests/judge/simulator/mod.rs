@@ -11,7 +11,7 @@ use rand_chacha::ChaCha8Rng;
 use std::collections::BTreeMap;
 use store::Store;
 
-/// Each has all the requests of the one before.
+/// The kinds of request that clients make. Each mix includes the mixes before it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mix {
     SingleKeys,
@@ -26,7 +26,7 @@ pub struct Config {
     pub calls: u64,
     pub keys: usize,
     pub mix: Mix,
-    /// The share of calls that time out. A third land at once, a third late, and a third never.
+    /// The share of calls that time out. A third of those take effect at once, a third late, and a third never.
     pub unknown: f64,
     /// The chance, at each call, that another program uses up a revision.
     pub foreign: f64,
@@ -41,7 +41,7 @@ enum Action {
     Invoke {
         client: usize,
     },
-    /// With no client, nobody waits for the reply any more.
+    /// `client` is `None` if the call has timed out, so that nobody waits for the reply.
     Apply {
         call: u64,
         client: Option<usize>,
@@ -64,7 +64,7 @@ pub struct Simulation {
     config: Config,
     random: ChaCha8Rng,
     now: Micros,
-    agenda: BTreeMap<(Micros, u64), Action>,
+    queue: BTreeMap<(Micros, u64), Action>,
     scheduled: u64,
     records: Vec<Record>,
     store: Store,
@@ -73,7 +73,7 @@ pub struct Simulation {
     calls: u64,
     values: u64,
     /// Each client's lease.
-    held: Vec<Option<i64>>,
+    client_leases: Vec<Option<i64>>,
     watchers: Vec<Option<Watcher>>,
 }
 
@@ -88,14 +88,14 @@ pub fn simulate(config: Config) -> History {
         config,
         random: ChaCha8Rng::seed_from_u64(config.seed),
         now: 0,
-        agenda: BTreeMap::new(),
+        queue: BTreeMap::new(),
         scheduled: 0,
         records: Vec::new(),
         replica: store.clone(),
         store,
         calls: 0,
         values: 0,
-        held: vec![None; config.clients],
+        client_leases: vec![None; config.clients],
         watchers: vec![None; config.watches],
     };
     simulation.record(Event::WorkloadStarted);
@@ -120,12 +120,12 @@ impl Simulation {
     fn schedule(&mut self, latencies: u64, action: Action) {
         self.scheduled += 1;
         let at = self.now + self.random.random_range(1..=latencies * self.config.latency);
-        self.agenda.insert((at, self.scheduled), action);
+        self.queue.insert((at, self.scheduled), action);
     }
 
     fn work_until(&mut self, calls: u64) {
         (0..self.config.clients).for_each(|client| self.schedule(1, Action::Invoke { client }));
-        while let Some(((at, _), action)) = self.agenda.pop_first() {
+        while let Some(((at, _), action)) = self.queue.pop_first() {
             self.now = at;
             match action {
                 Action::Invoke { client } if self.calls < calls => self.invoke(client),
@@ -139,7 +139,7 @@ impl Simulation {
                 Action::Return { call, client, outcome } => {
                     self.record(Event::Return { call, outcome });
                     self.scheduled += 1;
-                    self.agenda.insert((self.now + 1, self.scheduled), Action::Invoke { client });
+                    self.queue.insert((self.now + 1, self.scheduled), Action::Invoke { client });
                     self.watch();
                 }
             }
@@ -147,7 +147,8 @@ impl Simulation {
     }
 
     fn invoke(&mut self, client: usize) {
-        let (request, call) = (self.request(client), self.calls);
+        let request = self.request(client);
+        let call = self.calls;
         self.calls += 1;
         let member = format!("etcd-{}", client % 3).into();
         self.record(Event::Invoke { call, client: client as u32, member, request: request.clone() });
@@ -175,34 +176,41 @@ impl Simulation {
         if self.config.mix != Mix::SingleKeys && self.random.random_bool(0.1) {
             let keys = self.store.keys.range(Text::from("/quorate/kv/")..Text::from("/quorate/kv0"));
             self.replica.keys = keys.map(|(key, kv)| (key.clone(), kv.clone())).collect();
-            (self.replica.cluster, self.replica.revision) = (self.store.cluster, self.store.revision);
+            self.replica.cluster = self.store.cluster;
+            self.replica.revision = self.store.revision;
         }
         let stale = matches!(request, Request::Op(Op::Range { serializable: true, .. }));
         if stale { &mut self.replica } else { &mut self.store }.apply(request, self.now)
     }
 
-    /// Moves one watcher on: it opens, delivers some revisions, reports progress, or breaks and resumes.
+    /// Advances one random watcher: it opens, delivers some revisions, reports progress, or breaks and resumes.
     fn watch(&mut self) {
         if self.watchers.is_empty() {
             return;
         }
         let slot = self.random.random_range(0..self.watchers.len());
-        let (key, end) = (WATCHED[slot % 3].0.into(), Some(WATCHED[slot % 3].1.into()));
-        let (before, revision) = (self.watchers[slot], self.store.revision);
+        let (key, end) = WATCHED[slot % 3];
+        let key = key.into();
+        let end = Some(end.into());
+        let before = self.watchers[slot];
+        let revision = self.store.revision;
         let Some(Watcher { id: watch, next }) = before.filter(|_| self.random.random_bool(0.95)) else {
             if let Some(Watcher { id: watch, .. }) = before {
                 self.record(Event::WatchReply { watch, reply: WatchReply::Closed { error: "broken pipe".to_owned() } });
             }
-            let (watch, resumed) = (self.records.len() as u64, before.filter(|_| self.random.random_bool(0.7)));
+            let watch = self.records.len() as u64;
+            let resumed = before.filter(|_| self.random.random_bool(0.7));
             let next = resumed.map_or(revision + 1, |resumed| resumed.next);
             let from = if resumed.is_none() && self.random.random_bool(0.5) { 0 } else { next };
-            let (member, resumes) = ("etcd-0".into(), resumed.map(|resumed| resumed.id));
+            let member = "etcd-0".into();
+            let resumes = resumed.map(|resumed| resumed.id);
             self.record(Event::WatchOpened { watch, client: 99, member, key, end, from, resumes });
             self.record(Event::WatchReply { watch, reply: WatchReply::Created { revision } });
             self.watchers[slot] = Some(Watcher { id: watch, next });
             return;
         };
-        let (log, until) = (self.store.events.as_deref().unwrap_or(&[]), revision - self.random.random_range(0..3));
+        let log = self.store.events.as_deref().unwrap_or(&[]);
+        let until = revision - self.random.random_range(0..3);
         let due = log[log.partition_point(|event| event.revision < next)..].iter();
         let due = due.filter(|event| event.revision <= until && covers(&key, &end, &event.key));
         let events: Vec<_> = due.cloned().collect();
@@ -232,7 +240,8 @@ impl Simulation {
         let limit = (self.store.keys.len() as i64 / 3).clamp(3, 1000);
         while let Some(key) = next.take() {
             let request = Request::Op(Op::Range { key, end: Some("/quorate0".into()), limit, serializable: false });
-            let (call, outcome) = (self.calls, self.apply(&request));
+            let call = self.calls;
+            let outcome = self.apply(&request);
             if let Outcome::Ok(Reply { results, .. }) = &outcome
                 && let [OpResult::Range { kvs, more: true }] = &results[..]
             {

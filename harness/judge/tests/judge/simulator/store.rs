@@ -1,4 +1,4 @@
-//! etcd's keys, revisions and leases, written apart from the checker's model.
+//! etcd's keys, revisions and leases. This shares no code with the judge's model.
 
 use quorate_judge::history::*;
 use std::collections::BTreeMap;
@@ -8,9 +8,9 @@ pub struct Store {
     pub cluster: u64,
     pub revision: i64,
     pub compacted: i64,
-    /// Each with its lease.
+    /// Each key's current version, and its lease or 0.
     pub keys: BTreeMap<Text, (KeyValue, i64)>,
-    /// When each expires.
+    /// When each lease expires.
     pub leases: BTreeMap<i64, Micros>,
     /// Every change, if anything watches.
     pub events: Option<Vec<WatchEvent>>,

@@ -59,7 +59,7 @@ fn a_later_fault_does_not_excuse_a_lease_that_was_already_overdue() {
 }
 
 #[test]
-fn only_elections_put_expiry_off_for_ever() {
+fn only_elections_can_delay_expiry_indefinitely() {
     let after_a_minute_of = |disturb: fn(&mut Script, u64)| {
         let mut script = leased();
         for turn in 1..=15 {
@@ -85,7 +85,7 @@ fn a_restored_lease_expires_once_the_new_cluster_has_served_for_its_ttl() {
 }
 
 #[test]
-fn leases_that_show_nothing_do_not_pass() {
+fn leases_that_were_never_used_do_not_pass() {
     let grant = Request::Grant { lease: 7, ttl: 5 };
     assert_eq!(verdict(Script::workload().lease(grant.clone(), Some(5))), Inconclusive);
     assert_eq!(verdict(Script::workload().call(grant, 1, refusal("timed out"))), Inconclusive);

@@ -64,7 +64,7 @@ fn the_promise_of_a_deposed_leader_does_not_count() {
 }
 
 #[test]
-fn a_promise_counts_unless_another_leader_was_seen_by_just_after_it() {
+fn a_keep_alive_counts_unless_a_new_leader_appears_just_after_it() {
     let deposed_at = |at| {
         let mut script = leased();
         script.status(0, 1, 2, 2).at(4000).lease(Request::KeepAlive { lease: 7 }, Some(5)).at(at).status(1, 2, 3, 2);
@@ -130,7 +130,7 @@ fn a_promised_lease_must_be_found() {
 }
 
 #[test]
-fn a_revoked_lease_is_renewed_only_by_a_member_that_has_yet_to_hear() {
+fn only_a_member_that_has_not_applied_a_revocation_may_renew_the_lease() {
     let renewed = |script: &mut Script, at, ttl| {
         script.at(1000).lease(Request::Revoke { lease: 7 }, None);
         summary(script.at(at).lease(Request::KeepAlive { lease: 7 }, Some(ttl)), "leases")
@@ -142,7 +142,7 @@ fn a_revoked_lease_is_renewed_only_by_a_member_that_has_yet_to_hear() {
 }
 
 #[test]
-fn a_time_out_puts_expiry_off_and_a_refusal_does_not() {
+fn a_timeout_delays_expiry_and_a_refusal_does_not() {
     let after = |outcome| {
         summary(leased().at(4000).call(Request::Compact { revision: 2 }, 1, outcome).at(12_000).list(2, &KEY), "leases")
     };

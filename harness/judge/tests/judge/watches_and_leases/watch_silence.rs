@@ -1,4 +1,4 @@
-//! Watches that do not deliver what they owe.
+//! Watches that do not deliver the changes to their keys.
 
 use crate::script::*;
 use quorate_judge::Verdict::{self, Fail, Inconclusive, Pass};
@@ -7,21 +7,22 @@ use quorate_judge::history::*;
 const LIVE: u64 = 1;
 const SILENT: u64 = 2;
 
-/// A writer and a live watch on etcd-0, beside another client's watch on etcd-1 that delivers only when told to.
-struct Scene {
+/// One client writes, and has a healthy watch on etcd-0. Another client's watch on etcd-1 delivers only when the test
+/// says so.
+struct TwoWatches {
     script: Script,
     revision: i64,
     /// The other client's current watch, and the first revision that it has not delivered.
     watch: u64,
-    owed: i64,
+    next_revision: i64,
 }
 
-impl Scene {
-    fn new() -> Scene {
-        let mut scene = Scene { script: Script::workload(), revision: 1, watch: SILENT, owed: 2 };
-        scene.script.watch(LIVE, 2, None);
-        scene.open(None);
-        scene
+impl TwoWatches {
+    fn new() -> TwoWatches {
+        let mut watches = TwoWatches { script: Script::workload(), revision: 1, watch: SILENT, next_revision: 2 };
+        watches.script.watch(LIVE, 2, None);
+        watches.open(None);
+        watches
     }
 
     fn open(&mut self, resumes: Option<u64>) {
@@ -31,13 +32,13 @@ impl Scene {
             member: "etcd-1".into(),
             key: WORKLOAD_PREFIX.into(),
             end: Some("/quorate0".into()),
-            from: self.owed,
+            from: self.next_revision,
             resumes,
         });
         self.script.delivered(self.watch, WatchReply::Created { revision: 1 });
     }
 
-    fn write(&mut self) -> &mut Scene {
+    fn write(&mut self) -> &mut TwoWatches {
         self.revision += 1;
         let value = self.revision.to_string();
         self.script.put("a", &value, self.revision).delivered(LIVE, events(&[("a", &value, self.revision)]));
@@ -45,7 +46,7 @@ impl Scene {
     }
 
     /// Writes twice a second. After each write, `poll` gets the store's revision.
-    fn write_for(&mut self, seconds: u64, poll: fn(&mut Script, i64)) -> &mut Scene {
+    fn write_for(&mut self, seconds: u64, poll: fn(&mut Script, i64)) -> &mut TwoWatches {
         for _ in 0..2 * seconds {
             self.script.now += 500;
             self.write();
@@ -54,26 +55,26 @@ impl Scene {
         self
     }
 
-    fn deliver(&mut self) -> &mut Scene {
-        for revision in self.owed..=self.revision {
+    fn deliver(&mut self) -> &mut TwoWatches {
+        for revision in self.next_revision..=self.revision {
             self.script.delivered(self.watch, events(&[("a", &revision.to_string(), revision)]));
         }
-        self.owed = self.revision + 1;
+        self.next_revision = self.revision + 1;
         self
     }
 
-    fn close(&mut self) -> &mut Scene {
+    fn close(&mut self) -> &mut TwoWatches {
         self.script.delivered(self.watch, WatchReply::Closed { error: "closed by the client".to_owned() });
         self
     }
 
-    fn resume(&mut self) -> &mut Scene {
+    fn resume(&mut self) -> &mut TwoWatches {
         self.close().watch += 1;
         self.open(Some(self.watch - 1));
         self
     }
 
-    fn then(&mut self, act: impl FnOnce(&mut Script) -> &mut Script) -> &mut Scene {
+    fn then(&mut self, act: impl FnOnce(&mut Script) -> &mut Script) -> &mut TwoWatches {
         act(&mut self.script);
         self
     }
@@ -99,53 +100,53 @@ fn not_polled(_: &mut Script, _: i64) {}
 
 #[test]
 fn a_silent_watch_beside_a_live_one_fails_if_its_member_has_the_revision() {
-    let silent = |poll| Scene::new().write_for(21, poll).verdict();
+    let silent = |poll| TwoWatches::new().write_for(21, poll).verdict();
     assert_eq!([silent(serving), silent(not_polled), silent(lagging), silent(down)], [Fail, Inconclusive, Pass, Pass]);
 }
 
 #[test]
 fn silence_counts_although_the_events_come_in_the_end() {
-    let late = |seconds| Scene::new().write_for(seconds, serving).deliver().verdict();
+    let late = |seconds| TwoWatches::new().write_for(seconds, serving).deliver().verdict();
     assert_eq!([late(4), late(7)], [Pass, Fail]);
-    let resumed = |seconds| Scene::new().write_for(seconds, serving).resume().deliver().verdict();
+    let resumed = |seconds| TwoWatches::new().write_for(seconds, serving).resume().deliver().verdict();
     assert_eq!([resumed(1), resumed(4), resumed(7)], [Pass, Inconclusive, Fail]);
 }
 
 #[test]
 fn reopening_a_watch_does_not_hide_its_silence() {
-    let mut scene = Scene::new();
-    (0..10).for_each(|_| _ = scene.write_for(2, serving).resume());
-    assert_eq!(scene.deliver().verdict(), Fail);
+    let mut watches = TwoWatches::new();
+    (0..10).for_each(|_| _ = watches.write_for(2, serving).resume());
+    assert_eq!(watches.deliver().verdict(), Fail);
 }
 
 #[test]
 fn a_starved_host_makes_silence_inconclusive() {
-    let mut scene = Scene::new();
-    scene.write_for(3, serving).then(|script| script.event(Event::Host { late: 2_000_000, slowdown: 9.0 }));
-    assert_eq!(scene.write_for(4, serving).verdict(), Inconclusive);
+    let mut watches = TwoWatches::new();
+    watches.write_for(3, serving).then(|script| script.event(Event::Host { late: 2_000_000, slowdown: 9.0 }));
+    assert_eq!(watches.write_for(4, serving).verdict(), Inconclusive);
 }
 
 #[test]
-fn a_fault_excuses_silence_on_its_own_member_and_for_as_long_again() {
+fn a_fault_on_the_watchs_member_excuses_silence_for_twice_its_duration() {
     let after = |member, seconds| {
-        let mut scene = Scene::new();
-        scene.then(|script| script.inject(1, "loss", &[member])).write_for(8, serving).then(|script| script.heal(1));
-        scene.write_for(seconds, serving).deliver().verdict()
+        let mut watches = TwoWatches::new();
+        watches.then(|script| script.inject(1, "loss", &[member])).write_for(8, serving).then(|script| script.heal(1));
+        watches.write_for(seconds, serving).deliver().verdict()
     };
     assert_eq!([after("etcd-1", 8), after("etcd-1", 16), after("etcd-2", 1)], [Pass, Fail, Fail]);
 }
 
 #[test]
 fn a_watch_on_a_connection_that_may_have_died_is_not_blamed() {
-    assert_eq!(Scene::new().write_for(1, down).write_for(8, serving).resume().deliver().verdict(), Pass);
+    assert_eq!(TwoWatches::new().write_for(1, down).write_for(8, serving).resume().deliver().verdict(), Pass);
 }
 
 #[test]
 fn every_client_must_deliver_the_last_write() {
     let stopped = || {
-        let mut scene = Scene::new();
-        scene.write_for(3, down).then(|script| script.event(Event::WorkloadStopped)).write();
-        scene
+        let mut watches = TwoWatches::new();
+        watches.write_for(3, down).then(|script| script.event(Event::WorkloadStopped)).write();
+        watches
     };
     assert_eq!(stopped().resume().deliver().close().verdict(), Pass);
     assert_eq!(stopped().close().verdict(), Inconclusive);
@@ -161,7 +162,7 @@ fn every_client_must_deliver_the_last_write() {
 }
 
 #[test]
-fn one_undelivered_write_is_no_pass_where_no_event_came_at_all() {
+fn one_undelivered_write_is_inconclusive_if_no_event_came_at_all() {
     let mut script = Script::workload();
     script.watch(1, 2, None).delivered(1, WatchReply::Created { revision: 1 }).put("a", "a1", 2);
     assert_eq!(check(&script.judge(), "watches").verdict, Inconclusive);

@@ -12,7 +12,7 @@ fn watched(from: i64, replies: Vec<WatchReply>) -> String {
     summary(&script, "watches")
 }
 
-/// Of the one check that failed, or `pass`.
+/// Returns the summary of the named check, which must be the only one that failed, or `pass` if it passed.
 pub fn summary(script: &Script, name: &str) -> String {
     let judgement = script.judge();
     if check(&judgement, name).verdict == Verdict::Pass {
@@ -23,7 +23,7 @@ pub fn summary(script: &Script, name: &str) -> String {
 }
 
 #[test]
-fn each_broken_promise_of_a_watch_is_named() {
+fn each_violation_of_a_watchs_order_has_its_own_summary() {
     let [a, b, c] = ABC;
     let progress = |revision| WatchReply::Progress { revision };
     assert_eq!(watched(2, vec![events(&[a]), progress(2), events(&[b, c]), progress(4)]), "pass");
@@ -45,7 +45,7 @@ fn each_broken_promise_of_a_watch_is_named() {
 }
 
 #[test]
-fn a_resumed_watch_owes_everything_after_the_last() {
+fn a_resumed_watch_must_continue_where_the_earlier_watch_stopped() {
     for (from, rest, expected) in [(3, &ABC[1..], "pass"), (4, &ABC[2..], "a watch skipped an event")] {
         let mut script = three_keys();
         script.watch(1, 2, None).delivered(1, events(&ABC[..1])).watch(2, from, Some(1)).delivered(2, events(rest));
@@ -54,17 +54,18 @@ fn a_resumed_watch_owes_everything_after_the_last() {
 }
 
 #[test]
-fn a_resumed_watch_must_not_repeat_the_last_ones_event() {
+fn a_resumed_watch_must_not_repeat_an_event_of_the_earlier_watch() {
     let mut script = three_keys();
     script.watch(1, 2, None).delivered(1, events(&ABC[..1])).watch(2, 2, Some(1)).delivered(2, events(&ABC));
     assert_eq!(summary(&script, "watches"), "a watch repeated or split a revision");
 }
 
 #[test]
-fn a_watch_that_is_never_closed_owes_its_own_keys_until_the_run_ends() {
+fn a_watch_that_is_never_closed_must_deliver_its_keys_until_the_run_ends() {
     let verdict = |written: &str| {
         let mut script = three_keys();
-        let (member, key) = ("etcd-0".into(), "/quorate/c".into());
+        let member = "etcd-0".into();
+        let key = "/quorate/c".into();
         script.event(Event::WatchOpened { watch: 1, client: 1, member, key, end: None, from: 4, resumes: None });
         script.delivered(1, events(&ABC[2..]));
         (5..60).for_each(|revision| _ = script.put(written, &revision.to_string(), revision));
@@ -91,7 +92,7 @@ fn watches_that_deliver_nothing_do_not_pass() {
     assert_eq!(check(&script.judge(), "watches").verdict, Verdict::Inconclusive);
 }
 
-/// One event, and then so many writes before the watch is closed.
+/// Returns a history in which a watch delivers one event, misses `writes` writes, and is closed at the time `closed`.
 fn silent_for(writes: i64, closed: u64) -> Script {
     let mut script = three_keys();
     script.watch(1, 4, None).delivered(1, events(&ABC[2..]));
@@ -103,7 +104,7 @@ fn silent_for(writes: i64, closed: u64) -> Script {
 }
 
 #[test]
-fn watches_that_fall_silent_do_not_pass_once_they_had_their_chance() {
+fn silent_watches_do_not_pass_if_they_had_time_to_deliver() {
     let verdict = |script: &Script| check(&script.judge(), "watches").verdict;
     assert_eq!(verdict(&silent_for(50, 3000)), Verdict::Inconclusive);
     assert_eq!(verdict(&silent_for(1, 3000)), Verdict::Inconclusive);
@@ -115,7 +116,8 @@ fn watches_that_fall_silent_do_not_pass_once_they_had_their_chance() {
     assert_eq!(reopened(55, None), Verdict::Pass);
 
     let mut other = silent_for(50, 3000);
-    let (member, key) = ("etcd-0".into(), "/quorate/b".into());
+    let member = "etcd-0".into();
+    let key = "/quorate/b".into();
     other.event(Event::WatchOpened { watch: 2, client: 1, member, key, end: None, from: 5, resumes: None });
     assert_eq!(verdict(other.delivered(2, WatchReply::Progress { revision: 54 })), Verdict::Inconclusive);
 }
@@ -133,7 +135,8 @@ fn progress_and_compaction_must_not_be_ahead_of_a_later_read() {
 
 #[test]
 fn a_compaction_cancels_only_a_watch_that_needs_an_earlier_revision() {
-    let (compacted, progress) = (|revision| WatchReply::Compacted { revision }, WatchReply::Progress { revision: 9 });
+    let compacted = |revision| WatchReply::Compacted { revision };
+    let progress = WatchReply::Progress { revision: 9 };
     let needless = "a watch was cancelled over a compaction that did not affect it";
     assert_eq!(watched(2, vec![compacted(2)]), needless);
     assert_eq!(watched(2, vec![events(&ABC[..1]), compacted(3)]), needless);
@@ -152,7 +155,7 @@ fn delivered_at(at: u64, acknowledged: bool) -> Script {
 }
 
 #[test]
-fn an_event_comes_after_its_write_began_and_binds_later_reads() {
+fn an_event_must_follow_its_write_and_later_reads_must_include_it() {
     for acknowledged in [true, false] {
         let early = "a write is ordered before an event that a watch had delivered";
         assert_eq!(summary(&delivered_at(50, acknowledged), "watches"), early);
@@ -163,7 +166,7 @@ fn an_event_comes_after_its_write_began_and_binds_later_reads() {
 }
 
 #[test]
-fn an_event_binds_neither_a_serializable_read_nor_a_restored_store() {
+fn a_serializable_read_or_a_restored_store_may_be_older_than_an_event() {
     let stale = Op::Range { key: "/quorate/d".into(), end: None, limit: 0, serializable: true };
     assert_eq!(summary(delivered_at(150, true).op(stale, 4, found(&[], false)), "watches"), "pass");
     let mut restored = delivered_at(150, true);
@@ -200,7 +203,7 @@ fn a_watch_is_not_created_ahead_of_a_later_call() {
 }
 
 #[test]
-fn an_event_tells_the_truth_about_what_its_key_held_before() {
+fn an_event_must_report_its_keys_previous_state_correctly() {
     // Each says whether the key was new, and what it held. The second event comes in a resumed watch.
     let said = |first: (bool, Option<&str>), second: (bool, Option<&str>)| {
         let event = |value: &str, revision, (created, previous): (bool, Option<&str>)| {
