@@ -42,8 +42,8 @@ impl ExpectedDown {
         self.members.retain(|name, _| !names.contains(name));
     }
 
-    /// Returns the names of the members that are still expected to be down. `lab_restarts_members` says whether a member
-    /// that exits is restarted without a step.
+    /// Returns the names of the members that are still expected to be down. `lab_restarts_members` says whether a
+    /// member that exits is restarted without a step.
     pub fn still_down(&self, pods: &[Pod], faults: &[RecordedFault], lab_restarts_members: bool) -> Vec<String> {
         let entries = self.members.values().filter(|entry| entry.still_applies(pods, faults, lab_restarts_members));
         entries.map(|entry| entry.pod.name.clone()).collect()

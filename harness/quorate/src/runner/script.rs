@@ -51,8 +51,8 @@ impl<'a> Run<'a> {
         Self { runner, loader, effects, has_tested }
     }
 
-    /// Runs one step, written as in a scenario file: `"kill: leader"`. A step that is not valid, or that can never do or
-    /// test anything, makes the run inconclusive.
+    /// Runs one step, written as in a scenario file: `"kill: leader"`. A step that is not valid, or that can never do
+    /// or test anything, makes the run inconclusive.
     #[track_caller]
     pub fn step<'s>(&'s mut self, step: &str) -> impl Future<Output = Result<(), Error>> + use<'s, 'a> {
         let location = file_and_line(Location::caller());

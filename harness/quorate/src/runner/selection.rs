@@ -135,7 +135,8 @@ pub(super) fn only_member(members: &[Member], selector: Selector) -> Result<&Mem
 
 /// Returns the member for a call without `via`: the leader if there is one, and otherwise the best other member.
 ///
-/// Only polls from `since` on can name the leader, because a leader that an earlier step deposed may still claim to lead.
+/// Only polls from `since` on can name the leader, because a leader that an earlier step deposed may still claim to
+/// lead.
 pub(super) async fn leader_or_any_member(cluster: &Cluster<'_>, since: Micros) -> Result<Member> {
     if let Ok(roles) = wait::within("a leader", CALL_LEADER_LIMIT, || async { cluster.monitor.roles(since) }).await {
         return Ok(roles.leader);

@@ -176,8 +176,8 @@ impl<'a> StepRunner<'a> {
         outcome.map_err(|_| StepFailed)
     }
 
-    /// If the lab is broken, replaces a step's error with the lab's, so that the run is inconclusive. Otherwise adds the
-    /// last error of each member that has exited to a failure's message.
+    /// If the lab is broken, replaces a step's error with the lab's, so that the run is inconclusive. Otherwise adds
+    /// the last error of each member that has exited to a failure's message.
     async fn explain_error<T>(&self, mut outcome: Result<T, StepError>) -> Result<T, StepError> {
         let lab = self.cluster.lab;
         if outcome.is_err() {

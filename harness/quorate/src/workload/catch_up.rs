@@ -56,8 +56,9 @@ async fn wait_for_leases_to_expire(client: &Client) {
     if ttl.is_zero() {
         return;
     }
-    // After an election, the judge lets a lease live for its TTL, plus three election timeouts, plus 7 s. etcd's minimum
-    // TTL is 1.5 election timeouts, so this limit is always longer, and a lease that outlasts it fails the check.
+    // After an election, the judge lets a lease live for its TTL, plus three election timeouts, plus 7 s. etcd's
+    // minimum TTL is 1.5 election timeouts, so this limit is always longer, and a lease that outlasts it fails the
+    // check.
     let limit = 3 * ttl + Duration::from_secs(10);
     let ensure_expired = || async {
         let member = first_serving_member(&client.etcd, &client.shared.monitor).await?;

@@ -31,7 +31,8 @@ fn random_request(client: &mut Client, known: &HashMap<Text, i64>, serializable:
     let other_index = (index + client.random.random_range(1..KEYS)) % KEYS;
     let key = key_at(index);
     let end = Some(key_at(index + RANGE_LENGTH));
-    // Serializable clients mostly read, because a write through a partitioned member blocks the client until it times out.
+    // Serializable clients mostly read, because a write through a partitioned member blocks the client until it times
+    // out.
     let must_read = serializable && client.random.random_bool(0.9);
     let percentile = if must_read { 0 } else { client.random.random_range(0..100) };
     match percentile {

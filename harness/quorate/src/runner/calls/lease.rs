@@ -118,8 +118,8 @@ impl LeaseHolder {
         self.state.lock().first_loss.clone()
     }
 
-    /// Stops the keep-alive client, and records the longest gap under the step's `measure`. If one more renewal does not
-    /// see the key, the measure is recorded as open: the true gap is longer.
+    /// Stops the keep-alive client, and records the longest gap under the step's `measure`. If one more renewal does
+    /// not see the key, the measure is recorded as open: the true gap is longer.
     pub async fn finish(mut self, recorder: &Recorder) {
         let Some(name) = self.measure.take() else { return };
         let steps_ended_at = Instant::now();

@@ -1,4 +1,5 @@
-//! Steps that are calls to etcd, such as `put` and `watch`. They are not in the history: each step checks its own reply.
+//! Steps that are calls to etcd, such as `put` and `watch`. They are not in the history: each step checks its own
+//! reply.
 
 mod admin;
 mod keys;

@@ -51,7 +51,8 @@ impl ActualState {
 struct Claim<'a> {
     path: &'a JsonPath,
     values: Vec<String>,
-    /// The values, joined with commas. Go omits false, zero and empty values from JSON, so an empty text counts as those.
+    /// The values, joined with commas. Go omits false, zero and empty values from JSON, so an empty text counts as
+    /// those.
     text: String,
 }
 

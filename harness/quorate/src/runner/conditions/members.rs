@@ -9,8 +9,8 @@ use quorate_spec::{Alarm, Capability};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-/// The names of the members that served at the latest evaluation of `healthy-members` or `recovered`. It stays `None` in
-/// a step that has neither condition.
+/// The names of the members that served at the latest evaluation of `healthy-members` or `recovered`. It stays `None`
+/// in a step that has neither condition.
 pub(super) type LastServing = RefCell<Option<Vec<String>>>;
 
 /// Which members must answer for a condition to be true.

@@ -192,8 +192,8 @@ fn history_time(cluster: &Cluster, instant: Instant) -> Micros {
     instant.duration_since(cluster.recorder.instant(0)).as_micros() as Micros
 }
 
-/// Records the step's `measure`, if it has one. If the conditions never came true, the measure is open: its value is the
-/// time that they were given, which is a lower bound.
+/// Records the step's `measure`, if it has one. If the conditions never came true, the measure is open: its value is
+/// the time that they were given, which is a lower bound.
 fn record_measure(cluster: &Cluster, expect: &Expect, start_time: StartTime, came_true: Option<Instant>) {
     let Some(name) = expect.measure.clone() else { return };
     let deadline = start_time.at + expect.within.map_or(0, |within| within.0.as_micros() as Micros);

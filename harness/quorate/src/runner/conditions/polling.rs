@@ -56,8 +56,8 @@ pub(super) struct Deadline {
     pub known_false_at_first: bool,
 }
 
-/// Evaluates all conditions at the same time. `timing`, such as " within 5s", is appended to a failure's "expected". The
-/// outer error is the lab's.
+/// Evaluates all conditions at the same time. `timing`, such as " within 5s", is appended to a failure's "expected".
+/// The outer error is the lab's.
 pub(super) async fn evaluate_all(conditions: &[ActiveCondition<'_>], timing: &str) -> Result<Result<Held, Missed>> {
     let started = Instant::now();
     let findings = try_join_all(conditions.iter().map(|condition| condition.evaluator.evaluate())).await?;

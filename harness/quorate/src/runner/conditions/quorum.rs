@@ -7,7 +7,8 @@ use quorate_judge::history::FaultKind;
 use quorate_lab::{Member, RecordedFault, timed_out, wait};
 use tokio::time::Instant;
 
-/// An election starts within two election timeouts. So if no write commits for this many, an election is not the reason.
+/// An election starts within two election timeouts. So if no write commits for this many, an election is not the
+/// reason.
 const ELECTION_TIMEOUTS_WITHOUT_COMMIT: u32 = 3;
 
 pub(super) fn quorum<'a>(cluster: &'a Cluster, wanted: bool) -> Evaluator<'a> {

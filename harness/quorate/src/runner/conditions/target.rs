@@ -57,8 +57,8 @@ where
     })
 }
 
-/// Returns the names of the faults that `quorate diagnose` finds, and records them. Fails if it finds none but could not
-/// check everything, because that proves nothing.
+/// Returns the names of the faults that `quorate diagnose` finds, and records them. Fails if it finds none but could
+/// not check everything, because that proves nothing.
 async fn diagnose(cluster: &Cluster<'_>) -> Result<Option<String>> {
     let target = cluster.plan.target.as_ref().map(|(target, _)| &**target);
     let reports = cluster.lab.diagnose(target).await?;

@@ -70,8 +70,8 @@ async fn probe_each(
     Ok(Finding::true_now())
 }
 
-/// Describes the first property of the certificate that is not as wanted. `is_latest` says whether it is the certificate
-/// that the lab issued last.
+/// Describes the first property of the certificate that is not as wanted. `is_latest` says whether it is the
+/// certificate that the lab issued last.
 fn certificate_mismatch(wanted: &ServedExpectation, served: &Certificate, is_latest: bool) -> Option<String> {
     let issuer = served.issuer.rsplit("CN=").next().unwrap_or_default();
     if wanted.issuer.as_ref().is_some_and(|wanted| wanted != issuer) {

@@ -16,8 +16,8 @@ const HASH_LIMIT: Duration = Duration::from_mins(1);
 /// A key that is read only for the header of the reply. It need not exist.
 const ANY_KEY: &str = "/quorate-probe/";
 const KEYS_PER_PAGE: i64 = 500;
-/// The `compact_revision` of a hash that Quorate computed itself. etcd's own hashes have -1 or more there, and the judge
-/// compares only hashes with the same value, so the two kinds are never compared.
+/// The `compact_revision` of a hash that Quorate computed itself. etcd's own hashes have -1 or more there, and the
+/// judge compares only hashes with the same value, so the two kinds are never compared.
 const COMPUTED_BY_QUORATE: i64 = -2;
 
 #[derive(Clone, Copy, PartialEq)]

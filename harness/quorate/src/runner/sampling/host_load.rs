@@ -7,16 +7,16 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(500);
-/// The CPU time that each sample burns. It is longer than a scheduler's time slice, because a thread that has just woken
-/// gets its first slice at once, even on a busy host.
+/// The CPU time that each sample burns. It is longer than a scheduler's time slice, because a thread that has just
+/// woken gets its first slice at once, even on a busy host.
 const BURST: Duration = Duration::from_millis(8);
 
 fn thread_cpu_time() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }
 
-/// Records how late a sleeping thread wakes, and how many times longer than its CPU time a burst of work takes. Sampling
-/// ends when the result is dropped.
+/// Records how late a sleeping thread wakes, and how many times longer than its CPU time a burst of work takes.
+/// Sampling ends when the result is dropped.
 pub(in crate::runner) fn sample_host_load(recorder: &Recorder) -> mpsc::Sender<()> {
     let (guard, guard_dropped) = mpsc::channel();
     let recorder = recorder.clone();

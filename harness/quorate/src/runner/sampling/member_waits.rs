@@ -93,8 +93,8 @@ fn list_folder(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 struct Sampler {
     /// The running members' containers, by container ID.
     containers: HashMap<String, Container>,
-    /// The content of each process's `cgroup` file, by the process's folder in /proc. The content includes the ID of the
-    /// process's container.
+    /// The content of each process's `cgroup` file, by the process's folder in /proc. The content includes the ID of
+    /// the process's container.
     cgroups: HashMap<PathBuf, String>,
 }
 

@@ -41,8 +41,8 @@ pub(in crate::runner) async fn restart(
     Ok(())
 }
 
-/// Waits until the pod that replaced a restarted member is Ready. The new pod may have a new name, so it is found as the
-/// member that is not among `other_names`.
+/// Waits until the pod that replaced a restarted member is Ready. The new pod may have a new name, so it is found as
+/// the member that is not among `other_names`.
 async fn wait_until_replacement_is_ready(
     cluster: &Cluster<'_>,
     faults: &mut Faults,

@@ -1,4 +1,4 @@
-//! The steps that need more of the runner than one call to the lab. Calls to etcd and expectations have their own folders.
+//! The steps that take more than one call to the lab, apart from calls to etcd and expectations.
 
 pub(super) mod exec;
 pub(super) mod members;

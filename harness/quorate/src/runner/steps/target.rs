@@ -103,8 +103,8 @@ pub(in crate::runner) async fn restore(
     gate.pause_during(restore).await.map_err(as_target_failure)
 }
 
-/// Runs steps from the target file. The scenario's next step counts its time from their start, because they may wait for
-/// their own effect.
+/// Runs steps from the target file. The scenario's next step counts its time from their start, because they may wait
+/// for their own effect.
 pub(in crate::runner) async fn run_install_steps(
     cluster: &Cluster<'_>,
     faults: &mut Faults,
