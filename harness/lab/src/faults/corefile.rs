@@ -110,7 +110,14 @@ impl Fault for ChangeCorefile {
         if let Some(blocks) = &self.blocks {
             templates.set(open.number, blocks.clone());
         }
-        let LoadOutcome { is_loaded, evidence } = store_and_activate(lab, &self.new_text, self.change.then).await?;
+        let outcome = store_and_activate(lab, &self.new_text, self.change.then).await;
+        // If the write was refused, the heal must not restart CoreDNS for nothing.
+        let is_refused = async || lab.dns().corefile().await.is_ok_and(|stored| stored == self.old_text);
+        if outcome.is_err() && self.new_text != self.old_text && is_refused().await {
+            templates.remove(open.number);
+            open.undos.remove(|undo| matches!(undo, Undo::RestoreCorefile { .. }));
+        }
+        let LoadOutcome { is_loaded, evidence } = outcome?;
         self.took_effect = lab.recorder().now();
         if is_loaded && has_plugin(&self.new_text, "reload") && self.new_text != self.old_text {
             open.undos.remove(|undo| matches!(undo, Undo::RestoreCorefile { .. }));

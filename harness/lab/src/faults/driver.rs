@@ -67,6 +67,9 @@ impl Faults {
         if plan.start == Start::AfterInjection {
             self.record_start(lab, index, &plan.members);
         }
+        if plan.ends_with_injection {
+            self.end_latest(lab);
+        }
 
         let evidence = match injected {
             Err(error) => Err(error),
@@ -146,9 +149,23 @@ impl Faults {
         self.await_nodes(lab).await
     }
 
-    /// Heals every fault, if the lab outlives this scenario.
+    /// Heals every fault that it can, if the lab outlives this scenario, and returns the first error. No fault is
+    /// reapplied afterwards.
     pub async fn heal_for_reuse(&mut self, lab: &dyn Backend) -> Result<()> {
-        if lab.is_reused() { self.heal_all(lab).await } else { Ok(()) }
+        if !lab.is_reused() {
+            return Ok(());
+        }
+        let mut outcome = Ok(());
+        while let Err(error) = self.heal_all(lab).await {
+            outcome = outcome.and(Err(error));
+            // The next attempt leaves out what has failed: the wait for a node, or else the latest fault.
+            if let Some(index) = self.next_awaited_node() {
+                self.booting.remove(index);
+            } else {
+                self.open.pop();
+            }
+        }
+        outcome
     }
 
     /// Leaves the wait for a node that was `started` then to [`Self::await_nodes`].
@@ -158,12 +175,17 @@ impl Faults {
 
     /// Waits for each node that is booting, unless it is cut off and so cannot report.
     pub async fn await_nodes(&mut self, lab: &dyn Backend) -> Result<()> {
-        while let Some(index) = self.booting.iter().position(|node| !self.is_cut_off(&node.name)) {
+        while let Some(index) = self.next_awaited_node() {
             let node = &self.booting[index];
             lab.require_nodes()?.await_kubelet(&node.name, node.started).await?;
             self.booting.remove(index);
         }
         Ok(())
+    }
+
+    /// Returns an index into `booting`.
+    fn next_awaited_node(&self) -> Option<usize> {
+        self.booting.iter().position(|node| !self.is_cut_off(&node.name))
     }
 
     /// Returns the nodes that are off or booting because of a fault.

@@ -42,6 +42,8 @@ pub struct FaultPlan {
     pub(super) start: Start,
     /// Whether the next step awaits the proof, while it already watches its own conditions.
     pub(super) defers_proof: bool,
+    /// Whether the fault is over as soon as it has been injected, like a restart. Such a fault has no undos.
+    pub(super) ends_with_injection: bool,
 }
 
 /// The moment that the history gives as the start of a fault.
@@ -55,7 +57,22 @@ pub(super) enum Start {
 
 impl FaultPlan {
     pub(super) fn new(members: &[Member], start: Start, undos: Vec<Undo>) -> Self {
-        Self { members: names_of(members), undos, consequences: Consequences::default(), start, defers_proof: false }
+        Self {
+            members: names_of(members),
+            undos,
+            consequences: Consequences::default(),
+            start,
+            defers_proof: false,
+            ends_with_injection: false,
+        }
+    }
+
+    /// Returns the plan of a fault that is over as soon as it has been injected.
+    pub(super) fn momentary(member: &Member) -> Self {
+        Self {
+            ends_with_injection: true,
+            ..Self::new(std::slice::from_ref(member), Start::BeforeInjection, Vec::new())
+        }
     }
 
     pub(super) fn with_deferred_proof(self) -> Self {

@@ -24,13 +24,15 @@ pub struct Kill {
     kind: FaultKind,
     targets: Targets,
     processes: Vec<Processes>,
-    /// Without shells, a connection to each member's peer port. It closes when the process ends.
+    /// Without shells, the UID of each target's pod.
+    pod_uids: Vec<Option<String>>,
+    /// Without shells, a connection to each running member. It closes when the member's process ends.
     connections: RefCell<Vec<Stream>>,
 }
 
 impl Kill {
     fn new(kind: FaultKind, targets: Targets) -> Self {
-        Self { kind, targets, processes: Vec::new(), connections: RefCell::default() }
+        Self { kind, targets, processes: Vec::new(), pod_uids: Vec::new(), connections: RefCell::default() }
     }
 
     /// Kills the members, and then deletes their pods. Deleting a pod alone would let etcd transfer leadership first.
@@ -83,9 +85,10 @@ impl Fault for Kill {
         if lab.has_shells() {
             self.processes = processes_of(lab, &self.targets).await?;
         } else {
-            let endpoints = self.killed_members().iter().filter_map(Member::endpoint);
-            let connections = join_all(endpoints.map(|endpoint| lab.dialer().connect(endpoint.peer_socket()))).await;
-            self.connections.replace(connections.into_iter().flatten().collect());
+            let running = self.killed_members().iter().filter(|member| member.container.is_some());
+            self.connections.replace(try_join_all(running.map(|member| connect(lab, member))).await?);
+            let pods = lab.require_pods()?;
+            self.pod_uids = try_join_all(self.targets.iter().map(|pod| pods.live_uid(pod))).await?;
         }
         let undos = match lab.programs() {
             Some(_) => self.targets.iter().map(|target| Undo::start_program(&target.name)).collect(),
@@ -117,10 +120,24 @@ impl Fault for Kill {
             let are_dead = |states: &str| states.chars().all(|state| "ZX".contains(state));
             return await_state(&self.processes, "gone", are_dead).await;
         }
+        for (pod, old_uid) in self.targets.iter().zip(&self.pod_uids) {
+            let uid = lab.require_pods()?.live_uid(pod).await?;
+            ensure!(uid.is_none() || uid != *old_uid, "the pod {} is still there", pod.name);
+        }
         // A pod's object disappears before its processes end, and those processes must not meet an expectation.
         let connections = self.connections.take().into_iter();
         let closed = join_all(connections.map(async |mut stream| stream.read_to_end(&mut Vec::new()).await));
         tokio::time::timeout(wait::scaled(LIMIT), closed).await.context("a member outlived its pod")?;
         Ok("deleted with no grace period".to_owned())
     }
+}
+
+/// Connects to a member's peer port, or to its client port if a NetworkPolicy, for example, closes the first.
+async fn connect(lab: &dyn Backend, member: &Member) -> Result<Stream> {
+    let endpoint = member.endpoint().with_context(|| format!("{} has no address", member.name))?;
+    if let Ok(stream) = lab.dialer().connect(endpoint.peer_socket()).await {
+        return Ok(stream);
+    }
+    let connected = lab.dialer().connect(endpoint.client_socket()).await;
+    connected.with_context(|| format!("{} accepts no connection, so its end could not be proved", member.name))
 }

@@ -1,7 +1,7 @@
 //! `move-leader`: the leader transfers its leadership.
 
 use super::Faults;
-use super::fault::{Fault, FaultPlan, Start};
+use super::fault::{Fault, FaultPlan};
 use super::membership::{CALL_LIMIT, id_of, request};
 use super::open_fault::OpenFault;
 use crate::backend::Backend;
@@ -35,7 +35,7 @@ impl Fault for MoveLeader {
     }
 
     async fn plan(&mut self, _lab: &dyn Backend, _faults: &Faults) -> Result<FaultPlan> {
-        Ok(FaultPlan::new(std::slice::from_ref(&self.leader), Start::BeforeInjection, Vec::new()))
+        Ok(FaultPlan::momentary(&self.leader))
     }
 
     async fn inject(&mut self, lab: &dyn Backend, _open: &mut OpenFault) -> Result<()> {
@@ -58,8 +58,7 @@ impl Fault for MoveLeader {
         .await
     }
 
-    async fn complete(&mut self, lab: &dyn Backend, faults: &mut Faults) -> Result<(), StepError> {
-        faults.end_latest(lab);
+    async fn complete(&mut self, _lab: &dyn Backend, _faults: &mut Faults) -> Result<(), StepError> {
         self.refusal.take().map_or(Ok(()), Err)
     }
 }

@@ -37,6 +37,7 @@ impl OpenFault {
                 fault: self.number,
                 undos: self.undos.clone(),
                 lab: lab.context().clone(),
+                has_shells: lab.has_shells(),
                 tracker: pods.tracker(),
                 dns: lab.dns(),
             };

@@ -1,7 +1,7 @@
 //! `restart` and `configure`: a graceful restart of one member, with the same settings or with new ones.
 
 use super::Faults;
-use super::fault::{CALL_LIMIT, Fault, FaultPlan, Start, names_of};
+use super::fault::{CALL_LIMIT, Fault, FaultPlan, names_of};
 use super::open_fault::OpenFault;
 use crate::backend::{Backend, CommandLine, values};
 use crate::host::command::quote;
@@ -55,7 +55,7 @@ impl Fault for Restart {
         self.is_out_of_service = faults.is_out_of_service(lab, &self.member);
         self.grace_seconds = faults.grace_seconds(lab, &self.member);
         self.old_instance = instance_of(lab, &self.member).await?;
-        Ok(FaultPlan::new(std::slice::from_ref(&self.member), Start::BeforeInjection, Vec::new()))
+        Ok(FaultPlan::momentary(&self.member))
     }
 
     async fn inject(&mut self, lab: &dyn Backend, _open: &mut OpenFault) -> Result<()> {
@@ -80,7 +80,6 @@ impl Fault for Restart {
 
     async fn complete(&mut self, lab: &dyn Backend, faults: &mut Faults) -> Result<(), StepError> {
         let old = &self.member;
-        faults.end_latest(lab);
         faults.program_was_started(lab, &old.name);
         if old.node.as_ref().is_some_and(|node| faults.is_cut_off(node)) {
             return Err(anyhow!("{} cannot be restarted, as its kubelet is cut off", old.name).into());

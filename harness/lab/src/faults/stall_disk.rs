@@ -20,13 +20,12 @@ const PROBE_KEY: &str = "/quorate-probe/sync";
 pub struct StallDisk {
     targets: Targets,
     effect: DelaySyncs,
-    number: u32,
     processes: Vec<Processes>,
 }
 
 impl StallDisk {
     pub fn new(targets: Targets, delay: Duration) -> Self {
-        Self { targets, effect: DelaySyncs(delay), number: 0, processes: Vec::new() }
+        Self { targets, effect: DelaySyncs { delay, id: rand::random() }, processes: Vec::new() }
     }
 }
 
@@ -37,11 +36,10 @@ impl Fault for StallDisk {
     }
 
     async fn plan(&mut self, lab: &dyn Backend, faults: &Faults) -> Result<FaultPlan> {
-        self.number = faults.next_number();
         self.processes = hold::processes_of(lab, &self.targets).await?;
-        let undos = hold::undos(lab, &self.effect, self.number, &self.targets);
+        let undos = hold::undos(lab, &self.effect, faults.next_number(), &self.targets);
         let plan = FaultPlan::new(&self.targets, Start::AfterInjection, undos);
-        Ok(plan.out_of_service_if(self.effect.0 >= CALL_LIMIT).with_deferred_proof())
+        Ok(plan.out_of_service_if(self.effect.delay >= CALL_LIMIT).with_deferred_proof())
     }
 
     async fn inject(&mut self, lab: &dyn Backend, open: &mut OpenFault) -> Result<()> {
@@ -49,19 +47,14 @@ impl Fault for StallDisk {
     }
 
     async fn prove(&self, lab: &dyn Backend) -> Result<String> {
-        let waits = self.targets.iter().map(|member| await_delayed_sync(lab, member, self.number));
+        let waits = self.targets.iter().map(|member| await_delayed_sync(lab, member, &self.effect));
         Ok(try_join_all(waits).await?.join(", "))
     }
 }
 
-/// Returns the file in which strace lists a member's syncs. The same path with `.pids` lists the strace processes.
-fn trace_file(fault: u32, member: &Member) -> String {
-    format!("/tmp/stall-{fault}-{}", member.name)
-}
-
-async fn await_delayed_sync(lab: &dyn Backend, member: &Member, fault: u32) -> Result<String> {
+async fn await_delayed_sync(lab: &dyn Backend, member: &Member, effect: &DelaySyncs) -> Result<String> {
     let shell = lab.shell(member).await?;
-    let trace = trace_file(fault, member);
+    let trace = effect.trace_file(member);
     wait::until("a sync to be held", PROOF_LIMIT, || async {
         // The trace may begin with the signals by which Go preempts its threads.
         let traced = shell.run(&format!("grep -m 1 'sync(' {trace} || head -n 3 {trace}")).await?;
@@ -77,7 +70,18 @@ async fn await_delayed_sync(lab: &dyn Backend, member: &Member, fault: u32) -> R
 }
 
 #[derive(Clone)]
-struct DelaySyncs(Duration);
+struct DelaySyncs {
+    delay: Duration,
+    /// Random, because a node's shell outlives the scenario, and an earlier scenario's trace must not prove this fault.
+    id: u64,
+}
+
+impl DelaySyncs {
+    /// Returns the file in which strace lists a member's syncs. The same path with `.pids` lists the strace processes.
+    fn trace_file(&self, member: &Member) -> String {
+        format!("/tmp/stall-{:x}-{}", self.id, member.name)
+    }
+}
 
 #[async_trait]
 impl ProcessEffect for DelaySyncs {
@@ -85,11 +89,11 @@ impl ProcessEffect for DelaySyncs {
     const STOPS_PROCESS: bool = false;
 
     /// Returns once strace traces every thread.
-    async fn apply(&self, fault: u32, member: &Member, processes: &Processes) -> Result<()> {
+    async fn apply(&self, _fault: u32, member: &Member, processes: &Processes) -> Result<()> {
         let Processes { shell, ids } = processes;
-        let trace = trace_file(fault, member);
+        let trace = self.trace_file(member);
         let options =
-            format!("-e trace=fsync,fdatasync -e inject=fsync,fdatasync:delay_enter={}us", self.0.as_micros());
+            format!("-e trace=fsync,fdatasync -e inject=fsync,fdatasync:delay_enter={}us", self.delay.as_micros());
         let start = format!("strace -f -qq {options} -p '{ids}' >>{trace} 2>&1 & echo $! >>{trace}.pids; echo $!");
         let started = shell.run(&start).await?;
         let tracer = started.trim();
@@ -105,12 +109,12 @@ impl ProcessEffect for DelaySyncs {
         shell.run(&end_on_sigkill_script(ids, tracer)).await.map(drop)
     }
 
-    fn undo(&self, fault: u32, member: &Member) -> Undo {
+    fn undo(&self, _fault: u32, member: &Member) -> Undo {
         let script = format!(
             "for tracer in $(cat {}.pids 2>/dev/null); do \
                if grep -qsx strace /proc/$tracer/comm; then kill -KILL $tracer || true; fi; \
              done",
-            trace_file(fault, member)
+            self.trace_file(member)
         );
         Undo::RunScript { place: member.clone(), script }
     }

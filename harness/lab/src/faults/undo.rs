@@ -1,7 +1,7 @@
 //! How faults are taken back. An undo is data. It is safe to run twice, and also if its change was never made.
 
 use super::certificate::{self, EarlierSecret};
-use super::{Faults, corefile, damage, fill_disk};
+use super::{Faults, corefile, damage, fill_disk, withdraw};
 use crate::backend::{Backend, DNS_PROGRAM, Deployment, JournalEntry, Processes};
 use crate::net::pki::{CertificateLocation, Credentials};
 use crate::record::Member;
@@ -76,7 +76,8 @@ pub(super) enum Undo {
     },
     /// Scales a Deployment back to the replicas that it had.
     Scale(Deployment),
-    ApplyObjects(Vec<Value>),
+    /// Applies each of these stored objects again, if it was deleted.
+    RestoreObjects(Vec<Value>),
 }
 
 impl Undo {
@@ -92,7 +93,7 @@ impl Undo {
             // The backend journals each Corefile that it stores, and each node on which it opens a shell.
             Self::RestoreCorefile { .. } | Self::RunScript { .. } => None,
             // These change only the scenario's own pods and objects, which the clean-up deletes.
-            Self::Resume { .. } | Self::RestoreSecret(_) | Self::ApplyObjects(_) => None,
+            Self::Resume { .. } | Self::RestoreSecret(_) | Self::RestoreObjects(_) => None,
             // No fault that is allowed in a user's cluster changes these.
             Self::RestartProgram { .. }
             | Self::RemoveStartHook { .. }
@@ -162,7 +163,7 @@ impl Undo {
                 pods.scale(deployment, deployment.replicas).await?;
                 pods.await_replicas(deployment, deployment.replicas).await
             }
-            Self::ApplyObjects(objects) => lab.api()?.apply(objects).await,
+            Self::RestoreObjects(objects) => withdraw::restore(lab, objects).await,
         }
     }
 }
@@ -179,7 +180,10 @@ async fn restart_program(lab: &dyn Backend, name: &str, script: Option<&str>) ->
 
 /// Runs a fault's undos, the latest first. Neighbours of one variant run together, so that members heal together.
 pub(super) async fn run_all(undos: &[Undo], lab: &dyn Backend, faults: &Faults) -> Result<()> {
-    for group in undos.chunk_by(|one, next| discriminant(one) == discriminant(next)).rev() {
+    // Repairing a text stops a member that still serves, so doing several at once could cost the quorum.
+    let run_together =
+        |one: &Undo, next: &Undo| discriminant(one) == discriminant(next) && !matches!(one, Undo::RepairText { .. });
+    for group in undos.chunk_by(run_together).rev() {
         try_join_all(group.iter().map(|undo| undo.run(lab, faults))).await?;
     }
     Ok(())

@@ -38,7 +38,7 @@ impl Fault for Withdraw {
             let stored = lab.api()?.get(object).await?;
             self.stored.push(stored.with_context(|| format!("cannot delete {}: it was not found", describe(object)))?);
         }
-        let undo = Undo::ApplyObjects(self.stored.iter().cloned().map(without_server_fields).collect());
+        let undo = Undo::RestoreObjects(self.stored.clone());
         Ok(FaultPlan::new(&[], Start::AfterInjection, vec![undo]))
     }
 
@@ -46,15 +46,28 @@ impl Fault for Withdraw {
         lab.api()?.delete(&self.named).await
     }
 
-    /// An object that the target has already created again has a new UID, and counts as gone.
     async fn prove(&self, lab: &dyn Backend) -> Result<String> {
-        for (object, before) in self.named.iter().zip(&self.stored) {
-            let now = lab.api()?.get(object).await?;
-            let is_gone = now.is_none_or(|now| now["metadata"]["uid"] != before["metadata"]["uid"]);
-            ensure!(is_gone, "{} is still there", describe(object));
+        for object in &self.stored {
+            ensure!(is_gone(lab, object).await?, "{} is still there", describe(object));
         }
         Ok(format!("{} gone", self.named.iter().map(describe).collect::<Vec<_>>().join(", ")))
     }
+}
+
+/// Whether a stored object has been deleted. One that the target has created again has a new UID, and counts as gone.
+async fn is_gone(lab: &dyn Backend, stored: &Value) -> Result<bool> {
+    let now = lab.api()?.get(stored).await?;
+    Ok(now.is_none_or(|now| now["metadata"]["uid"] != stored["metadata"]["uid"]))
+}
+
+/// Runs [`Undo::RestoreObjects`].
+pub(super) async fn restore(lab: &dyn Backend, stored: &[Value]) -> Result<()> {
+    for object in stored {
+        if is_gone(lab, object).await? {
+            lab.api()?.apply(&[without_server_fields(object.clone())]).await?;
+        }
+    }
+    Ok(())
 }
 
 fn describe(object: &Value) -> String {

@@ -10,7 +10,7 @@ use super::open_fault::OpenFault;
 use super::tracking::hold::processes_of;
 use super::{Faults, undo::Undo};
 use crate::backend::{Backend, GRACE_SECONDS, Processes, Program, Shell};
-use crate::record::StepError;
+use crate::record::{Member, StepError};
 use anyhow::Result;
 use async_trait::async_trait;
 use files::Damage;
@@ -80,7 +80,7 @@ impl DamageData {
         Ok(undos)
     }
 
-    async fn plan_for_pods(&mut self, lab: &dyn Backend, faults: &Faults) -> Result<Vec<Undo>> {
+    async fn plan_for_pods(&mut self, lab: &dyn Backend) -> Result<Vec<Undo>> {
         for processes in processes_of(lab, &self.targets).await? {
             let folders = DataFolders::opened_by(&processes).await?;
             self.members.push(DamagedMember {
@@ -89,9 +89,12 @@ impl DamageData {
                 control: Control::Pod(processes),
             });
         }
-        // These run only if the step breaks off before it has killed the processes.
-        let fault = faults.next_number();
-        Ok(self.targets.iter().map(|member| Undo::Resume { member: member.clone(), fault }).collect())
+        // These run only if the step breaks off. A stopped process must never continue on damaged files.
+        let kill = |member: &Member| Undo::RunScript {
+            place: member.clone(),
+            script: Processes::signal_script(member, "KILL"),
+        };
+        Ok(self.targets.iter().map(kill).collect())
     }
 }
 
@@ -104,7 +107,7 @@ impl Fault for DamageData {
     async fn plan(&mut self, lab: &dyn Backend, faults: &Faults) -> Result<FaultPlan> {
         let undos = match lab.programs() {
             Some(_) => self.plan_for_programs(lab, faults)?,
-            None => self.plan_for_pods(lab, faults).await?,
+            None => self.plan_for_pods(lab).await?,
         };
         Ok(FaultPlan::new(&self.targets, Start::BeforeInjection, undos))
     }

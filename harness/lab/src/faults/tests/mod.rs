@@ -117,3 +117,14 @@ async fn a_rolled_node_is_uncordoned_only_after_its_kubelet_is_back() {
     roll_nodes(&lab, &mut Faults::default(), Shutdown::Graceful).await.unwrap();
     assert_eq!(lab.changes.borrow()[2..], ["cordon b", "evict b", "stop b", "start b", "await b", "uncordon b"]);
 }
+
+#[tokio::test]
+async fn the_clean_up_heals_earlier_faults_after_a_later_one_has_failed_to_heal() {
+    let lab = FakeLab::new();
+    let mut faults = Faults::default();
+    faults.run(&lab, drain(&["a"])).await.unwrap();
+    faults.run(&lab, stop(&["b"])).await.unwrap();
+    lab.failing.replace(Some("start b"));
+    assert!(faults.heal_for_reuse(&lab).await.is_err());
+    assert_eq!(Vec::from_iter(lab.broken.take()), ["b is stopped"]);
+}

@@ -126,15 +126,17 @@ impl FollowedNames {
                 current.push(subject.clone());
                 continue;
             };
-            let pods =
-                locator.locate(context, context.lab.view.members_or_replacements(std::slice::from_ref(member))).await?;
+            let mut pods = context.lab.view.members_or_replacements(std::slice::from_ref(member));
+            if context.has_shells {
+                pods = locator.locate(context, pods).await?.into_iter().map(|located| located.member).collect();
+            }
             if !is_reverse(&self.fault) {
                 // A member keeps its DNS name while it has no pod.
                 current.push(subject.clone());
             }
             for pod in pods {
                 // A pod that has no address has no reverse name.
-                if let Ok(name) = Subject::name_of(&pod.member, &self.fault) {
+                if let Ok(name) = Subject::name_of(&pod, &self.fault) {
                     current.push(Subject { name: Some(name), ..subject.clone() });
                 }
             }

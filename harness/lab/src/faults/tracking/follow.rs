@@ -24,6 +24,8 @@ pub(in crate::faults) struct FollowContext {
     pub fault: u32,
     pub undos: UndoList,
     pub lab: LabContext,
+    /// Whether [`PodTracker::node_shell`] works.
+    pub has_shells: bool,
     pub tracker: Arc<dyn PodTracker>,
     pub dns: Arc<dyn DnsControl>,
 }
