@@ -8,26 +8,37 @@ use crate::runner::{Error, Run, Script};
 use crate::scenarios::{self, select};
 use crate::session::{Session, Settings, new_report};
 use libtest_mimic::{Arguments, Failed, Trial};
+use parking_lot::Mutex;
 use quorate_judge::Verdict;
+use quorate_report::{Row, terminal};
 use quorate_spec::{Loader, Plan, Problem, Source};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use tokio::runtime::Runtime;
 
 /// The `main` of a test target that has `harness = false`. A scenario tagged `slow` is an ignored test.
 ///
-/// Call [`Suite::new`] before anything else happens in the program: inside a lab, a copy of the test program serves as
-/// the reference operator, and that call is where it becomes one.
+/// Call [`Suite::new`] before anything else happens in the program: a lab runs a copy of the test program as the
+/// reference operator, and in that copy the call runs the operator and never returns.
 #[must_use = "nothing runs until `main` is called"]
 pub struct Suite {
     names: Vec<String>,
     ignored: &'static [&'static str],
-    scripts: Vec<(Source, String, Script)>,
+    scripts: Vec<RustScenario>,
 }
 
-/// With its steps, if they are code.
-type Scenario = (Plan, Option<Arc<Script>>);
+struct RustScenario {
+    source: Source,
+    set_up: String,
+    script: Script,
+}
+
+struct Test {
+    plan: Plan,
+    /// The steps, if they are Rust code.
+    script: Option<Arc<Script>>,
+}
 
 impl Default for Suite {
     fn default() -> Self {
@@ -38,7 +49,7 @@ impl Default for Suite {
 impl Suite {
     /// An empty suite.
     pub fn new() -> Self {
-        if let Some(status) = programs::dispatch() {
+        if let Some(status) = programs::run_embedded_program() {
             std::process::exit(i32::from(status != ExitCode::SUCCESS));
         }
         if let Err(why) = programs::prepare_for_labs() {
@@ -73,19 +84,19 @@ impl Suite {
         set_up: &str,
         steps: impl AsyncFn(&mut Run) -> Result<(), Error> + Send + Sync + 'static,
     ) -> Self {
-        // Only the name is kept, so that the files that steps name are found from the package's root.
+        // Without its folder, the file's name makes relative paths in steps start at the package's root.
         let file = Path::new(std::panic::Location::caller().file()).file_name().unwrap_or_default();
         let steps = Arc::new(steps);
         let script: Script = Box::new(move |run| {
             let steps = steps.clone();
             Box::pin(async move { steps(run).await })
         });
-        self.scripts.push((Source::Disk(file.into()), set_up.to_owned(), script));
+        self.scripts.push(RustScenario { source: Source::Disk(file.into()), set_up: set_up.to_owned(), script });
         self
     }
 
     /// Lists or runs the trials, as the command line says. They run one at a time, unless `--test-threads` lets
-    /// `containers` scenarios run side by side.
+    /// `containers` scenarios run in parallel.
     pub fn main(self) -> ExitCode {
         let mut arguments = Arguments::from_args();
         arguments.test_threads.get_or_insert(1);
@@ -103,13 +114,13 @@ impl Suite {
             loader,
             session: Mutex::default(),
         });
-        let trials = scenarios.into_iter().map(|(plan, script)| {
+        let trials = scenarios.into_iter().map(|Test { plan, script }| {
             let shared = shared.clone();
-            let slow = plan.scenario.tags.iter().any(|tag| tag == "slow") || ignored.contains(&&*plan.scenario.name);
-            Trial::test(plan.name(), move || shared.run(&plan, script.as_deref())).with_ignored_flag(slow)
+            let is_slow = plan.scenario.tags.iter().any(|tag| tag == "slow") || ignored.contains(&&*plan.scenario.name);
+            Trial::test(plan.name(), move || shared.run(&plan, script.as_deref())).with_ignored_flag(is_slow)
         });
         let conclusion = libtest_mimic::run(&arguments, trials.collect());
-        let session = shared.session.lock().unwrap_or_else(std::sync::PoisonError::into_inner).take();
+        let session = shared.session.lock().take();
         if let Some(Err(error)) = session.map(|session| shared.runtime.block_on(session.close(true))) {
             eprintln!("{}", sanitize(&format!("{error:#}")));
             return ExitCode::FAILURE;
@@ -117,34 +128,36 @@ impl Suite {
         conclusion.exit_code()
     }
 
-    fn load(self, loader: &Loader) -> Result<Vec<Scenario>, Vec<Problem>> {
+    fn load(self, loader: &Loader) -> Result<Vec<Test>, Vec<Problem>> {
         let mut problems = Vec::new();
         let mut scenarios = Vec::new();
         for name in &self.names {
             match select::plans(loader, std::slice::from_ref(name)) {
                 Ok(plans) if plans.is_empty() => problems.push(Problem::new(name, 0, "there is no scenario here")),
-                Ok(plans) => scenarios.extend(plans.into_iter().map(|plan| (plan, None))),
+                Ok(plans) => scenarios.extend(plans.into_iter().map(|plan| Test { plan, script: None })),
                 Err(found) => problems.extend(found),
             }
         }
-        for (source, set_up, script) in self.scripts {
+        for RustScenario { source, set_up, script } in self.scripts {
             let script = Some(Arc::new(script));
-            let plans = loader.load_set_up(&source, &set_up).map_err(|found| problems.extend(found));
-            scenarios.extend(plans.into_iter().flatten().map(|plan| (plan, script.clone())));
+            match loader.load_set_up(&source, &set_up) {
+                Ok(plans) => scenarios.extend(plans.into_iter().map(|plan| Test { plan, script: script.clone() })),
+                Err(found) => problems.extend(found),
+            }
         }
         let mut names = std::collections::HashSet::new();
-        for (plan, _) in scenarios.iter().filter(|(plan, _)| !names.insert(plan.name())) {
-            problems.push(Problem::new(
-                &plan.source.to_string(),
-                0,
-                format!("the suite already has `{}`; rename one", plan.name()),
-            ));
+        for Test { plan, .. } in &scenarios {
+            if !names.insert(plan.name()) {
+                let message = format!("the suite already has `{}`; rename one", plan.name());
+                problems.push(Problem::new(&plan.source.to_string(), 0, message));
+            }
         }
-        scenarios.sort_by_cached_key(|(plan, _)| select::order_key(plan));
+        scenarios.sort_by_cached_key(|test| select::order_key(&test.plan));
         if problems.is_empty() { Ok(scenarios) } else { Err(problems) }
     }
 }
 
+/// What all trials of the suite share.
 struct Shared {
     runtime: Runtime,
     loader: Loader,
@@ -153,29 +166,36 @@ struct Shared {
 }
 
 impl Shared {
-    fn session(&self, first: &Plan) -> anyhow::Result<Arc<Session>> {
-        let mut slot = self.session.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+    fn session(&self, first_plan: &Plan) -> anyhow::Result<Arc<Session>> {
+        let mut slot = self.session.lock();
         if let Some(session) = &*slot {
             return Ok(session.clone());
         }
-        let open = Session::open(settings(first)?, new_report(seed()?), self.loader.clone(), Console::for_tests());
-        Ok(slot.insert(self.runtime.block_on(open)?.into()).clone())
+        let open = Session::open(settings(first_plan)?, new_report(seed()?), self.loader.clone(), Console::for_tests());
+        let session = Arc::new(self.runtime.block_on(open)?);
+        *slot = Some(session.clone());
+        Ok(session)
     }
 
-    /// Anything but a pass fails the trial: a test runner would show an inconclusive or skipped scenario as green.
+    /// Any verdict except a pass fails the trial. Otherwise an inconclusive or skipped scenario would look green.
     fn run(&self, plan: &Plan, script: Option<&Script>) -> Result<(), Failed> {
-        let outcome = self.session(plan).and_then(|session| {
-            anyhow::ensure!(!session.interruption.happened(), "the run was interrupted");
-            let run = || self.runtime.block_on(session.run(plan, None, script));
-            let row =
-                std::thread::scope(|scope| scenario_thread().spawn_scoped(scope, run).map(|thread| thread.join()))?;
-            Ok((row.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, session.out().to_owned()))
-        });
-        match outcome {
-            Ok((row, _)) if row.judgement.verdict == Verdict::Pass => Ok(()),
-            Ok((row, out)) => Err(quorate_report::terminal::row(&row, Some(&out), false).into()),
-            Err(error) => Err(sanitize(&format!("{error:#}")).into()),
+        let to_failure = |error: anyhow::Error| Failed::from(sanitize(&format!("{error:#}")));
+        let session = self.session(plan).map_err(to_failure)?;
+        let row = self.run_on_scenario_thread(&session, plan, script).map_err(to_failure)?;
+        if row.judgement.verdict == Verdict::Pass {
+            Ok(())
+        } else {
+            Err(terminal::row(&row, Some(session.out()), false).into())
         }
+    }
+
+    fn run_on_scenario_thread(&self, session: &Session, plan: &Plan, script: Option<&Script>) -> anyhow::Result<Row> {
+        anyhow::ensure!(!session.interruption.happened(), "the run was interrupted");
+        let run = || self.runtime.block_on(session.run(plan, None, script));
+        std::thread::scope(|scope| {
+            let thread = scenario_thread().spawn_scoped(scope, run)?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
     }
 }
 
@@ -184,14 +204,15 @@ fn seed() -> anyhow::Result<Option<u64>> {
     seed.map_err(|error| anyhow::anyhow!("QUORATE_SEED is not a whole number: {error}"))
 }
 
-/// The settings that `quorate run` takes from the environment. Reports go beside the test program unless told otherwise.
-fn settings(first: &Plan) -> anyhow::Result<Settings> {
-    let beside = std::env::current_exe()?.ancestors().nth(2).map(|profile| profile.join("quorate-out"));
-    let mut out = std::env::var_os("QUORATE_OUT").map(PathBuf::from).or(beside).unwrap_or_default();
+/// Returns the settings that `quorate run` takes from the environment. By default, reports go into cargo's profile
+/// folder, such as `target/debug/quorate-out`.
+fn settings(first_plan: &Plan) -> anyhow::Result<Settings> {
+    let default_out = std::env::current_exe()?.ancestors().nth(2).map(|profile| profile.join("quorate-out"));
+    let mut out = std::env::var_os("QUORATE_OUT").map(PathBuf::from).or(default_out).unwrap_or_default();
     // nextest starts a process for each trial, and each writes a report.
     if std::env::var_os("NEXTEST").is_some() {
-        // No name has a `+` or a `=`, so no two trials share a folder.
-        out.push(first.name().replace('/', "+").replace(':', "="));
+        // Names cannot contain `+` or `=`, so no two trials share a folder.
+        out.push(first_plan.name().replace('/', "+").replace(':', "="));
     }
     let images = <ImageOptions as clap::Parser>::try_parse_from(["quorate"])?;
     Ok(Settings {

@@ -1,5 +1,5 @@
 # `quorate validate FILE` checks this file, and `quorate run FILE` runs it.
-# The next line gives an editor completion. After an upgrade, run `quorate schema > scenario.schema.json`.
+# The next line enables completion in editors. After an upgrade, run `quorate schema > scenario.schema.json`.
 # yaml-language-server: $schema=scenario.schema.json
 name: {name}
 description: The cluster elects a new leader, and the old one rejoins.

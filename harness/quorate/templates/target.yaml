@@ -1,20 +1,20 @@
-# `quorate validate FILE` checks this file, and `quorate qualify --target FILE` judges what it describes.
-# The next line gives an editor completion. After an upgrade, run `quorate schema target > target.schema.json`.
+# `quorate validate FILE` checks this file, and `quorate qualify --target FILE` qualifies the target.
+# The next line enables completion in editors. After an upgrade, run `quorate schema target > target.schema.json`.
 # yaml-language-server: $schema=target.schema.json
 name: {name}
-description: What this is.
+description: Describe the operator or chart here.
 
-# How the operator is installed. Steps are apply, kustomize, helm, patch, delete, wait and run. Paths start at this file.
-# The images that pods name come from your Docker, or are pulled.
+# How the operator is installed. Steps are apply, kustomize, helm, patch, delete, wait and run. Paths are relative to this file.
+# The pods' images are taken from your Docker if it has them, and are pulled otherwise.
 install:
   - apply: {apiVersion: v1, kind: ServiceAccount, metadata: {name: etcd-operator}}
   # - kustomize: config/default
   # - helm: {chart: charts/operator, release: etcd-operator, values: {}}
   # - wait: {kind: Deployment, name: etcd-operator, condition: Available}
-# Its Deployment.
+# The name of the operator's Deployment.
 operator: etcd-operator
 
-# How a cluster is asked for, in the namespace $(namespace).
+# How an etcd cluster is created, in the namespace $(namespace).
 create:
   - apply:
       apiVersion: example.com/v1
@@ -24,17 +24,17 @@ create:
 delete:
   - delete: {kind: EtcdCluster, metadata: {name: etcd}}
 
-# The members' pods, and the headless Service that names them.
+# The members' pods, and the headless Service that gives them DNS names.
 members: {labels: {app: etcd}, service: etcd}
 
-# Each claim that its status makes.
+# The fields of the custom resource's status that Quorate compares with the real state of etcd.
 status:
   kind: EtcdCluster
   name: etcd
   available: .status.conditions[?(@.type=="Available")].status
   # ready-count: .status.readyReplicas
 
-# Beyond `core`, only what it claims is run.
+# The requirements of `core` always run. List the other profiles or requirements that the target supports.
 claims: []
 # claims: [tls/mutual, tls/strangers, lifecycle/scale]
 # tls: {mutual: {}}

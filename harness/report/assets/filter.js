@@ -1,5 +1,5 @@
 /** Keeps the rows of the summary that contain every word typed. */
-function offerFilter() {
+function setUpFilter() {
   const input = /** @type {HTMLInputElement | null} */ (document.getElementById("filter"));
   if (!input) return;
   const rows = [.../** @type {HTMLTableElement} */ (byId("scenarios")).tBodies[0].rows];
@@ -14,4 +14,4 @@ function offerFilter() {
   input.hidden = false;
 }
 
-offerFilter();
+setUpFilter();

@@ -2,10 +2,10 @@
 
 const ZOOM_STEP = 2;
 /** A shorter drag, in pixels, is a click. */
-const LEAST_DRAG = 6;
+const MIN_DRAG = 6;
 
 /** @param {Timeline} timeline */
-function followKeys(timeline) {
+function handleKeyboard(timeline) {
   const { chart, view, lanes } = timeline;
   chart.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
@@ -13,19 +13,19 @@ function followKeys(timeline) {
     const item = lane.items[index];
     const start = clamp(item.from, view.from, view.to);
     const middle = (start + clamp(item.to ?? item.from, view.from, view.to)) / 2;
-    const along = (/** @type {number} */ next) => timeline.focus({ lane, index: clamp(next, 0, lane.items.length - 1) });
-    const across = (/** @type {number} */ step) => {
+    const moveInLane = (/** @type {number} */ next) => timeline.focus({ lane, index: clamp(next, 0, lane.items.length - 1) });
+    const changeLane = (/** @type {number} */ step) => {
       const next = lanes[lanes.indexOf(lane) + step];
       if (next) timeline.focus({ lane: next, index: nearest(next.items, start) });
     };
     /** @type {Record<string, () => void>} */
     const actions = {
-      ArrowLeft: () => (event.shiftKey ? view.pan(-0.25) : along(index - 1)),
-      ArrowRight: () => (event.shiftKey ? view.pan(0.25) : along(index + 1)),
-      ArrowUp: () => across(-1),
-      ArrowDown: () => across(1),
-      Home: () => along(0),
-      End: () => along(Infinity),
+      ArrowLeft: () => (event.shiftKey ? view.pan(-0.25) : moveInLane(index - 1)),
+      ArrowRight: () => (event.shiftKey ? view.pan(0.25) : moveInLane(index + 1)),
+      ArrowUp: () => changeLane(-1),
+      ArrowDown: () => changeLane(1),
+      Home: () => moveInLane(0),
+      End: () => moveInLane(Infinity),
       "+": () => view.zoom(ZOOM_STEP, middle),
       "=": () => view.zoom(ZOOM_STEP, middle),
       "-": () => view.zoom(1 / ZOOM_STEP, middle),
@@ -39,16 +39,16 @@ function followKeys(timeline) {
     actions[event.key]();
   });
   chart.addEventListener("focusin", (event) => {
-    if (event.target === timeline.stop) timeline.focus(timeline.current);
+    if (event.target === timeline.tabStop) timeline.focus(timeline.current);
   });
   chart.addEventListener("focusout", () => (byId("detail").hidden = true));
 }
 
 /** @param {Timeline} timeline */
-function followPointer(timeline) {
+function handlePointer(timeline) {
   const { chart, view } = timeline;
   const selection = byId("selection");
-  /** @type {{x: number, time: number, place: Place | undefined} | undefined} */
+  /** @type {{x: number, time: number, position: Position | undefined} | undefined} */
   let press;
   const release = () => {
     press = undefined;
@@ -56,37 +56,38 @@ function followPointer(timeline) {
   };
   chart.addEventListener("pointerdown", (event) => {
     if (event.button !== 0 || !(/** @type {Element} */ (event.target).closest(".track"))) return;
-    press = { x: event.clientX, time: timeline.timeAt(event), place: timeline.placeAt(event) };
+    press = { x: event.clientX, time: timeline.timeAt(event), position: timeline.positionAt(event) };
     chart.setPointerCapture(event.pointerId);
   });
-  // The browser would move the focus on the way down, when it is not yet known whether this is a click or a drag.
+  // The browser would move the focus on mousedown, before it is known whether this is a click or a drag.
   chart.addEventListener("mousedown", (event) => event.preventDefault());
   chart.addEventListener("pointermove", (event) => {
-    const place = press ? undefined : timeline.placeAt(event);
-    if (place) return timeline.explain(place, event.clientX);
+    const position = press ? undefined : timeline.positionAt(event);
+    if (position) return timeline.showDetail(position, event.clientX);
     byId("detail").hidden = true;
     if (!press) return;
-    const [here, there] = [view.x(press.time), view.x(timeline.timeAt(event))];
-    selection.hidden = Math.abs(here - there) < LEAST_DRAG;
-    selection.style.left = `${byId("backdrop").offsetLeft + Math.min(here, there)}px`;
-    selection.style.width = `${Math.abs(here - there)}px`;
+    const startX = view.x(press.time);
+    const currentX = view.x(timeline.timeAt(event));
+    selection.hidden = Math.abs(startX - currentX) < MIN_DRAG;
+    selection.style.left = `${byId("backdrop").offsetLeft + Math.min(startX, currentX)}px`;
+    selection.style.width = `${Math.abs(startX - currentX)}px`;
   });
   chart.addEventListener("pointerup", (event) => {
     if (!press) return;
-    const { x, time, place } = press;
-    const other = timeline.timeAt(event);
+    const { x, time, position } = press;
+    const endTime = timeline.timeAt(event);
     release();
-    if (Math.abs(event.clientX - x) >= LEAST_DRAG) return view.show(Math.min(time, other), Math.max(time, other));
-    if (!place) return;
-    timeline.focus(place);
+    if (Math.abs(event.clientX - x) >= MIN_DRAG) return view.show(Math.min(time, endTime), Math.max(time, endTime));
+    if (!position) return;
+    timeline.focus(position);
     // A finger cannot hover, so a tap only shows the detail.
-    if (event.pointerType !== "touch") timeline.open(place);
+    if (event.pointerType !== "touch") timeline.open(position);
   });
   chart.addEventListener("pointercancel", release);
   chart.addEventListener("pointerleave", (event) => {
     if (event.pointerType !== "touch") byId("detail").hidden = true;
   });
-  // A plain wheel is left to scroll the page.
+  // Without a modifier key, a vertical wheel scrolls the page.
   chart.addEventListener("wheel", (event) => {
     if (event.ctrlKey || event.metaKey) view.zoom(Math.exp(clamp(-event.deltaY, -50, 50) / 100), timeline.timeAt(event));
     else if (event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY)) view.pan((event.deltaX || event.deltaY) / view.width);
@@ -96,7 +97,7 @@ function followPointer(timeline) {
 }
 
 /** @param {Timeline} timeline */
-function followPage(timeline) {
+function handlePageControls(timeline) {
   const { view } = timeline;
   byId("zoom-in").addEventListener("click", () => view.zoom(ZOOM_STEP));
   byId("zoom-out").addEventListener("click", () => view.zoom(1 / ZOOM_STEP));
@@ -111,7 +112,7 @@ function followPage(timeline) {
   }
   new ResizeObserver(() => timeline.draw()).observe(byId("ticks"));
   addEventListener("scroll", () => {
-    if (!byId("detail").hidden && document.activeElement === timeline.stop) timeline.explain(timeline.current);
+    if (!byId("detail").hidden && document.activeElement === timeline.tabStop) timeline.showDetail(timeline.current);
     else byId("detail").hidden = true;
   });
 }
@@ -121,9 +122,9 @@ if (chartData.lanes.length === 0) {
   byId("timeline").replaceChildren(create("h2", "", "Timeline"), create("p", "card empty", "Nothing was recorded."));
 } else {
   const timeline = new Timeline(chartData);
-  followKeys(timeline);
-  followPointer(timeline);
-  followPage(timeline);
+  handleKeyboard(timeline);
+  handlePointer(timeline);
+  handlePageControls(timeline);
 }
 for (const now of /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll(".log .now"))) {
   const log = /** @type {HTMLElement} */ (now.parentElement);

@@ -1,7 +1,7 @@
 // Client latency on a logarithmic scale, above a strip of errors, at the resolution that suits the view.
 
 const PIXELS_PER_BUCKET = 3;
-/** A finer level would show single calls as noise, unless the view is so close that buckets get this wide. */
+/** A level with few calls in each bucket is noisy, so it is used only once its buckets are this many pixels wide. */
 const WIDEST_BUCKET = 12;
 const CALLS_PER_BUCKET = 5;
 /** Heights within the track, in pixels from its top. */
@@ -13,7 +13,7 @@ function describeBucket([index, served, failed, median, p99, slowest], width) {
   return {
     from: index * width,
     to: (index + 1) * width,
-    look: failed ? "bad" : "good",
+    style: failed ? "bad" : "good",
     label: `${served} served, ${failed} failed`,
     details: served ? [latencies] : [],
   };
@@ -30,13 +30,13 @@ class LatencyLane {
     /** @type {Item[]} */
     this.items = [];
     this.cursorTime = 0;
-    this.calls = levels[0].buckets.reduce((sum, bucket) => sum + bucket[1] + bucket[2], 0);
+    this.calls = levels[0].buckets.reduce((sum, [, served, failed]) => sum + served + failed, 0);
 
-    // The scale is in whole powers of ten and holds at every zoom, so that heights can be compared.
-    const served = levels[0].buckets.filter((bucket) => bucket[1] > 0);
-    const logs = served.length ? served.flatMap((bucket) => [bucket[3], bucket[4]]).map((micros) => Math.log10(Math.max(micros, 100))) : [3];
-    this.lowest = Math.floor(logs.reduce((a, b) => Math.min(a, b)));
-    this.highest = Math.max(Math.ceil(logs.reduce((a, b) => Math.max(a, b))), this.lowest + 1);
+    // The scale is in whole powers of ten and is the same at every zoom, so that heights can be compared.
+    const latencies = levels[0].buckets.flatMap(([, served, , median, p99]) => (served ? [median, p99] : []));
+    const exponents = latencies.length ? latencies.map((micros) => Math.log10(Math.max(micros, 100))) : [3];
+    this.lowest = Math.floor(exponents.reduce((a, b) => Math.min(a, b)));
+    this.highest = Math.max(Math.ceil(exponents.reduce((a, b) => Math.max(a, b))), this.lowest + 1);
 
     const heading = create("span", "", "latency");
     heading.append(create("small", "key-median", "median"), create("small", "key-tail", "p99"), create("small", "key-errors", "errors"));
@@ -66,8 +66,8 @@ class LatencyLane {
 
   /** @param {number} micros */
   y(micros) {
-    const share = (Math.log10(Math.max(micros, 1)) - this.lowest) / (this.highest - this.lowest);
-    return PLOT.bottom - clamp(share, 0, 1) * (PLOT.bottom - PLOT.top);
+    const fraction = (Math.log10(Math.max(micros, 1)) - this.lowest) / (this.highest - this.lowest);
+    return PLOT.bottom - clamp(fraction, 0, 1) * (PLOT.bottom - PLOT.top);
   }
 
   /** @param {View} view */
@@ -87,10 +87,14 @@ class LatencyLane {
       this.items = level.buckets.map((bucket) => describeBucket(bucket, level.width));
     }
     const shown = level.buckets.filter(([index]) => (index + 1) * level.width >= view.from && index * level.width <= view.to);
-    const mostErrors = level.buckets.reduce((most, bucket) => Math.max(most, bucket[2]), 1);
-    let [median, tail, errors, previous] = ["", "", "", NaN];
+    const mostErrors = level.buckets.reduce((most, [, , failed]) => Math.max(most, failed), 1);
+    let median = "";
+    let tail = "";
+    let errors = "";
+    let previous = NaN;
     for (const [index, served, failed, p50, p99] of shown) {
-      const [left, right] = [view.x(index * level.width), view.x((index + 1) * level.width)];
+      const left = view.x(index * level.width);
+      const right = view.x((index + 1) * level.width);
       if (served) {
         // The line breaks where nothing was served, so that an outage shows as a gap.
         median += `${index === previous + 1 ? "L" : "M"}${left} ${this.y(p50)}H${right}`;
@@ -110,12 +114,12 @@ class LatencyLane {
     this.element(nearest(this.items, this.cursorTime), view);
   }
 
-  /** One cursor stands for every bucket, and moves to the one asked for. @param {number} index @param {View} view */
+  /** Moves the lane's single cursor to a bucket, and returns the cursor. @param {number} index @param {View} view */
   element(index, view) {
     const { from, to, label } = this.items[index];
     this.cursorTime = from;
-    stretch(this.cursor, view, from, to ?? from);
-    this.cursor.setAttribute("aria-label", `${this.name}: ${label}, ${when(from, to)}`);
+    placeSpan(this.cursor, view, from, to ?? from);
+    this.cursor.setAttribute("aria-label", `${this.name}: ${label}, ${formatTime(from, to)}`);
     return this.cursor;
   }
 

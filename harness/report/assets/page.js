@@ -1,12 +1,12 @@
-// What both pages have: the theme switch and the copy buttons. Controls start hidden, as they do nothing without this.
+// The theme switch and the copy buttons of every page. They start hidden, because they do not work without JavaScript.
 
 /** @param {string} id @returns {HTMLElement} */
 function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
 
-/** Follows the system until the reader chooses, and keeps that choice for the tab's other pages. */
-function offerThemes() {
+/** Uses the system's theme until the reader chooses one, and remembers the choice for other pages in the same tab. */
+function setUpThemeSwitch() {
   const button = byId("theme");
   const root = document.documentElement;
   const system = matchMedia("(prefers-color-scheme: dark)");
@@ -32,8 +32,8 @@ function offerThemes() {
   button.hidden = false;
 }
 
-/** Where the browser refuses the clipboard, the command is left selected. */
-function offerCopying() {
+/** If the browser denies access to the clipboard, the button selects the command instead. */
+function setUpCopyButtons() {
   for (const button of /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll(".copy"))) {
     const code = /** @type {HTMLElement} */ (button.previousElementSibling);
     button.addEventListener("click", async () => {
@@ -50,5 +50,5 @@ function offerCopying() {
   }
 }
 
-offerThemes();
-offerCopying();
+setUpThemeSwitch();
+setUpCopyButtons();

@@ -1,6 +1,6 @@
-// The lanes put together: what is drawn, where the focus is, and the detail box.
+// The chart as a whole: drawing, keyboard focus, and the detail box.
 
-/** @typedef {{lane: Lane, index: number}} Place */
+/** @typedef {{lane: Lane, index: number}} Position */
 
 class Timeline {
   /** @param {ChartData} data */
@@ -8,10 +8,10 @@ class Timeline {
     this.chart = byId("chart");
     this.view = new View(data.end, () => this.draw());
     /** Faults and failures, which are drawn behind every lane. */
-    this.landmarks = data.lanes
+    this.highlights = data.lanes
       .filter((lane) => lane.group === "Scenario")
       .flatMap((lane) => lane.items)
-      .filter((item) => item.look === "fault" || (item.look === "bad" && item.to === null));
+      .filter((item) => item.style === "fault" || (item.style === "bad" && item.to === null));
     /** @type {Lane[]} */
     this.lanes = [];
     data.lanes.forEach((lane, position) => {
@@ -22,10 +22,10 @@ class Timeline {
       this.add(new ItemLane(lane));
     });
     this.draw();
-    /** The chart is one tab stop, and this is where it is. The time survives a change in the latency lane's buckets. */
+    /** The item that is the chart's only tab stop. `time` finds it again after zooming changes the latency buckets. */
     this.current = { lane: this.lanes[0], index: 0, time: this.lanes[0].items[0].from };
-    this.stop = this.lanes[0].element(0, this.view);
-    this.stop.tabIndex = 0;
+    this.tabStop = this.lanes[0].element(0, this.view);
+    this.tabStop.tabIndex = 0;
   }
 
   /** @param {Lane} lane */
@@ -38,43 +38,43 @@ class Timeline {
     const { view } = this;
     view.width = Math.max(byId("ticks").clientWidth, 1);
     for (const lane of this.lanes) lane.draw(view);
-    const at = (/** @type {HTMLElement} */ element, /** @type {number} */ time) => {
+    const placeAt = (/** @type {HTMLElement} */ element, /** @type {number} */ time) => {
       element.style.left = `${view.x(time)}px`;
       return element;
     };
     const ticks = view.ticks();
-    const landmarks = this.landmarks.filter((item) => (item.to ?? item.from) >= view.from && item.from <= view.to).map((item) => {
-      const element = create("i", item.look);
-      stretch(element, view, item.from, item.to ?? item.from);
+    const highlights = this.highlights.filter((item) => (item.to ?? item.from) >= view.from && item.from <= view.to).map((item) => {
+      const element = create("i", item.style);
+      placeSpan(element, view, item.from, item.to ?? item.from);
       return element;
     });
-    byId("ticks").replaceChildren(...ticks.map((tick) => at(create("span", "", tick.label), tick.at)));
-    byId("backdrop").replaceChildren(...ticks.map((tick) => at(create("i", "gridline"), tick.at)), ...landmarks);
-    byId("range").textContent = when(view.from, view.to);
+    byId("ticks").replaceChildren(...ticks.map((tick) => placeAt(create("span", "", tick.label), tick.at)));
+    byId("backdrop").replaceChildren(...ticks.map((tick) => placeAt(create("i", "gridline"), tick.at)), ...highlights);
+    byId("range").textContent = formatTime(view.from, view.to);
     byId("detail").hidden = true;
     if (!this.current) return;
     if (this.current.lane instanceof LatencyLane) this.current.index = nearest(this.current.lane.items, this.current.time);
-    if (this.stop.matches(":focus:not(.away)")) this.explain(this.current);
+    if (this.tabStop.matches(":focus:not(.offscreen)")) this.showDetail(this.current);
   }
 
-  /** Moves the tab stop and the focus, panning if need be. @param {Place} place */
+  /** Moves the tab stop and the focus, panning if need be. @param {Position} position */
   focus({ lane, index }) {
     const { from, to } = lane.items[index];
-    const previous = this.stop;
+    const previous = this.tabStop;
     this.current = { lane, index, time: from };
-    this.stop = lane.element(index, this.view);
-    this.stop.tabIndex = 0;
-    if (previous !== this.stop) previous.tabIndex = -1;
-    this.view.include(from, to ?? from);
-    this.stop.focus();
-    this.explain(this.current);
+    this.tabStop = lane.element(index, this.view);
+    this.tabStop.tabIndex = 0;
+    if (previous !== this.tabStop) previous.tabIndex = -1;
+    this.view.panTo(from, to ?? from);
+    this.tabStop.focus();
+    this.showDetail(this.current);
   }
 
-  /** Shows the detail box beside an item. @param {Place} place @param {number} [pointerX] */
-  explain({ lane, index }, pointerX) {
+  /** Shows the detail box beside an item. @param {Position} position @param {number} [pointerX] */
+  showDetail({ lane, index }, pointerX) {
     const { from, to, label, details } = lane.items[index];
     const detail = byId("detail");
-    const time = when(from, to) + (to === null ? "" : ` (${duration(to - from)})`);
+    const time = formatTime(from, to) + (to === null ? "" : ` (${duration(to - from)})`);
     detail.replaceChildren(create("p", "quiet", `${lane.name}, ${time}`), create("strong", "", label), ...details.map((text) => create("p", "", text)));
     detail.hidden = false;
     const element = lane.element(index, this.view);
@@ -86,11 +86,11 @@ class Timeline {
     detail.style.top = `${below + detail.offsetHeight < clientHeight ? below : box.top - 8 - detail.offsetHeight}px`;
   }
 
-  /** Goes to what the page says about an item, or where it says nothing, zooms to it. @param {Place} place */
+  /** Jumps to the item's details on the page. If there are none, zooms to the item. @param {Position} position */
   open({ lane, index }) {
     const { from, to, anchor } = lane.items[index];
     const target = anchor ? document.getElementById(anchor) : null;
-    if (!target) return this.view.frame(from, to ?? from);
+    if (!target) return this.view.zoomTo(from, to ?? from);
     location.hash = target.id;
     target.focus();
   }
@@ -101,7 +101,7 @@ class Timeline {
       const index = lane.items.findIndex((item) => item.anchor === anchor);
       if (index < 0) continue;
       const { from, to } = lane.items[index];
-      this.view.frame(from, to ?? from);
+      this.view.zoomTo(from, to ?? from);
       return this.focus({ lane, index });
     }
   }
@@ -111,8 +111,8 @@ class Timeline {
     return this.view.time(event.clientX - byId("ticks").getBoundingClientRect().left);
   }
 
-  /** @param {MouseEvent} event @returns {Place | undefined} */
-  placeAt(event) {
+  /** @param {MouseEvent} event @returns {Position | undefined} */
+  positionAt(event) {
     const target = /** @type {Element} */ (event.target);
     const lane = this.lanes.find(({ row }) => row.contains(target));
     const index = lane?.indexAt(target, this.timeAt(event)) ?? -1;

@@ -1,4 +1,4 @@
-// The stretch of time on show. All times are microseconds since the scenario began.
+// The period that the chart shows. All times are microseconds since the scenario began.
 
 const NARROWEST_VIEW = 20_000;
 const PIXELS_PER_TICK = 80;
@@ -8,14 +8,14 @@ function clamp(value, low, high) {
   return Math.min(Math.max(value, low), high);
 }
 
-/** A length of time, to three digits. @param {number} micros */
+/** Formats a duration to three digits. @param {number} micros */
 function duration(micros) {
   const [value, unit] = micros > 0 && micros < 999_500 ? [micros / 1e3, "ms"] : [micros / 1e6, "s"];
   return `${value < 100 ? Number(value.toPrecision(3)) : Math.round(value)} ${unit}`;
 }
 
-/** A moment, or with `to` a stretch. @param {number} from @param {number | null} to */
-function when(from, to) {
+/** Formats an instant, or a period if `to` is not null. @param {number} from @param {number | null} to */
+function formatTime(from, to) {
   const start = (from / 1e6).toFixed(3);
   return to === null ? `${start} s` : `${start} to ${(to / 1e6).toFixed(3)} s`;
 }
@@ -45,7 +45,7 @@ class View {
     return this.from + (clamp(x, 0, this.width) / this.width) * this.span;
   }
 
-  /** Shows as near to this stretch as the run allows. @param {number} from @param {number} to */
+  /** Shows this period, moved or resized if necessary to fit within the run. @param {number} from @param {number} to */
   show(from, to) {
     const span = clamp(to - from, NARROWEST_VIEW, this.end);
     this.from = clamp((from + to - span) / 2, 0, this.end - span);
@@ -60,27 +60,27 @@ class View {
     this.show(from, from + span);
   }
 
-  /** @param {number} share Of the view's width; negative is earlier. */
-  pan(share) {
-    this.show(this.from + this.span * share, this.to + this.span * share);
+  /** Moves the view by a fraction of its width. A negative fraction moves it earlier. @param {number} fraction */
+  pan(fraction) {
+    this.show(this.from + this.span * fraction, this.to + this.span * fraction);
   }
 
-  /** Pans only if no part of the stretch is on show. @param {number} from @param {number} to */
-  include(from, to) {
+  /** Pans to the period, unless part of it is already visible. @param {number} from @param {number} to */
+  panTo(from, to) {
     if (to < this.from || from > this.to) this.show(from - this.span / 2, from + this.span / 2);
   }
 
-  /** Fills the view with the stretch and a little around it. @param {number} from @param {number} to */
-  frame(from, to) {
+  /** Fills the view with the period and a little around it. @param {number} from @param {number} to */
+  zoomTo(from, to) {
     const margin = to > from ? (to - from) * 0.15 : Math.min(this.end / 8, 2e6);
     this.show(from - margin, to + margin);
   }
 
-  /** Round times for the axis. @returns {{at: number, label: string}[]} */
+  /** Returns round times for the axis. @returns {{at: number, label: string}[]} */
   ticks() {
-    const least = (this.span / this.width) * PIXELS_PER_TICK;
-    const power = 10 ** Math.floor(Math.log10(least));
-    const step = power * ([1, 2, 5].find((multiple) => multiple * power >= least) ?? 10);
+    const minStep = (this.span / this.width) * PIXELS_PER_TICK;
+    const power = 10 ** Math.floor(Math.log10(minStep));
+    const step = power * ([1, 2, 5].find((multiple) => multiple * power >= minStep) ?? 10);
     const decimals = clamp(6 - Math.floor(Math.log10(step)), 0, 6);
     const ticks = [];
     for (let at = Math.ceil(this.from / step) * step; at <= this.to; at += step) {

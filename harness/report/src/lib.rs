@@ -1,31 +1,30 @@
-//! One versioned record of a run, and its renderings: terminal, JUnit, HTML and Markdown. Nothing here needs Docker.
+//! The versioned record of a run, and its renderings: terminal, JUnit, HTML and Markdown. Nothing here needs Docker.
 //!
-//! Names, keys and logs come from users and from the system under test. Every rendering shows them as text.
+//! Names, keys and logs come from users and from the system under test, so every rendering escapes them.
 
-mod assets;
-mod campaign;
+mod analysis;
 mod diagnosis;
-mod evidence;
-mod figure;
+pub mod escape;
+mod files;
+mod html;
 mod junit;
+mod markdown;
 mod merge;
 mod qualification;
 mod record;
-mod repeats;
-mod slow_host;
 mod store;
-mod summary;
 pub mod terminal;
 mod text;
-mod timeline;
 
-pub use campaign::{Coverage, Explored, Symptom};
+pub use analysis::Symptom;
 pub use diagnosis::{ClusterDiagnosis, Diagnosis};
-pub use evidence::{TIMELINE, saved_logs};
-pub use qualification::{
-    Comparison, KnownFailure, Machine, Qualification, Requirement, Shard, Subject, SubjectKey, Terms, Trial, Work,
+pub use files::{HISTORY, REPORT_FILES, TIMELINE, saved_logs, write_atomically};
+pub use html::write_timeline;
+pub use merge::merge_reports;
+pub use qualification::{compare_with_baseline, resume_qualification, verdict_of};
+pub use record::{
+    Comparison, Coverage, Explored, KnownFailure, Machine, PlannedTrial, Qualification, Report, Requirement, Row,
+    Shard, Subject, SubjectKey, Terms, Trial, Tries,
 };
-pub use record::{Report, Row, Tries};
-pub use store::{ReadError, has_foreign_timeline, write_atomically};
-pub use text::is_active;
-pub use timeline::write_timeline;
+pub use store::{ReadError, has_foreign_timeline, read_report, read_report_file, write_report};
+pub use text::counted;

@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<testsuites name="quorate" tests="{{ self.tests() }}" failures="{{ tally.failed }}" errors="{{ tally.inconclusive }}" time="{{ report.seconds()|fmt("{:.3}") }}">
-  <testsuite name="quorate" tests="{{ self.tests() }}" failures="{{ tally.failed }}" errors="{{ tally.inconclusive }}" skipped="{{ tally.skipped }}" time="{{ report.seconds()|fmt("{:.3}") }}" timestamp="{{ report.started }}">
+<testsuites name="quorate" tests="{{ self.case_count() }}" failures="{{ tally.failed }}" errors="{{ tally.inconclusive }}" time="{{ report.seconds()|fmt("{:.3}") }}">
+  <testsuite name="quorate" tests="{{ self.case_count() }}" failures="{{ tally.failed }}" errors="{{ tally.inconclusive }}" skipped="{{ tally.skipped }}" time="{{ report.seconds()|fmt("{:.3}") }}" timestamp="{{ report.started }}">
     <properties>
       <property name="version" value="{{ report.version }}"/>
       <property name="seed" value="{{ report.seed }}"/>
@@ -18,19 +18,19 @@
       </properties>
       {%- match row.judgement.verdict %}
       {%- when Verdict::Pass %}
-      <system-out>{{ self.account(row) }}</system-out>
+      <system-out>{{ self.terminal_output(row) }}</system-out>
       {%- when Verdict::Fail %}
-      <failure type="{{ self.kind(row) }}" message="{{ self.message(row) }}">{{ self.account(row) }}</failure>
+      <failure type="{{ self.failure_type(row) }}" message="{{ self.message(row) }}">{{ self.terminal_output(row) }}</failure>
       {%- when Verdict::Inconclusive %}
-      <error type="inconclusive" message="{{ self.message(row) }}">{{ self.account(row) }}</error>
+      <error type="inconclusive" message="{{ self.message(row) }}">{{ self.terminal_output(row) }}</error>
       {%- when Verdict::Skipped %}
       <skipped message="{{ self.message(row) }}"/>
       {%- endmatch %}
     </testcase>
     {%- endfor %}
-    {%- for extra in extras %}
+    {%- for extra in extra_cases %}
     <testcase name="{{ extra.name }}" classname="{{ extra.class }}" time="0.000">
-      {%- if extra.regression %}
+      {%- if extra.is_regression %}
       <failure type="regression" message="{{ extra.message }}"/>
       {%- else %}
       <error type="inconclusive" message="{{ extra.message }}"/>

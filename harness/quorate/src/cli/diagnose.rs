@@ -41,12 +41,12 @@ fn judge_cluster(observations: &Observations) -> ClusterDiagnosis {
 }
 
 pub(super) async fn diagnose(options: &DiagnoseOptions, console: &Console) -> CommandResult {
-    let endpoints = options.look.files(&options.endpoints, options.insecure_skip_tls_verify)?;
+    let endpoints = options.inspect.endpoints(&options.endpoints, options.insecure_skip_tls_verify)?;
     let loader = Loader { target: options.target.clone(), overrides: parameters(&options.set), ..scenarios::loader() };
     let target = if options.target.is_some() { Some(loader.target_alone()?) } else { None };
     let diagnosis = if options.endpoints.is_empty() {
         let CollectedNamespace { connection, name, clusters } =
-            collect_namespace(&options.look, target.as_ref(), endpoints).await?;
+            collect_namespace(&options.inspect, target.as_ref(), endpoints).await?;
         let place = format!("namespace {name} of {} ({})", connection.context, connection.server);
         Diagnosis::new(place, clusters.iter().map(judge_cluster).collect())
     } else {
@@ -78,7 +78,7 @@ pub(super) async fn capture(
         return Err(CommandError::Usage(format!("{} is there already; name another file", existing.display())));
     }
 
-    let namespace = collect_namespace(options, None, options.files(&[], false)?).await?;
+    let namespace = collect_namespace(options, None, options.endpoints(&[], false)?).await?;
     let observations = choose_cluster(&namespace.clusters, cluster_name)?;
     let capture_options = CaptureOptions {
         scenario_name: &format!("captured/{name}"),

@@ -1,37 +1,39 @@
 //! `--dry-run` and `clean` in a user's cluster.
 
-use super::options::Naming;
-use super::{CommandResult, Status, counted, host};
+use super::options::ClusterFlags;
+use super::{CommandResult, Status, host};
 use crate::output::console::{Console, print, sanitize};
 use quorate_lab::Host;
 use quorate_lab::existing::{Access, Existing, LAB_NAMESPACE};
 use quorate_lab::images::ImageSettings;
+use quorate_report::counted;
 use quorate_spec::{GUEST_NAMESPACE, Loader, Plan};
 
+/// Prints what each scenario would touch, or why it would be skipped.
 pub(super) async fn dry_run<'a>(existing: &Existing, plans: impl IntoIterator<Item = &'a Plan>) -> CommandResult {
     let quorate_lab::Connection { context, server, .. } = &existing.connection;
     let mut lines = vec![format!(
         "In {context} ({server}), a run has the namespaces {LAB_NAMESPACE} and {GUEST_NAMESPACE}, and a relay pod."
     )];
-    lines.extend(
-        existing
-            .pending_undos()
-            .await?
-            .iter()
-            .map(|undo| format!("If the run that has it now is dead, it would first {undo}.")),
-    );
+    for undo in existing.pending_undos().await? {
+        lines.push(format!("If the run that is using the cluster has died, this run would first {undo}."));
+    }
     let loader = Loader { existing_cluster: Some(existing.facts()), ..crate::scenarios::loader() };
-    let (mut run, mut skipped) = (0, 0);
+    let mut run = 0;
+    let mut skipped = 0;
     for plan in plans {
         let permissions = existing.permissions(plan, &loader);
         let obstacles: Vec<String> =
             plan.skip().map_or_else(|| permissions.obstacles.iter().cloned().collect(), |skip| vec![skip.reason]);
-        let (label, details, count) = match obstacles.is_empty() {
-            true => ("RUN ", Vec::from_iter(permissions.changes), &mut run),
-            false => ("SKIP", obstacles, &mut skipped),
+        let details = if obstacles.is_empty() {
+            run += 1;
+            lines.push(format!("RUN  {}", plan.name()));
+            Vec::from_iter(permissions.changes)
+        } else {
+            skipped += 1;
+            lines.push(format!("SKIP {}", plan.name()));
+            obstacles
         };
-        *count += 1;
-        lines.push(format!("{label} {}", plan.name()));
         lines.extend(details.iter().map(|detail| format!("       {detail}")));
     }
     lines.push(format!("{} would run, and {skipped} would be skipped; nothing was changed", counted(run, "scenario")));
@@ -39,8 +41,9 @@ pub(super) async fn dry_run<'a>(existing: &Existing, plans: impl IntoIterator<It
     Ok(Status::AsExpected)
 }
 
-pub(super) async fn clean(naming: &Naming, console: &Console) -> CommandResult {
-    let Some(existing) = naming.connect(Access::default()).await? else { return host::clean(console).await };
+/// Cleans the named cluster, or this machine if no cluster is named.
+pub(super) async fn clean(cluster: &ClusterFlags, console: &Console) -> CommandResult {
+    let Some(existing) = cluster.connect(Access::default()).await? else { return host::clean(console).await };
     let host = Host::for_existing(existing.clone(), ImageSettings::default(), console.progress());
     let done = existing.clean(&host.images).await?;
     console.finish();

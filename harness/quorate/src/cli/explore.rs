@@ -1,65 +1,68 @@
 //! `quorate explore`.
 
 use super::options::ExploreOptions;
-use super::search::{file_text, plan_of, save};
-use super::{CommandError, CommandResult, counted};
-use crate::explore::{Ground, Schedule, Search};
+use super::{CommandError, CommandResult, DEFAULT_OUT, finish_session, generated};
+use crate::explore::{Schedule, Search, SearchSpace};
 use crate::output::console::{self, Console};
-use crate::process::side_by_side;
+use crate::process::run_in_parallel;
+use crate::scenarios;
 use crate::session::{Session, new_report};
 use anyhow::{Result, ensure};
+use parking_lot::Mutex;
 use quorate_judge::Verdict;
-use quorate_report::{Report, Row, Shard, Symptom, terminal};
-use quorate_spec::{LabKind, Loader, Source};
-use std::sync::{Mutex, MutexGuard};
+use quorate_judge::history::History;
+use quorate_report::{Report, Row, Shard, Symptom, counted, terminal};
+use quorate_spec::{Loader, Source};
 use std::time::{Duration, Instant};
 
-/// So many inconclusive schedules in a row show a lab that no further one would get anything from.
-const MOST_INCONCLUSIVE: usize = 5;
+/// After this many inconclusive schedules in a row, the lab is taken to be broken and the search stops.
+const MAX_INCONCLUSIVE_IN_A_ROW: usize = 5;
+const ETCD_VERSION: &str = "etcd.version";
 
 pub(super) async fn explore(options: &ExploreOptions, console: &Console) -> CommandResult {
-    let usage = |message: &str| Err(CommandError::Usage(message.to_owned()));
-    let search = &options.search;
-    let lab = options.lab.as_deref().unwrap_or(if search.target.is_some() { "kind" } else { "containers" });
-    if lab == "containers" && search.target.is_some() {
-        return usage("`--target` needs `--lab kind`");
-    } else if lab == "kind" && options.jobs > 1 {
-        return usage("kind schedules take turns on one cluster; use `--shard` on several machines, not `--jobs`");
-    }
-    let mut loader = search.loader();
-    // A schedule that upgrades chooses its own first release, so the user's is no override of it.
-    let (version, others) = loader.overrides.into_iter().partition(|(key, _)| key == "etcd.version");
-    loader.overrides = others;
-    let chosen = [version, Vec::from_iter(options.etcd.clone().map(|etcd| ("etcd.version".to_owned(), etcd)))].concat();
-    let sampler = Loader { overrides: [loader.overrides.clone(), chosen].concat(), ..loader.clone() };
-    let sample = sampler.load_text(&Source::command_line(), &format!("{{name: explore, lab: {lab}}}"))?;
-    let ground = Ground::of(&sample[0]);
+    let space = search_space(options)?;
+    let mut loader = generated::loader(&options.search);
+    // Each schedule sets its own version, because one that upgrades must start from an older release.
+    loader.overrides.retain(|(key, _)| key != ETCD_VERSION);
 
-    let shard = options.shard.map(|(index, count)| Shard { index, count });
-    let report = Report { shard, space: Some(ground.space()), ..new_report(search.seed) };
+    let report = Report { shard: options.shard, space: Some(space.full_coverage()), ..new_report(options.search.seed) };
     let seed = report.seed;
-    let steps_shown = console.for_jobs(if ground.lab == LabKind::Kind { 1 } else { options.jobs });
-    let session = search.open("quorate-out", report, steps_shown).await?;
-    let progress = Progress { search: Search::new(ground, seed), begun: 0, inconclusive: 0, findings: Vec::new() };
-    let campaign = Campaign {
-        options,
-        loader,
-        session: &session,
-        console,
-        seed,
-        began: Instant::now(),
-        progress: progress.into(),
-    };
+    let session = generated::open_session(&options.search, DEFAULT_OUT, report, console.for_jobs(options.jobs)).await?;
+    let state = State { search: Search::new(space, seed), started: 0, inconclusive_in_a_row: 0, findings: Vec::new() };
+    let campaign =
+        Campaign { options, loader, session: &session, console, seed, began: Instant::now(), state: state.into() };
     let runtime = tokio::runtime::Handle::current();
-    let ran = tokio::task::block_in_place(|| side_by_side(options.jobs, || runtime.block_on(campaign.job())));
-    super::run::conclude(session, ran, console).await
+    let job = || runtime.block_on(campaign.run_schedules());
+    let result = tokio::task::block_in_place(|| run_in_parallel(options.jobs, job));
+    finish_session(session, result, console).await
 }
 
-struct Progress {
+/// Loads an empty scenario with the user's flags, to find out what the lab and the target support.
+fn search_space(options: &ExploreOptions) -> Result<SearchSpace, CommandError> {
+    let has_target = options.search.target.is_some();
+    let lab = options.lab.as_deref().unwrap_or(if has_target { "kind" } else { "containers" });
+    if lab == "containers" && has_target {
+        return Err(CommandError::usage("`--target` needs `--lab kind`"));
+    }
+    if lab == "kind" && options.jobs > 1 {
+        return Err(CommandError::usage(
+            "kind schedules take turns on one cluster; use `--shard` on several machines, not `--jobs`",
+        ));
+    }
+    let mut loader = generated::loader(&options.search);
+    // Later overrides win, so the version goes last.
+    loader.overrides.sort_by_key(|(key, _)| key == ETCD_VERSION);
+    loader.overrides.extend(options.etcd.clone().map(|version| (ETCD_VERSION.to_owned(), version)));
+    let plans = loader.load_text(&Source::command_line(), &format!("{{name: explore, lab: {lab}}}"))?;
+    Ok(SearchSpace::of(&plans[0]))
+}
+
+/// The part of a campaign that its jobs change.
+struct State {
     search: Search,
-    begun: usize,
-    /// In a row.
-    inconclusive: usize,
+    /// The number of schedules that this process has started.
+    started: usize,
+    inconclusive_in_a_row: usize,
     findings: Vec<Symptom>,
 }
 
@@ -70,65 +73,72 @@ struct Campaign<'a> {
     console: &'a Console,
     seed: u64,
     began: Instant,
-    progress: Mutex<Progress>,
+    state: Mutex<State>,
 }
 
 impl Campaign<'_> {
-    fn progress(&self) -> MutexGuard<'_, Progress> {
-        self.progress.lock().expect("no job panics")
-    }
-
-    /// A schedule with its number, unless the search is over. There is always a first.
-    fn next(&self) -> Option<(u32, Schedule)> {
-        let (mut progress, budget) = (self.progress(), self.options.budget.0);
-        let (index, count) = self.options.shard.unwrap_or((1, 1));
-        let number = u32::try_from(progress.begun.checked_mul(count)? + index).ok()?;
-        let (schedule, spent) = (progress.search.choose(number), self.began.elapsed());
-        let is_late = progress.begun > 0 && spent + Duration::from_secs(schedule.seconds) / 2 > budget;
-        if is_late || self.session.interruption.happened() || (self.options.first && !progress.findings.is_empty()) {
-            return None;
-        }
-        progress.begun += 1;
-        let found = counted(progress.findings.len(), "finding");
-        self.console.begin(&format!("[{} of {} s, {found}] schedule {number}", spent.as_secs(), budget.as_secs()));
-        Some((number, schedule))
-    }
-
-    async fn job(&self) -> Result<()> {
-        while let Some((number, schedule)) = self.next() {
+    /// Runs schedules until the search is over. Each job calls this once.
+    async fn run_schedules(&self) -> Result<()> {
+        while let Some((number, schedule)) = self.next_schedule() {
             let name = format!("explore/{}-{number:04}", self.seed);
             let path = self.session.out().join(&name).join("scenario.yaml");
-            let draft = self.options.search.draft(&plan_of(&self.loader, &path, &schedule.text(&name))?)?;
-            let text = file_text("explore`.", &draft);
-            save(&path, &text)?;
-            let plan = plan_of(&crate::scenarios::loader(), &path, &text)?;
-            let row = self.session.run_generated(&plan, number, |row, history| {
-                row.explored =
-                    Some(self.progress().search.learn(&schedule, history, self.began.elapsed().as_secs_f64()));
-            });
-            self.show(&row.await?)?;
+            let with_overrides = generated::load_plan(&self.loader, &path, &schedule.to_yaml(&name))?;
+            let text =
+                generated::file_text("explore", "", &generated::draft_of(&with_overrides, &self.options.search)?);
+            generated::save(&path, &text)?;
+            // The saved text is what runs, so that the file repeats the run without any flags.
+            let plan = generated::load_plan(&scenarios::loader(), &path, &text)?;
+            let learn = |row: &mut Row, history: &History| {
+                let seconds = self.began.elapsed().as_secs_f64();
+                row.explored = Some(self.state.lock().search.learn(&schedule, history, seconds));
+            };
+            let row = self.session.run_generated(&plan, number, learn).await?;
+            self.report(&row)?;
         }
         Ok(())
     }
 
-    /// A finding is explained only the first time.
-    fn show(&self, row: &Row) -> Result<()> {
-        let mut progress = self.progress();
-        let whole = terminal::row(row, Some(self.session.out()), console::colour());
-        let text = match row.symptom() {
-            Some(symptom) if let Some(known) = progress.findings.iter().position(|known| *known == symptom) => {
-                format!("{}  as finding {}", whole.lines().next().unwrap_or_default(), known + 1)
+    /// Returns the next schedule and its number, or `None` if the search is over. The first schedule ignores the budget.
+    fn next_schedule(&self) -> Option<(u32, Schedule)> {
+        let mut state = self.state.lock();
+        let Shard { index, count } = self.options.shard.unwrap_or(Shard { index: 1, count: 1 });
+        let number = u32::try_from(state.started.checked_mul(count)? + index).ok()?;
+        let schedule = state.search.choose(number);
+        let elapsed = self.began.elapsed();
+        let budget = self.options.budget.0;
+        let is_out_of_time = state.started > 0 && elapsed + Duration::from_secs(schedule.seconds) / 2 > budget;
+        let has_enough_findings = self.options.first && !state.findings.is_empty();
+        if is_out_of_time || has_enough_findings || self.session.interruption.happened() {
+            return None;
+        }
+        state.started += 1;
+        let findings = counted(state.findings.len(), "finding");
+        self.console.begin(&format!("[{} of {} s, {findings}] schedule {number}", elapsed.as_secs(), budget.as_secs()));
+        Some((number, schedule))
+    }
+
+    /// Prints a schedule's result, and records it if it is a new finding. A known finding gets only one line.
+    fn report(&self, row: &Row) -> Result<()> {
+        let mut state = self.state.lock();
+        let mut text = terminal::row(row, Some(self.session.out()), console::colour());
+        if let Some(check) = row.failures().first() {
+            let symptom = Symptom::of(row, check);
+            if let Some(index) = state.findings.iter().position(|finding| *finding == symptom) {
+                text = format!("{}  as finding {}", text.lines().next().unwrap_or_default(), index + 1);
+            } else {
+                state.findings.push(symptom);
+                if let Some(code) = check.code {
+                    state.search.avoid(code);
+                }
             }
-            symptom => {
-                symptom.iter().for_each(|finding| progress.search.avoid(finding));
-                progress.findings.extend(symptom);
-                whole
-            }
-        };
-        self.console.above(|| console::print(&text));
+        }
+        self.console.print(&text);
         let is_inconclusive = row.judgement.verdict == Verdict::Inconclusive;
-        progress.inconclusive = if is_inconclusive { progress.inconclusive + 1 } else { 0 };
-        ensure!(progress.inconclusive < MOST_INCONCLUSIVE, "{MOST_INCONCLUSIVE} schedules in a row were inconclusive");
+        state.inconclusive_in_a_row = if is_inconclusive { state.inconclusive_in_a_row + 1 } else { 0 };
+        ensure!(
+            state.inconclusive_in_a_row < MAX_INCONCLUSIVE_IN_A_ROW,
+            "{MAX_INCONCLUSIVE_IN_A_ROW} schedules in a row were inconclusive"
+        );
         Ok(())
     }
 }

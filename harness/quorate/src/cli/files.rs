@@ -1,9 +1,10 @@
-//! The commands that find, check and start scenario files. None needs Docker.
+//! The commands that list, validate and create scenario files. None needs Docker.
 
 use super::options::{FileType, Selection};
-use super::{CommandError, CommandResult, Status, counted};
+use super::{CommandError, CommandResult, Status};
 use crate::output::console::{print, sanitize, sanitize_json, sanitize_line};
 use crate::scenarios::{self, select};
+use quorate_report::counted;
 use quorate_spec::Problem;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -25,34 +26,22 @@ pub(super) fn list(selection: &Selection, json: bool) -> CommandResult {
     }
     let width = plans.iter().map(|plan| plan.name().len()).max().unwrap_or(0);
     for plan in &plans {
-        print(
-            sanitize_line(&format!(
-                "{:width$}  {:10}  {}",
-                plan.name(),
-                plan.scenario.lab,
-                plan.scenario.tags.join(", ")
-            ))
-            .trim_end(),
-        );
+        let line = format!("{:width$}  {:10}  {}", plan.name(), plan.scenario.lab, plan.scenario.tags.join(", "));
+        print(sanitize_line(&line).trim_end());
     }
     Ok(Status::AsExpected)
 }
 
 pub(super) fn validate(files: &[String]) -> CommandResult {
     let plans = select::plans(&scenarios::loader(), files)?;
-    // The cases of a file share their steps, and so their problems.
+    // The cases of a file share their steps, so the set removes duplicate problems.
     let ineffective: BTreeSet<Problem> = plans.iter().flat_map(|plan| plan.ineffective.clone()).collect();
     if !ineffective.is_empty() {
         return Err(CommandError::Problems(ineffective.into_iter().collect()));
     }
     for plan in &plans {
-        print(&sanitize_line(&format!(
-            "{}: {} ({}, {})",
-            plan.source,
-            plan.name(),
-            plan.scenario.lab,
-            counted(plan.steps.len(), "step")
-        )));
+        let steps = counted(plan.steps.len(), "step");
+        print(&sanitize_line(&format!("{}: {} ({}, {steps})", plan.source, plan.name(), plan.scenario.lab)));
     }
     print(&format!("no problems, {}", counted(plans.len(), "scenario")));
     Ok(Status::AsExpected)
@@ -70,39 +59,60 @@ pub(super) fn schema(of: FileType) -> CommandResult {
     Ok(Status::AsExpected)
 }
 
-pub(super) fn init(file: Option<PathBuf>, lab: &str, target: bool) -> CommandResult {
-    let (usual, template, folder, next) = match target {
-        true => (
-            "target",
-            include_str!("../../templates/target.yaml"),
-            "",
-            "fill it in, and then: quorate qualify --target",
-        ),
-        false => ("scenario", include_str!("../../templates/scenario.yaml"), "mine/", "run it with: quorate run"),
-    };
-    let (file, name) = path_and_name(file, usual);
-    create(&file, &template.replace("{name}", &format!("{folder}{name}")).replace("{lab}", lab))?;
-    let schema = file.with_file_name(format!("{usual}.schema.json"));
+/// A file that `quorate init` can write.
+struct Template {
+    file_type: FileType,
+    /// The stem of the default file name, and of the schema's file name.
+    stem: &'static str,
+    text: &'static str,
+    /// Goes before the name inside the file.
+    name_prefix: &'static str,
+    /// Tells the user what to do with the file. The file's path is appended.
+    next_step: &'static str,
+}
+
+const SCENARIO_TEMPLATE: Template = Template {
+    file_type: FileType::Scenario,
+    stem: "scenario",
+    text: include_str!("../../templates/scenario.yaml"),
+    name_prefix: "mine/",
+    next_step: "run it with: quorate run",
+};
+
+const TARGET_TEMPLATE: Template = Template {
+    file_type: FileType::Target,
+    stem: "target",
+    text: include_str!("../../templates/target.yaml"),
+    name_prefix: "",
+    next_step: "fill it in, and then: quorate qualify --target",
+};
+
+pub(super) fn init(file: Option<PathBuf>, lab: &str, is_target: bool) -> CommandResult {
+    let template = if is_target { TARGET_TEMPLATE } else { SCENARIO_TEMPLATE };
+    let (file, name) = path_and_name(file, template.stem);
+    let full_name = format!("{}{name}", template.name_prefix);
+    create(&file, &template.text.replace("{name}", &full_name).replace("{lab}", lab))?;
+    let schema = file.with_file_name(format!("{}.schema.json", template.stem));
     if !schema.exists() {
-        create(&schema, &(schema_text(if target { FileType::Target } else { FileType::Scenario }) + "\n"))?;
+        create(&schema, &(schema_text(template.file_type) + "\n"))?;
     }
-    let shown = sanitize(&quorate_lab::quote(&file.to_string_lossy()));
-    let cluster = if lab == "existing" { " --context NAME" } else { "" };
-    print(&format!("wrote {shown}; {next} {shown}{cluster}"));
+    let path = sanitize(&quorate_lab::quote(&file.to_string_lossy()));
+    let cluster_flag = if lab == "existing" { " --context NAME" } else { "" };
+    print(&format!("wrote {path}; {} {path}{cluster_flag}", template.next_step));
     Ok(Status::AsExpected)
 }
 
-/// The path of a new file, and a name for what is in it.
-pub(super) fn path_and_name(file: Option<PathBuf>, usual: &str) -> (PathBuf, String) {
+/// Returns the path of a new file, and a scenario or target name derived from that path.
+pub(super) fn path_and_name(file: Option<PathBuf>, default_stem: &str) -> (PathBuf, String) {
     let file = file.unwrap_or_default();
-    let file = if file.is_dir() || file == Path::new("") { file.join(format!("{usual}.yaml")) } else { file };
+    let file = if file.is_dir() || file == Path::new("") { file.join(format!("{default_stem}.yaml")) } else { file };
     let stem = file.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
     let words: Vec<&str> = stem.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let name = if words.is_empty() { usual.to_owned() } else { format!("{:.100}", words.join("-")) };
+    let name = if words.is_empty() { default_stem.to_owned() } else { format!("{:.100}", words.join("-")) };
     (file, name)
 }
 
-/// It never replaces a file.
+/// Creates a new file. Fails if the file exists.
 pub(super) fn create(file: &Path, text: &str) -> Result<(), CommandError> {
     let written = std::fs::create_dir_all(file.parent().unwrap_or(Path::new("")))
         .and_then(|()| std::fs::File::create_new(file))

@@ -1,16 +1,17 @@
-//! The commands that look after this machine.
+//! The commands that manage this machine: `lab`, `images`, `doctor` and `clean`.
 
 use super::options::{ImagesOptions, LabCommand};
-use super::{CommandResult, Status, counted};
+use super::{CommandResult, Status};
 use crate::output::console::{Console, print, sanitize};
 use crate::process::Interruption;
 use crate::scenarios;
 use anyhow::Result;
 use quorate_lab::images::{Component, ImageSettings};
 use quorate_lab::{Host, WarmLab, doctor};
+use quorate_report::counted;
 use quorate_spec::{KindConfig, Source};
 
-/// Whatever `work` leaves half made is removed, also after Ctrl-C.
+/// Connects to Docker and runs `work`. Anything that `work` leaves unfinished is removed, even after Ctrl-C.
 async fn on_host<T>(
     settings: ImageSettings,
     console: &Console,
@@ -24,12 +25,10 @@ async fn on_host<T>(
     outcome.and_then(|value| closed.map(|()| value))
 }
 
-fn show(lab: &WarmLab, state: &str) -> Result<()> {
-    print(&sanitize(&format!(
-        "{} {state}\nexport KUBECONFIG={}",
-        lab.summary(),
-        quorate_lab::quote(&lab.kubeconfig()?.to_string_lossy())
-    )));
+fn print_lab(lab: &WarmLab, state: &str) -> Result<()> {
+    let kubeconfig = lab.kubeconfig()?;
+    let kubeconfig = kubeconfig.to_string_lossy();
+    print(&sanitize(&format!("{} {state}\nexport KUBECONFIG={}", lab.summary(), quorate_lab::quote(&kubeconfig))));
     Ok(())
 }
 
@@ -37,17 +36,15 @@ pub(super) async fn lab(command: LabCommand, console: &Console) -> CommandResult
     match command {
         LabCommand::Up { config, kubernetes, images } => {
             let config = KindConfig::load(&config, &Source::command_line(), &scenarios::loader().bundle)?;
-            show(
-                &on_host(images.settings(), console, async |host| host.lab_up(&config, kubernetes.as_deref()).await)
-                    .await?,
-                "is ready",
-            )?;
+            let start = async |host: &Host| host.lab_up(&config, kubernetes.as_deref()).await;
+            let lab = on_host(images.settings(), console, start).await?;
+            print_lab(&lab, "is ready")?;
         }
         LabCommand::Status => match on_host(ImageSettings::default(), console, Host::lab_status).await? {
             None => print("there is no warm lab; `quorate lab up` starts one"),
-            Some((lab, None)) => show(&lab, "is ready")?,
-            Some((lab, Some(trouble))) => {
-                show(&lab, &format!("is not ready: {trouble}"))?;
+            Some((lab, None)) => print_lab(&lab, "is ready")?,
+            Some((lab, Some(problem))) => {
+                print_lab(&lab, &format!("is not ready: {problem}"))?;
                 return Ok(Status::Inconclusive);
             }
         },
@@ -64,22 +61,15 @@ pub(super) async fn images(options: ImagesOptions, console: &Console) -> Command
     let wanted = if options.components.is_empty() { all } else { options.components };
     if options.list {
         for (component, _) in wanted {
-            print(
-                format!(
-                    "{:9} default {:8} {}",
-                    component.name(),
-                    component.version(None),
-                    component.versions().join(" ")
-                )
-                .trim_end(),
-            );
+            let versions = component.versions().join(" ");
+            print(format!("{:9} default {:8} {versions}", component.name(), component.version(None)).trim_end());
         }
         return Ok(Status::AsExpected);
     }
     let prepare = async |host: &Host| {
         for (component, version) in &wanted {
             let image = host.images.get(*component, version.as_deref()).await?;
-            console.above(|| print(&sanitize(&format!("{:9} {}", component.name(), image.name))));
+            console.print(&sanitize(&format!("{:9} {}", component.name(), image.name)));
         }
         Ok(())
     };
@@ -102,8 +92,8 @@ pub(super) async fn doctor(console: &Console) -> CommandResult {
 }
 
 pub(super) async fn clean(console: &Console) -> CommandResult {
-    let swept = on_host(ImageSettings::default(), console, Host::clean).await?;
-    let counts = [(swept.containers, "container"), (swept.volumes, "volume"), (swept.networks, "network")];
+    let removed = on_host(ImageSettings::default(), console, Host::clean).await?;
+    let counts = [(removed.containers, "container"), (removed.volumes, "volume"), (removed.networks, "network")];
     print(&format!("removed {}", counts.map(|(count, noun)| counted(count, noun)).join(", ")));
     Ok(Status::AsExpected)
 }

@@ -1,88 +1,45 @@
 //! The command line.
 
-mod check;
 mod diagnose;
 mod existing;
 mod explore;
 mod files;
+mod generated;
 mod host;
 mod options;
+mod outcome;
 mod qualify;
 mod run;
-mod search;
+mod saved;
 mod shrink;
 mod table;
+mod trials;
 
 pub(crate) use options::ImageOptions;
 
 use crate::output::console::{self, Console};
+use crate::process::programs;
 use clap::{CommandFactory, Parser};
 use options::{Cli, Command};
-use quorate_judge::Verdict;
-use quorate_report::{Report, terminal};
-use quorate_spec::Problem;
+use outcome::{CommandError, CommandResult, Status, finish_session, print_summary};
 use std::process::ExitCode;
 
-/// The exit statuses of the contract.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Status {
-    AsExpected = 0,
-    Failed = 1,
-    BadInput = 2,
-    Inconclusive = 3,
-}
-
-impl From<Verdict> for Status {
-    fn from(verdict: Verdict) -> Self {
-        match verdict {
-            Verdict::Pass => Self::AsExpected,
-            Verdict::Fail => Self::Failed,
-            Verdict::Inconclusive | Verdict::Skipped => Self::Inconclusive,
-        }
-    }
-}
-
-/// Why a command could not do its job.
-enum CommandError {
-    Problems(Vec<Problem>),
-    Usage(String),
-    Host(anyhow::Error),
-}
-
-impl From<Vec<Problem>> for CommandError {
-    fn from(problems: Vec<Problem>) -> Self {
-        Self::Problems(problems)
-    }
-}
-
-impl From<anyhow::Error> for CommandError {
-    fn from(error: anyhow::Error) -> Self {
-        if error.is::<quorate_lab::UsageError>() { Self::Usage(format!("{error:#}")) } else { Self::Host(error) }
-    }
-}
-
-type CommandResult = Result<Status, CommandError>;
+/// The output folder, unless `--out` names another.
+const DEFAULT_OUT: &str = "quorate-out";
 
 pub fn main() -> ExitCode {
-    if let Some(status) = crate::process::programs::dispatch() {
+    if let Some(status) = programs::run_embedded_program() {
         return status;
     }
     console::remember_secrets_in_environment();
-    let (status, message) = match execute(parse_arguments().command) {
-        Ok(status) => return ExitCode::from(status as u8),
-        Err(CommandError::Problems(problems)) => {
-            const MOST_SHOWN: usize = 200;
-            let lines: String = problems.iter().take(MOST_SHOWN).map(|problem| format!("{problem}\n")).collect();
-            (Status::BadInput, format!("{lines}{}; nothing was run", counted(problems.len(), "problem")))
-        }
-        Err(CommandError::Usage(message)) => (Status::BadInput, format!("error: {message}")),
-        Err(CommandError::Host(error)) => (Status::Inconclusive, format!("error: {error:#}")),
-    };
-    eprintln!("{}", console::sanitize(&message));
+    let status = execute(parse_arguments().command).unwrap_or_else(|error| {
+        eprintln!("{}", console::sanitize(&error.message()));
+        error.status()
+    });
     ExitCode::from(status as u8)
 }
 
-/// Like `Cli::parse`. An error quotes the arguments, and the help quotes environment variables.
+/// Like `Cli::parse`, but redacts secrets: an error quotes the arguments, and the help quotes environment variables.
 fn parse_arguments() -> Cli {
     Cli::try_parse().unwrap_or_else(|error| {
         let message = error.render().to_string();
@@ -104,13 +61,13 @@ fn execute(command: Command) -> CommandResult {
         Command::List { selection, json, .. } => files::list(&selection, json),
         Command::Validate { files } => files::validate(&files),
         Command::Schema { of } => files::schema(of),
-        Command::Init { file, from_cluster: true, etcd, look, .. } => {
-            without_labs(async |_| diagnose::capture(file, etcd.as_deref(), &look).await)
+        Command::Init { file, from_cluster: true, etcd, inspect, .. } => {
+            with_runtime(async |_| diagnose::capture(file, etcd.as_deref(), &inspect).await)
         }
-        Command::Diagnose(options) => without_labs(async |console| diagnose::diagnose(&options, console).await),
+        Command::Diagnose(options) => with_runtime(async |console| diagnose::diagnose(&options, console).await),
         Command::Init { file, lab, target, .. } => files::init(file, &lab, target),
-        Command::Merge { folders, out } => qualify::merge(&folders, &out),
-        Command::Check { folder } => check::check(&folder),
+        Command::Merge { folders, out } => saved::merge(&folders, &out),
+        Command::Check { folder } => saved::check(&folder),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "quorate", &mut script);
@@ -124,31 +81,24 @@ fn execute(command: Command) -> CommandResult {
         Command::Lab(command) => with_labs(async |console| host::lab(command, console).await),
         Command::Images(options) => with_labs(async |console| host::images(options, console).await),
         Command::Doctor => with_labs(async |console| host::doctor(console).await),
-        Command::Clean(naming) => with_labs(async |console| existing::clean(&naming, console).await),
+        Command::Clean(cluster) => with_labs(async |console| existing::clean(&cluster, console).await),
     }
 }
 
+/// Runs a command that may use Docker.
 fn with_labs(command: impl AsyncFnOnce(&Console) -> CommandResult) -> CommandResult {
-    crate::process::programs::prepare_for_labs().map_err(CommandError::Usage)?;
-    without_labs(command)
+    programs::prepare_for_labs().map_err(CommandError::Usage)?;
+    with_runtime(command)
 }
 
-fn without_labs(command: impl AsyncFnOnce(&Console) -> CommandResult) -> CommandResult {
+/// Runs an asynchronous command, with a console for its progress.
+fn with_runtime(command: impl AsyncFnOnce(&Console) -> CommandResult) -> CommandResult {
     quorate_lab::wait::slowness().map_err(CommandError::Usage)?;
     let console = Console::for_command();
     let runtime = tokio::runtime::Runtime::new().map_err(anyhow::Error::from)?;
     let outcome = runtime.block_on(command(&console));
     console.finish();
-    // An interrupted build may still be unpacking on a blocking thread, into a folder that the next build clears.
+    // Do not wait for an interrupted image build that is still unpacking files. The next build clears its folder.
     runtime.shutdown_background();
     outcome
-}
-
-fn summary(report: &Report) -> String {
-    let render = if report.qualification.is_some() { terminal::qualification } else { terminal::summary };
-    render(report, console::colour())
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -1,41 +1,58 @@
-//! The states that a run was seen to pass through. They are coarse, so that a new one means something.
+//! The states that a cluster passed through during a run, such as `pause, leaderless`. They are coarse, so that
+//! reaching a new state is a sign of new behaviour.
 
 use quorate_judge::history::{Event, History, MemberStatus};
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(super) fn of(history: &History) -> BTreeSet<String> {
-    let mut statuses: BTreeMap<&str, Option<&MemberStatus>> = BTreeMap::new();
-    let (mut faults, mut membership, mut states) = (BTreeMap::new(), (0, 0), BTreeSet::new());
+#[derive(Default)]
+struct Cluster<'a> {
+    /// Each member's latest status. `None` if the member did not answer.
+    statuses: BTreeMap<&'a str, Option<&'a MemberStatus>>,
+    /// The kind of each open fault, by the fault's number.
+    open_faults: BTreeMap<u32, String>,
+    members: usize,
+    has_learner: bool,
+}
+
+pub(super) fn seen_in(history: &History) -> BTreeSet<String> {
+    let mut cluster = Cluster::default();
+    let mut states = BTreeSet::new();
     for record in history.records.iter().skip_while(|record| record.event != Event::WorkloadStarted) {
         match &record.event {
-            Event::Status { member, status } => _ = statuses.insert(member, status.as_deref()),
-            Event::FaultInjected { fault, kind, .. } => _ = faults.insert(fault, kind.to_string()),
-            Event::FaultHealed { fault } => _ = faults.remove(fault),
+            Event::Status { member, status } => _ = cluster.statuses.insert(member, status.as_deref()),
+            Event::FaultInjected { fault, kind, .. } => _ = cluster.open_faults.insert(*fault, kind.to_string()),
+            Event::FaultHealed { fault } => _ = cluster.open_faults.remove(fault),
             Event::Membership { members } => {
-                membership = (members.len(), members.iter().filter(|one| one.learner).count())
+                cluster.members = members.len();
+                cluster.has_learner = members.iter().any(|member| member.learner);
             }
             _ => continue,
         }
-        let up = Vec::from_iter(statuses.values().flatten());
-        let distinct =
-            |part: fn(&MemberStatus) -> String| BTreeSet::from_iter(up.iter().map(|status| part(status))).len();
-        let marks = [
-            (up.len() < statuses.len(), "some silent"),
-            (up.len() <= statuses.len() / 2, "majority silent"),
-            (up.iter().any(|status| status.leader == 0), "leaderless"),
-            (up.iter().filter(|status| status.leader == status.id).count() > 1, "two leaders"),
-            (distinct(|status| status.term.to_string()) > 1, "mixed terms"),
-            (distinct(|status| status.version.clone()) > 1, "mixed releases"),
-            (up.iter().flat_map(|status| &status.errors).any(|error| error.contains("alarm")), "alarm"),
-            (membership.1 > 0, "learner"),
-            (membership.0 > 0 && membership.0 % 2 == 0, "even size"),
-        ];
-        let marks = marks.into_iter().filter(|(holds, _)| *holds).map(|(_, mark)| mark);
-        states.insert(
-            Vec::from_iter(BTreeSet::from_iter(faults.values().map(String::as_str)).into_iter().chain(marks))
-                .join(", "),
-        );
+        states.insert(cluster.state());
     }
     states.remove("");
     states
+}
+
+impl Cluster<'_> {
+    /// Returns the kinds of the open faults, followed by what is unusual about the cluster. Empty if all is normal.
+    fn state(&self) -> String {
+        let answers = Vec::from_iter(self.statuses.values().flatten());
+        let terms = BTreeSet::from_iter(answers.iter().map(|status| status.term));
+        let versions = BTreeSet::from_iter(answers.iter().map(|status| &status.version));
+        let conditions = [
+            ("some silent", answers.len() < self.statuses.len()),
+            ("majority silent", answers.len() <= self.statuses.len() / 2),
+            ("leaderless", answers.iter().any(|status| status.leader == 0)),
+            ("two leaders", answers.iter().filter(|status| status.leader == status.id).count() > 1),
+            ("mixed terms", terms.len() > 1),
+            ("mixed releases", versions.len() > 1),
+            ("alarm", answers.iter().flat_map(|status| &status.errors).any(|error| error.contains("alarm"))),
+            ("learner", self.has_learner),
+            ("even size", self.members > 0 && self.members.is_multiple_of(2)),
+        ];
+        let fault_kinds = BTreeSet::from_iter(self.open_faults.values().map(String::as_str));
+        let holding = conditions.into_iter().filter(|(_, holds)| *holds).map(|(name, _)| name);
+        Vec::from_iter(fault_kinds.into_iter().chain(holding)).join(", ")
+    }
 }

@@ -1,84 +1,81 @@
-//! Progress on standard error: a live line on a terminal, and plain lines anywhere else.
+//! Prints results to standard output, and progress to standard error. On a terminal, progress is one status line that
+//! is updated in place; anywhere else, it is plain lines.
 
 use indicatif::{ProgressBar, ProgressStyle};
 use quorate_lab::Progress;
-use quorate_report::is_active;
+use quorate_report::escape;
 use quorate_spec::secrets;
 use std::io::{IsTerminal, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
-#[derive(Clone)]
-pub(crate) struct Console {
-    live: Option<ProgressBar>,
-    /// Whether steps are shown where there is no live line.
-    verbose: bool,
-}
-
-/// Spells out each character that could steer a terminal, but for those in `kept`.
-pub(crate) fn escaped(text: &str, kept: &[char]) -> String {
-    let spell_out = |c: char| is_active(c) && !kept.contains(&c);
-    text.chars().map(|c| if spell_out(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
-}
-
-/// Users' text and logs, with no secret and nothing that could steer a terminal.
+/// Makes text from users or logs safe to print: redacts secrets, and escapes control characters except line feeds.
 pub(crate) fn sanitize(text: &str) -> String {
-    escaped(&secrets::redact(text), &['\n'])
+    escape::control_characters(&secrets::redact(text), &['\n'])
 }
 
-/// Like [`sanitize`], for text that must stay on one line.
+/// Like [`sanitize`], but also escapes line feeds.
 pub(crate) fn sanitize_line(text: &str) -> String {
-    escaped(&secrets::redact(text), &[])
+    escape::one_line(&secrets::redact(text))
 }
 
-/// Like [`sanitize`], for JSON, whose own escapes leave out some control characters.
+/// Like [`sanitize`], but the result is still valid JSON.
 pub(crate) fn sanitize_json(json: &str) -> String {
-    let escape = |c: char| if is_active(c) && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
-    secrets::redact_json(json).chars().map(escape).collect()
+    escape::json_control_characters(&secrets::redact_json(json))
 }
 
-/// The programs that steps run inherit the environment, and may print it.
+/// Registers secrets in environment variables for redaction, because programs that steps run may print them.
 pub(crate) fn remember_secrets_in_environment() {
     for (name, value) in std::env::vars_os() {
         secrets::remember_environment_variable(&name.to_string_lossy(), &value.to_string_lossy());
     }
 }
 
-/// A line on standard output. A reader that has gone away, as `head` does, must not stop a run or its clean-up.
+/// Prints a line to standard output. Errors are ignored, so that a closed pipe cannot stop a run or its clean-up.
+///
+/// The line may contain our own colour codes, so text from users or logs must go through [`sanitize`] first.
 pub(crate) fn print(line: &str) {
     let kept: &[char] = if colour() { &['\n', '\t', '\u{1b}'] } else { &['\n', '\t'] };
-    let _ = writeln!(std::io::stdout(), "{}", escaped(line, kept));
+    let _ = writeln!(std::io::stdout(), "{}", escape::control_characters(line, kept));
 }
 
+/// True if standard output should be coloured.
 pub(crate) fn colour() -> bool {
     std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+#[derive(Clone)]
+pub(crate) struct Console {
+    /// `None` in CI, in tests, and if standard error is not a terminal.
+    status_line: Option<ProgressBar>,
+    show_steps: bool,
 }
 
 impl Console {
     pub fn for_command() -> Self {
         let bar = ProgressBar::new_spinner();
-        let live = (!bar.is_hidden() && std::env::var_os("CI").is_none()).then(|| {
-            bar.set_style(
-                ProgressStyle::with_template("{spinner} {prefix}{elapsed:>4}  {wide_msg}").expect("a valid template"),
-            );
-            bar.enable_steady_tick(Duration::from_millis(120));
-            bar
-        });
-        Self { live, verbose: true }
+        if bar.is_hidden() || std::env::var_os("CI").is_some() {
+            return Self { status_line: None, show_steps: true };
+        }
+        bar.set_style(
+            ProgressStyle::with_template("{spinner} {prefix}{elapsed:>4}  {wide_msg}").expect("a valid template"),
+        );
+        bar.enable_steady_tick(Duration::from_millis(120));
+        Self { status_line: Some(bar), show_steps: true }
     }
 
     pub fn for_tests() -> Self {
-        Self { live: None, verbose: false }
+        Self { status_line: None, show_steps: false }
     }
 
-    /// The steps of scenarios that run side by side would be mixed up, so they are left out.
+    /// Returns a console for `jobs` parallel scenarios. With more than one, steps are hidden, as they would interleave.
     pub fn for_jobs(&self, jobs: u8) -> Self {
-        Self { verbose: self.verbose && jobs <= 1, ..self.clone() }
+        Self { show_steps: self.show_steps && jobs <= 1, ..self.clone() }
     }
 
-    /// Starts the progress of one scenario.
+    /// Shows that a scenario has started.
     pub fn begin(&self, title: &str) {
-        match &self.live {
+        match &self.status_line {
             Some(bar) => {
                 bar.set_prefix(format!("{} ", sanitize_line(title)));
                 bar.reset_elapsed();
@@ -88,38 +85,59 @@ impl Console {
     }
 
     pub fn step(&self, text: &str) {
-        if self.verbose {
+        if self.show_steps {
             self.status(text);
         }
     }
 
-    /// Something slow, which is worth a line even under `cargo test`.
+    /// Shows that something slow is in progress. Unlike a step, this is shown under `cargo test` too.
     pub fn status(&self, text: &str) {
-        match &self.live {
+        match &self.status_line {
             Some(bar) => bar.set_message(sanitize(text).replace('\n', " ")),
             None => self.note(&format!("    {text}")),
         }
     }
 
-    /// A line that stays.
+    /// Prints a permanent line to standard error.
     pub fn note(&self, text: &str) {
-        self.above(|| drop(writeln!(std::io::stderr(), "{}", sanitize(text))));
+        self.without_status_line(|| drop(writeln!(std::io::stderr(), "{}", sanitize(text))));
     }
 
-    /// Writes without disturbing the live line.
-    pub fn above(&self, write: impl FnOnce()) {
-        match &self.live {
+    /// Like [`print`], while the status line may be showing.
+    pub fn print(&self, line: &str) {
+        self.without_status_line(|| print(line));
+    }
+
+    /// Returns a callback through which the lab reports its progress.
+    pub fn progress(&self) -> Progress {
+        let console = self.clone();
+        Progress(Arc::new(move |text| console.status(text)))
+    }
+
+    /// Removes the status line.
+    pub fn finish(&self) {
+        if let Some(bar) = &self.status_line {
+            bar.finish_and_clear();
+        }
+    }
+
+    fn without_status_line(&self, write: impl FnOnce()) {
+        match &self.status_line {
             Some(bar) => bar.suspend(write),
             None => write(),
         }
     }
+}
 
-    pub fn progress(&self) -> Progress {
-        let this = self.clone();
-        Progress(Arc::new(move |text| this.status(text)))
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    pub fn finish(&self) {
-        self.live.iter().for_each(ProgressBar::finish_and_clear);
+    #[test]
+    fn the_console_escapes_what_a_report_escapes_except_line_feeds() {
+        let text = "a\t\r\u{1b}[2J\u{9b}\u{202e}\u{2028}\u{ffff}";
+        assert_eq!(sanitize(text), escape::one_line(text));
+        assert_eq!(sanitize("a\nb"), "a\nb");
+        assert_eq!(sanitize_line("a\nb"), "a\\nb");
     }
 }

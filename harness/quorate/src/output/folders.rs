@@ -1,36 +1,36 @@
-//! Gives each run of a scenario a folder of evidence that no other run has.
+//! Gives each run of a scenario its own evidence folder.
 //!
-//! The usual folder is `NAME/CASE/REPEAT`. Where that is taken, as the case `a:b` finds after the scenario `a/b`, its
-//! last part gets a number: `a/b+2`. No name has a `+`, so a numbered folder is never another run's usual one.
+//! The preferred folder is `NAME/CASE/REPEAT`. Two runs can prefer the same folder, such as the scenario `a/b` and the
+//! case `b` of the scenario `a`. The second run then gets `a/b+2`. Names cannot contain `+`, so that folder is free.
 
 use quorate_judge::history;
+use quorate_report::REPORT_FILES;
 use std::collections::HashSet;
 use std::path::Path;
 
-pub(crate) const HISTORY_FILE: &str = "history.jsonl";
+pub(crate) const HISTORY_FILE: &str = quorate_report::HISTORY;
 pub(crate) const EVENTS_FILE: &str = "events.txt";
 pub(crate) const COREFILE: &str = "Corefile";
 
-/// What a report has at the top of the output folder.
-const REPORT_FILES: [&str; 4] = ["report.json", "junit.xml", "index.html", "summary.md"];
-/// What a folder of evidence has beside its `Corefile`. Any folder may come to be one.
+/// The entries of an evidence folder, except `Corefile`. Any folder below the top may become an evidence folder.
 const EVIDENCE_FILES: [&str; 5] = ["logs", HISTORY_FILE, EVENTS_FILE, quorate_report::TIMELINE, "scenario.yaml"];
 
 #[derive(Default)]
 pub(crate) struct Folders {
-    /// In lower case, as some file systems ignore case.
+    /// In lower case, because some file systems ignore case.
     taken: HashSet<String>,
 }
 
 impl Folders {
-    /// `taken` are the folders of the rows that a resumed report has.
+    /// `taken` lists the evidence folders of a resumed report.
     pub fn new<'a>(taken: impl IntoIterator<Item = &'a str>) -> Self {
         Self { taken: taken.into_iter().map(str::to_lowercase).collect() }
     }
 
-    /// Returns a folder for a run of `scenario`, which is its name with its case. Like `usual`, it is relative to `out`.
-    pub fn take(&mut self, out: &Path, usual: &str, scenario: &str) -> String {
-        let parts = usual.split('/').enumerate().map(|(depth, part)| match is_file_name(part, depth) {
+    /// Reserves a folder for one run, and returns it. `scenario` is the scenario's name and case. Both `preferred` and the
+    /// result are relative to `out`.
+    pub fn reserve(&mut self, out: &Path, preferred: &str, scenario: &str) -> String {
+        let parts = preferred.split('/').enumerate().map(|(depth, part)| match is_file_name(part, depth) {
             true => format!("{part}+"),
             false => part.to_owned(),
         });
@@ -45,7 +45,7 @@ impl Folders {
     }
 }
 
-/// Whether Quorate writes a file of this name at this depth of the output folder.
+/// True if Quorate writes a file with this name at this depth of the output folder, so that no folder may have the name.
 fn is_file_name(part: &str, depth: usize) -> bool {
     let lower_case = part.to_lowercase();
     match depth {
@@ -54,7 +54,7 @@ fn is_file_name(part: &str, depth: usize) -> bool {
     }
 }
 
-/// An earlier command's evidence is replaced only by that of the same scenario.
+/// True if an earlier command left another scenario's evidence in the folder. That evidence must not be overwritten.
 fn holds_another_scenario(folder: &Path, scenario: &str) -> bool {
     history::stream(&folder.join(HISTORY_FILE)).is_ok_and(|(header, _)| header.scenario != scenario)
 }
@@ -67,9 +67,10 @@ mod tests {
     fn ordinary_names_keep_their_folders_and_no_two_runs_share_one() {
         let out = tempfile::tempdir().unwrap();
         let mut folders = Folders::new(["resumed/A"]);
-        let usual = ["a", "a/b", "a/b", "A/B", "a/1", "a/try-2", "a/logs/x", "Index.html", "a/index.html", "resumed/a"];
+        let preferred =
+            ["a", "a/b", "a/b", "A/B", "a/1", "a/try-2", "a/logs/x", "Index.html", "a/index.html", "resumed/a"];
         assert_eq!(
-            usual.map(|usual| folders.take(out.path(), usual, "a")),
+            preferred.map(|preferred| folders.reserve(out.path(), preferred, "a")),
             ["a", "a/b", "a/b+2", "A/B+3", "a/1", "a/try-2", "a/logs+/x", "Index.html+", "a/index.html", "resumed/a+2"]
         );
     }

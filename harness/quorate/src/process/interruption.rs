@@ -1,57 +1,62 @@
-//! The signals that end a run early.
+//! The signals that end a run early: SIGINT (Ctrl-C), SIGTERM and SIGHUP.
 
 use crate::output::Console;
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use std::time::{Duration, Instant};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
-/// Ctrl-C, SIGTERM or SIGHUP.
+/// `timeout` and cargo forward signals, so one request can arrive twice. Signals within this time count as one.
+const DUPLICATE_WINDOW: Duration = Duration::from_secs(1);
+
 #[derive(Clone)]
-pub(crate) struct Interruption(watch::Receiver<bool>);
+pub(crate) struct Interruption(CancellationToken);
 
 impl Interruption {
-    /// The first signal asks for a tidy end. A second one ends the process at once.
+    /// Installs the signal handlers. The first signal starts the clean-up, and a second one ends the process at once.
     pub fn listen(console: &Console) -> Result<Self> {
-        let [interrupt, terminate, hangup] =
-            [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()].map(signal);
-        let (mut interrupt, mut terminate, mut hangup, console) = (interrupt?, terminate?, hangup?, console.clone());
-        let (sender, receiver) = watch::channel(false);
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut hangup = signal(SignalKind::hangup())?;
+        let console = console.clone();
+        let token = CancellationToken::new();
+        let interruption = Self(token.clone());
         tokio::spawn(async move {
-            let mut first: Option<Instant> = None;
+            let mut first_signal: Option<Instant> = None;
             loop {
                 tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, _ = hangup.recv() => {} }
-                // `timeout` and cargo pass a signal on, so one request can arrive twice.
-                if first.is_some_and(|first| first.elapsed().as_secs() >= 1) {
-                    console.note("stopping at once; `quorate clean` removes what is left");
-                    std::process::exit(3);
-                }
-                if first.is_none() {
-                    console.note("interrupted; cleaning up");
-                    sender.send_replace(true);
-                    first = Some(Instant::now());
+                match first_signal {
+                    None => {
+                        console.note("interrupted; cleaning up");
+                        token.cancel();
+                        first_signal = Some(Instant::now());
+                    }
+                    Some(time) if time.elapsed() < DUPLICATE_WINDOW => {}
+                    Some(_) => {
+                        console.note("stopping at once; `quorate clean` removes what is left");
+                        std::process::exit(3);
+                    }
                 }
             }
         });
-        Ok(Self(receiver))
+        Ok(interruption)
     }
 
     pub fn happened(&self) -> bool {
-        *self.0.borrow()
+        self.0.is_cancelled()
     }
 
-    /// Ends `grace` after an interruption, or after now if there has been one.
+    /// Waits for an interruption, unless there has already been one, and then waits for `grace`.
     pub async fn after(&self, grace: Duration) {
-        let _ = self.run_or_cancel(std::future::pending::<()>()).await;
+        self.0.cancelled().await;
         tokio::time::sleep(grace).await;
     }
 
-    /// The result of `work`, unless it is cut short.
+    /// Returns the result of `work`, or an error if the run is interrupted first.
     pub async fn run_or_cancel<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        let mut receiver = self.0.clone();
         tokio::select! {
             biased;
-            Ok(_) = receiver.wait_for(|happened| *happened) => Err(anyhow::anyhow!("the run was interrupted")),
+            () = self.0.cancelled() => Err(anyhow!("the run was interrupted")),
             result = work => Ok(result),
         }
     }

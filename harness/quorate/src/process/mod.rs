@@ -5,4 +5,4 @@ pub(crate) mod programs;
 mod threads;
 
 pub(crate) use interruption::Interruption;
-pub(crate) use threads::{scenario_thread, side_by_side};
+pub(crate) use threads::{run_in_parallel, scenario_thread};

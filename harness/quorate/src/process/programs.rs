@@ -1,18 +1,19 @@
-//! The other programs that this one is. A lab's operator image holds a copy of whichever program runs the scenario,
-//! and starts it under one of these names.
+//! The programs that are embedded in this binary: the reference operator and the lab's agents. A lab's operator image
+//! contains a copy of the running binary, and the name that the copy is started under selects the program.
 
 use quorate_lab::images::{AGENT_PROGRAM, OPERATOR_PROGRAM, OWN_PROGRAMS, RELAY_PROGRAM};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-/// Checks the environment of a process that is to make labs. It may start the process again, so it comes before all else.
+/// Checks the environment of a process that will create labs. This may re-execute the process, so call it first.
 pub(crate) fn prepare_for_labs() -> Result<(), String> {
     quorate_lab::wait::slowness()?;
     quorate_lab::follow_docker_context().map_err(|error| error.to_string())
 }
 
-/// Prepares the process. If it was started under another program's name, runs that program and returns its status.
-pub(crate) fn dispatch() -> Option<ExitCode> {
+/// Sets up TLS for the process. If the process was started under an embedded program's name, runs that program and
+/// returns its exit status.
+pub(crate) fn run_embedded_program() -> Option<ExitCode> {
     // A user's crate may compile in a second provider, and rustls then has no default.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let name = PathBuf::from(std::env::args_os().next()?).file_name()?.to_str()?.to_owned();

@@ -1,14 +1,15 @@
-//! The user's own budgets.
+//! The limits that the user gives with `--budget`.
 
-use super::requirement_of;
+use super::requirements::requirement_of;
+use quorate_judge::MEASURES;
 use quorate_spec::{CALL_LIMIT, Plan, Span, suggest};
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
-/// `MEASURE=TIME`, or for one requirement `ID:MEASURE=TIME`.
+/// `MEASURE=TIME` for all requirements, or `ID:MEASURE=TIME` for one.
 #[derive(Clone, Debug)]
 pub(crate) struct Budget {
-    /// All that is before the `=`.
+    /// The text before the `=`.
     pub key: String,
     pub limit: Span,
 }
@@ -23,59 +24,38 @@ impl FromStr for Budget {
     }
 }
 
-/// The measures that a budget can limit. Those of outages count only where the requirement is that service goes on.
-fn measures(plan: &Plan) -> impl Iterator<Item = &str> {
-    let serves = plan.scenario.budgets.contains_key("write-outage");
-    let general = quorate_judge::MEASURES
-        .iter()
-        .copied()
-        .filter(move |name| serves && (name.ends_with("-outage") || *name == "new-leader"));
-    let latencies = quorate_judge::MEASURES.iter().copied().filter(|name| name.starts_with("latency-"));
-    let has_fault = plan.steps.iter().any(|step| step.step.targets().is_some());
-    plan.measures()
-        .chain(["first-write", "set-up"])
-        .chain(general)
-        .chain(latencies.filter(move |_| serves && has_fault))
-}
-
 impl std::fmt::Display for Budget {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "--budget={}={}s", self.key, self.limit.0.as_secs_f64())
     }
 }
 
+/// Returns the measures of the plan that a budget can limit. Outages and latencies count only if the requirement
+/// expects the cluster to keep serving, which it shows by having its own budget on `write-outage`.
+fn limitable_measures(plan: &Plan) -> Vec<&str> {
+    let mut measures: Vec<&str> = plan.measures().chain(["first-write", "set-up"]).collect();
+    if plan.scenario.budgets.contains_key("write-outage") {
+        measures.extend(MEASURES.iter().filter(|name| name.ends_with("-outage") || **name == "new-leader"));
+        let acts_on_members = plan.steps.iter().any(|planned| planned.step.info(plan.scenario.lab).targets.is_some());
+        if acts_on_members {
+            measures.extend(MEASURES.iter().filter(|name| name.starts_with("latency-")));
+        }
+    }
+    measures
+}
+
 impl Budget {
-    fn parts(&self) -> (Option<&str>, &str) {
-        self.key.split_once(':').map_or((None, &self.key), |(id, measure)| (Some(id), measure))
-    }
-
     pub fn applies_to(&self, plan: &Plan) -> bool {
-        let (id, measure) = self.parts();
-        id.is_none_or(|id| id == requirement_of(plan).id) && measures(plan).any(|name| name == measure)
+        self.selects(plan) && limitable_measures(plan).contains(&self.measure())
     }
 
-    /// It can only tighten a requirement.
-    pub fn impose(&self, plans: &mut [Plan]) -> Result<(), String> {
-        let (id, measure) = self.parts();
-        let ids: Vec<String> = plans.iter().map(|plan| requirement_of(plan).id.clone()).collect();
-        let mut plans: Vec<&mut Plan> =
-            plans.iter_mut().filter(|plan| id.is_none_or(|id| id == requirement_of(plan).id)).collect();
-        if let Some(id) = id.filter(|_| plans.is_empty()) {
-            return Err(format!("`{id}` is not among the requirements to run; {}", suggest(id, ids)));
-        }
-        let known: BTreeSet<&str> = plans.iter().flat_map(|plan| measures(plan)).collect();
-        if !known.contains(measure) {
-            return Err(format!("no requirement to run has the measure `{measure}`; {}", suggest(measure, known)));
-        }
-        if measure.starts_with("latency-") && self.limit.0 >= CALL_LIMIT {
-            return Err(format!(
-                "clients give up after {CALL_LIMIT:?}, so this budget on `{measure}` cannot fail; lower it"
-            ));
-        }
-        plans.retain(|plan| self.applies_to(plan));
-        for plan in plans {
-            // A budget that is the requirement's own, or is given with its ID, needs its measure to occur.
-            if id.is_some() {
+    /// Adds the budget to each plan that it applies to. If a plan already has a lower limit, that limit stays.
+    pub fn apply(&self, plans: &mut [Plan]) -> Result<(), String> {
+        self.validate(plans)?;
+        let measure = self.measure();
+        for plan in plans.iter_mut().filter(|plan| self.applies_to(plan)) {
+            // A suite-wide budget is ignored if its measure does not occur. Any other budget needs the measure to occur.
+            if self.requirement().is_some() {
                 plan.suite_budgets.remove(measure);
             } else if !plan.scenario.budgets.contains_key(measure) {
                 plan.suite_budgets.insert(measure.to_owned());
@@ -84,5 +64,38 @@ impl Budget {
             *limit = self.limit.min(*limit);
         }
         Ok(())
+    }
+
+    fn validate(&self, plans: &[Plan]) -> Result<(), String> {
+        let selected: Vec<&Plan> = plans.iter().filter(|plan| self.selects(plan)).collect();
+        if let Some(id) = self.requirement()
+            && selected.is_empty()
+        {
+            let ids = plans.iter().map(|plan| &requirement_of(plan).id);
+            return Err(format!("`{id}` is not among the requirements to run; {}", suggest(id, ids)));
+        }
+        let measure = self.measure();
+        let known: BTreeSet<&str> = selected.into_iter().flat_map(limitable_measures).collect();
+        if !known.contains(measure) {
+            return Err(format!("no requirement to run has the measure `{measure}`; {}", suggest(measure, known)));
+        }
+        if measure.starts_with("latency-") && self.limit.0 >= CALL_LIMIT {
+            return Err(format!(
+                "clients give up after {CALL_LIMIT:?}, so this budget on `{measure}` cannot fail; lower it"
+            ));
+        }
+        Ok(())
+    }
+
+    fn requirement(&self) -> Option<&str> {
+        self.key.split_once(':').map(|(id, _)| id)
+    }
+
+    fn measure(&self) -> &str {
+        self.key.split_once(':').map_or(&self.key, |(_, measure)| measure)
+    }
+
+    fn selects(&self, plan: &Plan) -> bool {
+        self.requirement().is_none_or(|id| id == requirement_of(plan).id)
     }
 }

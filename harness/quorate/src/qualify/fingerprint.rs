@@ -1,4 +1,4 @@
-//! What tells whether two parts of a qualification, resumed or from different machines, are of the same thing.
+//! A hash of everything that is under test. A run is resumed, and shards are merged, only if their hashes are equal.
 
 use quorate_lab::cache;
 use quorate_lab::images::ImageSettings;
@@ -9,8 +9,9 @@ use std::{fs, io};
 
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
-/// Each file's name and hash. A folder's hidden files are left out, and so are its links to folders, which can loop.
-fn contents(path: &Path) -> io::Result<String> {
+/// Returns a file's hash, or the name and hash of every file in a folder. Hidden files are skipped, and so are symbolic
+/// links to folders, which can form loops.
+fn digest(path: &Path) -> io::Result<String> {
     if !path.is_dir() {
         return cache::sha256(fs::File::open(path)?);
     }
@@ -18,11 +19,11 @@ fn contents(path: &Path) -> io::Result<String> {
     entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
     entries.retain(|entry| !entry.path().is_symlink() || entry.path().is_file());
     entries.sort_by_key(fs::DirEntry::file_name);
-    entries.iter().map(|entry| Ok(format!("{:?} [{}]", entry.file_name(), contents(&entry.path())?))).collect()
+    entries.iter().map(|entry| Ok(format!("{:?} [{}]", entry.file_name(), digest(&entry.path())?))).collect()
 }
 
-/// Adds `path` to `found`, and with it what it refers to: every file or folder that a kustomization names, and every file
-/// that a script names. Both name them by paths that start at `folder` or at their own folder.
+/// Adds `path` to `found`, together with every file or folder that it names if it is a kustomization, or every file that
+/// it names if it is a script. A name may be relative to `folder`, or to the folder of the file that contains the name.
 fn add_with_references(path: &Path, folder: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
     let path = fs::canonicalize(path)?;
     if found.contains(&path) {
@@ -31,9 +32,10 @@ fn add_with_references(path: &Path, folder: &Path, found: &mut Vec<PathBuf>) -> 
     found.push(path.clone());
     let kustomization = KUSTOMIZATIONS.iter().map(|name| path.join(name)).find(|file| file.is_file());
     let referrer = kustomization.as_ref().unwrap_or(&path);
-    // A folder with no kustomization, or a file that is no text, refers to nothing.
+    // A folder with no kustomization, or a binary file, refers to nothing.
     let Ok(text) = fs::read_to_string(referrer) else { return Ok(()) };
-    if kustomization.is_none() && !text.starts_with("#!") && path.extension().is_none_or(|ending| ending != "sh") {
+    let is_script = text.starts_with("#!") || path.extension().is_some_and(|extension| extension == "sh");
+    if kustomization.is_none() && !is_script {
         return Ok(());
     }
     for start in [referrer.parent().unwrap_or(folder), folder] {
@@ -44,20 +46,21 @@ fn add_with_references(path: &Path, folder: &Path, found: &mut Vec<PathBuf>) -> 
     Ok(())
 }
 
-/// The words of `text` that are relative paths of something in or near `folder`.
+/// Returns the words of `text` that are existing paths relative to `folder`.
 fn paths_in(text: &str, folder: &Path) -> impl Iterator<Item = PathBuf> {
     let words = text.split(|c: char| c.is_whitespace() || "\"'=,;[]{}()<>".contains(c));
     let relative = words.filter(|word| !word.starts_with('/') && word.contains(char::is_alphanumeric));
     relative.map(|word| folder.join(word)).filter(|path| path.exists())
 }
 
-/// Of the target with its parameters and the files that it refers to, the requirements' steps, the images and the cluster.
+/// Returns a hash of the target, its parameters, the files that it refers to, the requirements' steps, the images and
+/// the cluster.
 pub(super) fn of(plans: &[Plan], images: &ImageSettings, cluster: &str) -> io::Result<String> {
     let mut text = format!("{images:?}{cluster}");
     let mut named = BTreeSet::new();
     let mut folder = PathBuf::from(".");
     for plan in plans {
-        let mut target = super::target_of(plan).clone();
+        let mut target = super::requirements::target_of(plan).clone();
         text += &format!("{target:?}{:?}{:?}", plan.before, plan.steps);
         let target_folder = plan.target.as_ref().map(|(_, source)| source.beside("."));
         for step in target.step_lists().iter().flat_map(|(_, steps)| steps.iter()) {
@@ -77,7 +80,7 @@ pub(super) fn of(plans: &[Plan], images: &ImageSettings, cluster: &str) -> io::R
         add_with_references(&path, &folder, &mut paths)?;
     }
     for path in paths {
-        text += &contents(&path)?;
+        text += &digest(&path)?;
     }
     Ok(cache::key(&text))
 }
@@ -120,10 +123,10 @@ mod tests {
         fs::create_dir(&folder).unwrap();
         symlink(&shared, folder.join("values.yaml")).unwrap();
         symlink(&folder, folder.join("loop")).unwrap();
-        let with = |text: &str| {
+        let digest_with = |text: &str| {
             fs::write(&shared, text).unwrap();
-            contents(&folder).unwrap()
+            digest(&folder).unwrap()
         };
-        assert_ne!(with("replicas: 3"), with("replicas: 1"));
+        assert_ne!(digest_with("replicas: 3"), digest_with("replicas: 1"));
     }
 }

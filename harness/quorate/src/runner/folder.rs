@@ -71,7 +71,7 @@ impl Digests {
             Event::Node { name, ready, cordoned } => format!("node   {name} ready={ready} cordoned={cordoned}"),
             _ => return,
         };
-        let line = crate::output::console::escaped(&line, &['\n']);
+        let line = quorate_report::escape::control_characters(&line, &['\n']);
         self.events += &format!("{:9.3} {line}\n", to_seconds(record.at));
     }
 }

@@ -1,4 +1,5 @@
-//! The scenarios, targets and kind configs that are built in. `embedded/` links to them, so that `cargo package` has them.
+//! The scenarios, targets and kind configs that are built into the program. `embedded/` has symbolic links to
+//! them, so that `cargo package` includes them.
 
 use include_dir::{Dir, include_dir};
 use quorate_spec::{Bundle, Loader, Names};
@@ -9,10 +10,15 @@ pub(crate) const MAJORITY_DOWN: &str = "majority-down";
 static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/embedded");
 
 fn collect(folder: &'static Dir, bundle: &mut Bundle) {
-    bundle.extend(folder.files().filter_map(|file| Some((file.path().to_str()?.to_owned(), file.contents_utf8()?))));
+    for file in folder.files() {
+        if let (Some(path), Some(text)) = (file.path().to_str(), file.contents_utf8()) {
+            bundle.insert(path.to_owned(), text);
+        }
+    }
     folder.dirs().for_each(|inner| collect(inner, bundle));
 }
 
+/// Returns a loader that knows the built-in files, and the names of all checks, causes and measures.
 pub(crate) fn loader() -> Loader {
     let mut bundle = Bundle::new();
     collect(&FILES, &mut bundle);

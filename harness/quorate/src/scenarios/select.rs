@@ -1,10 +1,115 @@
-//! From what the user named to the plans to run.
+//! Turns the files, folders and built-in names that the user gave into plans.
 
 use quorate_spec::{Loader, Plan, Problem, Source, suggest};
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
-const MOST_DEPTH: usize = 32;
+const MAX_DEPTH: usize = 32;
+
+/// Returns the plans, or else every problem in every file. With no names, loads all built-in scenarios.
+pub(crate) fn plans(loader: &Loader, names: &[String]) -> Result<Vec<Plan>, Vec<Problem>> {
+    let mut selection = Selection { loader, problems: Vec::new() };
+    let mut plans = if names.is_empty() { selection.load(&built_in_sources(loader)) } else { Vec::new() };
+    for name in names {
+        let path = Path::new(name);
+        plans.extend(if path.exists() || is_yaml(path) {
+            selection.load_path(name)
+        } else {
+            selection.load_built_in(name)
+        });
+    }
+    selection.remove_duplicates(&mut plans);
+    if selection.problems.is_empty() { Ok(plans) } else { Err(selection.problems) }
+}
+
+/// Returns a sort key that puts the quick `containers` scenarios first, and groups those that can share a cluster.
+pub(crate) fn order_key(plan: &Plan) -> impl Ord + use<> {
+    let kind_config = plan.kind_config.as_ref().map(|config| config.document.to_string());
+    (plan.scenario.lab, kind_config, plan.scenario.kind.kubernetes.clone())
+}
+
+/// Loads plans, and collects the problems that it finds.
+struct Selection<'a> {
+    loader: &'a Loader,
+    problems: Vec<Problem>,
+}
+
+impl Selection<'_> {
+    fn report(&mut self, place: &str, message: impl Into<String>) {
+        self.problems.push(Problem::new(place, 0, message.into()));
+    }
+
+    fn load(&mut self, sources: &[Source]) -> Vec<Plan> {
+        let mut plans = Vec::new();
+        for result in load_in_parallel(self.loader, sources) {
+            match result {
+                Ok(loaded) => plans.extend(loaded),
+                Err(problems) => self.problems.extend(problems),
+            }
+        }
+        plans
+    }
+
+    fn load_path(&mut self, path: &str) -> Vec<Plan> {
+        let mut sources = Vec::new();
+        if let Err(error) = find_files(Path::new(path), 0, &mut sources) {
+            self.report(path, error.to_string());
+        }
+        if sources.is_empty() {
+            self.report(path, "there is no scenario, nor any other YAML file, in this folder");
+        }
+        self.load(&sources)
+    }
+
+    /// `name` is a topic such as `quorum`, a scenario such as `quorum/leader-kill`, or either followed by `:CASE`.
+    fn load_built_in(&mut self, name: &str) -> Vec<Plan> {
+        let (prefix, case) = name.split_once(':').map_or((name, None), |(prefix, case)| (prefix, Some(case)));
+        let built_in = built_in_sources(self.loader);
+        // A built-in scenario's file is named after the scenario.
+        let name_of =
+            |source: &Source| source.to_string().trim_start_matches("scenarios/").trim_end_matches(".yaml").to_owned();
+        let matching: Vec<Source> =
+            built_in.iter().filter(|source| Path::new(&name_of(source)).starts_with(prefix)).cloned().collect();
+        if matching.is_empty() {
+            let advice = suggest(name, built_in.iter().map(name_of));
+            self.report(name, format!("this is no file, folder or built-in scenario; {advice}"));
+        }
+        let mut plans = self.load(&matching);
+        if let Some(case) = case
+            && !plans.is_empty()
+        {
+            let cases: BTreeSet<String> = plans.iter().filter_map(|plan| plan.case.clone()).collect();
+            if !cases.contains(case) {
+                self.report(name, format!("there is no case `{case}`; {}", suggest(case, cases)));
+            }
+            plans.retain(|plan| plan.case.as_deref() == Some(case));
+        }
+        plans
+    }
+
+    /// A file that was given twice counts once. Two different files with the same scenario name are a problem, because
+    /// they would share an evidence folder.
+    fn remove_duplicates(&mut self, plans: &mut Vec<Plan>) {
+        let canonical = |source: &Source| match source {
+            Source::Disk(path) => Source::Disk(path.canonicalize().unwrap_or_else(|_| path.clone())),
+            bundled => bundled.clone(),
+        };
+        let mut source_by_name: HashMap<String, Source> = HashMap::new();
+        plans.retain(|plan| {
+            let Some(first) = source_by_name.insert(plan.name(), plan.source.clone()) else { return true };
+            if canonical(&first) != canonical(&plan.source) {
+                let message = format!("the name `{}` is also that of {first}; rename one", plan.name());
+                self.report(&plan.source.to_string(), message);
+            }
+            false
+        });
+    }
+}
+
+fn built_in_sources(loader: &Loader) -> Vec<Source> {
+    let paths = loader.bundle.keys().filter(|path| path.starts_with("scenarios/") && is_yaml(Path::new(path)));
+    paths.cloned().map(Source::Bundled).collect()
+}
 
 /// Loads each source, on one thread for each core. The results are in the order of `sources`.
 fn load_in_parallel(loader: &Loader, sources: &[Source]) -> Vec<Result<Vec<Plan>, Vec<Problem>>> {
@@ -17,103 +122,29 @@ fn load_in_parallel(loader: &Loader, sources: &[Source]) -> Vec<Result<Vec<Plan>
     })
 }
 
-/// Every problem of every file, or else the plans. With no names, those of the built-in scenarios.
-pub(crate) fn plans(loader: &Loader, names: &[String]) -> Result<Vec<Plan>, Vec<Problem>> {
-    let mut problems = Vec::new();
-    let load = |sources: &[Source], problems: &mut Vec<Problem>| -> Vec<Plan> {
-        load_in_parallel(loader, sources)
-            .into_iter()
-            .flat_map(|one| one.map_err(|found| problems.extend(found)))
-            .flatten()
-            .collect()
-    };
-    let bundled = loader.bundle.keys().filter(|path| path.starts_with("scenarios/") && is_yaml(Path::new(path)));
-    let bundled: Vec<Source> = bundled.cloned().map(Source::Bundled).collect();
-    let mut plans = if names.is_empty() { load(&bundled, &mut problems) } else { Vec::new() };
-    for name in names {
-        let path = Path::new(name);
-        if path.exists() || is_yaml(path) {
-            let mut sources = Vec::new();
-            walk(path, 0, &mut sources).unwrap_or_else(|error| problems.push(Problem::new(name, 0, error.to_string())));
-            if sources.is_empty() {
-                problems.push(Problem::new(name, 0, "there is no scenario, nor any other YAML file, in this folder"));
-            }
-            plans.extend(load(&sources, &mut problems));
-            continue;
-        }
-        // A built-in scenario's file is named after it.
-        let (path, case) =
-            name.split_once(':').map_or((path, None), |(scenario, case)| (Path::new(scenario), Some(case)));
-        let name_of =
-            |source: &Source| source.to_string().trim_start_matches("scenarios/").trim_end_matches(".yaml").to_owned();
-        let fitting: Vec<Source> =
-            bundled.iter().filter(|source| Path::new(&name_of(source)).starts_with(path)).cloned().collect();
-        if fitting.is_empty() {
-            let advice = suggest(name, bundled.iter().map(name_of));
-            problems.push(Problem::new(name, 0, format!("this is no file, folder or built-in scenario; {advice}")));
-        }
-        let mut loaded = load(&fitting, &mut problems);
-        if let Some(case) = case.filter(|_| !loaded.is_empty()) {
-            let cases: BTreeSet<String> = loaded.iter().filter_map(|plan| plan.case.clone()).collect();
-            if !cases.contains(case) {
-                problems.push(Problem::new(name, 0, format!("there is no case `{case}`; {}", suggest(case, cases))));
-            }
-            loaded.retain(|plan| plan.case.as_deref() == Some(case));
-        }
-        plans.extend(loaded);
-    }
-    let plans = distinct(plans, &mut problems);
-    if problems.is_empty() { Ok(plans) } else { Err(problems) }
-}
-
-/// A file that is named twice counts once. Two files with one name would share a folder of evidence.
-fn distinct(mut plans: Vec<Plan>, problems: &mut Vec<Problem>) -> Vec<Plan> {
-    let identity = |source: &Source| match source {
-        Source::Disk(path) => Source::Disk(path.canonicalize().unwrap_or_else(|_| path.clone())),
-        bundled => bundled.clone(),
-    };
-    let mut seen: HashMap<String, Source> = HashMap::new();
-    plans.retain(|plan| {
-        let Some(first) = seen.insert(plan.name(), plan.source.clone()) else { return true };
-        if identity(&first) != identity(&plan.source) {
-            problems.push(Problem::new(
-                &plan.source.to_string(),
-                0,
-                format!("the name `{}` is also that of {first}; rename one", plan.name()),
-            ));
-        }
-        false
-    });
-    plans
-}
-
 fn is_yaml(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|extension| extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml"))
+    let extension = path.extension().unwrap_or_default();
+    extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml")
 }
 
-fn walk(path: &Path, depth: usize, found: &mut Vec<Source>) -> std::io::Result<()> {
+/// Adds the YAML files under `path` to `found`. A file that the user named directly may have any extension.
+fn find_files(path: &Path, depth: usize, found: &mut Vec<Source>) -> std::io::Result<()> {
     if !path.is_dir() {
-        found.extend((depth == 0 || is_yaml(path)).then(|| Source::Disk(path.to_owned())));
+        if depth == 0 || is_yaml(path) {
+            found.push(Source::Disk(path.to_owned()));
+        }
         return Ok(());
     }
-    if depth > MOST_DEPTH {
-        return Err(std::io::Error::other(format!("its folders are nested more than {MOST_DEPTH} deep")));
+    if depth > MAX_DEPTH {
+        return Err(std::io::Error::other(format!("its folders are nested more than {MAX_DEPTH} deep")));
     }
     let mut entries = std::fs::read_dir(path)?.collect::<Result<Vec<_>, _>>()?;
-    // A Helm chart's files are not ours to read, and its templates are not even YAML.
     entries.retain(|entry| {
-        !entry.file_name().to_string_lossy().starts_with('.') && !entry.path().join("Chart.yaml").exists()
+        let is_hidden = entry.file_name().to_string_lossy().starts_with('.');
+        // A Helm chart holds no scenarios, and its templates are not valid YAML.
+        let is_chart = entry.path().join("Chart.yaml").exists();
+        !is_hidden && !is_chart
     });
     entries.sort_by_key(std::fs::DirEntry::file_name);
-    entries.iter().try_for_each(|entry| walk(&entry.path(), depth + 1, found))
-}
-
-/// `containers` scenarios first, as they are quick, and then those that can share a cluster together.
-pub(crate) fn order_key(plan: &Plan) -> impl Ord + use<> {
-    (
-        plan.scenario.lab,
-        plan.kind_config.as_ref().map(|config| config.document.to_string()),
-        plan.scenario.kind.kubernetes.clone(),
-    )
+    entries.iter().try_for_each(|entry| find_files(&entry.path(), depth + 1, found))
 }

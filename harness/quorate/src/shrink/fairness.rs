@@ -1,162 +1,179 @@
-//! Which steps can go without making a failure unfair.
+//! Decides which steps can be removed without making a failure unfair.
 //!
-//! A safety check holds whatever is done to the cluster. An expectation or a budget does not: with its `heal` or its
-//! `scale` taken away it fails too, and then shows nothing.
+//! A safety check must hold whatever is done to the cluster, so any step can go. An expectation or a budget is
+//! different: it also fails if its `heal` or its `scale` is removed, and such a failure shows no bug.
 
-use quorate_spec::{Expect, Heal, LabKind, Plan, Step, ineffective_heals};
+use quorate_spec::{Condition, Effect, Expect, Heal, LabKind, Plan, Step, ineffective_heals};
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Role {
-    /// It lasts until it is healed.
-    Fault,
-    Heal(Heal),
-    Wait,
-    /// It changes nothing.
-    Look,
-    /// It is over by the next step.
-    Passing,
-    /// Later steps may count on it.
-    Change,
-}
-
-fn role(step: &Step) -> Role {
-    match step {
-        Step::Heal(which) => Role::Heal(*which),
-        Step::Wait(_) => Role::Wait,
-        Step::Kill(_) | Step::KillProcess(_) | Step::Pause(_) | Step::KillPod(_) | Step::Stop(_) => Role::Fault,
-        Step::Partition(_) | Step::Loss(_) | Step::Delay(_) | Step::Bandwidth(_) => Role::Fault,
-        Step::Corefile(_) | Step::DnsFault(_) | Step::Unpublish(_) | Step::Operator(_) => Role::Fault,
-        Step::Wipe(_) | Step::Corrupt(_) | Step::FillDisk(_) | Step::StallDisk(_) => Role::Fault,
-        Step::StopNode(_) | Step::CutNode(_) | Step::Drain(_) | Step::Taint(_) => Role::Fault,
-        Step::Firewall(_) | Step::Withdraw(_) => Role::Fault,
-        Step::Certificate(issue) if !issue.lasting => Role::Fault,
-        Step::Restart(_) | Step::MoveLeader(_) | Step::RestartNode(_) | Step::PowerCut(_) => Role::Passing,
-        Step::RollNodes(_) | Step::Defragment(_) => Role::Passing,
-        Step::Expect(_) | Step::Get(_) => Role::Look,
-        _ if step.route().is_some_and(|route| route.give_up_after.is_some()) => Role::Passing,
-        _ => Role::Change,
-    }
-}
-
-/// What failed.
+/// What failed in the original scenario.
 #[derive(Clone, Copy)]
-pub(super) enum Broken {
-    Safety,
-    /// An index into the steps, with those of `before`.
+pub(super) enum FailureKind {
+    SafetyCheck,
+    /// The step at this index, counting the steps of `before`.
     Step(usize),
     /// The set-up, a budget, or the rate of writes.
-    Run,
+    WholeRun,
 }
 
-/// What the failure takes for granted.
+/// The parts of the scenario that must stay for the failure to be a fair one.
 #[derive(Clone, Copy, Default)]
-struct Rests {
-    on_faults: bool,
-    on_changes: bool,
-    on_waits: bool,
-    on_size: bool,
+struct Preconditions {
+    /// The faults that were open at the time of the failure.
+    open_faults: bool,
+    /// The steps with a permanent effect, such as `scale`.
+    changes: bool,
+    waits: bool,
+    member_count: bool,
 }
 
-fn rests(expect: &Expect, members: usize) -> Rests {
-    let only = |owed: &[&str]| expect.conditions().iter().all(|condition| owed.contains(&condition.kind().name()));
-    let denies = [expect.quorum, expect.same_cluster, expect.same_data, expect.spread, expect.true_status]
-        .contains(&Some(false));
-    let always = ["recovered", "same-cluster", "same-data", "true-status", "leftovers"];
-    let of_any_cluster = [&always[..], &["quorum", "spread"]].concat();
-    let of_a_whole_one =
-        [&of_any_cluster[..], &["healthy-members", "members", "learners", "version", "tls", "served"]].concat();
-    Rests {
-        on_faults: denies || !only(&of_a_whole_one) || expect.healthy_members.is_some_and(|count| count < members),
-        on_changes: denies || !only(&of_any_cluster),
-        on_waits: expect.within.is_none(),
-        on_size: denies || !only(&always),
+/// How much of the scenario a condition depends on. Each variant includes those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Dependence {
+    Nothing,
+    MemberCount,
+    Changes,
+    OpenFaults,
+}
+
+fn dependence_of(condition: Condition, members: usize) -> Dependence {
+    match condition {
+        // A condition that expects something to be wrong depends on whatever made it wrong.
+        Condition::Quorum(false)
+        | Condition::SameCluster(false)
+        | Condition::SameData(false)
+        | Condition::Spread(false)
+        | Condition::TrueStatus(false) => Dependence::OpenFaults,
+        Condition::HealthyMembers(count) if count < members => Dependence::OpenFaults,
+
+        Condition::Recovered(_)
+        | Condition::SameCluster(true)
+        | Condition::SameData(true)
+        | Condition::TrueStatus(true)
+        | Condition::Leftovers(_) => Dependence::Nothing,
+        Condition::Quorum(true) | Condition::Spread(true) => Dependence::MemberCount,
+        Condition::HealthyMembers(_)
+        | Condition::Members(_)
+        | Condition::Learners(_)
+        | Condition::Version(_)
+        | Condition::Tls(_)
+        | Condition::Served(_) => Dependence::Changes,
+        Condition::Nodes(_)
+        | Condition::Faultless(_)
+        | Condition::Alarm(_)
+        | Condition::Dns(_)
+        | Condition::Log(_)
+        | Condition::Pod(_)
+        | Condition::Watch(_)
+        | Condition::Lease(_)
+        | Condition::Apiserver(_)
+        | Condition::Object(_) => Dependence::OpenFaults,
     }
 }
 
+impl Preconditions {
+    fn of_expectation(expect: &Expect, members: usize) -> Self {
+        let each = expect.conditions().into_iter().map(|condition| dependence_of(condition, members));
+        let dependence = each.max().unwrap_or(Dependence::Nothing);
+        Self {
+            open_faults: dependence >= Dependence::OpenFaults,
+            changes: dependence >= Dependence::Changes,
+            waits: expect.within.is_none(),
+            member_count: dependence >= Dependence::MemberCount,
+        }
+    }
+
+    fn of_step(step: &Step, plan: &Plan) -> Self {
+        if let Step::Expect(expect) = step {
+            return Self::of_expectation(expect, plan.scenario.etcd.members);
+        }
+        let expects_error = step.info(plan.scenario.lab).route.is_some_and(|route| route.error.is_some());
+        // A command can check anything, including the effect of a fault.
+        let open_faults = expects_error || matches!(step, Step::Exec(_));
+        Self { open_faults, changes: true, waits: true, member_count: true }
+    }
+}
+
+/// Every step index here refers to the original scenario, and counts the steps of `before`. A `kept` argument lists
+/// the indices of the steps that a smaller scenario keeps, in order.
 pub(super) struct Fairness {
-    /// Those of the first scenario, with those of `before`.
     steps: Vec<Step>,
     lab: LabKind,
-    broken: Broken,
-    rests: Rests,
+    failure: FailureKind,
+    preconditions: Preconditions,
 }
 
 impl Fairness {
-    pub fn of(plan: &Plan, broken: Broken) -> Self {
-        let steps = Vec::from_iter(plan.before.iter().chain(&plan.steps).map(|planned| &planned.step));
-        let rests = match broken {
-            Broken::Safety => Rests::default(),
-            Broken::Run => Rests { on_size: true, ..Rests::default() },
-            Broken::Step(index) => match steps[index] {
-                Step::Expect(expect) => rests(expect, plan.scenario.etcd.members),
-                step => {
-                    let on_faults =
-                        step.route().is_some_and(|route| route.error.is_some()) || matches!(step, Step::Exec(_));
-                    Rests { on_faults, on_changes: true, on_waits: true, on_size: true }
-                }
-            },
+    pub fn of(plan: &Plan, failure: FailureKind) -> Self {
+        let steps = Vec::from_iter(plan.all_steps().map(|planned| planned.step.clone()));
+        let preconditions = match failure {
+            FailureKind::SafetyCheck => Preconditions::default(),
+            FailureKind::WholeRun => Preconditions { member_count: true, ..Preconditions::default() },
+            FailureKind::Step(index) => Preconditions::of_step(&steps[index], plan),
         };
-        Self { steps: steps.into_iter().cloned().collect(), lab: plan.scenario.lab, broken, rests }
+        Self { steps, lab: plan.scenario.lab, failure, preconditions }
     }
 
-    pub fn role(&self, index: usize) -> Role {
-        role(&self.steps[index])
+    pub fn effect(&self, index: usize) -> Effect {
+        self.steps[index].info(self.lab).effect
     }
 
-    /// Returns the places in `kept` of the heals that have nothing to heal if only those steps are run.
+    /// Returns the positions in `kept` of the heals that would have nothing to heal.
     pub fn ineffective_heals(&self, kept: &[usize]) -> Vec<usize> {
         ineffective_heals(kept.iter().map(|index| &self.steps[*index]), self.lab)
     }
 
     pub fn may_shorten_waits(&self) -> bool {
-        !self.rests.on_waits
+        !self.preconditions.waits
     }
 
-    pub fn may_resize(&self) -> bool {
-        !self.rests.on_size
+    pub fn may_remove_members(&self) -> bool {
+        !self.preconditions.member_count
     }
 
-    /// The faults that are open before the step at `index`, where only those in `kept` are run.
-    fn open(&self, kept: impl IntoIterator<Item = usize>, index: usize) -> Vec<usize> {
+    /// True if removing the step would make the failure unfair.
+    pub fn must_keep(&self, index: usize) -> bool {
+        match self.effect(index) {
+            Effect::Permanent => self.preconditions.changes,
+            Effect::Wait => self.preconditions.waits,
+            Effect::None | Effect::Brief | Effect::Heal(_) => false,
+            Effect::UntilHealed => {
+                self.preconditions.open_faults && self.open_faults(0.., self.steps_before_failure()).contains(&index)
+            }
+        }
+    }
+
+    /// True if a scenario with only the `kept` steps is a fair test: it has every step that the failure depends on, and
+    /// no fault stays open for longer than in the original.
+    pub fn allows(&self, kept: &[usize]) -> bool {
+        let end = match self.failure {
+            FailureKind::SafetyCheck => return true,
+            FailureKind::Step(index) if !kept.contains(&index) => return false,
+            FailureKind::Step(_) | FailureKind::WholeRun => self.steps_before_failure(),
+        };
+        let has_no_extra_fault_at = |index: usize| {
+            let originally_open = self.open_faults(0.., index);
+            self.open_faults(kept.iter().copied(), index).iter().all(|fault| originally_open.contains(fault))
+        };
+        let mut steps_up_to_failure = kept.iter().copied().filter(|index| *index < end).chain([end]);
+        steps_up_to_failure.all(has_no_extra_fault_at)
+            && (0..end).all(|index| kept.contains(&index) || !self.must_keep(index))
+    }
+
+    /// Returns the steps whose faults are open when the step at `index` starts, if only the `kept` steps run.
+    fn open_faults(&self, kept: impl IntoIterator<Item = usize>, index: usize) -> Vec<usize> {
         let mut open = Vec::new();
         for earlier in kept.into_iter().take_while(|earlier| *earlier < index) {
-            match self.role(earlier) {
-                Role::Fault => open.push(earlier),
-                Role::Heal(Heal::All) => open.clear(),
-                Role::Heal(Heal::Last) => _ = open.pop(),
-                _ => {}
+            match self.effect(earlier) {
+                Effect::UntilHealed => open.push(earlier),
+                Effect::Heal(Heal::All) => open.clear(),
+                Effect::Heal(Heal::Last) => _ = open.pop(),
+                Effect::None | Effect::Wait | Effect::Brief | Effect::Permanent => {}
             }
         }
         open
     }
 
-    /// Whether the failure takes the step at `index` for granted.
-    pub fn needs(&self, index: usize) -> bool {
-        match self.role(index) {
-            Role::Change => self.rests.on_changes,
-            Role::Wait => self.rests.on_waits,
-            Role::Look | Role::Passing | Role::Heal(_) => false,
-            Role::Fault => self.rests.on_faults && self.open(0.., self.end()).contains(&index),
-        }
-    }
-
-    /// How many steps come before the failure.
-    fn end(&self) -> usize {
-        if let Broken::Step(index) = self.broken { index } else { self.steps.len() }
-    }
-
-    /// `kept` is in order.
-    pub fn allows(&self, kept: &[usize]) -> bool {
-        let end = match self.broken {
-            Broken::Safety => return true,
-            Broken::Step(index) if !kept.contains(&index) => return false,
-            Broken::Step(_) | Broken::Run => self.end(),
-        };
-        let is_no_worse = |index: usize| {
-            let (now, at_first) = (self.open(kept.iter().copied(), index), self.open(0.., index));
-            now.iter().all(|fault| at_first.contains(fault))
-        };
-        kept.iter().copied().filter(|index| *index < end).chain([end]).all(is_no_worse)
-            && (0..end).all(|index| kept.contains(&index) || !self.needs(index))
+    fn steps_before_failure(&self) -> usize {
+        if let FailureKind::Step(index) = self.failure { index } else { self.steps.len() }
     }
 }

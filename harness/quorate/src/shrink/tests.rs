@@ -1,13 +1,16 @@
-//! The shrinker, against systems whose failures are known.
+//! Tests the shrinker against simulated systems whose bugs are known.
 
+use super::trial::Failure;
 use super::*;
+use quorate_judge::SAFETY_CHECKS;
+use quorate_report::Symptom;
 use quorate_spec::{Loader, Source};
 use rand::{Rng, SeedableRng};
 
-/// The step of a draft at which a check fails, if any does.
+/// Simulates a run. Returns the check that fails and the index of the step in which it fails, or `None` for a pass.
 type System = Box<dyn FnMut(&Draft) -> Option<(&'static str, usize)>>;
 
-struct Model {
+struct FakeRunner {
     loader: Loader,
     system: System,
     runs_left: u32,
@@ -15,27 +18,27 @@ struct Model {
     saved: Option<String>,
 }
 
-impl Bench for Model {
+impl TrialRunner for FakeRunner {
     fn load(&self, draft: &Draft) -> Option<Plan> {
         self.loader.load_text(&Source::command_line(), &draft.text()).ok()?.pop()
     }
 
-    async fn run(&mut self, plan: &Plan, _: &str, most: u32) -> Result<Vec<Seen>> {
+    async fn run(&mut self, plan: &Plan, _: &str, max_runs: u32) -> Result<Vec<TrialResult>> {
         assert_eq!(plan.ineffective, [], "{}", plan.draft().text());
-        let runs = most.min(self.jobs).min(self.runs_left);
+        let runs = max_runs.min(self.jobs).min(self.runs_left);
         self.runs_left -= runs;
         let run = |_| {
             let failure = (self.system)(&plan.draft()).map(|(check, index)| {
-                let gist = SAFETY_CHECKS.contains(&check).then(|| "broken".to_owned());
-                (Symptom { check: check.to_owned(), gist, cause: None }, Some(index + 1))
+                let violation = SAFETY_CHECKS.contains(&check).then(|| "broken".to_owned());
+                Failure { symptom: Symptom { check: check.to_owned(), violation, cause: None }, position: Some(index) }
             });
-            Seen { failures: Vec::from_iter(failure), inconclusive: false }
+            TrialResult { failures: Vec::from_iter(failure), inconclusive: false }
         };
         Ok((0..runs).map(run).collect())
     }
 
-    fn save(&mut self, best: &Best) -> Result<()> {
-        self.saved = Some(best.remains.draft.text());
+    fn save(&mut self, best: &Reproduction) -> Result<()> {
+        self.saved = Some(best.candidate.draft.text());
         Ok(())
     }
 
@@ -44,21 +47,22 @@ impl Bench for Model {
     }
 }
 
+/// Returns the result, and the text that was saved last. The user interrupts after `runs_left` runs.
 fn shrunk(
     scenario: &str,
     runs_left: u32,
     system: impl FnMut(&Draft) -> Option<(&'static str, usize)> + 'static,
-) -> (Ending, Option<String>) {
-    shrunk_by(1, scenario, runs_left, Box::new(system))
+) -> (ShrinkResult, Option<String>) {
+    shrunk_in_parallel(1, scenario, runs_left, Box::new(system))
 }
 
-fn shrunk_by(jobs: u32, scenario: &str, runs_left: u32, system: System) -> (Ending, Option<String>) {
-    let mut model = Model { loader: crate::scenarios::loader(), system, runs_left, jobs, saved: None };
-    let draft = model.loader.load_text(&Source::command_line(), scenario).unwrap()[0].draft();
-    (futures::executor::block_on(shrink(&mut model, draft, None, 10)).unwrap(), model.saved)
+fn shrunk_in_parallel(jobs: u32, scenario: &str, runs_left: u32, system: System) -> (ShrinkResult, Option<String>) {
+    let mut runner = FakeRunner { loader: crate::scenarios::loader(), system, runs_left, jobs, saved: None };
+    let draft = runner.loader.load_text(&Source::command_line(), scenario).unwrap()[0].draft();
+    (futures::executor::block_on(shrink(&mut runner, draft, None, 10)).unwrap(), runner.saved)
 }
 
-fn at(draft: &Draft, start: &str) -> Option<usize> {
+fn find_step(draft: &Draft, start: &str) -> Option<usize> {
     draft.steps.iter().position(|step| step.starts_with(start))
 }
 
@@ -66,9 +70,10 @@ const LONG: &str = "{name: long, lab: containers, etcd: {members: 5, tls: mutual
     kill: follower, wait: 2s, heal: all, restart: leader, pause: leader, wait: 16s, heal: all, partition: follower,
     wait: 1s, heal: all, expect: {recovered: true, within: 30s}]}";
 
-/// Leases break when a leader with peers is paused for 4 s.
+/// A system whose leases break if a leader with peers is paused for 4 s.
 fn paused_leader(draft: &Draft) -> Option<(&'static str, usize)> {
-    let (pause, text) = (at(draft, "pause")?, draft.text());
+    let pause = find_step(draft, "pause")?;
+    let text = draft.text();
     let seconds: u64 = draft.steps.get(pause + 1)?.strip_prefix("wait: ")?.strip_suffix('s')?.parse().ok()?;
     let has_leases = text.contains("cilium") || text.contains("mixed");
     (seconds >= 4 && has_leases && !text.contains("members: 1")).then_some(("leases", pause + 1))
@@ -78,44 +83,57 @@ const SMALLEST: &str =
     "name: long\nlab: containers\netcd: {members: 3}\nworkload: {cilium: 1}\nsteps:\n  - pause: leader\n  - wait: 4s\n";
 
 #[test]
-fn steps_clients_members_and_time_go_while_the_check_fails() {
-    let (Ending::Shrunk(best), saved) = shrunk(LONG, 200, paused_leader) else { panic!("it failed") };
+fn steps_clients_members_and_waits_are_reduced_while_the_check_fails() {
+    let (ShrinkResult::Shrunk(best), saved) = shrunk(LONG, 200, paused_leader) else {
+        panic!("the scenario should have failed")
+    };
     assert_eq!(saved.unwrap(), SMALLEST);
-    assert_eq!((best.rate.hits, best.rate.runs, best.measured), (3, 3, true));
+    assert_eq!(best.rate, HitRate { hits: 3, runs: 3 });
+    assert!(best.is_rate_unbiased);
 }
 
 #[test]
 fn a_failure_that_shows_only_sometimes_is_shrunk_and_its_rate_is_measured() {
     let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(3);
     let sometimes = move |draft: &Draft| paused_leader(draft).filter(|_| random.random_bool(0.4));
-    let (Ending::Shrunk(best), _) = shrunk(LONG, 1000, sometimes) else { panic!("it failed") };
-    assert!(best.remains.draft.steps.len() <= 3, "{}", best.remains.draft.text());
-    assert!(best.measured && best.rate.runs == 10 && (1..9).contains(&best.rate.hits));
+    let (ShrinkResult::Shrunk(best), _) = shrunk(LONG, 1000, sometimes) else {
+        panic!("the scenario should have failed")
+    };
+    assert!(best.candidate.draft.steps.len() <= 3, "{}", best.candidate.draft.text());
+    assert!(best.is_rate_unbiased && best.rate.runs == 10 && (1..9).contains(&best.rate.hits));
 }
 
 #[test]
-fn runs_side_by_side_all_count_and_keep_to_the_tries() {
+fn parallel_runs_all_count_and_do_not_exceed_the_tries() {
     let mut runs = 0;
     let every_other = move |draft: &Draft| {
         runs += 1;
         paused_leader(draft).filter(|_| runs % 2 == 0)
     };
-    let (Ending::Shrunk(best), saved) = shrunk_by(4, LONG, 1000, Box::new(every_other)) else { panic!("it failed") };
+    let (ShrinkResult::Shrunk(best), saved) = shrunk_in_parallel(4, LONG, 1000, Box::new(every_other)) else {
+        panic!("the scenario should have failed")
+    };
     assert_eq!(saved.unwrap(), SMALLEST);
-    assert_eq!((best.rate.hits, best.rate.runs, best.measured), (5, 10, true));
-    assert!(matches!(shrunk_by(4, LONG, 200, Box::new(|_| None)), (Ending::NoFailure(10, 0), None)));
+    assert_eq!(best.rate, HitRate { hits: 5, runs: 10 });
+    assert!(best.is_rate_unbiased);
+    assert!(matches!(
+        shrunk_in_parallel(4, LONG, 200, Box::new(|_| None)),
+        (ShrinkResult::NoFailure { runs: 10, inconclusive: 0 }, None)
+    ));
 }
 
 #[test]
 fn stopping_keeps_the_best_so_far_and_a_lone_fault_is_reached_in_four_runs() {
-    let (Ending::Shrunk(best), saved) = shrunk(LONG, 4, paused_leader) else { panic!("it failed") };
-    assert_eq!(best.remains.draft.steps, ["pause: leader", "wait: 16s"]);
-    assert!(!best.measured);
-    assert_eq!(saved.unwrap(), best.remains.draft.text());
+    let (ShrinkResult::Shrunk(best), saved) = shrunk(LONG, 4, paused_leader) else {
+        panic!("the scenario should have failed")
+    };
+    assert_eq!(best.candidate.draft.steps, ["pause: leader", "wait: 16s"]);
+    assert!(!best.is_rate_unbiased);
+    assert_eq!(saved.unwrap(), best.candidate.draft.text());
 }
 
 #[test]
-fn no_cut_gets_a_second_run_while_another_has_had_none() {
+fn no_candidate_gets_a_second_run_while_another_has_had_none() {
     let texts = std::rc::Rc::new(std::cell::RefCell::new(Vec::new()));
     let seen = texts.clone();
     // Only the first scenario fails, and only in its fifth run.
@@ -123,72 +141,77 @@ fn no_cut_gets_a_second_run_while_another_has_had_none() {
         seen.borrow_mut().push(draft.text());
         paused_leader(draft).filter(|_| seen.borrow().len() == 5)
     });
-    let cuts = Vec::from_iter(texts.take().into_iter().skip(5));
-    let round = cuts.iter().skip(1).position(|text| *text == cuts[0]).unwrap() + 1;
+    let candidates = Vec::from_iter(texts.take().into_iter().skip(5));
+    let round = candidates.iter().skip(1).position(|text| *text == candidates[0]).unwrap() + 1;
     assert!(round > 10);
-    assert_eq!(cuts[..round], cuts[round..2 * round]);
+    assert_eq!(candidates[..round], candidates[round..2 * round]);
 }
 
 #[test]
 fn a_scenario_that_does_not_fail_is_not_saved() {
-    assert!(matches!(shrunk(LONG, 200, |_| None), (Ending::NoFailure(10, 0), None)));
+    assert!(matches!(shrunk(LONG, 200, |_| None), (ShrinkResult::NoFailure { runs: 10, inconclusive: 0 }, None)));
 }
 
 #[test]
 fn an_expectation_keeps_the_heal_that_makes_it_fair() {
-    // It fails after a pause by a bug, and fairly wherever a fault is left open.
+    // The expectation fails after a pause, which is a bug. It also fails if a fault is left open, which is not.
     let system = |draft: &Draft| {
-        let expect = at(draft, "expect")?;
-        let mut stirring = draft.steps[..expect].iter().filter(|step| !step.starts_with("wait"));
-        let unhealed = stirring.next_back().is_some_and(|step| !step.starts_with("heal"));
-        (unhealed || at(draft, "pause").is_some()).then_some(("recovered", expect))
+        let expect = find_step(draft, "expect")?;
+        let mut actions = draft.steps[..expect].iter().filter(|step| !step.starts_with("wait"));
+        let unhealed = actions.next_back().is_some_and(|step| !step.starts_with("heal"));
+        (unhealed || find_step(draft, "pause").is_some()).then_some(("recovered", expect))
     };
-    let (Ending::Shrunk(best), _) = shrunk(LONG, 200, system) else { panic!("it failed") };
-    assert_eq!(best.remains.draft.steps, ["pause: leader", "heal: all", "expect: {recovered: true, within: 30s}"]);
+    let (ShrinkResult::Shrunk(best), _) = shrunk(LONG, 200, system) else { panic!("the scenario should have failed") };
+    assert_eq!(best.candidate.draft.steps, ["pause: leader", "heal: all", "expect: {recovered: true, within: 30s}"]);
 }
 
 #[test]
-fn an_expectation_keeps_the_change_and_the_fault_that_it_counts_on() {
-    let left = |steps: &str| {
-        let always = |draft: &Draft| Some(("healthy-members", at(draft, "expect")?));
-        let (Ending::Shrunk(best), _) = shrunk(&format!("{{name: a, lab: containers, steps: [{steps}]}}"), 99, always)
+fn an_expectation_keeps_the_change_and_the_fault_that_it_depends_on() {
+    let remaining_steps = |steps: &str| {
+        let always = |draft: &Draft| Some(("healthy-members", find_step(draft, "expect")?));
+        let (ShrinkResult::Shrunk(best), _) =
+            shrunk(&format!("{{name: a, lab: containers, steps: [{steps}]}}"), 99, always)
         else {
-            panic!("it failed")
+            panic!("the scenario should have failed")
         };
-        Vec::from_iter(best.remains.draft.steps.iter().map(|step| step.split(':').next().unwrap().to_owned()))
+        Vec::from_iter(best.candidate.draft.steps.iter().map(|step| step.split(':').next().unwrap().to_owned()))
     };
     assert_eq!(
-        left("restart: leader, add-member: {}, expect: {healthy-members: 4, within: 9s}"),
+        remaining_steps("restart: leader, add-member: {}, expect: {healthy-members: 4, within: 9s}"),
         ["add-member", "expect"]
     );
     assert_eq!(
-        left("restart: leader, kill: leader, wait: 3s, expect: {healthy-members: 2}"),
+        remaining_steps("restart: leader, kill: leader, wait: 3s, expect: {healthy-members: 2}"),
         ["kill", "wait", "expect"]
     );
 }
 
 #[test]
-fn the_first_cut_keeps_only_the_change_that_an_expectation_counts_on() {
+fn the_first_candidate_keeps_only_the_change_that_an_expectation_depends_on() {
     let long = LONG.replace("steps: [", "steps: [add-member: {},").replace("recovered: true", "healthy-members: 6");
-    let always = |draft: &Draft| Some(("healthy-members", at(draft, "expect")?));
-    let (Ending::Shrunk(best), _) = shrunk(&long, 2, always) else { panic!("it failed") };
-    assert_eq!(best.remains.draft.steps, ["add-member: {}", "expect: {healthy-members: 6, within: 30s}"]);
+    let always = |draft: &Draft| Some(("healthy-members", find_step(draft, "expect")?));
+    let (ShrinkResult::Shrunk(best), _) = shrunk(&long, 2, always) else { panic!("the scenario should have failed") };
+    assert_eq!(best.candidate.draft.steps, ["add-member: {}", "expect: {healthy-members: 6, within: 30s}"]);
 }
 
 #[test]
 fn a_lone_fault_is_first_tried_with_the_expectation_that_it_waited_for() {
     let long = LONG.replace("pause: leader", "expect: {quorum: true, within: 5s}, pause: leader");
-    let (Ending::Shrunk(best), _) = shrunk(&long, 4, paused_leader) else { panic!("it failed") };
-    assert_eq!(best.remains.draft.steps, ["expect: {quorum: true, within: 5s}", "pause: leader", "wait: 16s"]);
+    let (ShrinkResult::Shrunk(best), _) = shrunk(&long, 4, paused_leader) else {
+        panic!("the scenario should have failed")
+    };
+    assert_eq!(best.candidate.draft.steps, ["expect: {quorum: true, within: 5s}", "pause: leader", "wait: 16s"]);
 }
 
 #[test]
-fn a_heal_goes_with_its_fault_and_no_cut_tests_nothing() {
+fn a_heal_is_removed_with_its_fault_and_every_candidate_tests_something() {
     let always = |_: &Draft| Some(("no-panic", 0));
     let scenario = "{name: a, lab: containers, steps: [[], heal: all, wait: 1s, kill: leader, wait: 1s, heal: all]}";
-    let (Ending::Shrunk(best), _) = shrunk(scenario, 99, always) else { panic!("it failed") };
+    let (ShrinkResult::Shrunk(best), _) = shrunk(scenario, 99, always) else {
+        panic!("the scenario should have failed")
+    };
     assert_eq!(best.plan.ineffective, []);
-    assert!(at(&best.remains.draft, "heal").is_none() && best.remains.draft.steps.len() == 1);
+    assert!(find_step(&best.candidate.draft, "heal").is_none() && best.candidate.draft.steps.len() == 1);
 }
 
 #[test]

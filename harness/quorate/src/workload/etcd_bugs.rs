@@ -1,79 +1,82 @@
-//! Keeps a requirement's workload from provoking the known bugs of the etcd releases that it runs on.
+//! Keeps a requirement's workload from triggering the known bugs of the etcd releases that it runs on.
 //!
-//! A requirement judges the target, and a target cannot mend etcd. Scenarios that are not requirements keep their whole
-//! workload, as they are how such bugs are found. The releases are those of etcd's changelogs.
+//! A requirement judges the target, and a target cannot fix etcd. Other scenarios keep their whole workload,
+//! because they are how such bugs are found. The release numbers come from etcd's changelogs.
 
-use quorate_spec::{Plan, Step, Workload};
+use quorate_spec::{Plan, StepImage, Version, Workload};
 
-/// Major, minor and patch.
-type Release = [u32; 3];
-
-/// What a workload must do to meet a bug.
+/// What a workload must do to trigger a bug.
 #[derive(Clone, Copy, PartialEq)]
 enum Trigger {
     ProgressRequest,
     Compaction,
-    /// A member that is cut off falls so far behind that the leader sends it a snapshot, while a watch is open on it.
-    WatchOnCutOffMember,
+    /// An isolated member falls so far behind that the leader sends it a snapshot, while a watch is open on it.
+    WatchOnIsolatedMember,
 }
 
 struct Bug {
     trigger: Trigger,
     /// The first release with the fix, in each minor release that had the bug, the oldest first.
-    fixed_in: &'static [Release],
+    fixed_in: &'static [Version],
 }
 
-const BUGS: [Bug; 8] = [
+static BUGS: [Bug; 8] = [
     // A progress notification overtakes events: etcd-io/etcd#15220.
-    Bug { trigger: Trigger::ProgressRequest, fixed_in: &[[3, 4, 25], [3, 5, 8]] },
+    Bug { trigger: Trigger::ProgressRequest, fixed_in: &[Version::new(3, 4, 25), Version::new(3, 5, 8)] },
     // A watch that resumes on a member that lags is told of progress from before its start: etcd-io/etcd#20221.
-    Bug { trigger: Trigger::ProgressRequest, fixed_in: &[[3, 4, 38], [3, 5, 22], [3, 6, 2]] },
+    Bug {
+        trigger: Trigger::ProgressRequest,
+        fixed_in: &[Version::new(3, 4, 38), Version::new(3, 5, 22), Version::new(3, 6, 2)],
+    },
     // A slow watch loses events to a compaction, and is not told: etcd-io/etcd#17529.
-    Bug { trigger: Trigger::Compaction, fixed_in: &[[3, 4, 31], [3, 5, 13]] },
+    Bug { trigger: Trigger::Compaction, fixed_in: &[Version::new(3, 4, 31), Version::new(3, 5, 13)] },
     // A revision is used twice after a crash during a compaction: etcd-io/etcd#17780.
-    Bug { trigger: Trigger::Compaction, fixed_in: &[[3, 4, 32], [3, 5, 14]] },
+    Bug { trigger: Trigger::Compaction, fixed_in: &[Version::new(3, 4, 32), Version::new(3, 5, 14)] },
     // A compaction drops a deletion at exactly its revision: etcd-io/etcd#18089.
-    Bug { trigger: Trigger::Compaction, fixed_in: &[[3, 4, 34], [3, 5, 16]] },
+    Bug { trigger: Trigger::Compaction, fixed_in: &[Version::new(3, 4, 34), Version::new(3, 5, 16)] },
     // A watch that starts at the compacted revision misses a deletion there: etcd-io/etcd#19179.
-    Bug { trigger: Trigger::Compaction, fixed_in: &[[3, 4, 36], [3, 5, 18]] },
+    Bug { trigger: Trigger::Compaction, fixed_in: &[Version::new(3, 4, 36), Version::new(3, 5, 18)] },
     // A watch repeats revisions after a snapshot: etcd-io/etcd#15271.
-    Bug { trigger: Trigger::WatchOnCutOffMember, fixed_in: &[[3, 4, 25], [3, 5, 8]] },
+    Bug { trigger: Trigger::WatchOnIsolatedMember, fixed_in: &[Version::new(3, 4, 25), Version::new(3, 5, 8)] },
     // A watch gets events from before its start after a snapshot: etcd-io/etcd#20221.
-    Bug { trigger: Trigger::WatchOnCutOffMember, fixed_in: &[[3, 4, 38], [3, 5, 22], [3, 6, 2]] },
+    Bug {
+        trigger: Trigger::WatchOnIsolatedMember,
+        fixed_in: &[Version::new(3, 4, 38), Version::new(3, 5, 22), Version::new(3, 6, 2)],
+    },
 ];
 
-fn parse(version: &str) -> Option<Release> {
-    let numbers = version.trim_start_matches('v').split('.').map(|number| number.parse().ok());
-    numbers.collect::<Option<Vec<u32>>>()?.try_into().ok()
-}
-
 impl Bug {
-    /// A version that is no plain release, such as a release candidate, may have any bug.
+    /// A version that is not a final release, such as a release candidate, is assumed to have every bug.
     fn affects(&self, version: &str) -> bool {
-        let Some(release) = parse(version) else { return true };
-        // A minor release that is older than those listed never got the fix.
-        self.fixed_in.iter().find(|fixed| release[..2] <= fixed[..2]).is_some_and(|fixed| release < *fixed)
+        let is_final = |version: &Version| version.patch.is_some() && version.pre_release.is_none();
+        let Some(release) = Version::parse(version).filter(is_final) else { return true };
+        // A minor release that is older than all those listed never got the fix. A newer one never had the bug.
+        let fix = self.fixed_in.iter().find(|fixed| release.minor_release() <= fixed.minor_release());
+        fix.is_some_and(|fixed| release < *fixed)
     }
 }
 
-/// The plan's workload. A requirement's leaves out whatever provokes a known bug in the versions that the members are
-/// `running`, or in one that the plan upgrades them to.
+/// Returns the plan's workload. For a requirement, it leaves out whatever triggers a known bug in the versions that the
+/// members are `running`, or in a version that the plan upgrades them to.
 pub(crate) fn workload_of(plan: &Plan, running: &[String]) -> Option<Workload> {
     let mut workload = plan.scenario.workload.resolve()?;
     if plan.scenario.requirement.is_none() {
         return Some(workload);
     }
-    let steps = || plan.steps.iter().map(|step| &step.step);
-    let upgrades = steps().filter_map(|step| if let Step::Upgrade(version) = step { Some(version) } else { None });
-    let versions: Vec<&String> = running.iter().chain(upgrades).collect();
-    let provokes = |trigger: Trigger| {
+    let steps = || plan.steps.iter().map(|planned| planned.step.info(plan.scenario.lab));
+    let mut versions: Vec<&str> = running.iter().map(String::as_str).collect();
+    for step in steps() {
+        if let Some(StepImage::Etcd(version)) = step.image {
+            versions.push(version);
+        }
+    }
+    let is_unsafe = |trigger: Trigger| {
         let mut bugs = BUGS.iter().filter(|bug| bug.trigger == trigger);
         running.is_empty() || bugs.any(|bug| versions.iter().any(|version| bug.affects(version)))
     };
-    workload.progress &= !provokes(Trigger::ProgressRequest);
-    workload.compact &= !provokes(Trigger::Compaction);
-    let cuts_off = steps().any(|step| matches!(step, Step::Partition(_) | Step::CutNode(_)));
-    if cuts_off && provokes(Trigger::WatchOnCutOffMember) {
+    workload.progress &= !is_unsafe(Trigger::ProgressRequest);
+    workload.compact &= !is_unsafe(Trigger::Compaction);
+    if steps().any(|step| step.isolates_members) && is_unsafe(Trigger::WatchOnIsolatedMember) {
         // Kubernetes-style clients watch, and key-value clients do not.
         workload.kv += std::mem::take(&mut workload.kubernetes);
     }
@@ -84,14 +87,14 @@ pub(crate) fn workload_of(plan: &Plan, running: &[String]) -> Option<Workload> {
 mod tests {
     use super::*;
     use crate::scenarios;
-    use quorate_spec::{Loader, Source};
+    use quorate_spec::{Loader, Source, Step};
 
     fn requirements() -> Vec<Plan> {
         let loader = Loader { target: Some("reference".to_owned()), ..scenarios::loader() };
         scenarios::select::plans(&loader, &["conformance".to_owned()]).unwrap()
     }
 
-    /// What the workload still does, of all that can provoke a bug.
+    /// Returns the triggers that remain in the plan's workload.
     fn triggers(plan: &Plan, running: &[&str]) -> String {
         let running: Vec<String> = running.iter().map(|version| (*version).to_owned()).collect();
         let workload = workload_of(plan, &running).unwrap();
@@ -101,7 +104,7 @@ mod tests {
     }
 
     #[test]
-    fn a_requirement_does_only_what_every_release_in_it_can_take() {
+    fn a_requirement_triggers_no_known_bug_of_any_release_that_it_runs() {
         let plans = requirements();
         for (id, running, expected) in [
             ("core/leader-loss", &["3.3.25"][..], "watch"),

@@ -1,42 +1,48 @@
-//! Copying each row's evidence into the merged folder. No symbolic link is followed, on either side.
+//! Copies each row's evidence into the merged folder. No symbolic link is followed, in the source or the destination.
 
 use super::Input;
-use crate::evidence::{TIMELINE, parts};
-use crate::store::FILES;
-use crate::{Report, Row};
+use crate::files::evidence::path_parts;
+use crate::files::{HISTORY, REPORT_FILES, TIMELINE, saved_logs};
+use crate::record::Row;
+use crate::store::read_report;
 use std::cell::LazyCell;
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-/// What is read from a folder of evidence without being named by anything else, and so must not be stale.
-const ENTRY_POINTS: [&str; 2] = [TIMELINE, "history.jsonl"];
+/// Readers open these files by name, so a copy left by an earlier merge would be mistaken for new evidence.
+const ENTRY_POINTS: [&str; 2] = [TIMELINE, HISTORY];
 
+/// The merged folder. Its absolute paths are canonical.
 struct Destination {
     out: PathBuf,
     inputs: Vec<PathBuf>,
-    /// The evidence of the report that is being replaced. No other folder that exists is written to.
-    ours: Vec<PathBuf>,
-    /// In lower case, as some file systems ignore case.
-    taken: Vec<(PathBuf, Origin)>,
+    /// The evidence folders of the report that this merge replaces. No other existing folder is written to.
+    replaceable: Vec<PathBuf>,
+    copied: Vec<CopiedFolder>,
 }
 
-/// Folders of one origin may lie within each other, as they did in their input.
-#[derive(Clone, PartialEq)]
+struct CopiedFolder {
+    /// Relative to `out`, and in lower case, because some file systems ignore case.
+    path: PathBuf,
+    origin: Origin,
+}
+
+/// Where an evidence folder came from. Only folders with the same origin may be nested, as they were in their input.
+#[derive(PartialEq)]
 struct Origin {
-    /// The position of the input.
+    /// An index into the inputs.
     input: usize,
-    /// The first part of the path there.
+    /// The first part of the folder's path in that input.
     top_folder: String,
 }
 
-/// The rows of all inputs, each with its new `evidence`.
-pub(super) fn evidence(inputs: &[Input], out: &Path) -> Result<Vec<Row>, String> {
+/// Copies the evidence, and returns the rows of all inputs with their new `evidence` paths.
+pub(super) fn copy_evidence(inputs: &[Input], out: &Path) -> Result<Vec<Row>, String> {
     let mut destination = Destination::prepare(inputs, out)?;
     let mut rows = Vec::new();
-    for (position, input) in inputs.iter().enumerate() {
+    for (index, input) in inputs.iter().enumerate() {
         for row in &input.report.scenarios {
-            let evidence = destination.receive(position, &row.evidence).map_err(|error| {
+            let evidence = destination.copy_from(index, &row.evidence).map_err(|error| {
                 format!("cannot copy {} to {}: {error}", input.folder.join(&row.evidence).display(), out.display())
             })?;
             rows.push(Row { evidence, ..row.clone() });
@@ -47,81 +53,93 @@ pub(super) fn evidence(inputs: &[Input], out: &Path) -> Result<Vec<Row>, String>
 
 impl Destination {
     fn prepare(inputs: &[Input], out: &Path) -> Result<Self, String> {
-        let failed = |path: &Path, error: io::Error| format!("cannot use {}: {error}", path.display());
-        let real = fs::create_dir_all(out).and_then(|()| out.canonicalize()).map_err(|error| failed(out, error))?;
-        let mut folders = Vec::new();
+        let cannot_use = |path: &Path, error: io::Error| format!("cannot use {}: {error}", path.display());
+        let canonical_out =
+            fs::create_dir_all(out).and_then(|()| out.canonicalize()).map_err(|error| cannot_use(out, error))?;
+        let mut input_folders = Vec::new();
         for input in inputs {
-            let folder = input.folder.canonicalize().map_err(|error| failed(input.folder, error))?;
-            if real == folder {
+            let folder = input.folder.canonicalize().map_err(|error| cannot_use(input.folder, error))?;
+            if canonical_out == folder {
                 return Err(format!("{} is one of the inputs; give `--out` another folder", out.display()));
             }
-            let evidence = input.report.scenarios.iter().map(|row| folder.join(&row.evidence));
-            if evidence.filter(|path| *path != folder).any(|path| real.starts_with(path)) {
-                let (out, input) = (out.display(), input.name());
-                return Err(format!("{out} lies within the evidence of {input}; give `--out` another folder"));
+            if evidence_folders(&folder, &input.report.scenarios).any(|path| canonical_out.starts_with(path)) {
+                let problem = format!("{} lies within the evidence of {}", out.display(), input.name());
+                return Err(format!("{problem}; give `--out` another folder"));
             }
-            folders.push(folder);
+            input_folders.push(folder);
         }
-        let earlier = Report::read(&real).map(|report| report.scenarios).unwrap_or_default();
-        let ours = earlier.iter().map(|row| real.join(&row.evidence)).filter(|path| *path != real).collect();
-        Ok(Self { out: real, inputs: folders, ours, taken: Vec::new() })
+        let earlier_rows = read_report(&canonical_out).map(|report| report.scenarios).unwrap_or_default();
+        let replaceable = evidence_folders(&canonical_out, &earlier_rows).collect();
+        Ok(Self { out: canonical_out, inputs: input_folders, replaceable, copied: Vec::new() })
     }
 
-    /// A path that is taken gets a number after its first part. That keeps its depth, on which the timeline's link to
-    /// the summary relies.
-    fn receive(&mut self, input: usize, evidence: &str) -> io::Result<String> {
-        let original: Vec<_> = parts(evidence).collect();
-        let Some((first, rest)) = original.split_first() else { return Ok(String::new()) };
-        let mut path = original.join("/");
+    /// Copies one evidence folder, and returns its new path. If `a/b` is taken, the copy goes to `a-2/b`. The depth
+    /// must stay the same, because the timeline links to `index.html` by a relative path.
+    fn copy_from(&mut self, input: usize, evidence: &str) -> io::Result<String> {
+        let parts: Vec<_> = path_parts(evidence).collect();
+        let Some((first, rest)) = parts.split_first() else { return Ok(String::new()) };
         let origin = Origin { input, top_folder: (*first).to_owned() };
         let from = self.inputs[input].join(evidence);
+        let mut path = parts.join("/");
         let mut number = 1;
         while !self.is_free(&path, &origin, &from) {
             number += 1;
             path = [&[format!("{first}-{number}").as_str()], rest].concat().join("/");
         }
         let to = self.out.join(&path);
-        if self.ours.contains(&to) {
-            ENTRY_POINTS.iter().try_for_each(|name| remove_file(&to.join(name)))?;
+        if self.replaceable.contains(&to) {
+            ENTRY_POINTS.iter().try_for_each(|name| remove_if_present(&to.join(name)))?;
         }
-        if from.is_dir() && is_direct(&self.inputs[input], &from) {
+        if from.is_dir() && has_only_folders(&self.inputs[input], &from) {
             copy_folder(&from, &to)?;
         }
-        self.taken.push((path.to_lowercase().into(), origin));
+        self.copied.push(CopiedFolder { path: path.to_lowercase().into(), origin });
         Ok(path)
     }
 
+    /// True if `from` can be copied to `path` without overwriting another input's evidence or a file of the user's.
     fn is_free(&self, path: &str, origin: &Origin, from: &Path) -> bool {
         let to = self.out.join(path);
-        let overlaps = |other: &Path| other.starts_with(&to) || to.starts_with(other);
         let lower_case = PathBuf::from(path.to_lowercase());
-        let takers =
-            self.taken.iter().filter(|(other, _)| other.starts_with(&lower_case) || lower_case.starts_with(other));
-        let mut takers = takers.peekable();
-        let was_copied = self.taken.iter().any(|(other, _)| lower_case.starts_with(other));
-        let is_ours = takers.peek().is_some() || self.ours.contains(&to);
-        takers.all(|(_, taker)| taker == origin)
-            && (was_copied || !would_replace_foreign_log(from, &to))
-            && (is_ours || !to.exists())
-            && is_direct(&self.out, &to)
-            && !FILES.iter().any(|name| overlaps(&self.out.join(name)))
-            && !self.inputs.iter().any(|folder| folder.starts_with(&self.out) && overlaps(folder))
+        let overlapping: Vec<_> = self.copied.iter().filter(|copied| overlap(&copied.path, &lower_case)).collect();
+        let is_inside_copied = overlapping.iter().any(|copied| lower_case.starts_with(&copied.path));
+        let may_exist = !overlapping.is_empty() || self.replaceable.contains(&to);
+        let overlaps_report_file = REPORT_FILES.iter().any(|name| overlap(&self.out.join(name), &to));
+        let overlaps_input = self.inputs.iter().any(|input| input.starts_with(&self.out) && overlap(input, &to));
+
+        overlapping.iter().all(|copied| copied.origin == *origin)
+            && (is_inside_copied || !would_replace_foreign_log(from, &to))
+            && (may_exist || !to.exists())
+            && has_only_folders(&self.out, &to)
+            && !overlaps_report_file
+            && !overlaps_input
     }
 }
 
-/// Whether a log in `from` has the name of a different file in `to` that is not Quorate's.
+/// Returns the rows' evidence folders, except any that is `out` itself.
+fn evidence_folders(out: &Path, rows: &[Row]) -> impl Iterator<Item = PathBuf> {
+    rows.iter().map(|row| out.join(&row.evidence)).filter(move |path| path != out)
+}
+
+/// True if the paths are equal, or one is inside the other.
+fn overlap(a: &Path, b: &Path) -> bool {
+    a.starts_with(b) || b.starts_with(a)
+}
+
+/// True if copying the logs in `from` would change a file in `to` that Quorate did not write.
 fn would_replace_foreign_log(from: &Path, to: &Path) -> bool {
-    let ours = LazyCell::new(|| crate::saved_logs(to));
-    fs::read_dir(from.join("logs")).into_iter().flatten().flatten().any(|log| {
-        let there = to.join("logs").join(log.file_name());
-        there.exists() && fs::read(&there).ok() != fs::read(log.path()).ok() && !ours.contains(&there)
+    let Ok(logs) = fs::read_dir(from.join("logs")) else { return false };
+    let our_logs = LazyCell::new(|| saved_logs(to));
+    logs.flatten().any(|log| {
+        let existing = to.join("logs").join(log.file_name());
+        existing.exists() && fs::read(&existing).ok() != fs::read(log.path()).ok() && !our_logs.contains(&existing)
     })
 }
 
-/// Whether whatever exists of the way from `root` to `path` is plain folders.
-fn is_direct(root: &Path, path: &Path) -> bool {
-    let mut way = path.ancestors().take_while(|step| *step != root);
-    way.all(|step| step.symlink_metadata().map_or(true, |found| found.is_dir()))
+/// True if no part of `path` below `root` is a file or a symbolic link. Parts that do not exist are allowed.
+fn has_only_folders(root: &Path, path: &Path) -> bool {
+    let mut ancestors = path.ancestors().take_while(|ancestor| *ancestor != root);
+    ancestors.all(|ancestor| ancestor.symlink_metadata().map_or(true, |metadata| metadata.is_dir()))
 }
 
 fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
@@ -131,18 +149,22 @@ fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir_all(to)?;
     for entry in fs::read_dir(from)? {
         let entry = entry?;
-        let (kind, copy) = (entry.file_type()?, to.join(entry.file_name()));
-        if kind.is_dir() {
+        let file_type = entry.file_type()?;
+        let copy = to.join(entry.file_name());
+        if file_type.is_dir() {
             copy_folder(&entry.path(), &copy)?;
-        } else if kind.is_file() {
-            // Copying onto a link would write to wherever it leads.
-            remove_file(&copy)?;
+        } else if file_type.is_file() {
+            // If `copy` is a symbolic link, copying onto it would overwrite the link's target.
+            remove_if_present(&copy)?;
             fs::copy(entry.path(), copy)?;
         }
     }
     Ok(())
 }
 
-fn remove_file(path: &Path) -> io::Result<()> {
-    fs::remove_file(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+fn remove_if_present(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
+    }
 }

@@ -1,119 +1,133 @@
-//! Which reports are shards of one whole, and whether they make it up.
+//! Finds which reports are shards of the same run, and checks that they match and that none is missing.
 
-use super::{Input, absorb};
-use crate::qualification::work::unlike;
-use crate::{Qualification, Shard, SubjectKey};
+use super::Input;
+use super::plans::add_run_details;
+use crate::qualification::{plan_differences, value_difference};
+use crate::record::{Comparison, Qualification, Shard, SubjectKey};
 use std::collections::BTreeSet;
 
-/// So many missing shards are named.
-const NAMED: usize = 12;
+/// An error lists at most this many missing shards.
+const MAX_LISTED: usize = 12;
 
-type Part<'a> = (&'a Input<'a>, &'a Qualification);
+/// A plan, and the report that it comes from.
+#[derive(Clone, Copy)]
+struct Part<'a> {
+    input: &'a Input<'a>,
+    plan: &'a Qualification,
+}
 
-/// One whole plan for each qualification. Reports that share a subject have to be shards of the same one.
-pub(super) fn qualifications(inputs: &[Input]) -> Result<Vec<Qualification>, String> {
+/// Returns one plan for each qualification, with its shards joined. Reports that have a subject in common must be
+/// shards of the same qualification.
+pub(super) fn join_qualifications(inputs: &[Input]) -> Result<Vec<Qualification>, String> {
     let mut groups: Vec<Vec<Part>> = Vec::new();
     for input in inputs {
         for plan in input.report.plans() {
-            let found = groups.iter_mut().find_map(|group| Some((shared_subject(plan, group[0].1)?, group)));
-            match found {
+            let part = Part { input, plan };
+            match groups.iter_mut().find_map(|group| Some((common_subject(plan, group[0].plan)?, group))) {
                 Some((subject, group)) => {
-                    for other in group.iter() {
-                        check_pair(*other, (input, plan), subject)?;
-                    }
-                    group.push((input, plan));
+                    group.iter().try_for_each(|earlier| check_match(*earlier, part, subject))?;
+                    group.push(part);
                 }
-                None => groups.push(vec![(input, plan)]),
+                None => groups.push(vec![part]),
             }
         }
     }
-    let mut plans = Vec::new();
-    for group in &mut groups {
-        group.sort_by_key(|(_, plan)| plan.shard.map(|shard| shard.index));
-        let subjects: Vec<_> = group[0].1.subjects.iter().map(|subject| subject.key.to_string()).collect();
-        let shards: Vec<_> = group.iter().filter_map(|(input, plan)| Some((*input, plan.shard?))).collect();
-        check_set(&shards, &format!("the qualification of {}", subjects.join(", ")))?;
-        let mut whole = Qualification { shard: None, ..group[0].1.clone() };
-        for (_, plan) in group.iter() {
-            absorb(&mut whole, plan);
-        }
-        plans.push(whole);
-    }
-    Ok(plans)
+    groups.into_iter().map(join_shards).collect()
 }
 
-/// Plain runs do not say what they planned, so all their shards are taken to be of one run.
-pub(super) fn check_runs(inputs: &[Input]) -> Result<(), String> {
+fn join_shards(mut parts: Vec<Part>) -> Result<Qualification, String> {
+    parts.sort_by_key(|part| part.plan.shard.map(|shard| shard.index));
+    let first = parts[0].plan;
+    let subjects: Vec<_> = first.subjects.iter().map(|subject| subject.key.to_string()).collect();
+    let shards: Vec<_> = parts.iter().filter_map(|part| Some((part.input, part.plan.shard?))).collect();
+    check_complete(&shards, &format!("the qualification of {}", subjects.join(", ")))?;
+    let mut joined = Qualification { shard: None, ..first.clone() };
+    for part in &parts {
+        add_run_details(&mut joined, part.plan);
+    }
+    Ok(joined)
+}
+
+/// A plain run does not record its plan, so all shards are assumed to belong to one run.
+pub(super) fn check_plain_runs(inputs: &[Input]) -> Result<(), String> {
     let shards: Vec<_> = inputs.iter().filter_map(|input| Some((input, input.report.shard?))).collect();
-    check_set(&shards, "the run")
+    check_complete(&shards, "the run")
 }
 
-fn shared_subject<'a>(plan: &'a Qualification, other: &Qualification) -> Option<&'a SubjectKey> {
-    plan.subjects.iter().map(|subject| &subject.key).find(|key| other.subjects.iter().any(|each| each.key == **key))
+fn common_subject<'a>(plan: &'a Qualification, other: &Qualification) -> Option<&'a SubjectKey> {
+    let mut keys = plan.subjects.iter().map(|subject| &subject.key);
+    keys.find(|key| other.subjects.iter().any(|subject| subject.key == **key))
 }
 
-fn check_pair((one, a): Part, (other, b): Part, subject: &SubjectKey) -> Result<(), String> {
-    if a.shard.is_none() || b.shard.is_none() {
-        return Err(format!("{} and {} both qualify {subject}; leave one out", one.name(), other.name()));
+fn check_match(a: Part, b: Part, subject: &SubjectKey) -> Result<(), String> {
+    if a.plan.shard.is_none() || b.plan.shard.is_none() {
+        return Err(format!("{} and {} both qualify {subject}; leave one out", a.input.name(), b.input.name()));
     }
-    let mut differences = a.differences(b);
-    if let (Some(a), Some(b)) = (&a.comparison, &b.comparison) {
-        // Each machine may know the baseline by another name.
-        let [a, b] = [a, b].map(|comparison| {
-            comparison
-                .counterparts
-                .iter()
-                .map(|each| (&each.subject, &each.was, &each.requirements))
-                .collect::<Vec<_>>()
-        });
-        differences.extend((a != b).then(|| "the baseline differs".to_owned()));
+    let mut differences = plan_differences(a.plan, b.plan);
+    if let (Some(first), Some(second)) = (&a.plan.comparison, &b.plan.comparison)
+        && !is_same_baseline(first, second)
+    {
+        differences.push("the baseline differs".to_owned());
     }
-    let (ours, theirs) = (given_images(one), given_images(other));
-    let unlike = ours.iter().filter(|(name, id)| theirs.iter().any(|other| other.0 == *name && other.1 != *id));
-    differences.extend(unlike.map(|(name, _)| format!("the image {name} differs")));
-    refuse_mismatch(one, other, &differences)
+    let other_images = external_images(b.input);
+    for (name, id) in external_images(a.input) {
+        if other_images.iter().any(|&(other_name, other_id)| other_name == name && other_id != id) {
+            differences.push(format!("the image {name} differs"));
+        }
+    }
+    check_no_differences(a.input, b.input, &differences)
 }
 
-/// Names and IDs. Each machine builds Quorate's own images itself, and their names have a hash of their inputs.
-fn given_images<'a>(input: &'a Input) -> BTreeSet<(&'a str, &'a str)> {
-    let images =
-        input.report.scenarios.iter().flat_map(|row| row.images.values()).filter_map(|image| image.split_once(' '));
-    images.filter(|(name, _)| !name.starts_with("localhost/quorate/")).collect()
+/// Ignores the baseline's name, because each machine may keep the file at a different path.
+fn is_same_baseline(a: &Comparison, b: &Comparison) -> bool {
+    let mut pairs = a.counterparts.iter().zip(&b.counterparts);
+    a.counterparts.len() == b.counterparts.len()
+        && pairs.all(|(a, b)| a.subject == b.subject && a.was == b.was && a.requirements == b.requirements)
 }
 
-fn refuse_mismatch(one: &Input, other: &Input, differences: &[String]) -> Result<(), String> {
+/// Returns the name and the ID of each image that Quorate did not build. The IDs of built images differ between
+/// machines, but their names contain a hash of their inputs.
+fn external_images<'a>(input: &'a Input) -> BTreeSet<(&'a str, &'a str)> {
+    let images = input.report.scenarios.iter().flat_map(|row| row.images.values());
+    images
+        .filter_map(|image| image.split_once(' '))
+        .filter(|(name, _)| !name.starts_with("localhost/quorate/"))
+        .collect()
+}
+
+fn check_no_differences(a: &Input, b: &Input, differences: &[String]) -> Result<(), String> {
     if differences.is_empty() {
         return Ok(());
     }
-    Err(format!("the shards in {} and {} do not match: {}", one.name(), other.name(), differences.join("; ")))
+    Err(format!("the shards in {} and {} do not match: {}", a.name(), b.name(), differences.join("; ")))
 }
 
-fn check_set(shards: &[(&Input, Shard)], whole: &str) -> Result<(), String> {
+/// Checks that each shard of the run is present exactly once. `run` names the run in an error.
+fn check_complete(shards: &[(&Input, Shard)], run: &str) -> Result<(), String> {
     let Some(&(first, Shard { count, .. })) = shards.first() else { return Ok(()) };
     for (position, (input, shard)) in shards.iter().enumerate() {
         if !(1..=shard.count).contains(&shard.index) {
-            return Err(format!("{} says that it is {shard}, which cannot be", input.name()));
+            return Err(format!("{} says that it is {shard}, which is impossible", input.name()));
         }
-        let differences = [
-            unlike("number of shards", count, shard.count),
-            unlike("version of Quorate", &first.report.version, &input.report.version),
-        ];
-        refuse_mismatch(first, input, &differences.into_iter().flatten().collect::<Vec<_>>())?;
-        if let Some((twin, _)) = shards[..position].iter().find(|(_, other)| other == shard) {
-            return Err(format!("{} and {} are both {shard}; leave one out", twin.name(), input.name()));
+        let mut differences = Vec::from_iter(value_difference("number of shards", count, shard.count));
+        differences.extend(value_difference("version of Quorate", &first.report.version, &input.report.version));
+        check_no_differences(first, input, &differences)?;
+        if let Some((duplicate, _)) = shards[..position].iter().find(|(_, other)| other == shard) {
+            return Err(format!("{} and {} are both {shard}; leave one out", duplicate.name(), input.name()));
         }
     }
+
     let absent = (1..=count).filter(|index| !shards.iter().any(|(_, shard)| shard.index == *index));
-    let mut missing: Vec<_> = absent.take(NAMED).map(|index| index.to_string()).collect();
-    if count - shards.len() > NAMED {
+    let mut missing: Vec<_> = absent.take(MAX_LISTED).map(|index| index.to_string()).collect();
+    if count - shards.len() > MAX_LISTED {
         missing.push("…".to_owned());
     }
-    let (noun, verb) = match missing.len() {
-        0 => return Ok(()),
-        1 => ("shard", "is"),
-        _ => ("shards", "are"),
+    let problem = match missing.as_slice() {
+        [] => return Ok(()),
+        [index] => format!("shard {index} of {count} is missing"),
+        indices => format!("shards {} of {count} are missing", indices.join(", ")),
     };
-    let given: Vec<_> =
+    let present: Vec<_> =
         shards.iter().map(|(input, shard)| format!("{} is shard {}", input.name(), shard.index)).collect();
-    Err(format!("{noun} {} of {count} {verb} missing from {whole}: {}", missing.join(", "), given.join(", ")))
+    Err(format!("{problem} from {run}: {}", present.join(", ")))
 }

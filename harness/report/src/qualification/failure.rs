@@ -1,67 +1,67 @@
-//! What exactly failed in a requirement, so that one failure in a baseline does not excuse another.
+//! Identifies each failure of a requirement, so that one failure in a baseline does not excuse a different one.
 
-use super::distinct;
-use super::outcome::Outcome;
-use crate::Row;
-use crate::figure::WRITE_OUTAGE;
-use quorate_judge::{CHECKS, Check, Verdict};
+use super::RequirementResult;
+use crate::analysis::budget_measure;
+use crate::analysis::measures::{self, WRITE_OUTAGE};
+use crate::record::{Row, distinct};
+use quorate_judge::{CHECKS, Check, CheckKind, Verdict};
 
-/// etcd's own bug, which any requirement that kills a member can provoke.
+/// These releases of etcd can lose data when a member is killed, which many requirements do.
 const CORRUPTING_RELEASES: [&str; 3] = ["3.5.0", "3.5.1", "3.5.2"];
-const CORRUPTION: &str = "https://github.com/etcd-io/etcd/issues/13766";
-const SIGNS_OF_CORRUPTION: [&str; 4] = ["members-agree", "durability", "linearizability", "watches"];
+const CORRUPTION_ISSUE: &str = "https://github.com/etcd-io/etcd/issues/13766";
+const CHECKS_THAT_DETECT_CORRUPTION: [CheckKind; 4] =
+    [CheckKind::MembersAgree, CheckKind::Durability, CheckKind::Linearizability, CheckKind::Watches];
 
 #[derive(PartialEq)]
-pub(crate) struct Failure<'a> {
-    /// `None` for an outage that never ended, which is no check.
+pub(super) struct Failure<'a> {
+    /// The name of the check. `None` for a write outage that never ended.
     pub check: Option<&'a str>,
-    /// It tells apart the failures of one check, as in `budget of recovery` or `quorum in step 3`.
+    /// Distinguishes the failures of one check, such as `budget of recovery` or `quorum in step 3`.
     pub label: String,
+    pub label_has_step: bool,
 }
 
-impl Failure<'_> {
-    pub fn names_a_step(&self) -> bool {
-        self.label.contains(" in step ")
+impl<'a> Failure<'a> {
+    fn of(check: &'a Check) -> Self {
+        let name = check.name.as_str();
+        // A check of the whole history may have a step too, but only because that step was running at the time.
+        let step = check.step.filter(|_| !CHECKS.contains(&name));
+        let label = match step {
+            Some(step) => format!("{name} in step {step}"),
+            None if check.is(CheckKind::Budget) => format!("budget of {}", budget_measure(check)),
+            None => name.to_owned(),
+        };
+        Self { check: Some(name), label, label_has_step: step.is_some() }
     }
 }
 
-fn label(check: &Check) -> String {
-    let name = check.name.as_str();
-    match check.step {
-        // A budget's summary starts with its measure.
-        _ if name == "budget" => format!("budget of {}", check.summary.split(' ').next().unwrap_or_default()),
-        // Any other check of the whole history has a step only because one was running at the time.
-        Some(step) if !CHECKS.contains(&name) => format!("{name} in step {step}"),
-        _ => name.to_owned(),
+pub(super) fn failures_of<'a>(result: &RequirementResult<'a>) -> Vec<Failure<'a>> {
+    let failed_checks = result.rows.iter().copied().flat_map(|row| row.checks_with(Verdict::Fail));
+    let mut failures = distinct(failed_checks.map(Failure::of));
+    if result.rows.iter().any(|row| row.is_failure() && has_unfinished_outage(row)) {
+        let label = format!("a {WRITE_OUTAGE} that never ended");
+        failures.push(Failure { check: None, label, label_has_step: false });
     }
+    failures
 }
 
-/// A report from before lower bounds were recorded shows one only by its lack of a figure, beside a finished set-up.
-fn has_lasting_outage(row: &Row) -> bool {
-    let measures = &row.judgement.measures;
-    row.lasting_outage().is_some() || (measures.contains_key("set-up") && !measures.contains_key(WRITE_OUTAGE))
+fn has_unfinished_outage(row: &Row) -> bool {
+    // A report from 0.1.0 has no lower bounds. There, the set-up finished but the outage has no value.
+    let ended = &row.judgement.measures;
+    let has_no_value = ended.contains_key("set-up") && !ended.contains_key(WRITE_OUTAGE);
+    measures::unfinished_outage(row).is_some() || has_no_value
 }
 
-impl<'a> Outcome<'a> {
-    pub fn failures(&self) -> Vec<Failure<'a>> {
-        let checks = self.rows.iter().copied().flat_map(|row| &row.judgement.checks);
-        let failed = checks.filter(|check| check.verdict == Verdict::Fail);
-        let failures = failed.map(|check| Failure { check: Some(&check.name), label: label(check) });
-        let mut failed_rows = self.rows.iter().filter(|row| row.judgement.verdict == Verdict::Fail);
-        let stayed_down = failed_rows.any(|row| has_lasting_outage(row));
-        let outage = stayed_down.then(|| Failure { check: None, label: format!("a {WRITE_OUTAGE} that never ended") });
-        distinct(failures.chain(outage))
-    }
-
-    /// A remark on a failure that a known bug of the release can explain, whatever the target does.
-    pub fn etcd_bug(&self) -> Option<String> {
-        let mut seen = self.rows.iter().flat_map(|row| &row.trial).flat_map(|trial| &trial.etcd_seen);
-        let release = seen.find(|release| CORRUPTING_RELEASES.contains(&release.as_str()))?;
-        self.failed_checks().iter().any(|name| SIGNS_OF_CORRUPTION.contains(name)).then(|| {
-            format!(
-                "this may be no fault of the target: etcd {release} can lose data when a member is killed \
-                 ({CORRUPTION}); use 3.5.3 or later"
-            )
-        })
-    }
+/// Returns a note if a known bug of the etcd release could have caused the failure, whatever the target did.
+pub(super) fn etcd_bug_note(result: &RequirementResult) -> Option<String> {
+    let mut releases = result.rows.iter().flat_map(|row| &row.trial).flat_map(|trial| &trial.etcd_seen);
+    let release = releases.find(|release| CORRUPTING_RELEASES.contains(&release.as_str()))?;
+    let mut failed_checks = result.failed_checks().into_iter().filter_map(CheckKind::of);
+    let lost_data = failed_checks.any(|kind| CHECKS_THAT_DETECT_CORRUPTION.contains(&kind));
+    lost_data.then(|| {
+        format!(
+            "this may be no fault of the target: etcd {release} can lose data when a member is killed \
+             ({CORRUPTION_ISSUE}); use 3.5.3 or later"
+        )
+    })
 }

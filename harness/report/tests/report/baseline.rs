@@ -4,14 +4,14 @@ use crate::plan::*;
 use crate::sample;
 use quorate_judge::Check;
 use quorate_judge::Verdict::{Fail, Inconclusive, Pass, Skipped};
-use quorate_report::Report;
+use quorate_report::{Report, compare_with_baseline, read_report_file, verdict_of, write_report};
 
-fn plain() -> Report {
+fn all_passing() -> Report {
     passing(|_| {})
 }
 
 fn against(mut report: Report, baseline: &Report) -> Report {
-    report.compare(baseline, "v1.json").unwrap();
+    compare_with_baseline(&mut report, baseline, "v1.json").unwrap();
     report
 }
 
@@ -25,56 +25,64 @@ fn measuring(name: &str, samples: &[f64]) -> Report {
 
 #[test]
 fn a_failure_that_the_baseline_did_not_have_is_a_regression() {
-    for baseline in
-        [plain(), excusing(plain(), 2), with(plain(), 2, Inconclusive), passing(|plan| plan.requirements.truncate(2))]
-    {
-        assert_comes_to(&against(with(plain(), 2, Fail), &baseline), "no-go", Fail, "new failure  tls/mutual");
+    for baseline in [
+        all_passing(),
+        with_excused_skip(all_passing(), 2),
+        with_verdict(all_passing(), 2, Inconclusive),
+        passing(|plan| plan.requirements.truncate(2)),
+    ] {
+        assert_decision(
+            &against(with_verdict(all_passing(), 2, Fail), &baseline),
+            "no-go",
+            Fail,
+            "new failure  tls/mutual",
+        );
     }
 }
 
 #[test]
 fn a_failure_that_the_baseline_had_too_is_a_no_go_that_passes() {
-    let failing = with(plain(), 1, Fail);
+    let failing = with_verdict(all_passing(), 1, Fail);
     let mut report = against(failing.clone(), &failing);
-    assert_comes_to(&report, "no-go", Pass, "but no worse than the baseline");
-    assert_comes_to(&with(report.clone(), 0, Inconclusive), "no-go", Inconclusive, "1 trial inconclusive");
-    assert_comes_to(&with(report.clone(), 0, Fail), "no-go", Fail, "1 regression");
+    assert_decision(&report, "no-go", Pass, "but no worse than the baseline");
+    assert_decision(&with_verdict(report.clone(), 0, Inconclusive), "no-go", Inconclusive, "1 trial inconclusive");
+    assert_decision(&with_verdict(report.clone(), 0, Fail), "no-go", Fail, "1 regression");
     report.scenarios[1].judgement.checks[1].verdict = Fail;
     report.scenarios[1].judgement.checks[1].name = "durability".into();
-    assert_comes_to(&report, "no-go", Fail, "but not on durability");
+    assert_decision(&report, "no-go", Fail, "but not on durability");
     report.scenarios[1].judgement.checks[1].name = "same-data".into();
-    assert_comes_to(&report, "no-go", Fail, "but not on same-data");
+    assert_decision(&report, "no-go", Fail, "but not on same-data");
     report.scenarios[1].judgement.checks[1].verdict = Pass;
     report.scenarios.pop();
-    assert_comes_to(&report, "no-go", Inconclusive, "1 trial not run");
-    assert_comes_to(&against(plain(), &failing), "go", Pass, "fixed  core/leader-loss");
+    assert_decision(&report, "no-go", Inconclusive, "1 trial not run");
+    assert_decision(&against(all_passing(), &failing), "go", Pass, "fixed  core/leader-loss");
 }
 
 #[test]
 fn one_failure_of_a_check_does_not_excuse_another() {
     let failing = |name: &str, summary: &str, step: usize| {
-        let mut report = with(plain(), 1, Fail);
+        let mut report = with_verdict(all_passing(), 1, Fail);
         report.scenarios[1].judgement.checks = vec![Check { step: Some(step), ..sample::check(name, Fail, summary) }];
         report
     };
     let slow = failing("budget", "recovery was 21.000 s; its budget is 20 s", 2);
     let slower = failing("budget", "recovery was 22.000 s; its budget is 20 s", 3);
-    assert_comes_to(&against(slower.clone(), &slow), "no-go", Pass, "still failing");
+    assert_decision(&against(slower.clone(), &slow), "no-go", Pass, "still failing");
     let outage = failing("budget", "write-outage was 9.000 s; its budget is 8 s", 2);
-    assert_comes_to(&against(outage, &slow), "no-go", Fail, "but not on budget of write-outage");
+    assert_decision(&against(outage, &slow), "no-go", Fail, "but not on budget of write-outage");
     let lost = |step| failing("quorum", "expected a quorum; saw none", step);
-    assert_comes_to(&against(lost(2), &slow), "no-go", Fail, "worse failure  core/leader-loss");
-    assert_comes_to(&against(lost(2), &lost(4)), "no-go", Fail, "but not on quorum in step 2");
+    assert_decision(&against(lost(2), &slow), "no-go", Fail, "worse failure  core/leader-loss");
+    assert_decision(&against(lost(2), &lost(4)), "no-go", Fail, "but not on quorum in step 2");
 
-    let down = sample::staying_down(slower, 1);
-    assert_comes_to(&against(down.clone(), &slow), "no-go", Fail, "a write-outage that never ended");
-    assert_comes_to(&against(down.clone(), &down), "no-go", Pass, "no regression");
+    let down = sample::with_unfinished_outage(slower, 1);
+    assert_decision(&against(down.clone(), &slow), "no-go", Fail, "a write-outage that never ended");
+    assert_decision(&against(down.clone(), &down), "no-go", Pass, "no regression");
 }
 
 #[test]
 fn step_numbers_are_compared_only_if_the_steps_are_unchanged() {
     let failing = |id: &str, steps: &[&str], step: usize| {
-        let mut report = with(plain(), 1, Fail);
+        let mut report = with_verdict(all_passing(), 1, Fail);
         let requirement = &mut report.qualification.as_mut().unwrap().requirements[1];
         requirement.id = id.to_owned();
         requirement.steps = steps.iter().map(ToString::to_string).collect();
@@ -84,7 +92,7 @@ fn step_numbers_are_compared_only_if_the_steps_are_unchanged() {
         report
     };
     let steps = ["expect", "expect"];
-    let verdict = |id: &str, earlier: &[&str]| against(failing(id, &steps, 2), &failing(id, earlier, 1)).verdict();
+    let verdict = |id: &str, earlier: &[&str]| verdict_of(&against(failing(id, &steps, 2), &failing(id, earlier, 1)));
     assert_eq!(verdict("core/leader-loss", &steps), Fail);
     assert_eq!(verdict("core/leader-loss", &["expect"]), Pass);
     // A report from 0.1.0 records no steps.
@@ -94,20 +102,30 @@ fn step_numbers_are_compared_only_if_the_steps_are_unchanged() {
 
 #[test]
 fn a_pass_whose_outage_no_longer_ends_is_a_regression() {
-    let report = against(sample::staying_down(plain(), 1), &plain());
-    assert_comes_to(&report, "go", Fail, "write-outage went from 1.21 s to at least 39.8 s, not recovered");
+    let report = against(sample::with_unfinished_outage(all_passing(), 1), &all_passing());
+    assert_decision(&report, "go", Fail, "write-outage went from 1.21 s to at least 39.8 s, not recovered");
 }
 
 #[test]
 fn a_pass_that_has_become_a_skip_is_a_regression() {
-    assert_comes_to(&against(excusing(plain(), 2), &plain()), "go", Fail, "but 1 regression");
-    assert_comes_to(&against(with(plain(), 2, Skipped), &plain()), "undecided", Fail, "now skipped");
+    assert_decision(&against(with_excused_skip(all_passing(), 2), &all_passing()), "go", Fail, "but 1 regression");
+    assert_decision(
+        &against(with_verdict(all_passing(), 2, Skipped), &all_passing()),
+        "undecided",
+        Fail,
+        "now skipped",
+    );
 }
 
 #[test]
 fn a_recovery_that_no_longer_happens_is_a_regression() {
-    assert_comes_to(&against(plain(), &measuring("recovery", &[12.0])), "go", Fail, "the baseline had a `recovery`");
-    assert_comes_to(&against(plain(), &measuring("rejoined", &[12.0])), "go", Pass, "no regression");
+    assert_decision(
+        &against(all_passing(), &measuring("recovery", &[12.0])),
+        "go",
+        Fail,
+        "the baseline had a `recovery`",
+    );
+    assert_decision(&against(all_passing(), &measuring("rejoined", &[12.0])), "go", Pass, "no regression");
 }
 
 #[test]
@@ -119,9 +137,9 @@ fn a_median_beyond_the_noise_is_a_regression() {
         (&[1.0, 2.0], 7.0, "assumed"),
     ] {
         let now = |median| against(measuring("failover", &[0.0, median, 99.0]), &measuring("failover", before));
-        assert_comes_to(&now(limit), "go", Pass, "no regression");
+        assert_decision(&now(limit), "go", Pass, "no regression");
         let slower = now(limit + 0.5);
-        assert_comes_to(&slower, "go", Fail, &format!("to {} s; the limit is {limit} s (noise {noise})", limit + 0.5));
+        assert_decision(&slower, "go", Fail, &format!("to {} s; the limit is {limit} s (noise {noise})", limit + 0.5));
         assert_eq!(json(&slower)["changes"][0]["limit"], limit);
         assert_eq!(written(&slower, "summary.md").contains("--repeat 3"), noise == "assumed");
     }
@@ -130,8 +148,8 @@ fn a_median_beyond_the_noise_is_a_regression() {
 #[test]
 fn latency_and_the_measures_of_a_failure_are_not_compared() {
     let [before, after] = [0.1, 50.0].map(|value| measuring("latency-p99-during", &[value]));
-    assert_eq!(against(after, &before).verdict(), Pass);
-    assert_eq!(against(measuring("failover", &[50.0]), &with(plain(), 0, Fail)).verdict(), Pass);
+    assert_eq!(verdict_of(&against(after, &before)), Pass);
+    assert_eq!(verdict_of(&against(measuring("failover", &[50.0]), &with_verdict(all_passing(), 0, Fail))), Pass);
 }
 
 #[test]
@@ -140,8 +158,8 @@ fn subjects_match_by_key_then_by_target_then_by_being_alone() {
         passing(|plan| plan.subjects = subjects.iter().map(|(target, etcd)| subject(target, etcd)).collect())
     };
     let verdict = |now: &[_], before: &[_]| {
-        let mut report = with(of(now), 0, Fail);
-        report.compare(&with(of(before), 0, Fail), "old").ok().map(|()| report.verdict())
+        let mut report = with_verdict(of(now), 0, Fail);
+        compare_with_baseline(&mut report, &with_verdict(of(before), 0, Fail), "old").ok().map(|()| verdict_of(&report))
     };
     assert_eq!(verdict(&[("a", "1")], &[("a", "1"), ("a", "2")]), Some(Pass));
     assert_eq!(verdict(&[("a", "2")], &[("a", "1"), ("a", "2")]), Some(Fail));
@@ -155,22 +173,22 @@ fn subjects_match_by_key_then_by_target_then_by_being_alone() {
 fn a_baseline_is_accepted_or_refused_before_anything_runs() {
     for (baseline, why) in [
         (sample::report(vec![sample::failure()]), "old is not a qualification"),
-        (fresh(|_| {}), "old has no result"),
-        ((0..3).fold(plain(), |report, row| with(report, row, Inconclusive)), "old has no result"),
+        (planned(|_| {}), "old has no result"),
+        ((0..3).fold(all_passing(), |report, row| with_verdict(report, row, Inconclusive)), "old has no result"),
         (passing(|plan| plan.subjects = vec![subject("a", "1"), subject("b", "1")]), "old has no subject"),
     ] {
-        assert_says(&fresh(|_| {}).compare(&baseline, "old").unwrap_err(), why);
+        assert_contains(&compare_with_baseline(&mut planned(|_| {}), &baseline, "old").unwrap_err(), why);
     }
-    let later = finished(against(fresh(|_| {}), &plain()));
-    assert_comes_to(&excusing(later, 0), "go", Fail, "now skipped");
+    let later = finished(against(planned(|_| {}), &all_passing()));
+    assert_decision(&with_excused_skip(later, 0), "go", Fail, "now skipped");
 }
 
 #[test]
 fn a_baseline_is_a_folder_or_a_file_of_any_name() {
     let out = tempfile::TempDir::new().unwrap();
-    plain().write(out.path()).unwrap();
+    write_report(&all_passing(), out.path()).unwrap();
     let file = out.path().join("v1.txt");
-    assert_says(&Report::read_file(&file).unwrap_err().to_string(), "v1.txt");
-    std::fs::write(&file, format!("\u{feff}{}", written(&plain(), "report.json"))).unwrap();
-    assert_eq!([out.path(), &file].map(|path| Report::read_file(path).unwrap()), [plain(), plain()]);
+    assert_contains(&read_report_file(&file).unwrap_err().to_string(), "v1.txt");
+    std::fs::write(&file, format!("\u{feff}{}", written(&all_passing(), "report.json"))).unwrap();
+    assert_eq!([out.path(), &file].map(|path| read_report_file(path).unwrap()), [all_passing(), all_passing()]);
 }

@@ -35,7 +35,7 @@ fn assert_shows(browser: &mut Chromium, selector: &str, expected: &str) {
 #[test]
 #[ignore = "needs Chromium"]
 fn markup_in_keys_names_and_logs_is_shown_as_text() {
-    let out = sample::folder("markup", &sample::failure_saying(HOSTILE), &sample::history(600, HOSTILE));
+    let out = sample::folder("markup", &sample::failure_with_text(HOSTILE), &sample::history(600, HOSTILE));
     let mut browser = Chromium::start();
     browser.open(&out.join(TIMELINE));
     for selector in ["h1", ".counterexample", ".log", "#causes", "#recovery", "#step-3", "#chart"] {
@@ -200,10 +200,10 @@ fn both_themes_are_legible_and_the_switch_overrides_the_system() {
 
 #[test]
 #[ignore = "needs Chromium"]
-fn each_look_has_a_sign_of_its_own_as_well_as_a_colour() {
+fn each_style_has_a_sign_of_its_own_as_well_as_a_colour() {
     let mut browser = open("signs", TIMELINE);
-    let signs = "['leader', 'follower', 'good', 'unsettled', 'absent', 'fault', 'bad'].map((look) => \
-                 getComputedStyle(document.querySelector(`.item.${look}:not(.sliver)`), '::before').content)";
+    let signs = "['leader', 'follower', 'good', 'warning', 'absent', 'fault', 'bad'].map((style) => \
+                 getComputedStyle(document.querySelector(`.item.${style}:not(.no-icon)`), '::before').content)";
     assert_eq!(browser.eval(&format!("new Set({signs}.filter((sign) => sign !== 'none')).size")), 7);
 }
 

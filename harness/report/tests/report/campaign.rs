@@ -1,8 +1,9 @@
 //! What a search found and covered, alone and over shards.
 
 use crate::sample::{self, HOSTILE, check, row};
+use quorate_judge::FailureCode;
 use quorate_judge::Verdict::{Fail, Pass};
-use quorate_report::{Coverage, Explored, Report, Row, Shard, terminal};
+use quorate_report::{Coverage, Explored, Report, Row, Shard, Symptom, merge_reports, terminal, write_report};
 use std::fs;
 
 fn faults(names: &[&str]) -> Coverage {
@@ -23,7 +24,7 @@ fn shard(index: usize, rows: Vec<Row>) -> Report {
 }
 
 #[test]
-fn failures_that_differ_only_in_numbers_are_one_finding_over_all_shards() {
+fn without_codes_failures_that_differ_only_in_numbers_are_one_finding_over_all_shards() {
     let root = tempfile::tempdir().unwrap();
     let first = [schedule(1, "kill", None), schedule(3, "pause", Some(("leases", "lease 43 ended early")))];
     let second = [
@@ -33,10 +34,10 @@ fn failures_that_differ_only_in_numbers_are_one_finding_over_all_shards() {
     let folders = [(1, first), (2, second)].map(|(index, rows)| {
         let folder = root.path().join(index.to_string());
         rows.iter().for_each(|row| fs::create_dir_all(folder.join(&row.evidence)).unwrap());
-        shard(index, rows.into()).write(&folder).unwrap();
+        write_report(&shard(index, rows.into()), &folder).unwrap();
         folder
     });
-    let text = terminal::summary(&Report::merge(&folders, &root.path().join("all")).unwrap(), false);
+    let text = terminal::summary(&merge_reports(&folders, &root.path().join("all")).unwrap(), false);
     for wanted in [
         "Covered 2 of 3 faults",
         "The faults not reached: loss.",
@@ -48,18 +49,44 @@ fn failures_that_differ_only_in_numbers_are_one_finding_over_all_shards() {
 }
 
 #[test]
-fn a_lease_that_ends_early_is_one_finding_whichever_client_notices() {
+fn without_codes_a_lease_that_ends_early_is_one_finding_whichever_client_notices() {
     let summaries =
         ["lease 43 ended before its time", "a lease lost its keys before its time", "lease 7 did not expire"];
-    let [renewed, watched, other] = summaries.map(|summary| schedule(1, "pause", Some(("leases", summary))).symptom());
+    let [renewed, watched, other] =
+        summaries.map(|summary| Symptom::of_first_failure(&schedule(1, "pause", Some(("leases", summary)))));
     assert_eq!(renewed, watched);
     assert_ne!(renewed, other);
 }
 
+/// Returns the symptom of a schedule in which one check failed.
+fn symptom(name: &str, summary: &str, code: Option<FailureCode>, measure: Option<&str>) -> Symptom {
+    let mut row = schedule(1, "pause", Some((name, summary)));
+    let failed = row.judgement.checks.last_mut().unwrap();
+    failed.code = code;
+    failed.measure = measure.map(str::to_owned);
+    Symptom::of_first_failure(&row).unwrap()
+}
+
+#[test]
+fn failures_are_grouped_by_their_code_whatever_their_summaries_say() {
+    let early = symptom("leases", "one wording", Some(FailureCode::LeaseEndedEarly), None);
+    assert_eq!(early, symptom("leases", "another wording", Some(FailureCode::LeaseEndedEarly), None));
+    assert_ne!(early, symptom("leases", "one wording", Some(FailureCode::LeaseNotExpired), None));
+    assert_eq!(early, symptom("leases", "lease 43 ended before its time", None, None));
+}
+
+#[test]
+fn exceeded_budgets_are_grouped_by_their_measure() {
+    let over_budget = |measure| symptom("budget", "too slow", Some(FailureCode::OverBudget), Some(measure));
+    assert_ne!(over_budget("recovery"), over_budget("write-outage"));
+    assert_eq!(over_budget("recovery"), symptom("budget", "recovery was 21.000 s; its budget is 20 s", None, None));
+}
+
 #[test]
 fn a_finding_is_shown_as_text() {
-    let (out, report) = (tempfile::tempdir().unwrap(), shard(1, vec![schedule(1, HOSTILE, Some((HOSTILE, "")))]));
-    report.write(out.path()).unwrap();
+    let out = tempfile::tempdir().unwrap();
+    let report = shard(1, vec![schedule(1, HOSTILE, Some((HOSTILE, "")))]);
+    write_report(&report, out.path()).unwrap();
     let page = fs::read_to_string(out.path().join("index.html")).unwrap();
     assert!(page.contains("<h2>Findings</h2>") && !page.contains("<img") && !page.contains('\x1b'));
     assert!(!terminal::summary(&report, false).contains('\x1b'));

@@ -88,8 +88,8 @@ impl Chromium {
         let sent = self.process.stdin.as_mut().unwrap().write_all(format!("{command}\0").as_bytes());
         loop {
             let (Ok(mut message), Ok(())) = (self.messages.recv_timeout(PATIENCE), &sent) else {
-                let said = fs::read_to_string(self.profile.path().join("stderr")).unwrap();
-                panic!("Chromium did not answer {method}. This needs a working `chromium` on PATH. It said:\n{said}");
+                let stderr = fs::read_to_string(self.profile.path().join("stderr")).unwrap();
+                panic!("Chromium did not answer {method}. This needs a working `chromium` on PATH. It said:\n{stderr}");
             };
             if message["id"] == self.last_id {
                 return if message["error"].is_null() {
@@ -128,7 +128,7 @@ impl Chromium {
     pub fn wait_for(&mut self, condition: &str) {
         let deadline = Instant::now() + PATIENCE;
         loop {
-            // An evaluation is refused while one page gives way to the next.
+            // Chromium refuses an evaluation during a navigation.
             let seen = self.try_call("Runtime.evaluate", json!({"expression": condition}));
             if seen.as_ref().is_ok_and(|seen| seen["result"]["value"] == true) {
                 return;
@@ -138,7 +138,7 @@ impl Chromium {
         }
     }
 
-    /// Also fails on anything that the page has done wrong so far.
+    /// Evaluates JavaScript in the page. Panics if the page has had any error so far.
     pub fn eval(&mut self, expression: &str) -> Value {
         let mut reply = self
             .call("Runtime.evaluate", json!({"expression": expression, "returnByValue": true, "awaitPromise": true}));
@@ -147,7 +147,7 @@ impl Chromium {
         reply["result"]["value"].take()
     }
 
-    /// What a reader sees of the first match: nothing, if it is hidden.
+    /// Returns the text of the first matching element, or an empty string if the element is hidden.
     pub fn text(&mut self, selector: &str) -> String {
         let text = self.eval(&format!(
             "((e) => e.checkVisibility() ? e.innerText : '')(document.querySelector({}))",
@@ -156,13 +156,13 @@ impl Chromium {
         text.as_str().unwrap().to_owned()
     }
 
-    /// The point `share` of the way across the first match, which is scrolled into view.
-    pub fn point(&mut self, selector: &str, share: f64) -> (f64, f64) {
+    /// Scrolls the first matching element into view, and returns the point at `fraction` of its width.
+    pub fn point(&mut self, selector: &str, fraction: f64) -> (f64, f64) {
         let element = format!("document.querySelector({})", json!(selector));
         self.eval(&format!("{element}.scrollIntoView({{block: 'nearest'}})"));
         self.next_frame();
         let point = self.eval(&format!(
-            "((box) => [box.x + box.width * {share}, box.y + box.height / 2])({element}.getClientRects()[0])"
+            "((box) => [box.x + box.width * {fraction}, box.y + box.height / 2])({element}.getClientRects()[0])"
         ));
         serde_json::from_value(point).unwrap()
     }
@@ -171,8 +171,8 @@ impl Chromium {
         self.call("Input.dispatchMouseEvent", json!({"type": kind, "x": x, "y": y, "button": button, "clickCount": 1}));
     }
 
-    pub fn hover(&mut self, selector: &str, share: f64) {
-        let point = self.point(selector, share);
+    pub fn hover(&mut self, selector: &str, fraction: f64) {
+        let point = self.point(selector, fraction);
         self.mouse("mouseMoved", point, "none");
     }
 
@@ -181,7 +181,8 @@ impl Chromium {
     }
 
     pub fn drag(&mut self, selector: &str, from: f64, to: f64) {
-        let (from, to) = (self.point(selector, from), self.point(selector, to));
+        let from = self.point(selector, from);
+        let to = self.point(selector, to);
         self.mouse("mousePressed", from, "left");
         self.mouse("mouseMoved", to, "left");
         self.mouse("mouseReleased", to, "left");
@@ -197,7 +198,7 @@ impl Chromium {
     }
 
     pub fn press(&mut self, key: &str, modifiers: u8) {
-        // The browser's own handling of these two goes by their codes and text.
+        // The browser's default actions for Tab and Enter need the key's code and text.
         let (code, text) = match key {
             "Tab" => (9, ""),
             "Enter" => (13, "\r"),
@@ -227,7 +228,7 @@ impl Chromium {
 }
 
 impl Drop for Chromium {
-    /// Chromium takes the end of its pipe as the order to quit, and its own children with it.
+    /// Closing the pipe makes Chromium and its child processes exit.
     fn drop(&mut self) {
         drop(self.process.stdin.take());
         let deadline = Instant::now() + Duration::from_secs(5);

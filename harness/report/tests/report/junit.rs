@@ -2,13 +2,13 @@
 
 use crate::sample::{self, HOSTILE, MARKUP, report, row};
 use quorate_judge::Verdict::{Inconclusive, Pass, Skipped};
-use quorate_report::Report;
+use quorate_report::{Report, write_report};
 use roxmltree::{Document, Node};
 use tempfile::TempDir;
 
 fn xml(report: &Report) -> String {
     let out = TempDir::new().unwrap();
-    report.write(out.path()).unwrap();
+    write_report(report, out.path()).unwrap();
     std::fs::read_to_string(out.path().join("junit.xml")).unwrap()
 }
 
@@ -56,7 +56,7 @@ fn a_run_that_is_inconclusive_as_a_whole_has_an_error_of_its_own() {
 
 #[test]
 fn markup_and_control_characters_stay_text() {
-    let xml = xml(&Report { started: HOSTILE.into(), ..report(vec![sample::failure_saying(HOSTILE)]) });
+    let xml = xml(&Report { started: HOSTILE.into(), ..report(vec![sample::failure_with_text(HOSTILE)]) });
     let document = Document::parse(&xml).unwrap();
     assert!(first(&document, "testcase").attribute("name").unwrap().starts_with(MARKUP));
     assert!(first(&document, "failure").text().unwrap().contains(MARKUP));

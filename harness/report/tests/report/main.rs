@@ -1,4 +1,4 @@
-//! The crate as its callers and readers meet it. The tests in `browser` need Chromium, and run with `--ignored`.
+//! Tests of the crate's public API and of the files that it writes. The tests in `browser` need Chromium, and run with `--ignored`.
 
 mod baseline;
 mod browser;

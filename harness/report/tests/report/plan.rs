@@ -1,4 +1,4 @@
-//! Qualifications to judge, and what they come to once written.
+//! Builds sample qualifications, and asserts on their written reports.
 
 use crate::sample;
 use quorate_judge::Verdict;
@@ -13,8 +13,8 @@ pub fn subject(target: &str, etcd: &str) -> Subject {
     Subject { key, revision: Some("v0.4.1".into()), fingerprint: "9f2c41d07be3".into(), terms: Default::default() }
 }
 
-/// Of `IDS` on one subject, as changed, and with no rows.
-pub fn fresh(change: impl FnOnce(&mut Qualification)) -> Report {
+/// Returns a report with no rows, whose plan has `IDS` on one subject and is then edited by `change`.
+pub fn planned(change: impl FnOnce(&mut Qualification)) -> Report {
     let requirement = |(id, takes): (&str, f64)| Requirement {
         id: id.into(),
         sentence: "The cluster keeps its quorum and its data, and is whole again in time.".into(),
@@ -37,16 +37,17 @@ pub fn fresh(change: impl FnOnce(&mut Qualification)) -> Report {
     Report { qualification: Some(plan), ..sample::report(Vec::new()) }
 }
 
-/// With a pass for all that remains.
+/// Adds a passing row for each remaining trial.
 pub fn finished(mut report: Report) -> Report {
     let plan = report.qualification.clone().unwrap();
-    for work in report.remaining() {
-        let (key, id) = (&plan.subjects[work.subject].key, &plan.requirements[work.requirement].id);
+    for trial in report.remaining_trials() {
+        let key = &plan.subjects[trial.subject].key;
+        let id = &plan.requirements[trial.requirement].id;
         let etcd_seen = vec![key.etcd.clone()];
         report.scenarios.push(Row {
-            repeat: (plan.repeat > 1).then_some(work.repeat),
+            repeat: (plan.repeat > 1).then_some(trial.repeat),
             target: Some(key.target.clone()),
-            evidence: format!("{}/etcd-{}/{id}/{}", key.target, key.etcd, work.repeat),
+            evidence: format!("{}/etcd-{}/{id}/{}", key.target, key.etcd, trial.repeat),
             images: [("etcd".into(), format!("quay.io/coreos/etcd:v{} sha256:{}", key.etcd, "5e".repeat(32)))].into(),
             trial: Some(Trial { requirement: id.clone(), subject: key.clone(), etcd_seen, excused: false }),
             ..sample::row(&format!("conformance/{id}"), Verdict::Pass)
@@ -56,7 +57,7 @@ pub fn finished(mut report: Report) -> Report {
 }
 
 pub fn passing(change: impl FnOnce(&mut Qualification)) -> Report {
-    finished(fresh(change))
+    finished(planned(change))
 }
 
 pub fn shard(index: usize, count: usize) -> Report {
@@ -66,22 +67,23 @@ pub fn shard(index: usize, count: usize) -> Report {
     })
 }
 
-pub fn with(mut report: Report, row: usize, verdict: Verdict) -> Report {
-    let made = if verdict == Verdict::Fail { sample::failure() } else { sample::row("", verdict) };
-    report.scenarios[row].judgement = made.judgement;
+pub fn with_verdict(mut report: Report, row: usize, verdict: Verdict) -> Report {
+    let template = if verdict == Verdict::Fail { sample::failure() } else { sample::row("", verdict) };
+    report.scenarios[row].judgement = template.judgement;
     report
 }
 
-pub fn excusing(report: Report, row: usize) -> Report {
-    let mut report = with(report, row, Verdict::Skipped);
+pub fn with_excused_skip(report: Report, row: usize) -> Report {
+    let mut report = with_verdict(report, row, Verdict::Skipped);
     report.scenarios[row].trial.as_mut().unwrap().excused = true;
     report
 }
 
+/// Writes the report, checks that it reads back unchanged, and returns the content of one of its files.
 pub fn written(report: &Report, file: &str) -> String {
     let out = TempDir::new().unwrap();
-    report.write(out.path()).unwrap();
-    assert_eq!(&Report::read(out.path()).unwrap(), report);
+    write_report(report, out.path()).unwrap();
+    assert_eq!(&read_report(out.path()).unwrap(), report);
     std::fs::read_to_string(out.path().join(file)).unwrap()
 }
 
@@ -89,13 +91,14 @@ pub fn json(report: &Report) -> Value {
     serde_json::from_str(&written(report, "report.json")).unwrap()
 }
 
-/// Also that JUnit is green only beside a pass, counts its cases rightly, and tells them apart.
+/// Asserts the decision, the verdict, and a phrase in the terminal's output. Also asserts that `junit.xml` is green only
+/// for a pass, has correct totals, and has no two cases with the same class and name.
 #[track_caller]
-pub fn assert_comes_to(report: &Report, decision: &str, verdict: Verdict, says: &str) {
-    assert_eq!((json(report)["decision"].as_str().unwrap(), report.verdict()), (decision, verdict));
+pub fn assert_decision(report: &Report, decision: &str, verdict: Verdict, phrase: &str) {
+    assert_eq!((json(report)["decision"].as_str().unwrap(), verdict_of(report)), (decision, verdict));
     let text = terminal::qualification(report, false);
     assert!(text.lines().last().unwrap().starts_with(&format!("{}  ", decision.to_uppercase())), "{text}");
-    assert_says(&text, says);
+    assert_contains(&text, phrase);
 
     let xml = written(report, "junit.xml");
     let document = roxmltree::Document::parse(&xml).unwrap();
@@ -103,12 +106,13 @@ pub fn assert_comes_to(report: &Report, decision: &str, verdict: Verdict, says: 
     let counts = ["testcase", "failure", "error"].map(|tag| all(tag).count());
     let stated = ["tests", "failures", "errors"].map(|name| document.root_element().attribute(name).unwrap());
     assert_eq!(counts.map(|count| count.to_string()), stated);
-    assert_eq!(counts[1] + counts[2] == 0, verdict == Verdict::Pass && decision != "no-go", "{xml}");
+    let [case_count, failures, errors] = counts;
+    assert_eq!(failures + errors == 0, verdict == Verdict::Pass && decision != "no-go", "{xml}");
     let cases = all("testcase").map(|case| (case.attribute("classname"), case.attribute("name")));
-    assert_eq!(cases.collect::<std::collections::BTreeSet<_>>().len(), counts[0], "{xml}");
+    assert_eq!(cases.collect::<std::collections::BTreeSet<_>>().len(), case_count, "{xml}");
 }
 
 #[track_caller]
-pub fn assert_says(text: &str, expected: &str) {
+pub fn assert_contains(text: &str, expected: &str) {
     assert!(text.contains(expected), "expected {expected:?} in:\n{text}");
 }

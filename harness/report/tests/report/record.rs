@@ -3,7 +3,7 @@
 use crate::sample::{self, HOSTILE, report, row};
 use quorate_judge::Verdict::{self, Fail, Inconclusive, Pass, Skipped};
 use quorate_judge::history::History;
-use quorate_report::{ReadError, Report, Row, write_timeline};
+use quorate_report::{ReadError, Report, Row, read_report, verdict_of, write_report, write_timeline};
 use serde_json::{Value, json};
 use std::fs;
 use tempfile::TempDir;
@@ -13,12 +13,12 @@ const FORMAT_1: &str = include_str!("format-1.json");
 fn read(content: impl AsRef<[u8]>) -> Result<Report, ReadError> {
     let out = TempDir::new().unwrap();
     fs::write(out.path().join("report.json"), content).unwrap();
-    Report::read(out.path())
+    read_report(out.path())
 }
 
 fn written(report: &Report) -> Value {
     let out = TempDir::new().unwrap();
-    report.write(out.path()).unwrap();
+    write_report(report, out.path()).unwrap();
     serde_json::from_slice(&fs::read(out.path().join("report.json")).unwrap()).unwrap()
 }
 
@@ -38,16 +38,16 @@ fn a_row_has_the_fields_of_the_contract_at_its_top_level() {
 fn a_report_reads_back_exactly() {
     let out = TempDir::new().unwrap();
     let report =
-        report(vec![sample::failure_saying(HOSTILE), Row { seed: u64::MAX, seconds: 0.1 + 0.2, ..row("a", Pass) }]);
-    report.write(&out.path().join("not/yet/there")).unwrap();
-    assert_eq!(Report::read(&out.path().join("not/yet/there")).unwrap(), report);
+        report(vec![sample::failure_with_text(HOSTILE), Row { seed: u64::MAX, seconds: 0.1 + 0.2, ..row("a", Pass) }]);
+    write_report(&report, &out.path().join("not/yet/there")).unwrap();
+    assert_eq!(read_report(&out.path().join("not/yet/there")).unwrap(), report);
 }
 
 #[test]
 fn the_stored_sample_of_format_1_opens() {
     let report = read(FORMAT_1).unwrap();
     let judgement = &report.scenarios[0].judgement;
-    assert_eq!((report.seed, report.verdict()), (u64::MAX, Fail));
+    assert_eq!((report.seed, verdict_of(&report)), (u64::MAX, Fail));
     assert_eq!(judgement.checks[0].counterexample.len(), 2);
     assert_eq!(judgement.recoveries[0].before.unwrap().p99, 0.009);
     assert_eq!(judgement.causes[0].name, "no-volume");
@@ -62,28 +62,28 @@ fn a_field_from_a_later_release_is_ignored() {
 fn writing_again_replaces_three_files_and_touches_nothing_else() {
     let out = TempDir::new().unwrap();
     fs::write(out.path().join("notes.txt"), "mine").unwrap();
-    report(vec![]).write(out.path()).unwrap();
+    write_report(&report(vec![]), out.path()).unwrap();
     let opened_before = fs::File::open(out.path().join("report.json")).unwrap();
-    report(vec![row("a", Pass)]).write(out.path()).unwrap();
+    write_report(&report(vec![row("a", Pass)]), out.path()).unwrap();
 
     let mut names: Vec<_> = fs::read_dir(out.path()).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     names.sort();
     assert_eq!(names, ["index.html", "junit.xml", "notes.txt", "report.json"]);
-    assert_eq!(Report::read(out.path()).unwrap().scenarios.len(), 1);
+    assert_eq!(read_report(out.path()).unwrap().scenarios.len(), 1);
     assert_eq!(serde_json::from_reader::<_, Report>(opened_before).unwrap(), report(vec![]));
 }
 
 #[test]
-fn a_write_that_fails_names_the_file_and_leaves_no_draft() {
+fn a_write_that_fails_names_the_file_and_leaves_no_temporary_file() {
     let out = TempDir::new().unwrap();
     fs::create_dir(out.path().join("report.json")).unwrap();
-    let error = report(vec![]).write(out.path()).unwrap_err().to_string();
+    let error = write_report(&report(vec![]), out.path()).unwrap_err().to_string();
     assert!(error.starts_with("cannot write ") && error.contains("report.json"), "{error}");
     assert_eq!(fs::read_dir(out.path()).unwrap().count(), 1);
 }
 
 #[test]
-fn a_file_cut_at_any_byte_is_called_truncated() {
+fn a_file_cut_at_any_byte_is_reported_as_truncated() {
     let whole = FORMAT_1.trim_end().replace("gone", "gøne");
     for length in 0..whole.len() {
         let error = read(&whole.as_bytes()[..length]).unwrap_err();
@@ -92,7 +92,7 @@ fn a_file_cut_at_any_byte_is_called_truncated() {
 }
 
 #[test]
-fn a_foreign_file_is_called_foreign_in_a_message_safe_to_print() {
+fn a_file_that_is_not_a_report_is_refused_with_a_message_that_is_safe_to_print() {
     let bad_verdict = FORMAT_1.replace("\"fail\"", "\"\\u001b[2J\"");
     for content in [
         &b"<html>"[..],
@@ -119,14 +119,15 @@ fn a_newer_format_asks_for_a_newer_quorate() {
 
 #[test]
 fn a_folder_with_no_report_says_which_folder_to_give() {
-    let error = Report::read(TempDir::new().unwrap().path()).unwrap_err().to_string();
+    let error = read_report(TempDir::new().unwrap().path()).unwrap_err().to_string();
     assert!(error.contains("quorate run --out"), "{error}");
 }
 
 #[test]
 fn evidence_that_leaves_the_folder_is_neither_read_nor_written() {
     let parent = TempDir::new().unwrap();
-    let (out, elsewhere) = (parent.path().join("out"), parent.path().join("elsewhere"));
+    let out = parent.path().join("out");
+    let elsewhere = parent.path().join("elsewhere");
     fs::create_dir(&out).unwrap();
     fs::create_dir(&elsewhere).unwrap();
     std::os::unix::fs::symlink(&elsewhere, out.join("link")).unwrap();
@@ -135,8 +136,8 @@ fn evidence_that_leaves_the_folder_is_neither_read_nor_written() {
     {
         let report = report(vec![Row { evidence: evidence.into(), ..row("a", Pass) }]);
         fs::write(out.join("report.json"), serde_json::to_vec(&report).unwrap()).unwrap();
-        assert!(Report::read(&out).unwrap_err().to_string().contains("leaves the output folder"), "{evidence}");
-        assert!(report.write(&out).is_err(), "{evidence}");
+        assert!(read_report(&out).unwrap_err().to_string().contains("leaves the output folder"), "{evidence}");
+        assert!(write_report(&report, &out).is_err(), "{evidence}");
         assert!(write_timeline(&out, &report.scenarios[0], &History::default()).is_err(), "{evidence}");
     }
     assert_eq!(fs::read_dir(&elsewhere).unwrap().count(), 0);
@@ -155,7 +156,7 @@ fn a_run_passes_only_if_it_finished_and_something_passed() {
     ];
     for (verdicts, interrupted, expected) in cases {
         let report = Report { interrupted, ..report(verdicts.iter().map(|verdict| row("a", *verdict)).collect()) };
-        assert_eq!(report.verdict(), expected, "{verdicts:?}, interrupted: {interrupted}");
+        assert_eq!(verdict_of(&report), expected, "{verdicts:?}, interrupted: {interrupted}");
     }
 }
 

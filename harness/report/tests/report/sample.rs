@@ -2,13 +2,13 @@
 
 use quorate_judge::history::*;
 use quorate_judge::{Cause, Check, Judgement, Latency, Recovery, Verdict};
-use quorate_report::{Report, Row, write_timeline};
+use quorate_report::{Report, Row, write_report, write_timeline};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// Tries to leave an element, an attribute, a script, a comment and CDATA, and to command a terminal.
+/// Text that tries to break out of an element, an attribute, a script, a comment and CDATA, and has terminal escapes.
 pub const HOSTILE: &str = "</script><img src=x onerror=alert(1)>\"'&amp;<!--]]>\x1b[2J\x07\0\r\u{9b}\u{202e}\u{ffff}";
-/// The part of it that is shown as it stands.
+/// The part of `HOSTILE` that has no control characters, and so is displayed unchanged.
 pub const MARKUP: &str = "</script><img src=x onerror=alert(1)>\"'&amp;<!--]]>";
 
 pub fn row(name: &str, verdict: Verdict) -> Row {
@@ -96,14 +96,21 @@ pub fn failure() -> Row {
 }
 
 /// The failure, with `text` in every field that a user or the system under test can fill.
-pub fn failure_saying(text: &str) -> Row {
+pub fn failure_with_text(text: &str) -> Row {
     let text = || text.to_owned();
     let mut row = failure();
-    (row.name, row.lab, row.again, row.case, row.target, row.source) =
-        (text(), text(), text(), Some(text()), Some(text()), Some(text()));
-    (row.tags, row.images, row.repeat) = (vec![text()], [(text(), text())].into(), Some(1));
+    row.name = text();
+    row.lab = text();
+    row.again = text();
+    row.case = Some(text());
+    row.target = Some(text());
+    row.source = Some(text());
+    row.tags = vec![text()];
+    row.images = [(text(), text())].into();
+    row.repeat = Some(1);
     let judgement = &mut row.judgement;
-    (judgement.reason, judgement.measures) = (Some(text() + "."), [(text(), 1.0)].into());
+    judgement.reason = Some(text() + ".");
+    judgement.measures = [(text(), 1.0)].into();
     judgement.not_recovered = [(text() + "!", 2.0)].into();
     judgement.checks[0] = Check {
         name: text(),
@@ -121,7 +128,7 @@ pub fn failure_saying(text: &str) -> Row {
 }
 
 /// The report, with a write outage that never ends in one of its rows.
-pub fn staying_down(mut report: Report, row: usize) -> Report {
+pub fn with_unfinished_outage(mut report: Report, row: usize) -> Report {
     let judgement = &mut report.scenarios[row].judgement;
     judgement.measures.remove("write-outage");
     judgement.not_recovered.insert("write-outage".into(), 39.8);
@@ -151,9 +158,9 @@ pub fn invoke(call: u64, member: &str) -> Event {
     Event::Invoke { call, client: (call % 64) as u32, member: member.into(), request }
 }
 
-/// The 20 seconds behind `failure`: etcd-2 leads, is killed at 4 s, and never rejoins. `said` is in a log line, an
-/// error, a step, and an event of each kind.
-pub fn history(calls: u64, said: &str) -> History {
+/// The 20-second history of `failure`: etcd-2 leads, is killed at 4 s, and never rejoins. `marker` appears in a log
+/// line, an error, a step, and an event of each kind.
+pub fn history(calls: u64, marker: &str) -> History {
     let mut records = vec![at(0.5, Event::WorkloadStarted), at(19.5, Event::WorkloadStopped)];
     let steps = [
         (0.5, 4.0, "wait: 3.5s"),
@@ -165,7 +172,7 @@ pub fn history(calls: u64, said: &str) -> History {
         let failed = StepOutcome::Failed {
             check: "healthy-members".into(),
             expected: "3 healthy members".into(),
-            saw: format!("2 ({said})"),
+            saw: format!("2 ({marker})"),
             timed: true,
         };
         records.push(at(
@@ -182,17 +189,17 @@ pub fn history(calls: u64, said: &str) -> History {
         at(10.0, status(3, 0, 2)),
         at(19.0, status(3, 0, 2)),
         at(0.0, Event::Node { name: "worker".into(), ready: true, cordoned: false }),
-        at(9.2, Event::KubeEvent { object: "pod/etcd-2".into(), reason: "Started".into(), message: said.into() }),
+        at(9.2, Event::KubeEvent { object: "pod/etcd-2".into(), reason: "Started".into(), message: marker.into() }),
         at(
             12.0,
             Event::Tls(Box::new(TlsProbe {
                 member: "etcd-0".into(),
                 port: "peer".into(),
                 identity: "etcd-2".into(),
-                refusal: Some(said.into()),
+                refusal: Some(marker.into()),
             })),
         ),
-        at(18.9, log("etcd-0", "logs/etcd-0.log", said)),
+        at(18.9, log("etcd-0", "logs/etcd-0.log", marker)),
     ]);
     records.extend((1..=3).map(|member| at(0.2, status(member, 3, 2))));
     records.extend((1..=2).flat_map(|member| {
@@ -205,15 +212,14 @@ pub fn history(calls: u64, said: &str) -> History {
         (8.0, "etcd-2", "Pending"),
         (9.2, "etcd-2", "Running"),
     ] {
-        let (name, state, node) = (name.into(), state.parse().unwrap(), Some("worker".into()));
         records.push(at(
             seconds,
             Event::Pod(Box::new(Pod {
-                name,
+                name: name.into(),
                 role: Role::Member,
-                node,
+                node: Some("worker".into()),
                 address: None,
-                state,
+                state: state.parse().unwrap(),
                 restarts: 0,
                 reason: None,
                 persistent: true,
@@ -221,7 +227,7 @@ pub fn history(calls: u64, said: &str) -> History {
         ));
     }
     for second in 0..20 {
-        let (code, answers) = if second < 9 { ("NOERROR", vec![said.into()]) } else { ("NXDOMAIN", Vec::new()) };
+        let (code, answers) = if second < 9 { ("NOERROR", vec![marker.into()]) } else { ("NXDOMAIN", Vec::new()) };
         let probe = DnsProbe {
             name: "10.244.131.5".into(),
             kind: "PTR".into(),
@@ -236,7 +242,7 @@ pub fn history(calls: u64, said: &str) -> History {
         let from = 0.5 + 19.0 * call as f64 / calls as f64;
         let noise = (call.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as f64 / 1024.0;
         let (took, outcome) = match from {
-            4.0.. if call % 3 == 2 && from < 10.0 => (0.001, Outcome::NotSent { error: said.into() }),
+            4.0.. if call % 3 == 2 && from < 10.0 => (0.001, Outcome::NotSent { error: marker.into() }),
             4.0..5.2 => (1.0, Outcome::Unknown { error: "etcdserver: request timed out".into() }),
             _ => (
                 0.0015 + noise.powi(6) * 0.01 + 0.05 * (-(from - 5.2).abs() * 9.0).exp(),
@@ -254,7 +260,7 @@ pub fn history(calls: u64, said: &str) -> History {
     History { header: Header { started: "2026-03-01T09:30:00Z".into(), ..Header::default() }, records }
 }
 
-/// A whole output folder around `row`. It stays under Cargo's `target/tmp`, so that a failing page can be opened.
+/// Writes an output folder with the row `first` and a few others. It stays under Cargo's `target/tmp`, so that a failing page can be opened.
 pub fn folder(name: &str, first: &Row, history: &History) -> PathBuf {
     let out = Path::new(env!("CARGO_TARGET_TMPDIR")).join("report").join(name);
     let logs = out.join(&first.evidence).join("logs");
@@ -263,6 +269,6 @@ pub fn folder(name: &str, first: &Row, history: &History) -> PathBuf {
     write_timeline(&out, first, history).unwrap();
     let repeats = (1..=2).map(|repeat| Row { repeat: Some(repeat), ..row("quorum/leader-kill", Verdict::Pass) });
     let others = [first.clone(), row("net/dual-stack", Verdict::Inconclusive), row("net/ipv6", Verdict::Skipped)];
-    report(repeats.chain(others).collect()).write(&out).unwrap();
+    write_report(&report(repeats.chain(others).collect()), &out).unwrap();
     out
 }

@@ -125,7 +125,7 @@ fn colour_adds_escapes_and_changes_no_text() {
 #[test]
 fn no_control_character_passes_through_and_no_text_can_forge_a_line() {
     for verdict in [Pass, Fail, Inconclusive, Skipped] {
-        let mut row = sample::failure_saying(&format!("{HOSTILE}\n9 passed, 0 failed"));
+        let mut row = sample::failure_with_text(&format!("{HOSTILE}\n9 passed, 0 failed"));
         row.judgement.verdict = verdict;
         let shown =
             terminal::row(&row, Some(Path::new(HOSTILE)), false) + "\n" + &terminal::summary(&report(vec![row]), false);

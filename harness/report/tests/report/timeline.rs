@@ -92,11 +92,11 @@ fn faults_that_overlap_get_a_lane_each_and_one_never_healed_runs_to_the_end() {
 }
 
 #[test]
-fn thinning_a_crowded_lane_keeps_its_one_bad_item() {
+fn merging_the_items_of_a_crowded_lane_keeps_its_one_bad_item() {
     let node = |tick: u32| Event::Node { name: "worker".into(), ready: tick != 7777, cordoned: tick % 2 == 1 };
     let chart = chart_in(&page(&failure(), (0..20_000).map(|tick| at(f64::from(tick), node(tick))).collect()));
     let items = items(&chart, "worker");
-    let bad: Vec<_> = items.iter().filter(|item| item["look"] == "bad").collect();
+    let bad: Vec<_> = items.iter().filter(|item| item["style"] == "bad").collect();
     assert!(items.len() <= 4000);
     assert_eq!(bad.len(), 1);
     assert!(bad[0]["label"].as_str().unwrap().ends_with("events, such as: not ready, cordoned"));
@@ -104,7 +104,7 @@ fn thinning_a_crowded_lane_keeps_its_one_bad_item() {
 }
 
 #[test]
-fn thinning_does_not_spread_a_brief_failure_over_the_long_calm_after_it() {
+fn merging_does_not_spread_a_brief_failure_over_the_long_healthy_period_after_it() {
     let node = |tick: u32| Event::Node { name: "worker".into(), ready: tick % 2 == 1, cordoned: false };
     let chart = chart_in(&page(&failure(), (0..10_000).map(|tick| at(f64::from(tick) / 1000.0, node(tick))).collect()));
     assert_eq!(outline(&chart, "worker").last().unwrap(), "9999..19000 ready");
@@ -139,7 +139,7 @@ fn the_excerpt_has_the_lines_near_the_failure_from_every_file() {
 
 #[test]
 fn nothing_from_a_history_or_a_row_becomes_markup_or_a_link_to_elsewhere() {
-    let row = Row { source: Some("javascript:alert(1)".into()), ..sample::failure_saying(HOSTILE) };
+    let row = Row { source: Some("javascript:alert(1)".into()), ..sample::failure_with_text(HOSTILE) };
     let mut records = sample::history(30, HOSTILE).records;
     records
         .extend(["../../secret", "/secret", "javascript:alert(1)"].map(|file| at(19.0, log(HOSTILE, file, HOSTILE))));

@@ -1,19 +1,23 @@
-//! Sharing the work among shards, and resuming it.
+//! Dividing trials among shards, and resuming a qualification.
 
 use crate::plan::*;
 use crate::sample;
 use quorate_judge::Verdict::{Fail, Inconclusive};
-use quorate_report::{Qualification, Report, Shard, Work};
+use quorate_report::{PlannedTrial, Qualification, Report, Shard, resume_qualification, verdict_of};
 
-fn share(index: usize, count: usize, change: fn(&mut Qualification)) -> Vec<(usize, usize, u32)> {
-    let plan = Qualification { shard: Some(Shard { index, count }), ..fresh(change).qualification.unwrap() };
-    plan.work().iter().map(|work| (work.subject, work.requirement, work.repeat)).collect()
+/// Returns the subject, requirement and repeat of each trial in one shard.
+fn trials_of_shard(index: usize, count: usize, change: fn(&mut Qualification)) -> Vec<(usize, usize, u32)> {
+    let plan = Qualification { shard: Some(Shard { index, count }), ..planned(change).qualification.unwrap() };
+    plan.planned_trials().iter().map(|trial| (trial.subject, trial.requirement, trial.repeat)).collect()
 }
 
 #[test]
-fn the_longest_work_goes_first_onto_the_lightest_shard() {
-    assert_eq!([1, 2].map(|index| share(index, 2, |_| {})), [vec![(0, 1, 1)], vec![(0, 0, 1), (0, 2, 1)]]);
-    assert_eq!(share(2, 3, |plan| plan.requirements.iter_mut().for_each(|each| each.takes = 0.0)), [(0, 1, 1)]);
+fn the_longest_trial_is_assigned_first_to_the_least_loaded_shard() {
+    assert_eq!([1, 2].map(|index| trials_of_shard(index, 2, |_| {})), [vec![(0, 1, 1)], vec![(0, 0, 1), (0, 2, 1)]]);
+    assert_eq!(
+        trials_of_shard(2, 3, |plan| plan.requirements.iter_mut().for_each(|each| each.takes = 0.0)),
+        [(0, 1, 1)]
+    );
 }
 
 #[test]
@@ -23,20 +27,20 @@ fn shards_cover_all_work_once() {
         plan.subjects.push(subject("chart", "3.6.4"));
     };
     for count in 1..15 {
-        let mut all: Vec<_> = (1..=count).flat_map(|index| share(index, count, matrix)).collect();
+        let mut all: Vec<_> = (1..=count).flat_map(|index| trials_of_shard(index, count, matrix)).collect();
         all.sort_unstable();
-        assert_eq!((all.len(), all), (12, share(1, 1, matrix)));
+        assert_eq!((all.len(), all), (12, trials_of_shard(1, 1, matrix)));
     }
 }
 
 #[test]
 fn resuming_keeps_failures_and_runs_inconclusive_work_again() {
     let earlier = Report { seed: 9, started: "then".into(), interrupted: true, ..passing(|_| {}) };
-    let mut report = fresh(|_| {});
-    assert_eq!(report.resume(with(with(earlier, 0, Fail), 1, Inconclusive)), Ok(2));
+    let mut report = planned(|_| {});
+    assert_eq!(resume_qualification(&mut report, with_verdict(with_verdict(earlier, 0, Fail), 1, Inconclusive)), Ok(2));
     assert_eq!((report.seed, report.started.as_str(), report.interrupted), (9, "then", false));
-    assert_eq!(report.remaining(), [Work { subject: 0, requirement: 1, repeat: 1 }]);
-    assert_eq!(report.verdict(), Fail);
+    assert_eq!(report.remaining_trials(), [PlannedTrial { subject: 0, requirement: 1, repeat: 1 }]);
+    assert_eq!(verdict_of(&report), Fail);
     let plan = report.qualification.unwrap();
     assert_eq!((plan.again.as_str(), plan.hosts.len()), ("quorate qualify --seed 9", 1));
 }
@@ -54,8 +58,8 @@ fn another_qualification_is_not_resumed() {
         (passing(|plan| plan.repeat = 2), "repeats differs"),
         (shard(1, 2), "shard 1 of 2 and no shard"),
     ] {
-        let mut report = fresh(|_| {});
-        assert_says(&report.resume(earlier).unwrap_err(), why);
-        assert_eq!(report, fresh(|_| {}));
+        let mut report = planned(|_| {});
+        assert_contains(&resume_qualification(&mut report, earlier).unwrap_err(), why);
+        assert_eq!(report, planned(|_| {}));
     }
 }

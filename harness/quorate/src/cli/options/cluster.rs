@@ -17,14 +17,14 @@ static LOGIN: LazyLock<Regex> = LazyLock::new(|| Regex::new("://[^/]*@").expect(
 #[derive(Args, Default)]
 #[command(next_help_heading = HEADING)]
 #[group(id = "cluster", multiple = true)]
-pub(crate) struct Naming {
-    /// The cluster of this file, which needs `--context` if it has several
+pub(crate) struct ClusterFlags {
+    /// Use the cluster in this kubeconfig. If it has several contexts, add `--context`
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// The cluster of this context. The current one is never used unless it is named
+    /// Use the cluster of this context. The current context is never used by default
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
-    /// A kind cluster that you made. It adds the faults that need its nodes
+    /// Use a kind cluster that you created. This also allows the faults that need access to nodes
     #[arg(long, value_name = "NAME")]
     kind_cluster: Option<String>,
 }
@@ -33,8 +33,8 @@ pub(crate) struct Naming {
 #[command(next_help_heading = HEADING)]
 pub(crate) struct ClusterOptions {
     #[command(flatten)]
-    pub naming: Naming,
-    /// Quorate's own image, as the cluster can pull it, for the relay and the reference operator
+    name: ClusterFlags,
+    /// Quorate's own image, in a registry that the cluster can pull from. It runs the relay and the reference operator
     #[arg(long, value_name = "IMAGE", env = "QUORATE_RELAY")]
     relay: Option<String>,
     /// Let scenarios change the Corefile, and stop or restart CoreDNS
@@ -43,10 +43,10 @@ pub(crate) struct ClusterOptions {
     /// Let scenarios cordon, drain and taint nodes
     #[arg(long, requires = "cluster")]
     allow_drains: bool,
-    /// Let scenarios and targets run Helm and other programs, which nothing confines
+    /// Let scenarios and targets run Helm and other programs. Quorate cannot limit what those programs do
     #[arg(long, requires = "cluster")]
     allow_programs: bool,
-    /// A range of the pods' addresses, where neither kubeadm nor the nodes state it
+    /// An address range of the pods. It is needed only if neither kubeadm's configuration nor the nodes give it
     #[arg(long, value_name = "CIDR", requires = "cluster")]
     pod_range: Vec<IpNet>,
     /// List what would be touched and what would be skipped, and change nothing
@@ -54,89 +54,110 @@ pub(crate) struct ClusterOptions {
     pub dry_run: bool,
 }
 
-impl Naming {
-    /// `None` if no cluster is named.
-    pub(in crate::cli) async fn connect(&self, rest: Access) -> Result<Option<Arc<Existing>>, CommandError> {
-        if self.kubeconfig.is_none() && self.context.is_none() && self.kind_cluster.is_none() {
+impl ClusterFlags {
+    fn names_a_cluster(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some() || self.kind_cluster.is_some()
+    }
+
+    /// Returns `None` if no cluster is named. `permissions` supplies the fields of `Access` that do not name a cluster.
+    pub(in crate::cli) async fn connect(&self, permissions: Access) -> Result<Option<Arc<Existing>>, CommandError> {
+        if !self.names_a_cluster() {
             return Ok(None);
         }
-        let (kubeconfig, context, kind_cluster) =
-            (self.kubeconfig.clone(), self.context.clone(), self.kind_cluster.clone());
-        Ok(Some(Arc::new(Existing::connect(Access { kubeconfig, context, kind_cluster, ..rest }).await?)))
+        let access = Access {
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.context.clone(),
+            kind_cluster: self.kind_cluster.clone(),
+            ..permissions
+        };
+        Ok(Some(Arc::new(Existing::connect(access).await?)))
     }
 }
 
 impl ClusterOptions {
-    /// Gives `images` the relay's.
+    /// Connects to the named cluster, if any, and adds the image of `--relay` to `images`.
     pub(in crate::cli) async fn connect(
         &self,
         images: &mut ImageSettings,
     ) -> Result<Option<Arc<Existing>>, CommandError> {
         let Self { allow_dns, allow_drains, allow_programs, .. } = *self;
-        let rest =
+        let permissions =
             Access { allow_dns, allow_drains, allow_programs, pod_ranges: self.pod_range.clone(), ..Access::default() };
-        let Some(existing) = self.naming.connect(rest).await? else { return Ok(None) };
+        let Some(existing) = self.name.connect(permissions).await? else { return Ok(None) };
         if let Some(image) = &self.relay {
             images.named.insert(Component::Operator, image.clone());
         }
-        if !images.named.contains_key(&Component::Operator) && self.naming.kind_cluster.is_none() && !self.dry_run {
+        if !images.named.contains_key(&Component::Operator) && self.name.kind_cluster.is_none() && !self.dry_run {
             let advice = "build it with `quorate images operator`, push it where the cluster can pull it, and name it with `--relay IMAGE`";
             return Err(CommandError::Usage(format!("the cluster needs Quorate's image for the relay; {advice}")));
         }
         Ok(Some(existing))
     }
 
-    pub fn flags(&self) -> impl Iterator<Item = String> + use<> {
-        let Naming { kubeconfig, context, kind_cluster } = &self.naming;
-        let kubeconfig = kubeconfig.as_ref().map(|file| file.display().to_string());
-        let mut named =
-            vec![("kubeconfig", kubeconfig), ("context", context.clone()), ("kind-cluster", kind_cluster.clone())];
-        named.extend(named.iter().any(|(_, value)| value.is_some()).then(|| ("relay", self.relay.clone())));
-        named.extend(self.pod_range.iter().map(|range| ("pod-range", Some(range.to_string()))));
-        let allowed = [("dns", self.allow_dns), ("drains", self.allow_drains), ("programs", self.allow_programs)];
-        let allowed = allowed.into_iter().filter(|(_, given)| *given).map(|(what, _)| format!("--allow-{what}"));
-        named.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", redact(&value?)))).chain(allowed)
+    /// Returns these options as flags, for a command that repeats the run.
+    pub fn flags(&self) -> Vec<String> {
+        let ClusterFlags { kubeconfig, context, kind_cluster } = &self.name;
+        let with_values = [
+            ("kubeconfig", kubeconfig.as_ref().map(|file| file.display().to_string())),
+            ("context", context.clone()),
+            ("kind-cluster", kind_cluster.clone()),
+            ("relay", self.relay.clone().filter(|_| self.name.names_a_cluster())),
+        ];
+        let mut flags = Vec::new();
+        for (flag, value) in with_values {
+            flags.extend(value.map(|value| format!("--{flag}={}", redact(&value))));
+        }
+        flags.extend(self.pod_range.iter().map(|range| format!("--pod-range={range}")));
+        let switches = [
+            ("--allow-dns", self.allow_dns),
+            ("--allow-drains", self.allow_drains),
+            ("--allow-programs", self.allow_programs),
+        ];
+        flags.extend(switches.into_iter().filter(|(_, is_set)| *is_set).map(|(flag, _)| flag.to_owned()));
+        flags
     }
 }
 
-/// What `diagnose` and `init --from-cluster` look at.
+/// The flags that tell `diagnose` and `init --from-cluster` which cluster to inspect.
 #[derive(Args)]
-#[group(id = "look", multiple = true)]
+#[group(id = "inspect", multiple = true)]
 pub(crate) struct InspectOptions {
-    /// The default is `KUBECONFIG`, or else `~/.kube/config`
+    /// The kubeconfig to use. The default is `KUBECONFIG`, or else `~/.kube/config`
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
-    /// The default is the current context
+    /// The context to use. The default is the current context
     #[arg(long, value_name = "NAME")]
     pub context: Option<String>,
-    /// The default is the context's
+    /// The namespace of the etcd cluster. The default is the context's namespace
     #[arg(short, long, value_name = "NAME")]
     pub namespace: Option<String>,
-    /// Allow a relay pod of this image, which sees DNS and the members as any pod does
+    /// Start a relay pod with this image, to check DNS and the members from inside the cluster
     #[arg(long, value_name = "IMAGE")]
     pub relay: Option<String>,
-    /// The CA that clients verify the members by
+    /// The CA certificate that signed the members' certificates
     #[arg(long, value_name = "FILE")]
     cacert: Option<PathBuf>,
-    /// A client's certificate. In a cluster, the default is the target's or the members' own
+    /// A client certificate. On Kubernetes, the default is the target's client certificate, or a member's own
     #[arg(long, value_name = "FILE")]
     cert: Option<PathBuf>,
-    /// Its key
+    /// The client certificate's private key
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
 }
 
 impl InspectOptions {
-    /// etcdctl's variables count only beside endpoints, as they are about no cluster in Kubernetes.
-    pub(in crate::cli) fn files(&self, urls: &[String], unverified: bool) -> Result<Endpoints, CommandError> {
+    /// Returns the URLs with their TLS files. etcdctl's environment variables are used only if there are URLs, because
+    /// those variables do not describe a cluster in Kubernetes.
+    pub(in crate::cli) fn endpoints(&self, urls: &[String], unverified: bool) -> Result<Endpoints, CommandError> {
         let given = [(&self.cacert, "ETCDCTL_CACERT"), (&self.cert, "ETCDCTL_CERT"), (&self.key, "ETCDCTL_KEY")];
         let [ca, certificate, key] = given.map(|(flag, variable)| {
-            flag.clone().or(std::env::var_os(variable).filter(|_| !urls.is_empty()).map(PathBuf::from))
+            let from_environment = if urls.is_empty() { None } else { std::env::var_os(variable) };
+            flag.clone().or(from_environment.map(PathBuf::from))
         });
         if certificate.is_some() != key.is_some() {
             return Err(CommandError::Usage("`--cert` and `--key` go together".to_owned()));
         }
-        // The list was split at its commas, and a password may have had one.
+        // Logins are removed from the joined list, because a password that contains a comma was split along with the list.
         let list = LOGIN.replace_all(&urls.join(","), "://").into_owned();
         let urls = list.split(',').filter(|_| !urls.is_empty()).map(without_login).collect();
         Ok(Endpoints { urls, ca, identity: certificate.zip(key), unverified })
@@ -158,23 +179,23 @@ Examples:
   quorate diagnose --context staging -n kube-system --json
   quorate diagnose --endpoints https://a:2379,https://b:2379,https://c:2379 --cacert ca.crt --cert my.crt --key my.key
 
-Exit status: 0 no fault, 1 a fault now or to come, 2 bad usage or input, 3 something was in the way.";
+Exit status: 0 no fault, 1 a current or future fault, 2 bad usage or input, 3 an essential check could not be made.";
 
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct DiagnoseOptions {
     #[command(flatten)]
-    pub look: InspectOptions,
-    /// Find the members and a client's credentials by this target: a built-in name, or a file
+    pub inspect: InspectOptions,
+    /// Use this target to find the members and the client credentials: a built-in name, or a file
     #[arg(long)]
     pub target: Option<String>,
     /// Set one of the target's parameters
     #[arg(long, value_name = "K=V", value_parser = super::assignment, requires = "target")]
     pub set: Vec<(String, String)>,
-    /// Check an etcd outside Kubernetes, at the URLs of all its members
+    /// Check an etcd cluster outside Kubernetes. Give the client URL of every member
     #[arg(long, value_name = "URL,URL", value_delimiter = ',', conflicts_with_all = ["kubeconfig", "context", "namespace", "relay", "target"])]
     pub endpoints: Vec<String>,
-    /// Leave the chain and the names of the endpoints' certificates unchecked
+    /// Do not verify the issuers or the names of the endpoints' certificates
     #[arg(long, requires = "endpoints")]
     pub insecure_skip_tls_verify: bool,
     /// Print JSON

@@ -10,11 +10,11 @@ pub(crate) struct ImageOptions {
     /// Build images from the catalogue's packages, or pull the official ones
     #[arg(long, value_name = "FROM", default_value = "packages", value_parser = ["packages", "upstream"], env = "QUORATE_IMAGES")]
     images: String,
-    /// Put this before the name of every official image that is pulled
+    /// Add this prefix to the name of every official image that is pulled, for example to use a mirror
     #[arg(long, value_name = "PREFIX", env = "QUORATE_REGISTRY")]
     registry: Option<String>,
-    /// Use this image for etcd, coredns, node, tools or operator: local, from a registry, or `archive:FILE`.
-    /// `{version}` in its name stands for the release
+    /// Use this image for etcd, coredns, node, tools or operator. IMAGE is a local image, an image in a
+    /// registry, or `archive:FILE`. `{version}` in the name is replaced with the release
     #[arg(long, value_name = "COMPONENT=IMAGE", value_parser = named_image, env = "QUORATE_IMAGE", value_delimiter = ',')]
     image: Vec<(Component, String)>,
     /// The image of kind's nodes, such as `kindest/node:v1.34.0`. It is short for `--image node=IMAGE`
@@ -24,18 +24,15 @@ pub(crate) struct ImageOptions {
 
 impl ImageOptions {
     pub fn settings(&self) -> ImageSettings {
+        let node_image = self.node_image.clone().map(|name| (Component::Node, name));
         ImageSettings {
             upstream: self.images == "upstream",
             registry: self.registry.clone(),
-            named: self
-                .image
-                .iter()
-                .cloned()
-                .chain(self.node_image.clone().map(|name| (Component::Node, name)))
-                .collect(),
+            named: self.image.iter().cloned().chain(node_image).collect(),
         }
     }
 
+    /// Returns these options as flags, for a command that repeats the run.
     pub fn flags(&self) -> Vec<String> {
         let ImageSettings { upstream, registry, named } = self.settings();
         let upstream = upstream.then(|| "--images=upstream".to_owned());
@@ -45,16 +42,17 @@ impl ImageOptions {
     }
 }
 
+/// Parses `COMPONENT` or `COMPONENT=VALUE`.
 pub(super) fn component(text: &str) -> Result<(Component, Option<String>), String> {
     let (name, value) = text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value.to_owned())));
     let found = Component::ALL.into_iter().find(|component| component.name() == name);
-    Ok((
-        found.ok_or_else(|| format!("unknown component; {}", suggest(name, Component::ALL.map(Component::name))))?,
-        value,
-    ))
+    let component =
+        found.ok_or_else(|| format!("unknown component; {}", suggest(name, Component::ALL.map(Component::name))))?;
+    Ok((component, value))
 }
 
 fn named_image(text: &str) -> Result<(Component, String), String> {
     let (component, image) = component(text)?;
-    Ok((component, image.filter(|image| !image.is_empty()).ok_or("write it as COMPONENT=IMAGE")?))
+    let image = image.filter(|image| !image.is_empty()).ok_or("write it as COMPONENT=IMAGE")?;
+    Ok((component, image))
 }

@@ -1,0 +1,94 @@
+//! What a lab and its target support, and so which faults and moments a search can use.
+
+use super::faults::{FAULTS, pair_name};
+use super::moments::MOMENTS;
+use quorate_lab::images::Component;
+use quorate_report::Coverage;
+use quorate_spec::{Capability, LabKind, Plan, Target, Tls, Version};
+use std::sync::Arc;
+
+/// Something that a fault, a moment or a promise needs from the lab or the target.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Need {
+    Lab(Capability),
+    /// The target claims the requirement with this ID, or the requirement's whole profile.
+    Claim(&'static str),
+    /// The cluster uses mutual TLS.
+    Tls,
+    /// The release of etcd has learners, and no target manages the membership.
+    Learners,
+    /// The cluster can be restored from a snapshot.
+    Restore,
+    /// The target has an operator.
+    Operator,
+    /// The target's view of its members' health can be read.
+    Status,
+    /// The target file says how to delete the cluster.
+    Delete,
+}
+
+pub(crate) struct SearchSpace {
+    pub lab: LabKind,
+    /// The release of etcd to search. `None` if the scenario names an image instead.
+    pub(super) version: Option<String>,
+    /// The release to upgrade to: the catalogue's next release, or `version` if there is none.
+    pub(super) next_version: String,
+    has_learners: bool,
+    target: Option<Arc<Target>>,
+}
+
+impl SearchSpace {
+    /// `plan` is any scenario that has the user's lab, target and settings.
+    pub fn of(plan: &Plan) -> Self {
+        let etcd = &plan.scenario.etcd;
+        let releases = Component::Etcd.versions();
+        let newest = releases.last().filter(|_| etcd.image.is_none()).map(|newest| (*newest).to_owned());
+        let version = etcd.version.clone().or(newest);
+        let parsed = version.as_deref().and_then(Version::parse);
+        let next = releases.into_iter().find(|release| parsed.is_some() && Version::parse(release) > parsed);
+        Self {
+            lab: plan.scenario.lab,
+            next_version: next.map(str::to_owned).or(version.clone()).unwrap_or_default(),
+            version,
+            has_learners: parsed.is_none_or(|version| version >= Version::new_minor(3, 4)),
+            target: plan.target.as_ref().map(|(target, _)| target.clone()),
+        }
+    }
+
+    pub(super) fn has(&self, need: Need) -> bool {
+        let target = self.target.as_deref();
+        match need {
+            Need::Lab(capability) => self.lab.can(capability),
+            Need::Claim(id) => target.is_some_and(|target| claims(target, id)),
+            Need::Tls => target.is_none_or(|target| target.supports(Tls::Mutual)),
+            Need::Learners => target.is_none() && self.has_learners,
+            Need::Restore => target.is_none_or(|target| !target.restore.is_empty()),
+            Need::Operator => target.is_some_and(|target| target.operator.is_some()),
+            Need::Status => target.is_some_and(|target| target.status.is_some() || !target.has_operator()),
+            Need::Delete => target.is_some_and(|target| !target.delete.is_empty()),
+        }
+    }
+
+    pub(super) fn has_all(&self, needs: &[Need]) -> bool {
+        needs.iter().all(|need| self.has(*need))
+    }
+
+    /// Returns everything that schedules can cover with this lab and target.
+    pub fn full_coverage(&self) -> Coverage {
+        let faults = Vec::from_iter(FAULTS.iter().filter(|fault| self.has_all(fault.needs)));
+        let mut coverage = Coverage::default();
+        for first in &faults {
+            coverage.faults.insert(first.name.to_owned());
+            let followers = faults.iter().filter(|second| !second.needs_healthy_cluster && second.name != first.name);
+            coverage.pairs.extend(followers.map(|second| pair_name(first, second)));
+        }
+        let moments = MOMENTS.iter().filter(|moment| self.has_all(moment.needs));
+        coverage.moments.extend(moments.map(|moment| moment.name.to_owned()));
+        coverage
+    }
+}
+
+fn claims(target: &Target, id: &str) -> bool {
+    let profile = id.split_once('/').map_or(id, |(profile, _)| profile);
+    target.claims.iter().any(|claim| claim == id || claim == profile)
+}

@@ -1,0 +1,66 @@
+//! Tracks which members a schedule has harmed, so that the next fault gets a selector that can be resolved.
+
+use super::faults::Fault;
+
+/// What a fault does to the members that it acts on.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Harm {
+    /// The members are healthy again by the next step, or the fault does not act on members.
+    None,
+    /// The members' processes still run, but may not serve.
+    Degraded,
+    /// The members' processes have stopped.
+    Down,
+}
+
+#[derive(Default)]
+pub(super) struct Targeting {
+    /// The selector of each step that has harmed members.
+    harmed: Vec<&'static str>,
+    /// True if `last` selects members whose processes still run.
+    can_use_last: bool,
+    /// True if only two voters are left, so that harming either leaves the cluster without a leader.
+    has_two_voters: bool,
+}
+
+impl Targeting {
+    pub fn new(has_two_voters: bool) -> Self {
+        Self { has_two_voters, ..Self::default() }
+    }
+
+    /// Returns the fault's selectors that can still be resolved. After harm, `survivor` replaces `follower`.
+    pub fn usable_selectors(&self, fault: &Fault) -> Vec<&'static str> {
+        let adapt = |selector: &&'static str| match (*selector, &self.harmed[..]) {
+            ("last", _) => self.can_use_last.then_some("last"),
+            (selector, []) => Some(selector),
+            (_, harmed) if harmed.contains(&"all") => None,
+            ("leader", ["follower"]) if !self.has_two_voters => Some("leader"),
+            ("follower", [_]) => Some("survivor"),
+            _ => None,
+        };
+        fault.selectors.iter().filter_map(adapt).collect()
+    }
+
+    pub fn record(&mut self, selector: &'static str, harm: Harm) {
+        if harm != Harm::None && selector != "last" {
+            self.harmed.push(selector);
+        }
+        self.can_use_last = harm == Harm::Degraded;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::explore::faults::FAULTS;
+
+    #[test]
+    fn the_leader_of_two_voters_is_not_selected_once_the_follower_is_harmed() {
+        let pause = FAULTS.iter().find(|fault| fault.name == "pause").unwrap();
+        for (has_two_voters, expected) in [(false, &["leader", "survivor"][..]), (true, &["survivor"])] {
+            let mut targeting = Targeting::new(has_two_voters);
+            targeting.record("follower", Harm::Degraded);
+            assert_eq!(targeting.usable_selectors(pause), expected);
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Decides whether two failures are the same finding.
+
+use crate::record::Row;
+use quorate_judge::{CHECKS, Check, CheckKind, FailureCode};
+use serde::Serialize;
+use std::fmt;
+
+/// The parts of a failure that are the same in every run that hits the same bug.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Symptom {
+    pub check: String,
+    /// The description of the check's failure code, or for a budget the measure. `None` for a failed step.
+    #[serde(rename = "gist")]
+    pub violation: Option<String>,
+    pub cause: Option<String>,
+}
+
+impl Symptom {
+    pub fn of(row: &Row, check: &Check) -> Self {
+        let violation = if check.is(CheckKind::Budget) {
+            Some(budget_measure(check).to_owned())
+        } else if CHECKS.contains(&check.name.as_str()) {
+            Some(check.code.map_or_else(|| violation_without_code(check), |code| code.description().to_owned()))
+        } else {
+            None
+        };
+        // No cause rule explains a broken watch, so any cause that was found belongs to an unrelated fault.
+        let cause = row.judgement.causes.first().filter(|_| !check.is(CheckKind::Watches));
+        Self { check: check.name.clone(), violation, cause: cause.map(|cause| cause.name.clone()) }
+    }
+
+    pub fn of_first_failure(row: &Row) -> Option<Self> {
+        row.failures().first().map(|check| Self::of(row, check))
+    }
+}
+
+impl fmt::Display for Symptom {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.check)?;
+        if let Some(violation) = &self.violation {
+            write!(f, ": {violation}")?;
+        }
+        if let Some(cause) = &self.cause {
+            write!(f, " ({cause})")?;
+        }
+        Ok(())
+    }
+}
+
+/// Returns the measure of a `budget` check. In a report that does not store it, it is the summary's first word.
+pub(crate) fn budget_measure(check: &Check) -> &str {
+    check.measure.as_deref().or(check.summary.split(' ').next()).unwrap_or_default()
+}
+
+/// Describes a violation in a report that stores no failure codes, by its summary with every number masked.
+fn violation_without_code(check: &Check) -> String {
+    if check.is(CheckKind::ClusterId) {
+        return FailureCode::ClusterIdChanged.description().to_owned();
+    }
+    if check.is(CheckKind::Leases) && check.summary.ends_with("before its time") {
+        return FailureCode::LeaseEndedEarly.description().to_owned();
+    }
+    let has_digit = |word: &str| word.contains(|c: char| c.is_ascii_digit());
+    let words: Vec<&str> = check.summary.split(' ').map(|word| if has_digit(word) { "_" } else { word }).collect();
+    words.join(" ")
+}
