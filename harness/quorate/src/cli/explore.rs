@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use quorate_judge::Verdict;
 use quorate_judge::history::History;
 use quorate_report::{Report, Row, Shard, Symptom, counted, terminal};
-use quorate_spec::{Loader, Source};
+use quorate_spec::{Capability, Loader, Source};
 use std::time::{Duration, Instant};
 
 /// After this many inconclusive schedules in a row, the lab is taken to be broken and the search stops.
@@ -21,6 +21,11 @@ const ETCD_VERSION: &str = "etcd.version";
 
 pub(super) async fn explore(options: &ExploreOptions, console: &Console) -> CommandResult {
     let space = search_space(options)?;
+    if !space.lab.can(Capability::ParallelRuns) && options.jobs > 1 {
+        return Err(CommandError::usage(
+            "kind schedules take turns on one cluster; use `--shard` on several machines, not `--jobs`",
+        ));
+    }
     let mut loader = generated::loader(&options.search);
     // Each schedule sets its own version, because one that upgrades must start from an older release.
     loader.overrides.retain(|(key, _)| key != ETCD_VERSION);
@@ -43,11 +48,6 @@ fn search_space(options: &ExploreOptions) -> Result<SearchSpace, CommandError> {
     let lab = options.lab.as_deref().unwrap_or(if has_target { "kind" } else { "containers" });
     if lab == "containers" && has_target {
         return Err(CommandError::usage("`--target` needs `--lab kind`"));
-    }
-    if lab == "kind" && options.jobs > 1 {
-        return Err(CommandError::usage(
-            "kind schedules take turns on one cluster; use `--shard` on several machines, not `--jobs`",
-        ));
     }
     let mut loader = generated::loader(&options.search);
     // Later overrides win, so the version goes last.

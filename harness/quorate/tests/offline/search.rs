@@ -7,6 +7,9 @@ fn mistakes_are_refused_before_anything_starts() {
     let dir = TestDir::without_docker();
     dir.write("padded.yaml", "{name: padded, lab: containers, steps: [wait: 100ms, partition: follower, heal: all]}");
     dir.run("explore --lab containers --target reference").assert_exit(2, &["`--target` needs `--lab kind`"]);
+    for lab in ["--lab kind", "--set lab=kind"] {
+        dir.run(&format!("explore {lab} --jobs 2")).assert_exit(2, &["kind schedules take turns on one cluster"]);
+    }
     dir.run("explore --shard 1/2").assert_exit(2, &["--seed"]);
     dir.run("shrink padded.yaml --check leeses").assert_exit(2, &["unknown check `leeses`", "leases"]);
     dir.run("shrink padded.yaml --set lab=kind --jobs 2").assert_exit(2, &["`--jobs` is only for `containers`"]);
