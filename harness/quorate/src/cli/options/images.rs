@@ -13,8 +13,8 @@ pub(crate) struct ImageOptions {
     /// Add this prefix to the name of every official image that is pulled, for example to use a mirror
     #[arg(long, value_name = "PREFIX", env = "QUORATE_REGISTRY")]
     registry: Option<String>,
-    /// Use this image for etcd, coredns, node, tools or operator. IMAGE is a local image, an image in a
-    /// registry, or `archive:FILE`. `{version}` in the name is replaced with the release
+    /// Use this image for etcd, coredns, node, tools, operator or apiserver. IMAGE is a local image, an image in
+    /// a registry, or `archive:FILE`. `{version}` in the name is replaced with the release
     #[arg(long, value_name = "COMPONENT=IMAGE", value_parser = named_image, env = "QUORATE_IMAGE", value_delimiter = ',')]
     image: Vec<(Component, String)>,
     /// The image of kind's nodes, such as `kindest/node:v1.34.0`. It is short for `--image node=IMAGE`
@@ -55,4 +55,20 @@ fn named_image(text: &str) -> Result<(Component, String), String> {
     let (component, image) = component(text)?;
     let image = image.filter(|image| !image.is_empty()).ok_or("write it as COMPONENT=IMAGE")?;
     Ok((component, image))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_help_of_image_names_every_component() {
+        let command = ImageOptions::command();
+        let image = command.get_arguments().find(|argument| argument.get_id() == "image").unwrap();
+        let help = image.get_help().unwrap().to_string();
+        for component in Component::ALL {
+            assert!(help.contains(component.name()), "{help}");
+        }
+    }
 }
