@@ -1,4 +1,4 @@
-//! Mistakes in the use of `explore` and `shrink`.
+//! `explore` and `shrink`, as far as they work without Docker.
 
 use crate::test_dir::TestDir;
 
@@ -16,4 +16,33 @@ fn mistakes_are_refused_before_anything_starts() {
     dir.write("padded.shrunk.yaml", "mine");
     dir.run("shrink padded.yaml").assert_exit(2, &["is not Quorate's"]);
     assert_eq!(dir.read("padded.shrunk.yaml"), "mine");
+}
+
+/// People repeat a search by its seed, so only a deliberate change to the faults or the moments may change these.
+#[test]
+fn a_seed_always_gives_the_same_first_schedule() {
+    let in_containers = "\
+steps:
+  - unpublish: follower
+  - wait: 2s
+  - bandwidth: {members: follower, per-second: 128KiB}
+  - wait: 12s
+  - heal: all
+";
+    let on_kind = "\
+steps:
+  - pause: leader
+  - wait: 1s
+  - defragment: {via: survivor, give-up-after: 3s}
+  - wait: 300ms
+  - cut-node: survivor
+  - wait: 12s
+  - heal: all
+";
+    for (flags, seed, expected) in [("--lab containers", 1, in_containers), ("--target statefulset", 3, on_kind)] {
+        let dir = TestDir::without_docker();
+        dir.run(&format!("explore {flags} --seed {seed} --budget 1s")).assert_exit(3, &[]);
+        let schedule = dir.read(&format!("quorate-out/explore/{seed}-0001/scenario.yaml"));
+        assert!(schedule.contains(expected), "{schedule}");
+    }
 }
