@@ -1,7 +1,7 @@
 //! Finds the parts of a valid scenario that can never do or test anything.
 //!
-//! Such a scenario still loads, but a pass would mean nothing, so its run is inconclusive. A part that merely might have
-//! no effect, such as `move-leader: etcd-0`, is not reported.
+//! Such a scenario still loads, but a pass would mean nothing, so its run is inconclusive. A part that merely might
+//! have no effect, such as `move-leader: etcd-0`, is not reported.
 
 mod overrides;
 mod set_up;
@@ -63,7 +63,8 @@ fn assess_steps(plan: &Plan) -> Vec<AssessedStep<'_>> {
     assessed
 }
 
-/// Records the ineffective parts of each plan. `plans` are all plans of one file, and `steps_source` is the file with their steps.
+/// Records the ineffective parts of each plan. `plans` are all plans of one file, and `steps_source` is the file with
+/// their steps.
 pub(crate) fn mark_ineffective_parts(plans: &mut [Plan], steps_source: &Source) {
     // A plan that is skipped is not assessed, because it may have placeholders for values that its target lacks.
     let will_run = |plan: &Plan| plan.skip().is_none();

@@ -69,7 +69,8 @@ fn find_in_log(log: &LogExpectation) -> Option<Ineffective> {
 }
 
 fn matches_every_line(pattern: &str) -> bool {
-    // A pattern that matches the empty text also matches at the start of any line, unless it has an assertion such as `$`.
+    // A pattern that matches the empty text also matches at the start of any line, unless it has an assertion such as
+    // `$`.
     let has_assertion = ["$", r"\z", r"\b", r"\B", r"\<", r"\>"].iter().any(|assertion| pattern.contains(assertion));
     let is_any_text = ["^.*$", ".*$"].contains(&pattern);
     is_any_text || (!has_assertion && Regex::new(pattern).is_ok_and(|regex| regex.is_match("")))

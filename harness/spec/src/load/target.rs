@@ -149,7 +149,8 @@ fn target_values(loader: &Loader, file: &TargetFile, settings: ClusterSettings, 
         values.insert(key, given.cloned().unwrap_or_else(|| Node::plain(key)));
     }
 
-    // A scenario whose TLS mode the target lacks will be skipped. It must still load, so it gets the first mode's values.
+    // A scenario whose TLS mode the target lacks will be skipped. It must still load, so it gets the first mode's
+    // values.
     let tls_modes = file.root.entries_at("tls");
     let tls_mode = tls_modes.iter().find(|mode| mode.key == settings.tls).or(tls_modes.first());
     // Each layer can refer to the values of earlier layers, and overrides them. The scenario's parameters are applied

@@ -25,7 +25,8 @@ pub struct Plan {
     pub target: Option<(Arc<Target>, Source)>,
     /// The parts of the scenario that can never do or test anything. If there are any, a run is inconclusive.
     pub ineffective: Vec<Problem>,
-    /// The measures whose budgets were given for a whole suite. Such a budget applies only if the run takes the measure.
+    /// The measures whose budgets were given for a whole suite. Such a budget applies only if the run takes the
+    /// measure.
     pub suite_budgets: BTreeSet<String>,
     pub(crate) overrides: Vec<Override>,
     pub(crate) target_file: Option<TargetFile>,

@@ -1,5 +1,5 @@
-//! The JSON schemas for editors. An editor sees a file before `$(name)` is substituted, so these schemas allow more than
-//! the Rust types do.
+//! The JSON schemas for editors. An editor sees a file before `$(name)` is substituted, so these schemas allow more
+//! than the Rust types do.
 
 use super::{Scenario, Target};
 use crate::yaml::schema_of;

@@ -28,9 +28,22 @@ enum Inside {
 }
 
 #[derive(Clone, Copy)]
-enum Finding {
+enum FindingKind {
     Marker(Marker),
     KnownKey(Part),
+}
+
+/// A marker, or a fragment of a known key.
+struct Finding {
+    kind: FindingKind,
+    /// The span in the text of the whole words that contain the finding.
+    span: Range<usize>,
+}
+
+impl Finding {
+    fn is_public_marker(&self) -> bool {
+        matches!(self.kind, FindingKind::Marker(Marker::PublicBegins | Marker::PublicEnds))
+    }
 }
 
 /// The latest words, concatenated across lines, so that a marker or a known key is found however it was wrapped.
@@ -43,8 +56,8 @@ struct JoinedWords {
 
 impl JoinedWords {
     /// Appends `words`, which are spans in a line that starts at `offset` in the text. Returns the findings that end in
-    /// those words. The span of a finding covers the whole words that contain it.
-    fn add(&mut self, line: &str, offset: usize, words: &[Range<usize>]) -> Vec<(Range<usize>, Finding)> {
+    /// those words.
+    fn add(&mut self, line: &str, offset: usize, words: &[Range<usize>]) -> Vec<Finding> {
         // Only enough of the earlier lines is kept to complete a marker.
         let forgotten = self.characters.len().saturating_sub(key_markers::MAX_LENGTH);
         self.characters.drain(..forgotten);
@@ -54,13 +67,23 @@ impl JoinedWords {
             self.characters.extend(line[word.clone()].trim_end_matches('=').as_bytes());
             self.words.resize(self.characters.len(), offset + word.start..offset + word.end);
         }
-        let markers = key_markers::find(&self.characters).map(|(span, marker)| (span, Finding::Marker(marker)));
-        let known = known_keys::find(&self.characters).into_iter().map(|(span, part)| (span, Finding::KnownKey(part)));
-        let mut new: Vec<_> = markers.chain(known).filter(|(span, _)| span.end > start_of_new).collect();
-        new.sort_by_key(|(span, _)| span.end);
-        new.into_iter()
-            .map(|(span, finding)| (self.words[span.start].start..self.words[span.end - 1].end, finding))
-            .collect()
+
+        let mut matches = Vec::new();
+        for (characters, marker) in key_markers::find(&self.characters) {
+            matches.push((characters, FindingKind::Marker(marker)));
+        }
+        for (characters, part) in known_keys::find(&self.characters) {
+            matches.push((characters, FindingKind::KnownKey(part)));
+        }
+        matches.retain(|(characters, _)| characters.end > start_of_new);
+        matches.sort_by_key(|(characters, _)| characters.end);
+
+        let to_finding = |(characters, kind): (Range<usize>, FindingKind)| {
+            let first_word = &self.words[characters.start];
+            let last_word = &self.words[characters.end - 1];
+            Finding { kind, span: first_word.start..last_word.end }
+        };
+        matches.into_iter().map(to_finding).collect()
     }
 }
 
@@ -102,14 +125,15 @@ pub(super) struct KeyScanner {
 }
 
 impl KeyScanner {
-    /// Scans the next line, which starts at `offset` in the text. Returns the spans of the text to redact, some of which
-    /// may be in earlier lines.
+    /// Scans the next line, which starts at `offset` in the text. Returns the spans of the text to redact, some of
+    /// which may be in earlier lines.
     pub fn scan(&mut self, line: &str, offset: usize) -> Vec<Range<usize>> {
         let words = words(line);
         let findings = self.find_in_line(line, offset, &words);
 
         let mut spans = Vec::new();
         let mut has_data = !findings.is_empty();
+        // A line of a hex dump ends with the same bytes as text, so the rest of the line is redacted too.
         if let Some(dump) = HEX_DUMP.find(line).filter(|_| self.inside == Inside::Key) {
             spans.push(offset + dump.start()..offset + line.len());
             has_data = true;
@@ -118,7 +142,7 @@ impl KeyScanner {
         let mut remaining = &findings[..];
         for word in &words {
             let span = offset + word.start..offset + word.end;
-            let count = remaining.partition_point(|(found, _)| found.end <= span.end);
+            let count = remaining.partition_point(|finding| finding.span.end <= span.end);
             let word_findings = &remaining[..count];
             remaining = &remaining[count..];
             let text = &line[word.clone()];
@@ -133,6 +157,7 @@ impl KeyScanner {
                 spans.push(span.clone());
             }
             has_data |= is_data;
+            // The last line of a key may be too short to look random.
             let could_end_base64 = text.len().is_multiple_of(4) && text.bytes().any(|byte| byte.is_ascii_uppercase());
             if word_findings.is_empty() && (is_data || could_end_base64) && self.candidates.len() < MAX_CANDIDATES {
                 self.candidates.push(span);
@@ -151,18 +176,18 @@ impl KeyScanner {
     }
 
     /// Returns the markers and the fragments of known keys that end in this line, in the order of their ends.
-    fn find_in_line(&mut self, line: &str, offset: usize, words: &[Range<usize>]) -> Vec<(Range<usize>, Finding)> {
+    fn find_in_line(&mut self, line: &str, offset: usize, words: &[Range<usize>]) -> Vec<Finding> {
         let longest = words.iter().max_by_key(|word| word.len()).cloned();
         let last = words.last().cloned();
         let mut findings = self.all_words.add(line, offset, words);
         findings.extend(self.longest_words.add(line, offset, longest.as_slice()));
         findings.extend(self.last_words.add(line, offset, last.as_slice()));
-        findings.sort_by_key(|(span, _)| span.end);
+        findings.sort_by_key(|finding| finding.span.end);
         findings
     }
 
     /// Returns whether the word is a piece of encoded data. If it is, updates the layout that is expected of the next
-    /// piece. `is_alone` is whether the word starts and fills its line.
+    /// piece. `is_alone` is whether the word fills its line, or follows an escaped line break.
     fn accept_as_data(&mut self, line: &str, word: &Range<usize>, is_alone: bool, has_finding: bool) -> bool {
         let text = &line[word.clone()];
         if has_finding || looks_random(text) || (self.inside == Inside::Key && is_long_hex(text)) {
@@ -187,26 +212,24 @@ impl KeyScanner {
     }
 
     /// Enters or leaves a key or a certificate as one word's findings say, and adds what must be redacted to `spans`.
-    fn apply_findings(&mut self, findings: &[(Range<usize>, Finding)], spans: &mut Vec<Range<usize>>) {
-        let is_public =
-            |finding: &Finding| matches!(finding, Finding::Marker(Marker::PublicBegins | Marker::PublicEnds));
-        let in_certificate = self.inside == Inside::Certificate || findings.iter().any(|(_, found)| is_public(found));
-        for (span, finding) in findings {
-            match finding {
-                Finding::KnownKey(Part::Public) if in_certificate => {}
-                Finding::KnownKey(_) => spans.push(span.clone()),
-                Finding::Marker(marker) => {
+    fn apply_findings(&mut self, findings: &[Finding], spans: &mut Vec<Range<usize>>) {
+        let in_certificate = self.inside == Inside::Certificate || findings.iter().any(Finding::is_public_marker);
+        for finding in findings {
+            match finding.kind {
+                FindingKind::KnownKey(Part::Public) if in_certificate => {}
+                FindingKind::KnownKey(_) => spans.push(finding.span.clone()),
+                FindingKind::Marker(marker) => {
                     let candidates = std::mem::take(&mut self.candidates);
                     self.inside = match marker {
                         Marker::KeyBegins => Inside::Key,
                         Marker::PublicBegins => Inside::Certificate,
                         Marker::KeyEnds | Marker::PublicEnds => Inside::Nothing,
                     };
-                    if *marker == Marker::KeyEnds {
+                    if marker == Marker::KeyEnds {
                         spans.extend(candidates);
                     }
-                    if !is_public(finding) {
-                        spans.push(span.clone());
+                    if !finding.is_public_marker() {
+                        spans.push(finding.span.clone());
                     }
                 }
             }

@@ -6,12 +6,13 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-/// Matches the name of a setting that holds a password, such as `rootPassword`, `--new-user-password` and `AWS_SECRET_ACCESS_KEY`.
+/// Matches the name of a setting that holds a password, such as `rootPassword`, `--new-user-password` and
+/// `AWS_SECRET_ACCESS_KEY`.
 const NAME: &str = r"(?i-u:[\w.-]*(?:password|passwd|passphrase|secret|token|credentials?|(?:api|access|secret|private)[-_]?key)|(?:[\w.-]*[-_.])?(?:pass|pwd?))";
 /// A quotation mark, which may be escaped as in JSON.
 const QUOTE: &str = r#"(?:\\?["'])"#;
-/// Matches a value in double quotes, in escaped double quotes, in single quotes, or unquoted. Each of these has a capture
-/// group of its own, which excludes the quotation marks.
+/// Matches a value in double quotes, in escaped double quotes, in single quotes, or unquoted. Each of these has a
+/// capture group of its own, which excludes the quotation marks.
 const VALUE: &str = r#"(?:"((?:[^"\\\n]|\\.)*)"|\\"([^"\n]*?)\\"|'([^'\n]*)'|([^\s"'`,;&{}\[\]\\]+))"#;
 
 fn compile(pattern: &str) -> Regex {

@@ -19,7 +19,8 @@ pub struct Names {
 }
 
 impl Names {
-    /// Returns every name that `must-fail.check` accepts: the checks on a history, the conditions, and the steps' checks.
+    /// Returns every name that `must-fail.check` accepts: the checks on a history, the conditions, and the steps'
+    /// checks.
     pub fn all_checks(&self) -> Vec<&'static str> {
         let conditions = ConditionKind::all().map(ConditionKind::name);
         self.checks.iter().copied().chain(conditions).chain(STEP_CHECKS).collect()

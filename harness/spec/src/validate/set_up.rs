@@ -84,8 +84,8 @@ fn check_budgets(plan: &Plan, names: &Names, problems: &mut Problems) {
     }
 }
 
-/// An expectation with `or-down` passes if the cluster is still down at the deadline. A target could therefore pass such
-/// a requirement just by shortening the deadline.
+/// An expectation with `or-down` passes if the cluster is still down at the deadline. A target could therefore pass
+/// such a requirement just by shortening the deadline.
 fn check_deadline(plan: &Plan, problems: &mut Problems) {
     let Some(requirement) = &plan.scenario.requirement else { return };
     let is_shortened = plan.steps.iter().any(|planned| {

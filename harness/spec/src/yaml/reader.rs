@@ -6,8 +6,8 @@ use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 
-/// The parser buffers a whole `[...]` or `{...}` before it returns any of it, in case it turns out to be a key. Counting
-/// punctuation beforehand bounds that buffer.
+/// The parser buffers a whole `[...]` or `{...}` before it returns any of it, in case it turns out to be a key.
+/// Counting punctuation beforehand bounds that buffer.
 const MAX_PUNCTUATION: usize = 400_000;
 const PUNCTUATION: &str = ",:[]{}&!?";
 const MAX_KEYS: usize = 2000;

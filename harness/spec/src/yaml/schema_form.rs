@@ -52,8 +52,8 @@ impl<'a> Form<'a> {
         self.0["properties"].get(key).or(for_other_keys)
     }
 
-    /// Converts a scalar. Returns `None` if `text` is not of this form's type, and an error if it has the right type but
-    /// an invalid value.
+    /// Converts a scalar. Returns `None` if `text` is not of this form's type, and an error if it has the right type
+    /// but an invalid value.
     pub fn parse_scalar(self, text: &str) -> Option<Result<Value, String>> {
         match self.type_name() {
             "string" => Some(self.check_string(text)?.map(|()| text.into())),

@@ -1,7 +1,7 @@
 //! What `Step::info` and `Expect::conditions` say about each step and condition.
 
 use quorate_spec::{
-    AllMeans, ConditionKind, Effect, Heal, InBefore, LabKind, Scope, Selector, Step, StepInfo, parse_yaml,
+    AllMeans, Capability, ConditionKind, Effect, Heal, InBefore, LabKind, Scope, Selector, Step, StepInfo, parse_yaml,
     scenario_schema,
 };
 use serde_json::Value;
@@ -168,7 +168,7 @@ fn all_includes_members_that_are_down_only_if_the_step_can_use_them() {
 }
 
 #[test]
-fn each_lab_lacks_what_the_other_labs_steps_need() {
+fn each_lab_refuses_the_steps_that_it_cannot_perform() {
     let impossible_in = |lab: LabKind| keys_where(lab, |info| info.needs.iter().any(|need| !lab.can(need.capability)));
     assert_eq!(
         impossible_in(LabKind::Containers),
@@ -192,9 +192,8 @@ fn only_steps_that_need_no_running_member_are_allowed_in_before() {
 }
 
 #[test]
-fn a_node_fault_never_passes_for_harmless_in_a_users_cluster() {
-    let needs_nodes =
-        |info: &StepInfo| info.needs.iter().any(|need| need.capability == quorate_spec::Capability::Nodes);
+fn no_step_that_needs_nodes_claims_to_stay_in_its_namespace() {
+    let needs_nodes = |info: &StepInfo| info.needs.iter().any(|need| need.capability == Capability::Nodes);
     assert_eq!(keys_where(LabKind::Existing, |info| needs_nodes(info) && matches!(info.scope, Scope::Namespace)), "");
 }
 

@@ -65,8 +65,8 @@ pub struct Expect {
     pub hold: Option<Span>,
     /// Needs `within`. The conditions count as true only after they have held for this long.
     pub steady: Option<Span>,
-    /// Needs `within`. The expectation also passes if the time runs out and the cluster is down, so that no write commits.
-    /// If the cluster is still down at the end of the run, the data is not read back.
+    /// Needs `within`. The expectation also passes if the time runs out and the cluster is down, so that no write
+    /// commits. If the cluster is still down at the end of the run, the data is not read back.
     #[serde(default)]
     pub or_down: bool,
     /// Needs `within`. Records under this name how long the conditions took to become true.
@@ -74,7 +74,8 @@ pub struct Expect {
 }
 
 impl Expect {
-    /// Returns the conditions that are set, in the order in which they are checked. A failure reports the first false one.
+    /// Returns the conditions that are set, in the order in which they are checked. A failure reports the first false
+    /// one.
     pub fn conditions(&self) -> Vec<Condition<'_>> {
         // There is no `..` here, so a new key does not compile until it is listed.
         let Self {

@@ -33,7 +33,8 @@ pub struct StepInfo<'a> {
 
     /// What the lab must be able to do.
     pub needs: Vec<Need>,
-    /// Whether the step talks to a Kubernetes API server. In the containers lab, an `apiserver` step must start one first.
+    /// Whether the step talks to a Kubernetes API server. In the containers lab, an `apiserver` step must start one
+    /// first.
     pub uses_api_server: bool,
     /// An image that the step needs in addition to those of the lab.
     pub image: Option<StepImage<'a>>,
