@@ -14,6 +14,7 @@ pub(crate) use shell::Shell;
 use crate::backend::CommandOutcome;
 use anyhow::{Context, Result};
 use futures::TryStreamExt;
+use quorate_spec::Version;
 use std::collections::HashMap;
 use std::time::Duration;
 use testcontainers::bollard::{self, errors::Error, models::ContainerCreateBody, query_parameters as query};
@@ -46,8 +47,7 @@ impl Docker {
     /// True from Docker 23 on. In older versions, `--privileged` requests every capability, and fails if the host lacks one.
     pub(crate) async fn supports_privileged(&self) -> Result<bool> {
         let version = self.api.version().await?.version.unwrap_or_default();
-        let major: Option<u32> = version.split('.').next().and_then(|major| major.parse().ok());
-        Ok(major.is_none_or(|major| major >= 23))
+        Ok(Version::parse(&version).is_none_or(|version| version.major >= 23))
     }
 
     /// Returns a copy with a new run ID, so that its objects can be removed separately.

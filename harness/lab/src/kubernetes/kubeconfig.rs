@@ -8,7 +8,7 @@ use hyper_util::rt::TokioExecutor;
 use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
-use quorate_spec::suggest;
+use quorate_spec::{Version, suggest};
 use serde_json::json;
 use std::env;
 use std::ffi::OsString;
@@ -180,7 +180,8 @@ async fn server_version(client: &Client, server: &str, context: &str) -> Result<
     };
     match answer {
         Ok(info) => {
-            Ok(info.git_version.trim_start_matches('v').split(['-', '+']).next().unwrap_or_default().to_owned())
+            Ok(Version::parse(&info.git_version)
+                .map_or(info.git_version, |version| version.without_suffix().to_string()))
         }
         Err(error @ kube::Error::Api(_)) => {
             Err(api_error(error).context(format!("the API server at {server} refuses `{context}`")))
