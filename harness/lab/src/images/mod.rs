@@ -192,7 +192,7 @@ impl Images {
     /// Returns an image that the user named. The path in `archive:PATH` is relative to the file `source`.
     pub(crate) async fn named(&self, name: &str, source: &Source) -> Result<Image> {
         match name.strip_prefix("archive:") {
-            Some(path) => store::load(self.docker()?, Path::new(&source.beside(path).to_string())).await,
+            Some(path) => store::load(self.docker()?, Path::new(&source.resolve(path).to_string())).await,
             None => self.pulled(&tagged(name)).await,
         }
     }

@@ -36,7 +36,7 @@ impl HostPrograms {
     /// Runs a command line in the folder of the file `source`.
     pub async fn run(&self, words: &[String], source: &Source) -> Result<()> {
         let mut command = self.command(&words[0], &self.cluster.version).await?;
-        if let Source::Disk(folder) = source.beside(".") {
+        if let Source::Disk(folder) = source.resolve(".") {
             command.current_dir(PathBuf::from(".").join(folder));
         }
         self.run_and_log(command.args(&words[1..])).await

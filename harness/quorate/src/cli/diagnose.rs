@@ -43,7 +43,7 @@ fn judge_cluster(observations: &Observations) -> ClusterDiagnosis {
 pub(super) async fn diagnose(options: &DiagnoseOptions, console: &Console) -> CommandResult {
     let endpoints = options.inspect.endpoints(&options.endpoints, options.insecure_skip_tls_verify)?;
     let loader = Loader { target: options.target.clone(), overrides: parameters(&options.set), ..scenarios::loader() };
-    let target = if options.target.is_some() { Some(loader.target_alone()?) } else { None };
+    let target = if options.target.is_some() { Some(loader.standalone_target()?) } else { None };
     let diagnosis = if options.endpoints.is_empty() {
         let CollectedNamespace { connection, name, clusters } =
             collect_namespace(&options.inspect, target.as_ref(), endpoints).await?;

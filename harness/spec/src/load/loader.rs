@@ -142,7 +142,7 @@ impl Loader {
 
     /// Loads the target of `--target` without a scenario, in order to find a cluster that the target has created. The
     /// target's required parameters need not be given.
-    pub fn target_alone(&self) -> Result<Target, Vec<Problem>> {
+    pub fn standalone_target(&self) -> Result<Target, Vec<Problem>> {
         let source = target::resolve(&Source::command_line(), self.target.as_deref().unwrap_or_default());
         collect_problems(&source.to_string(), |problems| target::read_standalone(self, &source, problems))
     }

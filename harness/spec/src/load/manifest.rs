@@ -71,7 +71,7 @@ impl LoadContext<'_> {
     /// Finds a chart or a kustomization. If a built-in target names a path that is not built in, the user must supply
     /// it, relative to the current folder.
     fn find_files(&self, reference: &str, line: usize, problems: &mut Problems) -> Files {
-        let path = match self.source.beside(reference) {
+        let path = match self.source.resolve(reference) {
             Source::Disk(path) => path,
             Source::Bundled(folder) => {
                 let files = self.built_in_files_under(&folder);
@@ -101,7 +101,7 @@ impl LoadContext<'_> {
         problems: &mut Problems,
     ) -> Option<Vec<Value>> {
         problems.check_limits()?;
-        let source = self.source.beside(file);
+        let source = self.source.resolve(file);
         let text = problems.ok_or_report(line, source.read(self.bundle))?;
         let file_name = source.to_string();
         let problems = &mut problems.for_file(&file_name);

@@ -105,7 +105,7 @@ pub(super) fn read_step(
         && change.text.is_none()
         && let Some(file) = change.file.take()
     {
-        let text = context.source.beside(&file).read(context.bundle);
+        let text = context.source.resolve(&file).read(context.bundle);
         change.text = problems.ok_or_report(node.line_of("corefile.file"), text);
         problems.count_expansion(node.line, change.text.as_ref().map_or(0, String::len))?;
     }

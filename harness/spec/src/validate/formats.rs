@@ -45,7 +45,7 @@ pub(super) fn check_release(version: Option<&String>, line: usize, problems: &mu
 /// Checks that the file of each `archive:FILE` among `images` exists. `from` is the file that lists the images.
 pub(crate) fn check_archives_exist(images: &[String], from: &Source, line: usize, problems: &mut Problems) {
     for file in images.iter().filter_map(|image| image.strip_prefix("archive:")) {
-        if let Source::Disk(path) = from.beside(file)
+        if let Source::Disk(path) = from.resolve(file)
             && !path.is_file()
         {
             problems.add(line, missing_file_message(&path));

@@ -24,7 +24,7 @@ impl Source {
     }
 
     /// Resolves a path that this file contains, relative to this file's folder.
-    pub fn beside(&self, reference: &str) -> Self {
+    pub fn resolve(&self, reference: &str) -> Self {
         match self {
             Self::Disk(path) => Self::Disk(path.parent().unwrap_or(path).join(reference)),
             Self::Bundled(path) => {
@@ -41,10 +41,10 @@ impl Source {
         }
     }
 
-    /// Like [`Self::beside`], but a name with no dot or slash means the built-in file `FOLDER/NAME.yaml`, unless a file
+    /// Like [`Self::resolve`], but a name with no dot or slash means the built-in file `FOLDER/NAME.yaml`, unless a file
     /// of that name is on disk.
     pub(crate) fn resolve_or_built_in(&self, reference: &str, folder: &str) -> Self {
-        let resolved = self.beside(reference);
+        let resolved = self.resolve(reference);
         let is_on_disk = matches!(&resolved, Self::Disk(path) if path.is_file());
         if is_on_disk || reference.contains(['.', '/']) {
             resolved
