@@ -43,7 +43,8 @@ pub(super) fn validate(files: &[String]) -> CommandResult {
         let steps = counted(plan.steps.len(), "step");
         print(&sanitize_line(&format!("{}: {} ({}, {steps})", plan.source, plan.name(), plan.scenario.lab)));
     }
-    print(&format!("no problems, {}", counted(plans.len(), "scenario")));
+    let note = if plans.is_empty() { " (targets and kind configs are checked, but not counted)" } else { "" };
+    print(&format!("no problems, {}{note}", counted(plans.len(), "scenario")));
     Ok(Status::AsExpected)
 }
 

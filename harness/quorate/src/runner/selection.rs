@@ -118,7 +118,7 @@ impl MemberSelection {
         let limit = cluster.recorder.allow_for_elections(LEADER_LIMIT);
         let roles = wait::until("a leader", limit, || async { cluster.monitor.roles(since) }).await;
         let mut roles = roles.map_err(|last_seen| {
-            StepError::late("leader", format!("a leader within {limit:?}, to select `{selector}`"), &last_seen)
+            StepError::late("leader", format!("a leader to aim `{selector}` by, within {limit:?}"), &last_seen)
         })?;
         roles.followers.shuffle(&mut self.random);
         Ok(roles)

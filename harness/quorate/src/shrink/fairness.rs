@@ -135,7 +135,9 @@ impl Fairness {
         match self.effect(index) {
             Effect::Permanent => self.preconditions.changes,
             Effect::Wait => self.preconditions.waits,
-            Effect::None | Effect::Brief | Effect::Heal(_) => false,
+            Effect::None | Effect::Heal(_) => false,
+            // Such a fault is never open, but a condition such as `log` can still depend on it.
+            Effect::Brief => self.preconditions.open_faults && index < self.steps_before_failure(),
             Effect::UntilHealed => {
                 self.preconditions.open_faults && self.open_faults(0.., self.steps_before_failure()).contains(&index)
             }

@@ -228,3 +228,14 @@ fn the_draft_of_each_built_in_scenario_has_the_same_steps_and_set_up() {
         assert_eq!(parts(&again), parts(&plan), "{text}");
     }
 }
+
+#[test]
+fn an_expectation_of_a_log_line_keeps_the_wipe_that_should_cause_it() {
+    let scenario = "{name: a, lab: kind, steps: [wipe: follower, expect: {log: {contains: replacing}, within: 30s}]}";
+    // Without the wipe, the line is missing on a sound target too.
+    let always = |draft: &Draft| Some(("log", find_step(draft, "expect")?));
+    let (ShrinkResult::Shrunk(best), _) = shrunk(scenario, 200, always) else {
+        panic!("the scenario should have failed")
+    };
+    assert_eq!(best.candidate.draft.steps[0], "wipe: follower");
+}
