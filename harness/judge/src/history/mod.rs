@@ -119,7 +119,8 @@ pub enum Event {
 
     /// The cluster did not come back, and the scenario allows that. There is no read-back.
     StayedDown,
-    /// This lab could inject only a weaker form of a fault. If the run passes, its result says so.
+    /// The run tested less than the scenario describes. For example, the lab could inject only a weaker form of a
+    /// fault, or the final check was left out. If the run passes, its result shows `how` as a caveat.
     Milder {
         how: String,
     },

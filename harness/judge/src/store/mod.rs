@@ -89,7 +89,9 @@ pub(crate) fn explain(history: &HistoryIndex, constraints: Constraints) -> Expla
             let watched = watched::Watched::of(history, epoch, constraints.watches);
             search::search(replay::Replay::new(history, &order, &unseen, watched), prefer)
         };
-        // If many leases ended together, undoing one wrong guess can cost more than a new search in another order.
+        // To explain a missing key, the search first assumes that its lease ended. If many leases ended together,
+        // backtracking from a wrong assumption can make the search give up. A second search then tries the calls of
+        // unknown outcome first.
         let found = match attempt(search::Prefer::LeaseEnds) {
             Explanation::Undecided(_) if !unseen.lease_ends.is_empty() => attempt(search::Prefer::Calls),
             found => found,

@@ -41,7 +41,8 @@ impl<'r, 'a> Replay<'r, 'a> {
         unseen: &'r UnseenWrites<'a>,
         watched: Watched<'a>,
     ) -> Self {
-        // Unused capacity costs no physical memory, but growing the vector would briefly hold the versions twice.
+        // `State` keeps every version of every key in one vector. Give it plenty of capacity: the unused part costs no
+        // physical memory, whereas growing the vector would briefly need memory for a second copy.
         let writes = order.entries.iter().filter(|entry| !entry.read).count();
         let state = State::new(&history.keys, 2 * writes);
 
@@ -103,7 +104,8 @@ impl<'r, 'a> Replay<'r, 'a> {
             self.apply_entries(revision, false)?;
             if let Err((watch, problem)) = self.watched.compare(self.history, revision, self.state.changes_at(revision))
             {
-                // The repairs for a watch's mismatch depend on the state just before this revision.
+                // The search will look for an unseen write that explains what the watch delivered. To find one, it
+                // needs the state as it was just before this revision.
                 self.rewind(revision);
                 return Err(Mismatch { revision, observer: Observer::Watch(watch), problem });
             }
@@ -111,7 +113,7 @@ impl<'r, 'a> Replay<'r, 'a> {
         }
     }
 
-    /// Applies the reads, or else the writes, that have this revision.
+    /// Applies the entries that have this revision: the reads if `read` is true, and the writes if it is false.
     fn apply_entries(&mut self, revision: i64, read: bool) -> Result<(), Mismatch<'a>> {
         while let Some(entry) = self.order.entries.get(self.next_entry)
             && entry.revision == revision
@@ -213,7 +215,8 @@ impl<'r, 'a> Replay<'r, 'a> {
                     && Some(Value::of(&kv.value)) == version.value
             })
         };
-        // A transaction that reads a key and then writes it has seen it only up to the revision before.
+        // Mark the versions as seen at `at - 1`. The read may be part of a transaction that goes on to overwrite them
+        // at revision `at`.
         let (confirmed, next_key) = self.state.confirm(range, at.saturating_sub(1), matches_model);
         match (kvs.get(confirmed), next_key) {
             (Some(kv), Some(key)) if key < kv.key.as_str() => Err(Problem::Missing(key)),

@@ -12,7 +12,9 @@ pub(crate) const HISTORY_FILE: &str = quorate_report::HISTORY;
 pub(crate) const EVENTS_FILE: &str = "events.txt";
 pub(crate) const COREFILE: &str = "Corefile";
 
-/// The entries of an evidence folder, except `Corefile`. Any folder below the top may become an evidence folder.
+/// The names that Quorate writes in an evidence folder. Any subfolder of the output folder may become an evidence
+/// folder, so no folder inside one may have these names, in upper or lower case. `COREFILE` is reserved too, but only
+/// in its exact case.
 const EVIDENCE_FILES: [&str; 5] = ["logs", HISTORY_FILE, EVENTS_FILE, quorate_report::TIMELINE, "scenario.yaml"];
 
 #[derive(Default)]

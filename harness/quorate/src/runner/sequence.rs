@@ -43,7 +43,8 @@ pub(super) async fn run_steps(lab: &Lab, faults: &mut Faults, job: &Job<'_>, rec
     }
 }
 
-/// Heals the open faults and runs the final check, unless there is no cluster left to check. An error is the lab's.
+/// Heals the open faults and runs the final check, unless there is no cluster left to check. Returns an error
+/// only if the lab broke.
 async fn heal_and_check(runner: &mut StepRunner<'_>, workload: Option<StoppedWorkload>, job: &Job<'_>) -> Result<()> {
     let cluster = &runner.cluster;
     cluster.lab.check(&runner.faults.stopped_nodes()).await?;
@@ -56,6 +57,7 @@ async fn heal_and_check(runner: &mut StepRunner<'_>, workload: Option<StoppedWor
     // Without a workload there is no data to read back, so `--keep` leaves the faults in place for the user to inspect.
     if job.keep && workload.is_none() && !cluster.open_faults().is_empty() {
         let how = "the lab was kept with its faults in force, so its members were not checked at the end".to_owned();
+        // If the run passes, its result shows this text as a caveat.
         cluster.recorder.record(Event::Milder { how });
         return Ok(());
     }

@@ -25,7 +25,8 @@ impl TlsOutcome {
     }
 }
 
-/// Connects to a port of the member, and presents the certificate of `identity`. An error is the lab's.
+/// Connects to a port of the member, and presents the certificate of `identity`. Returns an error only if the
+/// lab broke.
 pub(in crate::runner) async fn probe_tls(
     etcd: &Etcd,
     recorder: &Recorder,

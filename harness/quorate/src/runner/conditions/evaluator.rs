@@ -43,7 +43,7 @@ impl<'a> Evaluator<'a> {
         Self { expected: expected.into(), evaluate: Box::new(move || Box::pin(evaluate())) }
     }
 
-    /// An error is the lab's, and makes the run inconclusive.
+    /// Returns what one evaluation found. Returns an error only if the lab broke, which makes the run inconclusive.
     pub async fn evaluate(&self) -> Result<Finding> {
         (self.evaluate)().await
     }

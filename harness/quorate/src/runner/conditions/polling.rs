@@ -57,7 +57,7 @@ pub(super) struct Deadline {
 }
 
 /// Evaluates all conditions at the same time. `timing`, such as " within 5s", is appended to a failure's "expected".
-/// The outer error is the lab's.
+/// The outer `Result` is an error only if the lab broke.
 pub(super) async fn evaluate_all(conditions: &[ActiveCondition<'_>], timing: &str) -> Result<Result<Held, Missed>> {
     let started = Instant::now();
     let findings = try_join_all(conditions.iter().map(|condition| condition.evaluator.evaluate())).await?;
@@ -153,7 +153,8 @@ fn came_true_too_late(held: &Held, deadline: Deadline, timing: &str) -> StepErro
     }
 }
 
-/// Evaluates the conditions until they have been true for `hold` after `since`. The outer error is the lab's.
+/// Evaluates the conditions until they have been true for `hold` after `since`. The outer `Result` is an error only
+/// if the lab broke.
 pub(super) async fn stay_true(
     conditions: &[ActiveCondition<'_>],
     since: Instant,

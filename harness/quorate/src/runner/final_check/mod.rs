@@ -33,8 +33,8 @@ pub(super) struct FinalCheck<'a> {
 }
 
 impl FinalCheck<'_> {
-    /// Records the evidence for the judge's final checks. The caller has already healed the faults. An error is the
-    /// lab's.
+    /// Records the evidence for the judge's final checks. The caller has already healed the faults. Returns an error
+    /// only if the lab broke.
     pub async fn run(mut self, faults: &Faults, workload: Option<StoppedWorkload>) -> Result<()> {
         let cluster = self.cluster;
         let cluster_exists = !self.was_deleted_by_a_step();

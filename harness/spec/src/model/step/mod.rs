@@ -140,7 +140,8 @@ pub enum Step {
     Drain(DrainChoice),
     /// Taints nodes, until `heal`.
     Taint(Taint),
-    /// Blocks connections to a TCP port on these nodes, except connections from one of these nodes, until `heal`.
+    /// Blocks connections to a TCP port on the selected nodes, until `heal`. Connections from those nodes' own IP
+    /// addresses still work.
     Firewall(Firewall),
     /// Deletes objects, such as a RoleBinding or a PodDisruptionBudget, until `heal`.
     Withdraw(Manifest),
