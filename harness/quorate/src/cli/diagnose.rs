@@ -37,7 +37,14 @@ async fn collect_namespace(
 
 fn judge_cluster(observations: &Observations) -> ClusterDiagnosis {
     let report = ClusterReport::new(observations);
-    ClusterDiagnosis::new(report.name, &report.evidence, report.unchecked)
+    let mut diagnosis = ClusterDiagnosis::new(report.name, &report.evidence, report.unchecked);
+    // The terminal wraps these texts, and a line break could separate a password from the words that identify it.
+    let findings = diagnosis.causes.iter_mut().flat_map(|found| [&mut found.cause.evidence, &mut found.cause.fix]);
+    let reasons = diagnosis.unchecked.iter_mut().map(|check| &mut check.why);
+    for text in findings.chain(reasons) {
+        *text = secrets::redact(text).into_owned();
+    }
+    diagnosis
 }
 
 pub(super) async fn diagnose(options: &DiagnoseOptions, console: &Console) -> CommandResult {

@@ -13,7 +13,7 @@ use crate::images::Component;
 use anyhow::{Context, Result, bail, ensure};
 use lab_copy::{LabCopy, MAX_MEMBERS};
 use quorate_judge::corefile::cluster_domain;
-use quorate_spec::{DOMAIN, Port, Version};
+use quorate_spec::{DOMAIN, Port, Version, secrets};
 use serde_json::{Value, json};
 
 const SCENARIO_COMMENT: &str =
@@ -88,13 +88,13 @@ fn scenario(copy: &LabCopy, tls: &str, has_kind_config: bool, options: &CaptureO
         certificate_steps.push(json!({"certificate": {"secret": client_secret()}}));
     }
 
-    let live_corefile = copy.evidence.corefile.as_deref();
+    let live_corefile = copy.evidence.corefile.as_deref().map(secrets::redact_corefile);
     let mut steps = Vec::new();
-    if let Some(text) = live_corefile {
+    if let Some(text) = &live_corefile {
         steps.push(json!({"corefile": {"text": corefile::for_lab(text), "then": "restart"}}));
     }
     steps.push(json!({"expect": {"faultless": true, "within": "10s"}}));
-    let custom_domain = live_corefile.and_then(cluster_domain).filter(|domain| *domain != DOMAIN);
+    let custom_domain = live_corefile.as_deref().and_then(cluster_domain).filter(|domain| *domain != DOMAIN);
 
     let fields = [
         ("name", json!(options.scenario_name)),

@@ -10,7 +10,6 @@ use etcd_client::Client;
 use futures::TryStreamExt;
 use http_body_util::BodyExt;
 use hyper_util::rt::TokioIo;
-use quorate_spec::secrets::redact;
 use std::net::SocketAddr;
 use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt};
@@ -141,7 +140,7 @@ impl ClientPort<'_> {
 fn listed_member(member: &etcd_client::Member) -> ListedMember {
     let mut peer = etcd::peer(member);
     for url in &mut peer.peer_urls {
-        *url = redact(url).into_owned();
+        *url = Url::without_login(url);
     }
     ListedMember { peer, client_urls: Url::parse_all(member.client_urls()) }
 }

@@ -13,6 +13,28 @@ use quorate_judge::causes::LiveMember;
 use quorate_judge::history::PodState;
 use std::collections::BTreeMap;
 
+/// Discards what was answered at the address of a pod that is not reported as running, if the running pods show that
+/// the answer came from another etcd.
+pub(super) fn discard_answers_of_other_members(pods: &mut [ProbedPod]) {
+    let (running, others): (Vec<_>, Vec<_>) = pods.iter_mut().partition(|pod| pod.observed.is_reported_running());
+    for probed in others.into_iter().filter(|probed| !probed.observed.was_forwarded()) {
+        let Some(answer) = &probed.observed.probe.status else { continue };
+        let mut is_running_member = false;
+        let mut sibling_cluster_ids = Vec::new();
+        for other in &running {
+            let Some(status) = &other.observed.probe.status else { continue };
+            is_running_member |= status.id == answer.id;
+            if other.pod.cluster_name() == probed.pod.cluster_name() {
+                sibling_cluster_ids.push(status.cluster);
+            }
+        }
+        let is_other_cluster = !sibling_cluster_ids.is_empty() && !sibling_cluster_ids.contains(&answer.cluster);
+        if is_running_member || is_other_cluster {
+            probed.discard_answer();
+        }
+    }
+}
+
 /// Returns the pods of each cluster, by the cluster's name.
 ///
 /// Pods are first grouped by the name that their metadata suggests. Two groups are then merged if etcd says that they

@@ -1,6 +1,7 @@
 //! Reads CoreDNS's ConfigMap, Service, pods and logs.
 
 use super::logs::{self, LogTail};
+use super::passwords;
 use super::resolver::{DnsServer, Resolver};
 use super::time_limits::OptionalRequests;
 use crate::diagnose::observations::{CoreDns, CoreDnsLog, CoreDnsPod, check};
@@ -79,11 +80,12 @@ impl CoreDnsObjects {
         let Some(corefile) = self.corefile() else { return CoreDns::default() };
         // CoreDNS quotes parts of its Corefile in error messages, so those need the same redaction.
         secrets::remember_in_corefile(corefile);
+        self.pods.iter().flatten().for_each(passwords::remember);
         let has_log = |pod: &&Pod| logs::started_containers(pod).next().is_some();
         let current_pods = self.pods.iter().flatten().filter(|pod| pod.metadata.deletion_timestamp.is_none());
         let observed = current_pods.filter(has_log).take(MAX_LOGS).map(|pod| self.observe_pod(pod, corefile, requests));
         CoreDns {
-            corefile: Some(secrets::redact_corefile(corefile)),
+            corefile: Some(corefile.to_owned()),
             changed_at: last_data_change(config_map),
             config_map_has_other_keys: config_map.data.as_ref().is_some_and(|data| data.len() > 1),
             pods: join_all(observed).await.into_iter().flatten().collect(),

@@ -66,7 +66,21 @@ impl EtcdPod {
 
     /// Returns true if the kubelet reports the etcd container as running.
     pub fn is_running(&self) -> bool {
-        pods::running_container_id(&self.pod, &self.container.name).is_some()
+        !self.has_ended() && pods::running_container_id(&self.pod, &self.container.name).is_some()
+    }
+
+    /// A pod that has ended keeps its last address and container states in its status.
+    fn has_ended(&self) -> bool {
+        let phase = self.pod.status.as_ref().and_then(|status| status.phase.as_deref());
+        matches!(phase, Some("Succeeded" | "Failed"))
+    }
+
+    /// Returns false if etcd is not reported as running and its ports may belong to another pod: the pod has ended, is
+    /// being deleted, or shares its node's network.
+    pub fn may_be_probed(&self) -> bool {
+        let is_terminating = self.pod.metadata.deletion_timestamp.is_some();
+        let uses_host_network = self.pod.spec.as_ref().is_some_and(|spec| spec.host_network == Some(true));
+        self.is_running() || !(self.has_ended() || is_terminating || uses_host_network)
     }
 
     /// Returns a name that the pods of one cluster probably share, such as the name of their headless Service.
@@ -87,6 +101,8 @@ impl EtcdPod {
         PodSettings {
             hostname: hostname(&self.pod),
             subdomain: self.subdomain().cloned(),
+            dns_name: self.dns_name(),
+            member_name: flags.get("name").filter(|name| !name.contains(['$', '`'])).map(str::to_owned),
             image: self.container.image.clone(),
             has_owner: !owners.is_empty(),
             is_static_pod: pods::is_owned_by(&self.pod, "Node"),
@@ -114,6 +130,10 @@ impl EtcdPod {
 
     fn subdomain(&self) -> Option<&String> {
         self.pod.spec.as_ref()?.subdomain.as_ref()
+    }
+
+    fn dns_name(&self) -> Option<String> {
+        Some(format!("{}.{}.{}", hostname(&self.pod), self.subdomain()?, self.pod.namespace()?))
     }
 
     fn relies_on_cluster_dns(&self) -> bool {

@@ -10,14 +10,16 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::LogParams;
 use kube::{Api, ResourceExt};
-use quorate_spec::secrets::redact;
+use quorate_judge::causes::last_error;
 
 const OPERATOR_LINES: i64 = 500;
 /// controller-runtime retries a failed request at least every 1,000 s, so an error that persists appears in this period.
 const OPERATOR_SECONDS: i64 = 1020;
 /// Members retry their peers many times a second, so an older error is about a fault that has ended.
 const RUNNING_MEMBER: LogTail = LogTail { lines: 300, seconds: Some(3) };
-const EXITED_MEMBER: LogTail = LogTail { lines: 20, seconds: None };
+/// After a fatal error, Go prints the stack of every goroutine.
+const EXITED_MEMBER: LogTail = LogTail { lines: 10_000, seconds: None };
+const KEPT_LINES_OF_EXITED_MEMBER: usize = 20;
 
 /// How much of the end of a log to read.
 pub(super) struct LogTail {
@@ -26,7 +28,7 @@ pub(super) struct LogTail {
     pub seconds: Option<i64>,
 }
 
-/// Returns the end of a container's log, the oldest line first. The lines are not redacted.
+/// Returns the end of a container's log, the oldest line first.
 pub(super) async fn read(api: &Api<Pod>, pod: &Pod, container: &str, tail: LogTail) -> kube::Result<Vec<LogLine>> {
     let options = LogParams {
         container: Some(container.to_owned()),
@@ -52,24 +54,24 @@ pub(super) fn started_containers(pod: &Pod) -> impl Iterator<Item = &str> {
 
 /// Returns the last `is forbidden` error of each container of an operator's pod.
 pub(super) async fn forbidden_errors(api: &Api<Pod>, pod: &Pod, requests: &OptionalRequests) -> Vec<ForbiddenError> {
-    let last_error = async |container: &str| {
+    let last_forbidden = async |container: &str| {
         let container_is_running = pods::running_container_id(pod, container).is_some();
         let tail = LogTail { lines: OPERATOR_LINES, seconds: container_is_running.then_some(OPERATOR_SECONDS) };
         let log = requests.send(check::OPERATOR_PERMISSIONS, read(api, pod, container, tail)).await?;
         let error = log.iter().rfind(|line| line.text.contains("is forbidden"))?;
         Some(ForbiddenError {
-            text: redact(&error.text).into_owned(),
+            text: error.text.clone(),
             logged_at: error.time,
             log_ends_at: log.last()?.time,
             log_read_at: Timestamp::now(),
             container_is_running,
         })
     };
-    let errors = join_all(started_containers(pod).map(&last_error)).await;
+    let errors = join_all(started_containers(pod).map(&last_forbidden)).await;
     errors.into_iter().flatten().collect()
 }
 
-/// Returns the end of a member's log, redacted. Returns `None` if the etcd container has never started.
+/// Returns the end of a member's log. Returns `None` if the etcd container has never started.
 pub(super) async fn of_member(
     api: &Api<Pod>,
     pod: &EtcdPod,
@@ -78,11 +80,24 @@ pub(super) async fn of_member(
     let container = started_containers(&pod.pod).find(|name| *name == pod.container.name)?;
     let tail = if pod.is_running() { RUNNING_MEMBER } else { EXITED_MEMBER };
     let log = deadline.run(api_call(read(api, &pod.pod, container, tail))).await;
-    Some(log.map(redact_lines))
+    Some(log.map(|log| {
+        let lines: Vec<String> = log.into_iter().map(|line| line.text).collect();
+        if pod.is_running() { lines } else { last_lines_and_exit_reason(&lines) }
+    }))
 }
 
-/// Redacts the lines as one text, because a private key spans several lines.
-fn redact_lines(log: Vec<LogLine>) -> Vec<String> {
-    let lines: Vec<String> = log.into_iter().map(|line| line.text).collect();
-    redact(&lines.join("\n")).lines().map(str::to_owned).collect()
+/// Returns the last lines of an exited member's log. If a stack trace or a usage text has pushed the reason for the exit
+/// out of those lines, the line with the reason comes first. Other old lines may be about faults that have ended.
+fn last_lines_and_exit_reason(log: &[String]) -> Vec<String> {
+    let lines: Vec<&str> = log.iter().map(String::as_str).collect();
+    let (earlier, last) = lines.split_at(lines.len().saturating_sub(KEPT_LINES_OF_EXITED_MEMBER));
+    let mut kept = last.to_vec();
+    let reason = last_error(&lines);
+    if reason.is_some()
+        && reason != last_error(last)
+        && let Some(line) = earlier.iter().copied().rfind(|line| last_error(&[*line]) == reason)
+    {
+        kept.insert(0, line);
+    }
+    kept.into_iter().map(str::to_owned).collect()
 }

@@ -10,6 +10,7 @@ mod handshake;
 mod logs;
 mod namespace;
 mod objects;
+mod passwords;
 mod pod_probe;
 mod reads;
 mod resolver;

@@ -7,7 +7,7 @@ use super::objects::NamespaceObjects;
 use super::pod_probe::NamespaceContext;
 use super::time_limits::{Deadline, OptionalRequests, api_call};
 use super::volumes::{self, SecretKey};
-use super::{cluster, logs};
+use super::{cluster, logs, passwords};
 use crate::agents::relay::{self, RelayJob};
 use crate::diagnose::observations::{
     Certificates, EmptyNamespace, Namespace, Observations, ObservedCluster, OperatorPod,
@@ -93,6 +93,8 @@ impl<'a> ClusterCollector<'a> {
         let (all_pods, coredns) = tokio::join!(self.list_pods(), CoreDnsObjects::read(&self.client, &requests));
         let all_pods = all_pods?;
         let members: Vec<EtcdPod> = all_pods.iter().filter_map(|pod| self.as_member(pod)).collect();
+        let operator_pods = all_pods.iter().filter(|pod| self.is_operator(pod));
+        members.iter().map(|member| &member.pod).chain(operator_pods).for_each(passwords::remember);
 
         let (objects, network) = tokio::join!(
             NamespaceObjects::read(&self.client, self.namespace, &all_pods, self.secret_names(&members), &requests),
@@ -109,7 +111,7 @@ impl<'a> ClusterCollector<'a> {
             deadline: self.deadline,
         };
 
-        let (probed, operators, coredns) = tokio::join!(
+        let (mut probed, operators, coredns) = tokio::join!(
             join_all(members.into_iter().map(|pod| context.probe(pod))),
             self.observe_operators(&all_pods, &context.objects, &requests),
             coredns.observe(&requests)
@@ -124,6 +126,7 @@ impl<'a> ClusterCollector<'a> {
             client_ca,
             skipped_checks: requests.skipped.into_inner(),
         };
+        cluster::discard_answers_of_other_members(&mut probed);
         let groups = cluster::group(probed).into_iter();
         let clusters =
             join_all(groups.map(|(name, pods)| cluster::observe(&context, name, namespace.clone(), pods))).await;
@@ -198,7 +201,8 @@ impl<'a> ClusterCollector<'a> {
             AccessMode::Relay { image } if !members.is_empty() => image,
             AccessMode::Relay { .. } | AccessMode::PortForward => return PodNetwork::default(),
         };
-        let addresses = members.iter().filter_map(EtcdPod::address).chain(coredns.addresses());
+        let probed_members = members.iter().filter(|member| member.may_be_probed());
+        let addresses = probed_members.filter_map(EtcdPod::address).chain(coredns.addresses());
         let ranges: Vec<IpNet> = addresses.map(IpNet::from).collect();
         let job = RelayJob {
             namespace: self.namespace,

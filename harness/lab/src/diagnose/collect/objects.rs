@@ -3,7 +3,7 @@
 use super::time_limits::{OptionalRequests, api_call};
 use super::volumes::SecretKey;
 use crate::diagnose::observations::{DisruptionBudget, PodStatus, ZONE_LABEL};
-use crate::kubernetes::pods;
+use crate::kubernetes::{pods, remember_secret};
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::{Event, Node, Pod, Secret, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -11,7 +11,6 @@ use kube::api::ListParams;
 use kube::core::{Selector, SelectorExt};
 use kube::{Api, Client, ResourceExt};
 use quorate_judge::history::{PodState, Role};
-use quorate_spec::secrets::redact;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(super) struct NamespaceObjects {
@@ -49,6 +48,7 @@ impl NamespaceObjects {
         };
         let read_secret = async |name: String| {
             let secret = api_call(secret_api.get(&name)).await.map_err(|error| error.to_string());
+            secret.iter().for_each(remember_secret);
             (name, secret)
         };
         let (nodes, services, budgets, pod_warnings, secrets) = tokio::join!(
@@ -97,12 +97,9 @@ impl NamespaceObjects {
     }
 
     pub fn status_of(&self, pod: &Pod, role: Role) -> PodStatus {
-        let redacted = |text: &str| redact(text).into_owned();
-        let mut record = pods::to_history(pod, role);
-        record.reason = record.reason.as_deref().map(redacted);
         let warnings = self.pod_warnings.iter().filter(|event| event.involved_object.uid == pod.metadata.uid);
         let latest = warnings.max_by_key(|event| event.last_timestamp.clone());
-        PodStatus { pod: record, latest_warning: latest.and_then(|event| event.message.as_deref()).map(redacted) }
+        PodStatus { pod: pods::to_history(pod, role), latest_warning: latest.and_then(|event| event.message.clone()) }
     }
 
     /// `all_pods` are the pods of the namespace.

@@ -15,7 +15,7 @@ use crate::net::pki::Credentials;
 use etcd_client::Client;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, ResourceExt};
-use quorate_judge::history::{PodState, Role};
+use quorate_judge::history::Role;
 use quorate_spec::Port;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use tokio::time::timeout_at;
@@ -40,6 +40,15 @@ pub(super) struct ProbedPod {
     pub observed: MemberPod,
     /// An open connection for the linearizable reads. Only a voter that returned its status has one.
     pub voter: Option<Client>,
+}
+
+impl ProbedPod {
+    /// Leaves the pod as if it had not been probed.
+    pub fn discard_answer(&mut self) {
+        self.observed.probe = MemberProbe::default();
+        self.observed.connection = None;
+        self.voter = None;
+    }
 }
 
 /// The results of probing both ports through one dialer.
@@ -68,20 +77,19 @@ impl NamespaceContext {
             Err(_) => ProbedPort::failed(ProbeFailure::Blocked(OUT_OF_TIME.to_owned())),
         };
         observed.probe = client_port.probe;
+        let mut probed = ProbedPod { pod, observed, voter: client_port.voter };
         // If the container is not reported as running, the pod's address may be out of date and belong to another pod.
-        if !observed.is_reported_running() && !observed.answered_as_itself() {
-            let observed = MemberPod { probe: MemberProbe::default(), connection: None, ..observed };
-            return ProbedPod { pod, observed, voter: None };
+        if !probed.observed.is_reported_running() && !probed.observed.answered_as_itself() {
+            probed.discard_answer();
         }
-        ProbedPod { pod, observed, voter: client_port.voter }
+        probed
     }
 
-    /// Returns true if the pod can be reached and has not exited. etcd can serve for a second or more before the kubelet
+    /// Returns true if the pod can be reached and may be probed. etcd can serve for a second or more before the kubelet
     /// reports its container, or even the pod's address.
     fn could_answer(&self, pod: &EtcdPod) -> bool {
         let can_forward = self.may_forward_ports && pods::node_of(&pod.pod).is_some();
-        let has_exited = pods::state(&pod.pod).0 == PodState::Exited;
-        (pod.address().is_some() || can_forward) && !has_exited
+        (pod.address().is_some() || can_forward) && pod.may_be_probed()
     }
 
     /// Returns what the Kubernetes objects say about the member.

@@ -1,9 +1,9 @@
 //! The stored Corefile, and what the CoreDNS pods logged about loading it.
 
+use super::redaction;
 use jiff::Timestamp;
 use md5::Digest;
 use quorate_judge::corefile::{Line, statements};
-use quorate_spec::secrets::redact;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -14,7 +14,8 @@ const COREFILE_ERRORS: [&str; 3] = ["Corefile", "plugin/loop", "unknown property
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct CoreDns {
-    /// The Corefile in the ConfigMap, without its passwords.
+    /// The Corefile in the ConfigMap.
+    #[serde(serialize_with = "redaction::corefile")]
     pub corefile: Option<String>,
     /// When the ConfigMap's data last changed.
     pub changed_at: Option<Timestamp>,
@@ -41,6 +42,7 @@ pub(crate) struct CoreDnsLog {
     /// The time of the oldest line that was read, if the log may have older lines.
     pub truncated_before: Option<Timestamp>,
     /// The lines that may explain a problem with the Corefile, the latest first.
+    #[serde(serialize_with = "redaction::each_text")]
     pub errors: Vec<String>,
 }
 
@@ -58,7 +60,6 @@ impl LogLine {
 }
 
 impl CoreDnsLog {
-    /// `stored_corefile` must not be redacted, because redaction changes its hash.
     pub fn summarize(lines: &[LogLine], is_truncated: bool, stored_corefile: &str) -> Self {
         let last_with = |phrases: &[&str]| lines.iter().rfind(|line| line.contains_any(phrases));
         let stored_hashes = hashes(stored_corefile);
@@ -69,7 +70,7 @@ impl CoreDnsLog {
             last_load: last_with(&[RUNNING_CONFIGURATION, "Reloading complete"]).map(|line| line.time),
             last_failed_load: last_with(&["reload failed", "parse failed"]).map(|line| line.time),
             truncated_before: lines.first().filter(|_| is_truncated).map(|line| line.time),
-            errors: errors.map(|line| redact(&line.text).into_owned()).collect(),
+            errors: errors.map(|line| line.text.clone()).collect(),
         }
     }
 }

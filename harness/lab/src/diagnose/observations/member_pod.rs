@@ -1,6 +1,6 @@
 //! A pod that runs an etcd member.
 
-use super::{Certificates, Handshake, ListedMember, MemberProbe, Url};
+use super::{Certificates, Handshake, ListedMember, MemberProbe, Url, redaction};
 use quorate_judge::history;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -31,14 +31,17 @@ pub(crate) struct MemberPod {
     /// `None` if the pod has no address or does not rely on the cluster's DNS.
     pub dns: Option<Result<DnsLookups, String>>,
     /// The end of the etcd container's log, the oldest line first. Logs are read only if some member does not serve.
+    #[serde(serialize_with = "redaction::member_log")]
     pub log: Option<Result<Vec<String>, String>>,
 }
 
 /// What Kubernetes reports about a pod.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PodStatus {
+    #[serde(serialize_with = "redaction::pod")]
     pub pod: history::Pod,
     /// The message of the pod's latest Warning event. Events are read only if some pod is pending.
+    #[serde(serialize_with = "redaction::optional_text")]
     pub latest_warning: Option<String>,
 }
 
@@ -48,6 +51,10 @@ pub(crate) struct PodSettings {
     pub hostname: String,
     /// The name of the headless Service that gives the pod its DNS name.
     pub subdomain: Option<String>,
+    /// `HOSTNAME.SUBDOMAIN.NAMESPACE`, if the pod has a subdomain.
+    pub dns_name: Option<String>,
+    /// `--name`, if the pod object shows its value.
+    pub member_name: Option<String>,
     pub image: Option<String>,
     pub has_owner: bool,
     pub is_static_pod: bool,
@@ -136,9 +143,32 @@ impl MemberPod {
         self.container_is_running && self.address().is_some()
     }
 
-    /// Returns true if a member returned its status, and that member's own entry in the member list names this pod.
+    /// Returns true if a member returned its status, and is this pod's member and not another etcd at the same address.
     pub fn answered_as_itself(&self) -> bool {
-        self.probe.member_list.iter().any(|entry| self.probe.has_member_id(entry.peer.id) && self.is_named_by(entry))
+        let own_entry = self.probe.member_list.iter().find(|entry| self.probe.has_member_id(entry.peer.id));
+        own_entry.is_some_and(|entry| self.was_forwarded() || self.has_own_peer_url(entry))
+    }
+
+    /// Returns true if the probe used a forwarded port, which finds the pod by its name and not by its address.
+    pub fn was_forwarded(&self) -> bool {
+        self.connection.as_ref().is_some_and(|connection| connection.forwarded)
+    }
+
+    /// Returns true if `entry` has a peer URL that the pod's flags advertise. If the flags show none, the URL's host must
+    /// be the pod's DNS name.
+    fn has_own_peer_url(&self, entry: &ListedMember) -> bool {
+        let advertised = with_usable_host(&self.settings.peer.advertised_urls);
+        let has_own_name = entry.peer.name == self.settings.member_name.as_deref().unwrap_or(self.name());
+        let is_own = |url: &Url| {
+            if advertised.is_empty() {
+                let after_name = self.settings.dns_name.as_deref().and_then(|name| url.host.strip_prefix(name));
+                return after_name.is_some_and(|rest| rest.is_empty() || rest.starts_with(".svc"));
+            }
+            // Whichever etcd has the address at present may advertise such a host too.
+            let is_address = url.host == "localhost" || url.host.parse::<IpAddr>().is_ok();
+            advertised.contains(url) && (has_own_name || !is_address)
+        };
+        entry.peer_urls().iter().any(is_own)
     }
 
     pub fn peer_handshake(&self) -> Option<&Handshake> {
@@ -150,12 +180,16 @@ impl MemberPod {
         self.probe.has_member_id(entry.peer.id) || self.is_named_by(entry)
     }
 
-    /// Returns true if `entry` has the pod's name, or a peer URL with the pod's host name or address.
+    /// Returns true if `entry` has the pod's name, or a peer URL with the pod's host name or address. Pods can
+    /// share an address or reuse one, so the address does not count if `entry` has another member's name.
     fn is_named_by(&self, entry: &ListedMember) -> bool {
+        let has_started = !entry.peer.name.is_empty();
+        let has_other_name =
+            has_started && self.settings.member_name.as_ref().is_some_and(|name| *name != entry.peer.name);
         let points_at_pod = |url: &Url| {
             let has_hostname = url.host.split('.').next() == Some(self.settings.hostname.as_str());
             let has_address = url.host.parse::<IpAddr>().is_ok_and(|address| self.address() == Some(address));
-            has_hostname || has_address
+            has_hostname || (has_address && !has_other_name)
         };
         entry.peer.name == self.name() || entry.peer_urls().iter().any(points_at_pod)
     }

@@ -1,7 +1,8 @@
 //! What the collectors saw of one etcd cluster, as serializable data.
 //!
-//! Observations must not contain a private key, a password or any other secret. They therefore hold selected fields of
-//! Kubernetes objects and never a whole object, and the collectors redact free text such as logs.
+//! Serialized observations must not contain a private key, a password or any other secret. They therefore hold selected
+//! fields of Kubernetes objects and never a whole object, and free text such as a log is redacted when it is serialized.
+//! In memory that text is unchanged, so that redaction cannot affect a diagnosis. Redact whatever quotes it.
 
 mod certificates;
 mod coredns;
@@ -9,6 +10,7 @@ mod endpoints;
 mod member_pod;
 mod namespace;
 mod probe;
+mod redaction;
 mod skipped;
 mod url;
 

@@ -1,6 +1,6 @@
 //! An etcd cluster on Kubernetes, and the objects around it.
 
-use super::{Certificates, CoreDns, ListedMember, MemberPod, MemberProbe, PodStatus, SkippedChecks};
+use super::{Certificates, CoreDns, ListedMember, MemberPod, MemberProbe, PodStatus, SkippedChecks, redaction};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
@@ -52,6 +52,7 @@ pub(crate) struct DisruptionBudget {
     pub min_available: Option<IntOrString>,
     pub max_unavailable: Option<IntOrString>,
     /// The message of the budget's `SyncFailed` condition.
+    #[serde(serialize_with = "redaction::optional_text")]
     pub sync_error: Option<String>,
 }
 
@@ -65,6 +66,7 @@ pub(crate) struct OperatorPod {
 /// The last `is forbidden` error in the log of an operator's container.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ForbiddenError {
+    #[serde(serialize_with = "redaction::text")]
     pub text: String,
     pub logged_at: Timestamp,
     /// The time of the log's last line.

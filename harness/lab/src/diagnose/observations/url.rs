@@ -24,6 +24,15 @@ impl Url {
         Some(Self { tls: scheme == "https", host: host.to_owned(), port: port.parse().ok()? })
     }
 
+    /// Returns `text` without the `NAME:PASSWORD@` before its host.
+    pub fn without_login(text: &str) -> String {
+        let Some((before_host, host_and_port)) = text.rsplit_once('@') else { return text.to_owned() };
+        match before_host.split_once("://") {
+            Some((scheme, _login)) => format!("{scheme}://{host_and_port}"),
+            None => host_and_port.to_owned(),
+        }
+    }
+
     /// Returns the URLs among `texts` that can be parsed.
     pub fn parse_all(texts: &[String]) -> Vec<Self> {
         texts.iter().filter_map(|text| Self::parse(text)).collect()

@@ -1,6 +1,7 @@
 //! The collector, against a Kubernetes API in memory and an etcd on loopback.
 
-use super::{causes, fake_etcd};
+use super::causes;
+use super::fake_etcd::{self, ETCD_0};
 use crate::diagnose::observations::{Certificates, ObservedCluster};
 use crate::diagnose::{ClusterCollector, Observations, evidence};
 use crate::net::Dialer;
@@ -13,14 +14,15 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
 
-const PODS_PATH: &str = "/api/v1/namespaces/db/pods";
+pub(super) const PODS_PATH: &str = "/api/v1/namespaces/db/pods";
+pub(super) const LOG_PATH: &str = "/api/v1/namespaces/db/pods/etcd-0/log";
 
 /// Collects the only cluster in the namespace `db`. `bodies` has the API's response for each path that exists.
-async fn collect(bodies: HashMap<&'static str, String>) -> Observations {
+pub(super) async fn collect(bodies: HashMap<&'static str, String>) -> Observations {
     let api = tower::service_fn(move |request: Request<Body>| {
         let not_found = json!({"status": "Failure", "reason": "NotFound", "code": 404, "message": "not found"});
         let response = match bodies.get(request.uri().path()) {
-            Some(body) => Response::builder().body(Body::from(body.clone().into_bytes())),
+            Some(body) => Response::builder().body(Body::from(requested_part(body, &request).into_bytes())),
             None => Response::builder().status(404).body(Body::from(not_found.to_string().into_bytes())),
         };
         std::future::ready(Ok::<_, Infallible>(response.unwrap()))
@@ -31,29 +33,53 @@ async fn collect(bodies: HashMap<&'static str, String>) -> Observations {
     observations
 }
 
-fn pod_list(pod: Value) -> String {
-    json!({"apiVersion": "v1", "kind": "PodList", "metadata": {}, "items": [pod]}).to_string()
+/// Returns the last lines of `body` if the request has `tailLines`, and otherwise all of it.
+fn requested_part(body: &str, request: &Request<Body>) -> String {
+    let mut parameters = request.uri().query().unwrap_or_default().split('&');
+    let Some(count) = parameters.find_map(|parameter| parameter.strip_prefix("tailLines=")) else {
+        return body.to_owned();
+    };
+    let lines: Vec<&str> = body.lines().collect();
+    lines[lines.len().saturating_sub(count.parse().unwrap())..].join("\n")
 }
 
-/// Collects a pod named `etcd-0` that has both of its ports at `address`.
-async fn collect_pod_at(address: SocketAddr, phase: &str, container_state: Value) -> Observations {
+pub(super) fn pod_list(pods: &[Value]) -> String {
+    json!({"apiVersion": "v1", "kind": "PodList", "metadata": {}, "items": pods}).to_string()
+}
+
+pub(super) fn with_timestamps(log: &str) -> String {
+    log.lines().map(|line| format!("2026-01-01T00:00:00Z {line}\n")).collect()
+}
+
+/// Returns a running pod under the Service `etcd` that has both of its ports at `address`.
+pub(super) fn running_pod(name: &str, address: SocketAddr) -> Value {
     let command =
         ["etcd".to_owned(), format!("--listen-client-urls={address}"), format!("--listen-peer-urls={address}")];
-    let pod = json!({
-        "metadata": {"name": "etcd-0", "namespace": "db"},
-        "spec": {"nodeName": "worker", "containers": [{"name": "etcd", "command": command}]},
+    json!({
+        "metadata": {"name": name, "namespace": "db"},
+        "spec": {"nodeName": "worker", "subdomain": "etcd", "containers": [{"name": "etcd", "command": command}]},
         "status": {
-            "phase": phase,
+            "phase": "Running",
             "podIP": address.ip(),
-            "containerStatuses": [{"name": "etcd", "containerID": "containerd://1", "state": container_state}],
+            "containerStatuses": [{"name": "etcd", "containerID": "containerd://1", "state": {"running": {}}}],
         },
-    });
-    collect(HashMap::from([(PODS_PATH, pod_list(pod))])).await
+    })
+}
+
+/// Like [`running_pod`], but the kubelet reports that the container waits for this reason.
+pub(super) fn waiting_pod(name: &str, address: SocketAddr, reason: &str) -> Value {
+    let mut pod = running_pod(name, address);
+    pod["status"]["containerStatuses"][0]["state"] = json!({"waiting": {"reason": reason}});
+    pod
+}
+
+pub(super) async fn collect_pods(pods: &[Value]) -> Observations {
+    collect(HashMap::from([(PODS_PATH, pod_list(pods))])).await
 }
 
 #[tokio::test]
 async fn a_running_member_gives_its_revision_and_the_quota_in_its_metrics() {
-    let observations = collect_pod_at(fake_etcd::start("etcd-0").await, "Running", json!({"running": {}})).await;
+    let observations = collect_pods(&[running_pod("etcd-0", fake_etcd::start(ETCD_0).await)]).await;
     let member = &evidence(&observations).live.members[0];
     assert_eq!(member.serves, Some(Ok(())));
     assert_eq!(member.second_read_revision, Some(5));
@@ -63,22 +89,25 @@ async fn a_running_member_gives_its_revision_and_the_quota_in_its_metrics() {
 
 #[tokio::test]
 async fn a_member_that_answers_serves_although_the_kubelet_has_not_reported_it() {
-    let creating = json!({"waiting": {"reason": "ContainerCreating"}});
-    let observations = collect_pod_at(fake_etcd::start("etcd-0").await, "Pending", creating).await;
+    let mut pod = waiting_pod("etcd-0", fake_etcd::start(ETCD_0).await, "ContainerCreating");
+    pod["status"]["phase"] = json!("Pending");
+    let observations = collect_pods(&[pod]).await;
     assert_eq!(evidence(&observations).live.quorum(), Some(true));
     assert_eq!(causes(&observations), ["data-on-emptydir", "too-few-members"]);
 }
 
 #[tokio::test]
-async fn another_member_at_the_old_address_of_a_pod_does_not_answer_for_that_pod() {
-    let crashing = json!({"waiting": {"reason": "CrashLoopBackOff"}});
-    let observations = collect_pod_at(fake_etcd::start("etcd-1").await, "Running", crashing).await;
-    let member = &evidence(&observations).live.members[0];
-    assert!(member.is_failing(), "{member:?}");
-    assert_eq!(member.status, None);
+async fn the_reason_for_a_crash_is_found_above_a_long_stack_trace() {
+    let mut pod = waiting_pod("etcd-0", fake_etcd::start(ETCD_0).await, "CrashLoopBackOff");
+    pod["status"]["podIP"] = Value::Null;
+    let stack_trace = "main.main()\n\t/etcd/main.go:31 +0x28\n".repeat(1000);
+    let log = format!("an old line\npanic: freepages: failed to get all reachable pages\n{stack_trace}");
+    let observations = collect(HashMap::from([(PODS_PATH, pod_list(&[pod])), (LOG_PATH, with_timestamps(&log))])).await;
+    assert_eq!(causes(&observations)[0], "member-data-corrupt");
+    assert!(evidence(&observations).lines.iter().all(|line| line.text != "an old line"));
 }
 
-/// Returns a crashing member whose pod object has passwords in four places.
+/// Returns a crashing member whose pod object has passwords in five places.
 fn pod_with_passwords() -> Value {
     let container = json!({
         "name": "etcd",
@@ -93,7 +122,7 @@ fn pod_with_passwords() -> Value {
         "env": [{"name": "ETCD_ROOT_PASSWORD", "value": "Canary-in-variable"}],
         "volumeMounts": [{"name": "tls", "mountPath": "/tls"}],
     });
-    let crashing = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+    let crashing = json!({"waiting": {"reason": "CrashLoopBackOff", "message": "bad --password=Canary-in-reason"}});
     json!({
         "metadata": {"name": "etcd-0", "namespace": "db", "annotations": {"note": "Canary-in-annotation"}},
         "spec": {"containers": [container], "volumes": [{"name": "tls", "secret": {"secretName": "tls"}}]},
@@ -110,15 +139,17 @@ async fn observations_contain_no_private_key_and_no_password() {
         "tls.crt": BASE64_STANDARD.encode(&ca),
         "tls.key": BASE64_STANDARD.encode(&key),
         "ca.pem": BASE64_STANDARD.encode(format!("{ca}{key}")),
+        "password": BASE64_STANDARD.encode("Canary-under-password-key"),
         "login": BASE64_STANDARD.encode("Canary-in-secret"),
     }});
     let corefile = ".:53 {\n  etcd {\n    credentials root Canary-in-corefile\n  }\n}\n";
     let config_map = json!({"metadata": {"name": "coredns"}, "data": {"Corefile": corefile}});
-    let log = format!("starting with --password=Canary-in-log\n{key}exiting");
-    let log_with_times: String = log.lines().map(|line| format!("2026-01-01T00:00:00Z {line}\n")).collect();
+    let quoted = "tried Canary-in-variable, Canary-in-flag, Canary-in-url and Canary-under-password-key";
+    let variable = r#"{"variable-name":"ETCD_DISCOVERY_PASSWORD","variable-value":"Canary-from-unread-secret"}"#;
+    let log = format!("starting with --password=Canary-in-log\n{quoted}\n{variable}\n{key}exiting");
     let observations = collect(HashMap::from([
-        (PODS_PATH, pod_list(pod_with_passwords())),
-        ("/api/v1/namespaces/db/pods/etcd-0/log", log_with_times),
+        (PODS_PATH, pod_list(&[pod_with_passwords()])),
+        (LOG_PATH, with_timestamps(&log)),
         ("/api/v1/namespaces/db/secrets/tls", secret.to_string()),
         ("/api/v1/namespaces/kube-system/configmaps/coredns", config_map.to_string()),
     ]))

@@ -12,26 +12,36 @@ use tokio::net::{TcpListener, TcpStream};
 
 pub(super) const QUOTA_BYTES: i64 = 2_147_483_648;
 const METRICS: &str = "# TYPE etcd_server_quota_backend_bytes gauge\netcd_server_quota_backend_bytes 2.147483648e+09\n";
-const MEMBER_ID: u8 = 7;
 
-/// Starts a member with this name, and returns its address. It runs until the test's runtime ends.
-pub(super) async fn start(name: &'static str) -> SocketAddr {
+#[derive(Clone, Copy)]
+pub(super) struct Member {
+    pub name: &'static str,
+    pub peer_url: &'static str,
+    pub id: u8,
+    pub cluster_id: u8,
+}
+
+pub(super) const ETCD_0: Member =
+    Member { name: "etcd-0", peer_url: "http://etcd-0.etcd.db.svc:2380", id: 7, cluster_id: 9 };
+
+/// Starts the member, and returns its address. It runs until the test's runtime ends.
+pub(super) async fn start(member: Member) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
-            tokio::spawn(serve(stream, name));
+            tokio::spawn(serve(stream, member));
         }
     });
     address
 }
 
-async fn serve(stream: TcpStream, name: &'static str) {
+async fn serve(stream: TcpStream, member: Member) {
     let mut first_byte = [0];
     let _ = stream.peek(&mut first_byte).await;
     let stream = TokioIo::new(stream);
     let metrics = service_fn(|_| async { Ok::<_, Infallible>(Response::new(METRICS.to_owned())) });
-    let grpc = service_fn(move |request| answer_grpc(request, name));
+    let grpc = service_fn(move |request| answer_grpc(request, member));
     // HTTP/1 begins with `GET`, and HTTP/2 with `PRI`. Like etcd, the member hangs up on a TLS handshake.
     let _ = match first_byte[0] {
         b'G' => http1::Builder::new().serve_connection(stream, metrics).await,
@@ -42,9 +52,9 @@ async fn serve(stream: TcpStream, name: &'static str) {
 
 async fn answer_grpc(
     request: Request<Incoming>,
-    name: &'static str,
+    member: Member,
 ) -> hyper::Result<Response<impl Body<Data = Bytes, Error = Infallible> + Send>> {
-    let message = reply(request.uri().path(), name);
+    let message = reply(request.uri().path(), member);
     request.into_body().collect().await?;
     let uncompressed = [0];
     let length = (message.len() as u32).to_be_bytes();
@@ -56,23 +66,26 @@ async fn answer_grpc(
 }
 
 /// Returns the reply in protobuf, with the field numbers of etcd's `rpc.proto`.
-fn reply(method: &str, name: &str) -> Vec<u8> {
-    let cluster_id = number_field(1, 9);
-    let member_id = number_field(2, MEMBER_ID);
+fn reply(method: &str, member: Member) -> Vec<u8> {
+    let cluster_id = number_field(1, member.cluster_id);
+    let member_id = number_field(2, member.id);
     let revision = number_field(3, 5);
     let header = bytes_field(1, &[cluster_id, member_id, revision].concat());
     match method {
         "/etcdserverpb.Maintenance/Status" => {
             let version = bytes_field(2, b"3.5.16");
-            let leader = number_field(4, MEMBER_ID);
+            let leader = number_field(4, member.id);
             [header, version, leader].concat()
         }
         "/etcdserverpb.Cluster/MemberList" => {
-            let member = [number_field(1, MEMBER_ID), bytes_field(2, name.as_bytes())].concat();
-            [header, bytes_field(2, &member)].concat()
+            let name = bytes_field(2, member.name.as_bytes());
+            let peer_url = bytes_field(3, member.peer_url.as_bytes());
+            let entry = [number_field(1, member.id), name, peer_url].concat();
+            [header, bytes_field(2, &entry)].concat()
         }
         "/etcdserverpb.KV/Range" => header,
-        other => panic!("a diagnosis of one member must not call {other}"),
+        "/etcdserverpb.Maintenance/HashKV" => header,
+        other => panic!("a diagnosis must not call {other}"),
     }
 }
 

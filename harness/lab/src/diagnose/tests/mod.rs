@@ -2,6 +2,8 @@
 
 mod collecting;
 mod fake_etcd;
+mod member_identity;
+mod raw_text;
 mod saved_observations;
 
 use super::{Observations, evidence};
