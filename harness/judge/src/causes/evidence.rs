@@ -238,7 +238,7 @@ pub(super) struct LineMatch<'a> {
 
 impl std::fmt::Display for LineMatch<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let words: String = self.groups[0].replace("\\\"", "\"").chars().take(240).collect();
+        let words = super::last_error::shorten(&self.groups[0].replace("\\\"", "\""), 240);
         write!(f, "{} reported `{words}`", self.line.source)
     }
 }

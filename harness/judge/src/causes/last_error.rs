@@ -61,11 +61,15 @@ pub fn last_error(lines: &[&str]) -> Option<String> {
     let start = lines.iter().rposition(|line| STARTED.is_match(line)).unwrap_or(0);
     let entries: Vec<Entry> = lines[start..].iter().map(|line| parse(line)).collect();
     let entry = fatal_entry(&entries).or_else(|| late_error(&entries))?;
-    let mut quote: String = entry.text.chars().take(LONGEST_QUOTE).collect();
-    if quote.len() < entry.text.len() {
-        quote.push_str("...");
-    }
-    Some(quote)
+    Some(shorten(&entry.text, LONGEST_QUOTE))
+}
+
+/// Returns at most `limit` characters of `text`, and `...` if some were left out. It cuts only between words, because
+/// the first half of a password would not be recognised and redacted later.
+pub(super) fn shorten(text: &str, limit: usize) -> String {
+    let Some((end, _)) = text.char_indices().nth(limit) else { return text.to_owned() };
+    let whole_words = text[..end].rfind([' ', '"']).unwrap_or(0);
+    format!("{}...", &text[..whole_words])
 }
 
 fn fatal_entry(entries: &[Entry]) -> Option<&Entry> {

@@ -56,6 +56,7 @@ fn the_error_of_an_earlier_process_is_not_quoted() {
 }
 
 #[test]
-fn a_long_error_is_cut_between_characters() {
-    assert_eq!(last_error(&[&format!("panic: {}", "é".repeat(999))]).unwrap().chars().count(), 303);
+fn a_long_error_is_cut_between_words_so_that_no_half_of_a_password_is_left() {
+    let start = format!("panic: {}", "é".repeat(285));
+    assert_eq!(last_error(&[&format!("{start} hunter2-hunter2")]).unwrap(), format!("{start}..."));
 }

@@ -37,7 +37,7 @@ fn steps_for(fault: FaultKindName) -> Steps {
         FaultKindName::Corrupt => containers(&[
             "corrupt: {members: leader, file: db}",
             "corrupt: {members: leader, file: wal}",
-            "corrupt: {members: leader, text: members}",
+            "corrupt: {members: leader, text: members_removed}",
         ]),
         FaultKindName::FillDisk => containers(&["fill-disk: leader"]),
         FaultKindName::StallDisk => containers(&["stall-disk: {members: leader, by: 100ms}"]),
@@ -63,7 +63,7 @@ fn assert_proofs_fail(
     for fault in FaultKindName::all() {
         for step in steps_of(steps_for(fault)) {
             let name = format!("case-{}", cases.len());
-            let members = if fault == FaultKindName::MoveLeader { 2 } else { 1 };
+            let members = if matches!(fault, FaultKindName::MoveLeader | FaultKindName::Partition) { 2 } else { 1 };
             let set_up = set_up.replace("MEMBERS", &members.to_string());
             dir.write(
                 &format!("cases/{name}.yaml"),
@@ -95,9 +95,9 @@ fn assert_proofs_fail(
 
 #[test]
 fn no_fault_of_the_containers_lab_is_proved_without_its_injection() {
-    // These labs only wait for their proofs to time out, so many can run at once.
+    // These labs only wait for their proofs to time out, so more than one can run on each core.
     let set_up = "lab: containers\netcd: {members: MEMBERS, tls: mutual, disk: 256MiB}";
-    assert_proofs_fail(TestDir::with_exclusive_docker(), set_up, "--jobs 6", |steps| steps.containers);
+    assert_proofs_fail(TestDir::with_exclusive_docker(), set_up, "--jobs 4", |steps| steps.containers);
 }
 
 #[test]
