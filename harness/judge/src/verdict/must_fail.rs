@@ -106,9 +106,9 @@ pub(super) fn apply(decision: Decision, history: &HistoryIndex, causes: &[Cause]
     }
 }
 
-/// Returns the declared check if it saw its violation, but a starved host or a broken lab made it inconclusive. The run
-/// can still have failed on a consequence, such as `members-serve`. Such a run neither reproduces the failure nor shows
-/// a different one.
+/// Returns the check that `must_fail` names, if that check found a violation and was then made inconclusive by a
+/// starved host or a broken lab. The run may still have failed on a consequence of the violation, such as
+/// `members-serve`. Such a run neither reproduces the declared failure nor shows a different one.
 fn doubted_failure<'a>(decision: &'a Decision, must_fail: &MustFail) -> Option<&'a Check> {
     let has_undeclared_violation = decision.violations.iter().any(|name| !must_fail.also.contains(name));
     let mut declared = decision.checks.iter().filter(|check| must_fail.check.as_ref() == Some(&check.name));

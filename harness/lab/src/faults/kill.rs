@@ -18,8 +18,8 @@ use tokio::io::AsyncReadExt;
 
 const LIMIT: Duration = Duration::from_secs(10);
 
-/// Where the lab has no shells, it deletes the pods with no grace period instead. The kubelet then sends SIGTERM, and
-/// SIGKILL at most two seconds later.
+/// A fault that sends SIGKILL from a shell beside each target. If the lab has no shells, the fault deletes the pods
+/// with no grace period. The kubelet then sends SIGTERM, and SIGKILL at most two seconds later.
 pub struct Kill {
     kind: FaultKind,
     targets: Targets,
@@ -110,7 +110,7 @@ impl Fault for Kill {
             lab.recorder().record(Event::Milder { how: "a kill through the API starts with SIGTERM".to_owned() });
         }
         if lab.pods().is_some() {
-            open.leave_to_target(lab);
+            open.leave_recovery_to_kubernetes(lab);
         }
         Ok(())
     }
@@ -124,7 +124,8 @@ impl Fault for Kill {
             let uid = lab.require_pods()?.live_uid(pod).await?;
             ensure!(uid.is_none() || uid != *old_uid, "the pod {} is still there", pod.name);
         }
-        // A pod's object disappears before its processes end, and those processes must not meet an expectation.
+        // A pod's object disappears before its processes end. Wait for the members' processes too, or the next
+        // `expect` step could pass on the replies of a member that is about to die.
         let connections = self.connections.take().into_iter();
         let closed = join_all(connections.map(async |mut stream| stream.read_to_end(&mut Vec::new()).await));
         tokio::time::timeout(wait::scaled(LIMIT), closed).await.context("a member outlived its pod")?;
@@ -133,6 +134,7 @@ impl Fault for Kill {
 }
 
 /// Connects to a member's peer port, or to its client port if a NetworkPolicy, for example, closes the first.
+/// When this connection closes, that proves that the member's process has ended.
 async fn connect(lab: &dyn Backend, member: &Member) -> Result<Stream> {
     let endpoint = member.endpoint().with_context(|| format!("{} has no address", member.name))?;
     if let Ok(stream) = lab.dialer().connect(endpoint.peer_socket()).await {

@@ -45,9 +45,9 @@ impl OpenFault {
         }
     }
 
-    /// Records that the lab has done its part, and that bringing the members back is the target's job. The fault still
-    /// counts as the latest one for `heal: last`.
-    pub(super) fn leave_to_target(&mut self, lab: &dyn Backend) {
+    /// Records that the lab has done its part, and that Kubernetes or the operator must bring the members back. The
+    /// fault still counts as the latest one for `heal: last`.
+    pub(super) fn leave_recovery_to_kubernetes(&mut self, lab: &dyn Backend) {
         lab.recorder().record(Event::FaultHealed { fault: self.number });
         self.is_open_in_history = false;
     }

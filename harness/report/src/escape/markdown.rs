@@ -8,7 +8,8 @@ const SPECIAL: &str = "\\`*_[]<>|&~#$";
 /// The result is safe within a line, but not at the start of one.
 pub fn markdown(text: &str) -> String {
     let text = one_line(text);
-    // Markdown pairs up adjacent backticks differently, and a bare URL can absorb an opening backtick.
+    // Markdown and `code_spans` can disagree on what is code: Markdown reads adjacent backticks as one delimiter, and
+    // can read a backtick after a bare URL as part of the URL. In such text, everything is escaped.
     let can_keep_code = !["``", "://", "www."].iter().any(|pattern| text.to_lowercase().contains(pattern));
     if !can_keep_code {
         return with_backslashes(&text);
@@ -18,7 +19,8 @@ pub fn markdown(text: &str) -> String {
         let code = format!("`{}`", span.text);
         escaped += &match span.is_code {
             false => with_backslashes(span.text),
-            // A `|` ends a table cell even within code, where a backslash would be shown outside tables.
+            // A `|` ends a table cell even within code. Escaping it within the code works only in a table: elsewhere
+            // the backslash is shown. So this code is written as plain text.
             true if span.text.contains('|') => with_backslashes(&code),
             true => code,
         };

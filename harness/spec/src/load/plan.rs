@@ -29,14 +29,14 @@ pub(super) fn load_plans(
     problems: &mut Problems,
 ) -> Option<Vec<Plan>> {
     let has_matrix = root.get("matrix").is_some() || !loader.matrix.is_empty();
-    let root_for_naming = has_matrix.then(|| root.clone());
+    let root_for_redacting_case_names = has_matrix.then(|| root.clone());
     let mut plans = Vec::new();
     for variant in variants::expand(root, loader, problems)? {
         plans.extend(load_plan(loader, sources, variant, problems));
     }
     // A step with a mistake is missing from its plan, which could make a value or another step look useless.
     if problems.found.is_empty() {
-        if let Some(root) = root_for_naming {
+        if let Some(root) = root_for_redacting_case_names {
             variants::redact_case_names(&mut plans, root, loader);
         }
         ineffective::mark_ineffective_parts(&mut plans, sources.steps);

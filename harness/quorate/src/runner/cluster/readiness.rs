@@ -50,7 +50,8 @@ fn check_readiness(cluster: &Cluster, names: &[String], served_at: Micros) -> Re
         let up_since = cluster.monitor.up_since(&pod.name).unwrap_or(Micros::MAX);
         let has_min_uptime = up_since.saturating_add(MIN_UPTIME) <= cluster.recorder.now();
         ensure!(has_min_uptime, "{} has not answered for 2 s without a break", pod.name);
-        // A member that has been up since before an open fault is not starting. The fault may be why it is not Ready.
+        // If a fault is still open and the member was already up when it began, the pod need not be Ready. The member
+        // is not starting up, and the fault itself may keep the pod from being Ready.
         let predates_fault = oldest_fault_at.is_some_and(|injected| up_since < injected);
         ensure!(predates_fault || pod.state == PodState::Ready, "{} is {}, and not Ready", pod.name, pod.state);
     }
