@@ -1,6 +1,6 @@
 //! Tracks whether steps may have resized or deleted a cluster on Kubernetes without going through its target.
 
-use quorate_spec::{Manifest, Scope, Step};
+use quorate_spec::{ClusterChange, Manifest, Scope, StepInfo};
 
 /// An object of one of these kinds cannot create, resize or delete an etcd cluster.
 const UNRELATED_KINDS: [&str; 13] = [
@@ -28,10 +28,9 @@ pub(super) struct ManualChanges {
 }
 
 impl ManualChanges {
-    /// `scope` is the step's own.
-    pub fn add(&mut self, step: &Step, scope: Scope) {
-        self.may_have_resized |= matches!(step, Step::RemoveMember(_));
-        match scope {
+    pub fn add(&mut self, step: &StepInfo) {
+        self.may_have_resized |= step.cluster_change == ClusterChange::RemovesMembers;
+        match step.scope {
             Scope::Apply(manifest) => self.may_have_resized |= may_define_cluster(manifest),
             Scope::Patch(patch) => self.may_have_resized |= is_related(&patch.kind),
             Scope::Delete(manifest) if !may_define_cluster(manifest) => {}
@@ -74,14 +73,14 @@ fn may_define_cluster(manifest: &Manifest) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use quorate_spec::LabKind;
+    use quorate_spec::{LabKind, Step};
 
     #[test]
     fn only_an_object_that_can_define_a_cluster_counts_as_a_manual_change() {
         let resized_and_deleted = |make_step: fn(Manifest) -> Step, kind: &str| {
             let step = make_step(Manifest::Loaded(vec![serde_json::json!({"kind": kind})]));
             let mut changes = ManualChanges::default();
-            changes.add(&step, step.info(LabKind::Kind).scope);
+            changes.add(&step.info(LabKind::Kind));
             [changes.may_have_resized, changes.may_have_deleted]
         };
         assert_eq!(resized_and_deleted(Step::Apply, "ConfigMap"), [false, false]);

@@ -157,7 +157,7 @@ impl<'a> StepRunner<'a> {
             self.faults.await_nodes(self.cluster.lab.backend()).await?;
         }
         if self.baseline.is_some() {
-            self.target.manual_changes.add(step, info.scope);
+            self.target.manual_changes.add(info);
         }
         let members = match info.targets {
             Some(selector) => {

@@ -1,46 +1,29 @@
 //! Steps that can never do or test anything, whatever comes before them.
 
 use super::Ineffective;
-use crate::model::{Activation, Expect, LogExpectation, Route, Step};
-use crate::value::{Selector, Span};
+use crate::model::{Expect, LogExpectation, Scope, Step, StepInfo};
+use crate::value::Span;
 use regex::Regex;
 
 fn is_zero(span: Option<Span>) -> bool {
     span.is_some_and(|span| span.0.is_zero())
 }
 
-/// Returns why the step is ineffective. `route` is the step's route, if it is a call.
-pub(super) fn find(step: &Step, route: Option<&Route>) -> Option<Ineffective> {
-    // A call that expects an error, or saves its revision, has a purpose even if it changes nothing.
-    let is_plain_call = route.is_some_and(|route| route.error.is_none() && route.save.is_none());
-    let message = match step {
-        Step::Expect(expect) => return find_in_expectation(expect),
-        Step::Wait(span) if span.0.is_zero() => "`wait: 0s` does nothing; give it some time, or remove it",
-        Step::MoveLeader(Selector::Leader) => "the leader already leads; move the leadership to a `follower`",
-        Step::Corefile(change)
-            if change.replace.is_some() && change.replace == change.with && change.then == Activation::Reload =>
-        {
-            "`replace` and `with` are the same text, so the Corefile does not change"
-        }
-        Step::Patch(patch) if patch.merge.is_empty() => "an empty `merge` changes nothing; give it some fields",
-        Step::Apply(manifest) | Step::Delete(manifest) | Step::Withdraw(manifest) if manifest.objects().is_empty() => {
-            "the manifest lists no objects, so this step does nothing"
-        }
-        Step::Exec(exec) if is_zero(exec.within) => "no command can end within 0s; give it some time",
-        _ if route.is_some_and(|route| is_zero(route.give_up_after)) => {
-            "with `give-up-after: 0s` the call is abandoned before it is sent; give it some time"
-        }
-        Step::Txn(txn) if txn.request.when.is_empty() && !txn.request.otherwise.is_empty() => {
-            "with no `if`, the `else` of a transaction never runs; add an `if`"
-        }
-        Step::Txn(txn) if is_plain_call && txn.request.when.is_empty() && txn.request.then.is_empty() => {
-            "this transaction compares and writes nothing; add `if` or `then`"
-        }
-        Step::Compact(compact) if is_plain_call && compact.request.revision.parse() == Ok(0_u32) => {
-            "revisions start at 1, so there is nothing to compact at 0"
-        }
-        // No other step is known to be ineffective by itself.
-        _ => return None,
+/// Returns why the step is ineffective. `info` is the step's own.
+pub(super) fn find(step: &Step, info: &StepInfo) -> Option<Ineffective> {
+    if let Step::Expect(expect) = step {
+        return find_in_expectation(expect);
+    }
+    let message = if matches!(info.scope, Scope::Patch(patch) if patch.merge.is_empty()) {
+        "an empty `merge` changes nothing; give it some fields"
+    } else if info.manifest().is_some_and(|manifest| manifest.objects().is_empty()) {
+        "the manifest lists no objects, so this step does nothing"
+    } else if matches!(info.scope, Scope::Exec(exec) if is_zero(exec.within)) {
+        "no command can end within 0s; give it some time"
+    } else if info.route.is_some_and(|route| is_zero(route.give_up_after)) {
+        "with `give-up-after: 0s` the call is abandoned before it is sent; give it some time"
+    } else {
+        info.why_ineffective?
     };
     Some(Ineffective::at("", message))
 }

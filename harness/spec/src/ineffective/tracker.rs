@@ -1,7 +1,7 @@
 //! Steps that can never do or test anything after the steps that come before them.
 
 use super::Ineffective;
-use crate::model::{Capability, Effect, Heal, LabKind, Plan, PodExpectation, PodState, Step, StepInfo};
+use crate::model::{Capability, ClusterChange, Effect, Heal, LabKind, Plan, PodExpectation, PodState, Step, StepInfo};
 
 /// Counts the steps after which a `heal` is accepted.
 ///
@@ -71,23 +71,28 @@ impl EffectTracker {
             let message = "no fault is open, so there is nothing to heal; put `heal` after a fault, or remove it";
             Some(Ineffective::at("", message))
         } else {
-            super::step::find(step, info.route).or_else(|| self.find_given_earlier_steps(step))
+            super::step::find(step, &info).or_else(|| self.find_given_earlier_steps(step, &info))
         };
-        self.record(step, &info);
+        self.record(&info);
         found
     }
 
-    fn find_given_earlier_steps(&self, step: &Step) -> Option<Ineffective> {
-        let message = match step {
-            Step::Expect(expect) => return self.find_impossible_pod_state(expect.pod.as_ref()?),
-            Step::MoveLeader(_) if self.size == Some(1) => "the only member already leads; add members".to_owned(),
-            Step::Scale(size) if self.size == Some(*size) => {
-                format!("the cluster's size is already {size}; scale to another size")
-            }
-            Step::Upgrade(version) if self.version.as_ref() == Some(version) => {
-                format!("the cluster already runs etcd {version}; upgrade to another release")
-            }
-            _ => return None,
+    fn find_given_earlier_steps(&self, step: &Step, info: &StepInfo) -> Option<Ineffective> {
+        if let Step::Expect(expect) = step {
+            return self.find_impossible_pod_state(expect.pod.as_ref()?);
+        }
+        let message = if matches!(step, Step::MoveLeader(_)) && self.size == Some(1) {
+            "the only member already leads; add members".to_owned()
+        } else if let ClusterChange::ScalesTo(size) = info.cluster_change
+            && self.size == Some(size)
+        {
+            format!("the cluster's size is already {size}; scale to another size")
+        } else if let ClusterChange::UpgradesTo(version) = info.cluster_change
+            && self.version.as_deref() == Some(version)
+        {
+            format!("the cluster already runs etcd {version}; upgrade to another release")
+        } else {
+            return None;
         };
         Some(Ineffective::at("", message))
     }
@@ -107,21 +112,21 @@ impl EffectTracker {
         (!can_occur).then(|| Ineffective::at("expect.pod.state", message))
     }
 
-    fn record(&mut self, step: &Step, info: &StepInfo) {
+    fn record(&mut self, info: &StepInfo) {
         self.remaining_in_before = self.remaining_in_before.saturating_sub(1);
-        match step {
-            Step::Scale(size) => self.size = Some(*size),
-            Step::Upgrade(version) => self.version = Some(version.clone()),
-            Step::AddMember(_) => self.size = None,
-            Step::RemoveMember(_) => {
+        match info.cluster_change {
+            ClusterChange::None => {}
+            ClusterChange::ScalesTo(size) => self.size = Some(size),
+            ClusterChange::UpgradesTo(version) => self.version = Some(version.to_owned()),
+            ClusterChange::AddsMember => self.size = None,
+            ClusterChange::RemovesMembers => {
                 self.size = None;
                 self.has_removed_member = true;
             }
-            _ if info.may_reshape_cluster => {
+            ClusterChange::Unknown => {
                 self.size = None;
                 self.version = None;
             }
-            _ => {}
         }
     }
 }

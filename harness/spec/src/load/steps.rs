@@ -3,7 +3,7 @@
 use super::decode::decode;
 use super::manifest::{KEYS_TO_APPLY, KEYS_TO_DELETE, LoadContext};
 use super::step_text::redacted_text;
-use crate::model::{LabKind, LabValues, Plan, PlannedStep, ScenarioYaml, Step};
+use crate::model::{LabKind, LabValues, Plan, PlannedStep, ScenarioYaml, Step, StepFile};
 use crate::problem::Problems;
 use crate::validate;
 use crate::yaml::{Content, Node, schema_of};
@@ -97,17 +97,19 @@ pub(super) fn read_step(
     problems: &mut Problems,
 ) -> Option<PlannedStep> {
     let mut step: Step = decode(&STEP_SCHEMA, "step", node, problems)?;
-    if let Step::Apply(manifest) = &mut step {
-        context.load_manifest(manifest, KEYS_TO_APPLY, node.line, problems);
-    } else if let Step::Delete(manifest) | Step::Withdraw(manifest) = &mut step {
-        context.load_manifest(manifest, KEYS_TO_DELETE, node.line, problems);
-    } else if let Step::Corefile(change) = &mut step
-        && change.text.is_none()
-        && let Some(file) = change.file.take()
-    {
-        let text = context.source.resolve(&file).read(context.bundle);
-        change.text = problems.ok_or_report(node.line_of("corefile.file"), text);
-        problems.count_expansion(node.line, change.text.as_ref().map_or(0, String::len))?;
+    match StepFile::of(&mut step) {
+        Some(StepFile::ToApply(manifest)) => context.load_manifest(manifest, KEYS_TO_APPLY, node.line, problems),
+        Some(StepFile::ToDelete(manifest)) => context.load_manifest(manifest, KEYS_TO_DELETE, node.line, problems),
+        Some(StepFile::Corefile(change)) => {
+            if change.text.is_none()
+                && let Some(file) = change.file.take()
+            {
+                let text = context.source.resolve(&file).read(context.bundle);
+                change.text = problems.ok_or_report(node.line_of("corefile.file"), text);
+                problems.count_expansion(node.line, change.text.as_ref().map_or(0, String::len))?;
+            }
+        }
+        None => {}
     }
 
     let info = step.info(lab);

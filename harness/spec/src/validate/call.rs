@@ -1,37 +1,13 @@
 //! The rules for the steps that call etcd.
 
 use super::rules::Rules;
-use crate::model::{Alarm, Get, Lease, Pair, Put, Route, Step, Txn, Write};
+use crate::model::{Alarm, Auth, Disarm, Get, Lease, Pair, Put, Route, Step, Txn, Watch, Write};
 
 /// The workload's keys start with these prefixes.
 const RESERVED_PREFIXES: [&str; 2] = ["/quorate/", "/quorate-probe/"];
 const MAX_VALUE_BYTES: u64 = 16 << 20;
 
-pub(super) fn check_call(step: &Step, route: &Route, rules: &mut Rules) {
-    check_route(step, route, rules);
-    match step {
-        Step::Put(put) => check_put(&put.request, rules),
-        Step::Get(get) => check_get(&get.request, route, rules),
-        Step::Del(del) => check_not_reserved(&del.request.key, del.request.prefix, rules),
-        Step::Txn(txn) => check_txn(&txn.request, rules),
-        Step::Lease(lease) => check_lease(&lease.request, rules),
-        Step::Watch(watch) => {
-            let from_latest = watch.request.from.as_deref() == Some("latest");
-            rules.forbid(from_latest, "a watch cannot start from `latest`; for the next revision, leave `from` out");
-        }
-        Step::Auth(auth) => {
-            let changes_nothing = auth.request.users.is_empty() && auth.request.enabled.is_none();
-            rules.forbid(changes_nothing, "`auth` needs `users` or `enabled`");
-        }
-        Step::Disarm(disarm) => {
-            rules.forbid(disarm.request.alarm == Alarm::None, "name the alarm to disarm: `NOSPACE` or `CORRUPT`");
-        }
-        // The other calls have no rules beyond their schema.
-        _ => {}
-    }
-}
-
-fn check_route(step: &Step, route: &Route, rules: &mut Rules) {
+pub(super) fn check_route(step: &Step, route: &Route, rules: &mut Rules) {
     if let Some(user) = &route.user {
         rules.require(user.contains(':'), "write `user` as `name:password`");
     }
@@ -54,7 +30,7 @@ fn check_route(step: &Step, route: &Route, rules: &mut Rules) {
     }
 }
 
-fn check_put(put: &Put, rules: &mut Rules) {
+pub(super) fn check_put(put: &Put, rules: &mut Rules) {
     rules.require(put.value.is_some() != put.size.is_some(), "`put` takes either `value` or `size`");
     if let Some(size) = put.size {
         rules.require(size.0 <= MAX_VALUE_BYTES, "a value's `size` can be at most 16 MiB");
@@ -62,13 +38,13 @@ fn check_put(put: &Put, rules: &mut Rules) {
     check_not_reserved(&put.key, false, rules);
 }
 
-fn check_get(get: &Get, route: &Route, rules: &mut Rules) {
+pub(super) fn check_get(get: &Get, route: &Route, rules: &mut Rules) {
     let expects_result = get.value.is_some() || get.count.is_some();
     let expects_error = route.error.is_some();
     rules.require(expects_result != expects_error, "`get` expects `value` or `count`, or else an `error`");
 }
 
-fn check_txn(txn: &Txn, rules: &mut Rules) {
+pub(super) fn check_txn(txn: &Txn, rules: &mut Rules) {
     for write in txn.then.iter().chain(&txn.otherwise) {
         let (Write::Put(Pair { key, .. }) | Write::Del(key)) = write;
         check_not_reserved(key, false, rules);
@@ -79,16 +55,29 @@ fn check_txn(txn: &Txn, rules: &mut Rules) {
     );
 }
 
-fn check_lease(lease: &Lease, rules: &mut Rules) {
+pub(super) fn check_lease(lease: &Lease, rules: &mut Rules) {
     check_not_reserved(&lease.key, false, rules);
     let ttl = lease.ttl.0;
     rules.require(ttl.as_secs() > 0 && ttl.subsec_nanos() == 0, "`ttl` must be whole seconds, and at least 1s");
     rules.forbid(lease.measure.is_some() && !lease.keep_alive, "`measure` needs `keep-alive: true`");
 }
 
+pub(super) fn check_watch(watch: &Watch, rules: &mut Rules) {
+    let from_latest = watch.from.as_deref() == Some("latest");
+    rules.forbid(from_latest, "a watch cannot start from `latest`; for the next revision, leave `from` out");
+}
+
+pub(super) fn check_auth(auth: &Auth, rules: &mut Rules) {
+    rules.forbid(auth.users.is_empty() && auth.enabled.is_none(), "`auth` needs `users` or `enabled`");
+}
+
+pub(super) fn check_disarm(disarm: &Disarm, rules: &mut Rules) {
+    rules.forbid(disarm.alarm == Alarm::None, "name the alarm to disarm: `NOSPACE` or `CORRUPT`");
+}
+
 /// Forbids a write to the workload's keys. A step's write is not in the history, so the checks would take its effect
 /// for lost or invented data. `is_prefix` is whether the write covers every key that starts with `key`.
-fn check_not_reserved(key: &str, is_prefix: bool, rules: &mut Rules) {
+pub(super) fn check_not_reserved(key: &str, is_prefix: bool, rules: &mut Rules) {
     let overlaps = |reserved: &&str| key.starts_with(reserved) || (is_prefix && reserved.starts_with(key));
     if let Some(reserved) = RESERVED_PREFIXES.into_iter().find(overlaps) {
         rules.problems.add(rules.line, format!("keys under `{reserved}` are reserved for Quorate; write elsewhere"));

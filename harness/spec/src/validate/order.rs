@@ -1,7 +1,7 @@
 //! The rules for the order of steps: whatever a step refers to, an earlier step must have created.
 
 use super::rules::Rules;
-use crate::model::{Capability, Plan, Route, Side, Step, StepInfo};
+use crate::model::{Capability, ClusterChange, Plan, Route, Side, Step, StepInfo};
 use crate::problem::{Problems, suggest};
 use crate::value::Selector;
 
@@ -39,7 +39,7 @@ pub(crate) fn check_order(plan: &Plan, problems: &mut Problems) {
 
         is_cluster_deleted |= matches!(step, Step::Cluster(_));
         has_api_server |= matches!(step, Step::Apiserver(_));
-        is_last_defined |= info.targets.is_some() || matches!(step, Step::AddMember(_));
+        is_last_defined |= info.targets.is_some() || info.cluster_change == ClusterChange::AddsMember;
         if matches!(step, Step::AddMember(new) if new.instead_of.is_none()) {
             member_count += 1;
         }

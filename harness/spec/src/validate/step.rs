@@ -1,6 +1,6 @@
 //! The rules for a single step, which hold in every lab and at every position.
 
-use super::call::check_call;
+use super::call;
 use super::expectation::check_expectation;
 use super::formats::check_command;
 use super::rules::Rules;
@@ -12,7 +12,9 @@ use crate::problem::Problems;
 use crate::yaml::Node;
 use std::time::Duration;
 
-/// `node` is the step's YAML.
+/// `node` is the step's YAML. The rules that depend on other steps are in `order`, and those that depend on the
+/// scenario's set-up are in `placement`.
+#[deny(clippy::wildcard_enum_match_arm)]
 pub(crate) fn check_step(step: &Step, node: &Node, lab: LabKind, problems: &mut Problems) {
     let rules = &mut Rules { line: node.line, problems };
     let info = step.info(lab);
@@ -21,7 +23,7 @@ pub(crate) fn check_step(step: &Step, node: &Node, lab: LabKind, problems: &mut 
         "this step does not act on one member at a time, so `$(member...)` has no value",
     );
     if let Some(route) = info.route {
-        check_call(step, route, rules);
+        call::check_route(step, route, rules);
     }
     match step {
         Step::KillPod(name) | Step::Stop(name) => rules.forbid(name.is_empty(), "the name is empty"),
@@ -40,6 +42,14 @@ pub(crate) fn check_step(step: &Step, node: &Node, lab: LabKind, problems: &mut 
         Step::Configure(change) => check_configure(change, rules),
         Step::Corrupt(corruption) => check_corrupt(corruption, rules),
         Step::Restore(restore) => rules.require_flags(&restore.resolve().flags),
+        Step::Put(put) => call::check_put(&put.request, rules),
+        Step::Get(get) => call::check_get(&get.request, &get.route, rules),
+        Step::Del(del) => call::check_not_reserved(&del.request.key, del.request.prefix, rules),
+        Step::Txn(txn) => call::check_txn(&txn.request, rules),
+        Step::Lease(lease) => call::check_lease(&lease.request, rules),
+        Step::Watch(watch) => call::check_watch(&watch.request, rules),
+        Step::Auth(auth) => call::check_auth(&auth.request, rules),
+        Step::Disarm(disarm) => call::check_disarm(&disarm.request, rules),
         Step::Exec(exec) => check_exec(exec, rules),
         Step::Apiserver(server) => {
             rules.require_flags(server.flags.iter().chain(&server.without));
@@ -47,8 +57,44 @@ pub(crate) fn check_step(step: &Step, node: &Node, lab: LabKind, problems: &mut 
         }
         Step::Run(command) => check_command(command, rules.line, rules.problems),
         Step::Expect(expect) => check_expectation(expect, node, rules.problems),
-        // The other steps have no rules beyond their schema.
-        _ => {}
+        // These steps have no rules beyond their schema.
+        Step::Kill(_)
+        | Step::KillProcess(_)
+        | Step::Pause(_)
+        | Step::Partition(_)
+        | Step::Loss(_)
+        | Step::Bandwidth(_)
+        | Step::Unpublish(_)
+        | Step::Restart(_)
+        | Step::AddMember(_)
+        | Step::Promote(_)
+        | Step::UpdateMember(_)
+        | Step::RemoveMember(_)
+        | Step::MoveLeader(_)
+        | Step::Wipe(_)
+        | Step::FillDisk(_)
+        | Step::Snapshot(_)
+        | Step::Scale(_)
+        | Step::Release(_)
+        | Step::Operator(_)
+        | Step::Cluster(_)
+        | Step::Revoke(_)
+        | Step::Compact(_)
+        | Step::Defragment(_)
+        | Step::RestartNode(_)
+        | Step::PowerCut(_)
+        | Step::StopNode(_)
+        | Step::CutNode(_)
+        | Step::RollNodes(_)
+        | Step::Drain(_)
+        | Step::Taint(_)
+        | Step::Firewall(_)
+        | Step::Withdraw(_)
+        | Step::Apply(_)
+        | Step::Patch(_)
+        | Step::Delete(_)
+        | Step::Wait(_)
+        | Step::Heal(_) => {}
     }
 }
 

@@ -1,7 +1,12 @@
 //! The one place that describes every step. A new step does not compile until it has an arm here.
 
-use super::info::{AllMeans, Effect, InBefore, LabValues, Need, Scope, StepImage, StepInfo, StepSecrets, TargetAction};
-use super::{Bandwidth, Corruption, Delay, DnsFault, Exec, Firewall, Issue, Loss, Nodes, Restore, Route, Stall, Step};
+use super::info::{
+    AllMeans, ClusterChange, Effect, InBefore, LabValues, Need, Scope, StepImage, StepInfo, StepSecrets, TargetAction,
+};
+use super::{
+    Activation, Bandwidth, Call, Compact, CorefileChange, Corruption, Delay, DnsFault, Exec, Firewall, Issue, Loss,
+    Nodes, Restore, Route, Stall, Step, Txn,
+};
 use crate::model::{Capability, Condition, Expect, LabKind, ResponseCode};
 use crate::value::Selector;
 
@@ -34,12 +39,7 @@ impl Step {
                 ..member_fault(*members, Effect::UntilHealed, Scope::Forbidden("could not be undone after a crash"))
             },
 
-            Self::Corefile(change) => StepInfo {
-                in_before: InBefore::Allowed,
-                lab_values: LabValues::Cluster,
-                secrets: StepSecrets::Corefile { new_text: change.text.as_deref() },
-                ..fault(Effect::UntilHealed, Scope::Corefile)
-            },
+            Self::Corefile(change) => corefile(change),
             Self::DnsFault(settings) => dns_fault(settings),
             Self::Unpublish(members) => StepInfo {
                 needs: vec![need_containers(Capability::OwnDnsZone, "the members' records come from their Service")],
@@ -69,16 +69,23 @@ impl Step {
             },
             Self::AddMember(new) => StepInfo {
                 targets: new.instead_of,
+                cluster_change: ClusterChange::AddsMember,
                 needs: vec![TARGET_STARTS_MEMBERS],
                 ..fault(Effect::Permanent, ONLY_IN_CONTAINERS)
             },
-            Self::Promote(members) | Self::RemoveMember(members) => {
-                member_fault(*members, Effect::Permanent, Scope::Namespace)
-            }
+            Self::Promote(members) => member_fault(*members, Effect::Permanent, Scope::Namespace),
+            Self::RemoveMember(members) => StepInfo {
+                cluster_change: ClusterChange::RemovesMembers,
+                ..member_fault(*members, Effect::Permanent, Scope::Namespace)
+            },
             Self::UpdateMember(update) => {
                 StepInfo { lab_values: LabValues::PerMember, ..settings_change(Some(update.members), Scope::Namespace) }
             }
-            Self::MoveLeader(members) => member_fault(*members, Effect::Brief, Scope::Namespace),
+            Self::MoveLeader(members) => StepInfo {
+                why_ineffective: (*members == Selector::Leader)
+                    .then_some("the leader already leads; move the leadership to a `follower`"),
+                ..member_fault(*members, Effect::Brief, Scope::Namespace)
+            },
 
             Self::Wipe(members) | Self::Corrupt(Corruption { members, .. }) => {
                 // Where a target runs etcd, repairing the member is the target's job, and `heal` has nothing to undo.
@@ -95,15 +102,22 @@ impl Step {
             }
             Self::Restore(choice) => restore(&choice.resolve()),
 
-            Self::Scale(_) => StepInfo { waits_for_members: true, ..through_target(TargetAction::Scale) },
+            Self::Scale(size) => StepInfo {
+                waits_for_members: true,
+                cluster_change: ClusterChange::ScalesTo(*size),
+                ..through_target(TargetAction::Scale)
+            },
             Self::Upgrade(version) => StepInfo {
                 waits_for_members: true,
+                cluster_change: ClusterChange::UpgradesTo(version),
                 image: Some(StepImage::Etcd(version)),
                 ..through_target(TargetAction::Upgrade)
             },
-            Self::Release(_) => {
-                StepInfo { waits_for_members: true, may_reshape_cluster: true, ..through_target(TargetAction::Release) }
-            }
+            Self::Release(_) => StepInfo {
+                waits_for_members: true,
+                cluster_change: ClusterChange::Unknown,
+                ..through_target(TargetAction::Release)
+            },
             Self::Certificates(rotation) => StepInfo {
                 waits_for_members: true,
                 in_before: if rotation.reload { InBefore::NeedsRunningMembers } else { InBefore::SetsUpMembers },
@@ -117,14 +131,11 @@ impl Step {
             Self::Put(put) => call(&put.route),
             Self::Get(get) => StepInfo { effect: Effect::None, only_reads: true, ..call(&get.route) },
             Self::Del(del) => call(&del.route),
-            Self::Txn(txn) => StepInfo {
-                only_reads: txn.request.then.is_empty() && txn.request.otherwise.is_empty(),
-                ..call(&txn.route)
-            },
+            Self::Txn(txn) => transaction(txn),
             Self::Watch(watch) => StepInfo { only_reads: true, ..call(&watch.route) },
             Self::Lease(lease) => StepInfo { measure: lease.request.measure.as_deref(), ..call(&lease.route) },
             Self::Revoke(revoke) => call(&revoke.route),
-            Self::Compact(compact) => call(&compact.route),
+            Self::Compact(compact) => compaction(compact),
             Self::Defragment(defragment) => StepInfo { effect: Effect::Brief, ..call(&defragment.route) },
             Self::Disarm(disarm) => call(&disarm.route),
             Self::Auth(auth) => call(&auth.route),
@@ -166,16 +177,19 @@ impl Step {
             Self::Patch(patch) => object_change(Scope::Patch(patch), StepSecrets::Patch(patch)),
             Self::Delete(manifest) => object_change(Scope::Delete(manifest), StepSecrets::Manifest(manifest)),
             Self::Run(command) => StepInfo {
-                may_reshape_cluster: true,
+                cluster_change: ClusterChange::Unknown,
                 needs: vec![need(Capability::KubeApi)],
                 in_before: InBefore::Allowed,
                 lab_values: LabValues::Cluster,
                 ..action(Effect::Permanent, Scope::HostProgram(command))
             },
 
-            Self::Wait(_) => {
-                StepInfo { only_reads: true, in_before: InBefore::Allowed, ..action(Effect::Wait, Scope::Namespace) }
-            }
+            Self::Wait(span) => StepInfo {
+                only_reads: true,
+                why_ineffective: span.0.is_zero().then_some("`wait: 0s` does nothing; give it some time, or remove it"),
+                in_before: InBefore::Allowed,
+                ..action(Effect::Wait, Scope::Namespace)
+            },
             Self::Heal(which) => {
                 StepInfo { in_before: InBefore::Allowed, ..action(Effect::Heal(*which), Scope::Namespace) }
             }
@@ -197,7 +211,8 @@ fn action(effect: Effect, scope: Scope<'_>) -> StepInfo<'_> {
         only_reads: false,
         waits_for_members: false,
         isolates_members: false,
-        may_reshape_cluster: false,
+        cluster_change: ClusterChange::None,
+        why_ineffective: None,
         scope,
         needs: Vec::new(),
         uses_api_server: false,
@@ -233,7 +248,7 @@ fn through_target(action: TargetAction) -> StepInfo<'static> {
 
 fn object_change<'a>(scope: Scope<'a>, secrets: StepSecrets<'a>) -> StepInfo<'a> {
     StepInfo {
-        may_reshape_cluster: true,
+        cluster_change: ClusterChange::Unknown,
         uses_api_server: true,
         in_before: InBefore::Allowed,
         lab_values: LabValues::Cluster,
@@ -253,6 +268,31 @@ fn call(route: &Route) -> StepInfo<'_> {
     }
 }
 
+/// Whether the call expects an error or saves its revision. Such a call has a purpose even if it changes nothing.
+fn uses_reply(route: &Route) -> bool {
+    route.error.is_some() || route.save.is_some()
+}
+
+fn transaction(txn: &Call<Txn>) -> StepInfo<'_> {
+    let Txn { when, then, otherwise, .. } = &txn.request;
+    let why_ineffective = if when.is_empty() && !otherwise.is_empty() {
+        Some("with no `if`, the `else` of a transaction never runs; add an `if`")
+    } else if when.is_empty() && then.is_empty() && !uses_reply(&txn.route) {
+        Some("this transaction compares and writes nothing; add `if` or `then`")
+    } else {
+        None
+    };
+    StepInfo { only_reads: then.is_empty() && otherwise.is_empty(), why_ineffective, ..call(&txn.route) }
+}
+
+fn compaction(compact: &Call<Compact>) -> StepInfo<'_> {
+    let does_nothing = compact.request.revision.parse() == Ok(0_u32) && !uses_reply(&compact.route);
+    StepInfo {
+        why_ineffective: does_nothing.then_some("revisions start at 1, so there is nothing to compact at 0"),
+        ..call(&compact.route)
+    }
+}
+
 /// What `all` means to a step that starts its members again.
 fn all_for_restart(lab: LabKind) -> AllMeans {
     if lab.can(Capability::RestartsMembers) { AllMeans::Running } else { AllMeans::RunningOrExited }
@@ -260,6 +300,18 @@ fn all_for_restart(lab: LabKind) -> AllMeans {
 
 fn lab_values_for(members: Option<Selector>) -> LabValues {
     if members.is_some() { LabValues::PerMember } else { LabValues::Cluster }
+}
+
+fn corefile(change: &CorefileChange) -> StepInfo<'_> {
+    let does_nothing = change.replace.is_some() && change.replace == change.with && change.then == Activation::Reload;
+    StepInfo {
+        why_ineffective: does_nothing
+            .then_some("`replace` and `with` are the same text, so the Corefile does not change"),
+        in_before: InBefore::Allowed,
+        lab_values: LabValues::Cluster,
+        secrets: StepSecrets::Corefile { new_text: change.text.as_deref() },
+        ..fault(Effect::UntilHealed, Scope::Corefile)
+    }
 }
 
 fn dns_fault(settings: &DnsFault) -> StepInfo<'_> {
@@ -299,7 +351,7 @@ fn restore(settings: &Restore) -> StepInfo<'static> {
     }
     StepInfo {
         waits_for_members: true,
-        may_reshape_cluster: true,
+        cluster_change: ClusterChange::Unknown,
         needs,
         lab_values: LabValues::PerMember,
         ..fault(Effect::Permanent, Scope::Target(TargetAction::Restore))
@@ -320,7 +372,7 @@ fn exec(command: &Exec) -> StepInfo<'_> {
     }
     StepInfo {
         other_selectors: Vec::from_iter(command.on),
-        may_reshape_cluster: true,
+        cluster_change: ClusterChange::Unknown,
         needs,
         image: Some(StepImage::Exec(command)),
         in_before: InBefore::Allowed,

@@ -27,8 +27,9 @@ pub struct StepInfo<'a> {
     pub waits_for_members: bool,
     /// Whether the step can cut a running member off from its peers.
     pub isolates_members: bool,
-    /// Whether the step can change the cluster's size or version in a way that cannot be read from the scenario.
-    pub may_reshape_cluster: bool,
+    pub cluster_change: ClusterChange<'a>,
+    /// If the step's own settings make it do nothing, as in `wait: 0s`: the message for the user.
+    pub why_ineffective: Option<&'static str>,
     pub scope: Scope<'a>,
 
     /// What the lab must be able to do.
@@ -83,6 +84,18 @@ pub enum Effect {
     UntilHealed,
     /// The effect stays, and later steps may depend on it.
     Permanent,
+}
+
+/// How the step changes the cluster's size or its release of etcd.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClusterChange<'a> {
+    None,
+    ScalesTo(usize),
+    UpgradesTo(&'a str),
+    AddsMember,
+    RemovesMembers,
+    /// The step may change either, in a way that cannot be read from the scenario.
+    Unknown,
 }
 
 /// What the step touches on Kubernetes. In a user's cluster, this decides which flag the step needs.

@@ -162,6 +162,82 @@ pub enum Step {
     Expect(Box<Expect>),
 }
 
+/// The part of a step that can name a file. Loading replaces the name with the file's content.
+pub(crate) enum StepFile<'a> {
+    ToApply(&'a mut Manifest),
+    ToDelete(&'a mut Manifest),
+    Corefile(&'a mut CorefileChange),
+}
+
+impl<'a> StepFile<'a> {
+    #[deny(clippy::wildcard_enum_match_arm)]
+    pub fn of(step: &'a mut Step) -> Option<Self> {
+        match step {
+            Step::Apply(manifest) => Some(Self::ToApply(manifest)),
+            Step::Delete(manifest) | Step::Withdraw(manifest) => Some(Self::ToDelete(manifest)),
+            Step::Corefile(change) => Some(Self::Corefile(change)),
+            Step::Kill(_)
+            | Step::KillProcess(_)
+            | Step::Pause(_)
+            | Step::KillPod(_)
+            | Step::Stop(_)
+            | Step::Partition(_)
+            | Step::Loss(_)
+            | Step::Delay(_)
+            | Step::Bandwidth(_)
+            | Step::DnsFault(_)
+            | Step::Unpublish(_)
+            | Step::Certificate(_)
+            | Step::Trust(_)
+            | Step::Configure(_)
+            | Step::Restart(_)
+            | Step::AddMember(_)
+            | Step::Promote(_)
+            | Step::UpdateMember(_)
+            | Step::RemoveMember(_)
+            | Step::MoveLeader(_)
+            | Step::Wipe(_)
+            | Step::Corrupt(_)
+            | Step::FillDisk(_)
+            | Step::StallDisk(_)
+            | Step::Snapshot(_)
+            | Step::Restore(_)
+            | Step::Scale(_)
+            | Step::Upgrade(_)
+            | Step::Release(_)
+            | Step::Certificates(_)
+            | Step::Operator(_)
+            | Step::Cluster(_)
+            | Step::Put(_)
+            | Step::Get(_)
+            | Step::Del(_)
+            | Step::Txn(_)
+            | Step::Watch(_)
+            | Step::Lease(_)
+            | Step::Revoke(_)
+            | Step::Compact(_)
+            | Step::Defragment(_)
+            | Step::Disarm(_)
+            | Step::Auth(_)
+            | Step::Exec(_)
+            | Step::Apiserver(_)
+            | Step::RestartNode(_)
+            | Step::PowerCut(_)
+            | Step::StopNode(_)
+            | Step::CutNode(_)
+            | Step::RollNodes(_)
+            | Step::Drain(_)
+            | Step::Taint(_)
+            | Step::Firewall(_)
+            | Step::Patch(_)
+            | Step::Run(_)
+            | Step::Wait(_)
+            | Step::Heal(_)
+            | Step::Expect(_) => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Heal {
