@@ -60,6 +60,8 @@ pub struct Failure {
     pub check: String,
     pub code: Option<FailureCode>,
     pub summary: String,
+    /// If a step failed: what it saw in place of what it expected.
+    pub saw: Option<String>,
     pub counterexample: Vec<String>,
 }
 

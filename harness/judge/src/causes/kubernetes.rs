@@ -76,8 +76,7 @@ pub(super) fn objects_left_behind(evidence: &Evidence) -> Option<Explanation> {
     let step =
         evidence.steps.iter().find(|text| matches!(StepKind::of(text), StepKind::Delete | StepKind::DeleteCluster))?;
     let failure = evidence.failure(CheckKind::Object).or(evidence.failure(CheckKind::Leftovers))?;
-    let (_expected, saw) = failure.summary.rsplit_once("; saw ")?;
-    let ObjectsLeft(left) = ObjectsLeft::parse(saw)?;
+    let ObjectsLeft(left) = ObjectsLeft::parse(failure.saw.as_ref()?)?;
     explanation(
         format!("These objects still existed after `{step}`: {left}."),
         "Give each object that the operator makes an owner reference to the cluster, so that Kubernetes collects it. \

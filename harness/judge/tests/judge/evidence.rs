@@ -210,3 +210,14 @@ fn a_member_that_does_not_serve_at_the_end_has_its_cause() {
     assert_eq!(causes.iter().map(|cause| &cause.name).collect::<Vec<_>>(), ["member-data-corrupt"]);
     assert!(causes[0].fix.contains("replace etcd-2 alone"), "{causes:?}");
 }
+
+#[test]
+fn the_objects_left_behind_are_those_that_the_failed_step_saw() {
+    let mut script = Script::new();
+    script.event(Event::StepStarted { step: 0, text: "cluster: delete".to_owned(), location: "s.yaml:5".to_owned() });
+    script.at(100).event(Event::StepEnded { step: 0, outcome: StepOutcome::Done });
+    let saw = ObjectsLeft("Service etcd".to_owned()).to_string();
+    script.step(200, StepOutcome::Failed { check: "leftovers".into(), expected: "none".into(), saw, timed: false });
+    let cause = script.judge().causes.into_iter().find(|cause| cause.name == "objects-left-behind").unwrap();
+    assert_eq!(cause.evidence, "These objects still existed after `cluster: delete`: Service etcd.");
+}

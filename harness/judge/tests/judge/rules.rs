@@ -88,6 +88,11 @@ impl Case {
         })
     }
 
+    fn step_failed(&self, check: &str, saw: &str) -> Case {
+        let failure = Failure { check: check.into(), saw: Some(saw.into()), ..Default::default() };
+        self.with(|evidence| evidence.failures.push(failure))
+    }
+
     fn violated(&self, check: &str, code: FailureCode) -> Case {
         let failure = Failure { check: check.into(), code: Some(code), ..Default::default() };
         self.with(|evidence| evidence.failures.push(failure))
@@ -177,7 +182,7 @@ fn kubernetes() -> Vec<Row> {
     let other = |text| logged(Role::Other, text);
     let down = members(&[0, 0, 1]);
     let stopped = down.step("stop: operator");
-    let left = members(&[1]).failed("object", "expected no object with app=etcd; saw Service etcd left");
+    let left = members(&[1]).step_failed("object", "Service etcd left");
     let drained = down.fault("drain", &["etcd-0"], &[]);
     vec![
         ("kubeadm-config-ignored", other(r#"error unmarshaling JSON: unknown field "localEtcd""#), other(r#"unknown field "spec.sise""#)),

@@ -95,7 +95,7 @@ impl Etcd {
     /// Returns a client of `member`, whose calls have no timeout. The client connects at its first call, and again if it
     /// is disconnected.
     pub async fn client(&self, member: &Member) -> Result<Client> {
-        let no_address = || NoConnection { reason: format!("{} has no address", member.name) };
+        let no_address = || NoConnection { reason: format!("{} has no address", member.name), was_refused: false };
         let endpoint = member.endpoint().ok_or_else(no_address)?;
         let address = endpoint.client_socket();
         let uses_tls = member.tls;
@@ -157,7 +157,7 @@ impl Etcd {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::etcd::{never_sent, timed_out};
+    use crate::etcd::{connection_refused, never_sent, timed_out};
     use crate::record::Ports;
     use std::net::Ipv4Addr;
     use tokio::io::AsyncReadExt;
@@ -183,7 +183,7 @@ mod tests {
         let member = Member { name: "etcd-0".into(), ..Member::default() };
         let error = status_error(&member, Duration::from_secs(30)).await;
         assert_eq!(error.to_string(), "no connection: etcd-0 has no address");
-        assert!(never_sent(&error) && !timed_out(&error));
+        assert!(never_sent(&error) && !timed_out(&error) && !connection_refused(&error));
     }
 
     #[tokio::test]
@@ -192,6 +192,7 @@ mod tests {
         not_listening.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
         let error = status_error(&member_at(not_listening.local_addr().unwrap()), Duration::from_secs(30)).await;
         assert!(error.to_string().starts_with("no connection: Connection refused"), "{error}");
+        assert!(connection_refused(&error));
         assert!(never_sent(&error) && !timed_out(&error));
     }
 

@@ -37,7 +37,10 @@ pub(crate) async fn open(
         let tls = tls_connector();
         async move {
             let stream = async { connect(&dialer, address, &host, tls?).await }.await;
-            stream.map(TokioIo::new).map_err(|error| NoConnection { reason: error.to_string() })
+            stream.map(TokioIo::new).map_err(|error| NoConnection {
+                reason: error.to_string(),
+                was_refused: error.kind() == io::ErrorKind::ConnectionRefused,
+            })
         }
     });
     let channel = Channel::Tonic(endpoint.connect_with_connector_lazy(connector));

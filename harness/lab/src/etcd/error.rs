@@ -16,6 +16,8 @@ const LOGIN_ERRORS: [&str; 4] = [
 #[error("no connection: {reason}")]
 pub(super) struct NoConnection {
     pub reason: String,
+    /// True if the address was reached, and nothing listened on the port.
+    pub was_refused: bool,
 }
 
 /// The call timed out. The request may or may not have had an effect.
@@ -28,6 +30,11 @@ pub(super) struct NoAnswer {
 /// True if an error of [`super::Etcd::call`] means that no connection could be made, so the request was never sent.
 pub fn never_sent(error: &anyhow::Error) -> bool {
     error.is::<NoConnection>()
+}
+
+/// True if an error of [`super::Etcd::call`] means that nothing listens on the member's client port.
+pub fn connection_refused(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<NoConnection>().is_some_and(|error| error.was_refused)
 }
 
 /// True if an error of [`super::Etcd::call`] is a timeout, and not a refusal or a broken connection.

@@ -8,5 +8,5 @@ mod replies;
 
 pub use client::Etcd;
 pub(crate) use connection::open;
-pub use error::{describe, never_sent, timed_out};
+pub use error::{connection_refused, describe, never_sent, timed_out};
 pub use replies::{member_status, peer};

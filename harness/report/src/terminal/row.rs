@@ -6,7 +6,7 @@ use crate::escape::one_line;
 use crate::files::{TIMELINE, printable};
 use crate::record::Row;
 use crate::text::duration;
-use quorate_judge::{Check, Verdict};
+use quorate_judge::{Check, FailureCode, Verdict};
 use std::path::Path;
 
 /// Returns one line for a pass or a skip. For any other verdict, returns a block with the problem, its cause and the
@@ -82,10 +82,18 @@ fn explanation(row: &Row, out: Option<&Path>, colours: Colours) -> Vec<String> {
     lines
 }
 
+fn is_failed_step(check: &Check) -> bool {
+    match check.code {
+        Some(code) => code == FailureCode::StepFailed,
+        // In a report that stores no failure codes, only the summary tells.
+        None => check.summary.starts_with("expected "),
+    }
+}
+
 fn problem(check: &Check) -> Vec<String> {
     let finding = match &check.location {
         // A failed expectation is identified by its line. For any other check, the line is only the current step.
-        Some(location) if check.summary.starts_with("expected ") => format!("{location}   {}", check.summary),
+        Some(location) if is_failed_step(check) => format!("{location}   {}", check.summary),
         Some(location) => format!("{location}   {}: {}", check.name, check.summary),
         None => format!("{}   {}", check.name, check.summary),
     };

@@ -7,9 +7,9 @@ mod lines;
 mod members;
 
 use super::{Evidence, Failure, Member};
-use crate::history::{Event, Micros};
+use crate::history::{Event, Micros, StepOutcome};
 use crate::index::{HistoryIndex, SECOND, Step};
-use crate::judgement::{Check, CheckKind, Verdict};
+use crate::judgement::{Check, CheckKind, FailureCode, Verdict};
 use crate::measures::Service;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -29,7 +29,7 @@ pub(super) fn collect(history: &HistoryIndex, service: &Service, checks: &[Check
     let worst = if is_over_budget { worst_moment(history, service, failed_at) } else { failed_at.min(last_observed) };
 
     let mut evidence = Evidence {
-        failures: failed.into_iter().map(to_failure).collect(),
+        failures: failed.into_iter().map(|check| to_failure(check, history)).collect(),
         steps: history.steps.iter().map(|step| step.text.to_owned()).collect(),
         restored: history.epoch_at(failed_at) > 0,
         ..Evidence::default()
@@ -58,13 +58,22 @@ pub(super) fn collect(history: &HistoryIndex, service: &Service, checks: &[Check
     evidence
 }
 
-fn to_failure(check: &Check) -> Failure {
+fn to_failure(check: &Check, history: &HistoryIndex) -> Failure {
     Failure {
         check: check.name.clone(),
         code: check.code,
         summary: check.summary.clone(),
+        saw: seen_by_failed_step(check, history).cloned(),
         counterexample: check.counterexample.clone(),
     }
+}
+
+/// Returns what the step saw, if `check` reports a failed step.
+fn seen_by_failed_step<'a>(check: &Check, history: &'a HistoryIndex) -> Option<&'a String> {
+    let number = check.step.filter(|_| check.code == Some(FailureCode::StepFailed))?;
+    let step = history.steps.iter().find(|step| step.number == number && step.has_failed())?;
+    let Some((_, StepOutcome::Failed { saw, .. })) = step.ended else { return None };
+    Some(saw)
 }
 
 /// Returns since when the cluster had been as it was at `at`: either with all its voters in service, or with fewer.

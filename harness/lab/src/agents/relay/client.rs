@@ -62,10 +62,16 @@ impl Relay {
         let reason = response.headers().get(header::WARNING).and_then(|value| value.to_str().ok()).unwrap_or_default();
         match response.status() {
             StatusCode::OK => Ok(response),
-            StatusCode::BAD_GATEWAY => Err(TransportError::Remote(io::Error::other(reason))),
+            StatusCode::BAD_GATEWAY => Err(TransportError::Remote(remote_error(reason))),
             _ => Err(TransportError::local(anyhow!("the relay refused: {reason}"))),
         }
     }
+}
+
+/// Rebuilds the error that the relay got from its operating system. The relay sends only that error's text.
+fn remote_error(text: &str) -> io::Error {
+    let was_refused = text.contains("Connection refused");
+    io::Error::new(if was_refused { io::ErrorKind::ConnectionRefused } else { io::ErrorKind::Other }, text)
 }
 
 #[async_trait]

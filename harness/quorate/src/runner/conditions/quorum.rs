@@ -4,7 +4,7 @@ use super::evaluator::{Evaluator, Finding};
 use crate::runner::cluster::{ANSWER_LIMIT, Cluster, commit_write};
 use futures::future::join_all;
 use quorate_judge::history::FaultKind;
-use quorate_lab::{Member, RecordedFault, timed_out, wait};
+use quorate_lab::{Member, RecordedFault, connection_refused, timed_out, wait};
 use tokio::time::Instant;
 
 /// An election starts within two election timeouts. So if no write commits for this many, an election is not the
@@ -55,7 +55,7 @@ async fn error_if_only_unreachable(cluster: &Cluster<'_>, member: &Member) -> Op
     let has_stalled_disk = faults.iter().any(|fault| fault.kind == FaultKind::StallDisk);
     let may_hang = cluster.monitor.is_starting(&member.name) || has_stalled_disk;
     let hangs = may_hang && timed_out(&error) && cluster.etcd.accepts_connections(member).await;
-    let is_down = hangs || error.to_string().contains("Connection refused");
+    let is_down = hangs || connection_refused(&error);
     (!is_down).then(|| format!("{}: {error}", member.name))
 }
 
