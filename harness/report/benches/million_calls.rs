@@ -37,7 +37,8 @@ fn history() -> History {
 }
 
 fn main() -> ExitCode {
-    let (row, history) = (sample::failure(), history());
+    let row = sample::failure();
+    let history = history();
     let started = Instant::now();
     let out = sample::folder("million-calls", &row, &history);
     println!("calls: {CALLS}, in {} records", history.records.len());
@@ -59,7 +60,8 @@ fn main() -> ExitCode {
         took
     });
     openings.sort();
-    let (median, slowest) = (openings[OPENINGS / 2], openings[OPENINGS - 1]);
+    let median = openings[OPENINGS / 2];
+    let slowest = openings[OPENINGS - 1];
     println!(
         "opens in: median {:.2} s, slowest of {OPENINGS} {:.2} s (limit 2)",
         median.as_secs_f64(),

@@ -220,8 +220,15 @@ let peak = peaks.into_iter().fold(0.0, f64::max);
     println!("  ten times the calls take {:.1} times as long", large / small);
 }
 
-/// Returns the seconds that porcupine-rs took, and their ratio to the judge's seconds.
-fn compare_with_porcupine(calls: u64, keys: usize) -> (f64, f64) {
+#[derive(Clone, Copy)]
+struct Comparison {
+    /// Infinite if porcupine-rs did not finish.
+    porcupine_seconds: f64,
+    /// porcupine-rs's time divided by the judge's.
+    ratio: f64,
+}
+
+fn compare_with_porcupine(calls: u64, keys: usize) -> Comparison {
     let (porcupine_seconds, mib) = measure("porcupine", calls, keys);
     let (judge_seconds, _) = measure("registers", calls, keys);
     let ratio = porcupine_seconds.min(LIMIT.as_secs_f64()) / judge_seconds;
@@ -230,7 +237,7 @@ fn compare_with_porcupine(calls: u64, keys: usize) -> (f64, f64) {
     println!(
         "  {calls:>6} calls, {keys:>2} keys: ours {judge_seconds:.4} s, porcupine-rs {result} and {mib:.0} MiB, {ratio:.1} times"
     );
-    (porcupine_seconds, ratio)
+    Comparison { porcupine_seconds, ratio }
 }
 
 fn main() {
@@ -252,15 +259,16 @@ fn main() {
     println!("16 clients, gets and puts of single keys, 1% unknown");
     // Each time varies by half from one process to the next, so the final ratio is the median of several comparisons.
     let mut comparisons: Vec<_> = (0..5).map(|_| compare_with_porcupine(CALLS, KEYS)).collect();
-    comparisons.sort_by(|a, b| a.1.total_cmp(&b.1));
-    let (porcupine_seconds, ratio) = comparisons[comparisons.len() / 2];
+    comparisons.sort_by(|a, b| a.ratio.total_cmp(&b.ratio));
+    let Comparison { porcupine_seconds, ratio } = comparisons[comparisons.len() / 2];
     for keys in [2, 4, 8, 16].into_iter().filter(|keys| *keys != KEYS) {
         compare_with_porcupine(CALLS, keys);
     }
     let sizes = std::iter::successors(Some(if porcupine_seconds.is_finite() { 2 * CALLS } else { 625 }), |calls| {
         Some(calls * 2)
     });
-    let finished = sizes.take_while(|calls| *calls != CALLS && compare_with_porcupine(*calls, KEYS).0.is_finite());
+    let finished =
+        sizes.take_while(|calls| *calls != CALLS && compare_with_porcupine(*calls, KEYS).porcupine_seconds.is_finite());
     let largest = finished.last().or(porcupine_seconds.is_finite().then_some(CALLS)).unwrap_or(0);
     println!("  the largest that porcupine-rs finishes on {KEYS} keys: {largest} calls");
     println!("ratio: {ratio:.0}");

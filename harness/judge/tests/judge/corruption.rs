@@ -23,10 +23,8 @@ pub fn corrupt(history: &mut History, random: &mut ChaCha8Rng) {
     let invoke =
         history.records.iter().position(|record| matches!(record.event, Event::Invoke { call, .. } if call == id));
     let (earlier, later) = history.records.split_at_mut(index);
-    let (invoke, Record { at, event: Event::Return { outcome, .. } }) = (&mut earlier[invoke.unwrap()], &mut later[0])
-    else {
-        unreachable!()
-    };
+    let invoke = &mut earlier[invoke.unwrap()];
+    let Record { at, event: Event::Return { outcome, .. } } = &mut later[0] else { unreachable!() };
     let nudge = *[-2, -1, 1, 2].choose(random).unwrap();
     match (random.random_range(0..12), &mut *outcome) {
         (0, _) | (_, Outcome::Unknown { .. }) => *outcome = Outcome::NotSent { error: "a lie".to_owned() },

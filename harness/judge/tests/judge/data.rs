@@ -1,8 +1,8 @@
 //! Durability, cluster ID and linearizability, on known-good and known-bad histories.
 
 use crate::script::*;
-use quorate_judge::Verdict;
 use quorate_judge::history::*;
+use quorate_judge::{Check, Verdict};
 
 /// Returns a history that puts the keys a, b and c at revisions 2, 3 and 4, and then lists them three times.
 pub fn three_keys() -> Script {
@@ -13,10 +13,8 @@ pub fn three_keys() -> Script {
 
 pub const ABC: [(&str, &str, i64); 3] = [("a", "a1", 2), ("b", "b1", 3), ("c", "c1", 4)];
 
-fn linearizability(script: &Script) -> (Verdict, String) {
-    let judgement = script.judge();
-    let check = check(&judgement, "linearizability");
-    (check.verdict, check.summary.clone())
+fn linearizability(script: &Script) -> Check {
+    check(&script.judge(), "linearizability").clone()
 }
 
 #[test]
@@ -55,7 +53,9 @@ fn an_unknown_delete_explains_a_missing_key_only_with_a_free_revision() {
 fn one_unknown_delete_does_not_explain_two_losses() {
     let mut script = three_keys();
     script.unknown(delete("c")).list(5, &ABC[..2]).put("c", "c2", 6).list(7, &ABC[..2]);
-    assert_eq!(linearizability(&script), (Verdict::Fail, "a read missed a key".to_owned()));
+    let found = linearizability(&script);
+    assert_eq!(found.verdict, Verdict::Fail);
+    assert_eq!(found.summary, "a read missed a key");
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn half_a_transaction_is_not_linearizable() {
     script
         .call(request, 1, Outcome::Unknown { error: "timed out".to_owned() })
         .list(5, &[("a", "a2", 5), ABC[1], ABC[2]]);
-    assert_eq!(linearizability(&script).0, Verdict::Fail);
+    assert_eq!(linearizability(&script).verdict, Verdict::Fail);
 }
 
 #[test]
@@ -84,7 +84,7 @@ fn two_swaps_from_one_revision_cannot_both_succeed() {
         let outcome = Outcome::Ok(script.reply(revision, vec![OpResult::Put]));
         script.call(Request::txn(when, vec![put("a", value, 0)], vec![]), 1, outcome);
     }
-    assert_eq!(linearizability(&script).1, "a transaction went ahead on a false comparison");
+    assert_eq!(linearizability(&script).summary, "a transaction went ahead on a false comparison");
 }
 
 #[test]

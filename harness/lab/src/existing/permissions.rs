@@ -67,7 +67,7 @@ pub(super) struct Review<'a> {
 impl<'a> Review<'a> {
     /// Reviews the target's installation, `before` and `steps`.
     pub fn of_plan(plan: &Plan, loader: &Loader, access: &'a Access, cluster: &'a ClusterDetails) -> Permissions {
-        let Some(mut target) = plan.target.as_ref().map(|(target, _)| target.clone()) else {
+        let Some(mut target) = plan.target_definition().cloned() else {
             return Permissions::default();
         };
         let mut review = Self { access, cluster, permissions: Permissions::default() };

@@ -47,11 +47,12 @@ pub(crate) struct KubernetesBackend {
 impl KubernetesBackend {
     /// Loads the scenario's images and starts to watch the cluster. Does not install the target.
     pub async fn start(cluster: Arc<Cluster>, plan: &Plan, context: LabContext) -> Result<Self> {
-        let (target, target_source) = plan.target.as_ref().context("the scenario has no target")?;
+        let planned_target = plan.target.as_ref().context("the scenario has no target")?;
+        let target = &planned_target.definition;
         let initial_objects = Inventory::take(&cluster.api).await?;
         cluster.api.policy.record_undo(JournalEntry::Empty { kept: initial_objects.ids() }).await?;
 
-        let target_images = target.images.iter().map(|name| (name, target_source));
+        let target_images = target.images.iter().map(|name| (name, &planned_target.source));
         let scenario_images = plan.scenario.images.iter().map(|name| (name, &plan.source));
         for (name, source) in target_images.chain(scenario_images).filter(|(name, _)| !name.starts_with("$(")) {
             let image = cluster.images.named(name, source).await?;

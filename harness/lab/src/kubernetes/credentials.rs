@@ -28,7 +28,7 @@ impl CredentialSource {
     /// Returns `None` if the scenario does not use TLS.
     pub fn for_plan(plan: &Plan, kube: &KubeApi) -> Option<Self> {
         let tls = plan.scenario.etcd.tls;
-        let (target, _) = plan.target.as_ref()?;
+        let target = plan.target_definition()?;
         let names = target.client.clone().filter(|_| tls != Tls::None)?;
         Some(Self { secrets: kube.in_scenario_namespace(), names, needs_client_certificate: tls == Tls::Mutual })
     }

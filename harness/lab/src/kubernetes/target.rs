@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 /// Installs the target, and asks it for an etcd cluster.
 pub(super) async fn install(lab: &KubernetesBackend, plan: &Plan) -> Result<(), StepError> {
     let cluster = &lab.cluster;
-    let (target, _) = plan.target.as_ref().context("there is no target")?;
+    let target = plan.target_definition().context("there is no target")?;
     if let Some(certificates) = &target.certificates
         && plan.scenario.etcd.tls != Tls::None
         && !certificates.generated
@@ -80,7 +80,7 @@ async fn run_step(lab: &KubernetesBackend, step: &InstallStep, source: &Source) 
 #[async_trait(?Send)]
 impl TargetControl for KubernetesBackend {
     async fn run_steps(&self, plan: &Plan, steps: &[InstallStep]) -> Result<(), StepError> {
-        let (_, source) = plan.target.as_ref().context("there is no target")?;
+        let source = &plan.target.as_ref().context("there is no target")?.source;
         for step in steps {
             run_step(self, step, source).await?;
         }
@@ -101,14 +101,14 @@ impl TargetControl for KubernetesBackend {
     }
 
     async fn wait_for_setup_error(&self, plan: &Plan) -> anyhow::Error {
-        match &plan.target {
-            Some((target, _)) => setup_error::wait_for_setup_error(self, &target.members).await,
+        match plan.target_definition() {
+            Some(target) => setup_error::wait_for_setup_error(self, &target.members).await,
             None => std::future::pending().await,
         }
     }
 
     async fn describe_unmatched_pods(&self, plan: &Plan) -> Result<String> {
-        let (target, _) = plan.target.as_ref().context("there is no member")?;
+        let target = plan.target_definition().context("there is no member")?;
         let pods = setup_error::scenario_pods(&self.cluster.api).await?;
         Ok(setup_error::describe_unmatched(&pods, &target.members, self.cluster.api.namespace()))
     }

@@ -76,7 +76,8 @@ impl Host {
             let version = plan.scenario.kind.kubernetes.as_deref().filter(|_| component == Component::Node);
             prepared.insert(component.name().to_owned(), self.images.get(component, version).await?.to_string());
         }
-        let mut setup_steps = plan.target.iter().flat_map(|(target, _)| target.install.iter().chain(&target.create));
+        let mut setup_steps =
+            plan.target_definition().into_iter().flat_map(|target| target.install.iter().chain(&target.create));
         if setup_steps.any(|step| matches!(step, InstallStep::Helm(_))) {
             self.images.helm_program().await?;
         }

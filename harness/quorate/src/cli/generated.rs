@@ -7,7 +7,7 @@ use crate::scenarios;
 use crate::session::{Session, Settings};
 use anyhow::{Context, Result, anyhow, ensure};
 use quorate_report::{Report, write_atomically};
-use quorate_spec::{Draft, Loader, Plan, Source, secrets};
+use quorate_spec::{Draft, Loader, Plan, PlannedTarget, Source, secrets};
 use std::path::Path;
 
 /// The start of every generated file. Only a file that starts like this may be overwritten.
@@ -22,7 +22,9 @@ pub(super) fn loader(options: &SearchOptions) -> Loader {
 /// so that the draft runs wherever it is saved.
 pub(super) fn draft_of(plan: &Plan, options: &SearchOptions) -> Result<Draft> {
     let mut draft = plan.draft();
-    if let (Some(_), Some((_, Source::Disk(path)))) = (&options.target, &plan.target) {
+    if options.target.is_some()
+        && let Some(PlannedTarget { source: Source::Disk(path), .. }) = &plan.target
+    {
         draft.set_text("target", &std::path::absolute(path)?.to_string_lossy());
     }
     Ok(draft)

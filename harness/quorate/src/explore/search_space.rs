@@ -51,7 +51,7 @@ impl SearchSpace {
             next_version: next.map(str::to_owned).or(version.clone()).unwrap_or_default(),
             version,
             has_learners: parsed.is_none_or(|version| version >= Version::new_minor(3, 4)),
-            target: plan.target.as_ref().map(|(target, _)| target.clone()),
+            target: plan.target_definition().cloned(),
         }
     }
 

@@ -62,7 +62,7 @@ pub(super) fn of(plans: &[Plan], images: &ImageSettings, cluster: &str) -> io::R
     for plan in plans {
         let mut target = super::requirements::target_of(plan).clone();
         text += &format!("{target:?}{:?}{:?}", plan.before, plan.steps);
-        let target_folder = plan.target.as_ref().map(|(_, source)| source.resolve("."));
+        let target_folder = plan.target.as_ref().map(|target| target.source.resolve("."));
         for step in target.step_lists().iter().flat_map(|(_, steps)| steps.iter()) {
             for files in step.files() {
                 if let Files::Disk(path) = files {

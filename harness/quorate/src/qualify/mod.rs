@@ -110,7 +110,7 @@ fn problem(place: &str, message: String) -> Vec<Problem> {
 /// Returns a problem if the requirement would be skipped because the target file lacks something that it must have.
 fn why_target_cannot_run(plan: &Plan) -> Option<Problem> {
     let skip = plan.skip().filter(|skip| !skip.excused)?;
-    let (_, target_file) = plan.target.as_ref()?;
+    let target_file = &plan.target.as_ref()?.source;
     let message = format!("{} cannot be run, as {}", requirement_of(plan).id, skip.reason);
     Some(Problem::new(&target_file.to_string(), 0, message))
 }

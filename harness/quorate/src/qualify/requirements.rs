@@ -12,8 +12,7 @@ pub(super) fn requirement_of(plan: &Plan) -> &Requirement {
 }
 
 pub(super) fn target_of(plan: &Plan) -> &Target {
-    let (target, _) = plan.target.as_ref().expect("every requirement runs on Kubernetes");
-    target
+    plan.target_definition().expect("every requirement runs on Kubernetes")
 }
 
 pub(super) fn all_ids(loader: &Loader) -> Vec<String> {

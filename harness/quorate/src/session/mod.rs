@@ -216,7 +216,7 @@ impl Session {
             trial: None,
             explored: None,
             lab: plan.scenario.lab.to_string(),
-            target: plan.target.as_ref().map(|(target, _)| target.name.clone()),
+            target: plan.target_definition().map(|target| target.name.clone()),
             source: plan.scenario.source.as_deref().map(redact),
             tags: plan.scenario.tags.clone(),
             seed,

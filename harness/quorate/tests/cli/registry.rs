@@ -30,7 +30,10 @@ impl Registry {
             .spawn()
             .expect("Debian's docker-registry is installed");
         let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
-        let address = lines.find_map(|line| Some(line.split_once("listening on ")?.1.split('"').next()?.to_owned()));
+        let address = lines.find_map(|line| {
+            let (_, rest) = line.split_once("listening on ")?;
+            rest.split('"').next().map(str::to_owned)
+        });
         // Keeps reading the log, as a full pipe would block the registry.
         std::thread::spawn(move || lines.count());
         Self { process: child, address: address.expect("the registry logs its address") }

@@ -99,34 +99,41 @@ fn hovering_shows_the_detail_of_each_kind_of_lane() {
     assert_eq!(browser.text("#detail"), "");
 }
 
+/// What the timeline shows after some keys were pressed.
+struct Shown {
+    focus: String,
+    detail: String,
+    range: String,
+}
+
 #[test]
 #[ignore = "needs Chromium"]
 fn the_keyboard_alone_moves_zooms_and_opens() {
     let mut browser = open("keyboard", TIMELINE);
     let mut after = |keys: &[&str], modifiers| {
         keys.iter().for_each(|key| browser.press(key, modifiers));
-        (focused(&mut browser), browser.text("#detail"), browser.text("#range"))
+        Shown { focus: focused(&mut browser), detail: browser.text("#detail"), range: browser.text("#range") }
     };
-    assert!((0..12).any(|_| after(&["Tab"], 0).0 == "zoom-reset"));
-    let (focus, detail, _) = after(&["Tab"], 0);
+    assert!((0..12).any(|_| after(&["Tab"], 0).focus == "zoom-reset"));
+    let Shown { focus, detail, .. } = after(&["Tab"], 0);
     assert_eq!(focus, "steps: wait: 3.5s, 0.500 to 4.000 s");
     assert!(detail.contains("my-corefile.yaml:6"), "{detail}");
 
-    let (focus, detail, _) = after(&["ArrowRight", "ArrowDown"], 0);
+    let Shown { focus, detail, .. } = after(&["ArrowRight", "ArrowDown"], 0);
     assert!(focus.starts_with("faults: kill etcd-2") && detail.contains("took effect"), "{focus}: {detail}");
-    assert_eq!(after(&["Escape"], 0).1, "");
-    assert_eq!(after(&["+"], 0).2, "3.250 to 13.250 s");
-    let (focus, _, range) = after(&["ArrowRight"; 3], SHIFT);
+    assert_eq!(after(&["Escape"], 0).detail, "");
+    assert_eq!(after(&["+"], 0).range, "3.250 to 13.250 s");
+    let Shown { focus, range, .. } = after(&["ArrowRight"; 3], SHIFT);
     assert_eq!((&focus[..6], &range[..]), ("faults", "10.000 to 20.000 s"), "panning away keeps the focus");
-    assert_eq!(after(&["0"], 0).2, WHOLE_RUN);
+    assert_eq!(after(&["0"], 0).range, WHOLE_RUN);
 
-    let (bucket, detail, _) = after(&["ArrowDown"; 6], 0);
+    let Shown { focus: bucket, detail, .. } = after(&["ArrowDown"; 6], 0);
     assert!(bucket.starts_with("calls that started") && detail.contains("served"), "{bucket}: {detail}");
-    assert_ne!(after(&["ArrowRight"], 0).0, bucket);
-    assert_eq!(after(&["Tab"], 0).0, "expect: {healthy-members: 3}", "the chart is one tab stop");
-    assert!(after(&["Tab"], SHIFT).0.starts_with("calls that started"));
+    assert_ne!(after(&["ArrowRight"], 0).focus, bucket);
+    assert_eq!(after(&["Tab"], 0).focus, "expect: {healthy-members: 3}", "the chart is one tab stop");
+    assert!(after(&["Tab"], SHIFT).focus.starts_with("calls that started"));
     after(&["ArrowUp"; 9], 0);
-    assert_eq!(after(&["End", "Enter"], 0).0, "step-3");
+    assert_eq!(after(&["End", "Enter"], 0).focus, "step-3");
 }
 
 #[test]

@@ -14,7 +14,8 @@ fn page(row: &Row, records: Vec<Record>) -> String {
 
 fn chart_in(page: &str) -> Value {
     let (_, rest) = page.split_once(r#"type="application/json">"#).unwrap();
-    serde_json::from_str(rest.split_once("</script>").unwrap().0).unwrap()
+    let (json, _) = rest.split_once("</script>").unwrap();
+    serde_json::from_str(json).unwrap()
 }
 
 fn items<'a>(chart: &'a Value, lane: &str) -> &'a [Value] {

@@ -124,7 +124,7 @@ impl Loader {
             let planned = read_step(&node, lab, &context, problems)?;
             validate::check_step(&planned.step, &node, lab, problems);
             validate::check_lab_supports(&planned.step, &node, plan, problems);
-            if let Some((target, _)) = &plan.target
+            if let Some(target) = plan.target_definition()
                 && let Some(key) = missing_target_key(&planned.step, lab, target)
             {
                 problems.add(0, format!("the target has no `{key}`"));

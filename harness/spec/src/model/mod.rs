@@ -18,7 +18,7 @@ pub use draft::Draft;
 pub use expect::*;
 pub use kind_config::KindConfig;
 pub(crate) use plan::{Origin, Override, ScenarioYaml, TargetFile};
-pub use plan::{Plan, PlannedStep};
+pub use plan::{Plan, PlannedStep, PlannedTarget};
 pub use requirement::{CORE, Requirement};
 pub use scenario::*;
 pub use schema::{scenario_schema, target_schema};

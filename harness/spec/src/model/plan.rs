@@ -21,8 +21,8 @@ pub struct Plan {
     pub steps: Vec<PlannedStep>,
     /// `None` in the containers lab.
     pub kind_config: Option<KindConfig>,
-    /// The target and its file. `None` in the containers lab.
-    pub target: Option<(Arc<Target>, Source)>,
+    /// `None` in the containers lab.
+    pub target: Option<PlannedTarget>,
     /// The parts of the scenario that can never do or test anything. If there are any, a run is inconclusive.
     pub ineffective: Vec<Problem>,
     /// The measures whose budgets were given for a whole suite. Such a budget applies only if the run takes the
@@ -32,6 +32,14 @@ pub struct Plan {
     pub(crate) target_file: Option<TargetFile>,
     pub(crate) values: Values,
     pub(crate) yaml: Arc<ScenarioYaml>,
+}
+
+/// A plan's target, with its values substituted for the scenario's initial size and release.
+#[derive(Clone, Debug)]
+pub struct PlannedTarget {
+    pub definition: Arc<Target>,
+    /// The target's file.
+    pub source: Source,
 }
 
 #[derive(Clone, Debug)]
@@ -102,6 +110,11 @@ impl Plan {
         self.before.iter().chain(&self.steps)
     }
 
+    /// Returns what the target's file says, or `None` in the containers lab.
+    pub fn target_definition(&self) -> Option<&Arc<Target>> {
+        self.target.as_ref().map(|target| &target.definition)
+    }
+
     /// Returns the number of the first step that is a fault. Steps count from 1, including those of `before`.
     pub fn first_fault(&self) -> Option<usize> {
         let index = self.all_steps().enumerate().position(|(index, planned)| {
@@ -119,7 +132,7 @@ impl Plan {
 
     /// Returns why the plan cannot run against its target, or `None` if it can.
     pub fn skip(&self) -> Option<Skip> {
-        let (target, _source) = self.target.as_ref()?;
+        let target = self.target_definition()?;
         skip::find(&self.scenario, self.all_steps().map(|planned| &planned.step), target)
     }
 
@@ -135,7 +148,7 @@ impl Plan {
         if !has_manifest {
             draft.remove("values");
         }
-        if let Some((_, Source::Bundled(path))) = &self.target {
+        if let Some(PlannedTarget { source: Source::Bundled(path), .. }) = &self.target {
             let file_name = path.rsplit('/').next().unwrap_or(path);
             draft.set_text("target", file_name.trim_end_matches(".yaml"));
         }

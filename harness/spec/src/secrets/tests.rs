@@ -86,7 +86,7 @@ fn a_key_that_was_never_seen_is_redacted_however_it_is_printed() {
             wrapped(&hex_forms(&pair.der)[0], 60),
             wrapped(&hex_forms(key.as_bytes())[0], 60),
             hex_dump(key.as_bytes()),
-            wrapped(&BASE64_STANDARD.encode(key), 76).split_once('\n').unwrap().1.to_owned(),
+            wrapped(&BASE64_STANDARD.encode(key), 76).split_inclusive('\n').skip(1).collect(),
             format!("data:\n  tls.key: {}\nkind: Secret", BASE64_STANDARD.encode(key)),
         ];
         for before in ["", "#", "#\n", &pair.certificate] {

@@ -162,7 +162,7 @@ fn set_overrides_cases_which_override_values() {
 #[test]
 fn values_in_manifests_keep_their_type_unless_quoted() {
     let plan = load(&format!("{KIND}etcd: {{members: 5}}\nsteps: [wait: 1s]")).unwrap().remove(0);
-    let quorate_spec::InstallStep::Apply(manifest) = &plan.target.unwrap().0.create[0] else { panic!() };
+    let quorate_spec::InstallStep::Apply(manifest) = &plan.target.unwrap().definition.create[0] else { panic!() };
     assert_eq!(
         manifest.objects()[0]["spec"],
         serde_json::json!({"n": 5, "s": "5", "mode": 420, "env": "$(POD)", "kept": "$(date)"})

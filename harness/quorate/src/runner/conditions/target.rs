@@ -60,7 +60,7 @@ where
 /// Returns the names of the faults that `quorate diagnose` finds, and records them. Fails if it finds none but could
 /// not check everything, because that proves nothing.
 async fn diagnose(cluster: &Cluster<'_>) -> Result<Option<String>> {
-    let target = cluster.plan.target.as_ref().map(|(target, _)| &**target);
+    let target = cluster.plan.target_definition().map(|target| &**target);
     let reports = cluster.lab.diagnose(target).await?;
     let diagnoses: Vec<ClusterDiagnosis> = reports
         .into_iter()
@@ -82,7 +82,7 @@ async fn diagnose(cluster: &Cluster<'_>) -> Result<Option<String>> {
 
 async fn describe_false_claims(cluster: &Cluster<'_>) -> Result<Option<String>> {
     let actual = read_actual_state(cluster).await;
-    let status = cluster.plan.target.as_ref().and_then(|(target, _)| target.status.as_ref());
+    let status = cluster.plan.target_definition().and_then(|target| target.status.as_ref());
     let claims = match status {
         None => false_claims(&actual, None),
         Some(status) => {
