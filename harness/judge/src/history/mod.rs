@@ -121,7 +121,8 @@ pub enum Event {
     StayedDown,
     /// The run tested less than the scenario describes. For example, the lab could inject only a weaker form of a
     /// fault, or the final check was left out. If the run passes, its result shows `how` as a caveat.
-    Milder {
+    #[serde(rename = "milder")]
+    WeakerFault {
         how: String,
     },
 

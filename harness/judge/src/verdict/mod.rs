@@ -119,7 +119,7 @@ fn caveats(history: &HistoryIndex) -> Option<String> {
         .iter()
         .filter_map(|record| match &record.event {
             Event::StayedDown => Some("the cluster stayed down, so its data was not read back"),
-            Event::Milder { how } => Some(how.as_str()),
+            Event::WeakerFault { how } => Some(how.as_str()),
             _ => None,
         })
         .collect();

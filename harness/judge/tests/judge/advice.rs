@@ -29,8 +29,8 @@ fn in_every_state(evidence: &Evidence) -> Vec<Evidence> {
             status: states[combination / states.len().pow(number) % states.len()].clone(),
         };
         let mut changed = Evidence { members: (0..3).map(member).collect(), ..evidence.clone() };
-        for (seat, member) in changed.live.members.iter_mut().zip(&changed.members) {
-            seat.status = member.status.clone();
+        for (live_member, member) in changed.live.members.iter_mut().zip(&changed.members) {
+            live_member.status = member.status.clone();
         }
         all.push(changed);
     }
@@ -65,7 +65,7 @@ fn assert_is_safe(Cause { name, fix, .. }: &Cause, evidence: &Evidence) {
 #[test]
 fn a_fix_that_deletes_starts_with_a_snapshot_and_names_one_member_outside_a_serving_majority() {
     let diagnosed = live::cases().into_iter().map(|case| {
-        let mut evidence = live::sound();
+        let mut evidence = live::healthy_cluster();
         (case.fault)(&mut evidence);
         evidence
     });
@@ -105,8 +105,13 @@ fn the_member_with_the_original_data_is_kept_although_a_new_cluster_has_the_majo
 #[test]
 fn a_diverged_member_is_replaced_only_if_a_majority_agrees_on_a_hash() {
     let fix = |hashes: [u32; 3]| {
-        let mut evidence = live::sound();
-        evidence.live.members.iter_mut().zip(hashes).for_each(|(seat, hash)| seat.hash = live::hash(0, hash));
+        let mut evidence = live::healthy_cluster();
+        evidence
+            .live
+            .members
+            .iter_mut()
+            .zip(hashes)
+            .for_each(|(live_member, hash)| live_member.hash = live::hash(0, hash));
         causes(&evidence).remove(0).fix
     };
     assert!(fix([7, 8, 7]).contains("replace etcd-1 alone"));
@@ -115,10 +120,10 @@ fn a_diverged_member_is_replaced_only_if_a_majority_agrees_on_a_hash() {
 
 #[test]
 fn a_fix_that_recreates_pods_with_ephemeral_data_starts_with_a_snapshot() {
-    let mut evidence = live::sound();
-    for seat in &mut evidence.live.members {
-        seat.node = Some("one-node".to_owned());
-        seat.ephemeral_storage = Some("emptyDir".to_owned());
+    let mut evidence = live::healthy_cluster();
+    for live_member in &mut evidence.live.members {
+        live_member.node = Some("one-node".to_owned());
+        live_member.ephemeral_storage = Some("emptyDir".to_owned());
     }
     let causes = causes(&evidence);
     assert_eq!(causes.len(), 2);

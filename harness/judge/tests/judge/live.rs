@@ -30,7 +30,7 @@ pub fn hash(compact_revision: i64, hash: u32) -> Option<KeyHash> {
 }
 
 /// Returns the evidence of three members with mutual TLS, for which a diagnosis finds nothing.
-pub fn sound() -> Evidence {
+pub fn healthy_cluster() -> Evidence {
     let mut evidence = Evidence { clusters: vec![1], ..Default::default() };
     for index in 0..3 {
         let name = format!("etcd-{index}");
@@ -329,7 +329,7 @@ pub fn cases() -> Vec<Case> {
 }
 
 fn causes_after(change: Change) -> Vec<String> {
-    let mut evidence = sound();
+    let mut evidence = healthy_cluster();
     change(&mut evidence);
     diagnose(&evidence).into_iter().map(|finding| finding.cause.name).collect()
 }
@@ -355,7 +355,7 @@ fn members_that_could_not_be_checked_are_not_counted_as_down() {
 
 #[test]
 fn a_learner_that_is_down_does_not_count_against_the_quorum() {
-    let mut evidence = sound();
+    let mut evidence = healthy_cluster();
     fail(&mut evidence, 1, 2);
     let learner = LiveMember { serves: Some(Err("no".into())), listed_as_learner: true, ..Default::default() };
     evidence.live.members.push(learner);
@@ -370,7 +370,7 @@ fn a_certificate_of_another_member_is_not_blamed_on_dns() {
 
 #[test]
 fn a_crashing_member_is_quoted_and_its_cause_comes_first() {
-    let mut evidence = sound();
+    let mut evidence = healthy_cluster();
     fail(&mut evidence, 1, 0);
     evidence.pods[0].state = PodState::Crashing;
     let text = r#"{"level":"fatal","msg":"discovery failed","error":"walpb: crc mismatch"}"#.to_owned();

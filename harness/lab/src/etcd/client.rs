@@ -62,14 +62,14 @@ impl Etcd {
     }
 
     /// Returns a clone that opens its own connections, and logs in on each.
-    pub fn logging_in(&self, user: &str, password: &str) -> Self {
-        let mut etcd = self.separate();
+    pub fn with_login(&self, user: &str, password: &str) -> Self {
+        let mut etcd = self.with_own_connections();
         etcd.auth.login = Some(Login { user: user.to_owned(), password: password.to_owned() });
         etcd
     }
 
     /// Returns a clone that opens its own connections.
-    pub fn separate(&self) -> Self {
+    pub fn with_own_connections(&self) -> Self {
         Self { clients: Arc::default(), ..self.clone() }
     }
 

@@ -29,7 +29,7 @@ impl Drain {
     /// Stops the drained nodes if the lab can, and returns the evidence.
     async fn stop_nodes(&self, lab: &dyn Backend, how: Shutdown) -> Result<String> {
         if !lab.require_nodes()?.has_power_control() {
-            lab.recorder().record(Event::Milder { how: "nodes were drained, and not restarted".to_owned() });
+            lab.recorder().record(Event::WeakerFault { how: "nodes were drained, and not restarted".to_owned() });
             return Ok("left the node running".to_owned());
         }
         node_power::stop(lab, &self.nodes, how).await?;

@@ -107,7 +107,7 @@ impl Fault for Kill {
         } else {
             self.delete_pods(lab).await?;
             self.show_as_killed(lab);
-            lab.recorder().record(Event::Milder { how: "a kill through the API starts with SIGTERM".to_owned() });
+            lab.recorder().record(Event::WeakerFault { how: "a kill through the API starts with SIGTERM".to_owned() });
         }
         if lab.pods().is_some() {
             open.leave_recovery_to_kubernetes(lab);

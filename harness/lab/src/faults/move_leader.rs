@@ -50,8 +50,8 @@ impl Fault for MoveLeader {
             return Ok("etcd was asked, and refused".to_owned());
         }
         wait::until("the new leader to report that it leads", CALL_LIMIT, || async {
-            let ask = |mut client: Client| async move { client.status().await };
-            let status = lab.etcd().call(&self.successor, CALL_LIMIT, ask).await?;
+            let get_status = |mut client: Client| async move { client.status().await };
+            let status = lab.etcd().call(&self.successor, CALL_LIMIT, get_status).await?;
             ensure!(status.leader() == self.successor_id, "it follows {:x}", status.leader());
             Ok(format!("{} leads in term {}", self.successor.name, status.raft_term()))
         })

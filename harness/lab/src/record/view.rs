@@ -90,13 +90,13 @@ impl View {
     }
 
     /// Returns every pod that has been seen, including deleted pods.
-    pub fn pods_ever(&self) -> Vec<Pod> {
+    pub fn pods_including_deleted(&self) -> Vec<Pod> {
         self.entries.lock().values().map(|entry| entry.pod.clone()).collect()
     }
 
     /// Returns the pods that exist.
     pub fn pods(&self) -> Vec<Pod> {
-        self.pods_ever().into_iter().filter(|pod| pod.state != PodState::Gone).collect()
+        self.pods_including_deleted().into_iter().filter(|pod| pod.state != PodState::Gone).collect()
     }
 
     /// Returns the existing pods that have this role, sorted by name.

@@ -58,7 +58,7 @@ async fn heal_and_check(runner: &mut StepRunner<'_>, workload: Option<StoppedWor
     if job.keep && workload.is_none() && !cluster.open_faults().is_empty() {
         let how = "the lab was kept with its faults in force, so its members were not checked at the end".to_owned();
         // If the run passes, its result shows this text as a caveat.
-        cluster.recorder.record(Event::Milder { how });
+        cluster.recorder.record(Event::WeakerFault { how });
         return Ok(());
     }
     job.console.step("reading everything back");

@@ -145,7 +145,7 @@ async fn record_unenforced_network_policies(cluster: &Cluster<'_>) -> Result<()>
     }
     let all_policies = ObjectExpectation { kind: Some("NetworkPolicy".to_owned()), ..Default::default() };
     for (policy, _) in cluster.lab.objects()?.find(&all_policies).await? {
-        cluster.recorder.record(Event::Milder { how: format!("the lab does not enforce the {policy}") });
+        cluster.recorder.record(Event::WeakerFault { how: format!("the lab does not enforce the {policy}") });
     }
     Ok(())
 }

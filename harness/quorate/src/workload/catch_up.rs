@@ -31,7 +31,7 @@ pub(super) async fn run(client: &Client, watchers: Vec<Watcher>, limit: Duration
     }
     // Use new connections, because the workload's may still be stuck although their fault has been healed.
     let mut client = client.clone();
-    client.etcd = client.etcd.separate();
+    client.etcd = client.etcd.with_own_connections();
     wait_for_serving_member(&client, limit).await?;
     wait_for_leases_to_expire(&client).await;
 
@@ -94,7 +94,7 @@ async fn catch_up(watcher: &Watcher, final_revision: i64) {
     let deadline = Instant::now() + wait::scaled(WATCH_LIMIT);
     let mut position = watcher.position().unwrap_or(Position::at(final_revision));
     while position.revision <= final_revision {
-        let etcd = client.etcd.separate();
+        let etcd = client.etcd.with_own_connections();
         let choose_member = || async {
             match client.assigned_member() {
                 Some(assigned) if ensure_serves(&etcd, &assigned).await.is_ok() => Ok(assigned),

@@ -75,7 +75,7 @@ impl Workload {
         let mut new_client = |member_index: u32| {
             let id = next_id;
             next_id += 1;
-            Client::new(id, member_index, etcd.separate(), shared.clone())
+            Client::new(id, member_index, etcd.with_own_connections(), shared.clone())
         };
         let watch_lifetime = spec.watch_for.map(|span| span.0);
         let progress = if spec.progress { ProgressRequests::WhenIdle } else { ProgressRequests::Never };

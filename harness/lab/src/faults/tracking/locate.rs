@@ -109,7 +109,7 @@ async fn list_tasks(shell: &dyn Shell) -> Result<String> {
 }
 
 impl NodeAnswer {
-    async fn ask(context: &FollowContext, reported: Member) -> Result<Self> {
+    async fn query(context: &FollowContext, reported: Member) -> Result<Self> {
         let checked = Instant::now();
         let Some(shell) = context.tracker.node_shell(reported.node.as_deref().unwrap_or_default()).await? else {
             return Ok(Self { reported, found: None, tasks: None, checked });
@@ -159,7 +159,7 @@ impl Locator {
             {
                 answers.push(known);
             } else {
-                answers.push(NodeAnswer::ask(context, pod).await?);
+                answers.push(NodeAnswer::query(context, pod).await?);
             }
         }
         self.answers = answers;

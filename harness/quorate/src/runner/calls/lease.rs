@@ -154,7 +154,7 @@ async fn renew(mut etcd: Client, lease_id: i64, key: String) -> Result<bool, Err
 
 /// Renews the lease until the task is aborted. If the lease is lost, grants a new one and puts the key again.
 async fn keep_alive(client: MemberClient, lease: Lease, state: Arc<Mutex<State>>, failover: Option<View>) {
-    let etcd = client.etcd.separate();
+    let etcd = client.etcd.with_own_connections();
     let mut member = client.member;
     for attempt in 0_usize.. {
         tokio::time::sleep(RENEW_EVERY).await;

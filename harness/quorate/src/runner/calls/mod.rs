@@ -112,7 +112,7 @@ pub(super) async fn perform(
 ) -> Result<(), StepError> {
     let mut etcd = cluster.etcd.for_scripted_calls();
     if let Some((user, password)) = route.user.as_ref().and_then(|login| login.split_once(':')) {
-        etcd = etcd.logging_in(user, password);
+        etcd = etcd.with_login(user, password);
     }
     let timeout = BASE_TIMEOUT + 2 * cluster.recorder.election_timeout();
     for member in members {

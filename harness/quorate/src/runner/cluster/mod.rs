@@ -29,7 +29,7 @@ pub(super) struct Cluster<'a> {
 impl<'a> Cluster<'a> {
     /// Starts polling the members.
     pub fn new(lab: &'a Lab, plan: &'a Plan, recorder: &Recorder) -> Self {
-        let monitor = Monitor::start(&lab.etcd.separate(), &lab.view, recorder);
+        let monitor = Monitor::start(&lab.etcd.with_own_connections(), &lab.view, recorder);
         Self { lab, plan, etcd: lab.etcd.clone(), monitor, recorder: recorder.clone() }
     }
 

@@ -49,7 +49,7 @@ async fn find_mismatch(cluster: &Cluster<'_>, wanted: &DnsExpectation, subjects:
     }
     if wanted.member.is_none() {
         let Some(name) = wanted.name.clone() else { return Ok(Some("no name to query".to_owned())) };
-        return ask_each_server(cluster, wanted, &servers, &Query { name, member: None, member_record: None }).await;
+        return query_each_server(cluster, wanted, &servers, &Query { name, member: None, member_record: None }).await;
     }
     let members = match subjects.current_members(cluster) {
         Ok(members) => members,
@@ -59,7 +59,7 @@ async fn find_mismatch(cluster: &Cluster<'_>, wanted: &DnsExpectation, subjects:
         let Some(query) = query_about(member, wanted) else {
             return Ok(Some(format!("no address for {}", member.name)));
         };
-        if let Some(saw) = ask_each_server(cluster, wanted, &servers, &query).await? {
+        if let Some(saw) = query_each_server(cluster, wanted, &servers, &query).await? {
             return Ok(Some(saw));
         }
     }
@@ -88,7 +88,7 @@ fn query_about<'a>(member: &'a Member, wanted: &DnsExpectation) -> Option<Query<
 }
 
 /// Describes the first answer that is not as wanted.
-async fn ask_each_server(
+async fn query_each_server(
     cluster: &Cluster<'_>,
     wanted: &DnsExpectation,
     servers: &[IpAddr],

@@ -81,7 +81,7 @@ async fn count_listed(
         let count = reply.members().iter().filter(|member| is_counted(member)).count();
         (count != wanted).then(|| count.to_string())
     };
-    ask_every_member(cluster, MustAnswer::AtLeastOne, call, mismatch).await
+    query_every_member(cluster, MustAnswer::AtLeastOne, call, mismatch).await
 }
 
 pub(super) fn version<'a>(cluster: &'a Cluster, wanted: &'a str) -> Evaluator<'a> {
@@ -90,7 +90,7 @@ pub(super) fn version<'a>(cluster: &'a Cluster, wanted: &'a str) -> Evaluator<'a
         (status.version() != wanted.trim_start_matches('v')).then(|| status.version().to_owned())
     };
     let expected = format!("etcd {wanted} on every member");
-    Evaluator::new(expected, move || ask_every_member(cluster, MustAnswer::All, call, mismatch))
+    Evaluator::new(expected, move || query_every_member(cluster, MustAnswer::All, call, mismatch))
 }
 
 pub(super) fn alarm<'a>(cluster: &'a Cluster, wanted: Alarm) -> Evaluator<'a> {
@@ -102,11 +102,11 @@ pub(super) fn alarm<'a>(cluster: &'a Cluster, wanted: Alarm) -> Evaluator<'a> {
         (!holds).then(|| format!("the alarms [{}]", raised.join(", ")))
     };
     let expected = if wanted == Alarm::None { "no alarm".to_owned() } else { format!("the {wanted} alarm") };
-    Evaluator::new(expected, move || ask_every_member(cluster, MustAnswer::AtLeastOne, call, mismatch))
+    Evaluator::new(expected, move || query_every_member(cluster, MustAnswer::AtLeastOne, call, mismatch))
 }
 
 /// Makes the call on every member. `mismatch` describes a reply that is not what the condition expects.
-async fn ask_every_member<T, F>(
+async fn query_every_member<T, F>(
     cluster: &Cluster<'_>,
     must_answer: MustAnswer,
     call: impl Fn(Client) -> F,

@@ -216,7 +216,7 @@ fn member_pods(cluster: &Cluster, last_targets: &[Member]) -> Vec<Pod> {
     let membership = cluster.monitor.membership();
     let is_listed = |pod: &Pod| membership.iter().any(|peer| peer.name == pod.name);
     let was_targeted = |pod: &Pod| last_targets.iter().any(|member| member.name == pod.name);
-    let mut pods = cluster.lab.view.pods_ever();
+    let mut pods = cluster.lab.view.pods_including_deleted();
     pods.retain(|pod| pod.role == Role::Member && (pod.state != PodState::Gone || is_listed(pod) || was_targeted(pod)));
     pods
 }

@@ -66,7 +66,7 @@ pub(super) fn state<'a>(cluster: &'a Cluster, wanted: &'a PodExpectation, subjec
 
 /// Describes the selected pods, unless they are in the wanted state.
 fn state_mismatch(cluster: &Cluster, wanted: &PodExpectation, subjects: &Subjects) -> Option<String> {
-    let mut pods = cluster.lab.view.pods_ever();
+    let mut pods = cluster.lab.view.pods_including_deleted();
     pods.retain(|pod| is_selected(wanted.name.as_deref(), subjects, &pod.name, pod.role));
     // Without this, a misspelt name would satisfy `state: Gone`.
     if pods.is_empty() {

@@ -124,7 +124,7 @@ impl FinalCheck<'_> {
         if !health.serving.is_empty() {
             self.expected_down.forget_lost_quorum();
         }
-        let pods = cluster.lab.view.pods_ever();
+        let pods = cluster.lab.view.pods_including_deleted();
         let expected_names = self.expected_down.still_down(&pods, &cluster.recorder.faults(), lab_restarts_members);
         // A pod that was expected to be down may have been deleted since. Its replacement may have another name, or may
         // not exist yet. So each such pod excuses one member that has never answered.
