@@ -78,7 +78,7 @@ impl Component {
     /// Returns `requested` without a leading `v`, or the default version if none is requested.
     pub fn version(self, requested: Option<&str>) -> &str {
         let default = self.releases().map_or(env!("CARGO_PKG_VERSION"), |releases| &releases.default);
-        requested.map_or(default, |version| version.trim_start_matches('v'))
+        requested.map_or(default, Version::strip_v)
     }
 }
 

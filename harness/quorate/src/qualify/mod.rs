@@ -10,7 +10,7 @@ pub(crate) use requirements::PROFILES;
 
 use quorate_lab::images::{Component, ImageSettings};
 use quorate_report::{KnownFailure, Requirement, Subject, SubjectKey, Terms};
-use quorate_spec::{Loader, Plan, Problem, Target, suggest};
+use quorate_spec::{Loader, Plan, Problem, Target, Version, suggest};
 use requirements::{requirement_of, target_of};
 use std::collections::BTreeMap;
 
@@ -149,7 +149,7 @@ fn versions_to_test(requested: &[String], component: Component) -> Vec<Option<St
 
 /// Expands a minor version such as `1.33` to the catalogue's newest patch release of it.
 fn full_version(version: &str, component: Component) -> String {
-    let version = version.trim().trim_start_matches('v');
+    let version = Version::strip_v(version.trim());
     let newest = component.versions().into_iter().rfind(|known| known.starts_with(&format!("{version}.")));
     newest.unwrap_or(version).to_owned()
 }

@@ -3,6 +3,7 @@
 use super::formats::{check_name, check_release};
 use crate::model::{Releases, Requirement, Target, Tls};
 use crate::problem::{Problems, suggest};
+use crate::value::Version;
 use crate::yaml::Node;
 
 /// `root` is the target's YAML. `requirement_ids` are the IDs of all built-in requirements.
@@ -46,7 +47,7 @@ fn check_versions(target: &Target, root: &Node, problems: &mut Problems) {
         let line = root.line_of("upgrade");
         check_release(Some(&upgrade.from), line, problems);
         check_release(Some(&upgrade.to), line, problems);
-        if upgrade.from.trim_start_matches('v') == upgrade.to.trim_start_matches('v') {
+        if Version::strip_v(&upgrade.from) == Version::strip_v(&upgrade.to) {
             problems.add(line, format!("`upgrade` goes from {} to itself; name two releases", upgrade.from));
         }
     }

@@ -35,7 +35,7 @@ impl Version {
 
     /// Returns `None` unless `text` has two or three numbers. A leading `v` and a suffix such as `+k3s1` are ignored.
     pub fn parse(text: &str) -> Option<Self> {
-        let text = text.trim_start_matches('v');
+        let text = Self::strip_v(text);
         let without_build = text.split_once('+').map_or(text, |(version, _build)| version);
         let (numbers, pre_release) = match without_build.split_once('-') {
             Some((numbers, pre_release)) => (numbers, Some(pre_release.to_owned())),
@@ -47,6 +47,11 @@ impl Version {
             [major, minor, patch] => Some(Self { major, minor, patch: Some(patch), pre_release }),
             _ => None,
         }
+    }
+
+    /// Returns `text` without a leading `v`, as etcd reports its version. `text` need not be a valid version.
+    pub fn strip_v(text: &str) -> &str {
+        text.trim_start_matches('v')
     }
 
     /// Returns 3.5 for 3.5.16.

@@ -1,6 +1,6 @@
 //! For `true-status`: compares what a target's status and its pods' readiness claim with what etcd itself says.
 
-use quorate_spec::{JsonPath, MemberClaims, Status};
+use quorate_spec::{JsonPath, MemberClaims, Status, Version};
 use serde_json::Value;
 use std::collections::BTreeSet;
 
@@ -76,7 +76,7 @@ impl<'a> Claim<'a> {
     }
 
     fn is_version(&self, version: &str) -> bool {
-        self.text.trim_start_matches('v') == version
+        Version::strip_v(&self.text) == version
     }
 }
 

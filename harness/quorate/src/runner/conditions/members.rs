@@ -5,7 +5,7 @@ use crate::runner::cluster::{ANSWER_LIMIT, Cluster};
 use anyhow::Result;
 use etcd_client::{AlarmAction, AlarmResponse, AlarmType, Client, MemberListResponse, StatusResponse};
 use futures::future::join_all;
-use quorate_spec::{Alarm, Capability};
+use quorate_spec::{Alarm, Capability, Version};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
@@ -87,7 +87,7 @@ async fn count_listed(
 pub(super) fn version<'a>(cluster: &'a Cluster, wanted: &'a str) -> Evaluator<'a> {
     let call = |mut client: Client| async move { client.status().await };
     let mismatch = move |status: &StatusResponse| {
-        (status.version() != wanted.trim_start_matches('v')).then(|| status.version().to_owned())
+        (status.version() != Version::strip_v(wanted)).then(|| status.version().to_owned())
     };
     let expected = format!("etcd {wanted} on every member");
     Evaluator::new(expected, move || query_every_member(cluster, MustAnswer::All, call, mismatch))
