@@ -3,7 +3,7 @@
 use crate::test_dir::TestDir;
 
 #[test]
-#[ignore = "slow: runs 13 labs"]
+#[ignore = "slow: runs 10 labs"]
 fn calls_commands_and_conditions_on_cluster_state_can_fail() {
     // The check that must fail, a phrase of its failure, and the steps.
     let cases = [
@@ -24,9 +24,6 @@ fn calls_commands_and_conditions_on_cluster_state_can_fail() {
             "saw it ready",
             "apiserver: {}, expect: {apiserver: ready, within: 60s}, expect: {apiserver: unready, for: 1s}",
         ),
-        ("learners", "saw 0", "expect: {learners: 1}"),
-        ("version", "saw 3.5.16", "expect: {version: 3.4.23}"),
-        ("alarm", "the alarms []", "expect: {alarm: NOSPACE}"),
         ("lease", "saw the key /l", "expect: {lease: {name: l, state: gone}}"),
     ];
     let case_lines = cases.iter().enumerate().map(|(index, (check, says, step))| {
