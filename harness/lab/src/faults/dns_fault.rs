@@ -140,7 +140,7 @@ async fn check_answer(lab: &dyn Backend, server: &Member, subject: &Subject, wan
     let name = subject.name.as_ref().map_or(ANY_NAME.to_owned(), Name::to_ascii);
     let mut records: Vec<&str> = subject.answers.iter().map(|answer| answer.trim_end_matches('.')).collect();
     records.sort_unstable();
-    let answer = dns::ask(lab.dialer(), address_of(server)?, kind, &name).await?;
+    let answer = dns::query(lab.dialer(), address_of(server)?, kind, &name).await?;
     let evidence = format!("{kind} of {name} gives {} [{}]", answer.code, answer.records.join(", "));
     ensure!(answer.code == wanted.code.unwrap_or(ResponseCode::NoError) && answer.records == records, evidence);
     Ok(evidence)

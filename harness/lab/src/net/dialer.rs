@@ -113,7 +113,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_dns_query_that_could_not_be_sent_is_an_error_and_not_a_timeout() {
-        let query = async |dialer: &Dialer| dns::ask(dialer, [127, 9, 0, 77], RecordKind::A, "a.test").await;
+        let query = async |dialer: &Dialer| dns::query(dialer, [127, 9, 0, 77], RecordKind::A, "a.test").await;
 
         let working = Dialer::new(bridge("127.9.0.0/24", "lo"));
         assert_eq!(query(&working).await.unwrap().code, ResponseCode::Timeout);

@@ -29,7 +29,7 @@ pub(crate) fn full_name(name: &str) -> Result<Name> {
 
 /// Returns the server's answer, whose code is `Timeout` if the server did not reply. For a PTR query, `name` may be an
 /// IP address.
-pub async fn ask(dialer: &Dialer, server: impl Into<IpAddr>, kind: RecordKind, name: &str) -> Result<Answer> {
+pub async fn query(dialer: &Dialer, server: impl Into<IpAddr>, kind: RecordKind, name: &str) -> Result<Answer> {
     let server = SocketAddr::new(server.into(), PORT);
     let record_type: RecordType = kind.to_string().parse()?;
     let mut query = Message::query();

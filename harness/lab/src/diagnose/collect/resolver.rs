@@ -48,7 +48,7 @@ impl Resolver {
 
     /// Asks every server, and returns the answer with the fewest records. Without a server, the result is a timeout.
     async fn query(&self, kind: RecordKind, name: &str) -> Result<DnsLookup> {
-        let queries = self.servers.iter().map(|server| dns::ask(&server.dialer, server.address, kind, name));
+        let queries = self.servers.iter().map(|server| dns::query(&server.dialer, server.address, kind, name));
         let worst = try_join_all(queries).await?.into_iter().min_by_key(|answer| answer.records.len());
         let Answer { code, records } = worst.unwrap_or(Answer { code: ResponseCode::Timeout, records: Vec::new() });
         Ok(DnsLookup { name: name.to_owned(), code: code.to_string(), records })

@@ -37,15 +37,16 @@ impl Located {
 
     /// Whether the container that now runs etcd has logged that it serves.
     pub async fn has_served(&self, etcd_container: &str) -> Result<bool> {
-        if self.member.container.is_none() {
-            return Ok(false);
-        }
-        let pod = quote(&format!("{}_{}_", self.member.namespace, self.member.name));
-        let logs = format!("/proc/1/root/var/log/pods/{pod}*/{}/*.log", quote(etcd_container));
-        let search =
-            format!("grep -m 1 'ready to serve client requests' $(ls -t {logs} 2>/dev/null | head -n 1) /dev/null");
-        Ok(!self.shell.run(&format!("{search} || true")).await?.trim().is_empty())
+        let Some(container) = &self.member.container else { return Ok(false) };
+        let config = format!("{TASKS}/{container}/config.json");
+        let logs = format!("/proc/1/root/var/log/pods/{}_{}_", self.member.namespace, self.member.name);
+        Ok(!self.shell.run(&has_served_script(&config, &logs, etcd_container)).await?.trim().is_empty())
     }
+}
+
+fn has_served_script(config: &str, log_prefix: &str, etcd_container: &str) -> String {
+    let arguments = [config, log_prefix, etcd_container].map(quote).join(" ");
+    format!("set -- {arguments}\n{}", embedded::text("lab/has-served.sh"))
 }
 
 /// What a node runs for the newest pod of one name.
@@ -187,6 +188,28 @@ mod tests {
         let new = format!("{old}sandbox 127.0.0.0 10.0.0.2 10.0.0.2\n");
         assert_eq!(corrected(&new, Some("old")), "Some(10.0.0.2) None");
         assert_eq!(corrected(&format!("{new}running new\n"), None), r#"Some(10.0.0.2) Some("new")"#);
+    }
+
+    #[test]
+    fn only_the_log_of_the_running_container_shows_that_it_has_served() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name: &str| folder.path().join(name).display().to_string();
+        let write = |name: &str, text: &str| {
+            std::fs::create_dir_all(folder.path().join(name).parent().unwrap()).unwrap();
+            std::fs::write(path(name), text).unwrap();
+        };
+        let has_served = || {
+            let script = has_served_script(&path("config.json"), &path("ns_pod_"), "etcd");
+            !std::process::Command::new("sh").args(["-ec", &script]).output().unwrap().stdout.is_empty()
+        };
+        let served = "ready to serve client requests\n";
+        write("config.json", r#"{"io.kubernetes.cri.sandbox-uid":"new"}"#);
+        write("ns_pod_new/etcd/10.log", "starting\n");
+        write("ns_pod_new/etcd/9.log", served);
+        write("ns_pod_old/etcd/11.log", served);
+        assert!(!has_served());
+        write("ns_pod_new/etcd/10.log", served);
+        assert!(has_served());
     }
 
     #[test]

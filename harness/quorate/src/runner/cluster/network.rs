@@ -57,7 +57,7 @@ pub(in crate::runner) async fn probe_dns(
     name: &str,
     member: Option<&Member>,
 ) -> Result<Answer> {
-    let answer = dns::ask(&cluster.lab.dialer, server, kind, name).await?;
+    let answer = dns::query(&cluster.lab.dialer, server, kind, name).await?;
     cluster.recorder.record(Event::Dns(Box::new(DnsProbe {
         name: name.to_owned(),
         kind: kind.to_string(),
