@@ -77,14 +77,14 @@ impl Suite {
         Self { ignored: names, ..self }
     }
 
-    /// Adds a scenario whose steps are code. `set_up` is a scenario file without `steps`.
+    /// Adds a scenario whose steps are code. `set_up` is the text of a scenario file without `steps`.
     #[track_caller]
     pub fn rust(
         mut self,
         set_up: &str,
         steps: impl AsyncFn(&mut Run) -> Result<(), Error> + Send + Sync + 'static,
     ) -> Self {
-        // Without its folder, the file's name makes relative paths in steps start at the package's root.
+        // Keep only the name of the caller's file, so that relative paths in steps start at the package's root.
         let file = Path::new(std::panic::Location::caller().file()).file_name().unwrap_or_default();
         let steps = Arc::new(steps);
         let script: Script = Box::new(move |run| {

@@ -4,8 +4,9 @@
 name: {name}
 description: Describe the operator or chart here.
 
-# How the operator is installed. Steps are apply, kustomize, helm, patch, delete, wait and run. Paths are relative to this file.
-# The pods' images are taken from your Docker if it has them, and are pulled otherwise.
+# How the operator is installed. Steps are apply, kustomize, helm, patch, delete, wait and run.
+# Paths are relative to this file.
+# The pods use your local Docker images. An image that is not there is pulled.
 install:
   - apply: {apiVersion: v1, kind: ServiceAccount, metadata: {name: etcd-operator}}
   # - kustomize: config/default

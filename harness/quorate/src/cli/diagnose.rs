@@ -38,7 +38,8 @@ async fn collect_namespace(
 fn judge_cluster(observations: &Observations) -> ClusterDiagnosis {
     let report = ClusterReport::new(observations);
     let mut diagnosis = ClusterDiagnosis::new(report.name, &report.evidence, report.unchecked);
-    // The terminal wraps these texts, and a line break could separate a password from the words that identify it.
+    // Redact these texts before they are wrapped for the terminal, because a line break could separate a password from
+    // the words that identify it as one.
     let findings = diagnosis.causes.iter_mut().flat_map(|found| [&mut found.cause.evidence, &mut found.cause.fix]);
     let reasons = diagnosis.unchecked.iter_mut().map(|check| &mut check.why);
     for text in findings.chain(reasons) {

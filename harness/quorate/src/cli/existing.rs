@@ -41,7 +41,7 @@ pub(super) async fn dry_run<'a>(existing: &Existing, plans: impl IntoIterator<It
     Ok(Status::AsExpected)
 }
 
-/// Cleans the named cluster, or this machine if no cluster is named.
+/// Removes what dead runs left in the cluster that the flags name, or on this machine if they name no cluster.
 pub(super) async fn clean(cluster: &ClusterFlags, console: &Console) -> CommandResult {
     let Some(existing) = cluster.connect(Access::default()).await? else { return host::clean(console).await };
     let host = Host::for_existing(existing.clone(), ImageSettings::default(), console.progress());

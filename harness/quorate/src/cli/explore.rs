@@ -27,7 +27,8 @@ pub(super) async fn explore(options: &ExploreOptions, console: &Console) -> Comm
         ));
     }
     let mut loader = generated::loader(&options.search);
-    // Each schedule sets its own version, because one that upgrades must start from an older release.
+    // Drop the user's override of the version. Each schedule sets its own, because a schedule that upgrades etcd must
+    // start from an older release.
     loader.overrides.retain(|(key, _)| key != ETCD_VERSION);
 
     let report = Report { shard: options.shard, space: Some(space.full_coverage()), ..new_report(options.search.seed) };
@@ -57,7 +58,7 @@ fn search_space(options: &ExploreOptions) -> Result<SearchSpace, CommandError> {
     Ok(SearchSpace::of(&plans[0]))
 }
 
-/// The part of a campaign that its jobs change.
+/// The part of a `Campaign` that its parallel jobs change.
 struct State {
     search: Search,
     /// The number of schedules that this process has started.
@@ -86,7 +87,7 @@ impl Campaign<'_> {
             let text =
                 generated::file_text("explore", "", &generated::draft_of(&with_overrides, &self.options.search)?);
             generated::save(&path, &text)?;
-            // The saved text is what runs, so that the file repeats the run without any flags.
+            // Run the text that was saved, so that the file repeats the run without any flags.
             let plan = generated::load_plan(&scenarios::loader(), &path, &text)?;
             let learn = |row: &mut Row, history: &History| {
                 let seconds = self.began.elapsed().as_secs_f64();
@@ -98,7 +99,8 @@ impl Campaign<'_> {
         Ok(())
     }
 
-    /// Returns the next schedule and its number, or `None` if the search is over. The first schedule ignores the budget.
+    /// Returns the next schedule and its number, or `None` if the search is over. The first schedule runs even if it
+    /// does not fit in `--budget`.
     fn next_schedule(&self) -> Option<(u32, Schedule)> {
         let mut state = self.state.lock();
         let Shard { index, count } = self.options.shard.unwrap_or(Shard { index: 1, count: 1 });
@@ -117,7 +119,7 @@ impl Campaign<'_> {
         Some((number, schedule))
     }
 
-    /// Prints a schedule's result, and records it if it is a new finding. A known finding gets only one line.
+    /// Prints a schedule's result, and records the result if it is a new finding. A known finding gets only one line.
     fn report(&self, row: &Row) -> Result<()> {
         let mut state = self.state.lock();
         let mut text = terminal::row(row, Some(self.session.out()), console::colour());

@@ -66,7 +66,7 @@ struct Template {
     /// The stem of the default file name, and of the schema's file name.
     stem: &'static str,
     text: &'static str,
-    /// Goes before the name inside the file.
+    /// The prefix of the `name` that is written in the file.
     name_prefix: &'static str,
     /// Tells the user what to do with the file. The file's path is appended.
     next_step: &'static str,

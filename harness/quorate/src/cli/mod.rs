@@ -39,7 +39,8 @@ pub fn main() -> ExitCode {
     ExitCode::from(status as u8)
 }
 
-/// Like `Cli::parse`, but redacts secrets: an error quotes the arguments, and the help quotes environment variables.
+/// Like `Cli::parse`, but redacts secrets, because clap's errors quote the arguments and its help text quotes
+/// environment variables.
 fn parse_arguments() -> Cli {
     Cli::try_parse().unwrap_or_else(|error| {
         let message = error.render().to_string();

@@ -97,7 +97,7 @@ pub(super) async fn finish_session(
             console::print(&format!("\nreport: {}", session.out().join("index.html").display()));
             Ok(print_summary(&report))
         }
-        // An error of the host must not hide a failure that was already found.
+        // A `Host` error would exit as inconclusive, and hide the failure that was already found.
         Err(error) if has_failure => {
             console.note(&format!("error: {error:#}"));
             Ok(Status::Failed)

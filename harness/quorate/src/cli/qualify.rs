@@ -60,7 +60,8 @@ pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Comma
                 Err(reason) => format!("not resuming the run in {out}: {reason}"),
             });
         }
-        // Without a host every trial would be inconclusive, and would overwrite a trial that has really run.
+        // Without a connection to Docker every trial would be inconclusive, and would overwrite the result of a trial
+        // that has really run.
         (Some(earlier), Err(error)) if earlier.scenarios.iter().any(|row| !row.images.is_empty()) => {
             return Err(error.into());
         }
@@ -97,7 +98,7 @@ async fn planned_report(options: &QualifyOptions, matrix: &Matrix, host: Option<
     Ok(report)
 }
 
-/// Refuses a baseline that this run would overwrite, because a resumed run would then be compared with itself.
+/// Reads the baseline. Fails if this run would overwrite it, because a resumed run would then be compared with itself.
 fn read_baseline(path: &Path, out: &Path) -> Result<Report, CommandError> {
     let report = read_report_file(path).map_err(CommandError::usage)?;
     if [out, &out.join("report.json")].iter().any(|output| output.canonicalize().ok() == path.canonicalize().ok()) {
@@ -115,7 +116,8 @@ fn unfinished_report(out: &Path) -> Option<Report> {
     (report.interrupted || !report.remaining_trials().is_empty() || has_inconclusive).then_some(report)
 }
 
-/// Copies the finished trials of `earlier` into `report`, and returns their number. An error says why it cannot.
+/// Copies the finished trials of `earlier` into `report`, and returns how many there are. An error says why `earlier`
+/// cannot be resumed.
 async fn resume(report: &mut Report, earlier: Report, host: &Host, seed: Option<u64>) -> Result<usize, String> {
     if let Some(name) = changed_image(host, &earlier).await {
         return Err(format!("the image {name} has changed"));

@@ -35,7 +35,7 @@ pub(super) fn check(folder: &Path) -> CommandResult {
     Ok(print_summary(&report))
 }
 
-/// Fails if another run has replaced the row's history.
+/// Reads the row's history. Fails if another run has replaced that history.
 fn read_history_of(row: &Row, out: &Path) -> Result<History, CommandError> {
     let path = out.join(&row.evidence).join(HISTORY_FILE);
     let history = History::read(&path).map_err(CommandError::usage)?;

@@ -63,7 +63,7 @@ fn describe_no_failure(options: &ShrinkOptions, check: Option<&str>, runs: u32, 
     format!("{} did not fail{check} in {runs}, so there is nothing to shrink; {advice}", options.file.display())
 }
 
-/// Returns the one case of the file that the flags select, if it can be shrunk.
+/// Returns the plan of the case that the flags select. Fails unless they select exactly one case that can be shrunk.
 fn plan_to_shrink(options: &ShrinkOptions) -> Result<Plan, CommandError> {
     let loader = generated::loader(&options.search);
     let file = options.file.display();
@@ -143,7 +143,8 @@ impl LabRunner<'_> {
 
 impl TrialRunner for LabRunner<'_> {
     fn load(&self, draft: &Draft) -> Option<Plan> {
-        // The saved file starts with two lines of comment. With two here as well, each step has the same line number.
+        // The saved file starts with two lines of comment. Add two here as well, so that each step has the line number
+        // that it will have in that file.
         generated::load_plan(&self.loader, &self.result_path, &generated::file_text("shrink", "\n#", draft)).ok()
     }
 

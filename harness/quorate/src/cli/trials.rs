@@ -59,7 +59,8 @@ pub(super) async fn run_trials(
     Ok(())
 }
 
-/// True if the bootstrap requirement has run on the subject, and failed during the set-up every time.
+/// True if the bootstrap requirement has run on the subject (the target at one version of etcd and of Kubernetes), and
+/// failed during the set-up every time.
 fn bootstrap_never_started(report: &Report, subject: &SubjectKey) -> bool {
     let bootstraps: Vec<&Row> = report.scenarios.iter().filter(|row| row.is_trial_of(subject, BOOTSTRAP)).collect();
     let failed_in_set_up =

@@ -58,7 +58,7 @@ const ONE_OR_MAJORITY: &[&str] = &["leader", "follower", "majority"];
 const NODES: &[Need] = &[Need::Lab(Capability::Nodes)];
 const OWN_DISK: &[Need] = &[Need::Lab(Capability::OwnDisk)];
 
-/// Adding or reordering entries changes the schedules that each seed gives.
+/// Adding or reordering entries changes which schedules a seed generates.
 pub(super) const FAULTS: &[Fault] = &[
     fault("kill", &["kill: {}"], &["leader", "follower", "majority", "all", "last"], Harm::Down),
     fault("pause", &["pause: {}"], ONE_OR_MAJORITY, Harm::Degraded),

@@ -14,10 +14,12 @@ use rand::seq::{IndexedRandom, IteratorRandom};
 use rand_chacha::ChaCha8Rng;
 use std::time::Duration;
 
-/// How long a fault stays open. The values lie on both sides of an election timeout, a lease's TTL and the outage budget.
+/// The times for which a fault may stay unhealed. For each of the election timeout, a lease's TTL and the outage
+/// budget, some of these times are shorter and some are longer.
 const HOLDS_MS: [u64; 4] = [300, 2000, 5000, 12_000];
 
-/// The weight of a fault, a moment or a promise. It is the highest, so that each is tried before their combinations.
+/// The weight that the search gives to a fault, a moment or a promise. It is the highest weight, so that each of them
+/// is tried before their combinations are.
 const MAIN_WEIGHT: f64 = 8.0;
 /// The weight of injecting a fault into a majority, where more can go wrong.
 const MAJORITY_WEIGHT: f64 = 4.0;
@@ -44,7 +46,7 @@ struct Generator<'a> {
     random: &'a mut ChaCha8Rng,
     schedule: Schedule,
     tls: bool,
-    /// True if a target runs etcd. The target then starts the members, and is slower at it than Quorate.
+    /// True if a target runs etcd. A target takes longer to start the members than Quorate does.
     has_target: bool,
     members: usize,
 }
@@ -165,8 +167,8 @@ impl Generator<'_> {
         }
     }
 
-    /// Returns the keys of `workload`. Some schedules leave out each kind of client, so that a bug which one kind
-    /// triggers does not hide other bugs.
+    /// Returns the keys of `workload`. Every kind of client except `kv` is left out of some schedules, so that a bug
+    /// that one kind triggers does not hide other bugs.
     fn choose_clients(&mut self) -> String {
         let mut keys = vec!["kv: 2"];
         if self.random.random_bool(0.5) {

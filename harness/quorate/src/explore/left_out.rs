@@ -7,7 +7,7 @@ use crate::scenarios::{self, select};
 use quorate_spec::Source;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Each step's key, and the reason.
+/// Each step's key, and the reason why the step is left out.
 const LEFT_OUT: &[(&str, &str)] = &[
     ("corrupt", "etcd is meant to stop on corrupt data, often with a panic, so the cluster owes no recovery"),
     ("firewall", "it needs rules that are written for one set-up; `partition` and `cut-node` cover lost traffic"),

@@ -17,7 +17,7 @@ pub(super) struct Moment {
     pub start: &'static [&'static str],
     /// The steps that come after the faults are healed and the cluster has recovered.
     pub after_recovery: &'static [&'static str],
-    /// The selector that `start` acts on, and what it does to those members.
+    /// The selector that `start` acts on, and the harm that `start` does to the selected members.
     pub harms: Option<(&'static str, Harm)>,
     /// True if members are added, removed or replaced while the faults are open.
     pub changes_members: bool,

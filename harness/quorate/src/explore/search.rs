@@ -15,7 +15,7 @@ use std::collections::{BTreeSet, HashMap};
 const CANDIDATES: usize = 200;
 /// After this many schedules, the weight of an untried feature is squared, so that slow faults get their turn too.
 const BOOST_UNTRIED_AFTER: u32 = 20;
-/// The extra value of a feature whose latest run reached a new state.
+/// The factor by which a feature's value is multiplied if its latest run reached a new cluster state.
 const NEW_STATE_BONUS: f64 = 1.5;
 
 #[derive(Clone, Copy, Default)]
@@ -82,15 +82,15 @@ impl Search {
         Explored { after: seconds, covered: schedule.covered(completed), states }
     }
 
-    /// Keeps later schedules from triggering this failure again, if changing the workload is enough for that.
+    /// Keeps later schedules from triggering this failure again, if a change to the workload can prevent it.
     pub fn avoid(&mut self, failure: FailureCode) {
         if failure.is_about_progress_notifications() {
             self.broken_promises.push(PROGRESS);
         }
     }
 
-    /// Returns the value of the schedule's features, discounted by its length. The time that faults stay open is not
-    /// counted, or the search would never choose a long fault.
+    /// Returns the value of the schedule's features, discounted by the schedule's duration. The time spent waiting with
+    /// faults open is not counted, or the search would never choose a long fault.
     fn score(&self, schedule: &Schedule) -> f64 {
         let value: f64 = schedule.features.iter().map(|feature| self.value_of(feature)).sum();
         value / ((schedule.seconds - schedule.hold_seconds) as f64).sqrt()
@@ -104,7 +104,8 @@ impl Search {
         weight * bonus / f64::from(runs + 1).powi(2)
     }
 
-    /// Takes back the run of each feature that the schedule did not reach, and notes the promise that failed, if any.
+    /// Lowers the run count of each feature that the schedule did not reach, because `choose` counted it in advance.
+    /// Also notes the promise that failed, if any.
     fn record_end(&mut self, schedule: &Schedule, completed: usize, a_step_failed: bool) {
         for feature in schedule.unreached_features(completed) {
             self.history_of(feature).runs -= 1;

@@ -38,7 +38,7 @@ pub(crate) struct SearchSpace {
 }
 
 impl SearchSpace {
-    /// `plan` is any scenario that has the user's lab, target and settings.
+    /// Returns the search space for the lab, target and settings of `plan`. The plan's steps do not matter.
     pub fn of(plan: &Plan) -> Self {
         let etcd = &plan.scenario.etcd;
         let releases = Component::Etcd.versions();

@@ -17,7 +17,7 @@ pub(super) enum Harm {
 pub(super) struct Targeting {
     /// The selector of each step that has harmed members.
     harmed: Vec<&'static str>,
-    /// True if `last` selects members whose processes still run.
+    /// True if the selector `last` would select members whose processes still run.
     can_use_last: bool,
     /// True if only two voters are left, so that harming either leaves the cluster without a leader.
     has_two_voters: bool,
@@ -28,7 +28,8 @@ impl Targeting {
         Self { has_two_voters, ..Self::default() }
     }
 
-    /// Returns the fault's selectors that can still be resolved. After harm, `survivor` replaces `follower`.
+    /// Returns the fault's selectors that can still be resolved. Once a step has harmed members, `survivor` replaces
+    /// `follower`.
     pub fn usable_selectors(&self, fault: &Fault) -> Vec<&'static str> {
         let adapt = |selector: &&'static str| match (*selector, &self.harmed[..]) {
             ("last", _) => self.can_use_last.then_some("last"),

@@ -90,7 +90,7 @@ impl Console {
         }
     }
 
-    /// Shows that something slow is in progress. Unlike a step, this is shown under `cargo test` too.
+    /// Shows that something slow is in progress. Unlike the text of `step`, this text is shown under `cargo test` too.
     pub fn status(&self, text: &str) {
         match &self.status_line {
             Some(bar) => bar.set_message(sanitize(text).replace('\n', " ")),
@@ -103,7 +103,7 @@ impl Console {
         self.without_status_line(|| drop(writeln!(std::io::stderr(), "{}", sanitize(text))));
     }
 
-    /// Like [`print`], while the status line may be showing.
+    /// Like [`print`], but hides the status line while it prints.
     pub fn print(&self, line: &str) {
         self.without_status_line(|| print(line));
     }

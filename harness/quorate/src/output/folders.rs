@@ -12,9 +12,9 @@ pub(crate) const HISTORY_FILE: &str = quorate_report::HISTORY;
 pub(crate) const EVENTS_FILE: &str = "events.txt";
 pub(crate) const COREFILE: &str = "Corefile";
 
-/// The names that Quorate writes in an evidence folder. Any subfolder of the output folder may become an evidence
-/// folder, so no folder inside one may have these names, in upper or lower case. `COREFILE` is reserved too, but only
-/// in its exact case.
+/// The names that Quorate writes in an evidence folder. Evidence folders can be nested, so only a folder at the top of
+/// the output folder may have one of these names, in upper or lower case. `COREFILE` is reserved too, but only in its
+/// exact case.
 const EVIDENCE_FILES: [&str; 5] = ["logs", HISTORY_FILE, EVENTS_FILE, quorate_report::TIMELINE, "scenario.yaml"];
 
 #[derive(Default)]
@@ -29,8 +29,8 @@ impl Folders {
         Self { taken: taken.into_iter().map(str::to_lowercase).collect() }
     }
 
-    /// Reserves a folder for one run, and returns it. `scenario` is the scenario's name and case. Both `preferred` and the
-    /// result are relative to `out`.
+    /// Reserves a folder for one run, and returns it. `scenario` is the scenario's name and case. Both `preferred` and
+    /// the result are relative to `out`.
     pub fn reserve(&mut self, out: &Path, preferred: &str, scenario: &str) -> String {
         let parts = preferred.split('/').enumerate().map(|(depth, part)| match is_file_name(part, depth) {
             true => format!("{part}+"),
@@ -47,7 +47,8 @@ impl Folders {
     }
 }
 
-/// True if Quorate writes a file with this name at this depth of the output folder, so that no folder may have the name.
+/// True if Quorate writes a file with this name at this depth of the output folder, so that no folder may have the
+/// name.
 fn is_file_name(part: &str, depth: usize) -> bool {
     let lower_case = part.to_lowercase();
     match depth {

@@ -46,7 +46,7 @@ impl Interruption {
         self.0.is_cancelled()
     }
 
-    /// Waits for an interruption, unless there has already been one, and then waits for `grace`.
+    /// Returns `grace` after the run is interrupted. If it has already been interrupted, returns `grace` from now.
     pub async fn after(&self, grace: Duration) {
         self.0.cancelled().await;
         tokio::time::sleep(grace).await;

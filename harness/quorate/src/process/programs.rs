@@ -14,7 +14,7 @@ pub(crate) fn prepare_for_labs() -> Result<(), String> {
 /// Sets up TLS for the process. If the process was started under an embedded program's name, runs that program and
 /// returns its exit status.
 pub(crate) fn run_embedded_program() -> Option<ExitCode> {
-    // A user's crate may compile in a second provider, and rustls then has no default.
+    // A user's crate may compile in a second crypto provider, and rustls then has no default provider.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let name = PathBuf::from(std::env::args_os().next()?).file_name()?.to_str()?.to_owned();
     if !OWN_PROGRAMS.contains(&name.as_str()) {

@@ -30,8 +30,8 @@ impl std::fmt::Display for Budget {
     }
 }
 
-/// Returns the measures of the plan that a budget can limit. Outages and latencies count only if the requirement
-/// expects the cluster to keep serving, which it shows by having its own budget on `write-outage`.
+/// Returns the plan's measures that `--budget` can limit. Outages and latencies count only if the requirement expects
+/// the cluster to keep serving. Such a requirement has its own budget on `write-outage`.
 fn limitable_measures(plan: &Plan) -> Vec<&str> {
     let mut measures: Vec<&str> = plan.measures().chain(["first-write", "set-up"]).collect();
     if plan.scenario.budgets.contains_key("write-outage") {
@@ -54,7 +54,8 @@ impl Budget {
         self.validate(plans)?;
         let measure = self.measure();
         for plan in plans.iter_mut().filter(|plan| self.applies_to(plan)) {
-            // A suite-wide budget is ignored if its measure does not occur. Any other budget needs the measure to occur.
+            // A suite-wide budget is ignored in a run that lacks its measure. Any other budget requires the run to have
+            // the measure.
             if self.requirement().is_some() {
                 plan.suite_budgets.remove(measure);
             } else if !plan.scenario.budgets.contains_key(measure) {

@@ -22,8 +22,8 @@ fn digest(path: &Path) -> io::Result<String> {
     entries.iter().map(|entry| Ok(format!("{:?} [{}]", entry.file_name(), digest(&entry.path())?))).collect()
 }
 
-/// Adds `path` to `found`, together with every file or folder that it names if it is a kustomization, or every file that
-/// it names if it is a script. A name may be relative to `folder`, or to the folder of the file that contains the name.
+/// Adds `path` to `found`. For a kustomization, also adds every file or folder that it names. For a script, also adds
+/// every file that it names. A name may be relative to `folder`, or to the folder of the file that contains the name.
 fn add_with_references(path: &Path, folder: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
     let path = fs::canonicalize(path)?;
     if found.contains(&path) {
@@ -53,8 +53,8 @@ fn paths_in(text: &str, folder: &Path) -> impl Iterator<Item = PathBuf> {
     relative.map(|word| folder.join(word)).filter(|path| path.exists())
 }
 
-/// Returns a hash of the target, its parameters, the files that it refers to, the requirements' steps, the images and
-/// the cluster.
+/// Returns a hash of the target, its parameters, the files that the target refers to, the requirements' steps, the
+/// images and the cluster.
 pub(super) fn of(plans: &[Plan], images: &ImageSettings, cluster: &str) -> io::Result<String> {
     let mut text = format!("{images:?}{cluster}");
     let mut named = BTreeSet::new();

@@ -107,7 +107,7 @@ fn problem(place: &str, message: String) -> Vec<Problem> {
     vec![Problem::new(place, 0, message)]
 }
 
-/// Returns a problem if the requirement would be skipped because the target file lacks something that it must have.
+/// Returns a problem if the requirement would be skipped because the target file is incomplete.
 fn why_target_cannot_run(plan: &Plan) -> Option<Problem> {
     let skip = plan.skip().filter(|skip| !skip.excused)?;
     let target_file = &plan.target.as_ref()?.source;
@@ -115,7 +115,8 @@ fn why_target_cannot_run(plan: &Plan) -> Option<Problem> {
     Some(Problem::new(&target_file.to_string(), 0, message))
 }
 
-/// An image with a fixed version stands in for the version in a subject's key, so `flag` must not ask for versions.
+/// Returns the image's name, which takes the place of the version in a subject's key. Fails if the user also asked for
+/// versions with `flag`, because the image has only one version.
 fn fixed_image_name(image: &str, flag: &str, requested_versions: &[String]) -> Result<String, Vec<Problem>> {
     if !requested_versions.is_empty() {
         return Err(problem(flag, format!("the image {image} is one release; put `{{version}}` in its name")));

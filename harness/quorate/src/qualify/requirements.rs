@@ -31,7 +31,8 @@ pub(super) fn load_all(loader: &Loader) -> Result<Vec<Plan>, Vec<Problem>> {
         }
     }
     if !problems.is_empty() {
-        // The built-in files are valid, so a problem in one comes from a flag. Every requirement reports it again.
+        // The built-in files are valid, so any problem in them was caused by a flag. Every requirement reports the same
+        // problem, so remove the duplicates.
         for problem in problems.iter_mut().filter(|problem| problem.file.starts_with(FOLDER)) {
             problem.file = "the command line".to_owned();
             problem.line = 0;

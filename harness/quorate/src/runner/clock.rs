@@ -21,7 +21,8 @@ pub(super) struct StartTime {
 }
 
 impl StepClock {
-    /// Returns the time of the fault or heal in the previous step. If there was none, returns `step_started`.
+    /// Returns the time at which the previous step injected or healed a fault. If it did neither, returns
+    /// `step_started`.
     pub fn start_time_of_step(&mut self, step_started: Micros) -> StartTime {
         self.next_start_time.take().unwrap_or(StartTime { at: step_started, waited_for_members: false })
     }

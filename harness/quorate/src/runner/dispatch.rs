@@ -67,7 +67,7 @@ pub(super) async fn perform(
         Step::Withdraw(manifest) => faults.run(backend, Withdraw::new(manifest)).await?,
 
         Step::Certificate(issue) => {
-            // A certificate that is issued before the members start is part of the set-up, and `heal` leaves it.
+            // A certificate that is issued before the members start is part of the set-up, and `heal` does not undo it.
             let lasting = issue.lasting || baseline.is_none();
             certificate::replace(backend, faults, members, &Issue { lasting, ..(**issue).clone() }).await?;
         }

@@ -1,4 +1,4 @@
-//! The members that the scenario's expectations have said are down. The final check does not require them to serve.
+//! The members that are down according to the scenario's expectations. The final check does not require them to serve.
 
 use quorate_judge::history::{Micros, Pod, PodState};
 use quorate_lab::RecordedFault;
@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub(super) struct ExpectedDown {
-    /// True if an expectation passed by `or-down`, and no later step has changed anything.
+    /// True if an expectation passed only because of `or-down`, and no later step has changed anything.
     pub cluster_may_stay_down: bool,
     /// By pod name.
     members: BTreeMap<String, Entry>,

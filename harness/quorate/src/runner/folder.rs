@@ -1,4 +1,4 @@
-//! A scenario's output folder, and the digests in it: `events.txt` and `Corefile`, which are made from the history.
+//! A scenario's output folder, and the two digests of the history that it holds: `events.txt` and `Corefile`.
 
 use super::to_seconds;
 use crate::output::{COREFILE, EVENTS_FILE, HISTORY_FILE};

@@ -64,7 +64,8 @@ fn is_related(kind: &str) -> bool {
     !UNRELATED_KINDS.contains(&without_group)
 }
 
-/// A Pod does not count, because creating or deleting one does not change the size that the target aims for.
+/// True if the manifest has an object that could define an etcd cluster. A Pod does not count, because creating or
+/// deleting one does not change the size that the target aims for.
 fn may_define_cluster(manifest: &Manifest) -> bool {
     let mut kinds = manifest.objects().iter().filter_map(|object| object["kind"].as_str());
     kinds.any(|kind| kind != "Pod" && is_related(kind))

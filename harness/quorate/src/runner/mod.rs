@@ -54,7 +54,7 @@ pub(crate) struct Job<'a> {
     pub interruption: &'a Interruption,
 }
 
-/// The facts about a finished run that its report needs besides the history.
+/// The facts about a finished run that the report needs and the history does not have.
 #[derive(Default)]
 pub(crate) struct RunSummary {
     pub seconds: f64,
@@ -150,7 +150,7 @@ async fn run_in_lab(host: &Host, lab: Lab, job: &Job<'_>, recorder: &Recorder, s
     Ok(())
 }
 
-/// A failure here is only a warning, because the history is already complete.
+/// Heals the faults and releases the lab. An error is only a warning, because the history is already complete.
 async fn clean_up(host: &Host, lab: Lab, mut faults: Faults, job: &Job<'_>) {
     job.console.step("cleaning up");
     let mut cleaning = Box::pin(async {

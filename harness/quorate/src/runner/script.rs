@@ -24,7 +24,7 @@ pub struct Run<'a> {
     has_tested: bool,
 }
 
-/// Why a scenario stopped. `?` converts any other error to this type, and that fails the scenario.
+/// Why a scenario stopped. `?` converts any other error to this type, and returning such an error fails the scenario.
 #[derive(Debug)]
 pub struct Error(Option<StepError>);
 

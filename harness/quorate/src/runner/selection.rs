@@ -103,7 +103,7 @@ impl MemberSelection {
         Ok(targets)
     }
 
-    /// If the member's pod is gone, the result has only a name.
+    /// Returns the member that `etcd-N` selects. If the member's pod is gone, the result has only a name.
     fn member_with_number(&mut self, number: usize, present: &[Member]) -> Option<Member> {
         let present_names: Vec<&str> = present.iter().map(|member| member.name.as_str()).collect();
         number_new_members(&mut self.numbered, &present_names);
@@ -135,8 +135,8 @@ pub(super) fn only_member(members: &[Member], selector: Selector) -> Result<&Mem
 
 /// Returns the member for a call without `via`: the leader if there is one, and otherwise the best other member.
 ///
-/// Only polls from `since` on can name the leader, because a leader that an earlier step deposed may still claim to
-/// lead.
+/// Only polls sent at or after `since` are used to find the leader, because a leader that an earlier step deposed may
+/// still claim to lead in older polls.
 pub(super) async fn leader_or_any_member(cluster: &Cluster<'_>, since: Micros) -> Result<Member> {
     if let Ok(roles) = wait::within("a leader", CALL_LEADER_LIMIT, || async { cluster.monitor.roles(since) }).await {
         return Ok(roles.leader);

@@ -62,8 +62,8 @@ pub(super) async fn wait_for_members(cluster: &Cluster<'_>, measured_from: Micro
     write_markers(&cluster.etcd, &started.members[0]).await
 }
 
-/// The limit depends on the election timeout, which is known only once a member has started. So it can grow during the
-/// wait.
+/// Returns how long the members may take to serve. The limit can grow during the wait, because it depends on the
+/// election timeout, which is known only once a member has started.
 fn time_limit(cluster: &Cluster) -> Duration {
     if let Some(stated) = cluster.plan.scenario.etcd.ready_within {
         return stated.0;
@@ -127,8 +127,8 @@ async fn check_start(cluster: &Cluster<'_>, first_write_at: &Cell<Option<Micros>
     Ok(StartOutcome::Started(Started { first_write_at, all_served_at: cluster.recorder.now(), members }))
 }
 
-/// Fails if a member runs another version. Otherwise a target that ignores the requested version would be reported as
-/// tested on that version.
+/// Fails if a member runs a version other than `wanted`. Without this check, a target that ignores the requested
+/// version would be reported as tested on that version.
 async fn check_version(cluster: &Cluster<'_>, members: &[Member], wanted: &str) -> Result<()> {
     for member in members {
         let status = cluster.status(member, wait::scaled(CALL_LIMIT)).await?;

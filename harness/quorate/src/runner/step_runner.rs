@@ -168,7 +168,8 @@ impl<'a> StepRunner<'a> {
         dispatch::perform(self, step, &members, start_time).await
     }
 
-    /// Waits for the proof of the latest fault, where no further step follows that would wait for it.
+    /// Waits for the proof of the latest fault. The next step normally does this, so call it when there is no next
+    /// step.
     async fn finish_pending_proof(&mut self) -> Result<(), StepFailed> {
         let Some(proof) = self.faults.take_pending_proof() else { return Ok(()) };
         let outcome = proof.finish(self.cluster.lab.backend()).await;
@@ -176,8 +177,8 @@ impl<'a> StepRunner<'a> {
         outcome.map_err(|_| StepFailed)
     }
 
-    /// If the lab is broken, replaces a step's error with the lab's, so that the run is inconclusive. Otherwise adds
-    /// the last error of each member that has exited to a failure's message.
+    /// If the lab is broken, replaces the step's error with the lab's error, so that the run is inconclusive. Otherwise
+    /// extends a failure's message with the last error of each member that has exited.
     async fn explain_error<T>(&self, mut outcome: Result<T, StepError>) -> Result<T, StepError> {
         let lab = self.cluster.lab;
         if outcome.is_err() {

@@ -87,8 +87,8 @@ impl Selection<'_> {
         plans
     }
 
-    /// A file that was given twice counts once. Two different files with the same scenario name are a problem, because
-    /// they would share an evidence folder.
+    /// Keeps one plan from a file that was given twice. Reports a problem if two different files have the same scenario
+    /// name, because they would share an evidence folder.
     fn remove_duplicates(&mut self, plans: &mut Vec<Plan>) {
         let canonical = |source: &Source| match source {
             Source::Disk(path) => Source::Disk(path.canonicalize().unwrap_or_else(|_| path.clone())),

@@ -6,8 +6,8 @@ use quorate_judge::Judgement;
 use quorate_judge::history::{self, Event, History, Record};
 use std::path::Path;
 
-/// Reads and judges the history at `path`. If `deadline` completes first, returns a history with no events of the run
-/// instead, and an inconclusive judgement that says why. The file is not changed.
+/// Reads and judges the history at `path`. If `deadline` completes first, returns a placeholder history without the
+/// run's events, and an inconclusive judgement that says why. The file is not changed.
 pub(crate) async fn judge(path: &Path, deadline: impl Future<Output = ()>) -> Result<(History, Judgement)> {
     let with_judgement = |history: History| {
         let judgement = quorate_judge::judge(&history);
@@ -15,7 +15,8 @@ pub(crate) async fn judge(path: &Path, deadline: impl Future<Output = ()>) -> Re
     };
     let (sender, judged) = tokio::sync::oneshot::channel();
     let file = path.to_owned();
-    // This is a plain thread, because the runtime would wait for a blocking task to finish before the process could exit.
+    // This is a plain thread, because the runtime would wait for a blocking task to finish before the process could
+    // exit.
     scenario_thread().spawn(move || _ = sender.send(History::read(&file).map(with_judgement)))?;
     tokio::select! {
         biased;

@@ -25,7 +25,7 @@ const JUDGING_GRACE: Duration = Duration::from_secs(3);
 /// What a qualification adds to one run of a requirement.
 pub(crate) struct TrialSettings {
     pub trial: Trial,
-    /// The folder that holds the evidence of all trials on this subject.
+    /// The folder that holds the evidence of all trials with the same target, etcd version and Kubernetes version.
     pub subject_folder: String,
     /// The command that repeats the trial.
     pub repeat_command: String,
@@ -60,7 +60,8 @@ pub(crate) struct Session {
     settings: Settings,
     loader: Loader,
     console: Console,
-    /// If this is an error, for example because Docker is not running, every scenario is inconclusive and reports it.
+    /// If this is an error, for example because Docker is not running, every scenario is inconclusive and reports the
+    /// error.
     host: Result<Host>,
     /// The labs that `--keep` leaves running.
     kept_labs: Mutex<Vec<String>>,
@@ -106,8 +107,8 @@ impl Session {
 
     /// Runs a scenario, and adds its row to the report. `repeat` counts from 1.
     ///
-    /// A scenario with `must-fail.tries` is run again until some check fails, up to that many times. A repeat is never
-    /// tried again, because repeats are how the hit rate is measured.
+    /// A scenario with `must-fail.tries` is run again until some check fails, up to that many times. A run with
+    /// `repeat` gets only one try, because repeats measure how often the failure shows.
     pub async fn run(&self, plan: &Plan, repeat: Option<u32>, script: Option<&Script>) -> Result<Row> {
         let must_fail = plan.scenario.must_fail.as_ref().filter(|_| repeat.is_none());
         let retries = must_fail.and_then(|must_fail| must_fail.tries.zip(must_fail.hit_rate.clone()));

@@ -7,9 +7,10 @@ use quorate_spec::{Draft, Effect, Plan, Step, Tls, Urls, WorkloadChoice};
 use std::ops::Range;
 use std::time::Duration;
 
-/// A shorter wait is only removed, and never halved.
+/// A `wait` shorter than this can be removed, but is never halved.
 const MIN_WAIT_TO_HALVE: Duration = Duration::from_secs(2);
-/// The last few actions before a failure are each tried alone. For earlier actions, halving the scenario is quicker.
+/// This many actions (steps that change something) before the failure are each tried as the only action. For earlier
+/// actions, halving the scenario is quicker.
 const MAX_ACTIONS_TRIED_ALONE: usize = 4;
 
 /// The original scenario, or a smaller version of it.
@@ -49,8 +50,8 @@ impl Candidate {
         removed
     }
 
-    /// Returns the fair ways to remove steps, roughly with the largest reductions first. `failed` is the position of
-    /// the step during which the failure happened.
+    /// Returns the candidates with fewer steps that `fairness` allows, roughly with the largest reductions first.
+    /// `failed` is the position of the step during which the failure happened.
     pub(super) fn with_fewer_steps(&self, failed: Option<usize>, fairness: &Fairness) -> Vec<Reduction> {
         let count = self.step_count();
         if count < 2 {
@@ -70,7 +71,8 @@ impl Candidate {
     }
 
     /// Returns candidates with no action or only one, because most failures need no more. Each keeps the failed step
-    /// and its preconditions. An action keeps the check just before it, the waits just after it, and all later heals.
+    /// and its preconditions. A candidate with an action also keeps the check just before that action, the waits just
+    /// after it, and all later heals.
     fn with_single_actions(&self, failed: Option<usize>, fairness: &Fairness) -> Vec<Reduction> {
         let end = failed.unwrap_or(self.step_count() - 1);
         let effect = |position: usize| fairness.effect(self.kept[position]);
@@ -92,7 +94,8 @@ impl Candidate {
         reductions
     }
 
-    /// `plan` is this candidate's plan. `keep_budgets` also keeps at least one client, since budgets measure calls.
+    /// Returns candidates with a smaller workload. `plan` is this candidate's plan. With `keep_budgets`, each candidate
+    /// keeps its budgets and at least one client, because budgets measure calls.
     pub(super) fn with_fewer_clients(&self, plan: &Plan, keep_budgets: bool) -> Vec<Reduction> {
         let Some(workload) = plan.scenario.workload.resolve() else { return Vec::new() };
         let mut reductions = Vec::new();
@@ -117,7 +120,7 @@ impl Candidate {
         for lower in [0, 1] {
             for (reduced_key, _) in counts.into_iter().filter(|(_, count)| *count > lower) {
                 let new_counts = counts.map(|(key, count)| (key, if key == reduced_key { lower } else { count }));
-                // A workload that names no client would get the clients of `light`.
+                // Skip a workload that names no client, because it would get the clients of the preset `light`.
                 if new_counts.iter().all(|&(key, count)| key == "replay" || count == 0) {
                     continue;
                 }

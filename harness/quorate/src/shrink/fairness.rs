@@ -1,7 +1,8 @@
-//! Decides which steps can be removed without making a failure unfair.
+//! Decides which steps can be removed without making a failure unfair. A failure is unfair if a correct system would
+//! fail in the same way.
 //!
-//! A safety check must hold whatever is done to the cluster, so any step can go. An expectation or a budget is
-//! different: it also fails if its `heal` or its `scale` is removed, and such a failure shows no bug.
+//! A safety check must hold whatever is done to the cluster, so any step can be removed. An expectation or a budget is
+//! different: it also fails if a `heal` or a `scale` that it relies on is removed, and such a failure shows no bug.
 
 use quorate_spec::{Condition, Effect, Expect, Heal, LabKind, Plan, Step, ineffective_heals};
 
@@ -136,7 +137,7 @@ impl Fairness {
             Effect::Permanent => self.preconditions.changes,
             Effect::Wait => self.preconditions.waits,
             Effect::None | Effect::Heal(_) => false,
-            // Such a fault is never open, but a condition such as `log` can still depend on it.
+            // A brief fault is never open, but a condition such as `log` can still depend on it.
             Effect::Brief => self.preconditions.open_faults && index < self.steps_before_failure(),
             Effect::UntilHealed => {
                 self.preconditions.open_faults && self.open_faults(0.., self.steps_before_failure()).contains(&index)

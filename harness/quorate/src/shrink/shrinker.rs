@@ -8,9 +8,9 @@ use quorate_judge::{CheckKind, SAFETY_CHECKS};
 use quorate_spec::{ConditionKind, Plan};
 use std::collections::HashMap;
 
-/// The accepted chance of rejecting a candidate that fails as often as its predecessors did.
+/// The highest acceptable chance of wrongly rejecting a candidate that fails as often as the accepted ones did.
 const MAX_MISS_CHANCE: f64 = 0.15;
-/// If the first runs of the final measurement all fail, it stops after this many.
+/// Measuring the final hit rate stops after this many runs if all of them show the failure.
 const RUNS_IF_ALL_FAIL: u32 = 3;
 /// Stands in for the run count of a candidate that needs no more runs: it was accepted, is invalid, or tests nothing.
 const FINISHED: u32 = u32::MAX;

@@ -62,7 +62,8 @@ pub(crate) struct Reproduction {
     pub candidate: Candidate,
     pub symptom: Symptom,
     pub rate: HitRate,
-    /// True if `rate` comes from fresh runs. Otherwise it includes the runs that selected this candidate, and is biased.
+    /// True if `rate` comes from fresh runs. Otherwise it includes the runs that selected this candidate, and is
+    /// biased.
     pub is_rate_unbiased: bool,
     pub(super) plan: Plan,
     /// The position of the step during which the failure happened.

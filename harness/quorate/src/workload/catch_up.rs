@@ -15,8 +15,8 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 
-/// How long a watch may go without a reply. The judge calls a watch stuck after 5 s of silence, which it measures
-/// between member statuses that are recorded once a second.
+/// How long a watch may go without a reply. This is well above the 5 s of silence after which the judge calls a watch
+/// stuck, because the judge times the silence by member statuses, which are recorded only once a second.
 const SILENCE_LIMIT: Duration = Duration::from_secs(9);
 /// How long a watch may take to catch up, however many replies it gets.
 const WATCH_LIMIT: Duration = Duration::from_secs(30);
@@ -29,7 +29,7 @@ pub(super) async fn run(client: &Client, watchers: Vec<Watcher>, limit: Duration
     if watchers.is_empty() {
         return Ok(());
     }
-    // Use new connections, because the workload's may still be stuck although their fault has been healed.
+    // Use new connections, because the workload's connections may still be stuck after a fault has been healed.
     let mut client = client.clone();
     client.etcd = client.etcd.with_own_connections();
     wait_for_serving_member(&client, limit).await?;
@@ -57,8 +57,8 @@ async fn wait_for_leases_to_expire(client: &Client) {
         return;
     }
     // After an election, the judge lets a lease live for its TTL, plus three election timeouts, plus 7 s. etcd's
-    // minimum TTL is 1.5 election timeouts, so this limit is always longer, and a lease that outlasts it fails the
-    // check.
+    // minimum TTL is 1.5 election timeouts, so `limit` is always longer than the judge allows. A lease that outlasts
+    // `limit` therefore fails the judge's check.
     let limit = 3 * ttl + Duration::from_secs(10);
     let ensure_expired = || async {
         let member = first_serving_member(&client.etcd, &client.shared.monitor).await?;
@@ -87,8 +87,8 @@ async fn final_revision(client: &Client, prefix: &str, limit: Duration) -> Resul
     Ok(reply.and_then(|reply| keys_read(&reply).map(|kv| kv.mod_revision).max()))
 }
 
-/// Resumes a watcher until it has delivered `final_revision`. It uses its assigned member if that member serves, and
-/// otherwise any member that does.
+/// Resumes a watcher until it has delivered `final_revision`. The watcher uses its assigned member if that member
+/// serves, and otherwise any member that does.
 async fn catch_up(watcher: &Watcher, final_revision: i64) {
     let client = &watcher.client;
     let deadline = Instant::now() + wait::scaled(WATCH_LIMIT);

@@ -16,14 +16,15 @@ enum Trigger {
 
 struct Bug {
     trigger: Trigger,
-    /// The first release with the fix, in each minor release that had the bug, the oldest first.
+    /// For each minor release that had the bug, the first patch release with the fix. The oldest is first.
     fixed_in: &'static [Version],
 }
 
 static BUGS: [Bug; 8] = [
     // A progress notification overtakes events: etcd-io/etcd#15220.
     Bug { trigger: Trigger::ProgressRequest, fixed_in: &[Version::new(3, 4, 25), Version::new(3, 5, 8)] },
-    // A watch that resumes on a member that lags is told of progress from before its start: etcd-io/etcd#20221.
+    // A watch that resumes on a lagging member gets a progress notification from before the watch's start revision:
+    // etcd-io/etcd#20221.
     Bug {
         trigger: Trigger::ProgressRequest,
         fixed_in: &[Version::new(3, 4, 38), Version::new(3, 5, 22), Version::new(3, 6, 2)],
@@ -38,7 +39,7 @@ static BUGS: [Bug; 8] = [
     Bug { trigger: Trigger::Compaction, fixed_in: &[Version::new(3, 4, 36), Version::new(3, 5, 18)] },
     // A watch repeats revisions after a snapshot: etcd-io/etcd#15271.
     Bug { trigger: Trigger::WatchOnIsolatedMember, fixed_in: &[Version::new(3, 4, 25), Version::new(3, 5, 8)] },
-    // A watch gets events from before its start after a snapshot: etcd-io/etcd#20221.
+    // After a snapshot, a watch gets events from before its start revision: etcd-io/etcd#20221.
     Bug {
         trigger: Trigger::WatchOnIsolatedMember,
         fixed_in: &[Version::new(3, 4, 38), Version::new(3, 5, 22), Version::new(3, 6, 2)],
@@ -135,7 +136,8 @@ mod tests {
         assert_eq!(triggers(&load("nodes/rolling-restart")[0], &["3.4.23"]), "watch compact progress");
     }
 
-    /// A leader that was paused or stalled revokes live leases in every release, and a pause gives stale reads in most.
+    /// In every etcd release, a leader that was paused or stalled revokes live leases. In most releases, a pause also
+    /// causes stale reads.
     #[test]
     fn no_requirement_holds_a_lease_or_pauses_a_member() {
         for plan in requirements() {

@@ -7,7 +7,8 @@ use etcd_client::{
 use quorate_judge::history::{Compare, Few, KeyValue, Op, OpResult, Reply, Request, Text};
 use std::sync::OnceLock;
 
-/// Sends the request. If the fields of a read contradict each other, `contradiction` is set to a description of that.
+/// Sends the request. If the fields of a read's response contradict each other, sets `contradiction` to a description
+/// of the problem.
 pub(super) async fn send(
     mut client: Client,
     request: Request,

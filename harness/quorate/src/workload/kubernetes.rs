@@ -13,7 +13,8 @@ const COMPACT_EVERY: Duration = Duration::from_secs(5);
 /// The `mod_revision` that a client last saw of each key.
 type KnownRevisions = HashMap<Text, i64>;
 
-/// With `compacts`, the client also compacts as kube-apiserver does: up to the revision that it saw one interval ago.
+/// With `compacts`, the client also compacts as kube-apiserver does: up to the revision that the client saw
+/// `COMPACT_EVERY` ago.
 pub(super) async fn run(mut client: Client, compacts: bool) {
     let mut known = KnownRevisions::new();
     let mut latest_revision = 0;

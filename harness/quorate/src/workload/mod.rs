@@ -97,14 +97,16 @@ impl Workload {
             watchers.spawn(Watcher::new(new_client(index), CILIUM_PREFIX).list_and_watch(watch_lifetime, progress));
         }
         for index in 0..spec.replay {
-            // Every second replaying watcher also requests progress while it is still far behind.
+            // Half of the replaying watchers also request progress as soon as a watch opens, while it is still far
+            // behind.
             let progress = if spec.progress && index % 2 == 1 { ProgressRequests::AtOpenAndWhenIdle } else { progress };
             watchers.spawn(Watcher::new(new_client(index), KUBERNETES_PREFIX).replay(progress));
         }
         Self { calls, clients, watchers, read_back_client: new_client(0) }
     }
 
-    /// Waits until the first calls have been answered. A timeout is not an error here, because the history shows it.
+    /// Waits until the first calls have been answered. A timeout is not an error here, because the judge sees the
+    /// unanswered calls in the history.
     pub async fn warm_up(&self) {
         let ensure_answered = || async {
             anyhow::ensure!(self.calls.answered_calls() >= WARM_UP_CALLS, "too few calls were answered");

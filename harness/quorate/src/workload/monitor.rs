@@ -24,7 +24,7 @@ pub(crate) struct Monitor {
     _tasks: Arc<JoinSet<()>>,
 }
 
-/// A member, and the status that it answered its latest poll with.
+/// A member, and the status from its latest poll.
 pub(crate) struct PolledMember {
     pub member: Member,
     pub status: MemberStatus,
@@ -102,7 +102,7 @@ impl Monitor {
         self.up_since(member).is_none()
     }
 
-    /// Returns true if a poll that was sent after `moment` found the member's process not running.
+    /// Returns true if a poll that was sent after `moment` found that the member's process was not running.
     pub fn has_stopped_since(&self, member: &str, moment: Micros) -> bool {
         self.poller.process(member).last_absent > moment
     }
@@ -251,7 +251,7 @@ impl Poller {
         }
     }
 
-    /// Asks a member in the highest term, and the leader if possible, because the leader's list is the most recent.
+    /// Reads the member list from a member in the highest term. Prefers the leader, whose list is the most recent.
     async fn read_member_list(&self) -> Option<Vec<Peer>> {
         let answering = self.answered_since(0).into_iter();
         let source = answering.max_by_key(|polled| (polled.status.term, polled.status.leader == polled.status.id))?;

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 const KEYS_PER_PAGE: i64 = 2000;
 
-/// Reads are safe to repeat, so this starts over until it has read every page, or until `limit`. A timeout is not an
-/// error here, because the history shows it.
+/// Reads every page of keys. After an error it starts over, until `limit` has passed. Running out of time is not an
+/// error here, because the judge sees in the history that the keys were not read.
 pub(super) async fn run(client: &Client, limit: Duration) {
     let attempt = || async {
         let member = first_serving_member(&client.etcd, &client.shared.monitor).await?;

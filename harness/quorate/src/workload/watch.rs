@@ -41,7 +41,7 @@ impl Position {
 pub(super) enum WatchEnd {
     /// The stream was closed, for this reason.
     Closed(String),
-    /// etcd has compacted the revisions before this one.
+    /// etcd has compacted every revision before the given revision.
     Compacted(i64),
 }
 

@@ -14,7 +14,7 @@ const HEADLINE_LENGTH: usize = 3;
 pub(crate) struct Measurement<'a> {
     pub name: &'a str,
     pub seconds: f64,
-    /// False if the run ended before the measure did. `seconds` is then a lower bound.
+    /// False if the run ended while the measured period was still going on. `seconds` is then a lower bound.
     pub recovered: bool,
 }
 
@@ -32,7 +32,8 @@ impl fmt::Display for Measurement<'_> {
     }
 }
 
-/// The variants are in the order of display. Each number is a position in that group's list of names.
+/// The groups of measures, in the order of display. Each number is a measure's position in `MEASURES` or in
+/// `SET_UP_MEASURES`.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
     NamedByScenario,

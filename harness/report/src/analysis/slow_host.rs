@@ -1,4 +1,5 @@
-//! Describes the periods in which the host was slow. A pass mentions them too, because they inflate its measures.
+//! Describes the periods in which the host was slow. Even a passing result mentions them, because they inflate its
+//! measures.
 
 use crate::record::Row;
 use crate::text::{counted, duration};

@@ -9,7 +9,7 @@ use std::fmt;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Symptom {
     pub check: String,
-    /// The description of the check's failure code, or for a budget the measure. `None` for a failed step.
+    /// The description of the check's failure code. For a budget, the name of the measure. `None` for a failed step.
     #[serde(rename = "gist")]
     pub violation: Option<String>,
     pub cause: Option<String>,
@@ -24,7 +24,8 @@ impl Symptom {
         } else {
             None
         };
-        // No cause rule explains a broken watch, so any cause that was found belongs to an unrelated fault.
+        // None of the judge's causes explains a broken watch, so any cause that was found belongs to an unrelated
+        // fault.
         let cause = row.judgement.causes.first().filter(|_| !check.is(CheckKind::Watches));
         Self { check: check.name.clone(), violation, cause: cause.map(|cause| cause.name.clone()) }
     }
@@ -47,12 +48,14 @@ impl fmt::Display for Symptom {
     }
 }
 
-/// Returns the measure of a `budget` check. In a report that does not store it, it is the summary's first word.
+/// Returns the name of the measure that a `budget` check is about. If the report does not store that name, returns the
+/// first word of the check's summary.
 pub(crate) fn budget_measure(check: &Check) -> &str {
     check.measure.as_deref().or(check.summary.split(' ').next()).unwrap_or_default()
 }
 
-/// Describes a violation in a report that stores no failure codes, by its summary with every number masked.
+/// Describes a violation by the check's summary, with every number masked. This is for a report that stores no failure
+/// codes.
 fn violation_without_code(check: &Check) -> String {
     if check.is(CheckKind::ClusterId) {
         return FailureCode::ClusterIdChanged.description().to_owned();

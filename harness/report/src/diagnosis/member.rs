@@ -10,7 +10,7 @@ pub(super) const COLUMNS: usize = 6;
 #[serde(rename_all = "kebab-case")]
 pub(super) struct Member {
     name: String,
-    /// `None` if it could not be checked.
+    /// `None` if Quorate could not check whether the member serves.
     serves: Option<bool>,
     learner: bool,
     node: Option<String>,

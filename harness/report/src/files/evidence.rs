@@ -36,7 +36,7 @@ fn links_outside(out: &Path, folder: &Path) -> bool {
     }
 }
 
-/// Returns the log files in an evidence folder that Quorate wrote. Any other file there belongs to the user.
+/// Returns the log files that Quorate wrote in an evidence folder. Any other log file there belongs to the user.
 ///
 /// A file counts as Quorate's if every line starts with a timestamp, and the first line matches the folder's history.
 pub fn saved_logs(folder: &Path) -> Vec<PathBuf> {

@@ -65,7 +65,7 @@ fn qualification_cases(assessment: &Assessment) -> Vec<ExtraCase> {
             ChangeKind::NotRecovered { measure, .. } => format!("not recovered: {measure}"),
             ChangeKind::Unmeasured { measure } => format!("no {measure}"),
             ChangeKind::NowSkipped => "now skipped".to_owned(),
-            // The row's own case already shows these.
+            // The test case of the requirement's own row already shows these changes.
             ChangeKind::NewFailure { .. } | ChangeKind::StillFailing { .. } | ChangeKind::Fixed => continue,
         };
         cases.push(ExtraCase {
@@ -93,7 +93,8 @@ impl Suite<'_> {
         self.report.scenarios.len() + self.extra_cases.len()
     }
 
-    /// CI systems identify a case by its class and name, and one scenario may run in several labs or on several targets.
+    /// CI systems identify a case by its class and name, and one scenario may run in several labs or on several
+    /// targets.
     fn class(&self, row: &Row) -> String {
         match (&row.trial, &row.target) {
             (Some(trial), _) => subject_class(&trial.subject),

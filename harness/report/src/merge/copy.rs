@@ -9,10 +9,11 @@ use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-/// Readers open these files by name, so a copy left by an earlier merge would be mistaken for new evidence.
+/// Readers open these files by name, so a copy left by an earlier merge must be removed, or it would be mistaken for
+/// new evidence.
 const ENTRY_POINTS: [&str; 2] = [TIMELINE, HISTORY];
 
-/// The merged folder. Its absolute paths are canonical.
+/// The folder that the merge writes to. The absolute paths in this struct are canonical.
 struct Destination {
     out: PathBuf,
     inputs: Vec<PathBuf>,
@@ -27,7 +28,7 @@ struct CopiedFolder {
     origin: Origin,
 }
 
-/// Where an evidence folder came from. Only folders with the same origin may be nested, as they were in their input.
+/// Where an evidence folder came from. One copied folder may be inside another only if both have the same origin.
 #[derive(PartialEq)]
 struct Origin {
     /// An index into the inputs.

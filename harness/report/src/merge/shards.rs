@@ -48,7 +48,8 @@ fn join_shards(mut parts: Vec<Part>) -> Result<Qualification, String> {
     Ok(joined)
 }
 
-/// A plain run does not record its plan, so all shards are assumed to belong to one run.
+/// Checks that no shard is missing. A run that is not a qualification does not record its plan, so all shards are
+/// assumed to belong to one run.
 pub(super) fn check_plain_runs(inputs: &[Input]) -> Result<(), String> {
     let shards: Vec<_> = inputs.iter().filter_map(|input| Some((input, input.report.shard?))).collect();
     check_complete(&shards, "the run")

@@ -9,8 +9,8 @@ use serde::Serialize;
 
 /// Returns the verdict on a whole report, which sets the exit status.
 ///
-/// A plain run passes only if it finished, at least one scenario passed, and all others were skipped.
-/// For a qualification, see `Assessment::verdict`.
+/// A run that is not a qualification passes only if it finished, at least one scenario passed, and every scenario that
+/// did not pass was skipped. For a qualification, see `Assessment::verdict`.
 pub fn verdict_of(report: &Report) -> Verdict {
     if let Some(assessment) = Assessment::of(report) {
         return assessment.verdict();
@@ -143,8 +143,8 @@ impl<'a> Assessment<'a> {
         }
     }
 
-    /// Returns the verdict that sets the exit status. Unlike the decision, a shard can pass, and a failure that the
-    /// baseline also had does not fail the run.
+    /// Returns the verdict that sets the exit status. It differs from the decision in two ways: a single shard can
+    /// pass, and a failure that the baseline also had does not fail the run.
     pub fn verdict(&self) -> Verdict {
         let also_failed_in_baseline = |row: &Row| {
             self.changes.iter().any(|change| {

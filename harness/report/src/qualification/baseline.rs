@@ -9,7 +9,8 @@ use crate::record::{
 };
 use quorate_judge::{MEASURES, Verdict};
 
-/// With this many samples in the baseline, the noise of a measure is computed. With fewer, it is assumed.
+/// If the baseline has at least this many samples of a measure, the noise (the variation between runs) is computed from
+/// them. With fewer samples, a fixed factor and margin are assumed.
 pub(super) const SAMPLES_TO_MEASURE_NOISE: usize = 3;
 const NOISE_PER_RANGE: f64 = 2.0;
 const NOISE_PER_MEDIAN: f64 = 0.25;
@@ -117,7 +118,8 @@ pub(crate) fn changes_since<'a>(comparison: &Comparison, result: &RequirementRes
     kinds.into_iter().map(|kind| Change { subject, requirement, kind }).collect()
 }
 
-/// Returns the name of each check that did not fail in the baseline, and the label of each other new failure.
+/// Returns the failures that the baseline did not have. Each is given as its check's name if that check did not fail in
+/// the baseline, and otherwise as its label.
 fn new_failures(baseline: &BaselineResult, result: &RequirementResult) -> Vec<String> {
     let mut new = Vec::new();
     for failure in failures_of(result) {

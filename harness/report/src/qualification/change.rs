@@ -34,7 +34,7 @@ pub(crate) enum ChangeKind<'a> {
         before: f64,
         at_least: f64,
     },
-    /// The baseline has a measure that the scenario names, such as `recovery`, and this run does not have it.
+    /// The baseline has a measure that the scenario defines, such as `recovery`, but this run lacks that measure.
     Unmeasured {
         measure: String,
     },

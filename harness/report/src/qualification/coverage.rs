@@ -10,8 +10,9 @@ struct ProfileCoverage<'a> {
     total: usize,
 }
 
-/// Every target must meet `core`, so an excused skip there means that the requirement does not apply, and it counts as
-/// met. In any other profile, an excused skip means that the target lacks the feature.
+/// True if the requirement passed, or is in `core` and was skipped with an excuse. Every target must meet `core`, so an
+/// excused skip there means that the requirement does not apply. In any other profile, an excused skip means that the
+/// target lacks the feature.
 fn is_met(result: &RequirementResult) -> bool {
     match result.verdict() {
         Some(Verdict::Pass) => true,
@@ -30,7 +31,7 @@ fn by_profile<'a>(subject: &SubjectResults<'a>) -> Vec<ProfileCoverage<'a>> {
     subject.plan.profiles().into_iter().map(coverage).collect()
 }
 
-/// Returns the profiles in which every requirement was met. A shard covers none.
+/// Returns the profiles in which every requirement was met. The list is empty for the report of a single shard.
 pub(crate) fn covered_profiles<'a>(subject: &SubjectResults<'a>) -> Vec<&'a str> {
     if subject.plan.shard.is_some() {
         return Vec::new();

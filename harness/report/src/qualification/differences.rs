@@ -3,7 +3,7 @@
 use crate::record::Qualification;
 use std::fmt::Display;
 
-/// Returns a phrase for each difference between the plans. Their shards may differ.
+/// Returns a phrase for each difference between the plans. Their `shard` fields are not compared.
 pub(crate) fn plan_differences(a: &Qualification, b: &Qualification) -> Vec<String> {
     let ids = |plan: &Qualification| Vec::from_iter(plan.requirements.iter().map(|requirement| requirement.id.clone()));
     let keys = |plan: &Qualification| Vec::from_iter(plan.subjects.iter().map(|subject| subject.key.to_string()));

@@ -6,7 +6,7 @@ use crate::analysis::measures::{self, WRITE_OUTAGE};
 use crate::record::{Row, distinct};
 use quorate_judge::{CHECKS, Check, CheckKind, Verdict};
 
-/// These releases of etcd can lose data when a member is killed, which many requirements do.
+/// These releases of etcd can lose data when a member is killed, and many requirements kill members.
 const CORRUPTING_RELEASES: [&str; 3] = ["3.5.0", "3.5.1", "3.5.2"];
 const CORRUPTION_ISSUE: &str = "https://github.com/etcd-io/etcd/issues/13766";
 const CHECKS_THAT_DETECT_CORRUPTION: [CheckKind; 4] =
@@ -46,7 +46,8 @@ pub(super) fn failures_of<'a>(result: &RequirementResult<'a>) -> Vec<Failure<'a>
 }
 
 fn has_unfinished_outage(row: &Row) -> bool {
-    // A report from 0.1.0 has no lower bounds. There, the set-up finished but the outage has no value.
+    // A report from 0.1.0 has no lower bounds. In such a report, an outage never ended if `set-up` has a value and
+    // `write-outage` has none.
     let ended = &row.judgement.measures;
     let has_no_value = ended.contains_key("set-up") && !ended.contains_key(WRITE_OUTAGE);
     measures::unfinished_outage(row).is_some() || has_no_value

@@ -6,7 +6,7 @@ use crate::text::verdict_name;
 use quorate_judge::Verdict;
 use std::collections::BTreeMap;
 
-/// The results of one subject. Each is a column in the table of requirements.
+/// The results of one subject, which make up one column in the table of requirements.
 pub(crate) struct SubjectResults<'a> {
     pub subject: &'a Subject,
     pub plan: &'a Qualification,
@@ -82,7 +82,8 @@ impl<'a> RequirementResult<'a> {
         })
     }
 
-    /// Returns the worst repeat's verdict. A pass or a skip is not final while repeats are missing, and gives `None`.
+    /// Returns the worst repeat's verdict. Returns `None` if that verdict is a pass or a skip and some repeats have not
+    /// run.
     pub fn verdict(&self) -> Option<Verdict> {
         let worst = self.worst()?.judgement.verdict;
         (self.missing == 0 || matches!(worst, Verdict::Fail | Verdict::Inconclusive)).then_some(worst)

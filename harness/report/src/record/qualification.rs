@@ -90,7 +90,8 @@ pub struct Trial {
     pub subject: SubjectKey,
     /// The etcd versions that the members reported.
     pub etcd_seen: Vec<String>,
-    /// True if a skip does not prevent a go, because the target does not claim the feature or has no operator.
+    /// True if skipping this trial does not prevent a go decision, because the target does not claim the feature or has
+    /// no operator.
     pub excused: bool,
 }
 

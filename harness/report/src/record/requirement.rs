@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The profile that a go needs in full.
+/// The profile whose requirements must all be met for a go decision.
 pub(crate) const CORE: &str = "core";
 
-/// The suite of Quorate 0.1.0, whose reports do not list it.
+/// The requirement IDs of Quorate 0.1.0, whose reports do not list them.
 const FIRST_SUITE: &str = "core/bootstrap core/clean-deletion core/dns-outage core/drain-while-ill core/follower-loss \
     core/leader-loss core/majority-loss core/node-loss core/operator-absence core/operator-restart core/partition \
     core/rolling-drain core/spread core/true-status \

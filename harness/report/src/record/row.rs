@@ -39,7 +39,8 @@ pub struct Row {
     pub judgement: Judgement,
 }
 
-/// How often a scenario was tried, if its expected failure depends on timing. The row is the last try.
+/// How many times a scenario was tried, if its expected failure depends on timing. The row has the result of the last
+/// try.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Tries {
@@ -77,7 +78,7 @@ impl Row {
         }
     }
 
-    /// True if the row's only fault is that the scenario has `must-fail` and no check failed.
+    /// True if the row failed only because the scenario has `must-fail` and no check failed.
     pub fn missed_expected_failure(&self) -> bool {
         self.is_failure() && !self.has_failed_check()
     }
@@ -109,7 +110,7 @@ impl Row {
         self.trial.as_ref().is_some_and(|trial| trial.subject == *subject && trial.requirement == requirement)
     }
 
-    /// Returns the judge's note on what an ordinary pass did not prove.
+    /// For a pass with no failed check, returns the judge's note on what the run did not prove.
     pub(crate) fn caveat(&self) -> Option<String> {
         let is_ordinary_pass = self.judgement.verdict == Verdict::Pass && !self.has_failed_check();
         self.judgement.reason.clone().filter(|_| is_ordinary_pass)

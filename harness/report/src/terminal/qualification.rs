@@ -58,7 +58,7 @@ fn table(assessment: &Assessment, colours: Colours) -> Vec<String> {
     }
     for requirement in &plan.requirements {
         let id = &requirement.id;
-        // Measures fit only beside a single column.
+        // There is room for the measures only if the table has a single subject.
         let headline = match subjects.as_slice() {
             [only] => only.result(id).map(|result| measures::joined(&result.headline())),
             _ => None,

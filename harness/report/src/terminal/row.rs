@@ -85,14 +85,15 @@ fn explanation(row: &Row, out: Option<&Path>, colours: Colours) -> Vec<String> {
 fn is_failed_step(check: &Check) -> bool {
     match check.code {
         Some(code) => code == FailureCode::StepFailed,
-        // In a report that stores no failure codes, only the summary tells.
+        // If the report stores no failure codes, a failed step is recognised by its summary.
         None => check.summary.starts_with("expected "),
     }
 }
 
 fn problem(check: &Check) -> Vec<String> {
     let finding = match &check.location {
-        // A failed expectation is identified by its line. For any other check, the line is only the current step.
+        // A failed step is identified by its location. Any other check needs its name too, because its location is only
+        // the step that was running at the time.
         Some(location) if is_failed_step(check) => format!("{location}   {}", check.summary),
         Some(location) => format!("{location}   {}: {}", check.name, check.summary),
         None => format!("{}   {}", check.name, check.summary),

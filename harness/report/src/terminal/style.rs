@@ -32,7 +32,8 @@ impl Colours {
     }
 }
 
-/// Escapes the text and wraps it to fit after a label. Lines break only at spaces, so a long key or address stays whole.
+/// Escapes the text and wraps it to fit after a label. Lines break only at spaces, so a long key or address stays
+/// whole.
 pub(crate) fn wrapped(text: &str) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for paragraph in text.lines().map(one_line) {

@@ -24,7 +24,7 @@ pub(crate) struct ClusterFlags {
     /// Use the cluster of this context. The current context is never used by default
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
-    /// Use a kind cluster that you created. This also allows the faults that need access to nodes
+    /// The name of a kind cluster that you created. Unlike `--context`, this gives Quorate access to the nodes
     #[arg(long, value_name = "NAME")]
     kind_cluster: Option<String>,
 }
@@ -34,7 +34,8 @@ pub(crate) struct ClusterFlags {
 pub(crate) struct ClusterOptions {
     #[command(flatten)]
     name: ClusterFlags,
-    /// Quorate's own image, in a registry that the cluster can pull from. It runs the relay and the reference operator
+    /// Quorate's own image, in a registry that the cluster can pull from. The relay and the reference operator run from
+    /// this image
     #[arg(long, value_name = "IMAGE", env = "QUORATE_RELAY")]
     relay: Option<String>,
     /// Let scenarios change the Corefile, and stop or restart CoreDNS
@@ -43,10 +44,12 @@ pub(crate) struct ClusterOptions {
     /// Let scenarios cordon, drain and taint nodes
     #[arg(long, requires = "cluster")]
     allow_drains: bool,
-    /// Let scenarios and targets run Helm and other programs. Quorate cannot limit what those programs do
+    /// Let scenarios and targets run Helm and other programs with your credentials, and start pods that can access a
+    /// node. Quorate cannot limit what those programs and pods do
     #[arg(long, requires = "cluster")]
     allow_programs: bool,
-    /// An address range of the pods. It is needed only if neither kubeadm's configuration nor the nodes give it
+    /// An address range of the pods. Needed only if the range is in neither kubeadm's configuration nor the Node
+    /// objects
     #[arg(long, value_name = "CIDR", requires = "cluster")]
     pod_range: Vec<IpNet>,
     /// List what would be touched and what would be skipped, and change nothing
@@ -157,7 +160,7 @@ impl InspectOptions {
         if certificate.is_some() != key.is_some() {
             return Err(CommandError::Usage("`--cert` and `--key` go together".to_owned()));
         }
-        // Logins are removed from the joined list, because a password that contains a comma was split along with the list.
+        // Remove each `name:password@` from the joined list, because clap has split any password that contains a comma.
         let list = LOGIN.replace_all(&urls.join(","), "://").into_owned();
         let urls = list.split(',').filter(|_| !urls.is_empty()).map(without_login).collect();
         Ok(Endpoints { urls, ca, identity: certificate.zip(key), unverified })

@@ -154,7 +154,7 @@ pub(super) enum FileType {
 
 #[derive(Subcommand)]
 pub(super) enum LabCommand {
-    /// Start the warm lab, which scenarios with the same kind config and Kubernetes version then use
+    /// Start the warm lab: a kind cluster that is reused by scenarios with the same kind config and Kubernetes version
     Up {
         /// A built-in kind config, or a file
         #[arg(long, default_value = KindConfig::DEFAULT)]
@@ -183,7 +183,8 @@ pub(super) struct ImagesOptions {
     pub images: ImageOptions,
 }
 
-/// Returns a `--set` flag with any password redacted. Load the scenarios first: that reveals which values are passwords.
+/// Returns a `--set` flag with any password redacted. Call this after loading the scenarios, because loading them
+/// reveals which values are passwords.
 fn set_flag(key: &str, value: &str) -> String {
     format!("--set={key}={}", secrets::redact_value(key, value))
 }

@@ -41,13 +41,15 @@ pub(crate) struct QualifyOptions {
     /// An earlier report to compare with. Only a new failure or a slowdown then fails the run
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
-    /// Run each requirement this many times. A baseline needs 3 repeats to measure how much the times vary
+    /// Run each requirement this many times. Use 3 or more for a report that will be a baseline, so that it shows how
+    /// much the times vary
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100))]
     pub repeat: u32,
     /// The seed for workloads and for the choice of followers. The default is random
     #[arg(long, value_name = "N", env = "QUORATE_SEED")]
     pub seed: Option<u64>,
-    /// Split the trials into N shards of similar length, and run only shard I, counted from 1. `quorate merge` joins them
+    /// Split the trials into N shards of similar length, and run only shard I, counted from 1. `quorate merge` joins
+    /// the shards' reports
     #[arg(long, value_name = "I/N", value_parser = shard)]
     pub shard: Option<Shard>,
     /// Start again, even if the output folder has an unfinished run that could be resumed

@@ -58,10 +58,11 @@ pub(crate) struct ShrinkOptions {
     /// The check that must keep failing. The default is the check in `must-fail`, or else the first check to fail
     #[arg(long, value_name = "NAME")]
     pub check: Option<String>,
-    /// How many runs each scenario gets to show the failure. The final hit rate is measured over as many runs
+    /// How many runs each scenario gets to show the failure. The final hit rate is measured over at most this many runs
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=100))]
     pub tries: u32,
-    /// Run this many tries of a `containers` scenario in parallel. This helps if the failure is rare, or needs a busy machine
+    /// Run this many tries of a `containers` scenario in parallel. This helps if the failure is rare, or needs a busy
+    /// machine
     #[arg(long, short, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=64))]
     pub jobs: u8,
     /// How long to look for smaller scenarios. Measuring the hit rate takes extra time

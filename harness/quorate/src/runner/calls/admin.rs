@@ -4,7 +4,7 @@ use super::{CallError, CallResult, MemberClient, ScriptedState, revision_of};
 use etcd_client::{AlarmAction, AlarmOptions, AlarmType, CompactionOptions, Permission, UserAddOptions};
 use quorate_spec::{Alarm, Auth, User};
 
-/// The name of both etcd's administrator and its role.
+/// The name of etcd's administrator, and also the name of the administrator's role.
 const ROOT: &str = "root";
 
 /// `revision` is `latest`, a number, or the name of a saved revision.
@@ -25,7 +25,7 @@ pub(super) async fn defragment(client: &MemberClient) -> CallResult {
     Ok(None)
 }
 
-/// etcd keeps a separate alarm for each member that raised it, so each is deactivated separately.
+/// Deactivates the alarm once for each member that raised it, because etcd keeps a separate alarm for each.
 pub(super) async fn disarm(client: &MemberClient, alarm: Alarm) -> CallResult {
     let alarm_type = if alarm == Alarm::Corrupt { AlarmType::Corrupt } else { AlarmType::Nospace };
     let reply =
@@ -73,8 +73,8 @@ async fn add_user(client: &MemberClient, user: &User) -> Result<(), CallError> {
     client.call(add).await
 }
 
-/// First gives the role `root` to two users: `root`, which etcd requires, and the common name of Quorate's own client
-/// certificate, so that Quorate keeps its access.
+/// Enables authentication, after giving the role `root` to two users. One is `root`, which etcd requires. The other is
+/// the common name of Quorate's own client certificate, so that Quorate keeps its access.
 async fn enable_auth(client: &MemberClient) -> Result<(), CallError> {
     let quorate_user = client.etcd.common_name()?;
     let enable = |mut etcd: etcd_client::Client| async move {

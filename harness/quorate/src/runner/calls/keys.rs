@@ -5,7 +5,8 @@ use etcd_client::{Compare, CompareOp, DeleteOptions, GetOptions, PutOptions, Txn
 use futures::{StreamExt, TryStreamExt, stream};
 use quorate_spec::{Get, Guard, Keys, Put, Txn, Write};
 
-/// How many of the puts of `times` are in flight at once. Concurrent writes share an fsync, which makes them faster.
+/// How many puts of a step with `times: N` are in flight at once. Concurrent writes share an fsync, which makes them
+/// faster.
 const CONCURRENT_PUTS: usize = 32;
 
 /// Returns the highest revision among the replies.

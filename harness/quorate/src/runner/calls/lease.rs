@@ -18,7 +18,7 @@ const REGRANT_LIMIT: Duration = Duration::from_secs(5);
 
 pub(in crate::runner) struct LeaseHolder {
     pub key: String,
-    /// The name under which the longest gap is recorded.
+    /// The name of the measure under which the longest `Gap` is recorded.
     measure: Option<String>,
     state: Arc<Mutex<State>>,
     keep_alive_task: JoinSet<()>,
@@ -74,7 +74,7 @@ impl State {
 
 impl LeaseHolder {
     /// Grants the lease and puts its key. Returns the holder and the revision of the put. With `failover`, the client
-    /// moves to another of the view's members after each failed renewal.
+    /// moves to another of the members in `failover` after each failed renewal.
     pub(super) async fn grant(
         client: &MemberClient,
         lease: &Lease,
@@ -118,8 +118,8 @@ impl LeaseHolder {
         self.state.lock().first_loss.clone()
     }
 
-    /// Stops the keep-alive client, and records the longest gap under the step's `measure`. If one more renewal does
-    /// not see the key, the measure is recorded as open: the true gap is longer.
+    /// Stops the keep-alive client, and records the longest gap under the step's `measure`. First waits for one more
+    /// renewal. If that renewal does not find the key, the measure is recorded as open, which means a lower bound.
     pub async fn finish(mut self, recorder: &Recorder) {
         let Some(name) = self.measure.take() else { return };
         let steps_ended_at = Instant::now();

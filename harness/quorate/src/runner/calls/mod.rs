@@ -1,5 +1,5 @@
-//! Steps that are calls to etcd, such as `put` and `watch`. They are not in the history: each step checks its own
-//! reply.
+//! Steps that are calls to etcd, such as `put` and `watch`. The history does not record them as client calls, so each
+//! step checks its own reply.
 
 mod admin;
 mod keys;
@@ -17,8 +17,8 @@ use quorate_spec::{Alarm, Auth, Compact, Get, Keys, Lease, Put, Revoke, Route, T
 use std::collections::HashMap;
 use std::time::Duration;
 
-/// A call's timeout is this plus two election timeouts. etcd's own is 5 s plus two election timeouts, so etcd's error
-/// arrives first.
+/// A call's timeout is this plus two election timeouts. etcd's request timeout is 5 s plus two election timeouts, so
+/// etcd's error arrives first.
 const BASE_TIMEOUT: Duration = Duration::from_secs(8);
 /// An error with one of these phrases could be caused by a slow host.
 const TIMING_ERRORS: [&str; 3] = ["no answer", "timed out", "leader changed"];
@@ -102,7 +102,8 @@ fn revision_of(header: Option<&ResponseHeader>) -> Option<i64> {
     header.map(ResponseHeader::revision)
 }
 
-/// Sends the request through each of `members` in turn, and checks each result against `route`.
+/// Sends the request through each of `members` in turn, and checks each result against the `error` that `route`
+/// expects, if any.
 pub(super) async fn perform(
     cluster: &Cluster<'_>,
     state: &mut ScriptedState,
@@ -154,7 +155,7 @@ async fn send(
             Ok(revision)
         }
         Request::Lease(lease) => {
-            // A client that the step does not pin to a member with `via` may fail over to any member.
+            // Unless the step names a member with `via`, the keep-alive client may fail over to any member.
             let failover = route.via.is_none().then(|| cluster.lab.view.clone());
             let (holder, revision) = LeaseHolder::grant(client, lease, failover).await?;
             state.leases.insert(lease.name.clone(), holder);

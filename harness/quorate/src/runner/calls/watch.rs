@@ -106,8 +106,8 @@ async fn next_response(stream: &mut WatchStream) -> Result<WatchResponse, String
 impl ScriptedWatch {
     /// Returns the watch and the revision at which etcd created it.
     ///
-    /// With `expects_error`, this also waits for one more response, because etcd first creates a watch of a compacted
-    /// revision and only then cancels it.
+    /// With `expects_error`, this also waits for one more response. If the start revision has been compacted, etcd
+    /// first reports the watch as created, and only then cancels it.
     pub(super) async fn open(
         client: &MemberClient,
         watch: &Watch,

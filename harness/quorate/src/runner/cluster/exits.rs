@@ -4,7 +4,8 @@ use quorate_judge::causes::last_error;
 use quorate_judge::history::{Pod, Role};
 use quorate_lab::Lab;
 
-/// How much of a log is searched. After a bad flag, etcd prints the error and then several hundred lines of usage.
+/// How many lines at the end of a log are searched. After a bad flag, etcd prints the error and then several hundred
+/// lines of usage.
 const LAST_LINES: usize = 1000;
 
 /// An error, and the members that exited with it.

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 /// A healthy member answers within this time.
 pub(in crate::runner) const ANSWER_LIMIT: Duration = Duration::from_secs(1);
-/// If every reply arrives within this time, the host is fast enough that it cannot explain another member's timeout.
+/// If every successful reply arrives within this time, a slow host cannot be the reason for another member's timeout.
 const FAST_REPLY: Duration = Duration::from_millis(750);
 /// The interval between probe writes. `QUORATE_SLOWNESS` lengthens it, or the writes would pile up on a slow host.
 const WRITE_EVERY: Duration = Duration::from_millis(40);
@@ -65,7 +65,7 @@ async fn write_probe_key(etcd: &Etcd, member: &Member, limit: Duration) -> Resul
 pub(in crate::runner) struct MarkerReads {
     /// One for each member, in the members' order.
     pub replies: Vec<Result<GetResponse>>,
-    /// When the last successful reply arrived. If there was none, when the reads were sent.
+    /// When the last successful reply arrived. If no read succeeded, this is when the reads were sent.
     pub last_reply_at: Instant,
 }
 
@@ -92,7 +92,7 @@ pub(in crate::runner) struct Health {
     identities: BTreeSet<Identity>,
 }
 
-/// Who answered a read. Two pods that answer as the same member count once.
+/// The cluster and the member that answered a read. Two pods that answer as the same member count once.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Identity {
     cluster_id: u64,

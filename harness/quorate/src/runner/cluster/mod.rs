@@ -54,7 +54,7 @@ impl<'a> Cluster<'a> {
         self.etcd.call(member, limit, |mut client| async move { client.status().await }).await
     }
 
-    /// Finds out which of all the members serve.
+    /// Finds out which members serve.
     pub async fn health(&self) -> Health {
         self.health_of(&self.members()).await
     }

@@ -1,5 +1,6 @@
-//! On Kubernetes, a member that serves is not yet fully up. Its pod must be Ready, or its PodDisruptionBudget and its
-//! Service do not count it. Its process must also keep running, because some start scripts run a temporary etcd first.
+//! Waits for members to be fully up. On Kubernetes, serving is not enough. A member's pod must be Ready, or the
+//! PodDisruptionBudget and the Service do not count the pod. The member's process must also keep running, because some
+//! start scripts run a temporary etcd first.
 
 use super::Cluster;
 use anyhow::{Result, ensure};
@@ -15,7 +16,7 @@ pub(in crate::runner) const READY_LIMIT: Duration = Duration::from_mins(2);
 
 pub(in crate::runner) enum Readiness {
     Ready,
-    /// A member has stopped since it served, so the caller must wait for it to serve again.
+    /// A member served and then stopped, so the caller must wait for it to serve again.
     Restarted,
 }
 

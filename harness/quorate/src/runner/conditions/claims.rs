@@ -1,4 +1,5 @@
-//! For `true-status`: compares what a target's status and its pods' readiness claim with what etcd itself says.
+//! For `true-status`: compares etcd's own answers with the claims made by the target's status and by the pods'
+//! readiness.
 
 use quorate_spec::{JsonPath, MemberClaims, Status, Version};
 use serde_json::Value;
@@ -41,7 +42,7 @@ impl ActualState {
         self.membership.iter().flatten().find(|listed| listed.name == name)
     }
 
-    /// While a member is down, a target may leave out a value that it cannot find out.
+    /// True if the claim is empty and a member is down. The target may then be unable to find out the value.
     fn excuses_absence(&self, claim: &Claim) -> bool {
         claim.text.is_empty() && self.members.iter().any(|member| !member.serves)
     }
@@ -52,7 +53,7 @@ struct Claim<'a> {
     path: &'a JsonPath,
     values: Vec<String>,
     /// The values, joined with commas. Go omits false, zero and empty values from JSON, so an empty text counts as
-    /// those.
+    /// false, zero or empty.
     text: String,
 }
 
@@ -100,8 +101,8 @@ impl ClaimChecker<'_> {
     }
 }
 
-/// Returns a description of each false claim. `status` is the target file's `status` section, and the Kubernetes object
-/// that the section describes.
+/// Returns a description of each false claim. `status` is a pair: the target file's `status` section, and the
+/// Kubernetes object that the section describes.
 pub(super) fn false_claims(actual: &ActualState, status: Option<(&Status, &Value)>) -> Vec<String> {
     let mut false_claims = Vec::new();
     if let Some((status, object)) = status {

@@ -15,7 +15,7 @@ struct Query<'a> {
     name: String,
     /// The member that the query is about, if there is one.
     member: Option<&'a Member>,
-    /// The record that a correct answer has for that member: its address for A, and otherwise its DNS name.
+    /// The record that a correct answer contains: the member's address for an A query, and otherwise its DNS name.
     member_record: Option<String>,
 }
 
@@ -43,7 +43,8 @@ pub(super) fn dns<'a>(cluster: &'a Cluster, wanted: &'a DnsExpectation, subjects
 async fn find_mismatch(cluster: &Cluster<'_>, wanted: &DnsExpectation, subjects: &Subjects) -> Result<Option<String>> {
     let servers = server_addresses(cluster, wanted);
     if servers.is_empty() {
-        // A stopped CoreDNS satisfies `code: TIMEOUT`. A `server` that matches no pod does not, as it may be misspelt.
+        // A stopped CoreDNS satisfies `code: TIMEOUT`. A `server` that matches no pod does not, because the name may be
+        // misspelt.
         let counts_as_timeout = wanted.code == Some(ResponseCode::Timeout) && wanted.server.is_none();
         return Ok((!counts_as_timeout).then(|| "no CoreDNS with an address".to_owned()));
     }

@@ -1,4 +1,4 @@
-//! The `expect` step: waits until its conditions are true, and checks that they stay true for as long as it says.
+//! The `expect` step: waits until its conditions are true, and with `for`, checks that they stay true.
 
 mod claims;
 mod data;
@@ -64,7 +64,7 @@ pub(super) async fn expect(
     let held = match expect.within {
         None => polling::evaluate_all(&conditions, "").await?.map_err(|missed| record_miss(cluster, missed))?,
         Some(within) => {
-            // A step that waited for the members to serve has shown that they did not serve until it ended.
+            // If the previous step waited for the members to serve, then they did not serve before that step ended.
             let is_about_members =
                 expect.healthy_members.is_some() || expect.recovered.is_some() || expect.version.is_some();
             let deadline = Deadline {
@@ -174,7 +174,8 @@ async fn wait_until_true_and_ready(
     }
 }
 
-/// For `or-down`: returns whether the cluster has no quorum, and records it if so. Fails if Quorate cannot tell.
+/// For `or-down`: returns true if the cluster has no quorum, and records in the history that it stayed down. Fails if
+/// Quorate cannot tell.
 async fn is_cluster_down(cluster: &Cluster<'_>, start_time: StartTime) -> Result<bool> {
     match quorum::find_no_quorum(cluster).await {
         Finding::True(_) | Finding::TrueByTimeouts(_) => {
@@ -193,7 +194,7 @@ fn history_time(cluster: &Cluster, instant: Instant) -> Micros {
 }
 
 /// Records the step's `measure`, if it has one. If the conditions never came true, the measure is open: its value is
-/// the time that they were given, which is a lower bound.
+/// the time spent waiting for them, which is a lower bound.
 fn record_measure(cluster: &Cluster, expect: &Expect, start_time: StartTime, came_true: Option<Instant>) {
     let Some(name) = expect.measure.clone() else { return };
     let deadline = start_time.at + expect.within.map_or(0, |within| within.0.as_micros() as Micros);
@@ -211,7 +212,8 @@ fn record_miss(cluster: &Cluster, missed: Missed) -> StepError {
     missed.error
 }
 
-/// Returns the members' pods. A pod that is gone is included if etcd still lists it, or if it is among `last_targets`.
+/// Returns the members' pods. A pod that is gone is included if etcd still lists its member, or if that member is among
+/// `last_targets`, which the latest fault acted on.
 fn member_pods(cluster: &Cluster, last_targets: &[Member]) -> Vec<Pod> {
     let membership = cluster.monitor.membership();
     let is_listed = |pod: &Pod| membership.iter().any(|peer| peer.name == pod.name);
@@ -221,7 +223,8 @@ fn member_pods(cluster: &Cluster, last_targets: &[Member]) -> Vec<Pod> {
     pods
 }
 
-/// After an expectation has passed, notes which members it showed to serve, and which it expects to be down.
+/// After an expectation has passed, notes which members were seen to serve, and which members the expectation says are
+/// down.
 fn update_expected_down(
     inputs: Inputs,
     expected_down: &mut ExpectedDown,

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::timeout;
 
-/// This is longer than the lab waits for an unknown kind to appear. So a misspelt kind is reported as such, and not as
-/// a timeout.
+/// The timeout of one request. It is longer than the lab's wait for an unknown resource kind to appear, so a misspelt
+/// kind is reported as unknown, and not as a timeout.
 const REQUEST_LIMIT: Duration = Duration::from_secs(12);
 /// The name of the container that an `apiserver` step starts.
 const API_SERVER: &str = "apiserver";

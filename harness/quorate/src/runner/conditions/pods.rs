@@ -10,7 +10,8 @@ use quorate_spec::{LogExpectation, PodExpectation, Since};
 use regex::Regex;
 use std::future::ready;
 
-/// Returns whether a condition is about this pod: by `prefix` if the condition has one, and otherwise by its subjects.
+/// Returns whether a condition is about this pod. With a `prefix`, the pod's name must start with it. Otherwise the pod
+/// must be a member among `subjects`.
 fn is_selected(prefix: Option<&str>, subjects: &Subjects, name: &str, role: Role) -> bool {
     match prefix {
         Some(prefix) => name.starts_with(prefix),
@@ -103,7 +104,7 @@ fn describe(pod: &Pod) -> String {
     }
 }
 
-/// Returns those of `member_pods` that the condition expects not to be running, and that are in the state it expects.
+/// If the condition expects a state other than running, returns the selected `member_pods` that are in that state.
 pub(super) fn expected_down<'a>(wanted: &PodExpectation, subjects: &Subjects, member_pods: &'a [Pod]) -> Vec<&'a Pod> {
     let wanted_state = history_state(wanted.state);
     if wanted_state.is_running() {
@@ -113,7 +114,7 @@ pub(super) fn expected_down<'a>(wanted: &PodExpectation, subjects: &Subjects, me
     selected.filter(|pod| pod.state == wanted_state).collect()
 }
 
-/// Converts a scenario's word for a state to the history's.
+/// Converts a scenario's `PodState` to the history's `PodState`.
 fn history_state(state: quorate_spec::PodState) -> PodState {
     match state {
         quorate_spec::PodState::Pending => PodState::Pending,

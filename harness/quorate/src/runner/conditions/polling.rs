@@ -33,7 +33,7 @@ pub(super) struct Held {
     pub slowest_expected: String,
     /// A condition that was true only because calls timed out, if there was one.
     pub true_by_timeouts: Option<ConditionKind>,
-    /// For how long since `at` the conditions were not evaluated. That time does not count towards `for`.
+    /// The time after `at` during which the conditions were not evaluated. That time does not count towards `for`.
     pub unobserved: Duration,
 }
 
@@ -41,11 +41,11 @@ pub(super) struct Held {
 pub(super) struct Missed {
     pub started: Instant,
     pub error: StepError,
-    /// Whether waiting longer cannot help.
+    /// True if waiting longer cannot help.
     is_final: bool,
 }
 
-/// The time that the conditions have to come true.
+/// The time within which the conditions must come true.
 #[derive(Clone, Copy)]
 pub(super) struct Deadline {
     pub start: Instant,
@@ -95,8 +95,8 @@ pub(super) async fn evaluate_all(conditions: &[ActiveCondition<'_>], timing: &st
     }))
 }
 
-/// Returns the evaluation from which on the conditions stayed true. An evaluation that starts before the deadline may
-/// finish after it, because each call has a timeout of its own.
+/// Waits until the conditions are true and steady, and returns the first evaluation of that unbroken period. An
+/// evaluation that starts before the deadline may finish after it, because each call has a timeout of its own.
 pub(super) async fn wait_until_true(
     conditions: &[ActiveCondition<'_>],
     mut deadline: Deadline,

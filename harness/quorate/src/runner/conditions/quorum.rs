@@ -7,8 +7,8 @@ use quorate_judge::history::FaultKind;
 use quorate_lab::{Member, RecordedFault, connection_refused, timed_out, wait};
 use tokio::time::Instant;
 
-/// An election starts within two election timeouts. So if no write commits for this many, an election is not the
-/// reason.
+/// An election starts within two election timeouts. So if no write commits for this many election timeouts, an election
+/// is not the reason.
 const ELECTION_TIMEOUTS_WITHOUT_COMMIT: u32 = 3;
 
 pub(super) fn quorum<'a>(cluster: &'a Cluster, wanted: bool) -> Evaluator<'a> {
@@ -42,7 +42,7 @@ pub(super) async fn find_no_quorum(cluster: &Cluster<'_>) -> Finding {
     Finding::TrueByTimeouts(started)
 }
 
-/// Returns the member's name and error if Quorate cannot reach it, but it may still be part of a quorum. Returns `None`
+/// Returns the member's name and error if the member is unreachable but may still be part of a quorum. Returns `None`
 /// if the member answers, or is known to be down.
 async fn error_if_only_unreachable(cluster: &Cluster<'_>, member: &Member) -> Option<String> {
     let mut faults = cluster.open_faults();

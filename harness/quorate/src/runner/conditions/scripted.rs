@@ -11,7 +11,8 @@ use quorate_spec::{LeaseExpectation, LeaseState, WatchExpectation};
 /// A failure shows at most this many events beyond the expected number.
 const EXTRA_EVENTS_SHOWN: usize = 3;
 
-/// `must_stay_open` is for a step with `for`. A watch that has ended delivers nothing more, but must not pass by that.
+/// With `must_stay_open`, a watch that has ended fails the condition. A step with `for` sets this, or an ended watch
+/// would pass just because it delivers no further events.
 pub(super) fn watch<'a>(watch: &'a ScriptedWatch, wanted: &'a WatchExpectation, must_stay_open: bool) -> Evaluator<'a> {
     let events = match &wanted.events {
         Some(events) => format!("[{}]", events.join(", ")),
@@ -32,7 +33,8 @@ pub(super) fn watch<'a>(watch: &'a ScriptedWatch, wanted: &'a WatchExpectation, 
     })
 }
 
-/// A watch can only deliver more events. So too few events are `NotYet`, but too many or different ones are `Wrong`.
+/// A watch can deliver more events, but cannot take any back. So too few events are `NotYet`, but too many or different
+/// ones are `Wrong`.
 fn compare_events(wanted: &WatchExpectation, events: &[String]) -> Finding {
     let wanted_count = wanted.events.as_ref().map_or(wanted.count.unwrap_or(0), Vec::len);
     let is_right_so_far = match &wanted.events {

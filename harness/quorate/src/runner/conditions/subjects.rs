@@ -32,7 +32,8 @@ impl Subjects {
         }
     }
 
-    /// Returns the members as they are now. If one has no pod, the error says so, in the words of a failure's "saw".
+    /// Returns the members as they are now. If a member has no pod, the error is the text that follows "saw" in the
+    /// step's failure.
     pub fn current_members(&self, cluster: &Cluster) -> Result<Vec<Member>, String> {
         let mut members = cluster.members();
         members.retain(|member| self.includes(&member.name));

@@ -34,8 +34,8 @@ pub(super) fn leftovers(lab: &Lab, wants_leftovers: bool) -> Evaluator<'_> {
     })
 }
 
-/// Builds a condition that `find_problem` finds nothing, or with `wants_good_state` false, that it finds something.
-/// `good_state` describes the state without a problem.
+/// Builds a condition that is true if `find_problem` finds nothing. If `wants_good_state` is false, the condition is
+/// the opposite. `good_state` describes the state without a problem.
 fn absence_of_problem<'a, F>(
     good_state: &'static str,
     wants_good_state: bool,
@@ -57,8 +57,8 @@ where
     })
 }
 
-/// Returns the names of the faults that `quorate diagnose` finds, and records them. Fails if it finds none but could
-/// not check everything, because that proves nothing.
+/// Returns the names of the faults that `quorate diagnose` finds, and records them. Fails if the diagnosis finds no
+/// fault but could not make an essential check, because such a diagnosis proves nothing.
 async fn diagnose(cluster: &Cluster<'_>) -> Result<Option<String>> {
     let target = cluster.plan.target_definition().map(|target| &**target);
     let reports = cluster.lab.diagnose(target).await?;

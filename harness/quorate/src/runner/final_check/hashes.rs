@@ -16,8 +16,8 @@ const HASH_LIMIT: Duration = Duration::from_mins(1);
 /// A key that is read only for the header of the reply. It need not exist.
 const ANY_KEY: &str = "/quorate-probe/";
 const KEYS_PER_PAGE: i64 = 500;
-/// The `compact_revision` of a hash that Quorate computed itself. etcd's own hashes have -1 or more there, and the
-/// judge compares only hashes with the same value, so the two kinds are never compared.
+/// The `compact_revision` of a hash that Quorate computed itself. In etcd's own hashes that field is -1 or more. The
+/// judge compares two hashes only if the field is equal, so it never compares Quorate's with etcd's.
 const COMPUTED_BY_QUORATE: i64 = -2;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,7 +61,8 @@ pub(super) async fn record(etcd: &Etcd, recorder: &Recorder, members: &[Member],
 
 /// Returns the header with the highest revision that any member serves, or `None` if none serves within `limit`.
 ///
-/// A lower revision would not do: a member that has lost its last writes still agrees with the others at its own.
+/// A lower revision would hide a member that has lost its last writes, because that member still agrees with the others
+/// up to its own revision.
 async fn newest_header(etcd: &Etcd, members: &[Member], limit: Duration) -> Option<ResponseHeader> {
     let read_each = || members.iter().map(|member| Box::pin(read_header(etcd, member, Read::Linearizable)));
     let (first, _) = wait::until("the cluster to serve", limit, || select_ok(read_each())).await.ok()?;

@@ -15,13 +15,13 @@ use tokio::time::{Instant, sleep};
 
 /// How long a member may take to serve once its process has been started.
 const START_LIMIT: Duration = Duration::from_mins(1);
-/// The least time that members get to serve again, in a lab where a kubelet or a target must restart them.
+/// The shortest timeout for the members to serve again, in a lab where a kubelet or a target must restart them.
 const MIN_RESTART_LIMIT: Duration = Duration::from_mins(2);
 /// The kubelet's longest CrashLoopBackOff delay.
 const MAX_BACK_OFF: Duration = Duration::from_mins(5);
-/// How long the read-back waits for a cluster whose members have just served.
+/// How long to wait for the cluster when reading the data back, if its members have just served.
 const READ_BACK_LIMIT: Duration = Duration::from_mins(1);
-/// How long the read-back waits for a cluster that may be down permanently.
+/// How long to wait for the cluster when reading the data back, if it may be down permanently.
 const SHORT_READ_BACK_LIMIT: Duration = Duration::from_secs(8);
 const POLL_EVERY: Duration = Duration::from_millis(100);
 
@@ -99,7 +99,8 @@ impl FinalCheck<'_> {
         }
     }
 
-    /// Sorts the members into those that serve, those that are expected to be down, and those that are down otherwise.
+    /// Sorts the members into those that serve, those that are expected to be down, and those that are unexpectedly
+    /// down.
     async fn classify_members(&mut self, since: Micros) -> FinalMembers {
         let cluster = self.cluster;
         let lab_restarts_members = cluster.can(Capability::RestartsMembers);
@@ -127,7 +128,7 @@ impl FinalCheck<'_> {
         let pods = cluster.lab.view.pods_including_deleted();
         let expected_names = self.expected_down.still_down(&pods, &cluster.recorder.faults(), lab_restarts_members);
         // A pod that was expected to be down may have been deleted since. Its replacement may have another name, or may
-        // not exist yet. So each such pod excuses one member that has never answered.
+        // not exist yet. So for each such pod, one member that has never answered counts as expected to be down.
         let is_gone = |name: &str| pods.iter().any(|pod| pod.name == name && pod.state == PodState::Gone);
         let is_listed = |name: &str| not_serving.iter().any(|member| member.name == name);
         let mut excused_replacements =

@@ -15,8 +15,8 @@ fn thread_cpu_time() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }
 
-/// Records how late a sleeping thread wakes, and how many times longer than its CPU time a burst of work takes.
-/// Sampling ends when the result is dropped.
+/// Records how late a sleeping thread wakes, and the ratio of elapsed time to CPU time for a burst of work. Sampling
+/// ends when the result is dropped.
 pub(in crate::runner) fn sample_host_load(recorder: &Recorder) -> mpsc::Sender<()> {
     let (guard, guard_dropped) = mpsc::channel();
     let recorder = recorder.clone();

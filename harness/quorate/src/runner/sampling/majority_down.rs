@@ -1,5 +1,5 @@
-//! The measure `majority-down`: for how long no majority of the voters answers a status request. Unlike a write outage,
-//! it does not include elections, so a scenario can safely put a tight budget on it.
+//! The measure `majority-down`: the time during which fewer than a majority of the voters answer a status request.
+//! Unlike a write outage, this time does not include elections, so a scenario can safely put a tight budget on it.
 
 use crate::runner::to_seconds;
 use crate::scenarios::MAJORITY_DOWN;
@@ -11,7 +11,8 @@ use tokio::task::JoinSet;
 
 const SAMPLE_EVERY: Duration = Duration::from_millis(20);
 
-/// Times the periods without a majority. If it is dropped during such a period, it records that period as open.
+/// Times the periods without a majority. If the timer is dropped during such a period, it records that period as open,
+/// which means not yet ended.
 struct Timer {
     down_since: Option<Micros>,
     recorder: Recorder,

@@ -108,8 +108,8 @@ impl Sampler {
             container.waits.member = member.name;
             self.containers.insert(id, container);
         }
-        // A process joins its container's cgroup just after it starts, so a cached `cgroup` file may be out of date.
-        // Read them all again if a container seems to be empty.
+        // A process joins its container's cgroup just after the process starts, so a cached `cgroup` file may be out of
+        // date. If a container seems to be empty, read every `cgroup` file again.
         if self.containers.values().any(|container| container.threads.is_empty()) {
             self.cgroups.clear();
         }

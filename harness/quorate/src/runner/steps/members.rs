@@ -70,7 +70,8 @@ async fn wait_until_replacement_is_ready(
     }
 }
 
-/// Adds a member, which becomes `last`. With `instead_of`, the new member takes the name and address of that member.
+/// Adds a member, which the selector `last` then selects. If `instead_of` is given, the new member takes its name and
+/// address.
 pub(in crate::runner) async fn add(
     cluster: &Cluster<'_>,
     faults: &mut Faults,

@@ -1,4 +1,5 @@
-//! The steps that take more than one call to the lab, apart from calls to etcd and expectations.
+//! The steps that need several operations on the lab. Calls to etcd are in `calls`, and expectations are in
+//! `conditions`.
 
 pub(super) mod exec;
 pub(super) mod members;

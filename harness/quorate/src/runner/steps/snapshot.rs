@@ -6,7 +6,8 @@ use crate::workload::Gate;
 use quorate_lab::faults::snapshot;
 use quorate_lab::{Faults, StepError};
 
-/// Saves a snapshot of the leader. If a majority has exited, saves one of the survivor with the highest revision.
+/// Saves a snapshot of the leader. If a majority has exited, saves a snapshot of the surviving member with the highest
+/// revision.
 pub(in crate::runner) async fn save(
     cluster: &Cluster<'_>,
     faults: &mut Faults,

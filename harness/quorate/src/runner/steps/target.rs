@@ -1,4 +1,4 @@
-//! Steps that the target file says how to perform.
+//! Steps that are performed by following the target file, such as `scale` and `upgrade`.
 //!
 //! A scenario is skipped beforehand if its target lacks a section that one of its steps needs.
 
@@ -103,8 +103,8 @@ pub(in crate::runner) async fn restore(
     gate.pause_during(restore).await.map_err(as_target_failure)
 }
 
-/// Runs steps from the target file. The scenario's next step counts its time from their start, because they may wait
-/// for their own effect.
+/// Runs steps from the target file. The scenario's next step counts its time from when these steps start, because they
+/// may themselves wait for the change to take effect.
 pub(in crate::runner) async fn run_install_steps(
     cluster: &Cluster<'_>,
     faults: &mut Faults,

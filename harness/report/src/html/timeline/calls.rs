@@ -27,7 +27,8 @@ pub(super) struct Calls<'a> {
     end: Micros,
 }
 
-/// The calls at one resolution. Percentiles cannot be added up, so each level is computed from the calls themselves.
+/// The calls, in buckets of one width. Percentiles cannot be added up, so each level is computed from the calls
+/// themselves, and not from a finer level.
 #[derive(Serialize)]
 pub(super) struct Level {
     width: Micros,
@@ -91,7 +92,8 @@ impl<'a> Calls<'a> {
         FINEST_WIDTH * self.end.div_ceil(FINEST_WIDTH * MAX_BUCKETS).next_power_of_two()
     }
 
-    /// Returns the levels, finest first, each with buckets twice as wide as the level before. Empty if there are no calls.
+    /// Returns the levels, finest first, each with buckets twice as wide as the level before. Empty if there are no
+    /// calls.
     pub fn levels(&self) -> Vec<Level> {
         let widths = std::iter::successors(Some(self.finest_width()), |width| {
             (self.end / width > MIN_BUCKETS).then(|| width * 2)

@@ -106,9 +106,9 @@ impl Lane {
         Self { group, name: truncated_line(name, MAX_LABEL), items }
     }
 
-    /// Divides the lane into equal time slots and should_merge the items that start in the same slot, so quiet periods keep
-    /// their detail. An item longer than a slot is not merged, because a brief failure would then colour the whole of
-    /// it. Each slot therefore keeps at most two items.
+    /// Merges items until at most about `limit` are left. The lane is divided into equal time slots, and items that
+    /// start in the same slot are merged, so quiet periods keep their detail. An item longer than a slot is not merged,
+    /// because a brief failure would then colour that whole item. Each slot therefore keeps at most two items.
     fn limit_items(&mut self, limit: usize) {
         if self.items.len() <= limit {
             return;
@@ -132,8 +132,8 @@ impl Lane {
     }
 }
 
-/// Merges items until the lanes have about `total` items in all. Small lanes go first, and leave what they do not need
-/// to the larger lanes.
+/// Merges items until the lanes have about `total` items in all. The smallest lanes are handled first, so that the
+/// larger lanes get any unused share of `total`.
 pub(super) fn limit_items(lanes: &mut [Lane], total: usize) {
     let mut pending: Vec<&mut Lane> = lanes.iter_mut().collect();
     pending.sort_by_key(|lane| std::cmp::Reverse(lane.items.len()));
@@ -166,8 +166,8 @@ impl LaneGroup {
         self.add(lane, state.until(end));
     }
 
-    /// Returns the lanes. If there are too many, the last lane shows the items of the others as instants, each labelled
-    /// with the name of its own lane.
+    /// Returns the lanes. If there are too many, the excess lanes are combined into one last lane. It shows their items
+    /// as instants, each labelled with the name of its original lane.
     pub fn lanes(self, group: &'static str) -> Vec<Lane> {
         let separate =
             if self.items_by_lane.len() > MAX_LANES_IN_GROUP { MAX_LANES_IN_GROUP - 1 } else { MAX_LANES_IN_GROUP };

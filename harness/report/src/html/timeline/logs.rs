@@ -7,7 +7,8 @@ use crate::text::timestamp;
 use quorate_judge::history::{Event, History, Micros};
 use std::collections::BTreeMap;
 
-/// Lines are taken from each file, so that a verbose program cannot hide another program's fatal error.
+/// These numbers of lines are taken from each file separately, so that a verbose program cannot hide another program's
+/// fatal error.
 const LINES_BEFORE: usize = 8;
 const LINES_AFTER: usize = 3;
 const FILES_IN_EXCERPT: usize = 8;

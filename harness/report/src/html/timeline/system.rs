@@ -9,7 +9,7 @@ use quorate_judge::history::{
 };
 use std::collections::BTreeMap;
 
-/// A timer that fires this late is shown as a stall, because it exceeds the stated accuracy of the measures.
+/// A timer that fires this late is shown as a stall, because the delay exceeds the stated accuracy of the measures.
 const STALL: Micros = 50_000;
 
 /// A status is recorded every second. After this long without a status, the member's role counts as unknown.
