@@ -1,5 +1,5 @@
-//! Fixes that touch members' data. People follow them in production, so each starts with a snapshot. A fix deletes a
-//! member's data only if a majority without that member still serves.
+//! The text of the fixes that touch members' data. People follow these fixes in production, so each fix starts by
+//! saving a snapshot. A fix deletes a member's data only if a majority without that member still serves.
 
 use super::{Evidence, Member};
 

@@ -48,8 +48,8 @@ pub(super) fn rebuilt_empty(evidence: &Evidence) -> Option<Explanation> {
         ([old, .., new], _) => {
             format!("Cluster {old:x} was replaced by {new:x}")
         }
-        // The ID is derived from the members' URLs and the token, so a cluster that is rebuilt with the same flags
-        // keeps it.
+        // A cluster's ID is derived from the members' URLs and the cluster token, so a cluster that is rebuilt with the
+        // same flags keeps its ID.
         ([_], Some(RevisionDrop { from, to })) if !evidence.restored && !evidence.failures.is_empty() => {
             format!("The cluster started again with the same ID, and its revision fell from {from} to {to}")
         }
@@ -67,7 +67,8 @@ pub(super) fn rebuilt_empty(evidence: &Evidence) -> Option<Explanation> {
 
 pub(super) fn restore_revision_went_back(evidence: &Evidence) -> Option<Explanation> {
     let RevisionDrop { from, to } = evidence.revision_fell.filter(|_| evidence.restored)?;
-    // If the cluster is down or lost data, stale clients are not the cause.
+    // If the cluster is down or has lost data, the cause is not that clients remember a revision from before the
+    // restore.
     let has_other_failure = evidence.failures.iter().any(|failure| CHECKS.contains(&failure.check.as_str()));
     if !evidence.is_healthy() || has_other_failure {
         return None;
@@ -82,7 +83,7 @@ pub(super) fn restore_revision_went_back(evidence: &Evidence) -> Option<Explanat
 
 pub(super) fn member_lost_data(evidence: &Evidence) -> Option<Explanation> {
     let pattern = r"member [0-9a-f]+ has already been bootstrapped|tocommit\([0-9]+\) is out of range";
-    // Only the member's own log tells which member it is.
+    // Prefer a line from a member's own log, because only such a line tells which member lost its data.
     let matched = evidence.first_match_from(Role::Member, pattern).or_else(|| evidence.first_match(pattern))?;
     explanation(
         format!("A member came back without its data, but the cluster still lists it: {matched}."),
@@ -91,7 +92,7 @@ pub(super) fn member_lost_data(evidence: &Evidence) -> Option<Explanation> {
 }
 
 pub(super) fn member_of_another_cluster(evidence: &Evidence) -> Option<Explanation> {
-    // Both sides log this, so the line does not tell which member is in the wrong cluster.
+    // Both ends of a peer connection log this error, so the line does not tell which member is in the wrong cluster.
     let matched = evidence.first_match("(?:request )?cluster ID mismatch")?;
     if separate_clusters(evidence).is_some() {
         return None;

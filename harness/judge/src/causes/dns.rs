@@ -51,8 +51,9 @@ fn rejections(evidence: &Evidence) -> impl Iterator<Item = Rejection<'_>> {
 
 /// Returns the rejection that a member of a live cluster will meet unless reverse DNS helps.
 ///
-/// etcd accepts a peer in three cases: its certificate has its address, has a name that resolves to its address, or has
-/// the name in its address's PTR record. This function rules out the first two, and the callers check the third.
+/// etcd accepts a peer if the peer's certificate has one of three things: the peer's address, a name that resolves to
+/// that address, or the name in that address's PTR record. This function rules out the first two, and the callers check
+/// the third.
 fn predicted_rejection<'a>(evidence: &'a Evidence, member: &'a LiveMember) -> Option<Rejection<'a>> {
     let address = member.address.as_ref()?;
     let certificate = member.peer_client_certificate()?;
@@ -81,7 +82,7 @@ fn zone_of(address: &str) -> &'static str {
     if address.contains(':') || address.contains("ip6.arpa") { "ip6.arpa" } else { "in-addr.arpa" }
 }
 
-/// Whether the Corefile has the `kubernetes` plugin, and no use of it covers this reverse zone.
+/// Whether the Corefile has the `kubernetes` plugin, and no use of that plugin covers this reverse zone.
 pub(super) fn is_unlisted(evidence: &Evidence, zone: &str) -> bool {
     let kubernetes = uses_of_plugin(evidence, "kubernetes");
     let has_zone =
@@ -137,8 +138,8 @@ pub(super) fn no_reverse_zone(evidence: &Evidence) -> Option<Explanation> {
     )
 }
 
-/// Whether the rejected certificate also lacks the name by which peers connect to its member, as when it was issued for
-/// another member. DNS is then right, and `certificate-name-mismatch` is the cause.
+/// Whether the rejected certificate also lacks the name that peers use to reach the rejected member, as when the
+/// certificate was issued for another member. DNS is then right, and `certificate-name-mismatch` is the cause.
 fn lacks_own_name(evidence: &Evidence, rejection: &Rejection) -> bool {
     let has_wildcard = rejection.names.iter().any(|name| name.starts_with("*."));
     let refused_when_dialled = evidence.matching(WRONG_NAME).any(|matched| {
@@ -179,7 +180,8 @@ let names = rejection.names.join(", ");
 pub(super) fn unready_not_published(evidence: &Evidence) -> Option<Explanation> {
     let unready = |probe: &DnsProbe| {
         let pod = evidence.pod(probe.member.as_ref()?)?;
-        // Only a pod has a node. A member in the `containers` lab has none, and stays `Running` even when it serves.
+        // Requiring a node leaves out the members of the `containers` lab, whose state stays `Running` even when they
+        // serve.
         let waiting =
             pod.node.is_some() && matches!(pod.state, PodState::Pending | PodState::Running | PodState::Crashing);
         let address = pod.address.as_ref()?;

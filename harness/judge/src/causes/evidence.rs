@@ -1,4 +1,5 @@
-//! The input of the rules. It has no timestamps, so whoever collects it must leave out what is too old to matter.
+//! The evidence that the rules for causes examine. It has no timestamps, so the code that collects it must leave out
+//! whatever is too old to matter.
 
 use super::Live;
 use crate::history::{Certificate, DnsProbe, FaultKind, MemberStatus, Peer, Pod, Role, StepKind};
@@ -87,7 +88,7 @@ pub struct Disruption {
     pub members: Vec<String>,
     /// Where each voter was running when the fault was injected.
     pub placement: Vec<Placement>,
-    /// If true, `members` has only the targets that had not yet recovered.
+    /// Whether the fault had been healed. If so, `members` has only the affected members that had not yet recovered.
     pub healed: bool,
 }
 
@@ -190,7 +191,8 @@ impl Evidence {
         !deleted && down > 0 && self.voter_count() - down < self.quorum()
     }
 
-    /// False if an outage affects none of the failed checks.
+    /// Whether an outage could have made one of the failed checks fail. Also true if no check failed, as in a live
+    /// cluster.
     pub(super) fn outage_could_explain(&self) -> bool {
         let is_about_service =
             |failure: &Failure| CheckKind::of(&failure.check).is_none_or(|check| !NOT_ABOUT_SERVICE.contains(&check));

@@ -23,7 +23,8 @@ static DAMAGE: LazyLock<Regex> = LazyLock::new(|| {
     .expect("a valid pattern")
 });
 
-/// Returns the last error of a pod in a live cluster. Such evidence has only the log of the pod's latest container.
+/// Returns the last error of a pod in a live cluster. The evidence from a live cluster has only the log of the pod's
+/// latest container.
 pub(super) fn last_error_of_pod(evidence: &Evidence, pod: &str) -> Option<String> {
     let lines = evidence.lines.iter().rev().filter(|line| line.source == pod);
     last_error(&lines.map(|line| line.text.as_str()).collect::<Vec<_>>())
@@ -77,7 +78,7 @@ pub(super) fn member_exited(evidence: &Evidence) -> Option<Explanation> {
     )
 }
 
-/// Whether another rule recognises this exit's error by itself.
+/// Whether another rule recognises this exit's error without any other evidence.
 fn has_own_rule(exit: &Exit) -> bool {
     let line = Line { source: exit.member.clone(), role: Role::Member, text: exit.error.clone() };
     let alone = Evidence { exits: vec![exit.clone()], lines: vec![line], ..Evidence::default() };

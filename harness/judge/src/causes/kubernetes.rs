@@ -27,7 +27,8 @@ fn tainted_nodes(message: &str) -> usize {
 }
 
 pub(super) fn missing_toleration(evidence: &Evidence) -> Option<Explanation> {
-    // The scheduler lists the control plane's taint whatever kept the pod off the other nodes. So every node must have one.
+    // The scheduler's message mentions the control plane's taint even if something else kept the pod off the workers.
+    // So this rule matches only if every node has a taint.
     let mut unschedulable = evidence.matching(r"0/([0-9]+) nodes are available: [^\n]*taint[^\n]*");
     let matched = unschedulable.find(|matched| matched.groups[1].parse() == Ok(tainted_nodes(matched.groups[0])))?;
     explanation(
@@ -84,7 +85,8 @@ pub(super) fn objects_left_behind(evidence: &Evidence) -> Option<Explanation> {
     )
 }
 
-/// Whether the cluster has lost its quorum, or has been rebuilt with a new ID, which an operator does after losing it.
+/// Whether the cluster has lost its quorum, or has been rebuilt with a new ID, as an operator may do after a loss of
+/// quorum.
 fn lost_quorum(evidence: &Evidence) -> bool {
     evidence.has_lost_quorum() || evidence.clusters.len() > 1
 }

@@ -3,7 +3,8 @@
 use regex::Regex;
 use std::sync::LazyLock;
 
-/// An ordinary error counts only if it is among this many last lines. The process survived any earlier error.
+/// An error that is not fatal counts only if it is within this many lines of the log's end. The process is assumed to
+/// have survived any earlier error.
 const LAST_LINES: usize = 40;
 const LONGEST_QUOTE: usize = 300;
 
@@ -17,15 +18,15 @@ fn pattern(text: &str) -> Regex {
 static STARTED: Pattern =
     Pattern::new(|| pattern(r#""msg":"(?:Running: |starting an etcd server)"|etcdmain: etcd Version:"#));
 static SIGNALLED: Pattern = Pattern::new(|| pattern("received signal; shutting down|received [a-z]+ signal, shutting"));
-/// The first line of the pattern is from Go's `flag` package, which then prints a long usage text. The second is from
-/// etcd.
+/// Matches the errors about a bad flag. Those in the pattern's first string are from Go's `flag` package, which then
+/// prints a long usage text. Those in the second string are from etcd.
 pub(super) static BAD_FLAG: Pattern = Pattern::new(|| {
     pattern(concat!(
         r#"^(?:flag provided but not defined|flag needs an argument|bad flag syntax|invalid (?:boolean )?value ".*" for )"#,
         "|failed to verify flags|error verifying flags|conflicting environment variable"
     ))
 });
-/// etcd logs these below the level `fatal`, and then exits.
+/// etcd exits after these messages, although their log level is lower than `fatal`.
 static GIVES_UP: Pattern =
     Pattern::new(|| pattern("^failed to start: |must include .*=|has been permanently removed from the cluster"));
 static GO_PANIC: Pattern = Pattern::new(|| pattern("^(?:panic|fatal error): "));

@@ -1,4 +1,5 @@
-//! Causes that say only who was unreachable. They come last, because other rules may know why.
+//! Causes that say only which members were unreachable. Their rules come last, because an earlier rule may find the
+//! reason.
 
 use super::{Disruption, Evidence, Explanation, Rule, cluster, explanation, tls};
 use crate::history::{FaultKind, Role};
@@ -59,7 +60,8 @@ pub(super) fn single_member_down(evidence: &Evidence) -> Option<Explanation> {
 
 pub(super) fn majority_down(evidence: &Evidence) -> Option<Explanation> {
     let voters = evidence.voter_count();
-    // Members that never answered did not go down: they never came up, or cannot be reached.
+    // If `clusters` is empty, no member ever answered. The members then did not go down: they never came up, or cannot
+    // be reached.
     let went_down = evidence.has_lost_quorum() && voters > 1 && !evidence.clusters.is_empty();
     if !went_down || !evidence.outage_could_explain() || clients_cut_off(evidence).is_some() {
         return None;

@@ -26,8 +26,8 @@ pub(super) fn expired(evidence: &Evidence) -> Option<Explanation> {
 }
 
 pub(super) fn missing_usage(evidence: &Evidence) -> Option<Explanation> {
-    // etcd's JSON gateway connects to its own member on 127.0.0.1. If that is refused, only the gateway is lost, which
-    // explains no outage.
+    // etcd's JSON gateway connects to its own member on 127.0.0.1. If that connection is refused, only the gateway
+    // stops working, so the refusal cannot explain an outage.
     let is_outage = !evidence.failures.is_empty()
         && evidence.failure(CheckKind::Log).is_none()
         && evidence.failure(CheckKind::Exec).is_none();
@@ -73,7 +73,8 @@ fn owner_of<'a>(evidence: &'a Evidence, name: &str) -> Option<&'a str> {
     by_name.or(by_address)
 }
 
-/// Whether a client reached one member, whose certificate is `valid_for` some names, but `wanted` another member's name.
+/// Whether a client asked for one member and reached another. `wanted` is the name that the client asked for, and
+/// `valid_for` lists the names in the certificate that it received.
 fn wanted_other_member(evidence: &Evidence, valid_for: &str, wanted: &str) -> bool {
     let Some(wanted_member) = owner_of(evidence, wanted) else { return false };
     // If the wanted member itself serves these names, the client reached the right member, and the certificate is wrong.
@@ -173,15 +174,16 @@ pub(super) fn tls_to_plaintext_port(evidence: &Evidence) -> Option<Explanation> 
         "{NOT_TLS}|server gave HTTP response to HTTPS client|wrong version number|InvalidContentType|^not-tls$"
     );
     let matched = evidence.matching(&pattern).find(|matched| matched.line.role != Role::Member);
-    // An etcd without TLS just closes the connection on a handshake. That has many causes, so it counts only if the
-    // cluster is healthy and no member serves a certificate.
+    // An etcd without TLS just closes the connection when it receives a handshake. A closed connection has many other
+    // causes, so it counts only if the cluster is healthy and no member serves a certificate.
     let connection_closed =
         "authentication handshake failed: (?:EOF|read [^\n]*connection reset by peer)|tls handshake eof";
     let serves_plain_text = evidence.is_healthy() && evidence.certificates.iter().all(|served| served.port != "client");
     let matched = matched.or_else(|| {
         evidence.matching(connection_closed).find(|matched| serves_plain_text && matched.line.role != Role::Member)
     })?;
-    // A failed step may quote a member's log. There, the same error means a plain-text client on a TLS port.
+    // A failed step may quote a member's log. In a member's log, the same error means the opposite: a plain-text client
+    // connected to a TLS port.
     if matched.line.text.contains("rejected connection") {
         return None;
     }

@@ -15,7 +15,8 @@ struct Sighting<'a> {
 }
 
 pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
-    // For each epoch, the earliest sighting of each of the first two cluster IDs.
+    // Each restore starts a new epoch. For each epoch, this has the earliest sighting of each of the first two cluster
+    // IDs.
     let mut epochs: Vec<Vec<Sighting>> = vec![Vec::new(); history.epochs.len()];
     for (poll, status) in history.statuses() {
         keep_earliest(&mut epochs[poll.epoch], Sighting { at: poll.at, cluster: status.cluster, member: poll.member });
@@ -36,7 +37,7 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
             Violation::new(second.at, FailureCode::ClusterIdChanged, words.into()).with_summary(summary),
         ));
     }
-    // A pass needs a real ID, which is never 0, from after the last restore.
+    // The check passes only if an ID was seen after the last restore. An ID of 0 is not a real ID, and does not count.
     let last = epochs.last()?.first().filter(|only| only.cluster != 0)?;
     let since = if epochs.len() > 1 { " since the last restore" } else { "" };
     Some(Conclusion::Passed(format!("the cluster ID stayed {:x}{since}", last.cluster)))

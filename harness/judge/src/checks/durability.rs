@@ -1,6 +1,8 @@
-//! Checks that the final read-back shows every acknowledged write that no later write replaced.
+//! Checks that every acknowledged write is still there at the end, unless a later write replaced it. The evidence is
+//! the *read-back*, which lists all of the workload's keys after the last step.
 //!
-//! This check needs no order of the calls, so it can count the lost writes of a cluster that restarted empty.
+//! This check does not need the calls to fit one linearizable order, so it can count the lost writes of a cluster that
+//! restarted empty.
 
 use super::Conclusion;
 use crate::history::{KeyValue, Micros, Op, OpResult, Request, WORKLOAD_PREFIX};
@@ -103,7 +105,8 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
     Some(Conclusion::Failed(Violation::new(at, FailureCode::WriteLost, examples).with_summary(summary)))
 }
 
-/// Whether what the read-back `found` is the last write's result, or could come from an unknown write or a lease's end.
+/// Whether the read-back's result for this key, `found`, has an explanation: the last acknowledged write, a write of
+/// unknown outcome, or the end of a lease.
 fn is_explained(key: &str, last_write: Write, found: Option<&KeyValue>, unknown: &UnknownWrites) -> bool {
     let revision = last_write.call.revision;
     match (found, last_write.op()) {
@@ -130,7 +133,8 @@ fn positions_in(by_key: &[(&str, Write)], range: KeyRange) -> Range<usize> {
     first..first + by_key[first..].partition_point(|(key, _)| range.contains(key))
 }
 
-/// Returns, for each epoch, the highest revision that the restores were meant to keep until the end of the run.
+/// Returns, for each epoch, the highest revision that survives all later restores. An epoch is the time from the start
+/// or a restore until the next restore.
 fn kept_revisions(history: &HistoryIndex) -> Vec<i64> {
     let mut kept = vec![i64::MIN; history.epochs.len()];
     let mut epoch = history.last_epoch();
@@ -223,8 +227,9 @@ fn is_complete(pages: &[Page]) -> bool {
 struct UnknownWrites<'a> {
     values: HashSet<&'a str>,
     put_keys: HashSet<&'a str>,
-    /// For each key, one entry for each delete of the key or put of the key on a lease. The entry is the mod revision
-    /// that the call's comparison requires of the key, or `None` if the call does not compare that key.
+    /// For each key, one entry for each operation that could remove the key: a delete, or a put on a lease, which may
+    /// expire. The entry is the mod revision that the call's comparison requires of the key, or `None` if the call does
+    /// not compare that key.
     removals: HashMap<&'a str, Vec<Option<i64>>>,
     deleted_ranges: Vec<KeyRange<'a>>,
 }

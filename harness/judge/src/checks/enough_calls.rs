@@ -1,4 +1,4 @@
-//! Checks that enough calls succeeded for a pass of the other checks to mean something.
+//! Checks that enough calls succeeded. With too few, the other checks would pass without having tested anything.
 
 use super::Conclusion;
 use crate::index::{Effect, HistoryIndex, WorkloadPeriod, count, seconds};

@@ -37,8 +37,8 @@ pub(super) fn check(history: &HistoryIndex) -> Conclusions {
     }
 }
 
-/// A correct history costs one replay. After a failure, further replays with fewer constraints show whether the calls,
-/// the watches or the leases are to blame.
+/// Replays the history on the model. A correct history needs only one replay. After a failure, further replays with
+/// fewer constraints show whether the calls, the watches or the leases are to blame.
 fn explain_parts(history: &HistoryIndex, coverages: &[Coverage], promises: &HashMap<LeaseKey, Micros>) -> Explanations {
     use Explanation::Explained;
     let no_promises = HashMap::new();
@@ -60,7 +60,8 @@ fn explain_parts(history: &HistoryIndex, coverages: &[Coverage], promises: &Hash
     Explanations { calls, watches: Some(watches), leases: Some(leases) }
 }
 
-/// `success` is the summary of a pass. An `explanation` of `None` means that the calls themselves fit no order.
+/// Turns the model's explanation into a check's conclusion. `success` is the summary of a pass. An `explanation` of
+/// `None` means that the calls themselves fit no order.
 pub(super) fn conclude(explanation: Option<Explanation>, success: String) -> Conclusion {
     match explanation {
         Some(Explanation::Explained) => Conclusion::Passed(success),

@@ -1,4 +1,4 @@
-//! Checks that every member serves at the end of a run, unless the scenario expects it to be down.
+//! Checks that every member serves at the end of a run, unless the scenario expects that member to be down.
 
 use super::Conclusion;
 use crate::history::{Event, FinalMembers, Micros};
@@ -34,8 +34,9 @@ fn conclude(history: &HistoryIndex, at: Micros, members: &FinalMembers) -> Concl
     )
 }
 
-/// For a history that has no `FinalMembers` event. Returns an inconclusive result if a member did not answer while the
-/// others were compared: it may have died, or it may only have been slow to start.
+/// The fallback for a history that has no `FinalMembers` event. Returns an inconclusive result if a member did not
+/// answer when the members' revisions were compared at the end. That member may have died, or may only have been slow
+/// to start.
 fn silent_members(history: &HistoryIndex) -> Option<Conclusion> {
     // Nothing waits for the members once a step has failed.
     if history.steps.iter().any(|step| step.has_failed()) {
@@ -50,7 +51,7 @@ fn silent_members(history: &HistoryIndex) -> Option<Conclusion> {
             _ => {}
         }
     }
-    // A member's name in etcd can differ from its pod's name, which the polls use. Such a member cannot be judged.
+    // The polls use pod names. A member whose name in etcd differs from its pod's name cannot be judged.
     let is_polled = |name: &String| history.polls.iter().any(|poll| poll.member == name);
     let silent = listed.iter().map(|peer| &peer.name).filter(|name| !answered.contains(name) && is_polled(name));
     let silent: Vec<&str> = silent.map(String::as_str).collect();

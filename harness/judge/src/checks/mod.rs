@@ -1,7 +1,7 @@
 //! The checks. Each is a pure function of the history, and returns `None` if it does not apply.
 //!
 //! A *safety* check fails if etcd did something wrong. That failure counts on any host, and in a history that was cut
-//! short. A *liveness* check fails if something did not happen in time, which counts only if the lab worked.
+//! short. A *liveness* check fails if something did not happen in time. That failure counts only if the lab worked.
 
 mod cluster_id;
 mod durability;
@@ -32,8 +32,8 @@ enum Conclusion {
     Doubtful(Violation),
 }
 
-/// False if there are no calls to judge, or if the history is malformed, so that etcd might be blamed for the
-/// recorder's mistake.
+/// False if there are no calls to judge, or if the history is malformed. Judging a malformed history could blame etcd
+/// for the recorder's mistake.
 fn can_judge_calls(history: &HistoryIndex) -> bool {
     history.format_error.is_none() && (history.header.workload || !history.calls.is_empty())
 }

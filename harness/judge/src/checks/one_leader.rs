@@ -14,7 +14,8 @@ static ELECTED: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?:^|[^0-9a-f])([0-9a-f]{1,16}) became leader at term ([0-9]+)").unwrap());
 
 /// A status has the term of the last applied entry, so a new leader can report the old term until it has applied its
-/// backlog. A claim in a status therefore counts only after the revision has advanced this many times under that claim.
+/// backlog. A status in which a member claims to lead therefore counts only after the member's revision has advanced
+/// this many times with the same leader and term.
 const MIN_ADVANCES: usize = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -100,7 +101,7 @@ struct Sighting {
     cluster: u64,
 }
 
-/// A log line has its member's ID but no cluster ID. This finds the cluster from the statuses.
+/// A log line has its member's ID but no cluster ID. This type finds the member's cluster from the statuses.
 struct ClusterOfMember {
     /// For each epoch and member ID, in order of time.
     sightings: HashMap<(usize, u64), Vec<Sighting>>,
@@ -108,8 +109,8 @@ struct ClusterOfMember {
 
 impl ClusterOfMember {
     fn new(history: &HistoryIndex) -> Self {
-        // `direct` comes from a member's own statuses. A member that never answered a poll is taken to be in the
-        // cluster of the members that follow it or list it, which is `indirect`.
+        // `direct` has the sightings from each member's own statuses. `indirect` is for a member that never answered a
+        // poll: if other members follow it or are listed with it, it is taken to be in their cluster.
         let mut direct: HashMap<_, Vec<Sighting>> = HashMap::new();
         let mut indirect: HashMap<_, Vec<Sighting>> = HashMap::new();
         for (poll, status) in history.statuses() {

@@ -89,7 +89,7 @@ fn budget(history: &HistoryIndex, name: &str, limit: f64, readings: Option<&[Rea
 
 fn budget_without_readings(history: &HistoryIndex, name: &str, limit: f64) -> Conclusion {
     if name == OWED_OUTAGE {
-        // The writes were observed throughout the run, so no reading is the best possible result.
+        // The writes were observed throughout the run, so a lack of readings means that there was no such outage.
         Conclusion::Passed(format!("there was no outage while service was owed; the budget of {name} is {limit} s"))
     } else if history.header.suite_budgets.contains(name) {
         Conclusion::Passed(format!("no fault called for {name}, so its budget did not apply"))

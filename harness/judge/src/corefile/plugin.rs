@@ -2,7 +2,8 @@
 
 use super::statements;
 
-/// Limits the uses of one plugin, and the addresses of one server block, so that a huge file cannot exhaust memory.
+/// The most uses of one plugin that are kept, and the most addresses of one server block. There is a limit so that a
+/// huge file cannot exhaust memory.
 const MAX_ITEMS: usize = 256;
 
 /// One use of a plugin.

@@ -43,7 +43,7 @@ pub struct Txn {
     pub otherwise: Few<Op>,
 }
 
-/// `end` is exclusive; without it the operation covers `key` alone.
+/// One operation on keys. `end` is exclusive, and without an `end` the operation covers `key` alone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Op {
@@ -167,7 +167,7 @@ pub struct WatchEvent {
     /// Whether etcd said that the key was new. `None` if that was not recorded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub created: Option<bool>,
-    /// The key's value before the event. etcd leaves it out once it has been compacted.
+    /// The key's value before the event. etcd omits this value if its revision has been compacted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub previous: Option<Text>,
 }

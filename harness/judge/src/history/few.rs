@@ -3,7 +3,8 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::ops::{Deref, DerefMut};
 
-/// A slice that stores a single item inline. Allocating each one would take a sixth of a long history's memory.
+/// A slice that stores a single item inline. A heap allocation for each such slice would take a sixth of a long
+/// history's memory.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Few<T>(Items<T>);
 

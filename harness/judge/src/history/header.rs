@@ -46,7 +46,8 @@ pub struct MustFail {
     /// this step.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step: Option<usize>,
-    /// The number of the scenario's first fault step. The records cannot tell this if an earlier step failed.
+    /// The number of the scenario's first fault step. It is in the header because the records do not have that step if
+    /// an earlier step failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_fault: Option<usize>,
 }

@@ -66,7 +66,8 @@ pub struct Record {
     pub event: Event,
 }
 
-// Every record is as large as the largest event, and a history can have millions. Box any event that would be larger.
+// Every record is as large as the largest event, and a history can have millions. Box any event that would break this
+// limit.
 const _: () = assert!(size_of::<Record>() <= 72);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -146,7 +147,7 @@ pub enum Event {
         check: Text,
         since: Micros,
     },
-    /// The record's time is when the fault was applied. `members` are the fault's targets.
+    /// The record's time is when the fault was applied. `members` are the members that it was aimed at.
     FaultInjected {
         fault: u32,
         step: usize,
@@ -195,7 +196,7 @@ pub enum Event {
         compact_revision: i64,
         hash: u32,
     },
-    /// Which members served at the end, with every fault healed and after a bounded wait for them.
+    /// Which members served at the end, with every fault healed and after waiting a limited time for the members.
     FinalMembers(Box<FinalMembers>),
     /// A member's revision after the last step. `target` is a revision that the cluster had acknowledged. `in_quorum`
     /// says that the member serves linearizable reads; such a member was given time to reach `target`.
@@ -233,7 +234,8 @@ pub enum Event {
         reason: Text,
         message: String,
     },
-    /// One line of output. `source` is the member's, pod's or program's name, and `file` its log in the evidence folder.
+    /// One line of output. `source` is the member's, pod's or program's name, and `file` is the path of its log in the
+    /// evidence folder.
     Log {
         source: Text,
         role: Role,
@@ -246,8 +248,8 @@ pub enum Event {
         late: Micros,
         slowdown: f64,
     },
-    /// How long a member waited for the host's CPUs and disk, recorded about twice a second. It is missing if the
-    /// harness cannot see the member's processes.
+    /// How long a member waited for the host's CPUs and disk, recorded about twice a second. This event is not recorded
+    /// if the harness cannot see the member's processes.
     MemberWaits(Box<MemberWaits>),
 
     /// The lab did not start, or stopped working. Nothing can be said about the system's liveness.

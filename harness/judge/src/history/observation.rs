@@ -3,7 +3,8 @@
 use super::Micros;
 use serde::{Deserialize, Serialize};
 
-/// etcd reads these fields one after another, so during an election `leader` and `term` may not belong together.
+/// A member's reply to a status request. etcd reads these fields one after another, so during an election `leader` and
+/// `term` may not belong together.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct MemberStatus {
     pub cluster: u64,
@@ -29,7 +30,7 @@ pub struct Peer {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DnsProbe {
-    /// For PTR, the address.
+    /// The name that was looked up. For PTR, this is the address.
     pub name: String,
     /// `A`, `AAAA`, `PTR`, `SRV` or `TXT`.
     pub kind: String,
@@ -84,7 +85,7 @@ pub struct Pod {
     pub restarts: u32,
     /// Why the pod is not running, in Kubernetes' words.
     pub reason: Option<String>,
-    /// Whether it mounts a persistent volume.
+    /// Whether the pod mounts a persistent volume.
     pub persistent: bool,
 }
 
@@ -137,7 +138,7 @@ pub struct FinalMembers {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DownMember {
     pub name: String,
-    /// What was seen instead of a reply. For a member that exited, it quotes the last error in its log.
+    /// What was seen instead of a reply. For a member that exited, this text quotes the last error in the member's log.
     pub saw: String,
     /// True if the process had exited and nothing would restart it, which a slow host cannot explain.
     pub exited: bool,

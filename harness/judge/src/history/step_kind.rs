@@ -46,8 +46,8 @@ impl fmt::Display for StepKind {
     }
 }
 
-/// Guesses whether a step stopped an operator. The step's kind cannot tell, because a user's manifest or command can
-/// do that too, as in `run: [kubectl, delete, deployment, etcd-operator]`.
+/// Guesses whether a step stopped an operator. `StepKind` is not enough for this, because a user's manifest or command
+/// can also stop an operator, as in `run: [kubectl, delete, deployment, etcd-operator]`.
 pub(crate) fn may_stop_operator(step_text: &str) -> bool {
     step_text.contains("operator") && ["stop", "kill", "delete"].iter().any(|verb| step_text.contains(verb))
 }

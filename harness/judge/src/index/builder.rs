@@ -151,7 +151,7 @@ impl<'a> Builder<'a> {
     fn finish(self) -> HistoryIndex<'a> {
         let mut index = self.index;
         if self.invoked_out_of_order {
-            // Sorting moves the calls, so the answers that point to them are made again.
+            // Sorting moves the calls, so `answers`, which holds indexes into `calls`, is built again.
             index.calls.sort_by_key(|call| call.invoked);
             let calls = index.calls.iter().enumerate();
             index.answers = calls.filter_map(|(position, call)| Answer::of(position, call)).collect();

@@ -12,7 +12,8 @@ pub(crate) enum Effect {
     /// Acknowledged, linearizable, and changed nothing: a read, a failed comparison, a delete of nothing.
     Read,
     SerializableRead,
-    /// Acknowledged, and shows no keys: a compaction, a call about a lease, or a transaction with unusable results.
+    /// Acknowledged, but the reply says nothing about any key: a compaction, a call about a lease, or a transaction
+    /// with unusable results.
     Other,
     /// Sent, and failed or timed out. A write may still have taken effect.
     Unknown,
@@ -33,7 +34,7 @@ pub(crate) struct Call<'a> {
     pub effect: Effect,
     /// Whether the call is a linearizable read outside a transaction, which needs a quorum but no commit.
     pub quorum_read: bool,
-    /// Whether the call began after the workload had stopped.
+    /// Whether the call is part of the final read-back, which means that it began after the workload had stopped.
     pub read_back: bool,
     pub puts_on_lease: bool,
     /// Whether the reply says that the comparisons held.

@@ -43,7 +43,8 @@ impl<'a> Keys<'a> {
         self.ids.get(name).copied()
     }
 
-    /// Returns the key of a put that ran, or that is in a call of unknown outcome. Panics if no such put has this key.
+    /// Returns the ID of a key that a put wrote, or that a call of unknown outcome may have put. Panics if the key has
+    /// no ID.
     pub fn of_put(&self, name: &str) -> KeyId {
         self.ids[name]
     }
@@ -126,7 +127,8 @@ impl<'a> SimpleCall<'a> {
     }
 }
 
-/// A reply that shows keys. It is small, so that scanning the replies in order of arrival is fast.
+/// The reply to a call that read or wrote keys. This struct is small, so that scanning the replies in order of arrival
+/// is fast.
 #[derive(Clone, Copy)]
 pub(crate) struct Answer {
     pub at: Micros,

@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 
 /// The interval between two samples of the host's load.
 const SAMPLE: Micros = SECOND / 2;
-/// A stall delays the sample that reports it. Samples are searched for up to this long after a period.
+/// A stall of the host delays the sample that reports the stall. So the search for a period's samples goes on for this
+/// long after the period's end.
 const LONGEST_STALL: Micros = 600 * SECOND;
 
 /// A member is starved if its threads waited for a CPU `MEMBER_WAIT_PER_RUN` times as long as they ran, and for more
@@ -19,7 +20,7 @@ const MEMBER_CPU_WAIT: f64 = 0.5;
 const MEMBER_DISK_WAIT: f64 = 0.25;
 
 /// The harness is starved if its timer woke this late, or if its work took this many times its CPU time. A healthy kind
-/// lab saturates two cores by itself, so lower figures need further evidence.
+/// lab saturates two cores by itself, so a smaller slowdown counts as starvation only with further evidence.
 const SEVERELY_LATE: Micros = SECOND;
 const SEVERE_SLOWDOWN: f64 = 5.0;
 /// This slowdown counts as starvation if the median successful call also took `SLOW_CALL`.
@@ -30,7 +31,7 @@ const SLOW_CALL: Micros = SECOND / 10;
 const NOTICEABLE_SLOWDOWN: f64 = 2.0;
 const FEWEST_CALLS: usize = 20;
 
-/// The periods in which the host was slow are found in slices of this length.
+/// To find the periods in which the host was slow, the history is cut into slices of this length.
 const SLICE: Micros = 2 * SECOND;
 
 /// One member's waits, summed over a period.

@@ -4,7 +4,7 @@ use crate::history::{Op, Text};
 use std::fmt;
 use std::ops::Bound;
 
-/// As in etcd, a range that ends with one zero byte has no end.
+/// As in etcd, a range whose `end` is a single zero byte has no upper limit.
 pub(crate) const NO_END: &str = "\0";
 
 /// The keys that an operation or a watch covers.
@@ -27,7 +27,8 @@ impl<'a> KeyRange<'a> {
         }
     }
 
-    /// The end is never below the start, because `BTreeMap::range` would panic.
+    /// Returns the bounds for `BTreeMap::range`. The end is never below the start, because that method would then
+    /// panic.
     pub fn bounds(self) -> (Bound<&'a str>, Bound<&'a str>) {
         let end = match self.end {
             None => Bound::Included(self.key),

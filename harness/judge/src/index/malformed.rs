@@ -1,5 +1,5 @@
 //! Checks the rules of the history format that the checks rely on. If a history breaks a rule, the recorder made a
-//! mistake, and judging the calls could blame etcd for it.
+//! mistake, and judging the calls could blame etcd for that mistake.
 
 use super::{KeyRange, Value};
 use crate::history::{Event, Micros, Op, OpResult, Outcome, Record, Request, Text, WORKLOAD_PREFIX, WatchReply};
@@ -9,7 +9,8 @@ use std::ops::Bound;
 /// The first key after all that start with `WORKLOAD_PREFIX`.
 pub(crate) const AFTER_PREFIX: &str = "/quorate0";
 
-/// Describes the first record that reuses an ID or a value, leaves `WORKLOAD_PREFIX`, or cannot belong to its watch.
+/// Describes the first record that reuses an ID or a value, has a key outside `WORKLOAD_PREFIX`, or does not fit the
+/// earlier records of its watch.
 pub(super) fn first_format_error(records: &[Record]) -> Option<String> {
     let mut validator = Validator::default();
     validator.calls.reserve(records.len() / 2);
@@ -23,7 +24,7 @@ struct Validator<'a> {
     values: HashSet<Value<'a>>,
     leases: HashSet<i64>,
     watches: HashMap<u64, WatchSoFar<'a>>,
-    /// The ranges of the calls whose reads go past the end of the prefix.
+    /// By call ID, the ranges that a call reads and that go past the end of `WORKLOAD_PREFIX`.
     wide_reads: HashMap<u64, Vec<KeyRange<'a>>>,
 }
 

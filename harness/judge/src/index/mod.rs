@@ -138,7 +138,7 @@ pub(crate) struct HistoryIndex<'a> {
     pub header: &'a Header,
     /// In order of invocation.
     pub calls: Vec<Call<'a>>,
-    /// The replies that show keys, in order of arrival and then of invocation.
+    /// The replies to the calls that read or wrote keys, in order of arrival and then of invocation.
     pub answers: Vec<Answer>,
     /// Indexes into `calls`. See [`Self::uncommon_calls`].
     uncommon_calls: Vec<u32>,
@@ -181,8 +181,8 @@ impl<'a> HistoryIndex<'a> {
         self.observations.iter().any(|record| record.event == Event::StayedDown)
     }
 
-    /// Returns the calls of the final read-back, and the calls with no reply that shows keys. They come with their
-    /// indexes, in order of invocation. They are few, so scanning them is much faster than scanning `calls`.
+    /// Returns the calls of the final read-back, and the calls for which [`Call::shows_keys`] is false. They come with
+    /// their indexes, in order of invocation. They are few, so scanning them is much faster than scanning `calls`.
     pub fn uncommon_calls(&self) -> impl Iterator<Item = (usize, &Call<'a>)> {
         self.uncommon_calls.iter().map(|&index| (index as usize, &self.calls[index as usize]))
     }

@@ -8,7 +8,8 @@ struct OpenCall {
     index: usize,
 }
 
-/// Maps a call's ID to its index. IDs count up and most calls return soon, so a ring holds nearly all of them.
+/// Maps a call's ID to its index in `HistoryIndex::calls`. IDs count up and most calls return soon, so a ring buffer
+/// holds nearly all the open calls.
 pub(super) struct OpenCalls {
     ring: [Option<OpenCall>; RING],
     /// The calls that were still open when a later call took their place in the ring.

@@ -18,7 +18,8 @@ pub enum CheckKind {
     MembersServe,
     EnoughCalls,
     Budget,
-    // The failures of steps that affect a verdict or a cause in a special way.
+    // The names of some failures of steps. These are listed because the rules for verdicts or causes treat them
+    // specially.
     SetUp,
     Log,
     Exec,

@@ -145,7 +145,7 @@ pub enum FailureCode {
     #[strum(message = "a key was put on a lease that had ended")]
     PutOnEndedLease,
 
-    /// A code in a report of a newer Quorate.
+    /// A code that this version does not know, read from a report that a newer Quorate wrote.
     #[serde(other)]
     #[strum(message = "a violation that this version of Quorate does not know")]
     Unknown,

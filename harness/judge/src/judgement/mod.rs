@@ -26,7 +26,7 @@ pub struct Judgement {
     pub verdict: Verdict,
     /// One sentence that explains the verdict. An ordinary pass has none, but a pass by `must-fail` does.
     pub reason: Option<String>,
-    /// The seconds of each measure. If several faults have the same measure, this is the worst value.
+    /// The value of each measure, in seconds. If several faults have the same measure, this is the worst value.
     pub measures: BTreeMap<String, f64>,
     /// The measures that had not ended by the end of the run, each with a lower bound in seconds.
     #[serde(default, rename = "not-recovered", skip_serializing_if = "BTreeMap::is_empty")]

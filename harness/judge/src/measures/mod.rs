@@ -78,9 +78,9 @@ impl Reading {
 #[derive(Clone, Copy)]
 struct Window<'r, 'a> {
     fault: &'r Fault<'a>,
-    /// When the first fault after this fault's healing was injected.
+    /// When the next fault was injected, counting only faults that came after this fault was healed.
     next_fault: Option<Micros>,
-    /// `next_fault`, or else the last poll or call.
+    /// The end of the period: `next_fault`, or else the time of the last poll or call.
     end: Micros,
 }
 

@@ -30,8 +30,8 @@ fn leads(status: &MemberStatus) -> bool {
     status.leader != 0 && status.leader == status.id
 }
 
-/// The leader after each poll in which a member claimed to lead, with the poll's time. The leader is the member that
-/// has claimed the highest term, in the cluster of the polled member.
+/// One entry for each poll in which a member claimed to lead: the poll's time, and the leader at that time. The leader
+/// is whichever member of the polled member's cluster has claimed the highest term so far.
 pub(super) struct Leaders<'a>(Vec<(Micros, OldLeader<'a>)>);
 
 impl<'a> Leaders<'a> {
@@ -92,9 +92,9 @@ impl OldLeader<'_> {
         if unobserved > RECORDED_WITHIN { unobserved } else { POLL_TIMEOUT + POLL_LAG }
     }
 
-    /// Returns the last sign of the old leader's leadership in a run with no workload. That is the later of two times:
-    /// when its log says that it began to hand over, and two election timeouts before a follower last named it. A
-    /// follower gives up on its leader within two election timeouts.
+    /// Returns the last sign of the old leader's leadership in a run with no workload. That is the later of two times.
+    /// One is when the old leader logged that it began to hand over. The other is two election timeouts before a
+    /// follower last named it as leader. A follower gives up on its leader within two election timeouts.
     fn last_sign_without_calls(
         &self,
         history: &HistoryIndex,
@@ -112,7 +112,8 @@ impl OldLeader<'_> {
     }
 }
 
-/// Returns `None` if the leader kept its place. `writes` is `None` if there was no workload.
+/// Measures `new-leader` for one fault. Returns `None` if the leader kept its place. `writes` is `None` if there was no
+/// workload.
 pub(super) fn measure(
     history: &HistoryIndex,
     window: Window,
@@ -152,12 +153,14 @@ pub(super) fn measure(
     let own_polls = during.iter().filter(|poll| poll.member == old.member && poll.at <= until);
     let last_claim = own_polls.clone().rfind(|poll| old.claims_lead_in(poll)).map_or(injected, |poll| poll.at);
     let first_poll_without_lead = own_polls.clone().find(|poll| poll.at > last_claim);
-    // Polls go on after the workload has stopped. The writes say nothing about an election that ended after that.
+    // Polls go on after the workload has stopped. The writes say nothing about an election that ended after the
+    // workload did.
     let writes = writes.filter(|writes| successor.is_none() || until <= writes.end());
     // The earliest time at which the old leader can have lost its place.
     let earliest = match first_poll_without_lead {
         _ if was_targeted || !was_leading => injected,
-        // A poll records silence only after its timeout. The writes show more exactly when the silence began.
+        // A poll records that a member did not answer only once the poll has timed out. The writes show more exactly
+        // when the member stopped answering.
         Some(poll) if poll.status.is_none() && writes.is_some() => poll.at.saturating_sub(POLL_TIMEOUT).max(last_claim),
         Some(poll) => poll.at,
         None => last_claim,

@@ -1,14 +1,14 @@
 //! Outages: the periods in which no call of some kind was acknowledged.
 //!
-//! An outage runs from one reply to the next. The times of sending would hide it, because clients go on sending calls
-//! all through an outage.
+//! An outage runs from one reply to the next. Measuring between the times at which calls were sent would hide the
+//! outage, because clients go on sending calls all through an outage.
 
 use super::{Reading, Window};
 use crate::history::Micros;
 use crate::index::{Answer, HistoryIndex, SECOND, WorkloadPeriod, seconds};
 
-/// A shorter gap is not an outage. The workload's steady pulse of calls leaves shorter gaps, even if it skips members
-/// that are down.
+/// A gap between replies is *notable*, and counts as an outage, if it is at least this long. The workload makes calls
+/// at a steady rate, so its normal gaps are shorter, even when it skips members that are down.
 const NOTABLE: Micros = SECOND / 10;
 
 /// A gap this long at the workload's end is an outage that did not finish. After the last step, the runner keeps the
@@ -38,8 +38,8 @@ impl Outages {
         let answers = &answers[answers.partition_point(|answer| answer.at < started)..];
         let mut moments = vec![started; answers.len() + 2];
         let mut kept = 1;
-        // Every time is stored, and then overwritten unless it counts. Reads and writes arrive in random order, so an
-        // `if` here would be mispredicted half the time.
+        // The time of every reply is stored, and the next reply overwrites it unless `counts` is true. Reads and writes
+        // arrive in random order, so an `if` here would be mispredicted half the time.
         for answer in answers {
             moments[kept] = answer.at;
             kept += usize::from(counts(answer));
@@ -66,8 +66,8 @@ impl Outages {
     /// injection.
     pub fn longest_in(&self, window: Window) -> Option<Reading> {
         let injected = window.fault.injected;
-        // The next fault's outage starts at the last reply before that fault. Stopping early keeps it out of this
-        // window.
+        // The next fault's outage starts at the last reply before that fault. Ending the search a little before the
+        // next fault keeps that outage out of this window.
         let until = window.next_fault.map_or(Micros::MAX, |next| next.saturating_sub(NOTABLE).max(injected));
         let since_fault = |outage: Reading| {
             let was_under_way = injected.saturating_sub(outage.from) >= NOTABLE;
@@ -80,7 +80,7 @@ impl Outages {
         self.overlapping(injected, until).map(since_fault).max_by_key(|outage| outage.to - outage.from)
     }
 
-    /// Returns the longest notable outage among those that overlap the last `within` before `at`. Only an outage's part
+    /// Returns the longest notable outage that overlaps the period from `at - within` to `at`. Only an outage's part
     /// before `at` counts.
     pub fn longest_before(&self, at: Micros, within: Micros) -> Option<Reading> {
         let outages = self.overlapping(at.saturating_sub(within), at);

@@ -11,7 +11,8 @@ use std::ops::Range;
 
 /// An outage is sampled at this interval, in microseconds.
 const SAMPLE_INTERVAL: usize = 50_000;
-/// How long a target may take to notice an unhealthy member. After that, it should block the eviction of another.
+/// How long a target may take to notice an unhealthy member. After that time, the target should block the eviction of
+/// any other member.
 const DETECTION_TIME: Micros = 15 * SECOND;
 /// How stale an operator's view of the other members may be when it takes one member down for an upgrade.
 const OPERATOR_LAG: Micros = 3 * SECOND;
@@ -42,8 +43,9 @@ fn is_drain_to_block(history: &HistoryIndex, fault: &Fault, extra_time: Micros) 
     *fault.kind == FaultKind::Drain && history.faults.iter().any(should_be_detected)
 }
 
-/// Returns the time from which the fault's members were free to come back. A fault that targets no member, such as one
-/// of DNS, the operator or the scheduler, takes no member down. But it can keep a member from coming back.
+/// Returns the time from which the fault's members were free to come back. That is when the fault was healed, unless a
+/// fault on DNS, the operator or the scheduler was still active. Such a fault takes no member down, but it can keep a
+/// member from coming back.
 fn free_to_return(history: &HistoryIndex, fault: &Fault) -> Micros {
     let mut free_at = fault.healed.unwrap_or(Micros::MAX);
     for other in history.faults.iter().filter(|other| other.members.is_empty()) {

@@ -78,7 +78,8 @@ fn polled_phases(history: &HistoryIndex, timelines: &Timelines, window: Window) 
         let unobserved = Some(Reading::unfinished(injected, injected));
         return [NEW_LEADER, REJOINED, FULL_REDUNDANCY].map(|name| Phase { name, reading: unobserved }).into();
     };
-    // If the fault came before any member had answered, the time that the members take counts as `set-up` instead.
+    // If the fault came before any member had answered, the time that the members take to start counts as `set-up`
+    // instead.
     if first_answered_poll.at > injected {
         return Vec::new();
     }

@@ -52,7 +52,8 @@ fn periods<'a>(history: &HistoryIndex<'a>) -> Vec<Period<'a>> {
     let mut votes: BTreeMap<&str, Vote> = BTreeMap::new();
     let mut previous_poll = 0;
     for poll in &history.polls {
-        // If no member at all was polled for over a second, the harness stalled. That time does not age any status.
+        // If no member at all was polled for over a second, the harness stalled. The stall is not counted in the age of
+        // any status.
         let stall = (poll.at - previous_poll).saturating_sub(SECOND);
         previous_poll = poll.at;
         votes.retain(|_, vote| {
@@ -120,8 +121,8 @@ impl<'a> Service<'a> {
         })
     }
 
-    /// Measures the time until the fault's targets are back in service. A member with a new name counts as a target's
-    /// replacement. Returns `None` if no target left.
+    /// Measures the time until the members that the fault hit are back in service. A member with a new name counts as a
+    /// replacement for one of them. Returns `None` if they all stayed in service.
     pub(super) fn rejoined(&self, window: Window) -> Option<Reading> {
         let fault = window.fault;
         let served_before = self.first_served.iter().filter(|(_, since)| **since <= fault.injected);
@@ -130,7 +131,8 @@ impl<'a> Service<'a> {
         self.recovery(window, wanted, |member| fault.targets(member) || !old_members.contains(member))
     }
 
-    /// Measures the time until as many members are in service as before the fault. Returns `None` if none left.
+    /// Measures the time until as many members are in service as before the fault. Returns `None` if that number never
+    /// fell.
     pub(super) fn full_redundancy(&self, window: Window) -> Option<Reading> {
         self.recovery(window, self.period_at(window.fault.injected).members.len(), |_| true)
     }
@@ -157,8 +159,9 @@ impl<'a> Service<'a> {
 
     /// Measures the time until `wanted` of the members for which `counts` is true are in service again.
     ///
-    /// The time runs from the healing if the members came back only after it, and otherwise from the injection. If the
-    /// members went on serving for a while after that, as in a drain, the time runs from when they left.
+    /// If the members came back only after the fault was healed, the time runs from the healing. Otherwise it runs from
+    /// the injection. If the members stayed in service for a while after that starting point, as in a drain, the time
+    /// runs from when they went out of service.
     fn recovery(&self, window: Window, wanted: usize, counts: impl Fn(&str) -> bool) -> Option<Reading> {
         let fault = window.fault;
         let is_enough = |members: &Members| members.iter().filter(|member| counts(member)).count() >= wanted;
@@ -177,7 +180,8 @@ impl<'a> Service<'a> {
         let unfinished = Reading::unfinished(from, self.last_poll.max(from));
         let Some(recovered) = shortage.ended.map(|index| &self.periods[index]) else { return Some(unfinished) };
 
-        // A member can follow a leader before it has caught up. Its first linearizable reply shows that it has.
+        // A member can follow a leader before it has caught up. Its first linearizable reply shows that it has caught
+        // up.
         let mut caught_up = recovered.since;
         let since = recovered.since.saturating_sub(POLL_LAG).max(from);
         for member in recovered.members.iter().filter(|member| counts(member)) {

@@ -9,7 +9,7 @@ use crate::index::{Answer, Effect, HistoryIndex};
 pub(super) enum Source {
     /// An index into `HistoryIndex::calls`.
     Call(u32),
-    /// An index into `HistoryIndex::watches`. The next two variants hold the same.
+    /// An index into `HistoryIndex::watches`. `Progress` and `Compaction` hold such an index too.
     Event(u32),
     Progress(u32),
     Compaction(u32),
@@ -29,7 +29,8 @@ pub(super) struct Frontier {
 }
 
 impl Frontier {
-    /// Watches count as well as calls. A member sends a watch only committed revisions, so no later call may be older.
+    /// Builds the frontier from the replies to both calls and watches. A watch receives only committed revisions, so a
+    /// later call must not return an older revision.
     pub fn of(history: &HistoryIndex, epoch: usize, watches: &[Coverage]) -> Frontier {
         let answers = history.answers.iter();
         let answers = answers.filter(|answer| history.epochs.len() == 1 || history.call_of(answer).epoch() == epoch);

@@ -1,4 +1,5 @@
-//! A reply that the model would not have given: the changes that could repair it, and how to report it.
+//! A reply that the model would not have given: the changes that could repair this mismatch, and how to report it. A
+//! *guess* is the search's assumption that a write which nobody saw happened at a certain revision.
 
 use super::Violation;
 use super::replay::Replay;
@@ -70,8 +71,8 @@ struct Description<'a> {
 }
 
 impl<'a> Mismatch<'a> {
-    /// Whether the replay got further before this mismatch than before `other`. The keys of one read are compared in
-    /// order.
+    /// Whether this mismatch comes later in the replay than `other`. If one read missed both keys, the greater key is
+    /// the later, because a read's keys are compared in order.
     pub fn is_later_than(&self, other: &Self) -> bool {
         match (self.problem, other.problem) {
             (Problem::Missing(key), Problem::Missing(other_key)) if self.observer == other.observer => key > other_key,
@@ -214,8 +215,8 @@ impl<'a> Mismatch<'a> {
         }
     }
 
-    /// Returns the last sentences of the counterexample. It may scan the whole history, so call it only once the search
-    /// has failed.
+    /// Returns the last sentences of the counterexample. This method may scan the whole history, so call it only once
+    /// the search has failed.
     pub fn final_remarks(&self, replay: &Replay) -> impl Iterator<Item = String> {
         let tried = "No placement was found for the unknown writes and lease expiries that accounts for this.";
         self.origin_of_value(replay).into_iter().chain((!replay.unseen.writes.is_empty()).then(|| tried.to_owned()))

@@ -5,9 +5,9 @@
 //! `replay` runs them on the model.
 //!
 //! The remaining writes are *unseen*: lease expiries, deletes of unknown outcome, and puts of unknown outcome whose
-//! value nobody saw. A gap in the revisions does not prove that one happened, because other programs use up revisions
-//! too. So an unseen write is assumed not to have happened until a reply makes no sense without it. `search` then tries
-//! it at the revisions that no known write took.
+//! value nobody saw. A gap in the revisions does not prove that an unseen write happened, because other programs use up
+//! revisions too. So an unseen write is assumed not to have happened until a reply makes no sense without it. `search`
+//! then tries that write at the revisions that no known write took.
 
 mod frontier;
 mod mismatch;

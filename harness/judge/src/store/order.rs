@@ -13,7 +13,7 @@ const FIRST_REVISION: i64 = 1;
 #[derive(Clone, Copy)]
 pub(super) struct SeenWrite {
     pub revision: i64,
-    /// Which branch of the call has the value.
+    /// True if the put of that value is in the call's `then` branch, and false if it is in `otherwise`.
     pub compares_held: bool,
 }
 
@@ -64,7 +64,7 @@ pub(super) struct Entry {
     /// An index into `HistoryIndex::calls`.
     pub call: u32,
     pub read: bool,
-    /// Which branch ran.
+    /// True if the call's `then` branch ran, and false if `otherwise` ran.
     pub compares_held: bool,
 }
 
@@ -125,7 +125,7 @@ impl Order {
         let entries = Vec::with_capacity(history.calls.len());
         let mut order = Order { epoch, entries, gaps: Vec::new(), inherited, frontiers };
         order.add_entries(history, seen_writes)?;
-        // This key orders as `(revision, read)` does, and is faster to compare.
+        // This sort key gives the same order as `(revision, read)`, and is faster to compare.
         sort_nearly_sorted(&mut order.entries, |entry| 2 * i128::from(entry.revision) + i128::from(entry.read));
         order.find_gaps(history)?;
         Ok(order)
@@ -211,7 +211,8 @@ fn entry_of(index: usize, call: &Call, seen_writes: &SeenWrites) -> Option<Entry
     Some(Entry { revision, call: index as u32, read: false, compares_held })
 }
 
-/// Whether a request that has no keys goes through Raft. A keep-alive does not, so the revision in its reply may lag.
+/// Whether a request that has no keys goes through Raft. A keep-alive does not, so the revision in a keep-alive's reply
+/// may be stale.
 fn goes_through_raft(request: &Request) -> bool {
     matches!(request, Request::Compact { .. } | Request::Grant { .. } | Request::Revoke { .. })
 }

@@ -1,4 +1,4 @@
-//! Runs the calls in order of revision, and compares each reply with the model's.
+//! Runs the calls in order of revision, and compares each reply with the reply that the model of the store would give.
 
 use super::mismatch::{Mismatch, Observer, Problem};
 use super::order::Order;
@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, HashMap};
 pub(super) struct Guess {
     /// An index into `UnseenWrites::writes`.
     pub write: usize,
-    /// How many guesses were made before it.
+    /// How many guesses were made before this guess.
     pub depth: usize,
 }
 

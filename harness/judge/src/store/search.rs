@@ -1,8 +1,9 @@
 //! A backtracking search that places unseen writes where a mismatch needs them.
 //!
-//! Each mismatch opens a choice among the unseen writes and free revisions that could repair it. A choice records which
-//! earlier guesses limited it. When it has no candidate left, the search jumps back to the latest of those guesses. If
-//! there is none, no placement of the unseen writes explains the history.
+//! A *mismatch* is a reply that disagrees with the model. Each mismatch opens a choice among the unseen writes and free
+//! revisions that could repair it. A *guess* places one such write at one revision. A choice records which earlier
+//! guesses limited its candidates. When a choice has no candidate left, the search jumps back to the latest of those
+//! guesses. If there is none, no placement of the unseen writes explains the history.
 
 use super::Explanation;
 use super::mismatch::{Change, Mismatch, Problem};
@@ -42,7 +43,8 @@ impl Window<'_> {
     }
 }
 
-/// The write that was sent last is the likeliest to have landed.
+/// Sorts the candidates so that the write that was sent last comes last. That write is the likeliest to have taken
+/// effect.
 fn sort_likeliest_last(candidates: &mut Vec<Candidate>) {
     candidates.sort_by_key(|candidate| (candidate.write, Reverse(candidate.first)));
     candidates.dedup();
@@ -58,7 +60,8 @@ struct Choice<'a> {
     /// The revision of the current guess.
     revision: Option<i64>,
     tries_in_gap: i64,
-    /// The depths of the earlier guesses that may have caused this mismatch, or that blocked one of its candidates.
+    /// The earlier guesses that may have caused this mismatch, or that blocked one of its candidates. Each is given by
+    /// its depth, which is its position in the stack of choices.
     blame: BTreeSet<usize>,
 }
 
@@ -75,7 +78,7 @@ pub(super) fn search(mut replay: Replay, prefer: Prefer) -> Explanation {
     // Becomes false if any revision is skipped. A failed search then proves nothing.
     let mut exhaustive = true;
     let Err(mut mismatch) = replay.advance() else { return Explanation::Explained };
-    // Everything before the furthest mismatch can be explained, so that is the one to report.
+    // Everything before the furthest mismatch can be explained, so the furthest mismatch is the one to report.
     let mut furthest = mismatch;
     let mut violation = mismatch.to_violation(&replay);
     loop {
@@ -125,8 +128,8 @@ impl<'a> Choice<'a> {
         let repairs = mismatch.repairs(replay);
         for repair in &repairs {
             // A repair helps only if it comes after the last call that wrote the key, and after the last read of that
-            // version. The end of a lease does not count here, because it spares a key that has been moved off the
-            // lease.
+            // version. A deletion by the end of a lease does not count as such a write: a put before that end could
+            // move the key off the lease, and the key would then survive.
             let mut after = 0;
             for version in state.versions_of(repair.key) {
                 blame.extend(depth_at(version.revision));
@@ -192,7 +195,8 @@ impl<'a> Choice<'a> {
                 self.tries_in_gap = 0;
                 continue;
             };
-            // A write happens only once, so this one is available only if its earlier guess is undone.
+            // A write happens only once, so a write that an earlier guess has placed is available only if that guess is
+            // undone.
             if let Some(elsewhere) = replay.guessed.get(&replay.unseen.writes[candidate.write].writer) {
                 self.blame.insert(replay.guesses[elsewhere].depth);
                 self.candidates.pop();

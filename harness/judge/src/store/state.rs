@@ -64,8 +64,8 @@ impl<'r, 'a> State<'r, 'a> {
         live_version_indexes(self.keys, &self.live, &self.slots, range).map(|index| &self.versions[index])
     }
 
-    /// Returns whether the model agrees with a get, which `found` a value and its mod revision, or nothing. If so,
-    /// marks the version as seen at `revision`.
+    /// Returns whether the model agrees with a get. `found` is the value and mod revision that the get returned, or
+    /// `None` if it found no key. If the model agrees, marks the version as seen at `revision`.
     pub fn confirm_get(&mut self, key: KeyId, found: Option<(Value<'a>, i64)>, revision: i64) -> bool {
         let Some(index) = self.slots[key.index()].live() else { return found.is_none() };
         let version = &mut self.versions[index];
@@ -133,7 +133,7 @@ impl<'r, 'a> State<'r, 'a> {
         }
     }
 
-    /// Undoes `revision` and all after it.
+    /// Undoes the writes of `revision` and of every later revision.
     pub fn rewind(&mut self, revision: i64) {
         while let Some(undone) = self.versions.pop_if(|version| version.revision >= revision) {
             if let Some(leased) = self.leased.get_mut(&undone.lease) {

@@ -18,7 +18,7 @@ pub(super) enum Writer {
 #[derive(Clone, Copy)]
 pub(super) struct UnseenWrite {
     pub writer: Writer,
-    /// For a transaction, which branch this write is.
+    /// For a transaction: true if this write is its `then` branch, and false if it is its `otherwise` branch.
     pub compares_held: bool,
     /// The lowest and highest revisions that the write can have, given when it was sent.
     pub first: i64,
@@ -81,7 +81,7 @@ impl<'a> UnseenWrites<'a> {
 
     fn add_lease_ends(&mut self, history: &HistoryIndex, order: &Order, constraints: Constraints) {
         // For each lease, the last revision at which it is known to have existed. etcd refuses a put on a lease that
-        // has ended, so a lease existed at the revision of every put on it.
+        // has ended, so a lease existed at the revision of every successful put on that lease.
         let mut last_alive = BTreeMap::new();
         for (_, call) in history.unknown_calls() {
             last_alive.extend(call.all_ops().filter_map(Op::lease).map(|lease| (lease, 1)));

@@ -34,8 +34,8 @@ pub(super) struct Watched<'a> {
     /// In order of revision and then of watch. The first `compared` of them have been compared with the model.
     deliveries: Vec<Delivery<'a>>,
     compared: usize,
-    /// In order of first revision. The replay has reached the first `begun` of them, and `active` has those that it has
-    /// not yet passed.
+    /// In order of first revision. The replay has reached the start of the first `begun` coverages. `active` has the
+    /// coverages that the replay has entered and not yet left.
     coverages: Vec<Coverage>,
     /// For each coverage, the highest `last` of that coverage and all before it.
     last_covered: Vec<i64>,

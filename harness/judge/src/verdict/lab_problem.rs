@@ -31,7 +31,8 @@ pub(super) fn earliest(history: &HistoryIndex) -> Option<LabProblem> {
         let description = match (fault.proof, &first_error) {
             (Some(proof), _) if proof.effective => continue,
             (Some(proof), _) => format!("the fault `{kind}` did not take effect: {}", proof.evidence),
-            // The error probably kept the proof from being recorded, so the error is the better explanation.
+            // The lab's error probably kept the fault's proof from being recorded, so the error is the better
+            // explanation.
             (None, Some(error)) => error.description.clone(),
             (None, None) => format!("nothing shows that the fault `{kind}` took effect"),
         };

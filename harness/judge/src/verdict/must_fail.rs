@@ -13,7 +13,8 @@ use crate::judgement::Verdict;
 enum Place {
     Anywhere,
     Step(usize),
-    /// At or after `moment`. A `moment` of `None` means that the run stopped before it got there.
+    /// At or after `moment`. A `moment` of `None` means that the run stopped before reaching the step that
+    /// `description` names.
     From {
         moment: Option<Micros>,
         description: String,
@@ -25,7 +26,8 @@ impl Place {
         let start_of = |number: usize| history.steps.iter().find(|step| step.number == number).map(|step| step.started);
         let check = must_fail.check.as_deref();
         if let Some(step) = must_fail.step {
-            // A check of the whole run, such as `durability`, may see the damage only after the step that did it.
+            // A check of the whole run, such as `durability`, may see the damage only after the step that caused the
+            // damage.
             return match check.is_some_and(|check| CHECKS.contains(&check)) {
                 true => Self::From { moment: start_of(step), description: format!("step {step}") },
                 false => Self::Step(step),

@@ -31,8 +31,8 @@ impl Ineffective {
     }
 }
 
-/// Identifies the same step in all cases of a file. The step's number would not do, because a value such as `$(fault)`
-/// can expand to a different number of steps in each case.
+/// Identifies the same step in all cases of a file. The step's number cannot be used for this, because a value such as
+/// `$(fault)` can expand to a different number of steps in each case.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct StepId {
     line: usize,
@@ -66,7 +66,8 @@ fn assess_steps(plan: &Plan) -> Vec<AssessedStep<'_>> {
 /// Records the ineffective parts of each plan. `plans` are all plans of one file, and `steps_source` is the file with
 /// their steps.
 pub(crate) fn mark_ineffective_parts(plans: &mut [Plan], steps_source: &Source) {
-    // A plan that is skipped is not assessed, because it may have placeholders for values that its target lacks.
+    // A plan that is skipped is not assessed, because it may have placeholders for values that the plan's target does
+    // not define.
     let will_run = |plan: &Plan| plan.skip().is_none();
     let steps = plans.iter().filter(|plan| will_run(plan)).flat_map(assess_steps);
     let effective: HashSet<StepId> = steps.filter(|step| step.ineffective.is_none()).map(|step| step.id).collect();
@@ -85,7 +86,8 @@ fn find(plan: &Plan, steps_source: &Source, effective: &HashSet<StepId>) -> Vec<
 
     for AssessedStep { id, step, node, ineffective } in assess_steps(plan) {
         let Some(part) = ineffective else { continue };
-        // A control case leaves out the fault, the wait or the change that other cases have. That is allowed.
+        // One case may be a control, which leaves out the fault, the wait or the change that the other cases have. The
+        // step then does nothing in that case, which is allowed.
         let may_be_control = matches!(step, Step::Heal(_) | Step::Wait(_) | Step::Scale(_) | Step::Upgrade(_));
         let is_control = may_be_control && effective.contains(&id);
         if !is_control {

@@ -22,9 +22,11 @@ fn why_unused(plan: &Plan, key: &str) -> Option<String> {
     (!may_be_used).then(|| format!("nothing uses `$({value_name})`, so setting it changes nothing"))
 }
 
-/// Marks each plan whose case or matrix sets something that is not used. If a flag does so, reports a problem instead.
+/// Marks each plan whose case or matrix sets something that is not used. If a command-line flag sets something that is
+/// not used, reports a problem instead.
 ///
-/// `plans` are all plans of one file. A matrix or a flag applies to every case, so one case that uses it is enough.
+/// `plans` are all plans of one file. A matrix or a flag applies to every case, so it is enough if one case uses the
+/// key that is set.
 pub(crate) fn mark_unused_overrides(plans: &mut [Plan], problems: &mut Problems) {
     for index in 0..plans.len() {
         let mut found = Vec::new();

@@ -14,7 +14,7 @@ pub(super) fn find(plan: &Plan) -> Vec<Ineffective> {
     found
 }
 
-/// Whether the measure is taken once for each fault, and so never without one.
+/// Whether the measure is taken once for each fault, and so is never taken in a run that has no fault.
 fn is_measured_per_fault(measure: &str) -> bool {
     ["new-leader", "rejoined", "full-redundancy"].contains(&measure) || measure.starts_with("latency-")
 }

@@ -9,7 +9,7 @@ fn is_zero(span: Option<Span>) -> bool {
     span.is_some_and(|span| span.0.is_zero())
 }
 
-/// Returns why the step is ineffective. `info` is the step's own.
+/// Returns why the step is ineffective. `info` must describe `step`.
 pub(super) fn find(step: &Step, info: &StepInfo) -> Option<Ineffective> {
     if let Step::Expect(expect) = step {
         return find_in_expectation(expect);
@@ -45,7 +45,7 @@ fn find_in_log(log: &LogExpectation) -> Option<Ineffective> {
         let message = "no line of a log contains a line break; give the text of one line";
         return Some(Ineffective::at("expect.log.contains", message));
     }
-    // With `absent`, such a pattern tests that the log is silent.
+    // With `absent`, a pattern that matches every line is useful: it tests that nothing is logged.
     let accepts_any_line = !log.absent && log.matches.as_deref().is_some_and(matches_every_line);
     accepts_any_line
         .then(|| Ineffective::at("expect.log.matches", "this pattern matches every line; require some text"))

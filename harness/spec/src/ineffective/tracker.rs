@@ -38,14 +38,14 @@ pub fn ineffective_heals<'a>(steps: impl IntoIterator<Item = &'a Step>, lab: Lab
     ineffective.map(|(index, _)| index).collect()
 }
 
-/// Follows a scenario's steps in order, from the first of `before`, and says which of them are ineffective.
+/// Follows a scenario's steps in order, starting with the first step in `before`, and says which steps are ineffective.
 pub struct EffectTracker {
     lab: LabKind,
     healable: HealableSteps,
     /// How many steps of `before` are still to come.
     remaining_in_before: usize,
     has_removed_member: bool,
-    /// The size of the cluster. `None` once a step other than `scale` may have changed it.
+    /// The size of the cluster. `None` once a step other than `scale` may have changed the size.
     size: Option<usize>,
     /// The release of etcd. `None` if the scenario names none, or once a step other than `upgrade` may have changed it.
     version: Option<String>,

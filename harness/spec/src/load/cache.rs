@@ -1,4 +1,5 @@
-//! Caches what was read without a problem, because many scenarios name the same target.
+//! Caches the result of reading a file, if the file had no problems. This saves time because many scenarios name the
+//! same target.
 
 use crate::problem::Problems;
 use parking_lot::Mutex;
@@ -26,7 +27,7 @@ impl<T> Clone for Cache<T> {
 impl<T> Cache<T> {
     /// Returns the cached value, or else the result of `read`. `key` must cover everything that the result depends on.
     ///
-    /// A result with problems is not cached, so that each scenario that uses it reports those problems.
+    /// A result with problems is not cached, so that each scenario that uses the file reports those problems.
     pub fn get_or_read(
         &self,
         key: String,

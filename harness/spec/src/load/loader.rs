@@ -26,7 +26,7 @@ pub struct Loader {
     pub matrix: Vec<(String, Vec<String>)>,
     /// From `--target`: the target that replaces each Kubernetes scenario's own.
     pub target: Option<String>,
-    /// If set, every scenario that needs Kubernetes runs in this cluster of the user's.
+    /// If set, every scenario that needs Kubernetes runs in the user's own cluster, which these facts describe.
     pub existing_cluster: Option<ClusterFacts>,
     pub target_cache: TargetCache,
 }
@@ -106,7 +106,7 @@ impl Loader {
         self.load_text_as(&format!("the set-up in {source}"), source, text)
     }
 
-    /// `name` is what problems are attributed to.
+    /// Loads the scenario in `text`. Messages about problems give `name` as the file's name.
     fn load_text_as(&self, name: &str, source: &Source, text: &str) -> Result<Vec<Plan>, Vec<Problem>> {
         collect_problems(name, |problems| {
             let root = parse_document(text, problems)?;

@@ -69,7 +69,7 @@ impl LoadContext<'_> {
     }
 
     /// Finds a chart or a kustomization. If a built-in target names a path that is not built in, the user must supply
-    /// it, relative to the current folder.
+    /// the files, and the path is relative to the current folder.
     fn find_files(&self, reference: &str, line: usize, problems: &mut Problems) -> Files {
         let path = match self.source.resolve(reference) {
             Source::Disk(path) => path,

@@ -21,7 +21,7 @@ pub(super) struct ScenarioSources<'a> {
     pub steps: &'a Source,
 }
 
-/// Returns a plan for each case of the scenario, at each point of its matrix.
+/// Returns a plan for each case of the scenario, with each combination of its matrix's values.
 pub(super) fn load_plans(
     loader: &Loader,
     sources: ScenarioSources,

@@ -1,4 +1,5 @@
-//! What loading does for conformance requirements, and for the scenarios that plant a defect to break one.
+//! Loads conformance requirements, and the scenarios with `breaks`, which plant a defect in order to make a requirement
+//! fail.
 
 use crate::problem::{Problems, suggest};
 use crate::value::Span;

@@ -82,7 +82,8 @@ pub(super) fn check_without_plan(yaml: &ScenarioYaml, context: &LoadContext, pro
 fn read_and_check(node: &Node, lab: LabKind, context: &LoadContext, problems: &mut Problems) -> Option<PlannedStep> {
     let earlier_problems = problems.found.len();
     let planned = read_step(node, lab, context, problems)?;
-    // A key with a wrong value is missing from the step, and the rules would report it a second time as missing.
+    // Skip validation if decoding found a problem. A key with a wrong value is left out of the step, so validation
+    // would report that key a second time, as missing.
     if problems.found.len() == earlier_problems {
         validate::check_step(&planned.step, node, lab, problems);
     }

@@ -43,8 +43,8 @@ pub(super) fn resolve(from: &Source, name: &str) -> Source {
     from.resolve_or_built_in(name, BUILT_IN_FOLDER)
 }
 
-/// Parses the target file of a scenario, and checks the scenario's parameters against it. `scenario` must have the
-/// values in its `target` and `parameters` substituted.
+/// Parses the target file of a scenario, and checks the scenario's parameters against it. Every `$(name)` in the
+/// scenario's `target` and `parameters` must already have been substituted.
 pub(super) fn open(loader: &Loader, from: &Source, scenario: &Node, problems: &mut Problems) -> Option<TargetFile> {
     let source = match &loader.target {
         Some(name) => resolve(&Source::command_line(), name),
@@ -99,7 +99,8 @@ pub(super) fn check_file(loader: &Loader, source: &Source, root: Node, problems:
     let declared_modes = file.root.entries_at("tls").iter().take(TLS_MODE_COUNT).map(|mode| mode.key.as_str());
     for tls in declared_modes.chain([DEFAULT_SETTINGS.tls]) {
         for release in [Release::Current, Release::Previous] {
-            // A scenario reads the target in only one of these ways, so each is counted by itself towards the limit.
+            // A scenario reads the target with only one TLS mode and one release, so each combination is counted
+            // separately towards the limit on expansion.
             let expanded_bytes = problems.expanded_bytes.clone();
             let problems =
                 &mut Problems { file: problems.file, found: problems.found, expanded_bytes: &expanded_bytes };
@@ -125,7 +126,7 @@ fn read(loader: &Loader, file: &TargetFile, settings: ClusterSettings, problems:
     let mut target: Target = decode(&TARGET_SCHEMA, "target", &root, problems)?;
 
     let context = LoadContext { source: &file.source, bundle: &loader.bundle, values: &values };
-    // A path may contain a required parameter, so files can be found only if all of those are given.
+    // A path may contain a required parameter, so files can be found only if every required parameter is given.
     let read_files = missing_parameters(file).next().is_none();
     for (path, steps) in target.step_lists() {
         for (step, node) in steps.iter_mut().zip(root.items_at(path)) {
@@ -149,8 +150,8 @@ fn target_values(loader: &Loader, file: &TargetFile, settings: ClusterSettings, 
         values.insert(key, given.cloned().unwrap_or_else(|| Node::plain(key)));
     }
 
-    // A scenario whose TLS mode the target lacks will be skipped. It must still load, so it gets the first mode's
-    // values.
+    // A scenario whose TLS mode the target lacks will be skipped. The scenario must still load, so it gets the first
+    // mode's values.
     let tls_modes = file.root.entries_at("tls");
     let tls_mode = tls_modes.iter().find(|mode| mode.key == settings.tls).or(tls_modes.first());
     // Each layer can refer to the values of earlier layers, and overrides them. The scenario's parameters are applied

@@ -46,7 +46,8 @@ fn deadline_for<'a>(target: &'a Node, requirement_id: &str) -> Option<&'a str> {
     target.get("requirements")?.get(requirement_id)?.text_at("deadline")
 }
 
-/// Returns `None` if the target runs on any release. If it supports none of `available`, returns the newest of those.
+/// Returns the newest release in `available` that the target supports, or the newest of all if it supports none.
+/// Returns `None` if the target does not restrict the release.
 fn newest_supported_kubernetes<'a>(target: &Node, available: &[&'a str]) -> Option<&'a str> {
     let range = target.get("kubernetes")?;
     let supported =

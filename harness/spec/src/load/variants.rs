@@ -31,7 +31,8 @@ struct Axis {
     values: Vec<Node>,
 }
 
-/// Returns every variant of the scenario. A `--matrix` or a `--set` replaces the file's axis for the same key.
+/// Returns every variant of the scenario. A `--matrix` or a `--set` flag replaces the entry for the same key in the
+/// file's `matrix`.
 pub(super) fn expand(mut root: Node, loader: &Loader, problems: &mut Problems) -> Option<Vec<Variant>> {
     let mut axes = read_axes(root.take("matrix"), &loader.matrix, problems)?;
     axes.retain(|axis| !loader.overrides.iter().any(|(key, _)| *key == axis.key));
@@ -42,8 +43,8 @@ pub(super) fn expand(mut root: Node, loader: &Loader, problems: &mut Problems) -
     Some(variants)
 }
 
-/// Names the plans of a matrix again. A case's name contains the matrix's values, and some of those turn out to be
-/// passwords only when the steps and the target are read.
+/// Works out the case names of a matrix again, so that they contain no passwords. A case's name contains the matrix's
+/// values, and some of those turn out to be passwords only when the steps and the target are read.
 pub(super) fn redact_case_names(plans: &mut [Plan], root: Node, loader: &Loader) {
     let variants = collect_problems("", |problems| expand(root, loader, problems)).unwrap_or_default();
     for (plan, variant) in plans.iter_mut().zip(variants) {
@@ -55,7 +56,8 @@ fn expand_cases(mut root: Node, problems: &mut Problems) -> Option<Vec<Variant>>
     let Some(cases) = root.take("cases") else {
         return Some(vec![Variant { name: None, root, overrides: Vec::new() }]);
     };
-    // This only reports mistakes. The cases are applied from their nodes, which have line numbers.
+    // The cases are decoded here only to report mistakes. The cases are applied from their nodes, which have line
+    // numbers.
     decode::<Vec<Case>>(&CASES_SCHEMA, "cases", &cases, problems);
     if !(1..=MAX_CASES).contains(&cases.items().len()) {
         problems.add(cases.line, format!("`cases` must list 1 to {MAX_CASES} cases"));
@@ -103,8 +105,8 @@ fn multiply(variants: &[Variant], axis: &Axis, problems: &mut Problems) -> Optio
     Some(multiplied)
 }
 
-/// Returns what a value of an axis adds to a case's name. That is the value itself, unless it is a password. Then it is
-/// the key and the value's `number` in the list.
+/// Returns what a value of an axis adds to a case's name. That is normally the value itself. For a password, it is the
+/// key and the value's `number` in the list.
 fn label(key: &str, number: usize, value: &Node) -> String {
     let text = value.text().map_or_else(|| value.inline(), str::to_owned);
     let is_secret = secrets::redact_value(key, &text) != text;

@@ -18,7 +18,7 @@ pub enum LabKind {
 pub enum Capability {
     /// Members run on nodes, which can be stopped, drained and tainted.
     Nodes,
-    /// Quorate can run a shell on a node. A user's cluster has this only if the user's flags allow it.
+    /// Quorate can run a shell on a node. A user's cluster has this capability only if the command-line flags allow it.
     NodeShell,
     /// The lab is a Kubernetes cluster, with its own API server.
     KubeApi,
@@ -33,7 +33,8 @@ pub enum Capability {
 
     /// Quorate starts the members itself, and chooses their flags and images.
     MemberFlags,
-    /// Quorate can write the files that a member runs with, such as its certificates, and run commands beside it.
+    /// Quorate can write the files that a member runs with, such as its certificates, and run commands with the
+    /// member's address and files.
     MemberFiles,
     /// A member's name and address are known before it starts, and do not change when it restarts.
     StableNames,

@@ -62,7 +62,8 @@ impl Draft {
     }
 }
 
-/// `plain` is whether the scalar was unquoted. It stays so if that is safe, which keeps a number a number.
+/// Returns a scalar as YAML. `plain` is whether the scalar was unquoted. It stays unquoted if that is safe, so that a
+/// number does not turn into a string.
 fn scalar_to_yaml(text: &str, plain: bool) -> String {
     if plain && text.is_empty() {
         "null".to_owned()

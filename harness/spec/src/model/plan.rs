@@ -67,7 +67,8 @@ impl ScenarioYaml {
     }
 }
 
-/// A target file before its values are substituted. A plan keeps it, to read the target again for another size.
+/// A target file before its values are substituted. A plan keeps the file in order to read the target again for another
+/// number of members.
 #[derive(Clone, Debug)]
 pub(crate) struct TargetFile {
     pub source: Source,
@@ -143,7 +144,7 @@ impl Plan {
         for key in ["must-fail", "requirement", "breaks", "tags"] {
             draft.remove(key);
         }
-        // Values have been substituted into the steps, but a manifest file may still refer to them.
+        // Values have been substituted into the steps, but a manifest file may still refer to `values`.
         let has_manifest = self.all_steps().any(|planned| planned.step.info(self.scenario.lab).manifest().is_some());
         if !has_manifest {
             draft.remove("values");

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 pub fn scenario_schema() -> Value {
     let mut schema = schema_of::<Scenario>();
     loosen_all_keys(&mut schema);
-    // A scenario with `breaks` inherits `lab` from the requirement, so it needs only one of the two keys.
+    // A scenario with `breaks` inherits `lab` from the requirement, so a scenario needs either `lab` or `breaks`.
     if let Some(required) = schema["required"].as_array_mut() {
         required.retain(|key| key != "lab");
     }
@@ -35,7 +35,8 @@ fn loosen_all_keys(schema: &mut Value) {
     }
 }
 
-/// Lets a key that takes any text take a number too, and lets every other key take `$(name)`.
+/// Widens the schema of one key. A key that accepts any text now also accepts a number. Every other key now also
+/// accepts `$(name)`.
 fn loosen_key(property: &mut Value) {
     let is_string = property["type"] == "string" || property["type"][0] == "string";
     let alternative = if is_string && property.get("enum").is_none() {

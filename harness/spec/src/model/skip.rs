@@ -7,7 +7,7 @@ use super::{CORE, LabKind, Release, Scenario, Scope, Step, Target, TargetAction}
 pub struct Skip {
     pub reason: String,
     /// Whether a qualification is complete without this scenario. That is so if the target does not claim the
-    /// requirement, or if the scenario tests an operator and the target has none.
+    /// requirement, or if the scenario tests an operator and the target has no operator.
     pub excused: bool,
 }
 

@@ -4,7 +4,8 @@ use super::Problem;
 use std::cell::Cell;
 
 const MAX_PROBLEMS: usize = 200;
-/// The limit for one scenario with its cases, aliases and values expanded, plus the files that it names.
+/// The limit on expansion: the most bytes that one scenario and the files that it names may take, once its cases,
+/// aliases and values are expanded.
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
 
 /// Runs `read`. Returns its result if it reported no problem, and otherwise the problems, sorted.

@@ -1,12 +1,14 @@
 //! The "did you mean" part of a message about an unknown name.
 
-/// From 0 for names with nothing in common, to 1 for equal names.
+/// The lowest similarity at which a name is suggested. Similarity runs from 0 for names with nothing in common, to 1
+/// for equal names.
 const MIN_SIMILARITY: f64 = 0.6;
 const MAX_LISTED: usize = 24;
 /// Comparing two names takes quadratic time, so only this much of the known names is compared.
 const MAX_COMPARED_BYTES: usize = 5000;
 
-/// Returns advice that names the entry of `known` most like `unknown`. If none is similar, the advice lists them.
+/// Returns advice that names the entry of `known` most like `unknown`. If none is similar, the advice lists the known
+/// names.
 pub fn suggest<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = S>) -> String {
     let known = truncated(known);
     let unknown = format!("{unknown:.60}").to_lowercase();

@@ -15,8 +15,8 @@ pub(super) fn base64_forms(bytes: &[u8]) -> [String; 3] {
     })
 }
 
-/// Returns `bytes` in hex, in three forms. The first is in order. The others have each pair of bytes swapped, as
-/// `hexdump` prints them, with the pairs starting at the first byte or at the second.
+/// Returns `bytes` in hex, in three forms. The first form has the bytes in their own order. The other two have each
+/// pair of bytes swapped, as `hexdump` prints them, with the pairs starting at the first byte or at the second.
 pub(super) fn hex_forms(bytes: &[u8]) -> [String; 3] {
     let swapped = |bytes: &[u8]| hex(bytes.chunks_exact(2).flat_map(|pair| [pair[1], pair[0]]));
     [hex(bytes.iter().copied()), swapped(bytes), swapped(bytes.get(1..).unwrap_or_default())]

@@ -55,7 +55,8 @@ fn passwords_in_assignment<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
     passwords
 }
 
-/// Remembers the last argument of each option that takes a password or a key. CoreDNS quotes it in some errors.
+/// Remembers the last argument of each option that takes a password or a key. CoreDNS quotes that argument in some
+/// errors.
 pub fn remember_in_corefile(corefile: &str) {
     for found in password_patterns::COREFILE_OPTION.captures_iter(corefile) {
         let last = match found["arguments"].strip_suffix('"') {
@@ -105,7 +106,8 @@ fn remember_in_scalar(name: &str, text: &str) {
     }
 }
 
-/// The list may be a command, in which an item is the value of the flag before it.
+/// Remembers the secrets in a list. The list may be a command line, in which an item is the value of the flag before
+/// it.
 fn remember_in_list(name: &str, items: &[Node]) {
     let mut previous = "";
     for item in items {

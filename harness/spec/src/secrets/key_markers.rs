@@ -34,7 +34,8 @@ pub(super) enum Marker {
     PublicEnds,
 }
 
-/// The pattern of each marker. It is matched against text from which all but the base64 characters have been removed.
+/// The pattern of each marker. Every character that is not base64, such as a space or a dash, is removed from the text
+/// before the patterns are applied.
 static MARKERS: LazyLock<[(Marker, Regex); 4]> = LazyLock::new(|| {
     let key_begins = [pem_boundaries("BEGIN", &KEY_LABELS), KEY_STARTS.map(<[u8]>::to_vec).into()].concat();
     [

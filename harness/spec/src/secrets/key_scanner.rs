@@ -111,12 +111,15 @@ impl Layout {
 #[derive(Default)]
 pub(super) struct KeyScanner {
     all_words: JoinedWords,
-    /// The longest word of each line. If a logger has added a prefix or a suffix, this is usually the data.
+    /// The longest word of each line. If a logger has added a prefix or a suffix, this word is usually the key's
+    /// encoded data.
     longest_words: JoinedWords,
-    /// The last word of each line. This is the data if the logger's prefix has a longer word.
+    /// The last word of each line. This finds the encoded data when the logger's prefix has a word that is longer than
+    /// the data.
     last_words: JoinedWords,
     inside: Inside,
-    /// The layout of the latest piece of data. `None` if that piece was narrower than the one before, and so the last.
+    /// The layout of the latest piece of data. `None` if that piece was narrower than the one before, and so was the
+    /// last piece.
     layout: Option<Layout>,
     lines_without_data: usize,
     /// The latest words that could be base64. They are redacted if a key's end marker follows, as it does when `tail`
@@ -133,7 +136,7 @@ impl KeyScanner {
 
         let mut spans = Vec::new();
         let mut has_data = !findings.is_empty();
-        // A line of a hex dump ends with the same bytes as text, so the rest of the line is redacted too.
+        // A line of a hex dump ends by repeating its bytes as ASCII text, so the rest of the line is redacted too.
         if let Some(dump) = HEX_DUMP.find(line).filter(|_| self.inside == Inside::Key) {
             spans.push(offset + dump.start()..offset + line.len());
             has_data = true;
@@ -186,7 +189,7 @@ impl KeyScanner {
         findings
     }
 
-    /// Returns whether the word is a piece of encoded data. If it is, updates the layout that is expected of the next
+    /// Returns whether the word is a piece of encoded data. If so, updates the layout that is expected of the next
     /// piece. `is_alone` is whether the word fills its line, or follows an escaped line break.
     fn accept_as_data(&mut self, line: &str, word: &Range<usize>, is_alone: bool, has_finding: bool) -> bool {
         let text = &line[word.clone()];
@@ -255,7 +258,8 @@ fn words(line: &str) -> Vec<Range<usize>> {
     words
 }
 
-/// Whether at least a fifth of the word is capitals. Random base64 has two fifths, and names and paths have far fewer.
+/// Whether at least a fifth of the word is capitals. In random base64, two fifths of the characters are capitals. Names
+/// and paths have far fewer.
 fn looks_random(word: &str) -> bool {
     word.len() >= 16
         && word.bytes().filter(u8::is_ascii_uppercase).count() * 5 >= word.len()
@@ -266,7 +270,8 @@ fn is_long_hex(word: &str) -> bool {
     word.len() >= 16 && word.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// Whether the word is a full line of PEM, or the base64 of such lines. If no marker came before, it may be from a key.
+/// Whether the word is a full line of PEM, or the base64 of such lines. Such a word may be part of a key even if no
+/// marker came before it.
 fn is_piece_of_pem(line: &str, word: &Range<usize>) -> bool {
     let text = &line[word.clone()];
     if text.len() < 40 || !looks_random(text) {

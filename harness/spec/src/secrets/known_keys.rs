@@ -8,10 +8,12 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-/// The lengths of a fragment. Either encodes 48 bits, which is enough that other text does not match by chance.
+/// The length of a fragment in base64, and in hex. Each fragment encodes 48 bits, which is enough that other text does
+/// not match by chance.
 const BASE64_FRAGMENT: usize = 8;
 const HEX_FRAGMENT: usize = 12;
-/// The number of fragments in one generation. It covers the keys of several hundred labs.
+/// How many fragments `Fragments::newer` holds before it replaces `Fragments::older`. That is enough for the keys of
+/// several hundred labs.
 const GENERATION_SIZE: usize = 1_500_000;
 
 static PEM: LazyLock<Regex> = LazyLock::new(|| {
@@ -26,7 +28,8 @@ pub(super) enum Part {
     Private,
 }
 
-/// A long `explore` keeps generating keys, so only two generations are kept. When `newer` is full, it replaces `older`.
+/// A long `explore` keeps generating keys, so only two generations of fragments are kept. When `newer` is full, it
+/// replaces `older`.
 #[derive(Default)]
 struct Fragments {
     newer: HashMap<u64, Part>,
@@ -68,9 +71,10 @@ pub(super) fn remember(text: &str) {
     }
 }
 
-/// Returns where the secret numbers are in a key's DER. For an unknown type of key, that is everywhere.
+/// Returns where the secret numbers are in a key's DER. For an unknown type of key, returns the whole DER.
 fn private_part(der: &[u8]) -> Range<usize> {
-    /// The version, 1, and the tag of the private scalar. The scalar's length and bytes come next (RFC 5915).
+    /// The DER of the version number 1, followed by the tag of the private scalar. The scalar's length and bytes come
+    /// next (RFC 5915).
     const ELLIPTIC_CURVE: &[u8] = &[0x02, 0x01, 0x01, 0x04];
     /// The public exponent, 65537. The private numbers come next (RFC 8017).
     const RSA: &[u8] = &[0x02, 0x03, 0x01, 0x00, 0x01];

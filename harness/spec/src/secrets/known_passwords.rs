@@ -36,8 +36,8 @@ pub(super) fn contains(text: &str) -> bool {
 }
 
 /// Whether the password can be redacted wherever it appears. A password such as `root` or `2379` also occurs as
-/// ordinary text, which checks and causes must be able to read. It is redacted only where its context shows it to be a
-/// password.
+/// ordinary text, which checks and causes must be able to read. Such a password is redacted only where the context,
+/// such as a preceding `--password`, identifies it.
 pub(super) fn is_distinctive(password: &str) -> bool {
     if password.bytes().all(|byte| byte.is_ascii_lowercase()) {
         password.len() >= 8 && !COMMON_WORDS.contains(&password)

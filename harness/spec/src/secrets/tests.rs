@@ -49,7 +49,8 @@ fn hex_dump(bytes: &[u8]) -> String {
     bytes.chunks(16).enumerate().map(line).collect()
 }
 
-/// Asserts that no ten characters of the private scalar remain in any encoding, and that the surrounding text does.
+/// Asserts that redaction keeps the surrounding text, and leaves no run of ten characters of the private scalar in any
+/// encoding.
 #[track_caller]
 fn assert_redacted(pair: &KeyPair, printed: &str) {
     let text = format!("it starts\n{printed}\npanic: it ends");

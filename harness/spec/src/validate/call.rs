@@ -75,7 +75,7 @@ pub(super) fn check_disarm(disarm: &Disarm, rules: &mut Rules) {
     rules.forbid(disarm.alarm == Alarm::None, "name the alarm to disarm: `NOSPACE` or `CORRUPT`");
 }
 
-/// Forbids a write to the workload's keys. A step's write is not in the history, so the checks would take its effect
+/// Forbids a write to the workload's keys. A step's write is not in the history, so the checks would mistake its effect
 /// for lost or invented data. `is_prefix` is whether the write covers every key that starts with `key`.
 pub(super) fn check_not_reserved(key: &str, is_prefix: bool, rules: &mut Rules) {
     let overlaps = |reserved: &&str| key.starts_with(reserved) || (is_prefix && reserved.starts_with(key));

@@ -8,10 +8,11 @@ use crate::model::{
 use crate::problem::Problems;
 use crate::yaml::Node;
 
-/// `node` is the step's YAML. Each problem is reported at the line of the key that it is about.
+/// `node` is the step's YAML. Each problem is reported at the line of the key that has the problem.
 pub(super) fn check_expectation(expect: &Expect, node: &Node, problems: &mut Problems) {
     let line_of = |key: &str| node.line_of(&format!("expect.{key}"));
-    // The YAML's keys are counted, because a condition whose value is an undefined `$(name)` is missing from `expect`.
+    // The conditions are counted in the YAML and not in `expect`, because a condition whose value is an undefined
+    // `$(name)` is missing from `expect`.
     let is_condition = |key: &str| ConditionKind::all().any(|kind| kind.name() == key);
     let condition_count = node.entries_at("expect").iter().filter(|entry| is_condition(&entry.key)).count();
     if condition_count == 0 {

@@ -2,7 +2,7 @@
 
 use crate::model::ConditionKind;
 
-/// The names under which the set-up, or a step other than `expect`, can fail.
+/// The check names that are reported when the set-up fails, or when a step other than `expect` fails.
 const STEP_CHECKS: [&str; 9] =
     ["set-up", "drain", "leader", "assertion", "call", "exec", "restart", "membership", "target"];
 

@@ -8,7 +8,8 @@ use crate::value::Selector;
 /// The largest cluster that a target can be scaled to.
 const MAX_MEMBERS: usize = 7;
 
-/// `plan` must have every step of its YAML.
+/// Reports the steps that depend on something that no earlier step provides. Call this only if every step in the plan's
+/// YAML was read.
 pub(crate) fn check_order(plan: &Plan, problems: &mut Problems) {
     let lab = plan.scenario.lab;
     let mut names = DefinedNames::default();

@@ -16,7 +16,7 @@ pub(crate) fn check_lab_supports(step: &Step, node: &Node, plan: &Plan, problems
 /// Reports a step of `before` that needs running members.
 pub(crate) fn check_allowed_in_before(step: &Step, node: &Node, lab: LabKind, problems: &mut Problems) {
     let info = step.info(lab);
-    // A member that has not started has no role, such as leader. On Kubernetes it does not even exist yet.
+    // A member that has not started has no role, such as leader. On Kubernetes the member does not even exist yet.
     let works_before_start = |selector: Selector| {
         lab.can(Capability::StableNames) && matches!(selector, Selector::All | Selector::Last | Selector::Member(_))
     };

@@ -3,7 +3,7 @@
 use super::formats::{check_flags, check_release, is_file_name};
 use crate::problem::Problems;
 
-/// Reports each broken rule at one line.
+/// Reports broken rules, all at the line number `line`.
 pub(super) struct Rules<'p, 'q> {
     pub line: usize,
     pub problems: &'p mut Problems<'q>,

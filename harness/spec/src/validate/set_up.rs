@@ -84,8 +84,9 @@ fn check_budgets(plan: &Plan, names: &Names, problems: &mut Problems) {
     }
 }
 
-/// An expectation with `or-down` passes if the cluster is still down at the deadline. A target could therefore pass
-/// such a requirement just by shortening the deadline.
+/// Reports a target that shortens the deadline of a requirement that uses `or-down`. An expectation with `or-down`
+/// passes if the cluster is still down at the deadline. A target could therefore pass such a requirement just by
+/// shortening the deadline.
 fn check_deadline(plan: &Plan, problems: &mut Problems) {
     let Some(requirement) = &plan.scenario.requirement else { return };
     let is_shortened = plan.steps.iter().any(|planned| {
@@ -137,7 +138,7 @@ fn check_must_fail(must_fail: &MustFail, plan: &Plan, problems: &mut Problems) {
     {
         problems.add(root.line_of("must-fail.step"), format!("there is no step {step}; the last is step {last_step}"));
     }
-    // The YAML is used, because a key with a wrong value is missing from `must_fail`.
+    // This reads the YAML and not `must_fail`, because a key with a wrong value is missing from `must_fail`.
     if root.at("must-fail.tries").is_some() != root.at("must-fail.hit-rate").is_some() {
         problems.add(line, "`tries` and `hit-rate` go together; give both, and use `--repeat` to measure the rate");
     }

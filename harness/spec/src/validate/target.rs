@@ -14,7 +14,7 @@ pub(crate) fn check_target(target: &Target, root: &Node, requirement_ids: &[&str
     check_tls(target, root, problems);
     check_versions(target, root, problems);
     check_previous(target, root, problems);
-    // A target that makes claims is qualified, and its name then becomes part of a path.
+    // A target with `claims` or `requirements` is meant for `quorate qualify`, which uses the target's name in a path.
     if !target.claims.is_empty() || !target.requirements.is_empty() {
         check_name(&target.name, root.line_of("name"), problems);
     }

@@ -49,7 +49,8 @@ impl Version {
         }
     }
 
-    /// Returns `text` without a leading `v`, as etcd reports its version. `text` need not be a valid version.
+    /// Returns `text` without a leading `v`, which is the form in which etcd reports its version. `text` need not be a
+    /// valid version.
     pub fn strip_v(text: &str) -> &str {
         text.trim_start_matches('v')
     }
@@ -77,7 +78,7 @@ impl Ord for Version {
             // A release comes after its pre-releases.
             .then(self.pre_release.is_none().cmp(&other.pre_release.is_none()))
             .then_with(|| self.pre_release_identifiers().cmp(other.pre_release_identifiers()))
-            // `rc.1` and `rc.01` are not equal, so they must not compare as equal.
+            // `==` tells `rc.1` from `rc.01`, so `cmp` must tell them apart too.
             .then_with(|| self.pre_release.cmp(&other.pre_release))
     }
 }

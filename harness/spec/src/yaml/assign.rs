@@ -3,8 +3,8 @@
 use super::node::{Content, Entry, MAX_DEPTH, Node};
 use crate::problem::Problems;
 
-/// Sets the entry of the file's `values` that is named `key`. If there is none, `key` is a dotted path such as
-/// `etcd.version` or `steps.0.kill`. Mappings that are missing on the path are created.
+/// Sets `key` to `value`. If the file's `values` has an entry named `key`, that entry is set. Otherwise `key` is a
+/// dotted path such as `etcd.version` or `steps.0.kill`. Mappings that are missing on the path are created.
 pub(crate) fn assign(root: &mut Node, key: &str, value: Node, problems: &mut Problems) {
     let is_declared_value = root.get("values").is_some_and(|values| values.get(key).is_some());
     let path: Vec<&str> = if is_declared_value { vec!["values", key] } else { key.split('.').collect() };

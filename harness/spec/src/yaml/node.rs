@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 pub(super) const MAX_DEPTH: usize = 64;
-/// What each value counts towards the limit on expansion, in addition to its text.
+/// How many bytes each node counts as, in addition to its text, towards the limit on a file's expanded size.
 pub(super) const BYTES_PER_NODE: usize = 128;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -148,7 +148,7 @@ impl Node {
         }
     }
 
-    /// Returns what a copy of the node counts towards the limit on expansion.
+    /// Returns how many bytes a copy of the node adds to a file's expanded size.
     pub fn expanded_bytes(&self) -> usize {
         let content_bytes: usize = match &self.content {
             Content::Scalar { text, .. } => text.len(),

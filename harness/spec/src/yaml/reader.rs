@@ -6,8 +6,8 @@ use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 
-/// The parser buffers a whole `[...]` or `{...}` before it returns any of it, in case it turns out to be a key.
-/// Counting punctuation beforehand bounds that buffer.
+/// The parser buffers a whole `[...]` or `{...}` before it returns any event, because the list or mapping may turn out
+/// to be a key. Counting punctuation beforehand bounds that buffer.
 const MAX_PUNCTUATION: usize = 400_000;
 const PUNCTUATION: &str = ",:[]{}&!?";
 const MAX_KEYS: usize = 2000;
@@ -54,7 +54,8 @@ pub fn parse_yaml(file: &str, text: &str) -> Result<Vec<Value>, Problem> {
     Ok(documents.iter().map(Node::to_json).collect())
 }
 
-/// Looks for what copying from a web page leaves behind, on the line of a syntax error and the two lines before it.
+/// Looks for a Markdown fence or a no-break space, which copying from a web page can leave behind. Only the line of the
+/// syntax error and the two lines before it are searched.
 fn paste_artifact(text: &str, error_line: usize) -> Option<String> {
     let nearby_lines = (1..).zip(text.lines()).take(error_line).skip(error_line.saturating_sub(3));
     for (number, line) in nearby_lines {
@@ -189,7 +190,8 @@ impl<'a> Reader<'a, '_> {
                 merged.extend_from_slice(value.entries());
                 merged.extend(value.items().iter().flat_map(Node::entries).cloned());
             } else {
-                // The parser gives an empty value the line of whatever follows it.
+                // The parser gives an empty value the line number of whatever follows it, so use the key's line
+                // instead.
                 let value = if value.is_null() { Node { line, ..value } } else { value };
                 entries.push(Entry { key: key.to_owned(), line, value });
             }

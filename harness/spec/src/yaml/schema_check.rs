@@ -35,7 +35,8 @@ struct Checker<'a, 'b> {
 impl<'a> Checker<'a, '_> {
     /// Reports a mistake, and returns `None`.
     fn reject(&mut self, line: usize, message: String) -> Option<Value> {
-        // An undefined `$(name)` stays in the text, where it rarely fits the schema. It has already been reported.
+        // An undefined `$(name)` stays in the text, where it rarely fits the schema. The undefined name has already
+        // been reported, so a second problem is not added.
         let found = &self.problems.found;
         let has_unknown_value =
             found.iter().any(|problem| problem.line == line && problem.message.starts_with(UNKNOWN_VALUE));
@@ -47,7 +48,8 @@ impl<'a> Checker<'a, '_> {
 
     fn convert(&mut self, schema: &'a Value, name: &str, node: &Node) -> Option<Value> {
         self.problems.check_limits()?;
-        // A shortcut for steps, which have dozens of forms: the step's only key names its form.
+        // A shortcut for steps. A step's schema has dozens of alternatives, or forms, and the step's only key says
+        // which form applies.
         if let [entry] = node.entries()
             && let Some(choices) = schema["oneOf"].as_array()
             && let Some(form) = choices.iter().map(Form).find(|form| form.variant_key() == Some(&entry.key))
@@ -91,7 +93,8 @@ impl<'a> Checker<'a, '_> {
     }
 
     fn convert_scalar(&mut self, forms: &[Form], name: &str, node: &Node, text: &str) -> Option<Value> {
-        // The first form that accepts the text, or else the first that says what is wrong with it.
+        // Use the first form that accepts the text. If none does, use the first form that gives a reason for refusing
+        // the text.
         match forms.iter().filter_map(|form| form.parse_scalar(text)).min_by_key(Result::is_err) {
             Some(Ok(value)) => Some(value),
             Some(Err(reason)) => self.reject(node.line, format!("`{name}`: {reason}")),

@@ -91,7 +91,7 @@ impl<'a> Form<'a> {
         if (min..=max).contains(&number) { Ok(()) } else { Err(format!("{text} is not {}", self.describe())) }
     }
 
-    /// Returns words for the form that can follow "must be".
+    /// Returns a description of the form, worded to follow "must be".
     pub fn describe(self) -> String {
         let range = match (self.0.get("minimum"), self.0.get("maximum")) {
             (Some(min), Some(max)) => format!(" from {min} to {max}"),
@@ -116,7 +116,7 @@ impl<'a> Form<'a> {
 
 fn check_regex(text: &str) -> Result<(), String> {
     let Err(error) = regex::Regex::new(text) else { return Ok(()) };
-    // The earlier lines only repeat the pattern.
+    // Only the error's last line is shown, because its earlier lines just repeat the pattern.
     let error = error.to_string();
     Err(format!("not a regular expression ({})", error.lines().last().unwrap_or_default()))
 }

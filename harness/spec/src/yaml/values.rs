@@ -7,11 +7,12 @@ use regex::{Captures, Regex};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
-/// Names are lower case, so that Kubernetes' own `$(POD_NAME)` is left alone. `$$(name)` is the literal text `$(name)`.
+/// Matches a reference, `$(name)`. Names are lower case, so that Kubernetes' own `$(POD_NAME)` is left alone.
+/// `$$(name)` is the literal text `$(name)`.
 static REFERENCE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$(?<escape>\$)?\((?<name>[a-z][a-z0-9.-]*)\)").expect("a valid pattern"));
 
-/// How the message about a reference to an undefined name starts.
+/// The first words of the message that reports an undefined name.
 pub(super) const UNKNOWN_VALUE: &str = "unknown value";
 
 /// The values that `$(name)` can refer to. A *deferred* value is one that only the running lab knows.
@@ -89,7 +90,8 @@ impl Values {
         let substituted = REFERENCE.replace_all(text, |reference: &Captures| {
             let name = &reference["name"];
             let unchanged = reference[0].to_owned();
-            // A deferred name keeps its escape too, so that the lab can still tell literal text from a reference.
+            // For a deferred name, both `$(name)` and the escaped `$$(name)` are left unchanged, so that the lab can
+            // still tell literal text from a reference.
             if self.is_deferred(name) {
                 return unchanged;
             }

@@ -5,7 +5,8 @@ use crate::causes::{Evidence, RevisionDrop};
 use crate::index::HistoryIndex;
 use std::collections::BTreeMap;
 
-/// Sets `clusters` and `revision_fell`. A cluster that ran at the same time as the first cluster counts for neither.
+/// Sets `clusters` and `revision_fell`. A cluster that ran at the same time as the first cluster is ignored for both
+/// fields.
 pub(super) fn add(evidence: &mut Evidence, history: &HistoryIndex) {
     let ids = cluster_ids(history);
     let is_concurrent = |id: &u64| *id != ids[0] && ran_concurrently(history, ids[0], *id);
@@ -14,7 +15,8 @@ pub(super) fn add(evidence: &mut Evidence, history: &HistoryIndex) {
     evidence.revision_fell = last_revision_drop(history, &concurrent, evidence.restored);
 }
 
-/// Returns each cluster ID since the last restore: first those in statuses, and then those that only replies have.
+/// Returns each cluster ID since the last restore: first the IDs in members' statuses, and then the IDs that appear
+/// only in replies to calls.
 fn cluster_ids(history: &HistoryIndex) -> Vec<u64> {
     let epoch = history.last_epoch();
     let in_statuses = history.statuses().filter(|(poll, _)| poll.epoch == epoch).map(|(_, status)| status.cluster);
@@ -28,7 +30,7 @@ fn cluster_ids(history: &HistoryIndex) -> Vec<u64> {
     ids
 }
 
-/// Whether the cluster `old` still had a leader well after `new` appeared. If so, `new` did not replace it.
+/// Whether the cluster `old` still had a leader well after `new` appeared. If so, `new` did not replace `old`.
 fn ran_concurrently(history: &HistoryIndex, old: u64, new: u64) -> bool {
     let first_of_new = history.statuses().find(|(_, status)| status.cluster == new);
     let last_of_old = history.statuses().rfind(|(_, status)| status.cluster == old && status.leader == status.id);
@@ -46,7 +48,8 @@ struct LeaderState {
     revision: i64,
 }
 
-/// Only leaders' statuses count, because a follower that is catching up also has a low revision.
+/// Returns the latest drop in the store's revision. Only leaders' statuses count, because a follower that is catching
+/// up also has a low revision.
 fn last_revision_drop(
     history: &HistoryIndex,
     ignored_clusters: &[u64],

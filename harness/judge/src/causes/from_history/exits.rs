@@ -5,7 +5,7 @@ use crate::history::{Event, FaultKind, Micros, Pod, PodState, Role};
 use crate::index::HistoryIndex;
 use std::collections::BTreeMap;
 
-/// These faults end a member's process without a log line, so nothing that it logged earlier says why it exited.
+/// These faults end a member's process without a log line, so the member's earlier log lines do not say why it exited.
 const KILLING_FAULTS: &[FaultKind] = &[
     FaultKind::Kill,
     FaultKind::KillProcess,
@@ -15,7 +15,7 @@ const KILLING_FAULTS: &[FaultKind] = &[
     FaultKind::Corrupt,
 ];
 
-/// Adds the members that had exited by this time. Each error is also added to `lines`, however old it is.
+/// Adds the members that had exited by this time. Each error is also added to `lines`, however old the error is.
 pub(super) fn add(evidence: &mut Evidence, history: &HistoryIndex, at: Micros) {
     let mut pods = BTreeMap::new();
     for record in history.observations.iter().take_while(|record| record.at <= at) {

@@ -7,11 +7,11 @@ use std::collections::BTreeMap;
 
 /// A status that arrives this soon after a healing may have been sent before the fault.
 const POLL_LAG: Micros = SECOND / 2;
-/// A member that still answers without a leader this long after a healing lacks a leader for another reason.
+/// If a member still reports no leader this long after a fault was healed, that fault is no longer the reason.
 const TIME_TO_REJOIN: Micros = 5 * SECOND;
 
-/// What some kinds of fault make members log. `lingers` is for how long after the healing such a line can still appear.
-/// For example, a slow sync is logged only when it ends.
+/// The `words` that members log because of these `kinds` of fault. Such a line can still appear for the time `lingers`
+/// after the fault is healed. For example, a slow sync is logged only when it ends.
 struct Symptom {
     kinds: &'static [FaultKind],
     words: &'static [&'static str],
@@ -41,7 +41,7 @@ pub(super) fn is_symptom_of_healed_fault(history: &HistoryIndex, healed_by: Micr
 }
 
 /// Returns the faults that still had an effect at the time `worst`. A healed fault counts only if it was healed after
-/// `unhealthy_since`, and only for those of its targets that had not yet recovered.
+/// `unhealthy_since`, and only for the affected members that had not yet recovered.
 pub(super) fn disruptions(
     history: &HistoryIndex,
     evidence: &Evidence,
@@ -82,7 +82,8 @@ fn placement_before(history: &HistoryIndex, at: Micros) -> Vec<Placement> {
     nodes.into_iter().map(|(member, node)| Placement { member, node }).collect()
 }
 
-/// Returns the fault's targets. For a drain, it leaves out the members whose eviction was refused.
+/// Returns the members that the fault was aimed at. For a drain, the list leaves out the members whose eviction was
+/// refused.
 fn affected_members(fault: &Fault) -> Vec<String> {
     let mut members = fault.members.to_vec();
     if *fault.kind == FaultKind::Drain

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 /// A program that is not running logs nothing new, so this many of its last lines count however old they are.
 const LAST_LINES: usize = 20;
 
-/// Which lines count.
+/// The times from which lines count as evidence.
 pub(super) struct Window {
     /// For members' logs and clients' errors.
     pub members_since: Micros,
@@ -34,7 +34,7 @@ impl<'a> Lines<'a> {
     }
 }
 
-/// `evidence` must already have its pods and members.
+/// Returns the lines that count as evidence. `evidence` must already have its pods and members.
 pub(super) fn collect<'a>(history: &HistoryIndex<'a>, evidence: &'a Evidence, window: &Window) -> Vec<Line> {
     let mut lines = Lines::default();
     for step in &history.steps {
@@ -104,7 +104,8 @@ fn add_observations<'a>(lines: &mut Lines<'a>, history: &HistoryIndex<'a>, evide
     }
 }
 
-/// These probes are meant to be refused, so what a member logs about them is not evidence.
+/// Returns the TLS probes that presented no certificate, or a wrong one. Members are meant to refuse these probes, so
+/// what a member logs about them is not evidence.
 fn probes_with_invalid_identity<'a>(history: &HistoryIndex<'a>) -> Vec<(Micros, &'a TlsProbe)> {
     let probes = history.observations.iter().filter_map(|record| match &record.event {
         Event::Tls(probe) if !probe.has_valid_identity() => Some((record.at, &**probe)),

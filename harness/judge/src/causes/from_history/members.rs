@@ -22,7 +22,8 @@ pub(super) fn at(history: &HistoryIndex, membership: &[Peer], at: Micros) -> Vec
             members.push(Member { name: name.to_owned(), status: status.cloned() });
         }
     }
-    // A voter that was added and never started counts towards the quorum. It has no name, so its URLs stand in.
+    // A voter that was added and never started counts towards the quorum. Such a voter has no name, so its peer URLs
+    // are used as its name.
     let unstarted = membership.iter().filter(|peer| !peer.learner && peer.name.is_empty());
     let unpolled: Vec<_> =
         unstarted.filter(|peer| !members.iter().any(|member| is_same_member(peer, &member.name))).collect();

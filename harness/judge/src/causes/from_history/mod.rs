@@ -24,7 +24,8 @@ pub(super) fn collect(history: &HistoryIndex, service: &Service, checks: &[Check
     // Polling ends before the history does, so the members' state is known only up to the last poll.
     let last_poll = history.polls.last().map_or(history.end, |poll| poll.at);
     let last_observed = failed_step.and_then(|step| step.ended).map_or(last_poll, |(at, _)| at);
-    // A budget fails at the end of its outage, when the members are already back. Its cause lies earlier.
+    // A `budget` check fails at the end of the outage that it measures, when the members are already back. The cause of
+    // the failure lies earlier.
     let is_over_budget = failed_step.is_none() && failed.iter().any(|check| check.is(CheckKind::Budget));
     let worst = if is_over_budget { worst_moment(history, service, failed_at) } else { failed_at.min(last_observed) };
 
@@ -76,7 +77,8 @@ fn seen_by_failed_step<'a>(check: &Check, history: &'a HistoryIndex) -> Option<&
     Some(saw)
 }
 
-/// Returns since when the cluster had been as it was at `at`: either with all its voters in service, or with fewer.
+/// Returns when the cluster entered the state that it had at the time `at`. There are two states: all voters in
+/// service, and fewer in service.
 fn start_of_state(service: &Service, voters: usize, at: Micros) -> Micros {
     let period = service.period_at(at);
     if voters > 0 && period.members.len() >= voters {
@@ -94,7 +96,8 @@ fn line_window(
     ignore_faults_healed_by: Micros,
 ) -> lines::Window {
     let recent = worst.saturating_sub(RECENT);
-    // A failed step's lines count from its start, but not from before a healing that is no longer recent.
+    // Lines count from the start of the failed step. If a fault was healed during that step, and more than `RECENT`
+    // before `worst`, they count only from that healing.
     let healings = history.faults.iter().filter_map(|fault| fault.healed);
     let last_old_healing = healings.filter(|healed| *healed < recent).max().unwrap_or(0);
     let step_began = failed_step.map_or(recent, |step| step.started.max(last_old_healing));

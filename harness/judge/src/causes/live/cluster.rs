@@ -50,7 +50,7 @@ pub struct LiveMember {
     pub certificate_name_resolves: bool,
     /// Whether the host in the peer URL is the pod's own DNS name, as opposed to a Service's name.
     pub peer_url_names_pod: bool,
-    /// Whether the member answered through a forwarded port, but not to the relay pod.
+    /// Whether the member answered through a forwarded port, but did not answer the relay pod.
     pub answers_only_on_loopback: bool,
     /// Whether etcd's member list has this member as a learner.
     pub listed_as_learner: bool,
@@ -154,7 +154,8 @@ impl Live {
         self.voters.saturating_sub(1) / 2
     }
 
-    /// Returns `Now` if a member is failing or there are no members. Otherwise a fault has had no effect yet: `Later`.
+    /// Returns `Now` if a member is failing or there are no members. Otherwise returns `Later`, because the problem
+    /// that a rule found has had no effect yet.
     pub(super) fn urgency(&self) -> When {
         if self.members.is_empty() || self.members.iter().any(LiveMember::is_failing) { When::Now } else { When::Later }
     }

@@ -38,7 +38,7 @@ pub(super) fn unready_not_published(evidence: &Evidence) -> Found {
 }
 
 pub(super) fn member_unresolved(evidence: &Evidence) -> Found {
-    // Other rules report a name that is missing because its pod is not ready, and a DNS server that never answers.
+    // Other rules report two cases: a name is missing because its pod is not ready, or the DNS server never answers.
     if dns::unready_not_published(evidence).is_some() || probes(evidence, "A").all(is_silent) {
         return None;
     }

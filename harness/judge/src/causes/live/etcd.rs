@@ -125,7 +125,8 @@ fn replace_diverged_member(evidence: &Evidence) -> Option<String> {
     replace_member(&marked, &diverged.name)
 }
 
-/// How much of its quota a member's database uses. The fullest database is the greatest value.
+/// How much of its quota a member's database uses. Values are ordered by `percent` first, so `max` finds the fullest
+/// database.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct QuotaUse<'a> {
     percent: i64,

@@ -51,7 +51,8 @@ struct RuleMatch {
 type Found = Option<RuleMatch>;
 type Rule = fn(&Evidence) -> Found;
 
-/// The most specific rules come first. A rule that has the same name as a rule for failed scenarios predicts that cause.
+/// The most specific rules come first. If a name is also in `super::RULES`, the rule here predicts the cause that the
+/// rule there finds after a failure.
 const RULES: &[(&str, Rule)] = &[
     ("corefile-not-loaded", dns::corefile_not_loaded),
     ("dns-unready-not-published", dns::unready_not_published),
@@ -115,12 +116,13 @@ fn found(when: When, evidence: impl Into<String>, fix: impl Into<String>) -> Fou
     Some(RuleMatch { when, evidence: evidence.into(), fix: fix.into() })
 }
 
-/// Returns when a cause that [`super::explain`] found affects a live cluster, or `None` if it must not be reported.
+/// Takes a cause that [`super::explain`] found, and returns when that cause affects the live cluster. Returns `None` if
+/// the cause must not be reported.
 fn urgency_of(cause: &Cause, live: &Live) -> Option<When> {
     match cause.name.as_str() {
         // These two rules count a member that could not be checked as down.
         "majority-down" | "quorum-lost-for-good" if live.quorum() != Some(false) => None,
-        // This rule matches only if no peer is rejected because of the missing zone.
+        // Only a note, because this rule matches only while the missing zone has not caused any peer to be rejected.
         "dns-no-reverse-zone" => Some(When::Note),
         "quota-exceeded" | "separate-clusters" | "missing-rbac" | "certificate-expired" | "dns-unavailable" => {
             Some(When::Now)

@@ -9,13 +9,14 @@ use crate::judgement::FailureCode;
 use crate::store::Violation;
 use std::collections::{HashMap, HashSet};
 
-/// etcd revokes on a tick of 500 ms, and the revocation then has to commit.
+/// etcd looks for expired leases every 500 ms, and the revocation then has to commit.
 const EXPIRY_GRACE: Micros = 3 * SECOND;
 const SHORT_STALL: Micros = SECOND / 2;
 /// The words in which the runner, etcd and gRPC report a timeout or an election.
 const STALL_ERRORS: [&str; 5] = ["no answer within", "timed out", "deadline exceeded", "leader changed", "no leader"];
 
-/// The times of events that could have delayed expiry. Each list is sorted, and includes the list before it.
+/// The times of events that could have delayed expiry. Each list is sorted, and includes all the times of the field
+/// above it.
 pub(super) struct Disturbances {
     /// New leaders, faults, healings and restores.
     certain: Vec<Micros>,
@@ -51,17 +52,18 @@ impl Disturbances {
             moments.sort_unstable();
         }
         // A new leader adds one election timeout to each lease. A revocation that was lost is sent again after etcd's
-        // request timeout, which is 5 s and two election timeouts. The remaining 2 s are for it to commit.
+        // request timeout, which is 5 s and two election timeouts. The remaining 2 s are for the revocation to commit.
         let grace = election_timeout.saturating_mul(3).saturating_add(7 * SECOND);
         Disturbances { certain, possible, all, grace }
     }
 
-    /// Returns a conclusion if a reply shows the lease after it should have expired.
+    /// Returns a conclusion if a reply shows that the lease still existed after it should have expired.
     pub fn check_expiry(&self, history: &HistoryIndex, id: i64, lease: &Lease) -> Option<Conclusion> {
         if lease.ttl == 0 {
             return None;
         }
-        // Returns the first such reply, if only `moments` delay expiry and the lease gets `extra` time on top.
+        // Returns the first reply that shows that the lease still existed after it was due to expire. Only the
+        // disturbances at `moments` delay the expiry, and `extra` is added to the time allowed.
         let first_overdue = |moments: &[Micros], extra: Micros| {
             let overdue = lease.sightings.iter().filter_map(|sighting| {
                 let renewed = lease.last_renewal(sighting.call.invoked)?;
@@ -109,7 +111,7 @@ impl Overdue<'_, '_, '_> {
 
 /// Returns the times at which a call timed out, or at which a call or the host stalled for longer than `longer_than`.
 fn stalls(history: &HistoryIndex, longer_than: Micros) -> Vec<Micros> {
-    // A prompt refusal, or a call that was never sent, says nothing of the leader.
+    // A call that was promptly refused, or was never sent, is no sign of an election.
     let stalled = |call: &&Call| {
         (call.effect != Effect::NotSent && call.returned - call.invoked > longer_than)
             || call.error().is_some_and(|error| STALL_ERRORS.iter().any(|stall| error.contains(stall)))

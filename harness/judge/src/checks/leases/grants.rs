@@ -1,5 +1,5 @@
 //! Checks that etcd accepts only leases that a client asked for, and that it gives each lease the requested TTL or else
-//! its minimum TTL.
+//! etcd's minimum TTL.
 
 use crate::checks::Conclusion;
 use crate::history::{DEFAULT_ELECTION_TIMEOUT, Micros, Op, Request};
@@ -14,7 +14,7 @@ struct Grant {
     ttl: u16,
 }
 
-/// Returns a conclusion for each reply that breaks one of these rules.
+/// Returns a conclusion for each reply that breaks one of the two rules at the top of this file.
 pub(super) fn check(history: &HistoryIndex) -> Vec<Conclusion> {
     let election_timeout = history.recorded_election_timeout();
     let mut grants = HashMap::new();

@@ -1,4 +1,5 @@
-//! What clients were told about one lease.
+//! What clients were told about one lease. A successful grant or keep-alive is a *promise* that the lease will last for
+//! its TTL.
 
 use super::terms::Terms;
 use crate::history::{Micros, Request};
@@ -25,7 +26,7 @@ pub(super) struct Sighting<'r, 'a> {
 /// A grant or keep-alive that may have reached etcd.
 struct Renewal {
     sent: Micros,
-    /// The latest reply to this renewal or to any renewal that was sent before it.
+    /// The time of the latest reply to this renewal or to any renewal that was sent before it.
     ended: Micros,
 }
 
@@ -36,7 +37,8 @@ struct Promise<'r, 'a> {
     until: Micros,
 }
 
-/// One lease in one epoch. A lease that a restore brought back has no grant there, and so no promise.
+/// One lease in one epoch. Each restore starts a new epoch. A lease that a restore brought back has no grant in the new
+/// epoch, so it may end at any time.
 #[derive(Default)]
 pub(super) struct Lease<'r, 'a> {
     /// The longest TTL in any reply, or 0.
@@ -118,8 +120,8 @@ impl<'r, 'a> Lease<'r, 'a> {
         }
     }
 
-    /// Whether etcd refused a write or a revocation because the lease did not exist, after its grant was acknowledged.
-    /// Both go through Raft, so they cannot overtake the grant.
+    /// Whether etcd refused this write or revocation with "lease not found", although the lease's grant had already
+    /// been acknowledged. Writes and revocations go through Raft, so they cannot overtake the grant.
     pub fn was_reported_missing(&self, call: &Call) -> bool {
         self.grant.is_some_and(|grant| grant.returned < call.invoked)
             && call.error().is_some_and(|error| error.contains(NOT_FOUND))
@@ -150,7 +152,7 @@ impl<'r, 'a> Lease<'r, 'a> {
     }
 
     /// Returns the time before which the lease's keys must not be deleted. An acknowledged revocation also shows that
-    /// the lease existed until then.
+    /// the lease existed until that revocation was sent.
     pub fn keeps_keys_until(&self) -> Option<Micros> {
         self.safe_until().max(self.revocations.first().map(|revocation| revocation.invoked))
     }
@@ -183,7 +185,8 @@ impl<'r, 'a> Lease<'r, 'a> {
     /// Finds a lease that ended too early, was used after its end, or was revoked twice.
     pub fn violation(&self, id: i64) -> Option<Violation> {
         let gone = self.gone?;
-        // A promise that was made after the end is not an early end. It is reported below, as a renewal after the end.
+        // If the promise was made after the lease had ended, the lease did not end early. That case is reported below,
+        // as a renewal after the end.
         let promised_first =
             self.promise.is_some_and(|promise| promise.call.invoked <= gone.returned.saturating_add(REVOKE_SLACK));
         if promised_first && self.safe_until().is_some_and(|until| gone.returned < until) {

@@ -1,4 +1,4 @@
-//! Checks that no lease ends before its TTL or lives long past it, and that the end of a lease deletes its keys.
+//! Checks that no lease ends before its TTL or lives long past its TTL, and that the end of a lease deletes its keys.
 //!
 //! A grant or keep-alive with a TTL is a *promise*: the lease lasts for at least that TTL from when the call was sent.
 
@@ -131,8 +131,8 @@ impl<'r, 'a> Leases<'r, 'a> {
         }
     }
 
-    /// Returns an inconclusive result if the last list of the leased keys still has one. After the last step, the
-    /// workload lists these keys until they have all expired, or until it gives up.
+    /// Returns an inconclusive result if a leased key was still there when the workload last listed the leased keys.
+    /// After the last step, the workload keeps listing them until they have all expired, or until it gives up.
     fn unexpired_at_end(&self) -> Option<Conclusion> {
         let is_final_list = |call: &&Call| {
             call.read_back

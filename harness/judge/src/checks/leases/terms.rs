@@ -1,5 +1,5 @@
 //! Finds keep-alives that a deposed leader answered. A keep-alive does not go through Raft, so the new leader never
-//! learns of it, and its promise does not count.
+//! learns of such a keep-alive, and need not honour the TTL in its reply.
 
 use crate::history::Micros;
 use crate::index::{Call, HistoryIndex, SECOND};
@@ -13,7 +13,8 @@ struct TermAt {
     term: u64,
 }
 
-/// Only statuses that name a leader count. Each list is in order of time.
+/// The Raft terms that members reported over time. Only statuses that name a leader count. Each list is in order of
+/// time.
 pub(super) struct Terms<'a> {
     by_member: HashMap<&'a str, Vec<TermAt>>,
     /// The highest term that any member had reported since the last restore.
@@ -33,7 +34,7 @@ impl<'a> Terms<'a> {
         terms
     }
 
-    /// Whether the call's member may not have known of the newest leader.
+    /// Whether the member that answered the call may not have known of the newest leader.
     pub fn was_behind(&self, call: &Call) -> bool {
         let member_term = self.by_member.get(call.member()).and_then(|terms| term_at(terms, call.invoked));
         let highest_term = term_at(&self.highest, call.returned.saturating_add(POLL_LAG));

@@ -18,8 +18,8 @@ pub(super) struct WatchedRange<'a> {
     pub keys: KeyRange<'a>,
 }
 
-/// For each watched range, in order of revision: the acknowledged writes to it, and the events that any watch of it
-/// delivered.
+/// For each watched range, in order of revision: the acknowledged writes to that range, and the events that any watch
+/// of the range delivered.
 pub(super) struct Changes<'a>(HashMap<WatchedRange<'a>, Vec<Change>>);
 
 impl<'a> WatchedRange<'a> {

@@ -8,8 +8,8 @@ use crate::store::{Coverage, Violation};
 use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap};
 
-/// Finds a watch that was created at a higher revision than a later linearizable call saw. A member has already applied
-/// the revision at which it creates a watch.
+/// Finds a watch whose creation reported a higher revision than a later linearizable call saw. That is impossible,
+/// because a member reports only a revision that it has already applied.
 pub(super) fn created_ahead(history: &HistoryIndex) -> Option<Violation> {
     struct Creation<'r, 'a> {
         at: Micros,
@@ -78,7 +78,8 @@ pub(super) fn wrong_previous_state(history: &HistoryIndex, coverages: &[Coverage
             let words = format!("At {:.3} s, {delivered}, and wrongly said that {said}.", seconds(at));
             return Some(Violation::new(at, code, vec![words]));
         }
-        // A compaction leaves a gap before the next watch.
+        // If a compaction cancelled this watch, the next watch misses some events, so the two watches' events must not
+        // be compared.
         if !watch.was_compacted() {
             last_events_by_watch.insert(coverage.watch, last_events);
         }

@@ -8,7 +8,8 @@ use crate::judgement::FailureCode;
 use crate::store::{Coverage, Violation};
 use std::collections::HashSet;
 
-/// Returns the revisions that each well-ordered watch covers, and the earliest violation among the other watches.
+/// Returns the range of revisions that each watch covers, and the earliest violation of the rules above. A watch that
+/// breaks a rule gets no range.
 pub(in crate::checks) fn coverages(history: &HistoryIndex) -> (Vec<Coverage>, Option<Violation>) {
     let mut coverages = Vec::new();
     let mut violations = Vec::new();
@@ -67,7 +68,8 @@ impl Position {
     }
 
     /// Returns the lowest revision that etcd may think the watch still needs. A progress notification does not raise
-    /// this, so a member that loads a snapshot may cancel a watch over a compaction that its progress had passed.
+    /// this revision. So a member that loads a snapshot may cancel a watch as compacted, even if the watch had reported
+    /// progress beyond the compaction.
     fn next_needed(&self) -> Option<i64> {
         self.first.map(|first| first.max(self.last_event.saturating_add(1)))
     }
@@ -112,7 +114,8 @@ impl Position {
                 format!("reported progress up to revision {revision}, after {after}"),
             )
         };
-        // If the last event was in the resumed watch, this watch's member may lag behind it, and rightly say so.
+        // The last event may have come from the earlier watch that this one resumes. This watch's member may not have
+        // reached that event yet, and may then rightly report a lower revision.
         if revision < self.last_event && self.last_event >= watch.from {
             return went_back(format!("an event at revision {}", self.last_event));
         }

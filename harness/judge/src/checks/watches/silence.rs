@@ -1,4 +1,5 @@
-//! Checks that no watch stays *silent*, which means that it does not deliver a change that its member already has.
+//! Checks that no watch stays *silent*, which means that the watch's member has a change and the watch does not deliver
+//! it.
 
 use super::changes::{Changes, WatchedRange};
 use super::ended;
@@ -31,7 +32,8 @@ struct Wait {
 struct Silence {
     from: Micros,
     to: Micros,
-    /// It can be less than the time between `from` and `to`, because excused periods do not count.
+    /// This can be less than the time between `from` and `to`, because it leaves out the periods in which a fault could
+    /// have delayed the watch.
     length: Micros,
 }
 
@@ -42,10 +44,10 @@ impl Silence {
 }
 
 /// Returns the worst conclusion about any watch's silence. Silence adds up over the watches that a client opens one
-/// after another, so reopening a watch does not hide it.
+/// after another, so reopening a watch does not hide the silence.
 pub(super) fn check(history: &HistoryIndex, coverages: &[Coverage]) -> Option<Conclusion> {
     let changes = Changes::of(history);
-    // For each client and range, the silence that was still going on when its last watch ended.
+    // For each client and range, the silence that was still going on when the client's last watch of that range ended.
     let mut unfinished: HashMap<_, Silence> = HashMap::new();
     let mut doubt = None;
     for coverage in coverages {
@@ -105,7 +107,8 @@ pub(super) fn fell_silent(details: Vec<String>) -> Conclusion {
     Conclusion::TooLittleEvidence("watched keys were written after their watches fell silent".to_owned(), details)
 }
 
-/// Splits the life of a watch, which begins at revision `first`, at each reply that got to a new revision.
+/// Splits the life of a watch into waits. Each reply that reaches a new revision ends one wait and starts the next.
+/// `first` is the first revision that the watch must deliver.
 fn waits(history: &HistoryIndex, watch: &Watch, first: i64) -> Vec<Wait> {
     let mut waits = Vec::new();
     let mut from = watch.opened;
@@ -135,7 +138,8 @@ fn silence_during(history: &HistoryIndex, watch: &Watch, wait: &Wait, revision: 
     }
     let polls = history.polls[history.polls.partition_point(|poll| poll.at < wait.from)..].iter();
     let polls = polls.take_while(|poll| poll.at <= wait.to).filter(|poll| poll.member == watch.member);
-    // Once a member has not answered, the watch's connection may be dead although a newer connection works.
+    // After the member has failed to answer a poll, the watch's connection may be dead although a newer connection
+    // works.
     let to = polls.clone().find(|poll| poll.status.is_none()).map_or(wait.to, |poll| poll.at);
 
     let statuses = polls.filter(|poll| poll.status.is_some_and(|status| status.revision >= revision));
@@ -158,8 +162,8 @@ fn could_fault_delay(history: &HistoryIndex, watch: &Watch, from: Micros, to: Mi
     history.faults.iter().any(|fault| {
         let healed = fault.healed.unwrap_or(Micros::MAX);
         let fault_duration = healed.saturating_sub(fault.injected.max(watch.opened));
-        // A kill excuses nothing. A member that answers after a kill is a new process, even if the kill has not been
-        // healed.
+        // A kill does not count as a delay. A member that answers after a kill is a new process, even if the kill has
+        // not been healed.
         !matches!(fault.kind, FaultKind::Kill | FaultKind::KillProcess | FaultKind::KillPod(_))
             && fault.targets(watch.member)
             && fault.injected <= to

@@ -10,7 +10,7 @@ use crate::index::{Call, HistoryIndex, KeyRange, SECOND, Watch};
 use crate::store::Coverage;
 use std::collections::BTreeMap;
 
-/// If no watch of a range delivered this many acknowledged writes to it, the range went untested.
+/// A range counts as untested if its watches all missed at least this many acknowledged writes.
 const UNWATCHED_WRITES: usize = 50;
 /// An open watch should deliver a write within this time.
 const DELIVERY_LIMIT: Micros = 2 * SECOND;
@@ -34,7 +34,7 @@ pub(super) fn missing_watch(history: &HistoryIndex) -> Option<Conclusion> {
 }
 
 /// Finds a client that made no further call after its last watch ended. A client of the workload always opens another
-/// watch, or at least tries to list.
+/// watch, or at least tries to list the keys.
 pub(super) fn abandoned_watch(history: &HistoryIndex) -> Option<Conclusion> {
     let of_workload = history.watches.iter().filter(|watch| WATCHED_PREFIXES.contains(&watch.keys.key));
     let last_watches: BTreeMap<u32, &Watch> = of_workload.map(|watch| (watch.client, watch)).collect();
@@ -67,7 +67,7 @@ pub(super) fn missing_events(history: &HistoryIndex) -> Option<Conclusion> {
 }
 
 /// Finds clients whose watches did not deliver the last write. After the last step, the workload makes one more write
-/// in each watched range, and waits for it.
+/// in each watched range, and waits for the watches to deliver that write.
 pub(super) fn not_caught_up(history: &HistoryIndex, coverages: &[Coverage]) -> Option<Conclusion> {
     let mut clients: BTreeMap<_, Vec<&Coverage>> = BTreeMap::new();
     let mut latest = BTreeMap::new();
@@ -91,7 +91,7 @@ pub(super) fn not_caught_up(history: &HistoryIndex, coverages: &[Coverage]) -> O
     (!behind.is_empty()).then(|| Conclusion::TooLittleEvidence(summary.to_owned(), behind))
 }
 
-/// Finds a range with many writes that none of its watches delivered, although they had enough time.
+/// Finds a range with many writes that none of its watches delivered, although the watches had enough time.
 pub(super) fn silent_range(history: &HistoryIndex, coverages: &[Coverage]) -> Option<Conclusion> {
     let mut ranges: BTreeMap<_, Vec<&Coverage>> = BTreeMap::new();
     for coverage in coverages {
@@ -116,7 +116,7 @@ pub(super) fn silent_range(history: &HistoryIndex, coverages: &[Coverage]) -> Op
     })
 }
 
-/// Returns a time such that the watch should have delivered every write that was acknowledged before it.
+/// Returns a cut-off time. The watch should have delivered every write that was acknowledged before that time.
 fn delivery_deadline(history: &HistoryIndex, watch: &Watch) -> Option<Micros> {
     let created = watch.replies.iter().find(|(_, reply)| matches!(reply, WatchReply::Created { .. }));
     let shortly_before_end = ended(history, watch).checked_sub(DELIVERY_LIMIT).filter(|at| *at >= watch.opened);

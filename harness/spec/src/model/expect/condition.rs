@@ -8,7 +8,8 @@ use crate::model::Capability;
 use crate::value::Selector;
 use strum::IntoEnumIterator;
 
-/// One key of an [`Expect`](super::Expect) that can be true or false, with its value. `Expect` documents each.
+/// One key of an [`Expect`](super::Expect) that can be true or false, with its value. The fields of `Expect` document
+/// the conditions.
 #[derive(Clone, Copy, Debug, strum::EnumDiscriminants)]
 #[strum_discriminants(
     name(ConditionKind),
@@ -100,7 +101,8 @@ impl Condition<'_> {
             Self::Dns(dns) => ConditionInfo { selector: dns.member, ..of_environment },
             Self::Log(log) => ConditionInfo { selector: log.member, ..of_environment },
             Self::Pod(pod) => ConditionInfo { selector: pod.member, ..of_environment },
-            // Each of these needs an earlier step, and validation refuses that step if it cannot run.
+            // These conditions need no capability of their own. Each depends on an earlier step, and validation refuses
+            // that step if the lab cannot run it.
             Self::Leftovers(_) | Self::Watch(_) | Self::Lease(_) | Self::Apiserver(_) | Self::Object(_) => {
                 of_environment
             }

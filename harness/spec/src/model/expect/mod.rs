@@ -77,7 +77,7 @@ impl Expect {
     /// Returns the conditions that are set, in the order in which they are checked. A failure reports the first false
     /// one.
     pub fn conditions(&self) -> Vec<Condition<'_>> {
-        // There is no `..` here, so a new key does not compile until it is listed.
+        // There is no `..` here, so adding a field to `Expect` causes a compile error until the field is listed.
         let Self {
             quorum,
             healthy_members,

@@ -293,7 +293,7 @@ fn compaction(compact: &Call<Compact>) -> StepInfo<'_> {
     }
 }
 
-/// What `all` means to a step that starts its members again.
+/// Returns which members the selector `all` picks in a step that restarts members.
 fn all_for_restart(lab: LabKind) -> AllMeans {
     if lab.can(Capability::RestartsMembers) { AllMeans::Running } else { AllMeans::RunningOrExited }
 }

@@ -7,7 +7,7 @@ use crate::value::Selector;
 /// What [`Step::info`](super::Step::info) returns.
 #[derive(Clone, Debug)]
 pub struct StepInfo<'a> {
-    /// The members that the step acts on. They become `last`.
+    /// The members that the step acts on. In later steps, the selector `last` refers to these members.
     pub targets: Option<Selector>,
     /// Selectors that only say where to call or look, such as a call's `via`. They do not change `last`.
     pub other_selectors: Vec<Selector>,
@@ -94,11 +94,12 @@ pub enum ClusterChange<'a> {
     UpgradesTo(&'a str),
     AddsMember,
     RemovesMembers,
-    /// The step may change either, in a way that cannot be read from the scenario.
+    /// The step may change the size or the release, in a way that cannot be read from the scenario.
     Unknown,
 }
 
-/// What the step touches on Kubernetes. In a user's cluster, this decides which flag the step needs.
+/// What the step touches on Kubernetes. In a user's cluster, the scope decides which command-line flag must allow the
+/// step.
 #[derive(Clone, Copy, Debug)]
 pub enum Scope<'a> {
     /// Only the scenario's own pods, Secrets and etcd.
@@ -189,11 +190,12 @@ pub enum StepImage<'a> {
 pub enum InBefore {
     NeedsRunningMembers,
     Allowed,
-    /// Allowed. There the step is not a fault, because it only chooses the members' initial settings or certificates.
+    /// Allowed. In `before`, the step is not a fault, because it only chooses the members' initial settings or
+    /// certificates.
     SetsUpMembers,
 }
 
-/// Which of the values that only a running lab knows are substituted into the step.
+/// Some values are known only once the lab runs. This says which of those values are substituted into the step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LabValues {
     None,
