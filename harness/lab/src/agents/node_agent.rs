@@ -99,7 +99,8 @@ async fn provision_volumes(client: &Client, node: &str) -> Result<()> {
     Ok(())
 }
 
-/// Also accepts the beta prefix, which the `storage-provisioner` annotation has before Kubernetes 1.23.
+/// Whether the claim's annotation `name` has this value. The annotation may have the beta prefix, as
+/// `storage-provisioner` does before Kubernetes 1.23.
 fn has_volume_annotation(claim: &PersistentVolumeClaim, name: &str, value: &str) -> bool {
     ["volume.kubernetes.io", "volume.beta.kubernetes.io"]
         .iter()

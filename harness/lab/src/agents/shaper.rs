@@ -1,7 +1,7 @@
 //! The traffic shaper, which delays packets and limits their rate. It replaces netem, which not every kernel has.
 //!
-//! A fault routes packets into the shaper's tunnel device, and the shaper sends each packet on when it is due. The kernel
-//! removes the device and its route when the shaper exits.
+//! A fault routes packets into the shaper's tunnel device, and the shaper forwards each packet when the packet is due.
+//! The kernel removes the device and its route when the shaper exits.
 
 use crate::backend::{SHAPER_HAS_DELAYED, SHAPER_IS_LISTENING};
 use crate::host::network::{create_tunnel, raw_socket_with_mark};
@@ -26,7 +26,7 @@ struct Link {
 }
 
 impl Link {
-    /// Returns when to send on a packet that arrives `now`, or `None` if the packet is dropped.
+    /// Returns when to forward a packet that arrives `now`, or `None` if the packet is dropped.
     fn schedule(&mut self, now: Instant, packet_bytes: usize) -> Option<Instant> {
         if self.idle_at > now + MAX_BACKLOG {
             return None;
@@ -45,7 +45,8 @@ struct QueuedPacket {
 
 /// Usage: `quorate-shaper DEVICE MARK DELAY_MICROSECONDS BYTES_PER_SECOND`
 ///
-/// The shaper gives each packet that it sends the firewall mark `MARK`, so that the packet is not routed to it again.
+/// The shaper sets the firewall mark `MARK` on each packet that it sends, so that the packet is not routed back to the
+/// shaper.
 pub fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [device_name, mark, delay, rate] = &arguments[..] else { bail!("it takes four arguments") };

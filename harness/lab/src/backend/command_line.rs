@@ -31,7 +31,7 @@ impl CommandLine {
         Self(std::iter::once(program.to_owned()).chain(arguments).collect())
     }
 
-    /// Returns the command line of `member` in a new cluster of `all`, without TLS.
+    /// Returns the command line of `member`, without TLS, for a new cluster whose members are `all`.
     pub fn etcd(member: &Member, all: &[Member]) -> Self {
         let peer_url = |member: &Member| format!("http://{}:{}", member.host, member.ports.peer);
         let cluster: Vec<String> = all.iter().map(|peer| format!("{}={}", peer.name, peer_url(peer))).collect();
@@ -59,7 +59,7 @@ impl CommandLine {
         &self.0[1..]
     }
 
-    /// Returns the same command line for the member `new`, in place of the member `old`.
+    /// Returns a copy of this command line, which belongs to the member `old`, with the name and host of `new`.
     pub fn for_other_member(&self, old: &Member, new: &Member) -> Self {
         let mut command = Self(self.0.iter().map(|word| word.replace(&old.host, &new.host)).collect());
         command.set(&[format!("--name={}", new.name)]);
@@ -108,7 +108,8 @@ impl CommandLine {
             .filter(|flag| url_flags.contains(&name_of(flag)))
             .for_each(|flag| *flag = flag.replace(old, new));
         let file = certificate_stem(port);
-        // Naming a trusted CA makes etcd demand certificates. Without one, peers trust SSL_CERT_FILE.
+        // A `trusted-ca-file` flag makes etcd demand client certificates, so only mutual TLS sets that flag. Without
+        // it, peers trust the CAs in SSL_CERT_FILE.
         let flags = [
             format!("{prefix}cert-file={file}.crt"),
             format!("{prefix}key-file={file}.key"),

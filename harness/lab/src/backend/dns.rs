@@ -12,12 +12,13 @@ pub const DNS_PROGRAM: &str = "coredns";
 
 static STARTED: LazyLock<Regex> = LazyLock::new(|| Regex::new("^CoreDNS-").expect("a valid pattern"));
 
-/// Whether this CoreDNS has logged its start after `since`. It logs nothing about a Corefile stored before that line.
+/// Whether the CoreDNS named `server` has logged its start after `since`. If a Corefile is stored before that log line,
+/// CoreDNS logs no reload for it.
 pub fn has_dns_started(logs: &Logs, server: &str, since: Micros) -> Result<bool> {
     Ok(logs.find(server, since, &STARTED)?.is_some())
 }
 
-/// How to recognise the end of a restart of CoreDNS.
+/// What a caller must wait for before a restart of CoreDNS is complete.
 pub struct DnsRestart {
     /// The pods that must be gone.
     pub replaced_pods: Vec<String>,
@@ -36,7 +37,7 @@ pub trait DnsControl: Send + Sync {
     /// Replaces the stored Corefile. A lab that has a journal first records the old and the new text there.
     async fn store_corefile(&self, text: &str) -> Result<()>;
 
-    /// Makes the stored Corefile reach CoreDNS's file system now, if it would otherwise arrive later.
+    /// Copies the stored Corefile to CoreDNS's file system now, in a lab where the copy would otherwise be delayed.
     async fn refresh_corefile(&self) -> Result<()>;
 
     /// Starts a restart of every CoreDNS.
@@ -49,7 +50,8 @@ pub trait ZoneControl {
     /// Returns the serial number that the next write gives the zone.
     fn next_serial(&self) -> u32;
 
-    /// Sets the members whose records one fault keeps out of the zone. It takes effect at the next write.
+    /// Sets the members whose records the fault with this number keeps out of the zone. The change takes effect at the
+    /// next write.
     fn set_hidden(&self, fault: u32, members: Vec<String>);
 
     /// Writes the zone, and returns its serial number.

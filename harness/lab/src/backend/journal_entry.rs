@@ -8,7 +8,7 @@ use std::fmt;
 /// An object's kind, namespace and name.
 pub type ObjectId = (String, Option<String>, String);
 
-/// One change to take back in a user's cluster. Any process can run an entry, any number of times.
+/// How to undo one change in a user's cluster. Any process can run an entry, any number of times.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum JournalEntry {
@@ -26,7 +26,8 @@ pub enum JournalEntry {
         nodes: Vec<String>,
         taint: Taint,
     },
-    /// Restores `text`, but only if the current Corefile is one of `written`. Someone may have fixed it since.
+    /// Restores `text`, but only if the current Corefile is one of `written`. Any other Corefile may be someone's
+    /// manual fix.
     Corefile {
         text: String,
         written: Vec<String>,

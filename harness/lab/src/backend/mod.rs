@@ -1,4 +1,5 @@
-//! What a lab can do. Faults and steps see a lab only through these traits, so they never ask which lab it is.
+//! What a lab can do. Faults and steps see a lab only through these traits, so they never ask which type of lab they
+//! run in.
 
 mod command_line;
 mod dns;
@@ -48,7 +49,7 @@ pub struct LabContext {
     pub shapers: Option<Arc<dyn ShaperControl>>,
 }
 
-/// One scenario's lab. A method that returns `None` names something that this lab cannot do.
+/// One scenario's lab. If a method such as [`Self::nodes`] returns `None`, this lab lacks that capability.
 #[async_trait(?Send)]
 pub trait Backend {
     fn context(&self) -> &LabContext;
@@ -68,35 +69,39 @@ pub trait Backend {
     /// Returns the lab's Kubernetes API. Fails if the lab has none, or has none yet.
     fn api(&self) -> Result<Arc<dyn ObjectControl>>;
 
-    /// Whether the API server stores its data in the etcd under test. Its errors are then the system's failures.
+    /// Whether the API server stores its data in the etcd under test. If so, the API server's errors count as failures
+    /// of the system under test.
     fn is_api_under_test(&self) -> bool;
 
-    /// Whether [`Self::shell`] works. It does not in a cluster that is reached through its API alone.
+    /// Whether [`Self::shell`] works. False for a cluster that Quorate can reach only through the Kubernetes API.
     fn has_shells(&self) -> bool;
 
     /// Returns a shell with the fault tools, which sees the member's processes and packets.
     async fn shell(&self, member: &Member) -> Result<Arc<dyn Shell>>;
 
-    /// Returns the `$(name)` values that this lab provides, at least those that `text` uses.
+    /// Returns the `$(name)` values that this lab provides. A value that `text` does not use may be left out.
     async fn values_for(&self, text: &str) -> Result<values::Values>;
 
     /// Starts the members, or installs the target and asks it for a cluster.
     async fn install(&self, plan: &Plan) -> Result<(), StepError>;
 
-    /// Runs the command of an `exec` step, beside `member` if one is given. Its `$(name)` values are already filled in.
+    /// Runs the command of an `exec` step, beside `member` if one is given. The caller has already filled in the step's
+    /// `$(name)` values.
     async fn exec(&self, exec: &Exec, plan: &Plan, member: Option<&Member>, limit: Duration) -> Result<CommandOutcome>;
 
-    /// Saves an entry where it survives a crash of Quorate. Only a lab that is never thrown away needs to.
+    /// Saves an entry in the clean-up journal, which survives a crash of Quorate. A lab that can be thrown away has no
+    /// journal, and does nothing.
     async fn journal(&self, entry: JournalEntry) -> Result<()>;
 
-    /// Fails if a part of the lab that is not under test has stopped working. Faults have turned off `stopped_nodes`.
+    /// Fails if a part of the lab that is not under test has stopped working. `stopped_nodes` are the nodes that faults
+    /// have turned off on purpose.
     async fn check_health(&self, stopped_nodes: &[String]) -> Result<()>;
 
     /// Whether the lab outlives this scenario, so that its faults must be healed at the end.
     fn is_reused(&self) -> bool;
 
     /// Removes the lab, or returns its cluster to the state in which the scenario found it. `healed` is the outcome of
-    /// healing its faults. An error means that something is left.
+    /// healing the scenario's faults. An error means that the clean-up is incomplete.
     async fn finish(self: Box<Self>, healed: Result<()>) -> Result<()>;
 
     /// Leaves the lab running, for the user to inspect.

@@ -17,7 +17,7 @@ pub struct Node {
     pub worker: bool,
 }
 
-/// No method here writes to the journal. The fault driver has done that before a method changes a node.
+/// No method here writes to the clean-up journal. The fault driver writes the entry before it changes a node.
 #[async_trait(?Send)]
 pub trait NodeControl {
     /// Returns the chosen nodes. Fails if there are none.
@@ -26,13 +26,13 @@ pub trait NodeControl {
     /// Whether nodes can be stopped and started.
     fn has_power_control(&self) -> bool;
 
-    /// Fails if losing this node would make it impossible to undo the loss, as with a user's control plane.
+    /// Fails if Quorate could not undo a fault that stops or isolates this node, as with a user's control plane.
     fn check_may_lose(&self, node: &str) -> Result<()>;
 
     /// Returns the exit status of a stopped node, or `None` while the node runs.
     async fn exit_status(&self, node: &str) -> Result<Option<i64>>;
 
-    /// Returns when the node has stopped.
+    /// Stops a node, and waits until it has stopped.
     async fn stop(&self, node: &str, how: Shutdown) -> Result<()>;
 
     /// Starts a node, unless it is running. Does not wait for its kubelet.
@@ -48,11 +48,13 @@ pub trait NodeControl {
 
     async fn set_cordoned(&self, node: &str, cordoned: bool) -> Result<()>;
 
-    /// Whether `roll-nodes` takes this worker. In a user's cluster it takes only those that run the scenario's pods.
+    /// Whether `roll-nodes` includes this worker. In a user's cluster, the step includes only the workers that run the
+    /// scenario's pods.
     async fn is_rolled(&self, node: &str) -> Result<bool>;
 
-    /// Evicts the node's pods, and returns the names of those that are gone. An eviction that a PodDisruptionBudget
-    /// keeps refusing is the system's failure, unless `give_up_after` ends first.
+    /// Evicts the node's pods, and returns the names of the evicted pods. If a PodDisruptionBudget still refuses an
+    /// eviction after `give_up_after`, that pod is left running. An eviction that times out is a failure of the system
+    /// under test.
     async fn evict_pods(&self, node: &str, give_up_after: Option<Duration>) -> Result<Vec<String>, StepError>;
 
     /// Returns the names of the PodDisruptionBudgets that select any of these members.

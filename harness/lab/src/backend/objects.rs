@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 /// The `data` of a Secret: base64 values by key.
 pub type SecretData = Map<String, Value>;
 
-/// In a user's cluster, each method that changes an object refuses one that is not Quorate's.
+/// In a user's cluster, the methods refuse to change an object that does not belong to Quorate.
 #[async_trait(?Send)]
 pub trait ObjectControl {
     fn client(&self) -> kube::Client;
@@ -32,7 +32,8 @@ pub trait ObjectControl {
     /// Returns each matching object, as `Kind name` and its content.
     async fn find(&self, wanted: &ObjectExpectation) -> Result<Vec<(String, Value)>>;
 
-    /// Fails with the checks of `/readyz` that fail, or with the reason why it gave no answer.
+    /// Fails unless the API server's `/readyz` succeeds. The error lists the failing checks, or says why there was no
+    /// answer.
     async fn readiness(&self) -> Result<()>;
 
     /// Returns the data of a Secret in the scenario's namespace, or `None` if there is no such Secret.

@@ -16,13 +16,14 @@ pub struct Deployment {
 
 #[async_trait(?Send)]
 pub trait PodControl {
-    /// Deletes a pod with this grace period in seconds, or else with the pod's own.
+    /// Deletes a pod. If `grace_seconds` is `None`, the pod's own grace period applies.
     async fn delete(&self, pod: &Member, grace_seconds: Option<u32>) -> Result<()>;
 
     /// Returns the UID of the pod with this name. Returns `None` if there is no such pod, or if it is being deleted.
     async fn live_uid(&self, pod: &Member) -> Result<Option<String>>;
 
-    /// Returns the only Deployment with this name among those that the scenario may stop.
+    /// Returns the Deployment with this name. Fails unless exactly one of the Deployments that the scenario may stop
+    /// has the name.
     async fn find_deployment(&self, name: &str) -> Result<Deployment>;
 
     /// Sets a Deployment's replicas, and does not wait. The fault driver has written the journal entry.
@@ -40,6 +41,7 @@ pub trait PodTracker: Send + Sync {
     /// Returns the name of etcd's container in a member's pod.
     fn etcd_container(&self) -> &str;
 
-    /// Returns a shell on the node, or `None` while the node is off. It is the same `Arc` until the node restarts.
+    /// Returns a shell on the node, or `None` while the node is off. Every call returns the same `Arc` until the node
+    /// restarts.
     async fn node_shell(&self, node: &str) -> Result<Option<Arc<dyn Shell>>>;
 }

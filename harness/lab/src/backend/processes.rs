@@ -38,7 +38,8 @@ impl Processes {
         format!("kill -{signal} $({list}) 2>/dev/null || true")
     }
 
-    /// Signals the processes. Some may have ended, as a probe's does, but it is an error if all have.
+    /// Signals the processes. Short-lived processes, such as an exec probe, may already have ended. Fails only if none
+    /// of the processes could be signalled.
     pub async fn signal(&self, signal: &str) -> Result<()> {
         let script = format!("sent=false; for id in {}; do kill -{signal} $id && sent=true; done; $sent", self.ids);
         self.shell.run(&script).await.map(drop)

@@ -14,22 +14,23 @@ pub const GRACE_SECONDS: i32 = 30;
 
 #[async_trait(?Send)]
 pub trait ProgramControl {
-    /// Returns a member, `coredns` or `apiserver`.
+    /// Returns the program with this name, which is a member's name, `coredns` or `apiserver`.
     fn program(&self, name: &str) -> Result<Arc<dyn Program>>;
 
     /// Prepares a new member with the image and flags of `model`. Does not start it.
     async fn add_member(&self, model: &Member) -> Result<Arc<dyn Program>>;
 
-    /// Gives a member the image that `change` names, if it names one, from the member's next start on.
+    /// If `change` names an image, makes the member use that image from its next start.
     async fn choose_image(&self, member: &str, change: &Configuration) -> Result<()>;
 
     /// Returns the names that the member's certificate has by default.
     fn certificate_names(&self, member: &Member) -> Vec<String>;
 
-    /// Writes files, given by path, for every current and future program.
+    /// Gives every current and future program these files. Each file is a path and its content.
     async fn share_files(&self, files: &[(String, String)]) -> Result<()>;
 
-    /// Starts a kube-apiserver on the members, or restarts it with new flags. Does not wait until it is ready.
+    /// Starts a kube-apiserver that stores its data in the members, or restarts it with new flags. Does not wait until
+    /// the API server is ready.
     async fn start_api_server(&self, settings: &ApiServer) -> Result<()>;
 
     fn zone(&self) -> &dyn ZoneControl;
@@ -56,21 +57,22 @@ pub trait Program: Send + Sync {
     /// Sends SIGTERM, and SIGKILL after `grace_seconds`. Returns when the program's log has ended.
     async fn stop(&self, grace_seconds: i32) -> Result<()>;
 
-    /// Starts the program, first killing it if it runs. The start hooks run before its first instruction.
+    /// Starts the program, first killing it if it is running. The start hooks run before the program's first
+    /// instruction.
     async fn restart(self: Arc<Self>) -> Result<()>;
 
     fn add_start_hook(&self, fault: u32, hook: Arc<dyn StartHook>);
 
     fn remove_start_hook(&self, fault: u32);
 
-    /// Runs another command from the program's image to its end, with the same network and files.
+    /// Runs another command from the program's image, with the program's network and files, and waits until it exits.
     async fn run_beside(&self, command: &[String], limit: Duration) -> Result<CommandOutcome>;
 
     /// Copies a file from this machine to `path` among the program's files.
     async fn copy_file(&self, from: &Path, path: &str) -> Result<()>;
 }
 
-/// Applies an open fault to a program's new process, while that process is still stopped.
+/// Applies a fault that has not been healed to a program's new process. That process is held by SIGSTOP meanwhile.
 #[async_trait]
 pub trait StartHook: Send + Sync {
     async fn apply(&self, member: &Member, processes: &Processes) -> Result<()>;

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 /// A shaper prints this once it can take packets.
 pub const SHAPER_IS_LISTENING: &str = "listening";
-/// A shaper prints this once it has delayed a packet and sent it on.
+/// A shaper prints this once it has delayed a packet and forwarded it.
 pub const SHAPER_HAS_DELAYED: &str = "held a packet";
 
 pub struct ShaperSettings {
     /// The network device that the shaper creates and reads packets from.
     pub device: String,
-    /// The firewall mark on the packets that it sends on.
+    /// The firewall mark that the shaper sets on the packets that it forwards.
     pub mark: u32,
     pub delay: Duration,
     pub bytes_per_second: Option<u64>,

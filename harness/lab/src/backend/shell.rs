@@ -19,8 +19,8 @@ pub fn write_file_script(path: &str, content: &str) -> String {
     write_files_script(&[(path.to_owned(), content.to_owned())])
 }
 
-/// Returns a script that replaces several files, given by path. It writes them all before it renames any, so that a
-/// certificate and its key change at almost the same moment.
+/// Returns a script that replaces several files, each given as a path and its content. The script writes temporary
+/// files first and then renames them all, so that a certificate and its key change at almost the same moment.
 pub fn write_files_script(files: &[(String, String)]) -> String {
     let writes = files.iter().map(|(path, text)| {
         let mask = if text.contains("PRIVATE KEY") { "077" } else { "022" };
@@ -30,7 +30,7 @@ pub fn write_files_script(files: &[(String, String)]) -> String {
     writes.chain(renames).collect()
 }
 
-/// The outcome of a command that ran to its end or to its time limit.
+/// The outcome of a command that has exited or timed out.
 pub struct CommandOutcome {
     /// The container or pod that it ran in.
     pub container: String,

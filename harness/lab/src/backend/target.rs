@@ -24,14 +24,14 @@ pub trait TargetControl {
     /// Runs a program on this machine against the cluster. Fills in the `$(name)` values of `words`.
     async fn run_program(&self, plan: &Plan, words: &[String]) -> Result<()>;
 
-    /// Returns the time since the target was asked for a cluster, or zero before that.
+    /// Returns the time since the target's `create` steps began, or zero if they have not begun.
     fn time_since_create(&self) -> Duration;
 
-    /// Returns once the lab is unreachable, an image is missing, or the target's file does not match the pods.
-    /// Otherwise it waits forever.
+    /// Waits until the lab is unreachable, an image is missing, or the target's file does not match the pods, and
+    /// returns that problem. If no such problem occurs, the call never returns.
     async fn wait_for_setup_error(&self, plan: &Plan) -> anyhow::Error;
 
-    /// Describes the pods that exist, for the message that none of them is a member.
+    /// Describes the pods that exist. The text is for the error that says that no pod is a member.
     async fn describe_unmatched_pods(&self, plan: &Plan) -> Result<String>;
 
     /// Returns the objects that the target has left behind after its cluster was deleted.

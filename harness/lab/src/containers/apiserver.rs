@@ -13,7 +13,8 @@ use serde_json::json;
 use std::sync::Arc;
 
 pub(super) const NAME: &str = "apiserver";
-/// The API server's own certificate has a separate CA, so that no fault in etcd's certificates locks the harness out.
+/// The CA of the API server's own certificate. It is not etcd's CA, so a fault in etcd's certificates cannot keep
+/// Quorate from reaching the API server.
 const ISSUER: &str = "kubernetes";
 
 /// Returns the command line that points the API server at the current members.
@@ -33,7 +34,7 @@ pub(super) async fn default_command(lab: &dyn Backend, resources: &LabResources)
     Ok(command)
 }
 
-/// Creates the API server's sandbox and certificate, and a client for it. Does not start it.
+/// Creates the API server's sandbox and certificate, and a Kubernetes client. Does not start the API server.
 pub(super) async fn prepare(
     lab: &LabContext,
     resources: &Arc<LabResources>,

@@ -43,20 +43,20 @@ pub(crate) struct ContainersBackend {
     context: LabContext,
     resources: Arc<LabResources>,
     images: Images,
-    /// The scenario's file. The image archives that steps name are relative to it.
+    /// The scenario's file. A step's path to an image archive is relative to this file.
     source: Source,
     /// The members, CoreDNS, and the API server once a step has started it.
     programs: Mutex<Vec<Arc<ContainerProgram>>>,
     dns: Arc<ContainerDns>,
     zone: Zone,
-    /// Where an `exec` without `on` runs. The first such step creates it.
+    /// The sandbox for `exec` steps that have no `on` key. The first such step creates the sandbox.
     client_sandbox: OnceCell<docker::Shell>,
     api: Mutex<Option<KubeApi>>,
 }
 
 impl ContainersBackend {
-    /// Starts CoreDNS, and prepares the members without starting them. Everything is labelled with the run of
-    /// `images`' Docker. After an error, the caller must remove that run.
+    /// Starts CoreDNS, and prepares the members without starting them. Every Docker object is labelled with the run ID
+    /// of `images.docker`. After an error, the caller must remove the objects with that label.
     pub async fn start(images: Images, plan: &Plan, recorder: &Recorder, logs: &Logs) -> Result<Self> {
         let (etcd_image, dns_image, tools) = tokio::try_join!(
             images.etcd_of(plan),
@@ -207,8 +207,8 @@ impl Backend for ContainersBackend {
         Ok(Values::new())
     }
 
-    /// Starts the members one after another. A new member asks each peer whether it is already known, and waits a second
-    /// for a peer that listens but is busy asking too.
+    /// Starts the members one after another, which is faster than starting them together. A new member asks each peer
+    /// whether the cluster already knows it, and loses a second on a peer that is listening but still starting.
     async fn install(&self, _plan: &Plan) -> Result<(), StepError> {
         for member in self.context.view.members() {
             self.find(&member.name)?.restart().await?;
@@ -237,7 +237,7 @@ impl Backend for ContainersBackend {
 
     async fn check_health(&self, _stopped_nodes: &[String]) -> Result<()> {
         self.resources.docker.api.ping().await.context("Docker has stopped answering")?;
-        // No fault touches a sandbox, so one that has ended was ended from outside.
+        // No fault stops a sandbox, so a stopped sandbox means that something outside Quorate has stopped it.
         for program in self.all_programs() {
             let stopped = || format!("the sandbox of {} has stopped, as when Docker restarts", program.member().name);
             program.shell().run("true").await.with_context(stopped)?;

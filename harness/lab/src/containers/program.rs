@@ -25,7 +25,7 @@ const BUSYBOX: &str = "/lab/.bin/sh";
 const SELF_STOP_LIMIT: Duration = Duration::from_secs(10);
 const COPY_LIMIT: Duration = Duration::from_mins(2);
 
-/// What a start runs.
+/// The image and the command line that a program is started with.
 #[derive(Clone, PartialEq)]
 pub(super) struct Launch {
     pub image: Image,
@@ -47,7 +47,7 @@ pub(super) struct ContainerProgram {
     role: Role,
     sandbox: Arc<dyn Shell>,
     next_launch: Mutex<Launch>,
-    /// By the number of their fault.
+    /// The key is the number of the fault that added the hook.
     start_hooks: Mutex<BTreeMap<u32, Arc<dyn StartHook>>>,
     latest: tokio::sync::Mutex<Option<Instance>>,
 }
@@ -55,7 +55,8 @@ pub(super) struct ContainerProgram {
 /// The container that runs the program, or that ran it last.
 struct Instance {
     launch: Launch,
-    /// Never dropped, as that would remove the container even under `--keep`. It is removed by the run's label.
+    /// Never dropped, as that would remove the container even under `--keep`. The clean-up finds the container by the
+    /// run's label, and removes it.
     container: ManuallyDrop<ContainerAsync<GenericImage>>,
     restarts: u32,
     /// Copies the log until the program ends, and returns the time of the last line.
@@ -65,7 +66,7 @@ struct Instance {
 }
 
 impl ContainerProgram {
-    /// Creates the program's sandbox, with `files`. The program does not run until it is restarted.
+    /// Creates the program's sandbox, with `files`. The program does not run until `restart` is called.
     pub async fn prepare(
         lab: &Arc<LabResources>,
         member: Member,
@@ -152,7 +153,8 @@ impl ContainerProgram {
         request.start().await.with_context(|| format!("cannot start {name} from {}", image.name))
     }
 
-    /// Starts the program stopped, applies `hooks` to its process, and then lets it run unless a hook keeps it stopped.
+    /// Starts the program's process in a stopped state, and applies `hooks` to it. Then sends SIGCONT, unless a hook
+    /// needs the process to stay stopped.
     async fn start_with_hooks(self: &Arc<Self>, hooks: &[Arc<dyn StartHook>]) -> Result<()> {
         let copy_busybox = format!("mkdir -p $(dirname {BUSYBOX}); [ -e {BUSYBOX} ] || cp /bin/busybox {BUSYBOX}");
         self.sandbox.run(&copy_busybox).await?;

@@ -1,4 +1,4 @@
-//! What every part of the `containers` lab is made with, and the addresses and names of its hosts.
+//! The resources that all parts of the `containers` lab share, and the addresses and names of the lab's hosts.
 
 use crate::backend::DNS_PROGRAM;
 use crate::docker::{Docker, Network};
@@ -62,7 +62,8 @@ impl LabResources {
         Member { name, address: Some(address.into()), dns_name, host, ..Member::default() }
     }
 
-    /// As is usual on Kubernetes, DNS names are only wildcards. etcd then verifies a peer by its address's PTR record.
+    /// Returns the names for a member's certificate. As is usual on Kubernetes, the DNS names are all wildcards, so
+    /// etcd verifies a peer by the PTR record of the peer's address.
     pub fn certificate_names(&self, member: &Member) -> Vec<String> {
         match self.urls {
             Urls::Names => vec![format!("*.etcd.{NAMESPACE}.svc.{}", self.domain), format!("*.etcd.{NAMESPACE}.svc")],

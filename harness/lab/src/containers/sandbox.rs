@@ -79,7 +79,7 @@ fn volume(lab: &LabResources, target: &str, size: Option<Size>) -> Mount {
     }
 }
 
-/// Runs a command to its end, with a sandbox's network and volume.
+/// Runs a command with a sandbox's network and volume, and waits until the command exits.
 pub(super) async fn run_command(
     lab: &LabResources,
     sandbox: &dyn crate::backend::Shell,

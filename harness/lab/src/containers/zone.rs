@@ -26,13 +26,14 @@ pub(super) struct Zone {
 }
 
 impl Zone {
-    /// CoreDNS starts with the serial number 1.
+    /// The zone that CoreDNS loads at its start has the serial number 1.
     pub fn new(lab: Arc<LabResources>, dns_shell: Arc<dyn Shell>) -> Self {
         Self { lab, dns_shell, serial: Cell::new(1), hidden: RefCell::default() }
     }
 }
 
-/// Returns one file for the forward and the reverse zone. `@` stands for whichever zone the Corefile loads it as.
+/// Returns one zone file that serves as both the forward and the reverse zone. `@` is the origin of whichever zone
+/// CoreDNS is loading.
 pub(super) fn zone_text(members: &[Member], serial: u32) -> String {
     let mut lines = vec!["$TTL 5".to_owned(), format!("@ IN SOA ns.lab. hostmaster.lab. {serial} 7200 1800 86400 5")];
     for member in members {

@@ -28,7 +28,7 @@ struct ObjectIds {
     networks: Vec<String>,
 }
 
-/// Removes each of Quorate's objects whose labels `is_selected` accepts, and returns how many there were at first.
+/// Removes each of Quorate's objects whose labels `is_selected` accepts, and returns how many the first listing found.
 ///
 /// It repeats until it finds nothing, because Docker may still be creating an object for a request that was cancelled.
 pub(super) async fn remove_matching(

@@ -23,10 +23,11 @@ use testcontainers::bollard::{self, errors::Error, models::ContainerCreateBody, 
 pub(crate) const RUN_LABEL: &str = "quorate.run";
 /// Identifies the process, or the warm lab, that an object belongs to.
 const OWNER_LABEL: &str = "quorate.owner";
-/// An address where nothing listens. Every container has it as its DNS server, so that no query leaves the lab.
+/// An address where nothing listens. Every container uses this address as its DNS server, so that no query leaves the
+/// lab.
 pub(crate) const NO_RESOLVER: &str = "127.0.0.254";
 
-/// A connection to the daemon, and the labels that it gives to new objects.
+/// A connection to the daemon, and the labels to put on the objects that are created through it.
 #[derive(Clone)]
 pub struct Docker {
     pub(crate) api: bollard::Docker,

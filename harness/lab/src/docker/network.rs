@@ -14,7 +14,7 @@ use testcontainers::bollard::models::{
 
 /// The ranges that subnets are taken from. Neither overlaps Docker's default pools or the Service range, 10.96.0.0/16.
 ///
-/// The second is reserved for network benchmarks. It is the fallback when a VPN routes all of the first.
+/// The second range is reserved for network benchmarks. It is the fallback when a VPN routes all of the first range.
 const POOLS: [Ipv4Net; 2] =
     [Ipv4Net::new_assert(Ipv4Addr::new(10, 192, 0, 0), 10), Ipv4Net::new_assert(Ipv4Addr::new(198, 18, 0, 0), 15)];
 
@@ -114,7 +114,8 @@ fn free_subnets(prefix_length: u8, routes: &[Ipv4Net]) -> impl Iterator<Item = I
     shuffled.filter(|subnet| !routes.iter().any(|route| conflicts(route, subnet)))
 }
 
-/// A route to a /8 or more is a default route of some kind. It does not mean that all of its addresses are in use.
+/// Whether `route` rules out `subnet`. A route with a prefix of /8 or shorter is some kind of default route. It rules
+/// out nothing, because it does not mean that its addresses are in use.
 fn conflicts(route: &Ipv4Net, subnet: &Ipv4Net) -> bool {
     route.prefix_len() > 8 && (route.contains(subnet) || subnet.contains(route))
 }

@@ -5,7 +5,7 @@ use crate::host::process::{ProcessIdentity, hostname};
 
 /// Returns the owner of the warm lab, which outlives the process that started it.
 ///
-/// The value depends on the machine and the cache folder, so users who share a Docker daemon each have their own.
+/// The value depends on the machine and the cache folder, so users who share a Docker daemon have separate warm labs.
 pub(super) fn warm_lab() -> anyhow::Result<String> {
     let machine_and_cache = format!("{}{:?}", hostname(), cache::root()?);
     Ok(format!("warm-lab-{}", cache::key(&machine_and_cache)))

@@ -27,8 +27,8 @@ impl Login {
 
 /// The TLS settings for new connections, if there are any yet.
 ///
-/// Clones share the settings, because they change while clients are running. On Kubernetes they are unknown until the
-/// target is installed, and a scenario can rotate certificates.
+/// Clones share the settings, because the settings change while clients are running. On Kubernetes they are unknown
+/// until the target is installed, and a scenario can rotate certificates.
 #[derive(Clone, Default)]
 pub(super) struct SharedTls {
     current: Arc<Mutex<Option<TlsSettings>>>,

@@ -74,7 +74,7 @@ impl Etcd {
     }
 
     /// Returns a clone for the calls that a scenario's steps make. A scenario may expect etcd to refuse those calls, so
-    /// their errors do not trigger the original's [`Self::login_refused`].
+    /// their errors do not make [`Self::login_refused`] return on `self`.
     pub fn for_scripted_calls(&self) -> Self {
         Self { login_error: watch::Sender::new(None), ..self.clone() }
     }

@@ -26,7 +26,7 @@ pub(crate) async fn open(
 ) -> Result<Client> {
     let host_is_ipv6 = host.contains(':');
     let authority = if host_is_ipv6 { address.to_string() } else { format!("{host}:{}", address.port()) };
-    // The scheme is always `http`, or tonic would add a TLS layer of its own.
+    // The scheme is always `http`, because with `https` tonic would add a TLS layer of its own.
     let endpoint = tonic::transport::Endpoint::from_shared(format!("http://{authority}"))?;
 
     let dialer = dialer.clone();

@@ -74,7 +74,8 @@ impl Existing {
         ClusterFacts { kubernetes: self.connection.version.clone(), domain: self.details.domain().to_owned() }
     }
 
-    /// Returns a text that changes whenever the same scenarios could get other verdicts: the context and the flags.
+    /// Returns the context's name and the permission flags as one text. If the text changes, the same scenarios could
+    /// get different verdicts.
     pub fn identity(&self) -> String {
         let Access { allow_dns, allow_drains, allow_programs, .. } = self.access;
         format!("{} {:?}", self.connection.context, [allow_dns, allow_drains, allow_programs, self.docker.is_some()])
@@ -92,7 +93,8 @@ impl Existing {
         permissions
     }
 
-    /// Describes the entries in another run's journal. If that run has died, the next run first undoes them.
+    /// Describes the entries in another run's journal. If that run has died, the next run starts by carrying out these
+    /// undos.
     pub async fn pending_undos(&self) -> Result<Vec<String>> {
         Ok(Journal::stored_entries(&self.connection.client).await?.iter().map(ToString::to_string).collect())
     }
@@ -108,7 +110,7 @@ impl Existing {
         session.close(&self.connection.client, images).await
     }
 
-    /// Undoes what a run that has died did in the cluster. Returns a description of each action taken.
+    /// Undoes a dead run's changes to the cluster. Returns a description of each action taken.
     pub async fn clean(&self, images: &Images) -> Result<Vec<String>> {
         let done = session::clean_up_after_dead_run(&self.connection.client, images).await?;
         if let Some(docker) = &images.docker {

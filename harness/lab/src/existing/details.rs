@@ -30,13 +30,13 @@ pub(crate) struct NodeSummary {
 }
 
 impl ClusterDetails {
-    /// Leaves out whatever the user may not read.
+    /// Reads the details, and leaves out any that the user lacks permission to read.
     pub async fn read(client: &Client, mut nodes: Vec<core::Node>, extra_ranges: &[IpNet]) -> Self {
         nodes.retain(|node| pods::node_is_ready(node) && !pods::node_is_cordoned(node));
         nodes.sort_by_key(is_worker);
         let corefile = coredns::read_corefile(client).await.ok();
 
-        // Many pod networks use all of kubeadm's range, and ignore each node's share of it.
+        // Many network plugins assign addresses from kubeadm's whole pod subnet, and ignore each node's `podCIDR`.
         let mut ranges = kubeadm_pod_subnets(client).await.unwrap_or_default();
         ranges.extend(nodes.iter().filter_map(|node| node.spec.as_ref()?.pod_cidr.as_ref()?.parse::<IpNet>().ok()));
         ranges.extend(nodes.iter().filter_map(address_of).map(IpNet::from));

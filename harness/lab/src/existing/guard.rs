@@ -1,4 +1,4 @@
-//! Keeps a running scenario from changing the user's objects, and journals the changes that it may make.
+//! Keeps a running scenario from changing the user's objects, and records each permitted change in the journal.
 
 use super::journal::Journal;
 use super::node_access;
@@ -14,7 +14,7 @@ use std::sync::{Arc, OnceLock};
 
 pub(super) const CRD: &str = "CustomResourceDefinition";
 const BINDING: &str = "ClusterRoleBinding";
-/// The kinds without a namespace that a run may create. A new object of these kinds does not affect other workloads.
+/// The cluster-scoped kinds that a run may create. A new object of these kinds does not affect other workloads.
 pub(super) const ALLOWED_CLUSTER_KINDS: [&str; 3] = [CRD, "ClusterRole", BINDING];
 
 /// Returns a client that can change only what a scenario may change in a user's cluster.
@@ -58,7 +58,7 @@ impl ChangePolicy for Guard {
         false
     }
 
-    /// The journal has an entry for each node that this run has cordoned.
+    /// True only if this run has cordoned the node, which the journal records.
     async fn may_uncordon(&self, node: &str) -> bool {
         self.journal.contains(&JournalEntry::Uncordon { node: node.to_owned() }).await
     }

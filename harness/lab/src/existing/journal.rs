@@ -1,6 +1,6 @@
 //! The journal: a ConfigMap in which a run records how to undo each change, before it makes the change.
 //!
-//! The journal is also a lock. Only the run that has created it may use Quorate's namespaces.
+//! The journal is also a lock. Only the run that has created the journal may use Quorate's namespaces.
 
 use super::LAB_NAMESPACE;
 use crate::backend::JournalEntry;
@@ -18,14 +18,15 @@ const CONFIG_MAP: &str = "journal";
 /// The key in the ConfigMap that holds the entries, as a JSON array.
 const ENTRIES_KEY: &str = "undos";
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
-/// A run that misses this many heartbeats is dead. Counting them works even if the machines' clocks disagree.
+/// A run that misses this many heartbeats counts as dead. Unlike comparing timestamps, counting works even if the
+/// machines' clocks disagree.
 const MISSED_HEARTBEATS: u32 = 10;
 
 /// Clones share their entries.
 #[derive(Clone)]
 pub(super) struct Journal {
     pub client: Client,
-    /// The ConfigMap's UID. Every write names it, so a write fails once another run has replaced the journal.
+    /// The ConfigMap's UID. Every write includes the UID, so a write fails once another run has replaced the journal.
     uid: Option<String>,
     /// A copy of the stored entries, oldest first.
     entries: Arc<Mutex<Vec<JournalEntry>>>,
@@ -88,7 +89,8 @@ impl Journal {
         let mut updated = entries.clone();
         let earlier_corefile = updated.iter_mut().find(|known| matches!(known, JournalEntry::Corefile { .. }));
         match (earlier_corefile, entry) {
-            // The text to restore stays that of the first entry. Any later Corefile is one that the run has written.
+            // Keep the first entry's `text`, which is the user's original. Every later Corefile was written by this
+            // run.
             (Some(JournalEntry::Corefile { written, .. }), JournalEntry::Corefile { written: newly_written, .. }) => {
                 written.extend(newly_written);
             }

@@ -24,7 +24,7 @@ fn namespaces(client: &Client) -> Api<Namespace> {
 /// Creates the namespace, unless it exists. Fails if it exists without Quorate's label.
 pub(super) async fn claim(client: &Client, name: &str) -> Result<()> {
     let api = namespaces(client);
-    // Only a namespace that is terminating is waited for. An API error ends the wait.
+    // Wait only while the namespace is terminating. An API error ends the wait.
     let get_unless_terminating = || async {
         let answer = api.get_opt(name).await;
         let is_terminating = matches!(&answer, Ok(Some(found)) if found.metadata.deletion_timestamp.is_some());
@@ -52,7 +52,7 @@ pub(super) async fn claim(client: &Client, name: &str) -> Result<()> {
     wait::until("the default service account", WAIT_LIMIT, get_account).await
 }
 
-/// Starts to delete the namespace if a run has created it, and returns whether that is so.
+/// If a run has created the namespace, starts to delete it and returns true. Otherwise returns false.
 pub(super) async fn delete_if_temporary(client: &Client, name: &str) -> Result<bool> {
     let api = namespaces(client);
     let found = api.get_opt(name).await.map_err(api_error)?;

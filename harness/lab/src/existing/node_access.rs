@@ -5,10 +5,10 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 use std::collections::BTreeSet;
 
-/// These are the keys of both the control plane's labels and its taints.
+/// Kubernetes uses these keys both for the labels and for the taints of control-plane nodes.
 const CONTROL_PLANE_KEYS: [&str; 2] = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
 
-/// Each is displayed as the end of the phrase "lets the pods ...".
+/// Each variant's text completes the phrase "lets the pods ...".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub(super) enum NodeAccess {
     #[strum(to_string = "mount a node's files")]
@@ -17,7 +17,7 @@ pub(super) enum NodeAccess {
     HostNamespace,
     #[strum(to_string = "run privileged")]
     Privileged,
-    /// No taint keeps a pod with `nodeName` off that node.
+    /// Taints do not keep a pod off the node that its `nodeName` names.
     #[strum(to_string = "bypass the scheduler with `nodeName`")]
     NamedNode,
     #[strum(to_string = "select control-plane nodes")]
@@ -27,13 +27,14 @@ pub(super) enum NodeAccess {
 }
 
 impl NodeAccess {
-    /// Whether a target's objects may have this setting without a flag. Many operators tolerate the control plane.
+    /// Whether a target's objects may have this setting without `--allow-programs`. Many operators tolerate the control
+    /// plane's taint.
     pub fn is_allowed_for_target(self) -> bool {
         self == Self::ToleratesControlPlane
     }
 }
 
-/// Returns the settings that an object has at any depth. A custom resource may hold a pod's settings anywhere.
+/// Returns the `NodeAccess` settings at any depth in `object`. A custom resource may hold a pod's settings anywhere.
 pub(super) fn find_in(object: &Value) -> BTreeSet<NodeAccess> {
     match object {
         Value::Array(items) => items.iter().flat_map(find_in).collect(),

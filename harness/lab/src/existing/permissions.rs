@@ -1,6 +1,7 @@
 //! What a scenario would change in a user's cluster, and which flags that needs.
 //!
-//! No match here has a wildcard arm, so a new scope does not compile until someone decides which flag it needs.
+//! No `match` here has a wildcard arm, so a new variant of `Scope` does not compile until someone decides which flag it
+//! needs.
 #![deny(clippy::wildcard_enum_match_arm)]
 
 use super::details::ClusterDetails;
@@ -14,7 +15,8 @@ use quorate_spec::{
 use serde_json::Value;
 use std::collections::BTreeSet;
 
-/// The most common kinds that have no namespace. The guard refuses any other such kind when a scenario applies it.
+/// The most common cluster-scoped kinds. A kind that is missing here is still refused at run time, by the `guard`
+/// module.
 const CLUSTER_WIDE_KINDS: [&str; 8] = [
     "Namespace",
     "Node",
@@ -65,7 +67,7 @@ pub(super) struct Review<'a> {
 }
 
 impl<'a> Review<'a> {
-    /// Reviews the target's installation, `before` and `steps`.
+    /// Reviews the target's `install` and `create` steps, and the scenario's `before` and `steps`.
     pub fn of_plan(plan: &Plan, loader: &Loader, access: &'a Access, cluster: &'a ClusterDetails) -> Permissions {
         let Some(mut target) = plan.target_definition().cloned() else {
             return Permissions::default();
@@ -76,7 +78,8 @@ impl<'a> Review<'a> {
         let mut members = plan.scenario.etcd.members;
         let mut release = plan.scenario.release;
         for planned in plan.before.iter().chain(&plan.steps) {
-            // The target's steps depend on the cluster's size and on the target's release, so a change reloads them.
+            // The target's steps depend on the cluster's size and on the target's release, so reload the target when
+            // either changes.
             if let Step::Scale(new_size) = planned.step {
                 members = new_size;
             } else if let Step::Release(new_release) = planned.step {
@@ -228,7 +231,8 @@ impl<'a> Review<'a> {
     }
 
     fn exec(&mut self, exec: &Exec) {
-        // Every key is listed, so that a new key must be reviewed. Those ignored here stay within the command's pod.
+        // Every field is listed, so that a new field must be reviewed. The ignored fields affect only the command's
+        // pod.
         let Exec {
             node,
             command: _,

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 const RELAY_START_LIMIT: Duration = Duration::from_mins(2);
-/// Kubernetes removes the relay after this long, even if no run or `quorate clean` does.
+/// Kubernetes removes the relay after this long, in case neither the run nor `quorate clean` has removed it.
 const RELAY_LIFETIME: Duration = Duration::from_hours(48);
 
 /// Starts a relay, and returns the cluster that is reached through it.
@@ -75,7 +75,7 @@ impl UserCluster {
             self.can_access_nodes.then(|| LoadedImages::new(nodes.clone(), folder.clone(), images.progress.clone()));
         Cluster {
             api,
-            // A managed cluster shows only its workers.
+            // A managed cluster lists only its workers as nodes, so fall back to the first node.
             control_plane: nodes.iter().find(|node| !node.worker).unwrap_or(&nodes[0]).clone(),
             shells: NodeShells::new(&nodes),
             nodes,
@@ -103,7 +103,7 @@ impl ClusterProvider for UserCluster {
         Ok(ProgramEnvironment { variables: vec![("KUBECONFIG", self.kubeconfig_variable.clone())], _api_proxy: None })
     }
 
-    /// The journal also holds the faults that did not heal, so a failure to heal them does not matter here.
+    /// `_healed` is ignored, because the journal can also undo the faults that did not heal.
     async fn restore(&self, cluster: &Cluster, _initial: &Inventory, _healed: Result<()>) -> Result<()> {
         undo_all(&self.journal, &cluster.images).await.map(drop)
     }
@@ -113,7 +113,7 @@ impl ClusterProvider for UserCluster {
     }
 }
 
-/// The nodes pull their images. With `--kind-cluster`, Docker's local images are loaded into them too.
+/// The nodes pull their own images. With `--kind-cluster`, Docker's local images are also loaded into the nodes.
 struct UserClusterImages {
     images: Images,
     /// `None` without `--kind-cluster`.

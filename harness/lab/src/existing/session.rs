@@ -20,7 +20,7 @@ pub(super) struct Session {
     journal: Option<Journal>,
     heartbeat: JoinSet<()>,
     cluster: Option<Arc<Cluster>>,
-    /// Why a lease has failed. Every later lease fails for the same reason, without a new attempt.
+    /// The error of the first failed call to `lease`. Every later call returns this error, without a new attempt.
     failure: Option<String>,
 }
 
@@ -38,7 +38,8 @@ impl Session {
         undo_all(&journal, images).await.context("cannot undo the previous scenario's changes")?;
         let api: KubeApi = match &self.cluster {
             Some(cluster) if cluster.dialer().check().await.is_ok() => return Ok(cluster.clone()),
-            // The relay was lost. The new one keeps the guard, which knows what the run has done so far.
+            // The relay was lost. Start a new relay but keep the API client, whose guard knows what the run has done so
+            // far.
             Some(cluster) => cluster.api.clone(),
             None => guarded_api(&journal, existing.access.allow_programs),
         };

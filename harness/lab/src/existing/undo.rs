@@ -25,7 +25,8 @@ const LIST_LIMIT: Duration = Duration::from_secs(10);
 enum Phase {
     Faults,
     NamespacedObjects,
-    /// An operator needs its cluster roles until its custom resources are gone, so these go last.
+    /// An operator needs its cluster roles until its custom resources are gone, so cluster-wide objects are deleted
+    /// last.
     ClusterWideObjects,
 }
 
@@ -44,8 +45,9 @@ impl Phase {
     }
 }
 
-/// Runs every entry, phase by phase and the newest first, and returns their descriptions. An entry that fails stays in
-/// the journal. The others still run, but no cluster-wide object is deleted after a failure.
+/// Runs every entry, and returns their descriptions. Entries run in the order of their [`Phase`], and newest first
+/// within a phase. An entry that fails stays in the journal. The other entries still run, but no cluster-wide object is
+/// deleted after a failure.
 pub(super) async fn undo_all(journal: &Journal, images: &Images) -> Result<Vec<String>> {
     let kube = guarded_api(journal, false);
     let mut entries = journal.entries().await;
@@ -110,7 +112,8 @@ async fn remove_taint(kube: &KubeApi, nodes: &[String], taint: &Taint) -> Result
     Ok(())
 }
 
-/// Restores `original` only if the current Corefile is one that the run has written. Someone may have fixed it since.
+/// Restores `original` only if the current Corefile is one that the run has written. Any other Corefile may be
+/// someone's manual fix.
 async fn restore_corefile(client: &Client, original: &str, written: &[String]) -> Result<()> {
     let current = coredns::read_corefile(client).await?;
     if current == original || !written.contains(&current) {

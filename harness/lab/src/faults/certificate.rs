@@ -16,7 +16,8 @@ use quorate_judge::history::FaultKind;
 use quorate_spec::{ClientSecret, Issue, Port, Rotation, TlsSecret, TrustChange};
 use serde_json::json;
 
-/// Issues a certificate and puts it in place: for good if `wanted.lasting`, and otherwise as a fault.
+/// Issues a certificate and installs it. The change is permanent if `wanted.lasting` is set, and is otherwise a fault
+/// that can be healed.
 pub async fn replace(
     lab: &dyn Backend,
     faults: &mut Faults,
@@ -100,8 +101,9 @@ impl Fault for Replacement {
         self.store(lab).await
     }
 
-    /// Proves only that the certificates are stored. Whether a member then serves one is for `served` to check. A
-    /// Secret is not read back, because a target that overwrites it at once is at fault, and not the lab.
+    /// Proves only that the certificates are stored. The `served` condition checks whether a member then serves them. A
+    /// Secret is not read back: if the target overwrites the Secret at once, that is the target's failure and must not
+    /// count as a missing proof.
     async fn prove(&self, lab: &dyn Backend) -> Result<String> {
         let in_files = self.files.iter().map(|(location, credentials)| (location, credentials));
         let in_secret = self.secret.iter().map(|secret| (&secret.location, &secret.credentials));
@@ -115,7 +117,7 @@ impl Fault for Replacement {
     }
 }
 
-/// Writes credentials to a member's or a client's files, and notes that they are there.
+/// Writes credentials to a member's or a client's files, and records them as installed at `location`.
 pub(super) async fn install(
     lab: &dyn Backend,
     location: &CertificateLocation,
@@ -140,7 +142,7 @@ pub(super) async fn install(
     Ok(())
 }
 
-/// If `location` is a member's, fails unless its certificate file holds `credentials`.
+/// Fails if `location` is a member's port, and that port's certificate file does not hold `credentials`.
 async fn check_member_file(lab: &dyn Backend, location: &CertificateLocation, credentials: &Credentials) -> Result<()> {
     let CertificateLocation::Member(name, port) = location else { return Ok(()) };
     let file = format!("{}.crt", certificate_stem(*port));
@@ -229,7 +231,7 @@ async fn patch_secret(lab: &dyn Backend, name: &str, data: &SecretData) -> Resul
     api.refresh_volumes(&lab.view().members()).await
 }
 
-/// Gives each of a target's Secrets a new certificate, for good.
+/// Gives each of a target's Secrets a new certificate. The change is permanent.
 pub async fn issue_secrets(lab: &dyn Backend, secrets: &[TlsSecret], rotation: &Rotation) -> Result<()> {
     let wanted = Issue { issuer: rotation.issuer.clone(), ..Issue::default() };
     let authority = lab.pki().issuer_of(&wanted)?;
@@ -246,7 +248,8 @@ pub async fn issue_secrets(lab: &dyn Backend, secrets: &[TlsSecret], rotation: &
     Ok(())
 }
 
-/// Replaces the members' file of trusted CAs. With no `members`, does so for every program and for the harness.
+/// Replaces the members' file of trusted CAs. If `members` is empty, changes the trusted CAs of every program and of
+/// Quorate's own clients.
 pub async fn change_trust(lab: &dyn Backend, members: &[Member], change: &TrustChange) -> Result<()> {
     let bundle = lab.pki().bundle(&change.issuers)?;
     if members.is_empty() {

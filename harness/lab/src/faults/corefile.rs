@@ -25,11 +25,12 @@ static RELOAD_OUTCOME: LazyLock<Regex> =
 
 pub struct ChangeCorefile {
     change: CorefileChange,
-    /// The `template` blocks to add to every server, if this change carries out a `dns-fault`.
+    /// The `template` blocks to add to every server block of the Corefile, if this change carries out a `dns-fault`.
     blocks: Option<String>,
     old_text: String,
     new_text: String,
-    /// Held from the plan until CoreDNS has read the change, so that no follower changes the Corefile in between.
+    /// This lock is held from `plan` until CoreDNS has read the change, so that the background task of an open
+    /// `dns-fault` cannot change the Corefile in between.
     templates: Option<OwnedMutexGuard<Templates>>,
     evidence: String,
     took_effect: Micros,
@@ -101,7 +102,8 @@ impl Fault for ChangeCorefile {
             ensure!(self.new_text != self.old_text, "the Corefile is already this one, so there is nothing to reload");
         }
         self.templates = Some(locked);
-        // Only a restart is sure to restore a CoreDNS whose state is not known.
+        // The undo restarts CoreDNS, which works whatever state CoreDNS is in. `inject` changes the undo to a reload if
+        // that will be enough.
         Ok(FaultPlan::new(&[], Start::BeforeInjection, vec![self.undo(faults.next_number(), Activation::Restart)]))
     }
 
@@ -111,7 +113,7 @@ impl Fault for ChangeCorefile {
             templates.set(open.number, blocks.clone());
         }
         let outcome = store_and_activate(lab, &self.new_text, self.change.then).await;
-        // If the write was refused, the heal must not restart CoreDNS for nothing.
+        // If the Corefile was never stored, drop the undo, so that healing does not restart CoreDNS needlessly.
         let is_refused = async || lab.dns().corefile().await.is_ok_and(|stored| stored == self.old_text);
         if outcome.is_err() && self.new_text != self.old_text && is_refused().await {
             templates.remove(open.number);
@@ -133,7 +135,7 @@ impl Fault for ChangeCorefile {
     }
 
     async fn prove(&self, lab: &dyn Backend) -> Result<String> {
-        // The follower of an open `dns-fault` may have updated its own blocks since.
+        // Ignore the blocks of open `dns-fault` steps, whose background tasks may have updated them since `inject`.
         let stored = Templates::strip(&lab.dns().corefile().await?);
         ensure!(stored == Templates::strip(&self.new_text), "the stored Corefile is not the new one");
         Ok(self.evidence.clone())
@@ -160,7 +162,8 @@ pub(super) async fn restore(
     templates.remove(fault);
     // The members of an earlier `dns-fault` may have new addresses by now.
     let text = templates.add_to(text)?;
-    // A `dns-fault` whose members have lost their addresses has no blocks. CoreDNS then sees no change, and logs nothing.
+    // A `dns-fault` whose members have lost their addresses has no blocks, so the Corefile may be unchanged. CoreDNS
+    // would then log no reload to wait for, so it is restarted instead.
     let words = |text: &str| statements(text).map(|line| line.words.join(" ")).collect::<Vec<_>>();
     let is_unchanged = words(&text) == words(&lab.dns().corefile().await?);
     store_and_activate(lab, &text, if is_unchanged { Activation::Restart } else { activation }).await.map(drop)

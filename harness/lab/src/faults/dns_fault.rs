@@ -1,4 +1,4 @@
-//! `dns-fault`: DNS that fails or lies about chosen names, whatever else the Corefile does.
+//! `dns-fault`: DNS gives errors or false answers for chosen names, whatever else the Corefile says.
 
 use super::Faults;
 use super::corefile::ChangeCorefile;
@@ -21,7 +21,7 @@ use quorate_spec::{DnsFault, RecordKind, ResponseCode};
 /// The name that is queried to prove a fault that covers every name.
 const ANY_NAME: &str = "any.quorate.test";
 
-/// Runs a `dns-fault`. `members` are those that it names, if it names any.
+/// Runs a `dns-fault` step. `members` are the members that the step selects, and may be empty.
 pub async fn run(
     lab: &dyn Backend,
     faults: &mut Faults,
@@ -55,7 +55,7 @@ async fn subjects(lab: &dyn Backend, members: &[Member], wanted: &DnsFault) -> R
     Ok(subjects)
 }
 
-/// `code: timeout`. A packet filter drops the queries before they reach CoreDNS.
+/// A `dns-fault` with `code: timeout`. A packet filter drops the queries before they reach CoreDNS.
 struct DropQueries {
     wanted: DnsFault,
     subjects: Vec<Subject>,
@@ -89,12 +89,12 @@ impl Fault for DropQueries {
     }
 }
 
-/// Any other code, or false records. CoreDNS's `template` plugin gives the answers.
+/// A `dns-fault` with false records, or with any code except `timeout`. CoreDNS's `template` plugin gives the answers.
 struct ForgeAnswers {
     wanted: DnsFault,
     subjects: Vec<Subject>,
     change: ChangeCorefile,
-    /// Taken when the fault is injected.
+    /// Keeps the Corefile up to date with the members' names. `inject` takes it and starts it.
     follower: Option<FollowTemplates>,
 }
 
@@ -125,7 +125,8 @@ impl Fault for ForgeAnswers {
     }
 }
 
-/// Waits until every CoreDNS answers about every subject as the fault says. A reload empties CoreDNS's cache.
+/// Waits until every CoreDNS gives the fault's answer for every subject. Cached answers do not delay this, because a
+/// reload empties CoreDNS's cache.
 async fn await_answers(lab: &dyn Backend, subjects: &[Subject], wanted: &DnsFault) -> Result<String> {
     let servers = lab.view().with_role(Role::Dns);
     let check_all = || {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use tokio::sync::Mutex;
 
-/// The blocks of each open fault, by its number.
+/// The `template` blocks of each open `dns-fault`, by the fault's number.
 #[derive(Clone, Default)]
 pub(super) struct Templates(BTreeMap<u32, String>);
 

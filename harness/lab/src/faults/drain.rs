@@ -1,4 +1,4 @@
-//! `drain` and `roll-nodes`: nodes are cordoned, and their pods evicted within PodDisruptionBudgets.
+//! `drain` and `roll-nodes`: nodes are cordoned, and their pods are evicted as PodDisruptionBudgets allow.
 
 use super::fault::{Fault, FaultPlan, Start, Targets};
 use super::node_power::{self, members_on, nodes_of};
@@ -13,7 +13,7 @@ use quorate_judge::history::{Event, EvictedPods, FaultKind};
 use quorate_spec::{Nodes, Shutdown};
 use std::time::Duration;
 
-/// Unlike `kubectl drain`, it drains all of its nodes at once.
+/// A fault that drains nodes. Unlike `kubectl drain`, it drains all of the nodes at once.
 pub struct Drain {
     nodes: Vec<String>,
     give_up_after: Option<Duration>,
@@ -45,7 +45,8 @@ impl Fault for Drain {
 
     async fn plan(&mut self, lab: &dyn Backend, _faults: &Faults) -> Result<FaultPlan> {
         let control = lab.require_nodes()?;
-        // Only advice depends on this record, so a cluster that refuses to list its budgets can still be drained.
+        // This event is used only for advice in the report, so the drain goes ahead even if the budgets cannot be
+        // listed.
         if let Ok(names) = control.disruption_budgets(&lab.view().members()).await {
             lab.recorder().record(Event::DisruptionBudgets { names });
         }
@@ -72,7 +73,8 @@ impl Fault for Drain {
         Ok(format!("{} cordoned", self.nodes.join(", ")))
     }
 
-    /// Evicts the pods. A PodDisruptionBudget that blocks this is the system's failure, and not a missing proof.
+    /// Evicts the pods. If a PodDisruptionBudget blocks an eviction until it times out, the system under test has
+    /// failed. That does not count as a missing proof.
     async fn complete(&mut self, lab: &dyn Backend, faults: &mut Faults) -> Result<(), StepError> {
         let control = lab.require_nodes()?;
         let evictions = self.nodes.iter().map(|node| control.evict_pods(node, self.give_up_after));

@@ -23,7 +23,7 @@ pub struct Faults {
     pub moment: Micros,
     /// The number of the latest fault.
     latest: u32,
-    /// Oldest first.
+    /// The faults that have not been healed yet, oldest first.
     open: Vec<OpenFault>,
     pending_proof: Option<PendingProof>,
     booting: Vec<BootingNode>,
@@ -94,12 +94,13 @@ impl Faults {
         });
     }
 
-    /// Records evidence of the latest fault, or the error in its place. Fails in the second case.
+    /// Records the evidence of the latest fault. If `evidence` is an error, records that error and fails.
     pub(super) fn record_proof(&self, lab: &dyn Backend, evidence: Result<String>) -> Result<()> {
         proof::record(lab.recorder(), self.latest, evidence)
     }
 
-    /// Returns the proof that the latest step left unfinished. It must be finished before a step changes the lab.
+    /// Returns the proof that the latest step left unfinished. The caller must finish the proof before another step
+    /// changes the lab.
     pub fn take_pending_proof(&mut self) -> Option<PendingProof> {
         self.pending_proof.take()
     }
@@ -145,11 +146,11 @@ impl Faults {
         while !self.open.is_empty() {
             self.heal_last(lab).await?;
         }
-        // A node that was cut off while it restarted can report only now.
+        // A node that restarted while it was cut off can reach the API server only now that every fault is healed.
         self.await_nodes(lab).await
     }
 
-    /// Heals every fault that it can, if the lab outlives this scenario, and returns the first error. No fault is
+    /// If the lab outlives this scenario, heals as many faults as possible, and returns the first error. No fault is
     /// reapplied afterwards.
     pub async fn heal_for_reuse(&mut self, lab: &dyn Backend) -> Result<()> {
         if !lab.is_reused() {
@@ -158,7 +159,8 @@ impl Faults {
         let mut outcome = Ok(());
         while let Err(error) = self.heal_all(lab).await {
             outcome = outcome.and(Err(error));
-            // The next attempt leaves out what has failed: the wait for a node, or else the latest fault.
+            // Drop whatever failed, so that the next attempt skips it. That is the wait for a node if one is pending,
+            // and otherwise the latest fault.
             if let Some(index) = self.next_awaited_node() {
                 self.booting.remove(index);
             } else {
@@ -168,12 +170,12 @@ impl Faults {
         outcome
     }
 
-    /// Leaves the wait for a node that was `started` then to [`Self::await_nodes`].
+    /// Records that `node` has been booting since `started`, so that [`Self::await_nodes`] waits for it.
     pub(super) fn await_node_later(&mut self, node: &str, started: jiff::Timestamp) {
         self.booting.push(BootingNode { name: node.to_owned(), started });
     }
 
-    /// Waits for each node that is booting, unless it is cut off and so cannot report.
+    /// Waits for each node that is booting, except nodes that a fault has cut off from the API server.
     pub async fn await_nodes(&mut self, lab: &dyn Backend) -> Result<()> {
         while let Some(index) = self.next_awaited_node() {
             let node = &self.booting[index];
@@ -183,7 +185,7 @@ impl Faults {
         Ok(())
     }
 
-    /// Returns an index into `booting`.
+    /// Returns the index in `booting` of the first node that is not cut off.
     fn next_awaited_node(&self) -> Option<usize> {
         self.booting.iter().position(|node| !self.is_cut_off(&node.name))
     }
@@ -228,8 +230,8 @@ impl Faults {
         self.undos().iter().any(|undo| undo.only_starts(name))
     }
 
-    /// Notes that a step has started a program, which ends any open `kill` or `stop` for that program. The history
-    /// must not excuse a later outage by such a fault, and healing it must not restart the program again.
+    /// Notes that a step has started a program, which ends any open `kill` or `stop` for that program. Otherwise the
+    /// judge would blame a later outage on that fault, and healing the fault would restart the program again.
     pub(super) fn program_was_started(&mut self, lab: &dyn Backend, name: &str) {
         for open in &self.open {
             if open.undos.remove(|undo| undo.only_starts(name)) && open.undos.is_empty() {

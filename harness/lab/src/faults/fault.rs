@@ -11,7 +11,8 @@ use quorate_judge::history::FaultKind;
 use std::net::IpAddr;
 use std::time::Duration;
 
-/// How long the lab's own calls to a member wait. A fault that delays every call by this much puts it out of service.
+/// The timeout of the lab's own calls to a member. A fault that delays every call by this much puts the member out of
+/// service.
 pub(super) const CALL_LIMIT: Duration = Duration::from_secs(1);
 
 #[async_trait(?Send)]
@@ -21,7 +22,7 @@ pub trait Fault {
     /// Checks that the fault is possible, and returns how to undo it. Changes nothing in the lab.
     async fn plan(&mut self, lab: &dyn Backend, faults: &Faults) -> Result<FaultPlan>;
 
-    /// Breaks the lab. The undos are saved by now, so an error part of the way leaves nothing that cannot be healed.
+    /// Breaks the lab. The driver has already saved the undos, so the fault can be healed even if this fails partway.
     async fn inject(&mut self, lab: &dyn Backend, open: &mut OpenFault) -> Result<()>;
 
     /// Looks at the lab, and returns the evidence that the fault is in force. Must fail if `inject` did not run.
@@ -36,11 +37,12 @@ pub trait Fault {
 pub struct FaultPlan {
     /// The names of the members that the history lists for the fault. A fault of DNS, for example, has none.
     pub(super) members: Vec<String>,
-    /// In the order of the changes that they take back. Healing runs them in reverse.
+    /// Listed in the order in which their changes are made. Healing runs the undos in reverse.
     pub(super) undos: Vec<Undo>,
     pub(super) consequences: Consequences,
     pub(super) start: Start,
-    /// Whether the next step awaits the proof, while it already watches its own conditions.
+    /// If true, this step does not wait for the proof. The next step waits for the proof while it checks its own
+    /// conditions.
     pub(super) defers_proof: bool,
     /// Whether the fault is over as soon as it has been injected, like a restart. Such a fault has no undos.
     pub(super) ends_with_injection: bool,
@@ -79,7 +81,7 @@ impl FaultPlan {
         Self { defers_proof: true, ..self }
     }
 
-    /// If `condition` holds, says that the fault's members cannot serve however often they are restarted.
+    /// If `condition` is true, marks the fault's members as unable to serve, even after a restart.
     pub(super) fn out_of_service_if(mut self, condition: bool) -> Self {
         if condition {
             self.consequences.out_of_service = self.members.clone();
@@ -88,7 +90,7 @@ impl FaultPlan {
     }
 }
 
-/// The members that a fault acts on. It is never empty, because a proof about no members would always hold.
+/// The members that a fault acts on. The list is never empty, because a proof about no members would always succeed.
 #[derive(Clone)]
 pub struct Targets(Vec<Member>);
 

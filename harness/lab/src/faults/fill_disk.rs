@@ -67,8 +67,8 @@ impl Fault for FillDisk {
     }
 }
 
-/// Returns a script that grows `file` until `leave` bytes are free. It refuses any disk but a tmpfs, so that it can
-/// never fill the host's.
+/// Returns a script that grows `file` until `leave` bytes are free. The script fails unless the disk is a tmpfs, so
+/// that it can never fill the host's disk.
 fn fill_script(file: &str, leave: u64) -> String {
     format!(
         "[ $(stat -f -c %T /lab/disk) = tmpfs ]; head -c {leave} /dev/zero >{file}.spare || true; \
@@ -76,7 +76,8 @@ fn fill_script(file: &str, leave: u64) -> String {
     )
 }
 
-/// Runs [`Undo::FreeDisk`]. etcd exits when it cannot commit, and nothing else in the lab would start it again.
+/// Runs [`Undo::FreeDisk`]. This includes a restart, because etcd exits when it cannot write to a full disk, and
+/// nothing else in the lab would start it again.
 pub(super) async fn free(lab: &dyn Backend, member: &Member, fault: u32, stays_down: bool) -> Result<()> {
     lab.shell(member).await?.run(&format!("rm -f {FILLER}-{fault}-*")).await?;
     let has_exited = lab.view().pods().iter().any(|pod| pod.name == member.name && pod.state == PodState::Exited);

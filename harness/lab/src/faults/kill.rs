@@ -24,9 +24,10 @@ pub struct Kill {
     kind: FaultKind,
     targets: Targets,
     processes: Vec<Processes>,
-    /// Without shells, the UID of each target's pod.
+    /// The UID of each target's pod. Set only if the lab has no shells.
     pod_uids: Vec<Option<String>>,
-    /// Without shells, a connection to each running member. It closes when the member's process ends.
+    /// A connection to each running member, which closes when the member's process ends. Set only if the lab has no
+    /// shells.
     connections: RefCell<Vec<Stream>>,
 }
 
@@ -133,8 +134,8 @@ impl Fault for Kill {
     }
 }
 
-/// Connects to a member's peer port, or to its client port if a NetworkPolicy, for example, closes the first.
-/// When this connection closes, that proves that the member's process has ended.
+/// Connects to a member's peer port, or to its client port if the peer port is blocked, for example by a NetworkPolicy.
+/// The connection's closing later proves that the member's process has ended.
 async fn connect(lab: &dyn Backend, member: &Member) -> Result<Stream> {
     let endpoint = member.endpoint().with_context(|| format!("{} has no address", member.name))?;
     if let Ok(stream) = lab.dialer().connect(endpoint.peer_socket()).await {

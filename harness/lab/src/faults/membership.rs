@@ -12,14 +12,14 @@ use etcd_client::{Client, MemberAddOptions};
 use std::time::Duration;
 
 pub(super) const CALL_LIMIT: Duration = Duration::from_secs(10);
-/// etcd changes the membership only after its peers have been connected for 5 s, and promotes only a learner that has
-/// caught up.
+/// How long a request is retried. etcd changes the membership only after its peers have been connected for 5 s, and
+/// promotes only a learner that has caught up.
 const READY_LIMIT: Duration = Duration::from_secs(20);
-/// Parts of the errors with which etcd says that it changed nothing, and that it is too early.
+/// An error from etcd that contains one of these phrases means that the request came too early, and changed nothing.
 const TOO_EARLY: [&str; 3] = ["unhealthy cluster", "not enough started members", "in sync with leader"];
 
-/// Makes a call through the member `via`, and repeats it only while etcd says that it is too early. `what` completes
-/// "expected etcd to".
+/// Makes a call through the member `via`, and retries only while etcd answers with a [`TOO_EARLY`] error. `what`
+/// completes the phrase "expected etcd to ..." in a failure's message.
 pub(super) async fn request<T, F>(
     lab: &dyn Backend,
     via: &Member,
@@ -43,7 +43,8 @@ where
     }
 }
 
-/// Returns a member's ID. A member that has never started has no name in the membership, so its URL counts too.
+/// Returns a member's ID. A member that has never started has no name in the member list, so it is also matched by its
+/// peer URL.
 pub(super) async fn id_of(lab: &dyn Backend, via: &Member, member: &Member) -> Result<u64, StepError> {
     let list = |mut client: Client| async move { client.member_list().await };
     let membership = request(lab, via, "list its members".to_owned(), list).await?;
@@ -68,8 +69,8 @@ pub async fn update_peer_url(lab: &dyn Backend, leader: &Member, member: &Member
     request(lab, leader, format!("give {} the peer URL {url}", member.name), call).await.map(drop)
 }
 
-/// Adds a member, starts it with no data, and returns it. It gets the name and the settings of `instead_of`, or else a
-/// new name and the leader's settings.
+/// Adds a member, starts it with no data, and returns it. The new member gets the name and the settings of
+/// `instead_of`. If that is `None`, the member gets a new name and the leader's settings.
 pub async fn add(
     lab: &dyn Backend,
     faults: &Faults,
@@ -115,7 +116,8 @@ pub async fn add(
     Ok(member)
 }
 
-/// `via` must be a member that stays, because one that removes itself may stop before it replies.
+/// Removes `member` through the member `via`. The two must differ, because a member that removes itself may stop before
+/// it replies.
 pub async fn remove(lab: &dyn Backend, faults: &mut Faults, via: &Member, member: &Member) -> Result<(), StepError> {
     let id = id_of(lab, via, member).await?;
     let call = |mut client: Client| async move { client.member_remove(id).await };

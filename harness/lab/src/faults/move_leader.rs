@@ -12,12 +12,12 @@ use async_trait::async_trait;
 use etcd_client::Client;
 use quorate_judge::history::FaultKind;
 
-/// It ends with its step, and has no undo.
+/// This fault ends with its step, and has no undo.
 pub struct MoveLeader {
     leader: Member,
     successor: Member,
     successor_id: u64,
-    /// etcd's refusal, which is the system's failure and not the lab's.
+    /// Set if etcd refused the transfer. A refusal is a failure of the system under test, and not of the lab.
     refusal: Option<StepError>,
 }
 

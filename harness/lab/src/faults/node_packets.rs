@@ -17,7 +17,7 @@ use quorate_spec::Firewall;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-/// A node takes seconds from its start to its first pod.
+/// How often to look for a restarted node. A node takes seconds to start its first pod, so its filter is back in time.
 const RECHECK_EVERY: Duration = Duration::from_millis(200);
 
 pub struct DropNodePackets {
@@ -25,7 +25,7 @@ pub struct DropNodePackets {
     nodes: Vec<String>,
     /// nftables expressions, the same for every node.
     matches: Vec<String>,
-    /// The proof connects to these, in case nothing else is sending matching packets.
+    /// The proof connects to these addresses, in case nothing else is sending matching packets.
     probes: Vec<SocketAddr>,
     first_rules: Vec<Rules>,
     filters: Filters,
@@ -90,7 +90,7 @@ impl Fault for DropNodePackets {
     }
 }
 
-/// Returns a node as the subject of a filter, which is otherwise a pod.
+/// Returns a `Member` that stands for a node, because a filter's subject must be a `Member`.
 fn as_subject(node: &str) -> Member {
     Member { name: node.to_owned(), node: Some(node.to_owned()), ..Member::default() }
 }

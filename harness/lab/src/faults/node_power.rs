@@ -24,7 +24,7 @@ impl StopNodes {
         Ok(Self { nodes: nodes_of(&targets)?, how: Shutdown::PowerCut, starts_again: false })
     }
 
-    /// Stops the targets' nodes and starts them again. The step does not wait for them to boot, so that the next
+    /// Stops the targets' nodes and starts them again. The step does not wait for the nodes to boot, so that the next
     /// expectation sees the outage.
     pub fn and_start(targets: Targets, how: Shutdown) -> Result<Self> {
         Ok(Self { nodes: nodes_of(&targets)?, how, starts_again: true })

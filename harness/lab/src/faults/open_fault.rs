@@ -12,7 +12,7 @@ pub struct OpenFault {
     pub(super) kind: FaultKind,
     pub(super) undos: UndoList,
     pub(super) consequences: Consequences,
-    /// Whether the history has the fault's start, and healing must add its end.
+    /// Whether the history has recorded the fault's start but not yet its end.
     pub(super) is_open_in_history: bool,
     pub(super) followers: Vec<Follower>,
 }
@@ -29,8 +29,8 @@ pub(super) struct Consequences {
 }
 
 impl OpenFault {
-    /// Keeps applying the fault to its members' new pods, until it is healed. In a lab without pods it does nothing,
-    /// because addresses and packet filters there outlive a member's process.
+    /// Keeps applying the fault to its members' new pods, until the fault is healed. Does nothing in a lab without
+    /// pods, because addresses and packet filters there outlive a member's process.
     pub(super) fn follow(&mut self, lab: &dyn Backend, fault: impl Reapply) {
         if let Some(pods) = lab.pods() {
             let context = FollowContext {
@@ -45,8 +45,8 @@ impl OpenFault {
         }
     }
 
-    /// Records that the lab has done its part, and that Kubernetes or the operator must bring the members back. The
-    /// fault still counts as the latest one for `heal: last`.
+    /// Records the fault as healed, because Kubernetes or the operator, and not the lab, must bring the members back.
+    /// The fault still counts as the latest one for `heal: last`.
     pub(super) fn leave_recovery_to_kubernetes(&mut self, lab: &dyn Backend) {
         lab.recorder().record(Event::FaultHealed { fault: self.number });
         self.is_open_in_history = false;

@@ -25,12 +25,13 @@ pub struct DropPackets {
 struct Traffic {
     side: Side,
     direction: Direction,
-    /// The share that is lost. `None` is a partition, which drops every packet except those within the group.
+    /// The percentage of packets that is dropped. `None` is a partition, which drops every packet except those within
+    /// the group.
     percent: Option<u32>,
 }
 
 impl DropPackets {
-    /// The targets still reach each other.
+    /// Returns a partition that isolates the targets as a group, so they still reach each other.
     pub fn partition(targets: Targets, partition: &Partition) -> Self {
         let traffic = Traffic { side: partition.from, direction: partition.direction, percent: None };
         Self { targets, traffic, filters: Filters::default() }
@@ -69,7 +70,7 @@ impl Fault for DropPackets {
     }
 
     async fn prove(&self, _lab: &dyn Backend) -> Result<String> {
-        // An idle member sends few packets, so a small share of them takes long to show.
+        // An idle member sends few packets, so at a low loss rate the first drop takes longer.
         let patience = self.traffic.percent.map_or(1, |percent| 1 + 10 / percent);
         self.filters.await_drops(PROOF_LIMIT * patience).await
     }
@@ -97,7 +98,8 @@ impl Traffic {
     }
 }
 
-/// Returns nftables expressions for the traffic of `address` on one side, except its traffic with `exempt`.
+/// Returns nftables expressions that match the traffic of `address` with its peers, its clients or everyone, as `side`
+/// says. Traffic with the addresses in `exempt` is not matched.
 pub(super) fn traffic_matches(
     address: IpAddr,
     ports: Ports,

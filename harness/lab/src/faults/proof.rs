@@ -6,8 +6,8 @@ use crate::record::{Recorder, error_text};
 use anyhow::Result;
 use quorate_judge::history::Event;
 
-/// The wait for evidence of a fault that is already in force, such as the first dropped packet. That can take many
-/// seconds, during which the scenario's next expectation must already be watched.
+/// A wait for the evidence of a fault that is already in force, such as the first dropped packet. The evidence can take
+/// many seconds, so the scenario's next expectation runs during the wait.
 #[must_use = "a fault without a proof makes the run inconclusive"]
 pub struct PendingProof {
     pub(super) number: u32,
@@ -22,7 +22,7 @@ impl PendingProof {
     }
 }
 
-/// Records a fault's evidence, or the error in its place. Fails in the second case.
+/// Records a fault's evidence. If `proof` is an error, records that error and fails.
 pub(super) fn record(recorder: &Recorder, fault: u32, proof: Result<String>) -> Result<()> {
     let evidence = proof.as_ref().map_or_else(error_text, Clone::clone);
     recorder.record(Event::FaultProof { fault, effective: proof.is_ok(), evidence });

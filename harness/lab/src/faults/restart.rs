@@ -15,10 +15,11 @@ use std::time::Duration;
 
 /// How long a member may take to serve again after the lab has started it.
 const PROGRAM_SERVE_LIMIT: Duration = Duration::from_secs(30);
-/// The same, where the target has to bring its pod back.
+/// How long a member may take to serve again on Kubernetes, where the target has to recreate the member's pod.
 const POD_SERVE_LIMIT: Duration = Duration::from_mins(2);
 
-/// Each member's restart is a fault of its own, so that its recovery is measured. It has no undo.
+/// The restart of one member. Each restart is a separate fault, so that its recovery is measured. A restart has no
+/// undo.
 pub struct Restart {
     member: Member,
     /// Whether the step waits until the member serves again.
@@ -104,12 +105,14 @@ async fn instance_of(lab: &dyn Backend, member: &Member) -> Result<Option<String
     }
 }
 
-/// Whether `pod` has taken the place of `old`, under the same name or a new one. `others` were members beside `old`.
+/// Whether `pod` has replaced `old`, under the same name or a new one. `others` are the names of the other members
+/// before the restart.
 fn replaces(pod: &Member, old: &Member, others: &[String]) -> bool {
     pod.container.is_some() && pod.container != old.container && !others.contains(&pod.name)
 }
 
-/// Waits until the member that `is_successor` picks serves. If a fault keeps it out of service, waits only until it runs.
+/// Waits until the member that `is_successor` picks serves. With `is_out_of_service`, waits only until that member is
+/// in the lab's view.
 pub(super) async fn await_serving(
     lab: &dyn Backend,
     name: &str,
@@ -118,7 +121,7 @@ pub(super) async fn await_serving(
 ) -> Result<(), StepError> {
     let has_kubelet = lab.pods().is_some();
     let limit = lab.recorder().allow_for_elections(if has_kubelet { POD_SERVE_LIMIT } else { PROGRAM_SERVE_LIMIT });
-    // Returns the reason if the member has exited for good, which it has if no kubelet restarts it.
+    // Returns the exit reason if the member has exited and there is no kubelet to restart it.
     let look = || async {
         let exited = lab.view().pods().into_iter().find(|pod| pod.name == name && pod.state == PodState::Exited);
         if let Some(pod) = exited.filter(|_| !has_kubelet) {
@@ -150,7 +153,8 @@ async fn check_serves(lab: &dyn Backend, member: &Member) -> Result<()> {
     Ok(())
 }
 
-/// Changes a member's flags, TLS or image, and restarts it. A member that has not started yet is not started.
+/// Changes a member's flags, TLS or image, and restarts the member. If the member has never been started, only its
+/// settings change.
 pub async fn configure(
     lab: &dyn Backend,
     faults: &mut Faults,
@@ -177,7 +181,7 @@ pub async fn configure(
     faults.run(lab, Restart::new(member, change.awaited != Some(false))).await
 }
 
-/// Returns the flags of the first container in a pod manifest, which is one of the member's files.
+/// Returns the flags of the first container in a pod manifest. The manifest is at `path` among the member's files.
 async fn static_pod_flags(lab: &dyn Backend, member: &Member, path: &str) -> Result<Vec<String>> {
     let text = lab.shell(member).await?.run(&format!("cd /lab; cat {}", quote(path))).await?;
     let documents = quorate_spec::parse_yaml(path, &text).map_err(|problem| anyhow!("{problem}"))?;

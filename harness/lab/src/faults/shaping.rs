@@ -1,4 +1,5 @@
-//! `delay` and `bandwidth`: what a member sends is routed through a shaper.
+//! `delay` and `bandwidth`: a member's outgoing packets are routed through a shaper, a program that delays them and
+//! limits their rate.
 
 use super::fault::{CALL_LIMIT, Fault, FaultPlan, Start, Targets, address_of};
 use super::open_fault::OpenFault;
@@ -18,9 +19,11 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// A shaper's number is its routing table, and the mark that sends a packet there. Tables from 253 on are the kernel's.
+/// The numbers that shapers can have. A shaper's number is both the ID of its routing table and the firewall mark that
+/// selects that table. The kernel reserves the tables from 253 on.
 const NUMBERS: std::ops::Range<u32> = 10..250;
-/// A shaper marks the packets that it sends on with its number plus this. Only later shapers then take those packets.
+/// A shaper marks each packet that it forwards with `PASSED` plus its own number. Only a shaper with a higher number
+/// then takes that packet.
 const PASSED: u32 = 1000;
 const START_LIMIT: Duration = Duration::from_secs(30);
 
@@ -35,7 +38,7 @@ struct TrafficLimit {
 pub struct ShapeTraffic {
     targets: Targets,
     limit: TrafficLimit,
-    /// One for each target, with the shaper that it begins with.
+    /// One link for each target. Each link starts with one shaper.
     links: Vec<Link>,
 }
 
@@ -75,7 +78,7 @@ impl Fault for ShapeTraffic {
     }
 
     async fn inject(&mut self, lab: &dyn Backend, open: &mut OpenFault) -> Result<()> {
-        // Every shaper is started before any gets a packet, so that the members are hit together.
+        // Every shaper is started before any gets a packet, so that the fault begins for all members at the same time.
         try_join_all(self.links.iter().map(|link| link.start(&link.shapers[0]))).await?;
         let diversions = self.links.iter_mut().map(async |link| {
             let pod = link.shapers[0].pod.clone();
@@ -99,11 +102,11 @@ impl Fault for ShapeTraffic {
 /// A shaper in a member's sandbox, or on its node.
 #[derive(Clone)]
 struct Shaper {
-    /// The pod that it was started for.
+    /// The pod that the shaper was started for.
     pod: Located,
     /// The name of its container.
     name: String,
-    /// The addresses whose packets are routed to it.
+    /// The addresses whose packets are routed to the shaper.
     diverted: Vec<IpAddr>,
 }
 
@@ -123,7 +126,7 @@ impl Shaper {
     }
 }
 
-/// One member's link. It has a shaper on each node that the member has been on.
+/// One member's simulated network link. The link has a shaper on each node that the member has run on.
 #[derive(Clone)]
 struct Link {
     control: Arc<dyn ShaperControl>,
@@ -135,7 +138,7 @@ struct Link {
 }
 
 impl Link {
-    /// Starts a shaper, and routes the packets that carry this link's mark to it.
+    /// Starts a shaper, and adds a route to it for the packets that carry this link's mark.
     async fn start(&self, shaper: &Shaper) -> Result<()> {
         let number = self.number;
         let device = format!("shaper{number}");
@@ -157,7 +160,8 @@ impl Link {
         .await
     }
 
-    /// Marks the packets of `pods`, and no others, for the shapers. Returns the pods that were not marked before.
+    /// Marks the packets of exactly these `pods`, so that they are routed to the link's shapers. Returns the pods whose
+    /// packets were not marked before.
     async fn divert(&mut self, pods: &[Located]) -> Result<Vec<Located>> {
         let mut newly_diverted = Vec::new();
         for shaper in &mut self.shapers {
@@ -218,15 +222,18 @@ fn routing_rule(number: u32) -> String {
     format!("fwmark {number} table {number}")
 }
 
-/// Returns nft commands that delete a shaper's table. They declare it first, so they also work if there is none.
+/// Returns nft commands that delete a shaper's table. The commands declare the table first, so they also work if it
+/// does not exist.
 fn delete_table(number: u32) -> String {
     format!("table ip quorate_shaper{number}; delete table ip quorate_shaper{number}")
 }
 
-/// Returns a script that marks what `pods` send for a shaper, and replaces that shaper's earlier rules.
+/// Returns a script that marks the outgoing packets of `pods` for the shaper `number`. The script replaces that
+/// shaper's earlier rules.
 fn marking_script(pods: &[&Located], number: u32, side: Side) -> String {
     let passed = PASSED + number;
-    // Of the shapers that a packet has not passed yet, the earliest marks it. The later ones leave that mark alone.
+    // A packet gets the mark of the lowest-numbered shaper that it has not passed through yet. The rules of
+    // higher-numbered shapers leave that mark alone.
     let unclaimed = format!("meta mark {{ 0, {PASSED}-{} }}", passed - 1);
     let mut rules = String::new();
     for pod in pods {

@@ -1,6 +1,7 @@
 //! `snapshot` and `restore`: saving the data, and replacing the whole cluster with it.
 //!
-//! No client may call during either step. The history needs a snapshot's exact revision, which etcd does not report.
+//! No client may call etcd during either step. The history needs a snapshot's exact revision, which etcd does not
+//! report, so the revision must not change while the snapshot is taken.
 
 use super::damage::DataFolders;
 use super::fault::{Fault, FaultPlan, Start, Targets};
@@ -89,7 +90,7 @@ pub async fn restore(lab: &dyn Backend, faults: &mut Faults, restore: &Restore) 
     Ok(faults.heal_last(lab).await?)
 }
 
-/// The outage of a restore. Unlike `kill-process`, it accepts members that have already exited.
+/// The fault that kills every member for a restore. Unlike `kill-process`, it accepts members that have already exited.
 struct KillAll(Targets);
 
 #[async_trait(?Send)]
@@ -126,7 +127,8 @@ async fn restore_command(lab: &dyn Backend, program: &dyn Program, flags: &[Stri
     Ok(command)
 }
 
-/// Returns the program that restores snapshots, given the output of `etcd --version`. `etcdutl` took that over in 3.5.
+/// Returns the program that restores snapshots, given the output of `etcd --version`: `etcdctl` before 3.5, and
+/// `etcdutl` from 3.5 on.
 fn restore_tool(version_output: &str) -> Result<&'static str> {
     let version = version_output.lines().find_map(|line| line.strip_prefix("etcd Version: ")).and_then(Version::parse);
     let version = version.with_context(|| format!("`etcd --version` gave no version: {version_output}"))?;

@@ -1,4 +1,4 @@
-//! `stall-disk`: strace delays each thread at the start of a sync. Other system calls only pass through strace.
+//! `stall-disk`: strace delays each `fsync` and `fdatasync` call. Other system calls are not delayed.
 
 use super::fault::{CALL_LIMIT, Fault, FaultPlan, Start, Targets};
 use super::open_fault::OpenFault;
@@ -72,12 +72,14 @@ async fn await_delayed_sync(lab: &dyn Backend, member: &Member, effect: &DelaySy
 #[derive(Clone)]
 struct DelaySyncs {
     delay: Duration,
-    /// Random, because a node's shell outlives the scenario, and an earlier scenario's trace must not prove this fault.
+    /// Part of the trace file's name. It is random because a node's shell outlives the scenario, and an earlier
+    /// scenario's trace must not prove this fault.
     id: u64,
 }
 
 impl DelaySyncs {
-    /// Returns the file in which strace lists a member's syncs. The same path with `.pids` lists the strace processes.
+    /// Returns the path of the file in which strace lists a member's syncs. The file `PATH.pids` lists the IDs of the
+    /// strace processes.
     fn trace_file(&self, member: &Member) -> String {
         format!("/tmp/stall-{:x}-{}", self.id, member.name)
     }
@@ -120,8 +122,8 @@ impl ProcessEffect for DelaySyncs {
     }
 }
 
-/// Returns a script that leaves a background loop, which kills strace once all the processes `ids` have a pending
-/// SIGKILL (the bit 0x100 of `ShdPnd`). Otherwise strace would hold a killed thread for its whole delay, and the
+/// Returns a script that starts a background loop. The loop kills strace once all the processes `ids` have a pending
+/// SIGKILL (the bit 0x100 of `ShdPnd`). Otherwise strace would hold a killed thread for the whole delay, and the
 /// container could not end.
 fn end_on_sigkill_script(ids: &str, tracer: &str) -> String {
     let files = ids.split(' ').map(|id| format!("/proc/{id}/status")).collect::<Vec<_>>().join(" ");

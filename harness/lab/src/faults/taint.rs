@@ -14,7 +14,8 @@ use quorate_spec::Nodes;
 pub struct TaintNodes {
     which: Nodes,
     taint: Taint,
-    /// The chosen nodes that do not have the taint yet. The others keep it after the heal.
+    /// The chosen nodes that do not have the taint yet. A node that already had the taint keeps it when the fault is
+    /// healed.
     nodes: Vec<String>,
 }
 

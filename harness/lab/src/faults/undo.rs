@@ -26,7 +26,7 @@ pub(super) enum Undo {
         name: String,
         script: Option<String>,
     },
-    /// Sends SIGCONT to a member's container, unless another `pause` than `fault` holds the member too.
+    /// Sends SIGCONT to a member's container, unless a `pause` other than `fault` also holds the member.
     Resume {
         member: Member,
         fault: u32,
@@ -178,9 +178,10 @@ async fn restart_program(lab: &dyn Backend, name: &str, script: Option<&str>) ->
     if name == DNS_PROGRAM { corefile::restart_dns(lab).await.map(drop) } else { program.restart().await }
 }
 
-/// Runs a fault's undos, the latest first. Neighbours of one variant run together, so that members heal together.
+/// Runs a fault's undos, the latest first. Consecutive undos of the same variant run concurrently, so that members heal
+/// at the same time.
 pub(super) async fn run_all(undos: &[Undo], lab: &dyn Backend, faults: &Faults) -> Result<()> {
-    // Repairing a text stops a member that still serves, so doing several at once could cost the quorum.
+    // `RepairText` stops a member that still serves, so running several at once could lose the quorum.
     let run_together =
         |one: &Undo, next: &Undo| discriminant(one) == discriminant(next) && !matches!(one, Undo::RepairText { .. });
     for group in undos.chunk_by(run_together).rev() {
@@ -189,7 +190,8 @@ pub(super) async fn run_all(undos: &[Undo], lab: &dyn Backend, faults: &Faults) 
     Ok(())
 }
 
-/// The undos of one open fault. Clones share the list, so that a task which applies the fault to a new pod can add to it.
+/// The undos of one open fault. Clones share the list, so that a task that applies the fault to a new pod can add
+/// undos.
 #[derive(Clone)]
 pub(super) struct UndoList(Arc<Mutex<Vec<Undo>>>);
 
@@ -203,7 +205,7 @@ impl UndoList {
         self.0.lock().push(undo);
     }
 
-    /// Returns whether it removed any.
+    /// Removes the undos that `is_obsolete` accepts, and returns whether there were any.
     pub fn remove(&self, is_obsolete: impl Fn(&Undo) -> bool) -> bool {
         self.0.lock().extract_if(.., |undo| is_obsolete(undo)).count() > 0
     }

@@ -1,4 +1,5 @@
-//! `unpublish`: members' records are taken out of the zone. Unlike `dns-fault`, it leaves CoreDNS's cache as it is.
+//! `unpublish`: members' records are removed from the DNS zone. Unlike `dns-fault`, this fault does not empty CoreDNS's
+//! cache.
 
 use super::fault::{Fault, FaultPlan, Start, Targets, names_of};
 use super::open_fault::OpenFault;

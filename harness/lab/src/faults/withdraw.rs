@@ -10,7 +10,7 @@ use quorate_judge::history::FaultKind;
 use quorate_spec::Manifest;
 use serde_json::Value;
 
-/// The metadata that an object is created with again. The API server sets the rest.
+/// The metadata fields that are kept when an object is recreated. The API server sets the rest.
 const KEPT_METADATA: [&str; 5] = ["name", "namespace", "labels", "annotations", "ownerReferences"];
 
 pub struct Withdraw {
@@ -54,7 +54,8 @@ impl Fault for Withdraw {
     }
 }
 
-/// Whether a stored object has been deleted. One that the target has created again has a new UID, and counts as gone.
+/// Whether a stored object has been deleted. An object that the target has recreated has a new UID, and counts as
+/// deleted.
 async fn is_gone(lab: &dyn Backend, stored: &Value) -> Result<bool> {
     let now = lab.api()?.get(stored).await?;
     Ok(now.is_none_or(|now| now["metadata"]["uid"] != stored["metadata"]["uid"]))

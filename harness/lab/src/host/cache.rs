@@ -62,8 +62,8 @@ pub(crate) async fn lock(name: &str, mode: LockMode, on_wait: impl FnOnce()) -> 
     }
 }
 
-/// Returns an empty temporary folder for work on `name`. The caller must hold the lock `name`, because this also removes
-/// the folders that interrupted processes left for the same work.
+/// Returns an empty temporary folder for work on `name`. The caller must hold the lock `name`, because this function
+/// also removes any folders for `name` that interrupted processes have left.
 pub(crate) fn scratch(name: &str) -> Result<tempfile::TempDir> {
     let parent = folder("partial")?;
     let prefix = format!("{name}.");
@@ -107,7 +107,7 @@ pub fn sha256(mut input: impl Read) -> std::io::Result<String> {
     }
 }
 
-/// Returns a 12-character hash of `inputs`, to name whatever is made from them.
+/// Returns a 12-character hash of `inputs`, for use in the name of something that is built from those inputs.
 pub fn key(inputs: &str) -> String {
     let hash = digest::digest(&digest::SHA256, inputs.as_bytes());
     hex::encode(&hash.as_ref()[..6])

@@ -55,7 +55,7 @@ pub(crate) async fn run(
     let group = ProcessGroupGuard { leader: child.id().and_then(|id| Pid::from_raw(id.cast_signed())) };
     let stdout = child.stdout.take().context("no stdout")?;
     let stderr = child.stderr.take().context("no stderr")?;
-    // The program's children would keep its output open, so they are killed as soon as it exits.
+    // The program's children would keep its output pipes open, so they are killed as soon as the program exits.
     let exit = async { child.wait().await.inspect(|_| drop(group)) };
     let timeout = wait::scaled(timeout);
     let completion = async { tokio::try_join!(read_lines(stdout, &on_line), read_lines(stderr, &on_line), exit) };

@@ -65,7 +65,8 @@ pub(crate) fn hostname() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
-/// Returns when the process started, in clock ticks since boot. For a zombie it returns `ended`, which equals no time.
+/// Returns when the process started, in clock ticks since boot. For a zombie, returns the word `ended`, which never
+/// matches a real start time.
 fn start_time(pid: &str) -> Option<String> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     // The program's name is in parentheses, and may contain spaces.

@@ -49,7 +49,7 @@ impl ClusterSpec {
         let mut config = self.config.document.clone();
         config["kubeadmConfigPatches"] = self.kubeadm_patches().into();
         config["containerdConfigPatches"] = self.containerd_patches().into();
-        // The port is not published. If none were set, kind would look for a free port on loopback.
+        // Docker does not publish this port. It is set only to keep kind from looking for a free port on loopback.
         config["networking"]["apiServerPort"] = json!(API_PORT);
         // Pods get the upper half of the lab's /16.
         config["networking"]["podSubnet"] = json!(format!("{}/17", network.address(1 << 15)));
@@ -79,7 +79,7 @@ impl ClusterSpec {
         if patches.iter().flat_map(Value::as_str).any(|patch| patch.contains("registry.mirrors")) {
             patches.push("[plugins.\"io.containerd.grpc.v1.cri\".registry]\nconfig_path = \"\"".into());
         }
-        // A built node image already has these settings, which saves kind a restart of containerd on each node.
+        // A node image that Quorate has built already has this patch, so kind need not restart containerd on each node.
         if !self.has_built_node_image() {
             patches.insert(0, embedded::text("lab/containerd-patch.toml").into());
         }

@@ -47,8 +47,8 @@ impl Stage {
     }
 }
 
-/// Creates a cluster, and returns once a pod on each node has resolved a name. Its Docker objects belong to the run of
-/// `docker`.
+/// Creates a cluster, and returns once a pod on each node has resolved a DNS name. The cluster's Docker objects are
+/// labelled with the run ID of `docker`.
 pub(super) async fn create(images: &Images, docker: &Docker, spec: &ClusterSpec) -> Result<KindCluster> {
     let (kind_program, agent_image) =
         tokio::try_join!(images.kind_program(spec.has_built_node_image()), images.get(Component::Operator, None))?;
@@ -155,7 +155,7 @@ async fn install_agent(cluster: &Cluster, image: &Image) -> Result<()> {
 }
 
 async fn await_ready(cluster: &Cluster) -> Result<()> {
-    // An agent that keeps exiting will never be ready, so its output ends the wait too.
+    // An agent that keeps exiting will never be ready, so stop waiting and return its log.
     let agent_output_or_ready = || async {
         match node_agent::crash_log(&cluster.api.client).await {
             Some(output) => Ok(Some(output)),

@@ -17,7 +17,8 @@ pub(super) async fn check_ready(cluster: &Cluster) -> Result<()> {
     let (nodes, system_pods) = tokio::try_join!(node_api.list(&everything), pod_api.list(&everything))?;
     let joined = nodes.items.len();
     ensure!(joined == cluster.nodes.len(), "{joined} of {} nodes have joined", cluster.nodes.len());
-    // Static pods are left out. Their mirror pods lag behind, and the API's answer shows that the control plane works.
+    // Static pods are left out, because their mirror pods lag behind. The API server has just answered, which shows
+    // that the control plane works.
     let system_pods: Vec<&Pod> = system_pods.iter().filter(|pod| !pods::is_owned_by(pod, "Node")).collect();
     for node in &nodes {
         let name = node.name_any();

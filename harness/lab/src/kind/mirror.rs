@@ -1,7 +1,8 @@
 //! How images reach nodes that cannot reach any registry.
 //!
-//! Each image is imported into the nodes. A pod with `imagePullPolicy: Always` still makes containerd ask a registry for
-//! the image's digest, so the lab runs a mirror of every registry that answers only this request.
+//! Each image is imported into the nodes. A pod with `imagePullPolicy: Always` still makes containerd ask a registry
+//! for the image's digest. The lab therefore runs one mirror for all registries, which answers only requests for
+//! digests.
 
 use super::record::ClusterRecord;
 use crate::docker::{Docker, NO_RESOLVER};
@@ -15,7 +16,7 @@ use futures::future::try_join_all;
 use std::process::Stdio;
 use testcontainers::bollard::models::{ContainerCreateBody, HostConfig};
 
-/// containerd reads the mirror for all registries from this folder, which is under its `config_path`.
+/// containerd reads the settings of the default registry mirror from this folder, which is under its `config_path`.
 const DEFAULT_HOSTS_FOLDER: &str = "/etc/containerd/certs.d/_default";
 /// The position of the mirror's address in the lab's network.
 const ADDRESS_OFFSET: u32 = 253;
@@ -36,7 +37,7 @@ impl Mirror {
         format!("{}-mirror", self.record.network.name)
     }
 
-    /// Starts the mirror. Meanwhile it imports and unpacks `first_image`, which every node is about to run.
+    /// Starts the mirror, and at the same time imports and unpacks `first_image`, which every node is about to run.
     pub async fn start(&self, docker: &Docker, first_image: &Image) -> Result<()> {
         let tools = self.images.get(Component::Tools, None).await?;
         let import = import_image(&self.record.nodes, first_image, &first_image.name, Unpack::Now);
@@ -69,7 +70,8 @@ impl Mirror {
         Ok(())
     }
 
-    /// Makes the mirror answer for `name` with the digest that the name has on the nodes. Fails if they lack the image.
+    /// Makes the mirror answer a request for `name` with that image's digest on the nodes. Fails if the nodes lack the
+    /// image.
     async fn publish(&self, name: &str) -> Result<()> {
         const DESCRIBE_IMAGE: &str = r#"
             set -- $(ctr -n k8s.io images ls "name==\"$1\"" | tail -n +2)
@@ -106,7 +108,8 @@ impl ImageDelivery for Mirror {
         self.loaded.load(image, name, self.publish(name)).await
     }
 
-    /// Prefers Docker's image of that name, then one that the nodes already have, and only then pulls it.
+    /// Uses Docker's local image of that name if there is one, and otherwise an image that the nodes already have.
+    /// Pulls the image only if neither exists.
     async fn load_for_pod(&self, name: &str) -> Result<Option<Image>> {
         if name.contains('@') {
             bail!("loading an image into the lab changes its digest, so name it by a tag");

@@ -1,4 +1,4 @@
-//! The `kind` lab: a real cluster that Quorate creates. Scenarios share it, and each leaves it as it found it.
+//! The `kind` lab: a real cluster that Quorate creates. Scenarios share the cluster, and each must leave it unchanged.
 
 mod cluster_spec;
 mod create;

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use std::sync::Arc;
 use tokio::sync::Mutex;
 
-/// Holds at most one cluster. Callers must hold the machine-wide lock on labs while they use it.
+/// Holds at most one cluster. Callers must hold the machine-wide lock on labs while they use the pool.
 pub(crate) struct ClusterPool {
     images: Images,
     /// The cluster of the latest scenario.
@@ -51,7 +51,8 @@ impl ClusterPool {
         Ok(private.cluster)
     }
 
-    /// Ends a lease. If `restored` is an error, the scenario has left the cluster changed, and it is never used again.
+    /// Ends a lease. If `restored` is an error, the scenario has left the cluster changed, so the cluster is never
+    /// reused.
     pub async fn release(&self, restored: Result<()>) -> Result<()> {
         let mut held = self.held.lock().await;
         let Some(leased) = held.clone() else { return Ok(()) };
@@ -103,7 +104,7 @@ impl ClusterPool {
         Ok(created)
     }
 
-    /// Creates a cluster under the run of `docker`. If that fails, removes what was created.
+    /// Creates a cluster whose Docker objects have the run ID of `docker`. If that fails, removes what was created.
     async fn create(&self, docker: Docker, spec: &ClusterSpec) -> Result<KindCluster> {
         let created = create(&self.images, &docker, spec).await;
         if created.is_err() {

@@ -101,8 +101,8 @@ async fn delete_new_objects(cluster: &Cluster, initial: &Inventory) -> Result<In
     let kube = &cluster.api;
     let kept = initial.ids();
     let all_kinds = kube.stable_kinds().await?;
-    // Listing every kind is slow. Each attempt therefore starts with the kinds that last had new objects, and lists
-    // all kinds only once those have none.
+    // Listing every kind is slow. Each attempt therefore starts with the kinds that had new objects in the last full
+    // listing, and lists all kinds only once those objects are gone.
     let kinds_to_recheck = RefCell::new(Vec::new());
     wait::until("the scenario's objects to be deleted", RESTORE_LIMIT, || async {
         let kinds = kinds_to_recheck.borrow().clone();

@@ -1,4 +1,5 @@
-//! A wrapper around the `docker` program, which kind finds first on its `PATH`. It adds the lab's settings to each node.
+//! A wrapper around the `docker` program. kind finds the wrapper first on its `PATH`, and the wrapper adds the lab's
+//! settings to each node.
 
 use super::record::ClusterRecord;
 use crate::docker::{Docker, NO_RESOLVER};

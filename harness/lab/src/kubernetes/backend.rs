@@ -97,8 +97,8 @@ impl KubernetesBackend {
 
     /// Loads a release of etcd, and makes `$(image.etcd)`, `$(etcd.repository)` and `$(etcd.version)` refer to it.
     ///
-    /// Operators build an image's name from a repository and a version. Each release is therefore loaded under a name
-    /// of that form, and all releases share the repository of the first.
+    /// Operators build an image's name from a repository and a version. Each release is therefore loaded as
+    /// `REPOSITORY:vVERSION`, and every release uses the repository of the first release that was loaded.
     pub(super) async fn use_etcd_release(&self, plan: &Plan, version: Option<&str>) -> Result<()> {
         let image = self.cluster.images.etcd_at(plan, version).await?;
         let version = Component::Etcd.version(version);

@@ -35,13 +35,13 @@ impl Cluster {
 
     /// Returns a shell with the fault tools on a node. It is the same shell until the node restarts.
     pub async fn shell(&self, node: &str) -> Result<Arc<dyn Shell>> {
-        // Any script may add packet filters.
+        // Any script in this shell may add packet filters, so record their removal in the journal first.
         self.api.policy.record_undo(JournalEntry::Unfilter { node: node.to_owned() }).await?;
         self.shells.get_or_open(&self.images, node).await
     }
 
-    /// Fails if a node has stopped or the API server does not answer, unless a fault explains it. Faults have turned off
-    /// `stopped_nodes`.
+    /// Fails if a node has stopped or the API server does not answer, unless a fault is the cause. `stopped_nodes` are
+    /// the nodes that faults have turned off on purpose.
     pub async fn check_health(&self, stopped_nodes: &[String]) -> Result<()> {
         if self.provider.can_access_nodes() {
             for node in self.nodes.iter().filter(|node| !stopped_nodes.contains(&node.name)) {

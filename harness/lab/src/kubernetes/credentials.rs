@@ -1,4 +1,5 @@
-//! The TLS credentials of Quorate's etcd clients. They follow the target's Secret, as they would in a pod that mounts it.
+//! The TLS credentials of Quorate's etcd clients. They are updated whenever the target's Secret changes, as they would
+//! be in a pod that mounts the Secret.
 
 use super::watch::follow;
 use super::{KubeApi, api_error, remember_secret};
@@ -65,7 +66,7 @@ impl CredentialSource {
     pub async fn follow(self, etcd: Etcd) {
         follow(self.secrets.clone(), "", |change: Change<Secret>| {
             let (Change::Apply(secret) | Change::InitApply(secret)) = change else { return };
-            // A pod that mounts any of the Secrets may log its contents, which must then be redacted.
+            // Register every Secret for redaction, because a pod that mounts a Secret may log the Secret's contents.
             remember_secret(&secret);
             if secret.name_any() == self.names.secret {
                 let _ = self.read(secret).and_then(|trust| etcd.set_trust(trust));

@@ -109,8 +109,8 @@ impl Inventory {
     /// with a new inventory until it succeeds.
     pub async fn delete_new(&self, kube: &KubeApi, kept: &BTreeSet<ObjectId>, pods: PodDeletion<'_>) -> Result<()> {
         let mut new = self.new_objects(kept);
-        // Custom resources go first, because their finalizers need the operator. Those with an owner do not count here,
-        // as they may be recreated for as long as that owner exists.
+        // Custom resources are deleted first, because their finalizers need the operator. Other objects do not wait for
+        // a custom resource that has an owner, because the owner may keep recreating it.
         if new.iter().any(|(_, entry)| entry.kind.is_custom() && !entry.has_owner) {
             new.retain(|(_, entry)| entry.kind.is_custom());
         }
@@ -149,7 +149,8 @@ pub(crate) async fn delete_all_except(kube: &KubeApi, kept: &BTreeSet<ObjectId>)
     delete_leader_locks(kube).await
 }
 
-/// Deletes the leader-election locks in the scenario's namespace. The next operator would wait for them to expire.
+/// Deletes the leader-election locks in the scenario's namespace. Otherwise the next scenario's operator would wait for
+/// them to expire.
 pub(crate) async fn delete_leader_locks(kube: &KubeApi) -> Result<()> {
     for kind in ["Lease", "Endpoints"] {
         let api = kube.for_kind(kind, None, None).await?;
@@ -192,9 +193,10 @@ fn is_managed_by_kubernetes(kube: &KubeApi, object: &DynamicObject) -> bool {
     match object.namespace().as_deref() {
         // System pods and other owned objects come and go as nodes restart.
         Some(SYSTEM_NAMESPACE) => !object.owner_references().is_empty(),
-        // Its signature changes when a bootstrap token expires.
+        // The signature in `cluster-info` changes when a bootstrap token expires.
         Some("kube-public") => name == "cluster-info",
-        // A confined scenario's namespace may be only a moment old, and Kubernetes adds these to it a little later.
+        // In a user's cluster, the scenario's namespace may be new, and Kubernetes adds these objects to it a little
+        // later.
         _ => !kube.policy.may_use_all_namespaces() && ["default", "kube-root-ca.crt"].contains(&name.as_str()),
     }
 }

@@ -78,8 +78,8 @@ pub(crate) async fn import_image(nodes: &[Node], image: &Image, name: &str, unpa
     imported.map(drop).with_context(|| format!("cannot load {} into the nodes", image.name))
 }
 
-/// The images that Quorate has loaded into a cluster's nodes. A file for each name holds the ID of its image, so that
-/// other processes that use the cluster know it too.
+/// The images that Quorate has loaded into a cluster's nodes. For each image name, a file holds the image's ID, so that
+/// other processes that use the cluster can see what is loaded.
 pub(crate) struct LoadedImages {
     nodes: Vec<Node>,
     folder: PathBuf,

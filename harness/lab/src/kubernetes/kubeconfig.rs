@@ -46,8 +46,8 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Connects to `context`, or else to the current context. With `ignore_current_context`, the context can be left
-    /// out only if the kubeconfig has exactly one.
+    /// Connects to `context`, or else to the current context. With `ignore_current_context`, `context` may be `None`
+    /// only if the kubeconfig has exactly one context.
     pub async fn open(file: Option<&Path>, context: Option<&str>, ignore_current_context: bool) -> Result<Self> {
         let files = file.map_or_else(default_files, |file| Ok(vec![file.to_owned()]))?;
         let mut kubeconfig = Kubeconfig::default();
@@ -84,7 +84,7 @@ impl Connection {
     }
 
     /// Returns a value for `KUBECONFIG` that makes other programs use this context, with `namespace` as their default.
-    /// It writes one file into `folder`, which holds no credentials.
+    /// This writes one file into `folder`. That file holds no credentials.
     pub(crate) fn kubeconfig_variable(&self, folder: &Path, namespace: &str) -> Result<OsString> {
         let context = json!({"cluster": self.cluster_name, "user": self.user_name, "namespace": namespace});
         let overlay = json!({
@@ -154,8 +154,8 @@ fn names_a_proxy(kubeconfig: &Kubeconfig, cluster_name: &str) -> bool {
 /// The client never retries a request, as that would hide a PodDisruptionBudget's refusal.
 fn build_client(mut config: Config) -> kube::Result<Client> {
     config.default_retry = false;
-    // kube's default client leaves Nagle's algorithm on, which adds up to 40 ms to each call through the relay. It is
-    // therefore used only where its support for proxies is needed.
+    // kube's default client leaves Nagle's algorithm on, which adds up to 40 ms to each call through the relay. The
+    // default client is therefore used only when a proxy is needed.
     if config.proxy_url.is_some() {
         return Client::try_from(config);
     }

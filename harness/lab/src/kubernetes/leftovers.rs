@@ -18,8 +18,8 @@ pub(super) async fn current_uids(kube: &KubeApi) -> Result<HashSet<String>> {
 
 /// Returns, as `Kind name`, the objects that the target has created for its etcd cluster and that still exist.
 ///
-/// An object does not count if the lab applied it, if its UID is in `uids_before_create`, or if one of the objects with
-/// those UIDs owns it, directly or through others.
+/// An object does not count if the lab applied it, or if its UID is in `uids_before_create`. Nor does it count if its
+/// direct or indirect owner has a UID in `uids_before_create`.
 pub(super) async fn find(kube: &KubeApi, uids_before_create: &HashSet<String>) -> Result<Vec<String>> {
     let kinds = kube.stable_kinds().await?;
     let mut remaining = list_objects(kube, &kinds).await?;

@@ -32,8 +32,8 @@ pub(super) struct LogFollower {
 }
 
 impl LogFollower {
-    /// Copies the lines after `since`. `restarts` gets the container's restart count at every change to the pod, and
-    /// is closed when the pod is gone.
+    /// Copies the lines after `since`. The channel `restarts` receives the container's restart count at every change to
+    /// the pod, and is closed when the pod is gone.
     pub async fn run(self, since: Timestamp, mut restarts: watch::Receiver<i32>) {
         let mut newest_line = since;
         let mut restarts_at_last_read = 0;
@@ -52,8 +52,8 @@ impl LogFollower {
         }
     }
 
-    /// Copies the lines after `newest_line`, and advances it. Returns when the log ends or when the container has
-    /// restarted more than `restart_count` times. Fails only if the log cannot be opened.
+    /// Copies the lines after `newest_line`, and advances `newest_line`. Returns when the log ends or when the
+    /// container has restarted more than `restart_count` times. Fails only if the log cannot be opened.
     async fn copy(
         &self,
         instance: Instance,

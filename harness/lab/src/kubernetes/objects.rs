@@ -142,7 +142,7 @@ impl ObjectControl for KubeApi {
     }
 }
 
-/// Returns each kind that `wanted` covers, with its API. Without a kind, it covers all that have a namespace.
+/// Returns each kind that `wanted` covers, with its API. If `wanted` names no kind, returns the namespaced kinds.
 async fn apis_to_search(kube: &KubeApi, wanted: &ObjectExpectation) -> Result<Vec<(String, Api<DynamicObject>)>> {
     let namespace = wanted.namespace.as_deref().unwrap_or(kube.namespace());
     if let Some(kind) = &wanted.kind {

@@ -75,7 +75,7 @@ impl PodControl for KubernetesBackend {
 }
 
 /// Returns the Deployments among which to look for `name`. A scenario that is confined to its namespace can still name
-/// CoreDNS, as a flag guards that step.
+/// CoreDNS, because that step is allowed only with `--allow-dns`.
 async fn stoppable_deployments(kube: &KubeApi, name: &str) -> Result<Vec<apps::Deployment>> {
     if name == DNS_PROGRAM && !kube.policy.may_use_all_namespaces() {
         return Ok(vec![kube.in_namespace(SYSTEM_NAMESPACE).get(name).await?]);

@@ -1,4 +1,4 @@
-//! The images that a scenario's pods name. Each is loaded when a pod first names it.
+//! The images that a scenario's pods use. Each image is loaded when it first appears in a pod's spec.
 
 use super::{Cluster, pods};
 use crate::images::Image;

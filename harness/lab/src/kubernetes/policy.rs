@@ -16,20 +16,22 @@ pub(crate) trait ChangePolicy: Send + Sync {
     /// Whether the scenario may list, evict and delete objects outside its namespace.
     fn may_use_all_namespaces(&self) -> bool;
 
-    /// Whether the scenario may stop or isolate a control-plane node, and run a command there without asking for it.
+    /// Whether the scenario may stop or isolate a control-plane node, and whether an `exec` step that names no node may
+    /// run on the control plane.
     fn may_use_control_plane(&self) -> bool;
 
     /// Whether the scenario may uncordon this node, whatever its current state.
     async fn may_uncordon(&self, node: &str) -> bool;
 
-    /// Call this before changing an object. Returns true if the scenario may change it, and false if the scenario must
-    /// use it as it is. Fails if the scenario may do neither.
+    /// Call this before changing an object. Returns true if the scenario may change the object, and false if the
+    /// scenario may only use it unchanged. Fails if the scenario may do neither.
     async fn claim(&self, api: &Api<DynamicObject>, kind: &str, name: &str) -> Result<bool>;
 
     /// Fails if the scenario may not apply these objects, which kustomize has generated during the run.
     fn check_generated_objects(&self, objects: &[Value]) -> Result<()>;
 
-    /// Records how to undo a change that is about to be made, if the cluster must be repaired after a crash.
+    /// Records how to undo a change that is about to be made. Does nothing if the cluster can be thrown away after a
+    /// crash.
     async fn record_undo(&self, entry: JournalEntry) -> Result<()>;
 }
 

@@ -42,7 +42,7 @@ impl HostPrograms {
         self.run_and_log(command.args(&words[1..])).await
     }
 
-    /// Returns the objects of a kustomization that has these resources and these other keys.
+    /// Runs kustomize, and returns the objects that it generates. `kustomization` has every key except `resources`.
     pub async fn kustomize(&self, resources: &[Files], mut kustomization: Map<String, Value>) -> Result<Vec<Value>> {
         let scratch = tempfile::tempdir_in(&self.cluster.folder)?;
         let overlay = scratch.path().join("overlay");
@@ -55,7 +55,8 @@ impl HostPrograms {
         kustomization.insert("resources".to_owned(), resource_paths.into());
         fs::create_dir(&overlay)?;
         fs::write(overlay.join("kustomization.yaml"), Value::Object(kustomization).to_string())?;
-        // An old cluster's `kubectl` would not know every key of a kustomization, so this takes the default release's.
+        // An old cluster's `kubectl` may not know every key of a kustomization, so use the `kubectl` of the default
+        // Kubernetes version.
         let mut command = self.command("kubectl", Component::Node.version(None)).await?;
         command.args(["kustomize", "--load-restrictor=LoadRestrictionsNone", "--output"]).arg(&output).arg(&overlay);
         self.run_and_log(&mut command).await.context("`kustomize` failed")?;

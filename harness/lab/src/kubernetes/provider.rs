@@ -41,7 +41,7 @@ pub(crate) trait ImageDelivery: Send + Sync {
     /// Whether the nodes can pull images from registries.
     fn nodes_can_pull(&self) -> bool;
 
-    /// Makes `name` refer to `image` on every node. Does nothing if it already does, or if images cannot be loaded.
+    /// Makes `name` refer to `image` on every node. Does nothing if that is already so, or if images cannot be loaded.
     async fn load(&self, image: &Image, name: &str) -> Result<()>;
 
     /// Loads the image that a pod names, and returns it. Returns `None` if the nodes get that image by themselves.

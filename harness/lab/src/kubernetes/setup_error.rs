@@ -14,7 +14,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
-/// The selector is taken to be wrong once this many polls in a row have found a running etcd, but no member.
+/// `members.labels` is assumed to be wrong once this many polls in a row have found a running etcd, but no member.
 const POLLS_WITH_UNMATCHED_ETCD: u32 = 10;
 
 /// See [`crate::backend::TargetControl::wait_for_setup_error`].

@@ -27,7 +27,7 @@ pub(super) async fn install(lab: &KubernetesBackend, plan: &Plan) -> Result<(), 
     }
     lab.run_steps(plan, &target.install).await?;
 
-    // A scenario that is written in Rust has no steps in its plan, so it may delete the etcd cluster too.
+    // A scenario that is written in Rust has no steps in its plan, so assume that it may delete the etcd cluster.
     let may_delete_cluster =
         plan.steps.is_empty() || plan.steps.iter().any(|step| matches!(step.step, Step::Cluster(_)));
     if may_delete_cluster {

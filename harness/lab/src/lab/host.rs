@@ -16,7 +16,7 @@ use tokio::sync::OnceCell;
 /// The name of the machine-wide lock on labs, and of the cache folder that holds their files.
 const LABS: &str = "labs";
 
-/// A scenario's right to run a lab, with the cluster that the scenario needs, if any.
+/// A scenario's permission to run a lab, with the cluster that the scenario needs, if any.
 pub struct LabLease {
     _lock: Option<Lock>,
     pub(crate) cluster: Option<Arc<Cluster>>,
@@ -63,7 +63,8 @@ impl Host {
     }
 
     /// Builds or pulls the images that a scenario needs, so that the scenario's time does not include that work.
-    /// Returns each image's name and ID, under the name of its component or the location of the step that needs it.
+    /// Returns a map whose values are each image's name and ID. The key is the name of the image's component, or the
+    /// location of the step that needs the image.
     pub async fn prepare(&self, plan: &Plan) -> Result<BTreeMap<String, String>> {
         let lab = plan.scenario.lab;
         let mut prepared = BTreeMap::new();
@@ -152,7 +153,8 @@ impl Host {
         cache::lock(LABS, mode, || self.images.progress.say("waiting for another run's scenario to end")).await
     }
 
-    /// Waits until the scenario may run, and gets a cluster if it needs one. With `keep`, that is never the warm lab.
+    /// Waits until the scenario may run, and gets a cluster if the scenario needs one. With `keep`, the warm lab is
+    /// never used.
     pub async fn lease(&self, plan: &Plan, keep: bool) -> Result<LabLease> {
         if let Some(existing) = &self.existing {
             let cluster = existing.lease(&self.images).await?;

@@ -30,7 +30,7 @@ pub struct Lab {
     pub pki: Arc<Pki>,
     backend: Box<dyn Backend>,
     image_settings: ImageSettings,
-    /// Whether the host lent the lab a cluster, and must be told how the lab left it.
+    /// Whether the lab's cluster was leased from the `Host`, which must then be told whether the cluster was restored.
     borrows_cluster: bool,
     /// Runs until the lab is dropped.
     _relay_monitor: JoinSet<()>,
@@ -72,7 +72,8 @@ impl Lab {
         &*self.backend
     }
 
-    /// Returns the cluster's API, or in `containers` the API of the server that a step started.
+    /// Returns the cluster's Kubernetes API. In the `containers` lab, that is the API server that an `apiserver` step
+    /// has started.
     pub fn objects(&self) -> Result<Arc<dyn ObjectControl>> {
         self.backend.api()
     }
@@ -81,7 +82,7 @@ impl Lab {
     pub fn etcd_version<'a>(&self, plan: &'a Plan) -> Option<&'a str> {
         let names_image = self.image_settings.fixed_etcd(plan).is_some();
         let version = plan.scenario.etcd.version.as_deref();
-        // A qualification's report names the version, even where it is the default.
+        // A qualification's report names the version, so a requirement fixes the version even if it uses the default.
         let fixes_version = version.is_some() || plan.scenario.requirement.is_some();
         (fixes_version && !names_image).then(|| Component::Etcd.version(version))
     }
@@ -94,7 +95,8 @@ impl Lab {
         self.backend.require_target()?.choose_etcd(plan, version).await
     }
 
-    /// Returns a client that presents the certificate which a step issued under this name.
+    /// Returns a client that presents a certificate from an earlier step. `certificate` is the name that the step gave
+    /// it.
     pub fn etcd_as(&self, certificate: &str) -> Result<Etcd> {
         let credentials = self.pki.installed_at(&CertificateLocation::Client(certificate.to_owned()));
         self.etcd.with_client_certificate(
@@ -112,7 +114,8 @@ impl Lab {
         self.backend.target().map_or(Ok(()), |target| target.check_pod_images())
     }
 
-    /// Returns once the set-up cannot succeed, for a reason that is not the target's fault. Otherwise it waits forever.
+    /// Waits until the set-up cannot succeed for a reason that is not the target's fault, and returns that reason. If
+    /// no such problem occurs, the call never returns.
     pub async fn wait_for_setup_error(&self, plan: &Plan) -> anyhow::Error {
         match self.backend.target() {
             Some(target) => target.wait_for_setup_error(plan).await,
@@ -148,7 +151,8 @@ impl Lab {
         api.delete(&objects).await.map_err(|error| self.attribute_api_error(error))
     }
 
-    /// A valid request that fails is the system's failure if the API server is under test, and otherwise the lab's.
+    /// Decides who is to blame for a failed API request. The system under test is to blame if the request was valid and
+    /// the API server is under test. Otherwise the error means that the lab broke.
     fn attribute_api_error(&self, error: anyhow::Error) -> StepError {
         if !self.backend.is_api_under_test() || is_invalid_request(&error) {
             return error.into();
@@ -157,7 +161,8 @@ impl Lab {
         StepError::Failed { check: "apiserver", expected, saw: format!("{error:#}"), timed: true }
     }
 
-    /// Runs the command of an `exec` step, beside `member` if one is given. The wrong outcome is the system's failure.
+    /// Runs the command of an `exec` step, beside `member` if one is given. An outcome that the step does not expect is
+    /// a failure of the system under test.
     pub async fn exec(&self, exec: &Exec, plan: &Plan, member: Option<&Member>) -> Result<(), StepError> {
         exec::run(self.backend(), exec, plan, member).await
     }
@@ -169,8 +174,8 @@ impl Lab {
         Ok(collector.collect().await?.iter().map(ClusterReport::new).collect())
     }
 
-    /// Fails if the lab itself has stopped working, so that an outage seen through it says nothing about the system.
-    /// Faults have turned off `stopped_nodes`.
+    /// Fails if the lab itself has stopped working. An outage then says nothing about the system under test.
+    /// `stopped_nodes` are the nodes that faults have turned off on purpose.
     pub async fn check(&self, stopped_nodes: &[String]) -> Result<()> {
         self.backend.check_health(stopped_nodes).await?;
         self.dialer.check().await

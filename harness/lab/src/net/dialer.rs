@@ -6,7 +6,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, OnceLock};
 
-/// Connects to a lab's addresses through a transport, which refuses every other address.
+/// Connects to a lab's addresses through a transport. The transport refuses any address outside the lab.
 ///
 /// A dialer also remembers its first local failure, so that a problem on this machine is not reported as an outage of
 /// the system under test. Clones share that record.

@@ -19,7 +19,8 @@ const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_millis(2500);
 
 /// Reaches a lab's subnet through the bridge of its Docker network.
 ///
-/// Every socket is bound to the bridge. Once the lab is removed, not even a retransmission can take the default route.
+/// Every socket is bound to the bridge, so that no packet can take the default route, not even a retransmission after
+/// the lab is removed.
 pub(crate) struct Bridge {
     pub subnet: IpNet,
     /// The name of the bridge's network interface.

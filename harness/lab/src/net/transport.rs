@@ -33,8 +33,8 @@ pub(crate) trait Transport: Send + Sync {
     /// Fails if the transport itself is broken. Contacts nothing that is under test.
     async fn check(&self) -> anyhow::Result<()>;
 
-    /// True if connections are made by a relay inside the lab, so that other programs on this machine cannot reach the
-    /// lab's addresses.
+    /// True if connections are made by a relay inside the lab. In that case, other programs on this machine cannot
+    /// reach the lab's addresses.
     fn is_relay(&self) -> bool;
 }
 

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// If Quorate crashes, the history loses at most the events of this last interval.
+/// How often the history is flushed to disk. A crash of Quorate loses only the events since the last flush.
 const FLUSH_INTERVAL: Micros = 100_000;
 
 /// Clones write to the same history.
@@ -67,10 +67,10 @@ impl Recorder {
         self.summary.lock().election_timeout()
     }
 
-    /// Returns `timeout`, which is enough at etcd's default election timeout, extended for a cluster with a longer one.
+    /// Returns `timeout`, extended if the cluster's election timeout is longer than etcd's default.
     ///
-    /// It allows five election timeouts: two for an election, two for a second election after a split vote, and one for
-    /// a member that joins meanwhile.
+    /// The extension is five times the difference, which covers five election timeouts: two for an election, two for a
+    /// second election after a split vote, and one for a member that joins meanwhile.
     pub fn allow_for_elections(&self, timeout: Duration) -> Duration {
         let above_default = self.election_timeout() - Duration::from_micros(DEFAULT_ELECTION_TIMEOUT);
         timeout + 5 * above_default

@@ -55,8 +55,8 @@ impl HistorySummary {
 
 /// Returns the event that records a member's election timeout, or `None` if `settings` do not set the timeout.
 ///
-/// `settings` are the member's command line, which may be a shell script, and its environment as `NAME=value`. They are
-/// read because etcd logs its timeout only at the log level `info`.
+/// `settings` are the member's command line, which may be a shell script, and its environment as `NAME=value`. The
+/// member's log is not enough, because etcd logs its timeout only at the log level `info`.
 pub(super) fn election_timeout_event(member: &str, settings: &[String]) -> Option<Event> {
     let text = settings.join(" ");
     let mut words = text.split([' ', '=', '\n', '"', '\'']).filter(|word| !word.is_empty());

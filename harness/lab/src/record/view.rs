@@ -56,7 +56,8 @@ impl View {
         }
     }
 
-    /// Records a member's election timeout, if `settings` set one. They are its command line and its environment.
+    /// Records a member's election timeout, if `settings` set one. `settings` are the member's command line and
+    /// environment.
     pub(crate) fn record_election_timeout(&self, member: &str, settings: &[String]) {
         if let Some(event) = election_timeout_event(member, settings) {
             self.recorder.record(event);

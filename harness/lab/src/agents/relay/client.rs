@@ -16,7 +16,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// A relay that does not answer for this long is lost. Shorter stalls are recorded by [`record_stalls`].
+/// A relay that does not answer for this long counts as lost. Shorter stalls are recorded by [`record_stalls`].
 const KEEP_ALIVE_TIMEOUT: Duration = Duration::from_secs(8);
 const PING_INTERVAL: Duration = Duration::from_millis(250);
 const SHORTEST_RECORDED_STALL: Micros = 100_000;

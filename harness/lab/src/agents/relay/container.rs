@@ -1,4 +1,5 @@
-//! Runs the relay as a container on a lab's Docker network. Quorate talks to it over its standard input and output.
+//! Runs the relay as a container on a lab's Docker network. Quorate talks to the relay over the container's standard
+//! input and output.
 
 use super::client::{Relay, new_token};
 use super::server;
@@ -14,8 +15,8 @@ use testcontainers::bollard::models::{ContainerCreateBody, HostConfig, HostConfi
 use testcontainers::bollard::query_parameters::AttachContainerOptionsBuilder;
 use tokio_util::io::StreamReader;
 
-/// Returns a transport to the addresses of `network`. That is its bridge if the bridge is on this machine, and otherwise
-/// a new relay. A relay is needed when Docker is rootless or runs in a virtual machine.
+/// Returns a transport to the addresses of `network`: the network's bridge if the bridge is on this machine, and
+/// otherwise a new relay. A relay is needed when Docker is rootless or runs in a virtual machine.
 pub(crate) async fn transport_to(network: &Network, images: &Images) -> Result<Arc<dyn Transport>> {
     match network.local_bridge().await {
         Some(bridge) => Ok(Arc::new(bridge)),

@@ -61,7 +61,8 @@ impl RelayJob<'_> {
     }
 }
 
-/// Makes one attempt to connect to the Job's pod. The outer error is temporary, and the inner error is final.
+/// Makes one attempt to connect to the Job's pod. After an outer `Err` the caller should try again, and after an inner
+/// `Err` it should give up.
 async fn try_connect(pod_api: &Api<Pod>, job: &str, token: &str) -> Result<Result<Relay>> {
     let list = pod_api.list(&ListParams::default().labels(&format!("job-name={job}"))).await.map_err(api_error)?;
     let pod = list.items.first().context("Kubernetes has not created the pod")?;
@@ -73,7 +74,8 @@ async fn try_connect(pod_api: &Api<Pod>, job: &str, token: &str) -> Result<Resul
     if state == PodState::Pending && reason.is_none() {
         bail!(status);
     }
-    // The relay listens about a second before the kubelet reports it as running, so do not wait for that report.
+    // The relay starts to listen about a second before the kubelet reports it as running, so do not wait for that
+    // report.
     match forward_port(pod_api, &pod.name_any(), server::PORT).await {
         Ok(stream) => match Relay::handshake(stream, token.to_owned()).await {
             Ok(relay) => Ok(Ok(relay)),

@@ -141,7 +141,7 @@ async fn handle(request: Request<Incoming>, rules: &AccessRules) -> Result<Bytes
         forward_dns_message(request, &dialer, address).await
     };
     outcome.map_err(|error| {
-        // Quorate counts only BAD_GATEWAY against the system under test.
+        // BAD_GATEWAY is the only status that Quorate blames on the system under test.
         let is_local = dialer.local_failure().is_some();
         let status = if is_local { StatusCode::INTERNAL_SERVER_ERROR } else { StatusCode::BAD_GATEWAY };
         Rejection { status, reason: error.to_string() }

@@ -53,7 +53,8 @@ impl<'a> LabCopy<'a> {
         }
     }
 
-    /// Returns the member's port. If that port did not answer, returns the same port of the first member that did.
+    /// Returns what the diagnosis saw at this port of the member. If the port did not answer, uses the first member
+    /// whose port did.
     pub fn listener(&self, index: usize, port: Port) -> Option<&'a Listener> {
         let listener_of = |member: &OriginalMember<'a>| match port {
             Port::Client => member.live.client.as_ref(),
@@ -111,7 +112,7 @@ impl<'a> LabCopy<'a> {
 
     /// Returns the lab's form of the host in the member's URL, if that host is a pod's name under the headless Service.
     fn translated_host(&self, index: usize, port: Port) -> Option<String> {
-        // The URLs may be another member's, so only what follows the pod's name is kept.
+        // These URLs may belong to another member, so keep only the part of the host after the pod's name.
         let domain = self.listener(index, port)?.urls.iter().find_map(|url| {
             let host = self.translate(&url.host);
             let (pod, domain) = host.split_once('.')?;

@@ -138,7 +138,7 @@ fn command(copy: &LabCopy, index: usize) -> Vec<String> {
     command
 }
 
-/// `tls` is the original port, if it used TLS.
+/// Returns etcd's flags for one port. `tls` describes that port in the live cluster, or is `None` if it had no TLS.
 fn port_flags(port: Port, tls: Option<&Listener>) -> Vec<String> {
     let scheme = if tls.is_some() { "https" } else { "http" };
     let mut flags = vec![format!("--listen-{port}-urls={scheme}://0.0.0.0:{}", port_number(port))];
@@ -166,7 +166,7 @@ pub(super) fn kind_config(copy: &LabCopy) -> Option<Value> {
     if worker_zones.len() <= DEFAULT_WORKERS && worker_zones.iter().all(Option::is_none) {
         return None;
     }
-    // Running all members in one zone is a fault only if another zone exists, so the copy needs one too.
+    // A diagnosis reports members that share a zone only if another zone exists, so the copy needs a second zone too.
     let members_share_a_zone = worker_zones.iter().all(|zone| *zone == worker_zones[0]);
     if members_share_a_zone && copy.evidence.live.zones > 1 {
         worker_zones.push(Some("elsewhere"));

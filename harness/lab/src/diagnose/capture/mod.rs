@@ -133,14 +133,16 @@ fn etcd_version(copy: &LabCopy) -> Option<String> {
     version.patch.is_some().then(|| version.to_string())
 }
 
-/// Returns the catalogue's release of the same minor version, or `version` itself if the catalogue has none.
+/// Returns the Kubernetes release in Quorate's image catalogue that has the same minor version as `version`. If there
+/// is none, returns `version`.
 fn closest_kubernetes(version: &str) -> &str {
     let minor_release = |text: &str| Version::parse(text).map(|version| version.minor_release());
     let mut known_versions = Component::Node.versions().into_iter();
     known_versions.rfind(|known| minor_release(known) == minor_release(version)).unwrap_or(version)
 }
 
-/// Writes the fields that are not null. Each is serialized alone, because a map would sort the keys.
+/// Returns a YAML file with the fields that are not null. Each field is serialized separately, because a map would sort
+/// the keys.
 fn yaml_file(comment: &str, fields: &[(&str, Value)]) -> Result<String> {
     let mut text = format!("# {comment}\n");
     for (key, value) in fields.iter().filter(|(_, value)| !value.is_null()) {

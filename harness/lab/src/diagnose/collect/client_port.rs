@@ -17,7 +17,7 @@ use tokio::time::timeout;
 use tokio_util::io::StreamReader;
 
 const STATUS_LIMIT: Duration = Duration::from_secs(3);
-/// For the member list and for the metrics.
+/// The timeout for reading the member list, and for reading the metrics.
 const DETAILS_LIMIT: Duration = Duration::from_millis(1500);
 const MAX_METRICS_BYTES: u64 = 8 << 20;
 const QUOTA_METRIC: &str = "etcd_server_quota_backend_bytes ";
@@ -78,7 +78,8 @@ impl ClientPort<'_> {
         ProbedPort::failed(ProbeFailure::Blocked(why)).with_handshake(handshake)
     }
 
-    /// Blames the member for not answering, unless the dialer has had a problem of its own.
+    /// Returns a probe that reports the member as down. If the dialer itself has failed, reports the probe as blocked
+    /// instead.
     fn no_answer(&self, why: String) -> ProbedPort {
         ProbedPort::failed(match self.dialer.local_failure() {
             Some(local_failure) => ProbeFailure::Blocked(local_failure.clone()),
@@ -113,7 +114,7 @@ impl ClientPort<'_> {
         Ok(ProbedPort { probe, voter: is_voter.then_some(client) })
     }
 
-    /// Before etcd 3.6, the status does not include the quota.
+    /// Reads the quota from `/metrics`, because the status does not include the quota before etcd 3.6.
     async fn quota_from_metrics(&self, uses_tls: bool, identity: Option<&Credentials>) -> Result<i64> {
         let mut stream = self.dialer.connect(self.address).await?;
         if uses_tls {

@@ -13,8 +13,8 @@ use quorate_judge::causes::LiveMember;
 use quorate_judge::history::PodState;
 use std::collections::BTreeMap;
 
-/// Discards what was answered at the address of a pod that is not reported as running, if the running pods show that
-/// the answer came from another etcd.
+/// Discards a pod's probe result if another etcd answered at the pod's address. This applies only to pods that are not
+/// reported as running, and is detected by comparing member and cluster IDs with those of the running pods.
 pub(super) fn discard_answers_of_other_members(pods: &mut [ProbedPod]) {
     let (running, others): (Vec<_>, Vec<_>) = pods.iter_mut().partition(|pod| pod.observed.is_reported_running());
     for probed in others.into_iter().filter(|probed| !probed.observed.was_forwarded()) {

@@ -78,7 +78,7 @@ impl CoreDnsObjects {
     pub async fn observe(&self, requests: &OptionalRequests) -> CoreDns {
         let Some(config_map) = &self.config_map else { return CoreDns::default() };
         let Some(corefile) = self.corefile() else { return CoreDns::default() };
-        // CoreDNS quotes parts of its Corefile in error messages, so those need the same redaction.
+        // CoreDNS quotes parts of its Corefile in error messages, so the Corefile's secrets must be redacted there too.
         secrets::remember_in_corefile(corefile);
         self.pods.iter().flatten().for_each(passwords::remember);
         let has_log = |pod: &&Pod| logs::started_containers(pod).next().is_some();

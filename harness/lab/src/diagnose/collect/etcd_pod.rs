@@ -21,8 +21,8 @@ pub(super) struct EtcdPod {
 }
 
 impl EtcdPod {
-    /// Returns `None` if the pod is not a member. With a target's `members`, the pod's labels decide. Otherwise the pod
-    /// must have a container that looks like an etcd server.
+    /// Returns `None` if the pod is not a member. If a target's `members` are given, a member is a pod with their
+    /// labels. Otherwise a member is a pod with a container that looks like an etcd server.
     pub fn recognize(pod: &Pod, members: Option<&Members>) -> Option<Self> {
         let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
         let mut candidates = containers.map(|container| Self {
@@ -48,7 +48,7 @@ impl EtcdPod {
         let has_etcd_image = container.image.as_deref().is_some_and(is_named_etcd);
         let starts_etcd = match command_words(container).next() {
             Some(program) if !program.starts_with('-') => is_named_etcd(program),
-            // The image's entrypoint runs.
+            // The container names no program, so the image's entrypoint runs.
             _ => has_etcd_image,
         };
         let mut ports = container.ports.iter().flatten();
@@ -146,7 +146,7 @@ impl EtcdPod {
         uses_cluster_dns && spec.host_aliases.is_none()
     }
 
-    /// Guesses from the words in the readiness probe, whether it is an HTTP request or an etcdctl command.
+    /// Guesses whether the readiness probe needs a quorum, from the words in the probe's HTTP request or command.
     fn readiness_needs_quorum(&self) -> Option<bool> {
         let probe = serde_json::to_string(self.container.readiness_probe.as_ref()?).ok()?;
         let asks_etcd = ["/health", "/readyz", "endpoint", " get "].iter().any(|word| probe.contains(word));

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use quorate_spec::Port;
 use std::collections::BTreeMap;
 
-/// Parts of the names of the flags that tune etcd. Other flags may hold addresses, identities or secrets.
+/// A flag whose name contains one of these strings tunes etcd. Other flags may hold addresses, identities or secrets.
 const TUNING_FLAGS: [&str; 13] = [
     "heartbeat-interval",
     "election-timeout",
@@ -25,7 +25,7 @@ const TUNING_FLAGS: [&str; 13] = [
 ];
 
 pub(super) struct Flags {
-    /// By the flag's name without dashes in front. The variable `ETCD_DATA_DIR` is stored as `data-dir`.
+    /// The key is the flag's name without its leading dashes. The variable `ETCD_DATA_DIR` is stored as `data-dir`.
     values: BTreeMap<String, String>,
     /// Whether a script, a configuration file or `envFrom` may set further flags.
     pub may_be_incomplete: bool,
@@ -46,7 +46,7 @@ impl Flags {
             }
         }
 
-        // Without quotes and line continuations, a start script can be read like a plain command line.
+        // Once its quotes and line continuations are removed, a start script can be read like a plain command line.
         let command_line = command_words(container).collect::<Vec<_>>().join(" ");
         let command_line = expand(&command_line, &variables).replace(['"', '\'', '\\'], "");
         let mut words = command_line.split_whitespace().peekable();

@@ -37,7 +37,7 @@ pub(super) async fn probe(dialer: &Dialer, address: SocketAddr, host: &str) -> R
         .with_client_cert_resolver(recorder.clone());
     let connector = TlsConnector::from(Arc::new(config));
 
-    // TLS comes first. Plain text on a TLS port would make the member log the same error as a misconfigured client does.
+    // Try TLS first. Plain text on a TLS port would make the member log the error that a misconfigured client causes.
     let stream = dialer.connect(address).await?;
     let tls_timed_out = timeout(ANSWER_LIMIT, tls::handshake(&connector, host, stream)).await.is_err();
     if let Some(chain) = recorder.chain.get() {

@@ -15,9 +15,11 @@ use quorate_judge::causes::last_error;
 const OPERATOR_LINES: i64 = 500;
 /// controller-runtime retries a failed request at least every 1,000 s, so an error that persists appears in this period.
 const OPERATOR_SECONDS: i64 = 1020;
-/// Members retry their peers many times a second, so an older error is about a fault that has ended.
+/// How much of a running member's log is read. Members retry their peers many times a second, so an error from before
+/// these few seconds is about a fault that has ended.
 const RUNNING_MEMBER: LogTail = LogTail { lines: 300, seconds: Some(3) };
-/// After a fatal error, Go prints the stack of every goroutine.
+/// How much of an exited member's log is read. The limit is high because Go prints the stack of every goroutine after a
+/// fatal error.
 const EXITED_MEMBER: LogTail = LogTail { lines: 10_000, seconds: None };
 const KEPT_LINES_OF_EXITED_MEMBER: usize = 20;
 
@@ -86,8 +88,9 @@ pub(super) async fn of_member(
     }))
 }
 
-/// Returns the last lines of an exited member's log. If a stack trace or a usage text has pushed the reason for the exit
-/// out of those lines, the line with the reason comes first. Other old lines may be about faults that have ended.
+/// Returns the last lines of an exited member's log. If a stack trace or a usage text has pushed the reason for the
+/// exit out of those lines, the line with the reason is added at the start. Other earlier lines are left out, because
+/// they may be about faults that have ended.
 fn last_lines_and_exit_reason(log: &[String]) -> Vec<String> {
     let lines: Vec<&str> = log.iter().map(String::as_str).collect();
     let (earlier, last) = lines.split_at(lines.len().saturating_sub(KEPT_LINES_OF_EXITED_MEMBER));

@@ -53,7 +53,7 @@ pub struct ClusterCollector<'a> {
     namespace: &'a str,
     /// Without a target, members are recognized by their containers.
     target: Option<&'a Target>,
-    /// Only its TLS files are used.
+    /// Only the TLS files among these flags are used.
     connection_flags: Endpoints,
     access: AccessMode,
     deadline: Deadline,
@@ -247,7 +247,8 @@ impl<'a> ClusterCollector<'a> {
 
     async fn observe_empty_namespace(&self, namespace: Namespace, pod_count: usize) -> Observations {
         let api: Api<Pod> = Api::all(self.client.clone());
-        // The result only improves a hint, and many users may not list the pods of all namespaces.
+        // Errors are ignored. The list only improves a hint, and many users lack permission to list pods in all
+        // namespaces.
         let list = api_call(api.list(&ListParams::default().limit(MAX_PODS_ELSEWHERE))).await;
         let pods = list.map(|list| list.items).unwrap_or_default();
         let members = pods.iter().filter(|pod| self.as_member(pod).is_some());

@@ -134,8 +134,8 @@ impl NamespaceContext {
         (direct.client, PodConnection { forwarded: false, answers_only_on_loopback: false, peer_port: direct.peer })
     }
 
-    /// Returns the client certificates to try: the user's or the target's, and then the member's own. etcd presents its
-    /// server and peer certificates as a client too, so the client port usually accepts one of them.
+    /// Returns the client certificates to try: the user's or the target's, and then the member's own server and peer
+    /// certificates. etcd itself uses those two as client certificates, so the client port usually accepts one of them.
     fn identities(&self, pod: &EtcdPod) -> Vec<Credentials> {
         let credentials = |certificate_flag: &str, key_flag: &str| {
             let certificate = self.file(pod, certificate_flag).ok()??;

@@ -22,7 +22,7 @@ pub(super) async fn collect(voters: &[Option<Client>], deadline: Deadline) -> Ve
 
     let revision_of = |reads: &Reads| reads.second.as_ref()?.revision();
     let revisions: Vec<i64> = all_reads.iter().filter_map(revision_of).collect();
-    // Every member that returned a revision has reached the lowest of them.
+    // Hash at the lowest of these revisions, because every member that answered has reached it.
     if let Some(&common_revision) = revisions.iter().min()
         && revisions.len() > 1
     {

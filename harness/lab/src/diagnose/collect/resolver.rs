@@ -54,7 +54,8 @@ impl Resolver {
         Ok(DnsLookup { name: name.to_owned(), code: code.to_string(), records })
     }
 
-    /// Returns the lookup of the first full name of `host` that resolves, or else of its most likely full name.
+    /// Looks up each name from [`Self::full_names`], and returns the first lookup that has records. If none has
+    /// records, returns the lookup of the most likely name.
     async fn resolve(&self, kind: RecordKind, host: &str) -> Result<DnsLookup> {
         let names = self.full_names(host);
         let mut lookups = try_join_all(names.iter().map(|name| self.query(kind, name))).await?;
@@ -76,7 +77,7 @@ impl Resolver {
 }
 
 /// Returns the names in the member's peer certificate that could resolve to the pod. Names that begin with the pod's
-/// name come first, so that the limit does not cut them off.
+/// name come first, so that they are kept when the list is cut to [`MAX_CERTIFICATE_NAMES`].
 fn peer_certificate_names(pod: &MemberPod) -> Vec<String> {
     let chain = pod.peer_handshake().map(|handshake| handshake.chain.to_der()).unwrap_or_default();
     let certificate =

@@ -1,4 +1,4 @@
-//! The time limits that let a diagnosis finish within 15 s, whatever fails to answer.
+//! The time limits that let a diagnosis finish within 15 s, even if servers do not answer.
 
 use crate::diagnose::observations::SkippedChecks;
 use crate::kubernetes::api_error;

@@ -14,7 +14,7 @@ pub(super) fn evidence(cluster: &EndpointCluster, now: Timestamp) -> Evidence {
     evidence
 }
 
-/// Returns why the endpoint's status is not known, if it is not.
+/// Returns why the endpoint's status could not be read, or `None` if it was read.
 pub(super) fn failure(cluster: &EndpointCluster, endpoint: &ProbedEndpoint) -> Option<ProbeFailure> {
     let any_answered = cluster.endpoints.iter().any(|endpoint| endpoint.probe.port_answered());
     match endpoint.probe.failure.clone()? {

@@ -14,7 +14,7 @@ pub(super) struct ObservedPort<'a> {
     pub port: Port,
     pub handshake: &'a Handshake,
     pub urls: &'a [Url],
-    /// The CA file of each caller, as far as those files are known.
+    /// The known CA files with which callers verify this port's certificate.
     pub caller_cas: Vec<&'a Certificates>,
     /// Whether callers accept any certificate from this port.
     pub unverified: bool,
@@ -62,7 +62,7 @@ pub(super) fn path_to_ca(chain: &Certificates, ca_file: &Certificates, now: Time
     let chain = parse(&chain_ders);
     let (mut current, intermediates) = chain.split_first()?;
     let mut path = Vec::new();
-    // The limit ends the search if intermediates have signed each other.
+    // The loop is bounded because intermediate CAs may have signed each other.
     for _ in 0..chain.len() {
         let matching_roots = roots.iter().filter(|root| *root == current || is_signed_by(current, root));
         // A file may have an old and a renewed certificate of the same CA. The one that expires last counts.

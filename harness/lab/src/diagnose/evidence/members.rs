@@ -4,8 +4,8 @@ use crate::diagnose::observations::{ListedMember, MemberProbe, ProbeFailure, Rea
 use quorate_judge::causes::{Evidence, Line, LiveMember, Member};
 use quorate_judge::history::Role;
 
-/// Returns a member with the fields that its probe gives. `failure` takes the place of the probe's own failure,
-/// because the caller may know better whose fault a failure was.
+/// Returns a member whose fields are filled in from `probe`. `failure` is used instead of `probe.failure`, because the
+/// caller may know better whether the member is to blame.
 pub(super) fn from_probe(name: &str, probe: &MemberProbe, failure: Option<ProbeFailure>) -> LiveMember {
     let serves = match failure {
         Some(ProbeFailure::Down(reason)) => Some(Err(reason)),
@@ -43,7 +43,7 @@ pub(super) fn add_to(evidence: &mut Evidence, mut members: Vec<LiveMember>, memb
     for member in &mut members {
         member.listed_as_learner = evidence.lists_as_learner(&member.name);
     }
-    // Rules treat a member without a status as down, so members that could not be checked are left out.
+    // The judge's rules treat a member without a status as down, so members that could not be checked are left out.
     for member in members.iter().filter(|member| member.serves.is_some()) {
         evidence.members.push(Member { name: member.name.clone(), status: member.status.clone() });
         let errors = member.status.iter().flat_map(|status| status.errors.clone());

@@ -23,7 +23,8 @@ pub(super) fn evidence(namespace: &Namespace) -> Evidence {
     evidence
 }
 
-/// Returns true if the error is old, and the operator has kept working since. It may have the permission by now.
+/// Returns true if the error is old, and the operator has kept working since. The operator may have been given the
+/// permission by now.
 pub(super) fn may_be_resolved(error: &ForbiddenError) -> bool {
     // Lines from the same second as the error may be its stack trace.
     let has_logged_since = error.log_ends_at.duration_since(error.logged_at).as_secs() > 0;
@@ -42,7 +43,8 @@ pub(super) fn with_pending_reason(status: &PodStatus) -> history::Pod {
     pod
 }
 
-/// Adds the pod, and also adds its reason as a line that rules can match.
+/// Adds the pod to the evidence. The reason for the pod's state is also added as a line, for the judge's rules to
+/// match.
 pub(super) fn add_pod(evidence: &mut Evidence, pod: history::Pod) {
     if let Some(reason) = &pod.reason {
         evidence.lines.push(Line { source: pod.name.clone(), role: pod.role, text: reason.clone() });
@@ -64,7 +66,7 @@ fn add_coredns(evidence: &mut Evidence, coredns: &CoreDns) {
     }
 }
 
-/// Whether a CoreDNS pod runs the stored Corefile. Each text gives the reason.
+/// Whether a CoreDNS pod runs the stored Corefile. `Stale` and `Unknown` hold the reason.
 #[derive(Debug, PartialEq)]
 pub(super) enum LoadedCorefile {
     Current,
@@ -101,7 +103,7 @@ mod tests {
     use super::*;
     use crate::diagnose::observations::LogLine;
 
-    /// Judges a CoreDNS that started at second 10. Each log line has its second.
+    /// Judges a CoreDNS that started at second 10. Each entry of `lines` is a time in seconds and a log line.
     fn loaded(changed_at: i64, lines: &[(i64, &str)], is_truncated: bool) -> LoadedCorefile {
         let at = |second| Timestamp::from_second(second).unwrap();
         let lines: Vec<_> =

@@ -68,8 +68,8 @@ fn name_of(entry: &ListedMember) -> String {
     if entry.peer.name.is_empty() { peer_host_of(entry) } else { entry.peer.name.clone() }
 }
 
-/// Returns why the member's status is not known, if it is not. What Kubernetes reports decides whether a failed probe
-/// is the member's fault.
+/// Returns why the member's status could not be read, or `None` if it was read. The state of the pod and of its node
+/// decides whether the member is to blame for a failed probe.
 pub(super) fn failure(pod: &MemberPod) -> Option<ProbeFailure> {
     let record = &pod.status.pod;
     if !pod.is_reported_running() && !pod.answered_as_itself() {
@@ -128,8 +128,8 @@ fn describe_if_ephemeral(storage: &Storage) -> Option<&'static str> {
 
 fn client_listener(cluster: &KubernetesCluster, pod: &MemberPod, now: Timestamp) -> Option<Listener> {
     let handshake = pod.probe.handshake.as_ref()?;
-    // A member verifies its clients with `--trusted-ca-file`. Another CA may have signed the member's own certificate,
-    // so this file can show that the certificate is trusted, but never that it is not.
+    // `--trusted-ca-file` is what a member verifies its clients with, and a different CA may have signed the member's
+    // own certificate. So the file is used only if it verifies that certificate. A mismatch proves nothing.
     let members_ca = pod.client_ca.iter().flatten().find(|ca| path_to_ca(&handshake.chain, ca, now).is_some());
     let port = ObservedPort {
         member: pod.name(),

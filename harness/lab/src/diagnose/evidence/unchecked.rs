@@ -117,7 +117,7 @@ fn add_unverified_chain(
     }
 }
 
-/// Adds the peer port of a member whose client port answered, if the peer port did not.
+/// Records the member's peer port as unchecked, if its client port answered and its peer port did not.
 fn add_peer_port(skipped: &mut SkippedChecks, pod: &MemberPod) {
     let Some(connection) = &pod.connection else { return };
     let Err(error) = &connection.peer_port else { return };

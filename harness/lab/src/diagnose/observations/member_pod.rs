@@ -23,7 +23,8 @@ pub(crate) struct MemberPod {
     pub client_ca: CaFile,
     /// `--peer-trusted-ca-file`.
     pub peer_ca: CaFile,
-    /// If no client certificate was available for the probe: why the Secret with the member's own key was unreadable.
+    /// Why the Secret with the member's own key could not be read. Set only if the probe had no client certificate to
+    /// try.
     pub key_error: Option<String>,
     pub probe: MemberProbe,
     /// `None` if the probe ran out of time, or if the pod is not reported as running and did not answer either.
@@ -105,7 +106,7 @@ pub(crate) enum Storage {
 pub(crate) struct PodConnection {
     /// Whether the results come from a forwarded port, which connects to the pod's loopback address.
     pub forwarded: bool,
-    /// Whether the client port answered when forwarded, after it had not answered the relay pod.
+    /// Whether the client port answered through a port-forward, but not when the relay connected to the pod's address.
     pub answers_only_on_loopback: bool,
     pub peer_port: Result<Handshake, String>,
 }
@@ -143,7 +144,8 @@ impl MemberPod {
         self.container_is_running && self.address().is_some()
     }
 
-    /// Returns true if a member returned its status, and is this pod's member and not another etcd at the same address.
+    /// Returns true if an etcd returned its status, and that etcd is this pod's member and not another at the same
+    /// address.
     pub fn answered_as_itself(&self) -> bool {
         let own_entry = self.probe.member_list.iter().find(|entry| self.probe.has_member_id(entry.peer.id));
         own_entry.is_some_and(|entry| self.was_forwarded() || self.has_own_peer_url(entry))
@@ -164,7 +166,8 @@ impl MemberPod {
                 let after_name = self.settings.dns_name.as_deref().and_then(|name| url.host.strip_prefix(name));
                 return after_name.is_some_and(|rest| rest.is_empty() || rest.starts_with(".svc"));
             }
-            // Whichever etcd has the address at present may advertise such a host too.
+            // Any etcd that now has the pod's address could advertise that address or `localhost`. For such a host, the
+            // member's name must match too.
             let is_address = url.host == "localhost" || url.host.parse::<IpAddr>().is_ok();
             advertised.contains(url) && (has_own_name || !is_address)
         };

@@ -2,7 +2,8 @@
 //!
 //! Serialized observations must not contain a private key, a password or any other secret. They therefore hold selected
 //! fields of Kubernetes objects and never a whole object, and free text such as a log is redacted when it is serialized.
-//! In memory that text is unchanged, so that redaction cannot affect a diagnosis. Redact whatever quotes it.
+//! In memory the text is not redacted, so that redaction cannot affect a diagnosis. Any output that quotes the text
+//! must therefore redact it.
 
 mod certificates;
 mod coredns;

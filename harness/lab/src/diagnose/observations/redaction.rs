@@ -43,7 +43,8 @@ pub(super) fn member_log<S: Serializer>(
 /// Redacts the lines as one text, because a private key spans several lines.
 fn redact_log(lines: &[String]) -> Vec<String> {
     let log = lines.join("\n");
-    // A variable's value may come from a Secret that the collector did not read, so the variable's name must decide.
+    // A variable's value may come from a Secret that the collector did not read, so the variable's name decides whether
+    // to redact the value.
     let log = LOGGED_VARIABLE.replace_all(&log, |found: &Captures| {
         format!("{}{}", &found["prefix"], secrets::redact_value(&found["name"], &found["value"]))
     });

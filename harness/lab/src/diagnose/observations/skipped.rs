@@ -15,7 +15,8 @@ pub(crate) mod check {
 pub(crate) struct SkippedChecks(Vec<Unchecked>);
 
 impl SkippedChecks {
-    /// Adds a check that something prevented. Such a check makes a diagnosis without faults inconclusive.
+    /// Adds a check that could not be made, for example for lack of a permission. If the diagnosis then finds no fault,
+    /// it is inconclusive.
     pub fn blocked(&mut self, what: impl Into<String>, why: impl Into<String>) {
         self.add(Unchecked { what: what.into(), why: why.into(), blocked: true });
     }

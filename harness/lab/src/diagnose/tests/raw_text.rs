@@ -1,4 +1,4 @@
-//! Text that looks like a password is judged as it is.
+//! Redaction must not change the text that a diagnosis judges, even if that text looks like a password.
 
 use super::collecting::{
     LOG_PATH, PODS_PATH, collect, collect_pods, pod_list, running_pod, waiting_pod, with_timestamps,

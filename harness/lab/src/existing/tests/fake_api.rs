@@ -51,8 +51,8 @@ pub enum Outage {
     None,
     /// Every write to the journal fails.
     Journal,
-    /// Every write after the next `writes` fails. With `applies_first`, the first of those that fail still takes
-    /// effect, as if only its response had been lost.
+    /// The next `writes` writes succeed, and every later write fails. With `applies_first`, the first failing write
+    /// still takes effect, as if only its response had been lost.
     After { writes: usize, applies_first: bool },
 }
 
@@ -105,7 +105,7 @@ impl FakeApi {
         self.state.lock().objects.remove(path);
     }
 
-    /// Returns every object but the journal, which its heartbeat keeps changing.
+    /// Returns every object except the journal, which changes with each heartbeat.
     pub fn snapshot(&self) -> BTreeMap<String, Value> {
         let mut objects = self.state.lock().objects.clone();
         objects.remove(JOURNAL);

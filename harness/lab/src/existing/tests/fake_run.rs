@@ -79,7 +79,7 @@ impl FakeRun {
         self.inject(Drain::new(Targets::new(&[member])?, None)?).await
     }
 
-    /// Ends the scenario and the run. No fault is healed first, so the journal alone must undo them.
+    /// Ends the scenario and the run. The faults are not healed first, so the journal alone must undo them.
     pub async fn finish(self) -> Result<()> {
         self.lab.finish(Ok(())).await?;
         self.session.close(&self.client, &no_docker()).await

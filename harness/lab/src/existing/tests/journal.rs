@@ -12,7 +12,8 @@ use anyhow::Result;
 use quorate_spec::{Nodes, Taint, TaintEffect};
 use serde_json::json;
 
-/// One entry of each type, as commit e77fb67 wrote them. Users' clusters may hold such a journal, so never edit this file.
+/// One entry of each type, as commit e77fb67 wrote them. Users' clusters may hold such a journal, so never edit the
+/// JSON file.
 const OLD_JOURNAL: &str = include_str!("journal-e77fb67.json");
 
 /// Each change outside the scenario's namespace that a run can make through the API alone.

@@ -123,8 +123,8 @@ impl Region {
         match file {
             // The database begins with two copies of its header.
             DataFile::Db => Self { path: folders.database(), offset: 0 },
-            // This is inside the first record of the latest log. etcd would take a damaged record length for a torn
-            // write, and would cut the log off there.
+            // This offset is inside the first record of the latest WAL file, after the record's length. etcd would
+            // treat a damaged length as a torn write, and would truncate the log there.
             DataFile::Wal => Self { path: format!("$(ls {}/*.wal | tail -n 1)", folders.wal), offset: 40 },
         }
     }
@@ -153,7 +153,8 @@ async fn last_bytes_of(shell: &dyn Shell, folders: &DataFolders, text: &str) -> 
     Ok(found.lines().flat_map(|line| last_bytes_in_line(line, text)).collect())
 }
 
-/// The same, for one line of `strings -t d`, which is an offset and the string that starts there.
+/// Like [`last_bytes_of`], for one line of `strings -t d`. Such a line has an offset, and then the string at that
+/// offset.
 fn last_bytes_in_line(line: &str, text: &str) -> Vec<usize> {
     let Some((offset, string)) = line.trim_start().split_once(' ') else { return Vec::new() };
     let Ok(offset) = offset.parse::<usize>() else { return Vec::new() };

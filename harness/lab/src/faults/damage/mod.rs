@@ -19,8 +19,8 @@ use quorate_judge::history::FaultKind;
 use quorate_spec::Corruption;
 use std::sync::Arc;
 
-/// Where the lab runs the members itself, healing puts their data back. Elsewhere the fault ends with its step, and
-/// repairing the members is the target's job.
+/// A fault that deletes or damages members' data. In a lab that runs the members itself, healing restores the data. On
+/// Kubernetes the fault ends with its step, and repairing the members is the target's job.
 pub struct DamageData {
     targets: Targets,
     damage: Damage,
@@ -35,7 +35,8 @@ struct DamagedMember {
 
 /// How a member is kept from writing while its files are damaged.
 enum Control {
-    /// The program is stopped, and afterwards started again. The two scripts run before and after the damage.
+    /// The program is stopped, and afterwards started again. The scripts `before` and `after` run before and after the
+    /// damage.
     Program { program: Arc<dyn Program>, grace_seconds: i32, before: String, after: String },
     /// The processes get SIGSTOP, and afterwards SIGKILL.
     Pod(Processes),
@@ -65,9 +66,11 @@ impl DamageData {
                 Damage::Overwrite { .. } | Damage::FlipText(_) => "true".to_owned(),
             };
             let control = if let Damage::FlipText(text) = &self.damage {
-                // Such a member goes on voting, so an older copy of its log must never return.
+                // A member with flipped text keeps voting, so restoring an older copy of its Raft log would be unsafe.
+                // The undo flips the text back instead.
                 undos.push(Undo::RepairText { member: name, damaged_text: files::flipped(text) });
-                // A graceful stop leaves all that was written in the database, where the text is looked for.
+                // Stop gracefully, so that etcd flushes every write to the database file, which is searched for the
+                // text.
                 let grace_seconds = faults.grace_seconds(lab, member);
                 Control::Program { program, grace_seconds, before: "true".to_owned(), after }
             } else {
@@ -89,7 +92,7 @@ impl DamageData {
                 control: Control::Pod(processes),
             });
         }
-        // These run only if the step breaks off. A stopped process must never continue on damaged files.
+        // These undos run only if the step fails partway. A stopped process must never resume on damaged files.
         let kill = |member: &Member| Undo::RunScript {
             place: member.clone(),
             script: Processes::signal_script(member, "KILL"),
@@ -127,7 +130,7 @@ impl Fault for DamageData {
         try_join_all(self.members.iter().map(DamagedMember::restart)).await?;
         if lab.programs().is_some() {
             self.targets.iter().for_each(|member| faults.program_was_started(lab, &member.name));
-            // The time spent on saving the data is the lab's, and not the member's.
+            // The time that the lab spent on saving the data must not count towards the member's recovery.
             faults.restart_clock(lab);
         } else {
             self.targets.iter().for_each(|member| lab.view().mark_killed(member));

@@ -24,7 +24,7 @@ pub struct FakeLab {
     folder: tempfile::TempDir,
     /// Every change that was asked for, such as `stop a`.
     pub changes: RefCell<Vec<String>>,
-    /// Changes that start with this fail.
+    /// A change fails if its description starts with this text.
     pub failing: RefCell<Option<&'static str>>,
     /// Whether changes report success and do nothing.
     pub ignores_changes: bool,

@@ -27,7 +27,7 @@ pub(in crate::faults) struct Subject {
     /// `None` stands for every name.
     pub name: Option<Name>,
     pub answers: Vec<String>,
-    /// The member that has the name, if the fault names members.
+    /// The member whose name this is, if the fault selects members.
     pub member: Option<String>,
 }
 
@@ -163,8 +163,8 @@ impl CurrentRules for FollowedNames {
     }
 }
 
-/// Keeps a fault's `template` blocks up to date. CoreDNS takes seconds to load a changed Corefile. Until then the
-/// queries about a new name are dropped, so that none gets a true answer.
+/// Keeps a fault's `template` blocks up to date. CoreDNS takes seconds to load a changed Corefile. Until then, queries
+/// about a member's new name are dropped, so that no query gets the true answer.
 pub(in crate::faults) struct FollowTemplates {
     names: FollowedNames,
     templates: SharedTemplates,
@@ -213,7 +213,8 @@ impl Reapply for FollowTemplates {
         Ok(())
     }
 
-    /// Waits for a reload in progress. Its log line would otherwise be taken for that of the heal's reload.
+    /// Waits for any reload that is in progress. Otherwise healing would mistake this reload's log line for that of its
+    /// own reload.
     async fn finish(&mut self) {
         self.reload.join_next().await;
     }

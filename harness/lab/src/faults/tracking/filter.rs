@@ -13,7 +13,7 @@ use std::time::Duration;
 
 /// Heartbeats and the harness's own polls give a filter a packet to drop well within this time.
 pub(in crate::faults) const PROOF_LIMIT: Duration = Duration::from_secs(5);
-/// A sandbox sends and receives a member's packets, and a node forwards them.
+/// The netfilter hooks to filter. A member's packets pass `input` and `output` in a sandbox, and `forward` on a node.
 const HOOKS: [&str; 3] = ["input", "output", "forward"];
 
 /// The packets to drop for one pod or node.
@@ -58,7 +58,8 @@ impl Table {
         self.rules.subject.shell.run(&script).await.map(drop)
     }
 
-    /// Returns a script that deletes the table. It declares the table first, so it also works if there is none.
+    /// Returns a script that deletes the table. The script declares the table first, so it also works if the table does
+    /// not exist.
     fn delete_script(&self) -> String {
         format!("nft 'table {0}; delete table {0}'", self.name)
     }
@@ -78,7 +79,8 @@ impl Table {
     }
 }
 
-/// The tables of one fault. Clones share them, so that a proof sees the tables that a follower has added.
+/// The tables of one fault. Clones share the tables, so that the proof also sees those that [`FollowFilters`] adds
+/// later.
 #[derive(Clone, Default)]
 pub(in crate::faults) struct Filters(Arc<Mutex<Vec<Table>>>);
 
@@ -101,8 +103,8 @@ impl Filters {
         join_all(self.tables().iter().map(Table::create)).await.into_iter().collect()
     }
 
-    /// Creates the tables that are missing from `wanted`, and then deletes those that are not in it. Returns the
-    /// subjects that had no table at their current address.
+    /// Creates a table for each of the `wanted` rules that has none, and then deletes the tables that are no longer
+    /// wanted. Returns the subjects that had no table at their current address.
     pub async fn update(&self, wanted: &[Rules], undos: &UndoList) -> Result<Vec<Located>> {
         let current = self.tables();
         let mut missing = Vec::new();
@@ -127,7 +129,8 @@ impl Filters {
 
     async fn add(&self, table: Table, undos: &UndoList) -> Result<()> {
         undos.push(table.undo());
-        // nft creates all of a table or nothing. The node may have stopped, and then no undo could run there.
+        // If nft fails, it has created nothing, so drop the undo. The node may have stopped, and the undo would then
+        // fail too.
         table.create().await.inspect_err(|_| table.forget_undo(undos))?;
         self.0.lock().push(table);
         Ok(())

@@ -40,7 +40,8 @@ impl FollowContext {
         let _ = proof::record(&self.lab.recorder, self.fault, Err(reason));
     }
 
-    /// Records that the fault is now in force on a new container or address, or a gap if etcd already served there.
+    /// Records that the fault is now in force on a new container or address. If etcd has already served there without
+    /// the fault, records a gap instead.
     pub async fn record_applied_to(&self, pod: &Located, evidence: String) -> Result<()> {
         if pod.has_served(self.tracker.etcd_container()).await? {
             self.record_gap(anyhow!("{} served before the fault could be applied to it again", pod.member.name));
@@ -69,12 +70,13 @@ pub(in crate::faults) struct Follower {
 struct State {
     fault: Box<dyn Reapply>,
     context: FollowContext,
-    /// When the current run of failed attempts began.
+    /// When the first of the current consecutive failures happened.
     failing_since: Option<Instant>,
 }
 
 impl State {
-    /// Reapplies the fault once. Returns false, having recorded a gap, if attempts have failed for `patience`.
+    /// Reapplies the fault once. If every attempt has failed for as long as `patience`, records a gap and returns
+    /// false.
     async fn reapply(&mut self, patience: Duration) -> bool {
         let attempted = Instant::now();
         let Err(error) = self.fault.reapply(&self.context).await else {
@@ -97,7 +99,7 @@ impl Follower {
         Self { state, task }
     }
 
-    /// Stops following, but never in the middle of a change.
+    /// Stops the task. If the task is reapplying the fault, waits for that to finish first.
     pub async fn stop(&self) {
         let mut state = self.state.lock().await;
         self.task.abort();

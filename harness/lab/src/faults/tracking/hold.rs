@@ -1,4 +1,4 @@
-//! Faults that act on a member's processes, and so must be applied to each new one: `pause` and `stall-disk`.
+//! Faults that act on a member's processes, and so must be applied to each new process: `pause` and `stall-disk`.
 
 use super::follow::{FollowContext, Reapply};
 use super::locate::Locator;
@@ -20,17 +20,19 @@ const SIGNAL_LIMIT: Duration = Duration::from_secs(10);
 /// What a fault does to one container's processes.
 #[async_trait]
 pub(in crate::faults) trait ProcessEffect: Clone + Send + Sync + 'static {
-    /// Completes "the process is", for evidence.
+    /// Completes the phrase "the process is ..." in the fault's evidence.
     const STATE: &str;
     const STOPS_PROCESS: bool;
 
     async fn apply(&self, fault: u32, member: &Member, processes: &Processes) -> Result<()>;
 
-    /// The undo may run after the container has ended, when its process IDs may belong to other processes.
+    /// Returns the undo of [`Self::apply`]. The undo must not rely on saved process IDs, because it may run after the
+    /// container has ended and the IDs have been reused.
     fn undo(&self, fault: u32, member: &Member) -> Undo;
 }
 
-/// Returns the processes of each member. Faults find them all before they act, so that the members are hit together.
+/// Returns the processes of each member. A fault finds all the processes before it acts, so that it affects the members
+/// at the same time.
 pub(in crate::faults) async fn processes_of(lab: &dyn Backend, members: &[Member]) -> Result<Vec<Processes>> {
     let find = async |member: &Member| {
         ensure!(member.container.is_some(), "{} has no running process to signal", member.name);
@@ -105,7 +107,7 @@ struct Extension<E> {
 }
 
 impl<E: ProcessEffect> Extension<E> {
-    /// Returns the evidence.
+    /// Applies the effect to a new container's processes, and returns the evidence.
     async fn extend_to(&self, member: &Member, processes: &Processes) -> Result<String> {
         self.undos.push(self.effect.undo(self.fault, member));
         self.effect.apply(self.fault, member, processes).await?;

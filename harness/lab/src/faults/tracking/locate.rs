@@ -1,5 +1,5 @@
-//! Finds a pod's address and container by asking its node. The kubelet reports both up to a second after etcd has
-//! started, and a member must not serve for that long without its fault.
+//! Finds a pod's address and container by asking its node. The kubelet's report of them can come a second after etcd
+//! has started, which is too long for a member to serve without its fault.
 
 use super::follow::FollowContext;
 use crate::backend::{Backend, Shell};
@@ -13,7 +13,8 @@ use std::time::{Duration, Instant};
 
 /// containerd has a folder here for each container of the node, the pods' sandboxes included.
 const TASKS: &str = "/proc/1/root/run/containerd/io.containerd.runtime.v2.task/k8s.io";
-/// How often a node is asked when it is off, or when its pod runs as reported. No pod is restarted this quickly.
+/// How often to check a node again while the node is off, or while its pod runs as the kubelet reports. A pod takes
+/// longer than this to restart.
 const RECHECK_EVERY: Duration = Duration::from_millis(150);
 
 /// A pod as it is at this moment, with the fault tools that see its processes and packets.
@@ -24,7 +25,8 @@ pub(in crate::faults) struct Located {
 }
 
 impl Located {
-    /// Returns the members as the view has them, each with its shell. Asks no node.
+    /// Returns the members as the lab's view has them, each with its shell. Does not ask the nodes for newer
+    /// information.
     pub async fn all(lab: &dyn Backend, members: &[Member]) -> Result<Vec<Self>> {
         let locate = async |member: &Member| Ok(Self { member: member.clone(), shell: lab.shell(member).await? });
         futures::future::try_join_all(members.iter().map(locate)).await
@@ -49,7 +51,7 @@ fn has_served_script(config: &str, log_prefix: &str, etcd_container: &str) -> St
     format!("set -- {arguments}\n{}", embedded::text("lab/has-served.sh"))
 }
 
-/// What a node runs for the newest pod of one name.
+/// What a node is running for a pod. If several pods have had the same name, this describes the newest.
 #[derive(Debug, Default, PartialEq)]
 struct Running {
     /// The addresses in the pod's network namespace. Empty if the node has no such pod.
@@ -78,17 +80,18 @@ impl Running {
         running
     }
 
-    /// Returns `reported`, with the address and the container that the node has for it.
+    /// Returns `reported`, with its address and container replaced by those found on the node.
     fn correct(&self, reported: &Member) -> Member {
         let address = match self.addresses[..] {
-            // The node may have another container runtime, and then the kubelet's report is all that there is.
+            // The node may use a runtime other than containerd, so fall back to the kubelet's report.
             [] if reported.container.is_some() => return reported.clone(),
             [] => None,
             [first, ..] if self.addresses.iter().all(|address| *address == first) => Some(first),
             // A pod on the host's network sees all the addresses of its node.
             _ => reported.address,
         };
-        // A container that the kubelet reports in this very pod must not escape its fault, whatever the node said.
+        // If the node showed no container but the address matches, use the container that the kubelet reports.
+        // Otherwise that container would escape the fault.
         let reported_here = reported.container.clone().filter(|_| address.is_some() && address == reported.address);
         Member { address, container: self.container.clone().or(reported_here), ..reported.clone() }
     }
@@ -100,7 +103,8 @@ struct NodeAnswer {
     reported: Member,
     /// `None` while the node is off.
     found: Option<Located>,
-    /// The node's containers at that time. `None` if etcd is about to start, which will not change that list.
+    /// The node's list of containers at the time of the answer. A change to the list makes the answer stale. `None` if
+    /// etcd is about to start, because that start will not change the list.
     tasks: Option<String>,
     checked: Instant,
 }
@@ -142,8 +146,8 @@ pub(in crate::faults) struct Locator {
 }
 
 impl Locator {
-    /// Returns each `reported` pod that is on a running node. Also returns earlier pods that their nodes still run,
-    /// because a pod that is deleted by force outlives its object.
+    /// Returns each `reported` pod that is on a running node. Also returns pods from earlier calls that are no longer
+    /// reported but still run, because a force-deleted pod's processes outlive its API object.
     pub async fn locate(&mut self, context: &FollowContext, mut reported: Vec<Member>) -> Result<Vec<Located>> {
         reported.retain(|pod| pod.node.is_some());
         for earlier in self.answers.iter().filter_map(|answer| answer.found.as_ref()) {

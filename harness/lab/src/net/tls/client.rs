@@ -22,8 +22,8 @@ pub(crate) struct Trust {
 }
 
 impl Trust {
-    /// Trusts only a new CA that has signed nothing. It lets a probe run against a cluster that has no known CA, to show
-    /// either that the port does not use TLS or that its certificate is untrusted.
+    /// Returns settings that trust only a new CA that has signed nothing. With these, a probe can run against a cluster
+    /// whose CA is unknown, and show either that the port does not use TLS or that its certificate is untrusted.
     pub fn unrelated() -> Result<Self> {
         Ok(Self { ca: Authority::new("unrelated CA")?.credentials().certificate, client: None })
     }

@@ -54,7 +54,8 @@ pub(crate) async fn probe(
         Ok(Ok(())) => Ok(Handshake::Accepted),
         Ok(Err(error)) => match classify_failure(&error) {
             Some(failure) => Ok(failure),
-            // Without TLS, etcd just closes the connection on a handshake. A plain HTTP request confirms that case.
+            // A port without TLS just closes the connection during the handshake. A plain HTTP request confirms that
+            // the port has no TLS.
             None if verifier.served.get().is_none() && answers_plain_http(dialer, member, port).await => {
                 Ok(Handshake::NotTls)
             }
