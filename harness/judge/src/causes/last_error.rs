@@ -69,8 +69,11 @@ pub fn last_error(lines: &[&str]) -> Option<String> {
 /// the first half of a password would not be recognised and redacted later.
 pub(super) fn shorten(text: &str, limit: usize) -> String {
     let Some((end, _)) = text.char_indices().nth(limit) else { return text.to_owned() };
-    let whole_words = text[..end].rfind([' ', '"']).unwrap_or(0);
-    format!("{}...", &text[..whole_words])
+    let whole_words = &text[..text[..end].rfind([' ', '"']).unwrap_or(0)];
+    // A password in quotes may have several words.
+    let open_quote = whole_words.rfind('"').filter(|_| whole_words.matches('"').count() % 2 == 1);
+    let starts_value = |quote: &usize| whole_words[..*quote].trim_end().ends_with(['=', ':']);
+    format!("{}...", &whole_words[..open_quote.filter(starts_value).unwrap_or(whole_words.len())])
 }
 
 fn fatal_entry(entries: &[Entry]) -> Option<&Entry> {

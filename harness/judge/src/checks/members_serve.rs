@@ -24,7 +24,7 @@ fn conclude(history: &HistoryIndex, at: Micros, members: &FinalMembers) -> Concl
     let others = members.down.iter().filter(|member| member.name != first.name);
     let mut details: Vec<String> = others.map(|member| format!("Nor does {}: {}", member.name, member.saw)).collect();
     if first.exited {
-        return Conclusion::Failed(Violation::new(at, FailureCode::MemberDown, details).with_summary(summary));
+        return Conclusion::Failed(Violation::new(at, FailureCode::MemberExited, details).with_summary(summary));
     }
     details.push(format!("Every fault had been healed for {:.1} s.", seconds(at.saturating_sub(members.since))));
     Conclusion::failed_unless_starved(

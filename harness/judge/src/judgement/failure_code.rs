@@ -24,6 +24,8 @@ pub enum FailureCode {
     // Members.
     #[strum(message = "a member does not serve at the end")]
     MemberDown,
+    #[strum(message = "a member has exited, and does not serve at the end")]
+    MemberExited,
     #[strum(message = "a member panicked")]
     MemberPanicked,
     #[strum(message = "a member serves linearizable reads without having caught up")]

@@ -107,7 +107,7 @@ impl OldLeader<'_> {
             }
             _ => false,
         });
-        let heard = self.last_followed(history, until).map(|at| at.saturating_sub(2 * election_timeout));
+        let heard = self.last_followed(history, until).map(|at| at.saturating_sub(election_timeout.saturating_mul(2)));
         handover.map(|record| record.at).max(heard)
     }
 }

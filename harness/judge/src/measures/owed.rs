@@ -22,7 +22,7 @@ const ALARM_MEMORY: Micros = 2 * SECOND;
 /// Returns how much longer a member can take to notice a lost leader than with etcd's default timing. Noticing takes up
 /// to two election timeouts. `DETECTION_TIME`, `OPERATOR_LAG` and budgets already allow for the default.
 fn extra_election_time(election_timeout: Micros) -> Micros {
-    2 * election_timeout.saturating_sub(DEFAULT_ELECTION_TIMEOUT)
+    election_timeout.saturating_sub(DEFAULT_ELECTION_TIMEOUT).saturating_mul(2)
 }
 
 /// The period from a fault on a member, or the deletion of its pod, until the member answers again.
@@ -87,7 +87,8 @@ fn absences_by_deletion<'a>(history: &HistoryIndex<'a>) -> Vec<Absence<'a>> {
 }
 
 /// Returns the absences that can excuse an outage. Deleting a member's pod counts only if the other members were
-/// healthy. During an upgrade, the operator is not expected to know of faults from the last `OPERATOR_LAG`.
+/// healthy. Once an upgrade has been requested, the operator deletes pods on its own schedule, and is not expected to
+/// know of faults from the last `OPERATOR_LAG`.
 fn excused_absences<'a>(history: &HistoryIndex<'a>, extra_time: Micros) -> Vec<Absence<'a>> {
     let by_fault = absences_by_fault(history, extra_time);
     let by_deletion = absences_by_deletion(history);
@@ -95,7 +96,7 @@ fn excused_absences<'a>(history: &HistoryIndex<'a>, extra_time: Micros) -> Vec<A
         let at = deletion.during.start;
         let is_upgrade =
             history.steps.iter().any(|step| step.started <= at && StepKind::of(step.text) == StepKind::Upgrade);
-        let known_until = if is_upgrade { at.saturating_sub(OPERATOR_LAG + extra_time) } else { at };
+        let known_until = if is_upgrade { at.saturating_sub(OPERATOR_LAG.saturating_add(extra_time)) } else { at };
         let is_other_absent = |other: &Absence| other.member != deletion.member && other.during.contains(&at);
         let had_known_fault = by_fault.iter().any(|other| is_other_absent(other) && other.during.start <= known_until);
         !had_known_fault && !by_deletion.iter().any(is_other_absent)

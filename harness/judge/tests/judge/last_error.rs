@@ -59,4 +59,5 @@ fn the_error_of_an_earlier_process_is_not_quoted() {
 fn a_long_error_is_cut_between_words_so_that_no_half_of_a_password_is_left() {
     let start = format!("panic: {}", "é".repeat(285));
     assert_eq!(last_error(&[&format!("{start} hunter2-hunter2")]).unwrap(), format!("{start}..."));
+    assert_eq!(last_error(&[&format!("{start} a=\"b c-hunter2\"")]).unwrap(), format!("{start} a=..."));
 }

@@ -184,7 +184,7 @@ pub async fn restore_through_target(
     };
     let record_restore = async {
         let expected = format!("the members to be replaced within {LIMIT:?}");
-        let replaced = wait::until("the old members to end", LIMIT, check_replaced).await;
+        let replaced = wait::within("the old members to end", LIMIT, check_replaced).await;
         replaced.map_err(|last| StepError::late("target", expected, &last))?;
         Ok(lab.recorder().record(Event::Restore { snapshot: name.to_owned() }))
     };

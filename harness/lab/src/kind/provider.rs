@@ -86,7 +86,7 @@ impl ClusterProvider for KindProvider {
         healed?;
         let remaining = delete_new_objects(cluster, initial).await?;
         initial.check_unchanged_in(&remaining)?;
-        delete_leader_locks(&cluster.api).await
+        delete_leader_locks(&cluster.api, &initial.ids()).await
     }
 
     fn kept_lab(&self) -> Result<KeptLab> {

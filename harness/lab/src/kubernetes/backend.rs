@@ -50,7 +50,9 @@ impl KubernetesBackend {
         let planned_target = plan.target.as_ref().context("the scenario has no target")?;
         let target = &planned_target.definition;
         let initial_objects = Inventory::take(&cluster.api).await?;
-        cluster.api.policy.record_undo(JournalEntry::Empty { kept: initial_objects.ids() }).await?;
+        let mut kept = initial_objects.ids();
+        kept.extend(super::inventory::leader_locks(&cluster.api).await?);
+        cluster.api.policy.record_undo(JournalEntry::Empty { kept }).await?;
 
         let target_images = target.images.iter().map(|name| (name, &planned_target.source));
         let scenario_images = plan.scenario.images.iter().map(|name| (name, &plan.source));

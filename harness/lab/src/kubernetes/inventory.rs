@@ -146,15 +146,26 @@ pub(crate) async fn delete_all_except(kube: &KubeApi, kept: &BTreeSet<ObjectId>)
         Inventory::of_kinds(kube, &kinds).await?.delete_new(kube, kept, PodDeletion::ByKubelet).await
     })
     .await?;
-    delete_leader_locks(kube).await
+    delete_leader_locks(kube, kept).await
 }
 
-/// Deletes the leader-election locks in the scenario's namespace. Otherwise the next scenario's operator would wait for
-/// them to expire.
-pub(crate) async fn delete_leader_locks(kube: &KubeApi) -> Result<()> {
-    for kind in ["Lease", "Endpoints"] {
-        let api = kube.for_kind(kind, None, None).await?;
-        api.delete_collection(&DeleteParams::default(), &ListParams::default()).await?;
+/// Returns the objects in the scenario's namespace that can serve as leader-election locks. An inventory leaves them
+/// out, because they change all the time.
+pub(crate) async fn leader_locks(kube: &KubeApi) -> Result<BTreeSet<ObjectId>> {
+    let mut locks = BTreeSet::new();
+    for kind in ["Lease.coordination.k8s.io", "Endpoints."] {
+        for object in kube.for_kind(kind, None, None).await?.list(&ListParams::default()).await? {
+            locks.insert((kind.to_owned(), object.namespace(), object.name_any()));
+        }
+    }
+    Ok(locks)
+}
+
+/// Deletes the leader-election locks that are not in `kept`. Otherwise the next scenario's operator would wait for them
+/// to expire.
+pub(crate) async fn delete_leader_locks(kube: &KubeApi, kept: &BTreeSet<ObjectId>) -> Result<()> {
+    for (kind, _namespace, name) in leader_locks(kube).await?.difference(kept) {
+        ignore_status(404, kube.for_kind(kind, None, None).await?.delete(name, &DeleteParams::default()).await)?;
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! How a command ends: its exit status, or the error that stopped it.
 
-use crate::output::console::{self, Console};
+use crate::output::console::{self, Console, sanitize_line};
 use crate::session::Session;
 use quorate_judge::Verdict;
 use quorate_report::{Report, counted, terminal, verdict_of};
@@ -94,7 +94,8 @@ pub(super) async fn finish_session(
     console.finish();
     match run_result.and(closed) {
         Ok(report) => {
-            console::print(&format!("\nreport: {}", session.out().join("index.html").display()));
+            let page = session.out().join("index.html");
+            console::print(&format!("\nreport: {}", sanitize_line(&page.to_string_lossy())));
             Ok(print_summary(&report))
         }
         // A `Host` error would exit as inconclusive, and hide the failure that was already found.

@@ -98,7 +98,7 @@ impl Selection<'_> {
         plans.retain(|plan| {
             let Some(first) = source_by_name.insert(plan.name(), plan.source.clone()) else { return true };
             if canonical(&first) != canonical(&plan.source) {
-                let message = format!("the name `{}` is also that of {first}; rename one", plan.name());
+                let message = format!("the name `{}` is already used by {first}; rename one", plan.name());
                 self.report(&plan.source.to_string(), message);
             }
             false

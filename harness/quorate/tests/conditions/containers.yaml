@@ -75,3 +75,9 @@ cases:
         - expect: {apiserver: ready, within: 60s}
         - expect: {object: {kind: ConfigMap, name: never-created}}
     must-fail: {check: object, says: never-created; saw none}
+  - name: for
+    set:
+      check:
+        - lease: {name: l, key: /a, ttl: 3s, keep-alive: false}
+        - expect: {lease: {name: l, state: held}, for: 15s}
+    must-fail: {check: lease, says: "for 15s, which held for"}

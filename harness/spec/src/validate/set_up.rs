@@ -103,8 +103,11 @@ fn check_deadline(plan: &Plan, problems: &mut Problems) {
 
 fn check_must_fail_names(must_fail: &MustFail, names: &Names, root: &Node, problems: &mut Problems) {
     let checks = names.all_checks();
-    for check in must_fail.check.iter().chain(&must_fail.also) {
+    if let Some(check) = &must_fail.check {
         check_known("check", check, &checks, root.line_of("must-fail.check"), problems);
+    }
+    for check in &must_fail.also {
+        check_known("check", check, &checks, root.line_of("must-fail.also"), problems);
     }
     if let Some(cause) = &must_fail.cause {
         check_known("cause", cause, &names.causes, root.line_of("must-fail.cause"), problems);

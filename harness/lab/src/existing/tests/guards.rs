@@ -171,8 +171,12 @@ async fn namespaces_that_the_user_has_prepared_keep_their_earlier_objects() {
         );
     }
     api.put("/api/v1/namespaces/quorate-run/configmaps/users", json!({}));
+    api.put("/api/v1/namespaces/quorate-run/endpoints/users", json!({}));
+    let leases = "/apis/coordination.k8s.io/v1/namespaces/quorate-run/leases";
+    api.put(&format!("{leases}/users"), json!({}));
     let before = api.snapshot();
     let run = FakeRun::start(&api).await.unwrap();
+    api.put(&format!("{leases}/operator-lock"), json!({}));
     run.apply(config_map("scenarios")).await.unwrap();
     run.finish().await.unwrap();
     assert_eq!(api.snapshot(), before);
