@@ -22,8 +22,9 @@ use std::time::Duration;
 /// The numbers that shapers can have. A shaper's number is both the ID of its routing table and the firewall mark that
 /// selects that table. The kernel reserves the tables from 253 on.
 const NUMBERS: std::ops::Range<u32> = 10..250;
-/// A shaper marks each packet that it forwards with `PASSED` plus its own number. Only a shaper with a higher number
-/// then takes that packet.
+/// A member with several faults, such as `delay` and `bandwidth`, has a shaper for each. A packet passes through each
+/// shaper at most once, lowest number first. To record how far the packet has got, a shaper marks it with `PASSED` plus
+/// the shaper's own number.
 const PASSED: u32 = 1000;
 const START_LIMIT: Duration = Duration::from_secs(30);
 

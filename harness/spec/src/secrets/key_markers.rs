@@ -12,10 +12,13 @@ const KEY_LABELS: [&str; 6] = ["PRIVATE", "RSA PRIVATE", "EC PRIVATE", "DSA PRIV
 const PUBLIC_LABELS: [&str; 2] = ["CERTIFICATE", "PUBLIC KEY"];
 /// Bytes near the start of a key's DER that are the same in every key of that type.
 const KEY_STARTS: [&[u8]; 8] = [
-    // PKCS #8: RSA, P-256, P-384 or P-521, and Ed25519.
+    // PKCS #8: RSA.
     b"\x02\x01\x00\x30\x0d\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x01\x05\x00",
+    // PKCS #8: P-256.
     b"\x02\x01\x00\x30\x13\x06\x07\x2a\x86\x48\xce\x3d",
+    // PKCS #8: P-384 and P-521.
     b"\x02\x01\x00\x30\x10\x06\x07\x2a\x86\x48\xce\x3d",
+    // PKCS #8: Ed25519.
     b"\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20",
     // PKCS #1: 2048 and 4096 bits.
     b"\x02\x01\x00\x02\x82\x01\x01\x00",
@@ -39,7 +42,7 @@ pub(super) enum Marker {
 static MARKERS: LazyLock<[(Marker, Regex); 4]> = LazyLock::new(|| {
     let key_begins = [pem_boundaries("BEGIN", &KEY_LABELS), KEY_STARTS.map(<[u8]>::to_vec).into()].concat();
     [
-        // The second form is the heading of `openssl pkey -text`.
+        // `PrivateKey...bit` matches the heading that `openssl pkey -text` prints, such as `Private-Key: (256 bit)`.
         (Marker::KeyBegins, pattern("BEGIN[A-Z]{0,9}PRIVATEKEY|PrivateKey[0-9]{3,4}bit", &key_begins)),
         (Marker::KeyEnds, pattern("END[A-Z]{0,9}PRIVATEKEY", &pem_boundaries("END", &KEY_LABELS))),
         (

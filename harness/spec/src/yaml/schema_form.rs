@@ -8,7 +8,8 @@ use serde_json::{Map, Value};
 pub(super) struct Form<'a>(pub &'a Value);
 
 impl<'a> Form<'a> {
-    /// Returns the forms that `schema` allows, other than null. References are looked up in `root`.
+    /// Returns every form that `schema` allows, other than null. The forms are alternatives, from `oneOf` or `anyOf`;
+    /// this function does not read the keyword `allOf`. References are looked up in `root`.
     pub fn all_of(schema: &'a Value, root: &'a Value) -> Vec<Self> {
         let referenced = schema["$ref"].as_str().and_then(|pointer| root.pointer(pointer.trim_start_matches('#')));
         if let Some(referenced) = referenced {
