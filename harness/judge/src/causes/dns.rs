@@ -96,6 +96,18 @@ fn with_reverse_zones(evidence: &Evidence) -> String {
     format!("kubernetes {} in-addr.arpa ip6.arpa {{ ... }}", domain.unwrap_or("cluster.local"))
 }
 
+/// Whether this address lacks its PTR record only because its pod was deleted: no remaining pod is known to lack one.
+/// Peers then reject the pod while it shuts down, which is an effect of the deletion and causes nothing.
+fn lost_ptr_with_pod(evidence: &Evidence, address: &str) -> bool {
+    let (deleted, remaining): (Vec<_>, Vec<_>) =
+        evidence.pods.iter().partition(|pod| matches!(pod.state, PodState::Terminating | PodState::Gone));
+    let lacks_ptr = |name: &String| {
+        probes(evidence, "PTR").any(|probe| probe.member.as_ref() == Some(name) && probe.answers.is_empty())
+    };
+    deleted.iter().any(|pod| pod.address.as_deref() == Some(address))
+        && !remaining.iter().any(|pod| pod.address.as_deref() == Some(address) || lacks_ptr(&pod.name))
+}
+
 pub(super) fn no_reverse_dns(evidence: &Evidence) -> Option<Explanation> {
     let is_unlisted = |zone: &str| is_unlisted(evidence, zone);
     let rejection = rejections(evidence).find(|rejection| {
@@ -103,7 +115,9 @@ pub(super) fn no_reverse_dns(evidence: &Evidence) -> Option<Explanation> {
         let no_address_has_ptr = || probes(evidence, "PTR").all(|probe| probe.answers.is_empty());
         let lacks_ptr_without_probe =
             || is_unlisted(zone_of(rejection.address)) || (rejection.lookup_failed && no_address_has_ptr());
-        rejection.names.iter().all(|name| name.starts_with("*."))
+        let is_cause = is_unlisted(zone_of(rejection.address)) || !lost_ptr_with_pod(evidence, rejection.address);
+        is_cause
+            && rejection.names.iter().all(|name| name.starts_with("*."))
             && rejection.probe.map_or_else(lacks_ptr_without_probe, |probe| probe.answers.is_empty())
     })?;
     let zone = zone_of(rejection.address);

@@ -1,4 +1,4 @@
-//! The causes of real failures. The histories are from the `containers` lab, without their calls and routine log lines.
+//! The causes of real failures. The histories are from real labs, without their calls and routine log lines.
 
 use quorate_judge::history::History;
 use quorate_judge::{Cause, Verdict, judge};
@@ -47,4 +47,10 @@ fn a_bad_flag_is_quoted() {
 #[test]
 fn a_healed_disk_stall_still_explains_the_budget_that_it_broke() {
     only_cause("stalled-disks", "slow-disk");
+}
+
+#[test]
+fn dns_is_not_blamed_when_pods_are_rejected_only_after_their_deletion() {
+    let names = Vec::from_iter(causes("deleted-pods-lose-ptr").into_iter().map(|cause| cause.name));
+    assert_eq!(names, ["members-owned-by-operator", "majority-down"]);
 }

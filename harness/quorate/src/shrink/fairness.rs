@@ -137,8 +137,13 @@ impl Fairness {
             Effect::Permanent => self.preconditions.changes,
             Effect::Wait => self.preconditions.waits,
             Effect::None | Effect::Heal(_) => false,
-            // A brief fault is never open, but a condition such as `log` can still depend on it.
-            Effect::Brief => self.preconditions.open_faults && index < self.steps_before_failure(),
+            // A brief fault is never open. A condition such as `log` can still depend on it, if the fault leaves
+            // damaged data behind, or if no open fault could explain the condition.
+            Effect::Brief => {
+                let end = self.steps_before_failure();
+                let damages_data = matches!(self.steps[index], Step::Wipe(_) | Step::Corrupt(_));
+                self.preconditions.open_faults && index < end && (damages_data || self.open_faults(0.., end).is_empty())
+            }
             Effect::UntilHealed => {
                 self.preconditions.open_faults && self.open_faults(0.., self.steps_before_failure()).contains(&index)
             }

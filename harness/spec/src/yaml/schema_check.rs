@@ -56,7 +56,7 @@ impl<'a> Checker<'a, '_> {
         {
             return self.convert_mapping(form, name, node);
         }
-        let forms = Form::all_of(schema, self.root_schema);
+        let forms = Form::allowed_by(schema, self.root_schema);
         if forms.iter().any(|form| form.type_name() == "any") {
             return Some(node.to_json());
         }

@@ -10,13 +10,13 @@ pub(super) struct Form<'a>(pub &'a Value);
 impl<'a> Form<'a> {
     /// Returns every form that `schema` allows, other than null. The forms are alternatives, from `oneOf` or `anyOf`;
     /// this function does not read the keyword `allOf`. References are looked up in `root`.
-    pub fn all_of(schema: &'a Value, root: &'a Value) -> Vec<Self> {
+    pub fn allowed_by(schema: &'a Value, root: &'a Value) -> Vec<Self> {
         let referenced = schema["$ref"].as_str().and_then(|pointer| root.pointer(pointer.trim_start_matches('#')));
         if let Some(referenced) = referenced {
-            return Self::all_of(referenced, root);
+            return Self::allowed_by(referenced, root);
         }
         match schema["oneOf"].as_array().or(schema["anyOf"].as_array()) {
-            Some(choices) => choices.iter().flat_map(|choice| Self::all_of(choice, root)).collect(),
+            Some(choices) => choices.iter().flat_map(|choice| Self::allowed_by(choice, root)).collect(),
             None if Self(schema).type_name() == "null" => Vec::new(),
             None => vec![Self(schema)],
         }
