@@ -50,4 +50,7 @@ pub struct MustFail {
     /// an earlier step failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub first_fault: Option<usize>,
+    /// Whether Rust code makes further steps. Those are not known in advance, so `first_fault` does not count them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_rust_steps: bool,
 }

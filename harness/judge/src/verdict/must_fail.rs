@@ -12,6 +12,8 @@ use crate::judgement::Verdict;
 /// Where in the run a failure has to be, to count as the declared one.
 enum Place {
     Anywhere,
+    /// Rust code injected no fault. If a failed step ended the code, it may have had a fault still to come.
+    AfterUnknownFault,
     Step(usize),
     /// At or after `moment`. A `moment` of `None` means that the run stopped before reaching the step that
     /// `description` names.
@@ -44,6 +46,7 @@ impl Place {
             (None, Some(fault)) => {
                 Self::From { moment: Some(fault.injected), description: format!("the first fault (`{}`)", fault.kind) }
             }
+            (None, None) if must_fail.has_rust_steps => Self::AfterUnknownFault,
             (None, None) => Self::Anywhere,
         }
     }
@@ -51,7 +54,7 @@ impl Place {
     /// Returns where the failure was instead, or `None` if it is in this place.
     fn mismatch(&self, failure: &Check) -> Option<String> {
         match self {
-            Self::Anywhere => None,
+            Self::Anywhere | Self::AfterUnknownFault => None,
             Self::Step(step) => (failure.step != Some(*step)).then(|| format!("outside step {step}")),
             Self::From { moment, description } => {
                 let is_late_enough = moment.is_some_and(|moment| failure.at.is_none_or(|at| at >= seconds(moment)));
@@ -91,12 +94,23 @@ pub(super) fn apply(decision: Decision, history: &HistoryIndex, causes: &[Cause]
         return Decision { verdict: Verdict::Inconclusive, reason, ..decision };
     }
     let declared = describe(must_fail);
+    let place = Place::of(must_fail, history);
     let outcome = match decision.verdict {
         Verdict::Inconclusive | Verdict::Skipped => return decision,
         Verdict::Pass => Err("it passed".to_owned()),
-        Verdict::Fail => declared_failure(&decision, must_fail, &Place::of(must_fail, history), causes),
+        Verdict::Fail => declared_failure(&decision, must_fail, &place, causes),
     };
     match outcome {
+        Ok(failure @ Check { step: Some(step), .. })
+            if matches!(place, Place::AfterUnknownFault) && !failure.is(CheckKind::SetUp) =>
+        {
+            let reason = Some(format!(
+                "step {step} failed before the Rust code injected any fault; if that is the failure to reproduce, add \
+                 `step: {step}` to `must-fail` ({}: {})",
+                failure.name, failure.summary
+            ));
+            Decision { verdict: Verdict::Inconclusive, reason, ..decision }
+        }
         Ok(failure) => {
             let reason = Some(format!("failed as declared{declared}: {}", failure.summary));
             Decision { verdict: Verdict::Pass, reason, ..decision }

@@ -151,6 +151,18 @@ fn a_reproduction_must_fail_at_or_after_its_first_fault() {
 }
 
 #[test]
+fn a_reproduction_in_rust_that_fails_before_any_fault_must_name_its_step() {
+    let in_rust = MustFail { has_rust_steps: true, ..at_check("quorum") };
+    assert!(reason_with(&mut failing_in_step_2(), in_rust.clone(), Inconclusive).contains("add `step: 2`"));
+    reason_with(&mut failing_in_step_2(), MustFail { step: Some(2), ..in_rust.clone() }, Pass);
+
+    let mut after_fault = Script::new();
+    after_fault.step(10, StepOutcome::Done).at(15).inject(1, "kill", &["etcd-0"]);
+    after_fault.step(20, StepOutcome::Done).fail(30, "mvcc: database space exceeded");
+    reason_with(&mut after_fault, in_rust, Pass);
+}
+
+#[test]
 fn a_reproduction_that_names_a_step_must_fail_in_that_step() {
     let in_step = |step| MustFail { step: Some(step), first_fault: Some(3), ..at_check("quorum") };
     reason_with(&mut failing_in_step_2(), in_step(2), Pass);

@@ -25,6 +25,7 @@ pub(super) fn for_job(job: &Job) -> Header {
             not_cause: must_fail.not_cause,
             step: must_fail.step,
             first_fault: job.plan.first_fault(),
+            has_rust_steps: job.script.is_some(),
         }),
         ..Header::default()
     }
