@@ -247,7 +247,7 @@ pub(super) fn negative_cache(evidence: &Evidence) -> Option<Explanation> {
             let was_taken_down = evidence
                 .disruptions
                 .iter()
-                .any(|fault| fault.members.contains(member) && fault.kind.class() != FaultClass::Dns);
+                .any(|fault| fault.members.contains(member) && fault.kind.info().class != FaultClass::Dns);
             let exists = !probe.answers.is_empty() || evidence.pod(member).is_some_and(|pod| pod.address.is_some());
             exists && !was_taken_down && !is_silent(probe)
         })

@@ -95,7 +95,7 @@ pub(super) fn majority_on_one_node(evidence: &Evidence) -> Option<Explanation> {
     if !lost_quorum(evidence) {
         return None;
     }
-    evidence.disruptions.iter().filter(|fault| fault.kind.class() == FaultClass::Node).find_map(|fault| {
+    evidence.disruptions.iter().filter(|fault| fault.kind.info().class == FaultClass::Node).find_map(|fault| {
         let node = &fault.placement.iter().find(|placed| fault.members.contains(&placed.member))?.node;
         let on_node = fault.placement.iter().filter(|placed| placed.node == *node);
         let members: Vec<&str> = on_node.map(|placed| placed.member.as_str()).collect();

@@ -57,16 +57,62 @@ pub enum FaultClass {
     Other,
 }
 
+/// How a fault ends the processes that it targets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProcessEnd {
+    /// The fault leaves the members' processes running.
+    None,
+    /// At once, so that a process logs nothing about its end.
+    Killed,
+    /// Some time after the injection. Until then, a member may still serve and lead.
+    Graceful,
+}
+
+/// Which peers a fault certainly keeps its members from reaching while it is open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Isolation {
+    /// None for certain.
+    None,
+    FromAllPeers,
+    /// The fault's members still reach each other.
+    FromOtherSide,
+    /// Members on the same node still reach each other.
+    FromOtherNodes,
+}
+
+/// What [`FaultKind::info`] returns.
+#[derive(Clone, Copy, Debug)]
+pub struct FaultInfo {
+    pub class: FaultClass,
+    pub process_end: ProcessEnd,
+    pub isolation: Isolation,
+}
+
 impl FaultKind {
-    pub fn class(&self) -> FaultClass {
+    /// Describes each kind of fault for the checks, measures, causes and conditions.
+    #[deny(clippy::wildcard_enum_match_arm)]
+    pub fn info(&self) -> FaultInfo {
+        use FaultClass::{Disk, Dns, Network, Node, Other, Process};
         use FaultKind::*;
+        use Isolation::{FromAllPeers, FromOtherNodes, FromOtherSide};
+        use ProcessEnd::{Graceful, Killed};
+        let of = |class: FaultClass| FaultInfo { class, process_end: ProcessEnd::None, isolation: Isolation::None };
         match self {
-            Kill | KillProcess | KillPod(_) | Stop(_) | Pause | Restart => FaultClass::Process,
-            Partition | PartitionClients | Loss | Delay | Bandwidth | Firewall => FaultClass::Network,
-            Wipe | Corrupt | FillDisk | StallDisk => FaultClass::Disk,
-            StopNode | RestartNode | PowerCut | CutNode | Drain => FaultClass::Node,
-            Corefile | DnsFault | DnsUnpublish => FaultClass::Dns,
-            MoveLeader | Certificate | Taint | Withdraw | Unknown(_) => FaultClass::Other,
+            // These do not isolate for certain, because Kubernetes starts a killed member again.
+            Kill | KillProcess | KillPod(_) => FaultInfo { process_end: Killed, ..of(Process) },
+            Restart => FaultInfo { process_end: Graceful, ..of(Process) },
+            Pause => FaultInfo { isolation: FromAllPeers, ..of(Process) },
+            Stop(_) => of(Process),
+            Partition => FaultInfo { isolation: FromOtherSide, ..of(Network) },
+            PartitionClients | Loss | Delay | Bandwidth | Firewall => of(Network),
+            Wipe | Corrupt => FaultInfo { process_end: Killed, ..of(Disk) },
+            FillDisk | StallDisk => of(Disk),
+            StopNode | PowerCut => FaultInfo { process_end: Killed, isolation: FromAllPeers, class: Node },
+            RestartNode => FaultInfo { process_end: Graceful, isolation: FromAllPeers, class: Node },
+            Drain => FaultInfo { process_end: Graceful, ..of(Node) },
+            CutNode => FaultInfo { isolation: FromOtherNodes, ..of(Node) },
+            Corefile | DnsFault | DnsUnpublish => of(Dns),
+            MoveLeader | Certificate | Taint | Withdraw | Unknown(_) => of(Other),
         }
     }
 }
@@ -141,7 +187,7 @@ mod tests {
             let kind = FaultKind::from(text);
             assert_eq!(kind, FaultKind::Unknown(text.into()));
             assert_eq!(kind.to_string(), text);
-            assert_eq!(kind.class(), FaultClass::Other);
+            assert_eq!(kind.info().class, FaultClass::Other);
         }
     }
 }

@@ -12,7 +12,7 @@ mod text;
 mod timing;
 
 pub use call::*;
-pub use fault_kind::{FaultClass, FaultKind, FaultKindName};
+pub use fault_kind::{FaultClass, FaultInfo, FaultKind, FaultKindName, Isolation, ProcessEnd};
 pub use few::Few;
 pub use file::{ReadError, Writer, stream};
 pub use header::*;

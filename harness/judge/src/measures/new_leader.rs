@@ -6,14 +6,12 @@
 
 use super::outage::Outages;
 use super::{POLL_LAG, POLL_TIMEOUT, Reading, Window};
-use crate::history::{Event, FaultKind, MemberStatus, Micros};
+use crate::history::{Event, MemberStatus, Micros, ProcessEnd};
 use crate::index::{HistoryIndex, Poll, SECOND};
 use std::collections::HashMap;
 
 /// What raft logs on a leader that begins to hand over.
 const HANDOVER: &str = "starts to transfer leadership";
-/// Faults that take their members down some time after the injection.
-const GRADUAL_FAULTS: [FaultKind; 3] = [FaultKind::Drain, FaultKind::RestartNode, FaultKind::Restart];
 
 /// A status that does not change is recorded again within this time, unless the polls are held up.
 const RECORDED_WITHIN: Micros = SECOND + POLL_TIMEOUT;
@@ -134,7 +132,8 @@ pub(super) fn measure(
     };
 
     let was_leading = old.claims_lead_after(before) == Some(true);
-    let was_targeted = !GRADUAL_FAULTS.contains(window.fault.kind) && window.fault.targets(old.member);
+    let is_gradual = window.fault.kind.info().process_end == ProcessEnd::Graceful;
+    let was_targeted = !is_gradual && window.fault.targets(old.member);
     let mut successor = during.iter().find(|poll| old.is_succeeded_in(poll));
     if successor.is_none() {
         let still_leads = old.claims_lead_after(during).unwrap_or(was_leading && !was_targeted);

@@ -1,19 +1,9 @@
 //! The members that had exited by themselves, and their last errors.
 
 use crate::causes::{Evidence, Exit, Line, last_error};
-use crate::history::{Event, FaultKind, Micros, Pod, PodState, Role};
+use crate::history::{Event, Micros, Pod, PodState, ProcessEnd, Role};
 use crate::index::HistoryIndex;
 use std::collections::BTreeMap;
-
-/// These faults end a member's process without a log line, so the member's earlier log lines do not say why it exited.
-const KILLING_FAULTS: &[FaultKind] = &[
-    FaultKind::Kill,
-    FaultKind::KillProcess,
-    FaultKind::StopNode,
-    FaultKind::PowerCut,
-    FaultKind::Wipe,
-    FaultKind::Corrupt,
-];
 
 /// Adds the members that had exited by this time. Each error is also added to `lines`, however old the error is.
 pub(super) fn add(evidence: &mut Evidence, history: &HistoryIndex, at: Micros) {
@@ -43,7 +33,8 @@ pub(super) fn add(evidence: &mut Evidence, history: &HistoryIndex, at: Micros) {
 /// Returns why the pod's process exited, from what it logged since a fault last killed it.
 fn error_of(history: &HistoryIndex, pod: &Pod, until: Micros) -> Option<String> {
     let last_kill = history.faults.iter().rfind(|fault| {
-        fault.injected <= until && KILLING_FAULTS.contains(fault.kind) && fault.members.contains(&pod.name)
+        let kills = fault.kind.info().process_end == ProcessEnd::Killed;
+        kills && fault.injected <= until && fault.members.contains(&pod.name)
     });
     let period = last_kill.map_or(0, |fault| fault.injected)..=until;
     let lines = history.observations.iter().filter_map(|record| match &record.event {

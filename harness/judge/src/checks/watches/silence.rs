@@ -4,7 +4,7 @@
 use super::changes::{Changes, WatchedRange};
 use super::ended;
 use crate::checks::Conclusion;
-use crate::history::{FaultKind, Micros, WatchReply};
+use crate::history::{FaultClass, Micros, ProcessEnd, WatchReply};
 use crate::index::{HistoryIndex, SECOND, Watch, seconds};
 use crate::judgement::FailureCode;
 use crate::store::{Coverage, Violation};
@@ -164,7 +164,9 @@ fn could_fault_delay(history: &HistoryIndex, watch: &Watch, from: Micros, to: Mi
         let fault_duration = healed.saturating_sub(fault.injected.max(watch.opened));
         // A kill does not count as a delay. A member that answers after a kill is a new process, even if the kill has
         // not been healed.
-        !matches!(fault.kind, FaultKind::Kill | FaultKind::KillProcess | FaultKind::KillPod(_))
+        let info = fault.kind.info();
+        let only_kills = info.class == FaultClass::Process && info.process_end == ProcessEnd::Killed;
+        !only_kills
             && fault.targets(watch.member)
             && fault.injected <= to
             && from <= healed.saturating_add(fault_duration)

@@ -3,7 +3,7 @@
 use super::evaluator::{Evaluator, Finding};
 use crate::runner::cluster::{ANSWER_LIMIT, Cluster, commit_write};
 use futures::future::join_all;
-use quorate_judge::history::FaultKind;
+use quorate_judge::history::{FaultKind, Isolation};
 use quorate_lab::{Member, RecordedFault, connection_refused, timed_out, wait};
 use tokio::time::Instant;
 
@@ -60,38 +60,14 @@ async fn error_if_only_unreachable(cluster: &Cluster<'_>, member: &Member) -> Op
 }
 
 /// Returns true if the open fault certainly keeps the member out of any quorum.
-#[deny(clippy::wildcard_enum_match_arm)]
 fn keeps_out_of_quorum(cluster: &Cluster, fault: &RecordedFault, member: &Member) -> bool {
     let largest_minority = cluster.monitor.voters() / 2;
-    match fault.kind {
-        FaultKind::Pause | FaultKind::StopNode | FaultKind::PowerCut | FaultKind::RestartNode => true,
-        // Members on the same side of a partition, or on the same node, still reach each other.
-        FaultKind::Partition => fault.members.len() <= largest_minority,
-        FaultKind::CutNode => {
+    match fault.kind.info().isolation {
+        Isolation::None => false,
+        Isolation::FromAllPeers => true,
+        Isolation::FromOtherSide => fault.members.len() <= largest_minority,
+        Isolation::FromOtherNodes => {
             cluster.members().iter().filter(|other| other.node == member.node).count() <= largest_minority
         }
-        FaultKind::Kill
-        | FaultKind::KillProcess
-        | FaultKind::KillPod(_)
-        | FaultKind::Stop(_)
-        | FaultKind::Restart
-        | FaultKind::MoveLeader
-        | FaultKind::PartitionClients
-        | FaultKind::Loss
-        | FaultKind::Delay
-        | FaultKind::Bandwidth
-        | FaultKind::Firewall
-        | FaultKind::Corefile
-        | FaultKind::DnsFault
-        | FaultKind::DnsUnpublish
-        | FaultKind::Certificate
-        | FaultKind::Wipe
-        | FaultKind::Corrupt
-        | FaultKind::FillDisk
-        | FaultKind::StallDisk
-        | FaultKind::Drain
-        | FaultKind::Taint
-        | FaultKind::Withdraw
-        | FaultKind::Unknown(_) => false,
     }
 }
