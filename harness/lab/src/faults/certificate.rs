@@ -29,6 +29,9 @@ pub async fn replace(
         return faults.run(lab, replacement).await;
     }
     replacement.store(lab).await?;
+    for (location, _) in replacement.certificates() {
+        faults.certificate_was_replaced(lab, location);
+    }
     faults.restart_clock(lab);
     Ok(())
 }
@@ -65,6 +68,12 @@ impl Replacement {
             replacement.files.push((CertificateLocation::Client(name.clone()), issue(name, Vec::new(), None).await?));
         }
         Ok(replacement)
+    }
+
+    fn certificates(&self) -> impl Iterator<Item = (&CertificateLocation, &Credentials)> {
+        let in_files = self.files.iter().map(|(location, credentials)| (location, credentials));
+        let in_secret = self.secret.iter().map(|secret| (&secret.location, &secret.credentials));
+        in_files.chain(in_secret)
     }
 
     async fn store(&self, lab: &dyn Backend) -> Result<()> {
@@ -105,9 +114,7 @@ impl Fault for Replacement {
     /// Secret is not read back: if the target overwrites the Secret at once, that is the target's failure and must not
     /// count as a missing proof.
     async fn prove(&self, lab: &dyn Backend) -> Result<String> {
-        let in_files = self.files.iter().map(|(location, credentials)| (location, credentials));
-        let in_secret = self.secret.iter().map(|secret| (&secret.location, &secret.credentials));
-        for (location, credentials) in in_files.chain(in_secret) {
+        for (location, credentials) in self.certificates() {
             check_member_file(lab, location, credentials).await?;
             let is_stored =
                 lab.pki().installed_at(location).is_some_and(|stored| stored.certificate == credentials.certificate);
@@ -210,7 +217,7 @@ pub(super) struct EarlierSecret {
     name: String,
     /// The changed keys, with null for each that was missing. `None` if there was no such Secret.
     data: Option<SecretData>,
-    location: CertificateLocation,
+    pub location: CertificateLocation,
     credentials: Option<Credentials>,
 }
 
@@ -231,8 +238,23 @@ async fn patch_secret(lab: &dyn Backend, name: &str, data: &SecretData) -> Resul
     api.refresh_volumes(&lab.view().members()).await
 }
 
-/// Gives each of a target's Secrets a new certificate. The change is permanent.
-pub async fn issue_secrets(lab: &dyn Backend, secrets: &[TlsSecret], rotation: &Rotation) -> Result<()> {
+/// Replaces the certificates in a target's Secrets for good, which ends any open `certificate` fault on them.
+pub async fn rotate_secrets(
+    lab: &dyn Backend,
+    faults: &mut Faults,
+    secrets: &[TlsSecret],
+    rotation: &Rotation,
+) -> Result<()> {
+    issue_secrets(lab, secrets, rotation).await?;
+    for secret in secrets {
+        let location = CertificateLocation::Secret { name: secret.secret.clone(), key: secret.certificate.clone() };
+        faults.certificate_was_replaced(lab, &location);
+    }
+    Ok(())
+}
+
+/// Gives each of a target's Secrets a new certificate.
+pub(crate) async fn issue_secrets(lab: &dyn Backend, secrets: &[TlsSecret], rotation: &Rotation) -> Result<()> {
     let wanted = Issue { issuer: rotation.issuer.clone(), ..Issue::default() };
     let authority = lab.pki().issuer_of(&wanted)?;
     let trusted = if rotation.trust.is_empty() {

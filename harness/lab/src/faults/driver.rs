@@ -7,6 +7,7 @@ use super::proof::{self, PendingProof};
 use super::snapshot::Snapshots;
 use super::undo::{self, Undo, UndoList};
 use crate::backend::{Backend, GRACE_SECONDS};
+use crate::net::pki::CertificateLocation;
 use crate::record::{Member, StepError};
 use anyhow::Result;
 use quorate_judge::history::{Event, FaultKind, Micros};
@@ -233,8 +234,18 @@ impl Faults {
     /// Notes that a step has started a program, which ends any open `kill` or `stop` for that program. Otherwise the
     /// judge would blame a later outage on that fault, and healing the fault would restart the program again.
     pub(super) fn program_was_started(&mut self, lab: &dyn Backend, name: &str) {
+        self.drop_undos(lab, |undo| undo.only_starts(name));
+    }
+
+    /// Notes that a step has replaced a certificate for good, so that no heal puts an older one back.
+    pub(super) fn certificate_was_replaced(&mut self, lab: &dyn Backend, location: &CertificateLocation) {
+        self.drop_undos(lab, |undo| undo.certificate_location() == Some(location));
+    }
+
+    /// Drops the undos that `is_obsolete` accepts, and records the end of each fault that has no undo left.
+    fn drop_undos(&self, lab: &dyn Backend, is_obsolete: impl Fn(&Undo) -> bool) {
         for open in &self.open {
-            if open.undos.remove(|undo| undo.only_starts(name)) && open.undos.is_empty() {
+            if open.undos.remove(&is_obsolete) && open.undos.is_empty() {
                 lab.recorder().record(Event::FaultHealed { fault: open.number });
             }
         }

@@ -32,7 +32,7 @@ mod undo;
 pub mod unpublish;
 pub mod withdraw;
 
-pub use certificate::issue_secrets;
+pub(crate) use certificate::issue_secrets;
 pub use driver::Faults;
 pub use fault::{Fault, Targets};
 pub use proof::PendingProof;

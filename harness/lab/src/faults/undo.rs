@@ -115,6 +115,15 @@ impl Undo {
         matches!(self, Self::RestartProgram { name, script: None } if name == program)
     }
 
+    /// Returns where this undo puts a certificate back.
+    pub fn certificate_location(&self) -> Option<&CertificateLocation> {
+        let (Self::InstallCertificate { location, .. } | Self::RestoreSecret(EarlierSecret { location, .. })) = self
+        else {
+            return None;
+        };
+        Some(location)
+    }
+
     pub fn node_to_start(&self) -> Option<&str> {
         if let Self::StartNode { node } = self { Some(node) } else { None }
     }

@@ -7,7 +7,7 @@ use crate::runner::selection::MemberSelection;
 use crate::runner::target_state::TargetState;
 use crate::workload::Gate;
 use anyhow::Context;
-use quorate_lab::faults::{issue_secrets, kill::Kill, snapshot, stop::Stop};
+use quorate_lab::faults::{certificate::rotate_secrets, kill::Kill, snapshot, stop::Stop};
 use quorate_lab::{Faults, Lab, StepError};
 use quorate_spec::{InstallStep, OperatorFault, Release, Rotation};
 
@@ -51,7 +51,7 @@ pub(in crate::runner) async fn rotate_certificates(
     rotation: &Rotation,
 ) -> Result<(), StepError> {
     let certificates = target.definition()?.certificates.context("the target has no `certificates`")?;
-    issue_secrets(cluster.lab.backend(), &certificates.secrets, rotation).await?;
+    rotate_secrets(cluster.lab.backend(), faults, &certificates.secrets, rotation).await?;
     run_install_steps(cluster, faults, if rotation.reload { &certificates.reload } else { &[] }).await
 }
 
