@@ -7,6 +7,7 @@ use crate::index::{HistoryIndex, seconds};
 use crate::judgement::CHECKS;
 use crate::judgement::Check;
 use crate::judgement::CheckKind;
+use crate::judgement::FailureCode;
 use crate::judgement::Verdict;
 
 /// Where in the run a failure has to be, to count as the declared one.
@@ -101,7 +102,7 @@ pub(super) fn apply(decision: Decision, history: &HistoryIndex, causes: &[Cause]
         Verdict::Fail => declared_failure(&decision, must_fail, &place, causes),
     };
     match outcome {
-        Ok(failure @ Check { step: Some(step), .. })
+        Ok(failure @ Check { step: Some(step), code: Some(FailureCode::StepFailed), .. })
             if matches!(place, Place::AfterUnknownFault) && !failure.is(CheckKind::SetUp) =>
         {
             let reason = Some(format!(

@@ -160,6 +160,12 @@ fn a_reproduction_in_rust_that_fails_before_any_fault_must_name_its_step() {
     after_fault.step(10, StepOutcome::Done).at(15).inject(1, "kill", &["etcd-0"]);
     after_fault.step(20, StepOutcome::Done).fail(30, "mvcc: database space exceeded");
     reason_with(&mut after_fault, in_rust, Pass);
+
+    // A check of the whole run does not stop the code, so the history shows that the code has no fault.
+    let mut lost = three_keys();
+    lost.step(100, StepOutcome::Done).at(300).read_back(4, &ABC[..2]);
+    let also = vec!["linearizability".to_owned()];
+    reason_with(&mut lost, MustFail { has_rust_steps: true, also, ..at_check("durability") }, Pass);
 }
 
 #[test]
