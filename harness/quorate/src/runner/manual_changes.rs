@@ -1,6 +1,6 @@
 //! Tracks whether steps may have resized or deleted a cluster on Kubernetes without going through its target.
 
-use quorate_spec::{ClusterChange, Manifest, Scope, StepInfo};
+use quorate_spec::{ClusterChange, Condition, Expect, Manifest, PodState, Scope, StepInfo};
 
 /// An object of one of these kinds cannot create, resize or delete an etcd cluster.
 const UNRELATED_KINDS: [&str; 13] = [
@@ -23,20 +23,38 @@ const UNRELATED_KINDS: [&str; 13] = [
 pub(super) struct ManualChanges {
     /// If true, the final check does not know how many members the cluster should have.
     pub may_have_resized: bool,
-    /// If true, the final check accepts that every member's pod is gone.
-    pub may_have_deleted: bool,
+    pub deletion: Deletion,
+}
+
+/// Whether the scenario has deleted its cluster on purpose.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Eq, Ord)]
+pub(super) enum Deletion {
+    #[default]
+    None,
+    /// A `delete` or `run` step may have deleted it.
+    Possible,
+    /// After such a step, the scenario expected something to be gone. The final check accepts that every member is.
+    Expected,
 }
 
 impl ManualChanges {
     pub fn add(&mut self, step: &StepInfo) {
         self.may_have_resized |= step.cluster_change == ClusterChange::RemovesMembers;
+        if step.targets.is_some() {
+            // The step acts on members, so the cluster still exists.
+            self.deletion = Deletion::None;
+        }
         match step.scope {
-            Scope::Apply(manifest) => self.may_have_resized |= may_define_cluster(manifest),
+            Scope::Apply(manifest) if !may_define_cluster(manifest) => {}
+            Scope::Apply(_) => {
+                self.may_have_resized = true;
+                self.deletion = Deletion::None;
+            }
             Scope::Patch(patch) => self.may_have_resized |= is_related(&patch.kind),
             Scope::Delete(manifest) if !may_define_cluster(manifest) => {}
             Scope::Delete(_) | Scope::HostProgram(_) => {
                 self.may_have_resized = true;
-                self.may_have_deleted = true;
+                self.deletion = self.deletion.max(Deletion::Possible);
             }
             Scope::Namespace
             | Scope::Corefile
@@ -56,6 +74,27 @@ impl ManualChanges {
             | Scope::Forbidden(_) => {}
         }
     }
+
+    pub fn add_passed_expectation(&mut self, expect: &Expect) {
+        let conditions = expect.conditions();
+        if conditions.iter().any(shows_members_serving) {
+            self.deletion = Deletion::None;
+        } else if self.deletion == Deletion::Possible && conditions.iter().any(shows_something_gone) {
+            self.deletion = Deletion::Expected;
+        }
+    }
+}
+
+fn shows_members_serving(condition: &Condition) -> bool {
+    matches!(condition, Condition::Quorum(true) | Condition::HealthyMembers(1..) | Condition::Recovered(true))
+}
+
+fn shows_something_gone(condition: &Condition) -> bool {
+    match condition {
+        Condition::Pod(pod) => matches!(pod.state, PodState::Terminating | PodState::Gone),
+        Condition::Object(object) => object.absent,
+        other => matches!(other, Condition::Quorum(false) | Condition::HealthyMembers(0)),
+    }
 }
 
 /// `kind` may end with its API group, as in `Role.rbac.authorization.k8s.io`.
@@ -74,7 +113,7 @@ fn may_define_cluster(manifest: &Manifest) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use quorate_spec::{LabKind, Step};
+    use quorate_spec::{LabKind, Source, Step};
 
     #[test]
     fn only_an_object_that_can_define_a_cluster_counts_as_a_manual_change() {
@@ -82,11 +121,34 @@ mod tests {
             let step = make_step(Manifest::Loaded(vec![serde_json::json!({"kind": kind})]));
             let mut changes = ManualChanges::default();
             changes.add(&step.info(LabKind::Kind));
-            [changes.may_have_resized, changes.may_have_deleted]
+            [changes.may_have_resized, changes.deletion == Deletion::Possible]
         };
         assert_eq!(resized_and_deleted(Step::Apply, "ConfigMap"), [false, false]);
         assert_eq!(resized_and_deleted(Step::Delete, "Pod"), [false, false]);
         assert_eq!(resized_and_deleted(Step::Apply, "StatefulSet"), [true, false]);
         assert_eq!(resized_and_deleted(Step::Delete, "EtcdCluster"), [true, true]);
+    }
+
+    #[test]
+    fn a_deletion_is_expected_only_if_an_expectation_after_it_says_so() {
+        let is_expected = |steps: &str| {
+            let text = format!("{{name: a, lab: kind, steps: [{steps}]}}");
+            let plans = crate::scenarios::loader().load_text(&Source::command_line(), &text).unwrap();
+            let mut changes = ManualChanges::default();
+            for planned in plans[0].all_steps() {
+                changes.add(&planned.step.info(LabKind::Kind));
+                if let Step::Expect(expect) = &planned.step {
+                    changes.add_passed_expectation(expect);
+                }
+            }
+            changes.deletion == Deletion::Expected
+        };
+        let gone = "expect: {pod: {state: Gone}, within: 5s}";
+        assert!(is_expected(&format!("run: [kubectl], {gone}")));
+        assert!(is_expected(&format!("run: [kubectl], {gone}, run: [kubectl]")));
+        assert!(!is_expected("run: [kubectl], wait: 1s"));
+        assert!(!is_expected(&format!("{gone}, run: [kubectl]")));
+        assert!(!is_expected(&format!("run: [kubectl], kill: all, {gone}")));
+        assert!(!is_expected(&format!("run: [kubectl], {gone}, expect: {{quorum: true, within: 5s}}")));
     }
 }

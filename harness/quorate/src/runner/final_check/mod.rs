@@ -4,6 +4,7 @@ mod hashes;
 
 use super::cluster::{Cluster, Health, MIN_UPTIME, last_error_of, probe_all_members};
 use super::expected_down::ExpectedDown;
+use super::manual_changes::Deletion;
 use super::target_state::TargetState;
 use crate::workload::StoppedWorkload;
 use anyhow::Result;
@@ -68,11 +69,11 @@ impl FinalCheck<'_> {
         hashes::record(&cluster.etcd, &cluster.recorder, &members, limit).await
     }
 
-    /// Returns true if a `delete` or `run` step may have deleted the cluster, and every member is gone or terminating.
+    /// Returns true if the scenario expected a step to delete the cluster, and every member is gone or terminating.
     fn was_deleted_by_a_step(&self) -> bool {
         let pods = self.cluster.lab.view.pods();
         let is_terminating = |name: &str| pods.iter().any(|pod| pod.name == name && pod.state == PodState::Terminating);
-        self.target.manual_changes.may_have_deleted
+        self.target.manual_changes.deletion == Deletion::Expected
             && self.cluster.members().iter().all(|member| is_terminating(&member.name))
     }
 
