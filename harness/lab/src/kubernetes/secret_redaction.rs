@@ -11,7 +11,7 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(2);
 /// Registers the private keys and passwords in one Secret.
 pub(crate) fn remember_secret(secret: &Secret) {
     for (name, value) in secret.data.iter().flatten() {
-        secrets::remember_assignment(name, &String::from_utf8_lossy(&value.0));
+        secrets::remember_secret_entry(name, &String::from_utf8_lossy(&value.0));
     }
 }
 

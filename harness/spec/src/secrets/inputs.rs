@@ -27,10 +27,18 @@ fn remember_keys(text: &str) {
     }
 }
 
-/// Remembers the secrets in a setting, such as a flag or a key of a Secret.
+/// Remembers the secrets in a setting, such as a flag.
 pub fn remember_assignment(name: &str, value: &str) {
     remember_keys(value);
     passwords_in_assignment(name, value).into_iter().for_each(known_passwords::remember);
+}
+
+/// Like [`remember_assignment`], for an entry of a Kubernetes Secret. Such a value is not the name of another Secret.
+pub fn remember_secret_entry(key: &str, value: &str) {
+    remember_assignment(key, value);
+    if password_patterns::may_be_password(key, value) {
+        known_passwords::remember(value.trim_end());
+    }
 }
 
 /// Like [`remember_assignment`], but only for distinctive passwords. Most variables are meant for other programs, and
@@ -145,7 +153,12 @@ fn remember_in_mapping(name: &str, mapping: &Node) {
             && let Some(bytes) = entry.value.text().and_then(decode_base64)
             && let Ok(text) = String::from_utf8(bytes)
         {
-            remember_assignment(&entry.key, &text);
+            remember_secret_entry(&entry.key, &text);
+        }
+        if name == "stringData"
+            && let Some(text) = entry.value.text()
+        {
+            remember_secret_entry(&entry.key, text);
         }
     }
 }

@@ -14,7 +14,9 @@ mod password_patterns;
 mod tests;
 
 pub(crate) use inputs::remember_in_node;
-pub use inputs::{remember_assignment, remember_environment_variable, remember_in_corefile, remember_in_text};
+pub use inputs::{
+    remember_assignment, remember_environment_variable, remember_in_corefile, remember_in_text, remember_secret_entry,
+};
 
 use key_scanner::KeyScanner;
 use regex::{Captures, Regex};
@@ -53,7 +55,9 @@ pub fn redact_corefile(corefile: &str) -> String {
 pub fn redact_value<'a>(name: &str, value: &'a str) -> Cow<'a, str> {
     let unquoted = value.trim_matches(['"', '\'']);
     match unquoted.split_once(':') {
-        _ if password_patterns::is_password(name, unquoted) || known_passwords::contains(unquoted) => CONCEALED.into(),
+        _ if password_patterns::may_be_password(name, unquoted) || known_passwords::contains(unquoted) => {
+            CONCEALED.into()
+        }
         Some((user, password)) if known_passwords::contains(password) => format!("{user}:{CONCEALED}").into(),
         _ => redact(value),
     }

@@ -70,6 +70,11 @@ pub(super) fn remember_secret_name(name: &str) {
 
 /// Whether a setting of this name, with this value, is a password.
 pub(super) fn is_password(name: &str, value: &str) -> bool {
+    may_be_password(name, value) && !looks_like_secret_name(name, value)
+}
+
+/// Like [`is_password`], but also true if the value only looks like the name of a Secret and is not known to be one.
+pub(super) fn may_be_password(name: &str, value: &str) -> bool {
     let is_placeholder = ["", "...", "true", "false", "null", "~", "|", super::CONCEALED].contains(&value);
     if !WHOLE_NAME.is_match(name) || is_placeholder || is_reference(value) {
         return false;
@@ -77,7 +82,7 @@ pub(super) fn is_password(name: &str, value: &str) -> bool {
     let name = name.to_ascii_lowercase().replace(['-', '_'], "");
     if name.ends_with("secret") || name.ends_with("credentials") {
         // In `--set`, a path that ends in `certificate.secret.secret` sets the name of a Secret.
-        !name.ends_with("certificate.secret.secret") && !is_object_name(value)
+        !name.ends_with("certificate.secret.secret") && !SECRET_NAMES.read().contains(value)
     } else if name.ends_with("token") {
         // etcd's `--initial-cluster-token` names a cluster, and its `--auth-token` names a type of token.
         !name.ends_with("clustertoken") && value != "simple" && !value.starts_with("jwt")
@@ -95,11 +100,19 @@ fn is_reference(value: &str) -> bool {
     REFERENCE.is_match(value)
 }
 
-/// Whether the value is known to be, or looks like, the name of a Kubernetes Secret, such as `etcd-client-tls`.
-fn is_object_name(value: &str) -> bool {
+/// Whether the setting seems to name a Kubernetes Secret, as `peerSecret: etcd-peer-tls` does. The value's form is not
+/// enough to tell, because `jwt-secret: correct-horse-battery` has the same form.
+fn looks_like_secret_name(name: &str, value: &str) -> bool {
+    static NAME_OF_REFERENCE: LazyLock<Regex> = LazyLock::new(|| compile(r"(?i)(?:secret|credentials)$"));
     static OBJECT_NAME: LazyLock<Regex> =
         LazyLock::new(|| compile(r"^(?:[a-z]{1,12}|[a-z]+(?:[-./](?:[a-z]+|[0-9]))+)$"));
-    OBJECT_NAME.is_match(value) || SECRET_NAMES.read().contains(value)
+    static HINT_IN_NAME: LazyLock<Regex> =
+        LazyLock::new(|| compile(r"(?i)(?:^|\.)(?:secret|credentials)$|existing|tls|cert|pull|peer"));
+    static HINT_IN_VALUE: LazyLock<Regex> =
+        LazyLock::new(|| compile(r"(?-u:\b)(?:etcd|tls|ca|certs?|creds|credentials)(?-u:\b)"));
+    NAME_OF_REFERENCE.is_match(name)
+        && OBJECT_NAME.is_match(value)
+        && (HINT_IN_NAME.is_match(name) || HINT_IN_VALUE.is_match(value))
 }
 
 /// Returns the span of the last capture group that took part in the match.

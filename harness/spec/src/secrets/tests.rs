@@ -208,4 +208,16 @@ fn the_name_of_a_secret_is_not_a_password() {
     }
     remember("stringData: {secret: k8s-hunter2x, ca: none}");
     assert_eq!(redact("saw k8s-hunter2x"), "saw (concealed)");
+    remember("stringData: {secret: plain-words-in-a-row}");
+    assert_eq!(redact("saw plain-words-in-a-row"), "saw (concealed)");
+}
+
+#[test]
+fn a_secret_of_plain_words_is_a_password_unless_the_setting_seems_to_name_an_object() {
+    assert_eq!(redact("--client-secret=correct-horse-battery"), "--client-secret=(concealed)");
+    assert_eq!(redact("jwtSecret: swordfish"), "jwtSecret: (concealed)");
+    assert_eq!(redact_value("secret", "swordfish"), "(concealed)");
+    for text in ["operatorSecret: etcd-client-tls", "auth.existingSecret=logins", "imagePullSecret: registry"] {
+        assert_eq!(redact(text), text);
+    }
 }
