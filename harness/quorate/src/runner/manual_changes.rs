@@ -33,7 +33,7 @@ pub(super) enum Deletion {
     None,
     /// A `delete` or `run` step may have deleted it.
     Possible,
-    /// After such a step, the scenario expected something to be gone. The final check accepts that every member is.
+    /// After such a step, the scenario expected the cluster to be gone. The final check then accepts that it is.
     Expected,
 }
 
@@ -79,7 +79,7 @@ impl ManualChanges {
         let conditions = expect.conditions();
         if conditions.iter().any(shows_members_serving) {
             self.deletion = Deletion::None;
-        } else if self.deletion == Deletion::Possible && conditions.iter().any(shows_something_gone) {
+        } else if self.deletion == Deletion::Possible && conditions.iter().any(shows_cluster_gone) {
             self.deletion = Deletion::Expected;
         }
     }
@@ -89,10 +89,14 @@ fn shows_members_serving(condition: &Condition) -> bool {
     matches!(condition, Condition::Quorum(true) | Condition::HealthyMembers(1..) | Condition::Recovered(true))
 }
 
-fn shows_something_gone(condition: &Condition) -> bool {
+fn shows_cluster_gone(condition: &Condition) -> bool {
     match condition {
-        Condition::Pod(pod) => matches!(pod.state, PodState::Terminating | PodState::Gone),
-        Condition::Object(object) => object.absent,
+        Condition::Pod(pod) => pod.name.is_none() && matches!(pod.state, PodState::Terminating | PodState::Gone),
+        // The operator's own Deployment does not count. Without a kind, the labels select every kind of object.
+        Condition::Object(object) => {
+            object.absent
+                && object.kind.as_deref().is_none_or(|kind| is_related(kind) && !kind.starts_with("Deployment"))
+        }
         other => matches!(other, Condition::Quorum(false) | Condition::HealthyMembers(0)),
     }
 }
@@ -146,6 +150,10 @@ mod tests {
         let gone = "expect: {pod: {state: Gone}, within: 5s}";
         assert!(is_expected(&format!("run: [kubectl], {gone}")));
         assert!(is_expected(&format!("run: [kubectl], {gone}, run: [kubectl]")));
+        assert!(is_expected("run: [kubectl], expect: {object: {kind: EtcdCluster, name: etcd, absent: true}}"));
+        assert!(!is_expected("run: [kubectl], expect: {object: {kind: ConfigMap, name: etcd, absent: true}}"));
+        assert!(!is_expected("run: [kubectl], expect: {object: {kind: Deployment, name: operator, absent: true}}"));
+        assert!(!is_expected("run: [kubectl], expect: {pod: {name: etcd-operator, state: Gone}}"));
         assert!(!is_expected("run: [kubectl], wait: 1s"));
         assert!(!is_expected(&format!("{gone}, run: [kubectl]")));
         assert!(!is_expected(&format!("run: [kubectl], kill: all, {gone}")));
