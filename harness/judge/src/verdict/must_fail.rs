@@ -101,10 +101,9 @@ pub(super) fn apply(decision: Decision, history: &HistoryIndex, causes: &[Cause]
         Verdict::Pass => Err("it passed".to_owned()),
         Verdict::Fail => declared_failure(&decision, must_fail, &place, causes),
     };
+    let stopped_before_fault = failed_step(&decision).filter(|_| matches!(place, Place::AfterUnknownFault));
     match outcome {
-        Ok(failure @ Check { step: Some(step), code: Some(FailureCode::StepFailed), .. })
-            if matches!(place, Place::AfterUnknownFault) && !failure.is(CheckKind::SetUp) =>
-        {
+        Ok(failure) if let Some(step) = stopped_before_fault => {
             let reason = Some(format!(
                 "step {step} failed before the Rust code injected any fault; if that is the failure to reproduce, add \
                  `step: {step}` to `must-fail` ({}: {})",
@@ -121,6 +120,12 @@ pub(super) fn apply(decision: Decision, history: &HistoryIndex, causes: &[Cause]
             Decision { verdict: Verdict::Fail, reason, ..decision }
         }
     }
+}
+
+/// Returns the number of the first step that failed. The set-up does not count.
+fn failed_step(decision: &Decision) -> Option<usize> {
+    let is_step = |check: &&Check| check.code == Some(FailureCode::StepFailed) && !check.is(CheckKind::SetUp);
+    decision.checks.iter().find(is_step)?.step
 }
 
 /// Returns the check that `must_fail` names, if that check found a violation and was then made inconclusive by a

@@ -165,7 +165,12 @@ fn a_reproduction_in_rust_that_fails_before_any_fault_must_name_its_step() {
     let mut lost = three_keys();
     lost.step(100, StepOutcome::Done).at(300).read_back(4, &ABC[..2]);
     let also = vec!["linearizability".to_owned()];
-    reason_with(&mut lost, MustFail { has_rust_steps: true, also, ..at_check("durability") }, Pass);
+    let loses_data = MustFail { has_rust_steps: true, also, ..at_check("durability") };
+    reason_with(&mut lost, loses_data.clone(), Pass);
+
+    let mut stopped = three_keys();
+    stopped.step(100, StepOutcome::Done).fail(200, "a typo").at(300).read_back(4, &ABC[..2]);
+    reason_with(&mut stopped, loses_data, Inconclusive);
 }
 
 #[test]
