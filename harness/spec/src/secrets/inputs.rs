@@ -33,6 +33,14 @@ pub fn remember_assignment(name: &str, value: &str) {
     passwords_in_assignment(name, value).into_iter().for_each(known_passwords::remember);
 }
 
+/// Like [`remember_assignment`], for `--set NAME=VALUE`.
+pub fn remember_set_flag(name: &str, value: &str) {
+    remember_assignment(name, value);
+    if password_patterns::is_password_in_set_flag(name, value) {
+        known_passwords::remember(value.trim_end());
+    }
+}
+
 /// Like [`remember_assignment`], for an entry of a Kubernetes Secret. Such a value is not the name of another Secret.
 pub fn remember_secret_entry(key: &str, value: &str) {
     remember_assignment(key, value);

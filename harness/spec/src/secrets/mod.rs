@@ -16,6 +16,7 @@ mod tests;
 pub(crate) use inputs::remember_in_node;
 pub use inputs::{
     remember_assignment, remember_environment_variable, remember_in_corefile, remember_in_text, remember_secret_entry,
+    remember_set_flag,
 };
 
 use key_scanner::KeyScanner;
@@ -55,7 +56,7 @@ pub fn redact_corefile(corefile: &str) -> String {
 pub fn redact_value<'a>(name: &str, value: &'a str) -> Cow<'a, str> {
     let unquoted = value.trim_matches(['"', '\'']);
     match unquoted.split_once(':') {
-        _ if password_patterns::may_be_password(name, unquoted) || known_passwords::contains(unquoted) => {
+        _ if password_patterns::is_password_in_set_flag(name, unquoted) || known_passwords::contains(unquoted) => {
             CONCEALED.into()
         }
         Some((user, password)) if known_passwords::contains(password) => format!("{user}:{CONCEALED}").into(),

@@ -60,6 +60,9 @@ pub(super) static COREFILE_OPTION: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// Matches the usual form of a Secret's name, such as `etcd-client-tls`.
+static OBJECT_NAME: LazyLock<Regex> = LazyLock::new(|| compile(r"^(?:[a-z]{1,12}|[a-z]+(?:[-./](?:[a-z]+|[0-9]))+)$"));
+
 /// The names of the Secrets that scenarios and targets refer to.
 static SECRET_NAMES: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
 
@@ -70,6 +73,13 @@ pub(super) fn remember_secret_name(name: &str) {
 
 /// Whether a setting of this name, with this value, is a password.
 pub(super) fn is_password(name: &str, value: &str) -> bool {
+    static BARE_NAME: LazyLock<Regex> = LazyLock::new(|| compile(r"(?i)(?:^|\.)(?:secret|credentials)$"));
+    // In manifests and logs, the word `secret` alone mostly comes before the name of a Secret.
+    is_password_in_set_flag(name, value) && !(BARE_NAME.is_match(name) && OBJECT_NAME.is_match(value))
+}
+
+/// Like [`is_password`], for `--set NAME=VALUE`, where the user chooses the name.
+pub(super) fn is_password_in_set_flag(name: &str, value: &str) -> bool {
     may_be_password(name, value) && !looks_like_secret_name(name, value)
 }
 
@@ -104,10 +114,7 @@ fn is_reference(value: &str) -> bool {
 /// enough to tell, because `jwt-secret: correct-horse-battery` has the same form.
 fn looks_like_secret_name(name: &str, value: &str) -> bool {
     static NAME_OF_REFERENCE: LazyLock<Regex> = LazyLock::new(|| compile(r"(?i)(?:secret|credentials)$"));
-    static OBJECT_NAME: LazyLock<Regex> =
-        LazyLock::new(|| compile(r"^(?:[a-z]{1,12}|[a-z]+(?:[-./](?:[a-z]+|[0-9]))+)$"));
-    static HINT_IN_NAME: LazyLock<Regex> =
-        LazyLock::new(|| compile(r"(?i)(?:^|\.)(?:secret|credentials)$|existing|tls|cert|pull|peer"));
+    static HINT_IN_NAME: LazyLock<Regex> = LazyLock::new(|| compile(r"(?i)existing|tls|cert|pull|peer"));
     static HINT_IN_VALUE: LazyLock<Regex> =
         LazyLock::new(|| compile(r"(?-u:\b)(?:etcd|tls|ca|certs?|creds|credentials)(?-u:\b)"));
     NAME_OF_REFERENCE.is_match(name)

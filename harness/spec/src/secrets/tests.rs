@@ -217,6 +217,9 @@ fn a_secret_of_plain_words_is_a_password_unless_the_setting_seems_to_name_an_obj
     assert_eq!(redact("--client-secret=correct-horse-battery"), "--client-secret=(concealed)");
     assert_eq!(redact("jwtSecret: swordfish"), "jwtSecret: (concealed)");
     assert_eq!(redact_value("secret", "swordfish"), "(concealed)");
+    assert_eq!(redact_value("parameters.existingSecret", "logins"), "logins");
+    remember_set_flag("secret", "staple-of-a-horse");
+    assert_eq!(redact("put staple-of-a-horse"), "put (concealed)");
     for text in ["operatorSecret: etcd-client-tls", "auth.existingSecret=logins", "imagePullSecret: registry"] {
         assert_eq!(redact(text), text);
     }

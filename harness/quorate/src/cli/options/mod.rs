@@ -191,7 +191,7 @@ fn set_flag(key: &str, value: &str) -> String {
 
 fn assignment(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write it as KEY=VALUE")?;
-    secrets::remember_assignment(key, value);
+    secrets::remember_set_flag(key, value);
     Ok((key.to_owned(), value.to_owned()))
 }
 
