@@ -21,7 +21,7 @@ pub use nodes::{Node, NodeControl};
 pub use objects::{ObjectControl, SecretData};
 pub use pods::{Deployment, PodControl, PodTracker};
 pub use processes::Processes;
-pub use programs::{GRACE_SECONDS, Program, ProgramControl, StartHook};
+pub use programs::{API_SERVER_PROGRAM, GRACE_SECONDS, Program, ProgramControl, StartHook};
 pub use shapers::{SHAPER_HAS_DELAYED, SHAPER_IS_LISTENING, ShaperControl, ShaperSettings};
 pub use shell::{CommandOutcome, Shell, write_file_script, write_files_script};
 pub use target::{PodImage, TargetControl};

@@ -11,6 +11,8 @@ use std::time::Duration;
 
 /// How long a program gets between SIGTERM and SIGKILL. It is Kubernetes' default.
 pub const GRACE_SECONDS: i32 = 30;
+/// The name of the program that an `apiserver` step starts.
+pub const API_SERVER_PROGRAM: &str = "apiserver";
 
 #[async_trait(?Send)]
 pub trait ProgramControl {

@@ -2,7 +2,7 @@
 
 use super::program::{ContainerProgram, Launch};
 use super::resources::{LabResources, Slot};
-use crate::backend::{Backend, CA_FILE, CommandLine, LabContext, values};
+use crate::backend::{API_SERVER_PROGRAM, Backend, CA_FILE, CommandLine, LabContext, values};
 use crate::host::embedded;
 use crate::kubernetes::KubeApi;
 use anyhow::Result;
@@ -12,7 +12,6 @@ use quorate_spec::Issue;
 use serde_json::json;
 use std::sync::Arc;
 
-pub(super) const NAME: &str = "apiserver";
 /// The CA of the API server's own certificate. It is not etcd's CA, so a fault in etcd's certificates cannot keep
 /// Quorate from reaching the API server.
 const ISSUER: &str = "kubernetes";
@@ -42,7 +41,7 @@ pub(super) async fn prepare(
 ) -> Result<(Arc<ContainerProgram>, KubeApi)> {
     let authority = lab.pki.issuer(ISSUER)?;
     let address = resources.address(Slot::ApiServer);
-    let credentials = authority.issue(NAME, vec![address.to_string()], &Issue::default())?;
+    let credentials = authority.issue(API_SERVER_PROGRAM, vec![address.to_string()], &Issue::default())?;
     let ca = authority.credentials().certificate;
     let mut files = credentials.files("/lab/kubernetes").to_vec();
     files.push(("/lab/kubernetes-ca.crt".to_owned(), ca.clone()));

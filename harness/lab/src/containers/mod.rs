@@ -10,8 +10,8 @@ mod zone;
 use crate::agents::relay;
 use crate::backend::values::{Values, fill};
 use crate::backend::{
-    Backend, CLIENT_CERTIFICATE, CommandLine, CommandOutcome, DnsControl, JournalEntry, KeptLab, LabContext,
-    NodeControl, ObjectControl, PodControl, Program, ProgramControl, Shell, TargetControl, ZoneControl,
+    API_SERVER_PROGRAM, Backend, CLIENT_CERTIFICATE, CommandLine, CommandOutcome, DnsControl, JournalEntry, KeptLab,
+    LabContext, NodeControl, ObjectControl, PodControl, Program, ProgramControl, Shell, TargetControl, ZoneControl,
     certificate_stem, write_files_script,
 };
 use crate::docker::{self, Network};
@@ -301,7 +301,7 @@ impl ProgramControl for ContainersBackend {
         command.set(&fill(self, settings.flags.clone(), None).await?);
         command.remove_existing(&settings.without)?;
         let image: Image = self.images.get(Component::ApiServer, settings.version.as_deref()).await?;
-        if let Ok(program) = self.find(apiserver::NAME) {
+        if let Ok(program) = self.find(API_SERVER_PROGRAM) {
             program.set_image(image);
             program.set_command(command);
         } else {
@@ -309,7 +309,7 @@ impl ProgramControl for ContainersBackend {
             self.programs.lock().push(program);
             *self.api.lock() = Some(api);
         }
-        self.find(apiserver::NAME)?.restart().await
+        self.find(API_SERVER_PROGRAM)?.restart().await
     }
 
     fn zone(&self) -> &dyn ZoneControl {

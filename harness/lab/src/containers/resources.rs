@@ -53,7 +53,7 @@ impl LabResources {
             Slot::Dns => DNS_PROGRAM.to_owned(),
             Slot::Unused => "unused".to_owned(),
             Slot::Client => "bench".to_owned(),
-            Slot::ApiServer => super::apiserver::NAME.to_owned(),
+            Slot::ApiServer => crate::backend::API_SERVER_PROGRAM.to_owned(),
             Slot::Member(number) => format!("etcd-{number}"),
         };
         let address = self.address(slot);

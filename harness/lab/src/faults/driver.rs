@@ -202,6 +202,11 @@ impl Faults {
         self.open.iter().flat_map(|open| open.undos.to_vec()).collect()
     }
 
+    /// Whether more than one open fault has cordoned this node. It stays cordoned until the last of them is healed.
+    pub(super) fn has_several_drains(&self, node: &str) -> bool {
+        self.undos().iter().filter(|undo| undo.uncordons(node)).count() > 1
+    }
+
     pub(super) fn open(&self) -> &[OpenFault] {
         &self.open
     }

@@ -1,22 +1,29 @@
-//! `restart` and `configure`: a graceful restart of one member, with the same settings or with new ones.
+//! `restart`, `configure` and `apiserver`: a restart of one program, with the same settings or with new ones.
 
 use super::Faults;
 use super::fault::{CALL_LIMIT, Fault, FaultPlan, names_of};
 use super::open_fault::OpenFault;
-use crate::backend::{Backend, CommandLine, values};
+use crate::backend::{API_SERVER_PROGRAM, Backend, CommandLine, values};
 use crate::host::command::quote;
 use crate::host::wait;
 use crate::record::{Member, StepError};
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
 use quorate_judge::history::{FaultKind, PodState};
-use quorate_spec::{Configuration, Port};
+use quorate_spec::{ApiServer, Configuration, Port};
 use std::time::Duration;
 
 /// How long a member may take to serve again after the lab has started it.
 const PROGRAM_SERVE_LIMIT: Duration = Duration::from_secs(30);
 /// How long a member may take to serve again on Kubernetes, where the target has to recreate the member's pod.
 const POD_SERVE_LIMIT: Duration = Duration::from_mins(2);
+
+/// Starts or restarts the API server, which ends an open `stop` or `kill-pod` of it.
+pub async fn start_api_server(lab: &dyn Backend, faults: &mut Faults, settings: &ApiServer) -> Result<()> {
+    lab.require_programs()?.start_api_server(settings).await?;
+    faults.program_was_started(lab, API_SERVER_PROGRAM);
+    Ok(())
+}
 
 /// The restart of one member. Each restart is a separate fault, so that its recovery is measured. A restart has no
 /// undo.

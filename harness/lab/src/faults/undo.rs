@@ -124,6 +124,10 @@ impl Undo {
         Some(location)
     }
 
+    pub fn uncordons(&self, name: &str) -> bool {
+        matches!(self, Self::Uncordon { node } if node == name)
+    }
+
     pub fn node_to_start(&self) -> Option<&str> {
         if let Self::StartNode { node } = self { Some(node) } else { None }
     }
@@ -162,6 +166,7 @@ impl Undo {
                 nodes.start(node).await?;
                 if faults.is_cut_off(node) { Ok(()) } else { nodes.await_kubelet(node, started).await }
             }
+            Self::Uncordon { node } if faults.has_several_drains(node) => Ok(()),
             Self::Uncordon { node } => lab.require_nodes()?.set_cordoned(node, false).await,
             Self::Untaint { nodes, taint } => {
                 let control = lab.require_nodes()?;

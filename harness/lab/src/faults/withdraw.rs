@@ -61,10 +61,10 @@ async fn is_gone(lab: &dyn Backend, stored: &Value) -> Result<bool> {
     Ok(now.is_none_or(|now| now["metadata"]["uid"] != stored["metadata"]["uid"]))
 }
 
-/// Runs [`Undo::RestoreObjects`].
+/// Runs [`Undo::RestoreObjects`]. An object that the target or a later step has created again is left as it is.
 pub(super) async fn restore(lab: &dyn Backend, stored: &[Value]) -> Result<()> {
     for object in stored {
-        if is_gone(lab, object).await? {
+        if lab.api()?.get(object).await?.is_none() {
             lab.api()?.apply(&[without_server_fields(object.clone())]).await?;
         }
     }

@@ -10,7 +10,7 @@ use super::steps::{self, members as member_steps, target as target_steps};
 use quorate_lab::faults::{
     Targets, certificate, corefile::ChangeCorefile, damage::DamageData, dns_fault, drain, drain::Drain,
     fill_disk::FillDisk, kill::Kill, node_packets::DropNodePackets, node_power::StopNodes, packets::DropPackets,
-    pause::Pause, shaping::ShapeTraffic, snapshot, stall_disk::StallDisk, stop::Stop, taint::TaintNodes,
+    pause::Pause, restart, shaping::ShapeTraffic, snapshot, stall_disk::StallDisk, stop::Stop, taint::TaintNodes,
     unpublish::Unpublish, withdraw::Withdraw,
 };
 use quorate_lab::{Member, StepError};
@@ -121,7 +121,7 @@ pub(super) async fn perform(
         Step::Auth(auth) => call(runner, Request::Auth(&auth.request), &auth.route).await?,
 
         Step::Exec(exec) => steps::exec::run(cluster, selection, exec).await?,
-        Step::Apiserver(server) => backend.require_programs()?.start_api_server(server).await?,
+        Step::Apiserver(server) => restart::start_api_server(backend, faults, server).await?,
         Step::Apply(manifest) => lab.apply(manifest).await?,
         Step::Patch(patch) => lab.patch(patch).await?,
         Step::Delete(manifest) => lab.delete(manifest).await?,

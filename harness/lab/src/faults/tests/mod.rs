@@ -119,6 +119,17 @@ async fn a_rolled_node_is_uncordoned_only_after_its_kubelet_is_back() {
 }
 
 #[tokio::test]
+async fn rolling_the_nodes_leaves_a_drained_node_cordoned() {
+    let lab = FakeLab::new();
+    let mut faults = Faults::default();
+    faults.run(&lab, drain(&["b"])).await.unwrap();
+    roll_nodes(&lab, &mut faults, Shutdown::Graceful).await.unwrap();
+    assert!(lab.broken.borrow().contains("b is cordoned"));
+    faults.heal_all(&lab).await.unwrap();
+    assert!(lab.broken.borrow().is_empty());
+}
+
+#[tokio::test]
 async fn the_clean_up_heals_earlier_faults_after_a_later_one_has_failed_to_heal() {
     let lab = FakeLab::new();
     let mut faults = Faults::default();
