@@ -10,9 +10,11 @@ const MAX_LISTED: usize = 4;
 
 /// Returns text such as `the host was slow for 12 s`, or `None` if the host was never slow.
 pub(crate) fn summary(row: &Row) -> Option<String> {
-    let periods = &row.judgement.slow_host;
-    let total: f64 = periods.iter().map(|period| period.to - period.from).sum();
-    (!periods.is_empty()).then(|| format!("the host was slow for {}", duration(total)))
+    (!row.judgement.slow_host.is_empty()).then(|| format!("the host was slow for {}", duration(total_seconds(row))))
+}
+
+pub(crate) fn total_seconds(row: &Row) -> f64 {
+    row.judgement.slow_host.iter().map(|period| period.to - period.from).sum()
 }
 
 /// Returns one line, with the evidence, for each of the first few periods.

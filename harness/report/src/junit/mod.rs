@@ -62,6 +62,7 @@ fn qualification_cases(assessment: &Assessment) -> Vec<ExtraCase> {
     for change in &assessment.changes {
         let problem = match &change.kind {
             ChangeKind::Slower { measure, .. } => format!("slower: {measure}"),
+            ChangeKind::SlowerOnSlowHost { measure, .. } => format!("maybe slower: {measure}"),
             ChangeKind::NotRecovered { measure, .. } => format!("not recovered: {measure}"),
             ChangeKind::Unmeasured { measure } => format!("no {measure}"),
             ChangeKind::NowSkipped => "now skipped".to_owned(),
@@ -71,7 +72,7 @@ fn qualification_cases(assessment: &Assessment) -> Vec<ExtraCase> {
         cases.push(ExtraCase {
             name: format!("{} ({problem})", change.requirement),
             class: subject_class(change.subject),
-            is_regression: true,
+            is_regression: change.is_regression(),
             message: change.detail(),
         });
     }

@@ -155,7 +155,7 @@ impl<'a> Assessment<'a> {
         let has_new_failure = self.report.scenarios.iter().any(|row| row.is_failure() && !also_failed_in_baseline(row));
         if self.regressions() > 0 || has_new_failure {
             Verdict::Fail
-        } else if self.gaps().is_empty() {
+        } else if self.gaps().is_empty() && !self.changes.iter().any(Change::is_inconclusive) {
             Verdict::Pass
         } else {
             Verdict::Inconclusive

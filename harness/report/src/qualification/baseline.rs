@@ -3,11 +3,13 @@
 use super::failure::failures_of;
 use super::results::by_subject;
 use super::{Change, ChangeKind, RequirementResult, SubjectResults};
+use crate::analysis::slow_host;
 use crate::escape::one_line;
 use crate::record::{
-    BaselineResult, BaselineSubject, Comparison, Report, Requirement, Statistics, SubjectKey, distinct,
+    BaselineResult, BaselineSubject, Comparison, Report, Requirement, Row, Statistics, SubjectKey, distinct,
 };
-use quorate_judge::{MEASURES, Verdict};
+use quorate_judge::{CheckKind, MEASURES, Verdict};
+use std::iter::once;
 
 /// If the baseline has at least this many samples of a measure, the noise (the variation between runs) is computed from
 /// them. With fewer samples, a fixed factor and margin are assumed.
@@ -84,8 +86,13 @@ fn find_counterpart<'a, 'b>(
 }
 
 fn baseline_result(result: &RequirementResult, current: &Requirement) -> Option<BaselineResult> {
+    let result = &result.without_inconclusive_repeats();
     let verdict = result.worst()?.judgement.verdict;
-    let is_compared = |name: &str| verdict == Verdict::Pass && !name.starts_with("latency-");
+    // A run that missed only budgets went through all of its steps, so its measures are as complete as those of a pass.
+    let is_budget = |check: &&str| CheckKind::of(check) == Some(CheckKind::Budget);
+    let missed_only_budgets = verdict == Verdict::Fail && result.failed_checks().iter().all(is_budget);
+    let has_all_measures = verdict == Verdict::Pass || missed_only_budgets;
+    let is_compared = |name: &str| has_all_measures && !name.starts_with("latency-");
     let measures = result.measures().into_iter().filter(|(name, _)| is_compared(name));
     Some(BaselineResult {
         verdict,
@@ -104,10 +111,12 @@ pub(crate) fn changes_since<'a>(comparison: &Comparison, result: &RequirementRes
     let kinds = match (baseline, result.verdict()) {
         (Some(baseline), Some(verdict)) => match (baseline.verdict, verdict) {
             (Verdict::Fail, Verdict::Fail) => {
-                vec![ChangeKind::StillFailing { new_checks: new_failures(baseline, result) }]
+                let new_checks = new_failures(baseline, result);
+                let slowdowns = if new_checks.is_empty() { slowdowns(baseline, result) } else { Vec::new() };
+                once(ChangeKind::StillFailing { new_checks }).chain(slowdowns).collect()
             }
             (was, Verdict::Fail) => vec![ChangeKind::NewFailure { was: Some(was) }],
-            (Verdict::Fail, Verdict::Pass) => vec![ChangeKind::Fixed],
+            (Verdict::Fail, Verdict::Pass) => once(ChangeKind::Fixed).chain(slowdowns(baseline, result)).collect(),
             (Verdict::Pass, Verdict::Skipped) => vec![ChangeKind::NowSkipped],
             (Verdict::Pass, Verdict::Pass) => slowdowns(baseline, result),
             _ => Vec::new(),
@@ -135,13 +144,25 @@ fn new_failures(baseline: &BaselineResult, result: &RequirementResult) -> Vec<St
     distinct(new)
 }
 
+/// Returns the measure's median as it would be if the host's slow periods had taken no time. The measure must have a
+/// value in some repeat.
+fn median_without_slow_host(result: &RequirementResult, measure: &str) -> f64 {
+    let discounted = |row: &Row| Some(row.judgement.measures.get(measure)? - slow_host::total_seconds(row));
+    Statistics::of(result.worst_rows().into_iter().filter_map(discounted).collect()).median
+}
+
 fn slowdowns<'a>(baseline: &BaselineResult, result: &RequirementResult<'a>) -> Vec<ChangeKind<'a>> {
     let mut changes = Vec::new();
     let measures = result.measures();
     for (&measure, current) in &measures {
         let Some(before) = baseline.measures.get(measure) else { continue };
         let limit = slowdown_limit(before);
-        if current.median > limit {
+        if current.median <= limit {
+            continue;
+        }
+        if median_without_slow_host(result, measure) <= limit {
+            changes.push(ChangeKind::SlowerOnSlowHost { measure, before: before.median, after: current.median, limit });
+        } else {
             let noise_measured = is_noise_measured(before);
             changes.push(ChangeKind::Slower {
                 measure,

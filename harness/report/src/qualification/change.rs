@@ -28,6 +28,13 @@ pub(crate) enum ChangeKind<'a> {
         limit: f64,
         noise_measured: bool,
     },
+    /// A measure exceeds its limit, but by less than the time for which the host was slow.
+    SlowerOnSlowHost {
+        measure: &'a str,
+        before: f64,
+        after: f64,
+        limit: f64,
+    },
     /// A measure never ended, and had already exceeded its limit when the run ended.
     NotRecovered {
         measure: &'a str,
@@ -49,8 +56,12 @@ impl Change<'_> {
     pub fn is_regression(&self) -> bool {
         match &self.kind {
             ChangeKind::StillFailing { new_checks } => !new_checks.is_empty(),
-            kind => !matches!(kind, ChangeKind::Fixed),
+            kind => !matches!(kind, ChangeKind::Fixed | ChangeKind::SlowerOnSlowHost { .. }),
         }
+    }
+
+    pub fn is_inconclusive(&self) -> bool {
+        matches!(self.kind, ChangeKind::SlowerOnSlowHost { .. })
     }
 
     pub fn label(&self) -> &'static str {
@@ -59,6 +70,7 @@ impl Change<'_> {
             ChangeKind::NowSkipped => "now skipped",
             ChangeKind::Unmeasured { .. } => "not measured",
             ChangeKind::Slower { .. } => "slower",
+            ChangeKind::SlowerOnSlowHost { .. } => "maybe slower",
             ChangeKind::NotRecovered { .. } => "not recovered",
             ChangeKind::StillFailing { .. } if self.is_regression() => "worse failure",
             ChangeKind::StillFailing { .. } => "still failing",
@@ -70,6 +82,7 @@ impl Change<'_> {
     pub fn style(&self) -> Verdict {
         match self.kind {
             ChangeKind::Fixed => Verdict::Pass,
+            ChangeKind::SlowerOnSlowHost { .. } => Verdict::Inconclusive,
             ChangeKind::StillFailing { .. } if !self.is_regression() => Verdict::Skipped,
             _ => Verdict::Fail,
         }
@@ -86,6 +99,10 @@ impl Change<'_> {
                 let [before, after, limit] = [before, after, limit].map(duration);
                 let noise = if *noise_measured { "measured" } else { "assumed" };
                 format!("{measure} went from {before} to {after}; the limit is {limit} (noise {noise})")
+            }
+            ChangeKind::SlowerOnSlowHost { measure, before, after, limit } => {
+                let [before, after, limit] = [before, after, limit].map(duration);
+                format!("{measure} went from {before} to {after}; the limit is {limit}, but the host was slow")
             }
             ChangeKind::NotRecovered { measure, before, at_least } => {
                 let now = Measurement { name: measure, seconds: *at_least, recovered: false };

@@ -89,6 +89,13 @@ impl<'a> RequirementResult<'a> {
         (self.missing == 0 || matches!(worst, Verdict::Fail | Verdict::Inconclusive)).then_some(worst)
     }
 
+    /// Leaves out the inconclusive repeats, unless there are no others.
+    pub fn without_inconclusive_repeats(&self) -> Self {
+        let mut rows = self.rows.clone();
+        rows.retain(|row| row.judgement.verdict != Verdict::Inconclusive);
+        Self { rows: if rows.is_empty() { self.rows.clone() } else { rows }, ..*self }
+    }
+
     pub fn verdict_name(&self) -> &'static str {
         self.verdict().map_or("not run", verdict_name)
     }

@@ -29,6 +29,10 @@ pub(crate) fn reason(assessment: &Assessment) -> String {
         let but = if decision == Decision::Go { "but " } else { "" };
         parts.push(format!("{but}{} against the baseline", counted(assessment.regressions(), "regression")));
     }
+    let doubtful = assessment.changes.iter().filter(|change| change.is_inconclusive()).count();
+    if doubtful > 0 {
+        parts.push(format!("the host was too slow to compare {} with the baseline", counted(doubtful, "measure")));
+    }
     parts.extend(assessment.gaps());
     parts.extend(assessment.plan.shard.map(|shard| format!("this is only {shard}")));
     parts.join("; ")

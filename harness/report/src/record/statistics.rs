@@ -33,7 +33,8 @@ impl Statistics {
         samples.into_iter().map(|(name, values)| (name, Self::of(values))).collect()
     }
 
-    fn of(mut values: Vec<f64>) -> Self {
+    /// `values` must not be empty.
+    pub fn of(mut values: Vec<f64>) -> Self {
         values.sort_by(f64::total_cmp);
         let samples = values.len();
         let median = values[(samples - 1) / 2].midpoint(values[samples / 2]);

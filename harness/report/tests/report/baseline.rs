@@ -2,8 +2,8 @@
 
 use crate::plan::*;
 use crate::sample;
-use quorate_judge::Check;
 use quorate_judge::Verdict::{Fail, Inconclusive, Pass, Skipped};
+use quorate_judge::{Check, SlowHost};
 use quorate_report::{Report, compare_with_baseline, read_report_file, verdict_of, write_report};
 
 fn all_passing() -> Report {
@@ -143,6 +143,37 @@ fn a_median_beyond_the_noise_is_a_regression() {
         assert_eq!(json(&slower)["changes"][0]["limit"], limit);
         assert_eq!(written(&slower, "summary.md").contains("--repeat 3"), noise == "assumed");
     }
+}
+
+#[test]
+fn a_missed_budget_does_not_excuse_a_much_longer_outage() {
+    let over_budget = |seconds: f64| {
+        let mut report = with_verdict(all_passing(), 1, Fail);
+        let judgement = &mut report.scenarios[1].judgement;
+        judgement.checks =
+            vec![sample::check("budget", Fail, &format!("write-outage was {seconds} s; its budget is 1 s"))];
+        judgement.measures.insert("write-outage".into(), seconds);
+        report
+    };
+    assert_decision(&against(over_budget(1.4), &over_budget(1.3)), "no-go", Pass, "no regression");
+    assert_decision(&against(over_budget(60.0), &over_budget(1.3)), "no-go", Fail, "write-outage went from 1.3 s");
+}
+
+#[test]
+fn an_inconclusive_repeat_in_the_baseline_leaves_the_other_repeats_to_compare_with() {
+    let baseline = with_verdict(measuring("failover", &[1.0, 1.0, 1.0]), 2, Inconclusive);
+    assert_decision(&against(measuring("failover", &[50.0]), &baseline), "go", Fail, "failover went from 1 s");
+}
+
+#[test]
+fn a_slowdown_that_a_slow_host_may_explain_is_inconclusive() {
+    let slow_for = |seconds: f64| {
+        let mut report = measuring("failover", &[10.0]);
+        report.scenarios[0].judgement.slow_host = vec![SlowHost { from: 0.0, to: seconds, evidence: String::new() }];
+        against(report, &measuring("failover", &[1.0]))
+    };
+    assert_decision(&slow_for(6.0), "go", Inconclusive, "too slow to compare 1 measure");
+    assert_decision(&slow_for(2.0), "go", Fail, "1 regression");
 }
 
 #[test]
