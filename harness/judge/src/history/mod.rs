@@ -108,6 +108,10 @@ pub enum Event {
     WorkloadStarted,
     /// After this, the only calls are those of the final read-back, which lists all of `WORKLOAD_PREFIX` in pages.
     WorkloadStopped,
+    /// From `since` until this record, Quorate held back the workload's calls to take a snapshot.
+    WorkloadPaused {
+        since: Micros,
+    },
     /// A snapshot was saved. It holds the store as it was at this revision.
     Snapshot {
         name: String,

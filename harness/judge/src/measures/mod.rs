@@ -149,19 +149,26 @@ impl Measured<'_> {
         self.readings.0.get(name).map(Vec::as_slice)
     }
 
-    /// Returns the longest reading of each measure whose readings all finished.
+    /// Returns the longest reading of each measure, if that reading finished.
     pub fn worst(&self) -> BTreeMap<String, f64> {
-        self.longest(|readings| readings.iter().all(|reading| reading.finished))
+        self.by_name(|readings| {
+            let worst = longest(readings.iter().filter(|reading| reading.finished))?;
+            // A reading that could not be observed at all may have had any length.
+            let is_shorter = |reading: &Reading| reading.is_lower_bound() && reading.seconds < worst;
+            readings.iter().all(|reading| reading.finished || is_shorter(reading)).then_some(worst)
+        })
     }
 
-    /// Returns the longest reading of each measure that had not finished by the end of the run.
+    /// Returns, for each measure, the longest reading that had not finished by the end of the run.
     pub fn not_recovered(&self) -> BTreeMap<String, f64> {
-        self.longest(|readings| readings.iter().any(Reading::is_lower_bound))
+        self.by_name(|readings| longest(readings.iter().filter(|reading| reading.is_lower_bound())))
     }
 
-    fn longest(&self, is_wanted: impl Fn(&[Reading]) -> bool) -> BTreeMap<String, f64> {
-        let wanted = self.readings.0.iter().filter(|(_, readings)| is_wanted(readings));
-        let longest = |readings: &[Reading]| readings.iter().map(|reading| reading.seconds).max_by(f64::total_cmp);
-        wanted.filter_map(|(name, readings)| Some((name.clone(), longest(readings)?))).collect()
+    fn by_name(&self, value_of: impl Fn(&[Reading]) -> Option<f64>) -> BTreeMap<String, f64> {
+        self.readings.0.iter().filter_map(|(name, readings)| Some((name.clone(), value_of(readings)?))).collect()
     }
+}
+
+fn longest<'a>(readings: impl Iterator<Item = &'a Reading>) -> Option<f64> {
+    readings.map(|reading| reading.seconds).max_by(f64::total_cmp)
 }

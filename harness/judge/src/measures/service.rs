@@ -1,7 +1,7 @@
 //! Which members were *in service* at each time: answering, voting, and following a leader of the latest term.
 
 use super::{POLL_LAG, POLL_TIMEOUT, Reading, Window};
-use crate::history::Micros;
+use crate::history::{Micros, StepKind};
 use crate::index::{HistoryIndex, SECOND, sort_nearly_sorted};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -40,6 +40,8 @@ pub(crate) struct Service<'a> {
     first_served: BTreeMap<&'a str, Micros>,
     calls: BTreeMap<&'a str, MemberCalls>,
     last_poll: Micros,
+    /// When each step began that takes members out of service on purpose and is not a fault.
+    planned_changes: Vec<Micros>,
 }
 
 fn periods<'a>(history: &HistoryIndex<'a>) -> Vec<Period<'a>> {
@@ -102,7 +104,11 @@ impl<'a> Service<'a> {
         // The calls are needed only to measure the recovery from a fault.
         let calls = if history.faults.is_empty() { BTreeMap::new() } else { calls_by_member(history) };
         let last_poll = history.polls.last().map_or(0, |poll| poll.at);
-        Service { periods, first_served, calls, last_poll }
+        let is_planned_change = |kind: StepKind| {
+            matches!(kind, StepKind::RemoveMember | StepKind::Scale | StepKind::Upgrade | StepKind::DeleteCluster)
+        };
+        let changes = history.steps.iter().filter(|step| is_planned_change(StepKind::of(step.text)));
+        Service { periods, first_served, calls, last_poll, planned_changes: changes.map(|step| step.started).collect() }
     }
 
     fn index_at(&self, at: Micros) -> usize {
@@ -165,7 +171,15 @@ impl<'a> Service<'a> {
     fn recovery(&self, window: Window, wanted: usize, counts: impl Fn(&str) -> bool) -> Option<Reading> {
         let fault = window.fault;
         let is_enough = |members: &Members| members.iter().filter(|member| counts(member)).count() >= wanted;
-        let shortages = self.shortages(window, is_enough);
+        let mut shortages = self.shortages(window, is_enough);
+        if let Some(change) = self.planned_changes.iter().find(|change| **change > fault.injected) {
+            // The polls notice a fault a moment late, possibly after the next step has begun.
+            let noticed_by = fault.injected + POLL_TIMEOUT + POLL_LAG;
+            shortages.retain(|shortage| {
+                shortage.began < *change
+                    || (shortage.began <= noticed_by && fault.healed.is_none_or(|healed| healed > *change))
+            });
+        }
         let end_of = |shortage: &Shortage| shortage.ended.map_or(Micros::MAX, |index| self.periods[index].since);
         let start_of = |shortage: &Shortage| {
             let trigger = fault.healed.filter(|healed| *healed < end_of(shortage)).unwrap_or(fault.injected);

@@ -78,6 +78,32 @@ fn a_call_that_is_answered_just_after_the_workload_stops_ends_the_outage() {
 }
 
 #[test]
+fn the_pause_for_a_snapshot_is_no_outage_unless_one_was_under_way() {
+    let paused_since = |since: Micros| {
+        let mut script = pulse(5000, std::slice::from_ref(&(1000..4000)));
+        script.at(3990).event(Event::WorkloadPaused { since }).judge()
+    };
+    assert_near(&paused_since(1_000_000), "write-outage", 0.02);
+    assert_near(&paused_since(3_000_000), "write-outage", 3.0);
+}
+
+#[test]
+fn an_outage_that_ended_is_not_shown_as_the_one_that_did_not() {
+    let judgement = pulse(6000, &[500..3500, 5000..20_000]).judge();
+    assert_near(&judgement, "write-outage", 3.0);
+    assert_eq!(judgement.not_recovered["write-outage"].round(), 1.0);
+}
+
+#[test]
+fn a_member_that_is_removed_on_purpose_is_not_missing_because_of_an_earlier_fault() {
+    let mut script = Script::new();
+    script.serve(&[0, 1, 2], 1, 2, 2000).inject(1, "delay", &[]).heal(1).serve(&[0, 1, 2], 1, 2, 4000);
+    script.event(Event::StepStarted { step: 0, text: "remove-member: follower".to_owned(), location: String::new() });
+    script.at(4100).silent(2).event(Event::StepEnded { step: 0, outcome: StepOutcome::Done });
+    assert_eq!(script.serve(&[0, 1], 1, 2, 9000).judge().not_recovered, [].into());
+}
+
+#[test]
 fn a_faults_outage_counts_only_from_its_injection() {
     let mut script = pulse(6000, std::slice::from_ref(&(1000..5000)));
     let judgement = script.at(4000).inject(1, "pause", &[]).at(5000).heal(1).judge();

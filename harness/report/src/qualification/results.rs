@@ -134,13 +134,14 @@ impl<'a> RequirementResult<'a> {
     }
 
     /// Returns the medians of the main measures. If a measure never ended in some repeat, its highest lower bound
-    /// replaces the median. An inconclusive or skipped requirement has no measures.
+    /// is given too, and replaces a shorter median. An inconclusive or skipped requirement has no measures.
     pub fn headline(&self) -> Vec<Measurement<'a>> {
         if !self.worst().is_some_and(Row::is_conclusive) {
             return Vec::new();
         }
         let bounds = self.lower_bounds();
-        let ended = self.measures().into_iter().filter(|(name, _)| !bounds.contains_key(name));
+        let exceeds_bound = |name: &str, median: f64| bounds.get(name).is_none_or(|bound| median > bound.max);
+        let ended = self.measures().into_iter().filter(|(name, values)| exceeds_bound(name, values.median));
         let medians = ended.map(|(name, values)| Measurement { name, seconds: values.median, recovered: true });
         let highest = bounds.iter().map(|(&name, values)| Measurement { name, seconds: values.max, recovered: false });
         measures::headline(medians.chain(highest).collect())

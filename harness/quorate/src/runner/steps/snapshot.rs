@@ -3,6 +3,7 @@
 use crate::runner::cluster::Cluster;
 use crate::runner::selection::MemberSelection;
 use crate::workload::Gate;
+use quorate_judge::history::Event;
 use quorate_lab::faults::snapshot;
 use quorate_lab::{Faults, StepError};
 
@@ -26,6 +27,17 @@ pub(in crate::runner) async fn save(
         Some(survivor) if !has_quorum => survivor.member,
         _ => selection.leader(cluster).await?,
     };
-    gate.pause_during(snapshot::save(cluster.lab.backend(), faults, &source, name, has_quorum)).await?;
-    Ok(())
+    let save = snapshot::save(cluster.lab.backend(), faults, &source, name, has_quorum);
+    Ok(with_recorded_pause(cluster, gate, save).await?)
+}
+
+/// Pauses the workload during `work`, and records the pause so that it does not count as an outage.
+pub(super) async fn with_recorded_pause<T>(cluster: &Cluster<'_>, gate: &Gate, work: impl Future<Output = T>) -> T {
+    let recorded = async {
+        let since = cluster.recorder.now();
+        let outcome = work.await;
+        cluster.recorder.record(Event::WorkloadPaused { since });
+        outcome
+    };
+    gate.pause_during(Box::pin(recorded)).await
 }
