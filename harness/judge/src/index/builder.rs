@@ -130,7 +130,7 @@ impl<'a> Builder<'a> {
             Event::FaultProof { fault, effective, evidence } => {
                 let fault = self.fault(*fault)?;
                 if fault.proof.is_none_or(|earlier| earlier.effective) {
-                    fault.proof = Some(Proof { effective: *effective, evidence });
+                    fault.proof = Some(Proof { at, effective: *effective, evidence });
                 }
             }
             Event::FaultHealed { fault } => {

@@ -113,6 +113,7 @@ impl Fault<'_> {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Proof<'a> {
+    pub at: Micros,
     pub effective: bool,
     pub evidence: &'a str,
 }

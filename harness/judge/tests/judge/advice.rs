@@ -1,8 +1,8 @@
 //! Checks that no rule's fix destroys data that the cluster needs, whatever state the members are in.
 
 use crate::{live, rules};
-use quorate_judge::causes::{Evidence, Member, diagnose, explain};
-use quorate_judge::history::MemberStatus;
+use quorate_judge::causes::{Evidence, Line, Member, diagnose, explain};
+use quorate_judge::history::{MemberStatus, Role};
 use quorate_judge::{Cause, cause_names};
 use regex::Regex;
 use std::collections::BTreeSet;
@@ -125,7 +125,9 @@ fn a_fix_that_recreates_pods_with_ephemeral_data_starts_with_a_snapshot() {
         live_member.node = Some("one-node".to_owned());
         live_member.ephemeral_storage = Some("emptyDir".to_owned());
     }
+    let text = "write member/wal/0.tmp: no space left on device".to_owned();
+    evidence.lines.push(Line { source: "etcd-0".to_owned(), role: Role::Member, text });
     let causes = causes(&evidence);
-    assert_eq!(causes.len(), 2);
+    assert_eq!(causes.len(), 3);
     assert!(causes.iter().all(|cause| cause.fix.starts_with("Save a snapshot")), "{causes:?}");
 }

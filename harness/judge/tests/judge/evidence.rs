@@ -156,6 +156,18 @@ fn a_drain_from_which_its_member_recovered_is_not_blamed() {
 }
 
 #[test]
+fn drains_that_are_still_open_are_not_blamed_once_the_cluster_has_recovered() {
+    let mut script = three_members();
+    for (fault, member, at) in [(1, "etcd-1", 2000), (2, "etcd-2", 5000)] {
+        let evidence = EvictedPods(vec![member.to_owned()]).to_string();
+        script.at(at).inject(fault, "drain", &[member]).event(Event::FaultProof { fault, effective: true, evidence });
+        script.at(at + 100).silent(fault as usize).at(at + 1000).serve(&[0, 1, 2], 1, 2, at + 3000);
+    }
+    script.inject(3, "pause", &["etcd-0", "etcd-1"]).at(8100).silent(0).silent(1).serve(&[2], 0, 2, 12_000);
+    assert_eq!(causes(script.at(8100).fail(12_000, "none")), ["majority-down"]);
+}
+
+#[test]
 fn only_a_target_without_a_disruption_budget_is_told_to_add_one() {
     let fix = |names: Option<Vec<String>>| {
         let mut script = three_members();

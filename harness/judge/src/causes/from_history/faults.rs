@@ -50,6 +50,10 @@ pub(super) fn disruptions(
 ) -> Vec<Disruption> {
     let mut disruptions = Vec::new();
     for fault in history.faults.iter().filter(|fault| fault.injected <= worst) {
+        // A drain stays open until its node is uncordoned, but it disrupts only until the evicted members are back.
+        if finished_eviction(fault).is_some_and(|(at, _)| at < unhealthy_since) {
+            continue;
+        }
         let mut members = affected_members(fault);
         let healed = fault.healed.filter(|healed| *healed < worst);
         if let Some(healed) = healed {
@@ -86,13 +90,17 @@ fn placement_before(history: &HistoryIndex, at: Micros) -> Vec<Placement> {
 /// refused.
 fn affected_members(fault: &Fault) -> Vec<String> {
     let mut members = fault.members.to_vec();
-    if *fault.kind == FaultKind::Drain
-        && let Some(proof) = fault.proof
-        && let Some(EvictedPods(evicted)) = EvictedPods::parse(proof.evidence)
-    {
+    if let Some((_, evicted)) = finished_eviction(fault) {
         members.retain(|member| evicted.contains(member));
     }
     members
+}
+
+/// If the fault is a drain that has finished evicting, returns when it finished and which pods it evicted.
+fn finished_eviction(fault: &Fault) -> Option<(Micros, Vec<String>)> {
+    let proof = fault.proof.filter(|_| *fault.kind == FaultKind::Drain)?;
+    let EvictedPods(evicted) = EvictedPods::parse(proof.evidence)?;
+    Some((proof.at, evicted))
 }
 
 /// Whether the member had recovered from a healed fault by the time `until`.
