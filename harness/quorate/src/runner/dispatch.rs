@@ -139,7 +139,7 @@ pub(super) async fn perform(
                 last_action_started: clock.last_action_started,
             };
             Box::pin(conditions::expect(inputs, selection, expected_down, expect, start_time)).await?;
-            target.manual_changes.add_passed_expectation(expect);
+            target.manual_changes.add_passed_expectation(expect, cluster.plan);
         }
     }
     Ok(())

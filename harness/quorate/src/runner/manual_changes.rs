@@ -1,6 +1,9 @@
 //! Tracks whether steps may have resized or deleted a cluster on Kubernetes without going through its target.
 
-use quorate_spec::{ClusterChange, Condition, Expect, Manifest, PodState, Scope, StepInfo};
+use quorate_spec::{
+    ClusterChange, Condition, Expect, Manifest, ObjectExpectation, Plan, PodState, Scope, Selector, StepInfo,
+};
+use std::collections::BTreeMap;
 
 /// An object of one of these kinds cannot create, resize or delete an etcd cluster.
 const UNRELATED_KINDS: [&str; 13] = [
@@ -75,11 +78,13 @@ impl ManualChanges {
         }
     }
 
-    pub fn add_passed_expectation(&mut self, expect: &Expect) {
+    pub fn add_passed_expectation(&mut self, expect: &Expect, plan: &Plan) {
+        let Some(target) = plan.target_definition() else { return };
+        let shows_gone = |condition: &Condition| shows_cluster_gone(condition, &target.members.labels);
         let conditions = expect.conditions();
         if conditions.iter().any(shows_members_serving) {
             self.deletion = Deletion::None;
-        } else if self.deletion == Deletion::Possible && conditions.iter().any(shows_cluster_gone) {
+        } else if self.deletion == Deletion::Possible && conditions.iter().any(shows_gone) {
             self.deletion = Deletion::Expected;
         }
     }
@@ -89,22 +94,35 @@ fn shows_members_serving(condition: &Condition) -> bool {
     matches!(condition, Condition::Quorum(true) | Condition::HealthyMembers(1..) | Condition::Recovered(true))
 }
 
-fn shows_cluster_gone(condition: &Condition) -> bool {
+fn shows_cluster_gone(condition: &Condition, member_labels: &BTreeMap<String, String>) -> bool {
     match condition {
-        Condition::Pod(pod) => pod.name.is_none() && matches!(pod.state, PodState::Terminating | PodState::Gone),
-        // The operator's own Deployment does not count. Without a kind, the labels select every kind of object.
-        Condition::Object(object) => {
-            object.absent
-                && object.kind.as_deref().is_none_or(|kind| is_related(kind) && !kind.starts_with("Deployment"))
+        Condition::Pod(pod) => {
+            let selects_all_members = pod.name.is_none() && matches!(pod.member, None | Some(Selector::All));
+            selects_all_members && matches!(pod.state, PodState::Terminating | PodState::Gone)
         }
+        Condition::Object(object) => object.absent && selects_cluster(object, member_labels),
         other => matches!(other, Condition::Quorum(false) | Condition::HealthyMembers(0)),
     }
 }
 
-/// `kind` may end with its API group, as in `Role.rbac.authorization.k8s.io`.
+/// Whether the condition is about an object that defines the cluster, or about objects with the members' labels.
+fn selects_cluster(object: &ObjectExpectation, member_labels: &BTreeMap<String, String>) -> bool {
+    let has_member_labels =
+        !object.labels.is_empty() && object.labels.iter().all(|(key, value)| member_labels.get(key) == Some(value));
+    match object.kind.as_deref().map(without_group) {
+        // An object of one of these kinds may be the operator.
+        None | Some("Pod" | "ReplicaSet" | "Deployment") => has_member_labels,
+        Some(kind) => is_related(kind),
+    }
+}
+
 fn is_related(kind: &str) -> bool {
-    let without_group = kind.split('.').next().unwrap_or(kind);
-    !UNRELATED_KINDS.contains(&without_group)
+    !UNRELATED_KINDS.contains(&without_group(kind))
+}
+
+/// `kind` may end with its API group, as in `Role.rbac.authorization.k8s.io`.
+fn without_group(kind: &str) -> &str {
+    kind.split('.').next().unwrap_or(kind)
 }
 
 /// True if the manifest has an object that could define an etcd cluster. A Pod does not count, because creating or
@@ -142,7 +160,7 @@ mod tests {
             for planned in plans[0].all_steps() {
                 changes.add(&planned.step.info(LabKind::Kind));
                 if let Step::Expect(expect) = &planned.step {
-                    changes.add_passed_expectation(expect);
+                    changes.add_passed_expectation(expect, &plans[0]);
                 }
             }
             changes.deletion == Deletion::Expected
@@ -154,6 +172,9 @@ mod tests {
         assert!(!is_expected("run: [kubectl], expect: {object: {kind: ConfigMap, name: etcd, absent: true}}"));
         assert!(!is_expected("run: [kubectl], expect: {object: {kind: Deployment, name: operator, absent: true}}"));
         assert!(!is_expected("run: [kubectl], expect: {pod: {name: etcd-operator, state: Gone}}"));
+        assert!(is_expected("run: [kubectl], expect: {object: {labels: {etcd_cluster: etcd}, absent: true}}"));
+        assert!(!is_expected("run: [kubectl], expect: {object: {labels: {app: operator}, absent: true}}"));
+        assert!(!is_expected("run: [kubectl], expect: {pod: {member: etcd-0, state: Gone}}"));
         assert!(!is_expected("run: [kubectl], wait: 1s"));
         assert!(!is_expected(&format!("{gone}, run: [kubectl]")));
         assert!(!is_expected(&format!("run: [kubectl], kill: all, {gone}")));
