@@ -111,7 +111,7 @@ impl Outages {
         let to = pair[1];
         let mut from = pair[0];
         for pause in &self.pauses {
-            if pause.start.abs_diff(from) < UNFINISHED_GAP && (from..=to).contains(&pause.end) {
+            if pause.start.saturating_sub(from) < UNFINISHED_GAP && (from..=to).contains(&pause.end) {
                 from = pause.end;
             }
         }

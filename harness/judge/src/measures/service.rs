@@ -42,6 +42,7 @@ pub(crate) struct Service<'a> {
     last_poll: Micros,
     /// When each step began that takes members out of service on purpose and is not a fault.
     planned_changes: Vec<Micros>,
+    election_timeout: Micros,
 }
 
 fn periods<'a>(history: &HistoryIndex<'a>) -> Vec<Period<'a>> {
@@ -108,7 +109,9 @@ impl<'a> Service<'a> {
             matches!(kind, StepKind::RemoveMember | StepKind::Scale | StepKind::Upgrade | StepKind::DeleteCluster)
         };
         let changes = history.steps.iter().filter(|step| is_planned_change(StepKind::of(step.text)));
-        Service { periods, first_served, calls, last_poll, planned_changes: changes.map(|step| step.started).collect() }
+        let planned_changes = changes.map(|step| step.started).collect();
+        let election_timeout = history.election_timeout();
+        Service { periods, first_served, calls, last_poll, planned_changes, election_timeout }
     }
 
     fn index_at(&self, at: Micros) -> usize {
@@ -143,14 +146,28 @@ impl<'a> Service<'a> {
         self.recovery(window, self.period_at(window.fault.injected).members.len(), |_| true)
     }
 
-    /// Returns the shortages that began within the window, or were under way at its start.
+    /// Returns the last time at which a new shortage is attributed to the window's fault. That is the window's end, or
+    /// the start of a planned change if one comes first.
+    fn attributable_until(&self, window: Window) -> Micros {
+        let fault = window.fault;
+        let Some(&change) = self.planned_changes.iter().find(|change| **change > fault.injected) else {
+            return window.end;
+        };
+        // A follower that is cut off goes on naming its leader for up to two election timeouts.
+        let noticed_by = fault.injected + 2 * self.election_timeout + POLL_TIMEOUT + POLL_LAG;
+        let is_still_open = fault.healed.is_none_or(|healed| healed > change);
+        window.end.min(if is_still_open { change.max(noticed_by) } else { change })
+    }
+
+    /// Returns the shortages that are attributed to the window's fault, including one that was under way at its start.
     fn shortages(&self, window: Window, is_enough: impl Fn(&Members) -> bool) -> Vec<Shortage> {
+        let until = self.attributable_until(window);
         let mut shortages: Vec<Shortage> = Vec::new();
         for (index, period) in self.periods.iter().enumerate().skip(self.index_at(window.fault.injected)) {
             let has_enough = is_enough(&period.members);
             if let Some(ongoing) = shortages.last_mut().filter(|last| last.ended.is_none()) {
                 ongoing.ended = has_enough.then_some(index);
-            } else if period.since > window.end {
+            } else if period.since > until {
                 break;
             } else if !has_enough {
                 let just_ended = |ended: usize| period.since - self.periods[ended].since < MIN_STAY;
@@ -171,15 +188,7 @@ impl<'a> Service<'a> {
     fn recovery(&self, window: Window, wanted: usize, counts: impl Fn(&str) -> bool) -> Option<Reading> {
         let fault = window.fault;
         let is_enough = |members: &Members| members.iter().filter(|member| counts(member)).count() >= wanted;
-        let mut shortages = self.shortages(window, is_enough);
-        if let Some(change) = self.planned_changes.iter().find(|change| **change > fault.injected) {
-            // The polls notice a fault a moment late, possibly after the next step has begun.
-            let noticed_by = fault.injected + POLL_TIMEOUT + POLL_LAG;
-            shortages.retain(|shortage| {
-                shortage.began < *change
-                    || (shortage.began <= noticed_by && fault.healed.is_none_or(|healed| healed > *change))
-            });
-        }
+        let shortages = self.shortages(window, is_enough);
         let end_of = |shortage: &Shortage| shortage.ended.map_or(Micros::MAX, |index| self.periods[index].since);
         let start_of = |shortage: &Shortage| {
             let trigger = fault.healed.filter(|healed| *healed < end_of(shortage)).unwrap_or(fault.injected);

@@ -84,6 +84,8 @@ fn the_pause_for_a_snapshot_is_no_outage_unless_one_was_under_way() {
         script.at(3990).event(Event::WorkloadPaused { since }).judge()
     };
     assert_near(&paused_since(1_000_000), "write-outage", 0.02);
+    // Calls that were in flight are still answered after the pause has begun.
+    assert_near(&paused_since(500_000), "write-outage", 0.02);
     assert_near(&paused_since(3_000_000), "write-outage", 3.0);
 }
 
@@ -97,10 +99,21 @@ fn an_outage_that_ended_is_not_shown_as_the_one_that_did_not() {
 #[test]
 fn a_member_that_is_removed_on_purpose_is_not_missing_because_of_an_earlier_fault() {
     let mut script = Script::new();
-    script.serve(&[0, 1, 2], 1, 2, 2000).inject(1, "delay", &[]).heal(1).serve(&[0, 1, 2], 1, 2, 4000);
+    script.serve(&[0, 1, 2], 1, 2, 2000).inject(1, "pause", &["etcd-2"]).silent(2);
+    script.at(3000).heal(1).serve(&[0, 1, 2], 1, 2, 4000);
     script.event(Event::StepStarted { step: 0, text: "remove-member: follower".to_owned(), location: String::new() });
     script.at(4100).silent(2).event(Event::StepEnded { step: 0, outcome: StepOutcome::Done });
     assert_eq!(script.serve(&[0, 1], 1, 2, 9000).judge().not_recovered, [].into());
+}
+
+#[test]
+fn a_partition_that_is_noticed_after_a_planned_change_began_is_still_measured() {
+    let mut script = Script::new();
+    script.serve(&[0, 1, 2], 1, 2, 2000).inject(1, "partition", &["etcd-2"]).at(2100);
+    script.event(Event::StepStarted { step: 0, text: "scale: 5".to_owned(), location: String::new() });
+    script.event(Event::StepEnded { step: 0, outcome: StepOutcome::Done });
+    script.at(3800).serve(&[2], 0, 2, 9000).at(2100).serve(&[0, 1], 1, 2, 9000).at(5000).heal(1);
+    assert!(script.judge().not_recovered.contains_key("rejoined"));
 }
 
 #[test]

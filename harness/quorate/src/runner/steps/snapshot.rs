@@ -33,8 +33,9 @@ pub(in crate::runner) async fn save(
 
 /// Pauses the workload during `work`, and records the pause so that it does not count as an outage.
 pub(super) async fn with_recorded_pause<T>(cluster: &Cluster<'_>, gate: &Gate, work: impl Future<Output = T>) -> T {
+    // New calls are held back from now on, while the gate waits for those in flight.
+    let since = cluster.recorder.now();
     let recorded = async {
-        let since = cluster.recorder.now();
         let outcome = work.await;
         cluster.recorder.record(Event::WorkloadPaused { since });
         outcome
