@@ -103,6 +103,6 @@ fn no_fault_of_the_containers_lab_is_proved_without_its_injection() {
 #[test]
 #[ignore = "slow: starts a kind cluster"]
 fn no_fault_of_kubernetes_is_proved_without_its_injection() {
-    let set_up = "lab: kind\ntarget: statefulset\netcd: {members: MEMBERS}";
+    let set_up = "lab: kind\ntarget: statefulset";
     assert_proofs_fail(TestDir::with_exclusive_docker(), set_up, "", |steps| steps.kind);
 }
