@@ -135,11 +135,14 @@ fn calls_between(history: &HistoryIndex, from: Micros, to: Micros) -> Calls {
     let first = history.calls.partition_point(|call| call.invoked < from);
     let made = history.calls[first..].iter().take_while(|call| call.invoked <= to);
     let mut calls = Calls { succeeded: Vec::new(), failed: 0 };
+    let healings: Vec<Micros> = history.faults.iter().filter_map(|fault| fault.healed).collect();
     for call in made {
-        if call.succeeded() {
-            calls.succeeded.push(call.returned.saturating_sub(call.invoked));
-        } else {
+        // A call that was in flight when a fault was healed may have waited for the heal, and not for the host.
+        let spans_healing = healings.iter().any(|healed| (call.invoked..call.returned).contains(healed));
+        if !call.succeeded() {
             calls.failed += 1;
+        } else if !spans_healing {
+            calls.succeeded.push(call.returned.saturating_sub(call.invoked));
         }
     }
     calls.succeeded.sort_unstable();

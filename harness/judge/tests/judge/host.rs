@@ -54,6 +54,19 @@ fn timeouts_on_a_starved_host_do_not_show_that_a_cluster_is_down() {
 }
 
 #[test]
+fn a_call_that_waited_for_a_heal_is_no_sign_of_a_slow_host() {
+    let verdict = |healed: u64| {
+        let mut script = Script::new();
+        let reply = Outcome::Ok(script.reply(2, vec![OpResult::Put]));
+        script.inject(1, "partition-clients", &[]).at(500).call(Request::Op(put("a", "a", 0)), 1000, reply);
+        script.at(900).event(Event::Host { late: 0, slowdown: 3.5 });
+        script.at(1000).event(Event::HeldByTimeouts { check: "healthy-members".into(), since: 0 });
+        script.at(0).step(1000, StepOutcome::Done).at(healed).heal(1).judge().verdict
+    };
+    assert_eq!([verdict(1200), verdict(2000)], [Pass, Inconclusive]);
+}
+
+#[test]
 fn a_pass_says_when_the_host_was_slow() {
     let mut script = Script::new();
     waits(waits(waits(&mut script, 4000, 0, 0), 8000, 900, 0), 12_000, 0, 0);
