@@ -55,15 +55,16 @@ fn timeouts_on_a_starved_host_do_not_show_that_a_cluster_is_down() {
 
 #[test]
 fn a_call_that_waited_for_a_heal_is_no_sign_of_a_slow_host() {
-    let verdict = |healed: u64| {
+    let is_doubted = |healed: u64| {
         let mut script = Script::new();
         let reply = Outcome::Ok(script.reply(2, vec![OpResult::Put]));
         script.inject(1, "partition-clients", &[]).at(500).call(Request::Op(put("a", "a", 0)), 1000, reply);
         script.at(900).event(Event::Host { late: 0, slowdown: 3.5 });
         script.at(1000).event(Event::HeldByTimeouts { check: "healthy-members".into(), since: 0 });
-        script.at(0).step(1000, StepOutcome::Done).at(healed).heal(1).judge().verdict
+        let judgement = script.at(0).step(1000, StepOutcome::Done).at(healed).heal(1).judge();
+        judgement.checks.iter().any(|check| check.name == "healthy-members" && check.verdict == Inconclusive)
     };
-    assert_eq!([verdict(1200), verdict(2000)], [Pass, Inconclusive]);
+    assert_eq!([is_doubted(1200), is_doubted(2000)], [false, true]);
 }
 
 #[test]

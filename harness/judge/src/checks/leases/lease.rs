@@ -109,6 +109,11 @@ impl<'r, 'a> Lease<'r, 'a> {
         }
         self.ttl = self.ttl.max(ttl);
         if terms.was_behind(call) {
+            // A deposed leader promises nothing, but it knows of every revocation from its own term or an earlier one.
+            let was_known = |revocation: &&Call| !terms.was_behind_at(call, revocation.returned);
+            if !is_grant && self.revocations.iter().any(was_known) {
+                self.sightings.push(Sighting { call, key: None });
+            }
             return;
         }
         let until = call.invoked.saturating_add(ttl);

@@ -36,8 +36,13 @@ impl<'a> Terms<'a> {
 
     /// Whether the member that answered the call may not have known of the newest leader.
     pub fn was_behind(&self, call: &Call) -> bool {
+        self.was_behind_at(call, call.returned)
+    }
+
+    /// Whether the member that answered the call may not have known of the leader that was newest at the time `at`.
+    pub fn was_behind_at(&self, call: &Call, at: Micros) -> bool {
         let member_term = self.by_member.get(call.member()).and_then(|terms| term_at(terms, call.invoked));
-        let highest_term = term_at(&self.highest, call.returned.saturating_add(POLL_LAG));
+        let highest_term = term_at(&self.highest, at.saturating_add(POLL_LAG));
         member_term.is_some() && member_term < highest_term
     }
 }

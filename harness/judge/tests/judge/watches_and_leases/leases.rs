@@ -64,6 +64,19 @@ fn the_promise_of_a_deposed_leader_does_not_count() {
 }
 
 #[test]
+fn a_deposed_leader_may_renew_a_revoked_lease_only_if_its_successor_revoked_it() {
+    let elected_at = |at| {
+        let mut script = leased();
+        script.status(0, 1, 2, 2).at(at).status(1, 2, 3, 2);
+        let revoked = Outcome::Ok(script.reply(3, Vec::new()));
+        script.at(2000).call(Request::Revoke { lease: 7 }, 1, revoked);
+        summary(script.at(4000).lease(Request::KeepAlive { lease: 7 }, Some(5)), "leases")
+    };
+    assert_eq!(elected_at(1000), "pass");
+    assert_eq!(elected_at(3000), "lease 7 was renewed after its revocation");
+}
+
+#[test]
 fn a_keep_alive_counts_unless_a_new_leader_appears_just_after_it() {
     let deposed_at = |at| {
         let mut script = leased();
