@@ -71,7 +71,7 @@ pub enum ProcessEnd {
 /// Which peers a fault certainly keeps its members from reaching while it is open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isolation {
-    /// None for certain.
+    /// The members may still reach their peers.
     None,
     FromAllPeers,
     /// The fault's members still reach each other.
@@ -98,7 +98,7 @@ impl FaultKind {
         use ProcessEnd::{Graceful, Killed};
         let of = |class: FaultClass| FaultInfo { class, process_end: ProcessEnd::None, isolation: Isolation::None };
         match self {
-            // These do not isolate for certain, because Kubernetes starts a killed member again.
+            // A killed member is not isolated, because Kubernetes may start it again while the fault is open.
             Kill | KillProcess | KillPod(_) => FaultInfo { process_end: Killed, ..of(Process) },
             Restart => FaultInfo { process_end: Graceful, ..of(Process) },
             Pause => FaultInfo { isolation: FromAllPeers, ..of(Process) },

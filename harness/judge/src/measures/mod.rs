@@ -153,7 +153,7 @@ impl Measured<'_> {
     pub fn worst(&self) -> BTreeMap<String, f64> {
         self.by_name(|readings| {
             let worst = longest(readings.iter().filter(|reading| reading.finished))?;
-            // A reading that could not be observed at all may have had any length.
+            // An unfinished reading that is no lower bound was never observed, so it may have been the longest.
             let is_shorter = |reading: &Reading| reading.is_lower_bound() && reading.seconds < worst;
             readings.iter().all(|reading| reading.finished || is_shorter(reading)).then_some(worst)
         })

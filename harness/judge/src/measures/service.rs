@@ -40,7 +40,7 @@ pub(crate) struct Service<'a> {
     first_served: BTreeMap<&'a str, Micros>,
     calls: BTreeMap<&'a str, MemberCalls>,
     last_poll: Micros,
-    /// When each step began that takes members out of service on purpose and is not a fault.
+    /// The start times of the steps that take members out of service without a fault, such as `remove-member`.
     planned_changes: Vec<Micros>,
     election_timeout: Micros,
 }

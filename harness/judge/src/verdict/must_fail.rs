@@ -13,7 +13,8 @@ use crate::judgement::Verdict;
 /// Where in the run a failure has to be, to count as the declared one.
 enum Place {
     Anywhere,
-    /// Rust code injected no fault. If a failed step ended the code, it may have had a fault still to come.
+    /// The scenario is written in Rust, and injected no fault. If a failed step ended it early, a later step might have
+    /// been its first fault.
     AfterUnknownFault,
     Step(usize),
     /// At or after `moment`. A `moment` of `None` means that the run stopped before reaching the step that

@@ -50,11 +50,15 @@ pub(super) fn disruptions(
 ) -> Vec<Disruption> {
     let mut disruptions = Vec::new();
     for fault in history.faults.iter().filter(|fault| fault.injected <= worst) {
-        // A drain stays open until its node is uncordoned, but it disrupts only until the evicted members are back.
-        if finished_eviction(fault).is_some_and(|(at, _)| at < unhealthy_since) {
-            continue;
+        let mut members = fault.members.to_vec();
+        if let Some((finished, evicted)) = finished_eviction(fault) {
+            // A drain stays open until its node is uncordoned, but it disrupts only until the evicted members are back.
+            if finished < unhealthy_since {
+                continue;
+            }
+            // A member whose eviction was refused was not disrupted.
+            members.retain(|member| evicted.contains(member));
         }
-        let mut members = affected_members(fault);
         let healed = fault.healed.filter(|healed| *healed < worst);
         if let Some(healed) = healed {
             let is_member = |name: &String| evidence.members.iter().any(|member| member.name == *name);
@@ -84,16 +88,6 @@ fn placement_before(history: &HistoryIndex, at: Micros) -> Vec<Placement> {
         }
     }
     nodes.into_iter().map(|(member, node)| Placement { member, node }).collect()
-}
-
-/// Returns the members that the fault was aimed at. For a drain, the list leaves out the members whose eviction was
-/// refused.
-fn affected_members(fault: &Fault) -> Vec<String> {
-    let mut members = fault.members.to_vec();
-    if let Some((_, evicted)) = finished_eviction(fault) {
-        members.retain(|member| evicted.contains(member));
-    }
-    members
 }
 
 /// If the fault is a drain that has finished evicting, returns when it finished and which pods it evicted.

@@ -109,7 +109,8 @@ impl<'r, 'a> Lease<'r, 'a> {
         }
         self.ttl = self.ttl.max(ttl);
         if terms.was_behind(call) {
-            // A deposed leader promises nothing, but it knows of every revocation from its own term or an earlier one.
+            // A deposed leader may have sent this reply, so the new leader need not honour its TTL. But the deposed
+            // leader must not renew a lease that was revoked while it still led.
             let was_known = |revocation: &&Call| !terms.was_behind_at(call, revocation.returned);
             if !is_grant && self.revocations.iter().any(was_known) {
                 self.sightings.push(Sighting { call, key: None });
