@@ -28,6 +28,9 @@ pub struct Target {
     pub required: BTreeMap<String, String>,
     /// The TLS modes that the target supports, each with the values to define in that mode. The default is only `none`.
     pub tls: Option<TlsModes>,
+    /// Named sets of parameters, such as `hardened`, which `quorate qualify --configuration` selects.
+    #[serde(default)]
+    pub configurations: BTreeMap<String, TargetConfiguration>,
     /// The releases of Kubernetes that the target runs on.
     #[serde(default)]
     pub kubernetes: Releases,
@@ -81,6 +84,18 @@ pub struct TlsModes {
     pub none: Option<BTreeMap<String, Value>>,
     pub server: Option<BTreeMap<String, Value>>,
     pub mutual: Option<BTreeMap<String, Value>>,
+}
+
+/// One way to deploy a target.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TargetConfiguration {
+    pub description: Option<String>,
+    /// Values that replace the defaults of the target's parameters.
+    #[serde(default)]
+    pub parameters: BTreeMap<String, Value>,
+    /// The TLS mode. The default is the strictest that the target supports.
+    pub tls: Option<Tls>,
 }
 
 impl Target {
