@@ -3,7 +3,7 @@ description: The cluster serves while DNS is down, even after losing a member, a
 tags: [conformance, core, slow]
 requirement: {id: core/dns-outage, deadline: 90s, takes: 40s}
 lab: kind
-budgets: {write-outage: 8s}
+budgets: {write-outage: 8s, service-outage: 15s}
 steps:
   - stop: coredns
   - kill: follower

@@ -3,7 +3,7 @@ description: When a follower's pod is lost, writes continue and the member is br
 tags: [conformance, core, slow]
 requirement: {id: core/follower-loss, deadline: 60s, takes: 20s}
 lab: kind
-budgets: {write-outage: 8s}
+budgets: {write-outage: 8s, service-outage: 15s}
 steps:
   - kill: follower
   - expect: {quorum: true, within: 8s}

@@ -3,7 +3,7 @@ description: When the leader's pod is lost, a new leader is elected, and the los
 tags: [conformance, core, slow]
 requirement: {id: core/leader-loss, deadline: 60s, takes: 20s}
 lab: kind
-budgets: {write-outage: 8s}
+budgets: {write-outage: 8s, service-outage: 15s}
 steps:
   - kill: leader
   - expect: {quorum: true, within: 8s, measure: failover}

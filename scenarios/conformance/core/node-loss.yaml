@@ -3,7 +3,7 @@ description: The cluster serves while the leader's node is off, and all members 
 tags: [conformance, core, slow]
 requirement: {id: core/node-loss, deadline: 90s, takes: 45s}
 lab: kind
-budgets: {write-outage: 8s}
+budgets: {write-outage: 8s, service-outage: 15s}
 steps:
   - stop-node: leader
   - expect: {quorum: true, within: 8s, measure: failover}

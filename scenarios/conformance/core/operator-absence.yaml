@@ -3,7 +3,7 @@ description: The cluster serves and fails over while the operator is stopped, an
 tags: [conformance, core, slow]
 requirement: {id: core/operator-absence, deadline: 90s, takes: 35s}
 lab: kind
-budgets: {write-outage: 8s}
+budgets: {write-outage: 8s, service-outage: 15s}
 steps:
   - operator: stop
   - expect: {healthy-members: 3, for: 10s}

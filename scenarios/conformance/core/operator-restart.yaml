@@ -3,7 +3,7 @@ description: A crash of the operator disturbs no member, and the restarted opera
 tags: [conformance, core, slow]
 requirement: {id: core/operator-restart, deadline: 90s, takes: 40s}
 lab: kind
-budgets: {write-outage: 8s}
+budgets: {write-outage: 8s, service-outage: 15s}
 steps:
   - operator: kill
   # This outlasts the 15 s that a new operator usually waits for its leader-election lock.

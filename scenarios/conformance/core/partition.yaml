@@ -3,7 +3,7 @@ description: When the leader is partitioned from its peers, they keep serving, a
 tags: [conformance, core, slow]
 requirement: {id: core/partition, deadline: 60s, takes: 25s}
 lab: kind
-budgets: {write-outage: 8s}
+budgets: {write-outage: 8s, service-outage: 15s}
 steps:
   - partition: leader
   - expect: {quorum: true, within: 8s, measure: failover}

@@ -4,7 +4,7 @@ tags: [conformance, lifecycle, slow]
 requirement: {id: lifecycle/etcd-upgrade, deadline: 2m, takes: 45s}
 lab: kind
 etcd: {version: $(upgrade.from)}
-budgets: {write-outage: 8s, majority-down: 1s}
+budgets: {write-outage: 8s, service-outage: 15s, majority-down: 1s}
 steps:
   - upgrade: $(upgrade.to)
   - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, version: $(upgrade.to), within: $(deadline), measure: upgrade}

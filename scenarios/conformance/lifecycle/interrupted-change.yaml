@@ -4,7 +4,7 @@ tags: [conformance, lifecycle, slow]
 requirement: {id: lifecycle/interrupted-change, deadline: 2m, takes: 45s}
 lab: kind
 kind: {config: five-workers}
-budgets: {write-outage: 8s}
+budgets: {write-outage: 8s, service-outage: 15s}
 steps:
   - scale: 5
   - expect: {members: 4, within: $(deadline)}

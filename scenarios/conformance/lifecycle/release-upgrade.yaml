@@ -4,7 +4,7 @@ tags: [conformance, lifecycle, slow]
 requirement: {id: lifecycle/release-upgrade, deadline: 2m, takes: 100s}
 lab: kind
 release: previous
-budgets: {write-outage: 8s, majority-down: 1s}
+budgets: {write-outage: 8s, service-outage: 15s, majority-down: 1s}
 steps:
   - release: current
   - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, within: $(deadline), steady: 10s, measure: upgrade}

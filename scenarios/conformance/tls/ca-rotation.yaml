@@ -4,7 +4,7 @@ tags: [conformance, tls, slow]
 requirement: {id: tls/ca-rotation, deadline: 2m, takes: 90s}
 lab: kind
 etcd: {tls: mutual}
-budgets: {write-outage: 8s}
+budgets: {write-outage: 8s, service-outage: 15s}
 before:
   - certificates: {issuer: user}
 steps:

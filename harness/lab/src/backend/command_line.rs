@@ -90,8 +90,8 @@ impl CommandLine {
         self.0.retain(|flag| !names.iter().any(|name| name_of(name) == name_of(flag)));
     }
 
-    pub fn serves_clients_tls(&self) -> bool {
-        self.value("--listen-client-urls").is_some_and(|urls| urls.contains("https://"))
+    pub fn serves_tls(&self, port: Port) -> bool {
+        self.value(&format!("--listen-{port}-urls")).is_some_and(|urls| urls.contains("https://"))
     }
 
     /// Changes the scheme of a port's URLs, and its certificate flags.
@@ -159,7 +159,7 @@ mod tests {
         let mut line = plain();
         line.set_tls(Port::Peer, Tls::Mutual);
         assert_eq!(line.value("--initial-cluster"), Some("a=https://a.svc:2380"));
-        assert!(!line.serves_clients_tls());
+        assert!(line.serves_tls(Port::Peer) && !line.serves_tls(Port::Client));
         line.set_tls(Port::Peer, Tls::Server);
         assert_eq!(
             (line.value("--peer-trusted-ca-file"), line.value("--peer-cert-file")),

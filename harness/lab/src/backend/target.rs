@@ -1,5 +1,6 @@
 //! The target: the operator, chart or manifests that run etcd on Kubernetes.
 
+use crate::etcd::LiveService;
 use crate::record::StepError;
 use anyhow::Result;
 use async_trait::async_trait;
@@ -23,6 +24,9 @@ pub trait TargetControl {
 
     /// Runs a program on this machine against the cluster. Fills in the `$(name)` values of `words`.
     async fn run_program(&self, plan: &Plan, words: &[String]) -> Result<()>;
+
+    /// Returns `None` if the target names no client Service.
+    fn client_service(&self) -> Option<&LiveService>;
 
     /// Returns the time since the target's `create` steps began, or zero if they have not begun.
     fn time_since_create(&self) -> Duration;

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 /// Values by name.
 pub type Values = BTreeMap<String, String>;
 
-const NAMES: [&str; 14] = [
+const NAMES: [&str; 15] = [
     "image.operator",
     "image.tools",
     "image.coredns",
@@ -17,6 +17,7 @@ const NAMES: [&str; 14] = [
     "image.etcd",
     "etcd.repository",
     "etcd.version",
+    "etcd.login",
     "control-plane",
     "endpoints",
     "endpoints.addresses",
@@ -47,6 +48,7 @@ pub async fn fill<T: Serialize + DeserializeOwned>(lab: &dyn Backend, value: T, 
         let scheme = if listed.tls { "https" } else { "http" };
         urls_by_host.push(format!("{scheme}://{}:{}", listed.host, listed.ports.client));
         urls_by_address.extend(listed.endpoint().map(|endpoint| format!("{scheme}://{}", endpoint.client_socket())));
+        let scheme = if listed.peer_tls { "https" } else { "http" };
         peers.push(format!("{}={scheme}://{}:{}", listed.name, listed.host, listed.ports.peer));
     }
     add("endpoints", urls_by_host.join(","));

@@ -15,7 +15,7 @@ use crate::backend::{
     certificate_stem, write_files_script,
 };
 use crate::docker::{self, Network};
-use crate::etcd::Etcd;
+use crate::etcd::{Etcd, Login};
 use crate::images::{Component, Image, Images, configured_image, exec_image};
 use crate::kubernetes::KubeApi;
 use crate::net::Dialer;
@@ -204,7 +204,8 @@ impl Backend for ContainersBackend {
     }
 
     async fn values_for(&self, _text: &str) -> Result<Values> {
-        Ok(Values::new())
+        let login = self.context.etcd.login().map(|Login { user, password }| format!("{user}:{password}"));
+        Ok(login.map(|login| ("etcd.login".to_owned(), login)).into_iter().collect())
     }
 
     /// Starts the members one after another, which is faster than starting them together. A new member asks each peer

@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use parking_lot::Mutex;
 use quorate_judge::history::{Pod, PodState, Role};
+use quorate_spec::Port;
 use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
 use std::path::Path;
@@ -185,7 +186,12 @@ impl ContainerProgram {
         restarts: u32,
         reason: Option<String>,
     ) {
-        let member = Member { container, tls: command.serves_clients_tls(), ..self.member.clone() };
+        let member = Member {
+            container,
+            tls: command.serves_tls(Port::Client),
+            peer_tls: command.serves_tls(Port::Peer),
+            ..self.member.clone()
+        };
         let pod = Pod {
             name: member.name.clone(),
             role: self.role,

@@ -1,8 +1,8 @@
 //! How a client authenticates: with TLS, with a user name and password, or with both.
 
+use super::login::{Login, Sessions};
 use crate::net::tls::Trust;
 use anyhow::Result;
-use etcd_client::ConnectOptions;
 use parking_lot::Mutex;
 use std::sync::Arc;
 use tokio_rustls::TlsConnector;
@@ -10,19 +10,11 @@ use tokio_rustls::TlsConnector;
 #[derive(Clone, Default)]
 pub(super) struct ClientAuth {
     pub tls: SharedTls,
-    pub login: Option<Login>,
-}
-
-#[derive(Clone)]
-pub(super) struct Login {
-    pub user: String,
-    pub password: String,
-}
-
-impl Login {
-    pub fn connect_options(&self) -> ConnectOptions {
-        ConnectOptions::new().with_user(self.user.clone(), self.password.clone())
-    }
+    /// For probes of the peer port, if that port has its own CA.
+    pub peer_tls: SharedTls,
+    pub sessions: Sessions,
+    /// A user who logs in on each connection, in place of Quorate's own login.
+    pub other_user: Option<Login>,
 }
 
 /// The TLS settings for new connections, if there are any yet.

@@ -1,14 +1,16 @@
 //! Makes calls to the members of one cluster, and keeps a connection to each.
 
-use super::auth::{ClientAuth, Login};
-use super::connection::open;
+use super::auth::ClientAuth;
+use super::connection::{channel, open};
 use super::error::{NoAnswer, NoConnection, from_client_error, is_login_error};
+use super::login::Login;
+use super::token_channel::TokenChannel;
 use crate::net::Dialer;
 use crate::net::pki::Credentials;
 use crate::net::tls::{self, Probe, Trust};
 use crate::record::Member;
 use anyhow::{Context, Result};
-use etcd_client::Client;
+use etcd_client::{Client, ConnectOptions};
 use parking_lot::Mutex;
 use quorate_spec::{Identity, Port};
 use std::collections::HashMap;
@@ -46,6 +48,25 @@ impl Etcd {
         self.auth.tls.set(trust)
     }
 
+    /// Sets the TLS settings for probes of the peer port. By default those probes use the settings for clients.
+    pub(crate) fn set_peer_trust(&self, trust: Trust) -> Result<()> {
+        self.auth.peer_tls.set(trust)
+    }
+
+    /// From now on, this client and its clones log in whenever a member asks them to.
+    pub fn set_login(&self, login: Login) {
+        self.auth.sessions.set_login(login);
+    }
+
+    pub fn login(&self) -> Option<Login> {
+        self.auth.sessions.login()
+    }
+
+    /// Call this once the cluster has been replaced, as by a restore.
+    pub fn forget_tokens(&self) {
+        self.auth.sessions.forget_tokens();
+    }
+
     /// Changes the TLS settings for new connections. Fails if there are no settings yet.
     pub(crate) fn change_trust(&self, change: impl FnOnce(&mut Trust)) -> Result<()> {
         let mut trust = self.auth.tls.trust().context("the cluster has no TLS")?;
@@ -64,7 +85,7 @@ impl Etcd {
     /// Returns a clone that opens its own connections, and logs in on each.
     pub fn with_login(&self, user: &str, password: &str) -> Self {
         let mut etcd = self.with_own_connections();
-        etcd.auth.login = Some(Login { user: user.to_owned(), password: password.to_owned() });
+        etcd.auth.other_user = Some(Login { user: user.to_owned(), password: password.to_owned() });
         etcd
     }
 
@@ -99,6 +120,8 @@ impl Etcd {
         let endpoint = member.endpoint().ok_or_else(no_address)?;
         let address = endpoint.client_socket();
         let uses_tls = member.tls;
+        let sessions = &self.auth.sessions;
+        sessions.observe(member);
         if let Some(cached) = self.clients.lock().get(&member.name)
             && cached.address == address
             && cached.uses_tls == uses_tls
@@ -113,8 +136,14 @@ impl Etcd {
             }
             tls.connector().map(Some).ok_or_else(|| io::Error::other("its CA is not known yet"))
         };
-        let options = self.auth.login.as_ref().map(Login::connect_options);
-        let client = open(&self.dialer, address, &endpoint.host, tls_connector, options).await?;
+        let client = if let Some(Login { user, password }) = &self.auth.other_user {
+            let options = ConnectOptions::new().with_user(user, password);
+            open(&self.dialer, address, &endpoint.host, tls_connector, Some(options)).await?
+        } else {
+            let channel = channel(&self.dialer, address, &endpoint.host, tls_connector)?;
+            sessions.add_channel(member, channel.clone());
+            TokenChannel { member: member.name.clone(), channel, sessions: sessions.clone() }.into_client().await?
+        };
         self.clients.lock().insert(member.name.clone(), CachedClient { address, uses_tls, client: client.clone() });
         Ok(client)
     }
@@ -146,7 +175,8 @@ impl Etcd {
     }
 
     pub async fn probe_tls(&self, member: &Member, port: Port, identity: Identity) -> Result<Probe> {
-        let trust = match self.auth.tls.trust() {
+        let peer_trust = self.auth.peer_tls.trust().filter(|_| port == Port::Peer);
+        let trust = match peer_trust.or_else(|| self.auth.tls.trust()) {
             Some(trust) => trust,
             None => Trust::unrelated()?,
         };

@@ -13,10 +13,7 @@ use tokio_rustls::TlsConnector;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Returns a client of the member at `address`. The client connects at its first call, and again if it is disconnected.
-///
-/// `tls_connector` is called for each new connection, and returns `None` for a connection without TLS. `host` is the name
-/// that the member's certificate is checked against.
+/// Returns a client on the [`channel`] with these arguments.
 pub(crate) async fn open(
     dialer: &Dialer,
     address: SocketAddr,
@@ -24,6 +21,20 @@ pub(crate) async fn open(
     tls_connector: impl Fn() -> io::Result<Option<TlsConnector>> + Send + 'static,
     options: Option<ConnectOptions>,
 ) -> Result<Client> {
+    let channel = Channel::Tonic(channel(dialer, address, host, tls_connector)?);
+    Client::from_channel(channel, options).await.map_err(from_client_error)
+}
+
+/// Returns a channel to the member at `address`. It connects at its first call, and again if it is disconnected.
+///
+/// `tls_connector` is called for each new connection, and returns `None` for a connection without TLS. `host` is the name
+/// that the member's certificate is checked against.
+pub(super) fn channel(
+    dialer: &Dialer,
+    address: SocketAddr,
+    host: &str,
+    tls_connector: impl Fn() -> io::Result<Option<TlsConnector>> + Send + 'static,
+) -> Result<tonic::transport::Channel> {
     let host_is_ipv6 = host.contains(':');
     let authority = if host_is_ipv6 { address.to_string() } else { format!("{host}:{}", address.port()) };
     // The scheme is always `http`, because with `https` tonic would add a TLS layer of its own.
@@ -43,8 +54,7 @@ pub(crate) async fn open(
             })
         }
     });
-    let channel = Channel::Tonic(endpoint.connect_with_connector_lazy(connector));
-    Client::from_channel(channel, options).await.map_err(from_client_error)
+    Ok(endpoint.connect_with_connector_lazy(connector))
 }
 
 async fn connect(dialer: &Dialer, address: SocketAddr, host: &str, tls: Option<TlsConnector>) -> io::Result<Stream> {

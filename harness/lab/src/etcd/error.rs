@@ -4,12 +4,16 @@ use std::error::Error;
 use std::time::Duration;
 
 /// etcd's errors for a client that has not logged in, or whose user may not make the call.
-const LOGIN_ERRORS: [&str; 4] = [
+pub(super) const LOGIN_ERRORS: [&str; 5] = [
     "etcdserver: user name is empty",
     "etcdserver: user name not found",
     "etcdserver: permission denied",
     "etcdserver: invalid auth token",
+    "etcdserver: authentication failed, invalid user ID or password",
 ];
+/// etcd's errors for a token that has expired, that a restart has lost, or that predates a change to the users.
+pub(super) const STALE_TOKEN_ERRORS: [&str; 2] =
+    ["etcdserver: invalid auth token", "etcdserver: revision of auth store is old"];
 
 /// The request was never sent, so it certainly had no effect.
 #[derive(Clone, Debug, thiserror::Error)]

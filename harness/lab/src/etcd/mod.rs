@@ -4,9 +4,15 @@ mod auth;
 mod client;
 mod connection;
 mod error;
+mod login;
 mod replies;
+mod service;
+mod token_channel;
 
 pub use client::Etcd;
 pub(crate) use connection::open;
 pub use error::{connection_refused, describe, never_sent, timed_out};
+pub use login::Login;
 pub use replies::{member_status, peer};
+pub use service::{LiveService, ServiceConnection};
+pub(crate) use service::{ReadyEndpoint, Route};

@@ -162,14 +162,20 @@ async fn check_member_file(lab: &dyn Backend, location: &CertificateLocation, cr
 struct NewSecret {
     name: String,
     data: SecretData,
+    /// The name and the new values of the Secret that holds the CA, if that is another Secret.
+    ca_secret: Option<(String, SecretData)>,
     location: CertificateLocation,
     credentials: Credentials,
 }
 
 impl NewSecret {
     fn new(keys: &ClientSecret, ca: &str, credentials: Credentials) -> Self {
-        let mut data = SecretData::new();
-        data.insert(keys.ca.clone(), BASE64_STANDARD.encode(ca).into());
+        let ca_data = SecretData::from_iter([(keys.ca.clone(), BASE64_STANDARD.encode(ca).into())]);
+        let (mut data, ca_secret) = if keys.ca_secret() == keys.secret {
+            (ca_data, None)
+        } else {
+            (SecretData::new(), Some((keys.ca_secret().to_owned(), ca_data)))
+        };
         if let Some(key) = &keys.certificate {
             data.insert(key.clone(), BASE64_STANDARD.encode(&credentials.certificate).into());
         }
@@ -180,43 +186,46 @@ impl NewSecret {
             name: keys.secret.clone(),
             key: keys.certificate.clone().unwrap_or_default(),
         };
-        Self { name: keys.secret.clone(), data, location, credentials }
+        Self { name: keys.secret.clone(), data, ca_secret, location, credentials }
+    }
+
+    /// Returns the name and the new values of each Secret, starting with the CA's.
+    fn changes(&self) -> impl Iterator<Item = (&String, &SecretData)> {
+        self.ca_secret.iter().map(|(name, data)| (name, data)).chain([(&self.name, &self.data)])
     }
 
     async fn read_earlier(&self, lab: &dyn Backend) -> Result<EarlierSecret> {
-        let stored = lab.api()?.secret(&self.name).await?;
-        let values_in = |stored: SecretData| {
-            self.data.keys().map(|key| (key.clone(), stored.get(key).cloned().unwrap_or_default())).collect()
-        };
-        Ok(EarlierSecret {
-            name: self.name.clone(),
-            data: stored.map(values_in),
-            location: self.location.clone(),
-            credentials: lab.pki().installed_at(&self.location),
-        })
+        let mut secrets = Vec::new();
+        for (name, data) in self.changes() {
+            let values_in = |stored: SecretData| {
+                data.keys().map(|key| (key.clone(), stored.get(key).cloned().unwrap_or_default())).collect()
+            };
+            secrets.push((name.clone(), lab.api()?.secret(name).await?.map(values_in)));
+        }
+        let credentials = lab.pki().installed_at(&self.location);
+        Ok(EarlierSecret { secrets, location: self.location.clone(), credentials })
     }
 
     async fn store(&self, lab: &dyn Backend) -> Result<()> {
         let api = lab.api()?;
-        if api.secret(&self.name).await?.is_some() {
-            patch_secret(lab, &self.name, &self.data).await?;
-        } else {
-            api.apply(&[
-                json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": self.name}, "data": self.data}),
-            ])
-            .await?;
+        for (name, data) in self.changes() {
+            if api.secret(name).await?.is_some() {
+                patch_secret(lab, name, data).await?;
+            } else {
+                api.apply(&[json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data})])
+                    .await?;
+            }
         }
         lab.pki().record_installed(self.location.clone(), Some(self.credentials.clone()));
         Ok(())
     }
 }
 
-/// What a Secret held before a fault changed it.
+/// What a certificate's Secrets held before a fault changed them.
 #[derive(Clone)]
 pub(super) struct EarlierSecret {
-    name: String,
-    /// The changed keys, with null for each that was missing. `None` if there was no such Secret.
-    data: Option<SecretData>,
+    /// Each Secret's name and its changed keys, with null for each that was missing. `None` if there was no such Secret.
+    secrets: Vec<(String, Option<SecretData>)>,
     pub location: CertificateLocation,
     credentials: Option<Credentials>,
 }
@@ -224,10 +233,13 @@ pub(super) struct EarlierSecret {
 impl EarlierSecret {
     pub async fn restore(&self, lab: &dyn Backend) -> Result<()> {
         lab.pki().record_installed(self.location.clone(), self.credentials.clone());
-        match &self.data {
-            Some(data) => patch_secret(lab, &self.name, data).await,
-            None => lab.api()?.delete_secret(&self.name).await,
+        for (name, data) in &self.secrets {
+            match data {
+                Some(data) => patch_secret(lab, name, data).await?,
+                None => lab.api()?.delete_secret(name).await?,
+            }
         }
+        Ok(())
     }
 }
 
@@ -262,9 +274,9 @@ pub(crate) async fn issue_secrets(lab: &dyn Backend, secrets: &[TlsSecret], rota
     } else {
         lab.pki().bundle(&rotation.trust)?
     };
-    for TlsSecret { secret, ca, certificate, key, names } in secrets.iter().cloned() {
-        let credentials = authority.issue(&secret, names, &wanted)?;
-        let keys = ClientSecret { secret, ca, certificate: Some(certificate), key: Some(key) };
+    for TlsSecret { secret, ca_secret, ca, certificate, key, names, common_name } in secrets.iter().cloned() {
+        let credentials = authority.issue(common_name.as_ref().unwrap_or(&secret), names, &wanted)?;
+        let keys = ClientSecret { secret, ca_secret, ca, certificate: Some(certificate), key: Some(key) };
         NewSecret::new(&keys, &trusted, credentials).store(lab).await?;
     }
     Ok(())

@@ -1,6 +1,6 @@
 //! `snapshot` and `restore`: saving the data, and replacing the whole cluster with it.
 //!
-//! No client may call etcd during either step. The history needs a snapshot's exact revision, which etcd does not
+//! No client may change the store during either step. The history needs a snapshot's exact revision, which etcd does not
 //! report, so the revision must not change while the snapshot is taken.
 
 use super::damage::DataFolders;
@@ -87,6 +87,7 @@ pub async fn restore(lab: &dyn Backend, faults: &mut Faults, restore: &Restore) 
         programs.iter().zip(&commands).map(|(program, command)| replace_data(&**program, &snapshot, command));
     try_join_all(replacements).await?;
     lab.recorder().record(Event::Restore { snapshot: name.clone() });
+    lab.etcd().forget_tokens();
     Ok(faults.heal_last(lab).await?)
 }
 
@@ -186,6 +187,7 @@ pub async fn restore_through_target(
         let expected = format!("the members to be replaced within {LIMIT:?}");
         let replaced = wait::within("the old members to end", LIMIT, check_replaced).await;
         replaced.map_err(|last| StepError::late("target", expected, &last))?;
+        lab.etcd().forget_tokens();
         Ok(lab.recorder().record(Event::Restore { snapshot: name.to_owned() }))
     };
     let target = lab.require_target()?;

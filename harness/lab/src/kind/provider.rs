@@ -6,9 +6,9 @@ use super::record::ClusterRecord;
 use crate::agents::relay;
 use crate::backend::KeptLab;
 use crate::host::{command, wait};
-use crate::images::Images;
+use crate::images::{Component, Images};
 use crate::kubernetes::{
-    ApiProxy, Cluster, ClusterProvider, Inventory, KubeApi, NodeShells, PodDeletion, ProgramEnvironment,
+    ApiProxy, Cluster, ClusterProvider, Inventory, KubeApi, NodeShells, PodDeletion, ProgramEnvironment, ServiceRelays,
     delete_leader_locks,
 };
 use crate::net::Dialer;
@@ -79,6 +79,13 @@ impl ClusterProvider for KindProvider {
         let no_proxy = OsString::from(format!("{inherited},{}", self.record.network.subnet));
         let variables = vec![("KUBECONFIG", kubeconfig.into()), ("NO_PROXY", no_proxy.clone()), ("no_proxy", no_proxy)];
         Ok(ProgramEnvironment { variables, _api_proxy: api_proxy })
+    }
+
+    /// The relays run on the control plane, which faults on workers leave alone.
+    async fn service_relays(&self, cluster: &Cluster) -> Result<Arc<dyn ServiceRelays>> {
+        let image = cluster.images.get(Component::Operator, None).await?.id;
+        let docker = cluster.images.docker()?.clone();
+        Ok(Arc::new(relay::NodeRelays { docker, image, node: cluster.control_plane.name.clone() }))
     }
 
     /// A cluster with a fault that did not heal is thrown away, so nothing is deleted from it.

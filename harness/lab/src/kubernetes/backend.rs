@@ -1,5 +1,6 @@
 //! One scenario's use of a cluster.
 
+use super::client_service::ServiceWatcher;
 use super::coredns::ClusterDns;
 use super::credentials::CredentialSource;
 use super::pod_images::PodImages;
@@ -11,11 +12,12 @@ use crate::backend::{
     Backend, CommandOutcome, DnsControl, JournalEntry, KeptLab, LabContext, NodeControl, ObjectControl, PodControl,
     ProgramControl, Shell, TargetControl,
 };
+use crate::etcd::LiveService;
 use crate::images::{Component, REPOSITORY, exec_image};
 use crate::record::{Member, StepError};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use quorate_spec::{Exec, Plan, Tls};
+use quorate_spec::{Exec, Plan, Port, Tls};
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -32,6 +34,7 @@ pub(crate) struct KubernetesBackend {
     /// The name of etcd's container in a member's pod.
     pub(super) etcd_container: String,
     pub(super) pod_images: PodImages,
+    pub(super) client_service: Option<LiveService>,
     pub(super) host_programs: HostPrograms,
     /// The UIDs of the objects that existed after the target's `install` steps and before its `create` steps.
     pub(super) uids_before_create: OnceLock<HashSet<String>>,
@@ -80,6 +83,19 @@ impl KubernetesBackend {
             background_tasks.spawn(credentials.follow(context.etcd.clone()));
         }
 
+        let mut client_service = None;
+        if let Some(named) = &target.client_service {
+            let host = named.host.clone().unwrap_or_else(|| format!("{}.{}.svc", named.name, cluster.api.namespace()));
+            let uses_tls = plan.scenario.etcd.tls != Tls::None && target.members.tls_ports.contains(&Port::Client);
+            let watcher = ServiceWatcher {
+                service: client_service.insert(LiveService::new(named.name.clone(), host, uses_tls)).clone(),
+                port: named.port.unwrap_or(target.members.ports.client),
+                relays: cluster.provider.service_relays(&cluster).await?,
+                context: context.clone(),
+            };
+            background_tasks.spawn(watcher.run(&cluster.api));
+        }
+
         let values = Values::from([("control-plane".to_owned(), cluster.control_plane.address.to_string())]);
         let backend = Self {
             host_programs: HostPrograms::new(cluster.clone(), context.logs.clone()),
@@ -87,6 +103,7 @@ impl KubernetesBackend {
             context,
             etcd_container: target.members.container().to_owned(),
             pod_images,
+            client_service,
             uids_before_create: OnceLock::new(),
             create_started: OnceLock::new(),
             initial_objects,
@@ -102,6 +119,10 @@ impl KubernetesBackend {
     /// Operators build an image's name from a repository and a version. Each release is therefore loaded as
     /// `REPOSITORY:vVERSION`, and every release uses the repository of the first release that was loaded.
     pub(super) async fn use_etcd_release(&self, plan: &Plan, version: Option<&str>) -> Result<()> {
+        if plan.has_bundled_etcd() {
+            self.values.lock().await.insert("etcd.version".to_owned(), Component::Etcd.version(version).to_owned());
+            return Ok(());
+        }
         let image = self.cluster.images.etcd_at(plan, version).await?;
         let version = Component::Etcd.version(version);
         let own_repository = image.name.strip_suffix(&format!(":v{version}")).map(str::to_owned);

@@ -5,6 +5,7 @@
 mod api;
 mod api_proxy;
 mod backend;
+mod client_service;
 mod cluster;
 pub(crate) mod coredns;
 mod credentials;
@@ -46,7 +47,7 @@ pub(crate) use nodes::set_taint;
 pub(crate) use pod_control::set_replicas;
 pub(crate) use policy::ChangePolicy;
 pub(crate) use port_forward::{PortForward, forward_port};
-pub(crate) use provider::{ClusterProvider, ImageDelivery, ProgramEnvironment};
+pub(crate) use provider::{ClusterProvider, ImageDelivery, ProgramEnvironment, ServiceRelays};
 pub(crate) use secret_redaction::{remember_secret, remember_secrets};
 
 /// The namespace of Kubernetes' own pods, and of CoreDNS.

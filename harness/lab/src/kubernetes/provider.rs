@@ -3,9 +3,12 @@
 use super::{ApiProxy, Cluster, Inventory};
 use crate::backend::KeptLab;
 use crate::images::Image;
+use crate::net::Transport;
 use anyhow::Result;
 use async_trait::async_trait;
 use std::ffi::OsString;
+use std::net::IpAddr;
+use std::sync::Arc;
 
 #[async_trait(?Send)]
 pub(crate) trait ClusterProvider: Send + Sync {
@@ -18,12 +21,21 @@ pub(crate) trait ClusterProvider: Send + Sync {
     /// Returns the environment in which a program on this machine, such as `kubectl`, uses the cluster.
     async fn program_environment(&self, cluster: &Cluster) -> Result<ProgramEnvironment>;
 
+    /// Returns the means to connect to a Service's cluster IP from inside the cluster.
+    async fn service_relays(&self, cluster: &Cluster) -> Result<Arc<dyn ServiceRelays>>;
+
     /// Returns the cluster to its `initial` state after a scenario. `healed` is the outcome of healing the scenario's
     /// faults. An error means that the cluster is still changed.
     async fn restore(&self, cluster: &Cluster, initial: &Inventory, healed: Result<()>) -> Result<()>;
 
     /// Describes the cluster for a user who has asked to keep it.
     fn kept_lab(&self) -> Result<KeptLab>;
+}
+
+#[async_trait]
+pub(crate) trait ServiceRelays: Send + Sync {
+    /// Starts a relay that connects to `address`, and to no other. The relay ends when the transport is dropped.
+    async fn open(&self, address: IpAddr) -> Result<Arc<dyn Transport>>;
 }
 
 pub(crate) struct ProgramEnvironment {

@@ -6,6 +6,7 @@ use super::objects::await_object;
 use super::{KubernetesBackend, leftovers, placement, remember_secrets, setup_error};
 use crate::backend::values::fill;
 use crate::backend::{ObjectControl, PodImage, TargetControl};
+use crate::etcd::LiveService;
 use crate::faults::issue_secrets;
 use crate::images::Image;
 use crate::record::StepError;
@@ -43,7 +44,7 @@ pub(super) async fn install(lab: &KubernetesBackend, plan: &Plan) -> Result<(), 
     lab.create_started.get_or_init(Instant::now);
     lab.run_steps(plan, &target.create).await?;
     match CredentialSource::for_plan(plan, &cluster.api) {
-        Some(credentials) => credentials.await_usable().await,
+        Some(credentials) => credentials.await_usable(&lab.context.etcd).await,
         None => Ok(()),
     }
 }
@@ -94,6 +95,10 @@ impl TargetControl for KubernetesBackend {
     async fn run_program(&self, plan: &Plan, words: &[String]) -> Result<()> {
         remember_secrets(&self.cluster.api).await;
         self.host_programs.run(&fill(self, words.to_vec(), None).await?, &plan.source).await
+    }
+
+    fn client_service(&self) -> Option<&LiveService> {
+        self.client_service.as_ref()
     }
 
     fn time_since_create(&self) -> Duration {

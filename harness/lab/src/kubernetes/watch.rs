@@ -3,13 +3,13 @@
 use super::log_follower::LogFollower;
 use super::pod_images::PodImages;
 use super::{Cluster, DNS_SELECTOR, SYSTEM_NAMESPACE, pods};
-use crate::record::{Logs, Member, Ports, Recorder, View};
+use crate::record::{Logs, Member, Recorder, View};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{Event as KubeEvent, Node, Pod};
 use kube::runtime::watcher::{self, Event as Change};
 use kube::{Api, Resource, ResourceExt};
 use quorate_judge::history::{Event, Role};
-use quorate_spec::Members;
+use quorate_spec::{Members, Port};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -67,7 +67,7 @@ pub(super) struct Watcher {
     pub cluster: Arc<Cluster>,
     pub pod_images: PodImages,
     pub members: Members,
-    /// Whether the members serve clients over TLS.
+    /// Whether the members use TLS on the target's `tls-ports`.
     pub uses_tls: bool,
     pub domain: String,
     pub recorder: Recorder,
@@ -185,9 +185,10 @@ impl Watcher {
         let member = Member {
             name: name.clone(),
             address: pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()?.parse().ok()),
-            ports: Ports::DEFAULT,
+            ports: self.members.ports,
             dns_name: format!("{service_name}.{}", self.domain),
-            tls: self.uses_tls,
+            tls: self.uses_tls && self.members.tls_ports.contains(&Port::Client),
+            peer_tls: self.uses_tls && self.members.tls_ports.contains(&Port::Peer),
             namespace: pod.namespace().unwrap_or_default(),
             host: self.members.host.as_ref().map_or(service_name, |host| host.replace("$(pod)", &name)),
             node: pods::node_of(pod).cloned(),

@@ -68,7 +68,9 @@ impl Host {
     pub async fn prepare(&self, plan: &Plan) -> Result<BTreeMap<String, String>> {
         let lab = plan.scenario.lab;
         let mut prepared = BTreeMap::new();
-        prepared.insert(Component::Etcd.name().to_owned(), self.images.etcd_of(plan).await?.to_string());
+        if !plan.has_bundled_etcd() {
+            prepared.insert(Component::Etcd.name().to_owned(), self.images.etcd_of(plan).await?.to_string());
+        }
         // Without Docker, the cluster pulls every image itself.
         if self.images.docker.is_none() && lab == LabKind::Existing {
             return Ok(prepared);
@@ -110,6 +112,7 @@ impl Host {
         let images = &self.images;
         Ok(match wanted {
             StepImage::Configured(change) => configured_image(images, change, &plan.source).await?,
+            StepImage::Etcd(_) if plan.has_bundled_etcd() => None,
             StepImage::Etcd(version) => Some(images.etcd_at(plan, Some(version)).await?),
             StepImage::Exec(exec) => Some(exec_image(images, exec, plan).await?),
             StepImage::ApiServer(server) => Some(images.get(Component::ApiServer, server.version.as_deref()).await?),

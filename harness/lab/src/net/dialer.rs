@@ -27,6 +27,11 @@ impl Dialer {
         Self::new(Arc::new(Direct { address }))
     }
 
+    /// Returns a dialer on another transport, whose local failures count as this dialer's.
+    pub(crate) fn with_transport(&self, transport: Arc<dyn Transport>) -> Self {
+        Self { transport, local_failure: self.local_failure.clone() }
+    }
+
     /// Returns the first error that kept this dialer from trying an address. After such an error, a missing answer is
     /// no evidence about the system under test.
     pub(crate) fn local_failure(&self) -> Option<&String> {

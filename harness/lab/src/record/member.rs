@@ -1,6 +1,7 @@
 //! A member of the cluster under test, and where to connect to it.
 
 use quorate_spec::Port;
+pub use quorate_spec::Ports;
 use std::net::{IpAddr, SocketAddr};
 
 /// A pod that runs etcd, CoreDNS or another program. In the `containers` lab it is a container.
@@ -16,6 +17,8 @@ pub struct Member {
     pub dns_name: String,
     /// Whether the member serves clients over TLS.
     pub tls: bool,
+    /// Whether the member serves peers over TLS.
+    pub peer_tls: bool,
     /// Empty in the `containers` lab.
     pub namespace: String,
     pub node: Option<String>,
@@ -32,24 +35,6 @@ impl Member {
             peer_port: self.ports.peer,
             host: self.host.clone(),
         })
-    }
-}
-
-/// The TCP ports that a member listens on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ports {
-    pub client: u16,
-    pub peer: u16,
-}
-
-impl Ports {
-    /// etcd's default ports.
-    pub const DEFAULT: Self = Self { client: 2379, peer: 2380 };
-}
-
-impl Default for Ports {
-    fn default() -> Self {
-        Self::DEFAULT
     }
 }
 

@@ -9,6 +9,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 pub(crate) const HISTORY_FILE: &str = quorate_report::HISTORY;
+pub(crate) const OBJECTS_FILE: &str = "objects.json";
 pub(crate) const EVENTS_FILE: &str = "events.txt";
 pub(crate) const COREFILE: &str = "Corefile";
 

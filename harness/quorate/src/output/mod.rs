@@ -4,4 +4,4 @@ pub(crate) mod console;
 mod folders;
 
 pub(crate) use console::Console;
-pub(crate) use folders::{COREFILE, EVENTS_FILE, Folders, HISTORY_FILE};
+pub(crate) use folders::{COREFILE, EVENTS_FILE, Folders, HISTORY_FILE, OBJECTS_FILE};

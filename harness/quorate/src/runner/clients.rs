@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 #[derive(Default)]
 pub(super) struct Clients {
-    /// Pauses the workload during a snapshot or a restore.
+    /// Holds the workload back during a snapshot or a restore.
     pub gate: Arc<Gate>,
     pub scripted: ScriptedState,
     /// `None` unless the workload is running.
@@ -21,7 +21,15 @@ impl Clients {
         let versions: Vec<String> =
             cluster.monitor.answering().into_iter().map(|polled| polled.status.version).collect();
         let Some(spec) = workload_of(cluster.plan, &versions) else { return };
-        let workload = Workload::start(&spec, seed, &cluster.etcd, &cluster.monitor, &self.gate, &cluster.recorder);
+        let workload = Workload::start(
+            &spec,
+            seed,
+            &cluster.etcd,
+            cluster.service(),
+            &cluster.monitor,
+            &self.gate,
+            &cluster.recorder,
+        );
         self.workload.insert(workload).warm_up().await;
     }
 

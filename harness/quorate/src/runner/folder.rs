@@ -1,7 +1,7 @@
-//! A scenario's output folder, and the two digests of the history that it holds: `events.txt` and `Corefile`.
+//! A scenario's output folder, and the digests of the history that it holds: `events.txt`, `Corefile` and `objects.json`.
 
 use super::to_seconds;
-use crate::output::{COREFILE, EVENTS_FILE, HISTORY_FILE};
+use crate::output::{COREFILE, EVENTS_FILE, HISTORY_FILE, OBJECTS_FILE};
 use anyhow::{Result, ensure};
 use quorate_judge::history::{self, Event, History, Pod, Record};
 use std::fs;
@@ -29,6 +29,7 @@ pub(super) fn prepare(folder: &Path) -> Result<()> {
         (HISTORY_FILE, !has_history && has_other_content(HISTORY_FILE, "")),
         (EVENTS_FILE, has_other_content(EVENTS_FILE, &digests.events)),
         (COREFILE, has_other_content(COREFILE, &digests.corefile)),
+        (OBJECTS_FILE, has_other_content(OBJECTS_FILE, &digests.objects)),
         (quorate_report::TIMELINE, quorate_report::has_foreign_timeline(folder)),
     ];
     for (name, is_foreign) in files {
@@ -36,19 +37,22 @@ pub(super) fn prepare(folder: &Path) -> Result<()> {
         ensure!(!is_foreign, "the {name} in that folder is not Quorate's; move it, or give `--out` another folder");
     }
 
-    let digest_paths = [folder.join(EVENTS_FILE), folder.join(COREFILE)];
+    let digest_paths = [EVENTS_FILE, COREFILE, OBJECTS_FILE].map(|name| folder.join(name));
     for path in quorate_report::saved_logs(folder).into_iter().chain(digest_paths) {
         let _ = fs::remove_file(path);
     }
     Ok(())
 }
 
-/// Writes `events.txt` and `Corefile`, which are easier to read than the history.
+/// Writes the digests, which are easier to read than the history.
 pub(crate) fn write_digests(folder: &Path, history: &History) -> Result<()> {
     let mut digests = Digests::default();
     history.records.iter().for_each(|record| digests.add(record));
     quorate_report::write_atomically(folder, EVENTS_FILE, &digests.events)?;
     quorate_report::write_atomically(folder, COREFILE, &digests.corefile)?;
+    if !digests.objects.is_empty() {
+        quorate_report::write_atomically(folder, OBJECTS_FILE, &digests.objects)?;
+    }
     Ok(())
 }
 
@@ -58,6 +62,7 @@ struct Digests {
     /// The Corefile at the end of the latest step. It does not include the changes of the final heal.
     corefile: String,
     latest_corefile: String,
+    objects: String,
 }
 
 impl Digests {
@@ -65,6 +70,8 @@ impl Digests {
         let line = match &record.event {
             Event::Corefile { text, .. } => return self.latest_corefile.clone_from(text),
             Event::StepEnded { .. } => return self.corefile.clone_from(&self.latest_corefile),
+            Event::Objects { json } => return self.objects.clone_from(json),
+            Event::ServiceEndpoints { service, ready } => format!("svc    {service} ready=[{}]", ready.join(", ")),
             Event::StepStarted { text, .. } => format!("step   {text}"),
             Event::KubeEvent { object, reason, message } => format!("event  {object} {reason}: {message}"),
             Event::Pod(pod) => format!("pod    {}", describe_pod(pod)),

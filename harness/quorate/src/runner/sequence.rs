@@ -1,6 +1,6 @@
 //! The order of events in a run: the set-up, the steps under load, and the final check of members and data.
 
-use super::cluster::probe_all_members;
+use super::cluster::{probe_all_members, record_objects};
 use super::final_check::FinalCheck;
 use super::step_runner::StepRunner;
 use super::{Job, lab_broke, sampling, script};
@@ -38,6 +38,10 @@ pub(super) async fn run_steps(lab: &Lab, faults: &mut Faults, job: &Job<'_>, rec
     let workload = runner.clients.stop_workload().await;
     job.console.step("gathering evidence");
     probe_all_members(&runner.cluster).await;
+    // A step that fails records the objects at once. A missed budget is found only when the history is judged.
+    if !runner.has_failed {
+        Box::pin(record_objects(&runner.cluster)).await;
+    }
     if let Err(error) = heal_and_check(&mut runner, workload, job).await {
         recorder.record(lab_broke(&error));
     }

@@ -1,12 +1,14 @@
 //! Waits for the members to start, and writes the keys that `same-data` later compares.
 
-use super::cluster::{ANSWER_LIMIT, Baseline, Cluster, MARKER_PREFIX, Readiness, commit_write, wait_until_ready};
+use super::cluster::{
+    ANSWER_LIMIT, Account, Baseline, Cluster, MARKER_PREFIX, Readiness, commit_write, wait_until_ready,
+};
 use super::to_seconds;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use etcd_client::{Txn, TxnOp};
 use quorate_judge::history::{Event, Micros, PodState};
-use quorate_lab::{Etcd, Member, StepError, wait};
-use quorate_spec::{Capability, ObjectExpectation};
+use quorate_lab::{Etcd, LiveService, Login, Member, StepError, wait};
+use quorate_spec::{AuthMode, Capability, ObjectExpectation};
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,6 +19,8 @@ const MARKER_COUNT: usize = 20;
 /// How long the members may take to serve, unless the scenario sets `etcd.ready-within`.
 const LIMIT_WITHOUT_TARGET: Duration = Duration::from_secs(30);
 const LIMIT_WITH_TARGET: Duration = Duration::from_mins(2);
+/// How long the client Service may take to lead to a member, once every member is Ready.
+const SERVICE_LIMIT: Duration = Duration::from_secs(30);
 /// The timeout of a call to a member that has just started.
 const CALL_LIMIT: Duration = Duration::from_secs(10);
 
@@ -54,6 +58,10 @@ pub(super) async fn wait_for_members(cluster: &Cluster<'_>, measured_from: Micro
     for (name, at) in [("first-write", started.first_write_at), ("set-up", started.all_served_at)] {
         let seconds = to_seconds(at - measured_from);
         cluster.recorder.record_at(at, Event::Measure { name: name.to_owned(), seconds, open: false });
+    }
+    set_up_authentication(cluster, &started.members[0]).await?;
+    if let Some(service) = cluster.service() {
+        wait_for_service(cluster, service).await?;
     }
     if let Some(version) = cluster.lab.etcd_version(cluster.plan) {
         check_version(cluster, &started.members, version).await?;
@@ -125,6 +133,49 @@ async fn check_start(cluster: &Cluster<'_>, first_write_at: &Cell<Option<Micros>
     }
     let members = members.into_iter().filter(|member| health.serving.contains(&member.name)).collect();
     Ok(StartOutcome::Started(Started { first_write_at, all_served_at: cluster.recorder.now(), members }))
+}
+
+/// Turns authentication on if the scenario asks for it. On Kubernetes, waits for the target to do so. Without that
+/// wait, a target that ignores its password would be reported as tested with one.
+async fn set_up_authentication(cluster: &Cluster<'_>, member: &Member) -> Result<(), StepError> {
+    let settings = &cluster.plan.scenario.etcd;
+    if settings.auth == AuthMode::None {
+        return Ok(());
+    }
+    let limit = wait::scaled(CALL_LIMIT);
+    if !cluster.can(Capability::Target) {
+        let account = Account::choose(&cluster.etcd, settings)?;
+        let enabled = cluster.etcd.call(member, limit, |client| account.enable_authentication(client)).await;
+        return Ok(enabled.context("cannot turn authentication on")?);
+    }
+    let log_in = || async {
+        let Login { user, password } = cluster.etcd.login().context("no password")?;
+        let request =
+            |client: etcd_client::Client| async move { client.auth_client().authenticate(user, password).await };
+        cluster.etcd.call(member, limit, request).await.map(drop)
+    };
+    let limit = time_limit(cluster);
+    let outcome = wait::within("a login", limit, log_in).await;
+    outcome.map_err(|last_seen| StepError::late(CHECK, format!("authentication to be on within {limit:?}"), &last_seen))
+}
+
+/// Waits until a read through the Service is answered. Only a requirement fails if none is, because other scenarios may
+/// break the Service on purpose.
+async fn wait_for_service(cluster: &Cluster<'_>, service: &LiveService) -> Result<(), StepError> {
+    let limit = wait::scaled(SERVICE_LIMIT);
+    let read = || async {
+        service.check_exists()?;
+        ensure!(!service.ready_pods().is_empty(), "the Service {} with no ready endpoint", service.name);
+        service.read(&cluster.etcd, wait::scaled(ANSWER_LIMIT)).await
+    };
+    match wait::within("the Service", limit, read).await {
+        Err(last_seen) if cluster.plan.scenario.requirement.is_some() => {
+            // A wrong name or port may be a mistake in the target's file.
+            service.check_exists()?;
+            Err(StepError::late(CHECK, format!("the client Service to lead to a member within {limit:?}"), &last_seen))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Fails if a member runs a version other than `wanted`. Without this check, a target that ignores the requested

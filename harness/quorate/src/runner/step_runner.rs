@@ -2,7 +2,7 @@
 
 use super::clients::Clients;
 use super::clock::{StartTime, StepClock};
-use super::cluster::{Baseline, Cluster, describe_exits};
+use super::cluster::{Baseline, Cluster, describe_exits, record_objects};
 use super::expected_down::ExpectedDown;
 use super::selection::MemberSelection;
 use super::target_state::TargetState;
@@ -187,6 +187,7 @@ impl<'a> StepRunner<'a> {
         if let Err(StepError::Failed { saw, .. }) = &mut outcome {
             lab.check_pod_images()?;
             saw.push_str(&describe_exits(lab));
+            Box::pin(record_objects(&self.cluster)).await;
         }
         outcome
     }

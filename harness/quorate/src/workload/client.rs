@@ -1,6 +1,7 @@
 //! One client of the workload.
 
 use super::call_recorder::{CallRecorder, Phase};
+use super::ops::NO_LEASE;
 use super::{Gate, Monitor, grpc};
 use anyhow::{Result, ensure};
 use futures::future::select_ok;
@@ -16,6 +17,8 @@ use tokio::time::Instant;
 
 /// The pause after a failed call, so that a fast client does not spin on a refused connection.
 pub(super) const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
+/// No client ever writes this key.
+const ABSENT_KEY: &str = "/quorate/absent";
 
 /// What all clients of the workload share.
 pub(super) struct Shared {
@@ -88,6 +91,23 @@ impl Client {
     /// Returns `None` if the call failed, or was not sent because the workload has stopped.
     pub async fn call_member(&self, member: &Member, request: Request) -> Option<Reply> {
         let _permit = self.shared.gate.enter().await;
+        self.send(Phase::Workload, member, request).await
+    }
+
+    /// Puts a new value at `key`. While a snapshot holds changes back, deletes a key that does not exist instead. That
+    /// goes through Raft as a put does, but makes no revision.
+    pub async fn write_without_waiting(&self, member: &Member, key: Text) -> Option<Reply> {
+        match self.shared.gate.try_enter() {
+            Some(_permit) => self.send(Phase::Workload, member, Request::Op(self.unique_put(key, NO_LEASE))).await,
+            None => {
+                self.call_without_change(member, Request::Op(Op::Delete { key: ABSENT_KEY.into(), end: None })).await
+            }
+        }
+    }
+
+    /// Like [`Self::call_member`], for a request that changes nothing. During a restore the request is not sent.
+    pub async fn call_without_change(&self, member: &Member, request: Request) -> Option<Reply> {
+        let _permit = self.shared.gate.try_enter_without_change()?;
         self.send(Phase::Workload, member, request).await
     }
 

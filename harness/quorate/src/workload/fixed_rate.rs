@@ -5,8 +5,8 @@
 
 use super::Monitor;
 use super::client::Client;
-use super::ops::{NO_LEASE, get};
-use quorate_judge::history::{Op, Request, Text};
+use super::ops::get;
+use quorate_judge::history::{Request, Text};
 use quorate_lab::Member;
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,14 +37,12 @@ pub(super) async fn run(client: Client) {
         if members.is_empty() {
             continue;
         }
-        let mut send = |member_index: usize, op: Op| {
-            let member = members[member_index % members.len()].clone();
-            let client = client.clone();
-            in_flight.spawn(async move { client.call_member(&member, Request::Op(op)).await });
-        };
-        send(tick, client.unique_put(key_of(tick), NO_LEASE));
+        let (writer, member) = (client.clone(), members[tick % members.len()].clone());
+        in_flight.spawn(async move { writer.write_without_waiting(&member, key_of(tick)).await });
         // Read a recent key, through the next member.
-        send(tick + 1, get(&key_of(tick.saturating_sub(2))));
+        let (reader, member) = (client.clone(), members[(tick + 1) % members.len()].clone());
+        let read = Request::Op(get(&key_of(tick.saturating_sub(2))));
+        in_flight.spawn(async move { reader.call_without_change(&member, read).await });
     }
     in_flight.join_all().await;
 }

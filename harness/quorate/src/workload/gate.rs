@@ -1,31 +1,71 @@
-//! Pauses the workload, so that no call is in flight during a snapshot or a restore.
+//! Holds the workload back: its changes during a snapshot, and all of its calls during a restore.
 
 use tokio::sync::{RwLock, RwLockReadGuard, watch};
 
 #[derive(Default)]
 pub(crate) struct Gate {
-    /// Every call and watch holds a read lock while it runs. A pause takes the write lock.
-    in_flight: RwLock<()>,
+    /// Every watch, and every call that may change the store, holds a read lock while it runs.
+    changes: RwLock<()>,
+    /// Every other call holds a read lock while it runs.
+    probes: RwLock<()>,
     /// Notifies the watchers of each pause.
     pauses: watch::Sender<()>,
 }
 
 impl Gate {
-    /// Closes the watches, waits for the calls in flight, and blocks new calls until `work` is done.
-    pub async fn pause_during<T>(&self, work: impl Future<Output = T>) -> T {
+    /// Keeps the store's revision from changing until `work` is done. The calls that measure outages go on.
+    pub async fn hold_changes_during<T>(&self, work: impl Future<Output = T>) -> T {
         self.pauses.send_replace(());
-        let _exclusive = self.in_flight.write().await;
+        let _exclusive = self.changes.write().await;
         // Notify again, for the watchers that cleared the first notification while this waited for the lock.
         self.pauses.send_replace(());
         work.await
     }
 
-    /// Waits until the workload is not paused. No pause begins until the result is dropped.
+    /// Closes the watches, waits for the calls in flight, and blocks new calls until `work` is done.
+    pub async fn pause_during<T>(&self, work: impl Future<Output = T>) -> T {
+        self.hold_changes_during(async {
+            let _exclusive = self.probes.write().await;
+            work.await
+        })
+        .await
+    }
+
+    /// Waits until the store may be changed. No pause begins until the result is dropped.
     pub(super) async fn enter(&self) -> RwLockReadGuard<'_, ()> {
-        self.in_flight.read().await
+        self.changes.read().await
+    }
+
+    /// Like [`Self::enter`], but returns `None` instead of waiting.
+    pub(super) fn try_enter(&self) -> Option<RwLockReadGuard<'_, ()>> {
+        self.changes.try_read().ok()
+    }
+
+    /// Like [`Self::try_enter`], for a call that changes nothing.
+    pub(super) fn try_enter_without_change(&self) -> Option<RwLockReadGuard<'_, ()>> {
+        self.probes.try_read().ok()
+    }
+
+    /// Whether all calls are blocked.
+    pub(super) fn is_closed(&self) -> bool {
+        self.try_enter_without_change().is_none()
     }
 
     pub(super) fn subscribe_to_pauses(&self) -> watch::Receiver<()> {
         self.pauses.subscribe()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_snapshot_holds_back_only_changes_and_a_restore_holds_back_all_calls() {
+        let gate = Gate::default();
+        let may_call = async || (gate.try_enter().is_some(), !gate.is_closed());
+        assert_eq!(gate.hold_changes_during(may_call()).await, (false, true));
+        assert_eq!(gate.pause_during(may_call()).await, (false, false));
+        assert_eq!(may_call().await, (true, true));
     }
 }

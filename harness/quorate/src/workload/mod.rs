@@ -14,6 +14,7 @@ mod kv;
 mod monitor;
 mod ops;
 mod read_back;
+mod through_service;
 mod watch;
 mod watcher;
 
@@ -24,7 +25,7 @@ pub(crate) use monitor::{Monitor, Roles};
 use call_recorder::CallRecorder;
 use client::{Client, Shared};
 use quorate_judge::history::{CILIUM_PREFIX, KUBERNETES_PREFIX};
-use quorate_lab::{Etcd, Recorder, wait};
+use quorate_lab::{Etcd, LiveService, Recorder, wait};
 use quorate_spec::{CALL_LIMIT, Reads};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -58,6 +59,7 @@ impl Workload {
         spec: &quorate_spec::Workload,
         seed: u64,
         etcd: &Etcd,
+        service: Option<&LiveService>,
         monitor: &Monitor,
         gate: &Arc<Gate>,
         recorder: &Recorder,
@@ -101,6 +103,9 @@ impl Workload {
             // behind.
             let progress = if spec.progress && index % 2 == 1 { ProgressRequests::AtOpenAndWhenIdle } else { progress };
             watchers.spawn(Watcher::new(new_client(index), KUBERNETES_PREFIX).replay(progress));
+        }
+        if let Some(service) = service {
+            clients.spawn(through_service::run(new_client(0), service.clone()));
         }
         Self { calls, clients, watchers, read_back_client: new_client(0) }
     }

@@ -4,7 +4,9 @@ use super::decode::decode;
 use super::manifest::LoadContext;
 use super::variants::{self, Variant};
 use super::{Loader, requirement, steps, target, target_defaults};
-use crate::model::{Capability, DOMAIN, KindConfig, Origin, Override, Plan, PlannedTarget, Scenario, TargetFile};
+use crate::model::{
+    Capability, DOMAIN, KindConfig, Origin, Override, Plan, PlannedTarget, SERVICE_OUTAGE, Scenario, TargetFile,
+};
 use crate::problem::Problems;
 use crate::yaml::{Content, Node, Source, Values, assign, schema_of};
 use crate::{ineffective, validate};
@@ -174,4 +176,9 @@ fn read_kubernetes_files(loader: &Loader, plan: &mut Plan, problems: &mut Proble
     let target = target::read_for_plan(loader, plan, scenario.etcd.members, scenario.release, problems);
     let target_source = plan.target_file.as_ref().map(|file| file.source.clone());
     plan.target = target.zip(target_source).map(|(definition, source)| PlannedTarget { definition, source });
+    // A requirement applies to a target that has no client Service too.
+    let has_service = plan.target_definition().is_some_and(|target| target.client_service.is_some());
+    if plan.scenario.requirement.is_some() && !has_service {
+        plan.scenario.budgets.remove(SERVICE_OUTAGE);
+    }
 }

@@ -4,7 +4,7 @@ use super::cache::Cache;
 use super::decode::decode;
 use super::manifest::LoadContext;
 use super::{Loader, requirement};
-use crate::model::{DOMAIN, Plan, Release, Target, TargetFile};
+use crate::model::{AuthMode, DOMAIN, Plan, Release, Target, TargetFile};
 use crate::problem::{Problems, suggest};
 use crate::validate;
 use crate::yaml::{Content, Entry, Node, Source, Values, parse_document, schema_of};
@@ -32,11 +32,12 @@ struct ClusterSettings<'a> {
     members: usize,
     domain: &'a str,
     tls: &'a str,
+    auth: AuthMode,
     release: Release,
 }
 
 const DEFAULT_SETTINGS: ClusterSettings =
-    ClusterSettings { members: 3, domain: DOMAIN, tls: "none", release: Release::Current };
+    ClusterSettings { members: 3, domain: DOMAIN, tls: "none", auth: AuthMode::None, release: Release::Current };
 
 /// Returns the file that `name` means in the file `from`: a path, or the name of a built-in target.
 pub(super) fn resolve(from: &Source, name: &str) -> Source {
@@ -76,7 +77,13 @@ pub(super) fn read_for_plan(
 ) -> Option<Arc<Target>> {
     let file = plan.target_file.as_ref()?;
     let tls = plan.scenario.etcd.tls.to_string();
-    let settings = ClusterSettings { members, domain: &plan.scenario.dns.domain, tls: &tls, release };
+    let settings = ClusterSettings {
+        members,
+        domain: &plan.scenario.dns.domain,
+        tls: &tls,
+        auth: plan.scenario.etcd.auth,
+        release,
+    };
     loader.target_cache.decoded.get_or_read(cache_key(loader, file, settings), problems, |problems| {
         read(loader, file, settings, &mut problems.for_file(&file.source.to_string()))
     })
@@ -142,6 +149,7 @@ fn read(loader: &Loader, file: &TargetFile, settings: ClusterSettings, problems:
 fn target_values(loader: &Loader, file: &TargetFile, settings: ClusterSettings, problems: &mut Problems) -> Values {
     let mut values = loader.built_in_values(settings.domain);
     values.set("members", settings.members);
+    values.set("auth", settings.auth);
     values.defer("pod");
     let scenario_parameters = file.scenario_parameters.as_ref();
     for Entry { key, .. } in file.root.entries_at("required") {

@@ -29,6 +29,7 @@ pub(super) fn apply(loader: &Loader, file: &TargetFile, scenario: &mut Node, val
         ("kind.kubernetes", newest_supported_kubernetes(&target, &loader.names.kubernetes)),
         ("etcd.version", target.text_at("etcd.version")),
         ("etcd.image", target.text_at("etcd.image")),
+        ("etcd.auth", always_has_login(&target).then_some("password")),
         ("etcd.ready-within", deadline_for(&target, "core/bootstrap")),
         ("etcd.tls", if is_requirement { strictest_tls_mode(&target) } else { None }),
     ];
@@ -53,6 +54,10 @@ fn newest_supported_kubernetes<'a>(target: &Node, available: &[&'a str]) -> Opti
     let supported =
         Releases { min: range.text_at("min").map(str::to_owned), max: range.text_at("max").map(str::to_owned) };
     available.iter().rfind(|release| supported.include(release)).or(available.last()).copied()
+}
+
+fn always_has_login(target: &Node) -> bool {
+    target.at("login.user").is_some() && target.text_at("login.optional") != Some("true")
 }
 
 fn strictest_tls_mode(target: &Node) -> Option<&'static str> {

@@ -39,3 +39,6 @@ pub const DOMAIN: &str = "cluster.local";
 
 /// How long a workload's client waits for a reply.
 pub const CALL_LIMIT: std::time::Duration = std::time::Duration::from_secs(2);
+
+/// The measure of the outages that a client of the target's Service sees.
+pub(crate) const SERVICE_OUTAGE: &str = "service-outage";

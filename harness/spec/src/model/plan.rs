@@ -116,6 +116,11 @@ impl Plan {
         self.target.as_ref().map(|target| &target.definition)
     }
 
+    /// Whether the target brings its own etcd, so that the scenario needs no etcd image.
+    pub fn has_bundled_etcd(&self) -> bool {
+        self.target_definition().is_some_and(|target| target.etcd.bundled)
+    }
+
     /// Returns the number of the first step that is a fault. Steps count from 1, including those of `before`.
     pub fn first_fault(&self) -> Option<usize> {
         let index = self.all_steps().enumerate().position(|(index, planned)| {

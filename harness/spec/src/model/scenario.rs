@@ -107,6 +107,9 @@ pub struct Etcd {
     /// the release.
     pub image: Option<String>,
     pub tls: Tls,
+    /// Whether authentication is on, and how Quorate's clients log in. The default is `none`, unless the target always
+    /// has a `login`.
+    pub auth: AuthMode,
     /// `containers` only. Extra flags for every member, such as `--snapshot-count=100`.
     pub flags: Vec<String>,
     /// `containers` only. Puts each member's data on an in-memory disk of this size. The write-ahead log takes 128 MB
@@ -124,12 +127,24 @@ impl Default for Etcd {
             version: None,
             image: None,
             tls: Tls::None,
+            auth: AuthMode::None,
             flags: Vec::new(),
             disk: None,
             urls: Urls::Names,
             ready_within: None,
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum AuthMode {
+    None,
+    /// Clients log in with a user name and a password.
+    Password,
+    /// `containers` only, and needs `tls: mutual`. A client's user name is the common name of its certificate.
+    Certificate,
 }
 
 /// Whether the members' URLs and certificates use DNS names or IP addresses.

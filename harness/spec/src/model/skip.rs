@@ -1,13 +1,14 @@
 //! Decides whether a target supports everything that a scenario needs.
 
-use super::{CORE, LabKind, Release, Scenario, Scope, Step, Target, TargetAction};
+use super::{CORE, LabKind, Release, SERVICE_OUTAGE, Scenario, Scope, Step, Target, TargetAction};
+use crate::value::Version;
 
 /// Why a scenario is not run against its target.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Skip {
     pub reason: String,
     /// Whether a qualification is complete without this scenario. That is so if the target does not claim the
-    /// requirement, or if the scenario tests an operator and the target has no operator.
+    /// requirement, or if the scenario tests an operator or a client Service and the target has none.
     pub excused: bool,
 }
 
@@ -21,6 +22,14 @@ pub(super) fn find<'a>(scenario: &Scenario, steps: impl Iterator<Item = &'a Step
     }
     if !target.supports(scenario.etcd.tls) {
         return Some(skip(format!("does not support `tls: {}`", scenario.etcd.tls)));
+    }
+    if !target.supports_auth(scenario.etcd.auth) {
+        return Some(skip(format!("does not support `auth: {}`", scenario.etcd.auth)));
+    }
+    if let (true, Some(bundled), Some(wanted)) = (target.etcd.bundled, &target.etcd.version, &scenario.etcd.version)
+        && Version::strip_v(bundled) != Version::strip_v(wanted)
+    {
+        return Some(skip(format!("brings its own etcd {bundled}, and cannot run {wanted}")));
     }
     if let Some(count) = target.members.count
         && count != scenario.etcd.members
@@ -37,7 +46,13 @@ pub(super) fn find<'a>(scenario: &Scenario, steps: impl Iterator<Item = &'a Step
     if scenario.release == Release::Previous && target.previous.is_none() {
         missing_keys.push("previous");
     }
-    // `operator` goes first, because it is the only missing key that can excuse the scenario.
+    if scenario.budgets.contains_key(SERVICE_OUTAGE) && target.client_service.is_none() {
+        missing_keys.push("client-service");
+    }
+    // The two keys that can excuse the scenario go first.
+    if missing_keys.contains(&"client-service") {
+        return Some(Skip { excused: true, ..skip("names no `client-service`".to_owned()) });
+    }
     if missing_keys.contains(&"operator") {
         return Some(Skip { excused: !target.has_operator(), ..skip("has no `operator`".to_owned()) });
     }
@@ -47,6 +62,9 @@ pub(super) fn find<'a>(scenario: &Scenario, steps: impl Iterator<Item = &'a Step
 /// Returns the key of a target file that the step needs, if the target lacks that key.
 pub(crate) fn missing_target_key(step: &Step, lab: LabKind, target: &Target) -> Option<&'static str> {
     if let Step::Expect(expect) = step {
+        if expect.service.is_some() && target.client_service.is_none() {
+            return Some("client-service");
+        }
         let needs_status = expect.true_status.is_some() && target.has_operator();
         return (needs_status && target.status.is_none()).then_some("status");
     }

@@ -70,6 +70,7 @@ fn check_condition(condition: Condition, expect: &Expect, rules: &mut Rules) {
         | Condition::Members(_)
         | Condition::Learners(_)
         | Condition::TrueStatus(_)
+        | Condition::Service(_)
         | Condition::Leftovers(_)
         | Condition::Faultless(_)
         | Condition::Version(_)

@@ -1,6 +1,6 @@
 //! The rules for where a step can be used: in which lab, with which set-up, and whether in `before`.
 
-use crate::model::{Capability, InBefore, LabKind, Need, Plan, Step, Tls};
+use crate::model::{Capability, InBefore, LabKind, Need, Plan, Step};
 use crate::problem::Problems;
 use crate::value::Selector;
 use crate::yaml::Node;
@@ -65,9 +65,6 @@ fn missing_set_up(step: &Step, plan: &Plan) -> Option<String> {
         }
         Step::FillDisk(_) if scenario.etcd.disk.is_none() => {
             Some("`fill-disk` needs a disk of limited size; add `etcd.disk`, such as `256MiB`".to_owned())
-        }
-        Step::Auth(auth) if auth.request.enabled == Some(true) && scenario.etcd.tls != Tls::Mutual => {
-            Some("with authentication on, Quorate logs in with its client certificate; use `tls: mutual`".to_owned())
         }
         Step::Stop(name) if !scenario.lab.can(Capability::KubeApi) && name != "coredns" && name != "apiserver" => {
             Some(format!("the containers lab has no `{name}` to stop; choose from coredns, apiserver"))

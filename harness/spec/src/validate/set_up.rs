@@ -2,7 +2,9 @@
 
 use super::Names;
 use super::formats::{check_archives_exist, check_flags, check_name, check_release};
-use crate::model::{CALL_LIMIT, Capability, LabKind, MustFail, Plan, Reads, Step, Workload};
+use crate::model::{
+    AuthMode, CALL_LIMIT, Capability, LabKind, MustFail, Plan, Reads, SERVICE_OUTAGE, Step, Tls, Workload,
+};
 use crate::problem::{Problems, suggest};
 use crate::yaml::Node;
 
@@ -14,6 +16,7 @@ pub(crate) fn check_set_up(plan: &Plan, names: &Names, problems: &mut Problems) 
     check_release(scenario.kind.kubernetes.as_ref(), root.line_of("kind.kubernetes"), problems);
     check_domain(&scenario.dns.domain, root.line_of("dns.domain"), problems);
     check_keys_suit_lab(scenario.lab, root, problems);
+    check_auth(plan, problems);
     check_flags(&scenario.etcd.flags, root.line_of("etcd.flags"), problems);
     check_archives_exist(scenario.etcd.image.as_slice(), &plan.source, root.line_of("etcd.image"), problems);
     check_archives_exist(&scenario.images, &plan.source, root.line_of("images"), problems);
@@ -51,6 +54,20 @@ fn check_keys_suit_lab(lab: LabKind, root: &Node, problems: &mut Problems) {
     }
 }
 
+fn check_auth(plan: &Plan, problems: &mut Problems) {
+    let settings = &plan.scenario.etcd;
+    if settings.auth != AuthMode::Certificate {
+        return;
+    }
+    let line = plan.yaml.set_up.line_of("etcd.auth");
+    if plan.scenario.lab.can(Capability::Target) {
+        problems
+            .add(line, "on Kubernetes the target turns authentication on; `auth: certificate` needs `lab: containers`");
+    } else if settings.tls != Tls::Mutual {
+        problems.add(line, "`auth: certificate` needs client certificates; use `tls: mutual`");
+    }
+}
+
 fn check_workload(workload: &Workload, root: &Node, problems: &mut Problems) {
     if workload.kv == 0 && workload.reads != Reads::Linearizable {
         let message = "`reads` applies to key-value clients, and there are none; add `kv: 1`";
@@ -71,6 +88,9 @@ fn check_budgets(plan: &Plan, names: &Names, problems: &mut Problems) {
         if !has_workload && (is_latency || measure.ends_with("-outage")) {
             let message = format!("`{measure}` is measured by the workload; remove `workload: none`");
             problems.add(root.line_of("budgets"), message);
+        }
+        if measure == SERVICE_OUTAGE && !plan.scenario.lab.can(Capability::Target) {
+            problems.add(root.line_of("budgets"), format!("`{measure}` needs a target's Service; use `lab: kind`"));
         }
         if has_workload && is_latency && budget.0 >= CALL_LIMIT {
             let message =

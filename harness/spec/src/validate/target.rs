@@ -5,6 +5,8 @@ use crate::model::{Releases, Requirement, Target, Tls};
 use crate::problem::{Problems, suggest};
 use crate::value::Version;
 use crate::yaml::Node;
+use serde_json::Value;
+use std::collections::BTreeMap;
 
 /// `root` is the target's YAML. `requirement_ids` are the IDs of all built-in requirements.
 pub(crate) fn check_target(target: &Target, root: &Node, requirement_ids: &[&str], problems: &mut Problems) {
@@ -14,6 +16,10 @@ pub(crate) fn check_target(target: &Target, root: &Node, requirement_ids: &[&str
     check_tls(target, root, problems);
     check_versions(target, root, problems);
     check_previous(target, root, problems);
+    check_configurations(target, root, problems);
+    if target.members.ports.client == target.members.ports.peer {
+        problems.add(root.line_of("members.ports"), "the client port and the peer port are the same; change one");
+    }
     // A target with `claims` or `requirements` is meant for `quorate qualify`, which uses the target's name in a path.
     if !target.claims.is_empty() || !target.requirements.is_empty() {
         check_name(&target.name, root.line_of("name"), problems);
@@ -30,6 +36,9 @@ fn check_tls(target: &Target, root: &Node, problems: &mut Problems) {
     } else if target.supports(Tls::Server) && target.client.is_none() {
         problems.add(root.line_of("tls"), "server TLS needs `client`, with `secret` and `ca`");
     }
+    if target.members.tls_ports.is_empty() {
+        problems.add(root.line_of("members.tls-ports"), "`tls-ports` is empty; for no TLS, use the TLS mode `none`");
+    }
     if target.certificates.as_ref().is_some_and(|certificates| certificates.secrets.is_empty()) {
         problems.add(root.line_of("certificates"), "`secrets` is empty, so no certificate would be replaced; add one");
     }
@@ -43,6 +52,10 @@ fn check_versions(target: &Target, root: &Node, problems: &mut Problems) {
         }
     }
     check_release(target.etcd.version.as_ref(), root.line_of("etcd.version"), problems);
+    if target.etcd.bundled && (target.etcd.version.is_none() || target.etcd.image.is_some()) {
+        problems
+            .add(root.line_of("etcd.bundled"), "`bundled` needs the `version` that the target brings, and no `image`");
+    }
     if let Some(upgrade) = &target.upgrade {
         let line = root.line_of("upgrade");
         check_release(Some(&upgrade.from), line, problems);
@@ -59,8 +72,23 @@ fn check_previous(target: &Target, root: &Node, problems: &mut Problems) {
     if previous.iter().all(|(key, value)| target.parameters.get(key) == Some(value)) {
         problems.add(line, "`previous` changes no parameter, so it is the same as the current release");
     }
+    check_parameters_exist(target, previous, line, problems);
+}
+
+fn check_configurations(target: &Target, root: &Node, problems: &mut Problems) {
+    for (name, configuration) in &target.configurations {
+        let line = root.line_of(&format!("configurations.{name}"));
+        check_name(name, line, problems);
+        check_parameters_exist(target, &configuration.parameters, line, problems);
+        if let Some(tls) = configuration.tls.filter(|tls| !target.supports(*tls)) {
+            problems.add(line, format!("the target does not support `tls: {tls}`; add that mode to its `tls`"));
+        }
+    }
+}
+
+fn check_parameters_exist(target: &Target, given: &BTreeMap<String, Value>, line: usize, problems: &mut Problems) {
     let known: Vec<&String> = target.parameters.keys().chain(target.required.keys()).collect();
-    for key in previous.keys().filter(|key| !known.contains(key)) {
+    for key in given.keys().filter(|key| !known.contains(key)) {
         problems.add(line, format!("the target has no parameter `{key}`; {}", suggest(key, &known)));
     }
 }

@@ -3,12 +3,13 @@
 
 use super::client::{Relay, new_token};
 use super::server;
-use crate::docker::{NO_RESOLVER, Network};
+use crate::docker::{Docker, NO_RESOLVER, Network};
 use crate::host::wait;
 use crate::images::{Component, Images, RELAY_PROGRAM};
 use crate::net::Transport;
 use anyhow::{Context, Result};
 use futures::TryStreamExt;
+use ipnet::IpNet;
 use std::sync::Arc;
 use testcontainers::bollard::container::LogOutput;
 use testcontainers::bollard::models::{ContainerCreateBody, HostConfig, HostConfigLogConfig};
@@ -18,31 +19,37 @@ use tokio_util::io::StreamReader;
 /// Returns a transport to the addresses of `network`: the network's bridge if the bridge is on this machine, and
 /// otherwise a new relay. A relay is needed when Docker is rootless or runs in a virtual machine.
 pub(crate) async fn transport_to(network: &Network, images: &Images) -> Result<Arc<dyn Transport>> {
-    match network.local_bridge().await {
-        Some(bridge) => Ok(Arc::new(bridge)),
-        None => Ok(Arc::new(start_container(network, images).await?)),
+    if let Some(bridge) = network.local_bridge().await {
+        return Ok(Arc::new(bridge));
     }
-}
-
-/// The container exits when its standard input closes, so it never outlives this process.
-async fn start_container(network: &Network, images: &Images) -> Result<Relay> {
-    let docker = images.docker()?;
-    let token = new_token();
+    let image = images.get(Component::Operator, None).await?.id;
     let host_config = HostConfig {
         network_mode: Some(network.name.clone()),
         dns: Some(vec![NO_RESOLVER.to_owned()]),
-        log_config: Some(HostConfigLogConfig { typ: Some("none".to_owned()), config: None }),
-        auto_remove: Some(true),
         ..Default::default()
     };
-    let command = vec![
-        format!("/{RELAY_PROGRAM}"),
-        server::STDIO_MODE.to_owned(),
-        server::hash_token(&token),
-        network.subnet.to_string(),
-    ];
+    let relay = start_container(images.docker()?, &image, host_config, &[network.subnet.into()]).await;
+    Ok(Arc::new(relay.context("this host cannot reach the lab's network directly")?))
+}
+
+/// Starts a relay that may connect to `ranges`. `network_settings` say where it runs. The container exits when its
+/// standard input closes, so it never outlives this process.
+pub(super) async fn start_container(
+    docker: &Docker,
+    image: &str,
+    network_settings: HostConfig,
+    ranges: &[IpNet],
+) -> Result<Relay> {
+    let token = new_token();
+    let host_config = HostConfig {
+        log_config: Some(HostConfigLogConfig { typ: Some("none".to_owned()), config: None }),
+        auto_remove: Some(true),
+        ..network_settings
+    };
+    let mut command = vec![format!("/{RELAY_PROGRAM}"), server::STDIO_MODE.to_owned(), server::hash_token(&token)];
+    command.extend(ranges.iter().map(IpNet::to_string));
     let body = ContainerCreateBody {
-        image: Some(images.get(Component::Operator, None).await?.id),
+        image: Some(image.to_owned()),
         entrypoint: Some(command),
         env: Some(vec![format!("QUORATE_SLOWNESS={}", wait::slowness().unwrap_or(1.0))]),
         open_stdin: Some(true),
@@ -57,5 +64,5 @@ async fn start_container(network: &Network, images: &Images) -> Result<Relay> {
     let output = StreamReader::new(attached.output.map_ok(LogOutput::into_bytes).map_err(std::io::Error::other));
     Relay::handshake(Box::new(tokio::io::join(output, attached.input)), token)
         .await
-        .context("this host cannot reach the lab's network directly, and the relay container did not start")
+        .context("the relay container did not start")
 }

@@ -12,6 +12,7 @@
 mod client;
 mod container;
 mod job;
+mod on_node;
 mod server;
 #[cfg(test)]
 mod tests;
@@ -19,4 +20,5 @@ mod tests;
 pub(crate) use client::{Relay, record_stalls};
 pub(crate) use container::transport_to;
 pub(crate) use job::{RelayJob, delete_job, is_relay};
+pub(crate) use on_node::NodeRelays;
 pub use server::main;

@@ -1,11 +1,9 @@
 //! An administrator's calls: compaction, defragmentation, alarms and users.
 
 use super::{CallError, CallResult, MemberClient, ScriptedState, revision_of};
-use etcd_client::{AlarmAction, AlarmOptions, AlarmType, CompactionOptions, Permission, UserAddOptions};
-use quorate_spec::{Alarm, Auth, User};
-
-/// The name of etcd's administrator, and also the name of the administrator's role.
-const ROOT: &str = "root";
+use crate::runner::cluster::Account;
+use etcd_client::{AlarmAction, AlarmOptions, AlarmType, CompactionOptions, Permission};
+use quorate_spec::{Alarm, Auth, Etcd, User};
 
 /// `revision` is `latest`, a number, or the name of a saved revision.
 pub(super) async fn compact(client: &MemberClient, revision: &str, state: &ScriptedState) -> CallResult {
@@ -45,12 +43,15 @@ pub(super) async fn disarm(client: &MemberClient, alarm: Alarm) -> CallResult {
     Ok(None)
 }
 
-pub(super) async fn auth(client: &MemberClient, auth: &Auth) -> CallResult {
+pub(super) async fn auth(client: &MemberClient, auth: &Auth, settings: &Etcd) -> CallResult {
     for user in &auth.users {
         add_user(client, user).await?;
     }
     match auth.enabled {
-        Some(true) => enable_auth(client).await?,
+        Some(true) => {
+            let account = Account::choose(&client.etcd, settings)?;
+            client.call(|etcd| account.enable_authentication(etcd)).await?;
+        }
         Some(false) => client.call(|mut etcd| async move { etcd.auth_disable().await.map(drop) }).await?,
         None => {}
     }
@@ -71,21 +72,4 @@ async fn add_user(client: &MemberClient, user: &User) -> Result<(), CallError> {
         etcd.user_grant_role(name, name).await.map(drop)
     };
     client.call(add).await
-}
-
-/// Enables authentication, after giving the role `root` to two users. One is `root`, which etcd requires. The other is
-/// the common name of Quorate's own client certificate, so that Quorate keeps its access.
-async fn enable_auth(client: &MemberClient) -> Result<(), CallError> {
-    let quorate_user = client.etcd.common_name()?;
-    let enable = |mut etcd: etcd_client::Client| async move {
-        let existing = etcd.user_list().await?;
-        for name in [ROOT, &quorate_user] {
-            if !existing.users().iter().any(|user| user == name) {
-                etcd.user_add(name, "", Some(UserAddOptions::new().with_no_pwd())).await?;
-            }
-            etcd.user_grant_role(name, ROOT).await?;
-        }
-        etcd.auth_enable().await.map(drop)
-    };
-    client.call(enable).await
 }

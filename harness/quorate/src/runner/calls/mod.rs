@@ -165,7 +165,7 @@ async fn send(
         Request::Compact(compact) => admin::compact(client, &compact.revision, state).await,
         Request::Defragment => admin::defragment(client).await,
         Request::Disarm(alarm) => admin::disarm(client, alarm).await,
-        Request::Auth(auth) => admin::auth(client, auth).await,
+        Request::Auth(auth) => admin::auth(client, auth, &cluster.plan.scenario.etcd).await,
     }
 }
 

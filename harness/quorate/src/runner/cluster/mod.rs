@@ -1,19 +1,25 @@
 //! The cluster under test, and the ways in which Quorate probes it. These probes are not part of the workload.
 
+mod auth;
 mod exits;
 mod health;
 mod network;
+mod objects;
 mod readiness;
+mod service;
 
+pub(super) use auth::Account;
 pub(super) use exits::{describe_exits, last_error_of};
 pub(super) use health::{ANSWER_LIMIT, Baseline, Health, MARKER_PREFIX, commit_write, read_markers};
 pub(super) use network::{TlsOutcome, probe_all_members, probe_dns, probe_tls};
+pub(super) use objects::record_objects;
 pub(super) use readiness::{MIN_UPTIME, READY_LIMIT, Readiness, wait_until_ready};
+pub(super) use service::check_service;
 
 use crate::workload::Monitor;
 use anyhow::Result;
 use etcd_client::StatusResponse;
-use quorate_lab::{Etcd, Lab, Member, RecordedFault, Recorder};
+use quorate_lab::{Etcd, Lab, LiveService, Member, RecordedFault, Recorder};
 use quorate_spec::{Capability, Plan};
 use std::time::Duration;
 
@@ -41,6 +47,11 @@ impl<'a> Cluster<'a> {
     /// Returns the members that have a pod, whether or not they are running.
     pub fn members(&self) -> Vec<Member> {
         self.lab.view.members()
+    }
+
+    /// Returns the Service that applications connect to, if the scenario has a target that names one.
+    pub fn service(&self) -> Option<&'a LiveService> {
+        self.lab.backend().target()?.client_service()
     }
 
     /// Returns the faults that have not been healed, oldest first.

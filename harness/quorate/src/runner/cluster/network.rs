@@ -82,9 +82,11 @@ async fn probe_member(cluster: &Cluster<'_>, dns_server: Option<IpAddr>, member:
         queries.push(probe_dns(cluster, server, RecordKind::A, &member.dns_name, Some(member)));
         queries.push(probe_dns(cluster, server, RecordKind::Ptr, &address, Some(member)));
     }
-    let tls_ports: &[Port] = if member.tls { &[Port::Client, Port::Peer] } else { &[] };
-    let handshakes =
-        tls_ports.iter().map(|port| probe_tls(&cluster.etcd, &cluster.recorder, member, *port, Identity::Client));
+    let tls_ports = [member.tls.then_some(Port::Client), member.peer_tls.then_some(Port::Peer)];
+    let handshakes = tls_ports
+        .iter()
+        .flatten()
+        .map(|port| probe_tls(&cluster.etcd, &cluster.recorder, member, *port, Identity::Client));
     // Each probe records its own result. A probe that cannot run only leaves the judge with less evidence.
     let _ = tokio::join!(join_all(queries), join_all(handshakes));
 }

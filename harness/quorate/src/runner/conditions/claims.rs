@@ -1,7 +1,7 @@
 //! For `true-status`: compares etcd's own answers with the claims made by the target's status and by the pods'
 //! readiness.
 
-use quorate_spec::{JsonPath, MemberClaims, Status, Version};
+use quorate_spec::{Flag, JsonPath, MemberClaims, Status, Version};
 use serde_json::Value;
 use std::collections::BTreeSet;
 
@@ -64,10 +64,6 @@ impl<'a> Claim<'a> {
         Self { path, text: values.join(", "), values }
     }
 
-    fn is_true(&self) -> bool {
-        self.text.eq_ignore_ascii_case("true")
-    }
-
     fn is_count(&self, count: usize) -> bool {
         self.text.parse() == Ok(count) || (self.text.is_empty() && count == 0)
     }
@@ -98,6 +94,12 @@ impl ClaimChecker<'_> {
             let claimed = if claim.text.is_empty() { "absent".to_owned() } else { format!("[{}]", claim.text) };
             self.false_claims.push(format!("{}`{}` is {claimed}, but {actual}", self.prefix, claim.path));
         }
+    }
+
+    /// Like [`Self::check`], for a field that must say yes exactly if `is_so`.
+    fn check_flag(&mut self, flag: &Option<Flag>, actual: &str, is_so: bool) {
+        let Some(flag) = flag else { return };
+        self.check(&Some(flag.path().clone()), actual, |claim| flag.is_set_by(&claim.text) == is_so);
     }
 }
 
@@ -131,7 +133,7 @@ fn check_cluster(actual: &ActualState, status: &Status, object: &Value, false_cl
     let serving = actual.serving_names();
     let who_serves = format!("those that serve are [{}]", join(&serving));
     let is_available = !serving.is_empty();
-    checker.check(&status.available, &who_serves, |claim| claim.is_true() == is_available);
+    checker.check_flag(&status.available, &who_serves, is_available);
     checker.check(&status.ready_count, &who_serves, |claim| claim.is_count(serving.len()));
     checker.check(&status.ready, &who_serves, |claim| {
         BTreeSet::from_iter(claim.values.iter().map(String::as_str)) == serving
@@ -188,12 +190,12 @@ fn check_members(actual: &ActualState, claims: &MemberClaims, object: &Value, fa
         let mut checker = ClaimChecker { object: entry, prefix: format!("{name}'s "), false_claims };
 
         let serves = if member.serves { "it serves" } else { "it does not serve" };
-        checker.check(&claims.ready, serves, |claim| claim.is_true() == member.serves);
+        checker.check_flag(&claims.ready, serves, member.serves);
         let leads = if member.leads { "it leads" } else { "it does not lead" };
-        checker.check(&claims.leader, leads, |claim| claim.is_true() == member.leads);
+        checker.check_flag(&claims.leader, leads, member.leads);
         if let Some(listed) = listed {
             let role = if listed.learner { "it is a learner" } else { "it votes" };
-            checker.check(&claims.learner, role, |claim| claim.is_true() == listed.learner);
+            checker.check_flag(&claims.learner, role, listed.learner);
             checker.check(&claims.id, &format!("it is {:x}", listed.id), |claim| claim.is_id(listed.id));
         }
         if let Some(version) = &member.version {
@@ -271,6 +273,23 @@ mod tests {
         for path in [".size", ".count", ".ready", ".version", ".leader", ".id"] {
             assert!(found.contains(&format!("`{path}` is absent")), "{path} in {found}");
         }
+    }
+
+    #[test]
+    fn a_flag_can_be_a_text() {
+        let status = json!({"kind": "K", "name": "n", "members": {
+            "each": ".m[*]", "name": ".name",
+            "ready": {"path": ".status", "equals": "Ready"}, "leader": {"path": ".role", "equals": "Leader"},
+        }});
+        let status = serde_json::from_value(status).unwrap();
+        let object = json!({"m": [
+            {"name": "a", "status": "Ready", "role": "Leader"}, {"name": "b", "status": "NotReady", "role": "Member"},
+        ]});
+        assert_eq!(false_claims(&cluster(false), Some((&status, &object))), [""; 0]);
+        assert_eq!(
+            false_claims(&cluster(true), Some((&status, &object))),
+            ["b's `.status` is [NotReady], but it serves"]
+        );
     }
 
     #[test]

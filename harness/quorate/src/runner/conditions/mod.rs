@@ -134,6 +134,7 @@ fn evaluator_for<'a>(
         Condition::Alarm(wanted) => members::alarm(cluster, wanted),
         Condition::Spread(wanted) => target::spread(cluster.lab, wanted),
         Condition::TrueStatus(wanted) => target::true_status(cluster, wanted),
+        Condition::Service(wanted) => target::service(cluster, wanted)?,
         Condition::Faultless(wanted) => target::faultless(cluster, wanted),
         Condition::Leftovers(wanted) => target::leftovers(cluster.lab, wanted),
         Condition::Tls(wanted) => tls::handshake(cluster, wanted, subjects)?,

@@ -1,8 +1,9 @@
-//! Conditions on what the target has created and reports: `spread`, `true-status`, `faultless` and `leftovers`.
+//! Conditions on what the target has created and reports: `spread`, `true-status`, `service`,
+//! `faultless` and `leftovers`.
 
 use super::claims::{ActualMember, ActualState, ListedMember, false_claims};
 use super::evaluator::{Evaluator, Finding};
-use crate::runner::cluster::{ANSWER_LIMIT, Cluster, read_markers};
+use crate::runner::cluster::{ANSWER_LIMIT, Cluster, check_service, read_markers};
 use anyhow::{Context, Result, bail};
 use etcd_client::{MemberListResponse, StatusResponse};
 use futures::future::join_all;
@@ -21,6 +22,13 @@ pub(super) fn spread(lab: &Lab, wanted: bool) -> Evaluator<'_> {
 
 pub(super) fn true_status<'a>(cluster: &'a Cluster, wanted: bool) -> Evaluator<'a> {
     absence_of_problem("a true status", wanted, || describe_false_claims(cluster))
+}
+
+pub(super) fn service<'a>(cluster: &'a Cluster, wanted: bool) -> Result<Evaluator<'a>> {
+    let service = cluster.service().context("the target names no `client-service`")?;
+    Ok(absence_of_problem("a Service that leads to the members that serve", wanted, move || async move {
+        Ok(check_service(cluster, service).await.err().map(|problem| format!("{problem:#}")))
+    }))
 }
 
 pub(super) fn faultless<'a>(cluster: &'a Cluster, wanted: bool) -> Evaluator<'a> {

@@ -3,7 +3,6 @@
 use crate::runner::cluster::Cluster;
 use crate::runner::selection::MemberSelection;
 use crate::workload::Gate;
-use quorate_judge::history::Event;
 use quorate_lab::faults::snapshot;
 use quorate_lab::{Faults, StepError};
 
@@ -28,17 +27,5 @@ pub(in crate::runner) async fn save(
         _ => selection.leader(cluster).await?,
     };
     let save = snapshot::save(cluster.lab.backend(), faults, &source, name, has_quorum);
-    Ok(with_recorded_pause(cluster, gate, save).await?)
-}
-
-/// Pauses the workload during `work`, and records the pause so that it does not count as an outage.
-pub(super) async fn with_recorded_pause<T>(cluster: &Cluster<'_>, gate: &Gate, work: impl Future<Output = T>) -> T {
-    // New calls are held back from now on, while the gate waits for those in flight.
-    let since = cluster.recorder.now();
-    let recorded = async {
-        let outcome = work.await;
-        cluster.recorder.record(Event::WorkloadPaused { since });
-        outcome
-    };
-    gate.pause_during(Box::pin(recorded)).await
+    Ok(gate.hold_changes_during(Box::pin(save)).await?)
 }

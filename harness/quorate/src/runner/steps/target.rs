@@ -2,7 +2,6 @@
 //!
 //! A scenario is skipped beforehand if its target lacks a section that one of its steps needs.
 
-use super::snapshot::with_recorded_pause;
 use crate::runner::cluster::Cluster;
 use crate::runner::selection::MemberSelection;
 use crate::runner::target_state::TargetState;
@@ -88,7 +87,7 @@ pub(in crate::runner) async fn back_up(
         &leader,
         name,
     );
-    with_recorded_pause(cluster, gate, backup).await.map_err(as_target_failure)
+    gate.hold_changes_during(Box::pin(backup)).await.map_err(as_target_failure)
 }
 
 pub(in crate::runner) async fn restore(

@@ -27,6 +27,7 @@ pub enum Condition<'a> {
     Members(usize),
     Learners(usize),
     TrueStatus(bool),
+    Service(bool),
     Leftovers(bool),
     Faultless(bool),
     Version(&'a str),
@@ -94,7 +95,7 @@ impl Condition<'_> {
             | Self::Version(_)
             | Self::Alarm(_) => of_etcd,
             Self::Nodes(_) | Self::Spread(_) => ConditionInfo { capability: Some(Capability::Nodes), ..of_etcd },
-            Self::TrueStatus(_) => ConditionInfo { capability: Some(Capability::Target), ..of_etcd },
+            Self::TrueStatus(_) | Self::Service(_) => ConditionInfo { capability: Some(Capability::Target), ..of_etcd },
             Self::Faultless(_) => ConditionInfo { capability: Some(Capability::KubeApi), ..of_etcd },
             Self::Tls(tls) => ConditionInfo { selector: tls.member, ..of_etcd },
             Self::Served(served) => ConditionInfo { selector: served.member, ..of_etcd },

@@ -35,6 +35,8 @@ pub struct Expect {
     pub members: Option<usize>,
     /// Whether each pod's readiness, and the status that the target reports, match the real state of etcd.
     pub true_status: Option<bool>,
+    /// Whether the target's client Service leads only to members that serve, and to at least one while any serves.
+    pub service: Option<bool>,
     /// Whether any object that the target created for a deleted cluster remains, apart from volumes.
     pub leftovers: Option<bool>,
     /// Whether `quorate diagnose` would find no fault. Any faults that it finds are reported as the causes of the
@@ -89,6 +91,7 @@ impl Expect {
             members,
             learners,
             true_status,
+            service,
             leftovers,
             faultless,
             version,
@@ -121,6 +124,7 @@ impl Expect {
             alarm.map(Condition::Alarm),
             spread.map(Condition::Spread),
             true_status.map(Condition::TrueStatus),
+            service.map(Condition::Service),
             faultless.map(Condition::Faultless),
             leftovers.map(Condition::Leftovers),
             tls.as_ref().map(Condition::Tls),

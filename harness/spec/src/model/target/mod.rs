@@ -1,11 +1,12 @@
 //! A target file, which says how to install and operate something that runs etcd on Kubernetes, and what it supports.
 
+mod access;
 mod install;
 mod status;
 
-pub use {install::*, status::*};
+pub use {access::*, install::*, status::*};
 
-use crate::model::Tls;
+use crate::model::{AuthMode, Port, Tls};
 use crate::value::{Span, Version};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -14,7 +15,7 @@ use std::collections::BTreeMap;
 
 /// What runs etcd on Kubernetes: an operator, a chart or a StatefulSet.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Target {
     pub name: String,
     pub description: Option<String>,
@@ -67,6 +68,12 @@ pub struct Target {
     pub members: Members,
     /// The Secret that holds a client's TLS credentials.
     pub client: Option<ClientSecret>,
+    /// The Secret that holds a peer's TLS credentials, if the peer port has another CA than the client port.
+    pub peer: Option<ClientSecret>,
+    /// The user and password with which clients log in.
+    pub login: Option<PasswordLogin>,
+    /// The Service that applications connect to.
+    pub client_service: Option<ClientService>,
     pub certificates: Option<Certificates>,
     pub status: Option<Status>,
 
@@ -105,6 +112,14 @@ impl Target {
             Tls::Server => modes.server.is_some(),
             Tls::Mutual => modes.mutual.is_some(),
         })
+    }
+
+    pub fn supports_auth(&self, auth: AuthMode) -> bool {
+        match auth {
+            AuthMode::None => self.login.as_ref().is_none_or(|login| login.optional),
+            AuthMode::Password => self.login.is_some(),
+            AuthMode::Certificate => false,
+        }
     }
 
     /// Whether the target names an operator, or creates its cluster with a custom resource, which implies an operator.
@@ -180,6 +195,9 @@ pub struct DefaultEtcd {
     pub version: Option<String>,
     /// An image in whose name `{version}` is replaced by the release.
     pub image: Option<String>,
+    /// Whether the target brings its own etcd, whose release is `version`. Quorate then loads no etcd image.
+    #[serde(default)]
+    pub bundled: bool,
 }
 
 /// A rolling upgrade of etcd.
@@ -195,7 +213,7 @@ pub struct Upgrade {
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Members {
     /// The labels of the members' pods.
     pub labels: BTreeMap<String, String>,
@@ -207,22 +225,17 @@ pub struct Members {
     pub host: Option<String>,
     /// The only number of members that the target can start with, if it is so limited.
     pub count: Option<usize>,
+    #[serde(default)]
+    pub ports: Ports,
+    /// The ports that use TLS, if the scenario does. The default is both `client` and `peer`.
+    #[serde(default = "access::both_ports")]
+    pub tls_ports: Vec<Port>,
 }
 
 impl Members {
     pub fn container(&self) -> &str {
         self.container.as_deref().unwrap_or("etcd")
     }
-}
-
-/// The name of a Secret, and the names of its keys for the CA, the certificate and the private key.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ClientSecret {
-    pub secret: String,
-    pub ca: String,
-    pub certificate: Option<String>,
-    pub key: Option<String>,
 }
 
 /// The Secrets in which a user supplies certificates.
@@ -240,15 +253,19 @@ pub struct Certificates {
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct TlsSecret {
     pub secret: String,
+    /// The Secret that has the key `ca`. The default is `secret`.
+    pub ca_secret: Option<String>,
     pub ca: String,
     pub certificate: String,
     pub key: String,
     /// The DNS names that the certificate needs.
     #[serde(default)]
     pub names: Vec<String>,
+    /// The certificate's common name, which etcd takes for a client's user name. The default is the Secret's name.
+    pub common_name: Option<String>,
 }
 
 /// A target's settings for one requirement. Reports show them.

@@ -11,7 +11,7 @@ pub struct Status {
     pub kind: String,
     pub name: String,
     /// Whether the cluster has a quorum.
-    pub available: Option<JsonPath>,
+    pub available: Option<Flag>,
     /// The number of etcd members.
     pub size: Option<JsonPath>,
     /// The number of members that serve.
@@ -34,7 +34,8 @@ impl Status {
     pub fn has_claims(&self) -> bool {
         let Self { available, size, ready_count, ready, version, leader, cluster_id, members, .. } = self;
         members.is_some()
-            || [available, size, ready_count, ready, version, leader, cluster_id].iter().any(|path| path.is_some())
+            || available.is_some()
+            || [size, ready_count, ready, version, leader, cluster_id].iter().any(|path| path.is_some())
     }
 }
 
@@ -47,8 +48,40 @@ pub struct MemberClaims {
     pub name: JsonPath,
     /// The member's ID in hexadecimal.
     pub id: Option<JsonPath>,
-    pub ready: Option<JsonPath>,
-    pub leader: Option<JsonPath>,
-    pub learner: Option<JsonPath>,
+    pub ready: Option<Flag>,
+    pub leader: Option<Flag>,
+    pub learner: Option<Flag>,
     pub version: Option<JsonPath>,
+}
+
+/// A field that says yes or no.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Flag {
+    /// The path of a field that holds true or false.
+    Boolean(JsonPath),
+    Text(TextFlag),
+}
+
+/// A field that says yes by holding a certain text.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TextFlag {
+    pub path: JsonPath,
+    pub equals: String,
+}
+
+impl Flag {
+    pub fn path(&self) -> &JsonPath {
+        let (Self::Boolean(path) | Self::Text(TextFlag { path, .. })) = self;
+        path
+    }
+
+    /// Whether the field says yes if it holds `text`.
+    pub fn is_set_by(&self, text: &str) -> bool {
+        match self {
+            Self::Boolean(_) => text.eq_ignore_ascii_case("true"),
+            Self::Text(flag) => text == flag.equals,
+        }
+    }
 }

@@ -1,0 +1,85 @@
+//! A gRPC channel that adds Quorate's token to each call, and logs in when etcd asks for that.
+//!
+//! A call is sent again only if etcd has refused it for its token. etcd gives such a call no effect.
+
+use super::error::{LOGIN_ERRORS, STALE_TOKEN_ERRORS};
+use super::login::{Sessions, to_status};
+use etcd_client::{Channel, Client, GetOptions};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use http::{HeaderValue, Request, Response};
+use http_body_util::{BodyExt, Full};
+use tonic::Status;
+use tonic::body::Body;
+use tower::{BoxError, ServiceExt};
+
+/// The calls that cannot be sent again, because their messages keep flowing.
+const STREAMS: [&str; 5] = [
+    "/etcdserverpb.Watch/Watch",
+    "/etcdserverpb.Lease/LeaseKeepAlive",
+    "/etcdserverpb.Maintenance/Snapshot",
+    "/etcdserverpb.KV/RangeStream",
+    "/v3electionpb.Election/Observe",
+];
+/// The second login is for a member that restarts just after the first.
+const LOGINS_PER_CALL: usize = 2;
+
+#[derive(Clone)]
+pub(super) struct TokenChannel {
+    pub member: String,
+    pub channel: tonic::transport::Channel,
+    pub sessions: Sessions,
+}
+
+impl TokenChannel {
+    pub async fn into_client(self) -> Result<Client, etcd_client::Error> {
+        let service = tower::service_fn(move |request| self.clone().call(request));
+        Client::from_channel(Channel::Custom(tower::util::BoxCloneSyncService::new(service)), None).await
+    }
+
+    fn call(self, request: Request<Body>) -> BoxFuture<'static, Result<Response<Body>, BoxError>> {
+        async move {
+            if !self.sessions.has_login() {
+                self.send(request, None).await
+            } else if STREAMS.contains(&request.uri().path()) {
+                self.open_stream(request).await
+            } else {
+                self.call_unary(request).await
+            }
+        }
+        .boxed()
+    }
+
+    async fn send(&self, mut request: Request<Body>, token: Option<HeaderValue>) -> Result<Response<Body>, BoxError> {
+        request.headers_mut().extend(token.map(|token| (http::HeaderName::from_static("token"), token)));
+        Ok(self.channel.clone().oneshot(request).await?)
+    }
+
+    /// Makes a read first, which needs no quorum and renews the token if necessary. Any error of that read is left for
+    /// the stream to meet.
+    async fn open_stream(&self, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+        let mut client = self.clone().into_client().await.map_err(to_status)?;
+        let _ = client.get("/", Some(GetOptions::new().with_serializable().with_count_only())).await;
+        self.send(request, self.sessions.token(&self.member)).await
+    }
+
+    async fn call_unary(&self, request: Request<Body>) -> Result<Response<Body>, BoxError> {
+        let (request, body) = request.into_parts();
+        let message = body.collect().await?.to_bytes();
+        let mut logins = 0;
+        loop {
+            let token = self.sessions.token(&self.member);
+            let attempt = Request::from_parts(request.clone(), Body::new(Full::new(message.clone())));
+            let (response, body) = self.send(attempt, token.clone()).await?.into_parts();
+            let body = body.collect().await?;
+            // etcd puts an error in the trailers over TLS, and otherwise in the headers.
+            let status = Status::from_header_map(body.trailers().unwrap_or(&response.headers));
+            let mended_by_login: &[&str] = if token.is_some() { &STALE_TOKEN_ERRORS } else { &LOGIN_ERRORS };
+            if logins == LOGINS_PER_CALL || !status.is_some_and(|status| mended_by_login.contains(&status.message())) {
+                return Ok(Response::from_parts(response, Body::new(body)));
+            }
+            self.sessions.renew(&self.member, &self.channel, token.as_ref()).await?;
+            logins += 1;
+        }
+    }
+}
