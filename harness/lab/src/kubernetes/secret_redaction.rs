@@ -8,8 +8,11 @@ use std::time::Duration;
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Registers the private keys and passwords in one Secret.
+/// Registers the private keys and passwords in one Secret, and that its name is not a password.
 pub(crate) fn remember_secret(secret: &Secret) {
+    if let Some(name) = &secret.metadata.name {
+        secrets::remember_secret_name(name);
+    }
     for (name, value) in secret.data.iter().flatten() {
         secrets::remember_secret_entry(name, &String::from_utf8_lossy(&value.0));
     }

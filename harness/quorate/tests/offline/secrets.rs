@@ -1,6 +1,6 @@
 //! No password, key or control character reaches any output.
 
-use crate::test_dir::{TestDir, all_text_in};
+use crate::test_dir::{Finished, TestDir, all_text_in};
 
 const SCENARIO_WITH_LOGINS: &str = r#"
 name: a
@@ -26,6 +26,53 @@ fn a_password_on_the_command_line_is_in_no_report_case_name_or_folder() {
         dir.assert_no_canary(&dir.run(&format!("run a.yaml {flags}")).assert_exit(3, &[]));
         assert!(dir.report_rows()[0]["again"].as_str().unwrap().contains("(concealed)"), "{flags}");
     }
+}
+
+#[track_caller]
+fn assert_nowhere(dir: &TestDir, finished: &Finished, password: &str) {
+    let text = format!("{}{}", finished.output, all_text_in(&dir.path("quorate-out")));
+    assert_eq!(text.lines().find(|line| line.contains(password)), None);
+}
+
+#[test]
+fn a_flag_is_concealed_unless_the_target_has_a_secret_of_that_name() {
+    let dir = TestDir::without_docker();
+    let target = "name: t\nparameters: {client-secret: unset, peer-secret: unset}\n\
+        members: {labels: {app: etcd}, service: etcd}\ncreate: [run: [install, $(client-secret)],\n\
+        \x20 apply: {apiVersion: v1, kind: Secret, metadata: {name: $(peer-secret)}}]";
+    dir.write("t.yaml", target);
+    dir.write("a.yaml", "{name: a, lab: kind, target: t.yaml, steps: [wait: 1s]}");
+    let flags = "--set parameters.client-secret=etcd-rocks --matrix parameters.peer-secret=peers-a,peers-b";
+    assert_nowhere(&dir, &dir.run(&format!("run a.yaml {flags}")).assert_exit(3, &[]), "etcd-rocks");
+    let row = &dir.report_rows()[0];
+    assert_eq!(row["case"], "peers-a");
+    let again = row["again"].as_str().unwrap();
+    assert!(again.contains("client-secret=(concealed)") && again.contains("peer-secret=peers-a,peers-b"), "{again}");
+}
+
+#[test]
+fn a_short_ordinary_password_is_in_no_again_line_case_name_or_error() {
+    let dir = TestDir::without_docker();
+    dir.write("a.yaml", SCENARIO_WITH_LOGINS);
+    for flags in ["--set password=qwerty", "--set word=qwerty", "--matrix word=qwerty,other"] {
+        assert_nowhere(&dir, &dir.run(&format!("run a.yaml {flags}")).assert_exit(3, &[]), "qwerty");
+    }
+    let steps = "[expect: {quorum: $(password)}, auth: {users: [app:azerty]}]";
+    dir.write("b.yaml", format!("name: b\nlab: containers\nvalues: {{password: unset}}\nsteps: {steps}"));
+    let finished = dir.run("run b.yaml --set password=qwerty").assert_exit(2, &["(concealed)"]);
+    assert_nowhere(&dir, &finished, "qwerty");
+    assert_nowhere(&dir, &finished, "azerty");
+}
+
+#[test]
+fn a_saved_scenario_has_no_short_password() {
+    let dir = TestDir::without_docker();
+    let target = "name: t\nparameters: {word: unset}\nmembers: {labels: {app: etcd}, service: etcd}\n\
+        create: [run: [install, --password, $(word)]]";
+    dir.write("t.yaml", target);
+    let finished = dir.run("explore --target t.yaml --budget 1s --set parameters.word=qwerty").assert_exit(3, &[]);
+    assert_nowhere(&dir, &finished, "qwerty");
+    assert!(all_text_in(&dir.path("quorate-out")).contains("concealed"));
 }
 
 #[test]

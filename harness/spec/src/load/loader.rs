@@ -3,10 +3,12 @@
 use super::manifest::LoadContext;
 use super::plan::{ScenarioSources, load_plans};
 use super::requirement;
+use super::step_text::redact_steps_again;
 use super::steps::read_step;
 use super::target::{self, TargetCache};
 use crate::model::{GUEST_NAMESPACE, KindConfig, NAMESPACE, Plan, PlannedStep, Release, Target, missing_target_key};
 use crate::problem::{Problem, Problems, collect_problems};
+use crate::secrets;
 use crate::validate::{self, Names};
 use crate::yaml::{
     Bundle, Content, Node, Source, Values, assign, parse_document, parse_documents, parse_flag_value, single_document,
@@ -83,6 +85,7 @@ impl Loader {
             }
             Some(Vec::new())
         })
+        .map(redact_steps_again)
     }
 
     fn load_scenario(&self, source: &Source, mut root: Node, problems: &mut Problems) -> Option<Vec<Plan>> {
@@ -112,6 +115,7 @@ impl Loader {
             let root = parse_document(text, problems)?;
             load_plans(self, ScenarioSources { scenario: source, steps: source }, root, problems)
         })
+        .map(redact_steps_again)
     }
 
     /// Loads one step of a scenario in Rust. `location` is the step's `file:line` in the Rust code.
@@ -147,12 +151,13 @@ impl Loader {
         collect_problems(&source.to_string(), |problems| target::read_standalone(self, &source, problems))
     }
 
-    /// Applies every `--set` to `root`.
+    /// Applies every `--set` to `root`, and remembers the secrets among its values, which a later message may quote.
     pub(super) fn apply_overrides(&self, root: &mut Node, problems: &mut Problems) -> Option<()> {
         for (key, text) in &self.overrides {
             let value = parse_flag_value(&format!("--set {key}"), text, problems)?;
             assign(root, key, value, problems);
         }
+        secrets::remember_values(root);
         Some(())
     }
 

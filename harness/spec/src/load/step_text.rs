@@ -1,6 +1,6 @@
 //! The text of a step for reports, without passwords or the contents of Secrets.
 
-use crate::model::StepSecrets;
+use crate::model::{Plan, StepSecrets};
 use crate::secrets;
 use crate::yaml::{Content, Entry, Node};
 use serde_json::Value;
@@ -25,7 +25,18 @@ pub(super) fn redacted_text(node: &Node, step_secrets: StepSecrets) -> String {
         StepSecrets::Patch(_) | StepSecrets::Manifest(_) | StepSecrets::None => {}
     }
     let text: String = node.entries().iter().map(Entry::inline).collect();
-    secrets::redact(&text).into_owned()
+    secrets::redact_input(&text).into_owned()
+}
+
+/// Works out the text of each step again. A later step may have shown that a value is a password, or a Secret's name.
+pub(super) fn redact_steps_again(mut plans: Vec<Plan>) -> Vec<Plan> {
+    for plan in &mut plans {
+        let lab = plan.scenario.lab;
+        for (planned, node) in plan.before.iter_mut().chain(&mut plan.steps).zip(plan.yaml.all_steps()) {
+            planned.text = redacted_text(node, planned.step.info(lab).secrets);
+        }
+    }
+    plans
 }
 
 fn kind_and_name(object: &Value) -> String {

@@ -1,19 +1,22 @@
 //! Remembers the secrets in what the user gives: files, flags and environment variables.
 
 use super::encodings::decode_base64;
-use super::{known_keys, known_passwords, password_patterns};
+use super::password_patterns::{self, Meaning, meaning_of};
+use super::{known_keys, known_passwords, quoted_input, secret_names};
 use crate::yaml::{Content, Node};
 
 /// Keys whose values are sentences, in which text such as `password: wrong` does not set a password.
 const PROSE_KEYS: [&str; 7] = ["description", "contains", "matches", "output", "says", "error", "why"];
 /// The base64 of `-----BEGIN`.
 const PEM_IN_BASE64: &str = "LS0tLS1CRUdJT";
+/// The mappings of a scenario or a target whose entries `$(name)` can stand for.
+const VALUE_MAPPINGS: [&str; 2] = ["values", "parameters"];
 
 /// Remembers the private keys in `text`, and the passwords that can be recognised by their context.
 pub fn remember_in_text(text: &str) {
     remember_keys(text);
-    for span in password_patterns::find(text) {
-        known_passwords::remember(&text[span]);
+    for found in password_patterns::find(text) {
+        known_passwords::remember(&text[found.span], found.meaning);
     }
 }
 
@@ -30,22 +33,30 @@ fn remember_keys(text: &str) {
 /// Remembers the secrets in a setting, such as a flag.
 pub fn remember_assignment(name: &str, value: &str) {
     remember_keys(value);
-    passwords_in_assignment(name, value).into_iter().for_each(known_passwords::remember);
-}
-
-/// Like [`remember_assignment`], for `--set NAME=VALUE`.
-pub fn remember_set_flag(name: &str, value: &str) {
-    remember_assignment(name, value);
-    if password_patterns::is_password_in_set_flag(name, value) {
-        known_passwords::remember(value.trim_end());
+    for (password, meaning) in passwords_in_assignment(name, value) {
+        known_passwords::remember(password, meaning);
     }
 }
 
-/// Like [`remember_assignment`], for an entry of a Kubernetes Secret. Such a value is not the name of another Secret.
+/// Like [`remember_assignment`], for `--set NAME=VALUE` and `--matrix NAME=VALUE,VALUE`, whose values are in YAML.
+pub fn remember_set_flag(name: &str, value: &str) {
+    let unquoted = value.trim_matches(['"', '\'']);
+    // A list of what may be Secrets' names must not count as one password, which no Secret's name could ever match.
+    let may_be_names = unquoted.contains(',')
+        && unquoted.split(',').all(|part| meaning_of(name, part) == Some(Meaning::PasswordOrSecretName));
+    if may_be_names {
+        unquoted.split(',').for_each(|part| remember_assignment(name, part));
+    } else {
+        remember_assignment(name, unquoted);
+    }
+}
+
+/// Like [`remember_assignment`], for an entry of a Kubernetes Secret. Such a value is a password even if a Secret of
+/// that name is found later.
 pub fn remember_secret_entry(key: &str, value: &str) {
-    remember_assignment(key, value);
-    if password_patterns::may_be_password(key, value) {
-        known_passwords::remember(value.trim_end());
+    remember_keys(value);
+    for (password, _) in passwords_in_assignment(key, value) {
+        known_passwords::remember(password, Meaning::Password);
     }
 }
 
@@ -53,21 +64,24 @@ pub fn remember_secret_entry(key: &str, value: &str) {
 /// `SKIP_TOKEN=1` or `DOCKER_USER=1000:1000` must not cause every `1` or `1000` to be redacted.
 pub fn remember_environment_variable(name: &str, value: &str) {
     remember_keys(value);
-    let passwords = passwords_in_assignment(name, value).into_iter();
-    passwords.filter(|password| known_passwords::is_distinctive(password)).for_each(known_passwords::remember);
+    for (password, meaning) in passwords_in_assignment(name, value) {
+        if known_passwords::is_distinctive(password) {
+            known_passwords::remember(password, meaning);
+        }
+    }
 }
 
-fn passwords_in_assignment<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
+fn passwords_in_assignment<'a>(name: &str, value: &'a str) -> Vec<(&'a str, Meaning)> {
     let names_a_user = ["user", "users", "auth"].iter().any(|suffix| name.to_ascii_lowercase().ends_with(suffix));
-    let mut passwords = match value.split_once(':') {
-        _ if password_patterns::is_password(name, value) => vec![value.trim_end()],
+    let mut passwords = match (meaning_of(name, value), value.split_once(':')) {
+        (Some(meaning), _) => vec![(value.trim_end(), meaning)],
         // `name:password`, but neither a Kubernetes user such as `system:kube-scheduler` nor a URL.
-        Some((user, password)) if names_a_user && user != "system" && !value.contains("://") => {
+        (None, Some((user, password))) if names_a_user && user != "system" && !value.contains("://") => {
             passwords_in_assignment("password", password)
         }
-        _ => Vec::new(),
+        (None, _) => Vec::new(),
     };
-    passwords.extend(password_patterns::find(value).into_iter().map(|span| &value[span]));
+    passwords.extend(password_patterns::find(value).into_iter().map(|found| (&value[found.span], found.meaning)));
     passwords
 }
 
@@ -84,17 +98,20 @@ pub fn remember_in_corefile(corefile: &str) {
     remember_in_text(corefile);
 }
 
-/// Remembers the secrets anywhere in a file, or in a part of one.
+/// Remembers the secrets anywhere in a file, or in a part of one, and the names of the Secrets that it refers to.
 pub(crate) fn remember_in_node(node: &Node) {
+    secret_names::remember_secret_names_in(&node.to_json());
+    remember_values(node);
     remember_under("", node);
 }
 
-/// Returns the name of the Secret that a mapping refers to, as a target's `client` does. `name` is the mapping's key.
-fn name_of_secret<'a>(name: &str, mapping: &'a Node) -> Option<&'a str> {
-    // In these mappings the user chooses the keys, so `secret` may well be a password.
-    let has_free_keys = ["data", "stringData", "values", "parameters", "set"].contains(&name);
-    let names_its_files = ["ca", "certificate"].iter().any(|key| mapping.get(key).is_some());
-    mapping.get("secret")?.text().filter(|_| names_its_files && !has_free_keys)
+/// Remembers the `values` and `parameters` of a scenario or a target, and the secrets among them.
+pub(crate) fn remember_values(root: &Node) {
+    for key in VALUE_MAPPINGS {
+        let Some(mapping) = root.get(key) else { continue };
+        mapping.entries().iter().filter_map(|entry| entry.value.text()).for_each(quoted_input::remember_value);
+        remember_under(key, mapping);
+    }
 }
 
 /// Remembers the secrets in `node`, which is the value of the key or flag `name`.
@@ -141,9 +158,6 @@ fn remember_in_list(name: &str, items: &[Node]) {
 }
 
 fn remember_in_mapping(name: &str, mapping: &Node) {
-    if let Some(secret) = name_of_secret(name, mapping) {
-        password_patterns::remember_secret_name(secret);
-    }
     for entry in mapping.entries() {
         let entry_name = match (name, entry.key.as_str()) {
             // Every key of a `corefile` step holds a part of a Corefile.

@@ -1,9 +1,11 @@
 //! The passwords that this process has been given.
 
 use super::encodings::base64_forms;
+use super::password_patterns::Meaning;
+use super::secret_names;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::RwLock;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 /// There is a limit because every line of every log is searched for every password.
@@ -11,33 +13,50 @@ const MAX_PASSWORDS: usize = 2000;
 /// Long words that ordinary logs are full of.
 const COMMON_WORDS: [&str; 5] = ["password", "kubernetes", "localhost", "operator", "certificate"];
 
-static KNOWN: RwLock<Known> = RwLock::new(Known { passwords: BTreeSet::new(), forms: BTreeSet::new() });
+static KNOWN: RwLock<BTreeMap<String, Known>> = RwLock::new(BTreeMap::new());
 
 struct Known {
-    passwords: BTreeSet<String>,
-    /// What is searched for: each distinctive password as it is, escaped, and encoded.
+    meaning: Meaning,
+    /// What is searched for: a distinctive password as it is, escaped, and encoded.
     forms: BTreeSet<String>,
 }
 
+impl Known {
+    /// Whether `text` still counts as a password. This is decided on each use, because flags are remembered before the
+    /// files and the cluster that name the Secrets are read.
+    fn is_password(&self, text: &str) -> bool {
+        self.meaning == Meaning::Password || !secret_names::contains(text)
+    }
+}
+
 /// From now on, [`super::redact`] hides this password.
-pub(super) fn remember(password: &str) {
-    if password.is_empty() || contains(password) {
+pub(super) fn remember(password: &str, meaning: Meaning) {
+    if password.is_empty() {
         return;
     }
-    let mut known = KNOWN.write();
-    if known.passwords.len() < MAX_PASSWORDS {
-        known.passwords.insert(password.to_owned());
-        known.forms.extend(forms(password));
+    let mut passwords = KNOWN.write();
+    if let Some(known) = passwords.get_mut(password) {
+        known.meaning = known.meaning.max(meaning);
+    } else if passwords.len() < MAX_PASSWORDS {
+        passwords.insert(password.to_owned(), Known { meaning, forms: BTreeSet::from_iter(forms(password)) });
     }
 }
 
 pub(super) fn contains(text: &str) -> bool {
-    KNOWN.read().passwords.contains(text)
+    KNOWN.read().get(text).is_some_and(|known| known.is_password(text))
+}
+
+/// Returns the known passwords, distinctive or not, that are a part of `text`.
+pub(super) fn occurring_in(text: &str) -> Vec<String> {
+    let passwords = KNOWN.read();
+    let occurring =
+        passwords.iter().filter(|(password, known)| text.contains(*password) && known.is_password(password));
+    occurring.map(|(password, _)| password.clone()).collect()
 }
 
 /// Whether the password can be redacted wherever it appears. A password such as `root` or `2379` also occurs as
 /// ordinary text, which checks and causes must be able to read. Such a password is redacted only where the context,
-/// such as a preceding `--password`, identifies it.
+/// such as a preceding `--password`, identifies it, and where Quorate [quotes the user's input](super::quoted_input).
 pub(super) fn is_distinctive(password: &str) -> bool {
     if password.bytes().all(|byte| byte.is_ascii_lowercase()) {
         password.len() >= 8 && !COMMON_WORDS.contains(&password)
@@ -72,21 +91,39 @@ fn percent_encode(byte: u8) -> String {
     if is_unreserved { char::from(byte).to_string() } else { format!("%{byte:02X}") }
 }
 
-/// Returns the span of each known password in `text`.
+/// Returns the span of each distinctive password in `text`.
 pub(super) fn find(text: &str) -> Vec<Range<usize>> {
-    let known = KNOWN.read();
+    let passwords = KNOWN.read();
     let mut spans = Vec::new();
-    for form in known.forms.iter().filter(|form| text.contains(*form)) {
-        // A short password, or one of digits, may occur by chance inside a hash or a timestamp.
-        let must_stand_alone = form.len() < 6 || form.bytes().all(|byte| byte.is_ascii_digit());
-        for (start, _) in text.match_indices(form) {
-            let end = start + form.len();
-            let is_part_of_word = text[..start].ends_with(|c: char| c.is_ascii_alphanumeric() || c == '.')
-                || text[end..].starts_with(|c: char| c.is_ascii_alphanumeric());
-            if !(must_stand_alone && is_part_of_word) {
-                spans.push(start..end);
+    for (password, known) in passwords.iter() {
+        for form in known.forms.iter().filter(|form| text.contains(*form) && known.is_password(password)) {
+            // A short password, or one of digits, may occur by chance inside a hash or a timestamp.
+            let must_stand_alone = form.len() < 6 || form.bytes().all(|byte| byte.is_ascii_digit());
+            // Pods and Services are often named after the same release as a Secret. Checks match them by name, so their
+            // names must be the same before and after the cluster shows that it has the Secret.
+            let may_be_name = known.meaning == Meaning::PasswordOrSecretName;
+            for (start, _) in text.match_indices(form) {
+                let end = start + form.len();
+                let (before, after) = (&text[..start], &text[end..]);
+                let is_coincidence = (must_stand_alone && is_part_of_word(before, after))
+                    || (may_be_name && is_part_of_longer_name(before, after));
+                if !is_coincidence {
+                    spans.push(start..end);
+                }
             }
         }
     }
     spans
+}
+
+fn is_part_of_word(before: &str, after: &str) -> bool {
+    before.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '.')
+        || after.starts_with(|c: char| c.is_ascii_alphanumeric())
+}
+
+/// Whether a hyphen or a dot joins the text to another word, as in a pod's name or a DNS name.
+fn is_part_of_longer_name(before: &str, after: &str) -> bool {
+    let is_name_character = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    before.strip_suffix(['-', '.']).is_some_and(|rest| rest.ends_with(is_name_character))
+        || after.strip_prefix(['-', '.']).is_some_and(|rest| rest.starts_with(is_name_character))
 }

@@ -10,14 +10,17 @@ mod key_scanner;
 mod known_keys;
 mod known_passwords;
 mod password_patterns;
+mod quoted_input;
+mod secret_names;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use inputs::remember_in_node;
 pub use inputs::{
     remember_assignment, remember_environment_variable, remember_in_corefile, remember_in_text, remember_secret_entry,
     remember_set_flag,
 };
+pub(crate) use inputs::{remember_in_node, remember_values};
+pub use secret_names::{remember_secret_name, remember_secret_names_in};
 
 use key_scanner::KeyScanner;
 use regex::{Captures, Regex};
@@ -33,11 +36,16 @@ pub fn redact(text: &str) -> Cow<'_, str> {
     replace(text, secrets_in(text), |_| CONCEALED.to_owned())
 }
 
+/// Like [`redact`], for a text that is all the user's input, such as a step. It also hides passwords such as `root`.
+pub(crate) fn redact_input(text: &str) -> Cow<'_, str> {
+    replace(text, secrets_in_input(text), |_| CONCEALED.to_owned())
+}
+
 /// Like [`redact`], for a scenario file that must still run: equal secrets get the same placeholder, and different
 /// secrets get different placeholders. A placeholder is valid YAML and valid base64.
 pub fn with_stand_ins(text: &str) -> Cow<'_, str> {
     let mut seen: Vec<String> = Vec::new();
-    replace(text, secrets_in(text), |secret| {
+    replace(text, secrets_in_input(text), |secret| {
         let index = seen.iter().position(|other| other == secret).unwrap_or(seen.len());
         if index == seen.len() {
             seen.push(secret.to_owned());
@@ -56,11 +64,11 @@ pub fn redact_corefile(corefile: &str) -> String {
 pub fn redact_value<'a>(name: &str, value: &'a str) -> Cow<'a, str> {
     let unquoted = value.trim_matches(['"', '\'']);
     match unquoted.split_once(':') {
-        _ if password_patterns::is_password_in_set_flag(name, unquoted) || known_passwords::contains(unquoted) => {
+        _ if password_patterns::meaning_of(name, unquoted).is_some() || known_passwords::contains(unquoted) => {
             CONCEALED.into()
         }
         Some((user, password)) if known_passwords::contains(password) => format!("{user}:{CONCEALED}").into(),
-        _ => redact(value),
+        _ => redact_input(value),
     }
 }
 
@@ -97,12 +105,22 @@ impl Redactor {
 }
 
 fn passwords_in(text: &str) -> Vec<Range<usize>> {
-    [password_patterns::find(text), known_passwords::find(text)].concat()
+    let mut spans = known_passwords::find(text);
+    for found in password_patterns::find(text) {
+        if !found.reads_as_reference || known_passwords::contains(&text[found.span.clone()]) {
+            spans.push(found.span);
+        }
+    }
+    spans
+}
+
+fn secrets_in_input(text: &str) -> Vec<Range<usize>> {
+    [secrets_in(text), quoted_input::find(text)].concat()
 }
 
 fn secrets_in(text: &str) -> Vec<Range<usize>> {
     let mut keys = KeyScanner::default();
-    let mut spans = passwords_in(text);
+    let mut spans = [passwords_in(text), quoted_input::find_in_backticks(text)].concat();
     let mut offset = 0;
     for line in text.split('\n') {
         spans.extend(keys.scan(line, offset));

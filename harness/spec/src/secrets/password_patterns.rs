@@ -1,8 +1,7 @@
 //! Finds passwords by their context, such as a preceding `--password`.
 
-use parking_lot::RwLock;
+use super::secret_names;
 use regex::{Captures, Regex};
-use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -60,48 +59,41 @@ pub(super) static COREFILE_OPTION: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// Matches the usual form of a Secret's name, such as `etcd-client-tls`.
-static OBJECT_NAME: LazyLock<Regex> = LazyLock::new(|| compile(r"^(?:[a-z]{1,12}|[a-z]+(?:[-./](?:[a-z]+|[0-9]))+)$"));
-
-/// The names of the Secrets that scenarios and targets refer to.
-static SECRET_NAMES: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
-
-/// From now on, `secret: NAME` is not taken for a password, whatever the name looks like.
-pub(super) fn remember_secret_name(name: &str) {
-    SECRET_NAMES.write().insert(name.to_owned());
+/// What the value of a setting is. The variants are ordered by how certain it is that the value is a password.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Meaning {
+    /// A password, unless a Secret turns out to have this name. Nothing else tells `peer-secret: etcd-peer-tls` from
+    /// `jwt-secret: correct-horse-battery`.
+    PasswordOrSecretName,
+    Password,
 }
 
-/// Whether a setting of this name, with this value, is a password.
-pub(super) fn is_password(name: &str, value: &str) -> bool {
-    static BARE_NAME: LazyLock<Regex> = LazyLock::new(|| compile(r"(?i)(?:^|\.)(?:secret|credentials)$"));
-    // In manifests and logs, the word `secret` alone mostly comes before the name of a Secret.
-    is_password_in_set_flag(name, value) && !(BARE_NAME.is_match(name) && OBJECT_NAME.is_match(value))
+/// A password in a text.
+pub(super) struct Found {
+    pub span: Range<usize>,
+    pub meaning: Meaning,
+    /// Whether the text reads like `secret: etcd-client-tls`, which is how logs and events name a Secret.
+    pub reads_as_reference: bool,
 }
 
-/// Like [`is_password`], for `--set NAME=VALUE`, where the user chooses the name.
-pub(super) fn is_password_in_set_flag(name: &str, value: &str) -> bool {
-    may_be_password(name, value) && !looks_like_secret_name(name, value)
-}
-
-/// Like [`is_password`], but also true if the value only looks like the name of a Secret and is not known to be one.
-pub(super) fn may_be_password(name: &str, value: &str) -> bool {
-    let is_placeholder = ["", "...", "true", "false", "null", "~", "|", super::CONCEALED].contains(&value);
+/// Returns what a setting of this name and value holds, or `None` if that is not a password.
+pub(super) fn meaning_of(name: &str, value: &str) -> Option<Meaning> {
+    static OBJECT_NAME: LazyLock<Regex> = LazyLock::new(|| compile(r"^[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?$"));
+    let is_placeholder = ["", "...", "true", "false", "none", "null", "~", "|", super::CONCEALED].contains(&value);
     if !WHOLE_NAME.is_match(name) || is_placeholder || is_reference(value) {
-        return false;
+        return None;
     }
     let name = name.to_ascii_lowercase().replace(['-', '_'], "");
-    if name.ends_with("secret") || name.ends_with("credentials") {
-        // In `--set`, a path that ends in `certificate.secret.secret` sets the name of a Secret.
-        !name.ends_with("certificate.secret.secret") && !SECRET_NAMES.read().contains(value)
-    } else if name.ends_with("token") {
-        // etcd's `--initial-cluster-token` names a cluster, and its `--auth-token` names a type of token.
-        !name.ends_with("clustertoken") && value != "simple" && !value.starts_with("jwt")
-    } else {
-        // The shell's `PWD=/path` and a test runner's `PASS: TestName` are not passwords.
-        let is_working_folder = name == "pwd" && value.starts_with('/');
-        let is_test_result = name == "pass" && value.starts_with("Test");
-        !is_working_folder && !is_test_result
+    if (name.ends_with("secret") || name.ends_with("credentials")) && OBJECT_NAME.is_match(value) {
+        return (!secret_names::contains(value)).then_some(Meaning::PasswordOrSecretName);
     }
+    // etcd's `--initial-cluster-token` names a cluster, and its `--auth-token` names a type of token.
+    let is_etcd_setting =
+        name.ends_with("token") && (name.ends_with("clustertoken") || value == "simple" || value.starts_with("jwt"));
+    // The shell's `PWD=/path` and a test runner's `PASS: TestName` are not passwords.
+    let is_working_folder = name == "pwd" && value.starts_with('/');
+    let is_test_result = name == "pass" && value.starts_with("Test");
+    (!is_etcd_setting && !is_working_folder && !is_test_result).then_some(Meaning::Password)
 }
 
 /// Whether the value only refers to a variable, as do `$(password)`, `$PASSWORD` and `${PASSWORD}`.
@@ -110,16 +102,11 @@ fn is_reference(value: &str) -> bool {
     REFERENCE.is_match(value)
 }
 
-/// Whether the setting seems to name a Kubernetes Secret, as `peerSecret: etcd-peer-tls` does. The value's form is not
-/// enough to tell, because `jwt-secret: correct-horse-battery` has the same form.
-fn looks_like_secret_name(name: &str, value: &str) -> bool {
-    static NAME_OF_REFERENCE: LazyLock<Regex> = LazyLock::new(|| compile(r"(?i)(?:secret|credentials)$"));
-    static HINT_IN_NAME: LazyLock<Regex> = LazyLock::new(|| compile(r"(?i)existing|tls|cert|pull|peer"));
-    static HINT_IN_VALUE: LazyLock<Regex> =
-        LazyLock::new(|| compile(r"(?-u:\b)(?:etcd|tls|ca|certs?|creds|credentials)(?-u:\b)"));
-    NAME_OF_REFERENCE.is_match(name)
-        && OBJECT_NAME.is_match(value)
-        && (HINT_IN_NAME.is_match(name) || HINT_IN_VALUE.is_match(value))
+/// See [`Found::reads_as_reference`].
+fn reads_as_reference(name: &str, value: &str) -> bool {
+    static BARE_NAME: LazyLock<Regex> = LazyLock::new(|| compile(r"(?i)(?:^|\.)(?:secret|credentials)$"));
+    static WORDS: LazyLock<Regex> = LazyLock::new(|| compile(r"^(?:[a-z]{1,12}|[a-z]+(?:[-./](?:[a-z]+|[0-9]))+)$"));
+    BARE_NAME.is_match(name) && WORDS.is_match(value)
 }
 
 /// Returns the span of the last capture group that took part in the match.
@@ -137,23 +124,26 @@ fn is_prose(text: &str, value: &Range<usize>) -> bool {
     follows_colon && is_word && sentence_continues
 }
 
-/// Returns the span of each password in `text`.
-pub(super) fn find(text: &str) -> Vec<Range<usize>> {
-    let mut spans = Vec::new();
+/// Returns each password in `text`.
+pub(super) fn find(text: &str) -> Vec<Found> {
+    let mut passwords = Vec::new();
     for found in NAME_AND_VALUE.iter().flat_map(|pattern| pattern.captures_iter(text)) {
         let span = last_group(&found);
-        let value = &text[span.clone()];
-        if is_password(&found["name"], value) && !value.starts_with("--") && !is_prose(text, &span) {
-            spans.push(span);
+        let (name, value) = (&found["name"], &text[span.clone()]);
+        if let Some(meaning) = meaning_of(name, value)
+            && !value.starts_with("--")
+            && !is_prose(text, &span)
+        {
+            passwords.push(Found { span, meaning, reads_as_reference: reads_as_reference(name, value) });
         }
     }
     for found in OTHER_CONTEXTS.iter().flat_map(|pattern| pattern.captures_iter(text)) {
         let span = last_group(&found);
         // Kubernetes' own users have names such as `system:kube-scheduler`.
         let is_kubernetes_user = found.name("user").is_some_and(|user| user.as_str() == "system");
-        if !is_kubernetes_user && is_password("password", &text[span.clone()]) {
-            spans.push(span);
+        if !is_kubernetes_user && let Some(meaning) = meaning_of("password", &text[span.clone()]) {
+            passwords.push(Found { span, meaning, reads_as_reference: false });
         }
     }
-    spans
+    passwords
 }

@@ -36,7 +36,7 @@ const KUBERNETES_STEPS: &[&str] = &[
     "run: [etcdctl, --password, hush]",
 ];
 
-/// Returns the text of each of the steps, as reports show it.
+/// Returns the text of each of the steps, as reports show it. `lab` may be followed by more lines of set-up.
 fn step_texts(lab: &str, steps: &[&str]) -> Vec<String> {
     let bundle = [
         ("kind-configs/three-workers.yaml", "{kind: Cluster, apiVersion: kind.x-k8s.io/v1alpha4}"),
@@ -59,6 +59,23 @@ fn a_secret_in_any_step_is_redacted() {
 fn the_name_of_a_user_or_a_secret_is_kept() {
     assert_eq!(step_texts("containers", &["del: {key: a, user: 'app:hush'}"]), ["del: {key: a, user: app:...}"]);
     assert_eq!(step_texts("kind", &KUBERNETES_STEPS[..1]), ["apply: Secret a"]);
+}
+
+#[test]
+fn a_short_password_is_redacted_from_a_step_before_the_one_that_shows_it_to_be_a_password() {
+    let steps = ["exec: {command: [login, $(word)]}", "del: {key: a, user: 'app:$(word)'}"];
+    let texts = step_texts("containers\nvalues: {word: psst}", &steps);
+    assert_eq!(texts[0], "exec: {command: [login, (concealed)]}");
+}
+
+#[test]
+fn the_name_of_a_secret_is_kept_in_a_step_before_the_one_that_creates_the_secret() {
+    let steps = [
+        "run: [install, $(peer-secret), $(client-secret)]",
+        "apply: {apiVersion: v1, kind: Secret, metadata: {name: $(peer-secret)}}",
+    ];
+    let texts = step_texts("kind\nvalues: {peer-secret: made-later, client-secret: etcd-never-made}", &steps);
+    assert_eq!(texts[0], "run: [install, made-later, (concealed)]");
 }
 
 /// Whether a value of this schema can have a login, flags, a command or an arbitrary Kubernetes object, at any depth.

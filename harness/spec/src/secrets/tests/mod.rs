@@ -1,3 +1,5 @@
+mod user_input;
+
 use super::encodings::hex_forms;
 use super::*;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -129,8 +131,8 @@ fn a_certificate_is_left_whole_although_its_key_is_known() {
 
 #[test]
 fn ordinary_text_is_left_as_it_is() {
-    known_passwords::remember("secret");
-    known_passwords::remember("123456");
+    remember_assignment("password", "secret");
+    remember_assignment("password", "123456");
     for text in [
         r#"{"level":"info","ts":"2026-01-01T00:00:00.123456Z","initial-cluster-token":"etcd-cluster","auth-token":"simple"}"#,
         "registry.k8s.io/etcd:3.5.16@sha256:c6a9d11cc5c04b114ccdef39a9265eeef818e3d02f5359be035ae784097fdec5",
@@ -190,37 +192,4 @@ fn only_a_distinctive_password_from_the_environment_counts() {
     assert_eq!(redact_value("etcd.members", "1"), "1");
     assert_eq!(redact_value("keys", "1000"), "1000");
     assert_eq!(redact("saw From-Environment"), "saw (concealed)");
-}
-
-#[test]
-fn the_name_of_a_secret_is_not_a_password() {
-    let remember = |text: &str| {
-        let node =
-            crate::problem::collect_problems("", |problems| crate::yaml::parse_document(text, problems)).unwrap();
-        remember_in_node(&node);
-    };
-    for text in [
-        "certificate: {secret: {secret: etcd-k8s-tls, ca: ca.crt, certificate: tls.crt, key: tls.key}}",
-        "volumes: [{name: tls, secret: {secretName: etcd3-peer-v2}}]",
-    ] {
-        remember(text);
-        assert_eq!(redact(text), text);
-    }
-    remember("stringData: {secret: k8s-hunter2x, ca: none}");
-    assert_eq!(redact("saw k8s-hunter2x"), "saw (concealed)");
-    remember("stringData: {secret: plain-words-in-a-row}");
-    assert_eq!(redact("saw plain-words-in-a-row"), "saw (concealed)");
-}
-
-#[test]
-fn a_secret_of_plain_words_is_a_password_unless_the_setting_seems_to_name_an_object() {
-    assert_eq!(redact("--client-secret=correct-horse-battery"), "--client-secret=(concealed)");
-    assert_eq!(redact("jwtSecret: swordfish"), "jwtSecret: (concealed)");
-    assert_eq!(redact_value("secret", "swordfish"), "(concealed)");
-    assert_eq!(redact_value("parameters.existingSecret", "logins"), "logins");
-    remember_set_flag("secret", "staple-of-a-horse");
-    assert_eq!(redact("put staple-of-a-horse"), "put (concealed)");
-    for text in ["operatorSecret: etcd-client-tls", "auth.existingSecret=logins", "imagePullSecret: registry"] {
-        assert_eq!(redact(text), text);
-    }
 }

@@ -1,0 +1,108 @@
+//! What is concealed of the values that a user gives. All tests share what is remembered, so each has its own words.
+
+use crate::problem::collect_problems;
+use crate::secrets::{
+    CONCEALED, redact, redact_input, redact_value, remember_environment_variable, remember_in_node,
+    remember_secret_name, remember_set_flag, with_stand_ins,
+};
+use crate::yaml::parse_document;
+
+fn read(yaml: &str) {
+    remember_in_node(&collect_problems("", |problems| parse_document(yaml, problems)).unwrap());
+}
+
+fn is_concealed(value: &str) -> bool {
+    redact(&format!("saw {value}.")) == "saw (concealed)."
+}
+
+#[test]
+fn a_value_that_only_looks_like_the_name_of_a_secret_is_concealed() {
+    remember_set_flag("client-secret", "etcd-rocks");
+    remember_set_flag("peer-secret", "'swordfish'");
+    remember_set_flag("parameters.existingSecret", "tls-first,tls-second");
+    remember_environment_variable("TLS_SECRET", "etcd-from-outside");
+    read("values: {secret: ca-in-values, ca: ca.crt, ca-secret: ca-beside-it}");
+    read("cases: [{name: a, set: {pull-secret: certs-in-case}}]");
+    read("helm: {values: {client: {id: a, secret: oauth-creds}, login: {user: a, secret: login-creds}}}");
+    read("run: [sh, -c, 'install --secret plain-words']");
+    for value in ["etcd-rocks", "swordfish", "tls-first", "tls-second", "etcd-from-outside", "ca-in-values"] {
+        assert!(is_concealed(value), "{value}");
+    }
+    for value in ["ca-beside-it", "certs-in-case", "oauth-creds", "login-creds", "plain-words"] {
+        assert!(is_concealed(value), "{value}");
+    }
+    assert_eq!(redact_value("client-secret", "etcd-unseen"), CONCEALED);
+    assert_eq!(redact("--client-secret=correct-horse-battery"), "--client-secret=(concealed)");
+}
+
+#[test]
+fn a_value_is_shown_once_a_file_has_or_refers_to_a_secret_of_that_name() {
+    let files = [
+        "{kind: Secret, metadata: {name: NAME}}",
+        "expect: {object: {kind: Secret, name: NAME}}",
+        "client: {secret: NAME, ca: ca.crt}",
+        "peer: {secret: leaf-of-peer, ca-secret: NAME, ca: ca.crt}",
+        "certificates: {secrets: [{secret: NAME, ca: a, certificate: b, key: c}]}",
+        "login: {user: root, secret: NAME, key: password}",
+        "certificate: {secret: {secret: NAME, ca: ca.crt}}",
+        "exec: {command: [ls], secrets: [NAME]}",
+        "volumes: [{name: tls, secret: {secretName: NAME}}]",
+        "sources: [secret: {name: NAME}]",
+        "env: [{name: A, valueFrom: {secretKeyRef: {name: NAME, key: a}}}]",
+        "envFrom: [secretRef: {name: NAME}]",
+        "imagePullSecrets: [name: NAME]",
+        "auth: {existingSecret: NAME}",
+    ];
+    for (file, letter) in files.into_iter().zip('a'..='z') {
+        let name = format!("real-k8s-{letter}");
+        remember_set_flag("peer-secret", &name);
+        assert!(is_concealed(&name), "{file}");
+        read(&file.replace("NAME", &name));
+        assert_eq!(redact_value("peer-secret", &name), name, "{file}");
+        let text = format!("peerSecret: {name}, secret: {name}");
+        assert_eq!(redact(&text), text, "{file}");
+    }
+}
+
+#[test]
+fn a_password_stays_concealed_although_a_secret_has_the_same_name() {
+    remember_set_flag("password", "same-as-flag");
+    read("stringData: {secret: same-as-entry, ca: ca.crt}");
+    for value in ["same-as-flag", "same-as-entry"] {
+        remember_secret_name(value);
+        assert!(is_concealed(value), "{value}");
+    }
+}
+
+#[test]
+fn pods_that_are_named_after_a_possible_secret_keep_their_names() {
+    remember_set_flag("tls-secret", "my-release");
+    assert!(is_concealed("my-release"));
+    let names = "my-release-0 at etcd-0.my-release.quorate.svc";
+    assert_eq!(redact(names), names);
+}
+
+#[test]
+fn a_short_password_is_concealed_where_the_input_is_quoted_and_not_in_logs() {
+    read("values: {word: toor, other: kept}");
+    read("put: {user: 'app:toor'}");
+    assert_eq!(
+        redact_input(r#"[kept, toor, "a\ntoor", tooring]"#),
+        r#"[kept, (concealed), "a\n(concealed)", tooring]"#
+    );
+    assert_eq!(redact_value("command", "[login, toor]"), "[login, (concealed)]");
+    assert_eq!(redact("`login toor` failed as toor"), "`login (concealed)` failed as toor");
+
+    read("auth: {users: [app:pw9]}");
+    assert_eq!(redact("it is `app:pw9`"), "it is `app:(concealed)`");
+    read("values: {secret: abc}");
+    assert_eq!(redact("{secret: abc}"), "{secret: (concealed)}");
+}
+
+#[test]
+fn a_saved_scenario_keeps_the_names_that_equal_a_short_password() {
+    read("parameters: {password: admin}");
+    let text = r#"[{name: admin, password: admin}, {user: "admin:admin"}, run: [login, admin], kill: admin-0]"#;
+    let wanted = r#"[{name: admin, password: X}, {user: "admin:X"}, run: [login, X], kill: admin-0]"#;
+    assert_eq!(with_stand_ins(text), wanted.replace('X', "concealed001"));
+}
