@@ -10,11 +10,20 @@ pub struct OpenFault {
     /// The fault's ID in the history.
     pub(super) number: u32,
     pub(super) kind: FaultKind,
+    /// The number of the step that injected the fault.
+    pub(super) step: usize,
     pub(super) undos: UndoList,
     pub(super) consequences: Consequences,
     /// Whether the history has recorded the fault's start but not yet its end.
     pub(super) is_open_in_history: bool,
     pub(super) followers: Vec<Follower>,
+    /// The members that the fault killed, and that no later step has restarted.
+    pub(super) killed: Vec<String>,
+    /// The number of a later step that ended the fault, as `restart` ends a `kill`. The fault still counts as the
+    /// latest one for `heal: last`, so that the scenario alone shows which fault a `heal` refers to.
+    pub(super) ended_by_step: Option<usize>,
+    /// Set if a `heal: last` undid nothing while this fault was active. It says which step that was, and why.
+    pub(super) missed_heal: Option<String>,
 }
 
 /// What later steps must know about an open fault.
@@ -29,6 +38,16 @@ pub(super) struct Consequences {
 }
 
 impl OpenFault {
+    /// Whether healing the fault would change the lab.
+    pub(super) fn is_active(&self) -> bool {
+        self.ended_by_step.is_none() && !self.undos.is_empty()
+    }
+
+    /// Returns the fault's name in a message, such as "the `kill` of step 2".
+    pub(super) fn describe(&self) -> String {
+        format!("the `{}` of step {}", self.kind, self.step)
+    }
+
     /// Keeps applying the fault to its members' new pods, until the fault is healed. Does nothing in a lab without
     /// pods, because addresses and packet filters there outlive a member's process.
     pub(super) fn follow(&mut self, lab: &dyn Backend, fault: impl Reapply) {

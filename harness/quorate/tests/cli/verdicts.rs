@@ -89,6 +89,17 @@ fn a_fault_without_effect_is_inconclusive() {
 }
 
 #[test]
+fn a_failure_after_a_heal_that_undid_nothing_is_inconclusive_while_an_older_fault_stays() {
+    let dir = TestDir::with_docker();
+    let set_up = "name: a\nlab: containers\nworkload: none\n";
+    let steps = "pause: etcd-0, kill: etcd-1, restart: etcd-1, heal: last, expect: {healthy-members: 5, within: 2s}";
+    dir.write("a.yaml", format!("{set_up}etcd: {{members: 5}}\nsteps: [{steps}]"));
+    dir.run("run a.yaml").assert_exit(3, &[]);
+    let reason = dir.report_rows()[0]["reason"].to_string();
+    assert!(reason.contains("undid nothing") && reason.contains("the `pause` of step 1 stayed active"), "{reason}");
+}
+
+#[test]
 fn a_lab_that_breaks_is_inconclusive_even_where_an_outage_is_expected() {
     let dir = TestDir::with_docker();
     dir.write(

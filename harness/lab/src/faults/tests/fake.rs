@@ -1,5 +1,6 @@
 //! A lab with three nodes that exist only in memory. It logs each change, and fails those that a test names.
 
+use super::fake_parts::{FakeObjects, FakePrograms};
 use crate::backend::values::Values;
 use crate::backend::{
     Backend, CommandOutcome, DnsControl, JournalEntry, KeptLab, LabContext, Node, NodeControl, ObjectControl,
@@ -30,6 +31,9 @@ pub struct FakeLab {
     pub ignores_changes: bool,
     /// What is broken at the moment, such as `a is stopped`.
     pub broken: RefCell<BTreeSet<String>>,
+    /// `None` by default, as on Kubernetes.
+    pub programs: Option<FakePrograms>,
+    pub objects: Arc<FakeObjects>,
 }
 
 impl FakeLab {
@@ -47,7 +51,16 @@ impl FakeLab {
             shapers: None,
         };
         let (changes, failing, broken) = Default::default();
-        Self { context, folder, changes, failing, ignores_changes: false, broken }
+        Self {
+            context,
+            folder,
+            changes,
+            failing,
+            ignores_changes: false,
+            broken,
+            programs: None,
+            objects: Arc::default(),
+        }
     }
 
     /// Returns one member on each of these nodes.
@@ -102,7 +115,7 @@ impl Backend for FakeLab {
         panic!("the fake lab has no DNS")
     }
     fn programs(&self) -> Option<&dyn ProgramControl> {
-        None
+        Some(self.programs.as_ref()?)
     }
     fn pods(&self) -> Option<&dyn PodControl> {
         None
@@ -114,7 +127,7 @@ impl Backend for FakeLab {
         None
     }
     fn api(&self) -> Result<Arc<dyn ObjectControl>> {
-        bail!("the fake lab has no API")
+        Ok(self.objects.clone())
     }
     fn is_api_under_test(&self) -> bool {
         false

@@ -1,6 +1,8 @@
 //! The driver, against a fake lab.
 
 mod fake;
+mod fake_parts;
+mod later_steps;
 
 use super::drain::{Drain, roll_nodes};
 use super::node_power::StopNodes;

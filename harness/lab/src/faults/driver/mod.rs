@@ -1,5 +1,7 @@
 //! Runs and heals the faults of one scenario.
 
+mod later_steps;
+
 use super::dns_templates::SharedTemplates;
 use super::fault::{Fault, Start, names_of};
 use super::open_fault::OpenFault;
@@ -7,9 +9,8 @@ use super::proof::{self, PendingProof};
 use super::snapshot::Snapshots;
 use super::undo::{self, Undo, UndoList};
 use crate::backend::{Backend, GRACE_SECONDS};
-use crate::net::pki::CertificateLocation;
 use crate::record::{Member, StepError};
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use quorate_judge::history::{Event, FaultKind, Micros};
 use std::cell::Cell;
 
@@ -46,16 +47,25 @@ impl Faults {
         for entry in plan.undos.iter().filter_map(Undo::journal_entry) {
             lab.journal(entry).await?;
         }
+        let kind = fault.kind();
+        if kind == FaultKind::Restart {
+            self.members_are_restarted(lab, &plan.members);
+        }
+        let kills_members = matches!(kind, FaultKind::Kill | FaultKind::KillProcess);
         self.latest += 1;
         let number = self.latest;
         let index = self.open.len();
         self.open.push(OpenFault {
             number,
-            kind: fault.kind(),
+            kind,
+            step: self.step,
             undos: UndoList::new(plan.undos),
             consequences: plan.consequences,
             is_open_in_history: false,
             followers: Vec::new(),
+            killed: if kills_members { plan.members.clone() } else { Vec::new() },
+            ended_by_step: None,
+            missed_heal: None,
         });
 
         if plan.start == Start::BeforeInjection {
@@ -123,8 +133,38 @@ impl Faults {
         }
     }
 
-    /// Undoes the latest open fault. The fault stays open until all of its undos have worked.
+    /// Undoes the latest open fault. If a later step has already ended that fault, nothing is undone. The scenario's
+    /// author may then have meant an older fault, so [`Self::excuse`] excuses failures while one stays active.
     pub async fn heal_last(&mut self, lab: &dyn Backend) -> Result<()> {
+        if let Some((latest, older)) = self.open.split_last_mut()
+            && let Some(ended_by) = latest.ended_by_step
+        {
+            let (step, ended) = (self.step, latest.describe());
+            let missed = format!("`heal: last` in step {step} undid nothing, as step {ended_by} had ended {ended}");
+            for open in older.iter_mut().filter(|open| open.is_active()) {
+                let how = format!("{missed}, so {} stayed active", open.describe());
+                lab.recorder().record(Event::WeakerFault { how: how.clone() });
+                open.missed_heal = Some(how);
+            }
+        }
+        self.undo_latest(lab).await
+    }
+
+    /// Returns `error`, but makes a failure inconclusive while a fault is active that a `heal: last` may have been
+    /// meant to undo.
+    pub fn excuse(&self, error: StepError) -> StepError {
+        let mut active = self.open.iter().rev().filter(|open| open.is_active());
+        match (error, active.find_map(|open| open.missed_heal.as_ref())) {
+            (StepError::Failed { expected, saw, .. }, Some(missed_heal)) => StepError::Broke(anyhow!(
+                "{missed_heal}. That may be why this step failed (expected {expected}; saw {saw}). To undo that fault, \
+                 add another `heal`. To keep it, remove the `heal: last`"
+            )),
+            (error, _) => error,
+        }
+    }
+
+    /// The fault stays open until all of its undos have worked.
+    async fn undo_latest(&mut self, lab: &dyn Backend) -> Result<()> {
         self.await_nodes(lab).await?;
         let Some(open) = self.open.last() else { return Ok(()) };
         for follower in &open.followers {
@@ -145,7 +185,7 @@ impl Faults {
     pub async fn heal_all(&mut self, lab: &dyn Backend) -> Result<()> {
         self.await_nodes(lab).await?;
         while !self.open.is_empty() {
-            self.heal_last(lab).await?;
+            self.undo_latest(lab).await?;
         }
         // A node that restarted while it was cut off can reach the API server only now that every fault is healed.
         self.await_nodes(lab).await
@@ -234,39 +274,6 @@ impl Faults {
     /// Whether an open `kill` or `stop` has ended this program.
     pub fn keeps_down(&self, name: &str) -> bool {
         self.undos().iter().any(|undo| undo.only_starts(name))
-    }
-
-    /// Notes that a step has started a program, which ends any open `kill` or `stop` for that program. Otherwise the
-    /// judge would blame a later outage on that fault, and healing the fault would restart the program again.
-    pub(super) fn program_was_started(&mut self, lab: &dyn Backend, name: &str) {
-        self.drop_undos(lab, |undo| undo.only_starts(name));
-    }
-
-    /// Notes that a step has replaced a certificate for good, so that no heal puts an older one back.
-    pub(super) fn certificate_was_replaced(&mut self, lab: &dyn Backend, location: &CertificateLocation) {
-        self.drop_undos(lab, |undo| undo.certificate_location() == Some(location));
-    }
-
-    /// Drops the undos that `is_obsolete` accepts, and records the end of each fault that has no undo left.
-    fn drop_undos(&self, lab: &dyn Backend, is_obsolete: impl Fn(&Undo) -> bool) {
-        for open in &self.open {
-            if open.undos.remove(&is_obsolete) && open.undos.is_empty() {
-                lab.recorder().record(Event::FaultHealed { fault: open.number });
-            }
-        }
-    }
-
-    /// Notes that a member's program has been stopped for good, so that no heal starts it again.
-    pub(super) fn program_was_removed(&mut self, lab: &dyn Backend, name: &str) -> Result<()> {
-        for open in &mut self.open {
-            open.undos.remove(|undo| matches!(undo, Undo::RestartProgram { name: program, .. } if program == name));
-            // A member that is added in its place has the same address and disk, but was never paused.
-            if open.kind == FaultKind::Pause {
-                lab.program(name)?.remove_start_hook(open.number);
-                open.consequences.out_of_service.retain(|paused| paused != name);
-            }
-        }
-        Ok(())
     }
 }
 
