@@ -16,11 +16,11 @@ mod lab;
 mod net;
 mod record;
 
-pub use agents::{node_agent, relay, shaper};
+pub use agents::{member_waits, node_agent, relay, shaper};
 pub use backend::values::deferred_values;
 pub use backend::{Backend, KeptLab, ObjectControl};
 pub use docker::{RemovedCounts, follow_docker_context};
-pub use etcd::{Etcd, connection_refused, describe, member_status, never_sent, peer, timed_out};
+pub use etcd::{Etcd, LiveService, Login, connection_refused, describe, member_status, never_sent, peer, timed_out};
 pub use faults::{Faults, PendingProof};
 pub use host::command::quote;
 pub use host::{Progress, cache, wait};

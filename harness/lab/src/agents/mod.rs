@@ -1,5 +1,6 @@
 //! The programs that Quorate runs inside a lab.
 
+pub mod member_waits;
 pub mod node_agent;
 pub mod relay;
 pub mod shaper;

@@ -6,6 +6,7 @@ mod host;
 
 pub use host::{Host, LabLease, MachineInfo};
 
+use crate::agents::member_waits::Sampling;
 use crate::agents::{relay, shaper_control};
 use crate::backend::{Backend, KeptLab, LabContext, ObjectControl, PodImage, values};
 use crate::containers::ContainersBackend;
@@ -30,6 +31,8 @@ pub struct Lab {
     pub pki: Arc<Pki>,
     backend: Box<dyn Backend>,
     image_settings: ImageSettings,
+    /// Its `docker` puts the label of the lab's run on what it creates.
+    run_images: Images,
     /// Whether the lab's cluster was leased from the `Host`, which must then be told whether the cluster was restored.
     borrows_cluster: bool,
     /// Runs until the lab is dropped.
@@ -40,18 +43,18 @@ impl Lab {
     /// Starts everything except the members, which [`Backend::install`] starts.
     pub async fn start(host: &Host, plan: &Plan, lease: &LabLease, recorder: &Recorder, logs: &Logs) -> Result<Self> {
         let borrows_cluster = lease.returns_cluster_to_host();
-        let backend: Box<dyn Backend> = match &lease.cluster {
+        let (backend, run_images): (Box<dyn Backend>, Images) = match &lease.cluster {
             None => {
                 let docker = host.images.docker()?.new_run();
                 let images = Images { docker: Some(docker.clone()), ..host.images.clone() };
-                match ContainersBackend::start(images, plan, recorder, logs).await {
-                    Ok(backend) => Box::new(backend),
+                match ContainersBackend::start(images.clone(), plan, recorder, logs).await {
+                    Ok(backend) => (Box::new(backend), images),
                     Err(error) => return docker.remove_run().await.and(Err(error)),
                 }
             }
             Some(cluster) => {
                 match KubernetesBackend::start(cluster.clone(), plan, context_on(cluster, recorder, logs)).await {
-                    Ok(backend) => Box::new(backend),
+                    Ok(backend) => (Box::new(backend), cluster.images.clone()),
                     Err(error) if borrows_cluster => {
                         return host.release(cluster.check_health(&[]).await).await.and(Err(error));
                     }
@@ -65,7 +68,18 @@ impl Lab {
             _relay_monitor.spawn(relay::record_stalls(dialer.clone(), recorder.clone()));
         }
         let image_settings = host.images.settings.clone();
-        Ok(Self { view, logs, dialer, etcd, pki, backend, image_settings, borrows_cluster, _relay_monitor })
+        Ok(Self { view, logs, dialer, etcd, pki, backend, image_settings, run_images, borrows_cluster, _relay_monitor })
+    }
+
+    /// Records how long the members wait for a CPU and for the disk, until the result is dropped.
+    pub async fn sample_member_waits(&self) -> Result<Sampling> {
+        let recorder = self.backend.recorder();
+        // Docker may run in a virtual machine, whose processes are not in this machine's /proc.
+        if self.backend.has_shells() && self.dialer.is_relayed() {
+            Sampling::on_docker_host(&self.run_images, &self.view, recorder).await
+        } else {
+            Ok(Sampling::on_this_machine(&self.view, recorder))
+        }
     }
 
     pub fn backend(&self) -> &dyn Backend {

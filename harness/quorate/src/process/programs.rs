@@ -2,6 +2,7 @@
 //! contains a copy of the running binary, and the name that the copy is started under selects the program.
 
 use quorate_lab::images::{AGENT_PROGRAM, OPERATOR_PROGRAM, OWN_PROGRAMS, RELAY_PROGRAM};
+use quorate_lab::member_waits;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -20,10 +21,12 @@ pub(crate) fn run_embedded_program() -> Option<ExitCode> {
     if !OWN_PROGRAMS.contains(&name.as_str()) {
         return None;
     }
+    let samples_waits = std::env::args_os().nth(1).is_some_and(|mode| mode == member_waits::MODE);
     let program = async {
         match name.as_str() {
             OPERATOR_PROGRAM => quorate_operator::main().await,
             AGENT_PROGRAM => quorate_lab::node_agent::main().await,
+            RELAY_PROGRAM if samples_waits => member_waits::main(),
             RELAY_PROGRAM => quorate_lab::relay::main().await,
             _ => quorate_lab::shaper::main(),
         }

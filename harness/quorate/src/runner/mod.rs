@@ -118,8 +118,8 @@ fn to_seconds(micros: Micros) -> f64 {
 /// Runs the steps, closes the history, and then cleans the lab up or keeps it.
 async fn run_in_lab(host: &Host, lab: Lab, job: &Job<'_>, recorder: &Recorder, summary: &mut RunSummary) -> Result<()> {
     let mut faults = Faults::default();
-    let sampler = sampling::sample_member_waits(&lab.view, recorder);
     let steps = async {
+        let _sampling = Box::pin(lab.sample_member_waits()).await?;
         tokio::select! {
             biased;
             refusal = lab.etcd.login_refused() => Err(anyhow!(
@@ -131,7 +131,6 @@ async fn run_in_lab(host: &Host, lab: Lab, job: &Job<'_>, recorder: &Recorder, s
     if let Err(error) = job.interruption.run_or_cancel(steps).await.flatten() {
         recorder.record(lab_broke(&error));
     }
-    drop(sampler);
     // Close the history first, so that the effects of the clean-up are not judged.
     recorder.finish()?;
     for image in lab.pod_images() {

@@ -2,8 +2,6 @@
 
 mod host_load;
 mod majority_down;
-mod member_waits;
 
 pub(super) use host_load::sample_host_load;
 pub(super) use majority_down::sample_majority_down;
-pub(super) use member_waits::sample_member_waits;

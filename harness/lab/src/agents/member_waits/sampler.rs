@@ -1,19 +1,19 @@
-//! Measures how long the members' threads wait for a CPU and for the host's disk.
-//!
-//! The kernel's counters are read from /proc, which also shows the processes inside containers and kind's nodes. If
-//! Docker runs on another machine, no process is found and nothing is recorded.
+//! Reads the kernel's counters for the members' threads from /proc, which also shows the processes inside containers
+//! and kind's nodes.
 
-use quorate_judge::history::{Event, MemberWaits, Micros};
-use quorate_lab::{Recorder, View};
+use quorate_judge::history::{MemberWaits, Micros};
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
 
 /// A wait for the disk is counted only if it lasts from one sample to the next.
 const SAMPLE_EVERY: Duration = Duration::from_millis(100);
-const RECORD_EVERY: Micros = 500_000;
+const REPORT_EVERY: Duration = Duration::from_millis(500);
+
+/// The name of each running member, by the ID of its container.
+pub(super) type RunningMembers = HashMap<String, String>;
 
 /// One sample of a thread. The three counters are totals since the thread started.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -54,7 +54,7 @@ struct Container {
     processes: Vec<PathBuf>,
     /// The latest sample of each thread, by the thread's folder in /proc.
     threads: HashMap<PathBuf, ThreadSample>,
-    /// The totals that have not been recorded yet.
+    /// The totals that have not been reported yet.
     waits: MemberWaits,
 }
 
@@ -100,12 +100,11 @@ struct Sampler {
 
 impl Sampler {
     /// Updates the list of containers, and the list of processes in each.
-    fn find_processes(&mut self, view: &View) {
+    fn find_processes(&mut self, members: RunningMembers) {
         let mut known_containers = std::mem::take(&mut self.containers);
-        for member in view.members() {
-            let Some(id) = member.container else { continue };
+        for (id, name) in members {
             let mut container = known_containers.remove(&id).unwrap_or_default();
-            container.waits.member = member.name;
+            container.waits.member = name;
             self.containers.insert(id, container);
         }
         // A process joins its container's cgroup just after the process starts, so a cached `cgroup` file may be out of
@@ -126,39 +125,39 @@ impl Sampler {
         }
     }
 
-    /// Records each container's totals, and resets them.
-    fn record(&mut self, recorder: &Recorder) {
+    /// Returns the totals of each container that has been sampled, and resets them.
+    fn take_totals(&mut self) -> Vec<MemberWaits> {
+        let mut totals = Vec::new();
         for container in self.containers.values_mut().filter(|container| container.waits.period > 0) {
             let zeroed = MemberWaits { member: container.waits.member.clone(), ..MemberWaits::default() };
-            let totals = std::mem::replace(&mut container.waits, zeroed);
-            recorder.record(Event::MemberWaits(totals.into()));
+            totals.push(std::mem::replace(&mut container.waits, zeroed));
         }
+        totals
     }
 }
 
-/// Samples until the result is dropped.
-pub(in crate::runner) fn sample_member_waits(view: &View, recorder: &Recorder) -> mpsc::Sender<()> {
-    let (guard, guard_dropped) = mpsc::channel();
-    let view = view.clone();
-    let recorder = recorder.clone();
-    std::thread::spawn(move || {
-        let mut sampler = Sampler::default();
-        let mut sampled_at = recorder.now();
-        let mut recorded_at = sampled_at;
-        while guard_dropped.recv_timeout(SAMPLE_EVERY) == Err(RecvTimeoutError::Timeout) {
-            let now = recorder.now();
-            for container in sampler.containers.values_mut() {
-                container.add_samples(container.sample_threads(), now - sampled_at);
-            }
-            sampled_at = now;
-            if now - recorded_at >= RECORD_EVERY {
-                sampler.record(&recorder);
-                sampler.find_processes(&view);
-                recorded_at = now;
-            }
+/// Samples until the sender of `guard_dropped` is dropped. Calls `report` about twice a second, even with no waits.
+pub(super) fn run(
+    guard_dropped: &Receiver<()>,
+    members: impl Fn() -> RunningMembers,
+    mut report: impl FnMut(Vec<MemberWaits>),
+) {
+    let mut sampler = Sampler::default();
+    let mut sampled_at = Instant::now();
+    let mut reported_at = sampled_at;
+    while guard_dropped.recv_timeout(SAMPLE_EVERY) == Err(RecvTimeoutError::Timeout) {
+        let now = Instant::now();
+        let elapsed = (now - sampled_at).as_micros() as Micros;
+        for container in sampler.containers.values_mut() {
+            container.add_samples(container.sample_threads(), elapsed);
         }
-    });
-    guard
+        sampled_at = now;
+        if now - reported_at >= REPORT_EVERY {
+            report(sampler.take_totals());
+            sampler.find_processes(members());
+            reported_at = now;
+        }
+    }
 }
 
 #[cfg(test)]

@@ -1,0 +1,172 @@
+//! Runs the sampler in a container that sees every process of Docker's host, and records what the container reports.
+
+use super::sampler::RunningMembers;
+use super::{MODE, record, running_members};
+use crate::host::wait::scaled;
+use crate::images::{Component, Images, RELAY_PROGRAM};
+use crate::record::{Recorder, View};
+use anyhow::{Context, Result, ensure};
+use futures::TryStreamExt;
+use quorate_judge::history::{Event, MemberWaits, Micros};
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::time::Duration;
+use testcontainers::bollard::container::LogOutput;
+use testcontainers::bollard::models::{
+    ContainerCreateBody, HostConfig, HostConfigCgroupnsModeEnum, HostConfigLogConfig,
+};
+use testcontainers::bollard::query_parameters::AttachContainerOptionsBuilder;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWrite, AsyncWriteExt, Lines};
+use tokio::time::timeout;
+use tokio_util::io::StreamReader;
+
+const START_LIMIT: Duration = Duration::from_secs(20);
+/// A sampler that writes nothing for this long counts as lost.
+const SILENCE_LIMIT: Duration = Duration::from_secs(8);
+/// How often Quorate looks for a change in the running members.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// If members run but this many reports have no waits, the sampler cannot see their processes.
+const MOST_EMPTY_REPORTS: u32 = 10;
+
+/// The sampler's standard input and output. The container exits when this is dropped.
+pub(super) struct Connection {
+    input: Pin<Box<dyn AsyncWrite + Send>>,
+    output: Lines<Pin<Box<dyn AsyncBufRead + Send>>>,
+}
+
+/// Returns once the sampler has written its first line.
+pub(super) async fn start(images: &Images) -> Result<Connection> {
+    let started = async {
+        let mut connection = start_container(images).await?;
+        let limit = scaled(START_LIMIT);
+        let first_report = timeout(limit, connection.next_report()).await;
+        first_report.ok().with_context(|| format!("it wrote nothing for {limit:?}"))??;
+        anyhow::Ok(connection)
+    };
+    started.await.context(
+        "the container that measures whether the members are starved did not start; Docker must allow `--pid host` and \
+         `--cgroupns host`, and the operator image must be of this version of Quorate",
+    )
+}
+
+async fn start_container(images: &Images) -> Result<Connection> {
+    let docker = images.docker()?;
+    let host_config = HostConfig {
+        pid_mode: Some("host".to_owned()),
+        // The paths in /proc/PID/cgroup, which name each process's container, are relative to this namespace.
+        cgroupns_mode: Some(HostConfigCgroupnsModeEnum::HOST),
+        // A daemon that remaps users shares its PID namespace only with a container that is not remapped.
+        userns_mode: Some("host".to_owned()),
+        network_mode: Some("none".to_owned()),
+        cap_drop: Some(vec!["ALL".to_owned()]),
+        log_config: Some(HostConfigLogConfig { typ: Some("none".to_owned()), config: None }),
+        auto_remove: Some(true),
+        ..Default::default()
+    };
+    let body = ContainerCreateBody {
+        image: Some(images.get(Component::Operator, None).await?.id),
+        entrypoint: Some(vec![format!("/{RELAY_PROGRAM}"), MODE.to_owned()]),
+        open_stdin: Some(true),
+        stdin_once: Some(true),
+        host_config: Some(host_config),
+        ..Default::default()
+    };
+    let container = docker.create(None, body).await?;
+    let options = AttachContainerOptionsBuilder::new().stream(true).stdin(true).stdout(true).build();
+    let attached = docker.api.attach_container(&container, Some(options)).await?;
+    docker.start(&container).await?;
+    let output = StreamReader::new(attached.output.map_ok(LogOutput::into_bytes).map_err(std::io::Error::other));
+    Ok(Connection::new(attached.input, Box::pin(output)))
+}
+
+impl Connection {
+    fn new(input: Pin<Box<dyn AsyncWrite + Send>>, output: Pin<Box<dyn AsyncBufRead + Send>>) -> Self {
+        Self { input, output: output.lines() }
+    }
+
+    /// Records each report until the sampler is lost. The lab then counts as broken from the last report on.
+    pub async fn record_waits(mut self, view: View, recorder: Recorder) {
+        let mut reported_at = recorder.now();
+        let Err(error) = self.follow(&view, &recorder, &mut reported_at).await;
+        let error = format!("the container that measures whether the members are starved was lost: {error:#}");
+        recorder.record_at(reported_at, Event::LabBroke { error });
+    }
+
+    async fn follow(&mut self, view: &View, recorder: &Recorder, reported_at: &mut Micros) -> Result<Infallible> {
+        let mut sent = RunningMembers::new();
+        // This counts polls and not elapsed time, so that a stall of Quorate itself is not blamed on the sampler.
+        let mut silence = Duration::ZERO;
+        let mut has_measured = false;
+        let mut empty_reports = 0;
+        loop {
+            let members = running_members(view);
+            if members != sent {
+                let line = serde_json::to_string(&members)? + "\n";
+                self.input.write_all(line.as_bytes()).await?;
+                self.input.flush().await?;
+                sent = members;
+            }
+            let Ok(report) = timeout(POLL_INTERVAL, self.next_report()).await else {
+                silence += POLL_INTERVAL;
+                ensure!(silence < scaled(SILENCE_LIMIT), "it wrote nothing for {silence:?}");
+                continue;
+            };
+            let waits = report?;
+            silence = Duration::ZERO;
+            *reported_at = recorder.now();
+            has_measured |= !waits.is_empty();
+            if !has_measured && !sent.is_empty() {
+                empty_reports += 1;
+                if empty_reports == MOST_EMPTY_REPORTS {
+                    let how = "the members' waits were not measured, as no cgroup names their containers".to_owned();
+                    recorder.record(Event::WeakerFault { how });
+                }
+            }
+            record(recorder, waits);
+        }
+    }
+
+    /// Nothing is lost if the call is cancelled.
+    async fn next_report(&mut self) -> Result<Vec<MemberWaits>> {
+        let line = self.output.next_line().await?.context("it exited")?;
+        Ok(serde_json::from_str(&line)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use quorate_judge::history::{Header, History};
+    use tokio::io::{AsyncReadExt, BufReader};
+
+    const REPORT: &str = "[{\"member\":\"etcd-0\",\"period\":5,\"ran\":1,\"for_cpu\":2,\"for_disk\":0}]\n";
+
+    /// Returns the events that are recorded for a sampler with this output.
+    async fn recorded(output: impl AsyncBufRead + Send + 'static) -> Vec<Event> {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("history");
+        let recorder = Recorder::create(&path, Header::default()).unwrap();
+        let connection = Connection::new(Box::pin(tokio::io::sink()), Box::pin(output));
+        connection.record_waits(View::new(&recorder), recorder.clone()).await;
+        recorder.finish().unwrap();
+        History::read(&path).unwrap().records.into_iter().map(|record| record.event).collect()
+    }
+
+    fn broke_with(events: &[Event], reason: &str) -> bool {
+        events.iter().any(|event| matches!(event, Event::LabBroke { error } if error.contains(reason)))
+    }
+
+    #[tokio::test]
+    async fn a_report_is_recorded_and_a_sampler_that_exits_breaks_the_lab() {
+        let events = recorded(REPORT.as_bytes()).await;
+        assert!(events.iter().any(|event| matches!(event, Event::MemberWaits(waits) if waits.for_cpu == 2)));
+        assert!(broke_with(&events, "it exited"), "{events:?}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_sampler_that_falls_silent_breaks_the_lab() {
+        let (silent, _kept_open) = tokio::io::duplex(64);
+        let events = recorded(BufReader::new(AsyncReadExt::chain(REPORT.as_bytes(), silent))).await;
+        assert!(broke_with(&events, "it wrote nothing"), "{events:?}");
+    }
+}
