@@ -79,7 +79,11 @@ pub(crate) fn missing_target_key(step: &Step, lab: LabKind, target: &Target) -> 
         TargetAction::Release => target.previous.is_none().then_some("previous"),
         TargetAction::Backup => target.backup.is_empty().then_some("backup"),
         TargetAction::Restore => target.restore.is_empty().then_some("restore"),
-        TargetAction::Delete => target.delete.is_empty().then_some("delete"),
+        TargetAction::Stop => target.stop.is_empty().then_some("stop"),
+        TargetAction::Start => target.start.is_empty().then_some("start"),
+        TargetAction::S3Backup => target.s3_backup.is_none().then_some("s3-backup"),
+        TargetAction::S3Restore => target.s3_restore.is_empty().then_some("s3-restore"),
+        TargetAction::Delete | TargetAction::Recreate => target.delete.is_empty().then_some("delete"),
         TargetAction::Certificates { .. } => target.certificates.is_none().then_some("certificates"),
     }
 }

@@ -1,7 +1,7 @@
 //! The rules for the order of steps: whatever a step refers to, an earlier step must have created.
 
 use super::rules::Rules;
-use crate::model::{Capability, ClusterChange, Plan, Route, Side, Step, StepInfo};
+use crate::model::{Capability, ClusterAction, ClusterChange, Plan, Route, Side, Step, StepInfo};
 use crate::problem::{Problems, suggest};
 use crate::value::Selector;
 
@@ -18,12 +18,14 @@ pub(crate) fn check_order(plan: &Plan, problems: &mut Problems) {
     let mut is_last_defined = false;
     let mut has_api_server = lab.can(Capability::KubeApi);
     let mut is_cluster_deleted = false;
+    let mut pairs = OpenPairs::default();
 
     for (planned, node) in plan.all_steps().zip(plan.yaml.all_steps()) {
         let step = &planned.step;
         let info = step.info(lab);
         let rules = &mut Rules { line: node.line, problems };
         names.check_and_record(step, info.route, rules);
+        pairs.check_and_record(step, rules);
         check_enough_members(step, &info, member_count, rules);
         rules.forbid(
             !is_last_defined && info.selectors().any(|selector| selector == Selector::Last),
@@ -38,11 +40,46 @@ pub(crate) fn check_order(plan: &Plan, problems: &mut Problems) {
             "`leftovers` checks what remains of a deleted cluster; put `cluster: delete` before this step",
         );
 
-        is_cluster_deleted |= matches!(step, Step::Cluster(_));
+        is_cluster_deleted |= matches!(step, Step::Cluster(ClusterAction::Delete));
         has_api_server |= matches!(step, Step::Apiserver(_));
         is_last_defined |= info.targets.is_some() || info.cluster_change == ClusterChange::AddsMember;
         if matches!(step, Step::AddMember(new) if new.instead_of.is_none()) {
             member_count += 1;
+        }
+    }
+    if let Some((action, line)) = pairs.cluster_down {
+        let closing = if action == ClusterAction::Stop { "start" } else { "restore" };
+        problems.add(line, format!("the members must serve at the end of a run; add a later `cluster: {closing}`"));
+    }
+}
+
+/// The steps so far that a later step must complete.
+#[derive(Default)]
+struct OpenPairs {
+    /// The `cluster: stop` or `cluster: destroy` that has left no member running, and its line.
+    cluster_down: Option<(ClusterAction, usize)>,
+    has_restore_point: bool,
+}
+
+impl OpenPairs {
+    fn check_and_record(&mut self, step: &Step, rules: &mut Rules) {
+        let down_by = self.cluster_down.map(|(action, _line)| action);
+        match step {
+            Step::S3Backup(backup) if !backup.fails => self.has_restore_point = backup.restore_point,
+            Step::Cluster(action @ (ClusterAction::Stop | ClusterAction::Destroy)) => {
+                self.cluster_down = Some((*action, rules.line));
+            }
+            Step::Cluster(ClusterAction::Start) => {
+                rules.require(down_by == Some(ClusterAction::Stop), "put `cluster: stop` before `cluster: start`");
+                self.cluster_down = None;
+            }
+            Step::Cluster(ClusterAction::Restore) => {
+                let is_destroyed = down_by == Some(ClusterAction::Destroy);
+                rules.require(is_destroyed, "put `cluster: destroy` before `cluster: restore`");
+                rules.require(self.has_restore_point, "the latest `s3-backup` must have `restore-point: true`");
+                self.cluster_down = None;
+            }
+            _ => {}
         }
     }
 }

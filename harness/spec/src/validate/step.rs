@@ -43,6 +43,19 @@ pub(crate) fn check_step(step: &Step, node: &Node, lab: LabKind, problems: &mut 
         Step::Corrupt(corruption) => check_corrupt(corruption, rules),
         Step::Restore(restore) => rules.require_flags(&restore.resolve().flags),
         Step::Put(put) => call::check_put(&put.request, rules),
+        Step::Overwrite(overwrite) => {
+            call::check_not_reserved(&overwrite.key, false, rules);
+            // etcd reports its database's size a moment late, and a smaller total could be written in that moment.
+            rules.require(overwrite.total.0 >= 64 << 20, "`total` must be at least 64MiB");
+            rules.require(overwrite.over.0 >= Duration::from_secs(1), "`over` must be at least 1s");
+        }
+        Step::S3Backup(backup) => {
+            rules.forbid(backup.fails && backup.restore_point, "a backup that `fails` cannot be a `restore-point`");
+            rules.forbid(backup.within.0.is_zero(), "no backup can end within 0s; give it some time");
+        }
+        Step::KillJoiner(kill) => {
+            rules.forbid(kill.within.0.is_zero(), "no pod can start within 0s; give it some time")
+        }
         Step::Get(get) => call::check_get(&get.request, &get.route, rules),
         Step::Del(del) => call::check_not_reserved(&del.request.key, del.request.prefix, rules),
         Step::Txn(txn) => call::check_txn(&txn.request, rules),
@@ -78,12 +91,14 @@ pub(crate) fn check_step(step: &Step, node: &Node, lab: LabKind, problems: &mut 
         | Step::Release(_)
         | Step::Operator(_)
         | Step::Cluster(_)
+        | Step::ObjectStore(_)
         | Step::Revoke(_)
         | Step::Compact(_)
         | Step::Defragment(_)
         | Step::RestartNode(_)
         | Step::PowerCut(_)
         | Step::StopNode(_)
+        | Step::LoseNode(_)
         | Step::CutNode(_)
         | Step::RollNodes(_)
         | Step::Drain(_)

@@ -16,6 +16,7 @@ pub(crate) fn check_target(target: &Target, root: &Node, requirement_ids: &[&str
     check_tls(target, root, problems);
     check_versions(target, root, problems);
     check_previous(target, root, problems);
+    check_object_store(target, root, problems);
     check_configurations(target, root, problems);
     if target.members.ports.client == target.members.ports.peer {
         problems.add(root.line_of("members.ports"), "the client port and the peer port are the same; change one");
@@ -41,6 +42,14 @@ fn check_tls(target: &Target, root: &Node, problems: &mut Problems) {
     }
     if target.certificates.as_ref().is_some_and(|certificates| certificates.secrets.is_empty()) {
         problems.add(root.line_of("certificates"), "`secrets` is empty, so no certificate would be replaced; add one");
+    }
+}
+
+fn check_object_store(target: &Target, root: &Node, problems: &mut Problems) {
+    for key in ["install", "create"] {
+        if !target.object_store && root.get(key).is_some_and(|steps| steps.inline().contains("$(s3.")) {
+            problems.add(root.line_of(key), format!("`{key}` uses the S3 store; add `object-store: true`"));
+        }
     }
 }
 

@@ -44,6 +44,17 @@ const ROWS: &[(&str, Effect, &str)] = &[
     ("certificates: {}", Effect::Permanent, "Target"),
     ("operator: kill", Effect::UntilHealed, "Operator"),
     ("cluster: delete", Effect::Permanent, "Target"),
+    ("cluster: restart", Effect::Brief, "Namespace"),
+    ("cluster: stop", Effect::Permanent, "Target"),
+    ("cluster: start", Effect::Permanent, "Target"),
+    ("cluster: recreate", Effect::Permanent, "Target"),
+    ("cluster: destroy", Effect::Permanent, "Target"),
+    ("cluster: restore", Effect::Permanent, "Target"),
+    ("kill-joiner: {within: 1s}", Effect::Brief, "InsideNode"),
+    ("s3-backup: {within: 1s}", Effect::Permanent, "Target"),
+    ("object-store: full", Effect::UntilHealed, "Namespace"),
+    ("object-store: hung", Effect::UntilHealed, "InsideNode"),
+    ("overwrite: {key: a, total: 64MiB, over: 1m}", Effect::Permanent, "Namespace"),
     ("put: {key: a, value: b}", Effect::Permanent, "Namespace"),
     ("put: {key: a, value: b, give-up-after: 1s}", Effect::Brief, "Namespace"),
     ("get: {key: a, count: 1}", Effect::None, "Namespace"),
@@ -61,6 +72,7 @@ const ROWS: &[(&str, Effect, &str)] = &[
     ("restart-node: leader", Effect::Brief, "NodePower"),
     ("power-cut: leader", Effect::Brief, "NodePower"),
     ("stop-node: leader", Effect::UntilHealed, "NodePower"),
+    ("lose-node: leader", Effect::UntilHealed, "Forbidden"),
     ("cut-node: leader", Effect::UntilHealed, "NodePackets"),
     ("roll-nodes: graceful", Effect::Brief, "RollNodes"),
     ("drain: leader", Effect::UntilHealed, "Drain"),
@@ -145,17 +157,20 @@ fn damage_to_data_leaves_nothing_to_heal_on_kubernetes() {
 #[test]
 fn the_runner_is_told_how_each_step_behaves() {
     let lab = LabKind::Containers;
-    assert_eq!(keys_where(lab, |info| info.only_reads), "snapshot get watch wait expect");
+    assert_eq!(keys_where(lab, |info| info.only_reads), "snapshot s3-backup get watch wait expect");
     assert_eq!(
         keys_where(lab, |info| info.waits_for_members),
-        "configure restart restore scale upgrade release certificates"
+        "configure restart restore scale upgrade release certificates cluster"
     );
     assert_eq!(
         keys_where(lab, |info| !info.is_fault && info.route.is_none()),
-        "snapshot exec apiserver apply patch delete run wait heal expect"
+        "snapshot s3-backup overwrite exec apiserver apply patch delete run wait heal expect"
     );
     assert_eq!(keys_where(lab, |info| info.isolates_members), "partition cut-node");
-    assert_eq!(keys_where(lab, |info| info.image.is_some()), "delay bandwidth configure upgrade exec apiserver");
+    assert_eq!(
+        keys_where(lab, |info| info.image.is_some()),
+        "delay bandwidth configure upgrade cluster s3-backup object-store exec apiserver"
+    );
 }
 
 #[test]
@@ -172,8 +187,8 @@ fn each_lab_refuses_the_steps_that_it_cannot_perform() {
     let impossible_in = |lab: LabKind| keys_where(lab, |info| info.needs.iter().any(|need| !lab.can(need.capability)));
     assert_eq!(
         impossible_in(LabKind::Containers),
-        "certificate scale upgrade release certificates operator cluster restart-node power-cut stop-node cut-node \
-         roll-nodes drain taint firewall withdraw run"
+        "certificate scale upgrade release certificates operator cluster kill-joiner s3-backup object-store \
+         restart-node power-cut stop-node lose-node cut-node roll-nodes drain taint firewall withdraw run"
     );
     let containers_only = "unpublish certificate trust configure add-member fill-disk restore apiserver";
     assert_eq!(impossible_in(LabKind::Kind), containers_only);

@@ -166,3 +166,13 @@ pub struct User {
     /// A prefix that the user may read and write.
     pub write: Option<String>,
 }
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Overwrite {
+    pub key: String,
+    /// The most that is written: at least 64 MiB, and well over twice the size that the database may reach.
+    pub total: Size,
+    /// The time over which `total` is spread.
+    pub over: Span,
+}

@@ -4,8 +4,8 @@ use super::info::{
     AllMeans, ClusterChange, Effect, InBefore, LabValues, Need, Scope, StepImage, StepInfo, StepSecrets, TargetAction,
 };
 use super::{
-    Activation, Bandwidth, Call, Compact, CorefileChange, Corruption, Delay, DnsFault, Exec, Firewall, Issue, Loss,
-    Nodes, Restore, Route, Stall, Step, Txn,
+    Activation, Bandwidth, Call, ClusterAction, Compact, CorefileChange, Corruption, Delay, DnsFault, Exec, Firewall,
+    Issue, Loss, Nodes, Restore, Route, Stall, Step, StoreFault, Txn,
 };
 use crate::model::{Capability, Condition, Expect, LabKind, ResponseCode};
 use crate::value::Selector;
@@ -126,9 +126,21 @@ impl Step {
             Self::Operator(how) => {
                 StepInfo { needs: vec![need(Capability::Target)], ..fault(Effect::UntilHealed, Scope::Operator(*how)) }
             }
-            Self::Cluster(_) => through_target(TargetAction::Delete),
+            Self::Cluster(action) => cluster(*action),
+            Self::KillJoiner(_) => {
+                StepInfo { needs: vec![need(Capability::Target)], ..fault(Effect::Brief, Scope::InsideNode) }
+            }
+            Self::S3Backup(_) => StepInfo {
+                only_reads: true,
+                ..with_store(action(Effect::Permanent, Scope::Target(TargetAction::S3Backup)))
+            },
+            Self::ObjectStore(StoreFault::Hung) => with_store(fault(Effect::UntilHealed, Scope::InsideNode)),
+            Self::ObjectStore(StoreFault::Down | StoreFault::Full) => {
+                with_store(fault(Effect::UntilHealed, Scope::Namespace))
+            }
 
             Self::Put(put) => call(&put.route),
+            Self::Overwrite(_) => action(Effect::Permanent, Scope::Namespace),
             Self::Get(get) => StepInfo { effect: Effect::None, only_reads: true, ..call(&get.route) },
             Self::Del(del) => call(&del.route),
             Self::Txn(txn) => transaction(txn),
@@ -156,6 +168,10 @@ impl Step {
                 node_fault(Some(*members), Effect::Brief, Scope::NodePower)
             }
             Self::StopNode(members) => node_fault(Some(*members), Effect::UntilHealed, Scope::NodePower),
+            Self::LoseNode(members) => {
+                let scope = Scope::Forbidden("deletes a node and its volumes, which could not be undone");
+                node_fault(Some(*members), Effect::UntilHealed, scope)
+            }
             Self::CutNode(members) => StepInfo {
                 isolates_members: true,
                 ..node_fault(Some(*members), Effect::UntilHealed, Scope::NodePackets)
@@ -244,6 +260,26 @@ fn settings_change(members: Option<Selector>, scope: Scope<'_>) -> StepInfo<'_> 
 
 fn through_target(action: TargetAction) -> StepInfo<'static> {
     StepInfo { needs: vec![need(Capability::Target)], ..fault(Effect::Permanent, Scope::Target(action)) }
+}
+
+fn cluster(action: ClusterAction) -> StepInfo<'static> {
+    match action {
+        ClusterAction::Delete | ClusterAction::Destroy => through_target(TargetAction::Delete),
+        ClusterAction::Restart => {
+            StepInfo { needs: vec![need(Capability::Target)], ..fault(Effect::Brief, Scope::Namespace) }
+        }
+        ClusterAction::Stop => through_target(TargetAction::Stop),
+        ClusterAction::Start => StepInfo { waits_for_members: true, ..through_target(TargetAction::Start) },
+        ClusterAction::Recreate => StepInfo { waits_for_members: true, ..through_target(TargetAction::Recreate) },
+        ClusterAction::Restore => {
+            StepInfo { waits_for_members: true, ..with_store(through_target(TargetAction::S3Restore)) }
+        }
+    }
+}
+
+/// Adds the need for the lab's S3 store to a step.
+fn with_store(step: StepInfo<'_>) -> StepInfo<'_> {
+    StepInfo { needs: vec![need(Capability::Target)], image: Some(StepImage::ObjectStore), ..step }
 }
 
 fn object_change<'a>(scope: Scope<'a>, secrets: StepSecrets<'a>) -> StepInfo<'a> {

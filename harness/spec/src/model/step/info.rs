@@ -157,6 +157,12 @@ pub enum TargetAction {
     Backup,
     Restore,
     Delete,
+    Stop,
+    Start,
+    /// Runs `delete`, and then `create`.
+    Recreate,
+    S3Backup,
+    S3Restore,
     /// Replaces the certificates, and runs `certificates.reload` if `reload` is true.
     Certificates {
         reload: bool,
@@ -183,6 +189,8 @@ pub enum StepImage<'a> {
     ApiServer(&'a ApiServer),
     /// The image with the agent that delays and throttles packets.
     TrafficShaper,
+    /// The image of the S3 store. A step that names this image needs the store to be running.
+    ObjectStore,
 }
 
 /// Whether the step can be listed in `before`, which runs before the members start.

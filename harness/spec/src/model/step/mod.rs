@@ -93,11 +93,20 @@ pub enum Step {
     Certificates(Rotation),
     /// Kills or stops the target's operator.
     Operator(OperatorFault),
-    /// Asks the target to delete the cluster.
+    /// Deletes, stops, starts or replaces the whole cluster.
     Cluster(ClusterAction),
+    /// Waits for a new member's pod, and sends SIGKILL to its etcd as soon as that has opened its database.
+    KillJoiner(KillJoiner),
+    /// Has the target save a backup to the lab's S3 store, and checks the outcome that the target reports.
+    S3Backup(S3Backup),
+    /// Breaks the lab's S3 store, until `heal`.
+    ObjectStore(StoreFault),
 
     /// Writes a key.
     Put(Call<Put>),
+    /// Overwrites a key at a steady rate, until twice the database's size has been written. That happens only if
+    /// something compacts the history.
+    Overwrite(Overwrite),
     /// Reads keys, and checks their value or their number.
     Get(Call<Get>),
     /// Deletes keys.
@@ -132,6 +141,9 @@ pub enum Step {
     PowerCut(Selector),
     /// Cuts the power of the member's node, until `heal`.
     StopNode(Selector),
+    /// Cuts the power of the member's node, and deletes the node with its pods and volumes. `heal` adds an empty node
+    /// of the same name.
+    LoseNode(Selector),
     /// Drops every packet to and from the member's node, until `heal`.
     CutNode(Selector),
     /// Cordons, drains, restarts and uncordons each worker in turn. It respects PodDisruptionBudgets.
@@ -208,6 +220,10 @@ impl<'a> StepFile<'a> {
             | Step::Certificates(_)
             | Step::Operator(_)
             | Step::Cluster(_)
+            | Step::KillJoiner(_)
+            | Step::S3Backup(_)
+            | Step::ObjectStore(_)
+            | Step::Overwrite(_)
             | Step::Put(_)
             | Step::Get(_)
             | Step::Del(_)
@@ -224,6 +240,7 @@ impl<'a> StepFile<'a> {
             | Step::RestartNode(_)
             | Step::PowerCut(_)
             | Step::StopNode(_)
+            | Step::LoseNode(_)
             | Step::CutNode(_)
             | Step::RollNodes(_)
             | Step::Drain(_)

@@ -1,5 +1,6 @@
 //! Steps that go through the target.
 
+use crate::value::Span;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -25,6 +26,51 @@ pub enum OperatorFault {
 pub enum ClusterAction {
     /// Stops the workload and reads its data back, and then deletes the cluster.
     Delete,
+    /// Deletes every member's pod at once, gracefully.
+    Restart,
+    /// Scales the cluster to zero members, and waits until their pods are gone.
+    Stop,
+    /// Scales a stopped cluster back to its size.
+    Start,
+    /// Deletes the cluster, and creates it again over the volumes that are left. It must come back with all of its
+    /// data, or with none.
+    Recreate,
+    /// Deletes the cluster and every volume. Only the S3 store is left.
+    Destroy,
+    /// Creates a destroyed cluster again, from its backup in the S3 store.
+    Restore,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum StoreFault {
+    /// The store is shut down, and refuses connections.
+    Down,
+    /// The store answers every upload with an error. It still serves downloads.
+    Full,
+    /// The store accepts connections, and never answers.
+    Hung,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct S3Backup {
+    /// The target must report the backup's outcome within this time.
+    pub within: Span,
+    /// The target must report that the backup has failed.
+    #[serde(default)]
+    pub fails: bool,
+    /// `cluster: restore` must bring back the data of this backup. The workload changes nothing from now until the
+    /// cluster is destroyed, so that a target that backs up continuously restores the same data.
+    #[serde(default)]
+    pub restore_point: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KillJoiner {
+    /// The new member's pod must be on a node within this time.
+    pub within: Span,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

@@ -1,10 +1,11 @@
 //! A target file, which says how to install and operate something that runs etcd on Kubernetes, and what it supports.
 
 mod access;
+mod backup;
 mod install;
 mod status;
 
-pub use {access::*, install::*, status::*};
+pub use {access::*, backup::*, install::*, status::*};
 
 use crate::model::{AuthMode, Port, Tls};
 use crate::value::{Span, Version};
@@ -41,6 +42,9 @@ pub struct Target {
     /// Images to load before anything starts, such as `archive:FILE`. Images that pods name need not be listed.
     #[serde(default)]
     pub images: Vec<String>,
+    /// Whether `install` or `create` needs the lab's S3 store. Otherwise the store runs only if a step needs it.
+    #[serde(default)]
+    pub object_store: bool,
 
     /// The steps that install the target.
     #[serde(default)]
@@ -59,6 +63,16 @@ pub struct Target {
     /// The steps that restore the cluster from the latest backup.
     #[serde(default)]
     pub restore: Vec<InstallStep>,
+    pub s3_backup: Option<BackupToS3>,
+    /// The steps that create the cluster from its latest backup in the S3 store, once it and its volumes are gone.
+    #[serde(default)]
+    pub s3_restore: Vec<InstallStep>,
+    /// The steps that scale the cluster to zero members, and keep its data.
+    #[serde(default)]
+    pub stop: Vec<InstallStep>,
+    /// The steps that scale a stopped cluster back to `$(members)` members.
+    #[serde(default)]
+    pub start: Vec<InstallStep>,
     /// The steps that delete the cluster, and leave the operator running.
     #[serde(default)]
     pub delete: Vec<InstallStep>,
@@ -135,8 +149,12 @@ impl Target {
             ("scale", &mut self.scale),
             ("backup", &mut self.backup),
             ("restore", &mut self.restore),
+            ("s3-restore", &mut self.s3_restore),
+            ("stop", &mut self.stop),
+            ("start", &mut self.start),
             ("delete", &mut self.delete),
         ];
+        lists.extend(self.s3_backup.as_mut().map(|backup| ("s3-backup.steps", &mut backup.steps)));
         lists.extend(self.upgrade.as_mut().map(|upgrade| ("upgrade.steps", &mut upgrade.steps)));
         lists.extend(self.certificates.as_mut().map(|certificates| ("certificates.reload", &mut certificates.reload)));
         lists
