@@ -157,6 +157,14 @@ impl<'a> Review<'a> {
             TargetAction::Backup => self.target_steps(&target.backup),
             TargetAction::Restore => self.target_steps(&target.restore),
             TargetAction::Delete => self.target_steps(&target.delete),
+            TargetAction::Stop => self.target_steps(&target.stop),
+            TargetAction::Start => self.target_steps(&target.start),
+            TargetAction::Recreate => {
+                self.target_steps(&target.delete);
+                self.target_steps(&target.create);
+            }
+            TargetAction::S3Backup => target.s3_backup.iter().for_each(|backup| self.target_steps(&backup.steps)),
+            TargetAction::S3Restore => self.target_steps(&target.s3_restore),
             TargetAction::Certificates { reload: true } => {
                 target.certificates.iter().for_each(|certificates| self.target_steps(&certificates.reload));
             }
