@@ -8,6 +8,7 @@ mod packages;
 mod program;
 mod recipes;
 mod rootfs;
+mod s3_recipe;
 mod store;
 
 pub(crate) use catalogue::CATALOGUE;
@@ -47,10 +48,13 @@ pub enum Component {
     /// Quorate's own programs: the reference operator, the node agent, the traffic shaper and the relay.
     Operator,
     ApiServer,
+    /// The S3 store, and its client `mc`.
+    S3,
 }
 
 impl Component {
-    pub const ALL: [Self; 6] = [Self::Etcd, Self::CoreDns, Self::Node, Self::Tools, Self::Operator, Self::ApiServer];
+    pub const ALL: [Self; 7] =
+        [Self::Etcd, Self::CoreDns, Self::Node, Self::Tools, Self::Operator, Self::ApiServer, Self::S3];
 
     pub fn name(self) -> &'static str {
         self.into()
@@ -63,6 +67,7 @@ impl Component {
             Self::CoreDns => Some(&CATALOGUE.coredns),
             Self::Node | Self::ApiServer => Some(&CATALOGUE.kubernetes),
             Self::Tools => Some(&CATALOGUE.tools),
+            Self::S3 => Some(&CATALOGUE.s3),
             Self::Operator => None,
         }
     }

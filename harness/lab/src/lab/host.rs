@@ -79,6 +79,9 @@ impl Host {
             let version = plan.scenario.kind.kubernetes.as_deref().filter(|_| component == Component::Node);
             prepared.insert(component.name().to_owned(), self.images.get(component, version).await?.to_string());
         }
+        if plan.target_definition().is_some_and(|target| target.object_store) {
+            prepared.insert(Component::S3.name().to_owned(), self.images.get(Component::S3, None).await?.to_string());
+        }
         let mut setup_steps =
             plan.target_definition().into_iter().flat_map(|target| target.install.iter().chain(&target.create));
         if setup_steps.any(|step| matches!(step, InstallStep::Helm(_))) {
@@ -116,6 +119,7 @@ impl Host {
             StepImage::Etcd(version) => Some(images.etcd_at(plan, Some(version)).await?),
             StepImage::Exec(exec) => Some(exec_image(images, exec, plan).await?),
             StepImage::ApiServer(server) => Some(images.get(Component::ApiServer, server.version.as_deref()).await?),
+            StepImage::ObjectStore => Some(images.get(Component::S3, None).await?),
             StepImage::TrafficShaper => Some(images.get(Component::Operator, None).await?),
         })
     }
