@@ -9,8 +9,8 @@ use super::watch::Watcher;
 use super::{Cluster, Inventory, exec, remember_secrets, target};
 use crate::backend::values::Values;
 use crate::backend::{
-    Backend, CommandOutcome, DnsControl, JournalEntry, KeptLab, LabContext, NodeControl, ObjectControl, PodControl,
-    ProgramControl, Shell, TargetControl,
+    Backend, CommandOutcome, DnsControl, JournalEntry, KeptLab, LabContext, NodeControl, ObjectControl, ObjectStore,
+    PodControl, ProgramControl, Shell, TargetControl,
 };
 use crate::etcd::LiveService;
 use crate::images::{Component, REPOSITORY, exec_image};
@@ -21,12 +21,12 @@ use quorate_spec::{Exec, Plan, Port, Tls};
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::{Mutex, OnceCell, mpsc};
 use tokio::task::JoinSet;
 
 /// Each of these images is loaded into the nodes when a file first uses its `$(image.NAME)`.
-const IMAGES_LOADED_ON_USE: [Component; 4] =
-    [Component::Operator, Component::Tools, Component::CoreDns, Component::ApiServer];
+const IMAGES_LOADED_ON_USE: [Component; 5] =
+    [Component::Operator, Component::Tools, Component::CoreDns, Component::ApiServer, Component::S3];
 
 pub(crate) struct KubernetesBackend {
     pub(super) cluster: Arc<Cluster>,
@@ -43,7 +43,9 @@ pub(crate) struct KubernetesBackend {
     /// The cluster's objects before the scenario.
     initial_objects: Inventory,
     /// The `$(name)` values that are known so far.
-    values: Mutex<Values>,
+    pub(super) values: Mutex<Values>,
+    /// Set once the S3 store has started.
+    pub(super) object_store: OnceCell<ObjectStore>,
     background_tasks: JoinSet<()>,
 }
 
@@ -108,6 +110,7 @@ impl KubernetesBackend {
             create_started: OnceLock::new(),
             initial_objects,
             values: Mutex::new(values),
+            object_store: OnceCell::new(),
             background_tasks,
         };
         backend.use_etcd_release(plan, plan.scenario.etcd.version.as_deref()).await?;

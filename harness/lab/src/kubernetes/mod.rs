@@ -19,6 +19,7 @@ mod leftovers;
 mod log_follower;
 mod node_shells;
 mod nodes;
+mod object_store;
 mod objects;
 mod placement;
 mod pod_control;
@@ -31,6 +32,7 @@ mod provider;
 mod secret_redaction;
 mod setup_error;
 mod target;
+mod volumes;
 mod watch;
 
 pub(crate) use api::{Kind, KubeApi};

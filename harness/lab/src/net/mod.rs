@@ -3,6 +3,7 @@
 mod dialer;
 pub mod dns;
 pub(crate) mod pki;
+pub(crate) mod s3;
 mod sockets;
 pub mod tls;
 mod transport;

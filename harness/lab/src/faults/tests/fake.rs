@@ -189,6 +189,12 @@ impl NodeControl for FakeLab {
     async fn await_kubelet(&self, node: &str, _: jiff::Timestamp) -> Result<()> {
         self.log(format!("await {node}"))
     }
+    async fn local_volumes(&self, _: &str) -> Result<Vec<crate::backend::LocalVolume>> {
+        Ok(Vec::new())
+    }
+    async fn remove(&self, node: &str) -> Result<()> {
+        self.log(format!("remove {node}"))
+    }
     async fn check_may_cordon(&self, _: &str) -> Result<()> {
         Ok(())
     }
