@@ -17,6 +17,13 @@ pub struct Node {
     pub worker: bool,
 }
 
+/// A PersistentVolume that only one node can mount.
+pub struct LocalVolume {
+    pub name: String,
+    /// The folder on the node that was made for this volume alone, if there is one.
+    pub own_folder: Option<String>,
+}
+
 /// No method here writes to the clean-up journal. The fault driver writes the entry before it changes a node.
 #[async_trait(?Send)]
 pub trait NodeControl {
@@ -40,6 +47,12 @@ pub trait NodeControl {
 
     /// Waits until the node is ready and its kubelet has sent a heartbeat after `started`.
     async fn await_kubelet(&self, node: &str, started: jiff::Timestamp) -> Result<()>;
+
+    async fn local_volumes(&self, node: &str) -> Result<Vec<LocalVolume>>;
+
+    /// Deletes a stopped node from Kubernetes, with its pods, its local volumes and their claims. Waits until the
+    /// volumes are gone.
+    async fn remove(&self, node: &str) -> Result<()>;
 
     /// Fails if someone else has cordoned the node, since the undo would then uncordon it.
     async fn check_may_cordon(&self, node: &str) -> Result<()>;

@@ -1,10 +1,12 @@
 //! The target: the operator, chart or manifests that run etcd on Kubernetes.
 
+use super::ObjectStore;
 use crate::etcd::LiveService;
 use crate::record::StepError;
 use anyhow::Result;
 use async_trait::async_trait;
 use quorate_spec::{InstallStep, Plan};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 /// An image that one of the scenario's pods has used.
@@ -27,6 +29,19 @@ pub trait TargetControl {
 
     /// Returns `None` if the target names no client Service.
     fn client_service(&self) -> Option<&LiveService>;
+
+    /// Returns the S3 store, and starts it if it has not been started.
+    async fn object_store(&self) -> Result<&ObjectStore>;
+
+    /// Adds one to `$(backup.number)`.
+    async fn count_backup(&self);
+
+    /// Deletes every PersistentVolumeClaim in the scenario's namespace, except the S3 store's, and the pods that mount
+    /// them. Waits until the claims are gone.
+    async fn delete_claims(&self) -> Result<()>;
+
+    /// Returns the folders of their nodes that the members' pods mount with `hostPath`.
+    async fn host_folders(&self, plan: &Plan) -> Result<BTreeSet<String>>;
 
     /// Returns the time since the target's `create` steps began, or zero if they have not begun.
     fn time_since_create(&self) -> Duration;

@@ -9,12 +9,13 @@ use std::collections::BTreeMap;
 /// Values by name.
 pub type Values = BTreeMap<String, String>;
 
-const NAMES: [&str; 15] = [
+const NAMES: [&str; 22] = [
     "image.operator",
     "image.tools",
     "image.coredns",
     "image.apiserver",
     "image.etcd",
+    "image.s3",
     "etcd.repository",
     "etcd.version",
     "etcd.login",
@@ -25,6 +26,12 @@ const NAMES: [&str; 15] = [
     "member.name",
     "member.host",
     "member.address",
+    "s3.endpoint",
+    "s3.address",
+    "s3.bucket",
+    "s3.region",
+    "s3.secret",
+    "backup.number",
 ];
 
 /// Returns the names that the loader must leave in a file, for the lab to fill in.

@@ -1,7 +1,7 @@
 //! How faults are taken back. An undo is data. It is safe to run twice, and also if its change was never made.
 
 use super::certificate::{self, EarlierSecret};
-use super::{Faults, corefile, damage, fill_disk, withdraw};
+use super::{Faults, corefile, damage, fill_disk, object_store, withdraw};
 use crate::backend::{Backend, DNS_PROGRAM, Deployment, JournalEntry, Processes};
 use crate::net::pki::{CertificateLocation, Credentials};
 use crate::record::Member;
@@ -78,6 +78,8 @@ pub(super) enum Undo {
     Scale(Deployment),
     /// Applies each of these stored objects again, if it was deleted.
     RestoreObjects(Vec<Value>),
+    /// Removes the S3 store's quota, and waits until the store accepts uploads.
+    OpenObjectStore,
 }
 
 impl Undo {
@@ -93,7 +95,7 @@ impl Undo {
             // The backend journals each Corefile that it stores, and each node on which it opens a shell.
             Self::RestoreCorefile { .. } | Self::RunScript { .. } => None,
             // These change only the scenario's own pods and objects, which the clean-up deletes.
-            Self::Resume { .. } | Self::RestoreSecret(_) | Self::RestoreObjects(_) => None,
+            Self::Resume { .. } | Self::RestoreSecret(_) | Self::RestoreObjects(_) | Self::OpenObjectStore => None,
             // No fault that is allowed in a user's cluster changes these.
             Self::RestartProgram { .. }
             | Self::RemoveStartHook { .. }
@@ -178,6 +180,7 @@ impl Undo {
                 pods.await_replicas(deployment, deployment.replicas).await
             }
             Self::RestoreObjects(objects) => withdraw::restore(lab, objects).await,
+            Self::OpenObjectStore => object_store::open(lab).await,
         }
     }
 }

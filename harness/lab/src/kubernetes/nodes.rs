@@ -1,7 +1,7 @@
 //! Stopping, starting, cordoning and tainting nodes.
 
-use super::{Cluster, KubeApi, api_error, eviction, pods};
-use crate::backend::{Node, NodeControl};
+use super::{Cluster, KubeApi, api_error, eviction, pods, volumes};
+use crate::backend::{LocalVolume, Node, NodeControl};
 use crate::host::wait;
 use crate::record::{Member, StepError};
 use anyhow::{Result, ensure};
@@ -76,6 +76,14 @@ impl NodeControl for Cluster {
             Ok(())
         })
         .await
+    }
+
+    async fn local_volumes(&self, node: &str) -> Result<Vec<LocalVolume>> {
+        volumes::on_node(&self.api, node).await
+    }
+
+    async fn remove(&self, node: &str) -> Result<()> {
+        volumes::remove_node(&self.api, node).await
     }
 
     async fn check_may_cordon(&self, node: &str) -> Result<()> {

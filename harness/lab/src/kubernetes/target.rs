@@ -3,16 +3,19 @@
 use super::credentials::CredentialSource;
 use super::error::StuckDeleting;
 use super::objects::await_object;
-use super::{KubernetesBackend, leftovers, placement, remember_secrets, setup_error};
+use super::{KubernetesBackend, leftovers, object_store, placement, remember_secrets, setup_error, volumes};
 use crate::backend::values::fill;
-use crate::backend::{ObjectControl, PodImage, TargetControl};
+use crate::backend::{ObjectControl, ObjectStore, PodImage, TargetControl};
 use crate::etcd::LiveService;
 use crate::faults::issue_secrets;
 use crate::images::Image;
 use crate::record::StepError;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use quorate_spec::{InstallStep, Kustomization, Plan, Rotation, Source, Step, Tls};
+use quorate_spec::{
+    ClusterAction, InstallStep, Kustomization, ObjectWait, Plan, Rotation, Source, Step, StepImage, Tls,
+};
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 /// Installs the target, and asks it for an etcd cluster.
@@ -26,11 +29,15 @@ pub(super) async fn install(lab: &KubernetesBackend, plan: &Plan) -> Result<(), 
     {
         issue_secrets(lab, &certificates.secrets, &Rotation::default()).await?;
     }
+    let mut step_images = plan.steps.iter().filter_map(|planned| planned.step.info(plan.scenario.lab).image);
+    if target.object_store || step_images.any(|image| matches!(image, StepImage::ObjectStore)) {
+        lab.object_store().await?;
+    }
     lab.run_steps(plan, &target.install).await?;
 
     // A scenario that is written in Rust has no steps in its plan, so assume that it may delete the etcd cluster.
-    let may_delete_cluster =
-        plan.steps.is_empty() || plan.steps.iter().any(|step| matches!(step.step, Step::Cluster(_)));
+    let may_delete_cluster = plan.steps.is_empty()
+        || plan.steps.iter().any(|step| matches!(step.step, Step::Cluster(ClusterAction::Delete)));
     if may_delete_cluster {
         let uids = leftovers::current_uids(&cluster.api).await?;
         lab.uids_before_create.get_or_init(|| uids);
@@ -72,7 +79,10 @@ async fn run_step(lab: &KubernetesBackend, step: &InstallStep, source: &Source) 
         InstallStep::Kustomize(_) => unreachable!("the loader converts every kustomization to `Loaded`"),
         InstallStep::Helm(chart) => programs.helm_install(chart, fill(lab, chart.values.clone(), None).await?).await?,
         InstallStep::HelmUninstall(release) => programs.helm_uninstall(release).await?,
-        InstallStep::Wait(wanted) => await_object(kube, wanted).await?,
+        InstallStep::Wait(wanted) => {
+            await_object(kube, &ObjectWait { name: fill(lab, wanted.name.clone(), None).await?, ..wanted.clone() })
+                .await?;
+        }
         InstallStep::Run(words) => programs.run(&fill(lab, words.clone(), None).await?, source).await?,
     }
     Ok(())
@@ -99,6 +109,25 @@ impl TargetControl for KubernetesBackend {
 
     fn client_service(&self) -> Option<&LiveService> {
         self.client_service.as_ref()
+    }
+
+    async fn object_store(&self) -> Result<&ObjectStore> {
+        self.object_store.get_or_try_init(|| object_store::start(self)).await.context("cannot start the S3 store")
+    }
+
+    async fn count_backup(&self) {
+        let mut values = self.values.lock().await;
+        let number = values.entry("backup.number".to_owned()).or_default();
+        *number = (number.parse().unwrap_or(0_u32) + 1).to_string();
+    }
+
+    async fn delete_claims(&self) -> Result<()> {
+        volumes::delete_claims(&self.cluster.api).await
+    }
+
+    async fn host_folders(&self, plan: &Plan) -> Result<BTreeSet<String>> {
+        let target = plan.target_definition().context("there is no target")?;
+        volumes::host_folders(&self.cluster.api, &target.members).await
     }
 
     fn time_since_create(&self) -> Duration {

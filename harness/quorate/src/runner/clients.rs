@@ -5,12 +5,18 @@ use super::cluster::Cluster;
 use crate::workload::{Gate, StoppedWorkload, Workload, workload_of};
 use quorate_lab::Recorder;
 use std::sync::Arc;
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
 
 #[derive(Default)]
 pub(super) struct Clients {
     /// Holds the workload back during a snapshot or a restore.
     pub gate: Arc<Gate>,
     pub scripted: ScriptedState,
+    /// Finds out whether a cluster that was created again has its old data.
+    pub first_reader: JoinSet<()>,
+    /// Keeps the gate closed to changes from one step to a later one.
+    gate_holder: JoinSet<()>,
     /// `None` unless the workload is running.
     workload: Option<Workload>,
 }
@@ -33,8 +39,28 @@ impl Clients {
         self.workload.insert(workload).warm_up().await;
     }
 
+    /// Keeps the workload from changing the store, until [`Self::release_changes`] or the end of the workload.
+    pub async fn hold_changes(&mut self) {
+        self.release_changes().await;
+        let gate = self.gate.clone();
+        let (is_holding, held) = oneshot::channel();
+        self.gate_holder.spawn(async move {
+            let hold = async {
+                let _ = is_holding.send(());
+                std::future::pending().await
+            };
+            gate.hold_changes_during(hold).await
+        });
+        let _ = held.await;
+    }
+
+    pub async fn release_changes(&mut self) {
+        self.gate_holder.shutdown().await;
+    }
+
     /// Returns `None` if no workload was running.
     pub async fn stop_workload(&mut self) -> Option<StoppedWorkload> {
+        self.release_changes().await;
         Some(self.workload.take()?.stop().await)
     }
 

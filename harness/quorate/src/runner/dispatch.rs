@@ -6,12 +6,13 @@ use super::conditions::{self, Inputs};
 use super::final_check::FinalCheck;
 use super::selection::leader_or_any_member;
 use super::step_runner::StepRunner;
-use super::steps::{self, members as member_steps, target as target_steps};
+use super::steps::{self, members as member_steps, target as target_steps, whole_cluster};
 use quorate_lab::faults::{
     Targets, certificate, corefile::ChangeCorefile, damage::DamageData, dns_fault, drain, drain::Drain,
-    fill_disk::FillDisk, kill::Kill, node_packets::DropNodePackets, node_power::StopNodes, packets::DropPackets,
-    pause::Pause, restart, shaping::ShapeTraffic, snapshot, stall_disk::StallDisk, stop::Stop, taint::TaintNodes,
-    unpublish::Unpublish, withdraw::Withdraw,
+    fill_disk::FillDisk, kill::Kill, lose_node::LoseNodes, node_packets::DropNodePackets, node_power::StopNodes,
+    object_store::BreakStore, packets::DropPackets, pause::Pause, restart, restart_all::RestartAll,
+    shaping::ShapeTraffic, snapshot, stall_disk::StallDisk, stop::Stop, taint::TaintNodes, unpublish::Unpublish,
+    withdraw::Withdraw,
 };
 use quorate_lab::{Member, StepError};
 use quorate_spec::{Capability, ClusterAction, Heal, Issue, Route, Shutdown, Step};
@@ -29,6 +30,17 @@ pub(super) async fn perform(
     let lab = cluster.lab;
     let backend = lab.backend();
     let targets = || Targets::new(members);
+    if matches!(
+        step,
+        Step::Snapshot(_) | Step::Restore(_) | Step::Cluster(ClusterAction::Recreate | ClusterAction::Restore)
+    ) {
+        // These steps close the gate themselves.
+        clients.release_changes().await;
+    }
+    if matches!(step, Step::Restore(_) | Step::Cluster(ClusterAction::Recreate | ClusterAction::Restore)) {
+        // An empty cluster after this step says nothing about an earlier `cluster: recreate`.
+        clients.first_reader.shutdown().await;
+    }
     match step {
         Step::Kill(_) => faults.run(backend, Kill::members(targets()?)).await?,
         Step::KillProcess(_) => faults.run(backend, Kill::processes(targets()?)).await?,
@@ -56,6 +68,7 @@ pub(super) async fn perform(
         Step::RestartNode(_) => faults.run(backend, StopNodes::and_start(targets()?, Shutdown::Graceful)?).await?,
         Step::PowerCut(_) => faults.run(backend, StopNodes::and_start(targets()?, Shutdown::PowerCut)?).await?,
         Step::StopNode(_) => faults.run(backend, StopNodes::until_healed(targets()?)?).await?,
+        Step::LoseNode(_) => faults.run(backend, LoseNodes::new(targets()?)?).await?,
         Step::CutNode(_) => faults.run(backend, DropNodePackets::cut(targets()?)?).await?,
         Step::RollNodes(how) => drain::roll_nodes(backend, faults, *how).await?,
         Step::Drain(choice) => {
@@ -108,6 +121,38 @@ pub(super) async fn perform(
             target_steps::run_install_steps(cluster, faults, &definition.delete).await?;
         }
 
+        Step::Cluster(ClusterAction::Restart) => {
+            faults.run(backend, RestartAll::new(Targets::new(&cluster.members())?)).await?;
+        }
+        Step::Cluster(ClusterAction::Stop) => {
+            whole_cluster::remove_members(cluster, faults, &target.definition()?.stop).await?;
+        }
+        Step::Cluster(ClusterAction::Start) => {
+            target_steps::run_install_steps(cluster, faults, &target.definition()?.start).await?;
+        }
+        Step::Cluster(ClusterAction::Recreate) => {
+            let leader = selection.leader(cluster).await?;
+            Box::pin(whole_cluster::recreate(cluster, faults, clients, &target.definition()?, &leader)).await?;
+        }
+        Step::Cluster(ClusterAction::Destroy) => {
+            Box::pin(whole_cluster::destroy(cluster, faults, clients, &target.definition()?)).await?;
+        }
+        Step::Cluster(ClusterAction::Restore) => {
+            Box::pin(whole_cluster::restore(cluster, faults, clients, &target.definition()?)).await?;
+        }
+        Step::KillJoiner(kill) => {
+            Box::pin(target_steps::kill_joiner(cluster, faults, selection, target.size, kill.within.0)).await?;
+        }
+        Step::S3Backup(backup) => {
+            let member = leader_or_any_member(cluster, clock.last_non_call_ended).await?;
+            Box::pin(whole_cluster::back_up(cluster, clients, &target.definition()?, &member, backup)).await?;
+        }
+        Step::ObjectStore(fault) => faults.run(backend, BreakStore(*fault)).await?,
+
+        Step::Overwrite(overwrite) => {
+            let member = leader_or_any_member(cluster, clock.last_non_call_ended).await?;
+            Box::pin(steps::overwrite::run(cluster, &member, overwrite)).await?;
+        }
         Step::Put(put) => call(runner, Request::Put(&put.request), &put.route).await?,
         Step::Get(get) => call(runner, Request::Get(&get.request), &get.route).await?,
         Step::Del(del) => call(runner, Request::Delete(&del.request), &del.route).await?,

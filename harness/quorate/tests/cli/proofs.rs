@@ -19,7 +19,9 @@ fn steps_for(fault: FaultKindName) -> Steps {
         FaultKindName::KillPod => kind(&["kill-pod: coredns"]),
         FaultKindName::Stop => Steps { containers: &["stop: coredns"], kind: &["stop: coredns"] },
         FaultKindName::Pause => containers(&["pause: leader"]),
-        FaultKindName::Restart => Steps { containers: &["restart: leader"], kind: &["restart: leader"] },
+        FaultKindName::Restart => {
+            Steps { containers: &["restart: leader"], kind: &["restart: leader", "cluster: restart"] }
+        }
         FaultKindName::MoveLeader => containers(&["move-leader: follower"]),
         FaultKindName::Partition => containers(&["partition: leader"]),
         FaultKindName::PartitionClients => containers(&["partition: {members: leader, from: clients}"]),
@@ -48,6 +50,8 @@ fn steps_for(fault: FaultKindName) -> Steps {
         FaultKindName::Drain => kind(&["drain: leader"]),
         FaultKindName::Taint => kind(&["taint: {nodes: workers, key: proof}"]),
         FaultKindName::Withdraw => kind(&["withdraw: {apiVersion: v1, kind: Service, metadata: {name: etcd}}"]),
+        FaultKindName::LoseNode => kind(&["lose-node: leader"]),
+        FaultKindName::ObjectStore => kind(&["object-store: down", "object-store: full", "object-store: hung"]),
         FaultKindName::Unknown => unreachable!("no step makes a fault of an unknown kind"),
     }
 }

@@ -3,5 +3,7 @@
 
 pub(super) mod exec;
 pub(super) mod members;
+pub(super) mod overwrite;
 pub(super) mod snapshot;
 pub(super) mod target;
+pub(super) mod whole_cluster;

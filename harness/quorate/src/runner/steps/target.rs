@@ -6,10 +6,11 @@ use crate::runner::cluster::Cluster;
 use crate::runner::selection::MemberSelection;
 use crate::runner::target_state::TargetState;
 use crate::workload::Gate;
-use anyhow::Context;
-use quorate_lab::faults::{certificate::rotate_secrets, kill::Kill, snapshot, stop::Stop};
-use quorate_lab::{Faults, Lab, StepError};
+use anyhow::{Context, anyhow};
+use quorate_lab::faults::{certificate::rotate_secrets, kill::Kill, kill_joiner::KillJoiner, snapshot, stop::Stop};
+use quorate_lab::{Faults, Lab, Member, StepError, wait};
 use quorate_spec::{InstallStep, OperatorFault, Release, Rotation};
+use std::time::Duration;
 
 pub(in crate::runner) async fn scale(
     cluster: &Cluster<'_>,
@@ -19,6 +20,31 @@ pub(in crate::runner) async fn scale(
 ) -> Result<(), StepError> {
     target.size = size;
     run_install_steps(cluster, faults, &target.definition()?.scale).await
+}
+
+/// Waits for a pod that runs none of the cluster's voters, and kills its etcd while that joins.
+pub(in crate::runner) async fn kill_joiner(
+    cluster: &Cluster<'_>,
+    faults: &mut Faults,
+    selection: &mut MemberSelection,
+    requested_size: usize,
+    within: Duration,
+) -> Result<(), StepError> {
+    let leader = selection.leader(cluster).await?;
+    let find_joiner = || async {
+        let membership = cluster.monitor.membership();
+        let voters = membership.iter().filter(|peer| !peer.learner && !peer.name.is_empty());
+        let joined: Vec<String> =
+            voters.map(|peer| cluster.monitor.pod_name_of(peer.id).unwrap_or_else(|| peer.name.clone())).collect();
+        let is_joiner = |member: &Member| member.node.is_some() && !joined.contains(&member.name);
+        cluster.members().into_iter().find(is_joiner).context("no such pod")
+    };
+    let voters_at_first = cluster.monitor.voters();
+    match wait::within("a new member", within, find_joiner).await {
+        Ok(joiner) => faults.run(cluster.lab.backend(), KillJoiner::new(joiner, leader)).await,
+        Err(_) if voters_at_first >= requested_size => Err(anyhow!("every member had joined before this step").into()),
+        Err(last) => Err(StepError::late("target", format!("a new member's pod on a node within {within:?}"), &last)),
+    }
 }
 
 pub(in crate::runner) async fn install_release(
@@ -115,7 +141,7 @@ pub(in crate::runner) async fn run_install_steps(
 }
 
 /// Reports a failure under the check `target`. An error of the lab is left as it is.
-fn as_target_failure(error: StepError) -> StepError {
+pub(super) fn as_target_failure(error: StepError) -> StepError {
     match error {
         StepError::Failed { expected, saw, timed, .. } => StepError::Failed { check: "target", expected, saw, timed },
         StepError::Broke(_) => error,
