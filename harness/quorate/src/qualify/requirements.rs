@@ -5,7 +5,7 @@ use quorate_spec::{Loader, Plan, Problem, Requirement, Source, Target};
 /// Each requirement is the file in this folder that is named after its ID.
 const FOLDER: &str = "scenarios/conformance/";
 
-pub(crate) const PROFILES: [&str; 3] = [quorate_spec::CORE, "tls", "lifecycle"];
+pub(crate) const PROFILES: [&str; 4] = [quorate_spec::CORE, "tls", "lifecycle", "recovery"];
 
 pub(super) fn requirement_of(plan: &Plan) -> &Requirement {
     plan.scenario.requirement.as_ref().expect("every scenario under `conformance` is a requirement")
