@@ -64,6 +64,48 @@ fn a_healthy_cluster_has_no_cause_and_wrong_credentials_are_explained() {
     assert_eq!(causes(&other_ca.assert_exit(1, &[]).stdout), ["untrusted-ca later"]);
 }
 
+/// Returns a scenario with authentication on, which adds the user `admin` and then runs `last_step`.
+fn scenario_with_login(last_step: &str) -> String {
+    let etcdctl = |words: &str| {
+        format!(
+            r#"exec: {{image: etcd, command: [etcdctl, "--endpoints=$(endpoints)", "--user=$(etcd.login)", {words}]}}"#
+        )
+    };
+    let add_user = etcdctl(r#"user, add, "admin:CANARY-right""#);
+    let grant_role = etcdctl("user, grant-role, admin, root");
+    format!("etcd: {{auth: password, version: 3.5.30}}\nsteps: [{add_user}, {grant_role}, {last_step}]")
+}
+
+#[test]
+fn a_cluster_with_authentication_is_unchecked_without_the_right_login_and_no_password_is_printed() {
+    let flags = [
+        "--user admin:CANARY-right",
+        "--json",
+        "--json --user admin:CANARY-wrong",
+        "--user admin:CANARY-wrong",
+        "--user CANARY-alone",
+    ];
+    let diagnoses = diagnose(&scenario_with_login("put: {key: a, value: b}"), "http", flags);
+    for finished in &diagnoses {
+        assert!(!finished.output.contains("CANARY"), "{}", finished.output);
+    }
+    let [right, anonymous, wrong, wrong_on_terminal, malformed] = diagnoses;
+    right.assert_exit(0, &["it has a quorum", "3.5.30", "no fault"]);
+    assert_eq!(causes(&anonymous.assert_exit(3, &["it needs a login; give one with `--user`"]).stdout), [""; 0]);
+    assert_eq!(causes(&wrong.assert_exit(3, &["it rejected the user name or password"]).stdout), [""; 0]);
+    wrong_on_terminal.assert_exit(3, &["its quorum is unchecked"]);
+    malformed.assert_exit(2, &["needs a name, a colon and a password"]);
+}
+
+#[test]
+#[ignore = "slow: waits for logins that cannot succeed"]
+fn a_lost_quorum_is_found_with_authentication_on() {
+    let flags = ["--json", "--json --user admin:CANARY-right"];
+    for finished in diagnose(&scenario_with_login("pause: followers"), "http", flags) {
+        assert_eq!(causes(&finished.assert_exit(1, &[]).stdout), ["no-quorum now"]);
+    }
+}
+
 #[test]
 #[ignore = "slow: runs five labs"]
 fn problems_with_data_quota_and_membership_are_named() {

@@ -1,15 +1,19 @@
 //! Rules about the DNS records that members need when they next connect to each other.
 
 use super::{Evidence, Found, LiveMember, When, found};
-use crate::causes::dns::{self, is_silent, is_unlisted, probes};
+use crate::causes::dns::{self, is_silent, is_unlisted};
 
 pub(super) fn corefile_not_loaded(evidence: &Evidence) -> Found {
     if evidence.live.stale_dns.is_empty() {
         return None;
     }
     let pods = evidence.live.stale_dns.join("; ");
-    let missing_zone =
-        if is_unlisted(evidence, "in-addr.arpa") { " The stored Corefile does not list `in-addr.arpa`." } else { "" };
+    let zone = if evidence.dns.iter().any(|probe| probe.kind == "AAAA") { "ip6.arpa" } else { "in-addr.arpa" };
+    let missing_zone = if is_unlisted(evidence, zone) {
+        format!(" The stored Corefile does not list `{zone}`.")
+    } else {
+        String::new()
+    };
     found(
         When::Later,
         format!(
@@ -38,11 +42,12 @@ pub(super) fn unready_not_published(evidence: &Evidence) -> Found {
 }
 
 pub(super) fn member_unresolved(evidence: &Evidence) -> Found {
+    let forward_lookups = || evidence.dns.iter().filter(|probe| matches!(probe.kind.as_str(), "A" | "AAAA"));
     // Other rules report two cases: a name is missing because its pod is not ready, or the DNS server never answers.
-    if dns::unready_not_published(evidence).is_some() || probes(evidence, "A").all(is_silent) {
+    if dns::unready_not_published(evidence).is_some() || forward_lookups().all(is_silent) {
         return None;
     }
-    let seen = probes(evidence, "A").find_map(|probe| {
+    let seen = forward_lookups().find_map(|probe| {
         let member = evidence.live.members.iter().find(|member| Some(&member.name) == probe.member.as_ref())?;
         let address = member.address.as_ref()?;
         let answer = if probe.answers.is_empty() {

@@ -3,10 +3,11 @@
 //! Each member becomes a StatefulSet of its own, so that each can have its own node and certificates. A member is
 //! identified by its index: member 0 becomes the StatefulSet `member-a`, with the pod `member-a-0`.
 
-use crate::diagnose::observations::{KubernetesCluster, MemberPod};
+use crate::diagnose::observations::{ClientService, KubernetesCluster, MemberPod};
 use crate::record::Ports;
 use quorate_judge::causes::{Evidence, Listener, LiveMember, covers};
-use quorate_spec::Port;
+use quorate_judge::corefile::cluster_domain;
+use quorate_spec::{DOMAIN, Port};
 use serde_json::{Value, json};
 
 pub(super) const MAX_MEMBERS: usize = 7;
@@ -31,14 +32,6 @@ pub(super) fn stateful_set_name(index: usize) -> String {
 
 pub(super) fn pod_name(index: usize) -> String {
     format!("{}-0", stateful_set_name(index))
-}
-
-/// The copy always uses etcd's default ports.
-pub(super) fn port_number(port: Port) -> u16 {
-    match port {
-        Port::Client => Ports::DEFAULT.client,
-        Port::Peer => Ports::DEFAULT.peer,
-    }
 }
 
 impl<'a> LabCopy<'a> {
@@ -72,7 +65,34 @@ impl<'a> LabCopy<'a> {
         let is_https =
             |listener: &Listener| listener.urls.first().map_or(listener.certificate.is_some(), |url| url.tls);
         let scheme = if self.listener(index, port).is_some_and(is_https) { "https" } else { "http" };
-        format!("{scheme}://{}:{}", self.host(index, port), port_number(port))
+        format!("{scheme}://{}:{}", self.host(index, port), self.port_number(port))
+    }
+
+    /// Every member of the copy uses the ports of the first original member.
+    pub fn port_number(&self, port: Port) -> u16 {
+        let settings = &self.members[0].pod.settings;
+        match port {
+            Port::Client => settings.client.number.unwrap_or(Ports::DEFAULT.client),
+            Port::Peer => settings.peer.number.unwrap_or(Ports::DEFAULT.peer),
+        }
+    }
+
+    /// Returns the Service that leads to all members, and the lab's form of the host that its clients verify. Returns
+    /// `None` if the members' certificates lack the Service's name, because clients cannot be using such a Service.
+    pub fn client_service(&self) -> Option<(&'a ClientService, String)> {
+        let first: &'a MemberPod = self.members[0].pod;
+        let service = first.settings.client_service.as_ref()?;
+        let is_shared = self.members.iter().all(|member| member.pod.settings.client_service.as_ref() == Some(service));
+        if !is_shared || service.name == self.service {
+            return None;
+        }
+        let listeners = (0..self.members.len()).filter_map(|index| self.listener(index, Port::Client));
+        let certificates: Vec<_> = listeners.filter_map(|listener| listener.certificate.as_ref()).collect();
+        let domain = self.evidence.corefile.as_deref().and_then(cluster_domain).unwrap_or(DOMAIN);
+        let short = format!("{}.{}.svc", service.name, self.namespace);
+        let hosts = [short.clone(), format!("{short}.{domain}"), service.name.clone()];
+        let host = hosts.iter().find(|host| certificates.iter().all(|certificate| covers(certificate, host)))?;
+        Some((service, self.translate(host)))
     }
 
     /// Returns the `certificate` step that issues a copy of the port's certificate, with the same defects.

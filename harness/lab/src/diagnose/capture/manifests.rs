@@ -1,18 +1,19 @@
 //! The Kubernetes objects and the kind config of a live cluster's copy.
 
-use super::lab_copy::{LabCopy, pod_name, port_number, stateful_set_name};
-use crate::diagnose::observations::ZONE_LABEL;
+use super::lab_copy::{LabCopy, pod_name, stateful_set_name};
+use crate::diagnose::observations::{ClientService, ZONE_LABEL};
 use quorate_judge::causes::{Budget, Listener};
 use quorate_spec::Port;
 use serde_json::{Value, json};
 
-const METRICS_PORT: u16 = 2381;
+const USUAL_METRICS_PORT: u16 = 2381;
 /// The number of workers in the default kind config.
 const DEFAULT_WORKERS: usize = 3;
 
-/// Returns the headless Service, the PodDisruptionBudgets and a StatefulSet for each member.
+/// Returns the Services, the PodDisruptionBudgets and a StatefulSet for each member.
 pub(super) fn objects(copy: &LabCopy) -> Vec<Value> {
     let mut objects = vec![headless_service(copy)];
+    objects.extend(copy.client_service().map(|(original, _)| client_service(copy, original)));
     let budgets = copy.evidence.live.budgets.iter().flatten().filter(|budget| budget.selected_members > 0);
     objects.extend(budgets.map(|budget| disruption_budget(copy, budget)));
     objects.extend((0..copy.members.len()).map(|index| stateful_set(copy, index)));
@@ -29,11 +30,33 @@ fn headless_service(copy: &LabCopy) -> Value {
             "publishNotReadyAddresses": copy.evidence.live.ready_only_service.is_none(),
             "selector": {"app": "etcd"},
             "ports": [
-                {"name": "client", "port": port_number(Port::Client)},
-                {"name": "peer", "port": port_number(Port::Peer)},
+                {"name": "client", "port": copy.port_number(Port::Client)},
+                {"name": "peer", "port": copy.port_number(Port::Peer)},
             ],
         },
     })
+}
+
+fn client_service(copy: &LabCopy, original: &ClientService) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": {"name": original.name},
+        "spec": {
+            "publishNotReadyAddresses": original.publishes_unready_pods,
+            "selector": {"app": "etcd"},
+            "ports": [{"name": "client", "port": original.port, "targetPort": copy.port_number(Port::Client)}],
+        },
+    })
+}
+
+fn metrics_port(copy: &LabCopy) -> u16 {
+    let taken = [Port::Client, Port::Peer].map(|port| copy.port_number(port));
+    let mut number = USUAL_METRICS_PORT;
+    while taken.contains(&number) {
+        number += 1;
+    }
+    number
 }
 
 fn disruption_budget(copy: &LabCopy, original: &Budget) -> Value {
@@ -76,7 +99,8 @@ fn stateful_set(copy: &LabCopy, index: usize) -> Value {
         json!({"name": "etcd", "image": "$(image.etcd)", "command": command(copy, index), "volumeMounts": mounts});
     if let Some(needs_quorum) = original.readiness_needs_quorum {
         let path = if needs_quorum { "/health" } else { "/metrics" };
-        container["readinessProbe"] = json!({"httpGet": {"path": path, "port": METRICS_PORT}, "periodSeconds": 1});
+        container["readinessProbe"] =
+            json!({"httpGet": {"path": path, "port": metrics_port(copy)}, "periodSeconds": 1});
     }
     // Members that shared a node get the same `place` label. They attract each other, and repel all other members.
     let place = stateful_set_name(copy.first_on_same_node(index));
@@ -113,7 +137,7 @@ fn affinity(operator: &str, place: &str) -> Value {
     json!({"requiredDuringSchedulingIgnoredDuringExecution": [term]})
 }
 
-fn tls_listener<'a>(copy: &LabCopy<'a>, index: usize, port: Port) -> Option<&'a Listener> {
+pub(super) fn tls_listener<'a>(copy: &LabCopy<'a>, index: usize, port: Port) -> Option<&'a Listener> {
     copy.listener(index, port).filter(|listener| listener.certificate.is_some())
 }
 
@@ -125,13 +149,13 @@ fn command(copy: &LabCopy, index: usize) -> Vec<String> {
         "/usr/local/bin/etcd".to_owned(),
         format!("--name={}", pod_name(index)),
         "--data-dir=/var/etcd/data".to_owned(),
-        format!("--listen-metrics-urls=http://0.0.0.0:{METRICS_PORT}"),
+        format!("--listen-metrics-urls=http://0.0.0.0:{}", metrics_port(copy)),
         format!("--initial-cluster={}", initial_cluster.join(",")),
         format!("--initial-advertise-peer-urls={}", copy.url(index, Port::Peer)),
         format!("--advertise-client-urls={}", copy.url(index, Port::Client)),
     ];
     for port in [Port::Client, Port::Peer] {
-        command.extend(port_flags(port, tls_listener(copy, index, port)));
+        command.extend(port_flags(port, copy.port_number(port), tls_listener(copy, index, port)));
     }
     let tuning_flags = &copy.members[index].pod.settings.tuning_flags;
     command.extend(tuning_flags.iter().map(|(flag, value)| format!("--{flag}={value}")));
@@ -139,9 +163,9 @@ fn command(copy: &LabCopy, index: usize) -> Vec<String> {
 }
 
 /// Returns etcd's flags for one port. `tls` describes that port in the live cluster, or is `None` if it had no TLS.
-fn port_flags(port: Port, tls: Option<&Listener>) -> Vec<String> {
+fn port_flags(port: Port, number: u16, tls: Option<&Listener>) -> Vec<String> {
     let scheme = if tls.is_some() { "https" } else { "http" };
-    let mut flags = vec![format!("--listen-{port}-urls={scheme}://0.0.0.0:{}", port_number(port))];
+    let mut flags = vec![format!("--listen-{port}-urls={scheme}://0.0.0.0:{number}")];
     let Some(listener) = tls else { return flags };
     let prefix = match port {
         Port::Client => "--",

@@ -10,12 +10,13 @@ mod manifests;
 use super::evidence::evidence;
 use super::observations::{Observations, ObservedCluster};
 use crate::images::Component;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use lab_copy::{LabCopy, MAX_MEMBERS};
 use quorate_judge::corefile::cluster_domain;
 use quorate_spec::{DOMAIN, Port, Version, secrets};
 use serde_json::{Value, json};
 
+const PORTS: [Port; 2] = [Port::Client, Port::Peer];
 const SCENARIO_COMMENT: &str =
     "A copy of a live cluster's configuration. It fails if a diagnosis finds a fault. Add your own faults at the end.";
 const TARGET_COMMENT: &str = "A StatefulSet for each member of a live cluster, with its flags, storage and placement.";
@@ -49,11 +50,13 @@ impl Capture {
         );
         let evidence = evidence(observations);
         let copy = LabCopy::new(cluster, &evidence);
-        let client_port =
-            copy.listener(0, Port::Client).context("no member answers, so the ports and certificates are not known")?;
-        let tls = match &client_port.certificate {
+        ensure!(
+            copy.listener(0, Port::Client).is_some(),
+            "no member answers, so the ports and certificates are not known"
+        );
+        let tls = match PORTS.into_iter().find_map(|port| manifests::tls_listener(&copy, 0, port)) {
             None => "none",
-            Some(_) if client_port.requires_client_certificate => "mutual",
+            Some(listener) if listener.requires_client_certificate => "mutual",
             Some(_) => "server",
         };
         let kind_config = manifests::kind_config(&copy);
@@ -112,10 +115,19 @@ fn scenario(copy: &LabCopy, tls: &str, has_kind_config: bool, options: &CaptureO
 fn target(copy: &LabCopy, tls: &str) -> Result<String> {
     let host_pattern = copy.host(0, Port::Client).replacen(&lab_copy::pod_name(0), "$(pod)", 1);
     let apply_steps = manifests::objects(copy).into_iter().map(|object| json!({"apply": object}));
+    let ports = json!({"client": copy.port_number(Port::Client), "peer": copy.port_number(Port::Peer)});
+    let mut members = json!({"labels": {"app": "etcd"}, "service": copy.service, "host": host_pattern, "ports": ports});
+    if tls != "none" {
+        let tls_ports = PORTS.into_iter().filter(|port| manifests::tls_listener(copy, 0, *port).is_some());
+        members["tls-ports"] = tls_ports.map(|port| port.to_string()).collect();
+    }
+    let client_service =
+        copy.client_service().map(|(service, host)| json!({"name": service.name, "port": service.port, "host": host}));
     let fields = [
         ("name", json!("captured")),
         ("tls", json!({tls: {}})),
-        ("members", json!({"labels": {"app": "etcd"}, "service": copy.service, "host": host_pattern})),
+        ("members", members),
+        ("client-service", client_service.unwrap_or_default()),
         ("client", if tls == "none" { Value::Null } else { client_secret() }),
         ("create", apply_steps.collect()),
     ];

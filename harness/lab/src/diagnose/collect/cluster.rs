@@ -74,11 +74,15 @@ pub(super) async fn observe(
 ) -> Observations {
     let collected_at = Timestamp::now();
     let member_list = MemberProbe::newest_member_list(probed.iter().map(|pod| &pod.observed.probe)).to_vec();
+    // A member that has a leader, but refuses the member list, leaves it unknown whether an exited pod is a member.
+    let hides_member_list = |probe: &MemberProbe| probe.login_failure.is_some() && probe.has_leader != Some(false);
+    let list_is_hidden = member_list.is_empty() && probed.iter().any(|pod| hides_member_list(&pod.observed.probe));
     let mut cluster = KubernetesCluster { name, namespace, members: Vec::new() };
     let mut pods = Vec::new();
     let mut voters = Vec::new();
     for ProbedPod { pod, observed, voter } in probed {
-        if !was_replaced(&observed, &member_list) {
+        let may_be_replaced = list_is_hidden && observed.status.pod.state == PodState::Exited;
+        if !may_be_replaced && !was_replaced(&observed, &member_list) {
             cluster.members.push(observed);
             pods.push(pod);
             voters.push(voter);

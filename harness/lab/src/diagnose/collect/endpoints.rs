@@ -1,7 +1,8 @@
 //! Collects observations of an etcd outside Kubernetes. It connects only to the hosts that the user names.
 
 use super::client_port::{ClientPort, ProbedPort};
-use super::time_limits::Deadline;
+use super::login::{KnownLogin, MemberLogin, Recipient};
+use super::time_limits::{Deadline, OUT_OF_TIME};
 use super::{handshake, reads};
 use crate::diagnose::observations::{
     Certificates, EndpointCluster, Handshake, Observations, ObservedCluster, ProbeFailure, ProbedEndpoint, Url,
@@ -16,13 +17,13 @@ use rustls::pki_types::{CertificateDer, pem::PemObject};
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
 
 const RESOLVE_LIMIT: Duration = Duration::from_secs(2);
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// The connection flags that `diagnose` shares with etcdctl.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Endpoints {
     /// `--endpoints`.
     pub urls: Vec<String>,
@@ -32,6 +33,8 @@ pub struct Endpoints {
     pub identity: Option<(PathBuf, PathBuf)>,
     /// `--insecure-skip-tls-verify`.
     pub unverified: bool,
+    /// `--user`.
+    pub login: Option<KnownLogin>,
 }
 
 /// The contents of the user's TLS files.
@@ -43,11 +46,16 @@ pub(super) struct TlsFiles {
 impl Endpoints {
     pub async fn collect(&self) -> Result<Observations> {
         let deadline = Deadline::for_collection(Instant::now());
-        let TlsFiles { ca, identity } = self.read_tls_files()?;
+        let tls_files = self.read_tls_files()?;
         let urls = self.parse_urls()?;
-        let probes = join_all(urls.iter().map(|url| probe_client_port(url, identity.as_slice()))).await;
+        let probe = async |url: &Url| {
+            let before_the_reads = deadline.0 - reads::BOTH_ROUNDS_LIMIT;
+            let probed = timeout_at(before_the_reads, self.probe_client_port(url, &tls_files)).await;
+            probed.unwrap_or_else(|_| (None, ProbedPort::failed(ProbeFailure::Blocked(OUT_OF_TIME.to_owned()))))
+        };
+        let probes = join_all(urls.iter().map(&probe)).await;
 
-        let mut cluster = EndpointCluster { endpoints: Vec::new(), ca, skip_tls_verify: self.unverified };
+        let mut cluster = EndpointCluster { endpoints: Vec::new(), ca: tls_files.ca, skip_tls_verify: self.unverified };
         let mut addresses = Vec::new();
         let mut voters = Vec::new();
         for (url, (address, port)) in urls.into_iter().zip(probes) {
@@ -56,12 +64,14 @@ impl Endpoints {
             voters.push(port.voter);
         }
         let with_addresses = cluster.endpoints.iter().zip(addresses);
-        let peer_ports =
-            join_all(with_addresses.map(|(endpoint, address)| probe_peer_port(&cluster, endpoint, address))).await;
+        let (peer_ports, all_reads) = tokio::join!(
+            join_all(with_addresses.map(|(endpoint, address)| probe_peer_port(&cluster, endpoint, address))),
+            reads::collect(&voters, deadline)
+        );
         for (endpoint, peer_port) in cluster.endpoints.iter_mut().zip(peer_ports) {
             endpoint.peer_port = peer_port;
         }
-        for (endpoint, reads) in cluster.endpoints.iter_mut().zip(reads::collect(&voters, deadline).await) {
+        for (endpoint, reads) in cluster.endpoints.iter_mut().zip(all_reads) {
             endpoint.probe.reads = reads;
         }
         Ok(Observations::new(Timestamp::now(), ObservedCluster::Endpoints(cluster)))
@@ -98,6 +108,30 @@ impl Endpoints {
         }
         Ok(urls)
     }
+
+    /// Returns the address that was probed, and the result. A name such as `localhost` has several addresses, and etcd
+    /// may listen on only one of them, so an address that answers is preferred.
+    async fn probe_client_port(&self, url: &Url, tls_files: &TlsFiles) -> (Option<IpAddr>, ProbedPort) {
+        let login: MemberLogin = Ok(self.login.clone());
+        let probe = async |address: SocketAddr| {
+            let dialer = Dialer::direct(address.ip());
+            let recipient = Recipient {
+                allows_plain_text: !url.tls,
+                allows_any_certificate: self.unverified,
+                ca: tls_files.ca.clone(),
+                hosts: vec![url.host.clone()],
+            };
+            let port = ClientPort { dialer: &dialer, address, host: &url.host, login: &login, recipient };
+            let probed = port.probe(tls_files.identity.as_slice()).await;
+            (Some(address.ip()), probed)
+        };
+        let mut results = join_all(resolve(url).await.into_iter().map(probe)).await;
+        if results.is_empty() {
+            return (None, ProbedPort::failed(ProbeFailure::Blocked(format!("{} does not resolve", url.host))));
+        }
+        let first_answer = results.iter().position(|(_, port)| port.probe.port_answered());
+        results.swap_remove(first_answer.unwrap_or(0))
+    }
 }
 
 fn read_pem(path: &Path) -> Result<String> {
@@ -112,22 +146,6 @@ async fn resolve(url: &Url) -> Vec<SocketAddr> {
     let mut addresses: Vec<SocketAddr> = addresses.collect();
     addresses.sort();
     addresses
-}
-
-/// Returns the address that was probed, and the result. A name such as `localhost` has several addresses, and etcd may
-/// listen on only one of them, so an address that answers is preferred.
-async fn probe_client_port(url: &Url, identities: &[Credentials]) -> (Option<IpAddr>, ProbedPort) {
-    let probe = async |address: SocketAddr| {
-        let dialer = Dialer::direct(address.ip());
-        let port = ClientPort { dialer: &dialer, address, host: &url.host }.probe(identities).await;
-        (Some(address.ip()), port)
-    };
-    let mut results = join_all(resolve(url).await.into_iter().map(probe)).await;
-    if results.is_empty() {
-        return (None, ProbedPort::failed(ProbeFailure::Blocked(format!("{} does not resolve", url.host))));
-    }
-    let first_answer = results.iter().position(|(_, port)| port.probe.port_answered());
-    results.swap_remove(first_answer.unwrap_or(0))
 }
 
 /// Probes the port of the member's peer URL, at the address of its endpoint. Returns `None` if either is not known.

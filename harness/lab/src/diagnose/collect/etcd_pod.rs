@@ -18,6 +18,8 @@ pub(super) struct EtcdPod {
     /// The container that runs etcd.
     pub container: Container,
     pub flags: Flags,
+    /// The target's `members.ports`, or etcd's default ports.
+    expected_ports: Ports,
 }
 
 impl EtcdPod {
@@ -29,6 +31,7 @@ impl EtcdPod {
             pod: pod.clone(),
             container: container.clone(),
             flags: Flags::read(pod, container),
+            expected_ports: members.map_or(Ports::DEFAULT, |members| members.ports),
         });
         match members {
             Some(members) if pods::is_member(pod, members, &pod.namespace()?) => {
@@ -52,8 +55,30 @@ impl EtcdPod {
             _ => has_etcd_image,
         };
         let mut ports = container.ports.iter().flatten();
-        let has_peer_port = ports.any(|port| port.container_port == i32::from(Ports::DEFAULT.peer));
+        let has_peer_port = ports.any(|port| port.container_port == i32::from(Ports::DEFAULT.peer))
+            || self.named_port(Port::Peer).is_some();
         has_server_flag || starts_etcd || (has_peer_port && container.name.contains("etcd"))
+    }
+
+    /// Returns the port number on which other pods reach the member. A configuration file or a script can hide the
+    /// listen URLs. The number then comes from the target, a named container port or an advertised URL.
+    pub fn port_number(&self, port: Port) -> u16 {
+        let (expected, default, advertise_flag) = match port {
+            Port::Client => (self.expected_ports.client, Ports::DEFAULT.client, "advertise-client-urls"),
+            Port::Peer => (self.expected_ports.peer, Ports::DEFAULT.peer, "initial-advertise-peer-urls"),
+        };
+        let from_target = (expected != default).then_some(expected);
+        let advertised = self.flags.urls(advertise_flag).first().map(|url| url.port);
+        let suggested = self.named_port(port).or(advertised).filter(|_| self.flags.may_be_incomplete);
+        self.flags.listen_port(port).or(from_target).or(suggested).unwrap_or(default)
+    }
+
+    /// Returns the number of the container port with a name such as `peer` or `etcd-peer`.
+    fn named_port(&self, port: Port) -> Option<u16> {
+        let wanted = port.to_string();
+        let mut ports = self.container.ports.iter().flatten();
+        let named = ports.find(|port| port.name.as_deref().is_some_and(|name| name.ends_with(wanted.as_str())))?;
+        named.container_port.try_into().ok()
     }
 
     pub fn name(&self) -> String {
@@ -111,11 +136,13 @@ impl EtcdPod {
             readiness_needs_quorum: self.readiness_needs_quorum(),
             storage: volumes::storage(self),
             client: PortSettings {
+                number: Some(self.port_number(Port::Client)),
                 advertised_urls: flags.urls("advertise-client-urls"),
                 listens_on_loopback: flags.listens_on_loopback(Port::Client),
                 uses_auto_tls: flags.is_on("auto-tls") && !flags.is_set("cert-file"),
             },
             peer: PortSettings {
+                number: Some(self.port_number(Port::Peer)),
                 advertised_urls: flags.urls("initial-advertise-peer-urls"),
                 listens_on_loopback: flags.listens_on_loopback(Port::Peer),
                 uses_auto_tls: flags.is_on("peer-auto-tls") && !flags.is_set("peer-cert-file"),
@@ -125,6 +152,7 @@ impl EtcdPod {
             skips_peer_address_check: flags.is_on("peer-skip-client-san-verification")
                 || flags.is_on("experimental-peer-skip-client-san-verification"),
             tuning_flags: flags.tuning(),
+            client_service: None,
         }
     }
 
@@ -132,7 +160,8 @@ impl EtcdPod {
         self.pod.spec.as_ref()?.subdomain.as_ref()
     }
 
-    fn dns_name(&self) -> Option<String> {
+    /// Returns `HOSTNAME.SUBDOMAIN.NAMESPACE`, if the pod has a subdomain.
+    pub fn dns_name(&self) -> Option<String> {
         Some(format!("{}.{}.{}", hostname(&self.pod), self.subdomain()?, self.pod.namespace()?))
     }
 
@@ -182,8 +211,8 @@ mod tests {
         });
         let pod = recognize(container).unwrap();
         assert_eq!(pod.flags.urls("listen-client-urls")[1].host, "db-0");
-        assert_eq!(pod.flags.port_number(Port::Client), 4001);
-        assert_eq!(pod.flags.port_number(Port::Peer), 2380);
+        assert_eq!(pod.port_number(Port::Client), 4001);
+        assert_eq!(pod.port_number(Port::Peer), 2380);
         let certificate = volumes::SecretKey { secret: "s".to_owned(), key: "k".to_owned() };
         assert_eq!(volumes::secret_keys(&pod, "cert-file"), [certificate]);
 
@@ -191,6 +220,20 @@ mod tests {
         assert!(!settings.client.listens_on_loopback && !settings.peer.listens_on_loopback);
         assert!(settings.peer.uses_auto_tls);
         assert_eq!(settings.storage, Storage::EmptyDir);
+    }
+
+    #[test]
+    fn ports_that_a_configuration_file_hides_come_from_the_target_the_container_or_an_advertised_url() {
+        let container = json!({
+            "name": "etcd",
+            "command": ["etcd", "--config-file=/etcd.yaml"],
+            "env": [{"name": "ETCD_INITIAL_ADVERTISE_PEER_URLS", "value": "http://db-0.db:7001"}],
+            "ports": [{"name": "etcd-client", "containerPort": 4001}],
+        });
+        let mut pod = recognize(container).unwrap();
+        assert_eq!([Port::Client, Port::Peer].map(|port| pod.port_number(port)), [4001, 7001]);
+        pod.expected_ports = Ports { client: 5001, ..Ports::DEFAULT };
+        assert_eq!([Port::Client, Port::Peer].map(|port| pod.port_number(port)), [5001, 7001]);
     }
 
     #[test]

@@ -1,7 +1,6 @@
 //! Reads etcd's flags from a container's command line, start script and environment variables.
 
 use crate::diagnose::observations::Url;
-use crate::record::Ports;
 use k8s_openapi::api::core::v1::{Container, EnvVar, Pod};
 use kube::ResourceExt;
 use quorate_spec::Port;
@@ -83,26 +82,22 @@ impl Flags {
         self.get(flag).unwrap_or_default().split(',').filter_map(Url::parse).collect()
     }
 
-    /// Returns the port number on which other pods reach the member.
-    pub fn port_number(&self, port: Port) -> u16 {
+    /// Returns the port number on which other pods reach the member, if a listen URL shows it.
+    pub fn listen_port(&self, port: Port) -> Option<u16> {
         let urls = self.listen_urls(port);
-        let default = match port {
-            Port::Client => Ports::DEFAULT.client,
-            Port::Peer => Ports::DEFAULT.peer,
-        };
-        urls.iter().find(|url| !is_loopback(url)).or(urls.first()).map_or(default, |url| url.port)
+        urls.iter().find(|url| !is_loopback(url)).or(urls.first()).map(|url| url.port)
     }
 
-    /// Returns true if the port of [`Self::port_number`] is known to be open on the pod's loopback address.
+    /// Returns true if the port of [`Self::listen_port`] is known to be open on the pod's loopback address.
     pub fn listens_on_loopback(&self, port: Port) -> bool {
         let urls = self.listen_urls(port);
         if urls.is_empty() {
             // etcd listens on localhost by default.
             return !self.may_be_incomplete;
         }
-        let number = self.port_number(port);
+        let number = self.listen_port(port);
         let includes_loopback = |url: &Url| is_loopback(url) || ["0.0.0.0", "::"].contains(&url.host.as_str());
-        urls.iter().any(|url| url.port == number && includes_loopback(url))
+        urls.iter().any(|url| Some(url.port) == number && includes_loopback(url))
     }
 
     /// Returns the flags that tune etcd, if their values are plain numbers or words.

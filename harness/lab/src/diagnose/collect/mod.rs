@@ -3,11 +3,14 @@
 mod client_port;
 mod cluster;
 mod coredns;
+mod credentials;
 mod endpoints;
 mod etcd_pod;
 mod flags;
 mod handshake;
+mod login;
 mod logs;
+mod metrics;
 mod namespace;
 mod objects;
 mod passwords;
@@ -18,4 +21,5 @@ mod time_limits;
 mod volumes;
 
 pub use endpoints::Endpoints;
+pub use login::KnownLogin;
 pub use namespace::{AccessMode, ClusterCollector};

@@ -3,18 +3,15 @@
 use super::coredns::CoreDnsObjects;
 use super::endpoints::Endpoints;
 use super::etcd_pod::EtcdPod;
+use super::login::MemberLogin;
 use super::objects::NamespaceObjects;
 use super::pod_probe::NamespaceContext;
 use super::time_limits::{Deadline, OptionalRequests, api_call};
-use super::volumes::{self, SecretKey};
-use super::{cluster, logs, passwords};
+use super::{cluster, credentials, logs, passwords};
 use crate::agents::relay::{self, RelayJob};
-use crate::diagnose::observations::{
-    Certificates, EmptyNamespace, Namespace, Observations, ObservedCluster, OperatorPod,
-};
+use crate::diagnose::observations::{EmptyNamespace, Namespace, Observations, ObservedCluster, OperatorPod};
 use crate::kubernetes::{Connection, pods};
 use crate::net::Dialer;
-use crate::net::pki::Credentials;
 use anyhow::{Context, Result};
 use futures::future::join_all;
 use ipnet::IpNet;
@@ -23,13 +20,11 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use quorate_judge::history::{PodState, Role};
-use quorate_spec::{ClientSecret, Target};
+use quorate_spec::Target;
 use std::collections::BTreeSet;
 use std::time::Duration;
 use tokio::time::{Instant, timeout};
 
-const TLS_FILE_FLAGS: [&str; 6] =
-    ["cert-file", "key-file", "trusted-ca-file", "peer-cert-file", "peer-key-file", "peer-trusted-ca-file"];
 const MAX_OPERATORS: usize = 10;
 /// The most pods that are searched for members in other namespaces.
 const MAX_PODS_ELSEWHERE: u32 = 2000;
@@ -53,7 +48,7 @@ pub struct ClusterCollector<'a> {
     namespace: &'a str,
     /// Without a target, members are recognized by their containers.
     target: Option<&'a Target>,
-    /// Only the TLS files among these flags are used.
+    /// Only the TLS files and the login among these flags are used.
     connection_flags: Endpoints,
     access: AccessMode,
     deadline: Deadline,
@@ -96,17 +91,23 @@ impl<'a> ClusterCollector<'a> {
         let operator_pods = all_pods.iter().filter(|pod| self.is_operator(pod));
         members.iter().map(|member| &member.pod).chain(operator_pods).for_each(passwords::remember);
 
+        let secret_names = credentials::secret_names(&members, self.target);
         let (objects, network) = tokio::join!(
-            NamespaceObjects::read(&self.client, self.namespace, &all_pods, self.secret_names(&members), &requests),
+            NamespaceObjects::read(&self.client, self.namespace, &all_pods, secret_names, &requests),
             self.open_pod_network(&members, &coredns, &requests)
         );
-        let client_ca = tls_files.ca.or_else(|| self.targets_ca(&objects));
+        let targets_client = self.target.and_then(|target| target.client.as_ref());
+        let client_ca = tls_files.ca.or_else(|| credentials::ca(&objects, targets_client?));
         let context = NamespaceContext {
             pod_api: self.pod_api(),
             may_forward_ports: !matches!(self.access, AccessMode::Dialer(_)),
             resolver: coredns.resolver(self.namespace, network.dialer.as_ref()),
             dialer: network.dialer,
-            identity: tls_files.identity.or_else(|| self.targets_identity(&objects)),
+            identity: tls_files.identity.or_else(|| credentials::identity(&objects, targets_client?)),
+            login: self.login(&objects),
+            client_ca: client_ca.clone(),
+            peer_ca: self.target.and_then(|target| credentials::ca(&objects, target.peer.as_ref()?)),
+            host_pattern: self.target.and_then(|target| target.members.host.clone()),
             objects,
             deadline: self.deadline,
         };
@@ -157,36 +158,12 @@ impl<'a> ClusterCollector<'a> {
         EtcdPod::recognize(pod, self.target.map(|target| &target.members))
     }
 
-    fn targets_secret(&self) -> Option<&ClientSecret> {
-        self.target?.client.as_ref()
-    }
-
-    /// Returns the names of the Secrets that hold the members' TLS files and the target's client credentials.
-    fn secret_names(&self, members: &[EtcdPod]) -> BTreeSet<String> {
-        let mut names = BTreeSet::new();
-        for member in members {
-            let keys = TLS_FILE_FLAGS.iter().flat_map(|flag| volumes::secret_keys(member, flag));
-            names.extend(keys.map(|key| key.secret));
+    /// Returns the user's login, or else the target's.
+    fn login(&self, objects: &NamespaceObjects) -> MemberLogin {
+        match (&self.connection_flags.login, self.target.and_then(|target| target.login.as_ref())) {
+            (None, Some(names)) => credentials::targets_login(objects, names),
+            (from_flags, _) => Ok(from_flags.clone()),
         }
-        names.extend(self.targets_secret().map(|client| client.secret.clone()));
-        names
-    }
-
-    fn value_in_targets_secret(&self, objects: &NamespaceObjects, key: &str) -> Option<String> {
-        let key = SecretKey { secret: self.targets_secret()?.secret.clone(), key: key.to_owned() };
-        objects.secret_value(&[key]).ok()?
-    }
-
-    fn targets_ca(&self, objects: &NamespaceObjects) -> Option<Certificates> {
-        let pem = self.value_in_targets_secret(objects, &self.targets_secret()?.ca)?;
-        Some(Certificates::from_pem(&pem))
-    }
-
-    fn targets_identity(&self, objects: &NamespaceObjects) -> Option<Credentials> {
-        let keys = self.targets_secret()?;
-        let certificate = self.value_in_targets_secret(objects, keys.certificate.as_ref()?)?;
-        let key = self.value_in_targets_secret(objects, keys.key.as_ref()?)?;
-        Some(Credentials { certificate, key })
     }
 
     /// Starts the relay, if one was asked for and there are members to reach.

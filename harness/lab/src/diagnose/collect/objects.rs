@@ -1,16 +1,19 @@
 //! Reads the Nodes, and the Services, PodDisruptionBudgets, events and Secrets of a namespace.
 
+use super::etcd_pod::EtcdPod;
 use super::time_limits::{OptionalRequests, api_call};
 use super::volumes::SecretKey;
-use crate::diagnose::observations::{DisruptionBudget, PodStatus, ZONE_LABEL};
+use crate::diagnose::observations::{ClientService, DisruptionBudget, PodStatus, ZONE_LABEL};
 use crate::kubernetes::{pods, remember_secret};
 use futures::future::join_all;
-use k8s_openapi::api::core::v1::{Event, Node, Pod, Secret, Service};
+use k8s_openapi::api::core::v1::{Event, Node, Pod, Secret, Service, ServicePort};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::api::ListParams;
 use kube::core::{Selector, SelectorExt};
 use kube::{Api, Client, ResourceExt};
 use quorate_judge::history::{PodState, Role};
+use quorate_spec::Port;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(super) struct NamespaceObjects {
@@ -94,6 +97,30 @@ impl NamespaceObjects {
             service.spec.as_ref().is_some_and(|spec| spec.publish_not_ready_addresses != Some(true))
         };
         self.services.iter().filter(is_ready_only).map(ResourceExt::name_any).collect()
+    }
+
+    /// Returns the first Service that is not headless, selects the pod, and leads to its client port.
+    pub fn client_service(&self, pod: &EtcdPod) -> Option<ClientService> {
+        let number = i32::from(pod.port_number(Port::Client));
+        let leads_to_client_port = |port: &&ServicePort| match &port.target_port {
+            Some(IntOrString::Int(target)) => *target == number,
+            Some(IntOrString::String(name)) => {
+                let mut ports = pod.container.ports.iter().flatten();
+                ports.any(|port| port.name.as_ref() == Some(name) && port.container_port == number)
+            }
+            None => port.port == number,
+        };
+        self.services.iter().find_map(|service| {
+            let spec = service.spec.as_ref().filter(|spec| spec.cluster_ip.as_deref() != Some("None"))?;
+            let selector = spec.selector.as_ref().filter(|selector| !selector.is_empty())?;
+            let selects_pod = selector.iter().all(|(key, value)| pod.pod.labels().get(key) == Some(value));
+            let port = spec.ports.iter().flatten().find(leads_to_client_port).filter(|_| selects_pod)?;
+            Some(ClientService {
+                name: service.name_any(),
+                port: port.port.try_into().ok()?,
+                publishes_unready_pods: spec.publish_not_ready_addresses == Some(true),
+            })
+        })
     }
 
     pub fn status_of(&self, pod: &Pod, role: Role) -> PodStatus {

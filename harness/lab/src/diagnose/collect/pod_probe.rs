@@ -2,12 +2,13 @@
 
 use super::client_port::{ClientPort, ProbedPort};
 use super::etcd_pod::EtcdPod;
+use super::login::{MemberLogin, Recipient};
 use super::objects::NamespaceObjects;
 use super::resolver::Resolver;
 use super::time_limits::{Deadline, OUT_OF_TIME};
-use super::{handshake, reads, volumes};
+use super::{credentials, handshake, reads, volumes};
 use crate::diagnose::observations::{
-    CaFile, Certificates, Handshake, MemberPod, MemberProbe, PodConnection, ProbeFailure, ZONE_LABEL,
+    CaFile, Certificates, Handshake, MemberPod, MemberProbe, PodConnection, PodSettings, ProbeFailure, ZONE_LABEL,
 };
 use crate::kubernetes::{PortForward, pods};
 use crate::net::Dialer;
@@ -31,6 +32,14 @@ pub(super) struct NamespaceContext {
     pub resolver: Option<Resolver>,
     /// The client certificate from the command line or from the target's Secret.
     pub identity: Option<Credentials>,
+    /// The login from the command line or from the target's Secret.
+    pub login: MemberLogin,
+    /// The CA from the command line or from the target's Secret.
+    pub client_ca: Option<Certificates>,
+    /// The CA from the target's `peer`.
+    pub peer_ca: Option<Certificates>,
+    /// The target's `members.host`.
+    pub host_pattern: Option<String>,
     pub deadline: Deadline,
 }
 
@@ -38,7 +47,7 @@ pub(super) struct ProbedPod {
     pub pod: EtcdPod,
     /// The reads, the DNS lookups and the log are added later, once the pod's cluster is known.
     pub observed: MemberPod,
-    /// An open connection for the linearizable reads. Only a voter that returned its status has one.
+    /// An open connection for the linearizable reads. A member that is known to be a learner has none.
     pub voter: Option<Client>,
 }
 
@@ -60,6 +69,7 @@ struct ProbedPorts {
 impl NamespaceContext {
     pub async fn probe(&self, pod: EtcdPod) -> ProbedPod {
         let identities = self.identities(&pod);
+        let login = self.login_for(&pod);
         let mut observed = self.describe(&pod);
         if identities.is_empty() {
             observed.key_error = self.file(&pod, "key-file").err();
@@ -69,7 +79,7 @@ impl NamespaceContext {
         }
 
         let before_the_reads = self.deadline.0 - reads::BOTH_ROUNDS_LIMIT;
-        let client_port = match timeout_at(before_the_reads, self.connect(&pod, &identities)).await {
+        let client_port = match timeout_at(before_the_reads, self.connect(&pod, &identities, &login)).await {
             Ok((client_port, connection)) => {
                 observed.connection = Some(connection);
                 client_port
@@ -79,7 +89,7 @@ impl NamespaceContext {
         observed.probe = client_port.probe;
         let mut probed = ProbedPod { pod, observed, voter: client_port.voter };
         // If the container is not reported as running, the pod's address may be out of date and belong to another pod.
-        if !probed.observed.is_reported_running() && !probed.observed.answered_as_itself() {
+        if !probed.observed.is_reported_running() && !probed.observed.may_have_answered() {
             probed.discard_answer();
         }
         probed
@@ -100,9 +110,9 @@ impl NamespaceContext {
             container_is_running: pod.is_running(),
             node_is_unready: node.is_some_and(|node| !pods::node_is_ready(node)),
             zone: node.and_then(|node| node.labels().get(ZONE_LABEL).cloned()),
-            settings: pod.settings(),
+            settings: PodSettings { client_service: self.objects.client_service(pod), ..pod.settings() },
             client_ca: self.ca_file(pod, "trusted-ca-file"),
-            peer_ca: self.ca_file(pod, "peer-trusted-ca-file"),
+            peer_ca: self.ca_file(pod, "peer-trusted-ca-file").map(|own| own.or_else(|| self.peer_ca.clone())),
             key_error: None,
             probe: MemberProbe::default(),
             connection: None,
@@ -111,20 +121,28 @@ impl NamespaceContext {
         }
     }
 
-    /// Probes the pod at its own address if possible, and through forwarded ports if the client port does not answer.
-    async fn connect(&self, pod: &EtcdPod, identities: &[Credentials]) -> (ProbedPort, PodConnection) {
+    /// Probes the pod at its own address if possible, and through forwarded ports if the client port does not answer
+    /// there, or cannot be sent the password there.
+    async fn connect(
+        &self,
+        pod: &EtcdPod,
+        identities: &[Credentials],
+        login: &MemberLogin,
+    ) -> (ProbedPort, PodConnection) {
         let probe_forwarded = async || {
             let dialer = PortForward::dialer(self.pod_api.clone(), &pod.name());
             // Port forwarding finds the pod by its name, so any address will do.
             let address = pod.address().unwrap_or(Ipv4Addr::LOCALHOST.into());
-            probe_ports(&dialer, pod, address, identities).await
+            // The API server vouches for the pod, and the connection does not cross the pod network.
+            let recipient = Recipient { allows_plain_text: true, allows_any_certificate: true, ..Recipient::default() };
+            probe_ports(&dialer, pod, address, identities, login, recipient).await
         };
         let Some((dialer, address)) = self.dialer.as_ref().zip(pod.address()) else {
             let ProbedPorts { client, peer } = probe_forwarded().await;
             return (client, PodConnection { forwarded: true, answers_only_on_loopback: false, peer_port: peer });
         };
-        let direct = probe_ports(dialer, pod, address, identities).await;
-        if self.may_forward_ports && !direct.client.probe.port_answered() {
+        let direct = probe_ports(dialer, pod, address, identities, login, self.recipient_at(pod, address)).await;
+        if self.may_forward_ports && (!direct.client.probe.port_answered() || direct.client.password_was_withheld) {
             let ProbedPorts { client, peer } = probe_forwarded().await;
             if client.probe.port_answered() {
                 let answers_only_on_loopback = matches!(direct.client.probe.failure, Some(ProbeFailure::Down(_)));
@@ -132,6 +150,36 @@ impl NamespaceContext {
             }
         }
         (direct.client, PodConnection { forwarded: false, answers_only_on_loopback: false, peer_port: direct.peer })
+    }
+
+    /// Returns the user's or the target's login, or else the one that the pod's own spec names.
+    fn login_for(&self, pod: &EtcdPod) -> MemberLogin {
+        match (&self.login, credentials::pods_login(&self.objects, pod)) {
+            (Ok(None), own) | (Err(_), own @ Ok(Some(_))) => own,
+            (given, _) => given.clone(),
+        }
+    }
+
+    /// Returns what the client port at the pod's own address must prove before it is sent a password.
+    fn recipient_at(&self, pod: &EtcdPod, address: IpAddr) -> Recipient {
+        let mut hosts: Vec<String> = pod.flags.urls("advertise-client-urls").into_iter().map(|url| url.host).collect();
+        hosts.extend(self.host_pattern.iter().map(|pattern| pattern.replace("$(pod)", &pod.name())));
+        if let Some(name) = pod.dns_name() {
+            hosts.push(format!("{name}.svc"));
+            hosts.extend(self.resolver.iter().map(|resolver| format!("{name}.svc.{}", resolver.domain)));
+        }
+        hosts.push(address.to_string());
+        let listen_urls = pod.flags.urls("listen-client-urls");
+        let should_use_tls = listen_urls.iter().any(|url| url.tls && url.port == pod.port_number(Port::Client));
+        // The address of a pod that is not reported as running may belong to another pod. A lab has no other way to
+        // the member, and its workload logs in at the same address.
+        let is_pods_address = pod.is_running() || !self.may_forward_ports;
+        Recipient {
+            allows_plain_text: is_pods_address && !should_use_tls,
+            allows_any_certificate: false,
+            ca: self.client_ca.clone().or_else(|| self.ca_file(pod, "trusted-ca-file").ok().flatten()),
+            hosts,
+        }
     }
 
     /// Returns the client certificates to try: the user's or the target's, and then the member's own server and peer
@@ -157,10 +205,17 @@ impl NamespaceContext {
     }
 }
 
-async fn probe_ports(dialer: &Dialer, pod: &EtcdPod, address: IpAddr, identities: &[Credentials]) -> ProbedPorts {
+async fn probe_ports(
+    dialer: &Dialer,
+    pod: &EtcdPod,
+    address: IpAddr,
+    identities: &[Credentials],
+    login: &MemberLogin,
+    recipient: Recipient,
+) -> ProbedPorts {
     let name = pod.name();
-    let socket = |port: Port| SocketAddr::new(address, pod.flags.port_number(port));
-    let client_port = ClientPort { dialer, address: socket(Port::Client), host: &name };
+    let socket = |port: Port| SocketAddr::new(address, pod.port_number(port));
+    let client_port = ClientPort { dialer, address: socket(Port::Client), host: &name, login, recipient };
     let (client, peer) =
         tokio::join!(client_port.probe(identities), handshake::probe(dialer, socket(Port::Peer), &name));
     ProbedPorts { client, peer: peer.map_err(|error| error.to_string()) }

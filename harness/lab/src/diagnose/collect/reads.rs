@@ -1,5 +1,6 @@
 //! Reads from all voters of a cluster, to find out which of them serve and whether they have the same data.
 
+use super::login::is_refusal;
 use super::time_limits::Deadline;
 use crate::diagnose::observations::{ReadResult, Reads};
 use crate::etcd::describe;
@@ -46,9 +47,7 @@ async fn linearizable_read(voter: Option<Client>) -> Option<ReadResult> {
     Some(match reply.map_err(|error| describe(&error)) {
         Ok(reply) => ReadResult::Confirmed { revision: reply.header().map(|header| header.revision()) },
         // etcd checks permissions only after a quorum has confirmed the read, so a refusal also proves a quorum.
-        Err(error) if error.contains("permission denied") || error.contains("user name is empty") => {
-            ReadResult::Confirmed { revision: None }
-        }
+        Err(error) if is_refusal(&error) => ReadResult::Confirmed { revision: None },
         Err(error) => ReadResult::Failed(format!("a linearizable read fails with `{error}`")),
     })
 }

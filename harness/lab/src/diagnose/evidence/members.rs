@@ -9,7 +9,7 @@ use quorate_judge::history::Role;
 pub(super) fn from_probe(name: &str, probe: &MemberProbe, failure: Option<ProbeFailure>) -> LiveMember {
     let serves = match failure {
         Some(ProbeFailure::Down(reason)) => Some(Err(reason)),
-        Some(ProbeFailure::Blocked(_)) => None,
+        Some(ProbeFailure::Blocked(_)) => is_leaderless(probe).then(|| Err("it has no leader".to_owned())),
         None => serves(probe),
     };
     LiveMember {
@@ -23,6 +23,13 @@ pub(super) fn from_probe(name: &str, probe: &MemberProbe, failure: Option<ProbeF
         quota_bytes: probe.quota_bytes,
         ..LiveMember::default()
     }
+}
+
+/// Returns true if the member has no leader, by the evidence that needs no login. The metrics alone could show a brief
+/// election, and the reads alone also fail on a learner.
+fn is_leaderless(probe: &MemberProbe) -> bool {
+    let has_failed = |read: &Option<ReadResult>| matches!(read, Some(ReadResult::Failed(_)));
+    probe.has_leader == Some(false) && has_failed(&probe.reads.first) && has_failed(&probe.reads.second)
 }
 
 fn serves(probe: &MemberProbe) -> Option<Result<(), String>> {

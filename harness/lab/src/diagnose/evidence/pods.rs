@@ -40,7 +40,7 @@ pub(super) fn evidence(cluster: &KubernetesCluster, now: Timestamp) -> Evidence 
 /// Returns the pod's record. A pod whose member answers has started, even if the kubelet has not reported that yet.
 fn pod_record(pod: &MemberPod) -> history::Pod {
     let record = namespace::with_pending_reason(&pod.status);
-    if record.state == PodState::Pending && !pod.is_reported_running() && pod.answered_as_itself() {
+    if record.state == PodState::Pending && !pod.is_reported_running() && pod.may_have_answered() {
         return history::Pod { state: PodState::Running, reason: None, ..record };
     }
     record
@@ -72,7 +72,7 @@ fn name_of(entry: &ListedMember) -> String {
 /// decides whether the member is to blame for a failed probe.
 pub(super) fn failure(pod: &MemberPod) -> Option<ProbeFailure> {
     let record = &pod.status.pod;
-    if !pod.is_reported_running() && !pod.answered_as_itself() {
+    if !pod.is_reported_running() && !pod.may_have_answered() {
         let reason = record.reason.as_ref().map_or(String::new(), |reason| format!(" ({reason})"));
         return Some(ProbeFailure::Down(format!("its pod is {}{reason}", record.state)));
     }
@@ -179,7 +179,8 @@ fn dns_probes(pod: &MemberPod) -> Vec<DnsProbe> {
         code: lookup.code.clone(),
         answers: lookup.records.clone(),
     };
-    let forward = lookups.peer_host.iter().map(|lookup| probe("A", lookup));
+    let forward_kind = if pod.address().is_some_and(|address| address.is_ipv6()) { "AAAA" } else { "A" };
+    let forward = lookups.peer_host.iter().map(|lookup| probe(forward_kind, lookup));
     forward.chain([probe("PTR", &lookups.reverse)]).collect()
 }
 
@@ -187,7 +188,8 @@ fn dns_probes(pod: &MemberPod) -> Vec<DnsProbe> {
 fn log_lines(pod: &MemberPod) -> Vec<Line> {
     let Some(Ok(log)) = &pod.log else { return Vec::new() };
     // A connection from loopback is a diagnosis's own probe, or comes from the member itself.
-    let is_about_loopback = |text: &str| text.contains("rejected connection") && text.contains("127.0.0.1");
+    let is_about_loopback =
+        |text: &str| text.contains("rejected connection") && (text.contains("127.0.0.1") || text.contains("[::1]"));
     let relevant = log.iter().rev().filter(|text| !is_about_loopback(text));
     relevant.map(|text| Line { source: pod.name().to_owned(), role: Role::Member, text: text.clone() }).collect()
 }

@@ -89,7 +89,7 @@ fn add_kubernetes_cluster(skipped: &mut SkippedChecks, cluster: &KubernetesClust
         }
     }
     for (pod, member) in cluster.members.iter().zip(&evidence.live.members) {
-        add_member_state(skipped, member, pods::failure(pod));
+        add_member_state(skipped, member, &pod.probe, pods::failure(pod));
     }
     add_comparisons(skipped, cluster.members.iter().map(|pod| &pod.probe), evidence);
     for pod in &cluster.members {
@@ -145,8 +145,10 @@ fn add_endpoint_cluster(skipped: &mut SkippedChecks, cluster: &EndpointCluster, 
             skipped.not_applicable(format!("the peer port of {}", member.name), why);
         }
     }
+    let hides_its_id = |probe: &MemberProbe| probe.login_failure.is_some() && probe.status.is_none();
+    let all_ids_are_known = !cluster.endpoints.iter().any(|endpoint| hides_its_id(&endpoint.probe));
     for entry in cluster.member_list().iter().map(|entry| &entry.peer) {
-        if !cluster.endpoints.iter().any(|endpoint| endpoint.probe.has_member_id(entry.id)) {
+        if all_ids_are_known && !cluster.endpoints.iter().any(|endpoint| endpoint.probe.has_member_id(entry.id)) {
             let what = format!("the member {} ({})", entry.name, entry.peer_urls.join(", "));
             skipped.blocked(what, "it answers at none of the `--endpoints`");
         }
@@ -156,14 +158,21 @@ fn add_endpoint_cluster(skipped: &mut SkippedChecks, cluster: &EndpointCluster, 
         "these checks need the Kubernetes API",
     );
     for (endpoint, member) in cluster.endpoints.iter().zip(members) {
-        add_member_state(skipped, member, endpoints::failure(cluster, endpoint));
+        add_member_state(skipped, member, &endpoint.probe, endpoints::failure(cluster, endpoint));
     }
     add_comparisons(skipped, cluster.endpoints.iter().map(|endpoint| &endpoint.probe), evidence);
 }
 
-fn add_member_state(skipped: &mut SkippedChecks, member: &LiveMember, failure: Option<ProbeFailure>) {
+fn add_member_state(
+    skipped: &mut SkippedChecks,
+    member: &LiveMember,
+    probe: &MemberProbe,
+    failure: Option<ProbeFailure>,
+) {
     if let Some(ProbeFailure::Blocked(why)) = failure {
         skipped.blocked(format!("the state of {}", member.name), why);
+    } else if let Some(why) = &probe.login_failure {
+        skipped.blocked(format!("the data of {}", member.name), why);
     }
     if member.database_bytes.is_some() && member.quota_bytes.is_none() {
         let why = "neither the metrics nor the flags give the quota";

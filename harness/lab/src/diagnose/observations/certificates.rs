@@ -23,6 +23,12 @@ impl Certificates {
         self.0.iter().filter_map(|encoded| BASE64_STANDARD.decode(encoded).ok()).map(CertificateDer::from).collect()
     }
 
+    pub fn to_pem(&self) -> String {
+        let to_block =
+            |encoded: &String| format!("-----BEGIN CERTIFICATE-----\n{encoded}\n-----END CERTIFICATE-----\n");
+        self.0.iter().map(to_block).collect::<Vec<_>>().concat()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -21,7 +21,7 @@ pub(crate) struct MemberPod {
     pub settings: PodSettings,
     /// `--trusted-ca-file`.
     pub client_ca: CaFile,
-    /// `--peer-trusted-ca-file`.
+    /// `--peer-trusted-ca-file`, or else the CA of the target's `peer`.
     pub peer_ca: CaFile,
     /// Why the Secret with the member's own key could not be read. Set only if the probe had no client certificate to
     /// try.
@@ -76,10 +76,20 @@ pub(crate) struct PodSettings {
     pub skips_peer_address_check: bool,
     /// The flags that tune etcd, such as its timeouts, by name.
     pub tuning_flags: BTreeMap<String, String>,
+    pub client_service: Option<ClientService>,
+}
+
+/// A Service that is not headless, and leads to a member's client port.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ClientService {
+    pub name: String,
+    pub port: u16,
+    pub publishes_unready_pods: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PortSettings {
+    pub number: Option<u16>,
     pub advertised_urls: Vec<Url>,
     /// Whether the flags show that the port is open on the pod's loopback address.
     pub listens_on_loopback: bool,
@@ -151,6 +161,12 @@ impl MemberPod {
         own_entry.is_some_and(|entry| self.was_forwarded() || self.has_own_peer_url(entry))
     }
 
+    /// Like [`Self::answered_as_itself`], but also true if an etcd answered that does not say who it is without a login.
+    pub fn may_have_answered(&self) -> bool {
+        let hides_identity = self.probe.status.is_none() || self.probe.member_list.is_empty();
+        self.answered_as_itself() || (self.probe.login_failure.is_some() && hides_identity)
+    }
+
     /// Returns true if the probe used a forwarded port, which finds the pod by its name and not by its address.
     pub fn was_forwarded(&self) -> bool {
         self.connection.as_ref().is_some_and(|connection| connection.forwarded)
@@ -216,5 +232,8 @@ impl MemberPod {
 
 /// Leaves out the URLs whose host is the wildcard address, or contains a variable that could not be expanded.
 fn with_usable_host(urls: &[Url]) -> Vec<Url> {
-    urls.iter().filter(|url| url.host != "0.0.0.0" && !url.host.contains('$')).cloned().collect()
+    urls.iter()
+        .filter(|url| !["0.0.0.0", "::"].contains(&url.host.as_str()) && !url.host.contains('$'))
+        .cloned()
+        .collect()
 }

@@ -19,7 +19,8 @@ pub(super) use certificates::{Certificates, Handshake};
 pub(super) use coredns::{CoreDns, CoreDnsLog, CoreDnsPod, LogLine};
 pub(super) use endpoints::{EndpointCluster, ProbedEndpoint};
 pub(super) use member_pod::{
-    CaFile, DnsLookup, DnsLookups, MemberPod, PodConnection, PodSettings, PodStatus, PortSettings, Storage,
+    CaFile, ClientService, DnsLookup, DnsLookups, MemberPod, PodConnection, PodSettings, PodStatus, PortSettings,
+    Storage,
 };
 pub(super) use namespace::{
     DisruptionBudget, EmptyNamespace, ForbiddenError, KubernetesCluster, Namespace, OperatorPod, ZONE_LABEL,

@@ -17,6 +17,10 @@ pub(crate) struct MemberProbe {
     pub database_bytes: Option<i64>,
     /// From the member's metrics.
     pub quota_bytes: Option<i64>,
+    /// From the member's metrics.
+    pub has_leader: Option<bool>,
+    /// Why the probe is not logged in, if the member refused a call for that reason.
+    pub login_failure: Option<String>,
     pub reads: Reads,
 }
 
@@ -36,7 +40,7 @@ pub(crate) struct ListedMember {
     pub client_urls: Vec<Url>,
 }
 
-/// Two linearizable reads and a hash of the keys. Only voters that returned their status are asked for these.
+/// Two linearizable reads and a hash of the keys. Only members that answer, and may be voters, are asked for these.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Reads {
     pub first: Option<ReadResult>,

@@ -8,10 +8,12 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use std::convert::Infallible;
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use tokio::net::{TcpListener, TcpStream};
 
 pub(super) const QUOTA_BYTES: i64 = 2_147_483_648;
-const METRICS: &str = "# TYPE etcd_server_quota_backend_bytes gauge\netcd_server_quota_backend_bytes 2.147483648e+09\n";
+const TOKEN: &str = "abc.1";
+const AUTHENTICATE: &str = "/etcdserverpb.Auth/Authenticate";
 
 #[derive(Clone, Copy)]
 pub(super) struct Member {
@@ -19,10 +21,29 @@ pub(super) struct Member {
     pub peer_url: &'static str,
     pub id: u8,
     pub cluster_id: u8,
+    /// Without a leader, logins and linearizable reads are never answered.
+    pub has_leader: bool,
+    pub auth: Option<&'static Auth>,
 }
 
-pub(super) const ETCD_0: Member =
-    Member { name: "etcd-0", peer_url: "http://etcd-0.etcd.db.svc:2380", id: 7, cluster_id: 9 };
+#[derive(Default)]
+pub(super) struct Auth {
+    pub is_enabled: bool,
+    pub password: &'static str,
+    /// Whether the status and the member list need a login, as they do in recent releases.
+    pub guards_status: bool,
+    /// How many passwords the member has been sent.
+    pub logins: AtomicUsize,
+}
+
+pub(super) const ETCD_0: Member = Member {
+    name: "etcd-0",
+    peer_url: "http://etcd-0.etcd.db.svc:2380",
+    id: 7,
+    cluster_id: 9,
+    has_leader: true,
+    auth: None,
+};
 
 /// Starts the member, and returns its address. It runs until the test's runtime ends.
 pub(super) async fn start(member: Member) -> SocketAddr {
@@ -40,7 +61,7 @@ async fn serve(stream: TcpStream, member: Member) {
     let mut first_byte = [0];
     let _ = stream.peek(&mut first_byte).await;
     let stream = TokioIo::new(stream);
-    let metrics = service_fn(|_| async { Ok::<_, Infallible>(Response::new(METRICS.to_owned())) });
+    let metrics = service_fn(move |_| async move { Ok::<_, Infallible>(Response::new(metrics_text(member))) });
     let grpc = service_fn(move |request| answer_grpc(request, member));
     // HTTP/1 begins with `GET`, and HTTP/2 with `PRI`. Like etcd, the member hangs up on a TLS handshake.
     let _ = match first_byte[0] {
@@ -50,19 +71,47 @@ async fn serve(stream: TcpStream, member: Member) {
     };
 }
 
+fn metrics_text(member: Member) -> String {
+    let quota = "# TYPE etcd_server_quota_backend_bytes gauge\netcd_server_quota_backend_bytes 2.147483648e+09";
+    format!("etcd_server_has_leader {}\n{quota}\n", u8::from(member.has_leader))
+}
+
 async fn answer_grpc(
     request: Request<Incoming>,
     member: Member,
 ) -> hyper::Result<Response<impl Body<Data = Bytes, Error = Infallible> + Send>> {
-    let message = reply(request.uri().path(), member);
-    request.into_body().collect().await?;
-    let uncompressed = [0];
-    let length = (message.len() as u32).to_be_bytes();
-    let data = Bytes::from([&uncompressed[..], &length, &message].concat());
+    let (request, body) = request.into_parts();
+    let body = body.collect().await?.to_bytes();
+    let method = request.uri.path();
+    if !member.has_leader && [AUTHENTICATE, "/etcdserverpb.KV/Range"].contains(&method) {
+        std::future::pending::<()>().await;
+    }
+    let has_token = request.headers.get("token").is_some_and(|token| token == TOKEN);
+    let mut frames = Vec::new();
     let mut trailers = HeaderMap::new();
-    trailers.insert("grpc-status", HeaderValue::from_static("0"));
-    let frames = futures::stream::iter([Ok::<_, Infallible>(Frame::data(data)), Ok(Frame::trailers(trailers))]);
+    if let Some(error) = member.auth.and_then(|auth| refusal(auth, method, &body, has_token)) {
+        trailers.insert("grpc-status", HeaderValue::from_static("3"));
+        trailers.insert("grpc-message", HeaderValue::from_static(error));
+    } else {
+        let message = reply(method, member);
+        let uncompressed = [0];
+        let length = (message.len() as u32).to_be_bytes();
+        frames.push(Frame::data(Bytes::from([&uncompressed[..], &length, &message].concat())));
+        trailers.insert("grpc-status", HeaderValue::from_static("0"));
+    }
+    frames.push(Frame::trailers(trailers));
+    let frames = futures::stream::iter(frames.into_iter().map(Ok::<_, Infallible>));
     Ok(Response::builder().header("content-type", "application/grpc").body(StreamBody::new(frames)).unwrap())
+}
+
+fn refusal(auth: &Auth, method: &str, request: &[u8], has_token: bool) -> Option<&'static str> {
+    if method == AUTHENTICATE {
+        auth.logins.fetch_add(1, Ordering::Relaxed);
+        let is_right = request.ends_with(&[bytes_field(1, b"root"), bytes_field(2, auth.password.as_bytes())].concat());
+        return (!is_right).then_some("etcdserver: authentication failed, invalid user ID or password");
+    }
+    let is_open = !auth.guards_status && (method.ends_with("/Status") || method.ends_with("/MemberList"));
+    (auth.is_enabled && !has_token && !is_open).then_some("etcdserver: user name is empty")
 }
 
 /// Returns the reply in protobuf, with the field numbers of etcd's `rpc.proto`.
@@ -83,6 +132,7 @@ fn reply(method: &str, member: Member) -> Vec<u8> {
             let entry = [number_field(1, member.id), name, peer_url].concat();
             [header, bytes_field(2, &entry)].concat()
         }
+        AUTHENTICATE => [header, bytes_field(2, TOKEN.as_bytes())].concat(),
         "/etcdserverpb.KV/Range" => header,
         "/etcdserverpb.Maintenance/HashKV" => header,
         other => panic!("a diagnosis must not call {other}"),

@@ -2,6 +2,7 @@
 
 mod collecting;
 mod fake_etcd;
+mod logins;
 mod member_identity;
 mod raw_text;
 mod saved_observations;

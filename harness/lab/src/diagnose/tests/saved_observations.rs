@@ -39,6 +39,8 @@ fn serving_probe(index: u64, handshake: Handshake) -> MemberProbe {
         member_list: (0..MEMBERS).map(listed_member).collect(),
         database_bytes: Some(10),
         quota_bytes: Some(100),
+        has_leader: Some(true),
+        login_failure: None,
         reads: Reads { first: read.clone(), second: read, hash: Some(Ok(hash)) },
     }
 }
@@ -199,4 +201,40 @@ fn a_capture_moves_the_members_names_into_the_labs_namespace() {
     let peer_url = "--initial-advertise-peer-urls=https://member-c-0.etcd.$(namespace).svc.cluster.local:2380";
     assert!(capture.target.contains(peer_url), "{}", capture.target);
     assert_eq!(capture.kind_config, None);
+}
+
+#[test]
+fn a_capture_keeps_the_ports_their_tls_and_the_client_service() {
+    let observations = observe(|cluster| {
+        for member in &mut cluster.members {
+            member.settings.client.number = Some(2381);
+            member.settings.peer.number = Some(7001);
+            member.probe.handshake = Some(Handshake::default());
+            member.settings.client_service =
+                Some(ClientService { name: "store".into(), port: 80, publishes_unready_pods: false });
+        }
+    });
+    let options =
+        CaptureOptions { scenario_name: "copy", kubernetes_version: "1.33.1", target_path: "t", kind_config_path: "k" };
+    let text = Capture::new(&observations, &options).unwrap().target;
+    let target: serde_json::Value = serde_saphyr::from_str(&text).unwrap();
+    assert_eq!(target["members"]["ports"], serde_json::json!({"client": 2381, "peer": 7001}));
+    assert_eq!(target["members"]["tls-ports"], serde_json::json!(["peer"]));
+    let service = serde_json::json!({"name": "store", "port": 80, "host": "store.$(namespace).svc"});
+    assert_eq!(target["client-service"], service);
+    assert!(text.contains("--listen-peer-urls=https://0.0.0.0:7001"), "{text}");
+    assert!(text.contains("--listen-metrics-urls=http://0.0.0.0:2382"), "{text}");
+}
+
+#[test]
+fn the_forward_lookup_of_an_ipv6_member_is_aaaa_and_is_judged() {
+    let observations = observe(|cluster| {
+        for (index, member) in cluster.members.iter_mut().enumerate() {
+            member.status.pod.address = Some(format!("2001:db8::{}", index + 1));
+            let lookups = member.dns.as_mut().unwrap().as_mut().unwrap();
+            lookups.peer_host.as_mut().unwrap().records = vec!["2001:db8::1".into()];
+        }
+    });
+    assert_eq!(ClusterReport::new(&observations).evidence.dns[0].kind, "AAAA");
+    assert!(causes(&observations).contains(&"dns-member-unresolved".to_owned()));
 }

@@ -2,7 +2,7 @@
 
 use crate::cli::CommandError;
 use clap::Args;
-use quorate_lab::diagnose::Endpoints;
+use quorate_lab::diagnose::{Endpoints, KnownLogin};
 use quorate_lab::existing::{Access, Existing, IpNet};
 use quorate_lab::images::{Component, ImageSettings};
 use quorate_spec::secrets::redact;
@@ -146,12 +146,18 @@ pub(crate) struct InspectOptions {
     /// The client certificate's private key
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
+    /// An etcd user who has the role `root`. Set `ETCDCTL_USER` instead to keep the password out of the process list
+    #[arg(long, value_name = "NAME:PASSWORD")]
+    user: Option<String>,
 }
 
 impl InspectOptions {
-    /// Returns the URLs with their TLS files. etcdctl's environment variables are used only if there are URLs, because
-    /// those variables do not describe a cluster in Kubernetes.
+    /// Returns the URLs with their TLS files and login. etcdctl's variables for TLS files are used only if there are
+    /// URLs, because those files do not describe a cluster in Kubernetes.
     pub(in crate::cli) fn endpoints(&self, urls: &[String], unverified: bool) -> Result<Endpoints, CommandError> {
+        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let login =
+            login(self.user.as_deref(), variable("ETCDCTL_USER").as_deref(), variable("ETCDCTL_PASSWORD").as_deref())?;
         let given = [(&self.cacert, "ETCDCTL_CACERT"), (&self.cert, "ETCDCTL_CERT"), (&self.key, "ETCDCTL_KEY")];
         let [ca, certificate, key] = given.map(|(flag, variable)| {
             let from_environment = if urls.is_empty() { None } else { std::env::var_os(variable) };
@@ -163,7 +169,25 @@ impl InspectOptions {
         // Remove each `name:password@` from the joined list, because clap has split any password that contains a comma.
         let list = LOGIN.replace_all(&urls.join(","), "://").into_owned();
         let urls = list.split(',').filter(|_| !urls.is_empty()).map(without_login).collect();
-        Ok(Endpoints { urls, ca, identity: certificate.zip(key), unverified })
+        Ok(Endpoints { urls, ca, identity: certificate.zip(key), unverified, login })
+    }
+}
+
+/// Returns the login from `--user`, `ETCDCTL_USER` and `ETCDCTL_PASSWORD`. As in etcdctl, the user's name may have a
+/// colon if the password is given separately. A flag with both parts overrides both variables.
+fn login(flag: Option<&str>, user: Option<&str>, password: Option<&str>) -> Result<Option<KnownLogin>, CommandError> {
+    let (source, parts) = match (flag, user) {
+        (Some(flag), _) => ("`--user`", flag.split_once(':').or(password.map(|password| (flag, password)))),
+        (None, Some(user)) => ("`ETCDCTL_USER`", password.map(|password| (user, password)).or(user.split_once(':'))),
+        (None, None) => return Ok(None),
+    };
+    match parts {
+        Some((name, password)) if !name.is_empty() && !password.is_empty() => {
+            Ok(Some(KnownLogin::new(name, password, source)))
+        }
+        _ => Err(CommandError::Usage(format!(
+            "{source} needs a name, a colon and a password, or a name with the password in `ETCDCTL_PASSWORD`"
+        ))),
     }
 }
 
