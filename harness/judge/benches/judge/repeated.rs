@@ -168,6 +168,7 @@ impl ReadBack {
                 key: format!("{PULSE}{}{}", tag(round), kv.key.strip_prefix(PULSE)?).into(),
                 value: format!("{}{}", tag(round), kv.value).into(),
                 mod_revision: kv.mod_revision + round as i64 * self.reply.revision,
+                lease: kv.lease,
             })
         });
         let range = Op::Range { key: start_of(round), end: Some(start_of(round + 1)), limit: 0, serializable: false };

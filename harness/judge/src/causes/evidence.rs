@@ -5,7 +5,7 @@ use super::Live;
 use crate::history::{Certificate, DnsProbe, FaultKind, MemberStatus, Peer, Pod, Role, StepKind};
 use crate::index::HistoryIndex;
 use crate::judgement::{Check, CheckKind, FailureCode};
-use crate::measures::Service;
+use crate::measures::Measured;
 use regex::Regex;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -52,6 +52,9 @@ pub struct Evidence {
     pub exits: Vec<Exit>,
     /// The PodDisruptionBudgets that selected a member at the latest drain. `None` if that was not recorded.
     pub disruption_budgets: Option<Vec<String>>,
+    /// What was wrong with the client Service's endpoints while the cluster served. Empty unless the failure is about
+    /// that Service.
+    pub wrong_endpoints: Vec<WrongEndpoints>,
     /// The facts that only a live cluster gives. It is empty for a history.
     pub live: Live,
 }
@@ -113,10 +116,34 @@ pub struct Exit {
     pub error: String,
 }
 
+/// Pods that a Service should have listed as ready endpoints, or should not have.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WrongEndpoints {
+    pub service: String,
+    pub kind: WrongEndpointsKind,
+    pub pods: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum WrongEndpointsKind {
+    /// The Service lists no pod, although these members serve and are Ready.
+    OmitsReadyMember,
+    /// The Service lists no pod. These members serve, and none of them is Ready.
+    NoMemberIsReady,
+    /// The Service lists pods that are not members.
+    ListsOtherPod,
+    /// The Service lists members that do not serve, and whose kubelets a fault has stopped or cut off.
+    ListsMemberOnUnreachableNode,
+    /// The Service lists members that do not serve and are not Ready.
+    ListsUnreadyMember,
+    /// The Service lists members that do not serve, and are Ready all the same.
+    ListsFalselyReadyMember,
+}
+
 impl Evidence {
     /// Picks from a history the evidence about its failed checks.
-    pub(super) fn from_history(history: &HistoryIndex, service: &Service, checks: &[Check]) -> Evidence {
-        super::from_history::collect(history, service, checks)
+    pub(super) fn from_history(history: &HistoryIndex, measured: &Measured, checks: &[Check]) -> Evidence {
+        super::from_history::collect(history, measured, checks)
     }
 
     /// Whether the evidence is of a live cluster, and not of a history.
@@ -186,9 +213,15 @@ impl Evidence {
     }
 
     pub(super) fn has_lost_quorum(&self) -> bool {
-        let deleted = self.has_step(&StepKind::DeleteCluster);
         let down = self.voters_down().len();
-        !deleted && down > 0 && self.voter_count() - down < self.quorum()
+        !self.is_down_on_purpose() && down > 0 && self.voter_count() - down < self.quorum()
+    }
+
+    /// Whether a step deleted or stopped the cluster, and no later step asked for the cluster again.
+    pub(super) fn is_down_on_purpose(&self) -> bool {
+        let mut kinds = self.steps.iter().map(|step| StepKind::of(step));
+        let last = kinds.rfind(|kind| kind.stops_every_member() || *kind == StepKind::StartCluster);
+        matches!(last, Some(StepKind::DeleteCluster | StepKind::StopCluster))
     }
 
     /// Whether an outage could have made one of the failed checks fail. Also true if no check failed, as in a live

@@ -62,7 +62,7 @@ pub(super) fn members_owned_by_operator(evidence: &Evidence) -> Option<Explanati
     let mut members = evidence.pods.iter().filter(|pod| pod.role == Role::Member).peekable();
     let all_gone =
         members.peek().is_some() && members.all(|pod| matches!(pod.state, PodState::Gone | PodState::Terminating));
-    let deleted = evidence.steps.iter().any(|text| may_delete_cluster(text));
+    let deleted = evidence.steps.iter().any(|text| may_delete_cluster(text) || StepKind::of(text).stops_every_member());
     let had_member_fault = evidence.disruptions.iter().any(|fault| !fault.members.is_empty());
     if !all_gone || deleted || had_member_fault {
         return None;
@@ -158,14 +158,26 @@ pub(super) fn quorum_lost_for_good(evidence: &Evidence) -> Option<Explanation> {
     {
         return explanation(format!("The operator cannot replace members without a quorum: {matched}."), fix);
     }
-    let is_lost = |name: &&str| {
+    let had_no_volume = |name: &str| {
         evidence.pod(name).is_some_and(|pod| {
             pod.node.is_some() && !pod.persistent && matches!(pod.state, PodState::Gone | PodState::Exited)
         })
     };
-    let lost: Vec<_> = evidence.voters_down().into_iter().filter(is_lost).collect();
+    let lost_its_node = |name: &str| {
+        let mut losses = evidence.disruptions.iter().filter(|fault| fault.kind == FaultKind::LoseNode);
+        losses.any(|fault| fault.members.iter().any(|member| member == name))
+    };
+    let mut lost = evidence.voters_down();
+    lost.retain(|name| had_no_volume(name) || lost_its_node(name));
     if evidence.voter_count() - lost.len() >= evidence.quorum() {
         return None;
+    }
+    if lost.iter().any(|name| lost_its_node(name)) {
+        return explanation(
+            format!("The data of {} is gone for good, and replacing a member needs a quorum.", lost.join(", ")),
+            "Save a snapshot from any member that still runs, and keep its volume. Restore the newest snapshot into a \
+             new cluster.",
+        );
     }
     explanation(
         format!("{} had no persistent storage and are gone, and replacing a member needs a quorum.", lost.join(", ")),

@@ -59,10 +59,15 @@ struct Entry {
 ///
 /// Returns `None` if the log gives no reason, as when the process was killed or was told to stop.
 pub fn last_error(lines: &[&str]) -> Option<String> {
-    let start = lines.iter().rposition(|line| STARTED.is_match(line)).unwrap_or(0);
+    let start = lines.iter().rposition(|line| is_start_line(line)).unwrap_or(0);
     let entries: Vec<Entry> = lines[start..].iter().map(|line| parse(line)).collect();
     let entry = fatal_entry(&entries).or_else(|| late_error(&entries))?;
     Some(shorten(&entry.text, LONGEST_QUOTE))
+}
+
+/// Whether etcd logs this line as it starts.
+pub(crate) fn is_start_line(line: &str) -> bool {
+    STARTED.is_match(line)
 }
 
 /// Returns at most `limit` characters of `text`, and `...` if some were left out. It cuts only between words, because

@@ -11,10 +11,14 @@ mod kubernetes;
 mod last_error;
 mod live;
 mod outage;
+mod service;
 mod tls;
 
-pub use evidence::{Disruption, Evidence, Exit, Failure, Line, Member, Placement, RevisionDrop};
+pub use evidence::{
+    Disruption, Evidence, Exit, Failure, Line, Member, Placement, RevisionDrop, WrongEndpoints, WrongEndpointsKind,
+};
 
+pub(crate) use last_error::is_start_line;
 pub use last_error::last_error;
 pub use live::{
     AdvertisedUrl, Budget, Finding, KeyHash, Listener, Live, LiveMember, Unchecked, Validity, When, covers, diagnose,
@@ -23,7 +27,7 @@ pub use live::{
 use crate::history::{Cause, Event};
 use crate::index::HistoryIndex;
 use crate::judgement::{Check, CheckKind};
-use crate::measures::Service;
+use crate::measures::Measured;
 
 /// What a rule says about a failure that it recognises.
 struct Explanation {
@@ -53,6 +57,8 @@ const RULES: &[(&str, Rule)] = &[
     ("dns-etcd-prefix-mismatch", dns::etcd_prefix_mismatch),
     ("missing-toleration", kubernetes::missing_toleration),
     ("missing-rbac", kubernetes::missing_rbac),
+    ("service-has-no-endpoints", service::has_no_endpoints),
+    ("service-keeps-unhealthy-member", service::keeps_unhealthy_member),
     ("client-secret-replaced", kubernetes::client_secret_replaced),
     ("members-owned-by-operator", kubernetes::members_owned_by_operator),
     ("objects-left-behind", kubernetes::objects_left_behind),
@@ -98,8 +104,8 @@ pub fn explain(evidence: &Evidence) -> Vec<Cause> {
 
 /// Returns the causes of a failed run. If a `faultless` condition failed, the causes that its diagnosis found come
 /// first.
-pub(crate) fn of_failure(history: &HistoryIndex, service: &Service, checks: &[Check]) -> Vec<Cause> {
-    let evidence = Evidence::from_history(history, service, checks);
+pub(crate) fn of_failure(history: &HistoryIndex, measured: &Measured, checks: &[Check]) -> Vec<Cause> {
+    let evidence = Evidence::from_history(history, measured, checks);
     let diagnosed = history.observations.iter().rev().find_map(|record| match &record.event {
         Event::Diagnosis { causes } => evidence.failure(CheckKind::Faultless).map(|_| causes.clone()),
         _ => None,

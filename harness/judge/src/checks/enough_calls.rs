@@ -15,7 +15,8 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
     let mut writes = 0;
     let mut reads = 0;
     let mut failed = 0;
-    for call in history.calls.iter().filter(|call| !call.read_back) {
+    // The Service's client is left out, so that a minimum rate means the same with and without a Service.
+    for call in history.calls.iter().filter(|call| !call.read_back && !call.through_service) {
         writes += usize::from(call.effect == Effect::Wrote);
         reads += usize::from(call.effect == Effect::Read);
         failed += usize::from(!call.succeeded());

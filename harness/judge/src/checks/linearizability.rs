@@ -1,9 +1,10 @@
 //! Checks the calls, the watches and the leases against one model of the store.
 
+use super::key_leases::KeyLeases;
 use super::{Conclusion, leases, watches};
 use crate::history::Micros;
 use crate::index::{HistoryIndex, count};
-use crate::store::{self, Constraints, Coverage, Explanation, LeaseKey};
+use crate::store::{self, Constraints, Coverage, Explanation, LeaseKey, Violation};
 use std::collections::HashMap;
 
 #[derive(Default)]
@@ -24,7 +25,12 @@ struct Explanations {
 pub(super) fn check(history: &HistoryIndex) -> Conclusions {
     let (coverages, order_violation) = watches::coverages(history);
     let leases = leases::Leases::of(history);
-    let explanations = explain_parts(history, &coverages, &leases.promises());
+    let mut explanations = explain_parts(history, &coverages, &leases.promises());
+    let key_leases = KeyLeases::of(history);
+    add_violation(&mut explanations.calls, || key_leases.wrong_in_read());
+    if let Some(watches) = &mut explanations.watches {
+        add_violation(watches, || key_leases.wrong_in_event(&coverages));
+    }
 
     let acknowledged = history.answers.len();
     let unknown = history.unknown_calls().count();
@@ -34,6 +40,15 @@ pub(super) fn check(history: &HistoryIndex) -> Conclusions {
         calls: has_evidence.then(|| conclude(Some(explanations.calls), summary)),
         watches: watches::check(history, &coverages, order_violation, explanations.watches),
         leases: leases.check(explanations.leases),
+    }
+}
+
+/// Replaces the explanation with the violation that `find` returns, unless the model has already found a violation.
+fn add_violation(explanation: &mut Explanation, find: impl FnOnce() -> Option<Violation>) {
+    if !matches!(explanation, Explanation::Violated(_))
+        && let Some(violation) = find()
+    {
+        *explanation = Explanation::Violated(violation);
     }
 }
 

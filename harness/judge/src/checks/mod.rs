@@ -6,6 +6,7 @@
 mod cluster_id;
 mod durability;
 mod enough_calls;
+mod key_leases;
 mod leases;
 mod linearizability;
 mod members_agree;

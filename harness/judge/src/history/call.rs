@@ -1,6 +1,6 @@
 //! What clients asked of etcd, and what they were told.
 
-use super::{Few, Text};
+use super::{Few, LeaseId, Text};
 use serde::{Deserialize, Serialize};
 
 /// The prefix that the Kubernetes-style clients write and watch.
@@ -131,11 +131,14 @@ impl OpResult {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct KeyValue {
     pub key: Text,
     pub value: Text,
     pub mod_revision: i64,
+    /// The lease that etcd said the key was on. `None` if that was not recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lease: Option<LeaseId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -170,4 +173,7 @@ pub struct WatchEvent {
     /// The key's value before the event. etcd omits this value if its revision has been compacted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub previous: Option<Text>,
+    /// The lease that etcd said the key was put on. `None` for a delete, or if that was not recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lease: Option<LeaseId>,
 }

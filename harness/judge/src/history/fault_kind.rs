@@ -41,6 +41,10 @@ pub enum FaultKind {
     Drain,
     Taint,
     Withdraw,
+    /// Destroyed a member's node and the volumes on it. Nothing heals this fault: the target must replace the member.
+    LoseNode,
+    /// Made the S3 store unavailable or slow, or made it refuse requests. This fault has no members.
+    ObjectStore,
     /// A fault that another version of Quorate recorded, as that version spelt it.
     Unknown(Text),
 }
@@ -108,11 +112,13 @@ impl FaultKind {
             Wipe | Corrupt => FaultInfo { process_end: Killed, ..of(Disk) },
             FillDisk | StallDisk => of(Disk),
             StopNode | PowerCut => FaultInfo { process_end: Killed, isolation: FromAllPeers, class: Node },
+            // The member is not isolated, because its replacement may have the same name.
+            LoseNode => FaultInfo { process_end: Killed, ..of(Node) },
             RestartNode => FaultInfo { process_end: Graceful, isolation: FromAllPeers, class: Node },
             Drain => FaultInfo { process_end: Graceful, ..of(Node) },
             CutNode => FaultInfo { isolation: FromOtherNodes, ..of(Node) },
             Corefile | DnsFault | DnsUnpublish => of(Dns),
-            MoveLeader | Certificate | Taint | Withdraw | Unknown(_) => of(Other),
+            MoveLeader | Certificate | Taint | Withdraw | ObjectStore | Unknown(_) => of(Other),
         }
     }
 }
@@ -167,7 +173,7 @@ mod tests {
     /// In the order of the variants. Saved histories have these strings, so none of them may change.
     const SPELLINGS: &str = "kill,kill-process,kill coredns,stop apiserver,pause,restart,move-leader,partition,\
         partition-clients,loss,delay,bandwidth,firewall,corefile,dns-fault,dns-unpublish,certificate,wipe,corrupt,\
-        fill-disk,stall-disk,stop-node,restart-node,power-cut,cut-node,drain,taint,withdraw";
+        fill-disk,stall-disk,stop-node,restart-node,power-cut,cut-node,drain,taint,withdraw,lose-node,object-store";
 
     #[test]
     fn every_kind_is_read_and_written_as_saved_histories_spell_it() {

@@ -5,6 +5,7 @@ mod fault_kind;
 mod few;
 mod file;
 mod header;
+mod lease_id;
 mod observation;
 mod phrases;
 mod step_kind;
@@ -16,6 +17,7 @@ pub use fault_kind::{FaultClass, FaultInfo, FaultKind, FaultKindName, Isolation,
 pub use few::Few;
 pub use file::{ReadError, Writer, stream};
 pub use header::*;
+pub use lease_id::LeaseId;
 pub use observation::*;
 pub use phrases::{EvictedPods, ObjectsLeft};
 pub use step_kind::StepKind;
@@ -32,6 +34,10 @@ pub type Micros = u64;
 /// Every key that a workload touches starts with this prefix. Other programs may write other keys, and so use up
 /// revisions.
 pub const WORKLOAD_PREFIX: &str = "/quorate/";
+
+/// A call whose `member` is this prefix and a name went through the Kubernetes Service of that name. The member that
+/// answered it is not known.
+pub const SERVICE_PREFIX: &str = "service/";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
@@ -108,10 +114,6 @@ pub enum Event {
     WorkloadStarted,
     /// After this, the only calls are those of the final read-back, which lists all of `WORKLOAD_PREFIX` in pages.
     WorkloadStopped,
-    /// From `since` until this record, Quorate held back the workload's calls to take a snapshot.
-    WorkloadPaused {
-        since: Micros,
-    },
     /// A snapshot was saved. It holds the store as it was at this revision.
     Snapshot {
         name: String,
@@ -228,6 +230,11 @@ pub enum Event {
         name: String,
         ready: bool,
         cordoned: bool,
+    },
+    /// The pods that the target's client Service lists as ready endpoints, at the start and whenever they change.
+    ServiceEndpoints {
+        service: String,
+        ready: Vec<String>,
     },
     /// The PodDisruptionBudgets that select a member, recorded before a drain.
     DisruptionBudgets {

@@ -4,19 +4,31 @@ use super::Text;
 use std::fmt;
 
 const DELETE_CLUSTER: &str = "cluster: delete";
+const STOP_CLUSTER: &str = "cluster: stop";
+const START_CLUSTER: &str = "cluster: start";
+const RECREATE_CLUSTER: &str = "cluster: recreate";
 
 /// The steps that the judge tells apart. Each displays as the start of its step's text.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StepKind {
+    /// Installs the cluster, and waits for its members.
+    SetUp,
     Pause,
     StallDisk,
     Upgrade,
     Scale,
     RemoveMember,
+    Restore,
     /// Deletes the objects of a manifest.
     Delete,
     /// Deletes the etcd cluster, so that no member is expected to run afterwards.
     DeleteCluster,
+    /// Scales the cluster to zero members, and keeps its volumes.
+    StopCluster,
+    /// Scales a stopped cluster back to its size.
+    StartCluster,
+    /// Deletes the cluster, and creates it again over its old volumes.
+    RecreateCluster,
     /// Any other step, with its YAML key.
     Other(Text),
 }
@@ -25,28 +37,49 @@ impl StepKind {
     pub fn of(step_text: &str) -> StepKind {
         let key = step_text.split_once(':').map_or(step_text, |(key, _)| key);
         match key {
+            "set up" => Self::SetUp,
             "pause" => Self::Pause,
             "stall-disk" => Self::StallDisk,
             "upgrade" => Self::Upgrade,
             "scale" => Self::Scale,
             "remove-member" => Self::RemoveMember,
+            "restore" => Self::Restore,
             "delete" => Self::Delete,
             "cluster" if step_text == DELETE_CLUSTER => Self::DeleteCluster,
+            "cluster" if step_text == STOP_CLUSTER => Self::StopCluster,
+            "cluster" if step_text == START_CLUSTER => Self::StartCluster,
+            "cluster" if step_text == RECREATE_CLUSTER => Self::RecreateCluster,
             other => Self::Other(other.into()),
         }
+    }
+
+    /// Whether the step takes members out of service, or brings them back, without a fault.
+    pub(crate) fn is_planned_change(&self) -> bool {
+        self.stops_every_member()
+            || matches!(self, Self::RemoveMember | Self::Scale | Self::Upgrade | Self::StartCluster)
+    }
+
+    /// Whether the step asks the target to stop every member.
+    pub(crate) fn stops_every_member(&self) -> bool {
+        matches!(self, Self::DeleteCluster | Self::StopCluster | Self::RecreateCluster)
     }
 }
 
 impl fmt::Display for StepKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Self::SetUp => "set up",
             Self::Pause => "pause",
             Self::StallDisk => "stall-disk",
             Self::Upgrade => "upgrade",
             Self::Scale => "scale",
             Self::RemoveMember => "remove-member",
+            Self::Restore => "restore",
             Self::Delete => "delete",
             Self::DeleteCluster => DELETE_CLUSTER,
+            Self::StopCluster => STOP_CLUSTER,
+            Self::StartCluster => START_CLUSTER,
+            Self::RecreateCluster => RECREATE_CLUSTER,
             Self::Other(key) => key,
         })
     }
@@ -77,6 +110,11 @@ mod tests {
             ("remove-member: last", StepKind::RemoveMember),
             ("delete: {kind: EtcdCluster}", StepKind::Delete),
             ("cluster: delete", StepKind::DeleteCluster),
+            ("cluster: stop", StepKind::StopCluster),
+            ("cluster: start", StepKind::StartCluster),
+            ("cluster: recreate", StepKind::RecreateCluster),
+            ("set up: {members: 3}", StepKind::SetUp),
+            ("restore: backup", StepKind::Restore),
             ("del: /a", StepKind::Other("del".into())),
             ("ensure pause: over", StepKind::Other("ensure pause".into())),
         ] {

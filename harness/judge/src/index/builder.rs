@@ -5,7 +5,7 @@ use super::{
     Answer, Call, Effect, Epoch, Fault, HistoryIndex, KeyRange, Keys, Poll, Proof, Snapshot, Step, Watch,
     WorkloadPeriod, sort_nearly_sorted,
 };
-use crate::history::{Event, History, Micros, Record};
+use crate::history::{Event, FaultKind, History, Micros, Record};
 use std::collections::HashMap;
 
 /// The index so far, and what later records can refer back to.
@@ -134,7 +134,11 @@ impl<'a> Builder<'a> {
                 }
             }
             Event::FaultHealed { fault } => {
-                self.fault(*fault)?.healed.get_or_insert(at);
+                let fault = self.fault(*fault)?;
+                // The runner closes every fault at the end of a run, but that does not bring a lost node back.
+                if *fault.kind != FaultKind::LoseNode {
+                    fault.healed.get_or_insert(at);
+                }
             }
             Event::Status { member, status } => index.polls.push(Poll { at, epoch, member, status: status.as_deref() }),
             Event::End => index.complete = true,

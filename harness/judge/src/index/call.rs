@@ -1,7 +1,7 @@
 //! One request joined with its outcome.
 
 use super::{KeyRange, Keys, SimpleCall, seconds};
-use crate::history::{Compare, Event, KeyValue, Micros, Op, OpResult, Outcome, Reply, Request};
+use crate::history::{Compare, Event, KeyValue, Micros, Op, OpResult, Outcome, Reply, Request, SERVICE_PREFIX};
 use std::fmt;
 
 /// What a call did, as far as the client knows.
@@ -36,6 +36,8 @@ pub(crate) struct Call<'a> {
     pub quorum_read: bool,
     /// Whether the call is part of the final read-back, which means that it began after the workload had stopped.
     pub read_back: bool,
+    /// Whether the call went through the client Service, so that `member` does not name a member.
+    pub through_service: bool,
     pub puts_on_lease: bool,
     /// Whether the reply says that the comparisons held.
     pub compares_held: bool,
@@ -57,10 +59,12 @@ impl<'a> Call<'a> {
             effect: Effect::Unknown,
             quorum_read: matches!(request, Request::Op(Op::Range { serializable: false, .. })),
             read_back,
+            through_service: false,
             puts_on_lease: false,
             compares_held: false,
             simple: None,
         };
+        call.through_service = call.member().starts_with(SERVICE_PREFIX);
         call.puts_on_lease = call.all_ops().any(|op| op.lease().is_some());
         call
     }

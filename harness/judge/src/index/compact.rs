@@ -88,7 +88,7 @@ impl fmt::Debug for Value<'_> {
     }
 }
 
-/// An acknowledged get of one key, or an acknowledged put without a lease. Most calls are one of these.
+/// An acknowledged get or put of one key, in which no lease appears. Most calls are one of these.
 #[derive(Clone, Copy)]
 pub(crate) enum SimpleCall<'a> {
     Put {
@@ -117,7 +117,9 @@ impl<'a> SimpleCall<'a> {
             (Op::Range { key, end: None, .. }, OpResult::Range { kvs, more: false }) => {
                 let found = match &kvs[..] {
                     [] => None,
-                    [kv] if kv.key == *key => Some((Value::of(&kv.value), kv.mod_revision)),
+                    [kv] if kv.key == *key && kv.lease.is_none_or(|lease| i64::from(lease) == 0) => {
+                        Some((Value::of(&kv.value), kv.mod_revision))
+                    }
                     _ => return None,
                 };
                 Some(SimpleCall::Get { key: keys.add(key), found })
@@ -136,8 +138,12 @@ pub(crate) struct Answer {
     /// An index into `HistoryIndex::calls`.
     pub call: u32,
     pub wrote: bool,
+    /// Whether the call is a delete that found no key. It made no revision, but it was committed through Raft.
+    pub deleted_nothing: bool,
     /// The same as `Call::quorum_read`.
     pub quorum_read: bool,
+    /// The same as `Call::through_service`.
+    pub through_service: bool,
 }
 
 impl Answer {
@@ -147,7 +153,11 @@ impl Answer {
             revision: call.revision,
             call: index as u32,
             wrote: call.effect == Effect::Wrote,
+            deleted_nothing: call.effect == Effect::Read
+                && !call.quorum_read
+                && matches!(call.request(), Request::Op(Op::Delete { .. })),
             quorum_read: call.quorum_read,
+            through_service: call.through_service,
         })
     }
 }

@@ -43,7 +43,7 @@ struct Waits {
     for_disk: Micros,
 }
 
-/// The workload's calls that were made in a period.
+/// The calls that were made to members in a period. A call through the Service can be slow because of the Service.
 struct Calls {
     /// How long each call that succeeded took, in ascending order.
     succeeded: Vec<Micros>,
@@ -136,7 +136,7 @@ fn calls_between(history: &HistoryIndex, from: Micros, to: Micros) -> Calls {
     let made = history.calls[first..].iter().take_while(|call| call.invoked <= to);
     let mut calls = Calls { succeeded: Vec::new(), failed: 0 };
     let healings: Vec<Micros> = history.faults.iter().filter_map(|fault| fault.healed).collect();
-    for call in made {
+    for call in made.filter(|call| !call.through_service) {
         // A call that was in flight when a fault was healed may have waited for the heal, and not for the host.
         let spans_healing = healings.iter().any(|healed| (call.invoked..call.returned).contains(healed));
         if !call.succeeded() {

@@ -105,6 +105,12 @@ impl Fault<'_> {
         self.members.iter().any(|target| target == member)
     }
 
+    /// Returns when the lab stopped acting on the fault's members, so that they were free to come back. That is the
+    /// healing, except for a lost node: it is never healed, and its member can be replaced once the loss is proved.
+    pub fn released(&self) -> Option<Micros> {
+        if *self.kind == FaultKind::LoseNode { self.proof.map(|proof| proof.at) } else { self.healed }
+    }
+
     /// Whether the fault had been injected and not yet healed at this time.
     pub fn is_active(&self, at: Micros) -> bool {
         self.injected <= at && self.healed.is_none_or(|healed| at < healed)

@@ -26,6 +26,7 @@ pub enum CheckKind {
     Object,
     Leftovers,
     Faultless,
+    Service,
 }
 
 impl CheckKind {
@@ -61,7 +62,9 @@ mod tests {
         let of_history = "durability cluster-id linearizability watches leases members-agree one-leader no-panic \
             members-serve enough-calls budget";
         assert_eq!(CHECKS.join(" "), of_history);
-        for name in of_history.split(' ').chain(["set-up", "log", "exec", "object", "leftovers", "faultless"]) {
+        for name in
+            of_history.split(' ').chain(["set-up", "log", "exec", "object", "leftovers", "faultless", "service"])
+        {
             assert_eq!(CheckKind::of(name).unwrap().to_string(), name);
         }
         assert_eq!(CheckKind::of("quorum"), None);

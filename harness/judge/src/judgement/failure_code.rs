@@ -56,6 +56,8 @@ pub enum FailureCode {
     ReadMissedKey,
     #[strum(message = "a read returned a value that the key did not have")]
     ReadWrongValue,
+    #[strum(message = "a read returned a key with the wrong lease")]
+    ReadWrongLease,
     #[strum(message = "a read promised keys that did not exist")]
     ReadPromisedMore,
     #[strum(message = "a read broke its own terms")]
@@ -112,6 +114,8 @@ pub enum FailureCode {
     WatchWrongCreateFlag,
     #[strum(message = "a watch gave a wrong previous value")]
     WatchWrongPreviousValue,
+    #[strum(message = "a watch delivered a key with the wrong lease")]
+    WatchWrongLease,
     #[strum(message = "a watch fell silent on a member that was serving")]
     WatchSilent,
     #[strum(message = "a progress notification went back in time")]

@@ -24,7 +24,7 @@ pub enum Verdict {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Judgement {
     pub verdict: Verdict,
-    /// One sentence that explains the verdict. An ordinary pass has none, but a pass by `must-fail` does.
+    /// One sentence that explains the verdict. An ordinary pass has only its caveats, if there are any.
     pub reason: Option<String>,
     /// The value of each measure, in seconds. If several faults have the same measure, this is the worst value.
     pub measures: BTreeMap<String, f64>,
@@ -78,7 +78,8 @@ pub struct Recovery {
     /// Seconds since the scenario began.
     pub injected: f64,
     pub healed: Option<f64>,
-    /// Seconds, by measure: `new-leader`, `write-outage`, `read-outage`, `rejoined`, `full-redundancy`.
+    /// Seconds, by measure: `new-leader`, `write-outage`, `read-outage`, `service-outage`, `rejoined`,
+    /// `full-redundancy`.
     pub phases: BTreeMap<String, f64>,
     /// The phases that had not ended by the end of the run, each with a lower bound in seconds.
     #[serde(default, rename = "not-recovered", skip_serializing_if = "BTreeMap::is_empty")]

@@ -1,4 +1,4 @@
-//! Percentiles of the time that calls took.
+//! Percentiles of the time that calls to members took.
 
 use crate::history::Micros;
 use crate::index::{Call, HistoryIndex, SECOND, seconds};
@@ -18,7 +18,7 @@ pub(super) enum Include {
 
 fn has_latency(call: &Call) -> bool {
     let failed_slowly = call.outcome.is_some() && call.returned.saturating_sub(call.invoked) >= SLOW_FAILURE;
-    !call.read_back && (call.succeeded() || failed_slowly)
+    !call.read_back && !call.through_service && (call.succeeded() || failed_slowly)
 }
 
 /// Returns `None` if the period has no calls.

@@ -5,9 +5,11 @@ mod new_leader;
 mod outage;
 mod owed;
 mod recovery;
-mod service;
+mod serving;
+mod writes;
 
-pub(crate) use service::Service;
+pub(crate) use serving::ServingMembers;
+pub(crate) use writes::Writes;
 
 use crate::history::{Event, Micros};
 use crate::index::{Fault, HistoryIndex, SECOND, seconds};
@@ -21,6 +23,7 @@ const NEW_LEADER: &str = "new-leader";
 const WRITE_OUTAGE: &str = "write-outage";
 const READ_OUTAGE: &str = "read-outage";
 pub(crate) const OWED_OUTAGE: &str = "owed-outage";
+pub(crate) const SERVICE_OUTAGE: &str = "service-outage";
 const REJOINED: &str = "rejoined";
 const FULL_REDUNDANCY: &str = "full-redundancy";
 
@@ -32,6 +35,7 @@ pub const MEASURES: &[&str] = &[
     OWED_OUTAGE,
     REJOINED,
     FULL_REDUNDANCY,
+    SERVICE_OUTAGE,
     "latency-p50-before",
     "latency-p90-before",
     "latency-p99-before",
@@ -78,7 +82,7 @@ impl Reading {
 #[derive(Clone, Copy)]
 struct Window<'r, 'a> {
     fault: &'r Fault<'a>,
-    /// When the next fault was injected, counting only faults that came after this fault was healed.
+    /// When the next fault was injected, counting only faults that came after this fault released its members.
     next_fault: Option<Micros>,
     /// The end of the period: `next_fault`, or else the time of the last poll or call.
     end: Micros,
@@ -87,7 +91,8 @@ struct Window<'r, 'a> {
 impl<'r, 'a> Window<'r, 'a> {
     fn of(history: &HistoryIndex, fault: &'r Fault<'a>) -> Self {
         let mut injections = history.faults.iter().map(|other| other.injected);
-        let next_fault = fault.healed.and_then(|healed| injections.find(|at| *at >= healed && *at > fault.injected));
+        let next_fault =
+            fault.released().and_then(|released| injections.find(|at| *at >= released && *at > fault.injected));
         let last_poll = history.polls.last().map(|poll| poll.at);
         let last_activity = last_poll.max(history.workload.map(|workload| workload.stopped));
         let end = next_fault.or(last_activity).unwrap_or(history.end);
@@ -108,17 +113,20 @@ impl Readings {
 
 pub(crate) struct Measured<'a> {
     pub recoveries: Vec<Recovery>,
-    pub service: Service<'a>,
+    pub serving: ServingMembers<'a>,
     readings: Readings,
 }
 
 pub(crate) fn take<'a>(history: &HistoryIndex<'a>) -> Measured<'a> {
+    let election_timeout = history.election_timeout();
+    let writes = Writes::of(history);
     let timelines = Timelines {
-        service: Service::of(history),
+        serving: ServingMembers::of(history, election_timeout),
         leaders: Leaders::of(history),
-        write_outages: Outages::of(history, |answer| answer.wrote),
-        read_outages: Outages::of(history, |answer| answer.quorum_read),
-        election_timeout: history.election_timeout(),
+        write_outages: Outages::at_members(history, |answer| writes.includes(answer)),
+        read_outages: Outages::at_members(history, |answer| answer.quorum_read),
+        service_outages: Outages::through_service(history, |answer| writes.includes(answer)),
+        election_timeout,
     };
     let mut readings = Readings::default();
     if let Some(outages) = &timelines.write_outages {
@@ -130,6 +138,9 @@ pub(crate) fn take<'a>(history: &HistoryIndex<'a>) -> Measured<'a> {
     if let Some(outages) = &timelines.read_outages {
         readings.add(READ_OUTAGE, outages.notable());
     }
+    if let Some(outages) = &timelines.service_outages {
+        readings.add(SERVICE_OUTAGE, outages.notable());
+    }
     if history.statuses().next().is_some() {
         readings.add(NEW_LEADER, []);
     }
@@ -140,7 +151,7 @@ pub(crate) fn take<'a>(history: &HistoryIndex<'a>) -> Measured<'a> {
             readings.add(name, [Reading { seconds: *seconds, from, to: record.at, finished: !open }]);
         }
     }
-    Measured { recoveries, service: timelines.service, readings }
+    Measured { recoveries, serving: timelines.serving, readings }
 }
 
 impl Measured<'_> {

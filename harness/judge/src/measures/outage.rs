@@ -4,9 +4,8 @@
 //! outage, because clients go on sending calls all through an outage.
 
 use super::{Reading, Window};
-use crate::history::{Event, Micros};
+use crate::history::Micros;
 use crate::index::{Answer, HistoryIndex, SECOND, WorkloadPeriod, seconds};
-use std::ops::Range;
 
 /// A gap between replies is *notable*, and counts as an outage, if it is at least this long. The workload makes calls
 /// at a steady rate, so its normal gaps are shorter, even when it skips members that are down.
@@ -20,13 +19,11 @@ const UNFINISHED_GAP: Micros = SECOND / 4;
 const CALL_TIMEOUT: Micros = 2 * SECOND;
 
 pub(super) struct Outages {
-    /// The workload's start, every acknowledgement, and the workload's end.
+    /// The clients' start, every acknowledgement, and the workload's end.
     moments: Vec<Micros>,
     /// Whether a call that was in flight when the workload stopped was acknowledged. If so, that reply is the last of
     /// `moments`.
     ends_acknowledged: bool,
-    /// The periods in which Quorate itself held back all calls.
-    pauses: Vec<Range<Micros>>,
 }
 
 pub(super) fn is_notable(outage: &Reading) -> bool {
@@ -34,9 +31,22 @@ pub(super) fn is_notable(outage: &Reading) -> bool {
 }
 
 impl Outages {
-    /// `counts` picks the replies that end an outage. Returns `None` if there was no workload.
-    pub fn of(history: &HistoryIndex, counts: impl Fn(&Answer) -> bool) -> Option<Outages> {
+    /// Returns the outages of the clients that dial members, or `None` if there was no workload. `counts` picks the
+    /// replies that end an outage.
+    pub fn at_members(history: &HistoryIndex, counts: impl Fn(&Answer) -> bool) -> Option<Outages> {
+        Some(Outages::during(history, history.workload?, |answer| !answer.through_service && counts(answer)))
+    }
+
+    /// Returns the outages of the Service's client from its first call on, or `None` if it made no call.
+    pub fn through_service(history: &HistoryIndex, counts: impl Fn(&Answer) -> bool) -> Option<Outages> {
         let WorkloadPeriod { started, stopped } = history.workload?;
+        let first_call = history.calls.iter().find(|call| call.through_service && !call.read_back)?;
+        let period = WorkloadPeriod { started: first_call.invoked.clamp(started, stopped), stopped };
+        Some(Outages::during(history, period, |answer| answer.through_service && counts(answer)))
+    }
+
+    fn during(history: &HistoryIndex, period: WorkloadPeriod, counts: impl Fn(&Answer) -> bool) -> Outages {
+        let WorkloadPeriod { started, stopped } = period;
         let (answers, late) = history.answers.split_at(history.answers.partition_point(|answer| answer.at < stopped));
         let answers = &answers[answers.partition_point(|answer| answer.at < started)..];
         let mut moments = vec![started; answers.len() + 2];
@@ -51,11 +61,7 @@ impl Outages {
         let mut late = late.iter().take_while(|answer| answer.at - stopped <= CALL_TIMEOUT);
         let last = late.find(|answer| counts(answer) && !history.call_of(answer).read_back);
         moments.push(last.map_or(stopped, |answer| answer.at));
-        let pauses = history.observations.iter().filter_map(|record| match record.event {
-            Event::WorkloadPaused { since } => Some(since..record.at),
-            _ => None,
-        });
-        Some(Outages { moments, ends_acknowledged: last.is_some(), pauses: pauses.collect() })
+        Outages { moments, ends_acknowledged: last.is_some() }
     }
 
     /// Returns the last time that the workload's calls give evidence for.
@@ -105,17 +111,11 @@ impl Outages {
         self.moments.windows(2).map(|pair| self.gap(pair)).max_by_key(|gap| gap.to - gap.from)
     }
 
-    /// Returns the gap between two consecutive moments. It is unfinished if the workload's end cut it off. If
-    /// calls were acknowledged until Quorate paused them, the gap starts at the end of that pause.
+    /// Returns the gap between two consecutive moments. It is unfinished if the workload's end cut it off.
     fn gap(&self, pair: &[Micros]) -> Reading {
-        let to = pair[1];
-        let mut from = pair[0];
-        for pause in &self.pauses {
-            if pause.start.saturating_sub(from) < UNFINISHED_GAP && (from..=to).contains(&pause.end) {
-                from = pause.end;
-            }
-        }
-        let is_cut_off = to == self.end() && !self.ends_acknowledged && to - from >= UNFINISHED_GAP;
+        let (from, to) = (pair[0], pair[1]);
+        let is_only_gap = self.moments.len() == 2;
+        let is_cut_off = to == self.end() && !self.ends_acknowledged && (is_only_gap || to - from >= UNFINISHED_GAP);
         Reading { finished: !is_cut_off, ..Reading::between(from, to) }
     }
 }

@@ -2,11 +2,12 @@
 //!
 //! A cluster *owes* service while a majority of its voters are not affected by a fault, no alarm is raised, and clients
 //! are making calls. A member that goes down by itself does not excuse an outage. A member that an operator takes down
-//! excuses an outage only if the other members were healthy at that time.
+//! excuses an outage only if the other members were healthy at that time, or if a step stopped the whole cluster.
 
-use super::Reading;
+use super::{POLL_TIMEOUT, Reading};
 use crate::history::{DEFAULT_ELECTION_TIMEOUT, Event, FaultKind, Micros, Peer, PodState, Role, StepKind};
 use crate::index::{Fault, HistoryIndex, SECOND};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 /// An outage is sampled at this interval, in microseconds.
@@ -43,11 +44,11 @@ fn is_drain_to_block(history: &HistoryIndex, fault: &Fault, extra_time: Micros) 
     *fault.kind == FaultKind::Drain && history.faults.iter().any(should_be_detected)
 }
 
-/// Returns the time from which the fault's members were free to come back. That is when the fault was healed, unless a
-/// fault on DNS, the operator or the scheduler was still active. Such a fault takes no member down, but it can keep a
+/// Returns the time from which the fault's members were free to come back. That is when the fault released them, unless
+/// a fault on DNS, the operator or the scheduler was still active. Such a fault takes no member down, but it can keep a
 /// member from coming back.
 fn free_to_return(history: &HistoryIndex, fault: &Fault) -> Micros {
-    let mut free_at = fault.healed.unwrap_or(Micros::MAX);
+    let mut free_at = fault.released().unwrap_or(Micros::MAX);
     for other in history.faults.iter().filter(|other| other.members.is_empty()) {
         if other.is_active(free_at) {
             free_at = other.healed.unwrap_or(Micros::MAX);
@@ -76,14 +77,32 @@ fn absences_by_deletion<'a>(history: &HistoryIndex<'a>) -> Vec<Absence<'a>> {
         if pod.role != Role::Member || pod.state != PodState::Terminating {
             continue;
         }
-        let mut later_polls = history.polls.iter().filter(|poll| poll.at >= record.at && poll.member == pod.name);
-        let stopped_answering = later_polls.any(|poll| poll.status.is_none());
-        if stopped_answering {
-            let back_at = later_polls.find(|poll| poll.status.is_some()).map_or(Micros::MAX, |poll| poll.at);
-            absences.push(Absence { member: &pod.name, during: record.at..back_at });
+        if let Some(silent) = next_silence(history, &pod.name, record.at) {
+            absences.push(Absence { member: &pod.name, during: record.at..silent.end });
         }
     }
     absences
+}
+
+/// Returns each member's first absence after each step that asks the target to stop every member.
+fn absences_by_step<'a>(history: &HistoryIndex<'a>) -> Vec<Absence<'a>> {
+    let mut absences = Vec::new();
+    for step in history.steps.iter().filter(|step| StepKind::of(step.text).stops_every_member()) {
+        let members: BTreeSet<&str> = history.polls_until(step.started).iter().map(|poll| poll.member).collect();
+        for member in members {
+            if let Some(silent) = next_silence(history, member, step.started) {
+                absences.push(Absence { member, during: silent.start.saturating_sub(POLL_TIMEOUT)..silent.end });
+            }
+        }
+    }
+    absences
+}
+
+/// Returns the period from the first poll that the member missed at `since` or later, until its next answer.
+fn next_silence(history: &HistoryIndex, member: &str, since: Micros) -> Option<Range<Micros>> {
+    let mut polls = history.polls.iter().filter(|poll| poll.at >= since && poll.member == member);
+    let missed = polls.find(|poll| poll.status.is_none())?;
+    Some(missed.at..polls.find(|poll| poll.status.is_some()).map_or(Micros::MAX, |poll| poll.at))
 }
 
 /// Returns the absences that can excuse an outage. Deleting a member's pod counts only if the other members were
@@ -102,7 +121,7 @@ fn excused_absences<'a>(history: &HistoryIndex<'a>, extra_time: Micros) -> Vec<A
         !had_known_fault && !by_deletion.iter().any(is_other_absent)
     };
     let safe_deletions = Vec::from_iter(by_deletion.iter().filter(was_safe).cloned());
-    [by_fault, safe_deletions].concat()
+    [by_fault, safe_deletions, absences_by_step(history)].concat()
 }
 
 fn has_available_majority(history: &HistoryIndex, absences: &[Absence], at: Micros) -> bool {
@@ -123,10 +142,10 @@ fn has_alarm(history: &HistoryIndex, at: Micros) -> bool {
     errors.any(|error| error.contains("alarm"))
 }
 
-/// Whether a client began a call in the last second.
+/// Whether a client began a call to a member in the last second.
 fn has_demand(history: &HistoryIndex, at: Micros) -> bool {
     let earlier_calls = &history.calls[..history.calls.partition_point(|call| call.invoked <= at)];
-    earlier_calls.last().is_some_and(|call| at - call.invoked < SECOND)
+    earlier_calls.iter().rev().take_while(|call| at - call.invoked < SECOND).any(|call| !call.through_service)
 }
 
 struct Sample {

@@ -3,7 +3,10 @@
 use super::latency::{self, Include};
 use super::new_leader::{self, Leaders};
 use super::outage::{self, Outages};
-use super::{FULL_REDUNDANCY, NEW_LEADER, READ_OUTAGE, REJOINED, Reading, Readings, Service, WRITE_OUTAGE, Window};
+use super::{
+    FULL_REDUNDANCY, NEW_LEADER, READ_OUTAGE, REJOINED, Reading, Readings, SERVICE_OUTAGE, ServingMembers,
+    WRITE_OUTAGE, Window,
+};
 use crate::history::Micros;
 use crate::index::{HistoryIndex, seconds};
 use crate::judgement::Recovery;
@@ -11,11 +14,13 @@ use std::collections::BTreeMap;
 
 /// What happened over the whole run. It is computed once, and then consulted for each fault.
 pub(super) struct Timelines<'a> {
-    pub service: Service<'a>,
+    pub serving: ServingMembers<'a>,
     pub leaders: Leaders<'a>,
     /// `None` if there was no workload. The same goes for `read_outages`.
     pub write_outages: Option<Outages>,
     pub read_outages: Option<Outages>,
+    /// `None` if no call went through the Service.
+    pub service_outages: Option<Outages>,
     pub election_timeout: Micros,
 }
 
@@ -46,6 +51,9 @@ pub(super) fn of_each_fault(history: &HistoryIndex, timelines: &Timelines, readi
             }
             phases.push(Phase { name, reading: longest });
         }
+        // This outage does not move `recovered_at`, which bounds the latencies of the calls to members.
+        let through_service = timelines.service_outages.as_ref().and_then(|outages| outages.longest_in(window));
+        phases.push(Phase { name: SERVICE_OUTAGE, reading: through_service });
 
         let mut measure_latency = |when: &str, from, to, include| {
             let latency = latency::between(history, from, to, include)?;
@@ -83,12 +91,12 @@ fn polled_phases(history: &HistoryIndex, timelines: &Timelines, window: Window) 
     if first_answered_poll.at > injected {
         return Vec::new();
     }
-    let Timelines { service, leaders, write_outages, election_timeout, .. } = timelines;
+    let Timelines { serving, leaders, write_outages, election_timeout, .. } = timelines;
     let election = new_leader::measure(history, window, leaders, write_outages.as_ref(), *election_timeout);
     vec![
         Phase { name: NEW_LEADER, reading: election },
-        Phase { name: REJOINED, reading: service.rejoined(window) },
-        Phase { name: FULL_REDUNDANCY, reading: service.full_redundancy(window) },
+        Phase { name: REJOINED, reading: serving.rejoined(window) },
+        Phase { name: FULL_REDUNDANCY, reading: serving.full_redundancy(window) },
     ]
 }
 

@@ -1,5 +1,6 @@
 //! Runs the checks, and combines them into one verdict.
 
+mod crashes;
 mod lab_problem;
 mod must_fail;
 
@@ -24,7 +25,7 @@ pub fn judge(history: &History) -> Judgement {
     safety.sort_by_key(|check| CHECKS.iter().position(|name| *name == check.name));
     let decision = decide(history, safety, checks::liveness(history, &measured));
     let causes = match decision.verdict {
-        Verdict::Fail => causes::of_failure(history, &measured.service, &decision.checks),
+        Verdict::Fail => causes::of_failure(history, &measured, &decision.checks),
         _ => Vec::new(),
     };
     let Decision { verdict, reason, checks, .. } = must_fail::apply(decision, history, &causes);
@@ -112,7 +113,7 @@ fn nothing_tested(history: &HistoryIndex) -> Option<String> {
     (!tested_something).then(|| "nothing was tested: there was no workload, and no step finished".to_owned())
 }
 
-/// Returns the ways in which a pass tested less than the scenario describes.
+/// Returns the ways in which a pass tested less than the scenario describes, and then the crashes that it survived.
 fn caveats(history: &HistoryIndex) -> Option<String> {
     let caveats: BTreeSet<&str> = history
         .observations
@@ -123,6 +124,7 @@ fn caveats(history: &HistoryIndex) -> Option<String> {
             _ => None,
         })
         .collect();
+    let caveats = caveats.into_iter().map(str::to_owned).chain(crashes::describe(history));
     let text = Vec::from_iter(caveats).join("; ");
     (!text.is_empty()).then_some(text)
 }

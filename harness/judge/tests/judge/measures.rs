@@ -1,4 +1,6 @@
 mod phases;
+mod planned_changes;
+mod snapshots;
 
 use crate::script::*;
 use quorate_judge::Verdict::{Fail, Inconclusive, Pass};
@@ -7,7 +9,7 @@ use quorate_judge::{Judgement, MEASURES, Verdict};
 use std::ops::Range;
 
 /// A put and a read every 20 ms. Those sent in an outage are answered in a burst after it.
-fn pulse(until: u64, outages: &[Range<u64>]) -> Script {
+pub fn pulse(until: u64, outages: &[Range<u64>]) -> Script {
     let mut script = Script::workload();
     for (revision, at) in (2..).zip((0..until).step_by(20)) {
         let took = outages.iter().find(|outage| outage.contains(&(at + 2))).map_or(1, |outage| outage.end + 2 - at);
@@ -21,7 +23,7 @@ fn pulse(until: u64, outages: &[Range<u64>]) -> Script {
     script
 }
 
-fn assert_near(judgement: &Judgement, name: &str, seconds: f64) {
+pub fn assert_near(judgement: &Judgement, name: &str, seconds: f64) {
     assert!(
         judgement.measures.get(name).is_some_and(|got| (got - seconds).abs() <= 0.05),
         "{name}: {:?}",
@@ -29,7 +31,7 @@ fn assert_near(judgement: &Judgement, name: &str, seconds: f64) {
     );
 }
 
-fn budget_verdict(script: &mut Script, name: &str, limit: f64) -> Verdict {
+pub fn budget_verdict(script: &mut Script, name: &str, limit: f64) -> Verdict {
     script.header.budgets = [(name.to_owned(), limit)].into();
     let judgement = script.judge();
     let check = check(&judgement, "budget");
@@ -54,7 +56,10 @@ fn the_outage_of_a_paused_member_agrees_with_the_pause() {
     assert_near(&judgement, "latency-p99-before", 0.0);
     assert_near(&judgement, "latency-p99-after", 0.0);
     let missing: Vec<_> = MEASURES.iter().filter(|name| !judgement.measures.contains_key(**name)).collect();
-    assert_eq!((missing, judgement.measures.len()), (vec![&"new-leader", &"owed-outage"], MEASURES.len() - 2));
+    assert_eq!(
+        (missing, judgement.measures.len()),
+        (vec![&"new-leader", &"owed-outage", &"service-outage"], MEASURES.len() - 3)
+    );
 }
 
 #[test]
@@ -75,18 +80,6 @@ fn a_call_that_is_answered_just_after_the_workload_stops_ends_the_outage() {
     let judgement = pulse(5000, std::slice::from_ref(&(4500..5200))).judge();
     assert_near(&judgement, "write-outage", 0.7);
     assert!(judgement.not_recovered.is_empty());
-}
-
-#[test]
-fn the_pause_for_a_snapshot_is_no_outage_unless_one_was_under_way() {
-    let paused_since = |since: Micros| {
-        let mut script = pulse(5000, std::slice::from_ref(&(1000..4000)));
-        script.at(3990).event(Event::WorkloadPaused { since }).judge()
-    };
-    assert_near(&paused_since(1_000_000), "write-outage", 0.02);
-    // Calls that were in flight are still answered after the pause has begun.
-    assert_near(&paused_since(500_000), "write-outage", 0.02);
-    assert_near(&paused_since(3_000_000), "write-outage", 3.0);
 }
 
 #[test]
@@ -218,16 +211,11 @@ fn a_budget_without_its_measure_passes_only_if_it_is_for_a_whole_suite() {
     assert_eq!(budget_verdict(&mut leaderless, "new-leader", 3.0), Fail);
 }
 
-fn three_voters() -> Event {
-    let peer = |id: u64| Peer { id: id + 1, name: format!("etcd-{id}"), peer_urls: Vec::new(), learner: false };
-    Event::Membership { members: (0..3).map(peer).collect() }
-}
-
 /// Returns the verdict of a 10 s budget on `owed-outage`, for three voters with an outage from 1 s to 13 s.
 /// `add_faults` adds the faults, from 1 s on.
 fn owed_outage_verdict(add_faults: impl Fn(&mut Script)) -> Verdict {
     let mut script = pulse(15_000, std::slice::from_ref(&(1000..13_000)));
-    script.event(three_voters()).serve(&[0, 1, 2], 1, 2, 1000);
+    script.voters(&[0, 1, 2]).serve(&[0, 1, 2], 1, 2, 1000);
     add_faults(&mut script);
     script.at(13_000).serve(&[0, 1, 2], 1, 3, 15_000);
     budget_verdict(&mut script, "owed-outage", 10.0)
@@ -280,7 +268,7 @@ fn no_service_is_owed_under_an_alarm() {
 fn a_deleted_pod_excuses_an_outage_only_if_the_other_members_were_healthy() {
     let verdict = |step: &str, kill_at: Option<u64>, deleted_at: &[u64], back_at: u64| {
         let mut script = pulse(30_000, std::slice::from_ref(&(8000..22_000)));
-        script.event(three_voters());
+        script.voters(&[0, 1, 2]);
         script.at(100).event(Event::StepStarted { step: 0, text: step.to_owned(), location: "s.yaml:5".to_owned() });
         script.event(Event::StepEnded { step: 0, outcome: StepOutcome::Done });
         kill_at.into_iter().for_each(|at| _ = script.at(at).inject(1, "kill", &["etcd-0"]));
@@ -305,7 +293,7 @@ fn a_drain_excuses_no_outage_if_another_member_has_long_been_unhealthy() {
     let drained_at = |at: u64, timeout: Micros| {
         let mut script = pulse(45_000, std::slice::from_ref(&(at..at + 20_000)));
         script.event(Event::ElectionTimeout { member: "etcd-0".to_owned(), timeout });
-        script.event(three_voters());
+        script.voters(&[0, 1, 2]);
         script.at(1000).inject(1, "partition", &["etcd-0"]).at(at).inject(2, "drain", &["etcd-1"]);
         budget_verdict(&mut script, "owed-outage", 10.0)
     };

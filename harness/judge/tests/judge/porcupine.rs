@@ -76,6 +76,7 @@ impl Store {
                             key: key.clone(),
                             value: kv.value.clone(),
                             mod_revision: kv.revision,
+                            lease: Some(kv.lease.into()),
                         })
                         .collect();
                     let more = *limit > 0 && kvs.len() > *limit as usize;

@@ -1,6 +1,9 @@
 //! Each rule recognises its incident, and does not fire on a near miss: similar evidence with another cause.
 
-use quorate_judge::causes::{Disruption, Evidence, Exit, Failure, Line, Member, Placement, RevisionDrop, explain};
+use quorate_judge::causes::{
+    Disruption, Evidence, Exit, Failure, Line, Member, Placement, RevisionDrop, WrongEndpoints, WrongEndpointsKind,
+    explain,
+};
 use quorate_judge::history::*;
 use quorate_judge::{FailureCode, cause_names};
 
@@ -118,6 +121,11 @@ impl Case {
         self.with(|evidence| evidence.exits.push(Exit { member: "etcd-2".to_owned(), error: error.to_owned() }))
     }
 
+    fn endpoints(&self, kind: WrongEndpointsKind) -> Case {
+        let wrong = WrongEndpoints { service: "etcd".to_owned(), kind, pods: strings(&["etcd-2"]) };
+        self.with(|evidence| evidence.wrong_endpoints.push(wrong))
+    }
+
     fn peer_url(&self, url: &str) -> Case {
         self.with(|evidence| {
             evidence.membership.push(Peer { id: 1, name: "etcd-0".into(), peer_urls: strings(&[url]), learner: false })
@@ -192,6 +200,7 @@ fn kubernetes() -> Vec<Row> {
         ("members-owned-by-operator", stopped.pod("etcd-0", "Gone"), stopped.pod("etcd-0", "Gone").pod("etcd-2", "Ready")),
         ("objects-left-behind", left.step("delete: {kind: EtcdCluster}"), left.step("apply: cluster.yaml")),
         ("majority-on-one-node", down.fault("restart-node", &["etcd-0", "etcd-1"], &["a", "a", "b"]), down.fault("restart-node", &["etcd-0"], &["a", "b", "c"])),
+        ("quorum-lost-for-good", down.fault("lose-node", &["etcd-0", "etcd-1"], &[]), down.fault("lose-node", &["etcd-0"], &[])),
         ("drain-broke-quorum", drained.fault("drain", &["etcd-1"], &[]), drained.fault("kill", &["etcd-1"], &[])),
         ("quorum-lost-for-good", down.pod("etcd-0", "Gone").pod("etcd-1", "Gone"), down.pod("etcd-0", "Gone").pod("etcd-1", "Pending")),
     ]
@@ -234,8 +243,18 @@ fn exits() -> Vec<Row> {
     ]
 }
 
+fn service() -> Vec<Row> {
+    use WrongEndpointsKind::*;
+    let case = |kind| members(&[1, 1, 1]).endpoints(kind);
+    let empty = [OmitsReadyMember, NoMemberIsReady];
+    let kept = [ListsOtherPod, ListsMemberOnUnreachableNode, ListsUnreadyMember, ListsFalselyReadyMember];
+    let empty_rows = empty.map(|kind| ("service-has-no-endpoints", case(kind), case(ListsUnreadyMember)));
+    let kept_rows = kept.map(|kind| ("service-keeps-unhealthy-member", case(kind), case(NoMemberIsReady)));
+    empty_rows.into_iter().chain(kept_rows).collect()
+}
+
 fn rows() -> Vec<Row> {
-    [dns(), tls(), kubernetes(), cluster(), exits()].concat()
+    [dns(), tls(), kubernetes(), service(), cluster(), exits()].concat()
 }
 
 /// The evidence of each rule's incident.
@@ -290,6 +309,10 @@ fn a_cause_must_be_relevant_to_the_failure() {
     let gone = members(&[0, 0, 0]);
     assert!(names(&gone, "majority-down"));
     assert!(!names(&gone.with(|evidence| evidence.steps.push("cluster: delete".into())), "majority-down"));
+    let stopped = gone.step("cluster: stop");
+    assert!(!names(&stopped, "majority-down"));
+    assert!(names(&stopped.step("cluster: start"), "majority-down"));
+    assert!(names(&gone.step("cluster: recreate"), "majority-down"));
 
     let refused = |from: &str| {
         let case = gone.logged(Role::Member, &format!("{from}: certificate specifies an incompatible key usage"));

@@ -39,6 +39,7 @@ pub fn found(kvs: &[(&str, &str, i64)], more: bool) -> OpResult {
         key: full_key(key),
         value: value.into(),
         mod_revision,
+        lease: None,
     };
     OpResult::Range { kvs: kvs.iter().map(kv).collect(), more }
 }
@@ -165,6 +166,12 @@ impl Script {
         self.at(until)
     }
 
+    /// Adds a membership in which `etcd-N` is a voter for each N in `members`.
+    pub fn voters(&mut self, members: &[u64]) -> &mut Script {
+        let peer = |n: &u64| Peer { id: n + 1, name: format!("etcd-{n}"), peer_urls: Vec::new(), learner: false };
+        self.event(Event::Membership { members: members.iter().map(peer).collect() })
+    }
+
     pub fn log(&mut self, source: &str, role: Role, line: &str) -> &mut Script {
         self.event(Event::Log {
             source: source.into(),
@@ -187,12 +194,12 @@ impl Script {
     }
 
     pub fn step(&mut self, until: u64, outcome: StepOutcome) -> &mut Script {
+        self.named_step("expect: quorum", until, outcome)
+    }
+
+    pub fn named_step(&mut self, text: &str, until: u64, outcome: StepOutcome) -> &mut Script {
         let step = self.records.iter().filter(|record| matches!(record.event, Event::StepStarted { .. })).count();
-        self.event(Event::StepStarted {
-            step,
-            text: "expect: quorum".to_owned(),
-            location: format!("s.yaml:{}", step + 5),
-        });
+        self.event(Event::StepStarted { step, text: text.to_owned(), location: format!("s.yaml:{}", step + 5) });
         self.at(until).event(Event::StepEnded { step, outcome })
     }
 

@@ -122,6 +122,7 @@ fn range_result(response: &GetResponse, contradiction: &OnceLock<String>) -> OpR
         key: to_text(kv.key()),
         value: to_text(kv.value()),
         mod_revision: kv.mod_revision(),
+        lease: Some(kv.lease().into()),
     });
     OpResult::Range { kvs: kvs.collect(), more: response.more() }
 }

@@ -146,11 +146,13 @@ fn to_reply(response: &WatchResponse) -> Result<WatchReply, WatchEnd> {
 
 fn to_event(event: &etcd_client::Event) -> Option<WatchEvent> {
     let kv = event.kv()?;
+    let is_put = event.event_type() == EventType::Put;
     Some(WatchEvent {
         key: to_text(kv.key()),
-        value: (event.event_type() == EventType::Put).then(|| to_text(kv.value())),
+        value: is_put.then(|| to_text(kv.value())),
         revision: kv.mod_revision(),
         created: Some(kv.create_revision() == kv.mod_revision()),
         previous: event.prev_kv().map(|previous| to_text(previous.value())),
+        lease: is_put.then(|| kv.lease().into()),
     })
 }

@@ -59,7 +59,7 @@ pub(super) fn disruptions(
             // A member whose eviction was refused was not disrupted.
             members.retain(|member| evicted.contains(member));
         }
-        let healed = fault.healed.filter(|healed| *healed < worst);
+        let healed = fault.released().filter(|healed| *healed < worst);
         if let Some(healed) = healed {
             let is_member = |name: &String| evidence.members.iter().any(|member| member.name == *name);
             members.retain(|name| is_member(name) && !has_recovered(history, fault, name, healed, worst));

@@ -34,8 +34,14 @@ impl<'a> Lines<'a> {
     }
 }
 
-/// Returns the lines that count as evidence. `evidence` must already have its pods and members.
-pub(super) fn collect<'a>(history: &HistoryIndex<'a>, evidence: &'a Evidence, window: &Window) -> Vec<Line> {
+/// Returns the lines that count as evidence. `evidence` must already have its pods and members. The errors of calls
+/// through the Service count only if `service_failed`, because they may have nothing to do with any member.
+pub(super) fn collect<'a>(
+    history: &HistoryIndex<'a>,
+    evidence: &'a Evidence,
+    window: &Window,
+    service_failed: bool,
+) -> Vec<Line> {
     let mut lines = Lines::default();
     for step in &history.steps {
         if let Some((_, StepOutcome::Failed { saw, .. })) = step.ended {
@@ -53,7 +59,7 @@ pub(super) fn collect<'a>(history: &HistoryIndex<'a>, evidence: &'a Evidence, wi
             lines.add(&member.name, Role::Member, error);
         }
     }
-    add_client_errors(&mut lines, history, window);
+    add_client_errors(&mut lines, history, window, service_failed);
     lines.lines
 }
 
@@ -114,12 +120,13 @@ fn probes_with_invalid_identity<'a>(history: &HistoryIndex<'a>) -> Vec<(Micros, 
     probes.collect()
 }
 
-fn add_client_errors<'a>(lines: &mut Lines<'a>, history: &HistoryIndex<'a>, window: &Window) {
+fn add_client_errors<'a>(lines: &mut Lines<'a>, history: &HistoryIndex<'a>, window: &Window, service_failed: bool) {
     for call in history.calls.iter().rev().take_while(|call| call.invoked >= window.members_since) {
         if let Some(Outcome::Unknown { error } | Outcome::NotSent { error }) = call.outcome
+            && (service_failed || !call.through_service)
             && !is_symptom_of_healed_fault(history, window.ignore_faults_healed_by, call.invoked, error)
         {
-            lines.add("a client", Role::Other, error);
+            lines.add(if call.through_service { "a client of the Service" } else { "a client" }, Role::Other, error);
         }
     }
     for watch in &history.watches {

@@ -1,6 +1,7 @@
 //! Picks from a history the evidence that is relevant to its failure.
 
 mod clusters;
+mod endpoints;
 mod exits;
 mod faults;
 mod lines;
@@ -10,13 +11,14 @@ use super::{Evidence, Failure, Member};
 use crate::history::{Event, Micros, StepOutcome};
 use crate::index::{HistoryIndex, SECOND, Step};
 use crate::judgement::{Check, CheckKind, FailureCode, Verdict};
-use crate::measures::Service;
+use crate::measures::{Measured, ServingMembers};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Whatever still causes a failure is assumed to have logged an error within this time before the failure.
 const RECENT: Micros = 15 * SECOND;
 
-pub(super) fn collect(history: &HistoryIndex, service: &Service, checks: &[Check]) -> Evidence {
+pub(super) fn collect(history: &HistoryIndex, measured: &Measured, checks: &[Check]) -> Evidence {
+    let serving = &measured.serving;
     let failed: Vec<&Check> = checks.iter().filter(|check| check.verdict == Verdict::Fail).collect();
     let micros = |seconds: f64| (seconds * SECOND as f64).round() as Micros;
     let failed_at = failed.iter().filter_map(|check| check.at).map(micros).min().unwrap_or(history.end);
@@ -27,10 +29,10 @@ pub(super) fn collect(history: &HistoryIndex, service: &Service, checks: &[Check
     // A `budget` check fails at the end of the outage that it measures, when the members are already back. The cause of
     // the failure lies earlier.
     let is_over_budget = failed_step.is_none() && failed.iter().any(|check| check.is(CheckKind::Budget));
-    let worst = if is_over_budget { worst_moment(history, service, failed_at) } else { failed_at.min(last_observed) };
+    let worst = if is_over_budget { worst_moment(history, serving, failed_at) } else { failed_at.min(last_observed) };
 
     let mut evidence = Evidence {
-        failures: failed.into_iter().map(|check| to_failure(check, history)).collect(),
+        failures: failed.iter().map(|check| to_failure(check, history)).collect(),
         steps: history.steps.iter().map(|step| step.text.to_owned()).collect(),
         restored: history.epoch_at(failed_at) > 0,
         ..Evidence::default()
@@ -38,12 +40,16 @@ pub(super) fn collect(history: &HistoryIndex, service: &Service, checks: &[Check
     add_observations(&mut evidence, history, failed_at);
     evidence.members = members::at(history, &evidence.membership, worst);
     clusters::add(&mut evidence, history);
+    let service_failed = endpoints::FailedPeriod::of(history, measured, &evidence, &failed);
+    if let Some(period) = &service_failed {
+        evidence.wrong_endpoints = endpoints::wrong_during(history, serving, evidence.voter_count(), period);
+    }
 
-    let unchanged_since = start_of_state(service, evidence.voter_count(), worst);
+    let unchanged_since = start_of_state(serving, evidence.voter_count(), worst);
     // A measure spans its whole fault, so a healed fault can still explain an exceeded budget.
     let ignore_faults_healed_by = if is_over_budget { 0 } else { worst };
     let window = line_window(history, failed_step, worst, unchanged_since, ignore_faults_healed_by);
-    evidence.lines = lines::collect(history, &evidence, &window);
+    evidence.lines = lines::collect(history, &evidence, &window, service_failed.is_some());
     evidence.disruptions = faults::disruptions(history, &evidence, worst, unchanged_since);
     if evidence.outage_could_explain() || evidence.failure(CheckKind::Log).is_some() {
         let is_member_down_at_end = evidence.failure(CheckKind::MembersServe).is_some();
@@ -79,13 +85,13 @@ fn seen_by_failed_step<'a>(check: &Check, history: &'a HistoryIndex) -> Option<&
 
 /// Returns when the cluster entered the state that it had at the time `at`. There are two states: all voters in
 /// service, and fewer in service.
-fn start_of_state(service: &Service, voters: usize, at: Micros) -> Micros {
-    let period = service.period_at(at);
+fn start_of_state(serving: &ServingMembers, voters: usize, at: Micros) -> Micros {
+    let period = serving.period_at(at);
     if voters > 0 && period.members.len() >= voters {
         return period.since;
     }
     // The polls notice a failure a moment after the members do.
-    service.last_fell_below(voters, at).map_or(0, |fell| fell.saturating_sub(SECOND))
+    serving.last_fell_below(voters, at).map_or(0, |fell| fell.saturating_sub(SECOND))
 }
 
 fn line_window(
@@ -150,11 +156,11 @@ fn serve_separate_clusters(members: &[Member]) -> bool {
 }
 
 /// Returns when the most members were down, between the last time that all were in service and `end`.
-fn worst_moment(history: &HistoryIndex, service: &Service, end: Micros) -> Micros {
+fn worst_moment(history: &HistoryIndex, serving: &ServingMembers, end: Micros) -> Micros {
     let had_fault = history.faults.iter().any(|fault| fault.injected <= end);
-    let in_service_at_faults = history.faults.iter().map(|fault| service.period_at(fault.injected).members.len());
+    let in_service_at_faults = history.faults.iter().map(|fault| serving.period_at(fault.injected).members.len());
     let full_size = in_service_at_faults.max().unwrap_or(0);
-    let from = service.last_fell_below(full_size, end).filter(|_| had_fault).unwrap_or(end);
+    let from = serving.last_fell_below(full_size, end).filter(|_| had_fault).unwrap_or(end);
     let mut down = BTreeSet::new();
     let mut most_down = 0;
     let mut worst = end;

@@ -116,7 +116,9 @@ fn stalls(history: &HistoryIndex, longer_than: Micros) -> Vec<Micros> {
         (call.effect != Effect::NotSent && call.returned - call.invoked > longer_than)
             || call.error().is_some_and(|error| STALL_ERRORS.iter().any(|stall| error.contains(stall)))
     };
-    let of_calls = history.calls.iter().filter(stalled).flat_map(|call| [call.invoked, call.returned]);
+    // A call through the Service can stall on an endpoint that has long been dead.
+    let to_members = history.calls.iter().filter(|call| !call.through_service);
+    let of_calls = to_members.filter(stalled).flat_map(|call| [call.invoked, call.returned]);
     let records = history.observations.iter();
     let of_host = records.filter(|record| matches!(record.event, Event::Host { late, .. } if late > longer_than));
     of_calls.chain(of_host.map(|record| record.at)).collect()

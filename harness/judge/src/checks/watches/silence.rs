@@ -4,7 +4,7 @@
 use super::changes::{Changes, WatchedRange};
 use super::ended;
 use crate::checks::Conclusion;
-use crate::history::{FaultClass, Micros, ProcessEnd, WatchReply};
+use crate::history::{FaultClass, FaultKind, Micros, ProcessEnd, WatchReply};
 use crate::index::{HistoryIndex, SECOND, Watch, seconds};
 use crate::judgement::FailureCode;
 use crate::store::{Coverage, Violation};
@@ -163,9 +163,10 @@ fn could_fault_delay(history: &HistoryIndex, watch: &Watch, from: Micros, to: Mi
         let healed = fault.healed.unwrap_or(Micros::MAX);
         let fault_duration = healed.saturating_sub(fault.injected.max(watch.opened));
         // A kill does not count as a delay. A member that answers after a kill is a new process, even if the kill has
-        // not been healed.
+        // not been healed. So is a member that answers after its node was lost.
         let info = fault.kind.info();
-        let only_kills = info.class == FaultClass::Process && info.process_end == ProcessEnd::Killed;
+        let is_kill = info.class == FaultClass::Process && info.process_end == ProcessEnd::Killed;
+        let only_kills = is_kill || *fault.kind == FaultKind::LoseNode;
         !only_kills
             && fault.targets(watch.member)
             && fault.injected <= to

@@ -78,7 +78,9 @@ fn calls(runner: &mut MutantRunner) {
         let call = mutant.call(|call| call.read_back)?;
         let Request::Op(Op::Range { end, .. }) = mutant.request(call) else { return None };
         *end = Some("\0".into());
-        mutant.edit_kvs(call, |kvs| kvs.push(KeyValue { key: "/registry".into(), value: "x".into(), mod_revision: 2 }))
+        mutant.edit_kvs(call, |kvs| {
+            kvs.push(KeyValue { key: "/registry".into(), value: "x".into(), mod_revision: 2, lease: None })
+        })
     });
     type Edit = fn(&mut Reply);
     let edits: [(&str, Edit); 3] = [

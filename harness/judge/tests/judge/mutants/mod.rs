@@ -6,6 +6,7 @@
 mod calls;
 mod format;
 mod headers;
+mod key_leases;
 mod leases;
 mod members;
 mod mutant;
@@ -122,6 +123,11 @@ fn no_wrong_lease_passes() {
 }
 
 #[test]
+fn no_key_with_a_wrong_lease_passes() {
+    require_caught(1, key_leases::mutate);
+}
+
+#[test]
 fn no_wrong_hash_status_or_log_passes() {
     require_caught(1, members::mutate);
 }
@@ -136,6 +142,9 @@ fn no_malformed_or_incomplete_history_passes() {
 fn no_mutant_passes_with_twenty_seeds() {
     require_caught(20, |runner| {
         let groups = [reads::mutate, calls::mutate, headers::mutate, watches::mutate, leases::mutate, members::mutate];
-        groups.into_iter().chain([format::mutate as fn(&mut MutantRunner)]).for_each(|mutate| mutate(runner));
+        groups
+            .into_iter()
+            .chain([format::mutate as fn(&mut MutantRunner), key_leases::mutate])
+            .for_each(|mutate| mutate(runner));
     });
 }

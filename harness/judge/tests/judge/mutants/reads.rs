@@ -9,9 +9,9 @@ use quorate_judge::history::*;
 
 const CHECK_FAILS: Expected = Failure("linearizability");
 
-type IsKind = fn(&Call) -> bool;
+pub type IsKind = fn(&Call) -> bool;
 
-const READS: [(&str, IsKind); 4] = [
+pub const READS: [(&str, IsKind); 4] = [
     ("get", |call| matches!(call.request, Request::Op(Op::Range { end: None, serializable: false, .. }))),
     ("range", |call| matches!(call.request, Request::Op(Op::Range { end: Some(_), serializable: false, .. }))),
     ("serializable read", Call::is_serializable),
@@ -40,7 +40,10 @@ pub fn mutate(runner: &mut MutantRunner) {
 
 /// The first key that the call read, if an acknowledged put wrote that version.
 fn known_version<'a>(original: &Recording, call: &'a Call) -> Option<&'a KeyValue> {
-    call.kvs().first().filter(|kv| original.versions_of(&kv.key, call).any(|version| version == **kv))
+    let is_known = |kv: &&KeyValue| {
+        original.versions_of(&kv.key, call).any(|version| KeyValue { lease: kv.lease, ..version } == **kv)
+    };
+    call.kvs().first().filter(is_known)
 }
 
 fn has_more(call: &Call) -> bool {

@@ -142,7 +142,8 @@ impl Recording {
         self.calls.iter().flat_map(|call| {
             call.ops().iter().filter_map(move |op| {
                 let Op::Put { key, value, lease } = op else { return None };
-                let version = KeyValue { key: key.clone(), value: value.clone(), mod_revision: call.reply.revision };
+                let version =
+                    KeyValue { key: key.clone(), value: value.clone(), mod_revision: call.reply.revision, lease: None };
                 Some(Put { call, version, lease: *lease })
             })
         })

@@ -68,9 +68,14 @@ impl Store {
     fn run(&mut self, op: &Op, revision: i64) -> OpResult {
         match op {
             Op::Put { key, value, lease } => {
-                let kv = KeyValue { key: key.clone(), value: value.clone(), mod_revision: revision };
+                let kv = KeyValue {
+                    key: key.clone(),
+                    value: value.clone(),
+                    mod_revision: revision,
+                    lease: Some((*lease).into()),
+                };
+                self.changed(key.clone(), Some(&kv), revision);
                 self.keys.insert(key.clone(), (kv, *lease));
-                self.changed(key.clone(), Some(value), revision);
                 OpResult::Put
             }
             Op::Range { key, end, limit, .. } => {
@@ -99,10 +104,17 @@ impl Store {
         deleted
     }
 
-    fn changed(&mut self, key: Text, value: Option<&Text>, revision: i64) {
+    fn changed(&mut self, key: Text, put: Option<&KeyValue>, revision: i64) {
         self.revision = revision;
         if let Some(events) = &mut self.events {
-            events.push(WatchEvent { key, value: value.cloned(), revision, ..WatchEvent::default() });
+            let value = put.map(|kv| kv.value.clone());
+            events.push(WatchEvent {
+                key,
+                value,
+                revision,
+                lease: put.and_then(|kv| kv.lease),
+                ..WatchEvent::default()
+            });
         }
     }
 

@@ -71,6 +71,11 @@ fn only_elections_can_delay_expiry_indefinitely() {
     assert_eq!(after_a_minute_of(|script, _| _ = script.event(Event::Host { late: 600_000, slowdown: 1.0 })), Fail);
     let time_out = |script: &mut Script, _| _ = script.call(Request::Op(get("k")), 2000, refusal("timed out"));
     assert_eq!(after_a_minute_of(time_out), Inconclusive);
+    let time_out_at_service = |script: &mut Script, _| {
+        script.member = "service/etcd";
+        script.call(Request::Op(get("k")), 2000, refusal("timed out")).member = "etcd-0";
+    };
+    assert_eq!(after_a_minute_of(time_out_at_service), Fail);
 }
 
 #[test]

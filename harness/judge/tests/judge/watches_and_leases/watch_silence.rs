@@ -194,3 +194,11 @@ fn a_client_of_the_workload_that_stops_watching_does_not_pass() {
     };
     assert_eq!([written_at(1000), written_at(21_000)], [Pass, Inconclusive]);
 }
+
+#[test]
+fn a_lost_node_does_not_excuse_a_watch_on_its_replacement() {
+    let after = |kind| {
+        TwoWatches::new().then(|script| script.inject(1, kind, &["etcd-1"])).write_for(8, serving).deliver().verdict()
+    };
+    assert_eq!([after("lose-node"), after("cut-node")], [Fail, Pass]);
+}

@@ -213,6 +213,7 @@ fn an_event_must_report_its_keys_previous_state_correctly() {
                 revision,
                 created: Some(created),
                 previous: previous.map(Text::from),
+                lease: None,
             };
             WatchReply::Events(vec![event].into())
         };

@@ -21,7 +21,7 @@ pub(crate) struct Period<'a> {
 /// A time in which too few members were in service.
 struct Shortage {
     began: Micros,
-    /// The first period with enough members again, as an index into `Service::periods`.
+    /// The first period with enough members again, as an index into `ServingMembers::periods`.
     ended: Option<usize>,
 }
 
@@ -34,7 +34,7 @@ struct MemberCalls {
     last_failed_read: Micros,
 }
 
-pub(crate) struct Service<'a> {
+pub(crate) struct ServingMembers<'a> {
     periods: Vec<Period<'a>>,
     /// When each member was first in service.
     first_served: BTreeMap<&'a str, Micros>,
@@ -79,7 +79,7 @@ fn periods<'a>(history: &HistoryIndex<'a>) -> Vec<Period<'a>> {
 
 fn calls_by_member<'a>(history: &HistoryIndex<'a>) -> BTreeMap<&'a str, MemberCalls> {
     let mut by_member: BTreeMap<&str, MemberCalls> = BTreeMap::new();
-    for call in history.calls.iter().filter(|call| !call.read_back) {
+    for call in history.calls.iter().filter(|call| !call.read_back && !call.through_service) {
         let calls = by_member.entry(call.member()).or_default();
         if call.is_linearizable() {
             calls.acknowledged.push(call.returned);
@@ -93,8 +93,8 @@ fn calls_by_member<'a>(history: &HistoryIndex<'a>) -> BTreeMap<&'a str, MemberCa
     by_member
 }
 
-impl<'a> Service<'a> {
-    pub fn of(history: &HistoryIndex<'a>) -> Service<'a> {
+impl<'a> ServingMembers<'a> {
+    pub(super) fn of(history: &HistoryIndex<'a>, election_timeout: Micros) -> ServingMembers<'a> {
         let periods = periods(history);
         let mut first_served = BTreeMap::new();
         for period in &periods {
@@ -105,13 +105,9 @@ impl<'a> Service<'a> {
         // The calls are needed only to measure the recovery from a fault.
         let calls = if history.faults.is_empty() { BTreeMap::new() } else { calls_by_member(history) };
         let last_poll = history.polls.last().map_or(0, |poll| poll.at);
-        let is_planned_change = |kind: StepKind| {
-            matches!(kind, StepKind::RemoveMember | StepKind::Scale | StepKind::Upgrade | StepKind::DeleteCluster)
-        };
-        let changes = history.steps.iter().filter(|step| is_planned_change(StepKind::of(step.text)));
+        let changes = history.steps.iter().filter(|step| StepKind::of(step.text).is_planned_change());
         let planned_changes = changes.map(|step| step.started).collect();
-        let election_timeout = history.election_timeout();
-        Service { periods, first_served, calls, last_poll, planned_changes, election_timeout }
+        ServingMembers { periods, first_served, calls, last_poll, planned_changes, election_timeout }
     }
 
     fn index_at(&self, at: Micros) -> usize {
@@ -154,7 +150,8 @@ impl<'a> Service<'a> {
             return window.end;
         };
         // A follower that is cut off goes on naming its leader for up to two election timeouts.
-        let noticed_by = fault.injected + 2 * self.election_timeout + POLL_TIMEOUT + POLL_LAG;
+        let time_to_notice = self.election_timeout.saturating_mul(2).saturating_add(POLL_TIMEOUT + POLL_LAG);
+        let noticed_by = fault.injected.saturating_add(time_to_notice);
         let is_still_open = fault.healed.is_none_or(|healed| healed > change);
         window.end.min(if is_still_open { change.max(noticed_by) } else { change })
     }

@@ -1,0 +1,148 @@
+//! The periods in which a fault or a step explains the exits of a member's containers.
+
+use super::KUBELET_LAG;
+use super::pods::PodRecords;
+use crate::history::{Event, FaultClass, FaultKind, Micros, Pod, PodState, ProcessEnd, StepKind};
+use crate::index::{Fault, HistoryIndex, SECOND, Step};
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+
+type Period = RangeInclusive<Micros>;
+
+/// An exit can be recorded a moment before the fault that caused it.
+const RECORDING_LAG: Micros = SECOND;
+/// How long a kubelet may take to report after its node was started, or to mount a changed Secret.
+const LONG_KUBELET_LAG: Micros = 120 * SECOND;
+/// A removed member can exit this long before the recorded membership shows its removal.
+const MEMBERSHIP_LAG: Micros = 5 * SECOND;
+
+/// `member_pods` is the number of members, for a history that records no membership.
+pub(super) fn periods(history: &HistoryIndex, pod: &PodRecords, member_pods: usize) -> Vec<Period> {
+    let by_faults = history.faults.iter().filter_map(|fault| by_fault(history, pod, fault));
+    let by_quorum = history.faults.iter().filter_map(|fault| by_lost_quorum(history, fault, member_pods));
+    let by_steps = history.steps.iter().filter_map(|step| by_step(pod, step));
+    by_faults.chain(by_quorum).chain(by_steps).chain(by_removal(history, pod)).collect()
+}
+
+/// A fault that ends a member's process explains the exits until the member is back. Any other fault can make the
+/// member give up or fail a liveness probe, but only while the fault lasts.
+fn by_fault(history: &HistoryIndex, pod: &PodRecords, fault: &Fault) -> Option<Period> {
+    let info = fault.kind.info();
+    let from = fault.injected.saturating_sub(RECORDING_LAG);
+    let released = fault.released().unwrap_or(Micros::MAX);
+    let is_named =
+        matches!(fault.kind, FaultKind::KillPod(name) | FaultKind::Stop(name) if pod.name.starts_with(name.as_str()));
+    if is_named || (fault.targets(pod.name) && info.process_end != ProcessEnd::None) {
+        let takes_node_down = info.class == FaultClass::Node && *fault.kind != FaultKind::Drain;
+        let lag = if takes_node_down { LONG_KUBELET_LAG } else { KUBELET_LAG };
+        let back = back_in_service(history, pod, fault.injected, released.saturating_add(lag));
+        return Some(from..=back.unwrap_or(0).max(released));
+    }
+    let can_affect = match fault.kind {
+        FaultKind::MoveLeader | FaultKind::Taint => false,
+        FaultKind::KillPod(name) | FaultKind::Stop(name) => !name.contains("operator"),
+        _ => {
+            fault.targets(pod.name)
+                || (fault.members.is_empty() && info.class != FaultClass::Node)
+                || info.class == FaultClass::Dns
+        }
+    };
+    can_affect.then(|| from..=released.saturating_add(KUBELET_LAG))
+}
+
+/// Returns when a member that was down between `from` and `until` was up again and answered. Returns `Micros::MAX` if
+/// it never was, and `None` if it did not go down.
+fn back_in_service(history: &HistoryIndex, pod: &PodRecords, from: Micros, until: Micros) -> Option<Micros> {
+    let mut records = since_going_down(pod, from, until)?.iter();
+    let Some((up, _)) = records.find(|(_, pod)| is_up(pod)) else { return Some(Micros::MAX) };
+    let later_polls = &history.polls[history.polls.partition_point(|poll| poll.at < *up)..];
+    let mut own_polls = later_polls.iter().filter(|poll| poll.member == pod.name);
+    let answered = own_polls.find(|poll| poll.status.is_some_and(|status| status.leader != 0));
+    Some(answered.map_or(Micros::MAX, |poll| poll.at))
+}
+
+/// Returns the pod's records from the first that shows it stopped or restarted, if that is between `from` and `until`.
+/// If the pod was already down at `from`, returns all its later records.
+fn since_going_down<'r, 'a>(pod: &'r PodRecords<'a>, from: Micros, until: Micros) -> Option<&'r [(Micros, &'a Pod)]> {
+    let (before, after) = pod.split_at(from);
+    if before.is_some_and(|before| !before.state.is_running()) {
+        return Some(after);
+    }
+    let is_down = |pod: &Pod| !pod.state.is_running() || before.is_none_or(|before| before.restarts != pod.restarts);
+    let first = after.iter().take_while(|(at, _)| *at <= until).position(|(_, pod)| is_down(pod))?;
+    Some(&after[first..])
+}
+
+/// Whether all of the pod's containers have started. A member in the `containers` lab has no node, and is never Ready.
+fn is_up(pod: &Pod) -> bool {
+    pod.state == PodState::Ready || (pod.state == PodState::Running && pod.node.is_none())
+}
+
+/// If faults act on half the voters or more once this one is injected, any member can fail a liveness probe that needs
+/// a quorum.
+fn by_lost_quorum(history: &HistoryIndex, fault: &Fault, member_pods: usize) -> Option<Period> {
+    // A killed member is still down for a while after its fault has released it.
+    let end_of = |fault: &Fault| fault.released().map_or(Micros::MAX, |at| at.saturating_add(KUBELET_LAG));
+    let is_down = |member: &String, other: &Fault| {
+        let last_poll = history.polls_until(fault.injected).iter().rfind(|poll| poll.member == member);
+        let has_released = other.released().is_some_and(|at| at < fault.injected);
+        !has_released || (fault.injected <= end_of(other) && last_poll.is_some_and(|poll| poll.status.is_none()))
+    };
+    let earlier =
+        history.faults.iter().filter(|other| other.injected <= fault.injected && *other.kind != FaultKind::MoveLeader);
+    let down: BTreeSet<&String> =
+        earlier.flat_map(|other| other.members.iter().filter(move |member| is_down(member, other))).collect();
+    let voters = history.observations_between(0, fault.injected).iter().rev().find_map(|record| match &record.event {
+        Event::Membership { members } => Some(members.iter().filter(|peer| !peer.learner).count()),
+        _ => None,
+    });
+    (!fault.members.is_empty() && 2 * down.len() >= voters.unwrap_or(member_pods))
+        .then(|| fault.injected..=end_of(fault))
+}
+
+/// A step that can stop members explains their exits while it runs. The target may act after the step has ended, so the
+/// step also explains the next time that a pod goes down, until that pod is up again or gone.
+fn by_step(pod: &PodRecords, step: &Step) -> Option<Period> {
+    let lag = match StepKind::of(step.text) {
+        kind if kind.stops_every_member() => Micros::MAX,
+        StepKind::Upgrade => Micros::MAX,
+        StepKind::Restore | StepKind::Delete => KUBELET_LAG,
+        StepKind::RemoveMember => 0,
+        StepKind::Other(key) if matches!(&*key, "certificates" | "release") => LONG_KUBELET_LAG,
+        StepKind::Other(key) if matches!(&*key, "apply" | "patch" | "run") => KUBELET_LAG,
+        _ => return None,
+    };
+    let ended = step.ended.map_or(Micros::MAX, |(at, _)| at);
+    let (existing, _) = pod.split_at(step.started);
+    let settled =
+        existing.and_then(|_| since_going_down(pod, step.started, ended.saturating_add(lag))).map(|records| {
+            let settled = records.iter().find(|(_, pod)| is_up(pod) || pod.state == PodState::Gone);
+            settled.map_or(Micros::MAX, |(at, _)| *at)
+        });
+    Some(step.started..=settled.unwrap_or(0).max(ended))
+}
+
+/// A member that is no longer in the membership is meant to exit. An operator also removes a member because it has
+/// crashed, so an exit just before the removal is explained only if a step asked for fewer members.
+fn by_removal(history: &HistoryIndex, pod: &PodRecords) -> Vec<Period> {
+    let mut periods = Vec::new();
+    let mut was_listed = false;
+    for record in &history.observations {
+        let Event::Membership { members } = &record.event else { continue };
+        let is_listed = members.iter().any(|peer| peer.name == pod.name);
+        if was_listed && !is_listed {
+            let mut earlier_steps = history.steps.iter().filter(|step| step.started <= record.at);
+            let was_asked =
+                earlier_steps.any(|step| matches!(StepKind::of(step.text), StepKind::Scale | StepKind::RemoveMember));
+            let from = if was_asked { record.at.saturating_sub(MEMBERSHIP_LAG) } else { record.at };
+            periods.push(from..=Micros::MAX);
+        } else if is_listed
+            && !was_listed
+            && let Some(last) = periods.last_mut()
+        {
+            *last = *last.start()..=record.at;
+        }
+        was_listed = is_listed;
+    }
+    periods
+}

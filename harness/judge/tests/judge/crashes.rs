@@ -1,0 +1,172 @@
+//! A pass mentions the members whose containers exited with no fault or step to explain it.
+
+use crate::rules::pod;
+use crate::script::*;
+use quorate_judge::Verdict;
+use quorate_judge::history::*;
+
+const STARTS: &str = r#"{"level":"info","msg":"starting an etcd server"}"#;
+const FATAL: &str = r#"{"level":"fatal","msg":"failed to purge","error":"input/output error"}"#;
+
+impl Script {
+    /// Adds a record of etcd-1's pod.
+    fn pod(&mut self, at: u64, state: &str, restarts: u32, reason: Option<&str>) -> &mut Script {
+        let reason = reason.map(str::to_owned);
+        self.at(at).event(Event::Pod(Pod { restarts, reason, ..pod("etcd-1", state) }.into()))
+    }
+
+    /// etcd-1 stops at `at`. A second later its pod is Ready with this many restarts, and it answers.
+    fn exit(&mut self, at: u64, restarts: u32) -> &mut Script {
+        self.pod(at, "Crashing", restarts - 1, Some("etcd: exit status 1")).silent(1);
+        self.pod(at + 500, "Running", restarts, None).pod(at + 1000, "Ready", restarts, None).status(1, 1, 2, 9)
+    }
+
+    fn done(&mut self, at: u64, text: &str) -> &mut Script {
+        self.at(at).named_step(text, at + 100, StepOutcome::Done)
+    }
+
+    /// Returns the caveat of the pass, or an empty string.
+    fn caveat(&self) -> String {
+        let judgement = self.judge();
+        assert_eq!(judgement.verdict, Verdict::Pass, "{:?}", judgement.reason);
+        judgement.reason.unwrap_or_default()
+    }
+
+    fn has_crash(&self) -> bool {
+        self.caveat().contains("etcd-1 exited")
+    }
+}
+
+/// Three members, whose set-up ends at 5 s.
+fn running() -> Script {
+    let mut script = Script::new();
+    script.named_step("set up: {members: 3}", 5000, StepOutcome::Done).pod(100, "Pending", 0, None);
+    script.pod(4000, "Ready", 0, None).voters(&[0, 1, 2]).serve(&[0, 1, 2], 1, 2, 5000);
+    script
+}
+
+#[test]
+fn a_crash_is_a_caveat_with_its_time_and_its_last_error() {
+    let mut script = running();
+    assert_eq!(script.caveat(), "");
+    script.at(9900).log("etcd-1", Role::Member, FATAL).exit(10_000, 1);
+    let first = "a container of etcd-1 exited at 10.0 s with no fault to explain it (etcd: exit status 1), after the \
+        error `failed to purge: input/output error`";
+    assert_eq!(script.caveat(), first);
+    assert_eq!(script.exit(20_000, 2).caveat(), format!("{first}, and once more later"));
+    script.event(Event::WeakerFault { how: "no node was restarted".to_owned() });
+    assert_eq!(script.exit(30_000, 3).caveat(), format!("no node was restarted; {first}, and 2 more times later"));
+}
+
+#[test]
+fn a_crash_during_the_set_up_says_so_even_after_the_manifests_were_applied() {
+    let caveat = running().done(0, "apply: etcd.yaml").pod(2000, "Running", 1, None).caveat();
+    assert_eq!(caveat, "a container of etcd-1 exited at 2.0 s, during the set-up, with no fault to explain it");
+}
+
+#[test]
+fn the_error_is_found_although_etcd_had_started_again_before_the_kubelet_reported() {
+    let mut script = running();
+    script.at(9000).log("etcd-1", Role::Member, FATAL).silent(1).at(9500).log("etcd-1", Role::Member, STARTS);
+    script.log("etcd-1", Role::Member, r#"{"level":"error","msg":"no leader yet"}"#);
+    assert!(script.pod(10_000, "Running", 1, None).caveat().ends_with("`failed to purge: input/output error`"));
+}
+
+#[test]
+fn a_sidecars_crash_does_not_quote_etcds_log() {
+    let with_logs = || {
+        let mut script = running();
+        script.serve(&[1], 1, 2, 12_000).at(9000).log("etcd-1.backup", Role::Other, "cannot reach the bucket");
+        script.log("etcd-1", Role::Member, r#"{"level":"error","msg":"survived"}"#);
+        script
+    };
+    let named = with_logs().pod(10_000, "Crashing", 0, Some("backup: exit status 3")).caveat();
+    assert!(named.ends_with("(backup: exit status 3), after the error `cannot reach the bucket`"), "{named}");
+    assert!(with_logs().pod(10_000, "Ready", 1, None).caveat().ends_with("with no fault to explain it"));
+}
+
+#[test]
+fn restarts_from_before_the_run_and_a_deleted_pod_are_no_crashes_but_a_new_pods_exit_is() {
+    assert_eq!(Script::new().done(0, "wait: 1s").pod(100, "Ready", 4, None).pod(200, "Running", 4, None).caveat(), "");
+    let mut script = running();
+    script.pod(10_000, "Terminating", 1, Some("etcd: exit status 143")).pod(11_000, "Gone", 1, None);
+    assert!(!script.pod(12_000, "Pending", 0, None).has_crash());
+    assert!(script.exit(13_000, 1).has_crash());
+}
+
+#[test]
+fn a_fault_that_ends_a_member_explains_its_exits_until_it_is_back() {
+    for kind in ["kill", "kill-process", "wipe", "restart", "power-cut", "lose-node"] {
+        let mut script = running();
+        script.at(10_000).inject(1, kind, &["etcd-1"]).pod(10_010, "Exited", 0, None).silent(1).at(10_100).heal(1);
+        assert!(!script.pod(11_000, "Running", 1, None).exit(40_000, 2).has_crash(), "{kind}");
+        assert!(script.exit(43_000, 3).has_crash(), "{kind}");
+    }
+}
+
+#[test]
+fn a_kill_explains_exits_whether_it_closely_follows_the_start_or_is_recorded_after_the_exit() {
+    for injected in [4100, 4300] {
+        let mut script = running();
+        script.pod(3900, "Pending", 0, None).pod(4200, "Exited", 0, None);
+        script.at(injected).inject(1, "kill", &["etcd-1"]).heal(1);
+        assert!(!script.pod(6000, "Running", 1, None).exit(7000, 2).has_crash(), "{injected}");
+    }
+}
+
+#[test]
+fn a_kubelet_may_report_late_after_its_node_has_restarted() {
+    let reported_at = |at| {
+        let mut script = running();
+        script.at(10_000).inject(1, "restart-node", &["etcd-1"]).heal(1).at(20_000).status(1, 1, 2, 9);
+        script.pod(at, "Running", 1, None).pod(at + 2000, "Ready", 2, None).status(1, 1, 2, 9).has_crash()
+    };
+    assert_eq!([reported_at(60_000), reported_at(200_000)], [false, true]);
+}
+
+#[test]
+fn another_fault_explains_an_exit_only_if_it_can_affect_the_member_at_that_time() {
+    let is_crash = |kind: &str, members: &[&str], exit_at| {
+        running().at(10_000).inject(1, kind, members).at(20_000).heal(1).exit(exit_at, 1).has_crash()
+    };
+    assert!(!is_crash("fill-disk", &["etcd-1"], 15_000));
+    assert!(!is_crash("pause", &["etcd-1"], 25_000));
+    assert!(!is_crash("stop coredns", &[], 15_000));
+    assert!(!is_crash("kill etcd", &[], 10_000));
+    assert!(!is_crash("kill", &["etcd-0", "etcd-2"], 15_000), "a liveness probe may need a quorum");
+    assert!(is_crash("kill", &["etcd-0"], 15_000));
+    assert!(is_crash("stop etcd-operator", &[], 15_000));
+    assert!(is_crash("move-leader", &["etcd-1"], 15_000));
+    assert!(is_crash("pause", &["etcd-1"], 7000));
+    assert!(is_crash("pause", &["etcd-1"], 40_000));
+}
+
+#[test]
+fn a_step_that_stops_members_explains_one_exit() {
+    let steps =
+        ["upgrade: 3.6.0", "restore: backup", "cluster: stop", "cluster: recreate", "cluster: delete", "run: [x]"];
+    for step in steps {
+        let mut script = running();
+        assert!(!script.done(10_000, step).exit(15_000, 1).has_crash(), "{step}");
+        assert!(script.exit(18_000, 2).has_crash(), "{step}");
+    }
+    for step in ["wait: 1s", "scale: 5", "snapshot: backup", "cluster: start"] {
+        assert!(running().done(10_000, step).exit(15_000, 1).has_crash(), "{step}");
+    }
+}
+
+#[test]
+fn a_removed_member_is_meant_to_exit_unless_it_was_removed_for_crashing() {
+    let is_crash = |step: &str, removed_at| {
+        running().done(10_000, step).pod(20_000, "Exited", 0, None).at(removed_at).voters(&[0, 2]).has_crash()
+    };
+    assert_eq!(
+        [is_crash("scale: 2", 21_000), is_crash("wait: 1s", 19_000), is_crash("wait: 1s", 21_000)],
+        [false, false, true]
+    );
+
+    let removed =
+        r#"{"level":"warn","msg":"server error","error":"the member has been permanently removed from the cluster"}"#;
+    assert!(!running().at(9000).log("etcd-1", Role::Member, removed).exit(10_000, 1).has_crash());
+    assert!(running().at(9000).voters(&[0, 2]).at(12_000).voters(&[0, 1, 2]).exit(20_000, 1).has_crash());
+}
