@@ -199,6 +199,7 @@ impl<'a> StepRunner<'a> {
     }
 
     fn end_step(&mut self, outcome: Result<(), StepError>) -> Result<(), StepFailed> {
+        let outcome = outcome.map_err(|error| self.faults.excuse(error));
         self.record_end(self.faults.step, &outcome);
         self.has_failed |= outcome.is_err();
         outcome.map_err(|_| StepFailed)
