@@ -3,25 +3,32 @@
 const ZOOM_STEP = 2;
 /** A shorter drag, in pixels, is a click. */
 const MIN_DRAG = 6;
+/** The fraction of the view that a key or a button pans by. */
+const PAN_STEP = 0.25;
 
 /** @param {Timeline} timeline */
 function handleKeyboard(timeline) {
   const { chart, view, lanes } = timeline;
   chart.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const { lane, index } = timeline.current;
-    const item = lane.items[index];
+    // After the pointer has moved the view, the chart itself has the focus, and the keys start from the view's centre.
+    const isOnItem = event.target !== chart;
+    const centre = view.from + view.span / 2;
+    const { lane } = timeline.current;
+    const index = isOnItem ? timeline.current.index : nearest(lane.items, centre);
+    const item = isOnItem ? lane.items[index] : { from: centre, to: centre };
+    const step = isOnItem ? 1 : 0;
     const start = clamp(item.from, view.from, view.to);
     const middle = (start + clamp(item.to ?? item.from, view.from, view.to)) / 2;
     const moveInLane = (/** @type {number} */ next) => timeline.focus({ lane, index: clamp(next, 0, lane.items.length - 1) });
-    const changeLane = (/** @type {number} */ step) => {
-      const next = lanes[lanes.indexOf(lane) + step];
+    const changeLane = (/** @type {number} */ offset) => {
+      const next = lanes[lanes.indexOf(lane) + offset];
       if (next) timeline.focus({ lane: next, index: nearest(next.items, start) });
     };
     /** @type {Record<string, () => void>} */
     const actions = {
-      ArrowLeft: () => (event.shiftKey ? view.pan(-0.25) : moveInLane(index - 1)),
-      ArrowRight: () => (event.shiftKey ? view.pan(0.25) : moveInLane(index + 1)),
+      ArrowLeft: () => (event.shiftKey ? view.pan(-PAN_STEP) : moveInLane(index - step)),
+      ArrowRight: () => (event.shiftKey ? view.pan(PAN_STEP) : moveInLane(index + step)),
       ArrowUp: () => changeLane(-1),
       ArrowDown: () => changeLane(1),
       Home: () => moveInLane(0),
@@ -30,8 +37,8 @@ function handleKeyboard(timeline) {
       "=": () => view.zoom(ZOOM_STEP, middle),
       "-": () => view.zoom(1 / ZOOM_STEP, middle),
       0: () => view.show(0, view.end),
-      Enter: () => timeline.open(timeline.current),
-      " ": () => timeline.open(timeline.current),
+      Enter: () => timeline.open({ lane, index }),
+      " ": () => timeline.open({ lane, index }),
       Escape: () => (byId("detail").hidden = true),
     };
     if (!Object.hasOwn(actions, event.key)) return;
@@ -48,15 +55,17 @@ function handleKeyboard(timeline) {
 function handlePointer(timeline) {
   const { chart, view } = timeline;
   const selection = byId("selection");
-  /** @type {{x: number, time: number, position: Position | undefined} | undefined} */
+  /** @type {{x: number, time: number, position: Position | undefined, pans: boolean} | undefined} */
   let press;
   const release = () => {
     press = undefined;
     selection.hidden = true;
   };
   chart.addEventListener("pointerdown", (event) => {
-    if (event.button !== 0 || !(/** @type {Element} */ (event.target).closest(".track"))) return;
-    press = { x: event.clientX, time: timeline.timeAt(event), position: timeline.positionAt(event) };
+    if (event.button !== 0 || !event.isPrimary || !(/** @type {Element} */ (event.target).closest(".track"))) return;
+    // A finger has no wheel and no Shift key, so its drag pans whenever there is somewhere to pan to.
+    const pans = event.pointerType === "touch" && view.span < view.end;
+    press = { x: event.clientX, time: timeline.timeAt(event), position: timeline.positionAt(event), pans };
     chart.setPointerCapture(event.pointerId);
   });
   // The browser would move the focus on mousedown, before it is known whether this is a click or a drag.
@@ -65,20 +74,22 @@ function handlePointer(timeline) {
     const position = press ? undefined : timeline.positionAt(event);
     if (position) return timeline.showDetail(position, event.clientX);
     byId("detail").hidden = true;
-    if (!press) return;
+    if (!press || !event.isPrimary) return;
     const startX = view.x(press.time);
+    if (press.pans) return view.pan((startX - timeline.offsetOf(event)) / view.width);
     const currentX = view.x(timeline.timeAt(event));
     selection.hidden = Math.abs(startX - currentX) < MIN_DRAG;
     selection.style.left = `${byId("backdrop").offsetLeft + Math.min(startX, currentX)}px`;
     selection.style.width = `${Math.abs(startX - currentX)}px`;
   });
   chart.addEventListener("pointerup", (event) => {
-    if (!press) return;
-    const { x, time, position } = press;
+    if (!press || !event.isPrimary) return;
+    const { x, time, position, pans } = press;
     const endTime = timeline.timeAt(event);
     release();
-    if (Math.abs(event.clientX - x) >= MIN_DRAG) return view.show(Math.min(time, endTime), Math.max(time, endTime));
-    if (!position) return;
+    const isDrag = Math.abs(event.clientX - x) >= MIN_DRAG;
+    if (isDrag && !pans) view.show(Math.min(time, endTime), Math.max(time, endTime));
+    if (isDrag || !position) return timeline.focusChart();
     timeline.focus(position);
     // A finger cannot hover, so a tap only shows the detail.
     if (event.pointerType !== "touch") timeline.open(position);
@@ -93,15 +104,27 @@ function handlePointer(timeline) {
     else if (event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY)) view.pan((event.deltaX || event.deltaY) / view.width);
     else return;
     event.preventDefault();
+    timeline.focusChart();
   }, { passive: false });
 }
 
 /** @param {Timeline} timeline */
 function handlePageControls(timeline) {
   const { view } = timeline;
-  byId("zoom-in").addEventListener("click", () => view.zoom(ZOOM_STEP));
-  byId("zoom-out").addEventListener("click", () => view.zoom(1 / ZOOM_STEP));
-  byId("zoom-reset").addEventListener("click", () => view.show(0, view.end));
+  const buttons = {
+    "pan-earlier": () => view.pan(-PAN_STEP),
+    "pan-later": () => view.pan(PAN_STEP),
+    "zoom-in": () => view.zoom(ZOOM_STEP),
+    "zoom-out": () => view.zoom(1 / ZOOM_STEP),
+    "zoom-reset": () => view.show(0, view.end),
+  };
+  for (const [id, action] of Object.entries(buttons)) {
+    byId(id).addEventListener("click", (event) => {
+      action();
+      // A button that was pressed with the keyboard keeps the focus, so that it can be pressed again.
+      if (event.detail > 0) timeline.focusChart();
+    });
+  }
   for (const link of /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll("[data-reveal]"))) {
     link.addEventListener("click", (event) => {
       event.preventDefault();
@@ -125,8 +148,4 @@ if (chartData.lanes.length === 0) {
   handleKeyboard(timeline);
   handlePointer(timeline);
   handlePageControls(timeline);
-}
-for (const now of /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll(".log .now"))) {
-  const log = /** @type {HTMLElement} */ (now.parentElement);
-  log.scrollTop = now.offsetTop - log.clientHeight * 0.7;
 }

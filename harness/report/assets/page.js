@@ -5,6 +5,11 @@ function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
 
+/** Returns the words of a filter, in lower case. @param {HTMLInputElement} input */
+function wordsIn(input) {
+  return input.value.toLowerCase().split(/\s+/);
+}
+
 /** Uses the system's theme until the reader chooses one, and remembers the choice for other pages in the same tab. */
 function setUpThemeSwitch() {
   const button = byId("theme");

@@ -7,11 +7,10 @@ class Timeline {
   constructor(data) {
     this.chart = byId("chart");
     this.view = new View(data.end, () => this.draw());
-    /** Faults and failures, which are drawn behind every lane. */
+    /** Faults, failures and the longest outage, which are drawn behind every lane. */
     this.highlights = data.lanes
-      .filter((lane) => lane.group === "Scenario")
-      .flatMap((lane) => lane.items)
-      .filter((item) => item.style === "fault" || (item.style === "bad" && item.to === null));
+      .flatMap((lane) => lane.items.filter((item) => lane.group === "Scenario" || item.style === "outage"))
+      .filter((item) => item.style === "fault" || item.style === "outage" || (item.style === "bad" && item.to === null));
     /** @type {Lane[]} */
     this.lanes = [];
     data.lanes.forEach((lane, position) => {
@@ -70,6 +69,11 @@ class Timeline {
     this.showDetail(this.current);
   }
 
+  /** Gives the keys to the chart, and moves neither the view nor the page. */
+  focusChart() {
+    this.chart.focus({ preventScroll: true });
+  }
+
   /** Shows the detail box beside an item. @param {Position} position @param {number} [pointerX] */
   showDetail({ lane, index }, pointerX) {
     const { from, to, label, details } = lane.items[index];
@@ -106,9 +110,14 @@ class Timeline {
     }
   }
 
+  /** Returns the pointer's distance from the left edge of the tracks, in pixels. @param {MouseEvent} event */
+  offsetOf(event) {
+    return event.clientX - byId("ticks").getBoundingClientRect().left;
+  }
+
   /** @param {MouseEvent} event */
   timeAt(event) {
-    return this.view.time(event.clientX - byId("ticks").getBoundingClientRect().left);
+    return this.view.time(this.offsetOf(event));
   }
 
   /** @param {MouseEvent} event @returns {Position | undefined} */

@@ -23,8 +23,8 @@ pub use html::write_timeline;
 pub use merge::merge_reports;
 pub use qualification::{compare_with_baseline, resume_qualification, verdict_of};
 pub use record::{
-    Comparison, Coverage, Explored, KnownFailure, Machine, PlannedTrial, Qualification, Report, Requirement, Row,
-    Shard, Subject, SubjectKey, Terms, Trial, Tries,
+    Comparison, Configuration, Coverage, Explored, KnownFailure, Machine, PlannedTrial, Qualification, Report,
+    Requirement, Row, Shard, Subject, SubjectKey, Terms, Trial, Tries,
 };
 pub use store::{ReadError, has_foreign_timeline, read_report, read_report_file, write_report};
 pub use text::counted;

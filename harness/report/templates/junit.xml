@@ -3,7 +3,13 @@
   <testsuite name="quorate" tests="{{ self.case_count() }}" failures="{{ tally.failed }}" errors="{{ tally.inconclusive }}" skipped="{{ tally.skipped }}" time="{{ report.seconds()|fmt("{:.3}") }}" timestamp="{{ report.started }}">
     <properties>
       <property name="version" value="{{ report.version }}"/>
-      <property name="seed" value="{{ report.seed }}"/>
+      <property name="seed" value="{{ report.seed_list() }}"/>
+      {%- if let Some(decision) = decision %}
+      <property name="decision" value="{{ decision }}"/>
+      {%- endif %}
+      {%- for (name, value) in self.subject_properties() %}
+      <property name="{{ name }}" value="{{ value }}"/>
+      {%- endfor %}
     </properties>
     {%- for row in report.scenarios %}
     <testcase name="{{ row.title() }}" classname="{{ self.class(row) }}" time="{{ row.seconds|fmt("{:.3}") }}">
@@ -30,8 +36,8 @@
     {%- endfor %}
     {%- for extra in extra_cases %}
     <testcase name="{{ extra.name }}" classname="{{ extra.class }}" time="0.000">
-      {%- if extra.is_regression %}
-      <failure type="regression" message="{{ extra.message }}"/>
+      {%- if let Some(failure) = extra.failure %}
+      <failure type="{{ failure }}" message="{{ extra.message }}"/>
       {%- else %}
       <error type="inconclusive" message="{{ extra.message }}"/>
       {%- endif %}

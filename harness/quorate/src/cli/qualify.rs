@@ -19,14 +19,19 @@ use std::path::Path;
 pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> CommandResult {
     let mut images = options.images.settings();
     let existing = options.cluster.connect(&mut images).await?;
-    let loader = Loader {
+    let mut loader = Loader {
         target: Some(options.target.clone()),
         existing_cluster: existing.as_ref().map(|existing| existing.facts()),
         overrides: parameters(&options.set),
         ..scenarios::loader()
     };
+    if let Some(name) = &options.configuration {
+        loader = loader.with_configuration(name)?;
+    }
     let request = Request {
         selected: options.profile.iter().chain(&options.requirement).map(String::as_str).collect(),
+        required: &options.require,
+        configuration: options.configuration.as_deref(),
         etcd_versions: &options.etcd,
         kubernetes_versions: &options.kubernetes,
         budgets: &options.budget,
@@ -91,6 +96,7 @@ async fn planned_report(options: &QualifyOptions, matrix: &Matrix, host: Option<
         repeat: options.repeat,
         suite: matrix.suite.clone(),
         requirements: matrix.requirements.clone(),
+        required: options.require.iter().cloned().collect(),
         subjects: matrix.subjects.clone(),
         shard: options.shard,
         comparison: None,

@@ -2,22 +2,27 @@
 //! version of etcd and one version of Kubernetes. Nothing here needs Docker.
 
 mod budget;
+mod claims;
 mod fingerprint;
 mod requirements;
 
 pub(crate) use budget::Budget;
-pub(crate) use requirements::PROFILES;
+pub(crate) use requirements::profiles;
 
 use quorate_lab::images::{Component, ImageSettings};
-use quorate_report::{KnownFailure, Requirement, Subject, SubjectKey, Terms};
-use quorate_spec::{Loader, Plan, Problem, Target, Version, suggest};
+use quorate_report::{Configuration, KnownFailure, Requirement, Subject, SubjectKey, Terms};
+use quorate_spec::{Loader, Plan, Problem, Target, Tls, Version, secrets, suggest};
 use requirements::{requirement_of, target_of};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// What the user asked to qualify.
 pub(crate) struct Request<'a> {
     /// Profiles and requirement IDs. If this is empty, every requirement is selected.
     pub selected: Vec<&'a str>,
+    /// Profiles and requirement IDs that are selected too. They never narrow the selection.
+    pub required: &'a [String],
+    /// The name of the target's configuration. The loader must already apply that configuration.
+    pub configuration: Option<&'a str>,
     pub etcd_versions: &'a [String],
     pub kubernetes_versions: &'a [String],
     pub budgets: &'a [Budget],
@@ -36,6 +41,16 @@ pub(crate) struct Matrix {
     pub plans: Vec<Vec<Plan>>,
 }
 
+/// The selected requirements of one subject.
+struct Selection {
+    plans: Vec<Plan>,
+    /// The TLS mode of every requirement that does not set its own.
+    tls: Tls,
+    parameters: BTreeMap<String, String>,
+    /// The IDs of the claimed requirements that the configuration's TLS mode rules out.
+    needs_other_tls: BTreeSet<String>,
+}
+
 impl Request<'_> {
     pub fn matrix(&self, loader: &Loader) -> Result<Matrix, Vec<Problem>> {
         let mut subjects = Vec::new();
@@ -44,9 +59,10 @@ impl Request<'_> {
             for etcd in versions_to_test(self.etcd_versions, Component::Etcd) {
                 let versions = [("kind.kubernetes", kubernetes.clone()), ("etcd.version", etcd.clone())];
                 let defaults = versions.into_iter().filter_map(|(path, version)| Some((path, version?)));
-                let plans = self.plans(&Loader { defaults: defaults.collect(), ..loader.clone() })?;
-                subjects.push(self.subject(etcd.as_deref(), &plans)?);
-                plans_by_subject.push(plans);
+                let defaults = loader.defaults.iter().cloned().chain(defaults).collect();
+                let selection = self.select(&Loader { defaults, ..loader.clone() })?;
+                subjects.push(self.subject(etcd.as_deref(), &selection)?);
+                plans_by_subject.push(selection.plans);
             }
         }
         Ok(Matrix {
@@ -58,14 +74,25 @@ impl Request<'_> {
     }
 
     /// Returns the plans of the selected requirements, with the user's budgets applied.
-    fn plans(&self, loader: &Loader) -> Result<Vec<Plan>, Vec<Problem>> {
+    fn select(&self, loader: &Loader) -> Result<Selection, Vec<Problem>> {
         let mut plans = requirements::load_all(loader)?;
-        let known: Vec<&str> = plans.iter().map(|plan| requirement_of(plan).id.as_str()).chain(PROFILES).collect();
+        let mut known: Vec<&str> = profiles();
+        known.extend(plans.iter().map(|plan| requirement_of(plan).id.as_str()));
         if let Some(unknown) = self.selected.iter().find(|name| !known.contains(name)) {
             let message = format!("unknown requirement `{unknown}`; {}", suggest(unknown, known));
             return Err(problem("--requirement", message));
         }
+        if let Some(unknown) = self.required.iter().find(|name| !known.contains(&name.as_str())) {
+            let message = format!("`{unknown}` is neither a profile nor a requirement; {}", suggest(unknown, known));
+            return Err(problem("--require", message));
+        }
+        // The first requirement is in `core`, which sets neither a TLS mode nor parameters of its own.
+        let (tls, parameters) = (plans[0].scenario.etcd.tls, plans[0].target_parameters());
         plans.retain(|plan| self.selects(requirement_of(plan)));
+        let needs_other_tls = match self.configuration {
+            Some(_) => claims::withdraw_for_other_tls(&mut plans, tls),
+            None => BTreeSet::new(),
+        };
         let problems: Vec<Problem> = plans.iter().filter_map(why_target_cannot_run).collect();
         if !problems.is_empty() {
             return Err(problems);
@@ -73,15 +100,16 @@ impl Request<'_> {
         for budget in self.budgets {
             budget.apply(&mut plans).map_err(|message| problem("--budget", message))?;
         }
-        Ok(plans)
+        Ok(Selection { plans, tls, parameters, needs_other_tls })
     }
 
     fn selects(&self, requirement: &quorate_spec::Requirement) -> bool {
-        self.selected.is_empty()
-            || self.selected.iter().any(|name| *name == requirement.id || *name == requirement.profile())
+        let mut names = self.selected.iter().copied().chain(self.required.iter().map(String::as_str));
+        self.selected.is_empty() || names.any(|name| name == requirement.id || name == requirement.profile())
     }
 
-    fn subject(&self, etcd: Option<&str>, plans: &[Plan]) -> Result<Subject, Vec<Problem>> {
+    fn subject(&self, etcd: Option<&str>, selection: &Selection) -> Result<Subject, Vec<Problem>> {
+        let plans = &selection.plans;
         let plan = &plans[0];
         let target = target_of(plan);
         let etcd = match self.images.fixed_etcd(plan) {
@@ -94,11 +122,24 @@ impl Request<'_> {
         };
         let fingerprint = fingerprint::of(plans, self.images, &self.cluster_identity)
             .map_err(|error| problem(&target.name, format!("cannot read its files: {error}")))?;
+        let configuration = self.configuration.map(|name| {
+            let description = target.configurations.get(name).and_then(|chosen| chosen.description.as_deref());
+            Configuration {
+                name: name.to_owned(),
+                description: description.map(|text| secrets::redact(text).into_owned()),
+                needs_other_tls: selection.needs_other_tls.clone(),
+            }
+        });
+        let name = self.configuration.map_or(target.name.clone(), |name| format!("{}:{name}", target.name));
         Ok(Subject {
-            key: SubjectKey { target: target.name.clone(), etcd, kubernetes },
+            key: SubjectKey { target: name, etcd, kubernetes },
             revision: target.revision.clone(),
             fingerprint,
             terms: declared_terms(target),
+            configuration,
+            tls: Some(selection.tls.to_string()),
+            parameters: selection.parameters.clone(),
+            unclaimed: claims::unclaimed(plans),
         })
     }
 }
@@ -153,4 +194,34 @@ fn full_version(version: &str, component: Component) -> String {
     let version = Version::strip_v(version.trim());
     let newest = component.versions().into_iter().rfind(|known| known.starts_with(&format!("{version}.")));
     newest.unwrap_or(version).to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use quorate_spec::InstallStep;
+
+    #[test]
+    fn a_configuration_reaches_the_steps_that_deploy_the_target() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("mine.yaml");
+        let text = "\
+name: mine
+parameters: {tag: old, label: plain, size: 1}
+tls: {none: {scheme: http}, server: {scheme: https}}
+configurations: {open: {tls: none, parameters: {tag: 1.10, size: 2, label: '$(namespace), $$(literal)'}}}
+create: [{run: [echo, '$(tag)', '$(size)', '$(label)', '$(scheme)']}]
+members: {labels: {app: etcd}, service: etcd}
+client: {secret: etcd-tls, ca: ca.crt}
+";
+        std::fs::write(&file, text).unwrap();
+        let overrides = vec![("parameters.size".to_owned(), "5".to_owned())];
+        let loader = Loader { target: Some(file.display().to_string()), overrides, ..crate::scenarios::loader() };
+        let command = |loader: &Loader| match &target_of(&requirements::load_all(loader).unwrap()[0]).create[0] {
+            InstallStep::Run(words) => words.join("|"),
+            other => panic!("{other:?}"),
+        };
+        assert_eq!(command(&loader), "echo|old|5|plain|https");
+        assert_eq!(command(&loader.with_configuration("open").unwrap()), "echo|1.10|5|quorate, $(literal)|http");
+    }
 }

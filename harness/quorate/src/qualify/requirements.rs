@@ -1,11 +1,28 @@
 //! Loads the requirements of the conformance suite.
 
+use crate::scenarios;
 use quorate_spec::{Loader, Plan, Problem, Requirement, Source, Target};
+use std::sync::LazyLock;
 
 /// Each requirement is the file in this folder that is named after its ID.
 const FOLDER: &str = "scenarios/conformance/";
 
-pub(crate) const PROFILES: [&str; 3] = [quorate_spec::CORE, "tls", "lifecycle"];
+/// These profiles come first in a report. Any others follow in alphabetical order.
+const LEADING_PROFILES: [&str; 3] = [quorate_spec::CORE, "tls", "lifecycle"];
+
+/// Returns every profile that has a requirement, in the order of a report.
+pub(crate) fn profiles() -> Vec<&'static str> {
+    static IDS: LazyLock<Vec<String>> = LazyLock::new(|| all_ids(&scenarios::loader()));
+    profiles_of(&IDS)
+}
+
+fn profiles_of(ids: &[String]) -> Vec<&str> {
+    let mut profiles: Vec<&str> = ids.iter().filter_map(|id| id.split('/').next()).collect();
+    let rank = |profile: &str| LEADING_PROFILES.iter().position(|leading| *leading == profile).unwrap_or(usize::MAX);
+    profiles.sort_by_key(|profile| (rank(profile), *profile));
+    profiles.dedup();
+    profiles
+}
 
 pub(super) fn requirement_of(plan: &Plan) -> &Requirement {
     plan.scenario.requirement.as_ref().expect("every scenario under `conformance` is a requirement")
@@ -41,7 +58,8 @@ pub(super) fn load_all(loader: &Loader) -> Result<Vec<Plan>, Vec<Problem>> {
         problems.dedup();
         return Err(problems);
     }
-    plans.sort_by_key(|plan| PROFILES.iter().position(|profile| *profile == requirement_of(plan).profile()));
+    let profiles = profiles();
+    plans.sort_by_key(|plan| profiles.iter().position(|profile| *profile == requirement_of(plan).profile()));
     Ok(plans)
 }
 
@@ -56,5 +74,16 @@ pub(super) fn to_record(plan: &Plan) -> quorate_report::Requirement {
         deadline: Some(deadline.0.as_secs_f64()),
         takes: takes.0.as_secs_f64(),
         steps: plan.all_steps().map(|planned| key_of(&planned.text)).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_folder_of_requirements_is_a_profile_that_follows_the_leading_ones() {
+        let ids = ["audit/a", "core/a", "core/b", "lifecycle/a", "recovery/a", "tls/a"].map(str::to_owned);
+        assert_eq!(profiles_of(&ids), ["core", "tls", "lifecycle", "audit", "recovery"]);
     }
 }

@@ -114,3 +114,86 @@ fn the_docs_list_every_requirement() {
         assert!(docs.contains(&row), "{row}");
     }
 }
+
+#[test]
+fn a_required_feature_that_the_target_lacks_is_a_no_go() {
+    let dir = TestDir::without_docker();
+    let reason = "required, but not claimed by reference: lifecycle/backup-restore";
+    dir.run("qualify --target reference --requirement core/spread --require tls/mutual,lifecycle")
+        .assert_exit(1, &["NO-GO", reason]);
+    let report = dir.report("quorate-out");
+    assert_eq!(requirements_with(&report, "inconclusive").iter().filter(|id| id.starts_with("tls/")).count(), 1);
+    assert!(report["qualification"]["again"].as_str().unwrap().contains("--require=tls/mutual,lifecycle"));
+    dir.run("check quorate-out").assert_exit(1, &[reason]);
+
+    dir.run("qualify --target statefulset --require core --require tls --out all").assert_exit(3, &["UNDECIDED"]);
+    let plan = &dir.report("all")["qualification"];
+    let count = |key: &str| plan[key].as_array().unwrap().len();
+    assert_eq!(count("requirements"), count("suite"), "`--require` alone does not narrow the selection");
+    dir.run("qualify --target statefulset --profile tls --require core/operator-restart --out one")
+        .assert_exit(1, &["required, but not applicable to statefulset: core/operator-restart"]);
+    dir.run("qualify --target reference --require lifecycel").assert_exit(2, &["did you mean `lifecycle`?"]);
+}
+
+const CONFIGURED: &str = "\
+name: mine
+parameters: {tag: old, label: plain, size: 1, auth: {rootPassword: CANARY-default}, env: [], passwords: {root: CANARY-map}}
+tls: {none: {}, mutual: {}}
+configurations:
+  defaults: {description: As it ships., tls: none}
+  hardened:
+    parameters:
+      tag: 1.10
+      label: $(size),$$(literal)
+      size: 2
+      auth: {rootPassword: tiger, user: admin}
+      env: [{name: ROOT_PASSWORD, value: CANARY-env}]
+create:
+  - run: [echo, '$(label)', '$(size)']
+members: {labels: {app: etcd}, service: etcd}
+client: {secret: etcd-tls, ca: ca.crt, certificate: tls.crt, key: tls.key}
+claims: [tls/mutual]
+";
+
+#[test]
+fn a_configuration_sets_parameters_beneath_set_and_the_report_conceals_their_passwords() {
+    let dir = TestDir::without_docker();
+    dir.write("mine.yaml", CONFIGURED);
+    let qualify = "qualify --target mine.yaml --requirement core/spread";
+    let finished = dir
+        .run(&format!("{qualify} --configuration hardened --set size=5 --set auth.token=CANARY-flag"))
+        .assert_exit(3, &["Configuration: hardened", "TLS mode: mutual", "Parameter size: 5"]);
+    dir.assert_no_canary(&finished);
+    let report = dir.report("quorate-out");
+    let expected = serde_json::json!({
+        "tag": "1.10",
+        "label": "\"$(size),$$(literal)\"",
+        "size": "5",
+        "passwords": "(concealed)",
+        "auth": "{rootPassword: (concealed), user: admin, token: (concealed)}",
+        "env": "[{name: ROOT_PASSWORD, value: (concealed)}]",
+    });
+    assert_eq!(report["qualification"]["subjects"][0]["parameters"], expected);
+    assert!(report["scenarios"][0]["again"].as_str().unwrap().contains("--configuration=hardened"));
+
+    let finished = dir.run(&format!("{qualify} --fresh")).assert_exit(3, &["TLS mode: mutual", "Parameter size: 1"]);
+    dir.assert_no_canary(&finished);
+    dir.run(&format!("{qualify} --configuration hard")).assert_exit(2, &["it has defaults, hardened"]);
+    dir.write("mine.yaml", CONFIGURED.replace("tls: none}", "tls: server, parameters: {sise: 3}}"));
+    dir.run(&format!("{qualify} --configuration defaults"))
+        .assert_exit(2, &["mine.yaml:5", "did you mean `size`?", "does not support `tls: server`"]);
+}
+
+#[test]
+fn configurations_merge_side_by_side_and_one_without_mutual_tls_does_not_claim_tls() {
+    let dir = TestDir::without_docker();
+    dir.write("mine.yaml", CONFIGURED);
+    let qualify = "qualify --target mine.yaml --requirement core/spread --require tls/mutual";
+    dir.run(&format!("{qualify} --configuration defaults --out defaults"))
+        .assert_exit(1, &["TLS mode: none", "does not claim tls/mutual in the configuration defaults"]);
+    dir.run(&format!("{qualify} --configuration hardened --out hardened")).assert_exit(3, &["2 inconclusive"]);
+    dir.run("merge defaults hardened --out both").assert_exit(1, &["not claimed by mine:defaults: tls/mutual"]);
+    let subjects = dir.report("both")["subjects"].as_array().unwrap().clone();
+    let decisions = Vec::from_iter(subjects.iter().map(|each| format!("{} {}", each["target"], each["decision"])));
+    assert_eq!(decisions, [r#""mine:defaults" "no-go""#, r#""mine:hardened" "undecided""#]);
+}

@@ -11,4 +11,4 @@ pub(super) const QUALIFICATION_STYLE: &str = joined!("qualification.css");
 pub(super) const QUALIFICATION_SCRIPT: &str = joined!("page.js");
 pub(super) const SUMMARY_SCRIPT: &str = joined!("page.js", "filter.js");
 pub(super) const TIMELINE_SCRIPT: &str =
-    joined!("page.js", "view.js", "lanes.js", "latency.js", "timeline.js", "input.js");
+    joined!("page.js", "view.js", "lanes.js", "latency.js", "timeline.js", "input.js", "logs.js");

@@ -37,10 +37,4 @@ impl Page<'_> {
         let changes = self.assessment.plan.comparison.iter().flat_map(|comparison| changes_since(comparison, result));
         distinct(changes.filter(|change| change.is_regression()).map(|change| change.label()))
     }
-
-    /// Returns the CSS class of the result's badge. A skip that prevents a go decision is styled as inconclusive.
-    fn badge_class(&self, result: &RequirementResult) -> &'static str {
-        let is_unexcused_skip = result.worst().is_some_and(Row::is_unexcused_skip);
-        text::verdict_name(result.verdict().filter(|_| !is_unexcused_skip).unwrap_or(Verdict::Inconclusive))
-    }
 }

@@ -1,7 +1,7 @@
 //! `junit.xml`, with a test case for each row. A failed row is a `failure`, and an inconclusive row is an `error`.
 
 use crate::escape::one_line;
-use crate::qualification::{Assessment, ChangeKind};
+use crate::qualification::{Assessment, ChangeKind, wording};
 use crate::record::{Report, Row, SubjectKey, Tally};
 use crate::terminal;
 use crate::text::{counted, verdict_name};
@@ -16,37 +16,37 @@ struct Suite<'a> {
     out: &'a Path,
     tally: Tally,
     extra_cases: Vec<ExtraCase>,
+    /// The decision of a qualification, and its reason.
+    decision: Option<String>,
 }
 
 /// A test case for a problem that has no row of its own. Without this case, CI would show the run as green.
 struct ExtraCase {
     name: String,
     class: String,
-    /// A regression is a `failure`, and any other problem is an `error`.
-    is_regression: bool,
+    /// The `type` of the case's `failure`. If this is `None`, the case is an `error`.
+    failure: Option<&'static str>,
     message: String,
 }
 
 pub(crate) fn render(report: &Report, out: &Path) -> askama::Result<String> {
     let mut tally = report.tally();
-    let extra_cases = match Assessment::of(report) {
-        Some(assessment) => qualification_cases(&assessment),
+    let assessment = Assessment::of(report);
+    let extra_cases = match &assessment {
+        Some(assessment) => qualification_cases(assessment),
         None if report.interrupted => vec![incomplete_run("the run was interrupted")],
         None if tally.passed + tally.failed + tally.inconclusive == 0 => vec![incomplete_run("no scenario ran")],
         None => Vec::new(),
     };
-    tally.failed += extra_cases.iter().filter(|case| case.is_regression).count();
-    tally.inconclusive += extra_cases.iter().filter(|case| !case.is_regression).count();
-    Suite { report, out, tally, extra_cases }.render()
+    tally.failed += extra_cases.iter().filter(|case| case.failure.is_some()).count();
+    tally.inconclusive += extra_cases.iter().filter(|case| case.failure.is_none()).count();
+    let decision =
+        assessment.map(|assessment| format!("{}: {}", assessment.decision().label(), wording::reason(&assessment)));
+    Suite { report, out, tally, extra_cases, decision }.render()
 }
 
 fn incomplete_run(reason: &str) -> ExtraCase {
-    ExtraCase {
-        name: "the run".to_owned(),
-        class: "quorate".to_owned(),
-        is_regression: false,
-        message: reason.to_owned(),
-    }
+    ExtraCase { name: "the run".to_owned(), class: "quorate".to_owned(), failure: None, message: reason.to_owned() }
 }
 
 fn qualification_cases(assessment: &Assessment) -> Vec<ExtraCase> {
@@ -55,8 +55,16 @@ fn qualification_cases(assessment: &Assessment) -> Vec<ExtraCase> {
         cases.push(ExtraCase {
             name: format!("{} (not run)", result.requirement.id),
             class: subject_class(&result.subject.key),
-            is_regression: false,
+            failure: None,
             message: format!("{} not run", counted(result.missing, "trial")),
+        });
+    }
+    for result in assessment.results().filter(|result| result.unmet().is_some()) {
+        cases.push(ExtraCase {
+            name: format!("{} (required)", result.requirement.id),
+            class: subject_class(&result.subject.key),
+            failure: Some("required"),
+            message: one_line(&wording::why_not_passed(result).unwrap_or_default()),
         });
     }
     for change in &assessment.changes {
@@ -72,7 +80,7 @@ fn qualification_cases(assessment: &Assessment) -> Vec<ExtraCase> {
         cases.push(ExtraCase {
             name: format!("{} ({problem})", change.requirement),
             class: subject_class(change.subject),
-            is_regression: change.is_regression(),
+            failure: change.is_regression().then_some("regression"),
             message: change.detail(),
         });
     }
@@ -92,6 +100,20 @@ fn subject_class(SubjectKey { target, etcd, kubernetes }: &SubjectKey) -> String
 impl Suite<'_> {
     fn case_count(&self) -> usize {
         self.report.scenarios.len() + self.extra_cases.len()
+    }
+
+    /// Returns the name and the value of each property that says how a subject was deployed.
+    fn subject_properties(&self) -> Vec<(String, &str)> {
+        let mut properties = Vec::new();
+        for subject in self.report.qualification.iter().flat_map(|plan| &plan.subjects) {
+            let class = subject_class(&subject.key);
+            let configuration = subject.configuration.iter().map(|chosen| ("configuration".to_owned(), &chosen.name));
+            let tls = subject.tls.iter().map(|mode| ("tls".to_owned(), mode));
+            let parameters = subject.parameters.iter().map(|(name, value)| (format!("parameter.{name}"), value));
+            let all = configuration.chain(tls).chain(parameters);
+            properties.extend(all.map(|(name, value)| (format!("{class}.{name}"), value.as_str())));
+        }
+        properties
     }
 
     /// CI systems identify a case by its class and name, and one scenario may run in several labs or on several

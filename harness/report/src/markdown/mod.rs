@@ -3,7 +3,7 @@
 use crate::analysis::measures;
 use crate::escape::{is_web_address, markdown, one_line, percent_encoded};
 use crate::qualification::{Assessment, RequirementResult, SubjectResults, wording};
-use crate::record::KnownFailure;
+use crate::record::{KnownFailure, Report};
 use crate::text::verdict_name;
 use quorate_judge::Verdict;
 
@@ -20,10 +20,11 @@ pub(crate) fn render(assessment: &Assessment) -> String {
     ];
     blocks.extend(section("Notes", assessment.results().filter_map(|result| note(assessment, result))));
     blocks.extend(section("Against the baseline", comparison(assessment)));
-    blocks.extend(section("What was tested", assessment.subjects.iter().map(subject_facts)));
+    blocks.extend(section("What was tested", assessment.subjects.iter().map(|results| subject_facts(results, report))));
 
     let hosts = plan.hosts.iter().map(|host| format!("Host: {}", wording::host(host)));
-    let run = format!("Quorate {}, started {}, seed {}", report.version, report.started, report.seed);
+    let seeds = format!("{} {}", report.seed_label().to_lowercase(), report.seed_list());
+    let run = format!("Quorate {}, started {}, {seeds}", report.version, report.started);
     blocks.extend(section("The run", hosts.chain([run]).map(|fact| markdown(&fact))));
 
     // The commands are indented and not fenced, because a command could close a fence.
@@ -46,7 +47,8 @@ fn table(assessment: &Assessment) -> String {
     let mut lines = vec![
         table_row("Requirement", &|results| {
             let key = &results.subject.key;
-            format!("{}<br>{}", markdown(&key.target), markdown(&key.versions()))
+            let lines = [key.target.clone(), key.versions(), wording::tls_mode(results.subject)];
+            Vec::from_iter(lines.iter().filter(|line| !line.is_empty()).map(|line| markdown(line))).join("<br>")
         }),
         table_row("---", &|_| "---".to_owned()),
         table_row("**Decision**", &|subject| {
@@ -65,7 +67,7 @@ fn table(assessment: &Assessment) -> String {
 }
 
 fn result_cell(result: &RequirementResult) -> String {
-    let verdict = format!("{} {}", icon(result.verdict().unwrap_or(Verdict::Inconclusive)), result.verdict_name());
+    let verdict = format!("{} {}", icon(result.style()), result.verdict_name());
     let headline = measures::joined(&result.headline());
     if headline.is_empty() { verdict } else { format!("{verdict}<br>{}", markdown(&headline)) }
 }
@@ -99,10 +101,12 @@ fn comparison(assessment: &Assessment) -> Vec<String> {
     items
 }
 
-fn subject_facts(results: &SubjectResults) -> String {
-    let facts = wording::subject_facts(results).into_iter().map(|(label, fact)| format!("{label}: {fact}"));
+fn subject_facts(results: &SubjectResults, report: &Report) -> String {
+    let facts = wording::subject_facts(results, report).into_iter().map(|(label, fact)| format!("{label}: {fact}"));
+    let parameters = results.subject.parameters.iter().map(|(name, value)| format!("Parameter {name}: {value}"));
     let images = results.images().into_iter().map(|(name, digest)| format!("Image: {name} {digest}"));
-    let items: Vec<_> = facts.chain(images).map(|item| format!("  - {}", markdown(item.trim_end()))).collect();
+    let items: Vec<_> =
+        facts.chain(parameters).chain(images).map(|item| format!("  - {}", markdown(item.trim_end()))).collect();
     format!("**{}**\n{}", markdown(&results.subject.key.to_string()), items.join("\n"))
 }
 

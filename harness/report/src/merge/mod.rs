@@ -46,7 +46,9 @@ fn merge(folders: &[PathBuf], out: &Path) -> Result<Report, String> {
 
     let reports = || inputs.iter().map(|input| &input.report);
     let started = reports().map(|report| &report.started).min().unwrap_or(&first.started);
+    let seeds = distinct(reports().flat_map(|report| report.all_seeds()).copied());
     let merged = Report {
+        seeds: if seeds.len() > 1 { seeds } else { Vec::new() },
         version: distinct(reports().flat_map(|report| report.version.split(", "))).join(", "),
         scenarios: copy::copy_evidence(&inputs, out)?,
         space: reports().filter_map(|report| report.space.clone()).reduce(Coverage::union),

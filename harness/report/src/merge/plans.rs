@@ -2,7 +2,8 @@
 
 use crate::record::{Comparison, Qualification, distinct};
 
-/// Returns a plan with the requirements and subjects of all `plans`, and only the budgets that all of them have.
+/// Returns a plan with the requirements and subjects of all `plans`, and only the budgets and the values of
+/// `--require` that all of them have.
 pub(super) fn union(plans: &[Qualification]) -> Option<Qualification> {
     let (first, others) = plans.split_first()?;
     let mut combined = first.clone();
@@ -14,6 +15,7 @@ pub(super) fn union(plans: &[Qualification]) -> Option<Qualification> {
         }
         combined.subjects.extend(plan.subjects.iter().cloned());
         combined.budgets.retain(|name, limit| plan.budgets.get(name) == Some(limit));
+        combined.required.retain(|name| plan.required.contains(name));
         combined.repeat = combined.repeat.min(plan.repeat);
         add_run_details(&mut combined, plan);
     }

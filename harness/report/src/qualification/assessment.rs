@@ -1,5 +1,6 @@
 //! The go or no-go decision, and the verdict that sets the exit status.
 
+use super::baseline::has_inconclusive_baseline;
 use super::results::by_subject;
 use super::{Change, ChangeKind, RequirementResult, SubjectResults, changes_since};
 use crate::record::{Qualification, Report, Requirement, Row, SubjectKey};
@@ -88,6 +89,18 @@ impl<'a> Assessment<'a> {
         self.changes.iter().filter(|change| change.is_regression()).count()
     }
 
+    /// Returns the number of failed requirements that `--require` names.
+    pub fn required_failures(&self) -> usize {
+        self.results().filter(|result| result.is_required() && result.verdict() == Some(Verdict::Fail)).count()
+    }
+
+    /// Returns the results that have no measures to be compared with, because every repeat in the baseline was
+    /// inconclusive.
+    pub fn uncompared(&self) -> Vec<&RequirementResult<'a>> {
+        let Some(comparison) = &self.plan.comparison else { return Vec::new() };
+        self.results().filter(|result| has_inconclusive_baseline(comparison, result)).collect()
+    }
+
     /// Returns the reasons that the evidence is incomplete. A shard considers only its own trials.
     pub fn gaps(&self) -> Vec<String> {
         let mut gaps = Vec::new();
@@ -117,7 +130,7 @@ impl<'a> Assessment<'a> {
     }
 
     pub fn decision(&self) -> Decision {
-        if self.report.scenarios.iter().any(Row::is_failure) {
+        if self.report.scenarios.iter().any(Row::is_failure) || self.results().any(|result| result.unmet().is_some()) {
             Decision::NoGo
         } else if self.plan.shard.is_some() || !self.gaps().is_empty() {
             Decision::Undecided
@@ -132,7 +145,7 @@ impl<'a> Assessment<'a> {
         let is_settled = |row: &Row| row.judgement.verdict != Verdict::Inconclusive && !row.is_unexcused_skip();
         let all_ran = self.plan.shard.is_none() && subject.results.iter().all(|result| result.missing == 0);
         let has_full_evidence = all_ran && subject.rows().all(is_settled) && subject.rows().any(Row::is_conclusive);
-        if subject.rows().any(Row::is_failure) {
+        if subject.rows().any(Row::is_failure) || subject.results.iter().any(|result| result.unmet().is_some()) {
             Decision::NoGo
         } else if !has_full_evidence {
             Decision::Undecided
@@ -144,7 +157,7 @@ impl<'a> Assessment<'a> {
     }
 
     /// Returns the verdict that sets the exit status. It differs from the decision in two ways: a single shard can
-    /// pass, and a failure that the baseline also had does not fail the run.
+    /// pass, and a failure that the baseline also had does not fail the run, unless its requirement is required.
     pub fn verdict(&self) -> Verdict {
         let also_failed_in_baseline = |row: &Row| {
             self.changes.iter().any(|change| {
@@ -153,7 +166,8 @@ impl<'a> Assessment<'a> {
             })
         };
         let has_new_failure = self.report.scenarios.iter().any(|row| row.is_failure() && !also_failed_in_baseline(row));
-        if self.regressions() > 0 || has_new_failure {
+        let lacks_required = self.results().any(|result| result.unmet().is_some()) || self.required_failures() > 0;
+        if self.regressions() > 0 || has_new_failure || lacks_required {
             Verdict::Fail
         } else if self.gaps().is_empty() && !self.changes.iter().any(Change::is_inconclusive) {
             Verdict::Pass

@@ -103,12 +103,21 @@ fn baseline_result(result: &RequirementResult, current: &Requirement) -> Option<
     })
 }
 
+fn result_in_baseline<'a>(comparison: &'a Comparison, result: &RequirementResult) -> Option<&'a BaselineResult> {
+    comparison.counterpart_of(&result.subject.key)?.requirements.get(&result.requirement.id)
+}
+
+/// True if the requirement has now passed or failed, and all of its repeats in the baseline were inconclusive.
+pub(super) fn has_inconclusive_baseline(comparison: &Comparison, result: &RequirementResult) -> bool {
+    result.rows.iter().any(|row| row.is_conclusive())
+        && result_in_baseline(comparison, result).is_some_and(|baseline| baseline.verdict == Verdict::Inconclusive)
+}
+
 /// Returns how one requirement's result differs from the baseline's.
 pub(crate) fn changes_since<'a>(comparison: &Comparison, result: &RequirementResult<'a>) -> Vec<Change<'a>> {
     let subject = &result.subject.key;
     let requirement = result.requirement.id.as_str();
-    let baseline = comparison.counterpart_of(subject).and_then(|counterpart| counterpart.requirements.get(requirement));
-    let kinds = match (baseline, result.verdict()) {
+    let kinds = match (result_in_baseline(comparison, result), result.verdict()) {
         (Some(baseline), Some(verdict)) => match (baseline.verdict, verdict) {
             (Verdict::Fail, Verdict::Fail) => {
                 let new_checks = new_failures(baseline, result);

@@ -17,7 +17,9 @@ fn is_met(result: &RequirementResult) -> bool {
     match result.verdict() {
         Some(Verdict::Pass) => true,
         Some(Verdict::Skipped) => {
-            result.requirement.profile() == CORE && !result.rows.iter().any(|row| row.is_unexcused_skip())
+            result.requirement.profile() == CORE
+                && result.unmet().is_none()
+                && !result.rows.iter().any(|row| row.is_unexcused_skip())
         }
         _ => false,
     }

@@ -7,6 +7,7 @@ use std::fmt::Display;
 pub(crate) fn plan_differences(a: &Qualification, b: &Qualification) -> Vec<String> {
     let ids = |plan: &Qualification| Vec::from_iter(plan.requirements.iter().map(|requirement| requirement.id.clone()));
     let keys = |plan: &Qualification| Vec::from_iter(plan.subjects.iter().map(|subject| subject.key.to_string()));
+    let required = |plan: &Qualification| Vec::from_iter(plan.required.iter().cloned());
     let budgets =
         |plan: &Qualification| Vec::from_iter(plan.budgets.iter().map(|(name, limit)| format!("{name}={limit}s")));
 
@@ -24,6 +25,7 @@ pub(crate) fn plan_differences(a: &Qualification, b: &Qualification) -> Vec<Stri
             differences.push(format!("the fingerprint of {} differs (its files, parameters or images)", subject.key));
         }
     }
+    differences.extend(list_difference("values of `--require`", &required(a), &required(b)));
     differences.extend(list_difference("budgets", &budgets(a), &budgets(b)));
     differences.extend(value_difference("number of repeats", a.repeat, b.repeat));
     differences

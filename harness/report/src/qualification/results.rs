@@ -17,6 +17,7 @@ pub(crate) struct SubjectResults<'a> {
 /// All repeats of one requirement on one subject.
 pub(crate) struct RequirementResult<'a> {
     pub subject: &'a Subject,
+    pub plan: &'a Qualification,
     pub requirement: &'a Requirement,
     pub rows: Vec<&'a Row>,
     /// The number of planned repeats that have no row.
@@ -38,7 +39,7 @@ pub(super) fn by_subject(report: &Report) -> Vec<SubjectResults<'_>> {
                     .filter(|trial| !rows.iter().any(|row| plan.is_result_of(**trial, row)))
                     .count();
                 if missing > 0 || !rows.is_empty() {
-                    results.push(RequirementResult { subject, requirement, rows, missing });
+                    results.push(RequirementResult { subject, plan, requirement, rows, missing });
                 }
             }
             subjects.push(SubjectResults { subject, plan, results });
@@ -94,6 +95,15 @@ impl<'a> RequirementResult<'a> {
         let mut rows = self.rows.clone();
         rows.retain(|row| row.judgement.verdict != Verdict::Inconclusive);
         Self { rows: if rows.is_empty() { self.rows.clone() } else { rows }, ..*self }
+    }
+
+    /// Returns the verdict whose colour and icon the result is shown with. A skip that prevents a go is not shown as a
+    /// skip.
+    pub fn style(&self) -> Verdict {
+        if self.unmet().is_some() {
+            return Verdict::Fail;
+        }
+        self.verdict().filter(|_| !self.worst().is_some_and(Row::is_unexcused_skip)).unwrap_or(Verdict::Inconclusive)
     }
 
     pub fn verdict_name(&self) -> &'static str {

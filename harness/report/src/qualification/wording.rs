@@ -1,63 +1,24 @@
 //! The phrases that all renderings of a qualification share. Each rendering must escape them.
 
 use super::baseline::{SAMPLES_TO_MEASURE_NOISE, is_noise_measured};
-use super::coverage::describe_coverage;
 use super::failure::etcd_bug_note;
-use super::{Assessment, Decision, RequirementResult, SubjectResults};
+use super::{Assessment, RequirementResult, SubjectResults};
 use crate::analysis::slow_host;
-use crate::record::{CORE, Machine, Qualification, distinct};
+use crate::record::{Configuration, Machine, Qualification, Report, Subject, distinct};
 use crate::text::{counted, duration, verdict_name};
 use quorate_judge::Verdict;
 
-/// Returns the explanation that is shown after the decision.
-pub(crate) fn reason(assessment: &Assessment) -> String {
-    let decision = assessment.decision();
-    let coverage = describe_coverage(&assessment.subjects);
-    let mut parts = Vec::new();
-    match decision {
-        Decision::Go => {
-            let selects_all = |plan: &Qualification| plan.requirements.len() == plan.size_of_profiles();
-            let selected = if assessment.report.plans().iter().all(selects_all) { "" } else { " selected" };
-            let applies = if assessment.report.tally().skipped > 0 { " that applies" } else { "" };
-            parts.push(format!("for {coverage}: every{selected} requirement{applies} passed"));
-        }
-        Decision::Partial => parts.push(format!("passed {coverage}, but a go needs all of {CORE}")),
-        Decision::NoGo => parts.push(no_go_reason(assessment)),
-        Decision::Undecided => {}
-    }
-    if assessment.regressions() > 0 {
-        let but = if decision == Decision::Go { "but " } else { "" };
-        parts.push(format!("{but}{} against the baseline", counted(assessment.regressions(), "regression")));
-    }
-    let doubtful = assessment.changes.iter().filter(|change| change.is_inconclusive()).count();
-    if doubtful > 0 {
-        parts.push(format!("the host was too slow to compare {} with the baseline", counted(doubtful, "measure")));
-    }
-    parts.extend(assessment.gaps());
-    parts.extend(assessment.plan.shard.map(|shard| format!("this is only {shard}")));
-    parts.join("; ")
-}
+pub(crate) use super::headline::reason;
 
-fn no_go_reason(assessment: &Assessment) -> String {
-    let failures: Vec<_> = assessment.results().filter(|result| result.verdict() == Some(Verdict::Fail)).collect();
-    if failures.is_empty() {
-        return "a scenario outside the plan failed".to_owned();
-    }
-    let mut reason = counted(failures.len(), "failure");
-    let known = failures.iter().filter(|result| result.known_failure().is_some()).count();
-    if known > 0 {
-        reason += &format!(" ({known} known)");
-    }
-    if assessment.verdict() == Verdict::Pass {
-        reason += ", but no worse than the baseline";
-    }
-    reason
-}
-
-/// Describes the selected requirements. Targets are named only if their selections differ.
+/// Describes the selected requirements, and names the configuration if all subjects have the same one. Targets are
+/// named only if their selections differ.
 pub(crate) fn selection(assessment: &Assessment) -> String {
     if let [common] = distinct(assessment.report.plans().iter().map(plan_selection)).as_slice() {
-        return common.clone();
+        let names = assessment.subjects.iter().map(|results| Some(&results.subject.configuration.as_ref()?.name));
+        return match distinct(names).as_slice() {
+            [Some(name)] => format!("{common} in the configuration {name}"),
+            _ => common.clone(),
+        };
     }
     let describe =
         |results: &SubjectResults| format!("{} on {}", plan_selection(results.plan), results.subject.key.target);
@@ -89,6 +50,12 @@ pub(crate) fn comparison_notes(assessment: &Assessment) -> Vec<String> {
             Some(_) => {}
         }
     }
+    let uncompared = assessment.uncompared();
+    if !uncompared.is_empty() {
+        let titles = uncompared.iter().map(|result| assessment.title(&result.requirement.id, &result.subject.key));
+        let titles = Vec::from_iter(titles).join(", ");
+        notes.push(format!("Not compared for slowdowns, as every repeat in the baseline was inconclusive: {titles}."));
+    }
     if !comparison.results().flat_map(|result| result.measures.values()).all(is_noise_measured) {
         let enough = SAMPLES_TO_MEASURE_NOISE;
         notes.push(format!(
@@ -103,18 +70,37 @@ pub(crate) fn budgets(plan: &Qualification) -> String {
     if budgets.is_empty() { "none".to_owned() } else { budgets.join(", ") }
 }
 
+pub(crate) fn required(plan: &Qualification) -> String {
+    Vec::from_iter(plan.required.iter().map(String::as_str)).join(", ")
+}
+
 pub(crate) fn host(host: &Machine) -> String {
     let cores = counted(host.cores as usize, "core");
     let docker = if host.docker.is_empty() { "no Docker".to_owned() } else { format!("Docker {}", host.docker) };
     format!("{}, {cores}, {:.1} GiB, {docker}", host.system, host.memory_gib)
 }
 
-/// Returns labels and values that identify what was tested. Images are listed separately.
-pub(crate) fn subject_facts(results: &SubjectResults) -> Vec<(&'static str, String)> {
+/// Returns labels and values that say how the target was deployed. Parameters are listed separately.
+pub(crate) fn deployment_facts(subject: &Subject) -> Vec<(&'static str, String)> {
+    let describe = |Configuration { name, description, .. }: &Configuration| match description {
+        Some(description) => format!("{name} ({})", description.trim().trim_end_matches('.')),
+        None => name.clone(),
+    };
+    let configuration = subject.configuration.iter().map(|configuration| ("Configuration", describe(configuration)));
+    configuration.chain(subject.tls.iter().map(|mode| ("TLS mode", mode.clone()))).collect()
+}
+
+/// Returns text such as `TLS mutual`. It is empty if the report does not record the mode.
+pub(crate) fn tls_mode(subject: &Subject) -> String {
+    subject.tls.as_ref().map(|mode| format!("TLS {mode}")).unwrap_or_default()
+}
+
+/// Returns labels and values that identify what was tested. Parameters and images are listed separately.
+pub(crate) fn subject_facts(results: &SubjectResults, report: &Report) -> Vec<(&'static str, String)> {
     let SubjectResults { subject, plan, .. } = results;
     let trials = results.rows().flat_map(|row| &row.trial);
     let etcd_versions = distinct(trials.flat_map(|trial| trial.etcd_seen.iter().cloned()));
-    let mut facts = Vec::new();
+    let mut facts = deployment_facts(subject);
     if let Some(revision) = &subject.revision {
         facts.push(("Revision", revision.clone()));
     }
@@ -123,6 +109,14 @@ pub(crate) fn subject_facts(results: &SubjectResults) -> Vec<(&'static str, Stri
         facts.push(("etcd reported", etcd_versions.join(", ")));
     }
     facts.push(("Ran", plan_selection(plan)));
+    if !plan.required.is_empty() {
+        facts.push(("Required", required(plan)));
+    }
+    if report.all_seeds().len() > 1 {
+        // The seed of a later repeat is derived from that of the first.
+        let first_repeats = results.rows().filter(|row| row.repeat.unwrap_or(1) == 1);
+        facts.push(("Seed", distinct(first_repeats.map(|row| row.seed.to_string())).join(", ")));
+    }
     if plan.repeat > 1 {
         facts.push(("Repeats", plan.repeat.to_string()));
     }
@@ -134,7 +128,19 @@ pub(crate) fn subject_facts(results: &SubjectResults) -> Vec<(&'static str, Stri
 pub(crate) fn why_not_passed(result: &RequirementResult) -> Option<String> {
     let row = result.worst().filter(|row| row.judgement.verdict != Verdict::Pass)?;
     let reason = row.reason_or_first_problem().unwrap_or("no reason was given");
-    Some(if row.is_unexcused_skip() { format!("{reason} (this stands in the way of a go)") } else { reason.to_owned() })
+    let mut reason = reason.to_owned();
+    let Subject { configuration, tls, .. } = result.subject;
+    if let (Some(configuration), Some(tls)) = (configuration, tls)
+        && configuration.needs_other_tls.contains(&result.requirement.id)
+    {
+        reason += &format!(" in the configuration {}, which has `tls: {tls}`", configuration.name);
+    }
+    if result.unmet().is_some() {
+        reason += " (it is required, so this is a no-go)";
+    } else if row.is_unexcused_skip() {
+        reason += " (this stands in the way of a go)";
+    }
+    Some(reason)
 }
 
 /// Returns notes on a pass's caveat, a slow host, a known etcd bug, repeats that disagree, and the target's deadline.

@@ -11,7 +11,9 @@ mod statistics;
 pub use baseline::Comparison;
 pub(crate) use baseline::{BaselineResult, BaselineSubject};
 pub use coverage::{Coverage, Explored};
-pub use qualification::{KnownFailure, Machine, PlannedTrial, Qualification, Shard, Subject, SubjectKey, Terms, Trial};
+pub use qualification::{
+    Configuration, KnownFailure, Machine, PlannedTrial, Qualification, Shard, Subject, SubjectKey, Terms, Trial,
+};
 pub use report::Report;
 pub(crate) use report::{FORMAT, Tally};
 pub(crate) use requirement::CORE;

@@ -3,7 +3,7 @@
 use super::requirement::{first_suite, profile_of};
 use super::{CORE, Comparison, Requirement, Row, distinct};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,6 +20,9 @@ pub struct Qualification {
     pub suite: Vec<String>,
     /// The selected requirements, in order.
     pub requirements: Vec<Requirement>,
+    /// The profiles and requirement IDs given with `--require`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub required: BTreeSet<String>,
     pub subjects: Vec<Subject>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
@@ -37,7 +40,7 @@ pub struct Machine {
     pub docker: String,
 }
 
-/// A target at one version of etcd and one version of Kubernetes.
+/// A target in one configuration, at one version of etcd and one version of Kubernetes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Subject {
     pub key: SubjectKey,
@@ -48,10 +51,35 @@ pub struct Subject {
     pub fingerprint: String,
     /// The keys are requirement IDs.
     pub terms: BTreeMap<String, Terms>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub configuration: Option<Configuration>,
+    /// The TLS mode of every requirement that does not set its own. `None` in a report from 0.1.0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls: Option<String>,
+    /// The value of each of the target's parameters, as YAML on one line, with passwords concealed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub parameters: BTreeMap<String, String>,
+    /// The IDs of the selected requirements that the target does not claim in this configuration.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unclaimed: BTreeSet<String>,
+}
+
+/// The target's configuration that `--configuration` chose.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Configuration {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// The IDs of the selected requirements that the target claims, but that need another TLS mode.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub needs_other_tls: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SubjectKey {
+    /// `TARGET`, or `TARGET:CONFIGURATION`. The configuration is not a field of its own, because a program that ignores
+    /// unknown fields would then mix the rows of two configurations.
     pub target: String,
     pub etcd: String,
     pub kubernetes: String,
@@ -90,8 +118,8 @@ pub struct Trial {
     pub subject: SubjectKey,
     /// The etcd versions that the members reported.
     pub etcd_seen: Vec<String>,
-    /// True if skipping this trial does not prevent a go decision, because the target does not claim the feature or has
-    /// no operator.
+    /// True if the target does not claim the requirement, or the requirement does not apply to the target. Skipping the
+    /// trial then prevents a go decision only if `Qualification::required` has the requirement.
     pub excused: bool,
 }
 

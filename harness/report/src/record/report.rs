@@ -16,7 +16,11 @@ pub struct Report {
     pub version: String,
     /// The start time, in RFC 3339.
     pub started: String,
+    /// In a merged report, the seed of the first input.
     pub seed: u64,
+    /// The seed of each run that `quorate merge` joined. Empty unless their seeds differ.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub seeds: Vec<u64>,
     /// True if the run was stopped before its last scenario ended.
     pub interrupted: bool,
     /// The shard of a plain run. A qualification keeps its shard in `qualification`.
@@ -41,6 +45,7 @@ impl Report {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             started,
             seed,
+            seeds: Vec::new(),
             interrupted: false,
             shard: None,
             qualification: None,
@@ -74,6 +79,19 @@ impl Report {
     /// Returns the qualifications that the rows belong to. There are several only after a merge.
     pub(crate) fn plans(&self) -> &[Qualification] {
         if self.merged.is_empty() { self.qualification.as_slice() } else { &self.merged }
+    }
+
+    /// Returns the seed of each run that the rows come from.
+    pub(crate) fn all_seeds(&self) -> &[u64] {
+        if self.seeds.is_empty() { std::slice::from_ref(&self.seed) } else { &self.seeds }
+    }
+
+    pub(crate) fn seed_label(&self) -> &'static str {
+        if self.all_seeds().len() == 1 { "Seed" } else { "Seeds" }
+    }
+
+    pub(crate) fn seed_list(&self) -> String {
+        Vec::from_iter(self.all_seeds().iter().map(u64::to_string)).join(", ")
     }
 
     pub(crate) fn tally(&self) -> Tally {

@@ -1,6 +1,8 @@
 //! A qualification's conclusions as `report.json` states them, so that other programs need not derive them.
 
-use crate::qualification::{Assessment, Change, Decision, covered_profiles, wording};
+use crate::qualification::{
+    Assessment, Change, Decision, RequirementResult, SubjectResults, covered_profiles, wording,
+};
 use crate::record::SubjectKey;
 use quorate_judge::Verdict;
 use serde::Serialize;
@@ -26,6 +28,12 @@ struct SubjectConclusions<'a> {
     profiles: Vec<&'a str>,
     /// The profiles in which every requirement was met.
     covers: Vec<&'a str>,
+    /// The required requirements that the target does not claim, or that do not apply to it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unmet: Vec<&'a str>,
+    /// The requirements of `core` or of a required profile that were skipped because they do not apply.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    excused: Vec<&'a str>,
     /// The verdict is `None` if the requirement has not finished.
     requirements: BTreeMap<&'a str, Option<Verdict>>,
 }
@@ -37,6 +45,8 @@ impl<'a> Conclusions<'a> {
             decision: assessment.decision_on(subject),
             profiles: subject.plan.profiles(),
             covers: covered_profiles(subject),
+            unmet: ids_where(subject, |result| result.unmet().is_some()),
+            excused: ids_where(subject, |result| result.is_excused_from_decision()),
             requirements: subject
                 .results
                 .iter()
@@ -51,4 +61,8 @@ impl<'a> Conclusions<'a> {
             changes: assessment.plan.comparison.is_some().then_some(assessment.changes.as_slice()),
         }
     }
+}
+
+fn ids_where<'a>(subject: &SubjectResults<'a>, is_wanted: fn(&RequirementResult) -> bool) -> Vec<&'a str> {
+    subject.results.iter().filter(|result| is_wanted(result)).map(|result| result.requirement.id.as_str()).collect()
 }

@@ -2,15 +2,17 @@
 
 use super::{Colours, summary};
 use crate::analysis::measures;
-use crate::escape::one_line;
+use crate::escape::{one_line, truncated_line};
 use crate::qualification::{Assessment, SubjectResults, wording};
 use crate::record::{Report, distinct};
 use quorate_judge::Verdict;
 
 const MIN_COLUMN_WIDTH: usize = "inconclusive".len();
 const HEADING_LINES: usize = 3;
+/// The other renderings show a longer value in full.
+const MAX_PARAMETER: usize = 100;
 
-/// Returns a table of verdicts, notes, and a last line with the decision, its reason and the tally. If the report is
+/// Returns how each target was deployed, a table of verdicts, notes, and a last line with the decision, its reason and the tally. If the report is
 /// not a qualification, returns its [`summary`].
 pub fn qualification(report: &Report, colour: bool) -> String {
     let Some(assessment) = Assessment::of(report) else { return summary(report, colour) };
@@ -18,10 +20,29 @@ pub fn qualification(report: &Report, colour: bool) -> String {
     let decision = colours.verdict(assessment.style(), assessment.decision().label());
     let details = format!("{}; {}; {}", wording::reason(&assessment), wording::selection(&assessment), report.tally());
     let last_line = format!("{decision}  {}", one_line(&details));
-    let sections = [table(&assessment, colours), notes(&assessment), comparison(&assessment, colours), vec![last_line]];
+    let sections = [
+        deployments(&assessment),
+        table(&assessment, colours),
+        notes(&assessment),
+        comparison(&assessment, colours),
+        vec![last_line],
+    ];
     let paragraphs: Vec<String> =
         sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n")).collect();
     paragraphs.join("\n\n")
+}
+
+/// Returns the configuration, the TLS mode and the parameters of each target. A report from 0.1.0 has none.
+fn deployments(assessment: &Assessment) -> Vec<String> {
+    let describe = |SubjectResults { subject, .. }: &SubjectResults| {
+        let facts = wording::deployment_facts(subject).into_iter().map(|(label, fact)| format!("  {label}: {fact}"));
+        let parameters = subject.parameters.iter();
+        let parameters =
+            parameters.map(|(name, value)| format!("  Parameter {name}: {}", truncated_line(value, MAX_PARAMETER)));
+        let lines = std::iter::once(subject.key.target.clone()).chain(facts).chain(parameters);
+        Vec::from_iter(lines.map(|line| one_line(&line)))
+    };
+    distinct(assessment.subjects.iter().map(describe).filter(|lines| lines.len() > 1)).concat()
 }
 
 struct Cell {
@@ -77,9 +98,7 @@ fn table(assessment: &Assessment, colours: Colours) -> Vec<String> {
 
 fn verdict_cell(subject: &SubjectResults, id: &str) -> Cell {
     match subject.result(id) {
-        Some(result) => {
-            Cell { text: result.verdict_name().to_owned(), style: result.verdict().or(Some(Verdict::Inconclusive)) }
-        }
+        Some(result) => Cell { text: result.verdict_name().to_owned(), style: Some(result.style()) },
         None => Cell { text: subject.why_no_result(id).to_owned(), style: Some(Verdict::Skipped) },
     }
 }
@@ -97,6 +116,8 @@ fn notes(assessment: &Assessment) -> Vec<String> {
             lines.extend(notes.iter().map(|note| format!("  {}", one_line(note))));
         }
     }
+    let with_required = assessment.report.plans().iter().filter(|plan| !plan.required.is_empty());
+    lines.extend(distinct(with_required.map(|plan| one_line(&format!("Required: {}", wording::required(plan))))));
     let with_budgets = assessment.report.plans().iter().filter(|plan| !plan.budgets.is_empty());
     lines.extend(distinct(with_budgets.map(|plan| one_line(&format!("Your budgets: {}", wording::budgets(plan))))));
     lines

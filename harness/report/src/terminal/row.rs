@@ -55,7 +55,7 @@ fn pass_remark(row: &Row) -> String {
 }
 
 fn explanation(row: &Row, out: Option<&Path>, colours: Colours) -> Vec<String> {
-    let mut lines: Vec<String> = row.problems().into_iter().flat_map(problem).collect();
+    let mut lines: Vec<String> = row.problems().into_iter().flat_map(|check| problem(check, row)).collect();
     let mut add_field =
         |label: &str, text: Vec<String>| lines.extend(labelled(label, |label| colours.dim(label), &text));
     if let Some(reason) = row.separate_reason() {
@@ -90,7 +90,7 @@ fn is_failed_step(check: &Check) -> bool {
     }
 }
 
-fn problem(check: &Check) -> Vec<String> {
+fn problem(check: &Check, row: &Row) -> Vec<String> {
     let finding = match &check.location {
         // A failed step is identified by its location. Any other check needs its name too, because its location is only
         // the step that was running at the time.
@@ -98,7 +98,9 @@ fn problem(check: &Check) -> Vec<String> {
         Some(location) => format!("{location}   {}: {}", check.name, check.summary),
         None => format!("{}   {}", check.name, check.summary),
     };
-    let mut lines = vec![format!("  {}", one_line(&finding))];
+    // Under the heading of a failure, an unmarked check would read as failed.
+    let mark = if row.is_failure() && check.verdict == Verdict::Inconclusive { "(inconclusive) " } else { "" };
+    let mut lines = vec![format!("  {mark}{}", one_line(&finding))];
     for sentence in &check.counterexample {
         for (index, line) in wrapped(sentence).iter().enumerate() {
             let bullet = if index == 0 { "-" } else { " " };

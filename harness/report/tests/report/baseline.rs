@@ -166,6 +166,22 @@ fn an_inconclusive_repeat_in_the_baseline_leaves_the_other_repeats_to_compare_wi
 }
 
 #[test]
+fn a_requirement_whose_baseline_repeats_were_all_inconclusive_is_reported_as_not_compared() {
+    let one_inconclusive = with_verdict(measuring("failover", &[1.0, 1.0]), 0, Inconclusive);
+    let all_inconclusive = with_verdict(one_inconclusive.clone(), 1, Inconclusive);
+    let report = against(measuring("failover", &[50.0]), &all_inconclusive);
+    let note = "Not compared for slowdowns, as every repeat in the baseline was inconclusive: core/bootstrap.";
+    assert_decision(&report, "go", Pass, note);
+    for file in ["index.html", "summary.md"] {
+        assert_contains(&written(&report, file), note);
+    }
+    for file in ["report.json", "junit.xml"] {
+        assert_contains(&written(&report, file), "1 requirement not compared for slowdowns");
+    }
+    assert!(!written(&against(all_passing(), &one_inconclusive), "index.html").contains("for slowdowns"));
+}
+
+#[test]
 fn a_slowdown_that_a_slow_host_may_explain_is_inconclusive() {
     let slow_for = |seconds: f64| {
         let mut report = measuring("failover", &[10.0]);

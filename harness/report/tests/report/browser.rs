@@ -6,10 +6,10 @@ use quorate_judge::Verdict;
 use quorate_judge::history::{Event, History};
 use serde_json::json;
 
-const TIMELINE: &str = "dns/my-corefile/timeline.html";
-const WHOLE_RUN: &str = "0.000 to 20.000 s";
+pub const TIMELINE: &str = "dns/my-corefile/timeline.html";
+pub const WHOLE_RUN: &str = "0.000 to 20.000 s";
 
-fn open(test: &str, page: &str) -> Chromium {
+pub fn open(test: &str, page: &str) -> Chromium {
     let mut row = sample::failure();
     row.judgement.checks[0].counterexample = vec!["etcd-2 last had a leader at 4.0 s.".into()];
     let out = sample::folder(test, &row, &sample::history(6000, "connection refused"));
@@ -18,16 +18,16 @@ fn open(test: &str, page: &str) -> Chromium {
     browser
 }
 
-fn item(label: &str) -> String {
+pub fn item(label: &str) -> String {
     format!("#chart [aria-label^='{label}']")
 }
 
-fn focused(browser: &mut Chromium) -> String {
+pub fn focused(browser: &mut Chromium) -> String {
     browser.eval("((e) => e.ariaLabel ?? (e.id || e.innerText))(document.activeElement)").as_str().unwrap().to_owned()
 }
 
 #[track_caller]
-fn assert_shows(browser: &mut Chromium, selector: &str, expected: &str) {
+pub fn assert_shows(browser: &mut Chromium, selector: &str, expected: &str) {
     let text = browser.text(selector);
     assert!(text.contains(expected), "expected {selector} to show {expected:?}; saw {text:?}");
 }

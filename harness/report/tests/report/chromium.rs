@@ -188,6 +188,25 @@ impl Chromium {
         self.mouse("mouseReleased", to, "left");
     }
 
+    /// Drags a finger between two fractions of the element's width.
+    pub fn swipe(&mut self, selector: &str, from: f64, to: f64) {
+        self.call("Emulation.setTouchEmulationEnabled", json!({"enabled": true}));
+        let (start, y) = self.point(selector, from);
+        let (end, _) = self.point(selector, to);
+        for (kind, x) in [("touchStart", start), ("touchMove", start.midpoint(end)), ("touchMove", end)] {
+            self.call("Input.dispatchTouchEvent", json!({"type": kind, "touchPoints": [{"x": x, "y": y}]}));
+            self.next_frame();
+        }
+        self.call("Input.dispatchTouchEvent", json!({"type": "touchEnd", "touchPoints": []}));
+        self.next_frame();
+    }
+
+    pub fn type_into(&mut self, selector: &str, text: &str) {
+        self.click(selector);
+        self.eval("document.activeElement.select()");
+        self.call("Input.insertText", json!({"text": text}));
+    }
+
     pub fn wheel(&mut self, selector: &str, delta: f64, modifiers: u8) {
         let (x, y) = self.point(selector, 0.5);
         self.call(

@@ -161,3 +161,33 @@ fn a_shard_is_never_a_go_and_is_judged_on_its_own_trials() {
     assert_decision(&with_verdict(shard(1, 3), 0, Fail), "no-go", Fail, "shard 1 of 3");
     assert_decision(&Report { scenarios: vec![], ..shard(1, 3) }, "undecided", Inconclusive, "1 trial not run");
 }
+
+#[test]
+fn a_go_names_the_core_requirements_that_were_excused() {
+    let report = with_excused_skip(with_excused_skip(all_passing(), 1), 2);
+    let headline = "every requirement that applies passed; reference is excused from core/leader-loss";
+    assert_decision(&report, "go", Pass, &format!("{headline}; profiles"));
+    assert_contains(&written(&report, "index.html"), &format!("{headline}</span></h1>"));
+    assert_contains(&written(&report, "summary.md"), &format!("{headline}\n"));
+    assert_contains(&written(&report, "junit.xml"), headline);
+    assert_eq!(json(&report)["subjects"][0]["excused"], json!([IDS[1]]));
+    assert!(!written(&with_excused_skip(all_passing(), 2), "index.html").contains("is excused"));
+}
+
+#[test]
+fn a_report_is_judged_against_its_own_suite_even_beside_one_with_a_larger_suite() {
+    let larger = |selects_all: bool| {
+        passing(|plan| {
+            plan.subjects = vec![subject("chart", "3.5.16")];
+            for id in ["core/service", "recovery/quota"] {
+                plan.suite.push(id.into());
+                let requirement = Requirement { id: id.into(), ..plan.requirements[0].clone() };
+                plan.requirements.extend(selects_all.then_some(requirement));
+            }
+        })
+    };
+    let both = crate::merge::merged(&[larger(true), all_passing()]).unwrap();
+    assert_decision(&both, "go", Pass, "for core, tls and recovery on chart; core and tls on reference");
+    let subjects = &json(&crate::merge::merged(&[larger(false), all_passing()]).unwrap())["subjects"];
+    assert_eq!([&subjects[0]["decision"], &subjects[1]["decision"]], ["partial", "go"]);
+}

@@ -26,7 +26,7 @@ fn saved(reports: &[Report]) -> (TempDir, Vec<PathBuf>) {
     (root, folders)
 }
 
-fn merged(reports: &[Report]) -> Result<Report, String> {
+pub fn merged(reports: &[Report]) -> Result<Report, String> {
     let (root, folders) = saved(reports);
     let out = root.path().join("out");
     let result = merge_reports(&folders, &out);

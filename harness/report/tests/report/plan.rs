@@ -10,7 +10,16 @@ pub const IDS: [&str; 3] = ["core/bootstrap", "core/leader-loss", "tls/mutual"];
 
 pub fn subject(target: &str, etcd: &str) -> Subject {
     let key = SubjectKey { target: target.into(), etcd: etcd.into(), kubernetes: "1.34.3".into() };
-    Subject { key, revision: Some("v0.4.1".into()), fingerprint: "9f2c41d07be3".into(), terms: Default::default() }
+    Subject {
+        key,
+        revision: Some("v0.4.1".into()),
+        fingerprint: "9f2c41d07be3".into(),
+        terms: Default::default(),
+        configuration: None,
+        tls: None,
+        parameters: Default::default(),
+        unclaimed: Default::default(),
+    }
 }
 
 /// Returns a report with no rows, whose plan has `IDS` on one subject and is then edited by `change`.
@@ -29,6 +38,7 @@ pub fn planned(change: impl FnOnce(&mut Qualification)) -> Report {
         repeat: 1,
         suite: IDS.map(str::to_owned).into(),
         requirements: IDS.into_iter().zip([10.0, 50.0, 30.0]).map(requirement).collect(),
+        required: Default::default(),
         subjects: vec![subject("reference", "3.5.16")],
         shard: None,
         comparison: None,

@@ -134,3 +134,12 @@ fn no_control_character_passes_through_and_no_text_can_forge_a_line() {
         assert!(!shown.contains("\n9 passed"), "{shown}");
     }
 }
+
+#[test]
+fn an_inconclusive_check_of_a_failed_scenario_is_marked() {
+    let mut row = sample::failure();
+    row.judgement.checks.push(check("watches", quorate_judge::Verdict::Inconclusive, "no watch was opened"));
+    let shown = terminal::row(&row, None, false);
+    assert!(shown.contains("\n  (inconclusive) watches   no watch was opened\n"), "{shown}");
+    assert_eq!(shown.matches("(inconclusive)").count(), 1, "{shown}");
+}

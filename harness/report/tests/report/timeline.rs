@@ -6,13 +6,13 @@ use quorate_report::{Row, write_timeline};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-fn page(row: &Row, records: Vec<Record>) -> String {
+pub fn page(row: &Row, records: Vec<Record>) -> String {
     let out = TempDir::new().unwrap();
     write_timeline(out.path(), row, &History { records, ..History::default() }).unwrap();
     std::fs::read_to_string(out.path().join(&row.evidence).join("timeline.html")).unwrap()
 }
 
-fn chart_in(page: &str) -> Value {
+pub fn chart_in(page: &str) -> Value {
     let (_, rest) = page.split_once(r#"type="application/json">"#).unwrap();
     let (json, _) = rest.split_once("</script>").unwrap();
     serde_json::from_str(json).unwrap()
@@ -23,7 +23,7 @@ fn items<'a>(chart: &'a Value, lane: &str) -> &'a [Value] {
 }
 
 /// Each item as `from..to label`, in milliseconds.
-fn outline(chart: &Value, lane: &str) -> Vec<String> {
+pub fn outline(chart: &Value, lane: &str) -> Vec<String> {
     let millis = |time: &Value| time.as_u64().unwrap() / 1000;
     items(chart, lane)
         .iter()

@@ -1,7 +1,7 @@
 //! The flags of `quorate qualify`.
 
 use super::{ClusterOptions, ImageOptions, assignment, shard};
-use crate::qualify::{Budget, PROFILES};
+use crate::qualify::{Budget, profiles};
 use clap::Args;
 use quorate_report::Shard;
 use std::path::PathBuf;
@@ -10,6 +10,7 @@ const EXAMPLES: &str = "\
 Examples:
   quorate qualify --target reference --profile core
   quorate qualify --target mine.yaml --kubernetes 1.32,1.33,1.34 --budget write-outage=3s
+  quorate qualify --target mine.yaml --configuration hardened --require tls,lifecycle/scale
   quorate qualify --target mine.yaml --repeat 3 --baseline last-release/report.json
 
 Exit status: 0 go, 1 no-go, 2 bad usage or input, 3 undecided. With a baseline, 1 means worse than the baseline.";
@@ -20,12 +21,19 @@ pub(crate) struct QualifyOptions {
     /// What to qualify: a built-in target's name, or a target file
     #[arg(long)]
     pub target: String,
+    /// Deploy the target in one of the `configurations` of its file, with that configuration's parameters and TLS mode
+    #[arg(long, value_name = "NAME")]
+    pub configuration: Option<String>,
     /// Run only these profiles. The default is all
-    #[arg(long, value_name = "P", value_delimiter = ',', value_parser = PROFILES)]
+    #[arg(long, value_name = "P", value_delimiter = ',', value_parser = profiles())]
     pub profile: Vec<String>,
     /// Run only these requirements, in addition to those of any `--profile`
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     pub requirement: Vec<String>,
+    /// Make it a no-go if the target does not claim these profiles or requirements. They run even if `--profile` and
+    /// `--requirement` leave them out
+    #[arg(long, value_name = "PROFILE|ID", value_delimiter = ',')]
+    pub require: Vec<String>,
     /// Run with each of these releases of etcd
     #[arg(long, value_name = "V,V", value_delimiter = ',')]
     pub etcd: Vec<String>,
@@ -68,6 +76,7 @@ impl QualifyOptions {
     /// Returns the flags that say which target is tested and where, except for the versions.
     pub fn target_flags(&self) -> Vec<String> {
         let mut flags = vec![format!("--target={}", self.target)];
+        flags.extend(self.configuration.iter().map(|name| format!("--configuration={name}")));
         flags.extend(self.set.iter().map(|(key, value)| super::set_flag(key, value)));
         flags.extend(self.images.flags());
         flags.extend(self.cluster.flags());
@@ -79,6 +88,7 @@ impl QualifyOptions {
         let lists = [
             ("profile", &self.profile),
             ("requirement", &self.requirement),
+            ("require", &self.require),
             ("etcd", &self.etcd),
             ("kubernetes", &self.kubernetes),
         ];

@@ -21,6 +21,7 @@ pub(super) enum Style {
     Leader,
     Absent,
     Warning,
+    Outage,
     Fault,
     Bad,
 }

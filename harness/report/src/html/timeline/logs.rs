@@ -1,5 +1,6 @@
 //! The log files of a run, and the lines around a failure.
 
+use super::log_entry::LogEntry;
 use super::seconds;
 use crate::escape::truncated_line;
 use crate::html::links;
@@ -12,7 +13,6 @@ use std::collections::BTreeMap;
 const LINES_BEFORE: usize = 8;
 const LINES_AFTER: usize = 3;
 const FILES_IN_EXCERPT: usize = 8;
-const MAX_LINE: usize = 600;
 const MAX_NAME: usize = 100;
 
 pub(super) struct Logs<'a> {
@@ -22,7 +22,7 @@ pub(super) struct Logs<'a> {
 pub(super) struct File<'a> {
     pub name: &'a str,
     /// `None` if the name leads out of the evidence folder.
-    pub link: Option<String>,
+    link: Option<String>,
     /// In order of time. Never empty.
     pub lines: Vec<LogLine<'a>>,
 }
@@ -44,7 +44,7 @@ pub(super) struct ExcerptLine {
     at: Micros,
     pub source: String,
     pub link: Option<String>,
-    pub text: String,
+    pub entry: LogEntry,
 }
 
 impl ExcerptLine {
@@ -79,7 +79,7 @@ impl<'a> Logs<'a> {
                 at,
                 source: truncated_line(source, MAX_NAME),
                 link: file.link.clone(),
-                text: truncated_line(&text.replace('\t', " "), MAX_LINE),
+                entry: LogEntry::of(text),
             };
             let (earlier, later) = file.lines.split_at(file.lines.partition_point(|line| line.at <= at));
             before.extend(earlier[earlier.len().saturating_sub(LINES_BEFORE)..].iter().map(escape));

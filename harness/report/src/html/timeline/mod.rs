@@ -1,23 +1,29 @@
 //! `timeline.html`: one scenario's history and judgement on one page, whose size does not grow with the run's length.
 
 mod calls;
+mod files;
 mod lane;
+mod log_entry;
 mod logs;
+mod outage;
+mod recovery;
 mod scenario;
 mod system;
 
 use super::{assets, links};
-use crate::analysis::measures::{self, Measurement};
+use crate::analysis::measures;
 use crate::analysis::slow_host;
 use crate::files::{TIMELINE, evidence, write_atomically};
 use crate::record::Row;
 use crate::{escape, text};
 use askama::Template;
 use calls::{Calls, Level};
+use files::EvidenceFile;
 use lane::Lane;
 use logs::{Excerpt, Logs};
 use quorate_judge::history::{History, Micros};
-use quorate_judge::{Check, Latency, MEASURES, Recovery, Verdict};
+use quorate_judge::{Check, Verdict};
+use recovery::RecoveryTable;
 use scenario::Step;
 use serde::Serialize;
 use std::io;
@@ -29,8 +35,8 @@ const MAX_CHART_BYTES: usize = 3 << 20;
 /// Only this many failures get a log excerpt. Later failures are usually consequences, and only link to the logs.
 const MAX_EXCERPTS: usize = 4;
 
-/// Writes `timeline.html` into the row's evidence folder, atomically. The page links to `history.jsonl` and to the log
-/// files that the history names, in the same folder.
+/// Writes `timeline.html` into the row's evidence folder, atomically. The page links to every file that is in the
+/// folder by then, so write the other evidence first.
 pub fn write_timeline(out: &Path, row: &Row, history: &History) -> io::Result<()> {
     let folder = evidence::folder(out, row)?;
     let problems = row.problems();
@@ -41,6 +47,9 @@ pub fn write_timeline(out: &Path, row: &Row, history: &History) -> io::Result<()
 
     let mut lanes = scenario::lanes(history, &steps, &problems, end);
     lanes.extend(system::member_lanes(history, end));
+    let outage = outage::lane(row, history).filter(|_| calls.total() > 0);
+    let has_outage_lane = outage.is_some();
+    lanes.extend(outage);
     lanes.extend(calls.lanes());
     lanes.extend(system::environment_lanes(history, &row.judgement.slow_host, end));
     let mut chart = Chart { end, lanes, levels: calls.levels() };
@@ -56,6 +65,9 @@ pub fn write_timeline(out: &Path, row: &Row, history: &History) -> io::Result<()
         findings: findings.collect(),
         steps: &steps,
         logs: &logs,
+        files: files::list(&folder, &logs),
+        recovery_table: RecoveryTable::of(&row.judgement.recoveries, history),
+        has_outage_lane,
         calls: calls.total(),
         chart: chart.render_json()?,
     };
@@ -94,6 +106,9 @@ struct Page<'a> {
     findings: Vec<Finding<'a>>,
     steps: &'a [Step],
     logs: &'a Logs<'a>,
+    files: Vec<EvidenceFile>,
+    recovery_table: RecoveryTable<'a>,
+    has_outage_lane: bool,
     calls: usize,
     chart: String,
 }
@@ -103,32 +118,6 @@ struct Finding<'a> {
     check: &'a Check,
     step: Option<&'a Step>,
     excerpt: Option<Excerpt>,
-}
-
-impl Page<'_> {
-    /// Returns the columns of the recovery table: every phase that some fault has, in the order of recovery.
-    fn phases(&self) -> Vec<&str> {
-        let recoveries = &self.row.judgement.recoveries;
-        let mut names: Vec<&str> = recoveries
-            .iter()
-            .flat_map(|recovery| recovery.phases.keys().chain(recovery.not_recovered.keys()))
-            .map(String::as_str)
-            .collect();
-        names.sort_by_key(|name| (MEASURES.iter().position(|known| known == name).unwrap_or(MEASURES.len()), *name));
-        names.dedup();
-        names
-    }
-
-    fn phase(&self, recovery: &Recovery, name: &str) -> String {
-        let format = |seconds: &f64, recovered| Measurement { name, seconds: *seconds, recovered }.value();
-        let ended = recovery.phases.get(name).map(|seconds| format(seconds, true));
-        let bound = recovery.not_recovered.get(name).map(|seconds| format(seconds, false));
-        ended.or(bound).unwrap_or_else(|| "–".to_owned())
-    }
-
-    fn latencies(&self, recovery: &Recovery) -> [Option<Latency>; 3] {
-        [recovery.before, recovery.during, recovery.after]
-    }
 }
 
 fn micros(seconds: f64) -> Micros {

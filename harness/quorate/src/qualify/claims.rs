@@ -1,0 +1,32 @@
+//! Which requirements a target claims in the configuration that is qualified.
+
+use super::requirements::{requirement_of, target_of};
+use quorate_spec::{CORE, Plan, Tls};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+fn is_claimed(plan: &Plan) -> bool {
+    let requirement = requirement_of(plan);
+    let names_requirement = |claim: &String| *claim == requirement.id || claim == requirement.profile();
+    requirement.profile() == CORE || target_of(plan).claims.iter().any(names_requirement)
+}
+
+/// Returns the IDs of the requirements that the target does not claim.
+pub(super) fn unclaimed(plans: &[Plan]) -> BTreeSet<String> {
+    plans.iter().filter(|plan| !is_claimed(plan)).map(|plan| requirement_of(plan).id.clone()).collect()
+}
+
+/// Withdraws the target's claim to each requirement that sets another TLS mode than `mode`, and returns their IDs. Such
+/// a requirement would test a different deployment than the configuration that the report names.
+pub(super) fn withdraw_for_other_tls(plans: &mut [Plan], mode: Tls) -> BTreeSet<String> {
+    let mut withdrawn = BTreeSet::new();
+    for plan in plans.iter_mut().filter(|plan| plan.scenario.etcd.tls != mode && is_claimed(plan)) {
+        if let Some(target) = &mut plan.target {
+            Arc::make_mut(&mut target.definition).claims.clear();
+        }
+        if !is_claimed(plan) {
+            withdrawn.insert(requirement_of(plan).id.clone());
+        }
+    }
+    withdrawn
+}
