@@ -1,7 +1,7 @@
 //! `qualify` and `merge`. Without Docker, every requirement that would have run is inconclusive, so the report still shows
 //! what was selected.
 
-use crate::test_dir::{TestDir, repository_path};
+use crate::test_dir::{TestDir, read_tree, repository_path};
 use serde_json::Value;
 use std::collections::BTreeSet;
 
@@ -11,13 +11,21 @@ fn requirements_with(report: &Value, verdict: &str) -> Vec<String> {
     rows.map(|row| row["trial"]["requirement"].as_str().unwrap().to_owned()).collect()
 }
 
+/// Returns the number of requirements whose ID starts with `prefix`.
+fn count_requirements(prefix: &str) -> usize {
+    read_tree(&repository_path("scenarios/conformance")).keys().filter(|path| path.starts_with(prefix)).count()
+}
+
 #[test]
 fn unclaimed_requirements_are_skipped_and_some_built_in_target_claims_each() {
     let dir = TestDir::without_docker();
     dir.run("qualify --target reference").assert_exit(3, &["UNDECIDED", "does not claim lifecycle/backup-restore"]);
     let reference = dir.report("quorate-out");
     assert_eq!(requirements_with(&reference, "skipped"), ["lifecycle/backup-restore"]);
-    assert_eq!(requirements_with(&reference, "inconclusive").iter().filter(|id| id.starts_with("core/")).count(), 14);
+    assert_eq!(
+        requirements_with(&reference, "inconclusive").iter().filter(|id| id.starts_with("core/")).count(),
+        count_requirements("core/")
+    );
 
     dir.run("qualify --target statefulset --out set").assert_exit(3, &["has no `operator`"]);
     let skipped = requirements_with(&dir.report("set"), "skipped");
@@ -99,8 +107,8 @@ fn shards_merge_only_if_all_are_present_and_have_the_same_settings() {
 fn a_report_of_one_requirement_still_lists_the_whole_suite() {
     let dir = TestDir::without_docker();
     dir.run("qualify --target reference --requirement core/spread")
-        .assert_exit(3, &["profile core (1 of 14 requirements)"]);
-    assert_eq!(dir.report("quorate-out")["qualification"]["suite"].as_array().unwrap().len(), 26);
+        .assert_exit(3, &[&format!("profile core (1 of {} requirements)", count_requirements("core/"))]);
+    assert_eq!(dir.report("quorate-out")["qualification"]["suite"].as_array().unwrap().len(), count_requirements(""));
 }
 
 #[test]

@@ -91,7 +91,7 @@ fn the_recovery_table_names_the_nodes_and_explains_its_dashes_and_phases() {
 #[test]
 #[ignore = "needs Chromium"]
 fn the_longest_outage_is_marked_across_the_chart_and_its_measure_leads_to_it() {
-    let (row, history) = judged_writes(&[2.0, 3.0, 7.0, 9.9], vec![]);
+    let (row, history) = judged_writes(&[2.0, 3.0, 7.0, 9.9]);
     let mut browser = open_timeline("outage", &row, &history);
     let band = "((e) => [e.offsetLeft, e.offsetWidth].map((x) => Math.round(12 * x / e.parentElement.offsetWidth)))";
     assert_eq!(browser.eval(&format!("{band}(document.querySelector('#backdrop .outage'))")), json!([3, 4]));

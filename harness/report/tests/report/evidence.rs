@@ -2,20 +2,19 @@
 
 use crate::sample::{self, at, invoke};
 use crate::timeline::{chart_in, outline, page};
-use quorate_judge::history::{Event, History, OpResult, Outcome, Record, Reply};
+use quorate_judge::history::{Event, History, OpResult, Outcome, Reply};
 use quorate_report::{Row, write_timeline};
 use std::fs;
 
 /// Returns a workload from 1 s to 10 s, whose writes are acknowledged at these times, and the row that judges it.
-pub fn judged_writes(times: &[f64], others: Vec<Record>) -> (Row, History) {
+pub fn judged_writes(times: &[f64]) -> (Row, History) {
     let mut records = vec![at(1.0, Event::WorkloadStarted), at(10.0, Event::WorkloadStopped), at(12.0, Event::End)];
     for (call, &time) in (0..).zip(times) {
         let results = vec![OpResult::Put].into();
         let reply = Reply { revision: call as i64 + 2, succeeded: true, results, ..Reply::default() };
-        records.push(at(time - 0.01, invoke(call, "etcd-0")));
+        records.push(at(time.min(10.0) - 0.01, invoke(call, "etcd-0")));
         records.push(at(time, Event::Return { call, outcome: Outcome::Ok(reply) }));
     }
-    records.extend(others);
     records.sort_by_key(|record| record.at);
     let history = History { records, ..History::default() };
     (Row { judgement: quorate_judge::judge(&history), ..sample::failure() }, history)
@@ -23,21 +22,35 @@ pub fn judged_writes(times: &[f64], others: Vec<Record>) -> (Row, History) {
 
 #[test]
 fn the_marked_outage_is_the_one_that_the_judge_measured() {
-    let pause = at(7.0, Event::WorkloadPaused { since: 2_100_000 });
-    for (times, others, expected) in [
-        (&[2.0, 3.0, 7.0, 9.9][..], vec![], "3000..7000 write-outage 4 s"),
-        (&[6.0, 9.9], vec![], "1000..6000 write-outage 5 s"),
-        (&[2.0, 5.0], vec![], "5000..10000 write-outage at least 5 s, not recovered"),
-        (&[2.0, 9.0, 9.9], vec![pause], "7000..9000 write-outage 2 s"),
+    for (times, expected) in [
+        (&[2.0, 3.0, 7.0, 9.9][..], "3000..7000 write-outage 4 s"),
+        (&[6.0, 9.9], "1000..6000 write-outage 5 s"),
+        (&[2.0, 5.0], "5000..10000 write-outage at least 5 s, not recovered"),
+        (&[2.0, 5.0, 11.0], "5000..11000 write-outage 6 s"),
     ] {
-        let (row, history) = judged_writes(times, others);
+        let (row, history) = judged_writes(times);
         assert_eq!(outline(&chart_in(&page(&row, history.records)), "longest outage"), [expected]);
     }
 }
 
 #[test]
+fn a_write_through_the_service_does_not_end_the_marked_outage_and_a_delete_of_nothing_may() {
+    let (mut row, mut history) = judged_writes(&[2.0, 3.0, 7.0, 9.9]);
+    for (call, time, member, result) in
+        [(8, 4.0, "service/etcd", OpResult::Put), (9, 6.5, "etcd-0", OpResult::Delete { deleted: 0 })]
+    {
+        let outcome = Outcome::Ok(Reply { results: vec![result].into(), ..Reply::default() });
+        history.records.extend([at(time, invoke(call, member)), at(time, Event::Return { call, outcome })]);
+    }
+    for (judged, expected) in [(4.0, "3000..7000 write-outage 4 s"), (3.5, "3000..6500 write-outage 3.5 s")] {
+        row.judgement.measures.insert("write-outage".into(), judged);
+        assert_eq!(outline(&chart_in(&page(&row, history.records.clone())), "longest outage"), [expected]);
+    }
+}
+
+#[test]
 fn no_outage_is_marked_if_the_history_has_none_of_the_judged_length() {
-    let (_, history) = judged_writes(&[2.0, 3.0, 7.0, 9.9], vec![]);
+    let (_, history) = judged_writes(&[2.0, 3.0, 7.0, 9.9]);
     assert!(!page(&sample::failure(), history.records).contains("longest outage\""));
 }
 

@@ -5,9 +5,12 @@ use super::micros;
 use crate::analysis::measures::{self, WRITE_OUTAGE};
 use crate::record::Row;
 use quorate_judge::history::{Event, History, Micros, OpResult, Outcome};
+use std::collections::HashSet;
 
 /// How far the length of a gap may be from the judged length of the outage.
 const TOLERANCE: Micros = 1000;
+/// The `member` of a call through a Service starts with this. Such a call does not end a write outage.
+const SERVICE_PREFIX: &str = "service/";
 
 /// Returns a lane that has the outage which the row's `write-outage` measures.
 ///
@@ -16,58 +19,43 @@ const TOLERANCE: Micros = 1000;
 pub(super) fn lane(row: &Row, history: &History) -> Option<Lane> {
     let outages = measures::of_row(row).into_iter().filter(|measurement| measurement.name == WRITE_OUTAGE);
     let longest = outages.max_by(|a, b| a.seconds.total_cmp(&b.seconds))?;
+    // Whether a delete that found no key counts as a write is up to the judge, so both kinds of gap are candidates.
+    let mut gaps = gaps_between_writes(history, OpResult::changed_keys);
+    gaps.extend(gaps_between_writes(history, |result| matches!(result, OpResult::Put | OpResult::Delete { .. })));
     let error = |(from, to): &(Micros, Micros)| (to - from).abs_diff(micros(longest.seconds));
-    let (from, to) =
-        gaps_between_writes(history).into_iter().min_by_key(error).filter(|gap| error(gap) <= TOLERANCE)?;
+    let (from, to) = gaps.into_iter().min_by_key(error).filter(|gap| error(gap) <= TOLERANCE)?;
     let item = Item::new(from, Style::Outage, &longest.to_string()).until(to);
     let item = item.details(["the longest time in which no write was acknowledged"]).anchor(WRITE_OUTAGE.to_owned());
     Some(Lane::new("Clients", "longest outage", vec![item]))
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Moment {
-    WorkloadStarted,
-    PauseEnded,
-    Wrote,
-    WorkloadStopped,
-}
-
-/// Returns the start and the end of each period without an acknowledged write. A period that includes a pause of the
-/// workload, or the workload's end, is also returned in its shortened form.
-fn gaps_between_writes(history: &History) -> Vec<(Micros, Micros)> {
-    let mut gaps = Vec::new();
-    let mut starts: Vec<Micros> = Vec::new();
-    for (at, moment) in moments(history).into_iter().skip_while(|(_, moment)| *moment != Moment::WorkloadStarted) {
-        if matches!(moment, Moment::Wrote | Moment::WorkloadStopped) {
-            gaps.extend(starts.iter().map(|&from| (from, at)));
-        }
-        match moment {
-            Moment::WorkloadStarted | Moment::PauseEnded => starts.push(at),
-            Moment::Wrote => starts = vec![at],
-            Moment::WorkloadStopped => {}
-        }
-    }
-    gaps
-}
-
-/// Returns the moments in order of time. In a history that was cut short, the workload stops at its last call.
-fn moments(history: &History) -> Vec<(Micros, Moment)> {
+/// Returns the start and the end of each period in which no member acknowledged an operation that `is_write` accepts.
+/// The period that includes the workload's end is returned twice: cut off there, and in full.
+fn gaps_between_writes(history: &History, is_write: fn(&OpResult) -> bool) -> Vec<(Micros, Micros)> {
     let mut moments = Vec::new();
-    let mut last_call = None;
-    let mut stopped = None;
+    let mut through_service = HashSet::new();
+    let (mut started, mut stopped, mut last_call) = (None, None, None);
     for record in &history.records {
         match &record.event {
-            Event::WorkloadStarted => moments.push((record.at, Moment::WorkloadStarted)),
-            Event::WorkloadPaused { .. } => moments.push((record.at, Moment::PauseEnded)),
+            Event::WorkloadStarted => started = started.or(Some(record.at)),
             Event::WorkloadStopped => stopped = Some(record.at),
-            Event::Invoke { .. } => last_call = last_call.max(Some(record.at)),
-            Event::Return { outcome: Outcome::Ok(reply), .. } if reply.results.iter().any(OpResult::changed_keys) => {
-                moments.push((record.at, Moment::Wrote));
+            Event::Invoke { call, member, .. } => {
+                last_call = last_call.max(Some(record.at));
+                through_service.extend(member.starts_with(SERVICE_PREFIX).then_some(*call));
+            }
+            Event::Return { call, outcome: Outcome::Ok(reply) }
+                if !through_service.contains(call) && reply.results.iter().any(is_write) =>
+            {
+                moments.push(record.at);
             }
             _ => {}
         }
     }
-    moments.extend(stopped.or(last_call).map(|at| (at, Moment::WorkloadStopped)));
-    moments.sort_by_key(|(at, _)| *at);
-    moments
+    // In a history that was cut short, the workload stops at its last call.
+    let (Some(started), Some(stopped)) = (started, stopped.or(last_call)) else { return Vec::new() };
+    moments.retain(|at| *at >= started);
+    moments.push(started);
+    moments.sort_unstable();
+    let cut_off = moments.iter().rfind(|at| **at < stopped).map(|&from| (from, stopped));
+    moments.windows(2).map(|pair| (pair[0], pair[1])).chain(cut_off).collect()
 }

@@ -7,10 +7,11 @@ use quorate_judge::history::{Event, History};
 use quorate_judge::{Latency, MEASURES, Recovery};
 
 /// The start and the end of each phase.
-const DEFINITIONS: [(&str, &str); 5] = [
+const DEFINITIONS: [(&str, &str); 6] = [
     ("new-leader", "From the fault, or from when the old leader was last seen leading, until there is a new leader."),
     ("write-outage", "The longest time without an acknowledged write."),
     ("read-outage", "The longest time without a reply to a linearizable read."),
+    ("service-outage", "The longest time without an acknowledged write through the client Service."),
     (
         "rejoined",
         "From the heal until the affected members, or their replacements, serve again. If they came back without a \
