@@ -132,6 +132,11 @@ pub enum Event {
     WeakerFault {
         how: String,
     },
+    /// A `heal: last` undid nothing, and an older fault that it may have been meant for stayed active. A pass shows
+    /// `how` as a caveat, and a missed budget is inconclusive.
+    MissedHeal {
+        how: String,
+    },
 
     StepStarted {
         step: usize,
@@ -235,6 +240,10 @@ pub enum Event {
     ServiceEndpoints {
         service: String,
         ready: Vec<String>,
+    },
+    /// The Kubernetes objects that explain a failure, as the JSON of a `List`.
+    Objects {
+        json: String,
     },
     /// The PodDisruptionBudgets that select a member, recorded before a drain.
     DisruptionBudgets {

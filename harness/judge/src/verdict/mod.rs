@@ -6,7 +6,7 @@ mod must_fail;
 
 use crate::history::{Event, History, StepOutcome};
 use crate::index::{HistoryIndex, host, seconds};
-use crate::judgement::{CHECKS, Check, Judgement, Verdict};
+use crate::judgement::{CHECKS, Check, CheckKind, Judgement, Verdict};
 use crate::{causes, checks, measures};
 use lab_problem::LabProblem;
 use std::collections::BTreeSet;
@@ -54,6 +54,7 @@ fn decide(history: &HistoryIndex, safety: Vec<Check>, mut liveness: Vec<Check>) 
     if let Some(problem) = &lab_problem {
         excuse_failures(history, &mut liveness, problem);
     }
+    excuse_budgets_after_missed_heal(history, &mut liveness);
     let failed_safety = safety.iter().filter(|check| check.verdict == Verdict::Fail);
     let violations = failed_safety.map(|check| check.name.clone()).collect();
     let checks = [safety, liveness].concat();
@@ -94,6 +95,19 @@ fn excuse_failures(history: &HistoryIndex, liveness: &mut [Check], problem: &Lab
     }
 }
 
+fn excuse_budgets_after_missed_heal(history: &HistoryIndex, liveness: &mut [Check]) {
+    let missed_heal = history.observations.iter().find_map(|record| match &record.event {
+        Event::MissedHeal { how } => Some(how),
+        _ => None,
+    });
+    let Some(how) = missed_heal else { return };
+    let limits = [CheckKind::Budget.into_str(), CheckKind::EnoughCalls.into_str()];
+    for check in liveness.iter_mut().filter(|check| check.verdict == Verdict::Fail && limits.contains(&&*check.name)) {
+        check.verdict = Verdict::Inconclusive;
+        check.summary += &format!(", but {how}");
+    }
+}
+
 /// Returns the verdict and the reason if the scenario was skipped, or was refused because it could test nothing.
 fn why_not_run(history: &HistoryIndex) -> Option<(Verdict, String)> {
     let events = || history.observations.iter().map(|record| &record.event);
@@ -120,7 +134,7 @@ fn caveats(history: &HistoryIndex) -> Option<String> {
         .iter()
         .filter_map(|record| match &record.event {
             Event::StayedDown => Some("the cluster stayed down, so its data was not read back"),
-            Event::WeakerFault { how } => Some(how.as_str()),
+            Event::WeakerFault { how } | Event::MissedHeal { how } => Some(how.as_str()),
             _ => None,
         })
         .collect();

@@ -14,5 +14,5 @@ pub(crate) use connection::open;
 pub use error::{connection_refused, describe, never_sent, timed_out};
 pub use login::Login;
 pub use replies::{member_status, peer};
-pub use service::{LiveService, ServiceConnection};
+pub use service::LiveService;
 pub(crate) use service::{ReadyEndpoint, Route};

@@ -7,12 +7,13 @@ use crate::agents::relay::{Relay, RelayJob};
 use crate::backend::{KeptLab, Node};
 use crate::images::{self, Component, Image, Images};
 use crate::kubernetes::kind_nodes::{LoadedImages, Unpack, import_image};
-use crate::kubernetes::{Cluster, ClusterProvider, ImageDelivery, Inventory, KubeApi, NodeShells, ProgramEnvironment};
+use crate::kubernetes::{Cluster, ClusterProvider, ImageDelivery, Inventory, KubeApi, NodeShells, ProgramEnvironment, ServiceRelays};
 use crate::net::Transport;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use quorate_spec::GUEST_NAMESPACE;
 use std::ffi::OsString;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -103,6 +104,11 @@ impl ClusterProvider for UserCluster {
         Ok(ProgramEnvironment { variables: vec![("KUBECONFIG", self.kubeconfig_variable.clone())], _api_proxy: None })
     }
 
+    async fn service_relays(&self, cluster: &Cluster) -> Result<Arc<dyn ServiceRelays>> {
+        let image = cluster.images.get(Component::Operator, None).await?.name;
+        Ok(Arc::new(RelayJobs { client: cluster.api.client.clone(), image }))
+    }
+
     /// `_healed` is ignored, because the journal can also undo the faults that did not heal.
     async fn restore(&self, cluster: &Cluster, _initial: &Inventory, _healed: Result<()>) -> Result<()> {
         undo_all(&self.journal, &cluster.images).await.map(drop)
@@ -110,6 +116,26 @@ impl ClusterProvider for UserCluster {
 
     fn kept_lab(&self) -> Result<KeptLab> {
         bail!("Quorate did not create this cluster, so it cannot keep a lab there")
+    }
+}
+
+/// Starts a relay Job for each Service. Kubernetes removes the Job once its connection closes.
+struct RelayJobs {
+    client: kube::Client,
+    image: String,
+}
+
+#[async_trait]
+impl ServiceRelays for RelayJobs {
+    async fn open(&self, address: IpAddr) -> Result<Arc<dyn Transport>> {
+        let job = RelayJob {
+            namespace: LAB_NAMESPACE,
+            image: &self.image,
+            ranges: &[address.into()],
+            start_within: RELAY_START_LIMIT,
+            lifetime: RELAY_LIFETIME,
+        };
+        Ok(Arc::new(job.start(&self.client).await?.0))
     }
 }
 

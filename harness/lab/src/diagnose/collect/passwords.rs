@@ -5,6 +5,7 @@ use k8s_openapi::api::core::v1::Pod;
 use quorate_spec::secrets;
 
 pub(super) fn remember(pod: &Pod) {
+    secrets::remember_secret_names_in(&serde_json::to_value(pod).unwrap_or_default());
     let Some(spec) = &pod.spec else { return };
     for container in spec.containers.iter().chain(spec.init_containers.iter().flatten()) {
         for variable in container.env.iter().flatten() {

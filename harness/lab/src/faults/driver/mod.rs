@@ -143,7 +143,7 @@ impl Faults {
             let missed = format!("`heal: last` in step {step} undid nothing, as step {ended_by} had ended {ended}");
             for open in older.iter_mut().filter(|open| open.is_active()) {
                 let how = format!("{missed}, so {} stayed active", open.describe());
-                lab.recorder().record(Event::WeakerFault { how: how.clone() });
+                lab.recorder().record(Event::MissedHeal { how: how.clone() });
                 open.missed_heal = Some(how);
             }
         }
