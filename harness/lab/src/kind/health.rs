@@ -40,7 +40,7 @@ pub(super) async fn check_ready(cluster: &Cluster) -> Result<()> {
 
 /// Returns the three latest warning events. They are often the only explanation of a pod that does not start.
 pub(super) async fn latest_warnings(cluster: &Cluster) -> Vec<String> {
-    let listed = cluster.api.in_allowed_namespaces::<Event>().list(&ListParams::default().fields("type=Warning")).await;
+    let listed = cluster.api.list_allowed::<Event>(&ListParams::default().fields("type=Warning")).await;
     let mut warnings: Vec<Event> = listed.into_iter().flatten().collect();
     warnings.sort_by_key(|event| Reverse(event.last_timestamp.clone()));
     let describe = |event: Event| Some(format!("{}: {}", event.involved_object.name?, event.message?));

@@ -1,6 +1,7 @@
 //! A client of a lab's Kubernetes API, for objects of any kind.
 
-use super::error::InvalidRequest;
+use super::discovery::{Discovered, Kind, discover};
+use super::error::{InvalidRequest, api_error};
 use super::policy::{ChangePolicy, Unrestricted};
 use crate::host::wait;
 use crate::net::Dialer;
@@ -8,10 +9,9 @@ use anyhow::{Result, anyhow};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::Node;
-use kube::api::DynamicObject;
+use kube::api::{DynamicObject, ListParams};
 use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::discovery::{ApiCapabilities, ApiResource, Discovery, Scope, verbs};
 use kube::{Api, Client, Config, Resource};
 use parking_lot::Mutex;
 use quorate_spec::{NAMESPACE, suggest};
@@ -34,27 +34,6 @@ const VOLATILE_KINDS: [&str; 8] = [
     "CSINode",
 ];
 
-/// A kind of object that the API server serves.
-#[derive(Clone)]
-pub(crate) struct Kind {
-    pub resource: ApiResource,
-    capabilities: ApiCapabilities,
-}
-
-impl Kind {
-    pub(super) fn is_namespaced(&self) -> bool {
-        self.capabilities.scope == Scope::Namespaced
-    }
-
-    pub(super) fn is_custom(&self) -> bool {
-        self.resource.group.contains('.') && !self.resource.group.ends_with(".k8s.io")
-    }
-
-    pub(super) fn is_pod(&self) -> bool {
-        self.resource.kind == "Pod"
-    }
-}
-
 /// Clones share their state.
 #[derive(Clone)]
 pub(crate) struct KubeApi {
@@ -64,11 +43,18 @@ pub(crate) struct KubeApi {
     known_kinds: Arc<Mutex<Vec<Kind>>>,
     /// The UIDs of the objects that the lab has applied.
     pub(super) applied_uids: Arc<Mutex<HashSet<String>>>,
+    /// If set, this is the default namespace, and the only allowed one.
+    only_namespace: Option<String>,
 }
 
 impl KubeApi {
     pub fn new(client: Client, policy: Arc<dyn ChangePolicy>) -> Self {
-        Self { client, policy, known_kinds: Arc::default(), applied_uids: Arc::default() }
+        Self { client, policy, known_kinds: Arc::default(), applied_uids: Arc::default(), only_namespace: None }
+    }
+
+    /// Returns a client whose inventories and deletions cover only this namespace.
+    pub fn confined_to(&self, namespace: &str) -> Self {
+        Self { only_namespace: Some(namespace.to_owned()), ..self.clone() }
     }
 
     /// Connects to an API server that Quorate has started, where a scenario may change anything.
@@ -109,12 +95,31 @@ impl KubeApi {
         self.in_namespace(self.policy.namespace())
     }
 
-    /// Returns an API for every namespace if the policy allows that, and otherwise for the scenario's namespace.
-    pub fn in_allowed_namespaces<K>(&self) -> Api<K>
+    /// Returns the namespaces whose objects the scenario may list, or `None` if it may list all objects.
+    pub(super) fn allowed_namespaces(&self) -> Option<Vec<String>> {
+        if let Some(only) = &self.only_namespace {
+            return Some(vec![only.clone()]);
+        }
+        let mut namespaces = vec![self.policy.namespace().to_owned()];
+        namespaces.extend(self.policy.target_namespaces()?.borrow().iter().cloned());
+        Some(namespaces)
+    }
+
+    /// Returns the matching objects in the allowed namespaces.
+    pub async fn list_allowed<K>(&self, query: &ListParams) -> Result<Vec<K>>
     where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+        K: Clone + serde::de::DeserializeOwned + std::fmt::Debug,
     {
-        if self.policy.may_use_all_namespaces() { Api::all(self.client.clone()) } else { self.in_scenario_namespace() }
+        let apis: Vec<Api<K>> = match self.allowed_namespaces() {
+            Some(namespaces) => namespaces.iter().map(|namespace| self.in_namespace(namespace)).collect(),
+            None => vec![Api::all(self.client.clone())],
+        };
+        let mut objects = Vec::new();
+        for api in apis {
+            objects.extend(api.list(query).await.map_err(api_error)?);
+        }
+        Ok(objects)
     }
 
     /// Returns the API of a kind such as `Deployment` or `EtcdCluster.etcd.database.coreos.com`. The default namespace is
@@ -133,7 +138,13 @@ impl KubeApi {
         let mut found = match known {
             Ok(known) => known,
             Err(_) => {
-                let discover = || async { find_kind(&self.discover().await?, kind, group) };
+                let discover = || async {
+                    let Discovered { kinds, unlisted } = self.discover().await?;
+                    find_kind(&kinds, kind, group).map_err(|unknown| match unlisted.check_none() {
+                        Ok(()) => unknown,
+                        Err(unlisted) => unknown.context(unlisted),
+                    })
+                };
                 wait::until(&format!("the API to serve the kind {kind}"), NEW_KIND_LIMIT, discover).await?
             }
         };
@@ -143,34 +154,32 @@ impl KubeApi {
         }
         let client = self.client.clone();
         Ok(if found.is_namespaced() {
-            Api::namespaced_with(client, namespace.unwrap_or(self.policy.namespace()), &found.resource)
+            let namespace = namespace.or(self.only_namespace.as_deref()).unwrap_or(self.policy.namespace());
+            Api::namespaced_with(client, namespace, &found.resource)
         } else {
             Api::all_with(client, &found.resource)
         })
     }
 
     /// Returns the kinds that the scenario may list, except for those that Kubernetes keeps changing by itself.
-    pub async fn stable_kinds(&self) -> Result<Vec<Kind>> {
-        let mut kinds = self.discover().await?;
-        kinds.retain(|kind| kind.capabilities.supports_operation(verbs::LIST));
-        kinds.retain(|kind| !VOLATILE_KINDS.contains(&kind.resource.kind.as_str()));
-        if !self.policy.may_use_all_namespaces() {
-            kinds.retain(|kind| kind.is_namespaced() && kind.capabilities.supports_operation(verbs::DELETE));
+    pub async fn stable_kinds(&self) -> Result<Discovered> {
+        let mut discovered = self.discover().await?;
+        discovered.kinds.retain(|kind| kind.is_stored() && !VOLATILE_KINDS.contains(&kind.resource.kind.as_str()));
+        if self.allowed_namespaces().is_some() {
+            discovered.kinds.retain(Kind::is_namespaced);
         }
-        Ok(kinds)
+        Ok(discovered)
     }
 
-    async fn discover(&self) -> Result<Vec<Kind>> {
-        let discovery = Discovery::new(self.client.clone()).run().await?;
-        let resources = discovery.groups().flat_map(|group| group.resources_by_stability());
-        let kinds: Vec<Kind> = resources.map(|(resource, capabilities)| Kind { resource, capabilities }).collect();
-        kinds.clone_into(&mut self.known_kinds.lock());
-        Ok(kinds)
+    async fn discover(&self) -> Result<Discovered> {
+        let discovered = discover(&self.client).await?;
+        discovered.kinds.clone_into(&mut self.known_kinds.lock());
+        Ok(discovered)
     }
 }
 
 /// Returns `apps` for `apps/v1`, and the empty name of the core group for `v1`.
-fn group_of(api_version: &str) -> &str {
+pub(super) fn group_of(api_version: &str) -> &str {
     api_version.rsplit_once('/').map_or("", |(group, _version)| group)
 }
 

@@ -15,9 +15,15 @@ pub(super) struct StuckDeleting {
     pub finalizers: Vec<String>,
 }
 
-/// Whether the request itself was wrong, so that the error says nothing about the API server's health.
+/// Some API groups did not answer, so an object that was not found may still exist.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot list the objects of {}; `kubectl get apiservices` shows which API is down", .0.join(", "))]
+pub(super) struct UnlistedGroups(pub Vec<String>);
+
+/// Whether the request itself was wrong, or needs an aggregated API that is down. Such an error says nothing about the
+/// API server's own health.
 pub fn is_invalid_request(error: &anyhow::Error) -> bool {
-    error.chain().any(|cause| cause.is::<InvalidRequest>())
+    error.chain().any(|cause| cause.is::<InvalidRequest>() || cause.is::<UnlistedGroups>())
 }
 
 /// Returns the HTTP status, if the API server answered.

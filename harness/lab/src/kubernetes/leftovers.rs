@@ -1,8 +1,8 @@
 //! What a target leaves behind when its etcd cluster is deleted.
 
 use super::KubeApi;
-use super::inventory::list_objects;
-use anyhow::Result;
+use super::listing::{Listing, list_objects};
+use anyhow::{Context, Result};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use std::collections::{BTreeSet, HashSet};
@@ -10,19 +10,24 @@ use std::collections::{BTreeSet, HashSet};
 /// A target may keep the data on purpose, so objects of these kinds are never leftovers.
 const STORAGE_KINDS: [&str; 3] = ["PersistentVolumeClaim", "PersistentVolume", "VolumeAttachment"];
 
-/// Returns the UID of every object in the allowed namespaces.
+/// Returns the UID of every object in the allowed namespaces, and the name of every API group that could not be listed.
 pub(super) async fn current_uids(kube: &KubeApi) -> Result<HashSet<String>> {
-    let kinds = kube.stable_kinds().await?;
-    Ok(list_objects(kube, &kinds).await?.iter().filter_map(|(_, object)| object.uid()).collect())
+    let discovered = kube.stable_kinds().await?;
+    let Listing { objects, unlisted } = list_objects(kube, &discovered.kinds).await?;
+    let groups = unlisted.groups().chain(discovered.unlisted.groups()).cloned();
+    Ok(objects.iter().filter_map(|(_, object)| object.uid()).chain(groups).collect())
 }
 
 /// Returns, as `Kind name`, the objects that the target has created for its etcd cluster and that still exist.
 ///
 /// An object does not count if the lab applied it, or if its UID is in `uids_before_create`. Nor does it count if its
 /// direct or indirect owner has a UID in `uids_before_create`.
+///
+/// Fails if no object was found but an API group could not be listed, now or before the cluster was created.
 pub(super) async fn find(kube: &KubeApi, uids_before_create: &HashSet<String>) -> Result<Vec<String>> {
-    let kinds = kube.stable_kinds().await?;
-    let mut remaining = list_objects(kube, &kinds).await?;
+    let discovered = kube.stable_kinds().await?;
+    let Listing { objects: mut remaining, mut unlisted } = list_objects(kube, &discovered.kinds).await?;
+    unlisted.add_all(&discovered.unlisted);
     let mut exempt_uids = uids_before_create.clone();
     while let Some(index) = remaining.iter().position(|(_, object)| is_or_belongs_to(object, &exempt_uids)) {
         let (_, object) = remaining.swap_remove(index);
@@ -32,9 +37,15 @@ pub(super) async fn find(kube: &KubeApi, uids_before_create: &HashSet<String>) -
     let applied_uids = kube.applied_uids.lock();
     let mut leftovers = BTreeSet::new();
     for (kind, object) in remaining {
+        let group = &kind.resource.group;
         let kind = kind.resource.kind.as_str();
         let was_applied = applied_uids.contains(&object.uid().unwrap_or_default());
         if was_applied || STORAGE_KINDS.contains(&kind) || is_service_account_token(&object) {
+            continue;
+        }
+        // The object may be older than the etcd cluster.
+        if uids_before_create.contains(group) {
+            unlisted.add(group);
             continue;
         }
         let name = object.name_any();
@@ -42,6 +53,9 @@ pub(super) async fn find(kube: &KubeApi, uids_before_create: &HashSet<String>) -
             Some(namespace) if namespace != kube.policy.namespace() => format!("{kind} {namespace}/{name}"),
             _ => format!("{kind} {name}"),
         });
+    }
+    if leftovers.is_empty() {
+        unlisted.check_none().context("cannot tell whether the target has left anything behind")?;
     }
     Ok(leftovers.into_iter().collect())
 }

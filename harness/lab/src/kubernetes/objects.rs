@@ -2,13 +2,13 @@
 
 use super::api::NEW_KIND_LIMIT;
 use super::error::StuckDeleting;
+use super::listing::list_matching;
 use super::{KubeApi, api_error, ignore_status, pods};
 use crate::backend::{ObjectControl, SecretData};
 use crate::host::wait;
 use crate::record::{Member, StepError};
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
-use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
 use kube::{Api, ResourceExt};
@@ -46,6 +46,9 @@ impl ObjectControl for KubeApi {
     async fn apply(&self, objects: &[Value]) -> Result<()> {
         for object in objects {
             let ObjectRef { api, kind, name } = locate(self, object).await?;
+            if kind == "Namespace" {
+                self.policy.prepare_namespace(name).await?;
+            }
             if !self.policy.claim(&api, kind, name).await? {
                 continue;
             }
@@ -99,16 +102,23 @@ impl ObjectControl for KubeApi {
     }
 
     async fn find(&self, wanted: &ObjectExpectation) -> Result<Vec<(String, Value)>> {
-        let apis = apis_to_search(self, wanted).await?;
+        let namespace = wanted.namespace.as_deref().unwrap_or(self.namespace());
         let query = query_for(wanted);
-        let lists = try_join_all(apis.iter().map(|(_kind, api)| api.list(&query))).await.map_err(api_error)?;
-        let mut found = Vec::new();
-        for ((kind, _api), list) in apis.iter().zip(lists) {
-            for object in list {
-                found.push((format!("{kind} {}", object.name_any()), serde_json::to_value(object)?));
-            }
+        let describe = |kind: &str, object: DynamicObject| {
+            Ok((format!("{kind} {}", object.name_any()), serde_json::to_value(object)?))
+        };
+        if let Some(kind) = &wanted.kind {
+            let found = self.for_kind(kind, None, Some(namespace)).await?.list(&query).await.map_err(api_error)?;
+            return found.into_iter().map(|object| describe(kind, object)).collect();
         }
-        Ok(found)
+        let mut discovered = self.stable_kinds().await?;
+        discovered.kinds.retain(|kind| kind.is_namespaced());
+        let found = list_matching(&self.client, &discovered.kinds, Some(&[namespace.to_owned()]), &query).await?;
+        if found.objects.is_empty() {
+            discovered.unlisted.check_none()?;
+            found.unlisted.check_none()?;
+        }
+        found.objects.into_iter().map(|(kind, object)| describe(&kind.resource.kind, object)).collect()
     }
 
     async fn readiness(&self) -> Result<()> {
@@ -140,19 +150,6 @@ impl ObjectControl for KubeApi {
     async fn refresh_volumes(&self, pods: &[Member]) -> Result<()> {
         pods::refresh_volumes(&self.client, pods).await
     }
-}
-
-/// Returns each kind that `wanted` covers, with its API. If `wanted` names no kind, returns the namespaced kinds.
-async fn apis_to_search(kube: &KubeApi, wanted: &ObjectExpectation) -> Result<Vec<(String, Api<DynamicObject>)>> {
-    let namespace = wanted.namespace.as_deref().unwrap_or(kube.namespace());
-    if let Some(kind) = &wanted.kind {
-        return Ok(vec![(kind.clone(), kube.for_kind(kind, None, Some(namespace)).await?)]);
-    }
-    let kinds = kube.stable_kinds().await?;
-    let resources = kinds.iter().filter(|kind| kind.is_namespaced()).map(|kind| &kind.resource);
-    Ok(resources
-        .map(|resource| (resource.kind.clone(), Api::namespaced_with(kube.client(), namespace, resource)))
-        .collect())
 }
 
 fn query_for(wanted: &ObjectExpectation) -> ListParams {
