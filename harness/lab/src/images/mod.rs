@@ -3,6 +3,7 @@
 
 mod build;
 mod catalogue;
+mod names;
 mod of_steps;
 mod packages;
 mod program;
@@ -11,8 +12,9 @@ mod rootfs;
 mod store;
 
 pub(crate) use catalogue::CATALOGUE;
+pub(crate) use names::{digest_of, tagged, without_ignored_tag};
 pub(crate) use of_steps::{configured_image, exec_image};
-pub(crate) use store::archive;
+pub(crate) use store::{archive, name_in_archive};
 
 use crate::docker::Docker;
 use crate::host::{Progress, command, platform};
@@ -103,12 +105,6 @@ impl ImageSettings {
     pub fn fixed_node(&self) -> Option<&String> {
         self.named.get(&Component::Node).filter(|name| !name.contains(VERSION_PLACEHOLDER))
     }
-}
-
-/// Returns `name`, with `:latest` appended if it has neither a tag nor a digest.
-pub(crate) fn tagged(name: &str) -> String {
-    let has_tag = name.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
-    if has_tag { name.to_owned() } else { format!("{name}:latest") }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! Finds, pulls, loads and saves images in Docker's image store.
 
-use super::Image;
+use super::{Image, REPOSITORY, digest_of, without_ignored_tag};
 use crate::docker::{Docker, status_of};
 use crate::host::{Progress, cache, command};
 use anyhow::{Context, Result};
@@ -17,7 +17,7 @@ async fn run_docker(arguments: &[&str]) -> Result<String> {
 }
 
 pub(super) async fn find(docker: &Docker, name: &str) -> Result<Option<Image>> {
-    match docker.api.inspect_image(name).await {
+    match docker.api.inspect_image(&without_ignored_tag(name)).await {
         Ok(found) => Ok(Some(Image { name: name.to_owned(), id: found.id.unwrap_or_default() })),
         Err(error) if status_of(&error) == Some(404) => Ok(None),
         Err(error) => Err(error).with_context(|| format!("cannot look for the image {name}")),
@@ -34,7 +34,7 @@ pub(super) async fn find_or_pull(docker: &Docker, name: &str, progress: &Progres
         return Ok(image);
     }
     progress.say(format!("pulling {name}"));
-    run_docker(&["pull", "--quiet", "--", name])
+    run_docker(&["pull", "--quiet", "--", &without_ignored_tag(name)])
         .await
         .with_context(|| format!("{name} is not a local image, and cannot be pulled"))?;
     get(docker, name).await
@@ -60,10 +60,28 @@ pub(super) async fn load(docker: &Docker, archive: &Path) -> Result<Image> {
     get(docker, name).await
 }
 
+/// Returns the name that `image` has in its [`archive`]. An archive can name an image only by a tag.
+pub(crate) fn name_in_archive(image: &Image) -> String {
+    match digest_of(&image.name) {
+        Some(_) => format!("{REPOSITORY}/by-digest:{}", cache::key(&format!("{image:?}"))),
+        None => image.name.clone(),
+    }
+}
+
 /// Returns the path of a `docker save` archive of `image`. The archive is cached.
 pub(crate) async fn archive(image: &Image) -> Result<PathBuf> {
     let save = async |destination: &Path| {
-        run_docker(&["save", "--output", &destination.to_string_lossy(), "--", &image.name]).await.map(drop)
+        let name = name_in_archive(image);
+        let needs_tag = name != image.name;
+        if needs_tag {
+            run_docker(&["tag", "--", &without_ignored_tag(&image.name), &name]).await?;
+        }
+        let saved = run_docker(&["save", "--output", &destination.to_string_lossy(), "--", &name]).await;
+        if needs_tag {
+            // The image stays, because its digest is a name in another repository.
+            run_docker(&["rmi", "--", &name]).await?;
+        }
+        saved.map(drop)
     };
     cache::entry("archives", &archive_name(image), save).await
 }

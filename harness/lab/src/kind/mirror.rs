@@ -3,6 +3,8 @@
 //! Each image is imported into the nodes. A pod with `imagePullPolicy: Always` still makes containerd ask a registry
 //! for the image's digest. The lab therefore runs one mirror for all registries, which answers only requests for
 //! digests.
+//!
+//! An image that a pod names by digest is imported under that name, so that the kubelet finds it and does not pull.
 
 use super::record::ClusterRecord;
 use crate::docker::{Docker, NO_RESOLVER};
@@ -86,7 +88,11 @@ impl Mirror {
         };
         let headers =
             format!("Content-Type: {media_type}\r\nDocker-Content-Digest: {digest}\r\nContent-Length: {size}");
-        let response = format!("HTTP/1.1 200 OK\r\n{headers}\r\nConnection: close\r\n\r\n");
+        // `docker save` may drop the registry's manifest. containerd accepts no other manifest for that digest, so end
+        // a waiting pull at once.
+        let lacks_manifest = images::digest_of(name).is_some_and(|wanted| wanted != digest);
+        let head = if lacks_manifest { "404 Not Found\r\nContent-Length: 0" } else { &format!("200 OK\r\n{headers}") };
+        let response = format!("HTTP/1.1 {head}\r\nConnection: close\r\n\r\n");
         // The mirror finds the response to a request in the file that is named after the hash of the request's URL.
         let url = manifest_url(name).with_context(|| format!("{name} has no tag"))?;
         let file = cache::sha256(url.as_bytes())?;
@@ -111,9 +117,6 @@ impl ImageDelivery for Mirror {
     /// Uses Docker's local image of that name if there is one, and otherwise an image that the nodes already have.
     /// Pulls the image only if neither exists.
     async fn load_for_pod(&self, name: &str) -> Result<Option<Image>> {
-        if name.contains('@') {
-            bail!("loading an image into the lab changes its digest, so name it by a tag");
-        }
         let name = images::tagged(name);
         let image = match self.images.local(&name).await? {
             Some(image) => image,
@@ -125,12 +128,13 @@ impl ImageDelivery for Mirror {
     }
 }
 
-/// Returns the path and query that containerd requests from a mirror to resolve this name. `None` if it has no tag.
+/// Returns the path and query that containerd requests from a mirror to resolve this name. `None` if it has neither
+/// a tag nor a digest.
 fn manifest_url(name: &str) -> Option<String> {
     let name = qualified_name(name);
     let (registry, rest) = name.split_once('/')?;
-    let (repository, tag) = rest.rsplit_once(':')?;
-    Some(format!("/v2/{repository}/manifests/{tag}?ns={}", registry.replace(':', "%3A")))
+    let (repository, reference) = rest.split_once('@').or(rest.rsplit_once(':'))?;
+    Some(format!("/v2/{repository}/manifests/{reference}?ns={}", registry.replace(':', "%3A")))
 }
 
 #[cfg(test)]
@@ -145,5 +149,12 @@ mod tests {
             "/v2/etcd/manifests/1?ns=127.0.0.1%3A5000",
         ];
         assert_eq!(urls.map(Option::unwrap), expected);
+    }
+
+    #[test]
+    fn a_name_with_a_digest_is_requested_by_the_digest_alone() {
+        for name in ["host:5000/etcd@sha256:aa", "host:5000/etcd:1@sha256:aa"] {
+            assert_eq!(super::manifest_url(name).unwrap(), "/v2/etcd/manifests/sha256:aa?ns=host%3A5000");
+        }
     }
 }

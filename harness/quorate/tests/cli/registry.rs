@@ -8,13 +8,13 @@ use std::process::{Child, Command, Stdio};
 
 const SCENARIO: &str = "name: a\nlab: containers\netcd: {members: 1}\nworkload: none\nsteps: [expect: {quorum: true}]";
 
-struct Registry {
+pub struct Registry {
     process: Child,
     address: String,
 }
 
 impl Registry {
-    fn start(dir: &TestDir) -> Self {
+    pub fn start(dir: &TestDir) -> Self {
         let storage = dir.path("blobs");
         dir.write(
             "registry.yml",
@@ -37,6 +37,16 @@ impl Registry {
         // Keeps reading the log, as a full pipe would block the registry.
         std::thread::spawn(move || lines.count());
         Self { process: child, address: address.expect("the registry logs its address") }
+    }
+
+    /// Pushes a local image, and returns its name as `REPOSITORY@DIGEST`. Docker does not keep that name.
+    pub fn push(&self, image: &str, repository: &str) -> String {
+        let repository = format!("{}/{repository}", self.address);
+        docker(&["tag", image, &repository]);
+        let output = docker(&["push", &repository]);
+        docker(&["rmi", &repository]);
+        let digest = output.split_whitespace().find(|word| word.starts_with("sha256:")).unwrap();
+        format!("{repository}@{digest}")
     }
 }
 
