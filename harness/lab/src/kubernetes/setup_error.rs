@@ -1,6 +1,6 @@
-//! Noticing that a target's file does not match the pods that the target has created.
+//! Noticing that a target's file does not match the pods that the target has created, or the cluster.
 
-use super::{KubeApi, KubernetesBackend, SYSTEM_NAMESPACE, pods};
+use super::{KubeApi, KubernetesBackend, SYSTEM_NAMESPACE, pods, storage};
 use crate::net::Dialer;
 use crate::record::Ports;
 use anyhow::{Result, anyhow, bail, ensure};
@@ -31,8 +31,13 @@ pub(super) async fn wait_for_setup_error(lab: &KubernetesBackend, members: &Memb
         }
         let Ok(mut new_pods) = scenario_pods(&lab.cluster.api).await else { continue };
         new_pods.retain(|pod| !earlier_pods.contains(&pod.name_any()));
-        if let Err(error) = lab.pod_images.check().and_then(|()| check_etcd_container(&new_pods, members, namespace)) {
+        if let Err(error) =
+            lab.pod_images.check_none_has_failed().and_then(|()| check_etcd_container(&new_pods, members, namespace))
+        {
             return error;
+        }
+        if let Ok(Some(problem)) = storage::missing_class(&lab.cluster.api).await {
+            return anyhow!(problem);
         }
         if view.members().is_empty() && any_listens_on_client_port(dialer, &new_pods).await {
             unmatched_polls += 1;
@@ -48,7 +53,7 @@ pub(super) async fn wait_for_setup_error(lab: &KubernetesBackend, members: &Memb
 /// Returns the pods in the allowed namespaces, except for Kubernetes' own.
 pub(super) async fn scenario_pods(kube: &KubeApi) -> Result<Vec<Pod>> {
     let outside_system = ListParams::default().fields(&format!("metadata.namespace!={SYSTEM_NAMESPACE}"));
-    Ok(kube.in_allowed_namespaces::<Pod>().list(&outside_system).await?.items)
+    kube.list_allowed(&outside_system).await
 }
 
 async fn any_listens_on_client_port(dialer: &Dialer, pods: &[Pod]) -> bool {
