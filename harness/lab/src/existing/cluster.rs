@@ -3,10 +3,12 @@
 use super::details::{ClusterDetails, NodeSummary};
 use super::journal::Journal;
 use super::kind_cluster::UserKindCluster;
+use super::locations::is_reserved;
 use super::permissions::{Permissions, Review};
 use super::session::{self, Session};
 use crate::docker::Docker;
 use crate::images::Images;
+use crate::kubernetes::kubeconfig::usage_error;
 use crate::kubernetes::{Cluster, Connection, api_error};
 use anyhow::{Context, Result};
 use ipnet::IpNet;
@@ -28,6 +30,8 @@ pub struct Access {
     pub allow_dns: bool,
     pub allow_drains: bool,
     pub allow_programs: bool,
+    /// The existing namespaces that a target may use.
+    pub allowed_namespaces: Vec<String>,
     /// Ranges of pod IPs, in addition to those that the cluster reports.
     pub pod_ranges: Vec<IpNet>,
 }
@@ -46,6 +50,11 @@ pub struct Existing {
 impl Existing {
     /// Connects to the cluster and reads its details. Changes nothing in it.
     pub async fn connect(access: Access) -> Result<Self> {
+        if let Some(name) = access.allowed_namespaces.iter().find(|name| is_reserved(name)) {
+            return Err(usage_error(format!(
+                "`--allow-namespace` cannot name {name}, which is Kubernetes' or Quorate's"
+            )));
+        }
         let owner_only = PermissionsExt::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix("quorate-").permissions(owner_only).tempdir()?;
         let kind_cluster = match &access.kind_cluster {
@@ -78,7 +87,10 @@ impl Existing {
     /// get different verdicts.
     pub fn identity(&self) -> String {
         let Access { allow_dns, allow_drains, allow_programs, .. } = self.access;
-        format!("{} {:?}", self.connection.context, [allow_dns, allow_drains, allow_programs, self.docker.is_some()])
+        let switches = [allow_dns, allow_drains, allow_programs, self.docker.is_some()];
+        let mut parts = vec![format!("{} {switches:?}", self.connection.context)];
+        parts.extend(self.access.allowed_namespaces.iter().cloned());
+        parts.join(" ")
     }
 
     pub(crate) fn describe_nodes(&self) -> NodeSummary {

@@ -8,11 +8,17 @@ use k8s_openapi::api::core::v1 as core;
 use kube::{Api, Client, ResourceExt};
 use quorate_judge::corefile::cluster_domain;
 use quorate_spec::{DOMAIN, KindConfig, Plan, Version, parse_yaml};
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
+
+/// A node with one of these labels runs the API server or its etcd. k3s and RKE2 use the last for nodes with only etcd.
+const CONTROL_PLANE_LABELS: [&str; 3] =
+    ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "node-role.kubernetes.io/etcd"];
 
 #[derive(Default)]
 pub(super) struct ClusterDetails {
-    /// The nodes that are ready and not cordoned, with the workers last.
+    /// The nodes that are ready and not cordoned, with the workers last. Among the workers, those of the control plane
+    /// are last, so that a step that takes the first worker avoids them.
     pub nodes: Vec<core::Node>,
     /// `None` if the cluster has no Corefile where kubeadm puts it.
     pub corefile: Option<String>,
@@ -33,7 +39,7 @@ impl ClusterDetails {
     /// Reads the details, and leaves out any that the user lacks permission to read.
     pub async fn read(client: &Client, mut nodes: Vec<core::Node>, extra_ranges: &[IpNet]) -> Self {
         nodes.retain(|node| pods::node_is_ready(node) && !pods::node_is_cordoned(node));
-        nodes.sort_by_key(is_worker);
+        nodes.sort_by_key(|node| (is_worker(node), runs_control_plane(node)));
         let corefile = coredns::read_corefile(client).await.ok();
 
         // Many network plugins assign addresses from kubeadm's whole pod subnet, and ignore each node's `podCIDR`.
@@ -60,6 +66,15 @@ impl ClusterDetails {
         let nodes: Vec<Node> = self.nodes.iter().filter_map(convert).collect();
         ensure!(!nodes.is_empty(), "the cluster has no node that is ready and has an IPv4 address");
         Ok(nodes)
+    }
+
+    pub fn control_plane_names(&self) -> BTreeSet<String> {
+        self.nodes.iter().filter(|node| runs_control_plane(node)).map(ResourceExt::name_any).collect()
+    }
+
+    /// Whether there are workers, and each of them is also a control-plane node.
+    pub fn has_only_control_plane_workers(&self) -> bool {
+        self.nodes.iter().find(|node| is_worker(node)).is_some_and(runs_control_plane)
     }
 
     /// Describes the last node, which is a worker if the cluster has one.
@@ -90,7 +105,8 @@ impl ClusterDetails {
         // A scenario that does not choose a kind config needs no more workers than it has members.
         let needed =
             if config.name == KindConfig::DEFAULT { config.workers.min(scenario.etcd.members) } else { config.workers };
-        let has_right_workers = if needed == 0 { workers == 0 } else { workers >= needed };
+        let has_right_workers =
+            if needed == 0 { workers == 0 || self.has_only_control_plane_workers() } else { workers >= needed };
         if !has_right_workers {
             unmet.push(format!("it needs {needed} workers, and the cluster has {workers}"));
         }
@@ -115,10 +131,13 @@ fn address_of(node: &core::Node) -> Option<IpAddr> {
     internal.find_map(|entry| entry.address.parse::<Ipv4Addr>().ok()).map(IpAddr::from)
 }
 
-/// Whether the node is outside the control plane, and accepts pods that have no tolerations.
+/// Whether the node accepts pods that have no tolerations. A control-plane node may, as in k3s.
 fn is_worker(node: &core::Node) -> bool {
-    !node.labels().contains_key("node-role.kubernetes.io/control-plane")
-        && pods::taints_of(node).all(|taint| taint.effect == "PreferNoSchedule")
+    pods::taints_of(node).all(|taint| taint.effect == "PreferNoSchedule")
+}
+
+fn runs_control_plane(node: &core::Node) -> bool {
+    CONTROL_PLANE_LABELS.iter().any(|label| node.labels().contains_key(*label))
 }
 
 async fn kubeadm_pod_subnets(client: &Client) -> Option<Vec<IpNet>> {

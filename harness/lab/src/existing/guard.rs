@@ -1,25 +1,36 @@
 //! Keeps a running scenario from changing the user's objects, and records each permitted change in the journal.
 
 use super::journal::Journal;
-use super::node_access;
-use crate::backend::JournalEntry;
+use super::locations::is_reserved;
+use super::{node_access, target_namespaces};
+use crate::backend::{JournalEntry, Node, ObjectId};
 use crate::kubernetes::{ChangePolicy, KubeApi, api_error};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use async_trait::async_trait;
 use kube::Api;
 use kube::api::DynamicObject;
 use quorate_spec::GUEST_NAMESPACE;
 use serde_json::Value;
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
+use tokio::sync::watch;
 
 pub(super) const CRD: &str = "CustomResourceDefinition";
 const BINDING: &str = "ClusterRoleBinding";
 /// The cluster-scoped kinds that a run may create. A new object of these kinds does not affect other workloads.
 pub(super) const ALLOWED_CLUSTER_KINDS: [&str; 3] = [CRD, "ClusterRole", BINDING];
 
+#[derive(Default)]
+pub(super) struct Limits {
+    /// Whether the user gave `--allow-programs`.
+    pub allow_programs: bool,
+    /// The names of the control plane's nodes.
+    pub control_plane: BTreeSet<String>,
+}
+
 /// Returns a client that can change only what a scenario may change in a user's cluster.
-pub(super) fn guarded_api(journal: &Journal, allow_programs: bool) -> KubeApi {
-    let guard = Guard { journal: journal.clone(), borrowed_crd: OnceLock::new(), allow_programs };
+pub(super) fn guarded_api(journal: &Journal, limits: Limits) -> KubeApi {
+    let guard = Guard { journal: journal.clone(), borrowed_crd: OnceLock::new(), limits };
     KubeApi::new(journal.client.clone(), Arc::new(guard))
 }
 
@@ -32,11 +43,29 @@ struct Guard {
     journal: Journal,
     /// The name of a CRD that the run has used, and that the cluster already had.
     borrowed_crd: OnceLock<String>,
-    /// Whether the user gave `--allow-programs`.
-    allow_programs: bool,
+    limits: Limits,
 }
 
 impl Guard {
+    /// Claims a namespace of the target's own, or an object in one. Returns `None` for any other object.
+    async fn claim_in_target_namespace(&self, url: &str, kind: &str, name: &str) -> Option<Result<bool>> {
+        self.journal.entries().await.into_iter().find_map(|entry| {
+            let JournalEntry::Namespace { name: namespace, kept } = entry else { return None };
+            if kind == "Namespace" && name == namespace {
+                return Some(Ok(kept.is_none()));
+            }
+            if !url.contains(&format!("/namespaces/{namespace}/")) {
+                return None;
+            }
+            let is_same = |(other_kind, _, other): &ObjectId| without_group(other_kind) == kind && other == name;
+            Some(if kept.iter().flatten().any(is_same) {
+                Err(anyhow!("{namespace} already has {kind} {name}, and Quorate changes only what it has created"))
+            } else {
+                Ok(true)
+            })
+        })
+    }
+
     async fn has_created_binding(&self) -> bool {
         let deletes_binding =
             |entry: &JournalEntry| matches!(entry, JournalEntry::Delete { kind, .. } if kind == BINDING);
@@ -50,8 +79,17 @@ impl ChangePolicy for Guard {
         GUEST_NAMESPACE
     }
 
-    fn may_use_all_namespaces(&self) -> bool {
-        false
+    fn target_namespaces(&self) -> Option<watch::Receiver<BTreeSet<String>>> {
+        Some(self.journal.target_namespaces())
+    }
+
+    async fn prepare_namespace(&self, name: &str) -> Result<()> {
+        if is_reserved(name) { Ok(()) } else { target_namespaces::create_if_missing(&self.journal, name).await }
+    }
+
+    /// A node that is no worker counts too, because it may be part of a control plane that has no label.
+    fn runs_control_plane(&self, node: &Node) -> bool {
+        !node.worker || self.limits.control_plane.contains(&node.name)
     }
 
     fn may_use_control_plane(&self) -> bool {
@@ -63,8 +101,8 @@ impl ChangePolicy for Guard {
         self.journal.contains(&JournalEntry::Uncordon { node: node.to_owned() }).await
     }
 
-    /// The scenario may change any object in its namespace, and the cluster-wide objects that it creates itself. It uses
-    /// the user's CRDs as they are. Any other object is refused.
+    /// The scenario may change any object in its namespace, and the objects that it creates itself in the target's
+    /// namespaces or cluster-wide. It uses the user's CRDs and a borrowed namespace as they are. Any other object is refused.
     async fn claim(&self, api: &Api<DynamicObject>, kind: &str, name: &str) -> Result<bool> {
         let kind = without_group(kind);
         let undo = JournalEntry::Delete { kind: kind.to_owned(), name: name.to_owned() };
@@ -72,6 +110,13 @@ impl ChangePolicy for Guard {
         if is_in_namespace || self.journal.contains(&undo).await {
             return Ok(true);
         }
+        if let Some(claimed) = self.claim_in_target_namespace(api.resource_url(), kind, name).await {
+            return claimed;
+        }
+        ensure!(
+            kind != "Namespace" || is_reserved(name),
+            "Quorate did not create the namespace {name}, so a target can use it only with `--allow-namespace {name}`"
+        );
         ensure!(
             ALLOWED_CLUSTER_KINDS.contains(&kind),
             "{kind} {name} is outside the namespace {GUEST_NAMESPACE}, so Quorate does not change it"
@@ -96,7 +141,7 @@ impl ChangePolicy for Guard {
     }
 
     fn check_generated_objects(&self, objects: &[Value]) -> Result<()> {
-        if self.allow_programs { Ok(()) } else { node_access::refuse_in_target(objects) }
+        if self.limits.allow_programs { Ok(()) } else { node_access::refuse_in_target(objects) }
     }
 
     async fn record_undo(&self, entry: JournalEntry) -> Result<()> {

@@ -1,6 +1,6 @@
 //! The journal: a ConfigMap in which a run records how to undo each change, before it makes the change.
 //!
-//! The journal is also a lock. Only the run that has created the journal may use Quorate's namespaces.
+//! The journal is also a lock. Only the process that has created it or taken it over may use Quorate's namespaces.
 
 use super::LAB_NAMESPACE;
 use crate::backend::JournalEntry;
@@ -10,13 +10,16 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Client};
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
+use tokio::task::JoinSet;
 
 const CONFIG_MAP: &str = "journal";
 /// The key in the ConfigMap that holds the entries, as a JSON array.
 const ENTRIES_KEY: &str = "undos";
+const IN_USE: &str = "another run is using this cluster";
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// A run that misses this many heartbeats counts as dead. Unlike comparing timestamps, counting works even if the
 /// machines' clocks disagree.
@@ -30,14 +33,26 @@ pub(super) struct Journal {
     uid: Option<String>,
     /// A copy of the stored entries, oldest first.
     entries: Arc<Mutex<Vec<JournalEntry>>>,
+    /// The namespaces that `entries` has.
+    target_namespaces: watch::Sender<BTreeSet<String>>,
 }
 
 impl Journal {
+    fn new(client: &Client, stored: ConfigMap) -> Result<Self> {
+        let entries = parse_entries(&stored)?;
+        Ok(Self {
+            client: client.clone(),
+            uid: stored.metadata.uid,
+            target_namespaces: watch::Sender::new(namespaces_in(&entries)),
+            entries: Arc::new(Mutex::new(entries)),
+        })
+    }
+
     /// Fails if the cluster already has a journal.
     pub async fn create(client: &Client) -> Result<Self> {
         let empty = serde_json::from_value(json!({"metadata": {"name": CONFIG_MAP}, "data": {ENTRIES_KEY: "[]"}}))?;
         match config_maps(client).create(&PostParams::default(), &empty).await {
-            Ok(created) => Ok(Self { client: client.clone(), uid: created.metadata.uid, entries: Arc::default() }),
+            Ok(created) => Self::new(client, created),
             Err(error) if status_of(&error) == Some(409) => bail!("another run has just started to use this cluster"),
             Err(error) => Err(api_error(error)),
         }
@@ -48,27 +63,54 @@ impl Journal {
         read(client).await?.map_or(Ok(Vec::new()), |stored| parse_entries(&stored))
     }
 
-    /// Returns the journal of a run that has died, or `None` if the cluster has no journal. Fails if the journal's run
-    /// is alive. Calls `on_wait` before it starts to watch the heartbeat.
+    /// Takes over the journal of a run that has died. Returns `None` if the cluster has no journal. Fails if the
+    /// journal's run is alive, or if another process takes it over first. Calls `on_wait` before it starts to watch the
+    /// heartbeat.
     pub async fn of_dead_run(client: &Client, on_wait: impl FnOnce()) -> Result<Option<Self>> {
         let Some(first) = read(client).await? else { return Ok(None) };
         on_wait();
         for _ in 0..MISSED_HEARTBEATS {
             tokio::time::sleep(HEARTBEAT_INTERVAL).await;
             let Some(latest) = read(client).await? else { return Ok(None) };
-            ensure!(latest.data == first.data, "another run is using this cluster");
+            ensure!(latest.data == first.data && latest.metadata.uid == first.metadata.uid, IN_USE);
         }
-        let entries = Arc::new(Mutex::new(parse_entries(&first)?));
-        Ok(Some(Self { client: client.clone(), uid: first.metadata.uid, entries }))
+        // Of several processes that have watched the same version, only one can write the next.
+        let version = first.metadata.resource_version.clone();
+        let journal = Self::new(client, first)?;
+        let patch = Patch::Merge(json!({"metadata": {"resourceVersion": version}, "data": heartbeat()}));
+        match config_maps(client).patch(CONFIG_MAP, &PatchParams::default(), &patch).await {
+            Ok(_) => Ok(Some(journal)),
+            Err(error) if matches!(status_of(&error), Some(404 | 409)) => bail!(IN_USE),
+            Err(error) => Err(api_error(error)),
+        }
     }
 
-    /// Never returns.
-    pub async fn send_heartbeats(self) {
-        loop {
-            let heartbeat = self.write(json!({"heartbeat": jiff::Timestamp::now()}));
-            let _ = tokio::time::timeout(3 * HEARTBEAT_INTERVAL, heartbeat).await;
+    /// Fails if a journal appears within the time that a live run gets for a heartbeat.
+    pub async fn check_none_appears(client: &Client) -> Result<()> {
+        for _ in 0..MISSED_HEARTBEATS {
             tokio::time::sleep(HEARTBEAT_INTERVAL).await;
+            ensure!(read(client).await?.is_none(), IN_USE);
         }
+        Ok(())
+    }
+
+    /// Sends heartbeats until the result is dropped.
+    #[must_use]
+    pub fn keep_alive(&self) -> JoinSet<()> {
+        let journal = self.clone();
+        let mut task = JoinSet::new();
+        task.spawn(async move {
+            loop {
+                let _ = tokio::time::timeout(3 * HEARTBEAT_INTERVAL, journal.write(heartbeat())).await;
+                tokio::time::sleep(HEARTBEAT_INTERVAL).await;
+            }
+        });
+        task
+    }
+
+    /// Follows the names of the namespaces that have an entry.
+    pub fn target_namespaces(&self) -> watch::Receiver<BTreeSet<String>> {
+        self.target_namespaces.subscribe()
     }
 
     /// Returns the entries, oldest first.
@@ -97,6 +139,7 @@ impl Journal {
             (_, entry) => updated.push(entry),
         }
         self.write_entries(&updated).await?;
+        self.target_namespaces.send_replace(namespaces_in(&updated));
         *entries = updated;
         Ok(())
     }
@@ -105,6 +148,7 @@ impl Journal {
     pub async fn remove(&self, entry: &JournalEntry) -> Result<()> {
         let mut entries = self.entries.lock().await;
         entries.retain(|other| other != entry);
+        self.target_namespaces.send_replace(namespaces_in(&entries));
         self.write_entries(&entries).await
     }
 
@@ -124,6 +168,18 @@ impl Journal {
         let written = config_maps(&self.client).patch(CONFIG_MAP, &PatchParams::default(), &patch).await;
         written.map(drop).map_err(api_error).context("cannot write the journal")
     }
+}
+
+fn heartbeat() -> Value {
+    json!({"heartbeat": jiff::Timestamp::now()})
+}
+
+fn namespaces_in(entries: &[JournalEntry]) -> BTreeSet<String> {
+    let name_in = |entry: &JournalEntry| match entry {
+        JournalEntry::Namespace { name, .. } => Some(name.clone()),
+        _ => None,
+    };
+    entries.iter().filter_map(name_in).collect()
 }
 
 fn config_maps(client: &Client) -> Api<ConfigMap> {

@@ -5,11 +5,13 @@ mod details;
 mod guard;
 mod journal;
 mod kind_cluster;
+mod locations;
 mod namespaces;
 mod node_access;
 mod permissions;
 mod provider;
 mod session;
+mod target_namespaces;
 #[cfg(test)]
 mod tests;
 mod undo;

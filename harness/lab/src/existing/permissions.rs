@@ -6,27 +6,15 @@
 
 use super::details::ClusterDetails;
 use super::guard::{ALLOWED_CLUSTER_KINDS, without_group};
+use super::locations::{Locations, ObjectName, is_reserved};
 use super::{Access, node_access};
 use crate::backend::DNS_PROGRAM;
 use quorate_spec::{
-    Exec, GUEST_NAMESPACE, InstallStep, LabKind, Loader, Manifest, Nodes, OperatorFault, Patch, Plan, PlannedStep,
-    Scope, Shutdown, Step, Taint, TaintEffect, Target, TargetAction,
+    Exec, InstallStep, LabKind, Loader, Manifest, Nodes, OperatorFault, Patch, Plan, PlannedStep, Scope, Shutdown,
+    Step, Taint, TaintEffect, Target, TargetAction,
 };
 use serde_json::Value;
 use std::collections::BTreeSet;
-
-/// The most common cluster-scoped kinds. A kind that is missing here is still refused at run time, by the `guard`
-/// module.
-const CLUSTER_WIDE_KINDS: [&str; 8] = [
-    "Namespace",
-    "Node",
-    "PersistentVolume",
-    "StorageClass",
-    "PriorityClass",
-    "APIService",
-    "MutatingWebhookConfiguration",
-    "ValidatingWebhookConfiguration",
-];
 
 #[derive(Debug, Default)]
 pub struct Permissions {
@@ -63,6 +51,7 @@ enum Origin {
 pub(super) struct Review<'a> {
     access: &'a Access,
     cluster: &'a ClusterDetails,
+    locations: Locations,
     permissions: Permissions,
 }
 
@@ -72,7 +61,11 @@ impl<'a> Review<'a> {
         let Some(mut target) = plan.target_definition().cloned() else {
             return Permissions::default();
         };
-        let mut review = Self { access, cluster, permissions: Permissions::default() };
+        let locations = Locations::new(&access.allowed_namespaces);
+        let mut review = Self { access, cluster, locations, permissions: Permissions::default() };
+        for name in &access.allowed_namespaces {
+            review.note(&format!("uses the namespace {name}, and deletes whatever is new in it"));
+        }
         review.target_steps(&target.install);
         review.target_steps(&target.create);
         let mut members = plan.scenario.etcd.members;
@@ -121,7 +114,7 @@ impl<'a> Review<'a> {
                 self.needs(Flag::AllowDrains, DRAINS_NODES);
                 // Without `--kind-cluster`, a graceful roll only drains the nodes.
                 if self.access.kind_cluster.is_some() || how == Shutdown::PowerCut {
-                    self.needs(Flag::KindCluster, STOPS_NODES);
+                    self.loses_nodes(STOPS_NODES);
                 }
             }
             Scope::Taint(Taint { key, effect, nodes: _ }) => {
@@ -131,8 +124,8 @@ impl<'a> Review<'a> {
                     TaintEffect::NoExecute => self.refuse("`NoExecute` would evict pods that are not the scenario's"),
                 }
             }
-            Scope::NodePower => self.needs(Flag::KindCluster, STOPS_NODES),
-            Scope::NodePackets => self.needs(Flag::KindCluster, "drops packets of whole nodes"),
+            Scope::NodePower => self.loses_nodes(STOPS_NODES),
+            Scope::NodePackets => self.loses_nodes("drops packets of whole nodes"),
             Scope::InsideNode => self.needs(Flag::KindCluster, &enters_nodes),
 
             Scope::Apply(manifest) => self.apply(manifest, Origin::Scenario),
@@ -170,11 +163,20 @@ impl<'a> Review<'a> {
                 InstallStep::Apply(manifest) => self.apply(manifest, Origin::Target),
                 InstallStep::Delete(manifest) => self.delete(manifest),
                 InstallStep::Patch(patch) => self.patch(patch, Origin::Target),
-                InstallStep::Kustomize(_) => self.note(
-                    "creates a kustomization's CRDs and cluster roles, and stops if it has any other object outside \
-                     the namespace",
-                ),
-                InstallStep::Helm(_) | InstallStep::HelmUninstall(_) => self.run_program("helm"),
+                InstallStep::Kustomize(_) => {
+                    self.locations.has_unknown_namespaces = true;
+                    self.note(
+                        "creates a kustomization's CRDs, cluster roles and namespaces, and stops if it has any other \
+                         object outside those namespaces",
+                    );
+                }
+                InstallStep::Helm(chart) => {
+                    self.run_program("helm");
+                    if let Some(name) = chart.namespace.as_deref().filter(|name| !is_reserved(name)) {
+                        self.create_namespace(name);
+                    }
+                }
+                InstallStep::HelmUninstall(_) => self.run_program("helm"),
                 InstallStep::Run(words) => self.run_program(&words[0]),
                 InstallStep::Wait(_) => {}
             }
@@ -211,6 +213,19 @@ impl<'a> Review<'a> {
         }
     }
 
+    fn loses_nodes(&mut self, change: &str) {
+        self.needs(Flag::KindCluster, change);
+        if self.cluster.has_only_control_plane_workers() {
+            self.refuse(&format!("it {change}, and every worker is also a control-plane node"));
+        }
+    }
+
+    fn create_namespace(&mut self, name: &str) {
+        if self.locations.add_namespace(name) {
+            self.note(&format!("creates the namespace {name}, unless it exists"));
+        }
+    }
+
     fn run_program(&mut self, name: &str) {
         self.needs(Flag::AllowPrograms, &format!("runs `{name}` with your credentials"));
     }
@@ -223,7 +238,7 @@ impl<'a> Review<'a> {
         }
     }
 
-    /// CoreDNS is the only Deployment outside the scenario's namespace that `stop` can find.
+    /// CoreDNS is the only Deployment outside the scenario's and the target's namespaces that `stop` can find.
     fn stop_deployment(&mut self, name: &str) {
         if name == DNS_PROGRAM {
             self.changes_dns("scales CoreDNS to 0");
@@ -245,17 +260,23 @@ impl<'a> Review<'a> {
             output: _,
             within: _,
         } = exec;
-        match node {
-            Some(Nodes::ControlPlane | Nodes::All) => {
-                self.needs(Flag::AllowPrograms, "runs a command in a pod on a control-plane node");
-            }
-            Some(Nodes::Workers) | None => {}
+        let is_on_control_plane = match node {
+            Some(Nodes::ControlPlane | Nodes::All) => true,
+            Some(Nodes::Workers) => self.cluster.has_only_control_plane_workers(),
+            None => false,
+        };
+        if is_on_control_plane {
+            self.needs(Flag::AllowPrograms, "runs a command in a pod on a control-plane node");
         }
     }
 
     fn apply(&mut self, manifest: &Manifest, origin: Origin) {
         for object in manifest.objects() {
             let name = ObjectName::of(object);
+            if name.kind == "Namespace" && !is_reserved(name.name) {
+                self.create_namespace(name.name);
+                continue;
+            }
             self.check_location(&name);
             self.check_node_access(&name, object, origin);
         }
@@ -271,11 +292,12 @@ impl<'a> Review<'a> {
         self.check_node_access(&name, &Value::Object(merge.clone()), origin);
     }
 
-    /// Refuses an object outside the scenario's namespace, unless a run may create objects of its kind.
-    fn check_location(&mut self, &ObjectName { kind, name, namespace }: &ObjectName) {
-        if ALLOWED_CLUSTER_KINDS.contains(&kind) {
+    /// Refuses an object outside the scenario's and the target's namespaces, unless a run may create objects of its kind.
+    fn check_location(&mut self, object: &ObjectName) {
+        let ObjectName { kind, name, .. } = object;
+        if ALLOWED_CLUSTER_KINDS.contains(kind) {
             self.note(&format!("creates {kind} {name}, unless it exists"));
-        } else if CLUSTER_WIDE_KINDS.contains(&kind) || namespace.is_some_and(|other| other != GUEST_NAMESPACE) {
+        } else if !self.locations.allow(object) {
             self.refuse(&format!("it changes {kind} {name}, outside Quorate's namespaces"));
         }
     }
@@ -293,23 +315,6 @@ impl<'a> Review<'a> {
             } else {
                 self.needs(Flag::AllowPrograms, &change);
             }
-        }
-    }
-}
-
-struct ObjectName<'a> {
-    /// The kind without its group.
-    kind: &'a str,
-    name: &'a str,
-    namespace: Option<&'a str>,
-}
-
-impl<'a> ObjectName<'a> {
-    fn of(object: &'a Value) -> Self {
-        Self {
-            kind: without_group(object["kind"].as_str().unwrap_or_default()),
-            name: object["metadata"]["name"].as_str().unwrap_or_default(),
-            namespace: object["metadata"]["namespace"].as_str(),
         }
     }
 }

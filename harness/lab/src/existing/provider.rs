@@ -73,10 +73,11 @@ impl UserCluster {
     ) -> Cluster {
         let loaded =
             self.can_access_nodes.then(|| LoadedImages::new(nodes.clone(), folder.clone(), images.progress.clone()));
+        // A managed cluster lists only its workers as nodes, so fall back to the first node.
+        let control_plane = nodes.iter().find(|node| api.policy.runs_control_plane(node)).unwrap_or(&nodes[0]).clone();
         Cluster {
             api,
-            // A managed cluster lists only its workers as nodes, so fall back to the first node.
-            control_plane: nodes.iter().find(|node| !node.worker).unwrap_or(&nodes[0]).clone(),
+            control_plane,
             shells: NodeShells::new(&nodes),
             nodes,
             version,

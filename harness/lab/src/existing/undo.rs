@@ -1,12 +1,13 @@
 //! Running the journal's entries. Any process can run an entry, any number of times. Nothing here adds an entry.
 
-use super::guard::{CRD, guarded_api};
+use super::guard::{CRD, Limits, guarded_api};
 use super::journal::Journal;
+use super::target_namespaces;
 use crate::backend::JournalEntry;
 use crate::host::wait;
 use crate::images::Images;
 use crate::kubernetes::{
-    KubeApi, api_error, coredns, delete_all_except, ignore_status, open_node_shell, set_replicas, set_taint, status_of,
+    KubeApi, api_error, coredns, ignore_status, open_node_shell, set_replicas, set_taint, status_of,
 };
 use anyhow::{Result, ensure};
 use k8s_openapi::api::apps::v1::Deployment;
@@ -14,6 +15,7 @@ use k8s_openapi::api::core::v1::Taint;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams};
 use kube::core::GroupVersionKind;
 use kube::{Api, Client};
+use quorate_spec::GUEST_NAMESPACE;
 use serde_json::Value;
 use std::time::Duration;
 
@@ -25,6 +27,8 @@ const LIST_LIMIT: Duration = Duration::from_secs(10);
 enum Phase {
     Faults,
     NamespacedObjects,
+    /// An operator in a namespace of its own must run until its custom resources are gone.
+    TargetNamespaces,
     /// An operator needs its cluster roles until its custom resources are gone, so cluster-wide objects are deleted
     /// last.
     ClusterWideObjects,
@@ -40,23 +44,24 @@ impl Phase {
             | JournalEntry::Corefile { .. }
             | JournalEntry::Scale { .. } => Self::Faults,
             JournalEntry::Empty { .. } => Self::NamespacedObjects,
+            JournalEntry::Namespace { .. } => Self::TargetNamespaces,
             JournalEntry::Delete { .. } => Self::ClusterWideObjects,
         }
     }
 }
 
 /// Runs every entry, and returns their descriptions. Entries run in the order of their [`Phase`], and newest first
-/// within a phase. An entry that fails stays in the journal. The other entries still run, but no cluster-wide object is
-/// deleted after a failure.
+/// within a phase. An entry that fails stays in the journal. The other entries still run, but neither the target's
+/// namespaces nor any cluster-wide object is deleted after a failure.
 pub(super) async fn undo_all(journal: &Journal, images: &Images) -> Result<Vec<String>> {
-    let kube = guarded_api(journal, false);
+    let kube = guarded_api(journal, Limits::default());
     let mut entries = journal.entries().await;
     entries.reverse();
     entries.sort_by_key(Phase::of);
     let mut done = Vec::new();
     let mut first_error = None;
     for entry in entries {
-        if first_error.is_some() && Phase::of(&entry) == Phase::ClusterWideObjects {
+        if first_error.is_some() && Phase::of(&entry) >= Phase::TargetNamespaces {
             break;
         }
         match undo(&entry, &kube, images).await {
@@ -84,7 +89,10 @@ pub(super) async fn undo(entry: &JournalEntry, kube: &KubeApi, images: &Images) 
             let current = deployments.get_opt(name).await?.and_then(|deployment| deployment.spec?.replicas);
             if current == Some(0) { set_replicas(&deployments, name, *replicas).await } else { Ok(()) }
         }
-        JournalEntry::Empty { kept } => delete_all_except(kube, kept).await,
+        JournalEntry::Empty { kept } => target_namespaces::empty(kube, GUEST_NAMESPACE, kept, &images.progress).await,
+        JournalEntry::Namespace { name, kept } => {
+            target_namespaces::clean_up(kube, name, kept.as_ref(), &images.progress).await
+        }
         JournalEntry::Delete { kind, name } => delete_cluster_wide_object(kube, images, kind, name).await,
     }
 }

@@ -80,7 +80,7 @@ async fn stoppable_deployments(kube: &KubeApi, name: &str) -> Result<Vec<apps::D
     if name == DNS_PROGRAM && !kube.policy.may_use_all_namespaces() {
         return Ok(vec![kube.in_namespace(SYSTEM_NAMESPACE).get(name).await?]);
     }
-    Ok(kube.in_allowed_namespaces().list(&ListParams::default()).await?.items)
+    kube.list_allowed(&ListParams::default()).await
 }
 
 pub(crate) async fn set_replicas(deployments: &Api<apps::Deployment>, name: &str, replicas: i32) -> Result<()> {

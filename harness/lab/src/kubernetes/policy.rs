@@ -1,20 +1,35 @@
 //! What a scenario may see and change in a cluster.
 
-use crate::backend::JournalEntry;
+use crate::backend::{JournalEntry, Node};
 use anyhow::Result;
 use async_trait::async_trait;
 use kube::Api;
 use kube::api::DynamicObject;
 use quorate_spec::NAMESPACE;
 use serde_json::Value;
+use std::collections::BTreeSet;
+use tokio::sync::watch;
 
 #[async_trait]
 pub(crate) trait ChangePolicy: Send + Sync {
     /// Returns the scenario's namespace.
     fn namespace(&self) -> &'static str;
 
-    /// Whether the scenario may list, evict and delete objects outside its namespace.
-    fn may_use_all_namespaces(&self) -> bool;
+    /// Returns the namespaces that the scenario may use beside its own, which change as the target creates them.
+    /// Returns `None` if the scenario may use every namespace.
+    fn target_namespaces(&self) -> Option<watch::Receiver<BTreeSet<String>>>;
+
+    /// Whether the scenario may list, evict and delete objects in any namespace.
+    fn may_use_all_namespaces(&self) -> bool {
+        self.target_namespaces().is_none()
+    }
+
+    /// Call this before a step creates a namespace. If that namespace must be tracked for the clean-up and does not
+    /// exist yet, this creates it.
+    async fn prepare_namespace(&self, name: &str) -> Result<()>;
+
+    /// Whether the node is part of the control plane. In a user's cluster, such a node may also be a worker.
+    fn runs_control_plane(&self, node: &Node) -> bool;
 
     /// Whether the scenario may stop or isolate a control-plane node, and whether an `exec` step that names no node may
     /// run on the control plane.
@@ -36,7 +51,7 @@ pub(crate) trait ChangePolicy: Send + Sync {
 }
 
 /// The policy in a cluster that Quorate has created, and can throw away.
-pub(super) struct Unrestricted;
+pub(crate) struct Unrestricted;
 
 #[async_trait]
 impl ChangePolicy for Unrestricted {
@@ -44,8 +59,16 @@ impl ChangePolicy for Unrestricted {
         NAMESPACE
     }
 
-    fn may_use_all_namespaces(&self) -> bool {
-        true
+    fn target_namespaces(&self) -> Option<watch::Receiver<BTreeSet<String>>> {
+        None
+    }
+
+    async fn prepare_namespace(&self, _name: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn runs_control_plane(&self, node: &Node) -> bool {
+        !node.worker
     }
 
     fn may_use_control_plane(&self) -> bool {

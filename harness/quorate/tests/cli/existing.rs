@@ -1,7 +1,8 @@
 //! The `existing` lab: scenarios on a user's cluster, which Quorate reaches only through the Kubernetes API.
 
 use crate::cluster::Cluster;
-use crate::docker::owned_by;
+use crate::docker::{docker, owned_by};
+use crate::registry::Registry;
 use crate::test_dir::{TestDir, finish};
 use std::collections::BTreeMap;
 
@@ -118,4 +119,136 @@ fn a_cluster_is_restored_after_a_refused_killed_or_broken_run() {
     assert_eq!(cluster.sh(PRINT_STATE), before);
     assert_eq!(owned_by(killed.pid), [0, 0, 0]);
     assert_eq!(owned_by(finished.pid), [0, 0, 0]);
+}
+
+/// A stand-in for an operator in a namespace of its own, and one etcd pod that has a volume.
+const TARGET_WITH_OWN_NAMESPACE: &str = r#"
+name: own-namespace
+required: {image: the operator's image}
+parameters: {pull: IfNotPresent}
+operator: manager
+install:
+  - apply: {apiVersion: v1, kind: Namespace, metadata: {name: etcd-operator-system}}
+  - apply:
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: manager, namespace: etcd-operator-system}
+      spec:
+        selector: {matchLabels: {app: manager}}
+        template:
+          metadata: {labels: {app: manager}}
+          spec:
+            terminationGracePeriodSeconds: 1
+            containers:
+              - {name: manager, image: $(image), imagePullPolicy: $(pull), command: [sh, -c, "echo managing; sleep 600"]}
+  - wait: {kind: Deployment, name: manager, namespace: etcd-operator-system, condition: Available}
+create:
+  - apply: {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
+  - apply: &etcd
+      apiVersion: v1
+      kind: Pod
+      metadata: {name: etcd, labels: {app: etcd}}
+      spec:
+        volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]
+        containers:
+          - name: etcd
+            image: $(image.etcd)
+            command: [/usr/local/bin/etcd, --data-dir=/data/etcd, "--listen-client-urls=http://0.0.0.0:2379", "--advertise-client-urls=http://etcd:2379"]
+            volumeMounts: [{name: data, mountPath: /data}]
+delete: [delete: *etcd]
+members: {labels: {app: etcd}, service: etcd}
+"#;
+
+/// A CRD, and an object of its kind whose finalizer nobody removes.
+const STUCK_CUSTOM_RESOURCE: &str = "
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: widgets.example.test}
+spec:
+  group: example.test
+  scope: Namespaced
+  names: {kind: Widget, plural: widgets}
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
+---
+{apiVersion: example.test/v1, kind: Widget, metadata: {name: stuck, finalizers: [example.test/in-use]}}
+";
+
+/// Registers an aggregated API whose Service does not exist.
+fn break_api(cluster: &Cluster, group: &str) {
+    let spec = format!(
+        "{{group: {group}, version: v1, groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true, \
+         service: {{namespace: kube-system, name: missing}}}}"
+    );
+    cluster.sh(&format!(
+        "kubectl create -f - <<'END'\napiVersion: apiregistration.k8s.io/v1\nkind: APIService\nmetadata: {{name: v1.{group}}}\nspec: {spec}\nEND
+        kubectl wait --for=condition=Available=false apiservice/v1.{group}"
+    ));
+}
+
+/// Looks for `reason` in the report, because the terminal wraps long lines.
+#[track_caller]
+fn assert_inconclusive(dir: &TestDir, arguments: &str, reason: &str) {
+    let finished = dir.run(arguments).assert_exit(3, &["1 inconclusive"]);
+    assert!(dir.report_rows()[0].to_string().contains(reason), "no `{reason}` in:\n{}", finished.output);
+}
+
+#[test]
+#[ignore = "slow: runs several scenarios on kind, and needs docker-registry"]
+fn an_operator_with_its_own_namespace_and_digests_runs_on_a_lone_control_plane_with_a_broken_api() {
+    let mut cluster = Cluster::up(TestDir::with_exclusive_docker(), "one-node");
+    let dir = &cluster.dir;
+    let registry = Registry::start(dir);
+    let etcd = registry.push(&dir.image_name("etcd"), "etcd");
+    let manager = registry.push(&dir.image_name("tools"), "manager");
+    let tagged_manager = manager.replace('@', ":ignored@");
+    dir.write("target.yaml", TARGET_WITH_OWN_NAMESPACE);
+    dir.write("widget.yaml", STUCK_CUSTOM_RESOURCE);
+    let write_scenario = |name: &str, keys: &str, steps: &str| {
+        let common =
+            format!("lab: kind\ntarget: target.yaml\nparameters: {{image: '{tagged_manager}'}}\netcd: {{members: 1}}");
+        dir.write(&format!("{name}.yaml"), format!("name: {name}\n{common}\nworkload: none\n{keys}\nsteps: [{steps}]"));
+    };
+    let has_logged = "expect: {log: {pod: manager, contains: managing, since: start}}";
+    let nothing_is_left = "cluster: delete, expect: {leftovers: false, within: 20s}";
+    write_scenario("own", "kind: {config: one-node}", &format!("{has_logged}, {nothing_is_left}, apply: widget.yaml"));
+    write_scenario(
+        "faults",
+        "",
+        &format!("{has_logged}, operator: kill, operator: stop, heal: all, {nothing_is_left}"),
+    );
+    break_api(&cluster, "metrics.k8s.io");
+    let before = cluster.sh(PRINT_STATE);
+
+    // In the kind lab, both forms of a digest are loaded and recorded, and the warm lab survives the clean-up.
+    dir.run(&format!("run own.yaml --image etcd={etcd}")).assert_exit(0, &[]);
+    let images = &dir.report_rows()[0]["images"];
+    assert!(images["etcd"].as_str().unwrap().starts_with(&format!("{etcd} sha256:")), "{images}");
+    assert!(images[&tagged_manager].as_str().unwrap().starts_with(&format!("{tagged_manager} sha256:")), "{images}");
+    assert_eq!(cluster.sh(PRINT_STATE), before);
+    docker(&["rmi", &etcd, &manager]);
+    assert_eq!(docker(&["images", "--quiet", "localhost/quorate/by-digest"]), "");
+    // Only Docker's containerd image store keeps the manifest that a forced pull needs.
+    if !docker(&["info", "--format", "{{.DriverStatus}}"]).contains("io.containerd.snapshotter") {
+        assert_inconclusive(dir, "run own.yaml --set parameters.pull=Always", "use `IfNotPresent`");
+    }
+
+    // In a user's cluster, the run creates the namespace and removes it again.
+    let as_admin = format!("run faults.yaml {}", use_api_only(&mut cluster, "admin"));
+    cluster.dir.run(&as_admin).assert_exit(0, &["1 passed"]);
+    assert!(cluster.dir.report_rows()[0]["images"][&tagged_manager].is_string());
+    assert_eq!(cluster.sh(PRINT_STATE), before);
+
+    // A prepared namespace needs the flag. The run reaches the check for leftovers, which another broken API blocks.
+    cluster.add_user("quorate-run", &["run", "allow-namespace"]);
+    break_api(&cluster, "broken.example.test");
+    let as_user = format!("run faults.yaml {}", use_api_only(&mut cluster, "quorate-run"));
+    assert_inconclusive(&cluster.dir, &as_user, "only with `--allow-namespace etcd-operator-system`");
+    cluster.dir.run(&format!("{as_user} --allow-namespace quorate-lab")).assert_exit(2, &["cannot name quorate-lab"]);
+    let with_flag = format!("{as_user} --allow-namespace etcd-operator-system");
+    let unlisted = "left anything behind: cannot list the objects of broken.example.test";
+    assert_inconclusive(&cluster.dir, &with_flag, unlisted);
+    assert_eq!(cluster.sh("kubectl -n etcd-operator-system get deployments,pods,roles -o name").lines().count(), 1);
+
+    cluster.sh("kubectl annotate storageclass standard storageclass.kubernetes.io/is-default-class-");
+    assert_inconclusive(&cluster.dir, &with_flag, "the cluster has no default StorageClass");
 }

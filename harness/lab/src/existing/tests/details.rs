@@ -1,7 +1,10 @@
 //! What Quorate learns about a cluster when it connects.
 
 use super::fake_api::FakeApi;
-use super::fake_run::{load_plan, read_details};
+use super::fake_run::{FakeRun, assert_fails_with, load_plan, loader, read_details};
+use crate::existing::Access;
+use crate::existing::permissions::Review;
+use quorate_spec::Nodes;
 use serde_json::json;
 
 #[tokio::test]
@@ -50,4 +53,47 @@ async fn a_scenario_that_needs_a_different_cluster_is_told_each_difference() {
     config.workers = 2;
     plan.scenario.dns.domain = "example.test".to_owned();
     assert_eq!(details.unmet_needs(&plan, &config, "1.33.7"), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_schedulable_control_plane_is_a_worker_that_is_never_stopped() {
+    let api = FakeApi::new();
+    api.put("/api/v1/nodes/control-plane", json!({"spec": {"taints": []}}));
+    let folder = tempfile::tempdir().unwrap();
+    let mut plan = load_plan(folder.path(), "", "steps: [kill: leader]");
+    plan.scenario.dns.domain = "example.test".to_owned();
+    let mut config = plan.kind_config.clone().unwrap();
+    config.name = "three".to_owned();
+    config.workers = 3;
+    assert_eq!(read_details(&api).await.unmet_needs(&plan, &config, "1.34.0"), [""; 0]);
+
+    let mut run = FakeRun::start(&api).await.unwrap();
+    run.drain("control-plane").await.unwrap();
+    let nodes = run.lab.require_nodes().unwrap();
+    let names = |which| Vec::from_iter(nodes.list(which).unwrap().into_iter().map(|node| node.name));
+    assert_eq!(names(Nodes::Workers), ["worker-1", "worker-2", "control-plane"]);
+    assert_eq!(names(Nodes::ControlPlane), ["control-plane"]);
+    assert_fails_with(nodes.check_may_lose("control-plane"), "not a worker outside the control plane");
+}
+
+#[tokio::test]
+async fn if_every_worker_is_a_control_plane_its_flags_still_apply() {
+    let api = FakeApi::new();
+    for (node, role) in [("worker-1", "master"), ("worker-2", "etcd")] {
+        let labels = json!({format!("node-role.kubernetes.io/{role}"): "true"});
+        api.put(&format!("/api/v1/nodes/{node}"), json!({"metadata": {"labels": labels}}));
+    }
+    let details = read_details(&api).await;
+    let access = Access { kind_cluster: Some("kind".to_owned()), ..Access::default() };
+    for (step, reason) in [
+        ("exec: {command: [ls], node: workers}", "needs `--allow-programs`"),
+        ("drain: leader", "needs `--allow-drains`"),
+        ("stop-node: leader", "every worker is also a control-plane node"),
+        ("cut-node: leader", "every worker is also a control-plane node"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let plan = load_plan(folder.path(), "", &format!("steps: [{step}]"));
+        let skip = Review::of_plan(&plan, &loader(), &access, &details).skip();
+        assert!(skip.as_ref().is_some_and(|skip| skip.contains(reason)), "{step}: {skip:?}");
+    }
 }

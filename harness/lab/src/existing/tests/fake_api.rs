@@ -1,5 +1,6 @@
 //! A Kubernetes API server that runs in the test's process and keeps its objects in memory. It has no controllers.
 
+use super::fake_discovery::discovery_document;
 use kube::Client;
 use kube::client::Body;
 use parking_lot::Mutex;
@@ -13,36 +14,8 @@ pub const COREDNS_CONFIG: &str = "/api/v1/namespaces/kube-system/configmaps/core
 pub const COREDNS_DEPLOYMENT: &str = "/apis/apps/v1/namespaces/kube-system/deployments/coredns";
 pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 pub const CLUSTER_ROLES: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles";
+const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 pub const JOURNAL: &str = "/api/v1/namespaces/quorate-lab/configmaps/journal";
-
-struct ServedKind {
-    group: &'static str,
-    kind: &'static str,
-    plural: &'static str,
-    is_namespaced: bool,
-}
-
-const fn namespaced(group: &'static str, kind: &'static str, plural: &'static str) -> ServedKind {
-    ServedKind { group, kind, plural, is_namespaced: true }
-}
-
-const fn cluster_wide(group: &'static str, kind: &'static str, plural: &'static str) -> ServedKind {
-    ServedKind { group, kind, plural, is_namespaced: false }
-}
-
-/// The kinds that discovery reports. Each has only the version `v1`.
-const KINDS: [ServedKind; 10] = [
-    namespaced("", "ConfigMap", "configmaps"),
-    namespaced("", "Endpoints", "endpoints"),
-    namespaced("", "Pod", "pods"),
-    namespaced("apps", "Deployment", "deployments"),
-    namespaced("coordination.k8s.io", "Lease", "leases"),
-    cluster_wide("", "Namespace", "namespaces"),
-    cluster_wide("", "Node", "nodes"),
-    cluster_wide("apiextensions.k8s.io", "CustomResourceDefinition", "customresourcedefinitions"),
-    cluster_wide("rbac.authorization.k8s.io", "ClusterRole", "clusterroles"),
-    cluster_wide("rbac.authorization.k8s.io", "ClusterRoleBinding", "clusterrolebindings"),
-];
 
 /// Which writes fail. Heartbeats are not counted as writes, and never fail.
 #[derive(Clone, Copy, Debug, Default)]
@@ -62,6 +35,9 @@ struct State {
     objects: BTreeMap<String, Value>,
     created_objects: usize,
     outage: Outage,
+    /// Each request whose path starts with this gets the status 503.
+    unavailable: Option<&'static str>,
+    journal_writes: usize,
 }
 
 /// Clones share their state.
@@ -76,9 +52,10 @@ impl FakeApi {
         let api = Self::default();
         for (index, name) in ["control-plane", "worker-1", "worker-2"].into_iter().enumerate() {
             let role = if index == 0 { "control-plane" } else { "worker" };
+            let taints = Vec::from_iter((index == 0).then(|| json!({"key": CONTROL_PLANE, "effect": "NoSchedule"})));
             let node = json!({
                 "metadata": {"labels": {format!("node-role.kubernetes.io/{role}"): ""}},
-                "spec": {"unschedulable": false, "taints": []},
+                "spec": {"unschedulable": false, "taints": taints},
                 "status": {
                     "conditions": [{"type": "Ready", "status": "True"}],
                     "addresses": [{"type": "InternalIP", "address": format!("192.0.2.{}", 2 * index + 1)}],
@@ -116,6 +93,11 @@ impl FakeApi {
         self.state.lock().outage = outage;
     }
 
+    /// Makes every request under this path fail, as for an aggregated API that is down.
+    pub fn set_unavailable(&self, path: Option<&'static str>) {
+        self.state.lock().unavailable = path;
+    }
+
     pub fn client(&self) -> Client {
         let state = self.state.clone();
         let serve = tower::service_fn(move |request: http::Request<Body>| {
@@ -126,6 +108,8 @@ impl FakeApi {
                 if query.contains("watch=true") {
                     std::future::pending::<()>().await;
                 }
+                // Let concurrent clients take turns.
+                tokio::task::yield_now().await;
                 let body = serde_json::from_slice(&body.collect_bytes().await.unwrap()).unwrap_or_default();
                 let is_apply =
                     head.headers.get("content-type").is_some_and(|value| value == "application/apply-patch+yaml");
@@ -148,6 +132,9 @@ impl FakeApi {
 impl State {
     /// Returns the response's body, or the HTTP status of its error.
     fn handle(&mut self, method: &str, path: &str, body: &Value) -> Result<Value, u16> {
+        if self.unavailable.is_some_and(|prefix| path.starts_with(prefix)) {
+            return Err(503);
+        }
         if method == "GET" {
             return self.read(path);
         }
@@ -190,7 +177,13 @@ impl State {
         {
             return Err(409);
         }
+        if let (Some(expected), Some(object)) = (body["metadata"].get("resourceVersion"), self.objects.get(path))
+            && object["metadata"]["resourceVersion"] != *expected
+        {
+            return Err(409);
+        }
         match method {
+            "PUT" => self.objects.remove(path.strip_suffix("/finalize").ok_or(404_u16)?).ok_or(404),
             "POST" => {
                 let path = format!("{path}/{}", body["metadata"]["name"].as_str().unwrap());
                 if self.objects.contains_key(&path) {
@@ -210,7 +203,16 @@ impl State {
                 }
                 Ok(self.merge_into(path, body))
             }
-            "PATCH" if self.objects.contains_key(path) => Ok(self.merge_into(path, body)),
+            "PATCH" if self.objects.contains_key(path) => {
+                let patched = self.merge_into(path, body);
+                if patched["metadata"]["deletionTimestamp"].is_string() && !has_finalizers(&patched) {
+                    self.objects.remove(path);
+                }
+                Ok(patched)
+            }
+            "DELETE" if self.objects.get(path).is_some_and(has_finalizers) => {
+                Ok(self.merge_into(path, &json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}})))
+            }
             "DELETE" if is_collection(path) => {
                 let deleted = self.read(path);
                 self.objects.retain(|stored, _| !is_in_collection(stored, path));
@@ -218,8 +220,15 @@ impl State {
             }
             "DELETE" => {
                 let deleted = self.objects.remove(path).ok_or(404_u16)?;
-                if let Some(namespace) = path.strip_prefix("/api/v1/namespaces/") {
+                if let ["namespaces", namespace] = segments(path)[..] {
                     self.objects.retain(|_, object| object["metadata"]["namespace"] != namespace);
+                    if let Some(group) = self.unavailable {
+                        let failure =
+                            json!({"type": "NamespaceDeletionDiscoveryFailure", "status": "True", "message": group});
+                        self.objects.insert(path.to_owned(), deleted.clone());
+                        let metadata = json!({"deletionTimestamp": "2026-01-01T00:00:00Z"});
+                        self.merge_into(path, &json!({"metadata": metadata, "status": {"conditions": [failure]}}));
+                    }
                 }
                 Ok(deleted)
             }
@@ -238,8 +247,17 @@ impl State {
             json!({"metadata": metadata})
         });
         merge(object, patch);
+        // Only the journal has versions, so that other objects are equal to their snapshots once a change is undone.
+        if path == JOURNAL {
+            self.journal_writes += 1;
+            object["metadata"]["resourceVersion"] = json!(self.journal_writes.to_string());
+        }
         object.clone()
     }
+}
+
+fn has_finalizers(object: &Value) -> bool {
+    object["metadata"]["finalizers"].as_array().is_some_and(|finalizers| !finalizers.is_empty())
 }
 
 /// Applies a JSON merge patch.
@@ -271,30 +289,4 @@ fn is_in_collection(object_path: &str, collection_path: &str) -> bool {
         (["namespaces", _, plural, _name], [wanted]) => plural == wanted,
         _ => object_path.rsplit_once('/').is_some_and(|(parent, _name)| parent == collection_path),
     }
-}
-
-fn discovery_document(path: &str) -> Option<Value> {
-    if path == "/api" {
-        return Some(json!({"versions": ["v1"], "serverAddressByClientCIDRs": []}));
-    }
-    if path == "/apis" {
-        let mut groups: Vec<&str> = KINDS.iter().map(|kind| kind.group).filter(|group| !group.is_empty()).collect();
-        groups.dedup();
-        let describe =
-            |name: &&str| json!({"name": name, "versions": [{"groupVersion": format!("{name}/v1"), "version": "v1"}]});
-        return Some(json!({"groups": groups.iter().map(describe).collect::<Vec<_>>()}));
-    }
-    let group_version = path.strip_prefix("/api/").or(path.strip_prefix("/apis/"))?;
-    let group = group_version.strip_suffix("v1")?.trim_end_matches('/');
-    let describe = |kind: &ServedKind| {
-        json!({
-            "name": kind.plural,
-            "singularName": "",
-            "kind": kind.kind,
-            "namespaced": kind.is_namespaced,
-            "verbs": ["list", "delete"],
-        })
-    };
-    let resources: Vec<Value> = KINDS.iter().filter(|kind| kind.group == group).map(describe).collect();
-    Some(json!({"groupVersion": group_version, "resources": resources}))
 }

@@ -4,9 +4,10 @@ use super::fake_api::FakeApi;
 use crate::backend::{Backend, LabContext};
 use crate::etcd::Etcd;
 use crate::existing::details::ClusterDetails;
-use crate::existing::guard::guarded_api;
+use crate::existing::guard::{Limits, guarded_api};
 use crate::existing::provider::UserCluster;
 use crate::existing::session::{self, Session};
+use crate::existing::target_namespaces;
 use crate::faults::drain::Drain;
 use crate::faults::{Fault, Faults, Targets};
 use crate::host::Progress;
@@ -37,12 +38,22 @@ pub struct FakeRun {
 impl FakeRun {
     /// Starts a run that has neither `--allow-programs` nor `--kind-cluster`.
     pub async fn start(api: &FakeApi) -> Result<Self> {
+        Self::start_with_namespaces(api, &[]).await
+    }
+
+    /// Starts a run that has `--allow-namespace` for each of these names.
+    pub async fn start_with_namespaces(api: &FakeApi, allowed: &[&str]) -> Result<Self> {
         let client = api.client();
         let folder = tempfile::tempdir()?;
         let mut session = Session::default();
         let journal = session.lock_cluster(&client, &no_docker()).await?;
-        let kube = guarded_api(&journal, false);
-        let nodes = read_details(api).await.usable_nodes()?;
+        for name in allowed {
+            target_namespaces::borrow(&journal, name).await?;
+        }
+        let details = read_details(api).await;
+        let kube =
+            guarded_api(&journal, Limits { allow_programs: false, control_plane: details.control_plane_names() });
+        let nodes = details.usable_nodes()?;
         let provider = UserCluster { journal, kubeconfig_variable: "".into(), can_access_nodes: false };
         let version = "1.34.0".to_owned();
         let cluster =
@@ -121,6 +132,10 @@ pub fn load_plan(folder: &Path, target_keys: &str, scenario_keys: &str) -> Plan 
 
 pub fn config_map(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}})
+}
+
+pub fn namespace(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 }
 
 /// `kind` is `ClusterRole` or `ClusterRoleBinding`.

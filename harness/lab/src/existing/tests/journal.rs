@@ -1,9 +1,9 @@
 //! The journal, and the clean-up after a run that has died.
 
 use super::fake_api::{CLUSTER_ROLES, COREDNS_CONFIG, COREDNS_DEPLOYMENT, COREFILE, FakeApi, JOURNAL, Outage};
-use super::fake_run::{FakeRun, assert_fails_with, clean, config_map, no_docker, rbac_object, widget_crd};
+use super::fake_run::{FakeRun, assert_fails_with, clean, config_map, namespace, no_docker, rbac_object, widget_crd};
 use crate::backend::JournalEntry;
-use crate::existing::guard::guarded_api;
+use crate::existing::guard::{Limits, guarded_api};
 use crate::existing::journal::Journal;
 use crate::existing::undo::undo;
 use crate::faults::stop::Stop;
@@ -21,15 +21,17 @@ const OLD_JOURNAL: &str = include_str!("journal-e77fb67.json");
 enum Change {
     CreateCrd,
     CreateClusterRole,
+    CreateNamespace,
     Drain,
     Taint,
     StoreCorefile(&'static str),
     StopCoreDns,
 }
 
-const CHANGES: [Change; 7] = [
+const CHANGES: [Change; 8] = [
     Change::CreateCrd,
     Change::CreateClusterRole,
+    Change::CreateNamespace,
     Change::Drain,
     Change::Taint,
     Change::StoreCorefile("first"),
@@ -41,6 +43,7 @@ async fn make(change: Change, run: &mut FakeRun) -> Result<()> {
     match change {
         Change::CreateCrd => run.apply(widget_crd()).await,
         Change::CreateClusterRole => run.apply(rbac_object("ClusterRole", "operator")).await,
+        Change::CreateNamespace => run.apply(namespace("operator")).await,
         Change::Drain => run.drain("worker-1").await,
         Change::Taint => {
             let taint = Taint { nodes: Nodes::Workers, key: "full".to_owned(), effect: TaintEffect::NoSchedule };
@@ -112,9 +115,9 @@ async fn running_an_entry_a_second_time_changes_nothing() {
     let api = FakeApi::new();
     drop(start_and_make_every_change(&api).await.unwrap());
     let journal = Journal::of_dead_run(&api.client(), || ()).await.unwrap().unwrap();
-    let kube = guarded_api(&journal, false);
+    let kube = guarded_api(&journal, Limits::default());
     let entries = journal.entries().await;
-    assert_eq!(entries.len(), 7);
+    assert_eq!(entries.len(), 8);
     for entry in &entries {
         let before = api.snapshot();
         undo(entry, &kube, &no_docker()).await.unwrap();
