@@ -42,6 +42,12 @@ pub enum JournalEntry {
     Empty {
         kept: BTreeSet<ObjectId>,
     },
+    /// Cleans up a namespace of the target's own. If `kept` is `None`, the run has created the namespace, which is
+    /// deleted. Otherwise every object in the namespace is deleted, except for `kept`.
+    Namespace {
+        name: String,
+        kept: Option<BTreeSet<ObjectId>>,
+    },
     /// Deletes an object that has no namespace.
     Delete {
         kind: String,
@@ -59,6 +65,8 @@ impl fmt::Display for JournalEntry {
             Self::Corefile { .. } => write!(f, "put the Corefile back"),
             Self::Scale { name, replicas, .. } => write!(f, "scale {name} to {replicas}"),
             Self::Empty { .. } => write!(f, "delete the scenario's objects"),
+            Self::Namespace { name, kept: None } => write!(f, "delete the namespace {name}"),
+            Self::Namespace { name, kept: Some(_) } => write!(f, "delete the scenario's objects in {name}"),
             Self::Delete { kind, name } => write!(f, "delete {kind} {name}"),
         }
     }

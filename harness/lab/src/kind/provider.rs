@@ -8,7 +8,7 @@ use crate::backend::KeptLab;
 use crate::host::{command, wait};
 use crate::images::Images;
 use crate::kubernetes::{
-    ApiProxy, Cluster, ClusterProvider, Inventory, KubeApi, NodeShells, PodDeletion, ProgramEnvironment,
+    ApiProxy, Cluster, ClusterProvider, Deletion, Inventory, KubeApi, NodeShells, PodDeletion, ProgramEnvironment,
     delete_leader_locks,
 };
 use crate::net::Dialer;
@@ -100,7 +100,8 @@ impl ClusterProvider for KindProvider {
 async fn delete_new_objects(cluster: &Cluster, initial: &Inventory) -> Result<Inventory> {
     let kube = &cluster.api;
     let kept = initial.ids();
-    let all_kinds = kube.stable_kinds().await?;
+    let all_kinds = kube.stable_kinds().await?.kinds;
+    let deletion = Deletion::new(kube, &kept, PodDeletion::KillProcesses(cluster));
     // Listing every kind is slow. Each attempt therefore starts with the kinds that had new objects in the last full
     // listing, and lists all kinds only once those objects are gone.
     let kinds_to_recheck = RefCell::new(Vec::new());
@@ -108,12 +109,12 @@ async fn delete_new_objects(cluster: &Cluster, initial: &Inventory) -> Result<In
         let kinds = kinds_to_recheck.borrow().clone();
         if !kinds.is_empty() {
             let partial = Inventory::of_kinds(kube, &kinds).await?;
-            partial.delete_new(kube, &kept, PodDeletion::KillProcesses(cluster)).await?;
+            deletion.advance(&partial).await?;
             health::check_ready(cluster).await?;
         }
         let complete = Inventory::of_kinds(kube, &all_kinds).await?;
         kinds_to_recheck.replace(complete.kinds_with_new_objects(&all_kinds, &kept));
-        complete.delete_new(kube, &kept, PodDeletion::KillProcesses(cluster)).await?;
+        deletion.advance(&complete).await?;
         health::check_ready(cluster).await?;
         Ok(complete)
     })

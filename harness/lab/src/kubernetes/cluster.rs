@@ -1,11 +1,11 @@
 //! A running cluster, which scenarios use one after another.
 
-use super::{ClusterProvider, ImageDelivery, KubeApi, NodeShells, api_error};
+use super::{ClusterProvider, ImageDelivery, KubeApi, NodeShells, api_error, storage};
 use crate::backend::{JournalEntry, Node, Shell};
 use crate::host::wait;
 use crate::images::Images;
 use crate::net::{Dialer, Transport};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,6 +33,11 @@ impl Cluster {
         Dialer::new(self.transport.clone())
     }
 
+    /// Whether the node is a worker and is not part of the control plane.
+    pub(super) fn is_only_worker(&self, node: &Node) -> bool {
+        node.worker && !self.api.policy.runs_control_plane(node)
+    }
+
     /// Returns a shell with the fault tools on a node. It is the same shell until the node restarts.
     pub async fn shell(&self, node: &str) -> Result<Arc<dyn Shell>> {
         // Any script in this shell may add packet filters, so record their removal in the journal first.
@@ -41,7 +46,7 @@ impl Cluster {
     }
 
     /// Fails if a node has stopped or the API server does not answer, unless a fault is the cause. `stopped_nodes` are
-    /// the nodes that faults have turned off on purpose.
+    /// the nodes that faults have turned off on purpose. Also fails if a pod waits for a missing StorageClass.
     pub async fn check_health(&self, stopped_nodes: &[String]) -> Result<()> {
         if self.provider.can_access_nodes() {
             for node in self.nodes.iter().filter(|node| !stopped_nodes.contains(&node.name)) {
@@ -55,6 +60,9 @@ impl Cluster {
         if !stopped_nodes.contains(&self.control_plane.name) {
             let get_node = || async { self.api.nodes().get(&self.control_plane.name).await.map_err(api_error) };
             wait::until("the API server to answer", API_ANSWER_LIMIT, get_node).await?;
+        }
+        if let Some(problem) = storage::missing_class(&self.api).await? {
+            bail!(problem);
         }
         Ok(())
     }

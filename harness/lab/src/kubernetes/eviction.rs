@@ -26,7 +26,7 @@ enum Eviction {
 /// Returns the pods that `kubectl drain --ignore-daemonsets --force` would evict, in the allowed namespaces.
 pub(super) async fn evictable_pods(kube: &KubeApi, node: &str) -> Result<Vec<Pod>> {
     let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
-    let mut found = kube.in_allowed_namespaces::<Pod>().list(&on_node).await?.items;
+    let mut found = kube.list_allowed::<Pod>(&on_node).await?;
     found.retain(|pod| !pods::is_owned_by(pod, "DaemonSet") && !pods::is_owned_by(pod, "Node"));
     Ok(found)
 }
@@ -82,10 +82,10 @@ pub(super) async fn disruption_budgets(kube: &KubeApi, members: &[Member]) -> Re
     let is_pod_of = |pod: &Pod, member: &Member| {
         pod.name_any() == member.name && pod.namespace().as_ref() == Some(&member.namespace)
     };
-    let mut member_pods = kube.in_allowed_namespaces::<Pod>().list(&ListParams::default()).await?.items;
+    let mut member_pods = kube.list_allowed::<Pod>(&ListParams::default()).await?;
     member_pods.retain(|pod| members.iter().any(|member| is_pod_of(pod, member)));
     let mut names = Vec::new();
-    for budget in kube.in_allowed_namespaces::<PodDisruptionBudget>().list(&ListParams::default()).await? {
+    for budget in kube.list_allowed::<PodDisruptionBudget>(&ListParams::default()).await? {
         let Some(selector) = budget.spec.as_ref().and_then(|spec| spec.selector.clone()) else { continue };
         let selector = Selector::try_from(selector)?;
         if member_pods.iter().any(|pod| pod.namespace() == budget.namespace() && selector.matches(pod.labels())) {

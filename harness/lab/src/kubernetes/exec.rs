@@ -49,7 +49,9 @@ fn manifest(cluster: &Cluster, name: &str, exec: &Exec, image: &Image) -> Result
     let placement = if node.is_some() || cluster.api.policy.may_use_control_plane() {
         Placement::anywhere()
     } else {
-        Placement::on_workers(&cluster.nodes)
+        Placement::on_workers(&Vec::from_iter(
+            cluster.nodes.iter().filter(|node| cluster.is_only_worker(node)).cloned(),
+        ))
     };
     let mut volumes = Vec::new();
     let mut mounts = Vec::new();

@@ -42,10 +42,11 @@ pub(crate) fn write_with_mode(path: &Path, mode: u32, text: &str) -> Result<()> 
     written.with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Returns an image's name as containerd spells it, with its registry.
+/// Returns an image's name as containerd spells it, with its registry, and with no tag beside a digest.
 pub(crate) fn qualified_name(name: &str) -> String {
+    let name = images::without_ignored_tag(name);
     match name.split_once('/') {
-        Some((registry, _)) if registry == "localhost" || registry.contains(['.', ':']) => name.to_owned(),
+        Some((registry, _)) if registry == "localhost" || registry.contains(['.', ':']) => name,
         Some(_) => format!("docker.io/{name}"),
         None => format!("docker.io/library/{name}"),
     }
@@ -65,7 +66,7 @@ pub(crate) async fn import_image(nodes: &[Node], image: &Image, name: &str, unpa
         [ "$1" = "$2" ] || ctr -n k8s.io images tag --force "$1" "$2"
     "#;
     let archive = images::archive(image).await?;
-    let own_name = qualified_name(&image.name);
+    let own_name = qualified_name(&images::name_in_archive(image));
     let new_name = qualified_name(name);
     let unpack_flag = match unpack {
         Unpack::Now => "",

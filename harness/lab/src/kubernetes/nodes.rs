@@ -25,7 +25,7 @@ impl NodeControl for Cluster {
         let is_chosen = |node: &&Node| match which {
             Nodes::All => true,
             Nodes::Workers => node.worker,
-            Nodes::ControlPlane => !node.worker,
+            Nodes::ControlPlane => self.api.policy.runs_control_plane(node),
         };
         let nodes: Vec<Node> = self.nodes.iter().filter(is_chosen).cloned().collect();
         ensure!(!nodes.is_empty(), "the cluster has no such nodes");
@@ -37,10 +37,10 @@ impl NodeControl for Cluster {
     }
 
     fn check_may_lose(&self, node: &str) -> Result<()> {
-        let is_worker = self.nodes.iter().any(|known| known.name == node && known.worker);
+        let is_worker = self.nodes.iter().any(|known| known.name == node && self.is_only_worker(known));
         ensure!(
             is_worker || self.api.policy.may_use_control_plane(),
-            "{node} is not a worker, and Quorate needs the control plane to undo its faults"
+            "{node} is not a worker outside the control plane, and Quorate needs the control plane to undo its faults"
         );
         Ok(())
     }

@@ -69,7 +69,10 @@ async fn run_step(lab: &KubernetesBackend, step: &InstallStep, source: &Source) 
             kube.apply(&objects).await?;
         }
         InstallStep::Kustomize(_) => unreachable!("the loader converts every kustomization to `Loaded`"),
-        InstallStep::Helm(chart) => programs.helm_install(chart, fill(lab, chart.values.clone(), None).await?).await?,
+        InstallStep::Helm(chart) => {
+            kube.policy.prepare_namespace(chart.namespace.as_deref().unwrap_or(kube.namespace())).await?;
+            programs.helm_install(chart, fill(lab, chart.values.clone(), None).await?).await?;
+        }
         InstallStep::HelmUninstall(release) => programs.helm_uninstall(release).await?,
         InstallStep::Wait(wanted) => await_object(kube, wanted).await?,
         InstallStep::Run(words) => programs.run(&fill(lab, words.clone(), None).await?, source).await?,

@@ -1,6 +1,7 @@
 //! Follows pods, nodes, events and logs for as long as a scenario runs.
 
 use super::log_follower::LogFollower;
+use super::namespace_watch::follow_allowed_namespaces;
 use super::pod_images::PodImages;
 use super::{Cluster, DNS_SELECTOR, SYSTEM_NAMESPACE, pods};
 use crate::record::{Logs, Member, Ports, Recorder, View};
@@ -102,7 +103,7 @@ impl Watcher {
     }
 
     async fn watch_events(self) {
-        follow(self.cluster.api.in_allowed_namespaces(), "", |change: Change<KubeEvent>| {
+        follow_allowed_namespaces(&self.cluster.api, |change: Change<KubeEvent>| {
             // The events in the initial list belong to earlier scenarios.
             let Change::Apply(event) = change else { return };
             let subject = event.involved_object;
@@ -117,13 +118,9 @@ impl Watcher {
     }
 
     async fn watch_pods(self, group: PodGroup) {
-        let (api, labels) = match group {
-            PodGroup::Dns => (self.cluster.api.in_namespace(SYSTEM_NAMESPACE), DNS_SELECTOR),
-            PodGroup::AllButDns => (self.cluster.api.in_allowed_namespaces(), ""),
-        };
         let mut followers = Followers::default();
         let mut seen_since_relist = HashSet::new();
-        follow(api, labels, |change: Change<Pod>| match change {
+        let handle = |change: Change<Pod>| match change {
             Change::Init => seen_since_relist.clear(),
             // Pods that the new list lacks were deleted while the watch was disconnected.
             Change::InitDone => {
@@ -147,8 +144,11 @@ impl Watcher {
                 self.update_view(&pod, role);
                 self.follow_logs(&pod, role, &mut followers);
             }
-        })
-        .await;
+        };
+        match group {
+            PodGroup::Dns => follow(self.cluster.api.in_namespace(SYSTEM_NAMESPACE), DNS_SELECTOR, handle).await,
+            PodGroup::AllButDns => follow_allowed_namespaces(&self.cluster.api, handle).await,
+        }
     }
 
     /// Returns `None` for the control plane's pods and the system's DaemonSets, which the history leaves out.
@@ -170,9 +170,7 @@ impl Watcher {
     }
 
     fn track_images(&self, pod: &Pod) {
-        if self.cluster.image_delivery.nodes_can_pull() {
-            self.pod_images.record_pulls(pod);
-        }
+        self.pod_images.observe(pod, self.cluster.image_delivery.nodes_can_pull());
         let containers = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten().chain(&spec.containers));
         for image in containers.filter_map(|container| container.image.clone()) {
             let _ = self.image_names.send(image);

@@ -48,6 +48,10 @@ pub(crate) struct ClusterOptions {
     /// node. Quorate cannot limit what those programs and pods do
     #[arg(long, requires = "cluster")]
     allow_programs: bool,
+    /// Let the target use this namespace for its operator, although the namespace exists. It needs the label
+    /// `quorate.test/lab=standing`, and whatever is new in it is deleted after each scenario
+    #[arg(long, value_name = "NAME", requires = "cluster")]
+    allow_namespace: Vec<String>,
     /// An address range of the pods. Needed only if the range is in neither kubeadm's configuration nor the Node
     /// objects
     #[arg(long, value_name = "CIDR", requires = "cluster")]
@@ -84,8 +88,14 @@ impl ClusterOptions {
         images: &mut ImageSettings,
     ) -> Result<Option<Arc<Existing>>, CommandError> {
         let Self { allow_dns, allow_drains, allow_programs, .. } = *self;
-        let permissions =
-            Access { allow_dns, allow_drains, allow_programs, pod_ranges: self.pod_range.clone(), ..Access::default() };
+        let permissions = Access {
+            allow_dns,
+            allow_drains,
+            allow_programs,
+            allowed_namespaces: self.allow_namespace.clone(),
+            pod_ranges: self.pod_range.clone(),
+            ..Access::default()
+        };
         let Some(existing) = self.name.connect(permissions).await? else { return Ok(None) };
         if let Some(image) = &self.relay {
             images.named.insert(Component::Operator, image.clone());
@@ -111,6 +121,7 @@ impl ClusterOptions {
             flags.extend(value.map(|value| format!("--{flag}={}", redact(&value))));
         }
         flags.extend(self.pod_range.iter().map(|range| format!("--pod-range={range}")));
+        flags.extend(self.allow_namespace.iter().map(|name| format!("--allow-namespace={name}")));
         let switches = [
             ("--allow-dns", self.allow_dns),
             ("--allow-drains", self.allow_drains),
