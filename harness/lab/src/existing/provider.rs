@@ -7,7 +7,9 @@ use crate::agents::relay::{Relay, RelayJob};
 use crate::backend::{KeptLab, Node};
 use crate::images::{self, Component, Image, Images};
 use crate::kubernetes::kind_nodes::{LoadedImages, Unpack, import_image};
-use crate::kubernetes::{Cluster, ClusterProvider, ImageDelivery, Inventory, KubeApi, NodeShells, ProgramEnvironment, ServiceRelays};
+use crate::kubernetes::{
+    Cluster, ClusterProvider, ImageDelivery, Inventory, KubeApi, NodeShells, ProgramEnvironment, ServiceRelays,
+};
 use crate::net::Transport;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
@@ -74,10 +76,11 @@ impl UserCluster {
     ) -> Cluster {
         let loaded =
             self.can_access_nodes.then(|| LoadedImages::new(nodes.clone(), folder.clone(), images.progress.clone()));
+        // A managed cluster lists only its workers as nodes, so fall back to the first node.
+        let control_plane = nodes.iter().find(|node| api.policy.runs_control_plane(node)).unwrap_or(&nodes[0]).clone();
         Cluster {
             api,
-            // A managed cluster lists only its workers as nodes, so fall back to the first node.
-            control_plane: nodes.iter().find(|node| !node.worker).unwrap_or(&nodes[0]).clone(),
+            control_plane,
             shells: NodeShells::new(&nodes),
             nodes,
             version,

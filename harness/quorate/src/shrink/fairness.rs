@@ -43,12 +43,14 @@ fn dependence_of(condition: Condition, members: usize) -> Dependence {
         | Condition::SameCluster(false)
         | Condition::SameData(false)
         | Condition::Spread(false)
+        | Condition::Service(false)
         | Condition::TrueStatus(false) => Dependence::OpenFaults,
         Condition::HealthyMembers(count) if count < members => Dependence::OpenFaults,
 
         Condition::Recovered(_)
         | Condition::SameCluster(true)
         | Condition::SameData(true)
+        | Condition::Service(true)
         | Condition::TrueStatus(true)
         | Condition::Leftovers(_) => Dependence::Nothing,
         Condition::Quorum(true) | Condition::Spread(true) => Dependence::MemberCount,

@@ -4,13 +4,11 @@ use super::lane::{Item, Lane, Style};
 use super::micros;
 use crate::analysis::measures::{self, WRITE_OUTAGE};
 use crate::record::Row;
-use quorate_judge::history::{Event, History, Micros, OpResult, Outcome};
+use quorate_judge::history::{Event, History, Micros, OpResult, Outcome, SERVICE_PREFIX};
 use std::collections::HashSet;
 
 /// How far the length of a gap may be from the judged length of the outage.
 const TOLERANCE: Micros = 1000;
-/// The `member` of a call through a Service starts with this. Such a call does not end a write outage.
-const SERVICE_PREFIX: &str = "service/";
 
 /// Returns a lane that has the outage which the row's `write-outage` measures.
 ///
