@@ -1,6 +1,7 @@
 //! Reads a scenario file, and every file that it names, into one plan for each of its cases.
 
 mod cache;
+mod configuration;
 mod decode;
 mod loader;
 mod manifest;

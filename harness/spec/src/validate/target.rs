@@ -92,6 +92,9 @@ fn check_configurations(target: &Target, root: &Node, problems: &mut Problems) {
         if let Some(tls) = configuration.tls.filter(|tls| !target.supports(*tls)) {
             problems.add(line, format!("the target does not support `tls: {tls}`; add that mode to its `tls`"));
         }
+        if let Some(auth) = configuration.auth.filter(|auth| !target.supports_auth(*auth)) {
+            problems.add(line, format!("the target does not support `auth: {auth}`; see its `login`"));
+        }
     }
 }
 

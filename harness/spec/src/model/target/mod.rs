@@ -117,6 +117,8 @@ pub struct TargetConfiguration {
     pub parameters: BTreeMap<String, Value>,
     /// The TLS mode. The default is the strictest that the target supports.
     pub tls: Option<Tls>,
+    /// Whether authentication is on, for a target whose `login` is optional.
+    pub auth: Option<AuthMode>,
 }
 
 impl Target {
