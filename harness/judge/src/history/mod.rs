@@ -123,6 +123,9 @@ pub enum Event {
     Restore {
         snapshot: String,
     },
+    /// The latest restore was a cluster's creation over its old volumes, and the cluster has come back with no data. The
+    /// scenario allows that, so the store is expected to have been empty at that restore.
+    StartedEmpty,
 
     /// The cluster did not come back, and the scenario allows that. There is no read-back.
     StayedDown,

@@ -6,6 +6,8 @@ use std::fmt;
 const DELETE_CLUSTER: &str = "cluster: delete";
 const STOP_CLUSTER: &str = "cluster: stop";
 const START_CLUSTER: &str = "cluster: start";
+const DESTROY_CLUSTER: &str = "cluster: destroy";
+const RESTORE_CLUSTER: &str = "cluster: restore";
 const RECREATE_CLUSTER: &str = "cluster: recreate";
 
 /// The steps that the judge tells apart. Each displays as the start of its step's text.
@@ -23,9 +25,9 @@ pub enum StepKind {
     Delete,
     /// Deletes the etcd cluster, so that no member is expected to run afterwards.
     DeleteCluster,
-    /// Scales the cluster to zero members, and keeps its volumes.
+    /// Leaves the cluster with no members until a later step. `cluster: destroy` is also of this kind.
     StopCluster,
-    /// Scales a stopped cluster back to its size.
+    /// Brings a stopped cluster back. `cluster: restore` is also of this kind.
     StartCluster,
     /// Deletes the cluster, and creates it again over its old volumes.
     RecreateCluster,
@@ -46,8 +48,8 @@ impl StepKind {
             "restore" => Self::Restore,
             "delete" => Self::Delete,
             "cluster" if step_text == DELETE_CLUSTER => Self::DeleteCluster,
-            "cluster" if step_text == STOP_CLUSTER => Self::StopCluster,
-            "cluster" if step_text == START_CLUSTER => Self::StartCluster,
+            "cluster" if [STOP_CLUSTER, DESTROY_CLUSTER].contains(&step_text) => Self::StopCluster,
+            "cluster" if [START_CLUSTER, RESTORE_CLUSTER].contains(&step_text) => Self::StartCluster,
             "cluster" if step_text == RECREATE_CLUSTER => Self::RecreateCluster,
             other => Self::Other(other.into()),
         }

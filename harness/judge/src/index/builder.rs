@@ -114,6 +114,10 @@ impl<'a> Builder<'a> {
                     return Err(format!("snapshot `{snapshot}` was restored but never saved"));
                 }
             }
+            Event::StartedEmpty => {
+                index.epochs[epoch].origin.take().ok_or("a cluster started empty, but none had been replaced")?;
+                index.observations.push(record);
+            }
             Event::StepStarted { step, text, location } => {
                 index.steps.push(Step { number: *step, text, location, started: at, ended: None });
             }

@@ -134,6 +134,7 @@ fn caveats(history: &HistoryIndex) -> Option<String> {
         .iter()
         .filter_map(|record| match &record.event {
             Event::StayedDown => Some("the cluster stayed down, so its data was not read back"),
+            Event::StartedEmpty => Some("the cluster was created again as a new one, without its old data"),
             Event::WeakerFault { how } | Event::MissedHeal { how } => Some(how.as_str()),
             _ => None,
         })
