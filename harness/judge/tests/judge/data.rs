@@ -130,3 +130,28 @@ fn a_cluster_that_may_stay_down_needs_no_read_back_but_still_must_not_lose_data(
     assert_eq!(script.judge().verdict, Verdict::Pass);
     assert!(failed(&script.read_back(4, &ABC[..2]).judge()).contains(&"durability"));
 }
+
+#[test]
+fn a_recreated_cluster_must_have_all_of_its_old_data_or_none() {
+    let recreated = |started_empty, revision, kvs: &[(&str, &str, i64)]| {
+        let mut script = three_keys();
+        script.event(Event::Snapshot { name: "volumes".to_owned(), revision: 4 });
+        script.at(100).event(Event::Restore { snapshot: "volumes".to_owned() });
+        if started_empty {
+            script.event(Event::StartedEmpty);
+        }
+        script.read_back(revision, kvs).judge()
+    };
+    assert_eq!(recreated(false, 4, &ABC).verdict, Verdict::Pass);
+    assert_eq!(recreated(false, 4, &ABC[..2]).verdict, Verdict::Fail);
+    assert_eq!(recreated(false, 1, &[]).verdict, Verdict::Fail);
+    assert_eq!(recreated(true, 4, &ABC[..1]).verdict, Verdict::Fail);
+    let empty = recreated(true, 1, &[]);
+    assert_eq!(empty.verdict, Verdict::Pass, "{:?}", empty.reason);
+    assert!(empty.reason.unwrap().contains("without its old data"));
+}
+
+#[test]
+fn only_a_replaced_cluster_may_start_empty() {
+    assert_ne!(three_keys().event(Event::StartedEmpty).read_back(1, &[]).judge().verdict, Verdict::Pass);
+}

@@ -133,3 +133,18 @@ fn the_domain_reaches_values_and_makes_another_kind_cluster() {
     assert!(plan.kind_config.unwrap().document.to_string().contains("dnsDomain: corp.test"));
     assert_only_problem("lab: containers\ndns: {domain: 'a b'}\nsteps: [wait: 1s]", "a domain is lower-case");
 }
+
+#[test]
+fn a_step_on_the_whole_cluster_needs_its_counterpart() {
+    for (steps, wanted) in [
+        ("cluster: start", "put `cluster: stop` before"),
+        ("cluster: stop", "add a later `cluster: start`"),
+        ("cluster: destroy", "add a later `cluster: restore`"),
+        ("s3-backup: {within: 1m, restore-point: true}, cluster: restore", "put `cluster: destroy` before"),
+        ("s3-backup: {within: 1m}, cluster: destroy, cluster: restore", "`restore-point: true`"),
+        ("s3-backup: {within: 1m, fails: true, restore-point: true}", "cannot be a `restore-point`"),
+        ("overwrite: {key: /a, total: 1MiB, over: 1m}", "at least 64MiB"),
+    ] {
+        assert_only_problem(&format!("lab: kind\nsteps: [{steps}]"), wanted);
+    }
+}
