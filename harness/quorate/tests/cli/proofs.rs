@@ -48,6 +48,7 @@ fn steps_for(fault: FaultKindName) -> Steps {
         FaultKindName::Drain => kind(&["drain: leader"]),
         FaultKindName::Taint => kind(&["taint: {nodes: workers, key: proof}"]),
         FaultKindName::Withdraw => kind(&["withdraw: {apiVersion: v1, kind: Service, metadata: {name: etcd}}"]),
+        FaultKindName::LoseNode | FaultKindName::ObjectStore => kind(&[]),
         FaultKindName::Unknown => unreachable!("no step makes a fault of an unknown kind"),
     }
 }
