@@ -20,12 +20,19 @@ pub struct KillJoiner {
     joiner: Member,
     /// The member that is asked whether the joiner has joined.
     leader: Member,
+    /// How many voters had joined before the fault.
+    voters_before: usize,
     killed: Option<Processes>,
 }
 
 impl KillJoiner {
     pub fn new(joiner: Member, leader: Member) -> Self {
-        Self { joiner, leader, killed: None }
+        Self { joiner, leader, voters_before: 0, killed: None }
+    }
+
+    async fn member_list(&self, lab: &dyn Backend) -> Result<Vec<etcd_client::Member>> {
+        let list = |mut client: etcd_client::Client| async move { client.member_list().await };
+        Ok(lab.etcd().call(&self.leader, wait::scaled(LIST_LIMIT), list).await?.members().to_vec())
     }
 
     /// Whether an entry of etcd's member list is the joiner's.
@@ -36,13 +43,18 @@ impl KillJoiner {
     }
 }
 
+fn joined_voters(list: &[etcd_client::Member]) -> usize {
+    list.iter().filter(|listed| !listed.is_learner() && !listed.name().is_empty()).count()
+}
+
 #[async_trait(?Send)]
 impl Fault for KillJoiner {
     fn kind(&self) -> FaultKind {
         FaultKind::KillProcess
     }
 
-    async fn plan(&mut self, _lab: &dyn Backend, _faults: &Faults) -> Result<FaultPlan> {
+    async fn plan(&mut self, lab: &dyn Backend, _faults: &Faults) -> Result<FaultPlan> {
+        self.voters_before = joined_voters(&self.member_list(lab).await?);
         Ok(FaultPlan::new(std::slice::from_ref(&self.joiner), Start::AfterInjection, Vec::new()))
     }
 
@@ -67,10 +79,13 @@ impl Fault for KillJoiner {
         let killed = self.killed.as_ref().context("no process was killed")?;
         let are_dead = |states: &str| states.chars().all(|state| "ZX".contains(state));
         let gone = await_state(std::slice::from_ref(killed), "gone", are_dead).await?;
-        let list = |mut client: etcd_client::Client| async move { client.member_list().await };
-        let reply = lab.etcd().call(&self.leader, wait::scaled(LIST_LIMIT), list).await?;
-        let state = match reply.members().iter().find(|listed| self.is_joiner(listed)) {
-            None => "not listed under its name",
+        let list = self.member_list(lab).await?;
+        let state = match list.iter().find(|listed| self.is_joiner(listed)) {
+            None => {
+                let is_unchanged = joined_voters(&list) <= self.voters_before;
+                ensure!(is_unchanged, "a voter has joined, and it may be {} under another name", self.joiner.name);
+                "not among the voters"
+            }
             Some(listed) if listed.name().is_empty() => "listed as unstarted",
             Some(listed) => {
                 ensure!(listed.is_learner(), "{} had already joined when it was killed", self.joiner.name);
