@@ -1,0 +1,6 @@
+name: defects/recreates-claims
+description: Like a plain StatefulSet, the operator starts a lost node's member again on an empty volume, under its old identity.
+tags: [defect, slow]
+breaks: recovery/lost-node
+parameters: {defects: [recreates-claims, restarts-empty]}
+must-fail: {check: no-panic, cause: member-lost-data, says: tocommit}
