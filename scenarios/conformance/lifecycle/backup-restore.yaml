@@ -1,9 +1,10 @@
 name: conformance/lifecycle/backup-restore
-description: A restore brings back exactly the data of the backup.
+description: The cluster keeps serving during a backup, and a restore brings back exactly the data of that backup.
 tags: [conformance, lifecycle, slow]
 requirement: {id: lifecycle/backup-restore, deadline: 2m, takes: 50s}
 lab: kind
 target: statefulset
+budgets: {snapshot-outage: 8s}
 steps:
   - snapshot: backup
   - put: {key: /after-the-backup, value: lost}

@@ -1,6 +1,7 @@
 //! Checks that enough calls succeeded. With too few, the other checks would pass without having tested anything.
 
 use super::Conclusion;
+use crate::history::Micros;
 use crate::index::{Effect, HistoryIndex, WorkloadPeriod, count, seconds};
 use crate::judgement::FailureCode;
 use crate::store::Violation;
@@ -30,7 +31,9 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
     let Some(WorkloadPeriod { started, stopped }) = history.workload else {
         return Some(Conclusion::TooLittleEvidence("the workload never started".to_owned(), Vec::new()));
     };
-    let rate = writes as f64 / seconds(stopped - started);
+    // Quorate holds the clients' writes back during a snapshot.
+    let held = history.snapshot_periods().fold(0, |held: Micros, (from, to)| held.saturating_add(to - from));
+    let rate = writes as f64 / seconds((stopped - started).saturating_sub(held));
     Some(match history.header.min_write_rate {
         Some(minimum) if rate < minimum => {
             let summary = format!("{rate:.1} writes a second were acknowledged; at least {minimum} must be");

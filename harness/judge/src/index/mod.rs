@@ -16,8 +16,8 @@ pub(crate) use malformed::AFTER_PREFIX;
 pub(crate) use sort::sort_nearly_sorted;
 
 use crate::history::{
-    DEFAULT_ELECTION_TIMEOUT, Event, FaultKind, Header, History, MemberStatus, Micros, Record, Role, StepOutcome,
-    WatchReply, election_timeout_in_log,
+    DEFAULT_ELECTION_TIMEOUT, Event, FaultKind, Header, History, MemberStatus, Micros, Record, Role, StepKind,
+    StepOutcome, WatchReply, election_timeout_in_log,
 };
 use std::fmt;
 
@@ -236,6 +236,12 @@ impl<'a> HistoryIndex<'a> {
     /// Returns every time at which a fault was injected or healed, in no particular order.
     pub fn fault_changes(&self) -> impl Iterator<Item = Micros> {
         self.faults.iter().flat_map(|fault| [Some(fault.injected), fault.healed]).flatten()
+    }
+
+    /// Returns the start and the end of each `snapshot` step.
+    pub fn snapshot_periods(&self) -> impl Iterator<Item = (Micros, Micros)> {
+        let snapshots = self.steps.iter().filter(|step| StepKind::of(step.text) == StepKind::Snapshot);
+        snapshots.map(|step| (step.started, step.ended.map_or(self.end, |(at, _)| at).max(step.started)))
     }
 
     /// Returns the longest election timeout of any member, or etcd's default. It reads every log line, so it is slow.

@@ -24,6 +24,7 @@ const WRITE_OUTAGE: &str = "write-outage";
 const READ_OUTAGE: &str = "read-outage";
 pub(crate) const OWED_OUTAGE: &str = "owed-outage";
 pub(crate) const SERVICE_OUTAGE: &str = "service-outage";
+const SNAPSHOT_OUTAGE: &str = "snapshot-outage";
 const REJOINED: &str = "rejoined";
 const FULL_REDUNDANCY: &str = "full-redundancy";
 
@@ -36,6 +37,7 @@ pub const MEASURES: &[&str] = &[
     REJOINED,
     FULL_REDUNDANCY,
     SERVICE_OUTAGE,
+    SNAPSHOT_OUTAGE,
     "latency-p50-before",
     "latency-p90-before",
     "latency-p99-before",
@@ -133,6 +135,10 @@ pub(crate) fn take<'a>(history: &HistoryIndex<'a>) -> Measured<'a> {
         readings.add(WRITE_OUTAGE, outages.notable());
         if history.header.budgets.contains_key(OWED_OUTAGE) {
             readings.add(OWED_OUTAGE, owed::within(history, timelines.election_timeout, outages.notable()));
+        }
+        if history.header.budgets.contains_key(SNAPSHOT_OUTAGE) {
+            readings
+                .add(SNAPSHOT_OUTAGE, history.snapshot_periods().filter_map(|period| outages.longest_during(period)));
         }
     }
     if let Some(outages) = &timelines.read_outages {

@@ -101,6 +101,13 @@ impl Outages {
         so_far.filter(is_notable).max_by_key(|outage| outage.to - outage.from)
     }
 
+    /// Returns the longest gap in a period. Only a gap's part within the period counts, because the next step may cause
+    /// an outage of its own.
+    pub fn longest_during(&self, (from, to): (Micros, Micros)) -> Option<Reading> {
+        let parts = self.overlapping(from, to).map(|gap| Reading::between(gap.from.max(from), gap.to.min(to)));
+        parts.max_by(|a, b| a.seconds.total_cmp(&b.seconds))
+    }
+
     fn overlapping(&self, from: Micros, to: Micros) -> impl Iterator<Item = Reading> {
         let first = self.moments.partition_point(|at| *at <= from).saturating_sub(1);
         let last = self.moments.partition_point(|at| *at <= to).min(self.moments.len() - 1);

@@ -58,7 +58,7 @@ fn the_outage_of_a_paused_member_agrees_with_the_pause() {
     let missing: Vec<_> = MEASURES.iter().filter(|name| !judgement.measures.contains_key(**name)).collect();
     assert_eq!(
         (missing, judgement.measures.len()),
-        (vec![&"new-leader", &"owed-outage", &"service-outage"], MEASURES.len() - 3)
+        (vec![&"new-leader", &"owed-outage", &"service-outage", &"snapshot-outage"], MEASURES.len() - 4)
     );
 }
 

@@ -3,17 +3,26 @@
 use std::error::Error;
 use std::time::Duration;
 
-/// etcd's errors for a client that has not logged in, or whose user may not make the call.
-pub(super) const LOGIN_ERRORS: [&str; 5] = [
+/// etcd's errors for a client that has not logged in, or whose user may not make the call. Up to 3.5, maintenance calls
+/// such as `Defragment` give the forms that start with `auth:`.
+pub(super) const LOGIN_ERRORS: [&str; 9] = [
     "etcdserver: user name is empty",
     "etcdserver: user name not found",
     "etcdserver: permission denied",
     "etcdserver: invalid auth token",
     "etcdserver: authentication failed, invalid user ID or password",
+    "auth: user name is empty",
+    "auth: user not found",
+    "auth: permission denied",
+    "auth: invalid auth token",
 ];
 /// etcd's errors for a token that has expired, that a restart has lost, or that predates a change to the users.
-pub(super) const STALE_TOKEN_ERRORS: [&str; 2] =
-    ["etcdserver: invalid auth token", "etcdserver: revision of auth store is old"];
+pub(super) const STALE_TOKEN_ERRORS: [&str; 4] = [
+    "etcdserver: invalid auth token",
+    "etcdserver: revision of auth store is old",
+    "auth: invalid auth token",
+    "auth: revision in header is old",
+];
 
 /// The request was never sent, so it certainly had no effect.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -18,6 +18,7 @@ use tonic::Status;
 /// A login that was forwarded to a dead leader is never answered. So another is sent after this time, beside the first.
 const SEND_AGAIN_AFTER: Duration = Duration::from_secs(1);
 const GIVE_UP_AFTER: Duration = Duration::from_secs(5);
+const NOT_ENABLED: &str = "etcdserver: authentication is not enabled";
 const LEARNER_REFUSAL: &str = "etcdserver: rpc not supported for learner";
 
 #[derive(Clone, PartialEq, Eq)]
@@ -107,7 +108,11 @@ impl Sessions {
             let mut state = self.state.lock();
             let session = state.sessions.entry(member.to_owned()).or_default();
             session.pending.retain(|(_, login)| login.peek().is_none());
-            session.token = Some(outcome?);
+            session.token = match outcome {
+                // Before 3.4.28 and 3.5.10, etcd refuses an old token even after authentication has been turned off.
+                Err(refusal) if refusal.message() == NOT_ENABLED => None,
+                outcome => Some(outcome?),
+            };
             session.pending.clear();
             break;
         }

@@ -15,7 +15,6 @@ use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use quorate_spec::GUEST_NAMESPACE;
 use std::ffi::OsString;
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,7 +34,12 @@ pub(super) async fn open_cluster(
     let relay = start_relay(existing, images, &nodes).await?;
     let folder = existing.folder.path().to_owned();
     let kubeconfig_variable = existing.connection.kubeconfig_variable(&folder, GUEST_NAMESPACE)?;
-    let provider = UserCluster { journal, kubeconfig_variable, can_access_nodes: images.docker.is_some() };
+    let provider = UserCluster {
+        journal,
+        kubeconfig_variable,
+        can_access_nodes: images.docker.is_some(),
+        service_relays: Arc::new(relay.clone()),
+    };
     Ok(provider.into_cluster(api, nodes, existing.connection.version.clone(), folder, Arc::new(relay), images))
 }
 
@@ -61,6 +65,7 @@ pub(super) struct UserCluster {
     /// The value of `KUBECONFIG` for the programs that steps run.
     pub kubeconfig_variable: OsString,
     pub can_access_nodes: bool,
+    pub service_relays: Arc<dyn ServiceRelays>,
 }
 
 impl UserCluster {
@@ -107,9 +112,8 @@ impl ClusterProvider for UserCluster {
         Ok(ProgramEnvironment { variables: vec![("KUBECONFIG", self.kubeconfig_variable.clone())], _api_proxy: None })
     }
 
-    async fn service_relays(&self, cluster: &Cluster) -> Result<Arc<dyn ServiceRelays>> {
-        let image = cluster.images.get(Component::Operator, None).await?.name;
-        Ok(Arc::new(RelayJobs { client: cluster.api.client.clone(), image }))
+    async fn service_relays(&self, _cluster: &Cluster) -> Result<Arc<dyn ServiceRelays>> {
+        Ok(self.service_relays.clone())
     }
 
     /// `_healed` is ignored, because the journal can also undo the faults that did not heal.
@@ -119,26 +123,6 @@ impl ClusterProvider for UserCluster {
 
     fn kept_lab(&self) -> Result<KeptLab> {
         bail!("Quorate did not create this cluster, so it cannot keep a lab there")
-    }
-}
-
-/// Starts a relay Job for each Service. Kubernetes removes the Job once its connection closes.
-struct RelayJobs {
-    client: kube::Client,
-    image: String,
-}
-
-#[async_trait]
-impl ServiceRelays for RelayJobs {
-    async fn open(&self, address: IpAddr) -> Result<Arc<dyn Transport>> {
-        let job = RelayJob {
-            namespace: LAB_NAMESPACE,
-            image: &self.image,
-            ranges: &[address.into()],
-            start_within: RELAY_START_LIMIT,
-            lifetime: RELAY_LIFETIME,
-        };
-        Ok(Arc::new(job.start(&self.client).await?.0))
     }
 }
 

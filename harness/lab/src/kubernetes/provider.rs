@@ -34,7 +34,7 @@ pub(crate) trait ClusterProvider: Send + Sync {
 
 #[async_trait]
 pub(crate) trait ServiceRelays: Send + Sync {
-    /// Starts a relay that connects to `address`, and to no other. The relay ends when the transport is dropped.
+    /// Returns a transport through a relay that may connect to `address`.
     async fn open(&self, address: IpAddr) -> Result<Arc<dyn Transport>>;
 }
 

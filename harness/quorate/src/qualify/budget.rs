@@ -30,12 +30,18 @@ impl std::fmt::Display for Budget {
     }
 }
 
+const SNAPSHOT_OUTAGE: &str = "snapshot-outage";
+
 /// Returns the plan's measures that `--budget` can limit. Outages and latencies count only if the requirement expects
 /// the cluster to keep serving. Such a requirement has its own budget on `write-outage`.
 fn limitable_measures(plan: &Plan) -> Vec<&str> {
     let mut measures: Vec<&str> = plan.measures().chain(["first-write", "set-up"]).collect();
+    measures.extend(plan.scenario.budgets.contains_key(SNAPSHOT_OUTAGE).then_some(SNAPSHOT_OUTAGE));
     if plan.scenario.budgets.contains_key("write-outage") {
-        measures.extend(MEASURES.iter().filter(|name| name.ends_with("-outage") || **name == "new-leader"));
+        let has_service = plan.target_definition().is_some_and(|target| target.client_service.is_some());
+        let can_occur = |name: &str| name != SNAPSHOT_OUTAGE && (has_service || name != "service-outage");
+        let outages = MEASURES.iter().filter(|name| name.ends_with("-outage") && can_occur(name));
+        measures.extend(outages.chain(&["new-leader"]));
         let acts_on_members = plan.steps.iter().any(|planned| planned.step.info(plan.scenario.lab).targets.is_some());
         if acts_on_members {
             measures.extend(MEASURES.iter().filter(|name| name.starts_with("latency-")));

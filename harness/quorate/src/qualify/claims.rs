@@ -1,7 +1,7 @@
 //! Which requirements a target claims in the configuration that is qualified.
 
 use super::requirements::{requirement_of, target_of};
-use quorate_spec::{CORE, Plan, Tls};
+use quorate_spec::{CORE, Plan, Port, Tls};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -17,10 +17,14 @@ pub(super) fn unclaimed(plans: &[Plan]) -> BTreeSet<String> {
 }
 
 /// Withdraws the target's claim to each requirement that sets another TLS mode than `mode`, and returns their IDs. Such
-/// a requirement would test a different deployment than the configuration that the report names.
+/// a requirement would test a different deployment than the configuration that the report names. The `tls` requirements
+/// are also withdrawn if only one port uses TLS.
 pub(super) fn withdraw_for_other_tls(plans: &mut [Plan], mode: Tls) -> BTreeSet<String> {
     let mut withdrawn = BTreeSet::new();
-    for plan in plans.iter_mut().filter(|plan| plan.scenario.etcd.tls != mode && is_claimed(plan)) {
+    let needs_other_tls = |plan: &Plan| {
+        plan.scenario.etcd.tls != mode || (requirement_of(plan).profile() == "tls" && only_tls_port(plan).is_some())
+    };
+    for plan in plans.iter_mut().filter(|plan| needs_other_tls(plan) && is_claimed(plan)) {
         if let Some(target) = &mut plan.target {
             Arc::make_mut(&mut target.definition).claims.clear();
         }
@@ -29,4 +33,17 @@ pub(super) fn withdraw_for_other_tls(plans: &mut [Plan], mode: Tls) -> BTreeSet<
         }
     }
     withdrawn
+}
+
+/// Returns the plan's TLS mode, and its port if only one port uses TLS.
+pub(super) fn describe_tls(plan: &Plan) -> String {
+    match (plan.scenario.etcd.tls, only_tls_port(plan)) {
+        (mode @ (Tls::Server | Tls::Mutual), Some(port)) => format!("{mode}, on the {port} port only"),
+        (mode, _) => mode.to_string(),
+    }
+}
+
+fn only_tls_port(plan: &Plan) -> Option<Port> {
+    let ports = &target_of(plan).members.tls_ports;
+    ports.first().copied().filter(|first| ports.iter().all(|port| port == first))
 }

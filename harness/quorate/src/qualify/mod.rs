@@ -11,7 +11,7 @@ pub(crate) use requirements::profiles;
 
 use quorate_lab::images::{Component, ImageSettings};
 use quorate_report::{Configuration, KnownFailure, Requirement, Subject, SubjectKey, Terms};
-use quorate_spec::{Loader, Plan, Problem, Target, Tls, Version, secrets, suggest};
+use quorate_spec::{Loader, Plan, Problem, Target, Version, secrets, suggest};
 use requirements::{requirement_of, target_of};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -45,7 +45,7 @@ pub(crate) struct Matrix {
 struct Selection {
     plans: Vec<Plan>,
     /// The TLS mode of every requirement that does not set its own.
-    tls: Tls,
+    tls: String,
     parameters: BTreeMap<String, String>,
     /// The IDs of the claimed requirements that the configuration's TLS mode rules out.
     needs_other_tls: BTreeSet<String>,
@@ -87,10 +87,11 @@ impl Request<'_> {
             return Err(problem("--require", message));
         }
         // The first requirement is in `core`, which sets neither a TLS mode nor parameters of its own.
-        let (tls, parameters) = (plans[0].scenario.etcd.tls, plans[0].target_parameters());
+        let (mode, parameters) = (plans[0].scenario.etcd.tls, plans[0].target_parameters());
+        let tls = claims::describe_tls(&plans[0]);
         plans.retain(|plan| self.selects(requirement_of(plan)));
         let needs_other_tls = match self.configuration {
-            Some(_) => claims::withdraw_for_other_tls(&mut plans, tls),
+            Some(_) => claims::withdraw_for_other_tls(&mut plans, mode),
             None => BTreeSet::new(),
         };
         let problems: Vec<Problem> = plans.iter().filter_map(why_target_cannot_run).collect();
@@ -137,7 +138,7 @@ impl Request<'_> {
             fingerprint,
             terms: declared_terms(target),
             configuration,
-            tls: Some(selection.tls.to_string()),
+            tls: Some(selection.tls.clone()),
             parameters: selection.parameters.clone(),
             unclaimed: claims::unclaimed(plans),
         })

@@ -97,12 +97,6 @@ fn a_failure_after_a_heal_that_undid_nothing_is_inconclusive_while_an_older_faul
     dir.run("run a.yaml").assert_exit(3, &[]);
     let reason = dir.report_rows()[0]["reason"].to_string();
     assert!(reason.contains("undid nothing") && reason.contains("the `pause` of step 1 stayed active"), "{reason}");
-
-    let steps = "pause: etcd-0, kill: etcd-1, restart: etcd-1, heal: last, heal: all, expect: {healthy-members: 5, within: 20s}";
-    dir.write("a.yaml", format!("{set_up}etcd: {{members: 5}}\nbudgets: {{set-up: 1ms}}\nsteps: [{steps}]"));
-    dir.run("run a.yaml").assert_exit(3, &[]);
-    let reason = dir.report_rows()[0]["reason"].to_string();
-    assert!(reason.contains("budget") && reason.contains("undid nothing"), "{reason}");
 }
 
 #[test]

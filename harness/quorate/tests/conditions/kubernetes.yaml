@@ -19,6 +19,14 @@ cases:
         - expect: {true-status: true, steady: 1s, within: 30s}
         - expect: {true-status: false}
     must-fail: {check: true-status, says: saw a true status}
+  - name: service
+    set:
+      check:
+        - operator: stop
+        - patch: {kind: Service, name: etcd-client, merge: {spec: {selector: {app: elsewhere}}}}
+        - expect: {service: false, within: 10s}
+        - expect: {service: true}
+    must-fail: {check: service, says: no ready endpoint}
   - name: leftovers
     set:
       parameters: {defects: [orphans]}

@@ -53,7 +53,6 @@ fn each_mistake_in_a_fault_or_a_call_is_named_once() {
         ("txn: {then: [set: /a]}", "unknown then `set`"),
         ("watch: {name: w, key: /a, from: early}", "no earlier step saves the revision `early`"),
         ("lease: {name: l, key: /a, ttl: 1500ms}", "whole seconds"),
-        ("auth: {enabled: true}", "use `tls: mutual`"),
         ("exec: {command: [ls], fails: true}", "give some of its `output`"),
         ("put: {key: /a, value: $(member.host)}", "and not here"),
         ("put: {key: /a, value: b, save: latest}", "`save` needs a name"),

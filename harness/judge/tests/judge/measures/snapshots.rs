@@ -75,3 +75,29 @@ fn a_delete_of_nothing_is_no_write_for_enough_calls() {
     script.header.min_write_rate = Some(1.0);
     assert_eq!(check(&script.judge(), "enough-calls").verdict, Fail);
 }
+
+#[test]
+fn snapshot_outage_counts_only_the_time_during_a_snapshot() {
+    let verdict = |stopped| budget_verdict(&mut with_snapshot(stopped), "snapshot-outage", 0.5);
+    assert_eq!([0..0, 2000..4000, SNAPSHOT.end..5900].map(verdict), [Pass, Fail, Pass]);
+}
+
+#[test]
+fn the_time_of_a_snapshot_does_not_lower_the_write_rate() {
+    let verdict = |minimum| {
+        let mut script = with_snapshot(0..0);
+        script.header.min_write_rate = Some(minimum);
+        check(&script.judge(), "enough-calls").verdict
+    };
+    assert_eq!([19.0, 21.0].map(verdict), [Pass, Fail]);
+}
+
+#[test]
+fn a_missed_heal_excuses_only_a_later_outage() {
+    let verdict = |missed_at| {
+        let mut script = with_snapshot(2000..4000);
+        script.at(missed_at).event(Event::MissedHeal { how: "the heal undid nothing".to_owned() });
+        budget_verdict(&mut script, "write-outage", 1.0)
+    };
+    assert_eq!([1000, 5000].map(verdict), [Inconclusive, Fail]);
+}

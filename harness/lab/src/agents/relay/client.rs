@@ -1,6 +1,7 @@
 //! Quorate's end of the connection to the relay.
 
 use crate::host::wait::scaled;
+use crate::kubernetes::ServiceRelays;
 use crate::net::{Dialer, Stream, Transport, TransportError};
 use crate::record::Recorder;
 use anyhow::{Context, Result, anyhow};
@@ -12,7 +13,7 @@ use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use quorate_judge::history::{Event, Micros};
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -72,6 +73,16 @@ impl Relay {
 fn remote_error(text: &str) -> io::Error {
     let was_refused = text.contains("Connection refused");
     io::Error::new(if was_refused { io::ErrorKind::ConnectionRefused } else { io::ErrorKind::Other }, text)
+}
+
+#[async_trait]
+impl ServiceRelays for Relay {
+    async fn open(&self, address: IpAddr) -> Result<Arc<dyn Transport>> {
+        match self.send(Method::PUT, format!("http://{}/", SocketAddr::new(address, 1)), &[]).await {
+            Ok(_) => Ok(Arc::new(self.clone())),
+            Err(TransportError::Local(error) | TransportError::Remote(error)) => Err(error.into()),
+        }
+    }
 }
 
 #[async_trait]

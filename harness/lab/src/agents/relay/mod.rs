@@ -5,6 +5,7 @@
 //!
 //! - `CONNECT` opens a TCP stream to an address.
 //! - `POST` sends a DNS message to an address, and returns the reply.
+//! - `PUT` allows one more address: the cluster IP of a Service, which is not known when the relay starts.
 //! - `GET` checks that the relay is alive.
 //!
 //! If that connection is lost, Quorate never reconnects, so the loss cannot go unnoticed.

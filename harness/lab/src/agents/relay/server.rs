@@ -9,6 +9,7 @@ use hyper::body::{Bytes, Incoming};
 use hyper::server::conn::http2::Builder;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use ipnet::IpNet;
+use parking_lot::Mutex;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::fd::AsFd;
@@ -32,7 +33,7 @@ pub(super) struct AccessRules {
     /// The relay is given only the token's hash, because anyone who can read its pod can see its arguments.
     pub token_hash: String,
     /// The address ranges that the relay may connect to.
-    pub ranges: Vec<IpNet>,
+    pub ranges: Mutex<Vec<IpNet>>,
 }
 
 /// An error response. The reason is sent in the `Warning` header.
@@ -53,7 +54,7 @@ pub async fn main() -> Result<()> {
     let uses_stdio = arguments.next_if_eq(STDIO_MODE).is_some();
     let token_hash = arguments.next().context("only Quorate starts this program")?;
     let ranges = arguments.map(|range| range.parse()).collect::<Result<_, _>>()?;
-    let rules = AccessRules { token_hash, ranges };
+    let rules = AccessRules { token_hash, ranges: Mutex::new(ranges) };
     if !uses_stdio {
         return serve(TcpListener::bind((Ipv4Addr::LOCALHOST, PORT)).await?, rules).await;
     }
@@ -133,6 +134,10 @@ async fn handle(request: Request<Incoming>, rules: &AccessRules) -> Result<Bytes
     if request.method() == Method::GET {
         return Ok(Bytes::new());
     }
+    if request.method() == Method::PUT {
+        rules.ranges.lock().extend(destination(&request).parse().map(|address: SocketAddr| IpNet::from(address.ip())));
+        return Ok(Bytes::new());
+    }
     let address = allowed_destination(&request, rules)?;
     let dialer = Dialer::direct(address.ip());
     let outcome = if request.method() == Method::CONNECT {
@@ -148,10 +153,14 @@ async fn handle(request: Request<Incoming>, rules: &AccessRules) -> Result<Bytes
     })
 }
 
+fn destination(request: &Request<Incoming>) -> &str {
+    request.uri().authority().map_or("", |authority| authority.as_str())
+}
+
 fn allowed_destination(request: &Request<Incoming>, rules: &AccessRules) -> Result<SocketAddr, Rejection> {
-    let destination = request.uri().authority().map_or("", |authority| authority.as_str());
+    let destination = destination(request);
     match destination.parse::<SocketAddr>() {
-        Ok(address) if rules.ranges.iter().any(|range| range.contains(&address.ip())) => Ok(address),
+        Ok(address) if rules.ranges.lock().iter().any(|range| range.contains(&address.ip())) => Ok(address),
         _ => Err(Rejection {
             status: StatusCode::FORBIDDEN,
             reason: format!("{destination} is in none of the cluster's known ranges; `--pod-range` adds one"),

@@ -1,5 +1,6 @@
 use super::client::{LOST, Relay};
 use super::server::{self, AccessRules};
+use crate::kubernetes::ServiceRelays;
 use anyhow::Result;
 use std::net::SocketAddr;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -10,7 +11,8 @@ const TOKEN: &str = "secret";
 
 async fn start_server(allowed_range: &str) -> (SocketAddr, JoinHandle<Result<()>>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let rules = AccessRules { token_hash: server::hash_token(TOKEN), ranges: vec![allowed_range.parse().unwrap()] };
+    let rules =
+        AccessRules { token_hash: server::hash_token(TOKEN), ranges: vec![allowed_range.parse().unwrap()].into() };
     (listener.local_addr().unwrap(), tokio::spawn(server::serve(listener, rules)))
 }
 
@@ -57,6 +59,8 @@ async fn a_forbidden_address_and_a_lost_relay_are_local_failures() {
     let dialer = relay.dialer();
     assert!(dialer.connect(address).await.is_err());
     assert!(dialer.check().await.unwrap_err().to_string().contains("--pod-range"));
+    relay.open(address.ip()).await.unwrap();
+    assert!(relay.dialer().connect(address).await.is_ok());
 
     server.abort();
     assert!(server.await.is_err());

@@ -54,7 +54,12 @@ impl FakeRun {
         let kube =
             guarded_api(&journal, Limits { allow_programs: false, control_plane: details.control_plane_names() });
         let nodes = details.usable_nodes()?;
-        let provider = UserCluster { journal, kubeconfig_variable: "".into(), can_access_nodes: false };
+        let provider = UserCluster {
+            journal,
+            kubeconfig_variable: "".into(),
+            can_access_nodes: false,
+            service_relays: Arc::new(NoNetwork),
+        };
         let version = "1.34.0".to_owned();
         let cluster =
             provider.into_cluster(kube, nodes, version, folder.path().into(), Arc::new(NoNetwork), &no_docker());
@@ -182,5 +187,12 @@ impl Transport for NoNetwork {
 
     fn is_relay(&self) -> bool {
         true
+    }
+}
+
+#[async_trait::async_trait]
+impl crate::kubernetes::ServiceRelays for NoNetwork {
+    async fn open(&self, _address: std::net::IpAddr) -> Result<Arc<dyn Transport>> {
+        Ok(Arc::new(NoNetwork))
     }
 }

@@ -48,7 +48,7 @@ impl Faults {
             lab.journal(entry).await?;
         }
         let kind = fault.kind();
-        if kind == FaultKind::Restart {
+        if matches!(kind, FaultKind::Restart | FaultKind::Wipe | FaultKind::Corrupt) {
             self.members_are_restarted(lab, &plan.members);
         }
         let kills_members = matches!(kind, FaultKind::Kill | FaultKind::KillProcess);
