@@ -6,6 +6,7 @@ use crate::images::Component;
 use crate::record::Logs;
 use anyhow::{Context, Result, anyhow};
 use quorate_judge::history::Role;
+use quorate_spec::secrets::redact_output;
 use quorate_spec::{Chart, Files, Source, parse_yaml};
 use serde_json::{Map, Value};
 use std::ffi::OsStr;
@@ -110,7 +111,9 @@ impl HostPrograms {
 
     async fn run_and_log(&self, command: &mut Command) -> Result<()> {
         let log_line = |line: &str| self.logs.add(LOG, Role::Other, jiff::Timestamp::now(), line);
-        command::run(command, Stdio::null(), RUN_LIMIT, log_line).await.map(drop)
+        let result = command::run(command, Stdio::null(), RUN_LIMIT, log_line).await;
+        // The error quotes the program's last lines.
+        result.map(drop).map_err(|error| anyhow!("{}", redact_output(&format!("{error:#}"))))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::backend::{Backend, CommandOutcome, values};
 use crate::record::{Member, StepError};
+use quorate_spec::secrets::redact_output;
 use quorate_spec::{Exec, Plan};
 use std::time::Duration;
 
@@ -23,10 +24,10 @@ fn check_outcome(exec: &Exec, outcome: &CommandOutcome, limit: Duration) -> Resu
     if has_expected_status && exec.output.as_ref().is_none_or(|wanted| output.contains(wanted)) {
         return Ok(());
     }
-    let saying = exec.output.as_ref().map_or(String::new(), |wanted| format!(", saying `{wanted}`"));
+    let saying = exec.output.as_ref().map_or(String::new(), |wanted| format!(", saying `{}`", redact_output(wanted)));
     let expected = format!("`{}` to {}{saying}", exec.command[0], if exec.fails { "fail" } else { "succeed" });
     let end = status.map_or(format!("no end within {limit:?}"), |status| format!("status {status}"));
-    let redacted = quorate_spec::secrets::redact(output.trim());
+    let redacted = redact_output(output.trim());
     let tail = &redacted[redacted.ceil_char_boundary(redacted.len().saturating_sub(QUOTED_BYTES))..];
     let saw = format!("{end}, and the output `{}`", tail.replace('\n', " | "));
     Err(StepError::Failed { check: "exec", expected, saw, timed: status.is_none() })

@@ -50,14 +50,14 @@ struct Log {
 }
 
 impl Log {
-    fn new(role: Role) -> Self {
+    fn new(source: &str, role: Role) -> Self {
         Self {
             role,
             file: None,
             byte_count: 0,
             line_count: 0,
             error: None,
-            redactor: Redactor::default(),
+            redactor: if is_output_of_step(source, role) { Redactor::for_output() } else { Redactor::default() },
             unredacted: BTreeMap::new(),
         }
     }
@@ -99,7 +99,7 @@ impl Logs {
 
     /// Registers `source`, so that [`Self::sources`] lists it even if it never writes a line.
     pub(crate) fn open(&self, source: &str, role: Role) {
-        self.by_source.lock().entry(source.to_owned()).or_insert_with(|| Log::new(role));
+        self.by_source.lock().entry(source.to_owned()).or_insert_with(|| Log::new(source, role));
     }
 
     pub(crate) fn add(&self, source: &str, role: Role, time: jiff::Timestamp, line: &str) {
@@ -128,7 +128,7 @@ impl Logs {
     /// Adds a program's complete output. Redacting it as a whole finds more of a truncated private key than redacting it
     /// line by line.
     pub(crate) fn add_output(&self, source: &str, role: Role, output: &str) {
-        let redacted_output = secrets::redact(output);
+        let redacted_output = secrets::redact_output(output);
         for (line, redacted) in output.split_terminator('\n').zip(redacted_output.split('\n')) {
             self.add_line(source, role, jiff::Timestamp::now(), line, |_| redacted.to_owned());
         }
@@ -145,7 +145,7 @@ impl Logs {
     ) {
         let Some(at) = self.recorder.convert(time) else { return };
         let mut by_source = self.by_source.lock();
-        let log = by_source.entry(source.to_owned()).or_insert_with(|| Log::new(role));
+        let log = by_source.entry(source.to_owned()).or_insert_with(|| Log::new(source, role));
         if log.file.is_none() && log.error.is_none() {
             match LogFile::create(&self.evidence_folder, source) {
                 Ok(file) => log.file = Some(file),
@@ -227,6 +227,11 @@ impl Logs {
     }
 }
 
+/// Whether `source` is the log of the `run` steps, or the pod of an `exec` step.
+fn is_output_of_step(source: &str, role: Role) -> bool {
+    role == Role::Other && (source == "run" || source.split(['-', '/']).any(|word| word == "exec"))
+}
+
 /// Returns a line's first word, which is its timestamp, and the rest of the line.
 fn split_timestamp(line: &str) -> (&str, &str) {
     line.split_once(' ').unwrap_or((line, ""))
@@ -276,5 +281,19 @@ mod tests {
         let find = |text: &str| logs.find("app", 0, &Regex::new(text).unwrap()).unwrap();
         assert_eq!(find("canary").unwrap(), "password=(concealed)");
         assert_eq!(find("concealed"), None);
+    }
+
+    #[test]
+    fn a_password_that_checks_read_as_a_word_is_concealed_only_in_the_output_of_steps() {
+        let folder = tempfile::tempdir().unwrap();
+        let logs = logs_in(folder.path());
+        secrets::remember_assignment("password", "sigfpe");
+        secrets::remember_assignment("password", "letmein");
+        let saved = |source: &str| {
+            logs.add(source, Role::Other, jiff::Timestamp::now(), "sigfpe, letmein");
+            logs.tail(source, 1).unwrap().remove(0)
+        };
+        assert_eq!(saved("app"), "sigfpe, (concealed)");
+        assert_eq!(["run", "exec-1"].map(saved), ["(concealed), (concealed)"; 2]);
     }
 }

@@ -1,12 +1,15 @@
 //! Keeps private keys and passwords out of the history. [`quorate_spec::secrets`] recognises them.
 
-use quorate_judge::history::Event;
-use quorate_spec::secrets::{self, redact};
+use quorate_judge::history::{Event, StepOutcome};
+use quorate_spec::secrets::{self, redact, redact_log};
 use serde_json::Value;
 use std::borrow::Cow;
 
 /// Redacts every string in `event` that could quote a file, a server's reply or a program's output.
 pub(super) fn redact_event(event: &mut Event) {
+    if let Event::Pod(pod) = &*event {
+        secrets::remember_pod_name(&pod.name);
+    }
     match event {
         // These events hold only keys and values that the workload generated, and the checks compare them exactly.
         Event::Invoke { .. } | Event::Return { .. } | Event::WatchOpened { .. } | Event::WatchReply { .. } => {}
@@ -15,6 +18,14 @@ pub(super) fn redact_event(event: &mut Event) {
         Event::Corefile { text, .. } => {
             secrets::remember_in_corefile(text);
             *text = secrets::redact_corefile(text);
+        }
+        Event::StepEnded { outcome: StepOutcome::Failed { expected, saw, .. }, .. } => {
+            let redacted = redact_log(expected.as_str()).into_owned();
+            *expected = redacted.as_str().into();
+            *saw = redact_log(saw).into_owned();
+        }
+        Event::StepEnded { outcome: StepOutcome::Broke { error }, .. } | Event::LabBroke { error } => {
+            *error = redact_log(error).into_owned();
         }
         _ => {
             let mut fields = serde_json::to_value(&*event).expect("every event can be serialized");
@@ -55,7 +66,6 @@ fn redact_each<'a>(values: impl Iterator<Item = &'a mut Value>) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use quorate_judge::history::StepOutcome;
 
     #[test]
     fn a_corefiles_password_is_redacted_from_the_corefile_and_from_a_later_error() {
@@ -68,5 +78,18 @@ mod tests {
         let mut event = broke("unexpected line ending after 'hunter2'");
         redact_event(&mut event);
         assert_eq!(event, broke("unexpected line ending after '(concealed)'"));
+    }
+
+    #[test]
+    fn a_short_password_is_redacted_from_a_failure() {
+        secrets::remember_assignment("password", "sesame");
+        let failed = |text: &str| {
+            let outcome =
+                StepOutcome::Failed { check: "get".into(), expected: text.into(), saw: text.into(), timed: false };
+            Event::StepEnded { step: 1, outcome }
+        };
+        let mut event = failed("the value sesame");
+        redact_event(&mut event);
+        assert_eq!(event, failed("the value (concealed)"));
     }
 }

@@ -141,3 +141,34 @@ fn no_command_prints_a_control_character_of_a_users_file() {
     let rows: serde_json::Value = serde_json::from_str(&dir.run("list . --json").stdout).unwrap();
     assert_eq!(rows[0]["tags"][0], "x\u{1b}[31m\u{7f}\u{9b}\u{202e}\r\u{7}\nforged");
 }
+
+#[test]
+fn a_list_shows_no_password_of_a_matrix() {
+    for axis in [
+        "auth: [{rootPassword: {value: CANARY1}}, {passwords: {root: CANARY2}}]",
+        "pass: [TestCANARY]",
+        "api-token: [jwtCANARY]",
+        "root-password: [$CANARY]",
+        "rootPass: [CANARY]",
+    ] {
+        let (key, _) = axis.split_once(':').unwrap();
+        let dir = TestDir::without_docker();
+        let steps = format!("[apply: {{apiVersion: a/v1, kind: A, metadata: {{name: a}}, spec: {{a: $({key})}}}}]");
+        dir.write("a.yaml", format!("name: a\nlab: kind\nvalues: {{{key}: ''}}\nmatrix: {{{axis}}}\nsteps: {steps}"));
+        let output = dir.run("list a.yaml").assert_exit(0, &[&format!("{key}-1")]).output;
+        assert!(!output.contains("CANARY"), "{output}");
+    }
+}
+
+#[test]
+fn an_error_conceals_a_short_password_that_only_looks_like_a_name() {
+    for text in ["$(password):", "$(password)-1"] {
+        let dir = TestDir::without_docker();
+        dir.write(
+            "a.yaml",
+            format!("name: a\nlab: containers\nvalues: {{password: letmein}}\nsteps: [wait: '{text}']"),
+        );
+        let output = dir.run("validate a.yaml").assert_exit(2, &["(concealed)"]).output;
+        assert!(!output.contains("letmein"), "{output}");
+    }
+}

@@ -73,31 +73,10 @@ impl Plan {
         let of_tls_mode = of_tls_mode.filter(|entry| defaults.iter().any(|default| default.key == entry.key));
         let given = file.scenario_parameters.iter().flat_map(Node::entries);
         let shown = |Entry { key, value, .. }: &Entry| {
-            (key.clone(), secrets::redact(&flow_yaml(&concealed(key, value))).into_owned())
+            (key.clone(), secrets::redact(&flow_yaml(&secrets::redact_node(key, value))).into_owned())
         };
         defaults.iter().chain(of_tls_mode).chain(given).map(shown).collect()
     }
-}
-
-/// Returns a copy of `node` without its secrets. `name` is the key that `node` is the value of.
-fn concealed(name: &str, node: &Node) -> Node {
-    // A collection such as `passwords: {root: x}` is concealed whole, because its own keys do not reveal what it holds.
-    let names_secret = |name: &str| secrets::redact_value(name, "{x}") == secrets::CONCEALED;
-    let has_children = !node.items().is_empty() || !node.entries().is_empty();
-    if has_children && (names_secret(name) || names_secret(name.trim_end_matches('s'))) {
-        return Node::plain(secrets::CONCEALED);
-    }
-    let content = match &node.content {
-        Content::Scalar { text, plain } => {
-            Content::Scalar { text: secrets::redact_value(name, text).into_owned(), plain: *plain }
-        }
-        Content::List(items) => Content::List(items.iter().map(|item| concealed(name, item)).collect()),
-        Content::Map(entries) => {
-            let conceal = |entry: &Entry| Entry { value: concealed(&entry.key, &entry.value), ..entry.clone() };
-            Content::Map(entries.iter().map(conceal).collect())
-        }
-    };
-    Node { line: node.line, content }
 }
 
 /// Returns the node as YAML on one line. Unlike [`Node::inline`], the text always parses to the same values. Unlike

@@ -108,9 +108,9 @@ fn multiply(variants: &[Variant], axis: &Axis, problems: &mut Problems) -> Optio
 /// Returns what a value of an axis adds to a case's name. That is normally the value itself. For a password, it is the
 /// key and the value's `number` in the list.
 fn label(key: &str, number: usize, value: &Node) -> String {
-    let text = value.text().map_or_else(|| value.inline(), str::to_owned);
-    let is_secret = secrets::redact_value(key, &text) != text;
-    if is_secret { format!("{key} {number}") } else { value.inline() }
+    let text = value.inline();
+    let is_secret = secrets::redact_node(key, value).inline() != text || secrets::redact_input(&text) != text;
+    if is_secret { format!("{key} {number}") } else { text }
 }
 
 /// Appends the words of `label` to a case's name, joined by `-`.
@@ -145,6 +145,9 @@ fn read_axes(matrix: Option<Node>, flags: &[(String, Vec<String>)], problems: &m
         }
         axes.retain(|axis| axis.key != *key);
         axes.push(Axis { key: key.clone(), line: 0, values });
+    }
+    for axis in &axes {
+        axis.values.iter().for_each(|value| secrets::remember_under(&axis.key, value));
     }
     Some(axes)
 }

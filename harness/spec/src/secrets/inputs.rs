@@ -1,8 +1,8 @@
 //! Remembers the secrets in what the user gives: files, flags and environment variables.
 
 use super::encodings::decode_base64;
-use super::password_patterns::{self, Meaning, meaning_of};
-use super::{known_keys, known_passwords, quoted_input, secret_names};
+use super::password_patterns::{self, Meaning, is_variable, meaning_of};
+use super::{known_keys, known_passwords, nesting, public_names, quoted_input, secret_names};
 use crate::yaml::{Content, Node};
 
 /// Keys whose values are sentences, in which text such as `password: wrong` does not set a password.
@@ -77,6 +77,7 @@ fn passwords_in_assignment<'a>(name: &str, value: &'a str) -> Vec<(&'a str, Mean
         (Some(meaning), _) => vec![(value.trim_end(), meaning)],
         // `name:password`, but neither a Kubernetes user such as `system:kube-scheduler` nor a URL.
         (None, Some((user, password))) if names_a_user && user != "system" && !value.contains("://") => {
+            public_names::remember(user);
             passwords_in_assignment("password", password)
         }
         (None, _) => Vec::new(),
@@ -115,7 +116,7 @@ pub(crate) fn remember_values(root: &Node) {
 }
 
 /// Remembers the secrets in `node`, which is the value of the key or flag `name`.
-fn remember_under(name: &str, node: &Node) {
+pub(crate) fn remember_under(name: &str, node: &Node) {
     match &node.content {
         Content::Scalar { text, .. } => remember_in_scalar(name, text),
         Content::List(items) => remember_in_list(name, items),
@@ -128,15 +129,24 @@ fn remember_in_scalar(name: &str, text: &str) {
         return;
     }
     remember_assignment(name, text);
+    if nesting::names_password_list(name) {
+        quoted_input::remember_value(text);
+    }
     // In a single argument of a command, the value is everything after the `=`, even if it has spaces.
     if text.starts_with("--")
         && let Some((flag, value)) = text.split_once('=')
+        && !ends_with_variable(value)
     {
         remember_assignment(flag, value);
     }
     if name.eq_ignore_ascii_case("corefile") {
         remember_in_corefile(text);
     }
+}
+
+/// Whether an argument of a command is like `$PASSWORD` or `root:$PASSWORD`.
+fn ends_with_variable(argument: &str) -> bool {
+    is_variable(argument.split_once(':').map_or(argument, |(_user, password)| password))
 }
 
 /// Remembers the secrets in a list. The list may be a command line, in which an item is the value of the flag before
@@ -146,7 +156,7 @@ fn remember_in_list(name: &str, items: &[Node]) {
     for item in items {
         let text = item.text().unwrap_or_default();
         let item_name = match previous {
-            _ if text.starts_with("--") => name,
+            _ if text.starts_with("--") || ends_with_variable(text) => name,
             // `etcdctl -u name:password`, and `etcdctl user add name:password`.
             "-u" | "add" => "user",
             flag if flag.starts_with("--") && !flag.contains('=') => flag,
@@ -159,13 +169,14 @@ fn remember_in_list(name: &str, items: &[Node]) {
 
 fn remember_in_mapping(name: &str, mapping: &Node) {
     for entry in mapping.entries() {
-        let entry_name = match (name, entry.key.as_str()) {
-            // Every key of a `corefile` step holds a part of a Corefile.
-            ("corefile", _) => name,
-            // An environment variable of a pod: `{name: ..., value: ...}`.
-            (_, "value") => mapping.text_at("name").unwrap_or_default(),
-            (_, key) => key,
-        };
+        // Every key of a `corefile` step holds a part of a Corefile.
+        let entry_name = if name == "corefile" { name } else { nesting::name_of_entry(name, mapping, &entry.key) };
+        if entry.key == "value"
+            && password_patterns::names_password(entry_name)
+            && let Some(text) = entry.value.text()
+        {
+            quoted_input::remember_value(text);
+        }
         // A target's `required` describes its parameters, and does not give their values.
         if entry.key != "required" {
             remember_under(entry_name, &entry.value);

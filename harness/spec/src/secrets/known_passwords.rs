@@ -2,7 +2,7 @@
 
 use super::encodings::base64_forms;
 use super::password_patterns::Meaning;
-use super::secret_names;
+use super::{public_names, secret_names};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::RwLock;
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,8 +10,8 @@ use std::ops::Range;
 
 /// There is a limit because every line of every log is searched for every password.
 const MAX_PASSWORDS: usize = 2000;
-/// Long words that ordinary logs are full of.
-const COMMON_WORDS: [&str; 5] = ["password", "kubernetes", "localhost", "operator", "certificate"];
+/// The words that checks and causes look for in the messages of etcd, CoreDNS and Kubernetes.
+const ORDINARY_WORDS: &str = include_str!("ordinary_words.txt");
 
 static KNOWN: RwLock<BTreeMap<String, Known>> = RwLock::new(BTreeMap::new());
 
@@ -46,20 +46,43 @@ pub(super) fn contains(text: &str) -> bool {
     KNOWN.read().get(text).is_some_and(|known| known.is_password(text))
 }
 
-/// Returns the known passwords, distinctive or not, that are a part of `text`.
-pub(super) fn occurring_in(text: &str) -> Vec<String> {
+/// Returns the span of each whole word that is a known password, however short, and is not used as a name. `is_wanted` is
+/// given the password and the text before it.
+pub(super) fn find_words(text: &str, is_wanted: impl Fn(&str, &str) -> bool) -> Vec<Range<usize>> {
     let passwords = KNOWN.read();
-    let occurring =
-        passwords.iter().filter(|(password, known)| text.contains(*password) && known.is_password(password));
-    occurring.map(|(password, _)| password.clone()).collect()
+    let mut spans = Vec::new();
+    for (password, known) in passwords.iter().filter(|(password, _)| text.contains(password.as_str())) {
+        for (start, _) in text.match_indices(password.as_str()) {
+            let span = start..start + password.len();
+            if is_whole_word(&text[..start], &text[span.end..])
+                && known.is_password(password)
+                && is_wanted(password, &text[..start])
+                && !public_names::is_name(text, &span)
+            {
+                spans.push(span);
+            }
+        }
+    }
+    spans
 }
 
-/// Whether the password can be redacted wherever it appears. A password such as `root` or `2379` also occurs as
-/// ordinary text, which checks and causes must be able to read. Such a password is redacted only where the context,
-/// such as a preceding `--password`, identifies it, and where Quorate [quotes the user's input](super::quoted_input).
+fn is_whole_word(before: &str, after: &str) -> bool {
+    let follows_escape = before.ends_with("\\n") || before.ends_with("\\t");
+    (follows_escape || !before.ends_with(char::is_alphanumeric)) && !after.starts_with(char::is_alphanumeric)
+}
+
+/// Whether checks and causes may need to read this password as ordinary text, as they do `leader`, `2379` and `5s`.
+pub(super) fn is_ordinary(password: &str) -> bool {
+    let word = password.trim_start_matches(|c: char| !c.is_alphabetic());
+    word.len() <= 1 || ORDINARY_WORDS.split_ascii_whitespace().any(|ordinary| ordinary.eq_ignore_ascii_case(word))
+}
+
+/// Whether the password is unlikely to occur by chance, so that it can be redacted in any text and in any encoding. A
+/// password such as `root` or `2379` is found only by its context, such as a preceding `--password`, and by
+/// [`find_words`].
 pub(super) fn is_distinctive(password: &str) -> bool {
     if password.bytes().all(|byte| byte.is_ascii_lowercase()) {
-        password.len() >= 8 && !COMMON_WORDS.contains(&password)
+        password.len() >= 8 && !is_ordinary(password)
     } else if password.bytes().all(|byte| byte.is_ascii_digit()) {
         password.len() >= 6
     } else {
@@ -99,14 +122,14 @@ pub(super) fn find(text: &str) -> Vec<Range<usize>> {
         for form in known.forms.iter().filter(|form| text.contains(*form) && known.is_password(password)) {
             // A short password, or one of digits, may occur by chance inside a hash or a timestamp.
             let must_stand_alone = form.len() < 6 || form.bytes().all(|byte| byte.is_ascii_digit());
-            // Pods and Services are often named after the same release as a Secret. Checks match them by name, so their
-            // names must be the same before and after the cluster shows that it has the Secret.
+            // Pods are often named after the same release as a Secret. Checks match them by name, so their names
+            // must be the same before and after the cluster shows that it has the Secret.
             let may_be_name = known.meaning == Meaning::PasswordOrSecretName;
             for (start, _) in text.match_indices(form) {
                 let end = start + form.len();
                 let (before, after) = (&text[..start], &text[end..]);
                 let is_coincidence = (must_stand_alone && is_part_of_word(before, after))
-                    || (may_be_name && is_part_of_longer_name(before, after));
+                    || (may_be_name && public_names::is_name(text, &(start..end)));
                 if !is_coincidence {
                     spans.push(start..end);
                 }
@@ -119,11 +142,4 @@ pub(super) fn find(text: &str) -> Vec<Range<usize>> {
 fn is_part_of_word(before: &str, after: &str) -> bool {
     before.ends_with(|c: char| c.is_ascii_alphanumeric() || c == '.')
         || after.starts_with(|c: char| c.is_ascii_alphanumeric())
-}
-
-/// Whether a hyphen or a dot joins the text to another word, as in a pod's name or a DNS name.
-fn is_part_of_longer_name(before: &str, after: &str) -> bool {
-    let is_name_character = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    before.strip_suffix(['-', '.']).is_some_and(|rest| rest.ends_with(is_name_character))
-        || after.strip_prefix(['-', '.']).is_some_and(|rest| rest.starts_with(is_name_character))
 }

@@ -9,7 +9,9 @@ mod key_markers;
 mod key_scanner;
 mod known_keys;
 mod known_passwords;
+mod nesting;
 mod password_patterns;
+mod public_names;
 mod quoted_input;
 mod secret_names;
 #[cfg(test)]
@@ -19,9 +21,13 @@ pub use inputs::{
     remember_assignment, remember_environment_variable, remember_in_corefile, remember_in_text, remember_secret_entry,
     remember_set_flag,
 };
-pub(crate) use inputs::{remember_in_node, remember_values};
+pub(crate) use inputs::{remember_in_node, remember_under, remember_values};
+pub(crate) use nesting::redact_node;
+pub use public_names::remember_pod_name;
 pub use secret_names::{remember_secret_name, remember_secret_names_in};
 
+use crate::problem::collect_problems;
+use crate::yaml::parse_documents;
 use key_scanner::KeyScanner;
 use regex::{Captures, Regex};
 use std::borrow::Cow;
@@ -36,6 +42,17 @@ pub fn redact(text: &str) -> Cow<'_, str> {
     replace(text, secrets_in(text), |_| CONCEALED.to_owned())
 }
 
+/// Like [`redact`], for a log or a failure message. It also hides a short password wherever that is a whole word, unless
+/// checks and causes need to read the word.
+pub fn redact_log(text: &str) -> Cow<'_, str> {
+    replace(text, [secrets_in(text), words_in_log(text)].concat(), |_| CONCEALED.to_owned())
+}
+
+/// Like [`redact_log`], for the output of a step's command. It hides every known password that is a whole word.
+pub fn redact_output(text: &str) -> Cow<'_, str> {
+    replace(text, [secrets_in(text), words_in_output(text)].concat(), |_| CONCEALED.to_owned())
+}
+
 /// Like [`redact`], for a text that is all the user's input, such as a step. It also hides passwords such as `root`.
 pub(crate) fn redact_input(text: &str) -> Cow<'_, str> {
     replace(text, secrets_in_input(text), |_| CONCEALED.to_owned())
@@ -44,6 +61,9 @@ pub(crate) fn redact_input(text: &str) -> Cow<'_, str> {
 /// Like [`redact`], for a scenario file that must still run: equal secrets get the same placeholder, and different
 /// secrets get different placeholders. A placeholder is valid YAML and valid base64.
 pub fn with_stand_ins(text: &str) -> Cow<'_, str> {
+    for document in collect_problems("", |problems| parse_documents(text, problems)).unwrap_or_default() {
+        public_names::remember_in(&document.to_json());
+    }
     let mut seen: Vec<String> = Vec::new();
     replace(text, secrets_in_input(text), |secret| {
         let index = seen.iter().position(|other| other == secret).unwrap_or(seen.len());
@@ -84,15 +104,21 @@ pub fn redact_json(json: &str) -> Cow<'_, str> {
     })
 }
 
-/// [`redact`] for a text that arrives line by line, such as a log.
+/// [`redact_log`] for a text that arrives line by line.
 #[derive(Default)]
 pub struct Redactor {
     keys: KeyScanner,
     /// The total length of all earlier lines, with their line breaks.
     offset: usize,
+    is_for_output: bool,
 }
 
 impl Redactor {
+    /// Returns a redactor that works like [`redact_output`].
+    pub fn for_output() -> Self {
+        Self { is_for_output: true, ..Self::default() }
+    }
+
     /// Returns the next line, redacted.
     pub fn line<'a>(&mut self, line: &'a str) -> Cow<'a, str> {
         let start = self.offset;
@@ -100,6 +126,7 @@ impl Redactor {
         let within_line = |span: Range<usize>| span.start.saturating_sub(start)..span.end.saturating_sub(start);
         let mut spans: Vec<_> = self.keys.scan(line, start).into_iter().map(within_line).collect();
         spans.extend(passwords_in(line));
+        spans.extend(if self.is_for_output { words_in_output(line) } else { words_in_log(line) });
         replace(line, spans, |_| CONCEALED.to_owned())
     }
 }
@@ -112,6 +139,14 @@ fn passwords_in(text: &str) -> Vec<Range<usize>> {
         }
     }
     spans
+}
+
+fn words_in_log(text: &str) -> Vec<Range<usize>> {
+    known_passwords::find_words(text, |password, _| !known_passwords::is_ordinary(password))
+}
+
+fn words_in_output(text: &str) -> Vec<Range<usize>> {
+    known_passwords::find_words(text, |_, _| true)
 }
 
 fn secrets_in_input(text: &str) -> Vec<Range<usize>> {

@@ -1,13 +1,13 @@
 //! Finds passwords by their context, such as a preceding `--password`.
 
-use super::secret_names;
+use super::{nesting, secret_names};
 use regex::{Captures, Regex};
 use std::ops::Range;
 use std::sync::LazyLock;
 
-/// Matches the name of a setting that holds a password, such as `rootPassword`, `--new-user-password` and
-/// `AWS_SECRET_ACCESS_KEY`.
-const NAME: &str = r"(?i-u:[\w.-]*(?:password|passwd|passphrase|secret|token|credentials?|(?:api|access|secret|private)[-_]?key)|(?:[\w.-]*[-_.])?(?:pass|pwd?))";
+/// Matches the name of a setting that holds a password, such as `rootPassword`, `--new-user-password`,
+/// `rootPass` and `AWS_SECRET_ACCESS_KEY`.
+const NAME: &str = r"(?:(?i-u:[\w.-]*(?:passwords?|passwd|passphrases?|secret|token|credentials?|(?:api|access|secret|private)[-_]?key)|(?:[\w.-]*[-_.])?(?:pass|pwd?))|(?-u:[\w.-]*[A-Za-z0-9](?:Pass|Pwd)))";
 /// A quotation mark, which may be escaped as in JSON.
 const QUOTE: &str = r#"(?:\\?["'])"#;
 /// Matches a value in double quotes, in escaped double quotes, in single quotes, or unquoted. Each of these has a
@@ -76,30 +76,40 @@ pub(super) struct Found {
     pub reads_as_reference: bool,
 }
 
+/// Whether a setting of this name can hold a password. The name may be a dotted path.
+pub(super) fn names_password(name: &str) -> bool {
+    WHOLE_NAME.is_match(nesting::name_of_path(name))
+}
+
 /// Returns what a setting of this name and value holds, or `None` if that is not a password.
 pub(super) fn meaning_of(name: &str, value: &str) -> Option<Meaning> {
     static OBJECT_NAME: LazyLock<Regex> = LazyLock::new(|| compile(r"^[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?$"));
     let is_placeholder = ["", "...", "true", "false", "none", "null", "~", "|", super::CONCEALED].contains(&value);
-    if !WHOLE_NAME.is_match(name) || is_placeholder || is_reference(value) {
+    let is_working_folder = name == "PWD" && value.starts_with('/');
+    if !names_password(name) || is_placeholder || is_working_folder || value.starts_with("$(") {
         return None;
     }
-    let name = name.to_ascii_lowercase().replace(['-', '_'], "");
+    let name = nesting::name_of_path(name).to_ascii_lowercase().replace(['-', '_'], "");
     if (name.ends_with("secret") || name.ends_with("credentials")) && OBJECT_NAME.is_match(value) {
         return (!secret_names::contains(value)).then_some(Meaning::PasswordOrSecretName);
     }
     // etcd's `--initial-cluster-token` names a cluster, and its `--auth-token` names a type of token.
-    let is_etcd_setting =
-        name.ends_with("token") && (name.ends_with("clustertoken") || value == "simple" || value.starts_with("jwt"));
-    // The shell's `PWD=/path` and a test runner's `PASS: TestName` are not passwords.
-    let is_working_folder = name == "pwd" && value.starts_with('/');
-    let is_test_result = name == "pass" && value.starts_with("Test");
-    (!is_etcd_setting && !is_working_folder && !is_test_result).then_some(Meaning::Password)
+    let is_token_type = matches!(value, "simple" | "jwt") || value.starts_with("jwt,");
+    let is_etcd_setting = name.ends_with("clustertoken") || (name.ends_with("authtoken") && is_token_type);
+    (!is_etcd_setting).then_some(Meaning::Password)
 }
 
-/// Whether the value only refers to a variable, as do `$(password)`, `$PASSWORD` and `${PASSWORD}`.
-fn is_reference(value: &str) -> bool {
-    static REFERENCE: LazyLock<Regex> = LazyLock::new(|| compile(r"^\$(?:$|\(|\{|[A-Z_]+$)"));
-    REFERENCE.is_match(value)
+/// Like [`meaning_of`], for a name and a value that were found in a log or a script.
+fn meaning_in_text(name: &str, value: &str) -> Option<Meaning> {
+    // A test runner prints `PASS: TestName`.
+    let is_test_result = name.eq_ignore_ascii_case("pass") && value.starts_with("Test");
+    meaning_of(name, value).filter(|_| !is_test_result && !is_variable(value))
+}
+
+/// Whether a part of a command only refers to a variable, as do `$PASSWORD` and `${PASSWORD}`.
+pub(super) fn is_variable(value: &str) -> bool {
+    static VARIABLE: LazyLock<Regex> = LazyLock::new(|| compile(r"^\$(?:$|\{|[A-Z_]+$)"));
+    VARIABLE.is_match(value)
 }
 
 /// See [`Found::reads_as_reference`].
@@ -130,7 +140,7 @@ pub(super) fn find(text: &str) -> Vec<Found> {
     for found in NAME_AND_VALUE.iter().flat_map(|pattern| pattern.captures_iter(text)) {
         let span = last_group(&found);
         let (name, value) = (&found["name"], &text[span.clone()]);
-        if let Some(meaning) = meaning_of(name, value)
+        if let Some(meaning) = meaning_in_text(name, value)
             && !value.starts_with("--")
             && !is_prose(text, &span)
         {
@@ -141,7 +151,7 @@ pub(super) fn find(text: &str) -> Vec<Found> {
         let span = last_group(&found);
         // Kubernetes' own users have names such as `system:kube-scheduler`.
         let is_kubernetes_user = found.name("user").is_some_and(|user| user.as_str() == "system");
-        if !is_kubernetes_user && let Some(meaning) = meaning_of("password", &text[span.clone()]) {
+        if !is_kubernetes_user && let Some(meaning) = meaning_in_text("password", &text[span.clone()]) {
             passwords.push(Found { span, meaning, reads_as_reference: false });
         }
     }

@@ -3,6 +3,7 @@
 //! A setting such as `client-secret` may hold a password or the name of a Secret. Its value is shown only if it is one
 //! of these names.
 
+use super::public_names;
 use parking_lot::RwLock;
 use serde_json::{Map, Value};
 use std::collections::BTreeSet;
@@ -24,8 +25,10 @@ pub(super) fn contains(name: &str) -> bool {
     NAMES.read().contains(name)
 }
 
-/// Remembers the name of each Secret that a Kubernetes object, a target or a step is or refers to.
+/// Remembers the name of each Secret that a Kubernetes object, a target or a step is or refers to, and also the
+/// names of its keys, users and pods.
 pub fn remember_secret_names_in(document: &Value) {
+    public_names::remember_in(document);
     remember_under("", document);
 }
 
@@ -62,7 +65,8 @@ fn names_in<'a>(key: &str, fields: &'a Map<String, Value>) -> Vec<&'a Value> {
     }
     names.extend(fields.get("existingSecret"));
     // A target or a `certificate` step names a Secret together with its keys. An OAuth client's `secret` has no keys.
-    if has("ca") || has("certificate") || (key == "login" && has("user") && has("key")) {
+    let is_login = (key == "login" && has("user")) || ends_with(key, "password");
+    if has("ca") || has("certificate") || (is_login && has("key")) {
         names.extend(fields.get("secret"));
         names.extend(fields.get("ca-secret"));
     }

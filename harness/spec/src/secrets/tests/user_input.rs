@@ -2,8 +2,8 @@
 
 use crate::problem::collect_problems;
 use crate::secrets::{
-    CONCEALED, redact, redact_input, redact_value, remember_environment_variable, remember_in_node,
-    remember_secret_name, remember_set_flag, with_stand_ins,
+    CONCEALED, redact, redact_input, redact_log, redact_output, redact_value, remember_environment_variable,
+    remember_in_node, remember_pod_name, remember_secret_name, remember_set_flag, with_stand_ins,
 };
 use crate::yaml::parse_document;
 
@@ -78,12 +78,14 @@ fn a_password_stays_concealed_although_a_secret_has_the_same_name() {
 fn pods_that_are_named_after_a_possible_secret_keep_their_names() {
     remember_set_flag("tls-secret", "my-release");
     assert!(is_concealed("my-release"));
+    remember_pod_name("my-release-0");
     let names = "my-release-0 at etcd-0.my-release.quorate.svc";
-    assert_eq!(redact(names), names);
+    assert_eq!(redact_log(names), names);
+    assert_eq!(redact("key-my-release, my-release-1"), "key-(concealed), (concealed)-1");
 }
 
 #[test]
-fn a_short_password_is_concealed_where_the_input_is_quoted_and_not_in_logs() {
+fn a_short_password_is_concealed_where_the_input_is_quoted() {
     read("values: {word: toor, other: kept}");
     read("put: {user: 'app:toor'}");
     assert_eq!(
@@ -105,4 +107,53 @@ fn a_saved_scenario_keeps_the_names_that_equal_a_short_password() {
     let text = r#"[{name: admin, password: admin}, {user: "admin:admin"}, run: [login, admin], kill: admin-0]"#;
     let wanted = r#"[{name: admin, password: X}, {user: "admin:X"}, run: [login, X], kill: admin-0]"#;
     assert_eq!(with_stand_ins(text), wanted.replace('X', "concealed001"));
+}
+
+#[test]
+fn a_nested_password_is_remembered_and_a_reference_to_a_secret_is_not() {
+    read("auth: [{rootPassword: {value: Nested1}}, {passwords: {root: Nested2, app: {value: Nested3}}}]");
+    read("passwords: [Nested4, {name: Shown1, value: Nested5}]");
+    remember_set_flag("auth.rootPassword.value", "Nested6");
+    remember_set_flag("passwords.root", "Nested7");
+    (1..=7).for_each(|number| assert!(is_concealed(&format!("Nested{number}")), "{number}"));
+
+    read("password: {secretKeyRef: {name: Shown2, key: Shown3}}");
+    read("password: {secret: shown-four, key: Shown5}");
+    read("passwords: {root: {valueFrom: {secretKeyRef: {name: Shown6, key: Shown7}}}}");
+    let shown = "Shown1 Shown2 Shown3 shown-four Shown5 Shown6 Shown7";
+    assert_eq!(redact_output(shown), shown);
+
+    read("helm: {passwords: {root: tiny}, rootPassword: {value: wee}}");
+    assert_eq!(redact_input("{root: tiny}, {value: wee}"), "{root: (concealed)}, {value: (concealed)}");
+}
+
+#[test]
+fn what_is_no_password_in_a_log_or_a_command_is_one_in_a_setting() {
+    for (name, value) in [
+        ("pass", "Test1234x"),
+        ("api-token", "jwtS3cretValue"),
+        ("auth-token", "jwtS3cretValue"),
+        ("api-token", "simple"),
+        ("root-password", "$UPERSECRET"),
+        ("pwd", "/Zq9xx"),
+        ("rootPass", "Zq9xx"),
+        ("dbPwd", "Zq9xx"),
+    ] {
+        assert_eq!(redact_value(name, value), CONCEALED, "{name}");
+    }
+    for (name, value) in [("auth-token", "jwt,ttl=5m"), ("bypass", "Zq9xx"), ("password", "$(word)"), ("PWD", "/lab")] {
+        assert_eq!(redact_value(name, value), value);
+    }
+    read("run: [login, --password, $FIRST, --password=$SECOND, -u, 'me:$THIRD']");
+    let text = "--- PASS: TestLogin --password=$FIRST $SECOND $THIRD";
+    assert_eq!(redact(text), text);
+}
+
+#[test]
+fn a_short_password_is_concealed_in_all_output_and_in_logs_unless_checks_read_the_word() {
+    read("[password: letmein, password: leader, password: '731']");
+    let text = "letmein: key-letmein, letmein-1 letmeinside became leader at term 731";
+    let in_log = "(concealed): key-(concealed), (concealed)-1 letmeinside became leader at term 731";
+    assert_eq!(redact_log(text), in_log);
+    assert_eq!(redact_output(text), in_log.replace("leader", CONCEALED).replace("731", CONCEALED));
 }
