@@ -6,7 +6,7 @@ mod host;
 
 pub use host::{Host, LabLease, MachineInfo};
 
-use crate::agents::member_waits::Sampling;
+use crate::agents::member_waits::{Sampling, sees_processes_of};
 use crate::agents::{relay, shaper_control};
 use crate::backend::{Backend, KeptLab, LabContext, ObjectControl, PodImage, values};
 use crate::containers::ContainersBackend;
@@ -74,8 +74,7 @@ impl Lab {
     /// Records how long the members wait for a CPU and for the disk, until the result is dropped.
     pub async fn sample_member_waits(&self) -> Result<Sampling> {
         let recorder = self.backend.recorder();
-        // Docker may run in a virtual machine, whose processes are not in this machine's /proc.
-        if self.backend.has_shells() && self.dialer.is_relayed() {
+        if self.backend.has_shells() && !sees_processes_of(&self.run_images).await? {
             Sampling::on_docker_host(&self.run_images, &self.view, recorder).await
         } else {
             Ok(Sampling::on_this_machine(&self.view, recorder))

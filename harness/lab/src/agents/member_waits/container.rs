@@ -1,6 +1,6 @@
 //! Runs the sampler in a container that sees every process of Docker's host, and records what the container reports.
 
-use super::sampler::RunningMembers;
+use super::sampler::{REPORT_EVERY, RunningMembers};
 use super::{MODE, record, running_members};
 use crate::host::wait::scaled;
 use crate::images::{Component, Images, RELAY_PROGRAM};
@@ -8,6 +8,7 @@ use crate::record::{Recorder, View};
 use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
 use quorate_judge::history::{Event, MemberWaits, Micros};
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::time::Duration;
@@ -25,8 +26,33 @@ const START_LIMIT: Duration = Duration::from_secs(20);
 const SILENCE_LIMIT: Duration = Duration::from_secs(8);
 /// How often Quorate looks for a change in the running members.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// If members run but this many reports have no waits, the sampler cannot see their processes.
-const MOST_EMPTY_REPORTS: u32 = 10;
+/// If a member runs for this long and no member has ever been measured, the sampler cannot see their processes.
+const UNSEEN_LIMIT: Duration = Duration::from_secs(3);
+
+/// Tells a sampler that cannot see the members from members that exit before they can be measured.
+#[derive(Default)]
+struct Visibility {
+    has_measured: bool,
+    /// For how many reports each running container has not been measured.
+    unseen_for: HashMap<String, u32>,
+}
+
+impl Visibility {
+    /// Notes one report. Fails if the sampler cannot see the members.
+    fn check(&mut self, running: &RunningMembers, waits: &[MemberWaits]) -> Result<()> {
+        self.has_measured |= !waits.is_empty();
+        if self.has_measured {
+            return Ok(());
+        }
+        self.unseen_for.retain(|container, _| running.contains_key(container));
+        for (container, member) in running {
+            let reports = self.unseen_for.entry(container.clone()).or_default();
+            *reports += 1;
+            ensure!(REPORT_EVERY * *reports < scaled(UNSEEN_LIMIT), "it finds no process in the cgroup of {member}");
+        }
+        Ok(())
+    }
+}
 
 /// The sampler's standard input and output. The container exits when this is dropped.
 pub(super) struct Connection {
@@ -84,11 +110,11 @@ impl Connection {
         Self { input, output: output.lines() }
     }
 
-    /// Records each report until the sampler is lost. The lab then counts as broken from the last report on.
+    /// Records each report until the sampler is lost or proves blind. The lab then counts as broken from the last report.
     pub async fn record_waits(mut self, view: View, recorder: Recorder) {
         let mut reported_at = recorder.now();
         let Err(error) = self.follow(&view, &recorder, &mut reported_at).await;
-        let error = format!("the container that measures whether the members are starved was lost: {error:#}");
+        let error = format!("the container that measures whether the members are starved failed: {error:#}");
         recorder.record_at(reported_at, Event::LabBroke { error });
     }
 
@@ -96,8 +122,7 @@ impl Connection {
         let mut sent = RunningMembers::new();
         // This counts polls and not elapsed time, so that a stall of Quorate itself is not blamed on the sampler.
         let mut silence = Duration::ZERO;
-        let mut has_measured = false;
-        let mut empty_reports = 0;
+        let mut visibility = Visibility::default();
         loop {
             let members = running_members(view);
             if members != sent {
@@ -114,14 +139,7 @@ impl Connection {
             let waits = report?;
             silence = Duration::ZERO;
             *reported_at = recorder.now();
-            has_measured |= !waits.is_empty();
-            if !has_measured && !sent.is_empty() {
-                empty_reports += 1;
-                if empty_reports == MOST_EMPTY_REPORTS {
-                    let how = "the members' waits were not measured, as no cgroup names their containers".to_owned();
-                    recorder.record(Event::WeakerFault { how });
-                }
-            }
+            visibility.check(&sent, &waits)?;
             record(recorder, waits);
         }
     }
@@ -168,5 +186,18 @@ mod tests {
         let (silent, _kept_open) = tokio::io::duplex(64);
         let events = recorded(BufReader::new(AsyncReadExt::chain(REPORT.as_bytes(), silent))).await;
         assert!(broke_with(&events, "it wrote nothing"), "{events:?}");
+    }
+
+    #[test]
+    fn a_sampler_is_blind_only_if_one_container_keeps_running_and_nothing_is_ever_measured() {
+        let running = |container: u32| RunningMembers::from([(container.to_string(), "etcd-0".to_owned())]);
+        let mut visibility = Visibility::default();
+        assert!((0..1000).all(|_| visibility.check(&RunningMembers::new(), &[]).is_ok()));
+        assert!((0..1000).all(|report| visibility.check(&running(report / 2), &[]).is_ok()));
+        assert!((0..1000).any(|_| visibility.check(&running(0), &[]).is_err()));
+
+        let mut visibility = Visibility::default();
+        visibility.check(&running(0), &[MemberWaits::default()]).unwrap();
+        assert!((0..1000).all(|_| visibility.check(&running(0), &[]).is_ok()));
     }
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 /// A wait for the disk is counted only if it lasts from one sample to the next.
 const SAMPLE_EVERY: Duration = Duration::from_millis(100);
-const REPORT_EVERY: Duration = Duration::from_millis(500);
+pub(super) const REPORT_EVERY: Duration = Duration::from_millis(500);
 
 /// The name of each running member, by the ID of its container.
 pub(super) type RunningMembers = HashMap<String, String>;
