@@ -2,7 +2,7 @@
 
 use super::Job;
 use quorate_judge::history::{Event, Header, MustFail};
-use quorate_spec::Reads;
+use quorate_spec::{Reads, secrets};
 
 pub(super) fn for_job(job: &Job) -> Header {
     let scenario = &job.plan.scenario;
@@ -17,11 +17,10 @@ pub(super) fn for_job(job: &Job) -> Header {
         suite_budgets: job.plan.suite_budgets.clone(),
         min_write_rate: workload.and_then(|workload| workload.min_write_rate),
         must_fail: scenario.must_fail.clone().map(|must_fail| MustFail {
+            says: must_fail.says.map(|text| redact_as_failure(&text, must_fail.check.as_deref())),
             check: must_fail.check,
             cause: must_fail.cause,
             also: must_fail.also,
-            // Secrets in the failure's text are redacted, so `says` can match only if it is redacted too.
-            says: must_fail.says.map(|text| quorate_spec::secrets::redact(&text).into_owned()),
             not_cause: must_fail.not_cause,
             step: must_fail.step,
             first_fault: job.plan.first_fault(),
@@ -29,6 +28,11 @@ pub(super) fn for_job(job: &Job) -> Header {
         }),
         ..Header::default()
     }
+}
+
+/// Secrets in a failure's text are redacted, so `says` can match only if it is redacted in the same way.
+fn redact_as_failure(says: &str, check: Option<&str>) -> String {
+    if check == Some("exec") { secrets::redact_output(says) } else { secrets::redact_log(says) }.into_owned()
 }
 
 /// Returns the event that says why the scenario is not run, or `None` if it is to be run.

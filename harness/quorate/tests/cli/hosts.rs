@@ -20,11 +20,16 @@ fn without_a_route_to_the_lab_both_labs_work_and_a_false_expectation_still_fails
     dir.run("doctor").assert_exit(0, &["through Docker's API"]);
     let finished = dir.run("run s network/partitions").assert_exit(1, &["FAIL b", "2 passed, 1 failed"]);
     assert_eq!(owned_by(finished.pid), [0, 0, 0]);
-    // The failing run may end before the first sample.
-    for scenario in ["a", "network/partitions"] {
-        let history = dir.read(&format!("quorate-out/{scenario}/history.jsonl"));
-        assert!(history.contains("\"member-waits\""), "the history of {scenario} has no member waits");
-    }
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn members_that_this_process_cannot_see_still_have_their_waits_measured() {
+    let mut dir = TestDir::with_exclusive_docker();
+    dir.wrapper = vec!["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"];
+    dir.write("a.yaml", "{name: a, lab: containers, etcd: {members: 1}, steps: [expect: {quorum: true, for: 3s}]}");
+    dir.run("run a.yaml").assert_exit(0, &["1 passed"]);
+    assert!(dir.read("quorate-out/a/history.jsonl").contains("\"member-waits\""));
 }
 
 #[test]

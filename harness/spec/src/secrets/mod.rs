@@ -37,6 +37,15 @@ use std::sync::LazyLock;
 /// The text that replaces a secret.
 pub const CONCEALED: &str = "(concealed)";
 
+/// Remembers the secrets in a Kubernetes object, such as a password in a container's arguments or environment.
+pub fn remember_in_object(object: &serde_json::Value) {
+    remember_secret_names_in(object);
+    for document in collect_problems("", |problems| parse_documents(&object.to_string(), problems)).unwrap_or_default()
+    {
+        remember_in_node(&document);
+    }
+}
+
 /// Returns `text` without its keys and passwords. The number of lines does not change.
 pub fn redact(text: &str) -> Cow<'_, str> {
     replace(text, secrets_in(text), |_| CONCEALED.to_owned())

@@ -3,7 +3,7 @@
 use super::Cluster;
 use futures::future::join_all;
 use quorate_judge::history::Event;
-use quorate_spec::{ObjectExpectation, Target};
+use quorate_spec::{ObjectExpectation, Target, secrets};
 use serde_json::{Value, json};
 use std::time::Duration;
 
@@ -23,8 +23,13 @@ pub(in crate::runner) async fn record_objects(cluster: &Cluster<'_>) {
         }
     };
     let items: Vec<Value> = join_all(wanted_objects(target).map(read)).await.into_iter().flatten().collect();
+    cluster.recorder.record(Event::Objects { json: redacted_list(&items) });
+}
+
+fn redacted_list(items: &[Value]) -> String {
+    items.iter().for_each(secrets::remember_in_object);
     let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
-    cluster.recorder.record(Event::Objects { json: format!("{list:#}\n") });
+    secrets::redact_log(&format!("{list:#}\n")).into_owned()
 }
 
 fn wanted_objects(target: &Target) -> impl Iterator<Item = ObjectExpectation> {
@@ -42,4 +47,20 @@ fn without_noise(mut object: Value) -> Value {
         metadata.remove("annotations");
     }
     object
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn passwords_in_a_pod_template_are_concealed() {
+        let container = json!({
+            "command": ["etcdctl", "--user", "probe:Pw-one-1", "--password", "Pw-two-2"],
+            "env": [{"name": "ETCDCTL_USER", "value": "probe:Pw-three-3"}],
+        });
+        let list = redacted_list(&[json!({"kind": "StatefulSet", "spec": {"containers": [container]}})]);
+        assert!(!list.contains("Pw-") && list.contains("etcdctl"), "{list}");
+        assert!(serde_json::from_str::<Value>(&list).is_ok(), "{list}");
+    }
 }
