@@ -4,4 +4,4 @@ tags: [defect, slow]
 breaks: recovery/all-restart
 target: statefulset
 parameters: {data-volume: scratch}
-must-fail: {check: same-data, says: 0 of the 20 keys, also: [durability, linearizability, watches, one-leader]}
+must-fail: {check: same-data, cause: cluster-rebuilt-empty, says: 0 of the 20 keys, also: [durability, linearizability, watches, one-leader]}

@@ -4,4 +4,4 @@ tags: [defect, slow]
 breaks: recovery/scale-to-zero
 target: statefulset
 parameters: {claim-retention: {whenScaled: Delete}}
-must-fail: {check: same-data, says: 0 of the 20 keys, also: [durability, linearizability, watches, one-leader]}
+must-fail: {check: same-data, cause: cluster-rebuilt-empty, says: 0 of the 20 keys, also: [durability, linearizability, watches, one-leader]}
