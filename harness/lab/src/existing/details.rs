@@ -14,6 +14,8 @@ use std::net::{IpAddr, Ipv4Addr};
 /// A node with one of these labels runs the API server or its etcd. k3s and RKE2 use the last for nodes with only etcd.
 const CONTROL_PLANE_LABELS: [&str; 3] =
     ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "node-role.kubernetes.io/etcd"];
+/// The kind config in which no node accepts a pod that has no tolerations. The node of `one-node` does accept such pods.
+const TAINTED_CONFIG: &str = "control-plane-only";
 
 #[derive(Default)]
 pub(super) struct ClusterDetails {
@@ -105,8 +107,11 @@ impl ClusterDetails {
         // A scenario that does not choose a kind config needs no more workers than it has members.
         let needed =
             if config.name == KindConfig::DEFAULT { config.workers.min(scenario.etcd.members) } else { config.workers };
-        let has_right_workers =
-            if needed == 0 { workers == 0 || self.has_only_control_plane_workers() } else { workers >= needed };
+        let has_right_workers = match needed {
+            0 if config.name == TAINTED_CONFIG => workers == 0,
+            0 => workers == 0 || self.has_only_control_plane_workers(),
+            _ => workers >= needed,
+        };
         if !has_right_workers {
             unmet.push(format!("it needs {needed} workers, and the cluster has {workers}"));
         }

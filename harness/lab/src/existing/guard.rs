@@ -4,8 +4,8 @@ use super::journal::Journal;
 use super::locations::is_reserved;
 use super::{node_access, target_namespaces};
 use crate::backend::{JournalEntry, Node, ObjectId};
-use crate::kubernetes::{ChangePolicy, KubeApi, api_error};
-use anyhow::{Result, anyhow, bail, ensure};
+use crate::kubernetes::{ChangePolicy, KubeApi, api_error, is_in_every_namespace, whole_group};
+use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use kube::Api;
 use kube::api::DynamicObject;
@@ -39,6 +39,22 @@ pub(super) fn without_group(kind: &str) -> &str {
     kind.split_once('.').map_or(kind, |(kind, _group)| kind)
 }
 
+/// Fails if the object could be one that the borrowed namespace had before the scenario. `url` is the path of its kind.
+fn check_is_new(namespace: &str, kept: &BTreeSet<ObjectId>, url: &str, kind: &str, name: &str) -> Result<()> {
+    let group = url.strip_prefix("/apis/").and_then(|rest| rest.split('/').next()).unwrap_or_default();
+    let is_same = |(other_kind, _, other): &ObjectId| without_group(other_kind) == kind && other == name;
+    ensure!(
+        !is_in_every_namespace(group, kind, name) && !kept.iter().any(is_same),
+        "{namespace} already has {kind} {name}, and Quorate changes only what it has created"
+    );
+    ensure!(
+        !kept.contains(&whole_group(group)),
+        "{group} did not answer when the scenario began, so Quorate cannot tell whether {kind} {name} in {namespace} \
+         is yours"
+    );
+    Ok(())
+}
+
 struct Guard {
     journal: Journal,
     /// The name of a CRD that the run has used, and that the cluster already had.
@@ -57,12 +73,7 @@ impl Guard {
             if !url.contains(&format!("/namespaces/{namespace}/")) {
                 return None;
             }
-            let is_same = |(other_kind, _, other): &ObjectId| without_group(other_kind) == kind && other == name;
-            Some(if kept.iter().flatten().any(is_same) {
-                Err(anyhow!("{namespace} already has {kind} {name}, and Quorate changes only what it has created"))
-            } else {
-                Ok(true)
-            })
+            Some(kept.map_or(Ok(()), |kept| check_is_new(&namespace, &kept, url, kind, name)).map(|()| true))
         })
     }
 
@@ -81,6 +92,14 @@ impl ChangePolicy for Guard {
 
     fn target_namespaces(&self) -> Option<watch::Receiver<BTreeSet<String>>> {
         Some(self.journal.target_namespaces())
+    }
+
+    async fn borrowed_namespaces(&self) -> Vec<(String, BTreeSet<ObjectId>)> {
+        let borrowed = |entry: JournalEntry| match entry {
+            JournalEntry::Namespace { name, kept: Some(kept) } => Some((name, kept)),
+            _ => None,
+        };
+        self.journal.entries().await.into_iter().filter_map(borrowed).collect()
     }
 
     async fn prepare_namespace(&self, name: &str) -> Result<()> {

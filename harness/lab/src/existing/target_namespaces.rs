@@ -6,7 +6,7 @@ use super::journal::Journal;
 use super::namespaces::{self, Ownership};
 use crate::backend::{JournalEntry, ObjectId};
 use crate::host::Progress;
-use crate::kubernetes::{Inventory, KubeApi, delete_all_except, leader_locks};
+use crate::kubernetes::{Inventory, KubeApi, delete_all_except, leader_locks, nothing_kept};
 use anyhow::{Context, Result, bail};
 use std::collections::BTreeSet;
 
@@ -55,7 +55,7 @@ pub(super) async fn clean_up(
         (Some(Ownership::Standing | Ownership::Temporary), Some(kept)) => empty(kube, name, kept, progress).await,
         (Some(Ownership::Temporary), None) => {
             // Kubernetes would delete the operator together with the objects whose finalizers need the operator.
-            empty(kube, name, &BTreeSet::new(), progress).await?;
+            empty(kube, name, &nothing_kept(), progress).await?;
             namespaces::delete_if_temporary(&kube.client, name).await?;
             namespaces::await_deleted(&kube.client, name, progress).await
         }
@@ -65,7 +65,7 @@ pub(super) async fn clean_up(
 
 /// Deletes the namespace's objects, except for `kept`.
 pub(super) async fn empty(kube: &KubeApi, name: &str, kept: &BTreeSet<ObjectId>, progress: &Progress) -> Result<()> {
-    if let Err(unlisted) = delete_all_except(&kube.confined_to(name), kept).await?.check_none() {
+    if let Err(unlisted) = delete_all_except(&kube.confined_to(name), kept, progress).await?.check_none() {
         progress.say(format!("warning: objects may remain in the namespace {name}: {unlisted}"));
     }
     Ok(())

@@ -4,7 +4,7 @@ use super::discovery::Unlisted;
 use super::inventory::{Entry, leader_locks};
 use super::{Cluster, Inventory, KubeApi, api_error, finalize_if_held_by_discovery, ignore_status};
 use crate::backend::ObjectId;
-use crate::host::wait;
+use crate::host::{Progress, wait};
 use anyhow::{Context, Result, bail};
 use futures::future::join_all;
 use kube::Api;
@@ -62,6 +62,9 @@ impl<'a> Deletion<'a> {
             outcomes.into_iter().collect::<Result<()>>()?;
         }
         if new.is_empty() {
+            if let PodDeletion::KillProcesses(cluster) = self.pods {
+                warn_of_spared_objects(current, self.kept, &cluster.images.progress);
+            }
             return Ok(());
         }
         // An object with an operator's finalizer is the likeliest reason why the others remain.
@@ -86,7 +89,9 @@ impl<'a> Deletion<'a> {
             return is_top_resource || has_operator_finalizer(entry);
         }
         // In a user's cluster only the operator can remove its finalizers, so keep it for the next clean-up.
-        !self.is_own_cluster() && (is_top_resource || entry.kind.is_custom() && entry.is_terminating)
+        let needs_operator = (entry.kind.is_custom() && entry.is_terminating)
+            || (has_operator_finalizer(entry) && !waits_for_pod(entry));
+        !self.is_own_cluster() && (is_top_resource || needs_operator)
     }
 
     async fn delete(&self, id: &ObjectId, entry: &Entry) -> Result<()> {
@@ -131,6 +136,27 @@ fn has_operator_finalizer(entry: &Entry) -> bool {
     !entry.finalizers.iter().all(|name| is_of_kubernetes(name))
 }
 
+/// Whether the object may be unable to go before some pod has. Holding back the operator also holds back the pods'
+/// owners, so waiting for such an object might never end.
+fn waits_for_pod(entry: &Entry) -> bool {
+    let waits = |name: &String| matches!(name.as_str(), "kubernetes.io/pvc-protection" | "foregroundDeletion");
+    entry.kind.is_core("Pod") || entry.finalizers.iter().any(waits)
+}
+
+/// Names the objects that a clean-up has left because it cannot tell whose they are.
+fn warn_of_spared_objects(current: &Inventory, kept: &BTreeSet<ObjectId>, progress: &Progress) {
+    let spared = current.objects_of_unknown_age(kept);
+    if !spared.is_empty() {
+        let named: Vec<String> = spared.iter().take(NAMED_OBJECTS).map(|(id, entry)| describe(id, entry)).collect();
+        progress.say(format!(
+            "warning: the clean-up left {} that Quorate could not record before the scenario, and that may be the \
+             scenario's: {}",
+            if spared.len() == 1 { "an object".to_owned() } else { format!("{} objects", spared.len()) },
+            named.join(", ")
+        ));
+    }
+}
+
 fn describe((_kind, namespace, name): &ObjectId, entry: &Entry) -> String {
     let prefix = namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
     let object = format!("{} {prefix}{name}", entry.kind.resource.kind);
@@ -139,14 +165,20 @@ fn describe((_kind, namespace, name): &ObjectId, entry: &Entry) -> String {
 
 /// Deletes every object in the allowed namespaces that is not in `kept`, and waits until they are gone. Returns the
 /// groups in which objects may remain.
-pub(crate) async fn delete_all_except(kube: &KubeApi, kept: &BTreeSet<ObjectId>) -> Result<Unlisted> {
+pub(crate) async fn delete_all_except(
+    kube: &KubeApi,
+    kept: &BTreeSet<ObjectId>,
+    progress: &Progress,
+) -> Result<Unlisted> {
     let discovered = kube.stable_kinds().await?;
     let deletion = Deletion::new(kube, kept, PodDeletion::ByKubelet);
-    let mut unlisted = wait::until("the scenario's objects to be deleted", DELETE_LIMIT, || async {
+    let remaining = wait::until("the scenario's objects to be deleted", DELETE_LIMIT, || async {
         let current = Inventory::of_kinds(kube, &discovered.kinds).await?;
-        deletion.advance(&current).await.map(|()| current.unlisted)
+        deletion.advance(&current).await.map(|()| current)
     })
     .await?;
+    warn_of_spared_objects(&remaining, kept, progress);
+    let mut unlisted = remaining.unlisted;
     delete_leader_locks(kube, kept).await?;
     unlisted.add_all(&discovered.unlisted);
     Ok(unlisted)

@@ -17,6 +17,27 @@ const GROUP_LIMIT: Duration = Duration::from_secs(5);
 const CONCURRENT_REQUESTS: usize = 8;
 /// These aggregated APIs only report measurements, so no object can be left in them.
 const METRICS_GROUPS: [&str; 3] = ["metrics.k8s.io", "custom.metrics.k8s.io", "external.metrics.k8s.io"];
+/// The groups with a dot in their name that the API server serves itself. Other groups end in `.k8s.io` too.
+const BUILT_IN_GROUPS: [&str; 18] = [
+    "admissionregistration.k8s.io",
+    "apiextensions.k8s.io",
+    "apiregistration.k8s.io",
+    "authentication.k8s.io",
+    "authorization.k8s.io",
+    "certificates.k8s.io",
+    "coordination.k8s.io",
+    "discovery.k8s.io",
+    "events.k8s.io",
+    "flowcontrol.apiserver.k8s.io",
+    "internal.apiserver.k8s.io",
+    "networking.k8s.io",
+    "node.k8s.io",
+    "rbac.authorization.k8s.io",
+    "resource.k8s.io",
+    "scheduling.k8s.io",
+    "storage.k8s.io",
+    "storagemigration.k8s.io",
+];
 
 /// A kind of object that the API server serves.
 #[derive(Clone)]
@@ -78,7 +99,7 @@ pub(crate) struct Discovered {
 
 /// False for the groups that the API server certainly serves itself, such as `apps`.
 pub(super) fn may_be_aggregated(group: &str) -> bool {
-    group.contains('.')
+    group.contains('.') && !BUILT_IN_GROUPS.contains(&group)
 }
 
 /// Asks each version of each group separately, because kube's `Discovery` gives up at the first error.

@@ -1,5 +1,6 @@
 //! Evicting a node's pods, as a drain does.
 
+use super::inventory::without_users_pods;
 use super::{KubeApi, api_error, pods, status_of};
 use crate::host::wait;
 use crate::record::{Member, StepError};
@@ -23,12 +24,13 @@ enum Eviction {
     ApiFailed(kube::Error),
 }
 
-/// Returns the pods that `kubectl drain --ignore-daemonsets --force` would evict, in the allowed namespaces.
+/// Returns the pods that `kubectl drain --ignore-daemonsets --force` would evict in the allowed namespaces, except for
+/// the user's own.
 pub(super) async fn evictable_pods(kube: &KubeApi, node: &str) -> Result<Vec<Pod>> {
     let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
     let mut found = kube.list_allowed::<Pod>(&on_node).await?;
     found.retain(|pod| !pods::is_owned_by(pod, "DaemonSet") && !pods::is_owned_by(pod, "Node"));
-    Ok(found)
+    without_users_pods(kube, found).await
 }
 
 /// See [`crate::backend::NodeControl::evict_pods`].

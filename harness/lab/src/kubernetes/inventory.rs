@@ -5,6 +5,7 @@ use super::listing::list_objects;
 use super::{Kind, KubeApi};
 use crate::backend::ObjectId;
 use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::{DynamicObject, ListParams};
 use serde_json::{Value, json};
@@ -63,8 +64,27 @@ impl Entry {
 }
 
 /// Returns the ID that stands for every object of an API group.
-fn whole_group(group: &str) -> ObjectId {
+pub(crate) fn whole_group(group: &str) -> ObjectId {
     (format!("*.{group}"), None, "*".to_owned())
+}
+
+/// The journals of release 0.1.0 do not list objects with these names, of any kind.
+const UNRECORDED_NAMES: [&str; 2] = ["default", "kube-root-ca.crt"];
+
+/// Returns the marker of a set of IDs that does not leave out the objects with [`UNRECORDED_NAMES`].
+fn all_names_recorded() -> ObjectId {
+    ("*".to_owned(), None, "all-names-recorded".to_owned())
+}
+
+/// Returns the set of IDs with which a clean-up keeps no object.
+pub(crate) fn nothing_kept() -> BTreeSet<ObjectId> {
+    BTreeSet::from([all_names_recorded()])
+}
+
+/// Whether the object could be missing from `kept` even though it existed when `kept` was recorded.
+fn may_be_unrecorded(kept: &BTreeSet<ObjectId>, (_kind, _namespace, name): &ObjectId, entry: &Entry) -> bool {
+    kept.contains(&whole_group(&entry.kind.resource.group))
+        || (UNRECORDED_NAMES.contains(&name.as_str()) && !kept.contains(&all_names_recorded()))
 }
 
 impl Inventory {
@@ -88,13 +108,18 @@ impl Inventory {
     /// Returns the objects' IDs. A group that could not be listed is included as a whole, so that its objects are not
     /// taken for new ones once the group answers again.
     pub fn ids(&self) -> BTreeSet<ObjectId> {
-        self.objects.keys().cloned().chain(self.unlisted.groups().map(|group| whole_group(group))).collect()
+        let groups = self.unlisted.groups().map(|group| whole_group(group));
+        self.objects.keys().cloned().chain(groups).chain([all_names_recorded()]).collect()
     }
 
-    /// Returns the objects that are not in `kept`.
+    /// Returns the objects that are certainly newer than `kept`.
     pub(super) fn new_objects(&self, kept: &BTreeSet<ObjectId>) -> Vec<(&ObjectId, &Entry)> {
-        let is_kept = |id, entry: &Entry| kept.contains(id) || kept.contains(&whole_group(&entry.kind.resource.group));
-        self.objects.iter().filter(|(id, entry)| !is_kept(*id, entry)).collect()
+        self.objects.iter().filter(|&(id, entry)| !kept.contains(id) && !may_be_unrecorded(kept, id, entry)).collect()
+    }
+
+    /// Returns the objects that are not in `kept`, but may be as old as `kept`.
+    pub(super) fn objects_of_unknown_age(&self, kept: &BTreeSet<ObjectId>) -> Vec<(&ObjectId, &Entry)> {
+        self.objects.iter().filter(|&(id, entry)| !kept.contains(id) && may_be_unrecorded(kept, id, entry)).collect()
     }
 
     /// Returns `kept`, with the objects that belong directly or indirectly to an object in `kept`.
@@ -128,6 +153,21 @@ impl Inventory {
         }
         Ok(())
     }
+}
+
+/// Returns `pods` without the user's own: those that a borrowed namespace had before the scenario, and those that belong
+/// directly or indirectly to an object that it had.
+pub(super) async fn without_users_pods(kube: &KubeApi, mut pods: Vec<Pod>) -> Result<Vec<Pod>> {
+    for (namespace, kept) in kube.policy.borrowed_namespaces().await {
+        let is_here = |pod: &Pod| pod.metadata.namespace.as_ref() == Some(&namespace);
+        if !pods.iter().any(is_here) {
+            continue;
+        }
+        let current = Inventory::take(&kube.confined_to(&namespace)).await?;
+        let users = current.with_dependents(&kept);
+        pods.retain(|pod| !is_here(pod) || !users.contains(&("Pod.".to_owned(), pod.namespace(), pod.name_any())));
+    }
+    Ok(pods)
 }
 
 /// Returns the objects in the default namespace that can serve as leader-election locks. An inventory leaves them out,

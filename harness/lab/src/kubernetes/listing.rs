@@ -89,6 +89,14 @@ fn is_managed_by_kubernetes(kube: &KubeApi, kind: &Kind, object: &DynamicObject)
         // The signature in `cluster-info` changes when a bootstrap token expires.
         Some("kube-public") => name == "cluster-info",
         // In a user's cluster, the namespace may be new, and Kubernetes adds these objects to it a little later.
-        Some(_) => !kube.policy.may_use_all_namespaces() && ["default", "kube-root-ca.crt"].contains(&name.as_str()),
+        Some(_) => {
+            !kube.policy.may_use_all_namespaces()
+                && is_in_every_namespace(&kind.resource.group, &kind.resource.kind, &name)
+        }
     }
+}
+
+/// Whether Kubernetes adds this object to each namespace.
+pub(crate) fn is_in_every_namespace(group: &str, kind: &str, name: &str) -> bool {
+    matches!((group, kind, name), ("", "ServiceAccount", "default") | ("", "ConfigMap", "kube-root-ca.crt"))
 }

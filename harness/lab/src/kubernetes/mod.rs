@@ -48,8 +48,9 @@ pub(crate) use deletion::{Deletion, PodDeletion, delete_all_except, delete_leade
 pub(crate) use discovery::Kind;
 pub use error::is_invalid_request;
 pub(crate) use error::{api_error, ignore_status, status_of};
-pub(crate) use inventory::{Inventory, leader_locks};
+pub(crate) use inventory::{Inventory, leader_locks, nothing_kept, whole_group};
 pub use kubeconfig::{Connection, UsageError};
+pub(crate) use listing::is_in_every_namespace;
 pub(crate) use namespace_deletion::finalize_if_held_by_discovery;
 pub(crate) use node_shells::{NodeShells, open_node_shell};
 pub(crate) use nodes::set_taint;

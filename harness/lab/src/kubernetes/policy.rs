@@ -1,6 +1,6 @@
 //! What a scenario may see and change in a cluster.
 
-use crate::backend::{JournalEntry, Node};
+use crate::backend::{JournalEntry, Node, ObjectId};
 use anyhow::Result;
 use async_trait::async_trait;
 use kube::Api;
@@ -23,6 +23,9 @@ pub(crate) trait ChangePolicy: Send + Sync {
     fn may_use_all_namespaces(&self) -> bool {
         self.target_namespaces().is_none()
     }
+
+    /// Returns each namespace that the user has lent to the scenario, with the objects that it had before.
+    async fn borrowed_namespaces(&self) -> Vec<(String, BTreeSet<ObjectId>)>;
 
     /// Call this before a step creates a namespace. If that namespace must be tracked for the clean-up and does not
     /// exist yet, this creates it.
@@ -61,6 +64,10 @@ impl ChangePolicy for Unrestricted {
 
     fn target_namespaces(&self) -> Option<watch::Receiver<BTreeSet<String>>> {
         None
+    }
+
+    async fn borrowed_namespaces(&self) -> Vec<(String, BTreeSet<ObjectId>)> {
+        Vec::new()
     }
 
     async fn prepare_namespace(&self, _name: &str) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Noticing that a user's cluster lacks the StorageClass that a target's pods need.
 
+use super::inventory::without_users_pods;
 use super::{KubeApi, pods};
 use anyhow::Result;
 use k8s_openapi::api::core::v1::{Event, PersistentVolumeClaim, Pod};
@@ -7,7 +8,7 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 
 /// Returns why a pod cannot get its volume, if the reason is a missing StorageClass. Quorate's own clusters have a
-/// default class, so for them it returns `None`.
+/// default class, so for them it returns `None`. The user's own pods do not count.
 ///
 /// The evidence is the volume controller's event. Reading it needs no permission outside the allowed namespaces, and a
 /// claim that binds to a prepared volume has no such event.
@@ -21,14 +22,18 @@ pub(super) async fn missing_class(kube: &KubeApi) -> Result<Option<String>> {
     if claims.is_empty() {
         return Ok(None);
     }
-    let all_pods = kube.list_allowed::<Pod>(&everything).await?;
+    let mut waiting = kube.list_allowed::<Pod>(&everything).await?;
     let events = kube.list_allowed::<Event>(&everything.fields("involvedObject.kind=PersistentVolumeClaim")).await?;
-    Ok(claims.iter().find_map(|claim| {
-        let pod = all_pods.iter().find(|pod| waits_for(pod, claim))?;
-        let mut own_events = events.iter().filter(|event| event.involved_object.uid == claim.metadata.uid);
-        let reason = own_events.find_map(|event| explain(claim, event))?;
-        Some(format!("{} cannot get a volume for the claim {}, because {reason}", pod.name_any(), claim.name_any()))
-    }))
+    let problem_of = |pod: &Pod| {
+        claims.iter().filter(|claim| waits_for(pod, claim)).find_map(|claim| {
+            let mut own_events = events.iter().filter(|event| event.involved_object.uid == claim.metadata.uid);
+            let reason = own_events.find_map(|event| explain(claim, event))?;
+            Some(format!("{} cannot get a volume for the claim {}, because {reason}", pod.name_any(), claim.name_any()))
+        })
+    };
+    waiting.retain(|pod| problem_of(pod).is_some());
+    let waiting = without_users_pods(kube, waiting).await?;
+    Ok(waiting.first().and_then(problem_of))
 }
 
 fn waits_for(pod: &Pod, claim: &PersistentVolumeClaim) -> bool {

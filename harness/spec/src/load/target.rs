@@ -4,10 +4,10 @@ use super::cache::Cache;
 use super::decode::decode;
 use super::manifest::LoadContext;
 use super::{Loader, requirement};
-use crate::model::{AuthMode, DOMAIN, Plan, Release, Target, TargetFile};
+use crate::model::{AuthMode, DOMAIN, InstallStep, PasswordLogin, Plan, Release, Target, TargetFile};
 use crate::problem::{Problems, suggest};
-use crate::validate;
 use crate::yaml::{Content, Entry, Node, Source, Values, parse_document, schema_of};
+use crate::{secrets, validate};
 use serde_json::Value;
 use std::sync::{Arc, LazyLock};
 
@@ -135,14 +135,36 @@ fn read(loader: &Loader, file: &TargetFile, settings: ClusterSettings, problems:
     let context = LoadContext { source: &file.source, bundle: &loader.bundle, values: &values };
     // A path may contain a required parameter, so files can be found only if every required parameter is given.
     let read_files = missing_parameters(file).next().is_none();
+    // The placeholder of a missing parameter is no password.
+    let login = target.login.clone().filter(|_| read_files);
     for (path, steps) in target.step_lists() {
         for (step, node) in steps.iter_mut().zip(root.items_at(path)) {
             context.load_install_step(step, node, read_files, problems);
+            if let Some(login) = &login {
+                remember_login_password(login, step, node);
+            }
         }
     }
     validate::check_target(&target, &root, &requirement::ids(&loader.bundle), problems);
     validate::check_archives_exist(&target.images, &file.source, root.line_of("images"), problems);
     Some(target)
+}
+
+/// Remembers the password if this step, whose YAML is `node`, writes it to the Secret that `login` names.
+fn remember_login_password(login: &PasswordLogin, step: &InstallStep, node: &Node) {
+    let is_login_secret = |kind: &Value, name: &Value| *kind == "Secret" && *name == login.secret.as_str();
+    if let InstallStep::Apply(manifest) = step {
+        for object in manifest.objects() {
+            if is_login_secret(&object["kind"], &object["metadata"]["name"]) {
+                secrets::remember_password_at(object, &login.key);
+            }
+        }
+    }
+    if let Some(patch) = node.get("patch").map(Node::to_json)
+        && is_login_secret(&patch["kind"], &patch["name"])
+    {
+        secrets::remember_password_at(&patch["merge"], &login.key);
+    }
 }
 
 /// Returns the values that `$(name)` can refer to in the target file and its manifests.

@@ -4,6 +4,7 @@ use super::encodings::decode_base64;
 use super::password_patterns::{self, Meaning, is_variable, meaning_of};
 use super::{known_keys, known_passwords, nesting, public_names, quoted_input, secret_names};
 use crate::yaml::{Content, Node};
+use serde_json::Value;
 
 /// Keys whose values are sentences, in which text such as `password: wrong` does not set a password.
 const PROSE_KEYS: [&str; 7] = ["description", "contains", "matches", "output", "says", "error", "why"];
@@ -57,6 +58,21 @@ pub fn remember_secret_entry(key: &str, value: &str) {
     remember_keys(value);
     for (password, _) in passwords_in_assignment(key, value) {
         known_passwords::remember(password, Meaning::Password);
+    }
+}
+
+/// Remembers the entry `key` of a Secret, or of a patch for one, as a password, whatever the key is called.
+pub(crate) fn remember_password_at(secret: &Value, key: &str) {
+    let text_in = |field: &str| match &secret[field][key] {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(number) => Some(number.to_string()),
+        _ => None,
+    };
+    let encoded = text_in("data");
+    let decoded = encoded.as_deref().and_then(decode_base64).and_then(|bytes| String::from_utf8(bytes).ok());
+    // A parameter may hold the base64, which is not among the forms of a short password.
+    for password in [text_in("stringData"), encoded, decoded].into_iter().flatten() {
+        remember_secret_entry("password", &password);
     }
 }
 

@@ -21,7 +21,7 @@ pub use inputs::{
     remember_assignment, remember_environment_variable, remember_in_corefile, remember_in_text, remember_secret_entry,
     remember_set_flag,
 };
-pub(crate) use inputs::{remember_in_node, remember_under, remember_values};
+pub(crate) use inputs::{remember_in_node, remember_password_at, remember_under, remember_values};
 pub(crate) use nesting::redact_node;
 pub use public_names::remember_pod_name;
 pub use secret_names::{remember_secret_name, remember_secret_names_in};

@@ -78,6 +78,31 @@ fn the_name_of_a_secret_is_kept_in_a_step_before_the_one_that_creates_the_secret
     assert_eq!(texts[0], "run: [install, made-later, (concealed)]");
 }
 
+#[test]
+fn the_password_that_a_login_names_is_not_shown_as_a_parameter() {
+    const TARGET: &str = "
+name: t
+members: {labels: {a: b}, service: s}
+login: {user: root, secret: s, key: root}
+parameters: {a: in-a-File, b: d2hpc3Q=, c: in-a-Patch, d: another-Entry}
+create:
+  - apply: secret.yaml
+  - apply: {apiVersion: v1, kind: Secret, metadata: {name: s}, data: {root: $(b)}}
+  - patch: {kind: Secret, name: s, merge: {stringData: {root: $(c)}}}
+";
+    let manifest = "{apiVersion: v1, kind: Secret, metadata: {name: s}, stringData: {root: $(a), other: $(d)}}";
+    let bundle = [
+        ("kind-configs/three-workers.yaml", "{kind: Cluster, apiVersion: kind.x-k8s.io/v1alpha4}"),
+        ("fixtures/targets/reference.yaml", TARGET),
+        ("fixtures/targets/secret.yaml", manifest),
+    ];
+    let loader = Loader { bundle: bundle.map(|(path, text)| (path.to_owned(), text)).into(), ..Loader::default() };
+    let scenario = "name: a\nlab: kind\nsteps: [kill: leader]";
+    let plan = loader.load_text(&Source::Bundled("s.yaml".into()), scenario).unwrap().remove(0);
+    let shown = Vec::from_iter(plan.target_parameters().into_values());
+    assert_eq!(shown, ["(concealed)", "(concealed)", "(concealed)", "another-Entry"]);
+}
+
 /// Whether a value of this schema can have a login, flags, a command or an arbitrary Kubernetes object, at any depth.
 fn can_hold_secret(schema: &Value, root: &Value) -> bool {
     if let Some(pointer) = schema["$ref"].as_str() {

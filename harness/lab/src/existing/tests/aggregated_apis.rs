@@ -2,9 +2,14 @@
 
 use super::fake_api::FakeApi;
 use super::fake_run::{FakeRun, assert_fails_with, config_map, load_plan, namespace};
-use crate::kubernetes::{finalize_if_held_by_discovery, is_invalid_request};
+use crate::host::Progress;
+use crate::kubernetes::{
+    Inventory, KubeApi, Unrestricted, delete_all_except, finalize_if_held_by_discovery, is_invalid_request,
+};
+use parking_lot::Mutex;
 use quorate_spec::ObjectExpectation;
 use serde_json::json;
+use std::sync::Arc;
 
 const DISCOVERY: &str = "/apis/aggregated.test/";
 /// With only this path down, the group is discovered, but its objects cannot be listed.
@@ -47,6 +52,31 @@ async fn a_group_of_the_api_server_itself_must_answer() {
     let api = FakeApi::new();
     api.set_unavailable(Some("/apis/apps/"));
     assert_fails_with(FakeRun::start(&api).await, "cannot list the kinds of apps/v1");
+
+    for (path, error) in [
+        ("/apis/coordination.k8s.io/", "cannot list the kinds of coordination.k8s.io/v1"),
+        ("/apis/rbac.authorization.k8s.io/v1/clusterrolebindings", "cannot list clusterrolebindings"),
+    ] {
+        let api = FakeApi::new();
+        api.set_unavailable(Some(path));
+        assert_fails_with(Inventory::take(&KubeApi::new(api.client(), Arc::new(Unrestricted))).await, error);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_clean_up_names_the_objects_that_it_spares_because_their_group_was_down() {
+    let api = FakeApi::new();
+    let kube = KubeApi::new(api.client(), Arc::new(Unrestricted));
+    api.set_unavailable(Some(DISCOVERY));
+    let kept = Inventory::take(&kube).await.unwrap().ids();
+    api.set_unavailable(None);
+    api.put(REPORT, json!({}));
+    let said = Arc::new(Mutex::new(String::new()));
+    let writer = said.clone();
+    let progress = Progress(Arc::new(move |line: &str| writer.lock().push_str(line)));
+    delete_all_except(&kube, &kept, &progress).await.unwrap();
+    let said = said.lock().clone();
+    assert!(said.starts_with("warning: ") && said.ends_with("Report quorate-run/weekly"), "{said}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -97,3 +97,24 @@ async fn if_every_worker_is_a_control_plane_its_flags_still_apply() {
         assert!(skip.as_ref().is_some_and(|skip| skip.contains(reason)), "{step}: {skip:?}");
     }
 }
+
+#[tokio::test]
+async fn a_lone_control_plane_must_be_tainted_for_control_plane_only_but_not_for_one_node() {
+    let api = FakeApi::new();
+    api.remove("/api/v1/nodes/worker-1");
+    api.remove("/api/v1/nodes/worker-2");
+    let tainted = read_details(&api).await;
+    api.put("/api/v1/nodes/control-plane", json!({"spec": {"taints": []}}));
+    let untainted = read_details(&api).await;
+
+    let folder = tempfile::tempdir().unwrap();
+    let mut plan = load_plan(folder.path(), "", "steps: [kill: leader]");
+    plan.scenario.dns.domain = "example.test".to_owned();
+    let mut config = plan.kind_config.clone().unwrap();
+    config.workers = 0;
+    config.name = "control-plane-only".to_owned();
+    assert_eq!(tainted.unmet_needs(&plan, &config, "1.34.0"), [""; 0]);
+    assert_eq!(untainted.unmet_needs(&plan, &config, "1.34.0"), ["it needs 0 workers, and the cluster has 1"]);
+    config.name = "one-node".to_owned();
+    assert_eq!(untainted.unmet_needs(&plan, &config, "1.34.0"), [""; 0]);
+}

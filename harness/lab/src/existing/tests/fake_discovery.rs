@@ -18,10 +18,11 @@ const fn cluster_wide(group: &'static str, kind: &'static str, plural: &'static 
 }
 
 /// The kinds that discovery reports. Each has only the version `v1`.
-const KINDS: [ServedKind; 17] = [
+const KINDS: [ServedKind; 18] = [
     namespaced("", "ConfigMap", "configmaps"),
     namespaced("", "Endpoints", "endpoints"),
     namespaced("", "Pod", "pods"),
+    namespaced("", "ServiceAccount", "serviceaccounts"),
     namespaced("", "Event", "events"),
     namespaced("", "PersistentVolumeClaim", "persistentvolumeclaims"),
     namespaced("example.test", "Widget", "widgets"),

@@ -1,6 +1,7 @@
 //! Tests of the existing lab. They need no cluster: `fake_api` stands in for one.
 
 mod aggregated_apis;
+mod borrowed_namespaces;
 mod clean_races;
 mod deletion;
 mod details;
