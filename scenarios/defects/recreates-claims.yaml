@@ -3,4 +3,5 @@ description: Like a plain StatefulSet, the operator starts a lost node's member 
 tags: [defect, slow]
 breaks: recovery/lost-node
 parameters: {defects: [recreates-claims, restarts-empty]}
-must-fail: {check: no-panic, cause: member-lost-data, says: tocommit}
+# Whether the empty member panics depends on timing.
+must-fail: {check: replaced, says: saw the old ID, also: [no-panic]}

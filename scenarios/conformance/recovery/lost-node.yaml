@@ -6,6 +6,6 @@ lab: kind
 kind: {config: five-workers}
 budgets: {write-outage: 8s, service-outage: 15s}
 steps:
-  # A new leader would not know how much the member had stored, and would accept it back with no data under its old ID.
   - lose-node: follower
-  - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, within: $(deadline), measure: recovery}
+  # etcd may accept an empty member under its old ID, although that member has forgotten its votes and its log.
+  - expect: {replaced: true, healthy-members: 3, members: 3, same-cluster: true, same-data: true, within: $(deadline), measure: recovery}

@@ -5,6 +5,7 @@ use crate::etcd::LiveService;
 use crate::record::StepError;
 use anyhow::Result;
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use quorate_spec::{InstallStep, Plan};
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -36,12 +37,19 @@ pub trait TargetControl {
     /// Adds one to `$(backup.number)`.
     async fn count_backup(&self);
 
-    /// Deletes every PersistentVolumeClaim in the scenario's namespace, except the S3 store's, and the pods that mount
-    /// them. Waits until the claims are gone.
-    async fn delete_claims(&self) -> Result<()>;
+    /// Returns the UIDs of the claims that the members mount. Fails if one of them is older than the scenario.
+    async fn member_claims(&self, plan: &Plan) -> Result<BTreeSet<String>>;
 
-    /// Returns the folders of their nodes that the members' pods mount with `hostPath`.
-    async fn host_folders(&self, plan: &Plan) -> Result<BTreeSet<String>>;
+    /// Returns a future for another task, which reads the UIDs of the members' claims only once it is awaited.
+    fn member_claims_later(&self, plan: &Plan) -> Result<BoxFuture<'static, Result<BTreeSet<String>>>>;
+
+    /// Returns the names of the members' PersistentVolumes. Fails if a member mounts a claim that is older than the
+    /// scenario, or has storage that [`Self::delete_claims`] would not destroy.
+    async fn volumes_to_destroy(&self, plan: &Plan) -> Result<Vec<String>>;
+
+    /// Deletes the PersistentVolumeClaims in the scenario's namespace, and the pods that mount them. Spares the S3 store
+    /// and whatever is older than the scenario. Waits until the claims and `volumes` are gone.
+    async fn delete_claims(&self, volumes: &[String]) -> Result<()>;
 
     /// Returns the time since the target's `create` steps began, or zero if they have not begun.
     fn time_since_create(&self) -> Duration;

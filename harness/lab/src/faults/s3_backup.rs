@@ -7,6 +7,7 @@ use crate::record::StepError;
 use anyhow::{Result, anyhow, bail, ensure};
 use quorate_spec::{BackupStatus, BackupToS3, Flag, ObjectExpectation, Plan, S3Backup};
 use serde_json::Value;
+use std::cell::RefCell;
 use tokio::time::Instant;
 
 const CHECK: &str = "target";
@@ -25,6 +26,8 @@ struct Report {
     uid: Option<String>,
     succeeded: bool,
     failed: bool,
+    resource_version: Value,
+    status: Value,
 }
 
 impl Report {
@@ -34,7 +37,13 @@ impl Report {
             flag.path().find(object).iter().any(says_yes)
         };
         let uid = object["metadata"]["uid"].as_str().map(str::to_owned);
-        Self { uid, succeeded: is_set(&status.succeeded), failed: is_set(&status.failed) }
+        Self {
+            uid,
+            succeeded: is_set(&status.succeeded),
+            failed: is_set(&status.failed),
+            resource_version: object["metadata"]["resourceVersion"].clone(),
+            status: object["status"].clone(),
+        }
     }
 
     /// Returns the outcome of the backup that was requested after `before` was read. Fails if there is none yet.
@@ -54,6 +63,39 @@ impl Report {
     }
 }
 
+/// A success that was reported before the backup was requested, and so says nothing about that backup.
+struct EarlierSuccess {
+    uid: Option<String>,
+    /// The object's status when the store was last seen without new data.
+    status: Value,
+    /// The object's version when the store was first seen with new data.
+    resource_version: Option<Value>,
+}
+
+impl EarlierSuccess {
+    fn of(before: &Report) -> Option<Self> {
+        before.succeeded.then(|| Self {
+            uid: before.uid.clone(),
+            status: before.status.clone(),
+            resource_version: None,
+        })
+    }
+
+    /// Returns true unless the object has been replaced, or has changed since the new data arrived. `now` must have been
+    /// read before the store was listed.
+    fn still_stands(&mut self, now: &Report, has_new_data: bool) -> bool {
+        if now.uid != self.uid {
+            return false;
+        }
+        if !has_new_data {
+            self.status = now.status.clone();
+            return true;
+        }
+        let version = self.resource_version.get_or_insert_with(|| now.resource_version.clone());
+        *version == now.resource_version && self.status == now.status
+    }
+}
+
 pub async fn run(lab: &dyn Backend, plan: &Plan, how: &BackupToS3, step: &S3Backup) -> Result<(), StepError> {
     let target = lab.require_target()?;
     let store = target.object_store().await?;
@@ -69,14 +111,22 @@ pub async fn run(lab: &dyn Backend, plan: &Plan, how: &BackupToS3, step: &S3Back
     let before = read_report().await?;
     let objects_before = if step.fails { None } else { Some(answer(store.objects()).await??) };
 
+    let earlier = RefCell::new(EarlierSuccess::of(&before));
+
     let started = Instant::now();
     target.run_steps(plan, &how.steps).await?;
     let check_ended = || async {
         let report = read_report().await?;
+        if !report.succeeded || report.failed {
+            *earlier.borrow_mut() = None;
+        }
         let outcome = report.outcome(wanted, &before)?;
         if let (Outcome::Succeeded, Some(objects_before)) = (outcome, &objects_before) {
             let has_new_data = store.objects().await?.difference(objects_before).any(|object| object.bytes > 0);
+            let is_stale =
+                earlier.borrow_mut().as_mut().is_some_and(|success| success.still_stands(&report, has_new_data));
             ensure!(has_new_data, "it reported as succeeded, with nothing new in the S3 store");
+            ensure!(!is_stale, "only the success that it reported before this backup");
         }
         Ok((outcome, report.uid))
     };
@@ -109,7 +159,28 @@ mod tests {
     use super::*;
 
     fn report(uid: &str, succeeded: bool, failed: bool) -> Report {
-        Report { uid: Some(uid.to_owned()), succeeded, failed }
+        Report { uid: Some(uid.to_owned()), succeeded, failed, ..Report::default() }
+    }
+
+    fn success(version: &str, status: &str) -> Report {
+        Report { resource_version: version.into(), status: status.into(), ..report("a", true, false) }
+    }
+
+    #[test]
+    fn an_earlier_success_stands_until_its_object_changes_after_the_new_data() {
+        let mut earlier = EarlierSuccess::of(&success("1", "old")).unwrap();
+        assert!(earlier.still_stands(&success("2", "requested"), false));
+        assert!(earlier.still_stands(&success("3", "requested"), true));
+        assert!(earlier.still_stands(&success("3", "requested"), true));
+        assert!(!earlier.still_stands(&success("4", "requested"), true));
+    }
+
+    #[test]
+    fn a_status_that_changes_with_the_new_data_or_a_new_object_ends_an_earlier_success() {
+        let earlier = || EarlierSuccess::of(&success("1", "old")).unwrap();
+        assert!(!earlier().still_stands(&success("2", "new"), true));
+        assert!(!earlier().still_stands(&report("b", true, false), true));
+        assert!(EarlierSuccess::of(&Report::default()).is_none());
     }
 
     #[test]

@@ -41,7 +41,7 @@ pub(crate) struct KubernetesBackend {
     /// When the target's `create` steps first began.
     pub(super) create_started: OnceLock<Instant>,
     /// The cluster's objects before the scenario.
-    initial_objects: Inventory,
+    pub(super) initial_objects: Inventory,
     /// The `$(name)` values that are known so far.
     pub(super) values: Mutex<Values>,
     /// Set once the S3 store has started.

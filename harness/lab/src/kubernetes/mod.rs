@@ -5,6 +5,7 @@
 mod api;
 mod api_proxy;
 mod backend;
+mod claims;
 mod client_service;
 mod cluster;
 pub(crate) mod coredns;

@@ -1,9 +1,10 @@
 //! Installing a target, and running the steps in its file.
 
+use super::claims::{self, MemberStorage};
 use super::credentials::CredentialSource;
 use super::error::StuckDeleting;
 use super::objects::await_object;
-use super::{KubernetesBackend, leftovers, object_store, placement, remember_secrets, setup_error, volumes};
+use super::{KubernetesBackend, leftovers, object_store, placement, remember_secrets, setup_error};
 use crate::backend::values::fill;
 use crate::backend::{ObjectControl, ObjectStore, PodImage, TargetControl};
 use crate::etcd::LiveService;
@@ -12,6 +13,7 @@ use crate::images::Image;
 use crate::record::StepError;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use futures::future::BoxFuture;
 use quorate_spec::{
     ClusterAction, InstallStep, Kustomization, ObjectWait, Plan, Rotation, Source, Step, StepImage, Tls,
 };
@@ -91,6 +93,14 @@ async fn run_step(lab: &KubernetesBackend, step: &InstallStep, source: &Source) 
     Ok(())
 }
 
+/// Returns the members' storage. Fails if a member mounts a claim that is older than the scenario.
+async fn new_member_storage(lab: &KubernetesBackend, plan: &Plan) -> Result<MemberStorage> {
+    let target = plan.target_definition().context("there is no target")?;
+    let storage = MemberStorage::read(&lab.cluster.api, &target.members).await?;
+    storage.check_is_new(&lab.initial_objects.ids())?;
+    Ok(storage)
+}
+
 #[async_trait(?Send)]
 impl TargetControl for KubernetesBackend {
     async fn run_steps(&self, plan: &Plan, steps: &[InstallStep]) -> Result<(), StepError> {
@@ -124,13 +134,23 @@ impl TargetControl for KubernetesBackend {
         *number = (number.parse().unwrap_or(0_u32) + 1).to_string();
     }
 
-    async fn delete_claims(&self) -> Result<()> {
-        volumes::delete_claims(&self.cluster.api).await
+    async fn member_claims(&self, plan: &Plan) -> Result<BTreeSet<String>> {
+        Ok(new_member_storage(self, plan).await?.claim_uids())
     }
 
-    async fn host_folders(&self, plan: &Plan) -> Result<BTreeSet<String>> {
+    fn member_claims_later(&self, plan: &Plan) -> Result<BoxFuture<'static, Result<BTreeSet<String>>>> {
         let target = plan.target_definition().context("there is no target")?;
-        volumes::host_folders(&self.cluster.api, &target.members).await
+        Ok(Box::pin(claims::mounted_uids(self.cluster.api.clone(), target.members.clone())))
+    }
+
+    async fn volumes_to_destroy(&self, plan: &Plan) -> Result<Vec<String>> {
+        let storage = new_member_storage(self, plan).await?;
+        storage.volumes_to_destroy(&self.cluster.api).await
+    }
+
+    async fn delete_claims(&self, volumes: &[String]) -> Result<()> {
+        let initial = self.initial_objects.ids();
+        claims::delete_all(&self.cluster.api, &initial, volumes).await
     }
 
     fn time_since_create(&self) -> Duration {

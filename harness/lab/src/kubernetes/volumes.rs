@@ -1,18 +1,25 @@
-//! Destroying volumes: those of one node, together with the node, or all of a scenario's.
+//! Destroying a node together with its volumes.
 
-use super::{KubeApi, ignore_status, pods};
-use crate::backend::{LocalVolume, object_store};
+use super::{KubeApi, ignore_status};
+use crate::backend::LocalVolume;
 use crate::host::wait;
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim, Pod};
 use kube::api::{DeleteParams, ListParams};
 use kube::{Api, ResourceExt};
-use quorate_spec::Members;
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 const DELETE_LIMIT: Duration = Duration::from_mins(2);
+
+/// A node has pods and volumes of every namespace, so only a cluster that Quorate can throw away may lose one.
+fn check_may_lose_nodes(kube: &KubeApi) -> Result<()> {
+    ensure!(
+        kube.policy.may_use_all_namespaces(),
+        "Quorate deletes a node and its volumes only in a cluster of its own"
+    );
+    Ok(())
+}
 
 /// Returns the volumes whose node affinity names this node.
 async fn pinned_to(kube: &KubeApi, node: &str) -> Result<Vec<PersistentVolume>> {
@@ -28,6 +35,7 @@ async fn pinned_to(kube: &KubeApi, node: &str) -> Result<Vec<PersistentVolume>> 
 }
 
 pub(super) async fn on_node(kube: &KubeApi, node: &str) -> Result<Vec<LocalVolume>> {
+    check_may_lose_nodes(kube)?;
     let describe = |volume: PersistentVolume| {
         let name = volume.name_any();
         let path = volume.spec.and_then(|spec| spec.host_path).map(|host_path| host_path.path);
@@ -38,6 +46,7 @@ pub(super) async fn on_node(kube: &KubeApi, node: &str) -> Result<Vec<LocalVolum
 
 /// See [`crate::backend::NodeControl::remove`].
 pub(super) async fn remove_node(kube: &KubeApi, node: &str) -> Result<()> {
+    check_may_lose_nodes(kube)?;
     let options = DeleteParams::default();
     kube.nodes().delete(node, &options).await?;
     // The claims go before the pods, or a controller would give a replacement pod its old claim.
@@ -61,36 +70,4 @@ pub(super) async fn remove_node(kube: &KubeApi, node: &str) -> Result<()> {
         Ok(())
     })
     .await
-}
-
-/// See [`crate::backend::TargetControl::delete_claims`].
-pub(super) async fn delete_claims(kube: &KubeApi) -> Result<()> {
-    let claims = kube.in_scenario_namespace::<PersistentVolumeClaim>();
-    let pods = kube.in_scenario_namespace::<Pod>();
-    let is_doomed = |claim: &str| claim != object_store::NAME;
-    let mounts_doomed_claim = |pod: &Pod| {
-        let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
-        volumes.filter_map(|volume| volume.persistent_volume_claim.as_ref()).any(|claim| is_doomed(&claim.claim_name))
-    };
-    wait::until("the claims to go", DELETE_LIMIT, || async {
-        let listed = claims.list(&ListParams::default()).await?;
-        let left: Vec<String> = listed.iter().map(ResourceExt::name_any).filter(|name| is_doomed(name)).collect();
-        for name in &left {
-            ignore_status(404, claims.delete(name, &DeleteParams::default()).await)?;
-        }
-        // A claim stays for as long as a pod mounts it, even the finished pod of a Job.
-        for pod in pods.list(&ListParams::default()).await?.into_iter().filter(mounts_doomed_claim) {
-            ignore_status(404, pods.delete(&pod.name_any(), &DeleteParams::default()).await)?;
-        }
-        ensure!(left.is_empty(), "{} remain", left.join(", "));
-        Ok(())
-    })
-    .await
-}
-
-pub(super) async fn host_folders(kube: &KubeApi, members: &Members) -> Result<BTreeSet<String>> {
-    let selected = ListParams::default().labels(&pods::label_pairs(&members.labels).join(","));
-    let member_pods = kube.in_scenario_namespace::<Pod>().list(&selected).await?;
-    let volumes = member_pods.into_iter().filter_map(|pod| pod.spec?.volumes).flatten();
-    Ok(volumes.filter_map(|volume| Some(volume.host_path?.path)).collect())
 }

@@ -68,7 +68,10 @@ pub(super) async fn perform(
         Step::RestartNode(_) => faults.run(backend, StopNodes::and_start(targets()?, Shutdown::Graceful)?).await?,
         Step::PowerCut(_) => faults.run(backend, StopNodes::and_start(targets()?, Shutdown::PowerCut)?).await?,
         Step::StopNode(_) => faults.run(backend, StopNodes::until_healed(targets()?)?).await?,
-        Step::LoseNode(_) => faults.run(backend, LoseNodes::new(targets()?)?).await?,
+        Step::LoseNode(_) => {
+            target.lost_members.extend(cluster.member_ids_on_nodes_of(members));
+            faults.run(backend, LoseNodes::new(targets()?)?).await?;
+        }
         Step::CutNode(_) => faults.run(backend, DropNodePackets::cut(targets()?)?).await?,
         Step::RollNodes(how) => drain::roll_nodes(backend, faults, *how).await?,
         Step::Drain(choice) => {
@@ -181,6 +184,7 @@ pub(super) async fn perform(
                 baseline: baseline.as_ref(),
                 scripted: &clients.scripted,
                 requested_size: target.size,
+                lost_members: &target.lost_members,
                 last_action_started: clock.last_action_started,
             };
             Box::pin(conditions::expect(inputs, selection, expected_down, expect, start_time)).await?;

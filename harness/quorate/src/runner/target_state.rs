@@ -12,6 +12,8 @@ pub(super) struct TargetState<'a> {
     pub release: Release,
     /// Whether a `cluster: delete` step has run.
     pub cluster_is_deleted: bool,
+    /// The IDs of the members that `lose-node` has hit.
+    pub lost_members: Vec<u64>,
     pub manual_changes: ManualChanges,
     plan: &'a Plan,
     loader: &'a Loader,
@@ -23,6 +25,7 @@ impl<'a> TargetState<'a> {
             size: plan.scenario.etcd.members,
             release: plan.scenario.release,
             cluster_is_deleted: false,
+            lost_members: Vec::new(),
             manual_changes: ManualChanges::default(),
             plan,
             loader,

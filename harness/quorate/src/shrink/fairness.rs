@@ -61,6 +61,7 @@ fn dependence_of(condition: Condition, members: usize) -> Dependence {
         | Condition::Tls(_)
         | Condition::Served(_) => Dependence::Changes,
         Condition::Nodes(_)
+        | Condition::Replaced(_)
         | Condition::Faultless(_)
         | Condition::Alarm(_)
         | Condition::Dns(_)

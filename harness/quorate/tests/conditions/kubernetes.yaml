@@ -35,3 +35,10 @@ cases:
   - name: faultless
     set: {check: [stop: coredns, expect: {faultless: true}]}
     must-fail: {check: faultless, says: dns-unavailable}
+  - name: replaced
+    set:
+      kind.config: five-workers
+      etcd.members: 3
+      parameters: {defects: [recreates-claims]}
+      check: [lose-node: follower, expect: {replaced: true}]
+    must-fail: {check: replaced, says: saw the old ID, also: [no-panic]}

@@ -46,6 +46,7 @@ fn check_condition(condition: Condition, expect: &Expect, rules: &mut Rules) {
         Condition::Recovered(recovered) => {
             rules.require(recovered, "`recovered` can only be true; to expect an outage, use `healthy-members`");
         }
+        Condition::Replaced(replaced) => rules.require(replaced, "`replaced` can only be true"),
         Condition::Served(served) => rules.require(
             served.latest.is_some() || served.issuer.is_some() || served.names.is_some() || served.usages.is_some(),
             "`served` needs one of `latest`, `issuer`, `names` and `usages`",

@@ -59,12 +59,18 @@ struct OpenPairs {
     /// The `cluster: stop` or `cluster: destroy` that has left no member running, and its line.
     cluster_down: Option<(ClusterAction, usize)>,
     has_restore_point: bool,
+    has_lost_node: bool,
 }
 
 impl OpenPairs {
     fn check_and_record(&mut self, step: &Step, rules: &mut Rules) {
         let down_by = self.cluster_down.map(|(action, _line)| action);
         match step {
+            Step::LoseNode(_) => self.has_lost_node = true,
+            Step::Expect(expect) if expect.replaced.is_some() => {
+                rules
+                    .require(self.has_lost_node, "`replaced` is about a lost member; put `lose-node` before this step");
+            }
             Step::S3Backup(backup) if !backup.fails => self.has_restore_point = backup.restore_point,
             Step::Cluster(action @ (ClusterAction::Stop | ClusterAction::Destroy)) => {
                 self.cluster_down = Some((*action, rules.line));

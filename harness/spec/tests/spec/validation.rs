@@ -136,6 +136,7 @@ fn the_domain_reaches_values_and_makes_another_kind_cluster() {
 #[test]
 fn a_step_on_the_whole_cluster_needs_its_counterpart() {
     for (steps, wanted) in [
+        ("expect: {replaced: true}", "put `lose-node` before"),
         ("cluster: start", "put `cluster: stop` before"),
         ("cluster: stop", "add a later `cluster: start`"),
         ("cluster: destroy", "add a later `cluster: restore`"),

@@ -49,6 +49,18 @@ impl<'a> Cluster<'a> {
         self.lab.view.members()
     }
 
+    /// Returns the etcd IDs of these members, and of any other member on one of their nodes.
+    pub fn member_ids_on_nodes_of(&self, members: &[Member]) -> Vec<u64> {
+        let mut on_nodes = self.members();
+        on_nodes.retain(|other| members.iter().any(|member| member.node == other.node));
+        let mut peers = self.monitor.membership();
+        peers.retain(|peer| {
+            let pod = self.monitor.pod_name_of(peer.id).unwrap_or_else(|| peer.name.clone());
+            on_nodes.iter().any(|member| member.name == pod)
+        });
+        peers.iter().map(|peer| peer.id).collect()
+    }
+
     /// Returns the Service that applications connect to, if the scenario has a target that names one.
     pub fn service(&self) -> Option<&'a LiveService> {
         self.lab.backend().target()?.client_service()

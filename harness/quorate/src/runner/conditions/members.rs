@@ -2,7 +2,7 @@
 
 use super::evaluator::{Evaluator, Finding};
 use crate::runner::cluster::{ANSWER_LIMIT, Cluster};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use etcd_client::{AlarmAction, AlarmResponse, AlarmType, Client, MemberListResponse, StatusResponse};
 use futures::future::join_all;
 use quorate_spec::{Alarm, Capability, Version};
@@ -82,6 +82,17 @@ async fn count_listed(
         (count != wanted).then(|| count.to_string())
     };
     query_every_member(cluster, MustAnswer::AtLeastOne, call, mismatch).await
+}
+
+pub(super) fn replaced<'a>(cluster: &'a Cluster, lost_ids: &'a [u64]) -> Result<Evaluator<'a>> {
+    ensure!(!lost_ids.is_empty(), "the ID of the lost member is not known");
+    let call = |mut client: Client| async move { client.member_list().await };
+    let mismatch = move |reply: &MemberListResponse| {
+        let listed = reply.members().iter().find(|member| lost_ids.contains(&member.id()));
+        listed.map(|member| format!("the old ID {:x}", member.id()))
+    };
+    let expected = "every lost member to leave the membership";
+    Ok(Evaluator::new(expected, move || query_every_member(cluster, MustAnswer::AtLeastOne, call, mismatch)))
 }
 
 pub(super) fn version<'a>(cluster: &'a Cluster, wanted: &'a str) -> Evaluator<'a> {

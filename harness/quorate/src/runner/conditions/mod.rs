@@ -39,6 +39,8 @@ pub(super) struct Inputs<'a> {
     pub scripted: &'a ScriptedState,
     /// The number of members that the target was last asked for.
     pub requested_size: usize,
+    /// The IDs of the members that `lose-node` has hit.
+    pub lost_members: &'a [u64],
     pub last_action_started: Micros,
 }
 
@@ -125,6 +127,8 @@ fn evaluator_for<'a>(
         Condition::HealthyMembers(wanted) => members::healthy(cluster, wanted, last_serving),
         // Validation allows only `recovered: true`.
         Condition::Recovered(_) => members::recovered(cluster, inputs.requested_size, last_serving),
+        // Validation allows only `replaced: true`.
+        Condition::Replaced(_) => members::replaced(cluster, inputs.lost_members)?,
         Condition::SameCluster(wanted) => data::same_cluster(cluster, baseline()?, wanted),
         Condition::SameData(wanted) => data::same_data(cluster, baseline()?, wanted),
         Condition::Nodes(wanted) => members::nodes(cluster, wanted),

@@ -3,11 +3,13 @@
 //! Without compaction, etcd keeps every value, so its database is at least as large as all that was written. A database
 //! that is half that size reuses its space, whatever its quota is.
 
+use super::auto_compaction::AutoCompaction;
 use crate::runner::cluster::Cluster;
+use anyhow::{Result, ensure};
 use quorate_lab::{Member, StepError};
 use quorate_spec::Overwrite;
 use std::time::Duration;
-use tokio::time::MissedTickBehavior;
+use tokio::time::{Instant, MissedTickBehavior};
 
 const CHECK: &str = "call";
 const VALUE_BYTES: u64 = 64 << 10;
@@ -20,6 +22,28 @@ fn reuses_space(written: u64, largest_size: u64, total: u64) -> bool {
     written >= total / 8 && written >= 2 * largest_size
 }
 
+/// Fails if the member compacts by itself, but too seldom for that to show within the step's time. The cluster has made
+/// `revisions` in `elapsed`.
+fn check_compaction_was_due(
+    cluster: &Cluster<'_>,
+    member: &Member,
+    step: &Overwrite,
+    revisions: u64,
+    elapsed: Duration,
+) -> Result<()> {
+    let Some(setting) = AutoCompaction::of_member(&cluster.lab.logs, &member.name)? else { return Ok(()) };
+    let needed = setting.time_to_decide(revisions, elapsed);
+    ensure!(
+        step.over.0 >= needed,
+        "the database kept growing, but {} compacts by itself too seldom for that to show within {}; set the deadline \
+         (`over`) to at least {}m, or shorten the auto-compaction retention",
+        member.name,
+        step.over,
+        needed.as_secs().div_ceil(60)
+    );
+    Ok(())
+}
+
 pub(in crate::runner) async fn run(cluster: &Cluster<'_>, member: &Member, step: &Overwrite) -> Result<(), StepError> {
     let (key, value) = (step.key.as_str(), &"x".repeat(VALUE_BYTES as usize));
     let puts = step.total.0 / VALUE_BYTES;
@@ -27,22 +51,35 @@ pub(in crate::runner) async fn run(cluster: &Cluster<'_>, member: &Member, step:
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let limit = cluster.recorder.allow_for_elections(CALL_LIMIT);
     let mut largest_size = 0;
+    let started = Instant::now();
+    let mut first_revision = None;
+    let mut revisions = 0;
     for written in (1..=puts).map(|count| count * VALUE_BYTES) {
         ticks.tick().await;
         let put_and_measure = |mut client: etcd_client::Client| async move {
             client.put(key, value.as_str(), None).await?;
             client.status().await
         };
-        let status = cluster.etcd.call(member, limit, put_and_measure).await.map_err(|error| {
-            let saw = format!("{error}, after {} MiB of overwrites", written >> 20);
-            let timed = !saw.contains("database space exceeded");
-            StepError::Failed { check: CHECK, expected: format!("a reply from {}", member.name), saw, timed }
-        })?;
+        let status = match cluster.etcd.call(member, limit, put_and_measure).await {
+            Ok(status) => status,
+            Err(error) => {
+                let saw = format!("{error}, after {} MiB of overwrites", written >> 20);
+                let is_full = saw.contains("database space exceeded");
+                if is_full {
+                    check_compaction_was_due(cluster, member, step, revisions, started.elapsed())?;
+                }
+                let expected = format!("a reply from {}", member.name);
+                return Err(StepError::Failed { check: CHECK, expected, saw, timed: !is_full });
+            }
+        };
+        let revision: i64 = status.header().map_or(0, |header| header.revision());
+        revisions = revision.abs_diff(*first_revision.get_or_insert(revision));
         largest_size = largest_size.max(status.db_size().unsigned_abs());
         if reuses_space(written, largest_size, step.total.0) {
             return Ok(());
         }
     }
+    check_compaction_was_due(cluster, member, step, revisions, started.elapsed())?;
     Err(StepError::Failed {
         check: CHECK,
         expected: format!("the database to stop growing within {}", step.over),

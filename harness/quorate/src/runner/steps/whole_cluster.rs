@@ -5,10 +5,12 @@ use crate::runner::clients::Clients;
 use crate::runner::cluster::{ANSWER_LIMIT, Cluster, MARKER_PREFIX};
 use anyhow::{Context, Result, anyhow, ensure};
 use etcd_client::{Client, GetOptions, GetResponse};
+use futures::future::BoxFuture;
 use quorate_judge::history::Event;
 use quorate_lab::faults::s3_backup;
-use quorate_lab::{Etcd, Faults, Member, Recorder, StepError, View, wait};
+use quorate_lab::{Etcd, Faults, Member, Recorder, StepError, View, error_text, wait};
 use quorate_spec::{InstallStep, S3Backup, Target};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 /// How long the members' pods may take to go, once the target's steps have ended.
@@ -39,7 +41,8 @@ pub(in crate::runner) async fn remove_members(
     Ok(())
 }
 
-/// The history treats this as a restore from the old volumes, unless the new cluster turns out to be empty.
+/// The history treats this as a restore from the old volumes, unless the new cluster turns out to be empty and on new
+/// claims.
 pub(in crate::runner) async fn recreate(
     cluster: &Cluster<'_>,
     faults: &mut Faults,
@@ -47,6 +50,9 @@ pub(in crate::runner) async fn recreate(
     target: &Target,
     leader: &Member,
 ) -> Result<(), StepError> {
+    let control = cluster.lab.backend().require_target()?;
+    let old_claims = control.member_claims(cluster.plan).await?;
+    let new_claims = control.member_claims_later(cluster.plan)?;
     let replace = async {
         let revision = revision_of(cluster, leader).await?;
         cluster.recorder.record(Event::Snapshot { name: OLD_VOLUMES.to_owned(), revision });
@@ -56,20 +62,41 @@ pub(in crate::runner) async fn recreate(
     };
     clients.gate.pause_during(Box::pin(replace)).await?;
     let Cluster { etcd, lab, recorder, .. } = cluster;
-    clients.first_reader.spawn(record_if_empty(etcd.with_own_connections(), lab.view.clone(), recorder.clone()));
+    let (etcd, view, recorder) = (etcd.with_own_connections(), lab.view.clone(), recorder.clone());
+    clients.first_reader.spawn(record_if_new(etcd, view, recorder, old_claims, new_claims));
     Ok(())
 }
 
-/// Waits for the first member that serves. If it has none of the markers, records that the cluster has started empty.
-/// The judge then rejects any of the old data, as it would otherwise reject the loss of any.
-async fn record_if_empty(etcd: Etcd, view: View, recorder: Recorder) {
+/// Records that the cluster has started empty, if it has, and if it mounts none of its old claims. The judge then
+/// rejects any of the old data, as it would otherwise reject the loss of any.
+async fn record_if_new(
+    etcd: Etcd,
+    view: View,
+    recorder: Recorder,
+    old_claims: BTreeSet<String>,
+    new_claims: BoxFuture<'static, Result<BTreeSet<String>>>,
+) {
+    if !starts_empty(&etcd, &view).await {
+        return;
+    }
+    match new_claims.await {
+        Ok(new_claims) if !new_claims.is_disjoint(&old_claims) => return,
+        Ok(_) => {}
+        // The missing data must not count as lost, and the run must not pass.
+        Err(error) => {
+            let error = format!("cannot tell whether the empty cluster has its old claims: {}", error_text(&error));
+            recorder.record(Event::LabBroke { error });
+        }
+    }
+    recorder.record(Event::StartedEmpty);
+}
+
+/// Waits for the first member that serves, and returns true if it has none of the markers.
+async fn starts_empty(etcd: &Etcd, view: &View) -> bool {
     loop {
         for member in view.members() {
-            if let Ok(markers) = count_markers(&etcd, &member, ANSWER_LIMIT).await {
-                if markers.count() == 0 {
-                    recorder.record(Event::StartedEmpty);
-                }
-                return;
+            if let Ok(markers) = count_markers(etcd, &member, ANSWER_LIMIT).await {
+                return markers.count() == 0;
             }
         }
         tokio::time::sleep(POLL_EVERY).await;
@@ -115,12 +142,9 @@ pub(in crate::runner) async fn destroy(
     target: &Target,
 ) -> Result<(), StepError> {
     let control = cluster.lab.backend().require_target()?;
-    for folder in control.host_folders(cluster.plan).await? {
-        let how = format!("the members' folder {folder} on their nodes was not destroyed");
-        cluster.recorder.record(Event::WeakerFault { how });
-    }
+    let volumes = control.volumes_to_destroy(cluster.plan).await?;
     remove_members(cluster, faults, &target.delete).await?;
-    control.delete_claims().await?;
+    control.delete_claims(&volumes).await?;
     clients.release_changes().await;
     faults.moment = cluster.recorder.now();
     Ok(())

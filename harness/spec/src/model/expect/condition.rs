@@ -20,6 +20,7 @@ pub enum Condition<'a> {
     Quorum(bool),
     HealthyMembers(usize),
     Recovered(bool),
+    Replaced(bool),
     SameCluster(bool),
     SameData(bool),
     Nodes(usize),
@@ -88,6 +89,7 @@ impl Condition<'_> {
             Self::Quorum(_)
             | Self::HealthyMembers(_)
             | Self::Recovered(_)
+            | Self::Replaced(_)
             | Self::SameCluster(_)
             | Self::SameData(_)
             | Self::Members(_)

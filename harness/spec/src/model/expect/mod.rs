@@ -22,6 +22,8 @@ pub struct Expect {
     /// Every voting member answers a linearizable read. With a target, the cluster must also have the requested size
     /// and no learner.
     pub recovered: Option<bool>,
+    /// etcd's member list no longer has the ID of any member that `lose-node` has hit.
+    pub replaced: Option<bool>,
     /// Whether the cluster still has the ID that it had at the start.
     pub same_cluster: Option<bool>,
     /// Whether the keys that were written at the start are still there, unchanged.
@@ -84,6 +86,7 @@ impl Expect {
             quorum,
             healthy_members,
             recovered,
+            replaced,
             same_cluster,
             same_data,
             nodes,
@@ -113,6 +116,7 @@ impl Expect {
         } = self;
         let all = [
             quorum.map(Condition::Quorum),
+            replaced.map(Condition::Replaced),
             healthy_members.map(Condition::HealthyMembers),
             recovered.map(Condition::Recovered),
             same_cluster.map(Condition::SameCluster),
