@@ -34,8 +34,9 @@ fn print_lab(lab: &WarmLab, state: &str) -> Result<()> {
 
 pub(super) async fn lab(command: LabCommand, console: &Console) -> CommandResult {
     match command {
-        LabCommand::Up { config, kubernetes, images } => {
-            let config = KindConfig::load(&config, &Source::command_line(), &scenarios::loader().bundle)?;
+        LabCommand::Up { config, kubernetes, ip_family, images } => {
+            let mut config = KindConfig::load(&config, &Source::command_line(), &scenarios::loader().bundle)?;
+            config.set_ip_family(ip_family);
             let start = async |host: &Host| host.lab_up(&config, kubernetes.as_deref()).await;
             let lab = on_host(images.settings(), console, start).await?;
             print_lab(&lab, "is ready")?;

@@ -25,6 +25,8 @@ pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Comma
         overrides: parameters(&options.set),
         ..scenarios::loader()
     };
+    // The first default for a key is the one that applies.
+    loader.defaults.extend(options.ip_family.map(|family| ("ip-family", family.to_string())));
     if let Some(name) = &options.configuration {
         loader = loader.with_configuration(name)?;
     }

@@ -61,7 +61,7 @@ pub(super) fn of(plans: &[Plan], images: &ImageSettings, cluster: &str) -> io::R
     let mut folder = PathBuf::from(".");
     for plan in plans {
         let mut target = super::requirements::target_of(plan).clone();
-        text += &format!("{target:?}{:?}{:?}", plan.before, plan.steps);
+        text += &format!("{target:?}{}{:?}{:?}", plan.scenario.ip_family, plan.before, plan.steps);
         let target_folder = plan.target.as_ref().map(|target| target.source.resolve("."));
         for step in target.step_lists().iter().flat_map(|(_, steps)| steps.iter()) {
             for files in step.files() {

@@ -11,7 +11,7 @@ pub(crate) use requirements::profiles;
 
 use quorate_lab::images::{Component, ImageSettings};
 use quorate_report::{Configuration, KnownFailure, Requirement, Subject, SubjectKey, Terms};
-use quorate_spec::{Loader, Plan, Problem, Target, Version, secrets, suggest};
+use quorate_spec::{IpFamily, Loader, Plan, Problem, Target, Version, secrets, suggest};
 use requirements::{requirement_of, target_of};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -87,7 +87,10 @@ impl Request<'_> {
             return Err(problem("--require", message));
         }
         // The first requirement is in `core`, which sets neither a TLS mode nor parameters of its own.
-        let (mode, parameters) = (plans[0].scenario.etcd.tls, plans[0].target_parameters());
+        let (mode, mut parameters) = (plans[0].scenario.etcd.tls, plans[0].target_parameters());
+        if plans[0].scenario.ip_family != IpFamily::Ipv4 {
+            parameters.insert("ip-family".to_owned(), plans[0].scenario.ip_family.to_string());
+        }
         let tls = claims::describe_tls(&plans[0]);
         plans.retain(|plan| self.selects(requirement_of(plan)));
         let needs_other_tls = match self.configuration {

@@ -26,6 +26,7 @@ impl Loader {
             }
             loader.defaults.extend(setting(configuration, "tls").map(|mode| ("etcd.tls", mode.to_owned())));
             loader.defaults.extend(setting(configuration, "auth").map(|mode| ("etcd.auth", mode.to_owned())));
+            loader.defaults.extend(setting(configuration, "ip-family").map(|family| ("ip-family", family.to_owned())));
             Some(loader)
         })
     }

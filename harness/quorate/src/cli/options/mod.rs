@@ -12,10 +12,11 @@ pub(super) use qualify::QualifyOptions;
 pub(super) use run::{RunOptions, Selection};
 pub(super) use search::{ExploreOptions, SearchOptions, ShrinkOptions};
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use quorate_lab::images::Component;
 use quorate_report::Shard;
-use quorate_spec::{KindConfig, secrets};
+use quorate_spec::{IpFamily, KindConfig, secrets};
 use std::path::PathBuf;
 
 const LABS: [&str; 3] = ["containers", "kind", "existing"];
@@ -152,6 +153,10 @@ pub(super) enum FileType {
     Target,
 }
 
+fn ip_family() -> impl TypedValueParser<Value = IpFamily> {
+    PossibleValuesParser::new(["ipv4", "ipv6", "dual"]).try_map(|name| name.parse::<IpFamily>())
+}
+
 #[derive(Subcommand)]
 pub(super) enum LabCommand {
     /// Start the warm lab: a kind cluster that is reused by scenarios with the same kind config and Kubernetes version
@@ -162,6 +167,9 @@ pub(super) enum LabCommand {
         /// The release of Kubernetes
         #[arg(long, value_name = "VERSION")]
         kubernetes: Option<String>,
+        /// The IP versions of the cluster's addresses
+        #[arg(long, value_name = "FAMILY", default_value = "ipv4", value_parser = ip_family())]
+        ip_family: IpFamily,
         #[command(flatten)]
         images: ImageOptions,
     },

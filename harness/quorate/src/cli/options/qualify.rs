@@ -1,9 +1,10 @@
 //! The flags of `quorate qualify`.
 
-use super::{ClusterOptions, ImageOptions, assignment, shard};
+use super::{ClusterOptions, ImageOptions, assignment, ip_family, shard};
 use crate::qualify::{Budget, profiles};
 use clap::Args;
 use quorate_report::Shard;
+use quorate_spec::IpFamily;
 use std::path::PathBuf;
 
 const EXAMPLES: &str = "\
@@ -40,6 +41,9 @@ pub(crate) struct QualifyOptions {
     /// Run on each of these releases of Kubernetes, such as `1.32,1.33,1.34`
     #[arg(long, value_name = "V,V", value_delimiter = ',', conflicts_with = "cluster")]
     pub kubernetes: Vec<String>,
+    /// The IP versions of the cluster's addresses. The default is that of the configuration, or else `ipv4`
+    #[arg(long, value_name = "FAMILY", value_parser = ip_family(), conflicts_with = "cluster")]
+    pub ip_family: Option<IpFamily>,
     /// Set one of the target's parameters
     #[arg(long, value_name = "K=V", value_parser = assignment)]
     pub set: Vec<(String, String)>,
@@ -77,6 +81,7 @@ impl QualifyOptions {
     pub fn target_flags(&self) -> Vec<String> {
         let mut flags = vec![format!("--target={}", self.target)];
         flags.extend(self.configuration.iter().map(|name| format!("--configuration={name}")));
+        flags.extend(self.ip_family.map(|family| format!("--ip-family={family}")));
         flags.extend(self.set.iter().map(|(key, value)| super::set_flag(key, value)));
         flags.extend(self.images.flags());
         flags.extend(self.cluster.flags());

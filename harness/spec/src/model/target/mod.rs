@@ -6,7 +6,7 @@ mod status;
 
 pub use {access::*, install::*, status::*};
 
-use crate::model::{AuthMode, Port, Tls};
+use crate::model::{AuthMode, IpFamily, Port, Tls};
 use crate::value::{Span, Version};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -95,7 +95,7 @@ pub struct TlsModes {
 
 /// One way to deploy a target.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct TargetConfiguration {
     pub description: Option<String>,
     /// Values that replace the defaults of the target's parameters.
@@ -105,6 +105,8 @@ pub struct TargetConfiguration {
     pub tls: Option<Tls>,
     /// Whether authentication is on, for a target whose `login` is optional.
     pub auth: Option<AuthMode>,
+    /// The IP versions of the cluster's addresses. `--ip-family` takes precedence.
+    pub ip_family: Option<IpFamily>,
 }
 
 impl Target {
