@@ -95,7 +95,7 @@ impl<'a> Build<'a> {
             (Component::ApiServer, Some(origin)) => recipes::api_server(origin, progress).await,
             (Component::Tools, Some(origin)) => recipes::tools(origin, progress).await,
             (Component::Node, Some(origin)) => recipes::node(self.version, origin, scratch, progress).await,
-            (Component::Operator, _) | (_, None) => recipes::own_programs(scratch),
+            (Component::Operator | Component::KubeRouter, _) | (_, None) => recipes::own_programs(scratch),
         }
     }
 
@@ -187,7 +187,9 @@ fn inputs(component: Component, origin: Option<&Origin>) -> Result<String> {
             format!("{packages:?}{files:?}{links:?}{}", embedded::text(PRELOAD_SCRIPT))
         }
         Component::Operator => running_program_hash()?,
-        Component::Etcd | Component::CoreDns | Component::Tools | Component::ApiServer => String::new(),
+        Component::Etcd | Component::CoreDns | Component::Tools | Component::ApiServer | Component::KubeRouter => {
+            String::new()
+        }
     };
     // The tools' packages supply the C library for programs that come from conda.
     let tools = CATALOGUE.tools.default_origin();

@@ -49,6 +49,9 @@ pub enum Component {
     /// Quorate's own programs: the reference operator, the node agent, the traffic shaper and the relay.
     Operator,
     ApiServer,
+    /// Enforces NetworkPolicies in a kind lab. Only the user can supply it, so it is not in [`Self::ALL`].
+    #[strum(serialize = "kube-router")]
+    KubeRouter,
 }
 
 impl Component {
@@ -65,7 +68,7 @@ impl Component {
             Self::CoreDns => Some(&CATALOGUE.coredns),
             Self::Node | Self::ApiServer => Some(&CATALOGUE.kubernetes),
             Self::Tools => Some(&CATALOGUE.tools),
-            Self::Operator => None,
+            Self::Operator | Self::KubeRouter => None,
         }
     }
 
@@ -144,6 +147,10 @@ impl Images {
         if let Some(name) = self.settings.named.get(&component) {
             return self.named(&name.replace(VERSION_PLACEHOLDER, version), &Source::command_line()).await;
         }
+        anyhow::ensure!(
+            component != Component::KubeRouter,
+            "Quorate has no kube-router; use `--image kube-router=IMAGE`"
+        );
         let Some(releases) = component.releases() else { return self.built(component, version, None).await };
         // The tools have no official image, so they are built even with `--images upstream`.
         let prefers_build = !self.settings.upstream || component == Component::Tools;

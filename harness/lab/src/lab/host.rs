@@ -75,7 +75,10 @@ impl Host {
         if self.images.docker.is_none() && lab == LabKind::Existing {
             return Ok(prepared);
         }
-        for component in self.lab_components(lab).await? {
+        let has_kube_router = lab == LabKind::Kind && self.images.settings.named.contains_key(&Component::KubeRouter);
+        for component in
+            self.lab_components(lab).await?.into_iter().chain(has_kube_router.then_some(Component::KubeRouter))
+        {
             let version = plan.scenario.kind.kubernetes.as_deref().filter(|_| component == Component::Node);
             prepared.insert(component.name().to_owned(), self.images.get(component, version).await?.to_string());
         }

@@ -100,6 +100,11 @@ impl Lab {
         (fixes_version && !names_image).then(|| Component::Etcd.version(version))
     }
 
+    /// Whether the lab's cluster has kube-router, and has shown that it enforces NetworkPolicies.
+    pub fn enforces_network_policies(&self) -> bool {
+        self.borrows_cluster && self.image_settings.named.contains_key(&Component::KubeRouter)
+    }
+
     /// Loads this release of etcd, and makes the target's `$(name)` values refer to it.
     pub async fn choose_etcd(&self, plan: &Plan, version: &str) -> Result<()> {
         if let Some(name) = self.image_settings.fixed_etcd(plan) {

@@ -122,7 +122,12 @@ pub(super) async fn perform(
 
         Step::Exec(exec) => steps::exec::run(cluster, selection, exec).await?,
         Step::Apiserver(server) => restart::start_api_server(backend, faults, server).await?,
-        Step::Apply(manifest) => lab.apply(manifest).await?,
+        Step::Apply(manifest) => {
+            lab.apply(manifest).await?;
+            if manifest.objects().iter().any(|object| object["kind"] == "NetworkPolicy") {
+                super::network_policies::record_caveats(cluster).await?;
+            }
+        }
         Step::Patch(patch) => lab.patch(patch).await?,
         Step::Delete(manifest) => lab.delete(manifest).await?,
         Step::Run(command) => backend.require_target()?.run_program(cluster.plan, command).await?,

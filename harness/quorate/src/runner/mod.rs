@@ -11,6 +11,7 @@ mod final_check;
 mod folder;
 mod header;
 mod manual_changes;
+mod network_policies;
 mod sampling;
 mod script;
 mod selection;

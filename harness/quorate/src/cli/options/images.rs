@@ -14,7 +14,8 @@ pub(crate) struct ImageOptions {
     #[arg(long, value_name = "PREFIX", env = "QUORATE_REGISTRY")]
     registry: Option<String>,
     /// Use this image for etcd, coredns, node, tools, operator or apiserver. IMAGE is a local image, an image in
-    /// a registry, or `archive:FILE`. `{version}` in the name is replaced with the release
+    /// a registry, or `archive:FILE`. `{version}` in the name is replaced with the release. With an image of
+    /// kube-router, a kind lab enforces NetworkPolicies
     #[arg(long, value_name = "COMPONENT=IMAGE", value_parser = named_image, env = "QUORATE_IMAGE", value_delimiter = ',')]
     image: Vec<(Component, String)>,
     /// The image of kind's nodes, such as `kindest/node:v1.34.0`. It is short for `--image node=IMAGE`
@@ -45,9 +46,10 @@ impl ImageOptions {
 /// Parses `COMPONENT` or `COMPONENT=VALUE`.
 pub(super) fn component(text: &str) -> Result<(Component, Option<String>), String> {
     let (name, value) = text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value.to_owned())));
-    let found = Component::ALL.into_iter().find(|component| component.name() == name);
+    let known = || Component::ALL.into_iter().chain([Component::KubeRouter]);
+    let found = known().find(|component| component.name() == name);
     let component =
-        found.ok_or_else(|| format!("unknown component; {}", suggest(name, Component::ALL.map(Component::name))))?;
+        found.ok_or_else(|| format!("unknown component; {}", suggest(name, known().map(Component::name))))?;
     Ok((component, value))
 }
 
