@@ -163,6 +163,22 @@ fn dns() -> Vec<Row> {
     ]
 }
 
+#[test]
+fn the_causes_in_dns_follow_the_pods_ip_family() {
+    let has = |case: &Case, name: &str| explain(&case.0).iter().any(|cause| cause.name == name);
+    let with_pod_at = |address: &str| {
+        let pod = Pod { address: Some(address.to_owned()), ..pod("etcd-2", "Pending") };
+        members(&[1, 1, 0]).with(|evidence| evidence.pods.push(pod))
+    };
+    let lacks_aaaa = |address| with_pod_at(address).dns("AAAA", "etcd-2.etcd", "NXDOMAIN", &[]);
+    assert!(has(&lacks_aaaa("fd12::a"), "dns-unready-not-published"));
+    assert!(!has(&lacks_aaaa("10.244.131.5"), "dns-unready-not-published"));
+
+    let lacks_ptr = members(&[1]).dns("PTR", "fd12::a", "SERVFAIL", &[]);
+    assert!(has(&lacks_ptr.corefile(". {\n kubernetes cluster.local 10.0.0.0/8\n}"), "dns-no-reverse-zone"));
+    assert!(!has(&lacks_ptr.corefile(". {\n kubernetes cluster.local fd12::/64\n}"), "dns-no-reverse-zone"));
+}
+
 #[rustfmt::skip]
 fn tls() -> Vec<Row> {
     let other = |text| logged(Role::Other, text);

@@ -12,11 +12,14 @@ use kube::api::{DeleteParams, ListParams, LogParams, PostParams};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 
+/// The pod's readiness probe connects to this port.
+pub(crate) const PORT: u16 = 8080;
 const PROVISIONER: &str = "quorate.test/node-local";
 /// A label on each volume, whose value is the name of the volume's node.
 const NODE_LABEL: &str = "quorate.test/node";
@@ -36,8 +39,9 @@ async fn run() -> Result<()> {
     let node = std::env::var("NODE_NAME").context("NODE_NAME is not set")?;
     let resolve = || async { Ok(tokio::net::lookup_host("kubernetes.default.svc:443").await.map(drop)?) };
     wait::until("a name to resolve", Duration::from_mins(10), resolve).await?;
-    // The pod's readiness probe connects to this port.
-    let readiness = tokio::net::TcpListener::bind("0.0.0.0:8080").await?;
+    // The IPv6 socket also takes IPv4 connections. The second address is for a kernel without IPv6.
+    let addresses = [IpAddr::from(Ipv6Addr::UNSPECIFIED), Ipv4Addr::UNSPECIFIED.into()];
+    let readiness = tokio::net::TcpListener::bind(&addresses.map(|address| SocketAddr::new(address, PORT))[..]).await?;
     tokio::spawn(async move { while readiness.accept().await.is_ok() {} });
 
     let client = Client::try_default().await?;

@@ -33,14 +33,14 @@ impl CommandLine {
 
     /// Returns the command line of `member`, without TLS, for a new cluster whose members are `all`.
     pub fn etcd(member: &Member, all: &[Member]) -> Self {
-        let peer_url = |member: &Member| format!("http://{}:{}", member.host, member.ports.peer);
+        let peer_url = |member: &Member| format!("http://{}:{}", member.url_host(), member.ports.peer);
         let cluster: Vec<String> = all.iter().map(|peer| format!("{}={}", peer.name, peer_url(peer))).collect();
         let flags = [
             format!("--name={}", member.name),
             format!("--data-dir={DATA_FOLDER}"),
             format!("--listen-client-urls=http://0.0.0.0:{}", member.ports.client),
             format!("--listen-peer-urls=http://0.0.0.0:{}", member.ports.peer),
-            format!("--advertise-client-urls=http://{}:{}", member.host, member.ports.client),
+            format!("--advertise-client-urls=http://{}:{}", member.url_host(), member.ports.client),
             format!("--initial-advertise-peer-urls={}", peer_url(member)),
             format!("--initial-cluster={}", cluster.join(",")),
         ];

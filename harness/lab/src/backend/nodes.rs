@@ -14,7 +14,16 @@ pub struct Node {
     /// Its name in Kubernetes, which is also the name of its container if it has one.
     pub name: String,
     pub address: IpAddr,
+    /// Its address in the other IP family, if it is known to have one.
+    pub second_address: Option<IpAddr>,
     pub worker: bool,
+}
+
+impl Node {
+    /// Returns the node's address in each IP family, the primary address first.
+    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> + use<> {
+        std::iter::once(self.address).chain(self.second_address)
+    }
 }
 
 /// No method here writes to the clean-up journal. The fault driver writes the entry before it changes a node.

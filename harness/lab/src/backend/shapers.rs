@@ -6,7 +6,7 @@ use std::time::Duration;
 
 /// A shaper prints this once it can take packets.
 pub const SHAPER_IS_LISTENING: &str = "listening";
-/// A shaper prints this once it has delayed a packet and forwarded it.
+/// A shaper prints this, followed by ` of ipv4` or ` of ipv6`, once it has delayed such a packet and forwarded it.
 pub const SHAPER_HAS_DELAYED: &str = "held a packet";
 
 pub struct ShaperSettings {

@@ -46,17 +46,17 @@ pub async fn fill<T: Serialize + DeserializeOwned>(lab: &dyn Backend, value: T, 
     let mut peers = Vec::new();
     for listed in lab.view().members() {
         let scheme = if listed.tls { "https" } else { "http" };
-        urls_by_host.push(format!("{scheme}://{}:{}", listed.host, listed.ports.client));
+        urls_by_host.push(format!("{scheme}://{}:{}", listed.url_host(), listed.ports.client));
         urls_by_address.extend(listed.endpoint().map(|endpoint| format!("{scheme}://{}", endpoint.client_socket())));
         let scheme = if listed.peer_tls { "https" } else { "http" };
-        peers.push(format!("{}={scheme}://{}:{}", listed.name, listed.host, listed.ports.peer));
+        peers.push(format!("{}={scheme}://{}:{}", listed.name, listed.url_host(), listed.ports.peer));
     }
     add("endpoints", urls_by_host.join(","));
     add("endpoints.addresses", urls_by_address.join(","));
     add("peers", peers.join(","));
     if let Some(member) = member {
         add("member.name", member.name.clone());
-        add("member.host", member.host.clone());
+        add("member.host", member.url_host());
         add("member.address", member.address.map(|address| address.to_string()).unwrap_or_default());
     }
     Ok(serde_json::from_str(&substitute(text, &values)?)?)

@@ -7,9 +7,9 @@ use ipnet::IpNet;
 use k8s_openapi::api::core::v1 as core;
 use kube::{Api, Client, ResourceExt};
 use quorate_judge::corefile::cluster_domain;
-use quorate_spec::{DOMAIN, KindConfig, Plan, Version, parse_yaml};
+use quorate_spec::{DOMAIN, IpFamily, KindConfig, Plan, Version, parse_yaml};
 use std::collections::BTreeSet;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 /// A node with one of these labels runs the API server or its etcd. k3s and RKE2 use the last for nodes with only etcd.
 const CONTROL_PLANE_LABELS: [&str; 3] =
@@ -61,7 +61,12 @@ impl ClusterDetails {
     /// Returns the nodes that scenarios can use. Fails if there are none.
     pub fn usable_nodes(&self) -> Result<Vec<Node>> {
         let convert = |node: &core::Node| {
-            Some(Node { name: node.name_any(), address: address_of(node)?, worker: is_worker(node) })
+            Some(Node {
+                name: node.name_any(),
+                address: address_of(node)?,
+                second_address: ipv6_address_of(node),
+                worker: is_worker(node),
+            })
         };
         let nodes: Vec<Node> = self.nodes.iter().filter_map(convert).collect();
         ensure!(!nodes.is_empty(), "the cluster has no node that is ready and has an IPv4 address");
@@ -117,11 +122,22 @@ impl ClusterDetails {
         {
             unmet.push(format!("it needs Kubernetes {wanted}, and the cluster has {version}"));
         }
+        if scenario.ip_family != IpFamily::Ipv4 {
+            unmet.push(format!(
+                "it has `ip-family: {}`, which needs a cluster that Quorate creates",
+                scenario.ip_family
+            ));
+        }
         if scenario.dns.domain != self.domain() {
             unmet.push(format!("it needs the domain {}, and the cluster has {}", scenario.dns.domain, self.domain()));
         }
         unmet
     }
+}
+
+fn ipv6_address_of(node: &core::Node) -> Option<IpAddr> {
+    let mut internal = node.status.as_ref()?.addresses.iter().flatten().filter(|entry| entry.type_ == "InternalIP");
+    internal.find_map(|entry| entry.address.parse::<Ipv6Addr>().ok()).map(IpAddr::from)
 }
 
 /// Returns the node's internal IPv4 address.

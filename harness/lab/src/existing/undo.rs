@@ -104,8 +104,8 @@ async fn remove_packet_filters(images: &Images, node: &str) -> Result<()> {
         return Ok(());
     }
     let shell = open_node_shell(images, node).await?;
-    let list_tables = "nft list tables | grep -o 'quorate_[0-9a-f]*' || true";
-    let removed = shell.run(&format!("for table in $({list_tables}); do nft delete table ip $table; done")).await;
+    let removed =
+        shell.run("nft list tables | grep ' quorate_' | while read -r table; do nft delete $table; done").await;
     docker.remove(shell.container()).await?;
     removed.map(drop)
 }

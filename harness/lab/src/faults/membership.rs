@@ -48,7 +48,7 @@ where
 pub(super) async fn id_of(lab: &dyn Backend, via: &Member, member: &Member) -> Result<u64, StepError> {
     let list = |mut client: Client| async move { client.member_list().await };
     let membership = request(lab, via, "list its members".to_owned(), list).await?;
-    let has_its_host = |url: &String| url.contains(&format!("//{}:", member.host));
+    let has_its_host = |url: &String| url.contains(&format!("//{}:", member.url_host()));
     let found = membership
         .members()
         .iter()
@@ -95,7 +95,7 @@ pub async fn add(
     let zone = programs.zone();
     zone.await_loaded(zone.write().await?).await?;
 
-    let default_url = format!("http://{}:{}", member.host, member.ports.peer);
+    let default_url = format!("http://{}:{}", member.url_host(), member.ports.peer);
     let url = &command.value("--initial-advertise-peer-urls").map_or(default_url, str::to_owned);
     let options = || learner.then(|| MemberAddOptions::new().with_is_learner());
     let call = |mut client: Client| async move { client.member_add([url], options()).await };

@@ -127,8 +127,12 @@ mod tests {
 
     #[test]
     fn a_pod_that_is_placed_on_workers_cannot_run_on_the_control_plane() {
-        let node =
-            |name: &str| Node { name: name.to_owned(), address: [10, 0, 0, 1].into(), worker: name != "control" };
+        let node = |name: &str| Node {
+            name: name.to_owned(),
+            address: [10, 0, 0, 1].into(),
+            second_address: None,
+            worker: name != "control",
+        };
         let placement = Placement::on_workers(&["control", "a", "b"].map(node));
         let affinity: Affinity = serde_json::from_value(placement.affinity).unwrap();
         let terms = affinity.node_affinity.unwrap().required_during_scheduling_ignored_during_execution.unwrap();

@@ -115,7 +115,7 @@ async fn check_daemon(docker: &Docker) -> Result<String> {
 
 /// Creates a network as large as a kind lab's, and removes it again.
 async fn check_network(docker: &Docker) -> Result<String> {
-    let outcome = match Network::create(docker, 16).await {
+    let outcome = match Network::create(docker, 16, quorate_spec::IpFamily::Ipv4).await {
         Ok(network) => {
             let access = if network.local_bridge().await.is_some() { "directly" } else { "through Docker's API" };
             Ok(format!("{} is free, and labs are reached {access}", network.subnet))

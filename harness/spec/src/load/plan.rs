@@ -172,6 +172,7 @@ fn read_kubernetes_files(loader: &Loader, plan: &mut Plan, problems: &mut Proble
     plan.kind_config = KindConfig::read(config_name, &plan.source, line, &loader.bundle, problems);
     if let Some(config) = &mut plan.kind_config {
         config.set_domain(&scenario.dns.domain);
+        config.set_ip_family(scenario.ip_family);
     }
     let target = target::read_for_plan(loader, plan, scenario.etcd.members, scenario.release, problems);
     let target_source = plan.target_file.as_ref().map(|file| file.source.clone());

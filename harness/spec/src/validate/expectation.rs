@@ -81,7 +81,7 @@ fn check_condition(condition: Condition, expect: &Expect, rules: &mut Rules) {
 }
 
 fn check_dns(dns: &DnsExpectation, rules: &mut Rules) {
-    if dns.kind == RecordKind::Srv {
+    if dns.kind == Some(RecordKind::Srv) {
         rules.require(dns.name.is_some(), "an SRV query needs `name`");
     } else {
         rules.require(dns.name.is_some() != dns.member.is_some(), "`dns` takes either `name` or `member`");

@@ -132,3 +132,21 @@ fn the_domain_reaches_values_and_makes_another_kind_cluster() {
     assert!(plan.kind_config.unwrap().document.to_string().contains("dnsDomain: corp.test"));
     assert_only_problem("lab: containers\ndns: {domain: 'a b'}\nsteps: [wait: 1s]", "a domain is lower-case");
 }
+
+#[test]
+fn another_ip_family_makes_another_kind_cluster() {
+    let networking = |family: &str| {
+        let plan = load_with(&format!("lab: kind\nip-family: {family}\nsteps: [wait: 1s]"), &[]).unwrap().remove(0);
+        plan.kind_config.unwrap().document["networking"].to_string()
+    };
+    assert_eq!(["ipv4", "ipv6", "dual"].map(networking), ["null", r#"{"ipFamily":"ipv6"}"#, r#"{"ipFamily":"dual"}"#]);
+}
+
+#[test]
+fn a_fault_in_a_records_is_a_mistake_if_the_members_have_none() {
+    let text = |family: &str| {
+        format!("lab: containers\nip-family: {family}\nsteps: [dns-fault: {{member: all, type: A, code: NXDOMAIN}}]")
+    };
+    assert_only_problem(&text("ipv6"), "the members have no A records");
+    assert!(load_with(&text("dual"), &[]).is_ok());
+}

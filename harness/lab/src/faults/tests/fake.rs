@@ -167,7 +167,12 @@ impl Backend for FakeLab {
 #[async_trait(?Send)]
 impl NodeControl for FakeLab {
     fn list(&self, _: Nodes) -> Result<Vec<Node>> {
-        let node = |name: &str| Node { name: name.to_owned(), address: [127, 0, 0, 1].into(), worker: true };
+        let node = |name: &str| Node {
+            name: name.to_owned(),
+            address: [127, 0, 0, 1].into(),
+            second_address: None,
+            worker: true,
+        };
         Ok(["a", "b", "c"].map(node).into())
     }
     fn has_power_control(&self) -> bool {

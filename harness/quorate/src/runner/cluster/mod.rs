@@ -11,7 +11,7 @@ mod service;
 pub(super) use auth::Account;
 pub(super) use exits::{describe_exits, last_error_of};
 pub(super) use health::{ANSWER_LIMIT, Baseline, Health, MARKER_PREFIX, commit_write, read_markers};
-pub(super) use network::{TlsOutcome, probe_all_members, probe_dns, probe_tls};
+pub(super) use network::{TlsOutcome, probe_all_members, probe_dns, probe_tls, published_addresses};
 pub(super) use objects::record_objects;
 pub(super) use readiness::{MIN_UPTIME, READY_LIMIT, Readiness, wait_until_ready};
 pub(super) use service::check_service;
