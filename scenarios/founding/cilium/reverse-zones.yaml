@@ -5,7 +5,13 @@ tags: [founding, incident]
 lab: kind
 etcd: {tls: mutual}
 workload: none
-values: {patience: 60s, change: []}
+values:
+  patience: 60s
+  change: []
+  look-up:
+    # This IPv6 endpoint is only a record, and nothing is sent to it.
+    - apply: ../../../fixtures/manifests/ipv6-endpoint.yaml
+    - expect: {dns: {type: PTR, name: "2001:db8::7", answers: [member.ipv6.$(namespace).svc.$(domain)]}, within: 5s}
 cases:
   - name: no-in-addr
     set: {change: [corefile: {remove: " in-addr.arpa"}], patience: 15s}
@@ -14,11 +20,14 @@ cases:
     set: {change: [corefile: {remove: " ip6.arpa"}]}
     must-fail: {check: dns, cause: dns-no-reverse-zone}
   - name: both-zones
+  - name: ipv6-no-ip6
+    set: {ip-family: ipv6, change: [corefile: {remove: " ip6.arpa"}], look-up: [], patience: 15s}
+    must-fail: {check: healthy-members, cause: peer-tls-no-reverse-dns}
+  - name: ipv6-no-in-addr
+    set: {ip-family: ipv6, change: [corefile: {remove: " in-addr.arpa"}]}
 steps:
   - $(change)
-  # An IPv6 endpoint is only a record here, and nothing is sent to it.
-  - apply: ../../../fixtures/manifests/ipv6-endpoint.yaml
-  - expect: {dns: {type: PTR, name: "2001:db8::7", answers: [member.ipv6.$(namespace).svc.$(domain)]}, within: 5s}
+  - $(look-up)
   - expect: {quorum: true, same-data: true}
   - kill: follower
   - expect: {healthy-members: 3, same-cluster: true, within: $(patience)}

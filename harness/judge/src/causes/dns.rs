@@ -17,6 +17,13 @@ pub(super) fn probes<'a>(evidence: &'a Evidence, kind: &'a str) -> impl Iterator
     evidence.dns.iter().filter(move |probe| probe.kind == kind)
 }
 
+/// Returns the look-ups of names in the pods' primary IP family. A name need not have a record in the other family.
+fn address_probes(evidence: &Evidence) -> impl Iterator<Item = &DnsProbe> {
+    let of_pods = evidence.pods.iter().map(|pod| &pod.address);
+    let addresses = of_pods.chain(evidence.live.members.iter().map(|member| &member.address));
+    probes(evidence, if addresses.flatten().any(|address| address.contains(':')) { "AAAA" } else { "A" })
+}
+
 /// Whether the DNS server failed or timed out, as opposed to answering that there is no such record.
 pub(super) fn is_silent(probe: &DnsProbe) -> bool {
     probe.answers.is_empty() && !matches!(probe.code.as_str(), "NXDOMAIN" | "NOERROR")
@@ -34,8 +41,7 @@ struct Rejection<'a> {
 }
 
 fn rejections(evidence: &Evidence) -> impl Iterator<Item = Rejection<'_>> {
-    let pattern =
-        r#"([0-9a-fA-F.:]+)\\*"? does not match any of DNSNames \[([^\]]*)\]( \(lookup [^ ]*\.arpa| \(lookup [0-9])?"#;
+    let pattern = r#"([0-9a-fA-F.:]+)\\*"? does not match any of DNSNames \[([^\]]*)\]( \(lookup [^ ]*\.arpa| \(lookup (?:[0-9]|[0-9a-f]+:))?"#;
     let logged = evidence.matching(pattern).map(|matched| {
         let address = matched.groups[1];
         let probe = probes(evidence, "PTR").find(|probe| probe.name == address);
@@ -59,11 +65,11 @@ fn predicted_rejection<'a>(evidence: &'a Evidence, member: &'a LiveMember) -> Op
     let certificate = member.peer_client_certificate()?;
     let verifier =
         evidence.live.members.iter().find(|other| other.name != member.name && other.verifies_peer_addresses)?;
-    // A member with no A record has no PTR record either. Other rules explain why.
-    let has_no_a_record =
-        probes(evidence, "A").any(|probe| probe.member.as_ref() == Some(&member.name) && probe.answers.is_empty());
+    // A member with no address record has no PTR record either. Other rules explain why.
+    let has_no_address_record =
+        address_probes(evidence).any(|probe| probe.member.as_ref() == Some(&member.name) && probe.answers.is_empty());
     if member.certificate_name_resolves
-        || has_no_a_record
+        || has_no_address_record
         || certificate.addresses.contains(address)
         || certificate.dns_names.is_empty()
     {
@@ -85,8 +91,9 @@ fn zone_of(address: &str) -> &'static str {
 /// Whether the Corefile has the `kubernetes` plugin, and no use of that plugin covers this reverse zone.
 pub(super) fn is_unlisted(evidence: &Evidence, zone: &str) -> bool {
     let kubernetes = uses_of_plugin(evidence, "kubernetes");
+    let is_range_in_zone = |listed: &str| listed.split_once('/').is_some_and(|(address, _)| zone_of(address) == zone);
     let has_zone =
-        |listed: &&str| listed.is_empty() || listed.ends_with(zone) || listed.contains('/') || is_variable(listed);
+        |listed: &&str| listed.is_empty() || listed.ends_with(zone) || is_range_in_zone(listed) || is_variable(listed);
     !kubernetes.is_empty() && !kubernetes.iter().any(|plugin| plugin.zones().iter().any(has_zone))
 }
 
@@ -205,10 +212,10 @@ pub(super) fn unready_not_published(evidence: &Evidence) -> Option<Explanation> 
         !probe.answers.is_empty()
             && probe.member.as_ref().and_then(|name| evidence.pod(name)).is_some_and(|pod| pod.state != PodState::Ready)
     };
-    if probes(evidence, "A").any(published) || evidence.is_healthy() {
+    if address_probes(evidence).any(published) || evidence.is_healthy() {
         return None;
     }
-    let (probe, (pod, address)) = probes(evidence, "A").find_map(|probe| Some((probe, unready(probe)?)))?;
+    let (probe, (pod, address)) = address_probes(evidence).find_map(|probe| Some((probe, unready(probe)?)))?;
     explanation(
         format!(
             "{pod} has the address {address} but is not ready, and {} is NXDOMAIN. It cannot become ready without that name.",
@@ -241,7 +248,7 @@ pub(super) fn negative_cache(evidence: &Evidence) -> Option<Explanation> {
         let is_for_host = |probe: &&DnsProbe| {
             probe.name.strip_prefix(host).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
-        probes(evidence, "A").filter(is_for_host).any(|probe| {
+        address_probes(evidence).filter(is_for_host).any(|probe| {
             // A member that a fault took down is expected to have no DNS record.
             let Some(member) = &probe.member else { return false };
             let was_taken_down = evidence
@@ -311,7 +318,7 @@ pub(super) fn unavailable(evidence: &Evidence) -> Option<Explanation> {
     if !evidence.outage_could_explain() {
         return None;
     }
-    let mut of_members = probes(evidence, "A").filter(|probe| probe.member.is_some()).peekable();
+    let mut of_members = address_probes(evidence).filter(|probe| probe.member.is_some()).peekable();
     let probe = *of_members.peek()?;
     if !of_members.all(is_silent) {
         return None;

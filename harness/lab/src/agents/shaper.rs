@@ -6,8 +6,10 @@
 use crate::backend::{SHAPER_HAS_DELAYED, SHAPER_IS_LISTENING};
 use crate::host::network::{create_tunnel, raw_socket_with_mark};
 use anyhow::{Result, bail};
-use rustix::net::SendFlags;
-use std::net::{Ipv4Addr, SocketAddrV4};
+use quorate_spec::IpFamily;
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, SendFlags};
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
@@ -39,7 +41,7 @@ impl Link {
 
 struct QueuedPacket {
     due: Instant,
-    destination: Ipv4Addr,
+    destination: IpAddr,
     bytes: Vec<u8>,
 }
 
@@ -53,16 +55,19 @@ pub fn main() -> Result<()> {
     let mut link =
         Link { delay: Duration::from_micros(delay.parse()?), bytes_per_second: rate.parse()?, idle_at: Instant::now() };
     let device = create_tunnel(device_name)?;
-    let socket = raw_socket_with_mark(mark.parse()?)?;
+    let mark = mark.parse()?;
+    let ipv4 = Outlet::new(IpFamily::Ipv4, raw_socket_with_mark(AddressFamily::INET, mark)?);
+    // A kernel may have no IPv6.
+    let ipv6 = raw_socket_with_mark(AddressFamily::INET6, mark).ok().map(|socket| Outlet::new(IpFamily::Ipv6, socket));
     println!("{SHAPER_IS_LISTENING}");
 
     let (queue, queued_packets) = mpsc::sync_channel(MAX_QUEUED_PACKETS);
-    std::thread::spawn(move || send_when_due(&socket, queued_packets));
+    std::thread::spawn(move || send_when_due(ipv4, ipv6, queued_packets));
     let mut buffer = [0; 2048];
     loop {
         let length = device.recv(&mut buffer)?;
         let packet = &buffer[..length];
-        if let Some(destination) = ipv4_destination(packet)
+        if let Some(destination) = unicast_destination(packet)
             && let Some(due) = link.schedule(Instant::now(), length)
         {
             // If the queue is full, the packet is dropped.
@@ -71,28 +76,62 @@ pub fn main() -> Result<()> {
     }
 }
 
-fn send_when_due(socket: &OwnedFd, packets: mpsc::Receiver<QueuedPacket>) {
-    for (index, packet) in packets.into_iter().enumerate() {
-        std::thread::sleep(packet.due.saturating_duration_since(Instant::now()));
-        // The send fails if another fault's firewall rule drops the packet, which is what that fault is meant to do.
-        let _ =
-            rustix::net::sendto(socket, &packet.bytes, SendFlags::empty(), &SocketAddrV4::new(packet.destination, 0));
-        if index == 0 {
-            println!("{SHAPER_HAS_DELAYED}");
+/// Sends the packets of one IP family.
+struct Outlet {
+    family: IpFamily,
+    socket: OwnedFd,
+    has_sent: bool,
+}
+
+impl Outlet {
+    fn new(family: IpFamily, socket: OwnedFd) -> Self {
+        Self { family, socket, has_sent: false }
+    }
+
+    fn send(&mut self, packet: &QueuedPacket) {
+        let destination = SocketAddr::new(packet.destination, 0);
+        let sent = rustix::net::sendto(&self.socket, &packet.bytes, SendFlags::empty(), &destination);
+        // The send is denied if another fault's firewall rule drops the packet, which is what that fault is meant to do.
+        if matches!(sent, Ok(_) | Err(Errno::PERM)) && !std::mem::replace(&mut self.has_sent, true) {
+            println!("{SHAPER_HAS_DELAYED} of {}", self.family);
         }
     }
 }
 
-/// Returns the destination address in an IPv4 packet's header, or `None` for any other packet.
-fn ipv4_destination(packet: &[u8]) -> Option<Ipv4Addr> {
-    let ip_version = packet.first()? >> 4;
-    let octets: [u8; 4] = packet.get(16..20)?.try_into().ok()?;
-    (ip_version == 4).then_some(octets.into())
+fn send_when_due(mut ipv4: Outlet, mut ipv6: Option<Outlet>, packets: mpsc::Receiver<QueuedPacket>) {
+    for packet in packets {
+        std::thread::sleep(packet.due.saturating_duration_since(Instant::now()));
+        let outlet = if packet.destination.is_ipv4() { Some(&mut ipv4) } else { ipv6.as_mut() };
+        if let Some(outlet) = outlet {
+            outlet.send(&packet);
+        }
+    }
+}
+
+/// Returns the destination address in an IP packet's header. Returns `None` for a multicast, because the kernel itself
+/// sends some to every new IPv6 device, and those must not prove a fault.
+fn unicast_destination(packet: &[u8]) -> Option<IpAddr> {
+    let destination = match packet.first()? >> 4 {
+        4 => IpAddr::from(<[u8; 4]>::try_from(packet.get(16..20)?).ok()?),
+        6 => IpAddr::from(<[u8; 16]>::try_from(packet.get(24..40)?).ok()?),
+        _ => return None,
+    };
+    (!destination.is_multicast()).then_some(destination)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_ipv6_packet_is_forwarded_unless_it_is_a_multicast() {
+        let destination_of = |address: &str| {
+            let destination = address.parse::<std::net::Ipv6Addr>().unwrap().octets();
+            unicast_destination(&[&[0x60; 24][..], &destination].concat()).map(|address| address.to_string())
+        };
+        assert_eq!(destination_of("fd12::a").unwrap(), "fd12::a");
+        assert_eq!(destination_of("ff02::2"), None);
+    }
 
     #[test]
     fn packets_queue_behind_each_other_until_the_queue_is_full() {

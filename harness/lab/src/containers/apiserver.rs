@@ -10,6 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use quorate_judge::history::Role;
 use quorate_spec::Issue;
 use serde_json::json;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 /// The CA of the API server's own certificate. It is not etcd's CA, so a fault in etcd's certificates cannot keep
@@ -22,7 +23,10 @@ pub(super) async fn default_command(lab: &dyn Backend, resources: &LabResources)
     let mut words: Vec<String> = values::fill(lab, lines.map(str::to_owned).collect(), None).await?;
     let program = words.remove(0);
     let mut command = CommandLine::new(&program, words);
-    command.set(&[format!("--advertise-address={}", resources.address(Slot::ApiServer))]);
+    command.set(&[
+        format!("--advertise-address={}", resources.address(Slot::ApiServer)),
+        format!("--service-cluster-ip-range={}", resources.network.service_ranges()[0]),
+    ]);
     if lab.view().members().iter().any(|member| member.tls) {
         command.set(&[
             format!("--etcd-cafile={CA_FILE}"),
@@ -52,7 +56,7 @@ pub(super) async fn prepare(
         "current-context": "lab",
         "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
         "clusters": [{"name": "lab", "cluster": {
-            "server": format!("https://{address}:6443"),
+            "server": format!("https://{}", SocketAddr::new(address, 6443)),
             "certificate-authority-data": BASE64_STANDARD.encode(ca),
         }}],
         "users": [{"name": "lab", "user": {

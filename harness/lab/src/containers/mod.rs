@@ -72,7 +72,7 @@ impl ContainersBackend {
         let settings = &plan.scenario.etcd;
         let resources = Arc::new(LabResources {
             docker: images.docker()?.clone(),
-            network: Network::create(images.docker()?, 24).await?,
+            network: Network::create(images.docker()?, 24, plan.scenario.ip_family).await?,
             tools,
             view: View::new(recorder),
             logs: logs.clone(),
@@ -97,6 +97,7 @@ impl ContainersBackend {
             try_join_all(preparations)
         )?;
         programs.push(dns.program.clone());
+        resources.network.await_ipv6_gateway().await?;
 
         let dialer = Dialer::new(transport);
         let etcd = Etcd::new(dialer.clone());

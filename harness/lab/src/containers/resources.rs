@@ -7,7 +7,7 @@ use crate::record::{Logs, Member, View};
 use parking_lot::Mutex;
 use quorate_spec::{NAMESPACE, Size, Urls};
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::IpAddr;
 
 pub(super) struct LabResources {
     pub docker: Docker,
@@ -37,8 +37,13 @@ pub(super) enum Slot {
 }
 
 impl LabResources {
-    pub fn address(&self, slot: Slot) -> Ipv4Addr {
-        self.network.address(match slot {
+    /// Returns the slot's primary address.
+    pub fn address(&self, slot: Slot) -> IpAddr {
+        self.addresses(slot)[0]
+    }
+
+    fn addresses(&self, slot: Slot) -> Vec<IpAddr> {
+        self.network.member_addresses(match slot {
             Slot::Dns => 2,
             Slot::Unused => 3,
             Slot::Client => 4,
@@ -59,7 +64,8 @@ impl LabResources {
         let address = self.address(slot);
         let dns_name = format!("{name}.etcd.{NAMESPACE}.svc.{}", self.domain);
         let host = if self.urls == Urls::Addresses { address.to_string() } else { dns_name.clone() };
-        Member { name, address: Some(address.into()), dns_name, host, ..Member::default() }
+        let second_address = self.addresses(slot).get(1).copied();
+        Member { name, address: Some(address), second_address, dns_name, host, ..Member::default() }
     }
 
     /// Returns the names for a member's certificate. As is usual on Kubernetes, the DNS names are all wildcards, so
@@ -67,7 +73,7 @@ impl LabResources {
     pub fn certificate_names(&self, member: &Member) -> Vec<String> {
         match self.urls {
             Urls::Names => vec![format!("*.etcd.{NAMESPACE}.svc.{}", self.domain), format!("*.etcd.{NAMESPACE}.svc")],
-            Urls::Addresses => vec![member.host.clone()],
+            Urls::Addresses => member.addresses().map(|address| address.to_string()).collect(),
         }
     }
 }

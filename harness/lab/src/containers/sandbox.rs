@@ -7,7 +7,7 @@ use crate::images::Image;
 use crate::record::Member;
 use anyhow::Result;
 use quorate_judge::history::Role;
-use quorate_spec::{NAMESPACE, Size};
+use quorate_spec::{IpFamily, NAMESPACE, Size};
 use std::collections::HashMap;
 use std::time::Duration;
 use testcontainers::bollard::models::{
@@ -35,6 +35,11 @@ pub(super) async fn start(
         network_mode: Some(lab.network.name.clone()),
         dns: Some(vec![NO_RESOLVER.to_owned()]),
         mounts: Some(mounts),
+        // Docker turns IPv6 on for eth0 alone, and a shaper's tunnel device needs it too.
+        sysctls: lab
+            .network
+            .ipv6_subnet
+            .map(|_| [("net.ipv6.conf.all.disable_ipv6".to_owned(), "0".to_owned())].into()),
         ..Default::default()
     };
     let name = format!("quorate-{}-{}-sandbox", lab.docker.run, host.name);
@@ -43,10 +48,19 @@ pub(super) async fn start(
     let mut files: Vec<(String, String)> = lab.shared_files.lock().clone().into_iter().collect();
     files.extend_from_slice(own_files);
     // Docker's own resolver would answer PTR queries itself, and so hide a broken reverse zone.
-    let network =
-        format!("ip route del default 2>/dev/null || true; printf '{}' >/etc/resolv.conf", resolv_conf(lab, role));
+    let network = format!("{}; printf '{}' >/etc/resolv.conf", isolation_script(lab), resolv_conf(lab, role));
     shell.run(&format!("{network}; mkdir -p /lab/disk\n{}", write_files_script(&files))).await?;
     Ok(shell)
+}
+
+/// Returns a script that removes the default routes, and in an IPv6 lab the IPv4 address that Docker has assigned.
+fn isolation_script(lab: &LabResources) -> String {
+    let remove_route = |version: u8| format!("ip -{version} route del default 2>/dev/null || true");
+    match lab.network.family {
+        IpFamily::Ipv4 => remove_route(4),
+        IpFamily::Ipv6 => format!("{}; ip -4 address flush dev eth0", remove_route(6)),
+        IpFamily::Dual => format!("{}; {}", remove_route(4), remove_route(6)),
+    }
 }
 
 fn resolv_conf(lab: &LabResources, role: Role) -> String {

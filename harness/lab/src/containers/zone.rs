@@ -6,10 +6,11 @@ use crate::host::wait;
 use crate::record::Member;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use hickory_proto::rr::Name;
+use quorate_spec::RecordKind;
 use regex::Regex;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,15 +39,18 @@ pub(super) fn zone_text(members: &[Member], serial: u32) -> String {
     let mut lines = vec!["$TTL 5".to_owned(), format!("@ IN SOA ns.lab. hostmaster.lab. {serial} 7200 1800 86400 5")];
     for member in members {
         let name = &member.dns_name;
-        let Some(IpAddr::V4(address)) = member.address else { continue };
         let Some((_, service)) = name.split_once('.') else { continue };
-        let [a, b, c, d] = address.octets();
+        for address in member.addresses() {
+            let kind = RecordKind::of_address(address);
+            lines.extend([
+                format!("{name}. IN {kind} {address}"),
+                format!("{service}. IN {kind} {address}"),
+                format!("{} IN PTR {name}.", Name::from(address)),
+            ]);
+        }
         lines.extend([
-            format!("{name}. IN A {address}"),
-            format!("{service}. IN A {address}"),
             format!("_client._tcp.{service}. IN SRV 0 1 {} {name}.", member.ports.client),
             format!("_peer._tcp.{service}. IN SRV 0 1 {} {name}.", member.ports.peer),
-            format!("{d}.{c}.{b}.{a}.in-addr.arpa. IN PTR {name}."),
         ]);
     }
     lines.join("\n") + "\n"

@@ -5,6 +5,7 @@ mod context;
 mod network;
 mod owner;
 mod shell;
+mod subnets;
 
 pub use cleanup::RemovedCounts;
 pub use context::follow_docker_context;

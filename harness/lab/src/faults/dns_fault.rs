@@ -17,6 +17,7 @@ use futures::future::try_join_all;
 use hickory_proto::rr::Name;
 use quorate_judge::history::{FaultKind, Role};
 use quorate_spec::{DnsFault, RecordKind, ResponseCode};
+use std::net::IpAddr;
 
 /// The name that is queried to prove a fault that covers every name.
 const ANY_NAME: &str = "any.quorate.test";
@@ -49,8 +50,10 @@ async fn subjects(lab: &dyn Backend, members: &[Member], wanted: &DnsFault) -> R
     }
     let mut subjects = Vec::new();
     for member in members {
-        let name = Some(Subject::name_of(member, wanted)?);
-        subjects.push(Subject { name, answers: answers_for(Some(member)).await?, member: Some(member.name.clone()) });
+        let answers = answers_for(Some(member)).await?;
+        for name in Subject::names_of(member, wanted)? {
+            subjects.push(Subject { name: Some(name), answers: answers.clone(), member: Some(member.name.clone()) });
+        }
     }
     Ok(subjects)
 }
@@ -125,23 +128,26 @@ impl Fault for ForgeAnswers {
     }
 }
 
-/// Waits until every CoreDNS gives the fault's answer for every subject. Cached answers do not delay this, because a
-/// reload empties CoreDNS's cache.
+/// Waits until every CoreDNS gives the fault's answer for every subject, at each of its addresses. Cached answers do not
+/// delay this, because a reload empties CoreDNS's cache.
 async fn await_answers(lab: &dyn Backend, subjects: &[Subject], wanted: &DnsFault) -> Result<String> {
     let servers = lab.view().with_role(Role::Dns);
+    servers.iter().try_for_each(|server| address_of(server).map(drop))?;
     let check_all = || {
-        let queries = servers.iter().flat_map(|server| subjects.iter().map(move |subject| (server, subject)));
+        let queries = servers
+            .iter()
+            .flat_map(Member::addresses)
+            .flat_map(|server| subjects.iter().map(move |subject| (server, subject)));
         try_join_all(queries.map(|(server, subject)| check_answer(lab, server, subject, wanted)))
     };
     Ok(wait::until("CoreDNS to give the fault's answer", PROOF_LIMIT, check_all).await?.join("; "))
 }
 
-async fn check_answer(lab: &dyn Backend, server: &Member, subject: &Subject, wanted: &DnsFault) -> Result<String> {
-    let kind = wanted.kind.unwrap_or(RecordKind::A);
+async fn check_answer(lab: &dyn Backend, server: IpAddr, subject: &Subject, wanted: &DnsFault) -> Result<String> {
+    let kind = wanted.kind.unwrap_or(RecordKind::of_address(server));
     let name = subject.name.as_ref().map_or(ANY_NAME.to_owned(), Name::to_ascii);
-    let mut records: Vec<&str> = subject.answers.iter().map(|answer| answer.trim_end_matches('.')).collect();
-    records.sort_unstable();
-    let answer = dns::query(lab.dialer(), address_of(server)?, kind, &name).await?;
+    let records = dns::as_answered(&subject.answers);
+    let answer = dns::query(lab.dialer(), server, kind, &name).await?;
     let evidence = format!("{kind} of {name} gives {} [{}]", answer.code, answer.records.join(", "));
     ensure!(answer.code == wanted.code.unwrap_or(ResponseCode::NoError) && answer.records == records, evidence);
     Ok(evidence)

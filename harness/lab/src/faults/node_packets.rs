@@ -4,51 +4,57 @@ use super::Faults;
 use super::fault::{Fault, FaultPlan, Start, Targets};
 use super::node_power::{members_on, nodes_of};
 use super::open_fault::OpenFault;
+use super::tracking::families::{header_of, set_in_family, with_probes};
 use super::tracking::filter::{CurrentRules, Filters, FollowFilters, PROOF_LIMIT, Rules};
 use super::tracking::follow::FollowContext;
 use super::tracking::locate::Located;
-use crate::backend::Backend;
+use crate::backend::{Backend, Node};
 use crate::record::Member;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use async_trait::async_trait;
-use futures::future::join_all;
 use quorate_judge::history::FaultKind;
-use quorate_spec::Firewall;
-use std::net::SocketAddr;
+use quorate_spec::{Firewall, Nodes};
+use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
 /// How often to look for a restarted node. A node takes seconds to start its first pod, so its filter is back in time.
 const RECHECK_EVERY: Duration = Duration::from_millis(200);
+const KUBELET_PORT: u16 = 10250;
 
 pub struct DropNodePackets {
     kind: FaultKind,
     nodes: Vec<String>,
     /// nftables expressions, the same for every node.
     matches: Vec<String>,
-    /// The proof connects to these addresses, in case nothing else is sending matching packets.
-    probes: Vec<SocketAddr>,
+    /// The firewall's port. `None` if the nodes are cut off.
+    port: Option<u16>,
     first_rules: Vec<Rules>,
     filters: Filters,
 }
 
 impl DropNodePackets {
-    fn new(kind: FaultKind, nodes: Vec<String>, matches: Vec<String>, probes: Vec<SocketAddr>) -> Self {
-        Self { kind, nodes, matches, probes, first_rules: Vec::new(), filters: Filters::default() }
+    fn new(kind: FaultKind, nodes: Vec<String>, matches: Vec<String>, port: Option<u16>) -> Self {
+        Self { kind, nodes, matches, port, first_rules: Vec::new(), filters: Filters::default() }
     }
 
     /// Cuts the targets' nodes off the network. Pods on one node still reach each other.
     pub fn cut(targets: Targets) -> Result<Self> {
         let matches = vec!["iifname eth0".to_owned(), "oifname eth0".to_owned()];
-        Ok(Self::new(FaultKind::CutNode, nodes_of(&targets)?, matches, Vec::new()))
+        Ok(Self::new(FaultKind::CutNode, nodes_of(&targets)?, matches, None))
     }
 
     pub fn firewall(lab: &dyn Backend, firewall: &Firewall) -> Result<Self> {
         let nodes = lab.require_nodes()?.list(firewall.nodes)?;
         let port = firewall.port;
-        let addresses = nodes.iter().map(|node| node.address.to_string()).collect::<Vec<_>>().join(", ");
-        let matches = vec![format!("ip daddr {{ {addresses} }} ip saddr != {{ {addresses} }} tcp dport {port}")];
-        let probes = nodes.iter().map(|node| SocketAddr::new(node.address, port)).collect();
-        Ok(Self::new(FaultKind::Firewall, nodes.into_iter().map(|node| node.name).collect(), matches, probes))
+        let addresses: Vec<IpAddr> = nodes.iter().flat_map(Node::addresses).collect();
+        let match_in_family = |address: &IpAddr| {
+            let (ip, nodes) = (header_of(*address), set_in_family(*address, &addresses));
+            format!("{ip} daddr {nodes} {ip} saddr != {nodes} tcp dport {port}")
+        };
+        let one_of_each_family =
+            [IpAddr::is_ipv4, IpAddr::is_ipv6].map(|is| addresses.iter().find(|address| is(address)));
+        let matches = one_of_each_family.into_iter().flatten().map(match_in_family).collect();
+        Ok(Self::new(FaultKind::Firewall, nodes.into_iter().map(|node| node.name).collect(), matches, Some(port)))
     }
 }
 
@@ -59,11 +65,14 @@ impl Fault for DropNodePackets {
     }
 
     async fn plan(&mut self, lab: &dyn Backend, _faults: &Faults) -> Result<FaultPlan> {
+        let all_nodes = lab.require_nodes()?.list(Nodes::All)?;
         for node in &self.nodes {
             lab.require_nodes()?.check_may_lose(node)?;
             let member = as_subject(node);
             let subject = Located { shell: lab.shell(&member).await?, member };
-            self.first_rules.push(Rules { subject, matches: self.matches.clone() });
+            let listed = all_nodes.iter().find(|listed| listed.name == *node);
+            let addresses = listed.with_context(|| format!("the cluster has no node {node}"))?.addresses().collect();
+            self.first_rules.push(Rules { subject, matches: self.matches.clone(), addresses });
         }
         self.filters = Filters::plan(self.first_rules.clone());
         let cut_nodes = if self.kind == FaultKind::CutNode { self.nodes.clone() } else { Vec::new() };
@@ -74,19 +83,18 @@ impl Fault for DropNodePackets {
 
     async fn inject(&mut self, lab: &dyn Backend, open: &mut OpenFault) -> Result<()> {
         self.filters.create().await?;
-        let rules = NodeRules {
-            nodes: self.nodes.clone(),
-            matches: self.matches.clone(),
-            latest: self.first_rules.clone(),
-            checked: Instant::now(),
-        };
+        let rules =
+            NodeRules { first: self.first_rules.clone(), latest: self.first_rules.clone(), checked: Instant::now() };
         open.follow(lab, FollowFilters { rules, filters: self.filters.clone() });
         Ok(())
     }
 
     async fn prove(&self, lab: &dyn Backend) -> Result<String> {
-        join_all(self.probes.iter().map(|address| lab.dialer().connect(*address))).await;
-        self.filters.await_drops(PROOF_LIMIT).await
+        // Nothing else may be using the firewall's port, or a node's second IP family.
+        let probed = self.first_rules.iter().filter(|rules| self.port.is_some() || rules.addresses.len() > 1);
+        let socket = |address: &IpAddr| SocketAddr::new(*address, self.port.unwrap_or(KUBELET_PORT));
+        let sockets: Vec<SocketAddr> = probed.flat_map(|rules| &rules.addresses).map(socket).collect();
+        with_probes(lab, || sockets.clone(), self.filters.await_drops(PROOF_LIMIT)).await
     }
 }
 
@@ -97,8 +105,8 @@ fn as_subject(node: &str) -> Member {
 
 /// Gives a node its filter again after a restart.
 struct NodeRules {
-    nodes: Vec<String>,
-    matches: Vec<String>,
+    /// The rules of every node, as they were when the fault began.
+    first: Vec<Rules>,
     latest: Vec<Rules>,
     checked: Instant,
 }
@@ -108,10 +116,10 @@ impl CurrentRules for NodeRules {
     async fn current(&mut self, context: &FollowContext) -> Result<Vec<Rules>> {
         if self.checked.elapsed() > RECHECK_EVERY {
             let mut current = Vec::new();
-            for node in &self.nodes {
-                if let Some(shell) = context.tracker.node_shell(node).await? {
-                    let subject = Located { member: as_subject(node), shell };
-                    current.push(Rules { subject, matches: self.matches.clone() });
+            for rules in &self.first {
+                let member = rules.subject.member.clone();
+                if let Some(shell) = context.tracker.node_shell(&member.name).await? {
+                    current.push(Rules { subject: Located { member, shell }, ..rules.clone() });
                 }
             }
             self.latest = current;

@@ -3,11 +3,12 @@
 use super::Faults;
 use super::fault::{Fault, FaultPlan, Start, Targets, address_of, names_of};
 use super::open_fault::OpenFault;
+use super::tracking::families::{dual_stack_sockets, header_of, set_in_family, with_probes};
 use super::tracking::filter::{CurrentRules, Filters, FollowFilters, PROOF_LIMIT, Rules};
 use super::tracking::follow::FollowContext;
 use super::tracking::locate::{Located, Locator};
 use crate::backend::Backend;
-use crate::record::{Member, Ports};
+use crate::record::Ports;
 use anyhow::Result;
 use async_trait::async_trait;
 use quorate_judge::history::FaultKind;
@@ -69,37 +70,37 @@ impl Fault for DropPackets {
         Ok(())
     }
 
-    async fn prove(&self, _lab: &dyn Backend) -> Result<String> {
+    async fn prove(&self, lab: &dyn Backend) -> Result<String> {
         // An idle member sends few packets, so at a low loss rate the first drop takes longer.
         let patience = self.traffic.percent.map_or(1, |percent| 1 + 10 / percent);
-        self.filters.await_drops(PROOF_LIMIT * patience).await
+        let sockets = || dual_stack_sockets(lab, &names_of(&self.targets), self.traffic.side);
+        with_probes(lab, sockets, self.filters.await_drops(PROOF_LIMIT * patience)).await
     }
 }
 
 impl Traffic {
     /// Returns the rules for each pod of the group that has an address.
     fn rules(self, group: Vec<Located>) -> Vec<Rules> {
-        let mut addresses: Vec<IpAddr> = group.iter().filter_map(|pod| pod.member.address).collect();
-        addresses.sort_unstable();
-        addresses.dedup();
+        let mut in_group: Vec<IpAddr> = group.iter().flat_map(|pod| pod.member.addresses()).collect();
+        in_group.sort_unstable();
+        in_group.dedup();
         let rules_for = |pod: Located| {
-            let Member { address, ports, .. } = pod.member;
-            let address = address?;
-            let matches = match self.percent {
-                None => traffic_matches(address, ports, &addresses, self.side, self.direction),
-                Some(percent) => traffic_matches(address, ports, &[address], self.side, self.direction)
-                    .iter()
-                    .map(|traffic| format!("{traffic} numgen random mod 100 < {percent}"))
-                    .collect(),
+            let addresses: Vec<IpAddr> = pod.member.addresses().collect();
+            let (exempt, chance) = match self.percent {
+                None => (&in_group, String::new()),
+                Some(percent) => (&addresses, format!(" numgen random mod 100 < {percent}")),
             };
-            Some(Rules { subject: pod, matches })
+            let traffic_of =
+                |address: &IpAddr| traffic_matches(*address, pod.member.ports, exempt, self.side, self.direction);
+            let matches = addresses.iter().flat_map(traffic_of).map(|traffic| traffic + &chance).collect();
+            (!addresses.is_empty()).then_some(Rules { subject: pod, matches, addresses })
         };
         group.into_iter().filter_map(rules_for).collect()
     }
 }
 
 /// Returns nftables expressions that match the traffic of `address` with its peers, its clients or everyone, as `side`
-/// says. Traffic with the addresses in `exempt` is not matched.
+/// says. Traffic with the addresses in `exempt` is not matched. `exempt` must include `address`.
 pub(super) fn traffic_matches(
     address: IpAddr,
     ports: Ports,
@@ -107,9 +108,9 @@ pub(super) fn traffic_matches(
     side: Side,
     direction: Direction,
 ) -> Vec<String> {
-    let exempt = exempt.iter().map(IpAddr::to_string).collect::<Vec<_>>().join(", ");
-    let inbound = (direction != Direction::Outbound).then(|| format!("ip daddr {address} ip saddr != {{ {exempt} }}"));
-    let outbound = (direction != Direction::Inbound).then(|| format!("ip saddr {address} ip daddr != {{ {exempt} }}"));
+    let (ip, exempt) = (header_of(address), set_in_family(address, exempt));
+    let inbound = (direction != Direction::Outbound).then(|| format!("{ip} daddr {address} {ip} saddr != {exempt}"));
+    let outbound = (direction != Direction::Inbound).then(|| format!("{ip} saddr {address} {ip} daddr != {exempt}"));
     let on_port = |port: u16| vec![format!("tcp dport {port}"), format!("tcp sport {port}")];
     let port_matches = match side {
         Side::Peers => on_port(ports.peer),

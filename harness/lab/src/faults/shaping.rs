@@ -1,9 +1,10 @@
 //! `delay` and `bandwidth`: a member's outgoing packets are routed through a shaper, a program that delays them and
 //! limits their rate.
 
-use super::fault::{CALL_LIMIT, Fault, FaultPlan, Start, Targets, address_of};
+use super::fault::{CALL_LIMIT, Fault, FaultPlan, Start, Targets, address_of, names_of};
 use super::open_fault::OpenFault;
 use super::packets::traffic_matches;
+use super::tracking::families::{KEEP_NEIGHBOUR_DISCOVERY, dual_stack_sockets, family_of, list, with_probes};
 use super::tracking::filter::PROOF_LIMIT;
 use super::tracking::follow::{FollowContext, Reapply};
 use super::tracking::locate::{Located, Locator};
@@ -69,8 +70,9 @@ impl Fault for ShapeTraffic {
         self.targets.iter().try_for_each(|member| address_of(member).map(drop))?;
         for (pod, number) in Located::all(lab, &self.targets).await?.into_iter().zip(first..) {
             let member = pod.member.name.clone();
+            let ip_versions = pod.member.addresses().map(|address| if address.is_ipv4() { 4 } else { 6 }).collect();
             let shapers = vec![Shaper::beside(pod)];
-            self.links.push(Link { control: control.clone(), limit: self.limit, number, member, shapers });
+            self.links.push(Link { control: control.clone(), limit: self.limit, number, member, ip_versions, shapers });
         }
         let removals = self.links.iter().map(|link| link.shapers[0].removal());
         let route_removals = self.links.iter().map(|link| link.shapers[0].route_removal(link.number));
@@ -92,11 +94,20 @@ impl Fault for ShapeTraffic {
         Ok(())
     }
 
-    async fn prove(&self, _lab: &dyn Backend) -> Result<String> {
+    async fn prove(&self, lab: &dyn Backend) -> Result<String> {
         let limit = PROOF_LIMIT + self.limit.delay;
-        let waits = self.links.iter().map(|link| link.await_output(&link.shapers[0], SHAPER_HAS_DELAYED, limit));
-        try_join_all(waits).await?;
-        Ok("each member's shaper has delayed a packet and sent it on".to_owned())
+        let waits = self.links.iter().map(async |link| {
+            let shaper = &link.shapers[0];
+            for family in shaper.pod.member.addresses().map(family_of) {
+                link.await_output(shaper, &format!("{SHAPER_HAS_DELAYED} of {family}"), limit).await?;
+            }
+            anyhow::Ok(())
+        });
+        let sockets = || dual_stack_sockets(lab, &names_of(&self.targets), self.limit.side);
+        with_probes(lab, sockets, try_join_all(waits)).await?;
+        let is_dual_stack = self.targets.iter().any(|member| member.second_address.is_some());
+        let families = if is_dual_stack { " of each IP family," } else { "" };
+        Ok(format!("each member's shaper has delayed a packet{families} and sent it on"))
     }
 }
 
@@ -121,8 +132,8 @@ impl Shaper {
     }
 
     fn route_removal(&self, number: u32) -> Undo {
-        let script =
-            format!("nft '{}'; ip rule del {} 2>/dev/null || true", delete_table(number), routing_rule(number));
+        let remove_rule = |version: u8| format!("ip -{version} rule del {} 2>/dev/null || true", routing_rule(number));
+        let script = format!("nft '{}'; {}; {}", delete_table(number), remove_rule(4), remove_rule(6));
         Undo::RunScript { place: self.pod.member.clone(), script }
     }
 }
@@ -135,6 +146,8 @@ struct Link {
     number: u32,
     /// The member's name when the fault began.
     member: String,
+    /// The IP versions that the member has an address in.
+    ip_versions: Vec<u8>,
     shapers: Vec<Shaper>,
 }
 
@@ -143,13 +156,17 @@ impl Link {
     async fn start(&self, shaper: &Shaper) -> Result<()> {
         let number = self.number;
         let device = format!("shaper{number}");
-        let route = format!("ip route add default dev {device} table {number}; ip rule add {}", routing_rule(number));
+        let rule = routing_rule(number);
+        let route = |version: &u8| {
+            format!("ip -{version} route add default dev {device} table {number}; ip -{version} rule add {rule}\n")
+        };
+        let routes: String = self.ip_versions.iter().map(route).collect();
         let TrafficLimit { delay, bytes_per_second, .. } = self.limit;
         let settings = ShaperSettings { device, mark: PASSED + number, delay, bytes_per_second };
         let beside = shaper.pod.member.node.as_deref().unwrap_or(shaper.pod.shell.container());
         self.control.start(&shaper.name, beside, &settings).await?;
         self.await_output(shaper, SHAPER_IS_LISTENING, START_LIMIT).await?;
-        shaper.pod.shell.run(&route).await.map(drop)
+        shaper.pod.shell.run(&routes).await.map(drop)
     }
 
     async fn await_output(&self, shaper: &Shaper, line: &str, limit: Duration) -> Result<()> {
@@ -167,7 +184,7 @@ impl Link {
         let mut newly_diverted = Vec::new();
         for shaper in &mut self.shapers {
             let here: Vec<&Located> = pods.iter().filter(|pod| pod.shares_shell_with(&shaper.pod)).collect();
-            let addresses: Vec<IpAddr> = here.iter().filter_map(|pod| pod.member.address).collect();
+            let addresses: Vec<IpAddr> = here.iter().flat_map(|pod| pod.member.addresses()).collect();
             if addresses == shaper.diverted {
                 continue;
             }
@@ -177,7 +194,7 @@ impl Link {
                 shell.run(&marking_script(&here, self.number, self.limit.side)).await?;
             }
             for pod in here {
-                if pod.member.address.is_some_and(|address| !shaper.diverted.contains(&address)) {
+                if pod.member.addresses().any(|address| !shaper.diverted.contains(&address)) {
                     newly_diverted.push(pod.clone());
                 }
             }
@@ -211,8 +228,8 @@ impl Reapply for FollowLink {
             }
         }
         for pod in link.divert(&pods).await? {
-            let address = address_of(&pod.member)?;
-            let evidence = format!("the packets of {} go to a shaper again, from {address}", link.member);
+            let addresses = list(pod.member.addresses());
+            let evidence = format!("the packets of {} go to a shaper again, from {addresses}", link.member);
             context.record_applied_to(&pod, evidence).await?;
         }
         Ok(())
@@ -226,7 +243,7 @@ fn routing_rule(number: u32) -> String {
 /// Returns nft commands that delete a shaper's table. The commands declare the table first, so they also work if it
 /// does not exist.
 fn delete_table(number: u32) -> String {
-    format!("table ip quorate_shaper{number}; delete table ip quorate_shaper{number}")
+    format!("table inet quorate_shaper{number}; delete table inet quorate_shaper{number}")
 }
 
 /// Returns a script that marks the outgoing packets of `pods` for the shaper `number`. The script replaces that
@@ -236,11 +253,12 @@ fn marking_script(pods: &[&Located], number: u32, side: Side) -> String {
     // A packet gets the mark of the lowest-numbered shaper that it has not passed through yet. The rules of
     // higher-numbered shapers leave that mark alone.
     let unclaimed = format!("meta mark {{ 0, {PASSED}-{} }}", passed - 1);
-    let mut rules = String::new();
+    let mut rules = format!("{KEEP_NEIGHBOUR_DISCOVERY}; ");
     for pod in pods {
-        let Some(address) = pod.member.address else { continue };
-        for traffic in traffic_matches(address, pod.member.ports, &[address], side, Direction::Outbound) {
-            rules += &format!("{traffic} {unclaimed} meta mark set {number}; ");
+        for address in pod.member.addresses() {
+            for traffic in traffic_matches(address, pod.member.ports, &[address], side, Direction::Outbound) {
+                rules += &format!("{traffic} {unclaimed} meta mark set {number}; ");
+            }
         }
     }
     let chains = format!(
@@ -248,5 +266,5 @@ fn marking_script(pods: &[&Located], number: u32, side: Side) -> String {
          chain forwarded {{ type filter hook prerouting priority {number}; {rules}}}; \
          chain passed {{ type filter hook output priority raw; meta mark {passed} notrack; }};"
     );
-    format!("nft '{}; table ip quorate_shaper{number} {{ {chains} }}'", delete_table(number))
+    format!("nft '{}; table inet quorate_shaper{number} {{ {chains} }}'", delete_table(number))
 }

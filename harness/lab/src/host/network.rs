@@ -36,9 +36,9 @@ pub(crate) fn set_acknowledgement_timeout(socket: &impl AsFd, timeout: Duration)
     SockRef::from(socket).set_tcp_user_timeout(Some(timeout))
 }
 
-/// Returns a socket that sends whole IPv4 packets and gives each the firewall mark `mark`.
-pub(crate) fn raw_socket_with_mark(mark: u32) -> io::Result<OwnedFd> {
-    let socket = rustix::net::socket(AddressFamily::INET, SocketType::RAW, Some(ipproto::RAW))?;
+/// Returns a socket that sends whole IP packets of this family, and gives each the firewall mark `mark`.
+pub(crate) fn raw_socket_with_mark(family: AddressFamily, mark: u32) -> io::Result<OwnedFd> {
+    let socket = rustix::net::socket(family, SocketType::RAW, Some(ipproto::RAW))?;
     SockRef::from(&socket).set_mark(mark)?;
     Ok(socket)
 }

@@ -1,11 +1,12 @@
 //! The settings from which a kind cluster is created.
 
+use super::node_network::{pod_ranges, start_scripts, with_commas};
 use crate::docker::Network;
 use crate::host::{cache, embedded, wait};
 use crate::images::{CATALOGUE, Component, Image, Images, REPOSITORY};
 use crate::kubernetes::kind_nodes::API_PORT;
-use anyhow::Result;
-use quorate_spec::KindConfig;
+use anyhow::{Result, ensure};
+use quorate_spec::{IpFamily, KindConfig};
 use serde_json::{Value, json};
 use std::time::Duration;
 
@@ -22,20 +23,48 @@ pub(crate) struct ClusterSpec {
     pub(super) node_image: Image,
     /// Replaces the CoreDNS that the node image contains.
     pub(super) dns_image: Option<Image>,
+    /// The image of kube-router. Without it, the cluster ignores NetworkPolicies.
+    pub(super) policy_image: Option<Image>,
 }
 
 impl ClusterSpec {
     pub async fn new(images: &Images, config: &KindConfig, version: Option<&str>) -> Result<Self> {
         let node_image = images.get(Component::Node, version).await?;
-        let replaces_dns = images.settings.named.contains_key(&Component::CoreDns);
-        let dns_image = if replaces_dns { Some(images.get(Component::CoreDns, None).await?) } else { None };
+        let if_named = async |component: Component| match images.settings.named.get(&component) {
+            Some(_) => images.get(component, None).await.map(Some),
+            None => Ok(None),
+        };
+        let (dns_image, policy_image) = (if_named(Component::CoreDns).await?, if_named(Component::KubeRouter).await?);
         let version = Component::Node.version(version).to_owned();
-        Ok(Self { config: config.clone(), version, node_image, dns_image })
+        let spec = Self { config: config.clone(), version, node_image, dns_image, policy_image };
+        // The lab's IPv6 and its packet filters are made for the pod network and the programs of that image.
+        ensure!(
+            (config.ip_family == IpFamily::Ipv4 && spec.policy_image.is_none()) || spec.has_built_node_image(),
+            "`ip-family` and `--image kube-router` need the node image that Quorate builds, and not {}",
+            spec.node_image.name
+        );
+        Ok(spec)
+    }
+
+    /// Returns the name of the kind config, with the settings of the network that are not the default.
+    pub(super) fn name(&self) -> String {
+        let mut name = self.config.name.clone();
+        if self.config.ip_family != IpFamily::Ipv4 {
+            name += &format!(", ip-family {}", self.config.ip_family);
+        }
+        if self.policy_image.is_some() {
+            name += ", with kube-router";
+        }
+        name
     }
 
     /// Returns a hash of the spec. A cluster can be reused for any spec with the same key.
     pub(super) fn key(&self) -> String {
-        let lab_files = ["lab/mirror.sh", "lab/agent.yaml", "lab/node-start.sh"].map(embedded::text);
+        let mut lab_files = ["lab/mirror.sh", "lab/agent.yaml"].map(embedded::text).to_vec();
+        lab_files.extend(start_scripts(self));
+        if let Some(image) = &self.policy_image {
+            lab_files.extend([embedded::text("lab/kube-router.yaml"), &image.id]);
+        }
         cache::key(&format!("{}{}{:?}{lab_files:?}", self.config.document, self.node_image.id, self.dns_image))
     }
 
@@ -51,8 +80,8 @@ impl ClusterSpec {
         config["containerdConfigPatches"] = self.containerd_patches().into();
         // Docker does not publish this port. It is set only to keep kind from looking for a free port on loopback.
         config["networking"]["apiServerPort"] = json!(API_PORT);
-        // Pods get the upper half of the lab's /16.
-        config["networking"]["podSubnet"] = json!(format!("{}/17", network.address(1 << 15)));
+        config["networking"]["podSubnet"] = with_commas(&pod_ranges(network)).into();
+        config["networking"]["serviceSubnet"] = with_commas(&network.service_ranges()).into();
         config
     }
 
@@ -64,6 +93,9 @@ impl ClusterSpec {
                 .replace("{etcd}", &CATALOGUE.etcd.default)
                 .replace("{coredns}", &CATALOGUE.coredns.default);
             patches.extend(versions.split("---\n").map(Value::from));
+        }
+        if self.config.ip_family != IpFamily::Ipv4 {
+            patches.push(embedded::text("lab/kubeadm-patches-ipv6.yaml").into());
         }
         let timeouts = embedded::text("lab/kubeadm-patches-timeouts.yaml")
             .replace("{seconds}", &wait::scaled(KUBEADM_TIMEOUT).as_secs().to_string())

@@ -1,17 +1,18 @@
 //! Creating a cluster with the real `kind` program.
 
 use super::mirror::Mirror;
+use super::node_network::planned_nodes;
 use super::provider::KindCluster;
 use super::record::ClusterRecord;
-use super::{ClusterSpec, health, shim};
+use super::{ClusterSpec, health, network_policy, shim};
 use crate::agents::node_agent;
-use crate::backend::{DNS_PROGRAM, Node, ObjectControl};
+use crate::backend::{DNS_PROGRAM, ObjectControl};
 use crate::docker::{Docker, Network};
 use crate::host::{command, embedded, wait};
 use crate::images::{Component, Image, Images};
 use crate::kubernetes::kind_nodes::{Unpack, copy_kubeconfig, import_image};
 use crate::kubernetes::{Cluster, SYSTEM_NAMESPACE, coredns};
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::api::{Patch, PatchParams};
 use quorate_spec::{DOMAIN, parse_yaml};
@@ -52,19 +53,19 @@ impl Stage {
 pub(super) async fn create(images: &Images, docker: &Docker, spec: &ClusterSpec) -> Result<KindCluster> {
     let (kind_program, agent_image) =
         tokio::try_join!(images.kind_program(spec.has_built_node_image()), images.get(Component::Operator, None))?;
-    images.progress.say(format!("creating a kind cluster ({}, Kubernetes {})", spec.config.name, spec.version));
-    let network = Network::create(docker, 16).await?;
+    images.progress.say(format!("creating a kind cluster ({}, Kubernetes {})", spec.name(), spec.version));
+    let network = Network::create(docker, 16, spec.config.ip_family).await?;
     let record = ClusterRecord {
         run: docker.run.clone(),
         key: spec.key(),
-        config: spec.config.name.clone(),
+        config: spec.name(),
         version: spec.version.clone(),
         nodes: planned_nodes(&network, spec.config.workers),
         network,
     };
     let folder = record.folder()?;
     fs::DirBuilder::new().mode(0o700).create(&folder)?;
-    shim::write(&folder.join("shim"), docker, &record, &spec.node_image).await?;
+    shim::write(&folder.join("shim"), docker, &record, spec).await?;
     fs::write(folder.join("kind.yaml"), spec.kind_config(&record.network).to_string())?;
 
     // To save time, the lab is set up while kind is still running. The agent's image is loaded while the control plane
@@ -89,29 +90,23 @@ pub(super) async fn create(images: &Images, docker: &Docker, spec: &ClusterSpec)
         images.progress.say("joining the nodes");
         copy_kubeconfig(&record.control_plane()?.name, &record.api_server()?.to_string(), &record.kubeconfig()?)
             .await?;
+        record.network.await_ipv6_gateway().await?;
         let opened = KindCluster::open(images, record.clone()).await?;
         configure_coredns(&opened.cluster, spec).await?;
         install_agent(&opened.cluster, &agent_image).await?;
+        if let Some(image) = &spec.policy_image {
+            network_policy::install(&opened, image).await?;
+        }
         Ok(opened)
     };
     let ((), created) = tokio::try_join!(run_kind, set_up_lab)?;
     images.progress.say("waiting for a pod on each node to resolve a name");
-    await_ready(&created.cluster).await?;
+    await_ready(&created.cluster, spec.policy_image.is_some()).await?;
+    if spec.policy_image.is_some() {
+        images.progress.say("checking that each node enforces a NetworkPolicy");
+        network_policy::prove(&created).await.context("kube-router does not enforce NetworkPolicies as it should")?;
+    }
     Ok(created)
-}
-
-/// Returns the nodes under the names that kind will give them.
-fn planned_nodes(network: &Network, workers: usize) -> Vec<Node> {
-    let node = |index: usize| {
-        let suffix = match index {
-            0 => "control-plane".to_owned(),
-            1 => "worker".to_owned(),
-            _ => format!("worker{index}"),
-        };
-        let address = network.address(2 + index as u32).into();
-        Node { name: format!("{}-{suffix}", network.name), address, worker: index > 0 }
-    };
-    (0..=workers).map(node).collect()
 }
 
 fn kind_command(kind_program: &Path, folder: &Path, record: &ClusterRecord, spec: &ClusterSpec) -> Result<Command> {
@@ -131,7 +126,7 @@ fn kind_command(kind_program: &Path, folder: &Path, record: &ClusterRecord, spec
     Ok(command)
 }
 
-fn parse_manifest(file: &str, text: &str) -> Result<Vec<Value>> {
+pub(super) fn parse_manifest(file: &str, text: &str) -> Result<Vec<Value>> {
     parse_yaml(file, text).map_err(|problem| anyhow!("{problem}"))
 }
 
@@ -154,20 +149,26 @@ async fn install_agent(cluster: &Cluster, image: &Image) -> Result<()> {
     cluster.api.apply(&parse_manifest("agent.yaml", &manifest)?).await
 }
 
-async fn await_ready(cluster: &Cluster) -> Result<()> {
-    // An agent that keeps exiting will never be ready, so stop waiting and return its log.
-    let agent_output_or_ready = || async {
+async fn await_ready(cluster: &Cluster, has_kube_router: bool) -> Result<()> {
+    // A pod that keeps exiting will never be ready, so stop waiting and return its log.
+    let failure_or_ready = || async {
         match node_agent::crash_log(&cluster.api.client).await {
-            Some(output) => Ok(Some(output)),
-            None => health::check_ready(cluster).await.map(|()| None),
+            Some(output) => Ok(Some(anyhow!(
+                "the lab's agent keeps exiting. It is a copy of this program, so nothing may come before `Suite::new` \
+                 in `main`. It said:\n{output}"
+            ))),
+            None => {
+                let failure = if has_kube_router { network_policy::start_failure(cluster).await } else { None };
+                if failure.is_none() {
+                    health::check_ready(cluster).await?;
+                }
+                Ok(failure)
+            }
         }
     };
-    match wait::until("the new cluster to be ready", READY_LIMIT, agent_output_or_ready).await {
+    match wait::until("the new cluster to be ready", READY_LIMIT, failure_or_ready).await {
         Ok(None) => Ok(()),
-        Ok(Some(output)) => bail!(
-            "the lab's agent keeps exiting. It is a copy of this program, so nothing may come before `Suite::new` \
-             in `main`. It said:\n{output}"
-        ),
+        Ok(Some(failure)) => Err(failure),
         Err(timeout) => bail!("{timeout:#}; the latest warnings are {:?}", health::latest_warnings(cluster).await),
     }
 }

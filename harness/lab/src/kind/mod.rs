@@ -4,6 +4,8 @@ mod cluster_spec;
 mod create;
 mod health;
 mod mirror;
+mod network_policy;
+mod node_network;
 mod pool;
 mod provider;
 mod record;

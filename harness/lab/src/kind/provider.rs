@@ -2,6 +2,7 @@
 
 use super::health;
 use super::mirror::Mirror;
+use super::node_network::with_commas;
 use super::record::ClusterRecord;
 use crate::agents::relay;
 use crate::backend::KeptLab;
@@ -76,7 +77,7 @@ impl ClusterProvider for KindProvider {
         }
         // The user's HTTP proxy cannot reach the lab.
         let inherited = env::var("NO_PROXY").or_else(|_| env::var("no_proxy")).unwrap_or_default();
-        let no_proxy = OsString::from(format!("{inherited},{}", self.record.network.subnet));
+        let no_proxy = OsString::from(format!("{inherited},{}", with_commas(&self.record.network.subnets())));
         let variables = vec![("KUBECONFIG", kubeconfig.into()), ("NO_PROXY", no_proxy.clone()), ("no_proxy", no_proxy)];
         Ok(ProgramEnvironment { variables, _api_proxy: api_proxy })
     }

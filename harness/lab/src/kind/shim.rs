@@ -2,14 +2,16 @@
 //! settings to each node.
 
 use super::record::ClusterRecord;
+use super::{ClusterSpec, network_policy, node_network};
 use crate::docker::{Docker, NO_RESOLVER};
 use crate::host::{command, embedded};
-use crate::images::Image;
 use crate::kubernetes::kind_nodes::{API_PORT, write_with_mode};
 use anyhow::{Context, Result};
 use std::fs;
+use std::net::IpAddr;
 use std::path::Path;
 
+const SHELL: &str = "/bin/sh";
 /// These flags give a node what it needs on a host where `--privileged` does not work.
 const INSTEAD_OF_PRIVILEGED: [&str; 5] = [
     "--cap-add=ALL",
@@ -20,15 +22,17 @@ const INSTEAD_OF_PRIVILEGED: [&str; 5] = [
 ];
 
 /// Creates `folder` with the wrapper, and with the files from which the wrapper reads each node's command and flags.
-pub(super) async fn write(folder: &Path, docker: &Docker, record: &ClusterRecord, node_image: &Image) -> Result<()> {
+pub(super) async fn write(folder: &Path, docker: &Docker, record: &ClusterRecord, spec: &ClusterSpec) -> Result<()> {
     fs::create_dir(folder)?;
     write_with_mode(&folder.join("docker"), 0o700, embedded::text("lab/docker-shim.sh"))?;
     let real_docker = command::find("docker").context("kind needs the `docker` program, which is not on the PATH")?;
     std::os::unix::fs::symlink(std::path::absolute(real_docker)?, folder.join("real-docker"))?;
 
-    // A node runs the lab's start script, which then runs the image's own command.
-    let image_config = docker.api.inspect_image(&node_image.id).await?.config.unwrap_or_default();
-    let mut node_command = ["-c", embedded::text("lab/node-start.sh"), "node-start"].map(str::to_owned).to_vec();
+    // A node runs the lab's start scripts, the last of which runs the image's own command.
+    let image_config = docker.api.inspect_image(&spec.node_image.id).await?.config.unwrap_or_default();
+    let scripts = node_network::start_scripts(spec).into_iter().flat_map(|script| [SHELL, "-c", script, "node-start"]);
+    // The first word is the container's entrypoint.
+    let mut node_command: Vec<String> = scripts.skip(1).map(str::to_owned).collect();
     node_command.extend(image_config.entrypoint.unwrap_or_default());
     node_command.extend(image_config.cmd.unwrap_or_default());
     write_nul_terminated(&folder.join("command"), node_command)?;
@@ -36,10 +40,9 @@ pub(super) async fn write(folder: &Path, docker: &Docker, record: &ClusterRecord
     let privileges: &[&str] =
         if docker.supports_privileged().await? { &["--privileged"] } else { &INSTEAD_OF_PRIVILEGED };
     let labels: Vec<String> = docker.labels().iter().map(|(key, value)| format!("{key}={value}")).collect();
-    for node in &record.nodes {
+    for (index, node) in record.nodes.iter().enumerate() {
         let mut arguments = vec![
-            "--entrypoint=/bin/sh".to_owned(),
-            format!("--ip={}", node.address),
+            format!("--entrypoint={SHELL}"),
             format!("--dns={NO_RESOLVER}"),
             // Without a default route, the entrypoint of `kindest/node` needs this name to resolve.
             format!("--add-host=host.docker.internal:{}", record.network.address(254)),
@@ -47,6 +50,13 @@ pub(super) async fn write(folder: &Path, docker: &Docker, record: &ClusterRecord
             // If the API server's port is not published, kind reads the port from this label.
             format!("--label=desktop.docker.io/ports/{API_PORT}/tcp=127.0.0.1:{API_PORT}"),
         ];
+        let address_flag = |address: IpAddr| format!("--{}={address}", if address.is_ipv4() { "ip" } else { "ip6" });
+        arguments.extend(node.addresses().map(address_flag));
+        let mut variables = node_network::ipv6_variables(&record.network, index);
+        if spec.policy_image.is_some() {
+            variables.extend(network_policy::node_variables(&record.network));
+        }
+        arguments.extend(variables.iter().map(|variable| format!("--env={variable}")));
         arguments.extend(labels.iter().map(|label| format!("--label={label}")));
         arguments.extend(privileges.iter().map(|&flag| flag.to_owned()));
         write_nul_terminated(&folder.join(format!("{}.arguments", node.name)), arguments)?;

@@ -180,9 +180,11 @@ impl Watcher {
     fn update_view(&self, pod: &Pod, role: Role) {
         let name = pod.name_any();
         let service_name = format!("{name}.{}.{}.svc", self.members.service, self.cluster.api.policy.namespace());
+        let mut addresses = pod.status.iter().flat_map(|status| status.pod_ips.iter().flatten());
         let member = Member {
             name: name.clone(),
             address: pod.status.as_ref().and_then(|status| status.pod_ip.as_ref()?.parse().ok()),
+            second_address: addresses.nth(1).and_then(|second| second.ip.parse().ok()),
             ports: self.members.ports,
             dns_name: format!("{service_name}.{}", self.domain),
             tls: self.uses_tls && self.members.tls_ports.contains(&Port::Client),

@@ -87,7 +87,7 @@ mod tests {
     use quorate_spec::{RecordKind, ResponseCode};
 
     fn bridge(subnet: &str, interface: &str) -> Arc<dyn Transport> {
-        Arc::new(Bridge { subnet: subnet.parse().unwrap(), interface: interface.to_owned() })
+        Arc::new(Bridge { subnets: vec![subnet.parse().unwrap()], interface: interface.to_owned() })
     }
 
     #[tokio::test]

@@ -27,6 +27,17 @@ pub(crate) fn full_name(name: &str) -> Result<Name> {
     Ok(full_name)
 }
 
+/// Returns `records` as an [`Answer`] would have them: sorted, with no final dot, and each address in its shortest form.
+pub fn as_answered(records: &[String]) -> Vec<String> {
+    let as_answered = |record: &String| match record.parse::<IpAddr>() {
+        Ok(address) => address.to_string(),
+        Err(_) => record.trim_end_matches('.').to_owned(),
+    };
+    let mut records: Vec<String> = records.iter().map(as_answered).collect();
+    records.sort();
+    records
+}
+
 /// Returns the server's answer, whose code is `Timeout` if the server did not reply. For a PTR query, `name` may be an
 /// IP address.
 pub async fn query(dialer: &Dialer, server: impl Into<IpAddr>, kind: RecordKind, name: &str) -> Result<Answer> {

@@ -82,7 +82,9 @@ impl Authority {
     /// By default the certificate is valid for both server and client use, because etcd presents its serving
     /// certificate when it connects to itself or to a peer.
     pub fn issue(&self, common_name: &str, default_names: Vec<String>, request: &Issue) -> Result<Credentials> {
-        let mut parameters = default_parameters(common_name, request.names.clone().unwrap_or(default_names))?;
+        // `$(member.host)` has an IPv6 address in brackets.
+        let names = request.names.as_ref().unwrap_or(&default_names).iter().map(|name| name.trim_matches(['[', ']']));
+        let mut parameters = default_parameters(common_name, names.map(str::to_owned).collect())?;
         if let Some(lifetime) = request.lifetime {
             // A certificate stays valid until the end of the second that `not_after` names.
             parameters.not_after = OffsetDateTime::now_utc() + lifetime.0 - Duration::SECOND;

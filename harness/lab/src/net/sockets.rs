@@ -17,12 +17,12 @@ const DNS_OVER_UDP_TIMEOUT: Duration = Duration::from_secs(1);
 /// last longer than the partition that caused it. A paused member is not affected, as its kernel still acknowledges.
 const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_millis(2500);
 
-/// Reaches a lab's subnet through the bridge of its Docker network.
+/// Reaches a lab's subnets through the bridge of its Docker network.
 ///
 /// Every socket is bound to the bridge, so that no packet can take the default route, not even a retransmission after
 /// the lab is removed.
 pub(crate) struct Bridge {
-    pub subnet: IpNet,
+    pub subnets: Vec<IpNet>,
     /// The name of the bridge's network interface.
     pub interface: String,
 }
@@ -30,18 +30,20 @@ pub(crate) struct Bridge {
 #[async_trait]
 impl Transport for Bridge {
     async fn connect(&self, address: SocketAddr) -> Result<Stream, TransportError> {
-        refuse_outside(self.subnet, address)?;
+        refuse_outside(&self.subnets, address)?;
         connect_tcp(address, Some(&self.interface)).await.map_err(classify)
     }
 
     async fn exchange(&self, server: SocketAddr, message: &[u8]) -> Result<Vec<u8>, TransportError> {
-        refuse_outside(self.subnet, server)?;
+        refuse_outside(&self.subnets, server)?;
         exchange_udp(server, Some(&self.interface), message).await.map_err(classify)
     }
 
     /// Fails if the bridge is not on this machine.
     async fn check(&self) -> anyhow::Result<()> {
-        tcp_socket(self.subnet.addr(), Some(&self.interface))?;
+        for subnet in &self.subnets {
+            tcp_socket(subnet.addr(), Some(&self.interface))?;
+        }
         Ok(())
     }
 
@@ -58,12 +60,12 @@ pub(super) struct Direct {
 #[async_trait]
 impl Transport for Direct {
     async fn connect(&self, address: SocketAddr) -> Result<Stream, TransportError> {
-        refuse_outside(self.address.into(), address)?;
+        refuse_outside(&[self.address.into()], address)?;
         connect_tcp(address, None).await.map_err(classify)
     }
 
     async fn exchange(&self, server: SocketAddr, message: &[u8]) -> Result<Vec<u8>, TransportError> {
-        refuse_outside(self.address.into(), server)?;
+        refuse_outside(&[self.address.into()], server)?;
         exchange_udp(server, None, message).await.map_err(classify)
     }
 
@@ -76,8 +78,8 @@ impl Transport for Direct {
     }
 }
 
-fn refuse_outside(allowed: IpNet, address: SocketAddr) -> Result<(), TransportError> {
-    if allowed.contains(&address.ip()) {
+fn refuse_outside(allowed: &[IpNet], address: SocketAddr) -> Result<(), TransportError> {
+    if allowed.iter().any(|subnet| subnet.contains(&address.ip())) {
         return Ok(());
     }
     let message = format!("{} is outside the lab", address.ip());

@@ -10,6 +10,8 @@ pub struct Member {
     pub name: String,
     /// `None` until the pod has been given an address.
     pub address: Option<IpAddr>,
+    /// A dual-stack pod's address in the other IP family.
+    pub second_address: Option<IpAddr>,
     pub ports: Ports,
     /// The host name that the member's certificate must be valid for.
     pub host: String,
@@ -27,6 +29,16 @@ pub struct Member {
 }
 
 impl Member {
+    /// Returns the member's address in each IP family, the primary address first.
+    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> + use<> {
+        self.address.into_iter().chain(self.second_address)
+    }
+
+    /// Returns [`Self::host`] as a URL spells it, with an IPv6 address in brackets.
+    pub fn url_host(&self) -> String {
+        if self.host.contains(':') { format!("[{}]", self.host) } else { self.host.clone() }
+    }
+
     /// Returns where to connect to the member, or `None` if it has no address.
     pub fn endpoint(&self) -> Option<Endpoint> {
         Some(Endpoint {

@@ -1,6 +1,6 @@
 //! A kind config file. Only what the lab depends on is validated here, and kind itself validates the rest.
 
-use crate::model::DOMAIN;
+use crate::model::{DOMAIN, IpFamily};
 use crate::problem::{Problem, Problems, collect_problems, suggest};
 use crate::yaml::{self, Bundle, Content, Node, Source};
 use serde_json::Value;
@@ -50,6 +50,7 @@ pub struct KindConfig {
     pub document: Value,
     pub workers: usize,
     pub domain: String,
+    pub ip_family: IpFamily,
 }
 
 impl KindConfig {
@@ -67,6 +68,16 @@ impl KindConfig {
             patches.push(format!("kind: ClusterConfiguration\nnetworking: {{dnsDomain: {domain}}}\n").into());
             self.document["kubeadmConfigPatches"] = patches.into();
             domain.clone_into(&mut self.domain);
+        }
+    }
+
+    /// Writes an IP family into the config, so that a scenario with another family gets a kind cluster of its own.
+    pub fn set_ip_family(&mut self, family: IpFamily) {
+        // A `networking` that is not a mapping has been reported as a mistake.
+        let has_room = self.document.get("networking").is_none_or(Value::is_object);
+        if family != IpFamily::Ipv4 && has_room {
+            self.document["networking"]["ipFamily"] = family.to_string().into();
+            self.ip_family = family;
         }
     }
 
@@ -94,7 +105,7 @@ impl KindConfig {
         }
         let workers = check_nodes(&root, problems);
         let document = Some(root.to_json()).filter(Value::is_object)?;
-        Some(Self { name: name.to_owned(), document, workers, domain: DOMAIN.to_owned() })
+        Some(Self { name: name.to_owned(), document, workers, domain: DOMAIN.to_owned(), ip_family: IpFamily::Ipv4 })
     }
 }
 
@@ -114,7 +125,7 @@ fn check_networking(networking: &Node, problems: &mut Problems) {
     for entry in networking.entries() {
         let reason = match (entry.key.as_str(), entry.value.text()) {
             ("podSubnet" | "serviceSubnet", _) => "the lab chooses its own address ranges",
-            ("ipFamily", Some(family)) if family != "ipv4" => "the lab is IPv4 only",
+            ("ipFamily", Some(family)) if family != "ipv4" => "the scenario's `ip-family` chooses the IP family",
             ("disableDefaultCNI", Some("true")) => "the lab needs its own pod network",
             _ => continue,
         };

@@ -3,7 +3,7 @@
 use crate::model::{DOMAIN, LabKind, Release, Requirement, Step, WorkloadChoice};
 use crate::value::{Size, Span};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
@@ -24,6 +24,9 @@ pub struct Scenario {
     /// set-up and steps, and adds `parameters` and `must-fail`.
     pub breaks: Option<String>,
     pub lab: LabKind,
+    /// The IP versions of the members' addresses.
+    #[serde(default)]
+    pub ip_family: IpFamily,
     #[serde(default)]
     pub kind: Kind,
     /// What runs etcd on Kubernetes: a built-in target's name, or a file. The default is `reference`.
@@ -72,6 +75,20 @@ pub enum Steps {
     One(Step),
     Several(Vec<Step>),
     Value(#[schemars(pattern(r"^\$\(.+\)$"))] String),
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum IpFamily {
+    #[default]
+    Ipv4,
+    /// Members have only an IPv6 address.
+    Ipv6,
+    /// Members have an address of each version. IPv4 is the primary one.
+    Dual,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

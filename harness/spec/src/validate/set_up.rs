@@ -3,7 +3,7 @@
 use super::Names;
 use super::formats::{check_archives_exist, check_flags, check_name, check_release};
 use crate::model::{
-    AuthMode, CALL_LIMIT, Capability, LabKind, MustFail, Plan, Reads, SERVICE_OUTAGE, Step, Tls, Workload,
+    AuthMode, CALL_LIMIT, Capability, IpFamily, LabKind, MustFail, Plan, Reads, SERVICE_OUTAGE, Step, Tls, Workload,
 };
 use crate::problem::{Problems, suggest};
 use crate::yaml::Node;
@@ -17,6 +17,7 @@ pub(crate) fn check_set_up(plan: &Plan, names: &Names, problems: &mut Problems) 
     check_domain(&scenario.dns.domain, root.line_of("dns.domain"), problems);
     check_keys_suit_lab(scenario.lab, root, problems);
     check_auth(plan, problems);
+    check_dns_faults_suit_family(plan, problems);
     check_flags(&scenario.etcd.flags, root.line_of("etcd.flags"), problems);
     check_archives_exist(scenario.etcd.image.as_slice(), &plan.source, root.line_of("etcd.image"), problems);
     check_archives_exist(&scenario.images, &plan.source, root.line_of("images"), problems);
@@ -65,6 +66,19 @@ fn check_auth(plan: &Plan, problems: &mut Problems) {
             .add(line, "on Kubernetes the target turns authentication on; `auth: certificate` needs `lab: containers`");
     } else if settings.tls != Tls::Mutual {
         problems.add(line, "`auth: certificate` needs client certificates; use `tls: mutual`");
+    }
+}
+
+/// Reports a fault in the members' A records if they have none. Its proof would succeed, and no member would notice it.
+fn check_dns_faults_suit_family(plan: &Plan, problems: &mut Problems) {
+    if plan.scenario.ip_family != IpFamily::Ipv6 {
+        return;
+    }
+    for step in plan.yaml.all_steps() {
+        if step.text_at("dns-fault.type") == Some("A") && step.at("dns-fault.name").is_none() {
+            let message = "with `ip-family: ipv6` the members have no A records; use `type: AAAA`, or remove `type`";
+            problems.add(step.line_of("dns-fault.type"), message);
+        }
     }
 }
 

@@ -16,6 +16,9 @@ use testcontainers::bollard::models::{ContainerCreateBody, HostConfig, HostConfi
 use testcontainers::bollard::query_parameters::AttachContainerOptionsBuilder;
 use tokio_util::io::StreamReader;
 
+/// The user ID that a relay's container runs as. A node recognises the relay's packets by it.
+pub(crate) const USER: u32 = 65531;
+
 /// Returns a transport to the addresses of `network`: the network's bridge if the bridge is on this machine, and
 /// otherwise a new relay. A relay is needed when Docker is rootless or runs in a virtual machine.
 pub(crate) async fn transport_to(network: &Network, images: &Images) -> Result<Arc<dyn Transport>> {
@@ -28,7 +31,7 @@ pub(crate) async fn transport_to(network: &Network, images: &Images) -> Result<A
         dns: Some(vec![NO_RESOLVER.to_owned()]),
         ..Default::default()
     };
-    let relay = start_container(images.docker()?, &image, host_config, &[network.subnet.into()]).await;
+    let relay = start_container(images.docker()?, &image, host_config, &network.subnets()).await;
     Ok(Arc::new(relay.context("this host cannot reach the lab's network directly")?))
 }
 
@@ -51,6 +54,7 @@ pub(super) async fn start_container(
     let body = ContainerCreateBody {
         image: Some(image.to_owned()),
         entrypoint: Some(command),
+        user: Some(USER.to_string()),
         env: Some(vec![format!("QUORATE_SLOWNESS={}", wait::slowness().unwrap_or(1.0))]),
         open_stdin: Some(true),
         stdin_once: Some(true),

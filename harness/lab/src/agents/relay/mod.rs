@@ -19,7 +19,7 @@ mod server;
 mod tests;
 
 pub(crate) use client::{Relay, record_stalls};
-pub(crate) use container::transport_to;
+pub(crate) use container::{USER, transport_to};
 pub(crate) use job::{RelayJob, delete_job, is_relay};
 pub(crate) use on_node::NodeRelays;
 pub use server::main;

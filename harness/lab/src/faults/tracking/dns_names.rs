@@ -1,6 +1,7 @@
 //! The names that a `dns-fault` covers. The fault follows its members to new names and addresses, and covers every
 //! pod of CoreDNS.
 
+use super::families::header_of;
 use super::filter::{CurrentRules, Filters, Rules};
 use super::follow::{FollowContext, Reapply};
 use super::locate::{Located, Locator};
@@ -14,6 +15,7 @@ use async_trait::async_trait;
 use hickory_proto::rr::{Name, RecordType};
 use quorate_judge::history::{Event, Role};
 use quorate_spec::{DnsFault, RecordKind, ResponseCode};
+use std::net::IpAddr;
 use tokio::task::JoinSet;
 
 /// Where a query's name starts in a UDP packet, in bits: after the headers of UDP and DNS.
@@ -32,12 +34,13 @@ pub(in crate::faults) struct Subject {
 }
 
 impl Subject {
-    /// Returns the member's DNS name, or for a fault of PTR records, the reverse name of its address.
-    pub fn name_of(member: &Member, fault: &DnsFault) -> Result<Name> {
+    /// Returns the member's DNS name, or for a fault of PTR records, the reverse name of each of its addresses.
+    pub fn names_of(member: &Member, fault: &DnsFault) -> Result<Vec<Name>> {
         if is_reverse(fault) {
-            dns::full_name(&address_of(member)?.to_string())
+            address_of(member)?;
+            member.addresses().map(|address| dns::full_name(&address.to_string())).collect()
         } else {
-            dns::full_name(&member.dns_name)
+            Ok(vec![dns::full_name(&member.dns_name)?])
         }
     }
 }
@@ -80,9 +83,12 @@ pub(in crate::faults) fn drop_queries(
     let queries: Vec<String> =
         subjects.iter().map(|subject| query_match(subject, fault.kind)).collect::<Result<_>>()?;
     let rules_for = |server: Located| {
-        let address = server.member.address?;
-        let matches = queries.iter().map(|query| format!("ip daddr {address} udp dport 53{query}")).collect();
-        Some(Rules { subject: server, matches })
+        let addresses: Vec<IpAddr> = server.member.addresses().collect();
+        let sent_to = |address: IpAddr| {
+            queries.iter().map(move |query| format!("{} daddr {address} udp dport 53{query}", header_of(address)))
+        };
+        let matches = server.member.addresses().flat_map(sent_to).collect();
+        (!addresses.is_empty()).then_some(Rules { subject: server, matches, addresses })
     };
     Ok(servers.into_iter().filter_map(rules_for).collect())
 }
@@ -136,12 +142,14 @@ impl FollowedNames {
             }
             for pod in pods {
                 // A pod that has no address has no reverse name.
-                if let Ok(name) = Subject::name_of(&pod, &self.fault) {
-                    current.push(Subject { name: Some(name), ..subject.clone() });
+                for name in Subject::names_of(&pod, &self.fault).unwrap_or_default() {
+                    let renamed = Subject { name: Some(name), ..subject.clone() };
+                    if !current.contains(&renamed) {
+                        current.push(renamed);
+                    }
                 }
             }
         }
-        current.dedup();
         Ok(current)
     }
 

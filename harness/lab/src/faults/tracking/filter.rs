@@ -1,5 +1,6 @@
 //! nftables tables that drop packets, in the network namespace that the packets pass through.
 
+use super::families::{KEEP_NEIGHBOUR_DISCOVERY, family_of, list};
 use super::follow::{FollowContext, Reapply};
 use super::locate::Located;
 use crate::faults::undo::{Undo, UndoList};
@@ -8,6 +9,8 @@ use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use futures::future::join_all;
 use parking_lot::Mutex;
+use quorate_spec::IpFamily;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,6 +25,8 @@ pub(in crate::faults) struct Rules {
     pub subject: Located,
     /// nftables expressions. A packet that matches any of them is dropped.
     pub matches: Vec<String>,
+    /// The subject's address in each IP family. The proof needs a dropped packet of each family.
+    pub addresses: Vec<IpAddr>,
 }
 
 impl Rules {
@@ -29,7 +34,7 @@ impl Rules {
     fn has_same_subject(&self, other: &Self) -> bool {
         self.subject.shares_shell_with(&other.subject)
             && self.subject.member.name == other.subject.member.name
-            && self.subject.member.address == other.subject.member.address
+            && self.addresses == other.addresses
     }
 
     fn is_same_as(&self, other: &Self) -> bool {
@@ -47,14 +52,17 @@ struct Table {
 
 impl Table {
     fn new(rules: Rules) -> Self {
-        Self { rules, name: format!("ip quorate_{:08x}", rand::random::<u32>()) }
+        Self { rules, name: format!("inet quorate_{:08x}", rand::random::<u32>()) }
     }
 
     async fn create(&self) -> Result<()> {
-        let drops: String =
-            self.rules.matches.iter().map(|rule| format!("{rule} counter name dropped drop; ")).collect();
+        let drops: String = self.rules.matches.iter().map(|rule| format!("{rule} goto discard; ")).collect();
         let chains = HOOKS.map(|hook| format!("chain {hook} {{ type filter hook {hook} priority -10; {drops}}};"));
-        let script = format!("nft 'table {} {{ counter dropped {{ }}; {} }}'", self.name, chains.join(" "));
+        let discard = format!(
+            "counter dropped_ipv4 {{ }}; counter dropped_ipv6 {{ }}; chain discard {{ {KEEP_NEIGHBOUR_DISCOVERY}; \
+             meta nfproto ipv4 counter name dropped_ipv4 drop; counter name dropped_ipv6 drop; }};"
+        );
+        let script = format!("nft 'table {} {{ {discard} {} }}'", self.name, chains.join(" "));
         self.rules.subject.shell.run(&script).await.map(drop)
     }
 
@@ -72,8 +80,23 @@ impl Table {
         undos.remove(|undo| matches!(undo, Undo::RunScript { script, .. } if *script == self.delete_script()));
     }
 
-    async fn packets_dropped(&self) -> Result<u64> {
-        let counter = self.rules.subject.shell.run(&format!("nft list counter {} dropped", self.name)).await?;
+    /// Returns the number of dropped packets as evidence. Fails if there is none in one of the subject's IP families.
+    async fn check_drops(&self) -> Result<String> {
+        let subject = &self.rules.subject.member.name;
+        let mut counts = Vec::new();
+        for family in self.rules.addresses.iter().copied().map(family_of) {
+            let is_dual_stack = self.rules.addresses.len() > 1;
+            let source = if is_dual_stack { format!("{subject} over {family}") } else { subject.clone() };
+            let packets = self.packets_dropped(family).await?;
+            ensure!(packets > 0, "no packet of {source} was dropped");
+            counts.push(format!("{packets} of {source}"));
+        }
+        ensure!(!counts.is_empty(), "{subject} has no address");
+        Ok(counts.join(", "))
+    }
+
+    async fn packets_dropped(&self, family: IpFamily) -> Result<u64> {
+        let counter = self.rules.subject.shell.run(&format!("nft list counter {} dropped_{family}", self.name)).await?;
         let mut from_packets = counter.split_whitespace().skip_while(|word| *word != "packets");
         Ok(from_packets.nth(1).unwrap_or("0").parse()?)
     }
@@ -154,10 +177,7 @@ impl Filters {
             ensure!(!tables.is_empty(), "none of the members' pods has an address");
             let mut counts = Vec::new();
             for table in &tables {
-                let subject = &table.rules.subject.member.name;
-                let packets = table.packets_dropped().await?;
-                ensure!(packets > 0, "no packet of {subject} was dropped");
-                counts.push(format!("{packets} of {subject}"));
+                counts.push(table.check_drops().await?);
             }
             Ok(format!("packets dropped: {}", counts.join(", ")))
         })
@@ -183,7 +203,8 @@ impl<R: CurrentRules> Reapply for FollowFilters<R> {
         let wanted = self.rules.current(context).await?;
         for subject in self.filters.update(&wanted, &context.undos).await? {
             let member = &subject.member;
-            let place = member.address.map_or("after its restart".to_owned(), |address| format!("at {address}"));
+            let place =
+                member.address.map_or("after its restart".to_owned(), |_| format!("at {}", list(member.addresses())));
             let evidence = format!("the packets of {} are filtered again, {place}", member.name);
             context.record_applied_to(&subject, evidence).await?;
         }

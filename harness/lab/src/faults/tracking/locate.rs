@@ -7,7 +7,7 @@ use crate::host::command::quote;
 use crate::host::embedded;
 use crate::record::Member;
 use anyhow::Result;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -54,7 +54,7 @@ fn has_served_script(config: &str, log_prefix: &str, etcd_container: &str) -> St
 /// What a node is running for a pod. If several pods have had the same name, this describes the newest.
 #[derive(Debug, Default, PartialEq)]
 struct Running {
-    /// The addresses in the pod's network namespace. Empty if the node has no such pod.
+    /// The addresses in the pod's network namespace, IPv4 first. Empty if the node has no such pod.
     addresses: Vec<IpAddr>,
     container: Option<String>,
     /// etcd's container has been created, and its program has not begun.
@@ -68,8 +68,9 @@ impl Running {
         for line in output.lines() {
             match line.split_whitespace().collect::<Vec<_>>()[..] {
                 ["sandbox", ref addresses @ ..] => {
-                    let addresses = addresses.iter().filter_map(|address| address.parse::<IpAddr>().ok());
-                    let addresses = addresses.filter(|address| !address.is_loopback()).collect();
+                    let mut addresses: Vec<IpAddr> = addresses.iter().copied().filter_map(routable_address).collect();
+                    addresses.sort_unstable();
+                    addresses.dedup();
                     running = Self { addresses, ..Self::default() };
                 }
                 ["running", container] => running.container = Some(container.to_owned()),
@@ -80,21 +81,31 @@ impl Running {
         running
     }
 
-    /// Returns `reported`, with its address and container replaced by those found on the node.
+    /// Returns `reported`, with its addresses and container replaced by those found on the node.
     fn correct(&self, reported: &Member) -> Member {
-        let address = match self.addresses[..] {
+        let (address, second_address) = match self.addresses[..] {
             // The node may use a runtime other than containerd, so fall back to the kubelet's report.
             [] if reported.container.is_some() => return reported.clone(),
-            [] => None,
-            [first, ..] if self.addresses.iter().all(|address| *address == first) => Some(first),
+            [] => (None, None),
+            [only] => (Some(only), None),
+            [ipv4 @ IpAddr::V4(_), ipv6 @ IpAddr::V6(_)] if reported.address != Some(ipv6) => (Some(ipv4), Some(ipv6)),
             // A pod on the host's network sees all the addresses of its node.
-            _ => reported.address,
+            _ => (reported.address, reported.second_address),
         };
         // If the node showed no container but the address matches, use the container that the kubelet reports.
         // Otherwise that container would escape the fault.
         let reported_here = reported.container.clone().filter(|_| address.is_some() && address == reported.address);
-        Member { address, container: self.container.clone().or(reported_here), ..reported.clone() }
+        Member { address, second_address, container: self.container.clone().or(reported_here), ..reported.clone() }
     }
+}
+
+/// Parses an address that `lab/find-pod.sh` prints. Returns `None` for a loopback or link-local address.
+fn routable_address(text: &str) -> Option<IpAddr> {
+    let address = match u128::from_str_radix(text, 16) {
+        Ok(bits) => Some(Ipv6Addr::from_bits(bits)).filter(|address| !address.is_unicast_link_local())?.into(),
+        Err(_) => text.parse::<IpAddr>().ok()?,
+    };
+    (!address.is_loopback()).then_some(address)
 }
 
 /// A node's latest answer about one pod.
@@ -192,6 +203,17 @@ mod tests {
         let new = format!("{old}sandbox 127.0.0.0 10.0.0.2 10.0.0.2\n");
         assert_eq!(corrected(&new, Some("old")), "Some(10.0.0.2) None");
         assert_eq!(corrected(&format!("{new}running new\n"), None), r#"Some(10.0.0.2) Some("new")"#);
+    }
+
+    #[test]
+    fn a_new_pod_is_found_with_its_address_in_each_family() {
+        let found = |ipv4: &str| {
+            let ipv6 = ["::1", "fe80::5", "fd12::8302"].map(|text| text.parse::<Ipv6Addr>().unwrap().to_bits());
+            let output = format!("sandbox 127.0.0.1 {ipv4} {}", ipv6.map(|bits| format!("{bits:032x}")).join(" "));
+            format!("{:?}", Vec::from_iter(Running::parse(&output).correct(&Member::default()).addresses()))
+        };
+        assert_eq!(found(""), "[fd12::8302]");
+        assert_eq!(found("10.0.0.2 10.0.0.2"), "[10.0.0.2, fd12::8302]");
     }
 
     #[test]

@@ -68,7 +68,22 @@ pub(in crate::runner) async fn probe_dns(
     Ok(answer)
 }
 
-/// Records each member's A and PTR records, and the certificates on its client and peer ports.
+/// Returns the member's primary address, and its second address if `server` has that address under the member's name.
+/// On Kubernetes it has only if the Service is dual-stack too.
+pub(in crate::runner) async fn published_addresses(
+    cluster: &Cluster<'_>,
+    server: IpAddr,
+    member: &Member,
+) -> Result<Vec<IpAddr>> {
+    let mut addresses = Vec::from_iter(member.address);
+    if let Some(second) = member.second_address {
+        let answer = dns::query(&cluster.lab.dialer, server, RecordKind::of_address(second), &member.dns_name).await?;
+        addresses.extend(answer.records.contains(&second.to_string()).then_some(second));
+    }
+    Ok(addresses)
+}
+
+/// Records each member's address records and PTR records, and the certificates on its client and peer ports.
 pub(in crate::runner) async fn probe_all_members(cluster: &Cluster<'_>) {
     let dns_server = cluster.lab.view.with_role(Role::Dns).into_iter().find_map(|server| server.address);
     let members = cluster.members();
@@ -76,17 +91,24 @@ pub(in crate::runner) async fn probe_all_members(cluster: &Cluster<'_>) {
 }
 
 async fn probe_member(cluster: &Cluster<'_>, dns_server: Option<IpAddr>, member: &Member) {
-    let Some(address) = member.address.map(|address| address.to_string()) else { return };
-    let mut queries = Vec::new();
-    if let Some(server) = dns_server {
-        queries.push(probe_dns(cluster, server, RecordKind::A, &member.dns_name, Some(member)));
-        queries.push(probe_dns(cluster, server, RecordKind::Ptr, &address, Some(member)));
+    if member.address.is_none() {
+        return;
     }
+    let queries = async {
+        let server = dns_server?;
+        let query_both_ways = async |address: IpAddr| {
+            let text = address.to_string();
+            let forward = probe_dns(cluster, server, RecordKind::of_address(address), &member.dns_name, Some(member));
+            tokio::join!(forward, probe_dns(cluster, server, RecordKind::Ptr, &text, Some(member)))
+        };
+        let addresses = published_addresses(cluster, server, member).await.ok()?;
+        Some(join_all(addresses.into_iter().map(query_both_ways)).await)
+    };
     let tls_ports = [member.tls.then_some(Port::Client), member.peer_tls.then_some(Port::Peer)];
     let handshakes = tls_ports
         .iter()
         .flatten()
         .map(|port| probe_tls(&cluster.etcd, &cluster.recorder, member, *port, Identity::Client));
     // Each probe records its own result. A probe that cannot run only leaves the judge with less evidence.
-    let _ = tokio::join!(join_all(queries), join_all(handshakes));
+    let _ = tokio::join!(queries, join_all(handshakes));
 }

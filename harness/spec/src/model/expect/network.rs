@@ -1,9 +1,10 @@
 //! Conditions on TLS and DNS.
 
-use crate::model::Usage;
+use crate::model::{IpFamily, Usage};
 use crate::value::Selector;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use std::net::IpAddr;
 
 /// Properties of the certificate that a member presents on a new connection, whether or not a client would accept it.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -95,12 +96,13 @@ impl Handshake {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DnsExpectation {
+    /// The default is AAAA with `ip-family: ipv6`, and otherwise A.
     #[serde(rename = "type")]
-    pub kind: RecordKind,
+    pub kind: Option<RecordKind>,
     /// The full name to look up, or an address for PTR.
     pub name: Option<String>,
-    /// Asks about these members. Unless `answers` or `code` is given, A must return the member's address, and PTR its
-    /// name. The SRV answer for `name` must list the member.
+    /// Asks about these members. Unless `answers` or `code` is given, A and AAAA must return the member's
+    /// address, and PTR its name. The SRV answer for `name` must list the member.
     pub member: Option<Selector>,
     /// The exact set of answers. An SRV answer is `host:port`.
     pub answers: Option<Vec<String>>,
@@ -119,6 +121,18 @@ pub enum RecordKind {
     Ptr,
     Srv,
     Txt,
+}
+
+impl RecordKind {
+    /// Returns the type of record that holds `address`.
+    pub fn of_address(address: IpAddr) -> Self {
+        if address.is_ipv4() { Self::A } else { Self::Aaaa }
+    }
+
+    /// Returns the type of record that holds a member's primary address.
+    pub fn of_family(family: IpFamily) -> Self {
+        if family == IpFamily::Ipv6 { Self::Aaaa } else { Self::A }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, strum::Display)]
