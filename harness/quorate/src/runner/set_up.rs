@@ -3,12 +3,12 @@
 use super::cluster::{
     ANSWER_LIMIT, Account, Baseline, Cluster, MARKER_PREFIX, Readiness, commit_write, wait_until_ready,
 };
-use super::to_seconds;
+use super::{network_policies, to_seconds};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use etcd_client::{Txn, TxnOp};
 use quorate_judge::history::{Event, Micros, PodState};
 use quorate_lab::{Etcd, LiveService, Login, Member, StepError, wait};
-use quorate_spec::{AuthMode, Capability, ObjectExpectation};
+use quorate_spec::{AuthMode, Capability};
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -66,7 +66,7 @@ pub(super) async fn wait_for_members(cluster: &Cluster<'_>, measured_from: Micro
     if let Some(version) = cluster.lab.etcd_version(cluster.plan) {
         check_version(cluster, &started.members, version).await?;
     }
-    record_unenforced_network_policies(cluster).await?;
+    network_policies::record_caveats(cluster).await?;
     write_markers(&cluster.etcd, &started.members[0]).await
 }
 
@@ -185,18 +185,6 @@ async fn check_version(cluster: &Cluster<'_>, members: &[Member], wanted: &str) 
         let status = cluster.status(member, wait::scaled(CALL_LIMIT)).await?;
         let running = status.version();
         ensure!(running == wanted, "{} runs etcd {running}, but the scenario asks for {wanted}", member.name);
-    }
-    Ok(())
-}
-
-/// If the lab's network ignores NetworkPolicies, the result must say that the target's policies were not tested.
-async fn record_unenforced_network_policies(cluster: &Cluster<'_>) -> Result<()> {
-    if !cluster.can(Capability::KubeApi) || cluster.can(Capability::NetworkPolicies) {
-        return Ok(());
-    }
-    let all_policies = ObjectExpectation { kind: Some("NetworkPolicy".to_owned()), ..Default::default() };
-    for (policy, _) in cluster.lab.objects()?.find(&all_policies).await? {
-        cluster.recorder.record(Event::WeakerFault { how: format!("the lab does not enforce the {policy}") });
     }
     Ok(())
 }

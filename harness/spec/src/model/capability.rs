@@ -28,7 +28,7 @@ pub enum Capability {
     RestartsMembers,
     /// Members have readiness probes, so a pod can be `Ready`.
     PodReadiness,
-    /// The network may enforce NetworkPolicies.
+    /// The network is the user's own, and may enforce NetworkPolicies. A kind lab does so only with kube-router.
     NetworkPolicies,
 
     /// Quorate starts the members itself, and chooses their flags and images.

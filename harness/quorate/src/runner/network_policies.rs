@@ -1,0 +1,81 @@
+//! The caveats that a result needs if the cluster has NetworkPolicies.
+
+use super::cluster::Cluster;
+use anyhow::Result;
+use quorate_judge::history::Event;
+use quorate_spec::{Capability, ObjectExpectation};
+use serde_json::Value;
+use std::collections::BTreeSet;
+
+/// Records each way in which the lab does not test the cluster's current NetworkPolicies.
+pub(super) async fn record_caveats(cluster: &Cluster<'_>) -> Result<()> {
+    let Some(target) = cluster.plan.target_definition() else { return Ok(()) };
+    if cluster.can(Capability::NetworkPolicies) {
+        return Ok(());
+    }
+    let record = |how: String| cluster.recorder.record(Event::WeakerFault { how });
+    let all_policies = ObjectExpectation { kind: Some("NetworkPolicy".to_owned()), ..Default::default() };
+    for (name, policy) in cluster.lab.objects()?.find(&all_policies).await? {
+        if !cluster.lab.enforces_network_policies() {
+            record(format!("the lab does not enforce the {name}"));
+            continue;
+        }
+        if !admits_everyone(&policy, target.members.ports.client) {
+            record(format!("Quorate's own clients are exempt from the {name}"));
+        }
+        // kube-router puts the rules of both directions in one chain, so between two pods that the policy selects, a
+        // rule of either direction allows a connection. Kubernetes requires one of each.
+        if restricts(&policy, "Ingress") && restricts(&policy, "Egress") {
+            record(format!(
+                "kube-router does not fully enforce the {name} between its own pods, as it has both Ingress and Egress"
+            ));
+        }
+        // A node lets a connection between two of its own pods through as soon as kube-router knows one of them.
+        let nodes: Vec<String> = cluster.members().into_iter().filter_map(|member| member.node).collect();
+        if BTreeSet::from_iter(&nodes).len() < nodes.len() {
+            record(format!("members that share a node may have connected before the {name} was enforced"));
+        }
+    }
+    Ok(())
+}
+
+/// `direction` is `Ingress` or `Egress`. The API server always fills in `policyTypes`.
+fn restricts(policy: &Value, direction: &str) -> bool {
+    policy["spec"]["policyTypes"].as_array().is_some_and(|types| types.contains(&direction.into()))
+}
+
+/// Whether `policy` lets any source connect to this TCP port of its pods. A named port is not resolved, and does not count.
+fn admits_everyone(policy: &Value, port: u16) -> bool {
+    let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
+    let has_port = |entry: &Value| {
+        let is_in_range = match entry["port"].as_u64() {
+            Some(first) => (first..=entry["endPort"].as_u64().unwrap_or(first)).contains(&port.into()),
+            None => entry["port"].is_null(),
+        };
+        is_in_range && entry["protocol"].as_str().unwrap_or("TCP") == "TCP"
+    };
+    let is_open = |rule: &Value| {
+        let ports = items(&rule["ports"]);
+        items(&rule["from"]).is_empty() && (ports.is_empty() || ports.iter().any(has_port))
+    };
+    !restricts(policy, "Ingress") || items(&policy["spec"]["ingress"]).iter().any(is_open)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn only_a_rule_without_sources_opens_its_ports_to_everyone() {
+        let admits =
+            |rule: Value| admits_everyone(&json!({"spec": {"policyTypes": ["Ingress"], "ingress": [rule]}}), 2379);
+        assert!(admits(json!({})));
+        assert!(admits(json!({"ports": [{"port": 2379}]})));
+        assert!(admits(json!({"ports": [{"port": 2000, "endPort": 3000}]})));
+        assert!(!admits(json!({"ports": [{"port": 2380}, {"port": 2379, "protocol": "UDP"}, {"port": "client"}]})));
+        assert!(!admits(json!({"from": [{"podSelector": {}}]})));
+        assert!(!admits_everyone(&json!({"spec": {"policyTypes": ["Ingress"]}}), 2379));
+        assert!(admits_everyone(&json!({"spec": {"policyTypes": ["Egress"]}}), 2379));
+    }
+}
