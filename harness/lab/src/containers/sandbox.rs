@@ -2,7 +2,7 @@
 
 use super::resources::{LabResources, Slot};
 use crate::backend::{CommandOutcome, Shell as _, write_files_script};
-use crate::docker::{NO_RESOLVER, Shell};
+use crate::docker::{NO_RESOLVER, REMOVE_IPV6_DEFAULT_ROUTE, Shell};
 use crate::images::Image;
 use crate::record::Member;
 use anyhow::Result;
@@ -55,11 +55,11 @@ pub(super) async fn start(
 
 /// Returns a script that removes the default routes, and in an IPv6 lab the IPv4 address that Docker has assigned.
 fn isolation_script(lab: &LabResources) -> String {
-    let remove_route = |version: u8| format!("ip -{version} route del default 2>/dev/null || true");
+    let remove_ipv4_route = "ip -4 route del default 2>/dev/null || true";
     match lab.network.family {
-        IpFamily::Ipv4 => remove_route(4),
-        IpFamily::Ipv6 => format!("{}; ip -4 address flush dev eth0", remove_route(6)),
-        IpFamily::Dual => format!("{}; {}", remove_route(4), remove_route(6)),
+        IpFamily::Ipv4 => remove_ipv4_route.to_owned(),
+        IpFamily::Ipv6 => format!("{REMOVE_IPV6_DEFAULT_ROUTE}; ip -4 address flush dev eth0"),
+        IpFamily::Dual => format!("{remove_ipv4_route}; {REMOVE_IPV6_DEFAULT_ROUTE}"),
     }
 }
 

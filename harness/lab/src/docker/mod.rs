@@ -2,6 +2,7 @@
 
 mod cleanup;
 mod context;
+mod forwarding;
 mod network;
 mod owner;
 mod shell;
@@ -9,7 +10,7 @@ mod subnets;
 
 pub use cleanup::RemovedCounts;
 pub use context::follow_docker_context;
-pub(crate) use network::Network;
+pub(crate) use network::{Network, REMOVE_IPV6_DEFAULT_ROUTE};
 pub(crate) use shell::Shell;
 
 use crate::backend::CommandOutcome;

@@ -2,8 +2,8 @@
 //!
 //! A place in the network is an offset from the start of a subnet. It is the same offset in IPv4 and in IPv6.
 
-use super::Docker;
 use super::subnets::{POOLS, free_subnets, random_ipv6_subnet};
+use super::{Docker, forwarding};
 use crate::host::network::route_destinations;
 use crate::host::wait;
 use crate::net::{Bridge, Transport};
@@ -22,6 +22,11 @@ const GATEWAY: u32 = 1;
 const IPV4_SERVICES: Ipv4Net = Ipv4Net::new_assert(Ipv4Addr::new(10, 96, 0, 0), 16);
 const GATEWAY_LIMIT: Duration = Duration::from_secs(10);
 const NEEDS_IPV6: &str = "`ip-family` needs IPv6 in Docker and in the kernel that Docker runs on";
+/// A script that fails if a container still has an IPv6 default route after it. Removing the route needs `NET_ADMIN`.
+///
+/// Before Docker 27, an internal network does not filter IPv6, so only the lack of a route keeps packets in the lab.
+pub(crate) const REMOVE_IPV6_DEFAULT_ROUTE: &str =
+    "ip -6 route del default 2>/dev/null || true; if ip -6 route | grep ^default; then exit 1; fi";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Network {
@@ -36,8 +41,16 @@ pub(crate) struct Network {
 }
 
 impl Network {
-    /// `prefix_length` is that of the IPv4 subnet.
+    /// `prefix_length` is that of the IPv4 subnet. Fails if IPv6 would make Docker change a setting of the host.
     pub async fn create(docker: &Docker, prefix_length: u8, family: IpFamily) -> Result<Self> {
+        if family != IpFamily::Ipv4 {
+            let shares_network = Self::is_directly_reachable(docker).await?;
+            forwarding::check_host_is_unaffected(docker, shares_network).await?;
+        }
+        Self::create_in_free_subnet(docker, prefix_length, family).await
+    }
+
+    async fn create_in_free_subnet(docker: &Docker, prefix_length: u8, family: IpFamily) -> Result<Self> {
         let routes = route_destinations()?;
         for subnet in free_subnets(prefix_length, &routes) {
             let ipv6_subnet = (family != IpFamily::Ipv4).then(random_ipv6_subnet);
@@ -169,7 +182,7 @@ impl Network {
 
     /// True if this machine can reach Docker's networks without a relay. It creates a temporary network to find out.
     pub async fn is_directly_reachable(docker: &Docker) -> Result<bool> {
-        let network = Self::create(&docker.new_run(), 24, IpFamily::Ipv4).await?;
+        let network = Self::create_in_free_subnet(&docker.new_run(), 24, IpFamily::Ipv4).await?;
         let is_reachable = network.local_bridge().await.is_some();
         docker.api.remove_network(&network.name).await?;
         Ok(is_reachable)

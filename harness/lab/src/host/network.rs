@@ -26,6 +26,23 @@ fn parse_route_table(table: &str) -> Vec<Ipv4Net> {
     table.lines().filter_map(parse_route).collect()
 }
 
+pub(crate) fn forwards_ipv4() -> Result<bool> {
+    is_enabled("/proc/sys/net/ipv4/ip_forward")
+}
+
+/// True if this machine forwards IPv6, and will also do so on a new interface.
+pub(crate) fn forwards_ipv6() -> Result<bool> {
+    let forwards = |interfaces: &str| {
+        is_enabled(&format!("/proc/sys/net/ipv6/conf/{interfaces}/forwarding")).context("the kernel has no IPv6")
+    };
+    Ok(forwards("all")? && forwards("default")?)
+}
+
+fn is_enabled(setting: &str) -> Result<bool> {
+    let value = std::fs::read_to_string(setting).with_context(|| format!("cannot read {setting}"))?;
+    Ok(value.trim() != "0")
+}
+
 /// Makes `socket` send and receive only through the network interface with this name.
 pub(crate) fn bind_to_interface(socket: &impl AsFd, interface: &str) -> io::Result<()> {
     SockRef::from(socket).bind_device(Some(interface.as_bytes()))

@@ -15,6 +15,11 @@ pub(crate) fn inotify_limit(name: &str) -> Result<u64> {
     Ok(text.trim().parse()?)
 }
 
+/// Returns the kernel's release, as `uname -r` prints it.
+pub(crate) fn kernel_release() -> Result<String> {
+    Ok(std::fs::read_to_string("/proc/sys/kernel/osrelease")?.trim().to_owned())
+}
+
 /// Returns how many bytes this user can still write to the file system that holds `path`.
 pub(crate) fn free_disk_bytes(path: &Path) -> Result<u64> {
     let file_system = rustix::fs::statvfs(path)?;

@@ -7,7 +7,7 @@
 //! An image that a pod names by digest is imported under that name, so that the kubelet finds it and does not pull.
 
 use super::record::ClusterRecord;
-use crate::docker::{Docker, NO_RESOLVER};
+use crate::docker::{Docker, NO_RESOLVER, REMOVE_IPV6_DEFAULT_ROUTE};
 use crate::host::{cache, embedded};
 use crate::images::{self, Component, Image, Images};
 use crate::kubernetes::ImageDelivery;
@@ -55,6 +55,7 @@ impl Mirror {
         let host = HostConfig {
             network_mode: Some(network.name.clone()),
             dns: Some(vec![NO_RESOLVER.to_owned()]),
+            cap_add: network.ipv6_subnet.map(|_| vec!["NET_ADMIN".to_owned()]),
             ..Default::default()
         };
         let body = ContainerCreateBody {
@@ -65,6 +66,10 @@ impl Mirror {
             ..Default::default()
         };
         docker.start(&docker.create(Some(&self.container()), body).await?).await?;
+        if network.ipv6_subnet.is_some() {
+            let removal = run_script(&self.container(), REMOVE_IPV6_DEFAULT_ROUTE, &[], Stdio::null()).await;
+            removal.context("cannot remove the mirror's IPv6 default route")?;
+        }
         // containerd 1.7 ignores a file that has no `host` table.
         let hosts = format!("server = \"http://{address}\"\n[host]");
         let script = format!("mkdir -p {DEFAULT_HOSTS_FOLDER}; echo '{hosts}' >{DEFAULT_HOSTS_FOLDER}/hosts.toml");

@@ -7,7 +7,7 @@ use super::node_network::with_commas;
 use super::provider::KindCluster;
 use crate::agents::{node_agent, relay};
 use crate::backend::{ObjectControl, Shell as _};
-use crate::docker::{NO_RESOLVER, Network, Shell};
+use crate::docker::{NO_RESOLVER, Network, REMOVE_IPV6_DEFAULT_ROUTE, Shell};
 use crate::host::{embedded, wait};
 use crate::images::{Component, Image};
 use crate::kubernetes::kind_nodes::{API_PORT, Unpack, import_image};
@@ -95,7 +95,11 @@ async fn start_outsider(lab: &KindCluster) -> Result<Shell> {
         dns: Some(vec![NO_RESOLVER.to_owned()]),
         ..Default::default()
     };
-    Shell::start(images.docker()?, None, body, host_config).await
+    let outsider = Shell::start(images.docker()?, None, body, host_config).await?;
+    if network.ipv6_subnet.is_some() {
+        outsider.run(REMOVE_IPV6_DEFAULT_ROUTE).await.context("cannot remove the outsider's IPv6 default route")?;
+    }
+    Ok(outsider)
 }
 
 /// Waits until the outsider can connect to every agent, or to none if `is_allowed` is false.
