@@ -90,6 +90,9 @@ impl Fault for DropNodePackets {
     }
 
     async fn prove(&self, lab: &dyn Backend) -> Result<String> {
+        if self.port.is_none() {
+            self.filters.await_first_drops(PROOF_LIMIT).await?;
+        }
         // Nothing else may be using the firewall's port, or a node's second IP family.
         let probed = self.first_rules.iter().filter(|rules| self.port.is_some() || rules.addresses.len() > 1);
         let socket = |address: &IpAddr| SocketAddr::new(*address, self.port.unwrap_or(KUBELET_PORT));

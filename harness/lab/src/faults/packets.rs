@@ -73,6 +73,7 @@ impl Fault for DropPackets {
     async fn prove(&self, lab: &dyn Backend) -> Result<String> {
         // An idle member sends few packets, so at a low loss rate the first drop takes longer.
         let patience = self.traffic.percent.map_or(1, |percent| 1 + 10 / percent);
+        self.filters.await_first_drops(PROOF_LIMIT * patience).await?;
         let sockets = || dual_stack_sockets(lab, &names_of(&self.targets), self.traffic.side);
         with_probes(lab, sockets, self.filters.await_drops(PROOF_LIMIT * patience)).await
     }

@@ -96,6 +96,9 @@ impl Fault for ShapeTraffic {
 
     async fn prove(&self, lab: &dyn Backend) -> Result<String> {
         let limit = PROOF_LIMIT + self.limit.delay;
+        let first_packets =
+            self.links.iter().map(|link| link.await_output(&link.shapers[0], SHAPER_HAS_DELAYED, limit));
+        try_join_all(first_packets).await?;
         let waits = self.links.iter().map(async |link| {
             let shaper = &link.shapers[0];
             for family in shaper.pod.member.addresses().map(family_of) {

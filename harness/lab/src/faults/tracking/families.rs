@@ -47,6 +47,9 @@ pub(in crate::faults) fn dual_stack_sockets(lab: &dyn Backend, names: &[String],
 ///
 /// Dual-stack programs use one IP family for as long as it works, so a fault may see no packet of the other. Each
 /// attempt to connect sends a packet in each direction.
+///
+/// A probe matches a fault's rule even if the members' own traffic does not, as when a target names the wrong port. So
+/// a fault on members must have seen a packet of either family before it calls this.
 pub(in crate::faults) async fn with_probes<T>(
     lab: &dyn Backend,
     sockets: impl Fn() -> Vec<SocketAddr>,

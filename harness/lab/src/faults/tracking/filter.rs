@@ -95,6 +95,16 @@ impl Table {
         Ok(counts.join(", "))
     }
 
+    /// Fails if the table has dropped no packet in any of the subject's IP families.
+    async fn check_any_drop(&self) -> Result<()> {
+        let mut packets = 0;
+        for family in self.rules.addresses.iter().copied().map(family_of) {
+            packets += self.packets_dropped(family).await?;
+        }
+        ensure!(packets > 0, "no packet of {} was dropped", self.rules.subject.member.name);
+        Ok(())
+    }
+
     async fn packets_dropped(&self, family: IpFamily) -> Result<u64> {
         let counter = self.rules.subject.shell.run(&format!("nft list counter {} dropped_{family}", self.name)).await?;
         let mut from_packets = counter.split_whitespace().skip_while(|word| *word != "packets");
@@ -170,7 +180,20 @@ impl Filters {
         Ok(())
     }
 
-    /// Waits until every table has dropped a packet, and returns the counts as evidence.
+    /// Waits until every table has dropped a packet of either IP family.
+    pub async fn await_first_drops(&self, limit: Duration) -> Result<()> {
+        wait::until("each filter to drop a packet", limit, || async {
+            let tables = self.tables();
+            ensure!(!tables.is_empty(), "none of the members' pods has an address");
+            for table in &tables {
+                table.check_any_drop().await?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Waits until every table has dropped a packet of each of its IP families, and returns the counts as evidence.
     pub async fn await_drops(&self, limit: Duration) -> Result<String> {
         wait::until("each filter to drop a packet", limit, || async {
             let tables = self.tables();
