@@ -46,8 +46,7 @@ impl ClusterDetails {
 
         // Many network plugins assign addresses from kubeadm's whole pod subnet, and ignore each node's `podCIDR`.
         let mut ranges = kubeadm_pod_subnets(client).await.unwrap_or_default();
-        ranges.extend(nodes.iter().filter_map(|node| node.spec.as_ref()?.pod_cidr.as_ref()?.parse::<IpNet>().ok()));
-        ranges.extend(nodes.iter().filter_map(address_of).map(IpNet::from));
+        ranges.extend(nodes.iter().flat_map(ranges_of));
         ranges.extend(dns_service_address(client).await.map(IpNet::from));
         ranges.extend(extra_ranges);
 
@@ -140,6 +139,13 @@ impl ClusterDetails {
     }
 }
 
+/// Returns the ranges of the node's pods and the node's own addresses, in both IP families.
+fn ranges_of(node: &core::Node) -> Vec<IpNet> {
+    let of_pods = node.spec.iter().flat_map(|spec| spec.pod_cidr.iter().chain(spec.pod_cidrs.iter().flatten()));
+    let addresses = address_of(node).into_iter().chain(ipv6_address_of(node));
+    of_pods.filter_map(|range| range.parse::<IpNet>().ok()).chain(addresses.map(IpNet::from)).collect()
+}
+
 fn ipv6_address_of(node: &core::Node) -> Option<IpAddr> {
     let mut internal = node.status.as_ref()?.addresses.iter().flatten().filter(|entry| entry.type_ == "InternalIP");
     internal.find_map(|entry| entry.address.parse::<Ipv6Addr>().ok()).map(IpAddr::from)
@@ -172,4 +178,22 @@ async fn kubeadm_pod_subnets(client: &Client) -> Option<Vec<IpNet>> {
 async fn dns_service_address(client: &Client) -> Option<IpAddr> {
     let services = Api::<core::Service>::namespaced(client.clone(), SYSTEM_NAMESPACE);
     services.get("kube-dns").await.ok()?.spec?.cluster_ip?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn the_relay_may_reach_a_dual_stack_node_and_its_pods_in_both_families() {
+        let addresses = ["192.0.2.1", "2001:db8::1"].map(|address| json!({"type": "InternalIP", "address": address}));
+        let node = json!({
+            "apiVersion": "v1", "kind": "Node", "metadata": {"name": "worker"},
+            "spec": {"podCIDR": "10.244.1.0/24", "podCIDRs": ["10.244.1.0/24", "fd12:1::/64"]},
+            "status": {"addresses": addresses},
+        });
+        let ranges = IpNet::aggregate(&ranges_of(&serde_json::from_value(node).unwrap()));
+        assert_eq!(format!("{ranges:?}"), "[10.244.1.0/24, 192.0.2.1/32, 2001:db8::1/128, fd12:1::/64]");
+    }
 }
