@@ -89,7 +89,7 @@ impl Request<'_> {
         // The first requirement is in `core`, which sets neither a TLS mode nor parameters of its own.
         let (mode, mut parameters) = (plans[0].scenario.etcd.tls, plans[0].target_parameters());
         if plans[0].scenario.ip_family != IpFamily::Ipv4 {
-            parameters.insert("ip-family".to_owned(), plans[0].scenario.ip_family.to_string());
+            parameters.insert(Subject::IP_FAMILY.to_owned(), plans[0].scenario.ip_family.to_string());
         }
         let tls = claims::describe_tls(&plans[0]);
         plans.retain(|plan| self.selects(requirement_of(plan)));
@@ -134,7 +134,7 @@ impl Request<'_> {
                 needs_other_tls: selection.needs_other_tls.clone(),
             }
         });
-        let name = self.configuration.map_or(target.name.clone(), |name| format!("{}:{name}", target.name));
+        let name = subject_name(&target.name, self.configuration, plan.scenario.ip_family);
         Ok(Subject {
             key: SubjectKey { target: name, etcd, kubernetes },
             revision: target.revision.clone(),
@@ -146,6 +146,12 @@ impl Request<'_> {
             unclaimed: claims::unclaimed(plans),
         })
     }
+}
+
+/// Returns the `target` of a [`SubjectKey`], such as `chart:passwords+ipv6`.
+fn subject_name(target: &str, configuration: Option<&str>, family: IpFamily) -> String {
+    let name = configuration.map_or(target.to_owned(), |configuration| format!("{target}:{configuration}"));
+    if family == IpFamily::Ipv4 { name } else { format!("{name}+{family}") }
 }
 
 fn problem(place: &str, message: String) -> Vec<Problem> {
@@ -204,6 +210,14 @@ fn full_version(version: &str, component: Component) -> String {
 mod tests {
     use super::*;
     use quorate_spec::InstallStep;
+
+    #[test]
+    fn a_subject_is_named_after_its_configuration_and_any_family_but_ipv4() {
+        assert_eq!(subject_name("chart", None, IpFamily::Ipv4), "chart");
+        assert_eq!(subject_name("chart", Some("passwords"), IpFamily::Ipv4), "chart:passwords");
+        assert_eq!(subject_name("chart", None, IpFamily::Dual), "chart+dual");
+        assert_eq!(subject_name("chart", Some("passwords"), IpFamily::Ipv6), "chart:passwords+ipv6");
+    }
 
     #[test]
     fn a_configuration_reaches_the_steps_that_deploy_the_target() {

@@ -6,7 +6,7 @@ use super::{Change, ChangeKind, RequirementResult, SubjectResults};
 use crate::analysis::slow_host;
 use crate::escape::one_line;
 use crate::record::{
-    BaselineResult, BaselineSubject, Comparison, Report, Requirement, Row, Statistics, SubjectKey, distinct,
+    BaselineResult, BaselineSubject, Comparison, Report, Requirement, Row, Statistics, Subject, SubjectKey, distinct,
 };
 use quorate_judge::{CheckKind, MEASURES, Verdict};
 use std::iter::once;
@@ -45,7 +45,7 @@ pub fn compare_with_baseline(report: &mut Report, baseline: &Report, name: &str)
     let candidates = by_subject(baseline);
     let mut counterparts = Vec::new();
     for subject in &plan.subjects {
-        let Some(counterpart) = find_counterpart(&subject.key, plan.subjects.len() == 1, &candidates) else { continue };
+        let Some(counterpart) = find_counterpart(subject, plan.subjects.len() == 1, &candidates) else { continue };
         let requirements = plan.requirements.iter().filter_map(|requirement| {
             let result = baseline_result(counterpart.result(&requirement.id)?, requirement)?;
             Some((requirement.id.clone(), result))
@@ -70,12 +70,13 @@ pub fn compare_with_baseline(report: &mut Report, baseline: &Report, name: &str)
 }
 
 /// Returns the baseline's subject with the same key, or else its only subject with the same target. Two reports that
-/// have one subject each are always compared.
+/// have one subject each are compared whatever their targets. A subject of another IP family is never returned.
 fn find_counterpart<'a, 'b>(
-    key: &SubjectKey,
+    subject: &Subject,
     is_only_subject: bool,
     candidates: &'a [SubjectResults<'b>],
 ) -> Option<&'a SubjectResults<'b>> {
+    let key = &subject.key;
     let single_match = |matches: &dyn Fn(&SubjectKey) -> bool| {
         let mut matching = candidates.iter().filter(|candidate| matches(&candidate.subject.key));
         matching.next().filter(|_| matching.next().is_none())
@@ -83,6 +84,7 @@ fn find_counterpart<'a, 'b>(
     single_match(&|other| other == key)
         .or_else(|| single_match(&|other| other.target == key.target))
         .or_else(|| single_match(&|_| is_only_subject))
+        .filter(|counterpart| counterpart.subject.ip_family() == subject.ip_family())
 }
 
 fn baseline_result(result: &RequirementResult, current: &Requirement) -> Option<BaselineResult> {

@@ -78,8 +78,8 @@ pub struct Configuration {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SubjectKey {
-    /// `TARGET`, or `TARGET:CONFIGURATION`. The configuration is not a field of its own, because a program that ignores
-    /// unknown fields would then mix the rows of two configurations.
+    /// `TARGET` or `TARGET:CONFIGURATION`, followed by `+FAMILY` unless the IP family is IPv4. These are not fields of
+    /// their own, because a program that ignores unknown fields would then mix the rows of two subjects.
     pub target: String,
     pub etcd: String,
     pub kubernetes: String,
@@ -204,6 +204,15 @@ impl Qualification {
 
     pub(crate) fn selects_all_of_core(&self) -> bool {
         self.ids_in_profile(CORE).into_iter().all(|id| self.selects(id))
+    }
+}
+
+impl Subject {
+    /// The key, in `parameters`, of an IP family other than IPv4.
+    pub const IP_FAMILY: &str = "ip-family";
+
+    pub(crate) fn ip_family(&self) -> &str {
+        self.parameters.get(Self::IP_FAMILY).map_or("ipv4", String::as_str)
     }
 }
 

@@ -217,6 +217,24 @@ fn subjects_match_by_key_then_by_target_then_by_being_alone() {
 }
 
 #[test]
+fn a_baseline_of_another_ip_family_excuses_no_failure() {
+    let failing = |target: &str, family: Option<&str>| {
+        let mut only = subject(target, "1");
+        only.parameters.extend(family.map(|family| ("ip-family".to_owned(), family.to_owned())));
+        with_verdict(passing(|plan| plan.subjects = vec![only]), 0, Fail)
+    };
+    let verdict = |mut report: Report, baseline: Report| {
+        compare_with_baseline(&mut report, &baseline, "old").ok().map(|()| verdict_of(&report))
+    };
+    let on_ipv6 = || failing("a+ipv6", Some("ipv6"));
+    assert_eq!(verdict(on_ipv6(), on_ipv6()), Some(Pass));
+    assert_eq!(verdict(failing("a", None), on_ipv6()), None);
+    assert_eq!(verdict(on_ipv6(), failing("a", None)), None);
+    assert_eq!(verdict(on_ipv6(), failing("a+dual", Some("dual"))), None);
+    assert_eq!(verdict(failing("a", None), failing("a", Some("ipv6"))), None);
+}
+
+#[test]
 fn a_baseline_is_accepted_or_refused_before_anything_runs() {
     for (baseline, why) in [
         (sample::report(vec![sample::failure()]), "old is not a qualification"),
