@@ -31,12 +31,37 @@ pub(super) async fn record_caveats(cluster: &Cluster<'_>) -> Result<()> {
             ));
         }
         // A node lets a connection between two of its own pods through as soon as kube-router knows one of them.
-        let nodes: Vec<String> = cluster.members().into_iter().filter_map(|member| member.node).collect();
-        if BTreeSet::from_iter(&nodes).len() < nodes.len() {
-            record(format!("members that share a node may have connected before the {name} was enforced"));
+        if any_share_a_node(&pods_of_target(cluster).await?) {
+            record(format!("pods that share a node may have connected before the {name} was enforced"));
         }
     }
     Ok(())
+}
+
+/// Returns every pod except the lab's own. The operator may be in any namespace.
+async fn pods_of_target(cluster: &Cluster<'_>) -> Result<Vec<Value>> {
+    let objects = cluster.lab.objects()?;
+    let all = |kind: &str| ObjectExpectation { kind: Some(kind.to_owned()), ..Default::default() };
+    let mut pods = Vec::new();
+    for (_, namespace) in objects.find(&all("Namespace")).await? {
+        let namespace = namespace["metadata"]["name"].as_str().map(str::to_owned);
+        let found = objects.find(&ObjectExpectation { namespace, ..all("Pod") }).await?;
+        pods.extend(found.into_iter().map(|(_, pod)| pod).filter(|pod| !belongs_to_lab(pod)));
+    }
+    Ok(pods)
+}
+
+/// Whether `pod` is CoreDNS or a node agent.
+fn belongs_to_lab(pod: &Value) -> bool {
+    let labels = &pod["metadata"]["labels"];
+    labels["k8s-app"] == "kube-dns" || labels["app"] == "quorate-agent"
+}
+
+/// Whether two of `pods` are on one node. A pod on its node's network does not count, as no policy keeps it out.
+fn any_share_a_node(pods: &[Value]) -> bool {
+    let on_pod_network = pods.iter().filter(|pod| pod["spec"]["hostNetwork"].as_bool() != Some(true));
+    let nodes: Vec<&str> = on_pod_network.filter_map(|pod| pod["spec"]["nodeName"].as_str()).collect();
+    BTreeSet::from_iter(&nodes).len() < nodes.len()
 }
 
 /// `direction` is `Ingress` or `Egress`. The API server always fills in `policyTypes`.
@@ -65,6 +90,15 @@ fn admits_everyone(policy: &Value, port: u16) -> bool {
 mod tests {
     use super::*;
     use serde_json::json;
+
+    #[test]
+    fn only_scheduled_pods_on_the_pod_network_share_a_node() {
+        let on = |node: &str| json!({"spec": {"nodeName": node}});
+        assert!(any_share_a_node(&[on("a"), on("b"), on("a")]));
+        assert!(!any_share_a_node(&[on("a"), on("b")]));
+        assert!(!any_share_a_node(&[on("a"), json!({"spec": {"nodeName": "a", "hostNetwork": true}})]));
+        assert!(!any_share_a_node(&[json!({"spec": {}}), json!({"spec": {}})]));
+    }
 
     #[test]
     fn only_a_rule_without_sources_opens_its_ports_to_everyone() {
