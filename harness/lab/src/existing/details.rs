@@ -7,9 +7,9 @@ use ipnet::IpNet;
 use k8s_openapi::api::core::v1 as core;
 use kube::{Api, Client, ResourceExt};
 use quorate_judge::corefile::cluster_domain;
-use quorate_spec::{DOMAIN, KindConfig, Plan, Version, parse_yaml};
+use quorate_spec::{DOMAIN, IpFamily, KindConfig, Plan, Version, parse_yaml};
 use std::collections::BTreeSet;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 /// A node with one of these labels runs the API server or its etcd. k3s and RKE2 use the last for nodes with only etcd.
 const CONTROL_PLANE_LABELS: [&str; 3] =
@@ -46,8 +46,7 @@ impl ClusterDetails {
 
         // Many network plugins assign addresses from kubeadm's whole pod subnet, and ignore each node's `podCIDR`.
         let mut ranges = kubeadm_pod_subnets(client).await.unwrap_or_default();
-        ranges.extend(nodes.iter().filter_map(|node| node.spec.as_ref()?.pod_cidr.as_ref()?.parse::<IpNet>().ok()));
-        ranges.extend(nodes.iter().filter_map(address_of).map(IpNet::from));
+        ranges.extend(nodes.iter().flat_map(ranges_of));
         ranges.extend(dns_service_address(client).await.map(IpNet::from));
         ranges.extend(extra_ranges);
 
@@ -63,7 +62,12 @@ impl ClusterDetails {
     /// Returns the nodes that scenarios can use. Fails if there are none.
     pub fn usable_nodes(&self) -> Result<Vec<Node>> {
         let convert = |node: &core::Node| {
-            Some(Node { name: node.name_any(), address: address_of(node)?, worker: is_worker(node) })
+            Some(Node {
+                name: node.name_any(),
+                address: address_of(node)?,
+                second_address: ipv6_address_of(node),
+                worker: is_worker(node),
+            })
         };
         let nodes: Vec<Node> = self.nodes.iter().filter_map(convert).collect();
         ensure!(!nodes.is_empty(), "the cluster has no node that is ready and has an IPv4 address");
@@ -122,11 +126,29 @@ impl ClusterDetails {
         {
             unmet.push(format!("it needs Kubernetes {wanted}, and the cluster has {version}"));
         }
+        if scenario.ip_family != IpFamily::Ipv4 {
+            unmet.push(format!(
+                "it has `ip-family: {}`, which needs a cluster that Quorate creates",
+                scenario.ip_family
+            ));
+        }
         if scenario.dns.domain != self.domain() {
             unmet.push(format!("it needs the domain {}, and the cluster has {}", scenario.dns.domain, self.domain()));
         }
         unmet
     }
+}
+
+/// Returns the ranges of the node's pods and the node's own addresses, in both IP families.
+fn ranges_of(node: &core::Node) -> Vec<IpNet> {
+    let of_pods = node.spec.iter().flat_map(|spec| spec.pod_cidr.iter().chain(spec.pod_cidrs.iter().flatten()));
+    let addresses = address_of(node).into_iter().chain(ipv6_address_of(node));
+    of_pods.filter_map(|range| range.parse::<IpNet>().ok()).chain(addresses.map(IpNet::from)).collect()
+}
+
+fn ipv6_address_of(node: &core::Node) -> Option<IpAddr> {
+    let mut internal = node.status.as_ref()?.addresses.iter().flatten().filter(|entry| entry.type_ == "InternalIP");
+    internal.find_map(|entry| entry.address.parse::<Ipv6Addr>().ok()).map(IpAddr::from)
 }
 
 /// Returns the node's internal IPv4 address.
@@ -156,4 +178,22 @@ async fn kubeadm_pod_subnets(client: &Client) -> Option<Vec<IpNet>> {
 async fn dns_service_address(client: &Client) -> Option<IpAddr> {
     let services = Api::<core::Service>::namespaced(client.clone(), SYSTEM_NAMESPACE);
     services.get("kube-dns").await.ok()?.spec?.cluster_ip?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn the_relay_may_reach_a_dual_stack_node_and_its_pods_in_both_families() {
+        let addresses = ["192.0.2.1", "2001:db8::1"].map(|address| json!({"type": "InternalIP", "address": address}));
+        let node = json!({
+            "apiVersion": "v1", "kind": "Node", "metadata": {"name": "worker"},
+            "spec": {"podCIDR": "10.244.1.0/24", "podCIDRs": ["10.244.1.0/24", "fd12:1::/64"]},
+            "status": {"addresses": addresses},
+        });
+        let ranges = IpNet::aggregate(&ranges_of(&serde_json::from_value(node).unwrap()));
+        assert_eq!(format!("{ranges:?}"), "[10.244.1.0/24, 192.0.2.1/32, 2001:db8::1/128, fd12:1::/64]");
+    }
 }

@@ -96,7 +96,7 @@ impl<'a> Build<'a> {
             (Component::Tools, Some(origin)) => recipes::tools(origin, progress).await,
             (Component::S3, Some(origin)) => s3_recipe::minio(origin, progress).await,
             (Component::Node, Some(origin)) => recipes::node(self.version, origin, scratch, progress).await,
-            (Component::Operator, _) | (_, None) => recipes::own_programs(scratch),
+            (Component::Operator | Component::KubeRouter, _) | (_, None) => recipes::own_programs(scratch),
         }
     }
 
@@ -189,7 +189,9 @@ fn inputs(component: Component, origin: Option<&Origin>) -> Result<String> {
         }
         Component::S3 => s3_recipe::SOURCE_CODE.to_owned(),
         Component::Operator => running_program_hash()?,
-        Component::Etcd | Component::CoreDns | Component::Tools | Component::ApiServer => String::new(),
+        Component::Etcd | Component::CoreDns | Component::Tools | Component::ApiServer | Component::KubeRouter => {
+            String::new()
+        }
     };
     // The tools' packages supply the C library for programs that come from conda.
     let tools = CATALOGUE.tools.default_origin();

@@ -52,6 +52,9 @@ pub enum Component {
     ApiServer,
     /// The S3 store, and its client `mc`.
     S3,
+    /// Enforces NetworkPolicies in a kind lab. Only the user can supply it, so it is not in [`Self::ALL`].
+    #[strum(serialize = "kube-router")]
+    KubeRouter,
 }
 
 impl Component {
@@ -70,7 +73,7 @@ impl Component {
             Self::Node | Self::ApiServer => Some(&CATALOGUE.kubernetes),
             Self::Tools => Some(&CATALOGUE.tools),
             Self::S3 => Some(&CATALOGUE.s3),
-            Self::Operator => None,
+            Self::Operator | Self::KubeRouter => None,
         }
     }
 
@@ -149,6 +152,10 @@ impl Images {
         if let Some(name) = self.settings.named.get(&component) {
             return self.named(&name.replace(VERSION_PLACEHOLDER, version), &Source::command_line()).await;
         }
+        anyhow::ensure!(
+            component != Component::KubeRouter,
+            "Quorate has no kube-router; use `--image kube-router=IMAGE`"
+        );
         let Some(releases) = component.releases() else { return self.built(component, version, None).await };
         // The tools have no official image, so they are built even with `--images upstream`.
         let prefers_build = !self.settings.upstream || component == Component::Tools;
