@@ -21,7 +21,11 @@ fn unclaimed_requirements_are_skipped_and_some_built_in_target_claims_each() {
     let dir = TestDir::without_docker();
     dir.run("qualify --target reference").assert_exit(3, &["UNDECIDED", "does not claim lifecycle/backup-restore"]);
     let reference = dir.report("quorate-out");
-    assert_eq!(requirements_with(&reference, "skipped"), ["lifecycle/backup-restore"]);
+    let unclaimed = requirements_with(&reference, "skipped");
+    assert_eq!(
+        unclaimed,
+        ["lifecycle/backup-restore", "recovery/failed-backup", "recovery/s3-restore", "recovery/scale-to-zero"]
+    );
     assert_eq!(
         requirements_with(&reference, "inconclusive").iter().filter(|id| id.starts_with("core/")).count(),
         count_requirements("core/")
@@ -31,7 +35,7 @@ fn unclaimed_requirements_are_skipped_and_some_built_in_target_claims_each() {
     let skipped = requirements_with(&dir.report("set"), "skipped");
     let core: Vec<_> = skipped.iter().filter(|id| id.starts_with("core/")).collect();
     assert_eq!(core, ["core/operator-absence", "core/operator-restart"]);
-    assert!(!skipped.contains(&"lifecycle/backup-restore".to_owned()));
+    assert!(unclaimed.iter().all(|id| !skipped.contains(id)), "{skipped:?}");
 }
 
 #[test]

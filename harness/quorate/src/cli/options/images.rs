@@ -13,7 +13,7 @@ pub(crate) struct ImageOptions {
     /// Add this prefix to the name of every official image that is pulled, for example to use a mirror
     #[arg(long, value_name = "PREFIX", env = "QUORATE_REGISTRY")]
     registry: Option<String>,
-    /// Use this image for etcd, coredns, node, tools, operator or apiserver. IMAGE is a local image, an image in
+    /// Use this image for etcd, coredns, node, tools, operator, apiserver or s3. IMAGE is a local image, an image in
     /// a registry, or `archive:FILE`. `{version}` in the name is replaced with the release. With an image of
     /// kube-router, a kind lab enforces NetworkPolicies
     #[arg(long, value_name = "COMPONENT=IMAGE", value_parser = named_image, env = "QUORATE_IMAGE", value_delimiter = ',')]
