@@ -38,7 +38,7 @@ fn core_gives_the_same_verdicts_through_the_relay_as_directly() {
     let finished = cluster.dir.run(&format!("{qualify} --profile core {flags} --allow-dns --allow-drains"));
     finished.assert_exit(
         1,
-        &["9 passed, 1 failed, 4 skipped", "needs `--kind-cluster`", "--allow-dns", "drained, and not restarted"],
+        &["9 passed, 1 failed, 5 skipped", "needs `--kind-cluster`", "--allow-dns", "drained, and not restarted"],
     );
     assert_eq!(cluster.sh(PRINT_STATE), before);
     let mut relayed = verdicts(&cluster.dir);

@@ -209,3 +209,10 @@ fn configurations_merge_side_by_side_and_one_without_mutual_tls_does_not_claim_t
     let decisions = Vec::from_iter(subjects.iter().map(|each| format!("{} {}", each["target"], each["decision"])));
     assert_eq!(decisions, [r#""mine:defaults" "no-go""#, r#""mine:hardened" "undecided""#]);
 }
+
+#[test]
+fn a_configuration_with_tls_on_one_port_shows_its_ports_and_does_not_claim_tls() {
+    let qualify = "qualify --target chart --configuration passwords --requirement core/spread --require tls/mutual";
+    let shown = ["TLS mode: mutual, on the peer port only", "Parameter client-port: 4001", "does not claim tls/mutual"];
+    TestDir::without_docker().run(qualify).assert_exit(1, &shown);
+}

@@ -185,8 +185,13 @@ fn remember_in_list(name: &str, items: &[Node]) {
 
 fn remember_in_mapping(name: &str, mapping: &Node) {
     for entry in mapping.entries() {
-        // Every key of a `corefile` step holds a part of a Corefile.
-        let entry_name = if name == "corefile" { name } else { nesting::name_of_entry(name, mapping, &entry.key) };
+        let entry_name = match name {
+            // Every key of a `corefile` step holds a part of a Corefile.
+            "corefile" => name,
+            // A configuration that is named `passwords` is not a list of passwords.
+            "configurations" if entry.value.get("parameters").is_some() || entry.value.get("auth").is_some() => "",
+            _ => nesting::name_of_entry(name, mapping, &entry.key),
+        };
         if entry.key == "value"
             && password_patterns::names_password(entry_name)
             && let Some(text) = entry.value.text()
