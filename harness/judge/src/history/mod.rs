@@ -114,6 +114,11 @@ pub enum Event {
     WorkloadStarted,
     /// After this, the only calls are those of the final read-back, which lists all of `WORKLOAD_PREFIX` in pages.
     WorkloadStopped,
+    /// From `since` until this record, Quorate held back all of the workload's calls to take a snapshot. Only stored
+    /// histories have this event.
+    WorkloadPaused {
+        since: Micros,
+    },
     /// A snapshot was saved. It holds the store as it was at this revision.
     Snapshot {
         name: String,

@@ -4,8 +4,9 @@
 //! outage, because clients go on sending calls all through an outage.
 
 use super::{Reading, Window};
-use crate::history::Micros;
+use crate::history::{Event, Micros};
 use crate::index::{Answer, HistoryIndex, SECOND, WorkloadPeriod, seconds};
+use std::ops::Range;
 
 /// A gap between replies is *notable*, and counts as an outage, if it is at least this long. The workload makes calls
 /// at a steady rate, so its normal gaps are shorter, even when it skips members that are down.
@@ -24,6 +25,8 @@ pub(super) struct Outages {
     /// Whether a call that was in flight when the workload stopped was acknowledged. If so, that reply is the last of
     /// `moments`.
     ends_acknowledged: bool,
+    /// The periods in which Quorate itself held back all calls.
+    pauses: Vec<Range<Micros>>,
 }
 
 pub(super) fn is_notable(outage: &Reading) -> bool {
@@ -61,7 +64,11 @@ impl Outages {
         let mut late = late.iter().take_while(|answer| answer.at - stopped <= CALL_TIMEOUT);
         let last = late.find(|answer| counts(answer) && !history.call_of(answer).read_back);
         moments.push(last.map_or(stopped, |answer| answer.at));
-        Outages { moments, ends_acknowledged: last.is_some() }
+        let pauses = history.observations.iter().filter_map(|record| match record.event {
+            Event::WorkloadPaused { since } => Some(since..record.at),
+            _ => None,
+        });
+        Outages { moments, ends_acknowledged: last.is_some(), pauses: pauses.collect() }
     }
 
     /// Returns the last time that the workload's calls give evidence for.
@@ -118,9 +125,15 @@ impl Outages {
         self.moments.windows(2).map(|pair| self.gap(pair)).max_by_key(|gap| gap.to - gap.from)
     }
 
-    /// Returns the gap between two consecutive moments. It is unfinished if the workload's end cut it off.
+    /// Returns the gap between two consecutive moments. It is unfinished if the workload's end cut it off. If
+    /// calls were acknowledged until Quorate paused them, the gap starts at the end of that pause.
     fn gap(&self, pair: &[Micros]) -> Reading {
-        let (from, to) = (pair[0], pair[1]);
+        let (mut from, to) = (pair[0], pair[1]);
+        for pause in &self.pauses {
+            if pause.start.saturating_sub(from) < UNFINISHED_GAP && (from..=to).contains(&pause.end) {
+                from = pause.end;
+            }
+        }
         let is_only_gap = self.moments.len() == 2;
         let is_cut_off = to == self.end() && !self.ends_acknowledged && (is_only_gap || to - from >= UNFINISHED_GAP);
         Reading { finished: !is_cut_off, ..Reading::between(from, to) }

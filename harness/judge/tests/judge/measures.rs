@@ -83,6 +83,16 @@ fn a_call_that_is_answered_just_after_the_workload_stops_ends_the_outage() {
 }
 
 #[test]
+fn a_pause_in_a_stored_history_is_not_an_outage() {
+    let paused_since = |since: u64| {
+        let mut script = pulse(5000, std::slice::from_ref(&(1000..4000)));
+        script.at(3990).event(Event::WorkloadPaused { since }).judge()
+    };
+    assert_near(&paused_since(1_000_000), "write-outage", 0.02);
+    assert_near(&paused_since(3_000_000), "write-outage", 3.0);
+}
+
+#[test]
 fn an_outage_that_ended_is_not_shown_as_the_one_that_did_not() {
     let judgement = pulse(6000, &[500..3500, 5000..20_000]).judge();
     assert_near(&judgement, "write-outage", 3.0);

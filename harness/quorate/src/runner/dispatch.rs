@@ -178,7 +178,10 @@ pub(super) async fn perform(
         }
         Step::Patch(patch) => lab.patch(patch).await?,
         Step::Delete(manifest) => lab.delete(manifest).await?,
-        Step::Run(command) => backend.require_target()?.run_program(cluster.plan, command).await?,
+        Step::Run(command) => {
+            backend.require_target()?.run_program(cluster.plan, command).await?;
+            super::network_policies::record_caveats(cluster).await?;
+        }
 
         Step::Wait(span) => tokio::time::sleep_until(cluster.recorder.instant(start_time.at) + span.0).await,
         Step::Heal(Heal::All) => faults.heal_all(backend).await?,
