@@ -62,7 +62,12 @@ fn budget(history: &HistoryIndex, name: &str, limit: f64, readings: Option<&[Rea
     let mut readings = readings.to_vec();
     readings.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
     let mut excused = None;
-    for reading in readings.iter().take_while(|reading| reading.seconds > limit) {
+    let mut over_budget = Vec::from_iter(readings.iter().take_while(|reading| reading.seconds > limit));
+    // A missed heal excuses only the readings that end after it, so the others go first.
+    if let Some((missed_at, _)) = history.missed_heal() {
+        over_budget.sort_by_key(|reading| reading.to > missed_at);
+    }
+    for reading in over_budget {
         let was = if reading.finished { "was" } else { "had not ended after" };
         let summary = format!("{name} {was} {:.3} s; its budget is {limit} s", reading.seconds);
         let when = format!("It was measured from {:.3} to {:.3} s.", seconds(reading.from), seconds(reading.to));

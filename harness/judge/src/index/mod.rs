@@ -238,6 +238,14 @@ impl<'a> HistoryIndex<'a> {
         self.faults.iter().flat_map(|fault| [Some(fault.injected), fault.healed]).flatten()
     }
 
+    /// Returns the time and the description of the first `heal: last` that undid nothing while an older fault stayed.
+    pub fn missed_heal(&self) -> Option<(Micros, &str)> {
+        self.observations.iter().find_map(|record| match &record.event {
+            Event::MissedHeal { how } => Some((record.at, how.as_str())),
+            _ => None,
+        })
+    }
+
     /// Returns the start and the end of each `snapshot` step.
     pub fn snapshot_periods(&self) -> impl Iterator<Item = (Micros, Micros)> {
         let snapshots = self.steps.iter().filter(|step| StepKind::of(step.text) == StepKind::Snapshot);

@@ -96,13 +96,9 @@ fn excuse_failures(history: &HistoryIndex, liveness: &mut [Check], problem: &Lab
 }
 
 fn excuse_budgets_after_missed_heal(history: &HistoryIndex, liveness: &mut [Check]) {
-    let missed_heal = history.observations.iter().find_map(|record| match &record.event {
-        Event::MissedHeal { how } => Some((seconds(record.at), how)),
-        _ => None,
-    });
-    let Some((missed_at, how)) = missed_heal else { return };
+    let Some((missed_at, how)) = history.missed_heal() else { return };
     let limits = [CheckKind::Budget.into_str(), CheckKind::EnoughCalls.into_str()];
-    let is_later_limit = |check: &Check| limits.contains(&&*check.name) && check.at > Some(missed_at);
+    let is_later_limit = |check: &Check| limits.contains(&&*check.name) && check.at > Some(seconds(missed_at));
     for check in liveness.iter_mut().filter(|check| check.verdict == Verdict::Fail && is_later_limit(check)) {
         check.verdict = Verdict::Inconclusive;
         check.summary += &format!(", but {how}");

@@ -83,6 +83,15 @@ fn a_call_that_is_answered_just_after_the_workload_stops_ends_the_outage() {
 }
 
 #[test]
+fn a_missed_heal_does_not_excuse_an_earlier_outage_beside_a_longer_one() {
+    let mut script = pulse(9000, &[1000..3000, 5000..8000]);
+    script.at(4000).event(Event::MissedHeal { how: "the heal undid nothing".to_owned() });
+    script.header.budgets.insert("write-outage".to_owned(), 1.0);
+    let judgement = script.judge();
+    assert!(failed(&judgement).contains(&"budget"), "{:?}", judgement.reason);
+}
+
+#[test]
 fn a_pause_in_a_stored_history_is_not_an_outage() {
     let paused_since = |since: u64| {
         let mut script = pulse(5000, std::slice::from_ref(&(1000..4000)));

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 /// Matches the name of a setting that holds a password, such as `rootPassword`, `--new-user-password`,
 /// `rootPass` and `AWS_SECRET_ACCESS_KEY`.
-const NAME: &str = r"(?:(?i-u:[\w.-]*(?:passwords?|passwd|passphrases?|secret|token|credentials?|(?:api|access|secret|private)[-_]?key)|(?:[\w.-]*[-_.])?(?:pass|pwd?))|(?-u:[\w.-]*[A-Za-z0-9](?:Pass|Pwd)))";
+const NAME: &str = r"(?:(?i-u:[\w.-]*(?:passwords?|passwd|passphrases?|secret|tokens?|credentials?|(?:api|access|secret|private)[-_]?key)|(?:[\w.-]*[-_.])?(?:pass|pwd?))|(?-u:[\w.-]*[A-Za-z0-9](?:Pass|Pwd)))";
 /// A quotation mark, which may be escaped as in JSON.
 const QUOTE: &str = r#"(?:\\?["'])"#;
 /// Matches a value in double quotes, in escaped double quotes, in single quotes, or unquoted. Each of these has a

@@ -28,8 +28,19 @@ pub(in crate::runner) async fn record_objects(cluster: &Cluster<'_>) {
 
 fn redacted_list(items: &[Value]) -> String {
     items.iter().for_each(secrets::remember_in_object);
-    let list = json!({"apiVersion": "v1", "kind": "List", "items": items});
-    secrets::redact_log(&format!("{list:#}\n")).into_owned()
+    let mut list = json!({"apiVersion": "v1", "kind": "List", "items": items});
+    redact_strings(&mut list);
+    format!("{list:#}\n")
+}
+
+/// No check reads the objects, so even a password that is an ordinary word is concealed.
+fn redact_strings(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = secrets::redact_output(text).into_owned(),
+        Value::Array(items) => items.iter_mut().for_each(redact_strings),
+        Value::Object(fields) => fields.values_mut().for_each(redact_strings),
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
 }
 
 fn wanted_objects(target: &Target) -> impl Iterator<Item = ObjectExpectation> {
@@ -56,11 +67,11 @@ mod tests {
     #[test]
     fn passwords_in_a_pod_template_are_concealed() {
         let container = json!({
-            "command": ["etcdctl", "--user", "probe:Pw-one-1", "--password", "Pw-two-2"],
+            "command": ["etcdctl", "--user", "probe:Pw-one-1", "--password", "Pw-two-2", "--new-user-password", "54321"],
             "env": [{"name": "ETCDCTL_USER", "value": "probe:Pw-three-3"}],
         });
         let list = redacted_list(&[json!({"kind": "StatefulSet", "spec": {"containers": [container]}})]);
-        assert!(!list.contains("Pw-") && list.contains("etcdctl"), "{list}");
+        assert!(!list.contains("Pw-") && !list.contains("54321") && list.contains("etcdctl"), "{list}");
         assert!(serde_json::from_str::<Value>(&list).is_ok(), "{list}");
     }
 }
