@@ -90,10 +90,12 @@ pub(super) fn is_distinctive(password: &str) -> bool {
     }
 }
 
-/// Returns the texts to search for. A password that is not distinctive has none.
+/// Returns the texts to search for. A password that is not distinctive has only its base64 as a Secret holds it, with and
+/// without a line break.
 fn forms(password: &str) -> Vec<String> {
     if !is_distinctive(password) {
-        return Vec::new();
+        let encoded = [BASE64_STANDARD.encode(password), BASE64_STANDARD.encode(format!("{password}\n"))];
+        return encoded.into();
     }
     let inside_quotes = |quoted: String| quoted[1..quoted.len() - 1].to_owned();
     let mut forms = vec![
@@ -114,7 +116,7 @@ fn percent_encode(byte: u8) -> String {
     if is_unreserved { char::from(byte).to_string() } else { format!("%{byte:02X}") }
 }
 
-/// Returns the span of each distinctive password in `text`.
+/// Returns the span of each of the passwords' [`forms`] in `text`.
 pub(super) fn find(text: &str) -> Vec<Range<usize>> {
     let passwords = KNOWN.read();
     let mut spans = Vec::new();

@@ -157,3 +157,9 @@ fn a_short_password_is_concealed_in_all_output_and_in_logs_unless_checks_read_th
     assert_eq!(redact_log(text), in_log);
     assert_eq!(redact_output(text), in_log.replace("leader", CONCEALED).replace("731", CONCEALED));
 }
+
+#[test]
+fn a_short_password_is_concealed_in_the_base64_of_a_secret() {
+    remember_set_flag("password", "opensez");
+    assert_eq!(redact("a: b3BlbnNleg== b: b3BlbnNlego="), "a: (concealed) b: (concealed)");
+}
