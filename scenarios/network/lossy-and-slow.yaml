@@ -11,7 +11,8 @@ cases:
   - name: bandwidth
     set:
       fault: [bandwidth: {members: leader, per-second: 100KiB}, put: {key: /big, size: 100KiB}]
-      budgets: {write-outage: 700ms}
+      # The put blocks the link for a second. A write that gets ahead of it can be acknowledged halfway through.
+      budgets: {write-outage: 400ms}
     must-fail: {check: budget}
 steps:
   - $(fault)
