@@ -2,9 +2,9 @@
 
 use super::{Loader, target};
 use crate::model::{DOMAIN, Plan};
-use crate::problem::{Problem, Problems, collect_problems, suggest};
-use crate::secrets;
+use crate::problem::{Problem, Problems, collect_problems};
 use crate::yaml::{Content, Entry, Node, Source, parse_document};
+use crate::{secrets, validate};
 use serde_json::Value;
 use std::collections::BTreeMap;
 
@@ -17,7 +17,8 @@ impl Loader {
             let text = problems.ok_or_report(0, source.read(&self.bundle))?;
             let root = parse_document(&text, problems)?;
             let configuration = find_configuration(&root, name, problems)?;
-            check_configuration(&root, configuration, problems);
+            // Once the configuration is applied, its mistakes would be reported as those of the command line.
+            validate::check_configuration(&root, configuration, problems);
             let mut loader = self.clone();
             if let Some(parameters) = configuration.get("parameters").filter(|node| !node.entries().is_empty()) {
                 // A `$(name)` here refers to one of the target's values, so the scenario must pass it on unchanged.
@@ -46,22 +47,6 @@ fn find_configuration<'a>(target: &'a Node, name: &str, problems: &mut Problems)
 
 fn setting<'a>(configuration: &'a Node, key: &str) -> Option<&'a str> {
     configuration.get(key).filter(|mode| !mode.is_null())?.text()
-}
-
-/// Reports a parameter or a TLS mode that the target does not have.
-fn check_configuration(target: &Node, configuration: &Node, problems: &mut Problems) {
-    let keys = |path| target.entries_at(path).iter().map(|entry| entry.key.as_str());
-    let parameters: Vec<&str> = keys("parameters").chain(keys("required")).collect();
-    for Entry { key, line, .. } in configuration.entries_at("parameters") {
-        if !parameters.contains(&key.as_str()) {
-            problems.add(*line, format!("the target has no parameter `{key}`; {}", suggest(key, &parameters)));
-        }
-    }
-    let modes = if keys("tls").next().is_none() { vec!["none"] } else { keys("tls").collect() };
-    if let Some(mode) = setting(configuration, "tls").filter(|mode| !modes.contains(mode)) {
-        let message = format!("the target does not support `tls: {mode}`; {}", suggest(mode, modes));
-        problems.add(configuration.line_of("tls"), message);
-    }
 }
 
 impl Plan {

@@ -35,6 +35,14 @@ impl LoadContext<'_> {
         *manifest = Manifest::Loaded(objects);
     }
 
+    /// Loads a manifest that the user supplies. If a built-in target names it, its path is relative to the current
+    /// folder.
+    pub fn load_supplied_manifest(&self, manifest: &mut Manifest, line: usize, problems: &mut Problems) {
+        let command_line = Source::command_line();
+        let source = if matches!(self.source, Source::Bundled(_)) { &command_line } else { self.source };
+        LoadContext { source, ..*self }.load_manifest(manifest, KEYS_TO_APPLY, line, problems);
+    }
+
     /// Validates a step of a target. If `read_files` is true, also reads or finds the files that the step names.
     pub fn load_install_step(&self, step: &mut InstallStep, node: &Node, read_files: bool, problems: &mut Problems) {
         let line = node.line;

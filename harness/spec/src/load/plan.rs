@@ -87,6 +87,7 @@ fn load_plan(loader: &Loader, sources: ScenarioSources, variant: Variant, proble
         target: None,
         ineffective: Vec::new(),
         suite_budgets: BTreeSet::new(),
+        excuse: None,
         overrides,
         target_file,
         values: values.clone(),

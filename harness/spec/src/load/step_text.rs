@@ -25,7 +25,10 @@ pub(super) fn redacted_text(node: &Node, step_secrets: StepSecrets) -> String {
         StepSecrets::Patch(_) | StepSecrets::Manifest(_) | StepSecrets::None => {}
     }
     let text: String = node.entries().iter().map(Entry::inline).collect();
-    secrets::redact_input(&text).into_owned()
+    let text = secrets::redact_input(&text);
+    // A command can take a password in any position.
+    let is_command = node.entries().iter().any(|entry| matches!(entry.key.as_str(), "exec" | "run"));
+    if is_command { secrets::redact_output(&text).into_owned() } else { text.into_owned() }
 }
 
 /// Works out the text of each step again. A later step may have shown that a value is a password, or a Secret's name.

@@ -137,6 +137,9 @@ fn read(loader: &Loader, file: &TargetFile, settings: ClusterSettings, problems:
     let read_files = missing_parameters(file).next().is_none();
     // The placeholder of a missing parameter is no password.
     let login = target.login.clone().filter(|_| read_files);
+    for manifest in &mut target.cert_manager {
+        context.load_supplied_manifest(manifest, root.line_of("cert-manager"), problems);
+    }
     for (path, steps) in target.step_lists() {
         for (step, node) in steps.iter_mut().zip(root.items_at(path)) {
             context.load_install_step(step, node, read_files, problems);

@@ -28,6 +28,8 @@ pub struct Plan {
     /// The measures whose budgets were given for a whole suite. Such a budget applies only if the run takes the
     /// measure.
     pub suite_budgets: BTreeSet<String>,
+    /// If set, the plan is skipped for this reason whatever its target supports, and the skip is excused.
+    pub excuse: Option<String>,
     pub(crate) overrides: Vec<Override>,
     pub(crate) target_file: Option<TargetFile>,
     pub(crate) values: Values,
@@ -138,6 +140,9 @@ impl Plan {
 
     /// Returns why the plan cannot run against its target, or `None` if it can.
     pub fn skip(&self) -> Option<Skip> {
+        if let Some(reason) = &self.excuse {
+            return Some(Skip { reason: reason.clone(), excused: true });
+        }
         let target = self.target_definition()?;
         skip::find(&self.scenario, self.all_steps().map(|planned| &planned.step), target)
     }

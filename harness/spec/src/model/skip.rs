@@ -42,7 +42,14 @@ pub(super) fn find<'a>(scenario: &Scenario, steps: impl Iterator<Item = &'a Step
         return Some(skip(format!("needs Kubernetes {}, not {version}", target.kubernetes)));
     }
 
-    let mut missing_keys: Vec<&str> = steps.filter_map(|step| missing_target_key(step, scenario.lab, target)).collect();
+    let mut missing_keys = Vec::new();
+    for step in steps {
+        missing_keys.extend(missing_target_key(step, scenario.lab, target));
+        // Without the period, a CronJob that has not run yet could not be told from no compaction at all.
+        if matches!(step, Step::Overwrite(_)) && scenario.requirement.is_some() && target.compacts_every.is_none() {
+            missing_keys.push("compacts-every");
+        }
+    }
     if scenario.release == Release::Previous && target.previous.is_none() {
         missing_keys.push("previous");
     }

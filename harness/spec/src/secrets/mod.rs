@@ -9,6 +9,7 @@ mod key_markers;
 mod key_scanner;
 mod known_keys;
 mod known_passwords;
+mod log_formats;
 mod nesting;
 mod password_patterns;
 mod public_names;
@@ -51,8 +52,8 @@ pub fn redact(text: &str) -> Cow<'_, str> {
     replace(text, secrets_in(text), |_| CONCEALED.to_owned())
 }
 
-/// Like [`redact`], for a log or a failure message. It also hides a short password wherever that is a whole word, unless
-/// checks and causes need to read the word.
+/// Like [`redact`], for a failure message. It also hides a short password wherever that is a whole word, unless checks
+/// and causes need to read the word.
 pub fn redact_log(text: &str) -> Cow<'_, str> {
     replace(text, [secrets_in(text), words_in_log(text)].concat(), |_| CONCEALED.to_owned())
 }
@@ -60,6 +61,18 @@ pub fn redact_log(text: &str) -> Cow<'_, str> {
 /// Like [`redact_log`], for the output of a step's command. It hides every known password that is a whole word.
 pub fn redact_output(text: &str) -> Cow<'_, str> {
     replace(text, [secrets_in(text), words_in_output(text)].concat(), |_| CONCEALED.to_owned())
+}
+
+/// Redacts a container's log. A line that checks and causes read, such as one in etcd's format, is redacted as by
+/// [`redact_log`]. Any other line, such as a start script's, is redacted as by [`redact_output`].
+pub fn redact_container_log(log: &str) -> Cow<'_, str> {
+    let mut spans = secrets_in(log);
+    let mut offset = 0;
+    for line in log.split('\n') {
+        spans.extend(words_in_container_line(line).into_iter().map(|span| offset + span.start..offset + span.end));
+        offset += line.len() + 1;
+    }
+    replace(log, spans, |_| CONCEALED.to_owned())
 }
 
 /// Like [`redact`], for a text that is all the user's input, such as a step. It also hides passwords such as `root`.
@@ -113,7 +126,7 @@ pub fn redact_json(json: &str) -> Cow<'_, str> {
     })
 }
 
-/// [`redact_log`] for a text that arrives line by line.
+/// [`redact_container_log`] for a text that arrives line by line.
 #[derive(Default)]
 pub struct Redactor {
     keys: KeyScanner,
@@ -135,7 +148,7 @@ impl Redactor {
         let within_line = |span: Range<usize>| span.start.saturating_sub(start)..span.end.saturating_sub(start);
         let mut spans: Vec<_> = self.keys.scan(line, start).into_iter().map(within_line).collect();
         spans.extend(passwords_in(line));
-        spans.extend(if self.is_for_output { words_in_output(line) } else { words_in_log(line) });
+        spans.extend(if self.is_for_output { words_in_output(line) } else { words_in_container_line(line) });
         replace(line, spans, |_| CONCEALED.to_owned())
     }
 }
@@ -148,6 +161,12 @@ fn passwords_in(text: &str) -> Vec<Range<usize>> {
         }
     }
     spans
+}
+
+fn words_in_container_line(line: &str) -> Vec<Range<usize>> {
+    known_passwords::find_words(line, |password, _| {
+        !known_passwords::is_ordinary(password) || !log_formats::is_read_by_checks(line)
+    })
 }
 
 fn words_in_log(text: &str) -> Vec<Range<usize>> {

@@ -8,6 +8,9 @@ use parking_lot::RwLock;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+/// The words that the judge reads in a step's text, as in `cluster: stop`, apart from keys and ordinary words.
+const READ_IN_STEPS: [&str; 5] = ["delete", "destroy", "kill", "restore", "stop"];
+
 /// The texts that `$(name)` can stand for. Whether one is a password may be known only after more has been read.
 static VALUES: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
 
@@ -16,11 +19,13 @@ pub(super) fn remember_value(text: &str) {
     VALUES.write().insert(text.to_owned());
 }
 
-/// Returns the span of each word that is a known password, if `$(name)` can stand for it or it follows `user:`.
+/// Returns the span of each word that is a known password. A password that is also an ordinary word, such as `leader`,
+/// counts only if `$(name)` can stand for it or it follows `user:`.
 pub(super) fn find(text: &str) -> Vec<Range<usize>> {
     known_passwords::find_words(text, |password, before| {
         let follows_user = before.strip_suffix(':').is_some_and(|user| user.ends_with(char::is_alphanumeric));
-        follows_user || VALUES.read().contains(password)
+        let is_ordinary = known_passwords::is_ordinary(password) || READ_IN_STEPS.contains(&password);
+        !is_ordinary || follows_user || VALUES.read().contains(password)
     })
 }
 

@@ -3,7 +3,7 @@
 use super::rules::Rules;
 use crate::model::{
     Condition, ConditionKind, DnsExpectation, Expect, LogExpectation, ObjectExpectation, PodExpectation, PodState,
-    Readiness, RecordKind,
+    RecordKind,
 };
 use crate::problem::Problems;
 use crate::yaml::Node;
@@ -27,6 +27,9 @@ pub(super) fn check_expectation(expect: &Expect, node: &Node, problems: &mut Pro
     if expect.or_down && (expect.within.is_none() || expect.hold.is_some()) {
         problems.add(line_of("or-down"), "`or-down` needs `within`, and cannot be used with `for`");
     }
+    if expect.since_fault && expect.within.is_none() {
+        problems.add(line_of("since-fault"), "`since-fault` needs `within`");
+    }
     let is_only_absent_line = condition_count == 1 && expect.log.as_ref().is_some_and(|log| log.absent);
     if is_only_absent_line && expect.within.is_some() {
         problems.add(
@@ -36,12 +39,12 @@ pub(super) fn check_expectation(expect: &Expect, node: &Node, problems: &mut Pro
     }
     for condition in expect.conditions() {
         let line = line_of(condition.kind().name());
-        check_condition(condition, expect, &mut Rules { line, problems });
+        check_condition(condition, &mut Rules { line, problems });
     }
 }
 
 #[deny(clippy::wildcard_enum_match_arm)]
-fn check_condition(condition: Condition, expect: &Expect, rules: &mut Rules) {
+fn check_condition(condition: Condition, rules: &mut Rules) {
     match condition {
         Condition::Recovered(recovered) => {
             rules.require(recovered, "`recovered` can only be true; to expect an outage, use `healthy-members`");
@@ -57,10 +60,6 @@ fn check_condition(condition: Condition, expect: &Expect, rules: &mut Rules) {
         Condition::Watch(watch) => {
             rules.require(watch.events.is_some() != watch.count.is_some(), "`watch` takes either `events` or `count`");
         }
-        Condition::Apiserver(readiness) => rules.forbid(
-            readiness == Readiness::Unready && expect.hold.is_none(),
-            "every API server is unready while it starts; add a `for` that is longer than its start",
-        ),
         Condition::Object(object) => check_object(object, rules),
         Condition::Quorum(_)
         | Condition::HealthyMembers(_)
@@ -77,6 +76,7 @@ fn check_condition(condition: Condition, expect: &Expect, rules: &mut Rules) {
         | Condition::Version(_)
         | Condition::Alarm(_)
         | Condition::Tls(_)
+        | Condition::Apiserver(_)
         | Condition::Lease(_) => {}
     }
 }

@@ -17,4 +17,4 @@ pub(crate) use order::check_order;
 pub(crate) use placement::{check_allowed_in_before, check_lab_supports};
 pub(crate) use set_up::check_set_up;
 pub(crate) use step::check_step;
-pub(crate) use target::check_target;
+pub(crate) use target::{check_configuration, check_target};

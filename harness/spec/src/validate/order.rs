@@ -18,6 +18,7 @@ pub(crate) fn check_order(plan: &Plan, problems: &mut Problems) {
     let mut is_last_defined = false;
     let mut has_api_server = lab.can(Capability::KubeApi);
     let mut is_cluster_deleted = false;
+    let mut has_fault = false;
     let mut pairs = OpenPairs::default();
 
     for (planned, node) in plan.all_steps().zip(plan.yaml.all_steps()) {
@@ -39,7 +40,12 @@ pub(crate) fn check_order(plan: &Plan, problems: &mut Problems) {
             !is_cluster_deleted && matches!(step, Step::Expect(expect) if expect.leftovers.is_some()),
             "`leftovers` checks what remains of a deleted cluster; put `cluster: delete` before this step",
         );
+        rules.forbid(
+            !has_fault && matches!(step, Step::Expect(expect) if expect.since_fault),
+            "`since-fault` counts from an earlier fault, and there is none",
+        );
 
+        has_fault |= info.is_fault;
         is_cluster_deleted |= matches!(step, Step::Cluster(ClusterAction::Delete));
         has_api_server |= matches!(step, Step::Apiserver(_));
         is_last_defined |= info.targets.is_some() || info.cluster_change == ClusterChange::AddsMember;

@@ -4,9 +4,7 @@ use super::formats::{check_name, check_release};
 use crate::model::{Releases, Requirement, Target, Tls};
 use crate::problem::{Problems, suggest};
 use crate::value::Version;
-use crate::yaml::Node;
-use serde_json::Value;
-use std::collections::BTreeMap;
+use crate::yaml::{Entry, Node};
 
 /// `root` is the target's YAML. `requirement_ids` are the IDs of all built-in requirements.
 pub(crate) fn check_target(target: &Target, root: &Node, requirement_ids: &[&str], problems: &mut Problems) {
@@ -81,27 +79,44 @@ fn check_previous(target: &Target, root: &Node, problems: &mut Problems) {
     if previous.iter().all(|(key, value)| target.parameters.get(key) == Some(value)) {
         problems.add(line, "`previous` changes no parameter, so it is the same as the current release");
     }
-    check_parameters_exist(target, previous, line, problems);
+    check_parameters_exist(root, root.entries_at("previous"), problems);
 }
 
 fn check_configurations(target: &Target, root: &Node, problems: &mut Problems) {
+    for entry in root.entries_at("configurations") {
+        check_configuration(root, &entry.value, problems);
+    }
     for (name, configuration) in &target.configurations {
         let line = root.line_of(&format!("configurations.{name}"));
         check_name(name, line, problems);
-        check_parameters_exist(target, &configuration.parameters, line, problems);
-        if let Some(tls) = configuration.tls.filter(|tls| !target.supports(*tls)) {
-            problems.add(line, format!("the target does not support `tls: {tls}`; add that mode to its `tls`"));
-        }
         if let Some(auth) = configuration.auth.filter(|auth| !target.supports_auth(*auth)) {
             problems.add(line, format!("the target does not support `auth: {auth}`; see its `login`"));
         }
     }
 }
 
-fn check_parameters_exist(target: &Target, given: &BTreeMap<String, Value>, line: usize, problems: &mut Problems) {
-    let known: Vec<&String> = target.parameters.keys().chain(target.required.keys()).collect();
-    for key in given.keys().filter(|key| !known.contains(key)) {
-        problems.add(line, format!("the target has no parameter `{key}`; {}", suggest(key, &known)));
+/// Reports a parameter or a TLS mode that the target does not have. Takes YAML, so that a configuration can be checked
+/// before its target is decoded.
+pub(crate) fn check_configuration(root: &Node, configuration: &Node, problems: &mut Problems) {
+    check_parameters_exist(root, configuration.entries_at("parameters"), problems);
+    let modes: Vec<&str> = match root.get("tls").filter(|modes| !modes.is_null()) {
+        Some(modes) => {
+            modes.entries().iter().filter(|mode| !mode.value.is_null()).map(|mode| mode.key.as_str()).collect()
+        }
+        None => vec!["none"],
+    };
+    let chosen = configuration.get("tls").filter(|mode| !mode.is_null()).and_then(Node::text);
+    if let Some(mode) = chosen.filter(|mode| !modes.contains(mode)) {
+        let message = format!("the target does not support `tls: {mode}`; {}", suggest(mode, modes));
+        problems.add(configuration.line_of("tls"), message);
+    }
+}
+
+fn check_parameters_exist(root: &Node, given: &[Entry], problems: &mut Problems) {
+    let declared = root.entries_at("parameters").iter().chain(root.entries_at("required"));
+    let known: Vec<&str> = declared.map(|entry| entry.key.as_str()).collect();
+    for Entry { key, line, .. } in given.iter().filter(|entry| !known.contains(&entry.key.as_str())) {
+        problems.add(*line, format!("the target has no parameter `{key}`; {}", suggest(key, &known)));
     }
 }
 

@@ -4,36 +4,36 @@ use quorate_spec::{Loader, Source, scenario_schema};
 use serde_json::Value;
 use std::collections::BTreeSet;
 
-/// Too short and too ordinary to be remembered as a password, so each step must be redacted by its own keys.
-const SECRET: &str = "hush";
+/// An ordinary word, which is not concealed without a context, so each step must be redacted by its own keys.
+const SECRET: &str = "sigill";
 
 const CONTAINERS_STEPS: &[&str] = &[
-    "put: {key: a, value: b, user: 'app:hush'}",
-    "get: {key: a, count: 1, user: 'app:hush'}",
-    "del: {key: a, user: 'app:hush'}",
-    "txn: {then: [del: a], user: 'app:hush'}",
-    "watch: {name: a, key: a, user: 'app:hush'}",
-    "lease: {name: a, key: a, ttl: 5s, user: 'app:hush'}",
-    "revoke: {lease: a, user: 'app:hush'}",
-    "compact: {revision: latest, user: 'app:hush'}",
-    "defragment: {user: 'app:hush'}",
-    "disarm: {alarm: NOSPACE, user: 'app:hush'}",
-    "auth: {users: [{name: app, password: hush}], user: 'root:hush'}",
-    "corefile: {text: \". {\\n  tsig {\\n    secret a. hush\\n  }\\n}\"}",
-    "configure: {members: all, flags: [--discovery-password=hush]}",
-    "apiserver: {flags: [--password=hush]}",
-    "exec: {command: [etcdctl, --user, 'root:hush']}",
+    "put: {key: a, value: b, user: 'app:sigill'}",
+    "get: {key: a, count: 1, user: 'app:sigill'}",
+    "del: {key: a, user: 'app:sigill'}",
+    "txn: {then: [del: a], user: 'app:sigill'}",
+    "watch: {name: a, key: a, user: 'app:sigill'}",
+    "lease: {name: a, key: a, ttl: 5s, user: 'app:sigill'}",
+    "revoke: {lease: a, user: 'app:sigill'}",
+    "compact: {revision: latest, user: 'app:sigill'}",
+    "defragment: {user: 'app:sigill'}",
+    "disarm: {alarm: NOSPACE, user: 'app:sigill'}",
+    "auth: {users: [{name: app, password: sigill}], user: 'root:sigill'}",
+    "corefile: {text: \". {\\n  tsig {\\n    secret a. sigill\\n  }\\n}\"}",
+    "configure: {members: all, flags: [--discovery-password=sigill]}",
+    "apiserver: {flags: [--password=sigill]}",
+    "exec: {command: [etcdctl, --user, 'root:sigill']}",
     "snapshot: a",
-    "restore: {snapshot: a, flags: [--password=hush]}",
+    "restore: {snapshot: a, flags: [--password=sigill]}",
 ];
 
 const KUBERNETES_STEPS: &[&str] = &[
-    "apply: {apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {a: hush}}",
-    "delete: {kind: Secret, metadata: {name: a}, data: {a: hush}}",
-    "withdraw: {kind: Secret, metadata: {name: a}, stringData: {a: hush}}",
-    "patch: {kind: Secret, name: a, merge: {stringData: {a: hush}}}",
-    "expect: {object: {kind: Secret, name: a, has: {data: {a: hush}}}}",
-    "run: [etcdctl, --password, hush]",
+    "apply: {apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {a: sigill}}",
+    "delete: {kind: Secret, metadata: {name: a}, data: {a: sigill}}",
+    "withdraw: {kind: Secret, metadata: {name: a}, stringData: {a: sigill}}",
+    "patch: {kind: Secret, name: a, merge: {stringData: {a: sigill}}}",
+    "expect: {object: {kind: Secret, name: a, has: {data: {a: sigill}}}}",
+    "run: [etcdctl, --password, sigill]",
 ];
 
 /// Returns the text of each of the steps, as reports show it. `lab` may be followed by more lines of set-up.
@@ -57,7 +57,7 @@ fn a_secret_in_any_step_is_redacted() {
 
 #[test]
 fn the_name_of_a_user_or_a_secret_is_kept() {
-    assert_eq!(step_texts("containers", &["del: {key: a, user: 'app:hush'}"]), ["del: {key: a, user: app:...}"]);
+    assert_eq!(step_texts("containers", &["del: {key: a, user: 'app:sigill'}"]), ["del: {key: a, user: app:...}"]);
     assert_eq!(step_texts("kind", &KUBERNETES_STEPS[..1]), ["apply: Secret a"]);
 }
 
@@ -66,6 +66,19 @@ fn a_short_password_is_redacted_from_a_step_before_the_one_that_shows_it_to_be_a
     let steps = ["exec: {command: [login, $(word)]}", "del: {key: a, user: 'app:$(word)'}"];
     let texts = step_texts("containers\nvalues: {word: psst}", &steps);
     assert_eq!(texts[0], "exec: {command: [login, (concealed)]}");
+}
+
+#[test]
+fn a_short_password_that_one_step_declares_is_redacted_from_a_later_command() {
+    let steps = ["auth: {users: [{name: bob, password: hunter}]}", "exec: {command: [echo, hunter]}"];
+    assert_eq!(step_texts("containers", &steps)[1], "exec: {command: [echo, (concealed)]}");
+}
+
+#[test]
+fn a_password_that_is_an_ordinary_word_or_a_number_is_redacted_from_a_later_command() {
+    let users = "auth: {users: [{name: bob, password: sigbus}, {name: eve, password: '4711'}]}";
+    let texts = step_texts("kind", &[users, "exec: {command: [login, sigbus]}", "run: [login, '4711']"]);
+    assert!(!texts[1].contains("sigbus") && !texts[2].contains("4711"), "{texts:?}");
 }
 
 #[test]

@@ -217,7 +217,7 @@ fn every_key_of_expect_is_a_condition_or_says_how_to_wait() {
     let schema = scenario_schema();
     let properties: &Value = &schema["$defs"]["Expect"]["properties"];
     let keys: BTreeSet<&str> = properties.as_object().unwrap().keys().map(String::as_str).collect();
-    let waiting = ["within", "for", "steady", "or-down", "measure"];
+    let waiting = ["within", "for", "steady", "or-down", "measure", "since-fault"];
     let known: BTreeSet<&str> = ConditionKind::all().map(ConditionKind::name).chain(waiting).collect();
     assert_eq!(keys, known);
 }

@@ -137,6 +137,8 @@ fn the_domain_reaches_values_and_makes_another_kind_cluster() {
 fn a_step_on_the_whole_cluster_needs_its_counterpart() {
     for (steps, wanted) in [
         ("expect: {replaced: true}", "put `lose-node` before"),
+        ("expect: {quorum: true, within: 1s, since-fault: true}", "counts from an earlier fault"),
+        ("kill: leader, expect: {quorum: true, since-fault: true}", "`since-fault` needs `within`"),
         ("cluster: start", "put `cluster: stop` before"),
         ("cluster: stop", "add a later `cluster: start`"),
         ("cluster: destroy", "add a later `cluster: restore`"),

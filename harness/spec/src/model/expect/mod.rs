@@ -75,6 +75,9 @@ pub struct Expect {
     pub or_down: bool,
     /// Needs `within`. Records under this name how long the conditions took to become true.
     pub measure: Option<String>,
+    /// Needs `within`. `within` and `measure` count from the latest fault or heal, even if other steps came after it.
+    #[serde(default)]
+    pub since_fault: bool,
 }
 
 impl Expect {
@@ -113,6 +116,7 @@ impl Expect {
             steady: _,
             or_down: _,
             measure: _,
+            since_fault: _,
         } = self;
         let all = [
             quorum.map(Condition::Quorum),

@@ -141,8 +141,8 @@ pub enum Step {
     PowerCut(Selector),
     /// Cuts the power of the member's node, until `heal`.
     StopNode(Selector),
-    /// Cuts the power of the member's node, and deletes the node with its pods and volumes. `heal` adds an empty node
-    /// of the same name.
+    /// Cuts the power of the member's node, and deletes the node with its pods. `heal` deletes the node's volumes and
+    /// their claims, and adds an empty node of the same name.
     LoseNode(Selector),
     /// Drops every packet to and from the member's node, until `heal`.
     CutNode(Selector),

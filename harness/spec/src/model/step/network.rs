@@ -20,13 +20,19 @@ pub struct Partition {
     pub from: Side,
     #[serde(default)]
     pub direction: Direction,
+    /// Answers each TCP packet with a reset, as a firewall that rejects does. No connection is then left waiting to
+    /// retransmit when the partition ends.
+    #[serde(default)]
+    pub reset: bool,
 }
 
 impl PartitionChoice {
     /// Returns the detailed form.
     pub fn resolve(&self) -> Partition {
         match self {
-            Self::Members(members) => Partition { members: *members, from: Side::Peers, direction: Direction::Both },
+            Self::Members(members) => {
+                Partition { members: *members, from: Side::Peers, direction: Direction::Both, reset: false }
+            }
             Self::Detailed(partition) => partition.clone(),
         }
     }

@@ -7,7 +7,7 @@ mod status;
 
 pub use {access::*, backup::*, install::*, status::*};
 
-use crate::model::{AuthMode, IpFamily, Port, Tls};
+use crate::model::{AuthMode, IpFamily, Manifest, Port, Tls};
 use crate::value::{Span, Version};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -45,6 +45,9 @@ pub struct Target {
     /// Whether `install` or `create` needs the lab's S3 store. Otherwise the store runs only if a step needs it.
     #[serde(default)]
     pub object_store: bool,
+    /// The files with cert-manager's manifests, if the lab must install cert-manager before the target.
+    #[serde(default)]
+    pub cert_manager: Vec<Manifest>,
 
     /// The steps that install the target.
     #[serde(default)]
@@ -90,6 +93,8 @@ pub struct Target {
     pub client_service: Option<ClientService>,
     pub certificates: Option<Certificates>,
     pub status: Option<Status>,
+    /// How often etcd's history is compacted, or how much of it is kept if that is longer. `recovery/quota` needs it.
+    pub compacts_every: Option<Span>,
 
     /// What the target supports beyond `core`: profiles such as `tls`, or requirements such as `lifecycle/scale`.
     #[serde(default)]

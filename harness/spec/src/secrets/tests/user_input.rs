@@ -2,8 +2,9 @@
 
 use crate::problem::collect_problems;
 use crate::secrets::{
-    CONCEALED, redact, redact_input, redact_log, redact_output, redact_value, remember_environment_variable,
-    remember_in_node, remember_pod_name, remember_secret_name, remember_set_flag, with_stand_ins,
+    CONCEALED, Redactor, redact, redact_container_log, redact_input, redact_log, redact_output, redact_value,
+    remember_environment_variable, remember_in_node, remember_pod_name, remember_secret_name, remember_set_flag,
+    with_stand_ins,
 };
 use crate::yaml::parse_document;
 
@@ -162,4 +163,41 @@ fn a_short_password_is_concealed_in_all_output_and_in_logs_unless_checks_read_th
 fn a_short_password_is_concealed_in_the_base64_of_a_secret() {
     remember_set_flag("password", "opensez");
     assert_eq!(redact("a: b3BlbnNleg== b: b3BlbnNlego="), "a: (concealed) b: (concealed)");
+}
+
+#[test]
+fn an_ordinary_password_is_concealed_in_a_log_except_in_the_lines_that_checks_read() {
+    read("[password: scratch, password: '54321']");
+    let assert_saved_as = |line: &str, wanted: &str| {
+        assert_eq!(Redactor::default().line(line), wanted);
+        assert_eq!(redact_container_log(&format!("starting\n{line}")), format!("starting\n{wanted}"));
+    };
+    for start in ["creating root with", "10:00:00.00 INFO  ==> using", "[INFO] using", "do not panic, it is"] {
+        for password in ["scratch", "54321"] {
+            assert_saved_as(&format!("{start} {password}"), &format!("{start} (concealed)"));
+        }
+    }
+    for line in [
+        r#"{"level":"info","msg":"from scratch","index":54321}"#,
+        "2026-01-01T00:00:00.000Z\tinfo\tetcdserver/server.go:1\tfrom scratch",
+        "2026-01-01 00:00:00.000000 I | etcdserver: from scratch",
+        "raft2026/01/01 00:00:00 INFO: 1 is starting a new election at term 54321",
+        "flag provided but not defined: -scratch",
+        "[ERROR] plugin/errors: 2 scratch. A: i/o timeout",
+        "/etc/coredns/Corefile:3 - Error during parsing: Unknown directive 'scratch'",
+        "panic: freepages: failed to get page 54321",
+        "raft: 1 became leader at term 54321",
+        r#"time="2026-01-01T00:00:00Z" level=info msg="replacing scratch""#,
+    ] {
+        assert_saved_as(line, line);
+    }
+}
+
+#[test]
+fn a_declared_password_is_concealed_in_other_steps_unless_the_judge_reads_the_word() {
+    read("auth: {users: [{name: bob, password: hunter}, {name: eve, password: destroy}]}");
+    let step = r#"exec: {command: [sh, -c, "echo hunter | etcdctl"]}"#;
+    assert_eq!(redact_input(step), step.replace("hunter", CONCEALED));
+    assert_eq!(with_stand_ins(step), step.replace("hunter", "concealed001"));
+    assert_eq!(redact_input("cluster: destroy"), "cluster: destroy");
 }
