@@ -7,6 +7,7 @@ pub mod history;
 mod index;
 mod judgement;
 mod measures;
+mod needed_lines;
 mod store;
 mod verdict;
 
@@ -15,5 +16,6 @@ pub use history::Cause;
 pub use judgement::{
     CHECKS, Check, CheckKind, FailureCode, Judgement, Latency, Recovery, SAFETY_CHECKS, SlowHost, Verdict,
 };
-pub use measures::MEASURES;
+pub use measures::{MEASURES, SERVICE_OUTAGE, SNAPSHOT_OUTAGE};
+pub use needed_lines::is_needed_log_line;
 pub use verdict::judge;

@@ -15,6 +15,20 @@ pub(super) const CHOOSE_A_CLUSTER: &str = "Save a snapshot of each member, and f
 pub(super) const COMPACT: &str = "Save a snapshot. Then compact away the revisions that no client needs, and defragment \
     one member at a time.";
 
+/// What must come before a readiness probe that needs a quorum, or the cluster could never start again.
+pub(super) const BEFORE_QUORUM_PROBE: &str = "Before you add such a probe, set `publishNotReadyAddresses` on the members' \
+    headless Service, and `podManagementPolicy: Parallel` on a StatefulSet. Members that are not Ready must still start \
+    and find each other.";
+
+/// The fix for a pod that stays Ready while its member does not serve.
+pub(super) fn stricter_readiness_probe() -> String {
+    format!(
+        "Give the members a readiness probe that needs a quorum, such as `etcdctl endpoint health` against the member \
+         itself. If they have one, lower its `periodSeconds` and `failureThreshold`. Do not use it as a liveness probe, \
+         which would restart healthy members whenever quorum is lost. {BEFORE_QUORUM_PROBE}"
+    )
+}
+
 /// Returns the voters that serve one cluster, if they are a majority of all voters. The member `without` is left out.
 pub(super) fn serving_majority<'a>(evidence: &'a Evidence, without: Option<&str>) -> Option<Vec<&'a Member>> {
     let serving = || evidence.voters().filter(|voter| voter.is_serving() && Some(voter.name.as_str()) != without);

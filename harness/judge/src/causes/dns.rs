@@ -1,5 +1,6 @@
 //! Causes in DNS and the Corefile.
 
+use super::exits::{all_exits, has_own_rule};
 use super::tls::WRONG_NAME;
 use super::{Evidence, Explanation, LiveMember, covers, explanation};
 use crate::corefile::{Plugin, cluster_domain, is_variable, plugins};
@@ -198,28 +199,47 @@ let names = rejection.names.join(", ");
     })
 }
 
-pub(super) fn unready_not_published(evidence: &Evidence) -> Option<Explanation> {
-    let unready = |probe: &DnsProbe| {
+/// A pod that has an address but is not ready, and whose DNS name does not exist.
+pub(super) struct UnpublishedPod<'a> {
+    name: &'a str,
+    address: &'a str,
+    dns_name: &'a str,
+}
+
+pub(super) fn unpublished_pods<'a>(evidence: &'a Evidence) -> Vec<UnpublishedPod<'a>> {
+    let unready = |probe: &'a DnsProbe| {
         let pod = evidence.pod(probe.member.as_ref()?)?;
         // Requiring a node leaves out the members of the `containers` lab, whose state stays `Running` even when they
         // serve.
         let waiting =
             pod.node.is_some() && matches!(pod.state, PodState::Pending | PodState::Running | PodState::Crashing);
         let address = pod.address.as_ref()?;
-        (waiting && probe.code == "NXDOMAIN").then_some((&pod.name, address))
+        (waiting && probe.code == "NXDOMAIN").then_some(UnpublishedPod {
+            name: &pod.name,
+            address,
+            dns_name: &probe.name,
+        })
     };
     let published = |probe: &DnsProbe| {
         !probe.answers.is_empty()
             && probe.member.as_ref().and_then(|name| evidence.pod(name)).is_some_and(|pod| pod.state != PodState::Ready)
     };
     if address_probes(evidence).any(published) || evidence.is_healthy() {
-        return None;
+        return Vec::new();
     }
-    let (probe, (pod, address)) = address_probes(evidence).find_map(|probe| Some((probe, unready(probe)?)))?;
+    address_probes(evidence).filter_map(unready).collect()
+}
+
+pub(super) fn unready_not_published(evidence: &Evidence) -> Option<Explanation> {
+    // A member that exits for another known reason, such as lost data, would not be ready with its name either.
+    let has_other_cause =
+        |pod: &UnpublishedPod| all_exits(evidence).any(|exit| exit.member == pod.name && has_own_rule(&exit));
+    let UnpublishedPod { name, address, dns_name } =
+        unpublished_pods(evidence).into_iter().find(|pod| !has_other_cause(pod))?;
     explanation(
         format!(
-            "{pod} has the address {address} but is not ready, and {} is NXDOMAIN. It cannot become ready without that name.",
-            probe.name
+            "{name} has the address {address} but is not ready, and {dns_name} is NXDOMAIN. It cannot become ready \
+             without that name."
         ),
         "Set `publishNotReadyAddresses: true` on the headless Service.",
     )
@@ -240,7 +260,7 @@ pub(super) fn negative_cache(evidence: &Evidence) -> Option<Explanation> {
     };
     let seconds =
         uses_of_plugin(evidence, "cache").iter().map(denial_ttl).max().filter(|seconds| *seconds >= LONG_CACHE)?;
-    if unready_not_published(evidence).is_some() {
+    if !unpublished_pods(evidence).is_empty() {
         return None;
     }
     let matched = evidence.matching(r"lookup ([^ :]+)[^\n]{0,60}no such host").find(|matched| {

@@ -99,6 +99,8 @@ pub struct Disruption {
 pub struct Placement {
     pub member: String,
     pub node: String,
+    /// Whether the member's pod was Ready.
+    pub ready: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -30,14 +30,18 @@ pub(super) fn last_error_of_pod(evidence: &Evidence, pod: &str) -> Option<String
     last_error(&lines.map(|line| line.text.as_str()).collect::<Vec<_>>())
 }
 
-/// Returns the first exit whose error matches, in a run or in a live cluster.
-fn exit_with(evidence: &Evidence, pattern: &Regex) -> Option<Exit> {
+/// Returns the members' exits, in a run or in a live cluster.
+pub(super) fn all_exits(evidence: &Evidence) -> impl Iterator<Item = Exit> {
     let is_live = evidence.is_live();
     let crashing =
-        evidence.pods.iter().filter(|pod| is_live && pod.role == Role::Member && pod.state == PodState::Crashing);
+        evidence.pods.iter().filter(move |pod| is_live && pod.role == Role::Member && pod.state == PodState::Crashing);
     let live = crashing
         .filter_map(|pod| Some(Exit { member: pod.name.clone(), error: last_error_of_pod(evidence, &pod.name)? }));
-    evidence.exits.iter().cloned().chain(live).find(|exit| pattern.is_match(&exit.error))
+    evidence.exits.iter().cloned().chain(live)
+}
+
+fn exit_with(evidence: &Evidence, pattern: &Regex) -> Option<Exit> {
+    all_exits(evidence).find(|exit| pattern.is_match(&exit.error))
 }
 
 pub(super) fn bad_flag(evidence: &Evidence) -> Option<Explanation> {
@@ -79,7 +83,7 @@ pub(super) fn member_exited(evidence: &Evidence) -> Option<Explanation> {
 }
 
 /// Whether another rule recognises this exit's error without any other evidence.
-fn has_own_rule(exit: &Exit) -> bool {
+pub(super) fn has_own_rule(exit: &Exit) -> bool {
     let line = Line { source: exit.member.clone(), role: Role::Member, text: exit.error.clone() };
     let alone = Evidence { exits: vec![exit.clone()], lines: vec![line], ..Evidence::default() };
     RULES.iter().any(|(name, rule)| *name != MEMBER_EXITED && rule(&alone).is_some())

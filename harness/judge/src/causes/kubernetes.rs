@@ -1,10 +1,14 @@
 //! Causes in scheduling, permissions, operators and kubeadm.
 
+use super::advice::{BEFORE_QUORUM_PROBE, stricter_readiness_probe};
 use super::{Disruption, Evidence, Explanation, Member, explanation};
 use crate::history::{
-    FaultClass, FaultKind, ObjectsLeft, PodState, Role, StepKind, may_delete_cluster, may_stop_operator,
+    FaultClass, FaultKind, Isolation, ObjectsLeft, PodState, ReadyWithoutServing, Role, StepKind, may_delete_cluster,
+    may_stop_operator,
 };
 use crate::judgement::CheckKind;
+
+const KEEP_APART: &str = "Give the members required pod anti-affinity on `kubernetes.io/hostname`.";
 
 pub(super) fn kubeadm_config_ignored(evidence: &Evidence) -> Option<Explanation> {
     let matched = evidence.first_match(r#"unknown field \\*"((?:etcd\.)?localEtcd|etcd\.[A-Za-z.]+)\\*""#)?;
@@ -81,7 +85,44 @@ pub(super) fn objects_left_behind(evidence: &Evidence) -> Option<Explanation> {
     explanation(
         format!("These objects still existed after `{step}`: {left}."),
         "Give each object that the operator makes an owner reference to the cluster, so that Kubernetes collects it. \
+         Helm leaves a hook's objects behind unless they have the hook policy `hook-succeeded`. \
          Leave out volume claims and backups, because their data would be lost too.",
+    )
+}
+
+pub(super) fn members_not_kept_apart(evidence: &Evidence) -> Option<Explanation> {
+    let saw = evidence.failure(CheckKind::Spread)?.saw.as_ref()?;
+    if saw.starts_with("no anti-affinity") {
+        return explanation(
+            format!("No required rule keeps the members on different nodes: Quorate saw {saw}."),
+            KEEP_APART,
+        );
+    }
+    let (members, node) = saw.split_once(" on ").filter(|(_, node)| *node != "no node")?;
+    explanation(
+        format!("{members} share the node {node}, although they have a rule that spreads them."),
+        format!("{KEEP_APART} That needs one node for each member."),
+    )
+}
+
+/// Whether even a strict readiness probe can miss this fault. A kubelet that is stopped or cut off reports nothing, and a
+/// member that only its clients cannot reach still passes its probe.
+fn escapes_probes(kind: &FaultKind) -> bool {
+    kind.info().class == FaultClass::Node || *kind == FaultKind::PartitionClients
+}
+
+pub(super) fn ready_without_serving(evidence: &Evidence) -> Option<Explanation> {
+    let claims = evidence.failure(CheckKind::TrueStatus)?.saw.as_ref()?.split("; ");
+    let mut pods: Vec<&str> = claims.filter_map(ReadyWithoutServing::parse).map(|claim| claim.0).collect();
+    for fault in evidence.disruptions.iter().filter(|fault| escapes_probes(&fault.kind)) {
+        pods.retain(|pod| fault.members.iter().all(|member| member != pod));
+    }
+    if pods.is_empty() {
+        return None;
+    }
+    explanation(
+        format!("Kubernetes counted {} as Ready, although etcd did not serve there.", pods.join(", ")),
+        stricter_readiness_probe(),
     )
 }
 
@@ -104,7 +145,7 @@ pub(super) fn majority_on_one_node(evidence: &Evidence) -> Option<Explanation> {
         }
         explanation(
             format!("{} all ran on {node}, so one `{}` took the quorum.", members.join(", "), fault.kind),
-            "Give the members required pod anti-affinity on `kubernetes.io/hostname`.",
+            KEEP_APART,
         )
     })
 }
@@ -121,8 +162,8 @@ pub(super) fn drain_broke_quorum(evidence: &Evidence) -> Option<Explanation> {
     // One eviction is enough if another voter already had a fault. `lost_quorum` can miss that case, because a
     // partitioned member still answers and so does not count as down.
     let is_other_voter = |member: &String| !evicted.contains(&member.as_str()) && !evidence.lists_as_learner(member);
-    let mut before_drains = evidence.disruptions.iter().take_while(|fault| !is_drain(fault));
-    let had_unhealthy_voter = before_drains.any(|fault| fault.members.iter().any(is_other_voter));
+    let before_drains = || evidence.disruptions.iter().take_while(|fault| !is_drain(fault));
+    let had_unhealthy_voter = before_drains().any(|fault| fault.members.iter().any(is_other_voter));
     let none_serves = !evidence.members.iter().any(Member::is_serving);
     let evicted_one_too_many = !evicted.is_empty() && had_unhealthy_voter && none_serves;
     if !evicted_several && !evicted_one_too_many {
@@ -130,19 +171,38 @@ pub(super) fn drain_broke_quorum(evidence: &Evidence) -> Option<Explanation> {
     }
     let seen = format!("Drains evicted {} before the cluster had recovered", evicted.join(", "));
     let minimum = "an integer `minAvailable`, set to the quorum of the intended size";
-    let readiness = "a member that does not serve must fail its readiness probe";
-    match evidence.disruption_budgets.as_deref() {
-        Some([]) => explanation(
+    let readiness = format!("a member that does not serve must fail its readiness probe. {BEFORE_QUORUM_PROBE}");
+    let stops_serving = |fault: &&Disruption| {
+        // A majority that is cut off together keeps serving.
+        let is_minority = 2 * fault.members.len() <= fault.placement.len();
+        is_minority && fault.kind.info().isolation != Isolation::None && !escapes_probes(&fault.kind)
+    };
+    let is_cut_off =
+        |member: &String| before_drains().filter(stops_serving).any(|fault| fault.members.contains(member));
+    // A budget that lets a second member be evicted is wrong, whatever the probes say.
+    let mut at_drain = evidence.disruptions.iter().find(is_drain)?.placement.iter().filter(|_| evicted.len() == 1);
+    let falsely_ready =
+        at_drain.find(|placed| placed.ready && is_other_voter(&placed.member) && is_cut_off(&placed.member));
+    match (evidence.disruption_budgets.as_deref(), falsely_ready) {
+        (Some([]), _) => explanation(
             format!("{seen}, and no PodDisruptionBudget selects the members."),
-            format!("Add a PodDisruptionBudget with {minimum}."),
+            format!("Add a PodDisruptionBudget with {minimum}. A budget counts Ready pods, so {readiness}"),
         ),
-        Some(names) => explanation(
+        (Some(names), Some(placed)) => explanation(
+            format!(
+                "{seen}. The PodDisruptionBudget {} counted {} as healthy, because its pod was still Ready.",
+                names.join(", "),
+                placed.member
+            ),
+            format!("{} Also check that the budget has {minimum}.", stricter_readiness_probe()),
+        ),
+        (Some(names), None) => explanation(
             format!("{seen}, and the PodDisruptionBudget {} allowed that.", names.join(", ")),
-            format!("Give {} {minimum}. A budget counts Ready pods, so {readiness}.", names.join(", ")),
+            format!("Give {} {minimum}. A budget counts Ready pods, so {readiness}", names.join(", ")),
         ),
-        None => explanation(
+        (None, _) => explanation(
             format!("{seen}, and nothing blocked the evictions."),
-            format!("Check that a PodDisruptionBudget selects the members, with {minimum}. Also, {readiness}."),
+            format!("Check that a PodDisruptionBudget selects the members, with {minimum}. Also, {readiness}"),
         ),
     }
 }

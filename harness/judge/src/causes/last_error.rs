@@ -59,15 +59,29 @@ struct Entry {
 ///
 /// Returns `None` if the log gives no reason, as when the process was killed or was told to stop.
 pub fn last_error(lines: &[&str]) -> Option<String> {
-    let start = lines.iter().rposition(|line| is_start_line(line)).unwrap_or(0);
-    let entries: Vec<Entry> = lines[start..].iter().map(|line| parse(line)).collect();
+    let entries = since_latest_start(lines);
     let entry = fatal_entry(&entries).or_else(|| late_error(&entries))?;
     Some(shorten(&entry.text, LONGEST_QUOTE))
+}
+
+/// Like [`last_error`], for a process that may still run. Only a line that ends the process counts.
+pub(super) fn fatal_error(lines: &[&str]) -> Option<String> {
+    Some(shorten(&fatal_entry(&since_latest_start(lines))?.text, LONGEST_QUOTE))
+}
+
+fn since_latest_start(lines: &[&str]) -> Vec<Entry> {
+    let start = lines.iter().rposition(|line| is_start_line(line)).unwrap_or(0);
+    lines[start..].iter().map(|line| parse(line)).collect()
 }
 
 /// Whether etcd logs this line as it starts.
 pub(crate) fn is_start_line(line: &str) -> bool {
     STARTED.is_match(line)
+}
+
+/// Whether etcd logs this line as it starts, when it is told to stop, or as it gives up.
+pub(crate) fn marks_start_or_exit(line: &str) -> bool {
+    is_start_line(line) || SIGNALLED.is_match(line) || parse(line).severity == Severity::Fatal
 }
 
 /// Returns at most `limit` characters of `text`, and `...` if some were left out. It cuts only between words, because

@@ -18,8 +18,8 @@ pub use evidence::{
     Disruption, Evidence, Exit, Failure, Line, Member, Placement, RevisionDrop, WrongEndpoints, WrongEndpointsKind,
 };
 
-pub(crate) use last_error::is_start_line;
 pub use last_error::last_error;
+pub(crate) use last_error::{is_start_line, marks_start_or_exit};
 pub use live::{
     AdvertisedUrl, Budget, Finding, KeyHash, Listener, Live, LiveMember, Unchecked, Validity, When, covers, diagnose,
 };
@@ -59,6 +59,8 @@ const RULES: &[(&str, Rule)] = &[
     ("missing-rbac", kubernetes::missing_rbac),
     ("service-has-no-endpoints", service::has_no_endpoints),
     ("service-keeps-unhealthy-member", service::keeps_unhealthy_member),
+    ("ready-without-serving", kubernetes::ready_without_serving),
+    ("members-not-kept-apart", kubernetes::members_not_kept_apart),
     ("client-secret-replaced", kubernetes::client_secret_replaced),
     ("members-owned-by-operator", kubernetes::members_owned_by_operator),
     ("objects-left-behind", kubernetes::objects_left_behind),

@@ -1,5 +1,6 @@
 //! Causes in the endpoints of the target's client Service.
 
+use super::advice::stricter_readiness_probe;
 use super::{Evidence, Explanation, WrongEndpoints, WrongEndpointsKind, explanation};
 
 pub(super) fn has_no_endpoints(evidence: &Evidence) -> Option<Explanation> {
@@ -49,10 +50,7 @@ pub(super) fn keeps_unhealthy_member(evidence: &Evidence) -> Option<Explanation>
             ),
             WrongEndpointsKind::ListsFalselyReadyMember => explanation(
                 format!("{seen}. A listed member did not serve, but its pod stayed Ready."),
-                "Give the members a readiness probe that needs a quorum, such as `etcdctl endpoint health` against the \
-                 member itself, and lower its `periodSeconds` and `failureThreshold`. Do not use it as a liveness \
-                 probe, which would restart healthy members whenever quorum is lost. Set `publishNotReadyAddresses` on \
-                 the members' headless Service first, so that members that are not Ready still find each other.",
+                stricter_readiness_probe(),
             ),
             WrongEndpointsKind::OmitsReadyMember | WrongEndpointsKind::NoMemberIsReady => None,
         }

@@ -1,7 +1,7 @@
 //! Checks that enough calls succeeded. With too few, the other checks would pass without having tested anything.
 
 use super::Conclusion;
-use crate::history::Micros;
+use crate::history::{Event, Micros};
 use crate::index::{Effect, HistoryIndex, WorkloadPeriod, count, seconds};
 use crate::judgement::FailureCode;
 use crate::store::Violation;
@@ -31,8 +31,7 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
     let Some(WorkloadPeriod { started, stopped }) = history.workload else {
         return Some(Conclusion::TooLittleEvidence("the workload never started".to_owned(), Vec::new()));
     };
-    // Quorate holds the clients' writes back during a snapshot.
-    let held = history.snapshot_periods().fold(0, |held: Micros, (from, to)| held.saturating_add(to - from));
+    let held = time_held(history, started, stopped);
     let rate = writes as f64 / seconds((stopped - started).saturating_sub(held));
     Some(match history.header.min_write_rate {
         Some(minimum) if rate < minimum => {
@@ -49,4 +48,28 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
         ),
         _ => Conclusion::Passed(tally),
     })
+}
+
+/// Returns for how long Quorate held back the workload's writes between `started` and `stopped`.
+fn time_held(history: &HistoryIndex, started: Micros, stopped: Micros) -> Micros {
+    // Some stored histories have `snapshot` steps but no `WritesHeld`.
+    let mut periods: Vec<(Micros, Micros)> = history.snapshot_periods().collect();
+    let mut held_since = None;
+    for record in &history.observations {
+        match record.event {
+            Event::WritesHeld => held_since = held_since.or(Some(record.at)),
+            Event::WritesReleased => periods.extend(held_since.take().map(|since| (since, record.at))),
+            _ => {}
+        }
+    }
+    periods.extend(held_since.map(|since| (since, stopped)));
+    periods.sort_unstable();
+    let mut held = 0;
+    let mut counted_until = started;
+    for (from, to) in periods {
+        let to = to.min(stopped);
+        held += to.saturating_sub(from.max(counted_until));
+        counted_until = counted_until.max(to);
+    }
+    held
 }

@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 
 /// Matches Go's message for a panic or a runtime fault, a line at zap's `panic` level, or a panic that a server
 /// recovered from.
-static PANIC: LazyLock<Regex> = LazyLock::new(|| {
+pub(crate) static PANIC: LazyLock<Regex> = LazyLock::new(|| {
     let crashed = r"^(?:[0-9]{4}-[^ ]+ )?(?:panic: |fatal error: |\[signal SIG|SIG(?:SEGV|BUS|ILL|FPE): )";
     let logged = r#"^\{"level":"panic""#;
     let recovered = "runtime error: |http2?: panic serving ";

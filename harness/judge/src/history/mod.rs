@@ -19,7 +19,7 @@ pub use file::{ReadError, Writer, stream};
 pub use header::*;
 pub use lease_id::LeaseId;
 pub use observation::*;
-pub use phrases::{EvictedPods, ObjectsLeft};
+pub use phrases::{EvictedPods, ObjectsLeft, ReadyWithoutServing};
 pub use step_kind::StepKind;
 pub(crate) use step_kind::{may_delete_cluster, may_stop_operator};
 pub use text::Text;
@@ -91,10 +91,15 @@ pub enum Event {
         call: u64,
         outcome: Outcome,
     },
-    /// A read's reply contradicted itself in a field that the history does not keep, such as a key's version.
+    /// A read's reply was impossible in a field that the history does not keep, such as a key's version.
     ImpossibleRead {
         call: u64,
         returned: String,
+    },
+    /// The same for an event that a watch delivered.
+    ImpossibleEvent {
+        watch: u64,
+        delivered: String,
     },
     /// A client is about to request a watch on `key..end`. `from` is the first revision, or 0 for "from now on". A
     /// watch that `resumes` an earlier watch starts just after that watch's last event or progress notification.
@@ -119,6 +124,10 @@ pub enum Event {
     WorkloadPaused {
         since: Micros,
     },
+    /// Quorate holds back the workload's writes until the next `WritesReleased`, for a backup or a restore. That time is
+    /// left out of the write rate, but excuses no outage.
+    WritesHeld,
+    WritesReleased,
     /// A snapshot was saved. It holds the store as it was at this revision.
     Snapshot {
         name: String,

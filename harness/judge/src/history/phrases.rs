@@ -36,6 +36,22 @@ impl fmt::Display for ObjectsLeft {
     }
 }
 
+/// A pod that is Ready although its member does not serve. A failed `true-status` lists these among what it saw.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReadyWithoutServing<'a>(pub &'a str);
+
+impl<'a> ReadyWithoutServing<'a> {
+    pub fn parse(claim: &'a str) -> Option<Self> {
+        claim.strip_prefix("the pod ")?.strip_suffix(" is ready, but it does not serve").map(Self)
+    }
+}
+
+impl fmt::Display for ReadyWithoutServing<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the pod {} is ready, but it does not serve", self.0)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

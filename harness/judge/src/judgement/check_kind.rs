@@ -27,6 +27,8 @@ pub enum CheckKind {
     Leftovers,
     Faultless,
     Service,
+    Spread,
+    TrueStatus,
 }
 
 impl CheckKind {

@@ -62,7 +62,7 @@ pub enum FailureCode {
     ReadPromisedMore,
     #[strum(message = "a read broke its own terms")]
     ReadIgnoredRequest,
-    #[strum(message = "a read's reply contradicts itself")]
+    #[strum(message = "a read's reply contradicts itself or an earlier one")]
     ReadContradictsItself,
     #[strum(message = "a delete miscounted its keys")]
     DeleteMiscounted,
@@ -114,6 +114,8 @@ pub enum FailureCode {
     WatchWrongCreateFlag,
     #[strum(message = "a watch gave a wrong previous value")]
     WatchWrongPreviousValue,
+    #[strum(message = "a watch gave a key a wrong version or revision")]
+    WatchWrongVersion,
     #[strum(message = "a watch delivered a key with the wrong lease")]
     WatchWrongLease,
     #[strum(message = "a watch fell silent on a member that was serving")]

@@ -8,6 +8,7 @@ mod recovery;
 mod serving;
 mod writes;
 
+pub(crate) use new_leader::HANDOVER;
 pub(crate) use serving::ServingMembers;
 pub(crate) use writes::Writes;
 
@@ -23,8 +24,8 @@ const NEW_LEADER: &str = "new-leader";
 const WRITE_OUTAGE: &str = "write-outage";
 const READ_OUTAGE: &str = "read-outage";
 pub(crate) const OWED_OUTAGE: &str = "owed-outage";
-pub(crate) const SERVICE_OUTAGE: &str = "service-outage";
-const SNAPSHOT_OUTAGE: &str = "snapshot-outage";
+pub const SERVICE_OUTAGE: &str = "service-outage";
+pub const SNAPSHOT_OUTAGE: &str = "snapshot-outage";
 const REJOINED: &str = "rejoined";
 const FULL_REDUNDANCY: &str = "full-redundancy";
 

@@ -176,6 +176,7 @@ fn only_a_target_without_a_disruption_budget_is_told_to_add_one() {
         script.at(2100).fail(5000, "none").judge().causes.remove(0).fix
     };
     assert!(fix(Some(Vec::new())).starts_with("Add a PodDisruptionBudget"));
+    assert!(fix(Some(Vec::new())).contains("`podManagementPolicy: Parallel`"));
     assert!(fix(Some(vec!["etcd-budget".to_owned()])).starts_with("Give etcd-budget"));
     assert!(fix(None).starts_with("Check that"));
 }
@@ -198,6 +199,50 @@ fn a_members_last_error_is_quoted_unless_a_fault_killed_the_member() {
     assert_eq!(cause.name, "member-exited");
     assert_eq!(cause.evidence, "etcd-2 exited by itself. Its last error was `failed to purge: read-only`.");
     assert_eq!(causes(script.at(2100).inject(1, "kill", &["etcd-2"])), [""; 0]);
+}
+
+#[test]
+fn an_exit_is_quoted_until_the_member_answers_again_although_its_container_runs() {
+    let causes_if = |level: &str, state: &str, answers_again: bool| {
+        let mut script = three_members();
+        script.log(
+            "etcd-2",
+            Role::Member,
+            &format!(r#"{{"level":"{level}","msg":"discovery failed","error":"no peer"}}"#),
+        );
+        script.at(2200).silent(2).event(Event::Pod(Box::new(pod("etcd-2", "Exited"))));
+        script.at(3000).event(Event::Pod(Box::new(pod("etcd-2", state))));
+        if answers_again {
+            script.at(4000).status(2, 1, 2, 1).at(4100).silent(2);
+        }
+        causes(script.serve(&[0, 1], 1, 2, 60_000).at(55_000).fail(60_000, "2"))
+    };
+    for state in ["Running", "Ready"] {
+        assert_eq!(causes_if("fatal", state, false), ["member-exited"]);
+        assert_eq!(causes_if("fatal", state, true), [""; 0]);
+        assert_eq!(causes_if("error", state, false), [""; 0]);
+    }
+}
+
+#[test]
+fn a_budget_is_not_blamed_for_counting_a_member_that_stayed_ready() {
+    let fix_if = |state: &str, fault: &str, members: &[&str]| {
+        let mut script = three_members();
+        script.event(Event::Pod(Box::new(pod("etcd-0", state))));
+        script.at(2050).inject(1, fault, members);
+        script.at(2100).event(Event::DisruptionBudgets { names: vec!["etcd".to_owned()] });
+        script.inject(2, "drain", &["etcd-1"]).at(2200).silent(0).silent(1);
+        let causes = script.serve(&[2], 0, 2, 5000).at(2200).fail(5000, "none").judge().causes;
+        causes.into_iter().find(|cause| cause.name == "drain-broke-quorum").unwrap().fix
+    };
+    assert!(fix_if("Ready", "partition", &["etcd-0"]).starts_with("Give the members a readiness probe"));
+    assert!(fix_if("Ready", "partition", &["etcd-0", "etcd-1"]).starts_with("Give etcd an integer `minAvailable`"));
+    for (state, fault) in [("Running", "partition"), ("Ready", "delay"), ("Ready", "cut-node")] {
+        assert!(
+            fix_if(state, fault, &["etcd-0"]).starts_with("Give etcd an integer `minAvailable`"),
+            "{state}, {fault}"
+        );
+    }
 }
 
 #[test]

@@ -375,6 +375,9 @@ fn a_crashing_member_is_quoted_and_its_cause_comes_first() {
     evidence.pods[0].state = PodState::Crashing;
     let text = r#"{"level":"fatal","msg":"discovery failed","error":"walpb: crc mismatch"}"#.to_owned();
     evidence.lines.push(Line { source: "etcd-0".into(), role: Role::Member, text });
+    evidence.members[0].status = None;
+    // The Service does not publish the name of a pod that is not ready, but that is not why the member crashes.
+    evidence.dns[0] = probe("A", &evidence.dns[0].name, Some("etcd-0"), "NXDOMAIN", &[]);
     let findings = diagnose(&evidence);
     let names: Vec<_> = findings.iter().map(|finding| finding.cause.name.as_str()).collect();
     assert_eq!(names, ["member-data-corrupt", "pod-crashing", "member-not-serving"]);

@@ -105,7 +105,7 @@ impl Case {
         let placement = nodes
             .iter()
             .enumerate()
-            .map(|(number, node)| Placement { member: format!("etcd-{number}"), node: node.to_string() })
+            .map(|(number, node)| Placement { member: format!("etcd-{number}"), node: node.to_string(), ready: true })
             .collect();
         self.with(|evidence| {
             evidence.disruptions.push(Disruption {
@@ -164,6 +164,20 @@ fn dns() -> Vec<Row> {
 }
 
 #[test]
+fn a_missing_name_is_not_blamed_for_a_member_that_exits_for_another_cause() {
+    let crashing = members(&[1, 1, 0]).dns("A", "etcd-2.etcd", "NXDOMAIN", &[]).pod("etcd-2", "Crashing");
+    let is_blamed = |error: &str| names(&crashing.exit(error)).iter().any(|name| name == "dns-unready-not-published");
+    assert!(is_blamed(
+        "discovery failed: failed to resolve http://etcd-2.etcd:2380 (lookup etcd-2.etcd: no such host)"
+    ));
+    assert!(!is_blamed(
+        "tocommit(157) is out of range [lastIndex(0)]. Was the raft log corrupted, truncated, or lost?"
+    ));
+    assert!(!is_blamed("walpb: crc mismatch"));
+    assert!(!is_blamed("flag provided but not defined: -quota"));
+}
+
+#[test]
 fn the_causes_in_dns_follow_the_pods_ip_family() {
     let has = |case: &Case, name: &str| explain(&case.0).iter().any(|cause| cause.name == name);
     let with_pod_at = |address: &str| {
@@ -215,6 +229,10 @@ fn kubernetes() -> Vec<Row> {
         ("client-secret-replaced", other("the secret cilium-etcd-secrets was replaced"), other("created secret cilium-etcd-secrets")),
         ("members-owned-by-operator", stopped.pod("etcd-0", "Gone"), stopped.pod("etcd-0", "Gone").pod("etcd-2", "Ready")),
         ("objects-left-behind", left.step("delete: {kind: EtcdCluster}"), left.step("apply: cluster.yaml")),
+        ("members-not-kept-apart", down.step_failed("spread", "etcd-0 and etcd-1 on a"), down.step_failed("spread", "no member")),
+        ("members-not-kept-apart", down.step_failed("spread", "no anti-affinity or spread constraint that keeps etcd-0 from etcd-1"), down.step_failed("spread", "etcd-0 and etcd-1 on no node")),
+        ("ready-without-serving", down.fault("partition", &["etcd-1"], &[]).step_failed("true-status", "the pod etcd-1 is ready, but it does not serve"), down.fault("partition-clients", &["etcd-1"], &[]).step_failed("true-status", "the pod etcd-1 is ready, but it does not serve")),
+        ("ready-without-serving", down.step_failed("true-status", "`.size` is [2]; the pod etcd-1 is ready, but it does not serve"), down.step_failed("true-status", "the pod etcd-1 is not ready, but it serves")),
         ("majority-on-one-node", down.fault("restart-node", &["etcd-0", "etcd-1"], &["a", "a", "b"]), down.fault("restart-node", &["etcd-0"], &["a", "b", "c"])),
         ("quorum-lost-for-good", down.fault("lose-node", &["etcd-0", "etcd-1"], &[]), down.fault("lose-node", &["etcd-0"], &[])),
         ("drain-broke-quorum", drained.fault("drain", &["etcd-1"], &[]), drained.fault("kill", &["etcd-1"], &[])),

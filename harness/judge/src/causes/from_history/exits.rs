@@ -1,6 +1,7 @@
 //! The members that had exited by themselves, and their last errors.
 
-use crate::causes::{Evidence, Exit, Line, last_error};
+use crate::causes::last_error::{fatal_error, last_error};
+use crate::causes::{Evidence, Exit, Line};
 use crate::history::{Event, Micros, Pod, PodState, ProcessEnd, Role};
 use crate::index::HistoryIndex;
 use std::collections::BTreeMap;
@@ -8,11 +9,19 @@ use std::collections::BTreeMap;
 /// Adds the members that had exited by this time. Each error is also added to `lines`, however old the error is.
 pub(super) fn add(evidence: &mut Evidence, history: &HistoryIndex, at: Micros) {
     let mut pods = BTreeMap::new();
+    let mut last_exits = BTreeMap::new();
     for record in history.observations.iter().take_while(|record| record.at <= at) {
         if let Event::Pod(pod) = &record.event
             && pod.role == Role::Member
         {
-            pods.insert(&pod.name, &**pod);
+            let before = pods.insert(&pod.name, &**pod);
+            // The kubelet can restart a container so quickly that only the count of restarts shows it.
+            let has_restarted = before.is_some_and(|before| before.restarts < pod.restarts);
+            if has_restarted || matches!(pod.state, PodState::Exited | PodState::Crashing) {
+                last_exits.insert(&pod.name, record.at);
+            } else if pod.state == PodState::Gone {
+                last_exits.remove(&pod.name);
+            }
         }
     }
     for pod in pods.into_values() {
@@ -21,6 +30,10 @@ pub(super) fn add(evidence: &mut Evidence, history: &HistoryIndex, at: Micros) {
             // A member that was removed from the cluster is meant to exit.
             PodState::Exited | PodState::Crashing => is_member || evidence.membership.is_empty(),
             PodState::Gone => is_member,
+            // A start script can keep a restarted container running while etcd is not.
+            PodState::Running | PodState::Ready => {
+                is_member && last_exits.get(&pod.name).is_some_and(|exited| !answered(history, &pod.name, *exited, at))
+            }
             _ => false,
         };
         if has_exited && let Some(error) = error_of(history, pod, at) {
@@ -28,6 +41,10 @@ pub(super) fn add(evidence: &mut Evidence, history: &HistoryIndex, at: Micros) {
             evidence.exits.push(Exit { member: pod.name.clone(), error });
         }
     }
+}
+
+fn answered(history: &HistoryIndex, member: &str, from: Micros, until: Micros) -> bool {
+    history.polls_until(until).iter().any(|poll| poll.member == member && poll.at > from && poll.status.is_some())
 }
 
 /// Returns why the pod's process exited, from what it logged since a fault last killed it.
@@ -44,5 +61,6 @@ fn error_of(history: &HistoryIndex, pod: &Pod, until: Micros) -> Option<String> 
         _ => None,
     });
     let out_of_memory = pod.reason.clone().filter(|reason| reason.contains("OOMKilled"));
-    out_of_memory.or_else(|| last_error(&lines.collect::<Vec<_>>()))
+    let find_error = if pod.state.is_running() { fatal_error } else { last_error };
+    out_of_memory.or_else(|| find_error(&lines.collect::<Vec<_>>()))
 }

@@ -1,7 +1,7 @@
 //! Finds out which of the scenario's own faults are still relevant to its failure.
 
 use crate::causes::{Disruption, Evidence, Placement};
-use crate::history::{Event, EvictedPods, FaultKind, Micros, Role};
+use crate::history::{Event, EvictedPods, FaultKind, Micros, PodState, Role};
 use crate::index::{Fault, HistoryIndex, SECOND};
 use std::collections::BTreeMap;
 
@@ -76,18 +76,21 @@ pub(super) fn disruptions(
 
 /// Returns the node of each member that was running just before this time.
 fn placement_before(history: &HistoryIndex, at: Micros) -> Vec<Placement> {
-    let mut nodes = BTreeMap::new();
+    let mut placements = BTreeMap::new();
     for record in history.observations.iter().take_while(|record| record.at < at) {
         if let Event::Pod(pod) = &record.event
             && pod.role == Role::Member
         {
             match &pod.node {
-                Some(node) if pod.state.is_running() => nodes.insert(pod.name.clone(), node.clone()),
-                _ => nodes.remove(&pod.name),
+                Some(node) if pod.state.is_running() => {
+                    let ready = pod.state == PodState::Ready;
+                    placements.insert(&pod.name, Placement { member: pod.name.clone(), node: node.clone(), ready })
+                }
+                _ => placements.remove(&pod.name),
             };
         }
     }
-    nodes.into_iter().map(|(member, node)| Placement { member, node }).collect()
+    placements.into_values().collect()
 }
 
 /// If the fault is a drain that has finished evicting, returns when it finished and which pods it evicted.

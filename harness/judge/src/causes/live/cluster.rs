@@ -9,6 +9,8 @@ pub struct Live {
     pub members: Vec<LiveMember>,
     /// The number of voters in etcd's member list, or the length of `members` if no member returned that list.
     pub voters: usize,
+    /// Whether `voters` is only the number of `--endpoints`, which may name just a part of the cluster.
+    pub voters_guessed_from_endpoints: bool,
     /// The number of zones that the Kubernetes nodes are in.
     pub zones: usize,
     /// Every PodDisruptionBudget in the namespace.
@@ -136,10 +138,13 @@ impl LiveMember {
 
 impl Live {
     /// Returns true if a voter answered a linearizable read, false if so many voters are failing that the others cannot
-    /// form a majority, and otherwise `None`.
+    /// form a majority, and otherwise `None`. Never returns false if the number of voters is a guess.
     pub fn quorum(&self) -> Option<bool> {
         if self.voting().any(|member| member.serves == Some(Ok(()))) {
             return Some(true);
+        }
+        if self.voters_guessed_from_endpoints {
+            return None;
         }
         let failing = self.voting().filter(|member| member.is_failing()).count();
         if failing > self.fault_tolerance() { Some(false) } else { None }

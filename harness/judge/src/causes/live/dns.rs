@@ -43,8 +43,8 @@ pub(super) fn unready_not_published(evidence: &Evidence) -> Found {
 
 pub(super) fn member_unresolved(evidence: &Evidence) -> Found {
     let forward_lookups = || evidence.dns.iter().filter(|probe| matches!(probe.kind.as_str(), "A" | "AAAA"));
-    // Other rules report two cases: a name is missing because its pod is not ready, or the DNS server never answers.
-    if dns::unready_not_published(evidence).is_some() || forward_lookups().all(is_silent) {
+    // Other rules explain a pod that has no name because it is not ready, and a DNS server that never answers.
+    if !dns::unpublished_pods(evidence).is_empty() || forward_lookups().all(is_silent) {
         return None;
     }
     let seen = forward_lookups().find_map(|probe| {

@@ -1,6 +1,7 @@
 //! Rules about the members' pods: their state, nodes, zones, storage and PodDisruptionBudgets.
 
 use super::{Budget, Evidence, Found, Live, LiveMember, When, found};
+use crate::causes::advice::BEFORE_QUORUM_PROBE;
 use crate::causes::exits::last_error_of_pod;
 use crate::history::{Pod, PodState, Role};
 use std::collections::BTreeMap;
@@ -118,7 +119,7 @@ fn no_readiness_probe(live: &Live, budget: &Budget) -> Found {
             "The members have no readiness probe, so {} counts a member as healthy even if it does not serve.",
             budget.name
         ),
-        "Give the members a readiness probe that requests `/health`.",
+        format!("Give the members a readiness probe that requests `/health`. {BEFORE_QUORUM_PROBE}"),
     )
 }
 
@@ -163,6 +164,9 @@ pub(super) fn ephemeral_data(evidence: &Evidence) -> Found {
 }
 
 pub(super) fn too_few(evidence: &Evidence) -> Found {
+    if evidence.live.voters_guessed_from_endpoints {
+        return None;
+    }
     let voters = match evidence.live.voters {
         1 => "one voter",
         2 => "two voters",

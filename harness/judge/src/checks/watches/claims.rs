@@ -1,7 +1,7 @@
 //! Checks what a watch reports besides the changes themselves: the revision at which it was created, whether an event
-//! created its key, and the key's previous value. These checks assume that the watches have no gaps.
+//! created its key, the key's version, and its previous value. These checks assume that the watches have no gaps.
 
-use crate::history::{Micros, Op, WatchEvent, WatchReply};
+use crate::history::{Event, Micros, Op, WatchEvent, WatchReply};
 use crate::index::{HistoryIndex, Watch, seconds};
 use crate::judgement::FailureCode;
 use crate::store::{Coverage, Violation};
@@ -85,6 +85,15 @@ pub(super) fn wrong_previous_state(history: &HistoryIndex, coverages: &[Coverage
         }
     }
     None
+}
+
+/// Finds an event that the workload itself found to be impossible.
+pub(super) fn wrong_version(history: &HistoryIndex) -> Option<Violation> {
+    history.observations.iter().find_map(|record| {
+        let Event::ImpossibleEvent { watch, delivered } = &record.event else { return None };
+        let words = format!("At {:.3} s, watch {watch} delivered {delivered}.", seconds(record.at));
+        Some(Violation::new(record.at, FailureCode::WatchWrongVersion, vec![words]))
+    })
 }
 
 /// Every put of a watched key, whatever its outcome.

@@ -35,6 +35,7 @@ pub(super) fn check(
     }
     let false_claim = claims::created_ahead(history).or_else(|| claims::wrong_previous_state(history, coverages));
     false_claim
+        .or_else(|| claims::wrong_version(history))
         .map(Conclusion::Failed)
         .or_else(|| silence::check(history, coverages))
         .or_else(|| untested::not_caught_up(history, coverages))

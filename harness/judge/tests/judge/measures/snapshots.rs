@@ -93,6 +93,32 @@ fn the_time_of_a_snapshot_does_not_lower_the_write_rate() {
 }
 
 #[test]
+fn held_writes_are_left_out_of_the_rate_once_and_only_while_the_workload_runs() {
+    // There are 40 writes. The workload runs for 6 s, and the snapshot takes 4 s of that.
+    for (held, released, rate) in
+        [(2000, Some(3000), 20.0), (500, Some(5500), 40.0), (5200, Some(9000), 33.3), (5500, None, 26.7)]
+    {
+        let verdict = |minimum| {
+            let mut script = with_snapshot(0..0);
+            script.at(held).event(Event::WritesHeld);
+            if let Some(released) = released {
+                script.at(released).event(Event::WritesReleased);
+            }
+            script.header.min_write_rate = Some(minimum);
+            check(&script.judge(), "enough-calls").verdict
+        };
+        assert_eq!([rate - 1.0, rate + 1.0].map(verdict), [Pass, Fail], "held from {held} ms");
+    }
+}
+
+#[test]
+fn held_writes_excuse_no_outage() {
+    let mut script = with_snapshot(2000..4000);
+    script.at(SNAPSHOT.start).event(Event::WritesHeld).at(SNAPSHOT.end).event(Event::WritesReleased);
+    assert_eq!(budget_verdict(&mut script, "write-outage", 1.0), Fail);
+}
+
+#[test]
 fn a_missed_heal_excuses_only_a_later_outage() {
     let verdict = |missed_at| {
         let mut script = with_snapshot(2000..4000);

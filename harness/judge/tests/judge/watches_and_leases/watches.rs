@@ -203,6 +203,15 @@ fn a_watch_is_not_created_ahead_of_a_later_call() {
 }
 
 #[test]
+fn an_event_with_an_impossible_version_fails() {
+    let mut script = Script::workload();
+    script.put("a", "a1", 2).watch(1, 2, None).delivered(1, events(&[("a", "a1", 2)]));
+    assert_eq!(summary(&script, "watches"), "pass");
+    script.event(Event::ImpossibleEvent { watch: 1, delivered: "/quorate/a with version 2".to_owned() });
+    assert_eq!(summary(&script, "watches"), "a watch gave a key a wrong version or revision");
+}
+
+#[test]
 fn an_event_must_report_its_keys_previous_state_correctly() {
     // Each says whether the key was new, and what it held. The second event comes in a resumed watch.
     let said = |first: (bool, Option<&str>), second: (bool, Option<&str>)| {
