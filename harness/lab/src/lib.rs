@@ -20,7 +20,9 @@ pub use agents::{member_waits, node_agent, relay, shaper};
 pub use backend::values::deferred_values;
 pub use backend::{Backend, KeptLab, ObjectControl};
 pub use docker::{RemovedCounts, follow_docker_context};
-pub use etcd::{Etcd, LiveService, Login, connection_refused, describe, member_status, never_sent, peer, timed_out};
+pub use etcd::{
+    Etcd, LiveService, Login, connection_refused, describe, member_status, never_sent, peer, timed_out, token_refused,
+};
 pub use faults::{Faults, PendingProof};
 pub use host::command::quote;
 pub use host::{Progress, cache, wait};
@@ -28,4 +30,4 @@ pub use kind::WarmLab;
 pub use kubernetes::{Connection, UsageError, is_invalid_request};
 pub use lab::{Host, Lab, LabLease, MachineInfo, doctor};
 pub use net::{Dialer, dns, tls};
-pub use record::{Endpoint, Logs, Member, Ports, RecordedFault, Recorder, StepError, View, error_text};
+pub use record::{Endpoint, Logs, Member, Ports, RecordedFault, Recorder, StepError, View, error_text, redact_strings};

@@ -59,9 +59,11 @@ pub trait NodeControl {
 
     async fn local_volumes(&self, node: &str) -> Result<Vec<LocalVolume>>;
 
-    /// Deletes a stopped node from Kubernetes, with its pods, its local volumes and their claims. Waits until the
-    /// volumes are gone.
+    /// Deletes a stopped node from Kubernetes, with its pods.
     async fn remove(&self, node: &str) -> Result<()>;
+
+    /// Deletes the local volumes of a removed node and their claims, and waits until the volumes are gone.
+    async fn delete_local_volumes(&self, node: &str) -> Result<()>;
 
     /// Fails if someone else has cordoned the node, since the undo would then uncordon it.
     async fn check_may_cordon(&self, node: &str) -> Result<()>;

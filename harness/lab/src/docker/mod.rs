@@ -18,8 +18,12 @@ use anyhow::{Context, Result};
 use futures::TryStreamExt;
 use quorate_spec::Version;
 use std::collections::HashMap;
+use std::pin::Pin;
 use std::time::Duration;
+use testcontainers::bollard::container::LogOutput;
 use testcontainers::bollard::{self, errors::Error, models::ContainerCreateBody, query_parameters as query};
+use tokio::io::{AsyncBufRead, AsyncWrite};
+use tokio_util::io::StreamReader;
 
 /// Identifies a group of objects that are removed together, such as one lab.
 pub(crate) const RUN_LABEL: &str = "quorate.run";
@@ -37,6 +41,12 @@ pub struct Docker {
     pub(crate) run: String,
     /// The value of [`OWNER_LABEL`].
     owner: String,
+}
+
+/// The standard input and output of a running container.
+pub(crate) struct ContainerStdio {
+    pub input: Pin<Box<dyn AsyncWrite + Send>>,
+    pub output: Pin<Box<dyn AsyncBufRead + Send>>,
 }
 
 impl Docker {
@@ -86,6 +96,18 @@ impl Docker {
             .start_container(container, None)
             .await
             .with_context(|| format!("cannot start the container {container}"))
+    }
+
+    /// Creates and starts a container, and returns its standard input and output. It attaches before the start, so no
+    /// output is lost. The container's standard input closes when the returned streams are dropped.
+    pub(crate) async fn start_attached(&self, body: ContainerCreateBody) -> Result<ContainerStdio> {
+        let body = ContainerCreateBody { open_stdin: Some(true), stdin_once: Some(true), ..body };
+        let container = self.create(None, body).await?;
+        let options = query::AttachContainerOptionsBuilder::new().stream(true).stdin(true).stdout(true).build();
+        let attached = self.api.attach_container(&container, Some(options)).await?;
+        self.start(&container).await?;
+        let output = StreamReader::new(attached.output.map_ok(LogOutput::into_bytes).map_err(std::io::Error::other));
+        Ok(ContainerStdio { input: attached.input, output: Box::pin(output) })
     }
 
     pub(crate) async fn is_running(&self, container: &str) -> Result<bool> {

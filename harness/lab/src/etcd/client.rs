@@ -2,8 +2,9 @@
 
 use super::auth::ClientAuth;
 use super::connection::{channel, open};
-use super::error::{NoAnswer, NoConnection, from_client_error, is_login_error};
+use super::error::{NoAnswer, NoConnection, from_client_error};
 use super::login::Login;
+use super::refusals::Refusals;
 use super::token_channel::TokenChannel;
 use crate::net::Dialer;
 use crate::net::pki::Credentials;
@@ -27,7 +28,8 @@ pub struct Etcd {
     auth: ClientAuth,
     /// By member name.
     clients: Arc<Mutex<HashMap<String, CachedClient>>>,
-    /// The first error with which etcd refused a call because the client had not logged in.
+    refusals: Arc<Mutex<Refusals>>,
+    /// Describes the first call that etcd refused for lack of a login that may make it.
     login_error: watch::Sender<Option<String>>,
 }
 
@@ -40,7 +42,13 @@ struct CachedClient {
 
 impl Etcd {
     pub(crate) fn new(dialer: Dialer) -> Self {
-        Self { dialer, auth: ClientAuth::default(), clients: Arc::default(), login_error: watch::Sender::new(None) }
+        Self {
+            dialer,
+            auth: ClientAuth::default(),
+            clients: Arc::default(),
+            refusals: Arc::default(),
+            login_error: watch::Sender::new(None),
+        }
     }
 
     /// Sets the TLS settings for new connections. Open connections are kept, as they would be in a real application.
@@ -97,10 +105,10 @@ impl Etcd {
     /// Returns a clone for the calls that a scenario's steps make. A scenario may expect etcd to refuse those calls, so
     /// their errors do not make [`Self::login_refused`] return on `self`.
     pub fn for_scripted_calls(&self) -> Self {
-        Self { login_error: watch::Sender::new(None), ..self.clone() }
+        Self { refusals: Arc::default(), login_error: watch::Sender::new(None), ..self.clone() }
     }
 
-    /// Waits until etcd refuses a call because the client has not logged in, and returns etcd's error.
+    /// Waits until etcd refuses a call for lack of a login that may make it, and returns a description.
     pub async fn login_refused(&self) -> String {
         let mut receiver = self.login_error.subscribe();
         let error = receiver.wait_for(Option::is_some).await.expect("`self` keeps the sender alive");
@@ -159,10 +167,11 @@ impl Etcd {
         };
         let reply = tokio::time::timeout(timeout, attempt).await.map_err(|_| NoAnswer { timeout })?;
         if let Err(error) = &reply
-            && is_login_error(error)
+            && let Some(reason) =
+                self.refusals.lock().lack_of_login(&member.name, error, self.auth.sessions.has_login())
         {
             self.login_error.send_modify(|first_error| {
-                first_error.get_or_insert_with(|| error.to_string());
+                first_error.get_or_insert(reason);
             });
         }
         reply

@@ -55,9 +55,10 @@ pub fn timed_out(error: &anyhow::Error) -> bool {
     error.is::<NoAnswer>()
 }
 
-/// True if etcd refused the call because the client has not logged in as a user who may make it.
-pub(super) fn is_login_error(error: &anyhow::Error) -> bool {
-    LOGIN_ERRORS.contains(&error.to_string().as_str())
+/// True if an error of [`super::Etcd::call`] means that the member runs, and did not accept the call's token.
+pub fn token_refused(error: &anyhow::Error) -> bool {
+    let error = error.to_string();
+    STALE_TOKEN_ERRORS.contains(&error.as_str()) || error.ends_with(": user name is empty")
 }
 
 /// Returns etcd's own error message or, if the connection failed, the root cause of that failure.

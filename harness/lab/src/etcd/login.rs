@@ -9,7 +9,7 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Shared, select_all, select_ok};
 use http::HeaderValue;
 use parking_lot::Mutex;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
@@ -42,8 +42,8 @@ struct State {
 
 #[derive(Default)]
 struct Session {
-    /// The ID of the container that gave the token.
-    container: Option<String>,
+    /// The IDs of the containers that the member has had. A caller may still hold a description with an earlier one.
+    containers: HashSet<String>,
     token: Option<HeaderValue>,
     /// The latest channel to the member.
     channel: Option<tonic::transport::Channel>,
@@ -82,17 +82,16 @@ impl Sessions {
     pub fn observe(&self, member: &Member) {
         let mut state = self.state.lock();
         if let Some(session) = state.sessions.get_mut(&member.name)
-            && member.container.is_some()
-            && session.container != member.container
+            && let Some(container) = &member.container
+            && session.containers.insert(container.clone())
         {
-            session.container.clone_from(&member.container);
             session.token = None;
         }
     }
 
     pub fn add_channel(&self, member: &Member, channel: tonic::transport::Channel) {
         let mut state = self.state.lock();
-        let new_session = || Session { container: member.container.clone(), ..Session::default() };
+        let new_session = || Session { containers: member.container.iter().cloned().collect(), ..Session::default() };
         state.sessions.entry(member.name.clone()).or_insert_with(new_session).channel = Some(channel);
     }
 
@@ -170,5 +169,21 @@ pub(super) fn to_status(error: etcd_client::Error) -> Status {
     match error {
         etcd_client::Error::GRpcStatus(status) => status,
         other => Status::internal(other.to_string()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_container_that_is_new_drops_the_token() {
+        let sessions = Sessions::default();
+        let keeps_token = |container: &str| {
+            sessions.state.lock().sessions.entry("etcd-0".into()).or_default().token = Some(HeaderValue::from(1));
+            sessions.observe(&Member { name: "etcd-0".into(), container: Some(container.into()), ..Member::default() });
+            sessions.token("etcd-0").is_some()
+        };
+        assert_eq!(["a", "a", "b", "a", "b"].map(keeps_token), [false, true, false, true, true]);
     }
 }

@@ -9,8 +9,9 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::{HeaderValue, Request, Response};
 use http_body_util::{BodyExt, Full};
-use tonic::Status;
+use std::time::Duration;
 use tonic::body::Body;
+use tonic::{Code, Status};
 use tower::{BoxError, ServiceExt};
 
 /// The calls that cannot be sent again, because their messages keep flowing.
@@ -23,6 +24,8 @@ const STREAMS: [&str; 5] = [
 ];
 /// The second login is for a member that restarts just after the first.
 const LOGINS_PER_CALL: usize = 2;
+/// A learner refuses another member's token until it has applied that login. A new login would start the same race again.
+const TIME_TO_APPLY_LOGIN: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub(super) struct TokenChannel {
@@ -55,18 +58,23 @@ impl TokenChannel {
         Ok(self.channel.clone().oneshot(request).await?)
     }
 
-    /// Makes a read first, which needs no quorum and renews the token if necessary. Any error of that read is left for
-    /// the stream to meet.
+    /// Makes a read first, which needs no quorum and renews the token if necessary. If that fails, as a login does during
+    /// an election, the stream fails with the same error. A user may lack permission for the read and still have it for
+    /// the stream.
     async fn open_stream(&self, request: Request<Body>) -> Result<Response<Body>, BoxError> {
         let mut client = self.clone().into_client().await.map_err(to_status)?;
-        let _ = client.get("/", Some(GetOptions::new().with_serializable().with_count_only())).await;
-        self.send(request, self.sessions.token(&self.member)).await
+        let read = client.get("/", Some(GetOptions::new().with_serializable().with_count_only())).await;
+        match read.map_err(to_status) {
+            Err(status) if status.code() != Code::PermissionDenied => Err(status.into()),
+            _ => self.send(request, self.sessions.token(&self.member)).await,
+        }
     }
 
     async fn call_unary(&self, request: Request<Body>) -> Result<Response<Body>, BoxError> {
         let (request, body) = request.into_parts();
         let message = body.collect().await?.to_bytes();
         let mut logins = 0;
+        let mut token_is_new = false;
         loop {
             let token = self.sessions.token(&self.member);
             let attempt = Request::from_parts(request.clone(), Body::new(Full::new(message.clone())));
@@ -75,11 +83,17 @@ impl TokenChannel {
             // etcd puts an error in the trailers over TLS, and otherwise in the headers.
             let status = Status::from_header_map(body.trailers().unwrap_or(&response.headers));
             let mended_by_login: &[&str] = if token.is_some() { &STALE_TOKEN_ERRORS } else { &LOGIN_ERRORS };
-            if logins == LOGINS_PER_CALL || !status.is_some_and(|status| mended_by_login.contains(&status.message())) {
+            let is_refused = status.is_some_and(|status| mended_by_login.contains(&status.message()));
+            if !is_refused || (logins == LOGINS_PER_CALL && !token_is_new) {
                 return Ok(Response::from_parts(response, Body::new(body)));
             }
-            self.sessions.renew(&self.member, &self.channel, token.as_ref()).await?;
-            logins += 1;
+            if token_is_new {
+                tokio::time::sleep(TIME_TO_APPLY_LOGIN).await;
+            } else {
+                self.sessions.renew(&self.member, &self.channel, token.as_ref()).await?;
+                logins += 1;
+            }
+            token_is_new = !token_is_new;
         }
     }
 }

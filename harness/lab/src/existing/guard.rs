@@ -4,6 +4,7 @@ use super::journal::Journal;
 use super::locations::is_reserved;
 use super::{node_access, target_namespaces};
 use crate::backend::{JournalEntry, Node, ObjectId};
+use crate::kubernetes::CRD;
 use crate::kubernetes::{ChangePolicy, KubeApi, api_error, is_in_every_namespace, whole_group};
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
@@ -15,7 +16,6 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 use tokio::sync::watch;
 
-pub(super) const CRD: &str = "CustomResourceDefinition";
 const BINDING: &str = "ClusterRoleBinding";
 /// The cluster-scoped kinds that a run may create. A new object of these kinds does not affect other workloads.
 pub(super) const ALLOWED_CLUSTER_KINDS: [&str; 3] = [CRD, "ClusterRole", BINDING];

@@ -66,6 +66,9 @@ impl<'a> Review<'a> {
         for name in &access.allowed_namespaces {
             review.note(&format!("uses the namespace {name}, and deletes whatever is new in it"));
         }
+        if !target.cert_manager.is_empty() {
+            review.refuse("it installs cert-manager for the whole cluster; leave out the target's `cert-manager`");
+        }
         review.target_steps(&target.install);
         review.target_steps(&target.create);
         let mut members = plan.scenario.etcd.members;

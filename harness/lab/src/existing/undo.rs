@@ -1,11 +1,12 @@
 //! Running the journal's entries. Any process can run an entry, any number of times. Nothing here adds an entry.
 
-use super::guard::{CRD, Limits, guarded_api};
+use super::guard::{Limits, guarded_api};
 use super::journal::Journal;
 use super::target_namespaces;
 use crate::backend::JournalEntry;
 use crate::host::wait;
 use crate::images::Images;
+use crate::kubernetes::CRD;
 use crate::kubernetes::{
     KubeApi, api_error, coredns, ignore_status, open_node_shell, set_replicas, set_taint, status_of,
 };

@@ -1,7 +1,7 @@
 //! `lose-node`: a node is gone for good, and so are its volumes.
 //!
-//! The fault also cleans up in Kubernetes, as a cloud's node controller and an administrator would. What is left to the
-//! target is to replace a member that has no data.
+//! The fault deletes the Node and its pods, as a cloud's node controller and the pod garbage collector do. Nothing in
+//! Kubernetes deletes a claim that is bound to a volume on that node, so noticing it is left to the target.
 
 use super::fault::{Fault, FaultPlan, Start, Targets};
 use super::node_power::{members_on, nodes_of, plan_stop, prove_stopped, stop};
@@ -34,13 +34,20 @@ async fn stored_node(lab: &dyn Backend, name: &str) -> Result<Option<Value>> {
     lab.api()?.get(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}})).await
 }
 
+pub(super) async fn delete_volumes(lab: &dyn Backend, node: &str) -> Result<()> {
+    match stored_node(lab, node).await? {
+        Some(_) => Ok(()),
+        None => lab.require_nodes()?.delete_local_volumes(node).await,
+    }
+}
+
 #[async_trait(?Send)]
 impl Fault for LoseNodes {
     fn kind(&self) -> FaultKind {
         FaultKind::LoseNode
     }
 
-    /// The undos register each node as it was, start it, and delete the data of its lost volumes.
+    /// The undos delete each node's volumes, register the node as it was, start it, and delete the volumes' data.
     async fn plan(&mut self, lab: &dyn Backend, _faults: &Faults) -> Result<FaultPlan> {
         let control = lab.require_nodes()?;
         let mut undos = Vec::new();
@@ -58,6 +65,7 @@ impl Fault for LoseNodes {
         }
         undos.extend(plan_stop(lab, &self.nodes).await?);
         undos.push(Undo::RestoreObjects(stored));
+        undos.extend(self.nodes.iter().map(|node| Undo::DeleteLostVolumes { node: node.clone() }));
         Ok(FaultPlan::new(&members_on(lab, &self.nodes), Start::BeforeInjection, undos))
     }
 
@@ -71,8 +79,7 @@ impl Fault for LoseNodes {
         let stopped = prove_stopped(lab, &self.nodes).await?;
         for node in &self.nodes {
             ensure!(stored_node(lab, node).await?.is_none(), "Kubernetes still lists {node}");
-            ensure!(lab.require_nodes()?.local_volumes(node).await?.is_empty(), "{node} still has a volume");
         }
-        Ok(format!("{stopped}, and is deleted with its volumes [{}]", self.volumes.join(", ")))
+        Ok(format!("{stopped}, and is deleted; it had the volumes [{}]", self.volumes.join(", ")))
     }
 }

@@ -72,7 +72,7 @@ impl Fault for DropNodePackets {
             let subject = Located { shell: lab.shell(&member).await?, member };
             let listed = all_nodes.iter().find(|listed| listed.name == *node);
             let addresses = listed.with_context(|| format!("the cluster has no node {node}"))?.addresses().collect();
-            self.first_rules.push(Rules { subject, matches: self.matches.clone(), addresses });
+            self.first_rules.push(Rules { subject, matches: self.matches.clone(), addresses, resets: false });
         }
         self.filters = Filters::plan(self.first_rules.clone());
         let cut_nodes = if self.kind == FaultKind::CutNode { self.nodes.clone() } else { Vec::new() };

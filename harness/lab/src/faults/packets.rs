@@ -29,17 +29,20 @@ struct Traffic {
     /// The percentage of packets that is dropped. `None` is a partition, which drops every packet except those within
     /// the group.
     percent: Option<u32>,
+    resets: bool,
 }
 
 impl DropPackets {
     /// Returns a partition that isolates the targets as a group, so they still reach each other.
     pub fn partition(targets: Targets, partition: &Partition) -> Self {
-        let traffic = Traffic { side: partition.from, direction: partition.direction, percent: None };
+        let traffic =
+            Traffic { side: partition.from, direction: partition.direction, percent: None, resets: partition.reset };
         Self { targets, traffic, filters: Filters::default() }
     }
 
     pub fn loss(targets: Targets, loss: &Loss) -> Self {
-        let traffic = Traffic { side: loss.from, direction: loss.direction, percent: Some(loss.percent.into()) };
+        let traffic =
+            Traffic { side: loss.from, direction: loss.direction, percent: Some(loss.percent.into()), resets: false };
         Self { targets, traffic, filters: Filters::default() }
     }
 }
@@ -94,7 +97,7 @@ impl Traffic {
             let traffic_of =
                 |address: &IpAddr| traffic_matches(*address, pod.member.ports, exempt, self.side, self.direction);
             let matches = addresses.iter().flat_map(traffic_of).map(|traffic| traffic + &chance).collect();
-            (!addresses.is_empty()).then_some(Rules { subject: pod, matches, addresses })
+            (!addresses.is_empty()).then_some(Rules { subject: pod, matches, addresses, resets: self.resets })
         };
         group.into_iter().filter_map(rules_for).collect()
     }

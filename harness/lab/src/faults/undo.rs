@@ -1,7 +1,7 @@
 //! How faults are taken back. An undo is data. It is safe to run twice, and also if its change was never made.
 
 use super::certificate::{self, EarlierSecret};
-use super::{Faults, corefile, damage, fill_disk, object_store, withdraw};
+use super::{Faults, corefile, damage, fill_disk, lose_node, object_store, withdraw};
 use crate::backend::{Backend, DNS_PROGRAM, Deployment, JournalEntry, Processes};
 use crate::net::pki::{CertificateLocation, Credentials};
 use crate::record::Member;
@@ -67,6 +67,10 @@ pub(super) enum Undo {
     StartNode {
         node: String,
     },
+    /// Deletes the volumes of a lost node and their claims, unless Kubernetes lists the node.
+    DeleteLostVolumes {
+        node: String,
+    },
     Uncordon {
         node: String,
     },
@@ -101,6 +105,7 @@ impl Undo {
             | Self::RemoveStartHook { .. }
             | Self::RemoveShaper { .. }
             | Self::FreeDisk { .. }
+            | Self::DeleteLostVolumes { .. }
             | Self::RepairText { .. }
             | Self::InstallCertificate { .. }
             | Self::PublishRecords { .. } => None,
@@ -168,6 +173,7 @@ impl Undo {
                 nodes.start(node).await?;
                 if faults.is_cut_off(node) { Ok(()) } else { nodes.await_kubelet(node, started).await }
             }
+            Self::DeleteLostVolumes { node } => lose_node::delete_volumes(lab, node).await,
             Self::Uncordon { node } if faults.has_several_drains(node) => Ok(()),
             Self::Uncordon { node } => lab.require_nodes()?.set_cordoned(node, false).await,
             Self::Untaint { nodes, taint } => {

@@ -10,11 +10,14 @@ use crate::host::{command, wait};
 use crate::images::{Component, Images};
 use crate::kubernetes::{
     ApiProxy, Cluster, ClusterProvider, Deletion, Inventory, KubeApi, NodeShells, PodDeletion, ProgramEnvironment,
-    ServiceRelays, delete_leader_locks,
+    ServiceRelays, delete_leader_locks, ignore_status,
 };
 use crate::net::Dialer;
 use anyhow::Result;
 use async_trait::async_trait;
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::api::{DeleteParams, ListParams};
+use kube::{Api, ResourceExt};
 use quorate_spec::NAMESPACE;
 use std::cell::RefCell;
 use std::ffi::OsString;
@@ -94,6 +97,7 @@ impl ClusterProvider for KindProvider {
         healed?;
         let remaining = delete_new_objects(cluster, initial).await?;
         initial.check_unchanged_in(&remaining)?;
+        delete_leases_of_add_ons(&cluster.api).await?;
         delete_leader_locks(&cluster.api, &initial.ids()).await
     }
 
@@ -102,6 +106,20 @@ impl ClusterProvider for KindProvider {
         let inspect_command = format!("kubectl --kubeconfig {kubeconfig} get pods --namespace {NAMESPACE}");
         Ok(KeptLab { run: self.record.run.clone(), inspect_command })
     }
+}
+
+/// Deletes the Leases that a scenario's programs left in any namespace, as cert-manager does in `kube-system`. The next
+/// scenario's programs would wait for them to expire.
+async fn delete_leases_of_add_ons(kube: &KubeApi) -> Result<()> {
+    let query =
+        ListParams::default().fields("metadata.namespace!=kube-node-lease").labels("!apiserver.kubernetes.io/identity");
+    for lease in Api::<Lease>::all(kube.client.clone()).list(&query).await? {
+        if !matches!(lease.name_any().as_str(), "kube-controller-manager" | "kube-scheduler") {
+            let leases = kube.in_namespace::<Lease>(&lease.namespace().unwrap_or_default());
+            ignore_status(404, leases.delete(&lease.name_any(), &DeleteParams::default()).await)?;
+        }
+    }
+    Ok(())
 }
 
 /// Deletes every object that is not in `initial`, and waits until the cluster is ready. Returns the objects that remain.

@@ -23,7 +23,7 @@ fn is_among(ids: &BTreeSet<ObjectId>, kind: &str, object: &impl ResourceExt) -> 
     ids.contains(&(kind.to_owned(), object.namespace(), object.name_any()))
 }
 
-fn mounts(pod: &Pod, claim: &PersistentVolumeClaim) -> bool {
+pub(super) fn mounts(pod: &Pod, claim: &PersistentVolumeClaim) -> bool {
     let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
     volumes.any(|volume| match &volume.persistent_volume_claim {
         Some(source) => source.claim_name == claim.name_any(),

@@ -1,7 +1,7 @@
 //! What a target leaves behind when its etcd cluster is deleted.
 
-use super::KubeApi;
 use super::listing::{Listing, list_objects};
+use super::{CRD, KubeApi};
 use anyhow::{Context, Result};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
@@ -40,7 +40,7 @@ pub(super) async fn find(kube: &KubeApi, uids_before_create: &HashSet<String>) -
         let group = &kind.resource.group;
         let kind = kind.resource.kind.as_str();
         let was_applied = applied_uids.contains(&object.uid().unwrap_or_default());
-        if was_applied || STORAGE_KINDS.contains(&kind) || is_service_account_token(&object) {
+        if was_applied || may_outlive_the_cluster(kind, &object) {
             continue;
         }
         // The object may be older than the etcd cluster.
@@ -66,8 +66,32 @@ fn is_or_belongs_to(object: &DynamicObject, uids: &HashSet<String>) -> bool {
     owner_uids.chain(&object.metadata.uid).any(|uid| uids.contains(uid))
 }
 
+/// Whether an object may remain after its etcd cluster is deleted. Some operators create their CRD as they start, and
+/// deleting that would delete all their other etcd clusters too.
+fn may_outlive_the_cluster(kind: &str, object: &DynamicObject) -> bool {
+    STORAGE_KINDS.contains(&kind) || kind == CRD || is_service_account_token(object)
+}
+
 /// Before 1.24, Kubernetes creates a token for each service account. The token names its account in an annotation, and
 /// has no owner.
 fn is_service_account_token(object: &DynamicObject) -> bool {
     object.annotations().contains_key("kubernetes.io/service-account.uid")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crd_or_a_claim_may_outlive_the_cluster_but_a_secret_or_a_role_may_not() {
+        let object = serde_json::from_value(serde_json::json!({"metadata": {"name": "etcd"}})).unwrap();
+        for (kind, may_outlive) in [
+            ("CustomResourceDefinition", true),
+            ("PersistentVolumeClaim", true),
+            ("Secret", false),
+            ("ClusterRole", false),
+        ] {
+            assert_eq!(may_outlive_the_cluster(kind, &object), may_outlive, "{kind}");
+        }
+    }
 }

@@ -5,6 +5,7 @@
 mod api;
 mod api_proxy;
 mod backend;
+mod cert_manager;
 mod claims;
 mod client_service;
 mod cluster;
@@ -64,6 +65,8 @@ pub(crate) use policy::Unrestricted;
 pub(crate) use port_forward::{PortForward, forward_port};
 pub(crate) use provider::{ClusterProvider, ImageDelivery, ProgramEnvironment, ServiceRelays};
 pub(crate) use secret_redaction::{remember_secret, remember_secrets};
+
+pub(crate) const CRD: &str = "CustomResourceDefinition";
 
 /// The namespace of Kubernetes' own pods, and of CoreDNS.
 pub(crate) const SYSTEM_NAMESPACE: &str = "kube-system";

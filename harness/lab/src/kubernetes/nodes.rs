@@ -86,6 +86,10 @@ impl NodeControl for Cluster {
         volumes::remove_node(&self.api, node).await
     }
 
+    async fn delete_local_volumes(&self, node: &str) -> Result<()> {
+        volumes::delete_on_node(&self.api, node).await
+    }
+
     async fn check_may_cordon(&self, node: &str) -> Result<()> {
         if !self.api.policy.may_uncordon(node).await {
             ensure!(!self.is_cordoned(node).await?, "someone else has already cordoned {node}");

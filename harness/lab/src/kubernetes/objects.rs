@@ -56,7 +56,7 @@ impl ObjectControl for KubeApi {
             let applied = api.patch(name, &options, &Patch::Apply(object)).await;
             let applied = applied.map_err(api_error).with_context(|| format!("cannot apply {kind} {name}"))?;
             self.applied_uids.lock().extend(applied.metadata.uid);
-            if kind == "CustomResourceDefinition" {
+            if kind == super::CRD {
                 await_condition(&api, name, Some("Established"), wait::scaled(NEW_KIND_LIMIT)).await?;
             }
         }
@@ -171,7 +171,12 @@ pub(super) async fn await_object(kube: &KubeApi, wanted: &ObjectWait) -> Result<
 }
 
 /// Waits until the object exists, and until its status has `condition` set to true if a condition is given.
-async fn await_condition(api: &Api<DynamicObject>, name: &str, condition: Option<&str>, limit: Duration) -> Result<()> {
+pub(super) async fn await_condition(
+    api: &Api<DynamicObject>,
+    name: &str,
+    condition: Option<&str>,
+    limit: Duration,
+) -> Result<()> {
     wait::within(name, limit, || async {
         let object = api.get(name).await.map_err(api_error)?;
         let Some(condition) = condition else { return Ok(()) };

@@ -4,7 +4,7 @@ use super::claims::{self, MemberStorage};
 use super::credentials::CredentialSource;
 use super::error::StuckDeleting;
 use super::objects::await_object;
-use super::{KubernetesBackend, leftovers, object_store, placement, remember_secrets, setup_error};
+use super::{KubernetesBackend, cert_manager, leftovers, object_store, placement, remember_secrets, setup_error};
 use crate::backend::values::fill;
 use crate::backend::{ObjectControl, ObjectStore, PodImage, TargetControl};
 use crate::etcd::LiveService;
@@ -34,6 +34,9 @@ pub(super) async fn install(lab: &KubernetesBackend, plan: &Plan) -> Result<(), 
     let mut step_images = plan.steps.iter().filter_map(|planned| planned.step.info(plan.scenario.lab).image);
     if target.object_store || step_images.any(|image| matches!(image, StepImage::ObjectStore)) {
         lab.object_store().await?;
+    }
+    if !target.cert_manager.is_empty() {
+        cert_manager::install(&cluster.api, &target.cert_manager).await.context("cannot install cert-manager")?;
     }
     lab.run_steps(plan, &target.install).await?;
 

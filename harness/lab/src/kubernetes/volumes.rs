@@ -1,5 +1,6 @@
 //! Destroying a node together with its volumes.
 
+use super::claims::mounts;
 use super::{KubeApi, ignore_status};
 use crate::backend::LocalVolume;
 use crate::host::wait;
@@ -47,23 +48,52 @@ pub(super) async fn on_node(kube: &KubeApi, node: &str) -> Result<Vec<LocalVolum
 /// See [`crate::backend::NodeControl::remove`].
 pub(super) async fn remove_node(kube: &KubeApi, node: &str) -> Result<()> {
     check_may_lose_nodes(kube)?;
-    let options = DeleteParams::default();
-    kube.nodes().delete(node, &options).await?;
-    // The claims go before the pods, or a controller would give a replacement pod its old claim.
-    let volumes = Api::<PersistentVolume>::all(kube.client.clone());
-    for volume in pinned_to(kube, node).await? {
-        if let Some(claim) = volume.spec.as_ref().and_then(|spec| spec.claim_ref.as_ref()) {
-            let claims = kube.in_namespace::<PersistentVolumeClaim>(claim.namespace.as_deref().unwrap_or_default());
-            ignore_status(404, claims.delete(claim.name.as_deref().unwrap_or_default(), &options).await)?;
-        }
-        ignore_status(404, volumes.delete(&volume.name_any(), &options).await)?;
-    }
+    kube.nodes().delete(node, &DeleteParams::default()).await?;
     let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
     let force_delete = async |pod: Pod| {
         let pods = kube.in_namespace::<Pod>(&pod.namespace().unwrap_or_default());
         ignore_status(404, pods.delete(&pod.name_any(), &DeleteParams::default().grace_period(0)).await)
     };
-    try_join_all(Api::<Pod>::all(kube.client.clone()).list(&on_node).await?.into_iter().map(force_delete)).await?;
+    let pods = Api::<Pod>::all(kube.client.clone()).list(&on_node).await?;
+    try_join_all(pods.into_iter().map(force_delete)).await?;
+    Ok(())
+}
+
+/// Also deletes the pods that wait for the claim. A controller may make a new claim only for a new pod.
+async fn delete_claim(kube: &KubeApi, claim: &PersistentVolumeClaim) -> Result<()> {
+    let (namespace, options) = (claim.namespace().unwrap_or_default(), DeleteParams::default());
+    let claims = kube.in_namespace::<PersistentVolumeClaim>(&namespace);
+    ignore_status(404, claims.delete(&claim.name_any(), &options).await)?;
+    wait::until(&format!("the claim {} to go", claim.name_any()), DELETE_LIMIT, || async {
+        let found = claims.get_opt(&claim.name_any()).await?;
+        ensure!(found.is_none_or(|found| found.uid() != claim.uid()), "it is still there");
+        Ok(())
+    })
+    .await?;
+    let pods = kube.in_namespace::<Pod>(&namespace);
+    let unscheduled = pods.list(&ListParams::default().fields("spec.nodeName=")).await?;
+    for pod in unscheduled.iter().filter(|pod| mounts(pod, claim)) {
+        ignore_status(404, pods.delete(&pod.name_any(), &options).await)?;
+    }
+    Ok(())
+}
+
+/// See [`crate::backend::NodeControl::delete_local_volumes`].
+pub(super) async fn delete_on_node(kube: &KubeApi, node: &str) -> Result<()> {
+    check_may_lose_nodes(kube)?;
+    let options = DeleteParams::default();
+    let volumes = Api::<PersistentVolume>::all(kube.client.clone());
+    for volume in pinned_to(kube, node).await? {
+        if let Some(claim) = volume.spec.as_ref().and_then(|spec| spec.claim_ref.as_ref()) {
+            let claims = kube.in_namespace::<PersistentVolumeClaim>(claim.namespace.as_deref().unwrap_or_default());
+            let name = claim.name.as_deref().unwrap_or_default();
+            // The target may have replaced the claim by another of the same name.
+            if let Some(found) = claims.get_opt(name).await?.filter(|found| found.metadata.uid == claim.uid) {
+                delete_claim(kube, &found).await?;
+            }
+        }
+        ignore_status(404, volumes.delete(&volume.name_any(), &options).await)?;
+    }
     wait::until(&format!("the volumes of {node} to go"), DELETE_LIMIT, || async {
         let left = pinned_to(kube, node).await?.len();
         ensure!(left == 0, "{left} are left");

@@ -4,6 +4,7 @@ use super::Recorder;
 use anyhow::{Result, bail};
 use parking_lot::Mutex;
 use quorate_judge::history::{Event, Micros, Role};
+use quorate_judge::is_needed_log_line;
 use quorate_spec::secrets::{self, Redactor};
 use regex::Regex;
 use std::collections::{BTreeMap, VecDeque};
@@ -20,11 +21,8 @@ const COPY_ALL_UNTIL_LINE: usize = 3_000;
 /// Up to this line of a log, warnings and errors are copied into the history.
 const COPY_WARNINGS_UNTIL_LINE: usize = 20_000;
 
-static WARNING_OR_ERROR: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new("(?i)warn|error|fatal|rejected| [WEC] \\| ").expect("a valid pattern"));
-/// Matches the lines that the safety checks read. These lines are always copied into the history.
-static NEEDED_BY_CHECKS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"panic|fatal error|runtime error: |\[signal SIG|SIGSEGV|became leader|removed member")
+static WARNING_OR_ERROR: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new("(?i)warn|error|fatal|rejected|failed|cannot|denied|not found|no such file| [WEC] \\| ")
         .expect("a valid pattern")
 });
 
@@ -159,6 +157,7 @@ impl Logs {
         let Some(LogFile { name, file }) = &mut log.file else { return };
         let line = to_single_short_line(&redact(&mut log.redactor));
         let original = to_single_short_line(original);
+        let is_for_history = belongs_in_history(log.line_count + 1, &original);
         log.byte_count += original.len();
         if log.byte_count > MAX_FILE_MIB * 1024 * 1024 {
             log.error.get_or_insert_with(|| format!("it passed the limit of {MAX_FILE_MIB} MiB"));
@@ -168,7 +167,7 @@ impl Logs {
             log.unredacted.insert(log.line_count, original);
         }
         log.line_count += 1;
-        if belongs_in_history(log.line_count, &line) {
+        if is_for_history {
             self.recorder.record_at(at, Event::Log { source: source.into(), role, file: name.as_str().into(), line });
         }
     }
@@ -245,7 +244,7 @@ fn to_single_short_line(text: &str) -> String {
 fn belongs_in_history(line_number: usize, line: &str) -> bool {
     line_number <= COPY_ALL_UNTIL_LINE
         || (line_number <= COPY_WARNINGS_UNTIL_LINE && WARNING_OR_ERROR.is_match(line))
-        || NEEDED_BY_CHECKS.is_match(line)
+        || is_needed_log_line(line)
 }
 
 #[cfg(test)]
@@ -254,6 +253,27 @@ mod tests {
 
     fn logs_in(folder: &Path) -> Logs {
         Logs::new(folder, &Recorder::create(&folder.join("history.jsonl"), Default::default()).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn the_history_of_a_long_log_still_has_the_starts_signals_exits_and_changes_of_leader() {
+        let late = COPY_WARNINGS_UNTIL_LINE + 1;
+        for line in [
+            r#"{"level":"info","msg":"starting an etcd server"}"#,
+            r#"{"level":"info","msg":"received signal; shutting down","signal":"terminated"}"#,
+            r#"{"level":"fatal","msg":"discovery failed","error":"walpb: crc mismatch"}"#,
+            r#"{"level":"info","msg":"5197e366 [term 2] starts to transfer leadership to 3658d151"}"#,
+            r#"{"level":"info","msg":"3658d151 became leader at term 3"}"#,
+            "2026-01-01 10:00:00.000000 I | etcdserver: election = 5000ms",
+            "2026-01-01 10:00:00.000000 C | etcdmain: listen tcp :2379: bind: address already in use",
+            "flag provided but not defined: -quota",
+            "SIGILL: illegal instruction",
+            "SIGBUS: bus error",
+        ] {
+            assert!(belongs_in_history(late, line), "{line}");
+        }
+        assert!(!belongs_in_history(late, r#"{"level":"warn","msg":"apply request took too long"}"#));
+        assert!(belongs_in_history(COPY_ALL_UNTIL_LINE + 1, "mkdir: /var/lib/etcd: Permission denied"));
     }
 
     #[test]
@@ -284,16 +304,31 @@ mod tests {
     }
 
     #[test]
-    fn a_password_that_checks_read_as_a_word_is_concealed_only_in_the_output_of_steps() {
+    fn a_password_that_checks_read_as_a_word_is_kept_only_in_lines_that_etcd_logs() {
         let folder = tempfile::tempdir().unwrap();
         let logs = logs_in(folder.path());
         secrets::remember_assignment("password", "sigfpe");
         secrets::remember_assignment("password", "letmein");
-        let saved = |source: &str| {
-            logs.add(source, Role::Other, jiff::Timestamp::now(), "sigfpe, letmein");
+        let saved = |source: &str, line: &str| {
+            logs.add(source, Role::Other, jiff::Timestamp::now(), line);
             logs.tail(source, 1).unwrap().remove(0)
         };
-        assert_eq!(saved("app"), "sigfpe, (concealed)");
-        assert_eq!(["run", "exec-1"].map(saved), ["(concealed), (concealed)"; 2]);
+        let from_etcd = "I | sigfpe, letmein";
+        assert_eq!(saved("app", from_etcd), "I | sigfpe, (concealed)");
+        assert_eq!(saved("app", "creating root with sigfpe"), "creating root with (concealed)");
+        for source in ["run", "exec-1"] {
+            assert_eq!(saved(source, from_etcd), "I | (concealed), (concealed)");
+        }
+    }
+
+    #[test]
+    fn a_search_matches_an_ordinary_word_that_is_concealed_in_a_scripts_line() {
+        let folder = tempfile::tempdir().unwrap();
+        let logs = logs_in(folder.path());
+        secrets::remember_assignment("password", "sigbus");
+        logs.add("etcd-0", Role::Member, jiff::Timestamp::now(), "creating root with sigbus");
+        let find = |text: &str| logs.find("etcd-0", 0, &Regex::new(text).unwrap()).unwrap();
+        assert_eq!(find("with sigbus").unwrap(), "creating root with (concealed)");
+        assert_eq!(find("concealed"), None);
     }
 }

@@ -15,6 +15,7 @@ pub use error_text::error_text;
 pub use logs::Logs;
 pub use member::{Endpoint, Member, Ports};
 pub use recorder::Recorder;
+pub use redaction::redact_strings;
 pub use step_error::StepError;
 pub use summary::RecordedFault;
 pub use view::View;

@@ -29,7 +29,7 @@ pub(super) fn redact_event(event: &mut Event) {
         }
         _ => {
             let mut fields = serde_json::to_value(&*event).expect("every event can be serialized");
-            if redact_strings(&mut fields) {
+            if redact_strings(&mut fields, redact) {
                 let error =
                     "an event cannot be recorded, because removing a password from it makes it invalid".to_owned();
                 *event = serde_json::from_value(fields).unwrap_or(Event::LabBroke { error });
@@ -38,27 +38,27 @@ pub(super) fn redact_event(event: &mut Event) {
     }
 }
 
-/// Redacts every string within `value`. Returns true if any string changed.
-fn redact_strings(value: &mut Value) -> bool {
+/// Applies `redact_text` to every string within `value`. Returns true if any string changed.
+pub fn redact_strings(value: &mut Value, redact_text: fn(&str) -> Cow<'_, str>) -> bool {
     match value {
-        Value::String(text) => match redact(text) {
+        Value::String(text) => match redact_text(text) {
             Cow::Borrowed(_) => false,
             Cow::Owned(redacted) => {
                 *text = redacted;
                 true
             }
         },
-        Value::Array(items) => redact_each(items.iter_mut()),
-        Value::Object(fields) => redact_each(fields.values_mut()),
+        Value::Array(items) => redact_each(items.iter_mut(), redact_text),
+        Value::Object(fields) => redact_each(fields.values_mut(), redact_text),
         Value::Null | Value::Bool(_) | Value::Number(_) => false,
     }
 }
 
 /// Returns true if any string changed.
-fn redact_each<'a>(values: impl Iterator<Item = &'a mut Value>) -> bool {
+fn redact_each<'a>(values: impl Iterator<Item = &'a mut Value>, redact_text: fn(&str) -> Cow<'_, str>) -> bool {
     let mut changed = false;
     for value in values {
-        changed |= redact_strings(value);
+        changed |= redact_strings(value, redact_text);
     }
     changed
 }

@@ -6,20 +6,16 @@ use crate::host::wait::scaled;
 use crate::images::{Component, Images, RELAY_PROGRAM};
 use crate::record::{Recorder, View};
 use anyhow::{Context, Result, ensure};
-use futures::TryStreamExt;
 use quorate_judge::history::{Event, MemberWaits, Micros};
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::time::Duration;
-use testcontainers::bollard::container::LogOutput;
 use testcontainers::bollard::models::{
     ContainerCreateBody, HostConfig, HostConfigCgroupnsModeEnum, HostConfigLogConfig,
 };
-use testcontainers::bollard::query_parameters::AttachContainerOptionsBuilder;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWrite, AsyncWriteExt, Lines};
 use tokio::time::timeout;
-use tokio_util::io::StreamReader;
 
 const START_LIMIT: Duration = Duration::from_secs(20);
 /// A sampler that writes nothing for this long counts as lost.
@@ -92,17 +88,11 @@ async fn start_container(images: &Images) -> Result<Connection> {
     let body = ContainerCreateBody {
         image: Some(images.get(Component::Operator, None).await?.id),
         entrypoint: Some(vec![format!("/{RELAY_PROGRAM}"), MODE.to_owned()]),
-        open_stdin: Some(true),
-        stdin_once: Some(true),
         host_config: Some(host_config),
         ..Default::default()
     };
-    let container = docker.create(None, body).await?;
-    let options = AttachContainerOptionsBuilder::new().stream(true).stdin(true).stdout(true).build();
-    let attached = docker.api.attach_container(&container, Some(options)).await?;
-    docker.start(&container).await?;
-    let output = StreamReader::new(attached.output.map_ok(LogOutput::into_bytes).map_err(std::io::Error::other));
-    Ok(Connection::new(attached.input, Box::pin(output)))
+    let attached = docker.start_attached(body).await?;
+    Ok(Connection::new(attached.input, attached.output))
 }
 
 impl Connection {

@@ -8,13 +8,9 @@ use crate::host::wait;
 use crate::images::{Component, Images, RELAY_PROGRAM};
 use crate::net::Transport;
 use anyhow::{Context, Result};
-use futures::TryStreamExt;
 use ipnet::IpNet;
 use std::sync::Arc;
-use testcontainers::bollard::container::LogOutput;
 use testcontainers::bollard::models::{ContainerCreateBody, HostConfig, HostConfigLogConfig};
-use testcontainers::bollard::query_parameters::AttachContainerOptionsBuilder;
-use tokio_util::io::StreamReader;
 
 /// The user ID that a relay's container runs as. A node recognises the relay's packets by it.
 pub(crate) const USER: u32 = 65531;
@@ -56,17 +52,11 @@ pub(super) async fn start_container(
         entrypoint: Some(command),
         user: Some(USER.to_string()),
         env: Some(vec![format!("QUORATE_SLOWNESS={}", wait::slowness().unwrap_or(1.0))]),
-        open_stdin: Some(true),
-        stdin_once: Some(true),
         host_config: Some(host_config),
         ..Default::default()
     };
-    let container = docker.create(None, body).await?;
-    let options = AttachContainerOptionsBuilder::new().stream(true).stdin(true).stdout(true).build();
-    let attached = docker.api.attach_container(&container, Some(options)).await?;
-    docker.start(&container).await?;
-    let output = StreamReader::new(attached.output.map_ok(LogOutput::into_bytes).map_err(std::io::Error::other));
-    Relay::handshake(Box::new(tokio::io::join(output, attached.input)), token)
+    let attached = docker.start_attached(body).await?;
+    Relay::handshake(Box::new(tokio::io::join(attached.output, attached.input)), token)
         .await
         .context("the relay container did not start")
 }

@@ -11,6 +11,7 @@ pub(super) fn evidence(cluster: &EndpointCluster, now: Timestamp) -> Evidence {
     let live_members = cluster.endpoints.iter().map(|endpoint| live_member(cluster, endpoint, now)).collect();
     let mut evidence = Evidence::default();
     members::add_to(&mut evidence, live_members, cluster.member_list());
+    evidence.live.voters_guessed_from_endpoints = cluster.member_list().is_empty();
     evidence
 }
 

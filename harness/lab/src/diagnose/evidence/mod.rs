@@ -5,6 +5,7 @@ mod endpoints;
 mod listener;
 mod members;
 mod namespace;
+mod permissions;
 mod pods;
 mod unchecked;
 

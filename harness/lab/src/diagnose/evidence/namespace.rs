@@ -23,13 +23,11 @@ pub(super) fn evidence(namespace: &Namespace) -> Evidence {
     evidence
 }
 
-/// Returns true if the error is old, and the operator has kept working since. The operator may have been given the
-/// permission by now.
+/// Returns true if the error is old and the operator still runs. Later lines of the log settle nothing, because an
+/// operator can be quiet after a repair, and can log other things while it waits to retry.
 pub(super) fn may_be_resolved(error: &ForbiddenError) -> bool {
-    // Lines from the same second as the error may be its stack trace.
-    let has_logged_since = error.log_ends_at.duration_since(error.logged_at).as_secs() > 0;
     let is_old = error.log_read_at.duration_since(error.logged_at).as_secs() > RECENT_ERROR_SECONDS;
-    error.container_is_running && has_logged_since && is_old
+    error.container_is_running && is_old
 }
 
 /// Returns the pod's record. A pod that waits for a volume or a sandbox gives the reason only in its events, so for

@@ -1,7 +1,7 @@
 //! Lists the checks that a diagnosis could not make, each with the reason.
 
 use super::namespace::{LoadedCorefile, loaded_corefile, may_be_resolved};
-use super::{endpoints, pods};
+use super::{endpoints, permissions, pods};
 use crate::diagnose::observations::{
     EmptyNamespace, EndpointCluster, KubernetesCluster, MemberPod, MemberProbe, Namespace, ObservedCluster,
     ProbeFailure, SkippedChecks, Storage, check,
@@ -24,9 +24,9 @@ fn add_namespace(skipped: &mut SkippedChecks, namespace: &Namespace) {
     skipped.extend(&namespace.skipped_checks);
     for operator in &namespace.operators {
         for error in operator.forbidden_errors.iter().filter(|error| may_be_resolved(error)) {
-            let name = &operator.status.pod.name;
-            let why = format!("{name} logged an `is forbidden` error at {:.0}, but none since", error.logged_at);
-            skipped.not_applicable(check::OPERATOR_PERMISSIONS, why);
+            if let Some(why) = permissions::describe_denial(&operator.status.pod.name, &namespace.name, error) {
+                skipped.blocked(check::OPERATOR_PERMISSIONS, why);
+            }
         }
     }
     for pod in &namespace.coredns.pods {

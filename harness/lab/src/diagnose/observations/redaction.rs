@@ -1,7 +1,7 @@
 //! Serializers for the fields that hold free text, and may therefore quote a password or a private key.
 
 use quorate_judge::history;
-use quorate_spec::secrets::{self, redact};
+use quorate_spec::secrets::{self, redact, redact_container_log};
 use regex::{Captures, Regex};
 use serde::{Serialize, Serializer};
 use std::sync::LazyLock;
@@ -21,7 +21,7 @@ pub(super) fn optional_text<S: Serializer>(text: &Option<String>, serializer: S)
 }
 
 pub(super) fn each_text<S: Serializer>(texts: &[String], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(texts.iter().map(|text| redact(text)))
+    serializer.collect_seq(texts.iter().map(|text| redact_container_log(text)))
 }
 
 pub(super) fn corefile<S: Serializer>(corefile: &Option<String>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -48,5 +48,18 @@ fn redact_log(lines: &[String]) -> Vec<String> {
     let log = LOGGED_VARIABLE.replace_all(&log, |found: &Captures| {
         format!("{}{}", &found["prefix"], secrets::redact_value(&found["name"], &found["value"]))
     });
-    redact(&log).lines().map(str::to_owned).collect()
+    redact_container_log(&log).lines().map(str::to_owned).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_ordinary_password_is_concealed_in_a_scripts_line_but_not_in_etcds() {
+        secrets::remember_assignment("password", "sigill");
+        let from_etcd = r#"{"level":"warn","msg":"caught sigill"}"#;
+        let lines = ["creating root with sigill", from_etcd].map(str::to_owned);
+        assert_eq!(redact_log(&lines), ["creating root with (concealed)", from_etcd]);
+    }
 }

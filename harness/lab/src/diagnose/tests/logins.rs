@@ -108,11 +108,25 @@ async fn a_member_that_refuses_nothing_is_sent_no_password() {
 }
 
 #[tokio::test]
-async fn a_lost_quorum_is_found_although_no_login_is_possible() {
+async fn a_leaderless_endpoint_that_hides_the_member_list_does_not_prove_a_lost_quorum() {
     let member = Member { has_leader: false, ..with_auth(true) };
     let (without_login, with_login) = tokio::join!(diagnose(member, None), diagnose(member, Some(PASSWORD)));
-    assert_eq!(causes(&without_login)[0], "no-quorum");
-    assert_eq!(causes(&with_login)[0], "no-quorum");
+    for observations in [without_login, with_login] {
+        assert_eq!(causes(&observations), ["member-not-serving"]);
+        assert_eq!(evidence(&observations).live.quorum(), None);
+    }
+}
+
+#[tokio::test]
+async fn a_lost_quorum_is_found_without_a_login_if_the_member_list_or_the_pods_give_the_size() {
+    let lists_members = Member { has_leader: false, ..with_auth(false) };
+    let hides_members = Member { has_leader: false, ..with_auth(true) };
+    let pods = [running_pod("etcd-0", fake_etcd::start(hides_members).await)];
+    let (by_endpoint, by_pod) = tokio::join!(diagnose(lists_members, None), collect_pods(&pods));
+    for observations in [by_endpoint, by_pod] {
+        assert_eq!(evidence(&observations).live.quorum(), Some(false));
+        assert!(causes(&observations).contains(&"no-quorum".to_owned()));
+    }
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use crate::diagnose::{Capture, CaptureOptions, ClusterReport};
 use crate::net::pki::Authority;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use quorate_judge::causes::KeyHash;
+use quorate_judge::causes::{KeyHash, Unchecked};
 use quorate_judge::history::{self, MemberStatus, Peer, PodState, Role};
 
 const MEMBERS: u64 = 3;
@@ -144,6 +144,57 @@ fn a_crashed_member_is_explained_by_its_log() {
         member.log = Some(Ok(vec![fatal.to_owned()]));
     });
     assert_eq!(causes(&observations), ["member-data-corrupt", "pod-crashing", "member-not-serving"]);
+}
+
+const DENIAL_LINE: &str = r#"{"error":"pods is forbidden: User \"system:serviceaccount:db:operator\" cannot create resource \"pods\" in API group \"\" in the namespace \"db\""}"#;
+
+/// Returns a healthy cluster whose operator logged `text` at second 0. The other times are in seconds too.
+fn with_operator_error(text: &str, log_ends_at: i64, log_read_at: i64, container_is_running: bool) -> Observations {
+    let at = |second: i64| Timestamp::from_second(second).unwrap();
+    observe(|cluster| {
+        let mut status = cluster.members[0].status.clone();
+        status.pod.name = "etcd-operator".into();
+        status.pod.role = Role::Other;
+        let error = ForbiddenError {
+            text: text.to_owned(),
+            logged_at: at(0),
+            log_ends_at: at(log_ends_at),
+            log_read_at: at(log_read_at),
+            container_is_running,
+        };
+        cluster.namespace.operators.push(OperatorPod { status, forbidden_errors: vec![error] });
+    })
+}
+
+#[test]
+fn a_denial_is_a_fault_if_it_is_at_most_a_minute_old_or_the_operator_has_exited() {
+    for (age, is_running) in [(60, true), (300, false)] {
+        let observations = with_operator_error(DENIAL_LINE, 30, age, is_running);
+        assert_eq!(causes(&observations), ["missing-rbac"]);
+        assert_eq!(ClusterReport::new(&observations).unchecked, []);
+    }
+}
+
+#[test]
+fn an_older_denial_blocks_the_check_whatever_the_operator_logged_afterwards() {
+    let why = concat!(
+        r#"etcd-operator logged `pods is forbidden: User "system:serviceaccount:db:operator" cannot create resource "#,
+        r#""pods" in API group "" in the namespace "db"` at 1970-01-01T00:00:00Z, and may be waiting to retry; "#,
+        "to see whether it has the permission now, run ",
+        "`kubectl auth can-i --as=system:serviceaccount:db:operator create pods -n db`",
+    );
+    let expected = [Unchecked { what: check::OPERATOR_PERMISSIONS.into(), why: why.into(), blocked: true }];
+    for (log_ends_at, age) in [(0, 61), (0, 300), (30, 120)] {
+        let observations = with_operator_error(DENIAL_LINE, log_ends_at, age, true);
+        assert_eq!(causes(&observations), [""; 0]);
+        assert_eq!(ClusterReport::new(&observations).unchecked, expected);
+    }
+}
+
+#[test]
+fn an_older_error_about_a_resource_quota_blocks_no_check() {
+    let observations = with_operator_error(r#"pods "etcd-3" is forbidden: exceeded quota"#, 0, 300, true);
+    assert_eq!(ClusterReport::new(&observations).unchecked, []);
 }
 
 #[test]

@@ -154,3 +154,10 @@ fn a_crd_whose_schema_has_a_host_path_is_not_refused() {
     assert!(!is_refused("CustomResourceDefinition"));
     assert!(is_refused("EtcdCluster"));
 }
+
+#[test]
+fn no_flag_allows_a_target_to_install_cert_manager() {
+    let target = "cert-manager: [{apiVersion: v1, kind: Namespace, metadata: {name: cert-manager}}]";
+    let why = skip_reason(target, "steps: [kill: leader]", &FLAGS);
+    assert!(why.as_ref().is_some_and(|why| why.contains("installs cert-manager")), "{why:?}");
+}

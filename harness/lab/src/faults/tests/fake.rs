@@ -200,6 +200,9 @@ impl NodeControl for FakeLab {
     async fn remove(&self, node: &str) -> Result<()> {
         self.log(format!("remove {node}"))
     }
+    async fn delete_local_volumes(&self, node: &str) -> Result<()> {
+        self.log(format!("delete the volumes of {node}"))
+    }
     async fn check_may_cordon(&self, _: &str) -> Result<()> {
         Ok(())
     }

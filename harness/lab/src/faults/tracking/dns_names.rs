@@ -88,7 +88,7 @@ pub(in crate::faults) fn drop_queries(
             queries.iter().map(move |query| format!("{} daddr {address} udp dport 53{query}", header_of(address)))
         };
         let matches = server.member.addresses().flat_map(sent_to).collect();
-        (!addresses.is_empty()).then_some(Rules { subject: server, matches, addresses })
+        (!addresses.is_empty()).then_some(Rules { subject: server, matches, addresses, resets: false })
     };
     Ok(servers.into_iter().filter_map(rules_for).collect())
 }

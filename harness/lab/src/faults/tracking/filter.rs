@@ -27,6 +27,8 @@ pub(in crate::faults) struct Rules {
     pub matches: Vec<String>,
     /// The subject's address in each IP family. The proof needs a dropped packet of each family.
     pub addresses: Vec<IpAddr>,
+    /// Whether the sender of a dropped TCP packet gets a reset.
+    pub resets: bool,
 }
 
 impl Rules {
@@ -58,9 +60,15 @@ impl Table {
     async fn create(&self) -> Result<()> {
         let drops: String = self.rules.matches.iter().map(|rule| format!("{rule} goto discard; ")).collect();
         let chains = HOOKS.map(|hook| format!("chain {hook} {{ type filter hook {hook} priority -10; {drops}}};"));
+        // The resets match the same rules, so they must be let through.
+        let (keep_resets, reset) = match self.rules.resets {
+            true => ("tcp flags & rst == rst accept;", "meta l4proto tcp reject with tcp reset;"),
+            false => ("", ""),
+        };
         let discard = format!(
             "counter dropped_ipv4 {{ }}; counter dropped_ipv6 {{ }}; chain discard {{ {KEEP_NEIGHBOUR_DISCOVERY}; \
-             meta nfproto ipv4 counter name dropped_ipv4 drop; counter name dropped_ipv6 drop; }};"
+             {keep_resets} meta nfproto ipv4 counter name dropped_ipv4; meta nfproto ipv6 counter name dropped_ipv6; \
+             {reset} drop; }};"
         );
         let script = format!("nft 'table {} {{ {discard} {} }}'", self.name, chains.join(" "));
         self.rules.subject.shell.run(&script).await.map(drop)
