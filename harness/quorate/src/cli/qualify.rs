@@ -60,8 +60,13 @@ pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Comma
     match (earlier, host) {
         (Some(earlier), Ok(host)) => {
             let out = settings.out.display();
-            console.note(&match resume(&mut report, earlier, &host, options.seed).await {
+            // A run that is not resumed starts from the untouched `report`, as it does with `--fresh`.
+            let mut resumed = report.clone();
+            let outcome = resume(&mut resumed, earlier, &host, options.seed).await;
+            let outcome = outcome.and_then(|done| check_run_steps(done, matrix.has_run_step(), options.resume));
+            console.note(&match outcome {
                 Ok(done) => {
+                    report = resumed;
                     format!("resuming the run in {out}, with {} done; `--fresh` starts again", counted(done, "trial"))
                 }
                 Err(reason) => format!("not resuming the run in {out}: {reason}"),
@@ -136,6 +141,19 @@ async fn resume(report: &mut Report, earlier: Report, host: &Host, seed: Option<
     resume_qualification(report, earlier)
 }
 
+/// Returns `done`, the number of finished trials, if they may be kept. A `run` step can read files that the fingerprint
+/// does not cover, so only the user can tell that such a target is unchanged.
+fn check_run_steps(done: usize, has_run_step: bool, has_resume_flag: bool) -> Result<usize, String> {
+    if has_run_step && !has_resume_flag {
+        return Err(format!(
+            "the target has a `run` step, and Quorate cannot tell whether the files that it reads have changed; \
+             starting again, where `--resume` would have kept the results of {}",
+            counted(done, "trial")
+        ));
+    }
+    Ok(done)
+}
+
 /// Returns the name of an image whose ID on this host differs from its ID in the report.
 async fn changed_image(host: &Host, report: &Report) -> Option<String> {
     let images: BTreeSet<&String> = report.scenarios.iter().flat_map(|row| row.images.values()).collect();
@@ -147,4 +165,19 @@ async fn changed_image(host: &Host, report: &Report) -> Option<String> {
         }
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_target_with_a_run_step_is_resumed_only_with_the_flag() {
+        assert_eq!(check_run_steps(2, false, false), Ok(2));
+        assert_eq!(check_run_steps(2, false, true), Ok(2));
+        assert_eq!(check_run_steps(2, true, true), Ok(2));
+        let reason = check_run_steps(2, true, false).unwrap_err();
+        assert!(reason.starts_with("the target has a `run` step"), "{reason}");
+        assert!(reason.ends_with("`--resume` would have kept the results of 2 trials"), "{reason}");
+    }
 }

@@ -1,7 +1,7 @@
 //! The limits that the user gives with `--budget`.
 
 use super::requirements::requirement_of;
-use quorate_judge::MEASURES;
+use quorate_judge::{MEASURES, SERVICE_OUTAGE, SNAPSHOT_OUTAGE};
 use quorate_spec::{CALL_LIMIT, Plan, Span, suggest};
 use std::collections::BTreeSet;
 use std::str::FromStr;
@@ -30,8 +30,6 @@ impl std::fmt::Display for Budget {
     }
 }
 
-const SNAPSHOT_OUTAGE: &str = "snapshot-outage";
-
 /// Returns the plan's measures that `--budget` can limit. Outages and latencies count only if the requirement expects
 /// the cluster to keep serving. Such a requirement has its own budget on `write-outage`.
 fn limitable_measures(plan: &Plan) -> Vec<&str> {
@@ -39,7 +37,7 @@ fn limitable_measures(plan: &Plan) -> Vec<&str> {
     measures.extend(plan.scenario.budgets.contains_key(SNAPSHOT_OUTAGE).then_some(SNAPSHOT_OUTAGE));
     if plan.scenario.budgets.contains_key("write-outage") {
         let has_service = plan.target_definition().is_some_and(|target| target.client_service.is_some());
-        let can_occur = |name: &str| name != SNAPSHOT_OUTAGE && (has_service || name != "service-outage");
+        let can_occur = |name: &str| name != SNAPSHOT_OUTAGE && (has_service || name != SERVICE_OUTAGE);
         let outages = MEASURES.iter().filter(|name| name.ends_with("-outage") && can_occur(name));
         measures.extend(outages.chain(&["new-leader"]));
         let acts_on_members = plan.steps.iter().any(|planned| planned.step.info(plan.scenario.lab).targets.is_some());

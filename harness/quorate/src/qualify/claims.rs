@@ -19,7 +19,7 @@ pub(super) fn unclaimed(plans: &[Plan]) -> BTreeSet<String> {
 /// Withdraws the target's claim to each requirement that sets another TLS mode than `mode`, and returns their IDs. Such
 /// a requirement would test a different deployment than the configuration that the report names. The `tls` requirements
 /// are also withdrawn if only one port uses TLS.
-pub(super) fn withdraw_for_other_tls(plans: &mut [Plan], mode: Tls) -> BTreeSet<String> {
+pub(super) fn withdraw_for_other_tls(plans: &mut [Plan], configuration: &str, mode: Tls) -> BTreeSet<String> {
     let mut withdrawn = BTreeSet::new();
     let needs_other_tls = |plan: &Plan| {
         plan.scenario.etcd.tls != mode || (requirement_of(plan).profile() == "tls" && only_tls_port(plan).is_some())
@@ -30,6 +30,7 @@ pub(super) fn withdraw_for_other_tls(plans: &mut [Plan], mode: Tls) -> BTreeSet<
         }
         if !is_claimed(plan) {
             withdrawn.insert(requirement_of(plan).id.clone());
+            plan.excuse = (mode == Tls::None).then(|| format!("the configuration {configuration} has no TLS"));
         }
     }
     withdrawn

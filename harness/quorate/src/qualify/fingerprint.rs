@@ -53,6 +53,17 @@ fn paths_in(text: &str, folder: &Path) -> impl Iterator<Item = PathBuf> {
     relative.map(|word| folder.join(word)).filter(|path| path.exists())
 }
 
+/// Whether the plan's target has a `run` step. Its program can read any file, so an equal hash does not prove that such
+/// a target is unchanged. The `run` steps of built-in targets read no file, and do not count.
+pub(super) fn has_run_step(plan: &Plan) -> bool {
+    if plan.target.as_ref().is_some_and(|target| matches!(target.source, Source::Bundled(_))) {
+        return false;
+    }
+    let mut target = super::requirements::target_of(plan).clone();
+    let lists = target.step_lists();
+    lists.iter().flat_map(|(_, steps)| steps.iter()).any(|step| matches!(step, InstallStep::Run(_)))
+}
+
 /// Returns a hash of the target, its parameters, the files that the target refers to, the requirements' steps, the
 /// images and the cluster.
 pub(super) fn of(plans: &[Plan], images: &ImageSettings, cluster: &str) -> io::Result<String> {

@@ -41,6 +41,13 @@ pub(crate) struct Matrix {
     pub plans: Vec<Vec<Plan>>,
 }
 
+impl Matrix {
+    /// Whether the target has a `run` step, even one that no selected requirement uses.
+    pub fn has_run_step(&self) -> bool {
+        self.plans.iter().flatten().any(fingerprint::has_run_step)
+    }
+}
+
 /// The selected requirements of one subject.
 struct Selection {
     plans: Vec<Plan>,
@@ -94,7 +101,7 @@ impl Request<'_> {
         let tls = claims::describe_tls(&plans[0]);
         plans.retain(|plan| self.selects(requirement_of(plan)));
         let needs_other_tls = match self.configuration {
-            Some(_) => claims::withdraw_for_other_tls(&mut plans, mode),
+            Some(name) => claims::withdraw_for_other_tls(&mut plans, name, mode),
             None => BTreeSet::new(),
         };
         let problems: Vec<Problem> = plans.iter().filter_map(why_target_cannot_run).collect();
@@ -209,7 +216,51 @@ fn full_version(version: &str, component: Component) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use quorate_spec::InstallStep;
+    use quorate_spec::{InstallStep, Step};
+
+    fn matrix_of(target: &str, requirement: &str) -> Matrix {
+        let images = ImageSettings::default();
+        let request = Request {
+            selected: vec![requirement],
+            required: &[],
+            configuration: None,
+            etcd_versions: &[],
+            kubernetes_versions: &[],
+            budgets: &[],
+            images: &images,
+            cluster_identity: String::new(),
+        };
+        request.matrix(&Loader { target: Some(target.to_owned()), ..crate::scenarios::loader() }).unwrap()
+    }
+
+    #[test]
+    fn a_run_step_counts_even_if_no_selected_requirement_uses_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("mine.yaml");
+        let text = "name: mine\ncreate: []\nbackup: [{run: [echo]}]\nmembers: {labels: {app: etcd}, service: etcd}\n";
+        std::fs::write(&file, text).unwrap();
+        assert!(matrix_of(file.to_str().unwrap(), "core/spread").has_run_step());
+        assert!(!matrix_of("chart", "core/spread").has_run_step());
+    }
+
+    #[test]
+    fn after_a_partition_that_grows_with_the_deadline_a_member_has_the_rejoin_deadline() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("mine.yaml");
+        let text = "\
+name: mine
+create: [{run: [echo]}]
+members: {labels: {app: etcd}, service: etcd}
+requirements: {core/drain-while-ill: {deadline: 5m}}
+";
+        std::fs::write(&file, text).unwrap();
+        for (target, seconds) in [("reference", 130), (file.to_str().unwrap(), 300)] {
+            let matrix = matrix_of(target, "core/drain-while-ill");
+            let last_step = &matrix.plans[0][0].steps.last().unwrap().step;
+            let Step::Expect(rejoined) = last_step else { panic!("{last_step:?}") };
+            assert_eq!(rejoined.within.map(|span| span.0.as_secs()), Some(seconds), "{target}");
+        }
+    }
 
     #[test]
     fn a_subject_is_named_after_its_configuration_and_any_family_but_ipv4() {

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
-#[derive(Default)]
 pub(super) struct Clients {
     /// Holds the workload back during a snapshot or a restore.
     pub gate: Arc<Gate>,
@@ -22,6 +21,16 @@ pub(super) struct Clients {
 }
 
 impl Clients {
+    pub fn new(recorder: &Recorder) -> Self {
+        Self {
+            gate: Arc::new(Gate::new(recorder)),
+            scripted: ScriptedState::default(),
+            first_reader: JoinSet::new(),
+            gate_holder: JoinSet::new(),
+            workload: None,
+        }
+    }
+
     /// Starts the scenario's workload, if it has one, and waits until the first calls have been answered.
     pub async fn start_workload(&mut self, cluster: &Cluster<'_>, seed: u64) {
         let versions: Vec<String> =

@@ -8,8 +8,10 @@ pub(super) struct StepClock {
     pub last_action_started: Micros,
     /// When the latest step that is not a call to etcd ended. Such a step may have changed the leader.
     pub last_non_call_ended: Micros,
-    /// Set if the previous step injected or healed a fault.
-    next_start_time: Option<StartTime>,
+    /// When the latest fault was injected or healed.
+    last_fault: Option<StartTime>,
+    /// Whether the previous step is the one that injected or healed that fault.
+    follows_fault: bool,
 }
 
 /// The moment from which a step's `within`, `measure` or `wait` counts.
@@ -21,19 +23,37 @@ pub(super) struct StartTime {
 }
 
 impl StepClock {
-    /// Returns the time at which the previous step injected or healed a fault. If it did neither, returns
-    /// `step_started`.
-    pub fn start_time_of_step(&mut self, step_started: Micros) -> StartTime {
-        self.next_start_time.take().unwrap_or(StartTime { at: step_started, waited_for_members: false })
+    /// Returns the time at which the previous step injected or healed a fault. With `since_fault`, any earlier step may
+    /// have done so. Otherwise returns `step_started`.
+    pub fn start_time_of_step(&mut self, step_started: Micros, since_fault: bool) -> StartTime {
+        match (self.last_fault, std::mem::take(&mut self.follows_fault)) {
+            (Some(fault), true) => fault,
+            (Some(fault), false) if since_fault => StartTime { at: fault.at, waited_for_members: false },
+            _ => StartTime { at: step_started, waited_for_members: false },
+        }
     }
 
     /// Makes the next step's time count from a fault or a heal.
     pub fn start_next_step_at(&mut self, start_time: StartTime) {
-        self.next_start_time = Some(start_time);
+        self.last_fault = Some(start_time);
+        self.follows_fault = true;
     }
 
     /// Makes the next step's time count from that step's own start.
     pub fn forget_last_fault(&mut self) {
-        self.next_start_time = None;
+        self.follows_fault = false;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_next_step_counts_from_a_fault_unless_a_later_one_asks_to() {
+        let mut clock = StepClock::default();
+        clock.start_next_step_at(StartTime { at: 5, waited_for_members: false });
+        let starts = [(10, false), (20, false), (30, true)].map(|(now, asks)| clock.start_time_of_step(now, asks).at);
+        assert_eq!(starts, [5, 20, 5]);
     }
 }

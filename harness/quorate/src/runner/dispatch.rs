@@ -154,7 +154,8 @@ pub(super) async fn perform(
 
         Step::Overwrite(overwrite) => {
             let member = leader_or_any_member(cluster, clock.last_non_call_ended).await?;
-            Box::pin(steps::overwrite::run(cluster, &member, overwrite)).await?;
+            let compacts_every = target.definition().ok().and_then(|target| target.compacts_every);
+            Box::pin(steps::overwrite::run(cluster, &member, overwrite, compacts_every)).await?;
         }
         Step::Put(put) => call(runner, Request::Put(&put.request), &put.route).await?,
         Step::Get(get) => call(runner, Request::Get(&get.request), &get.route).await?,

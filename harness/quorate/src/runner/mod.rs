@@ -123,9 +123,7 @@ async fn run_in_lab(host: &Host, lab: Lab, job: &Job<'_>, recorder: &Recorder, s
         let _sampling = Box::pin(lab.sample_member_waits()).await?;
         tokio::select! {
             biased;
-            refusal = lab.etcd.login_refused() => Err(anyhow!(
-                "etcd refused Quorate's own calls ({refusal}), because authentication is on and Quorate has no login"
-            )),
+            refusal = lab.etcd.login_refused() => Err(anyhow!(refusal)),
             () = Box::pin(sequence::run_steps(&lab, &mut faults, job, recorder)) => Ok(()),
         }
     };

@@ -41,7 +41,7 @@ impl<'a> StepRunner<'a> {
             selection: MemberSelection::new(job.seed),
             clock: StepClock::default(),
             target: TargetState::new(job.plan, job.loader),
-            clients: Clients::default(),
+            clients: Clients::new(recorder),
             expected_down: ExpectedDown::default(),
             baseline: None,
             has_failed: false,
@@ -83,7 +83,8 @@ impl<'a> StepRunner<'a> {
 
     pub async fn run_step(&mut self, planned: &PlannedStep) -> Result<(), StepFailed> {
         let started = self.begin_step(&planned.text, &planned.location);
-        let start_time = self.clock.start_time_of_step(started);
+        let since_fault = matches!(&planned.step, Step::Expect(expect) if expect.since_fault);
+        let start_time = self.clock.start_time_of_step(started, since_fault);
         let info = planned.step.info(self.cluster.plan.scenario.lab);
 
         let outcome = Box::pin(self.prove_and_perform(&planned.step, &info, start_time)).await;

@@ -1,5 +1,6 @@
 //! The only way by which a client's calls and watches reach the history.
 
+use super::key_versions::KeyVersions;
 use anyhow::Result;
 use quorate_judge::history::{Event, Outcome, Reply, Request, Text, WatchReply};
 use quorate_lab::Recorder;
@@ -7,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use tokio::sync::watch;
 
 pub(super) struct CallRecorder {
+    pub key_versions: KeyVersions,
     recorder: Recorder,
     next_id: AtomicU64,
     answered_calls: AtomicU64,
@@ -38,6 +40,7 @@ impl CallRecorder {
     pub fn start(recorder: &Recorder) -> Self {
         recorder.record(Event::WorkloadStarted);
         Self {
+            key_versions: KeyVersions::default(),
             recorder: recorder.clone(),
             next_id: AtomicU64::new(1),
             answered_calls: AtomicU64::new(0),
@@ -79,7 +82,7 @@ impl CallRecorder {
         self.record_start(phase, event).then_some(call)
     }
 
-    /// Records that the fields of a call's reply contradict each other.
+    /// Records that a call's reply contradicts itself or an earlier reply.
     pub fn impossible_read(&self, call: u64, contradiction: String) {
         self.recorder.record(Event::ImpossibleRead { call, returned: contradiction });
     }
@@ -111,6 +114,11 @@ impl CallRecorder {
             resumes: watch.resumes,
         };
         self.record_start(phase, event).then_some(id)
+    }
+
+    /// Records that a watch's event contradicts itself or an earlier reply.
+    pub fn impossible_event(&self, watch: u64, contradiction: String) {
+        self.recorder.record(Event::ImpossibleEvent { watch, delivered: contradiction });
     }
 
     pub fn watch_replied(&self, watch: u64, reply: WatchReply) {

@@ -120,7 +120,8 @@ impl Client {
         let calls = &self.shared.calls;
         let call = calls.call_started(phase, self.id, &member.name, &request)?;
         let contradiction = OnceLock::new();
-        let result = self.etcd.call(member, CALL_LIMIT, |client| grpc::send(client, request, &contradiction)).await;
+        let send = |client| grpc::send(client, request, &calls.key_versions, &contradiction);
+        let result = self.etcd.call(member, CALL_LIMIT, send).await;
         if let Some(contradiction) = contradiction.into_inner() {
             calls.impossible_read(call, contradiction);
         }

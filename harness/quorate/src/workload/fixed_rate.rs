@@ -6,12 +6,11 @@
 use super::Monitor;
 use super::client::Client;
 use super::ops::get;
+use super::ticks::on_each_tick;
 use quorate_judge::history::{Request, Text};
 use quorate_lab::Member;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::task::JoinSet;
-use tokio::time::MissedTickBehavior;
 
 const INTERVAL: Duration = Duration::from_millis(20);
 
@@ -22,20 +21,10 @@ fn key_of(tick: usize) -> Text {
 
 pub(super) async fn run(client: Client) {
     let client = Arc::new(client);
-    let mut in_flight = JoinSet::new();
-    let mut ticks = tokio::time::interval(INTERVAL);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    for tick in 0_usize.. {
-        tokio::select! {
-            biased;
-            () = client.shared.calls.until_stopped() => break,
-            _ = ticks.tick() => {}
-        }
-        // Drop the calls that have finished.
-        while in_flight.try_join_next().is_some() {}
+    on_each_tick(&client.shared.calls, INTERVAL, |tick, in_flight| {
         let members = members_to_call(&client.shared.monitor);
         if members.is_empty() {
-            continue;
+            return;
         }
         let (writer, member) = (client.clone(), members[tick % members.len()].clone());
         in_flight.spawn(async move { writer.write_without_waiting(&member, key_of(tick)).await });
@@ -43,8 +32,8 @@ pub(super) async fn run(client: Client) {
         let (reader, member) = (client.clone(), members[(tick + 1) % members.len()].clone());
         let read = Request::Op(get(&key_of(tick.saturating_sub(2))));
         in_flight.spawn(async move { reader.call_without_change(&member, read).await });
-    }
-    in_flight.join_all().await;
+    })
+    .await;
 }
 
 /// Returns the voters that answer, or every member if none does. Calls to a member that is down would leave gaps

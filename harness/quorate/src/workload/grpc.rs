@@ -1,5 +1,6 @@
 //! Sends the history's requests to etcd, and converts etcd's responses to the history's replies.
 
+use super::key_versions::KeyVersions;
 use etcd_client::{
     Client, CompareOp, DeleteOptions, Error, GetOptions, GetResponse, LeaseGrantOptions, PutOptions, ResponseHeader,
     Txn, TxnOp, TxnOpResponse,
@@ -7,11 +8,12 @@ use etcd_client::{
 use quorate_judge::history::{Compare, Few, KeyValue, Op, OpResult, Reply, Request, Text};
 use std::sync::OnceLock;
 
-/// Sends the request. If the fields of a read's response contradict each other, sets `contradiction` to a description
-/// of the problem.
+/// Sends the request. If the fields of a read's response contradict each other or `versions`, sets `contradiction` to
+/// a description of the problem.
 pub(super) async fn send(
     mut client: Client,
     request: Request,
+    versions: &KeyVersions,
     contradiction: &OnceLock<String>,
 ) -> Result<Reply, Error> {
     match request {
@@ -21,7 +23,7 @@ pub(super) async fn send(
         }
         Request::Op(Op::Range { key, end, limit, serializable }) => {
             let response = client.get(&*key, get_options(end, limit, serializable)).await?;
-            reply(response.header(), vec![range_result(&response, contradiction)].into())
+            reply(response.header(), vec![range_result(&response, versions, contradiction)].into())
         }
         Request::Op(Op::Delete { key, end }) => {
             let response = client.delete(&*key, delete_options(end)).await?;
@@ -33,7 +35,7 @@ pub(super) async fn send(
             let response = client.txn(request).await?;
             let results = response.op_responses().into_iter().filter_map(|result| match result {
                 TxnOpResponse::Put(_) => Some(OpResult::Put),
-                TxnOpResponse::Get(response) => Some(range_result(&response, contradiction)),
+                TxnOpResponse::Get(response) => Some(range_result(&response, versions, contradiction)),
                 TxnOpResponse::Delete(response) => Some(OpResult::Delete { deleted: response.deleted() }),
                 TxnOpResponse::Txn(_) => None,
             });
@@ -110,11 +112,9 @@ fn lease_reply(header: Option<&ResponseHeader>, ttl: i64) -> Result<Reply, Error
 
 /// To stay small, the history omits a read's `count` and each key's `version` and `create_revision`. So those fields
 /// are checked here, and `contradiction` is set to the first problem found.
-fn range_result(response: &GetResponse, contradiction: &OnceLock<String>) -> OpResult {
-    let check_version =
-        |kv: &etcd_client::KeyValue| version_contradiction(kv.version(), kv.create_revision(), kv.mod_revision());
+fn range_result(response: &GetResponse, versions: &KeyVersions, contradiction: &OnceLock<String>) -> OpResult {
     let found = count_contradiction(response.count(), response.kvs().len(), response.more())
-        .or_else(|| response.kvs().iter().find_map(check_version));
+        .or_else(|| response.kvs().iter().find_map(|kv| versions.contradiction_in_read(&kv.into())));
     if let Some(found) = found {
         contradiction.get_or_init(|| found);
     }
@@ -133,21 +133,6 @@ fn count_contradiction(count: i64, keys: usize, more: bool) -> Option<String> {
     (!is_possible).then(|| format!("a count of {count} beside {keys} keys, and `more` {more}"))
 }
 
-/// Returns a description of the key if its version contradicts its revisions. A new key has version 1, and each later
-/// put raises the version by one and takes a revision of its own.
-fn version_contradiction(version: i64, created: i64, modified: i64) -> Option<String> {
-    let later_revisions = modified.saturating_sub(created);
-    let version_fits = match version {
-        ..=0 => false,
-        1 => later_revisions == 0,
-        2.. => version - 1 <= later_revisions,
-    };
-    if created > 0 && version_fits {
-        return None;
-    }
-    Some(format!("a key of version {version} that was created at revision {created} and changed at {modified}"))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -157,12 +142,5 @@ mod tests {
         let is_possible = |(count, more)| count_contradiction(count, 3, more).is_none();
         assert_eq!([(3, false), (4, true)].map(is_possible), [true; 2]);
         assert_eq!([(2, false), (4, false), (3, true)].map(is_possible), [false; 3]);
-    }
-
-    #[test]
-    fn version_must_fit_between_the_create_and_mod_revisions() {
-        let is_possible = |(version, created, modified)| version_contradiction(version, created, modified).is_none();
-        assert_eq!([(1, 5, 5), (2, 5, 6), (2, 5, 9)].map(is_possible), [true; 3]);
-        assert_eq!([(0, 5, 5), (1, 5, 6), (2, 5, 5), (3, 5, 6), (2, 6, 5), (1, 0, 0)].map(is_possible), [false; 6]);
     }
 }

@@ -9,12 +9,14 @@ mod etcd_bugs;
 mod fixed_rate;
 mod gate;
 mod grpc;
+mod key_versions;
 mod kubernetes;
 mod kv;
 mod monitor;
 mod ops;
 mod read_back;
 mod through_service;
+mod ticks;
 mod watch;
 mod watcher;
 

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use quorate_judge::history::{Event, MemberStatus, Micros, Peer};
-use quorate_lab::{Etcd, Member, Recorder, View, member_status, peer, timed_out, wait};
+use quorate_lab::{Etcd, Member, Recorder, View, member_status, peer, timed_out, token_refused, wait};
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -203,8 +203,9 @@ impl Poller {
             self.etcd.call(&member, wait::scaled(POLL_LIMIT), |mut client| async move { client.status().await }).await;
         let status = reply.as_ref().ok().and_then(member_status);
         let mut process = self.process(&member.name);
-        // A process that times out may only be slow or paused. Any other error shows that no process is running.
-        let is_absent = reply.as_ref().is_err_and(|error| !timed_out(error) || member.container.is_none());
+        // A process that times out may only be slow or paused, and one that refuses a token runs.
+        let may_run = |error: &anyhow::Error| token_refused(error) || (timed_out(error) && member.container.is_some());
+        let is_absent = reply.as_ref().is_err_and(|error| !may_run(error));
         if is_absent {
             process.last_absent = sent_at;
         }

@@ -4,13 +4,13 @@
 
 use super::client::Client;
 use super::ops::get;
+use super::ticks::on_each_tick;
 use quorate_judge::history::{Request, Text};
 use quorate_lab::{LiveService, Member};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
-use tokio::task::JoinSet;
-use tokio::time::{Instant, MissedTickBehavior};
+use tokio::time::Instant;
 
 const INTERVAL: Duration = Duration::from_millis(50);
 const WRITES_PER_READ: usize = 4;
@@ -19,7 +19,8 @@ const SILENCE_LIMIT: Duration = Duration::from_millis(500);
 /// A connection is kept for at least this long, so that an outage does not cause a flood of handshakes.
 const MIN_LIFETIME: Duration = Duration::from_millis(250);
 
-struct Connection {
+/// A connection through the Service, and the record of its replies that decides when to replace it.
+struct TrackedConnection {
     client: Client,
     member: Member,
     opened: Instant,
@@ -28,7 +29,7 @@ struct Connection {
     has_failed: AtomicBool,
 }
 
-impl Connection {
+impl TrackedConnection {
     fn open(client: &Client, service: &LiveService) -> Arc<Self> {
         let connection = service.connect(&client.etcd);
         let mut client = client.clone();
@@ -65,23 +66,13 @@ fn key_of(tick: usize) -> Text {
 }
 
 pub(super) async fn run(client: Client, service: LiveService) {
-    let mut connection = Connection::open(&client, &service);
-    let mut in_flight = JoinSet::new();
-    let mut ticks = tokio::time::interval(INTERVAL);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    for tick in 0_usize.. {
-        tokio::select! {
-            biased;
-            () = client.shared.calls.until_stopped() => break,
-            _ = ticks.tick() => {}
-        }
-        // Drop the calls that have finished.
-        while in_flight.try_join_next().is_some() {}
+    let mut connection = TrackedConnection::open(&client, &service);
+    on_each_tick(&client.shared.calls, INTERVAL, |tick, in_flight| {
         if client.shared.gate.is_closed() {
-            continue;
+            return;
         }
         if connection.needs_replacing() {
-            connection = Connection::open(&client, &service);
+            connection = TrackedConnection::open(&client, &service);
         }
         let writer = connection.clone();
         in_flight.spawn(async move {
@@ -93,6 +84,6 @@ pub(super) async fn run(client: Client, service: LiveService) {
             let read = Request::Op(get(&key_of(tick.saturating_sub(2))));
             in_flight.spawn(async move { _ = reader.client.call_without_change(&reader.member, read).await });
         }
-    }
-    in_flight.join_all().await;
+    })
+    .await;
 }

@@ -2,6 +2,7 @@
 
 use super::call_recorder::CallRecorder;
 use super::grpc::to_text;
+use super::key_versions::ReportedKey;
 use super::ops::range_end;
 use etcd_client::{EventType, WatchOptions, WatchResponse, WatchStream};
 use quorate_judge::history::{WatchEvent, WatchReply};
@@ -88,7 +89,16 @@ impl Watch {
             WatchReply::Created { .. } | WatchReply::Compacted { .. } | WatchReply::Closed { .. } => {}
         }
         self.calls.watch_replied(self.id, reply);
+        if let Some(contradiction) = response.events().iter().find_map(|event| self.contradiction_in(event)) {
+            self.calls.impossible_event(self.id, contradiction);
+        }
         Ok(())
+    }
+
+    fn contradiction_in(&self, event: &etcd_client::Event) -> Option<String> {
+        let put = event.kv().filter(|_| event.event_type() == EventType::Put).map(ReportedKey::from);
+        let previous = event.prev_kv().map(ReportedKey::from);
+        self.calls.key_versions.contradiction_in_event(put.as_ref(), previous.as_ref())
     }
 
     pub async fn receive_until_end(&mut self, stream: &mut WatchStream) -> WatchEnd {

@@ -99,10 +99,10 @@ fn a_cluster_with_authentication_is_unchecked_without_the_right_login_and_no_pas
 
 #[test]
 #[ignore = "slow: waits for logins that cannot succeed"]
-fn a_lost_quorum_is_found_with_authentication_on() {
+fn members_that_hide_the_member_list_are_found_not_to_serve_and_their_quorum_is_unchecked() {
     let flags = ["--json", "--json --user admin:CANARY-right"];
     for finished in diagnose(&scenario_with_login("pause: followers"), "http", flags) {
-        assert_eq!(causes(&finished.assert_exit(1, &[]).stdout), ["no-quorum now"]);
+        assert_eq!(causes(&finished.assert_exit(1, &[r#""quorum": null"#]).stdout), ["member-not-serving now"]);
     }
 }
 

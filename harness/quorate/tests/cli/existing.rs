@@ -236,6 +236,8 @@ fn an_operator_with_its_own_namespace_and_digests_runs_on_a_lone_control_plane_w
     let as_admin = format!("run faults.yaml {}", use_api_only(&mut cluster, "admin"));
     cluster.dir.run(&as_admin).assert_exit(0, &["1 passed"]);
     assert!(cluster.dir.report_rows()[0]["images"][&tagged_manager].is_string());
+    let row = cluster.dir.report_rows()[0].to_string();
+    assert!(row.contains("only the scenario's namespaces were checked for leftovers"), "{row}");
     assert_eq!(cluster.sh(PRINT_STATE), before);
 
     // A prepared namespace needs the flag. The run reaches the check for leftovers, which another broken API blocks.

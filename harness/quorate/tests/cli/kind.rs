@@ -60,11 +60,16 @@ fn a_warm_lab_is_reused_until_a_scenario_changes_it() {
     let mut dir = TestDir::with_exclusive_docker();
     dir.use_own_cache();
     dir.write("target.yaml", TARGET);
-    let add_role = "run: [kubectl, create, clusterrole, added, --verb=get, --resource=pods]";
-    dir.write("s/a.yaml", format!("name: a\n{SET_UP}workload: none\nsteps: [{add_role}]"));
+    // `kubectl create` fails if the earlier scenario's object is still there.
+    let lease = "apiVersion: coordination.k8s.io/v1\nkind: Lease\nmetadata: {name: added, namespace: kube-system}";
+    dir.write("s/lease.txt", lease);
+    let add_objects = "run: [kubectl, create, clusterrole, added, --verb=get, --resource=pods], run: [kubectl, create, -f, lease.txt]";
+    dir.write("s/a.yaml", format!("name: a\n{SET_UP}workload: none\nsteps: [{add_objects}]"));
     dir.write(
         "s/b.yaml",
-        format!("name: b\n{SET_UP}workload: none\nsteps: [{add_role}, run: [kubectl, label, nodes, --all, dirty=yes]]"),
+        format!(
+            "name: b\n{SET_UP}workload: none\nsteps: [{add_objects}, run: [kubectl, label, nodes, --all, dirty=yes]]"
+        ),
     );
 
     // The assertions come after `lab down`, so that a failure leaves no cluster behind.

@@ -24,6 +24,7 @@ fn calls_commands_and_conditions_on_cluster_state_can_fail() {
             "saw it ready",
             "apiserver: {}, expect: {apiserver: ready, within: 60s}, expect: {apiserver: unready, for: 1s}",
         ),
+        ("apiserver", "saw it ready", "apiserver: {}, expect: {apiserver: unready, for: 500ms}"),
         ("lease", "saw the key /l", "expect: {lease: {name: l, state: gone}}"),
     ];
     let case_lines = cases.iter().enumerate().map(|(index, (check, says, step))| {

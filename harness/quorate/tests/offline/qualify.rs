@@ -57,6 +57,8 @@ fn a_target_cannot_opt_out_of_core_or_claim_a_requirement_without_its_steps() {
     dir.run("qualify --target target.yaml --baseline quorate-out").assert_exit(2, &["would replace its baseline"]);
     dir.write("target.yaml", dir.read("target.yaml").replace("claims: []", "claims: [tls/mutual, lifecycle/scale]"));
     dir.run("qualify --target target.yaml").assert_exit(2, &["has no `scale`", "does not support `tls: mutual`"]);
+    dir.write("target.yaml", dir.read("target.yaml").replace("tls/mutual, lifecycle/scale", "recovery/quota"));
+    dir.run("qualify --target target.yaml").assert_exit(2, &["has no `compacts-every`"]);
 }
 
 #[test]
@@ -201,8 +203,13 @@ fn configurations_merge_side_by_side_and_one_without_mutual_tls_does_not_claim_t
     let dir = TestDir::without_docker();
     dir.write("mine.yaml", CONFIGURED);
     let qualify = "qualify --target mine.yaml --requirement core/spread --require tls/mutual";
-    dir.run(&format!("{qualify} --configuration defaults --out defaults"))
-        .assert_exit(1, &["TLS mode: none", "does not claim tls/mutual in the configuration defaults"]);
+    let reason = "the configuration defaults has no TLS";
+    let finished = dir
+        .run(&format!("{qualify} --configuration defaults --out defaults"))
+        .assert_exit(1, &["TLS mode: none", reason]);
+    let output = &finished.output;
+    assert!(output.lines().any(|line| line.contains("SKIP") && line.contains(reason)), "{output}");
+    assert!(!output.contains("does not claim tls/mutual") && !output.contains("which has `tls:"), "{output}");
     dir.run(&format!("{qualify} --configuration hardened --out hardened")).assert_exit(3, &["2 inconclusive"]);
     dir.run("merge defaults hardened --out both").assert_exit(1, &["not claimed by mine:defaults: tls/mutual"]);
     let subjects = dir.report("both")["subjects"].as_array().unwrap().clone();
@@ -215,4 +222,10 @@ fn a_configuration_with_tls_on_one_port_shows_its_ports_and_does_not_claim_tls()
     let qualify = "qualify --target chart --configuration passwords --requirement core/spread --require tls/mutual";
     let shown = ["TLS mode: mutual, on the peer port only", "Parameter client-port: 4001", "does not claim tls/mutual"];
     TestDir::without_docker().run(qualify).assert_exit(1, &shown);
+}
+
+#[test]
+fn resume_conflicts_with_fresh() {
+    let dir = TestDir::without_docker();
+    dir.run("qualify --target reference --resume --fresh").assert_exit(2, &["--resume", "cannot be used with"]);
 }

@@ -15,8 +15,12 @@ fn a_mistake_in_a_target_names_its_line_and_field() {
         ("kubernetes: {min: new}", "`new` is not a release of Kubernetes"),
         ("upgrade: {from: 3.5.16, to: v3.5.16, steps: []}", "to itself"),
         ("previous: {image: old}", "the target has no parameter `image`"),
+        ("configurations: {big: {parameters: {size: 5}}}", "the target has no parameter `size`"),
+        ("configurations: {safe: {tls: mutual}}", "the target does not support `tls: mutual`"),
+        ("configurations: {safe: {tls: mutual}}\ntls: {none: {}, mutual: }", "does not support `tls: mutual`"),
         ("install: [helm: {chart: chart, release: r}]", "there is no file `chart`"),
         ("install: [kustomize: {namespace: n}]", "`kustomize` needs a folder, or a list of `resources`"),
+        ("cert-manager: [cert-manager.yaml]", "there is no file `cert-manager.yaml`"),
         ("certificates: {secrets: []}", "`secrets` is empty"),
     ];
     for (line, phrase) in mistakes {

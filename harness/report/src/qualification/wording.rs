@@ -132,6 +132,7 @@ pub(crate) fn why_not_passed(result: &RequirementResult) -> Option<String> {
     let Subject { configuration, tls, .. } = result.subject;
     if let (Some(configuration), Some(tls)) = (configuration, tls)
         && configuration.needs_other_tls.contains(&result.requirement.id)
+        && !reason.starts_with("the configuration ")
     {
         reason += &format!(" in the configuration {}, which has `tls: {tls}`", configuration.name);
     }

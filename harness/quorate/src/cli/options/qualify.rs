@@ -67,6 +67,10 @@ pub(crate) struct QualifyOptions {
     /// Start again, even if the output folder has an unfinished run that could be resumed
     #[arg(long)]
     pub fresh: bool,
+    /// Resume an unfinished run even if the target has a `run` step. Use it only if nothing that the step reads has
+    /// changed
+    #[arg(long, conflicts_with = "fresh")]
+    pub resume: bool,
     /// Where the report and the evidence go. The default is `quorate-out`
     #[arg(long, value_name = "DIR", env = "QUORATE_OUT")]
     pub out: Option<PathBuf>,

@@ -21,22 +21,32 @@ use anyhow::Result;
 use etcd_client::StatusResponse;
 use quorate_lab::{Etcd, Lab, LiveService, Member, RecordedFault, Recorder};
 use quorate_spec::{Capability, Plan};
+use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
-/// What every step and condition shares. None of it changes from one step to the next.
+/// What every step and condition shares.
 pub(super) struct Cluster<'a> {
     pub lab: &'a Lab,
     pub plan: &'a Plan,
     pub etcd: Etcd,
     pub monitor: Monitor,
     pub recorder: Recorder,
+    /// The number, from 1, of the API server's latest start that the condition `apiserver` has seen finish.
+    pub api_server_starts: AtomicU32,
 }
 
 impl<'a> Cluster<'a> {
     /// Starts polling the members.
     pub fn new(lab: &'a Lab, plan: &'a Plan, recorder: &Recorder) -> Self {
         let monitor = Monitor::start(&lab.etcd.with_own_connections(), &lab.view, recorder);
-        Self { lab, plan, etcd: lab.etcd.clone(), monitor, recorder: recorder.clone() }
+        Self {
+            lab,
+            plan,
+            etcd: lab.etcd.clone(),
+            monitor,
+            recorder: recorder.clone(),
+            api_server_starts: AtomicU32::new(0),
+        }
     }
 
     /// Returns whether the lab has the capability.

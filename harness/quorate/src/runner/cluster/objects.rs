@@ -3,6 +3,7 @@
 use super::Cluster;
 use futures::future::join_all;
 use quorate_judge::history::Event;
+use quorate_lab::redact_strings;
 use quorate_spec::{ObjectExpectation, Target, secrets};
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -29,18 +30,9 @@ pub(in crate::runner) async fn record_objects(cluster: &Cluster<'_>) {
 fn redacted_list(items: &[Value]) -> String {
     items.iter().for_each(secrets::remember_in_object);
     let mut list = json!({"apiVersion": "v1", "kind": "List", "items": items});
-    redact_strings(&mut list);
+    // No check reads the objects, so even a password that is an ordinary word is concealed.
+    redact_strings(&mut list, secrets::redact_output);
     format!("{list:#}\n")
-}
-
-/// No check reads the objects, so even a password that is an ordinary word is concealed.
-fn redact_strings(value: &mut Value) {
-    match value {
-        Value::String(text) => *text = secrets::redact_output(text).into_owned(),
-        Value::Array(items) => items.iter_mut().for_each(redact_strings),
-        Value::Object(fields) => fields.values_mut().for_each(redact_strings),
-        Value::Null | Value::Bool(_) | Value::Number(_) => {}
-    }
 }
 
 fn wanted_objects(target: &Target) -> impl Iterator<Item = ObjectExpectation> {

@@ -1,6 +1,7 @@
 //! For `true-status`: compares etcd's own answers with the claims made by the target's status and by the pods'
 //! readiness.
 
+use quorate_judge::history::ReadyWithoutServing;
 use quorate_spec::{Flag, JsonPath, MemberClaims, Status, Version};
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -117,7 +118,7 @@ pub(super) fn false_claims(actual: &ActualState, status: Option<(&Status, &Value
         if member.serves && !member.pod_is_ready {
             false_claims.push(format!("the pod {} is not ready, but it serves", member.name));
         } else if !member.serves && member.pod_is_ready {
-            false_claims.push(format!("the pod {} is ready, but it does not serve", member.name));
+            false_claims.push(ReadyWithoutServing(&member.name).to_string());
         }
     }
     false_claims

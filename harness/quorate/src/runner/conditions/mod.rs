@@ -91,7 +91,10 @@ pub(super) async fn expect(
     };
     record_measure(cluster, expect, start_time, Some(held.at));
     if let Some(hold) = expect.hold {
-        let outcome = polling::stay_true(&conditions, held.at + held.unobserved, hold).await?;
+        // No other condition is evaluated while `apiserver: unready` waits for the server to start.
+        let may_have_waited = expect.apiserver == Some(quorate_spec::Readiness::Unready);
+        let since = if may_have_waited { Instant::now() } else { held.at + held.unobserved };
+        let outcome = polling::stay_true(&conditions, since, hold).await?;
         outcome.map_err(|missed| record_miss(cluster, missed))?;
     }
     if let Some(kind) = held.true_by_timeouts {
@@ -140,14 +143,14 @@ fn evaluator_for<'a>(
         Condition::TrueStatus(wanted) => target::true_status(cluster, wanted),
         Condition::Service(wanted) => target::service(cluster, wanted)?,
         Condition::Faultless(wanted) => target::faultless(cluster, wanted),
-        Condition::Leftovers(wanted) => target::leftovers(cluster.lab, wanted),
+        Condition::Leftovers(wanted) => target::leftovers(cluster, wanted),
         Condition::Tls(wanted) => tls::handshake(cluster, wanted, subjects)?,
         Condition::Served(wanted) => tls::served(cluster, wanted, subjects),
         Condition::Watch(wanted) => {
             scripted::watch(inputs.scripted.watch(&wanted.name)?, wanted, expect.hold.is_some())
         }
         Condition::Lease(wanted) => scripted::lease(cluster, inputs.scripted.lease(&wanted.name)?, wanted),
-        Condition::Apiserver(wanted) => objects::api_server(cluster.lab, wanted)?,
+        Condition::Apiserver(wanted) => objects::api_server(cluster, wanted)?,
         Condition::Object(wanted) => objects::object(cluster.lab, wanted)?,
         Condition::Dns(wanted) => dns::dns(cluster, wanted, subjects),
         Condition::Log(wanted) => pods::log(&cluster.lab.logs, wanted, subjects, inputs.last_action_started)?,

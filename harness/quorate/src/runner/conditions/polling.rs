@@ -108,15 +108,16 @@ pub(super) async fn wait_until_true(
     };
     // The pause is a hundredth of the time so far, so a long wait costs less and its measure is still accurate to 1%.
     let pause = || sleep((start.elapsed() / 100).clamp(MIN_PAUSE, MAX_PAUSE));
-    let mut first_held: Option<Held> = None;
+    // `steady` counts from the end of that first evaluation, as no condition is evaluated again while a slow one lasts.
+    let mut first_held: Option<(Held, Instant)> = None;
     loop {
         match evaluate_all(conditions, &timing).await? {
             Ok(held) => {
-                let first = first_held.get_or_insert(held.clone());
+                let (first, steady_since) = first_held.get_or_insert((held.clone(), Instant::now()));
                 if first.at > start + within {
                     return Err(came_true_too_late(first, deadline, &timing));
                 }
-                if held.at - first.at >= steady.unwrap_or_default() {
+                if held.at.saturating_duration_since(*steady_since) >= steady.unwrap_or_default() {
                     return Ok(first.clone());
                 }
                 pause().await;
@@ -169,4 +170,33 @@ pub(super) async fn stay_true(
         }
     }
     Ok(Ok(()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::cell::Cell;
+
+    #[tokio::test]
+    async fn one_slow_evaluation_does_not_count_as_steady() {
+        let steady = Duration::from_millis(300);
+        let evaluations = Cell::new(0_u32);
+        let evaluate = || async {
+            let began = Instant::now();
+            Ok(match evaluations.replace(evaluations.get() + 1) {
+                0 => {
+                    sleep(steady).await;
+                    Finding::True(began)
+                }
+                // This was true as the first evaluation ended.
+                1 => Finding::True(began - MIN_PAUSE),
+                _ => Finding::Wrong("it end".to_owned()),
+            })
+        };
+        let conditions =
+            [ActiveCondition { kind: ConditionKind::Apiserver, evaluator: Evaluator::new("it", evaluate) }];
+        let within = Duration::from_mins(1);
+        let deadline = Deadline { start: Instant::now(), within, steady: Some(steady), known_false_at_first: false };
+        assert!(wait_until_true(&conditions, deadline).await.is_err());
+    }
 }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 /// A database holds up to two periods of history, and twice its size must be written. The fifth period is a margin.
-const PERIODS_NEEDED: u32 = 5;
+pub(super) const PERIODS_NEEDED: u32 = 5;
 /// How often etcd compacts in the mode `revision`.
 const REVISION_PERIOD: Duration = Duration::from_mins(5);
 

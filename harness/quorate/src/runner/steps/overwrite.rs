@@ -3,11 +3,11 @@
 //! Without compaction, etcd keeps every value, so its database is at least as large as all that was written. A database
 //! that is half that size reuses its space, whatever its quota is.
 
-use super::auto_compaction::AutoCompaction;
+use super::auto_compaction::{AutoCompaction, PERIODS_NEEDED};
 use crate::runner::cluster::Cluster;
 use anyhow::{Result, ensure};
 use quorate_lab::{Member, StepError};
-use quorate_spec::Overwrite;
+use quorate_spec::{Overwrite, Span};
 use std::time::Duration;
 use tokio::time::{Instant, MissedTickBehavior};
 
@@ -44,7 +44,25 @@ fn check_compaction_was_due(
     Ok(())
 }
 
-pub(in crate::runner) async fn run(cluster: &Cluster<'_>, member: &Member, step: &Overwrite) -> Result<(), StepError> {
+/// Fails if the target says that it compacts too seldom for that to show within `over`.
+fn check_period_fits(compacts_every: Span, over: Span) -> Result<()> {
+    let needed = Span(compacts_every.0.saturating_mul(PERIODS_NEEDED));
+    ensure!(
+        over >= needed,
+        "the target has `compacts-every: {compacts_every}`, which is too seldom to show within {over}; set the \
+         deadline (`over`) to at least {needed}, or compact more often"
+    );
+    Ok(())
+}
+
+/// `compacts_every` is the target's key of that name.
+pub(in crate::runner) async fn run(
+    cluster: &Cluster<'_>,
+    member: &Member,
+    step: &Overwrite,
+    compacts_every: Option<Span>,
+) -> Result<(), StepError> {
+    compacts_every.map_or(Ok(()), |period| check_period_fits(period, step.over))?;
     let (key, value) = (step.key.as_str(), &"x".repeat(VALUE_BYTES as usize));
     let puts = step.total.0 / VALUE_BYTES;
     let mut ticks = tokio::time::interval(step.over.0 / puts as u32);
@@ -90,7 +108,14 @@ pub(in crate::runner) async fn run(cluster: &Cluster<'_>, member: &Member, step:
 
 #[cfg(test)]
 mod tests {
-    use super::reuses_space;
+    use super::{check_period_fits, reuses_space};
+
+    #[test]
+    fn a_target_that_compacts_seldom_needs_five_of_its_periods() {
+        let check = |period: &str, over: &str| check_period_fits(period.parse().unwrap(), over.parse().unwrap());
+        assert!(check("24s", "2m").is_ok());
+        assert!(check("25s", "2m").unwrap_err().to_string().contains("to at least 125s"));
+    }
 
     #[test]
     fn only_a_database_that_stays_far_smaller_than_many_writes_reuses_its_space() {
