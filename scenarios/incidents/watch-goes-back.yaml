@@ -16,9 +16,11 @@ steps:
   - watch: {name: cut-off, key: /watched, via: etcd-2}
   - put: {key: /watched, value: before, times: 3}
   - expect: {watch: {name: cut-off, count: 3}, within: 5s}
-  - partition: etcd-2
+  # Without resets, the entries that wait in the leader's socket arrive after the heal, and may make a snapshot needless.
+  - partition: {members: etcd-2, reset: true}
   # The leader keeps 5,000 entries behind its snapshot for slow followers.
   - put: {key: /traffic, value: x, times: 5300, via: etcd-0}
   - put: {key: /watched, value: during, via: etcd-0}
   - heal: all
+  - expect: {log: {member: etcd-2, contains: applying snapshot}, within: 15s}
   - expect: {watch: {name: cut-off, count: 4}, healthy-members: 3, within: 15s, for: 1s}

@@ -6,4 +6,4 @@ etcd: {members: 3, tls: mutual}
 steps:
   - kill: leader
   - expect: {quorum: true, within: 8s, measure: failover}
-  - expect: {healthy-members: 3, same-cluster: true, same-data: true, within: 60s, measure: recovery}
+  - expect: {healthy-members: 3, same-cluster: true, same-data: true, within: 60s, since-fault: true, measure: recovery}

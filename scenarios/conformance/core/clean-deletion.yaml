@@ -1,5 +1,5 @@
 name: conformance/core/clean-deletion
-description: Deleting the cluster removes its members and every other object that was created for it, except volumes.
+description: Deleting the cluster removes its members and every other object that was created for it, except volumes and CRDs.
 tags: [conformance, core, slow]
 requirement: {id: core/clean-deletion, deadline: 45s, takes: 20s}
 lab: kind

@@ -11,4 +11,5 @@ steps:
   - drain: {members: leader, give-up-after: 5s}
   - expect: {quorum: true, within: 8s, steady: 3s}
   - heal: all
-  - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, within: 90s, measure: recovery}
+  # The partition has lasted longer than the deadline, so etcd can take 120 s to rejoin, as `findings/slow-rejoin` shows.
+  - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, within: $(rejoin-deadline), measure: recovery}

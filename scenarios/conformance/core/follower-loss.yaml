@@ -7,4 +7,4 @@ budgets: {write-outage: 8s, service-outage: 15s}
 steps:
   - kill: follower
   - expect: {quorum: true, within: 8s}
-  - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, within: $(deadline), measure: recovery}
+  - expect: {healthy-members: 3, members: 3, same-cluster: true, same-data: true, within: $(deadline), since-fault: true, measure: recovery}

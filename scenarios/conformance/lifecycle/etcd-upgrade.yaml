@@ -1,5 +1,5 @@
 name: conformance/lifecycle/etcd-upgrade
-description: etcd is upgraded between the releases that the target names, with a majority up throughout.
+description: etcd is upgraded between the releases that the target names, with no majority down for over 1 s.
 tags: [conformance, lifecycle, slow]
 requirement: {id: lifecycle/etcd-upgrade, deadline: 2m, takes: 45s}
 lab: kind

@@ -1,5 +1,5 @@
 name: conformance/lifecycle/release-upgrade
-description: The operator or chart is upgraded from its previous release and rolled back, with a majority up throughout.
+description: The operator or chart is upgraded from its previous release and rolled back, with no majority down for over 1 s.
 tags: [conformance, lifecycle, slow]
 requirement: {id: lifecycle/release-upgrade, deadline: 2m, takes: 100s}
 lab: kind

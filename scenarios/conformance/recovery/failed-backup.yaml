@@ -1,7 +1,8 @@
 name: conformance/recovery/failed-backup
 description: A backup that the S3 store refuses is reported as failed, and the next backup works.
 tags: [conformance, recovery, slow]
-requirement: {id: recovery/failed-backup, deadline: 60s, takes: 45s}
+# With Kubernetes' default `backoffLimit`, a Job tries for about 11 minutes before it fails.
+requirement: {id: recovery/failed-backup, deadline: 15m, takes: 45s}
 lab: kind
 target: statefulset
 budgets: {write-outage: 8s, service-outage: 15s}
@@ -11,4 +12,4 @@ steps:
   - s3-backup: {fails: true, within: $(deadline)}
   - heal: all
   - s3-backup: {within: $(deadline)}
-  - expect: {healthy-members: 3, same-cluster: true, same-data: true, within: $(deadline)}
+  - expect: {healthy-members: 3, same-cluster: true, same-data: true, within: 60s}

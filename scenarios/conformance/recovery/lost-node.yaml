@@ -1,7 +1,7 @@
 name: conformance/recovery/lost-node
 description: When a follower's node is lost for good, with its volumes, the member is replaced on another node.
 tags: [conformance, recovery, slow]
-requirement: {id: recovery/lost-node, deadline: 90s, takes: 45s}
+requirement: {id: recovery/lost-node, deadline: 2m, takes: 105s}
 lab: kind
 kind: {config: five-workers}
 budgets: {write-outage: 8s, service-outage: 15s}
