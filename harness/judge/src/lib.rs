@@ -7,7 +7,6 @@ pub mod history;
 mod index;
 mod judgement;
 mod measures;
-mod needed_lines;
 mod store;
 mod verdict;
 
@@ -17,5 +16,4 @@ pub use judgement::{
     CHECKS, Check, CheckKind, FailureCode, Judgement, Latency, Recovery, SAFETY_CHECKS, SlowHost, Verdict,
 };
 pub use measures::{MEASURES, SERVICE_OUTAGE, SNAPSHOT_OUTAGE};
-pub use needed_lines::is_needed_log_line;
 pub use verdict::judge;

@@ -79,11 +79,6 @@ pub(crate) fn is_start_line(line: &str) -> bool {
     STARTED.is_match(line)
 }
 
-/// Whether etcd logs this line as it starts, when it is told to stop, or as it gives up.
-pub(crate) fn marks_start_or_exit(line: &str) -> bool {
-    is_start_line(line) || SIGNALLED.is_match(line) || parse(line).severity == Severity::Fatal
-}
-
 /// Returns at most `limit` characters of `text`, and `...` if some were left out. It cuts only between words, because
 /// the first half of a password would not be recognised and redacted later.
 pub(super) fn shorten(text: &str, limit: usize) -> String {

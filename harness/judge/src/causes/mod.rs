@@ -18,8 +18,8 @@ pub use evidence::{
     Disruption, Evidence, Exit, Failure, Line, Member, Placement, RevisionDrop, WrongEndpoints, WrongEndpointsKind,
 };
 
+pub(crate) use last_error::is_start_line;
 pub use last_error::last_error;
-pub(crate) use last_error::{is_start_line, marks_start_or_exit};
 pub use live::{
     AdvertisedUrl, Budget, Finding, KeyHash, Listener, Live, LiveMember, Unchecked, Validity, When, covers, diagnose,
 };

@@ -11,7 +11,7 @@ mod leases;
 mod linearizability;
 mod members_agree;
 mod members_serve;
-pub(crate) mod no_panic;
+mod no_panic;
 mod one_leader;
 mod timing;
 mod watches;

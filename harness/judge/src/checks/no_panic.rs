@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 
 /// Matches Go's message for a panic or a runtime fault, a line at zap's `panic` level, or a panic that a server
 /// recovered from.
-pub(crate) static PANIC: LazyLock<Regex> = LazyLock::new(|| {
+static PANIC: LazyLock<Regex> = LazyLock::new(|| {
     let crashed = r"^(?:[0-9]{4}-[^ ]+ )?(?:panic: |fatal error: |\[signal SIG|SIG(?:SEGV|BUS|ILL|FPE): )";
     let logged = r#"^\{"level":"panic""#;
     let recovered = "runtime error: |http2?: panic serving ";
@@ -43,6 +43,9 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
                     .with_summary(format!("{source} panicked")),
             ));
         }
+    }
+    if let Some((_, why)) = history.logs_cut_short().find(|(role, _)| *role == Role::Member) {
+        return Some(Conclusion::TooLittleEvidence(why, Vec::new()));
     }
     (lines > 0)
         .then(|| Conclusion::Passed(format!("no panic in {} of the members' logs{excused}", count(lines, "line"))))

@@ -279,6 +279,12 @@ pub enum Event {
         file: Text,
         line: String,
     },
+    /// The lines that `source` wrote from now on were not saved.
+    LogCutShort {
+        source: Text,
+        role: Role,
+        reason: String,
+    },
     /// The host's load in the last half second. `late` is how late the harness's timer woke. `slowdown` is the
     /// wall-clock time of a short computation, divided by its CPU time.
     Host {

@@ -46,6 +46,7 @@ impl<'a> Builder<'a> {
             faults: Vec::new(),
             polls: Vec::new(),
             observations: Vec::new(),
+            log_ends: HashMap::new(),
             workload: None,
             end: 0,
             complete: false,
@@ -146,6 +147,10 @@ impl<'a> Builder<'a> {
             }
             Event::Status { member, status } => index.polls.push(Poll { at, epoch, member, status: status.as_deref() }),
             Event::End => index.complete = true,
+            Event::LogCutShort { source, .. } => {
+                index.log_ends.insert(source, record.at);
+                index.observations.push(record);
+            }
             _ => index.observations.push(record),
         }
         Ok(())

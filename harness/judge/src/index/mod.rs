@@ -19,6 +19,7 @@ use crate::history::{
     DEFAULT_ELECTION_TIMEOUT, Event, FaultKind, Header, History, MemberStatus, Micros, Record, Role, StepKind,
     StepOutcome, WatchReply, election_timeout_in_log,
 };
+use std::collections::HashMap;
 use std::fmt;
 
 pub(crate) const SECOND: Micros = 1_000_000;
@@ -163,6 +164,8 @@ pub(crate) struct HistoryIndex<'a> {
     pub polls: Vec<Poll<'a>>,
     /// The records that belong in no other field, in order of time.
     pub observations: Vec<&'a Record>,
+    /// When each log that was cut short ends, by its source.
+    log_ends: HashMap<&'a str, Micros>,
     pub workload: Option<WorkloadPeriod>,
     /// The time of the latest record.
     pub end: Micros,
@@ -244,6 +247,21 @@ impl<'a> HistoryIndex<'a> {
             Event::MissedHeal { how } => Some((record.at, how.as_str())),
             _ => None,
         })
+    }
+
+    /// Returns the role of each source whose log was cut short, and a sentence that says why.
+    pub fn logs_cut_short(&self) -> impl Iterator<Item = (Role, String)> {
+        self.observations.iter().filter_map(|record| match &record.event {
+            Event::LogCutShort { source, role, reason } => {
+                Some((*role, format!("the log of {source} ends at {:.1} s, as {reason}", seconds(record.at))))
+            }
+            _ => None,
+        })
+    }
+
+    /// Whether the log of `source` has every line up to the time `until`. If not, its last lines explain nothing.
+    pub fn has_whole_log(&self, source: &str, until: Micros) -> bool {
+        self.log_ends.get(source).is_none_or(|end| *end > until)
     }
 
     /// Returns the start and the end of each `snapshot` step.

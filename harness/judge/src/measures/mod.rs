@@ -8,7 +8,6 @@ mod recovery;
 mod serving;
 mod writes;
 
-pub(crate) use new_leader::HANDOVER;
 pub(crate) use serving::ServingMembers;
 pub(crate) use writes::Writes;
 

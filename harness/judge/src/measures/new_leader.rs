@@ -11,7 +11,7 @@ use crate::index::{HistoryIndex, Poll, SECOND};
 use std::collections::HashMap;
 
 /// What raft logs on a leader that begins to hand over.
-pub(crate) const HANDOVER: &str = "starts to transfer leadership";
+const HANDOVER: &str = "starts to transfer leadership";
 
 /// A status that does not change is recorded again within this time, unless the polls are held up.
 const RECORDED_WITHIN: Micros = SECOND + POLL_TIMEOUT;

@@ -9,6 +9,7 @@ mod host;
 mod key_leases;
 mod last_error;
 mod live;
+mod logs_cut_short;
 mod measures;
 mod members;
 mod mutants;

@@ -1,30 +1,21 @@
-//! The logs of everything in the lab. Each line is saved as it appears, so a log survives its container.
+//! The logs of everything in the lab. Each line is saved as it appears, in a file and in the history, so a log
+//! survives its container.
 
 use super::Recorder;
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
-use quorate_judge::history::{Event, Micros, Role};
-use quorate_judge::is_needed_log_line;
+use quorate_judge::history::{Event, Micros, Role, Text};
 use quorate_spec::secrets::{self, Redactor};
 use regex::Regex;
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 /// The size limit of each log file.
 const MAX_FILE_MIB: usize = 64;
 const MAX_LINE_BYTES: usize = 8 * 1024;
-/// Up to this line of a log, every line is copied into the history.
-const COPY_ALL_UNTIL_LINE: usize = 3_000;
-/// Up to this line of a log, warnings and errors are copied into the history.
-const COPY_WARNINGS_UNTIL_LINE: usize = 20_000;
-
-static WARNING_OR_ERROR: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new("(?i)warn|error|fatal|rejected|failed|cannot|denied|not found|no such file| [WEC] \\| ")
-        .expect("a valid pattern")
-});
 
 /// One log for each source, such as a pod or a program. Clones share the same logs.
 #[derive(Clone)]
@@ -40,7 +31,7 @@ struct Log {
     file: Option<LogFile>,
     byte_count: usize,
     line_count: usize,
-    /// Why the file is missing some lines, if it is.
+    /// Why no more lines are saved, if none are.
     error: Option<String>,
     redactor: Redactor,
     /// The original text of each redacted line, by its index in the file. It is never written to disk.
@@ -58,6 +49,30 @@ impl Log {
             redactor: if is_output_of_step(source, role) { Redactor::for_output() } else { Redactor::default() },
             unredacted: BTreeMap::new(),
         }
+    }
+
+    /// Appends `line`, which is `original` after redaction, and returns the file's name.
+    fn save(
+        &mut self,
+        evidence_folder: &Path,
+        source: &str,
+        time: jiff::Timestamp,
+        line: &str,
+        original: String,
+    ) -> Result<Text> {
+        let entry = format!("{time:.6} {line}\n");
+        self.byte_count += entry.len().max(original.len());
+        ensure!(self.byte_count <= MAX_FILE_MIB * 1024 * 1024, "it passed the limit of {MAX_FILE_MIB} MiB");
+        let LogFile { name, file } = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(LogFile::create(evidence_folder, source).context("its file cannot be created")?),
+        };
+        file.write_all(entry.as_bytes()).context("its file cannot be written")?;
+        if line != original {
+            self.unredacted.insert(self.line_count, original);
+        }
+        self.line_count += 1;
+        Ok(name.as_str().into())
     }
 }
 
@@ -144,31 +159,16 @@ impl Logs {
         let Some(at) = self.recorder.convert(time) else { return };
         let mut by_source = self.by_source.lock();
         let log = by_source.entry(source.to_owned()).or_insert_with(|| Log::new(source, role));
-        if log.file.is_none() && log.error.is_none() {
-            match LogFile::create(&self.evidence_folder, source) {
-                Ok(file) => log.file = Some(file),
-                Err(error) => {
-                    let message = format!("cannot save the log of {source}: {error}");
-                    self.recorder.record(Event::LabBroke { error: message });
-                    log.error = Some(error.to_string());
-                }
-            }
+        if log.error.is_some() {
+            return;
         }
-        let Some(LogFile { name, file }) = &mut log.file else { return };
         let line = to_single_short_line(&redact(&mut log.redactor));
-        let original = to_single_short_line(original);
-        let is_for_history = belongs_in_history(log.line_count + 1, &original);
-        log.byte_count += original.len();
-        if log.byte_count > MAX_FILE_MIB * 1024 * 1024 {
-            log.error.get_or_insert_with(|| format!("it passed the limit of {MAX_FILE_MIB} MiB"));
-        } else if let Err(error) = file.write_all(format!("{time:.6} {line}\n").as_bytes()) {
-            log.error = Some(error.to_string());
-        } else if line != original {
-            log.unredacted.insert(log.line_count, original);
-        }
-        log.line_count += 1;
-        if is_for_history {
-            self.recorder.record_at(at, Event::Log { source: source.into(), role, file: name.as_str().into(), line });
+        match log.save(&self.evidence_folder, source, time, &line, to_single_short_line(original)) {
+            Ok(file) => self.recorder.record_at(at, Event::Log { source: source.into(), role, file, line }),
+            Err(error) => {
+                let reason = log.error.insert(format!("{error:#}")).clone();
+                self.recorder.record_at(at, Event::LogCutShort { source: source.into(), role, reason });
+            }
         }
     }
 
@@ -192,8 +192,10 @@ impl Logs {
         by_source.iter().filter(|(name, log)| filter(name, log.role)).map(|(name, _)| name.clone()).collect()
     }
 
-    /// Returns the last `count` lines of `source`, oldest first and without their timestamps.
+    /// Returns the last `count` lines of `source`, oldest first and without their timestamps. It is an error if the log is
+    /// incomplete.
     pub fn tail(&self, source: &str, count: usize) -> Result<Vec<String>> {
+        self.ensure_complete(source)?;
         let mut lines = VecDeque::new();
         for line in self.saved_lines(source)? {
             lines.push_back(line?.text);
@@ -209,7 +211,6 @@ impl Logs {
     /// The pattern is matched against the original text, so that redaction changes no verdict. The returned line is
     /// redacted. If nothing matches and the log is incomplete, the result is an error, as a lost line might have matched.
     pub fn find(&self, source: &str, since: Micros, pattern: &Regex) -> Result<Option<String>> {
-        let Some(log_error) = self.by_source.lock().get(source).map(|log| log.error.clone()) else { return Ok(None) };
         for (index, line) in self.saved_lines(source)?.enumerate() {
             let SavedLine { timestamp, text } = line?;
             let original = self.by_source.lock()[source].unredacted.get(&index).cloned();
@@ -219,10 +220,14 @@ impl Logs {
                 return Ok(Some(text));
             }
         }
-        if let Some(error) = log_error {
-            bail!("the log of {source} is incomplete: {error}");
+        self.ensure_complete(source).map(|()| None)
+    }
+
+    fn ensure_complete(&self, source: &str) -> Result<()> {
+        match self.by_source.lock().get(source).and_then(|log| log.error.as_ref()) {
+            Some(error) => bail!("the log of {source} is incomplete: {error}"),
+            None => Ok(()),
         }
-        Ok(None)
     }
 }
 
@@ -241,12 +246,6 @@ fn to_single_short_line(text: &str) -> String {
     truncated.trim_end().replace('\n', " ")
 }
 
-fn belongs_in_history(line_number: usize, line: &str) -> bool {
-    line_number <= COPY_ALL_UNTIL_LINE
-        || (line_number <= COPY_WARNINGS_UNTIL_LINE && WARNING_OR_ERROR.is_match(line))
-        || is_needed_log_line(line)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -255,25 +254,46 @@ mod tests {
         Logs::new(folder, &Recorder::create(&folder.join("history.jsonl"), Default::default()).unwrap()).unwrap()
     }
 
+    fn finish_and_read_events(logs: &Logs) -> Vec<Event> {
+        logs.recorder.finish().unwrap();
+        let (_, records) = quorate_judge::history::stream(&logs.evidence_folder.join("history.jsonl")).unwrap();
+        records.map(|record| record.unwrap().event).filter(|event| *event != Event::End).collect()
+    }
+
     #[test]
-    fn the_history_of_a_long_log_still_has_the_starts_signals_exits_and_changes_of_leader() {
-        let late = COPY_WARNINGS_UNTIL_LINE + 1;
-        for line in [
-            r#"{"level":"info","msg":"starting an etcd server"}"#,
-            r#"{"level":"info","msg":"received signal; shutting down","signal":"terminated"}"#,
-            r#"{"level":"fatal","msg":"discovery failed","error":"walpb: crc mismatch"}"#,
-            r#"{"level":"info","msg":"5197e366 [term 2] starts to transfer leadership to 3658d151"}"#,
-            r#"{"level":"info","msg":"3658d151 became leader at term 3"}"#,
-            "2026-01-01 10:00:00.000000 I | etcdserver: election = 5000ms",
-            "2026-01-01 10:00:00.000000 C | etcdmain: listen tcp :2379: bind: address already in use",
-            "flag provided but not defined: -quota",
-            "SIGILL: illegal instruction",
-            "SIGBUS: bus error",
-        ] {
-            assert!(belongs_in_history(late, line), "{line}");
+    fn the_history_has_every_line_of_a_long_log() {
+        let folder = tempfile::tempdir().unwrap();
+        let logs = logs_in(folder.path());
+        for _ in 0..21_000 {
+            logs.add("etcd-0", Role::Member, jiff::Timestamp::now(), "ready");
         }
-        assert!(!belongs_in_history(late, r#"{"level":"warn","msg":"apply request took too long"}"#));
-        assert!(belongs_in_history(COPY_ALL_UNTIL_LINE + 1, "mkdir: /var/lib/etcd: Permission denied"));
+        assert_eq!(finish_and_read_events(&logs).len(), 21_000);
+    }
+
+    #[test]
+    fn a_log_that_passes_the_limit_is_recorded_as_cut_short_once_and_has_no_tail() {
+        let folder = tempfile::tempdir().unwrap();
+        let logs = logs_in(folder.path());
+        let add = |line: &str| logs.add("etcd-0", Role::Member, jiff::Timestamp::now(), line);
+        add("first");
+        logs.by_source.lock().get_mut("etcd-0").unwrap().byte_count = MAX_FILE_MIB * 1024 * 1024;
+        add("second");
+        add("third");
+        let events = finish_and_read_events(&logs);
+        let [Event::Log { .. }, Event::LogCutShort { reason, .. }] = &events[..] else { panic!("{events:?}") };
+        assert_eq!(reason, "it passed the limit of 64 MiB");
+        let find = |text: &str| logs.find("etcd-0", 0, &Regex::new(text).unwrap());
+        assert_eq!(find("first").unwrap().unwrap(), "first");
+        assert!(find("second").is_err() && logs.tail("etcd-0", 1).is_err());
+    }
+
+    #[test]
+    fn a_log_whose_file_cannot_be_created_is_recorded_as_cut_short() {
+        let folder = tempfile::tempdir().unwrap();
+        let logs = logs_in(folder.path());
+        std::fs::remove_dir(folder.path().join("logs")).unwrap();
+        logs.add("etcd-0", Role::Member, jiff::Timestamp::now(), "first");
+        assert!(matches!(finish_and_read_events(&logs)[..], [Event::LogCutShort { .. }]));
     }
 
     #[test]

@@ -14,7 +14,7 @@ pub(super) fn redact_event(event: &mut Event) {
         // These events hold only keys and values that the workload generated, and the checks compare them exactly.
         Event::Invoke { .. } | Event::Return { .. } | Event::WatchOpened { .. } | Event::WatchReply { .. } => {}
         // `Logs` has already redacted the line. That cannot be done here, because a private key spans several lines.
-        Event::Log { .. } => {}
+        Event::Log { .. } | Event::LogCutShort { .. } => {}
         Event::Corefile { text, .. } => {
             secrets::remember_in_corefile(text);
             *text = secrets::redact_corefile(text);

@@ -24,18 +24,7 @@ const CRATES: [Crate; 5] = [
     Crate {
         name: "judge",
         dependencies: &[],
-        order: &[
-            "history",
-            "corefile",
-            "judgement",
-            "index",
-            "store",
-            "measures",
-            "checks",
-            "causes",
-            "needed_lines",
-            "verdict",
-        ],
+        order: &["history", "corefile", "judgement", "index", "store", "measures", "checks", "causes", "verdict"],
     },
     Crate {
         name: "report",

@@ -81,7 +81,8 @@ fn add_observations<'a>(lines: &mut Lines<'a>, history: &HistoryIndex<'a>, evide
                 let from_end = lines_from_end.entry(source).or_default();
                 *from_end += 1;
                 let since = if *role == Role::Member { window.members_since } else { window.others_since };
-                let is_recent = record.at >= since || (*from_end <= LAST_LINES && is_stopped(source));
+                let is_among_last = *from_end <= LAST_LINES && history.has_whole_log(source, history.end);
+                let is_recent = record.at >= since || (is_among_last && is_stopped(source));
                 let is_provoked = line.contains("rejected connection") && was_just_probed(source, record.at);
                 if is_recent
                     && !is_provoked

@@ -58,7 +58,7 @@ fn error_before(history: &HistoryIndex, exit: &Exit) -> Option<String> {
             Event::Log { source, line, .. } if source == name => Some((record.at, line.as_str())),
             _ => None,
         });
-        lines.collect()
+        if history.has_whole_log(name, exit.at) { lines.collect() } else { Vec::new() }
     };
     // etcd's log has the pod's name, and another container's log has the name `POD.CONTAINER`.
     let container = exit.reason().and_then(|reason| reason.split_once(": ")).map(|(container, _)| container);
