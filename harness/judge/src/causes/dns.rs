@@ -6,6 +6,7 @@ use super::{Evidence, Explanation, LiveMember, covers, explanation};
 use crate::corefile::{Plugin, cluster_domain, is_variable, plugins};
 use crate::history::{DnsProbe, FaultClass, PodState, Role};
 use regex::Regex;
+use std::collections::BTreeSet;
 
 /// A negative answer that is cached for this many seconds can outlast etcd's attempts to find its peers.
 const LONG_CACHE: u32 = 10;
@@ -43,7 +44,10 @@ struct Rejection<'a> {
 
 fn rejections(evidence: &Evidence) -> impl Iterator<Item = Rejection<'_>> {
     let pattern = r#"([0-9a-fA-F.:]+)\\*"? does not match any of DNSNames \[([^\]]*)\]( \(lookup [^ ]*\.arpa| \(lookup (?:[0-9]|[0-9a-f]+:))?"#;
-    let logged = evidence.matching(pattern).map(|matched| {
+    // A peer tries again many times a second.
+    let mut seen = BTreeSet::new();
+    let distinct = evidence.matching(pattern).filter(move |matched| seen.insert(matched.groups.clone()));
+    let logged = distinct.map(|matched| {
         let address = matched.groups[1];
         let probe = probes(evidence, "PTR").find(|probe| probe.name == address);
         let pod = evidence.pods.iter().find(|pod| pod.address.as_deref() == Some(address));
@@ -181,16 +185,16 @@ pub(super) fn wrong_reverse_name(evidence: &Evidence) -> Option<Explanation> {
         let matches = |answer: &String| {
             let answer = answer.trim_end_matches('.');
             rejection.names.iter().any(|name| match name.strip_prefix('*') {
-Some(domain) => answer.ends_with(domain),
-None => answer == *name,
-})
+                Some(domain) => answer.ends_with(domain),
+                None => answer == *name,
+            })
         };
         if answers.is_empty() || answers.iter().any(matches) || lacks_own_name(evidence, &rejection) {
             return None;
         }
         let sentence = &rejection.sentence;
-let answers = answers.join(", ");
-let names = rejection.names.join(", ");
+        let answers = answers.join(", ");
+        let names = rejection.names.join(", ");
         explanation(
             format!("{sentence}: that address resolves back to {answers}, and its certificate has only {names}."),
             "Put the PTR name, with the cluster domain, in the peer certificate. Where two headless Services select the \

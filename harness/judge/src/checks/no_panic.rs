@@ -44,8 +44,8 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
             ));
         }
     }
-    if let Some((_, why)) = history.logs_cut_short().find(|(role, _)| *role == Role::Member) {
-        return Some(Conclusion::TooLittleEvidence(why, Vec::new()));
+    if let Some(end) = history.logs_cut_short().find(|end| end.is_of_member) {
+        return Some(Conclusion::TooLittleEvidence(end.description, Vec::new()));
     }
     (lines > 0)
         .then(|| Conclusion::Passed(format!("no panic in {} of the members' logs{excused}", count(lines, "line"))))

@@ -141,6 +141,13 @@ pub(crate) struct WorkloadPeriod {
     pub stopped: Micros,
 }
 
+/// The moment from which a log's lines were not saved.
+pub(crate) struct LogEnd {
+    pub at: Micros,
+    pub is_of_member: bool,
+    pub description: String,
+}
+
 /// The records of a history, grouped by kind. It borrows the records.
 pub(crate) struct HistoryIndex<'a> {
     pub header: &'a Header,
@@ -249,11 +256,12 @@ impl<'a> HistoryIndex<'a> {
         })
     }
 
-    /// Returns the role of each source whose log was cut short, and a sentence that says why.
-    pub fn logs_cut_short(&self) -> impl Iterator<Item = (Role, String)> {
+    /// Returns the logs that were cut short, the earliest first.
+    pub fn logs_cut_short(&self) -> impl Iterator<Item = LogEnd> {
         self.observations.iter().filter_map(|record| match &record.event {
             Event::LogCutShort { source, role, reason } => {
-                Some((*role, format!("the log of {source} ends at {:.1} s, as {reason}", seconds(record.at))))
+                let description = format!("the log of {source} ends at {:.1} s, as {reason}", seconds(record.at));
+                Some(LogEnd { at: record.at, is_of_member: *role == Role::Member, description })
             }
             _ => None,
         })

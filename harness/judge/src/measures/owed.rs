@@ -124,11 +124,17 @@ fn excused_absences<'a>(history: &HistoryIndex<'a>, extra_time: Micros) -> Vec<A
     [by_fault, safe_deletions, absences_by_step(history)].concat()
 }
 
-fn has_available_majority(history: &HistoryIndex, absences: &[Absence], at: Micros) -> bool {
-    let membership = history.observations_between(0, at).iter().rev().find_map(|record| match &record.event {
-        Event::Membership { members } => Some(members),
+/// Returns each list of the members, with the time at which it was recorded.
+fn memberships<'a>(history: &HistoryIndex<'a>) -> Vec<(Micros, &'a [Peer])> {
+    let lists = history.observations.iter().filter_map(|record| match &record.event {
+        Event::Membership { members } => Some((record.at, members.as_slice())),
         _ => None,
     });
+    lists.collect()
+}
+
+fn has_available_majority(memberships: &[(Micros, &[Peer])], absences: &[Absence], at: Micros) -> bool {
+    let membership = memberships.iter().rfind(|(recorded, _)| *recorded <= at).map(|(_, members)| *members);
     let voters: Vec<&Peer> = membership.into_iter().flatten().filter(|peer| !peer.learner).collect();
     let is_absent = |name: &str| absences.iter().any(|absence| absence.member == name && absence.during.contains(&at));
     // A member has no name until it has started.
@@ -164,9 +170,10 @@ pub(super) fn within(
 ) -> Vec<Reading> {
     let extra_time = extra_election_time(election_timeout);
     let absences = excused_absences(history, extra_time);
+    let memberships = memberships(history);
     let sample = |at: Micros| Sample {
         at,
-        owed: has_available_majority(history, &absences, at) && !has_alarm(history, at) && has_demand(history, at),
+        owed: has_available_majority(&memberships, &absences, at) && !has_alarm(history, at) && has_demand(history, at),
         last_change: history.fault_changes().filter(|changed| *changed <= at).max(),
     };
     let mut readings = Vec::new();

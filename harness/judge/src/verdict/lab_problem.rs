@@ -53,6 +53,9 @@ fn lab_errors(history: &HistoryIndex) -> Vec<LabProblem> {
             errors.push(LabProblem { since: record.at, description: format!("the lab broke: {error}") });
         }
     }
+    // A member's log tells when it hands over its leadership, and which election timeout it has.
+    let member_logs = history.logs_cut_short().filter(|end| end.is_of_member);
+    errors.extend(member_logs.map(|end| LabProblem { since: end.at, description: end.description }));
     for step in &history.steps {
         if let Some((since, StepOutcome::Broke { error })) = step.ended {
             errors.push(LabProblem {

@@ -6,7 +6,7 @@ mod must_fail;
 
 use crate::history::{Event, History, StepOutcome};
 use crate::index::{HistoryIndex, host, seconds};
-use crate::judgement::{CHECKS, Check, CheckKind, Judgement, Verdict};
+use crate::judgement::{CHECKS, Check, CheckKind, FailureCode, Judgement, Verdict};
 use crate::{causes, checks, measures};
 use lab_problem::LabProblem;
 use std::collections::BTreeSet;
@@ -49,12 +49,13 @@ struct Decision {
     violations: Vec<String>,
 }
 
-fn decide(history: &HistoryIndex, safety: Vec<Check>, mut liveness: Vec<Check>) -> Decision {
+fn decide(history: &HistoryIndex, mut safety: Vec<Check>, mut liveness: Vec<Check>) -> Decision {
     let lab_problem = lab_problem::earliest(history);
     if let Some(problem) = &lab_problem {
         excuse_failures(history, &mut liveness, problem);
     }
     excuse_budgets_after_missed_heal(history, &mut liveness);
+    excuse_lease_times_after_end_of_log(history, &mut safety);
     let failed_safety = safety.iter().filter(|check| check.verdict == Verdict::Fail);
     let violations = failed_safety.map(|check| check.name.clone()).collect();
     let checks = [safety, liveness].concat();
@@ -105,6 +106,17 @@ fn excuse_budgets_after_missed_heal(history: &HistoryIndex, liveness: &mut [Chec
     }
 }
 
+/// How long a lease may live depends on the election timeout, which only the lost part of a member's log might show.
+fn excuse_lease_times_after_end_of_log(history: &HistoryIndex, safety: &mut [Check]) {
+    let Some(end) = history.logs_cut_short().find(|end| end.is_of_member) else { return };
+    let is_too_long =
+        |check: &Check| matches!(check.code, Some(FailureCode::LeaseTtlTooLong | FailureCode::LeaseNotExpired));
+    for check in safety.iter_mut().filter(|check| is_too_long(check) && check.at >= Some(seconds(end.at))) {
+        check.verdict = Verdict::Inconclusive;
+        check.summary += &format!(", but {}", end.description);
+    }
+}
+
 /// Returns the verdict and the reason if the scenario was skipped, or was refused because it could test nothing.
 fn why_not_run(history: &HistoryIndex) -> Option<(Verdict, String)> {
     let events = || history.observations.iter().map(|record| &record.event);
@@ -136,7 +148,11 @@ fn caveats(history: &HistoryIndex) -> Option<String> {
             _ => None,
         })
         .collect();
-    let caveats = caveats.into_iter().map(str::to_owned).chain(crashes::describe(history));
+    let caveats = caveats
+        .into_iter()
+        .map(str::to_owned)
+        .chain(history.logs_cut_short().map(|end| end.description))
+        .chain(crashes::describe(history));
     let text = Vec::from_iter(caveats).join("; ");
     (!text.is_empty()).then_some(text)
 }

@@ -2,7 +2,7 @@
 
 use super::Decision;
 use crate::history::Cause;
-use crate::history::{Micros, MustFail, Role};
+use crate::history::{Micros, MustFail};
 use crate::index::{HistoryIndex, seconds};
 use crate::judgement::CHECKS;
 use crate::judgement::Check;
@@ -95,7 +95,7 @@ pub(super) fn apply(decision: Decision, history: &HistoryIndex, causes: &[Cause]
         let reason = Some(format!("{}: {}", doubted.name, doubted.summary));
         return Decision { verdict: Verdict::Inconclusive, reason, ..decision };
     }
-    if let Some(why) = missing_log(must_fail, history).filter(|_| decision.verdict == Verdict::Fail) {
+    if let Some(why) = missing_log(&decision, must_fail, history) {
         let failure = decision.reason.as_deref().unwrap_or_default();
         let reason = Some(format!("the failure cannot be compared with `must-fail`, because {why} ({failure})"));
         return Decision { verdict: Verdict::Inconclusive, reason, ..decision };
@@ -130,9 +130,14 @@ pub(super) fn apply(decision: Decision, history: &HistoryIndex, causes: &[Cause]
 
 /// Describes a log that was cut short, if its lost lines could change whether a failure is the declared one. A member's
 /// log can hold a panic, and any log can hold a cause.
-fn missing_log(must_fail: &MustFail, history: &HistoryIndex) -> Option<String> {
+fn missing_log(decision: &Decision, must_fail: &MustFail, history: &HistoryIndex) -> Option<String> {
+    let is_undeclared =
+        |name: &String| must_fail.check.as_ref().is_some_and(|check| check != name) && !must_fail.also.contains(name);
+    if decision.verdict != Verdict::Fail || decision.violations.iter().any(is_undeclared) {
+        return None;
+    }
     let names_cause = must_fail.cause.is_some() || must_fail.not_cause.is_some();
-    history.logs_cut_short().find(|(role, _)| names_cause || *role == Role::Member).map(|(_, why)| why)
+    history.logs_cut_short().find(|end| names_cause || end.is_of_member).map(|end| end.description)
 }
 
 /// Returns the number of the first step that failed. The set-up does not count.

@@ -1,5 +1,6 @@
 //! What can still be concluded from a run in which a log was not saved to its end.
 
+use crate::data::{ABC, three_keys};
 use crate::rules::pod;
 use crate::script::*;
 use quorate_judge::Verdict::{Fail, Inconclusive, Pass};
@@ -52,4 +53,28 @@ fn the_last_saved_error_does_not_explain_a_later_exit() {
         format!("{:?}", judgement.causes).contains("bootstrapped")
     };
     assert_eq!([is_blamed("etcd-1"), is_blamed("etcd-2")], [true, false]);
+}
+
+#[test]
+fn a_violation_that_must_fail_does_not_declare_fails_whatever_the_logs_lack() {
+    let mut script = three_keys();
+    script.event(cut_short("etcd-0", Role::Member)).at(300).read_back(4, &ABC[..2]);
+    script.header.must_fail = Some(MustFail { check: Some("quorum".to_owned()), ..MustFail::default() });
+    assert_eq!(script.judge().verdict, Fail);
+}
+
+#[test]
+fn only_a_step_that_failed_before_a_members_log_ended_counts() {
+    let verdict = |ends_at| {
+        let mut script = Script::new();
+        script.fail(1000, "no leader").at(ends_at).event(cut_short("etcd-0", Role::Member)).judge().verdict
+    };
+    assert_eq!([verdict(500), verdict(1500)], [Inconclusive, Fail]);
+}
+
+#[test]
+fn a_pass_names_the_log_that_was_cut_short() {
+    let judgement = Script::new().event(cut_short("operator", Role::Other)).step(10, StepOutcome::Done).judge();
+    assert_eq!(judgement.verdict, Pass, "{:?}", judgement.reason);
+    assert!(judgement.reason.unwrap().starts_with("the log of operator ends"));
 }

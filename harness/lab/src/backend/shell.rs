@@ -40,6 +40,15 @@ pub struct CommandOutcome {
 }
 
 impl CommandOutcome {
+    /// The output is read until it has this size.
+    pub(crate) const MAX_OUTPUT_BYTES: usize = 8 << 20;
+
+    /// Returns why the end of the output is missing, if it is.
+    pub(crate) fn why_cut_short(&self) -> Option<String> {
+        let limit = Self::MAX_OUTPUT_BYTES;
+        (self.output.len() >= limit).then(|| format!("a command's output reached the limit of {} MiB", limit >> 20))
+    }
+
     /// Fails, quoting the output, unless the status is 0.
     pub fn succeeded(self, program: &str) -> Result<Self> {
         match self.status {

@@ -229,6 +229,9 @@ impl Backend for ContainersBackend {
         sandbox.run(&write_files_script(&files)).await?;
         let outcome = sandbox::run_command(&self.resources, sandbox, &image, &exec.command, limit).await?;
         self.context.logs.add_output(EXEC_LOG, Role::Other, &outcome.output);
+        if let Some(reason) = outcome.why_cut_short() {
+            self.context.logs.cut_short(EXEC_LOG, reason);
+        }
         Ok(outcome)
     }
 

@@ -156,10 +156,17 @@ impl Docker {
         Ok(CommandOutcome { status, output: self.read_logs(&container).await?, container })
     }
 
-    /// Returns the last 10,000 lines of a container's standard output and standard error.
+    /// Returns a container's standard output and standard error, up to [`CommandOutcome::MAX_OUTPUT_BYTES`].
     pub(crate) async fn read_logs(&self, container: &str) -> Result<String> {
-        let options = query::LogsOptionsBuilder::new().stdout(true).stderr(true).tail("10000").build();
-        Ok(self.api.logs(container, Some(options)).map_ok(|chunk| chunk.to_string()).try_collect().await?)
+        let options = query::LogsOptionsBuilder::new().stdout(true).stderr(true).build();
+        let mut chunks = std::pin::pin!(self.api.logs(container, Some(options)));
+        let mut output = String::new();
+        while output.len() < CommandOutcome::MAX_OUTPUT_BYTES
+            && let Some(chunk) = chunks.try_next().await?
+        {
+            output += &chunk.to_string();
+        }
+        Ok(output)
     }
 
     pub(crate) async fn remove(&self, container: &str) -> Result<()> {

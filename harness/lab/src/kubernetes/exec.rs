@@ -12,7 +12,6 @@ use serde_json::{Value, json};
 use std::time::Duration;
 
 const START_LIMIT: Duration = Duration::from_mins(2);
-const OUTPUT_LIMIT_BYTES: i64 = 1 << 20;
 
 /// Where a command's pod may run.
 struct Placement {
@@ -113,7 +112,8 @@ pub(super) async fn run_in_pod(
     if let Some(end) = end.as_ref().filter(|end| end.reason.as_deref() == Some("StartError")) {
         bail!("cannot start `{}`: {}", exec.command[0], end.message.as_deref().unwrap_or_default());
     }
-    let output = api.logs(&name, &LogParams { limit_bytes: Some(OUTPUT_LIMIT_BYTES), ..LogParams::default() }).await?;
+    let limit_bytes = Some(CommandOutcome::MAX_OUTPUT_BYTES.try_into()?);
+    let output = api.logs(&name, &LogParams { limit_bytes, ..LogParams::default() }).await?;
     if end.is_none() {
         api.delete(&name, &DeleteParams::default()).await?;
     }

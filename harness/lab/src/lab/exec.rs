@@ -2,6 +2,7 @@
 
 use crate::backend::{Backend, CommandOutcome, values};
 use crate::record::{Member, StepError};
+use anyhow::anyhow;
 use quorate_spec::secrets::redact_output;
 use quorate_spec::{Exec, Plan};
 use std::time::Duration;
@@ -23,6 +24,9 @@ fn check_outcome(exec: &Exec, outcome: &CommandOutcome, limit: Duration) -> Resu
     let has_expected_status = status.is_some_and(|status| (status != 0) == exec.fails);
     if has_expected_status && exec.output.as_ref().is_none_or(|wanted| output.contains(wanted)) {
         return Ok(());
+    }
+    if let Some(why) = outcome.why_cut_short().filter(|_| has_expected_status) {
+        return Err(anyhow!("the text was not found before {why}").into());
     }
     let saying = exec.output.as_ref().map_or(String::new(), |wanted| format!(", saying `{}`", redact_output(wanted)));
     let expected = format!("`{}` to {}{saying}", exec.command[0], if exec.fails { "fail" } else { "succeed" });
@@ -49,5 +53,15 @@ mod tests {
         let failing = json!({"command": ["x"], "fails": true, "output": "denied"});
         assert_eq!([Some(0), Some(1), None].map(|status| holds(failing.clone(), status)), [false, true, false]);
         assert!(!holds(json!({"command": ["x"], "output": "granted"}), Some(0)));
+    }
+
+    #[test]
+    fn text_that_is_missing_from_an_output_at_the_limit_is_no_failure_of_the_command() {
+        let outcome = |size| CommandOutcome { container: String::new(), status: Some(0), output: " ".repeat(size) };
+        let check = |exec, size| check_outcome(&serde_json::from_value(exec).unwrap(), &outcome(size), DEFAULT_LIMIT);
+        let (saying, limit) = (json!({"command": ["x"], "output": "done"}), CommandOutcome::MAX_OUTPUT_BYTES);
+        assert!(matches!(check(saying.clone(), limit - 1), Err(StepError::Failed { .. })));
+        assert!(matches!(check(saying, limit), Err(StepError::Broke(_))));
+        assert!(check(json!({"command": ["x"]}), limit).is_ok());
     }
 }

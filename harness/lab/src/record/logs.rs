@@ -34,7 +34,7 @@ struct Log {
     /// Why no more lines are saved, if none are.
     error: Option<String>,
     redactor: Redactor,
-    /// The original text of each redacted line, by its index in the file. It is never written to disk.
+    /// The original text of each redacted or shortened line, by its index in the file. It is never written to disk.
     unredacted: BTreeMap<usize, String>,
 }
 
@@ -51,7 +51,7 @@ impl Log {
         }
     }
 
-    /// Appends `line`, which is `original` after redaction, and returns the file's name.
+    /// Appends `line`, which is `original` redacted and shortened, and returns the file's name.
     fn save(
         &mut self,
         evidence_folder: &Path,
@@ -162,14 +162,24 @@ impl Logs {
         if log.error.is_some() {
             return;
         }
-        let line = to_single_short_line(&redact(&mut log.redactor));
-        match log.save(&self.evidence_folder, source, time, &line, to_single_short_line(original)) {
+        let redacted = redact(&mut log.redactor);
+        let line = to_single_line(&redacted[..redacted.floor_char_boundary(MAX_LINE_BYTES)]);
+        match log.save(&self.evidence_folder, source, time, &line, to_single_line(original)) {
             Ok(file) => self.recorder.record_at(at, Event::Log { source: source.into(), role, file, line }),
-            Err(error) => {
-                let reason = log.error.insert(format!("{error:#}")).clone();
-                self.recorder.record_at(at, Event::LogCutShort { source: source.into(), role, reason });
-            }
+            Err(error) => self.stop_saving(source, log, at, format!("{error:#}")),
         }
+    }
+
+    /// Records that the next lines of `source` were lost.
+    pub(crate) fn cut_short(&self, source: &str, reason: String) {
+        if let Some(log) = self.by_source.lock().get_mut(source).filter(|log| log.error.is_none()) {
+            self.stop_saving(source, log, self.recorder.now(), reason);
+        }
+    }
+
+    fn stop_saving(&self, source: &str, log: &mut Log, at: Micros, reason: String) {
+        log.error = Some(reason.clone());
+        self.recorder.record_at(at, Event::LogCutShort { source: source.into(), role: log.role, reason });
     }
 
     /// Returns the lines in the log file of `source`, oldest first.
@@ -241,9 +251,8 @@ fn split_timestamp(line: &str) -> (&str, &str) {
     line.split_once(' ').unwrap_or((line, ""))
 }
 
-fn to_single_short_line(text: &str) -> String {
-    let truncated = &text[..text.floor_char_boundary(MAX_LINE_BYTES)];
-    truncated.trim_end().replace('\n', " ")
+fn to_single_line(text: &str) -> String {
+    text.trim_end().replace('\n', " ")
 }
 
 #[cfg(test)]
@@ -285,6 +294,15 @@ mod tests {
         let find = |text: &str| logs.find("etcd-0", 0, &Regex::new(text).unwrap());
         assert_eq!(find("first").unwrap().unwrap(), "first");
         assert!(find("second").is_err() && logs.tail("etcd-0", 1).is_err());
+    }
+
+    #[test]
+    fn a_search_matches_the_part_of_a_long_line_that_is_not_saved() {
+        let folder = tempfile::tempdir().unwrap();
+        let logs = logs_in(folder.path());
+        logs.add("app", Role::Other, jiff::Timestamp::now(), &format!("{}needle", "hay ".repeat(MAX_LINE_BYTES)));
+        let found = logs.find("app", 0, &Regex::new("needle").unwrap()).unwrap().unwrap();
+        assert!(found.len() <= MAX_LINE_BYTES);
     }
 
     #[test]

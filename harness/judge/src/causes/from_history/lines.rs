@@ -83,9 +83,9 @@ fn add_observations<'a>(lines: &mut Lines<'a>, history: &HistoryIndex<'a>, evide
                 let since = if *role == Role::Member { window.members_since } else { window.others_since };
                 let is_among_last = *from_end <= LAST_LINES && history.has_whole_log(source, history.end);
                 let is_recent = record.at >= since || (is_among_last && is_stopped(source));
-                let is_provoked = line.contains("rejected connection") && was_just_probed(source, record.at);
+                let is_provoked = || line.contains("rejected connection") && was_just_probed(source, record.at);
                 if is_recent
-                    && !is_provoked
+                    && !is_provoked()
                     && !is_symptom_of_healed_fault(history, window.ignore_faults_healed_by, record.at, line)
                 {
                     lines.add(source, *role, line);

@@ -52,19 +52,19 @@ fn phrase(history: &HistoryIndex, first: &Exit, error: Option<String>, later_cra
 
 /// Returns the last error in the log of the container that exited.
 fn error_before(history: &HistoryIndex, exit: &Exit) -> Option<String> {
-    let log_of = |name: &str| -> Vec<(Micros, &str)> {
+    let log_of = |name: &str| -> Option<Vec<(Micros, &str)>> {
         let records = history.observations_between(exit.previous_exit, exit.at).iter();
         let lines = records.filter_map(|record| match &record.event {
             Event::Log { source, line, .. } if source == name => Some((record.at, line.as_str())),
             _ => None,
         });
-        if history.has_whole_log(name, exit.at) { lines.collect() } else { Vec::new() }
+        history.has_whole_log(name, exit.at).then(|| lines.collect())
     };
     // etcd's log has the pod's name, and another container's log has the name `POD.CONTAINER`.
     let container = exit.reason().and_then(|reason| reason.split_once(": ")).map(|(container, _)| container);
-    let mut log = container.map_or(Vec::new(), |container| log_of(&format!("{}.{container}", exit.pod.name)));
+    let mut log = container.map_or(Some(Vec::new()), |container| log_of(&format!("{}.{container}", exit.pod.name)))?;
     if log.is_empty() && !etcd_kept_answering(history, exit) {
-        log = log_of(&exit.pod.name);
+        log = log_of(&exit.pod.name)?;
     }
     let lines: Vec<&str> = log.iter().map(|(_, line)| *line).collect();
     // The container may have started again before the kubelet reported the exit. Its error then precedes that start.

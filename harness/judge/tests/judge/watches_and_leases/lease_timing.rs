@@ -44,6 +44,15 @@ fn a_new_leader_extends_a_lease_by_the_real_election_timeout() {
 }
 
 #[test]
+fn a_lease_is_not_overdue_if_a_longer_election_timeout_may_have_been_logged_and_lost() {
+    let log_ends = |at| {
+        let end = Event::LogCutShort { source: "etcd-0".into(), role: Role::Member, reason: String::new() };
+        verdict(leased().at(12_000).list(2, &KEY).at(at).event(end))
+    };
+    assert_eq!([log_ends(5000), log_ends(20_000)], [Inconclusive, Fail]);
+}
+
+#[test]
 fn any_use_of_a_lease_that_is_long_overdue_shows_that_it_did_not_expire() {
     let overdue = "lease 7 did not expire";
     assert_eq!(summary(leased().at(60_000).lease(Request::KeepAlive { lease: 7 }, Some(5)), "leases"), overdue);

@@ -170,6 +170,9 @@ fn milestones(history: &History) -> Vec<Item> {
                 plain(&format!("snapshot {name}")).details([format!("at revision {revision}")])
             }
             Event::Restore { snapshot } => plain(&format!("restore from {snapshot}")),
+            Event::LogCutShort { source, reason, .. } => {
+                Item::new(record.at, Style::Warning, &format!("the log of {source} ends")).details([reason])
+            }
             Event::LabBroke { error } => Item::new(record.at, Style::Warning, "the lab broke").details([error]),
             _ => return None,
         })
