@@ -50,7 +50,7 @@ fn the_last_saved_error_does_not_explain_a_later_exit() {
         script.at(10).event(cut_short(source_cut_short, Role::Member));
         script.at(20).event(Event::Pod(Box::new(pod("etcd-2", "Crashing"))));
         let judgement = script.serve(&[0, 1], 1, 2, 60_000).at(55_000).fail(60_000, "2").judge();
-        format!("{:?}", judgement.causes).contains("bootstrapped")
+        judgement.causes.iter().any(|cause| cause.name == "member-lost-data")
     };
     assert_eq!([is_blamed("etcd-1"), is_blamed("etcd-2")], [true, false]);
 }
