@@ -3,6 +3,7 @@
 mod crashes;
 mod lab_problem;
 mod must_fail;
+mod other_panics;
 
 use crate::history::{Event, History, StepOutcome};
 use crate::index::{HistoryIndex, host, seconds};
@@ -136,7 +137,7 @@ fn nothing_tested(history: &HistoryIndex) -> Option<String> {
     (!tested_something).then(|| "nothing was tested: there was no workload, and no step finished".to_owned())
 }
 
-/// Returns the ways in which a pass tested less than the scenario describes, and then the crashes that it survived.
+/// Returns the ways in which a pass tested less than the scenario describes, and then the crashes and panics that it survived.
 fn caveats(history: &HistoryIndex) -> Option<String> {
     let caveats: BTreeSet<&str> = history
         .observations
@@ -152,7 +153,8 @@ fn caveats(history: &HistoryIndex) -> Option<String> {
         .into_iter()
         .map(str::to_owned)
         .chain(history.logs_cut_short().map(|end| end.description))
-        .chain(crashes::describe(history));
+        .chain(crashes::describe(history))
+        .chain(other_panics::describe(history));
     let text = Vec::from_iter(caveats).join("; ");
     (!text.is_empty()).then_some(text)
 }

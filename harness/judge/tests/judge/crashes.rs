@@ -46,6 +46,20 @@ fn running() -> Script {
 }
 
 #[test]
+fn the_first_panic_of_a_pod_that_is_not_a_member_is_a_caveat() {
+    let caveat = |source: &str, line: &str| {
+        let mut script = running();
+        script.event(Event::Pod(Pod { role: Role::Other, ..pod("operator", "Ready") }.into()));
+        script.at(6000).log(source, Role::Other, line).at(7000).log(source, Role::Other, line).caveat()
+    };
+    for line in ["panic: runtime error: invalid memory address", "thread 'main' (1) panicked at src/main.rs:2:5:"] {
+        assert!(caveat("operator", line).starts_with("operator panicked at 6.0 s, as "), "{line}");
+        assert_eq!(caveat("run", line), "");
+    }
+    assert_eq!(caveat("operator", "no panic: all is well"), "");
+}
+
+#[test]
 fn a_crash_is_a_caveat_with_its_time_and_its_last_error() {
     let mut script = running();
     assert_eq!(script.caveat(), "");
