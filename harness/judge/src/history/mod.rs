@@ -279,7 +279,7 @@ pub enum Event {
         file: Text,
         line: String,
     },
-    /// The lines that `source` wrote from now on were not saved.
+    /// From now on, some or all of the lines that `source` wrote were not saved.
     LogCutShort {
         source: Text,
         role: Role,

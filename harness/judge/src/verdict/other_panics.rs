@@ -6,9 +6,10 @@ use regex::Regex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-/// The first line that Go or Rust prints for a panic.
+/// The first line that Go or Rust prints for a panic, or that Kubernetes' libraries log when they recover from one.
 static PANIC: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(?:panic: |fatal error: |thread '[^']*' (?:\(\d+\) )?panicked at )").expect("a valid pattern")
+    Regex::new(r"^(?:panic: |fatal error: |thread '[^']*' (?:\(\d+\) )?panicked at )|Observed a panic")
+        .expect("a valid pattern")
 });
 
 /// Returns a phrase for each such pod, in order of name.
@@ -26,6 +27,9 @@ pub(super) fn describe(history: &HistoryIndex) -> Vec<String> {
             _ => {}
         }
     }
-    let of_pods = first_panics.into_iter().filter(|(source, _)| pods.contains(source));
+    // The log of a pod's second container has the name `POD.CONTAINER`.
+    let is_pod =
+        |source: &str| pods.contains(source) || source.rsplit_once('.').is_some_and(|(pod, _)| pods.contains(pod));
+    let of_pods = first_panics.into_iter().filter(|(source, _)| is_pod(source));
     of_pods.map(|(pod, (at, file))| format!("{pod} panicked at {:.1} s, as {file} shows", seconds(at))).collect()
 }

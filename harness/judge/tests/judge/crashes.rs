@@ -56,6 +56,7 @@ fn the_first_panic_of_a_pod_that_is_not_a_member_is_a_caveat() {
         assert!(caveat("operator", line).starts_with("operator panicked at 6.0 s, as "), "{line}");
         assert_eq!(caveat("run", line), "");
     }
+    assert!(caveat("operator.manager", r#"{"msg":"Observed a panic"}"#).starts_with("operator.manager panicked"));
     assert_eq!(caveat("operator", "no panic: all is well"), "");
 }
 

@@ -31,8 +31,10 @@ struct Log {
     file: Option<LogFile>,
     byte_count: usize,
     line_count: usize,
-    /// Why no more lines are saved, if none are.
+    /// Why the file is missing some lines, if it is.
     error: Option<String>,
+    /// Whether the file has reached its limit or cannot be written.
+    is_closed: bool,
     redactor: Redactor,
     /// The original text of each redacted or shortened line, by its index in the file. It is never written to disk.
     unredacted: BTreeMap<usize, String>,
@@ -46,6 +48,7 @@ impl Log {
             byte_count: 0,
             line_count: 0,
             error: None,
+            is_closed: false,
             redactor: if is_output_of_step(source, role) { Redactor::for_output() } else { Redactor::default() },
             unredacted: BTreeMap::new(),
         }
@@ -159,25 +162,28 @@ impl Logs {
         let Some(at) = self.recorder.convert(time) else { return };
         let mut by_source = self.by_source.lock();
         let log = by_source.entry(source.to_owned()).or_insert_with(|| Log::new(source, role));
-        if log.error.is_some() {
+        if log.is_closed {
             return;
         }
         let redacted = redact(&mut log.redactor);
         let line = to_single_line(&redacted[..redacted.floor_char_boundary(MAX_LINE_BYTES)]);
         match log.save(&self.evidence_folder, source, time, &line, to_single_line(original)) {
             Ok(file) => self.recorder.record_at(at, Event::Log { source: source.into(), role, file, line }),
-            Err(error) => self.stop_saving(source, log, at, format!("{error:#}")),
+            Err(error) => {
+                log.is_closed = true;
+                self.record_loss(source, log, at, format!("{error:#}"));
+            }
         }
     }
 
-    /// Records that the next lines of `source` were lost.
+    /// Records that the end of the latest output of `source` was lost. Later output is still saved.
     pub(crate) fn cut_short(&self, source: &str, reason: String) {
         if let Some(log) = self.by_source.lock().get_mut(source).filter(|log| log.error.is_none()) {
-            self.stop_saving(source, log, self.recorder.now(), reason);
+            self.record_loss(source, log, self.recorder.now(), reason);
         }
     }
 
-    fn stop_saving(&self, source: &str, log: &mut Log, at: Micros, reason: String) {
+    fn record_loss(&self, source: &str, log: &mut Log, at: Micros, reason: String) {
         log.error = Some(reason.clone());
         self.recorder.record_at(at, Event::LogCutShort { source: source.into(), role: log.role, reason });
     }

@@ -50,11 +50,17 @@ fn search_logs(
         let all_sources = logs.sources(|_, _| true);
         return Ok(Finding::NotYet(format!("no such log among [{}]", all_sources.join(", "))));
     }
+    // An incomplete log matters only if no other log has the line.
+    let mut all_complete = Ok(());
     for source in &sources {
-        if let Some(line) = logs.find(source, since, pattern)? {
-            return Ok(if wanted.absent { Finding::Wrong(format!("{source}: {line}")) } else { Finding::true_now() });
+        match logs.find(source, since, pattern) {
+            Ok(Some(line)) if wanted.absent => return Ok(Finding::Wrong(format!("{source}: {line}"))),
+            Ok(Some(_)) => return Ok(Finding::true_now()),
+            Ok(None) => {}
+            Err(error) => all_complete = Err(error),
         }
     }
+    all_complete?;
     Ok(if wanted.absent { Finding::true_now() } else { Finding::NotYet(format!("none in [{}]", sources.join(", "))) })
 }
 
