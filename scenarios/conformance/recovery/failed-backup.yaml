@@ -1,5 +1,5 @@
 name: conformance/recovery/failed-backup
-description: A backup that the S3 store refuses is reported as failed, and the next backup works.
+description: A backup that the S3 store refuses is reported as failed, and backups work again once the store does.
 tags: [conformance, recovery, slow]
 # With Kubernetes' default `backoffLimit`, a Job tries for about 11 minutes before it fails.
 requirement: {id: recovery/failed-backup, deadline: 15m, takes: 45s}
@@ -11,5 +11,6 @@ steps:
   - object-store: full
   - s3-backup: {fails: true, within: $(deadline)}
   - heal: all
-  - s3-backup: {within: $(deadline)}
+  # A target may back off after a failure, and refuse backups meanwhile.
+  - s3-backup: {within: $(deadline), retry-for: 2m}
   - expect: {healthy-members: 3, same-cluster: true, same-data: true, within: 60s}

@@ -8,9 +8,12 @@ use anyhow::{Result, anyhow, bail, ensure};
 use quorate_spec::{BackupStatus, BackupToS3, Flag, ObjectExpectation, Plan, S3Backup};
 use serde_json::Value;
 use std::cell::RefCell;
+use std::time::Duration;
 use tokio::time::Instant;
 
 const CHECK: &str = "target";
+/// The least time between two requests for a backup.
+const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -97,6 +100,23 @@ impl EarlierSuccess {
 }
 
 pub async fn run(lab: &dyn Backend, plan: &Plan, how: &BackupToS3, step: &S3Backup) -> Result<(), StepError> {
+    let retry_until = Instant::now() + step.retry_for.map_or(Duration::ZERO, |span| span.0);
+    while Instant::now() < retry_until {
+        if request(lab, plan, how, step, true).await? == Outcome::Succeeded {
+            return Ok(());
+        }
+    }
+    request(lab, plan, how, step, false).await.map(drop)
+}
+
+/// Asks for one backup. An outcome that the step does not want is an error, except for a failure if `may_retry`.
+async fn request(
+    lab: &dyn Backend,
+    plan: &Plan,
+    how: &BackupToS3,
+    step: &S3Backup,
+    may_retry: bool,
+) -> Result<Outcome, StepError> {
     let target = lab.require_target()?;
     let store = target.object_store().await?;
     target.count_backup().await;
@@ -120,6 +140,11 @@ pub async fn run(lab: &dyn Backend, plan: &Plan, how: &BackupToS3, step: &S3Back
         if !report.succeeded || report.failed {
             *earlier.borrow_mut() = None;
         }
+        // This may be an earlier backup's failure, but a needless request does no harm.
+        if may_retry && report.failed {
+            ensure!(started.elapsed() >= RETRY_INTERVAL, "it reported as failed");
+            return Ok((Outcome::Failed, report.uid));
+        }
         let outcome = report.outcome(wanted, &before)?;
         if let (Outcome::Succeeded, Some(objects_before)) = (outcome, &objects_before) {
             let has_new_data = store.objects().await?.difference(objects_before).any(|object| object.bytes > 0);
@@ -140,7 +165,7 @@ pub async fn run(lab: &dyn Backend, plan: &Plan, how: &BackupToS3, step: &S3Back
         Ok(ended) => ended,
         Err(last_seen) => return Err(StepError::late(CHECK, expected, &last_seen)),
     };
-    if outcome != wanted {
+    if outcome != wanted && !may_retry {
         return Err(StepError::Failed {
             check: CHECK,
             expected,
@@ -151,7 +176,7 @@ pub async fn run(lab: &dyn Backend, plan: &Plan, how: &BackupToS3, step: &S3Back
     if step.fails && before.failed && uid == before.uid {
         return Err(anyhow!("{} {name} reported a failure even before this backup", status.kind).into());
     }
-    Ok(())
+    Ok(outcome)
 }
 
 #[cfg(test)]

@@ -51,6 +51,7 @@ pub(crate) fn check_step(step: &Step, node: &Node, lab: LabKind, problems: &mut 
         }
         Step::S3Backup(backup) => {
             rules.forbid(backup.fails && backup.restore_point, "a backup that `fails` cannot be a `restore-point`");
+            rules.forbid(backup.fails && backup.retry_for.is_some(), "a backup that `fails` cannot have `retry-for`");
             rules.forbid(backup.within.0.is_zero(), "no backup can end within 0s; give it some time");
         }
         Step::KillJoiner(kill) => {

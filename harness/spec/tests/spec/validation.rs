@@ -145,6 +145,7 @@ fn a_step_on_the_whole_cluster_needs_its_counterpart() {
         ("s3-backup: {within: 1m, restore-point: true}, cluster: restore", "put `cluster: destroy` before"),
         ("s3-backup: {within: 1m}, cluster: destroy, cluster: restore", "`restore-point: true`"),
         ("s3-backup: {within: 1m, fails: true, restore-point: true}", "cannot be a `restore-point`"),
+        ("s3-backup: {within: 1m, fails: true, retry-for: 1m}", "cannot have `retry-for`"),
         ("overwrite: {key: /a, total: 1MiB, over: 1m}", "at least 64MiB"),
     ] {
         assert_only_problem(&format!("lab: kind\nsteps: [{steps}]"), wanted);

@@ -64,6 +64,8 @@ pub struct S3Backup {
     /// cluster is destroyed, so that a target that backs up continuously restores the same data.
     #[serde(default)]
     pub restore_point: bool,
+    /// For this long, a backup that the target reports as failed is followed by a request for another.
+    pub retry_for: Option<Span>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
