@@ -45,6 +45,8 @@ struct Poller {
     /// By member name.
     latest_polls: Mutex<BTreeMap<String, Poll>>,
     membership: Mutex<Vec<Peer>>,
+    /// Held while the member list is read, so that an older list cannot replace a newer one.
+    reading_membership: tokio::sync::Mutex<()>,
 }
 
 struct Poll {
@@ -76,6 +78,7 @@ impl Monitor {
             recorder: recorder.clone(),
             latest_polls: Mutex::default(),
             membership: Mutex::default(),
+            reading_membership: tokio::sync::Mutex::default(),
         });
         let mut tasks = JoinSet::new();
         tasks.spawn(poller.clone().poll_statuses());
@@ -116,6 +119,11 @@ impl Monitor {
     /// Returns etcd's member list, as last read.
     pub fn membership(&self) -> Vec<Peer> {
         self.poller.membership.lock().clone()
+    }
+
+    /// Reads the member list now, as the last one may predate a change. It stays as it is if no member answers.
+    pub async fn refresh_membership(&self) {
+        self.poller.refresh_membership().await;
     }
 
     pub fn voters(&self) -> usize {
@@ -240,16 +248,20 @@ impl Poller {
 
     async fn poll_membership(self: Arc<Self>) {
         loop {
-            let Some(members) = self.read_member_list().await else {
-                tokio::time::sleep(wait::scaled(POLL_EVERY)).await;
-                continue;
-            };
-            let previous = std::mem::replace(&mut *self.membership.lock(), members.clone());
-            if previous != members {
-                self.recorder.record(Event::Membership { members });
-            }
-            tokio::time::sleep(wait::scaled(MEMBER_LIST_EVERY)).await;
+            let pause = if self.refresh_membership().await { MEMBER_LIST_EVERY } else { POLL_EVERY };
+            tokio::time::sleep(wait::scaled(pause)).await;
         }
+    }
+
+    /// Returns whether a member gave its list.
+    async fn refresh_membership(&self) -> bool {
+        let _reading = self.reading_membership.lock().await;
+        let Some(members) = self.read_member_list().await else { return false };
+        let previous = std::mem::replace(&mut *self.membership.lock(), members.clone());
+        if previous != members {
+            self.recorder.record(Event::Membership { members });
+        }
+        true
     }
 
     /// Reads the member list from a member in the highest term. Prefers the leader, whose list is the most recent.

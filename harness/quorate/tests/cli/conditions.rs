@@ -76,6 +76,14 @@ fn a_cluster_that_requires_a_login_is_inconclusive_and_not_down() {
 }
 
 #[test]
+fn the_step_after_a_change_of_the_membership_sees_the_change() {
+    let dir = TestDir::with_docker();
+    let steps = "add-member: {learner: true}, expect: {learners: 1}, remove-member: last, expect: {learners: 0}";
+    dir.write("a.yaml", format!("{ONE_MEMBER}steps: [{steps}]"));
+    dir.run("run a.yaml").assert_exit(0, &[]);
+}
+
+#[test]
 fn a_learner_serves_and_is_compared_at_the_end() {
     let dir = TestDir::with_docker();
     dir.write("a.yaml", format!("{ONE_MEMBER}steps: [add-member: {{learner: true}}, put: {{key: a, value: b}}]"));

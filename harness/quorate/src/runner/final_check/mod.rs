@@ -105,6 +105,7 @@ impl FinalCheck<'_> {
     async fn classify_members(&mut self, since: Micros) -> FinalMembers {
         let cluster = self.cluster;
         let lab_restarts_members = cluster.can(Capability::RestartsMembers);
+        cluster.monitor.refresh_membership().await;
         let membership = cluster.monitor.membership();
         let health = cluster.health().await;
         let mut members = FinalMembers { since, ..FinalMembers::default() };

@@ -82,6 +82,7 @@ pub(in crate::runner) async fn add(
     let leader = selection.leader(cluster).await?;
     let added = membership::add(cluster.lab.backend(), faults, &leader, as_learner, instead_of).await?;
     selection.set_last(added);
+    cluster.monitor.refresh_membership().await;
     Ok(())
 }
 
@@ -93,6 +94,7 @@ pub(in crate::runner) async fn promote(
     for member in members {
         let leader = selection.leader(cluster).await?;
         membership::promote(cluster.lab.backend(), &leader, member).await?;
+        cluster.monitor.refresh_membership().await;
     }
     Ok(())
 }
@@ -106,6 +108,7 @@ pub(in crate::runner) async fn update(
     for member in members {
         let leader = selection.leader(cluster).await?;
         membership::update_peer_url(cluster.lab.backend(), &leader, member, peer_url).await?;
+        cluster.monitor.refresh_membership().await;
     }
     Ok(())
 }
@@ -123,6 +126,7 @@ pub(in crate::runner) async fn remove(
             via = selection.select(cluster, Selector::Follower).await?.remove(0);
         }
         membership::remove(cluster.lab.backend(), faults, &via, member).await?;
+        cluster.monitor.refresh_membership().await;
     }
     Ok(())
 }
