@@ -47,7 +47,8 @@ fn the_last_saved_error_does_not_explain_a_later_exit() {
     let is_blamed = |source_cut_short: &str| {
         let mut script = Script::new();
         script.log("etcd-2", Role::Member, "error: member 3 has already been bootstrapped");
-        script.at(10).event(cut_short(source_cut_short, Role::Member));
+        // With the role of a member, the failed step would be inconclusive, and so have no causes.
+        script.at(10).event(cut_short(source_cut_short, Role::Other));
         script.at(20).event(Event::Pod(Box::new(pod("etcd-2", "Crashing"))));
         let judgement = script.serve(&[0, 1], 1, 2, 60_000).at(55_000).fail(60_000, "2").judge();
         judgement.causes.iter().any(|cause| cause.name == "member-lost-data")
