@@ -53,7 +53,8 @@ struct Calls {
 /// Returns the evidence that the host was starved in this period, or `None` if it was not.
 pub(crate) fn starvation(history: &HistoryIndex, from: Micros, to: Micros) -> Option<String> {
     let waits = member_waits(history, from, to);
-    let evidence = starved_member(&waits).or_else(|| starved_harness(history, from, to, !waits.is_empty()))?;
+    let evidence = starved_member(&waits, to.saturating_sub(from))
+        .or_else(|| starved_harness(history, from, to, !waits.is_empty()))?;
     Some(format!("the host was starved: {evidence}"))
 }
 
@@ -149,9 +150,10 @@ fn calls_between(history: &HistoryIndex, from: Micros, to: Micros) -> Calls {
     calls
 }
 
-fn starved_member(members: &BTreeMap<&str, Waits>) -> Option<String> {
+fn starved_member(members: &BTreeMap<&str, Waits>, duration: Micros) -> Option<String> {
     members.iter().find_map(|(member, waits)| {
-        let period = seconds(waits.period);
+        // A member that was killed has samples for only a moment of the period, and that moment cannot explain the rest.
+        let period = seconds(waits.period.max(duration));
         let ran = seconds(waits.ran);
         let for_cpu = seconds(waits.for_cpu);
         let for_disk = seconds(waits.for_disk);

@@ -30,6 +30,14 @@ fn a_step_is_excused_if_a_member_waited_for_a_cpu_or_for_the_disk() {
 }
 
 #[test]
+fn a_member_that_was_starved_for_the_moment_before_it_was_killed_excuses_no_step() {
+    let verdict =
+        |killed, cpu, disk| waits(&mut Script::new(), killed, cpu, disk).at(0).fail(4000, "none").judge().verdict;
+    assert_eq!([verdict(500, 900, 0), verdict(500, 0, 400)], [Fail; 2]);
+    assert_eq!([verdict(3000, 900, 0), verdict(3000, 0, 400)], [Inconclusive; 2]);
+}
+
+#[test]
 fn a_step_that_failed_on_one_evaluation_is_excused_only_by_starvation_during_it() {
     let verdict = |early, late, look: bool| {
         let mut script = Script::new();

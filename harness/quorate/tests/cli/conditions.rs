@@ -6,7 +6,7 @@ const ONE_MEMBER: &str = "name: a\nlab: containers\netcd: {members: 1}\nworkload
 
 #[test]
 fn each_condition_of_the_containers_lab_fails_when_it_is_false() {
-    let dir = TestDir::with_exclusive_docker();
+    let dir = TestDir::with_docker();
     dir.write("containers.yaml", include_str!("../conditions/containers.yaml"));
     dir.run("run containers.yaml --jobs 2").assert_exit(0, &[]);
     assert_every_case_passed(&dir);
@@ -15,7 +15,7 @@ fn each_condition_of_the_containers_lab_fails_when_it_is_false() {
 #[test]
 #[ignore = "slow: starts a kind cluster"]
 fn each_condition_that_needs_kubernetes_fails_when_it_is_false() {
-    let dir = TestDir::with_exclusive_docker();
+    let dir = TestDir::with_docker();
     dir.write("kubernetes.yaml", include_str!("../conditions/kubernetes.yaml"));
     dir.run("run kubernetes.yaml").assert_exit(0, &[]);
     assert_every_case_passed(&dir);

@@ -52,7 +52,7 @@ const AUDIT_POLICY: &str = "apiVersion: audit.k8s.io/v1\nkind: Policy\nomitStage
 
 /// Runs the scenarios, which leave their diagnoses and captures in the test's folder.
 fn run_scenarios() -> Cluster {
-    let dir = TestDir::with_exclusive_docker();
+    let dir = TestDir::with_docker();
     dir.write("audit.yaml", AUDIT_POLICY);
     dir.write(
         "kind.yaml",

@@ -29,7 +29,7 @@ fn sandboxes(filter: &str) -> Vec<Sandbox> {
 
 /// Runs a scenario, and then diagnoses its first three members once with each of `flag_sets`.
 fn diagnose<const N: usize>(scenario: &str, scheme: &str, flag_sets: [&str; N]) -> [Finished; N] {
-    let dir = TestDir::with_exclusive_docker();
+    let dir = TestDir::with_docker();
     dir.write("s.yaml", format!("name: s\nlab: containers\nworkload: none\n{scenario}"));
     let output = dir.run("run s.yaml --keep").assert_exit(0, &[]).output;
     let filter = output.split_whitespace().find(|word| word.starts_with("label=")).unwrap();

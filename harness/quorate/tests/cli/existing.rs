@@ -30,7 +30,7 @@ fn verdicts(dir: &TestDir) -> BTreeMap<String, String> {
 #[test]
 #[ignore = "slow: qualifies a target twice on kind"]
 fn core_gives_the_same_verdicts_through_the_relay_as_directly() {
-    let mut cluster = Cluster::up(TestDir::with_exclusive_docker(), "three-workers");
+    let mut cluster = Cluster::up(TestDir::with_docker(), "three-workers");
     cluster.add_user("quorate-run", &["run", "allow-dns", "allow-drains"]);
     let qualify = "qualify --target reference --fresh --set defects=[orphans]";
     let flags = use_api_only(&mut cluster, "quorate-run");
@@ -61,7 +61,7 @@ fn core_gives_the_same_verdicts_through_the_relay_as_directly() {
 #[test]
 #[ignore = "slow: runs several scenarios on kind"]
 fn a_cluster_is_restored_after_a_refused_killed_or_broken_run() {
-    let mut cluster = Cluster::up(TestDir::with_exclusive_docker(), "three-workers");
+    let mut cluster = Cluster::up(TestDir::with_docker(), "three-workers");
     let flags = use_api_only(&mut cluster, "admin");
     let dir = &cluster.dir;
     let before = cluster.sh(PRINT_STATE);
@@ -195,7 +195,7 @@ fn assert_inconclusive(dir: &TestDir, arguments: &str, reason: &str) {
 #[test]
 #[ignore = "slow: runs several scenarios on kind, and needs docker-registry"]
 fn an_operator_with_its_own_namespace_and_digests_runs_on_a_lone_control_plane_with_a_broken_api() {
-    let mut cluster = Cluster::up(TestDir::with_exclusive_docker(), "one-node");
+    let mut cluster = Cluster::up(TestDir::with_docker(), "one-node");
     let dir = &cluster.dir;
     let registry = Registry::start(dir);
     let etcd = registry.push(&dir.image_name("etcd"), "etcd");

@@ -8,7 +8,7 @@ const SHORT: &str = "name: short\nlab: containers\netcd: {members: 1}\nsteps: [e
 #[test]
 #[ignore = "needs user namespaces"]
 fn without_a_route_to_the_lab_both_labs_work_and_a_false_expectation_still_fails() {
-    let mut dir = TestDir::with_exclusive_docker();
+    let mut dir = TestDir::with_docker();
     dir.run("images").assert_exit(0, &[]);
     dir.wrapper = vec!["unshare", "--map-root-user", "--net", "sh", "-c", r#"ip link set lo up && exec "$0" "$@""#];
     let steps = "[expect: {dns: {type: PTR, member: all}}, run: [kubectl, get, nodes]]";
@@ -25,7 +25,7 @@ fn without_a_route_to_the_lab_both_labs_work_and_a_false_expectation_still_fails
 #[test]
 #[ignore = "needs user namespaces"]
 fn members_that_this_process_cannot_see_still_have_their_waits_measured() {
-    let mut dir = TestDir::with_exclusive_docker();
+    let mut dir = TestDir::with_docker();
     dir.wrapper = vec!["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"];
     dir.write("a.yaml", "{name: a, lab: containers, etcd: {members: 1}, steps: [expect: {quorum: true, for: 3s}]}");
     dir.run("run a.yaml").assert_exit(0, &["1 passed"]);
@@ -61,7 +61,7 @@ fn the_docker_context_selects_the_daemon() {
 #[test]
 #[ignore = "slow: runs four labs, three at a time"]
 fn parallel_runs_and_jobs_avoid_a_subnet_that_is_in_use() {
-    let dir = TestDir::with_exclusive_docker();
+    let dir = TestDir::with_docker();
     dir.write("short.yaml", SHORT);
     let taken = docker(&["network", "create", "--internal", "--subnet", "10.192.0.0/16", "quorate-test-taken"]);
     let runs = ["run short.yaml", "run short.yaml --repeat 3 --jobs 2 --shuffle"].map(|run| dir.start(run)).map(finish);

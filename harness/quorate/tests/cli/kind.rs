@@ -29,7 +29,7 @@ const SET_UP: &str = "lab: kind\nkind: {config: one-node}\ntarget: ../target.yam
 #[test]
 #[ignore = "slow: creates a kind cluster"]
 fn a_false_expectation_fails_with_status_1_and_so_does_a_cluster_that_comes_back_empty() {
-    let dir = TestDir::with_exclusive_docker();
+    let dir = TestDir::with_docker();
     dir.write("target.yaml", TARGET);
     dir.write("s/a.yaml", format!("name: a\n{SET_UP}workload: none\nsteps:\n  - expect: {{nodes: 3}}\n"));
     dir.write(
@@ -57,7 +57,7 @@ fn a_false_expectation_fails_with_status_1_and_so_does_a_cluster_that_comes_back
 #[test]
 #[ignore = "slow: creates two kind clusters"]
 fn a_warm_lab_is_reused_until_a_scenario_changes_it() {
-    let mut dir = TestDir::with_exclusive_docker();
+    let mut dir = TestDir::with_docker();
     dir.use_own_cache();
     dir.write("target.yaml", TARGET);
     // `kubectl create` fails if the earlier scenario's object is still there.

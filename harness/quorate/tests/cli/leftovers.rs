@@ -21,7 +21,7 @@ fn an_interrupted_run_writes_its_report_and_removes_its_lab() {
 
 #[test]
 fn clean_removes_the_lab_of_a_killed_run_but_not_of_a_live_one() {
-    let dir = TestDir::with_exclusive_docker();
+    let dir = TestDir::with_docker();
     dir.write("long.yaml", LONG);
     let mut child = dir.start_until("run long.yaml", "wait: 2m");
     dir.run("clean").assert_exit(0, &[]);
@@ -36,7 +36,7 @@ fn clean_removes_the_lab_of_a_killed_run_but_not_of_a_live_one() {
 
 #[test]
 fn a_kept_lab_stays_until_clean() {
-    let dir = TestDir::with_exclusive_docker();
+    let dir = TestDir::with_docker();
     dir.write(
         "short.yaml",
         "name: short\nlab: containers\netcd: {members: 1}\nworkload: none\nsteps: [expect: {quorum: true}]",
@@ -50,7 +50,7 @@ fn a_kept_lab_stays_until_clean() {
 #[test]
 #[ignore = "slow: starts a kind cluster"]
 fn a_run_interrupted_while_kind_starts_removes_the_nodes() {
-    let dir = TestDir::with_exclusive_docker();
+    let dir = TestDir::with_docker();
     dir.write("a.yaml", "{name: a, lab: kind, kind: {config: one-node}, dns: {domain: half.test}, steps: [wait: 1m]}");
     let child = dir.start_until("run a.yaml", "creating a kind cluster");
     let started = std::time::Instant::now();

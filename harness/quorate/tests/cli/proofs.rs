@@ -101,12 +101,12 @@ fn assert_proofs_fail(
 fn no_fault_of_the_containers_lab_is_proved_without_its_injection() {
     // These labs only wait for their proofs to time out, so more than one can run on each core.
     let set_up = "lab: containers\netcd: {members: MEMBERS, tls: mutual, disk: 256MiB}";
-    assert_proofs_fail(TestDir::with_exclusive_docker(), set_up, "--jobs 4", |steps| steps.containers);
+    assert_proofs_fail(TestDir::with_docker(), set_up, "--jobs 4", |steps| steps.containers);
 }
 
 #[test]
 #[ignore = "slow: starts a kind cluster"]
 fn no_fault_of_kubernetes_is_proved_without_its_injection() {
     let set_up = "lab: kind\ntarget: statefulset";
-    assert_proofs_fail(TestDir::with_exclusive_docker(), set_up, "", |steps| steps.kind);
+    assert_proofs_fail(TestDir::with_docker(), set_up, "", |steps| steps.kind);
 }

@@ -60,7 +60,7 @@ impl Drop for Registry {
 #[test]
 #[ignore = "needs docker-registry"]
 fn images_come_from_a_registry_prefix_a_local_name_or_an_archive() {
-    let dir = TestDir::with_exclusive_docker();
+    let dir = TestDir::with_docker();
     let registry = Registry::start(&dir);
     let prefix = &registry.address;
     let etcd = dir.image_name("etcd");
@@ -135,7 +135,7 @@ fn a_mirror_in_rattlers_config_is_used_and_a_tampered_download_is_refused() {
 #[test]
 #[ignore = "downloads packages into an empty cache"]
 fn after_a_killed_build_two_concurrent_builds_give_one_working_image() {
-    let mut dir = TestDir::with_exclusive_docker();
+    let mut dir = TestDir::with_docker();
     remove_image_and_cache(&mut dir, "3.3.15");
     let mut killed = dir.start_until("images etcd=3.3.15", "downloading etcd");
     killed.kill().and_then(|()| killed.wait()).unwrap();

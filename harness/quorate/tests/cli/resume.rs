@@ -5,7 +5,7 @@ use crate::test_dir::{TestDir, finish, send_signal};
 #[test]
 #[ignore = "slow: qualifies a target three times on kind"]
 fn an_interrupted_qualification_resumes_and_then_serves_as_a_baseline() {
-    let dir = TestDir::with_exclusive_docker();
+    let dir = TestDir::with_docker();
     let qualify = "qualify --target reference --requirement core/bootstrap,core/spread";
     let child = dir.start_until(&format!("{qualify} --out good"), "[2/2]");
     send_signal(&child, "TERM");
@@ -21,7 +21,7 @@ fn an_interrupted_qualification_resumes_and_then_serves_as_a_baseline() {
 #[test]
 #[ignore = "slow: qualifies a target three times on kind"]
 fn a_target_with_a_run_step_starts_again_unless_it_is_told_to_resume() {
-    let dir = TestDir::with_exclusive_docker();
+    let dir = TestDir::with_docker();
     let with_run_step = include_str!("../../../../fixtures/targets/reference.yaml").replace(
         "apply: reference/",
         concat!("apply: ", env!("CARGO_MANIFEST_DIR"), "/../../fixtures/targets/reference/"),

@@ -19,7 +19,7 @@ fn count_steps(dir: &TestDir, file: &str) -> usize {
 #[test]
 #[ignore = "slow: explores and shrinks on kind"]
 fn explore_finds_a_planted_defect_and_shrink_reduces_it_to_one_step() {
-    let dir = TestDir::with_exclusive_docker();
+    let dir = TestDir::with_docker();
     let explore = "explore --target reference --set parameters.defects=[no-client-certificates] --budget 2m --first";
     dir.run(&format!("{explore} --seed 1")).assert_exit(1, &["Finding 1  tls", "Covered "]);
     let found = format!("quorate-out/{}/scenario", dir.report_rows().last().unwrap()["evidence"].as_str().unwrap());

@@ -42,7 +42,7 @@ steps: [expect: {quorum: true}]
 #[test]
 #[ignore = "slow: creates a kind cluster"]
 fn a_local_image_is_loaded_despite_its_pull_policy_and_a_wrong_target_file_is_inconclusive() {
-    let dir = TestDir::with_exclusive_docker();
+    let dir = TestDir::with_docker();
     docker(&["tag", &dir.image_name("etcd"), "localhost/unlisted-etcd"]);
     dir.write("target.yaml", TARGET);
     dir.write("base/pod.yaml", POD);

@@ -116,7 +116,7 @@ fn a_lab_that_breaks_is_inconclusive_even_where_an_outage_is_expected() {
 
 #[test]
 fn a_budget_missed_while_the_harness_is_stalled_is_inconclusive() {
-    let dir = TestDir::with_exclusive_docker();
+    let dir = TestDir::with_docker();
     let set_up = "name: a\nlab: containers\netcd: {members: 1}\nbudgets: {write-outage: 500ms}\n";
     dir.write("a.yaml", format!("{set_up}steps: [pause: all, wait: 4s, heal: all]"));
     let child = dir.start_until("run a.yaml", "wait: 4s");
@@ -129,7 +129,7 @@ fn a_budget_missed_while_the_harness_is_stalled_is_inconclusive() {
 /// How closely the outage matches the pause depends on the host. The `accuracy` benchmark measures that.
 #[test]
 fn write_outage_is_at_least_as_long_as_a_pause() {
-    let dir = TestDir::with_exclusive_docker();
+    let dir = TestDir::with_docker();
     dir.run("run recovery/lone-member-pause --repeat 2").assert_exit(0, &["median"]);
     let rows = dir.report_rows();
     assert_eq!(rows.len(), 2);

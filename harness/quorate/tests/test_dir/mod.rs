@@ -1,13 +1,14 @@
 //! A temporary folder in which a test writes files and runs the `quorate` program.
 
-mod docker_permit;
-
-use docker_permit::DockerPermit;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+
+/// One test uses Docker at a time. A second lab can starve the first, which makes an expected failure inconclusive.
+static DOCKER: Mutex<()> = Mutex::new(());
 
 pub struct TestDir {
     folder: tempfile::TempDir,
@@ -15,7 +16,7 @@ pub struct TestDir {
     pub environment: Vec<(&'static str, String)>,
     /// A command that starts the program, such as `unshare`. It is empty by default.
     pub wrapper: Vec<&'static str>,
-    _docker_permit: Option<DockerPermit>,
+    _docker_lock: Option<MutexGuard<'static, ()>>,
 }
 
 /// A process that has exited.
@@ -28,9 +29,9 @@ pub struct Finished {
 }
 
 impl TestDir {
-    fn new(docker_permit: Option<DockerPermit>) -> Self {
+    fn new(docker_lock: Option<MutexGuard<'static, ()>>) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self { folder, environment: Vec::new(), wrapper: Vec::new(), _docker_permit: docker_permit }
+        Self { folder, environment: Vec::new(), wrapper: Vec::new(), _docker_lock: docker_lock }
     }
 
     /// For a test in which any use of Docker must fail.
@@ -40,14 +41,9 @@ impl TestDir {
         dir
     }
 
-    /// For a test that only runs `containers` labs. Two such tests can run at a time.
+    /// Waits until no other test uses Docker.
     pub fn with_docker() -> Self {
-        Self::new(Some(DockerPermit::shared()))
-    }
-
-    /// For a test that must run alone: it starts a kind cluster, depends on timing, or runs `quorate clean`.
-    pub fn with_exclusive_docker() -> Self {
-        Self::new(Some(DockerPermit::exclusive()))
+        Self::new(Some(DOCKER.lock()))
     }
 
     /// Points the program at a Docker socket that does not exist.
