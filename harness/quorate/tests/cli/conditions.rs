@@ -91,3 +91,17 @@ fn a_learner_serves_and_is_compared_at_the_end() {
     let checks = dir.report_rows()[0]["checks"].to_string();
     assert!(checks.contains("2 members served") && checks.contains("1 pair of hashes matched"), "{checks}");
 }
+
+#[test]
+#[ignore = "slow: overwrites a key for 15 s in each of two labs"]
+fn other_data_does_not_hide_that_overwrites_are_compacted_and_does_not_excuse_a_lack_of_compaction() {
+    let dir = TestDir::with_docker();
+    let puts: String = (0..40).map(|number| format!("put: {{key: /other/{number}, size: 1000000}}, ")).collect();
+    let steps = format!("[{puts}overwrite: {{key: /a, total: 64MiB, over: 15s}}]");
+    dir.write(
+        "a.yaml",
+        format!("{{name: a, lab: containers, etcd: {{members: 1}}, workload: {{kv: 2}}, steps: {steps}}}"),
+    );
+    dir.run("run a.yaml --set etcd.flags=[--auto-compaction-retention=2s]").assert_exit(0, &["1 passed"]);
+    dir.run("run a.yaml").assert_exit(1, &["expected the database to stop growing within 15s"]);
+}

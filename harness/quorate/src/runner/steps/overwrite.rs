@@ -1,11 +1,13 @@
 //! The `overwrite` step, which shows whether a database stops growing under steady overwrites.
 //!
 //! Without compaction, etcd keeps every value, so its database is at least as large as all that was written. A database
-//! that is half that size reuses its space, whatever its quota is.
+//! that is half that size reuses its space, whatever its quota is. Other data is left out of that size only once a compaction
+//! has been seen, because the size of that data is an estimate.
 
 use super::auto_compaction::{AutoCompaction, PERIODS_NEEDED};
 use crate::runner::cluster::Cluster;
 use anyhow::{Result, ensure};
+use etcd_client::{Client, GetOptions};
 use quorate_lab::{Member, StepError};
 use quorate_spec::{Overwrite, Span};
 use std::time::Duration;
@@ -13,6 +15,8 @@ use tokio::time::{Instant, MissedTickBehavior};
 
 const CHECK: &str = "call";
 const VALUE_BYTES: u64 = 64 << 10;
+/// More than one of the workloads' writes takes in the database. Many of them add a key, which no compaction frees.
+const OTHER_WRITE_BYTES: u64 = 256;
 /// It is longer than etcd's own request timeout, so that etcd's error arrives first.
 const CALL_LIMIT: Duration = Duration::from_secs(10);
 
@@ -20,6 +24,18 @@ const CALL_LIMIT: Duration = Duration::from_secs(10);
 /// its size a moment late.
 fn reuses_space(written: u64, largest_size: u64, total: u64) -> bool {
     written >= total / 8 && written >= 2 * largest_size
+}
+
+/// Returns how much of `largest_size` neither the data from before the step nor the other clients' writes can explain.
+fn size_of_overwrites(largest_size: u64, first_size: u64, other_writes: u64) -> u64 {
+    largest_size.saturating_sub(first_size).saturating_sub(other_writes.saturating_mul(OTHER_WRITE_BYTES))
+}
+
+async fn is_compacted(mut client: Client, key: &str, revision: i64) -> Result<bool, etcd_client::Error> {
+    match client.get(key, Some(GetOptions::new().with_revision(revision).with_count_only())).await {
+        Err(error) if error.to_string().contains("required revision has been compacted") => Ok(true),
+        reply => reply.map(|_| false),
+    }
 }
 
 /// Fails if the member compacts by itself, but too seldom for that to show within the step's time. The cluster has made
@@ -71,10 +87,18 @@ pub(in crate::runner) async fn run(
     let mut largest_size = 0;
     let started = Instant::now();
     let mut first_revision = None;
+    let mut first_size = None;
+    let mut halfway_revision = 0;
     let mut revisions = 0;
+    let no_reply = |saw: String, timed: bool| StepError::Failed {
+        check: CHECK,
+        expected: format!("a reply from {}", member.name),
+        saw,
+        timed,
+    };
     for written in (1..=puts).map(|count| count * VALUE_BYTES) {
         ticks.tick().await;
-        let put_and_measure = |mut client: etcd_client::Client| async move {
+        let put_and_measure = |mut client: Client| async move {
             client.put(key, value.as_str(), None).await?;
             client.status().await
         };
@@ -86,14 +110,24 @@ pub(in crate::runner) async fn run(
                 if is_full {
                     check_compaction_was_due(cluster, member, step, revisions, started.elapsed())?;
                 }
-                let expected = format!("a reply from {}", member.name);
-                return Err(StepError::Failed { check: CHECK, expected, saw, timed: !is_full });
+                return Err(no_reply(saw, !is_full));
             }
         };
         let revision: i64 = status.header().map_or(0, |header| header.revision());
         revisions = revision.abs_diff(*first_revision.get_or_insert(revision));
         largest_size = largest_size.max(status.db_size().unsigned_abs());
+        first_size.get_or_insert(largest_size);
+        if written <= step.total.0 / 2 {
+            halfway_revision = revision;
+        }
         if reuses_space(written, largest_size, step.total.0) {
+            return Ok(());
+        }
+    }
+    let own_size = size_of_overwrites(largest_size, first_size.unwrap_or(0), revisions.saturating_sub(puts));
+    if reuses_space(step.total.0, own_size, step.total.0) {
+        let compacted = cluster.etcd.call(member, limit, |client| is_compacted(client, key, halfway_revision)).await;
+        if compacted.map_err(|error| no_reply(error.to_string(), true))? {
             return Ok(());
         }
     }
@@ -108,7 +142,16 @@ pub(in crate::runner) async fn run(
 
 #[cfg(test)]
 mod tests {
-    use super::{check_period_fits, reuses_space};
+    use super::{check_period_fits, reuses_space, size_of_overwrites};
+
+    #[test]
+    fn the_keys_that_a_workload_adds_in_hours_do_not_count_as_overwrites() {
+        let reuses = |size: u64, other_writes| {
+            reuses_space(128 << 20, size_of_overwrites(size << 20, 0, other_writes), 128 << 20)
+        };
+        assert!(reuses(105, 630_000));
+        assert!(!reuses(105, 8_400));
+    }
 
     #[test]
     fn a_target_that_compacts_seldom_needs_five_of_its_periods() {
