@@ -10,12 +10,13 @@ use std::collections::BTreeSet;
 /// Records each way in which the lab does not test the cluster's current NetworkPolicies.
 pub(super) async fn record_caveats(cluster: &Cluster<'_>) -> Result<()> {
     let Some(target) = cluster.plan.target_definition() else { return Ok(()) };
-    if cluster.can(Capability::NetworkPolicies) {
-        return Ok(());
-    }
     let record = |how: String| cluster.recorder.record(Event::WeakerFault { how });
     let all_policies = ObjectExpectation { kind: Some("NetworkPolicy".to_owned()), ..Default::default() };
     for (name, policy) in cluster.lab.objects()?.find(&all_policies).await? {
+        if cluster.can(Capability::NetworkPolicies) {
+            record(format!("Quorate did not check that this cluster enforces the {name}"));
+            continue;
+        }
         if !cluster.lab.enforces_network_policies() {
             record(format!("the lab does not enforce the {name}"));
             continue;

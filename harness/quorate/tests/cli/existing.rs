@@ -144,6 +144,7 @@ install:
   - wait: {kind: Deployment, name: manager, namespace: etcd-operator-system, condition: Available}
 create:
   - apply: {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}
+  - apply: &policy {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed}, spec: {podSelector: {}}}
   - apply: &etcd
       apiVersion: v1
       kind: Pod
@@ -155,7 +156,7 @@ create:
             image: $(image.etcd)
             command: [/usr/local/bin/etcd, --data-dir=/data/etcd, "--listen-client-urls=http://0.0.0.0:2379", "--advertise-client-urls=http://etcd:2379"]
             volumeMounts: [{name: data, mountPath: /data}]
-delete: [delete: *etcd]
+delete: [delete: *etcd, delete: *policy]
 members: {labels: {app: etcd}, service: etcd}
 "#;
 
@@ -238,6 +239,7 @@ fn an_operator_with_its_own_namespace_and_digests_runs_on_a_lone_control_plane_w
     assert!(cluster.dir.report_rows()[0]["images"][&tagged_manager].is_string());
     let row = cluster.dir.report_rows()[0].to_string();
     assert!(row.contains("only the scenario's namespaces were checked for leftovers"), "{row}");
+    assert!(row.contains("did not check that this cluster enforces the NetworkPolicy closed"), "{row}");
     assert_eq!(cluster.sh(PRINT_STATE), before);
 
     // A prepared namespace needs the flag. The run reaches the check for leftovers, which another broken API blocks.
