@@ -38,6 +38,8 @@ const SLICE: Micros = 2 * SECOND;
 #[derive(Default)]
 struct Waits {
     period: Micros,
+    /// The rest of the period, if the member has exited. Waits that are over cannot explain what happens in that time.
+    since_last_sample: Micros,
     ran: Micros,
     for_cpu: Micros,
     for_disk: Micros,
@@ -53,8 +55,7 @@ struct Calls {
 /// Returns the evidence that the host was starved in this period, or `None` if it was not.
 pub(crate) fn starvation(history: &HistoryIndex, from: Micros, to: Micros) -> Option<String> {
     let waits = member_waits(history, from, to);
-    let evidence = starved_member(&waits, to.saturating_sub(from))
-        .or_else(|| starved_harness(history, from, to, !waits.is_empty()))?;
+    let evidence = starved_member(&waits).or_else(|| starved_harness(history, from, to, !waits.is_empty()))?;
     Some(format!("the host was starved: {evidence}"))
 }
 
@@ -90,6 +91,7 @@ fn member_waits<'a>(history: &HistoryIndex<'a>, from: Micros, to: Micros) -> BTr
         {
             let waits = members.entry(&sample.member).or_default();
             waits.period = waits.period.saturating_add(sample.period);
+            waits.since_last_sample = to.saturating_sub(record.at);
             waits.ran = waits.ran.saturating_add(sample.ran);
             waits.for_cpu = waits.for_cpu.saturating_add(sample.for_cpu);
             waits.for_disk = waits.for_disk.saturating_add(sample.for_disk);
@@ -150,10 +152,9 @@ fn calls_between(history: &HistoryIndex, from: Micros, to: Micros) -> Calls {
     calls
 }
 
-fn starved_member(members: &BTreeMap<&str, Waits>, duration: Micros) -> Option<String> {
+fn starved_member(members: &BTreeMap<&str, Waits>) -> Option<String> {
     members.iter().find_map(|(member, waits)| {
-        // A member that was killed has samples for only a moment of the period, and that moment cannot explain the rest.
-        let period = seconds(waits.period.max(duration));
+        let period = seconds(waits.period.saturating_add(waits.since_last_sample));
         let ran = seconds(waits.ran);
         let for_cpu = seconds(waits.for_cpu);
         let for_disk = seconds(waits.for_disk);

@@ -38,6 +38,13 @@ fn a_member_that_was_starved_for_the_moment_before_it_was_killed_excuses_no_step
 }
 
 #[test]
+fn the_time_before_a_member_started_does_not_dilute_its_waits() {
+    let mut script = Script::new();
+    waits(script.at(70_000), 130_000, 0, 200);
+    assert_eq!(script.at(0).fail(130_000, "none").judge().verdict, Inconclusive);
+}
+
+#[test]
 fn a_step_that_failed_on_one_evaluation_is_excused_only_by_starvation_during_it() {
     let verdict = |early, late, look: bool| {
         let mut script = Script::new();
