@@ -84,3 +84,24 @@ fn a_warm_lab_is_reused_until_a_scenario_changes_it() {
     second.assert_exit(0, &["rebuilding the warm lab"]);
     dir.run("lab status").assert_exit(0, &["there is no warm lab"]);
 }
+
+#[test]
+#[ignore = "slow: creates a kind cluster, and needs openssl"]
+fn a_certificate_has_its_chosen_name_and_a_failure_saves_the_status_the_budget_and_the_endpoints() {
+    let dir = TestDir::with_docker();
+    let certificate =
+        r"kubectl get secret etcd-client --namespace $(namespace) --output jsonpath={.data.tls\.crt} | base64 -d";
+    let has_name = format!("run: [sh, -c, '{certificate} | openssl x509 -noout -subject | grep application']");
+    let set_up = "name: a, lab: kind, target: statefulset, etcd: {tls: mutual}, workload: none";
+    dir.write("a.yaml", format!("{{{set_up}, steps: [{has_name}, expect: {{members: 2, within: 1s}}]}}"));
+    dir.run("run a.yaml").assert_exit(1, &["within 1s"]);
+
+    let objects: serde_json::Value = serde_json::from_str(&dir.read("quorate-out/a/objects.json")).unwrap();
+    let of_kind = |kind: &str| {
+        let mut items = objects["items"].as_array().unwrap().iter();
+        items.find(|item| item["kind"] == kind).unwrap_or_else(|| panic!("no {kind} in {objects}"))
+    };
+    assert_eq!(of_kind("StatefulSet")["status"]["readyReplicas"], 3);
+    assert_eq!(of_kind("PodDisruptionBudget")["status"]["expectedPods"], 3);
+    assert_eq!(of_kind("EndpointSlice")["endpoints"].as_array().unwrap().len(), 3);
+}
