@@ -40,7 +40,6 @@ install_packages() {
   [[ -e $(dirname "$(command -v protoc || echo /usr/bin/protoc)")/../include/google/protobuf/struct.proto ]] ||
     [[ -e /usr/include/google/protobuf/struct.proto ]] || packages+=(libprotobuf-dev)
   has mmdebstrap || packages+=(mmdebstrap)
-  [[ -e /usr/share/keyrings/debian-archive-keyring.gpg ]] || packages+=(debian-archive-keyring)
   [[ -e /etc/ssl/certs/ca-certificates.crt ]] || packages+=(ca-certificates)
   local docker=()
   has dockerd || { has docker && daemon_answers; } || docker=(docker.io iptables)

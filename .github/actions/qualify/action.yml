@@ -37,7 +37,7 @@ runs:
       shell: bash
       run: |
         sudo apt-get update -qq || true
-        sudo apt-get install -y -qq --no-install-recommends mmdebstrap debian-archive-keyring
+        sudo apt-get install -y -qq --no-install-recommends mmdebstrap
     - name: Qualify
       id: qualify
       shell: bash

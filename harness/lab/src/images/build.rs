@@ -20,6 +20,18 @@ const PRELOAD_SCRIPT: &str = "images/preload.sh";
 /// How many earlier builds of the operator image are kept.
 const KEPT_OPERATOR_IMAGES: usize = 6;
 
+/// The error of a build whose package now holds another version than the catalogue lists.
+#[derive(Debug)]
+pub(super) struct PackageMoved {
+    version: String,
+}
+
+impl std::fmt::Display for PackageMoved {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Debian's package now has etcd {}", self.version)
+    }
+}
+
 pub(super) struct Build<'a> {
     component: Component,
     version: &'a str,
@@ -128,11 +140,8 @@ impl<'a> Build<'a> {
         if self.component == Component::Etcd {
             let output = docker.run_offline(draft, &["/usr/local/bin/etcd", "--version"]).await?.output;
             let actual = output.lines().find_map(|line| line.strip_prefix("etcd Version: "));
-            let actual = actual.unwrap_or("an unknown version");
-            ensure!(
-                actual == self.version,
-                "the package has been updated to {actual}; use that version, or use `--images upstream`"
-            );
+            let actual = actual.with_context(|| format!("`etcd --version` gave no version: {output}"))?;
+            ensure!(actual == self.version, PackageMoved { version: actual.to_owned() });
         }
         let options = query::TagImageOptionsBuilder::new().repo(&self.repository()).tag(&self.tag()).build();
         Ok(docker.api.tag_image(draft, Some(options)).await?)

@@ -3,6 +3,7 @@
 
 mod build;
 mod catalogue;
+mod debian;
 mod names;
 mod of_steps;
 mod packages;
@@ -15,11 +16,13 @@ mod store;
 pub(crate) use catalogue::CATALOGUE;
 pub(crate) use names::{digest_of, tagged, without_ignored_tag};
 pub(crate) use of_steps::{configured_image, exec_image};
+pub(crate) use packages::check_debian_packages;
 pub(crate) use store::{archive, name_in_archive};
 
 use crate::docker::Docker;
 use crate::host::{Progress, command, platform};
 use anyhow::{Context, Result};
+use build::PackageMoved;
 use catalogue::{Origin, Releases};
 use quorate_spec::{Plan, Source, Version};
 use std::collections::BTreeMap;
@@ -159,12 +162,18 @@ impl Images {
         let Some(releases) = component.releases() else { return self.built(component, version, None).await };
         // The tools have no official image, so they are built even with `--images upstream`.
         let prefers_build = !self.settings.upstream || component == Component::Tools;
+        let mut catalogue = format!("the catalogue has {}", component.versions().join(", "));
         if let Some(origin) = releases.versions.get(version)
             && prefers_build
             && self.docker.is_some()
             && can_build()
         {
-            return self.built(component, version, Some(origin)).await;
+            let built = self.built(component, version, Some(origin)).await;
+            let Some(moved) = built.as_ref().err().and_then(anyhow::Error::downcast_ref::<PackageMoved>) else {
+                return built;
+            };
+            self.progress.say(format!("{moved}, so etcd {version} comes from its official image"));
+            catalogue = format!("{moved}; name an image with `--image etcd=IMAGE`, or a mirror with `--registry`");
         }
         let template = if component == Component::ApiServer { &CATALOGUE.apiserver } else { &releases.upstream };
         let official_name = template.replace(VERSION_PLACEHOLDER, version);
@@ -172,9 +181,7 @@ impl Images {
             Some(registry) => format!("{}/{official_name}", registry.trim_end_matches('/')),
             None => official_name,
         };
-        self.pulled(&name).await.with_context(|| {
-            format!("cannot get {} {version} (the catalogue has {})", component.name(), component.versions().join(", "))
-        })
+        self.pulled(&name).await.with_context(|| format!("cannot get {} {version} ({catalogue})", component.name()))
     }
 
     async fn built(&self, component: Component, version: &str, origin: Option<&Origin>) -> Result<Image> {

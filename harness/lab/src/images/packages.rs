@@ -1,7 +1,9 @@
 //! Downloads, verifies and unpacks packages into the cache. Nothing here needs root, and no package's scripts are run.
 
 use super::catalogue::{CATALOGUE, CondaFile, Origin};
-use crate::host::{Progress, cache, command};
+use super::debian;
+use crate::host::Progress;
+use crate::host::cache::{self, LockMode};
 use anyhow::{Context, Result, ensure};
 use rattler_conda_types::{Channel, ChannelConfig};
 use rattler_config::config::{ConfigBase, NoExtension};
@@ -9,13 +11,16 @@ use reqwest::Url;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use tokio::process::Command;
+
+const CACHE_FOLDER: &str = "packages";
 
 /// Returns the cache folder that holds the files of all of `origin`'s packages. They are downloaded on first use.
 pub(super) async fn unpack(origin: &Origin, progress: &Progress) -> Result<PathBuf> {
-    let key = cache::key(&format!("{origin:?}"));
-    cache::entry("packages", &key, async |folder| match origin {
-        Origin::Debian { suite, packages } => unpack_debian(suite, packages, folder, progress).await,
+    cache::entry(CACHE_FOLDER, &cache_key(origin), async |folder| match origin {
+        Origin::Debian { suite, packages } => {
+            progress.say(format!("downloading {} and more from Debian {suite}", packages[0]));
+            debian::unpack(suite, packages, folder).await
+        }
         Origin::Conda(files) => {
             for file in files {
                 unpack_conda(file, folder, progress).await?;
@@ -26,28 +31,20 @@ pub(super) async fn unpack(origin: &Origin, progress: &Progress) -> Result<PathB
     .await
 }
 
-async fn unpack_debian(suite: &str, packages: &[String], folder: &Path, progress: &Progress) -> Result<()> {
-    progress.say(format!("downloading {} and more from Debian {suite}", packages[0]));
-    command::find("mmdebstrap").context("mmdebstrap is not installed; install it, or use `--images upstream`")?;
-    let query_apt = async |program: &str, arguments: &[&str]| {
-        command::output(Command::new(program).args(arguments), Duration::from_secs(30)).await
-    };
-    let mut mmdebstrap = Command::new("mmdebstrap");
-    mmdebstrap.args(["--mode=chrootless", "--variant=extract", "--skip=check/chrootless", "--architectures=amd64"]);
-    mmdebstrap.arg(format!("--include={}", packages.join(",")));
-    // mmdebstrap does not read this machine's apt settings, so pass on the settings for proxies and snapshot mirrors.
-    let settings =
-        query_apt("apt-config", &["dump", "Acquire::http", "Acquire::https", "Acquire::Check-Valid-Until"]).await?;
-    let settings_file = folder.with_extension("conf");
-    std::fs::write(&settings_file, settings)?;
-    mmdebstrap.arg("--aptopt").arg(settings_file).arg(suite).arg(folder);
-    mmdebstrap.env("TMPDIR", folder.parent().unwrap_or(folder));
-    // If apt has no Debian mirror, as on Ubuntu, mmdebstrap uses its own default.
-    let mirrors =
-        query_apt("apt-get", &["indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"]).await?;
-    mmdebstrap.args(mirrors.lines().next());
-    command::output(&mut mmdebstrap, Duration::from_mins(30)).await?;
-    Ok(())
+/// Checks that the Debian packages of the default images can be had, and says how. It asks the mirror only if the cache lacks
+/// some of them.
+pub(crate) async fn check_debian_packages() -> Result<&'static str> {
+    let needed = [CATALOGUE.etcd.default_origin(), CATALOGUE.tools.default_origin(), &CATALOGUE.node];
+    let cached = cache::folder(CACHE_FOLDER)?;
+    let missing = needed.into_iter().find(|origin| !cached.join(cache_key(origin)).exists());
+    let Some(Origin::Debian { suite, packages }) = missing else { return Ok("they are in the cache") };
+    let _lock = cache::lock("mirror-check", LockMode::Exclusive, || ()).await?;
+    debian::simulate(suite, packages, &cache::scratch("mirror-check")?.path().join("root")).await?;
+    Ok("the mirror's index was verified")
+}
+
+fn cache_key(origin: &Origin) -> String {
+    cache::key(&format!("{origin:?}"))
 }
 
 /// Returns the URLs of the conda channel's mirrors in rattler's settings. If there are none, returns the channel's own URL.

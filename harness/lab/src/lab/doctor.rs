@@ -24,7 +24,7 @@ const MIN_MEMORY_GIB: u64 = 3;
 pub async fn examine() -> Vec<Finding> {
     let mut findings = vec![Finding { subject: "docker program", outcome: check_program("docker"), fix: INSTALL_FIX }];
     findings.extend(docker_findings().await);
-    findings.extend(image_tool_findings());
+    findings.extend(image_tool_findings().await);
     findings.extend([
         Finding {
             subject: "cache",
@@ -73,29 +73,26 @@ async fn docker_findings() -> Vec<Finding> {
 }
 
 /// Checks the tools that build images. On a platform that cannot build them, checks for the user's own `kind` instead.
-fn image_tool_findings() -> Vec<Finding> {
+async fn image_tool_findings() -> Vec<Finding> {
     if !images::can_build() {
         let fix = "install kind; images are pulled on this platform, not built";
         return vec![Finding { subject: "kind program", outcome: check_program("kind"), fix }];
     }
-    vec![
-        Finding { subject: "mmdebstrap", outcome: check_program("mmdebstrap"), fix: INSTALL_FIX },
-        Finding {
-            subject: "Debian's keys",
-            outcome: check_debian_keyring(),
-            fix: "sudo apt-get install debian-archive-keyring",
-        },
-    ]
+    let mmdebstrap = Finding { subject: "mmdebstrap", outcome: check_program("mmdebstrap"), fix: INSTALL_FIX };
+    if mmdebstrap.outcome.is_err() {
+        return vec![mmdebstrap];
+    }
+    let packages = Finding {
+        subject: "Debian's packages",
+        outcome: images::check_debian_packages().await.map(str::to_owned),
+        fix: "set a Debian mirror or a proxy that works in apt's settings, or name every image with `--image`",
+    };
+    vec![mmdebstrap, packages]
 }
 
 fn check_program(name: &str) -> Result<String> {
     let path = command::find(name).context("it is not on the PATH")?;
     Ok(path.display().to_string())
-}
-
-fn check_debian_keyring() -> Result<String> {
-    std::fs::metadata("/usr/share/keyrings/debian-archive-keyring.gpg").context("they are not installed")?;
-    Ok("installed".to_owned())
 }
 
 async fn check_daemon(docker: &Docker) -> Result<String> {

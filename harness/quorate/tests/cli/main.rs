@@ -6,6 +6,7 @@ pub mod test_dir;
 
 mod cluster;
 mod conditions;
+mod debian;
 mod diagnose;
 mod diagnosis;
 mod docker;

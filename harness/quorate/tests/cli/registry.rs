@@ -10,7 +10,7 @@ const SCENARIO: &str = "name: a\nlab: containers\netcd: {members: 1}\nworkload: 
 
 pub struct Registry {
     process: Child,
-    address: String,
+    pub address: String,
 }
 
 impl Registry {
@@ -100,7 +100,7 @@ fn images_come_from_a_registry_prefix_a_local_name_or_an_archive() {
 }
 
 /// Removes the etcd image of this version and gives the program an empty cache, so that it has to download the package.
-fn remove_image_and_cache(dir: &mut TestDir, version: &str) {
+pub fn remove_image_and_cache(dir: &mut TestDir, version: &str) {
     let pattern = format!("localhost/quorate/etcd-*:v{version}");
     for image in docker(&["images", "--format", "{{.Repository}}:{{.Tag}}", &pattern]).lines() {
         docker(&["rmi", image]);
