@@ -285,7 +285,8 @@ impl Program for ContainerProgram {
 
     async fn copy_file(&self, from: &Path, path: &str) -> Result<()> {
         let mut copy = tokio::process::Command::new("docker");
-        copy.arg("cp").arg(from).arg(format!("{}:{path}", self.sandbox.container()));
-        command::output(&mut copy, COPY_LIMIT).await.map(drop)
+        // Docker from a snap could not open the file for `docker cp`.
+        copy.args(["exec", "--interactive", self.sandbox.container(), "sh", "-c", r#"cat >"$1""#, "sh", path]);
+        command::run(&mut copy, std::fs::File::open(from)?.into(), COPY_LIMIT, |_| ()).await.map(drop)
     }
 }

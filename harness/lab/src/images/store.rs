@@ -4,6 +4,7 @@ use super::{Image, REPOSITORY, digest_of, without_ignored_tag};
 use crate::docker::{Docker, status_of};
 use crate::host::{Progress, cache, command};
 use anyhow::{Context, Result};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use testcontainers::bollard::query_parameters::RemoveImageOptionsBuilder;
@@ -11,7 +12,8 @@ use tokio::process::Command;
 
 const TRANSFER_TIMEOUT: Duration = Duration::from_mins(30);
 
-/// Transfers use the `docker` program and not the API, because the program knows the user's registry logins.
+/// The `docker` program knows the user's registry logins. It is never given a file's path, because Docker from a snap can
+/// open neither a hidden folder such as the cache nor this machine's /tmp.
 async fn run_docker(arguments: &[&str]) -> Result<String> {
     command::output(Command::new("docker").args(arguments), TRANSFER_TIMEOUT).await
 }
@@ -53,7 +55,10 @@ pub(super) async fn untag(docker: &Docker, name: &str) -> Result<()> {
 
 /// Loads an archive, and returns its first image.
 pub(super) async fn load(docker: &Docker, archive: &Path) -> Result<Image> {
-    let output = run_docker(&["load", "--quiet", "--input", &archive.to_string_lossy()]).await?;
+    let file = File::open(archive).with_context(|| format!("cannot read {}", archive.display()))?;
+    let output =
+        command::run(Command::new("docker").args(["load", "--quiet"]), file.into(), TRANSFER_TIMEOUT, |_| ()).await;
+    let output = output.with_context(|| format!("cannot load {}", archive.display()))?;
     let name =
         output.lines().find_map(|line| line.strip_prefix("Loaded image: ").or(line.strip_prefix("Loaded image ID: ")));
     let name = name.with_context(|| format!("{} holds no image: {output}", archive.display()))?;
@@ -76,14 +81,20 @@ pub(crate) async fn archive(image: &Image) -> Result<PathBuf> {
         if needs_tag {
             run_docker(&["tag", "--", &without_ignored_tag(&image.name), &name]).await?;
         }
-        let saved = run_docker(&["save", "--output", &destination.to_string_lossy(), "--", &name]).await;
+        let saved = save_to_file(&name, destination).await;
         if needs_tag {
             // The image stays, because its digest is a name in another repository.
             run_docker(&["rmi", "--", &name]).await?;
         }
-        saved.map(drop)
+        saved
     };
     cache::entry("archives", &archive_name(image), save).await
+}
+
+async fn save_to_file(name: &str, destination: &Path) -> Result<()> {
+    let mut save = Command::new("sh");
+    save.args(["-c", r#"exec docker save -- "$1" >"$2""#, "sh", name]).arg(destination);
+    command::output(&mut save, TRANSFER_TIMEOUT).await.map(drop)
 }
 
 /// Returns the file name of an image's archive in the cache.

@@ -119,8 +119,7 @@ fn kind_command(kind_program: &Path, folder: &Path, record: &ClusterRecord, spec
         .env("PATH", path)
         .env("KIND_EXPERIMENTAL_PROVIDER", "docker")
         .env("KIND_EXPERIMENTAL_DOCKER_NETWORK", &record.network.name);
-    // kind would pass these on to the nodes, which cannot reach a proxy.
-    for variable in ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"] {
+    for variable in shim::PROXY_VARIABLES {
         command.env_remove(variable).env_remove(variable.to_lowercase());
     }
     Ok(command)

@@ -20,13 +20,17 @@ const INSTEAD_OF_PRIVILEGED: [&str; 5] = [
     "--device-cgroup-rule=a *:* rwm",
     "--device=/dev/kmsg",
 ];
+/// A node can reach no proxy. kind would pass these on from its environment, and `docker run` sets each from its
+/// `config.json` unless it is given. Each also has a form in lower case.
+pub(super) const PROXY_VARIABLES: [&str; 5] = ["HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY"];
 
 /// Creates `folder` with the wrapper, and with the files from which the wrapper reads each node's command and flags.
 pub(super) async fn write(folder: &Path, docker: &Docker, record: &ClusterRecord, spec: &ClusterSpec) -> Result<()> {
     fs::create_dir(folder)?;
     write_with_mode(&folder.join("docker"), 0o700, embedded::text("lab/docker-shim.sh"))?;
     let real_docker = command::find("docker").context("kind needs the `docker` program, which is not on the PATH")?;
-    std::os::unix::fs::symlink(std::path::absolute(real_docker)?, folder.join("real-docker"))?;
+    // A link would change the program's name, by which a snap's launcher decides what to run.
+    fs::write(folder.join("real-docker"), std::path::absolute(real_docker)?.as_os_str().as_encoded_bytes())?;
 
     // A node runs the lab's start scripts, the last of which runs the image's own command.
     let image_config = docker.api.inspect_image(&spec.node_image.id).await?.config.unwrap_or_default();
@@ -50,9 +54,17 @@ pub(super) async fn write(folder: &Path, docker: &Docker, record: &ClusterRecord
             // If the API server's port is not published, kind reads the port from this label.
             format!("--label=desktop.docker.io/ports/{API_PORT}/tcp=127.0.0.1:{API_PORT}"),
         ];
+        arguments.push(format!("--mac-address={}", mac_address(index)));
+        if node.worker {
+            // With Docker's nftables backend, the entrypoint of `kindest/node` cuts the node off from Docker's resolver.
+            let control_plane = record.control_plane()?;
+            arguments.push(format!("--add-host={}:{}", control_plane.name, control_plane.address));
+        }
         let address_flag = |address: IpAddr| format!("--{}={address}", if address.is_ipv4() { "ip" } else { "ip6" });
         arguments.extend(node.addresses().map(address_flag));
         let mut variables = node_network::ipv6_variables(&record.network, index);
+        variables
+            .extend(PROXY_VARIABLES.iter().flat_map(|name| [format!("{name}="), format!("{}=", name.to_lowercase())]));
         if spec.policy_image.is_some() {
             variables.extend(network_policy::node_variables(&record.network));
         }
@@ -62,6 +74,13 @@ pub(super) async fn write(folder: &Path, docker: &Docker, record: &ClusterRecord
         write_nul_terminated(&folder.join(format!("{}.arguments", node.name)), arguments)?;
     }
     Ok(())
+}
+
+/// From Docker 28 on, a container gets a new random address at each start unless it is given one. The other nodes would then
+/// keep stale ARP entries for the pods of a node that restarts.
+fn mac_address(index: usize) -> String {
+    // The first byte marks the address as locally administered. It need only be unique in the lab's network.
+    format!("02:71:00:00:00:{index:02x}")
 }
 
 fn write_nul_terminated(path: &Path, words: Vec<String>) -> std::io::Result<()> {

@@ -61,8 +61,9 @@ pub(crate) enum Unpack {
 
 /// Imports `image` into containerd on each node, under its own name and under `name`.
 pub(crate) async fn import_image(nodes: &[Node], image: &Image, name: &str, unpack: Unpack) -> Result<()> {
+    // With the containerd image store, Docker saves an index of all platforms, but the content of only one.
     const SCRIPT: &str = r#"
-        ctr -n k8s.io images import $3 --all-platforms -
+        ctr -n k8s.io images import $3 --platform "linux/$(uname -m)" -
         [ "$1" = "$2" ] || ctr -n k8s.io images tag --force "$1" "$2"
     "#;
     let archive = images::archive(image).await?;

@@ -10,6 +10,7 @@ mod debian;
 mod diagnose;
 mod diagnosis;
 mod docker;
+mod docker_set_ups;
 mod endpoints;
 mod existing;
 mod hosts;
