@@ -1,5 +1,6 @@
 //! Reasons to distrust the lab or its history.
 
+use super::architecture;
 use crate::history::{Event, Micros, StepOutcome};
 use crate::index::{HistoryIndex, seconds};
 
@@ -45,7 +46,7 @@ fn earliest_of(problems: &[LabProblem]) -> Option<&LabProblem> {
     problems.iter().min_by_key(|problem| problem.since)
 }
 
-/// Returns the errors that the lab reported about itself.
+/// Returns the errors of the lab itself.
 fn lab_errors(history: &HistoryIndex) -> Vec<LabProblem> {
     let mut errors = Vec::new();
     for record in &history.observations {
@@ -53,6 +54,7 @@ fn lab_errors(history: &HistoryIndex) -> Vec<LabProblem> {
             errors.push(LabProblem { since: record.at, description: format!("the lab broke: {error}") });
         }
     }
+    errors.extend(architecture::first_refusal(history));
     // A member's log tells when it hands over its leadership, and which election timeout it has.
     let member_logs = history.logs_cut_short().filter(|end| end.is_of_member);
     errors.extend(member_logs.map(|end| LabProblem { since: end.at, description: end.description }));

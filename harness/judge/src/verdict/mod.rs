@@ -1,5 +1,6 @@
 //! Runs the checks, and combines them into one verdict.
 
+mod architecture;
 mod crashes;
 mod lab_problem;
 mod must_fail;

@@ -1,4 +1,5 @@
 mod advice;
+mod architecture;
 mod corruption;
 mod crashes;
 mod data;

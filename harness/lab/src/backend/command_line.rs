@@ -44,7 +44,7 @@ impl CommandLine {
             format!("--initial-advertise-peer-urls={}", peer_url(member)),
             format!("--initial-cluster={}", cluster.join(",")),
         ];
-        Self::new("/usr/local/bin/etcd", flags)
+        Self::new("etcd", flags)
     }
 
     pub fn words(&self) -> &[String] {

@@ -133,7 +133,7 @@ async fn restore_command(lab: &dyn Backend, program: &dyn Program, flags: &[Stri
 fn restore_tool(version_output: &str) -> Result<&'static str> {
     let version = version_output.lines().find_map(|line| line.strip_prefix("etcd Version: ")).and_then(Version::parse);
     let version = version.with_context(|| format!("`etcd --version` gave no version: {version_output}"))?;
-    Ok(if version < Version::new_minor(3, 5) { "/usr/local/bin/etcdctl" } else { "/usr/local/bin/etcdutl" })
+    Ok(if version < Version::new_minor(3, 5) { "etcdctl" } else { "etcdutl" })
 }
 
 async fn replace_data(program: &dyn Program, snapshot: &Path, restore: &CommandLine) -> Result<()> {

@@ -12,6 +12,7 @@ mod diagnosis;
 mod docker;
 mod docker_set_ups;
 mod endpoints;
+mod etcd_images;
 mod existing;
 mod hosts;
 mod kind;

@@ -146,7 +146,7 @@ fn command(copy: &LabCopy, index: usize) -> Vec<String> {
         .map(|member| format!("{}={}", pod_name(member), copy.url(member, Port::Peer)))
         .collect();
     let mut command = vec![
-        "/usr/local/bin/etcd".to_owned(),
+        "etcd".to_owned(),
         format!("--name={}", pod_name(index)),
         "--data-dir=/var/etcd/data".to_owned(),
         format!("--listen-metrics-urls=http://0.0.0.0:{}", metrics_port(copy)),
