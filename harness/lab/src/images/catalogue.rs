@@ -12,7 +12,7 @@ pub(crate) static CATALOGUE: LazyLock<Catalogue> = LazyLock::new(|| {
 });
 
 #[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct Catalogue {
     /// The conda channel that every [`CondaFile`] is downloaded from.
     pub channel: String,
@@ -25,6 +25,8 @@ pub(crate) struct Catalogue {
     pub s3: Releases,
     /// The node's operating system, and the `kind` program.
     pub node: Origin,
+    /// A `kind` that writes kubeadm's `v1beta4`.
+    pub newer_kind: Origin,
     pub helm: Origin,
 }
 
@@ -35,6 +37,9 @@ pub(crate) struct Releases {
     pub default: String,
     /// The name of the official image, with `{version}` in its tag.
     pub upstream: String,
+    /// Releases that have an official image and no packages, oldest first. All are newer than `versions`.
+    #[serde(default)]
+    pub official: Vec<String>,
     pub versions: BTreeMap<String, Origin>,
 }
 

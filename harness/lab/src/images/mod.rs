@@ -4,6 +4,7 @@
 mod build;
 mod catalogue;
 mod debian;
+mod kind_program;
 mod names;
 mod of_steps;
 mod packages;
@@ -86,6 +87,18 @@ impl Component {
         let mut versions: Vec<&str> = releases.versions.keys().map(String::as_str).collect();
         versions.sort_by_key(|version| Version::parse(version));
         versions
+    }
+
+    /// Returns the versions that the catalogue knows only as official images, oldest first.
+    pub fn official_versions(self) -> Vec<&'static str> {
+        self.releases().iter().flat_map(|releases| &releases.official).map(String::as_str).collect()
+    }
+
+    /// Expands a minor version such as `1.33` to the catalogue's newest patch release of it.
+    pub fn full_version(self, version: &str) -> String {
+        let version = Version::strip_v(version.trim());
+        let mut known = self.versions().into_iter().chain(self.official_versions());
+        known.rfind(|known| known.starts_with(&format!("{version}."))).unwrap_or(version).to_owned()
     }
 
     /// Returns `requested` without a leading `v`, or the default version if none is requested.
@@ -236,16 +249,6 @@ impl Images {
             Some(installed) => Ok(installed),
             None if can_build() => Ok(packages::unpack(&CATALOGUE.helm, &self.progress).await?.join("bin/helm")),
             None => anyhow::bail!("`helm` is not installed, and there is no package of it for this platform"),
-        }
-    }
-
-    /// Returns the path of `kind`. A node image that Quorate built needs the catalogue's `kind`. For any other node image,
-    /// the user's `kind` is preferred.
-    pub(crate) async fn kind_program(&self, node_is_built: bool) -> Result<PathBuf> {
-        match command::find("kind") {
-            Some(installed) if !node_is_built || !can_build() => Ok(installed),
-            _ if can_build() => Ok(packages::unpack(&CATALOGUE.node, &self.progress).await?.join("usr/bin/kind")),
-            _ => anyhow::bail!("`kind` is not installed, and there is no package of it for this platform"),
         }
     }
 

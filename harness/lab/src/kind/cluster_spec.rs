@@ -6,7 +6,7 @@ use crate::host::{cache, embedded, wait};
 use crate::images::{CATALOGUE, Component, Image, Images, REPOSITORY};
 use crate::kubernetes::kind_nodes::API_PORT;
 use anyhow::{Result, ensure};
-use quorate_spec::{IpFamily, KindConfig};
+use quorate_spec::{IpFamily, KindConfig, Version};
 use serde_json::{Value, json};
 use std::time::Duration;
 
@@ -73,6 +73,13 @@ impl ClusterSpec {
         self.node_image.name.starts_with(REPOSITORY)
     }
 
+    /// Returns the version of Kubernetes in the node image's tag, or else the version that was asked for.
+    pub(super) fn version_of_node_image(&self) -> Option<Version> {
+        let without_digest = self.node_image.name.split('@').next()?;
+        let tag = without_digest.rsplit_once(":v").and_then(|(_, tag)| Version::parse(tag));
+        tag.or_else(|| Version::parse(&self.version))
+    }
+
     /// Returns the config to give to kind: the scenario's config with the lab's settings added.
     pub(super) fn kind_config(&self, network: &Network) -> Value {
         let mut config = self.config.document.clone();
@@ -93,6 +100,10 @@ impl ClusterSpec {
                 .replace("{etcd}", &CATALOGUE.etcd.default)
                 .replace("{coredns}", &CATALOGUE.coredns.default);
             patches.extend(versions.split("---\n").map(Value::from));
+        }
+        if self.version_of_node_image().is_some_and(|version| version >= Version::new_minor(1, 35)) {
+            // From that release on, the kubelet does not start on a host with cgroup v1 by default.
+            patches.push("kind: KubeletConfiguration\nfailCgroupV1: false\n".into());
         }
         if self.config.ip_family != IpFamily::Ipv4 {
             patches.push(embedded::text("lab/kubeadm-patches-ipv6.yaml").into());
@@ -116,5 +127,31 @@ impl ClusterSpec {
             patches.insert(0, embedded::text("lab/containerd-patch.toml").into());
         }
         patches
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn allows_cgroup_v1(image: &str, version: &str) -> bool {
+        let config = KindConfig {
+            name: String::new(),
+            document: json!({}),
+            workers: 0,
+            domain: String::new(),
+            ip_family: IpFamily::Ipv4,
+        };
+        let node_image = Image { name: image.to_owned(), id: String::new() };
+        let spec = ClusterSpec { config, version: version.to_owned(), node_image, dns_image: None, policy_image: None };
+        spec.kubeadm_patches().iter().flat_map(Value::as_str).any(|patch| patch.contains("failCgroupV1: false"))
+    }
+
+    #[test]
+    fn the_kubelet_may_use_cgroup_v1_on_the_releases_that_refuse_it_by_default() {
+        assert!(allows_cgroup_v1("kindest/node:v1.35.8", "1.34.3"));
+        assert!(allows_cgroup_v1("kindest/node:v1.37.0@sha256:a1ed", "1.34.3"));
+        assert!(allows_cgroup_v1("localhost:5000/node:ci", "1.36.4"));
+        assert!(!allows_cgroup_v1("kindest/node:v1.34.3", "1.34.3"));
     }
 }

@@ -51,8 +51,8 @@ impl Stage {
 /// Creates a cluster, and returns once a pod on each node has resolved a DNS name. The cluster's Docker objects are
 /// labelled with the run ID of `docker`.
 pub(super) async fn create(images: &Images, docker: &Docker, spec: &ClusterSpec) -> Result<KindCluster> {
-    let (kind_program, agent_image) =
-        tokio::try_join!(images.kind_program(spec.has_built_node_image()), images.get(Component::Operator, None))?;
+    let kind_program = images.kind_program(spec.has_built_node_image(), spec.version_of_node_image());
+    let (kind_program, agent_image) = tokio::try_join!(kind_program, images.get(Component::Operator, None))?;
     images.progress.say(format!("creating a kind cluster ({}, Kubernetes {})", spec.name(), spec.version));
     let network = Network::create(docker, 16, spec.config.ip_family).await?;
     let record = ClusterRecord {

@@ -11,6 +11,7 @@ use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 use quorate_judge::Verdict;
 use quorate_judge::history::History;
+use quorate_lab::images::Component;
 use quorate_report::{Report, Row, Shard, Symptom, counted, terminal};
 use quorate_spec::{Capability, Loader, Source};
 use std::time::{Duration, Instant};
@@ -53,7 +54,8 @@ fn search_space(options: &ExploreOptions) -> Result<SearchSpace, CommandError> {
     let mut loader = generated::loader(&options.search);
     // Later overrides win, so the version goes last.
     loader.overrides.sort_by_key(|(key, _)| key == ETCD_VERSION);
-    loader.overrides.extend(options.etcd.clone().map(|version| (ETCD_VERSION.to_owned(), version)));
+    let etcd = options.etcd.as_deref().map(|version| Component::Etcd.full_version(version));
+    loader.overrides.extend(etcd.map(|version| (ETCD_VERSION.to_owned(), version)));
     let plans = loader.load_text(&Source::command_line(), &format!("{{name: explore, lab: {lab}}}"))?;
     Ok(SearchSpace::of(&plans[0]))
 }

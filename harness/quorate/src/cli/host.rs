@@ -37,6 +37,7 @@ pub(super) async fn lab(command: LabCommand, console: &Console) -> CommandResult
         LabCommand::Up { config, kubernetes, ip_family, images } => {
             let mut config = KindConfig::load(&config, &Source::command_line(), &scenarios::loader().bundle)?;
             config.set_ip_family(ip_family);
+            let kubernetes = kubernetes.map(|version| Component::Node.full_version(&version));
             let start = async |host: &Host| host.lab_up(&config, kubernetes.as_deref()).await;
             let lab = on_host(images.settings(), console, start).await?;
             print_lab(&lab, "is ready")?;
@@ -62,7 +63,10 @@ pub(super) async fn images(options: ImagesOptions, console: &Console) -> Command
     let wanted = if options.components.is_empty() { all } else { options.components };
     if options.list {
         for (component, _) in wanted {
-            let versions = component.versions().join(" ");
+            let mut versions = component.versions().join(" ");
+            if !component.official_versions().is_empty() {
+                versions += &format!("; official images: {}", component.official_versions().join(" "));
+            }
             print(format!("{:9} default {:8} {versions}", component.name(), component.version(None)).trim_end());
         }
         return Ok(Status::AsExpected);

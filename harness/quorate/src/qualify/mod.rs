@@ -11,7 +11,7 @@ pub(crate) use requirements::profiles;
 
 use quorate_lab::images::{Component, ImageSettings};
 use quorate_report::{Configuration, KnownFailure, Requirement, Subject, SubjectKey, Terms};
-use quorate_spec::{IpFamily, Loader, Plan, Problem, Target, Version, secrets, suggest};
+use quorate_spec::{IpFamily, Loader, Plan, Problem, Target, secrets, suggest};
 use requirements::{requirement_of, target_of};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -198,19 +198,12 @@ fn declared_terms(target: &Target) -> BTreeMap<String, Terms> {
 /// Returns the requested versions in full and without duplicates, or a single `None` to use the default version.
 fn versions_to_test(requested: &[String], component: Component) -> Vec<Option<String>> {
     let mut versions = Vec::new();
-    for version in requested.iter().map(|version| Some(full_version(version, component))) {
+    for version in requested.iter().map(|version| Some(component.full_version(version))) {
         if !versions.contains(&version) {
             versions.push(version);
         }
     }
     if versions.is_empty() { vec![None] } else { versions }
-}
-
-/// Expands a minor version such as `1.33` to the catalogue's newest patch release of it.
-fn full_version(version: &str, component: Component) -> String {
-    let version = Version::strip_v(version.trim());
-    let newest = component.versions().into_iter().rfind(|known| known.starts_with(&format!("{version}.")));
-    newest.unwrap_or(version).to_owned()
 }
 
 #[cfg(test)]
@@ -231,6 +224,17 @@ mod tests {
             cluster_identity: String::new(),
         };
         request.matrix(&Loader { target: Some(target.to_owned()), ..crate::scenarios::loader() }).unwrap()
+    }
+
+    #[test]
+    fn a_minor_version_stands_for_a_release_that_has_packages_or_an_official_image() {
+        let expanded = |versions: &[&str], component| {
+            let requested: Vec<String> = versions.iter().map(ToString::to_string).collect();
+            versions_to_test(&requested, component).into_iter().flatten().collect::<Vec<_>>()
+        };
+        let kubernetes = expanded(&["1.34", "1.35", "v1.36", "1.37", "1.35.1"], Component::Node);
+        assert_eq!(kubernetes, ["1.34.3", "1.35.8", "1.36.4", "1.37.0", "1.35.1"]);
+        assert_eq!(expanded(&["3.5", "3.6", "3.7"], Component::Etcd), ["3.5.30", "3.6.14", "3.7.1"]);
     }
 
     #[test]

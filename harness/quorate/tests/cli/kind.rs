@@ -1,7 +1,8 @@
 //! The `kind` lab: scenarios can fail there, and a cluster is reused only while no scenario has changed it.
 
-use crate::docker::owned_by;
+use crate::docker::{docker, owned_by};
 use crate::test_dir::TestDir;
+use std::os::unix::fs::PermissionsExt;
 
 /// A StatefulSet of one member with no volume, so deleting the pod deletes the data.
 const TARGET: &str = "
@@ -104,4 +105,23 @@ fn a_certificate_has_its_chosen_name_and_a_failure_saves_the_status_the_budget_a
     assert_eq!(of_kind("StatefulSet")["status"]["readyReplicas"], 3);
     assert_eq!(of_kind("PodDisruptionBudget")["status"]["expectedPods"], 3);
     assert_eq!(of_kind("EndpointSlice")["endpoints"].as_array().unwrap().len(), 3);
+}
+
+#[test]
+#[ignore = "downloads kind into an empty cache"]
+fn an_installed_kind_is_used_for_kubernetes_1_36_only_if_it_is_new_enough() {
+    const NOT_A_NODE: &str = "localhost/not-a-node:v1.36.4";
+    let mut dir = TestDir::with_docker();
+    docker(&["tag", &dir.image_name("tools"), NOT_A_NODE]);
+    dir.environment.push(("QUORATE_CACHE", dir.path("cache").display().to_string()));
+    dir.environment.push(("PATH", format!("{}:{}", dir.path("bin").display(), std::env::var("PATH").unwrap())));
+    let [new, old] = ["0.32.0", "0.31.0"].map(|version| {
+        let script = format!("#!/bin/sh\necho 'kind v{version} go1.26 linux/amd64'\n[ \"$1\" = version ]\n");
+        dir.write("bin/kind", script);
+        std::fs::set_permissions(dir.path("bin/kind"), PermissionsExt::from_mode(0o755)).unwrap();
+        dir.run(&format!("lab up --node-image {NOT_A_NODE}"))
+    });
+    docker(&["rmi", NOT_A_NODE]);
+    new.assert_exit(3, &["kind v0.32.0"]);
+    old.assert_exit(3, &["downloading kind and more from Debian forky", "Preparing nodes"]);
 }
