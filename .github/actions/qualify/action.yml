@@ -9,7 +9,7 @@ inputs:
     description: Further arguments of `quorate qualify`, one to a line, such as `--profile=core`.
     default: ""
   version:
-    description: The release of Quorate, such as `v0.1.0`. The default is the tag that this action is used at.
+    description: The release of Quorate, such as `v0.1.0`. The default is the release that this action belongs to.
     default: ""
   out:
     description: The folder of the report.
@@ -29,9 +29,10 @@ runs:
     - name: Install Quorate
       shell: bash
       env:
-        RELEASE: ${{ github.server_url }}/${{ github.action_repository }}/releases/download/${{ inputs.version || github.action_ref }}
+        RELEASES: ${{ github.server_url }}/${{ github.action_repository }}/releases/download
+        VERSION: ${{ inputs.version }}
       run: |
-        "$GITHUB_ACTION_PATH/install.sh" "$RELEASE" "$RUNNER_TEMP/quorate"
+        "$GITHUB_ACTION_PATH/install.sh" "$RELEASES" "$RUNNER_TEMP/quorate" "$VERSION"
         echo "$RUNNER_TEMP/quorate" >>"$GITHUB_PATH"
     - name: Install the tools that build Quorate's images
       shell: bash
@@ -59,7 +60,8 @@ runs:
           fi
         fi
         exit "$status"
-    - uses: actions/upload-artifact@v4
+    # A policy that requires actions to be pinned by commit covers this one too.
+    - uses: actions/upload-artifact@ea165f8d65b6e75b540449e92b4886f43607fa02 # v4.6.2
       if: always()
       with:
         name: ${{ inputs.artifact }}
