@@ -57,10 +57,10 @@ impl Docker {
         Ok(Self { api, run: new_run_id(), owner: owner::this_process() })
     }
 
-    /// True from Docker 23 on. In older versions, `--privileged` requests every capability, and fails if the host lacks one.
-    pub(crate) async fn supports_privileged(&self) -> Result<bool> {
+    /// True if the daemon is Docker `major` or later, or if its version cannot be read.
+    pub(crate) async fn is_at_least(&self, major: u32) -> Result<bool> {
         let version = self.api.version().await?.version.unwrap_or_default();
-        Ok(Version::parse(&version).is_none_or(|version| version.major >= 23))
+        Ok(Version::parse(&version).is_none_or(|version| version.major >= major))
     }
 
     /// Returns a copy with a new run ID, so that its objects can be removed separately.

@@ -41,8 +41,10 @@ pub(super) async fn write(folder: &Path, docker: &Docker, record: &ClusterRecord
     node_command.extend(image_config.cmd.unwrap_or_default());
     write_nul_terminated(&folder.join("command"), node_command)?;
 
-    let privileges: &[&str] =
-        if docker.supports_privileged().await? { &["--privileged"] } else { &INSTEAD_OF_PRIVILEGED };
+    // Before Docker 23, `--privileged` requests every capability, and fails if the host lacks one.
+    let privileges: &[&str] = if docker.is_at_least(23).await? { &["--privileged"] } else { &INSTEAD_OF_PRIVILEGED };
+    // An older daemon derives the MAC address from the IP address, and a newer `docker` program refuses to send it one.
+    let needs_mac_address = docker.is_at_least(28).await?;
     let labels: Vec<String> = docker.labels().iter().map(|(key, value)| format!("{key}={value}")).collect();
     for (index, node) in record.nodes.iter().enumerate() {
         let mut arguments = vec![
@@ -54,7 +56,9 @@ pub(super) async fn write(folder: &Path, docker: &Docker, record: &ClusterRecord
             // If the API server's port is not published, kind reads the port from this label.
             format!("--label=desktop.docker.io/ports/{API_PORT}/tcp=127.0.0.1:{API_PORT}"),
         ];
-        arguments.push(format!("--mac-address={}", mac_address(index)));
+        if needs_mac_address {
+            arguments.push(format!("--mac-address={}", mac_address(index)));
+        }
         if node.worker {
             // With Docker's nftables backend, the entrypoint of `kindest/node` cuts the node off from Docker's resolver.
             let control_plane = record.control_plane()?;

@@ -42,16 +42,21 @@ fn nodes_start_with_docker_from_a_snap_and_need_no_proxy_resolver_or_new_mac_add
 
     let up = dir.run("lab up");
     let workers = docker(&["ps", "--filter", "label=io.x-k8s.kind.role=worker", "--format", "{{.Names}}"]);
-    let show = ["env", "cat /etc/hosts", "cat /sys/class/net/eth0/address"].join("; ");
-    let seen = workers.lines().next().map(|worker| docker(&["exec", worker, "sh", "-c", &show]));
+    let show = ["env", "cat /etc/hosts"].join("; ");
+    let seen = workers.lines().next().map(|worker| {
+        let mac_address =
+            || docker(&["inspect", "--format", "{{range .NetworkSettings.Networks}}{{.MacAddress}}{{end}}", worker]);
+        let (seen, before) = (docker(&["exec", worker, "sh", "-c", &show]), mac_address());
+        docker(&["restart", "-t", "0", worker]);
+        (seen, before, mac_address())
+    });
     dir.run("lab down").assert_exit(0, &[]);
 
     up.assert_exit(0, &[]);
-    let seen = seen.unwrap();
-    assert!(
-        !seen.contains("CANARY") && seen.contains("-control-plane\n") && seen.contains("02:71:00:00:00:"),
-        "{seen}"
-    );
+    let (seen, before, after) = seen.unwrap();
+    assert!(!seen.contains("CANARY") && seen.contains("-control-plane\n"), "{seen}");
+    assert!(before.contains(':'), "{before}");
+    assert_eq!(before, after);
 }
 
 /// Stores a blob of an OCI archive, and returns its descriptor.
