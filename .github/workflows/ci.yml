@@ -1,4 +1,4 @@
-# The tiers of a plain `.ci/run`, and the offline tests on their own for an early answer.
+# The tiers of a plain `.ci/run`, the offline tests on their own for an early answer, and the check for other platforms.
 name: ci
 
 on:
@@ -20,6 +20,16 @@ jobs:
         with:
           cache: lint
       - run: .ci/run lint
+
+  cross:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/prepare
+        with:
+          cache: cross
+      - run: .ci/run cross
 
   offline:
     runs-on: ubuntu-24.04

@@ -16,7 +16,9 @@ mod lab;
 mod net;
 mod record;
 
-pub use agents::{member_waits, node_agent, relay, shaper};
+#[cfg(target_os = "linux")]
+pub use agents::shaper;
+pub use agents::{member_waits, node_agent, relay};
 pub use backend::values::deferred_values;
 pub use backend::{Backend, KeptLab, ObjectControl};
 pub use docker::{RemovedCounts, follow_docker_context};

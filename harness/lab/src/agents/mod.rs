@@ -3,6 +3,7 @@
 pub mod member_waits;
 pub mod node_agent;
 pub mod relay;
+#[cfg(target_os = "linux")]
 pub mod shaper;
 mod shaper_containers;
 

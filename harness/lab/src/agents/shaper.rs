@@ -4,11 +4,11 @@
 //! The kernel removes the device and its route when the shaper exits.
 
 use crate::backend::{SHAPER_HAS_DELAYED, SHAPER_IS_LISTENING};
-use crate::host::network::{create_tunnel, raw_socket_with_mark};
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use quorate_spec::IpFamily;
 use rustix::io::Errno;
-use rustix::net::{AddressFamily, SendFlags};
+use rustix::net::{AddressFamily, SendFlags, SocketType, ipproto};
+use socket2::SockRef;
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::sync::mpsc;
@@ -54,7 +54,8 @@ pub fn main() -> Result<()> {
     let [device_name, mark, delay, rate] = &arguments[..] else { bail!("it takes four arguments") };
     let mut link =
         Link { delay: Duration::from_micros(delay.parse()?), bytes_per_second: rate.parse()?, idle_at: Instant::now() };
-    let device = create_tunnel(device_name)?;
+    let device = tun_rs::DeviceBuilder::new().name(device_name).mtu(1500).build_sync();
+    let device = device.context("cannot make a tunnel device")?;
     let mark = mark.parse()?;
     let ipv4 = Outlet::new(IpFamily::Ipv4, raw_socket_with_mark(AddressFamily::INET, mark)?);
     // A kernel may have no IPv6.
@@ -74,6 +75,13 @@ pub fn main() -> Result<()> {
             let _ = queue.try_send(QueuedPacket { due, destination, bytes: packet.to_vec() });
         }
     }
+}
+
+/// Returns a socket that sends whole IP packets of this family, and gives each the firewall mark `mark`.
+fn raw_socket_with_mark(family: AddressFamily, mark: u32) -> std::io::Result<OwnedFd> {
+    let socket = rustix::net::socket(family, SocketType::RAW, Some(ipproto::RAW))?;
+    SockRef::from(&socket).set_mark(mark)?;
+    Ok(socket)
 }
 
 /// Sends the packets of one IP family.

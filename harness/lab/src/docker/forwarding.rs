@@ -27,7 +27,7 @@ pub(super) async fn check_host_is_unaffected(docker: &Docker, shares_network: bo
         return check(Forwarding { ipv4: forwards_ipv4()?, ipv6: Some(forwards_ipv6()?) });
     }
     let info = docker.api.info().await?;
-    if has_own_network_stack(&info, &kernel_release()?) {
+    if has_own_network_stack(&info, &kernel_release()) {
         return Ok(());
     }
     check(Forwarding { ipv4: info.ipv4_forwarding.unwrap_or(true), ipv6: None })

@@ -1,16 +1,16 @@
-//! Linux's routing table, socket options and tunnel devices.
+//! This machine's routing table and forwarding settings.
 
+use super::platform::IS_LINUX;
 use anyhow::{Context, Result};
 use ipnet::Ipv4Net;
-use rustix::net::{AddressFamily, SocketType, ipproto};
-use socket2::SockRef;
-use std::io;
 use std::net::Ipv4Addr;
-use std::os::fd::{AsFd, OwnedFd};
-use std::time::Duration;
 
-/// Returns the destination of each IPv4 route of this machine.
+/// Returns the destination of each IPv4 route of this machine that a lab's network could clash with.
 pub(crate) fn route_destinations() -> Result<Vec<Ipv4Net>> {
+    if !IS_LINUX {
+        // Docker's networks are in a virtual machine, and Quorate reaches them only through the relay.
+        return Ok(Vec::new());
+    }
     let table = std::fs::read_to_string("/proc/net/route").context("cannot read the host's routes")?;
     Ok(parse_route_table(&table))
 }
@@ -41,28 +41,6 @@ pub(crate) fn forwards_ipv6() -> Result<bool> {
 fn is_enabled(setting: &str) -> Result<bool> {
     let value = std::fs::read_to_string(setting).with_context(|| format!("cannot read {setting}"))?;
     Ok(value.trim() != "0")
-}
-
-/// Makes `socket` send and receive only through the network interface with this name.
-pub(crate) fn bind_to_interface(socket: &impl AsFd, interface: &str) -> io::Result<()> {
-    SockRef::from(socket).bind_device(Some(interface.as_bytes()))
-}
-
-/// Makes a TCP connection fail once data that it sent has gone unacknowledged for `timeout`.
-pub(crate) fn set_acknowledgement_timeout(socket: &impl AsFd, timeout: Duration) -> io::Result<()> {
-    SockRef::from(socket).set_tcp_user_timeout(Some(timeout))
-}
-
-/// Returns a socket that sends whole IP packets of this family, and gives each the firewall mark `mark`.
-pub(crate) fn raw_socket_with_mark(family: AddressFamily, mark: u32) -> io::Result<OwnedFd> {
-    let socket = rustix::net::socket(family, SocketType::RAW, Some(ipproto::RAW))?;
-    SockRef::from(&socket).set_mark(mark)?;
-    Ok(socket)
-}
-
-/// Returns a new TUN device. The kernel removes the device when the value is dropped.
-pub(crate) fn create_tunnel(name: &str) -> Result<tun_rs::SyncDevice> {
-    tun_rs::DeviceBuilder::new().name(name).mtu(1500).build_sync().context("cannot make a tunnel device")
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use std::path::Path;
 
+pub(crate) const IS_LINUX: bool = cfg!(target_os = "linux");
 pub(crate) const IS_LINUX_ON_X86_64: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
 /// The processor's architecture, as container images name it.
 pub(crate) const IMAGE_ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
@@ -16,8 +17,8 @@ pub(crate) fn inotify_limit(name: &str) -> Result<u64> {
 }
 
 /// Returns the kernel's release, as `uname -r` prints it.
-pub(crate) fn kernel_release() -> Result<String> {
-    Ok(std::fs::read_to_string("/proc/sys/kernel/osrelease")?.trim().to_owned())
+pub(crate) fn kernel_release() -> String {
+    rustix::system::uname().release().to_string_lossy().into_owned()
 }
 
 /// Returns how many bytes this user can still write to the file system that holds `path`.

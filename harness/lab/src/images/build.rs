@@ -212,6 +212,10 @@ fn running_program_hash() -> Result<String> {
     if let Some(hash) = HASH.get() {
         return Ok(hash.clone());
     }
-    let hash = cache::sha256(program::stripped(Path::new(platform::RUNNING_PROGRAM))?)?;
+    let program = program::stripped(Path::new(platform::RUNNING_PROGRAM)).context(
+        "the programs that run inside a lab cannot be copied from this one, which must be a readable Linux program; \
+         add `--image operator=IMAGE`, with the image that `quorate images operator` builds on Linux",
+    )?;
+    let hash = cache::sha256(program)?;
     Ok(HASH.get_or_init(|| hash).clone())
 }

@@ -25,12 +25,19 @@ pub async fn examine() -> Vec<Finding> {
     let mut findings = vec![Finding { subject: "docker program", outcome: check_program("docker"), fix: INSTALL_FIX }];
     findings.extend(docker_findings().await);
     findings.extend(image_tool_findings().await);
-    findings.extend([
-        Finding {
-            subject: "cache",
-            outcome: check_cache(),
-            fix: "free some space, or set QUORATE_CACHE to a folder that you can write",
-        },
+    findings.push(Finding {
+        subject: "cache",
+        outcome: check_cache(),
+        fix: "free some space, or set QUORATE_CACHE to a folder that you can write",
+    });
+    if platform::IS_LINUX {
+        findings.extend(inotify_findings());
+    }
+    findings
+}
+
+fn inotify_findings() -> [Finding; 2] {
+    [
         Finding {
             subject: "inotify instances",
             outcome: check_inotify_limit("max_user_instances", 128),
@@ -41,8 +48,7 @@ pub async fn examine() -> Vec<Finding> {
             outcome: check_inotify_limit("max_user_watches", 16_384),
             fix: "sudo sysctl fs.inotify.max_user_watches=524288",
         },
-    ]);
-    findings
+    ]
 }
 
 async fn docker_findings() -> Vec<Finding> {

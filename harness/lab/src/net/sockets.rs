@@ -1,7 +1,7 @@
 //! The two transports that use this machine's own sockets.
 
 use super::transport::{Stream, Transport, TransportError, timeout_error};
-use crate::host::network::{bind_to_interface, set_acknowledgement_timeout};
+use crate::host::socket_options::{bind_to_interface, set_acknowledgement_timeout};
 use crate::host::wait::scaled;
 use async_trait::async_trait;
 use ipnet::IpNet;

@@ -28,7 +28,9 @@ pub(crate) fn run_embedded_program() -> Option<ExitCode> {
             AGENT_PROGRAM => quorate_lab::node_agent::main().await,
             RELAY_PROGRAM if samples_waits => member_waits::main(),
             RELAY_PROGRAM => quorate_lab::relay::main().await,
-            _ => quorate_lab::shaper::main(),
+            #[cfg(target_os = "linux")]
+            quorate_lab::images::SHAPER_PROGRAM => quorate_lab::shaper::main(),
+            _ => anyhow::bail!("{name} runs only on Linux"),
         }
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();

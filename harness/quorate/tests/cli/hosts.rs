@@ -24,6 +24,22 @@ fn without_a_route_to_the_lab_both_labs_work_and_a_false_expectation_still_fails
 
 #[test]
 #[ignore = "needs user namespaces"]
+fn as_on_macos_both_labs_work_through_the_relay_with_programs_from_another_build() {
+    let mut dir = TestDir::with_docker();
+    dir.run("images").assert_exit(0, &[]);
+    let image = dir.image_name("operator");
+    let unreadable = r#"ip link set lo up && install -m 111 "$0" unreadable &&
+        exec setpriv --bounding-set=-dac_override,-dac_read_search --inh-caps=-all ./unreadable "$@""#;
+    dir.wrapper = vec!["unshare", "--map-root-user", "--net", "sh", "-c", unreadable];
+    let rest = "etcd: {members: 1}, steps: [expect: {quorum: true}]";
+    dir.write("s/a.yaml", format!("{{name: a, lab: kind, kind: {{config: one-node}}, {rest}}}"));
+    dir.write("s/b.yaml", format!("{{name: b, lab: containers, {rest}}}"));
+    dir.run("run s/b.yaml").assert_exit(3, &["--image operator=IMAGE"]);
+    dir.run(&format!("run s --image operator={image}")).assert_exit(0, &["2 passed"]);
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
 fn members_that_this_process_cannot_see_still_have_their_waits_measured() {
     let mut dir = TestDir::with_docker();
     dir.wrapper = vec!["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"];
