@@ -7,14 +7,16 @@ use std::path::Path;
 use std::time::Duration;
 use tokio::process::Command;
 
-/// Debian's public "Archive Automatic Signing Key (13/trixie)", from the package `debian-archive-keyring`. It signs every
-/// suite in the catalogue, and an older system such as Ubuntu 22.04 lacks it.
-const ARCHIVE_KEY: &str = "images/debian-archive-key.asc";
+/// Debian's public signing keys, from the package `debian-archive-keyring`, which Ubuntu may lack or have in an old version. The
+/// archive key signs every suite in the catalogue. mmdebstrap's default sources include the security archive too.
+const KEYS: [&str; 3] = ["13-archive.asc", "12-security.asc", "13-security.asc"];
 const INSTALLED_KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
 /// Unpacks `packages` and their dependencies into `folder`, and leaves settings files beside that folder.
 pub(super) async fn unpack(suite: &str, packages: &[String], folder: &Path) -> Result<()> {
-    command::output(&mut mmdebstrap(suite, packages, folder).await?, Duration::from_mins(30)).await.map(drop)
+    command::output(&mut mmdebstrap(suite, packages, folder).await?, Duration::from_mins(30)).await?;
+    // mmdebstrap copies apt's settings there, and they may hold a proxy's password.
+    Ok(fs::remove_dir_all(folder.join("etc/apt/apt.conf.d"))?)
 }
 
 /// Does all that [`unpack`] does before it downloads the packages. So it fetches and verifies the suite's index.
@@ -49,11 +51,13 @@ async fn mmdebstrap(suite: &str, packages: &[String], folder: &Path) -> Result<C
     Ok(mmdebstrap)
 }
 
-/// Creates `folder` with Debian's key, the keys that apt trusts, which may sign a private mirror, and Debian's installed
+/// Creates `folder` with Debian's keys, the keys that apt trusts, which may sign a private mirror, and Debian's installed
 /// keyring. If an installed keyring were left out, mmdebstrap would trust that keyring alone.
 fn copy_trusted_keys(folder: &Path) -> Result<()> {
     fs::create_dir(folder)?;
-    fs::write(folder.join("quorate.asc"), embedded::text(ARCHIVE_KEY))?;
+    for key in KEYS {
+        fs::write(folder.join(key), embedded::text(&format!("images/debian-keys/{key}")))?;
+    }
     let trusted = fs::read_dir("/etc/apt/trusted.gpg.d").into_iter().flatten().flatten().map(|entry| entry.path());
     for key in trusted.chain([INSTALLED_KEYRING.into()]) {
         // apt also ignores a key that is missing or cannot be read.

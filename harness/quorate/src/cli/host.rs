@@ -73,6 +73,7 @@ pub(super) async fn images(options: ImagesOptions, console: &Console) -> Command
     }
     let prepare = async |host: &Host| {
         for (component, version) in &wanted {
+            let version = version.as_deref().map(|version| component.full_version(version));
             let image = host.images.get(*component, version.as_deref()).await?;
             console.print(&sanitize(&format!("{:9} {}", component.name(), image.name)));
         }

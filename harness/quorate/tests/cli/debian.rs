@@ -51,14 +51,20 @@ fn an_image_builds_from_a_mirror_list_as_on_debians_cloud_images() {
 
 #[test]
 #[ignore = "needs user namespaces, and downloads packages into an empty cache"]
-fn an_image_builds_where_the_installed_keyring_is_too_old() {
+fn as_on_ubuntu_an_image_builds_with_no_debian_mirror_and_a_keyring_that_is_too_old() {
     let mut dir = TestDir::with_docker();
+    use_apt_settings(&mut dir, r#"Dir::Etc::SourceList "/dev/null"; Dir::Etc::SourceParts "/dev/null";"#);
+    assert_eq!(apt_get(&dir, &["indextargets", "Origin: Debian"]), "");
+    remove_image_and_cache(&mut dir, "3.4.23");
     remove_image_and_cache(&mut dir, "3.5.30");
     let only_old_keys = r#"cd /usr/share/keyrings && mount --bind debian-archive-removed-keys.gpg debian-archive-keyring.gpg &&
         mount -t tmpfs none /etc/apt/trusted.gpg.d && cd "$OLDPWD" && exec "$0" "$@""#;
     dir.wrapper = vec!["unshare", "--map-root-user", "--mount", "sh", "-c", only_old_keys];
     dir.run("doctor").assert_exit(0, &["index was verified"]);
-    dir.run("images etcd=3.5.30").assert_exit(0, &["from Debian forky"]);
+    dir.run("images etcd=3.4 etcd=3.5").assert_exit(0, &["from Debian bookworm", "from Debian forky"]);
+    let packages: Vec<_> =
+        std::fs::read_dir(dir.path("cache/packages")).unwrap().map(|it| it.unwrap().path()).collect();
+    assert!(packages.len() >= 2 && !packages.iter().any(|folder| folder.join("etc/apt/apt.conf.d").exists()));
 }
 
 #[test]
