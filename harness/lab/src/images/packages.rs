@@ -1,9 +1,9 @@
 //! Downloads, verifies and unpacks packages into the cache. Nothing here needs root, and no package's scripts are run.
 
 use super::catalogue::{CATALOGUE, CondaFile, Origin};
-use super::debian;
-use crate::host::Progress;
+use super::{Component, ImageSettings, debian};
 use crate::host::cache::{self, LockMode};
+use crate::host::{Progress, command};
 use anyhow::{Context, Result, ensure};
 use rattler_conda_types::{Channel, ChannelConfig};
 use rattler_config::config::{ConfigBase, NoExtension};
@@ -31,13 +31,24 @@ pub(super) async fn unpack(origin: &Origin, progress: &Progress) -> Result<PathB
     .await
 }
 
-/// Checks that the Debian packages of the default images can be had, and says how. It asks the mirror only if the cache lacks
-/// some of them.
-pub(crate) async fn check_debian_packages() -> Result<&'static str> {
-    let needed = [CATALOGUE.etcd.default_origin(), CATALOGUE.tools.default_origin(), &CATALOGUE.node];
+/// Returns the Debian packages that the default versions need with these settings.
+pub(crate) fn needed_debian_packages(settings: &ImageSettings) -> Vec<&'static Origin> {
+    let is_named = |component: Component| settings.named.contains_key(&component);
+    let is_built = |component: Component| !settings.upstream && !is_named(component);
+    let origins = [
+        (is_built(Component::Etcd), CATALOGUE.etcd.default_origin()),
+        (!is_named(Component::Tools), CATALOGUE.tools.default_origin()),
+        (is_built(Component::Node) || command::find("kind").is_none(), &CATALOGUE.node),
+    ];
+    origins.into_iter().filter_map(|(is_needed, origin)| is_needed.then_some(origin)).collect()
+}
+
+/// Checks that these packages can be had, and says how. It asks the mirror only if the cache lacks some of them.
+pub(crate) async fn check_debian_packages(needed: Vec<&Origin>, progress: &Progress) -> Result<&'static str> {
     let cached = cache::folder(CACHE_FOLDER)?;
     let missing = needed.into_iter().find(|origin| !cached.join(cache_key(origin)).exists());
     let Some(Origin::Debian { suite, packages }) = missing else { return Ok("they are in the cache") };
+    progress.say(format!("downloading the index of Debian {suite}"));
     let _lock = cache::lock("mirror-check", LockMode::Exclusive, || ()).await?;
     debian::simulate(suite, packages, &cache::scratch("mirror-check")?.path().join("root")).await?;
     Ok("the mirror's index was verified")

@@ -1,8 +1,8 @@
 //! The checks of `quorate doctor`, which tell whether this machine can run labs and how to fix it if not.
 
 use crate::docker::{Docker, Network};
-use crate::host::{cache, command, platform};
-use crate::images;
+use crate::host::{Progress, cache, command, platform};
+use crate::images::{self, ImageSettings};
 use anyhow::{Context, Result, anyhow, ensure};
 use std::time::Duration;
 
@@ -21,10 +21,10 @@ const MIN_DISK_GIB: u64 = 5;
 const MIN_MEMORY_GIB: u64 = 3;
 
 /// Runs every check, and returns one finding for each.
-pub async fn examine() -> Vec<Finding> {
+pub async fn examine(settings: &ImageSettings, progress: &Progress) -> Vec<Finding> {
     let mut findings = vec![Finding { subject: "docker program", outcome: check_program("docker"), fix: INSTALL_FIX }];
     findings.extend(docker_findings().await);
-    findings.extend(image_tool_findings().await);
+    findings.extend(image_tool_findings(settings, progress).await);
     findings.push(Finding {
         subject: "cache",
         outcome: check_cache(),
@@ -79,10 +79,14 @@ async fn docker_findings() -> Vec<Finding> {
 }
 
 /// Checks the tools that build images. On a platform that cannot build them, checks for the user's own `kind` instead.
-async fn image_tool_findings() -> Vec<Finding> {
+async fn image_tool_findings(settings: &ImageSettings, progress: &Progress) -> Vec<Finding> {
     if !images::can_build() {
         let fix = "install kind; images are pulled on this platform, not built";
         return vec![Finding { subject: "kind program", outcome: check_program("kind"), fix }];
+    }
+    let needed = images::needed_debian_packages(settings);
+    if needed.is_empty() {
+        return Vec::new();
     }
     let mmdebstrap = Finding { subject: "mmdebstrap", outcome: check_program("mmdebstrap"), fix: INSTALL_FIX };
     if mmdebstrap.outcome.is_err() {
@@ -90,8 +94,9 @@ async fn image_tool_findings() -> Vec<Finding> {
     }
     let packages = Finding {
         subject: "Debian's packages",
-        outcome: images::check_debian_packages().await.map(str::to_owned),
-        fix: "set a Debian mirror or a proxy that works in apt's settings, or name every image with `--image`",
+        outcome: images::check_debian_packages(needed, progress).await.map(str::to_owned),
+        fix: "set a Debian mirror or a proxy that works in apt's settings, or install kind and name the images `etcd`, `tools` \
+              and `node` with `--image`",
     };
     vec![mmdebstrap, packages]
 }

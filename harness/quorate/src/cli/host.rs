@@ -83,8 +83,9 @@ pub(super) async fn images(options: ImagesOptions, console: &Console) -> Command
     Ok(Status::AsExpected)
 }
 
-pub(super) async fn doctor(console: &Console) -> CommandResult {
-    let findings = doctor::examine().await;
+pub(super) async fn doctor(settings: &ImageSettings, console: &Console) -> CommandResult {
+    let findings = doctor::examine(settings, &console.progress()).await;
+    console.finish();
     console.finish();
     for doctor::Finding { subject, outcome, fix } in &findings {
         print(&sanitize(&match outcome {

@@ -81,7 +81,7 @@ fn execute(command: Command) -> CommandResult {
         Command::Shrink(options) => with_labs(async |console| shrink::shrink(&options, console).await),
         Command::Lab(command) => with_labs(async |console| host::lab(command, console).await),
         Command::Images(options) => with_labs(async |console| host::images(options, console).await),
-        Command::Doctor => with_labs(async |console| host::doctor(console).await),
+        Command::Doctor(images) => with_labs(async |console| host::doctor(&images.settings(), console).await),
         Command::Clean(cluster) => with_labs(async |console| existing::clean(&cluster, console).await),
     }
 }

@@ -4,6 +4,7 @@ use crate::docker::docker;
 use crate::registry::{Registry, remove_image_and_cache};
 use crate::test_dir::TestDir;
 use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 fn use_apt_settings(dir: &mut TestDir, settings: &str) {
@@ -19,7 +20,7 @@ fn apt_get(dir: &TestDir, arguments: &[&str]) -> String {
 }
 
 #[test]
-fn doctor_finds_a_mirror_that_cannot_be_reached_unless_the_packages_are_cached() {
+fn doctor_finds_a_mirror_that_cannot_be_reached_unless_the_packages_are_cached_or_not_needed() {
     let mut dir = TestDir::with_docker();
     dir.run("images").assert_exit(0, &[]);
     let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
@@ -28,6 +29,12 @@ fn doctor_finds_a_mirror_that_cannot_be_reached_unless_the_packages_are_cached()
     dir.run("doctor").assert_exit(0, &["they are in the cache"]);
     dir.environment.push(("QUORATE_CACHE", dir.path("cache").display().to_string()));
     dir.run("doctor").assert_exit(3, &["Debian's packages", &closed.port().to_string(), "a proxy that works"]);
+
+    dir.write("bin/kind", "#!/bin/sh\n");
+    std::fs::set_permissions(dir.path("bin/kind"), PermissionsExt::from_mode(0o755)).unwrap();
+    dir.environment.push(("PATH", format!("{}:{}", dir.path("bin").display(), std::env::var("PATH").unwrap())));
+    dir.run("doctor --images upstream").assert_exit(3, &["Debian's packages"]);
+    dir.run("doctor --image etcd=a --image tools=b --image node=c").assert_exit(0, &[]);
 }
 
 #[test]

@@ -139,7 +139,7 @@ Examples:
     /// Build or pull images ahead of their first use
     Images(ImagesOptions),
     /// Check this host, and say how to fix each problem
-    Doctor,
+    Doctor(ImageOptions),
     /// Remove what crashed or killed runs left behind, on this machine or in your own cluster
     Clean(ClusterFlags),
     /// Print a shell's completion script
