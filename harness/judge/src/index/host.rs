@@ -37,9 +37,10 @@ const SLICE: Micros = 2 * SECOND;
 /// One member's waits, summed over a period.
 #[derive(Default)]
 struct Waits {
-    period: Micros,
-    /// The rest of the period, if the member has exited. Waits that are over cannot explain what happens in that time.
-    since_last_sample: Micros,
+    /// When the first sample began.
+    from: Micros,
+    /// The end of the period, even if the member has exited: waits that are over cannot explain what happens later.
+    to: Micros,
     ran: Micros,
     for_cpu: Micros,
     for_disk: Micros,
@@ -89,9 +90,9 @@ fn member_waits<'a>(history: &HistoryIndex<'a>, from: Micros, to: Micros) -> BTr
         if let Event::MemberWaits(sample) = &record.event
             && record.at.saturating_sub(sample.period) < to
         {
-            let waits = members.entry(&sample.member).or_default();
-            waits.period = waits.period.saturating_add(sample.period);
-            waits.since_last_sample = to.saturating_sub(record.at);
+            let from = record.at.saturating_sub(sample.period);
+            let waits = members.entry(&sample.member).or_insert_with(|| Waits { from, ..Waits::default() });
+            waits.to = to.max(record.at);
             waits.ran = waits.ran.saturating_add(sample.ran);
             waits.for_cpu = waits.for_cpu.saturating_add(sample.for_cpu);
             waits.for_disk = waits.for_disk.saturating_add(sample.for_disk);
@@ -154,7 +155,7 @@ fn calls_between(history: &HistoryIndex, from: Micros, to: Micros) -> Calls {
 
 fn starved_member(members: &BTreeMap<&str, Waits>) -> Option<String> {
     members.iter().find_map(|(member, waits)| {
-        let period = seconds(waits.period.saturating_add(waits.since_last_sample));
+        let period = seconds(waits.to.saturating_sub(waits.from));
         let ran = seconds(waits.ran);
         let for_cpu = seconds(waits.for_cpu);
         let for_disk = seconds(waits.for_disk);

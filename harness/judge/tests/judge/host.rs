@@ -38,6 +38,14 @@ fn a_member_that_was_starved_for_the_moment_before_it_was_killed_excuses_no_step
 }
 
 #[test]
+fn the_time_between_a_members_exit_and_its_restart_dilutes_its_waits() {
+    let mut script = Script::new();
+    waits(&mut script, 500, 900, 400);
+    waits(script.at(119_500), 120_000, 900, 400);
+    assert_eq!(script.at(0).fail(120_000, "none").judge().verdict, Fail);
+}
+
+#[test]
 fn the_time_before_a_member_started_does_not_dilute_its_waits() {
     let mut script = Script::new();
     waits(script.at(70_000), 130_000, 0, 200);
