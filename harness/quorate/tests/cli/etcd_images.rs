@@ -39,6 +39,6 @@ fn an_etcd_for_another_architecture_is_inconclusive_in_both_labs() {
     dir.write("s/b.yaml", format!("{{name: b, lab: kind, kind: {{config: one-node}}, target: single-pod, {rest}}}"));
     run_on_changed_image(&dir, FOREIGN, "/usr/local/bin", "run s").assert_exit(3, &["0 failed, 2 inconclusive"]);
     for row in dir.report_rows() {
-        assert!(row["reason"].as_str().unwrap().contains("cannot run on this processor architecture"), "{row}");
+        assert!(row["reason"].as_str().unwrap().contains("is for another processor architecture"), "{row}");
     }
 }
