@@ -1,8 +1,8 @@
 //! The `overwrite` step, which shows whether a database stops growing under steady overwrites.
 //!
 //! Without compaction, etcd keeps every value, so its database is at least as large as all that was written. A database
-//! that is half that size reuses its space, whatever its quota is. Other data is left out of that size only once a compaction
-//! has been seen, because the size of that data is an estimate.
+//! that is half that size reuses its space, whatever its quota is. Other data can keep it larger than that. It is
+//! then enough that the history never holds half of the overwrites.
 
 use super::auto_compaction::{AutoCompaction, PERIODS_NEEDED};
 use crate::runner::cluster::Cluster;
@@ -15,8 +15,6 @@ use tokio::time::{Instant, MissedTickBehavior};
 
 const CHECK: &str = "call";
 const VALUE_BYTES: u64 = 64 << 10;
-/// More than one of the workloads' writes takes in the database. Many of them add a key, which no compaction frees.
-const OTHER_WRITE_BYTES: u64 = 256;
 /// It is longer than etcd's own request timeout, so that etcd's error arrives first.
 const CALL_LIMIT: Duration = Duration::from_secs(10);
 
@@ -26,9 +24,9 @@ fn reuses_space(written: u64, largest_size: u64, total: u64) -> bool {
     written >= total / 8 && written >= 2 * largest_size
 }
 
-/// Returns how much of `largest_size` neither the data from before the step nor the other clients' writes can explain.
-fn size_of_overwrites(largest_size: u64, first_size: u64, other_writes: u64) -> u64 {
-    largest_size.saturating_sub(first_size).saturating_sub(other_writes.saturating_mul(OTHER_WRITE_BYTES))
+/// Returns the revision of the put that half of all `puts` have followed, once there is one.
+fn oldest_to_check(put_revisions: &[i64], puts: u64) -> Option<i64> {
+    put_revisions.iter().rev().nth((puts / 2) as usize).copied()
 }
 
 async fn is_compacted(mut client: Client, key: &str, revision: i64) -> Result<bool, etcd_client::Error> {
@@ -86,9 +84,9 @@ pub(in crate::runner) async fn run(
     let limit = cluster.recorder.allow_for_elections(CALL_LIMIT);
     let mut largest_size = 0;
     let started = Instant::now();
-    let mut first_revision = None;
-    let mut first_size = None;
-    let mut halfway_revision = 0;
+    // The cluster's revision after each put.
+    let mut put_revisions: Vec<i64> = Vec::new();
+    let mut history_stayed_short = true;
     let mut revisions = 0;
     let no_reply = |saw: String, timed: bool| StepError::Failed {
         check: CHECK,
@@ -114,22 +112,19 @@ pub(in crate::runner) async fn run(
             }
         };
         let revision: i64 = status.header().map_or(0, |header| header.revision());
-        revisions = revision.abs_diff(*first_revision.get_or_insert(revision));
+        put_revisions.push(revision);
+        revisions = revision.abs_diff(put_revisions[0]);
         largest_size = largest_size.max(status.db_size().unsigned_abs());
-        first_size.get_or_insert(largest_size);
-        if written <= step.total.0 / 2 {
-            halfway_revision = revision;
-        }
         if reuses_space(written, largest_size, step.total.0) {
             return Ok(());
         }
-    }
-    let own_size = size_of_overwrites(largest_size, first_size.unwrap_or(0), revisions.saturating_sub(puts));
-    if reuses_space(step.total.0, own_size, step.total.0) {
-        let compacted = cluster.etcd.call(member, limit, |client| is_compacted(client, key, halfway_revision)).await;
-        if compacted.map_err(|error| no_reply(error.to_string(), true))? {
-            return Ok(());
+        if history_stayed_short && let Some(old) = oldest_to_check(&put_revisions, puts) {
+            let compacted = cluster.etcd.call(member, limit, |client| is_compacted(client, key, old)).await;
+            history_stayed_short = compacted.map_err(|error| no_reply(error.to_string(), true))?;
         }
+    }
+    if history_stayed_short {
+        return Ok(());
     }
     check_compaction_was_due(cluster, member, step, revisions, started.elapsed())?;
     Err(StepError::Failed {
@@ -142,15 +137,13 @@ pub(in crate::runner) async fn run(
 
 #[cfg(test)]
 mod tests {
-    use super::{check_period_fits, reuses_space, size_of_overwrites};
+    use super::{check_period_fits, oldest_to_check, reuses_space};
 
     #[test]
-    fn the_keys_that_a_workload_adds_in_hours_do_not_count_as_overwrites() {
-        let reuses = |size: u64, other_writes| {
-            reuses_space(128 << 20, size_of_overwrites(size << 20, 0, other_writes), 128 << 20)
-        };
-        assert!(reuses(105, 630_000));
-        assert!(!reuses(105, 8_400));
+    fn from_halfway_on_each_put_needs_the_one_half_a_step_earlier_to_be_compacted() {
+        let revisions = [10, 20, 30, 40, 50, 60];
+        let checked = [1, 2, 3, 4, 5, 6].map(|count| oldest_to_check(&revisions[..count], 6));
+        assert_eq!(checked, [None, None, None, Some(10), Some(20), Some(30)]);
     }
 
     #[test]
