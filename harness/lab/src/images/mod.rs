@@ -18,7 +18,7 @@ pub(crate) use catalogue::CATALOGUE;
 pub(crate) use names::{digest_of, tagged, without_ignored_tag};
 pub(crate) use of_steps::{configured_image, exec_image};
 pub(crate) use packages::{check_debian_packages, needed_debian_packages};
-pub(crate) use store::{archive, name_in_archive};
+pub(crate) use store::{archive, name_in_archive, platform_of};
 
 use crate::docker::Docker;
 use crate::host::{Progress, command, platform};

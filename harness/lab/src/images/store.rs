@@ -91,6 +91,12 @@ pub(crate) async fn archive(image: &Image) -> Result<PathBuf> {
     cache::entry("archives", &archive_name(image), save).await
 }
 
+/// Returns the platform that `image` was built for, such as `linux/amd64`. An emulator may run it on other processors too.
+pub(crate) async fn platform_of(image: &Image) -> Result<String> {
+    const FORMAT: &str = "--format={{.Os}}/{{.Architecture}}";
+    Ok(run_docker(&["image", "inspect", FORMAT, "--", &image.id]).await?.trim().to_owned())
+}
+
 async fn save_to_file(name: &str, destination: &Path) -> Result<()> {
     let mut save = Command::new("sh");
     save.args(["-c", r#"exec docker save -- "$1" >"$2""#, "sh", name]).arg(destination);

@@ -63,10 +63,11 @@ pub(crate) enum Unpack {
 pub(crate) async fn import_image(nodes: &[Node], image: &Image, name: &str, unpack: Unpack) -> Result<()> {
     // With the containerd image store, Docker saves an index of all platforms, but the content of only one.
     const SCRIPT: &str = r#"
-        ctr -n k8s.io images import $3 --platform "linux/$(uname -m)" -
+        ctr -n k8s.io images import $3 --platform "$4" -
         [ "$1" = "$2" ] || ctr -n k8s.io images tag --force "$1" "$2"
     "#;
     let archive = images::archive(image).await?;
+    let platform = images::platform_of(image).await?;
     let own_name = qualified_name(&images::name_in_archive(image));
     let new_name = qualified_name(name);
     let unpack_flag = match unpack {
@@ -74,7 +75,8 @@ pub(crate) async fn import_image(nodes: &[Node], image: &Image, name: &str, unpa
         Unpack::OnFirstUse => "--no-unpack",
     };
     let import_on = async |node: &Node| {
-        run_script(&node.name, SCRIPT, &[&own_name, &new_name, unpack_flag], fs::File::open(&archive)?.into()).await
+        let arguments = [&own_name, &new_name, unpack_flag, &platform];
+        run_script(&node.name, SCRIPT, &arguments, fs::File::open(&archive)?.into()).await
     };
     let imported = try_join_all(nodes.iter().map(import_on)).await;
     imported.map(drop).with_context(|| format!("cannot load {} into the nodes", image.name))
