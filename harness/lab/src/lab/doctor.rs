@@ -19,6 +19,8 @@ const INSTALL_FIX: &str = "run ./bootstrap.sh on Debian or Ubuntu, or install it
 const GIB: u64 = 1024 * 1024 * 1024;
 const MIN_DISK_GIB: u64 = 5;
 const MIN_MEMORY_GIB: u64 = 3;
+/// A lab with five workers holds about 100 of root's instances. The warm lab and the host's own services need theirs too.
+const MIN_INOTIFY_INSTANCES: u64 = 256;
 
 /// Runs every check, and returns one finding for each.
 pub async fn examine(settings: &ImageSettings, progress: &Progress) -> Vec<Finding> {
@@ -40,12 +42,13 @@ fn inotify_findings() -> [Finding; 2] {
     [
         Finding {
             subject: "inotify instances",
-            outcome: check_inotify_limit("max_user_instances", 128),
+            outcome: platform::inotify_limit("max_user_instances")
+                .and_then(|limit| at_least(MIN_INOTIFY_INSTANCES, limit)),
             fix: "sudo sysctl fs.inotify.max_user_instances=512",
         },
         Finding {
             subject: "inotify watches",
-            outcome: check_inotify_limit("max_user_watches", 16_384),
+            outcome: platform::inotify_limit("max_user_watches").and_then(|limit| at_least(16_384, limit)),
             fix: "sudo sysctl fs.inotify.max_user_watches=524288",
         },
     ]
@@ -142,8 +145,18 @@ fn check_cache() -> Result<String> {
     Ok(format!("{}, {free} GiB free", cache::root()?.display()))
 }
 
-fn check_inotify_limit(name: &str, minimum: u64) -> Result<String> {
-    let limit = platform::inotify_limit(name)?;
-    ensure!(limit >= minimum, "the limit is {limit}, and a kind lab needs {minimum}");
+fn at_least(minimum: u64, limit: u64) -> Result<String> {
+    ensure!(limit >= minimum, "the limit is {limit}, and kind labs need {minimum}");
     Ok(limit.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ubuntus_default_limit_on_inotify_instances_is_too_low() {
+        assert!(at_least(MIN_INOTIFY_INSTANCES, 128).is_err());
+        assert!(at_least(MIN_INOTIFY_INSTANCES, 512).is_ok());
+    }
 }
