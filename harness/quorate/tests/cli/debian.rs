@@ -65,7 +65,8 @@ fn as_on_ubuntu_an_image_builds_with_no_debian_mirror_and_a_keyring_that_is_too_
     remove_image_and_cache(&mut dir, "3.4.23");
     remove_image_and_cache(&mut dir, "3.5.30");
     let only_old_keys = r#"cd /usr/share/keyrings && mount --bind debian-archive-removed-keys.gpg debian-archive-keyring.gpg &&
-        mount -t tmpfs none /etc/apt/trusted.gpg.d && cd "$OLDPWD" && exec "$0" "$@""#;
+        mount -t tmpfs none /etc/apt/trusted.gpg.d && cd "$OLDPWD" &&
+        exec unshare --map-user=1000 --map-group=1000 "$0" "$@""#;
     dir.wrapper = vec!["unshare", "--map-root-user", "--mount", "sh", "-c", only_old_keys];
     dir.run("doctor").assert_exit(0, &["index was verified"]);
     dir.run("images etcd=3.4 etcd=3.5").assert_exit(0, &["from Debian bookworm", "from Debian forky"]);

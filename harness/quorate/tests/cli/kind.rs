@@ -91,7 +91,7 @@ fn a_warm_lab_is_reused_until_a_scenario_changes_it() {
 fn a_certificate_has_its_chosen_name_and_a_failure_saves_the_status_the_budget_and_the_endpoints() {
     let dir = TestDir::with_docker();
     let certificate =
-        r"kubectl get secret etcd-client --namespace $(namespace) --output jsonpath={.data.tls\.crt} | base64 -d";
+        r#"kubectl get secret etcd-client --namespace $(namespace) --output "jsonpath={.data.tls\.crt}" | base64 -d"#;
     let has_name = format!("run: [sh, -c, '{certificate} | openssl x509 -noout -subject | grep application']");
     let set_up = "name: a, lab: kind, target: statefulset, etcd: {tls: mutual}, workload: none";
     dir.write("a.yaml", format!("{{{set_up}, steps: [{has_name}, expect: {{members: 2, within: 1s}}]}}"));
