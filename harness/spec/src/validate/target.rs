@@ -35,6 +35,14 @@ fn check_tls(target: &Target, root: &Node, problems: &mut Problems) {
     } else if target.supports(Tls::Server) && target.client.is_none() {
         problems.add(root.line_of("tls"), "server TLS needs `client`, with `secret` and `ca`");
     }
+    if target
+        .members
+        .temporary_etcd
+        .as_ref()
+        .is_some_and(|texts| texts.from.contains(&texts.until) || texts.from.is_empty())
+    {
+        problems.add(root.line_of("members.temporary-etcd"), "`from` and `until` must be texts of different lines");
+    }
     if target.members.tls_ports.is_empty() {
         problems.add(root.line_of("members.tls-ports"), "`tls-ports` is empty; for no TLS, use the TLS mode `none`");
     }

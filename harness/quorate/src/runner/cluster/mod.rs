@@ -6,6 +6,7 @@ mod health;
 mod network;
 mod objects;
 mod readiness;
+mod rollout;
 mod service;
 
 pub(super) use auth::Account;

@@ -1,12 +1,12 @@
 //! Waits for members to be fully up. On Kubernetes, serving is not enough. A member's pod must be Ready, or the
 //! PodDisruptionBudget and the Service do not count the pod. The member's process must also keep running, because some
-//! start scripts run a temporary etcd first.
+//! start scripts run a temporary etcd first, and a StatefulSet's rollout must not be about to replace it.
 
-use super::Cluster;
-use anyhow::{Result, ensure};
+use super::{Cluster, rollout};
+use anyhow::{Context, Result, ensure};
 use quorate_judge::history::{Micros, PodState};
 use quorate_lab::{StepError, wait};
-use quorate_spec::Capability;
+use quorate_spec::{Capability, TemporaryEtcd};
 use std::time::Duration;
 
 /// A process that has answered for this long is assumed not to be a temporary one.
@@ -33,10 +33,37 @@ pub(in crate::runner) async fn wait_until_ready(
     }
     let ready_within = cluster.plan.scenario.etcd.ready_within.map_or(Duration::ZERO, |span| span.0);
     let limit = wait::scaled(READY_LIMIT).max(ready_within);
-    let readiness = wait::within("readiness", limit, || async { check_readiness(cluster, names, served_at) }).await;
-    readiness.map_err(|last_seen| {
+    let attempt = async || {
+        let readiness = check_readiness(cluster, names, served_at)?;
+        // A fault may hold a rollout up.
+        if matches!(readiness, Readiness::Ready) && cluster.open_faults().is_empty() {
+            let unfinished = rollout::about_to_replace(cluster, names).await.context(CannotTell)?;
+            ensure!(unfinished.is_none(), "the rollout of the {} has not finished", unfinished.unwrap_or_default());
+        }
+        Ok(readiness)
+    };
+    wait::within("readiness", limit, &attempt).await.map_err(|last_seen| {
+        if last_seen.is::<CannotTell>() {
+            return last_seen.into();
+        }
         StepError::late(check, format!("the members that serve to be Ready within {limit:?}"), &last_seen)
     })
+}
+
+/// Marks an error as the lab's, and not as a member that is late.
+#[derive(Debug)]
+struct CannotTell;
+
+impl std::fmt::Display for CannotTell {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("cannot tell whether the members have finished starting")
+    }
+}
+
+fn runs_temporary_etcd(cluster: &Cluster, member: &str) -> Result<bool> {
+    let texts = cluster.plan.target_definition().and_then(|target| target.members.temporary_etcd.as_ref());
+    let Some(TemporaryEtcd { from, until }) = texts else { return Ok(false) };
+    Ok(cluster.lab.logs.latest_of(member, &[until, from]).context(CannotTell)? == Some(from))
 }
 
 /// An error means that a member is not Ready yet, and says why.
@@ -55,6 +82,7 @@ fn check_readiness(cluster: &Cluster, names: &[String], served_at: Micros) -> Re
         // is not starting up, and the fault itself may keep the pod from being Ready.
         let predates_fault = oldest_fault_at.is_some_and(|injected| up_since < injected);
         ensure!(predates_fault || pod.state == PodState::Ready, "{} is {}, and not Ready", pod.name, pod.state);
+        ensure!(predates_fault || !runs_temporary_etcd(cluster, &pod.name)?, "{} runs a temporary etcd", pod.name);
     }
     Ok(Readiness::Ready)
 }
