@@ -10,7 +10,7 @@ use crate::record::{Member, StepError};
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
+use kube::api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams, TypeMeta};
 use kube::{Api, ResourceExt};
 use quorate_spec::{ObjectExpectation, ObjectWait};
 use serde_json::{Value, json};
@@ -104,12 +104,15 @@ impl ObjectControl for KubeApi {
     async fn find(&self, wanted: &ObjectExpectation) -> Result<Vec<(String, Value)>> {
         let namespace = wanted.namespace.as_deref().unwrap_or(self.namespace());
         let query = query_for(wanted);
-        let describe = |kind: &str, object: DynamicObject| {
+        // In a list of a built-in kind, the API server leaves out each item's `apiVersion` and `kind`.
+        let describe = |kind: &str, types: TypeMeta, mut object: DynamicObject| {
+            object.types.get_or_insert(types);
             Ok((format!("{kind} {}", object.name_any()), serde_json::to_value(object)?))
         };
         if let Some(kind) = &wanted.kind {
             let found = self.for_kind(kind, None, Some(namespace)).await?.list(&query).await.map_err(api_error)?;
-            return found.into_iter().map(|object| describe(kind, object)).collect();
+            let types = TypeMeta { kind: found.types.kind.trim_end_matches("List").to_owned(), ..found.types };
+            return found.items.into_iter().map(|object| describe(kind, types.clone(), object)).collect();
         }
         let mut discovered = self.stable_kinds().await?;
         discovered.kinds.retain(|kind| kind.is_namespaced());
@@ -118,7 +121,11 @@ impl ObjectControl for KubeApi {
             discovered.unlisted.check_none()?;
             found.unlisted.check_none()?;
         }
-        found.objects.into_iter().map(|(kind, object)| describe(&kind.resource.kind, object)).collect()
+        let described = found.objects.into_iter().map(|(kind, object)| {
+            let types = TypeMeta { api_version: kind.resource.api_version.clone(), kind: kind.resource.kind.clone() };
+            describe(&kind.resource.kind, types, object)
+        });
+        described.collect()
     }
 
     async fn readiness(&self) -> Result<()> {

@@ -102,6 +102,7 @@ fn a_certificate_has_its_chosen_name_and_a_failure_saves_the_status_the_budget_a
         let mut items = objects["items"].as_array().unwrap().iter();
         items.find(|item| item["kind"] == kind).unwrap_or_else(|| panic!("no {kind} in {objects}"))
     };
+    assert_eq!(of_kind("StatefulSet")["apiVersion"], "apps/v1");
     assert_eq!(of_kind("StatefulSet")["status"]["readyReplicas"], 3);
     assert_eq!(of_kind("PodDisruptionBudget")["status"]["expectedPods"], 3);
     assert_eq!(of_kind("EndpointSlice")["endpoints"].as_array().unwrap().len(), 3);
