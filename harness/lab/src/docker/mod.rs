@@ -14,7 +14,7 @@ pub(crate) use network::{Network, REMOVE_IPV6_DEFAULT_ROUTE};
 pub(crate) use shell::Shell;
 
 use crate::backend::CommandOutcome;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
 use quorate_spec::Version;
 use std::collections::HashMap;
@@ -49,11 +49,17 @@ pub(crate) struct ContainerStdio {
     pub output: Pin<Box<dyn AsyncBufRead + Send>>,
 }
 
+/// Podman imitates Docker's API, but not closely enough for a lab.
+#[derive(Debug, thiserror::Error)]
+#[error("the Docker socket is Podman's, and labs need Docker Engine")]
+pub(crate) struct IsPodman;
+
 impl Docker {
     pub async fn connect() -> Result<Self> {
         let advice = "Docker does not answer; `quorate doctor` says why";
         let api = testcontainers::core::client::docker_client_instance().await.context(advice)?;
-        api.ping().await.context(advice)?;
+        let components = api.version().await.context(advice)?.components.unwrap_or_default();
+        ensure!(!components.iter().any(|component| component.name == "Podman Engine"), IsPodman);
         Ok(Self { api, run: new_run_id(), owner: owner::this_process() })
     }
 

@@ -1,6 +1,6 @@
 //! The checks of `quorate doctor`, which tell whether this machine can run labs and how to fix it if not.
 
-use crate::docker::{Docker, Network};
+use crate::docker::{Docker, IsPodman, Network};
 use crate::host::{Progress, cache, command, platform};
 use crate::images::{self, ImageSettings};
 use anyhow::{Context, Result, anyhow, ensure};
@@ -68,6 +68,10 @@ async fn docker_findings() -> Vec<Finding> {
                 fix: "`quorate clean` removes the networks that interrupted runs left behind",
             },
         ],
+        Err(error) if error.is::<IsPodman>() => {
+            let fix = "install Docker Engine, and set DOCKER_HOST to its socket";
+            vec![Finding { subject: "Docker daemon", outcome: Err(error), fix }]
+        }
         Err(error) => {
             let is_permission_error = format!("{error:?}").to_lowercase().contains("permission");
             let fix = if is_permission_error {

@@ -15,6 +15,7 @@ mod http_server;
 mod incidents;
 mod installer;
 mod kubeconfig;
+mod podman;
 mod qualify;
 mod search;
 mod secrets;
