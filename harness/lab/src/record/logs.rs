@@ -239,17 +239,6 @@ impl Logs {
         self.ensure_complete(source).map(|()| None)
     }
 
-    /// Returns whichever of `texts` was last in the log of `source`. Of two in one line, it is the earlier in `texts`.
-    pub fn latest_of<'a>(&self, source: &str, texts: &[&'a str]) -> Result<Option<&'a str>> {
-        self.ensure_complete(source)?;
-        let mut latest = None;
-        for line in self.saved_lines(source)? {
-            let line = line?.text;
-            latest = texts.iter().find(|text| line.contains(**text)).copied().or(latest);
-        }
-        Ok(latest)
-    }
-
     fn ensure_complete(&self, source: &str) -> Result<()> {
         match self.by_source.lock().get(source).and_then(|log| log.error.as_ref()) {
             Some(error) => bail!("the log of {source} is incomplete: {error}"),

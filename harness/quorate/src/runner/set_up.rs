@@ -50,7 +50,7 @@ pub(super) async fn wait_for_members(cluster: &Cluster<'_>, measured_from: Micro
     let started = loop {
         let started = wait_until_all_serve(cluster, wait_began).await?;
         let names: Vec<String> = started.members.iter().map(|member| member.name.clone()).collect();
-        match wait_until_ready(cluster, CHECK, &names, started.all_served_at).await? {
+        match wait_until_ready(cluster, CHECK, &names, started.all_served_at, Duration::ZERO).await? {
             Readiness::Ready => break started,
             Readiness::Restarted => {}
         }

@@ -3,15 +3,15 @@
 //! start scripts run a temporary etcd first, and a StatefulSet's rollout must not be about to replace it.
 
 use super::{Cluster, rollout};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use quorate_judge::history::{Micros, PodState};
-use quorate_lab::{StepError, wait};
+use quorate_lab::{StartPhase, StepError, wait};
 use quorate_spec::{Capability, TemporaryEtcd};
 use std::time::Duration;
 
 /// A process that has answered for this long is assumed not to be a temporary one.
 pub(in crate::runner) const MIN_UPTIME: Micros = 2_000_000;
-/// How long a pod may take to become Ready once its member serves, unless `etcd.ready-within` is longer.
+/// How long a pod may take to become Ready once its member serves, unless the scenario allows longer.
 pub(in crate::runner) const READY_LIMIT: Duration = Duration::from_mins(2);
 
 pub(in crate::runner) enum Readiness {
@@ -21,24 +21,28 @@ pub(in crate::runner) enum Readiness {
 }
 
 /// Waits until the named members, which served at `served_at`, are Ready and have run for [`MIN_UPTIME`]. If a pod does
-/// not become Ready in time, the failure is reported under the name `check`.
+/// not become Ready in time, the failure is reported under the name `check`. `time_left` is what remains of the step's
+/// `within`.
 pub(in crate::runner) async fn wait_until_ready(
     cluster: &Cluster<'_>,
     check: &'static str,
     names: &[String],
     served_at: Micros,
+    time_left: Duration,
 ) -> Result<Readiness, StepError> {
     if !cluster.can(Capability::PodReadiness) {
         return Ok(Readiness::Ready);
     }
     let ready_within = cluster.plan.scenario.etcd.ready_within.map_or(Duration::ZERO, |span| span.0);
-    let limit = wait::scaled(READY_LIMIT).max(ready_within);
+    let limit = wait::scaled(READY_LIMIT).max(ready_within).max(time_left);
     let attempt = async || {
         let readiness = check_readiness(cluster, names, served_at)?;
         // A fault may hold a rollout up.
         if matches!(readiness, Readiness::Ready) && cluster.open_faults().is_empty() {
             let unfinished = rollout::about_to_replace(cluster, names).await.context(CannotTell)?;
             ensure!(unfinished.is_none(), "the rollout of the {} has not finished", unfinished.unwrap_or_default());
+            // The last pod may have been replaced while the API server answered.
+            return check_readiness(cluster, names, served_at);
         }
         Ok(readiness)
     };
@@ -60,10 +64,14 @@ impl std::fmt::Display for CannotTell {
     }
 }
 
-fn runs_temporary_etcd(cluster: &Cluster, member: &str) -> Result<bool> {
+fn ensure_lasting_etcd(cluster: &Cluster, member: &str) -> Result<()> {
     let texts = cluster.plan.target_definition().and_then(|target| target.members.temporary_etcd.as_ref());
-    let Some(TemporaryEtcd { from, until }) = texts else { return Ok(false) };
-    Ok(cluster.lab.logs.latest_of(member, &[until, from]).context(CannotTell)? == Some(from))
+    let Some(TemporaryEtcd { from, until }) = texts else { return Ok(()) };
+    match cluster.lab.view.start_phase(member) {
+        StartPhase::LastingEtcd => Ok(()),
+        StartPhase::TemporaryEtcd => bail!("{member} runs a temporary etcd: it logged {from:?}, and not yet {until:?}"),
+        StartPhase::Unknown => Err(anyhow!("the log of {member} cannot be read").context(CannotTell)),
+    }
 }
 
 /// An error means that a member is not Ready yet, and says why.
@@ -80,9 +88,10 @@ fn check_readiness(cluster: &Cluster, names: &[String], served_at: Micros) -> Re
         ensure!(has_min_uptime, "{} has not answered for 2 s without a break", pod.name);
         // If a fault is still open and the member was already up when it began, the pod need not be Ready. The member
         // is not starting up, and the fault itself may keep the pod from being Ready.
-        let predates_fault = oldest_fault_at.is_some_and(|injected| up_since < injected);
-        ensure!(predates_fault || pod.state == PodState::Ready, "{} is {}, and not Ready", pod.name, pod.state);
-        ensure!(predates_fault || !runs_temporary_etcd(cluster, &pod.name)?, "{} runs a temporary etcd", pod.name);
+        if oldest_fault_at.is_none_or(|injected| up_since >= injected) {
+            ensure!(pod.state == PodState::Ready, "{} is {}, and not Ready", pod.name, pod.state);
+            ensure_lasting_etcd(cluster, &pod.name)?;
+        }
     }
     Ok(Readiness::Ready)
 }

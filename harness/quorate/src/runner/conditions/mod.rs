@@ -175,7 +175,8 @@ async fn wait_until_true_and_ready(
         let serving = last_serving.borrow().clone();
         let Some(serving) = serving.filter(|_| !expects_unready) else { return Ok(held) };
         let last_evaluated = Instant::now();
-        match wait_until_ready(cluster, check, &serving, history_time(cluster, held.at)).await? {
+        let time_left = deadline.within.saturating_sub(deadline.start.elapsed());
+        match wait_until_ready(cluster, check, &serving, history_time(cluster, held.at), time_left).await? {
             Readiness::Ready => return Ok(Held { unobserved: last_evaluated.elapsed(), ..held }),
             Readiness::Restarted => deadline.known_false_at_first = true,
         }

@@ -10,6 +10,7 @@ use quorate_lab::faults::restart::{self, Restart};
 use quorate_lab::faults::{membership, move_leader::MoveLeader};
 use quorate_lab::{Faults, Lab, Member, StepError, wait};
 use quorate_spec::{Capability, Configuration, Selector};
+use std::time::Duration;
 use tokio::time::Instant;
 
 pub(in crate::runner) async fn configure(
@@ -62,7 +63,7 @@ async fn wait_until_replacement_is_ready(
             .await
             .map_err(|last_seen| StepError::late("restart", "the restarted member to keep serving", &last_seen))?;
         let served_at = cluster.recorder.now();
-        if let Readiness::Ready = wait_until_ready(cluster, "restart", &names, served_at).await? {
+        if let Readiness::Ready = wait_until_ready(cluster, "restart", &names, served_at, Duration::ZERO).await? {
             // The next step's time counts from the restart. Shift that moment, to leave out the wait for readiness.
             faults.moment += cluster.recorder.now() - served_at;
             return Ok(());
