@@ -22,12 +22,13 @@ jobs:
       - uses: actions/checkout@v4
       - uses: ./.github/actions/prepare
         with:
-          cache: release
-      - run: ./bootstrap.sh cargo build --release --locked
+          cache: static
+      # The scenarios run on the program that a release ships.
+      - run: .ci/run static x86_64
       - uses: actions/upload-artifact@v4
         with:
           name: program
-          path: target/release/quorate
+          path: target/x86_64-unknown-linux-musl/release/quorate
 
   shard:
     needs: build

@@ -1,6 +1,7 @@
 //! Copies one container's log into the run's logs, across restarts and lost connections.
 
 use super::watch::RETRY_PAUSE;
+use crate::host::wait;
 use crate::record::{Logs, StartScript};
 use futures::AsyncBufReadExt;
 use jiff::{SignedDuration, Timestamp};
@@ -13,6 +14,8 @@ use tokio::sync::watch;
 
 /// How long to wait after a log has ended before reading it again, unless the pod changes first.
 const REREAD_PAUSE: Duration = Duration::from_secs(2);
+/// A request for the log on a node that has lost its power may get no answer.
+const OPEN_LIMIT: Duration = Duration::from_secs(30);
 
 /// Which run of a container to read the log of.
 #[derive(Clone, Copy, PartialEq)]
@@ -61,7 +64,7 @@ impl LogFollower {
         newest_line: &mut Timestamp,
         restart_count: i32,
         mut restarts: watch::Receiver<i32>,
-    ) -> kube::Result<()> {
+    ) -> anyhow::Result<()> {
         let already_copied = *newest_line;
         let options = LogParams {
             container: Some(self.container.clone()),
@@ -72,7 +75,8 @@ impl LogFollower {
             since_time: Some(already_copied - SignedDuration::from_secs(1)),
             ..LogParams::default()
         };
-        let mut stream = std::pin::pin!(self.pods.log_stream(&self.pod, &options).await?);
+        let opened = tokio::time::timeout(wait::scaled(OPEN_LIMIT), self.pods.log_stream(&self.pod, &options));
+        let mut stream = std::pin::pin!(opened.await??);
         self.logs.open(&self.log_name, self.role);
         let script = self.start_script.as_ref();
         script.inspect(|script| script.set_log_open(instance == Instance::Current));

@@ -17,25 +17,47 @@ fn serve_folder(folder: PathBuf) -> String {
 fn run_script(dir: &TestDir, name: &str, arguments: &[&str]) -> Finished {
     let mut command = Command::new(repository_path(name));
     command.args(arguments).current_dir(dir.path("")).env("no_proxy", "*");
+    command.env("PATH", format!("{}:{}", dir.path("tools").display(), std::env::var("PATH").unwrap()));
     finish(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+}
+
+/// Packages a script that prints `quorate PLATFORM`, for each platform of a release.
+fn make_release(dir: &TestDir, folder: &str) {
+    for platform in ["x86_64-linux", "aarch64-linux", "aarch64-macos"] {
+        dir.write("built/quorate", &format!("#!/bin/sh\necho quorate {platform}\n"));
+        std::fs::set_permissions(dir.path("built/quorate"), std::fs::Permissions::from_mode(0o755)).unwrap();
+        run_script(dir, ".ci/package", &["built/quorate", folder, platform]).assert_exit(0, &[]);
+    }
+}
+
+#[test]
+fn the_release_for_the_runners_architecture_is_installed() {
+    let dir = TestDir::without_docker();
+    make_release(&dir, "releases/v1");
+    let url = serve_folder(dir.path("releases"));
+    for architecture in ["x86_64", "aarch64"] {
+        dir.write("tools/uname", &format!("#!/bin/sh\necho {architecture}\n"));
+        std::fs::set_permissions(dir.path("tools/uname"), std::fs::Permissions::from_mode(0o755)).unwrap();
+        run_script(&dir, ".github/actions/qualify/install.sh", &[&url, architecture, "v1"])
+            .assert_exit(0, &[&format!("quorate {architecture}-linux")]);
+    }
 }
 
 #[test]
 fn a_release_is_installed_unless_it_is_missing_or_damaged() {
     let dir = TestDir::without_docker();
-    dir.write("built/quorate", "#!/bin/sh\necho quorate 9.9.9\n");
-    std::fs::set_permissions(dir.path("built/quorate"), std::fs::Permissions::from_mode(0o755)).unwrap();
-    run_script(&dir, ".ci/package", &["built/quorate", "releases/v1"]).assert_exit(0, &[]);
+    make_release(&dir, "releases/v1");
     let url = serve_folder(dir.path("releases"));
     let install = |tag: &str, to: &str| run_script(&dir, ".github/actions/qualify/install.sh", &[&url, to, tag]);
 
-    install("v1", "my bin").assert_exit(0, &["quorate 9.9.9"]);
-    assert_eq!(dir.read("my bin/quorate"), dir.read("built/quorate"));
-    let own_release = concat!("releases/v", env!("CARGO_PKG_VERSION"));
-    run_script(&dir, ".ci/package", &["built/quorate", own_release]).assert_exit(0, &[]);
-    install("", "default").assert_exit(0, &["quorate 9.9.9"]);
+    install("v1", "my bin").assert_exit(0, &["-linux"]);
+    assert!(dir.read("my bin/quorate").contains("echo quorate"));
+    make_release(&dir, concat!("releases/v", env!("CARGO_PKG_VERSION")));
+    install("", "default").assert_exit(0, &["-linux"]);
     install("v2", "other").assert_exit(1, &["is there such a release"]);
-    dir.write(&format!("releases/v1/quorate-{}-linux.tar.gz", std::env::consts::ARCH), "damaged");
+    for architecture in ["x86_64", "aarch64"] {
+        dir.write(&format!("releases/v1/quorate-{architecture}-linux.tar.gz"), "damaged");
+    }
     install("v1", "other").assert_exit(1, &["but the release says"]);
     assert!(!dir.path("other").exists());
 }
