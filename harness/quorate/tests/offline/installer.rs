@@ -24,7 +24,7 @@ fn run_script(dir: &TestDir, name: &str, arguments: &[&str]) -> Finished {
 /// Packages a script that prints `quorate PLATFORM`, for each platform of a release.
 fn make_release(dir: &TestDir, folder: &str) {
     for platform in ["x86_64-linux", "aarch64-linux", "aarch64-macos"] {
-        dir.write("built/quorate", &format!("#!/bin/sh\necho quorate {platform}\n"));
+        dir.write("built/quorate", format!("#!/bin/sh\necho quorate {platform}\n"));
         std::fs::set_permissions(dir.path("built/quorate"), std::fs::Permissions::from_mode(0o755)).unwrap();
         run_script(dir, ".ci/package", &["built/quorate", folder, platform]).assert_exit(0, &[]);
     }
@@ -36,7 +36,7 @@ fn the_release_for_the_runners_architecture_is_installed() {
     make_release(&dir, "releases/v1");
     let url = serve_folder(dir.path("releases"));
     for architecture in ["x86_64", "aarch64"] {
-        dir.write("tools/uname", &format!("#!/bin/sh\necho {architecture}\n"));
+        dir.write("tools/uname", format!("#!/bin/sh\necho {architecture}\n"));
         std::fs::set_permissions(dir.path("tools/uname"), std::fs::Permissions::from_mode(0o755)).unwrap();
         run_script(&dir, ".github/actions/qualify/install.sh", &[&url, architecture, "v1"])
             .assert_exit(0, &[&format!("quorate {architecture}-linux")]);
