@@ -24,7 +24,8 @@ fn every_tier_runs_nightly_or_on_pull_requests_and_a_release_needs_it() {
     let release = workflow(".github/workflows/release.yml");
     let mut tiers_run = BTreeSet::new();
     for needed_job in release["jobs"]["release"]["needs"].as_array().unwrap() {
-        let file = release["jobs"][needed_job.as_str().unwrap()]["uses"].as_str().unwrap();
+        // A job that calls no workflow builds a file of the release.
+        let Some(file) = release["jobs"][needed_job.as_str().unwrap()]["uses"].as_str() else { continue };
         let needed = workflow(file);
         let has_trigger = |trigger| needed["on"].get(trigger).is_some();
         assert!(has_trigger("pull_request") || has_trigger("schedule"), "{file} runs only for a release");
