@@ -50,14 +50,13 @@ fn a_release_is_installed_unless_it_is_missing_or_damaged() {
     let url = serve_folder(dir.path("releases"));
     let install = |tag: &str, to: &str| run_script(&dir, ".github/actions/qualify/install.sh", &[&url, to, tag]);
 
-    install("v1", "my bin").assert_exit(0, &["-linux"]);
-    assert!(dir.read("my bin/quorate").contains("echo quorate"));
+    let version = format!("quorate {}-linux", std::env::consts::ARCH);
+    install("v1", "my bin").assert_exit(0, &[&version]);
+    assert_eq!(dir.read("my bin/quorate"), format!("#!/bin/sh\necho {version}\n"));
     make_release(&dir, concat!("releases/v", env!("CARGO_PKG_VERSION")));
-    install("", "default").assert_exit(0, &["-linux"]);
+    install("", "default").assert_exit(0, &[&version]);
     install("v2", "other").assert_exit(1, &["is there such a release"]);
-    for architecture in ["x86_64", "aarch64"] {
-        dir.write(&format!("releases/v1/quorate-{architecture}-linux.tar.gz"), "damaged");
-    }
+    dir.write(&format!("releases/v1/quorate-{}-linux.tar.gz", std::env::consts::ARCH), "damaged");
     install("v1", "other").assert_exit(1, &["but the release says"]);
     assert!(!dir.path("other").exists());
 }
