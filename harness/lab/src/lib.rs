@@ -32,6 +32,4 @@ pub use kind::WarmLab;
 pub use kubernetes::{Connection, UsageError, is_invalid_request};
 pub use lab::{Host, Lab, LabLease, MachineInfo, doctor};
 pub use net::{Dialer, dns, tls};
-pub use record::{
-    Endpoint, Logs, Member, Ports, RecordedFault, Recorder, StartPhase, StepError, View, error_text, redact_strings,
-};
+pub use record::{Endpoint, Logs, Member, Ports, RecordedFault, Recorder, StepError, View, error_text, redact_strings};

@@ -12,6 +12,7 @@ mod processes;
 mod programs;
 mod shapers;
 mod shell;
+pub(crate) mod start_script;
 mod target;
 pub(crate) mod values;
 

@@ -22,6 +22,9 @@ pub trait PodControl {
     /// Returns the UID of the pod with this name. Returns `None` if there is no such pod, or if it is being deleted.
     async fn live_uid(&self, pod: &Member) -> Result<Option<String>>;
 
+    /// Returns what the member's start script is doing, or `None` if it has finished or there is none.
+    async fn start_script_work(&self, member: &Member) -> Result<Option<String>>;
+
     /// Returns the Deployment with this name. Fails unless exactly one of the Deployments that the scenario may stop
     /// has the name.
     async fn find_deployment(&self, name: &str) -> Result<Deployment>;

@@ -32,6 +32,11 @@ impl Processes {
         Ok((!ids.is_empty()).then_some(Self { shell, ids }))
     }
 
+    /// Returns shell text that expands to the IDs of the processes that the member's container has at that time.
+    pub(crate) fn ids_expression(member: &Member) -> Result<String> {
+        Ok(format!("$({})", list_script(member.container.as_deref().context("its container is not running")?)))
+    }
+
     /// Returns a script that signals every process that the member's container has when the script runs.
     pub fn signal_script(member: &Member, signal: &str) -> String {
         let list = member.container.as_deref().map(list_script).unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use super::watch::RETRY_PAUSE;
 use crate::host::wait;
-use crate::record::{Logs, StartScript};
+use crate::record::Logs;
 use futures::AsyncBufReadExt;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
@@ -32,7 +32,6 @@ pub(super) struct LogFollower {
     /// The name under which `logs` stores the lines.
     pub log_name: String,
     pub role: Role,
-    pub start_script: Option<StartScript>,
 }
 
 impl LogFollower {
@@ -78,13 +77,10 @@ impl LogFollower {
         let opened = tokio::time::timeout(wait::scaled(OPEN_LIMIT), self.pods.log_stream(&self.pod, &options));
         let mut stream = std::pin::pin!(opened.await??);
         self.logs.open(&self.log_name, self.role);
-        let script = self.start_script.as_ref();
-        script.inspect(|script| script.set_log_open(instance == Instance::Current));
         let copy_lines = async {
             let mut line = Vec::new();
             while stream.read_until(b'\n', &mut line).await.is_ok_and(|bytes| bytes > 0) {
                 let text = String::from_utf8_lossy(&line);
-                script.inspect(|script| script.read(&text));
                 let written = self.logs.add_timestamped(&self.log_name, self.role, &text, already_copied);
                 *newest_line = written.max(*newest_line);
                 line.clear();
@@ -97,7 +93,6 @@ impl LogFollower {
             () = copy_lines => {}
             true = has_restarted => {}
         }
-        script.inspect(|script| script.set_log_open(false));
         Ok(())
     }
 }

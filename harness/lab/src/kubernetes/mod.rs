@@ -38,6 +38,7 @@ mod programs;
 mod provider;
 mod secret_redaction;
 mod setup_error;
+mod start_script;
 mod storage;
 mod target;
 mod volumes;

@@ -1,6 +1,6 @@
 //! Deleting pods, and scaling Deployments.
 
-use super::{Cluster, KubeApi, KubernetesBackend, SYSTEM_NAMESPACE, api_error};
+use super::{Cluster, KubeApi, KubernetesBackend, SYSTEM_NAMESPACE, api_error, start_script};
 use crate::backend::{DNS_PROGRAM, Deployment, PodControl, PodTracker, Shell};
 use crate::host::wait;
 use crate::record::Member;
@@ -29,6 +29,10 @@ impl PodControl for KubernetesBackend {
     async fn live_uid(&self, pod: &Member) -> Result<Option<String>> {
         let found = self.cluster.api.in_namespace::<Pod>(&pod.namespace).get_opt(&pod.name).await?;
         Ok(found.filter(|pod| pod.metadata.deletion_timestamp.is_none()).and_then(|pod| pod.uid()))
+    }
+
+    async fn start_script_work(&self, member: &Member) -> Result<Option<String>> {
+        start_script::work_of(self, member).await
     }
 
     async fn find_deployment(&self, name: &str) -> Result<Deployment> {

@@ -4,7 +4,7 @@ use super::log_follower::LogFollower;
 use super::namespace_watch::follow_allowed_namespaces;
 use super::pod_images::PodImages;
 use super::{Cluster, DNS_SELECTOR, SYSTEM_NAMESPACE, pods};
-use crate::record::{Logs, Member, Recorder, StartScript, View};
+use crate::record::{Logs, Member, Recorder, View};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{Event as KubeEvent, Node, Pod};
 use kube::runtime::watcher::{self, Event as Change};
@@ -222,13 +222,7 @@ impl Watcher {
 
     fn log_follower(&self, pod: &Pod, container: &str, role: Role) -> LogFollower {
         let is_main = container == self.main_container(pod, role);
-        let texts = self.members.temporary_etcd.clone().filter(|_| is_main && role == Role::Member);
-        let start_script = texts.map(StartScript::new);
-        if let Some(script) = &start_script {
-            self.view.set_start_script(&pod.name_any(), script.clone());
-        }
         LogFollower {
-            start_script,
             pods: self.cluster.api.in_namespace(&pod.namespace().unwrap_or_default()),
             pod: pod.name_any(),
             container: container.to_owned(),

@@ -2,7 +2,7 @@
 
 use super::replacements::Replacements;
 use super::summary::election_timeout_event;
-use super::{Member, Recorder, StartPhase, StartScript};
+use super::{Member, Recorder};
 use parking_lot::Mutex;
 use quorate_judge::history::{Event, Pod, PodState, Role};
 use std::collections::{BTreeMap, HashSet};
@@ -17,8 +17,6 @@ pub struct View {
     /// The IDs of containers that a fault has killed. The kubelet reports them as running for about another second.
     killed_containers: Arc<Mutex<HashSet<String>>>,
     replacements: Arc<Mutex<Replacements>>,
-    /// By member name, for the newest pod of that name.
-    start_scripts: Arc<Mutex<BTreeMap<String, StartScript>>>,
 }
 
 #[derive(Clone)]
@@ -36,7 +34,6 @@ impl View {
             entries: Arc::default(),
             killed_containers: Arc::default(),
             replacements: Arc::default(),
-            start_scripts: Arc::default(),
         }
     }
 
@@ -65,15 +62,6 @@ impl View {
         if let Some(event) = election_timeout_event(member, settings) {
             self.recorder.record(event);
         }
-    }
-
-    pub(crate) fn set_start_script(&self, member: &str, script: StartScript) {
-        self.start_scripts.lock().insert(member.to_owned(), script);
-    }
-
-    /// The phase is unknown unless the target has `members.temporary-etcd`.
-    pub fn start_phase(&self, member: &str) -> StartPhase {
-        self.start_scripts.lock().get(member).map_or(StartPhase::Unknown, StartScript::phase)
     }
 
     /// Treats the member's container as exited from now on, even while a watcher still reports it as running.

@@ -121,6 +121,25 @@ fn a_cluster_is_restored_after_a_refused_killed_or_broken_run() {
     assert_eq!(owned_by(finished.pid), [0, 0, 0]);
 }
 
+#[test]
+#[ignore = "slow: runs a scenario on kind"]
+fn a_temporary_etcd_is_found_without_access_to_the_nodes() {
+    let mut cluster = Cluster::up(TestDir::with_docker(), "three-workers");
+    let tools = cluster.dir.image_name("tools");
+    // This run also loads the images into the nodes.
+    cluster.dir.run("run checks/temporary-start").assert_exit(0, &["1 passed"]);
+    let flags = use_api_only(&mut cluster, "admin");
+    let steps = "[expect: {log: {member: all, contains: starting the lasting etcd, since: start}}]";
+    cluster.dir.write(
+        "s.yaml",
+        format!("{{name: s, lab: kind, target: chart, parameters: {{temporary-start: true}}, steps: {steps}}}"),
+    );
+    cluster
+        .dir
+        .run(&format!("run s.yaml {flags} --image tools={tools} --allow-programs"))
+        .assert_exit(0, &["1 passed"]);
+}
+
 /// A stand-in for an operator in a namespace of its own, and one etcd pod that has a volume.
 const TARGET_WITH_OWN_NAMESPACE: &str = r#"
 name: own-namespace
@@ -154,7 +173,7 @@ create:
         containers:
           - name: etcd
             image: $(image.etcd)
-            command: [/usr/local/bin/etcd, --data-dir=/data/etcd, "--listen-client-urls=http://0.0.0.0:2379", "--advertise-client-urls=http://etcd:2379"]
+            args: [/usr/local/bin/etcd, --data-dir=/data/etcd, "--listen-client-urls=http://0.0.0.0:2379", "--advertise-client-urls=http://etcd:2379"]
             volumeMounts: [{name: data, mountPath: /data}]
 delete: [delete: *etcd, delete: *policy]
 members: {labels: {app: etcd}, service: etcd}

@@ -30,20 +30,6 @@ fn a_mistake_in_a_target_names_its_line_and_field() {
 }
 
 #[test]
-fn the_texts_around_a_temporary_etcd_must_tell_two_lines_apart() {
-    let dir = TestDir::without_docker();
-    let validate = |texts: &str| {
-        let members = format!("service: etcd, temporary-etcd: {texts}");
-        dir.write("t.yaml", VALID_TARGET.replace("service: etcd", &members));
-        dir.run("validate t.yaml")
-    };
-    validate("{from: starting etcd in the background, until: starting etcd for good}").assert_exit(0, &[]);
-    for texts in ["{from: starting etcd now, until: starting etcd}", "{from: '', until: b}", "{from: a, until: ''}"] {
-        validate(texts).assert_exit(2, &["t.yaml:3: ", "texts of different lines"]);
-    }
-}
-
-#[test]
 fn a_scenario_with_breaks_cannot_change_the_requirement() {
     let dir = TestDir::without_docker();
     dir.write("s.yaml", "name: s\nbreaks: core/spread\nmust-fail: {check: spread}\n");

@@ -1,7 +1,7 @@
 //! The rules for a target file.
 
 use super::formats::{check_name, check_release};
-use crate::model::{Releases, Requirement, Target, TemporaryEtcd, Tls};
+use crate::model::{Releases, Requirement, Target, Tls};
 use crate::problem::{Problems, suggest};
 use crate::value::Version;
 use crate::yaml::{Entry, Node};
@@ -10,11 +10,6 @@ use crate::yaml::{Entry, Node};
 pub(crate) fn check_target(target: &Target, root: &Node, requirement_ids: &[&str], problems: &mut Problems) {
     if target.members.labels.is_empty() {
         problems.add(root.line_of("members.labels"), "`labels` is empty, so every pod would be a member; add one");
-    }
-    if let Some(TemporaryEtcd { from, until }) = &target.members.temporary_etcd
-        && (from.is_empty() || from.contains(until))
-    {
-        problems.add(root.line_of("members.temporary-etcd"), "`from` and `until` must be texts of different lines");
     }
     check_tls(target, root, problems);
     check_versions(target, root, problems);

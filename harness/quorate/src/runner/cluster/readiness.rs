@@ -4,15 +4,19 @@
 
 use super::{Cluster, rollout};
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures::future::try_join_all;
 use quorate_judge::history::{Micros, PodState};
-use quorate_lab::{StartPhase, StepError, wait};
-use quorate_spec::{Capability, TemporaryEtcd};
+use quorate_lab::{Member, StepError, wait};
+use quorate_spec::Capability;
+use std::cell::Cell;
 use std::time::Duration;
 
-/// A process that has answered for this long is assumed not to be a temporary one.
+/// A process that has answered for less than this may still be stopped, by anything.
 pub(in crate::runner) const MIN_UPTIME: Micros = 2_000_000;
 /// How long a pod may take to become Ready once its member serves, unless the scenario allows longer.
 pub(in crate::runner) const READY_LIMIT: Duration = Duration::from_mins(2);
+/// How long it may take to list a member's processes, which may have to open a shell on its node.
+const LOOK_LIMIT: Duration = Duration::from_secs(30);
 
 pub(in crate::runner) enum Readiness {
     Ready,
@@ -35,43 +39,83 @@ pub(in crate::runner) async fn wait_until_ready(
     }
     let ready_within = cluster.plan.scenario.etcd.ready_within.map_or(Duration::ZERO, |span| span.0);
     let limit = wait::scaled(READY_LIMIT).max(ready_within).max(time_left);
+    let script_seen_at_work = Cell::new(None);
     let attempt = async || {
-        let readiness = check_readiness(cluster, names, served_at)?;
-        // A fault may hold a rollout up.
-        if matches!(readiness, Readiness::Ready) && cluster.open_faults().is_empty() {
-            let unfinished = rollout::about_to_replace(cluster, names).await.context(CannotTell)?;
-            ensure!(unfinished.is_none(), "the rollout of the {} has not finished", unfinished.unwrap_or_default());
-            // The last pod may have been replaced while the API server answered.
-            return check_readiness(cluster, names, served_at);
+        if let Readiness::Restarted = check_readiness(cluster, names, served_at)? {
+            return Ok(Readiness::Restarted);
         }
-        Ok(readiness)
+        ensure_start_scripts_have_finished(cluster, names, limit, &script_seen_at_work).await?;
+        ensure_no_rollout(cluster, names).await?;
+        // A member may have stopped in the meantime.
+        check_readiness(cluster, names, served_at)
     };
-    wait::within("readiness", limit, &attempt).await.map_err(|last_seen| {
-        if last_seen.is::<CannotTell>() {
-            return last_seen.into();
+    match wait::within("readiness", limit, &attempt).await {
+        Ok(readiness) => Ok(readiness),
+        Err(last_seen) if last_seen.is::<MayNeverStop>() => Ok(Readiness::Ready),
+        Err(last_seen) if last_seen.is::<CannotTell>() => Err(last_seen.into()),
+        Err(last_seen) => {
+            Err(StepError::late(check, format!("the members that serve to be Ready within {limit:?}"), &last_seen))
         }
-        StepError::late(check, format!("the members that serve to be Ready within {limit:?}"), &last_seen)
-    })
+    }
 }
+
+/// Something may be about to stop a member, but need not. A member that serves for the whole wait is fully up.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct MayNeverStop(String);
 
 /// Marks an error as the lab's, and not as a member that is late.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("cannot tell whether the members have finished starting")]
 struct CannotTell;
 
-impl std::fmt::Display for CannotTell {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("cannot tell whether the members have finished starting")
-    }
+/// Whether the member has started since the oldest fault that is still open, or there is no such fault. Otherwise it is
+/// not starting up, and the fault itself may keep its pod from being Ready.
+fn may_be_starting(cluster: &Cluster, member: &str) -> bool {
+    let up_since = cluster.monitor.up_since(member).unwrap_or(Micros::MAX);
+    cluster.open_faults().first().is_none_or(|fault| up_since >= fault.injected)
 }
 
-fn ensure_lasting_etcd(cluster: &Cluster, member: &str) -> Result<()> {
-    let texts = cluster.plan.target_definition().and_then(|target| target.members.temporary_etcd.as_ref());
-    let Some(TemporaryEtcd { from, until }) = texts else { return Ok(()) };
-    match cluster.lab.view.start_phase(member) {
-        StartPhase::LastingEtcd => Ok(()),
-        StartPhase::TemporaryEtcd => bail!("{member} runs a temporary etcd: it logged {from:?}, and not yet {until:?}"),
-        StartPhase::Unknown => Err(anyhow!("the log of {member} cannot be read").context(CannotTell)),
+/// A member that has served for `limit` is not looked at. `seen_at_work` is when a script was last seen at work.
+async fn ensure_start_scripts_have_finished(
+    cluster: &Cluster<'_>,
+    names: &[String],
+    limit: Duration,
+    seen_at_work: &Cell<Option<Micros>>,
+) -> Result<()> {
+    let pods = cluster.lab.backend().require_pods()?;
+    let now = cluster.recorder.now();
+    let uptime_of = |name: &str| Some(Duration::from_micros(now.saturating_sub(cluster.monitor.up_since(name)?)));
+    let mut members = cluster.members();
+    members.retain(|Member { name, .. }| {
+        names.contains(name) && may_be_starting(cluster, name) && uptime_of(name).is_none_or(|uptime| uptime < limit)
+    });
+    let work_of = async |member: &Member| {
+        let looked = tokio::time::timeout(wait::scaled(LOOK_LIMIT), pods.start_script_work(member)).await;
+        let work = looked.context("no answer").flatten();
+        let work = work.with_context(|| format!("cannot list the processes of {}", member.name))?;
+        anyhow::Ok(work.map(|work| format!("the start script of {} runs {work}", member.name)))
+    };
+    let works = try_join_all(members.iter().map(work_of)).await.context(CannotTell)?;
+    if let Some(work) = works.into_iter().flatten().next() {
+        seen_at_work.set(Some(cluster.recorder.now()));
+        bail!(MayNeverStop(work));
     }
+    // The script's last act may have been to stop etcd, which the polls must have time to notice.
+    let is_recent = seen_at_work.get().is_some_and(|at| cluster.recorder.now() < at + MIN_UPTIME);
+    ensure!(!is_recent, MayNeverStop("a start script has only just finished".to_owned()));
+    Ok(())
+}
+
+async fn ensure_no_rollout(cluster: &Cluster<'_>, names: &[String]) -> Result<()> {
+    let has_open_fault = !cluster.open_faults().is_empty();
+    // A rollout does not go on while a pod is unready, as a fault may keep it.
+    let mut ready = cluster.lab.view.pods();
+    ready.retain(|pod| names.contains(&pod.name) && matches!(pod.state, PodState::Ready | PodState::Terminating));
+    let ready: Vec<String> = ready.into_iter().map(|pod| pod.name).collect();
+    let Some(unfinished) = rollout::about_to_replace(cluster, &ready).await.context(CannotTell)? else { return Ok(()) };
+    let reason = format!("the rollout of the {unfinished} has not finished");
+    Err(if has_open_fault { MayNeverStop(reason).into() } else { anyhow!(reason) })
 }
 
 /// An error means that a member is not Ready yet, and says why.
@@ -81,16 +125,12 @@ fn check_readiness(cluster: &Cluster, names: &[String], served_at: Micros) -> Re
     if names.iter().any(|name| pod_of(name).is_none() || cluster.monitor.has_stopped_since(name, served_at)) {
         return Ok(Readiness::Restarted);
     }
-    let oldest_fault_at = cluster.open_faults().first().map(|fault| fault.injected);
     for pod in names.iter().filter_map(pod_of) {
         let up_since = cluster.monitor.up_since(&pod.name).unwrap_or(Micros::MAX);
         let has_min_uptime = up_since.saturating_add(MIN_UPTIME) <= cluster.recorder.now();
         ensure!(has_min_uptime, "{} has not answered for 2 s without a break", pod.name);
-        // If a fault is still open and the member was already up when it began, the pod need not be Ready. The member
-        // is not starting up, and the fault itself may keep the pod from being Ready.
-        if oldest_fault_at.is_none_or(|injected| up_since >= injected) {
+        if may_be_starting(cluster, &pod.name) {
             ensure!(pod.state == PodState::Ready, "{} is {}, and not Ready", pod.name, pod.state);
-            ensure_lasting_etcd(cluster, &pod.name)?;
         }
     }
     Ok(Readiness::Ready)

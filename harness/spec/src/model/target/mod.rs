@@ -257,18 +257,6 @@ pub struct Members {
     /// The ports that use TLS, if the scenario does. The default is both `client` and `peer`.
     #[serde(default = "access::both_ports")]
     pub tls_ports: Vec<Port>,
-    /// How to tell that a member's start script is running a temporary etcd.
-    pub temporary_etcd: Option<TemporaryEtcd>,
-}
-
-/// Texts in a member's log.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct TemporaryEtcd {
-    /// The start script logs this as it starts a temporary etcd.
-    pub from: String,
-    /// The start script logs this as it starts the lasting etcd.
-    pub until: String,
 }
 
 impl Members {

@@ -1,0 +1,257 @@
+//! Tells from a container's processes whether its start script has finished. Until it has, the script may still stop
+//! the etcd that serves, and start another.
+//!
+//! A script has finished once it has replaced itself with etcd, or does nothing but wait for etcd.
+
+use anyhow::{Context, Result};
+use std::time::Duration;
+
+const SHELLS: [&str; 7] = ["sh", "bash", "dash", "ash", "ksh", "mksh", "zsh"];
+/// These never end by themselves. Scripts use them to copy a log, or to keep the container running.
+const ENDLESS_PROGRAMS: [&str; 3] = ["tail", "tee", "cat"];
+/// A `sleep` of this length only keeps the container running.
+const ENDLESS_SLEEP: Duration = Duration::from_hours(1);
+
+/// Returns a script that prints a line for each process in `ids`, which is shell text that expands to process IDs.
+pub(crate) fn describe_processes_script(ids: &str) -> String {
+    format!(
+        r#"for id in {ids}; do
+  stat=$(cat /proc/$id/stat 2>/dev/null) || continue
+  words=$(tr '\0\n\t' '\t  ' 2>/dev/null </proc/$id/cmdline | cut -f1-3) || continue
+  printf '%s\t%s\t%s\n' "$stat" "$(cat /proc/$id/wchan 2>/dev/null)" "$words"
+done"#
+    )
+}
+
+/// Returns the words that start a shell, if `command` begins with them.
+pub(crate) fn shell_of(command: &[String]) -> Option<&[String]> {
+    let program_at = usize::from(file_name(command.first()?) == "busybox");
+    SHELLS.contains(&file_name(command.get(program_at)?)).then(|| &command[..=program_at])
+}
+
+/// Whether `program` is etcd's server, under a name such as `etcd` or `etcd-3.5.16`.
+pub(crate) fn is_etcd(program: &str) -> bool {
+    let version = file_name(program).strip_prefix("etcd").map(|rest| rest.trim_start_matches(['-', '_', 'v']));
+    version.is_some_and(|version| version.chars().all(|character| character.is_ascii_digit() || character == '.'))
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path).trim_start_matches('-')
+}
+
+/// Returns what the start script is doing, or `None` if it has finished or there is none. `describe` runs
+/// [`describe_processes_script`] on the container's processes.
+pub(crate) async fn unfinished_work(describe: impl AsyncFn() -> Result<String>) -> Result<Option<String>> {
+    let first = ProcessTree::parse(&describe().await?)?;
+    if first.work().is_some() || first.reaped_by_shells().is_empty() {
+        return Ok(first.work());
+    }
+    // Processes are not read all at once, so a short command can be missed. Its shell has then reaped it.
+    let second = ProcessTree::parse(&describe().await?)?;
+    let has_run_commands = first.reaped_by_shells() != second.reaped_by_shells();
+    Ok(second.work().or(has_run_commands.then(|| "short commands".to_owned())))
+}
+
+struct Process {
+    id: u32,
+    parent: u32,
+    /// The letter that `ps` shows.
+    state: String,
+    /// The page faults of the children that it has reaped. The number grows with each child.
+    reaped: u64,
+    started: u64,
+    /// The kernel function that it sleeps in. Empty or `0` if that is hidden.
+    wait_channel: String,
+    /// The start of its command line.
+    words: Vec<String>,
+}
+
+impl Process {
+    fn parse(line: &str) -> Option<Self> {
+        let mut columns = line.split('\t');
+        // See proc_pid_stat(5). The name in brackets may hold spaces and brackets.
+        let stat = columns.next()?;
+        let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
+        Some(Self {
+            id: stat.split(' ').next()?.parse().ok()?,
+            state: (*fields.first()?).to_owned(),
+            parent: fields.get(1)?.parse().ok()?,
+            reaped: fields.get(8)?.parse().ok()?,
+            started: fields.get(19)?.parse().ok()?,
+            wait_channel: columns.next()?.to_owned(),
+            words: columns.map(str::to_owned).collect(),
+        })
+    }
+
+    /// Returns the program's name and its first argument.
+    fn command(&self) -> (&str, &str) {
+        let mut words = self.words.iter().map(|word| file_name(word)).skip_while(|word| *word == "busybox");
+        (words.next().unwrap_or_default(), words.next().unwrap_or_default())
+    }
+
+    fn is_shell(&self) -> bool {
+        shell_of(&self.words).is_some()
+    }
+
+    /// Whether it waits for a child, a signal or a pipe, as opposed to running or waiting for time to pass.
+    fn is_waiting(&self) -> bool {
+        let channel = self.wait_channel.as_str();
+        let is_hidden = matches!(channel, "" | "0");
+        self.state == "S" && (is_hidden || ["wait", "suspend", "pipe"].iter().any(|word| channel.contains(word)))
+    }
+
+    fn is_endless(&self) -> bool {
+        match self.command() {
+            ("sleep", "inf" | "infinity") => true,
+            ("sleep", time) => sleep_time(time).is_some_and(|time| time >= ENDLESS_SLEEP),
+            (program, _) => ENDLESS_PROGRAMS.contains(&program) || self.wait_channel.contains("pipe"),
+        }
+    }
+}
+
+fn sleep_time(argument: &str) -> Option<Duration> {
+    let number_of = |unit: &str| argument.strip_suffix(unit)?.parse::<u64>().ok();
+    let units = [("", 1), ("s", 1), ("m", 60), ("h", 3600), ("d", 86400)];
+    units.into_iter().find_map(|(unit, seconds)| Some(Duration::from_secs(number_of(unit)?.saturating_mul(seconds))))
+}
+
+/// One container's processes, oldest first. The oldest is the container's command. Probes and hooks are not its
+/// descendants.
+struct ProcessTree(Vec<Process>);
+
+impl ProcessTree {
+    fn parse(described: &str) -> Result<Self> {
+        let mut processes: Vec<Process> = described.lines().filter_map(Process::parse).collect();
+        processes.sort_by_key(|process| (process.started, process.id));
+        (!processes.is_empty()).then_some(Self(processes)).context("the container has no process")
+    }
+
+    fn children<'a>(&'a self, parent: &'a Process) -> impl Iterator<Item = &'a Process> {
+        self.0.iter().filter(|process| process.parent == parent.id)
+    }
+
+    /// Whether `process` is what serves clients. If no process has etcd's name, another program embeds etcd. That is
+    /// taken to be the first one that the container's command has started, directly or not.
+    fn is_server(&self, process: &Process) -> bool {
+        let has_name = |process: &Process| is_etcd(process.command().0);
+        if self.0.iter().any(has_name) {
+            return has_name(process);
+        }
+        let oldest_descendant = std::iter::successors(self.0.first(), |parent| self.children(parent).next()).last();
+        oldest_descendant.is_some_and(|oldest| oldest.id == process.id && !oldest.is_shell())
+    }
+
+    /// Returns the container's command and its descendants, down to the server. Each comes with whether a shell above
+    /// it started it.
+    fn around_server(&self) -> Vec<(&Process, bool)> {
+        let mut found = Vec::new();
+        let mut pending = vec![(&self.0[0], false)];
+        while let Some((process, is_scripted)) = pending.pop() {
+            if !self.is_server(process) {
+                found.push((process, is_scripted));
+                pending.extend(self.children(process).map(|child| (child, is_scripted || process.is_shell())));
+            }
+        }
+        found
+    }
+
+    /// Names only a program, since its arguments may hold a password.
+    fn work(&self) -> Option<String> {
+        let is_at_work = |(process, is_scripted): &(&Process, bool)| {
+            let is_leaf = self.children(process).next().is_none();
+            if process.is_shell() {
+                !process.is_waiting()
+            } else if process.is_endless() {
+                false
+            } else {
+                let counts_time = process.command().0 == "timeout" || process.wait_channel.contains("nanosleep");
+                counts_time || (is_leaf && *is_scripted)
+            }
+        };
+        let (process, _) = self.around_server().into_iter().rfind(is_at_work)?;
+        Some(format!("`{}`", process.command().0))
+    }
+
+    fn reaped_by_shells(&self) -> Vec<(u32, u64)> {
+        let shells = self.around_server().into_iter().filter(|(process, _)| process.is_shell());
+        shells.map(|(shell, _)| (shell.id, shell.reaped)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::cell::Cell;
+
+    /// Each process is its parent's number, its wait channel and its command. Numbers start at 1.
+    fn described(processes: &[(u32, &str, &str)], reaped: u64) -> String {
+        let line = |(id, (parent, channel, command)): (u32, &(u32, &str, &str))| {
+            let words = command.replace(' ', "\t");
+            format!("{id} (a) b) S {parent} 0 0 0 0 0 0 {reaped} 0 0 0 0 0 0 0 0 0 0 {id} 0\t{channel}\t{words}\n")
+        };
+        (1..).zip(processes).map(line).collect()
+    }
+
+    fn work(processes: &[(u32, &str, &str)]) -> Option<String> {
+        ProcessTree::parse(&described(processes, 0)).unwrap().work()
+    }
+
+    const SCRIPT: (u32, &str, &str) = (0, "do_wait", "/bin/bash /opt/etcd-start.sh");
+    const ITS_ETCD: (u32, &str, &str) = (1, "futex_wait", "/usr/bin/etcd --name=a");
+
+    #[test]
+    fn a_script_that_only_waits_for_etcd_has_finished() {
+        let finished: [&[(u32, &str, &str)]; 10] = [
+            &[(0, "futex_wait", "etcd"), (1, "hrtimer_nanosleep", "sleep 5")],
+            &[(0, "futex_wait", "/etcd-wrapper start-etcd")],
+            &[SCRIPT, ITS_ETCD],
+            &[SCRIPT, (1, "futex_wait", "/embeds-etcd")],
+            &[SCRIPT, ITS_ETCD, (0, "do_wait", "sh -c probe"), (3, "futex_wait", "etcdctl endpoint")],
+            &[SCRIPT, ITS_ETCD, (1, "anon_pipe_read", "awk {print}")],
+            &[SCRIPT, ITS_ETCD, (1, "hrtimer_nanosleep", "tail -f"), (1, "hrtimer_nanosleep", "sleep 365d")],
+            &[(0, "hrtimer_nanosleep", "sleep infinity"), (1, "futex_wait", "etcd-v3.5.16")],
+            &[(0, "do_sigtimedwait", "tini -- sh"), (1, "sigsuspend", "sh -c"), (2, "futex_wait", "etcd")],
+            &[(0, "do_poll", "supervisord"), ITS_ETCD, (1, "ep_poll", "exporter")],
+        ];
+        for processes in finished {
+            assert_eq!(work(processes), None, "{processes:?}");
+        }
+    }
+
+    #[test]
+    fn a_script_that_does_anything_else_may_still_stop_etcd() {
+        let unfinished: [(&[(u32, &str, &str)], &str); 8] = [
+            (&[SCRIPT, ITS_ETCD, (1, "hrtimer_nanosleep", "/tools/busybox sleep 5")], "`sleep`"),
+            (&[SCRIPT, ITS_ETCD, (1, "futex_wait", "etcdctl --user=root:secret")], "`etcdctl`"),
+            (&[SCRIPT, (1, "futex_wait", "/embeds-etcd"), (1, "0", "curl")], "`curl`"),
+            (&[(0, "hrtimer_nanosleep", "/tools/busybox sh -c"), ITS_ETCD], "`sh`"),
+            (&[(0, "hrtimer_nanosleep", "python3 start.py"), ITS_ETCD], "`python3`"),
+            (&[SCRIPT, (1, "sigsuspend", "timeout 30"), (2, "futex_wait", "etcd")], "`timeout`"),
+            (&[SCRIPT, (1, "pipe_read", "bash setup.sh"), (2, "futex_wait", "etcd"), (2, "0", "sleep 5")], "`sleep`"),
+            (&[(0, "do_sigtimedwait", "tini"), (1, "do_wait", "sh"), ITS_ETCD, (2, "0", "etcdutl")], "`etcdutl`"),
+        ];
+        for (processes, program) in unfinished {
+            assert_eq!(work(processes).as_deref(), Some(program), "{processes:?}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_command_that_ends_between_two_looks_counts() {
+        for (growth, expected) in [(0, None), (90, Some("short commands"))] {
+            let reaped = Cell::new(0);
+            let describe = async || Ok(described(&[SCRIPT, ITS_ETCD], reaped.replace(reaped.get() + growth)));
+            assert_eq!(unfinished_work(describe).await.unwrap().as_deref(), expected);
+        }
+        assert!(unfinished_work(async || Ok(String::new())).await.is_err());
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn the_script_describes_real_processes_and_skips_those_that_have_ended() {
+        let script = format!("set -e; {}", describe_processes_script("$$ 99999999"));
+        let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+        let tree = ProcessTree::parse(&String::from_utf8_lossy(&output.stdout)).unwrap();
+        assert!(matches!(&tree.0[..], [shell] if shell.is_shell() && shell.parent == std::process::id()));
+        assert!(output.status.success() && output.stderr.is_empty());
+    }
+}
