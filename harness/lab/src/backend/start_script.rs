@@ -7,26 +7,41 @@ use anyhow::{Context, Result};
 use std::time::Duration;
 
 const SHELLS: [&str; 7] = ["sh", "bash", "dash", "ash", "ksh", "mksh", "zsh"];
+const INTERPRETERS: [&str; 3] = ["python", "perl", "ruby"];
+/// Whatever runs one of these beside etcd is still setting it up.
+const SET_UP_PROGRAMS: [&str; 5] = ["etcdctl", "etcdutl", "curl", "wget", "timeout"];
 /// These never end by themselves. Scripts use them to copy a log, or to keep the container running.
 const ENDLESS_PROGRAMS: [&str; 3] = ["tail", "tee", "cat"];
 /// A `sleep` of this length only keeps the container running.
 const ENDLESS_SLEEP: Duration = Duration::from_hours(1);
 
 /// Returns a script that prints a line for each process in `ids`, which is shell text that expands to process IDs.
+///
+/// An image may have a shell and no other program. Only dash needs one here, as its `read` cannot stop at a NUL.
 pub(crate) fn describe_processes_script(ids: &str) -> String {
     format!(
-        r#"for id in {ids}; do
-  stat=$(cat /proc/$id/stat 2>/dev/null) || continue
-  words=$(tr '\0\n\t' '\t  ' 2>/dev/null </proc/$id/cmdline | cut -f1-3) || continue
-  printf '%s\t%s\t%s\n' "$stat" "$(cat /proc/$id/wchan 2>/dev/null)" "$words"
+        r#"if printf '\0' | read -r -d '' word 2>/dev/null; then
+  words() {{ for _ in 1 2 3 4; do IFS= read -r -d '' word || break; printf '\t%s' "${{word%%[[:space:]]*}}"; done; }}
+else
+  command -v tr >/dev/null || exit 1
+  words() {{ printf '\t'; tr '\0\n\t' '\t  '; }}
+fi
+for id in {ids}; do
+  {{ IFS= read -r stat </proc/$id/stat; }} 2>/dev/null || continue
+  channel=
+  {{ IFS= read -r channel </proc/$id/wchan; }} 2>/dev/null || :
+  printf '%s\t%s' "$stat" "$channel"
+  {{ words </proc/$id/cmdline; }} 2>/dev/null || :
+  echo
 done"#
     )
 }
 
-/// Returns the words that start a shell, if `command` begins with them.
-pub(crate) fn shell_of(command: &[String]) -> Option<&[String]> {
-    let program_at = usize::from(file_name(command.first()?) == "busybox");
-    SHELLS.contains(&file_name(command.get(program_at)?)).then(|| &command[..=program_at])
+/// Returns the first words in `command` that start a shell.
+pub(crate) fn shell_in(command: &[String]) -> Option<&[String]> {
+    let at = command.iter().position(|word| SHELLS.contains(&file_name(word)))?;
+    let is_applet = at > 0 && file_name(&command[at - 1]) == "busybox";
+    Some(&command[at - usize::from(is_applet)..=at])
 }
 
 /// Whether `program` is etcd's server, under a name such as `etcd` or `etcd-3.5.16`.
@@ -43,12 +58,12 @@ fn file_name(path: &str) -> &str {
 /// [`describe_processes_script`] on the container's processes.
 pub(crate) async fn unfinished_work(describe: impl AsyncFn() -> Result<String>) -> Result<Option<String>> {
     let first = ProcessTree::parse(&describe().await?)?;
-    if first.work().is_some() || first.reaped_by_shells().is_empty() {
+    if first.work().is_some() || first.reaped_by_scripts().is_empty() {
         return Ok(first.work());
     }
     // Processes are not read all at once, so a short command can be missed. Its shell has then reaped it.
     let second = ProcessTree::parse(&describe().await?)?;
-    let has_run_commands = first.reaped_by_shells() != second.reaped_by_shells();
+    let has_run_commands = first.reaped_by_scripts() != second.reaped_by_scripts();
     Ok(second.work().or(has_run_commands.then(|| "short commands".to_owned())))
 }
 
@@ -85,19 +100,30 @@ impl Process {
 
     /// Returns the program's name and its first argument.
     fn command(&self) -> (&str, &str) {
-        let mut words = self.words.iter().map(|word| file_name(word)).skip_while(|word| *word == "busybox");
+        let mut words: Vec<&str> = self.words.iter().map(|word| file_name(word)).collect();
+        // An emulator, or a file that holds many programs, comes first. It may repeat the program's name.
+        let runs_another = |word: &str| {
+            ["busybox", "coreutils", "rosetta"].contains(&word)
+                || word.starts_with("qemu-")
+                || word.starts_with("coreutils-")
+        };
+        words.dedup();
+        let mut words = words.into_iter().skip_while(|word| runs_another(word));
         (words.next().unwrap_or_default(), words.next().unwrap_or_default())
     }
 
-    fn is_shell(&self) -> bool {
-        shell_of(&self.words).is_some()
+    fn is_script(&self) -> bool {
+        let (program, argument) = self.command();
+        let is_interpreter = INTERPRETERS.iter().any(|name| program.starts_with(name));
+        SHELLS.contains(&program) || (is_interpreter && argument != "supervisord")
     }
 
     /// Whether it waits for a child, a signal or a pipe, as opposed to running or waiting for time to pass.
     fn is_waiting(&self) -> bool {
         let channel = self.wait_channel.as_str();
         let is_hidden = matches!(channel, "" | "0");
-        self.state == "S" && (is_hidden || ["wait", "suspend", "pipe"].iter().any(|word| channel.contains(word)))
+        let is_for_others = ["wait", "suspend", "pipe"].iter().any(|word| channel.contains(word));
+        self.state == "S" && (is_hidden || (is_for_others && !channel.contains("futex")))
     }
 
     fn is_endless(&self) -> bool {
@@ -138,10 +164,12 @@ impl ProcessTree {
             return has_name(process);
         }
         let oldest_descendant = std::iter::successors(self.0.first(), |parent| self.children(parent).next()).last();
-        oldest_descendant.is_some_and(|oldest| oldest.id == process.id && !oldest.is_shell())
+        oldest_descendant.is_some_and(|oldest| oldest.id == process.id)
+            && !process.is_script()
+            && process.command().0 != "sleep"
     }
 
-    /// Returns the container's command and its descendants, down to the server. Each comes with whether a shell above
+    /// Returns the container's command and its descendants, down to the server. Each comes with whether a script above
     /// it started it.
     fn around_server(&self) -> Vec<(&Process, bool)> {
         let mut found = Vec::new();
@@ -149,7 +177,7 @@ impl ProcessTree {
         while let Some((process, is_scripted)) = pending.pop() {
             if !self.is_server(process) {
                 found.push((process, is_scripted));
-                pending.extend(self.children(process).map(|child| (child, is_scripted || process.is_shell())));
+                pending.extend(self.children(process).map(|child| (child, is_scripted || process.is_script())));
             }
         }
         found
@@ -159,21 +187,22 @@ impl ProcessTree {
     fn work(&self) -> Option<String> {
         let is_at_work = |(process, is_scripted): &(&Process, bool)| {
             let is_leaf = self.children(process).next().is_none();
-            if process.is_shell() {
+            if process.is_script() {
                 !process.is_waiting()
             } else if process.is_endless() {
                 false
             } else {
-                let counts_time = process.command().0 == "timeout" || process.wait_channel.contains("nanosleep");
-                counts_time || (is_leaf && *is_scripted)
+                SET_UP_PROGRAMS.contains(&process.command().0)
+                    || process.wait_channel.contains("nanosleep")
+                    || (is_leaf && *is_scripted)
             }
         };
         let (process, _) = self.around_server().into_iter().rfind(is_at_work)?;
         Some(format!("`{}`", process.command().0))
     }
 
-    fn reaped_by_shells(&self) -> Vec<(u32, u64)> {
-        let shells = self.around_server().into_iter().filter(|(process, _)| process.is_shell());
+    fn reaped_by_scripts(&self) -> Vec<(u32, u64)> {
+        let shells = self.around_server().into_iter().filter(|(process, _)| process.is_script());
         shells.map(|(shell, _)| (shell.id, shell.reaped)).collect()
     }
 }
@@ -201,7 +230,7 @@ mod tests {
 
     #[test]
     fn a_script_that_only_waits_for_etcd_has_finished() {
-        let finished: [&[(u32, &str, &str)]; 10] = [
+        let finished: [&[(u32, &str, &str)]; 12] = [
             &[(0, "futex_wait", "etcd"), (1, "hrtimer_nanosleep", "sleep 5")],
             &[(0, "futex_wait", "/etcd-wrapper start-etcd")],
             &[SCRIPT, ITS_ETCD],
@@ -211,7 +240,9 @@ mod tests {
             &[SCRIPT, ITS_ETCD, (1, "hrtimer_nanosleep", "tail -f"), (1, "hrtimer_nanosleep", "sleep 365d")],
             &[(0, "hrtimer_nanosleep", "sleep infinity"), (1, "futex_wait", "etcd-v3.5.16")],
             &[(0, "do_sigtimedwait", "tini -- sh"), (1, "sigsuspend", "sh -c"), (2, "futex_wait", "etcd")],
-            &[(0, "do_poll", "supervisord"), ITS_ETCD, (1, "ep_poll", "exporter")],
+            &[SCRIPT, ITS_ETCD, (1, "0", "coreutils --coreutils-prog-shebang=sleep /bin/sleep infinity")],
+            &[(0, "do_wait", "python3.12 start.py"), ITS_ETCD],
+            &[(0, "do_poll", "python3 /usr/bin/supervisord"), ITS_ETCD, (1, "ep_poll", "exporter")],
         ];
         for processes in finished {
             assert_eq!(work(processes), None, "{processes:?}");
@@ -220,11 +251,15 @@ mod tests {
 
     #[test]
     fn a_script_that_does_anything_else_may_still_stop_etcd() {
-        let unfinished: [(&[(u32, &str, &str)], &str); 8] = [
+        let unfinished: [(&[(u32, &str, &str)], &str); 12] = [
             (&[SCRIPT, ITS_ETCD, (1, "hrtimer_nanosleep", "/tools/busybox sleep 5")], "`sleep`"),
             (&[SCRIPT, ITS_ETCD, (1, "futex_wait", "etcdctl --user=root:secret")], "`etcdctl`"),
             (&[SCRIPT, (1, "futex_wait", "/embeds-etcd"), (1, "0", "curl")], "`curl`"),
             (&[(0, "hrtimer_nanosleep", "/tools/busybox sh -c"), ITS_ETCD], "`sh`"),
+            (&[SCRIPT, (1, "0", "sleep 3")], "`sleep`"),
+            (&[(0, "futex_wait", "/launcher"), ITS_ETCD, (1, "futex_wait", "etcdctl")], "`etcdctl`"),
+            (&[(0, "__futex_wait", "python3 start.py"), ITS_ETCD], "`python3`"),
+            (&[(0, "0", "/usr/bin/qemu-x86_64 /bin/sh sh"), ITS_ETCD, (1, "0", "rosetta /bin/jq jq")], "`jq`"),
             (&[(0, "hrtimer_nanosleep", "python3 start.py"), ITS_ETCD], "`python3`"),
             (&[SCRIPT, (1, "sigsuspend", "timeout 30"), (2, "futex_wait", "etcd")], "`timeout`"),
             (&[SCRIPT, (1, "pipe_read", "bash setup.sh"), (2, "futex_wait", "etcd"), (2, "0", "sleep 5")], "`sleep`"),
@@ -249,9 +284,19 @@ mod tests {
     #[test]
     fn the_script_describes_real_processes_and_skips_those_that_have_ended() {
         let script = format!("set -e; {}", describe_processes_script("$$ 99999999"));
-        let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
-        let tree = ProcessTree::parse(&String::from_utf8_lossy(&output.stdout)).unwrap();
-        assert!(matches!(&tree.0[..], [shell] if shell.is_shell() && shell.parent == std::process::id()));
-        assert!(output.status.success() && output.stderr.is_empty());
+        for (shell, path) in [("/bin/sh", "/usr/bin:/bin"), ("/bin/bash", "/nonexistent")] {
+            let output = std::process::Command::new(shell).env("PATH", path).args(["-c", &script]).output().unwrap();
+            let tree = ProcessTree::parse(&String::from_utf8_lossy(&output.stdout)).unwrap();
+            assert!(matches!(&tree.0[..], [shell] if shell.is_script() && shell.parent == std::process::id()));
+            assert!(output.status.success() && output.stderr.is_empty());
+        }
+    }
+
+    #[test]
+    fn a_shell_is_found_anywhere_in_a_command() {
+        let shell = |command: &str| Some(shell_in(&Vec::from_iter(command.split(' ').map(String::from)))?.join(" "));
+        assert_eq!(shell("tini -- /tools/busybox sh -c x").as_deref(), Some("/tools/busybox sh"));
+        assert_eq!(shell("/bin/bash start.sh").as_deref(), Some("/bin/bash"));
+        assert_eq!(shell("/start.sh"), None);
     }
 }

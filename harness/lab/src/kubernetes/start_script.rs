@@ -1,22 +1,26 @@
 //! Looks at the processes of a member's container: from its node if possible, and otherwise as `kubectl exec` does.
 
 use super::{KubernetesBackend, api_error};
-use crate::backend::start_script::{describe_processes_script, is_etcd, shell_of, unfinished_work};
+use crate::backend::start_script::{describe_processes_script, is_etcd, shell_in, unfinished_work};
 use crate::backend::{Backend, Processes};
 use crate::record::Member;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::AttachParams;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncRead, AsyncReadExt};
 
 /// Prints the processes in the shell's own cgroup. The pod's containers may share a process namespace.
-const OWN_CONTAINER: &str = r#"$(own=$(cat /proc/self/cgroup); cd /proc; for id in [0-9]*; do
-  if [ "$(cat $id/cgroup 2>/dev/null)" = "$own" ]; then echo $id; fi
+const OWN_CONTAINER: &str = r#"$(cgroups() { all=; while IFS= read -r line; do all=$all$line; done; }
+cgroups </proc/self/cgroup; own=$all; cd /proc
+for id in [0-9]*; do
+  if { cgroups <$id/cgroup; } 2>/dev/null && [ "$all" = "$own" ]; then echo $id; fi
 done)"#;
+/// What runc and crun, gVisor and Kata say of a program that the image lacks.
+const NOT_FOUND: [&str; 3] = ["not found in $PATH", "error finding executable", "was not found"];
 
 #[derive(Debug, thiserror::Error)]
-#[error("the image has no shell")]
+#[error("there is no `sh` on its PATH")]
 struct NoShell;
 
 /// Returns what the start script of `member` is doing, or `None` if it has finished or there is none.
@@ -25,39 +29,45 @@ pub(super) async fn work_of(backend: &KubernetesBackend, member: &Member) -> Res
     let containers = pods.get(&member.name).await.map_err(api_error)?.spec.unwrap_or_default().containers;
     let container = containers.iter().find(|container| container.name == backend.etcd_container);
     let container = container.with_context(|| format!("it has no container `{}`", backend.etcd_container))?;
-    let command = container.command.as_deref().unwrap_or_default();
-    if command.first().is_some_and(|program| is_etcd(program)) {
+    let command = Vec::from_iter([&container.command, &container.args].into_iter().flatten().flatten().cloned());
+    if container.command.is_some() && command.first().is_some_and(|program| is_etcd(program)) {
         return Ok(None);
     }
     if backend.has_shells() {
         let script = describe_processes_script(&Processes::ids_expression(member)?);
         let shell = backend.shell(member).await?;
-        return unfinished_work(async || shell.run(&script).await).await;
+        // The shell's error would quote the command lines, which may hold passwords.
+        let describe = async || shell.run(&script).await.map_err(|_| anyhow!("the shell on its node failed"));
+        return unfinished_work(describe).await;
     }
-    let mut words = shell_of(command).map_or(vec!["sh".to_owned()], <[String]>::to_vec);
+    let mut words = shell_in(&command).map_or(vec!["sh".to_owned()], <[String]>::to_vec);
     words.extend(["-c".to_owned(), describe_processes_script(OWN_CONTAINER)]);
+    let names_script = command.iter().any(|word| word.ends_with(".sh"));
     match unfinished_work(async || exec(&pods, &member.name, &container.name, &words).await).await {
-        Err(error) if error.is::<NoShell>() => Ok(None),
+        Err(error) if error.is::<NoShell>() && !names_script => Ok(None),
         work => work,
     }
 }
 
 async fn exec(pods: &Api<Pod>, pod: &str, container: &str, words: &[String]) -> Result<String> {
-    let options = AttachParams::default().container(container).stderr(false);
-    let opened = pods.exec(pod, words, &options).await;
+    let opened = pods.exec(pod, words, &AttachParams::default().container(container)).await;
     let mut process = opened.map_err(api_error).context("`pods/exec` failed")?;
     let status = process.take_status().expect("the status has not been taken");
-    let mut output = Vec::new();
-    process.stdout().expect("stdout was asked for").read_to_end(&mut output).await?;
-    let output = String::from_utf8_lossy(&output).into_owned();
+    let (output, errors) = tokio::try_join!(read_text(process.stdout()), read_text(process.stderr()))?;
     let status = status.await.context("`pods/exec` ended without a status")?;
     if status.status.as_deref() == Some("Success") {
         return Ok(output);
     }
     let message = status.message.unwrap_or_default();
-    // containerd puts the runtime's error into the status, and CRI-O and cri-dockerd into the output.
-    if [&message, &output].iter().any(|text| text.contains("not found in $PATH")) {
+    // containerd puts the runtime's error into the status, and other runtimes into a stream.
+    if [&message, &output, &errors].iter().any(|text| NOT_FOUND.iter().any(|phrase| text.contains(phrase))) {
         bail!(NoShell);
     }
-    bail!("`pods/exec` failed: {message}")
+    bail!("`pods/exec` failed: {}", message.lines().next().unwrap_or_default())
+}
+
+async fn read_text(stream: Option<impl AsyncRead + Unpin>) -> Result<String> {
+    let mut bytes = Vec::new();
+    stream.expect("both streams are attached by default").read_to_end(&mut bytes).await?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -5,7 +5,7 @@
 use super::{Cluster, rollout};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::future::try_join_all;
-use quorate_judge::history::{Micros, PodState};
+use quorate_judge::history::{Event, Micros, PodState};
 use quorate_lab::{Member, StepError, wait};
 use quorate_spec::Capability;
 use std::cell::Cell;
@@ -17,6 +17,7 @@ pub(in crate::runner) const MIN_UPTIME: Micros = 2_000_000;
 pub(in crate::runner) const READY_LIMIT: Duration = Duration::from_mins(2);
 /// How long it may take to list a member's processes, which may have to open a shell on its node.
 const LOOK_LIMIT: Duration = Duration::from_secs(30);
+const LOOK_EVERY: Micros = 1_000_000;
 
 pub(in crate::runner) enum Readiness {
     Ready,
@@ -39,19 +40,33 @@ pub(in crate::runner) async fn wait_until_ready(
     }
     let ready_within = cluster.plan.scenario.etcd.ready_within.map_or(Duration::ZERO, |span| span.0);
     let limit = wait::scaled(READY_LIMIT).max(ready_within).max(time_left);
+    // A member that has already served for as long as this wait may last runs its lasting etcd.
+    let now = cluster.recorder.now();
+    let uptime_of =
+        |name: &str| Duration::from_micros(now.saturating_sub(cluster.monitor.up_since(name).unwrap_or(now)));
+    let recently_started = Vec::from_iter(names.iter().filter(|name| uptime_of(name) < limit).cloned());
     let script_seen_at_work = Cell::new(None);
     let attempt = async || {
         if let Readiness::Restarted = check_readiness(cluster, names, served_at)? {
             return Ok(Readiness::Restarted);
         }
-        ensure_start_scripts_have_finished(cluster, names, limit, &script_seen_at_work).await?;
         ensure_no_rollout(cluster, names).await?;
+        ensure_start_scripts_have_finished(cluster, &recently_started, &script_seen_at_work).await?;
         // A member may have stopped in the meantime.
         check_readiness(cluster, names, served_at)
     };
     match wait::within("readiness", limit, &attempt).await {
         Ok(readiness) => Ok(readiness),
-        Err(last_seen) if last_seen.is::<MayNeverStop>() => Ok(Readiness::Ready),
+        Err(last_seen) if last_seen.is::<MayNeverStop>() => {
+            let how =
+                format!("the members counted as up after serving for {limit:?}, although {}", last_seen.root_cause());
+            let readiness = check_readiness(cluster, names, served_at).unwrap_or(Readiness::Restarted);
+            if let Readiness::Ready = readiness {
+                // If the run passes, its result shows this text as a caveat.
+                cluster.recorder.record(Event::WeakerFault { how });
+            }
+            Ok(readiness)
+        }
         Err(last_seen) if last_seen.is::<CannotTell>() => Err(last_seen.into()),
         Err(last_seen) => {
             Err(StepError::late(check, format!("the members that serve to be Ready within {limit:?}"), &last_seen))
@@ -69,27 +84,19 @@ struct MayNeverStop(String);
 #[error("cannot tell whether the members have finished starting")]
 struct CannotTell;
 
-/// Whether the member has started since the oldest fault that is still open, or there is no such fault. Otherwise it is
-/// not starting up, and the fault itself may keep its pod from being Ready.
-fn may_be_starting(cluster: &Cluster, member: &str) -> bool {
-    let up_since = cluster.monitor.up_since(member).unwrap_or(Micros::MAX);
-    cluster.open_faults().first().is_none_or(|fault| up_since >= fault.injected)
-}
-
-/// A member that has served for `limit` is not looked at. `seen_at_work` is when a script was last seen at work.
+/// `seen_at_work` is when a script was last seen at work.
 async fn ensure_start_scripts_have_finished(
     cluster: &Cluster<'_>,
     names: &[String],
-    limit: Duration,
     seen_at_work: &Cell<Option<Micros>>,
 ) -> Result<()> {
     let pods = cluster.lab.backend().require_pods()?;
-    let now = cluster.recorder.now();
-    let uptime_of = |name: &str| Some(Duration::from_micros(now.saturating_sub(cluster.monitor.up_since(name)?)));
     let mut members = cluster.members();
-    members.retain(|Member { name, .. }| {
-        names.contains(name) && may_be_starting(cluster, name) && uptime_of(name).is_none_or(|uptime| uptime < limit)
-    });
+    members.retain(|member| names.contains(&member.name));
+    // Each look may be an entry in the audit log of a user's cluster.
+    if let Some(at) = seen_at_work.get() {
+        tokio::time::sleep(Duration::from_micros((at + LOOK_EVERY).saturating_sub(cluster.recorder.now()))).await;
+    }
     let work_of = async |member: &Member| {
         let looked = tokio::time::timeout(wait::scaled(LOOK_LIMIT), pods.start_script_work(member)).await;
         let work = looked.context("no answer").flatten();
@@ -113,8 +120,12 @@ async fn ensure_no_rollout(cluster: &Cluster<'_>, names: &[String]) -> Result<()
     let mut ready = cluster.lab.view.pods();
     ready.retain(|pod| names.contains(&pod.name) && matches!(pod.state, PodState::Ready | PodState::Terminating));
     let ready: Vec<String> = ready.into_iter().map(|pod| pod.name).collect();
-    let Some(unfinished) = rollout::about_to_replace(cluster, &ready).await.context(CannotTell)? else { return Ok(()) };
-    let reason = format!("the rollout of the {unfinished} has not finished");
+    let reason = match rollout::about_to_replace(cluster, &ready).await {
+        Ok(None) => return Ok(()),
+        Ok(Some(unfinished)) => format!("the rollout of the {unfinished} has not finished"),
+        Err(_) if has_open_fault => "the API server does not say whether a rollout is under way".to_owned(),
+        Err(error) => return Err(error.context(CannotTell)),
+    };
     Err(if has_open_fault { MayNeverStop(reason).into() } else { anyhow!(reason) })
 }
 
@@ -125,11 +136,14 @@ fn check_readiness(cluster: &Cluster, names: &[String], served_at: Micros) -> Re
     if names.iter().any(|name| pod_of(name).is_none() || cluster.monitor.has_stopped_since(name, served_at)) {
         return Ok(Readiness::Restarted);
     }
+    let oldest_fault_at = cluster.open_faults().first().map(|fault| fault.injected);
     for pod in names.iter().filter_map(pod_of) {
         let up_since = cluster.monitor.up_since(&pod.name).unwrap_or(Micros::MAX);
         let has_min_uptime = up_since.saturating_add(MIN_UPTIME) <= cluster.recorder.now();
         ensure!(has_min_uptime, "{} has not answered for 2 s without a break", pod.name);
-        if may_be_starting(cluster, &pod.name) {
+        // If a fault is still open and the member was already up when it began, the pod need not be Ready. The member
+        // is not starting up, and the fault itself may keep the pod from being Ready.
+        if oldest_fault_at.is_none_or(|injected| up_since >= injected) {
             ensure!(pod.state == PodState::Ready, "{} is {}, and not Ready", pod.name, pod.state);
         }
     }
