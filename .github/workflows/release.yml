@@ -27,8 +27,6 @@ jobs:
     strategy:
       matrix:
         architecture: [x86_64, aarch64]
-    env:
-      CARGO_INCREMENTAL: 0
     steps:
       - uses: actions/checkout@v4
       - run: .ci/run static ${{ matrix.architecture }}

@@ -9,9 +9,6 @@ inputs:
 runs:
   using: composite
   steps:
-    - name: Turn off incremental compilation, which is slower here and makes the cache larger
-      shell: bash
-      run: echo CARGO_INCREMENTAL=0 >>"$GITHUB_ENV"
     - name: Allow user namespaces, which the tests of unusual hosts create
       shell: bash
       run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
