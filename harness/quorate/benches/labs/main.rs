@@ -3,9 +3,11 @@
 //!     cargo bench --bench labs -- [NAME]...
 //!
 //! `QUORATE_BENCH_BESIDE` names a script to compare with `cold-lab`. It takes the argument `up` or `down`.
+//! `QUORATE_BENCH_AGAINST` names the commits that `first-command`, `core` and `incident` compare with.
 //! `QUORATE_BENCH_ROUNDS` sets how many times each figure is measured. The default is 5.
 
 mod calls;
+mod earlier;
 mod existing;
 mod interruptions;
 mod program;
@@ -14,7 +16,7 @@ mod speed;
 /// A name, and a function that works in a scratch folder.
 type Benchmark = (&'static str, fn(&std::path::Path));
 
-const BENCHMARKS: [Benchmark; 14] = [
+const BENCHMARKS: [Benchmark; 17] = [
     ("first-write", calls::first_write),
     ("accuracy", calls::accuracy),
     ("call-rate", calls::call_rate),
@@ -29,6 +31,9 @@ const BENCHMARKS: [Benchmark; 14] = [
     ("interruptions", interruptions::all),
     ("relay", existing::relay),
     ("diagnose", existing::diagnose),
+    ("first-command", earlier::first_command),
+    ("core", earlier::core),
+    ("incident", earlier::incident),
 ];
 
 fn main() {
