@@ -30,6 +30,6 @@ pub use host::command::quote;
 pub use host::{Progress, cache, wait};
 pub use kind::WarmLab;
 pub use kubernetes::{Connection, UsageError, is_invalid_request};
-pub use lab::{Host, Lab, LabLease, MachineInfo, doctor};
+pub use lab::{Host, Lab, LabLease, MachineInfo, Turn, doctor};
 pub use net::{Dialer, dns, tls};
 pub use record::{Endpoint, Logs, Member, Ports, RecordedFault, Recorder, StepError, View, error_text, redact_strings};

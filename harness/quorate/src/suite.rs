@@ -10,6 +10,7 @@ use crate::session::{Session, Settings, new_report};
 use libtest_mimic::{Arguments, Failed, Trial};
 use parking_lot::Mutex;
 use quorate_judge::Verdict;
+use quorate_lab::Turn;
 use quorate_report::{Row, terminal};
 use quorate_spec::{Loader, Plan, Problem, Source};
 use std::path::{Path, PathBuf};
@@ -191,7 +192,7 @@ impl Shared {
 
     fn run_on_scenario_thread(&self, session: &Session, plan: &Plan, script: Option<&Script>) -> anyhow::Result<Row> {
         anyhow::ensure!(!session.interruption.happened(), "the run was interrupted");
-        let run = || self.runtime.block_on(session.run(plan, None, script));
+        let run = || self.runtime.block_on(session.run(plan, None, script, Turn::default()));
         std::thread::scope(|scope| {
             let thread = scenario_thread().spawn_scoped(scope, run)?;
             thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

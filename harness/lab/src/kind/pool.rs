@@ -8,13 +8,14 @@ use crate::images::Images;
 use crate::kubernetes::Cluster;
 use anyhow::{Context, Result, anyhow};
 use std::sync::Arc;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OwnedMutexGuard};
 
 /// Holds at most one cluster. Callers must hold the machine-wide lock on labs while they use the pool.
 pub(crate) struct ClusterPool {
     images: Images,
     /// The cluster of the latest scenario.
     held: Mutex<Option<Held>>,
+    in_use: Arc<Mutex<()>>,
 }
 
 #[derive(Clone)]
@@ -26,7 +27,18 @@ enum Held {
 
 impl ClusterPool {
     pub fn new(images: Images) -> Self {
-        Self { images, held: Mutex::default() }
+        Self { images, held: Mutex::default(), in_use: Arc::default() }
+    }
+
+    /// Waits until no other scenario uses the pool.
+    pub async fn reserve(&self) -> OwnedMutexGuard<()> {
+        self.in_use.clone().lock_owned().await
+    }
+
+    /// Whether the latest scenario's cluster matches `spec`.
+    pub async fn holds(&self, spec: &ClusterSpec) -> bool {
+        let held = self.held.lock().await;
+        matches!(&*held, Some(Held::Private(cluster) | Held::WarmLab(cluster)) if cluster.record.key == spec.key())
     }
 
     /// Returns a cluster that matches `spec`.

@@ -1,5 +1,6 @@
-//! This machine: its Docker, its images, and the cluster that its scenarios share.
+//! This machine: its Docker, its images, and the clusters that its scenarios share.
 
+use super::turns::{LABS, MachineLock};
 use crate::docker::{Docker, Network, RemovedCounts};
 use crate::existing::Existing;
 use crate::host::Progress;
@@ -8,26 +9,30 @@ use crate::images::{Component, Image, ImageSettings, Images, configured_image, e
 use crate::kind::{ClusterPool, ClusterSpec, WarmLab};
 use crate::kubernetes::Cluster;
 use anyhow::{Context, Result, ensure};
+use futures::future::{Either, join_all};
 use quorate_spec::{InstallStep, KindConfig, LabKind, Plan, StepImage};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, OwnedMutexGuard, OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 
-/// The name of the machine-wide lock on labs, and of the cache folder that holds their files.
-const LABS: &str = "labs";
-
-/// A scenario's permission to run a lab, with the cluster that the scenario needs, if any.
-pub struct LabLease {
-    _lock: Option<Lock>,
-    pub(crate) cluster: Option<Arc<Cluster>>,
-    is_from_pool: bool,
+/// How a scenario shares the machine with the other scenarios of its run.
+#[derive(Clone, Copy, Default)]
+pub struct Turn {
+    /// The job that runs it, counted from 0. Each job has a kind cluster of its own.
+    pub job: usize,
+    /// Whether no other scenario may run beside it.
+    pub alone: bool,
 }
 
-impl LabLease {
-    /// Whether the scenario must end with [`Host::release`] or [`Host::abandon_cluster`].
-    pub(crate) fn returns_cluster_to_host(&self) -> bool {
-        self.is_from_pool
-    }
+/// A scenario's permission to run a lab, with the cluster that the scenario needs, if any.
+#[derive(Default)]
+pub struct LabLease {
+    pub(crate) cluster: Option<Arc<Cluster>>,
+    /// The pool that the cluster must go back to.
+    pub(crate) pool: Option<Arc<ClusterPool>>,
+    _cores: Option<Either<OwnedRwLockReadGuard<()>, OwnedRwLockWriteGuard<()>>>,
+    _machine: Option<Arc<Lock>>,
+    _job: Option<OwnedMutexGuard<()>>,
 }
 
 /// The machine that runs the members, as a qualification reports it.
@@ -41,7 +46,12 @@ pub struct MachineInfo {
 
 pub struct Host {
     pub images: Images,
-    kind_clusters: ClusterPool,
+    /// By job.
+    kind_clusters: parking_lot::Mutex<BTreeMap<usize, Arc<ClusterPool>>>,
+    machine: MachineLock,
+    /// The scenarios of this process share it. A scenario that runs alone has it to itself, as does the creation of a
+    /// cluster.
+    cores: Arc<RwLock<()>>,
     /// The user's cluster. If there is one, it takes the place of kind's clusters.
     existing: Option<Arc<Existing>>,
     /// Whether this machine has a route to Docker's networks, so that labs need no relay.
@@ -59,7 +69,19 @@ impl Host {
     }
 
     fn new(images: Images, existing: Option<Arc<Existing>>) -> Self {
-        Self { kind_clusters: ClusterPool::new(images.clone()), images, existing, has_direct_route: OnceCell::new() }
+        Self {
+            images,
+            kind_clusters: Default::default(),
+            machine: MachineLock::default(),
+            cores: Arc::default(),
+            existing,
+            has_direct_route: OnceCell::new(),
+        }
+    }
+
+    fn pool_of(&self, job: usize) -> Arc<ClusterPool> {
+        let new_pool = || Arc::new(ClusterPool::new(self.images.clone()));
+        self.kind_clusters.lock().entry(job).or_insert_with(new_pool).clone()
     }
 
     /// Builds or pulls the images that a scenario needs, so that the scenario's time does not include that work.
@@ -68,19 +90,26 @@ impl Host {
     pub async fn prepare(&self, plan: &Plan) -> Result<BTreeMap<String, String>> {
         let lab = plan.scenario.lab;
         let mut prepared = BTreeMap::new();
-        if !plan.has_bundled_etcd() {
-            prepared.insert(Component::Etcd.name().to_owned(), self.images.etcd_of(plan).await?.to_string());
-        }
         // Without Docker, the cluster pulls every image itself.
-        if self.images.docker.is_none() && lab == LabKind::Existing {
-            return Ok(prepared);
+        let cluster_pulls = self.images.docker.is_none() && lab == LabKind::Existing;
+        let mut components = if cluster_pulls { Vec::new() } else { self.lab_components(lab).await? };
+        if lab == LabKind::Kind && self.images.settings.named.contains_key(&Component::KubeRouter) {
+            components.push(Component::KubeRouter);
         }
-        let has_kube_router = lab == LabKind::Kind && self.images.settings.named.contains_key(&Component::KubeRouter);
-        for component in
-            self.lab_components(lab).await?.into_iter().chain(has_kube_router.then_some(Component::KubeRouter))
-        {
-            let version = plan.scenario.kind.kubernetes.as_deref().filter(|_| component == Component::Node);
-            prepared.insert(component.name().to_owned(), self.images.get(component, version).await?.to_string());
+        if !plan.has_bundled_etcd() {
+            components.insert(0, Component::Etcd);
+        }
+        let get = async |component: &Component| match component {
+            Component::Etcd => self.images.etcd_of(plan).await,
+            Component::Node => self.images.get(*component, plan.scenario.kind.kubernetes.as_deref()).await,
+            _ => self.images.get(*component, None).await,
+        };
+        // A build mostly waits for a download or for one core, so they run together. Each is left to finish.
+        for (component, image) in components.iter().zip(join_all(components.iter().map(get)).await) {
+            prepared.insert(component.name().to_owned(), image?.to_string());
+        }
+        if cluster_pulls {
+            return Ok(prepared);
         }
         if plan.target_definition().is_some_and(|target| target.object_store) {
             prepared.insert(Component::S3.name().to_owned(), self.images.get(Component::S3, None).await?.to_string());
@@ -156,50 +185,45 @@ impl Host {
         })
     }
 
-    /// Takes the lock that all Quorate processes on this machine share. A kind scenario runs alone, while any number of
-    /// `containers` scenarios can run together.
-    async fn lock(&self, lab: LabKind) -> Result<Lock> {
-        let mode = if lab == LabKind::Kind { LockMode::Exclusive } else { LockMode::Shared };
-        cache::lock(LABS, mode, || self.images.progress.say("waiting for another run's scenario to end")).await
-    }
-
     /// Waits until the scenario may run, and gets a cluster if the scenario needs one. With `keep`, the warm lab is
     /// never used.
-    pub async fn lease(&self, plan: &Plan, keep: bool) -> Result<LabLease> {
+    pub async fn lease(&self, plan: &Plan, keep: bool, turn: Turn) -> Result<LabLease> {
+        let mut lease = LabLease::default();
         if let Some(existing) = &self.existing {
-            let cluster = existing.lease(&self.images).await?;
-            return Ok(LabLease { _lock: None, cluster: Some(cluster), is_from_pool: false });
+            lease.cluster = Some(existing.lease(&self.images).await?);
+            return Ok(lease);
         }
         let lab = plan.scenario.lab;
         ensure!(lab != LabKind::Existing, "`lab: existing` needs `quorate run --context NAME`");
-        let lock = self.lock(lab).await?;
-        if lab != LabKind::Kind {
-            return Ok(LabLease { _lock: Some(lock), cluster: None, is_from_pool: false });
+        if lab == LabKind::Kind {
+            let config = plan.kind_config.as_ref().context("the scenario has no kind config")?;
+            let spec = ClusterSpec::new(&self.images, config, plan.scenario.kind.kubernetes.as_deref()).await?;
+            let pool = self.pool_of(turn.job);
+            lease._job = Some(pool.reserve().await);
+            lease._machine = Some(self.lock_for_kind().await?);
+            let _creating = if pool.holds(&spec).await { None } else { Some(self.cores.write().await) };
+            lease.cluster = Some(pool.lease(&spec, !keep && turn.job == 0).await?);
+            lease.pool = Some(pool);
+        } else {
+            lease._machine = Some(self.machine.take(LockMode::Shared, &self.images.progress).await?);
         }
-        let config = plan.kind_config.as_ref().context("the scenario has no kind config")?;
-        let spec = ClusterSpec::new(&self.images, config, plan.scenario.kind.kubernetes.as_deref()).await?;
-        let cluster = self.kind_clusters.lease(&spec, !keep).await?;
-        Ok(LabLease { _lock: Some(lock), cluster: Some(cluster), is_from_pool: true })
+        let cores = self.cores.clone();
+        lease._cores = Some(if turn.alone {
+            Either::Right(cores.write_owned().await)
+        } else {
+            Either::Left(cores.read_owned().await)
+        });
+        Ok(lease)
     }
 
-    /// Takes a kind cluster back after a scenario. If `restored` is an error, the cluster is never used again.
-    pub(crate) async fn release(&self, restored: Result<()>) -> Result<()> {
-        self.kind_clusters.release(restored).await
-    }
-
-    pub fn holds_warm_lab(&self) -> bool {
-        self.kind_clusters.holds_warm_lab()
-    }
-
-    /// Forgets the latest scenario's kind cluster without removing it.
-    pub(crate) async fn abandon_cluster(&self) {
-        self.kind_clusters.abandon().await;
+    async fn lock_for_kind(&self) -> Result<Arc<Lock>> {
+        self.machine.take(LockMode::Exclusive, &self.images.progress).await
     }
 
     pub async fn lab_up(&self, config: &KindConfig, version: Option<&str>) -> Result<WarmLab> {
         let spec = ClusterSpec::new(&self.images, config, version).await?;
-        let _lock = self.lock(LabKind::Kind).await?;
-        self.kind_clusters.start_warm_lab(&spec).await
+        let _lock = self.lock_for_kind().await?;
+        self.pool_of(0).start_warm_lab(&spec).await
     }
 
     /// Returns the warm lab if there is one, with the reason if it is not ready for a scenario.
@@ -211,7 +235,7 @@ impl Host {
 
     /// Removes the warm lab, and returns whether there was one.
     pub async fn lab_down(&self) -> Result<bool> {
-        let _lock = self.lock(LabKind::Kind).await?;
+        let _lock = self.lock_for_kind().await?;
         let warm = WarmLab::find()?;
         if let Some(warm) = &warm {
             warm.remove(&self.images).await?;
@@ -222,7 +246,7 @@ impl Host {
 
     /// Removes everything that this process has created, except for the warm lab and the labs of `kept_runs`.
     pub async fn close(&self, kept_runs: &[String]) -> Result<()> {
-        self.abandon_cluster().await;
+        self.kind_clusters.lock().clear();
         if let Some(existing) = &self.existing {
             existing.close(&self.images).await?;
         }

@@ -3,8 +3,9 @@
 pub mod doctor;
 mod exec;
 mod host;
+mod turns;
 
-pub use host::{Host, LabLease, MachineInfo};
+pub use host::{Host, LabLease, MachineInfo, Turn};
 
 use crate::agents::member_waits::{Sampling, sees_processes_of};
 use crate::agents::{relay, shaper_control};
@@ -13,6 +14,7 @@ use crate::containers::ContainersBackend;
 use crate::diagnose::{ClusterCollector, ClusterReport};
 use crate::etcd::Etcd;
 use crate::images::{Component, ImageSettings, Images};
+use crate::kind::ClusterPool;
 use crate::kubernetes::{Cluster, KubernetesBackend, is_invalid_request};
 use crate::net::Dialer;
 use crate::net::pki::{CertificateLocation, Pki};
@@ -33,8 +35,8 @@ pub struct Lab {
     image_settings: ImageSettings,
     /// Its `docker` puts the label of the lab's run on what it creates.
     run_images: Images,
-    /// Whether the lab's cluster was leased from the `Host`, which must then be told whether the cluster was restored.
-    borrows_cluster: bool,
+    /// The pool of the lab's kind cluster, which must be told whether the cluster was restored.
+    pool: Option<Arc<ClusterPool>>,
     /// Runs until the lab is dropped.
     _relay_monitor: JoinSet<()>,
 }
@@ -42,7 +44,7 @@ pub struct Lab {
 impl Lab {
     /// Starts everything except the members, which [`Backend::install`] starts.
     pub async fn start(host: &Host, plan: &Plan, lease: &LabLease, recorder: &Recorder, logs: &Logs) -> Result<Self> {
-        let borrows_cluster = lease.returns_cluster_to_host();
+        let pool = lease.pool.clone();
         let (backend, run_images): (Box<dyn Backend>, Images) = match &lease.cluster {
             None => {
                 let docker = host.images.docker()?.new_run();
@@ -55,10 +57,12 @@ impl Lab {
             Some(cluster) => {
                 match KubernetesBackend::start(cluster.clone(), plan, context_on(cluster, recorder, logs)).await {
                     Ok(backend) => (Box::new(backend), cluster.images.clone()),
-                    Err(error) if borrows_cluster => {
-                        return host.release(cluster.check_health(&[]).await).await.and(Err(error));
+                    Err(error) => {
+                        if let Some(pool) = pool {
+                            pool.release(cluster.check_health(&[]).await).await?;
+                        }
+                        return Err(error);
                     }
-                    Err(error) => return Err(error),
                 }
             }
         };
@@ -68,7 +72,7 @@ impl Lab {
             _relay_monitor.spawn(relay::record_stalls(dialer.clone(), recorder.clone()));
         }
         let image_settings = host.images.settings.clone();
-        Ok(Self { view, logs, dialer, etcd, pki, backend, image_settings, run_images, borrows_cluster, _relay_monitor })
+        Ok(Self { view, logs, dialer, etcd, pki, backend, image_settings, run_images, pool, _relay_monitor })
     }
 
     /// Records how long the members wait for a CPU and for the disk, until the result is dropped.
@@ -102,7 +106,7 @@ impl Lab {
 
     /// Whether the lab's cluster has kube-router, and has shown that it enforces NetworkPolicies.
     pub fn enforces_network_policies(&self) -> bool {
-        self.borrows_cluster && self.image_settings.named.contains_key(&Component::KubeRouter)
+        self.pool.is_some() && self.image_settings.named.contains_key(&Component::KubeRouter)
     }
 
     /// Loads this release of etcd, and makes the target's `$(name)` values refer to it.
@@ -200,15 +204,22 @@ impl Lab {
     }
 
     /// Removes the lab, or leaves its cluster as it was found. `healed` is the outcome of healing its faults.
-    pub async fn finish(self, host: &Host, healed: Result<()>) -> Result<()> {
+    pub async fn finish(self, healed: Result<()>) -> Result<()> {
         let finished = self.backend.finish(healed).await;
-        if self.borrows_cluster { host.release(finished).await } else { finished }
+        match self.pool {
+            Some(pool) => pool.release(finished).await,
+            None => finished,
+        }
+    }
+
+    pub fn is_warm(&self) -> bool {
+        self.pool.as_ref().is_some_and(|pool| pool.holds_warm_lab())
     }
 
     /// Leaves the lab running, for the user to inspect.
-    pub async fn keep(self, host: &Host) -> Result<KeptLab> {
-        if self.borrows_cluster {
-            host.abandon_cluster().await;
+    pub async fn keep(self) -> Result<KeptLab> {
+        if let Some(pool) = self.pool {
+            pool.abandon().await;
         }
         self.backend.keep().await
     }

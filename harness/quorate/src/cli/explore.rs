@@ -34,13 +34,14 @@ pub(super) async fn explore(options: &ExploreOptions, console: &Console) -> Comm
 
     let report = Report { shard: options.shard, space: Some(space.full_coverage()), ..new_report(options.search.seed) };
     let seed = report.seed;
-    let session = generated::open_session(&options.search, DEFAULT_OUT, report, console.for_jobs(options.jobs)).await?;
+    console.set_jobs(options.jobs.into());
+    let session = generated::open_session(&options.search, DEFAULT_OUT, report, console.clone()).await?;
     let state = State { search: Search::new(space, seed), started: 0, inconclusive_in_a_row: 0, findings: Vec::new() };
     let campaign =
         Campaign { options, loader, session: &session, console, seed, began: Instant::now(), state: state.into() };
     let runtime = tokio::runtime::Handle::current();
-    let job = || runtime.block_on(campaign.run_schedules());
-    let result = tokio::task::block_in_place(|| run_in_parallel(options.jobs, job));
+    let job = |_| runtime.block_on(campaign.run_schedules());
+    let result = tokio::task::block_in_place(|| run_in_parallel(options.jobs.into(), job));
     finish_session(session, result, console).await
 }
 

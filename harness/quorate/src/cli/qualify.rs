@@ -84,7 +84,7 @@ pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Comma
     }
 
     let session = Session::open(settings, report, loader, console.clone()).await.map_err(CommandError::usage)?;
-    let result = run_trials(&session, &matrix, &options, console).await;
+    let result = tokio::task::block_in_place(|| run_trials(&session, &matrix, &options, console));
     finish_session(session, result, console).await
 }
 

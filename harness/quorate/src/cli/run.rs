@@ -3,15 +3,13 @@
 use super::options::RunOptions;
 use super::{CommandError, CommandResult, DEFAULT_OUT, finish_session};
 use crate::output::console::{self, Console};
-use crate::process::run_in_parallel;
 use crate::scenarios::select;
-use crate::session::{Session, Settings, new_report};
-use parking_lot::Mutex;
+use crate::session::{Parallelism, Session, Settings, new_report};
+use quorate_lab::Turn;
 use quorate_report::{Report, Shard, counted, terminal};
-use quorate_spec::{Capability, LabKind, Loader, Plan};
+use quorate_spec::{LabKind, Loader, Plan};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
-use std::collections::VecDeque;
 
 const HOW_TO_NAME_A_CLUSTER: &str =
     "the existing lab is a cluster that you name, with `--context`, `--kubeconfig` or `--kind-cluster`";
@@ -51,8 +49,7 @@ pub(super) async fn run(options: RunOptions, console: &Console) -> CommandResult
         existing,
     };
     let report = Report { shard: options.shard, ..new_report(options.seed) };
-    let session =
-        Session::open(settings, report, loader, console.for_jobs(options.jobs)).await.map_err(CommandError::usage)?;
+    let session = Session::open(settings, report, loader, console.clone()).await.map_err(CommandError::usage)?;
     let result = tokio::task::block_in_place(|| run_all(&session, &plans, &options, console));
     finish_session(session, result, console).await
 }
@@ -101,24 +98,15 @@ fn queue<'a>(plans: &'a [Plan], options: &RunOptions, seed: u64) -> Vec<QueuedRu
 }
 
 fn run_all(session: &Session, plans: &[Plan], options: &RunOptions, console: &Console) -> anyhow::Result<()> {
-    let runtime = tokio::runtime::Handle::current();
     let seed = session.report().seed;
     let runs = queue(plans, options, seed);
-    let total = runs.len();
-    let (parallel, sequential): (VecDeque<_>, VecDeque<_>) =
-        (1..).zip(runs).partition(|(_, run)| run.plan.scenario.lab.can(Capability::ParallelRuns));
-    for (pending, jobs) in [(parallel, options.jobs), (sequential, 1)] {
-        let pending = Mutex::new(pending);
-        let take_next = || if session.interruption.happened() { None } else { pending.lock().pop_front() };
-        run_in_parallel(jobs, || {
-            while let Some((number, QueuedRun { plan, repeat })) = take_next() {
-                console.begin(&format!("[{number}/{total}] {}", plan.name()));
-                // An error stops the other jobs too, once they have finished their current scenarios.
-                let row = runtime.block_on(session.run(plan, repeat, None)).inspect_err(|_| pending.lock().clear())?;
-                console.print(&terminal::row(&row, Some(session.out()), console::colour()));
-            }
-            Ok(())
-        })?;
-    }
-    Ok(())
+    // Repeats are for comparing measures, which other labs would disturb.
+    let jobs = options.jobs.or(options.repeat.map(|_| 1));
+    let run = async |number: usize, QueuedRun { plan, repeat }: &QueuedRun, turn: Turn| {
+        console.begin(&format!("[{number}/{}] {}", runs.len(), plan.name()));
+        let row = session.run(plan, *repeat, None, turn).await?;
+        console.print(&terminal::row(&row, Some(session.out()), console::colour()));
+        Ok(())
+    };
+    session.run_all(&runs, |run| run.plan, Parallelism { jobs, clusters: options.clusters }, run)
 }

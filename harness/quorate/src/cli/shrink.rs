@@ -25,8 +25,8 @@ pub(super) async fn shrink(options: &ShrinkOptions, console: &Console) -> Comman
     let draft = generated::draft_of(&plan, &options.search)?;
 
     let report = new_report(options.search.seed);
-    let session =
-        generated::open_session(&options.search, "quorate-shrink", report, console.for_jobs(options.jobs)).await?;
+    console.set_jobs(options.jobs.into());
+    let session = generated::open_session(&options.search, "quorate-shrink", report, console.clone()).await?;
     let mut runner = LabRunner {
         options,
         session: &session,
@@ -159,7 +159,7 @@ impl TrialRunner for LabRunner<'_> {
             Ok(())
         };
         let jobs = self.options.jobs.min(max_runs.try_into().unwrap_or(u8::MAX));
-        tokio::task::block_in_place(|| run_in_parallel(jobs, job))?;
+        tokio::task::block_in_place(|| run_in_parallel(jobs.into(), |_| job()))?;
         self.runs += u32::from(jobs);
         Ok(results.into_inner())
     }

@@ -4,9 +4,9 @@ use super::options::QualifyOptions;
 use crate::output::console::{self, Console};
 use crate::qualify::Matrix;
 use crate::scenarios::select;
-use crate::session::{Session, TrialSettings};
+use crate::session::{Parallelism, Session, TrialSettings};
 use quorate_judge::Verdict;
-use quorate_lab::quote;
+use quorate_lab::{Turn, quote};
 use quorate_report::{PlannedTrial, Report, Row, SubjectKey, Trial, terminal};
 use quorate_spec::Plan;
 
@@ -19,7 +19,7 @@ pub(super) fn qualify_command(flags: &[String], seed: u64) -> String {
 }
 
 /// Runs each trial that has no row in the session's report yet.
-pub(super) async fn run_trials(
+pub(super) fn run_trials(
     session: &Session,
     matrix: &Matrix,
     options: &QualifyOptions,
@@ -32,10 +32,7 @@ pub(super) async fn run_trials(
         let plan = plan_of(trial);
         (plan.scenario.kind.kubernetes.clone(), plan.scenario.kind.config.is_some(), select::order_key(plan))
     });
-    for (index, trial) in trials.iter().enumerate() {
-        if session.interruption.happened() {
-            break;
-        }
+    let run = async |number: usize, trial: &PlannedTrial, turn: Turn| {
         let plan = plan_of(trial);
         let subject = &matrix.subjects[trial.subject].key;
         let id = &matrix.requirements[trial.requirement].id;
@@ -51,12 +48,13 @@ pub(super) async fn run_trials(
             repeat_command: qualify_command(&trial_flags(options, plan, subject, id), session.seed_of(trial.repeat)),
             skip: cannot_start.then(|| format!("no cluster came up for {BOOTSTRAP}")),
         };
-        console.begin(&format!("[{}/{}] {id}", index + 1, trials.len()));
+        console.begin(&format!("[{number}/{}] {id}", trials.len()));
         let repeat = (options.repeat > 1).then_some(trial.repeat);
-        let row = session.run_trial(plan, repeat, settings).await?;
+        let row = session.run_trial(plan, repeat, settings, turn).await?;
         console.print(&terminal::row(&row, Some(session.out()), console::colour()));
-    }
-    Ok(())
+        Ok(())
+    };
+    session.run_all(&trials, plan_of, Parallelism { jobs: Some(1), clusters: options.clusters }, run)
 }
 
 /// True if the bootstrap requirement has run on the subject (the target at one version of etcd and of Kubernetes), and

@@ -7,6 +7,7 @@ use quorate_report::escape;
 use quorate_spec::secrets;
 use std::io::{IsTerminal, Write};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 /// Makes text from users or logs safe to print: redacts secrets, and escapes control characters except line feeds.
@@ -49,28 +50,30 @@ pub(crate) struct Console {
     /// `None` in CI, in tests, and if standard error is not a terminal.
     status_line: Option<ProgressBar>,
     show_steps: bool,
+    /// Clones share it.
+    runs_several_jobs: Arc<AtomicBool>,
 }
 
 impl Console {
     pub fn for_command() -> Self {
         let bar = ProgressBar::new_spinner();
         if bar.is_hidden() || std::env::var_os("CI").is_some() {
-            return Self { status_line: None, show_steps: true };
+            return Self { status_line: None, show_steps: true, runs_several_jobs: Arc::default() };
         }
         bar.set_style(
             ProgressStyle::with_template("{spinner} {prefix}{elapsed:>4}  {wide_msg}").expect("a valid template"),
         );
         bar.enable_steady_tick(Duration::from_millis(120));
-        Self { status_line: Some(bar), show_steps: true }
+        Self { status_line: Some(bar), show_steps: true, runs_several_jobs: Arc::default() }
     }
 
     pub fn for_tests() -> Self {
-        Self { status_line: None, show_steps: false }
+        Self { status_line: None, show_steps: false, runs_several_jobs: Arc::default() }
     }
 
-    /// Returns a console for `jobs` parallel scenarios. With more than one, steps are hidden, as they would interleave.
-    pub fn for_jobs(&self, jobs: u8) -> Self {
-        Self { show_steps: self.show_steps && jobs <= 1, ..self.clone() }
+    /// Says how many scenarios now run at once. With more than one, steps are hidden, as they would interleave.
+    pub fn set_jobs(&self, jobs: usize) {
+        self.runs_several_jobs.store(jobs > 1, Ordering::Relaxed);
     }
 
     /// Shows that a scenario has started.
@@ -85,7 +88,7 @@ impl Console {
     }
 
     pub fn step(&self, text: &str) {
-        if self.show_steps {
+        if self.show_steps && !self.runs_several_jobs.load(Ordering::Relaxed) {
             self.status(text);
         }
     }

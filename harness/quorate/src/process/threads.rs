@@ -7,10 +7,13 @@ pub(crate) fn scenario_thread() -> std::thread::Builder {
     std::thread::Builder::new().stack_size(16 << 20)
 }
 
-/// Runs `job` on `jobs` threads at once. With separate threads, judging one scenario cannot delay another's steps.
-pub(crate) fn run_in_parallel(jobs: u8, job: impl Fn() -> Result<()> + Sync) -> Result<()> {
+/// Runs `job` on `jobs` threads at once, each with its number from 0. With separate threads, judging one scenario cannot
+/// delay another's steps.
+pub(crate) fn run_in_parallel(jobs: usize, job: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+    let job = &job;
     std::thread::scope(|scope| {
-        let threads = (0..jobs).map(|_| scenario_thread().spawn_scoped(scope, &job)).collect::<Result<Vec<_>, _>>()?;
+        let spawn = |number: usize| scenario_thread().spawn_scoped(scope, move || job(number));
+        let threads = (0..jobs).map(spawn).collect::<Result<Vec<_>, _>>()?;
         threads.into_iter().try_for_each(|thread| thread.join().map_err(|_| anyhow!("a job panicked"))?)
     })
 }

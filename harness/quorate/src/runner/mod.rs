@@ -29,7 +29,7 @@ use crate::output::{Console, HISTORY_FILE};
 use crate::process::Interruption;
 use anyhow::{Result, anyhow};
 use quorate_judge::history::{Event, Micros};
-use quorate_lab::{Faults, Host, Lab, Logs, Recorder};
+use quorate_lab::{Faults, Host, Lab, Logs, Recorder, Turn};
 use quorate_spec::{Loader, Plan};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -48,6 +48,7 @@ pub(crate) struct Job<'a> {
     pub folder: &'a Path,
     /// Whether to leave the lab running afterwards.
     pub keep: bool,
+    pub turn: Turn,
     /// The reason to skip the scenario, if there is one.
     pub skip: Option<String>,
     pub loader: &'a Loader,
@@ -72,7 +73,7 @@ pub(crate) async fn run(host: &Result<Host>, job: &Job<'_>) -> Result<RunSummary
     let prepare = async {
         let host = host.as_ref().map_err(|error| anyhow!("{error:#}"))?;
         let images = host.prepare(plan).await?;
-        let lease = host.lease(plan, job.keep).await?;
+        let lease = host.lease(plan, job.keep, job.turn).await?;
         anyhow::Ok(Prepared { host, images, lease })
     };
     let prepared = match header::reason_not_to_start(job) {
@@ -91,7 +92,7 @@ pub(crate) async fn run(host: &Result<Host>, job: &Job<'_>) -> Result<RunSummary
             let logs = Logs::new(job.folder, &recorder)?;
             let start = Lab::start(host, plan, &lease, &recorder, &logs);
             match job.interruption.run_or_cancel(start).await.flatten() {
-                Ok(lab) => run_in_lab(host, lab, job, &recorder, &mut summary).await?,
+                Ok(lab) => run_in_lab(lab, job, &recorder, &mut summary).await?,
                 Err(error) => _ = recorder.record(lab_broke(&error)),
             }
         }
@@ -117,7 +118,7 @@ fn to_seconds(micros: Micros) -> f64 {
 }
 
 /// Runs the steps, closes the history, and then cleans the lab up or keeps it.
-async fn run_in_lab(host: &Host, lab: Lab, job: &Job<'_>, recorder: &Recorder, summary: &mut RunSummary) -> Result<()> {
+async fn run_in_lab(lab: Lab, job: &Job<'_>, recorder: &Recorder, summary: &mut RunSummary) -> Result<()> {
     let mut faults = Faults::default();
     let steps = async {
         let _sampling = Box::pin(lab.sample_member_waits()).await?;
@@ -139,26 +140,27 @@ async fn run_in_lab(host: &Host, lab: Lab, job: &Job<'_>, recorder: &Recorder, s
     }
 
     if job.keep {
-        let kept = lab.keep(host).await?;
+        let kept = lab.keep().await?;
         job.console.note(&format!("kept the lab of {}: {}", job.plan.name(), kept.inspect_command));
         summary.kept = Some(kept.run);
     } else {
-        clean_up(host, lab, faults, job).await;
+        clean_up(lab, faults, job).await;
     }
     Ok(())
 }
 
 /// Heals the faults and releases the lab. An error is only a warning, because the history is already complete.
-async fn clean_up(host: &Host, lab: Lab, mut faults: Faults, job: &Job<'_>) {
+async fn clean_up(lab: Lab, mut faults: Faults, job: &Job<'_>) {
     job.console.step("cleaning up");
+    let is_warm = lab.is_warm();
     let mut cleaning = Box::pin(async {
         let healed = faults.heal_for_reuse(lab.backend()).await;
-        lab.finish(host, healed).await
+        lab.finish(healed).await
     });
     let mut outcome = job.interruption.run_or_cancel(&mut cleaning).await.ok();
     // After an interruption, every lab but the warm lab is about to be removed, so only the warm lab needs repair.
     let was_interrupted = outcome.is_none();
-    if was_interrupted && host.holds_warm_lab() {
+    if was_interrupted && is_warm {
         outcome = tokio::time::timeout(INTERRUPTED_CLEAN_UP_LIMIT, cleaning).await.ok();
     }
     if let Some(Err(error)) = outcome {

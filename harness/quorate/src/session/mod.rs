@@ -1,8 +1,10 @@
 //! Runs many scenarios in one process, with one host and one report.
 
 mod judging;
+mod parallel;
 mod settings;
 
+pub(crate) use parallel::Parallelism;
 pub(crate) use settings::Settings;
 
 use crate::output::{Console, Folders, HISTORY_FILE};
@@ -11,7 +13,7 @@ use crate::runner::{self, Job, Script};
 use anyhow::{Context, Result};
 use parking_lot::{Mutex, MutexGuard};
 use quorate_judge::history::{Event, History};
-use quorate_lab::Host;
+use quorate_lab::{Host, Turn};
 use quorate_report::{Report, Row, Trial, Tries, write_report, write_timeline};
 use quorate_spec::{Loader, Plan, secrets};
 use std::collections::BTreeSet;
@@ -45,6 +47,7 @@ struct RunSettings<'a> {
     number: u32,
     skip: Option<String>,
     script: Option<&'a Script>,
+    turn: Turn,
 }
 
 /// Returns an empty report. It is marked as interrupted until its session closes, so a killed run cannot pass.
@@ -109,7 +112,7 @@ impl Session {
     ///
     /// A scenario with `must-fail.tries` is run again until some check fails, up to that many times. A run with
     /// `repeat` gets only one try, because repeats measure how often the failure shows.
-    pub async fn run(&self, plan: &Plan, repeat: Option<u32>, script: Option<&Script>) -> Result<Row> {
+    pub async fn run(&self, plan: &Plan, repeat: Option<u32>, script: Option<&Script>, turn: Turn) -> Result<Row> {
         let must_fail = plan.scenario.must_fail.as_ref().filter(|_| repeat.is_none());
         let retries = must_fail.and_then(|must_fail| must_fail.tries.zip(must_fail.hit_rate.clone()));
         let mut used = 1;
@@ -118,8 +121,14 @@ impl Session {
                 Some(repeat) => Some(repeat.to_string()),
                 None => (used > 1).then(|| format!("try-{used}")),
             };
-            let run =
-                RunSettings { subfolder, repeat, number: repeat.unwrap_or(used), script, ..RunSettings::default() };
+            let run = RunSettings {
+                subfolder,
+                repeat,
+                number: repeat.unwrap_or(used),
+                script,
+                turn,
+                ..RunSettings::default()
+            };
             let mut row = self.run_once(plan, run, |_, _| ()).await?;
             let Some((most, hit_rate)) = retries.clone() else { return self.add(row) };
             row.tries = Some(Tries { used, most, hit_rate });
@@ -132,7 +141,13 @@ impl Session {
     }
 
     /// Runs one trial of a qualification, and adds its row to the report.
-    pub async fn run_trial(&self, plan: &Plan, repeat: Option<u32>, settings: TrialSettings) -> Result<Row> {
+    pub async fn run_trial(
+        &self,
+        plan: &Plan,
+        repeat: Option<u32>,
+        settings: TrialSettings,
+        turn: Turn,
+    ) -> Result<Row> {
         let TrialSettings { trial, subject_folder, repeat_command, skip } = settings;
         let run = RunSettings {
             parent_folder: Some(subject_folder),
@@ -141,6 +156,7 @@ impl Session {
             number: repeat.unwrap_or(1),
             skip,
             script: None,
+            turn,
         };
         let amend = |row: &mut Row, history: &History| {
             row.again = repeat_command;
@@ -177,7 +193,7 @@ impl Session {
 
     /// Runs the plan, judges the history that the run wrote to disk, and writes the timeline.
     async fn run_once(&self, plan: &Plan, run: RunSettings<'_>, amend: impl FnOnce(&mut Row, &History)) -> Result<Row> {
-        let RunSettings { parent_folder, subfolder, repeat, number, skip, script } = run;
+        let RunSettings { parent_folder, subfolder, repeat, number, skip, script, turn } = run;
         let path_parts = [parent_folder, Some(plan.scenario.name.clone()), plan.case.clone(), subfolder];
         let preferred = Vec::from_iter(path_parts.into_iter().flatten()).join("/");
         let evidence = self.folders.lock().reserve(self.out(), &preferred, &plan.name());
@@ -192,6 +208,7 @@ impl Session {
             seed,
             folder: &folder,
             keep: self.settings.keep,
+            turn,
             skip,
             loader: &self.loader,
             console: &self.console,

@@ -57,6 +57,17 @@ fn a_false_expectation_fails_with_status_1_and_so_does_a_cluster_that_comes_back
 
 #[test]
 #[ignore = "slow: creates two kind clusters"]
+fn with_two_clusters_two_scenarios_run_at_once_and_neither_sees_the_other() {
+    let dir = TestDir::with_docker();
+    dir.write("target.yaml", TARGET);
+    dir.write("s/a.yaml", format!("name: a\n{SET_UP}workload: none\nsteps: [expect: {{healthy-members: 1, for: 3s}}]"));
+    let finished = dir.run("run s --repeat 6 --clusters 2").assert_exit(0, &["6 passed"]);
+    assert_eq!(finished.output.matches("creating a kind cluster").count(), 2, "{}", finished.output);
+    assert_eq!(owned_by(finished.pid), [0, 0, 0]);
+}
+
+#[test]
+#[ignore = "slow: creates two kind clusters"]
 fn a_warm_lab_is_reused_until_a_scenario_changes_it() {
     let mut dir = TestDir::with_docker();
     dir.use_own_cache();

@@ -64,6 +64,9 @@ pub(crate) struct QualifyOptions {
     /// the shards' reports
     #[arg(long, value_name = "I/N", value_parser = shard)]
     pub shard: Option<Shard>,
+    /// Run requirements on this many kind clusters at once. Allow two cores and 3 GiB for each
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=16), conflicts_with = "cluster")]
+    pub clusters: u8,
     /// Start again, even if the output folder has an unfinished run that could be resumed
     #[arg(long)]
     pub fresh: bool,

@@ -25,9 +25,13 @@ pub(in crate::cli) struct RunOptions {
     /// Run each scenario this many times
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     pub repeat: Option<u32>,
-    /// Run this many `containers` scenarios in parallel
-    #[arg(long, short, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=64))]
-    pub jobs: u8,
+    /// Run this many `containers` scenarios in parallel. The default is one for each core, but a scenario with a budget
+    /// and a run with `--repeat` then get one job
+    #[arg(long, short, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=64))]
+    pub jobs: Option<u8>,
+    /// Run kind scenarios on this many clusters at once. Allow two cores and 3 GiB for each
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=16), conflicts_with = "cluster")]
+    pub clusters: u8,
     /// Run scenarios and their repeats in a random order, which the seed decides
     #[arg(long)]
     pub shuffle: bool,
