@@ -90,3 +90,25 @@ fn mac_address(index: usize) -> String {
 fn write_nul_terminated(path: &Path, words: Vec<String>) -> std::io::Result<()> {
     fs::write(path, words.into_iter().map(|word| word + "\0").collect::<String>())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::process::Command;
+
+    #[test]
+    fn proxies_that_kind_passes_do_not_override_a_nodes_own_arguments() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name: &str| folder.path().join(name);
+        fs::write(path("docker"), embedded::text("lab/docker-shim.sh")).unwrap();
+        fs::write(path("real-docker"), "echo").unwrap();
+        write_nul_terminated(&path("command"), vec!["init".to_owned()]).unwrap();
+        write_nul_terminated(&path("node.arguments"), vec!["--env=HTTP_PROXY=".to_owned()]).unwrap();
+
+        let from_kind = "run --name node -e HTTP_PROXY=http://proxy -e no_proxy=.svc -e KUBECONFIG=admin.conf image";
+        let output = Command::new("bash").arg(path("docker")).args(from_kind.split(' ')).output().unwrap();
+        let printed = String::from_utf8(output.stdout).unwrap();
+        let wanted = "run --name node --env=HTTP_PROXY= -e KUBECONFIG=admin.conf image init";
+        assert_eq!(printed.lines().next(), Some(wanted));
+    }
+}
