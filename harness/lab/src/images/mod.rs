@@ -252,12 +252,36 @@ impl Images {
         }
     }
 
-    /// Returns the folder that holds the `kubectl` of this Kubernetes version, or `None` if its package cannot be used.
+    /// Returns the folder that holds the `kubectl` for this Kubernetes version, or `None` if no package is to be used.
     pub(crate) async fn kubectl_folder(&self, version: &str) -> Result<Option<PathBuf>> {
         if !can_build() || self.settings.upstream {
             return Ok(None);
         }
+        let version = kubectl_version(version, command::find("kubectl").is_some());
         let Some(origin) = CATALOGUE.kubernetes.versions.get(version) else { return Ok(None) };
         Ok(Some(packages::unpack(origin, &self.progress).await?.join("bin")))
+    }
+}
+
+/// Returns the version of `kubectl` to use with a cluster. Releases after the default one have no package, so they get the
+/// default `kubectl`, unless the user has installed one.
+fn kubectl_version(cluster: &str, is_installed: bool) -> &str {
+    let default = Component::Node.version(None);
+    if !is_installed && Version::parse(cluster) > Version::parse(default) { default } else { cluster }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_release_with_only_an_official_image_gets_the_default_kubectl_unless_one_is_installed() {
+        for version in Component::Node.official_versions() {
+            assert_eq!(kubectl_version(version, false), CATALOGUE.kubernetes.default);
+            assert_eq!(kubectl_version(version, true), version);
+        }
+        for version in Component::Node.versions() {
+            assert_eq!(kubectl_version(version, false), version);
+        }
     }
 }
