@@ -124,6 +124,11 @@ fn mistakes_in_other_files_name_those_files() {
         with("k.yaml", format!("{CONFIG}networking: {{podSubnet: 10.0.0.0/8}}")),
         "its own address ranges",
     );
+    // A node's hosts file names one control plane, and no load balancer.
+    assert_only_problem(
+        with("k.yaml", format!("{CONFIG}nodes: [role: control-plane, role: control-plane, role: worker]")),
+        "k.yaml:3: a lab must have exactly one control plane",
+    );
     assert_only_problem(load(&format!("{scenario}parameters: {{sise: 1}}")), "did you mean `size`?");
     assert_only_problem(load(&format!("{KIND}steps: [roll-nodes: graceful]")), "has none");
 }
