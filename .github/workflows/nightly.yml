@@ -24,6 +24,7 @@ jobs:
           - {tier: diagnose, cache: test, minutes: 60}
           - {tier: slow-other, cache: test, minutes: 75}
           - {tier: slow-judge, cache: judge, minutes: 30}
+          - {tier: arm64, cache: arm64, minutes: 60}
           - {tier: installed, argument: package, cache: release, minutes: 60}
           - {tier: installed, argument: git, cache: test, minutes: 60}
           - {tier: installed, argument: crate, cache: test, minutes: 60}

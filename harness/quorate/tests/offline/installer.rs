@@ -30,14 +30,19 @@ fn make_release(dir: &TestDir, folder: &str) {
     }
 }
 
+/// Makes `uname` print `architecture` in the scripts.
+fn pretend_architecture(dir: &TestDir, architecture: &str) {
+    dir.write("tools/uname", format!("#!/bin/sh\necho {architecture}\n"));
+    std::fs::set_permissions(dir.path("tools/uname"), std::fs::Permissions::from_mode(0o755)).unwrap();
+}
+
 #[test]
 fn the_release_for_the_runners_architecture_is_installed() {
     let dir = TestDir::without_docker();
     make_release(&dir, "releases/v1");
     let url = serve_folder(dir.path("releases"));
     for architecture in ["x86_64", "aarch64"] {
-        dir.write("tools/uname", format!("#!/bin/sh\necho {architecture}\n"));
-        std::fs::set_permissions(dir.path("tools/uname"), std::fs::Permissions::from_mode(0o755)).unwrap();
+        pretend_architecture(&dir, architecture);
         run_script(&dir, ".github/actions/qualify/install.sh", &[&url, architecture, "v1"])
             .assert_exit(0, &[&format!("quorate {architecture}-linux")]);
     }
@@ -50,13 +55,14 @@ fn a_release_is_installed_unless_it_is_missing_or_damaged() {
     let url = serve_folder(dir.path("releases"));
     let install = |tag: &str, to: &str| run_script(&dir, ".github/actions/qualify/install.sh", &[&url, to, tag]);
 
-    let version = format!("quorate {}-linux", std::env::consts::ARCH);
-    install("v1", "my bin").assert_exit(0, &[&version]);
+    pretend_architecture(&dir, "x86_64");
+    let version = "quorate x86_64-linux";
+    install("v1", "my bin").assert_exit(0, &[version]);
     assert_eq!(dir.read("my bin/quorate"), format!("#!/bin/sh\necho {version}\n"));
     make_release(&dir, concat!("releases/v", env!("CARGO_PKG_VERSION")));
-    install("", "default").assert_exit(0, &[&version]);
+    install("", "default").assert_exit(0, &[version]);
     install("v2", "other").assert_exit(1, &["is there such a release"]);
-    dir.write(&format!("releases/v1/quorate-{}-linux.tar.gz", std::env::consts::ARCH), "damaged");
+    dir.write("releases/v1/quorate-x86_64-linux.tar.gz", "damaged");
     install("v1", "other").assert_exit(1, &["but the release says"]);
     assert!(!dir.path("other").exists());
 }

@@ -15,7 +15,7 @@ fn workflow(file: &str) -> Value {
 
 /// Returns the tiers that a workflow runs, as `.ci/run TIER` in a step or as a `tier` in a job's matrix.
 fn tiers_run_by(workflow: &Value) -> BTreeSet<String> {
-    let command = Regex::new(r#"(?:\.ci/run |"tier":")([a-z-]+)"#).unwrap();
+    let command = Regex::new(r#"(?:\.ci/run |"tier":")([a-z0-9-]+)"#).unwrap();
     command.captures_iter(&workflow["jobs"].to_string()).map(|found| found[1].to_owned()).collect()
 }
 
