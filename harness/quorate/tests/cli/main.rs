@@ -4,6 +4,7 @@
 #[path = "../test_dir/mod.rs"]
 pub mod test_dir;
 
+mod catalogue;
 mod cluster;
 mod conditions;
 mod debian;
