@@ -113,9 +113,9 @@ impl Process {
     }
 
     fn is_script(&self) -> bool {
-        let (program, argument) = self.command();
+        let (program, _) = self.command();
         let is_interpreter = INTERPRETERS.iter().any(|name| program.starts_with(name));
-        SHELLS.contains(&program) || (is_interpreter && argument != "supervisord")
+        SHELLS.contains(&program) || (is_interpreter && !self.words.iter().any(|word| file_name(word) == "supervisord"))
     }
 
     /// Whether it waits for a child, a signal or a pipe, as opposed to running or waiting for time to pass.
@@ -130,6 +130,8 @@ impl Process {
         match self.command() {
             ("sleep", "inf" | "infinity") => true,
             ("sleep", time) => sleep_time(time).is_some_and(|time| time >= ENDLESS_SLEEP),
+            // It waits for a line of the log.
+            ("grep", flags) if flags.starts_with('-') && flags.contains(['q', 'm']) => false,
             (program, _) => ENDLESS_PROGRAMS.contains(&program) || self.wait_channel.contains("pipe"),
         }
     }
@@ -242,7 +244,7 @@ mod tests {
             &[(0, "do_sigtimedwait", "tini -- sh"), (1, "sigsuspend", "sh -c"), (2, "futex_wait", "etcd")],
             &[SCRIPT, ITS_ETCD, (1, "0", "coreutils --coreutils-prog-shebang=sleep /bin/sleep infinity")],
             &[(0, "do_wait", "python3.12 start.py"), ITS_ETCD],
-            &[(0, "do_poll", "python3 /usr/bin/supervisord"), ITS_ETCD, (1, "ep_poll", "exporter")],
+            &[(0, "do_poll", "python3 -s /usr/bin/supervisord"), ITS_ETCD, (1, "ep_poll", "exporter")],
         ];
         for processes in finished {
             assert_eq!(work(processes), None, "{processes:?}");
@@ -251,11 +253,12 @@ mod tests {
 
     #[test]
     fn a_script_that_does_anything_else_may_still_stop_etcd() {
-        let unfinished: [(&[(u32, &str, &str)], &str); 12] = [
+        let unfinished: [(&[(u32, &str, &str)], &str); 13] = [
             (&[SCRIPT, ITS_ETCD, (1, "hrtimer_nanosleep", "/tools/busybox sleep 5")], "`sleep`"),
             (&[SCRIPT, ITS_ETCD, (1, "futex_wait", "etcdctl --user=root:secret")], "`etcdctl`"),
             (&[SCRIPT, (1, "futex_wait", "/embeds-etcd"), (1, "0", "curl")], "`curl`"),
             (&[(0, "hrtimer_nanosleep", "/tools/busybox sh -c"), ITS_ETCD], "`sh`"),
+            (&[SCRIPT, ITS_ETCD, (1, "0", "tail -f"), (1, "pipe_read", "grep -m1 ready")], "`grep`"),
             (&[SCRIPT, (1, "0", "sleep 3")], "`sleep`"),
             (&[(0, "futex_wait", "/launcher"), ITS_ETCD, (1, "futex_wait", "etcdctl")], "`etcdctl`"),
             (&[(0, "__futex_wait", "python3 start.py"), ITS_ETCD], "`python3`"),

@@ -21,6 +21,7 @@ pub(crate) use packages::{check_debian_packages, needed_debian_packages};
 pub(crate) use store::{archive, name_in_archive, platform_of};
 
 use crate::docker::Docker;
+use crate::host::cache::{self, LockMode};
 use crate::host::{Progress, command, platform};
 use anyhow::{Context, Result};
 use build::PackageMoved;
@@ -220,7 +221,11 @@ impl Images {
     /// Returns an image that the user named. The path in `archive:PATH` is relative to the file `source`.
     pub(crate) async fn named(&self, name: &str, source: &Source) -> Result<Image> {
         match name.strip_prefix("archive:") {
-            Some(path) => store::load(self.docker()?, Path::new(&source.resolve(path).to_string())).await,
+            Some(path) => {
+                // Two archives may use one tag, and an image's ID is found by its tag.
+                let _lock = cache::lock("load-archive", LockMode::Exclusive, || ()).await?;
+                store::load(self.docker()?, Path::new(&source.resolve(path).to_string())).await
+            }
             None => self.pulled(&tagged(name)).await,
         }
     }

@@ -1,6 +1,6 @@
 //! Benchmarks of the labs, which run the `quorate` program with its images already built. With no name, all of them run.
 //!
-//!     cargo bench --bench labs -- [NAME]...
+//!     cargo bench --profile dev --bench labs -- [NAME]...
 //!
 //! `QUORATE_BENCH_BESIDE` names a script to compare with `cold-lab`. It takes the argument `up` or `down`.
 //! `QUORATE_BENCH_AGAINST` names the commits that `first-command`, `core` and `incident` compare with.

@@ -75,7 +75,7 @@ fn compare_with_one_job(folder: &Path, selection: &str, jobs: u8) {
 
 pub fn smoke(folder: &Path) {
     run(folder, QUORATE, "lab down");
-    let runs: Vec<Usage> = (0..rounds()).map(|_| run(folder, QUORATE, "run --tag smoke --out out")).collect();
+    let runs: Vec<Usage> = (0..rounds()).map(|_| run(folder, QUORATE, "run --tag smoke --jobs 1 --out out")).collect();
     let in_steps = |usage: &Usage| {
         usage.times_of("gathering evidence").iter().sum::<f64>() - usage.times_of("set up:").iter().sum::<f64>()
     };

@@ -5,11 +5,13 @@ use super::{CommandError, CommandResult, DEFAULT_OUT, finish_session};
 use crate::output::console::{self, Console};
 use crate::scenarios::select;
 use crate::session::{Parallelism, Session, Settings, new_report};
+use parking_lot::Mutex;
 use quorate_lab::Turn;
 use quorate_report::{Report, Shard, counted, terminal};
 use quorate_spec::{LabKind, Loader, Plan};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
+use std::collections::HashMap;
 
 const HOW_TO_NAME_A_CLUSTER: &str =
     "the existing lab is a cluster that you name, with `--context`, `--kubeconfig` or `--kind-cluster`";
@@ -102,11 +104,16 @@ fn run_all(session: &Session, plans: &[Plan], options: &RunOptions, console: &Co
     let runs = queue(plans, options, seed);
     // Repeats are for comparing measures, which other labs would disturb.
     let jobs = options.jobs.or(options.repeat.map(|_| 1));
+    let numbers_by_evidence = Mutex::new(HashMap::new());
     let run = async |number: usize, QueuedRun { plan, repeat }: &QueuedRun, turn: Turn| {
         console.begin(&format!("[{number}/{}] {}", runs.len(), plan.name()));
         let row = session.run(plan, *repeat, None, turn).await?;
         console.print(&terminal::row(&row, Some(session.out()), console::colour()));
+        numbers_by_evidence.lock().insert(row.evidence, number);
         Ok(())
     };
-    session.run_all(&runs, |run| run.plan, Parallelism { jobs, clusters: options.clusters }, run)
+    let result = session.run_all(&runs, |run| run.plan, Parallelism { jobs, clusters: options.clusters }, run);
+    // The rows were added as their scenarios ended.
+    session.report().scenarios.sort_by_key(|row| numbers_by_evidence.lock().get(&row.evidence).copied());
+    result
 }

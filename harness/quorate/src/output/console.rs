@@ -81,9 +81,11 @@ impl Console {
         match &self.status_line {
             Some(bar) => {
                 bar.set_prefix(format!("{} ", sanitize_line(title)));
+                bar.set_message("");
                 bar.reset_elapsed();
             }
-            None => self.step(&format!("==> {title}")),
+            None if self.show_steps => self.status(&format!("==> {title}")),
+            None => {}
         }
     }
 

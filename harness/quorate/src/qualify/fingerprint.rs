@@ -104,7 +104,8 @@ mod tests {
     #[test]
     fn what_a_kustomization_or_a_script_names_is_found_too() {
         let root = tempfile::TempDir::new().unwrap();
-        let root = root.path().canonicalize().unwrap();
+        // `../base` is also looked for beside the root, where nothing else may be.
+        let root = root.path().canonicalize().unwrap().join("project");
         for (name, text) in [
             ("overlay/kustomization.yaml", "resources: [../base]"),
             ("base/kustomization.yaml", "patches:\n- path: ../patch.yaml\nresources: [../overlay]"),

@@ -86,7 +86,7 @@ impl Session {
     async fn prepare_images(&self, plans: impl Iterator<Item = &Plan>) {
         let Ok(host) = &self.host else { return };
         for plan in plans.filter(|plan| plan.skip().is_none()) {
-            if self.interruption.run_or_cancel(host.prepare(plan)).await.flatten().is_err() {
+            if self.interruption.run_or_cancel(host.prepare(plan)).await.is_err() {
                 return;
             }
         }
