@@ -125,14 +125,15 @@ fn a_cluster_is_restored_after_a_refused_killed_or_broken_run() {
 #[ignore = "slow: runs a scenario on kind"]
 fn a_temporary_etcd_is_found_without_access_to_the_nodes() {
     let mut cluster = Cluster::up(TestDir::with_docker(), "three-workers");
-    let tools = cluster.dir.image_name("tools");
+    let [etcd, tools] = ["etcd", "tools"].map(|component| cluster.dir.image_name(component));
     let steps = "[expect: {log: {member: all, contains: starting the lasting etcd, since: start}}]";
     let target = "target: chart, parameters: {temporary-start: true}";
     cluster.dir.write("s.yaml", format!("{{name: s, lab: kind, {target}, steps: {steps}}}"));
-    // This run also loads the images into the nodes.
+    // This run also gives the images to the nodes.
     cluster.dir.run("run s.yaml").assert_exit(0, &["1 passed"]);
-    let flags = use_api_only(&mut cluster, "admin");
-    let through_api = format!("run s.yaml {flags} --image tools={tools} --allow-programs");
+    cluster.dir.disable_docker();
+    let images = format!("--relay {} --image etcd={etcd} --image tools={tools}", cluster.relay_image);
+    let through_api = format!("run s.yaml --kubeconfig admin {images} --allow-programs");
     cluster.dir.run(&through_api).assert_exit(0, &["1 passed"]);
     assert!(!cluster.dir.report_rows()[0].to_string().contains("counted as up"));
 }
