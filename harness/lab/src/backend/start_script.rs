@@ -131,7 +131,7 @@ impl Process {
             ("sleep", "inf" | "infinity") => true,
             ("sleep", time) => sleep_time(time).is_some_and(|time| time >= ENDLESS_SLEEP),
             // It waits for a line of the log.
-            ("grep", flags) if flags.starts_with('-') && flags.contains(['q', 'm']) => false,
+            ("grep", _) if self.words.iter().any(|word| word.starts_with('-') && word.contains(['q', 'm'])) => false,
             (program, _) => ENDLESS_PROGRAMS.contains(&program) || self.wait_channel.contains("pipe"),
         }
     }
@@ -214,25 +214,27 @@ mod tests {
     use super::*;
     use std::cell::Cell;
 
-    /// Each process is its parent's number, its wait channel and its command. Numbers start at 1.
-    fn described(processes: &[(u32, &str, &str)], reaped: u64) -> String {
-        let line = |(id, (parent, channel, command)): (u32, &(u32, &str, &str))| {
+    /// A process's parent, its wait channel and its command. Processes are numbered from 1.
+    type Described = (u32, &'static str, &'static str);
+
+    fn described(processes: &[Described], reaped: u64) -> String {
+        let line = |(id, (parent, channel, command)): (u32, &Described)| {
             let words = command.replace(' ', "\t");
             format!("{id} (a) b) S {parent} 0 0 0 0 0 0 {reaped} 0 0 0 0 0 0 0 0 0 0 {id} 0\t{channel}\t{words}\n")
         };
         (1..).zip(processes).map(line).collect()
     }
 
-    fn work(processes: &[(u32, &str, &str)]) -> Option<String> {
+    fn work(processes: &[Described]) -> Option<String> {
         ProcessTree::parse(&described(processes, 0)).unwrap().work()
     }
 
-    const SCRIPT: (u32, &str, &str) = (0, "do_wait", "/bin/bash /opt/etcd-start.sh");
-    const ITS_ETCD: (u32, &str, &str) = (1, "futex_wait", "/usr/bin/etcd --name=a");
+    const SCRIPT: Described = (0, "do_wait", "/bin/bash /opt/etcd-start.sh");
+    const ITS_ETCD: Described = (1, "futex_wait", "/usr/bin/etcd --name=a");
 
     #[test]
     fn a_script_that_only_waits_for_etcd_has_finished() {
-        let finished: [&[(u32, &str, &str)]; 12] = [
+        let finished: [&[Described]; 12] = [
             &[(0, "futex_wait", "etcd"), (1, "hrtimer_nanosleep", "sleep 5")],
             &[(0, "futex_wait", "/etcd-wrapper start-etcd")],
             &[SCRIPT, ITS_ETCD],
@@ -253,7 +255,7 @@ mod tests {
 
     #[test]
     fn a_script_that_does_anything_else_may_still_stop_etcd() {
-        let unfinished: [(&[(u32, &str, &str)], &str); 13] = [
+        let unfinished: [(&[Described], &str); 13] = [
             (&[SCRIPT, ITS_ETCD, (1, "hrtimer_nanosleep", "/tools/busybox sleep 5")], "`sleep`"),
             (&[SCRIPT, ITS_ETCD, (1, "futex_wait", "etcdctl --user=root:secret")], "`etcdctl`"),
             (&[SCRIPT, (1, "futex_wait", "/embeds-etcd"), (1, "0", "curl")], "`curl`"),
