@@ -154,6 +154,10 @@ pub enum Event {
     MissedHeal {
         how: String,
     },
+    /// A set-up or a recovery ended on an etcd that was later stopped inside its container. The run cannot pass.
+    TemporaryEtcd {
+        how: String,
+    },
 
     StepStarted {
         step: usize,

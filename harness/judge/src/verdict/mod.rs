@@ -75,6 +75,7 @@ fn decide(history: &HistoryIndex, mut safety: Vec<Check>, mut liveness: Vec<Chec
     let doubt = lab_problem
         .map(|problem| problem.description)
         .or_else(|| first_with(Verdict::Inconclusive))
+        .or_else(|| temporary_etcd(history))
         .or_else(|| nothing_tested(history));
     match doubt {
         Some(reason) => Decision { verdict: Verdict::Inconclusive, reason: Some(reason), checks, violations },
@@ -131,6 +132,13 @@ fn why_not_run(history: &HistoryIndex) -> Option<(Verdict, String)> {
         _ => None,
     });
     skipped.or(ineffective)
+}
+
+fn temporary_etcd(history: &HistoryIndex) -> Option<String> {
+    history.observations.iter().find_map(|record| match &record.event {
+        Event::TemporaryEtcd { how } => Some(how.clone()),
+        _ => None,
+    })
 }
 
 fn nothing_tested(history: &HistoryIndex) -> Option<String> {

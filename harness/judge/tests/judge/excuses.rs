@@ -181,6 +181,15 @@ fn calls_are_judged_without_a_workload_unless_the_history_is_malformed() {
 }
 
 #[test]
+fn a_temporary_etcd_prevents_a_pass_and_excuses_no_failure() {
+    let mut script = Script::new();
+    script.step(10, StepOutcome::Done).event(Event::TemporaryEtcd { how: "etcd-0 stopped".to_owned() });
+    assert_eq!((script.judge().verdict, script.judge().reason.unwrap()), (Inconclusive, "etcd-0 stopped".to_owned()));
+    script.put("a", "a1", 2).read_back(2, &[]);
+    assert_eq!(script.judge().verdict, Fail);
+}
+
+#[test]
 fn a_pass_mentions_a_weaker_fault_and_an_unfinished_step_is_inconclusive() {
     let mut script = Script::new();
     script.step(10, StepOutcome::Done).event(Event::WeakerFault { how: "no node was restarted".to_owned() });

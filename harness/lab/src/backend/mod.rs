@@ -27,6 +27,7 @@ pub use processes::Processes;
 pub use programs::{API_SERVER_PROGRAM, GRACE_SECONDS, Program, ProgramControl, StartHook};
 pub use shapers::{SHAPER_HAS_DELAYED, SHAPER_IS_LISTENING, ShaperControl, ShaperSettings};
 pub use shell::{CommandOutcome, Shell, write_file_script, write_files_script};
+pub use start_script::StartScript;
 pub use target::{PodImage, TargetControl};
 
 use crate::etcd::Etcd;

@@ -1,6 +1,6 @@
 //! Pods and Deployments, in a lab where a kubelet runs the members.
 
-use super::Shell;
+use super::{Shell, StartScript};
 use crate::record::Member;
 use anyhow::Result;
 use async_trait::async_trait;
@@ -22,8 +22,7 @@ pub trait PodControl {
     /// Returns the UID of the pod with this name. Returns `None` if there is no such pod, or if it is being deleted.
     async fn live_uid(&self, pod: &Member) -> Result<Option<String>>;
 
-    /// Returns what the member's start script is doing, or `None` if it has finished or there is none.
-    async fn start_script_work(&self, member: &Member) -> Result<Option<String>>;
+    async fn start_script(&self, member: &Member) -> Result<StartScript>;
 
     /// Returns the Deployment with this name. Fails unless exactly one of the Deployments that the scenario may stop
     /// has the name.

@@ -39,8 +39,7 @@ impl Processes {
 
     /// Returns a script that signals every process that the member's container has when the script runs.
     pub fn signal_script(member: &Member, signal: &str) -> String {
-        let list = member.container.as_deref().map(list_script).unwrap_or_default();
-        format!("kill -{signal} $({list}) 2>/dev/null || true")
+        format!("kill -{signal} {} 2>/dev/null || true", Self::ids_expression(member).unwrap_or_default())
     }
 
     /// Signals the processes. Short-lived processes, such as an exec probe, may already have ended. Fails only if none

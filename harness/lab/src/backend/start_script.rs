@@ -1,19 +1,45 @@
 //! Tells from a container's processes whether its start script has finished. Until it has, the script may still stop
 //! the etcd that serves, and start another.
 //!
-//! A script has finished once it has replaced itself with etcd, or does nothing but wait for etcd.
+//! A script has finished once it has replaced itself with etcd, or does nothing but wait for etcd. A program that is not
+//! known to leave etcd alone, such as a compiled launcher, never counts as finished.
 
 use anyhow::{Context, Result};
 use std::time::Duration;
 
 const SHELLS: [&str; 7] = ["sh", "bash", "dash", "ash", "ksh", "mksh", "zsh"];
 const INTERPRETERS: [&str; 3] = ["python", "perl", "ruby"];
-/// Whatever runs one of these beside etcd is still setting it up.
-const SET_UP_PROGRAMS: [&str; 5] = ["etcdctl", "etcdutl", "curl", "wget", "timeout"];
+/// These only start a program, pass signals on to it, and wait for it.
+const INIT_PROGRAMS: [&str; 13] = [
+    "tini",
+    "tini-static",
+    "dumb-init",
+    "docker-init",
+    "catatonit",
+    "su",
+    "sudo",
+    "runuser",
+    "runsv",
+    "runsvdir",
+    "s6-svscan",
+    "s6-supervise",
+    "supervisord",
+];
 /// These never end by themselves. Scripts use them to copy a log, or to keep the container running.
 const ENDLESS_PROGRAMS: [&str; 3] = ["tail", "tee", "cat"];
 /// A `sleep` of this length only keeps the container running.
 const ENDLESS_SLEEP: Duration = Duration::from_hours(1);
+
+/// What starts etcd in a member's container.
+#[derive(Debug, PartialEq, Eq)]
+pub enum StartScript {
+    /// etcd is the container's command, so it cannot stop while the container runs.
+    None,
+    /// Nothing in the container is about to stop etcd.
+    Finished,
+    /// Something may yet stop etcd. The text says why, as in "its container runs `sleep`".
+    MayBeAtWork(String),
+}
 
 /// Returns a script that prints a line for each process in `ids`, which is shell text that expands to process IDs.
 ///
@@ -54,17 +80,20 @@ fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path).trim_start_matches('-')
 }
 
-/// Returns what the start script is doing, or `None` if it has finished or there is none. `describe` runs
-/// [`describe_processes_script`] on the container's processes.
-pub(crate) async fn unfinished_work(describe: impl AsyncFn() -> Result<String>) -> Result<Option<String>> {
+/// `describe` runs [`describe_processes_script`] on the container's processes.
+pub(crate) async fn examine(describe: impl AsyncFn() -> Result<String>) -> Result<StartScript> {
     let first = ProcessTree::parse(&describe().await?)?;
-    if first.work().is_some() || first.reaped_by_scripts().is_empty() {
-        return Ok(first.work());
+    if is_etcd(first.0[0].command().0) {
+        return Ok(StartScript::None);
     }
-    // Processes are not read all at once, so a short command can be missed. Its shell has then reaped it.
-    let second = ProcessTree::parse(&describe().await?)?;
-    let has_run_commands = first.reaped_by_scripts() != second.reaped_by_scripts();
-    Ok(second.work().or(has_run_commands.then(|| "short commands".to_owned())))
+    let mut work = first.work();
+    if work.is_none() && !first.reaped_by_scripts().is_empty() {
+        // Processes are not read all at once, so a short command can be missed. Its shell has then reaped it.
+        let second = ProcessTree::parse(&describe().await?)?;
+        let has_run_commands = first.reaped_by_scripts() != second.reaped_by_scripts();
+        work = second.work().or(has_run_commands.then(|| "short commands".to_owned()));
+    }
+    Ok(work.map_or(StartScript::Finished, |work| StartScript::MayBeAtWork(format!("its container runs {work}"))))
 }
 
 struct Process {
@@ -112,10 +141,25 @@ impl Process {
         (words.next().unwrap_or_default(), words.next().unwrap_or_default())
     }
 
+    fn is_interpreter(&self) -> bool {
+        INTERPRETERS.iter().any(|name| self.command().0.starts_with(name))
+    }
+
+    fn is_init(&self) -> bool {
+        INIT_PROGRAMS.contains(&self.command().0)
+            || (self.is_interpreter() && self.words.iter().any(|word| file_name(word) == "supervisord"))
+    }
+
     fn is_script(&self) -> bool {
-        let (program, _) = self.command();
-        let is_interpreter = INTERPRETERS.iter().any(|name| program.starts_with(name));
-        SHELLS.contains(&program) || (is_interpreter && !self.words.iter().any(|word| file_name(word) == "supervisord"))
+        SHELLS.contains(&self.command().0) || (self.is_interpreter() && !self.is_init())
+    }
+
+    fn may_stop_etcd(&self) -> bool {
+        if self.is_script() {
+            !self.is_waiting()
+        } else {
+            !(self.is_init() || self.is_known_to_be_endless() || self.filters_log())
+        }
     }
 
     /// Whether it waits for a child, a signal or a pipe, as opposed to running or waiting for time to pass.
@@ -126,14 +170,18 @@ impl Process {
         self.state == "S" && (is_hidden || (is_for_others && !channel.contains("futex")))
     }
 
-    fn is_endless(&self) -> bool {
+    fn is_known_to_be_endless(&self) -> bool {
         match self.command() {
             ("sleep", "inf" | "infinity") => true,
             ("sleep", time) => sleep_time(time).is_some_and(|time| time >= ENDLESS_SLEEP),
-            // It waits for a line of the log.
-            ("grep", _) if self.words.iter().any(|word| word.starts_with('-') && word.contains(['q', 'm'])) => false,
-            (program, _) => ENDLESS_PROGRAMS.contains(&program) || self.wait_channel.contains("pipe"),
+            (program, _) => ENDLESS_PROGRAMS.contains(&program),
         }
+    }
+
+    /// Whether it filters etcd's log, as opposed to waiting for one line of it.
+    fn filters_log(&self) -> bool {
+        let stops_at_match = |word: &String| word.starts_with('-') && word.contains(['q', 'm']);
+        self.wait_channel.contains("pipe") && !(self.command().0 == "grep" && self.words.iter().any(stops_at_match))
     }
 }
 
@@ -171,15 +219,14 @@ impl ProcessTree {
             && process.command().0 != "sleep"
     }
 
-    /// Returns the container's command and its descendants, down to the server. Each comes with whether a script above
-    /// it started it.
-    fn around_server(&self) -> Vec<(&Process, bool)> {
+    /// Returns the container's command and its descendants, down to the server.
+    fn around_server(&self) -> Vec<&Process> {
         let mut found = Vec::new();
-        let mut pending = vec![(&self.0[0], false)];
-        while let Some((process, is_scripted)) = pending.pop() {
+        let mut pending = vec![&self.0[0]];
+        while let Some(process) = pending.pop() {
             if !self.is_server(process) {
-                found.push((process, is_scripted));
-                pending.extend(self.children(process).map(|child| (child, is_scripted || process.is_script())));
+                found.push(process);
+                pending.extend(self.children(process));
             }
         }
         found
@@ -187,25 +234,19 @@ impl ProcessTree {
 
     /// Names only a program, since its arguments may hold a password.
     fn work(&self) -> Option<String> {
-        let is_at_work = |(process, is_scripted): &(&Process, bool)| {
-            let is_leaf = self.children(process).next().is_none();
-            if process.is_script() {
-                !process.is_waiting()
-            } else if process.is_endless() {
-                false
-            } else {
-                SET_UP_PROGRAMS.contains(&process.command().0)
-                    || process.wait_channel.contains("nanosleep")
-                    || (is_leaf && *is_scripted)
-            }
+        // A launcher that reads etcd's log sleeps on a pipe, just as a program that copies the log does.
+        let is_launcher = |process: &Process| {
+            let is_known = process.is_script() || process.is_init() || process.is_known_to_be_endless();
+            !is_known && self.children(process).next().is_some()
         };
-        let (process, _) = self.around_server().into_iter().rfind(is_at_work)?;
+        let process =
+            self.around_server().into_iter().rfind(|process| process.may_stop_etcd() || is_launcher(process))?;
         Some(format!("`{}`", process.command().0))
     }
 
     fn reaped_by_scripts(&self) -> Vec<(u32, u64)> {
-        let shells = self.around_server().into_iter().filter(|(process, _)| process.is_script());
-        shells.map(|(shell, _)| (shell.id, shell.reaped)).collect()
+        let shells = self.around_server().into_iter().filter(|process| process.is_script());
+        shells.map(|shell| (shell.id, shell.reaped)).collect()
     }
 }
 
@@ -246,7 +287,7 @@ mod tests {
             &[(0, "do_sigtimedwait", "tini -- sh"), (1, "sigsuspend", "sh -c"), (2, "futex_wait", "etcd")],
             &[SCRIPT, ITS_ETCD, (1, "0", "coreutils --coreutils-prog-shebang=sleep /bin/sleep infinity")],
             &[(0, "do_wait", "python3.12 start.py"), ITS_ETCD],
-            &[(0, "do_poll", "python3 -s /usr/bin/supervisord"), ITS_ETCD, (1, "ep_poll", "exporter")],
+            &[(0, "do_poll", "python3 -s /usr/bin/supervisord"), ITS_ETCD],
         ];
         for processes in finished {
             assert_eq!(work(processes), None, "{processes:?}");
@@ -255,7 +296,11 @@ mod tests {
 
     #[test]
     fn a_script_that_does_anything_else_may_still_stop_etcd() {
-        let unfinished: [(&[Described], &str); 13] = [
+        let unfinished: [(&[Described], &str); 17] = [
+            (&[(0, "futex_wait", "/launcher"), ITS_ETCD], "`launcher`"),
+            (&[(0, "pipe_read", "/launcher"), ITS_ETCD], "`launcher`"),
+            (&[(0, "do_sigtimedwait", "tini"), (1, "ep_poll", "node start.js"), (2, "futex_wait", "etcd")], "`node`"),
+            (&[(0, "do_poll", "python3 /usr/bin/supervisord"), ITS_ETCD, (1, "ep_poll", "set-up")], "`set-up`"),
             (&[SCRIPT, ITS_ETCD, (1, "hrtimer_nanosleep", "/tools/busybox sleep 5")], "`sleep`"),
             (&[SCRIPT, ITS_ETCD, (1, "futex_wait", "etcdctl --user=root:secret")], "`etcdctl`"),
             (&[SCRIPT, (1, "futex_wait", "/embeds-etcd"), (1, "0", "curl")], "`curl`"),
@@ -277,12 +322,20 @@ mod tests {
 
     #[tokio::test]
     async fn a_command_that_ends_between_two_looks_counts() {
-        for (growth, expected) in [(0, None), (90, Some("short commands"))] {
+        let at_work = StartScript::MayBeAtWork("its container runs short commands".to_owned());
+        for (growth, expected) in [(0, StartScript::Finished), (90, at_work)] {
             let reaped = Cell::new(0);
             let describe = async || Ok(described(&[SCRIPT, ITS_ETCD], reaped.replace(reaped.get() + growth)));
-            assert_eq!(unfinished_work(describe).await.unwrap().as_deref(), expected);
+            assert_eq!(examine(describe).await.unwrap(), expected);
         }
-        assert!(unfinished_work(async || Ok(String::new())).await.is_err());
+        assert!(examine(async || Ok(String::new())).await.is_err());
+    }
+
+    #[tokio::test]
+    async fn only_etcd_itself_cannot_restart_inside_its_container() {
+        for (command, expected) in [("etcd", StartScript::None), ("/embeds-etcd", StartScript::Finished)] {
+            assert_eq!(examine(async || Ok(described(&[(0, "futex_wait", command)], 0))).await.unwrap(), expected);
+        }
     }
 
     #[cfg(target_os = "linux")]

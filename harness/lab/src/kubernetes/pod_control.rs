@@ -1,7 +1,7 @@
 //! Deleting pods, and scaling Deployments.
 
 use super::{Cluster, KubeApi, KubernetesBackend, SYSTEM_NAMESPACE, api_error, start_script};
-use crate::backend::{DNS_PROGRAM, Deployment, PodControl, PodTracker, Shell};
+use crate::backend::{DNS_PROGRAM, Deployment, PodControl, PodTracker, Shell, StartScript};
 use crate::host::wait;
 use crate::record::Member;
 use anyhow::{Context, Result, bail, ensure};
@@ -31,8 +31,8 @@ impl PodControl for KubernetesBackend {
         Ok(found.filter(|pod| pod.metadata.deletion_timestamp.is_none()).and_then(|pod| pod.uid()))
     }
 
-    async fn start_script_work(&self, member: &Member) -> Result<Option<String>> {
-        start_script::work_of(self, member).await
+    async fn start_script(&self, member: &Member) -> Result<StartScript> {
+        start_script::of(self, member).await
     }
 
     async fn find_deployment(&self, name: &str) -> Result<Deployment> {

@@ -1,7 +1,7 @@
 //! Looks at the processes of a member's container: from its node if possible, and otherwise as `kubectl exec` does.
 
 use super::{KubernetesBackend, api_error};
-use crate::backend::start_script::{describe_processes_script, is_etcd, shell_in, unfinished_work};
+use crate::backend::start_script::{StartScript, describe_processes_script, examine, is_etcd, shell_in};
 use crate::backend::{Backend, Processes};
 use crate::record::Member;
 use anyhow::{Context, Result, anyhow, bail};
@@ -23,29 +23,29 @@ const NOT_FOUND: [&str; 3] = ["not found in $PATH", "error finding executable", 
 #[error("there is no `sh` on its PATH")]
 struct NoShell;
 
-/// Returns what the start script of `member` is doing, or `None` if it has finished or there is none.
-pub(super) async fn work_of(backend: &KubernetesBackend, member: &Member) -> Result<Option<String>> {
+pub(super) async fn of(backend: &KubernetesBackend, member: &Member) -> Result<StartScript> {
     let pods = backend.cluster.api.in_namespace::<Pod>(&member.namespace);
     let containers = pods.get(&member.name).await.map_err(api_error)?.spec.unwrap_or_default().containers;
     let container = containers.iter().find(|container| container.name == backend.etcd_container);
     let container = container.with_context(|| format!("it has no container `{}`", backend.etcd_container))?;
     let command = Vec::from_iter([&container.command, &container.args].into_iter().flatten().flatten().cloned());
     if container.command.is_some() && command.first().is_some_and(|program| is_etcd(program)) {
-        return Ok(None);
+        return Ok(StartScript::None);
     }
     if backend.has_shells() {
         let script = describe_processes_script(&Processes::ids_expression(member)?);
         let shell = backend.shell(member).await?;
         // The shell's error would quote the command lines, which may hold passwords.
         let describe = async || shell.run(&script).await.map_err(|_| anyhow!("the shell on its node failed"));
-        return unfinished_work(describe).await;
+        return examine(describe).await;
     }
     let mut words = shell_in(&command).map_or(vec!["sh".to_owned()], <[String]>::to_vec);
     words.extend(["-c".to_owned(), describe_processes_script(OWN_CONTAINER)]);
-    let names_script = command.iter().any(|word| word.ends_with(".sh"));
-    match unfinished_work(async || exec(&pods, &member.name, &container.name, &words).await).await {
-        Err(error) if error.is::<NoShell>() && !names_script => Ok(None),
-        work => work,
+    match examine(async || exec(&pods, &member.name, &container.name, &words).await).await {
+        Err(error) if error.is::<NoShell>() => Ok(StartScript::MayBeAtWork(
+            "its `command` is not etcd, and its image has no shell to show what runs".to_owned(),
+        )),
+        script => script,
     }
 }
 

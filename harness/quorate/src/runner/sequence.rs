@@ -45,6 +45,7 @@ pub(super) async fn run_steps(lab: &Lab, faults: &mut Faults, job: &Job<'_>, rec
     if let Err(error) = heal_and_check(&mut runner, workload, job).await {
         recorder.record(lab_broke(&error));
     }
+    runner.cluster.temporary_etcds.finish(&runner.cluster).await;
 }
 
 /// Heals the open faults and runs the final check, unless there is no cluster left to check. Returns an error

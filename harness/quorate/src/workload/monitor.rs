@@ -3,7 +3,9 @@
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use quorate_judge::history::{Event, MemberStatus, Micros, Peer};
-use quorate_lab::{Etcd, Member, Recorder, View, member_status, peer, timed_out, token_refused, wait};
+use quorate_lab::{
+    Etcd, Member, Recorder, View, connection_refused, member_status, peer, timed_out, token_refused, wait,
+};
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -63,6 +65,8 @@ struct Poll {
 struct Process {
     /// The send time of the latest poll that found no process running.
     last_absent: Micros,
+    /// The send time of the latest poll that found nothing listening.
+    last_refused: Micros,
     /// When the current process first answered.
     up_since: Option<Micros>,
     address: Option<IpAddr>,
@@ -108,6 +112,11 @@ impl Monitor {
     /// Returns true if a poll that was sent after `moment` found that the member's process was not running.
     pub fn has_stopped_since(&self, member: &str, moment: Micros) -> bool {
         self.poller.process(member).last_absent > moment
+    }
+
+    /// Returns true if a poll that was sent after `moment` found nothing listening on the member's client port.
+    pub fn has_refused_since(&self, member: &str, moment: Micros) -> bool {
+        self.poller.process(member).last_refused > moment
     }
 
     /// Returns the name of the pod that runs the member with this ID, if that pod still exists.
@@ -216,6 +225,9 @@ impl Poller {
         let is_absent = reply.as_ref().is_err_and(|error| !may_run(error));
         if is_absent {
             process.last_absent = sent_at;
+        }
+        if reply.as_ref().is_err_and(connection_refused) {
+            process.last_refused = sent_at;
         }
         if is_absent || process.address != member.address {
             process.up_since = None;

@@ -121,23 +121,6 @@ fn a_cluster_is_restored_after_a_refused_killed_or_broken_run() {
     assert_eq!(owned_by(finished.pid), [0, 0, 0]);
 }
 
-#[test]
-#[ignore = "slow: runs a scenario on kind"]
-fn a_temporary_etcd_is_found_without_access_to_the_nodes() {
-    let mut cluster = Cluster::up(TestDir::with_docker(), "three-workers");
-    let [etcd, tools] = ["etcd", "tools"].map(|component| cluster.dir.image_name(component));
-    let steps = "[expect: {log: {member: all, contains: starting the lasting etcd, since: start}}]";
-    let target = "target: chart, parameters: {temporary-start: true}";
-    cluster.dir.write("s.yaml", format!("{{name: s, lab: kind, {target}, steps: {steps}}}"));
-    // This run also gives the images to the nodes.
-    cluster.dir.run("run s.yaml").assert_exit(0, &["1 passed"]);
-    cluster.dir.disable_docker();
-    let images = format!("--relay {} --image etcd={etcd} --image tools={tools}", cluster.relay_image);
-    let through_api = format!("run s.yaml --kubeconfig admin {images} --allow-programs");
-    cluster.dir.run(&through_api).assert_exit(0, &["1 passed"]);
-    assert!(!cluster.dir.report_rows()[0].to_string().contains("counted as up"));
-}
-
 /// A stand-in for an operator in a namespace of its own, and one etcd pod that has a volume.
 const TARGET_WITH_OWN_NAMESPACE: &str = r#"
 name: own-namespace
@@ -171,7 +154,7 @@ create:
         containers:
           - name: etcd
             image: $(image.etcd)
-            args: [/usr/local/bin/etcd, --data-dir=/data/etcd, "--listen-client-urls=http://0.0.0.0:2379", "--advertise-client-urls=http://etcd:2379"]
+            command: [/usr/local/bin/etcd, --data-dir=/data/etcd, "--listen-client-urls=http://0.0.0.0:2379", "--advertise-client-urls=http://etcd:2379"]
             volumeMounts: [{name: data, mountPath: /data}]
 delete: [delete: *etcd, delete: *policy]
 members: {labels: {app: etcd}, service: etcd}

@@ -25,4 +25,5 @@ mod resume;
 mod search;
 mod secrets;
 mod targets;
+mod temporary_etcd;
 mod verdicts;

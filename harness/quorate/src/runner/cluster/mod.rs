@@ -8,6 +8,7 @@ mod objects;
 mod readiness;
 mod rollout;
 mod service;
+mod temporary_etcd;
 
 pub(super) use auth::Account;
 pub(super) use exits::{describe_exits, last_error_of};
@@ -24,6 +25,7 @@ use quorate_lab::{Etcd, Lab, LiveService, Member, RecordedFault, Recorder};
 use quorate_spec::{Capability, Plan};
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
+use temporary_etcd::TemporaryEtcds;
 
 /// What every step and condition shares.
 pub(super) struct Cluster<'a> {
@@ -34,6 +36,7 @@ pub(super) struct Cluster<'a> {
     pub recorder: Recorder,
     /// The number, from 1, of the API server's latest start that the condition `apiserver` has seen finish.
     pub api_server_starts: AtomicU32,
+    pub temporary_etcds: TemporaryEtcds,
 }
 
 impl<'a> Cluster<'a> {
@@ -47,6 +50,7 @@ impl<'a> Cluster<'a> {
             monitor,
             recorder: recorder.clone(),
             api_server_starts: AtomicU32::new(0),
+            temporary_etcds: TemporaryEtcds::default(),
         }
     }
 

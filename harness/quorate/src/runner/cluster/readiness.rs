@@ -6,9 +6,10 @@ use super::{Cluster, rollout};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures::future::try_join_all;
 use quorate_judge::history::{Event, Micros, PodState};
-use quorate_lab::{Member, StepError, wait};
+use quorate_lab::{Member, StartScript, StepError, wait};
 use quorate_spec::Capability;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 /// A process that has answered for less than this may still be stopped, by anything.
@@ -46,17 +47,18 @@ pub(in crate::runner) async fn wait_until_ready(
         |name: &str| Duration::from_micros(now.saturating_sub(cluster.monitor.up_since(name).unwrap_or(now)));
     let recently_started = Vec::from_iter(names.iter().filter(|name| uptime_of(name) < limit).cloned());
     let script_seen_at_work = Cell::new(None);
+    let with_script = RefCell::new(BTreeSet::new());
     let attempt = async || {
         if let Readiness::Restarted = check_readiness(cluster, names, served_at)? {
             return Ok(Readiness::Restarted);
         }
         ensure_no_rollout(cluster, names).await?;
-        ensure_start_scripts_have_finished(cluster, &recently_started, &script_seen_at_work).await?;
+        ensure_start_scripts_have_finished(cluster, &recently_started, &script_seen_at_work, &with_script).await?;
         // A member may have stopped in the meantime.
         check_readiness(cluster, names, served_at)
     };
-    match wait::within("readiness", limit, &attempt).await {
-        Ok(readiness) => Ok(readiness),
+    let readiness = match wait::within("readiness", limit, &attempt).await {
+        Ok(readiness) => readiness,
         Err(last_seen) if last_seen.is::<MayNeverStop>() => {
             let how =
                 format!("the members counted as up after serving for {limit:?}, although {}", last_seen.root_cause());
@@ -65,13 +67,18 @@ pub(in crate::runner) async fn wait_until_ready(
                 // If the run passes, its result shows this text as a caveat.
                 cluster.recorder.record(Event::WeakerFault { how });
             }
-            Ok(readiness)
+            readiness
         }
-        Err(last_seen) if last_seen.is::<CannotTell>() => Err(last_seen.into()),
+        Err(last_seen) if last_seen.is::<CannotTell>() => return Err(last_seen.into()),
         Err(last_seen) => {
-            Err(StepError::late(check, format!("the members that serve to be Ready within {limit:?}"), &last_seen))
+            let expected = format!("the members that serve to be Ready within {limit:?}");
+            return Err(StepError::late(check, expected, &last_seen));
         }
+    };
+    if let Readiness::Ready = readiness {
+        cluster.temporary_etcds.watch(cluster, &with_script.into_inner());
     }
+    Ok(readiness)
 }
 
 /// Something may be about to stop a member, but need not. A member that serves for the whole wait is fully up.
@@ -84,11 +91,12 @@ struct MayNeverStop(String);
 #[error("cannot tell whether the members have finished starting")]
 struct CannotTell;
 
-/// `seen_at_work` is when a script was last seen at work.
+/// `seen_at_work` is when a script was last seen at work. Adds the members whose command is not etcd to `with_script`.
 async fn ensure_start_scripts_have_finished(
     cluster: &Cluster<'_>,
     names: &[String],
     seen_at_work: &Cell<Option<Micros>>,
+    with_script: &RefCell<BTreeSet<String>>,
 ) -> Result<()> {
     let pods = cluster.lab.backend().require_pods()?;
     let mut members = cluster.members();
@@ -98,10 +106,14 @@ async fn ensure_start_scripts_have_finished(
         tokio::time::sleep(Duration::from_micros((at + LOOK_EVERY).saturating_sub(cluster.recorder.now()))).await;
     }
     let work_of = async |member: &Member| {
-        let looked = tokio::time::timeout(wait::scaled(LOOK_LIMIT), pods.start_script_work(member)).await;
-        let work = looked.context("no answer").flatten();
-        let work = work.with_context(|| format!("cannot list the processes of {}", member.name))?;
-        anyhow::Ok(work.map(|work| format!("the start script of {} runs {work}", member.name)))
+        let looked = tokio::time::timeout(wait::scaled(LOOK_LIMIT), pods.start_script(member)).await;
+        let script = looked.context("no answer").flatten();
+        let script = script.with_context(|| format!("cannot list the processes of {}", member.name))?;
+        if script != StartScript::None {
+            with_script.borrow_mut().insert(member.name.clone());
+        }
+        let StartScript::MayBeAtWork(why) = script else { return Ok(None) };
+        anyhow::Ok(Some(format!("{} may still be starting: {why}", member.name)))
     };
     let works = try_join_all(members.iter().map(work_of)).await.context(CannotTell)?;
     if let Some(work) = works.into_iter().flatten().next() {
