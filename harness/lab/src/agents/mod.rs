@@ -1,5 +1,6 @@
 //! The programs that Quorate runs inside a lab.
 
+mod loop_disk;
 pub mod member_waits;
 pub mod node_agent;
 pub mod relay;
@@ -7,4 +8,5 @@ pub mod relay;
 pub mod shaper;
 mod shaper_containers;
 
+pub(crate) use loop_disk::{LoopDisk, SharedWith};
 pub(crate) use shaper_containers::shaper_control;

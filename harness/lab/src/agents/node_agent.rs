@@ -80,6 +80,8 @@ async fn provision_volumes(client: &Client, node: &str) -> Result<()> {
         let folder = Path::new(VOLUMES_FOLDER).join(&name);
         std::fs::create_dir_all(&folder)?;
         std::fs::set_permissions(&folder, std::fs::Permissions::from_mode(0o777))?;
+        // The volume must outlast a power cut.
+        std::fs::File::open(&folder)?.sync_all()?;
         let on_this_node =
             json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [node]}]});
         let volume = serde_json::from_value(json!({

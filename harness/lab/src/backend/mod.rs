@@ -2,6 +2,7 @@
 //! run in.
 
 mod command_line;
+mod disk;
 mod dns;
 mod journal_entry;
 mod nodes;
@@ -17,6 +18,8 @@ mod target;
 pub(crate) mod values;
 
 pub(crate) use command_line::{CA_FILE, CLIENT_CERTIFICATE, CommandLine, DATA_FOLDER, certificate_stem};
+pub use disk::Disk;
+pub(crate) use disk::{MEMBER_DISK, NO_POWER_CUTS, NODE_DISK};
 pub use dns::{DNS_PROGRAM, DnsControl, DnsRestart, ZoneControl, has_dns_started};
 pub use journal_entry::{JournalEntry, ObjectId};
 pub use nodes::{LocalVolume, Node, NodeControl};
@@ -69,6 +72,9 @@ pub trait Backend {
     fn nodes(&self) -> Option<&dyn NodeControl>;
 
     fn target(&self) -> Option<&dyn TargetControl>;
+
+    /// Returns the disk of a node or, in a lab without nodes, of a member. Fails unless that disk can lose power.
+    fn disk_of(&self, owner: &str) -> Result<Box<dyn Disk>>;
 
     /// Returns the lab's Kubernetes API. Fails if the lab has none, or has none yet.
     fn api(&self) -> Result<Arc<dyn ObjectControl>>;

@@ -10,9 +10,9 @@ mod zone;
 use crate::agents::relay;
 use crate::backend::values::{Values, fill};
 use crate::backend::{
-    API_SERVER_PROGRAM, Backend, CLIENT_CERTIFICATE, CommandLine, CommandOutcome, DnsControl, JournalEntry, KeptLab,
-    LabContext, NodeControl, ObjectControl, PodControl, Program, ProgramControl, Shell, TargetControl, ZoneControl,
-    certificate_stem, write_files_script,
+    API_SERVER_PROGRAM, Backend, CLIENT_CERTIFICATE, CommandLine, CommandOutcome, Disk, DnsControl, JournalEntry,
+    KeptLab, LabContext, NO_POWER_CUTS, NodeControl, ObjectControl, PodControl, Program, ProgramControl, Shell,
+    TargetControl, ZoneControl, certificate_stem, write_files_script,
 };
 use crate::docker::{self, Network};
 use crate::etcd::{Etcd, Login};
@@ -42,7 +42,6 @@ const EXEC_LOG: &str = "exec";
 pub(crate) struct ContainersBackend {
     context: LabContext,
     resources: Arc<LabResources>,
-    images: Images,
     /// The scenario's file. A step's path to an image archive is relative to this file.
     source: Source,
     /// The members, CoreDNS, and the API server once a step has started it.
@@ -79,6 +78,9 @@ impl ContainersBackend {
             domain: plan.scenario.dns.domain.clone(),
             urls: settings.urls,
             disk: settings.disk,
+            images: images.clone(),
+            has_power_cuts: plan.has_power_cuts(),
+            loop_disks: Mutex::default(),
             shared_files: Mutex::new(
                 [ca.files("/lab/ca"), client.files("/lab/client")].into_iter().flatten().collect(),
             ),
@@ -116,7 +118,6 @@ impl ContainersBackend {
             zone: Zone::new(resources.clone(), dns.program.shell()),
             dns: Arc::new(dns),
             resources,
-            images,
             source: plan.source.clone(),
             programs: Mutex::new(programs),
             client_sandbox: OnceCell::new(),
@@ -188,6 +189,11 @@ impl Backend for ContainersBackend {
         None
     }
 
+    fn disk_of(&self, member: &str) -> Result<Box<dyn Disk>> {
+        let sandbox = self.find(member)?.shell();
+        Ok(Box::new(self.resources.loop_disks.lock().get(sandbox.container()).context(NO_POWER_CUTS)?.clone()))
+    }
+
     fn api(&self) -> Result<Arc<dyn ObjectControl>> {
         Ok(Arc::new(self.api.lock().clone().context("no `apiserver` step has started an API server")?))
     }
@@ -219,7 +225,7 @@ impl Backend for ContainersBackend {
     }
 
     async fn exec(&self, exec: &Exec, plan: &Plan, member: Option<&Member>, limit: Duration) -> Result<CommandOutcome> {
-        let image = exec_image(&self.images, exec, plan).await?;
+        let image = exec_image(&self.resources.images, exec, plan).await?;
         let member_shell = member.map(|member| self.find(&member.name)).transpose()?.map(|program| program.shell());
         let sandbox: &dyn Shell = match &member_shell {
             Some(shell) => &**shell,
@@ -283,7 +289,7 @@ impl ProgramControl for ContainersBackend {
     }
 
     async fn choose_image(&self, member: &str, change: &Configuration) -> Result<()> {
-        if let Some(image) = configured_image(&self.images, change, &self.source).await? {
+        if let Some(image) = configured_image(&self.resources.images, change, &self.source).await? {
             self.find(member)?.set_image(image);
         }
         Ok(())
@@ -305,7 +311,7 @@ impl ProgramControl for ContainersBackend {
         let mut command = apiserver::default_command(self, &self.resources).await?;
         command.set(&fill(self, settings.flags.clone(), None).await?);
         command.remove_existing(&settings.without)?;
-        let image: Image = self.images.get(Component::ApiServer, settings.version.as_deref()).await?;
+        let image: Image = self.resources.images.get(Component::ApiServer, settings.version.as_deref()).await?;
         if let Ok(program) = self.find(API_SERVER_PROGRAM) {
             program.set_image(image);
             program.set_command(command);

@@ -135,6 +135,7 @@ impl ContainerProgram {
         let Launch { image, command } = launch;
         let name = &self.member.name;
         let sandbox = self.sandbox.container().to_owned();
+        let mounts = self.lab.mounts_beside(&sandbox);
         let (algorithm, digest) = image.id.split_once(':').context("the image has no ID")?;
         let suffix = if restarts == 0 { String::new() } else { format!("-{restarts}") };
         let request = GenericImage::new(algorithm, digest)
@@ -148,6 +149,7 @@ impl ContainerProgram {
                 host.network_mode = Some(format!("container:{sandbox}"));
                 host.pid_mode = Some(format!("container:{sandbox}"));
                 host.volumes_from = Some(vec![sandbox.clone()]);
+                host.mounts = mounts.clone();
                 host.publish_all_ports = None;
                 host.port_bindings = None;
             });

@@ -1,13 +1,15 @@
 //! The resources that all parts of the `containers` lab share, and the addresses and names of the lab's hosts.
 
-use crate::backend::DNS_PROGRAM;
+use crate::agents::LoopDisk;
+use crate::backend::{DNS_PROGRAM, MEMBER_DISK};
 use crate::docker::{Docker, Network};
-use crate::images::Image;
+use crate::images::{Image, Images};
 use crate::record::{Logs, Member, View};
 use parking_lot::Mutex;
 use quorate_spec::{NAMESPACE, Size, Urls};
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use testcontainers::bollard::models::Mount;
 
 pub(super) struct LabResources {
     pub docker: Docker,
@@ -21,6 +23,11 @@ pub(super) struct LabResources {
     pub urls: Urls,
     /// The size of each member's disk, if it is limited.
     pub disk: Option<Size>,
+    pub images: Images,
+    /// Whether the members get disks that can lose power.
+    pub has_power_cuts: bool,
+    /// Those disks, by the ID of the member's sandbox.
+    pub loop_disks: Mutex<BTreeMap<String, LoopDisk>>,
     /// The files that every sandbox has, by path.
     pub shared_files: Mutex<BTreeMap<String, String>>,
 }
@@ -37,6 +44,11 @@ pub(super) enum Slot {
 }
 
 impl LabResources {
+    /// Returns what a container must mount, besides the sandbox's volumes, to have the same files as the sandbox.
+    pub fn mounts_beside(&self, sandbox: &str) -> Option<Vec<Mount>> {
+        Some(vec![self.loop_disks.lock().get(sandbox)?.mount_at(MEMBER_DISK)])
+    }
+
     /// Returns the slot's primary address.
     pub fn address(&self, slot: Slot) -> IpAddr {
         self.addresses(slot)[0]

@@ -1,7 +1,8 @@
 //! A sandbox is the container that outlives a program. It holds the program's address, its volume and the fault tools.
 
 use super::resources::{LabResources, Slot};
-use crate::backend::{CommandOutcome, Shell as _, write_files_script};
+use crate::agents::{LoopDisk, SharedWith};
+use crate::backend::{CommandOutcome, MEMBER_DISK, Shell as _, write_files_script};
 use crate::docker::{NO_RESOLVER, REMOVE_IPV6_DEFAULT_ROUTE, Shell};
 use crate::images::Image;
 use crate::record::Member;
@@ -28,8 +29,8 @@ pub(super) async fn start(
         ..Default::default()
     };
     let mut mounts = vec![volume(lab, "/lab", None)];
-    if role == Role::Member && lab.disk.is_some() {
-        mounts.push(volume(lab, "/lab/disk", lab.disk));
+    if role == Role::Member && lab.disk.is_some() && !lab.has_power_cuts {
+        mounts.push(volume(lab, MEMBER_DISK, lab.disk));
     }
     let host_config = HostConfig {
         network_mode: Some(lab.network.name.clone()),
@@ -49,7 +50,13 @@ pub(super) async fn start(
     files.extend_from_slice(own_files);
     // Docker's own resolver would answer PTR queries itself, and so hide a broken reverse zone.
     let network = format!("{}; printf '{}' >/etc/resolv.conf", isolation_script(lab), resolv_conf(lab, role));
-    shell.run(&format!("{network}; mkdir -p /lab/disk\n{}", write_files_script(&files))).await?;
+    shell.run(&format!("{network}; mkdir -p {MEMBER_DISK}\n{}", write_files_script(&files))).await?;
+    if role == Role::Member && lab.has_power_cuts {
+        let shared = SharedWith { container: &shell.container, folder: MEMBER_DISK };
+        let owner = format!("quorate-{}-{}", lab.docker.run, host.name);
+        let disk = LoopDisk::create(&lab.images, &owner, lab.disk.map(|size| size.0), Some(shared)).await?;
+        lab.loop_disks.lock().insert(shell.container.clone(), disk);
+    }
     Ok(shell)
 }
 
@@ -104,6 +111,7 @@ pub(super) async fn run_command(
     let host_config = HostConfig {
         network_mode: Some(format!("container:{}", sandbox.container())),
         volumes_from: Some(vec![sandbox.container().to_owned()]),
+        mounts: lab.mounts_beside(sandbox.container()),
         ..Default::default()
     };
     let body = ContainerCreateBody {

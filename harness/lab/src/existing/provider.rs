@@ -104,6 +104,13 @@ impl ClusterProvider for UserCluster {
         self.can_access_nodes
     }
 
+    fn disk_of(&self, _node: &str) -> Result<Box<dyn crate::backend::Disk>> {
+        anyhow::bail!(
+            "the nodes of your own cluster would keep their unsynced writes, so only a kind lab can have a power cut; to \
+             kill a node, use `stop-node` and `heal`"
+        )
+    }
+
     fn may_lack_corefile(&self) -> bool {
         true
     }

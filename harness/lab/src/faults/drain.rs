@@ -3,6 +3,7 @@
 use super::fault::{Fault, FaultPlan, Start, Targets};
 use super::node_power::{self, members_on, nodes_of};
 use super::open_fault::OpenFault;
+use super::power_cut::{check_nodes_can_lose_power, lose_unsynced_writes};
 use super::{Faults, undo::Undo};
 use crate::backend::Backend;
 use crate::record::StepError;
@@ -33,7 +34,11 @@ impl Drain {
             return Ok("left the node running".to_owned());
         }
         node_power::stop(lab, &self.nodes, how).await?;
-        node_power::prove_stopped(lab, &self.nodes).await
+        let stopped = node_power::prove_stopped(lab, &self.nodes).await?;
+        match how {
+            Shutdown::Graceful => Ok(stopped),
+            Shutdown::PowerCut => Ok(format!("{stopped}, and {}", lose_unsynced_writes(lab, &self.nodes).await?)),
+        }
     }
 }
 
@@ -43,7 +48,10 @@ impl Fault for Drain {
         FaultKind::Drain
     }
 
-    async fn plan(&mut self, lab: &dyn Backend, _faults: &Faults) -> Result<FaultPlan> {
+    async fn plan(&mut self, lab: &dyn Backend, faults: &Faults) -> Result<FaultPlan> {
+        if self.then_stop == Some(Shutdown::PowerCut) {
+            check_nodes_can_lose_power(lab, faults, &self.nodes).await?;
+        }
         let control = lab.require_nodes()?;
         // This event is used only for advice in the report, so the drain goes ahead even if the budgets cannot be
         // listed.

@@ -67,12 +67,13 @@ impl Fault for FillDisk {
     }
 }
 
-/// Returns a script that grows `file` until `leave` bytes are free. The script fails unless the disk is a tmpfs, so
-/// that it can never fill the host's disk.
+/// Returns a script that grows `file` until `leave` bytes are free. The script fails unless the disk is a tmpfs or
+/// a loop disk, so that it can never fill the host's disk. The file is synced, so that it outlasts a power cut.
 fn fill_script(file: &str, leave: u64) -> String {
     format!(
-        "[ $(stat -f -c %T /lab/disk) = tmpfs ]; head -c {leave} /dev/zero >{file}.spare || true; \
-         cat /dev/zero >>{file} || true; rm {file}.spare"
+        "[ -e /lab/disk/.quorate-disk ] || [ $(stat -f -c %T /lab/disk) = tmpfs ]; \
+         head -c {leave} /dev/zero >{file}.spare || true; cat /dev/zero >>{file} || true; sync -f /lab/disk; \
+         cat /dev/zero >>{file} || true; rm {file}.spare; sync -f /lab/disk"
     )
 }
 

@@ -21,6 +21,7 @@ pub mod object_store;
 mod open_fault;
 pub mod packets;
 pub mod pause;
+pub mod power_cut;
 mod proof;
 pub mod restart;
 pub mod restart_all;

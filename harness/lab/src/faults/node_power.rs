@@ -2,6 +2,7 @@
 
 use super::fault::{Fault, FaultPlan, Start, Targets};
 use super::open_fault::OpenFault;
+use super::power_cut::{check_nodes_can_lose_power, lose_unsynced_writes};
 use super::{Faults, undo::Undo};
 use crate::backend::Backend;
 use crate::record::{Member, StepError};
@@ -16,18 +17,20 @@ pub struct StopNodes {
     nodes: Vec<String>,
     how: Shutdown,
     starts_again: bool,
+    /// The evidence that a power cut has lost unsynced writes.
+    lost_writes: Option<String>,
 }
 
 impl StopNodes {
-    /// Cuts the power of the targets' nodes, until the fault is healed.
+    /// Kills the targets' nodes, until the fault is healed.
     pub fn until_healed(targets: Targets) -> Result<Self> {
-        Ok(Self { nodes: nodes_of(&targets)?, how: Shutdown::PowerCut, starts_again: false })
+        Ok(Self { nodes: nodes_of(&targets)?, how: Shutdown::PowerCut, starts_again: false, lost_writes: None })
     }
 
     /// Stops the targets' nodes and starts them again. The step does not wait for the nodes to boot, so that the next
     /// expectation sees the outage.
     pub fn and_start(targets: Targets, how: Shutdown) -> Result<Self> {
-        Ok(Self { nodes: nodes_of(&targets)?, how, starts_again: true })
+        Ok(Self { nodes: nodes_of(&targets)?, how, starts_again: true, lost_writes: None })
     }
 }
 
@@ -41,17 +44,25 @@ impl Fault for StopNodes {
         }
     }
 
-    async fn plan(&mut self, lab: &dyn Backend, _faults: &Faults) -> Result<FaultPlan> {
+    async fn plan(&mut self, lab: &dyn Backend, faults: &Faults) -> Result<FaultPlan> {
         let undos = plan_stop(lab, &self.nodes).await?;
+        if self.kind() == FaultKind::PowerCut {
+            check_nodes_can_lose_power(lab, faults, &self.nodes).await?;
+        }
         Ok(FaultPlan::new(&members_on(lab, &self.nodes), Start::BeforeInjection, undos))
     }
 
     async fn inject(&mut self, lab: &dyn Backend, _open: &mut OpenFault) -> Result<()> {
-        stop(lab, &self.nodes, self.how).await
+        stop(lab, &self.nodes, self.how).await?;
+        if self.kind() == FaultKind::PowerCut {
+            self.lost_writes = Some(lose_unsynced_writes(lab, &self.nodes).await?);
+        }
+        Ok(())
     }
 
     async fn prove(&self, lab: &dyn Backend) -> Result<String> {
-        prove_stopped(lab, &self.nodes).await
+        let stopped = prove_stopped(lab, &self.nodes).await?;
+        Ok(Vec::from_iter([stopped].into_iter().chain(self.lost_writes.clone())).join(", and "))
     }
 
     async fn complete(&mut self, lab: &dyn Backend, faults: &mut Faults) -> Result<(), StepError> {

@@ -5,7 +5,7 @@
 
 use super::catalogue::{CATALOGUE, Origin};
 use super::recipes::{self, Recipe};
-use super::{Component, Image, REPOSITORY, program, s3_recipe, store};
+use super::{Component, Image, REPOSITORY, disk_tools_recipe, program, s3_recipe, store};
 use crate::docker::Docker;
 use crate::host::cache::{self, LockMode};
 use crate::host::{Progress, embedded, platform};
@@ -106,6 +106,7 @@ impl<'a> Build<'a> {
             (Component::CoreDns, Some(origin)) => recipes::coredns(origin, progress).await,
             (Component::ApiServer, Some(origin)) => recipes::api_server(origin, progress).await,
             (Component::Tools, Some(origin)) => recipes::tools(origin, progress).await,
+            (Component::DiskTools, Some(origin)) => disk_tools_recipe::recipe(origin, progress).await,
             (Component::S3, Some(origin)) => s3_recipe::minio(origin, progress).await,
             (Component::Node, Some(origin)) => recipes::node(self.version, origin, scratch, progress).await,
             (Component::Operator | Component::KubeRouter, _) | (_, None) => recipes::own_programs(scratch),
@@ -196,6 +197,7 @@ fn inputs(component: Component, origin: Option<&Origin>) -> Result<String> {
             let links: Vec<_> = recipes::node_links().collect();
             format!("{packages:?}{files:?}{links:?}{}", embedded::text(PRELOAD_SCRIPT))
         }
+        Component::DiskTools => disk_tools_recipe::SOURCE_CODE.to_owned(),
         Component::S3 => s3_recipe::SOURCE_CODE.to_owned(),
         Component::Operator => running_program_hash()?,
         Component::Etcd | Component::CoreDns | Component::Tools | Component::ApiServer | Component::KubeRouter => {

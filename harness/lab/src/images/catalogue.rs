@@ -22,6 +22,7 @@ pub(crate) struct Catalogue {
     /// The name of kube-apiserver's official image. When that image is built instead, it uses the `kubernetes` packages.
     pub apiserver: String,
     pub tools: Releases,
+    pub disk_tools: Releases,
     pub s3: Releases,
     /// The node's operating system, and the `kind` program.
     pub node: Origin,

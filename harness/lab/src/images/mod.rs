@@ -4,6 +4,7 @@
 mod build;
 mod catalogue;
 mod debian;
+mod disk_tools_recipe;
 mod kind_program;
 mod names;
 mod of_steps;
@@ -57,14 +58,25 @@ pub enum Component {
     ApiServer,
     /// The S3 store, and its client `mc`.
     S3,
+    /// Makes and mounts the disks of a scenario that cuts the power.
+    #[strum(serialize = "disk-tools")]
+    DiskTools,
     /// Enforces NetworkPolicies in a kind lab. Only the user can supply it, so it is not in [`Self::ALL`].
     #[strum(serialize = "kube-router")]
     KubeRouter,
 }
 
 impl Component {
-    pub const ALL: [Self; 7] =
-        [Self::Etcd, Self::CoreDns, Self::Node, Self::Tools, Self::Operator, Self::ApiServer, Self::S3];
+    pub const ALL: [Self; 8] = [
+        Self::Etcd,
+        Self::CoreDns,
+        Self::Node,
+        Self::Tools,
+        Self::Operator,
+        Self::ApiServer,
+        Self::S3,
+        Self::DiskTools,
+    ];
 
     pub fn name(self) -> &'static str {
         self.into()
@@ -77,6 +89,7 @@ impl Component {
             Self::CoreDns => Some(&CATALOGUE.coredns),
             Self::Node | Self::ApiServer => Some(&CATALOGUE.kubernetes),
             Self::Tools => Some(&CATALOGUE.tools),
+            Self::DiskTools => Some(&CATALOGUE.disk_tools),
             Self::S3 => Some(&CATALOGUE.s3),
             Self::Operator | Self::KubeRouter => None,
         }

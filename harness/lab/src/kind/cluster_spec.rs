@@ -25,6 +25,8 @@ pub(crate) struct ClusterSpec {
     pub(super) dns_image: Option<Image>,
     /// The image of kube-router. Without it, the cluster ignores NetworkPolicies.
     pub(super) policy_image: Option<Image>,
+    /// Whether each node gets a disk that can lose power.
+    pub(crate) has_power_cuts: bool,
 }
 
 impl ClusterSpec {
@@ -36,7 +38,7 @@ impl ClusterSpec {
         };
         let (dns_image, policy_image) = (if_named(Component::CoreDns).await?, if_named(Component::KubeRouter).await?);
         let version = Component::Node.version(version).to_owned();
-        let spec = Self { config: config.clone(), version, node_image, dns_image, policy_image };
+        let spec = Self { config: config.clone(), version, node_image, dns_image, policy_image, has_power_cuts: false };
         // The lab's IPv6 and its packet filters are made for the pod network and the programs of that image.
         ensure!(
             (config.ip_family == IpFamily::Ipv4 && spec.policy_image.is_none()) || spec.has_built_node_image(),
@@ -54,6 +56,9 @@ impl ClusterSpec {
         }
         if self.policy_image.is_some() {
             name += ", with kube-router";
+        }
+        if self.has_power_cuts {
+            name += ", for power cuts";
         }
         name
     }
@@ -143,7 +148,14 @@ mod tests {
             ip_family: IpFamily::Ipv4,
         };
         let node_image = Image { name: image.to_owned(), id: String::new() };
-        let spec = ClusterSpec { config, version: version.to_owned(), node_image, dns_image: None, policy_image: None };
+        let spec = ClusterSpec {
+            config,
+            version: version.to_owned(),
+            node_image,
+            dns_image: None,
+            policy_image: None,
+            has_power_cuts: false,
+        };
         spec.kubeadm_patches().iter().flat_map(Value::as_str).any(|patch| patch.contains("failCgroupV1: false"))
     }
 

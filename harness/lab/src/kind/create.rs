@@ -5,7 +5,7 @@ use super::node_network::planned_nodes;
 use super::provider::KindCluster;
 use super::record::ClusterRecord;
 use super::{ClusterSpec, health, network_policy, shim};
-use crate::agents::node_agent;
+use crate::agents::{LoopDisk, node_agent};
 use crate::backend::{DNS_PROGRAM, ObjectControl};
 use crate::docker::{Docker, Network};
 use crate::host::{command, embedded, wait};
@@ -13,6 +13,7 @@ use crate::images::{Component, Image, Images};
 use crate::kubernetes::kind_nodes::{Unpack, copy_kubeconfig, import_image};
 use crate::kubernetes::{Cluster, SYSTEM_NAMESPACE, coredns};
 use anyhow::{Context, Result, anyhow, bail};
+use futures::future::try_join_all;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::api::{Patch, PatchParams};
 use quorate_spec::{DOMAIN, parse_yaml};
@@ -62,7 +63,12 @@ pub(super) async fn create(images: &Images, docker: &Docker, spec: &ClusterSpec)
         version: spec.version.clone(),
         nodes: planned_nodes(&network, spec.config.workers),
         network,
+        has_power_cuts: spec.has_power_cuts,
     };
+    if spec.has_power_cuts {
+        let images = Images { docker: Some(docker.clone()), ..images.clone() };
+        try_join_all(record.nodes.iter().map(|node| LoopDisk::create(&images, &node.name, None, None))).await?;
+    }
     let folder = record.folder()?;
     fs::DirBuilder::new().mode(0o700).create(&folder)?;
     shim::write(&folder.join("shim"), docker, &record, spec).await?;

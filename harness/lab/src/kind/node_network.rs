@@ -45,6 +45,9 @@ pub(super) fn start_scripts(spec: &ClusterSpec) -> Vec<&'static str> {
     if spec.policy_image.is_some() {
         files.push("lab/node-policy.sh");
     }
+    if spec.has_power_cuts {
+        files.push("lab/node-disk.sh");
+    }
     files.into_iter().map(embedded::text).collect()
 }
 

@@ -4,8 +4,8 @@ use super::health;
 use super::mirror::Mirror;
 use super::node_network::with_commas;
 use super::record::ClusterRecord;
-use crate::agents::relay;
-use crate::backend::KeptLab;
+use crate::agents::{LoopDisk, relay};
+use crate::backend::{Disk, KeptLab, NO_POWER_CUTS};
 use crate::host::{command, wait};
 use crate::images::{Component, Images};
 use crate::kubernetes::{
@@ -13,7 +13,7 @@ use crate::kubernetes::{
     ServiceRelays, delete_leader_locks, ignore_status,
 };
 use crate::net::Dialer;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::api::{DeleteParams, ListParams};
@@ -63,6 +63,11 @@ struct KindProvider {
 impl ClusterProvider for KindProvider {
     fn can_access_nodes(&self) -> bool {
         true
+    }
+
+    fn disk_of(&self, node: &str) -> Result<Box<dyn Disk>> {
+        ensure!(self.record.has_power_cuts, NO_POWER_CUTS);
+        Ok(Box::new(LoopDisk::of(node)))
     }
 
     fn may_lack_corefile(&self) -> bool {

@@ -22,6 +22,9 @@ pub(super) struct ClusterRecord {
     pub version: String,
     pub network: Network,
     pub nodes: Vec<Node>,
+    /// Whether each node has a disk that can lose power. The warm lab has none, so this is not stored.
+    #[serde(skip)]
+    pub has_power_cuts: bool,
 }
 
 impl ClusterRecord {

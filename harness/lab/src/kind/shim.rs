@@ -3,6 +3,8 @@
 
 use super::record::ClusterRecord;
 use super::{ClusterSpec, network_policy, node_network};
+use crate::agents::LoopDisk;
+use crate::backend::NODE_DISK;
 use crate::docker::{Docker, NO_RESOLVER};
 use crate::host::{command, embedded};
 use crate::kubernetes::kind_nodes::{API_PORT, write_with_mode};
@@ -56,6 +58,9 @@ pub(super) async fn write(folder: &Path, docker: &Docker, record: &ClusterRecord
             // If the API server's port is not published, kind reads the port from this label.
             format!("--label=desktop.docker.io/ports/{API_PORT}/tcp=127.0.0.1:{API_PORT}"),
         ];
+        if spec.has_power_cuts {
+            arguments.push(format!("--mount=type=volume,src={},dst={NODE_DISK}", LoopDisk::of(&node.name).volume()));
+        }
         if needs_mac_address {
             arguments.push(format!("--mac-address={}", mac_address(index)));
         }

@@ -172,6 +172,10 @@ impl Backend for KubernetesBackend {
         Some(&*self.cluster)
     }
 
+    fn disk_of(&self, node: &str) -> Result<Box<dyn crate::backend::Disk>> {
+        self.cluster.provider.disk_of(node)
+    }
+
     fn target(&self) -> Option<&dyn TargetControl> {
         Some(self)
     }

@@ -1,7 +1,7 @@
 //! What a scenario needs from the lab that provides its cluster.
 
 use super::{ApiProxy, Cluster, Inventory};
-use crate::backend::KeptLab;
+use crate::backend::{Disk, KeptLab};
 use crate::images::Image;
 use crate::net::Transport;
 use anyhow::Result;
@@ -14,6 +14,9 @@ use std::sync::Arc;
 pub(crate) trait ClusterProvider: Send + Sync {
     /// Whether the nodes are containers in this machine's Docker, so that faults can enter them and turn them off.
     fn can_access_nodes(&self) -> bool;
+
+    /// See [`crate::backend::Backend::disk_of`].
+    fn disk_of(&self, node: &str) -> Result<Box<dyn Disk>>;
 
     /// Whether the cluster may have a DNS server other than CoreDNS.
     fn may_lack_corefile(&self) -> bool;

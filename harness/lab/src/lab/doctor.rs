@@ -1,8 +1,10 @@
 //! The checks of `quorate doctor`, which tell whether this machine can run labs and how to fix it if not.
 
+use crate::agents::LoopDisk;
+use crate::backend::Disk;
 use crate::docker::{Docker, IsPodman, Network};
 use crate::host::{Progress, cache, command, platform};
-use crate::images::{self, ImageSettings};
+use crate::images::{self, ImageSettings, Images};
 use anyhow::{Context, Result, anyhow, ensure};
 use std::time::Duration;
 
@@ -36,6 +38,24 @@ pub async fn examine(settings: &ImageSettings, progress: &Progress) -> Vec<Findi
         findings.extend(inotify_findings());
     }
     findings
+}
+
+/// Cuts the power of a new disk. Only scenarios with a power cut need this to work.
+pub async fn examine_power_cuts(settings: &ImageSettings, progress: &Progress) -> Finding {
+    let check = async {
+        let docker = Docker::connect().await?;
+        let images = Images { docker: Some(docker.clone()), settings: settings.clone(), progress: progress.clone() };
+        let owner = format!("quorate-{}", docker.run);
+        let cut = async { LoopDisk::create(&images, &owner, None, None).await?.lose_unsynced_writes().await }.await;
+        docker.remove_run().await?;
+        cut.map(|()| "a loop disk lost an unsynced write".to_owned())
+    };
+    Finding {
+        subject: "power cuts",
+        outcome: check.await,
+        fix: "a scenario with a power cut is inconclusive until Docker runs as root, without user namespaces, on a kernel \
+              with loop devices and ext4",
+    }
 }
 
 fn inotify_findings() -> [Finding; 2] {

@@ -96,6 +96,9 @@ impl Host {
         if lab == LabKind::Kind && self.images.settings.named.contains_key(&Component::KubeRouter) {
             components.push(Component::KubeRouter);
         }
+        if lab != LabKind::Existing && plan.has_power_cuts() {
+            components.push(Component::DiskTools);
+        }
         if !plan.has_bundled_etcd() {
             components.insert(0, Component::Etcd);
         }
@@ -197,7 +200,8 @@ impl Host {
         ensure!(lab != LabKind::Existing, "`lab: existing` needs `quorate run --context NAME`");
         if lab == LabKind::Kind {
             let config = plan.kind_config.as_ref().context("the scenario has no kind config")?;
-            let spec = ClusterSpec::new(&self.images, config, plan.scenario.kind.kubernetes.as_deref()).await?;
+            let mut spec = ClusterSpec::new(&self.images, config, plan.scenario.kind.kubernetes.as_deref()).await?;
+            spec.has_power_cuts = plan.has_power_cuts();
             let pool = self.pool_of(turn.job);
             lease._job = Some(pool.reserve().await);
             lease._machine = Some(self.lock_for_kind().await?);

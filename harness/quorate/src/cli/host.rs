@@ -67,7 +67,7 @@ pub(super) async fn images(options: ImagesOptions, console: &Console) -> Command
             if !component.official_versions().is_empty() {
                 versions += &format!("; official images: {}", component.official_versions().join(" "));
             }
-            print(format!("{:9} default {:8} {versions}", component.name(), component.version(None)).trim_end());
+            print(format!("{:10} default {:8} {versions}", component.name(), component.version(None)).trim_end());
         }
         return Ok(Status::AsExpected);
     }
@@ -75,7 +75,7 @@ pub(super) async fn images(options: ImagesOptions, console: &Console) -> Command
         for (component, version) in &wanted {
             let version = version.as_deref().map(|version| component.full_version(version));
             let image = host.images.get(*component, version.as_deref()).await?;
-            console.print(&sanitize(&format!("{:9} {}", component.name(), image.name)));
+            console.print(&sanitize(&format!("{:10} {}", component.name(), image.name)));
         }
         Ok(())
     };
@@ -85,15 +85,22 @@ pub(super) async fn images(options: ImagesOptions, console: &Console) -> Command
 
 pub(super) async fn doctor(settings: &ImageSettings, console: &Console) -> CommandResult {
     let findings = doctor::examine(settings, &console.progress()).await;
+    let problems = findings.iter().filter(|finding| finding.outcome.is_err()).count();
+    // This check needs a host that can run labs. Its failure is no problem for most scenarios.
+    let power_cuts = match problems {
+        0 => Some(doctor::examine_power_cuts(settings, &console.progress()).await),
+        _ => None,
+    };
     console.finish();
-    console.finish();
-    for doctor::Finding { subject, outcome, fix } in &findings {
+    let required = findings.into_iter().map(|finding| ("PROBLEM", finding));
+    for (label, doctor::Finding { subject, outcome, fix }) in
+        required.chain(power_cuts.map(|finding| ("missing", finding)))
+    {
         print(&sanitize(&match outcome {
             Ok(found) => format!("ok       {subject}: {found}"),
-            Err(error) => format!("PROBLEM  {subject}: {error:#}\n    fix  {fix}"),
+            Err(error) => format!("{label}  {subject}: {error:#}\n    fix  {fix}"),
         }));
     }
-    let problems = findings.iter().filter(|finding| finding.outcome.is_err()).count();
     print(&counted(problems, "problem"));
     Ok(if problems == 0 { Status::AsExpected } else { Status::Inconclusive })
 }

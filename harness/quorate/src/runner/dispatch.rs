@@ -10,9 +10,9 @@ use super::steps::{self, members as member_steps, target as target_steps, whole_
 use quorate_lab::faults::{
     Targets, certificate, corefile::ChangeCorefile, damage::DamageData, dns_fault, drain, drain::Drain,
     fill_disk::FillDisk, kill::Kill, lose_node::LoseNodes, node_packets::DropNodePackets, node_power::StopNodes,
-    object_store::BreakStore, packets::DropPackets, pause::Pause, restart, restart_all::RestartAll,
-    shaping::ShapeTraffic, snapshot, stall_disk::StallDisk, stop::Stop, taint::TaintNodes, unpublish::Unpublish,
-    withdraw::Withdraw,
+    object_store::BreakStore, packets::DropPackets, pause::Pause, power_cut::PowerCutMembers, restart,
+    restart_all::RestartAll, shaping::ShapeTraffic, snapshot, stall_disk::StallDisk, stop::Stop, taint::TaintNodes,
+    unpublish::Unpublish, withdraw::Withdraw,
 };
 use quorate_lab::{Member, StepError};
 use quorate_spec::{Capability, ClusterAction, Heal, Issue, Route, Shutdown, Step};
@@ -66,6 +66,9 @@ pub(super) async fn perform(
         Step::StallDisk(stall) => faults.run(backend, StallDisk::new(targets()?, stall.by.0)).await?,
 
         Step::RestartNode(_) => faults.run(backend, StopNodes::and_start(targets()?, Shutdown::Graceful)?).await?,
+        Step::PowerCut(_) if !cluster.can(Capability::Nodes) => {
+            faults.run(backend, PowerCutMembers::new(targets()?)).await?;
+        }
         Step::PowerCut(_) => faults.run(backend, StopNodes::and_start(targets()?, Shutdown::PowerCut)?).await?,
         Step::StopNode(_) => faults.run(backend, StopNodes::until_healed(targets()?)?).await?,
         Step::LoseNode(_) => {

@@ -45,7 +45,7 @@ fn steps_for(fault: FaultKindName) -> Steps {
         FaultKindName::StallDisk => containers(&["stall-disk: {members: leader, by: 100ms}"]),
         FaultKindName::StopNode => kind(&["stop-node: leader"]),
         FaultKindName::RestartNode => kind(&["restart-node: leader"]),
-        FaultKindName::PowerCut => kind(&["power-cut: leader"]),
+        FaultKindName::PowerCut => Steps { containers: &["power-cut: leader"], kind: &["power-cut: leader"] },
         FaultKindName::CutNode => kind(&["cut-node: leader"]),
         FaultKindName::Drain => kind(&["drain: leader"]),
         FaultKindName::Taint => kind(&["taint: {nodes: workers, key: proof}"]),

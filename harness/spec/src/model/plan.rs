@@ -1,7 +1,7 @@
 //! One case of a scenario, with its values substituted and its files read.
 
 use super::skip::{self, Skip};
-use super::{Draft, InBefore, KindConfig, Scenario, Step, Target};
+use super::{Draft, InBefore, KindConfig, Scenario, Shutdown, Step, Target};
 use crate::problem::Problem;
 use crate::yaml::{Node, Source, Values};
 use std::collections::BTreeSet;
@@ -121,6 +121,12 @@ impl Plan {
     /// Whether the target brings its own etcd, so that the scenario needs no etcd image.
     pub fn has_bundled_etcd(&self) -> bool {
         self.target_definition().is_some_and(|target| target.etcd.bundled)
+    }
+
+    /// Whether the lab needs disks that can lose power.
+    pub fn has_power_cuts(&self) -> bool {
+        let cuts_power = |step: &Step| matches!(step, Step::PowerCut(_) | Step::RollNodes(Shutdown::PowerCut));
+        self.scenario.power_cuts || self.all_steps().any(|planned| cuts_power(&planned.step))
     }
 
     /// Returns the number of the first step that is a fault. Steps count from 1, including those of `before`.

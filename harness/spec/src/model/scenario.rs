@@ -27,6 +27,9 @@ pub struct Scenario {
     /// The IP versions of the members' addresses.
     #[serde(default)]
     pub ip_family: IpFamily,
+    /// Gives the lab disks that can lose power. Only steps in Rust need it, as a `power-cut` in a file implies it.
+    #[serde(default)]
+    pub power_cuts: bool,
     #[serde(default)]
     pub kind: Kind,
     /// What runs etcd on Kubernetes: a built-in target's name, or a file. The default is `reference`.

@@ -103,7 +103,7 @@ fn each_mistake_in_the_set_up_is_named_once() {
 
 #[test]
 fn mistakes_of_every_kind_are_reported_together() {
-    let steps = "  - kil: leader\n  - power-cut: leader\n  - corefile: {file: gone.conf}\n  - expect: {quorum: 1}\n";
+    let steps = "  - kil: leader\n  - stop-node: leader\n  - corefile: {file: gone.conf}\n  - expect: {quorum: 1}\n";
     let problems = load(&format!("{HEAD}etdc: {{}}\nlab: kind\nsteps:\n{steps}")).unwrap_err();
     let lines: Vec<&str> = problems.iter().map(|problem| problem.split(':').nth(1).unwrap()).collect();
     assert_eq!(lines, ["3", "4", "6", "7", "8", "9"], "{problems:#?}");

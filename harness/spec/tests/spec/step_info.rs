@@ -188,7 +188,7 @@ fn each_lab_refuses_the_steps_that_it_cannot_perform() {
     assert_eq!(
         impossible_in(LabKind::Containers),
         "certificate scale upgrade release certificates operator cluster kill-joiner s3-backup object-store \
-         restart-node power-cut stop-node lose-node cut-node roll-nodes drain taint firewall withdraw run"
+         restart-node stop-node lose-node cut-node roll-nodes drain taint firewall withdraw run"
     );
     let containers_only = "unpublish certificate trust configure add-member fill-disk restore apiserver";
     assert_eq!(impossible_in(LabKind::Kind), containers_only);

@@ -21,7 +21,7 @@ impl DataFolders {
 
     /// Finds the folders from the files that the processes have open. The paths lead through a process's root, so they
     /// work only while that process exists.
-    pub(super) async fn opened_by(processes: &Processes) -> Result<Self> {
+    pub async fn opened_by(processes: &Processes) -> Result<Self> {
         let script = format!(
             "for id in {}; do for fd in /proc/$id/fd/*; do echo /proc/$id/root$(readlink $fd); done; done",
             processes.ids

@@ -30,6 +30,8 @@ pub struct Faults {
     pending_proof: Option<PendingProof>,
     booting: Vec<BootingNode>,
     pub(super) shapers_used: Cell<u32>,
+    /// Whether a member has been seen to keep its data on its node's disk.
+    pub(super) has_found_data_on_disks: Cell<bool>,
     pub(super) snapshots: Snapshots,
     pub(super) templates: SharedTemplates,
 }

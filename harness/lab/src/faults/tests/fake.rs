@@ -126,6 +126,9 @@ impl Backend for FakeLab {
     fn target(&self) -> Option<&dyn TargetControl> {
         None
     }
+    fn disk_of(&self, _: &str) -> Result<Box<dyn crate::backend::Disk>> {
+        bail!("the fake lab has no disks")
+    }
     fn api(&self) -> Result<Arc<dyn ObjectControl>> {
         Ok(self.objects.clone())
     }

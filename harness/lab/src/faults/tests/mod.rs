@@ -102,10 +102,18 @@ async fn a_heal_that_fails_leaves_the_fault_open_and_can_run_again() {
 }
 
 #[tokio::test]
+async fn a_power_cut_without_disks_is_an_error_and_not_a_kill() {
+    let lab = FakeLab::new();
+    let cut = StopNodes::and_start(FakeLab::targets(&["a"]), Shutdown::PowerCut).unwrap();
+    assert!(matches!(Faults::default().run(&lab, cut).await, Err(crate::StepError::Broke(_))));
+    assert!(lab.changes.borrow().is_empty());
+}
+
+#[tokio::test]
 async fn a_restarted_node_counts_as_stopped_until_a_later_step_has_waited_for_it() {
     let lab = FakeLab::new();
     let mut faults = Faults::default();
-    faults.run(&lab, StopNodes::and_start(FakeLab::targets(&["a"]), Shutdown::PowerCut).unwrap()).await.unwrap();
+    faults.run(&lab, StopNodes::and_start(FakeLab::targets(&["a"]), Shutdown::Graceful).unwrap()).await.unwrap();
     assert_eq!(*lab.changes.borrow(), ["journal: start a", "stop a", "start a"]);
     assert_eq!(faults.stopped_nodes(), ["a"]);
     faults.await_nodes(&lab).await.unwrap();

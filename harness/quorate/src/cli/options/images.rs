@@ -13,9 +13,9 @@ pub(crate) struct ImageOptions {
     /// Add this prefix to the name of every official image that is pulled, for example to use a mirror
     #[arg(long, value_name = "PREFIX", env = "QUORATE_REGISTRY")]
     registry: Option<String>,
-    /// Use this image for etcd, coredns, node, tools, operator, apiserver or s3. IMAGE is a local image, an image in
-    /// a registry, or `archive:FILE`. `{version}` in the name is replaced with the release. With an image of
-    /// kube-router, a kind lab enforces NetworkPolicies
+    /// Use this image for etcd, coredns, node, tools, operator, apiserver, s3 or disk-tools. IMAGE is a local image,
+    /// an image in a registry, or `archive:FILE`. `{version}` in the name is replaced with the release. With an image
+    /// of kube-router, a kind lab enforces NetworkPolicies
     #[arg(long, value_name = "COMPONENT=IMAGE", value_parser = named_image, env = "QUORATE_IMAGE", value_delimiter = ',')]
     image: Vec<(Component, String)>,
     /// The image of kind's nodes, such as `kindest/node:v1.34.0`. It is short for `--image node=IMAGE`

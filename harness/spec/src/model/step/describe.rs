@@ -164,9 +164,8 @@ impl Step {
                 }
             }
 
-            Self::RestartNode(members) | Self::PowerCut(members) => {
-                node_fault(Some(*members), Effect::Brief, Scope::NodePower)
-            }
+            Self::RestartNode(members) => node_fault(Some(*members), Effect::Brief, Scope::NodePower),
+            Self::PowerCut(members) => member_fault(*members, Effect::Brief, Scope::NodePower),
             Self::StopNode(members) => node_fault(Some(*members), Effect::UntilHealed, Scope::NodePower),
             Self::LoseNode(members) => {
                 let scope = Scope::Forbidden("deletes a node and its volumes, which could not be undone");

@@ -137,11 +137,11 @@ pub enum Step {
     /// Shuts down the member's node gracefully, and starts it again. An `expect` runs while the node boots. Other steps
     /// wait for the node.
     RestartNode(Selector),
-    /// Cuts the power of the member's node, and starts the node again.
+    /// Cuts the power of the member, or on Kubernetes of its node, and starts it again. Unsynced writes are lost.
     PowerCut(Selector),
-    /// Cuts the power of the member's node, until `heal`.
+    /// Kills the member's node, until `heal`.
     StopNode(Selector),
-    /// Cuts the power of the member's node, and deletes the node with its pods. `heal` deletes the node's volumes and
+    /// Kills the member's node, and deletes the node with its pods. `heal` deletes the node's volumes and
     /// their claims, and adds an empty node of the same name.
     LoseNode(Selector),
     /// Drops every packet to and from the member's node, until `heal`.

@@ -1,0 +1,23 @@
+name: checks/faults-across-power-cut
+description: A disk that can lose power works with the other steps, and open faults outlast a power cut.
+tags: [slow]
+lab: containers
+etcd: {disk: 256MiB}
+workload: kv
+steps:
+  - snapshot: first
+  - restore: first
+  - expect: {healthy-members: 3, within: 20s}
+  - pause: etcd-1
+  - power-cut: etcd-1
+  - expect: {healthy-members: 2, for: 2s, within: 10s}
+  - heal: all
+  - expect: {healthy-members: 3, within: 20s}
+  - kill: etcd-2
+  - power-cut: etcd-2
+  - expect: {healthy-members: 3, within: 20s}
+  - fill-disk: {members: etcd-0, leave: 100MiB}
+  - power-cut: etcd-0
+  - exec: {on: etcd-0, command: [sh, -c, "test $(stat -f -c %a /lab/disk) -lt 45000 && ls /lab/disk/data/member/snap"], output: db}
+  - heal: all
+  - expect: {healthy-members: 3, same-cluster: true, same-data: true, within: 20s}
