@@ -123,6 +123,10 @@ fn volume_at(name: &str, folder: &str) -> Mount {
 
 #[async_trait(?Send)]
 impl Disk for LoopDisk {
+    async fn sync(&self) -> Result<()> {
+        self.run(&["flush"]).await
+    }
+
     async fn lose_unsynced_writes(&self) -> Result<()> {
         self.run(&Vec::from_iter(["cut"].into_iter().chain(self.shared_at))).await
     }

@@ -13,6 +13,9 @@ pub(crate) const NO_POWER_CUTS: &str =
 
 #[async_trait(?Send)]
 pub trait Disk {
+    /// Makes every write so far outlast a power cut.
+    async fn sync(&self) -> Result<()>;
+
     /// Drops every write that was not synced. The disk's member or node must have stopped. Fails unless an unsynced
     /// write of the lab's own is gone afterwards.
     async fn lose_unsynced_writes(&self) -> Result<()>;

@@ -13,6 +13,8 @@ use quorate_judge::history::{FaultKind, PodState};
 
 /// The files that take up space are named `filler-FAULT-REASON`.
 const FILLER: &str = "/lab/disk/filler";
+/// A shell's arithmetic expression.
+const FREE_BYTES: &str = "$(stat -f -c '%a * %S' /lab/disk)";
 const PAGE: u64 = 4096;
 
 pub struct FillDisk {
@@ -58,7 +60,7 @@ impl Fault for FillDisk {
     async fn prove(&self, lab: &dyn Backend) -> Result<String> {
         let mut free_bytes: Vec<u64> = Vec::new();
         for member in self.targets.iter() {
-            let free = lab.shell(member).await?.run("echo $(($(stat -f -c '%a * %S' /lab/disk)))").await?;
+            let free = lab.shell(member).await?.run(&format!("echo $(({FREE_BYTES}))")).await?;
             free_bytes.push(free.trim().parse()?);
         }
         let evidence = format!("{free_bytes:?} bytes are free");
@@ -69,11 +71,13 @@ impl Fault for FillDisk {
 
 /// Returns a script that grows `file` until `leave` bytes are free. The script fails unless the disk is a tmpfs or
 /// a loop disk, so that it can never fill the host's disk. The file is synced, so that it outlasts a power cut.
+/// ext4 then returns some space that it had reserved, which the script takes too.
 fn fill_script(file: &str, leave: u64) -> String {
     format!(
         "[ -e /lab/disk/.quorate-disk ] || [ $(stat -f -c %T /lab/disk) = tmpfs ]; \
-         head -c {leave} /dev/zero >{file}.spare || true; cat /dev/zero >>{file} || true; sync -f /lab/disk; \
-         cat /dev/zero >>{file} || true; rm {file}.spare; sync -f /lab/disk"
+         head -c {leave} /dev/zero >{file}.spare || true; cat /dev/zero >>{file} || true; rm {file}.spare; \
+         sync -f /lab/disk; extra=$(({FREE_BYTES} - {leave})); \
+         [ $extra -le 0 ] || head -c $extra /dev/zero >>{file} || true; sync -f /lab/disk"
     )
 }
 

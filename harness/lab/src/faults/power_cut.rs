@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use futures::future::{join_all, try_join_all};
 use quorate_judge::history::FaultKind;
+use quorate_spec::Nodes;
 
 /// The magic numbers of overlayfs and tmpfs. Neither a container's own files nor those in memory outlast a node.
 const VOLATILE_FILE_SYSTEMS: &str = "794c7630|1021994";
@@ -69,6 +70,17 @@ impl Fault for PowerCutMembers {
         self.targets.iter().for_each(|member| faults.program_was_started(lab, &member.name));
         Ok(())
     }
+}
+
+/// Syncs every disk that can lose power, as the kernel would within about half a minute. A power cut then meets a cluster
+/// that has been running for a while, and not one whose first start is still only in memory.
+pub async fn sync_disks(lab: &dyn Backend) -> Result<()> {
+    let owners = match lab.nodes() {
+        Some(nodes) => nodes.list(Nodes::All)?.into_iter().map(|node| node.name).collect(),
+        None => names_of(&lab.view().members()),
+    };
+    let disks = Vec::from_iter(owners.iter().filter_map(|owner| lab.disk_of(owner).ok()));
+    try_join_all(disks.iter().map(|disk| disk.sync())).await.map(drop)
 }
 
 /// Drops the unsynced writes of these stopped members or nodes, and returns the evidence.

@@ -67,6 +67,8 @@ pub(super) async fn wait_for_members(cluster: &Cluster<'_>, measured_from: Micro
         check_version(cluster, &started.members, version).await?;
     }
     network_policies::record_caveats(cluster).await?;
+    // The markers come after this, so that `same-data` finds a member that does not sync.
+    quorate_lab::faults::power_cut::sync_disks(cluster.lab.backend()).await?;
     write_markers(&cluster.etcd, &started.members[0]).await
 }
 
