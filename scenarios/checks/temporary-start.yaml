@@ -9,5 +9,9 @@ steps:
   - kill: follower
   - expect: {healthy-members: 3, within: 60s, measure: recovery}
   - expect: {log: {member: last, contains: starting the lasting etcd}}
+  - kill: all
+  - expect: {quorum: true, within: 60s}
+  - expect: {quorum: true, for: 8s}
+  - expect: {healthy-members: 3, within: 60s}
   - restart: follower
   - expect: {log: {member: last, contains: starting the lasting etcd}, healthy-members: 3, for: 3s}

@@ -144,10 +144,19 @@ pub enum Event {
     /// The cluster did not come back, and the scenario allows that. There is no read-back.
     StayedDown,
     /// The run tested less than the scenario describes. For example, the lab could inject only a weaker form of a
-    /// fault, or the final check was left out. If the run passes, its result shows `how` as a caveat.
+    /// fault, or the final check was left out. If the run passes, its result shows `how` as a caveat, and
+    /// it cannot support a go.
     #[serde(rename = "milder")]
     WeakerFault {
         how: String,
+    },
+    /// A note for the result of a pass, which tested all that the scenario describes.
+    Caveat {
+        how: String,
+    },
+    /// A member that had answered now refuses connections.
+    StoppedListening {
+        member: String,
     },
     /// A `heal: last` undid nothing, and an older fault that it may have been meant for stayed active. A pass shows
     /// `how` as a caveat, and a missed budget is inconclusive.

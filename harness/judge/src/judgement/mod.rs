@@ -40,6 +40,9 @@ pub struct Judgement {
     /// The periods in which the host was too slow for timings to be trusted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub slow_host: Vec<SlowHost>,
+    /// Whether the run tested less than the scenario describes, as with a weaker form of a fault.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tested_less: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! Which members were *in service* at each time: answering, voting, and following a leader of the latest term.
 
 use super::{POLL_LAG, POLL_TIMEOUT, Reading, Window};
-use crate::history::{Micros, StepKind};
+use crate::history::{Event, Micros, StepKind};
 use crate::index::{HistoryIndex, SECOND, sort_nearly_sorted};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -42,6 +42,8 @@ pub(crate) struct ServingMembers<'a> {
     last_poll: Micros,
     /// The start times of the steps that take members out of service without a fault, such as `remove-member`.
     planned_changes: Vec<Micros>,
+    /// When a member that had answered stopped listening.
+    stops: Vec<(Micros, &'a str)>,
     election_timeout: Micros,
 }
 
@@ -107,7 +109,12 @@ impl<'a> ServingMembers<'a> {
         let last_poll = history.polls.last().map_or(0, |poll| poll.at);
         let changes = history.steps.iter().filter(|step| StepKind::of(step.text).is_planned_change());
         let planned_changes = changes.map(|step| step.started).collect();
-        ServingMembers { periods, first_served, calls, last_poll, planned_changes, election_timeout }
+        let stops = history.observations.iter().filter_map(|record| match &record.event {
+            Event::StoppedListening { member } => Some((record.at, member.as_str())),
+            _ => None,
+        });
+        let stops = stops.collect();
+        ServingMembers { periods, first_served, calls, last_poll, planned_changes, stops, election_timeout }
     }
 
     fn index_at(&self, at: Micros) -> usize {
@@ -168,13 +175,31 @@ impl<'a> ServingMembers<'a> {
                 break;
             } else if !has_enough {
                 let just_ended = |ended: usize| period.since - self.periods[ended].since < MIN_STAY;
-                match shortages.last_mut().filter(|last| last.ended.is_some_and(just_ended)) {
+                let is_resumed = |last: &&mut Shortage| {
+                    last.ended.is_some_and(just_ended) || self.stopped_again(window, last, period.since)
+                };
+                match shortages.last_mut().filter(is_resumed) {
                     Some(resumed) => resumed.ended = None,
                     None => shortages.push(Shortage { began: period.since, ended: None }),
                 }
             }
         }
         shortages
+    }
+
+    /// Whether a member that came back in `shortage` stopped again by itself at about `at`, as a temporary etcd does.
+    fn stopped_again(&self, window: Window, shortage: &Shortage, at: Micros) -> bool {
+        let Some(ended) = shortage.ended else { return false };
+        let during = &self.periods[self.index_at(shortage.began)..ended];
+        let back_at = self.periods[ended].since;
+        // A heal may restart the member.
+        let was_healed_since = window.fault.healed.is_some_and(|healed| (back_at..=at).contains(&healed));
+        !was_healed_since
+            && self.stops.iter().any(|(stopped_at, member)| {
+                *stopped_at > back_at
+                    && stopped_at.abs_diff(at) < MIN_STAY
+                    && during.iter().any(|period| !period.members.contains(member))
+            })
     }
 
     /// Measures the time until `wanted` of the members for which `counts` is true are in service again.

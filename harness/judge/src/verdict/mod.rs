@@ -40,6 +40,7 @@ pub fn judge(history: &History) -> Judgement {
         recoveries: measured.recoveries,
         causes,
         slow_host: host::slow_host(history),
+        tested_less: history.observations.iter().any(|record| matches!(record.event, Event::WeakerFault { .. })),
     }
 }
 
@@ -154,7 +155,7 @@ fn caveats(history: &HistoryIndex) -> Option<String> {
         .filter_map(|record| match &record.event {
             Event::StayedDown => Some("the cluster stayed down, so its data was not read back"),
             Event::StartedEmpty => Some("the cluster was created again as a new one, without its old data"),
-            Event::WeakerFault { how } | Event::MissedHeal { how } => Some(how.as_str()),
+            Event::WeakerFault { how } | Event::Caveat { how } | Event::MissedHeal { how } => Some(how.as_str()),
             _ => None,
         })
         .collect();

@@ -117,6 +117,9 @@ pub(super) fn apply(decision: Decision, history: &HistoryIndex, causes: &[Cause]
             ));
             Decision { verdict: Verdict::Inconclusive, reason, ..decision }
         }
+        Ok(_) if let Some(how) = super::temporary_etcd(history) => {
+            Decision { verdict: Verdict::Inconclusive, reason: Some(how), ..decision }
+        }
         Ok(failure) => {
             let reason = Some(format!("failed as declared{declared}: {}", failure.summary));
             Decision { verdict: Verdict::Pass, reason, ..decision }

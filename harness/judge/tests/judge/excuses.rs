@@ -194,6 +194,7 @@ fn a_pass_mentions_a_weaker_fault_and_an_unfinished_step_is_inconclusive() {
     let mut script = Script::new();
     script.step(10, StepOutcome::Done).event(Event::WeakerFault { how: "no node was restarted".to_owned() });
     assert_eq!((script.judge().verdict, script.judge().reason.unwrap()), (Pass, "no node was restarted".to_owned()));
+    assert!(script.judge().tested_less);
     script.event(Event::StepStarted { step: 1, text: "wait: 1s".to_owned(), location: String::new() });
     assert_eq!(
         (script.judge().verdict, script.judge().reason.unwrap()),

@@ -37,8 +37,10 @@ pub enum StartScript {
     None,
     /// Nothing in the container is about to stop etcd.
     Finished,
-    /// Something may yet stop etcd. The text says why, as in "its container runs `sleep`".
-    MayBeAtWork(String),
+    /// Something may yet stop etcd. The text names it, as in "`sleep`".
+    AtWork(String),
+    /// The container's processes cannot be seen, now or later.
+    Hidden,
 }
 
 /// Returns a script that prints a line for each process in `ids`, which is shell text that expands to process IDs.
@@ -93,7 +95,7 @@ pub(crate) async fn examine(describe: impl AsyncFn() -> Result<String>) -> Resul
         let has_run_commands = first.reaped_by_scripts() != second.reaped_by_scripts();
         work = second.work().or(has_run_commands.then(|| "short commands".to_owned()));
     }
-    Ok(work.map_or(StartScript::Finished, |work| StartScript::MayBeAtWork(format!("its container runs {work}"))))
+    Ok(work.map_or(StartScript::Finished, StartScript::AtWork))
 }
 
 struct Process {
@@ -322,7 +324,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_command_that_ends_between_two_looks_counts() {
-        let at_work = StartScript::MayBeAtWork("its container runs short commands".to_owned());
+        let at_work = StartScript::AtWork("short commands".to_owned());
         for (growth, expected) in [(0, StartScript::Finished), (90, at_work)] {
             let reaped = Cell::new(0);
             let describe = async || Ok(described(&[SCRIPT, ITS_ETCD], reaped.replace(reaped.get() + growth)));

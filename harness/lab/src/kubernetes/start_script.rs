@@ -42,9 +42,7 @@ pub(super) async fn of(backend: &KubernetesBackend, member: &Member) -> Result<S
     let mut words = shell_in(&command).map_or(vec!["sh".to_owned()], <[String]>::to_vec);
     words.extend(["-c".to_owned(), describe_processes_script(OWN_CONTAINER)]);
     match examine(async || exec(&pods, &member.name, &container.name, &words).await).await {
-        Err(error) if error.is::<NoShell>() => Ok(StartScript::MayBeAtWork(
-            "its `command` is not etcd, and its image has no shell to show what runs".to_owned(),
-        )),
+        Err(error) if error.is::<NoShell>() => Ok(StartScript::Hidden),
         script => script,
     }
 }

@@ -11,10 +11,11 @@ use std::collections::BTreeSet;
 pub(super) async fn record_caveats(cluster: &Cluster<'_>) -> Result<()> {
     let Some(target) = cluster.plan.target_definition() else { return Ok(()) };
     let record = |how: String| cluster.recorder.record(Event::WeakerFault { how });
+    let note = |how: String| cluster.recorder.record(Event::Caveat { how });
     let all_policies = ObjectExpectation { kind: Some("NetworkPolicy".to_owned()), ..Default::default() };
     for (name, policy) in cluster.lab.objects()?.find(&all_policies).await? {
         if cluster.can(Capability::NetworkPolicies) {
-            record(format!("Quorate did not check that this cluster enforces the {name}"));
+            note(format!("Quorate did not check that this cluster enforces the {name}"));
             continue;
         }
         if !cluster.lab.enforces_network_policies() {
@@ -22,7 +23,7 @@ pub(super) async fn record_caveats(cluster: &Cluster<'_>) -> Result<()> {
             continue;
         }
         if !admits_everyone(&policy, target.members.ports.client) {
-            record(format!("Quorate's own clients are exempt from the {name}"));
+            note(format!("Quorate's own clients are exempt from the {name}"));
         }
         // kube-router puts the rules of both directions in one chain, so between two pods that the policy selects, a
         // rule of either direction allows a connection. Kubernetes requires one of each.
@@ -33,7 +34,7 @@ pub(super) async fn record_caveats(cluster: &Cluster<'_>) -> Result<()> {
         }
         // A node lets a connection between two of its own pods through as soon as kube-router knows one of them.
         if any_share_a_node(&pods_of_target(cluster).await?) {
-            record(format!("pods that share a node may have connected before the {name} was enforced"));
+            note(format!("pods that share a node may have connected before the {name} was enforced"));
         }
     }
     Ok(())

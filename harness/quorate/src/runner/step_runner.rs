@@ -166,7 +166,7 @@ impl<'a> StepRunner<'a> {
             }
             None => Vec::new(),
         };
-        self.cluster.temporary_etcds.before_step(&self.cluster, info, &members).await;
+        self.cluster.temporary_etcds.before_step(&self.cluster, step, info, &members).await;
         dispatch::perform(self, step, &members, start_time).await
     }
 

@@ -67,6 +67,8 @@ struct Process {
     last_absent: Micros,
     /// The send time of the latest poll that found nothing listening.
     last_refused: Micros,
+    /// Whether a poll has been answered since then.
+    was_listening: bool,
     /// When the current process first answered.
     up_since: Option<Micros>,
     address: Option<IpAddr>,
@@ -228,6 +230,9 @@ impl Poller {
         }
         if reply.as_ref().is_err_and(connection_refused) {
             process.last_refused = sent_at;
+            if std::mem::take(&mut process.was_listening) {
+                self.recorder.record(Event::StoppedListening { member: member.name.clone() });
+            }
         }
         if is_absent || process.address != member.address {
             process.up_since = None;
@@ -235,6 +240,7 @@ impl Poller {
         process.address = member.address;
         if let Some(status) = &status {
             process.up_since.get_or_insert(self.recorder.now());
+            process.was_listening = true;
             process.member_id = Some(status.id);
         }
         self.store(&member.name, sent_at, status, process);

@@ -80,7 +80,7 @@ fn an_unknown_launcher_gets_the_whole_wait_even_where_there_is_no_shell() {
     // `time` is a compiled program that starts etcd and waits for it.
     write_scenario(&cluster.dir, "command: [/tools/busybox, time, etcd]", "[expect: {quorum: true}]");
     cluster.dir.run("run s.yaml").assert_exit(0, &["1 passed"]);
-    assert!(cluster.dir.report_rows()[0].to_string().contains("its container runs `time`"));
+    assert!(cluster.dir.report_rows()[0].to_string().contains("the container of etcd runs `time`"));
 
     cluster.dir.disable_docker();
     let images = format!("--relay {} --image etcd={etcd} --image tools={tools}", cluster.relay_image);

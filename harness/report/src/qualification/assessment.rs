@@ -30,7 +30,8 @@ pub fn verdict_of(report: &Report) -> Verdict {
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Decision {
     Go,
-    /// Every selected requirement passed, but the selection did not include all of `core`.
+    /// Every selected requirement passed, but the selection did not include all of `core`, or the lab could test a
+    /// requirement only in part.
     Partial,
     NoGo,
     Undecided,
@@ -134,7 +135,9 @@ impl<'a> Assessment<'a> {
             Decision::NoGo
         } else if self.plan.shard.is_some() || !self.gaps().is_empty() {
             Decision::Undecided
-        } else if self.report.plans().iter().all(Qualification::selects_all_of_core) {
+        } else if self.report.plans().iter().all(Qualification::selects_all_of_core)
+            && !self.report.scenarios.iter().any(Row::passed_in_part)
+        {
             Decision::Go
         } else {
             Decision::Partial
@@ -149,7 +152,7 @@ impl<'a> Assessment<'a> {
             Decision::NoGo
         } else if !has_full_evidence {
             Decision::Undecided
-        } else if subject.plan.selects_all_of_core() {
+        } else if subject.plan.selects_all_of_core() && !subject.rows().any(Row::passed_in_part) {
             Decision::Go
         } else {
             Decision::Partial

@@ -18,6 +18,11 @@ pub(crate) fn reason(assessment: &Assessment) -> String {
             let applies = if assessment.report.tally().skipped > 0 { " that applies" } else { "" };
             parts.push(format!("for {coverage}: every{selected} requirement{applies} passed"));
         }
+        Decision::Partial if assessment.report.plans().iter().all(Qualification::selects_all_of_core) => {
+            let in_part = assessment.results().filter(|result| result.rows.iter().any(|row| row.passed_in_part()));
+            let requirements = counted(in_part.count(), "requirement");
+            parts.push(format!("passed {coverage}, but this lab could test {requirements} only in part"));
+        }
         Decision::Partial => parts.push(format!("passed {coverage}, but a go needs all of {CORE}")),
         Decision::NoGo => parts.extend(no_go_reasons(assessment)),
         Decision::Undecided => {}

@@ -106,6 +106,10 @@ impl Row {
         self.judgement.verdict == Verdict::Skipped && !self.trial.as_ref().is_some_and(|trial| trial.excused)
     }
 
+    pub(crate) fn passed_in_part(&self) -> bool {
+        self.judgement.verdict == Verdict::Pass && self.judgement.tested_less
+    }
+
     pub fn is_trial_of(&self, subject: &SubjectKey, requirement: &str) -> bool {
         self.trial.as_ref().is_some_and(|trial| trial.subject == *subject && trial.requirement == requirement)
     }

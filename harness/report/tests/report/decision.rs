@@ -36,6 +36,14 @@ fn a_go_names_the_profiles_that_it_covers() {
 }
 
 #[test]
+fn a_pass_that_tested_less_than_its_requirement_is_partial() {
+    let mut report = all_passing();
+    report.scenarios[0].judgement.tested_less = true;
+    assert_decision(&report, "partial", Pass, "but this lab could test 1 requirement only in part");
+    assert_eq!(json(&report)["subjects"][0]["decision"], "partial");
+}
+
+#[test]
 fn a_selection_without_all_of_core_is_partial() {
     let one = passing(|plan| plan.requirements.truncate(1));
     let headline = "passed part of core (1 of 2), but a go needs all of core";

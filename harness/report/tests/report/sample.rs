@@ -29,6 +29,7 @@ pub fn row(name: &str, verdict: Verdict) -> Row {
         evidence: name.into(),
         images: [("etcd".into(), "quay.io/coreos/etcd:v3.5.16".into())].into(),
         judgement: Judgement {
+            tested_less: false,
             verdict,
             reason: matches!(verdict, Verdict::Inconclusive | Verdict::Skipped).then(|| "the lab has no IPv6".into()),
             measures: [("failover".into(), 1.24), ("write-outage".into(), 1.21)].into(),

@@ -8,6 +8,7 @@ mod objects;
 mod readiness;
 mod rollout;
 mod service;
+mod start_scripts;
 mod temporary_etcd;
 
 pub(super) use auth::Account;
@@ -15,7 +16,7 @@ pub(super) use exits::{describe_exits, last_error_of};
 pub(super) use health::{ANSWER_LIMIT, Baseline, Health, MARKER_PREFIX, commit_write, read_markers};
 pub(super) use network::{TlsOutcome, probe_all_members, probe_dns, probe_tls, published_addresses};
 pub(super) use objects::record_objects;
-pub(super) use readiness::{MIN_UPTIME, READY_LIMIT, Readiness, wait_until_ready};
+pub(super) use readiness::{MIN_UPTIME, READY_LIMIT, Readiness, wait_for_start_scripts, wait_until_ready};
 pub(super) use service::check_service;
 
 use crate::workload::Monitor;

@@ -2,23 +2,18 @@
 //! PodDisruptionBudget and the Service do not count the pod. The member's process must also keep running, because some
 //! start scripts run a temporary etcd first, and a StatefulSet's rollout must not be about to replace it.
 
+use super::start_scripts::StartScripts;
 use super::{Cluster, rollout};
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use futures::future::try_join_all;
+use anyhow::{Result, anyhow, ensure};
 use quorate_judge::history::{Event, Micros, PodState};
-use quorate_lab::{Member, StartScript, StepError, wait};
+use quorate_lab::{StepError, wait};
 use quorate_spec::Capability;
-use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 /// A process that has answered for less than this may still be stopped, by anything.
 pub(in crate::runner) const MIN_UPTIME: Micros = 2_000_000;
 /// How long a pod may take to become Ready once its member serves, unless the scenario allows longer.
 pub(in crate::runner) const READY_LIMIT: Duration = Duration::from_mins(2);
-/// How long it may take to list a member's processes, which may have to open a shell on its node.
-const LOOK_LIMIT: Duration = Duration::from_secs(30);
-const LOOK_EVERY: Micros = 1_000_000;
 
 pub(in crate::runner) enum Readiness {
     Ready,
@@ -39,92 +34,87 @@ pub(in crate::runner) async fn wait_until_ready(
     if !cluster.can(Capability::PodReadiness) {
         return Ok(Readiness::Ready);
     }
-    let ready_within = cluster.plan.scenario.etcd.ready_within.map_or(Duration::ZERO, |span| span.0);
-    let limit = wait::scaled(READY_LIMIT).max(ready_within).max(time_left);
-    // A member that has already served for as long as this wait may last runs its lasting etcd.
-    let now = cluster.recorder.now();
-    let uptime_of =
-        |name: &str| Duration::from_micros(now.saturating_sub(cluster.monitor.up_since(name).unwrap_or(now)));
-    let recently_started = Vec::from_iter(names.iter().filter(|name| uptime_of(name) < limit).cloned());
-    let script_seen_at_work = Cell::new(None);
-    let with_script = RefCell::new(BTreeSet::new());
+    let scripts = StartScripts::new(cluster, start_limit(cluster));
+    let check_members = || check_readiness(cluster, names, served_at);
+    let ensure_nothing_stops_them = async || {
+        ensure_no_rollout(cluster, names).await?;
+        scripts.ensure_finished(names).await
+    };
+    let readiness = wait_for(cluster, check, time_left, check_members, ensure_nothing_stops_them).await?;
+    if let Readiness::Ready = readiness {
+        scripts.count_as_up();
+    }
+    Ok(readiness)
+}
+
+/// Like [`wait_until_ready`], but waits only for the start scripts of the named members, and not for their pods.
+pub(in crate::runner) async fn wait_for_start_scripts(
+    cluster: &Cluster<'_>,
+    check: &'static str,
+    names: &[String],
+    served_at: Micros,
+) -> Result<Readiness, StepError> {
+    if !cluster.can(Capability::PodReadiness) {
+        return Ok(Readiness::Ready);
+    }
+    let scripts = StartScripts::new(cluster, start_limit(cluster));
+    let names = scripts.of(names).await;
+    let check_members = || check_uptime(cluster, &names, served_at);
+    let ensure_finished = async || scripts.ensure_finished(&names).await;
+    let readiness = wait_for(cluster, check, Duration::ZERO, check_members, ensure_finished).await?;
+    if let Readiness::Ready = readiness {
+        scripts.count_as_up();
+    }
+    Ok(readiness)
+}
+
+fn start_limit(cluster: &Cluster) -> Duration {
+    wait::scaled(READY_LIMIT).max(cluster.plan.scenario.etcd.ready_within.map_or(Duration::ZERO, |span| span.0))
+}
+
+async fn wait_for(
+    cluster: &Cluster<'_>,
+    check: &'static str,
+    time_left: Duration,
+    check_members: impl Fn() -> Result<Readiness>,
+    ensure_nothing_stops_them: impl AsyncFn() -> Result<()>,
+) -> Result<Readiness, StepError> {
+    let limit = start_limit(cluster).max(time_left);
     let attempt = async || {
-        if let Readiness::Restarted = check_readiness(cluster, names, served_at)? {
+        if let Readiness::Restarted = check_members()? {
             return Ok(Readiness::Restarted);
         }
-        ensure_no_rollout(cluster, names).await?;
-        ensure_start_scripts_have_finished(cluster, &recently_started, &script_seen_at_work, &with_script).await?;
+        ensure_nothing_stops_them().await?;
         // A member may have stopped in the meantime.
-        check_readiness(cluster, names, served_at)
+        check_members()
     };
-    let readiness = match wait::within("readiness", limit, &attempt).await {
-        Ok(readiness) => readiness,
+    match wait::within("readiness", limit, &attempt).await {
+        Ok(readiness) => Ok(readiness),
         Err(last_seen) if last_seen.is::<MayNeverStop>() => {
             let how =
                 format!("the members counted as up after serving for {limit:?}, although {}", last_seen.root_cause());
-            let readiness = check_readiness(cluster, names, served_at).unwrap_or(Readiness::Restarted);
+            let readiness = check_members().unwrap_or(Readiness::Restarted);
             if let Readiness::Ready = readiness {
-                // If the run passes, its result shows this text as a caveat.
-                cluster.recorder.record(Event::WeakerFault { how });
+                cluster.recorder.record(Event::Caveat { how });
             }
-            readiness
+            Ok(readiness)
         }
-        Err(last_seen) if last_seen.is::<CannotTell>() => return Err(last_seen.into()),
+        Err(last_seen) if last_seen.is::<CannotTell>() => Err(last_seen.into()),
         Err(last_seen) => {
-            let expected = format!("the members that serve to be Ready within {limit:?}");
-            return Err(StepError::late(check, expected, &last_seen));
+            Err(StepError::late(check, format!("the members that serve to be Ready within {limit:?}"), &last_seen))
         }
-    };
-    if let Readiness::Ready = readiness {
-        cluster.temporary_etcds.watch(cluster, &with_script.into_inner());
     }
-    Ok(readiness)
 }
 
 /// Something may be about to stop a member, but need not. A member that serves for the whole wait is fully up.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-struct MayNeverStop(String);
+pub(super) struct MayNeverStop(pub String);
 
 /// Marks an error as the lab's, and not as a member that is late.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot tell whether the members have finished starting")]
-struct CannotTell;
-
-/// `seen_at_work` is when a script was last seen at work. Adds the members whose command is not etcd to `with_script`.
-async fn ensure_start_scripts_have_finished(
-    cluster: &Cluster<'_>,
-    names: &[String],
-    seen_at_work: &Cell<Option<Micros>>,
-    with_script: &RefCell<BTreeSet<String>>,
-) -> Result<()> {
-    let pods = cluster.lab.backend().require_pods()?;
-    let mut members = cluster.members();
-    members.retain(|member| names.contains(&member.name));
-    // Each look may be an entry in the audit log of a user's cluster.
-    if let Some(at) = seen_at_work.get() {
-        tokio::time::sleep(Duration::from_micros((at + LOOK_EVERY).saturating_sub(cluster.recorder.now()))).await;
-    }
-    let work_of = async |member: &Member| {
-        let looked = tokio::time::timeout(wait::scaled(LOOK_LIMIT), pods.start_script(member)).await;
-        let script = looked.context("no answer").flatten();
-        let script = script.with_context(|| format!("cannot list the processes of {}", member.name))?;
-        if script != StartScript::None {
-            with_script.borrow_mut().insert(member.name.clone());
-        }
-        let StartScript::MayBeAtWork(why) = script else { return Ok(None) };
-        anyhow::Ok(Some(format!("{} may still be starting: {why}", member.name)))
-    };
-    let works = try_join_all(members.iter().map(work_of)).await.context(CannotTell)?;
-    if let Some(work) = works.into_iter().flatten().next() {
-        seen_at_work.set(Some(cluster.recorder.now()));
-        bail!(MayNeverStop(work));
-    }
-    // The script's last act may have been to stop etcd, which the polls must have time to notice.
-    let is_recent = seen_at_work.get().is_some_and(|at| cluster.recorder.now() < at + MIN_UPTIME);
-    ensure!(!is_recent, MayNeverStop("a start script has only just finished".to_owned()));
-    Ok(())
-}
+pub(super) struct CannotTell;
 
 async fn ensure_no_rollout(cluster: &Cluster<'_>, names: &[String]) -> Result<()> {
     let has_open_fault = !cluster.open_faults().is_empty();
@@ -141,18 +131,29 @@ async fn ensure_no_rollout(cluster: &Cluster<'_>, names: &[String]) -> Result<()
     Err(if has_open_fault { MayNeverStop(reason).into() } else { anyhow!(reason) })
 }
 
+/// An error means that a member has only just started.
+fn check_uptime(cluster: &Cluster, names: &[String], served_at: Micros) -> Result<Readiness> {
+    let pods = cluster.lab.view.pods();
+    let is_gone = |name: &String| pods.iter().all(|pod| pod.name != *name);
+    if names.iter().any(|name| is_gone(name) || cluster.monitor.has_stopped_since(name, served_at)) {
+        return Ok(Readiness::Restarted);
+    }
+    for name in names {
+        let up_since = cluster.monitor.up_since(name).unwrap_or(Micros::MAX);
+        let has_min_uptime = up_since.saturating_add(MIN_UPTIME) <= cluster.recorder.now();
+        ensure!(has_min_uptime, "{name} has not answered for 2 s without a break");
+    }
+    Ok(Readiness::Ready)
+}
+
 /// An error means that a member is not Ready yet, and says why.
 fn check_readiness(cluster: &Cluster, names: &[String], served_at: Micros) -> Result<Readiness> {
-    let pods = cluster.lab.view.pods();
-    let pod_of = |name: &String| pods.iter().find(|pod| pod.name == *name);
-    if names.iter().any(|name| pod_of(name).is_none() || cluster.monitor.has_stopped_since(name, served_at)) {
+    if let Readiness::Restarted = check_uptime(cluster, names, served_at)? {
         return Ok(Readiness::Restarted);
     }
     let oldest_fault_at = cluster.open_faults().first().map(|fault| fault.injected);
-    for pod in names.iter().filter_map(pod_of) {
+    for pod in cluster.lab.view.pods().iter().filter(|pod| names.contains(&pod.name)) {
         let up_since = cluster.monitor.up_since(&pod.name).unwrap_or(Micros::MAX);
-        let has_min_uptime = up_since.saturating_add(MIN_UPTIME) <= cluster.recorder.now();
-        ensure!(has_min_uptime, "{} has not answered for 2 s without a break", pod.name);
         // If a fault is still open and the member was already up when it began, the pod need not be Ready. The member
         // is not starting up, and the fault itself may keep the pod from being Ready.
         if oldest_fault_at.is_none_or(|injected| up_since >= injected) {

@@ -16,7 +16,7 @@ mod tls;
 
 use super::calls::ScriptedState;
 use super::clock::StartTime;
-use super::cluster::{Baseline, Cluster, Readiness, wait_until_ready};
+use super::cluster::{Baseline, Cluster, Readiness, wait_for_start_scripts, wait_until_ready};
 use super::expected_down::ExpectedDown;
 use super::selection::MemberSelection;
 use super::to_seconds;
@@ -159,6 +159,7 @@ fn evaluator_for<'a>(
 }
 
 /// Waits for the conditions. If one of them counts serving members, those members must then also become Ready.
+/// Nor may a quorum or a version rest on a temporary etcd.
 async fn wait_until_true_and_ready(
     cluster: &Cluster<'_>,
     expect: &Expect,
@@ -173,14 +174,36 @@ async fn wait_until_true_and_ready(
     loop {
         let held = polling::wait_until_true(conditions, deadline).await?;
         let serving = last_serving.borrow().clone();
-        let Some(serving) = serving.filter(|_| !expects_unready) else { return Ok(held) };
         let last_evaluated = Instant::now();
         let time_left = deadline.within.saturating_sub(deadline.start.elapsed());
-        match wait_until_ready(cluster, check, &serving, history_time(cluster, held.at), time_left).await? {
+        let held_at = history_time(cluster, held.at);
+        let readiness = match serving.filter(|_| !expects_unready) {
+            Some(serving) => wait_until_ready(cluster, check, &serving, held_at, time_left).await?,
+            None => {
+                let started = newly_started_members_needed_by(expect, cluster, history_time(cluster, deadline.start));
+                if started.is_empty() {
+                    return Ok(held);
+                }
+                let check = if expect.version.is_some() { "version" } else { "quorum" };
+                wait_for_start_scripts(cluster, check, &started, held_at).await?
+            }
+        };
+        match readiness {
             Readiness::Ready => return Ok(Held { unobserved: last_evaluated.elapsed(), ..held }),
             Readiness::Restarted => deadline.known_false_at_first = true,
         }
     }
+}
+
+/// Returns the members that have started after `since`, if `quorum: true` or `version` would not hold without them.
+fn newly_started_members_needed_by(expect: &Expect, cluster: &Cluster, since: Micros) -> Vec<String> {
+    let monitor = &cluster.monitor;
+    let voters = monitor.answering().into_iter().filter(|polled| !polled.status.learner);
+    let (old, new): (Vec<_>, Vec<_>) =
+        voters.partition(|polled| monitor.up_since(&polled.member.name).is_some_and(|up_since| up_since < since));
+    let following = old.iter().filter(|polled| polled.status.leader != 0).count();
+    let are_needed = expect.version.is_some() || (expect.quorum == Some(true) && following <= monitor.voters() / 2);
+    new.into_iter().filter(|_| are_needed).map(|polled| polled.member.name).collect()
 }
 
 /// For `or-down`: returns true if the cluster has no quorum, and records in the history that it stayed down. Fails if

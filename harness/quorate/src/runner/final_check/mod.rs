@@ -2,14 +2,16 @@
 
 mod hashes;
 
-use super::cluster::{Cluster, Health, MIN_UPTIME, last_error_of, probe_all_members};
+use super::cluster::{
+    Cluster, Health, MIN_UPTIME, Readiness, last_error_of, probe_all_members, wait_for_start_scripts,
+};
 use super::expected_down::ExpectedDown;
 use super::manual_changes::Deletion;
 use super::target_state::TargetState;
 use crate::workload::StoppedWorkload;
 use anyhow::Result;
 use quorate_judge::history::{DownMember, Event, FinalMembers, Micros, Peer, PodState};
-use quorate_lab::{Faults, wait};
+use quorate_lab::{Faults, StepError, wait};
 use quorate_spec::Capability;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
@@ -92,11 +94,32 @@ impl FinalCheck<'_> {
         let deadline = Instant::now() + wait::scaled(recorder.allow_for_elections(limit));
         loop {
             let members = self.classify_members(since).await;
+            if members.down.is_empty() && Instant::now() < deadline && self.was_any_etcd_temporary(&members).await {
+                continue;
+            }
             let has_exited_member = members.down.iter().any(|member| member.exited);
             if members.down.is_empty() || has_exited_member || Instant::now() > deadline {
                 return members;
             }
             sleep(POLL_EVERY).await;
+        }
+    }
+
+    /// Waits for the start scripts of the members that have started since the first fault, and returns whether one of them
+    /// has stopped its etcd.
+    async fn was_any_etcd_temporary(&self, members: &FinalMembers) -> bool {
+        let cluster = self.cluster;
+        let first_fault_at = cluster.recorder.faults().first().map(|fault| fault.injected);
+        let mut started = members.serving.clone();
+        started.retain(|name| first_fault_at.is_some() && cluster.monitor.up_since(name) > first_fault_at);
+        match wait_for_start_scripts(cluster, "members-serve", &started, cluster.recorder.now()).await {
+            Ok(readiness) => matches!(readiness, Readiness::Restarted),
+            Err(StepError::Broke(error)) => {
+                cluster.recorder.record(crate::runner::lab_broke(&error));
+                false
+            }
+            // A member has stopped answering, which the next look at the members shows.
+            Err(StepError::Failed { .. }) => true,
         }
     }
 
