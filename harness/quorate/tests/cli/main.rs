@@ -18,6 +18,7 @@ mod existing;
 mod hosts;
 mod kind;
 mod leftovers;
+mod power_cuts;
 mod proofs;
 mod registry;
 mod reproductions;

@@ -67,7 +67,7 @@ readinessProbe:
     write_scenario(
         &cluster.dir,
         start.lines().next().unwrap(),
-        "[kill-process: etcd, expect: {healthy-members: 1, within: 60s}]",
+        "[kill-process: etcd-0, expect: {healthy-members: 1, within: 60s}]",
     );
     cluster.dir.run("run s.yaml").assert_exit(0, &["1 passed"]);
 }
