@@ -16,6 +16,13 @@ steps:
   - kill: etcd-2
   - power-cut: etcd-2
   - expect: {healthy-members: 3, within: 20s}
+  - corrupt: {members: etcd-1, file: wal}
+  - expect: {pod: {member: etcd-1, state: Exited}, within: 10s}
+  - power-cut: etcd-1
+  - expect: {pod: {member: etcd-1, state: Exited}, log: {member: etcd-1, contains: crc mismatch}, within: 10s}
+  - heal: all
+  - power-cut: etcd-1
+  - expect: {healthy-members: 3, within: 20s}
   - fill-disk: {members: etcd-0, leave: 100MiB}
   - power-cut: etcd-0
   - exec: {on: etcd-0, command: [sh, -c, "test $(stat -f -c %a /lab/disk) -lt 45000 && ls /lab/disk/data/member/snap"], output: db}

@@ -10,6 +10,7 @@ steps:
   - expect: {healthy-members: 3, within: 60s, measure: recovery}
   - expect: {log: {member: last, contains: starting the lasting etcd}}
   - kill: all
+  - wait: 4s
   - expect: {quorum: true, within: 60s}
   - expect: {quorum: true, for: 8s}
   - expect: {healthy-members: 3, within: 60s}

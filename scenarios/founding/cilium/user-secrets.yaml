@@ -10,7 +10,7 @@ values:
   peer:
     - certificate:
         secret: {secret: cilium-etcd-peer-tls, ca: peer-ca.crt, certificate: peer.crt, key: peer.key}
-        names: &names ["*.cilium-etcd.$(namespace).svc", "*.cilium-etcd.$(namespace).svc.$(domain)"]
+        names: ["*.cilium-etcd.$(namespace).svc", "*.cilium-etcd.$(namespace).svc.$(domain)"]
 cases:
   - name: generation-on
     set: {parameters.defects: [generate-secrets]}
@@ -23,7 +23,7 @@ before:
   - $(peer)
   - certificate:
       secret: {secret: cilium-etcd-server-tls, ca: server-ca.crt, certificate: server.crt, key: server.key}
-      names: *names
+      names: ["*.cilium-etcd.$(namespace).svc", "*.cilium-etcd.$(namespace).svc.$(domain)", "cilium-etcd-client.$(namespace).svc"]
   - certificate:
       secret: {secret: cilium-etcd-client-tls, ca: etcd-client-ca.crt, certificate: etcd-client.crt, key: etcd-client.key}
   - apply: {apiVersion: v1, kind: Secret, metadata: {name: cilium-etcd-secrets}, data: &mine {etcd-client.key: bWluZQ==}}

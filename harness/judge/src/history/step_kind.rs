@@ -57,6 +57,10 @@ impl StepKind {
         }
     }
 
+    pub(crate) fn may_stop_members(&self) -> bool {
+        !matches!(self, Self::Other(key) if ["expect", "wait", "put", "get", "del", "txn", "watch"].contains(&&**key))
+    }
+
     /// Whether the step takes members out of service, or brings them back, without a fault.
     pub(crate) fn is_planned_change(&self) -> bool {
         self.stops_every_member()

@@ -44,6 +44,9 @@ pub(crate) struct ServingMembers<'a> {
     planned_changes: Vec<Micros>,
     /// When a member that had answered stopped listening.
     stops: Vec<(Micros, &'a str)>,
+    /// The times of the faults, and the start times of the steps that may stop a member.
+    actions: Vec<Micros>,
+    last_step_ended: Micros,
     election_timeout: Micros,
 }
 
@@ -114,7 +117,20 @@ impl<'a> ServingMembers<'a> {
             _ => None,
         });
         let stops = stops.collect();
-        ServingMembers { periods, first_served, calls, last_poll, planned_changes, stops, election_timeout }
+        let acting_steps = history.steps.iter().filter(|step| StepKind::of(step.text).may_stop_members());
+        let actions = acting_steps.map(|step| step.started).chain(history.faults.iter().map(|fault| fault.injected));
+        let last_step_ended = history.steps.last().and_then(|step| step.ended).map_or(Micros::MAX, |(at, _)| at);
+        ServingMembers {
+            periods,
+            first_served,
+            calls,
+            last_poll,
+            planned_changes,
+            stops,
+            actions: actions.collect(),
+            last_step_ended,
+            election_timeout,
+        }
     }
 
     fn index_at(&self, at: Micros) -> usize {
@@ -192,14 +208,15 @@ impl<'a> ServingMembers<'a> {
         let Some(ended) = shortage.ended else { return false };
         let during = &self.periods[self.index_at(shortage.began)..ended];
         let back_at = self.periods[ended].since;
-        // A heal may restart the member.
-        let was_healed_since = window.fault.healed.is_some_and(|healed| (back_at..=at).contains(&healed));
-        !was_healed_since
-            && self.stops.iter().any(|(stopped_at, member)| {
-                *stopped_at > back_at
-                    && stopped_at.abs_diff(at) < MIN_STAY
-                    && during.iter().any(|period| !period.members.contains(member))
-            })
+        // The faults that are still open after the last step are healed then, which may restart a member.
+        let final_heal =
+            window.fault.healed.filter(|healed| *healed > self.last_step_ended).map(|_| self.last_step_ended);
+        let next_action = self.actions.iter().copied().chain(final_heal).filter(|started| *started >= back_at).min();
+        self.stops.iter().any(|(stopped_at, member)| {
+            (back_at..next_action.unwrap_or(Micros::MAX)).contains(stopped_at)
+                && stopped_at.abs_diff(at) < MIN_STAY
+                && during.iter().any(|period| !period.members.contains(member))
+        })
     }
 
     /// Measures the time until `wanted` of the members for which `counts` is true are in service again.

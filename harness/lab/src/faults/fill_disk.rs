@@ -85,6 +85,7 @@ fn fill_script(file: &str, leave: u64) -> String {
 /// nothing else in the lab would start it again.
 pub(super) async fn free(lab: &dyn Backend, member: &Member, fault: u32, stays_down: bool) -> Result<()> {
     lab.shell(member).await?.run(&format!("rm -f {FILLER}-{fault}-*")).await?;
+    super::power_cut::sync_disk_of(lab, member).await?;
     let has_exited = lab.view().pods().iter().any(|pod| pod.name == member.name && pod.state == PodState::Exited);
     if has_exited && !stays_down {
         lab.program(&member.name)?.restart().await?;

@@ -83,6 +83,14 @@ pub async fn sync_disks(lab: &dyn Backend) -> Result<()> {
     try_join_all(disks.iter().map(|disk| disk.sync())).await.map(drop)
 }
 
+/// Makes the lab's own changes to a member's files outlast a power cut.
+pub(super) async fn sync_disk_of(lab: &dyn Backend, member: &Member) -> Result<()> {
+    match lab.disk_of(member.node.as_ref().unwrap_or(&member.name)) {
+        Ok(disk) => disk.sync().await,
+        Err(_) => Ok(()),
+    }
+}
+
 /// Drops the unsynced writes of these stopped members or nodes, and returns the evidence.
 pub(super) async fn lose_unsynced_writes(lab: &dyn Backend, owners: &[String]) -> Result<String> {
     // Each is left to finish, so that no disk stays unmounted.

@@ -1,7 +1,7 @@
 //! How faults are taken back. An undo is data. It is safe to run twice, and also if its change was never made.
 
 use super::certificate::{self, EarlierSecret};
-use super::{Faults, corefile, damage, fill_disk, lose_node, object_store, withdraw};
+use super::{Faults, corefile, damage, fill_disk, lose_node, object_store, power_cut, withdraw};
 use crate::backend::{Backend, DNS_PROGRAM, Deployment, JournalEntry, Processes};
 use crate::net::pki::{CertificateLocation, Credentials};
 use crate::record::Member;
@@ -196,6 +196,7 @@ async fn restart_program(lab: &dyn Backend, name: &str, script: Option<&str>) ->
     program.stop(0).await?;
     if let Some(script) = script {
         program.shell().run(script).await?;
+        power_cut::sync_disk_of(lab, program.member()).await?;
     }
     // The next step may store a Corefile, and CoreDNS logs nothing about one that is stored while it starts.
     if name == DNS_PROGRAM { corefile::restart_dns(lab).await.map(drop) } else { program.restart().await }

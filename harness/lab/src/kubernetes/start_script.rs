@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use k8s_openapi::api::core::v1::Pod;
 use kube::Api;
 use kube::api::AttachParams;
+use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 /// Prints the processes in the shell's own cgroup. The pod's containers may share a process namespace.
@@ -16,6 +17,7 @@ cgroups </proc/self/cgroup; own=$all; cd /proc
 for id in [0-9]*; do
   if { cgroups <$id/cgroup; } 2>/dev/null && [ "$all" = "$own" ]; then echo $id; fi
 done)"#;
+const API_LIMIT: Duration = Duration::from_secs(1);
 /// What runc and crun, gVisor and Kata say of a program that the image lacks.
 const NOT_FOUND: [&str; 3] = ["not found in $PATH", "error finding executable", "was not found"];
 
@@ -25,11 +27,14 @@ struct NoShell;
 
 pub(super) async fn of(backend: &KubernetesBackend, member: &Member) -> Result<StartScript> {
     let pods = backend.cluster.api.in_namespace::<Pod>(&member.namespace);
-    let containers = pods.get(&member.name).await.map_err(api_error)?.spec.unwrap_or_default().containers;
-    let container = containers.iter().find(|container| container.name == backend.etcd_container);
-    let container = container.with_context(|| format!("it has no container `{}`", backend.etcd_container))?;
-    let command = Vec::from_iter([&container.command, &container.args].into_iter().flatten().flatten().cloned());
-    if container.command.is_some() && command.first().is_some_and(|program| is_etcd(program)) {
+    let read_command = command_of(&pods, &member.name, &backend.etcd_container);
+    let command = if backend.has_shells() {
+        // The node's shell can answer alone, as it must if a fault has stopped the API server.
+        tokio::time::timeout(API_LIMIT, read_command).await.ok().and_then(Result::ok).unwrap_or_default()
+    } else {
+        read_command.await?
+    };
+    if command.is_etcd {
         return Ok(StartScript::None);
     }
     if backend.has_shells() {
@@ -39,12 +44,27 @@ pub(super) async fn of(backend: &KubernetesBackend, member: &Member) -> Result<S
         let describe = async || shell.run(&script).await.map_err(|_| anyhow!("the shell on its node failed"));
         return examine(describe).await;
     }
-    let mut words = shell_in(&command).map_or(vec!["sh".to_owned()], <[String]>::to_vec);
+    let mut words = shell_in(&command.words).map_or(vec!["sh".to_owned()], <[String]>::to_vec);
     words.extend(["-c".to_owned(), describe_processes_script(OWN_CONTAINER)]);
-    match examine(async || exec(&pods, &member.name, &container.name, &words).await).await {
+    match examine(async || exec(&pods, &member.name, &backend.etcd_container, &words).await).await {
         Err(error) if error.is::<NoShell>() => Ok(StartScript::Hidden),
         script => script,
     }
+}
+
+/// A container's `command` and `args`.
+#[derive(Default)]
+struct Command {
+    words: Vec<String>,
+    is_etcd: bool,
+}
+
+async fn command_of(pods: &Api<Pod>, pod: &str, name: &str) -> Result<Command> {
+    let containers = pods.get(pod).await.map_err(api_error)?.spec.unwrap_or_default().containers;
+    let container = containers.into_iter().find(|container| container.name == name);
+    let container = container.with_context(|| format!("it has no container `{name}`"))?;
+    let is_etcd = container.command.iter().flatten().next().is_some_and(|program| is_etcd(program));
+    Ok(Command { words: [container.command, container.args].into_iter().flatten().flatten().collect(), is_etcd })
 }
 
 async fn exec(pods: &Api<Pod>, pod: &str, container: &str, words: &[String]) -> Result<String> {

@@ -22,7 +22,7 @@ const ETCD_VERSION: &str = "etcd.version";
 
 pub(super) async fn explore(options: &ExploreOptions, console: &Console) -> CommandResult {
     let space = search_space(options)?;
-    if !space.lab.can(Capability::ParallelRuns) && options.jobs > 1 {
+    if !space.lab.can(Capability::ParallelSearch) && options.jobs > 1 {
         return Err(CommandError::usage(
             "kind schedules take turns on one cluster; use `--shard` on several machines, not `--jobs`",
         ));

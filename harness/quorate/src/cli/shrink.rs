@@ -77,7 +77,7 @@ fn plan_to_shrink(options: &ShrinkOptions) -> Result<Plan, CommandError> {
         ([plan], _) if plan.scenario.lab == LabKind::Existing => {
             "`shrink` makes its own labs; add `--set lab=kind`".to_owned()
         }
-        ([plan], _) if options.jobs > 1 && !plan.scenario.lab.can(Capability::ParallelRuns) => {
+        ([plan], _) if options.jobs > 1 && !plan.scenario.lab.can(Capability::ParallelSearch) => {
             "kind scenarios take turns on one cluster, so `--jobs` is only for `containers`".to_owned()
         }
         ([plan], _) if let Some(skip) = plan.skip() => format!("{file} would be skipped, as {}", skip.reason),

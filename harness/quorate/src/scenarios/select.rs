@@ -1,6 +1,6 @@
 //! Turns the files, folders and built-in names that the user gave into plans.
 
-use quorate_spec::{Loader, Plan, Problem, Source, suggest};
+use quorate_spec::{LabKind, Loader, Plan, Problem, Source, suggest};
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
@@ -25,7 +25,12 @@ pub(crate) fn plans(loader: &Loader, names: &[String]) -> Result<Vec<Plan>, Vec<
 /// Returns a sort key that puts the quick `containers` scenarios first, and groups those that can share a cluster.
 pub(crate) fn order_key(plan: &Plan) -> impl Ord + use<> {
     let kind_config = plan.kind_config.as_ref().map(|config| config.document.to_string());
-    (plan.scenario.lab, kind_config, plan.scenario.kind.kubernetes.clone())
+    (
+        plan.scenario.lab,
+        kind_config,
+        plan.scenario.kind.kubernetes.clone(),
+        plan.scenario.lab == LabKind::Kind && plan.has_power_cuts(),
+    )
 }
 
 /// Loads plans, and collects the problems that it finds.

@@ -44,8 +44,8 @@ pub enum Capability {
     OwnDnsZone,
     /// Quorate can start a kube-apiserver that stores its data in the members.
     OwnApiServer,
-    /// Several labs of this kind can run on one machine at once.
-    ParallelRuns,
+    /// `explore` and `shrink` can run several labs of this kind at once.
+    ParallelSearch,
 }
 
 impl LabKind {
@@ -64,7 +64,7 @@ impl LabKind {
             | Capability::OwnDisk
             | Capability::OwnDnsZone
             | Capability::OwnApiServer
-            | Capability::ParallelRuns => self == Self::Containers,
+            | Capability::ParallelSearch => self == Self::Containers,
         }
     }
 }

@@ -7,6 +7,7 @@ pub(super) use files::DataFolders;
 use super::fault::{Fault, FaultPlan, Start, Targets};
 use super::fill_disk::{refill_script, undo_refill_script};
 use super::open_fault::OpenFault;
+use super::power_cut::sync_disk_of;
 use super::tracking::hold::processes_of;
 use super::{Faults, undo::Undo};
 use crate::backend::{Backend, GRACE_SECONDS, Processes, Program, Shell};
@@ -115,10 +116,11 @@ impl Fault for DamageData {
         Ok(FaultPlan::new(&self.targets, Start::BeforeInjection, undos))
     }
 
-    async fn inject(&mut self, _lab: &dyn Backend, _open: &mut OpenFault) -> Result<()> {
+    async fn inject(&mut self, lab: &dyn Backend, _open: &mut OpenFault) -> Result<()> {
         try_join_all(self.members.iter().map(DamagedMember::halt)).await?;
         let damages = self.members.iter().map(|member| self.damage.apply(&*member.shell, &member.folders));
-        try_join_all(damages).await.map(drop)
+        try_join_all(damages).await?;
+        try_join_all(self.targets.iter().map(|member| sync_disk_of(lab, member))).await.map(drop)
     }
 
     async fn prove(&self, _lab: &dyn Backend) -> Result<String> {
@@ -182,5 +184,6 @@ pub(super) async fn repair_text(lab: &dyn Backend, name: &str, damaged_text: &st
     let program = lab.program(name)?;
     program.stop(GRACE_SECONDS).await?;
     files::flip_text(&*program.shell(), &DataFolders::of(&program.command()), damaged_text).await?;
+    sync_disk_of(lab, program.member()).await?;
     program.restart().await
 }

@@ -3,6 +3,7 @@
 mod auth;
 mod exits;
 mod health;
+mod lasting_quorum;
 mod network;
 mod objects;
 mod readiness;
@@ -14,6 +15,7 @@ mod temporary_etcd;
 pub(super) use auth::Account;
 pub(super) use exits::{describe_exits, last_error_of};
 pub(super) use health::{ANSWER_LIMIT, Baseline, Health, MARKER_PREFIX, commit_write, read_markers};
+pub(super) use lasting_quorum::wait_for_lasting_quorum;
 pub(super) use network::{TlsOutcome, probe_all_members, probe_dns, probe_tls, published_addresses};
 pub(super) use objects::record_objects;
 pub(super) use readiness::{MIN_UPTIME, READY_LIMIT, Readiness, wait_for_start_scripts, wait_until_ready};
@@ -22,8 +24,11 @@ pub(super) use service::check_service;
 use crate::workload::Monitor;
 use anyhow::Result;
 use etcd_client::StatusResponse;
+use parking_lot::Mutex;
+use quorate_judge::history::Micros;
 use quorate_lab::{Etcd, Lab, LiveService, Member, RecordedFault, Recorder};
 use quorate_spec::{Capability, Plan};
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 use temporary_etcd::TemporaryEtcds;
@@ -37,6 +42,8 @@ pub(super) struct Cluster<'a> {
     pub recorder: Recorder,
     /// The number, from 1, of the API server's latest start that the condition `apiserver` has seen finish.
     pub api_server_starts: AtomicU32,
+    /// For each member that a step has counted as up, when the process that it counted first answered.
+    counted_as_up: Mutex<BTreeMap<String, Micros>>,
     pub temporary_etcds: TemporaryEtcds,
 }
 
@@ -51,6 +58,7 @@ impl<'a> Cluster<'a> {
             monitor,
             recorder: recorder.clone(),
             api_server_starts: AtomicU32::new(0),
+            counted_as_up: Mutex::default(),
             temporary_etcds: TemporaryEtcds::default(),
         }
     }

@@ -42,33 +42,38 @@ pub(in crate::runner) async fn wait_until_ready(
     };
     let readiness = wait_for(cluster, check, time_left, check_members, ensure_nothing_stops_them).await?;
     if let Readiness::Ready = readiness {
-        scripts.count_as_up();
+        scripts.count_as_up(names);
     }
     Ok(readiness)
 }
 
-/// Like [`wait_until_ready`], but waits only for the start scripts of the named members, and not for their pods.
+/// Like [`wait_until_ready`], but waits only for the start scripts of the members that do not count as up yet, and not
+/// for their pods.
 pub(in crate::runner) async fn wait_for_start_scripts(
     cluster: &Cluster<'_>,
     check: &'static str,
-    names: &[String],
     served_at: Micros,
 ) -> Result<Readiness, StepError> {
-    if !cluster.can(Capability::PodReadiness) {
-        return Ok(Readiness::Ready);
-    }
+    let names = new_members(cluster);
     let scripts = StartScripts::new(cluster, start_limit(cluster));
-    let names = scripts.of(names).await;
-    let check_members = || check_uptime(cluster, &names, served_at);
+    let check_members = || Ok(check_still_running(cluster, &names, served_at));
     let ensure_finished = async || scripts.ensure_finished(&names).await;
     let readiness = wait_for(cluster, check, Duration::ZERO, check_members, ensure_finished).await?;
     if let Readiness::Ready = readiness {
-        scripts.count_as_up();
+        scripts.count_as_up(&names);
     }
     Ok(readiness)
 }
 
-fn start_limit(cluster: &Cluster) -> Duration {
+/// Returns the members that answer, and whose process no step has counted as up. Only a pod can have a start script.
+pub(super) fn new_members(cluster: &Cluster) -> Vec<String> {
+    let counted = cluster.counted_as_up.lock();
+    let names = cluster.monitor.answering().into_iter().map(|polled| polled.member.name);
+    let is_new = |name: &String| counted.get(name).copied() != cluster.monitor.up_since(name);
+    names.filter(|name| cluster.can(Capability::PodReadiness) && is_new(name)).collect()
+}
+
+pub(super) fn start_limit(cluster: &Cluster) -> Duration {
     wait::scaled(READY_LIMIT).max(cluster.plan.scenario.etcd.ready_within.map_or(Duration::ZERO, |span| span.0))
 }
 
@@ -131,29 +136,23 @@ async fn ensure_no_rollout(cluster: &Cluster<'_>, names: &[String]) -> Result<()
     Err(if has_open_fault { MayNeverStop(reason).into() } else { anyhow!(reason) })
 }
 
-/// An error means that a member has only just started.
-fn check_uptime(cluster: &Cluster, names: &[String], served_at: Micros) -> Result<Readiness> {
+fn check_still_running(cluster: &Cluster, names: &[String], served_at: Micros) -> Readiness {
     let pods = cluster.lab.view.pods();
-    let is_gone = |name: &String| pods.iter().all(|pod| pod.name != *name);
-    if names.iter().any(|name| is_gone(name) || cluster.monitor.has_stopped_since(name, served_at)) {
-        return Ok(Readiness::Restarted);
-    }
-    for name in names {
-        let up_since = cluster.monitor.up_since(name).unwrap_or(Micros::MAX);
-        let has_min_uptime = up_since.saturating_add(MIN_UPTIME) <= cluster.recorder.now();
-        ensure!(has_min_uptime, "{name} has not answered for 2 s without a break");
-    }
-    Ok(Readiness::Ready)
+    let has_stopped =
+        |name: &String| pods.iter().all(|pod| pod.name != *name) || cluster.monitor.has_stopped_since(name, served_at);
+    if names.iter().any(has_stopped) { Readiness::Restarted } else { Readiness::Ready }
 }
 
 /// An error means that a member is not Ready yet, and says why.
 fn check_readiness(cluster: &Cluster, names: &[String], served_at: Micros) -> Result<Readiness> {
-    if let Readiness::Restarted = check_uptime(cluster, names, served_at)? {
+    if let Readiness::Restarted = check_still_running(cluster, names, served_at) {
         return Ok(Readiness::Restarted);
     }
     let oldest_fault_at = cluster.open_faults().first().map(|fault| fault.injected);
     for pod in cluster.lab.view.pods().iter().filter(|pod| names.contains(&pod.name)) {
         let up_since = cluster.monitor.up_since(&pod.name).unwrap_or(Micros::MAX);
+        let has_min_uptime = up_since.saturating_add(MIN_UPTIME) <= cluster.recorder.now();
+        ensure!(has_min_uptime, "{} has not answered for 2 s without a break", pod.name);
         // If a fault is still open and the member was already up when it began, the pod need not be Ready. The member
         // is not starting up, and the fault itself may keep the pod from being Ready.
         if oldest_fault_at.is_none_or(|injected| up_since >= injected) {

@@ -2,11 +2,11 @@
 
 use super::Cluster;
 use super::readiness::{CannotTell, MIN_UPTIME, MayNeverStop};
-use anyhow::{Context, Result, bail, ensure};
-use futures::future::try_join_all;
+use anyhow::{Context, Result};
+use futures::future::join_all;
 use quorate_judge::history::{Event, Micros};
 use quorate_lab::{Member, StartScript, wait};
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -20,53 +20,60 @@ pub(super) struct StartScripts<'a> {
     lasting_after: Duration,
     /// What the latest look showed, by member name.
     seen: RefCell<BTreeMap<String, StartScript>>,
-    /// When a script was last seen at work.
-    seen_at_work: Cell<Option<Micros>>,
+    /// When each member's script was last seen at work.
+    seen_at_work: RefCell<BTreeMap<String, Micros>>,
 }
 
 impl<'a> StartScripts<'a> {
     pub fn new(cluster: &'a Cluster<'a>, lasting_after: Duration) -> Self {
-        Self { cluster, lasting_after, seen: RefCell::default(), seen_at_work: Cell::default() }
+        Self { cluster, lasting_after, seen: RefCell::default(), seen_at_work: RefCell::default() }
     }
 
     /// Fails while the start script of one of these members may still stop its etcd.
     pub async fn ensure_finished(&self, names: &[String]) -> Result<()> {
-        let recorder = &self.cluster.recorder;
+        self.look(names).await?;
+        names.iter().find_map(|name| self.doubt(name)).map_or(Ok(()), |doubt| Err(MayNeverStop(doubt).into()))
+    }
+
+    /// Looks at the processes of these members.
+    pub async fn look(&self, names: &[String]) -> Result<()> {
         // Each look may be an entry in the audit log of a user's cluster.
-        if let Some(at) = self.seen_at_work.get() {
-            tokio::time::sleep(Duration::from_micros((at + LOOK_EVERY).saturating_sub(recorder.now()))).await;
-        }
+        let next_look = self.seen_at_work.borrow().values().max().map_or(0, |at| at + LOOK_EVERY);
+        tokio::time::sleep(Duration::from_micros(next_look.saturating_sub(self.cluster.recorder.now()))).await;
         let mut members = self.cluster.members();
         members.retain(|member| names.contains(&member.name) && self.uptime(&member.name) < self.lasting_after);
-        let doubts = try_join_all(members.iter().map(|member| self.look_at(member))).await.context(CannotTell)?;
-        if let Some(doubt) = doubts.into_iter().flatten().next() {
-            self.seen_at_work.set(Some(recorder.now()));
-            bail!(MayNeverStop(doubt));
+        let looks = join_all(members.iter().map(|member| self.look_at(member))).await;
+        looks.into_iter().collect::<Result<()>>().context(CannotTell)
+    }
+
+    /// Returns why the member's etcd may not be its lasting one, by the looks so far.
+    pub fn doubt(&self, name: &str) -> Option<String> {
+        let uptime = self.uptime(name);
+        if uptime >= self.lasting_after {
+            return None;
         }
-        // The script's last act may have been to stop etcd, which the polls must have time to notice.
-        let is_recent = self.seen_at_work.get().is_some_and(|at| recorder.now() < at + MIN_UPTIME);
-        ensure!(members.is_empty() || !is_recent, MayNeverStop("a start script has only just finished".to_owned()));
-        Ok(())
-    }
-
-    /// Returns those of the members that may have a start script.
-    pub async fn of(&self, names: &[String]) -> Vec<String> {
-        // A member that could not be looked at stays in the list, and the wait looks again.
-        let _ = self.ensure_finished(names).await;
         let seen = self.seen.borrow();
-        names.iter().filter(|name| seen.get(*name) != Some(&StartScript::None)).cloned().collect()
+        let Some(script) = seen.get(name) else { return Some(format!("the processes of {name} are not known")) };
+        // The script's last act may have been to stop etcd, which the polls must have time to notice.
+        let now = self.cluster.recorder.now();
+        let was_just_at_work = self.seen_at_work.borrow().get(name).is_some_and(|at| now < at + MIN_UPTIME);
+        let is_new = *script != StartScript::None && uptime < Duration::from_micros(MIN_UPTIME);
+        let just_finished = || format!("the start script of {name} has only just finished");
+        doubt_about(name, script).or_else(|| (was_just_at_work || is_new).then(just_finished))
     }
 
-    /// Notes that the members count as up from now on.
-    pub fn count_as_up(self) {
-        for (name, script) in self.seen.into_inner() {
-            if let Some(doubt) = doubt_about(&name, &script) {
+    /// Notes that these members count as up from now on.
+    pub fn count_as_up(&self, names: &[String]) {
+        let cluster = self.cluster;
+        for name in names {
+            cluster.counted_as_up.lock().extend(cluster.monitor.up_since(name).map(|since| (name.clone(), since)));
+            let seen = self.seen.borrow();
+            let Some(script) = seen.get(name).filter(|script| **script != StartScript::None) else { continue };
+            if let Some(doubt) = doubt_about(name, script) {
                 let how = format!("{name} counted as up after serving for {:?}, although {doubt}", self.lasting_after);
-                self.cluster.recorder.record(Event::Caveat { how });
+                cluster.recorder.record(Event::Caveat { how });
             }
-            if script != StartScript::None {
-                self.cluster.temporary_etcds.watch(self.cluster, &name);
-            }
+            cluster.temporary_etcds.watch(cluster, name);
         }
     }
 
@@ -75,16 +82,20 @@ impl<'a> StartScripts<'a> {
         Duration::from_micros(now.saturating_sub(self.cluster.monitor.up_since(name).unwrap_or(now)))
     }
 
-    /// Returns why the member may still be starting.
-    async fn look_at(&self, member: &Member) -> Result<Option<String>> {
+    async fn look_at(&self, member: &Member) -> Result<()> {
         let name = &member.name;
-        if self.seen.borrow().get(name) != Some(&StartScript::Hidden) {
-            let look = self.cluster.lab.backend().require_pods()?.start_script(member);
-            let script = tokio::time::timeout(wait::scaled(LOOK_LIMIT), look).await.context("no answer").flatten();
-            let script = script.with_context(|| format!("cannot list the processes of {name}"))?;
-            self.seen.borrow_mut().insert(name.clone(), script);
+        if self.seen.borrow().get(name) == Some(&StartScript::Hidden) {
+            return Ok(());
         }
-        Ok(doubt_about(name, &self.seen.borrow()[name]))
+        let look = self.cluster.lab.backend().require_pods()?.start_script(member);
+        let script = tokio::time::timeout(wait::scaled(LOOK_LIMIT), look).await.context("no answer").flatten();
+        let script = script.inspect_err(|_| _ = self.seen.borrow_mut().remove(name));
+        let script = script.with_context(|| format!("cannot list the processes of {name}"))?;
+        if let StartScript::AtWork(_) = script {
+            self.seen_at_work.borrow_mut().insert(name.clone(), self.cluster.recorder.now());
+        }
+        self.seen.borrow_mut().insert(name.clone(), script);
+        Ok(())
     }
 }
 

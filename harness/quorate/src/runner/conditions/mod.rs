@@ -16,7 +16,7 @@ mod tls;
 
 use super::calls::ScriptedState;
 use super::clock::StartTime;
-use super::cluster::{Baseline, Cluster, Readiness, wait_for_start_scripts, wait_until_ready};
+use super::cluster::{Baseline, Cluster, Readiness, wait_for_lasting_quorum, wait_for_start_scripts, wait_until_ready};
 use super::expected_down::ExpectedDown;
 use super::selection::MemberSelection;
 use super::to_seconds;
@@ -179,31 +179,21 @@ async fn wait_until_true_and_ready(
         let held_at = history_time(cluster, held.at);
         let readiness = match serving.filter(|_| !expects_unready) {
             Some(serving) => wait_until_ready(cluster, check, &serving, held_at, time_left).await?,
-            None => {
-                let started = newly_started_members_needed_by(expect, cluster, history_time(cluster, deadline.start));
-                if started.is_empty() {
-                    return Ok(held);
+            None if expect.version.is_some() => wait_for_start_scripts(cluster, "version", held_at).await?,
+            None if expect.quorum == Some(true) => {
+                match wait_for_lasting_quorum(cluster, held_at).await?.map(|since| cluster.recorder.instant(since)) {
+                    None => Readiness::Ready,
+                    Some(since) if since > deadline.start + deadline.within => Readiness::Restarted,
+                    Some(since) => return Ok(Held { at: since, unobserved: since.elapsed(), ..held }),
                 }
-                let check = if expect.version.is_some() { "version" } else { "quorum" };
-                wait_for_start_scripts(cluster, check, &started, held_at).await?
             }
+            None => return Ok(held),
         };
         match readiness {
             Readiness::Ready => return Ok(Held { unobserved: last_evaluated.elapsed(), ..held }),
             Readiness::Restarted => deadline.known_false_at_first = true,
         }
     }
-}
-
-/// Returns the members that have started after `since`, if `quorum: true` or `version` would not hold without them.
-fn newly_started_members_needed_by(expect: &Expect, cluster: &Cluster, since: Micros) -> Vec<String> {
-    let monitor = &cluster.monitor;
-    let voters = monitor.answering().into_iter().filter(|polled| !polled.status.learner);
-    let (old, new): (Vec<_>, Vec<_>) =
-        voters.partition(|polled| monitor.up_since(&polled.member.name).is_some_and(|up_since| up_since < since));
-    let following = old.iter().filter(|polled| polled.status.leader != 0).count();
-    let are_needed = expect.version.is_some() || (expect.quorum == Some(true) && following <= monitor.voters() / 2);
-    new.into_iter().filter(|_| are_needed).map(|polled| polled.member.name).collect()
 }
 
 /// For `or-down`: returns true if the cluster has no quorum, and records in the history that it stayed down. Fails if

@@ -94,7 +94,7 @@ impl FinalCheck<'_> {
         let deadline = Instant::now() + wait::scaled(recorder.allow_for_elections(limit));
         loop {
             let members = self.classify_members(since).await;
-            if members.down.is_empty() && Instant::now() < deadline && self.was_any_etcd_temporary(&members).await {
+            if members.down.is_empty() && Instant::now() < deadline && self.was_any_etcd_temporary().await {
                 continue;
             }
             let has_exited_member = members.down.iter().any(|member| member.exited);
@@ -105,14 +105,10 @@ impl FinalCheck<'_> {
         }
     }
 
-    /// Waits for the start scripts of the members that have started since the first fault, and returns whether one of them
-    /// has stopped its etcd.
-    async fn was_any_etcd_temporary(&self, members: &FinalMembers) -> bool {
+    /// Waits for the members' start scripts, and returns whether one of them has stopped its etcd.
+    async fn was_any_etcd_temporary(&self) -> bool {
         let cluster = self.cluster;
-        let first_fault_at = cluster.recorder.faults().first().map(|fault| fault.injected);
-        let mut started = members.serving.clone();
-        started.retain(|name| first_fault_at.is_some() && cluster.monitor.up_since(name) > first_fault_at);
-        match wait_for_start_scripts(cluster, "members-serve", &started, cluster.recorder.now()).await {
+        match wait_for_start_scripts(cluster, "members-serve", cluster.recorder.now()).await {
             Ok(readiness) => matches!(readiness, Readiness::Restarted),
             Err(StepError::Broke(error)) => {
                 cluster.recorder.record(crate::runner::lab_broke(&error));

@@ -1,0 +1,64 @@
+//! A quorum counts only from when it no longer rests on a temporary etcd.
+
+use super::Cluster;
+use super::readiness::{CannotTell, new_members, start_limit};
+use super::start_scripts::StartScripts;
+use anyhow::{bail, ensure};
+use quorate_judge::history::Micros;
+use quorate_lab::{Member, StepError, wait};
+use quorate_spec::Capability;
+
+/// A member may serve for this long before a poll shows it.
+const POLL_LAG: Micros = 1_000_000;
+
+/// For a quorum that held at `held_at`, waits until a majority of the voters run their lasting etcd. Returns when the
+/// last member of that majority began to answer, or `None` if the majority was there at `held_at`.
+pub(in crate::runner) async fn wait_for_lasting_quorum(
+    cluster: &Cluster<'_>,
+    held_at: Micros,
+) -> Result<Option<Micros>, StepError> {
+    if !cluster.can(Capability::PodReadiness) {
+        return Ok(None);
+    }
+    let scripts = StartScripts::new(cluster, start_limit(cluster));
+    let answered = Vec::from_iter(cluster.monitor.answering().into_iter().map(|polled| polled.member));
+    let attempt = async || {
+        if let Some(since) = majority_since(cluster, &new_members(cluster)) {
+            return Ok(since);
+        }
+        let looked = scripts.look(&new_members(cluster)).await;
+        let (doubted, lasting): (Vec<_>, Vec<_>) =
+            new_members(cluster).into_iter().partition(|name| scripts.doubt(name).is_some());
+        if let Some(since) = majority_since(cluster, &doubted) {
+            scripts.count_as_up(&lasting);
+            return Ok(since);
+        }
+        looked?;
+        if let Some(doubt) = doubted.iter().find_map(|name| scripts.doubt(name)) {
+            bail!(doubt);
+        }
+        // An open fault may hide a part of the majority from the polls. The quorum then stands, unless a member has stopped.
+        let hidden = Vec::from_iter(cluster.open_faults().into_iter().flat_map(|fault| fault.members));
+        let has_stopped = |member: &Member| !hidden.contains(&member.name) && cluster.monitor.is_starting(&member.name);
+        ensure!(!cluster.open_faults().is_empty() && !answered.iter().any(has_stopped), "no majority answers");
+        ensure!(cluster.recorder.now() > held_at + POLL_LAG, "the polls may not have seen every member yet");
+        Ok(held_at)
+    };
+    // A temporary etcd may use up one whole wait before the lasting one starts.
+    let limit = 2 * start_limit(cluster);
+    match wait::within("a lasting quorum", limit, &attempt).await {
+        Ok(since) => Ok((since > held_at + POLL_LAG).then_some(since)),
+        Err(last_seen) if last_seen.is::<CannotTell>() => Err(last_seen.into()),
+        Err(last_seen) => Err(StepError::late("quorum", format!("a lasting quorum within {limit:?}"), &last_seen)),
+    }
+}
+
+/// Returns since when a majority of the voters have answered, if they follow a leader and are not among `left_out`.
+fn majority_since(cluster: &Cluster, left_out: &[String]) -> Option<Micros> {
+    let mut following = cluster.monitor.answering();
+    following.retain(|polled| polled.status.leader != 0 && !polled.status.learner);
+    let names = following.iter().map(|polled| &polled.member.name).filter(|name| !left_out.contains(name));
+    let mut up_since = Vec::from_iter(names.filter_map(|name| cluster.monitor.up_since(name)));
+    up_since.sort_unstable();
+    up_since.get(cluster.monitor.voters() / 2).copied()
+}
