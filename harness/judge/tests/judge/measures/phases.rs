@@ -98,7 +98,7 @@ fn a_member_that_stops_again_by_itself_was_not_back() {
     let rejoined = |stopped: &str, step: &str| {
         let mut script = Script::new();
         script.at(0).serve(&[0, 1], 1, 2, 20_000).at(0).serve(&[2], 1, 2, 2000);
-        script.at(2000).inject(1, "kill", &["etcd-2"]).silent(2).heal(1).at(4000).serve(&[2], 1, 2, 9000);
+        script.at(2000).inject(1, "kill", &["etcd-2"]).heal(1).at(2040).silent(2).at(4000).serve(&[2], 1, 2, 9000);
         script.at(8000).event(Event::StepStarted { step: 2, text: step.to_owned(), location: String::new() });
         script.at(9000).event(Event::StoppedListening { member: stopped.to_owned() }).silent(2);
         script.at(12_000).serve(&[2], 1, 2, 20_000);

@@ -105,7 +105,7 @@ async fn a_heal_that_fails_leaves_the_fault_open_and_can_run_again() {
 async fn a_power_cut_without_disks_is_an_error_and_not_a_kill() {
     let lab = FakeLab::new();
     let cut = StopNodes::and_start(FakeLab::targets(&["a"]), Shutdown::PowerCut).unwrap();
-    assert!(matches!(Faults::default().run(&lab, cut).await, Err(crate::StepError::Broke(_))));
+    assert!(matches!(Faults::default().run(&lab, cut).await, Err(crate::record::StepError::Broke(_))));
     assert!(lab.changes.borrow().is_empty());
 }
 
