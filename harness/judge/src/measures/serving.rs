@@ -206,7 +206,10 @@ impl<'a> ServingMembers<'a> {
     /// Whether a member that came back in `shortage` stopped again by itself at about `at`, as a temporary etcd does.
     fn stopped_again(&self, window: Window, shortage: &Shortage, at: Micros) -> bool {
         let Some(ended) = shortage.ended else { return false };
-        let during = &self.periods[self.index_at(shortage.began)..ended];
+        let came_back = |member: &str| {
+            let is_new = self.first_served.get(member).is_some_and(|since| *since >= shortage.began);
+            is_new || window.fault.targets(member)
+        };
         let back_at = self.periods[ended].since;
         // The faults that are still open after the last step are healed then, which may restart a member.
         let final_heal =
@@ -215,7 +218,7 @@ impl<'a> ServingMembers<'a> {
         self.stops.iter().any(|(stopped_at, member)| {
             (back_at..next_action.unwrap_or(Micros::MAX)).contains(stopped_at)
                 && stopped_at.abs_diff(at) < MIN_STAY
-                && during.iter().any(|period| !period.members.contains(member))
+                && came_back(member)
         })
     }
 

@@ -13,9 +13,9 @@ fn clean_releases_the_loop_device_of_a_killed_run() {
     let holders = docker(&["ps", "--filter=name=etcd-0-disk", r#"--format={{.ID}} {{.Label "quorate.owner"}}"#]);
     let holder =
         holders.lines().find(|line| line.contains(&child.id().to_string())).unwrap().split(' ').next().unwrap();
-    let device = docker(&["exec", holder, "findmnt", "--noheadings", "--output=SOURCE", "/disk"]);
+    let device = docker(&["exec", holder, "findmnt", "--noheadings", "--output=MAJ:MIN", "/disk"]);
     // The kernel counts each attachment of a file, so another lab that takes the device later has another number.
-    let sequence = format!("/sys/block/{}/diskseq", device.trim().trim_start_matches("/dev/"));
+    let sequence = format!("/sys/dev/block/{}/diskseq", device.trim());
     let attached = std::fs::read_to_string(&sequence).unwrap();
 
     child.kill().unwrap();

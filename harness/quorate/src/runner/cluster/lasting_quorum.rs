@@ -1,12 +1,15 @@
 //! A quorum counts only from when it no longer rests on a temporary etcd.
 
 use super::Cluster;
-use super::readiness::{CannotTell, new_members, start_limit};
+use super::readiness::{CannotTell, not_counted_as_up, start_limit};
 use super::start_scripts::StartScripts;
 use anyhow::{bail, ensure};
 use quorate_judge::history::Micros;
-use quorate_lab::{Member, StepError, wait};
+use quorate_lab::{StepError, wait};
 use quorate_spec::Capability;
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::time::Duration;
 
 /// A member may serve for this long before a poll shows it.
 const POLL_LAG: Micros = 1_000_000;
@@ -16,19 +19,23 @@ const POLL_LAG: Micros = 1_000_000;
 pub(in crate::runner) async fn wait_for_lasting_quorum(
     cluster: &Cluster<'_>,
     held_at: Micros,
+    time_left: Duration,
 ) -> Result<Option<Micros>, StepError> {
     if !cluster.can(Capability::PodReadiness) {
         return Ok(None);
     }
     let scripts = StartScripts::new(cluster, start_limit(cluster));
-    let answered = Vec::from_iter(cluster.monitor.answering().into_iter().map(|polled| polled.member));
+    let answering = || Vec::from_iter(cluster.monitor.answering().into_iter().map(|polled| polled.member.name));
+    let new_members = || not_counted_as_up(cluster, answering());
+    let have_answered = RefCell::new(BTreeSet::new());
     let attempt = async || {
-        if let Some(since) = majority_since(cluster, &new_members(cluster)) {
+        have_answered.borrow_mut().extend(answering());
+        if let Some(since) = majority_since(cluster, &new_members()) {
             return Ok(since);
         }
-        let looked = scripts.look(&new_members(cluster)).await;
+        let looked = scripts.look(&new_members()).await;
         let (doubted, lasting): (Vec<_>, Vec<_>) =
-            new_members(cluster).into_iter().partition(|name| scripts.doubt(name).is_some());
+            new_members().into_iter().partition(|name| scripts.doubt(name).is_some());
         if let Some(since) = majority_since(cluster, &doubted) {
             scripts.count_as_up(&lasting);
             return Ok(since);
@@ -38,14 +45,15 @@ pub(in crate::runner) async fn wait_for_lasting_quorum(
             bail!(doubt);
         }
         // An open fault may hide a part of the majority from the polls. The quorum then stands, unless a member has stopped.
-        let hidden = Vec::from_iter(cluster.open_faults().into_iter().flat_map(|fault| fault.members));
-        let has_stopped = |member: &Member| !hidden.contains(&member.name) && cluster.monitor.is_starting(&member.name);
-        ensure!(!cluster.open_faults().is_empty() && !answered.iter().any(has_stopped), "no majority answers");
+        let monitor = &cluster.monitor;
+        let has_stopped = |name: &String| monitor.has_refused_since(name, held_at) || monitor.is_starting(name);
+        let may_be_hidden = !cluster.open_faults().is_empty() && !have_answered.borrow().iter().any(has_stopped);
+        ensure!(may_be_hidden, "no majority answers");
         ensure!(cluster.recorder.now() > held_at + POLL_LAG, "the polls may not have seen every member yet");
         Ok(held_at)
     };
     // A temporary etcd may use up one whole wait before the lasting one starts.
-    let limit = 2 * start_limit(cluster);
+    let limit = time_left.max(2 * start_limit(cluster));
     match wait::within("a lasting quorum", limit, &attempt).await {
         Ok(since) => Ok((since > held_at + POLL_LAG).then_some(since)),
         Err(last_seen) if last_seen.is::<CannotTell>() => Err(last_seen.into()),

@@ -47,14 +47,15 @@ pub(in crate::runner) async fn wait_until_ready(
     Ok(readiness)
 }
 
-/// Like [`wait_until_ready`], but waits only for the start scripts of the members that do not count as up yet, and not
-/// for their pods.
+/// Like [`wait_until_ready`], but waits only for the start scripts of those named members that do not count as up
+/// yet, and not for their pods.
 pub(in crate::runner) async fn wait_for_start_scripts(
     cluster: &Cluster<'_>,
     check: &'static str,
+    names: Vec<String>,
     served_at: Micros,
 ) -> Result<Readiness, StepError> {
-    let names = new_members(cluster);
+    let names = not_counted_as_up(cluster, names);
     let scripts = StartScripts::new(cluster, start_limit(cluster));
     let check_members = || Ok(check_still_running(cluster, &names, served_at));
     let ensure_finished = async || scripts.ensure_finished(&names).await;
@@ -65,12 +66,13 @@ pub(in crate::runner) async fn wait_for_start_scripts(
     Ok(readiness)
 }
 
-/// Returns the members that answer, and whose process no step has counted as up. Only a pod can have a start script.
-pub(super) fn new_members(cluster: &Cluster) -> Vec<String> {
+/// Returns those of the members whose current process no step has counted as up. Only a pod can have a start script.
+pub(super) fn not_counted_as_up(cluster: &Cluster, mut names: Vec<String>) -> Vec<String> {
     let counted = cluster.counted_as_up.lock();
-    let names = cluster.monitor.answering().into_iter().map(|polled| polled.member.name);
-    let is_new = |name: &String| counted.get(name).copied() != cluster.monitor.up_since(name);
-    names.filter(|name| cluster.can(Capability::PodReadiness) && is_new(name)).collect()
+    let is_counted =
+        |name: &String| counted.get(name).is_some_and(|since| cluster.monitor.up_since(name) == Some(*since));
+    names.retain(|name| cluster.can(Capability::PodReadiness) && !is_counted(name));
+    names
 }
 
 pub(super) fn start_limit(cluster: &Cluster) -> Duration {

@@ -179,14 +179,22 @@ async fn wait_until_true_and_ready(
         let held_at = history_time(cluster, held.at);
         let readiness = match serving.filter(|_| !expects_unready) {
             Some(serving) => wait_until_ready(cluster, check, &serving, held_at, time_left).await?,
-            None if expect.version.is_some() => wait_for_start_scripts(cluster, "version", held_at).await?,
-            None if expect.quorum == Some(true) => {
-                match wait_for_lasting_quorum(cluster, held_at).await?.map(|since| cluster.recorder.instant(since)) {
-                    None => Readiness::Ready,
-                    Some(since) if since > deadline.start + deadline.within => Readiness::Restarted,
-                    Some(since) => return Ok(Held { at: since, unobserved: since.elapsed(), ..held }),
-                }
+            None if expect.version.is_some() => {
+                let names = cluster.members().into_iter().map(|member| member.name).collect();
+                wait_for_start_scripts(cluster, "version", names, held_at).await?
             }
+            None if expect.quorum == Some(true) => match wait_for_lasting_quorum(cluster, held_at, time_left).await? {
+                None => Readiness::Ready,
+                Some(since) => {
+                    // So far the conditions have held only on a temporary etcd.
+                    let at = cluster.recorder.instant(since);
+                    let is_in_time = at <= deadline.start + deadline.within && deadline.steady.is_none();
+                    if is_in_time && polling::evaluate_all(conditions, "").await?.is_ok() {
+                        return Ok(Held { at, unobserved: at.elapsed(), ..held });
+                    }
+                    Readiness::Restarted
+                }
+            },
             None => return Ok(held),
         };
         match readiness {

@@ -94,7 +94,7 @@ impl FinalCheck<'_> {
         let deadline = Instant::now() + wait::scaled(recorder.allow_for_elections(limit));
         loop {
             let members = self.classify_members(since).await;
-            if members.down.is_empty() && Instant::now() < deadline && self.was_any_etcd_temporary().await {
+            if members.down.is_empty() && Instant::now() < deadline && self.was_any_etcd_temporary(&members).await {
                 continue;
             }
             let has_exited_member = members.down.iter().any(|member| member.exited);
@@ -106,9 +106,9 @@ impl FinalCheck<'_> {
     }
 
     /// Waits for the members' start scripts, and returns whether one of them has stopped its etcd.
-    async fn was_any_etcd_temporary(&self) -> bool {
+    async fn was_any_etcd_temporary(&self, members: &FinalMembers) -> bool {
         let cluster = self.cluster;
-        match wait_for_start_scripts(cluster, "members-serve", cluster.recorder.now()).await {
+        match wait_for_start_scripts(cluster, "members-serve", members.serving.clone(), cluster.recorder.now()).await {
             Ok(readiness) => matches!(readiness, Readiness::Restarted),
             Err(StepError::Broke(error)) => {
                 cluster.recorder.record(crate::runner::lab_broke(&error));
