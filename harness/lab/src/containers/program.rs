@@ -21,8 +21,16 @@ use testcontainers::bollard::query_parameters::LogsOptionsBuilder;
 use testcontainers::{ContainerAsync, GenericImage, ImageExt, runners::AsyncRunner};
 use tokio::task::JoinHandle;
 
-/// A copy of the sandbox's static busybox, on the shared volume. The program's image may have no shell.
-const BUSYBOX: &str = "/lab/.bin/sh";
+/// Copies the sandbox's busybox to the shared volume, as the program's image may have no shell, and prints the command
+/// that runs it. Alpine's busybox, which the pulled tools image has, needs musl's loader.
+const COPY_SHELL: &str = "mkdir -p /lab/.bin
+for loader in /lib/ld-musl-*.so.1; do
+  [ -e $loader ] || continue
+  [ -e /lab/.bin/loader ] || cp $loader /lab/.bin/loader
+  echo /lab/.bin/loader
+done
+[ -e /lab/.bin/sh ] || cp /bin/busybox /lab/.bin/sh
+echo /lab/.bin/sh";
 const SELF_STOP_LIMIT: Duration = Duration::from_secs(10);
 const COPY_LIMIT: Duration = Duration::from_mins(2);
 
@@ -34,10 +42,12 @@ pub(super) struct Launch {
 }
 
 impl Launch {
-    /// Returns the same launch, in a process that first stops itself and waits for SIGCONT.
-    fn stopped_at_first(self) -> Self {
-        let wrapper = ["-c", r#"kill -STOP $$; exec "$@""#, "sh"].map(str::to_owned);
-        let command = CommandLine::new(BUSYBOX, wrapper.into_iter().chain(self.command.words().iter().cloned()));
+    /// Returns the same launch, in a process that first stops itself and waits for SIGCONT. `shell` has a word on
+    /// each line.
+    fn stopped_at_first(self, shell: &str) -> Self {
+        let mut wrapper = shell.lines().chain(["-c", r#"kill -STOP $$; exec "$@""#, "sh"]);
+        let program = wrapper.next().unwrap_or_default();
+        let command = CommandLine::new(program, wrapper.map(str::to_owned).chain(self.command.words().iter().cloned()));
         Self { command, ..self }
     }
 }
@@ -159,9 +169,8 @@ impl ContainerProgram {
     /// Starts the program's process in a stopped state, and applies `hooks` to it. Then sends SIGCONT, unless a hook
     /// needs the process to stay stopped.
     async fn start_with_hooks(self: &Arc<Self>, hooks: &[Arc<dyn StartHook>]) -> Result<()> {
-        let copy_busybox = format!("mkdir -p $(dirname {BUSYBOX}); [ -e {BUSYBOX} ] || cp /bin/busybox {BUSYBOX}");
-        self.sandbox.run(&copy_busybox).await?;
-        let container = self.start(self.launch().stopped_at_first()).await?;
+        let shell = self.sandbox.run(COPY_SHELL).await?;
+        let container = self.start(self.launch().stopped_at_first(&shell)).await?;
         let member = Member { container: Some(container), ..self.member.clone() };
         let processes = wait::until("the new process to stop itself", SELF_STOP_LIMIT, || async {
             let processes = Processes::require(self.sandbox.clone(), &member).await?;

@@ -96,7 +96,7 @@ impl Host {
         if lab == LabKind::Kind && self.images.settings.named.contains_key(&Component::KubeRouter) {
             components.push(Component::KubeRouter);
         }
-        if lab != LabKind::Existing && plan.has_power_cuts() {
+        if lab.can(quorate_spec::Capability::PowerCuts) && plan.has_power_cuts() {
             components.push(Component::DiskTools);
         }
         if !plan.has_bundled_etcd() {

@@ -95,7 +95,9 @@ pub(super) const FAULTS: &[Fault] = &[
         .needs(&[Need::Claim("lifecycle/wiped-volume")])
         .takes(12),
     fault("restart-node", &["restart-node: {}"], ONE_MEMBER, Harm::Down).needs(NODES).takes(12),
-    fault("power-cut", &["power-cut: {}"], ONE_OR_MAJORITY, Harm::Down).needs(NODES).takes(12),
+    fault("power-cut", &["power-cut: {}"], ONE_OR_MAJORITY, Harm::Down)
+        .needs(&[Need::Lab(Capability::Nodes), Need::Lab(Capability::PowerCuts)])
+        .takes(12),
     fault("stop-node", &["stop-node: {}"], ONE_MEMBER, Harm::Down).needs(NODES).takes(12),
     fault("cut-node", &["cut-node: {}"], ONE_MEMBER, Harm::Degraded).needs(NODES).takes(3),
     fault("drain", &["drain: {members: {}, give-up-after: 5s}"], ONE_MEMBER, Harm::Down).needs(NODES).takes(8),

@@ -30,6 +30,8 @@ pub enum Capability {
     PodReadiness,
     /// The network is the user's own, and may enforce NetworkPolicies. A kind lab does so only with kube-router.
     NetworkPolicies,
+    /// The members' disks can lose unsynced writes.
+    PowerCuts,
 
     /// Quorate starts the members itself, and chooses their flags and images.
     MemberFlags,
@@ -58,6 +60,7 @@ impl LabKind {
             | Capability::RestartsMembers
             | Capability::PodReadiness => matches!(self, Self::Kind | Self::Existing),
             Capability::NetworkPolicies => self == Self::Existing,
+            Capability::PowerCuts => self != Self::Existing,
             Capability::MemberFlags
             | Capability::MemberFiles
             | Capability::StableNames
