@@ -3,7 +3,7 @@
 use super::Cluster;
 use super::readiness::{CannotTell, not_counted_as_up, start_limit};
 use super::start_scripts::StartScripts;
-use anyhow::{bail, ensure};
+use anyhow::{anyhow, bail, ensure};
 use quorate_judge::history::Micros;
 use quorate_lab::{StepError, wait};
 use quorate_spec::Capability;
@@ -47,8 +47,11 @@ pub(in crate::runner) async fn wait_for_lasting_quorum(
         // An open fault may hide a part of the majority from the polls. The quorum then stands, unless a member has stopped.
         let monitor = &cluster.monitor;
         let has_stopped = |name: &String| monitor.has_refused_since(name, held_at) || monitor.is_starting(name);
-        let may_be_hidden = !cluster.open_faults().is_empty() && !have_answered.borrow().iter().any(has_stopped);
-        ensure!(may_be_hidden, "no majority answers");
+        ensure!(!have_answered.borrow().iter().any(has_stopped), "a member has stopped, and no majority answers");
+        if cluster.open_faults().is_empty() {
+            // The majority may be out of Quorate's reach, which is no failure of the cluster.
+            return Err(anyhow!("a write committed, but no majority answers Quorate's polls").context(CannotTell));
+        }
         ensure!(cluster.recorder.now() > held_at + POLL_LAG, "the polls may not have seen every member yet");
         Ok(held_at)
     };
