@@ -42,8 +42,8 @@ pub(super) struct Launch {
 }
 
 impl Launch {
-    /// Returns the same launch, in a process that first stops itself and waits for SIGCONT. `shell` has a word on
-    /// each line.
+    /// Returns the same launch, in a process that first stops itself and waits for SIGCONT. `shell` is the output
+    /// of [`COPY_SHELL`].
     fn stopped_at_first(self, shell: &str) -> Self {
         let mut wrapper = shell.lines().chain(["-c", r#"kill -STOP $$; exec "$@""#, "sh"]);
         let program = wrapper.next().unwrap_or_default();

@@ -13,7 +13,7 @@ use quorate_judge::history::{FaultKind, PodState};
 
 /// The files that take up space are named `filler-FAULT-REASON`.
 const FILLER: &str = "/lab/disk/filler";
-/// A shell's arithmetic expression.
+/// Shell text that expands to the number of free bytes on the member's disk, as a product.
 const FREE_BYTES: &str = "$(stat -f -c '%a * %S' /lab/disk)";
 const PAGE: u64 = 4096;
 

@@ -1,5 +1,5 @@
-//! Notices afterwards that a member was counted as up on a temporary etcd, which its processes did not give away. The
-//! sign is that etcd stops listening while its container runs on, and that no step can have stopped it.
+//! Notices afterwards that a member was counted as up on a temporary etcd, although its start script looked finished.
+//! The sign is that etcd stops listening while its container runs on, and that no step can have stopped it.
 
 use super::Cluster;
 use super::readiness::MIN_UPTIME;

@@ -159,7 +159,7 @@ fn evaluator_for<'a>(
 }
 
 /// Waits for the conditions. If one of them counts serving members, those members must then also become Ready.
-/// Nor may a quorum or a version rest on a temporary etcd.
+/// `quorum: true` and `version` also wait until they no longer depend on a temporary etcd.
 async fn wait_until_true_and_ready(
     cluster: &Cluster<'_>,
     expect: &Expect,
