@@ -1,10 +1,10 @@
-# One control plane, and a worker for each of five members.
+# One control plane, and a worker for each of five members. Each worker is a zone, for rules that spread over zones.
 kind: Cluster
 apiVersion: kind.x-k8s.io/v1alpha4
 nodes:
   - role: control-plane
-  - role: worker
-  - role: worker
-  - role: worker
-  - role: worker
-  - role: worker
+  - {role: worker, labels: {topology.kubernetes.io/zone: zone-a}}
+  - {role: worker, labels: {topology.kubernetes.io/zone: zone-b}}
+  - {role: worker, labels: {topology.kubernetes.io/zone: zone-c}}
+  - {role: worker, labels: {topology.kubernetes.io/zone: zone-d}}
+  - {role: worker, labels: {topology.kubernetes.io/zone: zone-e}}

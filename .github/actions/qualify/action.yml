@@ -20,7 +20,7 @@ inputs:
 
 outputs:
   decision:
-    description: "`go`, `partial`, `no-go` or `undecided`. `partial` means that the selected requirements passed, but did not include all of `core`."
+    description: "`go`, `partial`, `no-go` or `undecided`. `partial` means that the selected requirements passed, but did not include all of `core`, or needed `--allow-partial`."
     value: ${{ steps.qualify.outputs.decision }}
 
 runs:
@@ -56,7 +56,7 @@ runs:
           decision=$(sed -n 's/^  "decision": "\([a-z-]*\)",$/\1/p' "$OUT/report.json")
           echo "decision=$decision" >>"$GITHUB_OUTPUT"
           if [[ $decision == partial ]]; then
-            echo "::notice title=Quorate::The selected requirements passed. That is not a go, which needs all of core."
+            echo "::notice title=Quorate::The selected requirements passed. That is not a go, which needs all of core, tested in full."
           fi
         fi
         exit "$status"

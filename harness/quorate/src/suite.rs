@@ -1,6 +1,6 @@
 //! Scenarios as trials of `cargo test` and nextest.
 
-use crate::cli::ImageOptions;
+use crate::cli::{ImageOptions, PartialOption};
 use crate::output::console::{Console, sanitize};
 use crate::process::programs;
 use crate::process::scenario_thread;
@@ -216,12 +216,14 @@ fn settings(first_plan: &Plan) -> anyhow::Result<Settings> {
         out.push(first_plan.name().replace('/', "+").replace(':', "="));
     }
     let images = <ImageOptions as clap::Parser>::try_parse_from(["quorate"])?;
+    let partial = <PartialOption as clap::Parser>::try_parse_from(["quorate"])?;
     Ok(Settings {
         out,
         out_is_chosen: false,
         keep: false,
+        allow_partial: partial.allow_partial,
         images: images.settings(),
-        flags: images.flags(),
+        flags: partial.flag().into_iter().chain(images.flags()).collect(),
         existing: None,
     })
 }

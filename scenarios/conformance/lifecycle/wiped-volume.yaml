@@ -1,5 +1,5 @@
 name: conformance/lifecycle/wiped-volume
-description: A member whose data is gone is replaced, and nothing panics.
+description: A member whose data is gone is replaced, and no member panics.
 tags: [conformance, lifecycle, slow]
 requirement: {id: lifecycle/wiped-volume, deadline: 60s, takes: 35s}
 lab: kind

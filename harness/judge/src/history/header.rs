@@ -24,6 +24,9 @@ pub struct Header {
     /// The minimum number of acknowledged writes a second, averaged over the whole workload.
     pub min_write_rate: Option<f64>,
     pub must_fail: Option<MustFail>,
+    /// Whether the run can pass although the lab tested less than the scenario describes.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allows_partial: bool,
 }
 
 /// The failure that a scenario reproduces. The run passes only if it fails in a way that matches every field that is

@@ -143,14 +143,13 @@ pub enum Event {
 
     /// The cluster did not come back, and the scenario allows that. There is no read-back.
     StayedDown,
-    /// The run tested less than the scenario describes. For example, the lab could inject only a weaker form of a
-    /// fault, or the final check was left out. If the run passes, its result shows `how` as a caveat, and
-    /// it cannot support a go.
+    /// The lab tested less than the scenario describes. For example, it could inject only a weaker form of a fault.
+    /// The run can pass only with `Header::allows_partial`, and then cannot support a go.
     #[serde(rename = "milder")]
-    WeakerFault {
+    TestedLess {
         how: String,
     },
-    /// A note for the result of a pass, which tested all that the scenario describes.
+    /// A note for the result of a pass.
     Caveat {
         how: String,
     },

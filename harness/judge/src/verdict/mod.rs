@@ -40,7 +40,7 @@ pub fn judge(history: &History) -> Judgement {
         recoveries: measured.recoveries,
         causes,
         slow_host: host::slow_host(history),
-        tested_less: history.observations.iter().any(|record| matches!(record.event, Event::WeakerFault { .. })),
+        tested_less: history.observations.iter().any(|record| matches!(record.event, Event::TestedLess { .. })),
     }
 }
 
@@ -77,7 +77,8 @@ fn decide(history: &HistoryIndex, mut safety: Vec<Check>, mut liveness: Vec<Chec
         .map(|problem| problem.description)
         .or_else(|| first_with(Verdict::Inconclusive))
         .or_else(|| temporary_etcd(history))
-        .or_else(|| nothing_tested(history));
+        .or_else(|| nothing_tested(history))
+        .or_else(|| tested_less(history));
     match doubt {
         Some(reason) => Decision { verdict: Verdict::Inconclusive, reason: Some(reason), checks, violations },
         None => Decision { verdict: Verdict::Pass, reason: caveats(history), checks, violations },
@@ -147,6 +148,17 @@ fn nothing_tested(history: &HistoryIndex) -> Option<String> {
     (!tested_something).then(|| "nothing was tested: there was no workload, and no step finished".to_owned())
 }
 
+/// The part that was not tested might have failed, so only the user can accept the rest as a pass.
+fn tested_less(history: &HistoryIndex) -> Option<String> {
+    let ways = history.observations.iter().filter_map(|record| match &record.event {
+        Event::TestedLess { how } => Some(how.as_str()),
+        _ => None,
+    });
+    let ways = Vec::from_iter(BTreeSet::from_iter(ways)).join("; ");
+    (!ways.is_empty() && !history.header.allows_partial)
+        .then(|| format!("nothing failed, but {ways}. To accept that as a pass, run with `--allow-partial`"))
+}
+
 /// Returns the ways in which a pass tested less than the scenario describes, and then the crashes and panics that it survived.
 fn caveats(history: &HistoryIndex) -> Option<String> {
     let caveats: BTreeSet<&str> = history
@@ -155,7 +167,7 @@ fn caveats(history: &HistoryIndex) -> Option<String> {
         .filter_map(|record| match &record.event {
             Event::StayedDown => Some("the cluster stayed down, so its data was not read back"),
             Event::StartedEmpty => Some("the cluster was created again as a new one, without its old data"),
-            Event::WeakerFault { how } | Event::Caveat { how } | Event::MissedHeal { how } => Some(how.as_str()),
+            Event::TestedLess { how } | Event::Caveat { how } | Event::MissedHeal { how } => Some(how.as_str()),
             _ => None,
         })
         .collect();

@@ -69,7 +69,7 @@ fn a_crash_is_a_caveat_with_its_time_and_its_last_error() {
         error `failed to purge: input/output error`";
     assert_eq!(script.caveat(), first);
     assert_eq!(script.exit(20_000, 2).caveat(), format!("{first}, and once more later"));
-    script.event(Event::WeakerFault { how: "no node was restarted".to_owned() });
+    script.event(Event::Caveat { how: "no node was restarted".to_owned() });
     assert_eq!(script.exit(30_000, 3).caveat(), format!("no node was restarted; {first}, and 2 more times later"));
 }
 

@@ -190,11 +190,23 @@ fn a_temporary_etcd_prevents_a_pass_and_excuses_no_failure() {
 }
 
 #[test]
-fn a_pass_mentions_a_weaker_fault_and_an_unfinished_step_is_inconclusive() {
+fn a_run_that_tested_less_passes_only_if_the_user_allows_it_but_can_always_fail() {
     let mut script = Script::new();
-    script.step(10, StepOutcome::Done).event(Event::WeakerFault { how: "no node was restarted".to_owned() });
+    script.step(10, StepOutcome::Done).event(Event::TestedLess { how: "no node was restarted".to_owned() });
+    let reason = "nothing failed, but no node was restarted. To accept that as a pass, run with `--allow-partial`";
+    assert_eq!((script.judge().verdict, script.judge().reason.unwrap()), (Inconclusive, reason.to_owned()));
+    script.header.allows_partial = true;
     assert_eq!((script.judge().verdict, script.judge().reason.unwrap()), (Pass, "no node was restarted".to_owned()));
     assert!(script.judge().tested_less);
+    script.header.allows_partial = false;
+    script.put("a", "a1", 2).read_back(2, &[]);
+    assert_eq!(script.judge().verdict, Fail);
+}
+
+#[test]
+fn an_unfinished_step_is_inconclusive() {
+    let mut script = Script::new();
+    script.step(10, StepOutcome::Done);
     script.event(Event::StepStarted { step: 1, text: "wait: 1s".to_owned(), location: String::new() });
     assert_eq!(
         (script.judge().verdict, script.judge().reason.unwrap()),

@@ -22,7 +22,7 @@ pub use disk::Disk;
 pub(crate) use disk::{MEMBER_DISK, NO_POWER_CUTS, NODE_DISK};
 pub use dns::{DNS_PROGRAM, DnsControl, DnsRestart, ZoneControl, has_dns_started};
 pub use journal_entry::{JournalEntry, ObjectId};
-pub use nodes::{LocalVolume, Node, NodeControl};
+pub use nodes::{EvictionLimits, LocalVolume, Node, NodeControl};
 pub use object_store::ObjectStore;
 pub use objects::{ObjectControl, SecretData};
 pub use pods::{Deployment, PodControl, PodTracker};

@@ -4,7 +4,7 @@ use crate::record::{Member, StepError};
 use anyhow::Result;
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Taint;
-use quorate_spec::{Nodes, Shutdown};
+use quorate_spec::{Nodes, Plan, Shutdown};
 use serde::{Deserialize, Serialize};
 use std::net::IpAddr;
 use std::time::Duration;
@@ -31,6 +31,30 @@ pub struct LocalVolume {
     pub name: String,
     /// The folder on the node that was made for this volume alone, if there is one.
     pub own_folder: Option<String>,
+}
+
+/// How long a drain waits for each pod.
+#[derive(Clone, Copy)]
+pub struct EvictionLimits {
+    /// The check `drain` fails if the pod is still there after this time.
+    pub fail_after: Duration,
+    /// The drain leaves the pod alone if a PodDisruptionBudget still refuses its eviction after this time.
+    pub give_up_after: Option<Duration>,
+}
+
+impl Default for EvictionLimits {
+    fn default() -> Self {
+        Self { fail_after: Duration::from_mins(3), give_up_after: None }
+    }
+}
+
+impl EvictionLimits {
+    /// A PodDisruptionBudget rightly refuses an eviction until the member before is back. So the drain waits for as long
+    /// as the scenario lets a member take.
+    pub fn for_plan(plan: &Plan, give_up_after: Option<Duration>) -> Self {
+        let least = Self::default().fail_after + give_up_after.unwrap_or_default();
+        Self { fail_after: least.max(plan.longest_deadline()), give_up_after }
+    }
 }
 
 /// No method here writes to the clean-up journal. The fault driver writes the entry before it changes a node.
@@ -79,7 +103,7 @@ pub trait NodeControl {
     /// Evicts the node's pods, and returns the names of the evicted pods. If a PodDisruptionBudget still refuses an
     /// eviction after `give_up_after`, that pod is left running. An eviction that times out is a failure of the system
     /// under test.
-    async fn evict_pods(&self, node: &str, give_up_after: Option<Duration>) -> Result<Vec<String>, StepError>;
+    async fn evict_pods(&self, node: &str, limits: EvictionLimits) -> Result<Vec<String>, StepError>;
 
     /// Returns the names of the PodDisruptionBudgets that select any of these members.
     async fn disruption_budgets(&self, members: &[Member]) -> Result<Vec<String>>;

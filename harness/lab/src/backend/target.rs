@@ -7,6 +7,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use quorate_spec::{InstallStep, Plan};
+use serde_json::Value;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -63,6 +64,13 @@ pub trait TargetControl {
 
     /// Returns the objects that the target has left behind after its cluster was deleted.
     async fn leftovers(&self) -> Result<Vec<String>>;
+
+    /// Returns why the target may have created objects where [`Self::leftovers`] does not look, or `None` if it cannot.
+    async fn why_leftovers_may_be_unseen(&self) -> Result<Option<String>>;
+
+    /// Returns the NetworkPolicies of every namespace that the scenario may use, each as `NetworkPolicy name` and its
+    /// content.
+    async fn network_policies(&self) -> Result<Vec<(String, Value)>>;
 
     /// Returns why the members are not reliably on different nodes, or `None` if they are.
     async fn placement_problem(&self) -> Result<Option<String>>;

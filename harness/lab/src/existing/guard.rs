@@ -2,10 +2,11 @@
 
 use super::journal::Journal;
 use super::locations::is_reserved;
+use super::namespaces::{Ownership, ownership};
 use super::{node_access, target_namespaces};
 use crate::backend::{JournalEntry, Node, ObjectId};
 use crate::kubernetes::CRD;
-use crate::kubernetes::{ChangePolicy, KubeApi, api_error, is_in_every_namespace, whole_group};
+use crate::kubernetes::{ChangePolicy, KubeApi, api_error, is_in_every_namespace, may_be_aggregated, whole_group};
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use kube::Api;
@@ -30,7 +31,8 @@ pub(super) struct Limits {
 
 /// Returns a client that can change only what a scenario may change in a user's cluster.
 pub(super) fn guarded_api(journal: &Journal, limits: Limits) -> KubeApi {
-    let guard = Guard { journal: journal.clone(), borrowed_crd: OnceLock::new(), limits };
+    let guard =
+        Guard { journal: journal.clone(), borrowed_crd: OnceLock::new(), foreign_kind: OnceLock::new(), limits };
     KubeApi::new(journal.client.clone(), Arc::new(guard))
 }
 
@@ -39,9 +41,14 @@ pub(super) fn without_group(kind: &str) -> &str {
     kind.split_once('.').map_or(kind, |(kind, _group)| kind)
 }
 
+/// Returns the API group in the path of a kind.
+fn group_in(url: &str) -> &str {
+    url.strip_prefix("/apis/").and_then(|rest| rest.split('/').next()).unwrap_or_default()
+}
+
 /// Fails if the object could be one that the borrowed namespace had before the scenario. `url` is the path of its kind.
 fn check_is_new(namespace: &str, kept: &BTreeSet<ObjectId>, url: &str, kind: &str, name: &str) -> Result<()> {
-    let group = url.strip_prefix("/apis/").and_then(|rest| rest.split('/').next()).unwrap_or_default();
+    let group = group_in(url);
     let is_same = |(other_kind, _, other): &ObjectId| without_group(other_kind) == kind && other == name;
     ensure!(
         !is_in_every_namespace(group, kind, name) && !kept.iter().any(is_same),
@@ -59,6 +66,8 @@ struct Guard {
     journal: Journal,
     /// The name of a CRD that the run has used, and that the cluster already had.
     borrowed_crd: OnceLock<String>,
+    /// The kind of a custom resource that the run has changed, and whose CRD it did not create.
+    foreign_kind: OnceLock<String>,
     limits: Limits,
 }
 
@@ -75,6 +84,16 @@ impl Guard {
             }
             Some(kept.map_or(Ok(()), |kept| check_is_new(&namespace, &kept, url, kind, name)).map(|()| true))
         })
+    }
+
+    async fn note_if_foreign(&self, url: &str, kind: &str) {
+        let group = group_in(url);
+        let name = format!("{}.{group}", url.rsplit('/').next().unwrap_or_default());
+        if may_be_aggregated(group)
+            && !self.journal.contains(&JournalEntry::Delete { kind: CRD.to_owned(), name }).await
+        {
+            self.foreign_kind.get_or_init(|| kind.to_owned());
+        }
     }
 
     async fn has_created_binding(&self) -> bool {
@@ -102,6 +121,18 @@ impl ChangePolicy for Guard {
         self.journal.entries().await.into_iter().filter_map(borrowed).collect()
     }
 
+    async fn why_target_reaches_further(&self) -> Result<Option<String>> {
+        let is_prepared = !self.borrowed_namespaces().await.is_empty()
+            || ownership(&self.journal.client, GUEST_NAMESPACE).await? != Some(Ownership::Temporary);
+        let reasons = [
+            (self.has_created_binding().await, "the target has a ClusterRoleBinding"),
+            (self.foreign_kind.get().is_some(), "an operator of yours may have acted on the target's custom resource"),
+            (self.limits.allow_programs, "`--allow-programs` lets the target's programs use your credentials"),
+            (is_prepared, "a service account in a prepared namespace may have permissions elsewhere"),
+        ];
+        Ok(reasons.into_iter().find(|(applies, _)| *applies).map(|(_, reason)| reason.to_owned()))
+    }
+
     async fn prepare_namespace(&self, name: &str) -> Result<()> {
         if is_reserved(name) { Ok(()) } else { target_namespaces::create_if_missing(&self.journal, name).await }
     }
@@ -124,6 +155,7 @@ impl ChangePolicy for Guard {
     /// namespaces or cluster-wide. It uses the user's CRDs and a borrowed namespace as they are. Any other object is refused.
     async fn claim(&self, api: &Api<DynamicObject>, kind: &str, name: &str) -> Result<bool> {
         let kind = without_group(kind);
+        self.note_if_foreign(api.resource_url(), kind).await;
         let undo = JournalEntry::Delete { kind: kind.to_owned(), name: name.to_owned() };
         let is_in_namespace = api.resource_url().contains(&format!("/namespaces/{GUEST_NAMESPACE}/"));
         if is_in_namespace || self.journal.contains(&undo).await {

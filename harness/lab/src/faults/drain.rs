@@ -5,32 +5,31 @@ use super::node_power::{self, members_on, nodes_of};
 use super::open_fault::OpenFault;
 use super::power_cut::{check_nodes_can_lose_power, lose_unsynced_writes};
 use super::{Faults, undo::Undo};
-use crate::backend::Backend;
+use crate::backend::{Backend, EvictionLimits};
 use crate::record::StepError;
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use futures::future::try_join_all;
 use quorate_judge::history::{Event, EvictedPods, FaultKind};
 use quorate_spec::{Nodes, Shutdown};
-use std::time::Duration;
 
 /// A fault that drains nodes. Unlike `kubectl drain`, it drains all of the nodes at once.
 pub struct Drain {
     nodes: Vec<String>,
-    give_up_after: Option<Duration>,
+    limits: EvictionLimits,
     /// In `roll-nodes`, how the nodes are stopped once they are empty.
     then_stop: Option<Shutdown>,
 }
 
 impl Drain {
-    pub fn new(targets: Targets, give_up_after: Option<Duration>) -> Result<Self> {
-        Ok(Self { nodes: nodes_of(&targets)?, give_up_after, then_stop: None })
+    pub fn new(targets: Targets, limits: EvictionLimits) -> Result<Self> {
+        Ok(Self { nodes: nodes_of(&targets)?, limits, then_stop: None })
     }
 
     /// Stops the drained nodes if the lab can, and returns the evidence.
     async fn stop_nodes(&self, lab: &dyn Backend, how: Shutdown) -> Result<String> {
         if !lab.require_nodes()?.has_power_control() {
-            lab.recorder().record(Event::WeakerFault { how: "nodes were drained, and not restarted".to_owned() });
+            lab.recorder().record(Event::TestedLess { how: "nodes were drained, and not restarted".to_owned() });
             return Ok("left the node running".to_owned());
         }
         node_power::stop(lab, &self.nodes, how).await?;
@@ -85,7 +84,7 @@ impl Fault for Drain {
     /// failed. That does not count as a missing proof.
     async fn complete(&mut self, lab: &dyn Backend, faults: &mut Faults) -> Result<(), StepError> {
         let control = lab.require_nodes()?;
-        let evictions = self.nodes.iter().map(|node| control.evict_pods(node, self.give_up_after));
+        let evictions = self.nodes.iter().map(|node| control.evict_pods(node, self.limits));
         let evicted = EvictedPods(try_join_all(evictions).await?.concat());
         faults.restart_clock(lab);
         let evidence = match self.then_stop {
@@ -98,11 +97,16 @@ impl Fault for Drain {
 
 /// Drains, restarts and uncordons each worker in turn. Like a node pool's rolling update, it waits for nodes and
 /// PodDisruptionBudgets, and knows nothing about etcd.
-pub async fn roll_nodes(lab: &dyn Backend, faults: &mut Faults, how: Shutdown) -> Result<(), StepError> {
+pub async fn roll_nodes(
+    lab: &dyn Backend,
+    faults: &mut Faults,
+    how: Shutdown,
+    limits: EvictionLimits,
+) -> Result<(), StepError> {
     let control = lab.require_nodes()?;
     for node in control.list(Nodes::Workers)? {
         if control.is_rolled(&node.name).await? {
-            faults.run(lab, Drain { nodes: vec![node.name], give_up_after: None, then_stop: Some(how) }).await?;
+            faults.run(lab, Drain { nodes: vec![node.name], limits, then_stop: Some(how) }).await?;
             faults.heal_last(lab).await?;
         }
     }

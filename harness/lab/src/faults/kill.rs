@@ -108,7 +108,7 @@ impl Fault for Kill {
         } else {
             self.delete_pods(lab).await?;
             self.show_as_killed(lab);
-            lab.recorder().record(Event::WeakerFault { how: "a kill through the API starts with SIGTERM".to_owned() });
+            lab.recorder().record(Event::TestedLess { how: "a kill through the API starts with SIGTERM".to_owned() });
         }
         if lab.pods().is_some() {
             open.leave_recovery_to_kubernetes(lab);

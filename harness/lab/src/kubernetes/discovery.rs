@@ -98,7 +98,7 @@ pub(crate) struct Discovered {
 }
 
 /// False for the groups that the API server certainly serves itself, such as `apps`.
-pub(super) fn may_be_aggregated(group: &str) -> bool {
+pub(crate) fn may_be_aggregated(group: &str) -> bool {
     group.contains('.') && !BUILT_IN_GROUPS.contains(&group)
 }
 

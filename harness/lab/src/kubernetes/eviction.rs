@@ -2,6 +2,7 @@
 
 use super::inventory::without_users_pods;
 use super::{KubeApi, api_error, pods, status_of};
+use crate::backend::EvictionLimits;
 use crate::host::wait;
 use crate::record::{Member, StepError};
 use anyhow::{Result, bail};
@@ -11,9 +12,8 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::ResourceExt;
 use kube::api::{EvictParams, ListParams};
 use kube::core::{Selector, SelectorExt};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-const DRAIN_LIMIT: Duration = Duration::from_mins(3);
 /// The HTTP status with which a PodDisruptionBudget refuses an eviction.
 const REFUSED_BY_BUDGET: u16 = 429;
 
@@ -34,18 +34,15 @@ pub(super) async fn evictable_pods(kube: &KubeApi, node: &str) -> Result<Vec<Pod
 }
 
 /// See [`crate::backend::NodeControl::evict_pods`].
-pub(super) async fn evict_pods(
-    kube: &KubeApi,
-    node: &str,
-    give_up_after: Option<Duration>,
-) -> Result<Vec<String>, StepError> {
+pub(super) async fn evict_pods(kube: &KubeApi, node: &str, limits: EvictionLimits) -> Result<Vec<String>, StepError> {
     let evictable = evictable_pods(kube, node).await?;
-    let evicted = try_join_all(evictable.iter().map(|pod| evict(kube, pod, give_up_after))).await?;
+    let evicted = try_join_all(evictable.iter().map(|pod| evict(kube, pod, limits))).await?;
     Ok(evicted.into_iter().flatten().collect())
 }
 
 /// Returns the pod's name once the pod is gone, or `None` if a budget still refuses the eviction after `give_up_after`.
-async fn evict(kube: &KubeApi, pod: &Pod, give_up_after: Option<Duration>) -> Result<Option<String>, StepError> {
+async fn evict(kube: &KubeApi, pod: &Pod, limits: EvictionLimits) -> Result<Option<String>, StepError> {
+    let EvictionLimits { fail_after, give_up_after } = limits;
     let began = Instant::now();
     let should_give_up = || give_up_after.is_some_and(|limit| began.elapsed() >= limit);
     let api = kube.in_namespace::<Pod>(&pod.namespace().unwrap_or_default());
@@ -69,12 +66,12 @@ async fn evict(kube: &KubeApi, pod: &Pod, give_up_after: Option<Duration>) -> Re
         }
         bail!("it is still terminating")
     };
-    match wait::within(&name, DRAIN_LIMIT, attempt).await {
+    match wait::within(&name, fail_after, attempt).await {
         Ok(Eviction::PodIsGone) => Ok(Some(name)),
         Ok(Eviction::GaveUp) => Ok(None),
         Ok(Eviction::ApiFailed(error)) => Err(api_error(error).into()),
         Err(last_error) => {
-            Err(StepError::late("drain", format!("{name} to be evicted within {DRAIN_LIMIT:?}"), &last_error))
+            Err(StepError::late("drain", format!("{name} to be evicted within {fail_after:?}"), &last_error))
         }
     }
 }

@@ -50,7 +50,7 @@ pub(crate) use backend::KubernetesBackend;
 pub(crate) use cluster::Cluster;
 pub(crate) use coredns::DNS_SELECTOR;
 pub(crate) use deletion::{Deletion, PodDeletion, delete_all_except, delete_leader_locks};
-pub(crate) use discovery::Kind;
+pub(crate) use discovery::{Kind, may_be_aggregated};
 pub use error::is_invalid_request;
 pub(crate) use error::{api_error, ignore_status, status_of};
 pub(crate) use inventory::{Inventory, leader_locks, nothing_kept, whole_group};

@@ -1,7 +1,7 @@
 //! Stopping, starting, cordoning and tainting nodes.
 
 use super::{Cluster, KubeApi, api_error, eviction, pods, volumes};
-use crate::backend::{LocalVolume, Node, NodeControl};
+use crate::backend::{EvictionLimits, LocalVolume, Node, NodeControl};
 use crate::host::wait;
 use crate::record::{Member, StepError};
 use anyhow::{Result, ensure};
@@ -114,8 +114,8 @@ impl NodeControl for Cluster {
         Ok(self.api.policy.may_use_all_namespaces() || !eviction::evictable_pods(&self.api, node).await?.is_empty())
     }
 
-    async fn evict_pods(&self, node: &str, give_up_after: Option<Duration>) -> Result<Vec<String>, StepError> {
-        eviction::evict_pods(&self.api, node, give_up_after).await
+    async fn evict_pods(&self, node: &str, limits: EvictionLimits) -> Result<Vec<String>, StepError> {
+        eviction::evict_pods(&self.api, node, limits).await
     }
 
     async fn disruption_budgets(&self, members: &[Member]) -> Result<Vec<String>> {

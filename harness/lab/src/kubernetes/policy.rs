@@ -27,6 +27,10 @@ pub(crate) trait ChangePolicy: Send + Sync {
     /// Returns each namespace that the user has lent to the scenario, with the objects that it had before.
     async fn borrowed_namespaces(&self) -> Vec<(String, BTreeSet<ObjectId>)>;
 
+    /// Returns why the target may be able to create objects outside the namespaces that the scenario may use, or `None`
+    /// if it cannot.
+    async fn why_target_reaches_further(&self) -> Result<Option<String>>;
+
     /// Call this before a step creates a namespace. If that namespace must be tracked for the clean-up and does not
     /// exist yet, this creates it.
     async fn prepare_namespace(&self, name: &str) -> Result<()>;
@@ -68,6 +72,10 @@ impl ChangePolicy for Unrestricted {
 
     async fn borrowed_namespaces(&self) -> Vec<(String, BTreeSet<ObjectId>)> {
         Vec::new()
+    }
+
+    async fn why_target_reaches_further(&self) -> Result<Option<String>> {
+        Ok(None)
     }
 
     async fn prepare_namespace(&self, _name: &str) -> Result<()> {

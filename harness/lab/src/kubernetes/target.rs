@@ -14,9 +14,13 @@ use crate::record::StepError;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use futures::future::BoxFuture;
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use kube::ResourceExt;
+use kube::api::ListParams;
 use quorate_spec::{
     ClusterAction, InstallStep, Kustomization, ObjectWait, Plan, Rotation, Source, Step, StepImage, Tls,
 };
+use serde_json::Value;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
@@ -176,6 +180,20 @@ impl TargetControl for KubernetesBackend {
     async fn leftovers(&self) -> Result<Vec<String>> {
         let uids_before_create = self.uids_before_create.get().context("the cluster was not deleted")?;
         leftovers::find(&self.cluster.api, uids_before_create).await
+    }
+
+    async fn why_leftovers_may_be_unseen(&self) -> Result<Option<String>> {
+        self.cluster.api.policy.why_target_reaches_further().await
+    }
+
+    async fn network_policies(&self) -> Result<Vec<(String, Value)>> {
+        let kube = &self.cluster.api;
+        let describe = |policy: NetworkPolicy| {
+            let other_namespace = policy.namespace().filter(|namespace| namespace != kube.namespace());
+            let prefix = other_namespace.map(|namespace| namespace + "/").unwrap_or_default();
+            Ok((format!("NetworkPolicy {prefix}{}", policy.name_any()), serde_json::to_value(policy)?))
+        };
+        kube.list_allowed(&ListParams::default()).await?.into_iter().map(describe).collect()
     }
 
     async fn placement_problem(&self) -> Result<Option<String>> {

@@ -40,8 +40,9 @@ pub(super) async fn open_session(
         out: options.out.clone().unwrap_or(default_out.into()),
         out_is_chosen: options.out.is_some(),
         keep: false,
+        allow_partial: options.partial.allow_partial,
         images: options.images.settings(),
-        flags: options.images.flags(),
+        flags: options.partial.flag().into_iter().chain(options.images.flags()).collect(),
         existing: None,
     };
     Session::open(settings, report, scenarios::loader(), console).await.map_err(CommandError::usage)

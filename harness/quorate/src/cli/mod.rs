@@ -15,7 +15,7 @@ mod shrink;
 mod table;
 mod trials;
 
-pub(crate) use options::ImageOptions;
+pub(crate) use options::{ImageOptions, PartialOption};
 
 use crate::output::console::{self, Console};
 use crate::process::programs;

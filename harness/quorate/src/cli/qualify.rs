@@ -10,7 +10,8 @@ use crate::session::{Session, Settings, new_report};
 use quorate_judge::Verdict;
 use quorate_lab::{Host, MachineInfo};
 use quorate_report::{
-    Machine, Qualification, Report, compare_with_baseline, counted, read_report, read_report_file, resume_qualification,
+    Machine, Qualification, Report, Row, compare_with_baseline, counted, read_report, read_report_file,
+    resume_qualification,
 };
 use quorate_spec::Loader;
 use std::collections::BTreeSet;
@@ -49,8 +50,15 @@ pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Comma
     let out = options.out.clone().unwrap_or(DEFAULT_OUT.into());
     let baseline = options.baseline.as_deref().map(|path| read_baseline(path, &out)).transpose()?;
 
-    let settings =
-        Settings { out, out_is_chosen: options.out.is_some(), keep: false, images, flags: Vec::new(), existing };
+    let settings = Settings {
+        out,
+        out_is_chosen: options.out.is_some(),
+        keep: false,
+        allow_partial: options.partial.allow_partial,
+        images,
+        flags: Vec::new(),
+        existing,
+    };
     let host = settings.connect_host(console).await;
     let mut report = planned_report(&options, &matrix, host.as_ref().ok()).await?;
     if report.remaining_trials().is_empty() {
@@ -62,7 +70,7 @@ pub(super) async fn qualify(options: QualifyOptions, console: &Console) -> Comma
             let out = settings.out.display();
             // A run that is not resumed starts from the untouched `report`, as it does with `--fresh`.
             let mut resumed = report.clone();
-            let outcome = resume(&mut resumed, earlier, &host, options.seed).await;
+            let outcome = resume(&mut resumed, earlier, &host, &options).await;
             let outcome = outcome.and_then(|done| check_run_steps(done, matrix.has_run_step(), options.resume));
             console.note(&match outcome {
                 Ok(done) => {
@@ -131,12 +139,15 @@ fn unfinished_report(out: &Path) -> Option<Report> {
 
 /// Copies the finished trials of `earlier` into `report`, and returns how many there are. An error says why `earlier`
 /// cannot be resumed.
-async fn resume(report: &mut Report, earlier: Report, host: &Host, seed: Option<u64>) -> Result<usize, String> {
+async fn resume(report: &mut Report, earlier: Report, host: &Host, options: &QualifyOptions) -> Result<usize, String> {
     if let Some(name) = changed_image(host, &earlier).await {
         return Err(format!("the image {name} has changed"));
     }
-    if seed.is_some_and(|seed| seed != earlier.seed) {
+    if options.seed.is_some_and(|seed| seed != earlier.seed) {
         return Err(format!("its seed was {}", earlier.seed));
+    }
+    if !options.partial.allow_partial && earlier.scenarios.iter().any(Row::passed_in_part) {
+        return Err("some of its passes needed `--allow-partial`".to_owned());
     }
     resume_qualification(report, earlier)
 }

@@ -46,6 +46,7 @@ pub(super) async fn run(options: RunOptions, console: &Console) -> CommandResult
         out: options.out.clone().unwrap_or(DEFAULT_OUT.into()),
         out_is_chosen: options.out.is_some(),
         keep: options.keep,
+        allow_partial: options.partial.allow_partial,
         images,
         flags: options.flags(),
         existing,

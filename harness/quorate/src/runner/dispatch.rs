@@ -14,7 +14,7 @@ use quorate_lab::faults::{
     restart_all::RestartAll, shaping::ShapeTraffic, snapshot, stall_disk::StallDisk, stop::Stop, taint::TaintNodes,
     unpublish::Unpublish, withdraw::Withdraw,
 };
-use quorate_lab::{Member, StepError};
+use quorate_lab::{EvictionLimits, Member, StepError};
 use quorate_spec::{Capability, ClusterAction, Heal, Issue, Route, Shutdown, Step};
 
 /// `members` are the members that the step's selector chose, and are empty for a step without a selector.
@@ -76,10 +76,12 @@ pub(super) async fn perform(
             faults.run(backend, LoseNodes::new(targets()?)?).await?;
         }
         Step::CutNode(_) => faults.run(backend, DropNodePackets::cut(targets()?)?).await?,
-        Step::RollNodes(how) => drain::roll_nodes(backend, faults, *how).await?,
+        Step::RollNodes(how) => {
+            drain::roll_nodes(backend, faults, *how, EvictionLimits::for_plan(cluster.plan, None)).await?
+        }
         Step::Drain(choice) => {
             let give_up_after = choice.resolve().give_up_after.map(|span| span.0);
-            faults.run(backend, Drain::new(targets()?, give_up_after)?).await?;
+            faults.run(backend, Drain::new(targets()?, EvictionLimits::for_plan(cluster.plan, give_up_after))?).await?;
         }
         Step::Taint(taint) => faults.run(backend, TaintNodes::new(taint)).await?,
         Step::Firewall(firewall) => faults.run(backend, DropNodePackets::firewall(backend, firewall)?).await?,
@@ -174,18 +176,10 @@ pub(super) async fn perform(
 
         Step::Exec(exec) => steps::exec::run(cluster, selection, exec).await?,
         Step::Apiserver(server) => restart::start_api_server(backend, faults, server).await?,
-        Step::Apply(manifest) => {
-            lab.apply(manifest).await?;
-            if manifest.objects().iter().any(|object| object["kind"] == "NetworkPolicy") {
-                super::network_policies::record_caveats(cluster).await?;
-            }
-        }
+        Step::Apply(manifest) => lab.apply(manifest).await?,
         Step::Patch(patch) => lab.patch(patch).await?,
         Step::Delete(manifest) => lab.delete(manifest).await?,
-        Step::Run(command) => {
-            backend.require_target()?.run_program(cluster.plan, command).await?;
-            super::network_policies::record_caveats(cluster).await?;
-        }
+        Step::Run(command) => backend.require_target()?.run_program(cluster.plan, command).await?,
 
         Step::Wait(span) => tokio::time::sleep_until(cluster.recorder.instant(start_time.at) + span.0).await,
         Step::Heal(Heal::All) => faults.heal_all(backend).await?,

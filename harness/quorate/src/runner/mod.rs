@@ -48,6 +48,7 @@ pub(crate) struct Job<'a> {
     pub folder: &'a Path,
     /// Whether to leave the lab running afterwards.
     pub keep: bool,
+    pub allow_partial: bool,
     pub turn: Turn,
     /// The reason to skip the scenario, if there is one.
     pub skip: Option<String>,

@@ -1,25 +1,71 @@
-//! The caveats that a result needs if the cluster has NetworkPolicies.
+//! What a verdict is worth if the cluster has NetworkPolicies.
 
 use super::cluster::Cluster;
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use quorate_judge::history::Event;
-use quorate_spec::{Capability, ObjectExpectation};
+use quorate_lab::StepError;
+use quorate_spec::{Capability, ObjectExpectation, Scope, Step};
 use serde_json::Value;
 use std::collections::BTreeSet;
 
-/// Records each way in which the lab does not test the cluster's current NetworkPolicies.
-pub(super) async fn record_caveats(cluster: &Cluster<'_>) -> Result<()> {
-    let Some(target) = cluster.plan.target_definition() else { return Ok(()) };
-    let record = |how: String| cluster.recorder.record(Event::WeakerFault { how });
+/// The policies that the lab does not enforce, each as `NetworkPolicy name`.
+#[derive(Default)]
+pub(super) struct IgnoredPolicies {
+    all: BTreeSet<String>,
+    /// One that a step of the scenario has created, and that later steps may therefore rely on.
+    of_scenario: Option<String>,
+}
+
+impl IgnoredPolicies {
+    /// Records each way in which the lab does not test the cluster's current policies.
+    pub async fn look(&mut self, cluster: &Cluster<'_>) -> Result<()> {
+        self.all.extend(record_caveats(cluster).await?);
+        Ok(())
+    }
+
+    /// Looks again if the step may have created a policy.
+    pub async fn look_after(&mut self, cluster: &Cluster<'_>, scope: Scope<'_>) -> Result<()> {
+        let is_scenarios_own = matches!(scope, Scope::Apply(_) | Scope::HostProgram(_));
+        if is_scenarios_own || matches!(scope, Scope::Patch(_) | Scope::Target(_)) {
+            let known = self.all.clone();
+            self.look(cluster).await?;
+            let new = self.all.difference(&known).next().filter(|_| is_scenarios_own);
+            self.of_scenario = self.of_scenario.take().or(new.cloned());
+        }
+        Ok(())
+    }
+
+    /// Makes a step's failure inconclusive if the step may have expected an ignored policy to block something.
+    pub fn excuse(&self, step: &Step, error: StepError) -> StepError {
+        let of_target = self.all.first().filter(|_| matches!(step, Step::Exec(_) | Step::Run(_)));
+        match (error, self.of_scenario.as_ref().or(of_target)) {
+            (StepError::Failed { expected, saw, .. }, Some(name)) => StepError::Broke(anyhow!(
+                "{}. That may be why this step failed (expected {expected}; saw {saw})",
+                not_enforced(name)
+            )),
+            (error, _) => error,
+        }
+    }
+}
+
+fn not_enforced(policy: &str) -> String {
+    format!("the lab does not enforce the {policy} without `--image kube-router=IMAGE`")
+}
+
+/// Returns the policies that the lab ignores.
+async fn record_caveats(cluster: &Cluster<'_>) -> Result<Vec<String>> {
+    let Some(target) = cluster.plan.target_definition() else { return Ok(Vec::new()) };
+    let record = |how: String| cluster.recorder.record(Event::TestedLess { how });
     let note = |how: String| cluster.recorder.record(Event::Caveat { how });
-    let all_policies = ObjectExpectation { kind: Some("NetworkPolicy".to_owned()), ..Default::default() };
-    for (name, policy) in cluster.lab.objects()?.find(&all_policies).await? {
+    let mut ignored = Vec::new();
+    for (name, policy) in cluster.lab.backend().require_target()?.network_policies().await? {
         if cluster.can(Capability::NetworkPolicies) {
             note(format!("Quorate did not check that this cluster enforces the {name}"));
             continue;
         }
         if !cluster.lab.enforces_network_policies() {
-            record(format!("the lab does not enforce the {name}"));
+            record(not_enforced(&name));
+            ignored.push(name);
             continue;
         }
         if !admits_everyone(&policy, target.members.ports.client) {
@@ -33,11 +79,17 @@ pub(super) async fn record_caveats(cluster: &Cluster<'_>) -> Result<()> {
             ));
         }
         // A node lets a connection between two of its own pods through as soon as kube-router knows one of them.
-        if any_share_a_node(&pods_of_target(cluster).await?) {
+        let pods = pods_of_target(cluster).await?;
+        let members = cluster.members();
+        let is_member = |pod: &&Value| members.iter().any(|member| pod["metadata"]["name"] == *member.name);
+        if any_share_a_node(&Vec::from_iter(pods.iter().filter(is_member).cloned())) {
+            record(format!("members that share a node may have connected before the {name} was enforced"));
+        } else if any_share_a_node(&pods) {
+            // Such a pod still has to reach the members on the other nodes under the policy.
             note(format!("pods that share a node may have connected before the {name} was enforced"));
         }
     }
-    Ok(())
+    Ok(ignored)
 }
 
 /// Returns every pod except the lab's own. The operator may be in any namespace.
@@ -92,6 +144,24 @@ fn admits_everyone(policy: &Value, port: u16) -> bool {
 mod tests {
     use super::*;
     use serde_json::json;
+
+    #[test]
+    fn an_ignored_policy_excuses_only_a_step_that_may_have_relied_on_it() {
+        let is_excused = |policies: &IgnoredPolicies, step: Value| {
+            let failure = StepError::Failed { check: "", expected: String::new(), saw: String::new(), timed: false };
+            matches!(policies.excuse(&serde_json::from_value(step).unwrap(), failure), StepError::Broke(_))
+        };
+        let excused = |policies: &IgnoredPolicies| {
+            [json!({"exec": {"command": ["nc"]}}), json!({"expect": {"quorum": false}})]
+                .map(|step| is_excused(policies, step))
+        };
+        let mut policies = IgnoredPolicies::default();
+        assert_eq!(excused(&policies), [false, false]);
+        policies.all.insert("NetworkPolicy closed".to_owned());
+        assert_eq!(excused(&policies), [true, false]);
+        policies.of_scenario = policies.all.first().cloned();
+        assert_eq!(excused(&policies), [true, true]);
+    }
 
     #[test]
     fn only_scheduled_pods_on_the_pod_network_share_a_node() {

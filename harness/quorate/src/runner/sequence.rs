@@ -62,14 +62,16 @@ async fn heal_and_check(runner: &mut StepRunner<'_>, workload: Option<StoppedWor
     // Without a workload there is no data to read back, so `--keep` leaves the faults in place for the user to inspect.
     if job.keep && workload.is_none() && !cluster.open_faults().is_empty() {
         let how = "the lab was kept with its faults in force, so its members were not checked at the end".to_owned();
-        // If the run passes, its result shows this text as a caveat.
-        cluster.recorder.record(Event::WeakerFault { how });
+        cluster.recorder.record(Event::Caveat { how });
         return Ok(());
     }
     job.console.step("reading everything back");
     // After a failed step, `--keep` also leaves the faults in place, because the user wants to inspect the failure.
     if !(job.keep && runner.has_failed) {
         runner.faults.heal_all(cluster.lab.backend()).await?;
+    }
+    if !runner.has_failed {
+        runner.ignored_policies.look(cluster).await?;
     }
     let final_check = FinalCheck {
         cluster,

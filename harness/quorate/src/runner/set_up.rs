@@ -3,7 +3,7 @@
 use super::cluster::{
     ANSWER_LIMIT, Account, Baseline, Cluster, MARKER_PREFIX, Readiness, commit_write, wait_until_ready,
 };
-use super::{network_policies, to_seconds};
+use super::to_seconds;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use etcd_client::{Txn, TxnOp};
 use quorate_judge::history::{Event, Micros, PodState};
@@ -66,7 +66,6 @@ pub(super) async fn wait_for_members(cluster: &Cluster<'_>, measured_from: Micro
     if let Some(version) = cluster.lab.etcd_version(cluster.plan) {
         check_version(cluster, &started.members, version).await?;
     }
-    network_policies::record_caveats(cluster).await?;
     // The markers come after this, so that `same-data` finds a member that does not sync.
     quorate_lab::faults::power_cut::sync_disks(cluster.lab.backend()).await?;
     write_markers(&cluster.etcd, &started.members[0]).await

@@ -4,13 +4,14 @@ use super::clients::Clients;
 use super::clock::{StartTime, StepClock};
 use super::cluster::{Baseline, Cluster, describe_exits, record_objects};
 use super::expected_down::ExpectedDown;
+use super::network_policies::IgnoredPolicies;
 use super::selection::MemberSelection;
 use super::target_state::TargetState;
 use super::{Job, dispatch, set_up};
 use crate::output::Console;
 use quorate_judge::history::{Event, Micros, StepOutcome};
 use quorate_lab::{Faults, Lab, Recorder, StepError};
-use quorate_spec::{Capability, Effect, PlannedStep, Step, StepInfo};
+use quorate_spec::{Capability, Effect, PlannedStep, Scope, Step, StepInfo};
 
 /// The number that the set-up has in the history. The scenario's steps are numbered from 1.
 const SET_UP_STEP: usize = 0;
@@ -23,6 +24,7 @@ pub(super) struct StepRunner<'a> {
     pub target: TargetState<'a>,
     pub clients: Clients,
     pub expected_down: ExpectedDown,
+    pub ignored_policies: IgnoredPolicies,
     /// `None` until the members have started.
     pub baseline: Option<Baseline>,
     /// Whether any step has failed, or could not be run.
@@ -43,6 +45,7 @@ impl<'a> StepRunner<'a> {
             target: TargetState::new(job.plan, job.loader),
             clients: Clients::new(recorder),
             expected_down: ExpectedDown::default(),
+            ignored_policies: IgnoredPolicies::default(),
             baseline: None,
             has_failed: false,
             console: job.console,
@@ -68,7 +71,9 @@ impl<'a> StepRunner<'a> {
         let start_members = async {
             corefile_recorded?;
             lab.backend().install(plan).await?;
-            Box::pin(set_up::wait_for_members(&self.cluster, measured_from)).await
+            let baseline = Box::pin(set_up::wait_for_members(&self.cluster, measured_from)).await?;
+            self.ignored_policies.look(&self.cluster).await?;
+            Ok(baseline)
         };
         let outcome = tokio::select! {
             outcome = start_members => outcome,
@@ -98,7 +103,7 @@ impl<'a> StepRunner<'a> {
                 .start_next_step_at(StartTime { at: self.faults.moment, waited_for_members: info.waits_for_members });
         }
         let outcome = self.explain_error(outcome).await;
-        self.end_step(outcome)
+        self.end_step(outcome.map_err(|error| self.ignored_policies.excuse(&planned.step, error)))
     }
 
     /// Records a step whose outcome is already known, such as an assertion in a scenario's Rust code.
@@ -167,7 +172,12 @@ impl<'a> StepRunner<'a> {
             None => Vec::new(),
         };
         self.cluster.temporary_etcds.before_step(&self.cluster, step, info, &members).await;
-        dispatch::perform(self, step, &members, start_time).await
+        // An operator may create a policy some time after a step, and a later step may have it deleted.
+        if matches!(info.scope, Scope::Target(_)) {
+            self.ignored_policies.look(&self.cluster).await?;
+        }
+        dispatch::perform(self, step, &members, start_time).await?;
+        Ok(self.ignored_policies.look_after(&self.cluster, info.scope).await?)
     }
 
     /// Waits for the proof of the latest fault. The next step normally does this, so call it when there is no next

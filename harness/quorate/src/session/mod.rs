@@ -208,6 +208,7 @@ impl Session {
             seed,
             folder: &folder,
             keep: self.settings.keep,
+            allow_partial: self.settings.allow_partial,
             turn,
             skip,
             loader: &self.loader,
@@ -223,7 +224,10 @@ impl Session {
         runner::write_digests(&folder, &history)?;
         let redact = |text: &str| secrets::redact(text).into_owned();
         let again = match script {
-            Some(_) => format!("QUORATE_SEED={seed} cargo test -- --include-ignored --exact {}", plan.name()),
+            Some(_) => {
+                let partial = if self.settings.allow_partial { "QUORATE_ALLOW_PARTIAL=1 " } else { "" };
+                format!("{partial}QUORATE_SEED={seed} cargo test -- --include-ignored --exact {}", plan.name())
+            }
             None => self.settings.repeat_command(plan, seed),
         };
         let mut row = Row {

@@ -16,6 +16,8 @@ pub(crate) struct Settings {
     pub out_is_chosen: bool,
     /// Leave each scenario's lab running.
     pub keep: bool,
+    /// Let a scenario pass although the lab could test only a part of it.
+    pub allow_partial: bool,
     pub images: ImageSettings,
     /// The flags that `quorate run` needs to repeat a scenario of this session.
     pub flags: Vec<String>,

@@ -35,7 +35,8 @@ fn core_gives_the_same_verdicts_through_the_relay_as_directly() {
     let qualify = "qualify --target reference --fresh --set defects=[orphans]";
     let flags = use_api_only(&mut cluster, "quorate-run");
     let before = cluster.sh(PRINT_STATE);
-    let finished = cluster.dir.run(&format!("{qualify} --profile core {flags} --allow-dns --allow-drains"));
+    let finished =
+        cluster.dir.run(&format!("{qualify} --profile core {flags} --allow-dns --allow-drains --allow-partial"));
     finished.assert_exit(
         1,
         &["9 passed, 1 failed, 5 skipped", "needs `--kind-cluster`", "--allow-dns", "drained, and not restarted"],
@@ -45,12 +46,11 @@ fn core_gives_the_same_verdicts_through_the_relay_as_directly() {
     relayed.retain(|_, verdict| verdict != "skipped");
     assert!(["leader-loss", "rolling-drain", "dns-outage"].iter().all(|name| relayed[*name] == "pass"));
 
-    let without_allow_dns =
-        format!("qualify --target reference --fresh --requirement core/bootstrap,core/dns-outage {flags}");
-    cluster
-        .dir
-        .run(&without_allow_dns)
-        .assert_exit(3, &["1 passed, 0 failed, 1 skipped", "scales CoreDNS to 0, which needs `--allow-dns`"]);
+    let without_allow_dns = format!(
+        "qualify --target reference --fresh --requirement core/bootstrap,core/dns-outage,core/leader-loss {flags}"
+    );
+    cluster.dir.run(&without_allow_dns).assert_exit(3, &["1 passed", "scales CoreDNS to 0, which needs `--allow-dns`"]);
+    assert_eq!(verdicts(&cluster.dir)["leader-loss"], "inconclusive", "a kill through the API is weaker");
 
     cluster.dir.enable_docker();
     let not_skipped: Vec<String> = relayed.keys().map(|name| format!("core/{name}")).collect();
@@ -234,18 +234,18 @@ fn an_operator_with_its_own_namespace_and_digests_runs_on_a_lone_control_plane_w
     }
 
     // In a user's cluster, the run creates the namespace and removes it again.
-    let as_admin = format!("run faults.yaml {}", use_api_only(&mut cluster, "admin"));
+    let as_admin = format!("run faults.yaml --allow-partial {}", use_api_only(&mut cluster, "admin"));
     cluster.dir.run(&as_admin).assert_exit(0, &["1 passed"]);
     assert!(cluster.dir.report_rows()[0]["images"][&tagged_manager].is_string());
     let row = cluster.dir.report_rows()[0].to_string();
-    assert!(row.contains("only the scenario's namespaces were checked for leftovers"), "{row}");
+    assert!(!row.contains("checked for leftovers"), "this target cannot create anything elsewhere: {row}");
     assert!(row.contains("did not check that this cluster enforces the NetworkPolicy closed"), "{row}");
     assert_eq!(cluster.sh(PRINT_STATE), before);
 
     // A prepared namespace needs the flag. The run reaches the check for leftovers, which another broken API blocks.
     cluster.add_user("quorate-run", &["run", "allow-namespace"]);
     break_api(&cluster, "broken.example.test");
-    let as_user = format!("run faults.yaml {}", use_api_only(&mut cluster, "quorate-run"));
+    let as_user = format!("run faults.yaml --allow-partial {}", use_api_only(&mut cluster, "quorate-run"));
     assert_inconclusive(&cluster.dir, &as_user, "only with `--allow-namespace etcd-operator-system`");
     cluster.dir.run(&format!("{as_user} --allow-namespace quorate-lab")).assert_exit(2, &["cannot name quorate-lab"]);
     let with_flag = format!("{as_user} --allow-namespace etcd-operator-system");

@@ -137,3 +137,32 @@ fn an_installed_kind_is_used_for_kubernetes_1_36_only_if_it_is_new_enough() {
     new.assert_exit(3, &["kind v0.32.0"]);
     old.assert_exit(3, &["downloading kind and more from Debian forky", "Preparing nodes"]);
 }
+
+#[test]
+#[ignore = "slow: creates a kind cluster"]
+fn a_network_policy_that_the_lab_ignores_passes_only_with_allow_partial() {
+    let dir = TestDir::with_docker();
+    let policy =
+        "{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: closed}, spec: {podSelector: {}}}";
+    dir.write("target.yaml", TARGET.replace("create:\n", &format!("create:\n  - apply: {policy}\n")));
+    dir.write("s/a.yaml", format!("name: a\n{SET_UP}steps: [expect: {{quorum: true}}]"));
+    let reason = || dir.report_rows()[0]["reason"].as_str().unwrap().to_owned();
+
+    dir.run("run s").assert_exit(3, &["1 inconclusive"]);
+    let ignored = "the lab does not enforce the NetworkPolicy closed without `--image kube-router=IMAGE`";
+    assert_eq!(
+        reason(),
+        format!("nothing failed, but {ignored}. To accept that as a pass, run with `--allow-partial`")
+    );
+
+    dir.run("run s --allow-partial").assert_exit(0, &["1 passed"]);
+    assert_eq!(reason(), ignored);
+    assert!(dir.report_rows()[0]["again"].as_str().unwrap().contains(" --allow-partial "));
+
+    // The scenario's own policy counts in any namespace, and excuses a step that expects it to block something.
+    dir.write("target.yaml", TARGET);
+    let elsewhere = policy.replace("name: closed", "name: closed, namespace: kube-public");
+    dir.write("s/a.yaml", format!("name: a\n{SET_UP}steps: [apply: {elsewhere}, expect: {{healthy-members: 0}}]"));
+    dir.run("run s").assert_exit(3, &["1 inconclusive"]);
+    assert!(reason().contains("NetworkPolicy kube-public/closed") && reason().contains("may be why"), "{}", reason());
+}

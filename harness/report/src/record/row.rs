@@ -106,7 +106,7 @@ impl Row {
         self.judgement.verdict == Verdict::Skipped && !self.trial.as_ref().is_some_and(|trial| trial.excused)
     }
 
-    pub(crate) fn passed_in_part(&self) -> bool {
+    pub fn passed_in_part(&self) -> bool {
         self.judgement.verdict == Verdict::Pass && self.judgement.tested_less
     }
 

@@ -6,6 +6,7 @@ use crate::problem::Problem;
 use crate::yaml::{Node, Source, Values};
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// One case of a scenario, ready to run.
 #[derive(Clone, Debug)]
@@ -127,6 +128,14 @@ impl Plan {
     pub fn has_power_cuts(&self) -> bool {
         let cuts_power = |step: &Step| matches!(step, Step::PowerCut(_) | Step::RollNodes(Shutdown::PowerCut));
         self.scenario.power_cuts || self.all_steps().any(|planned| cuts_power(&planned.step))
+    }
+
+    /// Returns the longest time that the scenario allows for the members to start, or for a condition to come true.
+    pub fn longest_deadline(&self) -> Duration {
+        let within =
+            |planned: &PlannedStep| if let Step::Expect(expect) = &planned.step { expect.within } else { None };
+        let deadlines = self.all_steps().filter_map(within).chain(self.scenario.etcd.ready_within);
+        deadlines.map(|span| span.0).max().unwrap_or_default()
     }
 
     /// Returns the number of the first step that is a fault. Steps count from 1, including those of `before`.

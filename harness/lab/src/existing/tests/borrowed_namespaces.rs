@@ -76,7 +76,7 @@ async fn a_drain_evicts_only_the_scenarios_pods() {
     // The fake server ignores field selectors, so every pod is on every node.
     let nodes = run.lab.require_nodes().unwrap();
     assert!(!nodes.is_rolled("worker-1").await.unwrap());
-    assert!(nodes.evict_pods("worker-1", None).await.is_ok_and(|evicted| evicted.is_empty()));
+    assert!(nodes.evict_pods("worker-1", Default::default()).await.is_ok_and(|evicted| evicted.is_empty()));
 
     api.put(&format!("{NAMESPACE}/pods/manager"), json!({}));
     assert!(nodes.is_rolled("worker-1").await.unwrap());

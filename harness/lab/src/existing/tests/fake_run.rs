@@ -92,7 +92,7 @@ impl FakeRun {
 
     pub async fn drain(&mut self, node: &str) -> Result<()> {
         let member = Member { node: Some(node.to_owned()), ..Member::default() };
-        self.inject(Drain::new(Targets::new(&[member])?, None)?).await
+        self.inject(Drain::new(Targets::new(&[member])?, Default::default())?).await
     }
 
     /// Ends the scenario and the run. The faults are not healed first, so the journal alone must undo them.

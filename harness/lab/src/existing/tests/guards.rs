@@ -118,7 +118,7 @@ async fn a_drain_evicts_no_pod_of_the_users_and_can_be_repeated() {
     run.drain("worker-1").await.unwrap();
     run.drain("worker-1").await.unwrap();
     let nodes = run.lab.require_nodes().unwrap();
-    assert_eq!(nodes.evict_pods("worker-1", None).await.unwrap(), [""; 0]);
+    assert_eq!(nodes.evict_pods("worker-1", Default::default()).await.unwrap(), [""; 0]);
     assert!(!nodes.is_rolled("worker-1").await.unwrap());
     assert!(api.get(users_pod).is_some());
 }
@@ -180,4 +180,39 @@ async fn namespaces_that_the_user_has_prepared_keep_their_earlier_objects() {
     run.apply(config_map("scenarios")).await.unwrap();
     run.finish().await.unwrap();
     assert_eq!(api.snapshot(), before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_check_for_leftovers_is_whole_only_if_the_target_cannot_reach_beyond_its_namespaces() {
+    let reason_after = async |api: &FakeApi, objects: &[serde_json::Value]| {
+        let run = FakeRun::start(api).await.unwrap();
+        run.lab.api().unwrap().apply(objects).await.unwrap();
+        let reason = run.lab.require_target().unwrap().why_leftovers_may_be_unseen().await.unwrap();
+        run.finish().await.unwrap();
+        reason.unwrap_or_default()
+    };
+    let widget = json!({"apiVersion": "example.test/v1", "kind": "Widget", "metadata": {"name": "etcd"}});
+    let api = FakeApi::new();
+    assert_eq!(reason_after(&api, &[widget_crd(), widget.clone()]).await, "");
+    assert!(reason_after(&api, &[rbac_object("ClusterRoleBinding", "operator")]).await.contains("ClusterRoleBinding"));
+    api.put(&format!("{CRDS}/widgets.example.test"), json!({}));
+    assert!(reason_after(&api, &[widget_crd(), widget.clone()]).await.contains("an operator of yours"));
+    assert!(reason_after(&api, &[widget]).await.contains("an operator of yours"));
+    api.put("/api/v1/namespaces/quorate-run", json!({"metadata": {"labels": {"quorate.test/lab": "standing"}}}));
+    assert!(reason_after(&api, &[config_map("own")]).await.contains("prepared namespace"));
+}
+
+#[test]
+fn a_drain_waits_for_as_long_as_the_scenario_lets_a_member_take() {
+    let folder = tempfile::tempdir().unwrap();
+    let seconds = |keys: &str, give_up_after: Option<u64>| {
+        let plan = super::fake_run::load_plan(folder.path(), "", keys);
+        crate::backend::EvictionLimits::for_plan(&plan, give_up_after.map(std::time::Duration::from_secs))
+            .fail_after
+            .as_secs()
+    };
+    assert_eq!(seconds("steps: [expect: {quorum: true, within: 90s}]", None), 180);
+    assert_eq!(seconds("steps: [expect: {quorum: true, within: 7m}]", None), 420);
+    assert_eq!(seconds("etcd: {ready-within: 5m}\nsteps: [kill: leader]", None), 300);
+    assert_eq!(seconds("steps: [kill: leader]", Some(200)), 380);
 }

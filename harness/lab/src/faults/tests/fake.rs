@@ -218,7 +218,7 @@ impl NodeControl for FakeLab {
     async fn is_rolled(&self, node: &str) -> Result<bool> {
         Ok(node == "b")
     }
-    async fn evict_pods(&self, node: &str, _: Option<Duration>) -> Result<Vec<String>, StepError> {
+    async fn evict_pods(&self, node: &str, _: crate::backend::EvictionLimits) -> Result<Vec<String>, StepError> {
         Ok(self.log(format!("evict {node}")).map(|()| Vec::new())?)
     }
     async fn disruption_budgets(&self, _: &[Member]) -> Result<Vec<String>> {

@@ -16,7 +16,7 @@ fn stop(nodes: &[&str]) -> StopNodes {
 }
 
 fn drain(nodes: &[&str]) -> Drain {
-    Drain::new(FakeLab::targets(nodes), None).unwrap()
+    Drain::new(FakeLab::targets(nodes), Default::default()).unwrap()
 }
 
 fn taint() -> TaintNodes {
@@ -124,7 +124,7 @@ async fn a_restarted_node_counts_as_stopped_until_a_later_step_has_waited_for_it
 #[tokio::test]
 async fn a_rolled_node_is_uncordoned_only_after_its_kubelet_is_back() {
     let lab = FakeLab::new();
-    roll_nodes(&lab, &mut Faults::default(), Shutdown::Graceful).await.unwrap();
+    roll_nodes(&lab, &mut Faults::default(), Shutdown::Graceful, Default::default()).await.unwrap();
     assert_eq!(lab.changes.borrow()[2..], ["cordon b", "evict b", "stop b", "start b", "await b", "uncordon b"]);
 }
 
@@ -133,7 +133,7 @@ async fn rolling_the_nodes_leaves_a_drained_node_cordoned() {
     let lab = FakeLab::new();
     let mut faults = Faults::default();
     faults.run(&lab, drain(&["b"])).await.unwrap();
-    roll_nodes(&lab, &mut faults, Shutdown::Graceful).await.unwrap();
+    roll_nodes(&lab, &mut faults, Shutdown::Graceful, Default::default()).await.unwrap();
     assert!(lab.broken.borrow().contains("b is cordoned"));
     faults.heal_all(&lab).await.unwrap();
     assert!(lab.broken.borrow().is_empty());

@@ -2,12 +2,14 @@
 
 mod cluster;
 mod images;
+mod partial;
 mod qualify;
 mod run;
 mod search;
 
 pub(super) use cluster::{ClusterFlags, ClusterOptions, DiagnoseOptions, InspectOptions};
 pub(crate) use images::ImageOptions;
+pub(crate) use partial::PartialOption;
 pub(super) use qualify::QualifyOptions;
 pub(super) use run::{RunOptions, Selection};
 pub(super) use search::{ExploreOptions, SearchOptions, ShrinkOptions};

@@ -1,6 +1,6 @@
 //! The flags of `quorate qualify`.
 
-use super::{ClusterOptions, ImageOptions, assignment, ip_family, shard};
+use super::{ClusterOptions, ImageOptions, PartialOption, assignment, ip_family, shard};
 use crate::qualify::{Budget, profiles};
 use clap::Args;
 use quorate_report::Shard;
@@ -78,6 +78,8 @@ pub(crate) struct QualifyOptions {
     #[arg(long, value_name = "DIR", env = "QUORATE_OUT")]
     pub out: Option<PathBuf>,
     #[command(flatten)]
+    pub partial: PartialOption,
+    #[command(flatten)]
     pub images: ImageOptions,
     #[command(flatten)]
     pub cluster: ClusterOptions,
@@ -90,6 +92,7 @@ impl QualifyOptions {
         flags.extend(self.configuration.iter().map(|name| format!("--configuration={name}")));
         flags.extend(self.ip_family.map(|family| format!("--ip-family={family}")));
         flags.extend(self.set.iter().map(|(key, value)| super::set_flag(key, value)));
+        flags.extend(self.partial.flag());
         flags.extend(self.images.flags());
         flags.extend(self.cluster.flags());
         flags

@@ -1,6 +1,6 @@
 //! The flags of `quorate run`, and the flags that select scenarios.
 
-use super::{ClusterOptions, ImageOptions, LABS, assignment, set_flag, shard};
+use super::{ClusterOptions, ImageOptions, LABS, PartialOption, assignment, set_flag, shard};
 use crate::cli::CommandError;
 use crate::scenarios::{self, select};
 use clap::Args;
@@ -47,6 +47,8 @@ pub(in crate::cli) struct RunOptions {
     /// Where the report and the evidence go. The default is `quorate-out`
     #[arg(long, value_name = "DIR", env = "QUORATE_OUT")]
     pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub partial: PartialOption,
     #[command(flatten)]
     pub images: ImageOptions,
     #[command(flatten)]
@@ -119,6 +121,7 @@ impl RunOptions {
         target
             .chain(self.set.iter().map(|(key, value)| set_flag(key, value)))
             .chain(self.matrix.iter().map(|(key, values)| matrix_flag(key, values)))
+            .chain(self.partial.flag())
             .chain(self.images.flags())
             .chain(self.cluster.flags())
             .collect()

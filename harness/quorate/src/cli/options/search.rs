@@ -1,6 +1,6 @@
 //! The flags of `explore` and `shrink`.
 
-use super::{ImageOptions, assignment, shard};
+use super::{ImageOptions, PartialOption, assignment, shard};
 use clap::Args;
 use quorate_report::Shard;
 use quorate_spec::Span;
@@ -20,6 +20,8 @@ pub(crate) struct SearchOptions {
     /// Where the report and the evidence go. The default is `quorate-out`, or `quorate-shrink` for `shrink`
     #[arg(long, value_name = "DIR", env = "QUORATE_OUT")]
     pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub partial: PartialOption,
     #[command(flatten)]
     pub images: ImageOptions,
 }

@@ -34,7 +34,7 @@ pub(in crate::runner) async fn wait_until_ready(
     if !cluster.can(Capability::PodReadiness) {
         return Ok(Readiness::Ready);
     }
-    let scripts = StartScripts::new(cluster, start_limit(cluster));
+    let scripts = StartScripts::new(cluster);
     let check_members = || check_readiness(cluster, names, served_at);
     let ensure_nothing_stops_them = async || {
         ensure_no_rollout(cluster, names).await?;
@@ -56,7 +56,7 @@ pub(in crate::runner) async fn wait_for_start_scripts(
     served_at: Micros,
 ) -> Result<Readiness, StepError> {
     let names = not_counted_as_up(cluster, names);
-    let scripts = StartScripts::new(cluster, start_limit(cluster));
+    let scripts = StartScripts::new(cluster);
     let check_members = || Ok(check_still_running(cluster, &names, served_at));
     let ensure_finished = async || scripts.ensure_finished(&names).await;
     let readiness = wait_for(cluster, check, Duration::ZERO, check_members, ensure_finished).await?;
@@ -106,11 +106,17 @@ async fn wait_for(
             }
             Ok(readiness)
         }
-        Err(last_seen) if last_seen.is::<CannotTell>() => Err(last_seen.into()),
-        Err(last_seen) => {
-            Err(StepError::late(check, format!("the members that serve to be Ready within {limit:?}"), &last_seen))
-        }
+        Err(last_seen) => Err(late_unless_cannot_tell(
+            check,
+            format!("the members that serve to be Ready within {limit:?}"),
+            last_seen,
+        )),
     }
+}
+
+/// Returns the error for a wait that timed out.
+pub(super) fn late_unless_cannot_tell(check: &'static str, expected: String, last_seen: anyhow::Error) -> StepError {
+    if last_seen.is::<CannotTell>() { last_seen.into() } else { StepError::late(check, expected, &last_seen) }
 }
 
 /// Something may be about to stop a member, but need not. A member that serves for the whole wait is fully up.

@@ -1,7 +1,7 @@
 //! Follows the start scripts of some members, for the length of one wait.
 
 use super::Cluster;
-use super::readiness::{CannotTell, MIN_UPTIME, MayNeverStop};
+use super::readiness::{CannotTell, MIN_UPTIME, MayNeverStop, start_limit};
 use anyhow::{Context, Result};
 use futures::future::join_all;
 use quorate_judge::history::{Event, Micros};
@@ -25,8 +25,13 @@ pub(super) struct StartScripts<'a> {
 }
 
 impl<'a> StartScripts<'a> {
-    pub fn new(cluster: &'a Cluster<'a>, lasting_after: Duration) -> Self {
-        Self { cluster, lasting_after, seen: RefCell::default(), seen_at_work: RefCell::default() }
+    pub fn new(cluster: &'a Cluster<'a>) -> Self {
+        Self {
+            cluster,
+            lasting_after: start_limit(cluster),
+            seen: RefCell::default(),
+            seen_at_work: RefCell::default(),
+        }
     }
 
     /// Fails while the start script of one of these members may still stop its etcd.

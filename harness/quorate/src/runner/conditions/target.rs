@@ -11,7 +11,7 @@ use quorate_judge::Cause;
 use quorate_judge::history::{Event, ObjectsLeft, PodState};
 use quorate_lab::{Lab, Member};
 use quorate_report::ClusterDiagnosis;
-use quorate_spec::{LabKind, ObjectExpectation, Status};
+use quorate_spec::{ObjectExpectation, Status};
 use serde_json::Value;
 
 pub(super) fn spread(lab: &Lab, wanted: bool) -> Evaluator<'_> {
@@ -36,21 +36,19 @@ pub(super) fn faultless<'a>(cluster: &'a Cluster, wanted: bool) -> Evaluator<'a>
 }
 
 pub(super) fn leftovers<'a>(cluster: &'a Cluster, wants_leftovers: bool) -> Evaluator<'a> {
-    if let Some(how) = leftovers_caveat(cluster.plan.scenario.lab, wants_leftovers) {
-        cluster.recorder.record(Event::WeakerFault { how: how.to_owned() });
-    }
     let lab = cluster.lab;
     absence_of_problem("nothing left of the cluster", !wants_leftovers, move || async move {
-        let objects = lab.backend().require_target()?.leftovers().await?;
+        let target = lab.backend().require_target()?;
+        let objects = target.leftovers().await?;
+        if objects.is_empty()
+            && !wants_leftovers
+            && let Some(reason) = target.why_leftovers_may_be_unseen().await?
+        {
+            let how = format!("only the scenario's namespaces were checked for leftovers, although {reason}");
+            cluster.recorder.record(Event::TestedLess { how });
+        }
         Ok((!objects.is_empty()).then(|| ObjectsLeft(objects.join(", ")).to_string()))
     })
-}
-
-/// Returns the caveat of a pass, if finding no leftovers does not prove that there are none. In a user's cluster,
-/// Quorate does not list cluster-wide objects or other namespaces.
-fn leftovers_caveat(lab: LabKind, wants_leftovers: bool) -> Option<&'static str> {
-    (lab == LabKind::Existing && !wants_leftovers)
-        .then_some("only the scenario's namespaces were checked for leftovers")
 }
 
 /// Builds a condition that is true if `find_problem` finds nothing. If `wants_good_state` is false, the condition is
@@ -170,17 +168,4 @@ async fn read_actual_state(cluster: &Cluster<'_>) -> ActualState {
 
 fn to_listed_member(member: &etcd_client::Member) -> ListedMember {
     ListedMember { name: member.name().to_owned(), id: member.id(), learner: member.is_learner() }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_absence_of_leftovers_in_a_users_cluster_has_a_caveat() {
-        let caveat = "only the scenario's namespaces were checked for leftovers";
-        assert_eq!(leftovers_caveat(LabKind::Existing, false), Some(caveat));
-        assert_eq!(leftovers_caveat(LabKind::Existing, true), None);
-        assert_eq!(leftovers_caveat(LabKind::Kind, false), None);
-    }
 }
