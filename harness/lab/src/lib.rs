@@ -20,7 +20,7 @@ mod record;
 pub use agents::shaper;
 pub use agents::{member_waits, node_agent, relay};
 pub use backend::values::deferred_values;
-pub use backend::{Backend, EvictionLimits, KeptLab, ObjectControl, StartScript};
+pub use backend::{Backend, EvictionLimits, KeptLab, Limit, ObjectControl, StartScript};
 pub use docker::{RemovedCounts, follow_docker_context};
 pub use etcd::{
     Etcd, LiveService, Login, connection_refused, describe, member_status, never_sent, peer, timed_out, token_refused,

@@ -18,5 +18,5 @@ pub use load::{ClusterFacts, Loader};
 pub use model::*;
 pub use problem::{Problem, suggest};
 pub use validate::Names;
-pub use value::{JsonPath, Selector, Size, Span, Version};
+pub use value::{Cpu, JsonPath, Selector, Size, Span, Version};
 pub use yaml::{Bundle, Source, parse_yaml};

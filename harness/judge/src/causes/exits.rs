@@ -3,7 +3,7 @@
 use super::advice::{KEEP_ALL_DATA, replace_member};
 use super::last_error::BAD_FLAG;
 use super::{Evidence, Exit, Explanation, Line, RULES, explanation, last_error};
-use crate::history::{PodState, Role};
+use crate::history::{OOM_KILLED, Pod, PodState, Role};
 use regex::Regex;
 use std::sync::LazyLock;
 
@@ -11,6 +11,8 @@ pub(super) const MEMBER_EXITED: &str = "member-exited";
 
 static DOWNGRADE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("cluster cannot be downgraded|invalid downgrade").expect("a valid pattern"));
+static DISK_ERROR: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("input/output error|read-only file system").expect("a valid pattern"));
 /// The errors of etcd's `wal` and `snap` packages, and then those of bbolt.
 static DAMAGE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(concat!(
@@ -51,6 +53,27 @@ pub(super) fn bad_flag(evidence: &Evidence) -> Option<Explanation> {
         format!(
             "Correct that setting of {member}, using `etcd --help` of the release that it runs. Its data is untouched."
         ),
+    )
+}
+
+pub(super) fn out_of_memory(evidence: &Evidence) -> Option<Explanation> {
+    let is_killed = |pod: &&Pod| pod.role == Role::Member && pod.state.has_exited() && pod.ran_out_of_memory();
+    let exited = evidence.exits.iter().find(|exit| exit.error.contains(OOM_KILLED)).map(|exit| &exit.member);
+    let member = exited.or(evidence.pods.iter().find(is_killed).map(|pod| &pod.name))?;
+    explanation(
+        format!("The kernel killed {member} for lack of memory ({OOM_KILLED})."),
+        format!(
+            "Raise the memory limit of {member}, and start it again with its data. etcd holds every entry since its last \
+             snapshot in memory, so with large values also lower `--snapshot-count`."
+        ),
+    )
+}
+
+pub(super) fn disk_error(evidence: &Evidence) -> Option<Explanation> {
+    let Exit { member, error } = exit_with(evidence, &DISK_ERROR)?;
+    explanation(
+        format!("{member} could not write to its disk, and exited: `{error}`."),
+        format!("Repair the volume of {member}, or mount it writable, and start the member again with its data."),
     )
 }
 

@@ -45,6 +45,8 @@ const RULES: &[(&str, Rule)] = &[
     ("cluster-rebuilt-empty", cluster::rebuilt_empty),
     ("restore-revision-went-back", cluster::restore_revision_went_back),
     ("bad-flag", exits::bad_flag),
+    ("out-of-memory", exits::out_of_memory),
+    ("disk-error", exits::disk_error),
     ("downgrade-refused", exits::downgrade_refused),
     ("member-data-corrupt", exits::data_corrupt),
     ("member-lost-data", cluster::member_lost_data),

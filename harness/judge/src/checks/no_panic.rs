@@ -1,7 +1,7 @@
 //! Checks that no member panicked. An exit because of a bad configuration is not a panic.
 
 use super::Conclusion;
-use crate::history::{Event, Role};
+use crate::history::{Event, FaultKind, Micros, Role};
 use crate::index::{HistoryIndex, SECOND, count};
 use crate::judgement::FailureCode;
 use crate::store::Violation;
@@ -22,10 +22,25 @@ static PANIC: LazyLock<Regex> = LazyLock::new(|| {
 /// provoke that panic, so the check mentions it but does not fail.
 const POLLED_WHILE_LEAVING: &str = "failed to find local ID";
 
+/// Matches a crash that etcd did not choose.
+static BUG: LazyLock<Regex> = LazyLock::new(|| Regex::new("runtime error: |fatal error: |SIG[A-Z]+").unwrap());
+
+/// etcd is meant to stop if it cannot write, and it does that with a panic in many places.
+fn has_failing_disk(history: &HistoryIndex, member: &str, at: Micros) -> bool {
+    let mut faults = history.faults.iter().filter(|fault| fault.targets(member));
+    // The fault is recorded, and a line is logged, a moment after the call has failed.
+    faults.any(|fault| {
+        matches!(fault.kind, FaultKind::DiskErrors | FaultKind::ReadOnlyDisk)
+            && fault.injected <= at.saturating_add(SECOND)
+            && fault.healed.is_none_or(|healed| at <= healed.saturating_add(SECOND))
+    })
+}
+
 pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
     let mut lines = 0;
     let mut removed_at = HashMap::new();
     let mut excused = String::new();
+    let losses = history.lost_synced_writes();
     for record in &history.observations {
         let Event::Log { source, role: Role::Member, file, line } = &record.event else { continue };
         lines += 1;
@@ -37,6 +52,12 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
         {
             excused = format!(", except that {source} panicked when it was polled just after its removal");
         } else if PANIC.is_match(line) {
+            let lacks_writes =
+                losses.iter().any(|loss| loss.member == source.as_str() && loss.during.contains(&record.at));
+            if lacks_writes || (has_failing_disk(history, source, record.at) && !BUG.is_match(line)) {
+                excused = format!(", except that {source} stopped itself because of the fault on its disk");
+                continue;
+            }
             let words = vec![line.chars().take(400).collect(), format!("The stack is in {file}.")];
             return Some(Conclusion::Failed(
                 Violation::new(record.at, FailureCode::MemberPanicked, words)

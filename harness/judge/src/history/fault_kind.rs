@@ -45,6 +45,17 @@ pub enum FaultKind {
     LoseNode,
     /// Made the S3 store unavailable or slow, or made it refuse requests. This fault has no members.
     ObjectStore,
+    /// Cut some of the members' links to their peers, or cut them for a part of the time.
+    PartialPartition,
+    ResetConnections,
+    IgnoreSyncs,
+    DiskErrors,
+    ReadOnlyDisk,
+    Truncate,
+    TearWal,
+    LimitCpu,
+    LimitMemory,
+    BlockLog,
     /// A fault that another version of Quorate recorded, as that version spelt it.
     Unknown(Text),
 }
@@ -106,11 +117,11 @@ impl FaultKind {
             Kill | KillProcess | KillPod(_) => FaultInfo { process_end: Killed, ..of(Process) },
             Restart => FaultInfo { process_end: Graceful, ..of(Process) },
             Pause => FaultInfo { isolation: FromAllPeers, ..of(Process) },
-            Stop(_) => of(Process),
+            Stop(_) | LimitCpu | LimitMemory | BlockLog => of(Process),
             Partition => FaultInfo { isolation: FromOtherSide, ..of(Network) },
-            PartitionClients | Loss | Delay | Bandwidth | Firewall => of(Network),
-            Wipe | Corrupt => FaultInfo { process_end: Killed, ..of(Disk) },
-            FillDisk | StallDisk => of(Disk),
+            PartitionClients | PartialPartition | ResetConnections | Loss | Delay | Bandwidth | Firewall => of(Network),
+            Wipe | Corrupt | Truncate | TearWal => FaultInfo { process_end: Killed, ..of(Disk) },
+            FillDisk | StallDisk | IgnoreSyncs | DiskErrors | ReadOnlyDisk => of(Disk),
             StopNode | PowerCut => FaultInfo { process_end: Killed, isolation: FromAllPeers, class: Node },
             // The member is not isolated, because its replacement may have the same name.
             LoseNode => FaultInfo { process_end: Killed, ..of(Node) },
@@ -173,7 +184,9 @@ mod tests {
     /// In the order of the variants. Saved histories have these strings, so none of them may change.
     const SPELLINGS: &str = "kill,kill-process,kill coredns,stop apiserver,pause,restart,move-leader,partition,\
         partition-clients,loss,delay,bandwidth,firewall,corefile,dns-fault,dns-unpublish,certificate,wipe,corrupt,\
-        fill-disk,stall-disk,stop-node,restart-node,power-cut,cut-node,drain,taint,withdraw,lose-node,object-store";
+        fill-disk,stall-disk,stop-node,restart-node,power-cut,cut-node,drain,taint,withdraw,lose-node,object-store,\
+        partial-partition,reset-connections,ignore-syncs,disk-errors,read-only-disk,truncate,tear-wal,limit-cpu,\
+        limit-memory,block-log";
 
     #[test]
     fn every_kind_is_read_and_written_as_saved_histories_spell_it() {

@@ -27,6 +27,9 @@ pub struct Header {
     /// Whether the run can pass although the lab tested less than the scenario describes.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allows_partial: bool,
+    /// Whether the scenario limits the members' CPU or memory from the start.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_resource_limits: bool,
 }
 
 /// The failure that a scenario reproduces. The run passes only if it fails in a way that matches every field that is

@@ -153,6 +153,10 @@ pub enum Event {
     Caveat {
         how: String,
     },
+    /// A fault has taken writes from a member that the member had synced. The member does not run at this moment.
+    LostSyncedWrites {
+        member: String,
+    },
     /// A member that had answered now refuses connections.
     StoppedListening {
         member: String,

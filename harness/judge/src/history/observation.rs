@@ -179,3 +179,13 @@ mod tests {
         }
     }
 }
+
+/// Kubernetes' word for a container that the kernel has killed for lack of memory.
+pub const OOM_KILLED: &str = "OOMKilled";
+
+impl Pod {
+    /// Whether the latest container that ended was killed for lack of memory.
+    pub fn ran_out_of_memory(&self) -> bool {
+        self.reason.as_ref().is_some_and(|reason| reason.contains(OOM_KILLED))
+    }
+}

@@ -1,7 +1,7 @@
 //! Finds out whether the host was too starved of CPU or disk for timings to be trusted.
 
 use super::{HistoryIndex, SECOND, seconds};
-use crate::history::{Event, Micros};
+use crate::history::{Event, FaultKind, Micros};
 use crate::judgement::SlowHost;
 use std::collections::BTreeMap;
 
@@ -89,6 +89,7 @@ fn member_waits<'a>(history: &HistoryIndex<'a>, from: Micros, to: Micros) -> BTr
     for record in history.observations_between(from.saturating_add(1), to.saturating_add(2 * SAMPLE)) {
         if let Event::MemberWaits(sample) = &record.event
             && record.at.saturating_sub(sample.period) < to
+            && !is_limited(history, &sample.member, record.at.saturating_sub(sample.period), record.at)
         {
             let from = record.at.saturating_sub(sample.period);
             let waits = members.entry(&sample.member).or_insert_with(|| Waits { from, ..Waits::default() });
@@ -99,6 +100,15 @@ fn member_waits<'a>(history: &HistoryIndex<'a>, from: Micros, to: Micros) -> BTr
         }
     }
     members
+}
+
+/// Whether the member had a limit on its CPU or memory in this period. It then waits for its quota, or for pages that the
+/// limit has evicted, however idle the host is.
+fn is_limited(history: &HistoryIndex, member: &str, from: Micros, to: Micros) -> bool {
+    let mut limits =
+        history.faults.iter().filter(|fault| matches!(fault.kind, FaultKind::LimitCpu | FaultKind::LimitMemory));
+    history.header.has_resource_limits
+        || limits.any(|fault| fault.targets(member) && (fault.is_active(from) || (from..=to).contains(&fault.injected)))
 }
 
 /// Returns the evidence that the harness itself was starved in this period.

@@ -3,6 +3,7 @@
 mod builder;
 mod call;
 mod compact;
+mod damage;
 pub(crate) mod host;
 mod key_range;
 mod malformed;

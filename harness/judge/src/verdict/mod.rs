@@ -3,6 +3,7 @@
 mod architecture;
 mod crashes;
 mod lab_problem;
+mod lost_synced_writes;
 mod must_fail;
 mod other_panics;
 
@@ -59,6 +60,7 @@ fn decide(history: &HistoryIndex, mut safety: Vec<Check>, mut liveness: Vec<Chec
     }
     excuse_budgets_after_missed_heal(history, &mut liveness);
     excuse_lease_times_after_end_of_log(history, &mut safety);
+    lost_synced_writes::excuse_failures(history, safety.iter_mut().chain(&mut liveness));
     let failed_safety = safety.iter().filter(|check| check.verdict == Verdict::Fail);
     let violations = failed_safety.map(|check| check.name.clone()).collect();
     let checks = [safety, liveness].concat();
@@ -175,6 +177,7 @@ fn caveats(history: &HistoryIndex) -> Option<String> {
         .into_iter()
         .map(str::to_owned)
         .chain(history.logs_cut_short().map(|end| end.description))
+        .chain(lost_synced_writes::describe(history))
         .chain(crashes::describe(history))
         .chain(other_panics::describe(history));
     let text = Vec::from_iter(caveats).join("; ");

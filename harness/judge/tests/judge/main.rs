@@ -2,6 +2,7 @@ mod advice;
 mod architecture;
 mod corruption;
 mod crashes;
+mod damaged_disks;
 mod data;
 mod evidence;
 mod excuses;

@@ -1,6 +1,6 @@
 //! Programs that a lab starts and stops itself, with no kubelet or operator.
 
-use super::{CommandLine, CommandOutcome, Processes, Shell, ZoneControl};
+use super::{CommandLine, CommandOutcome, Limit, Processes, Shell, ZoneControl};
 use crate::record::Member;
 use anyhow::Result;
 use async_trait::async_trait;
@@ -62,6 +62,9 @@ pub trait Program: Send + Sync {
     /// Starts the program, first killing it if it is running. The start hooks run before the program's first
     /// instruction.
     async fn restart(self: Arc<Self>) -> Result<()>;
+
+    /// Sets or removes a fault's limit, for the program's current process and its later ones.
+    async fn set_limit(&self, fault: u32, limit: Option<Limit>) -> Result<()>;
 
     fn add_start_hook(&self, fault: u32, hook: Arc<dyn StartHook>);
 

@@ -2,6 +2,7 @@
 
 mod apiserver;
 mod dns;
+mod limits;
 mod program;
 mod resources;
 mod sandbox;
@@ -11,7 +12,7 @@ use crate::agents::relay;
 use crate::backend::values::{Values, fill};
 use crate::backend::{
     API_SERVER_PROGRAM, Backend, CLIENT_CERTIFICATE, CommandLine, CommandOutcome, Disk, DnsControl, JournalEntry,
-    KeptLab, LabContext, NO_POWER_CUTS, NodeControl, ObjectControl, PodControl, Program, ProgramControl, Shell,
+    KeptLab, LabContext, Limit, NO_POWER_CUTS, NodeControl, ObjectControl, PodControl, Program, ProgramControl, Shell,
     TargetControl, ZoneControl, certificate_stem, write_files_script,
 };
 use crate::docker::{self, Network};
@@ -78,6 +79,7 @@ impl ContainersBackend {
             domain: plan.scenario.dns.domain.clone(),
             urls: settings.urls,
             disk: settings.disk,
+            member_limits: settings.cpu.map(Limit::Cpu).into_iter().chain(settings.memory.map(Limit::Memory)).collect(),
             images: images.clone(),
             has_power_cuts: plan.has_power_cuts(),
             loop_disks: Mutex::default(),

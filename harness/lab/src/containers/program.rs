@@ -1,8 +1,9 @@
 //! One program of the `containers` lab, built like a pod: the unmodified image runs in its sandbox's namespaces.
 
+use super::limits::Limits;
 use super::resources::LabResources;
 use super::sandbox;
-use crate::backend::{CA_FILE, CommandLine, CommandOutcome, Processes, Program, Shell, StartHook};
+use crate::backend::{CA_FILE, CommandLine, CommandOutcome, Limit, Processes, Program, Shell, StartHook};
 use crate::host::{command, wait};
 use crate::images::Image;
 use crate::record::Member;
@@ -10,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use futures::StreamExt;
 use parking_lot::Mutex;
-use quorate_judge::history::{Pod, PodState, Role};
+use quorate_judge::history::{OOM_KILLED, Pod, PodState, Role};
 use quorate_spec::Port;
 use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
@@ -31,6 +32,8 @@ for loader in /lib/ld-musl-*.so.1; do
 done
 [ -e /lab/.bin/sh ] || cp /bin/busybox /lab/.bin/sh
 echo /lab/.bin/sh";
+/// The exit status after SIGKILL.
+const KILLED: i64 = 137;
 const SELF_STOP_LIMIT: Duration = Duration::from_secs(10);
 const COPY_LIMIT: Duration = Duration::from_mins(2);
 
@@ -60,6 +63,7 @@ pub(super) struct ContainerProgram {
     next_launch: Mutex<Launch>,
     /// The key is the number of the fault that added the hook.
     start_hooks: Mutex<BTreeMap<u32, Arc<dyn StartHook>>>,
+    limits: Mutex<Limits>,
     latest: tokio::sync::Mutex<Option<Instance>>,
 }
 
@@ -85,6 +89,7 @@ impl ContainerProgram {
         launch: Launch,
         files: &[(String, String)],
     ) -> Result<Arc<Self>> {
+        let settings = if role == Role::Member { lab.member_limits.clone() } else { Vec::new() };
         let program = Self {
             lab: lab.clone(),
             sandbox: Arc::new(sandbox::start(lab, &member, role, files).await?),
@@ -92,6 +97,7 @@ impl ContainerProgram {
             role,
             next_launch: Mutex::new(launch),
             start_hooks: Mutex::default(),
+            limits: Mutex::new(Limits { settings, ..Limits::default() }),
             latest: Default::default(),
         };
         program.show_as_pending();
@@ -146,6 +152,7 @@ impl ContainerProgram {
         let name = &self.member.name;
         let sandbox = self.sandbox.container().to_owned();
         let mounts = self.lab.mounts_beside(&sandbox);
+        let limits = self.limits.lock().clone();
         let (algorithm, digest) = image.id.split_once(':').context("the image has no ID")?;
         let suffix = if restarts == 0 { String::new() } else { format!("-{restarts}") };
         let request = GenericImage::new(algorithm, digest)
@@ -162,6 +169,7 @@ impl ContainerProgram {
                 host.mounts = mounts.clone();
                 host.publish_all_ports = None;
                 host.port_bindings = None;
+                limits.apply_to(host);
             });
         request.start().await.with_context(|| format!("cannot start {name} from {}", image.name))
     }
@@ -234,7 +242,11 @@ impl ContainerProgram {
                 last_line.max(logs.add_timestamped(&self.member.name, self.role, &chunk.to_string(), logged_until));
         }
         let exit = docker.wait_for_exit(&container).await;
-        let reason = exit.map_or_else(|error| error.to_string(), |status| format!("exit status {status}"));
+        let reason = match exit {
+            Ok(KILLED) if docker.ran_out_of_memory(&container).await => format!("{OOM_KILLED}, exit status {KILLED}"),
+            Ok(status) => format!("exit status {status}"),
+            Err(error) => error.to_string(),
+        };
         self.show(&command, None, PodState::Exited, restarts, Some(reason));
         last_line
     }
@@ -280,6 +292,19 @@ impl Program for ContainerProgram {
         self.stop(0).await?;
         let hooks: Vec<Arc<dyn StartHook>> = self.start_hooks.lock().values().cloned().collect();
         if hooks.is_empty() { self.start(self.launch()).await.map(drop) } else { self.start_with_hooks(&hooks).await }
+    }
+
+    async fn set_limit(&self, fault: u32, limit: Option<Limit>) -> Result<()> {
+        let latest = self.latest.lock().await;
+        let update = {
+            let mut limits = self.limits.lock();
+            let old = limits.by_fault.remove(&fault);
+            limits.by_fault.extend(limit.map(|limit| (fault, limit)));
+            limit.or(old).map(|changed| limits.update_of(changed))
+        };
+        let Some((instance, update)) = latest.as_ref().zip(update) else { return Ok(()) };
+        let updated = self.lab.docker.api.update_container(instance.container.id(), update).await;
+        updated.with_context(|| format!("cannot change the limits of {}", self.member.name))
     }
 
     fn add_start_hook(&self, fault: u32, hook: Arc<dyn StartHook>) {

@@ -1,7 +1,7 @@
 //! The resources that all parts of the `containers` lab share, and the addresses and names of the lab's hosts.
 
 use crate::agents::LoopDisk;
-use crate::backend::{DNS_PROGRAM, MEMBER_DISK};
+use crate::backend::{DNS_PROGRAM, Limit, MEMBER_DISK};
 use crate::docker::{Docker, Network};
 use crate::images::{Image, Images};
 use crate::record::{Logs, Member, View};
@@ -23,6 +23,7 @@ pub(super) struct LabResources {
     pub urls: Urls,
     /// The size of each member's disk, if it is limited.
     pub disk: Option<Size>,
+    pub member_limits: Vec<Limit>,
     pub images: Images,
     /// Whether the members get disks that can lose power.
     pub has_power_cuts: bool,

@@ -121,6 +121,12 @@ impl Docker {
         Ok(state.and_then(|state| state.running).unwrap_or(false))
     }
 
+    /// Whether the kernel has killed a process of the container for lack of memory, since its latest start.
+    pub(crate) async fn ran_out_of_memory(&self, container: &str) -> bool {
+        let state = self.api.inspect_container(container, None).await.ok().and_then(|container| container.state);
+        state.is_some_and(|state| state.oom_killed == Some(true))
+    }
+
     pub(crate) async fn start_unless_running(&self, container: &str) -> Result<()> {
         if self.is_running(container).await? { Ok(()) } else { self.start(container).await }
     }

@@ -27,7 +27,7 @@ impl Drain {
     }
 
     /// Stops the drained nodes if the lab can, and returns the evidence.
-    async fn stop_nodes(&self, lab: &dyn Backend, how: Shutdown) -> Result<String> {
+    async fn stop_nodes(&self, lab: &dyn Backend, faults: &Faults, how: Shutdown) -> Result<String> {
         if !lab.require_nodes()?.has_power_control() {
             lab.recorder().record(Event::TestedLess { how: "nodes were drained, and not restarted".to_owned() });
             return Ok("left the node running".to_owned());
@@ -36,7 +36,11 @@ impl Drain {
         let stopped = node_power::prove_stopped(lab, &self.nodes).await?;
         match how {
             Shutdown::Graceful => Ok(stopped),
-            Shutdown::PowerCut => Ok(format!("{stopped}, and {}", lose_unsynced_writes(lab, &self.nodes).await?)),
+            Shutdown::PowerCut => {
+                let lost = lose_unsynced_writes(lab, &self.nodes).await?;
+                faults.power_was_cut(lab, &self.nodes);
+                Ok(format!("{stopped}, and {lost}"))
+            }
         }
     }
 }
@@ -89,7 +93,7 @@ impl Fault for Drain {
         faults.restart_clock(lab);
         let evidence = match self.then_stop {
             None => Ok(evicted.to_string()),
-            Some(how) => self.stop_nodes(lab, how).await.map(|stopped| format!("{evicted}, then {stopped}")),
+            Some(how) => self.stop_nodes(lab, faults, how).await.map(|stopped| format!("{evicted}, then {stopped}")),
         };
         Ok(faults.record_proof(lab, evidence)?)
     }

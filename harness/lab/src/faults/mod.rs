@@ -12,6 +12,7 @@ mod fault;
 pub mod fill_disk;
 pub mod kill;
 pub mod kill_joiner;
+pub mod limits;
 pub mod lose_node;
 pub mod membership;
 pub mod move_leader;
@@ -28,8 +29,8 @@ pub mod restart_all;
 pub mod s3_backup;
 pub mod shaping;
 pub mod snapshot;
-pub mod stall_disk;
 pub mod stop;
+pub mod system_calls;
 pub mod taint;
 #[cfg(test)]
 mod tests;

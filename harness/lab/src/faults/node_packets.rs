@@ -5,7 +5,7 @@ use super::fault::{Fault, FaultPlan, Start, Targets};
 use super::node_power::{members_on, nodes_of};
 use super::open_fault::OpenFault;
 use super::tracking::families::{header_of, set_in_family, with_probes};
-use super::tracking::filter::{CurrentRules, Filters, FollowFilters, PROOF_LIMIT, Rules};
+use super::tracking::filter::{Action, CurrentRules, Filters, FollowFilters, PROOF_LIMIT, Rules};
 use super::tracking::follow::FollowContext;
 use super::tracking::locate::Located;
 use crate::backend::{Backend, Node};
@@ -72,7 +72,12 @@ impl Fault for DropNodePackets {
             let subject = Located { shell: lab.shell(&member).await?, member };
             let listed = all_nodes.iter().find(|listed| listed.name == *node);
             let addresses = listed.with_context(|| format!("the cluster has no node {node}"))?.addresses().collect();
-            self.first_rules.push(Rules { subject, matches: self.matches.clone(), addresses, resets: false });
+            self.first_rules.push(Rules {
+                subject,
+                matches: self.matches.clone(),
+                addresses,
+                action: Action::default(),
+            });
         }
         self.filters = Filters::plan(self.first_rules.clone());
         let cut_nodes = if self.kind == FaultKind::CutNode { self.nodes.clone() } else { Vec::new() };

@@ -69,6 +69,9 @@ impl Fault for StopNodes {
         if !self.starts_again {
             return Ok(());
         }
+        if self.how == Shutdown::PowerCut {
+            faults.power_was_cut(lab, &self.nodes);
+        }
         let went_down = if self.how == Shutdown::Graceful { lab.recorder().now() } else { faults.moment };
         let control = lab.require_nodes()?;
         let started = jiff::Timestamp::now();

@@ -3,6 +3,7 @@
 use super::tracking::follow::{FollowContext, Follower, Reapply};
 use super::undo::UndoList;
 use crate::backend::Backend;
+use crate::record::Member;
 use quorate_judge::history::{Event, FaultKind};
 use std::collections::BTreeMap;
 
@@ -35,6 +36,8 @@ pub(super) struct Consequences {
     pub cut_nodes: Vec<String>,
     /// The bytes that are left free, for each member whose disk is full.
     pub full_disks: BTreeMap<String, u64>,
+    /// The members whose syncs are ignored, each with the node that it had when the fault began.
+    pub ignored_syncs: Vec<Member>,
 }
 
 impl OpenFault {

@@ -65,6 +65,7 @@ impl Fault for PowerCutMembers {
     }
 
     async fn complete(&mut self, lab: &dyn Backend, faults: &mut Faults) -> Result<(), StepError> {
+        faults.power_was_cut(lab, &names_of(&self.targets));
         try_join_all(self.targets.iter().map(async |member| lab.program(&member.name)?.restart().await)).await?;
         faults.end_latest(lab);
         self.targets.iter().for_each(|member| faults.program_was_started(lab, &member.name));

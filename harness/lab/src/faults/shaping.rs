@@ -3,7 +3,7 @@
 
 use super::fault::{CALL_LIMIT, Fault, FaultPlan, Start, Targets, address_of, names_of};
 use super::open_fault::OpenFault;
-use super::packets::traffic_matches;
+use super::packets::{FarEnd, traffic_matches};
 use super::tracking::families::{KEEP_NEIGHBOUR_DISCOVERY, dual_stack_sockets, family_of, list, with_probes};
 use super::tracking::filter::PROOF_LIMIT;
 use super::tracking::follow::{FollowContext, Reapply};
@@ -259,7 +259,9 @@ fn marking_script(pods: &[&Located], number: u32, side: Side) -> String {
     let mut rules = format!("{KEEP_NEIGHBOUR_DISCOVERY}; ");
     for pod in pods {
         for address in pod.member.addresses() {
-            for traffic in traffic_matches(address, pod.member.ports, &[address], side, Direction::Outbound) {
+            for traffic in
+                traffic_matches(address, pod.member.ports, FarEnd::AllBut(&[address]), side, Direction::Outbound)
+            {
                 rules += &format!("{traffic} {unclaimed} meta mark set {number}; ");
             }
         }

@@ -35,6 +35,18 @@ pub(super) enum Undo {
         program: String,
         fault: u32,
     },
+    /// Takes a fault's limit off a program. Starts the program if the kernel has killed it for lack of memory.
+    RemoveLimit {
+        program: String,
+        fault: u32,
+    },
+    /// Syncs a member's disk, if that can lose power.
+    SyncDisk(Member),
+    /// Runs `script` and starts the member again, if the member exits on its damaged files.
+    RepairIfExited {
+        member: String,
+        script: String,
+    },
     RemoveShaper {
         name: String,
     },
@@ -103,6 +115,9 @@ impl Undo {
             // No fault that is allowed in a user's cluster changes these.
             Self::RestartProgram { .. }
             | Self::RemoveStartHook { .. }
+            | Self::RemoveLimit { .. }
+            | Self::SyncDisk(_)
+            | Self::RepairIfExited { .. }
             | Self::RemoveShaper { .. }
             | Self::FreeDisk { .. }
             | Self::DeleteLostVolumes { .. }
@@ -149,6 +164,15 @@ impl Undo {
             }
             Self::RemoveStartHook { program, fault } => {
                 lab.program(program).map(|program| program.remove_start_hook(*fault))
+            }
+            Self::RemoveLimit { program, fault } => remove_limit(lab, program, *fault).await,
+            Self::SyncDisk(member) => power_cut::sync_disk_of(lab, member).await,
+            Self::RepairIfExited { member, script } => {
+                if damage::has_exited_on_damage(lab, faults, member).await {
+                    restart_program(lab, member, Some(script)).await?;
+                    faults.lost_synced_writes.borrow_mut().remove(member);
+                }
+                Ok(())
             }
             Self::RemoveShaper { name } => {
                 lab.context().shapers.as_ref().context("this lab has no shapers")?.remove(name).await
@@ -200,6 +224,13 @@ async fn restart_program(lab: &dyn Backend, name: &str, script: Option<&str>) ->
     }
     // The next step may store a Corefile, and CoreDNS logs nothing about one that is stored while it starts.
     if name == DNS_PROGRAM { corefile::restart_dns(lab).await.map(drop) } else { program.restart().await }
+}
+
+async fn remove_limit(lab: &dyn Backend, name: &str, fault: u32) -> Result<()> {
+    let program = lab.program(name)?;
+    program.set_limit(fault, None).await?;
+    let was_killed = lab.view().pods().iter().any(|pod| pod.name == name && pod.ran_out_of_memory());
+    if was_killed { program.restart().await } else { Ok(()) }
 }
 
 /// Runs a fault's undos, the latest first. Consecutive undos of the same variant run concurrently, so that members heal

@@ -6,7 +6,7 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::{ContainerStatus, Node, Pod, Taint};
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
-use quorate_judge::history::{self, PodState, Role};
+use quorate_judge::history::{self, OOM_KILLED, PodState, Role};
 use quorate_spec::Members;
 use serde_json::json;
 use std::collections::BTreeMap;
@@ -98,13 +98,24 @@ struct ContainerProblem {
 fn problem_of(container: &ContainerStatus) -> Option<ContainerProblem> {
     let state = container.state.as_ref()?;
     if let Some(end) = state.terminated.as_ref().filter(|end| end.exit_code != 0) {
-        let description = format!("{}: exit status {}", container.name, end.exit_code);
+        let description =
+            out_of_memory(container).unwrap_or(format!("{}: exit status {}", container.name, end.exit_code));
         return Some(ContainerProblem { has_crashed: true, description });
     }
     let waiting = state.waiting.as_ref()?;
     let reason = waiting.reason.iter().chain(&waiting.message).cloned().collect::<Vec<_>>().join(": ");
     let has_crashed = reason.starts_with("CrashLoopBackOff");
-    Some(ContainerProblem { has_crashed, description: format!("{}: {reason}", container.name) })
+    let description =
+        out_of_memory(container).filter(|_| has_crashed).unwrap_or(format!("{}: {reason}", container.name));
+    Some(ContainerProblem { has_crashed, description })
+}
+
+/// Describes the container's latest end, if the kernel killed it for lack of memory.
+fn out_of_memory(container: &ContainerStatus) -> Option<String> {
+    let end =
+        [&container.state, &container.last_state].into_iter().find_map(|state| state.as_ref()?.terminated.as_ref())?;
+    (end.reason.as_deref() == Some(OOM_KILLED))
+        .then(|| format!("{}: {OOM_KILLED}, exit status {}", container.name, end.exit_code))
 }
 
 /// Returns the pod's state, and the reason if the pod is not running.
@@ -122,6 +133,9 @@ pub(crate) fn state(pod: &Pod) -> (PodState, Option<String>) {
         _ => PodState::Pending,
     };
     let reason = problem.map(|problem| problem.description).or_else(|| condition("PodScheduled")?.message.clone());
+    // The kubelet can restart a container so quickly that no status shows its end.
+    let reason =
+        reason.or_else(|| container_statuses(pod).filter(|_| state == PodState::Running).find_map(out_of_memory));
     (state, reason)
 }
 

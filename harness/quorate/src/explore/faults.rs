@@ -20,6 +20,8 @@ pub(super) struct Fault {
     pub harm: Harm,
     /// True if the fault cannot be injected, or would be an unfair test, once the cluster has been disturbed.
     pub needs_healthy_cluster: bool,
+    /// True if the steps leave the cluster with one voter fewer.
+    pub removes_voter: bool,
     pub needs: &'static [Need],
     /// An estimate of the time that the steps and the heal take.
     pub seconds: u64,
@@ -31,10 +33,14 @@ const fn fault(
     selectors: &'static [&'static str],
     harm: Harm,
 ) -> Fault {
-    Fault { name, steps, selectors, harm, needs_healthy_cluster: false, needs: &[], seconds: 1 }
+    Fault { name, steps, selectors, harm, needs_healthy_cluster: false, removes_voter: false, needs: &[], seconds: 1 }
 }
 
 impl Fault {
+    pub fn has_own_disk(&self) -> bool {
+        self.needs.contains(&Need::Lab(Capability::OwnDisk))
+    }
+
     const fn on_healthy_cluster(self) -> Self {
         Self { needs_healthy_cluster: true, ..self }
     }
@@ -57,6 +63,22 @@ const ONE_MEMBER: &[&str] = &["leader", "follower"];
 const ONE_OR_MAJORITY: &[&str] = &["leader", "follower", "majority"];
 const NODES: &[Need] = &[Need::Lab(Capability::Nodes)];
 const OWN_DISK: &[Need] = &[Need::Lab(Capability::OwnDisk)];
+const MEMBER_FLAGS: &[Need] = &[Need::Lab(Capability::MemberFlags)];
+const POWER_CUTS: &[Need] = &[Need::Lab(Capability::PowerCuts)];
+
+const FILL_MEMORY: &str = "put: {key: /bulk, size: 256KiB, times: 200, give-up-after: 5s}";
+/// Writes more entries than a schedule's `--snapshot-count`.
+const FILL_LOG: &str = "put: {key: /traffic, value: x, times: 250}";
+const REMOVE_DAMAGED: &str = "remove-member: last";
+
+/// A member that has lost synced writes need not come back, and must not vote. So the fault strikes a follower, and its
+/// steps end by removing that member, as an administrator would.
+const fn losing_synced_writes(name: &'static str, steps: &'static [&'static str]) -> Fault {
+    Fault {
+        removes_voter: true,
+        ..fault(name, steps, &["follower"], Harm::Down).on_healthy_cluster().needs(MEMBER_FLAGS).takes(8)
+    }
+}
 
 /// Adding or reordering entries changes which schedules a seed generates.
 pub(super) const FAULTS: &[Fault] = &[
@@ -95,9 +117,7 @@ pub(super) const FAULTS: &[Fault] = &[
         .needs(&[Need::Claim("lifecycle/wiped-volume")])
         .takes(12),
     fault("restart-node", &["restart-node: {}"], ONE_MEMBER, Harm::Down).needs(NODES).takes(12),
-    fault("power-cut", &["power-cut: {}"], ONE_OR_MAJORITY, Harm::Down)
-        .needs(&[Need::Lab(Capability::Nodes), Need::Lab(Capability::PowerCuts)])
-        .takes(12),
+    fault("power-cut", &["power-cut: {}"], ONE_OR_MAJORITY, Harm::Down).needs(POWER_CUTS).takes(8),
     fault("stop-node", &["stop-node: {}"], ONE_MEMBER, Harm::Down).needs(NODES).takes(12),
     fault("cut-node", &["cut-node: {}"], ONE_MEMBER, Harm::Degraded).needs(NODES).takes(3),
     fault("drain", &["drain: {members: {}, give-up-after: 5s}"], ONE_MEMBER, Harm::Down).needs(NODES).takes(8),
@@ -105,4 +125,28 @@ pub(super) const FAULTS: &[Fault] = &[
     fault("no room", &["taint: {nodes: all, key: quorate.test/full}"], &[], Harm::None).needs(NODES),
     fault("operator killed", &["operator: kill"], &[], Harm::None).needs(&[Need::Operator]),
     fault("operator down", &["operator: stop"], &[], Harm::None).needs(&[Need::Operator]).takes(4),
+    fault("one link", &["partition: {members: {}, only: survivor}"], ONE_MEMBER, Harm::Degraded).on_healthy_cluster(),
+    fault("flapping link", &["partition: {members: {}, flap: {down: 1500ms, up: 1s}}"], ONE_MEMBER, Harm::Degraded),
+    fault("resets", &["reset-connections: {members: {}, from: everyone}"], ONE_OR_MAJORITY, Harm::Degraded),
+    fault("CPU limit", &["limit-cpu: {members: {}, to: 20m}"], ONE_MEMBER, Harm::Degraded).on_healthy_cluster(),
+    fault("memory limit", &["limit-memory: {members: {}, to: 64MiB}", FILL_MEMORY], &["follower"], Harm::Down)
+        .on_healthy_cluster()
+        .needs(MEMBER_FLAGS)
+        .takes(4),
+    fault("blocked log", &["block-log: {}"], ONE_MEMBER, Harm::Degraded).on_healthy_cluster(),
+    fault("I/O errors", &["disk-errors: {}"], ONE_MEMBER, Harm::Down).on_healthy_cluster(),
+    fault("read-only disk", &["read-only-disk: {}"], ONE_MEMBER, Harm::Down).on_healthy_cluster(),
+    losing_synced_writes(
+        "lying disk",
+        &["ignore-syncs: {}", "wait: 1s", "power-cut: last", "wait: 2s", REMOVE_DAMAGED],
+    ),
+    losing_synced_writes(
+        "truncated log",
+        &[FILL_LOG, "truncate: {members: {}, file: wal}", "wait: 2s", REMOVE_DAMAGED],
+    ),
+    losing_synced_writes("torn log", &[FILL_LOG, "tear-wal: {}", "wait: 2s", REMOVE_DAMAGED]),
+    losing_synced_writes(
+        "truncated snapshot",
+        &[FILL_LOG, "truncate: {members: {}, file: snapshot}", "wait: 2s", REMOVE_DAMAGED],
+    ),
 ];

@@ -115,6 +115,8 @@ impl Generator<'_> {
             self.can_use(fault.needs)
                 && (is_healthy || !fault.needs_healthy_cluster)
                 && earlier.iter().all(|other| other.name != fault.name)
+                // A full disk has its log elsewhere, where a power cut would lose nothing.
+                && !(fault.name == "power-cut" && earlier.iter().any(Fault::has_own_disk))
                 && (fault.selectors.is_empty() || !targeting.usable_selectors(fault).is_empty())
         };
         let candidates = Vec::from_iter(FAULTS.iter().filter(fits));
@@ -133,8 +135,10 @@ impl Generator<'_> {
         }
         self.add_coverage(CoverageItem::Fault(fault.name.to_owned()));
         self.schedule.seconds += fault.seconds;
-        // A harmful fault with no selector, such as `roll-nodes`, counts as harming one follower.
-        if selector.is_some() || fault.harm != Harm::None {
+        if fault.removes_voter {
+            *targeting = Targeting::new(self.members == 3);
+        } else if selector.is_some() || fault.harm != Harm::None {
+            // A harmful fault with no selector, such as `roll-nodes`, counts as harming one follower.
             targeting.record(selector.unwrap_or("follower"), fault.harm);
         }
     }
@@ -216,7 +220,7 @@ impl Generator<'_> {
         let mut keys = vec![format!("members: {}", self.members), format!("tls: {tls}")];
         let version = if upgrades { Some("$(upgrade.from)") } else { self.space.version.as_deref() };
         keys.extend(version.map(|version| format!("version: {version}")));
-        if faults.iter().any(|fault| fault.needs.contains(&Need::Lab(Capability::OwnDisk))) {
+        if faults.iter().any(Fault::has_own_disk) {
             keys.push("flags: [--snapshot-count=100, --wal-dir=/lab/wal], disk: 32MiB".to_owned());
         } else if self.space.lab.can(Capability::MemberFlags) {
             keys.push("flags: [--snapshot-count=100]".to_owned());

@@ -8,14 +8,34 @@ use super::selection::leader_or_any_member;
 use super::step_runner::StepRunner;
 use super::steps::{self, members as member_steps, target as target_steps, whole_cluster};
 use quorate_lab::faults::{
-    Targets, certificate, corefile::ChangeCorefile, damage::DamageData, dns_fault, drain, drain::Drain,
-    fill_disk::FillDisk, kill::Kill, lose_node::LoseNodes, node_packets::DropNodePackets, node_power::StopNodes,
-    object_store::BreakStore, packets::DropPackets, pause::Pause, power_cut::PowerCutMembers, restart,
-    restart_all::RestartAll, shaping::ShapeTraffic, snapshot, stall_disk::StallDisk, stop::Stop, taint::TaintNodes,
-    unpublish::Unpublish, withdraw::Withdraw,
+    Targets, certificate,
+    corefile::ChangeCorefile,
+    damage::DamageData,
+    damage::TailLoss,
+    dns_fault, drain,
+    drain::Drain,
+    fill_disk::FillDisk,
+    kill::Kill,
+    limits::LimitResource,
+    lose_node::LoseNodes,
+    node_packets::DropNodePackets,
+    node_power::StopNodes,
+    object_store::BreakStore,
+    packets::DropPackets,
+    pause::Pause,
+    power_cut::PowerCutMembers,
+    restart,
+    restart_all::RestartAll,
+    shaping::ShapeTraffic,
+    snapshot,
+    stop::Stop,
+    system_calls::{CallChange, ChangeCalls},
+    taint::TaintNodes,
+    unpublish::Unpublish,
+    withdraw::Withdraw,
 };
-use quorate_lab::{EvictionLimits, Member, StepError};
-use quorate_spec::{Capability, ClusterAction, Heal, Issue, Route, Shutdown, Step};
+use quorate_lab::{EvictionLimits, Limit, Member, StepError};
+use quorate_spec::{Capability, ClusterAction, Heal, Issue, Route, Shutdown, Step, TruncatedFile};
 
 /// `members` are the members that the step's selector chose, and are empty for a step without a selector.
 #[deny(clippy::wildcard_enum_match_arm)]
@@ -30,6 +50,7 @@ pub(super) async fn perform(
     let lab = cluster.lab;
     let backend = lab.backend();
     let targets = || Targets::new(members);
+    let change_calls = |change: CallChange| targets().map(|targets| ChangeCalls::new(targets, change));
     if matches!(
         step,
         Step::Snapshot(_) | Step::Restore(_) | Step::Cluster(ClusterAction::Recreate | ClusterAction::Restore)
@@ -47,8 +68,23 @@ pub(super) async fn perform(
         Step::Pause(_) => faults.run(backend, Pause::new(targets()?)).await?,
         Step::KillPod(prefix) => faults.run(backend, Kill::pods(backend, prefix).await?).await?,
         Step::Stop(name) => faults.run(backend, Stop::new(name)).await?,
+        Step::LimitCpu(limit) => faults.run(backend, LimitResource::new(targets()?, Limit::Cpu(limit.to))).await?,
+        Step::LimitMemory(limit) => {
+            faults.run(backend, LimitResource::new(targets()?, Limit::Memory(limit.to))).await?
+        }
+        Step::BlockLog(_) => faults.run(backend, change_calls(CallChange::BlockLog)?).await?,
 
-        Step::Partition(choice) => faults.run(backend, DropPackets::partition(targets()?, &choice.resolve())).await?,
+        Step::Partition(choice) => {
+            let partition = choice.resolve();
+            let others = match partition.only.or(partition.except) {
+                Some(selector) => selection.select_others(cluster, selector).await?,
+                None => Vec::new(),
+            };
+            faults.run(backend, DropPackets::partition(targets()?, others, &partition)).await?;
+        }
+        Step::ResetConnections(reset) => {
+            faults.run(backend, DropPackets::reset_connections(targets()?, reset.resolve().from)).await?;
+        }
         Step::Loss(loss) => faults.run(backend, DropPackets::loss(targets()?, loss)).await?,
         Step::Delay(delay) => faults.run(backend, ShapeTraffic::delay(targets()?, delay)).await?,
         Step::Bandwidth(limit) => faults.run(backend, ShapeTraffic::bandwidth(targets()?, limit)).await?,
@@ -63,7 +99,18 @@ pub(super) async fn perform(
             let free_bytes = fill.resolve().leave.map_or(0, |size| size.0);
             faults.run(backend, FillDisk::new(targets()?, free_bytes)).await?;
         }
-        Step::StallDisk(stall) => faults.run(backend, StallDisk::new(targets()?, stall.by.0)).await?,
+        Step::StallDisk(stall) => faults.run(backend, change_calls(CallChange::DelaySyncs(stall.by.0))?).await?,
+        Step::IgnoreSyncs(_) => faults.run(backend, change_calls(CallChange::IgnoreSyncs)?).await?,
+        Step::DiskErrors(_) => faults.run(backend, change_calls(CallChange::InputOutputErrors)?).await?,
+        Step::ReadOnlyDisk(_) => faults.run(backend, change_calls(CallChange::ReadOnly)?).await?,
+        Step::Truncate(truncation) => {
+            let loss = match truncation.file {
+                TruncatedFile::Wal => TailLoss::TruncateWal,
+                TruncatedFile::Snapshot => TailLoss::TruncateSnapshot,
+            };
+            faults.run(backend, DamageData::lose_tail(targets()?, loss)).await?;
+        }
+        Step::TearWal(_) => faults.run(backend, DamageData::lose_tail(targets()?, TailLoss::TearWal)).await?,
 
         Step::RestartNode(_) => faults.run(backend, StopNodes::and_start(targets()?, Shutdown::Graceful)?).await?,
         Step::PowerCut(_) if !cluster.can(Capability::Nodes) => {

@@ -26,6 +26,7 @@ pub(super) fn for_job(job: &Job) -> Header {
             first_fault: job.plan.first_fault(),
             has_rust_steps: job.script.is_some(),
         }),
+        has_resource_limits: scenario.etcd.cpu.is_some() || scenario.etcd.memory.is_some(),
         allows_partial: job.allow_partial,
         ..Header::default()
     }

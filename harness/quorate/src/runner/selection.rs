@@ -77,6 +77,18 @@ impl MemberSelection {
         Ok(selected)
     }
 
+    /// Like [`Self::select`], but leaves out the members that the current step acts on.
+    pub async fn select_others(&mut self, cluster: &Cluster<'_>, selector: Selector) -> Result<Vec<Member>, StepError> {
+        let wants_one = selector == Selector::Follower;
+        let mut selected = self.select(cluster, if wants_one { Selector::Followers } else { selector }).await?;
+        selected.retain(|member| !self.last.iter().any(|target| target.name == member.name));
+        selected.truncate(if wants_one { 1 } else { usize::MAX });
+        if selected.is_empty() {
+            return Err(anyhow!("`{selector}` matches only the step's own `members`").into());
+        }
+        Ok(selected)
+    }
+
     pub async fn leader(&mut self, cluster: &Cluster<'_>) -> Result<Member, StepError> {
         Ok(self.select(cluster, Selector::Leader).await?.remove(0))
     }

@@ -150,6 +150,8 @@ impl Candidate {
             ("etcd.tls", etcd.tls != Tls::None && !keep_tls),
             ("etcd.disk", etcd.disk.is_some()),
             ("etcd.flags", !etcd.flags.is_empty() && etcd.disk.is_none()),
+            ("etcd.cpu", etcd.cpu.is_some()),
+            ("etcd.memory", etcd.memory.is_some()),
             ("etcd.urls", etcd.urls != Urls::Names),
         ];
         for (path, _) in settings.into_iter().filter(|(_, is_removable)| *is_removable) {

@@ -144,7 +144,10 @@ impl Fairness {
             // damaged data behind, or if no open fault could explain the condition.
             Effect::Brief => {
                 let end = self.steps_before_failure();
-                let damages_data = matches!(self.steps[index], Step::Wipe(_) | Step::Corrupt(_));
+                let damages_data = matches!(
+                    self.steps[index],
+                    Step::Wipe(_) | Step::Corrupt(_) | Step::Truncate(_) | Step::TearWal(_)
+                );
                 self.preconditions.open_faults && index < end && (damages_data || self.open_faults(0.., end).is_empty())
             }
             Effect::UntilHealed => {

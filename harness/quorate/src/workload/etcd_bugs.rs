@@ -141,7 +141,8 @@ mod tests {
     #[test]
     fn no_requirement_holds_a_lease_or_pauses_a_member() {
         for plan in requirements() {
-            let is_risky = |step: &Step| matches!(step, Step::Pause(_) | Step::StallDisk(_) | Step::Lease(_));
+            let is_risky =
+                |step: &Step| matches!(step, Step::Pause(_) | Step::StallDisk(_) | Step::BlockLog(_) | Step::Lease(_));
             assert!(!plan.steps.iter().any(|step| is_risky(&step.step)), "{}", plan.name());
             assert_eq!(plan.scenario.workload.resolve().unwrap().cilium, 0, "{}", plan.name());
         }

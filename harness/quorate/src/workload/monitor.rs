@@ -69,6 +69,8 @@ struct Process {
     last_refused: Micros,
     /// Whether a poll has been answered since then.
     was_listening: bool,
+    /// The send time of the latest poll whose answer named a leader.
+    last_with_leader: Micros,
     /// When the current process first answered.
     up_since: Option<Micros>,
     address: Option<IpAddr>,
@@ -119,6 +121,11 @@ impl Monitor {
     /// Returns true if a poll that was sent after `moment` found nothing listening on the member's client port.
     pub fn has_refused_since(&self, member: &str, moment: Micros) -> bool {
         self.poller.process(member).last_refused > moment
+    }
+
+    /// Returns true if the member named a leader in a poll that was sent after `moment`.
+    pub fn has_followed_since(&self, member: &str, moment: Micros) -> bool {
+        self.poller.process(member).last_with_leader > moment
     }
 
     /// Returns the name of the pod that runs the member with this ID, if that pod still exists.
@@ -241,6 +248,9 @@ impl Poller {
         if let Some(status) = &status {
             process.up_since.get_or_insert(self.recorder.now());
             process.was_listening = true;
+            if status.leader != 0 {
+                process.last_with_leader = sent_at;
+            }
             process.member_id = Some(status.id);
         }
         self.store(&member.name, sent_at, status, process);

@@ -43,6 +43,16 @@ fn steps_for(fault: FaultKindName) -> Steps {
         ]),
         FaultKindName::FillDisk => containers(&["fill-disk: leader"]),
         FaultKindName::StallDisk => containers(&["stall-disk: {members: leader, by: 100ms}"]),
+        FaultKindName::PartialPartition => containers(&["partition: {members: leader, only: follower}"]),
+        FaultKindName::ResetConnections => containers(&["reset-connections: {members: leader, from: clients}"]),
+        FaultKindName::IgnoreSyncs => containers(&["ignore-syncs: leader"]),
+        FaultKindName::DiskErrors => containers(&["disk-errors: leader"]),
+        FaultKindName::ReadOnlyDisk => containers(&["read-only-disk: leader"]),
+        FaultKindName::Truncate => containers(&["truncate: {members: leader, file: wal}"]),
+        FaultKindName::TearWal => containers(&["tear-wal: leader"]),
+        FaultKindName::LimitCpu => containers(&["limit-cpu: {members: leader, to: 100m}"]),
+        FaultKindName::LimitMemory => containers(&["limit-memory: {members: leader, to: 256MiB}"]),
+        FaultKindName::BlockLog => containers(&["block-log: leader"]),
         FaultKindName::StopNode => kind(&["stop-node: leader"]),
         FaultKindName::RestartNode => kind(&["restart-node: leader"]),
         FaultKindName::PowerCut => Steps { containers: &["power-cut: leader"], kind: &["power-cut: leader"] },
@@ -67,7 +77,9 @@ fn assert_proofs_fail(
     for fault in FaultKindName::all() {
         for step in steps_of(steps_for(fault)) {
             let name = format!("case-{}", cases.len());
-            let members = if matches!(fault, FaultKindName::MoveLeader | FaultKindName::Partition) { 2 } else { 1 };
+            let needs_peer =
+                matches!(fault, FaultKindName::MoveLeader | FaultKindName::Partition | FaultKindName::PartialPartition);
+            let members = if needs_peer { 2 } else { 1 };
             let set_up = set_up.replace("MEMBERS", &members.to_string());
             dir.write(
                 &format!("cases/{name}.yaml"),

@@ -1,7 +1,7 @@
 //! A scenario file.
 
 use crate::model::{DOMAIN, LabKind, Release, Requirement, Step, WorkloadChoice};
-use crate::value::{Size, Span};
+use crate::value::{Cpu, Size, Span};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -135,6 +135,10 @@ pub struct Etcd {
     /// `containers` only. Puts each member's data on an in-memory disk of this size. The write-ahead log takes 128 MB
     /// of it.
     pub disk: Option<Size>,
+    /// `containers` only. Limits each member's CPU, such as `500m`.
+    pub cpu: Option<Cpu>,
+    /// `containers` only. Limits each member's memory, such as `256MiB`.
+    pub memory: Option<Size>,
     pub urls: Urls,
     /// How long the members may take to start serving. The default is 30s in `containers`, and 2m on Kubernetes.
     pub ready_within: Option<Span>,
@@ -150,6 +154,8 @@ impl Default for Etcd {
             auth: AuthMode::None,
             flags: Vec::new(),
             disk: None,
+            cpu: None,
+            memory: None,
             urls: Urls::Names,
             ready_within: None,
         }

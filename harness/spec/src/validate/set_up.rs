@@ -46,7 +46,7 @@ fn check_keys_suit_lab(lab: LabKind, root: &Node, problems: &mut Problems) {
             problems.add(root.line_of(key), format!("`{key}` needs Kubernetes; remove it, or use `lab: kind`"));
         }
     }
-    for key in ["flags", "disk", "urls"] {
+    for key in ["flags", "disk", "cpu", "memory", "urls"] {
         let path = format!("etcd.{key}");
         if root.at(&path).is_some() && lab.can(Capability::Target) {
             let message = format!("on Kubernetes the target sets etcd's {key}; use the target's `parameters`");

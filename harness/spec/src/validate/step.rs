@@ -5,10 +5,11 @@ use super::expectation::check_expectation;
 use super::formats::check_command;
 use super::rules::Rules;
 use crate::model::{
-    Configuration, CorefileChange, Corruption, Delay, DnsFault, Exec, Issue, LabKind, LabValues, ResponseCode, Stall,
-    Step,
+    Configuration, CorefileChange, Corruption, Delay, DnsFault, Exec, Flap, Issue, LabKind, LabValues, Partition,
+    ResponseCode, Side, Stall, Step,
 };
 use crate::problem::Problems;
+use crate::value::Selector;
 use crate::yaml::Node;
 use std::time::Duration;
 
@@ -30,6 +31,7 @@ pub(crate) fn check_step(step: &Step, node: &Node, lab: LabKind, problems: &mut 
         Step::Delay(Delay { by, .. }) | Step::StallDisk(Stall { by, .. }) => {
             rules.require(by.0 >= Duration::from_millis(1), "`by` must be at least 1ms");
         }
+        Step::Partition(choice) => check_partition(&choice.resolve(), rules),
         Step::Corefile(change) => check_corefile(change, rules),
         Step::DnsFault(fault) => check_dns_fault(fault, rules),
         Step::Certificate(issue) => check_certificate(issue, rules),
@@ -75,7 +77,6 @@ pub(crate) fn check_step(step: &Step, node: &Node, lab: LabKind, problems: &mut 
         Step::Kill(_)
         | Step::KillProcess(_)
         | Step::Pause(_)
-        | Step::Partition(_)
         | Step::Loss(_)
         | Step::Bandwidth(_)
         | Step::Unpublish(_)
@@ -87,6 +88,15 @@ pub(crate) fn check_step(step: &Step, node: &Node, lab: LabKind, problems: &mut 
         | Step::MoveLeader(_)
         | Step::Wipe(_)
         | Step::FillDisk(_)
+        | Step::LimitCpu(_)
+        | Step::LimitMemory(_)
+        | Step::BlockLog(_)
+        | Step::ResetConnections(_)
+        | Step::IgnoreSyncs(_)
+        | Step::DiskErrors(_)
+        | Step::ReadOnlyDisk(_)
+        | Step::Truncate(_)
+        | Step::TearWal(_)
         | Step::Snapshot(_)
         | Step::Scale(_)
         | Step::Release(_)
@@ -111,6 +121,24 @@ pub(crate) fn check_step(step: &Step, node: &Node, lab: LabKind, problems: &mut 
         | Step::Delete(_)
         | Step::Wait(_)
         | Step::Heal(_) => {}
+    }
+}
+
+fn check_partition(partition: &Partition, rules: &mut Rules) {
+    rules.forbid(
+        partition.only.is_some() && partition.except.is_some(),
+        "`partition` takes `only` or `except`, not both",
+    );
+    if let Some(others) = partition.only.or(partition.except) {
+        rules.require(partition.from == Side::Peers, "`only` and `except` name members, so they need `from: peers`");
+        let is_the_same = others == partition.members && !matches!(others, Selector::Follower | Selector::Survivor);
+        rules.forbid(
+            is_the_same || others == Selector::Last,
+            &format!("`{others}` selects the partition's own `members`; name other members"),
+        );
+    }
+    if let Some(Flap { down, up }) = partition.flap {
+        rules.require(down.0.min(up.0) >= Duration::from_millis(100), "`down` and `up` must be at least 100ms");
     }
 }
 

@@ -1,6 +1,6 @@
 //! One alternative of a JSON schema, such as "an integer from 1 to 7" or "a mapping with the key `kill`".
 
-use crate::value::{JsonPath, Selector, Size, Span};
+use crate::value::{Cpu, JsonPath, Selector, Size, Span};
 use serde_json::{Map, Value};
 
 /// A schema that has no `$ref`, `oneOf` or `anyOf` of its own.
@@ -76,6 +76,7 @@ impl<'a> Form<'a> {
         match self.0["format"].as_str() {
             Some(Span::FORMAT) => Some(text.parse::<Span>().map(drop)),
             Some(Size::FORMAT) => Some(text.parse::<Size>().map(drop)),
+            Some(Cpu::FORMAT) => Some(text.parse::<Cpu>().map(drop)),
             Some(Selector::FORMAT) => Some(text.parse::<Selector>().map(drop)),
             Some(JsonPath::FORMAT) => Some(text.parse::<JsonPath>().map(drop)),
             Some("regex") => Some(check_regex(text)),
@@ -103,6 +104,7 @@ impl<'a> Form<'a> {
         match (self.type_name(), self.0["format"].as_str()) {
             (_, Some(Span::FORMAT)) => "a duration such as `5s`".to_owned(),
             (_, Some(Size::FORMAT)) => "a size such as `64MiB`".to_owned(),
+            (_, Some(Cpu::FORMAT)) => "an amount of CPU such as `100m`".to_owned(),
             (_, Some(Selector::FORMAT)) => "a member such as `leader`".to_owned(),
             ("string", _) if !words.is_empty() => format!("`{}`", words.join("` or `")),
             ("string", _) => "text".to_owned(),

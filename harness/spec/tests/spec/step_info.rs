@@ -36,6 +36,15 @@ const ROWS: &[(&str, Effect, &str)] = &[
     ("corrupt: {members: leader, file: db}", Effect::UntilHealed, "InsideNode"),
     ("fill-disk: leader", Effect::UntilHealed, "Forbidden"),
     ("stall-disk: {members: leader, by: 1s}", Effect::UntilHealed, "InsideNode"),
+    ("ignore-syncs: leader", Effect::UntilHealed, "InsideNode"),
+    ("disk-errors: leader", Effect::UntilHealed, "InsideNode"),
+    ("read-only-disk: leader", Effect::UntilHealed, "InsideNode"),
+    ("truncate: {members: leader, file: wal}", Effect::UntilHealed, "InsideNode"),
+    ("tear-wal: leader", Effect::UntilHealed, "InsideNode"),
+    ("limit-cpu: {members: leader, to: 100m}", Effect::UntilHealed, "InsideNode"),
+    ("limit-memory: {members: leader, to: 64MiB}", Effect::UntilHealed, "InsideNode"),
+    ("block-log: leader", Effect::UntilHealed, "InsideNode"),
+    ("reset-connections: leader", Effect::UntilHealed, "InsideNode"),
     ("snapshot: a", Effect::Permanent, "Target"),
     ("restore: {snapshot: a, flags: [--mark-compacted]}", Effect::Permanent, "Target"),
     ("scale: 5", Effect::Permanent, "Target"),
@@ -178,7 +187,7 @@ fn all_includes_members_that_are_down_only_if_the_step_can_use_them() {
     let every_member = keys_where(LabKind::Containers, |info| info.all_means == AllMeans::EveryMember);
     assert_eq!(every_member, "certificate trust configure update-member");
     let includes_exited = |info: &StepInfo| info.all_means == AllMeans::RunningOrExited;
-    assert_eq!(keys_where(LabKind::Containers, includes_exited), "restart wipe corrupt");
+    assert_eq!(keys_where(LabKind::Containers, includes_exited), "restart wipe corrupt truncate tear-wal");
     assert_eq!(keys_where(LabKind::Kind, includes_exited), "");
 }
 

@@ -60,7 +60,7 @@ fn error_of(history: &HistoryIndex, pod: &Pod, until: Micros) -> Option<String> 
         }
         _ => None,
     });
-    let out_of_memory = pod.reason.clone().filter(|reason| reason.contains("OOMKilled"));
+    let out_of_memory = pod.reason.clone().filter(|_| pod.ran_out_of_memory());
     let find_error = if pod.state.is_running() { fatal_error } else { last_error };
     let lines: Vec<&str> = if history.has_whole_log(&pod.name, until) { lines.collect() } else { Vec::new() };
     out_of_memory.or_else(|| find_error(&lines))

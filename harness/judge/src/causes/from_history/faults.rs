@@ -24,6 +24,7 @@ const SYMPTOMS: &[Symptom] = &[
         words: &["slow fdatasync", "sync duration of"],
         lingers: 5 * SECOND,
     },
+    Symptom { kinds: &[FaultKind::LimitCpu, FaultKind::BlockLog], words: &["slow fdatasync"], lingers: 5 * SECOND },
     Symptom { kinds: &[FaultKind::FillDisk], words: &["no space left on device"], lingers: 0 },
     Symptom { kinds: &[FaultKind::Certificate], words: &["x509: ", "tls: "], lingers: 0 },
 ];

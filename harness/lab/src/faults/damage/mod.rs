@@ -1,37 +1,52 @@
-//! `wipe` and `corrupt`: members restart with their data deleted or damaged.
+//! `wipe`, `corrupt`, `truncate` and `tear-wal`: members restart with their data deleted or damaged.
 
 mod files;
+mod tails;
 
 pub(super) use files::DataFolders;
+pub use tails::TailLoss;
 
-use super::fault::{Fault, FaultPlan, Start, Targets};
+use super::fault::{CALL_LIMIT, Fault, FaultPlan, Start, Targets};
 use super::fill_disk::{refill_script, undo_refill_script};
 use super::open_fault::OpenFault;
 use super::power_cut::sync_disk_of;
 use super::tracking::hold::processes_of;
 use super::{Faults, undo::Undo};
 use crate::backend::{Backend, GRACE_SECONDS, Processes, Program, Shell};
+use crate::host::wait;
 use crate::record::{Member, StepError};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use files::Damage;
 use futures::future::try_join_all;
-use quorate_judge::history::FaultKind;
+use quorate_judge::history::{FaultKind, PodState};
 use quorate_spec::Corruption;
 use std::sync::Arc;
+use std::time::Duration;
+use tails::Tail;
+
+/// How long a member may take to either exit or follow a leader, once it has started on damaged files.
+const START_LIMIT: Duration = Duration::from_secs(15);
 
 /// A fault that deletes or damages members' data. In a lab that runs the members itself, healing restores the data. On
 /// Kubernetes the fault ends with its step, and repairing the members is the target's job.
 pub struct DamageData {
     targets: Targets,
-    damage: Damage,
+    change: Change,
     members: Vec<DamagedMember>,
+}
+
+enum Change {
+    Files(Damage),
+    /// The member can still start, but lacks writes that it had synced.
+    Tail(TailLoss),
 }
 
 struct DamagedMember {
     shell: Arc<dyn Shell>,
     folders: DataFolders,
     control: Control,
+    tail: Tail,
 }
 
 /// How a member is kept from writing while its files are damaged.
@@ -45,12 +60,16 @@ enum Control {
 
 impl DamageData {
     pub fn wipe(targets: Targets) -> Self {
-        Self { targets, damage: Damage::Wipe, members: Vec::new() }
+        Self { targets, change: Change::Files(Damage::Wipe), members: Vec::new() }
     }
 
     pub fn corrupt(targets: Targets, how: &Corruption) -> Self {
         let flip_text = || Damage::FlipText(how.text.clone().unwrap_or_default());
-        Self { targets, damage: how.file.map_or_else(flip_text, Damage::overwrite), members: Vec::new() }
+        Self { targets, change: Change::Files(how.file.map_or_else(flip_text, Damage::overwrite)), members: Vec::new() }
+    }
+
+    pub fn lose_tail(targets: Targets, loss: TailLoss) -> Self {
+        Self { targets, change: Change::Tail(loss), members: Vec::new() }
     }
 
     fn plan_for_programs(&mut self, lab: &dyn Backend, faults: &Faults) -> Result<Vec<Undo>> {
@@ -62,11 +81,11 @@ impl DamageData {
             let program = lab.program(&name)?;
             let shell = program.shell();
             let folders = DataFolders::of(&program.command());
-            let after = match self.damage {
-                Damage::Wipe => refill_script(faults, &name, &refill_reason),
-                Damage::Overwrite { .. } | Damage::FlipText(_) => "true".to_owned(),
+            let after = match self.change {
+                Change::Files(Damage::Wipe) => refill_script(faults, &name, &refill_reason),
+                Change::Files(Damage::Overwrite { .. } | Damage::FlipText(_)) | Change::Tail(_) => "true".to_owned(),
             };
-            let control = if let Damage::FlipText(text) = &self.damage {
+            let control = if let Change::Files(Damage::FlipText(text)) = &self.change {
                 // A member with flipped text keeps voting, so restoring an older copy of its Raft log would be unsafe.
                 // The undo flips the text back instead.
                 undos.push(Undo::RepairText { member: name, damaged_text: files::flipped(text) });
@@ -76,10 +95,14 @@ impl DamageData {
                 Control::Program { program, grace_seconds, before: "true".to_owned(), after }
             } else {
                 let script = format!("{}; {}", undo_refill_script(&refill_reason), put_back_script(&folders, &saved));
-                undos.push(Undo::RestartProgram { name, script: Some(script) });
+                undos.push(match self.change {
+                    Change::Files(_) => Undo::RestartProgram { name, script: Some(script) },
+                    // A member that recovers acknowledges new entries, which the old copy would lose.
+                    Change::Tail(_) => Undo::RepairIfExited { member: name, script },
+                });
                 Control::Program { program, grace_seconds: 0, before: save_script(&folders, &saved), after }
             };
-            self.members.push(DamagedMember { shell, folders, control });
+            self.members.push(DamagedMember { shell, folders, control, tail: Tail::default() });
         }
         Ok(undos)
     }
@@ -91,6 +114,7 @@ impl DamageData {
                 shell: processes.shell.clone(),
                 folders,
                 control: Control::Pod(processes),
+                tail: Tail::default(),
             });
         }
         // These undos run only if the step fails partway. A stopped process must never resume on damaged files.
@@ -105,7 +129,12 @@ impl DamageData {
 #[async_trait(?Send)]
 impl Fault for DamageData {
     fn kind(&self) -> FaultKind {
-        if matches!(self.damage, Damage::Wipe) { FaultKind::Wipe } else { FaultKind::Corrupt }
+        match self.change {
+            Change::Files(Damage::Wipe) => FaultKind::Wipe,
+            Change::Files(Damage::Overwrite { .. } | Damage::FlipText(_)) => FaultKind::Corrupt,
+            Change::Tail(TailLoss::TruncateWal | TailLoss::TruncateSnapshot) => FaultKind::Truncate,
+            Change::Tail(TailLoss::TearWal) => FaultKind::TearWal,
+        }
     }
 
     async fn plan(&mut self, lab: &dyn Backend, faults: &Faults) -> Result<FaultPlan> {
@@ -118,17 +147,26 @@ impl Fault for DamageData {
 
     async fn inject(&mut self, lab: &dyn Backend, _open: &mut OpenFault) -> Result<()> {
         try_join_all(self.members.iter().map(DamagedMember::halt)).await?;
-        let damages = self.members.iter().map(|member| self.damage.apply(&*member.shell, &member.folders));
+        let damages = self.members.iter().map(async |DamagedMember { shell, folders, tail, .. }| match &self.change {
+            Change::Files(damage) => damage.apply(&**shell, folders).await,
+            Change::Tail(loss) => tail.lose(*loss, &**shell, folders).await,
+        });
         try_join_all(damages).await?;
         try_join_all(self.targets.iter().map(|member| sync_disk_of(lab, member))).await.map(drop)
     }
 
     async fn prove(&self, _lab: &dyn Backend) -> Result<String> {
-        let proofs = self.members.iter().map(|member| self.damage.prove(&*member.shell, &member.folders));
+        let proofs = self.members.iter().map(async |DamagedMember { shell, folders, tail, .. }| match &self.change {
+            Change::Files(damage) => damage.prove(&**shell, folders).await,
+            Change::Tail(loss) => tail.prove(*loss, &**shell, folders).await,
+        });
         Ok(try_join_all(proofs).await?.join(", "))
     }
 
     async fn complete(&mut self, lab: &dyn Backend, faults: &mut Faults) -> Result<(), StepError> {
+        if let Change::Tail(_) = self.change {
+            self.targets.iter().for_each(|member| faults.record_lost_synced_writes(lab, &member.name));
+        }
         try_join_all(self.members.iter().map(DamagedMember::restart)).await?;
         if lab.programs().is_some() {
             self.targets.iter().for_each(|member| faults.program_was_started(lab, &member.name));
@@ -174,6 +212,23 @@ fn put_back_script(DataFolders { data, wal }: &DataFolders, saved: &str) -> Stri
     format!(
         "if [ -d {saved} ]; then rm -rf {data}; cp -a {saved}/data {data}; rm -rf {wal}; cp -a {saved}/wal {wal}; fi"
     )
+}
+
+/// Waits until a member that has started on damaged files has exited or follows a leader, and returns whether it has
+/// exited. A member that has been removed, or that another fault keeps down, has not.
+pub(super) async fn has_exited_on_damage(lab: &dyn Backend, faults: &Faults, name: &str) -> bool {
+    let outcome = wait::until("the member to start", lab.recorder().allow_for_elections(START_LIMIT), || async {
+        let Some(member) = lab.view().members().into_iter().find(|member| member.name == name) else {
+            return Ok(false);
+        };
+        if lab.view().pods().iter().any(|pod| pod.name == name && pod.state == PodState::Exited) {
+            return Ok(!faults.keeps_down(name));
+        }
+        let status = lab.etcd().call(&member, CALL_LIMIT, |mut client| async move { client.status().await }).await?;
+        ensure!(status.leader() != 0, "it follows no leader");
+        Ok(false)
+    });
+    outcome.await.unwrap_or(false)
 }
 
 /// Runs [`Undo::RepairText`], unless the member has been removed.

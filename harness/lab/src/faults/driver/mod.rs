@@ -12,7 +12,8 @@ use crate::backend::{Backend, GRACE_SECONDS};
 use crate::record::{Member, StepError};
 use anyhow::{Result, anyhow};
 use quorate_judge::history::{Event, FaultKind, Micros};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 
 /// Quorate's own tests set this variable, to check that each fault's proof fails when nothing was injected.
 const SKIP_INJECTION: &str = "QUORATE_TEST_SKIP_INJECTION";
@@ -32,6 +33,8 @@ pub struct Faults {
     pub(super) shapers_used: Cell<u32>,
     /// Whether a member has been seen to keep its data on its node's disk.
     pub(super) has_found_data_on_disks: Cell<bool>,
+    /// When each member last lost writes that it had synced, unless a heal has put them back.
+    pub(super) lost_synced_writes: RefCell<BTreeMap<String, Micros>>,
     pub(super) snapshots: Snapshots,
     pub(super) templates: SharedTemplates,
 }
@@ -50,7 +53,10 @@ impl Faults {
             lab.journal(entry).await?;
         }
         let kind = fault.kind();
-        if matches!(kind, FaultKind::Restart | FaultKind::Wipe | FaultKind::Corrupt) {
+        if matches!(
+            kind,
+            FaultKind::Restart | FaultKind::Wipe | FaultKind::Corrupt | FaultKind::Truncate | FaultKind::TearWal
+        ) {
             self.members_are_restarted(lab, &plan.members);
         }
         let kills_members = matches!(kind, FaultKind::Kill | FaultKind::KillProcess);
@@ -271,6 +277,26 @@ impl Faults {
 
     pub(super) fn is_cut_off(&self, node: &str) -> bool {
         self.open.iter().flat_map(|open| &open.consequences.cut_nodes).any(|cut| cut == node)
+    }
+
+    /// Returns when the member last lost writes that it had synced, unless a heal has put them back.
+    pub fn lost_synced_writes_at(&self, member: &str) -> Option<Micros> {
+        self.lost_synced_writes.borrow().get(member).copied()
+    }
+
+    /// Call this while the member does not run.
+    pub(super) fn record_lost_synced_writes(&self, lab: &dyn Backend, member: &str) {
+        let at = lab.recorder().record(Event::LostSyncedWrites { member: member.to_owned() });
+        self.lost_synced_writes.borrow_mut().insert(member.to_owned(), at);
+    }
+
+    /// Call this once these members or nodes have lost their unsynced writes, which include those of ignored syncs.
+    pub(super) fn power_was_cut(&self, lab: &dyn Backend, owners: &[String]) {
+        for member in self.open.iter().flat_map(|open| &open.consequences.ignored_syncs) {
+            if owners.contains(member.node.as_ref().unwrap_or(&member.name)) {
+                self.record_lost_synced_writes(lab, &member.name);
+            }
+        }
     }
 
     /// Whether an open `kill` or `stop` has ended this program.

@@ -2,7 +2,7 @@
 //! pod of CoreDNS.
 
 use super::families::header_of;
-use super::filter::{CurrentRules, Filters, Rules};
+use super::filter::{Action, CurrentRules, Filters, Rules};
 use super::follow::{FollowContext, Reapply};
 use super::locate::{Located, Locator};
 use crate::faults::corefile::{LoadOutcome, await_reload};
@@ -88,7 +88,7 @@ pub(in crate::faults) fn drop_queries(
             queries.iter().map(move |query| format!("{} daddr {address} udp dport 53{query}", header_of(address)))
         };
         let matches = server.member.addresses().flat_map(sent_to).collect();
-        (!addresses.is_empty()).then_some(Rules { subject: server, matches, addresses, resets: false })
+        (!addresses.is_empty()).then_some(Rules { subject: server, matches, addresses, action: Action::default() })
     };
     Ok(servers.into_iter().filter_map(rules_for).collect())
 }

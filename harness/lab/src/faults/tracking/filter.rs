@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use futures::future::join_all;
 use parking_lot::Mutex;
-use quorate_spec::IpFamily;
+use quorate_spec::{Flap, IpFamily};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,8 +27,49 @@ pub(in crate::faults) struct Rules {
     pub matches: Vec<String>,
     /// The subject's address in each IP family. The proof needs a dropped packet of each family.
     pub addresses: Vec<IpAddr>,
+    pub action: Action,
+}
+
+/// What happens to a packet that matches.
+#[derive(Clone, Copy, Default)]
+pub(in crate::faults) struct Action {
     /// Whether the sender of a dropped TCP packet gets a reset.
     pub resets: bool,
+    pub spares: Option<Spared>,
+}
+
+/// The packets that match, and are let through all the same.
+#[derive(Clone, Copy)]
+pub(in crate::faults) enum Spared {
+    /// Those that come while a flapping link is up.
+    WhileUp(Flap),
+    /// Those of the TCP connections that begin after the table was created.
+    NewConnections,
+}
+
+impl Spared {
+    /// Returns the sets that the rules need, and the rules. The kernel keeps this state, so it costs the lab no task.
+    fn sets_and_rules(self) -> (&'static str, String) {
+        match self {
+            // The first packet of each cycle adds an element to both sets, and their timeouts end the two phases.
+            Self::WhileUp(Flap { down, up }) => (
+                "set cycle { type inet_proto; flags dynamic, timeout; size 256; }; \
+                 set down { type inet_proto; flags dynamic, timeout; size 256; };",
+                format!(
+                    "meta l4proto != @cycle add @cycle {{ meta l4proto timeout {}ms }} \
+                     add @down {{ meta l4proto timeout {}ms }}; meta l4proto != @down accept;",
+                    (down.0 + up.0).as_millis(),
+                    down.0.as_millis()
+                ),
+            ),
+            Self::NewConnections => (
+                "set new_ports { type inet_service; flags dynamic; size 65536; };",
+                "meta l4proto != tcp accept; tcp flags & (syn | ack) == syn add @new_ports { tcp sport }; \
+                 tcp sport @new_ports accept; tcp dport @new_ports accept;"
+                    .to_owned(),
+            ),
+        }
+    }
 }
 
 impl Rules {
@@ -61,13 +102,14 @@ impl Table {
         let drops: String = self.rules.matches.iter().map(|rule| format!("{rule} goto discard; ")).collect();
         let chains = HOOKS.map(|hook| format!("chain {hook} {{ type filter hook {hook} priority -10; {drops}}};"));
         // The resets match the same rules, so they must be let through.
-        let (keep_resets, reset) = match self.rules.resets {
+        let (keep_resets, reset) = match self.rules.action.resets {
             true => ("tcp flags & rst == rst accept;", "meta l4proto tcp reject with tcp reset;"),
             false => ("", ""),
         };
+        let (sets, spare) = self.rules.action.spares.map(Spared::sets_and_rules).unwrap_or_default();
         let discard = format!(
-            "counter dropped_ipv4 {{ }}; counter dropped_ipv6 {{ }}; chain discard {{ {KEEP_NEIGHBOUR_DISCOVERY}; \
-             {keep_resets} meta nfproto ipv4 counter name dropped_ipv4; meta nfproto ipv6 counter name dropped_ipv6; \
+            "{sets} counter dropped_ipv4 {{ }}; counter dropped_ipv6 {{ }}; chain discard {{ {KEEP_NEIGHBOUR_DISCOVERY}; \
+             {keep_resets} {spare} meta nfproto ipv4 counter name dropped_ipv4; meta nfproto ipv6 counter name dropped_ipv6; \
              {reset} drop; }};"
         );
         let script = format!("nft 'table {} {{ {discard} {} }}'", self.name, chains.join(" "));
@@ -103,14 +145,14 @@ impl Table {
         Ok(counts.join(", "))
     }
 
-    /// Fails if the table has dropped no packet in any of the subject's IP families.
-    async fn check_any_drop(&self) -> Result<()> {
+    /// Like [`Self::check_drops`], but one packet in any of the subject's IP families is enough.
+    async fn check_any_drop(&self) -> Result<String> {
         let mut packets = 0;
         for family in self.rules.addresses.iter().copied().map(family_of) {
             packets += self.packets_dropped(family).await?;
         }
         ensure!(packets > 0, "no packet of {} was dropped", self.rules.subject.member.name);
-        Ok(())
+        Ok(format!("{packets} of {}", self.rules.subject.member.name))
     }
 
     async fn packets_dropped(&self, family: IpFamily) -> Result<u64> {
@@ -188,27 +230,23 @@ impl Filters {
         Ok(())
     }
 
-    /// Waits until every table has dropped a packet of either IP family.
-    pub async fn await_first_drops(&self, limit: Duration) -> Result<()> {
-        wait::until("each filter to drop a packet", limit, || async {
-            let tables = self.tables();
-            ensure!(!tables.is_empty(), "none of the members' pods has an address");
-            for table in &tables {
-                table.check_any_drop().await?;
-            }
-            Ok(())
-        })
-        .await
+    /// Waits until every table has dropped a packet of either IP family, and returns the counts as evidence.
+    pub async fn await_first_drops(&self, limit: Duration) -> Result<String> {
+        self.await_each(limit, Table::check_any_drop).await
     }
 
     /// Waits until every table has dropped a packet of each of its IP families, and returns the counts as evidence.
     pub async fn await_drops(&self, limit: Duration) -> Result<String> {
+        self.await_each(limit, Table::check_drops).await
+    }
+
+    async fn await_each(&self, limit: Duration, check: impl AsyncFn(&Table) -> Result<String>) -> Result<String> {
         wait::until("each filter to drop a packet", limit, || async {
             let tables = self.tables();
             ensure!(!tables.is_empty(), "none of the members' pods has an address");
             let mut counts = Vec::new();
             for table in &tables {
-                counts.push(table.check_drops().await?);
+                counts.push(check(table).await?);
             }
             Ok(format!("packets dropped: {}", counts.join(", ")))
         })

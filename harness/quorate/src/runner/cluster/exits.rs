@@ -1,7 +1,7 @@
 //! Finds out from the members' logs why they exited.
 
 use quorate_judge::causes::last_error;
-use quorate_judge::history::{Pod, Role};
+use quorate_judge::history::{OOM_KILLED, Pod, Role};
 use quorate_lab::Lab;
 
 /// How many lines at the end of a log are searched. After a bad flag, etcd prints the error and then several hundred
@@ -16,6 +16,9 @@ struct ExitGroup {
 
 /// Returns the last error in the pod's log, if the pod is a member that has exited without being killed.
 pub(in crate::runner) fn last_error_of(lab: &Lab, pod: &Pod) -> Option<String> {
+    if pod.role == Role::Member && pod.ran_out_of_memory() {
+        return Some(format!("the kernel killed it for lack of memory ({OOM_KILLED})"));
+    }
     // The pod of a killed member has no reason at first, and later has the exit status of SIGKILL.
     let was_killed = pod.reason.as_deref().is_none_or(|reason| reason.ends_with("exit status 137"));
     if pod.role != Role::Member || !pod.state.has_exited() || was_killed {

@@ -51,9 +51,9 @@ async fn error_if_only_unreachable(cluster: &Cluster<'_>, member: &Member) -> Op
         return None;
     }
     let error = cluster.status(member, wait::scaled(ANSWER_LIMIT)).await.err()?;
-    // A member that starts without a quorum, or whose disk is stalled, accepts connections but answers nothing.
-    let has_stalled_disk = faults.iter().any(|fault| fault.kind == FaultKind::StallDisk);
-    let may_hang = cluster.monitor.is_starting(&member.name) || has_stalled_disk;
+    // A member that starts without a quorum, or whose disk or log is stalled, accepts connections but answers nothing.
+    let is_stalled = faults.iter().any(|fault| matches!(fault.kind, FaultKind::StallDisk | FaultKind::BlockLog));
+    let may_hang = cluster.monitor.is_starting(&member.name) || is_stalled;
     let hangs = may_hang && timed_out(&error) && cluster.etcd.accepts_connections(member).await;
     let is_down = hangs || connection_refused(&error);
     (!is_down).then(|| format!("{}: {error}", member.name))

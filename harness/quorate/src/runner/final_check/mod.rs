@@ -45,7 +45,7 @@ impl FinalCheck<'_> {
         // After a failed step the verdict is known and members are often down permanently, so do not wait for them.
         let mut should_serve = !self.a_step_failed;
         if should_serve && cluster_exists {
-            let members = self.wait_for_members().await;
+            let members = self.wait_for_members(faults).await;
             should_serve = members.down.is_empty() && !members.serving.is_empty();
             expected_down.clone_from(&members.expected_down);
             if !members.down.is_empty() {
@@ -80,7 +80,7 @@ impl FinalCheck<'_> {
     }
 
     /// Waits until no member is unexpectedly down, or a member has exited permanently, or the time is up.
-    async fn wait_for_members(&mut self) -> FinalMembers {
+    async fn wait_for_members(&mut self, faults: &Faults) -> FinalMembers {
         let recorder = &self.cluster.recorder;
         let since = recorder.now();
         let limit = if self.cluster.can(Capability::RestartsMembers) {
@@ -93,7 +93,7 @@ impl FinalCheck<'_> {
         };
         let deadline = Instant::now() + wait::scaled(recorder.allow_for_elections(limit));
         loop {
-            let members = self.classify_members(since).await;
+            let members = self.classify_members(faults, since).await;
             if members.down.is_empty() && Instant::now() < deadline && self.was_any_etcd_temporary(&members).await {
                 continue;
             }
@@ -121,7 +121,7 @@ impl FinalCheck<'_> {
 
     /// Sorts the members into those that serve, those that are expected to be down, and those that are unexpectedly
     /// down.
-    async fn classify_members(&mut self, since: Micros) -> FinalMembers {
+    async fn classify_members(&mut self, faults: &Faults, since: Micros) -> FinalMembers {
         let cluster = self.cluster;
         let lab_restarts_members = cluster.can(Capability::RestartsMembers);
         cluster.monitor.refresh_membership().await;
@@ -154,8 +154,13 @@ impl FinalCheck<'_> {
         let is_listed = |name: &str| not_serving.iter().any(|member| member.name == name);
         let mut excused_replacements =
             expected_names.iter().filter(|name| lab_restarts_members && is_gone(name) && !is_listed(name)).count();
+        // etcd is meant to stop if it finds that it has lost writes which it had synced.
+        let has_stopped_on_damage = |name: &str| {
+            pods.iter().any(|pod| pod.name == name && pod.state.has_exited())
+                && faults.lost_synced_writes_at(name).is_some_and(|at| !cluster.monitor.has_followed_since(name, at))
+        };
         for member in not_serving {
-            if expected_names.contains(&member.name) {
+            if expected_names.contains(&member.name) || has_stopped_on_damage(&member.name) {
                 members.expected_down.push(member.name);
             } else if excused_replacements > 0 && cluster.monitor.is_starting(&member.name) {
                 excused_replacements -= 1;

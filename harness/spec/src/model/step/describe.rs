@@ -4,8 +4,8 @@ use super::info::{
     AllMeans, ClusterChange, Effect, InBefore, LabValues, Need, Scope, StepImage, StepInfo, StepSecrets, TargetAction,
 };
 use super::{
-    Activation, Bandwidth, Call, ClusterAction, Compact, CorefileChange, Corruption, Delay, DnsFault, Exec, Firewall,
-    Issue, Loss, Nodes, Restore, Route, Stall, Step, StoreFault, Txn,
+    Activation, Bandwidth, Call, ClusterAction, Compact, CorefileChange, Corruption, CpuLimit, Delay, DnsFault, Exec,
+    Firewall, Issue, Loss, MemoryLimit, Nodes, Partition, Restore, Route, Stall, Step, StoreFault, Truncation, Txn,
 };
 use crate::model::{Capability, Condition, Expect, LabKind, ResponseCode};
 use crate::value::Selector;
@@ -21,6 +21,12 @@ impl Step {
             Self::Kill(members) => member_fault(*members, Effect::UntilHealed, Scope::Namespace),
             Self::KillProcess(members)
             | Self::Pause(members)
+            | Self::LimitCpu(CpuLimit { members, .. })
+            | Self::LimitMemory(MemoryLimit { members, .. })
+            | Self::BlockLog(members)
+            | Self::IgnoreSyncs(members)
+            | Self::DiskErrors(members)
+            | Self::ReadOnlyDisk(members)
             | Self::Loss(Loss { members, .. })
             | Self::StallDisk(Stall { members, .. }) => member_fault(*members, Effect::UntilHealed, Scope::InsideNode),
             Self::KillPod(prefix) => {
@@ -30,10 +36,17 @@ impl Step {
                 StepInfo { in_before: InBefore::Allowed, ..fault(Effect::UntilHealed, Scope::StopDeployment(name)) }
             }
 
-            Self::Partition(partition) => StepInfo {
-                isolates_members: true,
-                ..member_fault(partition.resolve().members, Effect::UntilHealed, Scope::InsideNode)
-            },
+            Self::Partition(choice) => {
+                let Partition { members, only, except, .. } = choice.resolve();
+                StepInfo {
+                    isolates_members: true,
+                    other_selectors: Vec::from_iter(only.or(except)),
+                    ..member_fault(members, Effect::UntilHealed, Scope::InsideNode)
+                }
+            }
+            Self::ResetConnections(reset) => {
+                member_fault(reset.resolve().members, Effect::UntilHealed, Scope::InsideNode)
+            }
             Self::Delay(Delay { members, .. }) | Self::Bandwidth(Bandwidth { members, .. }) => StepInfo {
                 image: Some(StepImage::TrafficShaper),
                 ..member_fault(*members, Effect::UntilHealed, Scope::Forbidden("could not be undone after a crash"))
@@ -87,7 +100,10 @@ impl Step {
                 ..member_fault(*members, Effect::Brief, Scope::Namespace)
             },
 
-            Self::Wipe(members) | Self::Corrupt(Corruption { members, .. }) => {
+            Self::Wipe(members)
+            | Self::Corrupt(Corruption { members, .. })
+            | Self::Truncate(Truncation { members, .. })
+            | Self::TearWal(members) => {
                 // Where a target runs etcd, repairing the member is the target's job, and `heal` has nothing to undo.
                 let effect = if lab.can(Capability::Target) { Effect::Brief } else { Effect::UntilHealed };
                 StepInfo { all_means: all_for_restart(lab), ..member_fault(*members, effect, Scope::InsideNode) }

@@ -1,7 +1,7 @@
 //! The steps that change members, the member list and the members' storage.
 
 use crate::model::{Port, Tls};
-use crate::value::{Selector, Size, Span};
+use crate::value::{Cpu, Selector, Size, Span};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -64,6 +64,36 @@ pub struct Corruption {
 pub enum DataFile {
     Db,
     Wal,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Truncation {
+    pub members: Selector,
+    pub file: TruncatedFile,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum TruncatedFile {
+    /// The write-ahead log loses its last few entries.
+    Wal,
+    /// The latest `.snap` file loses its second half.
+    Snapshot,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CpuLimit {
+    pub members: Selector,
+    pub to: Cpu,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MemoryLimit {
+    pub members: Selector,
+    pub to: Size,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]

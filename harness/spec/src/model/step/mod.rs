@@ -31,9 +31,17 @@ pub enum Step {
     KillPod(String),
     /// Shuts down `coredns`, `apiserver` or the Deployment of this name, until `heal`.
     Stop(String),
+    /// Lowers the CPU limit of the members' containers, until `heal`.
+    LimitCpu(CpuLimit),
+    /// Lowers the memory limit of the members' containers, until `heal`.
+    LimitMemory(MemoryLimit),
+    /// Makes every write to the members' logs wait until `heal`, as when nobody reads their pipe and it is full.
+    BlockLog(Selector),
 
     /// Drops packets between members, until `heal`.
     Partition(PartitionChoice),
+    /// Resets each of the members' open TCP connections when it is next used, until `heal`. New connections work.
+    ResetConnections(ResetChoice),
     /// Drops a percentage of the members' packets at random, until `heal`.
     Loss(Loss),
     /// Delays the packets that the members send, until `heal`.
@@ -77,6 +85,16 @@ pub enum Step {
     FillDisk(FillChoice),
     /// Delays every fsync of the members, until `heal`.
     StallDisk(Stall),
+    /// Makes every fsync of the members succeed without syncing, until `heal`. A `power-cut` then loses those writes.
+    IgnoreSyncs(Selector),
+    /// Makes every change to the members' files fail with an I/O error, until `heal`.
+    DiskErrors(Selector),
+    /// Makes every change to the members' files fail as on a read-only file system, until `heal`.
+    ReadOnlyDisk(Selector),
+    /// Kills members, cuts the end off one of their files, and lets them start again.
+    Truncate(Truncation),
+    /// Kills members, zeroes a sector near the end of their write-ahead logs, and lets them start again.
+    TearWal(Selector),
     /// Saves a snapshot of the leader under this name, or on Kubernetes runs the target's `backup`. The workload is
     /// paused meanwhile.
     Snapshot(String),
@@ -212,6 +230,15 @@ impl<'a> StepFile<'a> {
             | Step::Corrupt(_)
             | Step::FillDisk(_)
             | Step::StallDisk(_)
+            | Step::LimitCpu(_)
+            | Step::LimitMemory(_)
+            | Step::BlockLog(_)
+            | Step::ResetConnections(_)
+            | Step::IgnoreSyncs(_)
+            | Step::DiskErrors(_)
+            | Step::ReadOnlyDisk(_)
+            | Step::Truncate(_)
+            | Step::TearWal(_)
             | Step::Snapshot(_)
             | Step::Restore(_)
             | Step::Scale(_)

@@ -24,15 +24,61 @@ pub struct Partition {
     /// retransmit when the partition ends.
     #[serde(default)]
     pub reset: bool,
+    /// Cuts only the links to these members.
+    pub only: Option<Selector>,
+    /// Keeps the links to these members, which then reach both sides.
+    pub except: Option<Selector>,
+    /// Makes the links go down and up in turn.
+    pub flap: Option<Flap>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Flap {
+    /// How long the links are down each time. They are down first.
+    pub down: Span,
+    pub up: Span,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum ResetChoice {
+    /// Resets these members' connections with their peers.
+    Members(Selector),
+    Detailed(Reset),
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reset {
+    pub members: Selector,
+    #[serde(default)]
+    pub from: Side,
+}
+
+impl ResetChoice {
+    /// Returns the detailed form.
+    pub fn resolve(self) -> Reset {
+        match self {
+            Self::Members(members) => Reset { members, from: Side::Peers },
+            Self::Detailed(reset) => reset,
+        }
+    }
 }
 
 impl PartitionChoice {
     /// Returns the detailed form.
     pub fn resolve(&self) -> Partition {
         match self {
-            Self::Members(members) => {
-                Partition { members: *members, from: Side::Peers, direction: Direction::Both, reset: false }
-            }
+            Self::Members(members) => Partition {
+                members: *members,
+                from: Side::Peers,
+                direction: Direction::Both,
+                reset: false,
+                only: None,
+                except: None,
+                flap: None,
+            },
             Self::Detailed(partition) => partition.clone(),
         }
     }

@@ -1,0 +1,67 @@
+//! What etcd owes when a disk fails or loses synced writes, and when a member's resources are limited.
+
+use crate::script::{Script, check, failed};
+use quorate_judge::Verdict::{Fail, Inconclusive, Pass};
+use quorate_judge::history::{Event, MemberWaits, Role, StepOutcome};
+
+const OUT_OF_RANGE: &str =
+    "panic: tocommit(90) is out of range [lastIndex(80)]. Was the raft log corrupted, truncated, or lost?";
+const NIL_POINTER: &str = "panic: runtime error: invalid memory address or nil pointer dereference";
+
+/// etcd-2 has lost synced writes at 2 s, while etcd-0 led in term 2.
+fn after_loss() -> Script {
+    let mut script = Script::new();
+    script.step(10, StepOutcome::Done).serve(&[0, 1, 2], 1, 2, 2000).silent(2);
+    script.event(Event::LostSyncedWrites { member: "etcd-2".to_owned() }).at(2500);
+    script
+}
+
+#[test]
+fn only_the_member_that_lacks_writes_may_panic_and_only_until_it_follows_a_leader() {
+    let judgement = after_loss().log("etcd-2", Role::Member, OUT_OF_RANGE).judge();
+    assert_eq!(judgement.verdict, Pass);
+    assert_eq!(judgement.reason.unwrap(), "etcd-2 did not come back after it lost synced writes");
+    assert_eq!(failed(&after_loss().log("etcd-1", Role::Member, OUT_OF_RANGE).judge()), ["no-panic"]);
+    let recovered =
+        after_loss().serve(&[0, 1, 2], 1, 2, 4000).at(5000).log("etcd-2", Role::Member, OUT_OF_RANGE).judge();
+    assert_eq!(failed(&recovered), ["no-panic"]);
+}
+
+#[test]
+fn a_failure_is_in_doubt_only_if_the_member_may_have_voted_without_its_writes() {
+    let verdict = |script: &mut Script| script.at(9000).log("etcd-1", Role::Member, NIL_POINTER).judge().verdict;
+    assert_eq!(verdict(after_loss().serve(&[0, 1], 1, 2, 4000)), Fail);
+    assert_eq!(verdict(after_loss().serve(&[0, 1], 2, 3, 4000)), Inconclusive);
+    assert_eq!(verdict(after_loss().serve(&[0, 1, 2], 1, 2, 4000).serve(&[0, 1, 2], 2, 3, 6000)), Fail);
+}
+
+#[test]
+fn a_failing_disk_excuses_its_members_deliberate_panic_but_no_crash() {
+    let verdict = |member: &str, at: u64, line: &str| {
+        let mut script = Script::new();
+        script.at(1000).inject(1, "disk-errors", &["etcd-1"]).at(5000).heal(1).at(at).log(member, Role::Member, line);
+        check(&script.judge(), "no-panic").verdict
+    };
+    let deliberate = "panic: failed to open database";
+    assert_eq!(verdict("etcd-1", 2000, deliberate), Pass);
+    assert_eq!(verdict("etcd-1", 2000, NIL_POINTER), Fail);
+    assert_eq!(verdict("etcd-0", 2000, deliberate), Fail);
+    assert_eq!(verdict("etcd-1", 8000, deliberate), Fail);
+}
+
+#[test]
+fn a_member_that_waits_for_its_cpu_quota_does_not_show_a_starved_host() {
+    let is_slow = |prepare: fn(&mut Script)| {
+        let mut script = Script::new();
+        prepare(&mut script);
+        for at in [1500, 2000, 2500, 3000, 3500, 4000] {
+            let waits =
+                MemberWaits { member: "etcd-1".to_owned(), period: 500_000, ran: 5000, for_cpu: 900_000, for_disk: 0 };
+            script.at(at).event(Event::MemberWaits(waits.into()));
+        }
+        !script.judge().slow_host.is_empty()
+    };
+    assert!(is_slow(|script| _ = script.inject(1, "limit-cpu", &["etcd-0"])));
+    assert!(!is_slow(|script| _ = script.inject(1, "limit-cpu", &["etcd-1"])));
+    assert!(!is_slow(|script| script.header.has_resource_limits = true));
+}
