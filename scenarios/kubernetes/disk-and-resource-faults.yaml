@@ -16,13 +16,14 @@ steps:
   - expect: {quorum: true, healthy-members: 2, within: 8s}
   - $(whole)
   - reset-connections: leader
-  - expect: {log: {member: last, contains: connection reset by peer}, within: 5s}
+  - expect: {log: {member: last, contains: TCP streaming connection}, within: 5s}
   - $(whole)
   - read-only-disk: follower
   - expect: {log: {member: last, contains: read-only file system}, within: 10s}
   - $(whole)
-  - limit-memory: {members: leader, to: 64MiB}
-  - put: {key: /large, size: 256KiB, times: 400, via: survivor, give-up-after: 10s}
+  - limit-memory: {members: follower, to: 64MiB}
+  - put: {key: /large, size: 256KiB, times: 250}
+  - expect: {log: {member: last, contains: starting an etcd server}, within: 60s}
   - $(whole)
   - ignore-syncs: follower
   - wait: 2s

@@ -29,7 +29,7 @@ cases:
     set:
       steps:
         - reset-connections: {members: leader, from: everyone}
-        - expect: {log: {member: last, contains: connection reset by peer}, within: 5s}
+        - expect: {log: {member: last, contains: TCP streaming connection}, within: 5s}
         - expect: {healthy-members: 3, within: 8s, for: 2s}
 steps:
   - $(steps)

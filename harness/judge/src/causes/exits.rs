@@ -63,8 +63,8 @@ pub(super) fn out_of_memory(evidence: &Evidence) -> Option<Explanation> {
     explanation(
         format!("The kernel killed {member} for lack of memory ({OOM_KILLED})."),
         format!(
-            "Raise the memory limit of {member}, and start it again with its data. etcd holds every entry since its last \
-             snapshot in memory, so with large values also lower `--snapshot-count`."
+            "Raise the memory limit of {member}, and start it again with its data. etcd holds the entries since its last \
+             snapshot in memory, and 5,000 more, so with large values also lower `--snapshot-count`."
         ),
     )
 }

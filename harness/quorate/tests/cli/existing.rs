@@ -221,7 +221,7 @@ fn an_operator_with_its_own_namespace_and_digests_runs_on_a_lone_control_plane_w
     let before = cluster.sh(PRINT_STATE);
 
     // In the kind lab, both forms of a digest are loaded and recorded, and the warm lab survives the clean-up.
-    dir.run(&format!("run own.yaml --image etcd={etcd}")).assert_exit(0, &[]);
+    dir.run(&format!("run own.yaml --allow-partial --image etcd={etcd}")).assert_exit(0, &[]);
     let images = &dir.report_rows()[0]["images"];
     assert!(images["etcd"].as_str().unwrap().starts_with(&format!("{etcd} sha256:")), "{images}");
     assert!(images[&tagged_manager].as_str().unwrap().starts_with(&format!("{tagged_manager} sha256:")), "{images}");

@@ -2,9 +2,12 @@
 
 use crate::causes::last_error::{fatal_error, last_error};
 use crate::causes::{Evidence, Exit, Line};
-use crate::history::{Event, Micros, Pod, PodState, ProcessEnd, Role};
-use crate::index::HistoryIndex;
+use crate::history::{Event, Micros, OOM_KILLED, Pod, PodState, ProcessEnd, Role};
+use crate::index::{HistoryIndex, SECOND};
 use std::collections::BTreeMap;
+
+/// How far apart a failed call and the record of the exit that caused it may be.
+const EXIT_LAG: Micros = 3 * SECOND;
 
 /// Adds the members that had exited by this time. Each error is also added to `lines`, however old the error is.
 pub(super) fn add(evidence: &mut Evidence, history: &HistoryIndex, at: Micros) {
@@ -39,6 +42,20 @@ pub(super) fn add(evidence: &mut Evidence, history: &HistoryIndex, at: Micros) {
         if has_exited && let Some(error) = error_of(history, pod, at) {
             evidence.lines.push(Line { source: pod.name.clone(), role: Role::Member, text: error.clone() });
             evidence.exits.push(Exit { member: pod.name.clone(), error });
+        }
+    }
+}
+
+/// Adds the members that the kernel killed for lack of memory shortly before the time `at`. Such a member logs nothing, a
+/// kubelet may have it back already, and its clients notice before the lab does.
+pub(super) fn add_out_of_memory(evidence: &mut Evidence, history: &HistoryIndex, at: Micros) {
+    let mut restarts = BTreeMap::new();
+    for record in history.observations.iter().take_while(|record| record.at <= at.saturating_add(EXIT_LAG)) {
+        let Event::Pod(pod) = &record.event else { continue };
+        let has_restarted = restarts.insert(&pod.name, pod.restarts).is_some_and(|before| before < pod.restarts);
+        let is_recent_exit = (has_restarted || pod.state.has_exited()) && record.at.saturating_add(EXIT_LAG) >= at;
+        if pod.role == Role::Member && is_recent_exit && pod.ran_out_of_memory() {
+            evidence.exits.push(Exit { member: pod.name.clone(), error: OOM_KILLED.to_owned() });
         }
     }
 }

@@ -55,6 +55,7 @@ pub(super) fn collect(history: &HistoryIndex, measured: &Measured, checks: &[Che
         let is_member_down_at_end = evidence.failure(CheckKind::MembersServe).is_some();
         let at = if is_over_budget && !is_member_down_at_end { worst } else { last_observed };
         exits::add(&mut evidence, history, at);
+        exits::add_out_of_memory(&mut evidence, history, at);
     }
 
     // `cluster-id` fails at the first sight of a second cluster, before that cluster has elected a leader.

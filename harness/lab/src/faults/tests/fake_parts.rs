@@ -78,6 +78,10 @@ impl Program for FakeProgram {
         self.changes.lock().push(format!("start {}", self.member.name));
         Ok(())
     }
+    async fn set_limit(&self, _: u32, _: Option<crate::backend::Limit>) -> Result<()> {
+        unimplemented!("no test limits a fake program")
+    }
+
     fn add_start_hook(&self, _: u32, _: Arc<dyn StartHook>) {}
     fn remove_start_hook(&self, _: u32) {}
     async fn run_beside(&self, _: &[String], _: Duration) -> Result<CommandOutcome> {
