@@ -3,6 +3,7 @@
 //! A *safety* check fails if etcd did something wrong. That failure counts on any host, and in a history that was cut
 //! short. A *liveness* check fails if something did not happen in time. That failure counts only if the lab worked.
 
+mod api;
 mod cluster_id;
 mod durability;
 mod enough_calls;
@@ -64,6 +65,7 @@ pub(crate) fn safety_without_model(history: &HistoryIndex) -> Vec<Check> {
     let conclusions = [
         (CheckKind::Durability, if can_judge_calls(history) { durability::check(history) } else { None }),
         (CheckKind::ClusterId, cluster_id::check(history)),
+        (CheckKind::Api, api::check(history)),
         (CheckKind::MembersAgree, members_agree::check(history)),
         (CheckKind::OneLeader, one_leader::check(history)),
         (CheckKind::NoPanic, no_panic::check(history)),

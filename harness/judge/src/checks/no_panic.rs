@@ -6,7 +6,7 @@ use crate::index::{HistoryIndex, SECOND, count};
 use crate::judgement::FailureCode;
 use crate::store::Violation;
 use regex::Regex;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
 /// Matches Go's message for a panic or a runtime fault, a line at zap's `panic` level, or a panic that a server
@@ -25,9 +25,10 @@ const POLLED_WHILE_LEAVING: &str = "failed to find local ID";
 /// Matches a crash that etcd did not choose.
 static BUG: LazyLock<Regex> = LazyLock::new(|| Regex::new("runtime error: |fatal error: |SIG[A-Z]+").unwrap());
 
-/// etcd is meant to stop if it cannot write, and it does that with a panic in many places.
-fn has_failing_disk(history: &HistoryIndex, member: &str, at: Micros) -> bool {
-    let mut faults = history.faults.iter().filter(|fault| fault.targets(member));
+/// etcd is meant to stop if it cannot write, and it does that with a panic in many places. A fault follows its member to a
+/// pod with a new name, which only that pod's own errors show.
+fn has_failing_disk(history: &HistoryIndex, member: &str, has_disk_errors: bool, at: Micros) -> bool {
+    let mut faults = history.faults.iter().filter(|fault| fault.targets(member) || has_disk_errors);
     // The fault is recorded, and a line is logged, a moment after the call has failed.
     faults.any(|fault| {
         matches!(fault.kind, FaultKind::DiskErrors | FaultKind::ReadOnlyDisk)
@@ -39,11 +40,15 @@ fn has_failing_disk(history: &HistoryIndex, member: &str, at: Micros) -> bool {
 pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
     let mut lines = 0;
     let mut removed_at = HashMap::new();
+    let mut with_disk_errors = HashSet::new();
     let mut excused = String::new();
     let losses = history.lost_synced_writes();
     for record in &history.observations {
         let Event::Log { source, role: Role::Member, file, line } = &record.event else { continue };
         lines += 1;
+        if line.contains("input/output error") || line.contains("read-only file system") {
+            with_disk_errors.insert(source);
+        }
         if line.contains("removed member") {
             removed_at.insert(source, record.at);
         }
@@ -54,7 +59,8 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
         } else if PANIC.is_match(line) {
             let lacks_writes =
                 losses.iter().any(|loss| loss.member == source.as_str() && loss.during.contains(&record.at));
-            if lacks_writes || (has_failing_disk(history, source, record.at) && !BUG.is_match(line)) {
+            let has_disk_errors = with_disk_errors.contains(source);
+            if (lacks_writes || has_failing_disk(history, source, has_disk_errors, record.at)) && !BUG.is_match(line) {
                 excused = format!(", except that {source} stopped itself because of the fault on its disk");
                 continue;
             }

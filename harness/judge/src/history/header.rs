@@ -30,6 +30,9 @@ pub struct Header {
     /// Whether the scenario limits the members' CPU or memory from the start.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_resource_limits: bool,
+    /// Whether the workload has `api` clients, and so whether the check `api` needs evidence.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_api_clients: bool,
 }
 
 /// The failure that a scenario reproduces. The run passes only if it fails in a way that matches every field that is

@@ -1,5 +1,6 @@
 //! A history: everything that was observed in one run of a scenario, timed on one monotonic clock.
 
+pub mod api;
 mod call;
 mod fault_kind;
 mod few;
@@ -91,6 +92,8 @@ pub enum Event {
         call: u64,
         outcome: Outcome,
     },
+    /// A call of an `api` client has ended.
+    Api(Box<api::Call>),
     /// A read's reply was impossible in a field that the history does not keep, such as a key's version.
     ImpossibleRead {
         call: u64,
@@ -156,6 +159,8 @@ pub enum Event {
     /// A fault has taken writes from a member that the member had synced. The member does not run at this moment.
     LostSyncedWrites {
         member: String,
+        /// True if its write-ahead log is whole, so that it still votes as it should.
+        keeps_log: bool,
     },
     /// A member that had answered now refuses connections.
     StoppedListening {

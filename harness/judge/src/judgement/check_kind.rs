@@ -12,6 +12,7 @@ pub enum CheckKind {
     Linearizability,
     Watches,
     Leases,
+    Api,
     MembersAgree,
     OneLeader,
     NoPanic,
@@ -44,6 +45,7 @@ pub const CHECKS: &[&str] = &[
     CheckKind::Linearizability.into_str(),
     CheckKind::Watches.into_str(),
     CheckKind::Leases.into_str(),
+    CheckKind::Api.into_str(),
     CheckKind::MembersAgree.into_str(),
     CheckKind::OneLeader.into_str(),
     CheckKind::NoPanic.into_str(),
@@ -53,7 +55,7 @@ pub const CHECKS: &[&str] = &[
 ];
 
 /// The checks whose failure counts even on a slow host or in a broken lab.
-pub const SAFETY_CHECKS: &[&str] = CHECKS.split_at(8).0;
+pub const SAFETY_CHECKS: &[&str] = CHECKS.split_at(9).0;
 
 #[cfg(test)]
 mod tests {
@@ -61,7 +63,7 @@ mod tests {
 
     #[test]
     fn every_name_is_read_and_written_as_reports_spell_it() {
-        let of_history = "durability cluster-id linearizability watches leases members-agree one-leader no-panic \
+        let of_history = "durability cluster-id linearizability watches leases api members-agree one-leader no-panic \
             members-serve enough-calls budget";
         assert_eq!(CHECKS.join(" "), of_history);
         for name in

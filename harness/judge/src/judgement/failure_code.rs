@@ -78,6 +78,14 @@ pub enum FailureCode {
     CompactedTwice,
     #[strum(message = "a past revision was refused as a future one")]
     PastRevisionRefused,
+    #[strum(message = "a reply is not the one that the request must get")]
+    WrongReply,
+    #[strum(message = "an invalid request was carried out")]
+    InvalidRequestAccepted,
+    #[strum(message = "a request was refused for a reason that does not apply")]
+    ValidRequestRefused,
+    #[strum(message = "a lock or an election had the wrong owner")]
+    TwoOwners,
 
     // Watches.
     #[strum(message = "a linearizable read is older than an event that a watch had delivered")]

@@ -2,18 +2,32 @@
 
 use crate::script::{Script, check, failed};
 use quorate_judge::Verdict::{Fail, Inconclusive, Pass};
-use quorate_judge::history::{Event, MemberWaits, Role, StepOutcome};
+use quorate_judge::history::{Event, MemberWaits, Pod, PodState, Role, StepOutcome};
 
 const OUT_OF_RANGE: &str =
     "panic: tocommit(90) is out of range [lastIndex(80)]. Was the raft log corrupted, truncated, or lost?";
 const NIL_POINTER: &str = "panic: runtime error: invalid memory address or nil pointer dereference";
 
-/// etcd-2 has lost synced writes at 2 s, while etcd-0 led in term 2.
-fn after_loss() -> Script {
+fn pod(state: PodState) -> Event {
+    let name = "etcd-2".to_owned();
+    let pod =
+        Pod { name, role: Role::Member, node: None, address: None, state, restarts: 0, reason: None, persistent: true };
+    Event::Pod(pod.into())
+}
+
+/// etcd-2 has lost synced writes at 2 s, while etcd-0 led in term 2, and has been started again.
+fn after_loss_that(keeps_log: bool) -> Script {
     let mut script = Script::new();
     script.step(10, StepOutcome::Done).serve(&[0, 1, 2], 1, 2, 2000).silent(2);
-    script.event(Event::LostSyncedWrites { member: "etcd-2".to_owned() }).at(2500);
     script
+        .event(Event::LostSyncedWrites { member: "etcd-2".to_owned(), keeps_log })
+        .at(2500)
+        .event(pod(PodState::Running));
+    script
+}
+
+fn after_loss() -> Script {
+    after_loss_that(false)
 }
 
 #[test]
@@ -22,6 +36,7 @@ fn only_the_member_that_lacks_writes_may_panic_and_only_until_it_follows_a_leade
     assert_eq!(judgement.verdict, Pass);
     assert_eq!(judgement.reason.unwrap(), "etcd-2 did not come back after it lost synced writes");
     assert_eq!(failed(&after_loss().log("etcd-1", Role::Member, OUT_OF_RANGE).judge()), ["no-panic"]);
+    assert_eq!(failed(&after_loss().log("etcd-2", Role::Member, NIL_POINTER).judge()), ["no-panic"]);
     let recovered =
         after_loss().serve(&[0, 1, 2], 1, 2, 4000).at(5000).log("etcd-2", Role::Member, OUT_OF_RANGE).judge();
     assert_eq!(failed(&recovered), ["no-panic"]);
@@ -32,6 +47,11 @@ fn a_failure_is_in_doubt_only_if_the_member_may_have_voted_without_its_writes() 
     let verdict = |script: &mut Script| script.at(9000).log("etcd-1", Role::Member, NIL_POINTER).judge().verdict;
     assert_eq!(verdict(after_loss().serve(&[0, 1], 1, 2, 4000)), Fail);
     assert_eq!(verdict(after_loss().serve(&[0, 1], 2, 3, 4000)), Inconclusive);
+    assert_eq!(verdict(after_loss_that(true).serve(&[0, 1], 2, 3, 4000)), Fail);
+    assert_eq!(verdict(after_loss().at(3000).event(pod(PodState::Exited)).at(6000).serve(&[0, 1], 2, 3, 8000)), Fail);
+    let before_election =
+        after_loss().log("etcd-1", Role::Member, NIL_POINTER).at(6000).serve(&[0, 1], 2, 3, 8000).judge();
+    assert_eq!(before_election.verdict, Fail);
     assert_eq!(verdict(after_loss().serve(&[0, 1, 2], 1, 2, 4000).serve(&[0, 1, 2], 2, 3, 6000)), Fail);
 }
 

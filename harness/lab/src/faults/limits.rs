@@ -6,7 +6,7 @@ use super::tracking::hold::{self, ProcessEffect};
 use super::{Faults, undo::Undo};
 use crate::backend::{Backend, Limit, Processes};
 use crate::host::embedded;
-use crate::record::Member;
+use crate::record::{Member, RecordedFault};
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use futures::future::try_join_all;
@@ -44,7 +44,18 @@ impl Fault for LimitResource {
         let (limit, fault) = (self.effect.limit, faults.next_number());
         self.processes = hold::processes_of(lab, &self.targets).await?;
         try_join_all(self.members().map(|(member, processes)| check_can_lower(member, processes, limit))).await?;
-        let remove = |member: &Member| Undo::RemoveLimit { program: member.name.clone(), fault };
+        // A pod's new container gets each fault on its own, so two of them could restore each other's limits.
+        let is_open_on_target = |other: &RecordedFault| {
+            other.kind == self.kind()
+                && other.healed.is_none()
+                && self.targets.iter().any(|member| other.members.contains(&member.name))
+        };
+        ensure!(
+            lab.programs().is_some() || !lab.recorder().faults().iter().any(is_open_on_target),
+            "on Kubernetes a member takes one `{}` at a time; heal the earlier one first",
+            self.kind()
+        );
+        let remove = |member: &Member| Undo::RemoveLimit { limit, program: member.name.clone(), fault };
         let undos = match lab.programs() {
             Some(_) => self.targets.iter().map(remove).collect(),
             None => hold::undos(lab, &self.effect, fault, &self.targets),

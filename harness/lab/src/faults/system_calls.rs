@@ -149,7 +149,8 @@ impl Tracer {
     fn options(&self, ids: &str) -> String {
         let (calls, change) = match self.change {
             CallChange::DelaySyncs(delay) => (SYNCS, format!("delay_enter={}us", delay.as_micros())),
-            CallChange::IgnoreSyncs => (SYNCS, "retval=0".to_owned()),
+            // Without a harmless call in its place, a sync that the end of strace interrupts would fail with ENOSYS.
+            CallChange::IgnoreSyncs => (SYNCS, "retval=0:syscall=gettid".to_owned()),
             CallChange::InputOutputErrors => (FILE_CHANGES, "error=EIO".to_owned()),
             CallChange::ReadOnly => (FILE_CHANGES, "error=EROFS".to_owned()),
             CallChange::BlockLog => ("write", UNTIL_HEALED.to_owned()),

@@ -2,7 +2,7 @@
 
 use super::certificate::{self, EarlierSecret};
 use super::{Faults, corefile, damage, fill_disk, lose_node, object_store, power_cut, withdraw};
-use crate::backend::{Backend, DNS_PROGRAM, Deployment, JournalEntry, Processes};
+use crate::backend::{Backend, DNS_PROGRAM, Deployment, JournalEntry, Limit, Processes};
 use crate::net::pki::{CertificateLocation, Credentials};
 use crate::record::Member;
 use anyhow::{Context, Result};
@@ -35,8 +35,9 @@ pub(super) enum Undo {
         program: String,
         fault: u32,
     },
-    /// Takes a fault's limit off a program. Starts the program if the kernel has killed it for lack of memory.
+    /// Takes a fault's limit off a program. Starts the program if a memory limit has had it killed.
     RemoveLimit {
+        limit: Limit,
         program: String,
         fault: u32,
     },
@@ -165,7 +166,7 @@ impl Undo {
             Self::RemoveStartHook { program, fault } => {
                 lab.program(program).map(|program| program.remove_start_hook(*fault))
             }
-            Self::RemoveLimit { program, fault } => remove_limit(lab, program, *fault).await,
+            Self::RemoveLimit { limit, program, fault } => remove_limit(lab, program, *fault, *limit).await,
             Self::SyncDisk(member) => power_cut::sync_disk_of(lab, member).await,
             Self::RepairIfExited { member, script } => {
                 if damage::has_exited_on_damage(lab, faults, member).await {
@@ -226,11 +227,11 @@ async fn restart_program(lab: &dyn Backend, name: &str, script: Option<&str>) ->
     if name == DNS_PROGRAM { corefile::restart_dns(lab).await.map(drop) } else { program.restart().await }
 }
 
-async fn remove_limit(lab: &dyn Backend, name: &str, fault: u32) -> Result<()> {
+async fn remove_limit(lab: &dyn Backend, name: &str, fault: u32, limit: Limit) -> Result<()> {
     let program = lab.program(name)?;
     program.set_limit(fault, None).await?;
     let was_killed = lab.view().pods().iter().any(|pod| pod.name == name && pod.ran_out_of_memory());
-    if was_killed { program.restart().await } else { Ok(()) }
+    if was_killed && matches!(limit, Limit::Memory(_)) { program.restart().await } else { Ok(()) }
 }
 
 /// Runs a fault's undos, the latest first. Consecutive undos of the same variant run concurrently, so that members heal

@@ -4,7 +4,7 @@
 
 use super::faults::{EXPECT_RECOVERY, FAULTS, Fault, pair_name};
 use super::moments::{CALM, MOMENTS, Moment, SCALING_BY_TARGET, UPGRADE_BY_TARGET};
-use super::promises::{PROGRESS, PROMISES};
+use super::promises::{PROGRESS, PROMISES, REVISIONS_IN_TXN};
 use super::schedule::{CoverageItem, Feature, Schedule};
 use super::search_space::{Need, SearchSpace};
 use super::targeting::{Harm, Targeting};
@@ -17,6 +17,14 @@ use std::time::Duration;
 /// The times for which a fault may stay unhealed. For each of the election timeout, a lease's TTL and the outage
 /// budget, some of these times are shorter and some are longer.
 const HOLDS_MS: [u64; 4] = [300, 2000, 5000, 12_000];
+
+/// For each of etcd's settings, the flags to draw from. An empty text leaves etcd's default.
+const SETTINGS: &[(&[Need], &[&str])] = &[
+    (&[], &["--snapshot-count=10", "--snapshot-count=100", "--snapshot-count=200"]),
+    (&[], &["", "", "--heartbeat-interval=50, --election-timeout=500", "--election-timeout=2000"]),
+    (&[Need::ExperimentalFlags], &["", "--experimental-compaction-batch-limit=10"]),
+    (&[Need::ExperimentalFlags], &["", "--experimental-watch-progress-notify-interval=100ms"]),
+];
 
 /// The weight that the search gives to a fault, a moment or a promise. It is the highest weight, so that each of them
 /// is tried before their combinations are.
@@ -189,6 +197,12 @@ impl Generator<'_> {
         if has_watches && self.broken_promises.contains(&PROGRESS) {
             keys.push("progress: false");
         }
+        if self.space.has(Need::WholeApi) && self.random.random_bool(0.6) {
+            keys.push("api: 2, rate: 25");
+            if self.broken_promises.contains(&REVISIONS_IN_TXN) || self.random.random_bool(0.7) {
+                keys.push("revisions-in-txn: false");
+            }
+        }
         keys.join(", ")
     }
 
@@ -215,17 +229,27 @@ impl Generator<'_> {
         self.schedule.seconds += if self.has_target { 15 } else { 5 };
     }
 
-    fn etcd_keys(&self, upgrades: bool, faults: &[Fault]) -> String {
+    fn etcd_keys(&mut self, upgrades: bool, faults: &[Fault]) -> String {
         let tls = if self.tls { "mutual" } else { "none" };
         let mut keys = vec![format!("members: {}", self.members), format!("tls: {tls}")];
         let version = if upgrades { Some("$(upgrade.from)") } else { self.space.version.as_deref() };
         keys.extend(version.map(|version| format!("version: {version}")));
         if faults.iter().any(Fault::has_own_disk) {
-            keys.push("flags: [--snapshot-count=100, --wal-dir=/lab/wal], disk: 32MiB".to_owned());
+            keys.push(format!("flags: [{}, --wal-dir=/lab/wal], disk: 32MiB", self.choose_flags()));
         } else if self.space.lab.can(Capability::MemberFlags) {
-            keys.push("flags: [--snapshot-count=100]".to_owned());
+            keys.push(format!("flags: [{}]", self.choose_flags()));
         }
         keys.join(", ")
+    }
+
+    fn choose_flags(&mut self) -> String {
+        let choices = SETTINGS.iter().filter(|(needs, _)| self.space.has_all(needs));
+        let drawn = choices.filter_map(|(_, choices)| choices.choose(self.random).filter(|flags| !flags.is_empty()));
+        let flags: Vec<&str> = drawn.copied().collect();
+        for flag in &flags {
+            self.schedule.features.push(Feature { name: (*flag).to_owned(), weight: DETAIL_WEIGHT, first_step: 0 });
+        }
+        flags.join(", ")
     }
 }
 

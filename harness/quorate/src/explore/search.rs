@@ -1,7 +1,7 @@
 //! Chooses the next schedule, based on what earlier schedules tried and found.
 
 use super::generator::generate;
-use super::promises::PROGRESS;
+use super::promises::{PROGRESS, REVISIONS_IN_TXN};
 use super::schedule::{Feature, Schedule};
 use super::{SearchSpace, states};
 use quorate_judge::FailureCode;
@@ -86,6 +86,9 @@ impl Search {
     pub fn avoid(&mut self, failure: FailureCode) {
         if failure.is_about_progress_notifications() {
             self.broken_promises.push(PROGRESS);
+        }
+        if matches!(failure, FailureCode::WrongReply | FailureCode::HashMismatch | FailureCode::DuplicateRevision) {
+            self.broken_promises.push(REVISIONS_IN_TXN);
         }
     }
 

@@ -17,6 +17,10 @@ pub(super) enum Need {
     Tls,
     /// The release of etcd has learners, and no target manages the membership.
     Learners,
+    /// The release of etcd has every option that the `api` clients use.
+    WholeApi,
+    /// The release of etcd is known, and has the `--experimental-` flags of 3.5.
+    ExperimentalFlags,
     /// The cluster can be restored from a snapshot.
     Restore,
     /// The target has an operator.
@@ -33,7 +37,7 @@ pub(crate) struct SearchSpace {
     pub(super) version: Option<String>,
     /// The release to upgrade to: the catalogue's next release, or `version` if there is none.
     pub(super) next_version: String,
-    has_learners: bool,
+    is_at_least_3_4: bool,
     target: Option<Arc<Target>>,
 }
 
@@ -50,7 +54,7 @@ impl SearchSpace {
             lab: plan.scenario.lab,
             next_version: next.map(str::to_owned).or(version.clone()).unwrap_or_default(),
             version,
-            has_learners: parsed.is_none_or(|version| version >= Version::new_minor(3, 4)),
+            is_at_least_3_4: parsed.is_none_or(|version| version >= Version::new_minor(3, 4)),
             target: plan.target_definition().cloned(),
         }
     }
@@ -61,7 +65,12 @@ impl SearchSpace {
             Need::Lab(capability) => self.lab.can(capability),
             Need::Claim(id) => target.is_some_and(|target| claims(target, id)),
             Need::Tls => target.is_none_or(|target| target.supports(Tls::Mutual)),
-            Need::Learners => target.is_none() && self.has_learners,
+            Need::Learners => target.is_none() && self.is_at_least_3_4,
+            Need::WholeApi => self.is_at_least_3_4,
+            Need::ExperimentalFlags => {
+                let version = self.version.as_deref().and_then(Version::parse);
+                version.is_some_and(|version| version.minor_release() == Version::new_minor(3, 5).minor_release())
+            }
             Need::Restore => target.is_none_or(|target| !target.restore.is_empty()),
             Need::Operator => target.is_some_and(|target| target.operator.is_some()),
             Need::Status => target.is_some_and(|target| target.status.is_some() || !target.has_operator()),

@@ -12,6 +12,7 @@ pub(super) fn for_job(job: &Job) -> Header {
         lab: scenario.lab.to_string(),
         seed: job.seed,
         workload: workload.is_some(),
+        has_api_clients: workload.as_ref().is_some_and(|workload| workload.api > 0),
         strict_reads: workload.as_ref().is_some_and(|workload| workload.reads == Reads::SerializableJudgedStrictly),
         budgets: scenario.budgets.iter().map(|(measure, span)| (measure.clone(), span.0.as_secs_f64())).collect(),
         suite_budgets: job.plan.suite_budgets.clone(),

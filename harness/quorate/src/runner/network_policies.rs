@@ -6,13 +6,14 @@ use quorate_judge::history::Event;
 use quorate_lab::StepError;
 use quorate_spec::{Capability, ObjectExpectation, Scope, Step};
 use serde_json::Value;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-/// The policies that the lab does not enforce, each as `NetworkPolicy name`.
+/// The policies that the lab does not enforce.
 #[derive(Default)]
 pub(super) struct IgnoredPolicies {
-    all: BTreeSet<String>,
-    /// One that a step of the scenario has created, and that later steps may therefore rely on.
+    /// The `spec` of each, by a name such as `NetworkPolicy etcd`.
+    all: BTreeMap<String, Value>,
+    /// One that a step of the scenario has created or changed, and that later steps may therefore rely on.
     of_scenario: Option<String>,
 }
 
@@ -25,19 +26,19 @@ impl IgnoredPolicies {
 
     /// Looks again if the step may have created a policy.
     pub async fn look_after(&mut self, cluster: &Cluster<'_>, scope: Scope<'_>) -> Result<()> {
-        let is_scenarios_own = matches!(scope, Scope::Apply(_) | Scope::HostProgram(_));
-        if is_scenarios_own || matches!(scope, Scope::Patch(_) | Scope::Target(_)) {
+        let is_scenarios_own = matches!(scope, Scope::Apply(_) | Scope::Patch(_) | Scope::HostProgram(_));
+        if is_scenarios_own || matches!(scope, Scope::Target(_)) {
             let known = self.all.clone();
             self.look(cluster).await?;
-            let new = self.all.difference(&known).next().filter(|_| is_scenarios_own);
-            self.of_scenario = self.of_scenario.take().or(new.cloned());
+            let new = self.all.iter().find(|(name, spec)| is_scenarios_own && known.get(*name) != Some(spec));
+            self.of_scenario = self.of_scenario.take().or(new.map(|(name, _)| name.clone()));
         }
         Ok(())
     }
 
     /// Makes a step's failure inconclusive if the step may have expected an ignored policy to block something.
     pub fn excuse(&self, step: &Step, error: StepError) -> StepError {
-        let of_target = self.all.first().filter(|_| matches!(step, Step::Exec(_) | Step::Run(_)));
+        let of_target = self.all.keys().next().filter(|_| matches!(step, Step::Exec(_) | Step::Run(_)));
         match (error, self.of_scenario.as_ref().or(of_target)) {
             (StepError::Failed { expected, saw, .. }, Some(name)) => StepError::Broke(anyhow!(
                 "{}. That may be why this step failed (expected {expected}; saw {saw})",
@@ -53,7 +54,7 @@ fn not_enforced(policy: &str) -> String {
 }
 
 /// Returns the policies that the lab ignores.
-async fn record_caveats(cluster: &Cluster<'_>) -> Result<Vec<String>> {
+async fn record_caveats(cluster: &Cluster<'_>) -> Result<Vec<(String, Value)>> {
     let Some(target) = cluster.plan.target_definition() else { return Ok(Vec::new()) };
     let record = |how: String| cluster.recorder.record(Event::TestedLess { how });
     let note = |how: String| cluster.recorder.record(Event::Caveat { how });
@@ -65,7 +66,7 @@ async fn record_caveats(cluster: &Cluster<'_>) -> Result<Vec<String>> {
         }
         if !cluster.lab.enforces_network_policies() {
             record(not_enforced(&name));
-            ignored.push(name);
+            ignored.push((name, policy["spec"].clone()));
             continue;
         }
         if !admits_everyone(&policy, target.members.ports.client) {
@@ -157,9 +158,9 @@ mod tests {
         };
         let mut policies = IgnoredPolicies::default();
         assert_eq!(excused(&policies), [false, false]);
-        policies.all.insert("NetworkPolicy closed".to_owned());
+        policies.all.insert("NetworkPolicy closed".to_owned(), json!({}));
         assert_eq!(excused(&policies), [true, false]);
-        policies.of_scenario = policies.all.first().cloned();
+        policies.of_scenario = policies.all.keys().next().cloned();
         assert_eq!(excused(&policies), [true, true]);
     }
 

@@ -12,9 +12,11 @@ use crate::output::Console;
 use quorate_judge::history::{Event, Micros, StepOutcome};
 use quorate_lab::{Faults, Lab, Recorder, StepError};
 use quorate_spec::{Capability, Effect, PlannedStep, Scope, Step, StepInfo};
+use std::time::Duration;
 
 /// The number that the set-up has in the history. The scenario's steps are numbered from 1.
 const SET_UP_STEP: usize = 0;
+const LAST_LOOK_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) struct StepRunner<'a> {
     pub cluster: Cluster<'a>,
@@ -103,6 +105,10 @@ impl<'a> StepRunner<'a> {
                 .start_next_step_at(StartTime { at: self.faults.moment, waited_for_members: info.waits_for_members });
         }
         let outcome = self.explain_error(outcome).await;
+        if let Err(StepError::Failed { .. }) = outcome {
+            // An open fault may hide the API server, and the failure then stands with the policies that are known.
+            let _ = tokio::time::timeout(LAST_LOOK_LIMIT, self.ignored_policies.look(&self.cluster)).await;
+        }
         self.end_step(outcome.map_err(|error| self.ignored_policies.excuse(&planned.step, error)))
     }
 

@@ -114,6 +114,7 @@ impl Candidate {
             ("kv", workload.kv),
             ("kubernetes", workload.kubernetes),
             ("cilium", workload.cilium),
+            ("api", workload.api),
             ("replay", workload.replay),
         ];
         let is_preset = matches!(plan.scenario.workload, WorkloadChoice::Preset(_));

@@ -146,7 +146,7 @@ impl Fairness {
                 let end = self.steps_before_failure();
                 let damages_data = matches!(
                     self.steps[index],
-                    Step::Wipe(_) | Step::Corrupt(_) | Step::Truncate(_) | Step::TearWal(_)
+                    Step::Wipe(_) | Step::Corrupt(_) | Step::Truncate(_) | Step::TearWal(_) | Step::PowerCut(_)
                 );
                 self.preconditions.open_faults && index < end && (damages_data || self.open_faults(0.., end).is_empty())
             }
@@ -169,7 +169,14 @@ impl Fairness {
             self.open_faults(kept.iter().copied(), index).iter().all(|fault| originally_open.contains(fault))
         };
         let mut steps_up_to_failure = kept.iter().copied().filter(|index| *index < end).chain([end]);
+        // A member that has lost synced writes need not come back, so the step that removes it must stay.
+        let is_kept = |is_it: fn(&Step) -> bool| kept.iter().any(|index| is_it(&self.steps[*index]));
+        let loses_synced_writes = is_kept(|step| matches!(step, Step::Truncate(_) | Step::TearWal(_)))
+            || (is_kept(|step| matches!(step, Step::IgnoreSyncs(_)))
+                && is_kept(|step| matches!(step, Step::PowerCut(_))));
+        let lacks_removal = |index: usize| matches!(self.steps[index], Step::RemoveMember(_)) && !kept.contains(&index);
         steps_up_to_failure.all(has_no_extra_fault_at)
+            && !(loses_synced_writes && (0..end).any(lacks_removal))
             && (0..end).all(|index| kept.contains(&index) || !self.must_keep(index))
     }
 

@@ -2,7 +2,7 @@
 
 use super::key_versions::KeyVersions;
 use anyhow::Result;
-use quorate_judge::history::{Event, Outcome, Reply, Request, Text, WatchReply};
+use quorate_judge::history::{Event, Micros, Outcome, Reply, Request, Text, WatchReply, api};
 use quorate_lab::Recorder;
 use std::sync::atomic::{AtomicU64, Ordering};
 use tokio::sync::watch;
@@ -80,6 +80,14 @@ impl CallRecorder {
         let call = self.unique_id();
         let event = Event::Invoke { call, client, member: member.into(), request: request.clone() };
         self.record_start(phase, event).then_some(call)
+    }
+
+    pub fn now(&self) -> Micros {
+        self.recorder.now()
+    }
+
+    pub fn api_call(&self, call: api::Call) {
+        self.recorder.record(Event::Api(call.into()));
     }
 
     /// Records that a call's reply contradicts itself or an earlier reply.

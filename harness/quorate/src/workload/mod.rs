@@ -1,6 +1,7 @@
 //! The clients that run in the background of a scenario, and the monitor that polls the members. Every client call is
 //! recorded, and no write is ever retried.
 
+mod api;
 mod call_recorder;
 mod catch_up;
 mod cilium;
@@ -105,6 +106,9 @@ impl Workload {
             // behind.
             let progress = if spec.progress && index % 2 == 1 { ProgressRequests::AtOpenAndWhenIdle } else { progress };
             watchers.spawn(Watcher::new(new_client(index), KUBERNETES_PREFIX).replay(progress));
+        }
+        for index in 0..spec.api {
+            clients.spawn(api::run(new_client(index), spec.clone()));
         }
         if let Some(service) = service {
             clients.spawn(through_service::run(new_client(0), service.clone()));

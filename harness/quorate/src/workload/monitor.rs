@@ -46,6 +46,8 @@ struct Poller {
     recorder: Recorder,
     /// By member name.
     latest_polls: Mutex<BTreeMap<String, Poll>>,
+    /// For each member, the send time of the latest poll whose answer named a leader. It outlives the member's pod.
+    last_with_leader: Mutex<HashMap<String, Micros>>,
     membership: Mutex<Vec<Peer>>,
     /// Held while the member list is read, so that an older list cannot replace a newer one.
     reading_membership: tokio::sync::Mutex<()>,
@@ -69,8 +71,6 @@ struct Process {
     last_refused: Micros,
     /// Whether a poll has been answered since then.
     was_listening: bool,
-    /// The send time of the latest poll whose answer named a leader.
-    last_with_leader: Micros,
     /// When the current process first answered.
     up_since: Option<Micros>,
     address: Option<IpAddr>,
@@ -85,6 +85,7 @@ impl Monitor {
             view: view.clone(),
             recorder: recorder.clone(),
             latest_polls: Mutex::default(),
+            last_with_leader: Mutex::default(),
             membership: Mutex::default(),
             reading_membership: tokio::sync::Mutex::default(),
         });
@@ -125,7 +126,7 @@ impl Monitor {
 
     /// Returns true if the member named a leader in a poll that was sent after `moment`.
     pub fn has_followed_since(&self, member: &str, moment: Micros) -> bool {
-        self.poller.process(member).last_with_leader > moment
+        self.poller.last_with_leader.lock().get(member).is_some_and(|at| *at > moment)
     }
 
     /// Returns the name of the pod that runs the member with this ID, if that pod still exists.
@@ -249,7 +250,7 @@ impl Poller {
             process.up_since.get_or_insert(self.recorder.now());
             process.was_listening = true;
             if status.leader != 0 {
-                process.last_with_leader = sent_at;
+                self.last_with_leader.lock().insert(member.name.clone(), sent_at);
             }
             process.member_id = Some(status.id);
         }

@@ -48,6 +48,12 @@ pub struct Workload {
     /// Clients that act like a Cilium agent: they keep keys and locks on leases, and watch a prefix.
     #[schemars(range(max = 256))]
     pub cilium: u32,
+    /// Clients that use every option of etcd's requests, including locks and elections, and send requests that etcd must
+    /// refuse. They need etcd 3.4 or later.
+    #[schemars(range(max = 256))]
+    pub api: u32,
+    /// Whether the `api` clients name revisions in the reads inside their transactions.
+    pub revisions_in_txn: bool,
     /// Watchers of the `kubernetes` clients' keys that keep restarting from an old revision, as far back as the latest
     /// compaction.
     #[schemars(range(max = 16))]
@@ -57,7 +63,7 @@ pub struct Workload {
     pub watch_for: Option<Span>,
     /// Whether a watch requests a progress notification whenever it has been quiet.
     pub progress: bool,
-    /// Whether one of the `kubernetes` clients compacts.
+    /// Whether one of the `kubernetes` clients compacts, and whether the `api` clients do.
     pub compact: bool,
     /// The maximum number of calls a second for each client.
     #[schemars(range(min = 1, max = 100_000))]
@@ -74,6 +80,8 @@ impl Default for Workload {
             kv: 0,
             kubernetes: 0,
             cilium: 0,
+            api: 0,
+            revisions_in_txn: true,
             replay: 0,
             watch_for: None,
             progress: true,
@@ -107,7 +115,7 @@ impl WorkloadChoice {
             Self::Preset(Preset::Kubernetes) => Workload { kubernetes: 3, ..defaults },
             Self::Preset(Preset::Cilium) => Workload { cilium: 3, ..defaults },
             Self::Preset(Preset::Mixed) => Workload { kv: 3, kubernetes: 3, cilium: 3, ..defaults },
-            Self::Custom(custom @ Workload { kv: 0, kubernetes: 0, cilium: 0, .. }) => {
+            Self::Custom(custom @ Workload { kv: 0, kubernetes: 0, cilium: 0, api: 0, .. }) => {
                 Workload { kv: 1, kubernetes: 1, ..custom.clone() }
             }
             Self::Custom(custom) => custom.clone(),

@@ -164,8 +164,9 @@ impl Fault for DamageData {
     }
 
     async fn complete(&mut self, lab: &dyn Backend, faults: &mut Faults) -> Result<(), StepError> {
-        if let Change::Tail(_) = self.change {
-            self.targets.iter().for_each(|member| faults.record_lost_synced_writes(lab, &member.name));
+        if let Change::Tail(loss) = self.change {
+            let keeps_log = loss == TailLoss::TruncateSnapshot;
+            self.targets.iter().for_each(|member| faults.record_lost_synced_writes(lab, &member.name, keeps_log));
         }
         try_join_all(self.members.iter().map(DamagedMember::restart)).await?;
         if lab.programs().is_some() {

@@ -51,8 +51,8 @@ impl Faults {
         let starts_it = |undo: &Undo| matches!(undo, Undo::RestartProgram { name: program, .. } if program == name);
         for open in &mut self.open {
             let mut has_ended = open.undos.remove(starts_it) && open.undos.is_empty();
-            // A member that is added in its place has the same address and disk, but was never paused.
-            if open.kind == FaultKind::Pause {
+            // A member that is added in its place has the same address and disk, but not the faults of this one's process.
+            if matches!(open.kind, FaultKind::Pause | FaultKind::DiskErrors | FaultKind::ReadOnlyDisk) {
                 lab.program(name)?.remove_start_hook(open.number);
                 open.consequences.out_of_service.retain(|paused| paused != name);
                 has_ended = open.consequences.out_of_service.is_empty();

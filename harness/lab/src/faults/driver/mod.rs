@@ -285,16 +285,19 @@ impl Faults {
     }
 
     /// Call this while the member does not run.
-    pub(super) fn record_lost_synced_writes(&self, lab: &dyn Backend, member: &str) {
-        let at = lab.recorder().record(Event::LostSyncedWrites { member: member.to_owned() });
+    pub(super) fn record_lost_synced_writes(&self, lab: &dyn Backend, member: &str, keeps_log: bool) {
+        let at = lab.recorder().record(Event::LostSyncedWrites { member: member.to_owned(), keeps_log });
         self.lost_synced_writes.borrow_mut().insert(member.to_owned(), at);
     }
 
     /// Call this once these members or nodes have lost their unsynced writes, which include those of ignored syncs.
     pub(super) fn power_was_cut(&self, lab: &dyn Backend, owners: &[String]) {
-        for member in self.open.iter().flat_map(|open| &open.consequences.ignored_syncs) {
+        for first in self.open.iter().flat_map(|open| &open.consequences.ignored_syncs) {
+            // A pod that a drain has evicted has no node, and has left its data on its old node.
+            let current = lab.view().members_or_replacements(std::slice::from_ref(&first.name));
+            let member = current.iter().find(|pod| pod.node.is_some()).unwrap_or(first);
             if owners.contains(member.node.as_ref().unwrap_or(&member.name)) {
-                self.record_lost_synced_writes(lab, &member.name);
+                self.record_lost_synced_writes(lab, &member.name, false);
             }
         }
     }

@@ -1,0 +1,73 @@
+//! Checks every field of every reply to the `api` clients, against a model of their keys and leases.
+
+mod session;
+mod store;
+
+use super::Conclusion;
+use crate::history::api::{Call, Outcome};
+use crate::history::{Event, Micros, Request};
+use crate::index::{HistoryIndex, count, seconds};
+use crate::store::Violation;
+use session::{Session, json};
+use std::collections::HashMap;
+
+/// Fewer answers than this cover too few kinds of request to pass.
+const FEWEST_ANSWERS: usize = 10;
+/// A counterexample shows this many of the session's calls before the wrong one.
+const CONTEXT: usize = 3;
+
+pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
+    let compactions = acknowledged_compactions(history);
+    let mut sessions: HashMap<u64, (Session, Vec<&Call>)> = HashMap::new();
+    let (mut answered, mut refused) = (0, 0);
+    for record in &history.observations {
+        let Event::Api(call) = &record.event else { continue };
+        let (session, earlier) = sessions.entry(call.session).or_default();
+        let before_call = &compactions[..compactions.partition_point(|(at, _)| *at < call.invoked)];
+        if let Some((at, revision)) = before_call.last()
+            && history.epoch_at(*at) == history.epoch_at(call.invoked)
+        {
+            session.compacted = session.compacted.max(*revision);
+        }
+        if let Err((code, right)) = session.add(&call.request, &call.outcome) {
+            let context = earlier[earlier.len().saturating_sub(CONTEXT)..].iter();
+            let context = context.map(|call| format!("Earlier: {}", describe(call)));
+            return Some(Conclusion::Failed(Violation::new(
+                record.at,
+                code,
+                [describe(call), right].into_iter().chain(context).collect(),
+            )));
+        }
+        earlier.push(call);
+        answered += usize::from(!matches!(call.outcome, Outcome::Unknown { .. }));
+        refused += usize::from(matches!(call.outcome, Outcome::Refused(_)));
+    }
+    if answered < FEWEST_ANSWERS {
+        let summary = format!("only {} of the `api` clients had an answer", count(answered, "call"));
+        return history.header.has_api_clients.then(|| Conclusion::TooLittleEvidence(summary, Vec::new()));
+    }
+    Some(Conclusion::Passed(format!(
+        "{} had the right answer, of which {refused} were refusals",
+        count(answered, "call")
+    )))
+}
+
+/// Returns when each compaction was acknowledged, and its revision, the earliest first.
+fn acknowledged_compactions(history: &HistoryIndex) -> Vec<(Micros, i64)> {
+    let compactions = history.uncommon_calls().filter_map(|(_, call)| match call.request() {
+        Request::Compact { revision } if call.succeeded() => Some((call.returned, *revision)),
+        _ => None,
+    });
+    let mut compactions = Vec::from_iter(compactions);
+    compactions.sort_unstable();
+    compactions
+}
+
+fn describe(Call { session, member, invoked, request, outcome }: &Call) -> String {
+    format!(
+        "At {:.3} s, session {session} asked {member} for {}, and got {}.",
+        seconds(*invoked),
+        json(request),
+        json(outcome)
+    )
+}
