@@ -10,6 +10,10 @@ use strum::{EnumIter, IntoEnumIterator};
 /// The keys of session N start with this prefix, N and a slash.
 pub const PREFIX: &str = "/quorate-probe/api/";
 
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
 /// Recorded once the call has ended. A session ends with its first write whose outcome is unknown.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
@@ -50,6 +54,7 @@ pub enum Op {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Keys {
     pub key: String,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub end: Option<String>,
 }
 
@@ -62,10 +67,15 @@ impl Keys {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Put {
     pub key: String,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub value: String,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub lease: i64,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub prev_kv: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub ignore_value: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub ignore_lease: bool,
 }
 
@@ -73,19 +83,29 @@ pub struct Put {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Range {
     pub keys: Keys,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub revision: i64,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub limit: i64,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub sort: Option<Sort>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub keys_only: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub count_only: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub serializable: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub mod_revisions: Bounds,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub create_revisions: Bounds,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bounds {
+    #[serde(default, skip_serializing_if = "is_default")]
     pub min: i64,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub max: i64,
 }
 
@@ -107,8 +127,11 @@ pub enum SortTarget {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Txn {
+    #[serde(default, skip_serializing_if = "is_default")]
     pub when: Vec<Compare>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub then: Vec<Op>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub otherwise: Vec<Op>,
 }
 

@@ -1,4 +1,5 @@
 mod advice;
+mod api;
 mod architecture;
 mod corruption;
 mod crashes;

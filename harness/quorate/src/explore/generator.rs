@@ -23,7 +23,6 @@ const SETTINGS: &[(&[Need], &[&str])] = &[
     (&[], &["--snapshot-count=10", "--snapshot-count=100", "--snapshot-count=200"]),
     (&[], &["", "", "--heartbeat-interval=50, --election-timeout=500", "--election-timeout=2000"]),
     (&[Need::ExperimentalFlags], &["", "--experimental-compaction-batch-limit=10"]),
-    (&[Need::ExperimentalFlags], &["", "--experimental-watch-progress-notify-interval=100ms"]),
 ];
 
 /// The weight that the search gives to a fault, a moment or a promise. It is the highest weight, so that each of them

@@ -1,7 +1,9 @@
 //! The rules for the steps that call etcd.
 
 use super::rules::Rules;
-use crate::model::{Alarm, Auth, Disarm, Get, Lease, Pair, Put, Route, Step, Txn, Watch, Write};
+use crate::model::{
+    Alarm, Auth, Comparison, Disarm, Get, Guard, Lease, Pair, Put, Route, Step, Txn, TxnOperation, Watch,
+};
 
 /// The workload's keys start with these prefixes.
 const RESERVED_PREFIXES: [&str; 2] = ["/quorate/", "/quorate-probe/"];
@@ -15,6 +17,9 @@ pub(super) fn check_route(step: &Step, route: &Route, rules: &mut Rules) {
         rules.forbid(error.is_empty(), "`error` needs some of the error's text");
     }
     if route.give_up_after.is_some() {
+        let expects_previous = matches!(step, Step::Put(put) if put.request.previous.is_some())
+            || matches!(step, Step::Del(del) if del.request.previous.is_some());
+        rules.forbid(expects_previous, "`give-up-after` ignores the reply, so `previous` would not be checked");
         let can_be_abandoned = matches!(step, Step::Put(_) | Step::Del(_) | Step::Compact(_) | Step::Defragment(_));
         rules.require(
             can_be_abandoned && route.error.is_none() && route.save.is_none(),
@@ -31,7 +36,9 @@ pub(super) fn check_route(step: &Step, route: &Route, rules: &mut Rules) {
 }
 
 pub(super) fn check_put(put: &Put, rules: &mut Rules) {
-    rules.require(put.value.is_some() != put.size.is_some(), "`put` takes either `value` or `size`");
+    let values = usize::from(put.value.is_some()) + usize::from(put.size.is_some());
+    rules.require(values == 1 || (values == 0 && put.ignore_value), "`put` takes either `value` or `size`");
+    rules.forbid(put.previous.is_some() && put.times.is_some(), "`put` takes `previous` or `times`, not both");
     if let Some(size) = put.size {
         rules.require(size.0 <= MAX_VALUE_BYTES, "a value's `size` can be at most 16 MiB");
     }
@@ -39,15 +46,29 @@ pub(super) fn check_put(put: &Put, rules: &mut Rules) {
 }
 
 pub(super) fn check_get(get: &Get, route: &Route, rules: &mut Rules) {
-    let expects_result = get.value.is_some() || get.count.is_some();
+    let expects_result = get.value.is_some() || get.count.is_some() || get.returns.is_some();
     let expects_error = route.error.is_some();
-    rules.require(expects_result != expects_error, "`get` expects `value` or `count`, or else an `error`");
+    rules.require(expects_result != expects_error, "`get` expects `value`, `count` or `returns`, or else an `error`");
 }
 
 pub(super) fn check_txn(txn: &Txn, rules: &mut Rules) {
-    for write in txn.then.iter().chain(&txn.otherwise) {
-        let (Write::Put(Pair { key, .. }) | Write::Del(key)) = write;
-        check_not_reserved(key, false, rules);
+    for operation in txn.all_operations() {
+        if let TxnOperation::Put(Pair { key, .. }) | TxnOperation::Del(key) = operation {
+            check_not_reserved(&key, false, rules);
+        }
+    }
+    for guard in txn.all_guards() {
+        let Guard::Compare(Comparison { version, create_revision, mod_revision, value, lease, .. }) = guard else {
+            continue;
+        };
+        let fields =
+            [create_revision, mod_revision, value, lease].into_iter().flatten().count() + version.iter().count();
+        rules.require(
+            fields == 1,
+            "`compare` takes one of `version`, `create-revision`, `mod-revision`, `value` and `lease`",
+        );
+        let names_latest = create_revision.iter().chain(mod_revision).any(|revision| revision == "latest");
+        rules.forbid(names_latest, "`compare` needs a number or a saved revision, and not `latest`");
     }
     rules.forbid(
         txn.when.is_empty() && txn.holds == Some(false),

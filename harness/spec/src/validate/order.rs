@@ -1,7 +1,9 @@
 //! The rules for the order of steps: whatever a step refers to, an earlier step must have created.
 
 use super::rules::Rules;
-use crate::model::{Capability, ClusterAction, ClusterChange, Plan, Route, Side, Step, StepInfo};
+use crate::model::{
+    Capability, ClusterAction, ClusterChange, Guard, Plan, Route, Side, Step, StepInfo, Txn, TxnOperation,
+};
 use crate::problem::{Problems, suggest};
 use crate::value::Selector;
 
@@ -136,7 +138,8 @@ impl<'a> DefinedNames<'a> {
             Step::Snapshot(name) => self.define(NameKind::Snapshot, name, rules),
             Step::Restore(restore) => self.require(NameKind::Snapshot, Some(&restore.resolve().snapshot), rules),
             Step::Put(put) => self.require(NameKind::Lease, put.request.lease.as_ref(), rules),
-            Step::Get(get) => self.require_revision(get.request.revision.as_ref(), rules),
+            Step::Get(get) => get.request.revisions().for_each(|revision| self.require_revision(Some(revision), rules)),
+            Step::Txn(txn) => self.check_txn(&txn.request, rules),
             Step::Compact(compact) => self.require_revision(Some(&compact.request.revision), rules),
             Step::Lease(lease) => self.define(NameKind::Lease, &lease.request.name, rules),
             Step::Revoke(revoke) => self.require(NameKind::Lease, Some(&revoke.request.lease), rules),
@@ -157,6 +160,18 @@ impl<'a> DefinedNames<'a> {
         }
         if let Some(name) = route.and_then(|route| route.save.as_ref()) {
             self.define(NameKind::Revision, name, rules);
+        }
+    }
+
+    fn check_txn(&self, txn: &Txn, rules: &mut Rules) {
+        for operation in txn.all_operations() {
+            let TxnOperation::Get(read) = operation else { continue };
+            read.get.revisions().for_each(|revision| self.require_revision(Some(revision), rules));
+        }
+        for guard in txn.all_guards() {
+            let Guard::Compare(comparison) = guard else { continue };
+            self.require_revision(comparison.create_revision.as_ref().or(comparison.mod_revision.as_ref()), rules);
+            self.require(NameKind::Lease, comparison.lease.as_ref(), rules);
         }
     }
 

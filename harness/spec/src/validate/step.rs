@@ -60,7 +60,7 @@ pub(crate) fn check_step(step: &Step, node: &Node, lab: LabKind, problems: &mut 
             rules.forbid(kill.within.0.is_zero(), "no pod can start within 0s; give it some time")
         }
         Step::Get(get) => call::check_get(&get.request, &get.route, rules),
-        Step::Del(del) => call::check_not_reserved(&del.request.key, del.request.prefix, rules),
+        Step::Del(del) => call::check_not_reserved(&del.request.keys.key, del.request.keys.prefix, rules),
         Step::Txn(txn) => call::check_txn(&txn.request, rules),
         Step::Lease(lease) => call::check_lease(&lease.request, rules),
         Step::Watch(watch) => call::check_watch(&watch.request, rules),

@@ -1,28 +1,28 @@
 //! Checks every field of every reply to the `api` clients, against a model of their keys and leases.
 
+mod difference;
 mod session;
 mod store;
 
 use super::Conclusion;
-use crate::history::api::{Call, Outcome};
+use crate::history::api::{self, Call, Op, Outcome};
 use crate::history::{Event, Micros, Request};
 use crate::index::{HistoryIndex, count, seconds};
 use crate::store::Violation;
-use session::{Session, json};
+use difference::to_json;
+use session::Session;
 use std::collections::HashMap;
 
 /// Fewer answers than this cover too few kinds of request to pass.
 const FEWEST_ANSWERS: usize = 10;
-/// A counterexample shows this many of the session's calls before the wrong one.
-const CONTEXT: usize = 3;
 
 pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
     let compactions = acknowledged_compactions(history);
-    let mut sessions: HashMap<u64, (Session, Vec<&Call>)> = HashMap::new();
+    let mut sessions: HashMap<u64, (Session, Option<&Call>)> = HashMap::new();
     let (mut answered, mut refused) = (0, 0);
     for record in &history.observations {
         let Event::Api(call) = &record.event else { continue };
-        let (session, earlier) = sessions.entry(call.session).or_default();
+        let (session, last_write) = sessions.entry(call.session).or_default();
         let before_call = &compactions[..compactions.partition_point(|(at, _)| *at < call.invoked)];
         if let Some((at, revision)) = before_call.last()
             && history.epoch_at(*at) == history.epoch_at(call.invoked)
@@ -30,15 +30,16 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
             session.compacted = session.compacted.max(*revision);
         }
         if let Err((code, right)) = session.add(&call.request, &call.outcome) {
-            let context = earlier[earlier.len().saturating_sub(CONTEXT)..].iter();
-            let context = context.map(|call| format!("Earlier: {}", describe(call)));
-            return Some(Conclusion::Failed(Violation::new(
-                record.at,
-                code,
-                [describe(call), right].into_iter().chain(context).collect(),
-            )));
+            let earlier = last_write.map(|call| format!("Its latest request to write: {}", describe(call)));
+            let words = [describe(call), right].into_iter().chain(earlier).collect();
+            return Some(Conclusion::Failed(Violation::new(record.at, code, words)));
         }
-        earlier.push(call);
+        if matches!(
+            call.request,
+            api::Request::Op(Op::Put(_) | Op::Delete { .. } | Op::Txn(_)) | api::Request::Revoke { .. }
+        ) {
+            *last_write = Some(call);
+        }
         answered += usize::from(!matches!(call.outcome, Outcome::Unknown { .. }));
         refused += usize::from(matches!(call.outcome, Outcome::Refused(_)));
     }
@@ -64,10 +65,11 @@ fn acknowledged_compactions(history: &HistoryIndex) -> Vec<(Micros, i64)> {
 }
 
 fn describe(Call { session, member, invoked, request, outcome }: &Call) -> String {
-    format!(
-        "At {:.3} s, session {session} asked {member} for {}, and got {}.",
-        seconds(*invoked),
-        json(request),
-        json(outcome)
-    )
+    let outcome = match outcome {
+        Outcome::Ok { revision: 0, .. } => "a reply".to_owned(),
+        Outcome::Ok { revision, .. } => format!("a reply at revision {revision}"),
+        Outcome::Refused(refusal) => format!("`{}`", refusal.message()),
+        Outcome::Unknown { error } => format!("`{error}`"),
+    };
+    format!("At {:.3} s, session {session} sent {member} {}, and got {outcome}.", seconds(*invoked), to_json(request))
 }

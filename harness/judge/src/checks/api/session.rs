@@ -1,11 +1,11 @@
 //! Compares one session's calls with the model, in order.
 
+use super::difference::{self, to_json};
 use super::store::Store;
 use crate::history::api::{
     CANDIDATES, Contest, Event, Filter, Op, Outcome, Range, Refusal, Reply, Request, Watch, WatchEnd,
 };
 use crate::judgement::FailureCode;
-use serde::Serialize;
 
 /// What is wrong with a call: the kind of violation, and what etcd should have done.
 pub(super) type Wrong = (FailureCode, String);
@@ -22,10 +22,6 @@ pub(super) struct Session {
 
 fn require(holds: bool, code: FailureCode, words: impl FnOnce() -> String) -> Result<(), Wrong> {
     if holds { Ok(()) } else { Err((code, words())) }
-}
-
-pub(super) fn json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("a history's types are JSON")
 }
 
 impl Session {
@@ -62,7 +58,7 @@ impl Session {
             require(revision >= least, FailureCode::StaleReply, || format!("Its revision must be at least {least}."))?;
             self.revision = revision;
         }
-        require(*reply == expected, FailureCode::WrongReply, || format!("The right reply is {}.", json(&expected)))
+        require(*reply == expected, FailureCode::WrongReply, || difference::describe(reply, &expected))
     }
 
     fn refusals(&self, request: &Request) -> Vec<Refusal> {
@@ -105,8 +101,10 @@ impl Session {
         let mut expected = self.store.events.iter().filter(is_wanted).cloned();
         for event in events {
             let revision = event.kv.mod_revision;
-            require(revision >= watch.from, FailureCode::WatchBeganEarly, || format!("{} is too old.", json(event)))?;
-            let invented = || (FailureCode::WatchInventedEvent, format!("{} did not happen.", json(event)));
+            require(revision >= watch.from, FailureCode::WatchBeganEarly, || {
+                format!("{} is too old.", to_json(event))
+            })?;
+            let invented = || (FailureCode::WatchInventedEvent, format!("{} did not happen.", to_json(event)));
             let mut next = expected.next().ok_or_else(invented)?;
             // etcd leaves a previous value out if that has been compacted.
             if watch.prev_kv && next.previous.is_some() && event.previous.is_none() {
@@ -115,11 +113,11 @@ impl Session {
             next.previous = next.previous.filter(|_| watch.prev_kv && event.previous.is_some());
             let skipped = next.kv.mod_revision < revision || next.kv.key != event.kv.key;
             let code = if skipped { FailureCode::WatchSkippedEvent } else { FailureCode::WrongReply };
-            require(*event == next, code, || format!("In place of {}, it must have {}.", json(event), json(&next)))?;
+            require(*event == next, code, || difference::describe(event, &next))?;
         }
         match (*end, expected.next()) {
             (WatchEnd::CaughtUp, Some(next)) => {
-                Err((FailureCode::WatchSkippedEvent, format!("It lacks {}.", json(&next))))
+                Err((FailureCode::WatchSkippedEvent, format!("It lacks {}.", to_json(&next))))
             }
             (WatchEnd::Compacted(revision), _) => {
                 self.compacted = self.compacted.max(revision);
@@ -134,5 +132,5 @@ impl Session {
 fn contended(contest: Contest, reply: &Reply) -> Result<(), Wrong> {
     let leaders = if contest == Contest::Election { CANDIDATES.map(str::to_owned).to_vec() } else { Vec::new() };
     let expected = Reply::Contended { overlapped: false, leaders };
-    require(*reply == expected, FailureCode::TwoOwners, || format!("The right outcome is {}.", json(&expected)))
+    require(*reply == expected, FailureCode::TwoOwners, || difference::describe(reply, &expected))
 }

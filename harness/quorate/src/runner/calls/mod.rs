@@ -4,6 +4,7 @@
 mod admin;
 mod keys;
 mod lease;
+mod txn;
 mod watch;
 
 pub(super) use lease::LeaseHolder;
@@ -13,7 +14,7 @@ use super::cluster::Cluster;
 use anyhow::{Context, Result};
 use etcd_client::{Client, ResponseHeader};
 use quorate_lab::{Etcd, Member, StepError};
-use quorate_spec::{Alarm, Auth, Compact, Get, Keys, Lease, Put, Revoke, Route, Txn, Watch};
+use quorate_spec::{Alarm, Auth, Compact, Delete, Get, Lease, Put, Revoke, Route, Txn, Watch};
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -28,7 +29,7 @@ const TIMING_ERRORS: [&str; 3] = ["no answer", "timed out", "leader changed"];
 pub(super) enum Request<'a> {
     Put(&'a Put),
     Get(&'a Get),
-    Delete(&'a Keys),
+    Delete(&'a Delete),
     Txn(&'a Txn),
     Watch(&'a Watch),
     Lease(&'a Lease),
@@ -145,8 +146,8 @@ async fn send(
     match request {
         Request::Put(put) => keys::put(client, put, state).await,
         Request::Get(get) => keys::get(client, get, state).await,
-        Request::Delete(keys) => keys::delete(client, keys).await,
-        Request::Txn(txn) => keys::txn(client, txn).await,
+        Request::Delete(delete) => keys::delete(client, delete).await,
+        Request::Txn(txn) => txn::run(client, txn, state).await,
         Request::Watch(watch) => {
             let start_revision = watch.from.as_ref().map(|from| state.revision(from)).transpose()?;
             let expects_error = route.error.is_some();

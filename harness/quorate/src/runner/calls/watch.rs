@@ -1,9 +1,9 @@
 //! The `watch` step. The watch is never resumed, so it shows exactly what one stream delivered.
 
 use super::{CallError, MemberClient, revision_of};
-use etcd_client::{EventType, WatchOptions, WatchResponse, WatchStream};
+use etcd_client::{EventType, WatchFilterType, WatchOptions, WatchResponse, WatchStream};
 use parking_lot::Mutex;
-use quorate_spec::Watch;
+use quorate_spec::{Watch, WatchFilter};
 use std::fmt;
 use std::sync::Arc;
 use tokio::task::JoinSet;
@@ -87,7 +87,8 @@ fn revision_and_text(event: &etcd_client::Event) -> Option<(i64, String)> {
         EventType::Put => format!("PUT {key}={:.200}", String::from_utf8_lossy(kv.value())),
         EventType::Delete => format!("DELETE {key}"),
     };
-    Some((kv.mod_revision(), text))
+    let previous = event.prev_kv().map(|previous| format!(" (was {:.200})", String::from_utf8_lossy(previous.value())));
+    Some((kv.mod_revision(), text + &previous.unwrap_or_default()))
 }
 
 /// Waits for the stream's next response. If the watch has ended, the error says why.
@@ -118,6 +119,13 @@ impl ScriptedWatch {
         if watch.keys.prefix {
             options = options.with_prefix();
         }
+        if watch.previous {
+            options = options.with_prev_key();
+        }
+        options = options.with_filters(Vec::from_iter(watch.filter.map(|filter| match filter {
+            WatchFilter::NoPut => WatchFilterType::NoPut,
+            WatchFilter::NoDelete => WatchFilterType::NoDelete,
+        })));
         let opening = client.call(|mut etcd| async move {
             let mut stream = etcd.watch(watch.keys.key.as_str(), Some(options)).await?;
             if watch.progress {

@@ -42,7 +42,12 @@ impl Requests<'_> {
             60..64 => self.invalid_op(key, true),
             64..93 => {
                 let mut unwritten = self.shuffled_keys();
-                Op::Txn(self.txn(&mut unwritten, 2))
+                let mut txn = self.txn(&mut unwritten, 2);
+                // etcd answers a transaction without operations as a serializable read; see `findings/stale-comparison`.
+                if txn.then.is_empty() && txn.otherwise.is_empty() {
+                    txn.otherwise.push(Op::Range(self.range(false)));
+                }
+                Op::Txn(txn)
             }
             _ => Op::Txn(self.invalid_txn()),
         }

@@ -40,8 +40,9 @@ pub struct Keys {
     pub prefix: bool,
 }
 
-/// Takes `value` or `size`.
+/// Takes `value`, `size` or `ignore-value`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
 pub struct Put {
     pub key: String,
     pub value: Option<String>,
@@ -52,10 +53,19 @@ pub struct Put {
     /// Writes the same key this many times, 32 calls at a time, and stops at the first error.
     #[schemars(range(min = 1, max = 1_000_000))]
     pub times: Option<u32>,
+    /// Keeps the key's value.
+    #[serde(default)]
+    pub ignore_value: bool,
+    /// Keeps the key's lease.
+    #[serde(default)]
+    pub ignore_lease: bool,
+    /// Expects that the key had this value.
+    pub previous: Option<String>,
 }
 
-/// Takes `value`, `count` or both.
+/// Takes at least one of `value`, `count` and `returns`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
 pub struct Get {
     #[serde(flatten)]
     pub keys: Keys,
@@ -63,43 +73,61 @@ pub struct Get {
     pub serializable: bool,
     /// The revision to read at: a number, or the name of a saved revision.
     pub revision: Option<String>,
+    /// Returns at most this many keys.
+    #[schemars(range(min = 1))]
+    pub limit: Option<u32>,
+    pub sort_by: Option<SortBy>,
+    #[serde(default)]
+    pub descending: bool,
+    #[serde(default)]
+    pub keys_only: bool,
+    /// Returns no keys. `count` is then compared with etcd's own count.
+    #[serde(default)]
+    pub count_only: bool,
+    pub min_mod_revision: Option<String>,
+    pub max_mod_revision: Option<String>,
+    pub min_create_revision: Option<String>,
+    pub max_create_revision: Option<String>,
+    /// Expects exactly these keys, in this order.
+    pub returns: Option<Vec<String>>,
     /// Expects at least one key, and that every key read has this value.
     pub value: Option<String>,
     /// Expects exactly this many keys.
     pub count: Option<usize>,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-pub struct Txn {
-    #[serde(default, rename = "if")]
-    pub when: Vec<Guard>,
-    #[serde(default)]
-    pub then: Vec<Write>,
-    #[serde(default, rename = "else")]
-    pub otherwise: Vec<Write>,
-    /// Whether `if` is expected to be true. The default is true.
-    pub holds: Option<bool>,
+impl Get {
+    /// Returns every revision that the read names.
+    pub fn revisions(&self) -> impl Iterator<Item = &String> {
+        let filters =
+            [&self.min_mod_revision, &self.max_mod_revision, &self.min_create_revision, &self.max_create_revision];
+        filters.into_iter().chain([&self.revision]).flatten()
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum SortBy {
+    Key,
+    Version,
+    Create,
+    Mod,
+    Value,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub enum Guard {
-    Equals(Pair),
-    Absent(String),
+pub struct Delete {
+    #[serde(flatten)]
+    pub keys: Keys,
+    /// Expects that the deleted keys had these values, in the order of the keys.
+    pub previous: Option<Vec<String>>,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub enum Write {
-    Put(Pair),
-    Del(String),
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Pair {
-    pub key: String,
-    pub value: String,
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum WatchFilter {
+    NoPut,
+    NoDelete,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -112,6 +140,10 @@ pub struct Watch {
     /// Requests a progress notification as soon as the watch is open.
     #[serde(default)]
     pub progress: bool,
+    pub filter: Option<WatchFilter>,
+    /// Asks for each event's previous value, which its text then ends with, as in `DELETE /a (was 1)`.
+    #[serde(default)]
+    pub previous: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

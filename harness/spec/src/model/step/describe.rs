@@ -6,6 +6,7 @@ use super::info::{
 use super::{
     Activation, Bandwidth, Call, ClusterAction, Compact, CorefileChange, Corruption, CpuLimit, Delay, DnsFault, Exec,
     Firewall, Issue, Loss, MemoryLimit, Nodes, Partition, Restore, Route, Stall, Step, StoreFault, Truncation, Txn,
+    TxnOperation,
 };
 use crate::model::{Capability, Condition, Expect, LabKind, ResponseCode};
 use crate::value::Selector;
@@ -333,7 +334,11 @@ fn transaction(txn: &Call<Txn>) -> StepInfo<'_> {
     } else {
         None
     };
-    StepInfo { only_reads: then.is_empty() && otherwise.is_empty(), why_ineffective, ..call(&txn.route) }
+    StepInfo {
+        only_reads: txn.request.all_operations().iter().all(|operation| matches!(operation, TxnOperation::Get(_))),
+        why_ineffective,
+        ..call(&txn.route)
+    }
 }
 
 fn compaction(compact: &Call<Compact>) -> StepInfo<'_> {

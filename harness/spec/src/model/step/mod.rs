@@ -10,8 +10,11 @@ mod member;
 mod network;
 mod program;
 mod target;
+mod txn;
 
-pub use {call::*, certificate::*, dns::*, info::*, kubernetes::*, member::*, network::*, program::*, target::*};
+pub use {
+    call::*, certificate::*, dns::*, info::*, kubernetes::*, member::*, network::*, program::*, target::*, txn::*,
+};
 
 use crate::model::Expect;
 use crate::value::{Selector, Span};
@@ -126,9 +129,9 @@ pub enum Step {
     /// something compacts the history.
     Overwrite(Overwrite),
     /// Reads keys, and checks their value or their number.
-    Get(Call<Get>),
+    Get(Box<Call<Get>>),
     /// Deletes keys.
-    Del(Call<Keys>),
+    Del(Call<Delete>),
     /// Runs a transaction.
     Txn(Call<Txn>),
     /// Opens a named watch, which a later `expect` can check.

@@ -1,0 +1,102 @@
+//! The check `api`, on a real history of etcd 3.5.30 and on every way of changing one field of one reply in it.
+
+use quorate_judge::history::api::{Outcome, Refusal, Reply, Request, WatchEnd};
+use quorate_judge::history::{Event, History};
+use quorate_judge::{Verdict, judge};
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+use std::path::Path;
+
+fn recorded() -> History {
+    History::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recorded/api.jsonl")).unwrap()
+}
+
+fn verdict(history: &History) -> Option<Verdict> {
+    judge(history).checks.into_iter().find(|check| check.name == "api").map(|check| check.verdict)
+}
+
+/// Returns each way of changing one value or dropping one item, with the names of the fields that lead to it.
+fn mutants(value: &Value) -> Vec<(String, Value)> {
+    let inside = |name: &str, inner: &Value, replace: &dyn Fn(&mut Value, Value)| {
+        let with_mutant = |(path, mutant)| {
+            let mut copy = value.clone();
+            replace(&mut copy, mutant);
+            (format!("{name}.{path}"), copy)
+        };
+        Vec::from_iter(mutants(inner).into_iter().map(with_mutant))
+    };
+    match value {
+        Value::Bool(flag) => vec![(String::new(), json!(!flag))],
+        Value::Number(number) => vec![(String::new(), json!(number.as_i64().unwrap() + 1))],
+        Value::String(text) => vec![(String::new(), json!(format!("{text}x")))],
+        Value::Array(items) if !items.is_empty() => {
+            let changed =
+                items.iter().enumerate().flat_map(|(index, item)| inside("", item, &|copy, new| copy[index] = new));
+            changed.chain([("dropped".to_owned(), json!(items[1..]))]).collect()
+        }
+        Value::Object(fields) => {
+            fields.iter().flat_map(|(name, field)| inside(name, field, &|copy, new| copy[name] = new)).collect()
+        }
+        Value::Array(_) | Value::Null => Vec::new(),
+    }
+}
+
+/// Returns the wrong outcomes to try in place of a right one, each with a name for its kind.
+fn wrong_outcomes(request: &Request, outcome: &Outcome) -> Vec<(String, Outcome)> {
+    match outcome {
+        // A watch that ended early may lack events, and another program may have compacted at any revision.
+        Outcome::Ok { reply: Reply::Events { end: WatchEnd::Lost | WatchEnd::Compacted(_), .. }, .. } => Vec::new(),
+        Outcome::Ok { revision, reply } => {
+            let with_reply = |(path, reply)| {
+                Some((path, Outcome::Ok { revision: *revision, reply: serde_json::from_value(reply).ok()? }))
+            };
+            let mut wrong = Vec::from_iter(mutants(&json!(reply)).into_iter().filter_map(with_reply));
+            wrong.push((format!("refused {:.8}", json!(request).to_string()), Outcome::Refused(Refusal::KeyNotFound)));
+            wrong
+        }
+        Outcome::Refused(refusal) => {
+            vec![(format!("accepted {refusal:?}"), Outcome::Ok { revision: 1 << 30, reply: Reply::Done })]
+        }
+        Outcome::Unknown { .. } => Vec::new(),
+    }
+}
+
+#[test]
+fn a_real_history_passes_and_no_reply_can_be_changed() {
+    let real = recorded();
+    assert_eq!(verdict(&real), Some(Verdict::Pass));
+    let mut kinds = BTreeSet::new();
+    for (index, record) in real.records.iter().enumerate() {
+        let Event::Api(call) = &record.event else { continue };
+        for (kind, outcome) in wrong_outcomes(&call.request, &call.outcome) {
+            if kinds.insert(kind.clone()) {
+                let mut mutant = History { header: real.header.clone(), records: real.records[..=index].to_vec() };
+                let Event::Api(call) = &mut mutant.records[index].event else { unreachable!() };
+                call.outcome = outcome;
+                assert_eq!(verdict(&mutant), Some(Verdict::Fail), "{kind} in record {index}");
+            }
+        }
+    }
+    assert!(kinds.len() > 80, "{kinds:?}");
+}
+
+#[test]
+fn a_reply_may_not_have_an_older_revision_than_an_earlier_one() {
+    let mut history = recorded();
+    let mut revisions = history.records.iter_mut().filter_map(|record| match &mut record.event {
+        Event::Api(call) => match &mut call.outcome {
+            Outcome::Ok { revision, reply: Reply::Put { .. } } => Some(revision),
+            _ => None,
+        },
+        _ => None,
+    });
+    *revisions.nth(5).unwrap() = 1;
+    assert_eq!(verdict(&history), Some(Verdict::Fail));
+}
+
+#[test]
+fn clients_that_got_no_answers_do_not_pass() {
+    let mut history = recorded();
+    history.records.retain(|record| !matches!(record.event, Event::Api(_)));
+    assert_eq!(verdict(&history), Some(Verdict::Inconclusive));
+}
