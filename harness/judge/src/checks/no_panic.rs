@@ -3,7 +3,7 @@
 use super::Conclusion;
 use crate::history::{Event, FaultKind, Micros, Role};
 use crate::index::{HistoryIndex, SECOND, count};
-use crate::judgement::FailureCode;
+use crate::judgement::{CheckKind, FailureCode};
 use crate::store::Violation;
 use regex::Regex;
 use std::collections::{HashMap, HashSet};
@@ -22,16 +22,16 @@ static PANIC: LazyLock<Regex> = LazyLock::new(|| {
 /// provoke that panic, so the check mentions it but does not fail.
 const POLLED_WHILE_LEAVING: &str = "failed to find local ID";
 
+const DISK_ERRORS: [&str; 3] = ["input/output error", "read-only file system", "no space left on device"];
 /// Matches a crash that etcd did not choose.
 static BUG: LazyLock<Regex> = LazyLock::new(|| Regex::new("runtime error: |fatal error: |SIG[A-Z]+").unwrap());
 
 /// etcd is meant to stop if it cannot write, and it does that with a panic in many places. A fault follows its member to a
-/// pod with a new name, which only that pod's own errors show.
-fn has_failing_disk(history: &HistoryIndex, member: &str, has_disk_errors: bool, at: Micros) -> bool {
-    let mut faults = history.faults.iter().filter(|fault| fault.targets(member) || has_disk_errors);
+/// pod with a new name, so the caller goes by the member's own errors, and not by the fault's members.
+fn has_failing_disk(history: &HistoryIndex, at: Micros) -> bool {
     // The fault is recorded, and a line is logged, a moment after the call has failed.
-    faults.any(|fault| {
-        matches!(fault.kind, FaultKind::DiskErrors | FaultKind::ReadOnlyDisk)
+    history.faults.iter().any(|fault| {
+        matches!(fault.kind, FaultKind::DiskErrors | FaultKind::ReadOnlyDisk | FaultKind::FillDisk)
             && fault.injected <= at.saturating_add(SECOND)
             && fault.healed.is_none_or(|healed| at <= healed.saturating_add(SECOND))
     })
@@ -42,11 +42,14 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
     let mut removed_at = HashMap::new();
     let mut with_disk_errors = HashSet::new();
     let mut excused = String::new();
+    let expects_panic = history.header.must_fail.as_ref().is_some_and(|must_fail| {
+        must_fail.check.iter().chain(&must_fail.also).any(|check| CheckKind::of(check) == Some(CheckKind::NoPanic))
+    });
     let losses = history.lost_synced_writes();
     for record in &history.observations {
         let Event::Log { source, role: Role::Member, file, line } = &record.event else { continue };
         lines += 1;
-        if line.contains("input/output error") || line.contains("read-only file system") {
+        if DISK_ERRORS.iter().any(|error| line.contains(error)) {
             with_disk_errors.insert(source);
         }
         if line.contains("removed member") {
@@ -60,7 +63,10 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
             let lacks_writes =
                 losses.iter().any(|loss| loss.member == source.as_str() && loss.during.contains(&record.at));
             let has_disk_errors = with_disk_errors.contains(source);
-            if (lacks_writes || has_failing_disk(history, source, has_disk_errors, record.at)) && !BUG.is_match(line) {
+            if (lacks_writes || (has_disk_errors && has_failing_disk(history, record.at)))
+                && !BUG.is_match(line)
+                && !expects_panic
+            {
                 excused = format!(", except that {source} stopped itself because of the fault on its disk");
                 continue;
             }

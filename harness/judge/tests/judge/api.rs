@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 fn recorded() -> History {
-    History::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recorded/api.jsonl")).unwrap()
+    History::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/api-session.jsonl")).unwrap()
 }
 
 fn verdict(history: &History) -> Option<Verdict> {

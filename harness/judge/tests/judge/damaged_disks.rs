@@ -59,7 +59,8 @@ fn a_failure_is_in_doubt_only_if_the_member_may_have_voted_without_its_writes() 
 fn a_failing_disk_excuses_its_members_deliberate_panic_but_no_crash() {
     let verdict = |member: &str, at: u64, line: &str| {
         let mut script = Script::new();
-        script.at(1000).inject(1, "disk-errors", &["etcd-1"]).at(5000).heal(1).at(at).log(member, Role::Member, line);
+        script.at(1000).inject(1, "disk-errors", &["etcd-1"]).at(5000).heal(1).at(1500);
+        script.log("etcd-1", Role::Member, "cannot write: input/output error").at(at).log(member, Role::Member, line);
         check(&script.judge(), "no-panic").verdict
     };
     let deliberate = "panic: failed to open database";

@@ -273,6 +273,9 @@ fn exits() -> Vec<Row> {
         ("downgrade-refused", exit("invalid downgrade; server version is lower than determined cluster version"), exit("failed to update cluster version")),
         ("member-data-corrupt", exit("discovery failed: walpb: crc mismatch"), disk_full.clone()),
         ("member-data-corrupt", exit("panic: freepages: failed to get all reachable pages"), exit("failed to read WAL: permission denied")),
+        ("out-of-memory", exit("OOMKilled, exit status 137"), exit("exit status 137")),
+        ("disk-error", exit("failed to save Raft hard state and entries: input/output error"), disk_full.clone()),
+        ("disk-error", exit("cannot access data directory: read-only file system"), exit("permission denied")),
         ("member-exited", exit("listen tcp :2379: address already in use"), disk_full),
     ]
 }

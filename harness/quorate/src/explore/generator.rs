@@ -197,8 +197,9 @@ impl Generator<'_> {
             keys.push("progress: false");
         }
         if self.space.has(Need::WholeApi) && self.random.random_bool(0.6) {
-            keys.push("api: 2, rate: 25");
-            if self.broken_promises.contains(&REVISIONS_IN_TXN) || self.random.random_bool(0.7) {
+            keys.push(if self.has_target { "api: 1" } else { "api: 2, rate: 25" });
+            // Such revisions make etcd before 3.7 diverge, for which a target is not to blame.
+            if self.has_target || self.broken_promises.contains(&REVISIONS_IN_TXN) || self.random.random_bool(0.7) {
                 keys.push("revisions-in-txn: false");
             }
         }

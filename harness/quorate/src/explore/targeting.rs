@@ -34,7 +34,7 @@ impl Targeting {
         let adapt = |selector: &&'static str| match (*selector, &self.harmed[..]) {
             ("last", _) => self.can_use_last.then_some("last"),
             (selector, []) => Some(selector),
-            (_, harmed) if harmed.contains(&"all") => None,
+            (_, harmed) if harmed.contains(&"all") || (self.has_two_voters && harmed.contains(&"majority")) => None,
             ("leader", ["follower"]) if !self.has_two_voters => Some("leader"),
             ("follower", [_]) => Some("survivor"),
             _ => None,
@@ -54,6 +54,13 @@ impl Targeting {
 mod tests {
     use super::*;
     use crate::explore::faults::FAULTS;
+
+    #[test]
+    fn a_majority_of_two_voters_leaves_no_survivor() {
+        let mut targeting = Targeting::new(true);
+        targeting.record("majority", Harm::Degraded);
+        assert!(targeting.usable_selectors(FAULTS.iter().find(|fault| fault.name == "pause").unwrap()).is_empty());
+    }
 
     #[test]
     fn the_leader_of_two_voters_is_not_selected_once_the_follower_is_harmed() {

@@ -33,7 +33,10 @@ fn explore_finds_a_planted_defect_and_shrink_reduces_it_to_one_step() {
 fn shards_of_a_search_run_different_schedules_and_merge() {
     let dir = TestDir::with_docker();
     for shard in [1, 2] {
-        dir.run(&format!("explore --budget 1s --seed 1 --shard {shard}/2 --out {shard}")).assert_exit(0, &["1 passed"]);
+        dir.run(&format!(
+            "explore --budget 1s --seed 1 --set workload.revisions-in-txn=false --shard {shard}/2 --out {shard}"
+        ))
+        .assert_exit(0, &["1 passed"]);
     }
     dir.run("merge 1 2 --out quorate-out").assert_exit(0, &["2 passed", "Covered "]);
     let names = Vec::from_iter(dir.report_rows().iter().map(|row| row["name"].clone()));

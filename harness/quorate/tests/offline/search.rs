@@ -23,19 +23,15 @@ fn mistakes_are_refused_before_anything_starts() {
 fn a_seed_always_gives_the_same_first_schedule() {
     let in_containers = "\
 steps:
-  - unpublish: follower
-  - wait: 2s
-  - bandwidth: {members: follower, per-second: 128KiB}
+  - kill: majority
+  - wait: 300ms
+  - defragment: {via: survivor, give-up-after: 3s}
   - wait: 12s
   - heal: all
 ";
     let on_kind = "\
 steps:
-  - pause: leader
-  - wait: 1s
-  - defragment: {via: survivor, give-up-after: 3s}
-  - wait: 300ms
-  - cut-node: survivor
+  - kill: all
   - wait: 12s
   - heal: all
 ";

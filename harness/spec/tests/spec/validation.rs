@@ -48,7 +48,7 @@ fn each_mistake_in_a_fault_or_a_call_is_named_once() {
         ("put: {key: /a, value: b, vai: leader}", "did you mean `via`?"),
         ("put: {key: /quorate/a, value: b}", "reserved for Quorate"),
         ("del: {key: /, prefix: true}", "reserved for Quorate"),
-        ("get: {key: /a}", "expects `value` or `count`"),
+        ("get: {key: /a}", "expects `value`, `count` or `returns`"),
         ("get: {key: /a, count: 0, user: app}", "name:password"),
         ("txn: {then: [set: /a]}", "unknown then `set`"),
         ("watch: {name: w, key: /a, from: early}", "no earlier step saves the revision `early`"),
