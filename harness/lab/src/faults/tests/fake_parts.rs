@@ -79,7 +79,7 @@ impl Program for FakeProgram {
         Ok(())
     }
     async fn set_limit(&self, _: u32, _: Option<crate::backend::Limit>) -> Result<()> {
-        unimplemented!("no test limits a fake program")
+        anyhow::bail!("a fake program has no limits")
     }
 
     fn add_start_hook(&self, _: u32, _: Arc<dyn StartHook>) {}

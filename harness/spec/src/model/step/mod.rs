@@ -124,7 +124,7 @@ pub enum Step {
     ObjectStore(StoreFault),
 
     /// Writes a key.
-    Put(Call<Put>),
+    Put(Box<Call<Put>>),
     /// Overwrites a key at a steady rate, until twice the database's size has been written. That happens only if
     /// something compacts the history.
     Overwrite(Overwrite),
