@@ -11,7 +11,7 @@ steps:
   - get: {key: /app/, prefix: true, sort-by: value, descending: true, limit: 2, returns: [/app/a, /app/c]}
   - get: {key: /app/, prefix: true, min-mod-revision: second, max-create-revision: second, returns: [/app/b]}
   - get: {key: /app/, prefix: true, keys-only: true, value: ""}
-  - get: {key: /app/, prefix: true, count-only: true, count: 3, returns: []}
+  - get: {key: /app/, prefix: true, count-only: true, count: 3}
   - lease: {name: gone, key: /leased, ttl: 1m}
   - put: {key: /app/a, ignore-value: true, lease: gone, previous: "3"}
   - put: {key: /app/a, value: "4", ignore-lease: true}

@@ -89,6 +89,16 @@ pub struct Pod {
     pub persistent: bool,
 }
 
+/// Kubernetes' word for a container that the kernel has killed for lack of memory.
+pub const OOM_KILLED: &str = "OOMKilled";
+
+impl Pod {
+    /// Whether the latest container that ended was killed for lack of memory.
+    pub fn ran_out_of_memory(&self) -> bool {
+        self.reason.as_ref().is_some_and(|reason| reason.contains(OOM_KILLED))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
 pub enum PodState {
     Pending,
@@ -177,15 +187,5 @@ mod tests {
             assert_eq!(state.to_string(), name);
             assert_eq!(name.parse(), Ok(state));
         }
-    }
-}
-
-/// Kubernetes' word for a container that the kernel has killed for lack of memory.
-pub const OOM_KILLED: &str = "OOMKilled";
-
-impl Pod {
-    /// Whether the latest container that ended was killed for lack of memory.
-    pub fn ran_out_of_memory(&self) -> bool {
-        self.reason.as_ref().is_some_and(|reason| reason.contains(OOM_KILLED))
     }
 }

@@ -32,10 +32,12 @@ pub(super) fn excuse_failures<'c>(history: &HistoryIndex, checks: impl Iterator<
 fn first_loss_with_election<'a>(history: &HistoryIndex<'a>) -> Option<(&'a str, Micros)> {
     let mut losses = history.lost_synced_writes();
     losses.retain(|loss| !loss.keeps_log);
-    let mut term = 0;
+    // A restore starts Raft's terms again.
+    let mut latest = (0, 0);
     history.statuses().filter(|_| !losses.is_empty()).find_map(|(poll, status)| {
-        let is_new_term = status.term > term;
-        term = term.max(status.term);
+        let epoch_and_term = (history.epoch_at(poll.at), status.term);
+        let is_new_term = epoch_and_term > latest;
+        latest = latest.max(epoch_and_term);
         let mut open =
             losses.iter().filter(|loss| is_new_term && (loss.during.start..=loss.during.end).contains(&poll.at));
         open.find_map(|loss| {

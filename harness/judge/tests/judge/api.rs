@@ -1,6 +1,6 @@
 //! The check `api`, on a real history of etcd 3.5.30 and on every way of changing one field of one reply in it.
 
-use quorate_judge::history::api::{Outcome, Refusal, Reply, Request, WatchEnd};
+use quorate_judge::history::api::{Contest, Outcome, Refusal, Reply, Request, Watch, WatchEnd};
 use quorate_judge::history::{Event, History};
 use quorate_judge::{Verdict, judge};
 use serde_json::{Value, json};
@@ -99,4 +99,27 @@ fn clients_that_got_no_answers_do_not_pass() {
     let mut history = recorded();
     history.records.retain(|record| !matches!(record.event, Event::Api(_)));
     assert_eq!(verdict(&history), Some(Verdict::Inconclusive));
+}
+
+#[test]
+fn a_kind_of_call_that_never_works_does_not_pass() {
+    let error = || Outcome::Unknown { error: "election: no leader".to_owned() };
+    let silence = || Outcome::Ok { revision: 0, reply: Reply::Events { events: Vec::new(), end: WatchEnd::Lost } };
+    let watch = Request::Watch(Watch { from: 1, prev_kv: false, filter: None });
+    for (request, outcome) in [(Request::Contend(Contest::Election), error()), (watch, silence())] {
+        let mut history = recorded();
+        let is_same_kind = |other: &Request| match request {
+            Request::Watch(_) => matches!(other, Request::Watch(_)),
+            _ => *other == request,
+        };
+        history.records.retain(|record| !matches!(&record.event, Event::Api(call) if is_same_kind(&call.request)));
+        let index = history.records.iter().rposition(|record| matches!(record.event, Event::Api(_))).unwrap();
+        let mut failed = history.records[index].clone();
+        let Event::Api(call) = &mut failed.event else { unreachable!() };
+        (call.request, call.outcome) = (request.clone(), outcome);
+        for expected in [Verdict::Pass, Verdict::Pass, Verdict::Pass, Verdict::Pass, Verdict::Inconclusive] {
+            history.records.insert(index + 1, failed.clone());
+            assert_eq!(verdict(&history), Some(expected), "{request:?}");
+        }
+    }
 }

@@ -56,6 +56,18 @@ fn a_failure_is_in_doubt_only_if_the_member_may_have_voted_without_its_writes() 
 }
 
 #[test]
+fn an_election_after_a_restore_counts_although_its_term_is_lower_than_before() {
+    let mut script = Script::new();
+    script.step(10, StepOutcome::Done).serve(&[0, 1, 2], 1, 5, 500);
+    script.event(Event::Snapshot { name: "s".to_owned(), revision: 1 }).at(1000);
+    script.event(Event::Restore { snapshot: "s".to_owned() }).serve(&[0, 1, 2], 1, 2, 2000).silent(2);
+    script.event(Event::LostSyncedWrites { member: "etcd-2".to_owned(), keeps_log: false });
+    script.at(2500).event(pod(PodState::Running)).serve(&[0, 1], 2, 3, 4000);
+    let judgement = script.at(9000).log("etcd-1", Role::Member, NIL_POINTER).judge();
+    assert_eq!(check(&judgement, "no-panic").verdict, Inconclusive);
+}
+
+#[test]
 fn a_failing_disk_excuses_its_members_deliberate_panic_but_no_crash() {
     let verdict = |member: &str, at: u64, line: &str| {
         let mut script = Script::new();

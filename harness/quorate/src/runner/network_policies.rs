@@ -7,6 +7,9 @@ use quorate_lab::StepError;
 use quorate_spec::{Capability, ObjectExpectation, Scope, Step};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+const LOOK_LIMIT: Duration = Duration::from_secs(5);
 
 /// The policies that the lab does not enforce.
 #[derive(Default)]
@@ -24,10 +27,22 @@ impl IgnoredPolicies {
         Ok(())
     }
 
-    /// Looks again if the step may have created a policy.
+    /// An open fault may hide the API server. The verdict then rests on the policies that are already known.
+    pub async fn look_despite_faults(&mut self, cluster: &Cluster<'_>) {
+        if !matches!(tokio::time::timeout(LOOK_LIMIT, self.look(cluster)).await, Ok(Ok(()))) {
+            let how = "the API server did not list the NetworkPolicies at the end".to_owned();
+            cluster.recorder.record(Event::Caveat { how });
+        }
+    }
+
+    /// An operator may create a policy at any time. The step may have it deleted, and must not be taken for its author.
+    pub async fn look_before(&mut self, cluster: &Cluster<'_>, scope: Scope<'_>) -> Result<()> {
+        if may_change_policies(scope) { self.look(cluster).await } else { Ok(()) }
+    }
+
     pub async fn look_after(&mut self, cluster: &Cluster<'_>, scope: Scope<'_>) -> Result<()> {
-        let is_scenarios_own = matches!(scope, Scope::Apply(_) | Scope::Patch(_) | Scope::HostProgram(_));
-        if is_scenarios_own || matches!(scope, Scope::Target(_)) {
+        if may_change_policies(scope) {
+            let is_scenarios_own = !matches!(scope, Scope::Target(_));
             let known = self.all.clone();
             self.look(cluster).await?;
             let new = self.all.iter().find(|(name, spec)| is_scenarios_own && known.get(*name) != Some(spec));
@@ -47,6 +62,10 @@ impl IgnoredPolicies {
             (error, _) => error,
         }
     }
+}
+
+fn may_change_policies(scope: Scope<'_>) -> bool {
+    matches!(scope, Scope::Apply(_) | Scope::Patch(_) | Scope::HostProgram(_) | Scope::Target(_))
 }
 
 fn not_enforced(policy: &str) -> String {

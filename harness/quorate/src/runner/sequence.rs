@@ -57,13 +57,15 @@ async fn heal_and_check(runner: &mut StepRunner<'_>, workload: Option<StoppedWor
         return Ok(());
     }
     if runner.expected_down.cluster_may_stay_down && cluster.health().await.serving.is_empty() {
-        return runner.ignored_policies.look(cluster).await;
+        runner.ignored_policies.look_despite_faults(cluster).await;
+        return Ok(());
     }
     // Without a workload there is no data to read back, so `--keep` leaves the faults in place for the user to inspect.
     if job.keep && workload.is_none() && !cluster.open_faults().is_empty() {
         let how = "the lab was kept with its faults in force, so its members were not checked at the end".to_owned();
         cluster.recorder.record(Event::Caveat { how });
-        return runner.ignored_policies.look(cluster).await;
+        runner.ignored_policies.look_despite_faults(cluster).await;
+        return Ok(());
     }
     job.console.step("reading everything back");
     // After a failed step, `--keep` also leaves the faults in place, because the user wants to inspect the failure.

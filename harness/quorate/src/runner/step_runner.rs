@@ -11,12 +11,10 @@ use super::{Job, dispatch, set_up};
 use crate::output::Console;
 use quorate_judge::history::{Event, Micros, StepOutcome};
 use quorate_lab::{Faults, Lab, Recorder, StepError};
-use quorate_spec::{Capability, Effect, PlannedStep, Scope, Step, StepInfo};
-use std::time::Duration;
+use quorate_spec::{Capability, Effect, PlannedStep, Step, StepInfo};
 
 /// The number that the set-up has in the history. The scenario's steps are numbered from 1.
 const SET_UP_STEP: usize = 0;
-const LAST_LOOK_LIMIT: Duration = Duration::from_secs(5);
 
 pub(super) struct StepRunner<'a> {
     pub cluster: Cluster<'a>,
@@ -106,8 +104,7 @@ impl<'a> StepRunner<'a> {
         }
         let outcome = self.explain_error(outcome).await;
         if let Err(StepError::Failed { .. }) = outcome {
-            // An open fault may hide the API server, and the failure then stands with the policies that are known.
-            let _ = tokio::time::timeout(LAST_LOOK_LIMIT, self.ignored_policies.look(&self.cluster)).await;
+            self.ignored_policies.look_despite_faults(&self.cluster).await;
         }
         self.end_step(outcome.map_err(|error| self.ignored_policies.excuse(&planned.step, error)))
     }
@@ -178,10 +175,7 @@ impl<'a> StepRunner<'a> {
             None => Vec::new(),
         };
         self.cluster.temporary_etcds.before_step(&self.cluster, step, info, &members).await;
-        // An operator may create a policy some time after a step, and a later step may have it deleted.
-        if matches!(info.scope, Scope::Target(_)) {
-            self.ignored_policies.look(&self.cluster).await?;
-        }
+        self.ignored_policies.look_before(&self.cluster, info.scope).await?;
         dispatch::perform(self, step, &members, start_time).await?;
         Ok(self.ignored_policies.look_after(&self.cluster, info.scope).await?)
     }

@@ -16,9 +16,11 @@ pub(super) fn check_route(step: &Step, route: &Route, rules: &mut Rules) {
     if let Some(error) = &route.error {
         rules.forbid(error.is_empty(), "`error` needs some of the error's text");
     }
+    let expects_previous = matches!(step, Step::Put(put) if put.request.previous.is_some())
+        || matches!(step, Step::Del(del) if del.request.previous.is_some());
+    let expects_reply = expects_previous || matches!(step, Step::Txn(txn) if txn.request.has_expecting_operation());
+    rules.forbid(expects_reply && route.error.is_some(), "a call that expects an `error` has no reply to check");
     if route.give_up_after.is_some() {
-        let expects_previous = matches!(step, Step::Put(put) if put.request.previous.is_some())
-            || matches!(step, Step::Del(del) if del.request.previous.is_some());
         rules.forbid(expects_previous, "`give-up-after` ignores the reply, so `previous` would not be checked");
         let can_be_abandoned = matches!(step, Step::Put(_) | Step::Del(_) | Step::Compact(_) | Step::Defragment(_));
         rules.require(
@@ -46,17 +48,44 @@ pub(super) fn check_put(put: &Put, rules: &mut Rules) {
 }
 
 pub(super) fn check_get(get: &Get, route: &Route, rules: &mut Rules) {
-    let expects_result = get.value.is_some() || get.count.is_some() || get.returns.is_some();
     let expects_error = route.error.is_some();
-    rules.require(expects_result != expects_error, "`get` expects `value`, `count` or `returns`, or else an `error`");
+    rules.require(
+        get.has_expectation() != expects_error,
+        "`get` expects `value`, `count` or `returns`, or else an `error`",
+    );
+    check_read_options(get, rules);
+}
+
+fn check_read_options(get: &Get, rules: &mut Rules) {
+    let names_latest = get.filters().any(|revision| revision == "latest");
+    rules.forbid(names_latest, "a filter needs a number or a saved revision, and not `latest`");
+    let expects_keys = get.value.is_some() || get.returns.is_some();
+    rules.forbid(get.count_only && expects_keys, "`count-only` returns no keys, so it can only expect a `count`");
+}
+
+/// `holds` decides which branch must run, so nothing in the other branch is ever checked.
+fn check_branch_that_must_not_run(txn: &Txn, rules: &mut Rules) {
+    let skipped = if txn.holds == Some(false) { &txn.then } else { &txn.otherwise };
+    rules.forbid(
+        skipped.iter().any(TxnOperation::has_expectation),
+        "an expectation is in the branch that `holds` rules out, so it would not be checked",
+    );
+    for operation in txn.then.iter().chain(&txn.otherwise) {
+        if let TxnOperation::Txn(nested) = operation {
+            check_branch_that_must_not_run(&nested.resolve(), rules);
+        }
+    }
 }
 
 pub(super) fn check_txn(txn: &Txn, rules: &mut Rules) {
     for operation in txn.all_operations() {
-        if let TxnOperation::Put(Pair { key, .. }) | TxnOperation::Del(key) = operation {
-            check_not_reserved(&key, false, rules);
+        match operation {
+            TxnOperation::Put(Pair { key, .. }) | TxnOperation::Del(key) => check_not_reserved(&key, false, rules),
+            TxnOperation::Get(read) => check_read_options(&read.get, rules),
+            TxnOperation::Txn(_) => {}
         }
     }
+    check_branch_that_must_not_run(txn, rules);
     for guard in txn.all_guards() {
         let Guard::Compare(Comparison { version, create_revision, mod_revision, value, lease, .. }) = guard else {
             continue;

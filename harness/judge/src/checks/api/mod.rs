@@ -5,21 +5,31 @@ mod session;
 mod store;
 
 use super::Conclusion;
-use crate::history::api::{self, Call, Op, Outcome};
+use crate::history::api::{self, Call, Contest, Op, Outcome, Reply, WatchEnd};
 use crate::history::{Event, Micros, Request};
 use crate::index::{HistoryIndex, count, seconds};
 use crate::store::Violation;
 use difference::to_json;
 use session::Session;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 /// Fewer answers than this cover too few kinds of request to pass.
 const FEWEST_ANSWERS: usize = 10;
+/// Faults can spoil a few calls of a rare kind by chance. If this many all fail, that kind may not work at all.
+const FEWEST_TRIES_WITHOUT_SUCCESS: usize = 5;
+
+/// The calls of one kind that etcd did not refuse.
+#[derive(Default)]
+struct Tries<'a> {
+    succeeded: usize,
+    failed: Vec<&'a Call>,
+}
 
 pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
     let compactions = acknowledged_compactions(history);
     let mut sessions: HashMap<u64, (Session, Option<&Call>)> = HashMap::new();
-    let (mut answered, mut refused) = (0, 0);
+    let mut tries: BTreeMap<&str, Tries> = BTreeMap::new();
+    let mut refused = 0;
     for record in &history.observations {
         let Event::Api(call) = &record.event else { continue };
         let (session, last_write) = sessions.entry(call.session).or_default();
@@ -40,17 +50,43 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
         ) {
             *last_write = Some(call);
         }
-        answered += usize::from(!matches!(call.outcome, Outcome::Unknown { .. }));
-        refused += usize::from(matches!(call.outcome, Outcome::Refused(_)));
+        let of_kind = tries.entry(kind_of(&call.request)).or_default();
+        match call.outcome {
+            Outcome::Refused(_) => refused += 1,
+            Outcome::Unknown { .. } | Outcome::Ok { reply: Reply::Events { end: WatchEnd::Lost, .. }, .. } => {
+                of_kind.failed.push(call)
+            }
+            Outcome::Ok { .. } => of_kind.succeeded += 1,
+        }
     }
+    let answered = refused + tries.values().map(|tries| tries.succeeded).sum::<usize>();
     if answered < FEWEST_ANSWERS {
         let summary = format!("only {} of the `api` clients had an answer", count(answered, "call"));
         return history.header.has_api_clients.then(|| Conclusion::TooLittleEvidence(summary, Vec::new()));
+    }
+    let never_worked = |tries: &Tries| tries.succeeded == 0 && tries.failed.len() >= FEWEST_TRIES_WITHOUT_SUCCESS;
+    if let Some((kind, Tries { failed, .. })) = tries.iter().find(|(_, tries)| never_worked(tries)) {
+        let summary = format!("none of the {} {kind} of the `api` clients succeeded", failed.len());
+        return Some(Conclusion::TooLittleEvidence(summary, Vec::from_iter(failed.last().copied().map(describe))));
     }
     Some(Conclusion::Passed(format!(
         "{} had the right answer, of which {refused} were refusals",
         count(answered, "call")
     )))
+}
+
+fn kind_of(request: &api::Request) -> &'static str {
+    match request {
+        api::Request::Op(Op::Put(_)) => "puts",
+        api::Request::Op(Op::Range(_)) => "reads",
+        api::Request::Op(Op::Delete { .. }) => "deletes",
+        api::Request::Op(Op::Txn(_)) => "transactions",
+        api::Request::Grant { .. } => "lease grants",
+        api::Request::Revoke { .. } => "lease revocations",
+        api::Request::Watch(_) => "watches",
+        api::Request::Contend(Contest::Lock) => "locks",
+        api::Request::Contend(Contest::Election) => "elections",
+    }
 }
 
 /// Returns when each compaction was acknowledged, and its revision, the earliest first.
@@ -66,6 +102,7 @@ fn acknowledged_compactions(history: &HistoryIndex) -> Vec<(Micros, i64)> {
 
 fn describe(Call { session, member, invoked, request, outcome }: &Call) -> String {
     let outcome = match outcome {
+        Outcome::Ok { reply: Reply::Events { end: WatchEnd::Lost, .. }, .. } => "a watch that ended early".to_owned(),
         Outcome::Ok { revision: 0, .. } => "a reply".to_owned(),
         Outcome::Ok { revision, .. } => format!("a reply at revision {revision}"),
         Outcome::Refused(refusal) => format!("`{}`", refusal.message()),

@@ -8,6 +8,7 @@ mod watch;
 
 use super::client::{Client, PAUSE_AFTER_ERROR};
 use contest::Owner;
+use etcd_client::WatchStream;
 use grpc::{Answer, Prefix};
 use quorate_judge::history::api::{Call, Contest, Filter, Keys, Op, Outcome, Put, Range, Refusal, Request, Watch};
 use quorate_judge::history::{self, Micros};
@@ -192,10 +193,7 @@ impl Session<'_> {
         let member = self.next_member().await?;
         let filter = self.requests().pick(&[None, None, Some(Filter::NoPut), Some(Filter::NoDelete)]);
         let watch = Watch { from: from.max(1), prev_kv: self.requests().chance(0.5), filter };
-        let invoked = self.client.shared.calls.now();
-        let opened =
-            self.client.etcd.call(&member, CALL_LIMIT, |client| watch::open(client, &self.prefix, watch)).await;
-        let Ok(stream) = opened else { return Ok(()) };
+        let Some((invoked, stream)) = self.open_watch(&member, watch).await? else { return Ok(()) };
         self.random_op().await?;
         while self.revision() < from {
             self.random_op().await?;
@@ -208,6 +206,20 @@ impl Session<'_> {
         self.check_not_paused()?;
         self.record(&member, invoked, Request::Watch(watch), Outcome::Ok { revision: 0, reply });
         Ok(())
+    }
+
+    /// Returns when the watch was opened, and its stream. Records a watch that could not be opened.
+    async fn open_watch(&self, member: &Member, watch: Watch) -> Result<Option<(Micros, WatchStream)>, Ended> {
+        let Client { etcd, shared, .. } = &*self.client;
+        // Without the permit, the watch could reach the cluster that a restore is replacing.
+        let _permit = shared.gate.enter().await;
+        self.check_not_paused()?;
+        let invoked = shared.calls.now();
+        let opened = etcd.call(member, CALL_LIMIT, |client| watch::open(client, &self.prefix, watch)).await;
+        if let Err(error) = &opened {
+            self.record(member, invoked, Request::Watch(watch), Outcome::Unknown { error: error.to_string() });
+        }
+        Ok(opened.ok().map(|stream| (invoked, stream)))
     }
 
     /// Sends a write until one has reached a member, and returns its revision.

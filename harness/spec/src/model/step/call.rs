@@ -99,9 +99,18 @@ pub struct Get {
 impl Get {
     /// Returns every revision that the read names.
     pub fn revisions(&self) -> impl Iterator<Item = &String> {
-        let filters =
-            [&self.min_mod_revision, &self.max_mod_revision, &self.min_create_revision, &self.max_create_revision];
-        filters.into_iter().chain([&self.revision]).flatten()
+        self.filters().chain(&self.revision)
+    }
+
+    /// Returns the revisions by which the read filters keys.
+    pub fn filters(&self) -> impl Iterator<Item = &String> {
+        [&self.min_mod_revision, &self.max_mod_revision, &self.min_create_revision, &self.max_create_revision]
+            .into_iter()
+            .flatten()
+    }
+
+    pub fn has_expectation(&self) -> bool {
+        self.value.is_some() || self.count.is_some() || self.returns.is_some()
     }
 }
 

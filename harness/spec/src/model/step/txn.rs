@@ -17,6 +17,11 @@ pub struct Txn {
 }
 
 impl Txn {
+    /// Whether an operation in either branch says what its reply must be.
+    pub fn has_expecting_operation(&self) -> bool {
+        self.then.iter().chain(&self.otherwise).any(TxnOperation::has_expectation)
+    }
+
     /// Returns the guards of the transaction and of those inside it.
     pub fn all_guards(&self) -> impl Iterator<Item = &Guard> {
         let nested = self.then.iter().chain(&self.otherwise).flat_map(|operation| match operation {
@@ -81,6 +86,16 @@ pub enum TxnOperation {
     Del(String),
     Get(Box<TxnRead>),
     Txn(NestedTxn),
+}
+
+impl TxnOperation {
+    pub fn has_expectation(&self) -> bool {
+        match self {
+            Self::Put(_) | Self::Del(_) => false,
+            Self::Get(read) => read.get.has_expectation(),
+            Self::Txn(nested) => nested.holds.is_some() || nested.resolve().has_expecting_operation(),
+        }
+    }
 }
 
 /// A read inside a transaction. Its expectations are optional, and are checked if its branch runs.
