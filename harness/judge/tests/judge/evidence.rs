@@ -146,6 +146,17 @@ fn the_symptoms_of_a_healed_fault_explain_no_later_failure() {
 }
 
 #[test]
+fn a_missed_budget_is_explained_by_its_whole_period_although_an_election_ended_it() {
+    let mut script = three_members();
+    script.header.budgets.insert("without-state".to_owned(), 2.0);
+    script.inject(1, "stall-disk", &["etcd-0", "etcd-1", "etcd-2"]).serve(&[0, 1, 2], 1, 2, 5000);
+    script.log("etcd-2", Role::Member, "slow fdatasync").serve(&[0, 1, 2], 0, 3, 8000).heal(1);
+    script.serve(&[0, 1, 2], 2, 3, 9500).step(9500, StepOutcome::Done);
+    script.event(Event::Measure { name: "without-state".to_owned(), seconds: 7.5, open: false });
+    assert_eq!(causes(&script), ["slow-disk"]);
+}
+
+#[test]
 fn a_drain_from_which_its_member_recovered_is_not_blamed() {
     let mut script = three_members();
     script.inject(1, "kill", &["etcd-2"]).at(2100).silent(2).serve(&[0, 1], 1, 2, 2100);

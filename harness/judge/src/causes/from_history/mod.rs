@@ -9,7 +9,7 @@ mod members;
 
 use super::{Evidence, Failure, Member};
 use crate::history::{Event, Micros, StepOutcome};
-use crate::index::{HistoryIndex, SECOND, Step};
+use crate::index::{HistoryIndex, SECOND, Step, seconds};
 use crate::judgement::{Check, CheckKind, FailureCode, Verdict};
 use crate::measures::{Measured, ServingMembers};
 use std::collections::{BTreeMap, BTreeSet};
@@ -45,7 +45,12 @@ pub(super) fn collect(history: &HistoryIndex, measured: &Measured, checks: &[Che
         evidence.wrong_endpoints = endpoints::wrong_during(history, serving, evidence.voter_count(), period);
     }
 
-    let unchanged_since = start_of_state(serving, evidence.voter_count(), worst);
+    let mut unchanged_since = start_of_state(serving, evidence.voter_count(), worst);
+    // If every member answered throughout, `worst` is the measure's end. The members may have only just recovered then.
+    if is_over_budget && worst == failed_at {
+        let starts = failed.iter().filter_map(|check| start_of_measure(measured, check));
+        unchanged_since = starts.fold(unchanged_since, Micros::min);
+    }
     // A measure spans its whole fault, so a healed fault can still explain an exceeded budget.
     let ignore_faults_healed_by = if is_over_budget { 0 } else { worst };
     let window = line_window(history, failed_step, worst, unchanged_since, ignore_faults_healed_by);
@@ -82,6 +87,12 @@ fn seen_by_failed_step<'a>(check: &Check, history: &'a HistoryIndex) -> Option<&
     let step = history.steps.iter().find(|step| step.number == number && step.has_failed())?;
     let Some((_, StepOutcome::Failed { saw, .. })) = step.ended else { return None };
     Some(saw)
+}
+
+/// Returns when the reading began that exceeded its budget, if `check` reports one.
+fn start_of_measure(measured: &Measured, check: &Check) -> Option<Micros> {
+    let readings = measured.readings(check.measure.as_deref()?)?;
+    readings.iter().find(|reading| check.at == Some(seconds(reading.to))).map(|reading| reading.from)
 }
 
 /// Returns when the cluster entered the state that it had at the time `at`. There are two states: all voters in
