@@ -27,9 +27,12 @@ pub struct Header {
     /// Whether the run can pass although the lab tested less than the scenario describes.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub allows_partial: bool,
-    /// Whether the scenario limits the members' CPU or memory from the start.
+    /// Whether the scenario limits the members' CPU from the start.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub has_resource_limits: bool,
+    pub has_cpu_limit: bool,
+    /// Whether the scenario limits the members' memory from the start.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_memory_limit: bool,
     /// Whether the workload has `api` clients, and so whether the check `api` needs evidence.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_api_clients: bool,

@@ -165,6 +165,9 @@ pub struct MemberWaits {
     pub for_cpu: Micros,
     /// The time for which a thread was blocked on the disk, counting only waits of 100 ms or more.
     pub for_disk: Micros,
+    /// Whether a thread had to read one of its pages from the disk, as it does after a memory limit has evicted the page.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub had_major_faults: bool,
 }
 
 /// A named explanation of a failure.

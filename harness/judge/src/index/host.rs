@@ -46,6 +46,13 @@ struct Waits {
     for_disk: Micros,
 }
 
+/// How the host treated the harness itself in a period.
+#[derive(Clone, Copy)]
+struct HarnessLoad {
+    worst_lateness: Micros,
+    mean_slowdown: f64,
+}
+
 /// The calls that were made to members in a period. A call through the Service can be slow because of the Service.
 struct Calls {
     /// How long each call that succeeded took, in ascending order.
@@ -55,8 +62,9 @@ struct Calls {
 
 /// Returns the evidence that the host was starved in this period, or `None` if it was not.
 pub(crate) fn starvation(history: &HistoryIndex, from: Micros, to: Micros) -> Option<String> {
-    let waits = member_waits(history, from, to);
-    let evidence = starved_member(&waits).or_else(|| starved_harness(history, from, to, !waits.is_empty()))?;
+    let load = harness_load(history, from, to);
+    let waits = member_waits(history, from, to, load.mean_slowdown >= NOTICEABLE_SLOWDOWN);
+    let evidence = starved_member(&waits).or_else(|| starved_harness(history, from, to, load, !waits.is_empty()))?;
     Some(format!("the host was starved: {evidence}"))
 }
 
@@ -84,35 +92,41 @@ pub(crate) fn slow_host(history: &HistoryIndex) -> Vec<SlowHost> {
 }
 
 /// Sums each member's samples that overlap this period.
-fn member_waits<'a>(history: &HistoryIndex<'a>, from: Micros, to: Micros) -> BTreeMap<&'a str, Waits> {
+///
+/// A member with a limit waits for its CPU quota, or for pages that the limit has evicted, however idle the host is. So
+/// under a CPU limit, its waits for a CPU count only if `host_is_busy`. Under a memory limit, its waits for the disk count
+/// only while it reads no page back.
+fn member_waits<'a>(
+    history: &HistoryIndex<'a>,
+    from: Micros,
+    to: Micros,
+    host_is_busy: bool,
+) -> BTreeMap<&'a str, Waits> {
     let mut members: BTreeMap<&str, Waits> = BTreeMap::new();
     for record in history.observations_between(from.saturating_add(1), to.saturating_add(2 * SAMPLE)) {
-        if let Event::MemberWaits(sample) = &record.event
-            && record.at.saturating_sub(sample.period) < to
-            && !is_limited(history, &sample.member, record.at.saturating_sub(sample.period), record.at)
-        {
-            let from = record.at.saturating_sub(sample.period);
-            let waits = members.entry(&sample.member).or_insert_with(|| Waits { from, ..Waits::default() });
-            waits.to = to.max(record.at);
+        let Event::MemberWaits(sample) = &record.event else { continue };
+        let began = record.at.saturating_sub(sample.period);
+        if began >= to {
+            continue;
+        }
+        let has_fault = |kind: FaultKind| {
+            let mut faults = history.faults.iter().filter(|fault| *fault.kind == kind && fault.targets(&sample.member));
+            faults.any(|fault| fault.is_active(began) || (began..=record.at).contains(&fault.injected))
+        };
+        let waits = members.entry(&sample.member).or_insert_with(|| Waits { from: began, ..Waits::default() });
+        waits.to = to.max(record.at);
+        if host_is_busy || !(history.header.has_cpu_limit || has_fault(FaultKind::LimitCpu)) {
             waits.ran = waits.ran.saturating_add(sample.ran);
             waits.for_cpu = waits.for_cpu.saturating_add(sample.for_cpu);
+        }
+        if !sample.had_major_faults || !(history.header.has_memory_limit || has_fault(FaultKind::LimitMemory)) {
             waits.for_disk = waits.for_disk.saturating_add(sample.for_disk);
         }
     }
     members
 }
 
-/// Whether the member had a limit on its CPU or memory in this period. It then waits for its quota, or for pages that the
-/// limit has evicted, however idle the host is.
-fn is_limited(history: &HistoryIndex, member: &str, from: Micros, to: Micros) -> bool {
-    let mut limits =
-        history.faults.iter().filter(|fault| matches!(fault.kind, FaultKind::LimitCpu | FaultKind::LimitMemory));
-    history.header.has_resource_limits
-        || limits.any(|fault| fault.targets(member) && (fault.is_active(from) || (from..=to).contains(&fault.injected)))
-}
-
-/// Returns the evidence that the harness itself was starved in this period.
-fn starved_harness(history: &HistoryIndex, from: Micros, to: Micros, members_were_measured: bool) -> Option<String> {
+fn harness_load(history: &HistoryIndex, from: Micros, to: Micros) -> HarnessLoad {
     let mut worst_lateness = 0;
     let mut slowdowns = Vec::new();
     for record in history.observations_between(from.saturating_add(1), to.saturating_add(LONGEST_STALL)) {
@@ -122,7 +136,18 @@ fn starved_harness(history: &HistoryIndex, from: Micros, to: Micros, members_wer
             slowdowns.push(slowdown);
         }
     }
-    let mean = slowdowns.iter().sum::<f64>() / slowdowns.len().max(1) as f64;
+    HarnessLoad { worst_lateness, mean_slowdown: slowdowns.iter().sum::<f64>() / slowdowns.len().max(1) as f64 }
+}
+
+/// Returns the evidence that the harness itself was starved in this period.
+fn starved_harness(
+    history: &HistoryIndex,
+    from: Micros,
+    to: Micros,
+    load: HarnessLoad,
+    members_were_measured: bool,
+) -> Option<String> {
+    let HarnessLoad { worst_lateness, mean_slowdown: mean } = load;
     let slowed = format!("work took {mean:.1} times its CPU time");
     if worst_lateness >= SEVERELY_LATE {
         return Some(format!("a timer woke {:.1} s late", seconds(worst_lateness)));

@@ -82,19 +82,34 @@ fn a_failing_disk_excuses_its_members_deliberate_panic_but_no_crash() {
     assert_eq!(verdict("etcd-1", 8000, deliberate), Fail);
 }
 
+/// Whether the host counts as slow if etcd-1 keeps waiting as in `waits`, and the harness has this `slowdown`.
+fn is_slow(waits: &MemberWaits, slowdown: f64, prepare: fn(&mut Script)) -> bool {
+    let mut script = Script::new();
+    prepare(&mut script);
+    for at in [1500, 2000, 2500, 3000, 3500, 4000] {
+        let waits = MemberWaits { member: "etcd-1".to_owned(), period: 500_000, ran: 5000, ..waits.clone() };
+        script.at(at).event(Event::MemberWaits(waits.into())).event(Event::Host { late: 0, slowdown });
+    }
+    !script.judge().slow_host.is_empty()
+}
+
 #[test]
-fn a_member_that_waits_for_its_cpu_quota_does_not_show_a_starved_host() {
-    let is_slow = |prepare: fn(&mut Script)| {
-        let mut script = Script::new();
-        prepare(&mut script);
-        for at in [1500, 2000, 2500, 3000, 3500, 4000] {
-            let waits =
-                MemberWaits { member: "etcd-1".to_owned(), period: 500_000, ran: 5000, for_cpu: 900_000, for_disk: 0 };
-            script.at(at).event(Event::MemberWaits(waits.into()));
-        }
-        !script.judge().slow_host.is_empty()
-    };
-    assert!(is_slow(|script| _ = script.inject(1, "limit-cpu", &["etcd-0"])));
-    assert!(!is_slow(|script| _ = script.inject(1, "limit-cpu", &["etcd-1"])));
-    assert!(!is_slow(|script| script.header.has_resource_limits = true));
+fn under_a_cpu_limit_a_wait_for_a_cpu_shows_a_starved_host_only_if_the_host_is_busy() {
+    let waits = &MemberWaits { for_cpu: 900_000, ..MemberWaits::default() };
+    assert!(is_slow(waits, 1.0, |script| _ = script.inject(1, "limit-cpu", &["etcd-0"])));
+    assert!(is_slow(waits, 1.0, |script| script.header.has_memory_limit = true));
+    for (slowdown, expected) in [(1.0, false), (2.5, true)] {
+        assert_eq!(is_slow(waits, slowdown, |script| _ = script.inject(1, "limit-cpu", &["etcd-1"])), expected);
+        assert_eq!(is_slow(waits, slowdown, |script| script.header.has_cpu_limit = true), expected);
+    }
+}
+
+#[test]
+fn under_a_memory_limit_a_wait_for_the_disk_shows_a_starved_host_only_if_no_page_is_read_back() {
+    for had_major_faults in [false, true] {
+        let waits = &MemberWaits { for_disk: 300_000, had_major_faults, ..MemberWaits::default() };
+        assert!(is_slow(waits, 1.0, |script| script.header.has_cpu_limit = true));
+        assert_eq!(is_slow(waits, 1.0, |script| script.header.has_memory_limit = true), !had_major_faults);
+        assert_eq!(is_slow(waits, 1.0, |script| _ = script.inject(1, "limit-memory", &["etcd-1"])), !had_major_faults);
+    }
 }

@@ -9,7 +9,8 @@ use quorate_judge::history::*;
 fn waits(script: &mut Script, until: u64, cpu: u64, disk: u64) -> &mut Script {
     for at in (script.now + 500..=until).step_by(500) {
         let member = "etcd-0".to_owned();
-        let sample = MemberWaits { member, period: 500_000, ran: 30_000, for_cpu: cpu * 1000, for_disk: disk * 1000 };
+        let (for_cpu, for_disk) = (cpu * 1000, disk * 1000);
+        let sample = MemberWaits { member, period: 500_000, ran: 30_000, for_cpu, for_disk, had_major_faults: false };
         script.at(at).event(Event::MemberWaits(sample.into()));
     }
     script

@@ -27,7 +27,8 @@ pub(super) fn for_job(job: &Job) -> Header {
             first_fault: job.plan.first_fault(),
             has_rust_steps: job.script.is_some(),
         }),
-        has_resource_limits: scenario.etcd.cpu.is_some() || scenario.etcd.memory.is_some(),
+        has_cpu_limit: scenario.etcd.cpu.is_some(),
+        has_memory_limit: scenario.etcd.memory.is_some(),
         allows_partial: job.allow_partial,
         ..Header::default()
     }

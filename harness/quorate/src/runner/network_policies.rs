@@ -27,11 +27,10 @@ impl IgnoredPolicies {
         Ok(())
     }
 
-    /// An open fault may hide the API server. The verdict then rests on the policies that are already known.
+    /// Like [`Self::look`], for when an open fault may hide the API server.
     pub async fn look_despite_faults(&mut self, cluster: &Cluster<'_>) {
-        if !matches!(tokio::time::timeout(LOOK_LIMIT, self.look(cluster)).await, Ok(Ok(()))) {
-            let how = "the API server did not list the NetworkPolicies at the end".to_owned();
-            cluster.recorder.record(Event::Caveat { how });
+        if let Some(event) = event_if_unlisted(self.look(cluster), cluster.can(Capability::NetworkPolicies)).await {
+            cluster.recorder.record(event);
         }
     }
 
@@ -62,6 +61,16 @@ impl IgnoredPolicies {
             (error, _) => error,
         }
     }
+}
+
+/// Returns what to record if `look` fails or hangs. A policy may have been created since the last look, and only a user's
+/// own cluster is trusted to enforce every policy.
+async fn event_if_unlisted(look: impl Future<Output = Result<()>>, is_trusted: bool) -> Option<Event> {
+    if let Ok(Ok(())) = tokio::time::timeout(LOOK_LIMIT, look).await {
+        return None;
+    }
+    let how = "the API server did not list the NetworkPolicies at the end".to_owned();
+    Some(if is_trusted { Event::Caveat { how } } else { Event::TestedLess { how } })
 }
 
 fn may_change_policies(scope: Scope<'_>) -> bool {
@@ -181,6 +190,16 @@ mod tests {
         assert_eq!(excused(&policies), [true, false]);
         policies.of_scenario = policies.all.keys().next().cloned();
         assert_eq!(excused(&policies), [true, true]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn policies_that_cannot_be_listed_count_as_untested_in_a_lab_that_may_ignore_them() {
+        use std::future::{pending, ready};
+        assert_eq!(event_if_unlisted(ready(Ok(())), false).await, None);
+        assert!(matches!(event_if_unlisted(pending(), false).await, Some(Event::TestedLess { .. })));
+        let refused = ready(Err(anyhow!("connection refused")));
+        assert!(matches!(event_if_unlisted(refused, false).await, Some(Event::TestedLess { .. })));
+        assert!(matches!(event_if_unlisted(pending(), true).await, Some(Event::Caveat { .. })));
     }
 
     #[test]

@@ -63,7 +63,7 @@ async fn heal_and_check(runner: &mut StepRunner<'_>, workload: Option<StoppedWor
     // Without a workload there is no data to read back, so `--keep` leaves the faults in place for the user to inspect.
     if job.keep && workload.is_none() && !cluster.open_faults().is_empty() {
         let how = "the lab was kept with its faults in force, so its members were not checked at the end".to_owned();
-        cluster.recorder.record(Event::Caveat { how });
+        cluster.recorder.record(Event::TestedLess { how });
         runner.ignored_policies.look_despite_faults(cluster).await;
         return Ok(());
     }

@@ -31,7 +31,7 @@ fn sandboxes(filter: &str) -> Vec<Sandbox> {
 fn diagnose<const N: usize>(scenario: &str, scheme: &str, flag_sets: [&str; N]) -> [Finished; N] {
     let dir = TestDir::with_docker();
     dir.write("s.yaml", format!("name: s\nlab: containers\nworkload: none\n{scenario}"));
-    let output = dir.run("run s.yaml --keep").assert_exit(0, &[]).output;
+    let output = dir.run("run s.yaml --keep --allow-partial").assert_exit(0, &[]).output;
     let filter = output.split_whitespace().find(|word| word.starts_with("label=")).unwrap();
     let sandboxes = sandboxes(filter);
     if scheme == "https" {

@@ -35,6 +35,16 @@ fn clean_removes_the_lab_of_a_killed_run_but_not_of_a_live_one() {
 }
 
 #[test]
+fn a_lab_that_is_kept_with_its_faults_does_not_pass_without_its_final_check() {
+    let dir = TestDir::with_docker();
+    dir.write("s.yaml", "name: s\nlab: containers\netcd: {members: 1}\nworkload: none\nsteps: [kill: all]");
+    let kept = dir.run("run s.yaml --keep");
+    dir.run("clean").assert_exit(0, &[]);
+    kept.assert_exit(3, &["1 inconclusive"]);
+    assert!(dir.report_rows()[0]["reason"].as_str().unwrap().contains("its members were not checked at the end"));
+}
+
+#[test]
 fn a_kept_lab_stays_until_clean() {
     let dir = TestDir::with_docker();
     dir.write(

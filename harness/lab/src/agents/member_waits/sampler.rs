@@ -15,12 +15,13 @@ pub(super) const REPORT_EVERY: Duration = Duration::from_millis(500);
 /// The name of each running member, by the ID of its container.
 pub(super) type RunningMembers = HashMap<String, String>;
 
-/// One sample of a thread. The three counters are totals since the thread started.
+/// One sample of a thread. The counters are totals since the thread started.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct ThreadSample {
     ran: Micros,
     waited_for_cpu: Micros,
     timeslices: u64,
+    major_faults: u64,
     /// True if the thread is in uninterruptible sleep (state `D`), which for etcd means I/O. The faults `pause` and
     /// `stall-disk` put a thread in other states, so they are not mistaken for a slow disk.
     is_blocked: bool,
@@ -43,7 +44,9 @@ impl ThreadSample {
         let timeslices = next_number()?;
         // The state follows the program's name in parentheses, and that name may itself contain parentheses.
         let (_, after_name) = stat.rsplit_once(") ")?;
-        Some(Self { ran, waited_for_cpu, timeslices, is_blocked: after_name.starts_with('D') })
+        // `majflt` is the ninth field after the state.
+        let major_faults = after_name.split(' ').nth(9)?.parse().ok()?;
+        Some(Self { ran, waited_for_cpu, timeslices, major_faults, is_blocked: after_name.starts_with('D') })
     }
 }
 
@@ -66,6 +69,7 @@ impl Container {
             let Some(previous) = self.threads.get(folder) else { continue };
             self.waits.ran += current.ran.saturating_sub(previous.ran);
             self.waits.for_cpu += current.waited_for_cpu.saturating_sub(previous.waited_for_cpu);
+            self.waits.had_major_faults |= current.major_faults > previous.major_faults;
             stayed_blocked |= current.is_blocked && previous.is_blocked && current.timeslices == previous.timeslices;
         }
         if !self.threads.is_empty() {
@@ -165,7 +169,7 @@ mod tests {
     use super::*;
 
     fn add_sample(container: &mut Container, schedstat: &str, state: char) {
-        let sample = ThreadSample::parse(schedstat, &format!("7 (a) S (b) {state} 1 7")).unwrap();
+        let sample = ThreadSample::parse(schedstat, &format!("7 (a) S (b) {state} 1 7 7 0 -1 4194304 80 0 2 0")).unwrap();
         container.add_samples([(PathBuf::from("7"), sample)].into(), 100_000);
     }
 
@@ -181,6 +185,17 @@ mod tests {
         assert_eq!(container.waits.ran, 1_000);
         assert_eq!(container.waits.for_cpu, 30_000);
         assert_eq!(container.waits.for_disk, 100_000);
+    }
+
+    #[test]
+    fn only_a_new_major_fault_counts() {
+        let mut container = Container::default();
+        add_sample(&mut container, "0 0 1", 'S');
+        add_sample(&mut container, "0 0 2", 'S');
+        assert!(!container.waits.had_major_faults);
+        let sample = ThreadSample::parse("0 0 3", "7 (a) S 1 7 7 0 -1 4194304 80 0 3 0").unwrap();
+        container.add_samples([(PathBuf::from("7"), sample)].into(), 100_000);
+        assert!(container.waits.had_major_faults);
     }
 
     #[test]
