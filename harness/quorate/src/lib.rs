@@ -21,6 +21,7 @@
 #[doc(hidden)]
 pub mod cli;
 mod explore;
+mod known_bugs;
 mod output;
 mod process;
 mod qualify;

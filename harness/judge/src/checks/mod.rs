@@ -112,6 +112,7 @@ impl Conclusion {
             step: None,
             location: None,
             at: None,
+            known_bug: None,
         };
         let (verdict, violation) = match self {
             Conclusion::Passed(summary) => return check(Verdict::Pass, summary, Vec::new()),

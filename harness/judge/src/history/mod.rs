@@ -143,6 +143,15 @@ pub enum Event {
     /// The latest restore was a cluster's creation over its old volumes, and the cluster has come back with no data. The
     /// scenario allows that, so the store is expected to have been empty at that restore.
     StartedEmpty,
+    /// This member is about to be started with `--force-new-cluster`, and every other member is gone for good. No member
+    /// runs at this moment.
+    ForcedNewCluster {
+        member: String,
+    },
+    /// The revision at which the latest forced cluster began to serve. The writes after that revision were dropped.
+    KeptRevision {
+        revision: i64,
+    },
 
     /// The cluster did not come back, and the scenario allows that. There is no read-back.
     StayedDown,

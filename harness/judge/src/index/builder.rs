@@ -115,6 +115,16 @@ impl<'a> Builder<'a> {
                     return Err(format!("snapshot `{snapshot}` was restored but never saved"));
                 }
             }
+            Event::ForcedNewCluster { member } => {
+                let revision = index.revision_to_keep(member);
+                index.epochs.push(Epoch { began: at, origin: Some(Snapshot { epoch, revision }) });
+                index.observations.push(record);
+            }
+            Event::KeptRevision { revision } => {
+                let origin =
+                    index.epochs[epoch].origin.as_mut().ok_or("a revision was kept, but no cluster was forced")?;
+                origin.revision = origin.revision.max(*revision);
+            }
             Event::StartedEmpty => {
                 index.epochs[epoch].origin.take().ok_or("a cluster started empty, but none had been replaced")?;
                 index.observations.push(record);

@@ -4,6 +4,7 @@ mod builder;
 mod call;
 mod compact;
 mod damage;
+mod forced_cluster;
 pub(crate) mod host;
 mod key_range;
 mod malformed;
@@ -25,6 +26,9 @@ use std::fmt;
 
 pub(crate) const SECOND: Micros = 1_000_000;
 
+/// The revision of a new, empty store.
+pub(crate) const FIRST_REVISION: i64 = 1;
+
 pub(crate) fn seconds(micros: Micros) -> f64 {
     micros as f64 / SECOND as f64
 }
@@ -34,7 +38,8 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// The life of a cluster from its start or a restore until the next restore.
+/// The life of a cluster from its start or a restore until the next restore. `--force-new-cluster` counts as a restore of
+/// the surviving member's data.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Epoch {
     pub began: Micros,

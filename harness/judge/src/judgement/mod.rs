@@ -64,11 +64,21 @@ pub struct Check {
     pub location: Option<String>,
     /// When the violation showed, in seconds since the scenario began.
     pub at: Option<f64>,
+    /// The link to the report of an etcd bug that this failure matches. The judge itself leaves it empty.
+    #[serde(default, rename = "known-bug", skip_serializing_if = "Option::is_none")]
+    pub known_bug: Option<String>,
 }
 
 impl Check {
     pub fn is(&self, kind: CheckKind) -> bool {
         self.name == kind.into_str()
+    }
+
+    /// Whether a failure of this check means that data was lost, on one member or on all.
+    pub fn is_about_lost_data(&self) -> bool {
+        use FailureCode::{DuplicateRevision, ReadMissedKey, RevisionTooOld};
+        [CheckKind::Durability, CheckKind::ClusterId, CheckKind::MembersAgree].into_iter().any(|kind| self.is(kind))
+            || matches!(self.code, Some(DuplicateRevision | ReadMissedKey | RevisionTooOld))
     }
 }
 

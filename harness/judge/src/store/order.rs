@@ -3,11 +3,8 @@
 use super::frontier::{Frontier, Sighting, Source};
 use super::{Coverage, Violation};
 use crate::history::{Micros, Op, Request};
-use crate::index::{Call, Effect, HistoryIndex, SimpleCall, Value, seconds, sort_nearly_sorted};
+use crate::index::{Call, Effect, FIRST_REVISION, HistoryIndex, SimpleCall, Value, seconds, sort_nearly_sorted};
 use crate::judgement::FailureCode;
-
-/// The revision of a new, empty store.
-const FIRST_REVISION: i64 = 1;
 
 /// A write of unknown outcome whose value a client saw.
 #[derive(Clone, Copy)]

@@ -8,7 +8,7 @@ mod must_fail;
 mod other_panics;
 
 use crate::history::{Event, History, StepOutcome};
-use crate::index::{HistoryIndex, host, seconds};
+use crate::index::{HistoryIndex, count, host, seconds};
 use crate::judgement::{CHECKS, Check, CheckKind, FailureCode, Judgement, Verdict};
 use crate::{causes, checks, measures};
 use lab_problem::LabProblem;
@@ -178,6 +178,9 @@ fn caveats(history: &HistoryIndex) -> Option<String> {
         .map(str::to_owned)
         .chain(history.logs_cut_short().map(|end| end.description))
         .chain(lost_synced_writes::describe(history))
+        .chain(history.forced_clusters().map(|(member, dropped)| {
+            format!("forcing a new cluster from {member} dropped {}", count(dropped, "acknowledged write"))
+        }))
         .chain(crashes::describe(history))
         .chain(other_panics::describe(history));
     let text = Vec::from_iter(caveats).join("; ");

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::path::Path;
 
-fn recorded() -> History {
+pub fn recorded() -> History {
     History::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/api-session.jsonl")).unwrap()
 }
 
-fn verdict(history: &History) -> Option<Verdict> {
+pub fn verdict(history: &History) -> Option<Verdict> {
     judge(history).checks.into_iter().find(|check| check.name == "api").map(|check| check.verdict)
 }
 
@@ -42,7 +42,7 @@ fn mutants(value: &Value) -> Vec<(String, Value)> {
 }
 
 /// Returns the wrong outcomes to try in place of a right one, each with a name for its kind.
-fn wrong_outcomes(request: &Request, outcome: &Outcome) -> Vec<(String, Outcome)> {
+pub fn wrong_outcomes(request: &Request, outcome: &Outcome) -> Vec<(String, Outcome)> {
     match outcome {
         // A watch that ended early may lack events, and another program may have compacted at any revision.
         Outcome::Ok { reply: Reply::Events { end: WatchEnd::Lost | WatchEnd::Compacted(_), .. }, .. } => Vec::new(),

@@ -8,7 +8,7 @@ use crate::backend::{Backend, values};
 use crate::host::wait;
 use crate::record::{Member, StepError};
 use anyhow::{Context, anyhow};
-use etcd_client::{Client, MemberAddOptions};
+use etcd_client::{Client, MemberAddOptions, MemberListResponse};
 use std::time::Duration;
 
 pub(super) const CALL_LIMIT: Duration = Duration::from_secs(10);
@@ -43,11 +43,33 @@ where
     }
 }
 
+async fn list(lab: &dyn Backend, via: &Member) -> Result<MemberListResponse, StepError> {
+    request(lab, via, "list its members".to_owned(), |mut client| async move { client.member_list().await }).await
+}
+
+/// Describes each listed member by its ID and its role, in order of ID.
+fn roles(members: &[etcd_client::Member]) -> Vec<String> {
+    let role = |member: &etcd_client::Member| if member.is_learner() { "learner" } else { "voter" };
+    let mut roles = Vec::from_iter(members.iter().map(|member| format!("{:x} as a {}", member.id(), role(member))));
+    roles.sort();
+    roles
+}
+
+fn wrong_members(expected: String, members: &[etcd_client::Member]) -> StepError {
+    StepError::Failed { check: "membership", expected, saw: roles(members).join(", "), timed: false }
+}
+
+pub(super) async fn expect_only_member(lab: &dyn Backend, member: &Member) -> Result<(), StepError> {
+    match list(lab, member).await?.members() {
+        [_] => Ok(()),
+        members => Err(wrong_members(format!("{} to be the only member", member.name), members)),
+    }
+}
+
 /// Returns a member's ID. A member that has never started has no name in the member list, so it is also matched by its
 /// peer URL.
 pub(super) async fn id_of(lab: &dyn Backend, via: &Member, member: &Member) -> Result<u64, StepError> {
-    let list = |mut client: Client| async move { client.member_list().await };
-    let membership = request(lab, via, "list its members".to_owned(), list).await?;
+    let membership = list(lab, via).await?;
     let has_its_host = |url: &String| url.contains(&format!("//{}:", member.url_host()));
     let found = membership
         .members()
@@ -66,7 +88,16 @@ pub async fn update_peer_url(lab: &dyn Backend, leader: &Member, member: &Member
     let id = id_of(lab, leader, member).await?;
     let url = &values::fill(lab, url.to_owned(), Some(member)).await?;
     let call = |mut client: Client| async move { client.member_update(id, [url.clone()]).await };
-    request(lab, leader, format!("give {} the peer URL {url}", member.name), call).await.map(drop)
+    let before = roles(list(lab, leader).await?.members());
+    let updated = request(lab, leader, format!("give {} the peer URL {url}", member.name), call).await?;
+    // A target may change the membership at any time.
+    if lab.target().is_none() && roles(updated.members()) != before {
+        return Err(wrong_members(
+            format!("the members to keep their roles, {}", before.join(", ")),
+            updated.members(),
+        ));
+    }
+    Ok(())
 }
 
 /// Adds a member, starts it with no data, and returns it. The new member gets the name and the settings of

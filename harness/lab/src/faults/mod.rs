@@ -10,6 +10,7 @@ pub mod drain;
 mod driver;
 mod fault;
 pub mod fill_disk;
+pub mod force_new_cluster;
 pub mod kill;
 pub mod kill_joiner;
 pub mod limits;
@@ -30,6 +31,7 @@ pub mod s3_backup;
 pub mod shaping;
 pub mod snapshot;
 pub mod stop;
+mod stop_all;
 pub mod system_calls;
 pub mod taint;
 #[cfg(test)]

@@ -4,19 +4,16 @@
 //! report, so the revision must not change while the snapshot is taken.
 
 use super::damage::DataFolders;
-use super::fault::{Fault, FaultPlan, Start, Targets};
-use super::open_fault::OpenFault;
-use super::stop::check_ended;
-use super::{Faults, undo::Undo};
+use super::stop_all::StopAll;
+use super::{Faults, Targets};
 use crate::backend::{Backend, CommandLine, Program, values};
 use crate::etcd::Etcd;
 use crate::host::wait;
 use crate::record::{Member, StepError};
 use anyhow::{Context, Result, anyhow, ensure};
-use async_trait::async_trait;
 use etcd_client::GetOptions;
 use futures::future::try_join_all;
-use quorate_judge::history::{Event, FaultKind};
+use quorate_judge::history::Event;
 use quorate_spec::{InstallStep, Plan, Restore, Version};
 use std::collections::HashMap;
 use std::io::Write;
@@ -45,7 +42,7 @@ pub(super) struct Snapshots {
     latest_backup: Option<String>,
 }
 
-async fn revision_of(etcd: &Etcd, member: &Member, options: GetOptions) -> Result<i64> {
+pub(super) async fn revision_of(etcd: &Etcd, member: &Member, options: GetOptions) -> Result<i64> {
     let reply = etcd.call(member, LIMIT, |mut client| async move { client.get("/", Some(options)).await }).await?;
     Ok(reply.header().context("the reply has no header")?.revision())
 }
@@ -82,37 +79,13 @@ pub async fn restore(lab: &dyn Backend, faults: &mut Faults, restore: &Restore) 
     let commands =
         try_join_all(programs.iter().map(|program| restore_command(lab, &**program, &restore.flags))).await?;
 
-    faults.run(lab, KillAll(members)).await?;
+    faults.run(lab, StopAll::by_killing(members)).await?;
     let replacements =
         programs.iter().zip(&commands).map(|(program, command)| replace_data(&**program, &snapshot, command));
     try_join_all(replacements).await?;
     lab.recorder().record(Event::Restore { snapshot: name.clone() });
     lab.etcd().forget_tokens();
     Ok(faults.heal_last(lab).await?)
-}
-
-/// The fault that kills every member for a restore. Unlike `kill-process`, it accepts members that have already exited.
-struct KillAll(Targets);
-
-#[async_trait(?Send)]
-impl Fault for KillAll {
-    fn kind(&self) -> FaultKind {
-        FaultKind::KillProcess
-    }
-
-    async fn plan(&mut self, _lab: &dyn Backend, _faults: &Faults) -> Result<FaultPlan> {
-        let undos = self.0.iter().map(|member| Undo::start_program(&member.name)).collect();
-        Ok(FaultPlan::new(&self.0, Start::BeforeInjection, undos))
-    }
-
-    async fn inject(&mut self, lab: &dyn Backend, _open: &mut OpenFault) -> Result<()> {
-        try_join_all(self.0.iter().map(async |member| lab.program(&member.name)?.stop(0).await)).await.map(drop)
-    }
-
-    async fn prove(&self, lab: &dyn Backend) -> Result<String> {
-        self.0.iter().try_for_each(|member| check_ended(lab, &member.name))?;
-        Ok("every member's container has ended".to_owned())
-    }
 }
 
 /// Returns the command that restores one member, using the release that the member runs. Each of `flags` replaces the

@@ -32,7 +32,12 @@ pub(super) async fn explore(options: &ExploreOptions, console: &Console) -> Comm
     // start from an older release.
     loader.overrides.retain(|(key, _)| key != ETCD_VERSION);
 
-    let report = Report { shard: options.shard, space: Some(space.full_coverage()), ..new_report(options.search.seed) };
+    let report = Report {
+        shard: options.shard,
+        space: Some(space.full_coverage()),
+        excuses_known_bugs: options.known_bugs.excuses_them(),
+        ..new_report(options.search.seed)
+    };
     let seed = report.seed;
     console.set_jobs(options.jobs.into());
     let session = generated::open_session(&options.search, DEFAULT_OUT, report, console.clone()).await?;
@@ -122,19 +127,20 @@ impl Campaign<'_> {
         Some((number, schedule))
     }
 
-    /// Prints a schedule's result, and records the result if it is a new finding. A known finding gets only one line.
+    /// Prints a schedule's result, and records the result if it is a new finding. A repeated finding gets only one line.
     fn report(&self, row: &Row) -> Result<()> {
         let mut state = self.state.lock();
         let mut text = terminal::row(row, Some(self.session.out()), console::colour());
-        if let Some(check) = row.failures().first() {
-            let symptom = Symptom::of(row, check);
-            if let Some(index) = state.findings.iter().position(|finding| *finding == symptom) {
-                text = format!("{}  as finding {}", text.lines().next().unwrap_or_default(), index + 1);
-            } else {
+        let findings = Symptom::of_findings(row);
+        let number_of =
+            |(symptom, _): &(Symptom, _)| Some(state.findings.iter().position(|known| known == symptom)? + 1);
+        if let Some([number, ..]) = findings.iter().map(number_of).collect::<Option<Vec<usize>>>().as_deref() {
+            text = format!("{}  as finding {number}", text.lines().next().unwrap_or_default());
+        }
+        for (symptom, check) in findings {
+            if !state.findings.contains(&symptom) {
                 state.findings.push(symptom);
-                if let Some(code) = check.code {
-                    state.search.avoid(code);
-                }
+                check.code.into_iter().for_each(|code| state.search.avoid(code));
             }
         }
         self.console.print(&text);

@@ -51,7 +51,8 @@ pub(super) async fn run(options: RunOptions, console: &Console) -> CommandResult
         flags: options.flags(),
         existing,
     };
-    let report = Report { shard: options.shard, ..new_report(options.seed) };
+    let excuses_known_bugs = options.known_bugs.excuses_them();
+    let report = Report { shard: options.shard, excuses_known_bugs, ..new_report(options.seed) };
     let session = Session::open(settings, report, loader, console.clone()).await.map_err(CommandError::usage)?;
     let result = tokio::task::block_in_place(|| run_all(&session, &plans, &options, console));
     finish_session(session, result, console).await

@@ -1,6 +1,7 @@
 //! The commands that work on saved runs, and need no Docker: `quorate check` and `quorate merge`.
 
 use super::{CommandError, CommandResult, print_summary};
+use crate::known_bugs;
 use crate::output::HISTORY_FILE;
 use crate::output::console::{colour, print, sanitize};
 use quorate_judge::history::{self, History};
@@ -28,7 +29,7 @@ pub(super) fn check(folder: &Path) -> CommandResult {
         if let (Some(qualification), Some(trial)) = (&report.qualification, &row.trial) {
             history.header.suite_budgets.extend(suite_budgets(&qualification.budgets, &trial.requirement));
         }
-        row.judgement = quorate_judge::judge(&history);
+        row.judgement = known_bugs::judge_and_label(&history);
         print(&terminal::row(row, Some(folder), colour()));
     }
     print("");

@@ -62,13 +62,14 @@ pub(super) fn pair_name(first: &Fault, second: &Fault) -> String {
 const ONE_MEMBER: &[&str] = &["leader", "follower"];
 const ONE_OR_MAJORITY: &[&str] = &["leader", "follower", "majority"];
 const NODES: &[Need] = &[Need::Lab(Capability::Nodes)];
+const PEERS: &[Need] = &[Need::Peers];
 const OWN_DISK: &[Need] = &[Need::Lab(Capability::OwnDisk)];
 const MEMBER_FLAGS: &[Need] = &[Need::Lab(Capability::MemberFlags)];
 const POWER_CUTS: &[Need] = &[Need::Lab(Capability::PowerCuts)];
 
 const FILL_MEMORY: &str = "put: {key: /bulk, size: 256KiB, times: 200, give-up-after: 5s}";
 /// Writes more entries than a schedule's `--snapshot-count`.
-const FILL_LOG: &str = "put: {key: /traffic, value: x, times: 250}";
+pub(super) const FILL_LOG: &str = "put: {key: /traffic, value: x, times: 250}";
 const REMOVE_DAMAGED: &str = "remove-member: last";
 
 /// A member that has lost synced writes need not come back, and must not vote. So the fault strikes a follower, and its
@@ -86,12 +87,13 @@ pub(super) const FAULTS: &[Fault] = &[
     fault("pause", &["pause: {}"], ONE_OR_MAJORITY, Harm::Degraded),
     fault("restart", &["restart: {}"], ONE_MEMBER, Harm::None).on_healthy_cluster().takes(3),
     fault("move-leader", &["move-leader: {}"], &["follower"], Harm::None).on_healthy_cluster(),
-    fault("partition", &["partition: {}"], ONE_MEMBER, Harm::Degraded),
-    fault("one-way partition", &["partition: {members: {}, direction: inbound}"], ONE_MEMBER, Harm::Degraded),
+    fault("partition", &["partition: {}"], ONE_MEMBER, Harm::Degraded).needs(PEERS),
+    fault("one-way partition", &["partition: {members: {}, direction: inbound}"], ONE_MEMBER, Harm::Degraded)
+        .needs(PEERS),
     fault("client partition", &["partition: {members: {}, from: clients}"], ONE_MEMBER, Harm::Degraded),
-    fault("loss", &["loss: {members: {}, percent: 20}"], ONE_MEMBER, Harm::Degraded),
-    fault("delay", &["delay: {members: {}, by: 150ms}"], ONE_MEMBER, Harm::Degraded),
-    fault("bandwidth", &["bandwidth: {members: {}, per-second: 128KiB}"], ONE_MEMBER, Harm::Degraded),
+    fault("loss", &["loss: {members: {}, percent: 20}"], ONE_MEMBER, Harm::Degraded).needs(PEERS),
+    fault("delay", &["delay: {members: {}, by: 150ms}"], ONE_MEMBER, Harm::Degraded).needs(PEERS),
+    fault("bandwidth", &["bandwidth: {members: {}, per-second: 128KiB}"], ONE_MEMBER, Harm::Degraded).needs(PEERS),
     fault("slow disk", &["stall-disk: {members: {}, by: 100ms}"], ONE_OR_MAJORITY, Harm::Degraded).on_healthy_cluster(),
     fault("stalled disk", &["stall-disk: {members: {}, by: 1m}"], ONE_MEMBER, Harm::Degraded).on_healthy_cluster(),
     fault("full disk", &[FILL_DATABASE, "fill-disk: {members: {}, leave: 1MiB}"], ONE_MEMBER, Harm::Degraded)
@@ -125,8 +127,11 @@ pub(super) const FAULTS: &[Fault] = &[
     fault("no room", &["taint: {nodes: all, key: quorate.test/full}"], &[], Harm::None).needs(NODES),
     fault("operator killed", &["operator: kill"], &[], Harm::None).needs(&[Need::Operator]),
     fault("operator down", &["operator: stop"], &[], Harm::None).needs(&[Need::Operator]).takes(4),
-    fault("one link", &["partition: {members: {}, only: survivor}"], ONE_MEMBER, Harm::Degraded).on_healthy_cluster(),
-    fault("flapping link", &["partition: {members: {}, flap: {down: 1500ms, up: 1s}}"], ONE_MEMBER, Harm::Degraded),
+    fault("one link", &["partition: {members: {}, only: survivor}"], ONE_MEMBER, Harm::Degraded)
+        .on_healthy_cluster()
+        .needs(PEERS),
+    fault("flapping link", &["partition: {members: {}, flap: {down: 1500ms, up: 1s}}"], ONE_MEMBER, Harm::Degraded)
+        .needs(PEERS),
     fault("resets", &["reset-connections: {members: {}, from: everyone}"], ONE_OR_MAJORITY, Harm::Degraded),
     fault("CPU limit", &["limit-cpu: {members: {}, to: 20m}"], ONE_MEMBER, Harm::Degraded).on_healthy_cluster(),
     fault("memory limit", &["limit-memory: {members: {}, to: 64MiB}", FILL_MEMORY], &["follower"], Harm::Down)

@@ -18,25 +18,32 @@ use std::time::Duration;
 /// budget, some of these times are shorter and some are longer.
 const HOLDS_MS: [u64; 4] = [300, 2000, 5000, 12_000];
 
+/// The numbers of members to draw from, in a lab without a target.
+const SIZES: [usize; 7] = [1, 3, 3, 3, 3, 3, 5];
+
 /// For each of etcd's settings, the flags to draw from. An empty text leaves etcd's default.
 const SETTINGS: &[(&[Need], &[&str])] = &[
     (&[], &["--snapshot-count=10", "--snapshot-count=100", "--snapshot-count=200"]),
     (&[], &["", "", "--heartbeat-interval=50, --election-timeout=500", "--election-timeout=2000"]),
     (&[Need::ExperimentalFlags], &["", "--experimental-compaction-batch-limit=10"]),
+    (&[Need::ExperimentalFlags], &["", "--experimental-watch-progress-notify-interval=100ms"]),
+    (&[Need::GraduatedFlags], &["", "--compaction-batch-limit=10"]),
+    (&[Need::GraduatedFlags], &["", "--watch-progress-notify-interval=100ms"]),
+    (&[Need::GraduatedFlags], &["", "--snapshot-catchup-entries=10"]),
 ];
 
 /// The weight that the search gives to a fault, a moment or a promise. It is the highest weight, so that each of them
 /// is tried before their combinations are.
 const MAIN_WEIGHT: f64 = 8.0;
-/// The weight of injecting a fault into a majority, where more can go wrong.
-const MAJORITY_WEIGHT: f64 = 4.0;
+/// The weight of the cluster's size, and of injecting a fault into a majority, where more can go wrong.
+const MEDIUM_WEIGHT: f64 = 4.0;
 const DETAIL_WEIGHT: f64 = 1.0;
 
 /// Returns a random schedule that has none of the `broken_promises`.
 pub(super) fn generate(space: &SearchSpace, broken_promises: &[&str], random: &mut ChaCha8Rng) -> Schedule {
     let tls = space.has(Need::Tls) && random.random_bool(0.5);
     let has_target = space.lab.can(Capability::Target);
-    let members = if !has_target && random.random_bool(0.15) { 5 } else { 3 };
+    let members = if has_target { 3 } else { SIZES[random.random_range(0..SIZES.len())] };
     let mut generator =
         Generator { space, broken_promises, random, schedule: Schedule::default(), tls, has_target, members };
     let moment = generator.start_moment();
@@ -60,7 +67,9 @@ struct Generator<'a> {
 
 impl Generator<'_> {
     fn can_use(&self, needs: &[Need]) -> bool {
-        self.space.has_all(needs) && (self.tls || !needs.contains(&Need::Tls))
+        self.space.has_all(needs)
+            && (self.tls || !needs.contains(&Need::Tls))
+            && (self.members > 1 || !needs.contains(&Need::Peers))
     }
 
     fn add_steps(&mut self, steps: &[&str]) {
@@ -68,7 +77,8 @@ impl Generator<'_> {
         for step in steps {
             let step = step
                 .replace("{members}", &self.members.to_string())
-                .replace("{next}", &self.space.next_version)
+                .replace("{other}", &self.space.other_version)
+                .replace("{scheme}", if self.tls { "https" } else { "http" })
                 .replace("{within}", within);
             self.schedule.steps.push(step);
         }
@@ -85,17 +95,24 @@ impl Generator<'_> {
     }
 
     fn start_moment(&mut self) -> Moment {
-        let moments = Vec::from_iter(MOMENTS.iter().filter(|moment| self.can_use(moment.needs)));
+        let fits = |moment: &&Moment| {
+            self.can_use(moment.needs)
+                && moment.sizes.contains(&self.members)
+                && !self.broken_promises.contains(&moment.name)
+        };
+        let moments = Vec::from_iter(MOMENTS.iter().filter(fits));
         let drawn = moments.choose(self.random).map_or(CALM, |moment| **moment);
         let moment = if self.random.random_bool(0.6) { drawn } else { CALM };
         self.add_feature(moment.name, MAIN_WEIGHT);
+        self.add_feature(format!("{} members", self.members), MEDIUM_WEIGHT);
         self.add_steps(moment.start);
+        self.schedule.moment = Some((moment.name, moment.start.len()));
         self.schedule.seconds += moment.seconds;
         moment
     }
 
     fn add_faults(&mut self, moment: &Moment) -> Vec<Fault> {
-        let mut targeting = Targeting::new(moment.removes_voter && self.members == 3);
+        let mut targeting = Targeting::new(self.members - usize::from(moment.removes_voter));
         if let Some((selector, harm)) = moment.harms {
             targeting.record(selector, harm);
         }
@@ -134,7 +151,7 @@ impl Generator<'_> {
         let selector = targeting.usable_selectors(fault).into_iter().choose(self.random);
         self.add_feature(fault.name, MAIN_WEIGHT);
         if let Some(selector) = selector {
-            let weight = if ["majority", "all"].contains(&selector) { MAJORITY_WEIGHT } else { DETAIL_WEIGHT };
+            let weight = if ["majority", "all"].contains(&selector) { MEDIUM_WEIGHT } else { DETAIL_WEIGHT };
             self.add_feature(format!("{} of {selector}", fault.name), weight);
         }
         for step in fault.steps {
@@ -143,7 +160,7 @@ impl Generator<'_> {
         self.add_coverage(CoverageItem::Fault(fault.name.to_owned()));
         self.schedule.seconds += fault.seconds;
         if fault.removes_voter {
-            *targeting = Targeting::new(self.members == 3);
+            *targeting = Targeting::new(self.members - 1);
         } else if selector.is_some() || fault.harm != Harm::None {
             // A harmful fault with no selector, such as `roll-nodes`, counts as harming one follower.
             targeting.record(selector.unwrap_or("follower"), fault.harm);
@@ -268,7 +285,7 @@ mod tests {
             let space = SearchSpace::of(&load(&format!("{{name: any, lab: {lab}}}")));
             let mut random = ChaCha8Rng::seed_from_u64(1);
             let mut covered = Coverage::default();
-            for _ in 0..400 {
+            for _ in 0..1000 {
                 let schedule = generate(&space, &[], &mut random);
                 let text = schedule.to_yaml("generated");
                 let plan = load(&text);

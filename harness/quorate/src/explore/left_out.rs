@@ -17,7 +17,6 @@ const LEFT_OUT: &[(&str, &str)] = &[
     ("object-store", "it affects only a target's backups, and no schedule makes a backup to S3"),
     ("release", "it needs a second release of the target, which only the user can name"),
     ("trust", "it changes the members' settings for good, so `heal` would not restore the cluster"),
-    ("update-member", "it changes a peer URL for good, so `heal` would not restore the cluster"),
     ("withdraw", "it needs a manifest of the target's own objects, which only the user can write"),
 ];
 

@@ -1,6 +1,6 @@
 //! The moments at which faults are injected: what the cluster is busy with at the time.
 
-use super::faults::FILL_DATABASE;
+use super::faults::{FILL_DATABASE, FILL_LOG};
 use super::search_space::Need;
 use super::targeting::Harm;
 use quorate_spec::Capability;
@@ -9,6 +9,9 @@ pub(super) const EXPECT_TRUE_STATUS: &str = "expect: {true-status: true, within:
 pub(super) const UPGRADE_BY_TARGET: Need = Need::Claim("lifecycle/etcd-upgrade");
 pub(super) const SCALING_BY_TARGET: Need = Need::Claim("lifecycle/scale");
 const MEMBER_FLAGS: &[Need] = &[Need::Lab(Capability::MemberFlags)];
+const LEARNERS: &[Need] = &[Need::Lab(Capability::MemberFlags), Need::Learners];
+const ADD_VOTER: &str = "add-member: {}";
+const ADD_LEARNER: &str = "add-member: {learner: true}";
 
 #[derive(Clone, Copy)]
 pub(super) struct Moment {
@@ -24,6 +27,8 @@ pub(super) struct Moment {
     /// True if `start` removes a voter.
     pub removes_voter: bool,
     pub needs: &'static [Need],
+    /// The numbers of members that the cluster may start with.
+    pub sizes: &'static [usize],
     /// An estimate of the time that the steps take.
     pub seconds: u64,
 }
@@ -36,8 +41,20 @@ pub(super) const CALM: Moment = Moment {
     changes_members: false,
     removes_voter: false,
     needs: &[],
+    sizes: &[1, 3, 5],
     seconds: 0,
 };
+
+const WITH_FOLLOWERS: Moment = Moment { sizes: &[3, 5], ..CALM };
+const LEARNER_CHANGE: Moment = Moment {
+    after_recovery: &["promote: etcd-{members}"],
+    changes_members: true,
+    needs: LEARNERS,
+    seconds: 10,
+    ..CALM
+};
+/// Its steps end with three healthy members, two of which have joined under load.
+const FORCED_CLUSTER: Moment = Moment { needs: MEMBER_FLAGS, sizes: &[3], seconds: 12, ..CALM };
 
 pub(super) const MOMENTS: &[Moment] = &[
     CALM,
@@ -47,16 +64,40 @@ pub(super) const MOMENTS: &[Moment] = &[
         start: &["pause: leader", "wait: 1s"],
         harms: Some(("leader", Harm::Degraded)),
         seconds: 1,
+        ..WITH_FOLLOWERS
+    },
+    Moment { name: "member change", start: &[ADD_LEARNER], ..LEARNER_CHANGE },
+    Moment {
+        name: "peer URL update",
+        start: &[ADD_LEARNER, r#"update-member: {members: last, peer-url: "{scheme}://$(member.host):2380"}"#],
+        ..LEARNER_CHANGE
+    },
+    // Only with five members do the other voters stay a majority while the new one starts.
+    Moment {
+        name: "growth with a member down",
+        start: &["kill: follower", ADD_VOTER],
+        harms: Some(("follower", Harm::Down)),
+        changes_members: true,
+        needs: MEMBER_FLAGS,
+        sizes: &[5],
+        seconds: 10,
         ..CALM
     },
     Moment {
-        name: "member change",
-        start: &["add-member: {learner: true}"],
-        after_recovery: &["promote: etcd-{members}"],
-        changes_members: true,
-        needs: &[Need::Lab(Capability::MemberFlags), Need::Learners],
-        seconds: 10,
-        ..CALM
+        name: "forced after a crash",
+        start: &["wait: 1s", "kill: all", "force-new-cluster: etcd-0", ADD_VOTER, ADD_VOTER],
+        ..FORCED_CLUSTER
+    },
+    Moment {
+        name: "forced from a stale member",
+        start: &["partition: follower", "wait: 1s", "force-new-cluster: last", ADD_VOTER, ADD_VOTER],
+        ..FORCED_CLUSTER
+    },
+    Moment {
+        name: "forced in a member change",
+        start: &[ADD_LEARNER, FILL_LOG, "force-new-cluster: leader", ADD_VOTER, ADD_VOTER],
+        needs: LEARNERS,
+        ..FORCED_CLUSTER
     },
     Moment {
         name: "member change",
@@ -65,7 +106,7 @@ pub(super) const MOMENTS: &[Moment] = &[
         changes_members: true,
         needs: MEMBER_FLAGS,
         seconds: 5,
-        ..CALM
+        ..WITH_FOLLOWERS
     },
     Moment {
         name: "member change",
@@ -76,12 +117,12 @@ pub(super) const MOMENTS: &[Moment] = &[
         ..CALM
     },
     Moment {
-        name: "upgrade",
-        start: &["configure: {members: follower, version: {next}, await: false}"],
+        name: "mixed releases",
+        start: &["configure: {members: follower, version: {other}, await: false}"],
         harms: Some(("follower", Harm::Degraded)),
         needs: MEMBER_FLAGS,
         seconds: 1,
-        ..CALM
+        ..WITH_FOLLOWERS
     },
     Moment {
         name: "upgrade",
@@ -106,7 +147,7 @@ pub(super) const MOMENTS: &[Moment] = &[
         harms: Some(("follower", Harm::Degraded)),
         needs: MEMBER_FLAGS,
         seconds: 6,
-        ..CALM
+        ..WITH_FOLLOWERS
     },
     Moment {
         name: "long illness",

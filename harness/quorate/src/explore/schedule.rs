@@ -30,6 +30,8 @@ pub(crate) struct Schedule {
     pub(super) features: Vec<Feature>,
     /// The name of each promise, with its indices in `steps`.
     pub(super) promises: Vec<(&'static str, Range<usize>)>,
+    /// The name of the moment, with the number of `steps` that start it.
+    pub(super) moment: Option<(&'static str, usize)>,
     /// An estimate of the time that the schedule takes if it passes.
     pub seconds: u64,
     /// The part of `seconds` that is spent waiting with faults open.
@@ -54,6 +56,12 @@ impl Schedule {
     pub(super) fn promise_of_next_step(&self, completed: usize) -> Option<&'static str> {
         let index = completed.checked_sub(self.before.len())?;
         self.promises.iter().find(|(_, steps)| steps.contains(&index)).map(|(name, _)| *name)
+    }
+
+    /// Returns the moment that the next step starts, if it starts one.
+    pub(super) fn moment_of_next_step(&self, completed: usize) -> Option<&'static str> {
+        let index = completed.checked_sub(self.before.len())?;
+        self.moment.filter(|(_, steps)| index < *steps).map(|(name, _)| name)
     }
 
     pub(super) fn covered(&self, completed: usize) -> Coverage {

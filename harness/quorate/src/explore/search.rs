@@ -30,7 +30,7 @@ pub(crate) struct Search {
     seed: u64,
     features: HashMap<String, FeatureHistory>,
     seen_states: BTreeSet<String>,
-    /// The promises that have failed. They are not tried again, because a failure hides the steps after it.
+    /// The promises and moments that have failed. They are not tried again, because a failure hides the steps after it.
     broken_promises: Vec<&'static str>,
     schedules_chosen: u32,
 }
@@ -108,13 +108,14 @@ impl Search {
     }
 
     /// Lowers the run count of each feature that the schedule did not reach, because `choose` counted it in advance.
-    /// Also notes the promise that failed, if any.
+    /// Also notes the promise or the moment that failed, if any.
     fn record_end(&mut self, schedule: &Schedule, completed: usize, a_step_failed: bool) {
         for feature in schedule.unreached_features(completed) {
             self.history_of(feature).runs -= 1;
         }
         if a_step_failed {
             self.broken_promises.extend(schedule.promise_of_next_step(completed));
+            self.broken_promises.extend(schedule.moment_of_next_step(completed));
         }
     }
 
@@ -154,6 +155,16 @@ mod tests {
             search.avoid(failure);
             assert_eq!((1..=5).any(|number| search.choose(number).to_yaml("any").contains("progress: false")), stops);
         }
+    }
+
+    #[test]
+    fn a_moment_that_fails_to_start_is_not_tried_again() {
+        let mut search = search(1);
+        let mut schedules = (1..).map(|number| search.choose(number));
+        let schedule = schedules.find(|schedule| schedule.moment.is_some_and(|(_, steps)| steps > 0)).unwrap();
+        let (name, _) = schedule.moment.unwrap();
+        search.record_end(&schedule, schedule.before.len(), true);
+        assert!((100..130).all(|number| search.choose(number).moment.unwrap().0 != name));
     }
 
     #[test]

@@ -15,12 +15,16 @@ pub(super) enum Need {
     Claim(&'static str),
     /// The cluster uses mutual TLS.
     Tls,
+    /// The cluster has more than one member.
+    Peers,
     /// The release of etcd has learners, and no target manages the membership.
     Learners,
     /// The release of etcd has every option that the `api` clients use.
     WholeApi,
     /// The release of etcd is known, and has the `--experimental-` flags of 3.5.
     ExperimentalFlags,
+    /// The release of etcd is known, and has those flags without that prefix, as it does from 3.6 on.
+    GraduatedFlags,
     /// The cluster can be restored from a snapshot.
     Restore,
     /// The target has an operator.
@@ -35,8 +39,9 @@ pub(crate) struct SearchSpace {
     pub lab: LabKind,
     /// The release of etcd to search. `None` if the scenario names an image instead.
     pub(super) version: Option<String>,
-    /// The release to upgrade to: the catalogue's next release, or `version` if there is none.
-    pub(super) next_version: String,
+    /// The release to run beside `version`: the catalogue's next, or else its previous of the same minor release, or else
+    /// `version` itself.
+    pub(super) other_version: String,
     is_at_least_3_4: bool,
     target: Option<Arc<Target>>,
 }
@@ -49,10 +54,14 @@ impl SearchSpace {
         let newest = releases.last().filter(|_| etcd.image.is_none()).map(|newest| (*newest).to_owned());
         let version = etcd.version.clone().or(newest);
         let parsed = version.as_deref().and_then(Version::parse);
-        let next = releases.into_iter().find(|release| parsed.is_some() && Version::parse(release) > parsed);
+        let next = releases.iter().find(|release| parsed.is_some() && Version::parse(release) > parsed);
+        let minor = parsed.as_ref().map(Version::minor_release);
+        let is_older_patch =
+            |other: Version| Some(other.minor_release()) == minor && parsed.as_ref().is_some_and(|own| other < *own);
+        let previous = releases.iter().rfind(|release| Version::parse(release).is_some_and(is_older_patch));
         Self {
             lab: plan.scenario.lab,
-            next_version: next.map(str::to_owned).or(version.clone()).unwrap_or_default(),
+            other_version: next.or(previous).map(|other| (*other).to_owned()).or(version.clone()).unwrap_or_default(),
             version,
             is_at_least_3_4: parsed.is_none_or(|version| version >= Version::new_minor(3, 4)),
             target: plan.target_definition().cloned(),
@@ -61,16 +70,16 @@ impl SearchSpace {
 
     pub(super) fn has(&self, need: Need) -> bool {
         let target = self.target.as_deref();
+        let minor_release = || Some(Version::parse(self.version.as_deref()?)?.minor_release());
         match need {
             Need::Lab(capability) => self.lab.can(capability),
             Need::Claim(id) => target.is_some_and(|target| claims(target, id)),
             Need::Tls => target.is_none_or(|target| target.supports(Tls::Mutual)),
             Need::Learners => target.is_none() && self.is_at_least_3_4,
             Need::WholeApi => self.is_at_least_3_4,
-            Need::ExperimentalFlags => {
-                let version = self.version.as_deref().and_then(Version::parse);
-                version.is_some_and(|version| version.minor_release() == Version::new_minor(3, 5).minor_release())
-            }
+            Need::Peers => true,
+            Need::ExperimentalFlags => minor_release() == Some(Version::new_minor(3, 5)),
+            Need::GraduatedFlags => minor_release() >= Some(Version::new_minor(3, 6)),
             Need::Restore => target.is_none_or(|target| !target.restore.is_empty()),
             Need::Operator => target.is_some_and(|target| target.operator.is_some()),
             Need::Status => target.is_some_and(|target| target.status.is_some() || !target.has_operator()),

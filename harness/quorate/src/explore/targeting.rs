@@ -13,19 +13,18 @@ pub(super) enum Harm {
     Down,
 }
 
-#[derive(Default)]
 pub(super) struct Targeting {
     /// The selector of each step that has harmed members.
     harmed: Vec<&'static str>,
     /// True if the selector `last` would select members whose processes still run.
     can_use_last: bool,
-    /// True if only two voters are left, so that harming either leaves the cluster without a leader.
-    has_two_voters: bool,
+    /// With two voters, harming either leaves the cluster without a leader.
+    voters: usize,
 }
 
 impl Targeting {
-    pub fn new(has_two_voters: bool) -> Self {
-        Self { has_two_voters, ..Self::default() }
+    pub fn new(voters: usize) -> Self {
+        Self { harmed: Vec::new(), can_use_last: false, voters }
     }
 
     /// Returns the fault's selectors that can still be resolved. Once a step has harmed members, `survivor` replaces
@@ -33,9 +32,10 @@ impl Targeting {
     pub fn usable_selectors(&self, fault: &Fault) -> Vec<&'static str> {
         let adapt = |selector: &&'static str| match (*selector, &self.harmed[..]) {
             ("last", _) => self.can_use_last.then_some("last"),
+            (selector, harmed) if self.voters == 1 => (selector == "leader" && harmed.is_empty()).then_some(selector),
             (selector, []) => Some(selector),
-            (_, harmed) if harmed.contains(&"all") || (self.has_two_voters && harmed.contains(&"majority")) => None,
-            ("leader", ["follower"]) if !self.has_two_voters => Some("leader"),
+            (_, harmed) if harmed.contains(&"all") || (self.voters == 2 && harmed.contains(&"majority")) => None,
+            ("leader", ["follower"]) if self.voters > 2 => Some("leader"),
             ("follower", [_]) => Some("survivor"),
             _ => None,
         };
@@ -57,7 +57,7 @@ mod tests {
 
     #[test]
     fn a_majority_of_two_voters_leaves_no_survivor() {
-        let mut targeting = Targeting::new(true);
+        let mut targeting = Targeting::new(2);
         targeting.record("majority", Harm::Degraded);
         assert!(targeting.usable_selectors(FAULTS.iter().find(|fault| fault.name == "pause").unwrap()).is_empty());
     }
@@ -65,8 +65,8 @@ mod tests {
     #[test]
     fn the_leader_of_two_voters_is_not_selected_once_the_follower_is_harmed() {
         let pause = FAULTS.iter().find(|fault| fault.name == "pause").unwrap();
-        for (has_two_voters, expected) in [(false, &["leader", "survivor"][..]), (true, &["survivor"])] {
-            let mut targeting = Targeting::new(has_two_voters);
+        for (voters, expected) in [(3, &["leader", "survivor"][..]), (2, &["survivor"]), (1, &[])] {
+            let mut targeting = Targeting::new(voters);
             targeting.record("follower", Harm::Degraded);
             assert_eq!(targeting.usable_selectors(pause), expected);
         }

@@ -53,7 +53,10 @@ pub(super) async fn perform(
     let change_calls = |change: CallChange| targets().map(|targets| ChangeCalls::new(targets, change));
     if matches!(
         step,
-        Step::Snapshot(_) | Step::Restore(_) | Step::Cluster(ClusterAction::Recreate | ClusterAction::Restore)
+        Step::Snapshot(_)
+            | Step::Restore(_)
+            | Step::ForceNewCluster(_)
+            | Step::Cluster(ClusterAction::Recreate | ClusterAction::Restore)
     ) {
         // These steps close the gate themselves.
         clients.release_changes().await;
@@ -148,6 +151,9 @@ pub(super) async fn perform(
         Step::UpdateMember(update) => member_steps::update(cluster, selection, members, &update.peer_url).await?,
         Step::RemoveMember(_) => member_steps::remove(cluster, faults, selection, members).await?,
         Step::MoveLeader(selector) => member_steps::move_leader(cluster, faults, selection, *selector, members).await?,
+        Step::ForceNewCluster(selector) => {
+            member_steps::force_new_cluster(cluster, faults, &clients.gate, *selector, members).await?
+        }
 
         Step::Snapshot(name) if cluster.can(Capability::Target) => {
             target_steps::back_up(cluster, faults, target, selection, &clients.gate, name).await?;
@@ -216,6 +222,14 @@ pub(super) async fn perform(
         Step::Watch(watch) => call(runner, Request::Watch(&watch.request), &watch.route).await?,
         Step::Lease(lease) => call(runner, Request::Lease(&lease.request), &lease.route).await?,
         Step::Revoke(revoke) => call(runner, Request::Revoke(&revoke.request), &revoke.route).await?,
+        Step::Lock(lock) => call(runner, Request::Contend(&lock.request, None), &lock.route).await?,
+        Step::Campaign(campaign) => {
+            let request = Request::Contend(&campaign.request.lock, Some(&campaign.request.value));
+            call(runner, request, &campaign.route).await?
+        }
+        Step::Unlock(give_up) | Step::Resign(give_up) => {
+            call(runner, Request::GiveUp(&give_up.request.name), &give_up.route).await?
+        }
         Step::Compact(compact) => call(runner, Request::Compact(&compact.request), &compact.route).await?,
         Step::Defragment(defragment) => call(runner, Request::Defragment, &defragment.route).await?,
         Step::Disarm(disarm) => call(runner, Request::Disarm(disarm.request.alarm), &disarm.route).await?,

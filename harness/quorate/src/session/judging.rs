@@ -1,5 +1,6 @@
 //! Judges the history that a scenario has left on disk.
 
+use crate::known_bugs;
 use crate::process::scenario_thread;
 use anyhow::{Context, Result};
 use quorate_judge::Judgement;
@@ -10,7 +11,7 @@ use std::path::Path;
 /// run's events, and an inconclusive judgement that says why. The file is not changed.
 pub(crate) async fn judge(path: &Path, deadline: impl Future<Output = ()>) -> Result<(History, Judgement)> {
     let with_judgement = |history: History| {
-        let judgement = quorate_judge::judge(&history);
+        let judgement = known_bugs::judge_and_label(&history);
         (history, judgement)
     };
     let (sender, judged) = tokio::sync::oneshot::channel();

@@ -30,7 +30,10 @@ impl TrialRunner for FakeRunner {
         let run = |_| {
             let failure = (self.system)(&plan.draft()).map(|(check, index)| {
                 let violation = SAFETY_CHECKS.contains(&check).then(|| "broken".to_owned());
-                Failure { symptom: Symptom { check: check.to_owned(), violation, cause: None }, position: Some(index) }
+                Failure {
+                    symptom: Symptom { check: check.to_owned(), violation, cause: None, known_bug: None },
+                    position: Some(index),
+                }
             });
             TrialResult { failures: Vec::from_iter(failure), inconclusive: false }
         };

@@ -1,61 +1,10 @@
 //! Keeps a requirement's workload from triggering the known bugs of the etcd releases that it runs on.
 //!
 //! A requirement judges the target, and a target cannot fix etcd. Other scenarios keep their whole workload,
-//! because they are how such bugs are found. The release numbers come from etcd's changelogs.
+//! because they are how such bugs are found.
 
-use quorate_spec::{Plan, StepImage, Version, Workload};
-
-/// What a workload must do to trigger a bug.
-#[derive(Clone, Copy, PartialEq)]
-enum Trigger {
-    ProgressRequest,
-    Compaction,
-    /// An isolated member falls so far behind that the leader sends it a snapshot, while a watch is open on it.
-    WatchOnIsolatedMember,
-}
-
-struct Bug {
-    trigger: Trigger,
-    /// For each minor release that had the bug, the first patch release with the fix. The oldest is first.
-    fixed_in: &'static [Version],
-}
-
-static BUGS: [Bug; 8] = [
-    // A progress notification overtakes events: etcd-io/etcd#15220.
-    Bug { trigger: Trigger::ProgressRequest, fixed_in: &[Version::new(3, 4, 25), Version::new(3, 5, 8)] },
-    // A watch that resumes on a lagging member gets a progress notification from before the watch's start revision:
-    // etcd-io/etcd#20221.
-    Bug {
-        trigger: Trigger::ProgressRequest,
-        fixed_in: &[Version::new(3, 4, 38), Version::new(3, 5, 22), Version::new(3, 6, 2)],
-    },
-    // A slow watch loses events to a compaction, and is not told: etcd-io/etcd#17529.
-    Bug { trigger: Trigger::Compaction, fixed_in: &[Version::new(3, 4, 31), Version::new(3, 5, 13)] },
-    // A revision is used twice after a crash during a compaction: etcd-io/etcd#17780.
-    Bug { trigger: Trigger::Compaction, fixed_in: &[Version::new(3, 4, 32), Version::new(3, 5, 14)] },
-    // A compaction drops a deletion at exactly its revision: etcd-io/etcd#18089.
-    Bug { trigger: Trigger::Compaction, fixed_in: &[Version::new(3, 4, 34), Version::new(3, 5, 16)] },
-    // A watch that starts at the compacted revision misses a deletion there: etcd-io/etcd#19179.
-    Bug { trigger: Trigger::Compaction, fixed_in: &[Version::new(3, 4, 36), Version::new(3, 5, 18)] },
-    // A watch repeats revisions after a snapshot: etcd-io/etcd#15271.
-    Bug { trigger: Trigger::WatchOnIsolatedMember, fixed_in: &[Version::new(3, 4, 25), Version::new(3, 5, 8)] },
-    // After a snapshot, a watch gets events from before its start revision: etcd-io/etcd#20221.
-    Bug {
-        trigger: Trigger::WatchOnIsolatedMember,
-        fixed_in: &[Version::new(3, 4, 38), Version::new(3, 5, 22), Version::new(3, 6, 2)],
-    },
-];
-
-impl Bug {
-    /// A version that is not a final release, such as a release candidate, is assumed to have every bug.
-    fn affects(&self, version: &str) -> bool {
-        let is_final = |version: &Version| version.patch.is_some() && version.pre_release.is_none();
-        let Some(release) = Version::parse(version).filter(is_final) else { return true };
-        // A minor release that is older than all those listed never got the fix. A newer one never had the bug.
-        let fix = self.fixed_in.iter().find(|fixed| release.minor_release() <= fixed.minor_release());
-        fix.is_some_and(|fixed| release < *fixed)
-    }
-}
+use crate::known_bugs::{BUGS, Trigger};
+use quorate_spec::{Plan, StepImage, Workload};
 
 /// Returns the plan's workload. For a requirement, it leaves out whatever triggers a known bug in the versions that the
 /// members are `running`, or in a version that the plan upgrades them to.
@@ -72,7 +21,7 @@ pub(crate) fn workload_of(plan: &Plan, running: &[String]) -> Option<Workload> {
         }
     }
     let is_unsafe = |trigger: Trigger| {
-        let mut bugs = BUGS.iter().filter(|bug| bug.trigger == trigger);
+        let mut bugs = BUGS.iter().filter(|bug| bug.triggers.contains(&trigger));
         running.is_empty() || bugs.any(|bug| versions.iter().any(|version| bug.affects(version)))
     };
     workload.progress &= !is_unsafe(Trigger::ProgressRequest);

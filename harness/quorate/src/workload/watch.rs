@@ -64,8 +64,12 @@ pub(super) struct Watch {
 impl Watch {
     pub async fn open(&self, etcd: &Etcd, member: &Member) -> Result<WatchStream, WatchEnd> {
         let prefix = self.prefix;
-        let options =
+        let mut options =
             WatchOptions::new().with_range(&*range_end(prefix)).with_start_revision(self.next_revision).with_prev_key();
+        if self.progress != ProgressRequests::Never {
+            // etcd sends these by itself, by default every ten minutes.
+            options = options.with_progress_notify();
+        }
         let opening =
             etcd.call(member, CALL_LIMIT, |mut client| async move { client.watch(prefix, Some(options)).await });
         let mut stream = opening.await.map_err(|error| WatchEnd::Closed(error.to_string()))?;

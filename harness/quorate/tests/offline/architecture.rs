@@ -71,6 +71,7 @@ const CRATES: [Crate; 5] = [
             "output",
             "process",
             "scenarios",
+            "known_bugs",
             "workload",
             "runner",
             "session",

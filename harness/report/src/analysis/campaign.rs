@@ -77,19 +77,23 @@ impl<'a> Campaign<'a> {
         Some(Self { findings: group_by_symptom(&rows), coverage, states: states.len() })
     }
 
-    /// True if an earlier schedule failed with the same symptom as this row.
+    /// True if the row has findings, and earlier schedules had them all.
     pub fn is_duplicate(&self, row: &Row) -> bool {
-        self.findings.iter().any(|finding| finding.schedules[1..].contains(&row.name.as_str()))
+        self.findings.iter().any(|finding| finding.schedules.contains(&row.name.as_str()))
+            && self.findings.iter().all(|finding| finding.first.name != row.name)
     }
 }
 
 fn group_by_symptom<'a>(rows: &[(&'a Row, &Explored)]) -> Vec<Finding<'a>> {
     let mut findings: Vec<Finding> = Vec::new();
     for &(row, explored) in rows {
-        let Some(symptom) = Symptom::of_first_failure(row) else { continue };
-        match findings.iter_mut().find(|finding| finding.symptom == symptom) {
-            Some(finding) => finding.schedules.push(&row.name),
-            None => findings.push(Finding { symptom, after: explored.after, first: row, schedules: vec![&row.name] }),
+        for (symptom, _) in Symptom::of_findings(row) {
+            match findings.iter_mut().find(|finding| finding.symptom == symptom) {
+                Some(finding) => finding.schedules.push(&row.name),
+                None => {
+                    findings.push(Finding { symptom, after: explored.after, first: row, schedules: vec![&row.name] })
+                }
+            }
         }
     }
     findings

@@ -13,6 +13,8 @@ pub struct Symptom {
     #[serde(rename = "gist")]
     pub violation: Option<String>,
     pub cause: Option<String>,
+    #[serde(rename = "known-bug", skip_serializing_if = "Option::is_none")]
+    pub known_bug: Option<String>,
 }
 
 impl Symptom {
@@ -27,11 +29,21 @@ impl Symptom {
         // None of the judge's causes explains a broken watch, so any cause that was found belongs to an unrelated
         // fault.
         let cause = row.judgement.causes.first().filter(|_| !check.is(CheckKind::Watches));
-        Self { check: check.name.clone(), violation, cause: cause.map(|cause| cause.name.clone()) }
+        let cause = cause.filter(|_| check.known_bug.is_none()).map(|cause| cause.name.clone());
+        Self { check: check.name.clone(), violation, cause, known_bug: check.known_bug.clone() }
     }
 
     pub fn of_first_failure(row: &Row) -> Option<Self> {
         row.failures().first().map(|check| Self::of(row, check))
+    }
+
+    /// Returns the row's findings, each with its check. Later failures are often consequences of the first. But a known bug
+    /// must not hide another, so if the first failure is one, the first failure that is not the same bug counts too.
+    pub fn of_findings(row: &Row) -> Vec<(Self, &Check)> {
+        let failures = row.failures();
+        let Some(first) = failures.first() else { return Vec::new() };
+        let other = failures.iter().find(|check| first.known_bug.is_some() && check.known_bug != first.known_bug);
+        [first].into_iter().chain(other).map(|check| (Self::of(row, check), *check)).collect()
     }
 }
 
@@ -43,6 +55,9 @@ impl fmt::Display for Symptom {
         }
         if let Some(cause) = &self.cause {
             write!(f, " ({cause})")?;
+        }
+        if let Some(link) = &self.known_bug {
+            write!(f, " (known bug {link})")?;
         }
         Ok(())
     }

@@ -52,6 +52,7 @@ fn merge(folders: &[PathBuf], out: &Path) -> Result<Report, String> {
         version: distinct(reports().flat_map(|report| report.version.split(", "))).join(", "),
         scenarios: copy::copy_evidence(&inputs, out)?,
         space: reports().filter_map(|report| report.space.clone()).reduce(Coverage::union),
+        excuses_known_bugs: reports().all(|report| report.excuses_known_bugs),
         qualification: plans::union(&plans),
         merged: if plans.len() > 1 { plans } else { Vec::new() },
         ..Report::new(first.seed, started.clone())

@@ -17,9 +17,10 @@ pub fn verdict_of(report: &Report) -> Verdict {
         return assessment.verdict();
     }
     let tally = report.tally();
-    if tally.failed > 0 {
+    let excused = report.excused_failures();
+    if tally.failed > excused {
         Verdict::Fail
-    } else if tally.inconclusive > 0 || report.interrupted || tally.passed == 0 {
+    } else if tally.inconclusive > 0 || report.interrupted || tally.passed + excused == 0 {
         Verdict::Inconclusive
     } else {
         Verdict::Pass

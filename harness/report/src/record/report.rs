@@ -35,6 +35,9 @@ pub struct Report {
     /// Everything that `quorate explore` could have covered. Other commands leave it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub space: Option<Coverage>,
+    /// True if a row that failed only by known bugs of etcd is left out of the exit status.
+    #[serde(default, rename = "excuses-known-bugs", skip_serializing_if = "std::ops::Not::not")]
+    pub excuses_known_bugs: bool,
     pub scenarios: Vec<Row>,
 }
 
@@ -51,6 +54,7 @@ impl Report {
             qualification: None,
             merged: Vec::new(),
             space: None,
+            excuses_known_bugs: false,
             scenarios: Vec::new(),
         }
     }
@@ -101,6 +105,11 @@ impl Report {
             inconclusive: self.rows_with(Verdict::Inconclusive).count(),
             skipped: self.rows_with(Verdict::Skipped).count(),
         }
+    }
+
+    /// Returns the number of failed rows that are left out of the exit status.
+    pub(crate) fn excused_failures(&self) -> usize {
+        self.scenarios.iter().filter(|row| self.excuses_known_bugs && row.failed_only_by_known_bugs()).count()
     }
 
     /// Returns the failed rows, followed by the inconclusive rows.

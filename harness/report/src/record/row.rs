@@ -87,6 +87,14 @@ impl Row {
         self.judgement.verdict == Verdict::Fail
     }
 
+    /// True if every failed check matches a known bug of etcd, and no data was lost or left unchecked.
+    pub(crate) fn failed_only_by_known_bugs(&self) -> bool {
+        self.is_failure()
+            && self.has_failed_check()
+            && self.checks_with(Verdict::Fail).all(|check| check.known_bug.is_some())
+            && !self.problems().into_iter().any(Check::is_about_lost_data)
+    }
+
     /// True for a pass or a fail.
     pub(crate) fn is_conclusive(&self) -> bool {
         matches!(self.judgement.verdict, Verdict::Pass | Verdict::Fail)

@@ -107,5 +107,8 @@ fn problem(check: &Check, row: &Row) -> Vec<String> {
             lines.push(format!("    {bullet} {line}"));
         }
     }
+    lines.extend(
+        check.known_bug.iter().map(|link| format!("    - This matches a known bug of etcd: {}", one_line(link))),
+    );
     lines
 }

@@ -20,6 +20,9 @@ pub fn summary(report: &Report, colour: bool) -> String {
     if let Some(campaign) = Campaign::of(report) {
         lines.extend(campaign_lines(&campaign));
     }
+    if let excused @ 1.. = report.excused_failures() {
+        lines.push(format!("The exit status leaves out {} by known bugs of etcd.", counted(excused, "failure")));
+    }
     if report.interrupted {
         lines.push("The run was interrupted; scenarios that had not started are not counted.".to_owned());
     }

@@ -10,6 +10,7 @@ mod decision;
 mod evidence;
 mod figures;
 mod junit;
+mod known_bugs;
 mod merge;
 mod plan;
 mod qualification_pages;

@@ -53,6 +53,7 @@ pub fn check(name: &str, verdict: Verdict, summary: &str) -> Check {
         step: None,
         location: None,
         at: None,
+        known_bug: None,
     }
 }
 
@@ -119,7 +120,7 @@ pub fn failure_with_text(text: &str) -> Row {
         counterexample: vec![text()],
         location: Some(text()),
         measure: None,
-        ..judgement.checks[0]
+        ..judgement.checks[0].clone()
     };
     judgement.causes = vec![Cause { name: text(), evidence: text(), fix: text() }];
     let recovery = judgement.recoveries[0].clone();

@@ -2,7 +2,7 @@
 
 use super::rules::Rules;
 use crate::model::{
-    Alarm, Auth, Comparison, Disarm, Get, Guard, Lease, Pair, Put, Route, Step, Txn, TxnOperation, Watch,
+    Alarm, Auth, Comparison, Disarm, Get, Guard, Lease, Lock, Pair, Put, Route, Step, Txn, TxnOperation, Watch,
 };
 
 /// The workload's keys start with these prefixes.
@@ -110,6 +110,14 @@ pub(super) fn check_lease(lease: &Lease, rules: &mut Rules) {
     let ttl = lease.ttl.0;
     rules.require(ttl.as_secs() > 0 && ttl.subsec_nanos() == 0, "`ttl` must be whole seconds, and at least 1s");
     rules.forbid(lease.measure.is_some() && !lease.keep_alive, "`measure` needs `keep-alive: true`");
+}
+
+pub(super) fn check_lock(lock: &Lock, route: &Route, rules: &mut Rules) {
+    check_not_reserved(&format!("{}/", lock.name), false, rules);
+    rules.forbid(
+        lock.waits && (route.error.is_some() || route.save.is_some()),
+        "a call that `waits` gets no reply, so it takes neither `error` nor `save`",
+    );
 }
 
 pub(super) fn check_watch(watch: &Watch, rules: &mut Rules) {

@@ -2,7 +2,7 @@
 
 use super::rules::Rules;
 use crate::model::{
-    Capability, ClusterAction, ClusterChange, Guard, Plan, Route, Side, Step, StepInfo, Txn, TxnOperation,
+    Capability, ClusterAction, ClusterChange, Guard, Lock, Plan, Route, Side, Step, StepInfo, Txn, TxnOperation,
 };
 use crate::problem::{Problems, suggest};
 use crate::value::Selector;
@@ -122,6 +122,8 @@ fn check_enough_members(step: &Step, info: &StepInfo, member_count: usize, rules
 enum NameKind {
     Snapshot,
     Lease,
+    Lock,
+    Election,
     Watch,
     Revision,
     Certificate,
@@ -143,6 +145,10 @@ impl<'a> DefinedNames<'a> {
             Step::Compact(compact) => self.require_revision(Some(&compact.request.revision), rules),
             Step::Lease(lease) => self.define(NameKind::Lease, &lease.request.name, rules),
             Step::Revoke(revoke) => self.require(NameKind::Lease, Some(&revoke.request.lease), rules),
+            Step::Lock(lock) => self.contend(NameKind::Lock, &lock.request, rules),
+            Step::Campaign(campaign) => self.contend(NameKind::Election, &campaign.request.lock, rules),
+            Step::Unlock(unlock) => self.require(NameKind::Lock, Some(&unlock.request.name), rules),
+            Step::Resign(resign) => self.require(NameKind::Election, Some(&resign.request.name), rules),
             Step::Watch(watch) => {
                 self.require_revision(watch.request.from.as_ref(), rules);
                 self.define(NameKind::Watch, &watch.request.name, rules);
@@ -161,6 +167,12 @@ impl<'a> DefinedNames<'a> {
         if let Some(name) = route.and_then(|route| route.save.as_ref()) {
             self.define(NameKind::Revision, name, rules);
         }
+    }
+
+    /// One owner after another may take the same lock, so its name can be defined again.
+    fn contend(&mut self, kind: NameKind, lock: &'a Lock, rules: &mut Rules) {
+        self.require(NameKind::Lease, Some(&lock.lease), rules);
+        self.0.extend((!lock.waits).then_some((kind, lock.name.as_str())));
     }
 
     fn check_txn(&self, txn: &Txn, rules: &mut Rules) {

@@ -63,6 +63,12 @@ pub(crate) fn check_step(step: &Step, node: &Node, lab: LabKind, problems: &mut 
         Step::Del(del) => call::check_not_reserved(&del.request.keys.key, del.request.keys.prefix, rules),
         Step::Txn(txn) => call::check_txn(&txn.request, rules),
         Step::Lease(lease) => call::check_lease(&lease.request, rules),
+        Step::Lock(lock) => call::check_lock(&lock.request, &lock.route, rules),
+        Step::Campaign(campaign) => call::check_lock(&campaign.request.lock, &campaign.route, rules),
+        Step::ForceNewCluster(member) => rules.forbid(
+            matches!(member, Selector::All | Selector::Followers | Selector::Majority | Selector::Minority),
+            "a new cluster is forced from one member; name it, as in `etcd-0` or `survivor`",
+        ),
         Step::Watch(watch) => call::check_watch(&watch.request, rules),
         Step::Auth(auth) => call::check_auth(&auth.request, rules),
         Step::Disarm(disarm) => call::check_disarm(&disarm.request, rules),
@@ -104,6 +110,8 @@ pub(crate) fn check_step(step: &Step, node: &Node, lab: LabKind, problems: &mut 
         | Step::Cluster(_)
         | Step::ObjectStore(_)
         | Step::Revoke(_)
+        | Step::Unlock(_)
+        | Step::Resign(_)
         | Step::Compact(_)
         | Step::Defragment(_)
         | Step::RestartNode(_)

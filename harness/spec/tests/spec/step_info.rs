@@ -32,6 +32,7 @@ const ROWS: &[(&str, Effect, &str)] = &[
     ("update-member: {members: leader, peer-url: a}", Effect::Permanent, "Namespace"),
     ("remove-member: leader", Effect::Permanent, "Namespace"),
     ("move-leader: leader", Effect::Brief, "Namespace"),
+    ("force-new-cluster: leader", Effect::Permanent, "Forbidden"),
     ("wipe: leader", Effect::UntilHealed, "InsideNode"),
     ("corrupt: {members: leader, file: db}", Effect::UntilHealed, "InsideNode"),
     ("fill-disk: leader", Effect::UntilHealed, "Forbidden"),
@@ -72,6 +73,10 @@ const ROWS: &[(&str, Effect, &str)] = &[
     ("watch: {name: a, key: a}", Effect::Permanent, "Namespace"),
     ("lease: {name: a, key: a, ttl: 5s}", Effect::Permanent, "Namespace"),
     ("revoke: {lease: a}", Effect::Permanent, "Namespace"),
+    ("lock: {name: a, lease: a}", Effect::Permanent, "Namespace"),
+    ("unlock: {name: a}", Effect::Permanent, "Namespace"),
+    ("campaign: {name: a, lease: a, value: b}", Effect::Permanent, "Namespace"),
+    ("resign: {name: a}", Effect::Permanent, "Namespace"),
     ("compact: {revision: latest}", Effect::Permanent, "Namespace"),
     ("defragment: {}", Effect::Brief, "Namespace"),
     ("disarm: {alarm: NOSPACE}", Effect::Permanent, "Namespace"),
@@ -169,7 +174,7 @@ fn the_runner_is_told_how_each_step_behaves() {
     assert_eq!(keys_where(lab, |info| info.only_reads), "snapshot s3-backup get watch wait expect");
     assert_eq!(
         keys_where(lab, |info| info.waits_for_members),
-        "configure restart restore scale upgrade release certificates cluster"
+        "configure restart force-new-cluster restore scale upgrade release certificates cluster"
     );
     assert_eq!(
         keys_where(lab, |info| !info.is_fault && info.route.is_none()),
@@ -185,7 +190,7 @@ fn the_runner_is_told_how_each_step_behaves() {
 #[test]
 fn all_includes_members_that_are_down_only_if_the_step_can_use_them() {
     let every_member = keys_where(LabKind::Containers, |info| info.all_means == AllMeans::EveryMember);
-    assert_eq!(every_member, "certificate trust configure update-member");
+    assert_eq!(every_member, "certificate trust configure update-member force-new-cluster");
     let includes_exited = |info: &StepInfo| info.all_means == AllMeans::RunningOrExited;
     assert_eq!(keys_where(LabKind::Containers, includes_exited), "restart wipe corrupt truncate tear-wal");
     assert_eq!(keys_where(LabKind::Kind, includes_exited), "");
@@ -199,7 +204,8 @@ fn each_lab_refuses_the_steps_that_it_cannot_perform() {
         "certificate scale upgrade release certificates operator cluster kill-joiner s3-backup object-store \
          restart-node stop-node lose-node cut-node roll-nodes drain taint firewall withdraw run"
     );
-    let containers_only = "unpublish certificate trust configure add-member fill-disk restore apiserver";
+    let containers_only =
+        "unpublish certificate trust configure add-member force-new-cluster fill-disk restore apiserver";
     assert_eq!(impossible_in(LabKind::Kind), containers_only);
     assert_eq!(impossible_in(LabKind::Existing), containers_only);
 }

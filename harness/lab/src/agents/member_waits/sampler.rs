@@ -169,7 +169,8 @@ mod tests {
     use super::*;
 
     fn add_sample(container: &mut Container, schedstat: &str, state: char) {
-        let sample = ThreadSample::parse(schedstat, &format!("7 (a) S (b) {state} 1 7 7 0 -1 4194304 80 0 2 0")).unwrap();
+        let sample =
+            ThreadSample::parse(schedstat, &format!("7 (a) S (b) {state} 1 7 7 0 -1 4194304 80 0 2 0")).unwrap();
         container.add_samples([(PathBuf::from("7"), sample)].into(), 100_000);
     }
 

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod images;
+mod known_bugs;
 mod partial;
 mod qualify;
 mod run;
@@ -9,6 +10,7 @@ mod search;
 
 pub(super) use cluster::{ClusterFlags, ClusterOptions, DiagnoseOptions, InspectOptions};
 pub(crate) use images::ImageOptions;
+use known_bugs::KnownBugsOption;
 pub(crate) use partial::PartialOption;
 pub(super) use qualify::QualifyOptions;
 pub(super) use run::{RunOptions, Selection};

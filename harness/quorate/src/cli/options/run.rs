@@ -1,6 +1,6 @@
 //! The flags of `quorate run`, and the flags that select scenarios.
 
-use super::{ClusterOptions, ImageOptions, LABS, PartialOption, assignment, set_flag, shard};
+use super::{ClusterOptions, ImageOptions, KnownBugsOption, LABS, PartialOption, assignment, set_flag, shard};
 use crate::cli::CommandError;
 use crate::scenarios::{self, select};
 use clap::Args;
@@ -49,6 +49,8 @@ pub(in crate::cli) struct RunOptions {
     pub out: Option<PathBuf>,
     #[command(flatten)]
     pub partial: PartialOption,
+    #[command(flatten)]
+    pub known_bugs: KnownBugsOption,
     #[command(flatten)]
     pub images: ImageOptions,
     #[command(flatten)]

@@ -1,6 +1,6 @@
 //! The flags of `explore` and `shrink`.
 
-use super::{ImageOptions, PartialOption, assignment, shard};
+use super::{ImageOptions, KnownBugsOption, PartialOption, assignment, shard};
 use clap::Args;
 use quorate_report::Shard;
 use quorate_spec::Span;
@@ -46,6 +46,8 @@ pub(crate) struct ExploreOptions {
     /// Split the schedules into N shards, and run only shard I, counted from 1
     #[arg(long, value_name = "I/N", value_parser = shard, requires = "seed")]
     pub shard: Option<Shard>,
+    #[command(flatten)]
+    pub known_bugs: KnownBugsOption,
     #[command(flatten)]
     pub search: SearchOptions,
 }

@@ -4,6 +4,7 @@
 mod admin;
 mod keys;
 mod lease;
+mod lock;
 mod txn;
 mod watch;
 
@@ -14,7 +15,7 @@ use super::cluster::Cluster;
 use anyhow::{Context, Result};
 use etcd_client::{Client, ResponseHeader};
 use quorate_lab::{Etcd, Member, StepError};
-use quorate_spec::{Alarm, Auth, Compact, Delete, Get, Lease, Put, Revoke, Route, Txn, Watch};
+use quorate_spec::{Alarm, Auth, Compact, Delete, Get, Lease, Lock, Put, Revoke, Route, Txn, Watch};
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -34,18 +35,23 @@ pub(super) enum Request<'a> {
     Watch(&'a Watch),
     Lease(&'a Lease),
     Revoke(&'a Revoke),
+    /// With a value, this is a campaign in an election.
+    Contend(&'a Lock, Option<&'a str>),
+    /// Releases the lock, or resigns from the election, of this name.
+    GiveUp(&'a str),
     Compact(&'a Compact),
     Defragment,
     Disarm(Alarm),
     Auth(&'a Auth),
 }
 
-/// The revisions, watches and leases of earlier steps, by the names that those steps gave them.
+/// The revisions, watches, leases and locks of earlier steps, by the names that those steps gave them.
 #[derive(Default)]
 pub(super) struct ScriptedState {
     revisions: HashMap<String, i64>,
     watches: HashMap<String, ScriptedWatch>,
     pub leases: HashMap<String, LeaseHolder>,
+    locks: HashMap<String, lock::Won>,
 }
 
 impl ScriptedState {
@@ -163,6 +169,8 @@ async fn send(
             Ok(revision)
         }
         Request::Revoke(revoke) => state.lease(&revoke.lease)?.revoke(client).await,
+        Request::Contend(lock, value) => lock::contend(client, lock, value, state).await,
+        Request::GiveUp(name) => lock::give_up(client, name, state).await,
         Request::Compact(compact) => admin::compact(client, &compact.revision, state).await,
         Request::Defragment => admin::defragment(client).await,
         Request::Disarm(alarm) => admin::disarm(client, alarm).await,

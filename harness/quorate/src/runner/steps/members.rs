@@ -5,9 +5,10 @@
 
 use crate::runner::cluster::{Cluster, READY_LIMIT, Readiness, wait_until_ready};
 use crate::runner::selection::{MemberSelection, only_member};
+use crate::workload::Gate;
 use anyhow::ensure;
 use quorate_lab::faults::restart::{self, Restart};
-use quorate_lab::faults::{membership, move_leader::MoveLeader};
+use quorate_lab::faults::{force_new_cluster, membership, move_leader::MoveLeader};
 use quorate_lab::{Faults, Lab, Member, StepError, wait};
 use quorate_spec::{Capability, Configuration, Selector};
 use std::time::Duration;
@@ -144,4 +145,18 @@ pub(in crate::runner) async fn move_leader(
     let leader = selection.leader(cluster).await?;
     let backend = cluster.lab.backend();
     faults.run(backend, MoveLeader::new(backend, &leader, new_leader).await?).await
+}
+
+/// `members` are what `selector` chose, and must be exactly one member.
+pub(in crate::runner) async fn force_new_cluster(
+    cluster: &Cluster<'_>,
+    faults: &mut Faults,
+    gate: &Gate,
+    selector: Selector,
+    members: &[Member],
+) -> Result<(), StepError> {
+    let survivor = only_member(members, selector)?;
+    gate.pause_during(Box::pin(force_new_cluster::run(cluster.lab.backend(), faults, survivor))).await?;
+    cluster.monitor.refresh_membership().await;
+    Ok(())
 }

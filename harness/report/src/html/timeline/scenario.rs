@@ -170,6 +170,7 @@ fn milestones(history: &History) -> Vec<Item> {
                 plain(&format!("snapshot {name}")).details([format!("at revision {revision}")])
             }
             Event::Restore { snapshot } => plain(&format!("restore from {snapshot}")),
+            Event::ForcedNewCluster { member } => plain(&format!("new cluster forced from {member}")),
             Event::LogCutShort { source, reason, .. } => {
                 Item::new(record.at, Style::Warning, &format!("the log of {source} ends")).details([reason])
             }

@@ -176,6 +176,31 @@ pub struct Revoke {
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct Lock {
+    /// The name of the lock or the election. etcd keeps one key under `NAME/` for each owner.
+    pub name: String,
+    /// The name of the owner's lease.
+    pub lease: String,
+    /// Expects that etcd queues the call behind another owner. The step then withdraws the call.
+    #[serde(default)]
+    pub waits: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct Campaign {
+    #[serde(flatten)]
+    pub lock: Lock,
+    /// The value that the owner proposes.
+    pub value: String,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+pub struct GiveUp {
+    /// The name of the lock or the election.
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 pub struct Compact {
     /// A number, the name of a saved revision, or `latest`.
     pub revision: String,

@@ -100,6 +100,13 @@ impl Step {
                     .then_some("the leader already leads; move the leadership to a `follower`"),
                 ..member_fault(*members, Effect::Brief, Scope::Namespace)
             },
+            Self::ForceNewCluster(member) => StepInfo {
+                all_means: AllMeans::EveryMember,
+                waits_for_members: true,
+                cluster_change: ClusterChange::RemovesMembers,
+                needs: vec![TARGET_STARTS_MEMBERS],
+                ..member_fault(*member, Effect::Permanent, ONLY_IN_CONTAINERS)
+            },
 
             Self::Wipe(members)
             | Self::Corrupt(Corruption { members, .. })
@@ -164,6 +171,9 @@ impl Step {
             Self::Watch(watch) => StepInfo { only_reads: true, ..call(&watch.route) },
             Self::Lease(lease) => StepInfo { measure: lease.request.measure.as_deref(), ..call(&lease.route) },
             Self::Revoke(revoke) => call(&revoke.route),
+            Self::Lock(lock) => call(&lock.route),
+            Self::Campaign(campaign) => call(&campaign.route),
+            Self::Unlock(give_up) | Self::Resign(give_up) => call(&give_up.route),
             Self::Compact(compact) => compaction(compact),
             Self::Defragment(defragment) => StepInfo { effect: Effect::Brief, ..call(&defragment.route) },
             Self::Disarm(disarm) => call(&disarm.route),

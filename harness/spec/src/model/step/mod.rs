@@ -79,6 +79,8 @@ pub enum Step {
     RemoveMember(Selector),
     /// Transfers the leadership to this member.
     MoveLeader(Selector),
+    /// Kills the other members for good, heals every fault, and restarts this member with `--force-new-cluster`.
+    ForceNewCluster(Selector),
 
     /// Kills members, deletes their data, and lets them start again.
     Wipe(Selector),
@@ -140,6 +142,14 @@ pub enum Step {
     Lease(Call<Lease>),
     /// Revokes a named lease.
     Revoke(Call<Revoke>),
+    /// Takes a lock with a lease, or expects to wait for it.
+    Lock(Call<Lock>),
+    /// Releases a lock that an earlier step took.
+    Unlock(Call<GiveUp>),
+    /// Wins an election with a lease, or expects to wait for its turn.
+    Campaign(Call<Campaign>),
+    /// Resigns from an election that an earlier step won.
+    Resign(Call<GiveUp>),
     /// Compacts, and waits until the old revisions have been removed.
     Compact(Call<Compact>),
     /// Defragments a member's database.
@@ -229,6 +239,7 @@ impl<'a> StepFile<'a> {
             | Step::UpdateMember(_)
             | Step::RemoveMember(_)
             | Step::MoveLeader(_)
+            | Step::ForceNewCluster(_)
             | Step::Wipe(_)
             | Step::Corrupt(_)
             | Step::FillDisk(_)
@@ -261,6 +272,10 @@ impl<'a> StepFile<'a> {
             | Step::Watch(_)
             | Step::Lease(_)
             | Step::Revoke(_)
+            | Step::Lock(_)
+            | Step::Unlock(_)
+            | Step::Campaign(_)
+            | Step::Resign(_)
             | Step::Compact(_)
             | Step::Defragment(_)
             | Step::Disarm(_)
