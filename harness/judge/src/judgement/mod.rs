@@ -43,6 +43,9 @@ pub struct Judgement {
     /// Whether the run tested less than the scenario describes, as with a weaker form of a fault.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub tested_less: bool,
+    /// Whether the run could not have passed even without its failed checks, as when the lab broke or steps were left out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub also_inconclusive: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,11 +77,11 @@ impl Check {
         self.name == kind.into_str()
     }
 
-    /// Whether a failure of this check means that data was lost, on one member or on all.
+    /// Whether a failure of this check can mean that data was lost, on one member or on all.
     pub fn is_about_lost_data(&self) -> bool {
-        use FailureCode::{DuplicateRevision, ReadMissedKey, RevisionTooOld};
+        use FailureCode::{DuplicateRevision, ReadMissedKey, RevisionTooOld, WrongReply};
         [CheckKind::Durability, CheckKind::ClusterId, CheckKind::MembersAgree].into_iter().any(|kind| self.is(kind))
-            || matches!(self.code, Some(DuplicateRevision | ReadMissedKey | RevisionTooOld))
+            || matches!(self.code, Some(DuplicateRevision | ReadMissedKey | RevisionTooOld | WrongReply))
     }
 }
 

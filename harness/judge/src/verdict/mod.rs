@@ -31,6 +31,9 @@ pub fn judge(history: &History) -> Judgement {
         Verdict::Fail => causes::of_failure(history, &measured, &decision.checks),
         _ => Vec::new(),
     };
+    let also_inconclusive = decision.verdict == Verdict::Fail
+        && (history.steps.iter().any(|step| step.has_failed())
+            || doubt(history, lab_problem::earliest(history), &decision.checks).is_some());
     let Decision { verdict, reason, checks, .. } = must_fail::apply(decision, history, &causes);
     Judgement {
         verdict,
@@ -42,6 +45,7 @@ pub fn judge(history: &History) -> Judgement {
         causes,
         slow_host: host::slow_host(history),
         tested_less: history.observations.iter().any(|record| matches!(record.event, Event::TestedLess { .. })),
+        also_inconclusive: also_inconclusive && verdict == Verdict::Fail,
     }
 }
 
@@ -64,27 +68,31 @@ fn decide(history: &HistoryIndex, mut safety: Vec<Check>, mut liveness: Vec<Chec
     let failed_safety = safety.iter().filter(|check| check.verdict == Verdict::Fail);
     let violations = failed_safety.map(|check| check.name.clone()).collect();
     let checks = [safety, liveness].concat();
-    let first_with = |verdict| {
-        let check = checks.iter().find(|check| check.verdict == verdict)?;
-        Some(format!("{}: {}", check.name, check.summary))
-    };
-
-    if let Some(reason) = first_with(Verdict::Fail) {
+    if let Some(reason) = first_with(&checks, Verdict::Fail) {
         return Decision { verdict: Verdict::Fail, reason: Some(reason), checks, violations };
     }
     if let Some((verdict, reason)) = why_not_run(history) {
         return Decision { verdict, reason: Some(reason), checks: Vec::new(), violations };
     }
-    let doubt = lab_problem
-        .map(|problem| problem.description)
-        .or_else(|| first_with(Verdict::Inconclusive))
-        .or_else(|| temporary_etcd(history))
-        .or_else(|| nothing_tested(history))
-        .or_else(|| tested_less(history));
-    match doubt {
+    match doubt(history, lab_problem, &checks) {
         Some(reason) => Decision { verdict: Verdict::Inconclusive, reason: Some(reason), checks, violations },
         None => Decision { verdict: Verdict::Pass, reason: caveats(history), checks, violations },
     }
+}
+
+fn first_with(checks: &[Check], verdict: Verdict) -> Option<String> {
+    let check = checks.iter().find(|check| check.verdict == verdict)?;
+    Some(format!("{}: {}", check.name, check.summary))
+}
+
+/// Returns why the run cannot pass, apart from any check that failed.
+fn doubt(history: &HistoryIndex, lab_problem: Option<LabProblem>, checks: &[Check]) -> Option<String> {
+    lab_problem
+        .map(|problem| problem.description)
+        .or_else(|| first_with(checks, Verdict::Inconclusive))
+        .or_else(|| temporary_etcd(history))
+        .or_else(|| nothing_tested(history))
+        .or_else(|| tested_less(history))
 }
 
 /// Makes the failed liveness checks inconclusive, except for steps that failed before the lab's problem began.

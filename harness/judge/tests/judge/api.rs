@@ -123,3 +123,24 @@ fn a_kind_of_call_that_never_works_does_not_pass() {
         }
     }
 }
+
+#[test]
+fn a_wrong_watch_does_not_hide_a_later_wrong_read() {
+    let mut history = recorded();
+    let mut replies = history.records.iter_mut().filter_map(|record| match &mut record.event {
+        Event::Api(call) if let Outcome::Ok { reply, .. } = &mut call.outcome => Some(reply),
+        _ => None,
+    });
+    let Some(Reply::Events { events, .. }) =
+        replies.find(|reply| matches!(reply, Reply::Events { end: WatchEnd::CaughtUp, .. }))
+    else {
+        panic!("no watch caught up")
+    };
+    events.clear();
+    let Some(Reply::Range { count, .. }) = replies.find(|reply| matches!(reply, Reply::Range { .. })) else {
+        panic!("no read follows")
+    };
+    *count += 1;
+    let code = judge(&history).checks.into_iter().find(|check| check.name == "api").unwrap().code;
+    assert_eq!(code, Some(quorate_judge::FailureCode::WrongReply));
+}

@@ -302,3 +302,16 @@ fn the_write_rate_counts_from_the_workloads_start() {
     script.header.min_write_rate = Some(0.9);
     assert_ne!(verdict_of("enough-calls", &script), Fail);
 }
+
+#[test]
+fn a_failure_says_whether_the_rest_of_the_run_could_have_passed() {
+    let also_inconclusive = |prepare: fn(&mut Script)| {
+        let mut script = Script::new();
+        script.step(10, StepOutcome::Done).log("etcd-0", Role::Member, "panic: runtime error: nil pointer");
+        prepare(&mut script);
+        script.judge().also_inconclusive
+    };
+    assert!(!also_inconclusive(|_| {}));
+    assert!(also_inconclusive(|script| _ = script.event(Event::LabBroke { error: "no Docker".to_owned() })));
+    assert!(also_inconclusive(|script| _ = script.fail(20, "none")));
+}

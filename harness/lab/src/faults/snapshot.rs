@@ -25,14 +25,8 @@ const LIMIT: Duration = Duration::from_mins(2);
 /// Where a member gets its copy of the snapshot.
 const SNAPSHOT_COPY: &str = "/lab/snapshot.db";
 /// The flags of etcd that `snapshot restore` takes too.
-const IDENTITY_FLAGS: [&str; 6] = [
-    "--name",
-    "--data-dir",
-    "--wal-dir",
-    "--initial-cluster",
-    "--initial-cluster-token",
-    "--initial-advertise-peer-urls",
-];
+const IDENTITY_FLAGS: [&str; 5] =
+    ["--name", "--data-dir", "--wal-dir", "--initial-cluster-token", "--initial-advertise-peer-urls"];
 
 /// What a scenario has saved.
 #[derive(Default)]
@@ -76,8 +70,10 @@ pub async fn restore(lab: &dyn Backend, faults: &mut Faults, restore: &Restore) 
     faults.heal_all(lab).await?;
     let members = Targets::new(&lab.view().members())?;
     let programs = members.iter().map(|member| lab.program(&member.name)).collect::<Result<Vec<_>>>()?;
-    let commands =
-        try_join_all(programs.iter().map(|program| restore_command(lab, &**program, &restore.flags))).await?;
+    // A member's own `--initial-cluster` has the members of the time at which it joined.
+    let peers = Vec::from_iter(programs.iter().flat_map(|program| peer_entries(&program.command())));
+    let flags = [vec![format!("--initial-cluster={}", peers.join(","))], restore.flags.clone()];
+    let commands = try_join_all(programs.iter().map(|program| restore_command(lab, &**program, &flags))).await?;
 
     faults.run(lab, StopAll::by_killing(members)).await?;
     let replacements =
@@ -88,16 +84,25 @@ pub async fn restore(lab: &dyn Backend, faults: &mut Faults, restore: &Restore) 
     Ok(faults.heal_last(lab).await?)
 }
 
-/// Returns the command that restores one member, using the release that the member runs. Each of `flags` replaces the
-/// member's own flag of that name.
-async fn restore_command(lab: &dyn Backend, program: &dyn Program, flags: &[String]) -> Result<CommandLine> {
+/// Returns a member's entries in `--initial-cluster`.
+fn peer_entries(etcd: &CommandLine) -> Vec<String> {
+    let name = etcd.value("--name").unwrap_or("default");
+    let urls = etcd.value("--initial-advertise-peer-urls").unwrap_or("http://localhost:2380");
+    urls.split(',').map(|url| format!("{name}={url}")).collect()
+}
+
+/// Returns the command that restores one member, using the release that the member runs. Each flag of `flag_sets` replaces
+/// any earlier flag of that name.
+async fn restore_command(lab: &dyn Backend, program: &dyn Program, flag_sets: &[Vec<String>]) -> Result<CommandLine> {
     let etcd = program.command();
     let version = program.run_beside(&[etcd.program().to_owned(), "--version".to_owned()], LIMIT).await?;
     let tool = restore_tool(&version.succeeded("etcd --version")?.output)?;
     let subcommand = ["snapshot", "restore", SNAPSHOT_COPY].map(str::to_owned);
     let identity = IDENTITY_FLAGS.iter().filter_map(|flag| Some(format!("{flag}={}", etcd.value(flag)?)));
     let mut command = CommandLine::new(tool, subcommand.into_iter().chain(identity));
-    command.set(&values::fill(lab, flags.to_vec(), Some(program.member())).await?);
+    for flags in flag_sets {
+        command.set(&values::fill(lab, flags.clone(), Some(program.member())).await?);
+    }
     Ok(command)
 }
 

@@ -4,25 +4,40 @@ use quorate_judge::history::{Event, FaultKind, History, Micros, Request, api};
 use quorate_judge::{Check, FailureCode};
 use std::collections::BTreeMap;
 
+/// A member that wakes from a pause does its harm at once. This is how long a client may take to notice.
+const NOTICED_WITHIN: Micros = 5_000_000;
+/// A heal is recorded up to this long after the member woke.
+const HEAL_LAG: Micros = 1_000_000;
+
 pub(super) struct Evidence<'a> {
     pub check: &'a Check,
+    /// Whether the members had different data at the end of the run.
+    pub members_differ: bool,
     history: &'a History,
     failed_at: Micros,
 }
 
 impl<'a> Evidence<'a> {
-    pub fn of(history: &'a History, check: &'a Check) -> Self {
-        Self { check, history, failed_at: check.at.map_or(Micros::MAX, |at| (at * 1e6).ceil() as Micros) }
+    pub fn of(history: &'a History, check: &'a Check, members_differ: bool) -> Self {
+        Self {
+            check,
+            members_differ,
+            history,
+            failed_at: check.at.map_or(Micros::MAX, |at| (at * 1e6).ceil() as Micros),
+        }
     }
 
     fn events(&self) -> impl DoubleEndedIterator<Item = &'a Event> {
         self.history.records.iter().filter(|record| record.at <= self.failed_at).map(|record| &record.event)
     }
 
-    /// Whether a member has reported a version that `is_affected` accepts.
-    pub fn ran(&self, is_affected: impl Fn(&str) -> bool) -> bool {
-        self.events()
-            .any(|event| matches!(event, Event::Status { status: Some(status), .. } if is_affected(&status.version)))
+    /// Whether `is_affected` accepts the latest version of every member. With mixed releases, the failure may be that of any.
+    pub fn all_ran(&self, is_affected: impl Fn(&str) -> bool) -> bool {
+        let versions = BTreeMap::from_iter(self.events().filter_map(|event| match event {
+            Event::Status { member, status: Some(status) } => Some((member, status.version.as_str())),
+            _ => None,
+        }));
+        !versions.is_empty() && versions.into_values().all(is_affected)
     }
 
     pub fn has_code(&self, codes: &[FailureCode]) -> bool {
@@ -42,8 +57,24 @@ impl<'a> Evidence<'a> {
         self.has_code(&[FailureCode::StepFailed]) && self.events().any(is_the_step)
     }
 
-    pub fn had_fault(&self, wanted: &FaultKind) -> bool {
-        self.events().any(|event| matches!(event, Event::FaultInjected { kind, .. } if kind == wanted))
+    /// Whether a member that was paused as the leader woke just before the failure.
+    pub fn follows_pause_of_leader(&self) -> bool {
+        let mut leads = BTreeMap::new();
+        let mut pauses = Vec::new();
+        self.history.records.iter().any(|record| {
+            match &record.event {
+                Event::Status { member, status: Some(status) } => _ = leads.insert(member, status.leader == status.id),
+                Event::FaultInjected { fault, kind: FaultKind::Pause, members, .. }
+                    if members.iter().any(|member| leads.get(member) == Some(&true)) =>
+                {
+                    pauses.push(*fault)
+                }
+                _ => {}
+            }
+            matches!(record.event, Event::FaultHealed { fault } if pauses.contains(&fault))
+                && (record.at.saturating_sub(HEAL_LAG)..record.at.saturating_add(NOTICED_WITHIN))
+                    .contains(&self.failed_at)
+        })
     }
 
     pub fn had_compaction(&self) -> bool {

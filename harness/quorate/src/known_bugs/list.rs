@@ -1,7 +1,6 @@
 //! The list of bugs. The release numbers come from etcd's changelogs.
 
 use super::evidence::Evidence;
-use quorate_judge::history::FaultKind;
 use quorate_judge::{CheckKind, FailureCode as Code};
 use quorate_spec::Version;
 
@@ -97,16 +96,18 @@ pub(crate) static BUGS: [Bug; 15] = [
         triggers: &[],
         matches: |failure| {
             let shows_data = [CheckKind::Api, CheckKind::MembersAgree, CheckKind::Linearizability, CheckKind::Watches];
-            shows_data.into_iter().any(|kind| failure.check.is(kind)) && failure.had_txn_refused_for_revision()
+            shows_data.into_iter().any(|kind| failure.check.is(kind))
+                && failure.members_differ
+                && failure.had_txn_refused_for_revision()
         },
     },
-    // A member that was paused answers a linearizable read with stale data.
+    // A leader that was paused answers a linearizable read with stale data.
     Bug {
         report: "issues/20418",
         fixed_in: &[Version::new(3, 5, 28), Version::new(3, 6, 9)],
         triggers: &[],
         matches: |failure| {
-            failure.has_code(&[Code::StaleRead, Code::ReadBehindWatch]) && failure.had_fault(&FaultKind::Pause)
+            failure.has_code(&[Code::StaleRead, Code::ReadBehindWatch]) && failure.follows_pause_of_leader()
         },
     },
     // A renewal that races a revocation succeeds.
@@ -121,7 +122,7 @@ pub(crate) static BUGS: [Bug; 15] = [
         report: "issues/15247",
         fixed_in: &[],
         triggers: &[],
-        matches: |failure| failure.has_code(&[Code::LeaseEndedEarly]) && failure.had_fault(&FaultKind::Pause),
+        matches: |failure| failure.has_code(&[Code::LeaseEndedEarly]) && failure.follows_pause_of_leader(),
     },
     // The members differ after `--force-new-cluster`.
     Bug {
@@ -170,7 +171,7 @@ impl Bug {
 pub(super) fn link_for(failure: &Evidence) -> Option<String> {
     let is_release = |version: &str| Version::parse(version).is_some_and(|version| version.pre_release.is_none());
     let mut matching = BUGS.iter().filter(|bug| (bug.matches)(failure));
-    let bug = matching.find(|bug| failure.ran(|version| is_release(version) && bug.affects(version)))?;
+    let bug = matching.find(|bug| failure.all_ran(|version| is_release(version) && bug.affects(version)))?;
     Some(format!("{REPOSITORY}/{}", bug.report))
 }
 
@@ -196,7 +197,7 @@ mod tests {
         let mut records = vec![record(0, &status(0, Some(version)))];
         records.extend(events.iter().map(|event| record(at, event)));
         let history = History { records, ..History::default() };
-        let link = link_for(&Evidence::of(&history, &serde_json::from_value(check).unwrap()))?;
+        let link = link_for(&Evidence::of(&history, &serde_json::from_value(check).unwrap(), true))?;
         link.rsplit('/').next().map(str::to_owned)
     }
 
@@ -206,6 +207,11 @@ mod tests {
 
     fn step(text: &str) -> Vec<Value> {
         vec![json!({"step-started": {"step": 1, "text": text, "location": ""}})]
+    }
+
+    fn pause_of(member: &str) -> Vec<Value> {
+        let injected = json!({"fault-injected": {"fault": 1, "step": 1, "kind": "pause", "members": [member]}});
+        vec![injected, json!({"fault-healed": {"fault": 1}})]
     }
 
     /// The step `add-member`, while the last of these voters is down.
@@ -218,7 +224,7 @@ mod tests {
 
     #[test]
     fn a_failure_needs_the_release_the_code_and_the_circumstances_of_its_bug() {
-        let paused = || vec![json!({"fault-injected": {"fault": 1, "step": 1, "kind": "pause", "members": []}})];
+        let paused = || pause_of("etcd-0");
         let refused = json!({"api": {"session": 1, "member": "etcd-0", "invoked": 0, "request": {"op": {"txn": {}}},
             "outcome": {"refused": "compacted"}}});
         let forced = json!({"forced-new-cluster": {"member": "etcd-0"}});
@@ -246,12 +252,21 @@ mod tests {
         for ((number, version, failure, events), bug) in cases.into_iter().zip(&BUGS) {
             assert_eq!(label(version, failure, &events, 1).as_deref(), Some(number));
             assert_eq!(label(version, ("no-panic", "member-panicked", failure.2), &events, 1), None, "{number}");
-            assert_eq!(label(version, failure, &events, 3_000_000).is_some(), events.is_empty(), "{number}");
+            assert_eq!(label(version, failure, &events, 4_000_000).is_some(), events.is_empty(), "{number}");
             if number != "21669" {
                 assert_eq!(label("3.8.0", failure, &events, 1).is_some(), bug.fixed_in.is_empty(), "{number}");
                 assert_eq!(label("3.8.0-alpha.0", failure, &events, 1), None, "{number}");
             }
         }
+    }
+
+    #[test]
+    fn the_pause_of_a_follower_and_a_member_with_the_fix_each_rule_a_label_out() {
+        let ended_early = ("leases", "lease-ended-early", "");
+        let of_follower = [vec![status(1, Some("3.7.1"))], pause_of("etcd-1")].concat();
+        assert_eq!(label("3.7.1", ended_early, &of_follower, 1), None);
+        let renewed = ("leases", "lease-renewed-after-revocation", "");
+        assert_eq!(label("3.5.16", renewed, &[status(1, Some("3.5.30"))], 1), None);
     }
 
     #[test]

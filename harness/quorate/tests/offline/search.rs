@@ -23,10 +23,10 @@ fn mistakes_are_refused_before_anything_starts() {
 fn a_seed_always_gives_the_same_first_schedule() {
     let in_containers = "\
 steps:
-  - kill: majority
-  - wait: 300ms
-  - defragment: {via: survivor, give-up-after: 3s}
+  - pause: majority
   - wait: 12s
+  - unpublish: survivor
+  - wait: 5s
   - heal: all
 ";
     let on_kind = "\

@@ -17,10 +17,11 @@ pub fn verdict_of(report: &Report) -> Verdict {
         return assessment.verdict();
     }
     let tally = report.tally();
-    let excused = report.excused_failures();
+    let excused = report.excused_rows().count();
+    let has_doubt = tally.inconclusive > 0 || report.excused_rows().any(|row| row.judgement.also_inconclusive);
     if tally.failed > excused {
         Verdict::Fail
-    } else if tally.inconclusive > 0 || report.interrupted || tally.passed + excused == 0 {
+    } else if has_doubt || report.interrupted || tally.passed + excused == 0 {
         Verdict::Inconclusive
     } else {
         Verdict::Pass

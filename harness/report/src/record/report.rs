@@ -107,9 +107,9 @@ impl Report {
         }
     }
 
-    /// Returns the number of failed rows that are left out of the exit status.
-    pub(crate) fn excused_failures(&self) -> usize {
-        self.scenarios.iter().filter(|row| self.excuses_known_bugs && row.failed_only_by_known_bugs()).count()
+    /// Returns the rows whose failures are left out of the exit status.
+    pub(crate) fn excused_rows(&self) -> impl Iterator<Item = &Row> {
+        self.scenarios.iter().filter(|row| self.excuses_known_bugs && row.failed_only_by_known_bugs())
     }
 
     /// Returns the failed rows, followed by the inconclusive rows.

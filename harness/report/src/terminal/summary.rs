@@ -20,7 +20,7 @@ pub fn summary(report: &Report, colour: bool) -> String {
     if let Some(campaign) = Campaign::of(report) {
         lines.extend(campaign_lines(&campaign));
     }
-    if let excused @ 1.. = report.excused_failures() {
+    if let excused @ 1.. = report.excused_rows().count() {
         lines.push(format!("The exit status leaves out {} by known bugs of etcd.", counted(excused, "failure")));
     }
     if report.interrupted {

@@ -29,6 +29,13 @@ fn a_known_bug_is_labelled_and_counts_unless_the_user_excuses_it() {
 }
 
 #[test]
+fn a_known_bug_does_not_turn_an_inconclusive_run_into_a_pass() {
+    let mut row = failing(vec![known("watches")]);
+    row.judgement.also_inconclusive = true;
+    assert_eq!(verdict_of(&Report { excuses_known_bugs: true, ..sample::report(vec![row]) }), Inconclusive);
+}
+
+#[test]
 fn lost_or_unchecked_data_and_any_other_failure_always_count() {
     for other in [
         known("durability"),

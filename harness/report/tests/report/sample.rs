@@ -38,6 +38,7 @@ pub fn row(name: &str, verdict: Verdict) -> Row {
             recoveries: Vec::new(),
             causes: Vec::new(),
             slow_host: Vec::new(),
+            also_inconclusive: false,
         },
     }
 }

@@ -30,6 +30,7 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
     let mut sessions: HashMap<u64, (Session, Option<&Call>)> = HashMap::new();
     let mut tries: BTreeMap<&str, Tries> = BTreeMap::new();
     let mut refused = 0;
+    let mut wrong_watch = None;
     for record in &history.observations {
         let Event::Api(call) = &record.event else { continue };
         let (session, last_write) = sessions.entry(call.session).or_default();
@@ -42,7 +43,12 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
         if let Err((code, right)) = session.add(&call.request, &call.outcome) {
             let earlier = last_write.map(|call| format!("Its latest request to write: {}", describe(call)));
             let words = [describe(call), right].into_iter().chain(earlier).collect();
-            return Some(Conclusion::Failed(Violation::new(record.at, code, words)));
+            let failure = Conclusion::Failed(Violation::new(record.at, code, words));
+            // A wrong watch leaves the model as it is, and must not hide a later loss of data.
+            if !matches!(call.request, api::Request::Watch(_)) {
+                return Some(failure);
+            }
+            wrong_watch.get_or_insert(failure);
         }
         if matches!(
             call.request,
@@ -58,6 +64,9 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
             }
             Outcome::Ok { .. } => of_kind.succeeded += 1,
         }
+    }
+    if wrong_watch.is_some() {
+        return wrong_watch;
     }
     let answered = refused + tries.values().map(|tries| tries.succeeded).sum::<usize>();
     if answered < FEWEST_ANSWERS {
