@@ -128,7 +128,10 @@ fn a_kind_of_call_that_never_works_does_not_pass() {
 fn a_wrong_watch_does_not_hide_a_later_wrong_read() {
     let mut history = recorded();
     let mut replies = history.records.iter_mut().filter_map(|record| match &mut record.event {
-        Event::Api(call) if let Outcome::Ok { reply, .. } = &mut call.outcome => Some(reply),
+        Event::Api(call) => match &mut call.outcome {
+            Outcome::Ok { reply, .. } => Some(reply),
+            _ => None,
+        },
         _ => None,
     });
     let Some(Reply::Events { events, .. }) =
