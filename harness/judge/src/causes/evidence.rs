@@ -17,6 +17,7 @@ const NOT_ABOUT_SERVICE: &[CheckKind] = &[
     CheckKind::ClusterId,
     CheckKind::Linearizability,
     CheckKind::Watches,
+    CheckKind::Api,
     CheckKind::MembersAgree,
     CheckKind::OneLeader,
     CheckKind::Log,

@@ -17,6 +17,8 @@ mod one_leader;
 mod timing;
 mod watches;
 
+pub(crate) use api::lacks_evidence as api_lacks_evidence;
+
 use crate::history::Micros;
 use crate::index::{HistoryIndex, host, seconds};
 use crate::judgement::{Check, CheckKind, Verdict};

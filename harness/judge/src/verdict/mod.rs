@@ -33,6 +33,7 @@ pub fn judge(history: &History) -> Judgement {
     };
     let also_inconclusive = decision.verdict == Verdict::Fail
         && (history.steps.iter().any(|step| step.has_failed())
+            || checks::api_lacks_evidence(history)
             || doubt(history, lab_problem::earliest(history), &decision.checks).is_some());
     let Decision { verdict, reason, checks, .. } = must_fail::apply(decision, history, &causes);
     Judgement {

@@ -364,6 +364,7 @@ fn an_outage_is_not_blamed_for_wrong_data() {
     let down = members(&[0, 0, 1]).logged(Role::Member, "slow fdatasync");
     assert_eq!(names(&down.failed("quorum", "")), ["slow-disk", "majority-down"]);
     assert_eq!(names(&down.failed("linearizability", "")), [""; 0]);
+    assert_eq!(names(&down.failed("api", "")), [""; 0]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use super::client_service::ServiceWatcher;
 use super::coredns::ClusterDns;
 use super::credentials::CredentialSource;
+use super::node_files::NodeFiles;
 use super::pod_images::PodImages;
 use super::programs::HostPrograms;
 use super::watch::Watcher;
@@ -46,6 +47,7 @@ pub(crate) struct KubernetesBackend {
     pub(super) values: Mutex<Values>,
     /// Set once the S3 store has started.
     pub(super) object_store: OnceCell<ObjectStore>,
+    node_files: NodeFiles,
     background_tasks: JoinSet<()>,
 }
 
@@ -67,10 +69,12 @@ impl KubernetesBackend {
         }
 
         let pod_images = PodImages::default();
+        let node_files = NodeFiles::default();
         let (image_names, names_to_load) = mpsc::unbounded_channel();
         let watcher = Watcher {
             cluster: cluster.clone(),
             pod_images: pod_images.clone(),
+            node_files: node_files.clone(),
             members: target.members.clone(),
             uses_tls: plan.scenario.etcd.tls != Tls::None,
             domain: plan.scenario.dns.domain.clone(),
@@ -81,6 +85,9 @@ impl KubernetesBackend {
         };
         let mut background_tasks = watcher.start();
         background_tasks.spawn(pod_images.clone().load_as_named(cluster.clone(), names_to_load));
+        if cluster.api.policy.may_use_all_namespaces() {
+            background_tasks.spawn(node_files.clone().follow_volumes(cluster.api.clone()));
+        }
         if let Some(credentials) = CredentialSource::for_plan(plan, &cluster.api) {
             background_tasks.spawn(credentials.follow(context.etcd.clone()));
         }
@@ -111,6 +118,7 @@ impl KubernetesBackend {
             initial_objects,
             values: Mutex::new(values),
             object_store: OnceCell::new(),
+            node_files,
             background_tasks,
         };
         backend.use_etcd_release(plan, plan.scenario.etcd.version.as_deref()).await?;
@@ -243,6 +251,9 @@ impl Backend for KubernetesBackend {
 
     async fn finish(mut self: Box<Self>, healed: Result<()>) -> Result<()> {
         self.background_tasks.abort_all();
+        // Only a cluster of Quorate's own can be replaced.
+        let is_own_cluster = self.cluster.api.policy.may_use_all_namespaces();
+        let healed = healed.and_then(|()| if is_own_cluster { self.node_files.check_none_left() } else { Ok(()) });
         self.cluster.provider.restore(&self.cluster, &self.initial_objects, healed).await
     }
 

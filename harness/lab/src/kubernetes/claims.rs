@@ -31,14 +31,16 @@ pub(super) fn mounts(pod: &Pod, claim: &PersistentVolumeClaim) -> bool {
     })
 }
 
+pub(super) fn is_mounted_for_writing(pod: &Pod, volume: &Volume) -> bool {
+    let containers =
+        pod.spec.iter().flat_map(|spec| spec.containers.iter().chain(spec.init_containers.iter().flatten()));
+    let mut volume_mounts = containers.flat_map(|container| container.volume_mounts.iter().flatten());
+    volume_mounts.any(|mount| mount.name == volume.name && mount.read_only != Some(true))
+}
+
 /// Returns the name of a volume that the pod can write to, and that goes with neither the pod nor a claim.
 fn lasting_volume(pod: &Pod) -> Option<&str> {
     let spec = pod.spec.as_ref()?;
-    let is_writable = |volume: &Volume| {
-        let containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
-        let mut volume_mounts = containers.flat_map(|container| container.volume_mounts.iter().flatten());
-        volume_mounts.any(|mount| mount.name == volume.name && mount.read_only != Some(true))
-    };
     let is_destroyed = |volume: &Volume| {
         volume.persistent_volume_claim.is_some()
             || volume.ephemeral.is_some()
@@ -48,7 +50,8 @@ fn lasting_volume(pod: &Pod) -> Option<&str> {
             || volume.projected.is_some()
             || volume.downward_api.is_some()
     };
-    let lasting = spec.volumes.iter().flatten().find(|volume| is_writable(volume) && !is_destroyed(volume))?;
+    let lasting =
+        spec.volumes.iter().flatten().find(|volume| is_mounted_for_writing(pod, volume) && !is_destroyed(volume))?;
     Some(&lasting.name)
 }
 

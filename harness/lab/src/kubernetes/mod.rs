@@ -24,6 +24,7 @@ mod listing;
 mod log_follower;
 mod namespace_deletion;
 mod namespace_watch;
+mod node_files;
 mod node_shells;
 mod nodes;
 mod object_store;

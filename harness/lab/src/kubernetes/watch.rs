@@ -2,6 +2,7 @@
 
 use super::log_follower::LogFollower;
 use super::namespace_watch::follow_allowed_namespaces;
+use super::node_files::NodeFiles;
 use super::pod_images::PodImages;
 use super::{Cluster, DNS_SELECTOR, SYSTEM_NAMESPACE, pods};
 use crate::record::{Logs, Member, Recorder, View};
@@ -67,6 +68,7 @@ struct Followers {
 pub(super) struct Watcher {
     pub cluster: Arc<Cluster>,
     pub pod_images: PodImages,
+    pub node_files: NodeFiles,
     pub members: Members,
     /// Whether the members use TLS on the target's `tls-ports`.
     pub uses_tls: bool,
@@ -140,6 +142,7 @@ impl Watcher {
                 seen_since_relist.insert(pod.name_any());
                 if group == PodGroup::AllButDns {
                     self.track_images(&pod);
+                    self.node_files.observe_pod(&pod);
                 }
                 self.update_view(&pod, role);
                 self.follow_logs(&pod, role, &mut followers);

@@ -53,8 +53,8 @@ const LEARNER_CHANGE: Moment = Moment {
     seconds: 10,
     ..CALM
 };
-/// Its steps end with three healthy members, two of which have joined under load.
-const FORCED_CLUSTER: Moment = Moment { needs: MEMBER_FLAGS, sizes: &[3], seconds: 12, ..CALM };
+/// Its steps end with three members, two of which have joined under load.
+const FORCED_CLUSTER: Moment = Moment { changes_members: true, needs: MEMBER_FLAGS, sizes: &[3], seconds: 12, ..CALM };
 
 pub(super) const MOMENTS: &[Moment] = &[
     CALM,

@@ -95,7 +95,8 @@ pub(crate) static BUGS: [Bug; 15] = [
         fixed_in: &[Version::new(3, 7, 0)],
         triggers: &[],
         matches: |failure| {
-            let shows_data = [CheckKind::Api, CheckKind::MembersAgree, CheckKind::Linearizability, CheckKind::Watches];
+            use CheckKind::{Api, Durability, Linearizability, MembersAgree, Watches};
+            let shows_data = [Api, Durability, Linearizability, MembersAgree, Watches];
             shows_data.into_iter().any(|kind| failure.check.is(kind))
                 && failure.members_differ
                 && failure.had_txn_refused_for_revision()

@@ -68,6 +68,22 @@ fn with_two_clusters_two_scenarios_run_at_once_and_neither_sees_the_other() {
 
 #[test]
 #[ignore = "slow: creates two kind clusters"]
+fn a_scenario_does_not_start_on_the_data_that_an_earlier_one_left_on_a_node() {
+    let dir = TestDir::with_docker();
+    let on_node = TARGET
+        .replace(
+            "args: [etcd,",
+            "volumeMounts: [{name: data, mountPath: /data}]\n                args: [etcd, --data-dir=/data,",
+        )
+        .replace("containers:", "volumes: [{name: data, hostPath: {path: /var/etcd}}]\n            containers:");
+    dir.write("target.yaml", on_node);
+    let steps = "steps: [get: {key: /a, count: 0}, put: {key: /a, value: b}]";
+    dir.write("s/a.yaml", format!("name: a\n{SET_UP}workload: none\n{steps}"));
+    dir.run("run s --repeat 2").assert_exit(0, &["2 passed", "could write to a `hostPath`"]);
+}
+
+#[test]
+#[ignore = "slow: creates two kind clusters"]
 fn a_warm_lab_is_reused_until_a_scenario_changes_it() {
     let mut dir = TestDir::with_docker();
     dir.use_own_cache();

@@ -8,6 +8,7 @@ use super::Conclusion;
 use crate::history::api::{self, Call, Contest, Op, Outcome, Reply, WatchEnd};
 use crate::history::{Event, Micros, Request};
 use crate::index::{HistoryIndex, count, seconds};
+use crate::judgement::FailureCode;
 use crate::store::Violation;
 use difference::to_json;
 use session::Session;
@@ -26,6 +27,17 @@ struct Tries<'a> {
 }
 
 pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
+    let (failure, evidence) = failure_and_evidence(history);
+    failure.or(evidence)
+}
+
+/// Whether the check would be inconclusive if it had not failed.
+pub(crate) fn lacks_evidence(history: &HistoryIndex) -> bool {
+    matches!(failure_and_evidence(history), (_, Some(Conclusion::TooLittleEvidence(..))))
+}
+
+/// Returns the failure, and what the other calls show. The second is `None` if the failure ended the check.
+fn failure_and_evidence(history: &HistoryIndex) -> (Option<Conclusion>, Option<Conclusion>) {
     let compactions = acknowledged_compactions(history);
     let mut sessions: HashMap<u64, (Session, Option<&Call>)> = HashMap::new();
     let mut tries: BTreeMap<&str, Tries> = BTreeMap::new();
@@ -44,9 +56,9 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
             let earlier = last_write.map(|call| format!("Its latest request to write: {}", describe(call)));
             let words = [describe(call), right].into_iter().chain(earlier).collect();
             let failure = Conclusion::Failed(Violation::new(record.at, code, words));
-            // A wrong watch leaves the model as it is, and must not hide a later loss of data.
-            if !matches!(call.request, api::Request::Watch(_)) {
-                return Some(failure);
+            // These two may match a known bug of etcd, which must not hide a later violation. They leave the model as it is.
+            if !matches!(code, FailureCode::WatchSkippedEvent | FailureCode::WatchBeganEarly) {
+                return (Some(failure), None);
             }
             wrong_watch.get_or_insert(failure);
         }
@@ -65,9 +77,11 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
             Outcome::Ok { .. } => of_kind.succeeded += 1,
         }
     }
-    if wrong_watch.is_some() {
-        return wrong_watch;
-    }
+    (wrong_watch, conclude(history, &tries, refused))
+}
+
+/// Says whether the calls that had the right answer are enough for a pass.
+fn conclude(history: &HistoryIndex, tries: &BTreeMap<&str, Tries>, refused: usize) -> Option<Conclusion> {
     let answered = refused + tries.values().map(|tries| tries.succeeded).sum::<usize>();
     if answered < FEWEST_ANSWERS {
         let summary = format!("only {} of the `api` clients had an answer", count(answered, "call"));

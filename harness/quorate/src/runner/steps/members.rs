@@ -156,7 +156,8 @@ pub(in crate::runner) async fn force_new_cluster(
     members: &[Member],
 ) -> Result<(), StepError> {
     let survivor = only_member(members, selector)?;
-    gate.pause_during(Box::pin(force_new_cluster::run(cluster.lab.backend(), faults, survivor))).await?;
+    let outcome = gate.pause_during(Box::pin(force_new_cluster::run(cluster.lab.backend(), faults, survivor))).await;
+    // After a failure too, or the members that are gone would be taken for its cause.
     cluster.monitor.refresh_membership().await;
-    Ok(())
+    outcome
 }
