@@ -23,9 +23,11 @@ fn mistakes_are_refused_before_anything_starts() {
 fn a_seed_always_gives_the_same_first_schedule() {
     let in_containers = "\
 steps:
-  - pause: majority
-  - wait: 12s
-  - unpublish: survivor
+  - put: {key: /bulk, size: 64KiB, times: 60, give-up-after: 5s}
+  - compact: {revision: latest, give-up-after: 20ms}
+  - bandwidth: {members: follower, per-second: 128KiB}
+  - wait: 5s
+  - delay: {members: survivor, by: 150ms}
   - wait: 5s
   - heal: all
 ";
