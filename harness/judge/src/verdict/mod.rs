@@ -26,15 +26,14 @@ pub fn judge(history: &History) -> Judgement {
         (safety, measured)
     });
     safety.sort_by_key(|check| CHECKS.iter().position(|name| *name == check.name));
-    let decision = decide(history, safety, checks::liveness(history, &measured));
+    let lab_problem = lab_problem::earliest(history);
+    let decision = decide(history, lab_problem.as_ref(), safety, checks::liveness(history, &measured));
     let causes = match decision.verdict {
         Verdict::Fail => causes::of_failure(history, &measured, &decision.checks),
         _ => Vec::new(),
     };
-    let also_inconclusive = decision.verdict == Verdict::Fail
-        && (history.steps.iter().any(|step| step.has_failed())
-            || checks::api_lacks_evidence(history)
-            || doubt(history, lab_problem::earliest(history), &decision.checks).is_some());
+    let also_inconclusive =
+        decision.verdict == Verdict::Fail && is_also_inconclusive(history, lab_problem.as_ref(), &decision.checks);
     let Decision { verdict, reason, checks, .. } = must_fail::apply(decision, history, &causes);
     Judgement {
         verdict,
@@ -58,9 +57,13 @@ struct Decision {
     violations: Vec<String>,
 }
 
-fn decide(history: &HistoryIndex, mut safety: Vec<Check>, mut liveness: Vec<Check>) -> Decision {
-    let lab_problem = lab_problem::earliest(history);
-    if let Some(problem) = &lab_problem {
+fn decide(
+    history: &HistoryIndex,
+    lab_problem: Option<&LabProblem>,
+    mut safety: Vec<Check>,
+    mut liveness: Vec<Check>,
+) -> Decision {
+    if let Some(problem) = lab_problem {
         excuse_failures(history, &mut liveness, problem);
     }
     excuse_budgets_after_missed_heal(history, &mut liveness);
@@ -86,10 +89,19 @@ fn first_with(checks: &[Check], verdict: Verdict) -> Option<String> {
     Some(format!("{}: {}", check.name, check.summary))
 }
 
+/// Whether a failed run would be inconclusive if its failed checks were ignored. A failed step keeps the later steps from
+/// running, and a failure of `api` takes the place of that check's own doubt.
+fn is_also_inconclusive(history: &HistoryIndex, lab_problem: Option<&LabProblem>, checks: &[Check]) -> bool {
+    let api_failed = checks.iter().any(|check| check.is(CheckKind::Api) && check.verdict == Verdict::Fail);
+    history.steps.iter().any(|step| step.has_failed())
+        || doubt(history, lab_problem, checks).is_some()
+        || (api_failed && checks::api_lacks_evidence(history))
+}
+
 /// Returns why the run cannot pass, apart from any check that failed.
-fn doubt(history: &HistoryIndex, lab_problem: Option<LabProblem>, checks: &[Check]) -> Option<String> {
+fn doubt(history: &HistoryIndex, lab_problem: Option<&LabProblem>, checks: &[Check]) -> Option<String> {
     lab_problem
-        .map(|problem| problem.description)
+        .map(|problem| problem.description.clone())
         .or_else(|| first_with(checks, Verdict::Inconclusive))
         .or_else(|| temporary_etcd(history))
         .or_else(|| nothing_tested(history))

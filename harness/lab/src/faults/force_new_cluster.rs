@@ -16,7 +16,7 @@ pub async fn run(lab: &dyn Backend, faults: &mut Faults, survivor: &Member) -> R
     let program = lab.program(name)?;
     let members = lab.view().members();
     // The faults are healed only once nothing runs, or a member that was cut off would catch up first.
-    let stop_all = StopAll::sparing(Targets::new(&members)?, survivor, faults.grace_seconds(lab, survivor));
+    let stop_all = StopAll::with_graceful_stop(Targets::new(&members)?, survivor, faults.grace_seconds(lab, survivor));
     faults.run(lab, stop_all).await?;
     for lost in members.iter().filter(|member| member.name != *name) {
         lab.view().remove(&lost.name);

@@ -66,10 +66,13 @@ pub(super) async fn expect_only_member(lab: &dyn Backend, member: &Member) -> Re
     }
 }
 
+pub(super) async fn id_of(lab: &dyn Backend, via: &Member, member: &Member) -> Result<u64, StepError> {
+    id_in(&list(lab, via).await?, member)
+}
+
 /// Returns a member's ID. A member that has never started has no name in the member list, so it is also matched by its
 /// peer URL.
-pub(super) async fn id_of(lab: &dyn Backend, via: &Member, member: &Member) -> Result<u64, StepError> {
-    let membership = list(lab, via).await?;
+fn id_in(membership: &MemberListResponse, member: &Member) -> Result<u64, StepError> {
     let has_its_host = |url: &String| url.contains(&format!("//{}:", member.url_host()));
     let found = membership
         .members()
@@ -85,10 +88,11 @@ pub async fn promote(lab: &dyn Backend, leader: &Member, member: &Member) -> Res
 }
 
 pub async fn update_peer_url(lab: &dyn Backend, leader: &Member, member: &Member, url: &str) -> Result<(), StepError> {
-    let id = id_of(lab, leader, member).await?;
+    let membership = list(lab, leader).await?;
+    let id = id_in(&membership, member)?;
     let url = &values::fill(lab, url.to_owned(), Some(member)).await?;
     let call = |mut client: Client| async move { client.member_update(id, [url.clone()]).await };
-    let before = roles(list(lab, leader).await?.members());
+    let before = roles(membership.members());
     let updated = request(lab, leader, format!("give {} the peer URL {url}", member.name), call).await?;
     // A target may change the membership at any time.
     if lab.target().is_none() && roles(updated.members()) != before {

@@ -70,10 +70,10 @@ pub async fn restore(lab: &dyn Backend, faults: &mut Faults, restore: &Restore) 
     faults.heal_all(lab).await?;
     let members = Targets::new(&lab.view().members())?;
     let programs = members.iter().map(|member| lab.program(&member.name)).collect::<Result<Vec<_>>>()?;
-    // A member's own `--initial-cluster` has the members of the time at which it joined.
+    // A member's own `--initial-cluster` is out of date once another member has been added or removed.
     let peers = Vec::from_iter(programs.iter().flat_map(|program| peer_entries(&program.command())));
-    let flags = [vec![format!("--initial-cluster={}", peers.join(","))], restore.flags.clone()];
-    let commands = try_join_all(programs.iter().map(|program| restore_command(lab, &**program, &flags))).await?;
+    let commands =
+        try_join_all(programs.iter().map(|program| restore_command(lab, &**program, &peers, &restore.flags))).await?;
 
     faults.run(lab, StopAll::by_killing(members)).await?;
     let replacements =
@@ -91,18 +91,22 @@ fn peer_entries(etcd: &CommandLine) -> Vec<String> {
     urls.split(',').map(|url| format!("{name}={url}")).collect()
 }
 
-/// Returns the command that restores one member, using the release that the member runs. Each flag of `flag_sets` replaces
-/// any earlier flag of that name.
-async fn restore_command(lab: &dyn Backend, program: &dyn Program, flag_sets: &[Vec<String>]) -> Result<CommandLine> {
+/// Returns the command that restores one member, using the release that the member runs. `peers` are the entries of
+/// `--initial-cluster`. Each of `flags` replaces the flag of that name.
+async fn restore_command(
+    lab: &dyn Backend,
+    program: &dyn Program,
+    peers: &[String],
+    flags: &[String],
+) -> Result<CommandLine> {
     let etcd = program.command();
     let version = program.run_beside(&[etcd.program().to_owned(), "--version".to_owned()], LIMIT).await?;
     let tool = restore_tool(&version.succeeded("etcd --version")?.output)?;
     let subcommand = ["snapshot", "restore", SNAPSHOT_COPY].map(str::to_owned);
     let identity = IDENTITY_FLAGS.iter().filter_map(|flag| Some(format!("{flag}={}", etcd.value(flag)?)));
     let mut command = CommandLine::new(tool, subcommand.into_iter().chain(identity));
-    for flags in flag_sets {
-        command.set(&values::fill(lab, flags.clone(), Some(program.member())).await?);
-    }
+    command.set(&[format!("--initial-cluster={}", peers.join(","))]);
+    command.set(&values::fill(lab, flags.to_vec(), Some(program.member())).await?);
     Ok(command)
 }
 

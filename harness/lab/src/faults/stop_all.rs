@@ -24,7 +24,7 @@ impl StopAll {
         Self { members, survivor: None }
     }
 
-    pub fn sparing(members: Targets, survivor: &Member, grace_seconds: i32) -> Self {
+    pub fn with_graceful_stop(members: Targets, survivor: &Member, grace_seconds: i32) -> Self {
         Self { members, survivor: Some((survivor.name.clone(), grace_seconds)) }
     }
 }

@@ -251,9 +251,9 @@ impl Backend for KubernetesBackend {
 
     async fn finish(mut self: Box<Self>, healed: Result<()>) -> Result<()> {
         self.background_tasks.abort_all();
-        // Only a cluster of Quorate's own can be replaced.
-        let is_own_cluster = self.cluster.api.policy.may_use_all_namespaces();
-        let healed = healed.and_then(|()| if is_own_cluster { self.node_files.check_none_left() } else { Ok(()) });
+        // An error here makes Quorate replace the cluster, which it cannot do with a user's own.
+        let is_replaceable = self.cluster.api.policy.may_use_all_namespaces();
+        let healed = healed.and_then(|()| if is_replaceable { self.node_files.check_none_left() } else { Ok(()) });
         self.cluster.provider.restore(&self.cluster, &self.initial_objects, healed).await
     }
 

@@ -58,7 +58,12 @@ fn lasting_volume(pod: &Pod) -> Option<&str> {
 /// Whether deleting the volume's claim deletes its data. A static volume's data can outlive even the volume.
 fn goes_with_its_claim(volume: &PersistentVolume) -> bool {
     let policy = volume.spec.as_ref().and_then(|spec| spec.persistent_volume_reclaim_policy.as_deref());
-    policy == Some("Delete") && volume.annotations().contains_key("pv.kubernetes.io/provisioned-by")
+    policy == Some("Delete") && is_provisioned(volume)
+}
+
+/// Whether a provisioner created the volume for a claim. Any other volume is static.
+pub(super) fn is_provisioned(volume: &PersistentVolume) -> bool {
+    volume.annotations().contains_key("pv.kubernetes.io/provisioned-by")
 }
 
 /// The members' pods, and the claims that they mount.

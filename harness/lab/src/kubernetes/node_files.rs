@@ -2,7 +2,7 @@
 //! cluster must not be used again.
 
 use super::KubeApi;
-use super::claims::is_mounted_for_writing;
+use super::claims::{is_mounted_for_writing, is_provisioned};
 use super::watch::follow;
 use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::{PersistentVolume, Pod};
@@ -10,7 +10,7 @@ use kube::runtime::watcher::Event as Change;
 use kube::{Api, ResourceExt};
 use std::sync::{Arc, OnceLock};
 
-/// Holds a description of the first way to write to a node that was seen.
+/// Says which pod or volume may have left files on a node. It is empty until one is seen, and keeps the first.
 #[derive(Clone, Default)]
 pub(super) struct NodeFiles(Arc<OnceLock<String>>);
 
@@ -25,7 +25,7 @@ impl NodeFiles {
     /// A provisioner gives each volume a new folder, but a static volume names the same folder in every scenario.
     fn observe_volume(&self, volume: &PersistentVolume) {
         let is_on_node = volume.spec.as_ref().is_some_and(|spec| spec.host_path.is_some() || spec.local.is_some());
-        if is_on_node && !volume.annotations().contains_key("pv.kubernetes.io/provisioned-by") {
+        if is_on_node && !is_provisioned(volume) {
             self.0.get_or_init(|| format!("the static volume {} is a folder of a node", volume.name_any()));
         }
     }

@@ -132,15 +132,18 @@ impl Campaign<'_> {
         let mut state = self.state.lock();
         let mut text = terminal::row(row, Some(self.session.out()), console::colour());
         let findings = Symptom::of_findings(row);
-        let number_of =
-            |(symptom, _): &(Symptom, _)| Some(state.findings.iter().position(|known| known == symptom)? + 1);
-        if let Some([number, ..]) = findings.iter().map(number_of).collect::<Option<Vec<usize>>>().as_deref() {
-            text = format!("{}  as finding {number}", text.lines().next().unwrap_or_default());
+        let is_repeated = findings.iter().all(|(symptom, _)| state.findings.contains(symptom));
+        let first_index =
+            findings.first().and_then(|(first, _)| state.findings.iter().position(|known| known == first));
+        if let Some(index) = first_index.filter(|_| is_repeated) {
+            text = format!("{}  as finding {}", text.lines().next().unwrap_or_default(), index + 1);
         }
         for (symptom, check) in findings {
             if !state.findings.contains(&symptom) {
                 state.findings.push(symptom);
-                check.code.into_iter().for_each(|code| state.search.avoid(code));
+                if let Some(code) = check.code {
+                    state.search.avoid(code);
+                }
             }
         }
         self.console.print(&text);

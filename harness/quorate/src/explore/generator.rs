@@ -39,13 +39,12 @@ const MAIN_WEIGHT: f64 = 8.0;
 const MEDIUM_WEIGHT: f64 = 4.0;
 const DETAIL_WEIGHT: f64 = 1.0;
 
-/// Returns a random schedule that has none of the `broken_promises`.
-pub(super) fn generate(space: &SearchSpace, broken_promises: &[&str], random: &mut ChaCha8Rng) -> Schedule {
+/// Returns a random schedule that has none of the `avoided` promises and moments.
+pub(super) fn generate(space: &SearchSpace, avoided: &[&str], random: &mut ChaCha8Rng) -> Schedule {
     let tls = space.has(Need::Tls) && random.random_bool(0.5);
     let has_target = space.lab.can(Capability::Target);
     let members = if has_target { 3 } else { SIZES[random.random_range(0..SIZES.len())] };
-    let mut generator =
-        Generator { space, broken_promises, random, schedule: Schedule::default(), tls, has_target, members };
+    let mut generator = Generator { space, avoided, random, schedule: Schedule::default(), tls, has_target, members };
     let moment = generator.start_moment();
     let faults = generator.add_faults(&moment);
     generator.add_recovery(&moment);
@@ -56,7 +55,7 @@ pub(super) fn generate(space: &SearchSpace, broken_promises: &[&str], random: &m
 
 struct Generator<'a> {
     space: &'a SearchSpace,
-    broken_promises: &'a [&'a str],
+    avoided: &'a [&'a str],
     random: &'a mut ChaCha8Rng,
     schedule: Schedule,
     tls: bool,
@@ -96,9 +95,7 @@ impl Generator<'_> {
 
     fn start_moment(&mut self) -> Moment {
         let fits = |moment: &&Moment| {
-            self.can_use(moment.needs)
-                && moment.sizes.contains(&self.members)
-                && !self.broken_promises.contains(&moment.name)
+            self.can_use(moment.needs) && moment.sizes.contains(&self.members) && !self.avoided.contains(&moment.name)
         };
         let moments = Vec::from_iter(MOMENTS.iter().filter(fits));
         let drawn = moments.choose(self.random).map_or(CALM, |moment| **moment);
@@ -185,7 +182,7 @@ impl Generator<'_> {
     fn add_promises(&mut self) {
         for promise in PROMISES {
             let is_drawn = self.can_use(promise.needs) && self.random.random_bool(0.4);
-            if is_drawn && !self.broken_promises.contains(&promise.name) {
+            if is_drawn && !self.avoided.contains(&promise.name) {
                 self.schedule.before.extend(promise.before.iter().map(|step| (*step).to_owned()));
                 let first_step = self.schedule.steps.len();
                 self.schedule.promises.push((promise.name, first_step..first_step + promise.steps.len()));
@@ -210,13 +207,13 @@ impl Generator<'_> {
         if has_watches && self.random.random_bool(0.5) {
             keys.push("watch-for: 2m");
         }
-        if has_watches && self.broken_promises.contains(&PROGRESS) {
+        if has_watches && self.avoided.contains(&PROGRESS) {
             keys.push("progress: false");
         }
         if self.space.has(Need::WholeApi) && self.random.random_bool(0.6) {
             keys.push(if self.has_target { "api: 1" } else { "api: 2, rate: 25" });
             // Such revisions make etcd before 3.7 diverge, for which a target is not to blame.
-            if self.has_target || self.broken_promises.contains(&REVISIONS_IN_TXN) || self.random.random_bool(0.7) {
+            if self.has_target || self.avoided.contains(&REVISIONS_IN_TXN) || self.random.random_bool(0.7) {
                 keys.push("revisions-in-txn: false");
             }
         }

@@ -84,17 +84,17 @@ pub(super) const MOMENTS: &[Moment] = &[
         ..CALM
     },
     Moment {
-        name: "forced after a crash",
+        name: "cluster forced after a crash",
         start: &["wait: 1s", "kill: all", "force-new-cluster: etcd-0", ADD_VOTER, ADD_VOTER],
         ..FORCED_CLUSTER
     },
     Moment {
-        name: "forced from a stale member",
+        name: "cluster forced from a stale member",
         start: &["partition: follower", "wait: 1s", "force-new-cluster: last", ADD_VOTER, ADD_VOTER],
         ..FORCED_CLUSTER
     },
     Moment {
-        name: "forced in a member change",
+        name: "cluster forced in a member change",
         start: &[ADD_LEARNER, FILL_LOG, "force-new-cluster: leader", ADD_VOTER, ADD_VOTER],
         needs: LEARNERS,
         ..FORCED_CLUSTER

@@ -31,7 +31,7 @@ pub(crate) struct Search {
     features: HashMap<String, FeatureHistory>,
     seen_states: BTreeSet<String>,
     /// The promises and moments that have failed. They are not tried again, because a failure hides the steps after it.
-    broken_promises: Vec<&'static str>,
+    avoided: Vec<&'static str>,
     schedules_chosen: u32,
 }
 
@@ -42,7 +42,7 @@ impl Search {
             seed,
             features: HashMap::new(),
             seen_states: BTreeSet::new(),
-            broken_promises: Vec::new(),
+            avoided: Vec::new(),
             schedules_chosen: 0,
         }
     }
@@ -52,7 +52,7 @@ impl Search {
     pub fn choose(&mut self, number: u32) -> Schedule {
         let mut random = ChaCha8Rng::seed_from_u64(self.seed);
         random.set_stream(number.into());
-        let candidates = (0..CANDIDATES).map(|_| generate(&self.space, &self.broken_promises, &mut random));
+        let candidates = (0..CANDIDATES).map(|_| generate(&self.space, &self.avoided, &mut random));
         let schedule = candidates.max_by(|a, b| self.score(a).total_cmp(&self.score(b))).expect("there are candidates");
         for feature in &schedule.features {
             self.history_of(feature).runs += 1;
@@ -85,10 +85,10 @@ impl Search {
     /// Keeps later schedules from triggering this failure again, if a change to the workload can prevent it.
     pub fn avoid(&mut self, failure: FailureCode) {
         if failure.is_about_progress_notifications() {
-            self.broken_promises.push(PROGRESS);
+            self.avoided.push(PROGRESS);
         }
         if matches!(failure, FailureCode::WrongReply | FailureCode::HashMismatch | FailureCode::DuplicateRevision) {
-            self.broken_promises.push(REVISIONS_IN_TXN);
+            self.avoided.push(REVISIONS_IN_TXN);
         }
     }
 
@@ -114,8 +114,8 @@ impl Search {
             self.history_of(feature).runs -= 1;
         }
         if a_step_failed {
-            self.broken_promises.extend(schedule.promise_of_next_step(completed));
-            self.broken_promises.extend(schedule.moment_of_next_step(completed));
+            self.avoided.extend(schedule.promise_of_next_step(completed));
+            self.avoided.extend(schedule.moment_of_next_step(completed));
         }
     }
 

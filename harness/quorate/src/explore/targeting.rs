@@ -18,7 +18,7 @@ pub(super) struct Targeting {
     harmed: Vec<&'static str>,
     /// True if the selector `last` would select members whose processes still run.
     can_use_last: bool,
-    /// With two voters, harming either leaves the cluster without a leader.
+    /// The number of voters in the cluster. If there are two, harming either leaves it without a leader.
     voters: usize,
 }
 

@@ -27,7 +27,7 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    fn events(&self) -> impl DoubleEndedIterator<Item = &'a Event> {
+    fn events(&self) -> impl Iterator<Item = &'a Event> {
         self.history.records.iter().filter(|record| record.at <= self.failed_at).map(|record| &record.event)
     }
 
@@ -61,7 +61,8 @@ impl<'a> Evidence<'a> {
     pub fn follows_pause_of_leader(&self) -> bool {
         let mut leads = BTreeMap::new();
         let mut pauses = Vec::new();
-        self.history.records.iter().any(|record| {
+        let mut wakings = Vec::new();
+        for record in &self.history.records {
             match &record.event {
                 Event::Status { member, status: Some(status) } => _ = leads.insert(member, status.leader == status.id),
                 Event::FaultInjected { fault, kind: FaultKind::Pause, members, .. }
@@ -69,12 +70,13 @@ impl<'a> Evidence<'a> {
                 {
                     pauses.push(*fault)
                 }
+                Event::FaultHealed { fault } if pauses.contains(fault) => wakings.push(record.at),
                 _ => {}
             }
-            matches!(record.event, Event::FaultHealed { fault } if pauses.contains(&fault))
-                && (record.at.saturating_sub(HEAL_LAG)..record.at.saturating_add(NOTICED_WITHIN))
-                    .contains(&self.failed_at)
-        })
+        }
+        wakings
+            .iter()
+            .any(|at| (at.saturating_sub(HEAL_LAG)..at.saturating_add(NOTICED_WITHIN)).contains(&self.failed_at))
     }
 
     pub fn had_compaction(&self) -> bool {
@@ -104,8 +106,8 @@ impl<'a> Evidence<'a> {
         })
     }
 
-    /// Whether a voter is down, but the voters that follow a leader would still be a majority beside one more voter.
-    pub fn could_grow_without_a_voter(&self) -> bool {
+    /// Whether a voter is down, but the others would still be a majority if the cluster had one more voter.
+    pub fn could_grow_with_a_voter_down(&self) -> bool {
         let mut follows = BTreeMap::new();
         let mut voters = 0;
         for event in self.events() {

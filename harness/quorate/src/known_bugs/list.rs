@@ -152,7 +152,7 @@ pub(crate) static BUGS: [Bug; 15] = [
         fixed_in: &[Version::new(3, 5, 30), Version::new(3, 6, 11)],
         triggers: &[],
         matches: |failure| {
-            failure.is_step("add-member") && failure.says("unhealthy cluster") && failure.could_grow_without_a_voter()
+            failure.is_step("add-member") && failure.says("unhealthy cluster") && failure.could_grow_with_a_voter_down()
         },
     },
 ];

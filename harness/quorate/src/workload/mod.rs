@@ -13,6 +13,7 @@ mod grpc;
 mod key_versions;
 mod kubernetes;
 mod kv;
+pub(crate) mod lock;
 mod monitor;
 mod ops;
 mod read_back;

@@ -35,7 +35,7 @@ pub struct Report {
     /// Everything that `quorate explore` could have covered. Other commands leave it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub space: Option<Coverage>,
-    /// True if a row that failed only by known bugs of etcd is left out of the exit status.
+    /// True if a row whose failures all match known bugs of etcd is left out of the exit status.
     #[serde(default, rename = "excuses-known-bugs", skip_serializing_if = "std::ops::Not::not")]
     pub excuses_known_bugs: bool,
     pub scenarios: Vec<Row>,

@@ -21,7 +21,7 @@ pub fn summary(report: &Report, colour: bool) -> String {
         lines.extend(campaign_lines(&campaign));
     }
     if let excused @ 1.. = report.excused_rows().count() {
-        lines.push(format!("The exit status leaves out {} by known bugs of etcd.", counted(excused, "failure")));
+        lines.push(format!("The exit status leaves out {} matching known bugs of etcd.", counted(excused, "failure")));
     }
     if report.interrupted {
         lines.push("The run was interrupted; scenarios that had not started are not counted.".to_owned());

@@ -1,21 +1,15 @@
 //! The steps `lock`, `unlock`, `campaign` and `resign`.
 
-use super::{CallError, CallResult, MemberClient, ScriptedState, revision_of};
+use super::{CallError, CallResult, MemberClient, ScriptedState};
+use crate::workload::lock::win;
 use anyhow::Context;
-use etcd_client::{Client, Error, LeaderKey, LockOptions, ResignOptions};
+use etcd_client::Client;
 use quorate_spec::Lock;
 use std::time::Duration;
 
-/// How long a queued call has to win wrongly.
+/// A call that is expected to wait must stay queued for this long.
 const QUEUED_FOR: Duration = Duration::from_millis(500);
 const POLL_EVERY: Duration = Duration::from_millis(20);
-
-/// What an owner needs in order to give up what it has won.
-#[derive(Clone)]
-pub(super) enum Won {
-    Lock(Vec<u8>),
-    Election(Option<LeaderKey>),
-}
 
 /// Takes the lock. With a `value`, campaigns in the election instead.
 pub(super) async fn contend(
@@ -51,19 +45,6 @@ pub(super) async fn contend(
     wait_for_key(client, &owner_key, false).await.map(|()| None)
 }
 
-async fn win(mut etcd: Client, name: &str, lease: i64, value: Option<&str>) -> Result<(Won, Option<i64>), Error> {
-    Ok(match value {
-        None => {
-            let reply = etcd.lock(name, Some(LockOptions::new().with_lease(lease))).await?;
-            (Won::Lock(reply.key().into()), revision_of(reply.header()))
-        }
-        Some(value) => {
-            let mut reply = etcd.campaign(name, value, lease).await?;
-            (Won::Election(reply.take_leader()), revision_of(reply.header()))
-        }
-    })
-}
-
 /// Reads `key` until it is present, or until it is absent. The call's timeout ends the wait.
 async fn wait_for_key(client: &MemberClient, key: &str, is_present: bool) -> Result<(), CallError> {
     let read = |mut etcd: Client| async move {
@@ -77,13 +58,5 @@ async fn wait_for_key(client: &MemberClient, key: &str, is_present: bool) -> Res
 
 pub(super) async fn give_up(client: &MemberClient, name: &str, state: &ScriptedState) -> CallResult {
     let won = state.locks.get(name).with_context(|| format!("no step has won {name}"))?.clone();
-    let give_up = |mut etcd: Client| async move {
-        Ok(match won {
-            Won::Lock(key) => revision_of(etcd.unlock(key).await?.header()),
-            Won::Election(key) => {
-                revision_of(etcd.resign(key.map(|key| ResignOptions::new().with_leader(key))).await?.header())
-            }
-        })
-    };
-    client.call(give_up).await
+    client.call(|etcd| won.give_up(etcd)).await
 }

@@ -12,6 +12,7 @@ pub(super) use lease::LeaseHolder;
 pub(super) use watch::ScriptedWatch;
 
 use super::cluster::Cluster;
+use crate::workload::lock::Won;
 use anyhow::{Context, Result};
 use etcd_client::{Client, ResponseHeader};
 use quorate_lab::{Etcd, Member, StepError};
@@ -51,7 +52,7 @@ pub(super) struct ScriptedState {
     revisions: HashMap<String, i64>,
     watches: HashMap<String, ScriptedWatch>,
     pub leases: HashMap<String, LeaseHolder>,
-    locks: HashMap<String, lock::Won>,
+    locks: HashMap<String, Won>,
 }
 
 impl ScriptedState {

@@ -1,7 +1,8 @@
 //! Two owners contend for a lock or an election, each through a member of its own.
 
 use super::grpc::{Answer, grant, revoke};
-use etcd_client::{Client, Error, LeaderKey, LockOptions, ResignOptions};
+use crate::workload::lock::{self, Won};
+use etcd_client::{Client, Error};
 use quorate_judge::history::api::{CANDIDATES, Contest, Reply};
 use std::pin::pin;
 use std::time::Duration;
@@ -14,12 +15,6 @@ pub(super) struct Owner {
     pub lease: i64,
 }
 
-/// What an owner needs in order to give up what it has won.
-enum Won {
-    Lock(Vec<u8>),
-    Election(Option<LeaderKey>),
-}
-
 pub(super) async fn contend(contest: Contest, name: &str, [first, second]: [Owner; 2]) -> Answer {
     for owner in [&first, &second] {
         grant(owner.client.clone(), owner.lease).await?;
@@ -30,7 +25,7 @@ pub(super) async fn contend(contest: Contest, name: &str, [first, second]: [Owne
     let overlapped = tokio::time::timeout(HOLD, &mut waiting).await.ok().transpose()?.is_some();
     if !overlapped {
         leaders.extend(second.leader(contest, name).await?);
-        first.give_up(won).await?;
+        won.give_up(first.client.clone()).await?;
         waiting.await?;
         leaders.extend(first.leader(contest, name).await?);
         for owner in [&first, &second] {
@@ -42,21 +37,8 @@ pub(super) async fn contend(contest: Contest, name: &str, [first, second]: [Owne
 
 impl Owner {
     async fn win(&self, contest: Contest, name: &str, value: &str) -> Result<Won, Error> {
-        let mut client = self.client.clone();
-        Ok(match contest {
-            Contest::Lock => {
-                Won::Lock(client.lock(name, Some(LockOptions::new().with_lease(self.lease))).await?.key().into())
-            }
-            Contest::Election => Won::Election(client.campaign(name, value, self.lease).await?.take_leader()),
-        })
-    }
-
-    async fn give_up(&self, won: Won) -> Result<(), Error> {
-        let mut client = self.client.clone();
-        match won {
-            Won::Lock(key) => client.unlock(key).await.map(drop),
-            Won::Election(key) => client.resign(key.map(|key| ResignOptions::new().with_leader(key))).await.map(drop),
-        }
+        let value = (contest == Contest::Election).then_some(value);
+        Ok(lock::win(self.client.clone(), name, self.lease, value).await?.0)
     }
 
     /// Returns the value of an election's leader, or `None` for a lock.
