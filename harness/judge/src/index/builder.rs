@@ -124,6 +124,7 @@ impl<'a> Builder<'a> {
                 let origin =
                     index.epochs[epoch].origin.as_mut().ok_or("a revision was kept, but no cluster was forced")?;
                 origin.revision = origin.revision.max(*revision);
+                index.observations.push(record);
             }
             Event::StartedEmpty => {
                 index.epochs[epoch].origin.take().ok_or("a cluster started empty, but none had been replaced")?;

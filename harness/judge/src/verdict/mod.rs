@@ -2,6 +2,7 @@
 
 mod architecture;
 mod crashes;
+mod forced_cluster;
 mod lab_problem;
 mod lost_synced_writes;
 mod must_fail;
@@ -68,6 +69,7 @@ fn decide(
     }
     excuse_budgets_after_missed_heal(history, &mut liveness);
     excuse_lease_times_after_end_of_log(history, &mut safety);
+    forced_cluster::excuse_failures(history, &mut safety);
     lost_synced_writes::excuse_failures(history, safety.iter_mut().chain(&mut liveness));
     let failed_safety = safety.iter().filter(|check| check.verdict == Verdict::Fail);
     let violations = failed_safety.map(|check| check.name.clone()).collect();
