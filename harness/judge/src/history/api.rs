@@ -291,8 +291,10 @@ pub enum WatchEnd {
     CaughtUp,
     /// etcd cancelled the watch, and named this revision as the compacted one.
     Compacted(i64),
-    /// The connection broke, or the client stopped waiting.
+    /// The connection broke.
     Lost,
+    /// The client stopped waiting for the last of the session's writes.
+    Silent,
 }
 
 /// The values that the two owners in an election propose.

@@ -1,6 +1,7 @@
 //! The check `api`, on a real history of etcd 3.5.30 and on every way of changing one field of one reply in it.
 
-use quorate_judge::history::api::{Contest, Outcome, Refusal, Reply, Request, Watch, WatchEnd};
+use crate::script::Script;
+use quorate_judge::history::api::{Call, Contest, Op, Outcome, Put, Refusal, Reply, Request, Watch, WatchEnd};
 use quorate_judge::history::{Event, History};
 use quorate_judge::{Verdict, judge};
 use serde_json::{Value, json};
@@ -45,7 +46,10 @@ fn mutants(value: &Value) -> Vec<(String, Value)> {
 pub fn wrong_outcomes(request: &Request, outcome: &Outcome) -> Vec<(String, Outcome)> {
     match outcome {
         // A watch that ended early may lack events, and another program may have compacted at any revision.
-        Outcome::Ok { reply: Reply::Events { end: WatchEnd::Lost | WatchEnd::Compacted(_), .. }, .. } => Vec::new(),
+        Outcome::Ok {
+            reply: Reply::Events { end: WatchEnd::Lost | WatchEnd::Silent | WatchEnd::Compacted(_), .. },
+            ..
+        } => Vec::new(),
         Outcome::Ok { revision, reply } => {
             let with_reply = |(path, reply)| {
                 Some((path, Outcome::Ok { revision: *revision, reply: serde_json::from_value(reply).ok()? }))
@@ -146,4 +150,38 @@ fn a_wrong_watch_does_not_hide_a_later_wrong_read() {
     *count += 1;
     let code = judge(&history).checks.into_iter().find(|check| check.name == "api").unwrap().code;
     assert_eq!(code, Some(quorate_judge::FailureCode::WrongReply));
+}
+
+/// A session watches through etcd-0 from the start, puts ten times up to revision 11, and gives the watch up at 9 s.
+fn verdict_of_silent_watch(meanwhile: impl FnOnce(&mut Script)) -> Option<Verdict> {
+    let call = |request, outcome| {
+        Event::Api(Box::new(Call { session: 1, member: "etcd-0".to_owned(), invoked: 0, request, outcome }))
+    };
+    let mut script = Script::new();
+    for revision in 2..=11 {
+        let put = Request::Op(Op::Put(Put { key: "a".to_owned(), ..Put::default() }));
+        script.event(call(put, Outcome::Ok { revision, reply: Reply::Put { previous: None } }));
+    }
+    meanwhile(&mut script);
+    let watch = Request::Watch(Watch { from: 5, prev_kv: false, filter: None });
+    let reply = Reply::Events { events: Vec::new(), end: WatchEnd::Silent };
+    verdict(&script.at(9000).event(call(watch, Outcome::Ok { revision: 0, reply })).history())
+}
+
+fn report_revision(script: &mut Script, revision: i64, last_second: u64) {
+    (1..=last_second).for_each(|second| _ = script.at(second * 1000).status(0, 1, 2, revision));
+}
+
+#[test]
+fn a_watch_may_not_stay_silent_while_its_member_has_the_last_write() {
+    assert_eq!(verdict_of_silent_watch(|script| report_revision(script, 11, 8)), Some(Verdict::Fail));
+    assert_eq!(verdict_of_silent_watch(|script| report_revision(script, 11, 4)), Some(Verdict::Inconclusive));
+}
+
+#[test]
+fn a_watch_may_stay_silent_if_its_member_lags_has_a_fault_or_has_been_away() {
+    assert_eq!(verdict_of_silent_watch(|script| report_revision(script, 10, 8)), Some(Verdict::Pass));
+    let with_fault = |script: &mut Script| report_revision(script.inject(1, "partition", &["etcd-0"]), 11, 8);
+    assert_eq!(verdict_of_silent_watch(with_fault), Some(Verdict::Pass));
+    assert_eq!(verdict_of_silent_watch(|script| report_revision(script.at(500).silent(0), 11, 8)), Some(Verdict::Pass));
 }

@@ -5,6 +5,7 @@ mod session;
 mod store;
 
 use super::Conclusion;
+use super::watches::silence::{self, Connection};
 use crate::history::api::{self, Call, Contest, Op, Outcome, Reply, WatchEnd};
 use crate::history::{Event, Micros, Request};
 use crate::index::{HistoryIndex, count, seconds};
@@ -33,7 +34,7 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
 
 /// Whether the check would be inconclusive if it had not failed.
 pub(crate) fn lacks_evidence(history: &HistoryIndex) -> bool {
-    matches!(failure_and_evidence(history), (_, Some(Conclusion::TooLittleEvidence(..))))
+    matches!(failure_and_evidence(history), (_, Some(Conclusion::TooLittleEvidence(..) | Conclusion::Doubtful(_))))
 }
 
 /// Returns the failure, and what the other calls show. The second is `None` if the failure ended the check.
@@ -42,7 +43,7 @@ fn failure_and_evidence(history: &HistoryIndex) -> (Option<Conclusion>, Option<C
     let mut sessions: HashMap<u64, (Session, Option<&Call>)> = HashMap::new();
     let mut tries: BTreeMap<&str, Tries> = BTreeMap::new();
     let mut refused = 0;
-    let mut wrong_watch = None;
+    let (mut wrong_watch, mut doubt) = (None, None);
     for record in &history.observations {
         let Event::Api(call) = &record.event else { continue };
         let (session, last_write) = sessions.entry(call.session).or_default();
@@ -62,6 +63,16 @@ fn failure_and_evidence(history: &HistoryIndex) -> (Option<Conclusion>, Option<C
             }
             wrong_watch.get_or_insert(failure);
         }
+        if let Outcome::Ok { reply: Reply::Events { end: WatchEnd::Silent, .. }, .. } = call.outcome {
+            let connection = Connection { member: &call.member, opened: call.invoked };
+            match silence::check_abandoned(history, connection, record.at, session.revision) {
+                Some(Conclusion::Failed(mut violation)) => {
+                    violation.counterexample.insert(0, describe(call));
+                    return (Some(Conclusion::Failed(violation)), None);
+                }
+                doubtful => doubt = doubt.or(doubtful),
+            }
+        }
         if matches!(
             call.request,
             api::Request::Op(Op::Put(_) | Op::Delete { .. } | Op::Txn(_)) | api::Request::Revoke { .. }
@@ -71,13 +82,14 @@ fn failure_and_evidence(history: &HistoryIndex) -> (Option<Conclusion>, Option<C
         let of_kind = tries.entry(kind_of(&call.request)).or_default();
         match call.outcome {
             Outcome::Refused(_) => refused += 1,
-            Outcome::Unknown { .. } | Outcome::Ok { reply: Reply::Events { end: WatchEnd::Lost, .. }, .. } => {
+            Outcome::Unknown { .. }
+            | Outcome::Ok { reply: Reply::Events { end: WatchEnd::Lost | WatchEnd::Silent, .. }, .. } => {
                 of_kind.failed.push(call)
             }
             Outcome::Ok { .. } => of_kind.succeeded += 1,
         }
     }
-    (wrong_watch, conclude(history, &tries, refused))
+    (wrong_watch, doubt.or_else(|| conclude(history, &tries, refused)))
 }
 
 /// Says whether the calls that had the right answer are enough for a pass.
@@ -126,6 +138,7 @@ fn acknowledged_compactions(history: &HistoryIndex) -> Vec<(Micros, i64)> {
 fn describe(Call { session, member, invoked, request, outcome }: &Call) -> String {
     let outcome = match outcome {
         Outcome::Ok { reply: Reply::Events { end: WatchEnd::Lost, .. }, .. } => "a watch that ended early".to_owned(),
+        Outcome::Ok { reply: Reply::Events { end: WatchEnd::Silent, .. }, .. } => "a watch that fell silent".to_owned(),
         Outcome::Ok { revision: 0, .. } => "a reply".to_owned(),
         Outcome::Ok { revision, .. } => format!("a reply at revision {revision}"),
         Outcome::Refused(refusal) => format!("`{}`", refusal.message()),

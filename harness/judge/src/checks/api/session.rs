@@ -14,7 +14,7 @@ pub(super) type Wrong = (FailureCode, String);
 pub(super) struct Session {
     store: Store,
     /// The highest revision in a linearizable reply.
-    revision: i64,
+    pub revision: i64,
     /// etcd has shown that it has compacted every revision below this one. Other programs may compact too, so a claim
     /// of a compaction is wrong only once a later reply contradicts it.
     pub compacted: i64,
@@ -124,7 +124,7 @@ impl Session {
                 let words = || format!("A compaction at {revision} keeps the revisions from {} on.", watch.from);
                 require(revision > watch.from, FailureCode::WatchWronglyCancelled, words)
             }
-            (WatchEnd::CaughtUp | WatchEnd::Lost, _) => Ok(()),
+            (WatchEnd::CaughtUp | WatchEnd::Lost | WatchEnd::Silent, _) => Ok(()),
         }
     }
 }

@@ -3,7 +3,7 @@
 mod changes;
 mod claims;
 mod order;
-mod silence;
+pub(super) mod silence;
 mod untested;
 
 pub(super) use order::coverages;

@@ -9,6 +9,7 @@ use crate::index::{HistoryIndex, SECOND, Watch, seconds};
 use crate::judgement::FailureCode;
 use crate::store::{Coverage, Violation};
 use std::collections::HashMap;
+use std::ops::Range;
 
 /// This much of every wait is normal, and does not count. etcd syncs the watches that are behind every 100 ms.
 const DELIVERY_TIME: Micros = SECOND / 2;
@@ -27,6 +28,13 @@ struct Wait {
     answered: bool,
 }
 
+/// The member that a watch was opened on, and when.
+#[derive(Clone, Copy)]
+pub(in crate::checks) struct Connection<'a> {
+    pub member: &'a str,
+    pub opened: Micros,
+}
+
 /// A period in which a member was seen to have a revision that its watch had not delivered.
 #[derive(Clone, Copy)]
 struct Silence {
@@ -40,6 +48,16 @@ struct Silence {
 impl Silence {
     fn followed_by(self, later: Silence) -> Silence {
         Silence { from: self.from, to: later.to, length: self.length + later.length }
+    }
+
+    /// `missed` says which watch did not deliver which change.
+    fn conclusion(self, history: &HistoryIndex, missed: &str) -> Conclusion {
+        let period = format!("between {:.3} and {:.3} s", seconds(self.from), seconds(self.to));
+        let words = vec![format!("For {:.1} s {period}, {missed}, which its member had.", seconds(self.length))];
+        if self.length < FAILING_SILENCE {
+            return fell_silent(words);
+        }
+        Conclusion::failed_unless_starved(history, self.from, Violation::new(self.to, FailureCode::WatchSilent, words))
     }
 }
 
@@ -60,27 +78,19 @@ pub(super) fn check(history: &HistoryIndex, coverages: &[Coverage]) -> Option<Co
         }
         let client = (watch.client, WatchedRange::of(watch));
         let mut earlier = unfinished.remove(&client).filter(|silence| silence.to <= watch.opened);
+        let connection = Connection { member: watch.member, opened: watch.opened };
         for wait in waits(history, watch, coverage.first) {
             let before = earlier.take();
             let Some(undelivered) = changes.first_from(watch, wait.next_revision) else { continue };
-            let silence = match (before, silence_during(history, watch, &wait, undelivered.revision)) {
+            let silence = match (before, silence_during(history, connection, wait.from..wait.to, undelivered.revision))
+            {
                 (Some(before), Some(now)) => Some(before.followed_by(now)),
                 (before, now) => before.or(now),
             };
             let missed = || format!("{watch} did not deliver the change at revision {}", undelivered.revision);
-            let describe = |silence: Silence| {
-                let length = seconds(silence.length);
-                let period = format!("between {:.3} and {:.3} s", seconds(silence.from), seconds(silence.to));
-                vec![format!("For {length:.1} s {period}, {}, which its member had.", missed())]
-            };
             match silence {
                 Some(silence) if silence.length >= FAILING_SILENCE => {
-                    let code = FailureCode::WatchSilent;
-                    match Conclusion::failed_unless_starved(
-                        history,
-                        silence.from,
-                        Violation::new(silence.to, code, describe(silence)),
-                    ) {
+                    match silence.conclusion(history, &missed()) {
                         failed @ Conclusion::Failed(_) => return Some(failed),
                         doubtful => _ = doubt.get_or_insert(doubtful),
                     }
@@ -88,7 +98,7 @@ pub(super) fn check(history: &HistoryIndex, coverages: &[Coverage]) -> Option<Co
                 }
                 _ if wait.answered => continue,
                 Some(silence) if silence.length >= DOUBTFUL_SILENCE => {
-                    doubt.get_or_insert_with(|| fell_silent(describe(silence)));
+                    doubt.get_or_insert_with(|| silence.conclusion(history, &missed()));
                 }
                 _ if is_unexplained(history, watch, wait.from.max(undelivered.known), wait.to) => {
                     doubt.get_or_insert_with(|| {
@@ -101,6 +111,18 @@ pub(super) fn check(history: &HistoryIndex, coverages: &[Coverage]) -> Option<Co
         }
     }
     doubt
+}
+
+/// Judges a watch of an `api` client that had not reached `revision` when its client gave up.
+pub(in crate::checks) fn check_abandoned(
+    history: &HistoryIndex,
+    connection: Connection,
+    given_up: Micros,
+    revision: i64,
+) -> Option<Conclusion> {
+    let silence = silence_during(history, connection, connection.opened..given_up, revision)?;
+    let missed = format!("a watch through {} did not catch up with revision {revision}", connection.member);
+    (silence.length >= DOUBTFUL_SILENCE).then(|| silence.conclusion(history, &missed))
 }
 
 pub(super) fn fell_silent(details: Vec<String>) -> Conclusion {
@@ -131,44 +153,49 @@ fn waits(history: &HistoryIndex, watch: &Watch, first: i64) -> Vec<Wait> {
 }
 
 /// Returns the part of a wait in which replies and statuses show that the watch's member had `revision`.
-fn silence_during(history: &HistoryIndex, watch: &Watch, wait: &Wait, revision: i64) -> Option<Silence> {
-    let from = wait.from.saturating_add(DELIVERY_TIME);
-    if from >= wait.to {
+fn silence_during(
+    history: &HistoryIndex,
+    connection: Connection,
+    wait: Range<Micros>,
+    revision: i64,
+) -> Option<Silence> {
+    let from = wait.start.saturating_add(DELIVERY_TIME);
+    if from >= wait.end {
         return None;
     }
-    let polls = history.polls[history.polls.partition_point(|poll| poll.at < wait.from)..].iter();
-    let polls = polls.take_while(|poll| poll.at <= wait.to).filter(|poll| poll.member == watch.member);
+    let polls = history.polls[history.polls.partition_point(|poll| poll.at < wait.start)..].iter();
+    let polls = polls.take_while(|poll| poll.at <= wait.end).filter(|poll| poll.member == connection.member);
     // After the member has failed to answer a poll, the watch's connection may be dead although a newer connection
     // works.
-    let to = polls.clone().find(|poll| poll.status.is_none()).map_or(wait.to, |poll| poll.at);
+    let to = polls.clone().find(|poll| poll.status.is_none()).map_or(wait.end, |poll| poll.at);
 
     let statuses = polls.filter(|poll| poll.status.is_some_and(|status| status.revision >= revision));
     let replies = history.answers[history.answers.partition_point(|answer| answer.at < from)..].iter();
     let replies = replies
         .take_while(|answer| answer.at <= to)
-        .filter(|answer| answer.revision >= revision && history.call_of(answer).member() == watch.member);
+        .filter(|answer| answer.revision >= revision && history.call_of(answer).member() == connection.member);
     let mut seen: Vec<Micros> = statuses.map(|poll| poll.at).chain(replies.map(|answer| answer.at)).collect();
     seen.retain(|at| (from..=to).contains(at));
     seen.sort_unstable();
 
     let intervals = seen.windows(2).map(|pair| Silence { from: pair[0], to: pair[1], length: pair[1] - pair[0] });
-    let unexcused = intervals.filter(|interval| !could_fault_delay(history, watch, interval.from, interval.to));
+    let unexcused = intervals.filter(|interval| !could_fault_delay(history, connection, interval.from, interval.to));
     unexcused.reduce(Silence::followed_by)
 }
 
 /// Whether a fault on the watch's member could have delayed its messages between these moments. TCP backs off while
 /// packets are lost, so a connection can stay stuck after the healing for as long as the fault had lasted.
-fn could_fault_delay(history: &HistoryIndex, watch: &Watch, from: Micros, to: Micros) -> bool {
+fn could_fault_delay(history: &HistoryIndex, connection: Connection, from: Micros, to: Micros) -> bool {
     history.faults.iter().any(|fault| {
         let healed = fault.healed.unwrap_or(Micros::MAX);
-        let fault_duration = healed.saturating_sub(fault.injected.max(watch.opened));
+        let fault_duration = healed.saturating_sub(fault.injected.max(connection.opened));
         // A kill does not count as a delay. A member that answers after a kill is a new process, even if the kill has
         // not been healed. So is a member that answers after its node was lost.
         let info = fault.kind.info();
         let is_kill = info.class == FaultClass::Process && info.process_end == ProcessEnd::Killed;
         let only_kills = is_kill || *fault.kind == FaultKind::LoseNode;
         !only_kills
-            && fault.targets(watch.member)
+            && fault.targets(connection.member)
             && fault.injected <= to
             && from <= healed.saturating_add(fault_duration)
     })

@@ -7,6 +7,7 @@ mod requests;
 mod watch;
 
 use super::client::{Client, PAUSE_AFTER_ERROR};
+use super::monitor::PolledMember;
 use contest::Owner;
 use etcd_client::WatchStream;
 use grpc::{Answer, Prefix};
@@ -150,12 +151,12 @@ impl Session<'_> {
         Ok(outcome)
     }
 
+    fn was_paused(&self) -> bool {
+        self.pauses.has_changed().unwrap_or(true)
+    }
+
     fn check_not_paused(&self) -> Result<(), Ended> {
-        if self.pauses.has_changed().unwrap_or(true) || self.client.shared.calls.is_stopped() {
-            Err(Ended)
-        } else {
-            Ok(())
-        }
+        if self.was_paused() || self.client.shared.calls.is_stopped() { Err(Ended) } else { Ok(()) }
     }
 
     fn record(&self, member: &Member, invoked: Micros, request: Request, outcome: Outcome) {
@@ -201,9 +202,14 @@ impl Session<'_> {
         let key = watch::LAST_KEY.to_owned();
         let put = self.until_done(Op::Put(Put { key: key.clone(), value: key.clone(), ..Put::default() })).await?;
         let delete = self.until_done(Op::Delete { keys: Keys { key, end: None }, prev_kv: false }).await?;
-        let reply =
-            watch::read_until(stream, &self.prefix, if filter == Some(Filter::NoDelete) { put } else { delete }).await;
-        self.check_not_paused()?;
+        let last = if filter == Some(Filter::NoDelete) { put } else { delete };
+        let has_last = |polled: &PolledMember| polled.member.name == member.name && polled.status.revision >= last;
+        let member_has_last = || self.client.shared.monitor.answering().iter().any(has_last);
+        let reply = watch::read_until(stream, &self.prefix, last, member_has_last).await;
+        // A watch that is still silent when the workload stops must be recorded too.
+        if self.was_paused() {
+            return Err(Ended);
+        }
         self.record(&member, invoked, Request::Watch(watch), Outcome::Ok { revision: 0, reply });
         Ok(())
     }
