@@ -33,7 +33,7 @@ fn skipped_a_deletion(failure: &Evidence) -> bool {
 }
 
 /// If a failure matches several bugs, the first names it.
-pub(crate) static BUGS: [Bug; 15] = [
+pub(crate) static BUGS: [Bug; 14] = [
     // A progress notification overtakes events.
     Bug {
         report: "issues/15220",
@@ -110,13 +110,6 @@ pub(crate) static BUGS: [Bug; 15] = [
         matches: |failure| {
             failure.has_code(&[Code::StaleRead, Code::ReadBehindWatch]) && failure.follows_pause_of_leader()
         },
-    },
-    // A renewal that races a revocation succeeds.
-    Bug {
-        report: "pull/20616",
-        fixed_in: &[Version::new(3, 5, 23), Version::new(3, 6, 5)],
-        triggers: &[],
-        matches: |failure| failure.has_code(&[Code::LeaseRenewedAfterRevocation]),
     },
     // A deposed leader revokes live leases. The report's fix does not cover a leader that was paused: see docs/findings.md.
     Bug {
@@ -242,7 +235,6 @@ mod tests {
             ("17780", "3.5.13", ("linearizability", "duplicate-revision", ""), compaction()),
             ("18667", "3.6.14", ("api", "wrong-reply", ""), vec![refused]),
             ("20418", "3.6.8", ("linearizability", "stale-read", ""), paused()),
-            ("20616", "3.6.4", ("leases", "lease-renewed-after-revocation", ""), Vec::new()),
             ("15247", "3.7.1", ("leases", "lease-ended-early", ""), paused()),
             ("14009", "3.7.1", ("members-agree", "hash-mismatch", ""), vec![forced]),
             ("20893", "3.6.5", learner, step("force-new-cluster: leader")),
@@ -266,8 +258,8 @@ mod tests {
         let ended_early = ("leases", "lease-ended-early", "");
         let of_follower = [vec![status(1, Some("3.7.1"))], pause_of("etcd-1")].concat();
         assert_eq!(label("3.7.1", ended_early, &of_follower, 1), None);
-        let renewed = ("leases", "lease-renewed-after-revocation", "");
-        assert_eq!(label("3.5.16", renewed, &[status(1, Some("3.5.30"))], 1), None);
+        let overtook = ("watches", "progress-overtook-event", "");
+        assert_eq!(label("3.5.7", overtook, &[status(1, Some("3.5.30"))], 1), None);
     }
 
     #[test]
