@@ -199,6 +199,7 @@ impl Generator<'_> {
         if self.random.random_bool(0.5) {
             keys.push("kubernetes: 2");
             keys.extend([None, Some("replay: 1"), Some("replay: 2")][self.random.random_range(0..3)]);
+            keys.extend(self.random.random_bool(0.6).then_some("watch-ahead: 3"));
         }
         if self.random.random_bool(0.5) {
             keys.push("cilium: 3");

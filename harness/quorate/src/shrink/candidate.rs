@@ -116,13 +116,14 @@ impl Candidate {
             ("cilium", workload.cilium),
             ("api", workload.api),
             ("replay", workload.replay),
+            ("watch-ahead", workload.watch_ahead),
         ];
         let is_preset = matches!(plan.scenario.workload, WorkloadChoice::Preset(_));
         for lower in [0, 1] {
             for (reduced_key, _) in counts.into_iter().filter(|(_, count)| *count > lower) {
                 let new_counts = counts.map(|(key, count)| (key, if key == reduced_key { lower } else { count }));
                 // Skip a workload that names no client, because it would get the clients of the preset `light`.
-                if new_counts.iter().all(|&(key, count)| key == "replay" || count == 0) {
+                if new_counts.iter().all(|&(key, count)| matches!(key, "replay" | "watch-ahead") || count == 0) {
                     continue;
                 }
                 reductions.push(self.edited(&format!("with `{reduced_key}: {lower}`"), |draft| {

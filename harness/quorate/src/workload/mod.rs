@@ -108,6 +108,9 @@ impl Workload {
             let progress = if spec.progress && index % 2 == 1 { ProgressRequests::AtOpenAndWhenIdle } else { progress };
             watchers.spawn(Watcher::new(new_client(index), KUBERNETES_PREFIX).replay(progress));
         }
+        for index in 0..spec.watch_ahead {
+            watchers.spawn(Watcher::new(new_client(index), KUBERNETES_PREFIX).watch_ahead(progress));
+        }
         for index in 0..spec.api {
             clients.spawn(api::run(new_client(index), spec.clone()));
         }

@@ -11,6 +11,9 @@ use std::time::Duration;
 use tokio::sync::watch::Receiver;
 
 const FIRST_REVISION: i64 = 1;
+/// The numbers of revisions by which a watch may start ahead of the store. The store reaches the nearer starts while the
+/// watch is open, and seldom the farthest.
+const REVISIONS_AHEAD: [i64; 4] = [2, 30, 300, 3000];
 
 pub(super) struct Watcher {
     pub client: Client,
@@ -56,6 +59,22 @@ impl Watcher {
                 Some(WatchEnd::Closed(_)) | None => FIRST_REVISION,
             };
         }
+        self
+    }
+
+    /// Starts each watch at a revision that no member has yet.
+    pub async fn watch_ahead(mut self, progress: ProgressRequests) -> Self {
+        while self.client.wait_for_next_call().await {
+            self.pauses.mark_unchanged();
+            let answering = self.client.shared.monitor.answering();
+            let Some(newest) = answering.iter().map(|polled| polled.status.revision).max() else { continue };
+            let random = &mut self.client.random;
+            self.position = Some(Position::at(newest + REVISIONS_AHEAD[random.random_range(0..REVISIONS_AHEAD.len())]));
+            let lifetime = Duration::from_millis(random.random_range(300..1500));
+            self.watch_once(lifetime, progress).await;
+        }
+        // The last watch may start after the workload's last write, so the catch-up must not resume it.
+        self.position = None;
         self
     }
 

@@ -18,22 +18,22 @@ fn mistakes_are_refused_before_anything_starts() {
     assert_eq!(dir.read("padded.shrunk.yaml"), "mine");
 }
 
-/// People repeat a search by its seed, so only a deliberate change to the faults or the moments may change these.
+/// People repeat a search by its seed, so only a deliberate change to what it draws may change these.
 #[test]
 fn a_seed_always_gives_the_same_first_schedule() {
     let in_containers = "\
 steps:
-  - put: {key: /bulk, size: 64KiB, times: 60, give-up-after: 5s}
-  - compact: {revision: latest, give-up-after: 20ms}
-  - bandwidth: {members: follower, per-second: 128KiB}
+  - limit-cpu: {members: leader, to: 20m}
   - wait: 5s
-  - delay: {members: survivor, by: 150ms}
-  - wait: 5s
+  - compact: {revision: latest, give-up-after: 3s}
+  - wait: 12s
   - heal: all
 ";
     let on_kind = "\
 steps:
-  - kill: all
+  - delay: {members: leader, by: 150ms}
+  - wait: 2s
+  - partition: {members: survivor, from: clients}
   - wait: 12s
   - heal: all
 ";

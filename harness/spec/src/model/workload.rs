@@ -58,6 +58,9 @@ pub struct Workload {
     /// compaction.
     #[schemars(range(max = 16))]
     pub replay: u32,
+    /// Watchers of the `kubernetes` clients' keys that keep restarting from a revision that the store has not reached.
+    #[schemars(range(max = 16))]
+    pub watch_ahead: u32,
     /// How long a `kubernetes` or `cilium` client keeps a watch open before it resumes in a new watch. The default is a
     /// random time from 1.5 to 6 s.
     pub watch_for: Option<Span>,
@@ -83,6 +86,7 @@ impl Default for Workload {
             api: 0,
             revisions_in_txn: true,
             replay: 0,
+            watch_ahead: 0,
             watch_for: None,
             progress: true,
             compact: true,

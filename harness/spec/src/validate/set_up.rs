@@ -87,9 +87,12 @@ fn check_workload(workload: &Workload, root: &Node, problems: &mut Problems) {
         let message = "`reads` applies to key-value clients, and there are none; add `kv: 1`";
         problems.add(root.line_of("workload.reads"), message);
     }
-    if workload.kubernetes == 0 && workload.replay > 0 {
-        let message = "`replay` watches what Kubernetes-style clients write, and there are none; add `kubernetes: 1`";
-        problems.add(root.line_of("workload.replay"), message);
+    for (key, watchers) in [("replay", workload.replay), ("watch-ahead", workload.watch_ahead)] {
+        if workload.kubernetes == 0 && watchers > 0 {
+            let message =
+                format!("`{key}` watches what Kubernetes-style clients write, and there are none; add `kubernetes: 1`");
+            problems.add(root.line_of(&format!("workload.{key}")), message);
+        }
     }
 }
 
