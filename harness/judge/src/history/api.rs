@@ -284,13 +284,15 @@ pub struct Event {
     pub previous: Option<KeyValue>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum WatchEnd {
     /// The watch has delivered the last of the session's writes that its filter lets through.
     CaughtUp,
     /// etcd cancelled the watch, and named this revision as the compacted one.
     Compacted(i64),
+    /// etcd cancelled the watch for this reason, which is not a compaction.
+    Cancelled(String),
     /// The connection broke.
     Lost,
     /// The client stopped waiting for the last of the session's writes.

@@ -39,6 +39,8 @@ pub const WORKLOAD_PREFIX: &str = "/quorate/";
 /// A call whose `member` is this prefix and a name went through the Kubernetes Service of that name. The member that
 /// answered it is not known.
 pub const SERVICE_PREFIX: &str = "service/";
+/// The error of a watch that etcd cancelled starts with this, and goes on with etcd's reason.
+pub const CANCELLED_PREFIX: &str = "cancelled: ";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {

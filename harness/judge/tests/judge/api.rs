@@ -1,7 +1,7 @@
 //! The check `api`, on a real history of etcd 3.5.30 and on every way of changing one field of one reply in it.
 
 use crate::script::Script;
-use quorate_judge::history::api::{Call, Contest, Op, Outcome, Put, Refusal, Reply, Request, Watch, WatchEnd};
+use quorate_judge::history::api::{Call, Contest, Filter, Op, Outcome, Put, Refusal, Reply, Request, Watch, WatchEnd};
 use quorate_judge::history::{Event, History};
 use quorate_judge::{Verdict, judge};
 use serde_json::{Value, json};
@@ -152,8 +152,12 @@ fn a_wrong_watch_does_not_hide_a_later_wrong_read() {
     assert_eq!(code, Some(quorate_judge::FailureCode::WrongReply));
 }
 
-/// A session watches through etcd-0 from the start, puts ten times up to revision 11, and gives the watch up at 9 s.
 fn verdict_of_silent_watch(meanwhile: impl FnOnce(&mut Script)) -> Option<Verdict> {
+    verdict_of_watch(WatchEnd::Silent, 9000, meanwhile)
+}
+
+/// A session watches through etcd-0 from the start, and puts ten times up to revision 11. The watch delivers nothing.
+fn verdict_of_watch(end: WatchEnd, ends_at: u64, meanwhile: impl FnOnce(&mut Script)) -> Option<Verdict> {
     let call = |request, outcome| {
         Event::Api(Box::new(Call { session: 1, member: "etcd-0".to_owned(), invoked: 0, request, outcome }))
     };
@@ -163,9 +167,9 @@ fn verdict_of_silent_watch(meanwhile: impl FnOnce(&mut Script)) -> Option<Verdic
         script.event(call(put, Outcome::Ok { revision, reply: Reply::Put { previous: None } }));
     }
     meanwhile(&mut script);
-    let watch = Request::Watch(Watch { from: 5, prev_kv: false, filter: None });
-    let reply = Reply::Events { events: Vec::new(), end: WatchEnd::Silent };
-    verdict(&script.at(9000).event(call(watch, Outcome::Ok { revision: 0, reply })).history())
+    let watch = Request::Watch(Watch { from: 5, prev_kv: false, filter: Some(Filter::NoPut) });
+    let reply = Reply::Events { events: Vec::new(), end };
+    verdict(&script.at(ends_at).event(call(watch, Outcome::Ok { revision: 0, reply })).history())
 }
 
 fn report_revision(script: &mut Script, revision: i64, last_second: u64) {
@@ -184,4 +188,25 @@ fn a_watch_may_stay_silent_if_its_member_lags_has_a_fault_or_has_been_away() {
     let with_fault = |script: &mut Script| report_revision(script.inject(1, "partition", &["etcd-0"]), 11, 8);
     assert_eq!(verdict_of_silent_watch(with_fault), Some(Verdict::Pass));
     assert_eq!(verdict_of_silent_watch(|script| report_revision(script.at(500).silent(0), 11, 8)), Some(Verdict::Pass));
+}
+
+#[test]
+fn silence_fails_although_the_watch_catches_up_unless_the_host_was_starved() {
+    let late =
+        |second| verdict_of_watch(WatchEnd::CaughtUp, second * 1000, |script| report_revision(script, 11, second));
+    assert_eq!([late(4), late(7)], [Some(Verdict::Pass), Some(Verdict::Fail)]);
+    let starved = |script: &mut Script| {
+        report_revision(script, 11, 8);
+        script.event(Event::Host { late: 2_000_000, slowdown: 9.0 });
+    };
+    assert_eq!(verdict_of_silent_watch(starved), Some(Verdict::Inconclusive));
+}
+
+#[test]
+fn a_watch_that_etcd_cancels_is_inconclusive_and_one_whose_connection_breaks_is_not() {
+    let ended_by = |end| verdict_of_watch(end, 100, |_| {}).unwrap();
+    assert_eq!(
+        [WatchEnd::Cancelled(String::new()), WatchEnd::Lost].map(ended_by),
+        [Verdict::Inconclusive, Verdict::Pass]
+    );
 }

@@ -50,3 +50,11 @@ fn a_revision_that_was_read_late_or_never_fails_nothing() {
         assert!(judgement.reason.unwrap().ends_with("was not read before a lease could expire"));
     }
 }
+
+#[test]
+fn a_late_revision_excuses_no_failure_from_before_the_cluster_was_forced() {
+    let mut script = Script::workload();
+    script.put("a", "a1", 2).list(2, &[]).at(6000).event(Event::ForcedNewCluster { member: "etcd-1".to_owned() });
+    let judgement = script.at(11_000).event(Event::KeptRevision { revision: 2 }).read_back(2, &WRITES[..1]).judge();
+    assert_eq!(failed(&judgement), ["linearizability"]);
+}

@@ -4,7 +4,7 @@
 
 use super::faults::{EXPECT_RECOVERY, FAULTS, Fault, pair_name};
 use super::moments::{CALM, MOMENTS, Moment, SCALING_BY_TARGET, UPGRADE_BY_TARGET};
-use super::promises::{PROGRESS, PROMISES, REVISIONS_IN_TXN};
+use super::promises::{PROGRESS, PROMISES, REVISIONS_IN_TXN, WATCH_AHEAD};
 use super::schedule::{CoverageItem, Feature, Schedule};
 use super::search_space::{Need, SearchSpace};
 use super::targeting::{Harm, Targeting};
@@ -199,7 +199,10 @@ impl Generator<'_> {
         if self.random.random_bool(0.5) {
             keys.push("kubernetes: 2");
             keys.extend([None, Some("replay: 1"), Some("replay: 2")][self.random.random_range(0..3)]);
-            keys.extend(self.random.random_bool(0.6).then_some("watch-ahead: 3"));
+            // Such watchers get old events from etcd before 3.5.22, for which a target is not to blame.
+            if self.random.random_bool(0.6) && !self.has_target && !self.avoided.contains(&WATCH_AHEAD) {
+                keys.push("watch-ahead: 3");
+            }
         }
         if self.random.random_bool(0.5) {
             keys.push("cilium: 3");

@@ -7,6 +7,9 @@ use quorate_spec::Capability;
 /// The name of the promise that progress notifications are correct. It has no steps: the workload's watches test it.
 pub(super) const PROGRESS: &str = "progress";
 
+/// The name of the promise that a watch delivers nothing from before its start. The `watch-ahead` watchers test it.
+pub(super) const WATCH_AHEAD: &str = "watches that start ahead";
+
 /// The name of the promise that a transaction whose read is refused has no effect. The `api` clients test it.
 pub(super) const REVISIONS_IN_TXN: &str = "revisions in transactions";
 

@@ -1,7 +1,7 @@
 //! Chooses the next schedule, based on what earlier schedules tried and found.
 
 use super::generator::generate;
-use super::promises::{PROGRESS, REVISIONS_IN_TXN};
+use super::promises::{PROGRESS, REVISIONS_IN_TXN, WATCH_AHEAD};
 use super::schedule::{Feature, Schedule};
 use super::{SearchSpace, states};
 use quorate_judge::FailureCode;
@@ -87,6 +87,9 @@ impl Search {
         if failure.is_about_progress_notifications() {
             self.avoided.push(PROGRESS);
         }
+        if failure == FailureCode::WatchBeganEarly {
+            self.avoided.push(WATCH_AHEAD);
+        }
         if matches!(failure, FailureCode::WrongReply | FailureCode::HashMismatch | FailureCode::DuplicateRevision) {
             self.avoided.push(REVISIONS_IN_TXN);
         }
@@ -154,6 +157,20 @@ mod tests {
             let mut search = search(1);
             search.avoid(failure);
             assert_eq!((1..=5).any(|number| search.choose(number).to_yaml("any").contains("progress: false")), stops);
+        }
+    }
+
+    #[test]
+    fn no_watcher_starts_ahead_with_a_target_or_once_a_watch_has_begun_early() {
+        let starts_ahead =
+            |search: &mut Search| (1..=15).any(|number| search.choose(number).to_yaml("any").contains("watch-ahead"));
+        assert!(!starts_ahead(&mut search(1)));
+        let plans =
+            crate::scenarios::loader().load_text(&Source::command_line(), "{name: any, lab: containers}").unwrap();
+        for (failure, goes_on) in [(FailureCode::WatchWentBack, true), (FailureCode::WatchBeganEarly, false)] {
+            let mut search = Search::new(SearchSpace::of(&plans[0]), 1);
+            search.avoid(failure);
+            assert_eq!(starts_ahead(&mut search), goes_on);
         }
     }
 

@@ -29,6 +29,7 @@ pub(crate) fn workload_of(plan: &Plan, running: &[String]) -> Option<Workload> {
     if steps().any(|step| step.isolates_members) && is_unsafe(Trigger::WatchOnIsolatedMember) {
         // Kubernetes-style clients watch, and key-value clients do not.
         workload.kv += std::mem::take(&mut workload.kubernetes);
+        (workload.replay, workload.watch_ahead) = (0, 0);
     }
     Some(workload)
 }
@@ -76,6 +77,16 @@ mod tests {
             let plan = plans.iter().find(|plan| plan.scenario.requirement.as_ref().unwrap().id == id).unwrap();
             assert_eq!(triggers(plan, running), expected, "{id} on {running:?}");
         }
+    }
+
+    #[test]
+    fn the_other_watchers_are_left_out_with_the_kubernetes_clients() {
+        let mut plan = requirements().into_iter().find(|plan| plan.name().ends_with("core/partition")).unwrap();
+        let workload = Workload { replay: 1, watch_ahead: 1, ..plan.scenario.workload.resolve().unwrap() };
+        plan.scenario.workload = quorate_spec::WorkloadChoice::Custom(workload);
+        let watchers =
+            |version: &str| workload_of(&plan, &[version.to_owned()]).map(|left| left.replay + left.watch_ahead);
+        assert_eq!([watchers("3.5.21"), watchers("3.5.30")], [Some(0), Some(2)]);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use super::grpc::to_text;
 use super::key_versions::ReportedKey;
 use super::ops::range_end;
 use etcd_client::{EventType, WatchOptions, WatchResponse, WatchStream};
-use quorate_judge::history::{WatchEvent, WatchReply};
+use quorate_judge::history::{CANCELLED_PREFIX, WatchEvent, WatchReply};
 use quorate_lab::{Etcd, Member, describe};
 use quorate_spec::CALL_LIMIT;
 use std::sync::Arc;
@@ -148,7 +148,7 @@ fn to_reply(response: &WatchResponse) -> Result<WatchReply, WatchEnd> {
     if response.compact_revision() > 0 {
         Err(WatchEnd::Compacted(response.compact_revision()))
     } else if response.canceled() {
-        Err(WatchEnd::Closed(format!("cancelled: {}", response.cancel_reason())))
+        Err(WatchEnd::Closed(format!("{CANCELLED_PREFIX}{}", response.cancel_reason())))
     } else if response.created() {
         Ok(WatchReply::Created { revision })
     } else if response.events().is_empty() {

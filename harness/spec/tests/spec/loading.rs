@@ -90,6 +90,7 @@ fn each_mistake_in_the_set_up_is_named_once() {
         ("must-fail: {check: durabilty}", "did you mean `durability`?"),
         ("must-fail: {}", "must say how"),
         ("workload: {kv: 1, rate: 0}", "from 1 to"),
+        ("workload: {kv: 1, watch-ahead: 1}", "`watch-ahead` watches what Kubernetes-style clients write"),
         ("cases: [{name: a}, {name: a}]", "another case"),
         ("cases: [{name: a, set: {etcd.verison: 3.5.16}}]", "did you mean `version`?"),
     ] {

@@ -6,6 +6,7 @@ mod store;
 
 use super::Conclusion;
 use super::watches::silence::{self, Connection};
+use super::watches::untested;
 use crate::history::api::{self, Call, Contest, Op, Outcome, Reply, WatchEnd};
 use crate::history::{Event, Micros, Request};
 use crate::index::{HistoryIndex, count, seconds};
@@ -14,6 +15,7 @@ use crate::store::Violation;
 use difference::to_json;
 use session::Session;
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 
 /// Fewer answers than this cover too few kinds of request to pass.
 const FEWEST_ANSWERS: usize = 10;
@@ -40,7 +42,7 @@ pub(crate) fn lacks_evidence(history: &HistoryIndex) -> bool {
 /// Returns the failure, and what the other calls show. The second is `None` if the failure ended the check.
 fn failure_and_evidence(history: &HistoryIndex) -> (Option<Conclusion>, Option<Conclusion>) {
     let compactions = acknowledged_compactions(history);
-    let mut sessions: HashMap<u64, (Session, Option<&Call>)> = HashMap::new();
+    let mut sessions: HashMap<u64, (Session, Option<(Micros, &Call)>)> = HashMap::new();
     let mut tries: BTreeMap<&str, Tries> = BTreeMap::new();
     let mut refused = 0;
     let (mut wrong_watch, mut doubt) = (None, None);
@@ -54,7 +56,7 @@ fn failure_and_evidence(history: &HistoryIndex) -> (Option<Conclusion>, Option<C
             session.compacted = session.compacted.max(*revision);
         }
         if let Err((code, right)) = session.add(&call.request, &call.outcome) {
-            let earlier = last_write.map(|call| format!("Its latest request to write: {}", describe(call)));
+            let earlier = last_write.map(|(_, call)| format!("Its latest request to write: {}", describe(call)));
             let words = [describe(call), right].into_iter().chain(earlier).collect();
             let failure = Conclusion::Failed(Violation::new(record.at, code, words));
             // These two may match a known bug of etcd, which must not hide a later violation. They leave the model as it is.
@@ -63,33 +65,44 @@ fn failure_and_evidence(history: &HistoryIndex) -> (Option<Conclusion>, Option<C
             }
             wrong_watch.get_or_insert(failure);
         }
-        if let Outcome::Ok { reply: Reply::Events { end: WatchEnd::Silent, .. }, .. } = call.outcome {
-            let connection = Connection { member: &call.member, opened: call.invoked };
-            match silence::check_abandoned(history, connection, record.at, session.revision) {
-                Some(Conclusion::Failed(mut violation)) => {
-                    violation.counterexample.insert(0, describe(call));
-                    return (Some(Conclusion::Failed(violation)), None);
-                }
-                doubtful => doubt = doubt.or(doubtful),
+        let wait = last_write.map_or(call.invoked, |(at, _)| at)..record.at;
+        match check_end_of_watch(history, call, wait, session.revision) {
+            Some(Conclusion::Failed(mut violation)) => {
+                violation.counterexample.insert(0, describe(call));
+                return (Some(Conclusion::Failed(violation)), None);
             }
+            doubtful => doubt = doubt.or(doubtful),
         }
         if matches!(
             call.request,
             api::Request::Op(Op::Put(_) | Op::Delete { .. } | Op::Txn(_)) | api::Request::Revoke { .. }
         ) {
-            *last_write = Some(call);
+            *last_write = Some((record.at, call));
         }
         let of_kind = tries.entry(kind_of(&call.request)).or_default();
         match call.outcome {
             Outcome::Refused(_) => refused += 1,
             Outcome::Unknown { .. }
-            | Outcome::Ok { reply: Reply::Events { end: WatchEnd::Lost | WatchEnd::Silent, .. }, .. } => {
-                of_kind.failed.push(call)
-            }
+            | Outcome::Ok {
+                reply: Reply::Events { end: WatchEnd::Lost | WatchEnd::Silent | WatchEnd::Cancelled(_), .. },
+                ..
+            } => of_kind.failed.push(call),
             Outcome::Ok { .. } => of_kind.succeeded += 1,
         }
     }
     (wrong_watch, doubt.or_else(|| conclude(history, &tries, refused)))
+}
+
+/// If the call is a watch, judges how it ended. Its client spent `wait` reading up to its last write, at `revision`.
+fn check_end_of_watch(history: &HistoryIndex, call: &Call, wait: Range<Micros>, revision: i64) -> Option<Conclusion> {
+    let Outcome::Ok { reply: Reply::Events { end, .. }, .. } = &call.outcome else { return None };
+    let connection = Connection { member: &call.member, opened: call.invoked };
+    match end {
+        WatchEnd::CaughtUp => silence::check_wait(history, connection, wait, revision, true),
+        WatchEnd::Silent => silence::check_wait(history, connection, wait, revision, false),
+        WatchEnd::Cancelled(reason) => untested::cancellation(reason, || describe(call)),
+        WatchEnd::Compacted(_) | WatchEnd::Lost => None,
+    }
 }
 
 /// Says whether the calls that had the right answer are enough for a pass.
@@ -139,6 +152,9 @@ fn describe(Call { session, member, invoked, request, outcome }: &Call) -> Strin
     let outcome = match outcome {
         Outcome::Ok { reply: Reply::Events { end: WatchEnd::Lost, .. }, .. } => "a watch that ended early".to_owned(),
         Outcome::Ok { reply: Reply::Events { end: WatchEnd::Silent, .. }, .. } => "a watch that fell silent".to_owned(),
+        Outcome::Ok { reply: Reply::Events { end: WatchEnd::Cancelled(reason), .. }, .. } => {
+            format!("a cancellation with the reason `{reason}`")
+        }
         Outcome::Ok { revision: 0, .. } => "a reply".to_owned(),
         Outcome::Ok { revision, .. } => format!("a reply at revision {revision}"),
         Outcome::Refused(refusal) => format!("`{}`", refusal.message()),

@@ -115,16 +115,16 @@ impl Session {
             let code = if skipped { FailureCode::WatchSkippedEvent } else { FailureCode::WrongReply };
             require(*event == next, code, || difference::describe(event, &next))?;
         }
-        match (*end, expected.next()) {
+        match (end, expected.next()) {
             (WatchEnd::CaughtUp, Some(next)) => {
                 Err((FailureCode::WatchSkippedEvent, format!("It lacks {}.", to_json(&next))))
             }
-            (WatchEnd::Compacted(revision), _) => {
+            (&WatchEnd::Compacted(revision), _) => {
                 self.compacted = self.compacted.max(revision);
                 let words = || format!("A compaction at {revision} keeps the revisions from {} on.", watch.from);
                 require(revision > watch.from, FailureCode::WatchWronglyCancelled, words)
             }
-            (WatchEnd::CaughtUp | WatchEnd::Lost | WatchEnd::Silent, _) => Ok(()),
+            (WatchEnd::CaughtUp | WatchEnd::Cancelled(_) | WatchEnd::Lost | WatchEnd::Silent, _) => Ok(()),
         }
     }
 }

@@ -4,7 +4,7 @@ mod changes;
 mod claims;
 mod order;
 pub(super) mod silence;
-mod untested;
+pub(super) mod untested;
 
 pub(super) use order::coverages;
 
@@ -38,6 +38,7 @@ pub(super) fn check(
         .or_else(|| claims::wrong_version(history))
         .map(Conclusion::Failed)
         .or_else(|| silence::check(history, coverages))
+        .or_else(|| untested::cancelled_watch(history))
         .or_else(|| untested::not_caught_up(history, coverages))
         .or_else(|| untested::abandoned_watch(history))
         .or_else(|| untested::silent_range(history, coverages))

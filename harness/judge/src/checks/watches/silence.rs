@@ -81,7 +81,11 @@ pub(super) fn check(history: &HistoryIndex, coverages: &[Coverage]) -> Option<Co
         let connection = Connection { member: watch.member, opened: watch.opened };
         for wait in waits(history, watch, coverage.first) {
             let before = earlier.take();
-            let Some(undelivered) = changes.first_from(watch, wait.next_revision) else { continue };
+            let Some(undelivered) = changes.first_from(watch, wait.next_revision) else {
+                // A watch that starts after the last change says nothing about the silence before it.
+                unfinished.extend(before.map(|silence| (client, silence)));
+                continue;
+            };
             let silence = match (before, silence_during(history, connection, wait.from..wait.to, undelivered.revision))
             {
                 (Some(before), Some(now)) => Some(before.followed_by(now)),
@@ -113,16 +117,21 @@ pub(super) fn check(history: &HistoryIndex, coverages: &[Coverage]) -> Option<Co
     doubt
 }
 
-/// Judges a watch of an `api` client that had not reached `revision` when its client gave up.
-pub(in crate::checks) fn check_abandoned(
+/// Judges the wait of an `api` client for its watch to reach `revision`. `answered` says whether the watch did.
+pub(in crate::checks) fn check_wait(
     history: &HistoryIndex,
     connection: Connection,
-    given_up: Micros,
+    wait: Range<Micros>,
     revision: i64,
+    answered: bool,
 ) -> Option<Conclusion> {
-    let silence = silence_during(history, connection, connection.opened..given_up, revision)?;
+    let limit = if answered { FAILING_SILENCE } else { DOUBTFUL_SILENCE };
+    let waited = Some(wait.end.saturating_sub(wait.start)).filter(|waited| *waited >= limit)?;
+    // A poll that the member missed before the wait may have left the connection dead too.
+    let mut silence = silence_during(history, connection, connection.opened..wait.end, revision)?;
+    silence.length = silence.length.min(waited);
     let missed = format!("a watch through {} did not catch up with revision {revision}", connection.member);
-    (silence.length >= DOUBTFUL_SILENCE).then(|| silence.conclusion(history, &missed))
+    (silence.length >= limit).then(|| silence.conclusion(history, &missed))
 }
 
 pub(super) fn fell_silent(details: Vec<String>) -> Conclusion {

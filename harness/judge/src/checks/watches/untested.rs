@@ -5,7 +5,7 @@ use super::changes::{WatchedRange, writes};
 use super::ended;
 use super::silence::fell_silent;
 use crate::checks::Conclusion;
-use crate::history::{CILIUM_PREFIX, KUBERNETES_PREFIX, Micros, WatchReply};
+use crate::history::{CANCELLED_PREFIX, CILIUM_PREFIX, KUBERNETES_PREFIX, Micros, WatchReply};
 use crate::index::{Call, HistoryIndex, KeyRange, SECOND, Watch};
 use crate::store::Coverage;
 use std::collections::BTreeMap;
@@ -31,6 +31,23 @@ pub(super) fn missing_watch(history: &HistoryIndex) -> Option<Conclusion> {
         writes(history, KeyRange { key: prefix, end: Some(&end) }).next()?;
         Some(Conclusion::TooLittleEvidence(format!("keys under {prefix} were written, but never watched"), Vec::new()))
     })
+}
+
+/// Finds a watch that etcd cancelled, although nothing was compacted.
+pub(super) fn cancelled_watch(history: &HistoryIndex) -> Option<Conclusion> {
+    history.watches.iter().find_map(|watch| {
+        let (_, WatchReply::Closed { error }) = watch.replies.last()? else { return None };
+        let reason = error.strip_prefix(CANCELLED_PREFIX)?;
+        cancellation(reason, || format!("etcd cancelled {watch} with the reason `{reason}`."))
+    })
+}
+
+/// A cancelled watch tested nothing, and may be of a kind that always is cancelled. An expired token is an exception,
+/// because it can strike any watch.
+pub(in crate::checks) fn cancellation(reason: &str, describe: impl FnOnce() -> String) -> Option<Conclusion> {
+    let summary = "etcd cancelled a watch, and not because of a compaction";
+    (!reason.ends_with("invalid auth token"))
+        .then(|| Conclusion::TooLittleEvidence(summary.to_owned(), vec![describe()]))
 }
 
 /// Finds a client that made no further call after its last watch ended. A client of the workload always opens another

@@ -120,6 +120,33 @@ fn reopening_a_watch_does_not_hide_its_silence() {
 }
 
 #[test]
+fn a_watch_that_starts_after_the_last_change_does_not_hide_the_silence_around_it() {
+    let mut watches = TwoWatches::new();
+    for _ in 0..10 {
+        watches.write_for(2, serving);
+        for from in [watches.revision + 3000, watches.revision + 1] {
+            watches.close().watch += 1;
+            watches.next_revision = from;
+            watches.open(None);
+        }
+    }
+    assert_eq!(watches.verdict(), Fail);
+}
+
+#[test]
+fn a_watch_that_etcd_cancels_is_inconclusive_unless_its_token_had_expired() {
+    let ended_by = |error: &str| {
+        let mut watches = TwoWatches::new();
+        watches.script.delivered(SILENT, WatchReply::Closed { error: error.to_owned() });
+        watches.watch += 1;
+        watches.open(Some(SILENT));
+        watches.write().deliver().verdict()
+    };
+    let errors = ["cancelled: ", "cancelled: etcdserver: invalid auth token", "the stream ended"];
+    assert_eq!(errors.map(ended_by), [Inconclusive, Pass, Pass]);
+}
+
+#[test]
 fn a_starved_host_makes_silence_inconclusive() {
     let mut watches = TwoWatches::new();
     watches.write_for(3, serving).then(|script| script.event(Event::Host { late: 2_000_000, slowdown: 9.0 }));

@@ -37,7 +37,7 @@ pub(super) async fn read_until(
             let Ok(Some(response)) = stream.message().await else { return WatchEnd::Lost };
             events.extend(response.events().iter().map(|event| prefix.event(event)));
             match response.compact_revision() {
-                0 if response.canceled() => return WatchEnd::Lost,
+                0 if response.canceled() => return WatchEnd::Cancelled(response.cancel_reason().to_owned()),
                 0 => {}
                 revision => return WatchEnd::Compacted(revision),
             }
