@@ -203,6 +203,14 @@ fn silence_fails_although_the_watch_catches_up_unless_the_host_was_starved() {
 }
 
 #[test]
+fn silence_fails_although_a_compaction_or_a_broken_connection_ends_it() {
+    for end in [WatchEnd::Compacted(11), WatchEnd::Lost] {
+        let after = |second| verdict_of_watch(end.clone(), second * 1000, |script| report_revision(script, 11, second));
+        assert_eq!([after(1), after(7)], [Some(Verdict::Pass), Some(Verdict::Fail)], "{end:?}");
+    }
+}
+
+#[test]
 fn a_watch_that_etcd_cancels_is_inconclusive_and_one_whose_connection_breaks_is_not() {
     let ended_by = |end| verdict_of_watch(end, 100, |_| {}).unwrap();
     assert_eq!(

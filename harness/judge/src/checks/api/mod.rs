@@ -98,10 +98,9 @@ fn check_end_of_watch(history: &HistoryIndex, call: &Call, wait: Range<Micros>, 
     let Outcome::Ok { reply: Reply::Events { end, .. }, .. } = &call.outcome else { return None };
     let connection = Connection { member: &call.member, opened: call.invoked };
     match end {
-        WatchEnd::CaughtUp => silence::check_wait(history, connection, wait, revision, true),
-        WatchEnd::Silent => silence::check_wait(history, connection, wait, revision, false),
+        WatchEnd::CaughtUp | WatchEnd::Compacted(_) => silence::check_wait(history, connection, wait, revision, true),
+        WatchEnd::Silent | WatchEnd::Lost => silence::check_wait(history, connection, wait, revision, false),
         WatchEnd::Cancelled(reason) => untested::cancellation(reason, || describe(call)),
-        WatchEnd::Compacted(_) | WatchEnd::Lost => None,
     }
 }
 

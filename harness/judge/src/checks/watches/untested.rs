@@ -17,6 +17,8 @@ const DELIVERY_LIMIT: Micros = 2 * SECOND;
 /// A client reopens a watch within this time, even at the lowest rate of calls.
 const REOPEN_LIMIT: Micros = 3 * SECOND;
 const WATCHED_PREFIXES: [&str; 2] = [KUBERNETES_PREFIX, CILIUM_PREFIX];
+/// How etcd's reasons end if a watch's token has expired, predates a change to the users, or is needed only now.
+const TOKEN_REASONS: [&str; 3] = ["invalid auth token", "revision of auth store is old", "user name is empty"];
 
 /// Finds a prefix that was written but never watched. The workload always watches these prefixes if it writes to them.
 pub(super) fn missing_watch(history: &HistoryIndex) -> Option<Conclusion> {
@@ -42,11 +44,11 @@ pub(super) fn cancelled_watch(history: &HistoryIndex) -> Option<Conclusion> {
     })
 }
 
-/// A cancelled watch tested nothing, and may be of a kind that always is cancelled. An expired token is an exception,
-/// because it can strike any watch.
+/// A cancelled watch tested nothing, and may be of a kind that always is cancelled. A stale or missing token is an
+/// exception, because it can strike any watch.
 pub(in crate::checks) fn cancellation(reason: &str, describe: impl FnOnce() -> String) -> Option<Conclusion> {
     let summary = "etcd cancelled a watch, and not because of a compaction";
-    (!reason.ends_with("invalid auth token"))
+    (!TOKEN_REASONS.iter().any(|ending| reason.ends_with(ending)))
         .then(|| Conclusion::TooLittleEvidence(summary.to_owned(), vec![describe()]))
 }
 

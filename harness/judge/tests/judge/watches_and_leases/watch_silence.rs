@@ -134,7 +134,7 @@ fn a_watch_that_starts_after_the_last_change_does_not_hide_the_silence_around_it
 }
 
 #[test]
-fn a_watch_that_etcd_cancels_is_inconclusive_unless_its_token_had_expired() {
+fn a_watch_that_etcd_cancels_is_inconclusive_unless_its_token_was_stale_or_missing() {
     let ended_by = |error: &str| {
         let mut watches = TwoWatches::new();
         watches.script.delivered(SILENT, WatchReply::Closed { error: error.to_owned() });
@@ -142,8 +142,10 @@ fn a_watch_that_etcd_cancels_is_inconclusive_unless_its_token_had_expired() {
         watches.open(Some(SILENT));
         watches.write().deliver().verdict()
     };
-    let errors = ["cancelled: ", "cancelled: etcdserver: invalid auth token", "the stream ended"];
-    assert_eq!(errors.map(ended_by), [Inconclusive, Pass, Pass]);
+    assert_eq!(["cancelled: ", "the stream ended"].map(ended_by), [Inconclusive, Pass]);
+    for reason in ["invalid auth token", "revision of auth store is old", "user name is empty"] {
+        assert_eq!(ended_by(&format!("cancelled: etcdserver: {reason}")), Pass);
+    }
 }
 
 #[test]
