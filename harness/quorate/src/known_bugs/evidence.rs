@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 const NOTICED_WITHIN: Micros = 5_000_000;
 /// A heal is recorded up to this long after the member woke.
 const HEAL_LAG: Micros = 1_000_000;
+/// A member that has interrupted a compaction in order to stop has closed its database within this time.
+const CLOSED_WITHIN: Micros = 1_000_000;
 
 pub(super) struct Evidence<'a> {
     pub check: &'a Check,
@@ -82,6 +84,15 @@ impl<'a> Evidence<'a> {
     pub fn had_compaction(&self) -> bool {
         self.events().any(|event| matches!(event, Event::Invoke { request: Request::Compact { .. }, .. }))
             || self.logged("compact tree index")
+    }
+
+    /// Whether the member that the failure names had just interrupted a compaction, because it was stopping.
+    pub fn follows_interrupted_compaction(&self) -> bool {
+        let just_before = self.failed_at.saturating_sub(CLOSED_WITHIN)..=self.failed_at;
+        self.history.records.iter().filter(|record| just_before.contains(&record.at)).any(|record| {
+            matches!(&record.event, Event::Log { source, line, .. }
+                if line.contains("interrupted due to stop signal") && self.says(&format!("{source} ")))
+        })
     }
 
     /// Whether a member fell so far behind that it loaded the leader's snapshot.

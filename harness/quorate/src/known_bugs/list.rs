@@ -33,7 +33,7 @@ fn skipped_a_deletion(failure: &Evidence) -> bool {
 }
 
 /// If a failure matches several bugs, the first names it.
-pub(crate) static BUGS: [Bug; 14] = [
+pub(crate) static BUGS: [Bug; 15] = [
     // A progress notification overtakes events.
     Bug {
         report: "issues/15220",
@@ -118,6 +118,17 @@ pub(crate) static BUGS: [Bug; 14] = [
         triggers: &[],
         matches: |failure| failure.has_code(&[Code::LeaseEndedEarly]) && failure.follows_pause_of_leader(),
     },
+    // A call uses the database after a stopping member has closed it. The report is about another call: see docs/findings.md.
+    Bug {
+        report: "issues/17223",
+        fixed_in: &[],
+        triggers: &[],
+        matches: |failure| {
+            failure.has_code(&[Code::MemberPanicked])
+                && failure.says("nil pointer dereference")
+                && failure.follows_interrupted_compaction()
+        },
+    },
     // The members differ after `--force-new-cluster`.
     Bug {
         report: "issues/14009",
@@ -199,6 +210,12 @@ mod tests {
         vec![json!({"log": {"source": "etcd-0", "role": "member", "file": "a", "line": line}})]
     }
 
+    const INTERRUPTED: &str = r#"{"msg":"Failed compaction","error":"interrupted due to stop signal"}"#;
+
+    fn panic(summary: &str) -> (&str, &str, &str) {
+        ("no-panic", "member-panicked", summary)
+    }
+
     fn step(text: &str) -> Vec<Value> {
         vec![json!({"step-started": {"step": 1, "text": text, "location": ""}})]
     }
@@ -236,6 +253,7 @@ mod tests {
             ("18667", "3.6.14", ("api", "wrong-reply", ""), vec![refused]),
             ("20418", "3.6.8", ("linearizability", "stale-read", ""), paused()),
             ("15247", "3.7.1", ("leases", "lease-ended-early", ""), paused()),
+            ("17223", "3.7.1", panic("etcd-0 panicked: nil pointer dereference"), log(INTERRUPTED)),
             ("14009", "3.7.1", ("members-agree", "hash-mismatch", ""), vec![forced]),
             ("20893", "3.6.5", learner, step("force-new-cluster: leader")),
             ("21737", "3.5.30", learner, step("update-member: {}")),
@@ -243,12 +261,12 @@ mod tests {
         ];
         assert_eq!(cases.len(), BUGS.len());
         for ((number, version, failure, events), bug) in cases.into_iter().zip(&BUGS) {
-            assert_eq!(label(version, failure, &events, 1).as_deref(), Some(number));
-            assert_eq!(label(version, ("no-panic", "member-panicked", failure.2), &events, 1), None, "{number}");
+            assert_eq!(label(version, failure, &events, 1_500_000).as_deref(), Some(number));
+            assert_eq!(label(version, ("one-leader", "two-leaders", failure.2), &events, 1_500_000), None, "{number}");
             assert_eq!(label(version, failure, &events, 4_000_000).is_some(), events.is_empty(), "{number}");
             if number != "21669" {
-                assert_eq!(label("3.8.0", failure, &events, 1).is_some(), bug.fixed_in.is_empty(), "{number}");
-                assert_eq!(label("3.8.0-alpha.0", failure, &events, 1), None, "{number}");
+                assert_eq!(label("3.8.0", failure, &events, 1_500_000).is_some(), bug.fixed_in.is_empty(), "{number}");
+                assert_eq!(label("3.8.0-alpha.0", failure, &events, 1_500_000), None, "{number}");
             }
         }
     }
@@ -260,6 +278,17 @@ mod tests {
         assert_eq!(label("3.7.1", ended_early, &of_follower, 1), None);
         let overtook = ("watches", "progress-overtook-event", "");
         assert_eq!(label("3.5.7", overtook, &[status(1, Some("3.5.30"))], 1), None);
+    }
+
+    #[test]
+    fn another_panic_another_member_and_an_earlier_stop_each_rule_a_label_out() {
+        for (summary, at) in [
+            ("etcd-0 panicked: index out of range", 1_500_000),
+            ("etcd-1 panicked: nil pointer dereference", 1_500_000),
+            ("etcd-0 panicked: nil pointer dereference", 1),
+        ] {
+            assert_eq!(label("3.7.1", panic(summary), &log(INTERRUPTED), at), None, "{summary}");
+        }
     }
 
     #[test]
