@@ -76,7 +76,7 @@ impl Generator<'_> {
         for step in steps {
             let step = step
                 .replace("{members}", &self.members.to_string())
-                .replace("{other}", &self.space.other_version)
+                .replace("{other}", self.space.other_version.unwrap_or_default())
                 .replace("{scheme}", if self.tls { "https" } else { "http" })
                 .replace("{within}", within);
             self.schedule.steps.push(step);

@@ -120,7 +120,7 @@ pub(super) const MOMENTS: &[Moment] = &[
         name: "mixed releases",
         start: &["configure: {members: follower, version: {other}, await: false}"],
         harms: Some(("follower", Harm::Degraded)),
-        needs: MEMBER_FLAGS,
+        needs: &[Need::Lab(Capability::MemberFlags), Need::OtherRelease],
         seconds: 1,
         ..WITH_FOLLOWERS
     },

@@ -25,6 +25,8 @@ pub(super) enum Need {
     ExperimentalFlags,
     /// The release of etcd is known, and has those flags without that prefix, as it does from 3.6 on.
     GraduatedFlags,
+    /// The catalogue has a release that can run beside the one that is searched.
+    OtherRelease,
     /// The cluster can be restored from a snapshot.
     Restore,
     /// The target has an operator.
@@ -39,9 +41,8 @@ pub(crate) struct SearchSpace {
     pub lab: LabKind,
     /// The release of etcd to search. `None` if the scenario names an image instead.
     pub(super) version: Option<String>,
-    /// The release to run beside `version`: the catalogue's next, or else its previous of the same minor release, or else
-    /// `version` itself.
-    pub(super) other_version: String,
+    /// The release to run beside `version`: the catalogue's next, or else its previous of the same minor release.
+    pub(super) other_version: Option<&'static str>,
     is_at_least_3_4: bool,
     target: Option<Arc<Target>>,
 }
@@ -61,7 +62,7 @@ impl SearchSpace {
         let previous = releases.iter().rfind(|release| Version::parse(release).is_some_and(is_older_patch));
         Self {
             lab: plan.scenario.lab,
-            other_version: next.or(previous).map(|other| (*other).to_owned()).or(version.clone()).unwrap_or_default(),
+            other_version: next.or(previous).copied(),
             version,
             is_at_least_3_4: parsed.is_none_or(|version| version >= Version::new_minor(3, 4)),
             target: plan.target_definition().cloned(),
@@ -80,6 +81,7 @@ impl SearchSpace {
             Need::Peers => true,
             Need::ExperimentalFlags => minor_release() == Some(Version::new_minor(3, 5)),
             Need::GraduatedFlags => minor_release() >= Some(Version::new_minor(3, 6)),
+            Need::OtherRelease => self.other_version.is_some(),
             Need::Restore => target.is_none_or(|target| !target.restore.is_empty()),
             Need::Operator => target.is_some_and(|target| target.operator.is_some()),
             Need::Status => target.is_some_and(|target| target.status.is_some() || !target.has_operator()),
@@ -109,4 +111,26 @@ impl SearchSpace {
 fn claims(target: &Target, id: &str) -> bool {
     let profile = id.split_once('/').map_or(id, |(profile, _)| profile);
     target.claims.iter().any(|claim| claim == id || claim == profile)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use quorate_spec::Source;
+
+    #[test]
+    fn releases_are_mixed_only_if_the_catalogue_has_another_that_fits() {
+        for (etcd, other) in [
+            ("version: 3.5.16", Some("3.5.30")),
+            ("version: 3.5.30", Some("3.5.16")),
+            ("version: 3.7.1, image: mine", None),
+            ("image: mine", None),
+        ] {
+            let text = format!("{{name: any, lab: containers, etcd: {{{etcd}}}}}");
+            let plans = crate::scenarios::loader().load_text(&Source::command_line(), &text).unwrap();
+            let space = SearchSpace::of(&plans[0]);
+            assert_eq!(space.other_version, other, "{etcd}");
+            assert_eq!(space.full_coverage().moments.contains("mixed releases"), other.is_some(), "{etcd}");
+        }
+    }
 }
