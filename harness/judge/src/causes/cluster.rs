@@ -127,7 +127,8 @@ pub(super) fn slow_disk(evidence: &Evidence) -> Option<Explanation> {
     if evidence.has_step(&StepKind::Pause) && !evidence.has_step(&StepKind::StallDisk) {
         return None;
     }
-    if !evidence.outage_could_explain() {
+    let ended_a_lease = evidence.failures.iter().any(|failure| failure.code == Some(FailureCode::LeaseEndedEarly));
+    if !ended_a_lease && (evidence.is_only_about_wrong_data() || !evidence.outage_could_explain()) {
         return None;
     }
     let matched =

@@ -234,6 +234,17 @@ impl Evidence {
             |failure: &Failure| CheckKind::of(&failure.check).is_none_or(|check| !NOT_ABOUT_SERVICE.contains(&check));
         self.failures.is_empty() || self.failures.iter().any(is_about_service)
     }
+
+    /// Whether checks failed, and each of them because etcd had or gave wrong data.
+    pub(super) fn is_only_about_wrong_data(&self) -> bool {
+        use CheckKind::{Api, Durability, Leases, Linearizability, MembersAgree, Watches};
+        let is_about_wrong_data = |failure: &Failure| {
+            let kind = CheckKind::of(&failure.check);
+            matches!(kind, Some(Api | Durability | Leases | Linearizability | MembersAgree | Watches))
+                && failure.code != Some(FailureCode::LeaseNotExpired)
+        };
+        !self.failures.is_empty() && self.failures.iter().all(is_about_wrong_data)
+    }
 }
 
 impl Member {

@@ -91,6 +91,19 @@ const RULES: &[(&str, Rule)] = &[
     ("majority-down", outage::majority_down),
 ];
 
+/// The other causes only keep a member or a client from working. A leader on a slow disk can end a lease early.
+const CAUSES_OF_WRONG_DATA: &[&str] = &[
+    "stale-serializable-read",
+    "kubeadm-config-ignored",
+    "separate-clusters",
+    "cluster-rebuilt-empty",
+    "restore-revision-went-back",
+    "member-data-corrupt",
+    "member-lost-data",
+    "member-of-another-cluster",
+    "slow-disk",
+];
+
 /// Returns the name of every cause.
 pub fn cause_names() -> Vec<&'static str> {
     let mut names: Vec<&str> = RULES.iter().map(|(name, _)| *name).collect();
@@ -103,7 +116,8 @@ pub fn explain(evidence: &Evidence) -> Vec<Cause> {
     let cause = |(name, rule): &(&str, Rule)| {
         rule(evidence).map(|Explanation { evidence, fix }| Cause { name: (*name).to_owned(), evidence, fix })
     };
-    RULES.iter().filter_map(cause).collect()
+    let fits = |(name, _): &&(&str, Rule)| CAUSES_OF_WRONG_DATA.contains(name) || !evidence.is_only_about_wrong_data();
+    RULES.iter().filter(fits).filter_map(cause).collect()
 }
 
 /// Returns the causes of a failed run. If a `faultless` condition failed, the causes that its diagnosis found come

@@ -368,6 +368,21 @@ fn an_outage_is_not_blamed_for_wrong_data() {
 }
 
 #[test]
+fn only_a_cause_that_can_change_data_is_blamed_for_wrong_data() {
+    let ailing = members(&[1, 1, 1])
+        .logged(Role::Member, "x509: certificate has expired or is not yet valid")
+        .logged(Role::Member, "slow fdatasync");
+    for check in ["api", "durability", "linearizability", "members-agree", "watches"] {
+        assert_eq!(names(&ailing.failed(check, "")), [""; 0], "{check}");
+    }
+    let both = ["certificate-expired", "slow-disk"];
+    assert_eq!(names(&ailing.failed("api", "").failed("quorum", "")), both);
+    assert_eq!(names(&ailing.violated("leases", FailureCode::LeaseNotExpired)), both);
+    assert_eq!(names(&ailing.violated("leases", FailureCode::LeaseEndedEarly)), ["slow-disk"]);
+    assert_eq!(names(&ailing.violated("leases", FailureCode::LeaseLeftKey)), [""; 0]);
+}
+
+#[test]
 fn a_majority_that_the_scenario_holds_down_is_not_the_targets_fault() {
     let killed = members(&[0, 0, 1]).fault("kill", &["etcd-0", "etcd-1"], &[]);
     let blames_the_scenario = |case: &Case| explain(&case.0)[0].evidence.contains("The scenario's own faults");

@@ -95,8 +95,8 @@ pub(crate) static BUGS: [Bug; 15] = [
         fixed_in: &[Version::new(3, 7, 0)],
         triggers: &[],
         matches: |failure| {
-            use CheckKind::{Api, Durability, Linearizability, MembersAgree, Watches};
-            let shows_data = [Api, Durability, Linearizability, MembersAgree, Watches];
+            use CheckKind::{Api, Durability, Leases, Linearizability, MembersAgree, Watches};
+            let shows_data = [Api, Durability, Leases, Linearizability, MembersAgree, Watches];
             shows_data.into_iter().any(|kind| failure.check.is(kind))
                 && failure.members_differ
                 && failure.had_txn_refused_for_revision()
@@ -216,6 +216,11 @@ mod tests {
         ("no-panic", "member-panicked", summary)
     }
 
+    fn refused_txn() -> Vec<Value> {
+        vec![json!({"api": {"session": 1, "member": "etcd-0", "invoked": 0, "request": {"op": {"txn": {}}},
+            "outcome": {"refused": "compacted"}}})]
+    }
+
     fn step(text: &str) -> Vec<Value> {
         vec![json!({"step-started": {"step": 1, "text": text, "location": ""}})]
     }
@@ -236,8 +241,6 @@ mod tests {
     #[test]
     fn a_failure_needs_the_release_the_code_and_the_circumstances_of_its_bug() {
         let paused = || pause_of("etcd-0");
-        let refused = json!({"api": {"session": 1, "member": "etcd-0", "invoked": 0, "request": {"op": {"txn": {}}},
-            "outcome": {"refused": "compacted"}}});
         let forced = json!({"forced-new-cluster": {"member": "etcd-0"}});
         let (snapshot, compaction) = (|| log("applying snapshot"), || log("compact tree index"));
         let skipped = ("watches", "watch-skipped-event", "went past the deletion of /a");
@@ -250,7 +253,7 @@ mod tests {
             ("19179", "3.5.17", skipped, compaction()),
             ("17529", "3.5.12", ("watches", "watch-skipped-event", "went past the put of /a"), compaction()),
             ("17780", "3.5.13", ("linearizability", "duplicate-revision", ""), compaction()),
-            ("18667", "3.6.14", ("api", "wrong-reply", ""), vec![refused]),
+            ("18667", "3.6.14", ("api", "wrong-reply", ""), refused_txn()),
             ("20418", "3.6.8", ("linearizability", "stale-read", ""), paused()),
             ("15247", "3.7.1", ("leases", "lease-ended-early", ""), paused()),
             ("17223", "3.7.1", panic("etcd-0 panicked: nil pointer dereference"), log(INTERRUPTED)),
@@ -289,6 +292,11 @@ mod tests {
         ] {
             assert_eq!(label("3.7.1", panic(summary), &log(INTERRUPTED), at), None, "{summary}");
         }
+    }
+
+    #[test]
+    fn members_that_differ_after_a_refused_transaction_fail_leases_too() {
+        assert_eq!(label("3.6.14", ("leases", "lease-left-key", ""), &refused_txn(), 1).as_deref(), Some("18667"));
     }
 
     #[test]

@@ -22,6 +22,9 @@ const FEWEST_ANSWERS: usize = 10;
 /// Faults can spoil a few calls of a rare kind by chance. If this many all fail, that kind may not work at all.
 const FEWEST_TRIES_WITHOUT_SUCCESS: usize = 5;
 
+/// A session's latest request to write, and when it ended.
+type LastWrite<'a> = (Micros, &'a Call);
+
 /// The calls of one kind that etcd did not refuse.
 #[derive(Default)]
 struct Tries<'a> {
@@ -42,7 +45,7 @@ pub(crate) fn lacks_evidence(history: &HistoryIndex) -> bool {
 /// Returns the failure, and what the other calls show. The second is `None` if the failure ended the check.
 fn failure_and_evidence(history: &HistoryIndex) -> (Option<Conclusion>, Option<Conclusion>) {
     let compactions = acknowledged_compactions(history);
-    let mut sessions: HashMap<u64, (Session, Option<(Micros, &Call)>)> = HashMap::new();
+    let mut sessions: HashMap<u64, (Session, Option<LastWrite>)> = HashMap::new();
     let mut tries: BTreeMap<&str, Tries> = BTreeMap::new();
     let mut refused = 0;
     let (mut wrong_watch, mut doubt) = (None, None);
