@@ -4,9 +4,10 @@ tags: [conformance, recovery, slow]
 requirement: {id: recovery/all-restart, deadline: 2m, takes: 35s}
 lab: kind
 steps:
-  - cluster: restart
-  - expect: {healthy-members: 3, members: 3, within: $(deadline), measure: graceful-restart}
-  - expect: {same-cluster: true, same-data: true}
+  # The kill comes first. In a graceful restart, a member that is slow to stop can pass its data to new pods that have none.
   - kill: all
   - expect: {healthy-members: 3, members: 3, within: $(deadline), measure: recovery}
+  - expect: {same-cluster: true, same-data: true}
+  - cluster: restart
+  - expect: {healthy-members: 3, members: 3, within: $(deadline), measure: graceful-restart}
   - expect: {same-cluster: true, same-data: true}

@@ -2,7 +2,7 @@
 
 use super::Conclusion;
 use crate::history::{Event, FaultKind, Micros, Role};
-use crate::index::{HistoryIndex, SECOND, count};
+use crate::index::{HistoryIndex, SECOND, count, seconds};
 use crate::judgement::{CheckKind, FailureCode};
 use crate::store::Violation;
 use regex::Regex;
@@ -45,6 +45,7 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
     let expects_panic = history.header.must_fail.as_ref().is_some_and(|must_fail| {
         must_fail.check.iter().chain(&must_fail.also).any(|check| CheckKind::of(check) == Some(CheckKind::NoPanic))
     });
+    let mut first: Option<(&str, Violation)> = None;
     let losses = history.lost_synced_writes();
     for record in &history.observations {
         let Event::Log { source, role: Role::Member, file, line } = &record.event else { continue };
@@ -70,12 +71,23 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
                 excused = format!(", except that {source} stopped itself because of the fault on its disk");
                 continue;
             }
-            let words = vec![line.chars().take(400).collect(), format!("The stack is in {file}.")];
-            return Some(Conclusion::Failed(
-                Violation::new(record.at, FailureCode::MemberPanicked, words)
-                    .with_summary(format!("{source} panicked")),
-            ));
+            let Some((first_source, violation)) = &mut first else {
+                let words = vec![line.chars().take(400).collect(), format!("The stack is in {file}.")];
+                let violation = Violation::new(record.at, FailureCode::MemberPanicked, words);
+                first = Some((source, violation.with_summary(format!("{source} panicked"))));
+                continue;
+            };
+            // One crash logs several such lines.
+            if *first_source != source.as_str() || record.at > violation.at.saturating_add(SECOND) {
+                violation
+                    .counterexample
+                    .push(format!("A second panic came at {:.1} s, in {file}.", seconds(record.at)));
+                break;
+            }
         }
+    }
+    if let Some((_, violation)) = first {
+        return Some(Conclusion::Failed(violation));
     }
     if let Some(end) = history.logs_cut_short().find(|end| end.is_of_member) {
         return Some(Conclusion::TooLittleEvidence(end.description, Vec::new()));

@@ -122,6 +122,18 @@ fn a_panic_from_polling_a_removed_member_is_excused_only_just_after_its_removal(
     assert_eq!([verdict("etcd-0", 5), verdict("etcd-0", 5000), verdict("etcd-1", 5)], [Pass, Fail, Fail]);
 }
 
+#[test]
+fn a_second_panic_is_mentioned_but_a_second_line_of_the_first_is_not() {
+    let mention = |source: &str, at: u64| {
+        let mut script = Script::new();
+        script.log("etcd-0", Role::Member, "panic: first").at(at).log(source, Role::Member, "[signal SIGSEGV");
+        check(&script.judge(), "no-panic").counterexample.get(2).cloned()
+    };
+    assert_eq!(mention("etcd-0", 100), None);
+    assert_eq!(mention("etcd-1", 100).unwrap(), "A second panic came at 0.1 s, in etcd-1.log.");
+    assert_eq!(mention("etcd-0", 3000).unwrap(), "A second panic came at 3.0 s, in etcd-0.log.");
+}
+
 /// Three members serve for 2 s, each in a pod of its own.
 fn three_members() -> Script {
     let mut script = Script::new();

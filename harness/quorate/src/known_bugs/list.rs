@@ -89,19 +89,6 @@ pub(crate) static BUGS: [Bug; 15] = [
         triggers: &[Trigger::Compaction],
         matches: |failure| failure.has_code(&[Code::DuplicateRevision]) && failure.had_compaction(),
     },
-    // The other members apply a transaction that the client's member refused, and the members differ from then on.
-    Bug {
-        report: "issues/18667",
-        fixed_in: &[Version::new(3, 7, 0)],
-        triggers: &[],
-        matches: |failure| {
-            use CheckKind::{Api, Durability, Leases, Linearizability, MembersAgree, Watches};
-            let shows_data = [Api, Durability, Leases, Linearizability, MembersAgree, Watches];
-            shows_data.into_iter().any(|kind| failure.check.is(kind))
-                && failure.members_differ
-                && failure.had_txn_refused_for_revision()
-        },
-    },
     // A leader that was paused answers a linearizable read with stale data.
     Bug {
         report: "issues/20418",
@@ -118,6 +105,20 @@ pub(crate) static BUGS: [Bug; 15] = [
         triggers: &[],
         matches: |failure| failure.has_code(&[Code::LeaseEndedEarly]) && failure.follows_pause_of_leader(),
     },
+    // The other members apply a transaction that the client's member refused, and the members differ from then on.
+    Bug {
+        report: "issues/18667",
+        fixed_in: &[Version::new(3, 7, 0)],
+        triggers: &[],
+        matches: |failure| {
+            use CheckKind::{Api, Durability, Leases, Linearizability, MembersAgree, Watches};
+            let shows_data = [Api, Durability, Leases, Linearizability, MembersAgree, Watches];
+            shows_data.into_iter().any(|kind| failure.check.is(kind))
+                && !failure.has_code(&[Code::LeaseTtlTooShort, Code::LeaseTtlTooLong, Code::LeaseTtlChanged])
+                && failure.members_differ
+                && failure.had_txn_refused_for_revision()
+        },
+    },
     // A call uses the database after a stopping member has closed it. The report is about another call: see docs/findings.md.
     Bug {
         report: "issues/17223",
@@ -126,6 +127,7 @@ pub(crate) static BUGS: [Bug; 15] = [
         matches: |failure| {
             failure.has_code(&[Code::MemberPanicked])
                 && failure.says("nil pointer dereference")
+                && !failure.says("A second panic")
                 && failure.follows_interrupted_compaction()
         },
     },
@@ -253,9 +255,9 @@ mod tests {
             ("19179", "3.5.17", skipped, compaction()),
             ("17529", "3.5.12", ("watches", "watch-skipped-event", "went past the put of /a"), compaction()),
             ("17780", "3.5.13", ("linearizability", "duplicate-revision", ""), compaction()),
-            ("18667", "3.6.14", ("api", "wrong-reply", ""), refused_txn()),
             ("20418", "3.6.8", ("linearizability", "stale-read", ""), paused()),
             ("15247", "3.7.1", ("leases", "lease-ended-early", ""), paused()),
+            ("18667", "3.6.14", ("api", "wrong-reply", ""), refused_txn()),
             ("17223", "3.7.1", panic("etcd-0 panicked: nil pointer dereference"), log(INTERRUPTED)),
             ("14009", "3.7.1", ("members-agree", "hash-mismatch", ""), vec![forced]),
             ("20893", "3.6.5", learner, step("force-new-cluster: leader")),
@@ -287,6 +289,7 @@ mod tests {
     fn another_panic_another_member_and_an_earlier_stop_each_rule_a_label_out() {
         for (summary, at) in [
             ("etcd-0 panicked: index out of range", 1_500_000),
+            ("etcd-0 panicked: nil pointer dereference. A second panic came", 1_500_000),
             ("etcd-1 panicked: nil pointer dereference", 1_500_000),
             ("etcd-0 panicked: nil pointer dereference", 1),
         ] {
@@ -297,6 +300,9 @@ mod tests {
     #[test]
     fn members_that_differ_after_a_refused_transaction_fail_leases_too() {
         assert_eq!(label("3.6.14", ("leases", "lease-left-key", ""), &refused_txn(), 1).as_deref(), Some("18667"));
+        assert_eq!(label("3.6.14", ("leases", "lease-ttl-changed", ""), &refused_txn(), 1), None);
+        let also_paused = [refused_txn(), pause_of("etcd-0")].concat();
+        assert_eq!(label("3.6.14", ("leases", "lease-ended-early", ""), &also_paused, 1).as_deref(), Some("15247"));
     }
 
     #[test]

@@ -103,7 +103,8 @@ fn check_end_of_watch(history: &HistoryIndex, call: &Call, wait: Range<Micros>, 
     match end {
         WatchEnd::CaughtUp | WatchEnd::Compacted(_) => silence::check_wait(history, connection, wait, revision, true),
         WatchEnd::Silent | WatchEnd::Lost => silence::check_wait(history, connection, wait, revision, false),
-        WatchEnd::Cancelled(reason) => untested::cancellation(reason, || describe(call)),
+        WatchEnd::Cancelled(reason) => silence::check_wait(history, connection, wait, revision, false)
+            .or_else(|| untested::cancellation(reason, || describe(call))),
     }
 }
 
