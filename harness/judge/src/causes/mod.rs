@@ -91,7 +91,8 @@ const RULES: &[(&str, Rule)] = &[
     ("majority-down", outage::majority_down),
 ];
 
-/// The other causes only keep a member or a client from working. A leader on a slow disk can end a lease early.
+/// The causes that can make etcd lose data or answer wrongly. `slow-disk` is one because a stalled leader can end a
+/// lease early.
 const CAUSES_OF_WRONG_DATA: &[&str] = &[
     "stale-serializable-read",
     "kubeadm-config-ignored",

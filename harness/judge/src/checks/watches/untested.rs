@@ -17,7 +17,8 @@ const DELIVERY_LIMIT: Micros = 2 * SECOND;
 /// A client reopens a watch within this time, even at the lowest rate of calls.
 const REOPEN_LIMIT: Micros = 3 * SECOND;
 const WATCHED_PREFIXES: [&str; 2] = [KUBERNETES_PREFIX, CILIUM_PREFIX];
-/// How etcd's reasons end if a watch's token has expired, predates a change to the users, or is needed only now.
+/// The last words of etcd's reason when it cancels a watch because the token has expired, is older than a change to
+/// the users, or is missing.
 const TOKEN_REASONS: [&str; 3] = ["invalid auth token", "revision of auth store is old", "user name is empty"];
 
 /// Finds a prefix that was written but never watched. The workload always watches these prefixes if it writes to them.
@@ -44,8 +45,8 @@ pub(super) fn cancelled_watch(history: &HistoryIndex) -> Option<Conclusion> {
     })
 }
 
-/// A cancelled watch tested nothing, and may be of a kind that always is cancelled. A stale or missing token is an
-/// exception, because it can strike any watch.
+/// Makes the check inconclusive, because etcd may be cancelling every watch with these options, which would leave them
+/// untested. Returns `None` for a stale or missing token, which has nothing to do with a watch's options.
 pub(in crate::checks) fn cancellation(reason: &str, describe: impl FnOnce() -> String) -> Option<Conclusion> {
     let summary = "etcd cancelled a watch, and not because of a compaction";
     (!TOKEN_REASONS.iter().any(|ending| reason.ends_with(ending)))
