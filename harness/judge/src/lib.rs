@@ -3,6 +3,7 @@
 pub mod causes;
 mod checks;
 pub mod corefile;
+mod crashes;
 pub mod history;
 mod index;
 mod judgement;
@@ -11,6 +12,7 @@ mod store;
 mod verdict;
 
 pub use causes::cause_names;
+pub use checks::SECOND_PANIC;
 pub use history::Cause;
 pub use judgement::{
     CHECKS, Check, CheckKind, FailureCode, Judgement, Latency, Recovery, SAFETY_CHECKS, SlowHost, Verdict,

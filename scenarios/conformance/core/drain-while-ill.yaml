@@ -3,7 +3,8 @@ description: While one member is unhealthy, a drain cannot evict a second member
 tags: [conformance, core, slow]
 requirement: {id: core/drain-while-ill, deadline: 15s, takes: 45s}
 lab: kind
-budgets: {write-outage: 8s, service-outage: 15s}
+# A pod that tolerates the cordon is back within seconds, so a lost majority could pass the limit on the write outage.
+budgets: {write-outage: 8s, service-outage: 15s, majority-down: 1s}
 steps:
   - partition: follower
   # The target has until the deadline to notice that the member is unhealthy.

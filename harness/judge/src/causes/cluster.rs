@@ -3,7 +3,7 @@
 use super::advice::{CHOOSE_A_CLUSTER, COMPACT, KEEP_ALL_DATA, rejoin_one_cluster, replace_member};
 use super::{Evidence, Explanation, RevisionDrop, explanation};
 use crate::history::{FaultKind, Role, StepKind};
-use crate::judgement::{CHECKS, CheckKind, FailureCode};
+use crate::judgement::{CheckKind, FailureCode};
 use std::collections::BTreeMap;
 
 pub(super) fn stale_serializable_read(evidence: &Evidence) -> Option<Explanation> {
@@ -50,7 +50,7 @@ pub(super) fn rebuilt_empty(evidence: &Evidence) -> Option<Explanation> {
         }
         // A cluster's ID is derived from the members' URLs and the cluster token, so a cluster that is rebuilt with the
         // same flags keeps its ID.
-        ([_], Some(RevisionDrop { from, to })) if !evidence.restored && !evidence.failures.is_empty() => {
+        ([_], Some(RevisionDrop { from, to })) if !evidence.restored && evidence.failure.is_some() => {
             format!("The cluster started again with the same ID, and its revision fell from {from} to {to}")
         }
         _ => return None,
@@ -69,8 +69,7 @@ pub(super) fn restore_revision_went_back(evidence: &Evidence) -> Option<Explanat
     let RevisionDrop { from, to } = evidence.revision_fell.filter(|_| evidence.restored)?;
     // If the cluster is down or has lost data, the cause is not that clients remember a revision from before the
     // restore.
-    let has_other_failure = evidence.failures.iter().any(|failure| CHECKS.contains(&failure.check.as_str()));
-    if !evidence.is_healthy() || has_other_failure {
+    if !evidence.is_healthy() || evidence.failed_a_check_of_history {
         return None;
     }
     explanation(
@@ -125,10 +124,6 @@ pub(super) fn disk_full(evidence: &Evidence) -> Option<Explanation> {
 pub(super) fn slow_disk(evidence: &Evidence) -> Option<Explanation> {
     // A member that is paused during a sync logs a slow sync too, although its disk is fine.
     if evidence.has_step(&StepKind::Pause) && !evidence.has_step(&StepKind::StallDisk) {
-        return None;
-    }
-    let ended_a_lease = evidence.failures.iter().any(|failure| failure.code == Some(FailureCode::LeaseEndedEarly));
-    if !ended_a_lease && (evidence.is_only_about_wrong_data() || !evidence.outage_could_explain()) {
         return None;
     }
     let matched =

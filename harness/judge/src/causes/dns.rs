@@ -339,9 +339,6 @@ pub(super) fn etcd_prefix_mismatch(evidence: &Evidence) -> Option<Explanation> {
 }
 
 pub(super) fn unavailable(evidence: &Evidence) -> Option<Explanation> {
-    if !evidence.outage_could_explain() {
-        return None;
-    }
     let mut of_members = address_probes(evidence).filter(|probe| probe.member.is_some()).peekable();
     let probe = *of_members.peek()?;
     if !of_members.all(is_silent) {

@@ -1,33 +1,20 @@
 //! The evidence that the rules for causes examine. It has no timestamps, so the code that collects it must leave out
 //! whatever is too old to matter.
 
-use super::Live;
+use super::{Harm, Live};
 use crate::history::{Certificate, DnsProbe, FaultKind, MemberStatus, Peer, Pod, Role, StepKind};
-use crate::index::HistoryIndex;
-use crate::judgement::{Check, CheckKind, FailureCode};
-use crate::measures::Measured;
+use crate::judgement::{CheckKind, FailureCode};
 use regex::Regex;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-/// An outage cannot make any of these checks fail.
-const NOT_ABOUT_SERVICE: &[CheckKind] = &[
-    CheckKind::Durability,
-    CheckKind::ClusterId,
-    CheckKind::Linearizability,
-    CheckKind::Watches,
-    CheckKind::Api,
-    CheckKind::MembersAgree,
-    CheckKind::OneLeader,
-    CheckKind::Log,
-    CheckKind::Leftovers,
-];
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Evidence {
-    /// Empty for a live cluster.
-    pub failures: Vec<Failure>,
+    /// The failure to explain. `None` for a live cluster.
+    pub failure: Option<Failure>,
+    /// Whether any check of the whole history failed in the run, as opposed to a step.
+    pub failed_a_check_of_history: bool,
     /// Recent log lines, Kubernetes events, alarms, refusals and errors, the latest first.
     pub lines: Vec<Line>,
     /// The text of each step that ran.
@@ -144,18 +131,14 @@ pub enum WrongEndpointsKind {
 }
 
 impl Evidence {
-    /// Picks from a history the evidence about its failed checks.
-    pub(super) fn from_history(history: &HistoryIndex, measured: &Measured, checks: &[Check]) -> Evidence {
-        super::from_history::collect(history, measured, checks)
-    }
-
     /// Whether the evidence is of a live cluster, and not of a history.
     pub(super) fn is_live(&self) -> bool {
         !self.live.members.is_empty()
     }
 
+    /// Returns the failure, if it is one of this check.
     pub(super) fn failure(&self, check: CheckKind) -> Option<&Failure> {
-        self.failures.iter().find(|failure| failure.check == check.into_str())
+        self.failure.as_ref().filter(|failure| failure.check == check.into_str())
     }
 
     pub(super) fn has_step(&self, kind: &StepKind) -> bool {
@@ -227,23 +210,9 @@ impl Evidence {
         matches!(last, Some(StepKind::DeleteCluster | StepKind::StopCluster))
     }
 
-    /// Whether an outage could have made one of the failed checks fail. Also true if no check failed, as in a live
-    /// cluster.
-    pub(super) fn outage_could_explain(&self) -> bool {
-        let is_about_service =
-            |failure: &Failure| CheckKind::of(&failure.check).is_none_or(|check| !NOT_ABOUT_SERVICE.contains(&check));
-        self.failures.is_empty() || self.failures.iter().any(is_about_service)
-    }
-
-    /// Whether checks failed, and each of them because etcd had or gave wrong data.
-    pub(super) fn is_only_about_wrong_data(&self) -> bool {
-        use CheckKind::{Api, Durability, Leases, Linearizability, MembersAgree, Watches};
-        let is_about_wrong_data = |failure: &Failure| {
-            let kind = CheckKind::of(&failure.check);
-            matches!(kind, Some(Api | Durability | Leases | Linearizability | MembersAgree | Watches))
-                && failure.code != Some(FailureCode::LeaseNotExpired)
-        };
-        !self.failures.is_empty() && self.failures.iter().all(is_about_wrong_data)
+    /// Whether a cause with this harm could explain the failure. In a live cluster, any cause counts.
+    pub(super) fn may_be_due_to(&self, harm: Harm) -> bool {
+        self.failure.as_ref().is_none_or(|failure| harm.can_explain(failure))
     }
 }
 

@@ -109,5 +109,5 @@ pub(super) fn member_exited(evidence: &Evidence) -> Option<Explanation> {
 pub(super) fn has_own_rule(exit: &Exit) -> bool {
     let line = Line { source: exit.member.clone(), role: Role::Member, text: exit.error.clone() };
     let alone = Evidence { exits: vec![exit.clone()], lines: vec![line], ..Evidence::default() };
-    RULES.iter().any(|(name, rule)| *name != MEMBER_EXITED && rule(&alone).is_some())
+    RULES.iter().any(|(name, _, rule)| *name != MEMBER_EXITED && rule(&alone).is_some())
 }

@@ -9,9 +9,6 @@ const RULES_FOR_UNREACHABLE_MEMBERS: &[Rule] =
     &[cluster::slow_disk, tls::expired, tls::name_mismatch, tls::untrusted_ca];
 
 pub(super) fn clients_cut_off(evidence: &Evidence) -> Option<Explanation> {
-    if !evidence.outage_could_explain() {
-        return None;
-    }
     let cuts_clients = |fault: &&Disruption| matches!(fault.kind, FaultKind::PartitionClients | FaultKind::Firewall);
     let fault = evidence.disruptions.iter().filter(|fault| !fault.healed).find(cuts_clients)?;
     let matched = evidence.first_match_from(
@@ -40,7 +37,7 @@ pub(super) fn single_member_down(evidence: &Evidence) -> Option<Explanation> {
     let [only] = voters[..] else { return None };
     let name = &only.name;
     let exited_by_itself = evidence.exits.iter().any(|exit| exit.member == *name);
-    if only.status.is_some() || exited_by_itself || !evidence.outage_could_explain() {
+    if only.status.is_some() || exited_by_itself {
         return None;
     }
     let fault = evidence.disruptions.iter().rfind(|fault| fault.members.contains(name))?;
@@ -63,7 +60,7 @@ pub(super) fn majority_down(evidence: &Evidence) -> Option<Explanation> {
     // If `clusters` is empty, no member ever answered. The members then did not go down: they never came up, or cannot
     // be reached.
     let went_down = evidence.has_lost_quorum() && voters > 1 && !evidence.clusters.is_empty();
-    if !went_down || !evidence.outage_could_explain() || clients_cut_off(evidence).is_some() {
+    if !went_down || clients_cut_off(evidence).is_some() {
         return None;
     }
     let down = evidence.voters_down();

@@ -28,7 +28,7 @@ pub(super) fn expired(evidence: &Evidence) -> Option<Explanation> {
 pub(super) fn missing_usage(evidence: &Evidence) -> Option<Explanation> {
     // etcd's JSON gateway connects to its own member on 127.0.0.1. If that connection is refused, only the gateway
     // stops working, so the refusal cannot explain an outage.
-    let is_outage = !evidence.failures.is_empty()
+    let is_outage = evidence.failure.is_some()
         && evidence.failure(CheckKind::Log).is_none()
         && evidence.failure(CheckKind::Exec).is_none();
     let matched = evidence

@@ -12,12 +12,14 @@ mod leases;
 mod linearizability;
 mod members_agree;
 mod members_serve;
+mod no_crash;
 mod no_panic;
 mod one_leader;
 mod timing;
 mod watches;
 
 pub(crate) use api::lacks_evidence as api_lacks_evidence;
+pub use no_panic::SECOND_PANIC;
 
 use crate::history::Micros;
 use crate::index::{HistoryIndex, host, seconds};
@@ -79,14 +81,12 @@ pub(crate) fn safety_without_model(history: &HistoryIndex) -> Vec<Check> {
 pub(crate) fn liveness(history: &HistoryIndex, measured: &Measured) -> Vec<Check> {
     let mut checks = timing::failed_steps(history);
     checks.extend(timing::held_by_timeouts(history));
-    checks.extend(
-        members_serve::check(history)
-            .map(|conclusion| conclusion.into_check(CheckKind::MembersServe.into_str(), history)),
-    );
-    checks.extend(
-        enough_calls::check(history)
-            .map(|conclusion| conclusion.into_check(CheckKind::EnoughCalls.into_str(), history)),
-    );
+    let conclusions = [
+        (CheckKind::MembersServe, members_serve::check(history)),
+        (CheckKind::NoCrash, no_crash::check(history)),
+        (CheckKind::EnoughCalls, enough_calls::check(history)),
+    ];
+    checks.extend(to_checks(history, conclusions));
     checks.extend(timing::budgets(history, measured));
     checks
 }

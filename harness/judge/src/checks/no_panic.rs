@@ -22,6 +22,9 @@ static PANIC: LazyLock<Regex> = LazyLock::new(|| {
 /// provoke that panic, so the check mentions it but does not fail.
 const POLLED_WHILE_LEAVING: &str = "failed to find local ID";
 
+/// The start of the sentence with which a failure of `no-panic` says that it was not the run's only panic.
+pub const SECOND_PANIC: &str = "A second panic";
+
 const DISK_ERRORS: [&str; 3] = ["input/output error", "read-only file system", "no space left on device"];
 /// Matches a crash that etcd did not choose.
 static BUG: LazyLock<Regex> = LazyLock::new(|| Regex::new("runtime error: |fatal error: |SIG[A-Z]+").unwrap());
@@ -37,61 +40,68 @@ fn has_failing_disk(history: &HistoryIndex, at: Micros) -> bool {
     })
 }
 
-pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
-    let mut lines = 0;
+/// A log line of a member that tells of a panic.
+pub(super) struct Panic<'a> {
+    pub at: Micros,
+    pub member: &'a str,
+    file: &'a str,
+    line: &'a str,
+    /// Why the panic does not fail the check.
+    excuse: Option<&'static str>,
+}
+
+pub(super) fn find<'a>(history: &HistoryIndex<'a>) -> Vec<Panic<'a>> {
+    let mut panics = Vec::new();
     let mut removed_at = HashMap::new();
     let mut with_disk_errors = HashSet::new();
-    let mut excused = String::new();
     let expects_panic = history.header.must_fail.as_ref().is_some_and(|must_fail| {
         must_fail.check.iter().chain(&must_fail.also).any(|check| CheckKind::of(check) == Some(CheckKind::NoPanic))
     });
-    let mut first: Option<(&str, Violation)> = None;
     let losses = history.lost_synced_writes();
     for record in &history.observations {
         let Event::Log { source, role: Role::Member, file, line } = &record.event else { continue };
-        lines += 1;
+        let (at, member) = (record.at, source.as_str());
         if DISK_ERRORS.iter().any(|error| line.contains(error)) {
-            with_disk_errors.insert(source);
+            with_disk_errors.insert(member);
         }
         if line.contains("removed member") {
-            removed_at.insert(source, record.at);
+            removed_at.insert(member, at);
         }
-        if line.contains(POLLED_WHILE_LEAVING)
-            && removed_at.get(source).is_some_and(|at| record.at < at.saturating_add(SECOND))
+        let excuse = if line.contains(POLLED_WHILE_LEAVING)
+            && removed_at.get(member).is_some_and(|removed| at < removed.saturating_add(SECOND))
         {
-            excused = format!(", except that {source} panicked when it was polled just after its removal");
+            Some("panicked when it was polled just after its removal")
         } else if PANIC.is_match(line) {
-            let lacks_writes =
-                losses.iter().any(|loss| loss.member == source.as_str() && loss.during.contains(&record.at));
-            let has_disk_errors = with_disk_errors.contains(source);
-            if (lacks_writes || (has_disk_errors && has_failing_disk(history, record.at)))
-                && !BUG.is_match(line)
-                && !expects_panic
-            {
-                excused = format!(", except that {source} stopped itself because of the fault on its disk");
-                continue;
-            }
-            let Some((first_source, violation)) = &mut first else {
-                let words = vec![line.chars().take(400).collect(), format!("The stack is in {file}.")];
-                let violation = Violation::new(record.at, FailureCode::MemberPanicked, words);
-                first = Some((source, violation.with_summary(format!("{source} panicked"))));
-                continue;
-            };
-            // One crash logs several such lines.
-            if *first_source != source.as_str() || record.at > violation.at.saturating_add(SECOND) {
-                violation
-                    .counterexample
-                    .push(format!("A second panic came at {:.1} s, in {file}.", seconds(record.at)));
-                break;
-            }
-        }
+            let lacks_writes = losses.iter().any(|loss| loss.member == member && loss.during.contains(&at));
+            let cannot_write = with_disk_errors.contains(member) && has_failing_disk(history, at);
+            ((lacks_writes || cannot_write) && !BUG.is_match(line) && !expects_panic)
+                .then_some("stopped itself because of the fault on its disk")
+        } else {
+            continue;
+        };
+        panics.push(Panic { at, member, file, line, excuse });
     }
-    if let Some((_, violation)) = first {
-        return Some(Conclusion::Failed(violation));
+    panics
+}
+
+pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
+    let panics = find(history);
+    let mut unexcused = panics.iter().filter(|panic| panic.excuse.is_none());
+    if let Some(first) = unexcused.next() {
+        let mut words = vec![first.line.chars().take(400).collect(), format!("The stack is in {}.", first.file)];
+        // One crash logs several such lines.
+        let second = unexcused.find(|next| next.member != first.member || next.at > first.at.saturating_add(SECOND));
+        words.extend(second.map(|next| format!("{SECOND_PANIC} came at {:.1} s, in {}.", seconds(next.at), next.file)));
+        let violation = Violation::new(first.at, FailureCode::MemberPanicked, words);
+        return Some(Conclusion::Failed(violation.with_summary(format!("{} panicked", first.member))));
     }
     if let Some(end) = history.logs_cut_short().find(|end| end.is_of_member) {
         return Some(Conclusion::TooLittleEvidence(end.description, Vec::new()));
     }
-    (lines > 0)
-        .then(|| Conclusion::Passed(format!("no panic in {} of the members' logs{excused}", count(lines, "line"))))
+    let lines =
+        history.observations.iter().filter(|record| matches!(record.event, Event::Log { role: Role::Member, .. }));
+    let lines = lines.count();
+    let excused = panics.last().and_then(|last| Some(format!(", except that {} {}", last.member, last.excuse?)));
+    let summary = format!("no panic in {} of the members' logs{}", count(lines, "line"), excused.unwrap_or_default());
+    (lines > 0).then_some(Conclusion::Passed(summary))
 }

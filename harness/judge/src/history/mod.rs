@@ -12,6 +12,7 @@ mod phrases;
 mod step_kind;
 mod text;
 mod timing;
+mod token_errors;
 
 pub use call::*;
 pub use fault_kind::{FaultClass, FaultInfo, FaultKind, FaultKindName, Isolation, ProcessEnd};
@@ -22,9 +23,10 @@ pub use lease_id::LeaseId;
 pub use observation::*;
 pub use phrases::{EvictedPods, ObjectsLeft, ReadyWithoutServing};
 pub use step_kind::StepKind;
-pub(crate) use step_kind::{may_delete_cluster, may_stop_operator};
+pub(crate) use step_kind::{expects_member_down, may_delete_cluster, may_stop_operator};
 pub use text::Text;
 pub use timing::{DEFAULT_ELECTION_TIMEOUT, election_timeout_in_log};
+pub use token_errors::{STALE_TOKEN_ERRORS, is_token_refusal};
 
 use serde::{Deserialize, Serialize};
 use std::path::Path;

@@ -176,6 +176,15 @@ pub struct Cause {
     pub name: String,
     pub evidence: String,
     pub fix: String,
+    /// The names of the failed checks that it explains. It is empty in a diagnosis, and in a report that does not say.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<String>,
+}
+
+impl Cause {
+    pub fn explains(&self, check: &str) -> bool {
+        self.checks.is_empty() || self.checks.iter().any(|name| name == check)
+    }
 }
 
 #[cfg(test)]

@@ -223,6 +223,14 @@ impl<'a> HistoryIndex<'a> {
         self.epochs.iter().rposition(|epoch| epoch.began <= at).unwrap_or(0)
     }
 
+    /// Returns the number of voters in the latest membership that had been recorded by this time.
+    pub fn voters_at(&self, at: Micros) -> Option<usize> {
+        self.observations_between(0, at).iter().rev().find_map(|record| match &record.event {
+            Event::Membership { members } => Some(members.iter().filter(|peer| !peer.learner).count()),
+            _ => None,
+        })
+    }
+
     pub fn last_epoch(&self) -> usize {
         self.epochs.len() - 1
     }

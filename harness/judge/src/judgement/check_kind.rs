@@ -17,6 +17,7 @@ pub enum CheckKind {
     OneLeader,
     NoPanic,
     MembersServe,
+    NoCrash,
     EnoughCalls,
     Budget,
     // The names of some failures of steps. These are listed because the rules for verdicts or causes treat them
@@ -50,6 +51,7 @@ pub const CHECKS: &[&str] = &[
     CheckKind::OneLeader.into_str(),
     CheckKind::NoPanic.into_str(),
     CheckKind::MembersServe.into_str(),
+    CheckKind::NoCrash.into_str(),
     CheckKind::EnoughCalls.into_str(),
     CheckKind::Budget.into_str(),
 ];
@@ -64,7 +66,7 @@ mod tests {
     #[test]
     fn every_name_is_read_and_written_as_reports_spell_it() {
         let of_history = "durability cluster-id linearizability watches leases api members-agree one-leader no-panic \
-            members-serve enough-calls budget";
+            members-serve no-crash enough-calls budget";
         assert_eq!(CHECKS.join(" "), of_history);
         for name in
             of_history.split(' ').chain(["set-up", "log", "exec", "object", "leftovers", "faultless", "service"])

@@ -26,6 +26,8 @@ pub enum FailureCode {
     MemberDown,
     #[strum(message = "a member has exited, and does not serve at the end")]
     MemberExited,
+    #[strum(message = "a member that served exited with no fault to explain it")]
+    MemberCrashed,
     #[strum(message = "a member panicked")]
     MemberPanicked,
     #[strum(message = "a member serves linearizable reads without having caught up")]

@@ -1,7 +1,6 @@
 //! Runs the checks, and combines them into one verdict.
 
 mod architecture;
-mod crashes;
 mod forced_cluster;
 mod lab_problem;
 mod lost_synced_writes;
@@ -11,7 +10,7 @@ mod other_panics;
 use crate::history::{Event, History, StepOutcome};
 use crate::index::{HistoryIndex, count, host, seconds};
 use crate::judgement::{CHECKS, Check, CheckKind, FailureCode, Judgement, Verdict};
-use crate::{causes, checks, measures};
+use crate::{causes, checks, crashes, measures};
 use lab_problem::LabProblem;
 use std::collections::BTreeSet;
 

@@ -204,7 +204,9 @@ fn silence_fails_although_the_watch_catches_up_unless_the_host_was_starved() {
 
 #[test]
 fn silence_fails_however_the_watch_ends() {
-    for end in [WatchEnd::Compacted(11), WatchEnd::Lost, WatchEnd::Cancelled("invalid auth token".to_owned())] {
+    for end in
+        [WatchEnd::Compacted(11), WatchEnd::Lost, WatchEnd::Cancelled("etcdserver: invalid auth token".to_owned())]
+    {
         let after = |second| verdict_of_watch(end.clone(), second * 1000, |script| report_revision(script, 11, second));
         assert_eq!([after(1), after(7)], [Some(Verdict::Pass), Some(Verdict::Fail)], "{end:?}");
     }

@@ -1,4 +1,4 @@
-//! A pass mentions the members whose containers exited with no fault or step to explain it.
+//! The exits of members' containers that no fault or step explains. Some fail `no-crash`, and a pass mentions the others.
 
 use crate::rules::pod;
 use crate::script::*;
@@ -33,7 +33,11 @@ impl Script {
     }
 
     fn has_crash(&self) -> bool {
-        self.caveat().contains("etcd-1 exited")
+        self.judge().reason.is_some_and(|reason| reason.contains("etcd-1 exited"))
+    }
+
+    fn no_crash(&self) -> Verdict {
+        check(&self.judge(), "no-crash").verdict
     }
 }
 
@@ -61,16 +65,52 @@ fn the_first_panic_of_a_pod_that_is_not_a_member_is_a_caveat() {
 }
 
 #[test]
-fn a_crash_is_a_caveat_with_its_time_and_its_last_error() {
+fn a_member_that_served_fails_the_run_with_its_last_error_although_it_comes_back() {
     let mut script = running();
-    assert_eq!(script.caveat(), "");
+    assert_eq!((script.no_crash(), script.caveat()), (Verdict::Pass, String::new()));
     script.at(9900).log("etcd-1", Role::Member, FATAL).exit(10_000, 1);
-    let first = "a container of etcd-1 exited at 10.0 s with no fault to explain it (etcd: exit status 1), after the \
-        error `failed to purge: input/output error`";
-    assert_eq!(script.caveat(), first);
-    assert_eq!(script.exit(20_000, 2).caveat(), format!("{first}, and once more later"));
-    script.event(Event::Caveat { how: "no node was restarted".to_owned() });
-    assert_eq!(script.exit(30_000, 3).caveat(), format!("no node was restarted; {first}, and 2 more times later"));
+    let first = "no-crash: a container of etcd-1 exited at 10.0 s with no fault to explain it (etcd: exit status 1), after \
+        the error `failed to purge: input/output error`";
+    let judgement = script.judge();
+    assert_eq!((judgement.verdict, judgement.reason.unwrap()), (Verdict::Fail, first.to_owned()));
+    assert_eq!(judgement.causes[0].name, "disk-error");
+    assert_eq!(script.exit(20_000, 2).judge().reason.unwrap(), format!("{first}, and once more later"));
+    assert_eq!(script.exit(30_000, 3).judge().reason.unwrap(), format!("{first}, and 2 more times later"));
+}
+
+#[test]
+fn a_member_that_had_not_served_or_was_not_ready_is_a_caveat() {
+    let new_pod = || {
+        let mut script = running();
+        script.pod(6000, "Gone", 0, None).silent(1).pod(7000, "Running", 0, None);
+        script
+    };
+    assert!(new_pod().pod(8000, "Ready", 0, None).exit(10_000, 1).caveat().contains("etcd-1 exited at 10.0 s"));
+    assert!(new_pod().at(9000).status(1, 1, 2, 9).exit(10_000, 1).caveat().contains("etcd-1 exited at 10.0 s"));
+    assert_eq!(new_pod().pod(8000, "Ready", 0, None).status(1, 1, 2, 9).exit(10_000, 1).no_crash(), Verdict::Fail);
+}
+
+#[test]
+fn a_scenario_can_expect_the_crash() {
+    let verdict = |step: &str, at| {
+        let mut script = running();
+        script.pod(30_000, "Crashing", 0, None).silent(1).pod(32_000, "Ready", 1, None).status(1, 1, 2, 9);
+        script.done(at, step).no_crash()
+    };
+    for condition in ["pod: {state: Crashing}", "healthy-members: 2", "quorum: false"] {
+        let step = format!("expect: {{{condition}}}");
+        let verdicts = [10_000, 31_000, 33_000].map(|at| verdict(&step, at));
+        assert_eq!(verdicts, [Verdict::Fail, Verdict::Pass, Verdict::Fail], "{condition}");
+    }
+    for step in ["expect: {pod: {state: Ready}}", "expect: {healthy-members: 3}", "put: {value: 'quorum: false'}"] {
+        assert_eq!(verdict(step, 31_000), Verdict::Fail, "{step}");
+    }
+}
+
+#[test]
+fn a_panic_fails_only_its_own_check() {
+    let judgement = running().at(9900).log("etcd-1", Role::Member, "panic: oh").exit(10_000, 1).judge();
+    assert_eq!(failed(&judgement), ["no-panic"]);
 }
 
 #[test]
@@ -84,7 +124,14 @@ fn the_error_is_found_although_etcd_had_started_again_before_the_kubelet_reporte
     let mut script = running();
     script.at(9000).log("etcd-1", Role::Member, FATAL).silent(1).at(9500).log("etcd-1", Role::Member, STARTS);
     script.log("etcd-1", Role::Member, r#"{"level":"error","msg":"no leader yet"}"#);
-    assert!(script.pod(10_000, "Running", 1, None).caveat().ends_with("`failed to purge: input/output error`"));
+    assert!(
+        script
+            .pod(10_000, "Running", 1, None)
+            .judge()
+            .reason
+            .unwrap()
+            .ends_with("`failed to purge: input/output error`")
+    );
 }
 
 #[test]
@@ -158,8 +205,15 @@ fn another_fault_explains_an_exit_only_if_it_can_affect_the_member_at_that_time(
 
 #[test]
 fn a_step_that_stops_members_explains_one_exit() {
-    let steps =
-        ["upgrade: 3.6.0", "restore: backup", "cluster: stop", "cluster: recreate", "cluster: delete", "run: [x]"];
+    let steps = [
+        "upgrade: 3.6.0",
+        "restore: backup",
+        "cluster: stop",
+        "cluster: recreate",
+        "cluster: delete",
+        "run: [x]",
+        "exec: {}",
+    ];
     for step in steps {
         let mut script = running();
         assert!(!script.done(10_000, step).exit(15_000, 1).has_crash(), "{step}");

@@ -238,7 +238,8 @@ fn an_exit_is_quoted_until_the_member_answers_again_although_its_container_runs(
         if answers_again {
             script.at(4000).status(2, 1, 2, 1).at(4100).silent(2);
         }
-        causes(script.serve(&[0, 1], 1, 2, 60_000).at(55_000).fail(60_000, "2"))
+        let causes = script.serve(&[0, 1], 1, 2, 60_000).at(55_000).fail(60_000, "2").judge().causes;
+        Vec::from_iter(causes.into_iter().filter(|cause| cause.explains("quorum")).map(|cause| cause.name))
     };
     for state in ["Running", "Ready"] {
         assert_eq!(causes_if("fatal", state, false), ["member-exited"]);

@@ -87,18 +87,18 @@ impl Case {
 
     fn failed(&self, check: &str, summary: &str) -> Case {
         self.with(|evidence| {
-            evidence.failures.push(Failure { check: check.into(), summary: summary.into(), ..Default::default() })
+            evidence.failure = Some(Failure { check: check.into(), summary: summary.into(), ..Default::default() })
         })
     }
 
     fn step_failed(&self, check: &str, saw: &str) -> Case {
         let failure = Failure { check: check.into(), saw: Some(saw.into()), ..Default::default() };
-        self.with(|evidence| evidence.failures.push(failure))
+        self.with(|evidence| evidence.failure = Some(failure))
     }
 
     fn violated(&self, check: &str, code: FailureCode) -> Case {
         let failure = Failure { check: check.into(), code: Some(code), ..Default::default() };
-        self.with(|evidence| evidence.failures.push(failure))
+        self.with(|evidence| evidence.failure = Some(failure))
     }
 
     fn fault(&self, kind: &str, members: &[&str], nodes: &[&str]) -> Case {
@@ -353,7 +353,7 @@ fn a_cause_must_be_relevant_to_the_failure() {
 
     let refused = |from: &str| {
         let case = gone.logged(Role::Member, &format!("{from}: certificate specifies an incompatible key usage"));
-        case.with(|evidence| evidence.failures.push(Failure { check: "quorum".into(), ..Default::default() }))
+        case.with(|evidence| evidence.failure = Some(Failure { check: "quorum".into(), ..Default::default() }))
     };
     assert!(names(&refused("10.0.0.2:4000"), "certificate-missing-usage"));
     assert!(!names(&refused("127.0.0.1:4000"), "certificate-missing-usage"));
@@ -372,11 +372,13 @@ fn only_a_cause_that_can_change_data_is_blamed_for_wrong_data() {
     let ailing = members(&[1, 1, 1])
         .logged(Role::Member, "x509: certificate has expired or is not yet valid")
         .logged(Role::Member, "slow fdatasync");
-    for check in ["api", "durability", "linearizability", "members-agree", "watches"] {
+    for check in
+        ["api", "cluster-id", "durability", "linearizability", "members-agree", "no-panic", "one-leader", "watches"]
+    {
         assert_eq!(names(&ailing.failed(check, "")), [""; 0], "{check}");
     }
     let both = ["certificate-expired", "slow-disk"];
-    assert_eq!(names(&ailing.failed("api", "").failed("quorum", "")), both);
+    assert_eq!(names(&ailing.failed("quorum", "")), both);
     assert_eq!(names(&ailing.violated("leases", FailureCode::LeaseNotExpired)), both);
     assert_eq!(names(&ailing.violated("leases", FailureCode::LeaseEndedEarly)), ["slow-disk"]);
     assert_eq!(names(&ailing.violated("leases", FailureCode::LeaseLeftKey)), [""; 0]);
@@ -388,4 +390,17 @@ fn a_majority_that_the_scenario_holds_down_is_not_the_targets_fault() {
     let blames_the_scenario = |case: &Case| explain(&case.0)[0].evidence.contains("The scenario's own faults");
     assert!(blames_the_scenario(&killed));
     assert!(!blames_the_scenario(&killed.with(|evidence| evidence.disruptions[0].healed = true)));
+}
+
+#[test]
+fn each_failed_check_is_explained_from_its_own_time_and_only_by_what_can_cause_it() {
+    let causes = |expired_at| {
+        let mut script = crate::script::Script::new();
+        script.at(10_000).log("etcd-0", Role::Member, "panic: oh");
+        script.at(expired_at).log("etcd-1", Role::Member, "x509: certificate has expired or is not yet valid");
+        let judgement = script.at(59_000).fail(60_000, "no write commit").judge();
+        Vec::from_iter(judgement.causes.into_iter().map(|cause| (cause.name, cause.checks)))
+    };
+    assert_eq!(causes(9000), []);
+    assert_eq!(causes(58_000), [("certificate-expired".to_owned(), strings(&["quorum"]))]);
 }

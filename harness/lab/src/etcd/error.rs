@@ -1,5 +1,6 @@
 //! The ways in which a call to a member fails.
 
+use quorate_judge::history::is_token_refusal;
 use std::error::Error;
 use std::time::Duration;
 
@@ -15,13 +16,6 @@ pub(super) const LOGIN_ERRORS: [&str; 9] = [
     "auth: user not found",
     "auth: permission denied",
     "auth: invalid auth token",
-];
-/// etcd's errors for a token that has expired, that a restart has lost, or that predates a change to the users.
-pub(super) const STALE_TOKEN_ERRORS: [&str; 4] = [
-    "etcdserver: invalid auth token",
-    "etcdserver: revision of auth store is old",
-    "auth: invalid auth token",
-    "auth: revision in header is old",
 ];
 
 /// The request was never sent, so it certainly had no effect.
@@ -57,8 +51,7 @@ pub fn timed_out(error: &anyhow::Error) -> bool {
 
 /// True if an error of [`super::Etcd::call`] means that the member runs, and did not accept the call's token.
 pub fn token_refused(error: &anyhow::Error) -> bool {
-    let error = error.to_string();
-    STALE_TOKEN_ERRORS.contains(&error.as_str()) || error.ends_with(": user name is empty")
+    is_token_refusal(&error.to_string())
 }
 
 /// Returns etcd's own error message or, if the connection failed, the root cause of that failure.

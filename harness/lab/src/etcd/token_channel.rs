@@ -2,13 +2,14 @@
 //!
 //! A call is sent again only if etcd has refused it for its token. etcd gives such a call no effect.
 
-use super::error::{LOGIN_ERRORS, STALE_TOKEN_ERRORS};
+use super::error::LOGIN_ERRORS;
 use super::login::{Sessions, to_status};
 use etcd_client::{Channel, Client, GetOptions};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::{HeaderValue, Request, Response};
 use http_body_util::{BodyExt, Full};
+use quorate_judge::history::STALE_TOKEN_ERRORS;
 use std::time::Duration;
 use tonic::body::Body;
 use tonic::{Code, Status};

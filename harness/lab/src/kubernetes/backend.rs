@@ -7,7 +7,7 @@ use super::node_files::NodeFiles;
 use super::pod_images::PodImages;
 use super::programs::HostPrograms;
 use super::watch::Watcher;
-use super::{Cluster, Inventory, exec, remember_secrets, target};
+use super::{Cluster, Inventory, SYSTEM_NAMESPACE, exec, remember_secrets, target};
 use crate::backend::values::Values;
 use crate::backend::{
     Backend, CommandOutcome, DnsControl, JournalEntry, KeptLab, LabContext, NodeControl, ObjectControl, ObjectStore,
@@ -75,6 +75,7 @@ impl KubernetesBackend {
             cluster: cluster.clone(),
             pod_images: pod_images.clone(),
             node_files: node_files.clone(),
+            system_daemon_sets: initial_objects.names("DaemonSet.apps", SYSTEM_NAMESPACE),
             members: target.members.clone(),
             uses_tls: plan.scenario.etcd.tls != Tls::None,
             domain: plan.scenario.dns.domain.clone(),

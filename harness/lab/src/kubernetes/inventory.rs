@@ -112,6 +112,12 @@ impl Inventory {
         self.objects.keys().cloned().chain(groups).chain([all_names_recorded()]).collect()
     }
 
+    /// Returns the names of one namespace's objects of a kind, such as `DaemonSet.apps`.
+    pub(super) fn names(&self, kind: &str, namespace: &str) -> Vec<String> {
+        let ids = self.objects.keys().filter(|id| id.0 == kind && id.1.as_deref() == Some(namespace));
+        ids.map(|(.., name)| name.clone()).collect()
+    }
+
     /// Returns the objects that are certainly newer than `kept`.
     pub(super) fn new_objects(&self, kept: &BTreeSet<ObjectId>) -> Vec<(&ObjectId, &Entry)> {
         self.objects.iter().filter(|&(id, entry)| !kept.contains(id) && !may_be_unrecorded(kept, id, entry)).collect()

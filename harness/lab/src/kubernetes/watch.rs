@@ -8,6 +8,7 @@ use super::{Cluster, DNS_SELECTOR, SYSTEM_NAMESPACE, pods};
 use crate::record::{Logs, Member, Recorder, View};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{Event as KubeEvent, Node, Pod};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::runtime::watcher::{self, Event as Change};
 use kube::{Api, Resource, ResourceExt};
 use quorate_judge::history::{Event, Role};
@@ -69,6 +70,8 @@ pub(super) struct Watcher {
     pub cluster: Arc<Cluster>,
     pub pod_images: PodImages,
     pub node_files: NodeFiles,
+    /// The names of the DaemonSets that `kube-system` had before the scenario.
+    pub system_daemon_sets: Vec<String>,
     pub members: Members,
     /// Whether the members use TLS on the target's `tls-ports`.
     pub uses_tls: bool,
@@ -156,10 +159,16 @@ impl Watcher {
 
     /// Returns `None` for the control plane's pods and the system's DaemonSets, which the history leaves out.
     fn role_of(&self, pod: &Pod) -> Option<Role> {
+        let is_system_daemon_set =
+            |owner: &OwnerReference| owner.kind == "DaemonSet" && self.system_daemon_sets.contains(&owner.name);
         match pod.namespace().as_deref() {
             _ if pods::is_member(pod, &self.members, self.cluster.api.policy.namespace()) => Some(Role::Member),
             Some(SYSTEM_NAMESPACE) if pods::is_dns(pod) => Some(Role::Dns),
-            Some(SYSTEM_NAMESPACE) if pods::is_owned_by(pod, "Node") || pods::is_owned_by(pod, "DaemonSet") => None,
+            Some(SYSTEM_NAMESPACE)
+                if pods::is_owned_by(pod, "Node") || pod.owner_references().iter().any(is_system_daemon_set) =>
+            {
+                None
+            }
             _ => Some(Role::Other),
         }
     }

@@ -127,7 +127,7 @@ pub(crate) static BUGS: [Bug; 15] = [
         matches: |failure| {
             failure.has_code(&[Code::MemberPanicked])
                 && failure.says("nil pointer dereference")
-                && !failure.says("A second panic")
+                && !failure.says(quorate_judge::SECOND_PANIC)
                 && failure.follows_interrupted_compaction()
         },
     },
@@ -267,7 +267,9 @@ mod tests {
         assert_eq!(cases.len(), BUGS.len());
         for ((number, version, failure, events), bug) in cases.into_iter().zip(&BUGS) {
             assert_eq!(label(version, failure, &events, 1_500_000).as_deref(), Some(number));
-            assert_eq!(label(version, ("one-leader", "two-leaders", failure.2), &events, 1_500_000), None, "{number}");
+            for unrelated in [("one-leader", "two-leaders", failure.2), panic(failure.2)] {
+                assert_eq!(label(version, unrelated, &events, 1_500_000).is_some(), unrelated == failure, "{number}");
+            }
             assert_eq!(label(version, failure, &events, 4_000_000).is_some(), events.is_empty(), "{number}");
             if number != "21669" {
                 assert_eq!(label("3.8.0", failure, &events, 1_500_000).is_some(), bug.fixed_in.is_empty(), "{number}");

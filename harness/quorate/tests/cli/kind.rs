@@ -84,6 +84,22 @@ fn a_scenario_does_not_start_on_the_data_that_an_earlier_one_left_on_a_node() {
 
 #[test]
 #[ignore = "slow: creates two kind clusters"]
+fn a_scenarios_own_daemon_set_in_kube_system_is_watched_like_any_other() {
+    let dir = TestDir::with_docker();
+    dir.write("target.yaml", TARGET);
+    let pod = "{volumes: [{name: a, hostPath: {path: /var/a}}], containers: [{name: a, image: $(image.tools), \
+        command: [sleep, '600'], volumeMounts: [{name: a, mountPath: /a}]}]}";
+    let daemon_set = format!(
+        "{{apiVersion: apps/v1, kind: DaemonSet, metadata: {{name: writer, namespace: kube-system}}, spec: \
+         {{selector: {{matchLabels: {{a: b}}}}, template: {{metadata: {{labels: {{a: b}}}}, spec: {pod}}}}}}}"
+    );
+    let steps = format!("steps: [apply: {daemon_set}, expect: {{pod: {{name: writer, state: Ready}}, within: 30s}}]");
+    dir.write("s/a.yaml", format!("name: a\n{SET_UP}workload: none\n{steps}"));
+    dir.run("run s --repeat 2").assert_exit(0, &["2 passed", "could write to a `hostPath`"]);
+}
+
+#[test]
+#[ignore = "slow: creates two kind clusters"]
 fn a_warm_lab_is_reused_until_a_scenario_changes_it() {
     let mut dir = TestDir::with_docker();
     dir.use_own_cache();

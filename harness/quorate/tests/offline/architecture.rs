@@ -24,7 +24,18 @@ const CRATES: [Crate; 5] = [
     Crate {
         name: "judge",
         dependencies: &[],
-        order: &["history", "corefile", "judgement", "index", "store", "measures", "checks", "causes", "verdict"],
+        order: &[
+            "history",
+            "corefile",
+            "judgement",
+            "index",
+            "store",
+            "measures",
+            "causes",
+            "crashes",
+            "checks",
+            "verdict",
+        ],
     },
     Crate {
         name: "report",

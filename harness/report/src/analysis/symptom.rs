@@ -26,9 +26,7 @@ impl Symptom {
         } else {
             None
         };
-        // None of the judge's causes explains a broken watch, so any cause that was found belongs to an unrelated
-        // fault.
-        let cause = row.judgement.causes.first().filter(|_| !check.is(CheckKind::Watches));
+        let cause = row.judgement.causes.iter().find(|cause| cause.explains(&check.name));
         let cause = cause.filter(|_| check.known_bug.is_none()).map(|cause| cause.name.clone());
         Self { check: check.name.clone(), violation, cause, known_bug: check.known_bug.clone() }
     }

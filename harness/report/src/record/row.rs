@@ -1,7 +1,7 @@
 //! The result of one run of a scenario.
 
 use super::{Explored, SubjectKey, Trial};
-use quorate_judge::{Check, Judgement, Verdict};
+use quorate_judge::{Cause, Check, Judgement, Verdict};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -126,6 +126,12 @@ impl Row {
     pub(crate) fn caveat(&self) -> Option<String> {
         let is_ordinary_pass = self.judgement.verdict == Verdict::Pass && !self.has_failed_check();
         self.judgement.reason.clone().filter(|_| is_ordinary_pass)
+    }
+
+    /// If the cause explains only some of the failed checks, returns a phrase such as " (explains only quorum)".
+    pub(crate) fn limit_of(&self, cause: &Cause) -> String {
+        let explains_all = self.checks_with(Verdict::Fail).all(|check| cause.explains(&check.name));
+        if explains_all { String::new() } else { format!(" (explains only {})", cause.checks.join(", ")) }
     }
 
     pub(crate) fn checks_with(&self, verdict: Verdict) -> impl Iterator<Item = &Check> {

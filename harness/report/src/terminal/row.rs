@@ -68,7 +68,10 @@ fn explanation(row: &Row, out: Option<&Path>, colours: Colours) -> Vec<String> {
         add_field("host", vec![slowness]);
     }
     for cause in &row.judgement.causes {
-        add_field("cause", [vec![one_line(&cause.name)], wrapped(&cause.evidence)].concat());
+        add_field(
+            "cause",
+            [vec![one_line(&format!("{}{}", cause.name, row.limit_of(cause)))], wrapped(&cause.evidence)].concat(),
+        );
         // A fix may be configuration to paste, so it is not wrapped.
         add_field("fix", cause.fix.lines().map(|line| one_line(&line.replace('\t', "    "))).collect());
     }

@@ -1,8 +1,8 @@
 //! What a search found and covered, alone and over shards.
 
 use crate::sample::{self, HOSTILE, check, row};
-use quorate_judge::FailureCode;
 use quorate_judge::Verdict::{Fail, Pass};
+use quorate_judge::{Cause, FailureCode};
 use quorate_report::{Coverage, Explored, Report, Row, Shard, Symptom, merge_reports, terminal, write_report};
 use std::fs;
 
@@ -90,4 +90,15 @@ fn a_finding_is_shown_as_text() {
     let page = fs::read_to_string(out.path().join("index.html")).unwrap();
     assert!(page.contains("<h2>Findings</h2>") && !page.contains("<img") && !page.contains('\x1b'));
     assert!(!terminal::summary(&report, false).contains('\x1b'));
+}
+
+#[test]
+fn a_cause_is_attached_only_to_the_checks_that_it_explains() {
+    let mut row = schedule(1, "pause", Some(("api", "a wrong reply")));
+    row.judgement.checks.push(check("quorum", Fail, "expected a quorum"));
+    let (name, checks) = ("certificate-expired".to_owned(), vec!["quorum".to_owned()]);
+    row.judgement.causes = vec![Cause { name, checks, evidence: String::new(), fix: String::new() }];
+    let causes = Vec::from_iter(row.failures().into_iter().map(|check| Symptom::of(&row, check).cause));
+    assert_eq!(causes, [None, Some("certificate-expired".to_owned())]);
+    assert!(terminal::row(&row, None, false).contains("certificate-expired (explains only quorum)"));
 }

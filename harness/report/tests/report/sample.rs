@@ -81,6 +81,7 @@ pub fn failure() -> Row {
                    record. The Corefile's `kubernetes` block does not list `in-addr.arpa`."
             .into(),
         fix: "kubernetes cluster.local in-addr.arpa ip6.arpa { ... }".into(),
+        checks: vec!["healthy-members".into()],
     }];
     let latency = |p50| Some(Latency { calls: 1200, p50, p90: p50 * 2.0, p99: p50 * 4.0 });
     row.judgement.recoveries = vec![Recovery {
@@ -123,7 +124,7 @@ pub fn failure_with_text(text: &str) -> Row {
         measure: None,
         ..judgement.checks[0].clone()
     };
-    judgement.causes = vec![Cause { name: text(), evidence: text(), fix: text() }];
+    judgement.causes = vec![Cause { name: text(), evidence: text(), fix: text(), checks: vec![text()] }];
     let recovery = judgement.recoveries[0].clone();
     judgement.recoveries[0] =
         Recovery { kind: text(), members: vec![text()], phases: [(text(), 1.0)].into(), ..recovery };

@@ -23,18 +23,18 @@ pub(super) struct FailedPeriod {
 }
 
 impl FailedPeriod {
-    /// Returns `None` if no failed check is about the Service. `evidence` must already have its members.
-    pub fn of(history: &HistoryIndex, measured: &Measured, evidence: &Evidence, failed: &[&Check]) -> Option<Self> {
-        let of_step = failed.iter().find(|check| is_about_service(check, evidence)).and_then(|check| {
-            let mut ends = history.steps.iter().filter_map(|step| step.ended);
-            let (to, _) = ends.find(|(ended, _)| check.at == Some(seconds(*ended)))?;
-            Some(FailedPeriod { from: to.checked_sub(SETTLING_TIME)?, to, needed: SETTLING_TIME })
-        });
-        of_step.or_else(|| FailedPeriod::of_budget(history, measured, failed))
+    /// Returns `None` if the failed check is not about the Service. `evidence` must already have its members.
+    pub fn of(history: &HistoryIndex, measured: &Measured, evidence: &Evidence, check: &Check) -> Option<Self> {
+        if check.measure.as_deref() == Some(SERVICE_OUTAGE) {
+            return FailedPeriod::of_budget(history, measured, check);
+        }
+        let mut ends = history.steps.iter().filter_map(|step| step.ended);
+        let (to, _) = ends.find(|(ended, _)| check.at == Some(seconds(*ended)))?;
+        let from = to.checked_sub(SETTLING_TIME)?;
+        is_about_service(check, evidence).then_some(FailedPeriod { from, to, needed: SETTLING_TIME })
     }
 
-    fn of_budget(history: &HistoryIndex, measured: &Measured, failed: &[&Check]) -> Option<Self> {
-        let check = failed.iter().find(|check| check.measure.as_deref() == Some(SERVICE_OUTAGE))?;
+    fn of_budget(history: &HistoryIndex, measured: &Measured, check: &Check) -> Option<Self> {
         let outage = measured.readings(SERVICE_OUTAGE)?.iter().find(|outage| check.at == Some(seconds(outage.to)))?;
         let excess = outage.seconds - history.header.budgets.get(SERVICE_OUTAGE)?;
         // A part of the outage explains the failure if it is the larger part, or if the rest is within the budget.

@@ -1,4 +1,4 @@
-//! Picks from a history the evidence that is relevant to its failure.
+//! Picks from a history the evidence that is relevant to one failed check.
 
 mod clusters;
 mod endpoints;
@@ -7,32 +7,34 @@ mod faults;
 mod lines;
 mod members;
 
-use super::{Evidence, Failure, Member};
+use super::{Evidence, Failure, Harm, Member};
 use crate::history::{Event, Micros, StepOutcome};
 use crate::index::{HistoryIndex, SECOND, Step, seconds};
-use crate::judgement::{Check, CheckKind, FailureCode, Verdict};
+use crate::judgement::{CHECKS, Check, CheckKind, FailureCode, Verdict};
 use crate::measures::{Measured, ServingMembers};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Whatever still causes a failure is assumed to have logged an error within this time before the failure.
 const RECENT: Micros = 15 * SECOND;
 
-pub(super) fn collect(history: &HistoryIndex, measured: &Measured, checks: &[Check]) -> Evidence {
+/// `failed` is one of `checks`.
+pub(super) fn collect(history: &HistoryIndex, measured: &Measured, failed: &Check, checks: &[Check]) -> Evidence {
     let serving = &measured.serving;
-    let failed: Vec<&Check> = checks.iter().filter(|check| check.verdict == Verdict::Fail).collect();
-    let micros = |seconds: f64| (seconds * SECOND as f64).round() as Micros;
-    let failed_at = failed.iter().filter_map(|check| check.at).map(micros).min().unwrap_or(history.end);
+    let failed_at = failed.at.map_or(history.end, |seconds| (seconds * SECOND as f64).round() as Micros);
     let failed_step = history.steps.iter().find(|step| step.has_failed());
     // Polling ends before the history does, so the members' state is known only up to the last poll.
     let last_poll = history.polls.last().map_or(history.end, |poll| poll.at);
     let last_observed = failed_step.and_then(|step| step.ended).map_or(last_poll, |(at, _)| at);
     // A `budget` check fails at the end of the outage that it measures, when the members are already back. The cause of
     // the failure lies earlier.
-    let is_over_budget = failed_step.is_none() && failed.iter().any(|check| check.is(CheckKind::Budget));
+    let is_over_budget = failed.is(CheckKind::Budget);
     let worst = if is_over_budget { worst_moment(history, serving, failed_at) } else { failed_at.min(last_observed) };
 
     let mut evidence = Evidence {
-        failures: failed.iter().map(|check| to_failure(check, history)).collect(),
+        failure: Some(to_failure(failed, history)),
+        failed_a_check_of_history: checks
+            .iter()
+            .any(|check| check.verdict == Verdict::Fail && CHECKS.contains(&check.name.as_str())),
         steps: history.steps.iter().map(|step| step.text.to_owned()).collect(),
         restored: history.epoch_at(failed_at) > 0,
         ..Evidence::default()
@@ -40,7 +42,7 @@ pub(super) fn collect(history: &HistoryIndex, measured: &Measured, checks: &[Che
     add_observations(&mut evidence, history, failed_at);
     evidence.members = members::at(history, &evidence.membership, worst);
     clusters::add(&mut evidence, history);
-    let service_failed = endpoints::FailedPeriod::of(history, measured, &evidence, &failed);
+    let service_failed = endpoints::FailedPeriod::of(history, measured, &evidence, failed);
     if let Some(period) = &service_failed {
         evidence.wrong_endpoints = endpoints::wrong_during(history, serving, evidence.voter_count(), period);
     }
@@ -48,24 +50,22 @@ pub(super) fn collect(history: &HistoryIndex, measured: &Measured, checks: &[Che
     let mut unchanged_since = start_of_state(serving, evidence.voter_count(), worst);
     // If every member answered throughout, `worst` is the measure's end. The members may have only just recovered then.
     if is_over_budget && worst == failed_at {
-        let starts = failed.iter().filter_map(|check| start_of_measure(measured, check));
-        unchanged_since = starts.fold(unchanged_since, Micros::min);
+        unchanged_since = unchanged_since.min(start_of_measure(measured, failed).unwrap_or(Micros::MAX));
     }
     // A measure spans its whole fault, so a healed fault can still explain an exceeded budget.
     let ignore_faults_healed_by = if is_over_budget { 0 } else { worst };
     let window = line_window(history, failed_step, worst, unchanged_since, ignore_faults_healed_by);
     evidence.lines = lines::collect(history, &evidence, &window, service_failed.is_some());
     evidence.disruptions = faults::disruptions(history, &evidence, worst, unchanged_since);
-    if evidence.outage_could_explain() || evidence.failure(CheckKind::Log).is_some() {
-        let is_member_down_at_end = evidence.failure(CheckKind::MembersServe).is_some();
-        let at = if is_over_budget && !is_member_down_at_end { worst } else { last_observed };
+    if evidence.may_be_due_to(Harm::Exit) {
+        let at = if is_over_budget || failed.is(CheckKind::NoCrash) { worst } else { last_observed };
         exits::add(&mut evidence, history, at);
         exits::add_out_of_memory(&mut evidence, history, at);
     }
 
     // `cluster-id` fails at the first sight of a second cluster, before that cluster has elected a leader.
     let final_members = members::at(history, &evidence.membership, last_observed);
-    if evidence.failure(CheckKind::ClusterId).is_some() && serve_separate_clusters(&final_members) {
+    if failed.is(CheckKind::ClusterId) && serve_separate_clusters(&final_members) {
         evidence.members = final_members;
     }
     evidence

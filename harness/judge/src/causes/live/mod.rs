@@ -144,7 +144,8 @@ pub fn diagnose(evidence: &Evidence) -> Vec<Finding> {
     for (name, rule) in RULES {
         let is_reported = findings.iter().any(|finding| finding.cause.name == *name);
         if !is_reported && let Some(RuleMatch { when, evidence, fix }) = rule(evidence) {
-            findings.push(Finding { when, cause: Cause { name: (*name).to_owned(), evidence, fix } });
+            findings
+                .push(Finding { when, cause: Cause { name: (*name).to_owned(), evidence, fix, checks: Vec::new() } });
         }
     }
     let has_ephemeral_storage = evidence.live.members.iter().any(|member| member.ephemeral_storage.is_some());

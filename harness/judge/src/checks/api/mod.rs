@@ -100,12 +100,11 @@ fn failure_and_evidence(history: &HistoryIndex) -> (Option<Conclusion>, Option<C
 fn check_end_of_watch(history: &HistoryIndex, call: &Call, wait: Range<Micros>, revision: i64) -> Option<Conclusion> {
     let Outcome::Ok { reply: Reply::Events { end, .. }, .. } = &call.outcome else { return None };
     let connection = Connection { member: &call.member, opened: call.invoked };
-    match end {
-        WatchEnd::CaughtUp | WatchEnd::Compacted(_) => silence::check_wait(history, connection, wait, revision, true),
-        WatchEnd::Silent | WatchEnd::Lost => silence::check_wait(history, connection, wait, revision, false),
-        WatchEnd::Cancelled(reason) => silence::check_wait(history, connection, wait, revision, false)
-            .or_else(|| untested::cancellation(reason, || describe(call))),
-    }
+    let has_delivered = matches!(end, WatchEnd::CaughtUp | WatchEnd::Compacted(_));
+    silence::check_wait(history, connection, wait, revision, has_delivered).or_else(|| {
+        let WatchEnd::Cancelled(reason) = end else { return None };
+        untested::cancellation(reason, || describe(call))
+    })
 }
 
 /// Says whether the calls that had the right answer are enough for a pass.

@@ -5,7 +5,7 @@ use super::changes::{WatchedRange, writes};
 use super::ended;
 use super::silence::fell_silent;
 use crate::checks::Conclusion;
-use crate::history::{CANCELLED_PREFIX, CILIUM_PREFIX, KUBERNETES_PREFIX, Micros, WatchReply};
+use crate::history::{CANCELLED_PREFIX, CILIUM_PREFIX, KUBERNETES_PREFIX, Micros, WatchReply, is_token_refusal};
 use crate::index::{Call, HistoryIndex, KeyRange, SECOND, Watch};
 use crate::store::Coverage;
 use std::collections::BTreeMap;
@@ -17,10 +17,6 @@ const DELIVERY_LIMIT: Micros = 2 * SECOND;
 /// A client reopens a watch within this time, even at the lowest rate of calls.
 const REOPEN_LIMIT: Micros = 3 * SECOND;
 const WATCHED_PREFIXES: [&str; 2] = [KUBERNETES_PREFIX, CILIUM_PREFIX];
-/// The last words of etcd's reason when it cancels a watch because the token has expired, is older than a change to
-/// the users, or is missing.
-const TOKEN_REASONS: [&str; 3] = ["invalid auth token", "revision of auth store is old", "user name is empty"];
-
 /// Finds a prefix that was written but never watched. The workload always watches these prefixes if it writes to them.
 pub(super) fn missing_watch(history: &HistoryIndex) -> Option<Conclusion> {
     if history.stayed_down() {
@@ -49,8 +45,7 @@ pub(super) fn cancelled_watch(history: &HistoryIndex) -> Option<Conclusion> {
 /// untested. Returns `None` for a stale or missing token, which has nothing to do with a watch's options.
 pub(in crate::checks) fn cancellation(reason: &str, describe: impl FnOnce() -> String) -> Option<Conclusion> {
     let summary = "etcd cancelled a watch, and not because of a compaction";
-    (!TOKEN_REASONS.iter().any(|ending| reason.ends_with(ending)))
-        .then(|| Conclusion::TooLittleEvidence(summary.to_owned(), vec![describe()]))
+    (!is_token_refusal(reason)).then(|| Conclusion::TooLittleEvidence(summary.to_owned(), vec![describe()]))
 }
 
 /// Finds a client that made no further call after its last watch ended. A client of the workload always opens another

@@ -17,6 +17,8 @@ mod tls;
 use super::calls::ScriptedState;
 use super::clock::StartTime;
 use super::cluster::{Baseline, Cluster, Readiness, wait_for_lasting_quorum, wait_for_start_scripts, wait_until_ready};
+pub(super) use quorum::isolates_its_members;
+
 use super::expected_down::ExpectedDown;
 use super::selection::MemberSelection;
 use super::to_seconds;

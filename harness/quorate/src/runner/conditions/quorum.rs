@@ -62,12 +62,16 @@ async fn error_if_only_unreachable(cluster: &Cluster<'_>, member: &Member) -> Op
 /// Returns true if the open fault certainly keeps the member out of any quorum.
 fn keeps_out_of_quorum(cluster: &Cluster, fault: &RecordedFault, member: &Member) -> bool {
     let largest_minority = cluster.monitor.voters() / 2;
+    let on_same_node = cluster.members().iter().filter(|other| other.node == member.node).count();
+    isolates_its_members(fault, largest_minority)
+        || (fault.kind.info().isolation == Isolation::FromOtherNodes && on_same_node <= largest_minority)
+}
+
+/// Returns true if the open fault keeps each of its members out of any quorum, wherever that member runs.
+pub(in crate::runner) fn isolates_its_members(fault: &RecordedFault, largest_minority: usize) -> bool {
     match fault.kind.info().isolation {
-        Isolation::None => false,
+        Isolation::None | Isolation::FromOtherNodes => false,
         Isolation::FromAllPeers => true,
         Isolation::FromOtherSide => fault.members.len() <= largest_minority,
-        Isolation::FromOtherNodes => {
-            cluster.members().iter().filter(|other| other.node == member.node).count() <= largest_minority
-        }
     }
 }

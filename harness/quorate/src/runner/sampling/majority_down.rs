@@ -1,6 +1,7 @@
 //! The measure `majority-down`: the time during which fewer than a majority of the voters answer a status request.
-//! Unlike a write outage, this time does not include elections, so a scenario can safely put a tight budget on it.
+//! A voter that a partition has cut off from the majority does not count. Unlike a write outage, this time does not include elections, so a scenario can safely put a tight budget on it.
 
+use crate::runner::conditions::isolates_its_members;
 use crate::runner::to_seconds;
 use crate::scenarios::MAJORITY_DOWN;
 use crate::workload::Monitor;
@@ -48,8 +49,13 @@ pub(in crate::runner) fn sample_majority_down(monitor: &Monitor, recorder: &Reco
     JoinSet::from_iter([async move {
         loop {
             tokio::time::sleep(SAMPLE_EVERY).await;
-            let answering_voters = monitor.answering().iter().filter(|polled| !polled.status.learner).count();
-            if answering_voters > monitor.voters() / 2 {
+            let largest_minority = monitor.voters() / 2;
+            let mut faults = timer.recorder.faults();
+            faults.retain(|fault| fault.healed.is_none() && isolates_its_members(fault, largest_minority));
+            let is_cut_off = |member: &String| faults.iter().any(|fault| fault.members.contains(member));
+            let mut voters = monitor.answering();
+            voters.retain(|polled| !polled.status.learner && !is_cut_off(&polled.member.name));
+            if voters.len() > largest_minority {
                 timer.stop(false);
             } else {
                 timer.start();

@@ -1,7 +1,7 @@
 //! The periods in which a fault or a step explains the exits of a member's containers.
 
 use super::KUBELET_LAG;
-use super::pods::PodRecords;
+use super::pods::{PodRecords, is_up};
 use crate::history::{Event, FaultClass, FaultKind, Micros, Pod, PodState, ProcessEnd, StepKind};
 use crate::index::{Fault, HistoryIndex, SECOND, Step};
 use std::collections::BTreeSet;
@@ -11,7 +11,7 @@ type Period = RangeInclusive<Micros>;
 
 /// An exit can be recorded a moment before the fault that caused it.
 const RECORDING_LAG: Micros = SECOND;
-/// How long a kubelet may take to report after its node was started, or to mount a changed Secret.
+/// How long a kubelet may take to report after its node was started, or to mount a changed Secret or ConfigMap.
 const LONG_KUBELET_LAG: Micros = 120 * SECOND;
 /// A removed member can exit this long before the recorded membership shows its removal.
 const MEMBERSHIP_LAG: Micros = 5 * SECOND;
@@ -73,11 +73,6 @@ fn since_going_down<'r, 'a>(pod: &'r PodRecords<'a>, from: Micros, until: Micros
     Some(&after[first..])
 }
 
-/// Whether all of the pod's containers have started. A member in the `containers` lab has no node, and is never Ready.
-fn is_up(pod: &Pod) -> bool {
-    pod.state == PodState::Ready || (pod.state == PodState::Running && pod.node.is_none())
-}
-
 /// If faults act on half the voters or more once this one is injected, any member can fail a liveness probe that needs
 /// a quorum.
 fn by_lost_quorum(history: &HistoryIndex, fault: &Fault, member_pods: usize) -> Option<Period> {
@@ -92,10 +87,7 @@ fn by_lost_quorum(history: &HistoryIndex, fault: &Fault, member_pods: usize) -> 
         history.faults.iter().filter(|other| other.injected <= fault.injected && *other.kind != FaultKind::MoveLeader);
     let down: BTreeSet<&String> =
         earlier.flat_map(|other| other.members.iter().filter(move |member| is_down(member, other))).collect();
-    let voters = history.observations_between(0, fault.injected).iter().rev().find_map(|record| match &record.event {
-        Event::Membership { members } => Some(members.iter().filter(|peer| !peer.learner).count()),
-        _ => None,
-    });
+    let voters = history.voters_at(fault.injected);
     (!fault.members.is_empty() && 2 * down.len() >= voters.unwrap_or(member_pods))
         .then(|| fault.injected..=end_of(fault))
 }
@@ -108,8 +100,10 @@ fn by_step(pod: &PodRecords, step: &Step) -> Option<Period> {
         StepKind::Upgrade => Micros::MAX,
         StepKind::Restore | StepKind::Delete => KUBELET_LAG,
         StepKind::RemoveMember => 0,
-        StepKind::Other(key) if matches!(&*key, "certificates" | "release") => LONG_KUBELET_LAG,
-        StepKind::Other(key) if matches!(&*key, "apply" | "patch" | "run") => KUBELET_LAG,
+        StepKind::Other(key) if matches!(&*key, "certificates" | "release" | "apply" | "patch" | "run") => {
+            LONG_KUBELET_LAG
+        }
+        StepKind::Other(key) if matches!(&*key, "exec" | "force-new-cluster") => KUBELET_LAG,
         _ => return None,
     };
     let ended = step.ended.map_or(Micros::MAX, |(at, _)| at);

@@ -10,13 +10,15 @@ pub(super) struct PodRecords<'a> {
     pub records: Vec<(Micros, &'a Pod)>,
 }
 
-pub(super) struct Exit<'a> {
+pub(crate) struct Exit<'a> {
     /// When the exit was reported.
     pub at: Micros,
     /// The record that reported it.
     pub pod: &'a Pod,
     /// When the member's previous exit was reported, or 0.
     pub previous_exit: Micros,
+    /// When the pod was first up after that exit. `None` if it never was.
+    pub up_since: Option<Micros>,
 }
 
 impl<'a> Exit<'a> {
@@ -46,16 +48,20 @@ impl<'a> PodRecords<'a> {
         let mut exits: Vec<Exit> = Vec::new();
         let mut previous: Option<&Pod> = None;
         let mut known_exits = 0;
+        let mut up_since = None;
         for &(at, pod) in &self.records {
             if previous.is_none_or(|previous| is_replaced_by(previous, pod)) {
                 // Restarts from before a pod's first record may be from before the run.
                 known_exits = pod.restarts;
+                up_since = None;
             }
             previous = Some(pod);
             let exits_so_far = pod.restarts.saturating_add(pod.state.has_exited().into());
             if exits_so_far > known_exits && !is_deleted(pod) {
-                exits.push(Exit { at, pod, previous_exit: exits.last().map_or(0, |exit| exit.at) });
+                let previous_exit = exits.last().map_or(0, |exit| exit.at);
+                exits.push(Exit { at, pod, previous_exit, up_since: up_since.take() });
             }
+            up_since = up_since.or(is_up(pod).then_some(at));
             known_exits = known_exits.max(exits_so_far);
         }
         exits
@@ -66,6 +72,11 @@ impl<'a> PodRecords<'a> {
         let (before, after) = self.records.split_at(self.records.partition_point(|(recorded, _)| *recorded < at));
         (before.last().map(|(_, pod)| *pod).filter(|pod| pod.state != PodState::Gone), after)
     }
+}
+
+/// Whether all of the pod's containers have started. A member in the `containers` lab has no node, and is never Ready.
+pub(super) fn is_up(pod: &Pod) -> bool {
+    pod.state == PodState::Ready || (pod.state == PodState::Running && pod.node.is_none())
 }
 
 fn is_deleted(pod: &Pod) -> bool {

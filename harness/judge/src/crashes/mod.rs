@@ -1,4 +1,4 @@
-//! Describes the *crashes*: the exits of members' containers that no fault or step explains.
+//! Finds the *crashes*: the exits of members' containers that no fault or step explains.
 
 mod excuses;
 mod pods;
@@ -6,31 +6,42 @@ mod pods;
 use crate::causes::{is_start_line, last_error};
 use crate::history::{Event, Micros, StepKind};
 use crate::index::{HistoryIndex, SECOND, seconds};
-use pods::{Exit, PodRecords};
+pub(crate) use pods::Exit;
+use pods::PodRecords;
 
 /// How long a kubelet may take to report an exit.
-const KUBELET_LAG: Micros = 15 * SECOND;
+pub(crate) const KUBELET_LAG: Micros = 15 * SECOND;
 /// A member logs this when it learns of its own removal, and then exits.
 const REMOVED: &str = "has been permanently removed from the cluster";
 
-/// Returns a phrase for each member that crashed, in order of name.
-pub(super) fn describe(history: &HistoryIndex) -> Vec<String> {
+pub(crate) struct Crash<'a> {
+    pub exit: Exit<'a>,
+    /// The last error in the container's log.
+    error: Option<String>,
+}
+
+/// Returns the crashes of each member whose pod was recorded, in order of name and then of time.
+pub(crate) fn by_member<'a>(history: &HistoryIndex<'a>) -> Vec<Vec<Crash<'a>>> {
     let pods = PodRecords::of_members(history);
-    let describe_member = |pod: &PodRecords| {
+    let of_member = |pod: &PodRecords<'a>| {
         let mut exits = pod.exits();
         if !exits.is_empty() {
             let excused = excuses::periods(history, pod, pods.len());
             exits.retain(|exit| !excused.iter().any(|period| period.contains(&exit.at)));
         }
-        let errors = exits.iter().map(|exit| (exit, error_before(history, exit)));
-        let mut crashes = errors.filter(|(_, error)| !error.as_ref().is_some_and(|error| error.contains(REMOVED)));
-        let (first, error) = crashes.next()?;
-        Some(phrase(history, first, error, crashes.count()))
+        let crashes = exits.into_iter().map(|exit| Crash { error: error_before(history, &exit), exit });
+        crashes.filter(|crash| !crash.error.as_ref().is_some_and(|error| error.contains(REMOVED))).collect()
     };
-    pods.iter().filter_map(describe_member).collect()
+    pods.iter().map(of_member).collect()
 }
 
-fn phrase(history: &HistoryIndex, first: &Exit, error: Option<String>, later_crashes: usize) -> String {
+/// Returns a phrase for each member that crashed.
+pub(crate) fn describe(history: &HistoryIndex) -> Vec<String> {
+    let describe_member = |crashes: &Vec<Crash>| Some(phrase(history, crashes.first()?, crashes.len() - 1));
+    by_member(history).iter().filter_map(describe_member).collect()
+}
+
+pub(crate) fn phrase(history: &HistoryIndex, Crash { exit: first, error }: &Crash, later_crashes: usize) -> String {
     let mut text = format!("a container of {} exited at {:.1} s", first.pod.name, seconds(first.at));
     if history.step_at(first.at).is_some_and(|step| StepKind::of(step.text) == StepKind::SetUp) {
         text += ", during the set-up,";
