@@ -1,6 +1,7 @@
 //! Checks that no member which served exited, unless a fault, a step or an expectation accounts for that.
 
 use super::{Conclusion, no_panic};
+use crate::causes::is_start_line;
 use crate::crashes::{self, Crash, Exit, KUBELET_LAG};
 use crate::history::{Event, Micros, StepKind, expects_member_down};
 use crate::index::{HistoryIndex, SECOND};
@@ -11,7 +12,8 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
     let mut members = crashes::by_member(history);
     for crashes in &mut members {
         crashes.retain(|Crash { exit, .. }| {
-            stopped_serving(history, exit) && !is_expected(history, exit) && !is_judged_elsewhere(history, exit)
+            let is_unexpected = |stopped| !is_expected(history, exit, stopped);
+            stopped_serving(history, exit).is_some_and(is_unexpected) && !is_judged_elsewhere(history, exit)
         });
     }
     let first_of_each = members.iter().filter_map(|crashes| crashes.split_first());
@@ -26,27 +28,33 @@ pub(super) fn check(history: &HistoryIndex) -> Option<Conclusion> {
     Some(Conclusion::failed_unless_starved(history, at.saturating_sub(KUBELET_LAG), violation))
 }
 
-/// Whether etcd had served in a pod that was up, and then stopped answering. That leaves out the exit of a sidecar, and
-/// the exits of an etcd that cannot start until its peers or its name are there.
-fn stopped_serving(history: &HistoryIndex, exit: &Exit) -> bool {
+/// If etcd had served in a pod that was up, returns when its process ended. Returns `None` for the exit of a sidecar, and
+/// for the exits of an etcd that cannot start until its peers or its name are there.
+fn stopped_serving(history: &HistoryIndex, exit: &Exit) -> Option<Micros> {
+    let name = exit.pod.name.as_str();
     let is_in_set_up = history.step_at(exit.at).is_some_and(|step| StepKind::of(step.text) == StepKind::SetUp);
-    let Some(up_since) = exit.up_since.filter(|_| !is_in_set_up) else { return false };
-    let polls = history.polls_until(exit.at.saturating_add(SECOND)).iter();
-    let own = polls.filter(|poll| poll.member == exit.pod.name && poll.at >= up_since);
-    let mut since_serving = own.skip_while(|poll| poll.status.is_none_or(|status| status.leader == 0));
-    since_serving.any(|poll| poll.status.is_none() && poll.at >= exit.at.saturating_sub(KUBELET_LAG))
+    let served = history.has_leader_from(name, exit.up_since.filter(|_| !is_in_set_up)?)?;
+    let from = served.max(exit.at.saturating_sub(KUBELET_LAG));
+    // A poll that only times out may mean that etcd was busy.
+    let ended =
+        history.observations_between(from, exit.at.saturating_add(SECOND)).iter().find(|record| match &record.event {
+            Event::StoppedListening { member } => member == name,
+            Event::Log { source, line, .. } => source == name && is_start_line(line),
+            _ => false,
+        });
+    let never_answers_again = served <= exit.at && history.has_leader_from(name, exit.at).is_none();
+    ended.map(|record| record.at).or((never_answers_again && exit.pod.state.has_exited()).then_some(exit.at))
 }
 
-/// Whether the scenario expected a member to be down at some time before this member served again.
-fn is_expected(history: &HistoryIndex, exit: &Exit) -> bool {
-    let later_polls = history.polls.iter().filter(|poll| poll.member == exit.pod.name && poll.at > exit.at);
-    let mut serving = later_polls.filter(|poll| poll.status.is_some_and(|status| status.leader != 0));
-    let back = serving.next().map_or(Micros::MAX, |poll| poll.at);
+/// Whether an expectation that a member is down held while this member was down.
+fn is_expected(history: &HistoryIndex, exit: &Exit, stopped: Micros) -> bool {
+    let back = history.has_leader_from(&exit.pod.name, exit.at).unwrap_or(Micros::MAX);
+    let down = stopped.min(exit.at).saturating_sub(SECOND)..=back.saturating_add(SECOND);
     let voters = history.voters_at(exit.at).unwrap_or(usize::MAX);
-    history.steps.iter().any(|step| {
-        let ended_before = step.ended.is_some_and(|(at, _)| at < exit.at.saturating_sub(KUBELET_LAG));
-        step.started <= back && !ended_before && expects_member_down(step.text, voters)
-    })
+    let expectations = history.steps.iter().filter(|step| expects_member_down(step.text, voters));
+    let stayed_down = history.observations.iter().filter(|record| record.event == Event::StayedDown);
+    let ends = expectations.filter_map(|step| step.ended).map(|(at, _)| at);
+    ends.chain(stayed_down.map(|record| record.at)).any(|at| down.contains(&at))
 }
 
 /// `no-panic` judges a panic, and `members-serve` a member that stays down. A member that has lost synced writes may stop.

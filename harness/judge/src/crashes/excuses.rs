@@ -1,7 +1,7 @@
 //! The periods in which a fault or a step explains the exits of a member's containers.
 
 use super::KUBELET_LAG;
-use super::pods::{PodRecords, is_up};
+use super::pods::{Exit, PodRecords, is_up};
 use crate::history::{Event, FaultClass, FaultKind, Micros, Pod, PodState, ProcessEnd, StepKind};
 use crate::index::{Fault, HistoryIndex, SECOND, Step};
 use std::collections::BTreeSet;
@@ -16,16 +16,31 @@ const LONG_KUBELET_LAG: Micros = 120 * SECOND;
 /// A removed member can exit this long before the recorded membership shows its removal.
 const MEMBERSHIP_LAG: Micros = 5 * SECOND;
 
-/// `member_pods` is the number of members, for a history that records no membership.
-pub(super) fn periods(history: &HistoryIndex, pod: &PodRecords, member_pods: usize) -> Vec<Period> {
-    let by_faults = history.faults.iter().filter_map(|fault| by_fault(history, pod, fault));
-    let by_quorum = history.faults.iter().filter_map(|fault| by_lost_quorum(history, fault, member_pods));
-    let by_steps = history.steps.iter().filter_map(|step| by_step(pod, step));
-    by_faults.chain(by_quorum).chain(by_steps).chain(by_removal(history, pod)).collect()
+pub(super) struct Excuses {
+    by_faults_and_removal: Vec<Period>,
+    by_steps: Vec<Period>,
+}
+
+impl Excuses {
+    /// `member_pods` is the number of members, for a history that records no membership.
+    pub fn of(history: &HistoryIndex, pod: &PodRecords, member_pods: usize) -> Self {
+        let by_faults = history.faults.iter().filter_map(|fault| by_fault(history, pod, fault));
+        let by_quorum = history.faults.iter().filter_map(|fault| by_lost_quorum(history, pod, fault, member_pods));
+        Self {
+            by_faults_and_removal: by_faults.chain(by_quorum).chain(by_removal(history, pod)).collect(),
+            by_steps: history.steps.iter().filter_map(|step| by_step(pod, step)).collect(),
+        }
+    }
+
+    pub fn explain(&self, exit: &Exit) -> bool {
+        let covers = |periods: &[Period]| periods.iter().any(|period| period.contains(&exit.at));
+        // No step asks for a member to run out of memory.
+        covers(&self.by_faults_and_removal) || (covers(&self.by_steps) && !exit.pod.ran_out_of_memory())
+    }
 }
 
 /// A fault that ends a member's process explains the exits until the member is back. Any other fault can make the
-/// member give up or fail a liveness probe, but only while the fault lasts.
+/// member give up or fail a liveness probe, but only until it has recovered.
 fn by_fault(history: &HistoryIndex, pod: &PodRecords, fault: &Fault) -> Option<Period> {
     let info = fault.kind.info();
     let from = fault.injected.saturating_sub(RECORDING_LAG);
@@ -40,14 +55,31 @@ fn by_fault(history: &HistoryIndex, pod: &PodRecords, fault: &Fault) -> Option<P
     }
     let can_affect = match fault.kind {
         FaultKind::MoveLeader | FaultKind::Taint => false,
+        // The fault does not name the other ends of the links that it cuts.
+        FaultKind::PartialPartition => true,
         FaultKind::KillPod(name) | FaultKind::Stop(name) => !name.contains("operator"),
         _ => {
             fault.targets(pod.name)
                 || (fault.members.is_empty() && info.class != FaultClass::Node)
                 || info.class == FaultClass::Dns
+                || holds_up_leader(history, fault)
         }
     };
-    can_affect.then(|| from..=released.saturating_add(KUBELET_LAG))
+    can_affect.then(|| from..=end_of_recovery(history, pod, released))
+}
+
+/// Whether the fault can slow a leader down without ending its leadership, which holds up the probes of every member.
+fn holds_up_leader(history: &HistoryIndex, fault: &Fault) -> bool {
+    use FaultKind::{Bandwidth, BlockLog, Delay, LimitCpu, LimitMemory, Loss, StallDisk};
+    let polls = history.polls_until(fault.released().unwrap_or(Micros::MAX)).iter().rev();
+    let mut during = polls.take_while(|poll| poll.at >= fault.injected.saturating_sub(RECORDING_LAG));
+    matches!(fault.kind, Bandwidth | BlockLog | Delay | LimitCpu | LimitMemory | Loss | StallDisk)
+        && during.any(|poll| fault.targets(poll.member) && poll.status.is_some_and(|status| status.leader == status.id))
+}
+
+/// A member may need long to find a leader after a fault, and a probe that failed until then may still be acted on.
+fn end_of_recovery(history: &HistoryIndex, pod: &PodRecords, released: Micros) -> Micros {
+    history.has_leader_from(pod.name, released).map_or(Micros::MAX, |at| at.saturating_add(KUBELET_LAG))
 }
 
 /// Returns when a member that was down between `from` and `until` was up again and answered. Returns `Micros::MAX` if
@@ -55,10 +87,7 @@ fn by_fault(history: &HistoryIndex, pod: &PodRecords, fault: &Fault) -> Option<P
 fn back_in_service(history: &HistoryIndex, pod: &PodRecords, from: Micros, until: Micros) -> Option<Micros> {
     let mut records = since_going_down(pod, from, until)?.iter();
     let Some((up, _)) = records.find(|(_, pod)| is_up(pod)) else { return Some(Micros::MAX) };
-    let later_polls = &history.polls[history.polls.partition_point(|poll| poll.at < *up)..];
-    let mut own_polls = later_polls.iter().filter(|poll| poll.member == pod.name);
-    let answered = own_polls.find(|poll| poll.status.is_some_and(|status| status.leader != 0));
-    Some(answered.map_or(Micros::MAX, |poll| poll.at))
+    Some(history.has_leader_from(pod.name, *up).unwrap_or(Micros::MAX))
 }
 
 /// Returns the pod's records from the first that shows it stopped or restarted, if that is between `from` and `until`.
@@ -75,7 +104,7 @@ fn since_going_down<'r, 'a>(pod: &'r PodRecords<'a>, from: Micros, until: Micros
 
 /// If faults act on half the voters or more once this one is injected, any member can fail a liveness probe that needs
 /// a quorum.
-fn by_lost_quorum(history: &HistoryIndex, fault: &Fault, member_pods: usize) -> Option<Period> {
+fn by_lost_quorum(history: &HistoryIndex, pod: &PodRecords, fault: &Fault, member_pods: usize) -> Option<Period> {
     // A killed member is still down for a while after its fault has released it.
     let end_of = |fault: &Fault| fault.released().map_or(Micros::MAX, |at| at.saturating_add(KUBELET_LAG));
     let is_down = |member: &String, other: &Fault| {
@@ -88,8 +117,11 @@ fn by_lost_quorum(history: &HistoryIndex, fault: &Fault, member_pods: usize) -> 
     let down: BTreeSet<&String> =
         earlier.flat_map(|other| other.members.iter().filter(move |member| is_down(member, other))).collect();
     let voters = history.voters_at(fault.injected);
+    // A member goes on naming its leader for up to two election timeouts.
+    let noticed = fault.injected.saturating_add(history.election_timeout().saturating_mul(2));
+    let released = fault.released().map_or(Micros::MAX, |at| at.max(noticed));
     (!fault.members.is_empty() && 2 * down.len() >= voters.unwrap_or(member_pods))
-        .then(|| fault.injected..=end_of(fault))
+        .then(|| fault.injected..=end_of_recovery(history, pod, released))
 }
 
 /// A step that can stop members explains their exits while it runs. The target may act after the step has ended, so the
@@ -99,11 +131,12 @@ fn by_step(pod: &PodRecords, step: &Step) -> Option<Period> {
         kind if kind.stops_every_member() => Micros::MAX,
         StepKind::Upgrade => Micros::MAX,
         StepKind::Restore | StepKind::Delete => KUBELET_LAG,
-        StepKind::RemoveMember => 0,
+        StepKind::RemoveMember | StepKind::StartCluster => 0,
+        StepKind::Scale => LONG_KUBELET_LAG,
         StepKind::Other(key) if matches!(&*key, "certificates" | "release" | "apply" | "patch" | "run") => {
             LONG_KUBELET_LAG
         }
-        StepKind::Other(key) if matches!(&*key, "exec" | "force-new-cluster") => KUBELET_LAG,
+        StepKind::Other(key) if &*key == "force-new-cluster" => KUBELET_LAG,
         _ => return None,
     };
     let ended = step.ended.map_or(Micros::MAX, |(at, _)| at);

@@ -6,6 +6,7 @@ mod pods;
 use crate::causes::{is_start_line, last_error};
 use crate::history::{Event, Micros, StepKind};
 use crate::index::{HistoryIndex, SECOND, seconds};
+use excuses::Excuses;
 pub(crate) use pods::Exit;
 use pods::PodRecords;
 
@@ -26,8 +27,8 @@ pub(crate) fn by_member<'a>(history: &HistoryIndex<'a>) -> Vec<Vec<Crash<'a>>> {
     let of_member = |pod: &PodRecords<'a>| {
         let mut exits = pod.exits();
         if !exits.is_empty() {
-            let excused = excuses::periods(history, pod, pods.len());
-            exits.retain(|exit| !excused.iter().any(|period| period.contains(&exit.at)));
+            let excuses = Excuses::of(history, pod, pods.len());
+            exits.retain(|exit| !excuses.explain(exit));
         }
         let crashes = exits.into_iter().map(|exit| Crash { error: error_before(history, &exit), exit });
         crashes.filter(|crash| !crash.error.as_ref().is_some_and(|error| error.contains(REMOVED))).collect()

@@ -110,8 +110,7 @@ pub(crate) fn may_delete_cluster(step_text: &str) -> bool {
 /// Whether a step is an expectation that a member of a cluster of this size is down.
 pub(crate) fn expects_member_down(step_text: &str, voters: usize) -> bool {
     static DOWN: LazyLock<Regex> = LazyLock::new(|| {
-        let conditions =
-            "quorum: false|or-down: true|alarm: CORRUPT|state: (?:Pending|Crashing|Terminating|Exited|Gone)";
+        let conditions = "quorum: false|alarm: CORRUPT|state: (?:Pending|Crashing|Terminating|Exited|Gone)";
         Regex::new(&format!("{conditions}|healthy-members: ([0-9]+)")).expect("a valid pattern")
     });
     let is_too_few = |count: Match| count.as_str().parse().is_ok_and(|count: usize| count < voters);

@@ -201,7 +201,9 @@ impl<'a> HistoryIndex<'a> {
 
     /// Whether the cluster did not come back, in a scenario that allows that.
     pub fn stayed_down(&self) -> bool {
-        self.observations.iter().any(|record| record.event == Event::StayedDown)
+        // The members are checked at the end only if the cluster came back after all.
+        let mut events = self.observations.iter().map(|record| &record.event);
+        events.rfind(|event| matches!(event, Event::StayedDown | Event::FinalMembers(_))) == Some(&Event::StayedDown)
     }
 
     /// Returns the calls of the final read-back, and the calls for which [`Call::shows_keys`] is false. They come with
@@ -221,6 +223,12 @@ impl<'a> HistoryIndex<'a> {
 
     pub fn epoch_at(&self, at: Micros) -> usize {
         self.epochs.iter().rposition(|epoch| epoch.began <= at).unwrap_or(0)
+    }
+
+    /// Returns when the member first answered with a leader, from this time on.
+    pub fn has_leader_from(&self, member: &str, from: Micros) -> Option<Micros> {
+        let mut later = self.polls[self.polls.partition_point(|poll| poll.at < from)..].iter();
+        Some(later.find(|poll| poll.member == member && poll.status.is_some_and(|status| status.leader != 0))?.at)
     }
 
     /// Returns the number of voters in the latest membership that had been recorded by this time.

@@ -189,7 +189,9 @@ fn caveats(history: &HistoryIndex) -> Option<String> {
         .observations
         .iter()
         .filter_map(|record| match &record.event {
-            Event::StayedDown => Some("the cluster stayed down, so its data was not read back"),
+            Event::StayedDown if history.stayed_down() => {
+                Some("the cluster stayed down, so its data was not read back")
+            }
             Event::StartedEmpty => Some("the cluster was created again as a new one, without its old data"),
             Event::TestedLess { how } | Event::Caveat { how } | Event::MissedHeal { how } => Some(how.as_str()),
             _ => None,

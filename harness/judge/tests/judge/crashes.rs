@@ -17,8 +17,12 @@ impl Script {
 
     /// etcd-1 stops at `at`. A second later its pod is Ready with this many restarts, and it answers.
     fn exit(&mut self, at: u64, restarts: u32) -> &mut Script {
-        self.pod(at, "Crashing", restarts - 1, Some("etcd: exit status 1")).silent(1);
+        self.pod(at, "Crashing", restarts - 1, Some("etcd: exit status 1")).stops();
         self.pod(at + 500, "Running", restarts, None).pod(at + 1000, "Ready", restarts, None).status(1, 1, 2, 9)
+    }
+
+    fn stops(&mut self) -> &mut Script {
+        self.silent(1).event(Event::StoppedListening { member: "etcd-1".to_owned() })
     }
 
     fn done(&mut self, at: u64, text: &str) -> &mut Script {
@@ -94,15 +98,19 @@ fn a_member_that_had_not_served_or_was_not_ready_is_a_caveat() {
 fn a_scenario_can_expect_the_crash() {
     let verdict = |step: &str, at| {
         let mut script = running();
-        script.pod(30_000, "Crashing", 0, None).silent(1).pod(32_000, "Ready", 1, None).status(1, 1, 2, 9);
+        script.pod(30_000, "Crashing", 0, None).stops().pod(32_000, "Ready", 1, None).status(1, 1, 2, 9);
         script.done(at, step).no_crash()
     };
     for condition in ["pod: {state: Crashing}", "healthy-members: 2", "quorum: false"] {
         let step = format!("expect: {{{condition}}}");
-        let verdicts = [10_000, 31_000, 33_000].map(|at| verdict(&step, at));
+        let verdicts = [25_000, 31_000, 34_000].map(|at| verdict(&step, at));
         assert_eq!(verdicts, [Verdict::Fail, Verdict::Pass, Verdict::Fail], "{condition}");
     }
-    for step in ["expect: {pod: {state: Ready}}", "expect: {healthy-members: 3}", "put: {value: 'quorum: false'}"] {
+    for step in [
+        "expect: {pod: {state: Ready}}",
+        "expect: {healthy-members: 3, or-down: true}",
+        "put: {value: 'quorum: false'}",
+    ] {
         assert_eq!(verdict(step, 31_000), Verdict::Fail, "{step}");
     }
 }
@@ -189,13 +197,18 @@ fn a_kubelet_may_report_late_after_its_node_has_restarted() {
 #[test]
 fn another_fault_explains_an_exit_only_if_it_can_affect_the_member_at_that_time() {
     let is_crash = |kind: &str, members: &[&str], exit_at| {
-        running().at(10_000).inject(1, kind, members).at(20_000).heal(1).exit(exit_at, 1).has_crash()
+        let mut script = running();
+        script.at(9500).status(0, 1, 2, 9).at(10_000).inject(1, kind, members).at(20_000).heal(1).status(1, 1, 2, 9);
+        script.exit(exit_at, 1).has_crash()
     };
     assert!(!is_crash("fill-disk", &["etcd-1"], 15_000));
     assert!(!is_crash("pause", &["etcd-1"], 25_000));
     assert!(!is_crash("stop coredns", &[], 15_000));
     assert!(!is_crash("kill etcd", &[], 10_000));
     assert!(!is_crash("kill", &["etcd-0", "etcd-2"], 15_000), "a liveness probe may need a quorum");
+    assert!(!is_crash("stall-disk", &["etcd-0"], 15_000), "the leader holds up every probe");
+    assert!(!is_crash(&FaultKind::PartialPartition.to_string(), &["etcd-2"], 15_000));
+    assert!(is_crash("stall-disk", &["etcd-2"], 15_000));
     assert!(is_crash("kill", &["etcd-0"], 15_000));
     assert!(is_crash("stop etcd-operator", &[], 15_000));
     assert!(is_crash("move-leader", &["etcd-1"], 15_000));
@@ -212,14 +225,14 @@ fn a_step_that_stops_members_explains_one_exit() {
         "cluster: recreate",
         "cluster: delete",
         "run: [x]",
-        "exec: {}",
+        "scale: 5",
     ];
     for step in steps {
         let mut script = running();
         assert!(!script.done(10_000, step).exit(15_000, 1).has_crash(), "{step}");
         assert!(script.exit(18_000, 2).has_crash(), "{step}");
     }
-    for step in ["wait: 1s", "scale: 5", "snapshot: backup", "cluster: start"] {
+    for step in ["wait: 1s", "exec: {}", "snapshot: backup", "cluster: start"] {
         assert!(running().done(10_000, step).exit(15_000, 1).has_crash(), "{step}");
     }
 }
@@ -238,4 +251,31 @@ fn a_removed_member_is_meant_to_exit_unless_it_was_removed_for_crashing() {
         r#"{"level":"warn","msg":"server error","error":"the member has been permanently removed from the cluster"}"#;
     assert!(!running().at(9000).log("etcd-1", Role::Member, removed).exit(10_000, 1).has_crash());
     assert!(running().at(9000).voters(&[0, 2]).at(12_000).voters(&[0, 1, 2]).exit(20_000, 1).has_crash());
+}
+
+#[test]
+fn a_fault_explains_a_failed_probe_for_as_long_as_the_member_has_no_leader() {
+    for (kind, members) in [("kill", &["etcd-0", "etcd-2"][..]), ("partition", &["etcd-1"])] {
+        let is_crash = |leader| {
+            let mut script = running();
+            script.at(10_000).inject(1, kind, members).heal(1).at(13_000).status(1, leader, 2, 9);
+            script.exit(45_000, 1).has_crash()
+        };
+        assert_eq!([is_crash(0), is_crash(1)], [false, true], "{kind}");
+    }
+}
+
+#[test]
+fn no_step_explains_running_out_of_memory() {
+    let mut script = running();
+    script.done(10_000, "apply: a.yaml").pod(15_000, "Crashing", 0, Some("etcd: OOMKilled, exit status 137")).stops();
+    let judgement = script.pod(16_000, "Ready", 1, None).status(1, 1, 2, 9).judge();
+    assert_eq!((failed(&judgement), &*judgement.causes[0].name), (vec!["no-crash"], "out-of-memory"));
+}
+
+#[test]
+fn a_sidecars_crash_does_not_fail_although_etcd_has_just_missed_a_poll() {
+    let mut script = running();
+    script.at(9000).silent(1).at(9600).status(1, 1, 2, 9).pod(10_000, "Crashing", 0, Some("backup: exit status 3"));
+    assert!(script.at(10_500).status(1, 1, 2, 9).caveat().contains("etcd-1 exited"));
 }

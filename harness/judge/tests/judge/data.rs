@@ -128,6 +128,9 @@ fn a_cluster_that_may_stay_down_needs_no_read_back_but_still_must_not_lose_data(
     script.event(Event::StayedDown);
     assert!(script.judge().reason.unwrap().contains("stayed down"));
     assert_eq!(script.judge().verdict, Verdict::Pass);
+    let mut came_back = three_keys();
+    came_back.event(Event::StayedDown).event(Event::FinalMembers(Box::default()));
+    assert_eq!(came_back.judge().verdict, Verdict::Inconclusive);
     assert!(failed(&script.read_back(4, &ABC[..2]).judge()).contains(&"durability"));
 }
 

@@ -250,3 +250,16 @@ fn a_malformed_history_is_not_blamed_on_etcd() {
     assert_eq!(judgement.verdict, Inconclusive);
     assert!(judgement.reason.unwrap().contains("malformed"));
 }
+
+#[test]
+fn a_reproductions_cause_must_explain_the_declared_check() {
+    let mut script = failing_in_step_2();
+    script.log("etcd-0", Role::Member, "panic: oh");
+    let with_cause = |check| MustFail {
+        cause: Some("quota-exceeded".to_owned()),
+        also: vec!["no-panic".to_owned()],
+        ..at_check(check)
+    };
+    reason_with(&mut script, with_cause("quorum"), Pass);
+    reason_with(&mut script, with_cause("no-panic"), Fail);
+}

@@ -116,7 +116,7 @@ impl View {
     }
 
     /// Returns the existing members that have one of these names, or that replaced a pod with one of these names.
-    pub(crate) fn members_or_replacements(&self, names: &[String]) -> Vec<Member> {
+    pub fn members_or_replacements(&self, names: &[String]) -> Vec<Member> {
         let mut members = self.members();
         let replacements = self.replacements.lock();
         let wanted: HashSet<&str> = names.iter().flat_map(|name| replacements.chain_from(name)).collect();

@@ -17,8 +17,8 @@ pub(super) async fn run_steps(lab: &Lab, faults: &mut Faults, job: &Job<'_>, rec
     }
     runner.clients.start_workload(&runner.cluster, job.seed).await;
     let has_majority_budget = job.plan.scenario.budgets.contains_key(MAJORITY_DOWN);
-    let majority_sampler =
-        has_majority_budget.then(|| sampling::sample_majority_down(&runner.cluster.monitor, recorder));
+    let majority_sampler = has_majority_budget
+        .then(|| sampling::sample_majority_down(&runner.cluster.monitor, &runner.cluster.lab.view, recorder));
 
     for step in &job.plan.steps {
         if runner.run_step(step).await.is_err() {

@@ -99,6 +99,17 @@ fn a_scenarios_own_daemon_set_in_kube_system_is_watched_like_any_other() {
 }
 
 #[test]
+#[ignore = "slow: creates a kind cluster"]
+fn a_member_that_its_liveness_probe_kills_fails_the_run_although_it_comes_back() {
+    let dir = TestDir::with_docker();
+    let probe = "livenessProbe: {tcpSocket: {port: 1}, initialDelaySeconds: 20, periodSeconds: 1, failureThreshold: 1}";
+    dir.write("target.yaml", TARGET.replace("args: [etcd,", &format!("{probe}\n                args: [etcd,")));
+    let steps = "steps: [expect: {healthy-members: 1}, wait: 25s, expect: {healthy-members: 1, within: 30s}]";
+    dir.write("s/a.yaml", format!("name: a\n{SET_UP}workload: none\n{steps}"));
+    dir.run("run s").assert_exit(1, &["no-crash: a container of", "with no fault to explain it"]);
+}
+
+#[test]
 #[ignore = "slow: creates two kind clusters"]
 fn a_warm_lab_is_reused_until_a_scenario_changes_it() {
     let mut dir = TestDir::with_docker();

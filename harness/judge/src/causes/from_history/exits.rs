@@ -6,8 +6,8 @@ use crate::history::{Event, Micros, OOM_KILLED, Pod, PodState, ProcessEnd, Role}
 use crate::index::{HistoryIndex, SECOND};
 use std::collections::BTreeMap;
 
-/// How far apart a failed call and the record of the exit that caused it may be.
-const EXIT_LAG: Micros = 3 * SECOND;
+/// How far apart an exit's record and its effects, such as a failed call, may be.
+pub(super) const EXIT_LAG: Micros = 3 * SECOND;
 
 /// Adds the members that had exited by this time. Each error is also added to `lines`, however old the error is.
 pub(super) fn add(evidence: &mut Evidence, history: &HistoryIndex, at: Micros) {

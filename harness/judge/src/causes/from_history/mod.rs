@@ -58,7 +58,11 @@ pub(super) fn collect(history: &HistoryIndex, measured: &Measured, failed: &Chec
     evidence.lines = lines::collect(history, &evidence, &window, service_failed.is_some());
     evidence.disruptions = faults::disruptions(history, &evidence, worst, unchanged_since);
     if evidence.may_be_due_to(Harm::Exit) {
-        let at = if is_over_budget || failed.is(CheckKind::NoCrash) { worst } else { last_observed };
+        let at = match CheckKind::of(&failed.name) {
+            Some(CheckKind::Budget | CheckKind::NoCrash) => worst,
+            Some(CheckKind::NoPanic) => failed_at.saturating_add(exits::EXIT_LAG),
+            _ => last_observed,
+        };
         exits::add(&mut evidence, history, at);
         exits::add_out_of_memory(&mut evidence, history, at);
     }
@@ -176,14 +180,16 @@ fn worst_moment(history: &HistoryIndex, serving: &ServingMembers, end: Micros) -
     let mut down = BTreeSet::new();
     let mut most_down = 0;
     let mut worst = end;
+    let mut changed_at = 0;
     for poll in history.polls_until(end) {
-        match poll.status {
-            None => down.insert(poll.member),
-            Some(_) => down.remove(poll.member),
-        };
+        let has_changed = if poll.status.is_none() { down.insert(poll.member) } else { down.remove(poll.member) };
+        if has_changed {
+            changed_at = poll.at;
+        }
         if poll.at >= from && !down.is_empty() && down.len() >= most_down {
             most_down = down.len();
-            worst = poll.at;
+            // A member that returns can vote before it answers a poll, so the others may already have a leader.
+            worst = poll.at.saturating_sub(SECOND / 2).max(changed_at).max(from);
         }
     }
     worst

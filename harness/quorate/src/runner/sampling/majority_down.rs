@@ -6,7 +6,7 @@ use crate::runner::to_seconds;
 use crate::scenarios::MAJORITY_DOWN;
 use crate::workload::Monitor;
 use quorate_judge::history::{Event, Micros};
-use quorate_lab::Recorder;
+use quorate_lab::{Recorder, View};
 use std::time::Duration;
 use tokio::task::JoinSet;
 
@@ -40,8 +40,8 @@ impl Drop for Timer {
 }
 
 /// Records each period without a majority, until the result is shut down.
-pub(in crate::runner) fn sample_majority_down(monitor: &Monitor, recorder: &Recorder) -> JoinSet<()> {
-    let monitor = monitor.clone();
+pub(in crate::runner) fn sample_majority_down(monitor: &Monitor, view: &View, recorder: &Recorder) -> JoinSet<()> {
+    let (monitor, view) = (monitor.clone(), view.clone());
     let mut timer = Timer { down_since: None, recorder: recorder.clone() };
     // Record an empty period, so that the budget has a measure to check even if the majority never goes down.
     timer.start();
@@ -52,7 +52,8 @@ pub(in crate::runner) fn sample_majority_down(monitor: &Monitor, recorder: &Reco
             let largest_minority = monitor.voters() / 2;
             let mut faults = timer.recorder.faults();
             faults.retain(|fault| fault.healed.is_none() && isolates_its_members(fault, largest_minority));
-            let is_cut_off = |member: &String| faults.iter().any(|fault| fault.members.contains(member));
+            let cut_off = Vec::from_iter(faults.iter().flat_map(|fault| view.members_or_replacements(&fault.members)));
+            let is_cut_off = |name: &String| cut_off.iter().any(|member| member.name == *name);
             let mut voters = monitor.answering();
             voters.retain(|polled| !polled.status.learner && !is_cut_off(&polled.member.name));
             if voters.len() > largest_minority {
