@@ -34,7 +34,9 @@ fn stopped_serving(history: &HistoryIndex, exit: &Exit) -> Option<Micros> {
     let name = exit.pod.name.as_str();
     let is_in_set_up = history.step_at(exit.at).is_some_and(|step| StepKind::of(step.text) == StepKind::SetUp);
     let served = history.has_leader_from(name, exit.up_since.filter(|_| !is_in_set_up)?)?;
-    let from = served.max(exit.at.saturating_sub(KUBELET_LAG));
+    // etcd can close its port long before it is killed.
+    let last_answer = history.polls_until(exit.at).iter().rfind(|poll| poll.member == name && poll.status.is_some())?;
+    let from = served.max(last_answer.at.min(exit.at.saturating_sub(KUBELET_LAG)));
     // A poll that only times out may mean that etcd was busy.
     let ended =
         history.observations_between(from, exit.at.saturating_add(SECOND)).iter().find(|record| match &record.event {

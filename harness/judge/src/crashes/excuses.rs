@@ -28,7 +28,7 @@ impl Excuses {
         let by_quorum = history.faults.iter().filter_map(|fault| by_lost_quorum(history, pod, fault, member_pods));
         Self {
             by_faults_and_removal: by_faults.chain(by_quorum).chain(by_removal(history, pod)).collect(),
-            by_steps: history.steps.iter().filter_map(|step| by_step(pod, step)).collect(),
+            by_steps: history.steps.iter().filter_map(|step| by_step(history, pod, step)).collect(),
         }
     }
 
@@ -79,7 +79,9 @@ fn holds_up_leader(history: &HistoryIndex, fault: &Fault) -> bool {
 
 /// A member may need long to find a leader after a fault, and a probe that failed until then may still be acted on.
 fn end_of_recovery(history: &HistoryIndex, pod: &PodRecords, released: Micros) -> Micros {
-    history.has_leader_from(pod.name, released).map_or(Micros::MAX, |at| at.saturating_add(KUBELET_LAG))
+    let is_created_later = pod.records.first().is_some_and(|(at, _)| *at > released.saturating_add(KUBELET_LAG));
+    let recovered = if is_created_later { Some(released) } else { history.has_leader_from(pod.name, released) };
+    recovered.map_or(Micros::MAX, |at| at.saturating_add(KUBELET_LAG))
 }
 
 /// Returns when a member that was down between `from` and `until` was up again and answered. Returns `Micros::MAX` if
@@ -126,13 +128,14 @@ fn by_lost_quorum(history: &HistoryIndex, pod: &PodRecords, fault: &Fault, membe
 
 /// A step that can stop members explains their exits while it runs. The target may act after the step has ended, so the
 /// step also explains the next time that a pod goes down, until that pod is up again or gone.
-fn by_step(pod: &PodRecords, step: &Step) -> Option<Period> {
+fn by_step(history: &HistoryIndex, pod: &PodRecords, step: &Step) -> Option<Period> {
     let lag = match StepKind::of(step.text) {
         kind if kind.stops_every_member() => Micros::MAX,
         StepKind::Upgrade => Micros::MAX,
         StepKind::Restore | StepKind::Delete => KUBELET_LAG,
         StepKind::RemoveMember | StepKind::StartCluster => 0,
-        StepKind::Scale => LONG_KUBELET_LAG,
+        // A cluster of one or two voters loses its quorum until a new voter has started.
+        StepKind::Scale if history.voters_at(step.started).is_some_and(|voters| voters <= 2) => LONG_KUBELET_LAG,
         StepKind::Other(key) if matches!(&*key, "certificates" | "release" | "apply" | "patch" | "run") => {
             LONG_KUBELET_LAG
         }

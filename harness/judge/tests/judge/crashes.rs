@@ -225,14 +225,13 @@ fn a_step_that_stops_members_explains_one_exit() {
         "cluster: recreate",
         "cluster: delete",
         "run: [x]",
-        "scale: 5",
     ];
     for step in steps {
         let mut script = running();
         assert!(!script.done(10_000, step).exit(15_000, 1).has_crash(), "{step}");
         assert!(script.exit(18_000, 2).has_crash(), "{step}");
     }
-    for step in ["wait: 1s", "exec: {}", "snapshot: backup", "cluster: start"] {
+    for step in ["wait: 1s", "exec: {}", "scale: 5", "snapshot: backup", "cluster: start"] {
         assert!(running().done(10_000, step).exit(15_000, 1).has_crash(), "{step}");
     }
 }
@@ -278,4 +277,24 @@ fn a_sidecars_crash_does_not_fail_although_etcd_has_just_missed_a_poll() {
     let mut script = running();
     script.at(9000).silent(1).at(9600).status(1, 1, 2, 9).pod(10_000, "Crashing", 0, Some("backup: exit status 3"));
     assert!(script.at(10_500).status(1, 1, 2, 9).caveat().contains("etcd-1 exited"));
+}
+
+#[test]
+fn growing_from_one_voter_explains_a_failed_probe() {
+    assert!(!running().voters(&[1]).done(10_000, "scale: 3").exit(15_000, 1).has_crash());
+}
+
+#[test]
+fn a_fault_from_before_a_member_was_created_does_not_explain_its_crash() {
+    let mut script = Script::new();
+    script.done(0, "wait: 1s").at(10_000).inject(1, "stop coredns", &[]).at(20_000).heal(1);
+    script.pod(200_000, "Ready", 0, None).status(1, 1, 2, 9);
+    assert_eq!(script.exit(210_000, 1).no_crash(), Verdict::Fail);
+}
+
+#[test]
+fn a_member_that_hangs_with_its_port_closed_until_it_is_killed_has_crashed() {
+    let mut script = running();
+    script.at(10_000).stops().pod(40_000, "Crashing", 0, Some("etcd: exit status 137"));
+    assert_eq!(script.pod(43_000, "Ready", 1, None).status(1, 1, 2, 9).no_crash(), Verdict::Fail);
 }
