@@ -116,13 +116,20 @@ async fn await_changed_call(lab: &dyn Backend, member: &Member, tracer: &Tracer)
         CallChange::InputOutputErrors | CallChange::ReadOnly => ("INJECTED", "a change to a file", "has failed"),
         CallChange::BlockLog => ("write(", "a write to the log", "is held"),
     };
+    // An idle member has nothing to sync. This write only causes a sync, so its outcome does not matter.
+    let cause_sync = || async {
+        let write = |mut client: etcd_client::Client| async move { client.put(PROBE_KEY, "", None).await };
+        let _ = lab.etcd().call(member, Duration::from_millis(100), write).await;
+    };
+    // The first sync to be held may be the database's. Only one of the write-ahead log stops a leader's heartbeats.
+    if let CallChange::DelaySyncs(_) = tracer.change {
+        cause_sync().await;
+    }
     wait::until(&format!("{call} that {outcome}"), PROOF_LIMIT, || async {
         // The trace may begin with the signals by which Go preempts its threads.
         let traced = shell.run(&format!("grep -m 1 -F '{text}' {trace} || head -n 3 {trace}")).await?;
         if !traced.contains(text) {
-            // An idle member has nothing to sync. This write only causes a sync, so its outcome does not matter.
-            let write = |mut client: etcd_client::Client| async move { client.put(PROBE_KEY, "", None).await };
-            let _ = lab.etcd().call(member, Duration::from_millis(100), write).await;
+            cause_sync().await;
             bail!("strace said `{}`", traced.trim());
         }
         Ok(format!("{call} of {} {outcome}", member.name))
