@@ -40,7 +40,9 @@ pub(super) fn single_member_down(evidence: &Evidence) -> Option<Explanation> {
     if only.status.is_some() || exited_by_itself {
         return None;
     }
-    let fault = evidence.disruptions.iter().rfind(|fault| fault.members.contains(name))?;
+    // The latest fault that is still open, or else the latest.
+    let fault =
+        evidence.disruptions.iter().filter(|fault| fault.members.contains(name)).max_by_key(|fault| !fault.healed)?;
     if fault.kind == FaultKind::PartitionClients {
         return None;
     }

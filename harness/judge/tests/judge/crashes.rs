@@ -218,14 +218,8 @@ fn another_fault_explains_an_exit_only_if_it_can_affect_the_member_at_that_time(
 
 #[test]
 fn a_step_that_stops_members_explains_one_exit() {
-    let steps = [
-        "upgrade: 3.6.0",
-        "restore: backup",
-        "cluster: stop",
-        "cluster: recreate",
-        "cluster: delete",
-        "run: [x]",
-    ];
+    let steps =
+        ["upgrade: 3.6.0", "restore: backup", "cluster: stop", "cluster: recreate", "cluster: delete", "run: [x]"];
     for step in steps {
         let mut script = running();
         assert!(!script.done(10_000, step).exit(15_000, 1).has_crash(), "{step}");

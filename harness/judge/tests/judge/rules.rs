@@ -404,3 +404,10 @@ fn each_failed_check_is_explained_from_its_own_time_and_only_by_what_can_cause_i
     assert_eq!(causes(9000), []);
     assert_eq!(causes(58_000), [("certificate-expired".to_owned(), strings(&["quorum"]))]);
 }
+
+#[test]
+fn an_open_fault_is_blamed_for_a_single_member_before_a_later_one_that_has_ended() {
+    let case = members(&[0]).fault("stall-disk", &["etcd-0"], &[]).fault("restart", &["etcd-0"], &[]);
+    let causes = explain(&case.with(|evidence| evidence.disruptions[1].healed = true).0);
+    assert!(causes[0].evidence.contains("so `stall-disk` took"), "{causes:?}");
+}
