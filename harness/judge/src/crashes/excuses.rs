@@ -25,7 +25,11 @@ impl Excuses {
     /// `member_pods` is the number of members, for a history that records no membership.
     pub fn of(history: &HistoryIndex, pod: &PodRecords, member_pods: usize) -> Self {
         let by_faults = history.faults.iter().filter_map(|fault| by_fault(history, pod, fault));
-        let by_quorum = history.faults.iter().filter_map(|fault| by_lost_quorum(history, pod, fault, member_pods));
+        let election_timeout = history.election_timeout();
+        let by_quorum = history
+            .faults
+            .iter()
+            .filter_map(|fault| by_lost_quorum(history, pod, fault, member_pods, election_timeout));
         Self {
             by_faults_and_removal: by_faults.chain(by_quorum).chain(by_removal(history, pod)).collect(),
             by_steps: history.steps.iter().filter_map(|step| by_step(history, pod, step)).collect(),
@@ -106,7 +110,13 @@ fn since_going_down<'r, 'a>(pod: &'r PodRecords<'a>, from: Micros, until: Micros
 
 /// If faults act on half the voters or more once this one is injected, any member can fail a liveness probe that needs
 /// a quorum.
-fn by_lost_quorum(history: &HistoryIndex, pod: &PodRecords, fault: &Fault, member_pods: usize) -> Option<Period> {
+fn by_lost_quorum(
+    history: &HistoryIndex,
+    pod: &PodRecords,
+    fault: &Fault,
+    member_pods: usize,
+    election_timeout: Micros,
+) -> Option<Period> {
     // A killed member is still down for a while after its fault has released it.
     let end_of = |fault: &Fault| fault.released().map_or(Micros::MAX, |at| at.saturating_add(KUBELET_LAG));
     let is_down = |member: &String, other: &Fault| {
@@ -120,7 +130,7 @@ fn by_lost_quorum(history: &HistoryIndex, pod: &PodRecords, fault: &Fault, membe
         earlier.flat_map(|other| other.members.iter().filter(move |member| is_down(member, other))).collect();
     let voters = history.voters_at(fault.injected);
     // A member goes on naming its leader for up to two election timeouts.
-    let noticed = fault.injected.saturating_add(history.election_timeout().saturating_mul(2));
+    let noticed = fault.injected.saturating_add(election_timeout.saturating_mul(2));
     let released = fault.released().map_or(Micros::MAX, |at| at.max(noticed));
     (!fault.members.is_empty() && 2 * down.len() >= voters.unwrap_or(member_pods))
         .then(|| fault.injected..=end_of_recovery(history, pod, released))
