@@ -212,7 +212,7 @@ impl Evidence {
 
     /// Whether a cause with this harm could explain the failure. In a live cluster, any cause counts.
     pub(super) fn may_be_due_to(&self, harm: Harm) -> bool {
-        self.failure.as_ref().is_none_or(|failure| harm.can_explain(failure))
+        self.failure.as_ref().is_none_or(|failure| harm.can_explain(&failure.check, failure.code))
     }
 }
 

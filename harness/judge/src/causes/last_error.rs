@@ -65,8 +65,13 @@ pub fn last_error(lines: &[&str]) -> Option<String> {
 }
 
 /// Like [`last_error`], for a process that may still run. Only a line that ends the process counts.
-pub(super) fn fatal_error(lines: &[&str]) -> Option<String> {
+pub(crate) fn fatal_error(lines: &[&str]) -> Option<String> {
     Some(shorten(&fatal_entry(&since_latest_start(lines))?.text, LONGEST_QUOTE))
+}
+
+/// Whether etcd logged that it got a signal to stop, since its latest start.
+pub(crate) fn was_signalled(lines: &[&str]) -> bool {
+    lines.iter().rev().take_while(|line| !is_start_line(line)).any(|line| SIGNALLED.is_match(line))
 }
 
 fn since_latest_start(lines: &[&str]) -> Vec<Entry> {

@@ -19,8 +19,8 @@ pub use evidence::{
     Disruption, Evidence, Exit, Failure, Line, Member, Placement, RevisionDrop, WrongEndpoints, WrongEndpointsKind,
 };
 
-pub(crate) use last_error::is_start_line;
 pub use last_error::last_error;
+pub(crate) use last_error::{fatal_error, is_start_line, was_signalled};
 pub use live::{
     AdvertisedUrl, Budget, Finding, KeyHash, Listener, Live, LiveMember, Unchecked, Validity, When, covers, diagnose,
 };
@@ -98,6 +98,16 @@ pub fn cause_names() -> Vec<&'static str> {
     let mut names: Vec<&str> = RULES.iter().map(|(name, ..)| *name).collect();
     names.extend(live::names().filter(|name| !RULES.iter().any(|(known, ..)| known == name)));
     names
+}
+
+/// Whether the cause explains this failed check. If its report does not say which checks it explains, that is decided by
+/// the harm that the cause can do.
+pub fn explains(cause: &Cause, check: &Check) -> bool {
+    if !cause.checks.is_empty() {
+        return cause.checks.contains(&check.name);
+    }
+    let mut rules = RULES.iter().filter(|(name, ..)| *name == cause.name);
+    rules.all(|(_, harm, _)| harm.can_explain(&check.name, check.code))
 }
 
 /// Returns the causes that the evidence supports, and that can explain its failure. The most specific is first.

@@ -1,6 +1,5 @@
 //! Which kinds of failure a cause can explain.
 
-use super::Failure;
 use crate::judgement::{CheckKind, FailureCode};
 
 /// What a cause can do to a cluster. Every cause can make it fail to serve.
@@ -19,14 +18,12 @@ pub(super) enum Harm {
 }
 
 impl Harm {
-    pub fn can_explain(self, failure: &Failure) -> bool {
+    pub fn can_explain(self, check: &str, code: Option<FailureCode>) -> bool {
         use CheckKind::*;
-        match (CheckKind::of(&failure.check), failure.code) {
+        match (CheckKind::of(check), code) {
             (_, Some(FailureCode::LeaseNotExpired)) => true,
             (_, Some(FailureCode::LeaseEndedEarly)) => matches!(self, Self::Data | Self::Stall),
-            (Some(Api | ClusterId | Durability | Leases | Linearizability | MembersAgree | OneLeader | Watches), _) => {
-                self == Self::Data
-            }
+            (Some(kind), _) if kind.judges_data() || matches!(kind, ClusterId | OneLeader) => self == Self::Data,
             (Some(NoPanic), _) => matches!(self, Self::Data | Self::Exit),
             (Some(Log | Leftovers), _) => !matches!(self, Self::Stall | Self::Outage),
             _ => true,

@@ -21,6 +21,7 @@ mod watches;
 pub(crate) use api::lacks_evidence as api_lacks_evidence;
 pub use no_panic::SECOND_PANIC;
 
+use crate::crashes::Crash;
 use crate::history::Micros;
 use crate::index::{HistoryIndex, host, seconds};
 use crate::judgement::{Check, CheckKind, Verdict};
@@ -78,12 +79,12 @@ pub(crate) fn safety_without_model(history: &HistoryIndex) -> Vec<Check> {
 }
 
 /// Runs the liveness checks, which include the failed steps.
-pub(crate) fn liveness(history: &HistoryIndex, measured: &Measured) -> Vec<Check> {
+pub(crate) fn liveness(history: &HistoryIndex, measured: &Measured, crashes: &[Vec<Crash>]) -> Vec<Check> {
     let mut checks = timing::failed_steps(history);
     checks.extend(timing::held_by_timeouts(history));
     let conclusions = [
         (CheckKind::MembersServe, members_serve::check(history)),
-        (CheckKind::NoCrash, no_crash::check(history)),
+        (CheckKind::NoCrash, no_crash::check(history, crashes)),
         (CheckKind::EnoughCalls, enough_calls::check(history)),
     ];
     checks.extend(to_checks(history, conclusions));

@@ -1,6 +1,7 @@
 //! The periods in which a fault or a step explains the exits of a member's containers.
 
 use super::KUBELET_LAG;
+use super::ending::{Ending, How};
 use super::pods::{Exit, PodRecords, is_up};
 use crate::history::{Event, FaultClass, FaultKind, Micros, Pod, PodState, ProcessEnd, StepKind};
 use crate::index::{Fault, HistoryIndex, SECOND, Step};
@@ -16,60 +17,102 @@ const LONG_KUBELET_LAG: Micros = 120 * SECOND;
 /// A removed member can exit this long before the recorded membership shows its removal.
 const MEMBERSHIP_LAG: Micros = 5 * SECOND;
 
+/// Which ends of an etcd that had served a fault or a step can bring about. Each of them also explains the exit of a
+/// sidecar, and of an etcd that had not served, unless that ran out of memory.
+#[derive(Clone, Copy)]
+enum Reach {
+    /// It can also make any container run out of memory.
+    Everything,
+    /// It ends the process itself.
+    AnyEnd,
+    /// It takes away something without which etcd gives up.
+    OwnError,
+    /// It can make a liveness probe fail, or make the target stop the member.
+    FailedProbe,
+    /// It is the user's own manifest or command. That can stop a member, but it explains a failed probe only if the member
+    /// had lost its leader.
+    Stop,
+}
+
+impl Reach {
+    fn includes(self, exit: &Exit, ending: Option<Ending>) -> bool {
+        match (self, ending) {
+            (Self::Everything, _) | (Self::AnyEnd, Some(_)) => true,
+            (_, None) => !exit.pod.ran_out_of_memory(),
+            (_, Some(Ending { how, had_leader, .. })) => match how {
+                How::OutOfMemory => false,
+                How::OwnError => matches!(self, Self::OwnError),
+                How::FailedProbe => !(matches!(self, Self::Stop) && had_leader),
+                How::Stopped => true,
+            },
+        }
+    }
+}
+
 pub(super) struct Excuses {
-    by_faults_and_removal: Vec<Period>,
-    by_steps: Vec<Period>,
+    periods: Vec<(Reach, Period)>,
+    without_quorum: Vec<Period>,
 }
 
 impl Excuses {
     /// `member_pods` is the number of members, for a history that records no membership.
     pub fn of(history: &HistoryIndex, pod: &PodRecords, member_pods: usize) -> Self {
-        let by_faults = history.faults.iter().filter_map(|fault| by_fault(history, pod, fault));
-        let election_timeout = history.election_timeout();
-        let by_quorum = history
-            .faults
-            .iter()
-            .filter_map(|fault| by_lost_quorum(history, pod, fault, member_pods, election_timeout));
-        Self {
-            by_faults_and_removal: by_faults.chain(by_quorum).chain(by_removal(history, pod)).collect(),
-            by_steps: history.steps.iter().filter_map(|step| by_step(history, pod, step)).collect(),
-        }
+        let faults = || history.faults.iter();
+        let without_quorum: Vec<Period> =
+            faults().filter_map(|fault| by_lost_quorum(history, pod, fault, member_pods)).collect();
+        let periods = faults()
+            .filter_map(|fault| by_fault(history, pod, fault))
+            .chain(history.steps.iter().filter_map(|step| by_step(history, pod, step)))
+            .chain(without_quorum.iter().map(|period| (Reach::FailedProbe, period.clone())))
+            .chain(by_removal(history, pod).into_iter().map(|period| (Reach::Everything, period)));
+        Self { periods: periods.collect(), without_quorum }
     }
 
-    pub fn explain(&self, exit: &Exit) -> bool {
-        let covers = |periods: &[Period]| periods.iter().any(|period| period.contains(&exit.at));
-        // No step asks for a member to run out of memory.
-        covers(&self.by_faults_and_removal) || (covers(&self.by_steps) && !exit.pod.ran_out_of_memory())
+    pub fn explain(&self, exit: &Exit, ending: Option<Ending>) -> bool {
+        self.periods.iter().any(|(reach, period)| period.contains(&exit.at) && reach.includes(exit, ending))
+    }
+
+    /// Whether faults had already taken the quorum from the member when it ended.
+    pub fn had_lost_quorum(&self, ending: Ending) -> bool {
+        !ending.had_leader && self.without_quorum.iter().any(|period| period.contains(&ending.at))
     }
 }
 
 /// A fault that ends a member's process explains the exits until the member is back. Any other fault can make the
 /// member give up or fail a liveness probe, but only until it has recovered.
-fn by_fault(history: &HistoryIndex, pod: &PodRecords, fault: &Fault) -> Option<Period> {
+fn by_fault(history: &HistoryIndex, pod: &PodRecords, fault: &Fault) -> Option<(Reach, Period)> {
     let info = fault.kind.info();
     let from = fault.injected.saturating_sub(RECORDING_LAG);
     let released = fault.released().unwrap_or(Micros::MAX);
+    let is_target = fault.targets(pod.name);
     let is_named =
         matches!(fault.kind, FaultKind::KillPod(name) | FaultKind::Stop(name) if pod.name.starts_with(name.as_str()));
-    if is_named || (fault.targets(pod.name) && info.process_end != ProcessEnd::None) {
-        let takes_node_down = info.class == FaultClass::Node && *fault.kind != FaultKind::Drain;
-        let lag = if takes_node_down { LONG_KUBELET_LAG } else { KUBELET_LAG };
+    if is_named || (is_target && info.process_end != ProcessEnd::None) {
+        // A member goes on serving while its eviction is refused.
+        let is_drain = *fault.kind == FaultKind::Drain;
+        let lag = if info.class == FaultClass::Node && !is_drain { LONG_KUBELET_LAG } else { KUBELET_LAG };
         let back = back_in_service(history, pod, fault.injected, released.saturating_add(lag));
-        return Some(from..=back.unwrap_or(0).max(released));
+        let reach = if is_drain { Reach::FailedProbe } else { Reach::AnyEnd };
+        return Some((reach, from..=back.unwrap_or(0).max(released)));
     }
+    let reach = match fault.kind {
+        FaultKind::LimitMemory | FaultKind::Unknown(_) if is_target => Reach::Everything,
+        FaultKind::FillDisk | FaultKind::DiskErrors | FaultKind::ReadOnlyDisk if is_target => Reach::OwnError,
+        _ => Reach::FailedProbe,
+    };
     let can_affect = match fault.kind {
         FaultKind::MoveLeader | FaultKind::Taint => false,
         // The fault does not name the other ends of the links that it cuts.
         FaultKind::PartialPartition => true,
         FaultKind::KillPod(name) | FaultKind::Stop(name) => !name.contains("operator"),
         _ => {
-            fault.targets(pod.name)
+            is_target
                 || (fault.members.is_empty() && info.class != FaultClass::Node)
                 || info.class == FaultClass::Dns
                 || holds_up_leader(history, fault)
         }
     };
-    can_affect.then(|| from..=end_of_recovery(history, pod, released))
+    can_affect.then(|| (reach, from..=end_of_recovery(history, pod, released)))
 }
 
 /// Whether the fault can slow a leader down without ending its leadership, which holds up the probes of every member.
@@ -84,7 +127,8 @@ fn holds_up_leader(history: &HistoryIndex, fault: &Fault) -> bool {
 /// A member may need long to find a leader after a fault, and a probe that failed until then may still be acted on.
 fn end_of_recovery(history: &HistoryIndex, pod: &PodRecords, released: Micros) -> Micros {
     let is_created_later = pod.records.first().is_some_and(|(at, _)| *at > released.saturating_add(KUBELET_LAG));
-    let recovered = if is_created_later { Some(released) } else { history.has_leader_from(pod.name, released) };
+    let recovered =
+        if is_created_later { Some(released) } else { history.first_answer_with_leader(pod.name, released) };
     recovered.map_or(Micros::MAX, |at| at.saturating_add(KUBELET_LAG))
 }
 
@@ -93,7 +137,7 @@ fn end_of_recovery(history: &HistoryIndex, pod: &PodRecords, released: Micros) -
 fn back_in_service(history: &HistoryIndex, pod: &PodRecords, from: Micros, until: Micros) -> Option<Micros> {
     let mut records = since_going_down(pod, from, until)?.iter();
     let Some((up, _)) = records.find(|(_, pod)| is_up(pod)) else { return Some(Micros::MAX) };
-    Some(history.has_leader_from(pod.name, *up).unwrap_or(Micros::MAX))
+    Some(history.first_answer_with_leader(pod.name, *up).unwrap_or(Micros::MAX))
 }
 
 /// Returns the pod's records from the first that shows it stopped or restarted, if that is between `from` and `until`.
@@ -110,13 +154,7 @@ fn since_going_down<'r, 'a>(pod: &'r PodRecords<'a>, from: Micros, until: Micros
 
 /// If faults act on half the voters or more once this one is injected, any member can fail a liveness probe that needs
 /// a quorum.
-fn by_lost_quorum(
-    history: &HistoryIndex,
-    pod: &PodRecords,
-    fault: &Fault,
-    member_pods: usize,
-    election_timeout: Micros,
-) -> Option<Period> {
+fn by_lost_quorum(history: &HistoryIndex, pod: &PodRecords, fault: &Fault, member_pods: usize) -> Option<Period> {
     // A killed member is still down for a while after its fault has released it.
     let end_of = |fault: &Fault| fault.released().map_or(Micros::MAX, |at| at.saturating_add(KUBELET_LAG));
     let is_down = |member: &String, other: &Fault| {
@@ -130,7 +168,7 @@ fn by_lost_quorum(
         earlier.flat_map(|other| other.members.iter().filter(move |member| is_down(member, other))).collect();
     let voters = history.voters_at(fault.injected);
     // A member goes on naming its leader for up to two election timeouts.
-    let noticed = fault.injected.saturating_add(election_timeout.saturating_mul(2));
+    let noticed = fault.injected.saturating_add(history.election_timeout().saturating_mul(2));
     let released = fault.released().map_or(Micros::MAX, |at| at.max(noticed));
     (!fault.members.is_empty() && 2 * down.len() >= voters.unwrap_or(member_pods))
         .then(|| fault.injected..=end_of_recovery(history, pod, released))
@@ -138,18 +176,24 @@ fn by_lost_quorum(
 
 /// A step that can stop members explains their exits while it runs. The target may act after the step has ended, so the
 /// step also explains the next time that a pod goes down, until that pod is up again or gone.
-fn by_step(history: &HistoryIndex, pod: &PodRecords, step: &Step) -> Option<Period> {
-    let lag = match StepKind::of(step.text) {
-        kind if kind.stops_every_member() => Micros::MAX,
-        StepKind::Upgrade => Micros::MAX,
-        StepKind::Restore | StepKind::Delete => KUBELET_LAG,
-        StepKind::RemoveMember | StepKind::StartCluster => 0,
+fn by_step(history: &HistoryIndex, pod: &PodRecords, step: &Step) -> Option<(Reach, Period)> {
+    let (reach, lag) = match StepKind::of(step.text) {
+        kind if kind.stops_every_member() => (Reach::FailedProbe, Micros::MAX),
+        StepKind::Upgrade => (Reach::FailedProbe, Micros::MAX),
+        // A member's data may be replaced before the member is stopped.
+        StepKind::Restore => (Reach::OwnError, KUBELET_LAG),
+        StepKind::Delete => (Reach::Stop, KUBELET_LAG),
+        StepKind::RemoveMember | StepKind::StartCluster => (Reach::FailedProbe, 0),
         // A cluster of one or two voters loses its quorum until a new voter has started.
-        StepKind::Scale if history.voters_at(step.started).is_some_and(|voters| voters <= 2) => LONG_KUBELET_LAG,
-        StepKind::Other(key) if matches!(&*key, "certificates" | "release" | "apply" | "patch" | "run") => {
-            LONG_KUBELET_LAG
+        StepKind::Scale if history.voters_at(step.started).is_some_and(|voters| voters <= 2) => {
+            (Reach::FailedProbe, LONG_KUBELET_LAG)
         }
-        StepKind::Other(key) if &*key == "force-new-cluster" => KUBELET_LAG,
+        StepKind::Other(key) => match &*key {
+            "certificates" | "release" => (Reach::FailedProbe, LONG_KUBELET_LAG),
+            "apply" | "patch" | "run" => (Reach::Stop, LONG_KUBELET_LAG),
+            "force-new-cluster" => (Reach::FailedProbe, KUBELET_LAG),
+            _ => return None,
+        },
         _ => return None,
     };
     let ended = step.ended.map_or(Micros::MAX, |(at, _)| at);
@@ -159,7 +203,7 @@ fn by_step(history: &HistoryIndex, pod: &PodRecords, step: &Step) -> Option<Peri
             let settled = records.iter().find(|(_, pod)| is_up(pod) || pod.state == PodState::Gone);
             settled.map_or(Micros::MAX, |(at, _)| *at)
         });
-    Some(step.started..=settled.unwrap_or(0).max(ended))
+    Some((reach, step.started..=settled.unwrap_or(0).max(ended)))
 }
 
 /// A member that is no longer in the membership is meant to exit. An operator also removes a member because it has

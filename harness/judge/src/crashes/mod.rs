@@ -1,14 +1,17 @@
 //! Finds the *crashes*: the exits of members' containers that no fault or step explains.
 
+mod ending;
 mod excuses;
 mod pods;
 
 use crate::causes::{is_start_line, last_error};
 use crate::history::{Event, Micros, StepKind};
 use crate::index::{HistoryIndex, SECOND, seconds};
+pub(crate) use ending::Ending;
 use excuses::Excuses;
 pub(crate) use pods::Exit;
 use pods::PodRecords;
+use std::cell::LazyCell;
 
 /// How long a kubelet may take to report an exit.
 pub(crate) const KUBELET_LAG: Micros = 15 * SECOND;
@@ -17,6 +20,10 @@ const REMOVED: &str = "has been permanently removed from the cluster";
 
 pub(crate) struct Crash<'a> {
     pub exit: Exit<'a>,
+    /// `None` for a sidecar, and for an etcd that had not served.
+    pub ending: Option<Ending>,
+    /// True if faults had taken the quorum before this crash, so that the crash is not why the quorum was lost.
+    pub follows_lost_quorum: bool,
     /// The last error in the container's log.
     error: Option<String>,
 }
@@ -25,24 +32,26 @@ pub(crate) struct Crash<'a> {
 pub(crate) fn by_member<'a>(history: &HistoryIndex<'a>) -> Vec<Vec<Crash<'a>>> {
     let pods = PodRecords::of_members(history);
     let of_member = |pod: &PodRecords<'a>| {
-        let mut exits = pod.exits();
-        if !exits.is_empty() {
-            let excuses = Excuses::of(history, pod, pods.len());
-            exits.retain(|exit| !excuses.explain(exit));
-        }
-        let crashes = exits.into_iter().map(|exit| Crash { error: error_before(history, &exit), exit });
+        let excuses = LazyCell::new(|| Excuses::of(history, pod, pods.len()));
+        let exits = pod.exits().into_iter().map(|exit| (Ending::of(history, &exit), exit));
+        let crashes = exits.filter(|(ending, exit)| !excuses.explain(exit, *ending)).map(|(ending, exit)| Crash {
+            ending,
+            follows_lost_quorum: ending.is_some_and(|ending| excuses.had_lost_quorum(ending)),
+            error: error_before(history, &exit),
+            exit,
+        });
         crashes.filter(|crash| !crash.error.as_ref().is_some_and(|error| error.contains(REMOVED))).collect()
     };
     pods.iter().map(of_member).collect()
 }
 
 /// Returns a phrase for each member that crashed.
-pub(crate) fn describe(history: &HistoryIndex) -> Vec<String> {
+pub(crate) fn describe(history: &HistoryIndex, by_member: &[Vec<Crash>]) -> Vec<String> {
     let describe_member = |crashes: &Vec<Crash>| Some(phrase(history, crashes.first()?, crashes.len() - 1));
-    by_member(history).iter().filter_map(describe_member).collect()
+    by_member.iter().filter_map(describe_member).collect()
 }
 
-pub(crate) fn phrase(history: &HistoryIndex, Crash { exit: first, error }: &Crash, later_crashes: usize) -> String {
+pub(crate) fn phrase(history: &HistoryIndex, Crash { exit: first, error, .. }: &Crash, later_crashes: usize) -> String {
     let mut text = format!("a container of {} exited at {:.1} s", first.pod.name, seconds(first.at));
     if history.step_at(first.at).is_some_and(|step| StepKind::of(step.text) == StepKind::SetUp) {
         text += ", during the set-up,";

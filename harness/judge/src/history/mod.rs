@@ -23,7 +23,7 @@ pub use lease_id::LeaseId;
 pub use observation::*;
 pub use phrases::{EvictedPods, ObjectsLeft, ReadyWithoutServing};
 pub use step_kind::StepKind;
-pub(crate) use step_kind::{expects_member_down, may_delete_cluster, may_stop_operator};
+pub(crate) use step_kind::{may_delete_cluster, may_stop_operator};
 pub use text::Text;
 pub use timing::{DEFAULT_ELECTION_TIMEOUT, election_timeout_in_log};
 pub use token_errors::{STALE_TOKEN_ERRORS, is_token_refusal};
@@ -159,6 +159,12 @@ pub enum Event {
 
     /// The cluster did not come back, and the scenario allows that. There is no read-back.
     StayedDown,
+    /// The running step's expectation has held. It says that these `members` are down, and perhaps that the whole cluster
+    /// does not serve.
+    ExpectedDown {
+        members: Vec<String>,
+        whole_cluster: bool,
+    },
     /// The lab tested less than the scenario describes. For example, it could inject only a weaker form of a fault.
     /// The run can pass only with `Header::allows_partial`, and then cannot support a go.
     #[serde(rename = "milder")]

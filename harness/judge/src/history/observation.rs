@@ -181,12 +181,6 @@ pub struct Cause {
     pub checks: Vec<String>,
 }
 
-impl Cause {
-    pub fn explains(&self, check: &str) -> bool {
-        self.checks.is_empty() || self.checks.iter().any(|name| name == check)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

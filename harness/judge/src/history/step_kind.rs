@@ -1,9 +1,7 @@
 //! What the judge can tell from the recorded text of a step, such as `pause: leader`.
 
 use super::Text;
-use regex::{Match, Regex};
 use std::fmt;
-use std::sync::LazyLock;
 
 const DELETE_CLUSTER: &str = "cluster: delete";
 const STOP_CLUSTER: &str = "cluster: stop";
@@ -105,16 +103,6 @@ pub(crate) fn may_stop_operator(step_text: &str) -> bool {
 /// Guesses whether a step deleted the etcd cluster, as `delete: {kind: EtcdCluster}` does.
 pub(crate) fn may_delete_cluster(step_text: &str) -> bool {
     step_text.contains("delete") && step_text.to_lowercase().contains("cluster")
-}
-
-/// Whether a step is an expectation that a member of a cluster of this size is down.
-pub(crate) fn expects_member_down(step_text: &str, voters: usize) -> bool {
-    static DOWN: LazyLock<Regex> = LazyLock::new(|| {
-        let conditions = "quorum: false|alarm: CORRUPT|state: (?:Pending|Crashing|Terminating|Exited|Gone)";
-        Regex::new(&format!("{conditions}|healthy-members: ([0-9]+)")).expect("a valid pattern")
-    });
-    let is_too_few = |count: Match| count.as_str().parse().is_ok_and(|count: usize| count < voters);
-    step_text.starts_with("expect:") && DOWN.captures_iter(step_text).any(|found| found.get(1).is_none_or(is_too_few))
 }
 
 #[cfg(test)]

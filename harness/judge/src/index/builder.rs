@@ -7,6 +7,7 @@ use super::{
 };
 use crate::history::{Event, FaultKind, History, Micros, Record};
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 /// The index so far, and what later records can refer back to.
 struct Builder<'a> {
@@ -47,6 +48,7 @@ impl<'a> Builder<'a> {
             polls: Vec::new(),
             observations: Vec::new(),
             log_ends: HashMap::new(),
+            election_timeout: OnceLock::new(),
             workload: None,
             end: 0,
             complete: false,

@@ -23,6 +23,7 @@ use crate::history::{
 };
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::OnceLock;
 
 pub(crate) const SECOND: Micros = 1_000_000;
 
@@ -179,6 +180,8 @@ pub(crate) struct HistoryIndex<'a> {
     pub observations: Vec<&'a Record>,
     /// When each log that was cut short ends, by its source.
     log_ends: HashMap<&'a str, Micros>,
+    /// Finding it takes a search of every log line.
+    election_timeout: OnceLock<Option<Micros>>,
     pub workload: Option<WorkloadPeriod>,
     /// The time of the latest record.
     pub end: Micros,
@@ -226,7 +229,7 @@ impl<'a> HistoryIndex<'a> {
     }
 
     /// Returns when the member first answered with a leader, from this time on.
-    pub fn has_leader_from(&self, member: &str, from: Micros) -> Option<Micros> {
+    pub fn first_answer_with_leader(&self, member: &str, from: Micros) -> Option<Micros> {
         let mut later = self.polls[self.polls.partition_point(|poll| poll.at < from)..].iter();
         Some(later.find(|poll| poll.member == member && poll.status.is_some_and(|status| status.leader != 0))?.at)
     }
@@ -300,7 +303,7 @@ impl<'a> HistoryIndex<'a> {
         snapshots.map(|step| (step.started, step.ended.map_or(self.end, |(at, _)| at).max(step.started)))
     }
 
-    /// Returns the longest election timeout of any member, or etcd's default. It reads every log line, so it is slow.
+    /// Returns the longest election timeout of any member, or etcd's default.
     pub fn election_timeout(&self) -> Micros {
         self.recorded_election_timeout().unwrap_or(DEFAULT_ELECTION_TIMEOUT)
     }
@@ -312,6 +315,6 @@ impl<'a> HistoryIndex<'a> {
             Event::Log { role: Role::Member, line, .. } => election_timeout_in_log(line),
             _ => None,
         });
-        timeouts.max()
+        *self.election_timeout.get_or_init(|| timeouts.max())
     }
 }

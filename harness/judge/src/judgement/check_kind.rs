@@ -37,6 +37,12 @@ impl CheckKind {
     pub fn of(name: &str) -> Option<CheckKind> {
         name.parse().ok()
     }
+
+    /// Whether the check judges the keys and leases that members hold or return.
+    pub fn judges_data(self) -> bool {
+        use CheckKind::{Api, Durability, Leases, Linearizability, MembersAgree, Watches};
+        matches!(self, Api | Durability | Leases | Linearizability | MembersAgree | Watches)
+    }
 }
 
 /// The names of the checks of the whole history, in the order of a report. The safety checks come first.

@@ -7,6 +7,7 @@ mod lost_synced_writes;
 mod must_fail;
 mod other_panics;
 
+use crate::crashes::Crash;
 use crate::history::{Event, History, StepOutcome};
 use crate::index::{HistoryIndex, count, host, seconds};
 use crate::judgement::{CHECKS, Check, CheckKind, FailureCode, Judgement, Verdict};
@@ -27,7 +28,9 @@ pub fn judge(history: &History) -> Judgement {
     });
     safety.sort_by_key(|check| CHECKS.iter().position(|name| *name == check.name));
     let lab_problem = lab_problem::earliest(history);
-    let decision = decide(history, lab_problem.as_ref(), safety, checks::liveness(history, &measured));
+    let crashes = crashes::by_member(history);
+    let liveness = checks::liveness(history, &measured, &crashes);
+    let decision = decide(history, lab_problem.as_ref(), &crashes, safety, liveness);
     let causes = match decision.verdict {
         Verdict::Fail => causes::of_failure(history, &measured, &decision.checks),
         _ => Vec::new(),
@@ -60,6 +63,7 @@ struct Decision {
 fn decide(
     history: &HistoryIndex,
     lab_problem: Option<&LabProblem>,
+    crashes: &[Vec<Crash>],
     mut safety: Vec<Check>,
     mut liveness: Vec<Check>,
 ) -> Decision {
@@ -81,7 +85,7 @@ fn decide(
     }
     match doubt(history, lab_problem, &checks) {
         Some(reason) => Decision { verdict: Verdict::Inconclusive, reason: Some(reason), checks, violations },
-        None => Decision { verdict: Verdict::Pass, reason: caveats(history), checks, violations },
+        None => Decision { verdict: Verdict::Pass, reason: caveats(history, crashes), checks, violations },
     }
 }
 
@@ -184,7 +188,7 @@ fn tested_less(history: &HistoryIndex) -> Option<String> {
 }
 
 /// Returns the ways in which a pass tested less than the scenario describes, and then the crashes and panics that it survived.
-fn caveats(history: &HistoryIndex) -> Option<String> {
+fn caveats(history: &HistoryIndex, crashes: &[Vec<Crash>]) -> Option<String> {
     let caveats: BTreeSet<&str> = history
         .observations
         .iter()
@@ -205,7 +209,7 @@ fn caveats(history: &HistoryIndex) -> Option<String> {
         .chain(history.forced_clusters().map(|(member, dropped)| {
             format!("forcing a new cluster from {member} dropped {}", count(dropped, "acknowledged write"))
         }))
-        .chain(crashes::describe(history))
+        .chain(crashes::describe(history, crashes))
         .chain(other_panics::describe(history));
     let text = Vec::from_iter(caveats).join("; ");
     (!text.is_empty()).then_some(text)

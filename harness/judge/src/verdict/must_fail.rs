@@ -188,7 +188,7 @@ fn declared_failure<'a>(
     if let Some(cause) = must_fail.not_cause.as_ref().filter(|cause| is_found(cause)) {
         return Err(format!("`{cause}` is among its causes"));
     }
-    let explains = |cause: &&Cause| must_fail.check.is_none() || cause.explains(&failure.name);
+    let explains = |cause: &&Cause| must_fail.check.is_none() || cause.checks.contains(&failure.name);
     if must_fail.cause.as_ref().is_some_and(|name| !causes.iter().filter(explains).any(|cause| cause.name == *name)) {
         return Err(failed_otherwise());
     }

@@ -7,6 +7,10 @@ use quorate_judge::history::*;
 
 const STARTS: &str = r#"{"level":"info","msg":"starting an etcd server"}"#;
 const FATAL: &str = r#"{"level":"fatal","msg":"failed to purge","error":"input/output error"}"#;
+const SIGNALLED: &str = r#"{"level":"info","msg":"received signal; shutting down","signal":"terminated"}"#;
+const FAILED: &str = "etcd: exit status 1";
+const KILLED: &str = "etcd: exit status 137";
+const OUT_OF_MEMORY: &str = "etcd: OOMKilled, exit status 137";
 
 impl Script {
     /// Adds a record of etcd-1's pod.
@@ -17,8 +21,28 @@ impl Script {
 
     /// etcd-1 stops at `at`. A second later its pod is Ready with this many restarts, and it answers.
     fn exit(&mut self, at: u64, restarts: u32) -> &mut Script {
-        self.pod(at, "Crashing", restarts - 1, Some("etcd: exit status 1")).stops();
+        self.exit_with(at, restarts, FAILED)
+    }
+
+    fn exit_with(&mut self, at: u64, restarts: u32, reason: &str) -> &mut Script {
+        self.pod(at, "Crashing", restarts - 1, Some(reason)).stops();
         self.pod(at + 500, "Running", restarts, None).pod(at + 1000, "Ready", restarts, None).status(1, 1, 2, 9)
+    }
+
+    /// Like `exit`, after a signal.
+    fn killed(&mut self, at: u64, restarts: u32) -> &mut Script {
+        self.exit_with(at, restarts, KILLED)
+    }
+
+    fn fails_probe(&mut self) -> &mut Script {
+        let message = "Container etcd failed liveness probe, will be restarted".to_owned();
+        self.event(Event::KubeEvent { object: "Pod/etcd-1".into(), reason: "Killing".into(), message })
+    }
+
+    /// An expectation that ends at `at`, and says that these members or the whole cluster are down.
+    fn expects(&mut self, at: u64, members: &[&str], whole_cluster: bool) -> &mut Script {
+        let members = members.iter().map(|name| name.to_string()).collect();
+        self.done(at, "expect: {}").at(at).event(Event::ExpectedDown { members, whole_cluster })
     }
 
     fn stops(&mut self) -> &mut Script {
@@ -94,24 +118,102 @@ fn a_member_that_had_not_served_or_was_not_ready_is_a_caveat() {
     assert_eq!(new_pod().pod(8000, "Ready", 0, None).status(1, 1, 2, 9).exit(10_000, 1).no_crash(), Verdict::Fail);
 }
 
+/// etcd-1 is down from 30 s to 32 s.
+fn crashed() -> Script {
+    let mut script = running();
+    script.pod(30_000, "Crashing", 0, Some(FAILED)).stops().pod(32_000, "Ready", 1, None).status(1, 1, 2, 9);
+    script
+}
+
 #[test]
-fn a_scenario_can_expect_the_crash() {
-    let verdict = |step: &str, at| {
-        let mut script = running();
-        script.pod(30_000, "Crashing", 0, None).stops().pod(32_000, "Ready", 1, None).status(1, 1, 2, 9);
-        script.done(at, step).no_crash()
-    };
-    for condition in ["pod: {state: Crashing}", "healthy-members: 2", "quorum: false"] {
-        let step = format!("expect: {{{condition}}}");
-        let verdicts = [25_000, 31_000, 34_000].map(|at| verdict(&step, at));
-        assert_eq!(verdicts, [Verdict::Fail, Verdict::Pass, Verdict::Fail], "{condition}");
+fn a_scenario_can_expect_the_crash_of_a_member_or_the_loss_of_the_cluster() {
+    for (members, whole_cluster) in [(&["etcd-1"][..], false), (&[], true)] {
+        let verdicts = [25_000, 31_000, 34_000].map(|at| crashed().expects(at, members, whole_cluster).no_crash());
+        assert_eq!(verdicts, [Verdict::Fail, Verdict::Pass, Verdict::Fail], "{members:?}");
     }
-    for step in [
-        "expect: {pod: {state: Ready}}",
-        "expect: {healthy-members: 3, or-down: true}",
-        "put: {value: 'quorum: false'}",
+    assert_eq!(crashed().expects(31_000, &["etcd-2"], false).no_crash(), Verdict::Fail);
+    assert_eq!(crashed().expects(31_000, &[], false).no_crash(), Verdict::Fail);
+}
+
+#[test]
+fn expecting_a_quorum_that_faults_took_does_not_allow_a_later_crash() {
+    let mut script = crashed();
+    script.at(10_000).inject(1, "kill", &["etcd-0", "etcd-2"]).at(13_000).status(1, 0, 2, 9).at(31_500).heal(1);
+    assert_eq!(script.expects(31_000, &[], true).no_crash(), Verdict::Fail);
+}
+
+#[test]
+fn a_history_that_does_not_say_what_an_expectation_allows_is_inconclusive() {
+    assert_eq!(crashed().done(31_000, "expect: {quorum: false}").no_crash(), Verdict::Inconclusive);
+    assert_eq!(crashed().done(31_000, "expect: {quorum: false}").exit(50_000, 2).no_crash(), Verdict::Fail);
+    assert_eq!(crashed().done(34_000, "expect: {quorum: false}").no_crash(), Verdict::Fail);
+    assert_eq!(crashed().done(31_000, "put: {value: 'quorum: false'}").no_crash(), Verdict::Fail);
+}
+
+#[test]
+fn a_fault_explains_only_the_ends_that_it_can_bring_about() {
+    let explained = |kind: &str, members: &[&str]| {
+        [KILLED, FAILED, OUT_OF_MEMORY].map(|reason| {
+            let mut script = running();
+            script.at(9500).status(0, 1, 2, 9).at(10_000).inject(1, kind, members).at(20_000).heal(1);
+            script.status(1, 1, 2, 9).exit_with(15_000, 1, reason).no_crash() == Verdict::Pass
+        })
+    };
+    for (kind, members) in [
+        ("loss", &["etcd-0"][..]),
+        ("limit-memory", &["etcd-0"]),
+        ("partial-partition", &["etcd-2"]),
+        ("partition", &["etcd-1"]),
+        ("stall-disk", &["etcd-1"]),
+        ("drain", &["etcd-1"]),
+        ("stop coredns", &[]),
+        ("kill", &["etcd-0", "etcd-2"]),
     ] {
-        assert_eq!(verdict(step, 31_000), Verdict::Fail, "{step}");
+        assert_eq!(explained(kind, members), [true, false, false], "{kind}");
+    }
+    for kind in ["fill-disk", "disk-errors", "read-only-disk"] {
+        assert_eq!(explained(kind, &["etcd-1"]), [true, true, false], "{kind}");
+    }
+    assert_eq!(explained("limit-memory", &["etcd-1"]), [true; 3]);
+}
+
+#[test]
+fn the_log_and_the_kubelet_say_how_etcd_ended_if_its_status_is_missing_or_a_scripts() {
+    let partitioned = || {
+        let mut script = running();
+        script.at(10_000).inject(1, "partition", &["etcd-1"]).at(20_000).heal(1).at(14_000);
+        script
+    };
+    let restarted_after = |line| {
+        let mut script = partitioned();
+        script.log("etcd-1", Role::Member, line).at(14_100).stops().at(14_500).log("etcd-1", Role::Member, STARTS);
+        // This error is the next process's.
+        script.log("etcd-1", Role::Member, FATAL).pod(15_000, "Ready", 1, None).status(1, 1, 2, 9).no_crash()
+    };
+    assert_eq!([FATAL, SIGNALLED, "{}"].map(restarted_after), [Verdict::Fail, Verdict::Pass, Verdict::Pass]);
+    assert_eq!(partitioned().log("etcd-1", Role::Member, SIGNALLED).exit(15_000, 1).no_crash(), Verdict::Pass);
+    assert_eq!(partitioned().fails_probe().exit(15_000, 1).no_crash(), Verdict::Pass);
+}
+
+#[test]
+fn a_fault_explains_why_etcd_cannot_start_unless_it_runs_out_of_memory() {
+    let caveat = |reason| {
+        let mut script = running();
+        script.at(10_000).inject(1, "kill", &["etcd-1"]).pod(10_010, "Crashing", 0, Some(KILLED)).stops().heal(1);
+        script.pod(11_000, "Running", 1, None).exit_with(12_000, 2, reason).caveat()
+    };
+    assert_eq!(caveat(FAILED), "");
+    assert!(caveat(OUT_OF_MEMORY).contains("OOMKilled"));
+}
+
+#[test]
+fn the_users_own_manifest_or_command_explains_a_failed_probe_only_without_a_leader() {
+    for step in ["apply: a.yaml", "patch: {}", "run: [x]", "delete: a.yaml"] {
+        let verdict = |leader| {
+            let mut script = running();
+            script.done(10_000, step).at(13_000).status(1, leader, 2, 9).fails_probe().killed(15_000, 1).no_crash()
+        };
+        assert_eq!([verdict(0), verdict(1)], [Verdict::Pass, Verdict::Fail], "{step}");
     }
 }
 
@@ -199,7 +301,7 @@ fn another_fault_explains_an_exit_only_if_it_can_affect_the_member_at_that_time(
     let is_crash = |kind: &str, members: &[&str], exit_at| {
         let mut script = running();
         script.at(9500).status(0, 1, 2, 9).at(10_000).inject(1, kind, members).at(20_000).heal(1).status(1, 1, 2, 9);
-        script.exit(exit_at, 1).has_crash()
+        script.killed(exit_at, 1).has_crash()
     };
     assert!(!is_crash("fill-disk", &["etcd-1"], 15_000));
     assert!(!is_crash("pause", &["etcd-1"], 25_000));
@@ -222,11 +324,11 @@ fn a_step_that_stops_members_explains_one_exit() {
         ["upgrade: 3.6.0", "restore: backup", "cluster: stop", "cluster: recreate", "cluster: delete", "run: [x]"];
     for step in steps {
         let mut script = running();
-        assert!(!script.done(10_000, step).exit(15_000, 1).has_crash(), "{step}");
-        assert!(script.exit(18_000, 2).has_crash(), "{step}");
+        assert!(!script.done(10_000, step).killed(15_000, 1).has_crash(), "{step}");
+        assert!(script.killed(18_000, 2).has_crash(), "{step}");
     }
     for step in ["wait: 1s", "exec: {}", "scale: 5", "snapshot: backup", "cluster: start"] {
-        assert!(running().done(10_000, step).exit(15_000, 1).has_crash(), "{step}");
+        assert!(running().done(10_000, step).killed(15_000, 1).has_crash(), "{step}");
     }
 }
 
@@ -252,18 +354,19 @@ fn a_fault_explains_a_failed_probe_for_as_long_as_the_member_has_no_leader() {
         let is_crash = |leader| {
             let mut script = running();
             script.at(10_000).inject(1, kind, members).heal(1).at(13_000).status(1, leader, 2, 9);
-            script.exit(45_000, 1).has_crash()
+            script.killed(45_000, 1).has_crash()
         };
         assert_eq!([is_crash(0), is_crash(1)], [false, true], "{kind}");
     }
 }
 
 #[test]
-fn no_step_explains_running_out_of_memory() {
-    let mut script = running();
-    script.done(10_000, "apply: a.yaml").pod(15_000, "Crashing", 0, Some("etcd: OOMKilled, exit status 137")).stops();
-    let judgement = script.pod(16_000, "Ready", 1, None).status(1, 1, 2, 9).judge();
-    assert_eq!((failed(&judgement), &*judgement.causes[0].name), (vec!["no-crash"], "out-of-memory"));
+fn a_step_explains_neither_running_out_of_memory_nor_an_error_of_etcds_own() {
+    for step in ["apply: a.yaml", "run: [x]", "upgrade: 3.6.0", "certificates: {}", "cluster: stop"] {
+        let judgement = running().done(10_000, step).exit_with(15_000, 1, OUT_OF_MEMORY).judge();
+        assert_eq!((failed(&judgement), &*judgement.causes[0].name), (vec!["no-crash"], "out-of-memory"), "{step}");
+        assert_eq!(running().done(10_000, step).exit(15_000, 1).no_crash(), Verdict::Fail, "{step}");
+    }
 }
 
 #[test]
@@ -275,7 +378,7 @@ fn a_sidecars_crash_does_not_fail_although_etcd_has_just_missed_a_poll() {
 
 #[test]
 fn growing_from_one_voter_explains_a_failed_probe() {
-    assert!(!running().voters(&[1]).done(10_000, "scale: 3").exit(15_000, 1).has_crash());
+    assert!(!running().voters(&[1]).done(10_000, "scale: 3").killed(15_000, 1).has_crash());
 }
 
 #[test]
@@ -283,7 +386,7 @@ fn a_fault_from_before_a_member_was_created_does_not_explain_its_crash() {
     let mut script = Script::new();
     script.done(0, "wait: 1s").at(10_000).inject(1, "stop coredns", &[]).at(20_000).heal(1);
     script.pod(200_000, "Ready", 0, None).status(1, 1, 2, 9);
-    assert_eq!(script.exit(210_000, 1).no_crash(), Verdict::Fail);
+    assert_eq!(script.killed(210_000, 1).no_crash(), Verdict::Fail);
 }
 
 #[test]

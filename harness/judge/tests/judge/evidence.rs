@@ -239,7 +239,9 @@ fn an_exit_is_quoted_until_the_member_answers_again_although_its_container_runs(
             script.at(4000).status(2, 1, 2, 1).at(4100).silent(2);
         }
         let causes = script.serve(&[0, 1], 1, 2, 60_000).at(55_000).fail(60_000, "2").judge().causes;
-        Vec::from_iter(causes.into_iter().filter(|cause| cause.explains("quorum")).map(|cause| cause.name))
+        Vec::from_iter(
+            causes.into_iter().filter(|cause| cause.checks.contains(&"quorum".to_owned())).map(|cause| cause.name),
+        )
     };
     for state in ["Running", "Ready"] {
         assert_eq!(causes_if("fatal", state, false), ["member-exited"]);

@@ -111,9 +111,7 @@ pub(crate) static BUGS: [Bug; 15] = [
         fixed_in: &[Version::new(3, 7, 0)],
         triggers: &[],
         matches: |failure| {
-            use CheckKind::{Api, Durability, Leases, Linearizability, MembersAgree, Watches};
-            let shows_data = [Api, Durability, Leases, Linearizability, MembersAgree, Watches];
-            shows_data.into_iter().any(|kind| failure.check.is(kind))
+            CheckKind::of(&failure.check.name).is_some_and(CheckKind::judges_data)
                 && !failure.has_code(&[Code::LeaseTtlTooShort, Code::LeaseTtlTooLong, Code::LeaseTtlChanged])
                 && failure.members_differ
                 && failure.had_txn_refused_for_revision()

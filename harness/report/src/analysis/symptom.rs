@@ -1,7 +1,7 @@
 //! Decides whether two failures are the same finding.
 
 use crate::record::Row;
-use quorate_judge::{CHECKS, Check, CheckKind, FailureCode};
+use quorate_judge::{CHECKS, Check, CheckKind, FailureCode, causes};
 use serde::Serialize;
 use std::fmt;
 
@@ -26,7 +26,7 @@ impl Symptom {
         } else {
             None
         };
-        let cause = row.judgement.causes.iter().find(|cause| cause.explains(&check.name));
+        let cause = row.judgement.causes.iter().find(|cause| causes::explains(cause, check));
         let cause = cause.filter(|_| check.known_bug.is_none()).map(|cause| cause.name.clone());
         Self { check: check.name.clone(), violation, cause, known_bug: check.known_bug.clone() }
     }

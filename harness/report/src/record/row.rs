@@ -1,7 +1,7 @@
 //! The result of one run of a scenario.
 
 use super::{Explored, SubjectKey, Trial};
-use quorate_judge::{Cause, Check, Judgement, Verdict};
+use quorate_judge::{Cause, Check, Judgement, Verdict, causes};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -129,9 +129,16 @@ impl Row {
     }
 
     /// If the cause explains only some of the failed checks, returns a phrase such as " (explains only quorum)".
-    pub(crate) fn limit_of(&self, cause: &Cause) -> String {
-        let explains_all = self.checks_with(Verdict::Fail).all(|check| cause.explains(&check.name));
-        if explains_all { String::new() } else { format!(" (explains only {})", cause.checks.join(", ")) }
+    pub(crate) fn explained_checks_phrase(&self, cause: &Cause) -> String {
+        let (explained, others): (Vec<&Check>, Vec<&Check>) =
+            self.checks_with(Verdict::Fail).partition(|check| causes::explains(cause, check));
+        let mut names: Vec<&str> = explained.iter().map(|check| check.name.as_str()).collect();
+        names.dedup();
+        match (names.is_empty(), others.is_empty()) {
+            (_, true) => String::new(),
+            (true, _) => " (explains no failed check)".to_owned(),
+            _ => format!(" (explains only {})", names.join(", ")),
+        }
     }
 
     pub(crate) fn checks_with(&self, verdict: Verdict) -> impl Iterator<Item = &Check> {

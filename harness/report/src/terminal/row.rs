@@ -70,7 +70,11 @@ fn explanation(row: &Row, out: Option<&Path>, colours: Colours) -> Vec<String> {
     for cause in &row.judgement.causes {
         add_field(
             "cause",
-            [vec![one_line(&format!("{}{}", cause.name, row.limit_of(cause)))], wrapped(&cause.evidence)].concat(),
+            [
+                vec![one_line(&format!("{}{}", cause.name, row.explained_checks_phrase(cause)))],
+                wrapped(&cause.evidence),
+            ]
+            .concat(),
         );
         // A fix may be configuration to paste, so it is not wrapped.
         add_field("fix", cause.fix.lines().map(|line| one_line(&line.replace('\t', "    "))).collect());

@@ -102,3 +102,16 @@ fn a_cause_is_attached_only_to_the_checks_that_it_explains() {
     assert_eq!(causes, [None, Some("certificate-expired".to_owned())]);
     assert!(terminal::row(&row, None, false).contains("certificate-expired (explains only quorum)"));
 }
+
+#[test]
+fn a_stored_cause_that_lists_no_checks_explains_only_what_its_harm_can() {
+    let stored = |name: &str| {
+        let mut row = schedule(1, "pause", Some(("watches", "a skipped event")));
+        let cause = serde_json::json!({"name": name, "evidence": "", "fix": ""});
+        row.judgement.causes = vec![serde_json::from_value(cause).unwrap()];
+        row
+    };
+    let cause = |name| Symptom::of_first_failure(&stored(name)).unwrap().cause;
+    assert_eq!([cause("dns-unavailable"), cause("member-lost-data")], [None, Some("member-lost-data".to_owned())]);
+    assert!(terminal::row(&stored("slow-disk"), None, false).contains("slow-disk (explains no failed check)"));
+}

@@ -25,6 +25,7 @@ use super::to_seconds;
 use anyhow::{Context, Result, anyhow};
 use evaluator::{Evaluator, Finding};
 use members::LastServing;
+use pods::LastDown;
 use polling::{ActiveCondition, Deadline, Held, Missed};
 use quorate_judge::history::{Event, Micros, Pod, PodState, Role};
 use quorate_lab::{Member, StepError};
@@ -59,9 +60,10 @@ pub(super) async fn expect(
         with_subjects.push((condition, Subjects::select(cluster, selection, condition.selector()).await?));
     }
     let last_serving = LastServing::default();
+    let last_down = LastDown::default();
     let mut conditions = Vec::new();
     for (condition, subjects) in &with_subjects {
-        let evaluator = evaluator_for(*condition, subjects, inputs, expect, &last_serving)?;
+        let evaluator = evaluator_for(*condition, subjects, inputs, expect, &last_serving, &last_down)?;
         conditions.push(ActiveCondition { kind: condition.kind(), evaluator });
     }
 
@@ -106,14 +108,7 @@ pub(super) async fn expect(
 
     let pods = member_pods(cluster, selection.last());
     let serving = last_serving.take().unwrap_or_default();
-    update_expected_down(inputs, expected_down, expect, &pods, &serving);
-    for (condition, subjects) in &with_subjects {
-        if let Condition::Pod(wanted) = condition {
-            for pod in pods::expected_down(wanted, subjects, &pods) {
-                expected_down.add_member(pod, cluster.recorder.now());
-            }
-        }
-    }
+    update_expected_down(inputs, expected_down, expect, &pods, &serving, last_down.take());
     Ok(())
 }
 
@@ -124,6 +119,7 @@ fn evaluator_for<'a>(
     inputs: Inputs<'a>,
     expect: &Expect,
     last_serving: &'a LastServing,
+    last_down: &'a LastDown,
 ) -> Result<Evaluator<'a>> {
     let cluster = inputs.cluster;
     let baseline = || inputs.baseline.with_context(|| format!("`{}` needs running members", condition.kind()));
@@ -156,7 +152,7 @@ fn evaluator_for<'a>(
         Condition::Object(wanted) => objects::object(cluster.lab, wanted)?,
         Condition::Dns(wanted) => dns::dns(cluster, wanted, subjects),
         Condition::Log(wanted) => pods::log(&cluster.lab.logs, wanted, subjects, inputs.last_action_started)?,
-        Condition::Pod(wanted) => pods::state(cluster, wanted, subjects),
+        Condition::Pod(wanted) => pods::state(cluster, wanted, subjects, last_down),
     })
 }
 
@@ -256,28 +252,33 @@ fn member_pods(cluster: &Cluster, last_targets: &[Member]) -> Vec<Pod> {
 }
 
 /// After an expectation has passed, notes which members were seen to serve, and which members the expectation says are
-/// down.
+/// down. The judge learns the latter from the history.
 fn update_expected_down(
     inputs: Inputs,
     expected_down: &mut ExpectedDown,
     expect: &Expect,
     pods: &[Pod],
     serving: &[String],
+    mut down: Vec<Pod>,
 ) {
-    let now = inputs.cluster.recorder.now();
+    let recorder = &inputs.cluster.recorder;
     expected_down.forget_members(serving);
     if expect.quorum == Some(true) || !serving.is_empty() {
         expected_down.forget_lost_quorum();
     }
     // Under the CORRUPT alarm, etcd refuses reads as well as writes.
-    let expects_no_service =
+    let whole_cluster =
         expect.quorum == Some(false) || expect.healthy_members == Some(0) || expect.alarm == Some(Alarm::Corrupt);
     let full_size = inputs.cluster.monitor.voters().max(inputs.requested_size);
-    if expects_no_service {
-        expected_down.add_lost_quorum(pods, now);
+    if whole_cluster {
+        expected_down.add_lost_quorum(pods, recorder.now());
     } else if expect.healthy_members.is_some_and(|count| count < full_size) {
-        for pod in pods.iter().filter(|pod| !serving.contains(&pod.name)) {
-            expected_down.add_member(pod, now);
-        }
+        down.extend(pods.iter().filter(|pod| !serving.contains(&pod.name)).cloned());
     }
+    // A member that has been started again since must serve at the end.
+    let is_still_down = |pod: &&Pod| down.iter().any(|down| down.name == pod.name && down.state == pod.state);
+    for pod in pods.iter().filter(is_still_down) {
+        expected_down.add_member(pod, recorder.now());
+    }
+    recorder.record(Event::ExpectedDown { members: down.into_iter().map(|pod| pod.name).collect(), whole_cluster });
 }

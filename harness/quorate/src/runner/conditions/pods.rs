@@ -8,6 +8,7 @@ use quorate_judge::history::{Micros, Pod, PodState, Role};
 use quorate_lab::Logs;
 use quorate_spec::{LogExpectation, PodExpectation, Since};
 use regex::Regex;
+use std::cell::RefCell;
 use std::future::ready;
 
 /// Returns whether a condition is about this pod. With a `prefix`, the pod's name must start with it. Otherwise the pod
@@ -64,17 +65,35 @@ fn search_logs(
     Ok(if wanted.absent { Finding::true_now() } else { Finding::NotYet(format!("none in [{}]", sources.join(", "))) })
 }
 
-pub(super) fn state<'a>(cluster: &'a Cluster, wanted: &'a PodExpectation, subjects: &'a Subjects) -> Evaluator<'a> {
+/// The members' pods that were down, as a `pod` condition wanted, when it was last evaluated. The kubelet can start them
+/// again while the step's other conditions are evaluated.
+pub(super) type LastDown = RefCell<Vec<Pod>>;
+
+pub(super) fn state<'a>(
+    cluster: &'a Cluster,
+    wanted: &'a PodExpectation,
+    subjects: &'a Subjects,
+    last_down: &'a LastDown,
+) -> Evaluator<'a> {
     let count = wanted.count.map_or(String::new(), |count| format!("{count} of "));
     let pods = wanted.name.clone().unwrap_or_else(|| subjects.describe("every member"));
     let expected = format!("{count}{pods} to be {}", wanted.state);
-    Evaluator::new(expected, move || ready(Ok(Finding::from_mismatch(state_mismatch(cluster, wanted, subjects)))))
+    Evaluator::new(expected, move || {
+        let mut pods = cluster.lab.view.pods_including_deleted();
+        pods.retain(|pod| is_selected(wanted.name.as_deref(), subjects, &pod.name, pod.role));
+        let is_down = |pod: &&Pod| pod.state == history_state(wanted.state) && !pod.state.is_running();
+        last_down.replace(pods.iter().filter(|pod| pod.role == Role::Member).filter(is_down).cloned().collect());
+        ready(Ok(Finding::from_mismatch(state_mismatch(cluster, wanted, subjects, pods))))
+    })
 }
 
 /// Describes the selected pods, unless they are in the wanted state.
-fn state_mismatch(cluster: &Cluster, wanted: &PodExpectation, subjects: &Subjects) -> Option<String> {
-    let mut pods = cluster.lab.view.pods_including_deleted();
-    pods.retain(|pod| is_selected(wanted.name.as_deref(), subjects, &pod.name, pod.role));
+fn state_mismatch(
+    cluster: &Cluster,
+    wanted: &PodExpectation,
+    subjects: &Subjects,
+    mut pods: Vec<Pod>,
+) -> Option<String> {
     // Without this, a misspelt name would satisfy `state: Gone`.
     if pods.is_empty() {
         return Some("no such pod at any time".to_owned());
@@ -108,16 +127,6 @@ fn describe(pod: &Pod) -> String {
         Some(reason) => format!("{} {} ({reason})", pod.name, pod.state),
         None => format!("{} {}", pod.name, pod.state),
     }
-}
-
-/// If the condition expects a state other than running, returns the selected `member_pods` that are in that state.
-pub(super) fn expected_down<'a>(wanted: &PodExpectation, subjects: &Subjects, member_pods: &'a [Pod]) -> Vec<&'a Pod> {
-    let wanted_state = history_state(wanted.state);
-    if wanted_state.is_running() {
-        return Vec::new();
-    }
-    let selected = member_pods.iter().filter(|pod| is_selected(wanted.name.as_deref(), subjects, &pod.name, pod.role));
-    selected.filter(|pod| pod.state == wanted_state).collect()
 }
 
 /// Converts a scenario's `PodState` to the history's `PodState`.

@@ -1,5 +1,6 @@
 //! The measure `majority-down`: the time during which fewer than a majority of the voters answer a status request.
-//! A voter that a partition has cut off from the majority does not count. Unlike a write outage, this time does not include elections, so a scenario can safely put a tight budget on it.
+//! A voter that a partition has cut off from the majority does not count. Unlike a write outage, this time does not
+//! include elections, so a scenario can safely put a tight budget on it.
 
 use crate::runner::conditions::isolates_its_members;
 use crate::runner::to_seconds;
