@@ -41,20 +41,22 @@ fn time_down(history: &HistoryIndex, exit: &Exit, ending: Ending) -> RangeInclus
     ending.at.min(exit.at).saturating_sub(SECOND)..=back.saturating_add(SECOND)
 }
 
-/// Whether an expectation that this member is down held while it was down.
+/// Whether an expectation that this member is down held while it was down. If a fault can keep the member from serving,
+/// an expectation that it does not serve is about that fault, and not about the crash.
 fn is_expected(history: &HistoryIndex, crash: &Crash, down: &RangeInclusive<Micros>) -> bool {
+    let name = &crash.exit.pod.name;
     history.observations_between(*down.start(), *down.end()).iter().any(|record| match &record.event {
-        Event::ExpectedDown { members, whole_cluster } => {
-            members.contains(&crash.exit.pod.name) || (*whole_cluster && !crash.follows_lost_quorum)
+        Event::ExpectationHeld { stopped, not_serving } => {
+            stopped.contains(name) || (not_serving.contains(name) && !crash.is_during_fault)
         }
-        Event::StayedDown => true,
+        Event::StayedDown => !crash.is_during_fault,
         _ => false,
     })
 }
 
 /// Whether an expectation held while the member was down, in a history that does not record what expectations allow.
 fn may_be_expected(history: &HistoryIndex, down: &RangeInclusive<Micros>) -> bool {
-    let is_record = |event: &Event| matches!(event, Event::ExpectedDown { .. } | Event::StayedDown);
+    let is_record = |event: &Event| matches!(event, Event::ExpectationHeld { .. } | Event::StayedDown);
     history.steps.iter().any(|step| {
         matches!(step.ended, Some((at, StepOutcome::Done)) if down.contains(&at)
             && StepKind::of(step.text) == StepKind::Other("expect".into())

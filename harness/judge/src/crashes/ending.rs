@@ -6,16 +6,14 @@ use crate::causes::{fatal_error, is_start_line, was_signalled};
 use crate::history::{Event, Micros, StepKind};
 use crate::index::{HistoryIndex, SECOND};
 
-/// The exit statuses after a clean shutdown, SIGHUP, SIGKILL and SIGTERM.
-const STATUSES_WHEN_STOPPED: [&str; 4] = ["0", "129", "137", "143"];
+/// The exit statuses after a clean shutdown, SIGHUP, SIGKILL, SIGTERM and the death of the node.
+const STATUSES_WHEN_STOPPED: [&str; 5] = ["0", "129", "137", "143", "255"];
 
 #[derive(Clone, Copy)]
 pub(crate) struct Ending {
     /// When the process ended. The kubelet reports that later.
     pub at: Micros,
     pub how: How,
-    /// Whether the member named a leader in its last answer.
-    pub had_leader: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,7 +21,10 @@ pub(crate) enum How {
     OutOfMemory,
     /// The kubelet says that it stopped the container for a failed probe. It drops events when there are many, so such
     /// an end can also show as `Stopped`.
-    FailedProbe,
+    FailedProbe {
+        /// Whether the member answered, and named a leader, just before that.
+        had_leader: bool,
+    },
     /// Something sent it a signal.
     Stopped,
     /// It gave up by itself.
@@ -38,10 +39,7 @@ impl Ending {
         let is_in_set_up = history.step_at(exit.at).is_some_and(|step| StepKind::of(step.text) == StepKind::SetUp);
         let served = history.first_answer_with_leader(name, exit.up_since.filter(|_| !is_in_set_up)?)?;
         let at = end_of_process(history, exit, served)?;
-        let last_answer =
-            history.polls_until(at).iter().rev().filter(|poll| poll.member == name).find_map(|poll| poll.status);
-        let had_leader = last_answer.is_some_and(|status| status.leader != 0);
-        Some(Self { at, how: how(history, exit, served, at), had_leader })
+        Some(Self { at, how: how(history, exit, served, at) })
     }
 }
 
@@ -64,7 +62,7 @@ fn end_of_process(history: &HistoryIndex, exit: &Exit, served: Micros) -> Option
 fn how(history: &HistoryIndex, exit: &Exit, served: Micros, ended: Micros) -> How {
     let name = exit.pod.name.as_str();
     let records = history.observations_between(served, exit.at.saturating_add(SECOND));
-    let failed_probe = records.iter().any(|record| {
+    let failed_probe = records.iter().find(|record| {
         matches!(&record.event, Event::KubeEvent { object, reason, message }
             if object.strip_prefix("Pod/") == Some(name) && *reason == "Killing" && message.contains(" probe"))
     });
@@ -76,11 +74,15 @@ fn how(history: &HistoryIndex, exit: &Exit, served: Micros, ended: Micros) -> Ho
     let log: Vec<&str> = until_next_start.map(|(_, line)| line).collect();
     let status = exit.reason().and_then(|reason| reason.rsplit_once("exit status ")).map(|(_, status)| status);
     let has_error_status = status.is_some_and(|status| !STATUSES_WHEN_STOPPED.contains(&status));
-    if exit.pod.ran_out_of_memory() {
+    // The pod's reason comes last, because it may be about another container.
+    if let Some(killing) = failed_probe {
+        let last_poll = history.polls_until(killing.at.saturating_sub(SECOND)).iter().rfind(|poll| poll.member == name);
+        How::FailedProbe { had_leader: last_poll.and_then(|poll| poll.status).is_some_and(|status| status.leader != 0) }
+    } else if was_signalled(&log) {
+        How::Stopped
+    } else if exit.pod.ran_out_of_memory() {
         How::OutOfMemory
-    } else if failed_probe {
-        How::FailedProbe
-    } else if !was_signalled(&log) && (has_error_status || fatal_error(&log).is_some()) {
+    } else if has_error_status || fatal_error(&log).is_some() {
         How::OwnError
     } else {
         How::Stopped

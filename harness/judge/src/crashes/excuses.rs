@@ -17,64 +17,60 @@ const LONG_KUBELET_LAG: Micros = 120 * SECOND;
 /// A removed member can exit this long before the recorded membership shows its removal.
 const MEMBERSHIP_LAG: Micros = 5 * SECOND;
 
-/// Which ends of an etcd that had served a fault or a step can bring about. Each of them also explains the exit of a
-/// sidecar, and of an etcd that had not served, unless that ran out of memory.
-#[derive(Clone, Copy)]
+/// Which ends of an etcd that had served a fault or a step can bring about. Each variant includes those before it. All of
+/// them explain the exit of a sidecar, and of an etcd that had not served, unless that ran out of memory.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Reach {
-    /// It can also make any container run out of memory.
-    Everything,
-    /// It ends the process itself.
-    AnyEnd,
+    /// The user's own manifest or command can stop a member, or take its leader away so that a probe fails.
+    Signal,
+    /// It can make a liveness probe fail in any way.
+    UpToProbe,
     /// It takes away something without which etcd gives up.
-    OwnError,
-    /// It can make a liveness probe fail, or make the target stop the member.
-    FailedProbe,
-    /// It is the user's own manifest or command. That can stop a member, but it explains a failed probe only if the member
-    /// had lost its leader.
-    Stop,
+    UpToOwnError,
+    /// It ends the process itself, whatever the pod's status then says.
+    AnyEnd,
+    /// It can also make a container run out of memory while it starts.
+    AnyExit,
 }
 
 impl Reach {
-    fn includes(self, exit: &Exit, ending: Option<Ending>) -> bool {
-        match (self, ending) {
-            (Self::Everything, _) | (Self::AnyEnd, Some(_)) => true,
-            (_, None) => !exit.pod.ran_out_of_memory(),
-            (_, Some(Ending { how, had_leader, .. })) => match how {
-                How::OutOfMemory => false,
-                How::OwnError => matches!(self, Self::OwnError),
-                How::FailedProbe => !(matches!(self, Self::Stop) && had_leader),
-                How::Stopped => true,
-            },
+    fn needed_for(exit: &Exit, ending: Option<Ending>) -> Self {
+        match ending.map(|ending| ending.how) {
+            None if exit.pod.ran_out_of_memory() => Self::AnyExit,
+            None | Some(How::Stopped | How::FailedProbe { had_leader: false }) => Self::Signal,
+            Some(How::FailedProbe { had_leader: true }) => Self::UpToProbe,
+            Some(How::OwnError) => Self::UpToOwnError,
+            Some(How::OutOfMemory) => Self::AnyEnd,
         }
     }
 }
 
 pub(super) struct Excuses {
-    periods: Vec<(Reach, Period)>,
-    without_quorum: Vec<Period>,
+    by_faults: Vec<(Reach, Period)>,
+    by_steps_and_removal: Vec<(Reach, Period)>,
 }
 
 impl Excuses {
     /// `member_pods` is the number of members, for a history that records no membership.
     pub fn of(history: &HistoryIndex, pod: &PodRecords, member_pods: usize) -> Self {
-        let faults = || history.faults.iter();
-        let without_quorum: Vec<Period> =
-            faults().filter_map(|fault| by_lost_quorum(history, pod, fault, member_pods)).collect();
-        let periods = faults()
-            .filter_map(|fault| by_fault(history, pod, fault))
-            .chain(history.steps.iter().filter_map(|step| by_step(history, pod, step)))
-            .chain(without_quorum.iter().map(|period| (Reach::FailedProbe, period.clone())))
-            .chain(by_removal(history, pod).into_iter().map(|period| (Reach::Everything, period)));
-        Self { periods: periods.collect(), without_quorum }
+        let by_faults = history.faults.iter().filter_map(|fault| by_fault(history, pod, fault));
+        let by_quorum = history.faults.iter().filter_map(|fault| by_lost_quorum(history, pod, fault, member_pods));
+        let by_steps = history.steps.iter().filter_map(|step| by_step(history, pod, step));
+        let by_removal = by_removal(history, pod).into_iter().map(|period| (Reach::AnyExit, period));
+        Self {
+            by_faults: by_faults.chain(by_quorum.map(|period| (Reach::UpToProbe, period))).collect(),
+            by_steps_and_removal: by_steps.chain(by_removal).collect(),
+        }
     }
 
     pub fn explain(&self, exit: &Exit, ending: Option<Ending>) -> bool {
-        self.periods.iter().any(|(reach, period)| period.contains(&exit.at) && reach.includes(exit, ending))
+        let mut all = self.by_faults.iter().chain(&self.by_steps_and_removal);
+        all.any(|(reach, period)| period.contains(&exit.at) && *reach >= Reach::needed_for(exit, ending))
     }
 
-    /// Whether faults had already taken the quorum from the member when it ended.
-    pub fn had_lost_quorum(&self, ending: Ending) -> bool {
-        !ending.had_leader && self.without_quorum.iter().any(|period| period.contains(&ending.at))
+    /// Whether a fault could affect the member at this time.
+    pub fn has_fault_at(&self, at: Micros) -> bool {
+        self.by_faults.iter().any(|(_, period)| period.contains(&at))
     }
 }
 
@@ -92,13 +88,13 @@ fn by_fault(history: &HistoryIndex, pod: &PodRecords, fault: &Fault) -> Option<(
         let is_drain = *fault.kind == FaultKind::Drain;
         let lag = if info.class == FaultClass::Node && !is_drain { LONG_KUBELET_LAG } else { KUBELET_LAG };
         let back = back_in_service(history, pod, fault.injected, released.saturating_add(lag));
-        let reach = if is_drain { Reach::FailedProbe } else { Reach::AnyEnd };
+        let reach = if is_drain { Reach::UpToProbe } else { Reach::AnyEnd };
         return Some((reach, from..=back.unwrap_or(0).max(released)));
     }
     let reach = match fault.kind {
-        FaultKind::LimitMemory | FaultKind::Unknown(_) if is_target => Reach::Everything,
-        FaultKind::FillDisk | FaultKind::DiskErrors | FaultKind::ReadOnlyDisk if is_target => Reach::OwnError,
-        _ => Reach::FailedProbe,
+        FaultKind::LimitMemory | FaultKind::Unknown(_) if is_target => Reach::AnyExit,
+        FaultKind::FillDisk | FaultKind::DiskErrors | FaultKind::ReadOnlyDisk if is_target => Reach::UpToOwnError,
+        _ => Reach::UpToProbe,
     };
     let can_affect = match fault.kind {
         FaultKind::MoveLeader | FaultKind::Taint => false,
@@ -178,20 +174,20 @@ fn by_lost_quorum(history: &HistoryIndex, pod: &PodRecords, fault: &Fault, membe
 /// step also explains the next time that a pod goes down, until that pod is up again or gone.
 fn by_step(history: &HistoryIndex, pod: &PodRecords, step: &Step) -> Option<(Reach, Period)> {
     let (reach, lag) = match StepKind::of(step.text) {
-        kind if kind.stops_every_member() => (Reach::FailedProbe, Micros::MAX),
-        StepKind::Upgrade => (Reach::FailedProbe, Micros::MAX),
+        kind if kind.stops_every_member() => (Reach::UpToProbe, Micros::MAX),
+        StepKind::Upgrade => (Reach::UpToProbe, Micros::MAX),
         // A member's data may be replaced before the member is stopped.
-        StepKind::Restore => (Reach::OwnError, KUBELET_LAG),
-        StepKind::Delete => (Reach::Stop, KUBELET_LAG),
-        StepKind::RemoveMember | StepKind::StartCluster => (Reach::FailedProbe, 0),
+        StepKind::Restore => (Reach::UpToOwnError, KUBELET_LAG),
+        StepKind::Delete => (Reach::Signal, KUBELET_LAG),
+        StepKind::RemoveMember | StepKind::StartCluster => (Reach::UpToProbe, 0),
         // A cluster of one or two voters loses its quorum until a new voter has started.
         StepKind::Scale if history.voters_at(step.started).is_some_and(|voters| voters <= 2) => {
-            (Reach::FailedProbe, LONG_KUBELET_LAG)
+            (Reach::UpToProbe, LONG_KUBELET_LAG)
         }
         StepKind::Other(key) => match &*key {
-            "certificates" | "release" => (Reach::FailedProbe, LONG_KUBELET_LAG),
-            "apply" | "patch" | "run" => (Reach::Stop, LONG_KUBELET_LAG),
-            "force-new-cluster" => (Reach::FailedProbe, KUBELET_LAG),
+            "certificates" | "release" => (Reach::UpToProbe, LONG_KUBELET_LAG),
+            "apply" | "patch" | "run" => (Reach::Signal, LONG_KUBELET_LAG),
+            "force-new-cluster" => (Reach::UpToProbe, KUBELET_LAG),
             _ => return None,
         },
         _ => return None,

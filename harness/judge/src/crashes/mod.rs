@@ -22,8 +22,8 @@ pub(crate) struct Crash<'a> {
     pub exit: Exit<'a>,
     /// `None` for a sidecar, and for an etcd that had not served.
     pub ending: Option<Ending>,
-    /// True if faults had taken the quorum before this crash, so that the crash is not why the quorum was lost.
-    pub follows_lost_quorum: bool,
+    /// Whether a fault could have kept the member from serving even without the crash.
+    pub is_during_fault: bool,
     /// The last error in the container's log.
     error: Option<String>,
 }
@@ -36,7 +36,7 @@ pub(crate) fn by_member<'a>(history: &HistoryIndex<'a>) -> Vec<Vec<Crash<'a>>> {
         let exits = pod.exits().into_iter().map(|exit| (Ending::of(history, &exit), exit));
         let crashes = exits.filter(|(ending, exit)| !excuses.explain(exit, *ending)).map(|(ending, exit)| Crash {
             ending,
-            follows_lost_quorum: ending.is_some_and(|ending| excuses.had_lost_quorum(ending)),
+            is_during_fault: ending.is_some_and(|ending| excuses.has_fault_at(ending.at)),
             error: error_before(history, &exit),
             exit,
         });

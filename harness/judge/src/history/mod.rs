@@ -9,6 +9,7 @@ mod header;
 mod lease_id;
 mod observation;
 mod phrases;
+mod replacements;
 mod step_kind;
 mod text;
 mod timing;
@@ -22,6 +23,7 @@ pub use header::*;
 pub use lease_id::LeaseId;
 pub use observation::*;
 pub use phrases::{EvictedPods, ObjectsLeft, ReadyWithoutServing};
+pub use replacements::Replacements;
 pub use step_kind::StepKind;
 pub(crate) use step_kind::{may_delete_cluster, may_stop_operator};
 pub use text::Text;
@@ -159,11 +161,12 @@ pub enum Event {
 
     /// The cluster did not come back, and the scenario allows that. There is no read-back.
     StayedDown,
-    /// The running step's expectation has held. It says that these `members` are down, and perhaps that the whole cluster
-    /// does not serve.
-    ExpectedDown {
-        members: Vec<String>,
-        whole_cluster: bool,
+    /// The running step's expectation has held.
+    ExpectationHeld {
+        /// The members whose pods it expects not to run.
+        stopped: Vec<String>,
+        /// The members that it expects not to serve, for whatever reason.
+        not_serving: Vec<String>,
     },
     /// The lab tested less than the scenario describes. For example, it could inject only a weaker form of a fault.
     /// The run can pass only with `Header::allows_partial`, and then cannot support a go.

@@ -143,7 +143,15 @@ impl<'a> Builder<'a> {
                 }
             }
             Event::FaultInjected { fault, kind, members, .. } => {
-                index.faults.push(Fault { id: *fault, kind, members, injected: at, healed: None, proof: None });
+                index.faults.push(Fault {
+                    id: *fault,
+                    kind,
+                    members,
+                    heirs: Vec::new(),
+                    injected: at,
+                    healed: None,
+                    proof: None,
+                });
             }
             Event::FaultProof { fault, effective, evidence } => {
                 let fault = self.fault(*fault)?;
@@ -187,6 +195,7 @@ impl<'a> Builder<'a> {
         index.faults.sort_by_key(|fault| fault.injected);
         index.polls.sort_by_key(|poll| poll.at);
         index.observations.sort_by_key(|record| record.at);
+        index.add_heirs_of_faults();
         if let Some(started) = self.workload_started {
             let last_call = index.calls.last().map(|call| call.invoked);
             let stopped = self.workload_stopped.or(last_call).unwrap_or(started);

@@ -6,6 +6,7 @@ mod compact;
 mod damage;
 mod forced_cluster;
 pub(crate) mod host;
+mod inherited_faults;
 mod key_range;
 mod malformed;
 mod open_calls;
@@ -102,6 +103,8 @@ pub(crate) struct Fault<'a> {
     pub id: u32,
     pub kind: &'a FaultKind,
     pub members: &'a [String],
+    /// The pods with new names that replaced its members while it was open, and to which the lab applied it again.
+    heirs: Vec<&'a str>,
     pub injected: Micros,
     pub healed: Option<Micros>,
     /// The first proof that the fault did not take effect, or else the last proof that it did.
@@ -110,7 +113,7 @@ pub(crate) struct Fault<'a> {
 
 impl Fault<'_> {
     pub fn targets(&self, member: &str) -> bool {
-        self.members.iter().any(|target| target == member)
+        self.members.iter().any(|target| target == member) || self.heirs.contains(&member)
     }
 
     /// Returns when the lab stopped acting on the fault's members, so that they were free to come back. That is the

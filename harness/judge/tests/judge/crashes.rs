@@ -39,10 +39,11 @@ impl Script {
         self.event(Event::KubeEvent { object: "Pod/etcd-1".into(), reason: "Killing".into(), message })
     }
 
-    /// An expectation that ends at `at`, and says that these members or the whole cluster are down.
-    fn expects(&mut self, at: u64, members: &[&str], whole_cluster: bool) -> &mut Script {
-        let members = members.iter().map(|name| name.to_string()).collect();
-        self.done(at, "expect: {}").at(at).event(Event::ExpectedDown { members, whole_cluster })
+    /// An expectation that ends at `at`, and says that these pods are stopped and that these members do not serve.
+    fn expects(&mut self, at: u64, stopped: &[&str], not_serving: &[&str]) -> &mut Script {
+        let [stopped, not_serving] =
+            [stopped, not_serving].map(|names| names.iter().map(|name| name.to_string()).collect());
+        self.done(at, "expect: {}").at(at).event(Event::ExpectationHeld { stopped, not_serving })
     }
 
     fn stops(&mut self) -> &mut Script {
@@ -126,20 +127,45 @@ fn crashed() -> Script {
 }
 
 #[test]
-fn a_scenario_can_expect_the_crash_of_a_member_or_the_loss_of_the_cluster() {
-    for (members, whole_cluster) in [(&["etcd-1"][..], false), (&[], true)] {
-        let verdicts = [25_000, 31_000, 34_000].map(|at| crashed().expects(at, members, whole_cluster).no_crash());
-        assert_eq!(verdicts, [Verdict::Fail, Verdict::Pass, Verdict::Fail], "{members:?}");
+fn a_scenario_can_expect_the_member_to_be_stopped_or_not_to_serve() {
+    for (stopped, not_serving) in [(&["etcd-1"][..], &[][..]), (&[], &["etcd-1"])] {
+        let verdicts = [25_000, 31_000, 34_000].map(|at| crashed().expects(at, stopped, not_serving).no_crash());
+        assert_eq!(verdicts, [Verdict::Fail, Verdict::Pass, Verdict::Fail], "{stopped:?}");
     }
-    assert_eq!(crashed().expects(31_000, &["etcd-2"], false).no_crash(), Verdict::Fail);
-    assert_eq!(crashed().expects(31_000, &[], false).no_crash(), Verdict::Fail);
+    assert_eq!(crashed().expects(31_000, &["etcd-2"], &["etcd-2"]).no_crash(), Verdict::Fail);
+    assert_eq!(crashed().at(31_000).event(Event::StayedDown).no_crash(), Verdict::Pass);
 }
 
 #[test]
-fn expecting_a_quorum_that_faults_took_does_not_allow_a_later_crash() {
-    let mut script = crashed();
-    script.at(10_000).inject(1, "kill", &["etcd-0", "etcd-2"]).at(13_000).status(1, 0, 2, 9).at(31_500).heal(1);
-    assert_eq!(script.expects(31_000, &[], true).no_crash(), Verdict::Fail);
+fn expecting_what_a_fault_does_allows_no_crash_during_that_fault() {
+    for (kind, members) in [("partition", &["etcd-1"][..]), ("kill", &["etcd-0", "etcd-2"])] {
+        let faulty = || {
+            let mut script = crashed();
+            script.at(29_500).inject(1, kind, members).at(31_500).heal(1);
+            script
+        };
+        assert_eq!(faulty().expects(31_000, &[], &["etcd-1"]).no_crash(), Verdict::Fail, "{kind}");
+        assert_eq!(faulty().at(31_000).event(Event::StayedDown).no_crash(), Verdict::Fail, "{kind}");
+        assert_eq!(faulty().expects(31_000, &["etcd-1"], &[]).no_crash(), Verdict::Pass, "{kind}");
+    }
+}
+
+#[test]
+fn a_pod_with_a_new_name_inherits_the_open_faults_of_the_pod_that_it_replaces() {
+    let verdict = |healed| {
+        let mut script = Script::new();
+        script.header.lab = "kind".to_owned();
+        script.done(0, "wait: 1s").event(Event::Pod(pod("old", "Ready").into())).voters(&[0, 1, 2]);
+        script.at(1000).inject(1, "limit-memory", &["old"]).at(healed).heal(1);
+        script.at(3000).event(Event::Pod(pod("old", "Gone").into())).pod(4000, "Ready", 0, None).status(1, 1, 2, 9);
+        script.exit_with(8000, 1, OUT_OF_MEMORY).no_crash()
+    };
+    assert_eq!([verdict(2000), verdict(20_000)], [Verdict::Fail, Verdict::Pass]);
+}
+
+#[test]
+fn the_death_of_a_node_is_no_error_of_etcds_own() {
+    assert!(!running().done(10_000, "run: [x]").exit_with(15_000, 1, "etcd: exit status 255").has_crash());
 }
 
 #[test]
@@ -193,6 +219,8 @@ fn the_log_and_the_kubelet_say_how_etcd_ended_if_its_status_is_missing_or_a_scri
     assert_eq!([FATAL, SIGNALLED, "{}"].map(restarted_after), [Verdict::Fail, Verdict::Pass, Verdict::Pass]);
     assert_eq!(partitioned().log("etcd-1", Role::Member, SIGNALLED).exit(15_000, 1).no_crash(), Verdict::Pass);
     assert_eq!(partitioned().fails_probe().exit(15_000, 1).no_crash(), Verdict::Pass);
+    let sidecars = "backup: OOMKilled, exit status 137";
+    assert_eq!(partitioned().fails_probe().exit_with(15_000, 1, sidecars).no_crash(), Verdict::Pass);
 }
 
 #[test]
@@ -211,7 +239,14 @@ fn the_users_own_manifest_or_command_explains_a_failed_probe_only_without_a_lead
     for step in ["apply: a.yaml", "patch: {}", "run: [x]", "delete: a.yaml"] {
         let verdict = |leader| {
             let mut script = running();
-            script.done(10_000, step).at(13_000).status(1, leader, 2, 9).fails_probe().killed(15_000, 1).no_crash()
+            script
+                .done(10_000, step)
+                .at(12_000)
+                .status(1, leader, 2, 9)
+                .at(14_000)
+                .fails_probe()
+                .killed(15_000, 1)
+                .no_crash()
         };
         assert_eq!([verdict(0), verdict(1)], [Verdict::Pass, Verdict::Fail], "{step}");
     }

@@ -5,7 +5,6 @@ mod logs;
 mod member;
 mod recorder;
 mod redaction;
-mod replacements;
 mod step_error;
 mod summary;
 mod view;

@@ -1,10 +1,9 @@
 //! The current state of the lab's pods. The lab's watchers keep it up to date.
 
-use super::replacements::Replacements;
 use super::summary::election_timeout_event;
 use super::{Member, Recorder};
 use parking_lot::Mutex;
-use quorate_judge::history::{Event, Pod, PodState, Role};
+use quorate_judge::history::{Event, Pod, PodState, Replacements, Role};
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 

@@ -108,7 +108,7 @@ pub(super) async fn expect(
 
     let pods = member_pods(cluster, selection.last());
     let serving = last_serving.take().unwrap_or_default();
-    update_expected_down(inputs, expected_down, expect, &pods, &serving, last_down.take());
+    update_expected_down(inputs, expected_down, expect, &pods, &serving, &last_down.take());
     Ok(())
 }
 
@@ -259,26 +259,29 @@ fn update_expected_down(
     expect: &Expect,
     pods: &[Pod],
     serving: &[String],
-    mut down: Vec<Pod>,
+    stopped: &[Pod],
 ) {
     let recorder = &inputs.cluster.recorder;
     expected_down.forget_members(serving);
     if expect.quorum == Some(true) || !serving.is_empty() {
         expected_down.forget_lost_quorum();
     }
-    // Under the CORRUPT alarm, etcd refuses reads as well as writes.
-    let whole_cluster =
-        expect.quorum == Some(false) || expect.healthy_members == Some(0) || expect.alarm == Some(Alarm::Corrupt);
     let full_size = inputs.cluster.monitor.voters().max(inputs.requested_size);
-    if whole_cluster {
+    let expects_no_service = expect.quorum == Some(false) || expect.healthy_members == Some(0);
+    let expects_fewer = expects_no_service || expect.healthy_members.is_some_and(|count| count < full_size);
+    let not_serving: Vec<&Pod> = pods.iter().filter(|pod| expects_fewer && !serving.contains(&pod.name)).collect();
+    // Under the CORRUPT alarm, etcd refuses reads as well as writes.
+    if expects_no_service || expect.alarm == Some(Alarm::Corrupt) {
         expected_down.add_lost_quorum(pods, recorder.now());
-    } else if expect.healthy_members.is_some_and(|count| count < full_size) {
-        down.extend(pods.iter().filter(|pod| !serving.contains(&pod.name)).cloned());
+    } else {
+        not_serving.iter().for_each(|pod| expected_down.add_member(pod, recorder.now()));
     }
     // A member that has been started again since must serve at the end.
-    let is_still_down = |pod: &&Pod| down.iter().any(|down| down.name == pod.name && down.state == pod.state);
-    for pod in pods.iter().filter(is_still_down) {
+    for pod in pods.iter().filter(|pod| stopped.iter().any(|seen| seen.name == pod.name && seen.state == pod.state)) {
         expected_down.add_member(pod, recorder.now());
     }
-    recorder.record(Event::ExpectedDown { members: down.into_iter().map(|pod| pod.name).collect(), whole_cluster });
+    recorder.record(Event::ExpectationHeld {
+        stopped: stopped.iter().map(|pod| pod.name.clone()).collect(),
+        not_serving: not_serving.iter().map(|pod| pod.name.clone()).collect(),
+    });
 }

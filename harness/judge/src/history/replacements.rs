@@ -1,10 +1,10 @@
 //! Tracks which pod replaced which, for targets that give each new member pod a new name.
 
-use quorate_judge::history::{Pod, PodState};
+use super::{Pod, PodState};
 use std::collections::HashMap;
 
 #[derive(Default)]
-pub(super) struct Replacements {
+pub struct Replacements {
     /// The names of pods that have ended and have no replacement yet, in the order in which they ended.
     unreplaced: Vec<String>,
     /// Maps the name of a replaced pod to the name of its replacement.
@@ -37,7 +37,7 @@ impl Replacements {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use quorate_judge::history::Role;
+    use crate::history::Role;
 
     /// Returns the pod `a` and its replacements after these changes, each written `name:state`.
     fn chain_from_a(changes: &str) -> String {
