@@ -1,4 +1,4 @@
-//! Histories, and the pure functions that judge them. Nothing here needs Docker or a clock.
+//! Histories, and the functions that judge them. Nothing here needs Docker or a clock.
 
 pub mod causes;
 mod checks;
@@ -15,7 +15,7 @@ pub use causes::cause_names;
 pub use checks::SECOND_PANIC;
 pub use history::Cause;
 pub use judgement::{
-    CHECKS, Check, CheckKind, FailureCode, Judgement, Latency, Recovery, SAFETY_CHECKS, SlowHost, Verdict,
+    CHECKS, Check, CheckKind, FailureCode, Judgement, Latency, Recovery, SAFETY_CHECKS, SlowHost, Soak, Verdict,
 };
 pub use measures::{MEASURES, SERVICE_OUTAGE, SNAPSHOT_OUTAGE};
-pub use verdict::judge;
+pub use verdict::{judge, judge_file};

@@ -36,7 +36,7 @@ function handleKeyboard(timeline) {
       "+": () => view.zoom(ZOOM_STEP, middle),
       "=": () => view.zoom(ZOOM_STEP, middle),
       "-": () => view.zoom(1 / ZOOM_STEP, middle),
-      0: () => view.show(0, view.end),
+      0: () => view.show(view.start, view.end),
       Enter: () => timeline.open({ lane, index }),
       " ": () => timeline.open({ lane, index }),
       Escape: () => (byId("detail").hidden = true),
@@ -64,7 +64,7 @@ function handlePointer(timeline) {
   chart.addEventListener("pointerdown", (event) => {
     if (event.button !== 0 || !event.isPrimary || !(/** @type {Element} */ (event.target).closest(".track"))) return;
     // A finger has no wheel and no Shift key, so its drag pans whenever there is somewhere to pan to.
-    const pans = event.pointerType === "touch" && view.span < view.end;
+    const pans = event.pointerType === "touch" && view.span < view.length;
     press = { x: event.clientX, time: timeline.timeAt(event), position: timeline.positionAt(event), pans };
     chart.setPointerCapture(event.pointerId);
   });
@@ -116,7 +116,7 @@ function handlePageControls(timeline) {
     "pan-later": () => view.pan(PAN_STEP),
     "zoom-in": () => view.zoom(ZOOM_STEP),
     "zoom-out": () => view.zoom(1 / ZOOM_STEP),
-    "zoom-reset": () => view.show(0, view.end),
+    "zoom-reset": () => view.show(view.start, view.end),
   };
   for (const [id, action] of Object.entries(buttons)) {
     byId(id).addEventListener("click", (event) => {

@@ -12,7 +12,7 @@
  * @typedef {{group: string, name: string, items: Item[]}} LaneData
  * @typedef {[index: number, served: number, failed: number, median: number, p99: number, slowest: number]} Bucket
  * @typedef {{width: number, buckets: Bucket[]}} Level
- * @typedef {{end: number, lanes: LaneData[], levels: Level[]}} ChartData
+ * @typedef {{start: number, end: number, lanes: LaneData[], levels: Level[]}} ChartData
  *
  * @typedef {object} Lane A row of the chart.
  * @property {string} name

@@ -6,7 +6,7 @@ class Timeline {
   /** @param {ChartData} data */
   constructor(data) {
     this.chart = byId("chart");
-    this.view = new View(data.end, () => this.draw());
+    this.view = new View(data.start, data.end, () => this.draw());
     /** Faults, failures and the longest outage, which are drawn behind every lane. */
     this.highlights = data.lanes
       .flatMap((lane) => lane.items.filter((item) => lane.group === "Scenario" || item.style === "outage"))

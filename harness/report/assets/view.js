@@ -21,11 +21,13 @@ function formatTime(from, to) {
 }
 
 class View {
-  /** @param {number} end @param {() => void} changed */
-  constructor(end, changed) {
+  /** @param {number} start @param {number} end @param {() => void} changed */
+  constructor(start, end, changed) {
+    this.start = start;
     this.end = end;
+    this.length = end - start;
     this.changed = changed;
-    this.from = 0;
+    this.from = start;
     this.to = end;
     /** The width of a track, in pixels. */
     this.width = 1;
@@ -47,15 +49,15 @@ class View {
 
   /** Shows this period, moved or resized if necessary to fit within the run. @param {number} from @param {number} to */
   show(from, to) {
-    const span = clamp(to - from, NARROWEST_VIEW, this.end);
-    this.from = clamp((from + to - span) / 2, 0, this.end - span);
+    const span = clamp(to - from, NARROWEST_VIEW, this.length);
+    this.from = clamp((from + to - span) / 2, this.start, this.end - span);
     this.to = this.from + span;
     this.changed();
   }
 
   /** Magnifies by `factor`, keeping `pivot` where it is on the screen. @param {number} factor @param {number} [pivot] */
   zoom(factor, pivot = this.from + this.span / 2) {
-    const span = clamp(this.span / factor, NARROWEST_VIEW, this.end);
+    const span = clamp(this.span / factor, NARROWEST_VIEW, this.length);
     const from = pivot - ((pivot - this.from) / this.span) * span;
     this.show(from, from + span);
   }
@@ -72,7 +74,7 @@ class View {
 
   /** Fills the view with the period and a little around it. @param {number} from @param {number} to */
   zoomTo(from, to) {
-    const margin = to > from ? (to - from) * 0.15 : Math.min(this.end / 8, 2e6);
+    const margin = to > from ? (to - from) * 0.15 : Math.min(this.length / 8, 2e6);
     this.show(from - margin, to + margin);
   }
 

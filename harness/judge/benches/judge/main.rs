@@ -2,7 +2,7 @@
 //! porcupine-rs best.
 //!
 //! Each measurement runs in a child process, so that it has its own peak of memory. With the argument `recorded`, only
-//! the repeated recording is measured.
+//! the repeated recording is measured. With `soak`, it is measured in rounds instead, which needs 5 GB of disk.
 
 mod repeated;
 #[allow(dead_code, unused_imports, reason = "the tests use more of it")]
@@ -11,7 +11,7 @@ mod simulator;
 
 use porcupine_rs::{CheckResult, Model, Operation};
 use quorate_judge::history::*;
-use quorate_judge::{Verdict, judge};
+use quorate_judge::{Verdict, judge, judge_file};
 use simulator::{Config, Mix, simulate};
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -23,6 +23,7 @@ const CALLS: u64 = 20_000;
 const KEYS: usize = 4;
 /// Each time is the median of this many runs. A search that takes a second or more is run only once.
 const RUNS: usize = 9;
+const CALLS_PER_ROUND: usize = 100_000;
 const LIMIT: Duration = Duration::from_secs(60);
 /// Porcupine remembers every state that it has tried. Past this it is stopped, and counted as having timed out.
 const MEMORY_LIMIT_MIB: f64 = 4096.0;
@@ -184,8 +185,15 @@ fn saved_and_read(history: &History) -> History {
 fn run_job(job: &str, first: &str, second: &str) -> f64 {
     let began = Instant::now();
     match job {
-        "repeat" => {
-            repeated::write(Path::new(first), second.parse().unwrap()).unwrap();
+        "repeat" | "repeat in rounds" => {
+            let calls = second.parse().unwrap();
+            repeated::write(Path::new(first), calls, if job == "repeat" { calls } else { CALLS_PER_ROUND }).unwrap();
+            began.elapsed().as_secs_f64()
+        }
+        "soak" => {
+            let (_, judgement) = judge_file(Path::new(first), |round| judge(round)).unwrap();
+            assert_eq!(judgement.verdict, Verdict::Pass, "{:?}", judgement.reason);
+            assert!(judgement.soak.unwrap().calls >= second.parse().unwrap());
             began.elapsed().as_secs_f64()
         }
         "simulate" => {
@@ -220,6 +228,16 @@ let peak = peaks.into_iter().fold(0.0, f64::max);
     println!("  ten times the calls take {:.1} times as long", large / small);
 }
 
+fn soak() {
+    println!("the recorded run as a soak, with {CALLS_PER_ROUND} calls in each round");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for calls in [1_000_000, 10_000_000] {
+        measure("repeat in rounds", file.path().display(), calls);
+        let (seconds, peak) = measure("soak", file.path().display(), calls);
+        println!("  {calls:>8} calls: read and judged in {seconds:.1} s, peak {peak:.0} MiB");
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Comparison {
     /// Infinite if porcupine-rs did not finish.
@@ -249,6 +267,9 @@ fn main() {
     }
     if !arguments.iter().any(|argument| argument == "--bench") {
         return;
+    }
+    if arguments.iter().any(|argument| argument == "soak") {
+        return soak();
     }
     scale("a recorded run with watches, leases, a leader kill, polls and logs, repeated", "repeat");
     if arguments.iter().any(|argument| argument == "recorded") {

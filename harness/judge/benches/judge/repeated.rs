@@ -1,85 +1,95 @@
 //! A long history with the shape of a real one: a recorded run, repeated as if the same cluster went through it again
 //! and again. Watches, leases, faults, polls, logs and host samples all grow with the calls.
 //!
-//! Each round has its own times, revisions, IDs, values and terms. It ends by deleting its keys, apart from the pulse's,
-//! so that the next round starts as the recording did. One read-back at the end lists the pulse keys of every round.
+//! Each copy has its own times, revisions, IDs, values and terms. It ends by deleting its keys, apart from the pulse's,
+//! so that the next copy starts as the recording did. A read-back at the end of a round lists the pulse keys of its copies.
 
 use quorate_judge::history::*;
 use regex::Regex;
 use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::ops::Range;
 use std::path::Path;
 
 const RECORDING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recorded/leader-kill.jsonl");
 const PULSE: &str = "/quorate/pulse/";
 const AFTER_PREFIX: &str = "/quorate0";
 /// More than any call, watch, lease, fault or step has in the recording.
-const IDS_PER_ROUND: u64 = 10_000;
-const TERMS_PER_ROUND: u64 = 10;
+const IDS_PER_COPY: u64 = 10_000;
+const TERMS_PER_COPY: u64 = 10;
+const READ_BACK_TIME: Micros = 10_000;
 
 /// A part of the recording's text.
 enum Piece {
     Text(String),
-    /// A number that grows by `step` with each round.
+    /// A number that grows by `step` with each copy.
     Number {
         first: u64,
         step: u64,
     },
-    /// The round's number, which makes a key or a value unique.
-    Round,
+    /// The copy's number, which makes a key or a value unique.
+    Copy,
 }
 
-/// Writes a history of at least so many calls.
-pub fn write(path: &Path, calls: usize) -> io::Result<()> {
+/// Writes a history of at least so many calls. It is a soak if `calls_per_round` is fewer.
+pub fn write(path: &Path, calls: usize, calls_per_round: usize) -> io::Result<()> {
     let recording = History::read(Path::new(RECORDING)).unwrap();
     let started = recording.records.iter().find(|record| record.event == Event::WorkloadStarted).unwrap().at;
     let ended = recording.records.last().unwrap().at;
     let read_back = ReadBack::of(&recording);
-    let mut round: Vec<Record> = recording.records.iter().filter(|record| record.at >= started).cloned().collect();
-    round.retain(|record| match &record.event {
+    let mut copy: Vec<Record> = recording.records.iter().filter(|record| record.at >= started).cloned().collect();
+    copy.retain(|record| match &record.event {
         Event::Invoke { call, .. } | Event::Return { call, .. } => !read_back.calls.contains(call),
         Event::WorkloadStarted | Event::WorkloadStopped | Event::End => false,
         Event::Settled { .. } | Event::Hash { .. } | Event::FinalMembers(_) => false,
         _ => true,
     });
-    round.extend(read_back.clean_up(ended));
-    let calls_per_round = round.iter().filter(|record| matches!(record.event, Event::Invoke { .. })).count();
-    let rounds = calls.div_ceil(calls_per_round) as u64;
-    let duration = ended - started + 10;
+    copy.extend(read_back.clean_up(ended));
+    let calls_per_copy = copy.iter().filter(|record| matches!(record.event, Event::Invoke { .. })).count();
+    let copies = calls.div_ceil(calls_per_copy) as u64;
+    let duration = ended - started + 10 + READ_BACK_TIME;
     let revisions = read_back.reply.revision as u64;
-    let pieces = pieces(&lines(&round), duration, revisions);
+    let pieces = pieces(&lines(&copy), duration, revisions);
 
     Writer::create(path, &recording.header)?;
     let mut file = BufWriter::new(File::options().append(true).open(path)?);
-    file.write_all(lines(&[Record { at: started, event: Event::WorkloadStarted }]).as_bytes())?;
-    for round in 0..rounds {
-        for piece in &pieces {
-            match piece {
-                Piece::Text(text) => file.write_all(text.as_bytes())?,
-                Piece::Number { first, step } => write!(file, "{}", first + round * step)?,
-                Piece::Round => file.write_all(tag(round).as_bytes())?,
+    let write_event = |file: &mut BufWriter<File>, at, event| file.write_all(lines(&[Record { at, event }]).as_bytes());
+    let copies_per_round = calls_per_round.div_ceil(calls_per_copy);
+    for (round, first) in (1..).zip((0..copies).step_by(copies_per_round)) {
+        let in_round = first..copies.min(first + copies_per_round as u64);
+        if round > 1 {
+            write_event(&mut file, started + first * duration, Event::RoundStarted { round })?;
+        }
+        write_event(&mut file, started + first * duration, Event::WorkloadStarted)?;
+        for copy in in_round.clone() {
+            for piece in &pieces {
+                match piece {
+                    Piece::Text(text) => file.write_all(text.as_bytes())?,
+                    Piece::Number { first, step } => write!(file, "{}", first + copy * step)?,
+                    Piece::Copy => file.write_all(tag(copy).as_bytes())?,
+                }
             }
         }
+        let stopped = started + in_round.end * duration - READ_BACK_TIME;
+        write_event(&mut file, stopped, Event::WorkloadStopped)?;
+        for copy in in_round.clone() {
+            file.write_all(lines(&read_back.page(copy, &in_round, stopped + 1 + 2 * (copy - first))).as_bytes())?;
+        }
     }
-    let stopped = started + rounds * duration;
-    file.write_all(lines(&[Record { at: stopped, event: Event::WorkloadStopped }]).as_bytes())?;
-    for round in 0..rounds {
-        file.write_all(lines(&read_back.page(round, rounds, stopped + 1 + 2 * round)).as_bytes())?;
-    }
-    file.write_all(lines(&[Record { at: stopped + 2 * rounds, event: Event::End }]).as_bytes())?;
+    write_event(&mut file, started + copies * duration, Event::End)?;
     file.flush()
 }
 
-fn tag(round: u64) -> String {
-    format!("{round:05}-")
+fn tag(copy: u64) -> String {
+    format!("{copy:05}-")
 }
 
 fn lines(records: &[Record]) -> String {
     records.iter().map(|record| serde_json::to_string(record).unwrap() + "\n").collect()
 }
 
-/// Cuts a round's lines wherever one round differs from the next.
+/// Cuts a copy's lines wherever one copy differs from the next.
 fn pieces(text: &str, duration: Micros, revisions: u64) -> Vec<Piece> {
     let numbered =
         r#"(?:"(at|call|watch|resumes|lease|fault|step|revision|mod_revision|from|term)":|at (term) )([0-9]+)"#;
@@ -92,25 +102,25 @@ fn pieces(text: &str, duration: Micros, revisions: u64) -> Vec<Piece> {
         pieces.push(Piece::Text(text[done..number.map_or(end, |number| number.start())].to_owned()));
         done = end;
         let Some(number) = number else {
-            pieces.push(Piece::Round);
+            pieces.push(Piece::Copy);
             continue;
         };
         let first = number.as_str().parse().unwrap();
         pieces.push(match found.get(1).or(found.get(2)).unwrap().as_str() {
             "at" => Piece::Number { first, step: duration },
-            "term" => Piece::Number { first, step: TERMS_PER_ROUND },
+            "term" => Piece::Number { first, step: TERMS_PER_COPY },
             "lease" | "mod_revision" | "from" if first == 0 => Piece::Number { first, step: 0 },
-            // Revision 1 of a later round is the clean-up of the round before, which no watch delivered.
+            // Revision 1 of a later copy is the clean-up of the copy before, which no watch delivered.
             "from" => Piece::Number { first: first.max(2), step: revisions },
             "revision" | "mod_revision" => Piece::Number { first, step: revisions },
-            _ => Piece::Number { first, step: IDS_PER_ROUND },
+            _ => Piece::Number { first, step: IDS_PER_COPY },
         });
     }
     pieces.push(Piece::Text(text[done..].to_owned()));
     pieces
 }
 
-/// The recording's own read-back, which shows what a round leaves in the store.
+/// The recording's own read-back, which shows what a copy leaves in the store.
 struct ReadBack {
     calls: HashSet<u64>,
     reply: Reply,
@@ -153,27 +163,27 @@ impl ReadBack {
             OpResult::Delete { deleted }
         });
         let request = Request::txn(Vec::new(), deletes.collect(), Vec::new());
-        self.call(IDS_PER_ROUND - 1, at, request, self.reply.revision + 1, results.collect())
+        self.call(IDS_PER_COPY - 1, at, request, self.reply.revision + 1, results.collect())
     }
 
-    /// Lists the pulse keys of one round.
-    fn page(&self, round: u64, rounds: u64, at: Micros) -> [Record; 2] {
-        let start_of = |round| match round {
-            0 => WORKLOAD_PREFIX.into(),
-            _ if round == rounds => AFTER_PREFIX.into(),
-            _ => Text::from(format!("{PULSE}{}", tag(round))),
+    /// Lists the pulse keys of one copy.
+    fn page(&self, copy: u64, in_round: &Range<u64>, at: Micros) -> [Record; 2] {
+        let start_of = |copy| match copy {
+            _ if copy == in_round.start => WORKLOAD_PREFIX.into(),
+            _ if copy == in_round.end => AFTER_PREFIX.into(),
+            _ => Text::from(format!("{PULSE}{}", tag(copy))),
         };
         let kvs = self.kvs.iter().filter_map(|kv| {
             Some(KeyValue {
-                key: format!("{PULSE}{}{}", tag(round), kv.key.strip_prefix(PULSE)?).into(),
-                value: format!("{}{}", tag(round), kv.value).into(),
-                mod_revision: kv.mod_revision + round as i64 * self.reply.revision,
+                key: format!("{PULSE}{}{}", tag(copy), kv.key.strip_prefix(PULSE)?).into(),
+                value: format!("{}{}", tag(copy), kv.value).into(),
+                mod_revision: kv.mod_revision + copy as i64 * self.reply.revision,
                 lease: kv.lease,
             })
         });
-        let range = Op::Range { key: start_of(round), end: Some(start_of(round + 1)), limit: 0, serializable: false };
-        let revision = rounds as i64 * self.reply.revision + 1;
+        let range = Op::Range { key: start_of(copy), end: Some(start_of(copy + 1)), limit: 0, serializable: false };
+        let revision = in_round.end as i64 * self.reply.revision + 1;
         let result = OpResult::Range { kvs: kvs.collect(), more: false };
-        self.call(rounds * IDS_PER_ROUND + round, at, Request::Op(range), revision, vec![result])
+        self.call(in_round.end * IDS_PER_COPY + copy, at, Request::Op(range), revision, vec![result])
     }
 }

@@ -47,7 +47,7 @@ impl Reach {
 
 pub(super) struct Excuses {
     by_faults: Vec<(Reach, Period)>,
-    by_steps_and_removal: Vec<(Reach, Period)>,
+    others: Vec<(Reach, Period)>,
 }
 
 impl Excuses {
@@ -57,14 +57,15 @@ impl Excuses {
         let by_quorum = history.faults.iter().filter_map(|fault| by_lost_quorum(history, pod, fault, member_pods));
         let by_steps = history.steps.iter().filter_map(|step| by_step(history, pod, step));
         let by_removal = by_removal(history, pod).into_iter().map(|period| (Reach::AnyExit, period));
+        let by_round = by_earlier_round(history).map(|period| (Reach::UpToProbe, period));
         Self {
             by_faults: by_faults.chain(by_quorum.map(|period| (Reach::UpToProbe, period))).collect(),
-            by_steps_and_removal: by_steps.chain(by_removal).collect(),
+            others: by_steps.chain(by_removal).chain(by_round).collect(),
         }
     }
 
     pub fn explain(&self, exit: &Exit, ending: Option<Ending>) -> bool {
-        let mut all = self.by_faults.iter().chain(&self.by_steps_and_removal);
+        let mut all = self.by_faults.iter().chain(&self.others);
         all.any(|(reach, period)| period.contains(&exit.at) && *reach >= Reach::needed_for(exit, ending))
     }
 
@@ -168,6 +169,12 @@ fn by_lost_quorum(history: &HistoryIndex, pod: &PodRecords, fault: &Fault, membe
     let released = fault.released().map_or(Micros::MAX, |at| at.max(noticed));
     (!fault.members.is_empty() && 2 * down.len() >= voters.unwrap_or(member_pods))
         .then(|| fault.injected..=end_of_recovery(history, pod, released))
+}
+
+/// In a soak, a probe that failed during the faults of the round before may still be acted on.
+fn by_earlier_round(history: &HistoryIndex) -> Option<Period> {
+    let started = history.observations.iter().find(|record| matches!(record.event, Event::RoundStarted { .. }))?;
+    Some(started.at..=started.at.saturating_add(KUBELET_LAG))
 }
 
 /// A step that can stop members explains their exits while it runs. The target may act after the step has ended, so the

@@ -10,6 +10,7 @@ mod lease_id;
 mod observation;
 mod phrases;
 mod replacements;
+mod rounds;
 mod step_kind;
 mod text;
 mod timing;
@@ -24,6 +25,7 @@ pub use lease_id::LeaseId;
 pub use observation::*;
 pub use phrases::{EvictedPods, ObjectsLeft, ReadyWithoutServing};
 pub use replacements::Replacements;
+pub(crate) use rounds::{Round, rounds};
 pub use step_kind::StepKind;
 pub(crate) use step_kind::{may_delete_cluster, may_stop_operator};
 pub use text::Text;
@@ -54,7 +56,7 @@ pub struct History {
 }
 
 impl History {
-    /// Reads a history file. A file that a crash cut short is read as far as it goes; see [`History::is_complete`].
+    /// Reads a whole history file, with all the rounds of a soak. A file that a crash cut short is read as far as it goes; see [`History::is_complete`].
     pub fn read(path: &Path) -> Result<History, ReadError> {
         let (header, stream) = stream(path)?;
         let mut interner = text::Interner::default();
@@ -124,6 +126,11 @@ pub enum Event {
     WatchReply {
         watch: u64,
         reply: WatchReply,
+    },
+    /// A soak's second or later round begins. The round before has ended as a run does, and then the workload's keys were
+    /// deleted from every member.
+    RoundStarted {
+        round: u32,
     },
     WorkloadStarted,
     /// After this, the only calls are those of the final read-back, which lists all of `WORKLOAD_PREFIX` in pages.

@@ -46,6 +46,20 @@ pub struct Judgement {
     /// Whether the run could not have passed even without its failed checks, as when the lab broke or steps were left out.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub also_inconclusive: bool,
+    /// Present if the run had several rounds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub soak: Option<Soak>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Soak {
+    pub rounds: u32,
+    /// The number of rounds that failed.
+    pub failed: u32,
+    /// The number of calls in all rounds.
+    pub calls: u64,
+    /// The round that the recoveries, the causes and the summaries of passed checks are about.
+    pub shown: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

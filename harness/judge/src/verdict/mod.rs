@@ -6,6 +6,9 @@ mod lab_problem;
 mod lost_synced_writes;
 mod must_fail;
 mod other_panics;
+mod soak;
+
+pub use soak::judge_file;
 
 use crate::crashes::Crash;
 use crate::history::{Event, History, StepOutcome};
@@ -49,6 +52,7 @@ pub fn judge(history: &History) -> Judgement {
         slow_host: host::slow_host(history),
         tested_less: history.observations.iter().any(|record| matches!(record.event, Event::TestedLess { .. })),
         also_inconclusive: also_inconclusive && verdict == Verdict::Fail,
+        soak: None,
     }
 }
 

@@ -26,5 +26,6 @@ mod script;
 mod service;
 mod simulated;
 mod simulator;
+mod soak;
 mod verdicts;
 mod watches_and_leases;

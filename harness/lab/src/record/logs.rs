@@ -113,6 +113,11 @@ impl Logs {
         Ok(Self { evidence_folder: evidence_folder.to_owned(), recorder: recorder.clone(), by_source: Arc::default() })
     }
 
+    /// Lets each log that is still complete grow by its whole limit again, for the next round of a soak.
+    pub fn renew_limits(&self) {
+        self.by_source.lock().values_mut().for_each(|log| log.byte_count = 0);
+    }
+
     /// Registers `source`, so that [`Self::sources`] lists it even if it never writes a line.
     pub(crate) fn open(&self, source: &str, role: Role) {
         self.by_source.lock().entry(source.to_owned()).or_insert_with(|| Log::new(source, role));

@@ -5,6 +5,7 @@ use crate::known_bugs;
 use crate::output::HISTORY_FILE;
 use crate::output::console::{colour, print, sanitize};
 use quorate_judge::history::{self, History};
+use quorate_judge::judge_file;
 use quorate_report::{Report, Row, merge_reports, read_report, terminal};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -24,29 +25,32 @@ pub(super) fn check(folder: &Path) -> CommandResult {
         read_report(folder).map_err(CommandError::usage)?
     };
     for row in &mut report.scenarios {
-        let mut history = read_history_of(row, folder)?;
+        let path = history_path_of(row, folder)?;
         // A history from 0.1.0 does not record which of its budgets were given for the whole suite.
-        if let (Some(qualification), Some(trial)) = (&report.qualification, &row.trial) {
-            history.header.suite_budgets.extend(suite_budgets(&qualification.budgets, &trial.requirement));
-        }
-        row.judgement = known_bugs::judge_and_label(&history);
+        let of_trial = report.qualification.as_ref().zip(row.trial.as_ref());
+        let of_suite = of_trial.map(|(qualification, trial)| suite_budgets(&qualification.budgets, &trial.requirement));
+        let judge_round = |round: &mut History| {
+            round.header.suite_budgets.extend(of_suite.iter().flatten().cloned());
+            known_bugs::judge_and_label(round)
+        };
+        (_, row.judgement) = judge_file(&path, judge_round).map_err(CommandError::usage)?;
         print(&terminal::row(row, Some(folder), colour()));
     }
     print("");
     Ok(print_summary(&report))
 }
 
-/// Reads the row's history. Fails if another run has replaced that history.
-fn read_history_of(row: &Row, out: &Path) -> Result<History, CommandError> {
+/// Returns the path of the row's history. Fails if another run has replaced that history.
+fn history_path_of(row: &Row, out: &Path) -> Result<PathBuf, CommandError> {
     let path = out.join(&row.evidence).join(HISTORY_FILE);
-    let history = History::read(&path).map_err(CommandError::usage)?;
+    let (header, _) = history::stream(&path).map_err(CommandError::usage)?;
     let name = row.case.as_ref().map_or(row.name.clone(), |case| format!("{}:{case}", row.name));
-    if history.header.scenario != name || history.header.seed != row.seed {
-        let found = format!("{} with seed {}", history.header.scenario, history.header.seed);
+    if header.scenario != name || header.seed != row.seed {
+        let found = format!("{} with seed {}", header.scenario, header.seed);
         let expected = format!("{name} with seed {}", row.seed);
         return Err(CommandError::Usage(format!("{} is a history of {found}, not of {expected}", path.display())));
     }
-    Ok(history)
+    Ok(path)
 }
 
 /// Returns the measures that have a budget for all requirements, and no separate budget for this requirement.

@@ -2,7 +2,7 @@
 
 use super::calls::ScriptedState;
 use super::cluster::Cluster;
-use crate::workload::{Gate, StoppedWorkload, Workload, workload_of};
+use crate::workload::{Gate, Origin, StoppedWorkload, Workload, workload_of};
 use quorate_lab::Recorder;
 use std::sync::Arc;
 use tokio::sync::oneshot;
@@ -32,13 +32,11 @@ impl Clients {
     }
 
     /// Starts the scenario's workload, if it has one, and waits until the first calls have been answered.
-    pub async fn start_workload(&mut self, cluster: &Cluster<'_>, seed: u64) {
-        let versions: Vec<String> =
-            cluster.monitor.answering().into_iter().map(|polled| polled.status.version).collect();
-        let Some(spec) = workload_of(cluster.plan, &versions) else { return };
+    pub async fn start_workload(&mut self, cluster: &Cluster<'_>, origin: &Origin) {
+        let Some(spec) = workload_for_members(cluster) else { return };
         let workload = Workload::start(
             &spec,
-            seed,
+            origin,
             &cluster.etcd,
             cluster.service(),
             &cluster.monitor,
@@ -79,4 +77,10 @@ impl Clients {
             holder.finish(recorder).await;
         }
     }
+}
+
+/// Returns the scenario's workload, without the parts that provoke a known bug of the members' releases.
+pub(super) fn workload_for_members(cluster: &Cluster) -> Option<quorate_spec::Workload> {
+    let versions: Vec<String> = cluster.monitor.answering().into_iter().map(|polled| polled.status.version).collect();
+    workload_of(cluster.plan, &versions)
 }

@@ -3,22 +3,20 @@
 use crate::known_bugs;
 use crate::process::scenario_thread;
 use anyhow::{Context, Result};
-use quorate_judge::Judgement;
 use quorate_judge::history::{self, Event, History, Record};
+use quorate_judge::{Judgement, judge_file};
 use std::path::Path;
 
-/// Reads and judges the history at `path`. If `deadline` completes first, returns a placeholder history without the
+/// Reads and judges the history at `path`. Of a soak, it returns only one round.
+///
+/// If `deadline` completes first, returns a placeholder history without the
 /// run's events, and an inconclusive judgement that says why. The file is not changed.
 pub(crate) async fn judge(path: &Path, deadline: impl Future<Output = ()>) -> Result<(History, Judgement)> {
-    let with_judgement = |history: History| {
-        let judgement = known_bugs::judge_and_label(&history);
-        (history, judgement)
-    };
     let (sender, judged) = tokio::sync::oneshot::channel();
     let file = path.to_owned();
     // This is a plain thread, because the runtime would wait for a blocking task to finish before the process could
     // exit.
-    scenario_thread().spawn(move || _ = sender.send(History::read(&file).map(with_judgement)))?;
+    scenario_thread().spawn(move || _ = sender.send(judge_file(&file, |round| known_bugs::judge_and_label(round))))?;
     tokio::select! {
         biased;
         () = deadline => {}
@@ -27,7 +25,9 @@ pub(crate) async fn judge(path: &Path, deadline: impl Future<Output = ()>) -> Re
     let error = "the run was interrupted before its long history was judged; `quorate check` judges it".to_owned();
     let records = [Event::LabBroke { error }, Event::End].map(|event| Record { at: 0, event }).into();
     let (header, _) = history::stream(path)?;
-    Ok(with_judgement(History { header, records }))
+    let history = History { header, records };
+    let judgement = known_bugs::judge_and_label(&history);
+    Ok((history, judgement))
 }
 
 #[cfg(test)]

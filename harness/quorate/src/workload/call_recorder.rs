@@ -4,13 +4,14 @@ use super::key_versions::KeyVersions;
 use anyhow::Result;
 use quorate_judge::history::{Event, Micros, Outcome, Reply, Request, Text, WatchReply, api};
 use quorate_lab::Recorder;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use tokio::sync::watch;
 
 pub(super) struct CallRecorder {
     pub key_versions: KeyVersions,
     recorder: Recorder,
-    next_id: AtomicU64,
+    next_id: Arc<AtomicU64>,
     answered_calls: AtomicU64,
     stopped: watch::Sender<bool>,
 }
@@ -37,12 +38,12 @@ pub(super) struct NewWatch<'a> {
 
 impl CallRecorder {
     /// Records that the workload has started.
-    pub fn start(recorder: &Recorder) -> Self {
+    pub fn start(recorder: &Recorder, next_id: Arc<AtomicU64>) -> Self {
         recorder.record(Event::WorkloadStarted);
         Self {
             key_versions: KeyVersions::default(),
             recorder: recorder.clone(),
-            next_id: AtomicU64::new(1),
+            next_id,
             answered_calls: AtomicU64::new(0),
             stopped: watch::Sender::new(false),
         }

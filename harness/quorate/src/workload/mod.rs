@@ -16,6 +16,7 @@ mod kv;
 pub(crate) mod lock;
 mod monitor;
 mod ops;
+mod origin;
 mod read_back;
 mod through_service;
 mod ticks;
@@ -25,6 +26,7 @@ mod watcher;
 pub(crate) use etcd_bugs::workload_of;
 pub(crate) use gate::Gate;
 pub(crate) use monitor::{Monitor, Roles};
+pub(crate) use origin::Origin;
 
 use call_recorder::CallRecorder;
 use client::{Client, Shared};
@@ -61,20 +63,20 @@ pub(crate) struct StoppedWorkload {
 impl Workload {
     pub fn start(
         spec: &quorate_spec::Workload,
-        seed: u64,
+        origin: &Origin,
         etcd: &Etcd,
         service: Option<&LiveService>,
         monitor: &Monitor,
         gate: &Arc<Gate>,
         recorder: &Recorder,
     ) -> Self {
-        let calls = Arc::new(CallRecorder::start(recorder));
+        let calls = Arc::new(CallRecorder::start(recorder, origin.next_id.clone()));
         let shared = Arc::new(Shared {
             monitor: monitor.clone(),
             calls: calls.clone(),
             gate: gate.clone(),
             longest_ttl: AtomicU64::new(0),
-            seed,
+            seed: origin.seed,
             call_interval: Duration::from_secs(1) / spec.rate,
         });
         let mut next_id = 0;
@@ -106,7 +108,7 @@ impl Workload {
             // Half of the replaying watchers also request progress as soon as a watch opens, while it is still far
             // behind.
             let progress = if spec.progress && index % 2 == 1 { ProgressRequests::AtOpenAndWhenIdle } else { progress };
-            watchers.spawn(Watcher::new(new_client(index), KUBERNETES_PREFIX).replay(progress));
+            watchers.spawn(Watcher::new(new_client(index), KUBERNETES_PREFIX).replay(origin.first_revision, progress));
         }
         for index in 0..spec.watch_ahead {
             watchers.spawn(Watcher::new(new_client(index), KUBERNETES_PREFIX).watch_ahead(progress));

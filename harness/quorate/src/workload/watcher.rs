@@ -10,7 +10,6 @@ use rand::Rng;
 use std::time::Duration;
 use tokio::sync::watch::Receiver;
 
-const FIRST_REVISION: i64 = 1;
 /// The numbers of revisions by which a watch may start ahead of the store. The store reaches the nearer starts while the
 /// watch is open, and seldom the farthest.
 const REVISIONS_AHEAD: [i64; 4] = [2, 30, 300, 3000];
@@ -47,16 +46,16 @@ impl Watcher {
         self
     }
 
-    /// Starts each watch at the oldest revision that etcd still has, like a client that was disconnected for long.
-    pub async fn replay(mut self, progress: ProgressRequests) -> Self {
-        let mut start_revision = FIRST_REVISION;
+    /// Starts each watch at the oldest revision of this round that etcd still has, like a client that was disconnected for long.
+    pub async fn replay(mut self, first_revision: i64, progress: ProgressRequests) -> Self {
+        let mut start_revision = first_revision;
         while self.client.wait_for_next_call().await {
             self.pauses.mark_unchanged();
             self.position = Some(Position::at(start_revision));
             let lifetime = Duration::from_millis(self.client.random.random_range(300..1500));
             start_revision = match self.watch_once(lifetime, progress).await {
                 Some(WatchEnd::Compacted(oldest_revision)) => oldest_revision,
-                Some(WatchEnd::Closed(_)) | None => FIRST_REVISION,
+                Some(WatchEnd::Closed(_)) | None => first_revision,
             };
         }
         self

@@ -25,6 +25,7 @@ mod reproductions;
 mod resume;
 mod search;
 mod secrets;
+mod soak;
 mod targets;
 mod temporary_etcd;
 mod verdicts;

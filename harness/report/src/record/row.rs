@@ -1,7 +1,7 @@
 //! The result of one run of a scenario.
 
 use super::{Explored, SubjectKey, Trial};
-use quorate_judge::{Cause, Check, Judgement, Verdict, causes};
+use quorate_judge::{Cause, Check, Judgement, Soak, Verdict, causes};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -76,6 +76,13 @@ impl Row {
             (None, Some(target)) => format!("{}, {target}", self.lab),
             (None, None) => self.lab.clone(),
         }
+    }
+
+    /// For a soak, returns a phrase such as "81000 calls in 12 rounds, of which 1 failed".
+    pub(crate) fn soak_phrase(&self) -> Option<String> {
+        let Soak { rounds, failed, calls, .. } = self.judgement.soak?;
+        let failures = if failed > 0 { format!(", of which {failed} failed") } else { String::new() };
+        Some(format!("{calls} calls in {rounds} rounds{failures}"))
     }
 
     /// True if the row failed only because the scenario has `must-fail` and no check failed.

@@ -32,7 +32,8 @@ fn heading(row: &Row, colours: Colours) -> String {
         Verdict::Inconclusive => "INCONCLUSIVE",
         Verdict::Skipped => "SKIP",
     };
-    let context = format!("({}, {})", one_line(&row.environment()), duration(row.seconds));
+    let soak = row.soak_phrase().map(|phrase| format!(", {phrase}")).unwrap_or_default();
+    let context = format!("({}, {}{soak})", one_line(&row.environment()), duration(row.seconds));
     format!("{} {}  {}", colours.verdict(verdict, label), one_line(&row.title()), colours.dim(&context))
 }
 

@@ -39,6 +39,7 @@ pub fn row(name: &str, verdict: Verdict) -> Row {
             causes: Vec::new(),
             slow_host: Vec::new(),
             also_inconclusive: false,
+            soak: None,
         },
     }
 }

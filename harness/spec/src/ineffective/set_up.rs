@@ -10,6 +10,9 @@ pub(super) fn find(plan: &Plan) -> Vec<Ineffective> {
     if scenario.etcd.ready_within.is_some_and(|limit| limit.0.is_zero()) {
         found.push(Ineffective::at("etcd.ready-within", "no member can be ready within 0s; give it some time"));
     }
+    if scenario.soak.is_some_and(|soak| soak.0.is_zero()) {
+        found.push(Ineffective::at("soak", "a soak of 0s repeats nothing; give it some time"));
+    }
     found.extend(scenario.must_fail.as_ref().and_then(vague_must_fail));
     found
 }

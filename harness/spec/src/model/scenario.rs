@@ -49,6 +49,8 @@ pub struct Scenario {
     pub dns: Dns,
     #[serde(default)]
     pub workload: WorkloadChoice,
+    /// Repeats the steps in rounds on the same cluster, until this much time has passed.
+    pub soak: Option<Span>,
     /// Upper limits on measures, such as `write-outage: 8s`.
     #[serde(default)]
     pub budgets: BTreeMap<String, Span>,

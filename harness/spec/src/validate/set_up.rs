@@ -29,6 +29,10 @@ pub(crate) fn check_set_up(plan: &Plan, names: &Names, problems: &mut Problems) 
     if let Some(must_fail) = &scenario.must_fail {
         check_must_fail_names(must_fail, names, root, problems);
         check_must_fail(must_fail, plan, problems);
+        if scenario.soak.is_some() {
+            problems
+                .add(root.line_of("soak"), "a soak cannot have `must-fail`; use `must-fail.tries` for a rare failure");
+        }
     }
 }
 

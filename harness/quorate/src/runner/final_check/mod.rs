@@ -36,9 +36,9 @@ pub(super) struct FinalCheck<'a> {
 }
 
 impl FinalCheck<'_> {
-    /// Records the evidence for the judge's final checks. The caller has already healed the faults. Returns an error
-    /// only if the lab broke.
-    pub async fn run(mut self, faults: &Faults, workload: Option<StoppedWorkload>) -> Result<()> {
+    /// Records the evidence for the judge's final checks. The caller has already healed the faults. Returns whether
+    /// every member served, and an error only if the lab broke.
+    pub async fn run(mut self, faults: &Faults, workload: Option<StoppedWorkload>) -> Result<bool> {
         let cluster = self.cluster;
         let cluster_exists = !self.was_deleted_by_a_step();
         let mut expected_down = Vec::new();
@@ -68,7 +68,8 @@ impl FinalCheck<'_> {
         }
         let mut members = cluster.members();
         members.retain(|member| cluster_exists && !expected_down.contains(&member.name));
-        hashes::record(&cluster.etcd, &cluster.recorder, &members, limit).await
+        hashes::record(&cluster.etcd, &cluster.recorder, &members, limit).await?;
+        Ok(should_serve && cluster_exists && expected_down.is_empty())
     }
 
     /// Returns true if the scenario expected a step to delete the cluster, and every member is gone or terminating.

@@ -24,7 +24,8 @@ struct Call<'a> {
 pub(super) struct Calls<'a> {
     /// In the order in which they started.
     calls: Vec<Call<'a>>,
-    end: Micros,
+    /// The length of the chart.
+    length: Micros,
 }
 
 /// The calls, in buckets of one width. Percentiles cannot be added up, so each level is computed from the calls
@@ -59,7 +60,7 @@ impl<'a> Calls<'a> {
         let mut open = HashMap::new();
         for record in &history.records {
             match &record.event {
-                Event::Invoke { call, member, .. } => {
+                Event::Invoke { call, member, .. } if record.at >= history.start() => {
                     open.insert(call, calls.len());
                     calls.push(Call {
                         from: record.at,
@@ -81,7 +82,7 @@ impl<'a> Calls<'a> {
             }
         }
         calls.sort_by_key(|call| call.from);
-        Self { calls, end }
+        Self { calls, length: end.saturating_sub(history.start()) }
     }
 
     pub fn total(&self) -> usize {
@@ -89,14 +90,14 @@ impl<'a> Calls<'a> {
     }
 
     fn finest_width(&self) -> Micros {
-        FINEST_WIDTH * self.end.div_ceil(FINEST_WIDTH * MAX_BUCKETS).next_power_of_two()
+        FINEST_WIDTH * self.length.div_ceil(FINEST_WIDTH * MAX_BUCKETS).next_power_of_two()
     }
 
     /// Returns the levels, finest first, each with buckets twice as wide as the level before. Empty if there are no
     /// calls.
     pub fn levels(&self) -> Vec<Level> {
         let widths = std::iter::successors(Some(self.finest_width()), |width| {
-            (self.end / width > MIN_BUCKETS).then(|| width * 2)
+            (self.length / width > MIN_BUCKETS).then(|| width * 2)
         });
         let level = |width| {
             let buckets =

@@ -40,7 +40,11 @@ const MAX_EXCERPTS: usize = 4;
 pub fn write_timeline(out: &Path, row: &Row, history: &History) -> io::Result<()> {
     let folder = evidence::folder(out, row)?;
     let problems = row.problems();
-    let end = scenario::chart_end(history, &problems);
+    let start = history.start();
+    // A soak's problems may be in other rounds than this one.
+    let is_soak = row.judgement.soak.is_some();
+    let end = scenario::chart_end(history, if is_soak { &[] } else { &problems });
+    let is_on_chart = |check: &Check| check.at.is_none_or(|at| (start..=end).contains(&micros(at)));
     let steps = scenario::steps(history);
     let calls = Calls::of(history, end);
     let logs = Logs::of(history);
@@ -52,12 +56,16 @@ pub fn write_timeline(out: &Path, row: &Row, history: &History) -> io::Result<()
     lanes.extend(outage);
     lanes.extend(calls.lanes());
     lanes.extend(system::environment_lanes(history, &row.judgement.slow_host, end));
-    let mut chart = Chart { end, lanes, levels: calls.levels() };
+    let mut chart = Chart { start, end, lanes, levels: calls.levels() };
 
     let findings = problems.iter().enumerate().map(|(position, check)| Finding {
         check,
         step: steps.iter().find(|step| Some(step.number) == check.step),
-        excerpt: if position < MAX_EXCERPTS { logs.around(check.at.map_or(end, micros)) } else { None },
+        excerpt: if position < MAX_EXCERPTS && is_on_chart(check) {
+            logs.around(check.at.map_or(end, micros))
+        } else {
+            None
+        },
     });
     let page = Page {
         row,
@@ -77,6 +85,7 @@ pub fn write_timeline(out: &Path, row: &Row, history: &History) -> io::Result<()
 /// The data that the page's script draws. `assets/lanes.js` has the same types.
 #[derive(Serialize)]
 struct Chart {
+    start: Micros,
     end: Micros,
     lanes: Vec<Lane>,
     levels: Vec<Level>,

@@ -77,7 +77,8 @@ pub(super) fn lanes(history: &History, steps: &[Step], problems: &[&Check], end:
         item.details([&step.location, &step.remark]).anchor(format!("step-{}", step.number))
     });
     let findings = problems.iter().enumerate().filter_map(|(position, check)| {
-        let item = Item::new(micros(check.at?), style_of(check.verdict), &check.name);
+        let at = check.at.map(micros).filter(|at| (history.start()..=end).contains(at))?;
+        let item = Item::new(at, style_of(check.verdict), &check.name);
         Some(item.details([&check.summary]).anchor(format!("finding-{position}")))
     });
     let lane = |name, items: Vec<Item>| (!items.is_empty()).then(|| Lane::new(GROUP, name, items));
