@@ -173,8 +173,10 @@ fn by_lost_quorum(history: &HistoryIndex, pod: &PodRecords, fault: &Fault, membe
 
 /// In a soak, a probe that failed during the faults of the round before may still be acted on.
 fn by_earlier_round(history: &HistoryIndex) -> Option<Period> {
-    let started = history.observations.iter().find(|record| matches!(record.event, Event::RoundStarted { .. }))?;
-    Some(started.at..=started.at.saturating_add(KUBELET_LAG))
+    history.observations.iter().find_map(|record| match record.event {
+        Event::RoundStarted { last_heal: Some(healed), .. } => Some(healed..=healed.saturating_add(KUBELET_LAG)),
+        _ => None,
+    })
 }
 
 /// A step that can stop members explains their exits while it runs. The target may act after the step has ended, so the

@@ -69,6 +69,10 @@ fn is_same_problem(a: &Check, b: &Check) -> bool {
     (&a.name, a.verdict, a.code, &a.measure, &a.known_bug) == (&b.name, b.verdict, b.code, &b.measure, &b.known_bug)
 }
 
+fn in_round(round: u32) -> String {
+    format!("This was in round {round}.")
+}
+
 fn keep_longest(longest: &mut BTreeMap<String, f64>, measures: &BTreeMap<String, f64>) {
     for (name, seconds) in measures {
         let longest = longest.entry(name.clone()).or_insert(*seconds);
@@ -89,7 +93,7 @@ impl Totals {
         for check in judgement.checks.iter().filter(|check| check.verdict != Verdict::Pass) {
             if !self.problems.iter().any(|known| is_same_problem(known, check)) {
                 let mut problem = check.clone();
-                problem.counterexample.push(format!("This was in round {}.", self.rounds));
+                problem.counterexample.push(in_round(self.rounds));
                 self.problems.push(problem);
             }
         }
@@ -104,6 +108,9 @@ impl Totals {
 
     /// Extends the judgement of the round that is shown to the whole soak.
     fn extend(mut self, mut judgement: Judgement, shown: u32) -> Judgement {
+        for check in judgement.checks.iter_mut().filter(|check| check.verdict != Verdict::Pass) {
+            check.counterexample.push(in_round(shown));
+        }
         for problem in self.problems {
             let checks = &mut judgement.checks;
             if !checks.iter().any(|check| is_same_problem(check, &problem)) {

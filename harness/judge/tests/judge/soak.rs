@@ -9,7 +9,9 @@ const ROUND: u64 = 10_000;
 
 impl Script {
     fn round(&mut self, number: u64) -> &mut Script {
-        self.at((number - 1) * ROUND).event(Event::RoundStarted { round: number as u32 }).event(Event::WorkloadStarted)
+        self.at((number - 1) * ROUND)
+            .event(Event::RoundStarted { round: number as u32, last_heal: Some(1_000_000) })
+            .event(Event::WorkloadStarted)
     }
 
     /// Writes and reads three keys from the revision `first` on. The read-back has the first `kept` of them, and `others`.
@@ -110,10 +112,7 @@ fn a_round_knows_the_cluster_and_the_pods_of_the_round_before() {
         script.keys(20, 3, &[]).at(ROUND + after).event(Event::Pod(crashing.into()));
         check(&soak(&script), "no-crash").verdict
     };
-    assert_eq!(
-        [exit(5000, "1"), exit(5000, "137"), exit(20_000, "137")],
-        [Verdict::Fail, Verdict::Pass, Verdict::Fail]
-    );
+    assert_eq!([exit(5000, "1"), exit(5000, "137"), exit(7000, "137")], [Verdict::Fail, Verdict::Pass, Verdict::Fail]);
 }
 
 #[test]
@@ -144,6 +143,7 @@ fn a_known_bug_in_one_round_does_not_hide_a_failure_in_a_later_one() {
     assert_eq!(judgement.soak, Some(Soak { rounds: 3, failed: 3, calls: 21, shown: 2 }));
     assert_eq!(failed(&judgement), ["no-panic", "durability", "linearizability"]);
     assert_eq!(check(&judgement, "durability").counterexample.last().unwrap(), "This was in round 1.");
+    assert_eq!(check(&judgement, "no-panic").counterexample.last().unwrap(), "This was in round 2.");
 }
 
 #[test]

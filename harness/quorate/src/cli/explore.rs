@@ -63,6 +63,9 @@ fn search_space(options: &ExploreOptions) -> Result<SearchSpace, CommandError> {
     let etcd = options.etcd.as_deref().map(|version| Component::Etcd.full_version(version));
     loader.overrides.extend(etcd.map(|version| (ETCD_VERSION.to_owned(), version)));
     let plans = loader.load_text(&Source::command_line(), &format!("{{name: explore, lab: {lab}}}"))?;
+    if plans[0].scenario.soak.is_some() {
+        return Err(CommandError::usage("a schedule cannot be a soak; `--budget` sets how long the search takes"));
+    }
     Ok(SearchSpace::of(&plans[0]))
 }
 

@@ -18,6 +18,11 @@ use std::time::Instant;
 
 pub(super) async fn shrink(options: &ShrinkOptions, console: &Console) -> CommandResult {
     let plan = plan_to_shrink(options)?;
+    if plan.scenario.soak.is_some() {
+        return Err(CommandError::usage(
+            "a soak cannot be shrunk; remove `soak`, and use `--tries` for a rare failure",
+        ));
+    }
     let result_path = options.file.with_extension("shrunk.yaml");
     generated::ensure_replaceable(&result_path).map_err(CommandError::usage)?;
     let declared_check = plan.scenario.must_fail.as_ref().and_then(|must_fail| must_fail.check.as_deref());

@@ -4,6 +4,8 @@ use quorate_judge::history::Micros;
 
 #[derive(Default)]
 pub(super) struct StepClock {
+    /// 0, except in the later rounds of a soak.
+    pub round_started: Micros,
     /// When the latest step that changes something started. A `log` condition searches from here.
     pub last_action_started: Micros,
     /// When the latest step that is not a call to etcd ended. Such a step may have changed the leader.
@@ -23,6 +25,10 @@ pub(super) struct StartTime {
 }
 
 impl StepClock {
+    pub fn of_round(started: Micros) -> Self {
+        Self { round_started: started, last_action_started: started, last_non_call_ended: started, ..Self::default() }
+    }
+
     /// Returns the time at which the previous step injected or healed a fault. With `since_fault`, any earlier step may
     /// have done so. Otherwise returns `step_started`.
     pub fn start_time_of_step(&mut self, step_started: Micros, since_fault: bool) -> StartTime {

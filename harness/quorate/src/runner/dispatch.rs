@@ -252,7 +252,7 @@ pub(super) async fn perform(
                 scripted: &clients.scripted,
                 requested_size: target.size,
                 lost_members: &target.lost_members,
-                last_action_started: clock.last_action_started,
+                clock,
             };
             Box::pin(conditions::expect(inputs, selection, expected_down, expect, start_time)).await?;
             target.manual_changes.add_passed_expectation(expect, cluster.plan);

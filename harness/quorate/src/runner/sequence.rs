@@ -2,6 +2,7 @@
 //! the last two in rounds.
 
 use super::clients::workload_for_members;
+use super::clock::StepClock;
 use super::cluster::{probe_all_members, record_objects};
 use super::expected_down::ExpectedDown;
 use super::final_check::FinalCheck;
@@ -41,17 +42,20 @@ pub(super) async fn run_steps(lab: &Lab, faults: &mut Faults, job: &Job<'_>, rec
     runner.cluster.temporary_etcds.finish(&runner.cluster).await;
 }
 
+/// An error belongs to the new round, so that it excuses no failure of the round that has ended.
 async fn start_round(round: u32, runner: &mut StepRunner<'_>, origin: &mut Origin) -> Result<()> {
     let cluster = &runner.cluster;
-    if let Some(workload) = workload_for_members(cluster) {
-        let advanced = origin.advance(&cluster.etcd, &cluster.monitor, workload.compact).await;
-        advanced.context("cannot delete the workload's keys for the soak's next round")?;
-    }
+    let advanced = match workload_for_members(cluster) {
+        Some(workload) => origin.advance(&cluster.etcd, &cluster.monitor, workload.compact).await,
+        None => Ok(()),
+    };
+    let last_heal = cluster.recorder.faults().iter().filter_map(|fault| fault.healed).max();
+    let started = cluster.recorder.record(Event::RoundStarted { round, last_heal });
     runner.expected_down = ExpectedDown::default();
-    runner.clock.forget_last_fault();
+    runner.clock = StepClock::of_round(started);
+    runner.faults.reuse_shaper_numbers();
     cluster.lab.logs.renew_limits();
-    cluster.recorder.record(Event::RoundStarted { round });
-    Ok(())
+    advanced.context("cannot delete the workload's keys for the soak's next round")
 }
 
 /// Gives the runner back, and says whether every member served at the end.

@@ -12,6 +12,8 @@ fn mistakes_are_refused_before_anything_starts() {
     }
     dir.run("explore --shard 1/2").assert_exit(2, &["--seed"]);
     dir.run("shrink padded.yaml --check leeses").assert_exit(2, &["unknown check `leeses`", "leases"]);
+    dir.run("shrink padded.yaml --set soak=1h").assert_exit(2, &["a soak cannot be shrunk"]);
+    dir.run("explore --set soak=1h").assert_exit(2, &["cannot be a soak"]);
     dir.run("shrink padded.yaml --set lab=kind --jobs 2").assert_exit(2, &["`--jobs` is only for `containers`"]);
     dir.write("padded.shrunk.yaml", "mine");
     dir.run("shrink padded.yaml").assert_exit(2, &["is not Quorate's"]);

@@ -29,10 +29,22 @@ pub(crate) fn check_set_up(plan: &Plan, names: &Names, problems: &mut Problems) 
     if let Some(must_fail) = &scenario.must_fail {
         check_must_fail_names(must_fail, names, root, problems);
         check_must_fail(must_fail, plan, problems);
-        if scenario.soak.is_some() {
-            problems
-                .add(root.line_of("soak"), "a soak cannot have `must-fail`; use `must-fail.tries` for a rare failure");
-        }
+    }
+    if scenario.soak.is_some() {
+        check_soak(plan, root.line_of("soak"), problems);
+    }
+}
+
+fn check_soak(plan: &Plan, line: usize, problems: &mut Problems) {
+    let lab = plan.scenario.lab;
+    if plan.scenario.must_fail.is_some() {
+        problems.add(line, "a soak cannot have `must-fail`; use `must-fail.tries` for a rare failure");
+    }
+    if plan.before.iter().any(|planned| planned.step.info(lab).is_fault) {
+        problems.add(line, "a fault in `before` would be healed after a soak's first round; move it to `steps`");
+    }
+    if lab.can(Capability::Target) && plan.steps.iter().any(|planned| matches!(planned.step, Step::Snapshot(_))) {
+        problems.add(line, "a target cannot take a backup of the same name twice, so a soak cannot have `snapshot`");
     }
 }
 

@@ -85,6 +85,7 @@ fn each_ineffective_key_of_the_set_up_is_reported_at_its_line() {
         ("budgets: {new-leader: 1ms}", "no step is a fault"),
         ("budgets: {latency-p50-during: 1ms}", "no step is a fault"),
         ("etcd: {ready-within: 0s}", "within 0s"),
+        ("soak: 0s", "repeats nothing"),
         ("must-fail: {check: set-up}", "add `says` or `cause`"),
         ("must-fail: {check: set-up, says: ''}", "empty `says`"),
         ("cases: [{name: a, set: {unused: 2}}]", "nothing uses `$(unused)`"),

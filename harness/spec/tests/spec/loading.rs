@@ -87,6 +87,8 @@ fn each_mistake_in_the_set_up_is_named_once() {
         ("tags: smoke", "must be a list"),
         ("target: reference", "needs Kubernetes"),
         ("budgets: {write-outtage: 5s}", "did you mean `write-outage`?"),
+        ("soak: 1h\nmust-fail: {check: durability}", "a soak cannot have `must-fail`"),
+        ("soak: 1h\nbefore: [stop: coredns]", "a fault in `before` would be healed"),
         ("must-fail: {check: durabilty}", "did you mean `durability`?"),
         ("must-fail: {}", "must say how"),
         ("workload: {kv: 1, rate: 0}", "from 1 to"),

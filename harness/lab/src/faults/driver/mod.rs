@@ -46,6 +46,11 @@ struct BootingNode {
 }
 
 impl Faults {
+    /// Call this only when no fault is open.
+    pub fn reuse_shaper_numbers(&self) {
+        self.shapers_used.set(0);
+    }
+
     pub async fn run(&mut self, lab: &dyn Backend, fault: impl Fault + 'static) -> Result<(), StepError> {
         let mut fault: Box<dyn Fault> = Box::new(fault);
         let plan = fault.plan(lab, self).await?;

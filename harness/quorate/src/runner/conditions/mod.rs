@@ -15,7 +15,7 @@ mod target;
 mod tls;
 
 use super::calls::ScriptedState;
-use super::clock::StartTime;
+use super::clock::{StartTime, StepClock};
 use super::cluster::{Baseline, Cluster, Readiness, wait_for_lasting_quorum, wait_for_start_scripts, wait_until_ready};
 pub(super) use quorum::isolates_its_members;
 
@@ -44,7 +44,7 @@ pub(super) struct Inputs<'a> {
     pub requested_size: usize,
     /// The IDs of the members that `lose-node` has hit.
     pub lost_members: &'a [u64],
-    pub last_action_started: Micros,
+    pub clock: &'a StepClock,
 }
 
 pub(super) async fn expect(
@@ -151,7 +151,7 @@ fn evaluator_for<'a>(
         Condition::Apiserver(wanted) => objects::api_server(cluster, wanted)?,
         Condition::Object(wanted) => objects::object(cluster.lab, wanted)?,
         Condition::Dns(wanted) => dns::dns(cluster, wanted, subjects),
-        Condition::Log(wanted) => pods::log(&cluster.lab.logs, wanted, subjects, inputs.last_action_started)?,
+        Condition::Log(wanted) => pods::log(&cluster.lab.logs, wanted, subjects, inputs.clock)?,
         Condition::Pod(wanted) => pods::state(cluster, wanted, subjects, last_down),
     })
 }

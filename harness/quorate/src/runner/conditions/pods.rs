@@ -2,6 +2,7 @@
 
 use super::evaluator::{Evaluator, Finding};
 use super::subjects::Subjects;
+use crate::runner::clock::StepClock;
 use crate::runner::cluster::Cluster;
 use anyhow::Result;
 use quorate_judge::history::{Micros, Pod, PodState, Role};
@@ -24,13 +25,13 @@ pub(super) fn log<'a>(
     logs: &'a Logs,
     wanted: &'a LogExpectation,
     subjects: &'a Subjects,
-    last_action_started: Micros,
+    clock: &StepClock,
 ) -> Result<Evaluator<'a>> {
     let text = wanted.contains.as_deref().or(wanted.matches.as_deref()).unwrap_or_default();
     let pattern = if wanted.contains.is_some() { Regex::new(&regex::escape(text))? } else { Regex::new(text)? };
     let since = match wanted.since {
-        Since::Start => 0,
-        Since::LastAction => last_action_started,
+        Since::Start => clock.round_started,
+        Since::LastAction => clock.last_action_started,
     };
     let article = if wanted.absent { "no" } else { "a" };
     let source = wanted.pod.clone().unwrap_or_else(|| subjects.describe("any member"));
