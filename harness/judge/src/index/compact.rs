@@ -6,6 +6,7 @@
 use super::{Call, Effect};
 use crate::history::{Micros, Op, OpResult, Reply, Request, Text};
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 /// A key's number. The numbers count from 0, so a vector can serve as a map from keys.
 #[derive(Clone, Copy, PartialEq)]
@@ -63,7 +64,7 @@ impl<'a> Keys<'a> {
 const SHORT: usize = 14;
 
 /// A key's value, stored inline if it is short. Two values are equal exactly if their texts are equal.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Value<'a> {
     Short { length: u8, bytes: [u8; SHORT] },
     Long(&'a Text),
@@ -75,6 +76,20 @@ impl<'a> Value<'a> {
         let Some(used) = bytes.get_mut(..text.len()) else { return Value::Long(text) };
         used.copy_from_slice(text.as_bytes());
         Value::Short { length: text.len() as u8, bytes }
+    }
+}
+
+/// Hashes a short value as one number, which is several times as fast as the derived way.
+impl Hash for Value<'_> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        match self {
+            Value::Short { bytes, .. } => {
+                let mut number = [0; 16];
+                number[..SHORT].copy_from_slice(bytes);
+                hasher.write_u128(u128::from_le_bytes(number));
+            }
+            Value::Long(text) => text.hash(hasher),
+        }
     }
 }
 

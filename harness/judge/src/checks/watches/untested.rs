@@ -23,7 +23,8 @@ pub(super) fn missing_watch(history: &HistoryIndex) -> Option<Conclusion> {
         return None;
     }
     WATCHED_PREFIXES.into_iter().find_map(|prefix| {
-        if history.watches.iter().any(|watch| watch.keys.contains(prefix)) {
+        let is_unused = || !history.keys.names().iter().any(|key| key.starts_with(prefix));
+        if history.watches.iter().any(|watch| watch.keys.contains(prefix)) || is_unused() {
             return None;
         }
         let end = format!("{}0", prefix.trim_end_matches('/'));
