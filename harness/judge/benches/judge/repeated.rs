@@ -59,7 +59,7 @@ pub fn write(path: &Path, calls: usize, calls_per_round: usize) -> io::Result<()
     for (round, first) in (1..).zip((0..copies).step_by(copies_per_round)) {
         let in_round = first..copies.min(first + copies_per_round as u64);
         if round > 1 {
-            write_event(&mut file, started + first * duration, Event::RoundStarted { round, last_heal: None })?;
+            write_event(&mut file, started + first * duration, Event::RoundStarted { round })?;
         }
         write_event(&mut file, started + first * duration, Event::WorkloadStarted)?;
         for copy in in_round.clone() {

@@ -1,7 +1,7 @@
 //! Checks that no member which served exited, unless a fault, a step or an expectation accounts for that.
 
 use super::{Conclusion, no_panic};
-use crate::crashes::{self, Crash, Ending, Exit, KUBELET_LAG};
+use crate::crashes::{self, Crash, Ending, Exit, How, KUBELET_LAG};
 use crate::history::{Event, Micros, StepKind, StepOutcome};
 use crate::index::{HistoryIndex, SECOND};
 use crate::judgement::FailureCode;
@@ -18,7 +18,7 @@ pub(super) fn check(history: &HistoryIndex, by_member: &[Vec<Crash>]) -> Option<
             unexpected.push((crash, down));
         }
     }
-    let earliest = unexpected.iter().min_by_key(|(crash, down)| (may_be_expected(history, down), crash.exit.at));
+    let earliest = unexpected.iter().min_by_key(|(crash, down)| (doubt(history, crash, down).is_some(), crash.exit.at));
     let Some((first, down)) = earliest else {
         let summary = "no member that served exited unexpectedly and came back";
         return (!by_member.is_empty()).then(|| Conclusion::Passed(summary.to_owned()));
@@ -27,9 +27,8 @@ pub(super) fn check(history: &HistoryIndex, by_member: &[Vec<Crash>]) -> Option<
     let later = unexpected.iter().filter(|(crash, _)| crash.exit.pod.name == pod.name && crash.exit.at > at);
     let summary = crashes::phrase(history, first, later.count());
     let violation = Violation::new(at, FailureCode::MemberCrashed, Vec::new());
-    Some(if may_be_expected(history, down) {
-        let summary = format!("{summary}; but the history does not say whether the scenario expected that");
-        Conclusion::Doubtful(violation.with_summary(summary))
+    Some(if let Some(doubt) = doubt(history, first, down) {
+        Conclusion::Doubtful(violation.with_summary(format!("{summary}; but {doubt}")))
     } else {
         // On a starved host, a liveness probe can time out.
         Conclusion::failed_unless_starved(history, at.saturating_sub(KUBELET_LAG), violation.with_summary(summary))
@@ -52,6 +51,18 @@ fn is_expected(history: &HistoryIndex, crash: &Crash, down: &RangeInclusive<Micr
         Event::StayedDown => !crash.is_during_fault,
         _ => false,
     })
+}
+
+/// Returns why the crash may have an explanation that the history does not show.
+fn doubt(history: &HistoryIndex, crash: &Crash, down: &RangeInclusive<Micros>) -> Option<&'static str> {
+    if may_be_expected(history, down) {
+        return Some("the history does not say whether the scenario expected that");
+    }
+    let Ending { at, how: How::Stopped | How::FailedProbe { .. } } = crash.ending? else { return None };
+    let mut just_before = history.observations_between(at.saturating_sub(KUBELET_LAG), at).iter();
+    just_before
+        .any(|record| matches!(record.event, Event::RoundStarted { .. }))
+        .then_some("a fault or a step of the round before may have stopped it")
 }
 
 /// Whether an expectation held while the member was down, in a history that does not record what expectations allow.

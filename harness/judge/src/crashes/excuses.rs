@@ -47,25 +47,24 @@ impl Reach {
 
 pub(super) struct Excuses {
     by_faults: Vec<(Reach, Period)>,
-    others: Vec<(Reach, Period)>,
+    by_steps_and_removal: Vec<(Reach, Period)>,
 }
 
 impl Excuses {
     /// `member_pods` is the number of members, for a history that records no membership.
     pub fn of(history: &HistoryIndex, pod: &PodRecords, member_pods: usize) -> Self {
-        let by_faults = history.faults.iter().filter_map(|fault| by_fault(history, pod, fault));
+        let by_faults = history.faults.iter().flat_map(|fault| by_fault(history, pod, fault));
         let by_quorum = history.faults.iter().filter_map(|fault| by_lost_quorum(history, pod, fault, member_pods));
         let by_steps = history.steps.iter().filter_map(|step| by_step(history, pod, step));
         let by_removal = by_removal(history, pod).into_iter().map(|period| (Reach::AnyExit, period));
-        let by_round = by_earlier_round(history).map(|period| (Reach::UpToProbe, period));
         Self {
             by_faults: by_faults.chain(by_quorum.map(|period| (Reach::UpToProbe, period))).collect(),
-            others: by_steps.chain(by_removal).chain(by_round).collect(),
+            by_steps_and_removal: by_steps.chain(by_removal).collect(),
         }
     }
 
     pub fn explain(&self, exit: &Exit, ending: Option<Ending>) -> bool {
-        let mut all = self.by_faults.iter().chain(&self.others);
+        let mut all = self.by_faults.iter().chain(&self.by_steps_and_removal);
         all.any(|(reach, period)| period.contains(&exit.at) && *reach >= Reach::needed_for(exit, ending))
     }
 
@@ -77,7 +76,7 @@ impl Excuses {
 
 /// A fault that ends a member's process explains the exits until the member is back. Any other fault can make the
 /// member give up or fail a liveness probe, but only until it has recovered.
-fn by_fault(history: &HistoryIndex, pod: &PodRecords, fault: &Fault) -> Option<(Reach, Period)> {
+fn by_fault(history: &HistoryIndex, pod: &PodRecords, fault: &Fault) -> Vec<(Reach, Period)> {
     let info = fault.kind.info();
     let from = fault.injected.saturating_sub(RECORDING_LAG);
     let released = fault.released().unwrap_or(Micros::MAX);
@@ -90,7 +89,11 @@ fn by_fault(history: &HistoryIndex, pod: &PodRecords, fault: &Fault) -> Option<(
         let lag = if info.class == FaultClass::Node && !is_drain { LONG_KUBELET_LAG } else { KUBELET_LAG };
         let back = back_in_service(history, pod, fault.injected, released.saturating_add(lag));
         let reach = if is_drain { Reach::UpToProbe } else { Reach::AnyEnd };
-        return Some((reach, from..=back.unwrap_or(0).max(released)));
+        let Some(back) = back else { return vec![(reach, from..=released)] };
+        // The member can be back long before the heal. The kubelet may still have to report the fault's signal, and the heal
+        // of a damaged disk stops the member again.
+        let last_signal = if info.class == FaultClass::Disk { released } else { back.saturating_add(KUBELET_LAG) };
+        return vec![(reach, from..=back), (Reach::Signal, back..=last_signal.min(released))];
     }
     let reach = match fault.kind {
         FaultKind::LimitMemory | FaultKind::Unknown(_) if is_target => Reach::AnyExit,
@@ -109,7 +112,7 @@ fn by_fault(history: &HistoryIndex, pod: &PodRecords, fault: &Fault) -> Option<(
                 || holds_up_leader(history, fault)
         }
     };
-    can_affect.then(|| (reach, from..=end_of_recovery(history, pod, released)))
+    Vec::from_iter(can_affect.then(|| (reach, from..=end_of_recovery(history, pod, released))))
 }
 
 /// Whether the fault can slow a leader down without ending its leadership, which holds up the probes of every member.
@@ -169,14 +172,6 @@ fn by_lost_quorum(history: &HistoryIndex, pod: &PodRecords, fault: &Fault, membe
     let released = fault.released().map_or(Micros::MAX, |at| at.max(noticed));
     (!fault.members.is_empty() && 2 * down.len() >= voters.unwrap_or(member_pods))
         .then(|| fault.injected..=end_of_recovery(history, pod, released))
-}
-
-/// In a soak, a probe that failed during the faults of the round before may still be acted on.
-fn by_earlier_round(history: &HistoryIndex) -> Option<Period> {
-    history.observations.iter().find_map(|record| match record.event {
-        Event::RoundStarted { last_heal: Some(healed), .. } => Some(healed..=healed.saturating_add(KUBELET_LAG)),
-        _ => None,
-    })
 }
 
 /// A step that can stop members explains their exits while it runs. The target may act after the step has ended, so the

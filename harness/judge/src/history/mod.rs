@@ -131,8 +131,6 @@ pub enum Event {
     /// deleted from every member.
     RoundStarted {
         round: u32,
-        /// When the latest fault of the earlier rounds was healed, if there was one.
-        last_heal: Option<Micros>,
     },
     WorkloadStarted,
     /// After this, the only calls are those of the final read-back, which lists all of `WORKLOAD_PREFIX` in pages.

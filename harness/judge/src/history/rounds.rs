@@ -151,5 +151,7 @@ fn pending_writes(round: &[Record], at: Micros) -> Vec<Record> {
             _ => {}
         }
     }
+    pending.extend(open.into_values().cloned());
+    pending.sort_by_key(|record| record.at);
     pending
 }

@@ -50,6 +50,7 @@ impl<'a> Builder<'a> {
             log_ends: HashMap::new(),
             election_timeout: OnceLock::new(),
             workload: None,
+            start: history.start(),
             end: 0,
             complete: false,
             format_error: None,
@@ -167,7 +168,7 @@ impl<'a> Builder<'a> {
                 }
             }
             Event::Status { member, status } => index.polls.push(Poll { at, epoch, member, status: status.as_deref() }),
-            Event::RoundStarted { round, .. } if !index.calls.is_empty() || !index.steps.is_empty() => {
+            Event::RoundStarted { round } if !index.calls.is_empty() || !index.steps.is_empty() => {
                 return Err(format!("round {round} must be judged by itself"));
             }
             Event::End => index.complete = true,

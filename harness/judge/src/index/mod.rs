@@ -186,6 +186,8 @@ pub(crate) struct HistoryIndex<'a> {
     /// Finding it takes a search of every log line.
     election_timeout: OnceLock<Option<Micros>>,
     pub workload: Option<WorkloadPeriod>,
+    /// See [`History::start`].
+    pub start: Micros,
     /// The time of the latest record.
     pub end: Micros,
     /// Whether the history has an `End` record.

@@ -34,8 +34,8 @@ struct Phase {
 /// Returns each fault's recovery, and adds its phases and latencies to `readings`.
 pub(super) fn of_each_fault(history: &HistoryIndex, timelines: &Timelines, readings: &mut Readings) -> Vec<Recovery> {
     let mut recoveries = Vec::new();
-    // When the cluster had recovered from all the earlier faults.
-    let mut healthy_since: Micros = 0;
+    // When the cluster had recovered from all the earlier faults. A soak's round also has failed calls from before its start.
+    let mut healthy_since = history.start;
     for fault in &history.faults {
         let window = Window::of(history, fault);
         let mut phases = polled_phases(history, timelines, window);

@@ -312,6 +312,18 @@ fn a_fault_that_ends_a_member_explains_its_exits_until_it_is_back() {
 }
 
 #[test]
+fn once_the_member_is_back_a_fault_that_is_still_open_explains_only_the_signal_of_its_heal() {
+    for (kind, of_signal) in [("drain", Verdict::Fail), ("stop-node", Verdict::Fail), ("corrupt", Verdict::Pass)] {
+        let verdict = |at, reason| {
+            let mut script = running();
+            script.at(10_000).inject(1, kind, &["etcd-1"]).killed(10_100, 1).at(100_000).heal(1);
+            script.exit_with(at, 2, reason).no_crash()
+        };
+        assert_eq!([verdict(13_000, OUT_OF_MEMORY), verdict(99_000, KILLED)], [Verdict::Fail, of_signal], "{kind}");
+    }
+}
+
+#[test]
 fn a_kill_explains_exits_whether_it_closely_follows_the_start_or_is_recorded_after_the_exit() {
     for injected in [4100, 4300] {
         let mut script = running();

@@ -9,9 +9,7 @@ const ROUND: u64 = 10_000;
 
 impl Script {
     fn round(&mut self, number: u64) -> &mut Script {
-        self.at((number - 1) * ROUND)
-            .event(Event::RoundStarted { round: number as u32, last_heal: Some(1_000_000) })
-            .event(Event::WorkloadStarted)
+        self.at((number - 1) * ROUND).event(Event::RoundStarted { round: number as u32 }).event(Event::WorkloadStarted)
     }
 
     /// Writes and reads three keys from the revision `first` on. The read-back has the first `kept` of them, and `others`.
@@ -96,6 +94,26 @@ fn only_a_recent_write_of_unknown_outcome_may_take_effect_in_a_later_round() {
 }
 
 #[test]
+fn a_write_that_never_returned_may_take_effect_in_the_next_round() {
+    let mut script = Script::workload();
+    script.event(Event::Invoke {
+        call: 99,
+        client: 1,
+        member: "etcd-0".into(),
+        request: Request::Op(put("z", "late", 0)),
+    });
+    assert_eq!(soak(script.keys(2, 3, &[]).round(2).keys(20, 3, &[("z", "late", 25)])).verdict, Verdict::Pass);
+}
+
+#[test]
+fn a_write_that_timed_out_in_an_earlier_round_is_no_part_of_the_latency() {
+    let mut script = Script::workload();
+    script.call(Request::Op(put("z", "late", 0)), 2000, Outcome::Unknown { error: "timed out".to_owned() });
+    script.keys(2, 3, &[]).round(2).list(19, &[]).at(ROUND + 100).inject(1, "pause", &["etcd-1"]).heal(1);
+    assert_eq!(soak(script.keys(20, 3, &[])).measures["latency-p99-before"], 0.001);
+}
+
+#[test]
 fn a_round_knows_the_cluster_and_the_pods_of_the_round_before() {
     let served = || {
         let mut script = first_round();
@@ -112,7 +130,10 @@ fn a_round_knows_the_cluster_and_the_pods_of_the_round_before() {
         script.keys(20, 3, &[]).at(ROUND + after).event(Event::Pod(crashing.into()));
         check(&soak(&script), "no-crash").verdict
     };
-    assert_eq!([exit(5000, "1"), exit(5000, "137"), exit(7000, "137")], [Verdict::Fail, Verdict::Pass, Verdict::Fail]);
+    assert_eq!(
+        [exit(5000, "1"), exit(5000, "137"), exit(20_000, "137")],
+        [Verdict::Fail, Verdict::Inconclusive, Verdict::Fail]
+    );
 }
 
 #[test]

@@ -49,8 +49,7 @@ async fn start_round(round: u32, runner: &mut StepRunner<'_>, origin: &mut Origi
         Some(workload) => origin.advance(&cluster.etcd, &cluster.monitor, workload.compact).await,
         None => Ok(()),
     };
-    let last_heal = cluster.recorder.faults().iter().filter_map(|fault| fault.healed).max();
-    let started = cluster.recorder.record(Event::RoundStarted { round, last_heal });
+    let started = cluster.recorder.record(Event::RoundStarted { round });
     runner.expected_down = ExpectedDown::default();
     runner.clock = StepClock::of_round(started);
     runner.faults.reuse_shaper_numbers();

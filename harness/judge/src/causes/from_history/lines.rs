@@ -122,7 +122,7 @@ fn probes_with_invalid_identity<'a>(history: &HistoryIndex<'a>) -> Vec<(Micros, 
 }
 
 fn add_client_errors<'a>(lines: &mut Lines<'a>, history: &HistoryIndex<'a>, window: &Window, service_failed: bool) {
-    for call in history.calls.iter().rev().take_while(|call| call.invoked >= window.members_since) {
+    for call in history.calls.iter().rev().take_while(|call| call.invoked >= window.members_since.max(history.start)) {
         if let Some(Outcome::Unknown { error } | Outcome::NotSent { error }) = call.outcome
             && (service_failed || !call.through_service)
             && !is_symptom_of_healed_fault(history, window.ignore_faults_healed_by, call.invoked, error)
