@@ -102,7 +102,7 @@ pub fn cause_names() -> Vec<&'static str> {
 
 /// Whether the cause explains this failed check. If its report does not say which checks it explains, that is decided by
 /// the harm that the cause can do.
-pub fn explains(cause: &Cause, check: &Check) -> bool {
+pub fn explains_check(cause: &Cause, check: &Check) -> bool {
     if !cause.checks.is_empty() {
         return cause.checks.contains(&check.name);
     }

@@ -1,7 +1,7 @@
 //! Checks that no member which served exited, unless a fault, a step or an expectation accounts for that.
 
 use super::{Conclusion, no_panic};
-use crate::crashes::{self, Crash, Ending, Exit, How, KUBELET_LAG};
+use crate::crashes::{self, Crash, EndKind, Ending, Exit, KUBELET_LAG};
 use crate::history::{Event, Micros, StepKind, StepOutcome};
 use crate::index::{HistoryIndex, SECOND};
 use crate::judgement::FailureCode;
@@ -11,15 +11,15 @@ use std::ops::RangeInclusive;
 
 pub(super) fn check(history: &HistoryIndex, by_member: &[Vec<Crash>]) -> Option<Conclusion> {
     let is_judged_elsewhere = LazyCell::new(|| judged_elsewhere(history));
-    let mut unexpected: Vec<(&Crash, RangeInclusive<Micros>)> = Vec::new();
+    let mut unexpected: Vec<(&Crash, Option<&str>)> = Vec::new();
     for crash in by_member.iter().flatten() {
         let Some(down) = crash.ending.map(|ending| time_down(history, &crash.exit, ending)) else { continue };
         if !is_expected(history, crash, &down) && !is_judged_elsewhere(&crash.exit) {
-            unexpected.push((crash, down));
+            unexpected.push((crash, doubt(history, crash, &down)));
         }
     }
-    let earliest = unexpected.iter().min_by_key(|(crash, down)| (doubt(history, crash, down).is_some(), crash.exit.at));
-    let Some((first, down)) = earliest else {
+    let earliest = unexpected.iter().min_by_key(|(crash, doubt)| (doubt.is_some(), crash.exit.at));
+    let Some((first, doubt)) = earliest else {
         let summary = "no member that served exited unexpectedly and came back";
         return (!by_member.is_empty()).then(|| Conclusion::Passed(summary.to_owned()));
     };
@@ -27,7 +27,7 @@ pub(super) fn check(history: &HistoryIndex, by_member: &[Vec<Crash>]) -> Option<
     let later = unexpected.iter().filter(|(crash, _)| crash.exit.pod.name == pod.name && crash.exit.at > at);
     let summary = crashes::phrase(history, first, later.count());
     let violation = Violation::new(at, FailureCode::MemberCrashed, Vec::new());
-    Some(if let Some(doubt) = doubt(history, first, down) {
+    Some(if let Some(doubt) = doubt {
         Conclusion::Doubtful(violation.with_summary(format!("{summary}; but {doubt}")))
     } else {
         // On a starved host, a liveness probe can time out.
@@ -58,11 +58,9 @@ fn doubt(history: &HistoryIndex, crash: &Crash, down: &RangeInclusive<Micros>) -
     if may_be_expected(history, down) {
         return Some("the history does not say whether the scenario expected that");
     }
-    let Ending { at, how: How::Stopped | How::FailedProbe { .. } } = crash.ending? else { return None };
-    let mut just_before = history.observations_between(at.saturating_sub(KUBELET_LAG), at).iter();
-    just_before
-        .any(|record| matches!(record.event, Event::RoundStarted { .. }))
-        .then_some("a fault or a step of the round before may have stopped it")
+    let Ending { at, how: EndKind::Stopped | EndKind::FailedProbe { .. } } = crash.ending? else { return None };
+    let is_early_in_later_round = history.start > 0 && at <= history.start.saturating_add(KUBELET_LAG);
+    is_early_in_later_round.then_some("a fault or a step of the round before may have stopped it")
 }
 
 /// Whether an expectation held while the member was down, in a history that does not record what expectations allow.
@@ -75,7 +73,8 @@ fn may_be_expected(history: &HistoryIndex, down: &RangeInclusive<Micros>) -> boo
     })
 }
 
-/// `no-panic` judges a panic, and `members-serve` a member that stays down. A member that has lost synced writes may stop.
+/// Returns a test for the exits that this check ignores. `no-panic` judges a panic, and `members-serve` a member that stays
+/// down. A member that has lost synced writes is allowed to stop.
 fn judged_elsewhere(history: &HistoryIndex) -> impl Fn(&Exit) -> bool {
     let (losses, panics) = (history.lost_synced_writes(), no_panic::find(history));
     let down_at_end = history.observations.iter().flat_map(|record| match &record.event {

@@ -13,11 +13,11 @@ const STATUSES_WHEN_STOPPED: [&str; 5] = ["0", "129", "137", "143", "255"];
 pub(crate) struct Ending {
     /// When the process ended. The kubelet reports that later.
     pub at: Micros,
-    pub how: How,
+    pub how: EndKind,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum How {
+pub(crate) enum EndKind {
     OutOfMemory,
     /// The kubelet says that it stopped the container for a failed probe. It drops events when there are many, so such
     /// an end can also show as `Stopped`.
@@ -59,7 +59,7 @@ fn end_of_process(history: &HistoryIndex, exit: &Exit, served: Micros) -> Option
     ended.map(|record| record.at).or((never_answers_again && exit.pod.state.has_exited()).then_some(exit.at))
 }
 
-fn how(history: &HistoryIndex, exit: &Exit, served: Micros, ended: Micros) -> How {
+fn how(history: &HistoryIndex, exit: &Exit, served: Micros, ended: Micros) -> EndKind {
     let name = exit.pod.name.as_str();
     let records = history.observations_between(served, exit.at.saturating_add(SECOND));
     let failed_probe = records.iter().find(|record| {
@@ -77,14 +77,16 @@ fn how(history: &HistoryIndex, exit: &Exit, served: Micros, ended: Micros) -> Ho
     // The pod's reason comes last, because it may be about another container.
     if let Some(killing) = failed_probe {
         let last_poll = history.polls_until(killing.at.saturating_sub(SECOND)).iter().rfind(|poll| poll.member == name);
-        How::FailedProbe { had_leader: last_poll.and_then(|poll| poll.status).is_some_and(|status| status.leader != 0) }
+        EndKind::FailedProbe {
+            had_leader: last_poll.and_then(|poll| poll.status).is_some_and(|status| status.leader != 0),
+        }
     } else if was_signalled(&log) {
-        How::Stopped
+        EndKind::Stopped
     } else if exit.pod.ran_out_of_memory() {
-        How::OutOfMemory
+        EndKind::OutOfMemory
     } else if has_error_status || fatal_error(&log).is_some() {
-        How::OwnError
+        EndKind::OwnError
     } else {
-        How::Stopped
+        EndKind::Stopped
     }
 }

@@ -1,7 +1,7 @@
 //! The periods in which a fault or a step explains the exits of a member's containers.
 
 use super::KUBELET_LAG;
-use super::ending::{Ending, How};
+use super::ending::{EndKind, Ending};
 use super::pods::{Exit, PodRecords, is_up};
 use crate::history::{Event, FaultClass, FaultKind, Micros, Pod, PodState, ProcessEnd, StepKind};
 use crate::index::{Fault, HistoryIndex, SECOND, Step};
@@ -17,19 +17,19 @@ const LONG_KUBELET_LAG: Micros = 120 * SECOND;
 /// A removed member can exit this long before the recorded membership shows its removal.
 const MEMBERSHIP_LAG: Micros = 5 * SECOND;
 
-/// Which ends of an etcd that had served a fault or a step can bring about. Each variant includes those before it. All of
-/// them explain the exit of a sidecar, and of an etcd that had not served, unless that ran out of memory.
+/// The kinds of exit that a fault or a step can explain. Each variant also explains all that the variants above it do.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Reach {
-    /// The user's own manifest or command can stop a member, or take its leader away so that a probe fails.
+    /// A signal to etcd, or a failed probe of a member that had no leader. Also the exit of a sidecar or of an etcd that had
+    /// not served yet, unless it ran out of memory.
     Signal,
-    /// It can make a liveness probe fail in any way.
+    /// Any failed probe.
     UpToProbe,
-    /// It takes away something without which etcd gives up.
+    /// An error after which etcd exits by itself.
     UpToOwnError,
-    /// It ends the process itself, whatever the pod's status then says.
+    /// Any end of an etcd that had served, even if its pod reports a lack of memory.
     AnyEnd,
-    /// It can also make a container run out of memory while it starts.
+    /// A lack of memory in a sidecar, or in an etcd that had not served yet.
     AnyExit,
 }
 
@@ -37,10 +37,10 @@ impl Reach {
     fn needed_for(exit: &Exit, ending: Option<Ending>) -> Self {
         match ending.map(|ending| ending.how) {
             None if exit.pod.ran_out_of_memory() => Self::AnyExit,
-            None | Some(How::Stopped | How::FailedProbe { had_leader: false }) => Self::Signal,
-            Some(How::FailedProbe { had_leader: true }) => Self::UpToProbe,
-            Some(How::OwnError) => Self::UpToOwnError,
-            Some(How::OutOfMemory) => Self::AnyEnd,
+            None | Some(EndKind::Stopped | EndKind::FailedProbe { had_leader: false }) => Self::Signal,
+            Some(EndKind::FailedProbe { had_leader: true }) => Self::UpToProbe,
+            Some(EndKind::OwnError) => Self::UpToOwnError,
+            Some(EndKind::OutOfMemory) => Self::AnyEnd,
         }
     }
 }
@@ -64,8 +64,9 @@ impl Excuses {
     }
 
     pub fn explain(&self, exit: &Exit, ending: Option<Ending>) -> bool {
+        let needed = Reach::needed_for(exit, ending);
         let mut all = self.by_faults.iter().chain(&self.by_steps_and_removal);
-        all.any(|(reach, period)| period.contains(&exit.at) && *reach >= Reach::needed_for(exit, ending))
+        all.any(|(reach, period)| period.contains(&exit.at) && *reach >= needed)
     }
 
     /// Whether a fault could affect the member at this time.

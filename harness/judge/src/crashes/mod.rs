@@ -7,7 +7,7 @@ mod pods;
 use crate::causes::{is_start_line, last_error};
 use crate::history::{Event, Micros, StepKind};
 use crate::index::{HistoryIndex, SECOND, seconds};
-pub(crate) use ending::{Ending, How};
+pub(crate) use ending::{EndKind, Ending};
 use excuses::Excuses;
 pub(crate) use pods::Exit;
 use pods::PodRecords;

@@ -56,7 +56,8 @@ pub struct History {
 }
 
 impl History {
-    /// Reads a whole history file, with all the rounds of a soak. A file that a crash cut short is read as far as it goes; see [`History::is_complete`].
+    /// Reads a whole history file, with all the rounds of a soak. A file that a crash cut short is read as far as it
+    /// goes; see [`History::is_complete`].
     pub fn read(path: &Path) -> Result<History, ReadError> {
         let (header, stream) = stream(path)?;
         let mut interner = text::Interner::default();

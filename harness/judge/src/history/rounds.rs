@@ -42,14 +42,11 @@ pub(crate) fn rounds(path: &Path) -> Result<impl Iterator<Item = Result<Round, R
             interner.intern_event(&mut record.event);
             records.push(record);
         }
-        let header = match &set_up_measures {
-            Some(names) => without_budgets_of_set_up(&header, names, &records),
-            None => header.clone(),
-        };
-        set_up_measures.get_or_insert_with(|| {
+        let set_up_measures = set_up_measures.get_or_insert_with(|| {
             let set_up = records.iter().take_while(|record| !matches!(record.event, Event::StepEnded { step: 0, .. }));
             measure_names(set_up)
         });
+        let header = without_budgets_of_set_up(&header, set_up_measures, &records);
         Some(Ok(Round { history: History { header, records }, is_last: first_records.is_none() }))
     }))
 }
@@ -72,7 +69,7 @@ fn measure_names<'a>(records: impl Iterator<Item = &'a Record>) -> BTreeSet<Stri
     names.collect()
 }
 
-/// Only the first round has the set-up, so a later round lacks its measures.
+/// Leaves out the budgets on the set-up's measures, unless the round has those measures, as the first round does.
 fn without_budgets_of_set_up(header: &Header, set_up_measures: &BTreeSet<String>, round: &[Record]) -> Header {
     let measured = measure_names(round.iter());
     let mut header = header.clone();

@@ -148,7 +148,7 @@ impl<'a> Builder<'a> {
                     id: *fault,
                     kind,
                     members,
-                    heirs: Vec::new(),
+                    replacement_pods: Vec::new(),
                     injected: at,
                     healed: None,
                     proof: None,
@@ -199,7 +199,7 @@ impl<'a> Builder<'a> {
         index.faults.sort_by_key(|fault| fault.injected);
         index.polls.sort_by_key(|poll| poll.at);
         index.observations.sort_by_key(|record| record.at);
-        index.add_heirs_of_faults();
+        index.extend_faults_to_replacement_pods();
         if let Some(started) = self.workload_started {
             let last_call = index.calls.last().map(|call| call.invoked);
             let stopped = self.workload_stopped.or(last_call).unwrap_or(started);

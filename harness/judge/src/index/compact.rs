@@ -79,7 +79,7 @@ impl<'a> Value<'a> {
     }
 }
 
-/// Hashes a short value as one number, which is several times as fast as the derived way.
+/// Hashes a short value as one number. A derived `Hash` would take several steps for it.
 impl Hash for Value<'_> {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         match self {

@@ -5,7 +5,7 @@ use crate::history::{Event, FaultClass, ProcessEnd, Replacements, Role};
 use std::collections::HashSet;
 
 impl HistoryIndex<'_> {
-    pub(super) fn add_heirs_of_faults(&mut self) {
+    pub(super) fn extend_faults_to_replacement_pods(&mut self) {
         let mut replacements = Replacements::default();
         let mut known = HashSet::new();
         for &record in &self.observations {
@@ -21,7 +21,7 @@ impl HistoryIndex<'_> {
                 let follows_member = info.process_end == ProcessEnd::None && info.class != FaultClass::Node;
                 let mut successors = fault.members.iter().flat_map(|member| replacements.chain_from(member));
                 if follows_member && successors.any(|name| name == pod.name) {
-                    fault.heirs.push(&pod.name);
+                    fault.replacement_pods.push(&pod.name);
                 }
             }
         }

@@ -104,7 +104,7 @@ pub(crate) struct Fault<'a> {
     pub kind: &'a FaultKind,
     pub members: &'a [String],
     /// The pods with new names that replaced its members while it was open, and to which the lab applied it again.
-    heirs: Vec<&'a str>,
+    replacement_pods: Vec<&'a str>,
     pub injected: Micros,
     pub healed: Option<Micros>,
     /// The first proof that the fault did not take effect, or else the last proof that it did.
@@ -113,7 +113,7 @@ pub(crate) struct Fault<'a> {
 
 impl Fault<'_> {
     pub fn targets(&self, member: &str) -> bool {
-        self.members.iter().any(|target| target == member) || self.heirs.contains(&member)
+        self.members.iter().any(|target| target == member) || self.replacement_pods.contains(&member)
     }
 
     /// Returns when the lab stopped acting on the fault's members, so that they were free to come back. That is the
@@ -183,7 +183,7 @@ pub(crate) struct HistoryIndex<'a> {
     pub observations: Vec<&'a Record>,
     /// When each log that was cut short ends, by its source.
     log_ends: HashMap<&'a str, Micros>,
-    /// Finding it takes a search of every log line.
+    /// Caches [`Self::recorded_election_timeout`], which searches every log line.
     election_timeout: OnceLock<Option<Micros>>,
     pub workload: Option<WorkloadPeriod>,
     /// See [`History::start`].

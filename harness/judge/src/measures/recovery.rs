@@ -34,7 +34,8 @@ struct Phase {
 /// Returns each fault's recovery, and adds its phases and latencies to `readings`.
 pub(super) fn of_each_fault(history: &HistoryIndex, timelines: &Timelines, readings: &mut Readings) -> Vec<Recovery> {
     let mut recoveries = Vec::new();
-    // When the cluster had recovered from all the earlier faults. A soak's round also has failed calls from before its start.
+    // When the cluster had recovered from all the earlier faults. It begins at the round's start, because a soak's round
+    // also holds the timed-out writes of earlier rounds.
     let mut healthy_since = history.start;
     for fault in &history.faults {
         let window = Window::of(history, fault);

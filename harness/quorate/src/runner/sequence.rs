@@ -42,7 +42,8 @@ pub(super) async fn run_steps(lab: &Lab, faults: &mut Faults, job: &Job<'_>, rec
     runner.cluster.temporary_etcds.finish(&runner.cluster).await;
 }
 
-/// An error belongs to the new round, so that it excuses no failure of the round that has ended.
+/// Deletes the workload's keys, and resets what the steps count from. The new round is recorded even if that fails, so that
+/// the lab's error cannot excuse a failure of the round that has ended.
 async fn start_round(round: u32, runner: &mut StepRunner<'_>, origin: &mut Origin) -> Result<()> {
     let cluster = &runner.cluster;
     let advanced = match workload_for_members(cluster) {

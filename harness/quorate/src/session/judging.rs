@@ -9,8 +9,8 @@ use std::path::Path;
 
 /// Reads and judges the history at `path`. Of a soak, it returns only one round.
 ///
-/// If `deadline` completes first, returns a placeholder history without the
-/// run's events, and an inconclusive judgement that says why. The file is not changed.
+/// If `deadline` completes first, returns a placeholder history without the run's events, and an inconclusive judgement
+/// that says why. The file is not changed.
 pub(crate) async fn judge(path: &Path, deadline: impl Future<Output = ()>) -> Result<(History, Judgement)> {
     let (sender, judged) = tokio::sync::oneshot::channel();
     let file = path.to_owned();

@@ -1,4 +1,4 @@
-//! What one round of a soak leaves for the next: none of its keys, and IDs that are not used again.
+//! The seed, revision and IDs that a workload starts with, and the deletion of its keys between the rounds of a soak.
 
 use super::Monitor;
 use super::client::first_serving_member;
@@ -13,8 +13,6 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 const DELETE_LIMIT: Duration = Duration::from_mins(1);
-/// etcd's words when it has already compacted a revision.
-const COMPACTED: &str = "has been compacted";
 
 /// Where a round's workload starts.
 pub(crate) struct Origin {
@@ -43,7 +41,7 @@ impl Origin {
         if compacts {
             let compact = |mut client: etcd_client::Client| async move { client.compact(revision, None).await };
             match etcd.call(&member, DELETE_LIMIT, compact).await {
-                Err(error) if !error.to_string().contains(COMPACTED) => return Err(error),
+                Err(error) if !error.to_string().contains(api::Refusal::Compacted.message()) => return Err(error),
                 _ => {}
             }
         }

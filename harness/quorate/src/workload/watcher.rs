@@ -46,7 +46,8 @@ impl Watcher {
         self
     }
 
-    /// Starts each watch at the oldest revision of this round that etcd still has, like a client that was disconnected for long.
+    /// Starts each watch at the oldest revision of this round that etcd still has, like a client that was disconnected
+    /// for long.
     pub async fn replay(mut self, first_revision: i64, progress: ProgressRequests) -> Self {
         let mut start_revision = first_revision;
         while self.client.wait_for_next_call().await {

@@ -26,7 +26,7 @@ impl Symptom {
         } else {
             None
         };
-        let cause = row.judgement.causes.iter().find(|cause| causes::explains(cause, check));
+        let cause = row.judgement.causes.iter().find(|cause| causes::explains_check(cause, check));
         let cause = cause.filter(|_| check.known_bug.is_none()).map(|cause| cause.name.clone());
         Self { check: check.name.clone(), violation, cause, known_bug: check.known_bug.clone() }
     }

@@ -138,7 +138,7 @@ impl Row {
     /// If the cause explains only some of the failed checks, returns a phrase such as " (explains only quorum)".
     pub(crate) fn explained_checks_phrase(&self, cause: &Cause) -> String {
         let (explained, others): (Vec<&Check>, Vec<&Check>) =
-            self.checks_with(Verdict::Fail).partition(|check| causes::explains(cause, check));
+            self.checks_with(Verdict::Fail).partition(|check| causes::explains_check(cause, check));
         let mut names: Vec<&str> = explained.iter().map(|check| check.name.as_str()).collect();
         names.dedup();
         match (names.is_empty(), others.is_empty()) {

@@ -46,7 +46,7 @@ struct BootingNode {
 }
 
 impl Faults {
-    /// Call this only when no fault is open.
+    /// Lets later `delay` and `bandwidth` faults use the routing tables of earlier ones. Call this only when no fault is open.
     pub fn reuse_shaper_numbers(&self) {
         self.shapers_used.set(0);
     }

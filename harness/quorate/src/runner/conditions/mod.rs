@@ -252,7 +252,7 @@ fn member_pods(cluster: &Cluster, last_targets: &[Member]) -> Vec<Pod> {
 }
 
 /// After an expectation has passed, notes which members were seen to serve, and which members the expectation says are
-/// down. The judge learns the latter from the history.
+/// down. It also records the members that are down, for the check `no-crash`.
 fn update_expected_down(
     inputs: Inputs,
     expected_down: &mut ExpectedDown,
